@@ -1,0 +1,233 @@
+"""YAML and JSON text as kubectl reads it, with the line of any field on demand.
+
+The tree is built from libyaml's events and not by PyYAML's loader. That gives kubectl's
+scalars (`y` is true, `12:30` and dates are text), refuses duplicate keys, and bounds nesting
+and alias expansion before they can exhaust the stack or the memory.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from scrapeplan.inventory.resources import FieldPath, as_text
+
+MAX_DEPTH = 100
+MAX_ALIASED_NODES = 1_000_000
+
+_HELM_FIX = "This looks like an unrendered template: pass the output of `helm template`."
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_INTEGER = re.compile(
+    r"[-+]?(?:0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})"
+)
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
+_SPACE = re.compile(r"\s*")
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class DocumentError(ValueError):
+    """Never quotes the text, which may be a Secret's."""
+
+    def __init__(self, line: int, problem: str, fix: str) -> None:
+        super().__init__(f"{problem}. {fix}")
+        self.line, self.problem, self.fix = line, problem, fix
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    text: str
+    first_line: int
+
+    def line_of(self, path: FieldPath) -> int:
+        """The line of a field or, if it is not written there, of its nearest parent."""
+        node = self._root
+        line = node.start_mark.line if node else 0
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                entry = next((entry for entry in node.value if entry[0].value == step), None)
+                if entry is None:
+                    break
+                line, node = entry[0].start_mark.line, entry[1]
+            elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+                node = node.value[step]
+                line = node.start_mark.line
+            else:
+                break
+        return self.first_line + int(line)
+
+    @cached_property
+    def _root(self) -> yaml.Node | None:
+        try:
+            # libyaml refuses the surrogate pairs that JSON allows; only positions matter here.
+            root: yaml.Node | None = yaml.compose(self.text.replace("\\u", "_u"), _Loader)
+        except yaml.YAMLError:
+            return None
+        return root
+
+
+def parse(text: str) -> list[Document]:
+    """The documents of a YAML stream, or of JSON values one after another. None is empty."""
+    documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
+    if documents is None:
+        try:
+            documents = list(_parse_yaml(text))
+        except yaml.YAMLError as error:
+            raise _syntax_error(error, text) from error
+    return [document for document in documents if document.data is not None]
+
+
+def _parse_json(text: str) -> list[Document] | None:
+    """None leaves the text to the YAML reader, which accepts it or names the faulty line."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+    documents, position, line = [], 0, 1
+    try:
+        while (space := _SPACE.match(text, position)) and space.end() < len(text):
+            line += space[0].count("\n")
+            data, position = decoder.raw_decode(text, space.end())
+            if _is_deeper(data, MAX_DEPTH):
+                return None
+            documents.append(Document(data, text[space.end() : position], line))
+            line += documents[-1].text.count("\n")
+    except (ValueError, RecursionError):
+        return None
+    return documents
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("duplicate key")
+    return mapping
+
+
+def _is_deeper(data: Any, limit: int) -> bool:
+    level = [data]
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def _parse_yaml(text: str) -> Iterator[Document]:
+    lines = re.split("\n|\r(?!\n)|[\x85\u2028\u2029]", text)
+    builder = _Builder(_Loader(text))
+    while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
+        if isinstance(event, yaml.DocumentStartEvent):
+            builder.anchors.clear()
+            data = builder.value(builder.next_event(), 1)
+            first, end = event.start_mark.line, builder.next_event().start_mark  # type: ignore[union-attr]
+            yield Document(data, "\n".join(lines[first : end.line + bool(end.column)]), first + 1)
+
+
+class _Builder:
+    def __init__(self, parser: Any) -> None:
+        self.next_event = parser.get_event
+        # For each anchor: its value, how many nodes that holds, and how deep they go.
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.nodes = self.aliased = self.deepest = 0
+
+    def value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._fresh(event, kind, depth)
+        nodes, deepest, self.deepest = self.nodes, self.deepest, depth
+        value = self._fresh(event, kind, depth)
+        self.anchors[event.anchor] = (value, self.nodes - nodes, self.deepest - depth)
+        self.deepest = max(deepest, self.deepest)
+        return value
+
+    def _fresh(self, event: Any, kind: type, depth: int) -> Any:
+        self.nodes += 1
+        if kind is yaml.ScalarEvent:
+            is_text = event.style or event.tag == "tag:yaml.org,2002:str"
+            return event.value if is_text else _plain_scalar(event.value)
+        self._reach(event, depth)
+        if kind is yaml.MappingStartEvent:
+            return self._mapping(depth)
+        items = []
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            items.append(self.value(event, depth + 1))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            key = self.value(event, depth + 1)
+            if isinstance(key, dict | list):
+                raise _error_at(event, "a key is not plain text", _HELM_FIX)
+            key, value = as_text(key), self.value(self.next_event(), depth + 1)
+            if key == "<<":
+                for defaults in value if isinstance(value, list) else [value]:
+                    if not isinstance(defaults, dict):
+                        raise _error_at(event, "<< merges mappings only", "Point it at a mapping.")
+                    merged = defaults | merged
+            elif key in own:
+                fix = "Remove one, or put `---` between two objects."
+                raise _error_at(event, f'the key "{key}" is given twice', fix)
+            else:
+                own[key] = value
+        return merged | own if merged else own
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self.anchors:
+            fix = "Define the anchor earlier in the same document, or quote the value."
+            raise _error_at(event, "an alias has no anchor", fix)
+        value, nodes, height = self.anchors[event.anchor]
+        self.nodes += nodes
+        self.aliased += nodes
+        if self.aliased > MAX_ALIASED_NODES:
+            problem = f"aliases expand to more than {MAX_ALIASED_NODES:,} values"
+            raise _error_at(event, problem, "Use fewer aliases, or split the file.")
+        self._reach(event, depth + height)
+        return value
+
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > self.deepest:
+            self.deepest = depth
+            if depth > MAX_DEPTH:
+                raise _error_at(event, f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+
+
+def _plain_scalar(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "0123456789+-.":
+        return text
+    digits = text.replace("_", "")
+    if _INTEGER.fullmatch(digits):
+        is_octal = digits.lstrip("+-").isdigit() and digits.lstrip("+-").startswith("0")
+        return int(digits, 8 if is_octal else 0)
+    return float(digits) if len(digits) < 40 and _FLOAT.fullmatch(digits) else text
+
+
+def _error_at(event: Any, problem: str, fix: str) -> DocumentError:
+    return DocumentError(event.start_mark.line + 1, problem, fix)
+
+
+def _syntax_error(error: yaml.YAMLError, text: str) -> DocumentError:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
+        return DocumentError(line, "not text: it has a control character", "Save it as UTF-8.")
+    line = error.problem_mark.line + 1
+    first = error.context_mark.line if error.context_mark else line - 1
+    nearby = "\n".join(text.split("\n")[max(first, line - 3) : line])
+    fix = _HELM_FIX if "{{" in nearby else "Check the indentation, quotes and brackets near it."
+    return DocumentError(line, f"not valid YAML or JSON ({error.problem})", fix)

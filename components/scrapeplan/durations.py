@@ -1,0 +1,27 @@
+"""Prometheus durations, such as `1m30s`."""
+
+import re
+
+_UNITS_MS = {
+    "y": 365 * 86_400_000,
+    "w": 7 * 86_400_000,
+    "d": 86_400_000,
+    "h": 3_600_000,
+    "m": 60_000,
+    "s": 1_000,
+    "ms": 1,
+}
+_DURATION = re.compile("".join(f"(?:([0-9]{{1,18}}){unit})?" for unit in _UNITS_MS))
+# Go holds a duration as 64 bits of nanoseconds.
+_LONGEST_MS = 2**63 // 1_000_000
+
+
+def milliseconds(text: str) -> int | None:
+    """The length of a duration, or None if Prometheus would refuse it."""
+    if text == "0":
+        return 0
+    match = _DURATION.fullmatch(text)
+    if not text or not match:
+        return None
+    total = sum(int(n or 0) * ms for n, ms in zip(match.groups(), _UNITS_MS.values(), strict=True))
+    return total if total <= _LONGEST_MS else None

@@ -1,0 +1,28 @@
+"""The failures that stop a run. Each carries a message that is complete without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ScrapeplanError(Exception):
+    """A run cannot go on. The message says where, why and what to do."""
+
+
+class InputError(ScrapeplanError):
+    """A file, spec, setting or argument cannot be used."""
+
+
+class RemoteError(ScrapeplanError):
+    """The cluster, Pulumi or Prometheus failed or cannot be reached."""
+
+
+class UnsafeRunError(ScrapeplanError):
+    """Going on would take over or remove objects that someone may depend on."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The fix for a misspelt name: the nearest choice, or all of them."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), sorted(by_folded), n=1):
+        return f'Did you mean "{by_folded[close[0]]}"?'
+    return f"Use one of: {', '.join(sorted(by_folded.values()))}." if by_folded else "Remove it."

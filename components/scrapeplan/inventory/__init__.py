@@ -1,0 +1,1 @@
+"""Everything that was read, as immutable, indexed data."""

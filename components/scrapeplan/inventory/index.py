@@ -1,0 +1,92 @@
+"""The inventory: objects by identity, kind, namespace and label."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Every listing is sorted by identity, so the order of the input never shows."""
+
+    objects: Mapping[Ref, Resource] = field(default_factory=dict)
+    # Custom resources of kinds that we do not use, with their metadata alone. They may yet
+    # create pods, so an empty selection near one is no proof of a fault.
+    custom: tuple[Resource, ...] = ()
+    # Definitions that lost to a different one of the same object in the same source.
+    shadowed: tuple[Resource, ...] = ()
+    # Kinds that were listed from a cluster. For these, an absent object does not exist.
+    listed: frozenset[str] = frozenset()
+    # The namespaces that those lists cover; None means all.
+    scope: frozenset[str] | None = None
+    # Kinds that the cluster would not let us read, and kinds that it does not serve.
+    forbidden: frozenset[str] = frozenset()
+    unserved: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, resources: Iterable[Resource]) -> "Inventory":
+        return cls({resource.ref: resource for resource in resources})
+
+    def get(self, ref: Ref) -> Resource | None:
+        return self.objects.get(ref)
+
+    def of_kind(self, *kinds: str, namespace: str | None = None) -> Sequence[Resource]:
+        if len(kinds) == 1:
+            return self._by_kind.get((kinds[0], namespace), ())
+        return [each for kind in sorted(kinds) for each in self.of_kind(kind, namespace=namespace)]
+
+    def matching(self, kind: str, selector: Json, namespace: str | None) -> list[Resource]:
+        """Objects whose labels fit a label selector, in one namespace or (None) in all."""
+        narrowed = (
+            self._by_label.get((kind, namespace, key, value), ())
+            for key, value in selectors.equalities(selector).items()
+        )
+        candidates = min(narrowed, key=len, default=self.of_kind(kind, namespace=namespace))
+        return [each for each in candidates if selectors.matches(selector, each.labels)]
+
+    def lists(self, kind: str, namespace: str) -> bool:
+        """Whether every object of this kind in this namespace is known."""
+        return kind in self.listed and (self.scope is None or namespace in self.scope)
+
+    def namespace_labels(self, name: str) -> Labels:
+        """Includes the label that the API server puts on every namespace."""
+        namespace = self.get(Ref("Namespace", "", name))
+        return {**(namespace.labels if namespace else {}), "kubernetes.io/metadata.name": name}
+
+    def overlay(self, top: "Inventory") -> "Inventory":
+        """This inventory with the other's objects laid over it, each replacing its namesake."""
+        return Inventory(
+            objects={**self.objects, **top.objects},
+            custom=self.custom + top.custom,
+            shadowed=(*(old for old in self.shadowed if old.ref not in top.objects), *top.shadowed),
+            listed=self.listed | top.listed,
+            scope=top.scope if top.listed else self.scope,
+            forbidden=self.forbidden | top.forbidden,
+            unserved=self.unserved | top.unserved,
+        )
+
+    def changed(self, add: Iterable[Resource] = (), remove: Iterable[Ref] = ()) -> "Inventory":
+        gone = set(remove)
+        objects = {ref: each for ref, each in self.objects.items() if ref not in gone}
+        return replace(self, objects=objects | {each.ref: each for each in add})
+
+    @cached_property
+    def _by_kind(self) -> Mapping[tuple[str, str | None], Sequence[Resource]]:
+        index = defaultdict[tuple[str, str | None], list[Resource]](list)
+        for ref in sorted(self.objects):
+            for namespace in (ref.namespace, None):
+                index[ref.kind, namespace].append(self.objects[ref])
+        return index
+
+    @cached_property
+    def _by_label(self) -> Mapping[tuple[str, str | None, str, str], Sequence[Resource]]:
+        index = defaultdict[tuple[str, str | None, str, str], list[Resource]](list)
+        for (kind, namespace), resources in self._by_kind.items():
+            for resource in resources:
+                for key, value in resource.labels.items():
+                    index[kind, namespace, key, value].append(resource)
+        return index

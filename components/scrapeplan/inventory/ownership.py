@@ -1,0 +1,29 @@
+"""The marks on generated objects. They are stored in clusters, so they never change."""
+
+from scrapeplan.inventory.resources import Ref, Resource
+
+OWNER_LABEL = "scrapeplan/owner"
+SUBJECT_ANNOTATION = "scrapeplan/subject"
+# On the Service that a monitor selects. Its value is the monitor's name.
+MONITOR_LABEL = "scrapeplan/monitor"
+# The owner of objects that a stack has given up, and that any stack may take.
+RELEASED = "released"
+
+# Fixed field managers let a stack that has lost its state take its own fields back.
+FIELD_MANAGER = "scrapeplan"
+PATCH_FIELD_MANAGER = "scrapeplan-labels"
+
+GENERATED_KINDS = ("PodMonitor", "Service", "ServiceMonitor")
+
+
+def owner_of(resource: Resource) -> str | None:
+    return resource.labels.get(OWNER_LABEL)
+
+
+def subject_mark(subject: Ref) -> str:
+    """The subject annotation's value. The namespace is that of the object that carries it."""
+    return f"{subject.kind.lower()}/{subject.name}"
+
+
+def marked_subject(resource: Resource) -> str:
+    return resource.annotations.get(SUBJECT_ANNOTATION, "")

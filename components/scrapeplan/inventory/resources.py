@@ -1,0 +1,102 @@
+"""One Kubernetes object, and where it came from."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+Labels = Mapping[str, str]
+FieldPath = tuple[str | int, ...]
+
+
+class Ref(NamedTuple):
+    """An object's identity. The namespace of a cluster-wide object is empty."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(part for part in (self.kind.lower(), self.namespace, self.name) if part)
+
+    @property
+    def qualified(self) -> str:
+        """`namespace/name`, for sentences that already name the kind."""
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Location(NamedTuple):
+    """A file and line. Both are None for an object that was read from the cluster."""
+
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Finds the lines of an object's fields on demand, since few are ever asked for."""
+
+    file: str
+    line_of: Callable[[FieldPath], int]
+    prefix: FieldPath = ()
+
+    def locate(self, *path: str | int) -> Location:
+        return Location(self.file, self.line_of(self.prefix + path))
+
+    def inside(self, *path: str | int) -> "Origin":
+        return Origin(self.file, self.line_of, self.prefix + path)
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """An object whose body has passed `shapes.conform`. Nobody changes a body once it is here."""
+
+    ref: Ref
+    body: Json
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, body: Json, origin: Origin | None = None) -> "Resource":
+        metadata = body["metadata"]
+        return cls(Ref(body["kind"], metadata.get("namespace", ""), metadata["name"]), body, origin)
+
+    @property
+    def metadata(self) -> Json:
+        metadata: Json = self.body["metadata"]
+        return metadata
+
+    @property
+    def spec(self) -> Json:
+        spec: Json = self.body.get("spec", {})
+        return spec
+
+    @property
+    def labels(self) -> Labels:
+        labels: Labels = self.metadata.get("labels", {})
+        return labels
+
+    @property
+    def annotations(self) -> Labels:
+        return {key: as_text(value) for key, value in self.metadata.get("annotations", {}).items()}
+
+    def locate(self, *path: str | int) -> Location:
+        """Where the field is written or, if it is absent, its nearest parent."""
+        return self.origin.locate(*path) if self.origin else Location()
+
+
+def as_text(value: object) -> str:
+    """A value that should have been quoted, as its author meant it."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value)
+
+
+def dig(data: Json, *path: str) -> Json:
+    """The mapping at a path, or an empty one."""
+    for key in path:
+        data = data.get(key, {})
+    return data

@@ -1,0 +1,43 @@
+"""Which monitors a Prometheus or PrometheusAgent object selects.
+
+An absent selector and an empty one differ: no monitor selector selects nothing, and no
+namespace selector selects the server's own namespace, while `{}` selects everything.
+"""
+
+from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Resource
+
+
+def selector_field(kind: str) -> str:
+    return f"{kind[0].lower()}{kind[1:]}Selector"
+
+
+def namespace_selector_field(kind: str) -> str:
+    return f"{kind[0].lower()}{kind[1:]}NamespaceSelector"
+
+
+def label_selector(server: Resource, kind: str) -> Json | None:
+    selector: Json | None = server.spec.get(selector_field(kind))
+    return selector
+
+
+def watches(server: Resource, kind: str, namespace: str, inventory: Inventory) -> bool:
+    """Whether the server looks for monitors of this kind in this namespace."""
+    selector = server.spec.get(namespace_selector_field(kind))
+    if selector is None:
+        return namespace == server.ref.namespace
+    return selectors.matches(selector, inventory.namespace_labels(namespace))
+
+
+def selects(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
+    selector = label_selector(server, monitor.ref.kind)
+    return (
+        selector is not None
+        and selectors.matches(selector, monitor.labels)
+        and watches(server, monitor.ref.kind, monitor.ref.namespace, inventory)
+    )
+
+
+def servers_selecting(monitor: Resource, inventory: Inventory) -> list[Resource]:
+    return [each for each in inventory.of_kind(*kinds.SERVERS) if selects(each, monitor, inventory)]

@@ -1,0 +1,61 @@
+"""Kubernetes label selectors."""
+
+from scrapeplan.inventory.resources import Json, Labels
+
+
+def matches(selector: Json, labels: Labels) -> bool:
+    """An empty selector matches everything. What an absent one means is the caller's business."""
+    return not unmet(selector, labels)
+
+
+def requirements(selector: Json) -> list[Json]:
+    """A selector as expressions alone."""
+    equalities = [
+        {"key": key, "operator": "In", "values": [value]}
+        for key, value in sorted(selector.get("matchLabels", {}).items())
+    ]
+    return [*equalities, *selector.get("matchExpressions", ())]
+
+
+def unmet(selector: Json, labels: Labels) -> list[Json]:
+    return [each for each in requirements(selector) if not _holds(each, labels)]
+
+
+def equalities(selector: Json) -> dict[str, str]:
+    """The part of a selector that a Service can express."""
+    return {
+        each["key"]: each["values"][0]
+        for each in requirements(selector)
+        if each["operator"] == "In" and len(each.get("values", ())) == 1
+    }
+
+
+def describe(requirement: Json) -> str:
+    """A requirement as `kubectl --selector` spells it."""
+    key, values = requirement["key"], requirement.get("values", ())
+    match requirement["operator"], len(values):
+        case "In", 1:
+            return f"{key}={values[0]}"
+        case "NotIn", 1:
+            return f"{key}!={values[0]}"
+        case "Exists", _:
+            return str(key)
+        case "DoesNotExist", _:
+            return f"!{key}"
+        case operator, _:
+            return f"{key} {operator.lower()} ({','.join(values)})"
+
+
+def _holds(requirement: Json, labels: Labels) -> bool:
+    value = labels.get(requirement["key"])
+    match requirement["operator"]:
+        case "In":
+            return value in requirement.get("values", ())
+        case "NotIn":
+            return value not in requirement.get("values", ())
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case _:
+            return False

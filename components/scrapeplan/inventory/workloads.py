@@ -1,0 +1,83 @@
+"""What all workload kinds have in common: a pod template, a selector and perhaps a controller."""
+
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource, dig
+
+
+class ContainerPort(NamedTuple):
+    number: int
+    name: str
+    container: str
+    path: FieldPath
+
+
+class Controller(NamedTuple):
+    ref: Ref
+    is_workload: bool
+
+
+def template_path(kind: str) -> tuple[str, ...]:
+    """Where a workload keeps its pod template. A Pod is its own."""
+    if kind == "CronJob":
+        return ("spec", "jobTemplate", "spec", "template")
+    return () if kind == "Pod" else ("spec", "template")
+
+
+def template(workload: Resource) -> Json:
+    return dig(workload.body, *template_path(workload.ref.kind))
+
+
+def pod_labels(workload: Resource) -> Labels:
+    return dig(template(workload), "metadata", "labels")
+
+
+def tcp_ports(workload: Resource) -> list[ContainerPort]:
+    """The declared ports that could be scraped: those of containers and of native sidecars."""
+    base = (*template_path(workload.ref.kind), "spec")
+    return [
+        ContainerPort(
+            port["containerPort"],
+            port.get("name", ""),
+            container.get("name", ""),
+            (*base, group, i, "ports", j),
+        )
+        for group in ("containers", "initContainers")
+        for i, container in enumerate(dig(template(workload), "spec").get(group, ()))
+        if group == "containers" or container.get("restartPolicy") == "Always"
+        for j, port in enumerate(container.get("ports", ()))
+        if port.get("protocol", "TCP") == "TCP"
+    ]
+
+
+def controller(resource: Resource) -> Controller | None:
+    for owner in resource.metadata.get("ownerReferences", ()):
+        # A static pod names its Node as controller, yet stands alone.
+        if owner.get("controller") and owner["kind"] != "Node":
+            kind = owner["kind"]
+            api_version = owner.get("apiVersion", "")
+            is_workload = kind in kinds.WORKLOADS and not kinds.is_custom(api_version)
+            return Controller(Ref(kind, resource.ref.namespace, owner["name"]), is_workload)
+    return None
+
+
+def top_owner(resource: Resource, inventory: Inventory) -> Ref:
+    """The end of the chain of controllers: a pod's Deployment, CronJob or custom resource."""
+    seen = {resource.ref}
+    while (owner := controller(resource)) and owner.ref not in seen:
+        parent = inventory.get(owner.ref) if owner.is_workload else None
+        if parent is None:
+            return _deployment_named_by(resource, owner.ref) or owner.ref
+        seen.add(owner.ref)
+        resource = parent
+    return resource.ref
+
+
+def _deployment_named_by(pod: Resource, owner: Ref) -> Ref | None:
+    """An export of pods and Deployments may leave out the ReplicaSets between them."""
+    suffix = f"-{pod.labels.get('pod-template-hash')}"
+    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return Ref("Deployment", owner.namespace, owner.name.removesuffix(suffix))
+    return None

@@ -1,0 +1,1 @@
+"""All the reading: manifests, stack files, the live cluster and Pulumi state."""

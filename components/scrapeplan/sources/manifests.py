@@ -1,0 +1,122 @@
+"""Manifests and specs in a file, a folder or standard input."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from scrapeplan.documents import Document
+from scrapeplan.errors import InputError
+from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Origin, Ref, Resource
+from scrapeplan.sources import files
+
+_SPEC_VERSION = kinds.KINDS["Monitor"].api_version
+
+
+def read(path: str, default_namespace: str = "default", allow_empty: bool = False) -> Inventory:
+    found = [
+        each
+        for file in files.find(path)
+        for each in objects_in(files.read_documents(file), files.display_name(file))
+    ]
+    if not found and not allow_empty:
+        raise InputError(
+            f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
+            "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
+        )
+    return inventory_of(found, default_namespace)
+
+
+def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
+    for document in documents:
+        yield from _unwrap(document.data, Origin(file, document.line_of))
+
+
+def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
+    objects: dict[Ref, Resource] = {}
+    custom, shadowed = [], []
+    for body, origin in found:
+        is_used = kinds.is_used(body["apiVersion"], body["kind"])
+        if is_used and (resource := _resource(body, origin, default_namespace)):
+            # The last definition wins, as it does under `kubectl apply`.
+            if (earlier := objects.get(resource.ref)) and earlier != resource:
+                shadowed.append(earlier)
+            objects[resource.ref] = resource
+        elif not is_used and kinds.is_custom(body["apiVersion"]):
+            custom.append(_metadata_only(body, origin, default_namespace))
+    return Inventory(objects, tuple(custom), tuple(shadowed))
+
+
+def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:
+    """Objects, out of any List around them. Values files and the like yield nothing."""
+    if isinstance(data, list):
+        for i, item in enumerate(data):
+            yield from _unwrap(item, origin.inside(i))
+    elif isinstance(data, dict) and str(data.get("kind")).endswith("List") and "items" in data:
+        # The API server leaves the type out of the items of a typed list.
+        implied = {"apiVersion": data.get("apiVersion"), "kind": data["kind"].removesuffix("List")}
+        items = data["items"] or []
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise InputError(f"{origin.locate('items')}: items must be a list of objects.")
+        for i, item in enumerate(items):
+            yield from _unwrap(
+                (implied if implied["kind"] else {}) | item, origin.inside("items", i)
+            )
+    elif isinstance(data, dict) and _is_object(data, origin):
+        yield data, origin
+
+
+def _is_object(data: Json, origin: Origin) -> bool:
+    """Refuses near misses: a workload that was passed over would lose its monitor."""
+    api_version, kind, metadata = data.get("apiVersion"), data.get("kind"), data.get("metadata")
+    if not isinstance(api_version, str) or not isinstance(kind, str):
+        if metadata is not None and (api_version or kind or "spec" in data):
+            missing = "kind" if isinstance(api_version, str) else "apiVersion"
+            raise InputError(f"{origin.locate()}: this object has no {missing}. Add it.")
+        return False
+    if api_version.lower().startswith("scrapeplan") and (api_version, kind) != (
+        _SPEC_VERSION,
+        "Monitor",
+    ):
+        fix = f"Write `apiVersion: {_SPEC_VERSION}` and `kind: Monitor`."
+        raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
+    known = kinds.KINDS.get(kinds.spelled(kind))
+    if known and "." not in kinds.group_of(api_version) and not kinds.is_used(api_version, kind):
+        fix = f"Write `apiVersion: {known.api_version}` and `kind: {known.name}`."
+        raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
+    return metadata is not None or kinds.is_used(api_version, kind)
+
+
+def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
+    kind = kinds.KINDS[body["kind"]]
+    try:
+        body = shapes.conform(body, kind.name)
+    except shapes.ShapeError as error:
+        problem = f"{shapes.dotted(error.path)} of this {kind.name} {error}"
+        raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
+    metadata = body.get("metadata", {})
+    if not metadata.get("name"):
+        if metadata.get("generateName"):
+            return None  # Its name is not known until it exists; the cluster source sees it then.
+        problem = f"this {kind.name} has no metadata.name. Add it."
+        raise InputError(f"{origin.locate('metadata')}: {problem}")
+    metadata["namespace"] = metadata.get("namespace") or default_namespace
+    if not kind.namespaced:
+        del metadata["namespace"]
+    return Resource.of(_keys_only(body) if kind.name in ("Secret", "ConfigMap") else body, origin)
+
+
+def _keys_only(body: Json) -> Json:
+    """Drops the values, and the annotations, where kubectl keeps a copy of them."""
+    keys = [key for field in ("data", "stringData", "binaryData") for key in body.get(field, ())]
+    metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
+    identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
+    return identity | {"data": dict.fromkeys(sorted(keys), "")}
+
+
+def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resource:
+    given = body["metadata"] if isinstance(body["metadata"], dict) else {}
+    namespace = str(given.get("namespace") or default_namespace)
+    metadata = {"name": str(given.get("name", "")), "namespace": namespace}
+    identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
+    return Resource.of(identity, origin)

@@ -1,0 +1,106 @@
+"""Small manifests for tests, and the ways to turn them into an inventory."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+import yaml
+
+from scrapeplan import documents
+from scrapeplan.sources import manifests
+
+ROOT = Path(__file__).parent.parent
+CORPUS = ROOT.parent / "shared" / "corpus"
+CORPUS_PROJECTS = (
+    "argo-cd",
+    "emojivoto",
+    "flux",
+    "ingress-nginx",
+    "istio",
+    "kube-prometheus",
+    "kubernetes-examples",
+    "sdcore",
+    "sock-shop",
+)
+needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
+
+
+def rows(names, **table):
+    """Parametrize a test with a table whose rows are named."""
+    return pytest.mark.parametrize(names, table.values(), ids=table.keys())
+
+
+def as_yaml(*objects):
+    return "---\n".join(
+        textwrap.dedent(each).lstrip("\n")
+        if isinstance(each, str)
+        else yaml.safe_dump(each, sort_keys=False)
+        for each in objects
+    )
+
+
+def inventory(*objects):
+    """Dicts or YAML text, read as the file app.yaml with `shop` as the default namespace."""
+    parsed = documents.parse(as_yaml(*objects))
+    return manifests.inventory_of(manifests.objects_in(parsed, "app.yaml"), "shop")
+
+
+def manifest(api_version, kind, name, namespace="shop", labels=None, annotations=None, **fields):
+    metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    metadata = {key: value for key, value in metadata.items() if value}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def pod_template(labels, annotations=None, ports=None):
+    """`ports` maps names to numbers; a number as the key leaves the port unnamed."""
+    declared = [
+        {"containerPort": number} | ({"name": name} if isinstance(name, str) else {})
+        for name, number in ({"metrics": 9102} if ports is None else ports).items()
+    ]
+    container = {"name": "app", "image": "example/app", "ports": declared}
+    metadata = {"labels": labels} | ({"annotations": annotations} if annotations else {})
+    return {"metadata": metadata, "spec": {"containers": [container]}}
+
+
+def deployment(name="web", annotations=None, ports=None, namespace="shop", labels=None, **spec):
+    """The annotations go on the pod template."""
+    labels = labels or {"app": name}
+    template = pod_template(dict(labels), annotations, ports)
+    spec = {"selector": {"matchLabels": dict(labels)}, "template": template} | spec
+    return manifest("apps/v1", "Deployment", name, namespace, spec=spec)
+
+
+def service(name="web", annotations=None, ports=None, namespace="shop", labels=None, **spec):
+    ports = [{"name": "metrics", "port": 80, "targetPort": 9102}] if ports is None else ports
+    spec = {"selector": {"app": name}, "ports": ports} | spec
+    return manifest(
+        "v1", "Service", name, namespace, labels or {"app": name}, annotations, spec=spec
+    )
+
+
+def service_monitor(name="web", namespace="shop", labels=None, annotations=None, **spec):
+    spec = {"selector": {"matchLabels": {"app": name}}, "endpoints": [{"port": "metrics"}]} | spec
+    version = "monitoring.coreos.com/v1"
+    return manifest(version, "ServiceMonitor", name, namespace, labels, annotations, spec=spec)
+
+
+def prometheus(name="main", namespace="monitoring", **spec):
+    """Selects every ServiceMonitor and PodMonitor, unless told otherwise."""
+    everything = {
+        f"{kind}Monitor{field}": {}
+        for kind in ("service", "pod")
+        for field in ("Selector", "NamespaceSelector")
+    }
+    spec = {key: value for key, value in (everything | spec).items() if value is not None}
+    return manifest("monitoring.coreos.com/v1", "Prometheus", name, namespace, spec=spec)
+
+
+def namespace(name="shop", labels=None):
+    return manifest("v1", "Namespace", name, None, labels)
+
+
+def monitor_spec(name="web", namespace="shop", **spec):
+    spec = {"endpoints": [{"port": 9102}]} | spec
+    if "services" not in spec:
+        spec.setdefault("workloads", [f"deployment/{name}"])
+    return manifest("scrapeplan/v1", "Monitor", name, namespace, spec=spec)
