@@ -1,0 +1,133 @@
+"""The real programs. Each function installs its tool when first called, and gives its path."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from sandbox import go_yaml, processes, progress
+from sandbox.tools import cache, conda, golang
+
+PulumiChoice = Literal["current", "oldest"]
+
+ETCD = "3.4.16"
+KUBERNETES = "1.34.3"
+OLDEST_PULUMI = "3.125.0"
+CURRENT_PULUMI = "3.277.0"
+PROVIDER = "4.25.0"
+OPERATOR = "0.93.0"
+PROMETHEUS = "3.16.0"
+ACTIONLINT = "1.7.12"
+
+PROVIDER_DOWNLOAD_SECONDS = 60
+PYTHON_HOST = (
+    "pulumi-language-python",
+    "pulumi-language-python-exec",
+    "pulumi-analyzer-policy-python",
+    "pulumi-resource-pulumi-python",
+)
+
+
+def etcd() -> Path:
+    return conda.programs("etcd", ETCD, ["etcd"], ["etcd", "etcdctl"]) / "etcd"
+
+
+def etcdctl() -> Path:
+    return etcd().with_name("etcdctl")
+
+
+def api_server() -> Path:
+    names = ["kube-apiserver", "kube-controller-manager"]
+    return conda.programs("kubernetes", KUBERNETES, ["kubernetes-server"], names) / names[0]
+
+
+def controller_manager() -> Path:
+    return api_server().with_name("kube-controller-manager")
+
+
+def kubectl() -> Path:
+    return conda.programs("kubectl", KUBERNETES, ["kubernetes-client"], ["kubectl"]) / "kubectl"
+
+
+def actionlint() -> Path:
+    return conda.programs("actionlint", ACTIONLINT, ["actionlint"], ["actionlint"]) / "actionlint"
+
+
+def pulumi(choice: PulumiChoice) -> Path:
+    packages = ["pulumi-core", "pulumi-sdk-python"]
+    oldest = conda.programs("pulumi", OLDEST_PULUMI, packages, ["pulumi", *PYTHON_HOST])
+    if choice == "oldest":
+        return oldest / "pulumi"
+
+    def install(folder: Path) -> None:
+        stamp = f"github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{CURRENT_PULUMI}"
+        golang.build("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", folder, stamp)
+        # Pulumi warns on every run unless its language host lies beside it.
+        for name in PYTHON_HOST:
+            shutil.copy(oldest / name, folder)
+
+    return cache.installed("pulumi", CURRENT_PULUMI, install) / "pulumi"
+
+
+def provider() -> Path:
+    name = "pulumi-resource-kubernetes"
+
+    def install(folder: Path) -> None:
+        if not _download_provider(folder / name):
+            progress.say("the official Kubernetes provider cannot be downloaded, so it is built")
+            golang.build("provider", ".", folder, f"main.version={PROVIDER}")
+            (folder / "provider").rename(folder / name)
+
+    return cache.installed(name, PROVIDER, install) / name
+
+
+def operator() -> Path:
+    def install(folder: Path) -> None:
+        package = "github.com/prometheus-operator/prometheus-operator/cmd/operator"
+        stamp = f"github.com/prometheus/common/version.Version={OPERATOR}"
+        golang.build("operator", package, folder, stamp)
+
+    return cache.installed("prometheus-operator", OPERATOR, install) / "operator"
+
+
+def operator_crds() -> Path:
+    """The operator's CRDs as a JSON list, which loads seconds faster than their YAML."""
+
+    def install(folder: Path) -> None:
+        printed = processes.run([operator(), "full-crds"], {})
+        crds = go_yaml.documents(printed)
+        (folder / "crds.json").write_text(json.dumps(crds))
+
+    return cache.installed("prometheus-operator-crds", OPERATOR, install) / "crds.json"
+
+
+def prometheus() -> Path:
+    def install(folder: Path) -> None:
+        package = "github.com/prometheus/prometheus/cmd/prometheus"
+        stamp = f"github.com/prometheus/common/version.Version={PROMETHEUS}"
+        golang.build("prometheus", package, folder, stamp, "remove_all_sd,enable_kubernetes_sd")
+
+    return cache.installed("prometheus", PROMETHEUS, install) / "prometheus"
+
+
+def install_all() -> None:
+    for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
+        tool()
+    pulumi("current")
+
+
+def _download_provider(destination: Path) -> bool:
+    command: processes.Command = [
+        pulumi("oldest"),
+        *("plugin", "install", "resource", "kubernetes", PROVIDER),
+    ]
+    with processes.supervised() as supervisor, suppress(subprocess.TimeoutExpired):
+        home = supervisor.folder
+        env = os.environ | {"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"}
+        if supervisor.start("download", command, env).handle.wait(PROVIDER_DOWNLOAD_SECONDS) == 0:
+            plugin = home / "plugins" / f"resource-kubernetes-v{PROVIDER}"
+            shutil.move(plugin / destination.name, destination)
+    return destination.exists()
