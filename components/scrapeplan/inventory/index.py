@@ -48,6 +48,9 @@ class Inventory:
         candidates = min(narrowed, key=len, default=self.of_kind(kind, namespace=namespace))
         return [each for each in candidates if selectors.matches(selector, each.labels)]
 
+    def custom_in(self, namespace: str) -> Sequence[Resource]:
+        return self._custom_by_namespace.get(namespace, ())
+
     def lists(self, kind: str, namespace: str) -> bool:
         """Whether every object of this kind in this namespace is known."""
         return kind in self.listed and (self.scope is None or namespace in self.scope)
@@ -89,4 +92,11 @@ class Inventory:
             for resource in resources:
                 for key, value in resource.labels.items():
                     index[kind, namespace, key, value].append(resource)
+        return index
+
+    @cached_property
+    def _custom_by_namespace(self) -> Mapping[str, Sequence[Resource]]:
+        index = defaultdict[str, list[Resource]](list)
+        for resource in sorted(self.custom, key=lambda each: each.ref):
+            index[resource.ref.namespace].append(resource)
         return index

@@ -1,0 +1,138 @@
+"""Regexes as Prometheus uses them: RE2, anchored at both ends, with Go's `$1` expansion.
+
+Nearly every regex in a scrape job is a literal or captures the whole text. Those are answered
+with string operations, since a call into RE2 costs twenty times as much.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import re2
+
+Groups = Sequence[str]
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+
+_TEXT = r"(?:[^\\.+*?()|\[\]{}^$]|\\[!-/:-@\[-`{-~])*"
+_CHOICE = rf"{_TEXT}(?:\|{_TEXT})*"
+_LITERALS = re.compile(rf"({_CHOICE})|({_TEXT})\((?:\?:)?({_CHOICE})\)({_TEXT})")
+_ONE_CAPTURE = re.compile(rf"({_TEXT})\(\.([*+])\)({_TEXT})")
+_ALTERNATIVE = re.compile(rf"({_TEXT})\|")
+_REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
+_GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+# Label names and controller names come up again and again; addresses never do.
+_REMEMBERED_TEXTS = 512
+_RANGE_BYTES = 300
+
+
+def fault(regex: str) -> str | None:
+    """Why Prometheus would refuse this regex, if it would."""
+    if literals(regex) is not None:
+        return None
+    try:
+        _compiled(regex)
+    except re2.error as error:
+        return bytes(error.args[0]).decode(errors="replace")
+    return None
+
+
+@cache
+def literals(regex: str) -> frozenset[str] | None:
+    """All that a regex such as `a|b` or `(a|b);true` matches. None for any other form."""
+    match = _LITERALS.fullmatch(regex)
+    if not match:
+        return None
+    bare, before, enclosed, after = match.groups("")
+    choices = _ALTERNATIVE.findall(f"{bare}{enclosed}|")
+    return frozenset(_unescaped(before + choice + after) for choice in choices)
+
+
+def bounds(regex: str) -> tuple[bytes, bytes] | None:
+    """A range that holds the UTF-8 of everything that the regex matches."""
+    if re.search(r"\)[^(]*\|", regex):
+        return None  # It may have closed the group that anchors it.
+    try:
+        lowest, highest = _compiled(regex).possiblematchrange(_RANGE_BYTES)
+    except re2.error:
+        return None
+    return lowest, highest
+
+
+def matcher(regex: str) -> Callable[[str], object]:
+    """A function that is truthy for the texts that match."""
+    texts = literals(regex)
+    return capturer(regex) if texts is None else texts.__contains__
+
+
+@cache
+def capturer(regex: str) -> Callable[[str], Groups | None]:
+    """A function that gives the whole match and then each group, or None."""
+    if simple := _ONE_CAPTURE.fullmatch(regex):
+        return _between(_unescaped(simple[1]), _unescaped(simple[3]), simple[2] == "+")
+    search = _compiled(regex).search
+
+    @lru_cache(_REMEMBERED_TEXTS)
+    def capture(text: str) -> Groups | None:
+        match = search(encoded(text))
+        return match and [each.decode(errors="replace") for each in (match[0], *match.groups(b""))]
+
+    return capture
+
+
+def expander(template: str, regex: str) -> Callable[[Groups], str]:
+    """Go's expansion: `$1x` names the group `1x`, an unknown group is empty, `$$` is a dollar."""
+    if "$" not in template:
+        return lambda _: template
+    numbers = _group_numbers(regex)
+    pieces, position = [], 0
+    for reference in _REFERENCE.finditer(template):
+        pieces.append(_without_fields(template[position : reference.start()]))
+        position = reference.end()
+        name = reference[2] or reference[3]
+        if reference[1]:
+            pieces.append("$")
+        elif name in numbers:
+            pieces.append(f"{{0[{numbers[name]}]}}")
+    return "".join([*pieces, _without_fields(template[position:])]).format
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+@cache
+def _compiled(regex: str) -> Any:
+    return re2.compile(encoded(f"^(?s:{regex})$"), _OPTIONS)
+
+
+def _group_numbers(regex: str) -> Mapping[str, int]:
+    """The number of each group, by every name that a template can give it."""
+    if _ONE_CAPTURE.fullmatch(regex):
+        return {"0": 0, "1": 1}
+    compiled = _compiled(regex)
+    named = {name.decode(): number for name, number in compiled.groupindex.items()}
+    named = {name: number for name, number in named.items() if not _GROUP_NUMBER.fullmatch(name)}
+    return named | {str(number): number for number in range(compiled.groups + 1)}
+
+
+def _between(before: str, after: str, needs_text: bool) -> Callable[[str], Groups | None]:
+    shortest = len(before) + len(after) + needs_text
+    middle = slice(len(before), -len(after) or None)
+
+    def capture(text: str) -> Groups | None:
+        if len(text) >= shortest and text.startswith(before) and text.endswith(after):
+            return text, text[middle]
+        return None
+
+    return capture
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
+
+
+def _without_fields(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

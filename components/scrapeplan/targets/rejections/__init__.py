@@ -1,0 +1,32 @@
+"""Why the operator would reject a monitor. One fault drops the whole monitor."""
+
+from collections.abc import Iterator
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Resource
+from scrapeplan.targets import monitors, versions
+from scrapeplan.targets.rejections import connections, references, relabelings, settings
+from scrapeplan.targets.rejections.record import Rejection
+
+__all__ = ["Rejection", "rejection"]
+
+
+def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) -> Rejection | None:
+    """The first fault. With no server, only what any current server would object to counts."""
+    return next(_faults(monitor, server, inventory), None)
+
+
+def _faults(
+    monitor: Resource, server: Resource | None, inventory: Inventory
+) -> Iterator[Rejection]:
+    if monitor.ref.kind == "Probe":
+        return
+    endpoints = monitors.endpoints(monitor)
+    yield from settings.faults(monitor, server)
+    for endpoint in endpoints:
+        yield from settings.timing_faults(endpoint, server)
+        yield from connections.faults(endpoint, monitor.ref.kind, server)
+        yield from relabelings.faults(endpoint.fields, endpoint.path, versions.of(server))
+    # These come last, so that a caller who passes over them has seen every other fault.
+    for endpoint in endpoints:
+        yield from references.faults(endpoint, monitor.ref.namespace, inventory)

@@ -1,0 +1,102 @@
+"""Faults in an endpoint's credentials, TLS and proxy settings."""
+
+from collections.abc import Iterator
+
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig
+from scrapeplan.targets.monitors import Endpoint
+from scrapeplan.targets.rejections.record import Rejection
+
+_EXCLUSIVE = ("authorization", "basicAuth", "bearerTokenSecret", "oauth2")
+_TLS_FILES = {"ca": "caFile", "cert": "certFile", "keySecret": "keyFile"}
+
+
+def faults(endpoint: Endpoint, kind: str, server: Resource | None) -> Iterator[Rejection]:
+    fields, path = endpoint.fields, endpoint.path
+    if kind == "ServiceMonitor" and server:
+        yield from _file_faults(fields, path, server)
+    yield from _credential_faults(fields, path)
+    yield from _transport_faults(fields, path)
+    if "oauth2" in fields:
+        yield from _oauth2_faults(fields["oauth2"], (*path, "oauth2"))
+
+
+def _file_faults(fields: Json, path: FieldPath, server: Resource) -> Iterator[Rejection]:
+    if not dig(server.spec, "arbitraryFSAccessThroughSMs").get("deny"):
+        return
+    for *parents, field in [("bearerTokenFile",), *(("tlsConfig", f) for f in _TLS_FILES.values())]:
+        if dig(fields, *parents).get(field):
+            reason = f"{field} reads a file, which {server.ref} denies to monitors"
+            yield Rejection(reason, "Refer to a Secret instead.", (*path, *parents, field))
+
+
+def _credential_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    given = [field for field in _EXCLUSIVE if field in fields]
+    if len(given) > 1:
+        yield _conflict(given[0], given[1], path)
+    if (authorization := fields.get("authorization")) is not None:
+        at = (*path, "authorization")
+        if authorization.get("type", "").strip().lower() == "basic":
+            yield Rejection(
+                "authorization cannot be of type Basic", "Use basicAuth.", (*at, "type")
+            )
+        yield from _required(authorization, at, "credentials")
+    if "basicAuth" in fields:
+        yield from _required(fields["basicAuth"], (*path, "basicAuth"), "username", "password")
+
+
+def _oauth2_faults(oauth2: Json, path: FieldPath) -> Iterator[Rejection]:
+    yield from _required(oauth2, path, "tokenUrl", "clientId", "clientSecret")
+    yield from _source_faults(dig(oauth2, "clientId"), (*path, "clientId"))
+    yield from _transport_faults(oauth2, path)
+
+
+def _transport_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    if tls := fields.get("tlsConfig"):
+        yield from _tls_faults(tls, (*path, "tlsConfig"))
+    yield from _proxy_faults(fields, path)
+
+
+def _tls_faults(tls: Json, path: FieldPath) -> Iterator[Rejection]:
+    for reference, file in _TLS_FILES.items():
+        if tls.get(reference) and tls.get(file):
+            yield _conflict(reference, file, path)
+        yield from _source_faults(dig(tls, reference), (*path, reference))
+    has_cert = bool(tls.get("cert") or tls.get("certFile"))
+    if has_cert != bool(tls.get("keySecret") or tls.get("keyFile")):
+        has, lacks = ("certificate", "key") if has_cert else ("key", "certificate")
+        reason = f"tlsConfig has a client {has} but no {lacks}"
+        yield Rejection(reason, "Give both cert and keySecret, or neither.", path)
+    lowest, highest = tls.get("minVersion"), tls.get("maxVersion")
+    if lowest and highest and highest < lowest:
+        reason = f"maxVersion {highest} is below minVersion {lowest}"
+        yield Rejection(reason, "Raise maxVersion, or remove it.", (*path, "maxVersion"))
+
+
+def _proxy_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    from_environment, url = fields.get("proxyFromEnvironment"), fields.get("proxyUrl")
+    for field in ("proxyUrl", "noProxy"):
+        if from_environment and fields.get(field):
+            yield _conflict("proxyFromEnvironment", field, path)
+    for field in ("noProxy", "proxyConnectHeader"):
+        if fields.get(field) and not (url or from_environment):
+            fix = f"Set proxyUrl, or remove {field}."
+            yield Rejection(f"{field} is set without a proxy", fix, (*path, field))
+    for header, secrets in sorted(dig(fields, "proxyConnectHeader").items()):
+        if not secrets or not all(each.get("name") for each in secrets):
+            at = (*path, "proxyConnectHeader", header)
+            yield Rejection(f"the proxy header {header} names no Secret", "Name one.", at)
+
+
+def _source_faults(source: Json, path: FieldPath) -> Iterator[Rejection]:
+    if "secret" in source and "configMap" in source:
+        yield _conflict("secret", "configMap", path)
+
+
+def _required(fields: Json, path: FieldPath, *names: str) -> Iterator[Rejection]:
+    for name in names:
+        if not fields.get(name):
+            yield Rejection(f"{path[-1]} has no {name}", f"Add {name}.", path)
+
+
+def _conflict(first: str, second: str, path: FieldPath) -> Rejection:
+    return Rejection(f"{first} and {second} are both set", "Remove one of them.", (*path, second))

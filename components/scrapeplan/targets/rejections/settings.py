@@ -1,0 +1,83 @@
+"""Faults in a monitor's selector, scrape class, static labels and timing."""
+
+import re
+from collections.abc import Iterator
+
+from scrapeplan import durations
+from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.targets import monitors, versions
+from scrapeplan.targets.rejections.record import Rejection
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_LABEL_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+_LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
+_LABEL_FIX = "Use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end."
+_TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
+
+
+def faults(monitor: Resource, server: Resource | None) -> Iterator[Rejection]:
+    spec, version = monitor.spec, versions.of(server)
+    if monitor.ref.kind in monitors.ENDPOINT_FIELDS:
+        yield from _selector_faults(spec.get("selector"), ("spec", "selector"))
+    if spec.get("selectorMechanism") == "RoleSelector" and version < versions.ROLE_SELECTORS:
+        reason = "RoleSelector needs Prometheus 2.17 or later"
+        yield Rejection(reason, "Remove selectorMechanism.", ("spec", "selectorMechanism"))
+    if server and (name := spec.get("scrapeClass")):
+        known = sorted(each["name"] for each in server.spec.get("scrapeClasses", ()))
+        if name not in known:
+            reason = f'{server.ref} has no scrape class "{name}"'
+            fix = f"Use one of {', '.join(known)}." if known else "Remove scrapeClass."
+            yield Rejection(reason, fix, ("spec", "scrapeClass"))
+    groups = spec.get("staticConfigs", ()) if monitor.ref.kind == "ScrapeConfig" else ()
+    for i, group in enumerate(groups):
+        for label in sorted(group.get("labels", ())):
+            if not versions.is_label_name(label, version):
+                reason = f'"{label}" is not a valid label name for this version of Prometheus'
+                path = ("spec", "staticConfigs", i, "labels", label)
+                yield Rejection(reason, "Use only letters, digits and `_`.", path)
+
+
+def timing_faults(endpoint: monitors.Endpoint, server: Resource | None) -> Iterator[Rejection]:
+    for field in (endpoint.interval_field, "scrapeTimeout"):
+        text = endpoint.fields.get(field)
+        if text and durations.milliseconds(text) is None:
+            fix = "Write whole numbers with units, as in 30s or 1m30s."
+            yield Rejection(f'{field} "{text}" is not a duration', fix, (*endpoint.path, field))
+    timeout = endpoint.fields.get("scrapeTimeout", "")
+    own = endpoint.fields.get(endpoint.interval_field)
+    interval = own or (monitors.default_interval(server) if server else "")
+    timeout_ms, interval_ms = durations.milliseconds(timeout), durations.milliseconds(interval)
+    if timeout_ms is not None and interval_ms is not None and timeout_ms > interval_ms:
+        whose = "the" if own else "Prometheus's"
+        reason = f"scrapeTimeout {timeout} is longer than {whose} interval of {interval}"
+        fix = f"Lower scrapeTimeout to {interval}, or set a longer {endpoint.interval_field}."
+        yield Rejection(reason, fix, (*endpoint.path, "scrapeTimeout"))
+
+
+def _selector_faults(selector: Json | None, path: FieldPath) -> Iterator[Rejection]:
+    if selector is None:
+        yield Rejection("it has no selector", "Add one; `selector: {}` selects everything.", path)
+        return
+    for key, value in sorted(selector.get("matchLabels", {}).items()):
+        yield from _label_faults(key, [value], (*path, "matchLabels", key))
+    for i, expression in enumerate(selector.get("matchExpressions", ())):
+        at = (*path, "matchExpressions", i)
+        operator, values = expression["operator"], expression.get("values", [])
+        if operator not in _TAKES_VALUES:
+            fix = f"Use one of {', '.join(_TAKES_VALUES)}."
+            yield Rejection(f'"{operator}" is not a selector operator', fix, (*at, "operator"))
+        elif _TAKES_VALUES[operator] and not values:
+            yield Rejection(f"the operator {operator} needs values", "Add them, or use Exists.", at)
+        elif values and not _TAKES_VALUES[operator]:
+            reason = f"the operator {operator} takes no values"
+            yield Rejection(reason, "Remove them, or use In.", (*at, "values"))
+        yield from _label_faults(expression["key"], values, at)
+
+
+def _label_faults(key: str, values: list[str], path: FieldPath) -> Iterator[Rejection]:
+    if not _LABEL_KEY.fullmatch(key):
+        yield Rejection(f'"{key}" in the selector is not a label key', _LABEL_FIX, path)
+    for value in values:
+        if not _LABEL_VALUE.fullmatch(value):
+            yield Rejection(f'"{value}" in the selector is not a label value', _LABEL_FIX, path)

@@ -1,0 +1,30 @@
+"""The version of Prometheus that a server runs, and what changed between versions."""
+
+import re
+
+from scrapeplan.inventory.resources import Resource
+
+Version = tuple[int, int]
+
+# What the operator deploys when it is given no version is always a recent one.
+CURRENT: Version = (3, 99)
+
+ROLE_SELECTORS: Version = (2, 17)
+SLICE_ROLE: Version = (2, 21)
+CASE_ACTIONS: Version = (2, 36)
+EQUAL_ACTIONS: Version = (2, 41)
+# Any label name is valid, init containers count behind Services, and no port is added to addresses.
+THREE: Version = (3, 0)
+PRIMARY_FAMILY_ONLY: Version = (3, 11)
+
+_VERSION = re.compile(r"\s*v?([0-9]{1,9})(?:\.([0-9]{1,9}))?")
+_CLASSIC_LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+
+
+def of(server: Resource | None) -> Version:
+    match = _VERSION.match(server.spec.get("version", "")) if server else None
+    return (int(match[1]), int(match[2] or 0)) if match else CURRENT
+
+
+def is_label_name(name: str, version: Version) -> bool:
+    return bool(name if version >= THREE else _CLASSIC_LABEL_NAME.fullmatch(name))
