@@ -1,6 +1,7 @@
 """Prometheus durations, such as `1m30s`."""
 
 import re
+from functools import cache
 
 _UNITS_MS = {
     "y": 365 * 86_400_000,
@@ -25,3 +26,14 @@ def milliseconds(text: str) -> int | None:
         return None
     total = sum(int(n or 0) * ms for n, ms in zip(match.groups(), _UNITS_MS.values(), strict=True))
     return total if total <= _LONGEST_MS else None
+
+
+@cache
+def spelled(length_ms: int) -> str:
+    """As Prometheus prints it: `1m` for 60 seconds. Years and weeks show only if they are exact."""
+    parts = []
+    for unit, ms in _UNITS_MS.items():
+        if length_ms >= ms and not (unit in "yw" and length_ms % ms):
+            count, length_ms = divmod(length_ms, ms)
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"

@@ -168,7 +168,7 @@ _SERVER_SPEC = {
 
 _SHAPES: dict[str, Json] = {
     "Deployment": {"spec": _WORKLOAD_SPEC},
-    "StatefulSet": {"spec": _WORKLOAD_SPEC},
+    "StatefulSet": {"spec": _WORKLOAD_SPEC | {"serviceName": Text, "ordinals": {"start": int}}},
     "DaemonSet": {"spec": _WORKLOAD_SPEC},
     "ReplicaSet": {"spec": _WORKLOAD_SPEC},
     "Job": {"spec": _WORKLOAD_SPEC},

@@ -1,0 +1,168 @@
+"""What is behind a Service, in one form: read from Endpoints or slices, or derived from pods."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.targets import meta_labels
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+MANAGED_BY_LABEL = "endpointslice.kubernetes.io/managed-by"
+_SLICE_CONTROLLER = "endpointslice-controller.k8s.io"
+_MIRRORING_CONTROLLER = "endpointslicemirroring-controller.k8s.io"
+_SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
+
+
+class Port(NamedTuple):
+    name: str
+    number: int | None
+    protocol: str
+    app_protocol: str | None
+
+
+class Backend(NamedTuple):
+    address: str
+    ports: Sequence[Port]
+    target: Ref | None
+    node: str | None
+    hostname: str | None
+    ready: bool | None
+    serving: bool | None = None
+    terminating: bool | None = None
+    zone: str | None = None
+
+
+class Group(NamedTuple):
+    """One Endpoints or EndpointSlice object. A slice that we derive has no name."""
+
+    metadata: Json
+    backends: Sequence[Backend]
+    address_type: str = ""
+
+
+def read(resource: Resource) -> Group:
+    if resource.ref.kind == "Endpoints":
+        return Group(resource.metadata, list(_in_endpoints(resource)))
+    address_type = resource.body.get("addressType", "")
+    return Group(resource.metadata, list(_in_slice(resource)), address_type)
+
+
+def derived(service: Resource, pods: Iterable[Resource]) -> list[Backend]:
+    """What the slice controller would list, in the Service's primary address family."""
+    always_ready = service.spec.get("publishNotReadyAddresses", False)
+    family = next(iter(service.spec.get("ipFamilies", ())), None)
+    wanted = service.spec.get("ports", ())
+    backends = []
+    for pod in pods:
+        status = dig(pod.body, "status")
+        address = _address(status, family)
+        if not address or status.get("phase") in ("Succeeded", "Failed"):
+            continue
+        ports = [port for each in wanted if (port := _resolved(each, pod))]
+        serving = meta_labels.readiness(pod) == "true"
+        terminating = "deletionTimestamp" in pod.metadata
+        ready = always_ready or (serving and not terminating)
+        named = pod.spec.get("subdomain") == service.ref.name
+        hostname, node = pod.spec.get("hostname") if named else None, pod.spec.get("nodeName")
+        backends.append(
+            Backend(address, ports, pod.ref, node, hostname, ready, serving, terminating)
+        )
+    return backends
+
+
+def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
+    """The Endpoints that go with a Service's slices: one family, and no terminating pods."""
+    keeps_all = service.spec.get("publishNotReadyAddresses", False)
+    family = next(iter(service.spec.get("ipFamilies", ())), None)
+    kept = [
+        each._replace(ready=True) if each.ready is None else each
+        for each in backends
+        if (keeps_all or not each.terminating) and family in (None, _family(each.address))
+    ]
+    labels = _inherited(service) | {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
+    return [Group({"name": service.ref.name, "labels": labels}, kept)]
+
+
+def as_slices(service: Resource, backends: Sequence[Backend]) -> list[Group]:
+    return _slices(service, _inherited(service) | {MANAGED_BY_LABEL: _SLICE_CONTROLLER}, backends)
+
+
+def mirrored(service: Resource, endpoints: Resource) -> list[Group]:
+    """The slices that Kubernetes makes of hand-written Endpoints."""
+    if endpoints.labels.get(_SKIP_MIRROR_LABEL) == "true":
+        return []
+    labels = {**endpoints.labels, MANAGED_BY_LABEL: _MIRRORING_CONTROLLER}
+    return _slices(service, labels, read(endpoints).backends)
+
+
+def is_mirror(endpoint_slice: Resource) -> bool:
+    return endpoint_slice.labels.get(MANAGED_BY_LABEL) == _MIRRORING_CONTROLLER
+
+
+def _slices(service: Resource, labels: Json, backends: Sequence[Backend]) -> list[Group]:
+    metadata = {"labels": labels | {SERVICE_NAME_LABEL: service.ref.name}}
+    return [
+        Group(metadata, members, family)
+        for family in ("IPv4", "IPv6")
+        if (members := [each for each in backends if _family(each.address) == family])
+    ]
+
+
+def _inherited(service: Resource) -> Json:
+    headless = service.spec.get("clusterIP") == "None"
+    return {**service.labels, **({"service.kubernetes.io/headless": ""} if headless else {})}
+
+
+def _family(address: str) -> str:
+    return "IPv6" if ":" in address else "IPv4"
+
+
+def _address(status: Json, family: str | None) -> str | None:
+    if family and (ips := status.get("podIPs")):
+        return next((each["ip"] for each in ips if _family(each["ip"]) == family), None)
+    return status.get("podIP")
+
+
+def _resolved(port: Json, pod: Resource) -> Port | None:
+    protocol, target = port.get("protocol", "TCP"), port.get("targetPort") or port["port"]
+    if isinstance(target, str):
+        declared = (
+            each["containerPort"]
+            for container in meta_labels.containers(pod)
+            if not container.is_init or container.fields.get("restartPolicy") == "Always"
+            for each in container.ports
+            if (each.get("name"), each.get("protocol", "TCP")) == (target, protocol)
+        )
+        target = next(declared, None)
+    return Port(port.get("name", ""), target, protocol, port.get("appProtocol")) if target else None
+
+
+def _in_endpoints(endpoints: Resource) -> Iterator[Backend]:
+    for subset in endpoints.body.get("subsets", ()):
+        ports = _ports(subset)
+        for field, ready in (("addresses", True), ("notReadyAddresses", False)):
+            for each in subset.get(field, ()):
+                yield Backend(each["ip"], ports, *_place(each), ready)
+
+
+def _in_slice(endpoint_slice: Resource) -> Iterator[Backend]:
+    ports = _ports(endpoint_slice.body)
+    for each in endpoint_slice.body.get("endpoints", ()):
+        state = each.get("conditions", {}).get
+        ready, serving, terminating = state("ready"), state("serving"), state("terminating")
+        zone = each.get("zone")
+        for address in each["addresses"]:
+            yield Backend(address, ports, *_place(each), ready, serving, terminating, zone)
+
+
+def _ports(holder: Json) -> list[Port]:
+    return [
+        Port(p.get("name", ""), p.get("port"), p.get("protocol", "TCP"), p.get("appProtocol"))
+        for p in holder.get("ports", ())
+    ]
+
+
+def _place(entry: Json) -> tuple[Ref | None, str | None, str | None]:
+    named = entry.get("targetRef")
+    target = named and Ref(named.get("kind", ""), named.get("namespace", ""), named.get("name", ""))
+    return target or None, entry.get("nodeName"), entry.get("hostname")

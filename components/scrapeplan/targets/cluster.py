@@ -1,0 +1,146 @@
+"""An inventory as Prometheus's discovery would see it, with what is missing filled in."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+from scrapeplan.targets import backends, meta_labels, pods
+from scrapeplan.targets.backends import Group
+from scrapeplan.targets.narrowing import Index
+from scrapeplan.targets.pods import Pod
+
+
+@dataclass(frozen=True)
+class Service:
+    """A Service with its Endpoints and slices. Those are discovered even if it does not exist."""
+
+    ref: Ref
+    resource: Resource | None
+    endpoints: Resource | None
+    slices: Sequence[Resource]
+
+    @property
+    def selector(self) -> Labels:
+        if self.resource is None or self.resource.spec.get("type") == "ExternalName":
+            return {}
+        selector: Labels = self.resource.spec.get("selector", {})
+        return selector
+
+    @cached_property
+    def meta_labels(self) -> Labels:
+        if self.resource is None:
+            return {meta_labels.NAMESPACE: self.ref.namespace}
+        return meta_labels.of_service(self.resource)
+
+
+class Cluster:
+    """Works out each part when it is first asked for, so predicting a few monitors is cheap."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._pod_indexes: dict[str | None, Index[Pod]] = {}
+        self._service_indexes: dict[str | None, Index[Service]] = {}
+        self._groups: dict[tuple[Ref, str], Sequence[Group]] = {}
+        self._selected: dict[Ref, Sequence[Pod]] = {}
+
+    @cached_property
+    def pods(self) -> Mapping[Ref, Pod]:
+        return pods.of(self.inventory)
+
+    @cached_property
+    def services(self) -> Mapping[Ref, Service]:
+        slices = defaultdict[Ref, list[Resource]](list)
+        for each in self.inventory.of_kind("EndpointSlice"):
+            slices[service_of(each)].append(each)
+        named = map(service_of, self.inventory.of_kind("Service", "Endpoints"))
+        get = self.inventory.get
+        return {
+            ref: Service(ref, get(ref), get(Ref("Endpoints", *ref[1:])), slices.get(ref, ()))
+            for ref in sorted({*named, *slices})
+        }
+
+    def pod_index(self, namespace: str | None) -> Index[Pod]:
+        if namespace not in self._pod_indexes:
+            self._pod_indexes[namespace] = Index(self.pods_matching({}, namespace))
+        return self._pod_indexes[namespace]
+
+    def service_index(self, namespace: str | None) -> Index[Service]:
+        if namespace not in self._service_indexes:
+            self._service_indexes[namespace] = Index(self._services_in.get(namespace, ()))
+        return self._service_indexes[namespace]
+
+    def pods_matching(self, selector: Json, namespace: str | None) -> list[Pod]:
+        found = self._pod_inventory.matching("Pod", selector, namespace)
+        return [self.pods[each.ref] for each in found]
+
+    def selected_by(self, service: Service) -> Sequence[Pod]:
+        """The pods that a Service's selector matches, whatever their state."""
+        if service.ref not in self._selected:
+            selector, namespace = {"matchLabels": service.selector}, service.ref.namespace
+            found = self.pods_matching(selector, namespace) if service.selector else []
+            self._selected[service.ref] = found
+        return self._selected[service.ref]
+
+    def groups(self, service: Service, role: str) -> Sequence[Group]:
+        """The Service's Endpoints or its slices, as the role has it."""
+        if (service.ref, role) not in self._groups:
+            self._groups[service.ref, role] = self._find_groups(service, role == "endpointslice")
+        return self._groups[service.ref, role]
+
+    def _find_groups(self, service: Service, as_slices: bool) -> Sequence[Group]:
+        resource, endpoints = service.resource, [service.endpoints] if service.endpoints else []
+        wanted, other = (service.slices, endpoints) if as_slices else (endpoints, service.slices)
+        convert = backends.as_slices if as_slices else backends.as_endpoints
+        if resource and service.selector and self._lacks_endpoints(service):
+            selected = (pod.resource for pod in self.selected_by(service))
+            return convert(resource, backends.derived(resource, selected))
+        if resource and service.selector and not wanted:
+            return convert(resource, [b for each in other for b in backends.read(each).backends])
+        groups = [backends.read(each) for each in wanted]
+        if resource and not service.selector:
+            groups += _mirrored(service, resource, as_slices)
+        return groups
+
+    def _lacks_endpoints(self, service: Service) -> bool:
+        """Real endpoints cannot list a stand-in, so they are of no use where one is selected."""
+        if not service.endpoints and not service.slices:
+            return True
+        return self._has_stand_ins and any(pod.is_stand_in for pod in self.selected_by(service))
+
+    @cached_property
+    def _has_stand_ins(self) -> bool:
+        return any(pod.is_stand_in for pod in self.pods.values())
+
+    @cached_property
+    def _pod_inventory(self) -> Inventory:
+        return Inventory.of(pod.resource for pod in self.pods.values())
+
+    @cached_property
+    def _services_in(self) -> Mapping[str | None, Sequence[Service]]:
+        index = defaultdict[str | None, list[Service]](list)
+        for ref, service in self.services.items():
+            index[ref.namespace].append(service)
+            index[None].append(service)
+        return index
+
+
+def service_of(resource: Resource) -> Ref:
+    """The Service that Endpoints or a slice belong to. A slice that names none stands alone."""
+    kind, namespace, name = resource.ref
+    if kind != "EndpointSlice":
+        return Ref("Service", namespace, name)
+    service = resource.labels.get(backends.SERVICE_NAME_LABEL)
+    return Ref("Service", namespace, service) if service else resource.ref
+
+
+def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[Group]:
+    """Kubernetes mirrors Endpoints to slices, but never a hand-written slice to Endpoints."""
+    mirrors = [backends.read(each) for each in service.slices if backends.is_mirror(each)]
+    if as_slices and service.endpoints and not mirrors:
+        return backends.mirrored(resource, service.endpoints)
+    if not as_slices and mirrors and not service.endpoints:
+        return backends.as_endpoints(resource, [b for each in mirrors for b in each.backends])
+    return []

@@ -1,0 +1,44 @@
+"""What hand-written monitors already scrape, judged from pod templates alone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.targets import engine, stand_ins
+from scrapeplan.targets.cluster import service_of
+
+
+def covered(
+    inventory: Inventory, ignore: Callable[[Resource], bool]
+) -> Mapping[tuple[Ref, int, str], Ref]:
+    """The first monitor that scrapes each (object, port, path), of those that are not ignored.
+
+    Every workload counts with one stand-in pod, so the answer stays as pods come and go.
+    """
+    if all(map(ignore, inventory.of_kind(*kinds.MONITORS))):
+        return {}
+    prediction = engine.predict(_templates_only(inventory), only=lambda each: not ignore(each))
+    return {(t.object, t.port, t.path): t.monitor for t in reversed(prediction.targets)}
+
+
+def _templates_only(inventory: Inventory) -> Inventory:
+    objects = dict(inventory.objects)
+    for each in inventory.of_kind("Endpoints", "EndpointSlice"):
+        service = inventory.get(service_of(each))
+        if service and service.spec.get("selector"):
+            del objects[each.ref]
+    for each in inventory.of_kind(*kinds.WORKLOADS):
+        controller = workloads.controller(each)
+        if controller and controller.is_workload and _has_template(each, controller.ref, inventory):
+            del objects[each.ref]
+        elif each.ref.kind == "Pod" or stand_ins.IDLE in each.body:
+            body = {k: v for k, v in each.body.items() if k not in ("status", stand_ins.IDLE)}
+            objects[each.ref] = replace(each, body=body)
+    # Listed kinds would say that a workload without pods has none.
+    return replace(inventory, objects=objects, listed=inventory.listed - set(kinds.WORKLOADS))
+
+
+def _has_template(child: Resource, parent: Ref, inventory: Inventory) -> bool:
+    return parent in inventory.objects or workloads.top_owner(child, inventory) in inventory.objects

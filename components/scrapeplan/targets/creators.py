@@ -1,0 +1,64 @@
+"""Custom resources that may create the Services or pods that a selector finds none of."""
+
+from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Resource, dig
+
+_OPERATOR_GROUP = kinds.group_of(kinds.OPERATOR)
+# What the operator's own kinds are called in the labels of their pods and Services.
+_OPERATED = {
+    "Alertmanager": "alertmanager",
+    "Prometheus": "prometheus",
+    "PrometheusAgent": "prometheus-agent",
+    "ThanosRuler": "thanos-ruler",
+}
+# Common API groups whose resources only configure something that runs elsewhere.
+_INERT_GROUPS = (
+    "bitnami.com",
+    "cert-manager.io",
+    "cilium.io",
+    "external-secrets.io",
+    "keda.sh",
+    "kyverno.io",
+    "linkerd.io",
+    "networking.gke.io",
+    "networking.istio.io",
+    "route.openshift.io",
+    "security.istio.io",
+    "telemetry.istio.io",
+    "traefik.containo.us",
+    "traefik.io",
+)
+
+
+def suspect(selector: Json, namespace: str | None, inventory: Inventory) -> Resource | None:
+    """One that is not in a cluster yet, in this namespace or (None) in any."""
+    custom = inventory.custom if namespace is None else inventory.custom_in(namespace)
+    servers = [
+        each
+        for each in inventory.of_kind(*kinds.SERVERS, namespace=namespace)
+        if each.origin or "Pod" not in inventory.listed
+    ]
+    suspects = [each for each in (*custom, *servers) if _may_create(each, selector)]
+    return min(suspects, key=lambda each: each.ref, default=None)
+
+
+def _may_create(resource: Resource, selector: Json) -> bool:
+    kind, group = resource.ref.kind, kinds.group_of(resource.body["apiVersion"])
+    if group != _OPERATOR_GROUP:
+        return kind == "ScaledJob" or not group.endswith(_INERT_GROUPS)
+    if kind not in _OPERATED:
+        return False
+    app, name = _OPERATED[kind], resource.ref.name
+    labels = {
+        **dig(resource.spec, "podMetadata", "labels"),
+        "app.kubernetes.io/instance": name,
+        "app.kubernetes.io/managed-by": "prometheus-operator",
+        "app.kubernetes.io/name": app,
+        "operator.prometheus.io/name": name,
+        app: name,
+        f"operated-{app.removesuffix('-agent')}": "true",
+    }
+    # We do not know every label, so those that we know must agree, and at least one must be used.
+    known = [each for each in selectors.requirements(selector) if each["key"] in labels]
+    return bool(known) and selectors.matches({"matchExpressions": known}, labels)

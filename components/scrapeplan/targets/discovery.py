@@ -1,0 +1,60 @@
+"""The Services and pods that a job reaches, and the candidates that come from them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.targets import narrowing, roles
+from scrapeplan.targets.cluster import Cluster, Service, service_of
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery, StaticGroup
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.roles import Candidate
+
+Source = Pod | Service
+
+
+def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
+    """The job's rules that can be judged on a pod or a Service, before its ports are looked at."""
+    if config.selector and config.role != "pod":
+        return []  # The API server may show a Service's endpoints while it withholds its labels.
+    return narrowing.filters(job.rules, "pod" if config.role == "pod" else "service")
+
+
+def sources(
+    config: KubernetesDiscovery, rules: Sequence[Rule], cluster: Cluster
+) -> Iterator[Source]:
+    """The pods (under the pod role) or the Services that pass some of the job's `filters`."""
+    for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
+        if config.selector and config.role == "pod":
+            for pod in cluster.pods_matching(config.selector, namespace):
+                if all(narrowing.passes(rule, pod.meta_labels) for rule in rules):
+                    yield pod
+        elif config.selector:
+            yield from _served(config.role, config.selector, namespace, cluster)
+        elif config.role == "pod":
+            yield from cluster.pod_index(namespace).passing(rules)
+        else:
+            yield from cluster.service_index(namespace).passing(rules)
+
+
+def candidates(
+    job: Job, config: KubernetesDiscovery, found: Iterable[Source], cluster: Cluster
+) -> Iterator[Candidate]:
+    lookout = roles.Lookout(cluster, config, job.version)
+    for source in found:
+        yield from roles.candidates(source, lookout)
+
+
+def static_candidates(group: StaticGroup, owner: Ref) -> list[Candidate]:
+    labels = {name: value for name, value in group.labels.items() if value}
+    return [Candidate(address, (labels,), owner) for address in group.addresses]
+
+
+def _served(role: str, selector: Json, namespace: str | None, cluster: Cluster) -> list[Service]:
+    kinds = {"endpoints": ["Endpoints"], "endpointslice": ["EndpointSlice"]}.get(role, [])
+    refs = {
+        service_of(each)
+        for kind in ("Service", *kinds)
+        for each in cluster.inventory.matching(kind, selector, namespace)
+    }
+    return [cluster.services[ref] for ref in sorted(refs)]

@@ -1,0 +1,105 @@
+"""Predicts what each server makes of each monitor."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from scrapeplan.inventory import kinds, selection
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.targets import gaps, monitors, operator_jobs, pools
+from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.rejections import Rejection, rejection
+from scrapeplan.targets.scraping import Target
+
+Status = Literal["not-selected", "rejected", "not-predicted", "predicted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One monitor under one server. The server is None if the input has none."""
+
+    server: Resource | None
+    monitor: Resource
+    status: Status
+    rejection: Rejection | None = None
+    # One for each endpoint, in the monitor's order.
+    pools: tuple[Pool, ...] = ()
+    # What could not be predicted, and why. With any target at all the status is still
+    # "predicted", and then the targets may be incomplete.
+    gaps: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for pool in self.pools for target in pool.targets]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Outcomes are sorted by server and monitor; targets by those, then by pool and object."""
+
+    outcomes: tuple[Outcome, ...]
+    servers: tuple[Resource, ...]
+    cluster: Cluster = field(compare=False, repr=False)
+
+    @property
+    def assumes_selection(self) -> bool:
+        """The input has no Prometheus object, so every monitor counts as selected."""
+        return not self.servers
+
+    @cached_property
+    def targets(self) -> tuple[Target, ...]:
+        return tuple(target for outcome in self.outcomes for target in outcome.targets)
+
+    @cached_property
+    def unpredicted(self) -> tuple[tuple[Ref, str], ...]:
+        """Every gap once, with the monitor or the server that it is about."""
+        found = {(each.monitor.ref, gap) for each in self.outcomes for gap in each.gaps}
+        for server in self.servers:
+            if "additionalScrapeConfigs" in server.spec:
+                found.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
+        return tuple(sorted(found))
+
+    def outcomes_of(self, monitor: Ref) -> Sequence[Outcome]:
+        return self._by_monitor.get(monitor, ())
+
+    @cached_property
+    def _by_monitor(self) -> Mapping[Ref, Sequence[Outcome]]:
+        index = defaultdict[Ref, list[Outcome]](list)
+        for outcome in self.outcomes:
+            index[outcome.monitor.ref].append(outcome)
+        return index
+
+
+def predict(inventory: Inventory, only: Callable[[Resource], bool] | None = None) -> Prediction:
+    """`only` picks the monitors to predict."""
+    cluster = Cluster(inventory)
+    servers = tuple(inventory.of_kind(*kinds.SERVERS))
+    wanted = list(filter(only, inventory.of_kind(*kinds.MONITORS)))
+    outcomes = (_outcome(server, each, cluster) for server in servers or [None] for each in wanted)
+    return Prediction(tuple(outcomes), servers, cluster)
+
+
+def _outcome(server: Resource | None, monitor: Resource, cluster: Cluster) -> Outcome:
+    inventory = cluster.inventory
+    if server and not selection.selects(server, monitor, inventory):
+        if doubt := gaps.of_selection(server, monitor, inventory):
+            return Outcome(server, monitor, "not-predicted", gaps=(doubt,))
+        return Outcome(server, monitor, "not-selected")
+    if fault := rejection(monitor, server, inventory):
+        return Outcome(server, monitor, "rejected", rejection=fault)
+    jobs = operator_jobs.jobs_of(monitor, server)
+    if fatal := gaps.of_configuration(server, jobs):
+        return Outcome(server, monitor, "not-predicted", gaps=(fatal,))
+    ran = tuple(
+        pools.run(job, server.ref if server else None, monitor.ref, cluster) for job in jobs
+    )
+    selector = monitor.spec["selector"] if monitor.ref.kind in monitors.ENDPOINT_FIELDS else {}
+    unknown = {gap for pool in ran for gap in gaps.of_pool(pool, selector)}
+    unknown.update(gaps.of_monitor(monitor, server))
+    is_known = not unknown or any(pool.targets for pool in ran)
+    status: Status = "predicted" if is_known else "not-predicted"
+    return Outcome(server, monitor, status, pools=ran, gaps=tuple(sorted(unknown)))

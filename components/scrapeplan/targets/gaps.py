@@ -1,0 +1,166 @@
+"""What the input cannot tell. Each gap is a clause that can follow "not predicted: "."""
+
+from collections.abc import Iterable, Iterator
+
+from scrapeplan.inventory import kinds, selection, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.targets import creators, meta_labels, narrowing, regexes, stand_ins, versions
+from scrapeplan.targets.cluster import Cluster, Service
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.rejections import relabelings
+from scrapeplan.targets.relabel import Rule
+
+_NODE_LABELS = f"{meta_labels.PREFIX}node_"
+_MADE_UP = (
+    *(f"{meta_labels.PREFIX}pod_{field}" for field in ("name", "ip", "host_ip", "node_name")),
+    *(meta_labels.names("pod", "label", key)[0] for key in stand_ins.PER_POD_LABELS),
+    "instance",
+    "node",
+    "pod",
+)
+_INJECTED = {
+    "Istio": meta_labels.of_fields(
+        "pod", container_name="istio-proxy", container_port_name="http-envoy-prom"
+    ),
+    "Linkerd": meta_labels.of_fields(
+        "pod", container_name="linkerd-proxy", container_port_name="linkerd-admin"
+    ),
+}
+
+
+def of_configuration(server: Resource | None, jobs: Iterable[Job]) -> str | None:
+    """A fault that leaves the server on whatever configuration it had before."""
+    for rule in (rule for job in jobs for rule in job.rules):
+        # The operator puts a port's name into a regex unchecked.
+        if rule.step == "port" and regexes.fault(rule.regex):
+            return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
+    if server is None:
+        return None
+    classes = server.spec.get("scrapeClasses", ())
+    if sum(bool(each.get("default")) for each in classes) > 1:
+        return f"{server.ref} has several default scrape classes, so it gets no configuration"
+    for each in classes:
+        for fault in relabelings.faults(each, (), versions.of(server)):
+            return f"{server.ref} gets no configuration: in class {each['name']}, {fault.reason}"
+    return None
+
+
+def of_selection(server: Resource, monitor: Resource, inventory: Inventory) -> str | None:
+    """For a monitor that is not selected: that might be for want of its Namespace's labels."""
+    kind, namespace, _ = monitor.ref
+    wanted = selection.label_selector(server, kind)
+    if wanted is None or not selectors.matches(wanted, monitor.labels):
+        return None
+    if inventory.get(Ref("Namespace", "", namespace)):
+        return None
+    selector = server.spec.get(selection.namespace_selector_field(kind), {})
+    unmet = selectors.unmet(selector, inventory.namespace_labels(namespace))
+    if unmet and all(each["key"] != "kubernetes.io/metadata.name" for each in unmet):
+        return f"{server.ref} selects namespaces by label, and {namespace} is not in the input"
+    return None
+
+
+def of_monitor(monitor: Resource, server: Resource | None) -> Iterator[str]:
+    if monitor.ref.kind == "Probe":
+        yield "the targets of a Probe are not worked out"
+    for field in sorted(monitor.spec) if monitor.ref.kind == "ScrapeConfig" else ():
+        if field.endswith("SDConfigs") and monitor.spec[field]:
+            yield f"only Prometheus knows what {field} discovers"
+    if server and dig(server.spec, "shardingStrategy").get("mode") == "Topology":
+        yield f"{server.ref} shards by zone, and may leave out targets in other zones"
+
+
+def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
+    """`selector` is the monitor's, which hints at who might create what it finds none of."""
+    inventory = pool.cluster.inventory
+    for config in pool.job.discoveries:
+        if isinstance(config, KubernetesDiscovery):
+            yield from _unread(config, inventory)
+            yield from _unseen(pool, config, selector)
+            yield from _without_nodes(pool, config)
+            for source in pool.sources:
+                if isinstance(source, Service) and config.role != "service":
+                    yield from _behind(source, config.role, pool.cluster)
+    for rule in () if pool.targets else pool.dropped_stand_ins:
+        yield from _beyond_manifests(rule)
+
+
+def _beyond_manifests(rule: Rule) -> Iterator[str]:
+    """For a rule that dropped a stand-in: why it might keep a real pod."""
+    if any(name in _MADE_UP or name.startswith(_NODE_LABELS) for name in rule.source_labels):
+        yield "it picks pods by their names, addresses or nodes, which manifests do not have"
+    for mesh, labels in _INJECTED.items():
+        reads_sidecar = not labels.keys().isdisjoint(rule.source_labels)
+        if rule.action == "keep" and reads_sidecar and narrowing.passes(rule, labels):
+            yield f"it looks for the proxy that {mesh} injects, which manifests do not have"
+
+
+def _unread(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
+    if config.role != "pod" and "Service" in inventory.forbidden:
+        yield "the cluster did not let us read Services"
+    if inventory.scope is None:
+        return
+    if config.namespaces is None:
+        yield "it looks in every namespace, and only some were read"
+    for namespace in sorted(set(config.namespaces or ()) - inventory.scope):
+        yield f"the namespace {namespace} was not read"
+
+
+def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator[str]:
+    """Namespaces in which the job found nothing, though there may be something."""
+    inventory, kind = pool.cluster.inventory, "Pod" if config.role == "pod" else "Service"
+    reached = {each.ref.namespace for each in pool.sources}
+    for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
+        if namespace in reached or (reached and namespace is None):
+            continue
+        # Kubernetes and its add-ons fill kube-system, whatever the files put there.
+        is_held = namespace not in (None, "kube-system") and _holds(inventory, namespace, "Service")
+        if not is_held and kind not in inventory.listed:
+            where = f"the namespace {namespace}" if namespace else "every namespace"
+            yield f"the input does not hold the {kind}s of {where}"
+        elif not reached and (creator := creators.suspect(selector, namespace, inventory)):
+            yield f"{creator.ref} may create the {kind}s that it selects"
+
+
+def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
+    inventory, (_, namespace, _) = cluster.inventory, service.ref
+    name, groups = service.ref.qualified, cluster.groups(service, role)
+    targets = [backend.target for group in groups for backend in group.backends]
+    if "Pod" not in inventory.listed and any(
+        each and each.kind == "Pod" and each not in cluster.pods for each in targets
+    ):
+        yield f"the pods behind the Service {name} are not in the input"
+    if targets or not service.resource or service.resource.spec.get("type") == "ExternalName":
+        return
+    if not service.selector:
+        kind = "Endpoints" if role == "endpoints" else "EndpointSlice"
+        if not groups and not inventory.lists(kind, namespace):
+            yield f"the Service {name} has no selector, and no {kind} for it is in the input"
+    elif not cluster.selected_by(service):
+        yield from _without_pods(service, cluster)
+
+
+def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
+    inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
+    if creator := creators.suspect({"matchLabels": service.selector}, namespace, inventory):
+        yield f"{creator.ref} may create the pods of the Service {name}"
+    elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
+        yield f"the input holds no workload of the namespace {namespace}"
+    elif per_pod := sorted(stand_ins.PER_POD_LABELS & service.selector.keys()):
+        shared = {key: value for key, value in service.selector.items() if key not in per_pod}
+        if any(p.is_stand_in for p in cluster.pods_matching({"matchLabels": shared}, namespace)):
+            yield f"the Service {name} selects by {per_pod[0]}, which manifests do not have"
+
+
+def _without_nodes(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
+    if not config.attach_node or not pool.sources or pool.cluster.inventory.of_kind("Node"):
+        return
+    texts = (text for rule in pool.job.rules for text in (rule.regex, *rule.source_labels))
+    if any(_NODE_LABELS in text for text in texts):
+        yield "its relabelings read the labels of Nodes, which are not in the input"
+
+
+def _holds(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
+    return any(inventory.of_kind(k, namespace=namespace) for k in (*kinds.WORKLOADS, *other_kinds))

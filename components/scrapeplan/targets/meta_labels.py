@@ -1,0 +1,117 @@
+"""The labels that Kubernetes discovery gives to each kind of object. None of them is empty."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from scrapeplan.inventory.resources import Json, Labels, Resource, as_text, dig
+
+PREFIX = "__meta_kubernetes_"
+NAMESPACE = f"{PREFIX}namespace"
+
+_UNSAFE = re.compile(r"[^a-zA-Z0-9_]")
+
+
+class Container(NamedTuple):
+    fields: Json
+    is_init: bool
+
+    @property
+    def ports(self) -> list[Json]:
+        ports: list[Json] = self.fields.get("ports", [])
+        return ports
+
+
+def sanitized(key: str) -> str:
+    return _UNSAFE.sub("_", key)
+
+
+@cache
+def names(role: str, group: str, key: str) -> tuple[str, str]:
+    """The two meta labels of a label or an annotation: its value, and that it is present."""
+    return (
+        f"{PREFIX}{role}_{group}_{sanitized(key)}",
+        f"{PREFIX}{role}_{group}present_{sanitized(key)}",
+    )
+
+
+def of_object(role: str, metadata: Json) -> dict[str, str]:
+    labels = {_name(role, "name"): metadata["name"]} if metadata.get("name") else {}
+    for group, field in (("label", "labels"), ("annotation", "annotations")):
+        # Where two keys sanitise alike, Prometheus picks either. Sorting keeps our pick stable.
+        for key, value in sorted(metadata.get(field, {}).items()):
+            name, present = names(role, group, key)
+            labels[present] = "true"
+            if text := as_text(value):
+                labels[name] = text
+    return labels
+
+
+def of_fields(role: str, **fields: object) -> dict[str, str]:
+    """Leaves out the fields that are None or empty."""
+    return {
+        _name(role, field): value if isinstance(value, str) else str(value).lower()
+        for field, value in fields.items()
+        if value is not None and value != ""
+    }
+
+
+def of_service(service: Resource) -> Labels:
+    return {NAMESPACE: service.ref.namespace} | of_object("service", service.metadata)
+
+
+def of_pod(pod: Resource) -> Labels:
+    status, metadata = dig(pod.body, "status"), pod.metadata
+    owners = metadata.get("ownerReferences", ())
+    controller: Json = next((each for each in owners if each.get("controller")), {})
+    facts = of_fields(
+        "pod",
+        ip=status.get("podIP"),
+        ready=readiness(pod),
+        phase=status.get("phase"),
+        node_name=pod.spec.get("nodeName"),
+        host_ip=status.get("hostIP"),
+        uid=metadata.get("uid"),
+        controller_kind=controller.get("kind"),
+        controller_name=controller.get("name"),
+    )
+    return {NAMESPACE: pod.ref.namespace, **of_object("pod", metadata), **facts}
+
+
+def of_container(container: Container, port: Json | None, protocol: str | None = None) -> Labels:
+    """Behind a Service, the protocol is that of the Service's port."""
+    name, image = container.fields.get("name"), container.fields.get("image")
+    if port is None:
+        return of_fields("pod_container", name=name, image=image, init=container.is_init)
+    protocol = protocol or port.get("protocol", "TCP")
+    number = port["containerPort"]
+    return _of_port(name, image, container.is_init, port.get("name"), number, protocol)
+
+
+def readiness(pod: Resource) -> str:
+    for condition in dig(pod.body, "status").get("conditions", ()):
+        if condition["type"] == "Ready":
+            return str(condition["status"]).lower()
+    return "unknown"
+
+
+def containers(pod: Resource, with_init: bool = True) -> Iterator[Container]:
+    for each in pod.spec.get("containers", ()):
+        yield Container(each, is_init=False)
+    for each in pod.spec.get("initContainers", ()) if with_init else ():
+        yield Container(each, is_init=True)
+
+
+@cache
+def _of_port(
+    name: str | None, image: str | None, init: bool, port: str | None, number: int, protocol: str
+) -> Labels:
+    """All the pods of a workload share these."""
+    ports = {"port_name": port, "port_number": number, "port_protocol": protocol}
+    return of_fields("pod_container", name=name, image=image, init=init, **ports)
+
+
+@cache
+def _name(role: str, field: str) -> str:
+    return f"{PREFIX}{role}_{field}"

@@ -1,0 +1,105 @@
+"""Finds the Services or pods that pass a job's filters, without trying each one.
+
+It works on meta labels and on the rules' own regexes, so it shares their quirks: `1.2` in a
+selector matches `1x2`, and the keys `a.b` and `a/b` are the same.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from scrapeplan.inventory.resources import Labels
+from scrapeplan.targets import meta_labels, regexes, relabel
+from scrapeplan.targets.relabel import Rule
+
+# Trying this many objects is cheaper than asking RE2 for the bounds of a regex.
+_FEW = 16
+
+
+class Labelled(Protocol):
+    @property
+    def meta_labels(self) -> Labels: ...
+
+
+Item = TypeVar("Item", bound=Labelled)
+
+
+def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
+    """The selector's rules and the `keep` rules that a Service's or pod's own labels decide."""
+    own, per_port = f"{meta_labels.PREFIX}{role}_", f"{meta_labels.PREFIX}pod_container_"
+    stems = ("name", "label", "annotation") if role == "service" else ("",)
+    decided = (meta_labels.NAMESPACE, *(own + stem for stem in stems))
+    found, written = [], set()
+    for rule in rules:
+        if rule.action not in relabel.FILTERS:
+            if rule.action.startswith("label") or "$" in rule.target_label:
+                break  # From here on, any label may differ from what was discovered.
+            written.add(rule.target_label)
+        elif (rule.step == "selector" or rule.action == "keep") and all(
+            name.startswith(decided) and not name.startswith(per_port) and name not in written
+            for name in rule.source_labels
+        ):
+            found.append(rule)
+    return found
+
+
+class Index(Generic[Item]):
+    def __init__(self, items: Sequence[Item]) -> None:
+        self._items = items
+        self._having = defaultdict[str, list[int]](list)
+        for position, item in enumerate(items):
+            for name in item.meta_labels:
+                self._having[name].append(position)
+        self._columns: dict[tuple[tuple[str, ...], str], _Column] = {}
+
+    def passing(self, rules: Sequence[Rule]) -> Iterator[Item]:
+        """The items that pass all of some `filters`, in their order."""
+        fewest: list[Sequence[int]] = [range(len(self._items))]
+        keeps = [rule for rule in rules if rule.action == "keep" and not passes(rule, {})]
+        for rule in sorted(keeps, key=lambda each: regexes.literals(each.regex) is None):
+            if sum(map(len, fewest)) > _FEW:
+                found = self._column(rule).matching(rule.regex)
+                fewest = min(fewest, found, key=lambda groups: sum(map(len, groups)))
+        positions = fewest[0] if len(fewest) == 1 else sorted(p for each in fewest for p in each)
+        for position in positions:
+            item = self._items[position]
+            if all(passes(rule, item.meta_labels) for rule in rules):
+                yield item
+
+    def _column(self, rule: Rule) -> "_Column":
+        key = (rule.source_labels, rule.separator)
+        if key not in self._columns:
+            positions = {each for name in rule.source_labels for each in self._having.get(name, ())}
+            self._columns[key] = _Column(
+                (relabel.source_value(rule, self._items[position].meta_labels), position)
+                for position in sorted(positions)
+            )
+        return self._columns[key]
+
+
+def passes(rule: Rule, labels: Labels) -> bool:
+    matches = regexes.matcher(rule.regex)(relabel.source_value(rule, labels))
+    return bool(matches) == (rule.action == "keep")
+
+
+class _Column:
+    """Positions by the value of some source labels, for the items that have any of them."""
+
+    def __init__(self, values: Iterable[tuple[str, int]]) -> None:
+        self._positions = defaultdict[str, list[int]](list)
+        for value, position in values:
+            self._positions[value].append(position)
+        self._values = sorted(self._positions, key=regexes.encoded)
+
+    def matching(self, regex: str) -> list[Sequence[int]]:
+        values: Iterable[str] | None = regexes.literals(regex)
+        if values is None:
+            values = filter(regexes.matcher(regex), self._within_bounds(regex))
+        return [self._positions[value] for value in values if value in self._positions]
+
+    def _within_bounds(self, regex: str) -> Sequence[str]:
+        if len(self._values) <= _FEW or (bounds := regexes.bounds(regex)) is None:
+            return self._values
+        start = bisect_left(self._values, bounds[0], key=regexes.encoded)
+        return self._values[start : bisect_right(self._values, bounds[1], key=regexes.encoded)]

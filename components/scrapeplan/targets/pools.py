@@ -1,0 +1,108 @@
+"""One job, run against a cluster. Nothing here knows of monitors or of the operator."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.targets import discovery
+from scrapeplan.targets.cluster import Cluster, Service
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery, StaticGroup
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.roles import Candidate
+from scrapeplan.targets.scraping import Scraper, Target, Trace
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    job: Job
+    server: Ref | None
+    monitor: Ref
+    targets: tuple[Target, ...]
+    # What the selector reached, less what a `keep` rule on its own name or labels then excludes:
+    # pods under the pod role, and Services otherwise.
+    sources: tuple[Pod | Service, ...] = field(repr=False)
+    # With no targets: the rule that dropped the last candidate. None if there was nothing to
+    # drop, as when a Service has no pods, or if Prometheus refuses what is left (`invalid`).
+    emptied_by: Rule | None
+    # Why Prometheus refuses a candidate that every rule kept.
+    invalid: str | None
+    dropped_stand_ins: frozenset[Rule] = field(repr=False)
+    cluster: Cluster = field(compare=False, repr=False)
+
+    @property
+    def services(self) -> list[Resource]:
+        return [
+            each.resource for each in self.sources if isinstance(each, Service) and each.resource
+        ]
+
+    @property
+    def pods(self) -> list[Pod]:
+        """The pods that were reached, or that the reached Services select, whatever their state."""
+        found = {
+            pod.ref: pod
+            for each in self.sources
+            for pod in ([each] if isinstance(each, Pod) else self.cluster.selected_by(each))
+        }
+        return [found[ref] for ref in sorted(found)]
+
+    def candidates(self, source: Ref | None = None) -> Iterator[Candidate]:
+        """Those of all that the selector reaches, or of one Service or pod, reached or not."""
+        for config in self.job.discoveries:
+            if isinstance(config, StaticGroup):
+                yield from () if source else discovery.static_candidates(config, self.monitor)
+                continue
+            known = self.cluster.pods if config.role == "pod" else self.cluster.services
+            if source is None:
+                rules = [r for r in discovery.filters(self.job, config) if r.step == "selector"]
+                found = list(discovery.sources(config, rules, self.cluster))
+            else:
+                is_watched = config.namespaces is None or source.namespace in config.namespaces
+                found = [known[source]] if is_watched and source in known else []
+            yield from discovery.candidates(self.job, config, found, self.cluster)
+
+    def trace(self, candidate: Candidate) -> Trace:
+        return Scraper(self.job, self.server, self.monitor).trace(candidate)
+
+
+def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
+    """`monitor` is the object that the job comes from. Static targets belong to it."""
+    sources: list[Pod | Service] = []
+    candidates: list[Candidate] = []
+    excluded_by = None
+    for config in job.discoveries:
+        if isinstance(config, StaticGroup):
+            candidates += discovery.static_candidates(config, monitor)
+            continue
+        filters = discovery.filters(job, config)
+        found = list(discovery.sources(config, filters, cluster))
+        sources += found
+        candidates += discovery.candidates(job, config, found, cluster)
+        excluded_by = excluded_by if found else _excluding(config, filters, cluster)
+    harvest = Scraper(job, server, monitor).harvest(candidates)
+    last_drop = harvest.last_drop if sources or candidates else excluded_by
+    return Pool(
+        job=job,
+        server=server,
+        monitor=monitor,
+        targets=tuple(sorted(harvest.targets, key=_order)),
+        sources=tuple(sources),
+        emptied_by=None if harvest.targets or harvest.invalid else last_drop,
+        invalid=harvest.invalid,
+        dropped_stand_ins=frozenset(harvest.dropped_stand_ins),
+        cluster=cluster,
+    )
+
+
+def _excluding(
+    config: KubernetesDiscovery, filters: Sequence[Rule], cluster: Cluster
+) -> Rule | None:
+    """The first filter that nothing gets past."""
+    for i, rule in enumerate(filters):
+        if next(discovery.sources(config, filters[: i + 1], cluster), None) is None:
+            return rule
+    return None
+
+
+def _order(target: Target) -> tuple[object, ...]:
+    return target.object, target.port, target.path, target.url or "", tuple(target.labels.items())

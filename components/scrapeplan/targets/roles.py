@@ -1,0 +1,198 @@
+"""The candidates that each discovery role gives for one pod or one Service."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
+from scrapeplan.targets import meta_labels, versions
+from scrapeplan.targets.backends import Backend, Group, Port
+from scrapeplan.targets.cluster import Cluster, Service
+from scrapeplan.targets.jobs import KubernetesDiscovery
+from scrapeplan.targets.meta_labels import Container, of_container, of_fields
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.versions import Version
+
+
+class Candidate(NamedTuple):
+    """An address that discovery found. Its labels come in layers, which candidates share."""
+
+    address: str
+    layers: Sequence[Labels]
+    object: Ref
+    pod: Pod | None = None
+    service: Ref | None = None
+
+
+class Lookout(NamedTuple):
+    """One discovery config of one server, looking at a cluster."""
+
+    cluster: Cluster
+    discovery: KubernetesDiscovery
+    version: Version
+
+
+def candidates(source: Pod | Service, lookout: Lookout) -> Iterator[Candidate]:
+    if isinstance(source, Pod):
+        return _of_pod(source, lookout)
+    if lookout.discovery.role == "service":
+        return _of_service(source)
+    return _of_endpoints(source, lookout)
+
+
+def _of_pod(pod: Pod, lookout: Lookout) -> Iterator[Candidate]:
+    if not pod.ip:
+        return
+    shared = (pod.meta_labels, _node_labels(pod.resource.spec.get("nodeName"), lookout))
+    for container in meta_labels.containers(pod.resource):
+        identity = _container_id(pod.resource, container)
+        if not container.ports:
+            layers = (*shared, identity, of_container(container, None))
+            yield Candidate(pod.ip, layers, pod.owner, pod)
+        for port in container.ports:
+            layers = (*shared, identity, of_container(container, port))
+            yield Candidate(_joined(pod.ip, port["containerPort"]), layers, pod.owner, pod)
+
+
+def _of_service(service: Service) -> Iterator[Candidate]:
+    if service.resource is None:
+        return
+    spec, (_, namespace, name) = service.resource.spec, service.ref
+    kind = spec.get("type", "ClusterIP")
+    for port in spec.get("ports", ()):
+        own = of_fields(
+            "service",
+            port_name=port.get("name"),
+            port_number=port["port"],
+            port_protocol=port.get("protocol", "TCP"),
+            type=kind,
+            external_name=spec.get("externalName") if kind == "ExternalName" else None,
+            cluster_ip=spec.get("clusterIP") if kind != "ExternalName" else None,
+            loadbalancer_ip=spec.get("loadBalancerIP") if kind == "LoadBalancer" else None,
+        )
+        address = f"{name}.{namespace}.svc:{port['port']}"
+        yield Candidate(address, (service.meta_labels, own), service.ref, service=service.ref)
+
+
+def _of_endpoints(service: Service, lookout: Lookout) -> Iterator[Candidate]:
+    role, _, selector, _ = lookout.discovery
+    if selector and service.resource and not selectors.matches(selector, service.resource.labels):
+        seen = Service(service.ref, None, None, ())  # The API server withholds it.
+    else:
+        seen = service
+    for group in lookout.cluster.groups(service, role):
+        if selector and not selectors.matches(selector, group.metadata.get("labels", {})):
+            continue
+        shared = {**seen.meta_labels, **meta_labels.of_object(role, group.metadata)}
+        if role == "endpointslice":
+            if lookout.version >= versions.PRIMARY_FAMILY_ONLY and _is_secondary(group, seen):
+                continue
+            shared |= of_fields(role, address_type=group.address_type)
+        yield from _of_group(group, shared, service.ref, lookout)
+
+
+def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> Iterator[Candidate]:
+    role, with_init = lookout.discovery.role, lookout.version >= versions.THREE
+    served: dict[Ref, set[int | None]] = {}
+    for backend in group.backends:
+        pod = lookout.cluster.pods.get(backend.target) if backend.target else None
+        layers = (shared, _backend_labels(backend, lookout), pod.meta_labels if pod else {})
+        for port in backend.ports:
+            address, own = _joined(backend.address, port.number), _port_labels(port, role)
+            if pod is None:
+                yield Candidate(address, (*layers, own), service, None, service)
+                continue
+            served.setdefault(pod.ref, set()).add(port.number)
+            declared = _declaring(pod, port, with_init)
+            yield Candidate(address, (*layers, own, declared), pod.owner, pod, service)
+    # Declared ports that the Service leaves out are candidates too, without the endpoint's labels.
+    for ref, numbers in served.items():
+        pod = lookout.cluster.pods[ref]
+        for container in meta_labels.containers(pod.resource, with_init) if pod.ip else ():
+            for extra in container.ports:
+                if (number := extra["containerPort"]) not in numbers:
+                    layers = (shared, pod.meta_labels, of_container(container, extra))
+                    yield Candidate(_joined(pod.ip, number), layers, pod.owner, pod, service)
+
+
+def _declaring(pod: Pod, port: Port, with_init: bool) -> Labels:
+    """The last container that declares the port's number wins, whatever the protocol."""
+    labels: Labels = {}
+    for container in meta_labels.containers(pod.resource, with_init):
+        for declared in container.ports:
+            if declared["containerPort"] == port.number:
+                labels = of_container(container, declared, port.protocol)
+                break
+    return labels
+
+
+def _backend_labels(backend: Backend, lookout: Lookout) -> Labels:
+    kind, _, name = backend.target or (None, None, None)
+    own_node = name if kind == "Node" else None
+    if lookout.discovery.role == "endpoints":
+        node = backend.node or own_node
+        labels = of_fields(
+            "endpoint",
+            address_target_kind=kind,
+            address_target_name=name,
+            ready=backend.ready,
+            node_name=backend.node,
+            hostname=backend.hostname,
+        )
+    else:
+        node = own_node or backend.node
+        labels = of_fields(
+            "endpointslice",
+            address_target_kind=kind,
+            address_target_name=name,
+            endpoint_conditions_ready=backend.ready,
+            endpoint_conditions_serving=backend.serving,
+            endpoint_conditions_terminating=backend.terminating,
+            endpoint_node_name=backend.node,
+            endpoint_hostname=backend.hostname,
+            endpoint_zone=backend.zone,
+        )
+    labels.update(_node_labels(node, lookout))
+    return labels
+
+
+@cache
+def _port_labels(port: Port, role: str) -> Labels:
+    if role == "endpoints":
+        return of_fields("endpoint", port_name=port.name, port_protocol=port.protocol)
+    return of_fields(
+        role,
+        port=port.number,
+        port_name=port.name,
+        port_protocol=port.protocol,
+        port_app_protocol=port.app_protocol,
+    )
+
+
+def _node_labels(name: str | None, lookout: Lookout) -> Labels:
+    if not (name and lookout.discovery.attach_node):
+        return {}
+    node = lookout.cluster.inventory.get(Ref("Node", "", name))
+    return meta_labels.of_object("node", node.metadata) if node else {}
+
+
+def _container_id(pod: Resource, container: Container) -> Labels:
+    field = "initContainerStatuses" if container.is_init else "containerStatuses"
+    for status in dig(pod.body, "status").get(field, ()):
+        if status["name"] == container.fields.get("name"):
+            return of_fields("pod_container", id=status.get("containerID"))
+    return {}
+
+
+def _is_secondary(group: Group, service: Service) -> bool:
+    spec = service.resource.spec if service.resource else {}
+    is_dual = spec.get("ipFamilyPolicy") in ("PreferDualStack", "RequireDualStack")
+    families = spec.get("ipFamilies")
+    return bool(is_dual and families and families[0] != group.address_type)
+
+
+def _joined(host: str, port: int | None) -> str:
+    if port is None:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

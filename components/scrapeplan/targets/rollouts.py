@@ -1,0 +1,95 @@
+"""A real pod under a new template.
+
+What the pod has beyond its old template was injected, by a controller or a webhook, and will be
+injected again. So only the difference between the two templates is applied to it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scrapeplan.inventory.resources import Json, Resource, as_text, dig
+
+_MAPS = ("labels", "annotations")
+_GROUPS = ("containers", "initContainers")
+_NAMES = ("hostname", "subdomain")
+# `kubectl rollout restart` writes this into the template, and applying a manifest leaves it there.
+_RESTART_MARK = "kubectl.kubernetes.io/restartedAt"
+
+
+def differs(old: Json, new: Json) -> bool:
+    """Whether discovery could tell the pods of two templates apart."""
+    return _visible(old) != _visible(new)
+
+
+def rolled(pod: Resource, old: Json, new: Json) -> Resource:
+    metadata, spec = dict(pod.metadata), dict(pod.spec)
+    for field in _MAPS:
+        metadata[field] = _patched(dig(metadata, field), _map(old, field), _map(new, field))
+    old_spec, new_spec = dig(old, "spec"), dig(new, "spec")
+    for group in _GROUPS:
+        spec[group] = _containers(*(each.get(group, ()) for each in (spec, old_spec, new_spec)))
+    spec = _patched(spec, _names(old_spec), _names(new_spec))
+    status = dig(pod.body, "status")
+    if new_spec.get("hostNetwork") and not old_spec.get("hostNetwork") and "hostIP" in status:
+        status = status | {"podIP": status["hostIP"], "podIPs": [{"ip": status["hostIP"]}]}
+    return replace(pod, body=pod.body | {"metadata": metadata, "spec": spec, "status": status})
+
+
+def restricted(pod: Json, manifest: Json) -> Json:
+    """The part of a running Pod that its manifest speaks of, which stands in for its template."""
+    metadata = {
+        field: {
+            key: value for key, value in _map(pod, field).items() if key in _map(manifest, field)
+        }
+        for field in _MAPS
+    }
+    spec = {}
+    for group in _GROUPS:
+        named = {each.get("name") for each in dig(manifest, "spec").get(group, ())}
+        spec[group] = [c for c in dig(pod, "spec").get(group, ()) if c.get("name") in named]
+    return {"metadata": metadata, "spec": spec}
+
+
+def _patched(actual: Json, old: Json, new: Json) -> Json:
+    """A value that the template does not change stays as it is, even if a webhook rewrote it."""
+    kept = {key: value for key, value in actual.items() if key in new or key not in old}
+    return kept | {key: value for key, value in new.items() if old.get(key) != value}
+
+
+def _containers(actual: Sequence[Json], old: Sequence[Json], new: Sequence[Json]) -> list[Json]:
+    was = {each.get("name"): _seen(each) for each in old}
+    will_be = {each.get("name"): each for each in new}
+    result = []
+    for each in actual:
+        name = each.get("name")
+        if name in will_be:
+            wanted = will_be.pop(name)
+            result.append(each if was.get(name) == _seen(wanted) else wanted)
+        elif name not in was:
+            result.append(each)
+    return [*result, *will_be.values()]
+
+
+def _visible(template: Json) -> tuple[object, ...]:
+    spec = dig(template, "spec")
+    containers = [[_seen(each) for each in spec.get(group, ())] for group in _GROUPS]
+    maps = [_map(template, field) for field in _MAPS]
+    return maps, containers, _names(spec), bool(spec.get("hostNetwork"))
+
+
+def _seen(container: Json) -> tuple[object, ...]:
+    """Without `hostPort`, which the API server fills in and discovery never reads."""
+    ports = [
+        (port.get("name", ""), port["containerPort"], port.get("protocol", "TCP"))
+        for port in container.get("ports", ())
+    ]
+    return container.get("name"), container.get("image"), container.get("restartPolicy"), ports
+
+
+def _map(template: Json, field: str) -> Json:
+    given = dig(template, "metadata", field)
+    return {key: as_text(value) for key, value in given.items() if key != _RESTART_MARK}
+
+
+def _names(spec: Json) -> Json:
+    return {field: spec[field] for field in _NAMES if spec.get(field)}

@@ -1,0 +1,197 @@
+"""From a candidate to a target: the job's defaults, relabelling, validation and the URL."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from scrapeplan import durations
+from scrapeplan.inventory.resources import Labels, Ref
+from scrapeplan.targets import jobs, relabel, twins, urls, versions
+from scrapeplan.targets.jobs import Job
+from scrapeplan.targets.relabel import Effect, Rule
+from scrapeplan.targets.roles import Candidate
+
+_milliseconds = cache(durations.milliseconds)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A stand-in has no `url` or `pod`, and lacks the labels that differ from pod to pod."""
+
+    pool: str
+    object: Ref
+    scheme: str
+    port: int
+    path: str
+    url: str | None
+    labels: Labels
+    server: Ref | None
+    monitor: Ref
+    pod: Ref | None
+    service: Ref | None
+    interval: str
+    timeout: str
+    # The server's shards that scrape it. For a stand-in they follow from a made-up address.
+    shards: tuple[int, ...]
+    job: Job = field(compare=False, repr=False)
+
+
+class Trace(NamedTuple):
+    """A candidate's labels before relabelling, and what each rule then did."""
+
+    labels: Labels
+    effects: Sequence[Effect]
+    # Why Prometheus refuses a candidate that every rule kept.
+    invalid: str | None
+
+
+class Harvest(NamedTuple):
+    targets: list[Target]
+    # Of the rules that dropped a candidate, the one that comes last.
+    last_drop: Rule | None
+    invalid: str | None
+    # The rules that dropped a stand-in.
+    dropped_stand_ins: set[Rule]
+
+
+class Scraper:
+    """One job of one server, ready to run on candidates."""
+
+    def __init__(self, job: Job, server: Ref | None, monitor: Ref) -> None:
+        self._job, self._server, self._monitor = job, server, monitor
+        self._defaults = {
+            "job": job.name,
+            "__scheme__": job.scheme,
+            "__metrics_path__": job.path,
+            "__scrape_interval__": job.interval,
+            "__scrape_timeout__": job.timeout,
+            **{f"__param_{key}": all_[0] for key, all_ in job.params.items() if all_ and all_[0]},
+        }
+        # The rules before the first mention of the shard run once for all shards.
+        mentions = (i for i, rule in enumerate(job.rules) if _mentions_shard(rule))
+        self._fork = next(mentions, len(job.rules))
+        self._common = relabel.program(job.rules[: self._fork], job.version)
+        self._per_shard = [
+            relabel.program(_in_shard(job.rules[self._fork :], shard), job.version)
+            for shard in range(job.shards)
+        ]
+
+    def harvest(self, candidates: Iterable[Candidate]) -> Harvest:
+        kept: dict[object, tuple[Candidate, dict[str, str], set[int]]] = {}
+        last_drop, invalid, dropped_stand_ins = -1, None, set()
+        for candidate in candidates:
+            for shard, labels, drop in self._relabelled(candidate):
+                if drop is not None:
+                    last_drop = max(last_drop, drop)
+                    if candidate.pod and candidate.pod.twin:
+                        dropped_stand_ins.add(self._job.rules[drop])
+                elif problem := _problem(labels):
+                    invalid = invalid or problem
+                else:
+                    final = self._finished(labels)
+                    # Targets of a pool that agree on every label, even hidden ones, are one.
+                    identity = frozenset(final.items())
+                    kept.setdefault(identity, (candidate, final, set()))[2].add(shard)
+        targets = [self._target(*each) for each in kept.values()]
+        rule = self._job.rules[last_drop] if last_drop >= 0 else None
+        return Harvest(targets, rule, invalid, dropped_stand_ins)
+
+    def trace(self, candidate: Candidate) -> Trace:
+        """As the shard that keeps the candidate sees it, or else the first shard."""
+        runs = list(self._relabelled(candidate))
+        shard, after, drop = next((run for run in runs if run[2] is None), runs[0])
+        before = self._discovered(candidate)
+        effects = relabel.effects(_in_shard(self._job.rules, shard), before, self._job.version)
+        invalid = _problem(after) if drop is None else None
+        return Trace(dict(sorted(before.items())), tuple(effects), invalid)
+
+    def _discovered(self, candidate: Candidate) -> dict[str, str]:
+        labels = self._defaults.copy()
+        for layer in candidate.layers:
+            labels.update(layer)
+        labels["__address__"] = candidate.address
+        return labels
+
+    def _relabelled(self, candidate: Candidate) -> Iterator[tuple[int, dict[str, str], int | None]]:
+        """For each shard: its number, the labels, and the index of the rule that dropped them."""
+        labels = self._discovered(candidate)
+        if (drop := self._common(labels)) is not None:
+            yield 0, labels, drop
+            return
+        for shard, program in enumerate(self._per_shard):
+            own = labels if self._job.shards == 1 else labels.copy()
+            drop = program(own)
+            yield shard, own, drop if drop is None else self._fork + drop
+
+    def _finished(self, labels: Labels) -> dict[str, str]:
+        final = {name: value for name, value in labels.items() if name[:7] != "__meta_"}
+        address = final.get("__address__", "")
+        if self._job.version < versions.THREE:
+            address = final["__address__"] = urls.with_port(address, final.get("__scheme__", ""))
+        final.setdefault("instance", address)
+        return final
+
+    def _target(self, candidate: Candidate, final: Labels, shards: set[int]) -> Target:
+        pod, scheme = candidate.pod, final.get("__scheme__", "")
+        visible = sorted([item for item in final.items() if item[0][:2] != "__"])
+        if pod and pod.twin:
+            other = twins.labels(self._discovered(candidate), pod.resource, pod.twin)
+            self._twin_program(other)
+            other = self._finished(other)
+            visible = [(name, value) for name, value in visible if other.get(name) == value]
+        is_real = pod is None or pod.twin is None
+        return Target(
+            pool=self._job.name,
+            object=candidate.object,
+            scheme=scheme,
+            port=urls.port(final["__address__"], scheme),
+            path=final.get("__metrics_path__", ""),
+            url=urls.of(final, self._job.params) if is_real else None,
+            labels=dict(visible),
+            server=self._server,
+            monitor=self._monitor,
+            pod=pod.ref if pod and is_real else None,
+            service=candidate.service,
+            interval=final["__scrape_interval__"],
+            timeout=final["__scrape_timeout__"],
+            shards=tuple(sorted(shards)),
+            job=self._job,
+        )
+
+    @cached_property
+    def _twin_program(self) -> relabel.Program:
+        return relabel.program(twins.rules(self._job.rules), self._job.version)
+
+
+def _mentions_shard(rule: Rule) -> bool:
+    return jobs.SHARD in rule.regex or jobs.SHARD in rule.replacement
+
+
+def _in_shard(rules: Sequence[Rule], shard: int) -> list[Rule]:
+    return [_numbered(rule, str(shard)) if _mentions_shard(rule) else rule for rule in rules]
+
+
+@cache
+def _numbered(rule: Rule, shard: str) -> Rule:
+    regex, replacement = (
+        text.replace(jobs.SHARD, shard) for text in (rule.regex, rule.replacement)
+    )
+    return rule._replace(regex=regex, replacement=replacement)
+
+
+def _problem(labels: Labels) -> str | None:
+    address = labels.get("__address__")
+    if not address:
+        return "it has no address"
+    if "/" in address:
+        return f'its address "{address}" is more than a host and a port'
+    interval, timeout = labels.get("__scrape_interval__", ""), labels.get("__scrape_timeout__", "")
+    interval_ms, timeout_ms = _milliseconds(interval), _milliseconds(timeout)
+    if not interval_ms:
+        return f'its interval "{interval}" is not a duration above 0'
+    if not timeout_ms:
+        return f'its timeout "{timeout}" is not a duration above 0'
+    if timeout_ms > interval_ms:
+        return f"its timeout of {timeout} is longer than its interval of {interval}"
+    return None

@@ -1,0 +1,150 @@
+"""Pods for workloads that are known only from manifests.
+
+A stand-in has all that a real pod would have, with made-up names, hashes and addresses. It also
+has a twin, in which each of those is different. A target label on which the two disagree derives
+from something made up, and is left out.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
+
+# Set in the body of a manifest whose workload the cluster already has, with no pods.
+IDLE = "scrapeplan/idle"
+
+# The labels that controllers add. A Service that selects on one selects only some of the pods.
+PER_POD_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/controller-uid",
+        "batch.kubernetes.io/job-completion-index",
+        "controller-revision-hash",
+        "controller-uid",
+        "pod-template-generation",
+        "pod-template-hash",
+        "statefulset.kubernetes.io/pod-name",
+    }
+)
+# Kubernetes spells generated names without vowels.
+_SPELLINGS = (
+    str.maketrans("0123456789abcdef", "bcdfghjkbcdfghjk"),
+    str.maketrans("0123456789abcdef", "lmnpqrstlmnpqrst"),
+)
+
+
+class StandIn(NamedTuple):
+    pod: Resource
+    twin: Resource
+    owner: Ref
+
+
+class _MadeUp(NamedTuple):
+    ordinal: int
+    revision: str
+    suffix: str
+    ip: str
+
+
+def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
+    """One for each top owner that has no pods, and one for each Pod that has no status yet."""
+    done = set(with_pods)
+    for workload in sorted(inventory.of_kind(*kinds.WORKLOADS), key=_fitness):
+        is_pod = workload.ref.kind == "Pod"
+        if has_status(workload) if is_pod else has_only_known_pods(workload, inventory):
+            continue
+        owner = workloads.top_owner(workload, inventory)
+        if is_pod or (owner not in done and _stands_for(workload, owner, inventory)):
+            done.add(owner)
+            pod, twin = (_pod(workload, _made_up(workload.ref, ordinal)) for ordinal in (0, 1))
+            yield StandIn(pod, twin, owner)
+
+
+def has_status(pod: Resource) -> bool:
+    status = dig(pod.body, "status")
+    return "phase" in status or "podIP" in status
+
+
+def _fitness(workload: Resource) -> tuple[bool, bool]:
+    """Pods come first; of the revisions of a custom resource, those that are scaled up."""
+    return workload.ref.kind != "Pod", workload.spec.get("replicas") == 0
+
+
+def has_only_known_pods(workload: Resource, inventory: Inventory) -> bool:
+    is_live = workload.origin is None and workload.ref.kind in inventory.listed
+    return (is_live or IDLE in workload.body) and "Pod" not in inventory.forbidden
+
+
+def _stands_for(workload: Resource, owner: Ref, inventory: Inventory) -> bool:
+    return owner == workload.ref or inventory.get(owner) is None
+
+
+def _made_up(workload: Ref, ordinal: int) -> _MadeUp:
+    digest = hashlib.sha256(str(workload).encode(errors="replace")).digest()
+    letters = digest.hex().translate(_SPELLINGS[ordinal])
+    # 240.0.0.0/4 is reserved, so no real pod has such an address.
+    octets = (240 + digest[0] % 8 * 2, *digest[1:4])
+    ip = ".".join(str(octet ^ ordinal) for octet in octets)
+    return _MadeUp(ordinal, letters[:10], letters[10:15], ip)
+
+
+def _pod(workload: Resource, made_up: _MadeUp) -> Resource:
+    template = workloads.template(workload)
+    metadata = {**dig(template, "metadata"), "namespace": workload.ref.namespace}
+    metadata["uid"] = f"{made_up.revision}-{made_up.suffix}"
+    spec = {"nodeName": f"node-{made_up.suffix}", **dig(template, "spec")}
+    if workload.ref.kind != "Pod":
+        kind, name, labels = _controller(workload, made_up)
+        metadata["name"] = f"{name}-{made_up.suffix}"
+        metadata["labels"] = {**workloads.pod_labels(workload), **labels}
+        metadata["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
+    if workload.ref.kind == "StatefulSet":
+        metadata["name"] = spec["hostname"] = labels["statefulset.kubernetes.io/pod-name"]
+        spec["subdomain"] = workload.spec.get("serviceName", "")
+    status: Json = {
+        "phase": "Running",
+        "podIP": made_up.ip,
+        "hostIP": made_up.ip,
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    return Resource.of({"kind": "Pod", "metadata": metadata, "spec": spec, "status": status})
+
+
+def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]:
+    """The kind and name of a pod's direct controller, and the labels that it adds."""
+    kind, _, name = workload.ref
+    ordinal, revision = made_up.ordinal, made_up.revision
+    match kind:
+        case "Deployment":
+            return "ReplicaSet", f"{name}-{revision}", {"pod-template-hash": revision}
+        case "DaemonSet":
+            generation = {"pod-template-generation": str(ordinal + 1)}
+            return kind, name, {"controller-revision-hash": revision, **generation}
+        case "StatefulSet":
+            index = dig(workload.spec, "ordinals").get("start", 0) + ordinal
+            labels = {
+                "controller-revision-hash": f"{name}-{revision}",
+                "statefulset.kubernetes.io/pod-name": f"{name}-{index}",
+                "apps.kubernetes.io/pod-index": str(index),
+            }
+            return kind, name, labels
+        case "CronJob":
+            job = f"{name}-{('29000000', '31111111')[ordinal]}"
+            return "Job", job, _job_labels(job, dig(workload.spec, "jobTemplate", "spec"), made_up)
+        case "Job":
+            return kind, name, _job_labels(name, workload.spec, made_up)
+        case _:
+            return kind, name, {}
+
+
+def _job_labels(name: str, spec: Json, made_up: _MadeUp) -> Labels:
+    own = (
+        {} if spec.get("manualSelector") else {"job-name": name, "controller-uid": made_up.revision}
+    )
+    labels = own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+    if spec.get("completionMode") == "Indexed":
+        labels["batch.kubernetes.io/job-completion-index"] = str(made_up.ordinal)
+    return labels
