@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 25
+
 
 class ScrapeplanError(Exception):
     """A run cannot go on. The message says where, why and what to do."""
@@ -26,3 +28,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), sorted(by_folded), n=1):
         return f'Did you mean "{by_folded[close[0]]}"?'
     return f"Use one of: {', '.join(sorted(by_folded.values()))}." if by_folded else "Remove it."
+
+
+def listing(lines: Iterable[str]) -> str:
+    """Indented lines for a message, cut short if there are many."""
+    every = list(lines)
+    rest = [f"... and {len(every) - _MOST_LISTED} more"] if len(every) > _MOST_LISTED else []
+    return "\n".join(f"  {line}" for line in every[:_MOST_LISTED] + rest)

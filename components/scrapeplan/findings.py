@@ -22,7 +22,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A kind of finding. Its id is stable, and heads a section of docs/checks.md."""
+    """A kind of finding. Its id is stable, and heads a section in docs/checks/."""
 
     id: str
     severity: Severity

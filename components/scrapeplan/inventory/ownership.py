@@ -6,8 +6,8 @@ OWNER_LABEL = "scrapeplan/owner"
 SUBJECT_ANNOTATION = "scrapeplan/subject"
 # On the Service that a monitor selects. Its value is the monitor's name.
 MONITOR_LABEL = "scrapeplan/monitor"
-# The owner of objects that a stack has given up, and that any stack may take.
-RELEASED = "released"
+# The owner of objects that any stack may take: released ones, and those rendered with no stack.
+UNCLAIMED = "unclaimed"
 
 # Fixed field managers let a stack that has lost its state take its own fields back.
 FIELD_MANAGER = "scrapeplan"

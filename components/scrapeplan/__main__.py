@@ -1,0 +1,3 @@
+from scrapeplan.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Checks on what was asked for, and on what the plan could make of it."""
+
+from scrapeplan.findings import Check
+
+INVALID = Check("annotation/invalid", "error")
+LOOSE = Check("annotation/loose", "warning")
+MISPLACED = Check("annotation/misplaced", "warning")
+NO_PORT = Check("annotation/no-port", "error")
+SEVERAL_PORTS = Check("annotation/several-ports", "warning")
+
+AMBIGUOUS = Check("input/ambiguous", "error")
+DUPLICATE = Check("input/duplicate", "warning")
+
+CONFLICT = Check("intent/conflict", "error")
+COVERED = Check("intent/covered", "info")
+OVERRIDDEN = Check("intent/overridden", "info")
+WOULD_BE_REJECTED = Check("intent/rejected", "error")
+SAME_LABELS = Check("intent/same-labels", "warning")
+UNKNOWN_PORT = Check("intent/unknown-port", "error")
+UNSUPPORTED = Check("intent/unsupported", "error")
+
+DEFERRED = Check("plan/deferred", "warning")
+HELD = Check("plan/held", "warning")
+LABEL_TAKEN = Check("plan/label-taken", "error")
+NO_CRD = Check("plan/no-crd", "error")
+NO_SERVICE = Check("plan/no-service", "warning")
+OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
+RIVAL_SERVERS = Check("plan/rival-servers", "warning")
+
+RANCHER_INEXACT = Check("rancher/inexact", "warning")
+RANCHER_NO_MATCH = Check("rancher/no-match", "warning")
+RANCHER_NO_SELECTOR = Check("rancher/no-selector", "error")
+
+NO_MATCH = Check("spec/no-match", "warning")

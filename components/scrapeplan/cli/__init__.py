@@ -1,0 +1,46 @@
+"""The `scrapeplan` command. Each command parses its flags, calls the library and prints."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from scrapeplan.cli import commands
+from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
+from scrapeplan.reports.text import printable
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        _application(arguments)(arguments, prog_name="scrapeplan")
+    except ScrapeplanError as error:
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(_exit_code(error))
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _application(arguments: list[str]) -> typer.Typer:
+    application = typer.Typer(
+        no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    application.callback()(_scrapeplan)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    # Only the command that is asked for is imported, which keeps the start quick.
+    for name in [each for each in arguments[:1] if each in names] or names:
+        application.command(name)(getattr(import_module(f"{commands.__name__}.{name}"), name))
+    return application
+
+
+def _scrapeplan() -> None:
+    """Prometheus scrape targets as code."""
+
+
+def _exit_code(error: ScrapeplanError) -> int:
+    if isinstance(error, InputError):
+        return 2
+    return 4 if isinstance(error, RemoteError) else 1

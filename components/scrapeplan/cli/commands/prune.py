@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from scrapeplan import planning
+from scrapeplan.cli import options
+from scrapeplan.errors import InputError
+from scrapeplan.inventory import ownership
+from scrapeplan.plan import pruning
+from scrapeplan.sources import inputs, stacks
+
+
+def prune(
+    stack: Annotated[
+        str,
+        typer.Option("--stack", "-s", metavar="STACK", help="The stack whose leftovers to remove."),
+    ],
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Remove them. Without this, only list them.")
+    ] = False,
+    paths: Annotated[list[str] | None, typer.Option("--filename", "-f", hidden=True)] = None,
+) -> None:
+    """Remove objects that carry the stack's owner label but are no longer wanted."""
+    from scrapeplan.sources.api import Api  # Slow to import, and `--help` does not need it.
+
+    if paths:
+        raise InputError(
+            "prune does not take -f: whatever those files left out would be deleted. "
+            "It uses the stack's own sources."
+        )
+    found = stacks.read(stack)
+    read = inputs.read(found.settings, found.root, with_cluster=True)
+    assert read.cluster is not None
+    leftovers = pruning.leftovers(planning.make_plan(read), read.cluster, found.settings)
+    if not leftovers.objects and not leftovers.patched:
+        options.say("There is nothing to prune.")
+        return
+    api = Api() if yes else None
+    for each in leftovers.objects:
+        if api:
+            api.delete(each.ref, each.metadata)
+        print("deleted" if api else "would delete", each.ref, flush=True)
+    for each in leftovers.patched:
+        if api:
+            api.withdraw(each.ref, each.metadata, ownership.PATCH_FIELD_MANAGER)
+        print("unlabelled" if api else "would unlabel", each.ref, flush=True)
+    if not yes:
+        options.say("Nothing was changed. Add --yes to remove these.")

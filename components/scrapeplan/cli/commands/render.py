@@ -1,0 +1,33 @@
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from scrapeplan import planning
+from scrapeplan.cli import options
+from scrapeplan.reports import objects as object_reports
+from scrapeplan.reports.text import printable
+
+
+def render(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
+) -> None:
+    """Print the objects that should exist, as manifests."""
+    plan = planning.make_plan(options.read_inputs(stack, paths, cluster, default_namespace))
+    options.say_findings(plan.findings, namespace)
+    for patch in plan.patches:
+        if namespace in (None, patch.service.namespace):
+            labels = ", ".join(f"{key}={value}" for key, value in patch.labels.items())
+            options.say(
+                printable(f"Left out: the patch that labels {patch.service} with {labels}.")
+            )
+    objects = [each for each in plan.objects if namespace in (None, each.ref.namespace)]
+    if not objects:
+        options.say("There are no objects to generate.")
+    as_text = object_reports.as_list if output == "json" else object_reports.as_yaml
+    sys.stdout.write(as_text(objects))

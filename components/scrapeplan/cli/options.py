@@ -1,0 +1,88 @@
+"""The options that commands share, and the inputs that they stand for."""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scrapeplan.errors import InputError
+from scrapeplan.findings import Finding
+from scrapeplan.intents.values import DNS_LABEL
+from scrapeplan.reports import findings as finding_reports
+from scrapeplan.settings import Settings, Source
+from scrapeplan.sources import files, inputs, stacks
+from scrapeplan.sources.inputs import Inputs
+
+Stack = Annotated[
+    str | None,
+    typer.Option(
+        "--stack", "-s", metavar="STACK", help="Take settings and sources from this stack's file."
+    ),
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="PATH",
+        help="A file, a folder or -, with manifests and specs. Repeatable. Replaces a stack's own.",
+    ),
+]
+Cluster = Annotated[
+    bool, typer.Option("--cluster", help="Read the cluster of the current kubeconfig context.")
+]
+DefaultNamespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NS", help="The namespace of manifests that name none.  [default: default]"
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NS", help="Show only this namespace.")
+]
+
+
+def chosen_settings(
+    stack: str | None, paths: list[str] | None, cluster: bool, default_namespace: str | None
+) -> tuple[Settings, Path]:
+    """The settings that the flags stand for, and the folder that their paths are relative to."""
+    if default_namespace is not None and not re.fullmatch(DNS_LABEL, default_namespace):
+        raise InputError(f'--default-namespace: "{default_namespace}" is not a namespace name.')
+    if "" in (paths or ()) or (paths or []).count(files.STDIN) > 1:
+        raise InputError("-f needs a path, and standard input can be read only once.")
+    if not (stack or paths or cluster):
+        raise InputError("There is nothing to read. Give -f PATH, -s STACK or --cluster.")
+    # Paths skip validation, which would strip their spaces and refuse undecodable names.
+    given = [Source.model_construct(path=path) for path in paths or ()]
+    sources = (*([Source(cluster=True)] if cluster else ()), *given)
+    settings, root = Settings.model_construct(sources=sources), Path()
+    if stack:
+        found = stacks.read(stack)
+        settings = found.settings.model_copy(update={"sources": sources} if paths else {})
+        root = Path() if paths else found.root
+    if default_namespace:
+        update = {"default_namespace": default_namespace}
+        sources = tuple(source.model_copy(update=update) for source in settings.sources)
+        settings = settings.model_copy(update={"sources": sources})
+    return settings, root
+
+
+def read_inputs(
+    stack: str | None, paths: list[str] | None, cluster: bool, default_namespace: str | None
+) -> Inputs:
+    settings, root = chosen_settings(stack, paths, cluster, default_namespace)
+    return inputs.read(settings, root, with_cluster=cluster)
+
+
+def say(message: str) -> None:
+    """Messages go to stderr, so that stdout holds the data alone."""
+    print(message, file=sys.stderr)
+
+
+def say_findings(findings: Iterable[Finding], namespace: str | None = None) -> None:
+    for finding in findings:
+        if namespace in (None, finding.object.namespace):
+            say(finding_reports.as_paragraph(finding))

@@ -1,0 +1,1 @@
+"""Plans as Pulumi resources. Nothing is decided here."""

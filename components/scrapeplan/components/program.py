@@ -1,0 +1,67 @@
+"""The plan of the stack that Pulumi is running, with every reason to stop checked first."""
+
+import json
+from contextlib import suppress
+
+import pulumi
+from pydantic import ValidationError
+
+from scrapeplan import planning
+from scrapeplan.errors import InputError, ScrapeplanError
+from scrapeplan.plan import guard
+from scrapeplan.plan.records import Plan
+from scrapeplan.settings import Settings
+from scrapeplan.sources import inputs, stacks, state
+
+
+def plan_stack() -> Plan:
+    """Reads the stack's settings, sources, state and cluster, and plans its objects.
+
+    Raises `pulumi.RunError`, which Pulumi prints without a traceback, if the run must stop.
+    """
+    try:
+        return _plan()
+    except ScrapeplanError as error:
+        raise pulumi.RunError(f"{error}\nscrapeplan changed nothing in the cluster.") from None
+
+
+def _plan() -> Plan:
+    stack = stacks.read(pulumi.get_stack())
+    _refuse_other_config(stack)
+    recorded = state.read(_full_name(), stack.root)
+    # Namespaces that have left the settings are read too: their objects are about to go.
+    namespaces = {ref.namespace for ref in recorded.objects | recorded.patches}
+    read = inputs.read(stack.settings, stack.root, with_cluster=True, also_namespaces=namespaces)
+    plan = planning.make_plan(read, recorded)
+    assert read.cluster is not None
+    lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
+    guard.enforce(lost, plan, stack.settings.deletion_guard)
+    return plan
+
+
+def _full_name() -> str:
+    return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+
+
+def _refuse_other_config(stack: stacks.Stack) -> None:
+    """The commands read only the stack file. If `up` saw more, `prune` would undo its work."""
+    given = stacks.ours(pulumi.runtime.get_config_env())
+    for key, text in given.items():
+        if text.startswith(("[", "{")):
+            with suppress(ValueError):
+                given[key] = json.loads(text)
+    with suppress(ValidationError):
+        if (
+            Settings.model_validate({"owner": stack.settings.owner} | _filled(given))
+            == stack.settings
+        ):
+            return
+    raise InputError(
+        f"Pulumi's configuration differs from {stack.file}. Keep every scrapeplan setting in "
+        "that file, not in Pulumi.yaml, an ESC environment or a --config-file."
+    )
+
+
+def _filled(config: dict[str, object]) -> dict[str, object]:
+    """Pulumi passes a key with no value as an empty string."""
+    return {key: value for key, value in config.items() if value != ""}

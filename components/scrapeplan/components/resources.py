@@ -1,0 +1,50 @@
+"""Registering one Kubernetes object with Pulumi's provider."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import pulumi
+
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.resources import Json
+from scrapeplan.plan.present import MANAGER_ANNOTATION
+
+# Forcing is what repairs a hand edit; the owner label has already said that we may write.
+# Without skipAwait, a patch would wait for the Service's pods and a refresh would list them.
+_FOR_ALL = {"pulumi.com/patchForce": "true", "pulumi.com/skipAwait": "true"}
+PATCH_ANNOTATIONS = _FOR_ALL | {MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
+_OBJECT_ANNOTATIONS = _FOR_ALL | {
+    MANAGER_ANNOTATION: ownership.FIELD_MANAGER,
+    # Nothing depends on our objects, so there is nothing to wait for.
+    "pulumi.com/deletionPropagationPolicy": "background",
+}
+
+
+def for_provider(metadata: Json, annotations: Mapping[str, str] | None = None) -> Json:
+    """An object's metadata with the annotations that steer the provider."""
+    merged = {**metadata["annotations"], **_OBJECT_ANNOTATIONS, **(annotations or {})}
+    return metadata | {"annotations": merged}
+
+
+def register(
+    name: str,
+    kind: str,
+    fields: Mapping[str, Any],
+    opts: pulumi.ResourceOptions,
+    is_patch: bool = False,
+) -> pulumi.CustomResource:
+    """The SDK's typed classes have the same type tokens, but are slow to import and to run."""
+    api_version = kinds.KINDS[kind].api_version
+    group_version = api_version if "/" in api_version else f"core/{api_version}"
+    token = f"kubernetes:{group_version}:{kind}{'Patch' if is_patch else ''}"
+    opts.version = _sdk_version()
+    return pulumi.CustomResource(
+        token, name, {"apiVersion": api_version, "kind": kind, **fields}, opts
+    )
+
+
+@cache
+def _sdk_version() -> str:
+    return version("pulumi_kubernetes")

@@ -1,0 +1,85 @@
+"""The component that reconciles a whole plan."""
+
+import pulumi
+import pulumi_kubernetes
+
+from scrapeplan.components import resources
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.plan.drafts import Patch
+from scrapeplan.plan.present import REPAIR_ANNOTATION
+from scrapeplan.plan.records import Plan
+from scrapeplan.reports import findings
+from scrapeplan.sources.state import COMPONENT_TYPE
+
+# Part of the provider's URN, and its identity. A change in either replaces every object.
+_PROVIDER = "scrapeplan"
+
+
+class StackMonitors(pulumi.ComponentResource):
+    """Makes the cluster match a plan from `plan_stack()`. A program has one.
+
+    It takes no options: a parent or a provider would become part of the objects' identity, and
+    Pulumi answers a changed identity by deleting the object that it has just written.
+    """
+
+    def __init__(self, name: str, plan: Plan) -> None:
+        super().__init__(COMPONENT_TYPE, name)
+        self._plan = plan
+        self._cluster = _provider()
+        for finding in plan.findings:
+            # A logged error would fail the run, and one team's mistake would block the others.
+            log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
+            log(findings.as_paragraph(finding))
+        for each in plan.objects:
+            self._object(each)
+        for patch in plan.patches:
+            self._patch(patch)
+        # The next run reads this, to know its own objects after the setting has changed.
+        self.register_outputs({"owner": plan.owner})
+
+    def _object(self, planned: Resource) -> None:
+        ref = planned.ref
+        mark = self._plan.repairs.get(ref)
+        metadata = resources.for_provider(
+            planned.metadata, {REPAIR_ANNOTATION: mark} if mark else None
+        )
+        fields = {"metadata": metadata, "spec": planned.spec}
+        resources.register(ref.qualified, ref.kind, fields, self._options(ref))
+
+    def _patch(self, patch: Patch) -> None:
+        ref = patch.service
+        metadata = {
+            "name": ref.name,
+            "namespace": ref.namespace,
+            "labels": dict(patch.labels),
+            "annotations": resources.PATCH_ANNOTATIONS,
+        }
+        resources.register(
+            ref.qualified, ref.kind, {"metadata": metadata}, self._options(ref), is_patch=True
+        )
+
+    def _options(self, ref: Ref) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(
+            parent=self,
+            provider=self._cluster,
+            retain_on_delete=ref in self._plan.retained,
+            ignore_changes=["metadata", "spec"] if ref in self._plan.foreign else None,
+        )
+
+
+def _provider() -> pulumi_kubernetes.Provider:
+    return pulumi_kubernetes.Provider(
+        _PROVIDER,
+        cluster_identifier=_PROVIDER,
+        # Otherwise the SDK stores this runner's $KUBECONFIG path in the state.
+        kubeconfig="",
+        enable_server_side_apply=True,
+        # From 4.29 on, needed to take objects back after lost state. Before, it is the only way.
+        upsert_existing_objects=True,
+        # Either would turn an outage into a green run. Said outright, since the SDK also reads
+        # them from the environment.
+        delete_unreachable=False,
+        skip_update_unreachable=False,
+        # The API server's own fairness rules protect it better than the default 50 a second.
+        kube_client_settings={"qps": 500, "burst": 1000},
+    )

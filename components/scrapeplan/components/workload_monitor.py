@@ -1,0 +1,131 @@
+"""The component that monitors one workload of someone's own Pulumi program."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from scrapeplan import validation
+from scrapeplan.components import resources
+from scrapeplan.intents.records import Place, Subject
+from scrapeplan.intents.specs import Scraping
+from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.plan import drafts, for_workloads, names
+from scrapeplan.settings import EndpointDefaults
+from scrapeplan.targets.rejections import rejection
+
+# Mappings whose keys are the user's own words, and not field names.
+_FREE_FORM = ("annotations", "labels", "matchLabels")
+
+
+class WorkloadMonitor(pulumi.ComponentResource):
+    """A headless Service and a ServiceMonitor for a workload. Any value may be an Output.
+
+    :param workload: A Deployment, StatefulSet or other workload resource, or its manifest.
+    :param endpoints: As in a Monitor spec, such as `[{"port": 9102, "path": "/metrics"}]`.
+    :param job: The targets' `job` label. By default, the workload's name.
+    :param labels: Fixed labels for the targets.
+    :param limits: The operator's limits, such as `{"sampleLimit": 10000}`.
+    :param monitor_labels: The labels that Prometheus selects monitors on.
+    """
+
+    #: The name of both objects.
+    name: pulumi.Output[str]
+
+    def __init__(
+        self,
+        resource_name: str,
+        *,
+        workload: pulumi.Resource | Mapping[str, Any],
+        endpoints: pulumi.Input[Sequence[pulumi.Input[Mapping[str, Any]]]],
+        job: pulumi.Input[str] | None = None,
+        labels: pulumi.Input[Mapping[str, pulumi.Input[str]]] | None = None,
+        limits: pulumi.Input[Mapping[str, Any]] | None = None,
+        monitor_labels: pulumi.Input[Mapping[str, pulumi.Input[str]]] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("scrapeplan:index:WorkloadMonitor", resource_name, None, opts)
+        self._logical_name = resource_name
+        # Names depend on the workload's identity alone. If they were unknown whenever an image
+        # tag is, every such preview would show a replacement.
+        subject = _plain(workload, "kind", "metadata").apply(self._subject)
+        asked = {"endpoints": endpoints, "job": job, "labels": labels}
+        specs = pulumi.Output.all(subject, _plain(workload, "spec"), asked, limits or {}).apply(
+            lambda known: self._specs(*known)
+        )
+        self.name = subject.apply(lambda ref: names.object_name(ref, resource_name))
+        constant = drafts.headless_service({}, [])
+        service = constant | {key: specs["Service"][key] for key in ("selector", "ports")}
+        self._child("Service", subject, {ownership.MONITOR_LABEL: self.name}, service)
+        self._child("ServiceMonitor", subject, monitor_labels or {}, specs["ServiceMonitor"])
+        self.register_outputs({"name": self.name})
+
+    def _child(self, kind: str, subject: pulumi.Output[Ref], labels: Any, spec: Any) -> None:
+        # An owner of its own, so that a stack's `prune` never takes these for leftovers.
+        owner = names.owner(pulumi.get_project(), pulumi.get_stack(), self._logical_name)
+        metadata = {
+            "name": self.name,
+            "namespace": subject.apply(lambda ref: ref.namespace or None),
+            "labels": pulumi.Output.from_input(labels).apply(
+                lambda known: {**known, ownership.OWNER_LABEL: owner}
+            ),
+            "annotations": {ownership.SUBJECT_ANNOTATION: subject.apply(ownership.subject_mark)},
+        }
+        fields = {"metadata": resources.for_provider(metadata), "spec": spec}
+        resources.register(self._logical_name, kind, fields, pulumi.ResourceOptions(parent=self))
+
+    def _subject(self, identity: Json) -> Ref:
+        kind, metadata = identity.get("kind"), identity.get("metadata", {})
+        if kind not in kinds.WORKLOADS or not metadata.get("name"):
+            raise self._error(f"workload must be a named {', '.join(kinds.WORKLOADS)}.")
+        return Ref(kind, metadata.get("namespace", ""), metadata["name"])
+
+    def _specs(self, ref: Ref, workload: Json, asked: Json, limits: Json) -> dict[str, Json]:
+        try:
+            member = Resource(ref, shapes.conform(workload | {"metadata": {}}, ref.kind))
+            scraping = Scraping.model_validate({**limits, **asked})
+            intent = scraping.intent(Subject(ref, (member,)), Place(member))
+            name = names.object_name(ref, self._logical_name)
+            monitor = (built := for_workloads.draft(intent, name, EndpointDefaults()).objects)[-1]
+        except shapes.ShapeError as error:
+            raise self._error(f"workload.{shapes.dotted(error.path)} {error}.") from None
+        except ValidationError as error:
+            faults = validation.faults(error)
+            raise self._error(" ".join(f"{each.message}. {each.fix}" for each in faults)) from None
+        except drafts.UnbuildableError as error:
+            raise self._error(f"{error.finding.message}. {error.finding.fix}") from None
+        if monitor.ref.kind != "ServiceMonitor":
+            raise self._error("no Service can select these pods. Give the workload matchLabels.")
+        if rejected := rejection(monitor, None, Inventory()):
+            raise self._error(f"the operator would reject it: {rejected.reason}. {rejected.fix}")
+        return {each.ref.kind: each.spec for each in built}
+
+    def _error(self, message: str) -> pulumi.RunError:
+        return pulumi.RunError(f'WorkloadMonitor "{self._logical_name}": {message}')
+
+
+def _plain(workload: pulumi.Resource | Mapping[str, Any], *fields: str) -> pulumi.Output[Json]:
+    """Some fields of a workload, spelt as in a manifest.
+
+    A secret environment variable makes a whole spec secret, but only labels and ports are used.
+    """
+    given = workload if isinstance(workload, Mapping) else vars(workload)
+    resolved = pulumi.Output.all(**{field: given.get(field) for field in fields})
+    return pulumi.Output.unsecret(resolved.apply(_as_manifest))
+
+
+def _as_manifest(value: Any, key: str = "") -> Any:
+    """The SDK's typed outputs spell `matchLabels` as `match_labels`, and 80 as 80.0."""
+    if isinstance(value, Mapping):
+        is_labels = key == "selector" and all(isinstance(each, str) for each in value.values())
+        if key in _FREE_FORM or is_labels:
+            return dict(value)
+        fields = ((to_camel(k) if "_" in k else k, v) for k, v in value.items() if v is not None)
+        return {field: _as_manifest(inner, field) for field, inner in fields}
+    if isinstance(value, list | tuple):
+        return [_as_manifest(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,86 @@
+"""What a subject's annotations ask for, and which of them wins."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.errors import suggestion
+from scrapeplan.findings import Finding
+from scrapeplan.intents import annotation_values
+from scrapeplan.intents.annotation_values import BrokenAnnotationError
+from scrapeplan.intents.conventions import native
+from scrapeplan.intents.records import Annotations, Convention, Place, Reading
+from scrapeplan.inventory import workloads
+from scrapeplan.inventory.resources import Ref, Resource, dig
+
+IGNORE_KEY = "scrapeplan/ignore"
+SILENCE_KEY = "scrapeplan/silence"
+_OUR_KEYS = (native.KEY, IGNORE_KEY, SILENCE_KEY)
+
+Asked = tuple[Convention, Reading]
+
+
+def is_ignored(subject: Ref, member: Resource) -> bool:
+    """Raises BrokenAnnotationError for one of our keys that is misspelt or has a bad value."""
+    everywhere = list(_places(subject, member))
+    for annotations in everywhere:
+        if IGNORE_KEY in annotations.values and annotation_values.switch(annotations, IGNORE_KEY):
+            return True
+    for annotations in everywhere:
+        for key in annotations.values:
+            if key.lower().startswith("scrapeplan") and key not in _OUR_KEYS:
+                fix = suggestion(key, _OUR_KEYS)
+                raise BrokenAnnotationError(annotations.invalid(key, "unknown annotation", fix))
+    return False
+
+
+def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) -> list[Asked]:
+    """Every request that the annotations make, the winner first."""
+    everywhere = list(_places(subject, member))
+    placed, misplaced = [], []
+    for convention in conventions:
+        for annotations in everywhere:
+            if reading := _read(convention, annotations):
+                if _belongs(convention, annotations):
+                    placed.append((convention, reading))
+                else:
+                    misplaced.append((convention, _misplaced(subject, member, reading)))
+    # Charts often put the same annotations in both places, which does no harm.
+    return placed or misplaced[:1]
+
+
+def _places(subject: Ref, member: Resource) -> Iterator[Annotations]:
+    is_workload = member.ref.kind != "Service"
+    template = workloads.template_path(member.ref.kind) if is_workload else ()
+    for base in dict.fromkeys([(), template]):
+        path = (*base, "metadata", "annotations")
+        if values := dig(member.body, *path):
+            yield Annotations(subject, values, Place(member, path))
+
+
+def _belongs(convention: Convention, annotations: Annotations) -> bool:
+    kind = annotations.place.resource.ref.kind
+    if kind == "Service":
+        return convention.on_services
+    return convention.on_workloads or annotations.place.path[:-2] == workloads.template_path(kind)
+
+
+def _read(convention: Convention, annotations: Annotations) -> Reading | None:
+    try:
+        return convention.read(annotations)
+    except BrokenAnnotationError as error:
+        return Reading(annotations.place, findings=error.findings)
+
+
+def _misplaced(subject: Ref, member: Resource, reading: Reading) -> Reading:
+    kind = member.ref.kind
+    template = "the pod template of its workload"
+    if kind != "Service":
+        template = ".".join((*workloads.template_path(kind), "metadata", "annotations"))
+    finding: Finding = checks.MISPLACED.finding(
+        subject,
+        f"the scrape annotation is on the {kind} itself, where it has no effect",
+        f"Move it to {template}.",
+        reading.place.locate(),
+    )
+    return replace(reading, scrapes=(), findings=(finding,))

@@ -1,0 +1,57 @@
+"""`field.cattle.io/workloadMetrics`, with the labels that Rancher's controller gave."""
+
+import json
+from typing import Any
+
+from scrapeplan.findings import Finding
+from scrapeplan.intents import annotation_values, rules
+from scrapeplan.intents.records import Annotations, Convention, Reading
+
+KEY = "field.cattle.io/workloadMetrics"
+_EXAMPLE = '[{"port": 8080, "path": "/metrics", "schema": "HTTP"}]'
+# Rancher's keys, as the operator spells them. Go matches JSON keys in any letter case.
+_FIELDS = {"port": "port", "path": "path", "schema": "scheme", "scheme": "scheme"}
+
+
+def read(annotations: Annotations) -> Reading | None:
+    if KEY not in annotations.values:
+        return None
+    entries = annotation_values.entries(annotations, KEY, _EXAMPLE)
+    name, place = f"{annotations.subject.name}-metrics", annotations.at(KEY)
+    labelling = {"relabelings": [rules.set_label("job", name), rules.set_label("service", name)]}
+    scrapes = tuple(
+        annotation_values.scrape_of(
+            annotation_values.endpoint(annotations, KEY, i, _as_endpoint(entry)), labelling, place
+        )
+        for i, entry in enumerate(entries)
+    )
+    return Reading(place, scrapes, tuple(_looseness(annotations, entries))) if scrapes else None
+
+
+def _as_endpoint(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    known = ((_FIELDS.get(key.lower()), value) for key, value in entry.items())
+    return {field: value for field, value in known if field and value != ""}
+
+
+def _looseness(annotations: Annotations, entries: list[dict[str, Any]]) -> list[Finding]:
+    if unquoted := annotations.unquoted(KEY):
+        return unquoted
+    findings = [
+        annotations.loose(KEY, f'Rancher ignores the key "{key}"', fix)
+        for key in sorted({key for entry in entries for key in entry})
+        if key.lower() not in ("port", "path", "schema")
+        for fix in ['Write "schema".' if key.lower() == "scheme" else "Remove it: so do we."]
+    ]
+    try:
+        is_strict = json.loads(str(annotations.values[KEY])) == entries
+    except ValueError:
+        is_strict = False
+    if not is_strict or any(type(_as_endpoint(entry)["port"]) is not int for entry in entries):
+        problem = "Rancher reads only a JSON list with numbers as ports"
+        findings.append(annotations.loose(KEY, problem, f"Write it as {_EXAMPLE}."))
+    return findings
+
+
+CONVENTION = Convention("rancher", read)

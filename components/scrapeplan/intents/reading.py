@@ -1,0 +1,113 @@
+"""One intent for each subject, from the first way of asking that applies."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Check, Finding
+from scrapeplan.intents import annotated, specs
+from scrapeplan.intents.annotation_values import BrokenAnnotationError
+from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.intents.records import Convention, Intent, Place, Subject
+from scrapeplan.intents.subjects import subjects_in
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A subject's intent or, if `intent` is None, a request that could not be understood."""
+
+    subject: Ref
+    intent: Intent | None
+    findings: tuple[Finding, ...] = ()
+
+
+def read(inventory: Inventory, conventions: Collection[str]) -> tuple[list[Request], list[Finding]]:
+    """The requests, and the findings that belong to none of them."""
+    enabled = [each for each in CONVENTIONS if each.name in conventions]
+    subjects = subjects_in(inventory)
+    findings, by_spec = [], defaultdict[Ref, list[Intent]](list)
+    for found in specs.read(inventory, subjects):
+        if isinstance(found, Finding):
+            findings.append(found)
+        else:
+            by_spec[found.subject.ref].append(found)
+    requests: dict[Ref, Request] = {}
+    for subject in subjects:
+        if request := _request(subject, by_spec[subject.ref], enabled):
+            requests[subject.ref] = request
+    for earlier in inventory.shadowed:
+        ref = earlier.ref
+        # Which definition wins must not decide whether, or how, a subject is scraped.
+        if ref in requests or _request(Subject(ref, (earlier,)), [], enabled):
+            requests[ref] = Request(
+                ref, None, (_defined_twice(checks.AMBIGUOUS, earlier, inventory),)
+            )
+        else:
+            findings.append(_defined_twice(checks.DUPLICATE, earlier, inventory))
+    return [requests[ref] for ref in sorted(requests)], findings
+
+
+def _request(
+    subject: Subject, by_spec: list[Intent], enabled: Sequence[Convention]
+) -> Request | None:
+    ref = subject.ref
+    try:
+        members = tuple(each for each in subject.members if not annotated.is_ignored(ref, each))
+    except BrokenAnnotationError as error:
+        return Request(ref, None, error.findings)
+    if not members:
+        return None
+    asked = [(each, *one) for each in members for one in annotated.readings(ref, each, enabled)]
+    if by_spec:
+        winner = by_spec[0].scrapes[0].place
+        ignored = [_overridden(ref, how.name, reading.place, winner) for _, how, reading in asked]
+        merged = _merged(Subject(ref, members), by_spec)
+        return replace(merged, findings=(*merged.findings, *ignored))
+    if not asked:
+        return None
+    _, convention, first = min(asked, key=lambda each: enabled.index(each[1]))
+    alike, findings = [], list(first.findings)
+    for member, how, reading in asked:
+        if how is convention and reading.scrapes == first.scrapes:
+            alike.append(member)
+        else:
+            findings.append(_overridden(ref, how.name, reading.place, first.place))
+    intent = Intent(Subject(ref, tuple(alike)), first.scrapes, convention.name)
+    return Request(ref, intent if first.scrapes else None, tuple(findings))
+
+
+def _merged(subject: Subject, intents: list[Intent]) -> Request:
+    """Endpoints add up; what holds for the whole monitor must agree."""
+    agreed: dict[str, tuple[object, Place]] = {}
+    for intent in intents:
+        place = Place(intent.scrapes[0].place.resource, ("spec",))
+        for field, value in (intent.fields | {"attach": intent.attach}).items():
+            if value is None:
+                continue
+            first, where = agreed.setdefault(field, (value, place.inside(field)))
+            if value != first:
+                message = f"two specs give different values for {field}; the other is at {where}"
+                fix = "Make them agree, or set it in one spec only."
+                finding = checks.CONFLICT.finding(subject.ref, message, fix, place.locate(field))
+                return Request(subject.ref, None, (finding,))
+    merged = Intent(
+        subject,
+        tuple(scrape for intent in intents for scrape in intent.scrapes),
+        fields={field: value for intent in intents for field, value in intent.fields.items()},
+        attach=next((intent.attach for intent in intents if intent.attach), None),
+    )
+    return Request(subject.ref, merged)
+
+
+def _overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
+    message = f"the {convention} annotation is ignored: the request at {winner} comes first"
+    return checks.OVERRIDDEN.finding(subject, message, "Remove one of the two.", loser.locate())
+
+
+def _defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:
+    message = f"defined twice in one source, differently; the other is at {earlier.locate()}"
+    fix = "Remove one. For Kustomize patches, pass the output of `kustomize build`."
+    return check.finding(earlier.ref, message, fix, inventory.objects[earlier.ref].locate())

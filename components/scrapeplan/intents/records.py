@@ -1,0 +1,109 @@
+"""The one record that every way of asking for a scrape comes down to."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents import rules
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource
+
+Attach = Literal["name", "label"]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where something was asked for."""
+
+    resource: Resource
+    path: FieldPath = ()
+
+    def locate(self, *path: str | int) -> Location:
+        return self.resource.locate(*self.path, *path)
+
+    def inside(self, *path: str | int) -> "Place":
+        return Place(self.resource, self.path + path)
+
+    def __str__(self) -> str:
+        return str(self.locate()) or str(self.resource.ref)
+
+
+@dataclass(frozen=True, slots=True)
+class Scrape:
+    # The pod's port number, or a port's name. "" is a Service's one port, if it has no name.
+    port: int | str
+    # The operator's endpoint fields that were asked for.
+    fields: Json
+    # The endpoint fields that give the targets their convention's labels.
+    labelling: Json
+    place: Place = field(compare=False)
+
+    @property
+    def path(self) -> str:
+        return str(self.fields.get("path", "/metrics"))
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    ref: Ref
+    # The Service or workload itself, or the workloads that a custom resource controls.
+    members: tuple[Resource, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    subject: Subject
+    scrapes: tuple[Scrape, ...]
+    # The name of the annotation convention, or None for a spec.
+    convention: str | None = None
+    # The operator's fields that hold for the whole monitor.
+    fields: Json = field(default_factory=dict)
+    attach: Attach | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What one convention asks of one object. With no scrapes, the request is broken."""
+
+    place: Place
+    scrapes: tuple[Scrape, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Annotations:
+    """The annotations on one object or pod template, with the types that they were written in."""
+
+    subject: Ref
+    values: Mapping[str, object]
+    place: Place
+
+    def at(self, key: str) -> Place:
+        return self.place.inside(key)
+
+    def invalid(self, key: str, problem: str, fix: str) -> Finding:
+        return checks.INVALID.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
+
+    def loose(self, key: str, problem: str, fix: str) -> Finding:
+        return checks.LOOSE.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
+
+    def unquoted(self, key: str) -> list[Finding]:
+        if isinstance(self.values[key], str):
+            return []
+        return [self.loose(key, "the value is not text, so kubectl refuses it", "Quote it.")]
+
+
+@dataclass(frozen=True, slots=True)
+class Convention:
+    name: str
+    # Gives None where the annotations do not ask for a scrape.
+    read: Callable[[Annotations], Reading | None]
+    # Every convention is read on pod templates.
+    on_workloads: bool = False
+    on_services: bool = False
+
+
+def native_labelling(job: str, labels: Mapping[str, str] | None = None) -> Json:
+    fixed = {"job": job} | dict(sorted((labels or {}).items()))
+    return {"relabelings": [rules.set_label(name, value) for name, value in fixed.items()]}

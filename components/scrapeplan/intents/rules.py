@@ -1,0 +1,41 @@
+"""Relabel rules as a monitor spells them. Users' text goes in as text, never as a pattern."""
+
+import re
+
+from scrapeplan.inventory.resources import Json
+
+META = "__meta_kubernetes_"
+
+
+def literal(text: str) -> str:
+    """A regex that matches this text alone. Unlike `re.escape`, it leaves hyphens readable."""
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
+
+
+def sanitised(key: str) -> str:
+    """A label or annotation key as it appears in a meta label's name."""
+    return re.sub(r"[^a-zA-Z0-9_]", "_", key)
+
+
+def keep(sources: list[str], regex: str) -> Json:
+    return {"action": "keep", "sourceLabels": sources, "regex": regex}
+
+
+def drop(sources: list[str], regex: str) -> Json:
+    return {"action": "drop", "sourceLabels": sources, "regex": regex}
+
+
+def set_label(name: str, value: str) -> Json:
+    return {"action": "replace", "targetLabel": name, "replacement": value.replace("$", "$$")}
+
+
+def copy_label(source: str, name: str) -> Json:
+    return {"action": "replace", "sourceLabels": [source], "targetLabel": name}
+
+
+def drop_labels(*names: str) -> Json:
+    return {"action": "labeldrop", "regex": "|".join(names)}
+
+
+def set_address(source: str, regex: str, address: str) -> Json:
+    return copy_label(source, "__address__") | {"regex": regex, "replacement": address}

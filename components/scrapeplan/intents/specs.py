@@ -1,0 +1,180 @@
+"""The Monitor spec: its model, and the subjects that each spec names."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from scrapeplan import validation
+from scrapeplan.catalog import planning as checks
+from scrapeplan.errors import InputError, suggestion
+from scrapeplan.findings import Finding
+from scrapeplan.intents import annotation_values
+from scrapeplan.intents.endpoints import Endpoint, Limits
+from scrapeplan.intents.records import Attach, Intent, Place, Subject, native_labelling
+from scrapeplan.intents.values import LabelKey, LabelValue, TargetLabel, Word
+from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Labels, Resource
+from scrapeplan.validation import Model, Text, refuse
+
+
+class Requirement(Model):
+    key: LabelKey
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[LabelValue, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_fit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise refuse(
+                "does not fit the operator", "Give values for In and NotIn only.", "values"
+            )
+        return self
+
+
+class Selector(Model):
+    match_labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class Choice(Model):
+    """Subjects in the spec's namespace. A plain string is short for `name`."""
+
+    name: Word | None = None
+    selector: Selector | None = None
+
+    @model_validator(mode="after")
+    def _name_or_selector(self) -> Self:
+        if (self.name is None) == (self.selector is None):
+            raise refuse("needs a name or a selector", "Give one of the two.")
+        return self
+
+
+def _named(value: Any) -> Any:
+    return value if isinstance(value, dict | list) else {"name": value}
+
+
+def _with_kind(value: Any) -> Any:
+    value = _named(value)
+    if isinstance(value, dict) and (name := value.get("name")) and "/" not in str(name):
+        raise refuse(f'"{name}" has no kind', f"Write it as deployment/{name}, for example.")
+    return value
+
+
+_Workload = Annotated[Choice, BeforeValidator(_with_kind, json_schema_input_type=str | Choice)]
+_Service = Annotated[Choice, BeforeValidator(_named, json_schema_input_type=str | Choice)]
+
+
+class Scraping(Limits):
+    """How to scrape, whatever the subject."""
+
+    endpoints: tuple[Endpoint, ...] = Field(min_length=1)
+    job: Word | None = Field(None, description="The job label; by default, the subject's name.")
+    labels: dict[TargetLabel, Text] | None = Field(None, description="Fixed labels for targets.")
+    pod_target_labels: tuple[LabelKey, ...] | None = None
+
+    def intent(self, subject: Subject, place: Place, attach: Attach | None = None) -> Intent:
+        labelling = native_labelling(self.job or subject.ref.name, self.labels)
+        scrapes = tuple(
+            annotation_values.scrape_of(endpoint, labelling, place.inside("endpoints", i))
+            for i, endpoint in enumerate(self.endpoints)
+        )
+        fields = self.given(*Limits.model_fields, "pod_target_labels")
+        return Intent(subject, scrapes, fields=fields, attach=attach)
+
+
+class MonitorSpec(Scraping):
+    workloads: tuple[_Workload, ...] = Field((), description="kind/name, or {selector: ...}.")
+    services: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
+    attach: Attach | None = Field(None, description="How the monitor finds an existing Service.")
+
+    @model_validator(mode="after")
+    def _has_subjects(self) -> Self:
+        if not self.workloads and not self.services:
+            raise refuse("names nothing to scrape", "Add workloads or services.")
+        return self
+
+
+class Metadata(Model):
+    name: Word
+    namespace: Word | None = None
+    labels: dict[str, Text] | None = None
+    annotations: dict[str, Text] | None = None
+
+
+class Monitor(Model):
+    """Asks scrapeplan to scrape workloads or Services in this namespace."""
+
+    api_version: Literal["scrapeplan/v1"]
+    kind: Literal["Monitor"]
+    metadata: Metadata
+    spec: MonitorSpec
+
+
+def parse(resource: Resource) -> MonitorSpec:
+    try:
+        return Monitor.model_validate(resource.body).spec
+    except ValidationError as error:
+        lines = (
+            f"{resource.locate(*fault.path)}: {fault.message}. {fault.fix}"
+            for fault in validation.faults(error)
+        )
+        raise InputError("\n".join(lines)) from error
+
+
+def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent | Finding]:
+    """An intent for each spec and subject. A broken spec raises InputError."""
+    for earlier in inventory.shadowed:
+        if earlier.ref.kind == "Monitor":
+            where = f"{inventory.objects[earlier.ref].locate()}: the spec {earlier.ref.qualified}"
+            raise InputError(f"{where} is also defined at {earlier.locate()}. Rename one of them.")
+    # For each namespace and field of a spec, the subjects by the name that a spec gives them.
+    candidates = defaultdict[tuple[str, str], dict[str, Subject]](dict)
+    for subject in subjects:
+        kind, namespace, name = subject.ref
+        field = "services" if subject.members[0].ref.kind == "Service" else "workloads"
+        candidates[namespace, field][_spelling(f"{kind}/{name}")] = subject
+    for resource in inventory.of_kind("Monitor"):
+        spec, place = parse(resource), Place(resource, ("spec",))
+        for field, choices in (("workloads", spec.workloads), ("services", spec.services)):
+            nearby = candidates[resource.ref.namespace, field]
+            for i, choice in enumerate(choices):
+                chosen = _chosen(choice, nearby)
+                yield from (spec.intent(subject, place, spec.attach) for subject in chosen)
+                if not chosen:
+                    yield _no_match(choice, nearby, place.inside(field, i))
+
+
+def _spelling(name: str) -> str:
+    kind, _, name = name.strip().rpartition("/")
+    return f"{kinds.spelled(kind or 'service').lower()}/{name}".removeprefix("service/")
+
+
+def _chosen(choice: Choice, nearby: dict[str, Subject]) -> list[Subject]:
+    if choice.selector is None:
+        named = nearby.get(_spelling(choice.name or ""))
+        return [named] if named else []
+    selector = choice.selector.given()
+    return [each for each in nearby.values() if selectors.matches(selector, _labels(each))]
+
+
+def _labels(subject: Subject) -> Labels:
+    """Many workloads are labelled on their pod template alone, so both sets count."""
+    member = subject.members[0]
+    return {**workloads.pod_labels(member), **member.labels}
+
+
+def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Finding:
+    spec = place.resource.ref
+    fix = "Check metadata.namespace, and that the sources include what the spec names."
+    if choice.selector is not None:
+        wanted = selectors.requirements(choice.selector.given())
+        what = f"the selector {','.join(map(selectors.describe, wanted)) or '{}'}"
+    else:
+        what = f'"{choice.name}"'
+        if (hint := suggestion(_spelling(choice.name or ""), nearby)).endswith("?"):
+            fix = hint
+    message = f"{what} matches none of the {place.path[1]} in the namespace {spec.namespace}"
+    return checks.NO_MATCH.finding(spec, message, fix, place.locate())

@@ -1,0 +1,98 @@
+"""Single values in specs, annotations and settings: read as meant, and refused before the API
+server would refuse them, since that would fail the run for every team."""
+
+import re
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from scrapeplan import durations
+from scrapeplan.errors import suggestion
+from scrapeplan.inventory.resources import as_text
+from scrapeplan.validation import Text, refuse
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_LABEL_PART = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_VALUE = re.compile(f"({_LABEL_PART})?")
+LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{_LABEL_PART}")
+
+
+def port(value: Any) -> int | str:
+    text = as_text(value).strip().lower()
+    if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
+        if not 1 <= int(text) <= 65535:
+            raise refuse(f"{text} is not a port number", "Use a number from 1 to 65535.")
+        return int(text)
+    if isinstance(value, str) and re.fullmatch(DNS_LABEL, text) and not text.isdigit():
+        return text
+    raise refuse(f'"{text}" is not a port', "Use the pod's port number, or a port's name.")
+
+
+def _duration(value: Any) -> str:
+    text = as_text(value).strip().lower()
+    if not durations.milliseconds(text):
+        fix = "Use whole numbers with units, above zero, such as 30s or 1m30s."
+        raise refuse(f'"{text}" is not a duration', fix)
+    return text
+
+
+def any_case(literal: Any) -> BeforeValidator:
+    """Lets the choices of a `Literal` be written in any letter case."""
+    choices: tuple[str, ...] = get_args(literal)
+    by_folded = {choice.lower(): choice for choice in choices}
+
+    def choose(value: Any) -> str:
+        text = as_text(value).strip()
+        if text.lower() not in by_folded:
+            raise refuse(f'"{text}" is not allowed', suggestion(text, choices))
+        return by_folded[text.lower()]
+
+    return BeforeValidator(choose)
+
+
+def shaped(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip()):
+            raise refuse(f'"{text}" is not {what}', fix)
+        return text.strip()
+
+    return AfterValidator(check)
+
+
+def url_path(text: str) -> str:
+    """Prometheus asks for the same URL with or without the leading slash."""
+    return "/" + text.strip().removeprefix("/")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Port = Annotated[
+    Any,
+    PlainValidator(port),
+    WithJsonSchema({"type": ["integer", "string"], "minimum": 1, "maximum": 65535}),
+]
+Duration = Annotated[
+    str,
+    BeforeValidator(_duration),
+    WithJsonSchema({"type": "string", "pattern": "^([0-9]+(y|w|d|h|m|s|ms))+$"}),
+]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Word = Annotated[Text, Field(min_length=1)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+UrlPath = Annotated[Word, AfterValidator(url_path)]
+Namespace = Annotated[
+    Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")
+]
+_LABEL_FIX = "Use up to 63 letters, digits, -, _ and ., with a letter or digit at each end."
+LabelKey = Annotated[Text, shaped(LABEL_KEY, "a label key", _LABEL_FIX)]
+LabelValue = Annotated[Text, shaped(LABEL_VALUE, "a label value", _LABEL_FIX)]
+TargetLabel = Annotated[
+    Text,
+    shaped(
+        r"[a-zA-Z_][a-zA-Z0-9_]*",
+        "a Prometheus label name",
+        "Use letters, digits and underscores, and no digit first.",
+    ),
+]

@@ -1,0 +1,75 @@
+"""From an inventory to a draft for each subject that the stack manages."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from scrapeplan.findings import Finding
+from scrapeplan.intents import links, reading
+from scrapeplan.intents.reading import Request
+from scrapeplan.intents.records import Intent, native_labelling
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.services import Backends
+from scrapeplan.plan import coverage, drafts, for_links, for_services, for_workloads, names
+from scrapeplan.plan.coverage import Covered
+from scrapeplan.plan.drafts import Draft, UnbuildableError
+from scrapeplan.settings import Settings
+
+
+def draft_all(
+    inventory: Inventory, settings: Settings, covered: Callable[[], Covered]
+) -> tuple[list[Draft], list[Finding]]:
+    """The drafts, and the findings that belong to none. `covered` is asked only if it matters."""
+    requests, findings = reading.read(inventory, settings.conventions)
+    backends, covered = cache(lambda: Backends(inventory)), cache(covered)
+    result = [
+        _for_request(request, settings, backends, covered)
+        for request in requests
+        if settings.manages(request.subject.namespace)
+    ]
+    if "rancher" in settings.conventions:
+        wanted = (e for e in links.read(inventory) if settings.manages(e.monitor.ref.namespace))
+        result += map(_for_link, wanted)
+    return result, [each for each in findings if settings.manages(each.object.namespace)]
+
+
+def _for_request(
+    request: Request,
+    settings: Settings,
+    backends: Callable[[], Backends],
+    covered: Callable[[], Covered],
+) -> Draft:
+    intent, subject, findings = request.intent, request.subject, list(request.findings)
+    if intent is None:
+        return drafts.held(subject, findings)
+    members = intent.subject.members
+    is_service = members[0].ref.kind == "Service"
+    scraped = backends().of(members[0]) if is_service else list(members)
+    if intent.convention and settings.skip_covered:
+        intent, skipped = coverage.uncovered(intent, scraped, covered())
+        findings += skipped
+        if not intent.scrapes:
+            return Draft(subject, findings=tuple(findings))
+    if intent.convention and settings.labels == "native":
+        intent = _with_native_labels(intent)
+    defaults = settings.endpoint_defaults
+    try:
+        if is_service:
+            draft = for_services.draft(intent, scraped, intent.attach or settings.attach, defaults)
+        else:
+            draft = for_workloads.draft(intent, names.object_name(subject), defaults)
+    except UnbuildableError as error:
+        return drafts.held(subject, [*findings, error.finding])
+    return replace(draft, findings=(*findings, *draft.findings))
+
+
+def _for_link(link: links.Link) -> Draft:
+    try:
+        return for_links.draft(link)
+    except UnbuildableError as error:
+        return drafts.held(link.monitor.ref, [*link.findings, error.finding])
+
+
+def _with_native_labels(intent: Intent) -> Intent:
+    labelling = native_labelling(intent.subject.ref.name)
+    return replace(intent, scrapes=tuple(replace(e, labelling=labelling) for e in intent.scrapes))

@@ -1,0 +1,89 @@
+"""What one subject needs, before it is weighed against the cluster."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from scrapeplan.findings import Finding
+from scrapeplan.intents.records import Place
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Origin, Ref, Resource
+
+
+class UnbuildableError(Exception):
+    """An intent cannot be turned into objects. Its subject is held."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """Labels to put on a Service that is not ours."""
+
+    service: Ref
+    labels: Labels
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    subject: Ref
+    objects: tuple[Resource, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # The subject's objects stay as the cluster has them. The findings say why.
+    is_held: bool = False
+
+
+def held(subject: Ref, findings: Iterable[Finding]) -> Draft:
+    return Draft(subject, findings=tuple(findings), is_held=True)
+
+
+def generated(
+    ref: Ref, subject: Ref, labels: Labels, spec: Json, places: Sequence[Place]
+) -> Resource:
+    """An object whose fields are located where they were asked for: one place per endpoint."""
+    metadata = {
+        "name": ref.name,
+        "namespace": ref.namespace,
+        "labels": dict(sorted(labels.items())),
+        "annotations": {ownership.SUBJECT_ANNOTATION: ownership.subject_mark(subject)},
+    }
+    identity = {"apiVersion": kinds.KINDS[ref.kind].api_version, "kind": ref.kind}
+    return Resource(ref, identity | {"metadata": metadata, "spec": spec}, _origin(places))
+
+
+def with_labels(resource: Resource, labels: Labels) -> Resource:
+    metadata = resource.metadata | {"labels": dict(sorted({**resource.labels, **labels}.items()))}
+    return replace(resource, body=resource.body | {"metadata": metadata})
+
+
+def headless_service(selector: Labels, ports: list[Json]) -> Json:
+    return {
+        "clusterIP": "None",
+        # A pod that is not ready is the one whose metrics are needed most.
+        "publishNotReadyAddresses": True,
+        "selector": dict(sorted(selector.items())),
+        "ports": ports,
+    }
+
+
+def service_port(name: str, number: int, target: int | str) -> Json:
+    return {"name": name, "port": number, "protocol": "TCP", "targetPort": target}
+
+
+def _origin(places: Sequence[Place]) -> Origin | None:
+    source = places[0].resource.origin if places else None
+    if source is None:
+        return None
+
+    def line_of(path: FieldPath) -> int:
+        match path:
+            case ("spec", "endpoints" | "podMetricsEndpoints", int(i), *rest) if i < len(places):
+                location = places[i].locate(*rest[:1])
+            case _:
+                location = places[0].locate()
+        # Merged specs may lie in several files, and an origin has one.
+        return (location if location.file == source.file else places[0].locate()).line or 1
+
+    return Origin(source.file, line_of)

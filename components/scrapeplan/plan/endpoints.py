@@ -1,0 +1,100 @@
+"""A monitor's endpoints: the route to a port, then labels, the stack's defaults and the intent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scrapeplan import durations
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents.endpoints import Limits, Tuning
+from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.inventory.resources import Json
+from scrapeplan.plan.drafts import UnbuildableError
+from scrapeplan.settings import EndpointDefaults
+
+_RULE_LISTS = ("relabelings", "metricRelabelings")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """How a monitor reaches one port of each pod."""
+
+    # What tells this port from the subject's others.
+    key: int | str
+    # The endpoint's `port`, if the operator can find it by name.
+    name: str | None
+    rules: list[Json] = field(default_factory=list)
+
+
+def routed(intent: Intent, route_to: Callable[[Scrape], Route]) -> list[tuple[Scrape, Route]]:
+    """Each scrape with its route. One that is asked for twice counts once, if both agree."""
+    chosen: dict[tuple[object, ...], tuple[Scrape, Route]] = {}
+    for scrape in intent.scrapes:
+        route = route_to(scrape)
+        key = (route.key, scrape.path, repr(sorted(scrape.fields.get("params", {}).items())))
+        first, _ = chosen.setdefault(key, (scrape, route))
+        if _substance(first) != _substance(scrape):
+            message = (
+                f"port {scrape.port}, path {scrape.path} is asked for in two different ways; "
+                f"the other is at {first.place}"
+            )
+            fix = "Make them agree, or remove one."
+            finding = checks.CONFLICT.finding(
+                intent.subject.ref, message, fix, scrape.place.locate()
+            )
+            raise UnbuildableError(finding)
+    return list(chosen.values())
+
+
+def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointDefaults) -> Json:
+    stack = defaults.given(*Tuning.model_fields)
+    layers = [{"relabelings": keep + route.rules}, scrape.labelling, stack, scrape.fields]
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    merged |= {
+        key: [rule for layer in layers for rule in layer.get(key, ())] for key in _RULE_LISTS
+    }
+    # The operator would reject the monitor; Prometheus caps its own default in the same way.
+    if "scrapeTimeout" not in scrape.fields and _outlasts(merged, "scrapeTimeout", "interval"):
+        merged["scrapeTimeout"] = merged["interval"]
+    port = {"port": route.name} if route.name else {}
+    rest = {key: merged[key] for key in sorted(merged, key=lambda k: (k in _RULE_LISTS, k))}
+    # Pulumi would report an empty list or mapping as a difference on every run.
+    return port | {key: value for key, value in rest.items() if value not in ([], {})}
+
+
+def monitor_fields(intent: Intent, defaults: EndpointDefaults) -> Json:
+    fields = defaults.given(*Limits.model_fields) | intent.fields
+    return {key: fields[key] for key in sorted(fields) if fields[key] != []}
+
+
+def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Finding]:
+    seen: dict[tuple[object, ...], Scrape] = {}
+    return [
+        checks.SAME_LABELS.finding(
+            intent.subject.ref,
+            f"two endpoints on port {scrape.port} give targets with the same labels, "
+            "so one's `up` series overwrites the other's",
+            "Give one a relabeling, such as {sourceLabels: [__metrics_path__], targetLabel: path}.",
+            scrape.place.locate(),
+        )
+        for scrape, route in scrapes
+        for key in [(route.key, repr(scrape.labelling), repr(scrape.fields.get("relabelings")))]
+        if seen.setdefault(key, scrape) is not scrape and not scrape.fields.get("relabelings")
+    ]
+
+
+def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -> UnbuildableError:
+    known = f"has only {', '.join(sorted(set(names)))}" if names else "names no TCP port"
+    message = f'no port is named "{scrape.port}": {whose} {known}'
+    fix = "Use a name that exists, or the pod's port number."
+    location = scrape.place.locate("port")
+    return UnbuildableError(checks.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location))
+
+
+def _substance(scrape: Scrape) -> tuple[Json, Json]:
+    return {"scheme": "http"} | scrape.fields | {"path": scrape.path}, scrape.labelling
+
+
+def _outlasts(fields: Json, one: str, other: str) -> bool:
+    first, second = (durations.milliseconds(fields.get(key, "")) for key in (one, other))
+    return first is not None and second is not None and first > second

@@ -1,0 +1,85 @@
+"""The Services and label patches that a hand-written monitor with Rancher's annotations needs."""
+
+import re
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents import links
+from scrapeplan.intents.links import Link
+from scrapeplan.intents.records import Place, Subject
+from scrapeplan.intents.values import DNS_LABEL
+from scrapeplan.inventory import ownership, selectors, services
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.plan import drafts, names, pods
+from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
+
+
+def draft(link: Link) -> Draft:
+    subject = link.monitor.ref
+    if any(finding.severity == "error" for finding in link.findings):
+        return drafts.held(subject, link.findings)
+    objects = tuple(_service(link, workload) for workload in link.workloads)
+    patches = tuple(Patch(each.ref, {links.LABEL: link.label_value}) for each in link.services)
+    inexact = [finding for workload in link.workloads for finding in _inexact(link, workload)]
+    return Draft(subject, objects, patches, (*link.findings, *inexact))
+
+
+def _service(link: Link, workload: Resource) -> Resource:
+    monitor = link.monitor
+    labels = selectors.equalities(pods.selector(Subject(workload.ref, (workload,))))
+    if not labels:
+        fix = "Give its pod template a label, or use scrapeplan/endpoints on the workload."
+        raise UnbuildableError(
+            _unsupported(link, f"no Service can select the pods of {workload.ref}", fix)
+        )
+    name = names.object_name(workload.ref, ownership.subject_mark(monitor.ref))
+    return drafts.generated(
+        Ref("Service", monitor.ref.namespace, name),
+        monitor.ref,
+        # All that the monitor asks for, or it would not select the Service.
+        selectors.equalities(monitor.spec["selector"]),
+        drafts.headless_service(labels, _ports(link, workload)),
+        [Place(monitor, ("metadata", "annotations", links.WORKLOADS_KEY))],
+    )
+
+
+def _ports(link: Link, workload: Resource) -> list[Json]:
+    by_name: dict[str, Json] = {}
+    for i, endpoint in enumerate(link.monitor.spec.get("endpoints", ())):
+        name = str(endpoint.get("port", ""))
+        target = endpoint.get("targetPort") or name
+        number = services.number_in(workload, target) if target else None
+        if number is None and name.removeprefix("metrics").isdecimal():
+            number = target = int(name.removeprefix("metrics"))
+        name = name or names.port_name(number or 0)
+        taken = {port["port"] for other, port in by_name.items() if other != name}
+        if not number or not 0 < number < 65536 or number in taken or not _is_port_name(name):
+            problem = f"endpoint {i} leads to no port of its own in {workload.ref}"
+            fix = "Give each endpoint a port name, and the pod's port number as targetPort."
+            raise UnbuildableError(_unsupported(link, problem, fix))
+        by_name[name] = drafts.service_port(name, number, target)
+    if not by_name:
+        raise UnbuildableError(_unsupported(link, "the monitor has no endpoints", "Add one."))
+    return sorted(by_name.values(), key=lambda port: port["port"])
+
+
+def _is_port_name(name: str) -> bool:
+    return bool(re.fullmatch(DNS_LABEL, name))
+
+
+def _inexact(link: Link, workload: Resource) -> list[Finding]:
+    if not pods.expression_rules(pods.selector(Subject(workload.ref, (workload,)))):
+        return []
+    message = (
+        f"a Service cannot express the matchExpressions of {workload.ref}, and may select more"
+    )
+    fix = "Use scrapeplan/endpoints on the workload, which scrapes its pods and no others."
+    return [
+        checks.RANCHER_INEXACT.finding(
+            link.monitor.ref, message, fix, link.monitor.locate("metadata")
+        )
+    ]
+
+
+def _unsupported(link: Link, message: str, fix: str) -> Finding:
+    return checks.UNSUPPORTED.finding(link.monitor.ref, message, fix, link.monitor.locate("spec"))

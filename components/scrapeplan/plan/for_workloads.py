@@ -1,0 +1,100 @@
+"""A workload's objects: a headless Service and a ServiceMonitor, or else a PodMonitor."""
+
+from functools import partial
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.intents import rules
+from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import ownership, selectors, services, workloads
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.plan import drafts, endpoints, names, pods
+from scrapeplan.plan.drafts import Draft, UnbuildableError
+from scrapeplan.plan.endpoints import Route
+from scrapeplan.settings import EndpointDefaults
+
+
+def draft(intent: Intent, name: str, defaults: EndpointDefaults) -> Draft:
+    subject = intent.subject.ref
+    selector, own_pods = pods.selector(intent.subject), pods.controller_rule(intent.subject)
+    fields = endpoints.monitor_fields(intent, defaults)
+    if labels := selectors.equalities(selector):
+        scrapes = endpoints.routed(intent, partial(_through_service, intent))
+        keep, link = [own_pods, *pods.expression_rules(selector)], {ownership.MONITOR_LABEL: name}
+        listed = [endpoints.endpoint(*each, keep, defaults) for each in scrapes]
+        parts = [
+            ("Service", link, drafts.headless_service(labels, _service_ports(intent, scrapes))),
+            (
+                "ServiceMonitor",
+                {},
+                {"selector": {"matchLabels": link}, "endpoints": listed} | fields,
+            ),
+        ]
+    else:
+        scrapes = endpoints.routed(intent, partial(_to_pod, intent))
+        listed = [endpoints.endpoint(*each, [own_pods], defaults) for each in scrapes]
+        parts = [("PodMonitor", {}, {"selector": selector, "podMetricsEndpoints": listed} | fields)]
+    places = [scrape.place for scrape, _ in scrapes]
+    objects = tuple(
+        drafts.generated(Ref(kind, subject.namespace, name), subject, marks, spec, places)
+        for kind, marks, spec in parts
+    )
+    return Draft(subject, objects, findings=tuple(endpoints.same_labels(intent, scrapes)))
+
+
+def _number(intent: Intent, scrape: Scrape) -> int:
+    for member in intent.subject.members:
+        if number := services.number_in(member, scrape.port):
+            return number
+    declared = [port for member in intent.subject.members for port in workloads.tcp_ports(member)]
+    known = [port.name for port in declared if port.name]
+    raise endpoints.unknown_port(intent, scrape, known, "the pod template")
+
+
+def _through_service(intent: Intent, scrape: Scrape) -> Route:
+    number = _number(intent, scrape)
+    return Route(number, names.port_name(number))
+
+
+def _service_ports(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Json]:
+    """A port that is asked for by name alone stays a name, and so follows a change of number."""
+    targets: dict[int, int | str] = {}
+    for scrape, _ in scrapes:
+        number = _number(intent, scrape)
+        targets[number] = scrape.port if targets.get(number, scrape.port) == scrape.port else number
+    return [drafts.service_port(names.port_name(n), n, targets[n]) for n in sorted(targets)]
+
+
+def _to_pod(intent: Intent, scrape: Scrape) -> Route:
+    _refuse_files(intent, scrape)
+    number = _number(intent, scrape)
+    label = rules.set_label("endpoint", names.port_name(number))
+    if isinstance(scrape.port, str):
+        return Route(number, scrape.port, [label])
+    # The port need not be declared, so every port and portless container of the pod is pointed
+    # at it. With `container` made the same for all, Prometheus merges them into one target.
+    declared = workloads.tcp_ports(intent.subject.members[0])
+    container = next((port.container for port in declared if port.number == number), None)
+    return Route(
+        number,
+        None,
+        [
+            rules.set_address(f"{META}pod_ip", "([^:]+)", f"${{1}}:{number}"),
+            rules.set_address(f"{META}pod_ip", "(.*:.*)", f"[${{1}}]:{number}"),
+            rules.set_label("container", container)
+            if container
+            else rules.drop_labels("container"),
+            label,
+        ],
+    )
+
+
+def _refuse_files(intent: Intent, scrape: Scrape) -> None:
+    given = [*scrape.fields, *scrape.fields.get("tlsConfig", ())]
+    if field := next((key for key in given if key.endswith("File")), None):
+        message = f"no Service can select these pods, and a PodMonitor has no field {field}"
+        fix = "Give the pod template a label, or refer to a Secret instead."
+        location = scrape.place.locate()
+        raise UnbuildableError(
+            checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location)
+        )

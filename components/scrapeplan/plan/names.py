@@ -1,0 +1,37 @@
+"""Names of generated things. They are stored in clusters and in state, so they never change."""
+
+import hashlib
+import re
+
+from scrapeplan.intents.values import LABEL_VALUE
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.resources import Ref
+
+_MAX_LENGTH = 63
+
+
+def object_name(subject: Ref, scope: str | None = None) -> str:
+    """Depends on nothing but its arguments. `scope` keeps apart two askers for one subject."""
+    key = ownership.subject_mark(subject) + ("" if scope is None else f"/{scope}")
+    suffix = f"-metrics-{_digest(key)}"
+    stem = re.sub("[^a-z0-9]", "-", subject.name.lower()).strip("-")
+    # Before Kubernetes 1.36 a Service's name must start with a letter.
+    stem = stem if stem[:1].isalpha() else f"m{stem}"
+    return stem[: _MAX_LENGTH - len(suffix)].rstrip("-") + suffix
+
+
+def port_name(number: int) -> str:
+    return f"metrics{number}"
+
+
+def owner(*parts: str) -> str:
+    """A label value made of a project, a stack and perhaps a component."""
+    wanted = ".".join(parts)
+    if LABEL_VALUE.fullmatch(wanted):
+        return wanted
+    stem = re.sub(r"[^-A-Za-z0-9_.]", "-", wanted).lstrip("-_.")[: _MAX_LENGTH - 7]
+    return f"{stem}-{_digest(wanted)}".lstrip("-")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]

@@ -1,0 +1,79 @@
+"""Label patches: one for each Service, holding every label that any subject wants on it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents import links
+from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.plan import present
+from scrapeplan.plan.drafts import Draft, Patch
+
+
+def merged(drafts: Sequence[Draft], cluster: Inventory) -> tuple[list[Patch], list[Finding]]:
+    wanted = [
+        (draft.subject, patch)
+        for draft in drafts
+        for patch in (_as_they_are(draft.subject, cluster) if draft.is_held else draft.patches)
+    ]
+    # Where two want one label, the one whose value is on the Service keeps it.
+    wanted.sort(key=lambda each: not _is_applied(each[1], cluster))
+    labels = defaultdict[Ref, dict[str, str]](dict)
+    findings = []
+    for subject, patch in wanted:
+        if finding := _obstacle(subject, patch, labels[patch.service], cluster):
+            findings.append(finding)
+        else:
+            labels[patch.service] |= patch.labels
+    patches = [
+        Patch(ref, dict(sorted(labels[ref].items()))) for ref in sorted(labels) if labels[ref]
+    ]
+    return patches, findings
+
+
+def _as_they_are(subject: Ref, cluster: Inventory) -> Iterable[Patch]:
+    live = cluster.get(subject)
+    if live and subject.kind == "Service":
+        key, services = ownership.MONITOR_LABEL, [live]
+    elif live and subject.kind == "ServiceMonitor":
+        key = links.LABEL
+        value = selectors.equalities(live.spec.get("selector", {})).get(key) or links.digest(
+            subject
+        )
+        services = cluster.matching("Service", {"matchLabels": {key: value}}, subject.namespace)
+    else:
+        return
+    for service in services:
+        if key in present.patched_labels(service):
+            yield Patch(service.ref, {key: service.labels[key]})
+
+
+def _is_applied(patch: Patch, cluster: Inventory) -> bool:
+    service = cluster.get(patch.service)
+    return service is not None and patch.labels.items() <= service.labels.items()
+
+
+def _obstacle(
+    subject: Ref, patch: Patch, claimed: dict[str, str], cluster: Inventory
+) -> Finding | None:
+    service = cluster.get(patch.service)
+    if service is None and cluster.lists("Service", patch.service.namespace):
+        # The provider would try to create it, and fail the run for everyone.
+        message = f"{patch.service} is not in the cluster yet, so its label is deferred"
+        return checks.NO_SERVICE.finding(
+            subject, message, "Deploy the Service, then run `pulumi up`."
+        )
+    others = {}
+    if service and links.LABEL in service.labels and not present.patched_labels(service):
+        others = {links.LABEL: service.labels[links.LABEL]}
+    for key, value in patch.labels.items():
+        if (taken := (others | claimed).get(key, value)) != value:
+            message = (
+                f"{patch.service} needs the label {key}={value}, but another has set it to {taken}"
+            )
+            fix = "A Service can be attached to one such monitor. Use a Monitor spec for the other."
+            return checks.LABEL_TAKEN.finding(subject, message, fix)
+    return None

@@ -1,0 +1,47 @@
+"""What `prune` removes: whatever is ours in the cluster, and not in the plan."""
+
+from dataclasses import dataclass
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.plan import guard, present
+from scrapeplan.plan.records import Plan
+from scrapeplan.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Leftovers:
+    objects: tuple[Resource, ...]
+    # Other people's Services that still carry a label of ours.
+    patched: tuple[Resource, ...]
+
+
+def leftovers(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
+    """Raises UnsafeRunError if the deletion guard objects."""
+    planned = {each.ref for each in plan.objects}
+    objects = [
+        e for e in plan.present if e.ref not in planned and settings.manages(e.ref.namespace)
+    ]
+    going = {each.ref for each in objects}
+    guard.enforce(guard.deleted(plan, going, cluster), plan, settings.deletion_guard)
+    wanted = {patch.service for patch in plan.patches}
+    patched = [
+        service
+        for service in cluster.of_kind("Service")
+        if present.patched_labels(service)
+        and service.ref not in wanted
+        and settings.manages(service.ref.namespace)
+        and not _is_needed(service, going, cluster)
+    ]
+    return Leftovers(tuple(objects), tuple(patched))
+
+
+def _is_needed(service: Resource, going: set[Ref], cluster: Inventory) -> bool:
+    """A patch has no owner. It may be another stack's, so it stays while a monitor relies on it."""
+    labels = present.patched_labels(service).items()
+    return any(
+        labels & selectors.equalities(monitor.spec.get("selector", {})).items()
+        for monitor in cluster.of_kind("ServiceMonitor", namespace=service.ref.namespace)
+        if monitor.ref not in going
+    )

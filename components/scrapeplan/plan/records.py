@@ -1,0 +1,38 @@
+"""The plan: what should exist, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from scrapeplan.findings import Finding
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.plan.drafts import Patch
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """What a stack's Pulumi state holds. Whatever of it leaves the plan, Pulumi deletes."""
+
+    # Objects, and patched Services, that would be deleted or unpatched.
+    objects: frozenset[Ref] = frozenset()
+    patches: frozenset[Ref] = frozenset()
+    # The owner of the last run, which differs after the setting has changed.
+    owner: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    owner: str
+    objects: tuple[Resource, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    # Includes the reason for every subject that was held, deferred or skipped.
+    findings: tuple[Finding, ...] = ()
+    # Our objects as the cluster has them now. Applying the plan replaces these with `objects`.
+    present: tuple[Resource, ...] = ()
+    # Those of `objects` that are copies of what the cluster has, because their subject is held.
+    held: frozenset[Ref] = frozenset()
+    # Objects and patches that stay in the cluster when they leave the state.
+    retained: frozenset[Ref] = frozenset()
+    # Those of `retained` that are someone else's by now, and must not be written to.
+    foreign: frozenset[Ref] = frozenset()
+    # For each object that was edited by hand, a value that changes with each new edit.
+    repairs: Mapping[Ref, str] = field(default_factory=dict)

@@ -1,0 +1,45 @@
+"""Letting go of objects without deleting them.
+
+Pulumi reads `retain_on_delete` from the old state. So an object is first kept in the plan with
+that option, for one run, and only then left out.
+"""
+
+from dataclasses import replace
+
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.plan import drafts, present
+from scrapeplan.plan.drafts import Patch
+from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.settings import Settings
+
+
+def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Settings) -> Plan:
+    """Adds the released namespaces' objects, and any in the state that are no longer ours."""
+    free = {ownership.OWNER_LABEL: ownership.UNCLAIMED}
+    released = [
+        drafts.with_labels(present.as_planned(live), free)
+        for live in plan.present
+        if live.ref.namespace in settings.release
+    ]
+    accounted = {each.ref for each in (*plan.objects, *plan.present)}
+    foreign = [
+        present.as_planned(live)
+        for ref in sorted(recorded.objects - accounted)
+        if (live := cluster.get(ref))
+    ]
+    patches = [
+        Patch(ref, labels)
+        for ref in sorted(recorded.patches)
+        if ref.namespace in settings.release
+        and (live := cluster.get(ref))
+        and (labels := present.patched_labels(live))
+    ]
+    retained = [*(each.ref for each in released + foreign), *(each.service for each in patches)]
+    return replace(
+        plan,
+        objects=tuple(sorted((*plan.objects, *released, *foreign), key=lambda each: each.ref)),
+        patches=tuple(sorted((*plan.patches, *patches), key=lambda each: each.service)),
+        retained=frozenset(retained),
+        foreign=frozenset(each.ref for each in foreign),
+    )

@@ -1,0 +1,95 @@
+"""Inputs become a plan. The planner is handed what it needs of the target engine from here."""
+
+from dataclasses import replace
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding, in_order
+from scrapeplan.intents import links
+from scrapeplan.inventory import kinds, ownership, selection
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Resource
+from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing, settling
+from scrapeplan.plan.coverage import Covered
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.settings import Settings
+from scrapeplan.sources.inputs import Inputs
+from scrapeplan.targets.rejections import rejection
+
+
+def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
+    """`recorded` is the stack's Pulumi state, where it is at hand."""
+    settings, recorded = inputs.settings, recorded or Recorded()
+    # Offline, an export among the files stands in for the cluster.
+    cluster = inputs.cluster or inputs.sources
+    known = _with_servers(inputs.sources, cluster)
+    wanted, findings = drafting.draft_all(known, settings, lambda: _covered(known))
+    wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
+    plan = settling.settle(wanted, _ours(cluster, settings, recorded), cluster, settings)
+    plan = releasing.let_go(plan, cluster, recorded, settings)
+    return replace(plan, findings=in_order([*plan.findings, *findings]))
+
+
+def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
+    """Whatever the sources, the cluster says which servers there are and what they watch."""
+    servers = [each for each in cluster.of_kind(*kinds.SERVERS) if not sources.get(each.ref)]
+    added = [*servers, *cluster.of_kind("Namespace")]
+    return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
+
+
+def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Resource]:
+    """Includes what the stack wrote under its last owner, and namespaces that it has left."""
+    owner = settings.owner or ownership.UNCLAIMED
+    return [
+        each
+        for each in present.owned_by({owner, recorded.owner}, cluster)
+        if each.ref in recorded.objects or ownership.owner_of(each) == owner
+    ]
+
+
+def _covered(inventory: Inventory) -> Covered:
+    def is_generated(monitor: Resource) -> bool:
+        return bool(ownership.owner_of(monitor)) or links.is_left_by_rancher(monitor)
+
+    if all(map(is_generated, inventory.of_kind("PodMonitor", "ServiceMonitor"))):
+        return {}
+    return {}  # ENGINE
+
+
+def _labelled(draft: Draft, known: Inventory, cluster: Inventory, settings: Settings) -> Draft:
+    objects, findings = [], list(draft.findings)
+    for each in draft.objects:
+        if each.ref.kind == "Service":
+            objects.append(each)
+        elif settings.monitor_labels is not None:
+            objects.append(drafts.with_labels(each, settings.monitor_labels))
+        else:
+            labels, rivals = monitor_labels.wanted_by_servers(each, cluster.get(each.ref), known)
+            objects.append(drafts.with_labels(each, labels))
+            findings += rivals
+    return replace(draft, objects=tuple(objects), findings=tuple(findings))
+
+
+def _judged(draft: Draft, known: Inventory) -> Draft:
+    """A monitor that the operator would reject must not replace one that works."""
+    faults = [
+        fault
+        for each in draft.objects
+        if each.ref.kind != "Service"
+        for server in selection.servers_selecting(each, known) or (None,)
+        if (fault := _rejected(draft, each, server, known))
+    ]
+    return drafts.held(draft.subject, [*draft.findings, *faults]) if faults else draft
+
+
+def _rejected(
+    draft: Draft, monitor: Resource, server: Resource | None, known: Inventory
+) -> Finding | None:
+    found = rejection(monitor, server, known)
+    # A Secret may well come from somewhere that we do not read. The checks speak of it.
+    if found is None or found.missing_reference:
+        return None
+    message = f"the operator would reject its monitor: {found.reason}"
+    return checks.WOULD_BE_REJECTED.finding(
+        draft.subject, message, found.fix, monitor.locate(*found.path)
+    )

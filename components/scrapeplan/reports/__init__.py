@@ -1,0 +1,1 @@
+"""Data as text for people and programs. Nothing is computed here."""

@@ -1,0 +1,33 @@
+"""Objects as manifests that kubectl accepts."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from scrapeplan.inventory.resources import Resource
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# kubectl reads these as booleans and numbers though PyYAML does not, so they need quotes too.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[yYnN]$|[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$|[-+]?0[oOxXbB][0-9a-fA-F_]+$"),
+    list("yYnN-+.0123456789"),
+)
+
+
+def as_yaml(objects: Sequence[Resource]) -> str:
+    bodies = (each.body for each in objects)
+    return yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=1000)
+
+
+def as_list(objects: Sequence[Resource]) -> str:
+    items = [each.body for each in objects]
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2) + "\n"

@@ -1,0 +1,96 @@
+"""A stack's settings: the `scrapeplan:*` keys of its stack file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from scrapeplan.catalog import all_checks
+from scrapeplan.errors import suggestion
+from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.intents.endpoints import Limits, Tuning
+from scrapeplan.intents.records import Attach
+from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Word
+from scrapeplan.inventory import ownership
+from scrapeplan.validation import Model, refuse
+
+
+def _convention(name: str) -> str:
+    known = [convention.name for convention in CONVENTIONS]
+    if name not in known:
+        raise refuse(f'"{name}" is not a convention', suggestion(name, known))
+    return name
+
+
+def _check(name: str) -> str:
+    if name not in all_checks():
+        raise refuse(f'"{name}" is not a check', suggestion(name, all_checks()))
+    return name
+
+
+def _owner(name: str) -> str:
+    if name in ("", ownership.UNCLAIMED):
+        raise refuse(f'"{name}" cannot be an owner', "Choose a name that no other stack uses.")
+    return name
+
+
+def _monitor_label(key: str) -> str:
+    if key == ownership.OWNER_LABEL:
+        raise refuse("reserved", "Use the setting `owner`.")
+    return key
+
+
+class Source(Model):
+    """A file or folder, relative to Pulumi.yaml, or the cluster."""
+
+    path: Word | None = None
+    cluster: bool = False
+    allow_empty: bool = False
+    default_namespace: Namespace = "default"
+
+    @model_validator(mode="after")
+    def _path_or_cluster(self) -> Self:
+        if self.cluster == (self.path is not None):
+            raise refuse("is not one source", "Give either `path: PATH` or `cluster: true`.")
+        return self
+
+
+class EndpointDefaults(Tuning, Limits):
+    """Used where an intent is silent. Relabelings go before the intent's own."""
+
+
+class DeletionGuard(Model):
+    """A run stops if it would lose more monitors than both of these allow."""
+
+    max_count: Count = 5
+    max_percent: Annotated[float, Field(ge=0, le=100)] = 20
+    accept: Word | None = None
+
+
+class Settings(Model):
+    sources: tuple[Source, ...] = Field(min_length=1)
+    namespaces: Annotated[tuple[Namespace, ...], Field(min_length=1)] | None = None
+    conventions: tuple[Annotated[str, AfterValidator(_convention)], ...] = (
+        "scrapeplan",
+        "rancher",
+        "prometheus.io",
+    )
+    labels: Literal["convention", "native"] = "convention"
+    attach: Attach = "name"
+    skip_covered: bool = True
+    # A stack always has one. None means that there is no stack.
+    owner: Annotated[LabelValue, AfterValidator(_owner)] | None = None
+    monitor_labels: dict[Annotated[LabelKey, AfterValidator(_monitor_label)], LabelValue] | None = (
+        None
+    )
+    endpoint_defaults: EndpointDefaults = Field(default_factory=EndpointDefaults)
+    cluster_uid: Word | None = None
+    deletion_guard: DeletionGuard = Field(default_factory=DeletionGuard)
+    release: tuple[Namespace, ...] = ()
+    # A severity for some checks, in place of their own. Not "off", which YAML reads as false.
+    checks: dict[
+        Annotated[str, AfterValidator(_check)], Literal["error", "warning", "info", "ignore"]
+    ] = Field(default_factory=dict)
+
+    def manages(self, namespace: str) -> bool:
+        in_scope = self.namespaces is None or namespace in self.namespaces
+        return in_scope and namespace not in self.release

@@ -1,0 +1,210 @@
+"""The only module that touches the Kubernetes client."""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+from kubernetes import client, config
+
+from scrapeplan.errors import RemoteError
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json, Ref
+
+PAGE_SIZE = 500
+# Seconds to connect, and to wait for the next bytes.
+TIMEOUT = (10.0, 60.0)
+# Seconds before each further try.
+BACKOFF = (0.25, 1.0, 3.0)
+
+_PASSING = (429, 500, 502, 503, 504)
+_LONGEST_WAIT = 30
+
+
+class StatusError(RemoteError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    """The API server of the current kubeconfig context, as Pulumi's provider would choose it."""
+
+    def __init__(self) -> None:
+        self._client = _connect()
+        self.server: str = self._client.configuration.host
+
+    def list(self, kind: str, namespace: str | None = None) -> list[Json]:
+        """Every page, or an error: part of a list would look like deletions."""
+        for _ in BACKOFF:
+            try:
+                return list(self._items(kind, namespace))
+            except StatusError as error:
+                # The snapshot behind the continue token has been compacted away.
+                if error.status != 410:
+                    raise
+        return list(self._items(kind, namespace))
+
+    def get(self, ref: Ref) -> Json | None:
+        try:
+            return self._request("GET", _path(*ref))
+        except StatusError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def delete(self, ref: Ref, as_read: Json) -> None:
+        """Deletes the object only if it is unchanged, so never one that has changed hands."""
+        preconditions = {key: as_read[key] for key in ("uid", "resourceVersion")}
+        try:
+            self._request("DELETE", _path(*ref), body={"preconditions": preconditions})
+        except StatusError as error:
+            if error.status != 404:
+                raise
+
+    def withdraw(self, ref: Ref, as_read: Json, manager: str) -> None:
+        """Removes the fields that only this field manager has set."""
+        metadata = {"name": ref.name, "namespace": ref.namespace, "uid": as_read["uid"]}
+        body = {
+            "apiVersion": kinds.KINDS[ref.kind].api_version,
+            "kind": ref.kind,
+            "metadata": metadata,
+        }
+        self._request("PATCH", _path(*ref), {"fieldManager": manager}, body)
+
+    def _items(self, kind: str, namespace: str | None) -> Iterator[Json]:
+        identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
+        query = {"limit": str(PAGE_SIZE)}
+        while True:
+            try:
+                page = self._request("GET", _path(kind, namespace), query)
+            except StatusError as error:
+                # Only a first page can tell that a kind is not served, or not ours to read.
+                if "continue" in query and error.status != 410:
+                    raise RemoteError(f"The list of {kind} objects broke off. {error}") from error
+                raise
+            if "items" not in page:
+                raise RemoteError(f"{self.server} did not answer with a list of {kind} objects.")
+            yield from (item | identity for item in page["items"] or ())
+            if not (token := page.get("metadata", {}).get("continue")):
+                return
+            query["continue"] = token
+
+    def _request(
+        self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None
+    ) -> Json:
+        for pause in (*BACKOFF, None):
+            try:
+                status, retry_after, content = self._send(method, path, query or {}, body)
+            except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+                reason = getattr(error, "reason", None) or error
+                problem = RemoteError(
+                    f"Cannot reach the cluster at {self.server}: {reason}. "
+                    "Check the kubeconfig's current context, and the network."
+                )
+            else:
+                if status < 300:
+                    return self._decoded(content)
+                problem = self._refusal(status, method, path, content)
+                if status == 401 and pause == BACKOFF[0]:
+                    self._client = _connect()  # A plugin's token may have expired early.
+                elif status not in _PASSING:
+                    raise problem
+                elif pause and retry_after.isdecimal():
+                    pause = min(int(retry_after), _LONGEST_WAIT)
+            if pause is not None:
+                time.sleep(pause)
+        raise problem
+
+    def _send(
+        self, method: str, path: str, query: dict[str, str], body: Json | None
+    ) -> tuple[int, str, bytes]:
+        content_type = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=list(query.items()),
+            header_params={"Accept": "application/json", "Content-Type": content_type},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        response = self._client.call_api(*request, _request_timeout=TIMEOUT)
+        return response.status, response.headers.get("Retry-After", ""), response.read()
+
+    def _decoded(self, content: bytes) -> Json:
+        try:
+            decoded = json.loads(content)
+        except ValueError:
+            decoded = None
+        if not isinstance(decoded, dict):
+            raise RemoteError(f"{self.server} did not answer in JSON. Is a proxy in the way?")
+        return decoded
+
+    def _refusal(self, status: int, method: str, path: str, content: bytes) -> StatusError:
+        try:
+            detail = json.loads(content)["message"]
+        except (ValueError, KeyError, TypeError):
+            detail = content[:200].decode(errors="replace").strip()
+        fix = {401: " Log in again.", 403: " Grant that right: see docs/safety.md."}.get(status, "")
+        return StatusError(
+            status, f"{self.server} answered {status} to {method} {path}: {detail}.{fix}"
+        )
+
+
+def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
+    known = kinds.KINDS[kind]
+    root = "api" if known.api_version == "v1" else "apis"
+    scope = ["namespaces", namespace] if namespace else []
+    return "/".join(["", root, known.api_version, *scope, known.plural, *filter(None, [name])])
+
+
+def _connect() -> Any:
+    named = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = (Path(each).expanduser() for each in named.split(os.pathsep) if each)
+    files = [path for path in paths if path.is_file()]
+    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise RemoteError(f"There is no kubeconfig at {named}. Set KUBECONFIG to the cluster's.")
+    settings = client.Configuration()
+    try:
+        with _logged_errors() as logged:
+            if files:
+                joined = os.pathsep.join(map(str, files))
+                config.load_kube_config(
+                    joined, _current_context(files), settings, persist_config=False
+                )
+            else:
+                config.load_incluster_config(settings)
+    except yaml.YAMLError as error:
+        # Its message would quote the file, which holds credentials.
+        raise RemoteError(f"The kubeconfig {named} is not valid YAML.") from error
+    except Exception as error:  # A malformed file makes the client raise errors of any type.
+        raise RemoteError(f"The kubeconfig {named} cannot be used: {error}") from error
+    if logged:
+        raise RemoteError(f"The kubeconfig's credential plugin failed: {logged[0].getMessage()}")
+    settings.retries = False
+    return client.ApiClient(settings)
+
+
+def _current_context(files: list[Path]) -> str | None:
+    """The first file decides, as in Go. The Python client would pick another cluster: the last."""
+    contexts = ((yaml.safe_load(file.read_bytes()) or {}).get("current-context") for file in files)
+    return next(filter(None, contexts), None)
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+    """The client only logs a credential plugin's failure, and goes on as an anonymous user."""
+    handler = BufferingHandler(capacity=100)
+    handler.setLevel(logging.ERROR)
+    logging.root.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logging.root.removeHandler(handler)

@@ -1,0 +1,89 @@
+"""The live cluster as an inventory."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from scrapeplan.errors import RemoteError
+from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.sources.api import Api, StatusError
+
+PIN = Ref("Namespace", "", "kube-system")
+
+# Secrets and ConfigMaps are never read from a cluster, and specs do not live in one.
+_KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor"})
+# These act on a namespace from outside it, so they are read everywhere if that is allowed.
+_FAR_REACHING = (*kinds.SERVERS, *kinds.MONITORS)
+_PARALLEL_LISTS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    resources: list[Resource] = field(default_factory=list)
+    # 403 or 404, if the kind could not be listed.
+    refusal: int | None = None
+
+
+def read(api: Api, namespaces: Collection[str] | None, required: Collection[str]) -> Inventory:
+    """Reads these namespaces, or all. A `required` kind that is Forbidden raises RemoteError."""
+    scope = None if namespaces is None else sorted(namespaces)
+    # One request first, so that a cluster that is down is waited for only once.
+    listings = {"Namespace": _listing(api, "Namespace", scope, is_required=True)}
+    rest = [kind for kind in _KINDS if kind not in listings]
+    pool = ThreadPoolExecutor(_PARALLEL_LISTS)
+    try:
+        found = pool.map(lambda kind: _listing(api, kind, scope, kind in required), rest)
+        listings |= dict(zip(rest, found, strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Inventory(
+        {each.ref: each for listing in listings.values() for each in listing.resources},
+        listed=frozenset(kind for kind, each in listings.items() if each.refusal != 403),
+        scope=None if scope is None else frozenset(scope),
+        forbidden=frozenset(kind for kind, each in listings.items() if each.refusal == 403),
+        unserved=frozenset(kind for kind, each in listings.items() if each.refusal == 404),
+    )
+
+
+def uid(api: Api) -> str:
+    """What identifies the cluster: `kube-system` is made once, and cannot be deleted."""
+    namespace = api.get(PIN)
+    if namespace is None:
+        raise RemoteError(f"{api.server} has no namespace {PIN.name}. Is it a Kubernetes cluster?")
+    return str(namespace["metadata"]["uid"])
+
+
+def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) -> _Listing:
+    try:
+        return _Listing([_resource(body) for body in _bodies(api, kind, scope)])
+    except StatusError as error:
+        is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
+        if is_unserved or (error.status == 403 and not is_required):
+            return _Listing(refusal=error.status)
+        raise
+
+
+def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
+    if scope is None or kind in _FAR_REACHING or not kinds.KINDS[kind].namespaced:
+        try:
+            return api.list(kind)
+        except StatusError as error:
+            if error.status != 403 or scope is None or kind not in ("Namespace", *kinds.MONITORS):
+                raise
+    if kind == "Namespace":
+        return list(filter(None, (api.get(Ref(kind, "", name)) for name in scope)))
+    return [body for namespace in scope for body in api.list(kind, namespace)]
+
+
+def _resource(body: Json) -> Resource:
+    metadata = body["metadata"]
+    # Large, and needed only to tell who has edited an object of ours.
+    if ownership.OWNER_LABEL not in metadata.get("labels", ()):
+        metadata.pop("managedFields", None)
+    try:
+        return Resource.of(shapes.conform(body, body["kind"]))
+    except shapes.ShapeError as error:
+        problem = f"{shapes.dotted(error.path)} {error}. Correct it there."
+        raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error

@@ -1,0 +1,104 @@
+"""A Pulumi project's stack file, read without Pulumi."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from scrapeplan import validation
+from scrapeplan.documents import Document
+from scrapeplan.errors import InputError, suggestion
+from scrapeplan.inventory.resources import Json, Origin
+from scrapeplan.plan import names
+from scrapeplan.settings import Settings
+from scrapeplan.sources import files
+
+PREFIX = "scrapeplan:"
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    name: str
+    # The folder of Pulumi.yaml, which the paths of sources are relative to.
+    root: Path
+    file: Path
+    settings: Settings
+
+
+def read(stack: str, start: Path = Path()) -> Stack:
+    """Finds Pulumi.yaml in `start` or above it, as Pulumi does. `stack` may be `org/stack`."""
+    project_file = _project_file(start)
+    project = _mapping(project_file)
+    if not isinstance(project.data.get("name"), str):
+        raise InputError(f"{project_file}:1: the project has no name. Add `name: NAME`.")
+    name, root = stack.rpartition("/")[2], project_file.parent
+    file = _stack_file(root / str(project.data.get("stackConfigDir", "")), name)
+    settings = _settings(_mapping(file), file)
+    owner = settings.owner or names.owner(project.data["name"], name)
+    return Stack(name, root, file, settings.model_copy(update={"owner": owner}))
+
+
+def _project_file(start: Path) -> Path:
+    for climbed in range(len(start.resolve().parts)):
+        for suffix in _SUFFIXES:
+            if (candidate := start.joinpath(*[".."] * climbed, f"Pulumi{suffix}")).is_file():
+                return candidate
+    raise InputError("There is no Pulumi.yaml here or above. Run this in the project's folder.")
+
+
+def _stack_file(folder: Path, name: str) -> Path:
+    known = {
+        file.stem.removeprefix("Pulumi."): file
+        for file in sorted(folder.glob("Pulumi.*.*"))
+        if file.suffix in _SUFFIXES
+    }
+    if name not in known:
+        fix = suggestion(name, known) if known else "Create it: see docs/settings.md."
+        raise InputError(f"{folder / f'Pulumi.{name}.yaml'}: there is no such stack file. {fix}")
+    return known[name]
+
+
+def _mapping(file: Path) -> Document:
+    documents = files.read_documents(str(file)) or [Document({}, "", 1)]
+    if len(documents) > 1 or not isinstance(documents[0].data, dict):
+        raise InputError(
+            f"{file}:{documents[-1].first_line}: must be one YAML mapping. Correct it."
+        )
+    return documents[0]
+
+
+def _settings(document: Document, file: Path) -> Settings:
+    origin = Origin(str(file), document.line_of, ("config",))
+    config = document.data.get("config") or {}
+    if not isinstance(config, dict):
+        raise InputError(f"{origin.locate()}: config must be a mapping. Correct it.")
+    known = {field.alias for field in Settings.model_fields.values()}
+    for key, value in config.items():
+        # A limit that was silently not read, such as `namespaces`, would widen the stack.
+        if not key.startswith(PREFIX) and key.rpartition(":")[2] in known:
+            fix = f"Write {PREFIX}{key.rpartition(':')[2]}."
+            raise InputError(f"{origin.locate(key)}: {key} is not read by scrapeplan. {fix}")
+        if key.startswith(PREFIX) and _has_secret(value):
+            problem = "is a secret, and settings end up in objects and in state"
+            raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")
+    try:
+        return Settings.model_validate(ours(config))
+    except ValidationError as error:
+        lines = (
+            f"{origin.locate(PREFIX + str(fault.path[0]), *fault.path[1:])}: "
+            f"{PREFIX}{fault.message}. {fault.fix}"
+            for fault in validation.faults(error)
+        )
+        raise InputError("\n".join(lines)) from error
+
+
+def ours(config: Json) -> Json:
+    return {k.removeprefix(PREFIX): value for k, value in config.items() if k.startswith(PREFIX)}
+
+
+def _has_secret(value: Any) -> bool:
+    if isinstance(value, dict):
+        return list(value) == ["secure"] or any(map(_has_secret, value.values()))
+    return isinstance(value, list) and any(map(_has_secret, value))

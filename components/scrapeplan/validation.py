@@ -1,0 +1,96 @@
+"""The base of everything that users write by hand, and plain words for what is wrong with it."""
+
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from scrapeplan.errors import suggestion
+from scrapeplan.inventory.resources import FieldPath, Json, as_text
+from scrapeplan.inventory.shapes import dotted
+
+_EXPECTED = {
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "string_type": "text",
+}
+
+
+class Fault(NamedTuple):
+    path: FieldPath
+    problem: str
+    fix: str
+
+    @property
+    def message(self) -> str:
+        return f"{dotted(self.path)}: {self.problem}" if self.path else self.problem
+
+
+def refuse(problem: str, fix: str, field: str | None = None) -> PydanticCustomError:
+    """An error for a validator to raise. The words travel as context, so braces stay braces."""
+    return PydanticCustomError("refused", "", {"problem": problem, "fix": fix, "field": field})
+
+
+class Model(BaseModel):
+    # Validators are built on first use, which keeps the command line quick to start.
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields_only(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known:
+                raise refuse("unknown field", cls._instead_of(str(key), known), str(key))
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _instead_of(cls, key: str, known: list[str]) -> str:
+        return suggestion(key, known)
+
+    def given(self, *only: str) -> Json:
+        """The fields that have a value, spelt as in a manifest."""
+        include = set(only) or None
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
+
+
+def _scalar_as_text(value: Any) -> Any:
+    return as_text(value) if isinstance(value, bool | int | float) else value
+
+
+# Text that may lack its quotes.
+Text = Annotated[str, BeforeValidator(_scalar_as_text)]
+
+
+def faults(error: ValidationError) -> list[Fault]:
+    found = [_fault(details) for details in error.errors()]
+    # A list whose only item is faulty is also reported as too short.
+    return [
+        fault
+        for fault in found
+        if not any(other.path[: len(fault.path)] == fault.path != other.path for other in found)
+    ]
+
+
+def _fault(details: ErrorDetails) -> Fault:
+    path = tuple(step for step in details["loc"] if step != "[key]")
+    match details["type"]:
+        case "refused":
+            context = details["ctx"]
+            field = () if context["field"] is None else (context["field"],)
+            return Fault(path + field, context["problem"], context["fix"])
+        case "missing":
+            return Fault(path, "missing", "Add it.")
+        case "too_short" | "string_too_short":
+            return Fault(path, "empty", "Fill it in.")
+        case kind if kind in _EXPECTED:
+            return Fault(path, f"must be {_EXPECTED[kind]}", "Correct it.")
+        case _:
+            return Fault(path, details["msg"].replace("Input should", "must"), "Correct it.")
