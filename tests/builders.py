@@ -1,13 +1,18 @@
 """Small manifests for tests, and the ways to turn them into an inventory."""
 
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import yaml
 
-from scrapeplan import documents
+from scrapeplan import cli, documents, planning
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
+from scrapeplan.sources.inputs import Inputs
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -104,3 +109,24 @@ def monitor_spec(name="web", namespace="shop", **spec):
     if "services" not in spec:
         spec.setdefault("workloads", [f"deployment/{name}"])
     return manifest("scrapeplan/v1", "Monitor", name, namespace, spec=spec)
+
+
+def plan(*objects, cluster=None, recorded=None, **settings):
+    """The plan for these sources. `cluster` lists live objects; settings are as in a stack file."""
+    parsed = Settings.model_validate({"sources": [{"path": "app.yaml"}]} | settings)
+    live = None if cluster is None else live_cluster(*cluster)
+    return planning.make_plan(Inputs(parsed, inventory(*objects), live), recorded)
+
+
+def live_cluster(*objects):
+    """As the cluster source gives it: complete lists, no files, and the namespace `shop`."""
+    read = inventory(namespace(), *objects).objects
+    listed = frozenset(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor"})
+    return Inventory({ref: replace(each, origin=None) for ref, each in read.items()}, listed=listed)
+
+
+def scrapeplan(capsys, *arguments):
+    """Runs the command line in this process, for its exit code, stdout and stderr."""
+    with pytest.raises(SystemExit) as stop:
+        cli.main([str(each) for each in arguments])
+    return (stop.value.code, *capsys.readouterr())

@@ -1,6 +1,8 @@
 """Inputs become a plan. The planner is handed what it needs of the target engine from here."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding, in_order
@@ -14,6 +16,7 @@ from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
+from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.rejections import rejection
 
 
@@ -23,7 +26,7 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     # Offline, an export among the files stands in for the cluster.
     cluster = inputs.cluster or inputs.sources
     known = _with_servers(inputs.sources, cluster)
-    wanted, findings = drafting.draft_all(known, settings, lambda: _covered(known))
+    wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
     wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
     plan = settling.settle(wanted, _ours(cluster, settings, recorded), cluster, settings)
     plan = releasing.let_go(plan, cluster, recorded, settings)
@@ -47,13 +50,10 @@ def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Re
     ]
 
 
-def _covered(inventory: Inventory) -> Covered:
-    def is_generated(monitor: Resource) -> bool:
-        return bool(ownership.owner_of(monitor)) or links.is_left_by_rancher(monitor)
-
-    if all(map(is_generated, inventory.of_kind("PodMonitor", "ServiceMonitor"))):
-        return {}
-    return {}  # ENGINE
+def _covered(known: Inventory, linked: Sequence[Resource]) -> Covered:
+    """What the last run generated must not count, or one run would undo the other."""
+    generated = [ref for ref, each in known.objects.items() if ownership.owner_of(each)]
+    return covered(known.changed(linked, generated), ignore=links.is_left_by_rancher)
 
 
 def _labelled(draft: Draft, known: Inventory, cluster: Inventory, settings: Settings) -> Draft:

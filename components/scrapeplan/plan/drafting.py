@@ -1,6 +1,6 @@
 """From an inventory to a draft for each subject that the stack manages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +9,7 @@ from scrapeplan.intents import links, reading
 from scrapeplan.intents.reading import Request
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import coverage, drafts, for_links, for_services, for_workloads, names
 from scrapeplan.plan.coverage import Covered
@@ -17,20 +18,27 @@ from scrapeplan.settings import Settings
 
 
 def draft_all(
-    inventory: Inventory, settings: Settings, covered: Callable[[], Covered]
+    inventory: Inventory, settings: Settings, covered: Callable[[Sequence[Resource]], Covered]
 ) -> tuple[list[Draft], list[Finding]]:
-    """The drafts, and the findings that belong to none. `covered` is asked only if it matters."""
+    """The drafts, and the findings that belong to none.
+
+    `covered` is asked only if it matters, and is given the Services that hand-written monitors
+    get from this plan.
+    """
     requests, findings = reading.read(inventory, settings.conventions)
-    backends, covered = cache(lambda: Backends(inventory)), cache(covered)
-    result = [
-        _for_request(request, settings, backends, covered)
+    linked = [
+        _for_link(link)
+        for link in (links.read(inventory) if "rancher" in settings.conventions else ())
+        if settings.manages(link.monitor.ref.namespace)
+    ]
+    backends = cache(lambda: Backends(inventory))
+    scraped = cache(lambda: covered([each for draft in linked for each in draft.objects]))
+    requested = [
+        _for_request(request, settings, backends, scraped)
         for request in requests
         if settings.manages(request.subject.namespace)
     ]
-    if "rancher" in settings.conventions:
-        wanted = (e for e in links.read(inventory) if settings.manages(e.monitor.ref.namespace))
-        result += map(_for_link, wanted)
-    return result, [each for each in findings if settings.manages(each.object.namespace)]
+    return requested + linked, [e for e in findings if settings.manages(e.object.namespace)]
 
 
 def _for_request(

@@ -1,0 +1,41 @@
+"""The cluster as it will be: once the sources are deployed, and once the plan is applied."""
+
+from dataclasses import replace
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Labels, Resource
+from scrapeplan.plan import present
+from scrapeplan.plan.records import Plan
+from scrapeplan.settings import Settings
+from scrapeplan.sources.inputs import Inputs
+from scrapeplan.targets.rebuilding import rebuilt
+
+
+def deployed(inputs: Inputs) -> Inventory:
+    """The sources laid over the cluster, if it was read. The plan is left out."""
+    if inputs.cluster is None or inputs.cluster is inputs.sources:
+        return inputs.sources
+    return rebuilt(inputs.cluster, inputs.cluster.overlay(inputs.sources))
+
+
+def applied(before: Inventory, plan: Plan, settings: Settings) -> Inventory:
+    """`before`, with our objects and label patches replaced by the plan's."""
+    patches = {patch.service: patch.labels for patch in plan.patches}
+    relabelled = [
+        _relabelled(service, patches.get(service.ref, {}))
+        for service in before.of_kind("Service")
+        if service.ref in patches
+        or (
+            present.patched_labels(service)
+            and settings.owner
+            and settings.manages(service.ref.namespace)
+        )
+    ]
+    after = before.changed([*plan.objects, *relabelled], (each.ref for each in plan.present))
+    return rebuilt(before, after)
+
+
+def _relabelled(service: Resource, wanted: Labels) -> Resource:
+    ours = present.patched_labels(service)
+    labels = {key: value for key, value in service.labels.items() if key not in ours} | {**wanted}
+    return replace(service, body=service.body | {"metadata": service.metadata | {"labels": labels}})
