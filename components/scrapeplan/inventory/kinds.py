@@ -45,6 +45,7 @@ KINDS = {
         Kind("PodMonitor", OPERATOR, "podmonitors", "pmon"),
         Kind("Probe", OPERATOR, "probes", "prb"),
         Kind("ScrapeConfig", OPERATOR_ALPHA, "scrapeconfigs", "scfg"),
+        Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
         Kind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }
