@@ -37,6 +37,11 @@ def _parser() -> argparse.ArgumentParser:
         description="Run a command against an empty throw-away Kubernetes cluster on loopback.",
     )
     parser.add_argument(
+        "--prometheus",
+        action="store_true",
+        help="add the operator and Prometheus, at $PROMETHEUS_URL",
+    )
+    parser.add_argument(
         "--pulumi",
         choices=["current", "oldest"],
         default="current",
@@ -72,7 +77,7 @@ def _run(options: argparse.Namespace) -> int:
     if options.which:
         print(tools.actionlint())
         return 0
-    with start(pulumi=options.pulumi) as box:
+    with start(pulumi=options.pulumi, prometheus=options.prometheus) as box:
         box.init_stacks(CHECKOUT)
         if not options.command:
             print("sandbox: leaving this shell removes the cluster", file=sys.stderr)

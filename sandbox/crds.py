@@ -1,7 +1,6 @@
 """The monitoring.coreos.com kinds: the operator's own definitions, or small ones with no schema."""
 
 import json
-import time
 from typing import Literal
 
 from sandbox import processes, tools
@@ -32,11 +31,9 @@ def definitions(choice: CrdChoice) -> list[Object]:
 def install(api: Api, crds: list[Object]) -> None:
     for crd in crds:
         api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
-    deadline = time.monotonic() + processes.START_SECONDS
-    while missing := [crd["metadata"]["name"] for crd in crds if not _is_served(api, crd)]:
-        if time.monotonic() > deadline:
-            raise SandboxError(f"the API server does not serve {', '.join(missing)}")
-        time.sleep(processes.POLL_SECONDS)
+    if not processes.eventually(lambda: all(_is_served(api, crd) for crd in crds)):
+        missing = [crd["metadata"]["name"] for crd in crds if not _is_served(api, crd)]
+        raise SandboxError(f"the API server does not serve {', '.join(missing)}")
 
 
 def _is_served(api: Api, crd: Object) -> bool:

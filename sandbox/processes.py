@@ -40,12 +40,12 @@ class Process:
             raise with_log(f"{self.name} ended with exit code {code}", self.log)
 
     def wait_until(self, is_ready: Callable[[], object]) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while not is_ready():
+        def is_up() -> object:
             self.require_running()
-            if time.monotonic() > deadline:
-                raise with_log(f"{self.name} was not ready within {START_SECONDS} s", self.log)
-            time.sleep(POLL_SECONDS)
+            return is_ready()
+
+        if not eventually(is_up):
+            raise with_log(f"{self.name} was not ready within {START_SECONDS} s", self.log)
 
 
 class Supervisor:
@@ -145,6 +145,15 @@ def run(
         words = " ".join([Path(command[0]).name, *map(str, command[1:])])
         raise SandboxError(f"`{words}` failed:\n{(result.stderr or result.stdout).strip()}")
     return result.stdout
+
+
+def eventually(holds: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while not holds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True
 
 
 def answers(url: str) -> bool:

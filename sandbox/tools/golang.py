@@ -16,7 +16,8 @@ GO = "1.26.3"
 # Unoptimised code builds in little more than half the time. All programs use the same flags, so
 # that the packages they share are compiled once.
 COMPILER_FLAGS = ("-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false")
-SETTINGS = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off"}
+# Pulumi and the operator ask for a later patch release than conda-forge has, which Go then fetches.
+SETTINGS = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "auto", "GOWORK": "off"}
 
 
 def build(module: str, package: str, folder: Path, stamp: str, tags: str = "") -> None:

@@ -1,6 +1,6 @@
 module sandbox/pulumi
 
-go 1.26.6
+go 1.26.7
 
 tool github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
 
