@@ -1,0 +1,21 @@
+"""Checks on what Prometheus will make of a monitor, whoever wrote it."""
+
+from scrapeplan.findings import Check
+
+NOT_SCRAPED = Check("annotation/not-scraped", "warning")
+UNKNOWN_SILENCE = Check("annotation/unknown-check", "warning")
+
+DROPPED = Check("monitor/all-dropped", "error")
+INVALID_TARGET = Check("monitor/invalid-target", "error")
+MISSING_LABEL = Check("monitor/missing-label", "warning")
+MISSING_SECRET = Check("monitor/missing-secret", "error")
+NO_PODS = Check("monitor/no-pods", "error")
+NO_PORT = Check("monitor/no-port", "error")
+NO_SERVICE = Check("monitor/no-service", "error")
+NOT_SELECTED = Check("monitor/not-selected", "error")
+REJECTED = Check("monitor/rejected", "error")
+TARGET_LIMIT = Check("monitor/target-limit", "error")
+
+BLOCKED = Check("scrape/network-policy", "error")
+FORBIDDEN = Check("scrape/rbac", "error")
+TWICE = Check("scrape/duplicate", "warning")

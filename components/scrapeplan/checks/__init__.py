@@ -1,0 +1,1 @@
+"""What is wrong with an inventory's monitors, as findings. Nothing here reads or prints."""

@@ -1,0 +1,82 @@
+"""The stack's severities, and the annotation that silences checks for one object."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from scrapeplan.catalog import all_checks
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.errors import suggestion
+from scrapeplan.findings import Finding
+from scrapeplan.intents import specs
+from scrapeplan.intents.annotated import SILENCE_KEY
+from scrapeplan.intents.records import Intent, Place
+from scrapeplan.intents.subjects import subjects_in
+from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource, as_text, dig
+from scrapeplan.settings import Settings
+
+# A namespace and a subject mark, which is all that a generated object knows of its subject.
+_Key = tuple[str, str]
+
+
+def applied(findings: Iterable[Finding], inventory: Inventory, settings: Settings) -> list[Finding]:
+    """The findings that are left, each with the severity that the settings give it."""
+    silenced, kept = _silenced(inventory), []
+    for finding in findings:
+        severity = settings.checks.get(finding.check, finding.severity)
+        keys = _keys(finding.object, inventory)
+        if severity != "ignore" and not any(finding.check in silenced.get(k, ()) for k in keys):
+            kept.append(replace(finding, severity=severity))
+    return kept
+
+
+def misspelt(inventory: Inventory) -> Iterator[Finding]:
+    for each in (*inventory.objects.values(), *inventory.custom):
+        for name, place in _named(each):
+            if name not in all_checks() and not _is_a_copy(each):
+                message = f'{SILENCE_KEY}: "{name}" is not a check, so it silences nothing'
+                fix = suggestion(name, all_checks())
+                yield checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
+
+
+def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:
+    silenced = defaultdict[_Key, set[str]](set)
+    for each in (*inventory.objects.values(), *inventory.custom):
+        for name, _ in _named(each):
+            silenced[_key(each.ref)].add(name)
+            if (controller := workloads.controller(each)) and not controller.is_workload:
+                silenced[_key(controller.ref)].add(name)
+    if any(_key(spec.ref) in silenced for spec in inventory.of_kind("Monitor")):
+        for found in specs.read(inventory, subjects_in(inventory)):
+            if isinstance(found, Intent):
+                spec = found.scrapes[0].place.resource.ref
+                silenced[_key(found.subject.ref)] |= silenced[_key(spec)]
+    return silenced
+
+
+def _named(resource: Resource) -> Iterator[tuple[str, Place]]:
+    kind = resource.ref.kind
+    template = workloads.template_path(kind) if kind in kinds.WORKLOADS else ()
+    for base in {(), template}:
+        path = (*base, "metadata", "annotations")
+        value = dig(resource.body, *path).get(SILENCE_KEY)
+        for name in filter(None, map(str.strip, as_text(value).split(","))):
+            yield name, Place(resource, (*path, SILENCE_KEY))
+
+
+def _is_a_copy(resource: Resource) -> bool:
+    """Controllers hand their annotations down to ReplicaSets and pods."""
+    controller = workloads.controller(resource)
+    return controller is not None and controller.is_workload
+
+
+def _keys(about: Ref, inventory: Inventory) -> list[_Key]:
+    found = inventory.get(about)
+    subject = ownership.marked_subject(found) if found else ""
+    return [_key(about), *([(about.namespace, subject)] if subject else [])]
+
+
+def _key(ref: Ref) -> _Key:
+    return ref.namespace, ownership.subject_mark(ref)
