@@ -17,4 +17,9 @@ config:
   scrapeplan:deletionGuard:
     maxCount: 2
     maxPercent: 10
+  scrapeplan:policies:
+    enforcement: mandatory
+    minInterval: 15s
+    maxSampleLimit: 50000
+    requiredLabels: [release]
 encryptionsalt: v1:4j7nUzXR8EM=:v1:2K8LXXuWVngSH5W6:zmk5eltBTGHNf3O0VaLvG02g0YDZ4Q==

@@ -9,4 +9,7 @@ config:
   scrapeplan:endpointDefaults:
     interval: 1m
     sampleLimit: 50000
+  scrapeplan:policies:
+    enforcement: advisory
+    minInterval: 15s
 encryptionsalt: v1:mFPB3ot0EXo=:v1:sCiUkyRnAM9QyGcs:7OSD/KDhIksSutpCQO6obZJIUgYOug==

@@ -14,6 +14,7 @@ from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.policy import findings as policy_findings
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.coverage import covered
@@ -28,6 +29,7 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     known = _with_servers(inputs.sources, cluster)
     wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
     wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
+    wanted = [_policed(draft, settings) for draft in wanted]
     plan = settling.settle(wanted, _ours(cluster, settings, recorded), cluster, settings)
     plan = releasing.let_go(plan, cluster, recorded, settings)
     return replace(plan, findings=in_order([*plan.findings, *findings]))
@@ -80,6 +82,23 @@ def _judged(draft: Draft, known: Inventory) -> Draft:
         if (fault := _rejected(draft, each, server, known))
     ]
     return drafts.held(draft.subject, [*draft.findings, *faults]) if faults else draft
+
+
+def _policed(draft: Draft, settings: Settings) -> Draft:
+    """Left in the plan, one subject's violation would make the pack stop every team's run."""
+    if settings.policies is None:
+        return draft
+    owner = {ownership.OWNER_LABEL: settings.owner or ownership.UNCLAIMED}
+    found = [
+        finding
+        for each in draft.objects
+        for finding in policy_findings.in_object(
+            drafts.with_labels(each, owner), draft.subject, settings.policies
+        )
+    ]
+    if any(finding.severity == "error" for finding in found):
+        return drafts.held(draft.subject, [*draft.findings, *found])
+    return replace(draft, findings=(*draft.findings, *found))
 
 
 def _rejected(

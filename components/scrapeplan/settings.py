@@ -11,6 +11,7 @@ from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
+from scrapeplan.policy.config import Policies
 from scrapeplan.validation import Model, refuse
 
 
@@ -86,6 +87,7 @@ class Settings(Model):
     cluster_uid: Word | None = None
     deletion_guard: DeletionGuard = Field(default_factory=DeletionGuard)
     release: tuple[Namespace, ...] = ()
+    policies: Policies | None = None
     # A severity for some checks, in place of their own. Not "off", which YAML reads as false.
     checks: dict[
         Annotated[str, AfterValidator(_check)], Literal["error", "warning", "info", "ignore"]
