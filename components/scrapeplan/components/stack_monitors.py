@@ -8,6 +8,7 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.present import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
+from scrapeplan.policy.config import AS_FOUND
 from scrapeplan.reports import findings
 from scrapeplan.sources.state import COMPONENT_TYPE
 
@@ -59,11 +60,14 @@ class StackMonitors(pulumi.ComponentResource):
         )
 
     def _options(self, ref: Ref) -> pulumi.ResourceOptions:
+        ignored = ["metadata", "spec"] if ref in self._plan.foreign else []
+        if ref in self._plan.held or ref in self._plan.retained:
+            ignored.append(AS_FOUND)
         return pulumi.ResourceOptions(
             parent=self,
             provider=self._cluster,
             retain_on_delete=ref in self._plan.retained,
-            ignore_changes=["metadata", "spec"] if ref in self._plan.foreign else None,
+            ignore_changes=ignored or None,
         )
 
 

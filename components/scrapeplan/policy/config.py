@@ -19,6 +19,10 @@ RuleName = Literal[
     "verified-tls",
 ]
 
+# In `ignore_changes`, this tells the pack that an object is held or released. No object has such
+# a field, so Pulumi sees no change and the cluster gets no write.
+AS_FOUND = "scrapeplanAsFound"
+
 _Level = Annotated[Enforcement, any_case(Enforcement)]
 
 

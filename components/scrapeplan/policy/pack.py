@@ -1,0 +1,162 @@
+"""The rules as a CrossGuard pack.
+
+These are resource policies, which run before each step. A stack policy would speak only after
+`up` had written everything.
+"""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pulumi
+from pulumi_policy import (
+    EnforcementLevel,
+    PolicyConfigSchema,
+    PolicyPack,
+    ReportViolation,
+    ResourceValidationArgs,
+    ResourceValidationPolicy,
+)
+from pulumi_policy.proxy import UnknownValueError
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from scrapeplan import validation
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.inventory.shapes import dotted
+from scrapeplan.policy.config import AS_FOUND, Policies
+from scrapeplan.policy.rules import RULES, Rule
+from scrapeplan.reports.text import printable
+from scrapeplan.sources import stacks
+from scrapeplan.sources.state import COMPONENT_TYPE
+
+_SETTING = f"{stacks.PREFIX}policies"
+
+
+def serve_policies() -> None:
+    """Runs the pack. Call it from the `__main__.py` beside a PulumiPolicy.yaml."""
+    try:
+        settings = stack_policies(pulumi.runtime.get_config_env())
+    except ValidationError as error:
+        sys.exit(f"{_SETTING}: {_explained(error)}")
+    PolicyPack("scrapeplan", [*pack_policies(settings)])
+
+
+def stack_policies(config: Mapping[str, str]) -> Policies:
+    """A stack of ours has only the policies that it sets. Other programs start from advisory."""
+    given: Any = config.get(_SETTING)
+    if not given:
+        is_ours = f"{stacks.PREFIX}sources" in config
+        return Policies(enforcement="disabled" if is_ours else "advisory")
+    with suppress(ValueError):
+        given = json.loads(given)
+    return Policies.model_validate(given)
+
+
+def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
+    schemas = Policies.model_json_schema()["properties"]
+    for name, rule in RULES.items():
+        parameters = map(to_camel, ("exempt_namespaces", *rule.parameters))
+        yield ResourceValidationPolicy(
+            name,
+            rule.description,
+            partial(_validate, rule, settings),
+            EnforcementLevel(settings.level(name)),
+            PolicyConfigSchema({key: schemas[key] for key in parameters}),
+        )
+    # CrossGuard has one level for each policy, so the exception needs a policy of its own.
+    yield ResourceValidationPolicy(
+        "held",
+        "A held or released object stays as the cluster has it, whatever rules it breaks.",
+        partial(_validate_held, settings),
+        EnforcementLevel.ADVISORY,
+    )
+
+
+def _validate(
+    rule: Rule, settings: Policies, args: ResourceValidationArgs, report: ReportViolation
+) -> None:
+    if _kind(args) not in rule.kinds or _is_as_found(args):
+        return
+    if overrides := args.get_config():
+        try:
+            settings = Policies.model_validate(settings.given() | _plain(overrides, []))
+        except ValidationError as error:
+            report(f"--policy-pack-config: {_explained(error)}", None)
+            return
+    _judge([rule], settings, args, report)
+
+
+def _validate_held(
+    settings: Policies, args: ResourceValidationArgs, report: ReportViolation
+) -> None:
+    if _kind(args) and _is_as_found(args):
+        rules = [rule for name, rule in RULES.items() if settings.level(name) != "disabled"]
+        _judge(rules, settings, args, report)
+
+
+def _judge(
+    rules: Sequence[Rule], settings: Policies, args: ResourceValidationArgs, report: ReportViolation
+) -> None:
+    """Reports all that is known first: an unknown value must not excuse the rest of an object."""
+    unknowns: list[UnknownValueError] = []
+    resource = _resource(_kind(args) or "", _plain(args.props, unknowns))
+    unknown_paths = [tuple(each.props) for each in unknowns]
+    rules = [rule for rule in rules if rule.covers(resource, settings)]
+    for rule in rules:
+        for path, message, fix in rule.judge(resource, settings):
+            steps = tuple(map(str, path))
+            if not any(each[: len(steps)] == steps[: len(each)] for each in unknown_paths):
+                report(printable(f"{dotted(path)}: {message}. {fix}"), None)
+    read = {"spec", *(field for rule in rules for field in rule.reads)} if rules else set()
+    for each in unknowns:
+        if next(step for step in reversed(each.props) if not step.isdecimal()) in read:
+            # The SDK turns this into a notice. `up` asks again, with the value.
+            raise each
+
+
+def _kind(args: ResourceValidationArgs) -> str | None:
+    """Typed classes, CustomResource and YAML all give a token of this one form."""
+    package, api_version, kind = [*args.resource_type.split(":"), "", ""][:3]
+    is_used = package == "kubernetes" and kinds.is_used(api_version.removeprefix("core/"), kind)
+    return kind if is_used else None
+
+
+def _is_as_found(args: ResourceValidationArgs) -> bool:
+    return AS_FOUND in args.opts.ignore_changes and f"{COMPONENT_TYPE}$" in args.urn
+
+
+def _resource(kind: str, body: Json) -> Resource:
+    metadata, spec = (_mapping(body, key) for key in ("metadata", "spec"))
+    ref = Ref(kind, str(metadata.get("namespace") or ""), str(metadata.get("name") or ""))
+    return Resource(ref, {"metadata": {"labels": _mapping(metadata, "labels")}, "spec": spec})
+
+
+def _mapping(parent: Json, key: str) -> Json:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _plain(value: Any, unknowns: list[UnknownValueError]) -> Any:
+    """The SDK's proxies as plain data, with None for each unknown value, and 80 for 80.0."""
+
+    def at(key: str | int) -> Any:
+        try:
+            return _plain(value[key], unknowns)
+        except UnknownValueError as unknown:
+            unknowns.append(unknown)
+            return None
+
+    if isinstance(value, Mapping):
+        return {key: at(key) for key in sorted(value)}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [at(i) for i in range(len(value))]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _explained(error: ValidationError) -> str:
+    return " ".join(f"{each.message}. {each.fix}" for each in validation.faults(error))
