@@ -19,6 +19,7 @@ from scrapeplan.inventory.resources import FieldPath, as_text
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 1_000_000
 
+_TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
 _HELM_FIX = "This looks like an unrendered template: pass the output of `helm template`."
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -203,7 +204,7 @@ class _Builder:
         if depth > self.deepest:
             self.deepest = depth
             if depth > MAX_DEPTH:
-                raise _error_at(event, f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+                raise _error_at(event, *_TOO_DEEP)
 
 
 def _plain_scalar(text: str) -> Any:
@@ -226,8 +227,11 @@ def _syntax_error(error: yaml.YAMLError, text: str) -> DocumentError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
         return DocumentError(line, "not text: it has a control character", "Save it as UTF-8.")
-    line = error.problem_mark.line + 1
-    first = error.context_mark.line if error.context_mark else line - 1
-    nearby = "\n".join(text.split("\n")[max(first, line - 3) : line])
+    # A key or a quote that never ends is noticed later, but the mistake is where it starts.
+    is_unended = (error.context or "").startswith("while scanning")
+    line = ((is_unended and error.context_mark) or error.problem_mark).line + 1
+    if "nesting depth" in (error.problem or ""):
+        return DocumentError(line, *_TOO_DEEP)
+    nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
     fix = _HELM_FIX if "{{" in nearby else "Check the indentation, quotes and brackets near it."
     return DocumentError(line, f"not valid YAML or JSON ({error.problem})", fix)

@@ -52,9 +52,10 @@ class WorkloadMonitor(pulumi.ComponentResource):
         self._logical_name = resource_name
         # Names depend on the workload's identity alone. If they were unknown whenever an image
         # tag is, every such preview would show a replacement.
-        subject = _plain(workload, "kind", "metadata").apply(self._subject)
+        identity = _plain(workload, "kind", "metadata")
+        subject = identity.apply(self._subject)
         asked = {"endpoints": endpoints, "job": job, "labels": labels}
-        specs = pulumi.Output.all(subject, _plain(workload, "spec"), asked, limits or {}).apply(
+        specs = pulumi.Output.all(identity, _plain(workload, "spec"), asked, limits or {}).apply(
             lambda known: self._specs(*known)
         )
         self.name = subject.apply(lambda ref: names.object_name(ref, resource_name))
@@ -84,7 +85,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
             raise self._error(f"workload must be a named {', '.join(kinds.WORKLOADS)}.")
         return Ref(kind, metadata.get("namespace", ""), metadata["name"])
 
-    def _specs(self, ref: Ref, workload: Json, asked: Json, limits: Json) -> dict[str, Json]:
+    def _specs(self, identity: Json, workload: Json, asked: Json, limits: Json) -> dict[str, Json]:
+        ref = self._subject(identity)
         try:
             member = Resource(ref, shapes.conform(workload | {"metadata": {}}, ref.kind))
             scraping = Scraping.model_validate({**limits, **asked})

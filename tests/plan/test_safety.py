@@ -1,0 +1,231 @@
+"""The plan against a cluster: owners, holds, monitor labels, the guard and prune."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+
+from scrapeplan import planning
+from scrapeplan.errors import UnsafeRunError
+from scrapeplan.plan import guard, pruning
+from scrapeplan.plan.records import Recorded
+from scrapeplan.settings import DeletionGuard, Settings
+from scrapeplan.sources.inputs import Inputs
+from tests.builders import (
+    deployment,
+    inventory,
+    live_cluster,
+    manifest,
+    namespace,
+    plan,
+    prometheus,
+    rows,
+)
+
+ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
+WEB = deployment("web", ASKS)
+
+
+def apps(count):
+    return [deployment(f"app{i}", ASKS) for i in range(count)]
+
+
+def applied(*objects, owner="us", **settings):
+    return [copy.deepcopy(each.body) for each in plan(*objects, owner=owner, **settings).objects]
+
+
+def state_of(bodies, owner="us"):
+    return Recorded(frozenset(inventory(*bodies).objects), owner=owner)
+
+
+def summary(planned):
+    owners = [each.labels["scrapeplan/owner"] for each in planned.objects]
+    marks = [name for name in ("held", "retained", "foreign") if getattr(planned, name)]
+    return owners, marks, [each.check for each in planned.findings]
+
+
+OURS, THEIRS = applied(WEB), applied(WEB, owner="them")
+BROKEN = deployment("web", {"scrapeplan/endpoints": "["})
+GOING = namespace()
+GOING["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+ELSEWHERE = ["plan/owned-elsewhere"]
+
+
+@rows(
+    ("sources", "cluster", "recorded", "settings", "expected"),
+    ours=([WEB], OURS, None, {}, (["us"] * 2, [], [])),
+    another_stacks=([WEB], THEIRS, None, {}, ([], [], ELSEWHERE)),
+    unclaimed=([WEB], applied(WEB, owner=None), None, {}, (["us"] * 2, [], [])),
+    taken_from_our_state=(
+        [WEB],
+        THEIRS,
+        state_of(OURS),
+        {},
+        (["them"] * 2, ["retained", "foreign"], ELSEWHERE),
+    ),
+    our_last_owner=([WEB], THEIRS, state_of(OURS, "them"), {}, (["us"] * 2, [], [])),
+    broken=([BROKEN], OURS, None, {}, (["us"] * 2, ["held"], ["annotation/invalid", "plan/held"])),
+    broken_from_the_start=([BROKEN], [], None, {}, ([], [], ["annotation/invalid"])),
+    released=(
+        [WEB],
+        OURS,
+        state_of(OURS),
+        {"release": ["shop"]},
+        (["unclaimed"] * 2, ["retained"], []),
+    ),
+    released_and_taken=([WEB], THEIRS, None, {"release": ["shop"]}, ([], [], [])),
+    out_of_scope=([BROKEN], [], None, {"namespaces": ["other"]}, ([], [], [])),
+    missing_namespace=(
+        [deployment("web", ASKS, namespace="new"), namespace("new")],
+        [],
+        None,
+        {},
+        ([], [], ["plan/deferred"]),
+    ),
+    terminating_namespace=([WEB], [*OURS, GOING], None, {}, ([], [], ["plan/deferred"])),
+)
+def test_ownership(sources, cluster, recorded, settings, expected):
+    assert (
+        summary(plan(*sources, cluster=cluster, recorded=recorded, owner="us", **settings))
+        == expected
+    )
+
+
+def test_a_held_subject_is_planned_without_what_the_server_added():
+    live = copy.deepcopy(OURS)
+    live[0]["spec"] |= {"type": "ClusterIP", "clusterIPs": ["None"]}
+    live[0]["metadata"] |= {"uid": "1"}
+    live[0]["metadata"]["annotations"]["pulumi.com/patchForce"] = "true"
+    assert [each.body for each in plan(BROKEN, cluster=live, owner="us").objects] == OURS
+
+
+def test_a_name_with_no_owner_stops_the_run():
+    squatter = manifest("v1", "Service", OURS[0]["metadata"]["name"])
+    with pytest.raises(UnsafeRunError, match="objects with no scrapeplan/owner label"):
+        plan(WEB, cluster=[squatter], owner="us")
+
+
+def test_a_missing_pod_monitor_crd_skips_only_who_needs_it():
+    any_app = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    sources = inventory(WEB, deployment("odd", ASKS, selector=any_app))
+    cluster = replace(live_cluster(), unserved=frozenset({"PodMonitor"}))
+    planned = planning.make_plan(
+        Inputs(Settings(sources=[{"cluster": True}], owner="us"), sources, cluster)
+    )
+    assert summary(planned) == (["us"] * 2, [], ["plan/no-crd"])
+
+
+def selecting(name="main", **labels):
+    return prometheus(name, serviceMonitorSelector={"matchLabels": labels})
+
+
+EXPRESSIONS = [
+    {"key": "team", "operator": "In", "values": ["b", "a"]},
+    {"key": "on", "operator": "Exists"},
+    {"key": "off", "operator": "DoesNotExist"},
+]
+RIVALS = ["plan/rival-servers"]
+
+
+@rows(
+    ("cluster", "settings", "labels", "checks"),
+    no_server=([], {}, {}, []),
+    helm_release=([selecting(release="kps")], {}, {"release": "kps"}, []),
+    expressions=(
+        [prometheus(serviceMonitorSelector={"matchExpressions": EXPRESSIONS})],
+        {},
+        {"on": "true", "team": "a"},
+        [],
+    ),
+    settings_win=([selecting(release="kps")], {"monitorLabels": {"a": "b"}}, {"a": "b"}, []),
+    a_server_that_looks_elsewhere=(
+        [
+            prometheus(
+                serviceMonitorSelector={"matchLabels": {"a": "b"}},
+                serviceMonitorNamespaceSelector=None,
+            )
+        ],
+        {},
+        {},
+        [],
+    ),
+    servers_that_agree=(
+        [selecting("a", a="1"), selecting("b", b="2")],
+        {},
+        {"a": "1", "b": "2"},
+        [],
+    ),
+    rivals=([selecting("a", r="1"), selecting("b", r="2")], {}, {"r": "1"}, RIVALS),
+    a_new_rival_takes_nothing_away=(
+        [selecting("a", r="1"), selecting("b", r="2"), *applied(WEB, monitorLabels={"r": "2"})],
+        {},
+        {"r": "2"},
+        RIVALS,
+    ),
+    a_server_that_is_being_reinstalled=(applied(WEB, monitorLabels={"r": "2"}), {}, {"r": "2"}, []),
+)
+def test_monitor_labels(cluster, settings, labels, checks):
+    planned = plan(WEB, cluster=cluster, owner="us", **settings)
+    assert planned.objects[1].labels == labels | {"scrapeplan/owner": "us"}
+    assert [each.check for each in planned.findings] == checks
+
+
+def enforce(sources, live, in_state=True, forbidden=(), accept=None, **settings):
+    cluster = replace(live_cluster(*live), forbidden=frozenset(forbidden))
+    planned = plan(*sources, cluster=live, owner="us", **settings)
+    lost = guard.deleted(planned, cluster.objects if in_state else (), cluster) + guard.hidden(
+        planned, cluster
+    )
+    try:
+        guard.enforce(lost, planned, DeletionGuard(accept=accept))
+    except UnsafeRunError as error:
+        return str(error)
+    return None
+
+
+SELECTED = applied(*apps(6), monitorLabels={"r": "1"})
+RELABELLED = {"monitorLabels": {"r": "2"}}
+
+
+@rows(
+    ("sources", "live", "options", "stops"),
+    five_of_five=([], applied(*apps(5)), {}, False),
+    six_of_thirty=(apps(24), applied(*apps(30)), {}, False),
+    six_of_twenty_nine=(apps(23), applied(*apps(29)), {}, True),
+    not_in_the_state=([], applied(*apps(6)), {"in_state": False}, False),
+    released=([], applied(*apps(6)), {"release": ["shop"]}, False),
+    namespace_is_going=(apps(6), [*applied(*apps(6)), GOING], {}, False),
+    hidden=(apps(6), [*SELECTED, selecting(r="1")], RELABELLED, True),
+    relabelled_but_still_selected=(apps(6), [*SELECTED, prometheus()], RELABELLED, False),
+    relabelled_with_servers_out_of_sight=(
+        apps(6),
+        SELECTED,
+        RELABELLED | {"forbidden": ["Prometheus"]},
+        True,
+    ),
+)
+def test_the_guard(sources, live, options, stops):
+    assert bool(enforce(sources, live, **options)) == stops
+
+
+def test_a_digest_accepts_its_own_set_alone():
+    live = applied(*apps(7))
+    digest = enforce(apps(1), live).split()[-1]
+    assert enforce(apps(1), live, accept=digest) is None
+    assert "would lose 6 of 7" in enforce(apps(7)[6:], live, accept=digest)
+
+
+def test_prune_keeps_to_its_owner_and_its_namespaces():
+    live = [
+        *applied(WEB, deployment("old", ASKS), deployment("far", ASKS, namespace="other")),
+        *applied(deployment("theirs", ASKS), owner="them"),
+        *applied(deployment("free", ASKS), owner=None),
+    ]
+    settings = {"owner": "us", "namespaces": ["shop"]}
+    planned = plan(WEB, cluster=live, **settings)
+    found = pruning.leftovers(
+        planned, live_cluster(*live), Settings(sources=[{"cluster": True}], **settings)
+    )
+    assert [each.annotations["scrapeplan/subject"] for each in found.objects] == [
+        "deployment/old"
+    ] * 2

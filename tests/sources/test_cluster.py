@@ -1,0 +1,167 @@
+"""The real client against a scripted API server on loopback."""
+
+import json
+import os
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from scrapeplan.errors import RemoteError
+from scrapeplan.sources import api, cluster
+from tests.builders import rows
+
+PODS = "/api/v1/pods"
+
+
+def page(*names, more=None):
+    items = [{"metadata": {"name": name, "namespace": "shop"}} for name in names]
+    return 200, {"items": items, "metadata": {"continue": more}}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        token = parse_qs(url.query).get("continue", [None])[0]
+        self.server.seen.append((url.path, token, self.headers["Authorization"]))
+        script = self.server.script.get(url.path, [page()])
+        status, body = script.pop(0) if len(script) > 1 else script[0]
+        if status == "silent":
+            self.server.finished.wait()
+            return
+        content = body.encode() if isinstance(body, str) else json.dumps(body).encode()
+        self.send_response(200 if status == "cut" else status)
+        self.send_header("Content-Length", str(len(content) + (status == "cut")))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+def kubeconfig(path, url, user, name="test"):
+    config = {
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": {"server": url}}],
+        "users": [{"name": name, "user": user}],
+    }
+    path.write_text(json.dumps(config))
+    return str(path)
+
+
+def plugin(code):
+    version = "client.authentication.k8s.io/v1"
+    return {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", code]}}
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.script, running.seen, running.finished = {}, [], threading.Event()
+        running.url = f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv(
+            "KUBECONFIG", kubeconfig(tmp_path / "config", running.url, {"token": "t"})
+        )
+        monkeypatch.setattr(api, "BACKOFF", (0.001, 0.002, 0.003))
+        yield running
+        running.finished.set()
+        running.shutdown()
+
+
+@rows(
+    ("script", "tokens"),
+    pages=([page("a", more="1"), page("b")], [None, "1"]),
+    throttled=([page("a", more="1"), (429, {}), (500, "oops"), page("b")], [None, "1", "1", "1"]),
+    cut_off=([("cut", page("x")[1]), page("a", "b")], [None, None]),
+    expired_continue_token=([page("x", more="1"), (410, {}), page("a", "b")], [None, "1", None]),
+    expired_credentials=([page("a", more="1"), (401, {}), page("b")], [None, "1", "1"]),
+)
+def test_a_list_is_whole(server, script, tokens):
+    server.script[PODS] = list(script)
+    assert [each["metadata"]["name"] for each in api.Api().list("Pod")] == ["a", "b"]
+    assert [token for _, token, _ in server.seen] == tokens
+
+
+@rows(
+    ("script", "expected"),
+    failing_midway=([page("a", more="1"), (500, {"message": "etcd"})], "broke off.*500.*etcd"),
+    forbidden_midway=([page("a", more="1"), (403, {})], "broke off.*403"),
+    always_expiring=([(410, {})], "410"),
+    unauthorised=([(401, {"message": "Unauthorized"})], "401.*Log in again"),
+    login_page=([(200, "<html>")], "did not answer in JSON"),
+    not_a_list=([(200, {"kind": "Status"})], "did not answer with a list"),
+    built_in_kind_not_found=([(404, {})], "404"),
+)
+def test_part_of_a_list_is_an_error_even_for_an_optional_kind(server, script, expected):
+    server.script[PODS] = list(script)
+    with pytest.raises(RemoteError, match=expected):
+        cluster.read(api.Api(), None, required=())
+
+
+def test_a_silent_server_times_out(server, monkeypatch):
+    monkeypatch.setattr(api, "TIMEOUT", (5, 0.05))
+    server.script[PODS] = [("silent", None)]
+    with pytest.raises(
+        RemoteError, match=r"Cannot reach the cluster at http://127\.0\.0\.1.*timed out"
+    ):
+        api.Api().list("Pod")
+
+
+def test_forbidden_is_an_error_only_for_required_kinds(server):
+    server.script = {PODS: [(403, {})], "/apis/monitoring.coreos.com/v1/probes": [(404, {})]}
+    read = cluster.read(api.Api(), None, required={"Service"})
+    assert (read.forbidden, read.unserved, "Pod" in read.listed) == ({"Pod"}, {"Probe"}, False)
+    with pytest.raises(RemoteError, match="403"):
+        cluster.read(api.Api(), None, required={"Pod"})
+
+
+def test_a_scope_keeps_to_its_namespaces_and_secrets_are_never_asked_for(server):
+    cluster.read(api.Api(), ["shop"], required=())
+    paths = {path for path, _, _ in server.seen}
+    assert {"/api/v1/namespaces/shop/pods", "/apis/monitoring.coreos.com/v1/prometheuses"} <= paths
+    assert [
+        path for path in paths if path == PODS or path.endswith(("secrets", "configmaps"))
+    ] == []
+
+
+def test_an_exec_plugin_gives_the_token(server, tmp_path):
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": "fresh"},
+    }
+    kubeconfig(tmp_path / "config", server.url, plugin(f"print({json.dumps(credential)!r})"))
+    api.Api().list("Pod")
+    assert server.seen == [(PODS, None, "Bearer fresh")]
+
+
+def test_a_failed_plugin_is_an_error_and_not_an_anonymous_request(server, tmp_path):
+    kubeconfig(tmp_path / "config", server.url, plugin("raise SystemExit('please log in')"))
+    with pytest.raises(RemoteError, match=r"credential plugin failed.*please log in"):
+        api.Api()
+
+
+def test_the_first_kubeconfig_chooses_the_context_as_for_the_provider(
+    server, tmp_path, monkeypatch
+):
+    second = kubeconfig(tmp_path / "second", f"{server.url}/other", {"token": "t"}, "other")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([str(tmp_path / "config"), second]))
+    assert api.Api().server == server.url
+
+
+@rows(
+    ("content", "expected"),
+    missing=(None, "There is no kubeconfig at"),
+    not_yaml=("token: hunter2: x", "is not valid YAML.$"),
+    not_a_kubeconfig=("[1]", "cannot be used"),
+)
+def test_an_unusable_kubeconfig(tmp_path, monkeypatch, content, expected):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    if content:
+        (tmp_path / "config").write_text(content)
+    with pytest.raises(RemoteError, match=expected):
+        api.Api()
