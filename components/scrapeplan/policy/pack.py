@@ -5,6 +5,7 @@ These are resource policies, which run before each step. A stack policy would sp
 """
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -39,6 +40,9 @@ _SETTING = f"{stacks.PREFIX}policies"
 
 def serve_policies() -> None:
     """Runs the pack. Call it from the `__main__.py` beside a PulumiPolicy.yaml."""
+    if "PULUMI_STACK" not in os.environ:
+        # A language host that is older than its CLI passes no configuration on.
+        print(f"Pulumi named no stack to the pack, so it cannot see {_SETTING}.", file=sys.stderr)
     try:
         settings = stack_policies(pulumi.runtime.get_config_env())
     except ValidationError as error:

@@ -1,0 +1,75 @@
+"""Requirements that install this very copy of scrapeplan again."""
+
+import json
+from collections.abc import Iterator
+from importlib import metadata
+from urllib.parse import urlsplit, urlunsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from scrapeplan.inventory.resources import Json
+
+_NAME = "scrapeplan"
+
+
+def pinned() -> list[str]:
+    """scrapeplan first, then all that it needs, at the installed versions."""
+    installed = metadata.distribution(_NAME)
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    return [own_line(origin, installed.version), *sorted(set(_pins(_NAME, "", set())))]
+
+
+def own_line(origin: Json, version: str) -> str:
+    """`origin` is what the installer has recorded in direct_url.json."""
+    if "url" not in origin:
+        return f"{_NAME}=={version}"
+    url, fragment = _without_credentials(origin["url"]), []
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if digest := origin.get("archive_info", {}).get("hashes", {}).get("sha256"):
+        fragment.append(f"sha256={digest}")
+    if folder := origin.get("subdirectory"):
+        fragment.append(f"subdirectory={folder}")
+    return f"{_NAME} @ {url}#{'&'.join(fragment)}".removesuffix("#")
+
+
+def caveat(line: str) -> str | None:
+    """What stands between this line and a CI runner."""
+    if "==" in line.partition(" ")[0]:
+        return (
+            "This copy does not record where it came from, so requirements.txt asks for it by "
+            "name. scrapeplan is not on PyPI: put the URL of your copy there."
+        )
+    if line.partition(" @ ")[2].removeprefix("git+").startswith("file:"):
+        return (
+            "requirements.txt installs scrapeplan from a path on this machine. For CI, put a URL "
+            "there that the runner can reach, or commit a wheel and give its path."
+        )
+    return None
+
+
+def _without_credentials(url: str) -> str:
+    """A token may stand as the user, as the password or in the query."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    # SSH needs its user, which is no secret.
+    user = f"{parts.username}@" if parts.scheme == "ssh" and parts.username else ""
+    return urlunsplit((parts.scheme, user + host, parts.path, "", ""))
+
+
+def _pins(name: str, extra: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+    if (name, extra) in seen:
+        return
+    seen.add((name, extra))
+    for needed in map(Requirement, metadata.requires(name) or ()):
+        inner = canonicalize_name(needed.name)
+        # The environment brings its own pip.
+        if inner == "pip" or (needed.marker and not needed.marker.evaluate({"extra": extra})):
+            continue
+        try:
+            yield f"{inner}=={metadata.version(inner)}"
+        except metadata.PackageNotFoundError:
+            continue  # An editable install may be behind its own list. pip then chooses.
+        for inner_extra in ("", *needed.extras):
+            yield from _pins(inner, inner_extra, seen)

@@ -1,0 +1,60 @@
+"""Putting a project's files into a folder that may hold others, and overwriting none."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from scrapeplan.errors import InputError, listing
+
+# Most repositories have their own, and the project works with any.
+_OPTIONAL = ".gitignore"
+
+
+def write(folder: Path, files: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+    """Writes all that is missing, or nothing. Gives the new files, and notes for the user."""
+    wanted = {folder / path: content for path, content in files.items()}
+    missing = [path for path in wanted if not os.path.lexists(path)]
+    differing = [path for path in wanted if path not in missing and not _holds(path, wanted[path])]
+    if taken := [path for path in differing if path.name != _OPTIONAL]:
+        raise InputError(
+            f"Nothing was written, since these exist with other content:\n"
+            f"{listing(map(str, taken))}\n"
+            "Move them away, or run init in an empty folder and copy what you need."
+        )
+    _create({path: wanted[path] for path in missing})
+    notes = [f"Kept {path}. See that it ignores .venv/ and __pycache__/." for path in differing]
+    return missing, notes + _misplaced(folder.resolve())
+
+
+def _holds(path: Path, content: str) -> bool:
+    with suppress(OSError):
+        return path.is_file() and path.read_bytes() == content.encode()
+    return False
+
+
+def _create(files: Mapping[Path, str]) -> None:
+    created = []
+    try:
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                created.append(path)
+                file.write(content.encode())
+    except OSError as error:
+        for each in created:
+            each.unlink()
+        raise InputError(
+            f"{error.filename or path}: cannot be written ({error.strerror}), so no file was. "
+            "Check the path and its rights."
+        ) from error
+
+
+def _misplaced(folder: Path) -> list[str]:
+    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    if root == folder:
+        return []
+    return [
+        f"GitHub runs workflows only from the root of a repository, which is {root}. Move "
+        f".github there, and make {folder.relative_to(root)} the working-directory of its steps."
+    ]
