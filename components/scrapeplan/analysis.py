@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scrapeplan import forecast
-from scrapeplan.checks import silencing
+from scrapeplan.checks import examiner, silencing, unscraped
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings import Finding, in_order
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
+from scrapeplan.targets.monitors import ENDPOINT_FIELDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +37,34 @@ def analyse_inventory(
     inventory: Inventory, settings: Settings, plan: Plan | None = None
 ) -> Analysis:
     """`plan` is the one that has been applied to the inventory, if any. Its findings are added."""
-    found = [*(plan.findings if plan else ()), *silencing.misspelt(inventory)]
-    return Analysis(inventory, predict(inventory), _settled(found, inventory, settings), ())
+    prediction, planned = predict(inventory), plan.findings if plan else ()
+    examined = examiner.examine(prediction)
+    explained = {each.object for each in planned if each.severity != "info"}
+    found = [
+        *planned,
+        *examined.findings,
+        *unscraped.findings(prediction, settings, explained),
+        *silencing.misspelt(inventory),
+    ]
+    findings = _settled(found, inventory, settings)
+    return Analysis(inventory, prediction, findings, examined.not_checked)
 
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     """The plan's findings, and the checks' findings on the objects that it generates."""
     inventory = forecast.applied(forecast.deployed(inputs), plan, inputs.settings)
-    return _settled(plan.findings, inventory, inputs.settings)
+    ours = {each.ref for each in plan.objects}
+    namespaces = {ref.namespace for ref in ours}
+    # Other monitors matter only where they may scrape the same pods a second time.
+    prediction = predict(inventory, only=lambda each: _looks_in(each, namespaces))
+    found = (each for each in examiner.examine(prediction).findings if each.object in ours)
+    return _settled([*plan.findings, *found], inventory, inputs.settings)
+
+
+def _looks_in(monitor: Resource, namespaces: set[str]) -> bool:
+    wanted = dig(monitor.spec, "namespaceSelector") if monitor.ref.kind in ENDPOINT_FIELDS else {}
+    named = {monitor.ref.namespace, *wanted.get("matchNames", ())}
+    return bool(namespaces) and bool(wanted.get("any") or named & namespaces)
 
 
 def _settled(

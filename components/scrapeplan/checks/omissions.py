@@ -1,6 +1,14 @@
 """The checks that the input does not allow."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from scrapeplan.checks.faults import Route, some
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
+
+NO_SERVER = "the input has no Prometheus object"
 
 
 class NotChecked(NamedTuple):
@@ -8,3 +16,28 @@ class NotChecked(NamedTuple):
     name: str
     # A clause, with no capital or full stop.
     reason: str
+
+
+SELECTION = NotChecked("selection", f"{NO_SERVER}, so every monitor counts as selected")
+
+
+def merged(omissions: Iterable[NotChecked]) -> tuple[NotChecked, ...]:
+    """One for each name."""
+    reasons = defaultdict[str, set[str]](set)
+    for name, reason in omissions:
+        reasons[name].add(reason)
+    return tuple(NotChecked(name, some(reasons[name])) for name in sorted(reasons, key=str.lower))
+
+
+def unseen_references(route: Route, inventory: Inventory) -> Iterator[NotChecked]:
+    for kind, name in _references(route.pool.job.credentials, "Secret"):
+        if inventory.get(Ref(kind, route.monitor.ref.namespace, name)) is None:
+            yield NotChecked("Secrets", f"monitors refer to {kind}s that are not in the input")
+
+
+def _references(value: object, kind: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        if "key" in value and value.get("name"):
+            yield kind, str(value["name"])
+        for field, inner in value.items():
+            yield from _references(inner, "ConfigMap" if field == "configMap" else "Secret")

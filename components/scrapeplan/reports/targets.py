@@ -1,6 +1,10 @@
-"""Targets as JSON."""
+"""Targets as a table and as JSON."""
+
+from collections.abc import Sequence
+from itertools import compress
 
 from scrapeplan.inventory.resources import Json
+from scrapeplan.reports.columns import aligned
 from scrapeplan.reports.text import ref_json
 from scrapeplan.targets.scraping import Target
 
@@ -19,3 +23,19 @@ def target_json(target: Target) -> Json:
         "monitor": ref_json(target.monitor),
         "prometheus": ref_json(target.server) if target.server else None,
     }
+
+
+def address(target: Target) -> str:
+    """The URL or, for a stand-in, as much of it as is known."""
+    return target.url or f"{target.scheme}://<pod>:{target.port}{target.path}"
+
+
+def as_table(targets: Sequence[Target], with_labels: bool) -> str:
+    has_several_servers = len({each.server for each in targets}) > 1
+    shown = [True, True, True, True, True, has_several_servers, with_labels]
+    rows = [("OBJECT", "URL", "JOB", "EVERY", "POOL", "PROMETHEUS", "LABELS")]
+    for each in sorted(targets, key=lambda each: (each.object.namespace, each.object)):
+        labels = ",".join(f"{name}={value}" for name, value in each.labels.items())
+        what = (str(each.object), address(each), each.labels.get("job", ""), each.interval)
+        rows.append((*what, each.pool, each.server.qualified if each.server else "", labels))
+    return aligned(list(compress(row, shown)) for row in rows)

@@ -1,0 +1,64 @@
+"""Monitors that never reach Prometheus's configuration: not selected, or rejected."""
+
+from collections.abc import Sequence
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks import nearness
+from scrapeplan.checks.faults import Fault, editable, subject_of
+from scrapeplan.inventory import selection, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Resource
+from scrapeplan.targets.rejections import Rejection
+
+
+def rejected(monitor: Resource, rejection: Rejection) -> Fault:
+    check = checks.MISSING_SECRET if rejection.missing_reference else checks.REJECTED
+    whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
+    message = f"the operator rejects the monitor: {rejection.reason}"
+    return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
+
+
+def not_selected(monitor: Resource, servers: Sequence[Resource], inventory: Inventory) -> Fault:
+    """Speaks of the server that comes closest to selecting it."""
+    server = min(servers, key=lambda each: _distance(each, monitor, inventory))
+    kind, namespace, _ = monitor.ref
+    selector = selection.label_selector(server, kind)
+    reasons, location = [], monitor.locate("metadata", "namespace")
+    if selector is None:
+        field = selection.selector_field(kind)
+        reasons.append((f"has no {field}", f"Set spec.{field} on {server.ref}; {{}} selects all."))
+    elif not selectors.matches(selector, monitor.labels):
+        reasons.append(_wrong_labels(server, monitor))
+        location = monitor.locate("metadata", "labels")
+    if not selection.watches(server, kind, namespace, inventory):
+        reasons.append(_wrong_namespace(server, monitor, inventory))
+    who = str(server.ref) if len(servers) == 1 else f"the closest, {server.ref},"
+    message = f"no Prometheus selects the monitor: {who} {'; it also '.join(r for r, _ in reasons)}"
+    return Fault(
+        "selected", checks.NOT_SELECTED, message, " ".join(f for _, f in reasons), location
+    )
+
+
+def _distance(server: Resource, monitor: Resource, inventory: Inventory) -> tuple[bool, int]:
+    kind, namespace, _ = monitor.ref
+    selector = selection.label_selector(server, kind)
+    is_elsewhere = not selection.watches(server, kind, namespace, inventory)
+    return selector is None, 2 * is_elsewhere + len(selectors.unmet(selector or {}, monitor.labels))
+
+
+def _wrong_labels(server: Resource, monitor: Resource) -> tuple[str, str]:
+    selector = selection.label_selector(server, monitor.ref.kind) or {}
+    wants, has = nearness.difference(selector, monitor.labels)
+    where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
+    return f"wants {wants}, and the monitor has {has}", f"Make {where} satisfy {wants}."
+
+
+def _wrong_namespace(server: Resource, monitor: Resource, inventory: Inventory) -> tuple[str, str]:
+    kind, namespace, _ = monitor.ref
+    field = selection.namespace_selector_field(kind)
+    if field not in server.spec:
+        reason = f"has no {field}, so it looks in {server.ref.namespace} only, not in {namespace}"
+        return reason, f"Set spec.{field} on {server.ref}; {{}} means every namespace."
+    wants, has = nearness.difference(server.spec[field], inventory.namespace_labels(namespace))
+    fix = f"Label the namespace {namespace} to fit, or widen spec.{field} on {server.ref}."
+    return f"looks in namespaces with {wants}, and {namespace} has {has}", fix

@@ -1,0 +1,161 @@
+"""Whether RBAC lets a server's service account discover what a job looks for."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks import unshaped
+from scrapeplan.checks.faults import Fault, Route, some
+from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_text
+from scrapeplan.targets.jobs import KubernetesDiscovery
+
+_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+# Discovery runs on informers, which never `get`.
+_VERBS = ("list", "watch")
+_READ_BY_ROLE = {
+    "endpoints": ("endpoints", "pods", "services"),
+    "endpointslice": ("endpointslices", "pods", "services"),
+    "pod": ("pods",),
+    "service": ("services",),
+}
+_GROUPS = {"endpointslices": "discovery.k8s.io"}
+
+
+class Grants(NamedTuple):
+    rules: list[Json]
+    # Why there may be more than these.
+    doubt: str | None
+
+    def allow(self, resource: str) -> bool:
+        return all(any(_covers(rule, verb, resource) for rule in self.rules) for verb in _VERBS)
+
+
+class Access:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.grants = cache(self._grants)
+        self._cluster_wide = cache(self._bound_by)
+        self._is_mentioned = cache(self._mentions)
+
+    def of(self, route: Route) -> Fault | NotChecked | None:
+        """None if the server may read all that the endpoint needs."""
+        needs = list(_needs(route))
+        if route.server is None:
+            return NotChecked("RBAC", NO_SERVER) if needs else None
+        account = account_of(route.server)
+        unmet = [(ns, what) for ns, what in needs if not self.grants(account, ns).allow(what)]
+        denied = [(ns, what) for ns, what in unmet if not self.grants(account, ns).doubt]
+        if denied:
+            return _forbidden(route, route.server, denied)
+        doubts = (self.grants(account, namespace).doubt or "" for namespace, _ in unmet)
+        return next((NotChecked("RBAC", doubt) for doubt in doubts), None)
+
+    def _grants(self, account: Ref, namespace: str | None) -> Grants:
+        """In one namespace or (None) across the cluster."""
+        found = [self._cluster_wide(account, None)]
+        found += [self._bound_by(account, namespace)] if namespace else []
+        doubts = [self._unread(account, namespace), *(each.doubt for each in found)]
+        return Grants([r for each in found for r in each.rules], next(filter(None, doubts), None))
+
+    def _unread(self, account: Ref, namespace: str | None) -> str | None:
+        inventory = self._inventory
+        if refused := inventory.forbidden & {*_KINDS}:
+            return f"the cluster did not let us read {some(f'{kind}s' for kind in refused)}"
+        if "RoleBinding" not in inventory.listed:
+            if self._is_mentioned(account):
+                return None
+            return f"the input binds no role to the service account {account.qualified}"
+        if namespace and not inventory.lists("RoleBinding", namespace):
+            return f"the namespace {namespace} was not read"
+        return None
+
+    def _mentions(self, account: Ref) -> bool:
+        """Other programs' roles among the files say nothing about this account's."""
+        return any(
+            subject.get("name") in (account.name, _user(account))
+            for binding in self._inventory.of_kind("ClusterRoleBinding", "RoleBinding")
+            for subject in unshaped.mappings(binding.body.get("subjects"))
+        )
+
+    def _bound_by(self, account: Ref, namespace: str | None) -> Grants:
+        inventory, rules, doubt = self._inventory, [], None
+        kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+        for binding in inventory.of_kind(kind, namespace=namespace):
+            if not _binds(binding, account):
+                continue
+            named = unshaped.mapping(binding.body.get("roleRef"))
+            kind, name = as_text(named.get("kind")), as_text(named.get("name"))
+            ref = Ref(kind, binding.ref.namespace if kind == "Role" else "", name)
+            role = inventory.get(ref)
+            rules += self._rules_of(role) if role else []
+            is_open = role is None or "aggregationRule" in role.body
+            if is_open and "ClusterRole" not in inventory.listed:
+                doubt = doubt or f"the input does not hold all the rules of {ref}"
+        return Grants(rules, doubt)
+
+    def _rules_of(self, role: Resource) -> list[Json]:
+        wanted = unshaped.mapping(role.body.get("aggregationRule")).get("clusterRoleSelectors")
+        parts = [
+            each
+            for selector in map(unshaped.selector, unshaped.mappings(wanted))
+            for each in self._inventory.of_kind("ClusterRole")
+            if selector is not None and selectors.matches(selector, each.labels)
+        ]
+        return [r for each in (role, *parts) for r in unshaped.mappings(each.body.get("rules"))]
+
+
+def account_of(server: Resource) -> Ref:
+    name = as_text(server.spec.get("serviceAccountName")) or "default"
+    return Ref("ServiceAccount", server.ref.namespace, name)
+
+
+def _needs(route: Route) -> Iterator[tuple[str | None, str]]:
+    for config in route.pool.job.discoveries:
+        if isinstance(config, KubernetesDiscovery):
+            for namespace in config.namespaces or [None]:
+                yield from ((namespace, resource) for resource in _READ_BY_ROLE[config.role])
+            if config.attach_node:
+                yield None, "nodes"
+
+
+def _user(account: Ref) -> str:
+    return f"system:serviceaccount:{account.namespace}:{account.name}"
+
+
+def _binds(binding: Resource, account: Ref) -> bool:
+    identities = [
+        ("User", _user(account)),
+        ("Group", "system:authenticated"),
+        ("Group", "system:serviceaccounts"),
+        ("Group", f"system:serviceaccounts:{account.namespace}"),
+    ]
+    return any(
+        (kind, name) in identities
+        or (kind, subject.get("namespace") or binding.ref.namespace, name) == account
+        for subject in unshaped.mappings(binding.body.get("subjects"))
+        for kind, name in [(subject.get("kind"), subject.get("name"))]
+    )
+
+
+def _covers(rule: Json, verb: str, resource: str) -> bool:
+    wanted = {"verbs": verb, "resources": resource, "apiGroups": _GROUPS.get(resource, "")}
+    return not rule.get("resourceNames") and all(
+        {value, "*"} & {*unshaped.texts(rule.get(field))} for field, value in wanted.items()
+    )
+
+
+def _forbidden(route: Route, server: Resource, denied: list[tuple[str | None, str]]) -> Fault:
+    account, what = account_of(server).qualified, some(resource for _, resource in denied)
+    namespaces = [namespace for namespace, _ in denied if namespace]
+    if len(namespaces) == len(denied):
+        where, means = f"in {some(namespaces)}", f"a Role and a RoleBinding in {some(namespaces)}"
+    else:
+        where, means = "across the cluster", "a ClusterRole and a ClusterRoleBinding"
+    message = f"{server.ref} may not list and watch {what} {where}, so it discovers nothing there"
+    fix = f"Grant the service account {account} get, list and watch on them, with {means}."
+    location = route.monitor.locate("spec", "namespaceSelector")
+    return Fault("access", checks.FORBIDDEN, message, fix, location)

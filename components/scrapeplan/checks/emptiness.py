@@ -1,0 +1,110 @@
+"""Why an endpoint has no targets: the first cause, and none of its consequences."""
+
+from itertools import chain, islice
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks import ports, reach
+from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
+from scrapeplan.checks.reach import Surroundings
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.targets import gaps, monitors
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.relabel import Rule
+
+# How many candidates are tried for an example of what a rule drops.
+_MOST_TRACED = 200
+
+
+def without_endpoints(monitor: Resource) -> Fault | None:
+    field = monitors.ENDPOINT_FIELDS.get(monitor.ref.kind)
+    if field is None or monitor.spec.get(field):
+        return None
+    message, fix = f"the monitor has no {field}", f"List a port under spec.{field}."
+    return Fault("port", checks.NO_PORT, message, fix, monitor.locate("spec", field))
+
+
+def unknowns(route: Route) -> list[str]:
+    """What the input does not tell about this endpoint."""
+    found = gaps.of_pool(route.pool, dig(route.monitor.spec, "selector"))
+    return sorted({*found, *gaps.of_monitor(route.monitor, route.server)})
+
+
+def cause(route: Route, around: Surroundings) -> Fault | None:
+    """None if the endpoint has targets, or may have some that the input does not show."""
+    pool, rule = route.pool, route.pool.emptied_by
+    if pool.targets:
+        return None
+    if unknowns(route):
+        return ports.unknown_to_services(route) if _has_seen_every_namespace(pool) else None
+    if pool.invalid:
+        message = f"Prometheus refuses every target: {pool.invalid}"
+        fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
+        location = route.locate("relabelings")
+        return Fault("relabel", checks.INVALID_TARGET, message, fix, location)
+    is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
+    if route.monitor.ref.kind in monitors.ENDPOINT_FIELDS:
+        if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
+            is_for_pods = route.monitor.ref.kind == "PodMonitor"
+            return (reach.no_matching_pod if is_for_pods else reach.no_service)(route, around)
+        if pool.sources and (fault := _before_relabelling(route, around)):
+            return fault
+        if not is_relabelled:
+            return ports.unknown_to_pods(route)
+    return _dropped(route, rule) if rule else None
+
+
+def is_running(pod: Pod) -> bool:
+    phase = dig(pod.resource.body, "status").get("phase")
+    return bool(pod.ip) and phase not in ("Succeeded", "Failed")
+
+
+def spelled(rule: Rule) -> str:
+    """A rule on one line, without the fields that its action does not use."""
+    sources = f" [{', '.join(rule.source_labels)}]" if rule.source_labels else ""
+    regex = "" if rule.regex == "(.*)" else f" /{rule.regex}/"
+    return f"{rule.action}{sources}{regex}" + (f" -> {rule.target_label}" * bool(rule.target_label))
+
+
+def _before_relabelling(route: Route, around: Surroundings) -> Fault | None:
+    pool, subject = route.pool, subject_of(route.monitor)
+    has_endpoints = [each for each in pool.services if each.spec.get("type") != "ExternalName"]
+    if has_endpoints and (fault := ports.unknown_to_services(route)):
+        return fault
+    pods = pool.pods
+    if pods and subject and not subject.startswith("service/"):
+        # A canary or a Job may share the labels. The monitor drops their pods on purpose.
+        if not any(is_running(p) and ownership.subject_mark(p.owner) == subject for p in pods):
+            return reach.idle(subject)
+    if pods:
+        return None if any(map(is_running, pods)) else reach.idle(some(p.owner for p in pods))
+    if pool.emptied_by:
+        return None  # There were endpoints, though not pods.
+    faults = [reach.nothing_behind(route, service, around) for service in pool.services]
+    # One Service that merely waits for its pods shows that the monitor is sound.
+    return min(faults, key=lambda each: each.check is not None, default=None)
+
+
+def _dropped(route: Route, rule: Rule) -> Fault:
+    pool = route.pool
+    candidates = chain.from_iterable(pool.candidates(each.ref) for each in pool.sources)
+    tried = islice(candidates if pool.sources else pool.candidates(), _MOST_TRACED)
+    last_effects = (pool.trace(each).effects[-1] for each in tried)
+    value = next((e.value for e in last_effects if e.dropped and e.rule == rule), None)
+    seen = "" if value is None else f' sees "{value}" and'
+    message = f"relabelling leaves no target: the rule `{spelled(rule)}`{seen} drops the last one"
+    if rule.step == "scrape-class":
+        fix = "Correct that rule in the Prometheus's scrapeClasses, or use another class."
+        return Fault("relabel", checks.DROPPED, message, fix, route.locate())
+    also = ", or in the stack setting `endpointDefaults`" if subject_of(route.monitor) else ""
+    fix = (
+        f"Correct that rule in {editable(route.monitor)}{also}. A regex must match the whole value."
+    )
+    location = route.locate("relabelings", rule.position or 0)
+    return Fault("relabel", checks.DROPPED, message, fix, location)
+
+
+def _has_seen_every_namespace(pool: Pool) -> bool:
+    wanted = reach.namespaces_of(pool)
+    return wanted is not None and {*wanted} <= {each.ref.namespace for each in pool.services}

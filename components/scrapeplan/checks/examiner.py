@@ -1,0 +1,64 @@
+"""Runs the checks on monitors: each root cause once, on the monitor."""
+
+from typing import NamedTuple
+
+from scrapeplan.checks import acceptance, duplicates, emptiness, faults, fields, omissions
+from scrapeplan.checks.access import Access
+from scrapeplan.checks.faults import Fault, Route
+from scrapeplan.checks.network import Network
+from scrapeplan.checks.omissions import NotChecked
+from scrapeplan.checks.reach import Surroundings
+from scrapeplan.findings import Finding
+from scrapeplan.targets.engine import Outcome, Prediction
+
+
+class Examination(NamedTuple):
+    findings: list[Finding]
+    not_checked: tuple[NotChecked, ...]
+
+
+class Examiner:
+    """Holds the indexes that the checks share."""
+
+    def __init__(self, prediction: Prediction) -> None:
+        self._prediction, self._inventory = prediction, prediction.cluster.inventory
+        self._around = Surroundings(self._inventory)
+        self._access = Access(self._inventory)
+        self._network = Network(prediction.cluster)
+
+    def of_monitor(self, outcome: Outcome) -> Fault | None:
+        """What keeps the whole monitor out. That another server selects it is no fault."""
+        if outcome.rejection:
+            return acceptance.rejected(outcome.monitor, outcome.rejection)
+        if outcome.status != "not-selected":
+            return emptiness.without_endpoints(outcome.monitor)
+        outcomes = self._prediction.outcomes_of(outcome.monitor.ref)
+        if any(each.status != "not-selected" for each in outcomes):
+            return None
+        return acceptance.not_selected(outcome.monitor, self._prediction.servers, self._inventory)
+
+    def of_route(self, route: Route) -> list[Fault | NotChecked]:
+        """What keeps an endpoint's targets from being scraped, and what could not be checked."""
+        found = [self._access.of(route), emptiness.cause(route, self._around)]
+        if route.pool.targets:
+            found += [fields.over_limit(route, self._inventory), self._network.of(route)]
+        return [each for each in found if each]
+
+
+def examine(prediction: Prediction) -> Examination:
+    examiner, inventory = Examiner(prediction), prediction.cluster.inventory
+    findings: list[Finding] = []
+    omitted = [omissions.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
+    working = []
+    for outcome in prediction.outcomes:
+        found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
+        for route in faults.routes(outcome):
+            obstacles = examiner.of_route(route)
+            found += [*obstacles, *omissions.unseen_references(route, inventory)]
+            if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
+                working.append(route)
+                found += () if outcome.gaps else fields.missing_labels(route)
+        omitted += [each for each in found if isinstance(each, NotChecked)]
+        for fault in (each for each in found if isinstance(each, Fault)):
+            findings += fault.findings(outcome.monitor.ref)
+    return Examination([*findings, *duplicates.findings(working)], omissions.merged(omitted))

@@ -1,0 +1,76 @@
+"""Where the way from a monitor to its targets ends. `check` and `explain` both tell of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from scrapeplan.findings import Check, Finding
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.targets import monitors
+from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.monitors import Endpoint
+from scrapeplan.targets.pools import Pool
+
+Stage = Literal[
+    "monitor", "selected", "access", "service", "pods", "port", "relabel", "limit", "network"
+]
+_MOST_NAMED = 5
+
+
+class Fault(NamedTuple):
+    stage: Stage
+    # None where nothing is broken, as with a workload that is scaled to zero.
+    check: Check | None
+    message: str
+    fix: str
+    location: Location = Location()
+
+    def findings(self, about: Ref) -> list[Finding]:
+        if self.check is None:
+            return []
+        return [self.check.finding(about, self.message, self.fix, self.location)]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """One endpoint of a monitor, under one server."""
+
+    server: Resource | None
+    monitor: Resource
+    endpoint: Endpoint
+    pool: Pool
+
+    def locate(self, *path: str | int) -> Location:
+        return self.monitor.locate(*self.endpoint.path, *path)
+
+
+def routes(outcome: Outcome) -> list[Route]:
+    written = {each.pool: each for each in monitors.endpoints(outcome.monitor)}
+    return [
+        Route(outcome.server, outcome.monitor, written.get(name, Endpoint({}, (), name)), pool)
+        for pool in outcome.pools
+        for name in [pool.job.name]
+    ]
+
+
+def subject_of(resource: Resource) -> str:
+    """`kind/name` of what an object was generated for, or "" if somebody wrote it."""
+    return ownership.marked_subject(resource) if ownership.owner_of(resource) else ""
+
+
+def editable(monitor: Resource) -> str:
+    """What a fix should ask people to change. Nobody edits a generated object."""
+    subject = subject_of(monitor)
+    return f"the annotation or Monitor spec for {subject}" if subject else "the monitor"
+
+
+def some(names: Iterable[object]) -> str:
+    """Sorted names for a sentence, cut short if there are many."""
+    every = sorted(set(map(str, names)))
+    rest = f" and {len(every) - _MOST_NAMED} more" if len(every) > _MOST_NAMED else ""
+    return ", ".join(every[:_MOST_NAMED]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,67 @@
+"""Fields of a working monitor that do not do what they say: copied labels and `targetLimit`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks.faults import Fault, Route, editable, some
+from scrapeplan.errors import suggestion
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import FieldPath
+from scrapeplan.targets import monitors
+from scrapeplan.targets.meta_labels import sanitized
+from scrapeplan.targets.scraping import Target
+
+
+def missing_labels(route: Route) -> Iterator[Fault]:
+    """A label that only some of the Services or pods have is taken to be meant so."""
+    monitor, spec = route.monitor, route.monitor.spec
+    if monitor.ref.kind not in monitors.ENDPOINT_FIELDS:
+        return
+    own = "pod" if monitor.ref.kind == "PodMonitor" else "Service"
+    named: list[tuple[FieldPath, str, str]] = [(("jobLabel",), spec.get("jobLabel", ""), own)]
+    for field, holder in (("targetLabels", "Service"), ("podTargetLabels", "pod")):
+        named += [((field, i), key, holder) for i, key in enumerate(spec.get(field, ()))]
+    for path, key, holder in (each for each in named if each[1]):
+        pods = route.pool.pods if holder == "pod" else []
+        holders = [each.resource for each in pods] if holder == "pod" else route.pool.services
+        keys = {name for each in holders for name, value in each.labels.items() if value}
+        if not holders or sanitized(key) in map(sanitized, keys):
+            continue
+        whose = (
+            f"the pods of {some(p.owner for p in pods)}" if pods else some(h.ref for h in holders)
+        )
+        effect = "`job` keeps its default" if path[0] == "jobLabel" else "the targets go without it"
+        message = f'{path[0]} names the label "{key}", which is not on {whose}, so {effect}'
+        fix = f"Label the {holder}, or correct {path[0]} in {editable(monitor)}."
+        fix += f" {suggestion(key, keys)}" if keys else ""
+        yield Fault("relabel", checks.MISSING_LABEL, message, fix, monitor.locate("spec", *path))
+
+
+def over_limit(route: Route, inventory: Inventory) -> Fault | None:
+    job = route.pool.job
+    if not (limit := job.limits.get("targetLimit")):
+        return None
+    targets = route.pool.targets
+    by_shard = Counter(shard for each in targets if each.url for shard in each.shards)
+    unborn = sum(_replicas(each, inventory) for each in targets if each.url is None)
+    # However the pods fall, one shard gets at least an even share.
+    count = max(*by_shard.values(), -(-(by_shard.total() + unborn) // job.shards), 0)
+    if count <= limit:
+        return None
+    where = " in one shard" if job.shards > 1 else ""
+    message = f"{count} targets{where} exceed the targetLimit of {limit}, so every scrape fails"
+    if route.server is None or route.monitor.spec.get("targetLimit") == limit:
+        fix = f"Raise targetLimit in {editable(route.monitor)} to {count} or more."
+    else:
+        is_enforced = route.server.spec.get("enforcedTargetLimit") == limit
+        field = "enforcedTargetLimit" if is_enforced else "targetLimit"
+        fix = f"Raise {field} on {route.server.ref} to {count} or more."
+    location = route.monitor.locate("spec", "targetLimit")
+    return Fault("limit", checks.TARGET_LIMIT, message, fix, location)
+
+
+def _replicas(stand_in: Target, inventory: Inventory) -> int:
+    workload = inventory.get(stand_in.object)
+    replicas = workload.spec.get("replicas") if workload else None
+    return replicas if isinstance(replicas, int) else 1

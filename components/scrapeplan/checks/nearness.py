@@ -1,0 +1,68 @@
+"""Among objects that a selector misses, the one that it was most likely meant for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.resources import Json, Labels, Resource
+
+# How many objects are weighed for each clue, so that many broken monitors stay cheap.
+_MOST_WEIGHED = 30
+
+
+class Labelled(NamedTuple):
+    """A Service with its own labels, or a workload with those of its pods."""
+
+    resource: Resource
+    labels: Labels
+
+
+class Neighbours:
+    def __init__(self, items: Iterable[Labelled]) -> None:
+        self._by_clue = defaultdict[tuple[str | None, str | None], list[Labelled]](list)
+        for each in items:
+            for namespace in (each.resource.ref.namespace, None):
+                for clue in {None, each.resource.ref.name, *each.labels.values()}:
+                    self._by_clue[namespace, clue].append(each)
+
+    def matching(self, selector: Json, namespaces: Sequence[str] | None) -> list[Labelled]:
+        clues = list(selectors.equalities(selector).values()) or [None]
+        return [
+            each
+            for namespace in namespaces or [None]
+            for each in min((self._by_clue.get((namespace, c), []) for c in clues), key=len)
+            if selectors.matches(selector, each.labels)
+        ]
+
+    def closest(
+        self, selector: Json, namespaces: Sequence[str] | None, name: str
+    ) -> Labelled | None:
+        """`name` is that of the selector's owner, which is often that of what it wants."""
+        weighed = {
+            each.resource.ref: each
+            for namespace in namespaces or [None]
+            for clue in (name, *selectors.equalities(selector).values(), None)
+            for each in self._by_clue.get((namespace, clue), [])[:_MOST_WEIGHED]
+        }
+        return min(weighed.values(), key=lambda e: distance(selector, e, name), default=None)
+
+
+def distance(selector: Json, item: Labelled, name: str) -> tuple[int, float, str]:
+    unmet, ref = selectors.unmet(selector, item.labels), item.resource.ref
+    pairs = [(" ".join(e.get("values", ())), item.labels.get(e["key"], "")) for e in unmet]
+    likeness = sum(SequenceMatcher(None, *pair).ratio() for pair in [*pairs, (name, ref.name)])
+    return len(unmet), -likeness, str(ref)
+
+
+def difference(selector: Json, labels: Labels) -> tuple[str, str]:
+    """What the selector wants and does not get, and what the labels have instead."""
+    unmet = selectors.unmet(selector, labels)
+    keys = dict.fromkeys(each["key"] for each in unmet)
+    has = (f"{key}={labels[key]}" if key in labels else f"no label {key}" for key in keys)
+    return ", ".join(map(selectors.describe, unmet)), ", ".join(has)
+
+
+def spelled(selector: Json) -> str:
+    return ", ".join(map(selectors.describe, selectors.requirements(selector))) or "anything"

@@ -1,0 +1,142 @@
+"""Whether NetworkPolicies let Prometheus's pods connect to their targets."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks import network_rules as rules
+from scrapeplan.checks import unshaped
+from scrapeplan.checks.faults import Fault, Route, some
+from scrapeplan.checks.network_rules import Answer, Direction, Party, Port
+from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.inventory import selectors, workloads
+from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.targets import stand_ins
+from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.scraping import Target
+
+_NAME = "NetworkPolicy"
+_APPS = {"Prometheus": "prometheus", "PrometheusAgent": "prometheus-agent"}
+_VARYING = stand_ins.PER_POD_LABELS | {"app.kubernetes.io/version", "operator.prometheus.io/shard"}
+_Policies = Mapping[tuple[str, tuple[str, str] | None], list[tuple[Resource, Json | None]]]
+
+
+class Network:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._inventory = cluster, cluster.inventory
+        self._scraper = cache(self._party_of_server)
+
+    def of(self, route: Route) -> Fault | NotChecked | None:
+        """None if every scrape of the endpoint gets through."""
+        inventory, doubt = self._inventory, None
+        if _NAME in inventory.forbidden:
+            return NotChecked(_NAME, "the cluster did not let us read NetworkPolicies")
+        if _NAME not in inventory.listed and not inventory.of_kind(_NAME):
+            return NotChecked(_NAME, "the input has none")
+        # Policies do not know a pod on the host's network from its node.
+        is_host = route.server is not None and route.server.spec.get("hostNetwork")
+        scraper = self._scraper(route.server.ref) if route.server and not is_host else None
+        blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Resource]]]](list)
+        for target, pod in self._on_pod_network(route):
+            ip = None if pod.is_stand_in else pod.ip
+            scraped = Party(pod.ref.namespace, pod.resource.labels, ip=ip)
+            declared = workloads.tcp_ports(pod.resource)
+            port = Port(target.port, frozenset(p.name for p in declared if p.number == target.port))
+            ends: dict[Direction, tuple[Party | None, Party | None]]
+            ends = {"ingress": (scraped, scraper), "egress": (scraper, scraped)}
+            for direction, (own, peer) in ends.items():
+                answer, policies = self._passes(direction, own, peer, port) if own else (True, [])
+                if answer is False:
+                    blocked[direction, port.number].append((target.object, policies))
+                elif answer is None:
+                    doubt = "some policies go by addresses or labels that the input does not have"
+        if blocked:
+            return _blocked(route, *min(blocked), blocked[min(blocked)])
+        if route.server is None:
+            return NotChecked(_NAME, NO_SERVER)
+        if scraper and _NAME in inventory.listed and not inventory.lists(_NAME, scraper.namespace):
+            doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
+        return NotChecked(_NAME, doubt) if doubt else None
+
+    def _passes(
+        self, direction: Direction, own: Party, peer: Party | None, port: Port
+    ) -> tuple[Answer, list[Resource]]:
+        """Policies add up: a pod that any of them selects is open to what any of them admits."""
+        selecting = [
+            (policy, answer)
+            for label in (None, *own.labels.items())
+            for policy, selector in self._policies.get((own.namespace, label), ())
+            if rules.governs(policy, direction)
+            and (answer := rules.fits(selector, own)) is not False
+        ]
+        isolated = rules.either(answer for _, answer in selecting)
+        admitted = rules.either(
+            rules.both([answer, rules.admits(policy, direction, peer, port, self._inventory)])
+            for policy, answer in selecting
+        )
+        is_open = None if isolated is None else not isolated
+        return rules.either([is_open, admitted]), [policy for policy, _ in selecting]
+
+    def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, Pod]]:
+        for rule in route.pool.job.rules:
+            if rule.target_label == "__address__" and not rule.replacement.lstrip("[").startswith(
+                "$"
+            ):
+                return  # The scrape goes to a fixed address, such as a prober's.
+        for target in route.pool.targets:
+            pod = self._cluster.pods.get(target.pod) if target.pod else None
+            pod = pod or (None if target.url else self._stand_ins.get(target.object))
+            if pod and not pod.resource.spec.get("hostNetwork"):
+                yield target, pod
+
+    @cached_property
+    def _stand_ins(self) -> Mapping[Ref, Pod]:
+        return {pod.owner: pod for pod in self._cluster.pods.values() if pod.is_stand_in}
+
+    @cached_property
+    def _policies(self) -> _Policies:
+        """By namespace and by one label that a pod needs for the policy to select it."""
+        index = defaultdict[tuple[str, tuple[str, str] | None], list[tuple[Resource, Json | None]]](
+            list
+        )
+        for policy in self._inventory.of_kind(_NAME):
+            selector = unshaped.selector(policy.spec.get("podSelector"))
+            needed = [
+                e for e in selectors.equalities(selector or {}).items() if e[0] not in _VARYING
+            ]
+            # The label with the fewest policies so far keeps every list short.
+            keys = [(policy.ref.namespace, label) for label in needed or [None]]
+            index[min(keys, key=lambda key: len(index[key]))].append((policy, selector))
+        return index
+
+    def _party_of_server(self, ref: Ref) -> Party:
+        server, app = self._inventory.objects[ref], _APPS[ref.kind]
+        own = {
+            "app.kubernetes.io/instance": ref.name,
+            "app.kubernetes.io/managed-by": "prometheus-operator",
+            "app.kubernetes.io/name": app,
+            "operator.prometheus.io/name": ref.name,
+        }
+        running = self._cluster.pods_matching({"matchLabels": own}, ref.namespace)
+        if running and server.origin is None:
+            return Party(ref.namespace, running[0].resource.labels, _VARYING, running[0].ip or None)
+        own |= {"prometheus": ref.name} if ref.kind == "Prometheus" else {}
+        return Party(ref.namespace, dig(server.spec, "podMetadata", "labels") | own, _VARYING)
+
+
+def _blocked(
+    route: Route, direction: Direction, port: int, cases: list[tuple[Ref, list[Resource]]]
+) -> Fault:
+    policies = {each.ref: each for _, found in cases for each in found}
+    first, scraped = policies[min(policies)], some(owner for owner, _ in cases)
+    who = str(route.server.ref) if route.server else "Prometheus"
+    rule = f"from the pods of {who}" if direction == "ingress" else f"to the pods of {scraped}"
+    message = (
+        f"{who} cannot connect to port {port} of {scraped}: "
+        f"no {direction} rule of {some(policies)} allows it"
+    )
+    fix = f"Add an {direction} rule for TCP port {port} {rule} to {first.ref}."
+    location = first.locate("spec", direction) if first.origin else route.locate()
+    return Fault("network", checks.BLOCKED, message, fix, location)

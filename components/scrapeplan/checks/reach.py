@@ -1,0 +1,151 @@
+"""Selectors that reach nothing: a monitor's, or that of the Service that it has found."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks import nearness
+from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
+from scrapeplan.checks.nearness import Labelled, Neighbours
+from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Location, Resource
+from scrapeplan.targets.jobs import KubernetesDiscovery
+from scrapeplan.targets.pools import Pool
+
+
+class Surroundings:
+    """What a selector could have been meant for. A healthy inventory is never indexed."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+
+    @cached_property
+    def services(self) -> Neighbours:
+        written = (each for each in self._inventory.of_kind("Service") if not subject_of(each))
+        return Neighbours(Labelled(each, each.labels) for each in written)
+
+    @cached_property
+    def templates(self) -> Neighbours:
+        return Neighbours(
+            Labelled(each, workloads.pod_labels(each))
+            for each in self._inventory.of_kind(*kinds.WORKLOADS)
+            if not ((owner := workloads.controller(each)) and owner.is_workload)
+        )
+
+
+def namespaces_of(pool: Pool) -> Sequence[str] | None:
+    """None means all."""
+    found = (e.namespaces for e in pool.job.discoveries if isinstance(e, KubernetesDiscovery))
+    return next(found, None)
+
+
+def idle(names: str) -> Fault:
+    message = f"{names} has no running pod, so there is nothing to scrape for now"
+    return Fault("pods", None, message, "Start its pods, or find out why they do not run.")
+
+
+def no_service(route: Route, around: Surroundings) -> Fault:
+    monitor, namespaces = route.monitor, namespaces_of(route.pool)
+    selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
+    closest = around.services.closest(selector, namespaces, monitor.ref.name)
+    if subject := subject_of(monitor):
+        why = f"it was generated for {subject}, and its Service is gone or has lost a label"
+        fix = f"Run `pulumi up`, or remove {editable(monitor)}."
+    elif elsewhere := around.services.matching(selector, None):
+        why, fix = _elsewhere(elsewhere, namespaces)
+        location = monitor.locate("spec", "namespaceSelector")
+    elif selectors.requirements(selector) and (
+        fitting := around.templates.matching(selector, namespaces)
+    ):
+        workload = fitting[0]
+        why = (
+            f"the selector ({nearness.spelled(selector)}) fits the pods of {workload.resource.ref}"
+        )
+        if closest and _fronts(closest.resource, workload):
+            wants, has = nearness.difference(selector, closest.labels)
+            why += f", but it is matched against Services, and {_name(closest)} has {has}"
+            fix = f"Make the Service's own metadata.labels satisfy {wants}, or use a PodMonitor."
+        else:
+            why += ", but it is matched against Services"
+            fix = "Give those pods a Service with these labels, or use a PodMonitor."
+    elif closest:
+        wants, has = nearness.difference(selector, closest.labels)
+        why = f"the selector wants {wants}; the closest, {_name(closest)}, has {has}"
+        fix = f"Correct spec.selector, or the labels of the Service {_name(closest)}."
+    else:
+        why = f"there is no Service in {_spelled(namespaces)}"
+        fix = "Create one, or name the right namespace in spec.namespaceSelector."
+    message = f"no Service matches the monitor: {why}"
+    return Fault("service", checks.NO_SERVICE, message, fix, location)
+
+
+def no_matching_pod(route: Route, around: Surroundings) -> Fault:
+    """For a PodMonitor."""
+    monitor, namespaces = route.monitor, namespaces_of(route.pool)
+    selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
+    if fitting := around.templates.matching(selector, namespaces):
+        return idle(some(each.resource.ref for each in fitting))
+    if subject := subject_of(monitor):
+        why, fix = f"it was generated for {subject}, which is gone", "Run `pulumi up` to remove it."
+    elif elsewhere := around.templates.matching(selector, None):
+        why, fix = _elsewhere(elsewhere, namespaces)
+        location = monitor.locate("spec", "namespaceSelector")
+    else:
+        why = _missed_pods(selector, namespaces, monitor.ref.name, around)
+        fix = "Correct spec.selector, or the labels of the pod template."
+    return Fault("pods", checks.NO_PODS, f"no pod matches the monitor: {why}", fix, location)
+
+
+def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fault:
+    """For a Service that the monitor has found, and that has no endpoints."""
+    name, selector = service.ref.qualified, {"matchLabels": service.spec.get("selector", {})}
+    if service.spec.get("type") == "ExternalName":
+        message = f"the Service {name} is of type ExternalName, which has no endpoints to scrape"
+        fix = f"Scrape {service.spec.get('externalName', 'its host')} with a ScrapeConfig instead."
+        location = route.monitor.locate("spec", "selector")
+        return Fault("service", checks.NO_SERVICE, message, fix, location)
+    location = service.locate("spec", "selector")
+    location = route.monitor.locate() if location == Location() else location
+    if not selector["matchLabels"]:
+        message = f"the Service {name} has no selector, and no endpoints were written for it"
+        fix = "Give it a selector, or write its Endpoints."
+        return Fault("pods", checks.NO_PODS, message, fix, location)
+    if fitting := around.templates.matching(selector, [service.ref.namespace]):
+        return idle(some(each.resource.ref for each in fitting))
+    why = _missed_pods(selector, [service.ref.namespace], service.ref.name, around)
+    fix = "Correct the Service's spec.selector, or the labels of the pod template."
+    if subject := subject_of(service):
+        fix = f"Run `pulumi up`, so that the Service follows {subject}, or goes with it."
+    return Fault(
+        "pods", checks.NO_PODS, f"the Service {name} selects no pods: {why}", fix, location
+    )
+
+
+def _missed_pods(
+    selector: Json, namespaces: Sequence[str] | None, name: str, around: Surroundings
+) -> str:
+    closest = around.templates.closest(selector, namespaces, name)
+    if closest is None:
+        return f"there is no workload in {_spelled(namespaces)}"
+    wants, has = nearness.difference(selector, closest.labels)
+    return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
+
+
+def _elsewhere(found: Sequence[Labelled], namespaces: Sequence[str] | None) -> tuple[str, str]:
+    ref = found[0].resource.ref
+    why = f"it looks in {_spelled(namespaces)}, and {ref} is in {ref.namespace}"
+    return why, f"Add {ref.namespace} to spec.namespaceSelector.matchNames, or move the monitor."
+
+
+def _fronts(service: Resource, workload: Labelled) -> bool:
+    wanted = service.spec.get("selector")
+    return bool(wanted) and selectors.matches({"matchLabels": wanted}, workload.labels)
+
+
+def _name(item: Labelled) -> str:
+    return item.resource.ref.qualified
+
+
+def _spelled(namespaces: Sequence[str] | None) -> str:
+    return "any namespace" if namespaces is None else some(namespaces)

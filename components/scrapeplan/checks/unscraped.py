@@ -1,0 +1,55 @@
+"""Scrapes that are asked for, and that no monitor carries out."""
+
+from collections.abc import Collection, Iterator
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.checks.faults import some, subject_of
+from scrapeplan.findings import Finding
+from scrapeplan.intents import reading
+from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.services import Backends
+from scrapeplan.plan import coverage
+from scrapeplan.settings import Settings
+from scrapeplan.targets.coverage import covered
+from scrapeplan.targets.engine import Prediction
+
+
+def findings(
+    prediction: Prediction, settings: Settings, explained: Collection[Ref]
+) -> Iterator[Finding]:
+    """`explained` holds the subjects on which the plan has had its say."""
+    if any("additionalScrapeConfigs" in server.spec for server in prediction.servers):
+        return  # Jobs that we cannot see are the usual readers of annotations.
+    inventory = prediction.cluster.inventory
+    # If a generated monitor fails, the finding is on that monitor.
+    served = {(e.ref.namespace, subject_of(e)) for e in inventory.of_kind(*kinds.MONITORS)}
+    requests, _ = reading.read(inventory, [each.name for each in CONVENTIONS])
+    open_intents = [
+        request.intent
+        for request in requests
+        if request.intent
+        and request.subject not in explained
+        and settings.manages(request.subject.namespace)
+        and (request.subject.namespace, ownership.subject_mark(request.subject)) not in served
+    ]
+    if not open_intents:
+        return
+    backends, through = Backends(inventory), {each.service for each in prediction.targets}
+    # Judged from pod templates too, so that a workload with no pods for now is not reported.
+    scraped = {(t.object, t.port, t.path): t.monitor for t in prediction.targets}
+    scraped |= covered(inventory, ignore=lambda _: False)
+    for intent in open_intents:
+        subject, members = intent.subject.ref, list(intent.subject.members)
+        behind = backends.of(members[0]) if subject.kind == "Service" else members
+        left = coverage.uncovered(intent, behind, scraped)[0].scrapes
+        if not left or (not behind and subject in through):
+            continue
+        what = some(f"port {each.port or '(unnamed)'}, path {each.path}" for each in left)
+        asker = f"its {intent.convention} annotation" if intent.convention else "a Monitor spec"
+        fix = "Run `pulumi up` in a stack that has this object among its sources."
+        if intent.convention and intent.convention not in settings.conventions:
+            fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
+        message = f"{asker} asks for {what}, and no monitor scrapes that"
+        yield checks.NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())

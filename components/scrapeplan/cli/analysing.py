@@ -1,0 +1,31 @@
+"""What the commands that predict targets share."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import typer
+
+from scrapeplan import planning
+from scrapeplan.analysis import Analysis, analyse
+from scrapeplan.cli import options
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.sources.inputs import Inputs
+
+Current = Annotated[
+    bool, typer.Option("--current", help="Leave the plan out: only the monitors that exist count.")
+]
+TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
+
+
+def analysed(inputs: Inputs, current: bool) -> Analysis:
+    return analyse(inputs, None if current else planning.make_plan(inputs))
+
+
+def gaps_in(analysis: Analysis, namespace: str | None) -> list[tuple[Ref, str]]:
+    gaps = analysis.prediction.unpredicted
+    return [(about, why) for about, why in gaps if namespace in (None, about.namespace)]
+
+
+def say_all(lines: Iterable[str]) -> None:
+    for line in lines:
+        options.say(line)

@@ -1,0 +1,43 @@
+import sys
+from collections import Counter
+
+import typer
+
+from scrapeplan.checks.faults import counted
+from scrapeplan.cli import analysing, options
+from scrapeplan.reports import limits
+from scrapeplan.reports.findings import as_paragraph, finding_json
+from scrapeplan.reports.text import as_json
+
+
+def check(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    current: analysing.Current = False,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
+    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    analysis = analysing.analysed(inputs, current)
+    found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
+    gaps = analysing.gaps_in(analysis, namespace)
+    if output == "json":
+        fields = {
+            "findings": [finding_json(each) for each in found],
+            "notChecked": limits.not_checked_json(analysis.not_checked),
+            "notPredicted": limits.not_predicted_json(gaps),
+        }
+        sys.stdout.write(as_json(fields))
+    else:
+        sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
+    sys.stdout.flush()
+    analysing.say_all(limits.not_predicted_lines(gaps))
+    analysing.say_all(limits.not_checked_lines(analysis.not_checked))
+    counts = Counter(each.severity for each in found)
+    tally = ", ".join(counted(n, "note" if s == "info" else s) for s, n in counts.items())
+    options.say(f"{tally or 'No findings'}.")
+    if counts["error"]:
+        raise typer.Exit(1)

@@ -1,0 +1,42 @@
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from scrapeplan.checks.faults import counted
+from scrapeplan.checks.omissions import SELECTION
+from scrapeplan.cli import analysing, options
+from scrapeplan.reports import limits
+from scrapeplan.reports import targets as target_reports
+from scrapeplan.reports.text import as_json
+
+
+def targets(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    current: analysing.Current = False,
+    output: Annotated[Literal["text", "wide", "json"], typer.Option("--output", "-o")] = "text",
+) -> None:
+    """List the targets that Prometheus will have once the plan is applied."""
+    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    analysis = analysing.analysed(inputs, current)
+    shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
+    gaps = analysing.gaps_in(analysis, namespace)
+    assumed = [each for each in analysis.not_checked if each == SELECTION]
+    options.say_findings(analysis.findings, namespace)
+    if output == "json":
+        fields = {
+            "targets": [target_reports.target_json(each) for each in shown],
+            "notPredicted": limits.not_predicted_json(gaps),
+            "notChecked": limits.not_checked_json(analysis.not_checked),
+        }
+        sys.stdout.write(as_json(fields))
+    elif shown:
+        sys.stdout.write(target_reports.as_table(shown, with_labels=output == "wide"))
+    sys.stdout.flush()
+    analysing.say_all(limits.not_predicted_lines(gaps) + limits.not_checked_lines(assumed))
+    stand_ins = " <pod> stands for each pod of a workload." * any(not t.url for t in shown)
+    options.say(f"{counted(len(shown), 'target')} predicted.{stand_ins}")
