@@ -10,6 +10,7 @@ from scrapeplan.findings import Finding, in_order
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.plan.records import Plan
+from scrapeplan.policy import findings as policy_findings
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
@@ -45,6 +46,7 @@ def analyse_inventory(
         *examined.findings,
         *unscraped.findings(prediction, settings, explained),
         *silencing.misspelt(inventory),
+        *policy_findings.in_inventory(inventory, settings),
     ]
     findings = _settled(found, inventory, settings)
     return Analysis(inventory, prediction, findings, examined.not_checked)

@@ -73,12 +73,13 @@ def _before_relabelling(route: Route, around: Surroundings) -> Fault | None:
     if has_endpoints and (fault := ports.unknown_to_services(route)):
         return fault
     pods = pool.pods
-    if pods and subject and not subject.startswith("service/"):
-        # A canary or a Job may share the labels. The monitor drops their pods on purpose.
-        if not any(is_running(p) and ownership.subject_mark(p.owner) == subject for p in pods):
-            return reach.idle(subject)
+    # A canary or a Job may share a workload's labels. Its monitor drops their pods on purpose.
+    is_for_workload = subject and not subject.startswith("service/")
+    running = {ownership.subject_mark(pod.owner) for pod in pods if is_running(pod)}
+    if pods and is_for_workload and subject not in running:
+        return reach.idle(subject)
     if pods:
-        return None if any(map(is_running, pods)) else reach.idle(some(p.owner for p in pods))
+        return None if running else reach.idle(some(p.owner for p in pods))
     if pool.emptied_by:
         return None  # There were endpoints, though not pods.
     faults = [reach.nothing_behind(route, service, around) for service in pool.services]

@@ -28,10 +28,10 @@ class Neighbours:
                     self._by_clue[namespace, clue].append(each)
 
     def matching(self, selector: Json, namespaces: Sequence[str] | None) -> list[Labelled]:
-        clues = list(selectors.equalities(selector).values()) or [None]
+        clues = [None, *selectors.equalities(selector).values()]
         return [
             each
-            for namespace in namespaces or [None]
+            for namespace in _each_of(namespaces)
             for each in min((self._by_clue.get((namespace, c), []) for c in clues), key=len)
             if selectors.matches(selector, each.labels)
         ]
@@ -42,11 +42,15 @@ class Neighbours:
         """`name` is that of the selector's owner, which is often that of what it wants."""
         weighed = {
             each.resource.ref: each
-            for namespace in namespaces or [None]
+            for namespace in _each_of(namespaces)
             for clue in (name, *selectors.equalities(selector).values(), None)
             for each in self._by_clue.get((namespace, clue), [])[:_MOST_WEIGHED]
         }
         return min(weighed.values(), key=lambda e: distance(selector, e, name), default=None)
+
+
+def _each_of(namespaces: Sequence[str] | None) -> Sequence[str | None]:
+    return [None] if namespaces is None else namespaces
 
 
 def distance(selector: Json, item: Labelled, name: str) -> tuple[int, float, str]:

@@ -107,8 +107,9 @@ class Network:
                 e for e in selectors.equalities(selector or {}).items() if e[0] not in _VARYING
             ]
             # The label with the fewest policies so far keeps every list short.
-            keys = [(policy.ref.namespace, label) for label in needed or [None]]
-            index[min(keys, key=lambda key: len(index[key]))].append((policy, selector))
+            namespace = policy.ref.namespace
+            label = min(needed, key=lambda each: len(index[namespace, each]), default=None)
+            index[namespace, label].append((policy, selector))
         return index
 
     def _party_of_server(self, ref: Ref) -> Party:

@@ -1,11 +1,12 @@
 import sys
 from collections import Counter
+from typing import Annotated, Literal
 
 import typer
 
 from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, options
-from scrapeplan.reports import limits
+from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.text import as_json
 
@@ -17,7 +18,7 @@ def check(
     default_namespace: options.DefaultNamespace = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
-    output: analysing.TextOrJson = "text",
+    output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
     inputs = options.read_inputs(stack, paths, cluster, default_namespace)
@@ -31,6 +32,8 @@ def check(
             "notPredicted": limits.not_predicted_json(gaps),
         }
         sys.stdout.write(as_json(fields))
+    elif output == "github":
+        sys.stdout.write(github.as_annotations(found))
     else:
         sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
     sys.stdout.flush()

@@ -1,0 +1,40 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from scrapeplan.cli import analysing, options
+from scrapeplan.explanations import explaining, focus
+from scrapeplan.reports import explanations as reports
+from scrapeplan.reports.text import as_json
+
+
+def explain(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="KIND/NS/NAME",
+            help="A monitor, workload, Service or pod, as in smon/shop/web or deploy/shop/web.",
+        ),
+    ],
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    current: analysing.Current = False,
+    relabelings: Annotated[
+        bool, typer.Option("--relabelings", help="Show what each relabel rule does to a target.")
+    ] = False,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
+    asked = focus.parsed(name)
+    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    analysis = analysing.analysed(inputs, current)
+    found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
+    is_json = output == "json"
+    sys.stdout.write(
+        as_json(reports.explanation_json(found)) if is_json else reports.as_text(found)
+    )
+    if found.verdict in ("not-scraped", "partly-scraped"):
+        raise typer.Exit(1)

@@ -1,0 +1,74 @@
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scrapeplan.analysis import Analysis
+from scrapeplan.cli import analysing, options
+from scrapeplan.reports import verifications as reports
+from scrapeplan.reports.text import as_json, printable
+from scrapeplan.sources import prometheus
+from scrapeplan.sources.prometheus import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
+from scrapeplan.verification import pairing, servers
+from scrapeplan.verification.records import FAILURES, Verification
+
+
+def verify(
+    urls: Annotated[
+        list[str],
+        typer.Option(
+            "--prometheus", metavar="URL", help="Its address. Repeat it for each server and shard."
+        ),
+    ],
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    current: analysing.Current = False,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="NS/NAME", help="Its Prometheus object, if it does not say itself."),
+    ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"A bearer token. Or set {TOKEN_VARIABLE}.")
+    ] = None,
+    username: Annotated[str | None, typer.Option(metavar="NAME", help="For basic auth.")] = None,
+    password_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"Its password. Or set {PASSWORD_VARIABLE}.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The authority that signed its certificate.")
+    ] = None,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
+    authorization = prometheus.authorization(token_file, username, password_file)
+    running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
+    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    analysis = analysing.analysed(inputs, current)
+    done = [_verified(each, analysis, server, namespace) for each in running]
+    left_out = servers.left_out(analysis.prediction.servers, done)
+    if output == "json":
+        fields = {"servers": list(map(reports.verification_json, done)), "notVerified": left_out}
+        sys.stdout.write(as_json(fields))
+    else:
+        sys.stdout.write("\n".join(map(reports.as_text, done)))
+    sys.stdout.flush()
+    analysing.say_all(
+        printable(f"Not verified: {name}. Add --prometheus URL.") for name in left_out
+    )
+    if any(pair.status in FAILURES for each in done for pair in each.pairs):
+        raise typer.Exit(1)
+
+
+def _verified(
+    running: Prometheus, analysis: Analysis, named: str | None, namespace: str | None
+) -> Verification:
+    prediction, identity = analysis.prediction, cache(running.identity)
+    server, shard = servers.identified(running.url, prediction.servers, named, identity)
+    pairs = pairing.pairs(prediction, analysis.findings, server, shard, running.targets())
+    shown = (each for each in pairs if namespace in (None, pairing.namespace_of(each)))
+    return Verification(running.url, server, shard, tuple(shown))

@@ -1,0 +1,183 @@
+"""The object that is asked about, and the monitors that have to do with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scrapeplan.checks import nearness
+from scrapeplan.checks.faults import subject_of
+from scrapeplan.checks.nearness import Labelled
+from scrapeplan.errors import InputError, suggestion
+from scrapeplan.inventory import kinds, ownership, selectors, workloads
+from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.targets import monitors
+from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.roles import Candidate
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """A workload, pod or Service, with all that a monitor could select to reach it."""
+
+    ref: Ref
+    pods: Sequence[Pod]
+    # Workloads or pods, with the labels of their pods.
+    templates: Sequence[Labelled]
+    services: Sequence[Labelled]
+    # The subjects whose generated monitors would scrape it.
+    subjects: frozenset[Ref]
+
+    def selectable_by(self, monitor: Resource) -> Sequence[Labelled]:
+        return self.templates if monitor.ref.kind == "PodMonitor" else self.services
+
+
+def parsed(text: str) -> Ref:
+    parts = text.split("/")
+    if len(parts) != 3 or not all(parts):
+        raise InputError(f'"{text}" is not KIND/NS/NAME. Write it as in deploy/shop/checkout.')
+    return Ref(kinds.spelled(parts[0]), parts[1], parts[2])
+
+
+def resolved(asked: Ref, cluster: Cluster) -> Ref:
+    """Raises InputError unless the input has it. A custom resource is known by its pods."""
+    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", "Monitor")
+    known = {each.ref for each in cluster.inventory.of_kind(*usable)}
+    known |= {pod.owner for pod in cluster.pods.values()}
+    alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
+    if found := next((ref for ref in alike if ref[1:] == asked[1:]), None):
+        return found
+    if not alike and asked.kind not in usable:
+        raise InputError(
+            f"{asked.kind} is no monitor, workload, Service or pod. Name one of those."
+        )
+    near = [ref for ref in known if ref.name == asked.name] or alike
+    fix = "Check -f, -s and --cluster."
+    if near and (hint := suggestion(str(asked), map(str, near))).startswith("Did"):
+        fix = hint
+    raise InputError(f"{asked} is not in the input. {fix}")
+
+
+def on(ref: Ref, cluster: Cluster) -> Focus:
+    inventory, resource = cluster.inventory, cluster.inventory.get(ref)
+    if ref.kind == "Service":
+        pods = list(cluster.selected_by(cluster.services[ref]))
+    else:
+        pods = [p for p in cluster.pods_matching({}, ref.namespace) if _belongs(p, ref)]
+    templates = [Labelled(inventory.get(p.owner) or p.resource, p.resource.labels) for p in pods]
+    if resource and not pods and ref.kind != "Service":
+        templates = [Labelled(resource, workloads.pod_labels(resource))]
+    services = [
+        Labelled(each, each.labels)
+        for each in inventory.of_kind("Service", namespace=ref.namespace)
+        if (each.ref == ref if ref.kind == "Service" else _selects_any(each, templates))
+    ]
+    subjects = {ref, *(pod.owner for pod in pods), *(each.resource.ref for each in services)}
+    return Focus(ref, pods, templates, services, frozenset(subjects))
+
+
+def monitors_of(focus: Focus, cluster: Cluster) -> list[Resource]:
+    """Those that select it or, failing that, the one that was most likely meant to."""
+    every = cluster.inventory.of_kind(*monitors.ENDPOINT_FIELDS)
+    if selecting := [each for each in every if selects(each, focus)]:
+        return selecting
+    misses = [
+        (not looks_in(each, focus.ref.namespace), nearest[0], each.ref)
+        for each in every
+        if not subject_of(each) and (nearest := _near_miss(each, focus))
+    ]
+    return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
+
+
+def selects(monitor: Resource, focus: Focus) -> bool:
+    if not looks_in(monitor, focus.ref.namespace):
+        return False
+    selector = monitor.spec.get("selector", {})
+    if subject := subject_of(monitor):
+        own = Ref("Service", *monitor.ref[1:]) == focus.ref
+        return own or subject in map(ownership.subject_mark, focus.subjects)
+    return any(selectors.matches(selector, each.labels) for each in focus.selectable_by(monitor))
+
+
+def looks_in(monitor: Resource, namespace: str) -> bool:
+    wanted = dig(monitor.spec, "namespaceSelector")
+    return bool(wanted.get("any")) or namespace in (
+        wanted.get("matchNames") or [monitor.ref.namespace]
+    )
+
+
+def narrowed(pool: Pool, focus: Focus, monitor: Resource) -> Pool:
+    """The pool as it would be if nothing but the focus existed."""
+    pods, services = {p.ref for p in focus.pods}, {s.resource.ref for s in focus.services}
+    # A Service is scraped too if a monitor reaches its pods by another way.
+    is_direct = focus.ref.kind == "Service" and focus.ref in {each.ref for each in pool.sources}
+    stand_ins = {pod.owner for pod in focus.pods if pod.is_stand_in}
+    targets = [
+        each
+        for each in pool.targets
+        if (
+            each.service == focus.ref
+            if is_direct
+            else each.pod in pods or (each.url is None and each.object in stand_ins)
+        )
+    ]
+    if is_direct or monitor.ref.kind == "PodMonitor":
+        sources = [e for e in pool.sources if e.ref in pods or e.ref in services]
+    else:
+        sources = [e for e in pool.sources if e.ref in services or subject_of(monitor)]
+    part = replace(pool, targets=tuple(targets), sources=tuple(sources))
+    if targets or not pool.targets:
+        return part
+    traces = [pool.trace(each) for each in candidates(part, focus)]
+    furthest = max(traces, key=lambda each: len(each.effects), default=None)
+    is_dropped = furthest is not None and furthest.effects[-1].dropped
+    rule = furthest.effects[-1].rule if furthest and is_dropped else None
+    return replace(part, emptied_by=rule, invalid=furthest.invalid if furthest else None)
+
+
+def candidates(pool: Pool, focus: Focus | None) -> list[Candidate]:
+    if focus is None:
+        return [c for each in pool.sources for c in pool.candidates(each.ref)] or [
+            *pool.candidates()
+        ]
+    pods = {pod.ref for pod in focus.pods}
+    sources = [e.ref for e in pool.sources] or sorted({*pods, *focus.subjects})
+    found = (each for source in sources for each in pool.candidates(source))
+    return [each for each in found if each.pod is None or each.pod.ref in pods]
+
+
+def _near_miss(monitor: Resource, focus: Focus) -> tuple[tuple[int, float, str], ...]:
+    """How far off it is, if it shares the focus's name or one of its labels."""
+    selector, name = monitor.spec.get("selector", {}), monitor.ref.name
+    wanted, items = selectors.equalities(selector), [*focus.services, *focus.templates]
+    if looks_in(monitor, focus.ref.namespace):
+        is_namesake = name in {each.name for each in focus.subjects}
+        is_close = any(
+            len(selectors.unmet(selector, each.labels)) <= 1
+            and (is_namesake or _resembles(wanted, each))
+            for each in items
+        )
+        is_near = is_namesake or is_close
+    else:
+        is_near = bool(wanted) and any(selectors.matches(selector, e.labels) for e in items)
+    return tuple(sorted(nearness.distance(selector, e, name) for e in items)) if is_near else ()
+
+
+def _resembles(wanted: dict[str, str], item: Labelled) -> bool:
+    """Every value is the item's or a variation of it, as `checkout-svc` is of `checkout`."""
+    values = [item.resource.ref.name, *filter(None, item.labels.values())]
+    return bool(wanted) and all(
+        any(one in other or other in one for other in values) for one in wanted.values()
+    )
+
+
+def _belongs(pod: Pod, ref: Ref) -> bool:
+    controller = workloads.controller(pod.resource)
+    return ref in (pod.ref, pod.owner, controller and controller.ref)
+
+
+def _selects_any(service: Resource, templates: Sequence[Labelled]) -> bool:
+    wanted = service.spec.get("selector")
+    return bool(wanted) and any(
+        selectors.matches({"matchLabels": wanted}, each.labels) for each in templates
+    )

@@ -1,0 +1,45 @@
+"""An explanation, as data."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from scrapeplan.checks.faults import Fault
+from scrapeplan.findings import Finding
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.targets.scraping import Target, Trace
+
+Result = Literal["ok", "failed", "unknown", "not-reached"]
+Verdict = Literal["predicted", "partly-scraped", "not-scraped", "not-predicted"]
+
+
+class Step(NamedTuple):
+    name: str
+    result: Result
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Walk:
+    """The steps of one endpoint under one server or, with no pool, of a whole monitor."""
+
+    monitor: Ref
+    server: Ref | None
+    pool: str | None
+    steps: tuple[Step, ...]
+    # In the order of their steps.
+    faults: tuple[Fault, ...] = ()
+    targets: tuple[Target, ...] = ()
+    # The one discovered address that got furthest, if relabelling was asked about.
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    object: Ref
+    verdict: Verdict
+    summary: str
+    walks: tuple[Walk, ...]
+    # Those on the object and its monitors that the walks do not already tell of.
+    findings: tuple[Finding, ...]
+    # For an object that no monitor comes near: how to have it scraped.
+    fix: str | None = None

@@ -1,0 +1,1 @@
+"""The prediction against a running Prometheus. Nothing here reads or prints."""
