@@ -18,6 +18,7 @@ Object = dict[str, Any]
 AUTHORITY_FILE = "authority.crt"
 ADMIN_FILE = "admin.pem"
 REQUEST_SECONDS = 60
+CONNECTIONS = 8
 
 
 class ApiError(SandboxError):
@@ -33,7 +34,7 @@ class Api:
             ca_certs=str(folder / AUTHORITY_FILE),
             cert_file=str(folder / ADMIN_FILE),
             retries=False,
-            maxsize=4,
+            maxsize=CONNECTIONS,
         )
 
     def is_ready(self) -> bool:
@@ -43,8 +44,10 @@ class Api:
             return False
         return True
 
-    def request(self, method: str, path: str, body: Object | None = None) -> Object:
-        answer: Object = self._send(method, path, body).json()
+    def request(
+        self, method: str, path: str, body: Object | None = None, content_type: str | None = None
+    ) -> Object:
+        answer: Object = self._send(method, path, body, content_type).json()
         return answer
 
     def find(self, path: str) -> Object | None:
@@ -69,18 +72,27 @@ class Api:
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(f"watch of {path}: {error}") from error
 
-    def _send(self, method: str, path: str, body: Object | None = None) -> urllib3.BaseHTTPResponse:
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def _send(
+        self, method: str, path: str, body: Object | None = None, content_type: str | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        usual_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             response = self._pool.request(
                 method,
                 self._server + path,
-                json=body,
-                headers={"Content-Type": content_type},
+                body=None if body is None else _encoded(body),
+                headers={"Content-Type": content_type or usual_type},
                 timeout=REQUEST_SECONDS,
             )
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(f"{method} {path}: the API server did not answer: {error}") from error
         if response.status >= 400:
-            raise ApiError(f"{method} {path}: {response.data.decode()}", response.status)
+            is_status = response.headers.get("Content-Type") == "application/json"
+            message = response.json()["message"] if is_status else response.data.decode()
+            raise ApiError(message, response.status)
         return response
+
+
+def _encoded(body: Object) -> bytes:
+    # An apply is parsed as YAML, which has no surrogate pairs. Dates come from YAML files.
+    return json.dumps(body, ensure_ascii=False, default=lambda date: date.isoformat()).encode()

@@ -1,13 +1,12 @@
 """Starts a sandbox, and is the handle on it that the demo, the tests and the command line use."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sandbox import crds as definitions
 from sandbox import (
+    applying,
     environment,
     foreground,
     monitoring,
@@ -17,6 +16,7 @@ from sandbox import (
     stacks,
     tools,
 )
+from sandbox import crds as definitions
 from sandbox.control_plane import ControlPlane
 from sandbox.errors import SandboxError
 from sandbox.monitoring.operator import Shard
@@ -49,10 +49,8 @@ class Sandbox:
         return processes.run([tools.kubectl(), *args], self.env, stdin)
 
     def apply(self, objects: Iterable[Mapping[str, Any]]) -> None:
-        """Apply objects on the server's side, namespaces first."""
-        if items := sorted(objects, key=lambda item: item.get("kind") != "Namespace"):
-            manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, default=str)
-            self.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=manifest)
+        """Apply objects on the server's side, namespaces and CRDs first."""
+        applying.apply(self._cluster.api, map(dict, objects))
 
     def settle(self, timeout: float = 180) -> None:
         """Wait until workloads have their pods, pods their states and Services their endpoints."""

@@ -104,6 +104,7 @@ class ControlPlane:
             "--service-account-key-file=server.key",
             "--service-account-signing-key-file=server.key",
             "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-node-port-range=1-65535",
             "--endpoint-reconciler-type=none",
             "--egress-selector-config-file=egress.json",
             f"--disable-admission-plugins={','.join(DISABLED_ADMISSION)}",

@@ -31,15 +31,16 @@ def definitions(choice: CrdChoice) -> list[Object]:
 def install(api: Api, crds: list[Object]) -> None:
     for crd in crds:
         api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
-    if not processes.eventually(lambda: all(_is_served(api, crd) for crd in crds)):
-        missing = [crd["metadata"]["name"] for crd in crds if not _is_served(api, crd)]
+    if not processes.eventually(lambda: all(is_served(api, crd) for crd in crds)):
+        missing = [crd["metadata"]["name"] for crd in crds if not is_served(api, crd)]
         raise SandboxError(f"the API server does not serve {', '.join(missing)}")
 
 
-def _is_served(api: Api, crd: Object) -> bool:
+def is_served(api: Api, crd: Object) -> bool:
     spec = crd["spec"]
     # Clients find a kind through discovery, which lags behind the Established condition.
-    discovery = api.find(f"/apis/{GROUP}/{spec['versions'][0]['name']}") or {}
+    version = next(entry["name"] for entry in spec["versions"] if entry["served"])
+    discovery = api.find(f"/apis/{spec['group']}/{version}") or {}
     return any(entry["name"] == spec["names"]["plural"] for entry in discovery.get("resources", []))
 
 

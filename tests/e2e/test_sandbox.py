@@ -149,6 +149,18 @@ def test_settle_says_what_it_waited_for(box):
         box.kubectl("delete", "pod", "-n", "typo", "web")
 
 
+def test_apply_keeps_what_it_can_and_names_the_rest(box):
+    note = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "note"}}
+    unknown = item("example.com/v1", "Widget", "default", "odd", {})
+    with pytest.raises(sandbox.SandboxError) as failure:
+        box.apply([unknown, pod("nowhere", "web"), note | {"data": {"text": "\N{ROCKET}"}}])
+    assert str(failure.value).splitlines()[1:] == [
+        "  Widget odd: the cluster has no such kind in example.com/v1",
+        '  Pod nowhere/web: namespaces "nowhere" not found',
+    ]
+    assert box.kubectl("get", "configmap", "note", "-o", "jsonpath={.data.text}") == "\N{ROCKET}"
+
+
 def test_the_cluster_has_the_fixed_uid(box):
     uid = box.kubectl("get", "namespace", "kube-system", "-o", "jsonpath={.metadata.uid}")
     assert uid == "5a4db0c5-0000-4000-8000-000000000001"
@@ -311,5 +323,9 @@ def test_nothing_outlives_a_killed_command_line():
         # The pipe closes only when the command has gone too.
         assert process.stdout.read() == ""
     assert processes.eventually(lambda: not Path(kubeconfig).parent.exists())
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", int(server.rpartition(":")[2])))
+
+    def is_refused():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", int(server.rpartition(":")[2]))) != 0
+
+    assert processes.eventually(is_refused)
