@@ -1,0 +1,64 @@
+"""Comparing with no cluster at hand."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scrapeplan.analysis import Analysis
+from scrapeplan.catalog import monitors, planning
+from scrapeplan.findings import Finding
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.plan import drafts, present
+from scrapeplan.plan.drafts import Patch
+from scrapeplan.plan.records import Plan
+from scrapeplan.sources.inputs import Inputs
+
+# These say that something is absent, and the cluster may well have it.
+_ABSENCES = frozenset(
+    check.id
+    for check in (
+        monitors.MISSING_SECRET,
+        monitors.NO_PODS,
+        monitors.NO_SERVICE,
+        planning.NO_MATCH,
+        planning.RANCHER_NO_MATCH,
+    )
+)
+_MOST_NAMED = 5
+
+
+def after(plan: Plan, inputs: Inputs) -> Inputs:
+    """The inputs with the base's plan as what the cluster has, which a held subject keeps."""
+    patched = (
+        _patched(service, patch)
+        for patch in plan.patches
+        if (service := inputs.sources.get(patch.service))
+    )
+    # The lines that asked for them are the base's, and would mislead.
+    objects = (replace(each, origin=None) for each in plan.objects)
+    return replace(inputs, sources=inputs.sources.changed([*objects, *patched]))
+
+
+def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> tuple[Finding, ...]:
+    """Leaves out those that the cluster could disprove, unless the base's files were enough."""
+    worked = {ref for each in base.prediction.targets for ref in (each.monitor, each.object)}
+    doubted = {each for each in findings if each.check in _ABSENCES and each.object not in worked}
+    note = (
+        "Offline: the stack's cluster source is left out. Workloads, monitors and alerts that "
+        "only the cluster has are unknown, and so are their targets."
+    )
+    names = sorted({str(each.object) for each in doubted})
+    notes.append(f"{note} Nothing in the files matches {few(names)}." if names else note)
+    return tuple(each for each in findings if each not in doubted)
+
+
+def few(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _patched(service: Resource, patch: Patch) -> Resource:
+    service = drafts.with_labels(service, patch.labels)
+    mark = {present.MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
+    metadata = service.metadata | {"annotations": dig(service.metadata, "annotations") | mark}
+    return replace(service, body=service.body | {"metadata": metadata})

@@ -1,0 +1,138 @@
+"""The outcome of a comparison, as plain data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from scrapeplan.findings import Finding
+from scrapeplan.inventory.resources import FieldPath, Location, Ref
+from scrapeplan.targets.scraping import Target
+
+Action = Literal["create", "update", "delete"]
+Effect = Literal["lost", "changed", "gained"]
+
+
+class FieldChange(NamedTuple):
+    """None stands for an absent field."""
+
+    path: FieldPath
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectChange:
+    ref: Ref
+    action: Action
+    # A patch puts labels on someone else's Service. `up` does not apply hand-written objects.
+    role: Literal["generated", "patch", "hand-written"]
+    fields: tuple[FieldChange, ...] = ()
+
+
+class Difference(NamedTuple):
+    """A label, or a way of scraping such as the interval. None stands for an absent one."""
+
+    name: str
+    before: str | None
+    after: str | None
+    is_label: bool = False
+
+
+class TargetChange(NamedTuple):
+    before: Target | None
+    after: Target | None
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def effect(self) -> Effect:
+        return "gained" if self.before is None else "changed" if self.after else "lost"
+
+    @property
+    def target(self) -> Target:
+        target = self.before or self.after
+        assert target is not None
+        return target
+
+
+class Cause(NamedTuple):
+    """A clause, with no capital or full stop."""
+
+    text: str
+    location: Location = Location()
+    # What it speaks of is gone, so the location is one in the base.
+    is_in_base: bool = False
+
+
+class Alert(NamedTuple):
+    """An alerting or recording rule with a selector that no longer matches anything."""
+
+    name: str
+    kind: Literal["alert", "record"]
+    rule: Ref
+    selector: str
+    # The selector is inside `absent()`, so the alert fires where another would go silent.
+    fires: bool
+    location: Location
+
+
+@dataclass(frozen=True, slots=True)
+class Impact:
+    """All the targets that one workload loses, or gains, or that change."""
+
+    effect: Effect
+    object: Ref
+    changes: tuple[TargetChange, ...]
+    causes: tuple[Cause, ...] = ()
+    fix: str | None = None
+    alerts: tuple[Alert, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    stack: str | None = None
+    # Losses first.
+    impacts: tuple[Impact, ...] = ()
+    objects: tuple[ObjectChange, ...] = ()
+    new_findings: tuple[Finding, ...] = ()
+    older_findings: tuple[Finding, ...] = ()
+    # What a Pulumi policy pack objected to.
+    violations: tuple[Finding, ...] = ()
+    # Why `pulumi up` would stop, in one line or several.
+    stop: str | None = None
+    # False if the run stopped before anything could be compared.
+    is_compared: bool = True
+    # Sentences on what the comparison assumed or could not see.
+    notes: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.stop) or any(each.severity == "error" for each in self.new_findings)
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.objects or self.impacts)
+
+    def targets(self, effect: Effect) -> list[TargetChange]:
+        return [
+            each for impact in self.impacts if impact.effect == effect for each in impact.changes
+        ]
+
+    def only(self, namespace: str) -> "Report":
+        return replace(
+            self,
+            impacts=tuple(each for each in self.impacts if each.object.namespace == namespace),
+            objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
+            new_findings=_within(self.new_findings, namespace),
+            older_findings=_within(self.older_findings, namespace),
+        )
+
+
+def in_object_order(changes: Iterable[ObjectChange]) -> tuple[ObjectChange, ...]:
+    """Deletions first."""
+    rank = ("delete", "update", "create").index
+    return tuple(sorted(changes, key=lambda e: (rank(e.action), *e.ref[1:], e.ref.kind, e.role)))
+
+
+def _within(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:
+    return tuple(each for each in findings if each.object.namespace == namespace)

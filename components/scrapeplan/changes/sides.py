@@ -1,0 +1,19 @@
+"""What is compared: the inputs of two revisions, and the state that each leads to."""
+
+from dataclasses import dataclass
+
+from scrapeplan.analysis import Analysis
+from scrapeplan.inventory.resources import Resource
+from scrapeplan.plan.records import Plan
+from scrapeplan.sources.revisions import Revision
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    revision: Revision
+    plan: Plan
+    analysis: Analysis
+
+    @property
+    def stack_file(self) -> Resource | None:
+        return self.revision.stack_file

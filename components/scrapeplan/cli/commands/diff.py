@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from scrapeplan.changes import comparison
+from scrapeplan.cli import options, reporting
+from scrapeplan.errors import InputError
+from scrapeplan.settings import Settings
+from scrapeplan.sources import revisions
+
+
+def diff(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    base: reporting.Base = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Leave out the stack's cluster sources.")
+    ] = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    exit_code: reporting.ExitCode = False,
+    output: reporting.Output = "text",
+    markdown_file: reporting.MarkdownFile = None,
+) -> None:
+    """Show the targets and objects that change since a base, or that `pulumi up` would change."""
+    if offline and cluster:
+        raise InputError("--offline and --cluster contradict each other. Give one.")
+    if base is None and not cluster:
+        raise InputError("There is nothing to compare with. Give --base REF-OR-DIR or --cluster.")
+    delivery = reporting.Delivery(stack, namespace, output, markdown_file)
+    with delivery.reporting_stops():
+        settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+
+        def with_flags(old: Settings) -> Settings:
+            update = {"default_namespace": default_namespace} if default_namespace else {}
+            own = tuple(source.model_copy(update=update) for source in old.sources)
+            return old.model_copy(update={"sources": settings.sources if paths else own})
+
+        request = revisions.Request(settings, root, stack, with_flags, cluster, offline)
+        report = comparison.compare(revisions.read(request, base))
+    raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))

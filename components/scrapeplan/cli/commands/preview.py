@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scrapeplan.changes import comparison, previews
+from scrapeplan.cli import options, reporting
+from scrapeplan.errors import InputError
+from scrapeplan.sources import revisions, stacks, state
+
+
+def preview(
+    stack: Annotated[
+        str, typer.Option("--stack", "-s", metavar="STACK", help="The stack to preview.")
+    ],
+    base: reporting.Base = None,
+    policy_packs: Annotated[
+        list[Path] | None,
+        typer.Option("--policy-pack", metavar="DIR", help="Run this policy pack. Repeatable."),
+    ] = None,
+    namespace: options.Namespace = None,
+    exit_code: reporting.ExitCode = False,
+    output: reporting.Output = "text",
+    markdown_file: reporting.MarkdownFile = None,
+) -> None:
+    """Run Pulumi's preview, and show the targets and objects that change."""
+    # Slow to import, and `--help` does not need them.
+    from scrapeplan.components import preview as pulumi_preview
+    from scrapeplan.sources import rights
+
+    delivery = reporting.Delivery(stack, namespace, output, markdown_file)
+    with delivery.reporting_stops():
+        for pack in policy_packs or ():
+            if not any(pack.glob("PulumiPolicy.*")):
+                raise InputError(f"--policy-pack: {pack} has no PulumiPolicy.yaml. Check the path.")
+        found = stacks.read(stack)
+        recorded = state.read(stack, found.root)
+        request = revisions.Request(
+            found.settings,
+            found.root,
+            stack,
+            with_cluster=True,
+            also_namespaces={ref.namespace for ref in recorded.objects | recorded.patches},
+        )
+        predicted = comparison.compare(revisions.read(request, base), recorded)
+        ran = pulumi_preview.run(stack, found.root, policy_packs or ())
+        unvalidated = rights.unwritable(each.ref for each in ran.steps if each.action != "delete")
+    report = delivery.write(previews.merged(predicted, ran, recorded, unvalidated))
+    if ran.failure is not None and not (predicted.stop or ran.breaks_policy):
+        options.say("error: `pulumi preview` failed. The report says why.")
+        raise typer.Exit(4)
+    raise typer.Exit(reporting.exit_code(report, exit_code))

@@ -1,0 +1,77 @@
+"""What `diff` and `preview` share: their options, and how a report is delivered."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from scrapeplan.changes.records import Report
+from scrapeplan.errors import InputError, ScrapeplanError
+from scrapeplan.reports import changes, markdown
+
+Format = Literal["text", "json", "markdown", "github"]
+Output = Annotated[Format, typer.Option("--output", "-o")]
+Base = Annotated[
+    str | None,
+    typer.Option(metavar="REF-OR-DIR", help="Compare with this git commit, or this folder."),
+]
+ExitCode = Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if there are changes.")]
+MarkdownFile = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Also write the report here, as Markdown.")
+]
+
+_RENDERERS = {
+    "text": changes.as_text,
+    "json": changes.as_json,
+    "markdown": markdown.as_markdown,
+    "github": changes.as_annotations,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    stack: str | None
+    namespace: str | None
+    output: Format
+    markdown_file: Path | None
+
+    def write(self, report: Report) -> Report:
+        """Gives the report as it was shown."""
+        report = replace(
+            report.only(self.namespace) if self.namespace else report, stack=self.stack
+        )
+        # The file first: a reader of stdout may leave early, as `head` does.
+        self._write_file(report)
+        sys.stdout.write(_RENDERERS[self.output](report))
+        return report
+
+    @contextmanager
+    def reporting_stops(self) -> Iterator[None]:
+        """A run that stops still leaves a report, or a pull request would keep its last one."""
+        try:
+            yield
+        except ScrapeplanError as error:
+            report = Report(self.stack, stop=str(error), is_compared=False)
+            # In a terminal, the error itself is about to say the same.
+            is_repeated = self.output == "text" and sys.stdout.isatty()
+            (self._write_file if is_repeated else self.write)(report)
+            raise
+
+    def _write_file(self, report: Report) -> None:
+        if self.markdown_file is None:
+            return
+        try:
+            self.markdown_file.write_text(markdown.as_markdown(report), encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"--markdown-file: {self.markdown_file} cannot be written ({error.strerror}). "
+                "Check its folder and its rights."
+            ) from error
+
+
+def exit_code(report: Report, on_changes: bool) -> int:
+    return 1 if report.is_blocked else 3 if on_changes and report.has_changes else 0

@@ -1,0 +1,171 @@
+"""A change report as the body of a pull-request comment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scrapeplan.changes.records import Impact, ObjectChange, Report
+from scrapeplan.findings import Finding
+from scrapeplan.reports import change_phrases as phrases
+from scrapeplan.reports.text import printable
+
+# GitHub refuses a comment of more than 65,536 characters. The rest is for the action that posts it.
+MAX_BYTES = 60_000
+# Kept back for the headings, and for saying what was left out.
+_RESERVE = 3_000
+_LONGEST_TEXT = 500
+_MOST_LINES = 40
+_MOST_FIELDS = 10
+_MOST_NOTES = 8
+_MARKUP = re.compile(r"[\\`*_\[\]<&|~$]|>(?<!->)|:(?=[\w+-]+:|//)|(?<=www)\.")
+# GitHub finds mentions and issue numbers after rendering, so only a break in the word stops it.
+_REFERENCE = re.compile(r"[@#](?=\w)|\bGH-(?=\d)", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"[\w./:-]+", re.ASCII)
+
+
+class _Table(NamedTuple):
+    title: str
+    # What a row is, for saying how many were left out.
+    noun: str
+    columns: tuple[str, ...]
+    rows: Sequence[str]
+    is_folded: bool = False
+
+
+def as_markdown(report: Report) -> str:
+    head = [f"### {_text(phrases.title(report))}", f"**{_text(phrases.summary(report))}**"]
+    if report.stop:
+        head += [
+            "`pulumi up` would stop:" if report.is_compared else "The reason:",
+            _fenced(report.stop),
+        ]
+    notes = [*report.notes[:_MOST_NOTES], *(f"{each}." for each in phrases.not_checked(report))]
+    foot = ["\n".join(f"- {_note(each)}" for each in notes)] if notes else []
+    room = MAX_BYTES - _RESERVE - sum(map(_size, (*head, *foot)))
+    tables = [each for each in _tables(report) if each.rows]
+    body, left_out = [], []
+    for i, table in enumerate(tables):
+        # A long table takes most of what is left, but leaves some for those after it.
+        rows = _fitting(table.rows, room if i == len(tables) - 1 else room * 2 // 3)
+        room -= sum(map(_size, rows))
+        body += [_rendered(table, rows)] if rows else []
+        if rest := len(table.rows) - len(rows):
+            left_out.append(phrases.counted(rest, table.noun))
+    if len(report.notes) > _MOST_NOTES:
+        left_out.append(phrases.counted(len(report.notes) - _MOST_NOTES, "note"))
+    if left_out:
+        head.append(f"Left out to fit a comment: {', '.join(left_out)}. `-o json` has everything.")
+    return "\n\n".join((*head, *body, *foot)) + "\n"
+
+
+def _tables(report: Report) -> Iterator[_Table]:
+    def targets(effect: str, column: str) -> _Table:
+        rows = [_impact_row(each) for each in report.impacts if each.effect == effect]
+        columns = ("Workload", column, "Why")
+        is_folded = effect == "gained" and len(rows) > _MOST_FIELDS
+        return _Table(effect.title(), f"{effect} workload", columns, rows, is_folded)
+
+    def findings(
+        title: str, noun: str, found: Sequence[Finding], is_folded: bool = False
+    ) -> _Table:
+        rows = [_finding_row(each) for each in found]
+        return _Table(title, noun, ("Check", "Object", "Problem"), rows, is_folded)
+
+    yield targets("lost", "Target")
+    yield findings("New findings", "new finding", report.new_findings)
+    yield findings("Policy violations", "policy violation", report.violations)
+    yield targets("changed", "Change")
+    yield targets("gained", "Target")
+    rows = [_object_row(each) for each in report.objects]
+    yield _Table(
+        phrases.object_counts(report), "object", ("Action", "Object", "Fields"), rows, True
+    )
+    older = phrases.counted(len(report.older_findings), "older finding")
+    yield findings(older, "older finding", report.older_findings, is_folded=True)
+
+
+def _impact_row(impact: Impact) -> str:
+    advice = (line.partition(": ") for line in phrases.advice(impact))
+    why = [*map(_text, phrases.causes(impact)), *(f"**{k}:** {_text(v)}" for k, _, v in advice)]
+    workload = _code(impact.object.qualified) + phrases.extent(impact)
+    return _row(workload, _text(phrases.what(impact)), "<br>".join(why))
+
+
+def _finding_row(finding: Finding) -> str:
+    severity = "**error**" if finding.severity == "error" else finding.severity
+    about = [str(finding.object), *([str(finding.location)] if finding.location.file else [])]
+    return _row(
+        f"{severity}<br>{_code(finding.check)}",
+        "<br>".join(map(_code, about)),
+        f"{_text(finding.message)}<br>**Fix:** {_note(finding.fix)}",
+    )
+
+
+def _object_row(change: ObjectChange) -> str:
+    lines = phrases.field_lines(change)
+    rest = [f"and {len(lines) - _MOST_FIELDS} more"] if len(lines) > _MOST_FIELDS else []
+    fields = "<br>".join([*map(_code, lines[:_MOST_FIELDS]), *rest])
+    return _row(change.action, _code(str(change.ref)) + phrases.role(change), fields)
+
+
+def _fitting(rows: Sequence[str], room: int) -> Sequence[str]:
+    for i, row in enumerate(rows):
+        room -= _size(row)
+        if room < 0:
+            return rows[:i]
+    return rows
+
+
+def _rendered(table: _Table, rows: Sequence[str]) -> str:
+    grid = "\n".join([_row(*table.columns), _row(*["---"] * len(table.columns)), *rows])
+    if table.is_folded:
+        return f"<details><summary>{table.title}</summary>\n\n{grid}\n\n</details>"
+    return f"#### {table.title}\n\n{grid}"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _size(text: str) -> int:
+    return len(text.encode()) + 1
+
+
+def _cut(text: str) -> str:
+    """By bytes, and after control characters are spelled out, so that its size has a bound."""
+    encoded = printable(text).encode()
+    rest = "..." if len(encoded) > _LONGEST_TEXT else ""
+    return encoded[:_LONGEST_TEXT].decode(errors="ignore") + rest
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}", text)
+
+
+def _text(text: str) -> str:
+    return _REFERENCE.sub(r"\g<0>&#8288;", _escaped(_cut(text)))
+
+
+def _note(text: str) -> str:
+    """Keeps the code spans of our own sentences, if they hold nothing that could be markup."""
+    pieces = re.split(r"(`[\w .:/=-]+`)", _cut(text), flags=re.ASCII)
+    return "".join(
+        piece if i % 2 and pieces[i - 1][-1:] != "`" else _text(piece)
+        for i, piece in enumerate(pieces)
+    )
+
+
+def _code(text: str) -> str:
+    """No escape works between backticks, so those are only for names that need none."""
+    text = _cut(text)
+    return f"`{text}`" if _PLAIN_NAME.fullmatch(text) else f"<code>{_escaped(text)}</code>"
+
+
+def _fenced(text: str) -> str:
+    lines = text.splitlines()
+    if len(lines) > _MOST_LINES:
+        rest = f"... and {len(lines) - _MOST_LINES} more lines"
+        lines = [*lines[: _MOST_LINES - 2], rest, *lines[-2:]]
+    body = "\n".join(map(_cut, lines))
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
+    return f"{fence}text\n{body}\n{fence}"

@@ -1,0 +1,86 @@
+"""The files of a commit. Neither the working tree nor the index is touched."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from scrapeplan.errors import InputError
+
+# A split index or a file monitor would write into the repository.
+_READ_ONLY = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+_SUBMODULE = "160000"
+
+
+def root() -> Path | None:
+    """The top of the working tree that the current folder is in."""
+    found = _ask(Path(), "rev-parse", "--show-toplevel")
+    return Path(found).resolve() if found else None
+
+
+def find_commit(ref: str) -> str | None:
+    arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    return _ask(Path(), *arguments)
+
+
+def commit(ref: str) -> str:
+    if found := find_commit(ref):
+        return found
+    problem = f'--base: "{ref}" is neither a folder nor a commit'
+    try:
+        is_shallow = _git(Path(), "rev-parse", "--is-shallow-repository") == "true"
+    except InputError as error:
+        raise InputError(f"{problem}, as there is no repository to look in. {error}") from error
+    if find_commit(f"origin/{ref}"):
+        raise InputError(f'{problem}. Did you mean "origin/{ref}"?')
+    if is_shallow:
+        raise InputError(
+            f"{problem} of this clone, which is shallow and so lacks most of them. Fetch it with "
+            "`git fetch --depth=1 origin COMMIT-OR-BRANCH` and give --base FETCH_HEAD, or set "
+            "`fetch-depth: 0` for actions/checkout."
+        )
+    raise InputError(f"{problem}. Check the name, or run `git fetch`.")
+
+
+def export(repository: Path, commit: str, into: Path) -> list[Path]:
+    """Writes the commit's files, and gives the submodules whose own commit is not at hand.
+
+    `git archive` would leave out whatever is marked export-ignore, and so hide its deletion.
+    """
+    into.mkdir(parents=True, exist_ok=True)
+    index = into.with_name(f".{into.name}.index")
+    env = {"GIT_INDEX_FILE": str(index), "GIT_LFS_SKIP_SMUDGE": "1"}
+    _git(repository, "read-tree", commit, env=env)
+    _git(repository, "checkout-index", "--all", f"--prefix={into}/", env=env)
+    absent = []
+    for entry in _git(repository, "ls-files", "--stage", "-z", env=env).split("\0"):
+        if entry.startswith(_SUBMODULE):
+            details, _, name = entry.partition("\t")
+            inner, wanted = repository / name, details.split()[1]
+            if (inner / ".git").exists() and _ask(inner, "cat-file", "-t", wanted):
+                absent += export(inner, wanted, into / name)
+            else:
+                absent.append(inner)
+    return absent
+
+
+def _ask(folder: Path, *arguments: str) -> str | None:
+    try:
+        return _git(folder, *arguments)
+    except InputError:
+        return None
+
+
+def _git(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str:
+    try:
+        done = subprocess.run(
+            ["git", *_READ_ONLY, *arguments],
+            cwd=folder,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except OSError as error:
+        raise InputError(f"git cannot be run ({error.strerror}). Put it on PATH.") from error
+    if done.returncode:
+        raise InputError(f"git says: {done.stderr.decode(errors='replace').strip()}")
+    return os.fsdecode(done.stdout).removesuffix("\n")

@@ -1,0 +1,84 @@
+"""The working tree and a base: where a path lies in each, and what a report calls it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from scrapeplan.errors import InputError
+from scrapeplan.sources import files, git
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    """Paths are given as in the working tree, relative to the current folder."""
+
+    # The repository's root or, outside one, the current folder. Names are relative to it.
+    top: Path
+    # The folder that holds this tree's files, and the working tree's folder that it stands for.
+    folder: Path | None = None
+    stands_for: Path = Path()
+    # Submodules whose files are not in `folder`.
+    absent: tuple[Path, ...] = ()
+
+    def holds(self, path: str | Path) -> bool:
+        """Whether the path has a counterpart here. If not, it is the same in both trees."""
+        is_inside = _absolute(path).is_relative_to(self.stands_for)
+        is_beside = self.stands_for == Path.cwd() != self.top and _absolute(path).is_relative_to(
+            self.top
+        )
+        return str(path) != files.STDIN and (is_inside or is_beside)
+
+    def find(self, path: str | Path) -> Path:
+        if self.folder is None:
+            return Path(path)
+        wanted = _absolute(path)
+        return Path(os.path.normpath(self.folder / os.path.relpath(wanted, self.stands_for)))
+
+    def require_whole(self, path: str) -> None:
+        wanted = _absolute(path)
+        for each in self.absent:
+            is_needed = wanted.is_relative_to(each) or each.is_relative_to(wanted)
+            if is_needed and (each / ".git").exists():
+                raise InputError(
+                    f"--base: the submodule {self.name(each)} lacks the base's commit. "
+                    "Run `git fetch` in it, with --unshallow if it is shallow."
+                )
+
+    def name(self, path: str | Path) -> str:
+        if str(path) != files.STDIN and _absolute(path).is_relative_to(self.top):
+            return _absolute(path).relative_to(self.top).as_posix()
+        return files.display_name(str(path))
+
+    def plain(self, message: str) -> str:
+        """The message without the temporary folder."""
+        return message.replace(f"{self.folder}{os.sep}", "")
+
+
+def working() -> Tree:
+    return Tree(git.root() or Path.cwd())
+
+
+@contextmanager
+def base(ref_or_folder: str) -> Iterator[Tree]:
+    """A folder stands for the current folder, and a commit for the whole repository."""
+    top = working().top
+    if ref_or_folder and Path(ref_or_folder).is_dir():
+        if git.find_commit(ref_or_folder):
+            raise InputError(
+                f'--base: "{ref_or_folder}" is both a folder and a commit. '
+                f"Write ./{ref_or_folder} or {ref_or_folder}~0."
+            )
+        yield Tree(top, Path(ref_or_folder).resolve(), Path.cwd())
+        return
+    commit = git.commit(ref_or_folder)
+    with tempfile.TemporaryDirectory(prefix="scrapeplan-base-") as scratch:
+        folder = Path(scratch).resolve() / "tree"
+        yield Tree(top, folder, top, tuple(git.export(top, commit, folder)))
+
+
+def _absolute(path: str | Path) -> Path:
+    """Links are not followed, since one may lead elsewhere in the base."""
+    return Path(os.path.normpath(Path.cwd() / path))
