@@ -194,7 +194,8 @@ _SHAPES: dict[str, Json] = {
             "ipFamilies": [str],
             "ipFamilyPolicy": str,
             "publishNotReadyAddresses": bool,
-        }
+        },
+        "status": {"loadBalancer": {"ingress": [{"ip": str}]}},
     },
     "Endpoints": {
         "subsets": [

@@ -1,6 +1,6 @@
 """What is behind a Service, in one form: read from Endpoints or slices, or derived from pods."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
@@ -47,7 +47,7 @@ def read(resource: Resource) -> Group:
     return Group(resource.metadata, list(_in_slice(resource)), address_type)
 
 
-def derived(service: Resource, pods: Iterable[Resource]) -> list[Backend]:
+def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str]) -> list[Backend]:
     """What the slice controller would list, in the Service's primary address family."""
     always_ready = service.spec.get("publishNotReadyAddresses", False)
     family = next(iter(service.spec.get("ipFamilies", ())), None)
@@ -64,8 +64,9 @@ def derived(service: Resource, pods: Iterable[Resource]) -> list[Backend]:
         ready = always_ready or (serving and not terminating)
         named = pod.spec.get("subdomain") == service.ref.name
         hostname, node = pod.spec.get("hostname") if named else None, pod.spec.get("nodeName")
+        state = ready, serving, terminating
         backends.append(
-            Backend(address, ports, pod.ref, node, hostname, ready, serving, terminating)
+            Backend(address, ports, pod.ref, node, hostname, *state, zones.get(node or ""))
         )
     return backends
 

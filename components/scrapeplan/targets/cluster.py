@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets import backends, meta_labels, pods
 from scrapeplan.targets.backends import Group
 from scrapeplan.targets.narrowing import Index
 from scrapeplan.targets.pods import Pod
+
+# A namespace and a label, where None stands for any.
+_PodKey = tuple[str | None, tuple[str, str] | None]
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,13 @@ class Cluster:
         return self._service_indexes[namespace]
 
     def pods_matching(self, selector: Json, namespace: str | None) -> list[Pod]:
-        found = self._pod_inventory.matching("Pod", selector, namespace)
-        return [self.pods[each.ref] for each in found]
+        equal = selectors.equalities(selector).items()
+        narrowed = (self._pods_by.get((namespace, label), ()) for label in equal)
+        fewest = min(narrowed, key=len, default=self._pods_by.get((namespace, None), ()))
+        found = [pod for pod in fewest if equal <= pod.resource.labels.items()]
+        if selector.get("matchExpressions"):
+            return [pod for pod in found if selectors.matches(selector, pod.resource.labels)]
+        return found
 
     def selected_by(self, service: Service) -> Sequence[Pod]:
         """The pods that a Service's selector matches, whatever their state."""
@@ -96,7 +105,7 @@ class Cluster:
         convert = backends.as_slices if as_slices else backends.as_endpoints
         if resource and service.selector and self._lacks_endpoints(service):
             selected = (pod.resource for pod in self.selected_by(service))
-            return convert(resource, backends.derived(resource, selected))
+            return convert(resource, backends.derived(resource, selected, self._zones))
         if resource and service.selector and not wanted:
             return convert(resource, [b for each in other for b in backends.read(each).backends])
         groups = [backends.read(each) for each in wanted]
@@ -111,12 +120,22 @@ class Cluster:
         return self._has_stand_ins and any(pod.is_stand_in for pod in self.selected_by(service))
 
     @cached_property
+    def _zones(self) -> Mapping[str, str]:
+        nodes = self.inventory.of_kind("Node")
+        return {each.ref.name: each.labels.get("topology.kubernetes.io/zone", "") for each in nodes}
+
+    @cached_property
     def _has_stand_ins(self) -> bool:
         return any(pod.is_stand_in for pod in self.pods.values())
 
     @cached_property
-    def _pod_inventory(self) -> Inventory:
-        return Inventory.of(pod.resource for pod in self.pods.values())
+    def _pods_by(self) -> Mapping[_PodKey, Sequence[Pod]]:
+        index = defaultdict[_PodKey, list[Pod]](list)
+        for ref, pod in sorted(self.pods.items()):
+            for label in (None, *pod.resource.labels.items()):
+                index[ref.namespace, label].append(pod)
+                index[None, label].append(pod)
+        return index
 
     @cached_property
     def _services_in(self) -> Mapping[str | None, Sequence[Service]]:

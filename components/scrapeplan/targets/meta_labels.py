@@ -37,13 +37,13 @@ def names(role: str, group: str, key: str) -> tuple[str, str]:
 
 
 def of_object(role: str, metadata: Json) -> dict[str, str]:
-    labels = {_name(role, "name"): metadata["name"]} if metadata.get("name") else {}
+    labels = {_field_names(role, "name")[0]: metadata["name"]} if metadata.get("name") else {}
     for group, field in (("label", "labels"), ("annotation", "annotations")):
         # Where two keys sanitise alike, Prometheus picks either. Sorting keeps our pick stable.
         for key, value in sorted(metadata.get(field, {}).items()):
             name, present = names(role, group, key)
             labels[present] = "true"
-            if text := as_text(value):
+            if text := value if type(value) is str else as_text(value):
                 labels[name] = text
     return labels
 
@@ -51,8 +51,8 @@ def of_object(role: str, metadata: Json) -> dict[str, str]:
 def of_fields(role: str, **fields: object) -> dict[str, str]:
     """Leaves out the fields that are None or empty."""
     return {
-        _name(role, field): value if isinstance(value, str) else str(value).lower()
-        for field, value in fields.items()
+        name: value if type(value) is str else str(value).lower()
+        for name, value in zip(_field_names(role, *fields), fields.values(), strict=True)
         if value is not None and value != ""
     }
 
@@ -113,5 +113,5 @@ def _of_port(
 
 
 @cache
-def _name(role: str, field: str) -> str:
-    return f"{PREFIX}{role}_{field}"
+def _field_names(role: str, *fields: str) -> list[str]:
+    return [f"{PREFIX}{role}_{field}" for field in fields]

@@ -7,10 +7,11 @@ selector matches `1x2`, and the keys `a.b` and `a/b` are the same.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Generic, Protocol, TypeVar
 
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.targets import meta_labels, regexes, relabel
+from scrapeplan.targets import jobs, meta_labels, regexes, relabel
 from scrapeplan.targets.relabel import Rule
 
 # Trying this many objects is cheaper than asking RE2 for the bounds of a regex.
@@ -27,21 +28,30 @@ Item = TypeVar("Item", bound=Labelled)
 
 def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
     """The selector's rules and the `keep` rules that a Service's or pod's own labels decide."""
-    own, per_port = f"{meta_labels.PREFIX}{role}_", f"{meta_labels.PREFIX}pod_container_"
-    stems = ("name", "label", "annotation") if role == "service" else ("",)
-    decided = (meta_labels.NAMESPACE, *(own + stem for stem in stems))
-    found, written = [], set()
+    found: list[Rule] = []
+    written: set[str] = set()
     for rule in rules:
         if rule.action not in relabel.FILTERS:
             if rule.action.startswith("label") or "$" in rule.target_label:
                 break  # From here on, any label may differ from what was discovered.
             written.add(rule.target_label)
-        elif (rule.step == "selector" or rule.action == "keep") and all(
-            name.startswith(decided) and not name.startswith(per_port) and name not in written
-            for name in rule.source_labels
+        elif (
+            (rule.step == "selector" or rule.action == "keep")
+            and jobs.SHARD not in rule.regex
+            and _are_own(rule.source_labels, role)
+            and written.isdisjoint(rule.source_labels)
         ):
             found.append(rule)
     return found
+
+
+@cache
+def _are_own(names: tuple[str, ...], role: str) -> bool:
+    """Whether these labels are the same for every candidate of one Service or pod."""
+    stems = ("name", "label", "annotation") if role == "service" else ("",)
+    own = (meta_labels.NAMESPACE, *(f"{meta_labels.PREFIX}{role}_{stem}" for stem in stems))
+    per_port = f"{meta_labels.PREFIX}pod_container_"
+    return all(name.startswith(own) and not name.startswith(per_port) for name in names)
 
 
 class Index(Generic[Item]):

@@ -6,7 +6,7 @@ with string operations, since a call into RE2 costs twenty times as much.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import re2
@@ -23,8 +23,6 @@ _ONE_CAPTURE = re.compile(rf"({_TEXT})\(\.([*+])\)({_TEXT})")
 _ALTERNATIVE = re.compile(rf"({_TEXT})\|")
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
 _GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
-# Label names and controller names come up again and again; addresses never do.
-_REMEMBERED_TEXTS = 512
 _RANGE_BYTES = 300
 
 
@@ -72,14 +70,7 @@ def capturer(regex: str) -> Callable[[str], Groups | None]:
     """A function that gives the whole match and then each group, or None."""
     if simple := _ONE_CAPTURE.fullmatch(regex):
         return _between(_unescaped(simple[1]), _unescaped(simple[3]), simple[2] == "+")
-    search = _compiled(regex).search
-
-    @lru_cache(_REMEMBERED_TEXTS)
-    def capture(text: str) -> Groups | None:
-        match = search(encoded(text))
-        return match and [each.decode(errors="replace") for each in (match[0], *match.groups(b""))]
-
-    return capture
+    return partial(_captured, regex)
 
 
 def expander(template: str, regex: str) -> Callable[[Groups], str]:
@@ -101,6 +92,14 @@ def expander(template: str, regex: str) -> Callable[[Groups], str]:
 
 def encoded(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+# Label names and controller names come up again and again; addresses never do.
+@lru_cache(maxsize=8192)
+def _captured(regex: str, text: str) -> Groups | None:
+    if match := _compiled(regex).search(encoded(text)):
+        return [each.decode(errors="replace") for each in (match[0], *match.groups(b""))]
+    return None
 
 
 @cache

@@ -45,7 +45,7 @@ class Effect(NamedTuple):
 
 def program(rules: Iterable[Rule], version: Version) -> Program:
     """A function that relabels in place, and gives the index of the rule that drops the target."""
-    actions = list(enumerate(_action(rule, version) for rule in rules))
+    actions = [(index, _action(rule, version)) for index, rule in enumerate(rules)]
 
     def run(labels: _Labels) -> int | None:
         for index, action in actions:
@@ -116,8 +116,8 @@ def _reader(rule: Rule) -> Callable[[_Labels], str]:
 def _replace(rule: Rule, version: Version) -> _Action:
     read, target, replacement = _reader(rule), rule.target_label, rule.replacement
     if rule.regex == "(.*)" and "$" not in target:
-        if replacement in ("$1", "${1}"):
-            return lambda labels: _write(labels, target, read(labels))
+        if replacement in ("$1", "${1}") and len(rule.source_labels) == 1:
+            return _copy(rule.source_labels[0], target)
         if "$" not in replacement:
             return lambda labels: _write(labels, target, replacement)
     capture = regexes.capturer(rule.regex)
@@ -130,6 +130,18 @@ def _replace(rule: Rule, version: Version) -> _Action:
             _write(labels, name, value_of(groups))
 
     return replace
+
+
+def _copy(source: str, target: str) -> _Action:
+    """Half of the operator's rules are of this form."""
+
+    def copy(labels: _Labels) -> None:
+        if source in labels:
+            labels[target] = labels[source]
+        else:
+            labels.pop(target, None)
+
+    return copy
 
 
 def _labelmap(rule: Rule) -> _Action:

@@ -60,6 +60,8 @@ def _of_service(service: Service) -> Iterator[Candidate]:
         return
     spec, (_, namespace, name) = service.resource.spec, service.ref
     kind = spec.get("type", "ClusterIP")
+    ingress = dig(service.resource.body, "status", "loadBalancer").get("ingress", ())
+    balancers = ",".join(e["ip"] for e in ingress if e.get("ip")) or spec.get("loadBalancerIP")
     for port in spec.get("ports", ()):
         own = of_fields(
             "service",
@@ -69,7 +71,7 @@ def _of_service(service: Service) -> Iterator[Candidate]:
             type=kind,
             external_name=spec.get("externalName") if kind == "ExternalName" else None,
             cluster_ip=spec.get("clusterIP") if kind != "ExternalName" else None,
-            loadbalancer_ip=spec.get("loadBalancerIP") if kind == "LoadBalancer" else None,
+            loadbalancer_ip=balancers if kind == "LoadBalancer" else None,
         )
         address = f"{name}.{namespace}.svc:{port['port']}"
         yield Candidate(address, (service.meta_labels, own), service.ref, service=service.ref)
@@ -187,9 +189,12 @@ def _container_id(pod: Resource, container: Container) -> Labels:
 
 def _is_secondary(group: Group, service: Service) -> bool:
     spec = service.resource.spec if service.resource else {}
-    is_dual = spec.get("ipFamilyPolicy") in ("PreferDualStack", "RequireDualStack")
-    families = spec.get("ipFamilies")
-    return bool(is_dual and families and families[0] != group.address_type)
+    # The API server makes a headless Service without a selector dual-stack, on any cluster.
+    is_unbound = spec.get("clusterIP") == "None" and not spec.get("selector")
+    policy = spec.get("ipFamilyPolicy", "RequireDualStack" if is_unbound else "SingleStack")
+    # Where a manifest leaves the order to the cluster, it is taken to be the usual one.
+    primary = next(iter(spec.get("ipFamilies", ())), "IPv4")
+    return bool(policy != "SingleStack" and primary != group.address_type)
 
 
 def _joined(host: str, port: int | None) -> str:

@@ -110,7 +110,8 @@ class Scraper:
         labels = self._defaults.copy()
         for layer in candidate.layers:
             labels.update(layer)
-        labels["__address__"] = candidate.address
+        if candidate.address:
+            labels["__address__"] = candidate.address
         return labels
 
     def _relabelled(self, candidate: Candidate) -> Iterator[tuple[int, dict[str, str], int | None]]:

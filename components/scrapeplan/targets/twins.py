@@ -22,7 +22,7 @@ def labels(discovered: Labels, pod: Resource, twin: Resource) -> dict[str, str]:
     """The labels that discovery would have given, had it found the twin."""
     ip, other_ip = pod.body["status"]["podIP"], twin.body["status"]["podIP"]
     found = {**discovered, **meta_labels.of_pod(twin)}
-    found["__address__"] = discovered["__address__"].replace(ip, other_ip)
+    found["__address__"] = discovered.get("__address__", "").replace(ip, other_ip)
     for echo in _ECHOES.keys() & discovered.keys():
         field = _ECHOES[echo]
         found[echo] = twin.ref.name if field == "name" else twin.spec.get(field, "")
