@@ -80,7 +80,7 @@ def of_pod(pod: Resource) -> Labels:
 
 
 def of_container(container: Container, port: Json | None, protocol: str | None = None) -> Labels:
-    """Behind a Service, the protocol is that of the Service's port."""
+    """`protocol` overrides that of the port."""
     name, image = container.fields.get("name"), container.fields.get("image")
     if port is None:
         return of_fields("pod_container", name=name, image=image, init=container.is_init)

@@ -106,7 +106,7 @@ def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> I
                 yield Candidate(address, (*layers, own), service, None, service)
                 continue
             served.setdefault(pod.ref, set()).add(port.number)
-            declared = _declaring(pod, port, with_init)
+            declared = _declaring(pod, port, role, with_init)
             yield Candidate(address, (*layers, own, declared), pod.owner, pod, service)
     # Declared ports that the Service leaves out are candidates too, without the endpoint's labels.
     for ref, numbers in served.items():
@@ -118,13 +118,15 @@ def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> I
                     yield Candidate(_joined(pod.ip, number), layers, pod.owner, pod, service)
 
 
-def _declaring(pod: Pod, port: Port, with_init: bool) -> Labels:
+def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
     """The last container that declares the port's number wins, whatever the protocol."""
+    # The two roles differ in whose protocol they report: the Service's or the container's.
+    protocol = port.protocol if role == "endpoints" else None
     labels: Labels = {}
     for container in meta_labels.containers(pod.resource, with_init):
         for declared in container.ports:
             if declared["containerPort"] == port.number:
-                labels = of_container(container, declared, port.protocol)
+                labels = of_container(container, declared, protocol)
                 break
     return labels
 
