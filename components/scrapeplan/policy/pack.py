@@ -63,6 +63,9 @@ def stack_policies(config: Mapping[str, str]) -> Policies:
 
 def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
     schemas = Policies.model_json_schema()["properties"]
+    # Pulumi would pass each default on as configuration, which would outrank the stack file.
+    for schema in schemas.values():
+        schema.pop("default", None)
     for name, rule in RULES.items():
         parameters = map(to_camel, ("exempt_namespaces", *rule.parameters))
         yield ResourceValidationPolicy(
