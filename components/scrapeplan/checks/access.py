@@ -8,12 +8,13 @@ from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route, some
 from scrapeplan.checks.omissions import NO_SERVER, NotChecked
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text
 from scrapeplan.targets.jobs import KubernetesDiscovery
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+_CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
 # Discovery runs on informers, which never `get`.
 _VERBS = ("list", "watch")
 _READ_BY_ROLE = {
@@ -66,9 +67,11 @@ class Access:
         if refused := inventory.forbidden & {*_KINDS}:
             return f"the cluster did not let us read {some(f'{kind}s' for kind in refused)}"
         if "RoleBinding" not in inventory.listed:
-            if self._is_mentioned(account):
-                return None
-            return f"the input binds no role to the service account {account.qualified}"
+            if not self._is_mentioned(account):
+                return f"the input binds no role to the service account {account.qualified}"
+            if namespace and not any(inventory.of_kind(k, namespace=namespace) for k in _CONTENTS):
+                return f"the input does not hold the namespace {namespace}"
+            return None
         if namespace and not inventory.lists("RoleBinding", namespace):
             return f"the namespace {namespace} was not read"
         return None

@@ -11,6 +11,8 @@ from scrapeplan.inventory.resources import Json, Labels, Resource
 # How many objects are weighed for each clue, so that many broken monitors stay cheap.
 _MOST_WEIGHED = 30
 
+Distance = tuple[bool, int, float, str]
+
 
 class Labelled(NamedTuple):
     """A Service with its own labels, or a workload with those of its pods."""
@@ -53,11 +55,11 @@ def _each_of(namespaces: Sequence[str] | None) -> Sequence[str | None]:
     return [None] if namespaces is None else namespaces
 
 
-def distance(selector: Json, item: Labelled, name: str) -> tuple[int, float, str]:
+def distance(selector: Json, item: Labelled, name: str) -> Distance:
     unmet, ref = selectors.unmet(selector, item.labels), item.resource.ref
     pairs = [(" ".join(e.get("values", ())), item.labels.get(e["key"], "")) for e in unmet]
     likeness = sum(SequenceMatcher(None, *pair).ratio() for pair in [*pairs, (name, ref.name)])
-    return len(unmet), -likeness, str(ref)
+    return name not in ref.name, len(unmet), -likeness, str(ref)
 
 
 def difference(selector: Json, labels: Labels) -> tuple[str, str]:

@@ -34,7 +34,7 @@ class Network:
         if _NAME in inventory.forbidden:
             return NotChecked(_NAME, "the cluster did not let us read NetworkPolicies")
         if _NAME not in inventory.listed and not inventory.of_kind(_NAME):
-            return NotChecked(_NAME, "the input has none")
+            return NotChecked(_NAME, "the input has no NetworkPolicy")
         # Policies do not know a pod on the host's network from its node.
         is_host = route.server is not None and route.server.spec.get("hostNetwork")
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None

@@ -41,8 +41,8 @@ def namespaces_of(pool: Pool) -> Sequence[str] | None:
 
 
 def idle(names: str) -> Fault:
-    message = f"{names} has no running pod, so there is nothing to scrape for now"
-    return Fault("pods", None, message, "Start its pods, or find out why they do not run.")
+    message = f"{names} is not running, so there is nothing to scrape for now"
+    return Fault("pods", None, message, "Start it, or find out why it does not run.")
 
 
 def no_service(route: Route, around: Surroundings) -> Fault:

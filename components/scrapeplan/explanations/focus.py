@@ -146,7 +146,7 @@ def candidates(pool: Pool, focus: Focus | None) -> list[Candidate]:
     return [each for each in found if each.pod is None or each.pod.ref in pods]
 
 
-def _near_miss(monitor: Resource, focus: Focus) -> tuple[tuple[int, float, str], ...]:
+def _near_miss(monitor: Resource, focus: Focus) -> tuple[nearness.Distance, ...]:
     """How far off it is, if it shares the focus's name or one of its labels."""
     selector, name = monitor.spec.get("selector", {}), monitor.ref.name
     wanted, items = selectors.equalities(selector), [*focus.services, *focus.templates]

@@ -61,8 +61,9 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     if focus:
         route = replace(route, pool=focusing.narrowed(route.pool, focus, monitor))
     # A monitor that reaches nothing at all has one cause, whoever asks.
-    is_missed = focus and whole.pool.sources and not route.pool.sources
-    obstacles = examiner.of_route(route if route.pool.sources else whole)
+    is_missed = focus and whole.pool.targets and not route.pool.sources
+    route = route if route.pool.sources or route.pool.targets or is_missed else whole
+    obstacles = examiner.of_route(route)
     found = [each for each in obstacles if isinstance(each, Fault)]
     if focus and is_missed:
         found = [_missed(route, focus)]
@@ -87,7 +88,7 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     if unknowns and not route.pool.targets:
         known: set[Stage] = {"monitor", "selected", "access"}
         stages = [s for s in stages if s in known or (s == "service" and route.pool.services)]
-    steps = _steps(stages, _passed(route), doubts, found)
+    steps = _steps(stages, _passed(route, focus), doubts, found)
     if unknowns:
         steps += (Step("targets", "unknown", "; ".join(unknowns)),)
     targets, server = () if found else route.pool.targets, route.pool.server
@@ -107,7 +108,7 @@ def _steps(
     doubts: dict[Stage, str],
     found: Sequence[Fault],
 ) -> tuple[Step, ...]:
-    failed = {each.stage: each.message for each in found}
+    failed = {each.stage: _detail(each) for each in found}
     end = min(map(_ORDER.index, failed), default=len(_ORDER))
     steps = []
     for stage in sorted({*stages, *failed}, key=_ORDER.index):
@@ -122,11 +123,18 @@ def _steps(
     return tuple(steps)
 
 
-def _passed(route: Route) -> dict[Stage, str]:
+def _detail(fault: Fault) -> str:
+    """Without the message's opening, where the step's name and its failing say as much."""
+    is_implied = fault.stage in ("selected", "service")
+    return (is_implied and fault.message.partition(": ")[2]) or fault.message
+
+
+def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
     """What to say of each step, should it pass."""
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
-    namespaces, running = reach.namespaces_of(pool), list(filter(emptiness.is_running, pool.pods))
+    namespaces = reach.namespaces_of(pool)
+    running = list(filter(emptiness.is_running, focus.pods if focus else pool.pods))
     pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
     if all(pod.is_stand_in for pod in running):
         pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"

@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import pytest
+
+from scrapeplan.analysis import analyse_inventory
+from tests.builders import prometheus, rows, service_monitor
+from tests.checks import grants
+from tests.checks.broken import APP
+from tests.checks.worlds import analysed, binding, inputs, pod_monitor, role
+
+SERVER = prometheus(serviceAccountName="prom")
+CASES = grants.cases("shop")
+
+
+def verdict(analysis):
+    denied = [each.message for each in analysis.findings if each.check == "scrape/rbac"]
+    return denied + [reason for name, reason in analysis.not_checked if name == "RBAC"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_grants(name):
+    home, objects, reach = CASES[name]
+    server = prometheus(namespace=home, serviceAccountName="prom")
+    monitors = [service_monitor(), service_monitor(namespaceSelector={"any": True})]
+    allowed = (not verdict(analysed(*APP, m, server, *objects, live=True)) for m in monitors)
+    assert tuple(allowed) == reach
+
+
+def denied(what):
+    return [
+        f"prometheus/monitoring/main may not list and watch {what}, so it discovers nothing there"
+    ]
+
+
+@rows(
+    "objects, expected",
+    pod_role=((pod_monitor(), role(), binding()), []),
+    slices=(
+        (service_monitor(serviceDiscoveryRole="EndpointSlice"), role(), binding()),
+        denied("endpointslices in shop"),
+    ),
+    nodes=(
+        (service_monitor(attachMetadata={"node": True}), role(), binding()),
+        denied("nodes across the cluster"),
+    ),
+    other_programs_roles=(
+        (service_monitor(), role(), binding(subjects=[{"kind": "User", "name": "x"}])),
+        ["the input binds no role to the service account monitoring/prom"],
+    ),
+    role_not_in_the_input=(
+        (service_monitor(), binding("view", kind="ClusterRole")),
+        ["the input does not hold all the rules of clusterrole/view"],
+    ),
+    namespace_not_in_the_input=(
+        (service_monitor(namespaceSelector={"matchNames": ["ops"]}), role(), binding()),
+        ["the input does not hold the namespace ops"],
+    ),
+)
+def test_from_files(objects, expected):
+    assert verdict(analysed(*APP, SERVER, *objects)) == expected
+
+
+def test_forbidden_kinds_are_not_checked():
+    read = inputs(*APP, SERVER, service_monitor(), live=True)
+    inventory = replace(read.sources, forbidden=frozenset({"Role"}))
+    assert verdict(analyse_inventory(inventory, read.settings)) == [
+        "the cluster did not let us read Roles"
+    ]

@@ -1,0 +1,69 @@
+from tests.builders import deployment, namespace, prometheus, rows, service, service_monitor
+from tests.checks.broken import APP
+from tests.checks.worlds import analysed, policy
+
+FROM_MONITORING = {
+    "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}
+}
+BY_TEAM = {"namespaceSelector": {"matchLabels": {"team": "sre"}}}
+
+
+def pods(name):
+    return {"podSelector": {"matchLabels": {"app.kubernetes.io/name": name}}}
+
+
+def admitting(*peers):
+    return policy(ingress=[{"from": list(peers)}])
+
+
+def opening(**port):
+    return policy(ingress=[{"ports": [port]}])
+
+
+def leaving(*rules):
+    return policy(namespace="monitoring", policyTypes=["Egress"], egress=list(rules))
+
+
+def verdict(*objects):
+    analysis = analysed(service_monitor(), *objects)
+    if any(each.check == "scrape/network-policy" for each in analysis.findings):
+        return "blocked"
+    return "unknown" if "NetworkPolicy" in dict(analysis.not_checked) else "open"
+
+
+@rows(
+    "objects, expected",
+    no_policy_in_the_input=([], "unknown"),
+    deny_all=([policy()], "blocked"),
+    other_pods=([policy(podSelector={"matchLabels": {"app": "db"}})], "open"),
+    policies_add_up=([policy("deny"), admitting(FROM_MONITORING)], "open"),
+    egress_only=([policy(policyTypes=["Egress"])], "open"),
+    pod_selector_keeps_to_its_namespace=([admitting(pods("prometheus"))], "blocked"),
+    namespace_and_pods=([admitting(FROM_MONITORING | pods("prometheus"))], "open"),
+    namespace_and_other_pods=([admitting(FROM_MONITORING | pods("grafana"))], "blocked"),
+    namespace_labels_unknown=([admitting(BY_TEAM)], "unknown"),
+    namespace_labels_fit=([admitting(BY_TEAM), namespace("monitoring", {"team": "sre"})], "open"),
+    namespace_labels_differ=([admitting(BY_TEAM), namespace("monitoring")], "blocked"),
+    address_unknown=([admitting({"ipBlock": {"cidr": "10.0.0.0/8"}})], "unknown"),
+    pods_port=([opening(port=9102)], "open"),
+    services_port=([opening(port=80)], "blocked"),
+    named_port=([opening(port="metrics")], "open"),
+    port_range=([opening(port=9000, endPort=9200)], "open"),
+    udp=([opening(port=9102, protocol="UDP")], "blocked"),
+    egress_denied=([leaving()], "blocked"),
+    egress_allowed=([leaving({"to": [{"namespaceSelector": {}}]})], "open"),
+    malformed=([policy(podSelector=[1], ingress=[{"from": [{"ipBlock": 3}]}, 4])], "unknown"),
+)
+def test_policies(objects, expected):
+    assert verdict(*APP, prometheus(), *objects) == expected
+
+
+def test_a_pod_on_the_hosts_network_is_beyond_policies():
+    agent = deployment()
+    agent["spec"]["template"]["spec"]["hostNetwork"] = True
+    assert verdict(agent, service(), prometheus(), policy()) == "open"
+
+
+def test_with_no_server_only_a_port_that_is_shut_to_all_is_blocked():
+    assert verdict(*APP, opening(port=80)) == "blocked"
+    assert verdict(*APP, admitting(pods("grafana"))) == "unknown"
