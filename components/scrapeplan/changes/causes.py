@@ -24,9 +24,10 @@ class Explainer:
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
         self._edits = cache(self._edits_to)
+        stack_files = (before.revision.stack_file, after.revision.stack_file)
         self._settings = [
             each
-            for each in edits.between(before.stack_file, after.stack_file, lambda file: file.body)
+            for each in edits.between(*stack_files, view=lambda file: file.body)
             if each.path and each.path[1] not in _BYSTANDERS
         ]
         self._specs = {id(side): self._edited_specs(side) for side in (before, after)}

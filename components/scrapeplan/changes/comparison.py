@@ -18,6 +18,7 @@ from scrapeplan.changes.records import (
     in_object_order,
 )
 from scrapeplan.changes.sides import Side
+from scrapeplan.checks.faults import counted
 from scrapeplan.errors import InputError, UnsafeRunError
 from scrapeplan.findings import Finding
 from scrapeplan.inventory import ownership
@@ -39,8 +40,7 @@ def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
         # With nothing to write, the cluster stays as it is.
         now = analyse(inputs, None) if changed else after.analysis
         before = Side(revisions.head, Plan(plan.owner), now)
-        found = after.analysis.findings
-        new, older = findings.split(found, found)
+        new, older = tuple[Finding, ...](), after.analysis.findings
     else:
         changed = _objects(before, after, recorded, notes)
         found = after.analysis.findings
@@ -55,18 +55,21 @@ def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
         older_findings=older,
         stop=_stop(plan, inputs, recorded),
         notes=(*notes, *_assumptions(before, after)),
-        not_checked=tuple(dict.fromkeys(each.name for each in after.analysis.not_checked)),
+        not_checked=after.analysis.not_checked,
     )
 
 
 def _base(base: Revision, notes: list[str]) -> Side:
     """A broken base must not stop the change that mends it."""
-    plan = Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
+    inputs, nothing = base.inputs, Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
     try:
-        plan = planning.make_plan(base.inputs) if base.has_plan else plan
+        plan = planning.make_plan(inputs) if base.has_plan else nothing
+        return Side(base, plan, analyse(inputs, plan))
     except (InputError, UnsafeRunError) as error:
         notes.append(unusable_base(str(error)))
-    return Side(base, plan, analyse(base.inputs, plan))
+    # Only specs can be broken at this point. Hand-written monitors are still compared.
+    sources = inputs.sources.changed(remove=(e.ref for e in inputs.sources.of_kind("Monitor")))
+    return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing))
 
 
 def _plan(inputs: Inputs, before: Side | None, recorded: Recorded | None) -> Plan:
@@ -88,7 +91,7 @@ def _objects(
         pending = objects.pending(after.plan, after.revision.inputs)
         if earlier := len({each.ref for each in pending} - {each.ref for each in planned}):
             notes.append(
-                f"`pulumi up` also writes {earlier} object{'s' * (earlier > 1)} that this change "
+                f"`pulumi up` also writes {counted(earlier, 'object')} that this change "
                 "does not touch. Leave out --base to see what that does to the targets."
             )
         planned = planned if recorded is None else pending

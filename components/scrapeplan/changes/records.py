@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings import Finding
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.targets.scraping import Target
@@ -103,7 +104,7 @@ class Report:
     is_compared: bool = True
     # Sentences on what the comparison assumed or could not see.
     notes: tuple[str, ...] = ()
-    not_checked: tuple[str, ...] = ()
+    not_checked: tuple[NotChecked, ...] = ()
 
     @property
     def is_blocked(self) -> bool:

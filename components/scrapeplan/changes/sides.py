@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from scrapeplan.analysis import Analysis
-from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.revisions import Revision
 
@@ -13,7 +12,3 @@ class Side:
     revision: Revision
     plan: Plan
     analysis: Analysis
-
-    @property
-    def stack_file(self) -> Resource | None:
-        return self.revision.stack_file

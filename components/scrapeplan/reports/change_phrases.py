@@ -14,15 +14,12 @@ from scrapeplan.changes.records import (
     ObjectChange,
     Report,
 )
+from scrapeplan.checks.faults import counted
 from scrapeplan.inventory.shapes import dotted
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")
 _MOST_LISTED = 4
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def title(report: Report) -> str:
@@ -57,7 +54,8 @@ def object_counts(report: Report) -> str:
 
 
 def not_checked(report: Report) -> list[str]:
-    return [f"Not checked: {', '.join(report.not_checked)}"] if report.not_checked else []
+    names = dict.fromkeys(each.name for each in report.not_checked)
+    return [f"Not checked: {', '.join(names)}"] if names else []
 
 
 def extent(impact: Impact) -> str:
@@ -66,12 +64,14 @@ def extent(impact: Impact) -> str:
     if pods := {each.pod for each in targets if each.pod}:
         return f" ({counted(len(pods), 'pod')})"
     hosts = {each.url.split("/")[2] for each in targets if each.url}
-    return f" ({counted(len(hosts), 'address')})" if hosts else ""
+    return f" ({counted(len(hosts), 'host')})" if hosts else ""
 
 
 def what(impact: Impact) -> str:
     if impact.effect == "changed":
         differences = [each for change in impact.changes for each in change.differences]
+        # A new value, such as that of `job`, says more than a label that comes or goes.
+        differences.sort(key=lambda each: (each.before is None, each.after is None))
         text = ", ".join(_few([_difference(each) for each in differences]))
         return f"{text}, so new series" if any(each.is_label for each in differences) else text
     targets = [each.target for each in impact.changes]
@@ -108,6 +108,8 @@ def field_lines(change: ObjectChange) -> list[str]:
 
 
 def _difference(each: Difference) -> str:
+    if each.is_label and not (each.before and each.after):
+        return f"{'gains' if each.after else 'loses'} the label {each.name}"
     return f"{each.name} {each.before or '(none)'} -> {each.after or '(none)'}"
 
 

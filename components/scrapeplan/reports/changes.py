@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from scrapeplan.changes.records import Impact, ObjectChange, Report, TargetChange
+from scrapeplan.checks.faults import counted
 from scrapeplan.findings import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
-from scrapeplan.reports import findings, github, text
+from scrapeplan.reports import findings, github, limits, text
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
 
@@ -41,7 +42,7 @@ def as_json(report: Report) -> str:
             "olderFindings": [findings.finding_json(each) for each in report.older_findings],
             "policyViolations": [findings.finding_json(each) for each in report.violations],
             "notes": list(report.notes),
-            "notChecked": list(report.not_checked),
+            "notChecked": limits.not_checked_json(report.not_checked),
         }
     )
 
@@ -72,7 +73,7 @@ def _lines(report: Report) -> Iterator[str]:
             yield from (f"{label:9}{first}", _INDENT + fix.lstrip())
     if not report.is_compared:
         return
-    older = f"; {phrases.counted(len(report.older_findings), 'older finding')}"
+    older = f"; {counted(len(report.older_findings), 'older finding')}"
     counts = phrases.object_counts(report) + (older if report.older_findings else "")
     yield "> " + ". ".join([counts, *phrases.not_checked(report)])
     for change in report.objects:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.changes.records import Impact, ObjectChange, Report
+from scrapeplan.checks.faults import counted
 from scrapeplan.findings import Finding
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports.text import printable
@@ -50,9 +51,9 @@ def as_markdown(report: Report) -> str:
         room -= sum(map(_size, rows))
         body += [_rendered(table, rows)] if rows else []
         if rest := len(table.rows) - len(rows):
-            left_out.append(phrases.counted(rest, table.noun))
+            left_out.append(counted(rest, table.noun))
     if len(report.notes) > _MOST_NOTES:
-        left_out.append(phrases.counted(len(report.notes) - _MOST_NOTES, "note"))
+        left_out.append(counted(len(report.notes) - _MOST_NOTES, "note"))
     if left_out:
         head.append(f"Left out to fit a comment: {', '.join(left_out)}. `-o json` has everything.")
     return "\n\n".join((*head, *body, *foot)) + "\n"
@@ -80,7 +81,7 @@ def _tables(report: Report) -> Iterator[_Table]:
     yield _Table(
         phrases.object_counts(report), "object", ("Action", "Object", "Fields"), rows, True
     )
-    older = phrases.counted(len(report.older_findings), "older finding")
+    older = counted(len(report.older_findings), "older finding")
     yield findings(older, "older finding", report.older_findings, is_folded=True)
 
 
@@ -148,11 +149,8 @@ def _text(text: str) -> str:
 
 def _note(text: str) -> str:
     """Keeps the code spans of our own sentences, if they hold nothing that could be markup."""
-    pieces = re.split(r"(`[\w .:/=-]+`)", _cut(text), flags=re.ASCII)
-    return "".join(
-        piece if i % 2 and pieces[i - 1][-1:] != "`" else _text(piece)
-        for i, piece in enumerate(pieces)
-    )
+    pieces = re.split(r"(?<!`)(`[\w .:/=-]+`)", _cut(text), flags=re.ASCII)
+    return "".join(piece if i % 2 else _text(piece) for i, piece in enumerate(pieces))
 
 
 def _code(text: str) -> str:

@@ -62,7 +62,7 @@ def read(request: Request, base: str | None) -> Revisions:
 
 
 def unusable_base(problem: str) -> str:
-    return f"The base cannot be used, so its losses are unseen and findings count as new: {problem}"
+    return f"The base cannot be used, so losses may be unseen and findings count as new: {problem}"
 
 
 def _against(request: Request, base: Tree) -> Revisions:

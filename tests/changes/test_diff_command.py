@@ -1,0 +1,185 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.builders import as_yaml, deployment, monitor_spec, rows, scrapeplan, service_monitor
+from tests.changes.comparing import ASK, rules
+
+SPEC = monitor_spec(endpoints=[{"port": "metrics"}])
+RENAMED = deployment(ports={"http-metrics": 9102})
+
+
+def git(*arguments):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    command = ["git", *identity, "-c", "protocol.file.allow=always", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def commit():
+    git("add", "--all")
+    git("commit", "--message", "Change")
+
+
+def write(path, *objects):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(as_yaml(*objects))
+
+
+def configure(stack="dev", **settings):
+    settings = {"sources": [{"path": "apps"}]} | settings
+    config = {f"scrapeplan:{key}": value for key, value in settings.items()}
+    Path(f"Pulumi.{stack}.yaml").write_text(yaml.safe_dump({"config": config}))
+
+
+@pytest.fixture(autouse=True)
+def repository(tmp_path, monkeypatch):
+    """The current folder is a Pulumi project, one level below the repository's root."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "no-config"))
+    (tmp_path / "repo/infra").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "repo/infra")
+    git("init", "--initial-branch", "main", "..")
+    write("Pulumi.yaml", {"name": "shop"})
+    write("apps/deploy.yaml", deployment())
+    write("apps/monitor.yaml", SPEC, rules(WebDown='up{job="web"} == 0'))
+    configure()
+    commit()
+
+
+@pytest.fixture
+def diff(capsys):
+    def run(*arguments, base="main"):
+        code, out, _ = scrapeplan(capsys, "diff", "--base", base, "-o", "json", *arguments)
+        report = json.loads(out)
+        counts = [len(report["targets"][key]) for key in ("removed", "added", "changed")]
+        return code, counts, report
+
+    return run
+
+
+def test_a_renamed_port(capsys, tmp_path):
+    write("apps/deploy.yaml", RENAMED)
+    status, index = git("status", "--short"), Path("../.git/index").read_bytes()
+    arguments = ("diff", "-s", "dev", "--base", "main", "--markdown-file", tmp_path / "out.md")
+    code, out, err = scrapeplan(capsys, *arguments)
+    assert (code, err) == (1, "")
+    assert out.splitlines()[1:5] == [
+        "LOST     shop/web: :9102/metrics",
+        '         port "metrics" was renamed "http-metrics" in infra/apps/deploy.yaml:20',
+        "         Fix: infra/apps/monitor.yaml:8: "
+        "Use a name that exists, or the pod's port number.",
+        "         Alert affected: WebDown",
+    ]
+    assert (tmp_path / "out.md").read_text() == scrapeplan(capsys, *arguments, "-o", "markdown")[1]
+    annotations = scrapeplan(capsys, *arguments, "-o", "github")[1]
+    assert "\n::warning file=infra/apps/deploy.yaml,line=20,title=Targets lost::" in annotations
+    assert (Path("../.git/index").read_bytes(), git("status", "--short")) == (index, status)
+
+
+def test_only_new_errors_fail(diff):
+    write("apps/deploy.yaml", RENAMED)
+    commit()
+    write("apps/monitor.yaml", deployment("cart", ASK), SPEC)
+    code, counts, report = diff("-f", "apps")
+    assert (code, counts, report["findings"]) == (0, [0, 1, 0], [])
+    assert [each["check"] for each in report["olderFindings"]] == ["intent/unknown-port"]
+    assert diff("-f", "apps", "--exit-code")[0] == 3
+    assert diff("-f", "apps", "--exit-code", "-n", "other")[0] == 0
+
+
+def test_a_change_of_settings_is_a_cause(diff):
+    configure(endpointDefaults={"interval": "1m"})
+    assert diff("-s", "dev")[2]["targets"]["changed"][0]["causes"] == [
+        {
+            "message": 'the setting endpointDefaults.interval ("1m") was added',
+            "file": "infra/Pulumi.dev.yaml",
+            "line": 3,
+        }
+    ]
+
+
+def test_a_deleted_path_and_a_new_one(diff):
+    shutil.rmtree("apps")
+    write("new/cart.yaml", deployment("cart", ASK))
+    code, counts, report = diff("-f", "apps", "-f", "new")
+    assert (code, counts) == (0, [1, 1, 0])
+    assert report["targets"]["removed"][0]["causes"] == [
+        {"message": "deployment/shop/web was deleted", "file": "infra/apps/deploy.yaml", "line": 1}
+    ]
+
+
+def test_a_new_stack(diff):
+    configure("prod")
+    assert diff("-s", "prod")[:2] == (0, [0, 1, 0])
+
+
+def test_a_folder_as_the_base(diff, tmp_path):
+    shutil.copytree(".", tmp_path / "old")
+    write("apps/deploy.yaml", RENAMED)
+    assert diff("-s", "dev", base=tmp_path / "old") == diff("-s", "dev")
+
+
+def test_links_export_ignore_and_submodules_are_followed(diff, tmp_path):
+    git("clone", "..", tmp_path / "inner")
+    git("submodule", "add", tmp_path / "inner", "vendor")
+    Path("link").symlink_to("vendor/infra/apps")
+    Path(".gitattributes").write_text("* export-ignore\n")
+    commit()
+    write("vendor/infra/apps/deploy.yaml", RENAMED)
+    assert diff("-f", "link")[:2] == (1, [1, 0, 0])
+
+
+@rows("broken", yaml="a: [", spec=monitor_spec(endpoints=7))
+def test_a_broken_base_does_not_stop_its_repair(diff, broken):
+    write("apps/monitor.yaml", broken)
+    commit()
+    write("apps/monitor.yaml", SPEC)
+    code, counts, report = diff("-s", "dev")
+    assert (code, counts) == (0, [0, 1, 0])
+    assert report["notes"][0].startswith("The base cannot be used")
+    assert ": infra/apps/monitor.yaml:" in report["notes"][0]
+
+
+def test_offline_does_not_blame_what_only_the_cluster_has(diff):
+    configure(sources=[{"cluster": True}, {"path": "apps"}])
+    commit()
+    write("apps/new.yaml", monitor_spec("live"), service_monitor("live"))
+    code, _, report = diff("-s", "dev", "--offline")
+    assert (code, report["findings"]) == (0, [])
+    assert report["notes"][0].endswith("matches monitor/shop/live, servicemonitor/shop/live.")
+    write("apps/deploy.yaml", RENAMED)
+    assert diff("-s", "dev", "--offline")[:2] == (1, [1, 0, 0])
+
+
+def test_a_run_that_stops_still_writes_the_comment(capsys):
+    write("apps/monitor.yaml", monitor_spec(endpoints=7))
+    code, out, err = scrapeplan(capsys, "diff", "-s", "dev", "--base", "main", "-o", "markdown")
+    assert (code, out.splitlines()[0]) == (2, "### scrapeplan dev: blocked")
+    assert err.removeprefix("error: ") in out
+
+
+def test_a_shallow_clone_is_explained(capsys, tmp_path, monkeypatch):
+    write("apps/deploy.yaml", RENAMED)
+    commit()
+    git("clone", "--depth=1", (tmp_path / "repo").as_uri(), tmp_path / "shallow")
+    monkeypatch.chdir(tmp_path / "shallow/infra")
+    code, _, err = scrapeplan(capsys, "diff", "-s", "dev", "--base", "HEAD~1")
+    assert (code, "which is shallow" in err, "fetch-depth: 0" in err) == (2, True, True)
+
+
+@rows(
+    "arguments, words",
+    no_base=("-s dev", "nothing to compare with"),
+    unknown_ref=("-s dev --base nope", '"nope" is neither a folder nor a commit. Check'),
+    ref_like_a_flag=("-s dev --base=--all", '"--all" is neither a folder nor a commit'),
+    in_neither_tree=("-f typo --base main", "typo: cannot be read"),
+    only_stdin=("-f - --base main", "there is nothing to compare"),
+    offline_cluster=("-s dev --offline --cluster", "contradict each other"),
+    unwritable=("-s dev --base main --markdown-file no/out.md", "no/out.md cannot be written"),
+)
+def test_unusable_arguments(capsys, arguments, words):
+    code, _, err = scrapeplan(capsys, "diff", *arguments.split())
+    assert (code, words in err) == (2, True), err

@@ -1,0 +1,99 @@
+import html
+import re
+from dataclasses import replace
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from scrapeplan.changes.records import Cause, FieldChange, ObjectChange, Report
+from scrapeplan.findings import Finding
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.reports import changes, github, markdown
+from scrapeplan.reports.text import printable
+from tests.builders import deployment, monitor_spec, rows
+from tests.changes.comparing import ASK, compare
+
+(LOST,) = compare([deployment(annotations=ASK)], []).impacts
+PIECES = [*"\\`*_[]()<>&|~$!#@:\n\r\x1b a", "```", "<!--", "</details>", "&lt;", "::", "\\|"]
+AWKWARD = st.lists(st.sampled_from(PIECES), max_size=12).map(lambda each: f"x{''.join(each)}x")
+
+
+def full_of(text, times=1):
+    ref, at = Ref("Service", "shop", text), Location(text, 1)
+    found = (Finding("a/b", "error", ref, text, text, at),) * times
+    impact = replace(LOST, object=ref, causes=(Cause(text, at),), fix=text)
+    change = ObjectChange(ref, "update", "generated", (FieldChange((text,), text, None),))
+    impacts = tuple(replace(impact, effect=each) for each in ("lost", "changed", "gained"))
+    return Report(
+        text, impacts * times, (change,) * times, found, found, found, text, notes=(text,) * times
+    )
+
+
+def rendered(report):
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    return parser.render(markdown.as_markdown(report))
+
+
+def tags(report):
+    return [each for each in re.findall(r"<(/?[\w!]+)", rendered(report)) if "code" not in each]
+
+
+@given(AWKWARD)
+@example("x` | <img src=a> [b](c) \\|x")
+def test_no_text_changes_the_shape_of_the_markdown(text):
+    assert tags(full_of(text)) == tags(full_of("plain"))
+    shown = html.unescape(rendered(full_of(text))).replace("\u2060", "")
+    assert f"<code>shop/{printable(text)}</code>" in shown
+    assert f"<td>{printable(text)} in {printable(text)}:1<br>" in shown
+
+
+def test_a_change_of_labels_is_put_in_words():
+    spec = monitor_spec(
+        job="shop", labels={"team": "a"}, endpoints=[{"port": 9102, "interval": "1m"}]
+    )
+    report = compare([deployment(), monitor_spec()], [deployment(), spec])
+    assert changes.as_text(report).splitlines()[:2] == [
+        "scrapeplan: changes. Targets -0 +0 ~1",
+        "CHANGED  shop/web: job web -> shop, interval 30s -> 1m, gains the label team, "
+        "so new series",
+    ]
+
+
+def test_nobody_is_mentioned():
+    assert "- @&#8288;team #&#8288;1\n" in markdown.as_markdown(Report(notes=("@team #1",)))
+
+
+@rows(
+    "text, times",
+    many=("web", 3000),
+    long=("<\u4e16" * 5000, 20),
+    many_long_lines=(("`" * 900 + "\n") * 200, 20),
+    mentions=("@a" * 900 + "\n" + ("\u4e16" * 900 + "\n") * 99, 20),
+)
+def test_the_markdown_fits_a_comment(text, times):
+    comment = markdown.as_markdown(full_of(text, times))
+    assert len(comment.encode()) <= markdown.MAX_BYTES
+    left_out = re.search(r"Left out to fit a comment: (\d+) lost workloads", comment)
+    lost = comment.partition("#### Lost\n\n")[2].partition("\n\n")[0].splitlines()[2:]
+    assert len(lost) > 0
+    assert len(lost) + int(left_out[1]) == times
+
+
+@given(AWKWARD)
+def test_no_text_adds_a_workflow_command(text):
+    lines = changes.as_annotations(full_of(text)).splitlines()
+    assert [each.partition(" ")[0] for each in lines] == [
+        "::error",
+        "::warning",
+        "::notice",
+        "::error",
+        "::error",
+    ]
+
+
+def test_an_annotation_is_escaped():
+    found = Finding("a/b", "info", Ref("Pod", "s", "p"), "5%\nx", "y", Location("a,b:c.yaml", 3))
+    assert github.as_annotations([found]) == (
+        "::notice file=a%2Cb%3Ac.yaml,line=3,title=a/b::pod/s/p: 5%25\\nx%0AFix: y\n"
+    )
