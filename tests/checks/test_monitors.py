@@ -21,6 +21,8 @@ from tests.checks.worlds import ASKS, analysed, ids, inputs, pod, pod_monitor, s
 
 _, *_SECTIONS = re.split(r"\n?# (.*)\n", Path(__file__).with_name("broken.txt").read_text())
 EXPECTED = dict(zip(_SECTIONS[::2], _SECTIONS[1::2], strict=True))
+TERMINATING = pod()
+TERMINATING["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -43,6 +45,7 @@ def test_a_broken_monitor_gets_its_root_cause_alone(name, order):
     only_a_lookalike_runs=((deployment(annotations=ASKS, replicas=0), pod("canary")), True),
     pod_monitor_scaled_to_zero=((deployment(replicas=0), pod_monitor()), True),
     pending=((pod(ip=None, phase="Pending"), service(), service_monitor()), True),
+    terminating=((TERMINATING, service(), service_monitor()), True),
     finished=((pod(phase="Succeeded"), pod_monitor()), True),
     monitor_alone=((service_monitor(),), False),
     pods_from_a_custom_resource=(

@@ -59,7 +59,8 @@ def cause(route: Route, around: Surroundings) -> Fault | None:
 
 def is_running(pod: Pod) -> bool:
     phase = dig(pod.resource.body, "status").get("phase")
-    return bool(pod.ip) and phase not in ("Succeeded", "Failed")
+    is_over = phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod.resource.metadata
+    return bool(pod.ip) and not is_over
 
 
 def spelled(rule: Rule) -> str:

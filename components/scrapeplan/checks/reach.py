@@ -108,8 +108,8 @@ def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fau
     location = service.locate("spec", "selector")
     location = route.monitor.locate() if location == Location() else location
     if not selector["matchLabels"]:
-        message = f"the Service {name} has no selector, and no endpoints were written for it"
-        fix = "Give it a selector, or write its Endpoints."
+        message = f"the Service {name} has no selector, and discovery finds no endpoints for it"
+        fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
         return Fault("pods", checks.NO_PODS, message, fix, location)
     if fitting := around.templates.matching(selector, [service.ref.namespace]):
         return idle(some(each.resource.ref for each in fitting))

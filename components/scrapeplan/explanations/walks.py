@@ -134,7 +134,8 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
     namespaces = reach.namespaces_of(pool)
-    running = list(filter(emptiness.is_running, focus.pods if focus else pool.pods))
+    behind = focus.pods if focus else pool.pods
+    running = list(filter(emptiness.is_running, behind)) or behind
     pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
     if all(pod.is_stand_in for pod in running):
         pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"
