@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SERVER_TESTS := tests/e2e
+SERVER_TESTS := tests/e2e tests/conformance
+
+# Tests start Python many times, and would compile every library each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: venv demo test e2e lint requirements
 
@@ -18,10 +21,11 @@ demo: venv
 	@$(BIN)/python -m sandbox.demo
 
 test: venv
-	$(BIN)/pytest tests $(addprefix --ignore=,$(SERVER_TESTS))
+	$(BIN)/pytest -n 2 tests $(addprefix --ignore=,$(SERVER_TESTS))
 
 e2e: venv
-	$(BIN)/pytest $(SERVER_TESTS)
+	$(BIN)/python -m sandbox --install
+	$(BIN)/pytest -n 2 --dist loadfile $(SERVER_TESTS)
 
 lint: venv
 	$(BIN)/ruff check .

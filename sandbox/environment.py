@@ -7,7 +7,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
-FOREIGN_PREFIXES = ("KUBECONFIG", "KUBERNETES_", "PULUMI_", "PROMETHEUS_URL")
+# Without cached bytecode, each Pulumi run would spend seconds on compiling its libraries.
+FOREIGN_PREFIXES = ("KUBECONFIG", "KUBERNETES_", "PULUMI_", "PROMETHEUS_URL", "PYTHONDONTWRITE")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 

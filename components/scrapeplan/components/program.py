@@ -2,11 +2,12 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import pulumi
 from pydantic import ValidationError
 
-from scrapeplan import planning
+from scrapeplan import analysis, planning
 from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.plan import guard
 from scrapeplan.plan.records import Plan
@@ -36,7 +37,7 @@ def _plan() -> Plan:
     assert read.cluster is not None
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
     guard.enforce(lost, plan, stack.settings.deletion_guard)
-    return plan
+    return replace(plan, findings=analysis.findings_on_ours(read, plan))
 
 
 def _full_name() -> str:

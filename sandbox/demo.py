@@ -1,0 +1,76 @@
+"""`make demo`: annotations become monitors, and follow a change, on a throw-away cluster."""
+
+import os
+import shlex
+import signal
+import sys
+
+from sandbox import SandboxError, start
+from sandbox.box import Sandbox
+from sandbox.environment import CHECKOUT
+
+_REMOVE = '[{"op": "remove", "path": "/spec/template/metadata/annotations"}]'
+
+
+def main() -> int:
+    os.chdir(CHECKOUT)
+    try:
+        # These two choices need nothing to be built but the provider.
+        with start(pulumi="oldest", crds="schemaless") as box:
+            _tour(box)
+    except SandboxError as error:
+        print(f"demo: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. The cluster is gone.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    print("\nDone, and the cluster is gone. For one to explore: python -m sandbox")
+    return 0
+
+
+def _tour(box: Sandbox) -> None:
+    box.init_stacks(CHECKOUT)
+
+    _heading("1. Deploy five workloads. Four have annotations, and one has a Monitor spec.")
+    _run(box, "kubectl apply -f stacks/workloads")
+    box.settle()
+
+    _heading("2. Generate their monitors.")
+    _run(box, "pulumi up --yes --skip-preview")
+    _show_monitors(box)
+
+    _heading("3. One team moves its metrics port, and another removes its annotations.")
+    moved = "'scrapeplan/endpoints=[{port: 9200, interval: 10s}]'"
+    _run(box, f"kubectl -n shop annotate --overwrite deployment cart {moved}")
+    _run(box, f"kubectl -n payments patch deployment ledger --type json -p '{_REMOVE}'")
+    box.settle()
+
+    _heading("4. Preview the change.")
+    _run(box, "pulumi preview --diff")
+
+    _heading("5. Apply it.")
+    _run(box, "pulumi up --yes --skip-preview")
+    _show_monitors(box)
+
+
+def _show_monitors(box: Sandbox) -> None:
+    box.settle()
+    _run(box, "kubectl get servicemonitors -A")
+    _run(box, "kubectl get endpointslices -A -l scrapeplan/owner")
+
+
+def _heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def _run(box: Sandbox, line: str) -> None:
+    print(f"\n$ {line}", flush=True)
+    code = box.run(shlex.split(line))
+    if code == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
+    if code:
+        raise SandboxError(f"`{line}` ended with the exit code {code}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
