@@ -56,6 +56,14 @@ def test_a_label_patch_that_is_not_wanted(owner, expected):
     assert [each for each in written(report) if each[2] == "patch"] == expected
 
 
+def test_a_patch_that_lost_its_label_is_updated():
+    made = plan(service(annotations=ASK), owner="dev", attach="label")
+    stripped = service(annotations={"pulumi.com/patchFieldManager": "scrapeplan-labels"})
+    cluster = [stripped, made.objects[0].body]
+    report = compare(None, [service(annotations=ASK)], cluster, owner="dev", attach="label")
+    assert written(report) == [("update", "Service", "patch")]
+
+
 def test_the_deletion_guard_blocks():
     report = compare([WEB], [deployment()], APPLIED, owner="dev", deletionGuard={"maxCount": 0})
     assert report.is_blocked

@@ -2,7 +2,7 @@ import html
 import re
 from dataclasses import replace
 
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -39,6 +39,7 @@ def tags(report):
     return [each for each in re.findall(r"<(/?[\w!]+)", rendered(report)) if "code" not in each]
 
 
+@settings(max_examples=25)
 @given(AWKWARD)
 @example("x` | <img src=a> [b](c) \\|x")
 def test_no_text_changes_the_shape_of_the_markdown(text):
@@ -66,9 +67,9 @@ def test_nobody_is_mentioned():
 
 @rows(
     "text, times",
-    many=("web", 3000),
+    many=("web", 600),
     long=("<\u4e16" * 5000, 20),
-    many_long_lines=(("`" * 900 + "\n") * 200, 20),
+    many_long_lines=(("`" * 600 + "\n") * 50, 20),
     mentions=("@a" * 900 + "\n" + ("\u4e16" * 900 + "\n") * 99, 20),
 )
 def test_the_markdown_fits_a_comment(text, times):

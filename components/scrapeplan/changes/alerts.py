@@ -1,6 +1,6 @@
 """The rules with a selector that matched a lost or relabelled target, and now matches none."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -24,89 +24,90 @@ class Affected(NamedTuple):
     unread: tuple[str, ...]
 
 
+class _Shape(NamedTuple):
+    """All that decides which of a selector's matchers are about a target."""
+
+    labels: frozenset[str]
+    honors_labels: bool
+    is_stand_in: bool
+
+
 class _Targets:
-    """Finds the targets that a selector could match without trying every one."""
+    """Finds the targets that a selector matches without trying every one."""
 
     def __init__(self, targets: Sequence[Target]) -> None:
-        self.all = targets
+        self._all = targets
 
     @cached_property
-    def _by_label(self) -> dict[str, dict[str, list[int]]]:
-        index = defaultdict[str, dict[str, list[int]]](dict)
-        for i, target in enumerate(self.all):
+    def _by_label(self) -> dict[str, dict[str, list[Target]]]:
+        index = defaultdict[str, dict[str, list[Target]]](dict)
+        for target in self._all:
             for name, value in target.labels.items():
-                index[name].setdefault(value, []).append(i)
+                index[name].setdefault(value, []).append(target)
         return index
 
-    def accepted_by(self, matcher: Matcher) -> list[int]:
-        by_value = self._by_label[matcher.label]
-        if not matcher.is_regex and not matcher.is_negated:
-            return by_value.get(matcher.regex_or_text, [])
-        return [i for value, found in by_value.items() if matcher.accepts(value) for i in found]
-
-    def has_match(self, matchers: Sequence[Matcher]) -> bool:
-        candidates = min((self.accepted_by(m) for m in matchers if not m.accepts("")), key=len)
-        return any(_matches(matchers, self.all[i]) for i in candidates)
+    def matching(self, matchers: Sequence[Matcher]) -> Iterator[Target]:
+        """At least one matcher must demand a label."""
+        demands = [each for each in matchers if not each.accepts("")]
+        equal = [
+            self._by_label[each.label].get(each.regex_or_text, [])
+            for each in demands
+            if not each.is_regex and not each.is_negated
+        ]
+        values = self._by_label[demands[0].label].items()
+        accepted = (e for value, found in values if demands[0].accepts(value) for e in found)
+        for target in min(equal, key=len) if equal else accepted:
+            if all(each.accepts(target.labels.get(each.label, "")) for each in matchers):
+                yield target
 
 
 def affected(
     changes: Sequence[TargetChange], after: Sequence[Target], rules: Inventory
 ) -> Affected:
-    gone = [
-        each
-        for each in changes
-        if each.effect == "lost" or any(difference.is_label for difference in each.differences)
-    ]
+    gone = defaultdict[tuple[Effect, _Shape], list[Target]](list)
+    for change in changes:
+        if change.effect == "lost" or any(each.is_label for each in change.differences):
+            was = change.target
+            shape = _Shape(frozenset(was.labels), was.job.honor_labels, was.url is None)
+            gone[change.effect, shape].append(was)
     if not gone:
         return Affected({}, ())
     every = [rule for each in rules.of_kind("PrometheusRule") for rule in promql.rules_of(each)]
-    old, new = _Targets([each.target for each in gone]), _Targets(after)
+    old, new = {key: _Targets(targets) for key, targets in gone.items()}, _Targets(after)
     readers = defaultdict[str, list[tuple[Rule, Selector]]](list)
     hit = defaultdict[tuple[Effect, Ref], list[tuple[Rule, Selector]]](list)
-    for rule in every:
-        for selector in rule.selectors or ():
-            readers[selector.metric].append((rule, selector))
-            for key in {
-                (gone[i].effect, gone[i].target.object) for i in _emptied(selector, old, new)
-            }:
-                hit[key].append((rule, selector))
-    recorders = defaultdict[str, int](int)
-    for rule in every:
-        recorders[rule.name] += rule.kind == "record"
+    for rule, selector in ((rule, each) for rule in every for each in rule.selectors or ()):
+        readers[selector.metric].append((rule, selector))
+        for (effect, shape), targets in old.items():
+            for ref in _emptied(selector, shape, targets, new):
+                hit[effect, ref].append((rule, selector))
+    recorders = Counter(rule.name for rule in every if rule.kind == "record")
     alerts = {key: _with_dependents(found, readers, recorders) for key, found in hit.items()}
     return Affected(alerts, tuple(sorted({e.name for e in every if e.selectors is None})))
 
 
-def _emptied(selector: Selector, old: _Targets, new: _Targets) -> Iterator[int]:
-    """Those of the old targets that the selector matched, and that leave it with none."""
-    demands = [each for each in selector.matchers if not each.accepts("")]
-    if selector.metric.startswith(_ABOUT_OTHERS):
-        demands = [each for each in demands if each.label == "job"]
-    remains: dict[tuple[Matcher, ...], bool] = {}
-    for i in {i for each in demands for i in old.accepted_by(each)}:
-        if matchers := _on_target(selector, old.all[i]):
-            if matchers not in remains:
-                remains[matchers] = new.has_match(matchers)
-            if not remains[matchers]:
-                yield i
+def _emptied(selector: Selector, shape: _Shape, old: _Targets, new: _Targets) -> set[Ref]:
+    """The workloads of the old targets that the selector matched, if it is left with none."""
+    return {
+        target.object
+        for matchers in _readings(selector, shape)
+        if any(old.matching(matchers)) and not any(new.matching(matchers))
+        for target in old.matching(matchers)
+    }
 
 
-def _on_target(selector: Selector, target: Target) -> tuple[Matcher, ...]:
-    """The matchers that pick this target, if it is picked. The others are on a series's labels."""
+def _readings(selector: Selector, shape: _Shape) -> Iterator[list[Matcher]]:
+    """The matchers that are on the target's labels. The others are on those of a series."""
     is_exact = selector.metric in _OF_THE_SCRAPE
-    knows_all = is_exact and target.url is not None
-    readings = [tuple(m for m in selector.matchers if knows_all or m.label in target.labels)]
-    if target.job.honor_labels and not is_exact:
+    knows_all = is_exact and not shape.is_stand_in
+    on_job = [each for each in selector.matchers if each.label == "job"]
+    readings = [[each for each in selector.matchers if knows_all or each.label in shape.labels]]
+    if selector.metric.startswith(_ABOUT_OTHERS):
+        readings = [on_job]
+    elif shape.honors_labels and not is_exact:
         # A series may then bring its own `namespace` or `pod`.
-        readings.append(tuple(m for m in selector.matchers if m.label == "job"))
-    for matchers in readings:
-        if _matches(matchers, target) and not all(each.accepts("") for each in matchers):
-            return matchers
-    return ()
-
-
-def _matches(matchers: Sequence[Matcher], target: Target) -> bool:
-    return all(each.accepts(target.labels.get(each.label, "")) for each in matchers)
+        readings.append(on_job)
+    return (each for each in readings if not all(matcher.accepts("") for matcher in each))
 
 
 def _with_dependents(

@@ -48,9 +48,10 @@ def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
     }
     wanted = _patches(plan)
     patched = {
-        service.ref: _patch(labels)
+        service.ref: _patch(present.patched_labels(service))
         for service in cluster.of_kind("Service")
-        if (labels := present.patched_labels(service))
+        # A patch whose labels were removed by hand is still there, and is updated.
+        if service.annotations.get(present.MANAGER_ANNOTATION) == ownership.PATCH_FIELD_MANAGER
         and (service.ref in wanted or _is_our_patch(service, plan, inputs))
     }
     # Pulumi writes an object whose lists are in another order, so here that is a change.
