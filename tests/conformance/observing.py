@@ -1,5 +1,6 @@
 """Puts manifests into a sandbox, and notes what the real operator and Prometheus make of them."""
 
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -43,7 +44,7 @@ def observe(box, manifests, extra_jobs=()):
         results = list(pool.map(lambda shard, extra: _run(box, *shard, extra), shards, jobs))
         with mock.patch.dict(os.environ, {"KUBECONFIG": str(box.kubeconfig)}):
             live = cluster.read(Api(), namespaces=None, required=())
-    box.kubectl("delete", "--filename=-", stdin=builders.as_yaml(*servers))
+    _kubectl(box, servers, "delete")
     secrets = builders.inventory(*(m for m in manifests if m["kind"] in ("Secret", "ConfigMap")))
     return Observation(
         live.overlay(secrets),
@@ -68,13 +69,18 @@ def _terminating(box, manifests):
     """Deletes the held pods, and lets them go after the block: `settle` does not expect them."""
     held = [each for each in manifests if objects.HOLD in each["metadata"].get("finalizers", ())]
     if held:
-        box.kubectl("delete", "--wait=false", "--filename=-", stdin=builders.as_yaml(*held))
+        _kubectl(box, held, "delete", "--wait=false")
     try:
         yield
     finally:
         if held:
             release = ("--type=merge", '--patch={"metadata": {"finalizers": null}}')
-            box.kubectl("patch", *release, "--filename=-", stdin=builders.as_yaml(*held))
+            _kubectl(box, held, "patch", *release)
+
+
+def _kubectl(box, manifests, *args):
+    listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+    box.kubectl(*args, "--filename=-", stdin=listing)
 
 
 def _run(box, server, shard, extra_jobs):
