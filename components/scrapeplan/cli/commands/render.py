@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 import typer
 
 from scrapeplan import planning
+from scrapeplan.checks import silencing
 from scrapeplan.cli import options
+from scrapeplan.findings import in_order
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.reports.text import printable
 
@@ -18,8 +20,10 @@ def render(
     output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
 ) -> None:
     """Print the objects that should exist, as manifests."""
-    plan = planning.make_plan(options.read_inputs(stack, paths, cluster, default_namespace))
-    options.say_findings(plan.findings, namespace)
+    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    plan = planning.make_plan(inputs)
+    findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)
+    options.say_findings(in_order(findings), namespace)
     for patch in plan.patches:
         if namespace in (None, patch.service.namespace):
             labels = ", ".join(f"{key}={value}" for key, value in patch.labels.items())
