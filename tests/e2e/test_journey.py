@@ -101,8 +101,7 @@ def test_from_a_wheel_to_verified_targets(source, tmp_path):
         fork = user.job("scrapeplan-preview", "offline", None)
         assert (own.failure, fork.failure) == (("Preview", 1), ("Diff", 1)), own.log + fork.log
         for report, log in ((own.comment, own.log), (fork.summary, fork.log)):
-            print(report, log)
-            assert "Targets -1 +0" in report.splitlines()[0]
+            assert "scrapeplan dev: blocked\n\n**Targets -1 +0" in report
             assert f"{NS}/example" in report.partition("Lost")[2]
             assert "::error file=stacks/monitors/example.yaml,line=10" in log
 
@@ -141,7 +140,6 @@ class User:
         self.env = box.env | {
             "PATH": os.pathsep.join([str(python), *folders]),
             "PULUMI_CONFIG_PASSPHRASE": "my own",
-            "PIP_COMPILE": "false",
         }
         secret = ("KUBECONFIG", "PULUMI_BACKEND_URL", "PULUMI_CONFIG_PASSPHRASE")
         bare = {name: value for name, value in self.env.items() if name not in secret}
@@ -163,6 +161,9 @@ class User:
             self.box.kubectl("get", "ns", "kube-system", "-o=jsonpath={.metadata.uid}"),
             {"release": "kps"},
         )
+        # uv is far quicker. The workflow's pip still has to accept the same requirements.
+        self.sh(UV, "venv", "--python", sys.executable)
+        self.sh(UV, "pip", "install", "--python", ".venv/bin/python", "-r", "requirements.txt")
         self.sh("pulumi", "stack", "init", "dev")
         self.sh("kubectl", "apply", "-f", "rbac.yaml")
         commit(self.repo)
