@@ -7,6 +7,7 @@ import pytest
 
 from scrapeplan import planning
 from scrapeplan.errors import UnsafeRunError
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Recorded
 from scrapeplan.settings import DeletionGuard, Settings
@@ -20,6 +21,7 @@ from tests.builders import (
     plan,
     prometheus,
     rows,
+    service,
 )
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
@@ -89,6 +91,24 @@ def test_ownership(sources, cluster, recorded, settings, expected):
         summary(plan(*sources, cluster=cluster, recorded=recorded, owner="us", **settings))
         == expected
     )
+
+
+@rows(
+    ("annotation", "owner", "in_state", "patched", "retained"),
+    held=("[", "us", True, True, False),
+    held_but_anothers=("[", "them", False, False, False),
+    skipped=("[{port: 1}]", "them", False, False, False),
+    taken_from_our_state=("[{port: 1}]", "them", True, True, True),
+)
+def test_a_label_patch_goes_with_its_monitor(annotation, owner, in_state, patched, retained):
+    (monitor,) = applied(service("db", ASKS), owner=owner, attach="label")
+    manager = {"pulumi.com/patchFieldManager": "scrapeplan-labels"}
+    live = service("db", manager, labels=monitor["spec"]["selector"]["matchLabels"])
+    db = Ref("Service", "shop", "db")
+    recorded = replace(state_of([monitor]), patches={db}) if in_state else None
+    source = service("db", {"scrapeplan/endpoints": annotation})
+    planned = plan(source, cluster=[live, monitor], recorded=recorded, owner="us", attach="label")
+    assert (bool(planned.patches), db in planned.retained) == (patched, retained)
 
 
 def test_a_held_subject_is_planned_without_what_the_server_added():

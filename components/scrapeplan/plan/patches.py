@@ -1,7 +1,7 @@
 """Label patches: one for each Service, holding every label that any subject wants on it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
@@ -13,11 +13,15 @@ from scrapeplan.plan import present
 from scrapeplan.plan.drafts import Draft, Patch
 
 
-def merged(drafts: Sequence[Draft], cluster: Inventory) -> tuple[list[Patch], list[Finding]]:
+def merged(
+    drafts: Sequence[Draft], ours: Collection[Ref], cluster: Inventory
+) -> tuple[list[Patch], list[Finding]]:
     wanted = [
         (draft.subject, patch)
         for draft in drafts
-        for patch in (_as_they_are(draft.subject, cluster) if draft.is_held else draft.patches)
+        for patch in (
+            _as_they_are(draft.subject, ours, cluster) if draft.is_held else draft.patches
+        )
     ]
     # Where two want one label, the one whose value is on the Service keeps it.
     wanted.sort(key=lambda each: not _is_applied(each[1], cluster))
@@ -34,10 +38,13 @@ def merged(drafts: Sequence[Draft], cluster: Inventory) -> tuple[list[Patch], li
     return patches, findings
 
 
-def _as_they_are(subject: Ref, cluster: Inventory) -> Iterable[Patch]:
+def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Iterable[Patch]:
     live = cluster.get(subject)
     if live and subject.kind == "Service":
-        key, services = ownership.MONITOR_LABEL, [live]
+        # A patch has no owner of its own: it belongs to whoever owns the monitor that it is for.
+        key = ownership.MONITOR_LABEL
+        monitor = Ref("ServiceMonitor", subject.namespace, live.labels.get(key, ""))
+        services = [live] if monitor in ours else []
     elif live and subject.kind == "ServiceMonitor":
         key = links.LABEL
         value = selectors.equalities(live.spec.get("selector", {})).get(key) or links.digest(

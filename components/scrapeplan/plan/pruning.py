@@ -1,6 +1,6 @@
 """What `prune` removes: whatever is ours in the cluster, and not in the plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
@@ -20,9 +20,10 @@ class Leftovers:
 def leftovers(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
     """Raises UnsafeRunError if the deletion guard objects."""
     planned = {each.ref for each in plan.objects}
-    objects = [
-        e for e in plan.present if e.ref not in planned and settings.manages(e.ref.namespace)
-    ]
+    plan = replace(
+        plan, present=tuple(e for e in plan.present if settings.manages(e.ref.namespace))
+    )
+    objects = [each for each in plan.present if each.ref not in planned]
     going = {each.ref for each in objects}
     guard.enforce(guard.deleted(plan, going, cluster), plan, settings.deletion_guard)
     wanted = {patch.service for patch in plan.patches}

@@ -28,12 +28,16 @@ def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Setting
         for ref in sorted(recorded.objects - accounted)
         if (live := cluster.get(ref))
     ]
+    taken = {(each.ref.namespace, each.ref.name) for each in foreign}
     patches = [
         Patch(ref, labels)
-        for ref in sorted(recorded.patches)
-        if ref.namespace in settings.release
-        and (live := cluster.get(ref))
+        for ref in sorted(recorded.patches - {patch.service for patch in plan.patches})
+        if (live := cluster.get(ref))
         and (labels := present.patched_labels(live))
+        and (
+            ref.namespace in settings.release
+            or (ref.namespace, labels.get(ownership.MONITOR_LABEL)) in taken
+        )
     ]
     retained = [*(each.ref for each in released + foreign), *(each.service for each in patches)]
     return replace(

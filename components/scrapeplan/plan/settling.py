@@ -36,7 +36,7 @@ def settle(
         findings += [*draft.findings, *([_held(draft)] if kept else [])]
         for each in (*draft.objects, *kept):
             objects[each.ref] = drafts.with_labels(each, {ownership.OWNER_LABEL: owner})
-    label_patches, patch_findings = patches.merged(admitted, cluster)
+    label_patches, patch_findings = patches.merged(admitted, our_refs, cluster)
     marks = (
         (ref, present.repair_mark(objects[ref], live))
         for ref in objects
