@@ -61,13 +61,20 @@ def test_a_change_of_labels_is_put_in_words():
     ]
 
 
+def test_older_errors_are_counted():
+    broken = [deployment(), monitor_spec(endpoints=[{"port": "typo"}])]
+    assert "> Objects +0 ~0 -0; 1 older finding (1 error)" in changes.as_text(
+        compare(broken, broken)
+    )
+
+
 def test_nobody_is_mentioned():
     assert "- @&#8288;team #&#8288;1\n" in markdown.as_markdown(Report(notes=("@team #1",)))
 
 
 @rows(
     "text, times",
-    many=("web", 600),
+    many=("web", 1000),
     long=("<\u4e16" * 5000, 20),
     many_long_lines=(("`" * 600 + "\n") * 50, 20),
     mentions=("@a" * 900 + "\n" + ("\u4e16" * 900 + "\n") * 99, 20),

@@ -76,7 +76,7 @@ def affected(
     old, new = {key: _Targets(targets) for key, targets in gone.items()}, _Targets(after)
     readers = defaultdict[str, list[tuple[Rule, Selector]]](list)
     hit = defaultdict[tuple[Effect, Ref], list[tuple[Rule, Selector]]](list)
-    for rule, selector in ((rule, each) for rule in every for each in rule.selectors or ()):
+    for rule, selector in ((each, found) for each in every for found in each.selectors or ()):
         readers[selector.metric].append((rule, selector))
         for (effect, shape), targets in old.items():
             for ref in _emptied(selector, shape, targets, new):

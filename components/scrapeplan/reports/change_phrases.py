@@ -53,6 +53,13 @@ def object_counts(report: Report) -> str:
     return "Objects " + " ".join(f"{sign}{actions[action]}" for action, sign in SIGNS.items())
 
 
+def older_counts(report: Report) -> str:
+    """They do not block, but an error among them is still a target that is not scraped."""
+    errors = sum(each.severity == "error" for each in report.older_findings)
+    total = counted(len(report.older_findings), "older finding")
+    return f"{total} ({counted(errors, 'error')})" if errors else total
+
+
 def not_checked(report: Report) -> list[str]:
     names = dict.fromkeys(each.name for each in report.not_checked)
     return [f"Not checked: {', '.join(names)}"] if names else []

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from scrapeplan.changes.records import Impact, ObjectChange, Report, TargetChange
-from scrapeplan.checks.faults import counted
 from scrapeplan.findings import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
@@ -73,7 +72,7 @@ def _lines(report: Report) -> Iterator[str]:
             yield from (f"{label:9}{first}", _INDENT + fix.lstrip())
     if not report.is_compared:
         return
-    older = f"; {counted(len(report.older_findings), 'older finding')}"
+    older = f"; {phrases.older_counts(report)}"
     counts = phrases.object_counts(report) + (older if report.older_findings else "")
     yield "> " + ". ".join([counts, *phrases.not_checked(report)])
     for change in report.objects:

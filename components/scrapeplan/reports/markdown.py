@@ -81,7 +81,7 @@ def _tables(report: Report) -> Iterator[_Table]:
     yield _Table(
         phrases.object_counts(report), "object", ("Action", "Object", "Fields"), rows, True
     )
-    older = counted(len(report.older_findings), "older finding")
+    older = phrases.older_counts(report)
     yield findings(older, "older finding", report.older_findings, is_folded=True)
 
 
