@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scrapeplan import forecast
+from scrapeplan.catalog.monitors import NO_PORT
+from scrapeplan.catalog.planning import UNKNOWN_PORT
 from scrapeplan.checks import examiner, silencing, unscraped
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings import Finding, in_order
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy import findings as policy_findings
 from scrapeplan.settings import Settings
@@ -43,7 +46,7 @@ def analyse_inventory(
     explained = {each.object for each in planned if each.severity != "info"}
     found = [
         *planned,
-        *examined.findings,
+        *_not_explained_by(plan, examined.findings),
         *unscraped.findings(prediction, settings, explained),
         *silencing.misspelt(inventory),
         *policy_findings.in_inventory(inventory, settings),
@@ -60,7 +63,17 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     # Other monitors matter only where they may scrape the same pods a second time.
     prediction = predict(inventory, only=lambda each: _looks_in(each, namespaces))
     found = (each for each in examiner.examine(prediction).findings if each.object in ours)
-    return _settled([*plan.findings, *found], inventory, inputs.settings)
+    return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
+
+
+def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Finding]:
+    """A held monitor still asks for the port that is gone, which the plan has said already."""
+    planned = plan.findings if plan else ()
+    lost_port = (each.object for each in planned if each.check == UNKNOWN_PORT.id)
+    monitors = {(ref.namespace, names.object_name(ref)) for ref in lost_port}
+    return [
+        each for each in findings if each.check != NO_PORT.id or each.object[1:] not in monitors
+    ]
 
 
 def _looks_in(monitor: Resource, namespaces: set[str]) -> bool:

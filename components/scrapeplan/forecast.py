@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.plan import present
@@ -24,15 +25,18 @@ def applied(before: Inventory, plan: Plan, settings: Settings) -> Inventory:
     relabelled = [
         _relabelled(service, patches.get(service.ref, {}))
         for service in before.of_kind("Service")
-        if service.ref in patches
-        or (
-            present.patched_labels(service)
-            and settings.owner
-            and settings.manages(service.ref.namespace)
-        )
+        if service.ref in patches or _loses_its_patch(service, before, plan, settings)
     ]
     after = before.changed([*plan.objects, *relabelled], (each.ref for each in plan.present))
     return rebuilt(before, after)
+
+
+def _loses_its_patch(service: Resource, before: Inventory, plan: Plan, settings: Settings) -> bool:
+    is_managed = settings.owner and settings.manages(service.ref.namespace)
+    if not (is_managed and present.patched_labels(service)):
+        return False
+    owners = map(ownership.owner_of, present.relying_on_patch(service, before))
+    return all(owner in (None, plan.owner) for owner in owners)
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from scrapeplan.changes import fields, views
 from scrapeplan.changes.records import Action, ObjectChange
-from scrapeplan.inventory import kinds, ownership, selectors
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 from scrapeplan.plan import present
@@ -107,10 +107,7 @@ def _is_our_patch(service: Resource, plan: Plan, inputs: Inputs) -> bool:
     assert inputs.cluster is not None
     if not (inputs.settings.owner and inputs.settings.manages(service.ref.namespace)):
         return False
-    labels = present.patched_labels(service).items()
-    for monitor in inputs.cluster.of_kind("ServiceMonitor", namespace=service.ref.namespace):
-        owner = ownership.owner_of(monitor)
-        is_ours = owner == plan.owner if owner else inputs.sources.get(monitor.ref) is not None
-        if not is_ours and labels & selectors.equalities(dig(monitor.spec, "selector")).items():
-            return False
-    return True
+    return all(
+        owner == plan.owner if (owner := ownership.owner_of(each)) else inputs.sources.get(each.ref)
+        for each in present.relying_on_patch(service, inputs.cluster)
+    )

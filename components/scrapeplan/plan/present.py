@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Resource
 
@@ -36,6 +36,19 @@ def patched_labels(service: Resource) -> Labels:
         return {}
     keys = (links.LABEL, ownership.MONITOR_LABEL)
     return {key: service.labels[key] for key in keys if key in service.labels}
+
+
+def relying_on_patch(service: Resource, inventory: Inventory) -> list[Resource]:
+    """The monitors that select a Service by a label that we put there.
+
+    A patch has no owner of its own, so these are the only sign of whose it is.
+    """
+    labels = patched_labels(service).items()
+    return [
+        monitor
+        for monitor in inventory.of_kind("ServiceMonitor", namespace=service.ref.namespace)
+        if labels & selectors.equalities(monitor.spec.get("selector", {})).items()
+    ]
 
 
 def repair_mark(planned: Resource, live: Resource) -> str | None:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan import guard, present
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
@@ -33,16 +32,6 @@ def leftovers(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
         if present.patched_labels(service)
         and service.ref not in wanted
         and settings.manages(service.ref.namespace)
-        and not _is_needed(service, going, cluster)
+        and all(each.ref in going for each in present.relying_on_patch(service, cluster))
     ]
     return Leftovers(tuple(objects), tuple(patched))
-
-
-def _is_needed(service: Resource, going: set[Ref], cluster: Inventory) -> bool:
-    """A patch has no owner. It may be another stack's, so it stays while a monitor relies on it."""
-    labels = present.patched_labels(service).items()
-    return any(
-        labels & selectors.equalities(monitor.spec.get("selector", {})).items()
-        for monitor in cluster.of_kind("ServiceMonitor", namespace=service.ref.namespace)
-        if monitor.ref not in going
-    )

@@ -1,14 +1,17 @@
 import sys
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
 from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, options
+from scrapeplan.findings import Finding
 from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.text import as_json
+from scrapeplan.sources import files, trees
 
 
 def check(
@@ -33,7 +36,8 @@ def check(
         }
         sys.stdout.write(as_json(fields))
     elif output == "github":
-        sys.stdout.write(github.as_annotations(found))
+        tree = trees.working()
+        sys.stdout.write(github.as_annotations(_named_in(tree, each) for each in found))
     else:
         sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
     sys.stdout.flush()
@@ -44,3 +48,10 @@ def check(
     options.say(f"{tally or 'No findings'}.")
     if counts["error"]:
         raise typer.Exit(1)
+
+
+def _named_in(tree: trees.Tree, finding: Finding) -> Finding:
+    file = finding.location.file
+    if file in (None, files.display_name(files.STDIN)):
+        return finding
+    return replace(finding, location=finding.location._replace(file=tree.name(str(file))))
