@@ -1,10 +1,12 @@
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
 from scrapeplan.catalog import all_checks
 from scrapeplan.settings import Settings
-from tests.builders import ROOT
+from tests.builders import ROOT, scrapeplan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -12,6 +14,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 def headings(page):
     text = re.sub(r"(?s)```.*?```", "", page.read_text())
     return re.findall(r"(?m)^#+ (.+)$", text)
+
+
+def test_the_readme_shows_a_real_report(capsys, tmp_path, monkeypatch):
+    for tree in ("main", "branch"):
+        shutil.copytree(ROOT / "stacks", tmp_path / tree / "stacks")
+        shutil.copy(ROOT / "Pulumi.yaml", tmp_path / tree)
+    monkeypatch.chdir(tmp_path / "branch")
+    shop = Path("stacks/workloads/shop.yaml")
+    shop.write_text(shop.read_text().replace("name: metrics,", "name: http-metrics,", 1))
+    shown = re.search(r"(?s)--base main\n(.*?)\.\.\.\n", PAGES[0].read_text())[1]
+    assert scrapeplan(capsys, "diff", "-s", "prod", "--base", "../main")[1][: len(shown)] == shown
 
 
 def test_every_check_has_a_section():
