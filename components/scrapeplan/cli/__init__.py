@@ -1,5 +1,6 @@
 """The `scrapeplan` command. Each command parses its flags, calls the library and prints."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -13,6 +14,9 @@ from scrapeplan.reports.text import printable
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # A run builds millions of objects that live until it ends. Searching them for cycles at
+    # Python's usual pace takes a quarter of the time on large inputs.
+    gc.set_threshold(500_000)
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         _application(arguments)(arguments, prog_name="scrapeplan")
