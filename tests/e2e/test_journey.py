@@ -113,7 +113,7 @@ def test_from_a_wheel_to_verified_targets(source, tmp_path):
         box.apply([service("leftover", namespace=NS, labels=owner, clusterIP="None")])
         user.deploys()
         assert user.drift() == {"changed": "true"}
-        assert f"deleted Service {NS}/leftover" in user.applies()
+        assert f"deleted service/{NS}/leftover" in user.applies()
         assert (user.monitored(), user.drift()) == (["example"], {})
 
         box.settle()
