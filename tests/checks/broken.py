@@ -106,4 +106,39 @@ CASES = {
         pod_monitor(),
         prometheus(enforcedTargetLimit=1),
     ),
+    "selector fits the pods, and staging's service": (
+        deployment(),
+        service(labels={"tier": "x"}),
+        service(namespace="staging"),
+        service_monitor(),
+    ),
+    "service label differs, unlike in staging": (
+        service(labels={"app": "www"}),
+        service(namespace="staging"),
+        service_monitor(),
+    ),
+    "pod label differs, unlike in staging": (
+        deployment(labels={"app": "www"}),
+        deployment(namespace="staging"),
+        pod_monitor(),
+    ),
+    "namespace selectors are ignored": (
+        *APP,
+        deployment("db", namespace="ops"),
+        service_monitor(namespace="ops", namespaceSelector={"matchNames": ["shop"]}),
+        prometheus(ignoreNamespaceSelectors=True),
+    ),
+    "one static address is a url": (
+        manifest(
+            "monitoring.coreos.com/v1alpha1",
+            "ScrapeConfig",
+            "db",
+            spec={"staticConfigs": [{"targets": ["a.example:9100", "http://b.example:9100"]}]},
+        ),
+    ),
+    "two monitors, one path without its slash": (
+        *APP,
+        scraping(port="metrics", path="metrics"),
+        pod_monitor(),
+    ),
 }

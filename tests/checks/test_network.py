@@ -1,6 +1,6 @@
 from tests.builders import deployment, namespace, prometheus, rows, service, service_monitor
 from tests.checks.broken import APP
-from tests.checks.worlds import analysed, policy
+from tests.checks.worlds import analysed, pod, policy
 
 FROM_MONITORING = {
     "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}
@@ -62,6 +62,26 @@ def test_a_pod_on_the_hosts_network_is_beyond_policies():
     agent = deployment()
     agent["spec"]["template"]["spec"]["hostNetwork"] = True
     assert verdict(agent, service(), prometheus(), policy()) == "open"
+
+
+def test_a_scrape_through_a_proxy_is_not_judged():
+    monitor = service_monitor(endpoints=[{"port": "metrics", "proxyUrl": "http://proxy:3128"}])
+    assert analysed(*APP, monitor, prometheus(), policy()).findings == ()
+
+
+@rows("replicas, expected", itself=(1, []), its_twin=(2, ["scrape/network-policy"]))
+def test_no_policy_keeps_prometheus_from_itself(replicas, expected):
+    labels = {
+        "app": "web",
+        "app.kubernetes.io/instance": "main",
+        "app.kubernetes.io/managed-by": "prometheus-operator",
+        "app.kubernetes.io/name": "prometheus",
+        "operator.prometheus.io/name": "main",
+    }
+    own = [pod(f"prometheus-main-{n}", labels, f"10.0.0.{n + 1}") for n in range(replicas)]
+    objects = (*own, service(), service_monitor(), prometheus(namespace="shop"), policy())
+    found = analysed(*objects, live=True, checks={"scrape/rbac": "ignore"}).findings
+    assert [each.check for each in found] == expected
 
 
 def test_with_no_server_only_a_port_that_is_shut_to_all_is_blocked():

@@ -81,6 +81,12 @@ def test_text(explain):
         ["port"],
     ),
     unknown_pods=([service(), service_monitor()], "smon/shop/web", "not-predicted", []),
+    monitor_that_looks_in_an_unknown_namespace=(
+        [*APP, service_monitor(namespace="monitoring")],
+        "deploy/shop/web",
+        "not-scraped",
+        ["service"],
+    ),
     not_selected=(CASES["label missing"], "svc/shop/web", "not-scraped", ["selected"]),
     rejected=(CASES["rejected"], "servicemonitors/shop/web", "not-scraped", ["monitor"]),
     rbac=(CASES["rbac"], "deploy/shop/web", "not-scraped", ["access"]),

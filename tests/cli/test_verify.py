@@ -18,6 +18,7 @@ from tests.checks.worlds import pod, pod_monitor
 
 POOL = "podMonitor/shop/web/0"
 REAL, STAND_IN = (pod(), pod_monitor()), (deployment(), pod_monitor())
+LOOKALIKES = (*STAND_IN, deployment("web-eu", labels={"app": "web", "zone": "eu"}))
 
 
 def active(n=1, pool=POOL, health="up", error="", **labels):
@@ -80,6 +81,9 @@ def verify(api, capsys, tmp_path, monkeypatch):
     beyond_the_files=(REAL, [active(), active(pool="probe/ops/a")], 0, ["up", "not-predicted"]),
     stand_in_for_two=(STAND_IN, [active(), active(2)], 0, ["up", "up"]),
     stand_in_missing=(STAND_IN, [active(job="x")], 1, ["missing", "extra"]),
+    lookalikes_go_by_the_pods_name=(LOOKALIKES, [active(pod="web-eu-1")], 1, ["missing", "up"]),
+    lookalikes_both_there=(LOOKALIKES, [active(), active(2, pod="web-eu-1")], 0, ["up", "up"]),
+    lookalikes_with_no_name_to_go_by=(LOOKALIKES, [active(pod="")], 0, ["up"]),
     scaled_to_zero=((deployment(replicas=0), pod_monitor()), [], 0, []),
 )
 def test_pairing(api, verify, objects, targets, code, statuses):

@@ -17,6 +17,7 @@ CERTIFICATE = manifest("cert-manager.io/v1", "Certificate", "web")
 BY_TEAM = prometheus(serviceMonitorNamespaceSelector={"matchLabels": {"team": "red"}})
 ZONE = rule("keep", f"{META}node_label_zone", regex="a")
 ORDINAL = "apps.kubernetes.io/pod-index"
+API_SERVER = {"component": "apiserver", "provider": "kubernetes"}
 WEB = deployment(), service()
 
 
@@ -32,12 +33,24 @@ def looking_in(**namespaces):
         "only Prometheus knows what dnsSDConfigs discovers",
     ),
     namespace_of_which_nothing_is_held=(
-        [*WEB, looking_in(matchNames=["bank"])],
+        [service("other"), looking_in(matchNames=["bank"])],
         "the input does not hold the Services of the namespace bank",
     ),
     kube_system=(
         [service("other", namespace="kube-system"), looking_in(matchNames=["kube-system"])],
         "the input does not hold the Services of the namespace kube-system",
+    ),
+    api_server=(
+        [
+            service("other", namespace="default"),
+            service_monitor(namespace="default", selector={"matchLabels": API_SERVER}),
+        ],
+        "the input does not hold service/default/kubernetes",
+    ),
+    namespace_selector_forgotten=(
+        [*WEB, service_monitor(namespace="monitoring")],
+        "the input does not hold the Services of the namespace monitoring; "
+        "service/shop/web would match, but the monitor does not look in shop",
     ),
     any_namespace=(
         [service("other"), looking_in(any=True)],
@@ -90,6 +103,11 @@ def looking_in(**namespaces):
     port_that_is_no_regex=(
         [*WEB, service_monitor(endpoints=[{"port": "a("}])],
         'the port "a(" makes Prometheus refuse its whole configuration',
+    ),
+    servers_timeout_above_its_interval=(
+        [*WEB, prometheus(scrapeTimeout="1m"), service_monitor()],
+        "prometheus/monitoring/main gets no configuration: "
+        "its scrapeTimeout is above its scrapeInterval",
     ),
     broken_scrape_class=(
         [*WEB, prometheus(scrapeClasses=[{"name": "a", "relabelings": [{}]}]), service_monitor()],

@@ -6,8 +6,8 @@ from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import ports, reach
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
 from scrapeplan.checks.reach import Surroundings
-from scrapeplan.inventory import ownership, selectors
-from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.targets import gaps, monitors
 from scrapeplan.targets.pods import Pod
 from scrapeplan.targets.pools import Pool
@@ -15,8 +15,6 @@ from scrapeplan.targets.relabel import Rule
 
 # How many candidates are tried for an example of what a rule drops.
 _MOST_TRACED = 200
-_API_SERVER = Ref("Service", "default", "kubernetes")
-_API_SERVER_LABELS = {"component": "apiserver", "provider": "kubernetes"}
 
 
 def without_endpoints(monitor: Resource) -> Fault | None:
@@ -30,7 +28,7 @@ def without_endpoints(monitor: Resource) -> Fault | None:
 def unknowns(route: Route) -> list[str]:
     """What the input does not tell about this endpoint."""
     found = gaps.of_pool(route.pool, dig(route.monitor.spec, "selector"))
-    return sorted({*found, *gaps.of_monitor(route.monitor, route.server), *_built_in(route)})
+    return sorted({*found, *gaps.of_monitor(route.monitor, route.server)})
 
 
 def cause(route: Route, around: Surroundings) -> Fault | None:
@@ -107,19 +105,6 @@ def _dropped(route: Route, rule: Rule) -> Fault:
     )
     location = route.locate("relabelings", rule.position or 0)
     return Fault("relabel", checks.DROPPED, message, fix, location)
-
-
-def _built_in(route: Route) -> list[str]:
-    """Every cluster has the API server's Service, whatever else files put beside it."""
-    inventory, namespaces = route.pool.cluster.inventory, reach.namespaces_of(route.pool)
-    is_wanted = (
-        route.monitor.ref.kind == "ServiceMonitor"
-        and _API_SERVER.namespace in (namespaces or [_API_SERVER.namespace])
-        and selectors.matches(dig(route.monitor.spec, "selector"), _API_SERVER_LABELS)
-        and selectors.requirements(dig(route.monitor.spec, "selector"))
-    )
-    is_known = "Service" in inventory.listed or inventory.get(_API_SERVER)
-    return [f"the input does not hold {_API_SERVER}"] if is_wanted and not is_known else []
 
 
 def _has_seen_every_namespace(pool: Pool) -> bool:

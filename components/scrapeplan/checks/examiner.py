@@ -57,6 +57,7 @@ def examine(prediction: Prediction) -> Examination:
             found += [*obstacles, *omissions.unseen_references(route, inventory)]
             if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
                 working.append(route)
+                found.append(fields.refused(route))
                 found += () if outcome.gaps else fields.missing_labels(route)
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):

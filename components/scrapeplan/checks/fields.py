@@ -1,4 +1,4 @@
-"""Fields of a working monitor that do not do what they say: copied labels and `targetLimit`."""
+"""What a working monitor does not do as it says: copied labels, addresses and `targetLimit`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -36,6 +36,17 @@ def missing_labels(route: Route) -> Iterator[Fault]:
         fix = f"Label the {holder}, or correct {path[0]} in {editable(monitor)}."
         fix += f" {suggestion(key, keys)}" if keys else ""
         yield Fault("relabel", checks.MISSING_LABEL, message, fix, monitor.locate("spec", *path))
+
+
+def refused(route: Route) -> Fault | None:
+    """One bad address among good ones leaves nothing but a line in Prometheus's log."""
+    if not route.pool.invalid:
+        return None
+    message = f"Prometheus refuses one or more of the targets: {route.pool.invalid}"
+    fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
+    is_static = "staticConfigs" in route.endpoint.fields
+    location = route.locate("staticConfigs" if is_static else "relabelings")
+    return Fault("relabel", checks.INVALID_TARGET, message, fix, location)
 
 
 def over_limit(route: Route, inventory: Inventory) -> Fault | None:

@@ -1,8 +1,9 @@
 """Among objects that a selector misses, the one that it was most likely meant for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
@@ -30,13 +31,16 @@ class Neighbours:
                     self._by_clue[namespace, clue].append(each)
 
     def matching(self, selector: Json, namespaces: Sequence[str] | None) -> list[Labelled]:
+        return [each for space in _each_of(namespaces) for each in self._matches(selector, space)]
+
+    def example(self, selector: Json, home: str) -> Labelled | None:
+        """One match from any namespace, and from `home` if it has one."""
+        return next(chain(self._matches(selector, home), self._matches(selector, None)), None)
+
+    def _matches(self, selector: Json, namespace: str | None) -> Iterator[Labelled]:
         clues = [None, *selectors.equalities(selector).values()]
-        return [
-            each
-            for namespace in _each_of(namespaces)
-            for each in min((self._by_clue.get((namespace, c), []) for c in clues), key=len)
-            if selectors.matches(selector, each.labels)
-        ]
+        fewest = min((self._by_clue.get((namespace, clue), []) for clue in clues), key=len)
+        return (each for each in fewest if selectors.matches(selector, each.labels))
 
     def closest(
         self, selector: Json, namespaces: Sequence[str] | None, name: str

@@ -41,6 +41,8 @@ class Network:
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Resource]]]](list)
         for target, pod in self._on_pod_network(route):
             ip = None if pod.is_stand_in else pod.ip
+            if ip and scraper and ip == scraper.ip:
+                continue  # No policy comes between a pod and itself.
             scraped = Party(pod.ref.namespace, pod.resource.labels, ip=ip)
             declared = workloads.tcp_ports(pod.resource)
             port = Port(target.port, frozenset(p.name for p in declared if p.number == target.port))
@@ -80,6 +82,8 @@ class Network:
         return rules.either([is_open, admitted]), [policy for policy, _ in selecting]
 
     def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, Pod]]:
+        if route.endpoint.fields.get("proxyUrl"):
+            return  # It is the proxy that connects to the pod.
         for rule in route.pool.job.rules:
             if rule.target_label == "__address__" and not rule.replacement.lstrip("[").startswith(
                 "$"

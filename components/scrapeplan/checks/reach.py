@@ -45,19 +45,27 @@ def idle(names: str) -> Fault:
     return Fault("pods", None, message, "Start it, or find out why it does not run.")
 
 
+def how_to_look_in(namespace: str, route: Route) -> str:
+    if route.server and route.server.spec.get("ignoreNamespaceSelectors"):
+        return f"Move the monitor to {namespace}: {route.server.ref} has ignoreNamespaceSelectors."
+    return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
+
+
 def no_service(route: Route, around: Surroundings) -> Fault:
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
     closest = around.services.closest(selector, namespaces, monitor.ref.name)
+    fitting = around.templates.matching(selector, namespaces)
+    fitting = fitting if selectors.requirements(selector) else []
+    # Staging and production share their labels, so what is near explains more than what matches.
+    is_near = fitting or _is_namesake(closest, monitor)
     if subject := subject_of(monitor):
         why = f"it was generated for {subject}, and its Service is gone or has lost a label"
         fix = f"Run `pulumi up`, or remove {editable(monitor)}."
-    elif elsewhere := around.services.matching(selector, None):
-        why, fix = _elsewhere(elsewhere, namespaces)
+    elif not is_near and (elsewhere := around.services.example(selector, monitor.ref.namespace)):
+        why, fix = _elsewhere(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
-    elif selectors.requirements(selector) and (
-        fitting := around.templates.matching(selector, namespaces)
-    ):
+    elif fitting:
         workload = fitting[0]
         why = (
             f"the selector ({nearness.spelled(selector)}) fits the pods of {workload.resource.ref}"
@@ -86,10 +94,13 @@ def no_matching_pod(route: Route, around: Surroundings) -> Fault:
     selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
     if fitting := around.templates.matching(selector, namespaces):
         return idle(some(each.resource.ref for each in fitting))
+    is_near = _is_namesake(
+        around.templates.closest(selector, namespaces, monitor.ref.name), monitor
+    )
     if subject := subject_of(monitor):
         why, fix = f"it was generated for {subject}, which is gone", "Run `pulumi up` to remove it."
-    elif elsewhere := around.templates.matching(selector, None):
-        why, fix = _elsewhere(elsewhere, namespaces)
+    elif not is_near and (elsewhere := around.templates.example(selector, monitor.ref.namespace)):
+        why, fix = _elsewhere(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
     else:
         why = _missed_pods(selector, namespaces, monitor.ref.name, around)
@@ -132,10 +143,14 @@ def _missed_pods(
     return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
 
 
-def _elsewhere(found: Sequence[Labelled], namespaces: Sequence[str] | None) -> tuple[str, str]:
-    ref = found[0].resource.ref
-    why = f"it looks in {_spelled(namespaces)}, and {ref} is in {ref.namespace}"
-    return why, f"Add {ref.namespace} to spec.namespaceSelector.matchNames, or move the monitor."
+def _is_namesake(closest: Labelled | None, monitor: Resource) -> bool:
+    return closest is not None and closest.resource.ref.name == monitor.ref.name
+
+
+def _elsewhere(found: Labelled, route: Route) -> tuple[str, str]:
+    ref = found.resource.ref
+    why = f"it looks in {_spelled(namespaces_of(route.pool))}, and {ref} is in {ref.namespace}"
+    return why, how_to_look_in(ref.namespace, route)
 
 
 def _fronts(service: Resource, workload: Labelled) -> bool:

@@ -61,7 +61,10 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     if focus:
         route = replace(route, pool=focusing.narrowed(route.pool, focus, monitor))
     # A monitor that reaches nothing at all has one cause, whoever asks.
-    is_missed = focus and whole.pool.targets and not route.pool.sources
+    may_reach = whole.pool.targets or (
+        focus and not _watches(whole, focus) and emptiness.unknowns(whole)
+    )
+    is_missed = focus and may_reach and not route.pool.sources
     route = route if route.pool.sources or route.pool.targets or is_missed else whole
     obstacles = examiner.of_route(route)
     found = [each for each in obstacles if isinstance(each, Fault)]
@@ -162,15 +165,21 @@ def _selected(monitor: Resource, server: Resource | None) -> str:
     return f"by {server.ref.qualified} (which selects {wants})"
 
 
+def _watches(route: Route, focus: Focus) -> bool:
+    namespaces = reach.namespaces_of(route.pool)
+    return namespaces is None or focus.ref.namespace in namespaces
+
+
 def _missed(route: Route, focus: Focus) -> Fault:
     """For a monitor that finds other things, but not the one that is asked about."""
     monitor, items = route.monitor, focus.selectable_by(route.monitor)
     is_for_pods, selector = monitor.ref.kind == "PodMonitor", monitor.spec.get("selector", {})
     closest = min(items, key=lambda e: nearness.distance(selector, e, ""), default=None)
     location, namespace = monitor.locate("spec", "selector"), focus.ref.namespace
-    if namespace not in (reach.namespaces_of(route.pool) or [namespace]):
+    if not _watches(route, focus):
         why = f"it does not look in the namespace {namespace}"
-        fix = f"Add {namespace} to spec.namespaceSelector.matchNames."
+        fix = reach.how_to_look_in(namespace, route)
+        location = monitor.locate("spec", "namespaceSelector")
     elif closest is None:
         why, fix = "no Service selects its pods", "Give it a Service that the monitor selects."
     elif (difference := nearness.difference(selector, closest.labels))[0]:

@@ -49,6 +49,7 @@ class Cluster:
         self._service_indexes: dict[str | None, Index[Service]] = {}
         self._groups: dict[tuple[Ref, str], Sequence[Group]] = {}
         self._selected: dict[Ref, Sequence[Pod]] = {}
+        self._examples: dict[tuple[str, str], Ref | None] = {}
 
     @cached_property
     def pods(self) -> Mapping[Ref, Pod]:
@@ -84,6 +85,17 @@ class Cluster:
         if selector.get("matchExpressions"):
             return [pod for pod in found if selectors.matches(selector, pod.resource.labels)]
         return found
+
+    def example(self, kind: str, selector: Json) -> Ref | None:
+        """One Service, or the owner of one Pod, that the selector matches in any namespace."""
+        key = kind, repr(selector)
+        if key not in self._examples:
+            if kind == "Pod":
+                found = [pod.owner for pod in self.pods_matching(selector, None)]
+            else:
+                found = [each.ref for each in self.inventory.matching(kind, selector, None)]
+            self._examples[key] = min(found, default=None)
+        return self._examples[key]
 
     def selected_by(self, service: Service) -> Sequence[Pod]:
         """The pods that a Service's selector matches, whatever their state."""

@@ -2,16 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 
+from scrapeplan import durations
 from scrapeplan.inventory import kinds, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
-from scrapeplan.targets import creators, meta_labels, narrowing, regexes, stand_ins, versions
+from scrapeplan.targets import (
+    creators,
+    meta_labels,
+    monitors,
+    narrowing,
+    regexes,
+    stand_ins,
+    versions,
+)
 from scrapeplan.targets.cluster import Cluster, Service
 from scrapeplan.targets.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.pools import Pool
 from scrapeplan.targets.rejections import relabelings
 from scrapeplan.targets.relabel import Rule
 
+_API_SERVER = Ref("Service", "default", "kubernetes")
+_API_SERVER_LABELS = {"component": "apiserver", "provider": "kubernetes"}
 _NODE_LABELS = f"{meta_labels.PREFIX}node_"
 _MADE_UP = (
     *(f"{meta_labels.PREFIX}pod_{field}" for field in ("name", "ip", "host_ip", "node_name")),
@@ -38,6 +49,10 @@ def of_configuration(server: Resource | None, jobs: Iterable[Job]) -> str | None
             return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
     if server is None:
         return None
+    timeout = durations.milliseconds(server.spec.get("scrapeTimeout", ""))
+    interval = durations.milliseconds(monitors.default_interval(server))
+    if timeout and interval and timeout > interval:
+        return f"{server.ref} gets no configuration: its scrapeTimeout is above its scrapeInterval"
     classes = server.spec.get("scrapeClasses", ())
     if sum(bool(each.get("default")) for each in classes) > 1:
         return f"{server.ref} has several default scrape classes, so it gets no configuration"
@@ -78,7 +93,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
             yield from _unread(config, inventory)
-            yield from _unseen(pool, config, selector)
+            yield from [*_unseen(pool, config, selector)] or _built_in(config, selector, inventory)
             yield from _without_nodes(pool, config)
             for source in pool.sources:
                 if isinstance(source, Service) and config.role != "service":
@@ -119,9 +134,32 @@ def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator
         is_held = namespace not in (None, "kube-system") and _holds(inventory, namespace, "Service")
         if not is_held and kind not in inventory.listed:
             where = f"the namespace {namespace}" if namespace else "every namespace"
-            yield f"the input does not hold the {kind}s of {where}"
+            hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
+            yield f"the input does not hold the {kind}s of {where}{hint}"
         elif not reached and (creator := creators.suspect(selector, namespace, inventory)):
             yield f"{creator.ref} may create the {kind}s that it selects"
+
+
+def _match_elsewhere(cluster: Cluster, config: KubernetesDiscovery, selector: Json) -> str:
+    """A forgotten namespaceSelector cannot be proved from files, but is worth a word."""
+    if config.namespaces is None or not selectors.equalities(selector):
+        return ""
+    ref = cluster.example("Pod" if config.role == "pod" else "Service", selector)
+    if ref is None or ref.namespace in config.namespaces:
+        return ""
+    return f"; {ref} would match, but the monitor does not look in {ref.namespace}"
+
+
+def _built_in(config: KubernetesDiscovery, selector: Json, inventory: Inventory) -> Iterator[str]:
+    """Every cluster has the API server's Service, whatever else files put beside it."""
+    is_wanted = (
+        config.role != "pod"
+        and (config.namespaces is None or _API_SERVER.namespace in config.namespaces)
+        and selectors.requirements(selector)
+        and selectors.matches(selector, _API_SERVER_LABELS)
+    )
+    if is_wanted and "Service" not in inventory.listed and not inventory.get(_API_SERVER):
+        yield f"the input does not hold {_API_SERVER}"
 
 
 def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:

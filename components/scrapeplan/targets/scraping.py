@@ -147,7 +147,7 @@ class Scraper:
             object=candidate.object,
             scheme=scheme,
             port=urls.port(final["__address__"], scheme),
-            path=final.get("__metrics_path__", ""),
+            path=urls.rooted(final.get("__metrics_path__", "")),
             url=urls.of(final, self._job.params) if is_real else None,
             labels=dict(visible),
             server=self._server,

@@ -42,10 +42,14 @@ def _has_port(address: str) -> bool:
     return address.count(":") == 1 or "]:" in address
 
 
+def rooted(path: str) -> str:
+    """`metrics` is asked for as `/metrics`."""
+    return path if not path or path.startswith("/") else f"/{path}"
+
+
 @cache
 def _path(path: str) -> str:
-    escaped = quote(path, _SAFE_IN_PATH, errors="replace")
-    return escaped if not path or path.startswith("/") else f"/{escaped}"
+    return quote(rooted(path), _SAFE_IN_PATH, errors="replace")
 
 
 def _escaped(text: str) -> str:

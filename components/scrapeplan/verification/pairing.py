@@ -14,6 +14,8 @@ from scrapeplan.targets.scraping import Target
 from scrapeplan.verification.records import Active, Pair, Status
 
 _KINDS = {f"{kind[0].lower()}{kind[1:]}": kind for kind in kinds.MONITORS}
+# A pool, scheme, port and path, and then the labels.
+_Traits = tuple[object, ...]
 
 
 def pairs(
@@ -76,26 +78,39 @@ def _by_stand_in(
     stand_ins: Sequence[Target], actual: Sequence[Active]
 ) -> tuple[list[Pair], list[Target], list[Active]]:
     """A stand-in accounts for every target that has its scheme, port, path and labels."""
-    by_route = defaultdict[tuple[object, ...], list[int]](list)
+    groups = defaultdict[_Traits, dict[str, int]](dict)
+    label_names = defaultdict[str, dict[tuple[str, ...], None]](dict)
+    traits = [
+        (each.pool, each.scheme, each.port, each.path or "/", *each.labels.items())
+        for each in stand_ins
+    ]
     for i, each in enumerate(stand_ins):
-        route = (each.pool, each.scheme, each.port, f"/{each.path.removeprefix('/')}")
-        by_route[route].append(i)
-    found, spare, used = [], [], set()
+        groups[traits[i]].setdefault(each.object.name, i)
+        label_names[each.pool][tuple(each.labels)] = None
+    found, spare = [], []
+    # A stand-in is seen by its name, or with all that look like it (None).
+    seen = set[tuple[_Traits, str | None]]()
     for real in actual:
         scheme, _, rest = real.url.partition("://")
         host, _, path = rest.partition("?")[0].partition("/")
         route = (real.pool, scheme, urls.port(host, scheme), f"/{unquote(path)}")
-        fits = [i for i in by_route[route] if stand_ins[i].labels.items() <= real.labels.items()]
-        if not fits:
+        views = ((*route, *((n, real.labels.get(n)) for n in ns)) for ns in label_names[real.pool])
+        if not (fits := [each for each in views if each in groups]):
             spare.append(real)
             continue
         # Workloads behind one Service may differ in nothing but the names of their pods.
         pod = real.labels.get("pod", "")
-        named = [i for i in fits if pod.startswith(stand_ins[i].object.name)]
-        best = max(named, key=lambda i: len(stand_ins[i].object.name), default=fits[0])
-        used |= {best} if named else {*fits}
-        found.append(_by_health(stand_ins[best], real))
-    return found, [each for i, each in enumerate(stand_ins) if i not in used], spare
+        prefixes = (pod[:end] for end in range(len(pod), 0, -1))
+        named = next(((fit, p) for p in prefixes for fit in fits if p in groups[fit]), None)
+        seen.update([named] if named else [(fit, None) for fit in fits])
+        fit, name = named or (fits[0], next(iter(groups[fits[0]])))
+        found.append(_by_health(stand_ins[groups[fit][name]], real))
+    unseen = [
+        each
+        for each, own in zip(stand_ins, traits, strict=True)
+        if seen.isdisjoint([(own, each.object.name), (own, None)])
+    ]
+    return found, unseen, spare
 
 
 def _by_health(target: Target | None, active: Active) -> Pair:
