@@ -1,4 +1,6 @@
+import os
 import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -175,6 +177,33 @@ def test_environments_are_applied_in_turn():
         ("staging", "dev"),
         ("prod", "staging"),
     ]
+
+
+@rows(
+    "own, applied, goes_on",
+    the_tip=("second", "first", True),
+    the_tip_again=("second", "second", True),
+    a_newer_commit_is_still_on_its_way=("first", "first", True),
+    overtaken=("first", "second", False),
+    a_branch_was_applied_by_hand=("first", "branch", True),
+)
+def test_an_older_run_does_not_undo_a_newer_one(tmp_path, own, applied, goes_on):
+    steps = WORKFLOWS[".github/workflows/scrapeplan-stack.yml"]["jobs"]["apply"]["steps"]
+    (apply,) = (step["run"] for step in steps if step.get("name") == "Apply")
+    script = f"""
+        git init --quiet
+        for name in first second branch; do
+          git -c user.name=Test -c user.email=test@example.com commit -qm $name --allow-empty
+          git update-ref refs/remotes/origin/$name HEAD
+        done
+        git update-ref refs/remotes/origin/main origin/second
+        git switch --quiet --detach origin/{own}
+        pulumi() {{ if [ $1 = up ]; then touch applied; else git rev-parse origin/{applied}; fi; }}
+        {apply}"""
+    env = {"PATH": os.environ["PATH"], "STACK": "dev", "RUNNER_TEMP": str(tmp_path)}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
+    outcome = (done.returncode, (tmp_path / "applied").exists(), b"::error::" in done.stdout)
+    assert outcome == (int(not goes_on), goes_on, not goes_on)
 
 
 def test_no_expression_reaches_a_shell_and_no_secret_reaches_a_fork():
