@@ -111,6 +111,36 @@ def test_a_deleted_path_and_a_new_one(diff):
     ]
 
 
+@rows(
+    "source, keeps_folder, is_blocked",
+    last_file_deleted=({}, False, True),
+    only_a_placeholder_left=({}, True, True),
+    allowed_but_no_folder=({"allowEmpty": True}, False, True),
+    allowed=({"allowEmpty": True}, True, False),
+)
+def test_a_source_that_up_could_not_read_blocks(diff, source, keeps_folder, is_blocked):
+    write("cart.yaml", deployment("cart", ASK))
+    configure(sources=[{"path": "cart.yaml"}, {"path": "apps"} | source])
+    commit()
+    shutil.rmtree("apps")
+    if keeps_folder:
+        write("apps/.gitkeep")
+    code, counts, report = diff("-s", "dev")
+    assert (code, counts, report["blocked"]) == (int(is_blocked), [1, 0, 0], is_blocked)
+    stop = "The source infra/apps is gone. Take it out of infra/Pulumi.dev.yaml"
+    assert (report["stop"] or "").startswith(stop) == is_blocked
+
+
+def test_a_branch_that_is_behind_is_told_so(diff):
+    fork = git("rev-parse", "HEAD")[:12]
+    write("apps/cart.yaml", deployment("cart", ASK))
+    commit()
+    assert "commits that" not in str(diff("-s", "dev", base=fork)[2]["notes"])
+    git("switch", "--create", "old", fork)
+    _, counts, report = diff("-s", "dev")
+    assert (counts, report["notes"][0].endswith(f"give `--base {fork}`.")) == ([1, 0, 0], True)
+
+
 def test_a_new_stack(diff):
     configure("prod")
     assert diff("-s", "prod")[:2] == (0, [0, 1, 0])
@@ -152,6 +182,16 @@ def test_offline_does_not_blame_what_only_the_cluster_has(diff):
     assert report["notes"][0].endswith("matches monitor/shop/live, servicemonitor/shop/live.")
     write("apps/deploy.yaml", RENAMED)
     assert diff("-s", "dev", "--offline")[:2] == (1, [1, 0, 0])
+
+
+def test_offline_blames_a_spec_that_matched_in_the_base(diff):
+    configure(sources=[{"cluster": True}, {"path": "apps"}])
+    write("apps/live.yaml", monitor_spec("live"))
+    commit()
+    write("apps/monitor.yaml", monitor_spec(workloads=["deployment/wbe"]))
+    _, counts, report = diff("-s", "dev", "--offline")
+    found = [(each["check"], each["object"]["name"]) for each in report["findings"]]
+    assert (counts, found, report["olderFindings"]) == ([1, 0, 0], [("spec/no-match", "web")], [])
 
 
 def test_a_run_that_stops_still_writes_the_comment(capsys):

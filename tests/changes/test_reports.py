@@ -61,6 +61,16 @@ def test_a_change_of_labels_is_put_in_words():
     ]
 
 
+def test_the_first_older_errors_are_named():
+    found = [Finding("a/b", "error", Ref("Service", "shop", f"s{i}"), "m", "f") for i in range(7)]
+    older = (replace(found[0], severity="warning"), *found)
+    lines = changes.as_text(Report(older_findings=older)).splitlines()
+    assert [each for each in lines if each.startswith("OLDER")] == [
+        *(f"OLDER    error: service/shop/s{i}: m [a/b]" for i in range(5)),
+        "OLDER    and 2 more. `scrapeplan check` lists them all.",
+    ]
+
+
 def test_older_errors_are_counted():
     broken = [deployment(), monitor_spec(endpoints=[{"port": "typo"}])]
     assert "> Objects +0 ~0 -0; 1 older finding (1 error)" in changes.as_text(

@@ -53,7 +53,7 @@ def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
         objects=in_object_order(changed),
         new_findings=new,
         older_findings=older,
-        stop=_stop(plan, inputs, recorded),
+        stop=revisions.stop or _stop(plan, inputs, recorded),
         notes=(*notes, *_assumptions(before, after)),
         not_checked=after.analysis.not_checked,
     )

@@ -42,6 +42,9 @@ def after(plan: Plan, inputs: Inputs) -> Inputs:
 def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> tuple[Finding, ...]:
     """Leaves out those that the cluster could disprove, unless the base's files were enough."""
     worked = {ref for each in base.prediction.targets for ref in (each.monitor, each.object)}
+    # No target names the spec that asked for it.
+    unmatched = {each.object for each in base.findings if each.check in _ABSENCES}
+    worked |= {each.ref for each in base.inventory.of_kind("Monitor")} - unmatched
     doubted = {each for each in findings if each.check in _ABSENCES and each.object not in worked}
     note = (
         "Offline: the stack's cluster source is left out. Workloads, monitors and alerts that "

@@ -11,6 +11,7 @@ from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
 
 _INDENT = " " * 9
+_MOST_OLDER_ERRORS = 5
 
 
 def as_text(report: Report) -> str:
@@ -66,10 +67,18 @@ def _lines(report: Report) -> Iterator[str]:
     for impact in report.impacts:
         yield f"{impact.effect.upper():9}{_heading(impact)}"
         yield from (_INDENT + line for line in (*phrases.causes(impact), *phrases.advice(impact)))
-    for label, found in (("NEW", report.new_findings), ("POLICY", report.violations)):
+    # A target that went dark with a deployment from elsewhere shows only here in a drift check.
+    errors = [each for each in report.older_findings if each.severity == "error"]
+    for label, found in (
+        ("NEW", report.new_findings),
+        ("POLICY", report.violations),
+        ("OLDER", errors[:_MOST_OLDER_ERRORS]),
+    ):
         for finding in found:
             first, fix = findings.as_paragraph(finding).split("\n")
             yield from (f"{label:9}{first}", _INDENT + fix.lstrip())
+    if rest := errors[_MOST_OLDER_ERRORS:]:
+        yield f"{'OLDER':9}and {len(rest)} more. `scrapeplan check` lists them all."
     if not report.is_compared:
         return
     older = f"; {phrases.older_counts(report)}"

@@ -35,6 +35,8 @@ class Revisions:
     base: Revision | None = None
     leaves_out_cluster: bool = False
     notes: tuple[str, ...] = ()
+    # Why `pulumi up` could not read the working tree, which is compared all the same.
+    stop: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +68,10 @@ def unusable_base(problem: str) -> str:
 
 
 def _against(request: Request, base: Tree) -> Revisions:
-    working, notes = Tree(base.top), list[str]()
+    working, notes = Tree(base.top), list(base.notes)
     paths = _paths(request.settings, request.root)
     _require_counterparts(request, [path for _, path in paths if path], base, notes)
-    new = [_head_layer(working, base, *each, notes if request.stack else []) for each in paths]
+    new = [Inventory() if _is_gone(path, base) else _layer(working, e, path) for e, path in paths]
     by_path = {path: layer for (_, path), layer in zip(paths, new, strict=True)}
     old_settings, old_file, has_plan = request.settings, None, request.stack is None
     try:
@@ -94,12 +96,14 @@ def _against(request: Request, base: Tree) -> Revisions:
         ]
         deleted = _refs(followed) - _refs(new)
         remaining = rebuilt(live, live.changed(remove=deleted)) if deleted else live
-    new_file = _stack_file(stacks.read(request.stack), working) if request.stack else None
+    stack = stacks.read(request.stack) if request.stack else None
+    new_file = _stack_file(stack, working) if stack else None
     return Revisions(
         Revision(_inputs(request.settings, new, remaining), new_file),
         Revision(_inputs(old_settings, old, live), old_file, has_plan),
         leaves_out_cluster=request.offline and has_cluster,
         notes=tuple(notes),
+        stop=_gone_source(stack, base) if stack else None,
     )
 
 
@@ -128,15 +132,20 @@ def _require_counterparts(request: Request, paths: list[str], base: Tree, notes:
         base.require_whole(path)
 
 
-def _head_layer(
-    working: Tree, base: Tree, source: Source, path: str | None, notes: list[str]
-) -> Inventory | None:
-    if path and base.holds(path) and _is_missing(Path(path)) and not _is_missing(base.find(path)):
-        if not (source.allow_empty and Path(path).exists()):
-            fix = "`pulumi up` stops until it is taken out of the stack's sources."
-            notes.append(f"{working.name(path)} is gone. {fix}")
-        return Inventory()
-    return _layer(working, source, path)
+def _is_gone(path: str | None, base: Tree) -> bool:
+    if path is None or not base.holds(path):
+        return False
+    return _is_missing(Path(path)) and not _is_missing(base.find(path))
+
+
+def _gone_source(stack: stacks.Stack, base: Tree) -> str | None:
+    for source, path in _paths(stack.settings, stack.root):
+        if path and _is_gone(path, base) and not (source.allow_empty and Path(path).exists()):
+            return (
+                f"The source {base.name(path)} is gone. Take it out of {base.name(stack.file)}, "
+                "or keep its folder with a .gitkeep and give it `allowEmpty: true`."
+            )
+    return None
 
 
 def _base_layer(

@@ -1,6 +1,7 @@
 """The working tree and a base: where a path lies in each, and what a report calls it."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ class Tree:
     stands_for: Path = Path()
     # Submodules whose files are not in `folder`.
     absent: tuple[Path, ...] = ()
+    # What the reader of a report should know of this tree.
+    notes: tuple[str, ...] = ()
 
     def holds(self, path: str | Path) -> bool:
         """Whether the path has a counterpart here. If not, it is the same in both trees."""
@@ -76,7 +79,19 @@ def base(ref_or_folder: str) -> Iterator[Tree]:
     commit = git.commit(ref_or_folder)
     with tempfile.TemporaryDirectory(prefix="scrapeplan-base-") as scratch:
         folder = Path(scratch).resolve() / "tree"
-        yield Tree(top, folder, top, tuple(git.export(top, commit, folder)))
+        absent = tuple(git.export(top, commit, folder))
+        yield Tree(top, folder, top, absent, _if_behind(commit))
+
+
+def _if_behind(commit: str) -> tuple[str, ...]:
+    """There is no answer, and so no note, where a shallow clone lacks the common history."""
+    asked = subprocess.run(["git", "merge-base", commit, "HEAD"], capture_output=True, text=True)
+    if (fork := asked.stdout.strip()) in ("", commit):
+        return ()
+    return (
+        "The base has commits that this branch lacks, so what they added shows as lost. "
+        f"For this branch's own changes, give `--base {fork[:12]}`.",
+    )
 
 
 def _absolute(path: str | Path) -> Path:
