@@ -7,7 +7,7 @@ and alias expansion before they can exhaust the stack or the memory.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,7 @@ _INTEGER = re.compile(
     r"[-+]?(?:0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})"
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"\s*")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -48,6 +49,14 @@ class Document:
     data: Any
     text: str
     first_line: int
+
+    def verbatim(self) -> Any:
+        """The data, with scalars such as `NO`, `1.10` and `010` left as they are written.
+
+        For our own formats, whose fields know whether they want text.
+        """
+        is_yaml = _parse_json(self.text) is None
+        return next(_parse_yaml(self.text, _verbatim_scalar)).data if is_yaml else self.data
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field or, if it is not written there, of its nearest parent."""
@@ -81,7 +90,7 @@ def parse(text: str) -> list[Document]:
     documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
         try:
-            documents = list(_parse_yaml(text))
+            documents = list(_parse_yaml(text, _plain_scalar))
         except yaml.YAMLError as error:
             raise _syntax_error(error, text) from error
     return [document for document in documents if document.data is not None]
@@ -97,6 +106,8 @@ def _parse_json(text: str) -> list[Document] | None:
             data, position = decoder.raw_decode(text, space.end())
             if _is_deeper(data, MAX_DEPTH):
                 return None
+            if _SURROGATE.search(text, space.end(), position):
+                json.dumps(data, ensure_ascii=False).encode()  # Raises if one lacks its partner.
             documents.append(Document(data, text[space.end() : position], line))
             line += documents[-1].text.count("\n")
     except (ValueError, RecursionError):
@@ -124,9 +135,9 @@ def _is_deeper(data: Any, limit: int) -> bool:
     return bool(level)
 
 
-def _parse_yaml(text: str) -> Iterator[Document]:
+def _parse_yaml(text: str, scalar: Callable[[str], Any]) -> Iterator[Document]:
     lines = re.split("\n|\r(?!\n)|[\x85\u2028\u2029]", text)
-    builder = _Builder(_Loader(text))
+    builder = _Builder(_Loader(text), scalar)
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
         if isinstance(event, yaml.DocumentStartEvent):
             builder.anchors.clear()
@@ -136,8 +147,8 @@ def _parse_yaml(text: str) -> Iterator[Document]:
 
 
 class _Builder:
-    def __init__(self, parser: Any) -> None:
-        self.next_event = parser.get_event
+    def __init__(self, parser: Any, scalar: Callable[[str], Any]) -> None:
+        self.next_event, self.scalar = parser.get_event, scalar
         # For each anchor: its value, how many nodes that holds, and how deep they go.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.aliased = self.deepest = 0
@@ -158,7 +169,7 @@ class _Builder:
         self.nodes += 1
         if kind is yaml.ScalarEvent:
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-            return event.value if is_text else _plain_scalar(event.value)
+            return event.value if is_text else self.scalar(event.value)
         self._reach(event, depth)
         if kind is yaml.MappingStartEvent:
             return self._mapping(depth)
@@ -217,6 +228,11 @@ def _plain_scalar(text: str) -> Any:
         is_octal = digits.lstrip("+-").isdigit() and digits.lstrip("+-").startswith("0")
         return int(digits, 8 if is_octal else 0)
     return float(digits) if len(digits) < 40 and _FLOAT.fullmatch(digits) else text
+
+
+def _verbatim_scalar(text: str) -> Any:
+    value = _plain_scalar(text)
+    return value if value is None or as_text(value) == text else text
 
 
 def _error_at(event: Any, problem: str, fix: str) -> DocumentError:

@@ -9,8 +9,8 @@ from scrapeplan.findings import Finding, in_order
 from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Resource
-from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing, settling
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing, settling, validity
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
@@ -28,11 +28,21 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     cluster = inputs.cluster or inputs.sources
     known = _with_servers(inputs.sources, cluster)
     wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
-    wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
+    servers = monitor_labels.ranked_servers(known, cluster)
+    wanted = [_labelled(draft, servers, known, cluster, settings) for draft in wanted]
+    wanted = [_judged(validity.admissible(draft), known) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
     plan = settling.settle(wanted, _ours(cluster, settings, recorded), cluster, settings)
     plan = releasing.let_go(plan, cluster, recorded, settings)
-    return replace(plan, findings=in_order([*plan.findings, *findings]))
+    return replace(plan, findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]))
+
+
+def _blank(sources: Inventory) -> list[Finding]:
+    message = "the file is empty, as when the step that writes it has failed"
+    return [
+        checks.BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
+        for file in sources.blank_files
+    ]
 
 
 def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
@@ -58,7 +68,9 @@ def _covered(known: Inventory, linked: Sequence[Resource]) -> Covered:
     return covered(known.changed(linked, generated), ignore=links.is_left_by_rancher)
 
 
-def _labelled(draft: Draft, known: Inventory, cluster: Inventory, settings: Settings) -> Draft:
+def _labelled(
+    draft: Draft, servers: list[Resource], known: Inventory, cluster: Inventory, settings: Settings
+) -> Draft:
     objects, findings = [], list(draft.findings)
     for each in draft.objects:
         if each.ref.kind == "Service":
@@ -66,7 +78,8 @@ def _labelled(draft: Draft, known: Inventory, cluster: Inventory, settings: Sett
         elif settings.monitor_labels is not None:
             objects.append(drafts.with_labels(each, settings.monitor_labels))
         else:
-            labels, rivals = monitor_labels.wanted_by_servers(each, cluster.get(each.ref), known)
+            live = cluster.get(each.ref)
+            labels, rivals = monitor_labels.wanted_by_servers(each, live, servers, known)
             objects.append(drafts.with_labels(each, labels))
             findings += rivals
     return replace(draft, objects=tuple(objects), findings=tuple(findings))

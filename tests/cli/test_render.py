@@ -102,6 +102,13 @@ def test_exit_codes(capsys, folder, arguments, code, expected):
     assert (*result[:2], expected in result[2]) == (code, "", True), result
 
 
+def test_an_empty_file_among_others_is_a_warning(capsys, folder):
+    (folder / "a.yaml").write_text(as_yaml(deployment("web", ASKS)))
+    (folder / "b.yaml").touch()
+    code, _, said = scrapeplan(capsys, "render", "-f", ".")
+    assert (code, said.startswith("warning: file/b.yaml: the file is empty")) == (0, True)
+
+
 def test_render_loads_neither_pulumi_nor_a_kubernetes_client():
     command = [
         sys.executable,

@@ -75,8 +75,9 @@ def test_urns_are_frozen():
 
 def test_a_workload_monitor_builds_what_a_stack_builds_under_a_name_of_its_own():
     def program():
-        endpoints = [{"port": pulumi.Output.from_input(9102)}]
-        scrapeplan.WorkloadMonitor("mine", workload=deployment(), endpoints=endpoints)
+        endpoints = [{"port": pulumi.Output.from_input(9102.0)}]
+        workload = pulumi.Output.from_input(deployment())
+        scrapeplan.WorkloadMonitor("mine", workload=workload, endpoints=endpoints)
 
     inputs = run(program)
     headless, monitor = plan(deployment("web", ASKS)).objects

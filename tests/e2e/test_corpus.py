@@ -38,8 +38,6 @@ def load(box, name):
         body["metadata"]["namespace"] = f"{name}-{body['metadata']['namespace']}"
         for port in body["spec"].get("ports", ()):
             port.pop("nodePort", None)
-        # The sandbox has no storage, and a StatefulSet's pod waits for nothing else.
-        body["spec"].pop("volumeClaimTemplates", None)
     namespaces = sorted({body["metadata"]["namespace"] for body in bodies})
     box.apply([*(manifest("v1", "Namespace", each, None) for each in namespaces), *bodies])
     box.settle()

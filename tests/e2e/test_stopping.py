@@ -175,7 +175,7 @@ def test_kinds_that_feed_the_plan_must_be_readable_and_no_secret_is_read_or_kept
     assert 'cannot list resource "cronjobs"' in project.stopped(env=restricted)
 
 
-def test_a_cluster_that_is_down_or_lacks_the_crd_stops_the_run(tmp_path):
+def test_a_cluster_that_is_down_or_another_or_lacks_the_crd_stops_the_run(box, tmp_path):
     with sandbox.start(crds="schemaless") as own:
         project = Project(own, tmp_path, "default")
         project.write(deployment("web", ASKS, namespace="default"))
@@ -187,6 +187,13 @@ def test_a_cluster_that_is_down_or_lacks_the_crd_stops_the_run(tmp_path):
             assert "Cannot reach the cluster at" in project.stopped("--refresh=false")
             project.stopped()
         assert project.up().changes == []
+
+        # All sandboxes have one UID, so the pin is changed along with the cluster.
+        project.configure(clusterUid="its-own")
+        assert "is pinned to" in project.stopped(env={"KUBECONFIG": str(box.kubeconfig)})
+        project.configure()
+        # The refresh found nothing there, and emptied the state.
+        assert project.up().changes == [f"create Service {WEB}", f"create ServiceMonitor {WEB}"]
         assert project.uids() == uids
 
         own.kubectl("delete", "crd", "servicemonitors.monitoring.coreos.com")

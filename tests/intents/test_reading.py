@@ -5,7 +5,7 @@ import pytest
 from scrapeplan.errors import InputError
 from scrapeplan.intents import reading
 from scrapeplan.inventory.resources import Ref
-from tests.builders import deployment, inventory, monitor_spec, rows, service
+from tests.builders import as_yaml, deployment, inventory, manifest, monitor_spec, rows, service
 
 NATIVE, RANCHER = "scrapeplan/endpoints", "field.cattle.io/workloadMetrics"
 SCRAPE, PORT = "prometheus.io/scrape", "prometheus.io/port"
@@ -47,6 +47,21 @@ LOOSE, INVALID = ["annotation/loose"], ["annotation/invalid"]
     native_single=({NATIVE: "port: 1"}, [(1, {})], []),
     native_not_quoted=({NATIVE: [{"port": 1}]}, [(1, {})], LOOSE),
     native_empty_list=({NATIVE: "[]"}, None, []),
+    native_unquoted_text=(
+        {NATIVE: "[{port: 1, params: {a: [NO, 1.10, 010]}, honorLabels: yes}]"},
+        [(1, {"params": {"a": ["NO", "1.10", "010"]}, "honorLabels": True})],
+        [],
+    ),
+    native_query_in_the_path=({NATIVE: '[{port: 1, path: "/m?a=b"}]'}, HELD, INVALID),
+    native_lone_surrogate=({NATIVE: '[{"port": "\\ud800"}]'}, HELD, INVALID),
+    prometheus_url_as_path=({SCRAPE: "true", "prometheus.io/path": "http://x/m"}, HELD, INVALID),
+    prometheus_misspelt_switch=({"prometheus.io/Scrape": "true"}, HELD, ["annotation/misspelt"]),
+    prometheus_misspelt_port=(
+        {SCRAPE: "true", f"{PORT}s": "1"},
+        [(9102, {})],
+        ["annotation/misspelt"],
+    ),
+    prometheus_other_keys=({"prometheus.io/probe": "true", "prometheus.io/ports": "1"}, None, []),
     native_blank=({NATIVE: ""}, HELD, INVALID),
     native_cut_short=({NATIVE: "[{port: 1"}, HELD, INVALID),
     native_no_port=({NATIVE: "[{path: /m}]"}, HELD, INVALID),
@@ -154,6 +169,25 @@ def test_ports_and_placement(manifest, scrapes, checks):
     assert read(manifest) == ({f"{manifest['kind'].lower()}/shop/web": scrapes}, checks)
 
 
+def test_an_opt_out_on_the_pods_beats_a_leftover_on_the_workload():
+    workload = deployment(annotations={SCRAPE: "false"})
+    workload["metadata"]["annotations"] = {SCRAPE: "true"}
+    assert read(workload) == ({}, [])
+
+
+def test_a_cron_jobs_job_template_is_the_wrong_place():
+    job = {"metadata": {"annotations": {NATIVE: "[{port: 1}]"}}}
+    cron = manifest("batch/v1", "CronJob", "web", spec={"jobTemplate": job})
+    assert read(cron) == ({"cronjob/shop/web": HELD}, ["annotation/misplaced"])
+
+
+def test_a_spec_keeps_unquoted_text_as_written():
+    spec = as_yaml(monitor_spec()) + "  labels: {country: NO, release: 1.10}\n"
+    (request,), _ = reading.read(inventory(deployment(), spec), ALL)
+    rules = request.intent.scrapes[0].labelling["relabelings"]
+    assert [rule["replacement"] for rule in rules] == ["web", "NO", "1.10"]
+
+
 def test_a_convention_that_is_off_is_not_read():
     workload = deployment(annotations={SCRAPE: "true", RANCHER: "["})
     assert read(workload, conventions=["prometheus.io"]) == (
@@ -223,6 +257,14 @@ ONE, TWO = {NATIVE: "[{port: 1}]"}, {NATIVE: "[{port: 2}]"}
 )
 def test_subjects(objects, expected):
     assert read(*objects) == (expected, [])
+
+
+def test_unlike_workloads_under_one_custom_resource():
+    a, b = controlled("Deployment", "a", ROLLOUT, ONE), controlled("Deployment", "b", ROLLOUT, TWO)
+    assert read(a, b) == ({"rollout/shop/web": [(2, {})]}, ["intent/conflict"])
+    spec = monitor_spec(workloads=[{"selector": {"matchLabels": {"app": "a"}}}])
+    (request,), _ = reading.read(inventory(a, b, spec), ALL)
+    assert [each.ref.name for each in request.intent.subject.members] == ["a"]
 
 
 WEB, NO_MATCH = {"deployment/shop/web": [(9102, {})]}, ["spec/no-match"]

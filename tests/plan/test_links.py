@@ -81,6 +81,12 @@ CANARY = {"matchLabels": {"app": "web"}, "matchExpressions": [{"key": "a", "oper
         {},
         ["annotation/invalid"],
     ),
+    an_invalid_label=(
+        [deployment(), linked([WEB], digest="shop/hand")],
+        [],
+        {},
+        ["intent/unsupported"],
+    ),
     a_missing_workload=([linked([WEB])], [], {}, ["rancher/no-match"]),
     no_selector=([deployment(), linked([WEB], selector={})], [], {}, ["rancher/no-selector"]),
     a_service_by_its_own_name_and_without_labels=(

@@ -241,6 +241,18 @@ NO_HASH = {"pod-template-hash": None}
         ],
         ["10.0.0.1:9102", "10.0.0.2:9102"],
     ),
+    every_revision_of_a_deployment_config=(
+        [
+            revision("web-1")
+            | {
+                "apiVersion": "v1",
+                "kind": "ReplicationController",
+                "spec": {"template": pod_template({"app": "web", "deployment": "web-1"}, NATIVE)},
+            },
+            pod("next", "ReplicationController/web-2", deployment="web-2"),
+        ],
+        ["10.0.0.1:9102"],
+    ),
     port_that_the_service_does_not_expose=(
         [
             service("web", NATIVE, [{"name": "a", "port": 80}, {"name": "b", "port": 90}]),
@@ -321,6 +333,29 @@ def asking(*endpoints):
         [*asking({"port": 1, "scrapeTimeout": "40s"}), prometheus()],
         [],
         ["intent/rejected"],
+    ),
+    unrendered_selector=(
+        [deployment("web", NATIVE, labels={"app": "${APP}"})],
+        [],
+        ["intent/unsupported"],
+    ),
+    port_name_too_long=(
+        [
+            deployment(ports={"prometheus-metrics": 1}),
+            monitor_spec(endpoints=[{"port": "prometheus-metrics"}]),
+        ],
+        [],
+        ["intent/unsupported"],
+    ),
+    the_services_own_port=(
+        [service("web", CHART | {"prometheus.io/port": "80"})],
+        ["ServiceMonitor"],
+        ["intent/service-port"],
+    ),
+    covered_but_for_its_parameters=(
+        [deployment("web", CHART | {"prometheus.io/param_a": "b"}), service(), service_monitor()],
+        ["Service", "ServiceMonitor"],
+        [],
     ),
     external_name=([service("web", NATIVE, type="ExternalName")], [], ["intent/unsupported"]),
     portless_service=([service("web", NATIVE, [])], [], ["intent/unsupported"]),

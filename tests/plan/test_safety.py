@@ -22,6 +22,7 @@ from tests.builders import (
     prometheus,
     rows,
     service,
+    service_monitor,
 )
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
@@ -169,12 +170,13 @@ RIVALS = ["plan/rival-servers"]
         {},
         [],
     ),
-    servers_that_agree=(
-        [selecting("a", a="1"), selecting("b", b="2")],
+    a_teams_own_server=(
+        [selecting("a", team="a"), selecting("b", r="1"), service_monitor(labels={"r": "1"})],
         {},
-        {"a": "1", "b": "2"},
-        [],
+        {"r": "1"},
+        RIVALS,
     ),
+    a_server_with_an_invalid_selector=([selecting(team="Team B")], {}, {}, []),
     rivals=([selecting("a", r="1"), selecting("b", r="2")], {}, {"r": "1"}, RIVALS),
     a_new_rival_takes_nothing_away=(
         [selecting("a", r="1"), selecting("b", r="2"), *applied(WEB, monitorLabels={"r": "2"})],
@@ -226,6 +228,25 @@ RELABELLED = {"monitorLabels": {"r": "2"}}
 )
 def test_the_guard(sources, live, options, stops):
     assert bool(enforce(sources, live, **options)) == stops
+
+
+def test_the_guard_counts_hand_written_monitors_that_lose_their_label():
+    link, manager = (
+        {"cattle.io/metrics": "a"},
+        {"pulumi.com/patchFieldManager": "scrapeplan-labels"},
+    )
+    asks = {"field.cattle.io/serviceIDs": '["db"]'}
+    live = [
+        service("db", manager, labels=link),
+        service_monitor(annotations=asks, selector={"matchLabels": link}),
+    ]
+
+    def lost(**settings):
+        planned = plan(*live, cluster=live, **settings)
+        return guard.detached(planned, [Ref("Service", "shop", "db")], live_cluster(*live))
+
+    assert lost() == []
+    assert lost(conventions=[]) == ["servicemonitor/shop/web (detached from its Services)"]
 
 
 def test_a_digest_accepts_its_own_set_alone():

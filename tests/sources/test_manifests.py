@@ -79,6 +79,16 @@ def test_finds_the_objects(text, expected):
         "app.yaml:1: unknown type scrapeplan.io/v1 Monitor. "
         "Write `apiVersion: scrapeplan/v1` and `kind: Monitor`.",
     ),
+    misspelt_kind=(
+        "apiVersion: apps/v1\nkind: Deploymnet\nmetadata: {name: a}",
+        "app.yaml:1: unknown type apps/v1 Deploymnet. "
+        "Write `apiVersion: apps/v1` and `kind: Deployment`.",
+    ),
+    spec_in_the_operators_group=(
+        "apiVersion: monitoring.coreos.com/v1\nkind: Monitor\nmetadata: {name: a}",
+        "app.yaml:1: unknown type monitoring.coreos.com/v1 Monitor. "
+        "Write `apiVersion: scrapeplan/v1` and `kind: Monitor`.",
+    ),
     wrong_type=(
         "apiVersion: v1\nkind: Service\nmetadata: {name: a}\nspec:\n  ports:\n  - port: http",
         "app.yaml:6: spec.ports[0].port of this Service must be a whole number. Correct it.",
@@ -106,8 +116,8 @@ def test_walks_folders_once_and_leaves_out_hidden_ones(tmp_path, monkeypatch):
 
 def test_a_broken_link_is_a_partly_read_source(tmp_path):
     (tmp_path / "a.yaml").write_text(CLEAN)
-    (tmp_path / "b.yaml").symlink_to("gone")
-    with pytest.raises(InputError, match=r"b\.yaml: cannot be read"):
+    (tmp_path / "team").symlink_to("gone")
+    with pytest.raises(InputError, match="team: cannot be read"):
         manifests.read(str(tmp_path))
 
 

@@ -36,6 +36,12 @@ def read(tmp_path, monkeypatch):
         "namespaces: [a]",
         "3: namespaces is not read by scrapeplan. Write scrapeplan:namespaces.",
     ),
+    context=(
+        "kubernetes:context: prod",
+        "3: kubernetes:context has no effect on scrapeplan, which would write to the current "
+        "context instead. Remove it. Choose the cluster with KUBECONFIG, and pin it with "
+        "scrapeplan:clusterUid.",
+    ),
     no_namespaces=("scrapeplan:namespaces: []", "3: scrapeplan:namespaces: empty. Fill it in."),
     convention=(
         "scrapeplan:conventions: [prometheus]",

@@ -5,10 +5,12 @@ from scrapeplan.findings import Check
 INVALID = Check("annotation/invalid", "error")
 LOOSE = Check("annotation/loose", "warning")
 MISPLACED = Check("annotation/misplaced", "warning")
+MISSPELT = Check("annotation/misspelt", "warning")
 NO_PORT = Check("annotation/no-port", "error")
 SEVERAL_PORTS = Check("annotation/several-ports", "warning")
 
 AMBIGUOUS = Check("input/ambiguous", "error")
+BLANK = Check("input/blank", "warning")
 DUPLICATE = Check("input/duplicate", "warning")
 
 CONFLICT = Check("intent/conflict", "error")
@@ -16,6 +18,7 @@ COVERED = Check("intent/covered", "info")
 OVERRIDDEN = Check("intent/overridden", "info")
 WOULD_BE_REJECTED = Check("intent/rejected", "error")
 SAME_LABELS = Check("intent/same-labels", "warning")
+SERVICE_PORT = Check("intent/service-port", "warning")
 UNKNOWN_PORT = Check("intent/unknown-port", "error")
 UNSUPPORTED = Check("intent/unsupported", "error")
 

@@ -131,6 +131,7 @@ def _stop(plan: Plan, inputs: Inputs, recorded: Recorded | None) -> str | None:
         return None
     deletable = recorded.objects if recorded else {each.ref for each in plan.present}
     lost = guard.deleted(plan, deletable, inputs.cluster) + guard.hidden(plan, inputs.cluster)
+    lost += guard.detached(plan, recorded.patches if recorded else (), inputs.cluster)
     try:
         guard.enforce(lost, plan, inputs.settings.deletion_guard)
     except UnsafeRunError as error:

@@ -36,6 +36,7 @@ def _plan() -> Plan:
     plan = planning.make_plan(read, recorded)
     assert read.cluster is not None
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
+    lost += guard.detached(plan, recorded.patches, read.cluster)
     guard.enforce(lost, plan, stack.settings.deletion_guard)
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
 

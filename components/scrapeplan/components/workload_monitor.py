@@ -18,6 +18,8 @@ from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
 from scrapeplan.targets.rejections import rejection
 
+_Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
+
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("annotations", "labels", "matchLabels")
 
@@ -40,7 +42,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
         self,
         resource_name: str,
         *,
-        workload: pulumi.Resource | Mapping[str, Any],
+        workload: _Workload,
         endpoints: pulumi.Input[Sequence[pulumi.Input[Mapping[str, Any]]]],
         job: pulumi.Input[str] | None = None,
         labels: pulumi.Input[Mapping[str, pulumi.Input[str]]] | None = None,
@@ -110,13 +112,19 @@ class WorkloadMonitor(pulumi.ComponentResource):
         return pulumi.RunError(f'WorkloadMonitor "{self._logical_name}": {message}')
 
 
-def _plain(workload: pulumi.Resource | Mapping[str, Any], *fields: str) -> pulumi.Output[Json]:
+def _plain(workload: _Workload, *fields: str) -> pulumi.Output[Json]:
     """Some fields of a workload, spelt as in a manifest.
 
     A secret environment variable makes a whole spec secret, but only labels and ports are used.
     """
-    given = workload if isinstance(workload, Mapping) else vars(workload)
-    resolved = pulumi.Output.all(**{field: given.get(field) for field in fields})
+
+    def picked(known: pulumi.Resource | Mapping[str, Any]) -> Any:
+        given = known if isinstance(known, Mapping) else vars(known)
+        return pulumi.Output.all(**{field: given.get(field) for field in fields})
+
+    resolved: pulumi.Output[Any] = (
+        workload.apply(picked) if isinstance(workload, pulumi.Output) else picked(workload)
+    )
     return pulumi.Output.unsecret(resolved.apply(_as_manifest))
 
 

@@ -43,7 +43,7 @@ def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) 
             if reading := _read(convention, annotations):
                 if _belongs(convention, annotations):
                     placed.append((convention, reading))
-                else:
+                elif not _is_overruled(reading, convention, everywhere):
                     misplaced.append((convention, _misplaced(subject, member, reading)))
     # Charts often put the same annotations in both places, which does no harm.
     return placed or misplaced[:1]
@@ -52,7 +52,8 @@ def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) 
 def _places(subject: Ref, member: Resource) -> Iterator[Annotations]:
     is_workload = member.ref.kind != "Service"
     template = workloads.template_path(member.ref.kind) if is_workload else ()
-    for base in dict.fromkeys([(), template]):
+    # A CronJob's Job template has metadata too, and it is easily taken for the pod's.
+    for base in dict.fromkeys([(), template[:-2], template]):
         path = (*base, "metadata", "annotations")
         if values := dig(member.body, *path):
             yield Annotations(subject, values, Place(member, path))
@@ -62,7 +63,14 @@ def _belongs(convention: Convention, annotations: Annotations) -> bool:
     kind = annotations.place.resource.ref.kind
     if kind == "Service":
         return convention.on_services
-    return convention.on_workloads or annotations.place.path[:-2] == workloads.template_path(kind)
+    base = annotations.place.path[:-2]
+    return base == workloads.template_path(kind) or (convention.on_workloads and not base)
+
+
+def _is_overruled(reading: Reading, convention: Convention, everywhere: list[Annotations]) -> bool:
+    """The same key in the right place has the last word, as `scrape: "false"` does."""
+    key = reading.place.path[-1]
+    return any(key in each.values and _belongs(convention, each) for each in everywhere)
 
 
 def _read(convention: Convention, annotations: Annotations) -> Reading | None:
@@ -79,7 +87,7 @@ def _misplaced(subject: Ref, member: Resource, reading: Reading) -> Reading:
         template = ".".join((*workloads.template_path(kind), "metadata", "annotations"))
     finding: Finding = checks.MISPLACED.finding(
         subject,
-        f"the scrape annotation is on the {kind} itself, where it has no effect",
+        f"the scrape annotation is on the {kind} and not on its pods, so it has no effect",
         f"Move it to {template}.",
         reading.place.locate(),
     )

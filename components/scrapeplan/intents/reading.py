@@ -62,19 +62,24 @@ def _request(
         return None
     asked = [(each, *one) for each in members for one in annotated.readings(ref, each, enabled)]
     if by_spec:
-        winner = by_spec[0].scrapes[0].place
-        ignored = [_overridden(ref, how.name, reading.place, winner) for _, how, reading in asked]
+        spec = by_spec[0].scrapes[0].place
+        ignored = [_overridden(ref, how.name, reading.place, spec) for _, how, reading in asked]
+        chosen = {each.ref for intent in by_spec for each in intent.subject.members}
+        if not (members := tuple(each for each in members if each.ref in chosen)):
+            return None
         merged = _merged(Subject(ref, members), by_spec)
         return replace(merged, findings=(*merged.findings, *ignored))
     if not asked:
         return None
-    _, convention, first = min(asked, key=lambda each: enabled.index(each[1]))
+    winner, convention, first = min(asked, key=lambda each: enabled.index(each[1]))
     alike, findings = [], list(first.findings)
     for member, how, reading in asked:
         if how is convention and reading.scrapes == first.scrapes:
             alike.append(member)
-        else:
+        elif member is winner:
             findings.append(_overridden(ref, how.name, reading.place, first.place))
+        elif member not in alike:
+            findings.append(_left_out(ref, member, reading.place, winner))
     intent = Intent(Subject(ref, tuple(alike)), first.scrapes, convention.name)
     return Request(ref, intent if first.scrapes else None, tuple(findings))
 
@@ -105,6 +110,12 @@ def _merged(subject: Subject, intents: list[Intent]) -> Request:
 def _overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
     message = f"the {convention} annotation is ignored: the request at {winner} comes first"
     return checks.OVERRIDDEN.finding(subject, message, "Remove one of the two.", loser.locate())
+
+
+def _left_out(subject: Ref, member: Resource, place: Place, winner: Resource) -> Finding:
+    message = f"{member.ref} is not scraped: it shares a monitor with {winner.ref}, which differs"
+    fix = "Annotate their Services instead, or give both the same annotations."
+    return checks.CONFLICT.finding(subject, message, fix, place.locate())
 
 
 def _defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:

@@ -157,12 +157,15 @@ def _chosen(choice: Choice, nearby: dict[str, Subject]) -> list[Subject]:
         named = nearby.get(_spelling(choice.name or ""))
         return [named] if named else []
     selector = choice.selector.given()
-    return [each for each in nearby.values() if selectors.matches(selector, _labels(each))]
+    narrowed = (
+        Subject(each.ref, tuple(m for m in each.members if selectors.matches(selector, _labels(m))))
+        for each in nearby.values()
+    )
+    return [each for each in narrowed if each.members]
 
 
-def _labels(subject: Subject) -> Labels:
+def _labels(member: Resource) -> Labels:
     """Many workloads are labelled on their pod template alone, so both sets count."""
-    member = subject.members[0]
     return {**workloads.pod_labels(member), **member.labels}
 
 
@@ -176,5 +179,9 @@ def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Findi
         what = f'"{choice.name}"'
         if (hint := suggestion(_spelling(choice.name or ""), nearby)).endswith("?"):
             fix = hint
+        for name, subject in nearby.items():
+            members = (_spelling(f"{each.ref.kind}/{each.ref.name}") for each in subject.members)
+            if _spelling(choice.name or "") in members:
+                fix = f"A custom resource controls it. Name that, {name}, or use a selector."
     message = f"{what} matches none of the {place.path[1]} in the namespace {spec.namespace}"
     return checks.NO_MATCH.finding(spec, message, fix, place.locate())

@@ -7,6 +7,9 @@ from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 
+# As under Argo's Rollout and OpenShift's DeploymentConfig.
+_REVISIONS = ("ReplicaSet", "ReplicationController")
+
 
 def subjects_in(inventory: Inventory) -> list[Subject]:
     members = defaultdict[Ref, list[Resource]](list)
@@ -25,9 +28,9 @@ def subjects_in(inventory: Inventory) -> list[Subject]:
 def _current(members: list[Resource]) -> tuple[Resource, ...]:
     """The newest first. A custom resource's ReplicaSets are revisions, of which one counts."""
     newest_first = sorted(members, key=_age, reverse=True)
-    revisions = [each for each in newest_first if each.ref.kind == "ReplicaSet"]
+    revisions = [each for each in newest_first if each.ref.kind in _REVISIONS]
     return tuple(
-        each for each in newest_first if each.ref.kind != "ReplicaSet" or each is revisions[0]
+        each for each in newest_first if each.ref.kind not in _REVISIONS or each is revisions[0]
     )
 
 

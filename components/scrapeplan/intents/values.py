@@ -18,7 +18,8 @@ LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{_LAB
 
 
 def port(value: Any) -> int | str:
-    text = as_text(value).strip().lower()
+    # Pulumi's Outputs hold every number as a float.
+    text = as_text(value).strip().lower().removesuffix(".0")
     if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
         if not 1 <= int(text) <= 65535:
             raise refuse(f"{text} is not a port number", "Use a number from 1 to 65535.")
@@ -64,6 +65,21 @@ def url_path(text: str) -> str:
     return "/" + text.strip().removeprefix("/")
 
 
+def path_fault(text: str) -> tuple[str, str] | None:
+    """Prometheus escapes all of a path, so these never reach the endpoint that was meant."""
+    if "?" in text:
+        return f'"{text}" has a query, whose ? Prometheus would escape', "Give it as a parameter."
+    if re.match(r"\s*https?://", text):
+        return f'"{text}" is a URL', "Give the path alone."
+    return None
+
+
+def _plain_path(text: str) -> str:
+    if fault := path_fault(text):
+        raise refuse(*fault)
+    return url_path(text)
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -81,7 +97,7 @@ Duration = Annotated[
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Word = Annotated[Text, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-UrlPath = Annotated[Word, AfterValidator(url_path)]
+UrlPath = Annotated[Word, AfterValidator(_plain_path)]
 Namespace = Annotated[
     Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")
 ]

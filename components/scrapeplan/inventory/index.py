@@ -26,6 +26,8 @@ class Inventory:
     # Kinds that the cluster would not let us read, and kinds that it does not serve.
     forbidden: frozenset[str] = frozenset()
     unserved: frozenset[str] = frozenset()
+    # Files of no length in a folder that has others.
+    blank_files: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, resources: Iterable[Resource]) -> "Inventory":
@@ -70,6 +72,7 @@ class Inventory:
             scope=top.scope if top.listed else self.scope,
             forbidden=self.forbidden | top.forbidden,
             unserved=self.unserved | top.unserved,
+            blank_files=self.blank_files + top.blank_files,
         )
 
     def changed(self, add: Iterable[Resource] = (), remove: Iterable[Ref] = ()) -> "Inventory":

@@ -20,7 +20,8 @@ def uncovered(
     kept, findings = [], []
     for scrape in intent.scrapes:
         monitors = {covered.get(_key(intent, scrape, workload)) for workload in scraped}
-        if not monitors or None in monitors:
+        # Parameters choose what an exporter answers, so the same path may be another scrape.
+        if not monitors or None in monitors or scrape.fields.get("params"):
             kept.append(scrape)
             continue
         names = ", ".join(sorted(map(str, monitors)))

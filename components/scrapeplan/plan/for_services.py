@@ -3,10 +3,11 @@
 from functools import partial
 
 from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Attach, Intent, Scrape
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import ownership, services
+from scrapeplan.inventory import ownership, services, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.services import ServicePort
 from scrapeplan.plan import drafts, endpoints, names
@@ -38,7 +39,28 @@ def draft(
     spec = {"selector": selector, "endpoints": listed} | endpoints.monitor_fields(intent, defaults)
     ref, places = Ref("ServiceMonitor", subject.namespace, name), [s.place for s, _ in scrapes]
     monitor = drafts.generated(ref, subject, {}, spec, places)
-    return Draft(subject, (monitor,), patches, tuple(endpoints.same_labels(intent, scrapes)))
+    findings = [*endpoints.same_labels(intent, scrapes), *_service_ports(intent, backends)]
+    return Draft(subject, (monitor,), patches, tuple(findings))
+
+
+def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
+    """A number that the Service has and its pods do not was most likely meant as the Service's."""
+    service = intent.subject.members[0]
+    on_pods = {port.number for each in backends for port in workloads.tcp_ports(each)}
+    targets = {port.target for port in services.tcp_ports(service)}
+    return [
+        checks.SERVICE_PORT.finding(
+            service.ref,
+            f"port {scrape.port} is scraped on the pods, but it is the Service's port, "
+            f"which leads to {port['targetPort']}",
+            "Give the pod's port number.",
+            scrape.place.locate("port"),
+        )
+        for scrape in intent.scrapes
+        for port in service.spec["ports"]
+        if port["port"] == scrape.port and scrape.port not in on_pods | targets
+        if "targetPort" in port and (backends or isinstance(port["targetPort"], int))
+    ]
 
 
 def _refuse_without_endpoints(intent: Intent) -> None:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from scrapeplan.errors import UnsafeRunError, listing
+from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.plan import settling
+from scrapeplan.plan import present, settling
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import DeletionGuard
 
@@ -26,6 +27,21 @@ def deleted(plan: Plan, deletable: Collection[Ref], cluster: Inventory) -> list[
         and any(each.ref in deletable for each in objects)
         and not settling.is_going(key[0], cluster)
     ]
+
+
+def detached(plan: Plan, patched: Collection[Ref], cluster: Inventory) -> list[str]:
+    """The hand-written monitors that lose a Service, if it is unlabelled as the plan says."""
+    planned = {patch.service: patch.labels for patch in plan.patches}
+    return sorted(
+        {
+            f"{monitor.ref} (detached from its Services)"
+            for service in filter(None, map(cluster.get, patched))
+            if links.LABEL not in planned.get(service.ref, ())
+            and not settling.is_going(service.ref.namespace, cluster)
+            for monitor in present.relying_on_patch(service, cluster)
+            if not ownership.owner_of(monitor)
+        }
+    )
 
 
 def hidden(plan: Plan, cluster: Inventory) -> list[str]:

@@ -1,64 +1,60 @@
 """The labels that a generated monitor needs for Prometheus to select it."""
 
-from collections.abc import Sequence
-
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
 from scrapeplan.inventory import kinds, ownership, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Resource
+from scrapeplan.plan import validity
+
+
+def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
+    """The cluster's main server first: the one that selects the most monitors."""
+    servers = inventory.of_kind(*kinds.SERVERS)
+    monitors = cluster.of_kind(*kinds.MONITORS) if len(servers) > 1 else ()
+    return sorted(servers, key=lambda s: -sum(selection.selects(s, m, inventory) for m in monitors))
 
 
 def wanted_by_servers(
-    monitor: Resource, present: Resource | None, inventory: Inventory
+    monitor: Resource, present: Resource | None, servers: list[Resource], inventory: Inventory
 ) -> tuple[Labels, list[Finding]]:
-    """Labels that satisfy every server which watches the namespace, as far as they agree.
+    """The labels for one server. Those of a second, such as a team's own, would scrape twice.
 
     `present` is the monitor as the cluster has it now.
     """
-    servers = inventory.of_kind(*kinds.SERVERS)
     if not servers:
         # A Prometheus that is being reinstalled must find its monitors as it left them.
         kept = present.labels if present else {}
         return {key: value for key, value in kept.items() if key != ownership.OWNER_LABEL}, []
     kind, namespace = monitor.ref.kind, monitor.ref.namespace
     watching = [
-        (server, selector)
+        (server, selector, labels)
         for server in servers
         if (selector := selection.label_selector(server, kind)) is not None
         and selection.watches(server, kind, namespace, inventory)
+        and not validity.invalid_labels(labels := _satisfying(selector))
     ]
-    # A new server must not take monitors away from the one that has them.
-    watching.sort(key=lambda each: not (present and selectors.matches(each[1], present.labels)))
-    labels: dict[str, str] = {}
-    satisfied: list[Json] = []
-    findings = []
-    for server, selector in watching:
-        tried = labels | _additions(selector, {**monitor.labels, **labels})
-        if _satisfies([*satisfied, selector], {**tried, **monitor.labels}):
-            labels = tried
-            satisfied.append(selector)
-        elif satisfied:
-            findings.append(_rival(server, watching[0][0], kind))
-    return labels, findings
+    if not watching:
+        return {}, []
+    # No server loses a monitor that it has, whichever comes to rank first.
+    having = [each for each in watching if present and selectors.matches(each[1], present.labels)]
+    chosen, _, labels = next((each for each in having if each[2]), (having or watching)[0])
+    others = (server for server, selector, _ in watching if not selectors.matches(selector, labels))
+    return labels, [_rival(server, chosen, kind) for server in others if server is not chosen]
 
 
-def _additions(selector: Json, labels: Labels) -> dict[str, str]:
+def _satisfying(selector: Json) -> dict[str, str]:
     return {
         each["key"]: min(each.get("values") or ["true"])
-        for each in selectors.unmet(selector, labels)
-        if each["operator"] in ("In", "Exists")
+        for each in selectors.requirements(selector)
+        if each["operator"] in ("In", "Exists") and each["key"] != ownership.OWNER_LABEL
     }
-
-
-def _satisfies(wanted: Sequence[Json], labels: Labels) -> bool:
-    return all(selectors.matches(selector, labels) for selector in wanted)
 
 
 def _rival(loser: Resource, winner: Resource, kind: str) -> Finding:
     return checks.RIVAL_SERVERS.finding(
         loser.ref,
-        f"no labels satisfy both this server and {winner.ref}, which alone selects our {kind}s",
-        "Choose between them with the setting monitorLabels.",
+        f"generated {kind}s get the labels that {winner.ref} selects on, and not this server's",
+        "Say which labels they should have with the setting monitorLabels.",
         loser.locate("spec", selection.selector_field(kind)),
     )

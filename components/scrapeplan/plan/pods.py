@@ -62,6 +62,7 @@ def controller_rule(subject: Subject) -> Json:
 
 def _controller_pattern(subject: Ref, member: Ref) -> str:
     name = rules.literal(member.name)
+    is_revision = member.name.rpartition("-")[0] == subject.name
     match member.kind:
         case "Deployment":
             # A hash has no hyphen, which tells `web` from `web-canary`. The label tells it from
@@ -71,8 +72,10 @@ def _controller_pattern(subject: Ref, member: Ref) -> str:
             return f"Job;{name}-[0-9]{{8,}};.*"
         case "Pod":
             return f"{rules.literal(subject.kind)};{rules.literal(subject.name)};.*"
-        case "ReplicaSet" if member != subject and member.name.rpartition("-")[0] == subject.name:
+        case "ReplicaSet" if is_revision:
             return f"ReplicaSet;{rules.literal(subject.name)}-[^-;]+;"
+        case "ReplicationController" if is_revision:
+            return f"ReplicationController;{rules.literal(subject.name)}-[^-;]+;.*"
         case kind:
             return f"{kind};{name};.*"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scrapeplan.inventory import kinds, selection
+from scrapeplan.inventory import selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.plan import monitor_labels
@@ -18,14 +18,14 @@ class Survey:
 
 
 def of(cluster: Inventory, uid: str) -> Survey:
-    servers = cluster.of_kind(*kinds.SERVERS)
+    servers = monitor_labels.ranked_servers(cluster, cluster)
     blanks = (
         Resource.of({"kind": kind, "metadata": {"name": "any", "namespace": each.ref.name}})
         for kind in ("PodMonitor", "ServiceMonitor")
         for each in cluster.of_kind("Namespace")
     )
     answers = [
-        monitor_labels.wanted_by_servers(blank, None, cluster)
+        monitor_labels.wanted_by_servers(blank, None, servers, cluster)
         for blank in blanks
         if any(_watches(server, blank, cluster) for server in servers)
     ]

@@ -32,6 +32,10 @@ def find(path: str) -> list[str]:
     return [path]
 
 
+def is_blank(path: str) -> bool:
+    return path != STDIN and Path(path).is_file() and Path(path).stat().st_size == 0
+
+
 def display_name(path: str) -> str:
     return "<stdin>" if path == STDIN else path
 
@@ -81,7 +85,8 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(entry, seen)
-        elif entry.suffix.lower() in _SUFFIXES:
+        # A broken link may have led to a folder of manifests. Reading it reports it.
+        elif entry.suffix.lower() in _SUFFIXES or not entry.exists():
             seen.add(real)
             yield entry
 

@@ -1,6 +1,9 @@
 """Manifests and specs in a file, a folder or standard input."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 from scrapeplan.documents import Document
@@ -14,9 +17,10 @@ _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
 
 def read(path: str, default_namespace: str = "default", allow_empty: bool = False) -> Inventory:
+    names = files.find(path)
     found = [
         each
-        for file in files.find(path)
+        for file in names
         for each in objects_in(files.read_documents(file), files.display_name(file))
     ]
     if not found and not allow_empty:
@@ -24,12 +28,17 @@ def read(path: str, default_namespace: str = "default", allow_empty: bool = Fals
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
             "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
         )
-    return inventory_of(found, default_namespace)
+    blank = () if allow_empty else tuple(filter(files.is_blank, names))
+    return replace(inventory_of(found, default_namespace), blank_files=blank)
 
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
     for document in documents:
-        yield from _unwrap(document.data, Origin(file, document.line_of))
+        is_spec = (
+            isinstance(document.data, dict) and document.data.get("apiVersion") == _SPEC_VERSION
+        )
+        data = document.verbatim() if is_spec else document.data
+        yield from _unwrap(data, Origin(file, document.line_of))
 
 
 def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
@@ -74,17 +83,24 @@ def _is_object(data: Json, origin: Origin) -> bool:
             missing = "kind" if isinstance(api_version, str) else "apiVersion"
             raise InputError(f"{origin.locate()}: this object has no {missing}. Add it.")
         return False
-    if api_version.lower().startswith("scrapeplan") and (api_version, kind) != (
-        _SPEC_VERSION,
-        "Monitor",
-    ):
-        fix = f"Write `apiVersion: {_SPEC_VERSION}` and `kind: Monitor`."
+    if not kinds.is_used(api_version, kind) and (meant := _meant(api_version, kind)):
+        fix = f"Write `apiVersion: {meant.api_version}` and `kind: {meant.name}`."
         raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
-    known = kinds.KINDS.get(kinds.spelled(kind))
-    if known and "." not in kinds.group_of(api_version) and not kinds.is_used(api_version, kind):
-        fix = f"Write `apiVersion: {known.api_version}` and `kind: {known.name}`."
-        raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
+    if kind == "Monitor" and api_version.startswith("scrapeplan/") and api_version != _SPEC_VERSION:
+        raise InputError(f"{origin.locate()}: this release reads {_SPEC_VERSION}. Write that.")
     return metadata is not None or kinds.is_used(api_version, kind)
+
+
+@cache
+def _meant(api_version: str, kind: str) -> kinds.Kind | None:
+    """The used kind that this is a slip for. Other people's groups may name kinds as they like."""
+    group = kinds.group_of(api_version)
+    if api_version.lower().startswith("scrapeplan"):
+        return kinds.KINDS["Monitor"]
+    if "." in group and group != kinds.group_of(kinds.OPERATOR):
+        return None
+    close = get_close_matches(kinds.spelled(kind), kinds.KINDS, n=1, cutoff=0.85)
+    return kinds.KINDS[close[0]] if close else None
 
 
 def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:

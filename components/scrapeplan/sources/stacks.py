@@ -15,6 +15,7 @@ from scrapeplan.settings import Settings
 from scrapeplan.sources import files
 
 PREFIX = "scrapeplan:"
+_CHOOSE_A_CLUSTER = ("kubernetes:cluster", "kubernetes:context", "kubernetes:kubeconfig")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -80,6 +81,13 @@ def _settings(document: Document, file: Path) -> Settings:
         if not key.startswith(PREFIX) and key.rpartition(":")[2] in known:
             fix = f"Write {PREFIX}{key.rpartition(':')[2]}."
             raise InputError(f"{origin.locate(key)}: {key} is not read by scrapeplan. {fix}")
+        if key in _CHOOSE_A_CLUSTER:
+            problem = (
+                "has no effect on scrapeplan, which would write to the current context instead"
+            )
+            pin = f"pin it with {PREFIX}clusterUid"
+            fix = f"Remove it. Choose the cluster with KUBECONFIG, and {pin}."
+            raise InputError(f"{origin.locate(key)}: {key} {problem}. {fix}")
         if key.startswith(PREFIX) and _has_secret(value):
             problem = "is a secret, and settings end up in objects and in state"
             raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")

@@ -1,6 +1,7 @@
 """`prometheus.io/*`, with the labels that the prometheus chart's jobs give."""
 
 import re
+from difflib import get_close_matches
 
 from pydantic_core import PydanticCustomError
 
@@ -14,6 +15,7 @@ from scrapeplan.inventory import ownership, services, workloads
 from scrapeplan.inventory.resources import Json, as_text
 
 _PREFIX = "prometheus_io_"
+_KEYS = ("scrape", "scrape_slow", "port", "path", "scheme")
 
 
 def read(annotations: Annotations) -> Reading | None:
@@ -25,8 +27,10 @@ def read(annotations: Annotations) -> Reading | None:
     }
     switches = (keys[name] for name in ("scrape_slow", "scrape") if name in keys)
     opt_in = next((key for key in switches if annotation_values.switch(annotations, key)), None)
+    misspelt = _misspelt(annotations, keys, _KEYS if opt_in else _KEYS[:2])
     if opt_in is None:
-        return None
+        is_unclear = misspelt and "scrape" not in keys
+        return Reading(annotations.place, findings=tuple(misspelt)) if is_unclear else None
     is_slow = opt_in == keys.get("scrape_slow")
     # Charts leave blank what their values do not set, and jobs read blank as absent.
     given = {name: key for name, key in keys.items() if as_text(annotations.values[key]).strip()}
@@ -37,11 +41,26 @@ def read(annotations: Annotations) -> Reading | None:
         ports, port_findings = _given_ports(annotations, given["port"])
     else:
         ports, port_findings = _declared_ports(annotations, opt_in)
-    findings += port_findings + _inexact(annotations, opt_in, "true")
+    findings += port_findings + misspelt + _inexact(annotations, opt_in, "true")
     labelling = _labelling(annotations.subject.kind == "Service", is_slow)
     place = annotations.at(given.get("port", opt_in))
     scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
     return Reading(annotations.at(opt_in), scrapes, tuple(findings))
+
+
+def _misspelt(
+    annotations: Annotations, keys: dict[str, str], known: tuple[str, ...]
+) -> list[Finding]:
+    return [
+        checks.MISSPELT.finding(
+            annotations.subject,
+            f"{key} is not read",
+            f'Did you mean "prometheus.io/{close[0].replace("_", "-")}"?',
+            annotations.at(key).locate(),
+        )
+        for name, key in keys.items()
+        if name not in _KEYS and (close := get_close_matches(name.lower(), known, n=1, cutoff=0.8))
+    ]
 
 
 def _fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[Finding]]:
@@ -52,6 +71,8 @@ def _fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[
         if name == "path":
             fields["path"] = values.url_path(text)
             findings += _inexact(annotations, key, text.strip())
+            if fault := values.path_fault(text):
+                raise BrokenAnnotationError(annotations.invalid(key, *fault))
         elif name == "scheme":
             fields["scheme"] = text.strip().lower()
             if fields["scheme"] not in ("http", "https"):

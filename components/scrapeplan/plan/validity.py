@@ -1,0 +1,47 @@
+"""What the API server would refuse in a draft, which would fail the run for every team.
+
+Requests are validated as they are read. This covers what is copied from other people's objects.
+"""
+
+import re
+from collections.abc import Iterator
+
+from scrapeplan.catalog import planning as checks
+from scrapeplan.intents.values import LABEL_KEY, LABEL_VALUE
+from scrapeplan.inventory.resources import Labels, Location
+from scrapeplan.plan import drafts
+from scrapeplan.plan.drafts import Draft
+
+_CONTAINER_PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
+
+
+def admissible(draft: Draft) -> Draft:
+    """The draft itself, or its subject held."""
+    location = draft.objects[0].locate() if draft.objects else Location()
+    fix = "Correct it in the workload or monitor that it is copied from."
+    findings = [
+        checks.UNSUPPORTED.finding(draft.subject, f"Kubernetes would refuse {what}", fix, location)
+        for what in _refused(draft)
+    ]
+    return drafts.held(draft.subject, [*draft.findings, *findings]) if findings else draft
+
+
+def invalid_labels(labels: Labels) -> list[str]:
+    return [
+        f'the label "{key}: {value}"'
+        for key, value in labels.items()
+        if not (LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value))
+    ]
+
+
+def _refused(draft: Draft) -> Iterator[str]:
+    for patch in draft.patches:
+        yield from invalid_labels(patch.labels)
+    for service in (each for each in draft.objects if each.ref.kind == "Service"):
+        yield from invalid_labels(service.labels) + invalid_labels(service.spec.get("selector", {}))
+        for port in service.spec.get("ports", ()):
+            target = port.get("targetPort")
+            if isinstance(target, str) and not _CONTAINER_PORT_NAME.fullmatch(target):
+                yield f'the port name "{target}" (at most 15 letters, digits and hyphens)'
+            if not 0 < port["port"] < 65536:
+                yield f"the port number {port['port']}"
