@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
+# Every Istio serves this version; v1 came with 1.22.
+_ISTIO = "networking.istio.io/v1beta1"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -46,6 +48,8 @@ KINDS = {
         Kind("Probe", OPERATOR, "probes", "prb"),
         Kind("ScrapeConfig", OPERATOR_ALPHA, "scrapeconfigs", "scfg"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
+        Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
+        Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
         Kind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }

@@ -47,6 +47,7 @@ _POD_SPEC = {
     "nodeName": Text,
     "hostname": Text,
     "subdomain": Text,
+    "serviceAccountName": Text,
 }
 _POD_STATUS = {
     "phase": str,
@@ -165,6 +166,14 @@ _SERVER_SPEC = {
     "excludedFromEnforcement": [{"resource": str, "namespace": Text, "name": Text}],
     "arbitraryFSAccessThroughSMs": {"deny": bool},
 }
+_WORKLOAD_ENTRY = {"address": Text, "ports": {"*": int}, "labels": LABELS, "serviceAccount": Text}
+_SERVICE_ENTRY = {
+    "hosts": [Text],
+    "ports": [{"name": Text, "number!": int, "protocol": str, "targetPort": int}],
+    "resolution": str,
+    "endpoints": [_WORKLOAD_ENTRY],
+    "workloadSelector": {"labels": LABELS},
+}
 
 _SHAPES: dict[str, Json] = {
     "Deployment": {"spec": _WORKLOAD_SPEC},
@@ -212,6 +221,8 @@ _SHAPES: dict[str, Json] = {
     "ServiceMonitor": {"spec": _SELECTING_MONITOR | {"endpoints": [_ENDPOINT]}},
     "PodMonitor": {"spec": _SELECTING_MONITOR | {"podMetricsEndpoints": [_ENDPOINT]}},
     "ScrapeConfig": {"spec": _SCRAPE_CONFIG},
+    "ServiceEntry": {"spec": _SERVICE_ENTRY},
+    "WorkloadEntry": {"spec": _WORKLOAD_ENTRY, "status": {"conditions": [{"status": Text}]}},
     "Secret": {"data": dict, "stringData": dict},
     "ConfigMap": {"data": dict, "binaryData": dict},
 }

@@ -1,0 +1,131 @@
+"""What stands behind an Istio ServiceEntry.
+
+Istio makes an instance for each host, endpoint and port. The hosts are only names for the same
+backends, so here each backend comes once.
+"""
+
+import ipaddress
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+
+_BY_NAME = ("DNS", "DNS_ROUND_ROBIN")
+_UNIX = "unix://"
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    # An IP in its shortest spelling and without brackets, or a host name in lower case.
+    address: str
+    # For each of the entry's ports, by name: the number that this backend listens on.
+    ports: Mapping[str, int]
+    labels: Labels
+    # The WorkloadEntry or Pod. None for an inline endpoint, and for a host that stands for itself.
+    behind: Ref | None = None
+    service_account: str = ""
+    # Istio sends traffic to ready backends alone.
+    is_ready: bool = True
+
+
+class Backends(NamedTuple):
+    # Sorted by address.
+    found: tuple[Backend, ...]
+    # Why none was found, as a clause that starts in lower case. Empty if some were.
+    reason: str = ""
+
+
+def backends(entry: Resource, inventory: Inventory) -> Backends:
+    resolution = entry.spec.get("resolution", "NONE")
+    if resolution not in ("STATIC", *_BY_NAME):
+        return Backends((), f"its resolution is {resolution}, so each caller picks the address")
+    if entry.spec.get("endpoints"):
+        listed = [_backend(entry, each, each.get("labels", {})) for each in entry.spec["endpoints"]]
+        none = "it lists no endpoint"
+    elif (labels := selector_of(entry)) is not None:
+        listed = list(_selected(entry, labels, inventory))
+        wanted = ",".join(map(selectors.describe, selectors.requirements({"matchLabels": labels})))
+        none = (
+            f"its workloadSelector ({wanted or 'empty'}) matches no WorkloadEntry and no running "
+            f"Pod in {entry.ref.namespace}"
+        )
+    elif resolution in _BY_NAME:
+        hosts = [host for host in entry.spec.get("hosts", ()) if not host.startswith("*")]
+        listed = [_backend(entry, {"address": host}, {}) for host in hosts]
+        none = "it has no endpoints, and no host but wildcards"
+    else:
+        listed, none = [], "it has neither endpoints nor a workloadSelector"
+    return _usable(listed, resolution) if listed else Backends((), none)
+
+
+def selector_of(entry: Resource) -> Labels | None:
+    """The labels that the entry selects workloads by. None if it has no workloadSelector."""
+    selector = entry.spec.get("workloadSelector")
+    return None if selector is None else selector.get("labels", {})
+
+
+def ip_version(address: str) -> int | None:
+    """4 or 6, and None for a host name."""
+    try:
+        return ipaddress.ip_address(address).version
+    except ValueError:
+        return None
+
+
+def canonical(address: str) -> str:
+    """The one spelling of an IP or host name."""
+    return str(ipaddress.ip_address(address)) if ip_version(address) else address.lower()
+
+
+def _usable(listed: list[Backend], resolution: str) -> Backends:
+    reachable = [each for each in listed if each.address and not each.address.startswith(_UNIX)]
+    if not reachable:
+        return Backends((), "its endpoints are Unix sockets or have no address")
+    usable = [each for each in reachable if resolution in _BY_NAME or ip_version(each.address)]
+    if not usable:
+        return Backends((), "its endpoints are host names, which the resolution STATIC ignores")
+    once: dict[tuple[str, tuple[int, ...]], Backend] = {}
+    for each in sorted(usable, key=lambda each: (not each.is_ready, sorted(each.labels.items()))):
+        once.setdefault((each.address, tuple(each.ports.values())), each)
+    return Backends(tuple(once[key] for key in sorted(once)))
+
+
+def _selected(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator[Backend]:
+    namespace = entry.ref.namespace
+    for each in inventory.of_kind("WorkloadEntry", namespace=namespace):
+        labels = {**each.spec.get("labels", {}), **each.labels}
+        if wanted.items() <= labels.items():
+            is_ready = _condition(each, "Healthy") != "False"
+            yield _backend(entry, each.spec, labels, each.ref, is_ready)
+    for pod in inventory.matching("Pod", {"matchLabels": wanted}, namespace):
+        status = pod.body.get("status", {})
+        if status.get("podIP") and status.get("phase") not in ("Succeeded", "Failed"):
+            account = pod.spec.get("serviceAccountName", "default")
+            is_ready = _condition(pod, "Ready") == "True"
+            is_leaving = "deletionTimestamp" in pod.metadata
+            endpoint = {"address": status["podIP"], "serviceAccount": account}
+            yield _backend(entry, endpoint, pod.labels, pod.ref, is_ready and not is_leaving)
+
+
+def _condition(resource: Resource, name: str) -> str | None:
+    conditions = resource.body.get("status", {}).get("conditions", ())
+    return next((each.get("status") for each in conditions if each.get("type") == name), None)
+
+
+def _backend(
+    entry: Resource,
+    endpoint: Json,
+    labels: Labels,
+    behind: Ref | None = None,
+    is_ready: bool = True,
+) -> Backend:
+    own = endpoint.get("ports", {})
+    ports = {
+        (name := port.get("name", "")): own.get(name) or port.get("targetPort") or port["number"]
+        for port in entry.spec.get("ports", ())
+    }
+    address = canonical(endpoint.get("address", ""))
+    return Backend(address, ports, labels, behind, endpoint.get("serviceAccount", ""), is_ready)
