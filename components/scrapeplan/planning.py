@@ -10,7 +10,15 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing, settling
+from scrapeplan.plan import (
+    blind_spots,
+    drafting,
+    drafts,
+    monitor_labels,
+    present,
+    releasing,
+    settling,
+)
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
@@ -30,7 +38,9 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
     wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
-    plan = settling.settle(wanted, _ours(cluster, settings, recorded), cluster, settings)
+    ours = _ours(cluster, settings, recorded)
+    blind_spots.refuse(wanted, ours, recorded.objects, known, cluster, settings)
+    plan = settling.settle(wanted, ours, cluster, settings)
     plan = releasing.let_go(plan, cluster, recorded, settings)
     return replace(plan, findings=in_order([*plan.findings, *findings]))
 
@@ -61,7 +71,7 @@ def _covered(known: Inventory, linked: Sequence[Resource]) -> Covered:
 def _labelled(draft: Draft, known: Inventory, cluster: Inventory, settings: Settings) -> Draft:
     objects, findings = [], list(draft.findings)
     for each in draft.objects:
-        if each.ref.kind == "Service":
+        if each.ref.kind not in kinds.MONITORS:
             objects.append(each)
         elif settings.monitor_labels is not None:
             objects.append(drafts.with_labels(each, settings.monitor_labels))
@@ -77,7 +87,7 @@ def _judged(draft: Draft, known: Inventory) -> Draft:
     faults = [
         fault
         for each in draft.objects
-        if each.ref.kind != "Service"
+        if each.ref.kind in kinds.MONITORS
         for server in selection.servers_selecting(each, known) or (None,)
         if (fault := _rejected(draft, each, server, known))
     ]

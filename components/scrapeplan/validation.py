@@ -29,7 +29,7 @@ class Fault(NamedTuple):
         return f"{dotted(self.path)}: {self.problem}" if self.path else self.problem
 
 
-def refuse(problem: str, fix: str, field: str | None = None) -> PydanticCustomError:
+def refuse(problem: str, fix: str, *field: str | int) -> PydanticCustomError:
     """An error for a validator to raise. The words travel as context, so braces stay braces."""
     return PydanticCustomError("refused", "", {"problem": problem, "fix": fix, "field": field})
 
@@ -84,8 +84,7 @@ def _fault(details: ErrorDetails) -> Fault:
     match details["type"]:
         case "refused":
             context = details["ctx"]
-            field = () if context["field"] is None else (context["field"],)
-            return Fault(path + field, context["problem"], context["fix"])
+            return Fault(path + context["field"], context["problem"], context["fix"])
         case "missing":
             return Fault(path, "missing", "Add it.")
         case "too_short" | "string_too_short":

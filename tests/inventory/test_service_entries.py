@@ -2,32 +2,16 @@ from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.service_entries import Backend
 from tests.builders import inventory, manifest, rows
-
-ISTIO = "networking.istio.io/v1"
-SELECTING = {"workloadSelector": {"labels": {"app": "db"}}}
+from tests.external import SELECTING, at, entry, machine
 
 
 def backends(spec, *others):
-    usual = {
-        "hosts": ["b.example.com", "a.example.com"],
-        "ports": [{"name": "metrics", "number": 80, "targetPort": 9100}],
-        "resolution": "STATIC",
-    }
-    read = inventory(manifest(ISTIO, "ServiceEntry", "db", spec=usual | spec), *others)
+    read = inventory(entry(**spec), *others)
     return service_entries.backends(read.get(Ref("ServiceEntry", "shop", "db")), read)
-
-
-def machine(name, address, namespace="shop", labels=None, **spec):
-    spec = {"address": address, "labels": {"app": "db"}} | spec
-    return manifest(ISTIO, "WorkloadEntry", name, namespace, labels, spec=spec)
 
 
 def pod(name, **status):
     return manifest("v1", "Pod", name, labels={"app": "db"}, status=status)
-
-
-def at(*addresses):
-    return {"endpoints": [{"address": each} for each in addresses]}
 
 
 @rows(

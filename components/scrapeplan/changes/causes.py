@@ -10,7 +10,7 @@ from scrapeplan.changes.edits import Edit
 from scrapeplan.changes.records import Cause, Effect, TargetChange
 from scrapeplan.changes.sides import Side
 from scrapeplan.findings import Finding, in_order
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, service_entries
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
@@ -24,6 +24,7 @@ class Explainer:
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
         self._edits = cache(self._edits_to)
+        self._machines = cache(self._machines_behind)
         stack_files = (before.revision.stack_file, after.revision.stack_file)
         self._settings = [
             each
@@ -132,6 +133,8 @@ class Explainer:
 
     def _route_objects(self, target: Target, side: Side) -> Iterator[Ref]:
         yield target.object
+        if target.object.kind == "ServiceEntry":
+            yield from self._machines(target.object).get(target.host, ())
         if service := target.service:
             yield from (service, service._replace(kind="Endpoints"))[: 1 if target.pod else 2]
         yield target.monitor
@@ -139,6 +142,15 @@ class Explainer:
         if monitor and specs and ownership.owner_of(monitor):
             places = (monitor.locate(*each.path) for each in monitors.endpoints(monitor))
             yield from (specs[place] for place in places if place in specs)
+
+    def _machines_behind(self, entry: Ref) -> dict[str, list[Ref]]:
+        """The WorkloadEntries that a ServiceEntry selects on either side, by their addresses."""
+        machines = defaultdict[str, list[Ref]](list)
+        for inventory in (self._before.analysis.inventory, self._after.analysis.inventory):
+            found = inventory.get(entry)
+            for each in service_entries.backends(found, inventory).found if found else ():
+                machines[each.address] += [each.behind] if each.behind else []
+        return machines
 
     def _edited_specs(self, side: Side) -> dict[Location, Ref]:
         """A generated endpoint is located at the endpoint of the spec that asked for it."""
@@ -164,7 +176,8 @@ class Explainer:
 
 
 def _route(target: Target) -> tuple[object, ...]:
-    return target.server, target.monitor, target.service, target.port
+    machine = target.host if target.object.kind == "ServiceEntry" else None
+    return target.server, target.monitor, target.service, target.port, machine
 
 
 def _is_selector(edit: Edit) -> bool:

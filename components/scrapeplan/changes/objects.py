@@ -99,7 +99,9 @@ def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
 
     is_due = plan.repairs.get(live.ref) != live.annotations.get(present.REPAIR_ANNOTATION)
     metadata = body["metadata"] | {"labels": ours("metadata", "labels")}
-    return body | {"metadata": metadata, "spec": body["spec"] if is_due else ours("spec")}
+    # An Endpoints object has no spec, and its subsets are written as a whole.
+    spec = {} if is_due or "spec" not in body else {"spec": ours("spec")}
+    return body | {"metadata": metadata} | spec
 
 
 def _is_our_patch(service: Resource, plan: Plan, inputs: Inputs) -> bool:

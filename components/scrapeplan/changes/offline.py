@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scrapeplan.analysis import Analysis
-from scrapeplan.catalog import monitors, planning
+from scrapeplan.catalog import external, monitors, planning
 from scrapeplan.findings import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
@@ -17,6 +17,7 @@ from scrapeplan.sources.inputs import Inputs
 _ABSENCES = frozenset(
     check.id
     for check in (
+        external.NO_BACKEND,
         monitors.MISSING_SECRET,
         monitors.NO_PODS,
         monitors.NO_SERVICE,

@@ -4,6 +4,7 @@ import pulumi
 import pulumi_kubernetes
 
 from scrapeplan.components import resources
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.present import REPAIR_ANNOTATION
@@ -44,7 +45,8 @@ class StackMonitors(pulumi.ComponentResource):
         metadata = resources.for_provider(
             planned.metadata, {REPAIR_ANNOTATION: mark} if mark else None
         )
-        fields = {"metadata": metadata, "spec": planned.spec}
+        content = kinds.content_field(ref.kind)
+        fields = {"metadata": metadata, content: planned.body[content]}
         resources.register(ref.qualified, ref.kind, fields, self._options(ref))
 
     def _patch(self, patch: Patch) -> None:
@@ -60,7 +62,7 @@ class StackMonitors(pulumi.ComponentResource):
         )
 
     def _options(self, ref: Ref) -> pulumi.ResourceOptions:
-        ignored = ["metadata", "spec"] if ref in self._plan.foreign else []
+        ignored = ["metadata", kinds.content_field(ref.kind)] if ref in self._plan.foreign else []
         if ref in self._plan.held or ref in self._plan.retained:
             ignored.append(AS_FOUND)
         return pulumi.ResourceOptions(

@@ -1,6 +1,7 @@
 """Why one object is scraped, or why not."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import counted, subject_of
@@ -11,9 +12,9 @@ from scrapeplan.findings import Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, ownership, service_entries
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import Prediction
 
 _HOW_TO_ASK = (
@@ -30,8 +31,9 @@ def explain(
     ref = focusing.resolved(asked, cluster)
     if ref.kind in kinds.MONITORS:
         monitors, related = [ref], {ref}
-    elif ref.kind == "Monitor":
-        related = {ref, *_subjects_of_spec(ref, cluster.inventory)}
+    elif ref.kind in kinds.EXTERNAL:
+        find = _subjects_of_spec if ref.kind == "Monitor" else _entries_selecting
+        related = {ref, *find(ref, cluster.inventory)}
         marks = {ownership.subject_mark(each) for each in related}
         nearby = cluster.inventory.of_kind(*kinds.MONITORS, namespace=ref.namespace)
         monitors = [each.ref for each in nearby if subject_of(each) in marks]
@@ -45,6 +47,8 @@ def explain(
         for monitor in monitors
         for walk in walks.of(prediction.outcomes_of(monitor), focus, examiner, with_trace)
     )
+    if ref.kind == "WorkloadEntry":
+        found = _reaching(cluster.inventory.objects[ref], found)
     told = {
         (walk.monitor, fault.check.id) for walk in found for fault in walk.faults if fault.check
     }
@@ -72,6 +76,25 @@ def _verdict(found: Sequence[Walk], is_whole: bool) -> tuple[Verdict, str]:
     if open_ended := [walk for walk in found if not walk.faults]:
         return "not-predicted", open_ended[0].steps[-1].detail
     return "not-scraped", failing[0].faults[0].message.partition(": ")[0]
+
+
+def _reaching(machine: Resource, found: Sequence[Walk]) -> tuple[Walk, ...]:
+    """Each walk with this machine's targets alone. One that only scrapes others is left out."""
+    hosts = {each.address for each in service_entries.alone(machine).found}
+    return tuple(
+        replace(walk, targets=own)
+        for walk in found
+        if (own := tuple(each for each in walk.targets if each.host in hosts)) or not walk.targets
+    )
+
+
+def _entries_selecting(ref: Ref, inventory: Inventory) -> list[Ref]:
+    entries = inventory.of_kind("ServiceEntry", namespace=ref.namespace)
+    return [
+        entry.ref
+        for entry in (entries if ref.kind == "WorkloadEntry" else ())
+        if any(each.behind == ref for each in service_entries.backends(entry, inventory).found)
+    ]
 
 
 def _subjects_of_spec(spec: Ref, inventory: Inventory) -> list[Ref]:

@@ -41,7 +41,7 @@ def parsed(text: str) -> Ref:
 
 def resolved(asked: Ref, cluster: Cluster) -> Ref:
     """Raises InputError unless the input has it. A custom resource is known by its pods."""
-    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", "Monitor")
+    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", *kinds.EXTERNAL)
     known = {each.ref for each in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
     alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
@@ -73,6 +73,7 @@ def on(ref: Ref, cluster: Cluster) -> Focus:
         if (each.ref == ref if ref.kind == "Service" else _selects_any(each, templates))
     ]
     subjects = {ref, *(pod.owner for pod in pods), *(each.resource.ref for each in services)}
+    subjects.update(cluster.subject_behind(each.resource.ref) for each in services)
     return Focus(ref, pods, templates, services, frozenset(subjects))
 
 

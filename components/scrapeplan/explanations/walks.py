@@ -12,7 +12,7 @@ from scrapeplan.checks.omissions import NO_SERVER, NotChecked
 from scrapeplan.explanations import focus as focusing
 from scrapeplan.explanations.focus import Focus
 from scrapeplan.explanations.records import Step, Walk
-from scrapeplan.inventory import selection
+from scrapeplan.inventory import ownership, selection
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.scraping import Trace
@@ -142,6 +142,8 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
     pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
     if all(pod.is_stand_in for pod in running):
         pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"
+    is_external = ownership.external_subject(monitor)
+    written = f"the addresses of {subject}" if is_external else "written by hand"
     numbers = some(each.port for each in pool.targets)
     field, value = ports.asked(route) or ("", "")
     port = f"{field}: {value}" if field else "the endpoint names no port"
@@ -150,7 +152,7 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
         "selected": _selected(monitor, route.server),
         "access": f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
         "service": some(each.ref.qualified for each in pool.services),
-        "pods": pods if running else "none; the endpoints are written by hand",
+        "pods": pods if running else f"none; the endpoints are {written}",
         "port": f"{port}, which comes to {numbers}" if numbers else port,
         "relabel": f"keeps {counted(len(pool.targets), 'target')}",
         "limit": f"within the targetLimit of {pool.job.limits.get('targetLimit')}",

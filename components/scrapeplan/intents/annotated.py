@@ -10,12 +10,12 @@ from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
 from scrapeplan.intents.records import Annotations, Convention, Place, Reading
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
-_OUR_KEYS = (native.KEY, IGNORE_KEY, SILENCE_KEY)
+_OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
 
 Asked = tuple[Convention, Reading]
 
@@ -39,6 +39,9 @@ def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) 
     everywhere = list(_places(subject, member))
     placed, misplaced = [], []
     for convention in conventions:
+        # No other tool reads its annotations on an entry, so there they ask for nothing.
+        if member.ref.kind in kinds.EXTERNAL and not convention.on_entries:
+            continue
         for annotations in everywhere:
             if reading := _read(convention, annotations):
                 if _belongs(convention, annotations):

@@ -54,4 +54,4 @@ def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endp
 
 def scrape_of(endpoint: Endpoint, labelling: Json, place: Place) -> Scrape:
     fields = endpoint.given()
-    return Scrape(fields.pop("port"), fields, labelling, place)
+    return Scrape(fields.pop("port", ""), fields, labelling, place)

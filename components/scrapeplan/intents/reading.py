@@ -98,6 +98,7 @@ def _merged(subject: Subject, intents: list[Intent]) -> Request:
         tuple(scrape for intent in intents for scrape in intent.scrapes),
         fields={field: value for intent in intents for field, value in intent.fields.items()},
         attach=next((intent.attach for intent in intents if intent.attach), None),
+        addresses=intents[0].addresses,
     )
     return Request(subject.ref, merged)
 

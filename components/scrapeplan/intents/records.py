@@ -7,7 +7,8 @@ from typing import Literal
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
 from scrapeplan.intents import rules
-from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource
+from scrapeplan.intents.addresses import Address
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource
 
 Attach = Literal["name", "label"]
 
@@ -38,6 +39,8 @@ class Scrape:
     # The endpoint fields that give the targets their convention's labels.
     labelling: Json
     place: Place = field(compare=False)
+    # The labels that a ServiceEntry's backends need, to be scraped.
+    subset: Labels = field(default_factory=dict)
 
     @property
     def path(self) -> str:
@@ -60,6 +63,8 @@ class Intent:
     # The operator's fields that hold for the whole monitor.
     fields: Json = field(default_factory=dict)
     attach: Attach | None = None
+    # Those that a spec lists, if that spec is the subject.
+    addresses: tuple[Address, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +107,7 @@ class Convention:
     # Every convention is read on pod templates.
     on_workloads: bool = False
     on_services: bool = False
+    on_entries: bool = False
 
 
 def native_labelling(job: str, labels: Mapping[str, str] | None = None) -> Json:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
@@ -11,9 +12,10 @@ from scrapeplan.catalog import planning as checks
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings import Finding
 from scrapeplan.intents import annotation_values
+from scrapeplan.intents.addresses import Written
 from scrapeplan.intents.endpoints import Endpoint, Limits
 from scrapeplan.intents.records import Attach, Intent, Place, Subject, native_labelling
-from scrapeplan.intents.values import LabelKey, LabelValue, TargetLabel, Word
+from scrapeplan.intents.values import LabelKey, LabelValue, Port, TargetLabel, Word
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
@@ -52,6 +54,20 @@ class Choice(Model):
         return self
 
 
+class EntryChoice(Choice):
+    subset: dict[LabelKey, LabelValue] = Field(
+        default_factory=dict, description="Scrape only the backends that have these labels."
+    )
+
+
+class SpecEndpoint(Endpoint):
+    port: Port | None = Field(
+        None,
+        description="The pod's or machine's port number, or a port's name. "
+        "Not needed if the spec has only addresses, each with its port.",
+    )
+
+
 def _named(value: Any) -> Any:
     return value if isinstance(value, dict | list) else {"name": value}
 
@@ -65,6 +81,13 @@ def _with_kind(value: Any) -> Any:
 
 _Workload = Annotated[Choice, BeforeValidator(_with_kind, json_schema_input_type=str | Choice)]
 _Service = Annotated[Choice, BeforeValidator(_named, json_schema_input_type=str | Choice)]
+_Entry = Annotated[EntryChoice, BeforeValidator(_named, json_schema_input_type=str | EntryChoice)]
+# The kinds that a spec names without their kind, and the fields that it does so in.
+_FIELDS = {
+    "Service": "services",
+    "ServiceEntry": "serviceEntries",
+    "WorkloadEntry": "workloadEntries",
+}
 
 
 class Scraping(Limits):
@@ -86,15 +109,43 @@ class Scraping(Limits):
 
 
 class MonitorSpec(Scraping):
+    endpoints: tuple[SpecEndpoint, ...] = Field(min_length=1)
     workloads: tuple[_Workload, ...] = Field((), description="kind/name, or {selector: ...}.")
     services: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
+    service_entries: tuple[_Entry, ...] = Field((), description="A name, or {selector: ...}.")
+    workload_entries: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
+    addresses: tuple[Written, ...] = Field(
+        (), description="IPs and host names outside the cluster, each with or without a port."
+    )
     attach: Attach | None = Field(None, description="How the monitor finds an existing Service.")
 
     @model_validator(mode="after")
     def _has_subjects(self) -> Self:
-        if not self.workloads and not self.services:
-            raise refuse("names nothing to scrape", "Add workloads or services.")
+        if not self.addresses and not any(self.choices.values()):
+            fix = "Add workloads, services, addresses, serviceEntries or workloadEntries."
+            raise refuse("names nothing to scrape", fix)
         return self
+
+    @model_validator(mode="after")
+    def _has_ports(self) -> Self:
+        portless = next((each for each in self.addresses if each.port is None), None)
+        for i, endpoint in enumerate(self.endpoints):
+            at = ("endpoints", i, "port")
+            if endpoint.port is None and any(self.choices.values()):
+                raise refuse("missing", "Add it.", *at)
+            if portless and not isinstance(endpoint.port, int):
+                problem = f"must be a number, since the address {portless} has no port"
+                raise refuse(problem, "Give a port number here, or with each address.", *at)
+        return self
+
+    @property
+    def choices(self) -> dict[str, Sequence[Choice]]:
+        return {
+            "workloads": self.workloads,
+            "services": self.services,
+            "serviceEntries": self.service_entries,
+            "workloadEntries": self.workload_entries,
+        }
 
 
 class Metadata(Model):
@@ -105,7 +156,7 @@ class Metadata(Model):
 
 
 class Monitor(Model):
-    """Asks scrapeplan to scrape workloads or Services in this namespace."""
+    """Asks scrapeplan to scrape objects in this namespace, or addresses outside the cluster."""
 
     api_version: Literal["scrapeplan/v1"]
     kind: Literal["Monitor"]
@@ -134,17 +185,29 @@ def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent |
     candidates = defaultdict[tuple[str, str], dict[str, Subject]](dict)
     for subject in subjects:
         kind, namespace, name = subject.ref
-        field = "services" if subject.members[0].ref.kind == "Service" else "workloads"
-        candidates[namespace, field][_spelling(f"{kind}/{name}")] = subject
+        if field := _FIELDS.get(subject.members[0].ref.kind):
+            candidates[namespace, field][name] = subject
+        elif subject.members[0].ref.kind != "Monitor":
+            candidates[namespace, "workloads"][_spelling(f"{kind}/{name}")] = subject
     for resource in inventory.of_kind("Monitor"):
         spec, place = parse(resource), Place(resource, ("spec",))
-        for field, choices in (("workloads", spec.workloads), ("services", spec.services)):
+        if spec.addresses:
+            own = spec.intent(Subject(resource.ref, (resource,)), place)
+            yield replace(own, addresses=spec.addresses)
+        for field, choices in spec.choices.items():
             nearby = candidates[resource.ref.namespace, field]
             for i, choice in enumerate(choices):
                 chosen = _chosen(choice, nearby)
-                yield from (spec.intent(subject, place, spec.attach) for subject in chosen)
+                for subject in chosen:
+                    yield _narrowed(spec.intent(subject, place, spec.attach), choice)
                 if not chosen:
                     yield _no_match(choice, nearby, place.inside(field, i))
+
+
+def _narrowed(intent: Intent, choice: Choice) -> Intent:
+    if not isinstance(choice, EntryChoice):
+        return intent
+    return replace(intent, scrapes=tuple(replace(e, subset=choice.subset) for e in intent.scrapes))
 
 
 def _spelling(name: str) -> str:
@@ -163,7 +226,9 @@ def _chosen(choice: Choice, nearby: dict[str, Subject]) -> list[Subject]:
 def _labels(subject: Subject) -> Labels:
     """Many workloads are labelled on their pod template alone, so both sets count."""
     member = subject.members[0]
-    return {**workloads.pod_labels(member), **member.labels}
+    is_entry = member.ref.kind == "WorkloadEntry"
+    inner = member.spec.get("labels", {}) if is_entry else workloads.pod_labels(member)
+    return {**inner, **member.labels}
 
 
 def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Finding:

@@ -1,4 +1,5 @@
-"""What can be scraped: workloads that stand alone, custom resources' workloads, and Services."""
+"""What can be scraped: workloads that stand alone, custom resources' workloads, Services, and
+what lies outside the cluster."""
 
 from collections import defaultdict
 
@@ -19,6 +20,9 @@ def subjects_in(inventory: Inventory) -> list[Subject]:
     for service in inventory.of_kind("Service"):
         if ownership.owner_of(service) is None:
             members[service.ref] = [service]
+    for each in inventory.of_kind(*kinds.EXTERNAL):
+        if each.ref.kind in kinds.ENTRIES or each.spec.get("addresses"):
+            members[each.ref] = [each]
     return [Subject(ref, _current(members[ref])) for ref in sorted(members)]
 
 

@@ -66,6 +66,9 @@ WORKLOADS = (
 )
 SERVERS = ("Prometheus", "PrometheusAgent")
 MONITORS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
+ENTRIES = ("ServiceEntry", "WorkloadEntry")
+# Subjects outside the cluster. A Monitor spec is the subject of its own addresses.
+EXTERNAL = ("Monitor", *ENTRIES)
 
 _SPELLINGS = {
     spelling: kind.name
@@ -90,6 +93,11 @@ def is_used(api_version: str, kind: str) -> bool:
 def is_custom(api_version: str) -> bool:
     group = group_of(api_version)
     return "." in group and not group.endswith(".k8s.io")
+
+
+def content_field(kind: str) -> str:
+    """Where an object keeps what it says."""
+    return "subsets" if kind == "Endpoints" else "spec"
 
 
 def spelled(text: str) -> str:

@@ -1,5 +1,6 @@
 """The marks on generated objects. They are stored in clusters, so they never change."""
 
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref, Resource
 
 OWNER_LABEL = "scrapeplan/owner"
@@ -14,6 +15,8 @@ FIELD_MANAGER = "scrapeplan"
 PATCH_FIELD_MANAGER = "scrapeplan-labels"
 
 GENERATED_KINDS = ("PodMonitor", "Service", "ServiceMonitor")
+# Generated for external subjects alone, so other stacks need no right to them.
+EXTERNAL_KINDS = ("Endpoints", "ScrapeConfig")
 
 
 def owner_of(resource: Resource) -> str | None:
@@ -27,3 +30,10 @@ def subject_mark(subject: Ref) -> str:
 
 def marked_subject(resource: Resource) -> str:
     return resource.annotations.get(SUBJECT_ANNOTATION, "")
+
+
+def external_subject(resource: Resource) -> Ref | None:
+    """The spec or Istio entry that this object was generated for."""
+    spelling, _, name = marked_subject(resource).partition("/")
+    kind = kinds.spelled(spelling)
+    return Ref(kind, resource.ref.namespace, name) if kind in kinds.EXTERNAL else None

@@ -16,13 +16,15 @@ from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 _BY_NAME = ("DNS", "DNS_ROUND_ROBIN")
 _UNIX = "unix://"
 
+Ports = Mapping[str, int]
+
 
 @dataclass(frozen=True, slots=True)
 class Backend:
     # An IP in its shortest spelling and without brackets, or a host name in lower case.
     address: str
     # For each of the entry's ports, by name: the number that this backend listens on.
-    ports: Mapping[str, int]
+    ports: Ports
     labels: Labels
     # The WorkloadEntry or Pod. None for an inline endpoint, and for a host that stands for itself.
     behind: Ref | None = None
@@ -40,7 +42,7 @@ class Backends(NamedTuple):
 
 def backends(entry: Resource, inventory: Inventory) -> Backends:
     resolution = entry.spec.get("resolution", "NONE")
-    if resolution not in ("STATIC", *_BY_NAME):
+    if not has_backends(entry):
         return Backends((), f"its resolution is {resolution}, so each caller picks the address")
     if entry.spec.get("endpoints"):
         listed = [_backend(entry, each, each.get("labels", {})) for each in entry.spec["endpoints"]]
@@ -61,6 +63,26 @@ def backends(entry: Resource, inventory: Inventory) -> Backends:
     return _usable(listed, resolution) if listed else Backends((), none)
 
 
+def alone(workload_entry: Resource) -> Backends:
+    """A WorkloadEntry as its own backend, with the ports that it names itself."""
+    spec, labels = workload_entry.spec, _labels(workload_entry)
+    address, account = canonical(spec.get("address", "")), spec.get("serviceAccount", "")
+    if not address or address.startswith(_UNIX):
+        return Backends((), "it is a Unix socket or has no address")
+    return Backends((Backend(address, spec.get("ports", {}), labels, workload_entry.ref, account),))
+
+
+def has_backends(entry: Resource) -> bool:
+    """Whether the entry's resolution is one that has any."""
+    return entry.spec.get("resolution") in ("STATIC", *_BY_NAME)
+
+
+def ports_of(entry: Resource) -> Ports:
+    """What the entry's ports come to on a backend that has none of its own."""
+    ports = entry.spec.get("ports", ())
+    return {port.get("name", ""): port.get("targetPort") or port["number"] for port in ports}
+
+
 def selector_of(entry: Resource) -> Labels | None:
     """The labels that the entry selects workloads by. None if it has no workloadSelector."""
     selector = entry.spec.get("workloadSelector")
@@ -77,7 +99,10 @@ def ip_version(address: str) -> int | None:
 
 def canonical(address: str) -> str:
     """The one spelling of an IP or host name."""
-    return str(ipaddress.ip_address(address)) if ip_version(address) else address.lower()
+    if not ip_version(address):
+        return address.lower()
+    ip = ipaddress.ip_address(address)
+    return str(getattr(ip, "ipv4_mapped", None) or ip)
 
 
 def _usable(listed: list[Backend], resolution: str) -> Backends:
@@ -96,7 +121,7 @@ def _usable(listed: list[Backend], resolution: str) -> Backends:
 def _selected(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator[Backend]:
     namespace = entry.ref.namespace
     for each in inventory.of_kind("WorkloadEntry", namespace=namespace):
-        labels = {**each.spec.get("labels", {}), **each.labels}
+        labels = _labels(each)
         if wanted.items() <= labels.items():
             is_ready = _condition(each, "Healthy") != "False"
             yield _backend(entry, each.spec, labels, each.ref, is_ready)
@@ -108,6 +133,10 @@ def _selected(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator
             is_leaving = "deletionTimestamp" in pod.metadata
             endpoint = {"address": status["podIP"], "serviceAccount": account}
             yield _backend(entry, endpoint, pod.labels, pod.ref, is_ready and not is_leaving)
+
+
+def _labels(workload_entry: Resource) -> Labels:
+    return {**workload_entry.spec.get("labels", {}), **workload_entry.labels}
 
 
 def _condition(resource: Resource, name: str) -> str | None:
@@ -123,9 +152,6 @@ def _backend(
     is_ready: bool = True,
 ) -> Backend:
     own = endpoint.get("ports", {})
-    ports = {
-        (name := port.get("name", "")): own.get(name) or port.get("targetPort") or port["number"]
-        for port in entry.spec.get("ports", ())
-    }
+    ports = {name: own.get(name) or usual for name, usual in ports_of(entry).items()}
     address = canonical(endpoint.get("address", ""))
     return Backend(address, ports, labels, behind, endpoint.get("serviceAccount", ""), is_ready)

@@ -8,10 +8,19 @@ from scrapeplan.findings import Finding
 from scrapeplan.intents import links, reading
 from scrapeplan.intents.reading import Request
 from scrapeplan.intents.records import Intent, native_labelling
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.services import Backends
-from scrapeplan.plan import coverage, drafts, for_links, for_services, for_workloads, names
+from scrapeplan.plan import (
+    coverage,
+    drafts,
+    for_external,
+    for_links,
+    for_services,
+    for_workloads,
+    names,
+)
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.settings import Settings
@@ -34,7 +43,7 @@ def draft_all(
     backends = cache(lambda: Backends(inventory))
     scraped = cache(lambda: covered([each for draft in linked for each in draft.objects]))
     requested = [
-        _for_request(request, settings, backends, scraped)
+        _for_request(request, inventory, settings, backends, scraped)
         for request in requests
         if settings.manages(request.subject.namespace)
     ]
@@ -43,6 +52,7 @@ def draft_all(
 
 def _for_request(
     request: Request,
+    inventory: Inventory,
     settings: Settings,
     backends: Callable[[], Backends],
     covered: Callable[[], Covered],
@@ -52,8 +62,9 @@ def _for_request(
         return drafts.held(subject, findings)
     members = intent.subject.members
     is_service = members[0].ref.kind == "Service"
+    is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
-    if intent.convention and settings.skip_covered:
+    if intent.convention and settings.skip_covered and not is_external:
         intent, skipped = coverage.uncovered(intent, scraped, covered())
         findings += skipped
         if not intent.scrapes:
@@ -64,6 +75,8 @@ def _for_request(
     try:
         if is_service:
             draft = for_services.draft(intent, scraped, intent.attach or settings.attach, defaults)
+        elif is_external:
+            draft = for_external.draft(intent, inventory, backends(), defaults)
         else:
             draft = for_workloads.draft(intent, names.object_name(subject), defaults)
     except UnbuildableError as error:

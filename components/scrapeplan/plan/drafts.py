@@ -40,7 +40,7 @@ def held(subject: Ref, findings: Iterable[Finding]) -> Draft:
 
 
 def generated(
-    ref: Ref, subject: Ref, labels: Labels, spec: Json, places: Sequence[Place]
+    ref: Ref, subject: Ref, labels: Labels, content: Json | list[Json], places: Sequence[Place]
 ) -> Resource:
     """An object whose fields are located where they were asked for: one place per endpoint."""
     metadata = {
@@ -50,7 +50,8 @@ def generated(
         "annotations": {ownership.SUBJECT_ANNOTATION: ownership.subject_mark(subject)},
     }
     identity = {"apiVersion": kinds.KINDS[ref.kind].api_version, "kind": ref.kind}
-    return Resource(ref, identity | {"metadata": metadata, "spec": spec}, _origin(places))
+    body = identity | {"metadata": metadata, kinds.content_field(ref.kind): content}
+    return Resource(ref, body, _origin(places))
 
 
 def with_labels(resource: Resource, labels: Labels) -> Resource:

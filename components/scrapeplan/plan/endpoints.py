@@ -1,11 +1,12 @@
 """A monitor's endpoints: the route to a port, then labels, the stack's defaults and the intent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from scrapeplan import durations
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
+from scrapeplan.intents.addresses import Address
 from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory.resources import Json
@@ -28,22 +29,28 @@ class Route:
 
 def routed(intent: Intent, route_to: Callable[[Scrape], Route]) -> list[tuple[Scrape, Route]]:
     """Each scrape with its route. One that is asked for twice counts once, if both agree."""
-    chosen: dict[tuple[object, ...], tuple[Scrape, Route]] = {}
-    for scrape in intent.scrapes:
-        route = route_to(scrape)
-        key = (route.key, scrape.path, repr(sorted(scrape.fields.get("params", {}).items())))
-        first, _ = chosen.setdefault(key, (scrape, route))
-        if _substance(first) != _substance(scrape):
-            message = (
-                f"port {scrape.port}, path {scrape.path} is asked for in two different ways; "
-                f"the other is at {first.place}"
-            )
-            fix = "Make them agree, or remove one."
-            finding = checks.CONFLICT.finding(
-                intent.subject.ref, message, fix, scrape.place.locate()
-            )
-            raise UnbuildableError(finding)
-    return list(chosen.values())
+    asked: dict[tuple[object, ...], Scrape] = {}
+    routes = ((scrape, route_to(scrape)) for scrape in intent.scrapes)
+    return [(each, route) for each, route in routes if is_first(intent, each, route.key, asked)]
+
+
+def is_first(
+    intent: Intent, scrape: Scrape, where: Hashable, asked: dict[tuple[object, ...], Scrape]
+) -> bool:
+    """Notes the scrape in `asked`, unless one for the same URL is there, which must agree."""
+    key = (where, scrape.path, repr(sorted(scrape.fields.get("params", {}).items())))
+    if (first := asked.get(key)) is None:
+        asked[key] = scrape
+    elif _substance(first) != _substance(scrape):
+        what = where if isinstance(where, Address) else _port(scrape)
+        message = (
+            f"{what}, path {scrape.path} is asked for in two different ways; "
+            f"the other is at {first.place}"
+        )
+        fix = "Make them agree, or remove one."
+        finding = checks.CONFLICT.finding(intent.subject.ref, message, fix, scrape.place.locate())
+        raise UnbuildableError(finding)
+    return first is None
 
 
 def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointDefaults) -> Json:
@@ -72,7 +79,7 @@ def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Fin
     return [
         checks.SAME_LABELS.finding(
             intent.subject.ref,
-            f"two endpoints on port {scrape.port} give targets with the same labels, "
+            f"two endpoints on {_port(scrape)} give targets with the same labels, "
             "so one's `up` series overwrites the other's",
             "Give one a relabeling, such as {sourceLabels: [__metrics_path__], targetLabel: path}.",
             scrape.place.locate(),
@@ -89,6 +96,21 @@ def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -
     fix = "Use a name that exists, or the pod's port number."
     location = scrape.place.locate("port")
     return UnbuildableError(checks.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location))
+
+
+def unsupported(intent: Intent, scrape: Scrape, message: str, fix: str) -> UnbuildableError:
+    location = scrape.place.locate()
+    return UnbuildableError(checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location))
+
+
+def file_fields(scrape: Scrape) -> list[str]:
+    """Those that name a file of Prometheus's. Only a ServiceMonitor has them."""
+    given = [*scrape.fields, *scrape.fields.get("tlsConfig", ())]
+    return [key for key in given if key.endswith("File")]
+
+
+def _port(scrape: Scrape) -> str:
+    return f"port {scrape.port}" if scrape.port else "one port"
 
 
 def _substance(scrape: Scrape) -> tuple[Json, Json]:

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from scrapeplan.catalog import planning as checks
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.plan import drafts, endpoints, names, pods
-from scrapeplan.plan.drafts import Draft, UnbuildableError
+from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.endpoints import Route
 from scrapeplan.settings import EndpointDefaults
 
@@ -90,11 +89,7 @@ def _to_pod(intent: Intent, scrape: Scrape) -> Route:
 
 
 def _refuse_files(intent: Intent, scrape: Scrape) -> None:
-    given = [*scrape.fields, *scrape.fields.get("tlsConfig", ())]
-    if field := next((key for key in given if key.endswith("File")), None):
+    for field in endpoints.file_fields(scrape):
         message = f"no Service can select these pods, and a PodMonitor has no field {field}"
         fix = "Give the pod template a label, or refer to a Secret instead."
-        location = scrape.place.locate()
-        raise UnbuildableError(
-            checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location)
-        )
+        raise endpoints.unsupported(intent, scrape, message, fix)

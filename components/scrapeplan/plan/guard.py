@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from scrapeplan.errors import UnsafeRunError, listing
 from scrapeplan.inventory import kinds, ownership, selection
@@ -12,7 +12,7 @@ from scrapeplan.plan import settling
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import DeletionGuard
 
-# A subject has one monitor. The Services that we keep for a hand-written one stand in for it.
+# A subject counts as one monitor. The Services that we keep for a hand-written one stand in for it.
 _BySubject = dict[tuple[str, str], list[Resource]]
 
 
@@ -33,12 +33,19 @@ def hidden(plan: Plan, cluster: Inventory) -> list[str]:
     planned = _by_subject(plan.objects)
     taken_over = (live for each in plan.objects if (live := cluster.get(each.ref)))
     return [
-        f"{before.ref} (hidden from {server})"
+        loss
         for key, objects in _by_subject((*plan.present, *taken_over)).items()
-        if key in planned
-        and (before := _monitor(objects)).ref.kind != "Service"
-        and (server := _loses_sight(before, _monitor(planned[key]), cluster))
+        if key in planned and (loss := min(_hidden(objects, planned[key], cluster), default=None))
     ]
+
+
+def _hidden(now: list[Resource], planned: list[Resource], cluster: Inventory) -> Iterator[str]:
+    """An external subject may have several monitors, and servers select each kind apart."""
+    successors = {each.ref: each for each in planned}
+    for before in (each for each in now if each.ref.kind in kinds.MONITORS):
+        after = successors.get(before.ref) or _monitor(planned)
+        if server := _loses_sight(before, after, cluster):
+            yield f"{before.ref} (hidden from {server})"
 
 
 def enforce(lost: list[str], plan: Plan, guard: DeletionGuard) -> None:
@@ -65,7 +72,7 @@ def _by_subject(objects: Iterable[Resource]) -> _BySubject:
 
 
 def _monitor(objects: list[Resource]) -> Resource:
-    return min(objects, key=lambda each: (each.ref.kind == "Service", each.ref))
+    return min(objects, key=lambda each: (each.ref.kind not in kinds.MONITORS, each.ref))
 
 
 def _loses_sight(before: Resource, after: Resource, cluster: Inventory) -> str | None:

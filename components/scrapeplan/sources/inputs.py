@@ -74,7 +74,7 @@ def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
 
 
 def _refuse_empty(live: Inventory, namespaces: Sequence[str] | None) -> None:
-    for each in live.of_kind(*kinds.WORKLOADS, "Service"):
+    for each in live.of_kind(*kinds.WORKLOADS, *kinds.ENTRIES, "Service"):
         if not ownership.owner_of(each) and (not namespaces or each.ref.namespace in namespaces):
             return
     where = f" in {', '.join(namespaces)}" if namespaces else ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets import backends, meta_labels, pods
@@ -104,6 +104,11 @@ class Cluster:
             found = self.pods_matching(selector, namespace) if service.selector else []
             self._selected[service.ref] = found
         return self._selected[service.ref]
+
+    def subject_behind(self, ref: Ref) -> Ref:
+        """What the podless targets of a Service or ScrapeConfig belong to."""
+        found = self.inventory.get(ref)
+        return (ownership.external_subject(found) if found else None) or ref
 
     def groups(self, service: Service, role: str) -> Sequence[Group]:
         """The Service's Endpoints or its slices, as the role has it."""

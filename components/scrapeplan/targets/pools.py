@@ -50,7 +50,8 @@ class Pool:
         """Those of all that the selector reaches, or of one Service or pod, reached or not."""
         for config in self.job.discoveries:
             if isinstance(config, StaticGroup):
-                yield from () if source else discovery.static_candidates(config, self.monitor)
+                owner = self.cluster.subject_behind(self.monitor)
+                yield from () if source else discovery.static_candidates(config, owner)
                 continue
             known = self.cluster.pods if config.role == "pod" else self.cluster.services
             if source is None:
@@ -72,7 +73,7 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
     excluded_by = None
     for config in job.discoveries:
         if isinstance(config, StaticGroup):
-            candidates += discovery.static_candidates(config, monitor)
+            candidates += discovery.static_candidates(config, cluster.subject_behind(monitor))
             continue
         filters = discovery.filters(job, config)
         found = list(discovery.sources(config, filters, cluster))

@@ -97,13 +97,14 @@ def _of_endpoints(service: Service, lookout: Lookout) -> Iterator[Candidate]:
 def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> Iterator[Candidate]:
     role, with_init = lookout.discovery.role, lookout.version >= versions.THREE
     served: dict[Ref, set[int | None]] = {}
+    owner = lookout.cluster.subject_behind(service)
     for backend in group.backends:
         pod = lookout.cluster.pods.get(backend.target) if backend.target else None
         layers = (shared, _backend_labels(backend, lookout), pod.meta_labels if pod else {})
         for port in backend.ports:
             address, own = _joined(backend.address, port.number), _port_labels(port, role)
             if pod is None:
-                yield Candidate(address, (*layers, own), service, None, service)
+                yield Candidate(address, (*layers, own), owner, None, service)
                 continue
             served.setdefault(pod.ref, set()).add(port.number)
             declared = _declaring(pod, port, role, with_init)

@@ -36,6 +36,12 @@ class Target:
     shards: tuple[int, ...]
     job: Job = field(compare=False, repr=False)
 
+    @property
+    def host(self) -> str:
+        """The IP or host name in the URL. Empty for a stand-in."""
+        authority = (self.url or "").partition("//")[2].partition("/")[0]
+        return authority.removesuffix(f":{self.port}").strip("[]")
+
 
 class Trace(NamedTuple):
     """A candidate's labels before relabelling, and what each rule then did."""

@@ -1,9 +1,15 @@
 """`scrapeplan/endpoints`: a list of endpoints, as in a Monitor spec."""
 
+from dataclasses import replace
+
 from scrapeplan.intents import annotation_values
+from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Convention, Reading, native_labelling
+from scrapeplan.intents.values import LABEL_KEY, LABEL_VALUE
+from scrapeplan.inventory.resources import Labels, as_text
 
 KEY = "scrapeplan/endpoints"
+SUBSET_KEY = "scrapeplan/subset"
 
 
 def read(annotations: Annotations) -> Reading | None:
@@ -17,7 +23,23 @@ def read(annotations: Annotations) -> Reading | None:
         )
         for i, entry in enumerate(entries)
     )
+    if SUBSET_KEY in annotations.values:
+        scrapes = tuple(replace(each, subset=_subset(annotations)) for each in scrapes)
     return Reading(place, scrapes, tuple(annotations.unquoted(KEY))) if scrapes else None
 
 
-CONVENTION = Convention("scrapeplan", read, on_workloads=True, on_services=True)
+def _subset(annotations: Annotations) -> Labels:
+    text = as_text(annotations.values[SUBSET_KEY])
+    pairs = [[part.strip() for part in each.split("=")] for each in text.split(",")]
+    if annotations.subject.kind != "ServiceEntry":
+        problem, fix = "only a ServiceEntry has subsets", "Remove it."
+    elif all(
+        len(e) == 2 and LABEL_KEY.fullmatch(e[0]) and LABEL_VALUE.fullmatch(e[1]) for e in pairs
+    ):
+        return {each[0]: each[1] for each in pairs}
+    else:
+        problem, fix = f'"{text}" is not a list of labels', "Write it as role=primary,zone=a."
+    raise BrokenAnnotationError(annotations.invalid(SUBSET_KEY, problem, fix))
+
+
+CONVENTION = Convention("scrapeplan", read, on_workloads=True, on_services=True, on_entries=True)

@@ -1,0 +1,6 @@
+"""Checks on targets outside the cluster."""
+
+from scrapeplan.findings import Check
+
+BAD_ADDRESS = Check("external/bad-address", "error")
+NO_BACKEND = Check("external/no-backend", "warning")

@@ -1,0 +1,185 @@
+"""An external subject's objects: Services, Endpoints and a ServiceMonitor for its IPs, and a
+ScrapeConfig for its host names. Both ways give the same labels."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from scrapeplan.intents import rules
+from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.inventory.service_entries import ip_version
+from scrapeplan.inventory.services import Backends
+from scrapeplan.plan import drafts, endpoints, external_hosts, names
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.endpoints import Route
+from scrapeplan.plan.external_hosts import Reach
+from scrapeplan.settings import EndpointDefaults
+
+# Kubernetes mirrors no more than this into slices, and drops the rest without a word.
+_MOST_ADDRESSES = 1000
+# One of the two is set, depending on the discovery role.
+_PORT_NAME = [f"{META}endpoint_port_name", f"{META}endpointslice_port_name"]
+_IN_SCRAPE_CONFIG = {
+    "path": "metricsPath",
+    "interval": "scrapeInterval",
+    "enableHttp2": "enableHTTP2",
+}
+_FOR_PODS = ("filterRunning", "podTargetLabels")
+
+# For each IP, its ports by name.
+_Machines = Mapping[str, Mapping[str, int]]
+
+
+def draft(
+    intent: Intent, inventory: Inventory, templates: Backends, defaults: EndpointDefaults
+) -> Draft:
+    subject = intent.subject.ref
+    reaches, findings = external_hosts.reaches(intent, inventory, templates)
+    objects = (
+        *_for_ips_and_pods(intent, reaches, defaults),
+        *_scrape_configs(intent, reaches, defaults),
+    )
+    if not objects and any(each.severity == "error" for each in findings):
+        return drafts.held(subject, findings)
+    routes = [
+        (each.scrape, Route(str(address), None)) for each in reaches for address in each.addresses
+    ]
+    return Draft(subject, objects, findings=(*findings, *endpoints.same_labels(intent, routes)))
+
+
+def _for_ips_and_pods(
+    intent: Intent, reaches: list[Reach], defaults: EndpointDefaults
+) -> Iterator[Resource]:
+    subject = intent.subject.ref
+    machines = defaultdict[str, dict[str, int]](dict)
+    listed, places = [], []
+    for i, (scrape, addresses, pods) in enumerate(reaches):
+        ips = [(host, port) for host, port in addresses if port and ip_version(host)]
+        # Endpoints may share a number and yet reach different machines, so each has its own names.
+        suffix = f"-{i}" if i else ""
+        numbers = {port for _, port in ips} | ({pods.port} if pods else set())
+        named = {number: names.port_name(number) + suffix for number in sorted(numbers)}
+        for host, port in ips:
+            machines[host][named[port]] = port
+        if pods:
+            ports = [drafts.service_port(named[pods.port], pods.port, pods.port)]
+            yield _service(intent, f"pods/{i}", drafts.headless_service(pods.selector, ports))
+        if named:
+            route = _route([*named.values()])
+            listed.append(endpoints.endpoint(_labelled(scrape, subject), route, [], defaults))
+            places.append(scrape.place)
+    for version in (4, 6):
+        family = {host: ports for host, ports in machines.items() if ip_version(host) == version}
+        for prefix, part in _parts(family):
+            # The first half of a part keeps its name, so a split leaves those machines in place.
+            scope = f"ipv{version}/{prefix.rstrip('0')}"
+            yield from _pair(intent, None if scope == "ipv4/" else scope, f"IPv{version}", part)
+    if listed:
+        name = names.object_name(subject)
+        spec = {"selector": {"matchLabels": {ownership.MONITOR_LABEL: name}}, "endpoints": listed}
+        spec |= endpoints.monitor_fields(intent, defaults)
+        yield drafts.generated(
+            Ref("ServiceMonitor", subject.namespace, name), subject, {}, spec, places
+        )
+
+
+def _route(ports: list[str]) -> Route:
+    if len(ports) == 1:
+        return Route(ports[0], ports[0])
+    return Route(ports[0], None, [rules.keep(_PORT_NAME, f";?({'|'.join(ports)});?")])
+
+
+def _labelled(scrape: Scrape, subject: Ref) -> Scrape:
+    """With the operator's usual labels, whichever object the address happens to be in."""
+    port = {"regex": ".*:([0-9]+)", "replacement": "metrics${1}"}
+    usual = [
+        rules.set_label("namespace", subject.namespace),
+        rules.set_label("service", names.object_name(subject)),
+        rules.copy_label("__address__", "endpoint") | port,
+    ]
+    return replace(scrape, labelling={"relabelings": usual + scrape.labelling["relabelings"]})
+
+
+def _parts(machines: _Machines, prefix: str = "") -> Iterator[tuple[str, _Machines]]:
+    """Halves by the bits of a hash, so that one more address moves no other, short of a split."""
+    if len(machines) > _MOST_ADDRESSES:
+        for bit in "01":
+            half = {h: ports for h, ports in machines.items() if _bits(h)[len(prefix)] == bit}
+            yield from _parts(half, prefix + bit)
+    elif machines:
+        yield prefix, machines
+
+
+def _bits(host: str) -> str:
+    return f"{int.from_bytes(hashlib.sha256(host.encode()).digest()):0256b}"
+
+
+def _pair(intent: Intent, scope: str | None, family: str, part: _Machines) -> Iterator[Resource]:
+    """Endpoints serve both discovery roles, since Kubernetes mirrors them into slices."""
+    alike = defaultdict[tuple[tuple[str, int], ...], list[str]](list)
+    for host in sorted(part):
+        alike[tuple(sorted(part[host].items()))].append(host)
+    subsets = [
+        {
+            "addresses": [{"ip": host} for host in alike[ports]],
+            "ports": [{"name": name, "port": number, "protocol": "TCP"} for name, number in ports],
+        }
+        for ports in sorted(alike)
+    ]
+    # A Service lists each number once.
+    by_number = {number: name for ports in sorted(alike, reverse=True) for name, number in ports}
+    spec = {
+        "clusterIP": "None",
+        # Left to itself it would be dual-stack, and Prometheus would skip its second family.
+        "ipFamilies": [family],
+        "ipFamilyPolicy": "SingleStack",
+        "ports": [drafts.service_port(by_number[n], n, n) for n in sorted(by_number)],
+    }
+    yield (service := _service(intent, scope, spec))
+    ref, places = service.ref._replace(kind="Endpoints"), [intent.scrapes[0].place]
+    yield drafts.generated(ref, intent.subject.ref, {}, subsets, places)
+
+
+def _service(intent: Intent, scope: str | None, spec: Json) -> Resource:
+    subject = intent.subject.ref
+    ref = Ref("Service", subject.namespace, names.object_name(subject, scope))
+    link = {ownership.MONITOR_LABEL: names.object_name(subject)}
+    return drafts.generated(ref, subject, link, spec, [intent.scrapes[0].place])
+
+
+def _scrape_configs(
+    intent: Intent, reaches: list[Reach], defaults: EndpointDefaults
+) -> Iterator[Resource]:
+    """One for each endpoint, since a ScrapeConfig is a single job."""
+    subject = intent.subject.ref
+    for i, (scrape, addresses, _) in enumerate(reaches):
+        if targets := [str(each) for each in addresses if not ip_version(each.host)]:
+            fields = endpoints.endpoint(_labelled(scrape, subject), Route(i, None), [], defaults)
+            fields = endpoints.monitor_fields(intent, defaults) | fields
+            spec = {"staticConfigs": [{"targets": targets}]} | _translated(intent, scrape, fields)
+            name = names.object_name(subject, f"hosts/{i}" if i else None)
+            ref = Ref("ScrapeConfig", subject.namespace, name)
+            yield drafts.generated(ref, subject, {}, spec, [scrape.place])
+
+
+def _translated(intent: Intent, scrape: Scrape, fields: Json) -> Json:
+    """An endpoint's fields as a ScrapeConfig spells them."""
+    spec = {_IN_SCRAPE_CONFIG.get(k, k): v for k, v in fields.items() if k not in _FOR_PODS}
+    if "scheme" in spec:
+        spec["scheme"] = spec["scheme"].upper()  # Older CRDs take no other spelling.
+    if "bearerTokenSecret" in spec and "authorization" not in spec:
+        spec["authorization"] = {"credentials": spec.pop("bearerTokenSecret")}
+    lacking = dict.fromkeys(endpoints.file_fields(scrape), "Refer to a Secret instead.")
+    if "bearerTokenSecret" in spec:
+        lacking["bearerTokenSecret"] = "Keep `authorization` alone."
+    if not spec.pop("followRedirects", True):
+        lacking["followRedirects"] = "Remove it, or list the machines by IP."
+    for field, fix in lacking.items():
+        problem = f"host names need a ScrapeConfig, which has no field {field}"
+        raise endpoints.unsupported(intent, scrape, problem, fix)
+    return spec
