@@ -219,10 +219,31 @@ def test_leftovers_go_whole_by_prune_and_by_up(project):
     assert subjects(project) == {k: v for k, v in before.items() if k not in gone}
 
 
+def test_what_another_stack_has_taken_is_neither_written_nor_deleted(shared_box, project):
+    def theirs():
+        found = project.live(kinds=KINDS, selector="scrapeplan/owner=them")
+        return {key: each["metadata"]["resourceVersion"] for key, each in found.items()}
+
+    taken = [key.replace(" ", "/") for key in project.live(kinds=KINDS) if " mixed-" in key]
+    shared_box.kubectl("label", "--overwrite", "-n", NS, *taken, "scrapeplan/owner=them")
+    before = theirs()
+    write(project, two=None, secured=None, crowd=None, mixed={"addresses": ["192.0.2.99"]})
+
+    assert 'belongs to the owner "them"' in project.up().said
+    project.up()
+
+    assert len(before) == 6
+    assert theirs() == before
+
+
 def test_only_a_stack_with_external_targets_needs_their_rights(shared_box, project, tmp_path):
+    without_istio = json.dumps([{"op": "remove", "path": "/rules/2"}])
+    role = ("clusterrole", "scrapeplan-external-read")
+    shared_box.kubectl("patch", *role, "--type=json", "-p", without_istio)
+    assert "does not let us list serviceentries.networking.istio.io" in project.stopped()
+
     bindings = ("scrapeplan-external-read", "scrapeplan-external-write")
     shared_box.kubectl("delete", "clusterrolebinding", *bindings)
     plain = as_ci(shared_box, tmp_path, PLAIN, SOURCES[:1])
 
     assert [change.split()[1] for change in plain.up().changes] == ["Service", "ServiceMonitor"]
-    assert "does not let us list serviceentries.networking.istio.io" in project.stopped()
