@@ -301,7 +301,11 @@ def test_an_object_defined_twice(objects, expected, checks):
         "is the pod's port.",
     ),
     no_endpoints=({"endpoints": []}, "spec.endpoints: empty. Fill it in."),
-    no_subject=({"workloads": []}, "spec: names nothing to scrape. Add workloads or services."),
+    no_subject=(
+        {"workloads": []},
+        "spec: names nothing to scrape. "
+        "Add workloads, services, addresses, serviceEntries or workloadEntries.",
+    ),
     no_kind=(
         {"workloads": ["web"]},
         'spec.workloads[0]: "web" has no kind. Write it as deployment/web, for example.',

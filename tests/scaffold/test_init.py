@@ -161,13 +161,22 @@ def test_the_roles_grant_exactly_what_is_read_and_written():
     listed = set()
     cluster.read(SimpleNamespace(list=lambda kind: listed.add(kind) or []), None, ())
     generated = resources(ownership.GENERATED_KINDS)
-    assert granted("scrapeplan-read", "list") == resources(listed)
+    assert granted("scrapeplan-read", "list") == resources(listed - {*kinds.ENTRIES})
     assert granted("scrapeplan-read", "get") == generated | resources(["Namespace"])
     for verb in ("create", "patch", "delete"):
         assert (granted("scrapeplan-write", verb), granted("scrapeplan-read", verb)) == (
             generated,
             set(),
         )
+
+
+def test_external_targets_have_roles_of_their_own():
+    generated = resources(ownership.EXTERNAL_KINDS)
+    assert granted("scrapeplan-external-read", "list") == generated | resources(kinds.ENTRIES)
+    assert granted("scrapeplan-external-read", "get") == generated
+    for verb in ("create", "patch", "delete", "watch"):
+        assert granted("scrapeplan-external-write", verb) == generated
+        assert granted("scrapeplan-external-read", verb) == set()
 
 
 def test_environments_are_applied_in_turn():
