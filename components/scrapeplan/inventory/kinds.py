@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
+# Every Istio serves this version; v1 came with 1.22.
+_ISTIO = "networking.istio.io/v1beta1"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -46,6 +48,8 @@ KINDS = {
         Kind("Probe", OPERATOR, "probes", "prb"),
         Kind("ScrapeConfig", OPERATOR_ALPHA, "scrapeconfigs", "scfg"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
+        Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
+        Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
         Kind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }
@@ -62,6 +66,9 @@ WORKLOADS = (
 )
 SERVERS = ("Prometheus", "PrometheusAgent")
 MONITORS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
+ENTRIES = ("ServiceEntry", "WorkloadEntry")
+# Subjects outside the cluster. A Monitor spec is the subject of its own addresses.
+EXTERNAL = ("Monitor", *ENTRIES)
 
 _SPELLINGS = {
     spelling: kind.name
@@ -86,6 +93,11 @@ def is_used(api_version: str, kind: str) -> bool:
 def is_custom(api_version: str) -> bool:
     group = group_of(api_version)
     return "." in group and not group.endswith(".k8s.io")
+
+
+def content_field(kind: str) -> str:
+    """Where an object keeps what it says."""
+    return "subsets" if kind == "Endpoints" else "spec"
 
 
 def spelled(text: str) -> str:
