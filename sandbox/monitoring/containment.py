@@ -1,5 +1,6 @@
 """Makes the operator's configuration loadable here, and unable to send a packet off loopback."""
 
+import re
 from collections.abc import Iterator
 
 from sandbox.api import Object
@@ -16,7 +17,10 @@ POD_SETTINGS = (
 )
 PROXY_SETTINGS = ("no_proxy", "proxy_from_environment", "proxy_connect_header")
 
-LOCAL_DISCOVERY = ("kubernetes_sd_configs", "file_sd_configs")
+LOCAL_DISCOVERY = ("kubernetes_sd_configs", "file_sd_configs", "http_sd_configs")
+# Discovery goes past the job's proxy. A literal address leaves nothing to a name server.
+LOOPBACK_URL = re.compile(r"http://127\.0\.0\.1:[0-9]{1,5}(/[-\w./]*)?", re.ASCII)
+HTTP_SETTINGS = ("url", "refresh_interval", "follow_redirects")
 KUBERNETES_SETTINGS = ("role", "namespaces", "selectors", "attach_metadata", "kubeconfig_file")
 
 
@@ -50,6 +54,13 @@ def hazards(config: Object, proxy_url: str, kubeconfig: str) -> Iterator[str]:
                 yield f"{title} does not use the sandbox's kubeconfig"
             for name in _without(discovery, *KUBERNETES_SETTINGS):
                 yield f"{title} has {name} in kubernetes_sd_configs"
+        for discovery in job.get("http_sd_configs") or []:
+            if not LOOPBACK_URL.fullmatch(str(discovery.get("url"))):
+                yield f"{title} has an http_sd_configs URL that is not on 127.0.0.1"
+            if discovery.get("follow_redirects") is not False:
+                yield f"{title} follows redirects in http_sd_configs"
+            for name in _without(discovery, *HTTP_SETTINGS):
+                yield f"{title} has {name} in http_sd_configs"
 
 
 def _job(job: Object, proxy_url: str, kubeconfig: str, namespace: str) -> Object:
@@ -58,6 +69,8 @@ def _job(job: Object, proxy_url: str, kubeconfig: str, namespace: str) -> Object
         local["kubernetes_sd_configs"] = [
             _discovery(discovery, kubeconfig, namespace) for discovery in discoveries
         ]
+    if discoveries := job.get("http_sd_configs"):
+        local["http_sd_configs"] = [each | {"follow_redirects": False} for each in discoveries]
     return local
 
 
