@@ -10,15 +10,35 @@ if TYPE_CHECKING:
     from scrapeplan.components.stack_monitors import StackMonitors
     from scrapeplan.components.workload_monitor import WorkloadMonitor
     from scrapeplan.policy.pack import serve_policies
+    from scrapeplan.resolution.records import Address, Change, Resolution
+    from scrapeplan.resolver import Subscription, resolve, subscribe
 
-__all__ = ["ScrapeplanError", "StackMonitors", "WorkloadMonitor", "plan_stack", "serve_policies"]
+__all__ = [
+    "Address",
+    "Change",
+    "Resolution",
+    "ScrapeplanError",
+    "StackMonitors",
+    "Subscription",
+    "WorkloadMonitor",
+    "plan_stack",
+    "resolve",
+    "serve_policies",
+    "subscribe",
+]
 
 # Imported on first use, so that the command line starts without loading Pulumi.
 _HOMES = {
+    "Address": "resolution.records",
+    "Change": "resolution.records",
+    "Resolution": "resolution.records",
     "StackMonitors": "components.stack_monitors",
+    "Subscription": "resolver",
     "WorkloadMonitor": "components.workload_monitor",
     "plan_stack": "components.program",
+    "resolve": "resolver",
     "serve_policies": "policy.pack",
+    "subscribe": "resolver",
 }
 
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import yaml
 
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.resources import Json, Resource
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -24,7 +24,10 @@ _Dumper.add_implicit_resolver(
 
 
 def as_yaml(objects: Sequence[Resource]) -> str:
-    bodies = (each.body for each in objects)
+    return as_documents(each.body for each in objects)
+
+
+def as_documents(bodies: Iterable[Json]) -> str:
     return yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=1000)
 
 

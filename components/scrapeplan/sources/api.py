@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ BACKOFF = (0.25, 1.0, 3.0)
 
 _PASSING = (429, 500, 502, 503, 504)
 _LONGEST_WAIT = 30
+_BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
 
 class StatusError(RemoteError):
@@ -34,12 +35,34 @@ class StatusError(RemoteError):
         self.status = status
 
 
+class Watch:
+    """The events of one connection. They end when it does, for whatever reason."""
+
+    def __init__(self, response: urllib3.HTTPResponse) -> None:
+        self._response = response
+
+    def __iter__(self) -> Iterator[Json]:
+        try:
+            # A line that was cut off is no JSON.
+            with suppress(*_BROKEN, ValueError):
+                yield from map(json.loads, self._response)
+        finally:
+            self._response.close()
+
+    def interrupt(self) -> None:
+        """Ends the events from another thread, unless they have ended."""
+        with suppress(OSError, RuntimeError, ValueError):
+            self._response.shutdown()
+
+
 class Api:
     """The API server of the current kubeconfig context, as Pulumi's provider would choose it."""
 
     def __init__(self) -> None:
         self._client = _connect()
         self.server: str = self._client.configuration.host
+        # For each kind and namespace that was listed: the version that a watch goes on from.
+        self.versions: dict[tuple[str, str | None], str] = {}
 
     def list(self, kind: str, namespace: str | None = None) -> list[Json]:
         """Every page, or an error: part of a list would look like deletions."""
@@ -51,6 +74,24 @@ class Api:
                 if error.status != 410:
                     raise
         return list(self._items(kind, namespace))
+
+    def watch(self, kind: str, namespace: str | None, version: str) -> Watch:
+        """What has changed since a version. It is tried once."""
+        path = _path(kind, namespace)
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            # The server hangs up before we would, so a longer silence means a dead connection.
+            "timeoutSeconds": str(max(int(TIMEOUT[1] * 0.8), 1)),
+        }
+        try:
+            response = self._open("GET", path, query, None)
+            if response.status >= 300:
+                raise self._refusal(response.status, "WATCH", path, response.read())
+        except _BROKEN as error:
+            raise self._unreachable(error) from error
+        return Watch(response.response)
 
     def get(self, ref: Ref) -> Json | None:
         try:
@@ -94,6 +135,7 @@ class Api:
                 raise RemoteError(f"{self.server} did not answer with a list of {kind} objects.")
             yield from (item | identity for item in page["items"] or ())
             if not (token := page.get("metadata", {}).get("continue")):
+                self.versions[kind, namespace] = page.get("metadata", {}).get("resourceVersion", "")
                 return
             query["continue"] = token
 
@@ -102,19 +144,17 @@ class Api:
     ) -> Json:
         for pause in (*BACKOFF, None):
             try:
-                status, retry_after, content = self._send(method, path, query or {}, body)
-            except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
-                reason = getattr(error, "reason", None) or error
-                problem = RemoteError(
-                    f"Cannot reach the cluster at {self.server}: {reason}. "
-                    "Check the kubeconfig's current context, and the network."
-                )
+                response = self._open(method, path, query or {}, body)
+                status, content = response.status, response.read()
+            except _BROKEN as error:
+                problem = self._unreachable(error)
             else:
+                retry_after = response.headers.get("Retry-After", "")
                 if status < 300:
                     return self._decoded(content)
                 problem = self._refusal(status, method, path, content)
                 if status == 401 and pause == BACKOFF[0]:
-                    self._client = _connect()  # A plugin's token may have expired early.
+                    self._reconnect()  # A plugin's token may have expired early.
                 elif status not in _PASSING:
                     raise problem
                 elif pause and retry_after.isdecimal():
@@ -123,9 +163,13 @@ class Api:
                 time.sleep(pause)
         raise problem
 
-    def _send(
-        self, method: str, path: str, query: dict[str, str], body: Json | None
-    ) -> tuple[int, str, bytes]:
+    def _reconnect(self) -> None:
+        renewed = _connect()
+        if renewed.configuration.host != self.server:
+            raise RemoteError(f"The kubeconfig no longer points to {self.server}. Switch it back.")
+        self._client = renewed
+
+    def _open(self, method: str, path: str, query: dict[str, str], body: Json | None) -> Any:
         content_type = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
         request = self._client.param_serialize(
             method,
@@ -135,8 +179,14 @@ class Api:
             body=body,
             auth_settings=["BearerToken"],
         )
-        response = self._client.call_api(*request, _request_timeout=TIMEOUT)
-        return response.status, response.headers.get("Retry-After", ""), response.read()
+        return self._client.call_api(*request, _request_timeout=TIMEOUT)
+
+    def _unreachable(self, error: Exception) -> RemoteError:
+        reason = getattr(error, "reason", None) or error
+        return RemoteError(
+            f"Cannot reach the cluster at {self.server}: {reason}. "
+            "Check the kubeconfig's current context, and the network."
+        )
 
     def _decoded(self, content: bytes) -> Json:
         try:

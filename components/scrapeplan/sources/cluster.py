@@ -4,7 +4,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from scrapeplan.errors import RemoteError
+from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
@@ -26,12 +26,18 @@ class _Listing:
     refusal: int | None = None
 
 
-def read(api: Api, namespaces: Collection[str] | None, required: Collection[str]) -> Inventory:
+def read(
+    api: Api,
+    namespaces: Collection[str] | None,
+    required: Collection[str],
+    only: Collection[str] = _KINDS,
+) -> Inventory:
     """Reads these namespaces, or all. A `required` kind that is Forbidden raises RemoteError."""
     scope = None if namespaces is None else sorted(namespaces)
     # One request first, so that a cluster that is down is waited for only once.
-    listings = {"Namespace": _listing(api, "Namespace", scope, is_required=True)}
-    rest = [kind for kind in _KINDS if kind not in listings]
+    first = "Namespace" if "Namespace" in only else "Service"
+    listings = {first: _listing(api, first, scope, is_required=True)}
+    rest = [kind for kind in _KINDS if kind in only and kind not in listings]
     pool = ThreadPoolExecutor(_PARALLEL_LISTS)
     try:
         found = pool.map(lambda kind: _listing(api, kind, scope, kind in required), rest)
@@ -55,9 +61,19 @@ def uid(api: Api) -> str:
     return str(namespace["metadata"]["uid"])
 
 
+def require_pinned(api: Api, pinned: str | None) -> None:
+    if pinned and (found := uid(api)) != pinned:
+        raise UnsafeRunError(
+            f"Stopped: this stack is pinned to the cluster {pinned}, but "
+            f"{api.server} is the cluster {found}.\n"
+            "Switch the kubeconfig's context. Only if the stack is meant to move, run:\n"
+            f"  pulumi config set scrapeplan:clusterUid {found}"
+        )
+
+
 def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) -> _Listing:
     try:
-        return _Listing([_resource(body) for body in _bodies(api, kind, scope)])
+        return _Listing([as_resource(body) for body in _bodies(api, kind, scope)])
     except StatusError as error:
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
@@ -77,7 +93,7 @@ def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
     return [body for namespace in scope for body in api.list(kind, namespace)]
 
 
-def _resource(body: Json) -> Resource:
+def as_resource(body: Json) -> Resource:
     metadata = body["metadata"]
     # Large, and needed only to tell who has edited an object of ours.
     if ownership.OWNER_LABEL not in metadata.get("labels", ()):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from scrapeplan.errors import InputError, RemoteError, UnsafeRunError
+from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.settings import Settings, Source
@@ -30,20 +30,30 @@ def read(
 ) -> Inputs:
     """The cluster is read if it is a source, or if `with_cluster` says so."""
     # Files first: a mistake in them should not wait for the network.
-    layers = [None if source.cluster else _files(source, root) for source in settings.sources]
+    layers = [None if source.cluster else read_files(source, root) for source in settings.sources]
     live = None
     if with_cluster or None in layers:
         live = _cluster(settings, also_namespaces)
     if live and any(source.cluster and not source.allow_empty for source in settings.sources):
         _refuse_empty(live, settings.namespaces)
+    return overlaid(settings, layers, live)
+
+
+def overlaid(
+    settings: Settings, layers: Sequence[Inventory | None], live: Inventory | None
+) -> Inputs:
+    """`layers` has an inventory for each source, and None where that is the cluster."""
     sources = reduce(Inventory.overlay, (layer or live or Inventory() for layer in layers))
     return Inputs(settings, sources, live)
 
 
-def _files(source: Source, root: Path) -> Inventory:
+def path_of(source: Source, root: Path) -> str:
     path = source.path or ""
-    path = path if path == files.STDIN else os.path.normpath(root / path)
-    return manifests.read(path, source.default_namespace, source.allow_empty)
+    return path if path == files.STDIN else os.path.normpath(root / path)
+
+
+def read_files(source: Source, root: Path) -> Inventory:
+    return manifests.read(path_of(source, root), source.default_namespace, source.allow_empty)
 
 
 def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
@@ -51,13 +61,7 @@ def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
     from scrapeplan.sources import api, cluster
 
     server = api.Api()
-    if settings.cluster_uid and (found := cluster.uid(server)) != settings.cluster_uid:
-        raise UnsafeRunError(
-            f"Stopped: this stack is pinned to the cluster {settings.cluster_uid}, but "
-            f"{server.server} is the cluster {found}.\n"
-            "Switch the kubeconfig's context. Only if the stack is meant to move, run:\n"
-            f"  pulumi config set scrapeplan:clusterUid {found}"
-        )
+    cluster.require_pinned(server, settings.cluster_uid)
     required = {*ownership.GENERATED_KINDS}
     if any(source.cluster for source in settings.sources):
         required |= {*kinds.WORKLOADS}

@@ -1,0 +1,79 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from scrapeplan import resolver
+from scrapeplan.cli import analysing, following, options
+from scrapeplan.errors import InputError
+from scrapeplan.reports import addresses as reports
+from scrapeplan.reports.text import as_json
+from scrapeplan.resolution import queries
+from scrapeplan.sources import feeds
+
+
+def resolve(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET", help="kubernetes:///SERVICE.NS:PORT, a ServiceEntry's host, or an IP."
+        ),
+    ],
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NS", help="Look here, unless the URL says."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--label", "-l", metavar="KEY=VALUE", help="Only a host's backends with it. Repeatable."
+        ),
+    ] = None,
+    cluster_domain: Annotated[
+        str, typer.Option(metavar="DOMAIN", help="The end of pods' DNS names.")
+    ] = queries.DOMAIN,
+    trust_domain: Annotated[
+        str, typer.Option(metavar="DOMAIN", help="The mesh's, where no proxy tells it.")
+    ] = queries.DOMAIN,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Print the addresses, then each change, as JSON lines.")
+    ] = False,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """List the ready addresses of a Service or a host, or find what an IP belongs to."""
+    settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+    domains = (cluster_domain, trust_domain)
+    query = queries.parse(
+        target, namespace, _labels(labels or []), *domains, default_namespace or "default"
+    )
+    with_cluster = following.reads_cluster(stack, paths, cluster)
+    order = feeds.Order(settings, resolver.needs(query), root, with_cluster)
+    if watch:
+        with following.until_terminated(), resolver.Subscription(query, order, following.say) as it:
+            for change in it:
+                print(reports.as_line(change), end="", flush=True)
+        return
+    found = resolver.answer(query, feeds.read(order))
+    if output == "json":
+        sys.stdout.write(as_json(reports.resolution_json(found)))
+    elif found.addresses:
+        sys.stdout.write(reports.as_table(found.addresses))
+    sys.stdout.flush()
+    if found.message:
+        following.say(found.message)
+    if found.status in ("not-found", "no-port"):
+        raise typer.Exit(1)
+
+
+def _labels(flags: list[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in (pair for flag in flags for pair in flag.split(",")):
+        key, equals, value = map(str.strip, pair.partition("="))
+        is_equality = key and equals and not key.endswith("!") and "=" not in value
+        if not is_equality or labels.setdefault(key, value) != value:
+            raise InputError(f'--label: "{pair}" cannot be used. Give KEY=VALUE, each key once.')
+    return labels

@@ -1,0 +1,105 @@
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scrapeplan.checks.faults import counted
+from scrapeplan.cli import analysing, following, options
+from scrapeplan.discovery import discovering, folders, groups, jobs
+from scrapeplan.discovery.records import Discovery
+from scrapeplan.errors import InputError
+from scrapeplan.inventory.resources import Json
+from scrapeplan.reports.objects import as_documents
+from scrapeplan.sources import feeds
+
+if TYPE_CHECKING:
+    from scrapeplan.discovery.serving import Server
+
+
+def sd(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    folder: Annotated[
+        str | None,
+        typer.Option("--dir", metavar="DIR", help="Write a file_sd file for each monitor here."),
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep the files current.")] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Serve http_sd, on 127.0.0.1 unless HOST says."),
+    ] = None,
+    utf8_labels: Annotated[
+        bool, typer.Option("--utf8-labels", help="Keep label names that need Prometheus 3.")
+    ] = False,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """Give the monitors' targets to a Prometheus that has no operator, as file_sd or http_sd.
+
+    With --dir or --listen it prints the scrape jobs to paste, and otherwise the targets.
+    """
+    runs_on = watch or listen is not None
+    if folder == "" or (watch and folder is None and listen is None):
+        raise InputError("There is nowhere to put the targets. Give --dir DIR or --listen PORT.")
+    if runs_on and output == "json":
+        raise InputError("-o json prints the targets once. Leave it out with --watch or --listen.")
+    settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+    with_cluster = following.reads_cluster(stack, paths, cluster)
+    order = feeds.Order(settings, discovering.needs(settings), root, with_cluster)
+    discoverer = discovering.Discoverer(namespace, utf8_labels)
+    with ExitStack() as running:
+        server = None
+        if listen is not None:
+            # The server library takes a while to import.
+            from scrapeplan.discovery.serving import serving
+
+            server = running.enter_context(serving(listen))
+            options.say(f"Listening at {server.url}")
+        outlet = _Outlet(Path(folder) if folder else None, namespace, server, output == "json")
+        if runs_on:
+            running.enter_context(following.until_terminated())
+            for inputs in running.enter_context(closing(feeds.Feed(order, following.say))):
+                outlet.deliver(discoverer.discover(inputs))
+            return
+        discovery = discoverer.discover(feeds.read(order))
+        outlet.deliver(discovery)
+    if any(each.severity == "error" for each in discovery.findings):
+        raise typer.Exit(1)
+
+
+class _Outlet:
+    """Hands each discovery on, and says only what is new."""
+
+    def __init__(
+        self, folder: Path | None, namespace: str | None, server: "Server | None", as_json: bool
+    ) -> None:
+        self._folder, self._namespace, self._server = folder, namespace, server
+        source = folders.source(folder) if folder else server.source if server else None
+        self._source: Json | None = None if as_json else source
+        self._last = Discovery({}, {}, frozenset(), ())
+        self._is_first = True
+
+    def deliver(self, discovery: Discovery) -> None:
+        last, every = self._last, discovery.all_groups
+        known = set(last.findings)
+        options.say_findings(each for each in discovery.findings if each not in known)
+        summary = f"{counted(len(every), 'target')} of {counted(len(discovery.groups), 'monitor')}."
+        if self._server:
+            self._server.publish(discovery)
+        if self._folder:
+            changed, removed = folders.write(self._folder, discovery, self._namespace)
+            summary += f" {counted(changed, 'file')} written, {removed} removed."
+        if self._source is None:
+            sys.stdout.write(groups.as_json(every))
+        elif any(last.jobs.get(name) != each for name, each in discovery.jobs.items()):
+            configs = jobs.scrape_configs(discovery.jobs, self._source)
+            sys.stdout.write(as_documents([{"scrape_configs": configs}]))
+            summary += "" if self._is_first else " The scrape jobs have changed: paste them again."
+        sys.stdout.flush()
+        if self._is_first or (discovery.groups, discovery.jobs) != (last.groups, last.jobs):
+            options.say(summary)
+        self._last, self._is_first = discovery, False

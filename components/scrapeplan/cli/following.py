@@ -1,0 +1,28 @@
+"""What the commands that can run for ever share."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scrapeplan.cli import options
+from scrapeplan.reports.text import printable
+
+
+def reads_cluster(stack: str | None, paths: list[str] | None, cluster: bool) -> bool:
+    """A stack's own sources say what to scrape, but only its cluster has the addresses."""
+    return cluster or bool(stack and not paths)
+
+
+def say(message: str) -> None:
+    options.say("\n".join(map(printable, message.split("\n"))))
+
+
+@contextmanager
+def until_terminated() -> Iterator[None]:
+    """SIGTERM is the usual end of a service. As a container's first process, we would ignore it."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,40 @@
+"""A predicted target as a target group, from which Prometheus makes that same target."""
+
+import json
+from collections.abc import Sequence
+from urllib.parse import parse_qsl, unquote
+
+from scrapeplan.inventory.resources import Json
+from scrapeplan.targets import versions
+from scrapeplan.targets.scraping import Target
+
+# Says which scrape job a target is for. Prometheus drops it after relabelling.
+JOB_LABEL = "__meta_scrapeplan_job"
+
+
+def of(target: Target, job: str, is_timed: bool, utf8_labels: bool) -> tuple[Json, set[str]]:
+    """Also gives the names that were left out. Unless `is_timed`, the interval is the job's."""
+    place, _, query = (target.url or "").partition("//")[2].partition("?")
+    labels = {
+        **target.labels,
+        JOB_LABEL: job,
+        "__scheme__": target.scheme,
+        "__metrics_path__": target.path or "/",
+    }
+    # A label holds a parameter's first value. Any others are in the job.
+    for name, value in parse_qsl(query, keep_blank_values=True):
+        labels.setdefault(f"__param_{name}", value)
+    if is_timed or (target.interval, target.timeout) != (target.job.interval, target.job.timeout):
+        # Both or neither: the job's own timeout may be longer than this interval.
+        labels |= {"__scrape_interval__": target.interval, "__scrape_timeout__": target.timeout}
+    refused = {name for name in labels if not is_label_name(name, utf8_labels)}
+    kept = {name: value for name, value in sorted(labels.items()) if value and name not in refused}
+    return {"targets": [unquote(place.partition("/")[0])], "labels": kept}, refused
+
+
+def is_label_name(name: str, utf8_labels: bool) -> bool:
+    return versions.is_label_name(name, versions.THREE if utf8_labels else (2, 0))
+
+
+def as_json(groups: Sequence[Json]) -> str:
+    return json.dumps(groups, indent=2) + "\n"

@@ -1,0 +1,50 @@
+"""The identity that a mesh gives a pod. Its proxy's own settings say it best."""
+
+import re
+
+from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.targets import meta_labels
+
+_LINKERD_NAMESPACE = "linkerd.io/control-plane-ns"
+_AMBIENT = "ambient.istio.io/redirection"
+
+
+def of_pod(pod: Resource, trust_domain: str) -> str | None:
+    """`trust_domain` counts only where the pod does not tell its own."""
+    namespace, account = pod.ref.namespace, str(pod.spec.get("serviceAccountName") or "default")
+    containers = {each.fields.get("name"): each.fields for each in meta_labels.containers(pod)}
+    if proxy := containers.get("linkerd-proxy"):
+        # Linkerd fills these two from the pod's own fields.
+        settings = {"_pod_sa": account, "_pod_ns": namespace} | _environment(proxy)
+        return _linkerd(pod, settings, trust_domain)
+    if proxy := containers.get("istio-proxy"):
+        return spiffe(_environment(proxy).get("TRUST_DOMAIN") or trust_domain, namespace, account)
+    is_ambient = pod.annotations.get(_AMBIENT) == "enabled"
+    return spiffe(trust_domain, namespace, account) if is_ambient else None
+
+
+def spiffe(trust_domain: str, namespace: str, account: str) -> str:
+    return f"spiffe://{trust_domain}/ns/{namespace}/sa/{account}"
+
+
+def _linkerd(pod: Resource, settings: dict[str, str], trust_domain: str) -> str | None:
+    if "LINKERD2_PROXY_IDENTITY_DISABLED" in settings:
+        return None
+    template = settings.get("LINKERD2_PROXY_IDENTITY_LOCAL_NAME", "")
+    name = re.sub(r"\$\((\w+)\)", lambda match: settings.get(match[1], match[0]), template)
+    if name and "$(" not in name:
+        return name
+    if not (control_plane := pod.labels.get(_LINKERD_NAMESPACE)):
+        return None
+    subject = f"{settings['_pod_sa']}.{settings['_pod_ns']}"
+    return f"{subject}.serviceaccount.identity.{control_plane}.{trust_domain}"
+
+
+def _environment(container: Json) -> dict[str, str]:
+    """It has no shape in the inventory, where a fault in it should not stop other commands."""
+    entries = container.get("env")
+    return {
+        str(each.get("name")): str(each["value"])
+        for each in (entries if isinstance(entries, list) else ())
+        if isinstance(each, dict) and each.get("value")
+    }
