@@ -1,5 +1,7 @@
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +11,7 @@ from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, following, options
 from scrapeplan.discovery import discovering, folders, groups, jobs
 from scrapeplan.discovery.records import Discovery
-from scrapeplan.errors import InputError
+from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
 from scrapeplan.sources import feeds
@@ -63,7 +65,7 @@ def sd(
         if runs_on:
             running.enter_context(following.until_terminated())
             for inputs in running.enter_context(closing(feeds.Feed(order, following.say))):
-                outlet.deliver(discoverer.discover(inputs))
+                outlet.deliver_or_keep(partial(discoverer.discover, inputs))
             return
         discovery = discoverer.discover(feeds.read(order))
         outlet.deliver(discovery)
@@ -81,7 +83,21 @@ class _Outlet:
         source = folders.source(folder) if folder else server.source if server else None
         self._source: Json | None = None if as_json else source
         self._last = Discovery({}, {}, frozenset(), ())
-        self._is_first = True
+        self._is_first, self._problem = True, ""
+
+    def deliver_or_keep(self, discover: Callable[[], Discovery]) -> None:
+        """Once it runs, a broken spec must not end the service. A failed write does."""
+        try:
+            discovery = discover()
+        except ScrapeplanError as error:
+            if self._is_first:
+                raise
+            if str(error) != self._problem:
+                following.say(f"The last answer stays. {error}")
+            self._problem = str(error)
+        else:
+            self._problem = ""
+            self.deliver(discovery)
 
     def deliver(self, discovery: Discovery) -> None:
         last, every = self._last, discovery.all_groups
