@@ -224,6 +224,13 @@ def test_a_request_that_breaks_is_held_and_follows_its_pods_until_it_is_withdraw
     ]
 
 
+def test_an_empty_cluster_is_refused_only_at_the_start():
+    with pytest.raises(InputError, match="no workload or Service"):
+        discover(discoverer=(discoverer := Discoverer()))
+    assert addresses(discover(*APP, monitor(), discoverer=discoverer)) == ["10.0.0.1:9102"]
+    assert discover(discoverer=discoverer).groups == {}
+
+
 def discovery(*refs, group="a"):
     return Discovery({ref: [{"targets": [group]}] for ref in refs}, {}, frozenset(), ())
 
@@ -338,7 +345,9 @@ def test_manifests_alone_give_no_address_and_say_so(sd):
     nowhere=(["--watch"], 2, "Give --dir DIR or --listen PORT"),
     json_for_ever=(["--listen", "0", "-o", "json"], 2, "prints the targets once"),
     bad_address=(["--listen", "host"], 2, "Give PORT or HOST:PORT"),
-    folder_is_a_file=(["--dir", "app.yaml"], 2, "--dir: app.yaml cannot be written"),
+    folder_cannot_be=(["--dir", f"{os.devnull}/out"], 2, "/out cannot be written"),
+    folder_among_sources=(["-f", ".", "--dir", "out"], 2, "--dir: out is within the source ."),
+    unset_variable_as_namespace=(["-n", "", "--dir", "out"], 2, "is not a namespace name"),
     no_cluster=(["--cluster", "--dir", "out", "--watch"], 4, "There is no kubeconfig"),
 )
 def test_what_cannot_work_is_refused(sd, tmp_path, arguments, code, words):

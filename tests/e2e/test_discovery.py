@@ -1,6 +1,6 @@
 """`sd` against the real operator and Prometheus, and `resolve` against the real API server.
 
-The tests share one cluster and two `sd` processes, and each changes only what it has made.
+The tests share one cluster and two `sd` processes.
 """
 
 import json

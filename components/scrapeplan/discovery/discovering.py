@@ -16,7 +16,7 @@ from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.feeds import Needs
-from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources.inputs import Inputs, refuse_empty
 from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
 
@@ -35,17 +35,21 @@ class Discoverer:
 
     def __init__(self, namespace: str | None = None, utf8_labels: bool = False) -> None:
         self._namespace, self._utf8_labels = namespace, utf8_labels
-        self._planned: Sequence[Resource] = ()
+        self._planned: Sequence[Resource] | None = None
 
     def discover(self, inputs: Inputs) -> Discovery:
         settings = inputs.settings
+        if self._planned is None:
+            # At the start, an empty cluster is more likely the wrong one. Later it is news.
+            refuse_empty(inputs.cluster, settings)
         sources = _without_operator(inputs.sources)
         running = sources
         if inputs.cluster is not None:
             # Addresses are those of what runs now. Files add only their monitors.
             written = (each for each in sources.of_kind(*kinds.MONITORS) if each.origin)
             running = _without_operator(inputs.cluster).changed(written)
-        remembered = running.changed(e for e in self._planned if e.ref not in running.objects)
+        unapplied = (each for each in self._planned or () if each.ref not in running.objects)
+        remembered = running.changed(unapplied)
         plan = planning.make_plan(Inputs(settings, sources, remembered))
         self._planned = plan.objects
         inventory = forecast.applied(running, plan, settings)

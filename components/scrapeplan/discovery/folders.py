@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,11 +29,21 @@ def source(folder: Path) -> Json:
     return {"file_sd_configs": [{"files": [str(folder.absolute() / f"*{_SUFFIX}")]}]}
 
 
+def refuse_among_sources(folder: Path, sources: Iterable[str]) -> None:
+    """The next reading would take our files for manifests."""
+    place = folder.resolve()
+    for path in sources:
+        if place.is_relative_to(root := Path(path).resolve()):
+            is_hidden = any(part.startswith(".") for part in place.relative_to(root).parts)
+            if not is_hidden:
+                raise InputError(f"--dir: {folder} is within the source {path}. Choose another.")
+
+
 def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> Written:
     """Removes only files with names of our own form and, if one is given, of that namespace."""
     wanted = {file_name(ref): groups.as_json(each) for ref, each in discovery.groups.items()}
     kept = {*wanted, *map(file_name, discovery.held)}
-    scope = re.escape(_safe(namespace)) if namespace else "[^_]+"
+    scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
     ours = re.compile(rf"({'|'.join(kinds.MONITORS).lower()})_{scope}_[^_]+{re.escape(_SUFFIX)}")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -12,9 +13,11 @@ from scrapeplan.cli import analysing, following, options
 from scrapeplan.discovery import discovering, folders, groups, jobs
 from scrapeplan.discovery.records import Discovery
 from scrapeplan.errors import InputError, ScrapeplanError
+from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
 from scrapeplan.sources import feeds
+from scrapeplan.sources.inputs import path_of
 
 if TYPE_CHECKING:
     from scrapeplan.discovery.serving import Server
@@ -49,7 +52,12 @@ def sd(
         raise InputError("There is nowhere to put the targets. Give --dir DIR or --listen PORT.")
     if runs_on and output == "json":
         raise InputError("-o json prints the targets once. Leave it out with --watch or --listen.")
+    if namespace is not None and not re.fullmatch(DNS_LABEL, namespace):
+        raise InputError(f'-n: "{namespace}" is not a namespace name.')
     settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+    if folder:
+        read = (path_of(source, root) for source in settings.sources if source.path)
+        folders.refuse_among_sources(Path(folder), read)
     with_cluster = following.reads_cluster(stack, paths, cluster)
     order = feeds.Order(settings, discovering.needs(settings), root, with_cluster)
     discoverer = discovering.Discoverer(namespace, utf8_labels)
