@@ -16,7 +16,7 @@ from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.feeds import Needs
-from scrapeplan.sources.inputs import Inputs, refuse_empty
+from scrapeplan.sources.inputs import Inputs, require_objects
 from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
 
@@ -41,7 +41,7 @@ class Discoverer:
         settings = inputs.settings
         if self._planned is None:
             # At the start, an empty cluster is more likely the wrong one. Later it is news.
-            refuse_empty(inputs.cluster, settings)
+            require_objects(inputs.cluster, settings)
         sources = _without_operator(inputs.sources)
         running = sources
         if inputs.cluster is not None:

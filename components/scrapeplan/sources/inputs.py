@@ -34,8 +34,13 @@ def read(
     live = None
     if with_cluster or None in layers:
         live = _cluster(settings, also_namespaces)
-    refuse_empty(live, settings)
+    require_objects(live, settings)
     return overlaid(settings, layers, live)
+
+
+def require_objects(live: Inventory | None, settings: Settings) -> None:
+    if live and any(source.cluster and not source.allow_empty for source in settings.sources):
+        _refuse_empty(live, settings.namespaces)
 
 
 def overlaid(
@@ -76,10 +81,7 @@ def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
     return live
 
 
-def refuse_empty(live: Inventory | None, settings: Settings) -> None:
-    if not live or not any(each.cluster and not each.allow_empty for each in settings.sources):
-        return
-    namespaces = settings.namespaces
+def _refuse_empty(live: Inventory, namespaces: Sequence[str] | None) -> None:
     for each in live.of_kind(*kinds.WORKLOADS, *kinds.ENTRIES, "Service"):
         if not ownership.owner_of(each) and (not namespaces or each.ref.namespace in namespaces):
             return
