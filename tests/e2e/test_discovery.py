@@ -19,7 +19,15 @@ import yaml
 import sandbox
 import scrapeplan
 from scrapeplan.sources.api import Api, StatusError
-from tests.builders import deployment, manifest, namespace, pod_template, service, service_monitor
+from tests.builders import (
+    deployment,
+    manifest,
+    monitor_spec,
+    namespace,
+    pod_template,
+    service,
+    service_monitor,
+)
 
 PATIENCE = 180
 OPERATOR = "monitoring.coreos.com/v1"
@@ -327,3 +335,31 @@ def test_watch_tells_no_service_from_no_endpoints(box, ns, tmp_path):
             ("ok", 1, 0),
             ("not-found", 0, 1),
         ]
+
+
+def test_a_stack_needs_only_the_documented_rights_in_its_namespace(box, ns, project):
+    wanted = {
+        "": ["endpoints", "pods", "replicationcontrollers", "services"],
+        "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
+        "batch": ["cronjobs", "jobs"],
+        "discovery.k8s.io": ["endpointslices"],
+        "monitoring.coreos.com": ["podmonitors", "scrapeconfigs", "servicemonitors"],
+        "networking.istio.io": ["serviceentries", "workloadentries"],
+    }
+    rules = [{"apiGroups": [g], "resources": r, "verbs": ["list"]} for g, r in wanted.items()]
+    role = manifest("rbac.authorization.k8s.io/v1", "Role", "sd", ns, rules=rules)
+    box.apply([role, deployment(namespace=ns)])
+    box.kubectl("create", "rolebinding", "sd", "-n", ns, "--role=sd", "--user=sd")
+    box.settle()
+    project.write(monitor_spec(namespace=ns))
+    project.configure(sources=[{"cluster": True}, {"path": "sources"}])
+
+    def run_as(user):
+        env = {"KUBECONFIG": str(box.kubeconfig_for(user))}
+        run = project.scrapeplan("sd", "-s", "dev", "--dir", "out", env=env)
+        files = (project.folder / "out").iterdir()
+        groups = [group for file in files for group in json.loads(file.read_text())]
+        return run.code, [(each["labels"]["namespace"], each["labels"]["job"]) for each in groups]
+
+    assert run_as("sd") == (0, [(ns, "web")])
+    assert run_as("nobody") == (4, [(ns, "web")])
