@@ -1,5 +1,16 @@
 """The annotation conventions. For one subject, the first that asks for a scrape wins."""
 
-from scrapeplan.intents.conventions import native, prometheus_io, rancher
+from importlib import import_module
 
-CONVENTIONS = (native.CONVENTION, rancher.CONVENTION, prometheus_io.CONVENTION)
+from scrapeplan.intents.records import Convention
+
+_MODULES = (
+    "native",
+    "rancher",
+    "prometheus_io",
+    "grafana",
+)
+
+CONVENTIONS: tuple[Convention, ...] = tuple(
+    import_module(f"{__name__}.{name}").CONVENTION for name in _MODULES
+)

@@ -1,0 +1,120 @@
+"""`k8s.grafana.com/*`, with the `job` and `instance` that Grafana's k8s-monitoring chart gives."""
+
+from pydantic import ValidationError
+
+from scrapeplan import validation
+from scrapeplan.catalog import planning as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents import annotation_values, rules
+from scrapeplan.intents.annotation_values import BrokenAnnotationError
+from scrapeplan.intents.endpoints import Endpoint
+from scrapeplan.intents.records import Annotations, Convention, Reading, Scrape
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import workloads
+from scrapeplan.inventory.resources import Json, as_text
+
+_PREFIX = "k8s.grafana.com/"
+_SCRAPE, _NAME, _NUMBER, _CONTAINER = (
+    _PREFIX + key
+    for key in ("scrape", "metrics.portName", "metrics.portNumber", "metrics.container")
+)
+_PARAM = f"{_PREFIX}metrics.param_"
+_FIELDS = {
+    f"{_PREFIX}metrics.path": "path",
+    f"{_PREFIX}metrics.scheme": "scheme",
+    f"{_PREFIX}metrics.scrapeInterval": "interval",
+    f"{_PREFIX}metrics.scrapeTimeout": "scrapeTimeout",
+}
+
+
+def read(annotations: Annotations) -> Reading | None:
+    if _SCRAPE not in annotations.values or not annotation_values.switch(annotations, _SCRAPE):
+        return None
+    given = {
+        key: text
+        for key, value in sorted(annotations.values.items())
+        if key.startswith(_PREFIX) and (text := as_text(value).strip())
+    }
+    fields: Json = {
+        field: _valid(annotations, key, field) for key, field in _FIELDS.items() if key in given
+    }
+    for key in (each for each in given if each.startswith(_PARAM) and each != _PARAM):
+        fields.setdefault("params", {})[rules.sanitised(key.removeprefix(_PARAM))] = [given[key]]
+    ports = _ports(annotations, given)
+    findings = [finding for key in given for finding in annotations.unquoted(key)]
+    if isinstance(written := annotations.values[_SCRAPE], str) and written != "true":
+        problem = f'"{written}" is read as "true", which Grafana\'s collector does not do'
+        findings.append(annotations.loose(_SCRAPE, problem, 'Write "true".'))
+    findings += _unless_one(annotations, ports) if len(ports) != 1 else []
+    place, labelling = annotations.at(_SCRAPE), _labelling(annotations, given)
+    scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
+    return Reading(place, scrapes, tuple(findings))
+
+
+def _valid(annotations: Annotations, key: str, field: str) -> object:
+    try:
+        endpoint = Endpoint.model_validate({"port": 1, field: annotations.values[key]})
+    except ValidationError as error:
+        faults = validation.faults(error)
+        raise BrokenAnnotationError(
+            *(annotations.invalid(key, each.problem, each.fix) for each in faults)
+        ) from error
+    return endpoint.given()[field]
+
+
+def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
+    """On a Service the number filters its own ports. On a pod it need not be declared."""
+    carrier, name = annotations.place.resource, given.get(_NAME)
+    number = _valid(annotations, _NUMBER, "port") if _NUMBER in given else None
+    if not isinstance(number, int | None):
+        problem, fix = f'"{number}" is not a number', f"Use {_NAME} for a name."
+        raise BrokenAnnotationError(annotations.invalid(_NUMBER, problem, fix))
+    if carrier.ref.kind == "Service":
+        by_target = {
+            port.get("targetPort") or port["port"]: port.get("name", "")
+            for port in reversed(carrier.spec.get("ports", ()))
+            if port.get("protocol", "TCP") == "TCP"
+            and name in (None, port.get("name"))
+            and number in (None, port["port"])
+        }
+        return [*sorted(by_target.values())]
+    declared = {
+        port.number
+        for port in workloads.tcp_ports(carrier)
+        if name in (None, port.name) and given.get(_CONTAINER) in (None, port.container)
+    }
+    return [number] if number and (declared or not name) else [*sorted(declared)]
+
+
+def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Finding]:
+    check, problem = checks.NO_PORT, "no declared TCP port fits its annotations"
+    if ports:
+        check = checks.SEVERAL_PORTS
+        problem = f"it has no port, and every port is scraped: {', '.join(map(str, ports))}"
+    fix, location = (
+        f"Set {_NAME} or {_NUMBER} to the metrics port.",
+        annotations.at(_SCRAPE).locate(),
+    )
+    return [check.finding(annotations.subject, f"{_SCRAPE}: {problem}", fix, location)]
+
+
+def _labelling(annotations: Annotations, given: dict[str, str]) -> Json:
+    """Each source of `job` overwrites the one before it."""
+    on_service = annotations.subject.kind == "Service"
+    role = "service" if on_service else "pod"
+    sources = [] if on_service else ["pod_container_name"]
+    sources += [f"{role}_label_app", f"{role}_label_app_kubernetes_io_name"]
+    relabelings = [
+        rules.drop_labels("endpoint") if on_service else rules.drop_labels("endpoint", "service"),
+        rules.set_label("job", annotations.subject.name),
+        *(rules.copy_label(META + source, "job") | {"regex": "(.+)"} for source in sources),
+        *(
+            rules.set_label(label, given[_PREFIX + label])
+            for label in ("job", "instance")
+            if _PREFIX + label in given
+        ),
+    ]
+    return {"honorLabels": True, "relabelings": relabelings}
+
+
+CONVENTION = Convention("k8s.grafana.com", read, on_services=True)
