@@ -1,12 +1,12 @@
 """An inventory's targets and findings: what every report is made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from scrapeplan import forecast
 from scrapeplan.catalog.monitors import NO_PORT
 from scrapeplan.catalog.planning import UNKNOWN_PORT
-from scrapeplan.checks import examiner, silencing, unscraped
+from scrapeplan.checks import examiner, mesh, plain_duplicates, silencing, unscraped
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings import Finding, in_order
 from scrapeplan.inventory.index import Inventory
@@ -18,6 +18,7 @@ from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.monitors import ENDPOINT_FIELDS
+from scrapeplan.targets.plain_jobs import PlainJob
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,25 +35,31 @@ def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
     inventory = forecast.deployed(inputs)
     if plan is not None:
         inventory = forecast.applied(inventory, plan, inputs.settings)
-    return analyse_inventory(inventory, inputs.settings, plan)
+    return analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
 
 
 def analyse_inventory(
-    inventory: Inventory, settings: Settings, plan: Plan | None = None
+    inventory: Inventory,
+    settings: Settings,
+    plan: Plan | None = None,
+    jobs: Sequence[PlainJob] = (),
 ) -> Analysis:
     """`plan` is the one that has been applied to the inventory, if any. Its findings are added."""
-    prediction, planned = predict(inventory), plan.findings if plan else ()
+    prediction, planned = predict(inventory, jobs=jobs), plan.findings if plan else ()
     examined = examiner.examine(prediction)
     explained = {each.object for each in planned if each.severity != "info"}
     found = [
         *planned,
         *_not_explained_by(plan, examined.findings),
+        *plain_duplicates.findings(prediction),
+        *mesh.findings(prediction),
         *unscraped.findings(prediction, settings, explained),
         *silencing.misspelt(inventory),
         *policy_findings.in_inventory(inventory, settings),
     ]
     findings = _settled(found, inventory, settings)
-    return Analysis(inventory, prediction, findings, examined.not_checked)
+    omitted = (*examined.not_checked, *mesh.not_checked(inventory))
+    return Analysis(inventory, prediction, findings, omitted)
 
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
@@ -62,7 +69,8 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
     prediction = predict(inventory, only=lambda each: _looks_in(each, namespaces))
-    found = (each for each in examiner.examine(prediction).findings if each.object in ours)
+    examined = (*examiner.examine(prediction).findings, *mesh.findings(prediction))
+    found = (each for each in examined if each.object in ours)
     return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
 
 

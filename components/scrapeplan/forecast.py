@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import istio, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.plan import present
@@ -14,9 +14,10 @@ from scrapeplan.targets.rebuilding import rebuilt
 
 def deployed(inputs: Inputs) -> Inventory:
     """The sources laid over the cluster, if it was read. The plan is left out."""
-    if inputs.cluster is None or inputs.cluster is inputs.sources:
-        return inputs.sources
-    return rebuilt(inputs.cluster, inputs.cluster.overlay(inputs.sources))
+    known, live = inputs.sources, inputs.cluster or inputs.sources
+    if live is not known:
+        known = rebuilt(live, live.overlay(known))
+    return istio.injected(known, live, inputs.settings.istio_injection)
 
 
 def applied(before: Inventory, plan: Plan, settings: Settings) -> Inventory:

@@ -7,7 +7,7 @@ from functools import partial
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding, in_order
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership, selection
+from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan import drafting, drafts, monitor_labels, present, releasing, settling
@@ -26,7 +26,8 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     settings, recorded = inputs.settings, recorded or Recorded()
     # Offline, an export among the files stands in for the cluster.
     cluster = inputs.cluster or inputs.sources
-    known = _with_servers(inputs.sources, cluster)
+    injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
+    known = _with_servers(injected, cluster)
     wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
     wanted = [_judged(_labelled(draft, known, cluster, settings), known) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]

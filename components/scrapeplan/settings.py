@@ -11,6 +11,7 @@ from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
+from scrapeplan.inventory.istio import Injection
 from scrapeplan.policy.config import Policies
 from scrapeplan.validation import Model, refuse
 
@@ -59,6 +60,18 @@ class EndpointDefaults(Tuning, Limits):
     """Used where an intent is silent. Relabelings go before the intent's own."""
 
 
+class AnnotationJobs(Model):
+    """How `prometheus.io/*` is scraped, for each of the prometheus chart's four jobs.
+
+    Relabelings take the place of the chart's: they start from a target that has only `job`.
+    """
+
+    pods: Tuning | None = None
+    pods_slow: Tuning | None = None
+    services: Tuning | None = None
+    services_slow: Tuning | None = None
+
+
 class DeletionGuard(Model):
     """A run stops if it would lose more monitors than both of these allow."""
 
@@ -84,6 +97,10 @@ class Settings(Model):
         None
     )
     endpoint_defaults: EndpointDefaults = Field(default_factory=EndpointDefaults)
+    annotation_jobs: AnnotationJobs = Field(default_factory=AnnotationJobs)
+    istio_injection: Injection = "auto"
+    # Files with plain Prometheus jobs that also run, relative to Pulumi.yaml.
+    scrape_configs: tuple[Word, ...] = ()
     cluster_uid: Word | None = None
     deletion_guard: DeletionGuard = Field(default_factory=DeletionGuard)
     release: tuple[Namespace, ...] = ()

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from scrapeplan.findings import Finding
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs, stacks
+from scrapeplan.sources import files, inputs, scrape_configs, stacks
 from scrapeplan.sources.inputs import Inputs
 
 Stack = Annotated[
@@ -33,6 +34,14 @@ Files = Annotated[
 ]
 Cluster = Annotated[
     bool, typer.Option("--cluster", help="Read the cluster of the current kubeconfig context.")
+]
+ScrapeConfigs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scrape-config",
+        metavar="FILE",
+        help="Plain Prometheus jobs that also run. Repeatable. Replaces a stack's own.",
+    ),
 ]
 DefaultNamespace = Annotated[
     str | None,
@@ -75,6 +84,19 @@ def read_inputs(
 ) -> Inputs:
     settings, root = chosen_settings(stack, paths, cluster, default_namespace)
     return inputs.read(settings, root, with_cluster=cluster)
+
+
+def read_with_jobs(
+    stack: str | None,
+    paths: list[str] | None,
+    cluster: bool,
+    default_namespace: str | None,
+    job_paths: list[str] | None,
+) -> Inputs:
+    if [*(paths or ()), *(job_paths or ())].count(files.STDIN) > 1:
+        raise InputError("Standard input can be read only once. Put one of the two in a file.")
+    jobs = scrape_configs.read(scrape_configs.chosen(stack, job_paths))
+    return replace(read_inputs(stack, paths, cluster, default_namespace), jobs=jobs)
 
 
 def say(message: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import counted, subject_of
 from scrapeplan.explanations import focus as focusing
-from scrapeplan.explanations import walks
+from scrapeplan.explanations import plain_walks, walks
 from scrapeplan.explanations.records import Explanation, Verdict, Walk
 from scrapeplan.findings import Finding
 from scrapeplan.intents import specs
@@ -45,6 +45,7 @@ def explain(
         for monitor in monitors
         for walk in walks.of(prediction.outcomes_of(monitor), focus, examiner, with_trace)
     )
+    found += tuple(plain_walks.of(prediction, focus, with_trace)) if focus else ()
     told = {
         (walk.monitor, fault.check.id) for walk in found for fault in walk.faults if fault.check
     }

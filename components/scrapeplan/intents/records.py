@@ -10,6 +10,7 @@ from scrapeplan.intents import rules
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource
 
 Attach = Literal["name", "label"]
+ChartJob = Literal["pods", "pods_slow", "services", "services_slow"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Scrape:
     # The endpoint fields that give the targets their convention's labels.
     labelling: Json
     place: Place = field(compare=False)
+    # For `prometheus.io/*`: which of the prometheus chart's jobs would have scraped it.
+    chart_job: ChartJob | None = None
 
     @property
     def path(self) -> str:

@@ -46,6 +46,7 @@ KINDS = {
         Kind("Probe", OPERATOR, "probes", "prb"),
         Kind("ScrapeConfig", OPERATOR_ALPHA, "scrapeconfigs", "scfg"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
+        Kind("PeerAuthentication", "security.istio.io/v1beta1", "peerauthentications", "pa"),
         Kind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }

@@ -150,6 +150,7 @@ _SERVER_SPEC = {
     **{f"enforced{limit[0].upper()}{limit[1:]}": int for limit in LIMITS},
     "version": Text,
     "shards": int,
+    "additionalScrapeConfigs": _KEY,
     "shardingStrategy": {"mode": str},
     "scrapeInterval": Text,
     "scrapeTimeout": Text,
@@ -212,6 +213,9 @@ _SHAPES: dict[str, Json] = {
     "ServiceMonitor": {"spec": _SELECTING_MONITOR | {"endpoints": [_ENDPOINT]}},
     "PodMonitor": {"spec": _SELECTING_MONITOR | {"podMetricsEndpoints": [_ENDPOINT]}},
     "ScrapeConfig": {"spec": _SCRAPE_CONFIG},
+    "PeerAuthentication": {
+        "spec": {"selector": SELECTOR, "mtls": {"mode": str}, "portLevelMtls": {"*": {"mode": str}}}
+    },
     "Secret": {"data": dict, "stringData": dict},
     "ConfigMap": {"data": dict, "binaryData": dict},
 }

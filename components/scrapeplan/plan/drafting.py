@@ -11,7 +11,15 @@ from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.services import Backends
-from scrapeplan.plan import coverage, drafts, for_links, for_services, for_workloads, names
+from scrapeplan.plan import (
+    annotation_jobs,
+    coverage,
+    drafts,
+    for_links,
+    for_services,
+    for_workloads,
+    names,
+)
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.settings import Settings
@@ -58,6 +66,7 @@ def _for_request(
         findings += skipped
         if not intent.scrapes:
             return Draft(subject, findings=tuple(findings))
+    intent = annotation_jobs.tuned(intent, settings.annotation_jobs)
     if intent.convention and settings.labels == "native":
         intent = _with_native_labels(intent)
     defaults = settings.endpoint_defaults

@@ -28,6 +28,11 @@ def as_yaml(objects: Sequence[Resource]) -> str:
     return yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=1000)
 
 
+def as_snippet(data: object) -> str:
+    """Compact, and in ASCII, for pasting into a file."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=1000)
+
+
 def as_list(objects: Sequence[Resource]) -> str:
     items = [each.body for each in objects]
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2) + "\n"

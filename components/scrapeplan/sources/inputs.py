@@ -11,6 +11,7 @@ from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests
+from scrapeplan.targets.plain_jobs import PlainJob
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,8 @@ class Inputs:
     sources: Inventory
     # None if the run is offline.
     cluster: Inventory | None = None
+    # Plain Prometheus jobs that also run. The plan never depends on them.
+    jobs: tuple[PlainJob, ...] = ()
 
 
 def read(

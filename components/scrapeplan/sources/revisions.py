@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs, manifests, stacks, trees
+from scrapeplan.sources import files, inputs, manifests, scrape_configs, stacks, trees
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.rebuilding import rebuilt
@@ -50,6 +50,8 @@ class Request:
     with_cluster: bool = False
     offline: bool = False
     also_namespaces: Collection[str] = ()
+    # Those of `--scrape-config`.
+    job_paths: Sequence[str] = ()
 
 
 def read(request: Request, base: str | None) -> Revisions:
@@ -60,7 +62,8 @@ def read(request: Request, base: str | None) -> Revisions:
     paths = _paths(request.settings, request.root)
     layers = [_layer(working, *each) for each in paths]
     live = _cluster(request, request.also_namespaces)
-    return Revisions(Revision(_inputs(request.settings, layers, live)))
+    jobs = scrape_configs.read(scrape_configs.chosen(request.stack, request.job_paths))
+    return Revisions(Revision(replace(_inputs(request.settings, layers, live), jobs=jobs)))
 
 
 def unusable_base(problem: str) -> str:
@@ -70,7 +73,8 @@ def unusable_base(problem: str) -> str:
 def _against(request: Request, base: Tree) -> Revisions:
     working, notes = Tree(base.top), list(base.notes)
     paths = _paths(request.settings, request.root)
-    _require_counterparts(request, [path for _, path in paths if path], base, notes)
+    named = [*(path for _, path in paths if path), *request.job_paths]
+    _require_counterparts(request, named, base, notes)
     new = [Inventory() if _is_gone(path, base) else _layer(working, e, path) for e, path in paths]
     by_path = {path: layer for (_, path), layer in zip(paths, new, strict=True)}
     old_settings, old_file, has_plan = request.settings, None, request.stack is None
@@ -98,9 +102,14 @@ def _against(request: Request, base: Tree) -> Revisions:
         remaining = rebuilt(live, live.changed(remove=deleted)) if deleted else live
     stack = stacks.read(request.stack) if request.stack else None
     new_file = _stack_file(stack, working) if stack else None
+    job_paths = old_job_paths = scrape_configs.chosen(request.stack, request.job_paths)
+    if stack and not request.job_paths:
+        old_job_paths = scrape_configs.joined(stack.root, old_settings.scrape_configs)
+    old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, job_paths)
+    notes += [unusable_base(problem)] if problem else []
     return Revisions(
-        Revision(_inputs(request.settings, new, remaining), new_file),
-        Revision(_inputs(old_settings, old, live), old_file, has_plan),
+        Revision(replace(_inputs(request.settings, new, remaining), jobs=jobs), new_file),
+        Revision(replace(_inputs(old_settings, old, live), jobs=old_jobs), old_file, has_plan),
         leaves_out_cluster=request.offline and has_cluster,
         notes=tuple(notes),
         stop=_gone_source(stack, base) if stack else None,

@@ -9,8 +9,9 @@ from typing import Literal
 from scrapeplan.inventory import kinds, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets import gaps, monitors, operator_jobs, pools
+from scrapeplan.targets import gaps, monitors, operator_jobs, plain_jobs, pools
 from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.plain_jobs import PlainJob, PlainOutcome
 from scrapeplan.targets.pools import Pool
 from scrapeplan.targets.rejections import Rejection, rejection
 from scrapeplan.targets.scraping import Target
@@ -44,6 +45,8 @@ class Prediction:
     outcomes: tuple[Outcome, ...]
     servers: tuple[Resource, ...]
     cluster: Cluster = field(compare=False, repr=False)
+    # The plain jobs that also run. Their targets come last.
+    plain: tuple[PlainOutcome, ...] = ()
 
     @property
     def assumes_selection(self) -> bool:
@@ -52,14 +55,17 @@ class Prediction:
 
     @cached_property
     def targets(self) -> tuple[Target, ...]:
-        return tuple(target for outcome in self.outcomes for target in outcome.targets)
+        of_jobs = (target for outcome in self.plain for target in outcome.pool.targets)
+        return (*(target for outcome in self.outcomes for target in outcome.targets), *of_jobs)
 
     @cached_property
     def unpredicted(self) -> tuple[tuple[Ref, str], ...]:
         """Every gap once, with the monitor or the server that it is about."""
         found = {(each.monitor.ref, gap) for each in self.outcomes for gap in each.gaps}
+        found |= {(each.written.ref, gap) for each in self.plain for gap in each.gaps}
+        given = {each.pool.server for each in self.plain}
         for server in self.servers:
-            if "additionalScrapeConfigs" in server.spec:
+            if "additionalScrapeConfigs" in server.spec and server.ref not in given:
                 found.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
         return tuple(sorted(found))
 
@@ -74,13 +80,18 @@ class Prediction:
         return index
 
 
-def predict(inventory: Inventory, only: Callable[[Resource], bool] | None = None) -> Prediction:
+def predict(
+    inventory: Inventory,
+    only: Callable[[Resource], bool] | None = None,
+    jobs: Sequence[PlainJob] = (),
+) -> Prediction:
     """`only` picks the monitors to predict."""
     cluster = Cluster(inventory)
     servers = tuple(inventory.of_kind(*kinds.SERVERS))
     wanted = list(filter(only, inventory.of_kind(*kinds.MONITORS)))
     outcomes = (_outcome(server, each, cluster) for server in servers or [None] for each in wanted)
-    return Prediction(tuple(outcomes), servers, cluster)
+    plain = tuple(plain_jobs.run(each, servers, cluster) for each in jobs)
+    return Prediction(tuple(outcomes), servers, cluster, plain)
 
 
 def _outcome(server: Resource | None, monitor: Resource, cluster: Cluster) -> Outcome:

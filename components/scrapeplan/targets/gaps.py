@@ -102,6 +102,13 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
         yield from _beyond_manifests(rule)
 
 
+def of_plain_pool(pool: Pool) -> Iterator[str]:
+    """A plain job looks everywhere, so a namespace in which it finds nothing is no surprise."""
+    configs = (each for each in pool.job.discoveries if isinstance(each, KubernetesDiscovery))
+    unseen = {gap for config in configs for gap in _unseen(pool, config, {})}
+    return (gap for gap in of_pool(pool, {}) if gap not in unseen)
+
+
 def _beyond_manifests(rule: Rule) -> Iterator[str]:
     """For a rule that dropped a stand-in: why it might keep a real pod."""
     if any(name in _MADE_UP or name.startswith(_NODE_LABELS) for name in rule.source_labels):

@@ -1,5 +1,7 @@
 """The scrape jobs that the operator generates for a monitor that it has accepted."""
 
+from dataclasses import replace
+
 from scrapeplan import durations
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.resources import Json, Resource, dig
@@ -28,11 +30,27 @@ def jobs_of(monitor: Resource, server: Resource | None) -> list[Job]:
     return [_job(monitor, endpoint, server) for endpoint in monitors.endpoints(monitor)]
 
 
+def additional(job: Job, server: Resource | None) -> Job:
+    """A plain job as the operator passes it on: sharded, and with the server's defaults."""
+    shards = _shards(server.spec if server else {})
+    interval, timeout = _timing(job.interval, job.timeout, server)
+    rules = (*job.rules, *(operator_rules.sharding(shards) if shards > 1 else ()))
+    version = versions.of(server)
+    return replace(
+        job, rules=rules, interval=interval, timeout=timeout, shards=shards, version=version
+    )
+
+
+def _shards(settings: Json) -> int:
+    return int(min(max(settings.get("shards", 1), 1), _MOST_SHARDS))
+
+
 def _job(monitor: Resource, endpoint: Endpoint, server: Resource | None) -> Job:
     fields, settings = endpoint.fields, server.spec if server else {}
     scrape_class = _scrape_class(monitor, settings)
-    shards = min(max(settings.get("shards", 1), 1), _MOST_SHARDS)
-    interval, timeout = _timing(endpoint, server)
+    shards = _shards(settings)
+    asked = fields.get(endpoint.interval_field), fields.get("scrapeTimeout")
+    interval, timeout = _timing(*asked, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
     if monitor.ref.kind == "ScrapeConfig":
         discoveries = tuple(
@@ -129,13 +147,15 @@ def _enforced(monitor: Resource, settings: Json) -> list[Rule]:
     return [operator_rules.fixed(label, namespace)] if label and not is_exempt else []
 
 
-def _timing(endpoint: Endpoint, server: Resource | None) -> tuple[str, str]:
+def _timing(
+    asked: str | None, asked_timeout: str | None, server: Resource | None
+) -> tuple[str, str]:
     """A duration of 0 counts as unset. An unset timeout shrinks to fit the interval."""
     own_interval, own_timeout, usual_interval, usual_timeout = (
         durations.milliseconds(text or "0")
         for text in (
-            endpoint.fields.get(endpoint.interval_field),
-            endpoint.fields.get("scrapeTimeout"),
+            asked,
+            asked_timeout,
             monitors.default_interval(server),
             server and server.spec.get("scrapeTimeout"),
         )

@@ -15,6 +15,13 @@ from scrapeplan.targets.roles import Candidate
 _milliseconds = cache(durations.milliseconds)
 
 
+class Whole(NamedTuple):
+    """A target's URL and all its labels. A stand-in's hold made-up values: compare, never show."""
+
+    url: str
+    labels: Labels
+
+
 @dataclass(frozen=True, slots=True)
 class Target:
     """A stand-in has no `url` or `pod`, and lacks the labels that differ from pod to pod."""
@@ -35,6 +42,7 @@ class Target:
     # The server's shards that scrape it. For a stand-in they follow from a made-up address.
     shards: tuple[int, ...]
     job: Job = field(compare=False, repr=False)
+    whole: Whole = field(compare=False, repr=False)
 
 
 class Trace(NamedTuple):
@@ -136,6 +144,7 @@ class Scraper:
     def _target(self, candidate: Candidate, final: Labels, shards: set[int]) -> Target:
         pod, scheme = candidate.pod, final.get("__scheme__", "")
         visible = sorted([item for item in final.items() if item[0][:2] != "__"])
+        whole = Whole(urls.of(final, self._job.params), dict(visible))
         if pod and pod.twin:
             other = twins.labels(self._discovered(candidate), pod.resource, pod.twin)
             self._twin_program(other)
@@ -148,8 +157,8 @@ class Scraper:
             scheme=scheme,
             port=urls.port(final["__address__"], scheme),
             path=urls.rooted(final.get("__metrics_path__", "")),
-            url=urls.of(final, self._job.params) if is_real else None,
-            labels=dict(visible),
+            url=whole.url if is_real else None,
+            labels=whole.labels if is_real else dict(visible),
             server=self._server,
             monitor=self._monitor,
             pod=pod.ref if pod and is_real else None,
@@ -158,6 +167,7 @@ class Scraper:
             timeout=final["__scrape_timeout__"],
             shards=tuple(sorted(shards)),
             job=self._job,
+            whole=whole,
         )
 
     @cached_property

@@ -25,10 +25,19 @@ def pairs(
     shard: int | None,
     active: Iterable[Active],
 ) -> list[Pair]:
+    # Prometheus would show the credentials in these jobs' URLs, which were hidden from us.
+    hidden = {each.pool.job.name for each in prediction.plain if each.written.is_concealed}
+    active = [_without_url(each) if each.pool in hidden else each for each in active]
+    # A job whose server cannot be told from the input is this one's if this one runs it.
+    adopted = {e.pool.job.name for e in prediction.plain if e.pool.server is None} & {
+        each.pool for each in active
+    }
     expected = [
         each
         for each in prediction.targets
-        if each.server == server and (shard is None or each.url is None or shard in each.shards)
+        if each.pool not in hidden
+        and (each.server == server or each.pool in adopted)
+        and (shard is None or each.url is None or shard in each.shards)
     ]
     actual = sorted(active, key=lambda each: (each.pool, each.url, sorted(each.labels.items())))
     found, missing, spare = _by_url([each for each in expected if each.url], actual)
@@ -41,6 +50,10 @@ def pairs(
     found += [Pair("missing", e, None, _why_missing(e, pools, errors)) for e in missing]
     found += [_unexpected(each, prediction, server) for each in spare]
     return sorted(found, key=lambda each: get_args(Status).index(each.status))
+
+
+def _without_url(active: Active) -> Active:
+    return Active(active.pool, "(hidden)", {}, active.health, "")
 
 
 def namespace_of(pair: Pair) -> str | None:
@@ -147,6 +160,13 @@ def _why_missing(target: Target, pools: set[str], errors: dict[Ref, Finding]) ->
 def _unexpected(active: Active, prediction: Prediction, server: Ref | None) -> Pair:
     """A target is extra only where the input could have told us of it."""
     inventory, monitor = prediction.cluster.inventory, _monitor_of(active.pool)
+    if job := next((e for e in prediction.plain if e.pool.job.name == active.pool), None):
+        if job.written.is_concealed:
+            return Pair("not-predicted", None, active, "its URL may hold a credential")
+        if job.gaps or job.pool.server not in (None, server):
+            why = job.gaps[0] if job.gaps else "its job was not taken to be this server's"
+            return Pair("not-predicted", None, active, why)
+        return Pair("extra", None, active, _with_error("its job should not give it", active))
     if monitor is None:
         found = inventory.get(server) if server else None
         if found is None or "additionalScrapeConfigs" in found.spec:

@@ -18,13 +18,14 @@ def check(
     stack: options.Stack = None,
     paths: options.Files = None,
     cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
     output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
-    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
     analysis = analysing.analysed(inputs, current)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

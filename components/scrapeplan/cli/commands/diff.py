@@ -13,6 +13,7 @@ def diff(
     stack: options.Stack = None,
     paths: options.Files = None,
     cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
     base: reporting.Base = None,
     offline: Annotated[
         bool, typer.Option("--offline", help="Leave out the stack's cluster sources.")
@@ -37,6 +38,8 @@ def diff(
             own = tuple(source.model_copy(update=update) for source in old.sources)
             return old.model_copy(update={"sources": settings.sources if paths else own})
 
-        request = revisions.Request(settings, root, stack, with_flags, cluster, offline)
+        request = revisions.Request(
+            settings, root, stack, with_flags, cluster, offline, job_paths=job_paths or ()
+        )
         report = comparison.compare(revisions.read(request, base))
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))

@@ -20,6 +20,7 @@ def explain(
     stack: options.Stack = None,
     paths: options.Files = None,
     cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
     current: analysing.Current = False,
     relabelings: Annotated[
@@ -29,7 +30,7 @@ def explain(
 ) -> None:
     """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
     asked = focus.parsed(name)
-    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
     analysis = analysing.analysed(inputs, current)
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
     is_json = output == "json"

@@ -15,13 +15,14 @@ def targets(
     stack: options.Stack = None,
     paths: options.Files = None,
     cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
     output: Annotated[Literal["text", "wide", "json"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """List the targets that Prometheus will have once the plan is applied."""
-    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
     analysis = analysing.analysed(inputs, current)
     shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

@@ -25,6 +25,7 @@ def verify(
     stack: options.Stack = None,
     paths: options.Files = None,
     cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
@@ -47,7 +48,7 @@ def verify(
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
     authorization = prometheus.authorization(token_file, username, password_file)
     running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
-    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
     analysis = analysing.analysed(inputs, current)
     done = [_verified(each, analysis, server, namespace) for each in running]
     left_out = servers.left_out(analysis.prediction.servers, done)

@@ -8,12 +8,13 @@ from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
 from scrapeplan.intents import annotation_values, rules, values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, Convention, Reading, Scrape
+from scrapeplan.intents.records import Annotations, ChartJob, Convention, Reading, Scrape
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import ownership, services, workloads
+from scrapeplan.inventory import istio, ownership, services, workloads
 from scrapeplan.inventory.resources import Json, as_text
 
 _PREFIX = "prometheus_io_"
+SLOW_TIMING = {"interval": "5m", "scrapeTimeout": "30s"}
 
 
 def read(annotations: Annotations) -> Reading | None:
@@ -32,15 +33,17 @@ def read(annotations: Annotations) -> Reading | None:
     given = {name: key for name, key in keys.items() if as_text(annotations.values[key]).strip()}
     fields, findings = _fields(annotations, given)
     if is_slow:
-        fields |= {"interval": "5m", "scrapeTimeout": "30s"}
+        fields |= SLOW_TIMING
+    if istio.is_merged(annotations.values):
+        fields["relabelings"] = _as_each_pod_asks()
     if "port" in given:
         ports, port_findings = _given_ports(annotations, given["port"])
     else:
         ports, port_findings = _declared_ports(annotations, opt_in)
     findings += port_findings + _inexact(annotations, opt_in, "true")
-    labelling = _labelling(annotations.subject.kind == "Service", is_slow)
+    job = chart_job(annotations.subject.kind == "Service", is_slow)
     place = annotations.at(given.get("port", opt_in))
-    scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
+    scrapes = tuple(Scrape(port, fields, labelling(job), place, job) for port in ports)
     return Reading(annotations.at(opt_in), scrapes, tuple(findings))
 
 
@@ -109,21 +112,49 @@ def _inexact(annotations: Annotations, key: str, meant: str) -> list[Finding]:
     return [annotations.loose(key, problem, f'Write "{meant}".')]
 
 
-def _labelling(on_service: bool, is_slow: bool) -> Json:
+def chart_job(on_service: bool, is_slow: bool) -> ChartJob:
+    if on_service:
+        return "services_slow" if is_slow else "services"
+    return "pods_slow" if is_slow else "pods"
+
+
+def chart_rules(job: ChartJob) -> list[Json]:
     """The copied labels come after `job` and before the rest, as they do in the chart."""
-    role, job = ("service", "service-endpoints") if on_service else ("pod", "pods")
-    relabelings = [
-        rules.drop_labels("container", "endpoint", "pod", "service"),
-        rules.set_label("job", f"kubernetes-{job}{'-slow' if is_slow else ''}"),
+    role = "service" if job.startswith("services") else "pod"
+    name = job.replace("services", "service-endpoints").replace("_", "-")
+    return [
+        rules.set_label("job", f"kubernetes-{name}"),
         {"action": "labelmap", "regex": f"{META}{role}_label_(.+)"},
         rules.copy_label(f"{META}namespace", "namespace"),
         rules.copy_label(f"{META}{role}_name", role),
         rules.copy_label(f"{META}pod_node_name", "node"),
-        rules.drop_labels(rules.sanitised(ownership.MONITOR_LABEL))
-        if on_service
-        else rules.drop([f"{META}pod_phase"], "Pending"),
+        *([rules.drop([f"{META}pod_phase"], "Pending")] if role == "pod" else []),
     ]
+
+
+def labelling(job: ChartJob, own: list[Json] | None = None) -> Json:
+    """`own` takes the place of the chart's rules."""
+    of_operator = ["container", "endpoint", "pod", "service"]
+    if own is None:
+        relabelings = [rules.drop_labels(*of_operator), *chart_rules(job)]
+    else:
+        blank = rules.drop_labels(*of_operator, "namespace", "node")
+        relabelings = [blank, chart_rules(job)[0], *own]
+    if job.startswith("services"):
+        relabelings.append(rules.drop_labels(rules.sanitised(ownership.MONITOR_LABEL)))
     return {"honorLabels": True, "relabelings": relabelings}
+
+
+def _as_each_pod_asks() -> list[Json]:
+    """While Istio's sidecar comes or goes, only some of the pods have the merged endpoint."""
+    scrape, port, path = (f"{META}pod_annotation_{_PREFIX}{e}" for e in ("scrape", "port", "path"))
+    address = rules.set_address("__address__", "(.+):[0-9]+;([0-9]+)", "${1}:${2}")
+    return [
+        rules.keep([scrape, port], "true;[0-9]+"),
+        address | {"sourceLabels": ["__address__", port]},
+        rules.set_label("__metrics_path__", "/metrics"),
+        rules.copy_label(path, "__metrics_path__") | {"regex": "(.+)"},
+    ]
 
 
 CONVENTION = Convention("prometheus.io", read, on_services=True)

@@ -1,0 +1,5 @@
+"""Checks on scrapes of pods that have Istio's sidecar."""
+
+from scrapeplan.findings import Check
+
+STRICT_MTLS = Check("istio/strict-mtls", "warning")

@@ -1,0 +1,5 @@
+"""Checks that only `migrate` makes."""
+
+from scrapeplan.findings import Check
+
+TLS_VERIFIED = Check("migration/tls-verified", "warning")

@@ -1,0 +1,35 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from scrapeplan.cli import analysing, options
+from scrapeplan.migration import migrating
+from scrapeplan.reports import migrations as reports
+from scrapeplan.reports.text import as_json
+
+
+def migrate(
+    stack: options.Stack = None,
+    paths: options.Files = None,
+    cluster: options.Cluster = False,
+    job_paths: options.ScrapeConfigs = None,
+    jobs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--job",
+            metavar="NAME",
+            help="A job to retire. Repeatable.  [default: those that read scrape annotations]",
+        ),
+    ] = None,
+    default_namespace: options.DefaultNamespace = None,
+    namespace: options.Namespace = None,
+    output: analysing.TextOrJson = "text",
+) -> None:
+    """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
+    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    found = migrating.migrate(inputs, jobs or (), namespace)
+    is_json = output == "json"
+    sys.stdout.write(as_json(reports.migration_json(found)) if is_json else reports.as_text(found))
+    if not found.is_safe:
+        raise typer.Exit(1)

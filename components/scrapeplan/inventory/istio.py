@@ -1,0 +1,99 @@
+"""What Istio's injector does to a pod, as far as scraping can tell.
+
+It points the `prometheus.io/*` annotations of every pod that it injects, annotated or not, at
+its agent, which serves the proxy's metrics merged with the application's.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
+
+from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig
+
+Injection = Literal["auto", "always", "never"]
+
+# The injector leaves this annotation on each pod that has a sidecar.
+SIDECAR_MARK = "sidecar.istio.io/status"
+_MERGED = {
+    "prometheus.io/scrape": "true",
+    "prometheus.io/port": "15020",
+    "prometheus.io/path": "/stats/prometheus",
+}
+_REWRITTEN = re.compile(r"prometheus.io.(scrape|port|path)")
+_INJECT, _REVISION = "sidecar.istio.io/inject", "istio.io/rev"
+_EXEMPT = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
+_FALSE = ("0", "f", "F", "false", "FALSE", "False")
+
+
+def is_merged(annotations: Mapping[str, object]) -> bool:
+    return SIDECAR_MARK in annotations and _MERGED.items() <= annotations.items()
+
+
+def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inventory:
+    """The inventory with each pod template annotated as its pods are, or will be."""
+    if injection == "never":
+        return inventory
+    running = _running(live)
+    changed = []
+    for workload in inventory.of_kind(*kinds.WORKLOADS):
+        is_pod = workload.ref.kind == "Pod"
+        seen = running.get(workload.ref if is_pod else workloads.top_owner(workload, inventory))
+        given = dig(workloads.template(workload), "metadata", "annotations")
+        if seen is None:
+            namespace = Ref("Namespace", "", workload.ref.namespace)
+            found = inventory.get(namespace) or live.get(namespace)
+            has_sidecar = _will_inject(workload, found.labels if found else {}, injection)
+            seen = (has_sidecar and _will_merge(given), has_sidecar)
+        if seen[1] and (wanted := _annotations(given, is_merged=seen[0])) != given:
+            path = (*workloads.template_path(workload.ref.kind), "metadata", "annotations")
+            changed.append(replace(workload, body=_with(workload.body, path, wanted)))
+    return inventory.changed(changed) if changed else inventory
+
+
+def _running(live: Inventory) -> dict[Ref, tuple[bool, bool]]:
+    """For each pod and its top owner: whether any pod is merged, and whether any has a sidecar."""
+    found: dict[Ref, tuple[bool, bool]] = {}
+    for pod in live.of_kind("Pod"):
+        if phase := dig(pod.body, "status").get("phase"):
+            annotations = pod.annotations
+            own = (is_merged(annotations), SIDECAR_MARK in annotations)
+            found[pod.ref] = own
+            # A pod that has finished says nothing of the next one.
+            if phase not in ("Succeeded", "Failed"):
+                owner = workloads.top_owner(pod, live)
+                found[owner] = max(own, found.get(owner, own))
+    return found
+
+
+def _will_inject(workload: Resource, namespace: Labels, injection: Injection) -> bool:
+    template, labels = workloads.template(workload), workloads.pod_labels(workload)
+    asked = labels.get(_INJECT) or as_text(dig(template, "metadata", "annotations").get(_INJECT))
+    if dig(template, "spec").get("hostNetwork") or workload.ref.namespace in _EXEMPT:
+        return False
+    if asked.lower() not in ("", "y", "yes", "true", "on"):
+        return False
+    if "istio-injection" in namespace:
+        return namespace["istio-injection"] == "enabled"
+    opts_in = labels.get(_INJECT) == "true" or _REVISION in labels
+    return injection == "always" or _REVISION in namespace or opts_in
+
+
+def _will_merge(annotations: Json) -> bool:
+    if as_text(annotations.get("prometheus.io/port")) == _MERGED["prometheus.io/port"]:
+        return False  # The injector takes it that the author is in control.
+    switches = ("prometheus.io/scrape", "prometheus.istio.io/merge-metrics")
+    return all(as_text(annotations.get(key)) not in _FALSE for key in switches)
+
+
+def _annotations(given: Json, is_merged: bool) -> Json:
+    marked = {SIDECAR_MARK: "{}"} | given
+    if not is_merged:
+        return marked
+    return {key: value for key, value in marked.items() if not _REWRITTEN.fullmatch(key)} | _MERGED
+
+
+def _with(data: Json, path: tuple[str, ...], value: Json) -> Json:
+    return data | {path[0]: _with(data.get(path[0], {}), path[1:], value)} if path else value

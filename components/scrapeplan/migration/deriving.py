@@ -1,0 +1,126 @@
+"""The setting `annotationJobs` under which our monitors do what the user's own jobs do."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from scrapeplan import validation
+from scrapeplan.checks.emptiness import spelled
+from scrapeplan.intents import rules as monitor_rules
+from scrapeplan.intents.conventions import prometheus_io
+from scrapeplan.intents.endpoints import Tuning
+from scrapeplan.intents.records import ChartJob
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.settings import Settings
+from scrapeplan.sources.concealing import HIDDEN
+from scrapeplan.targets import operator_jobs, operator_rules, relabel
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.plain_jobs import PlainOutcome
+from scrapeplan.targets.relabel import Rule
+
+_ROUTE = ("__address__", "__scheme__", "__metrics_path__", "__param_")
+_ANNOTATION = "_annotation_prometheus_io_"
+_DEFAULT = Rule()
+
+
+def derived(
+    retired: Sequence[PlainOutcome], settings: Settings, server: Resource | None
+) -> tuple[Json, list[str]]:
+    """The setting's value, and sentences on what it cannot say. `server` runs our monitors."""
+    value, unmatched = settings.annotation_jobs.given(), []
+    followed: dict[ChartJob, str] = {}
+    for outcome in sorted(retired, key=lambda each: -len(each.pool.targets)):
+        name, kind = outcome.pool.job.name, _chart_job(outcome)
+        if kind is None:
+            problems = ["it does not keep pods or endpoints by prometheus.io/scrape"]
+        elif followed.setdefault(kind, name) != name:
+            problems = [f"it reads the same annotations as {followed[kind]}, which was followed"]
+        else:
+            problems = list(_beyond_settings(outcome))
+            try:
+                tuning = _tuning(outcome.pool.job, kind, settings, server)
+                value[to_camel(kind)] = Tuning.model_validate(tuning).given()
+            except ValidationError as error:
+                problems += [f"a monitor refuses {e.message}" for e in validation.faults(error)]
+        unmatched += [f"{name}: {each}." for each in problems]
+    if value and settings.labels == "native":
+        unmatched.append("The setting `labels: native` overrides every job's labels. Remove it.")
+    return {key: value[key] for key in sorted(value) if value[key]}, sorted(unmatched)
+
+
+def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
+    found = outcome.pool.job.discoveries
+    roles = {each.role for each in found if isinstance(each, KubernetesDiscovery)}
+    for carrier, fitting in (("pod", {"pod"}), ("service", {"endpoints", "endpointslice"})):
+        for is_slow in (False, True):
+            label = f"{META}{carrier}{_ANNOTATION}scrape{'_slow' if is_slow else ''}"
+            if roles & fitting and label in outcome.written.opt_ins:
+                return prometheus_io.chart_job(carrier == "service", is_slow)
+    return None
+
+
+def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Resource | None) -> Json:
+    """Only the fields in which the job differs from what we would do anyway."""
+    usual: Json = {"honorLabels": True} | settings.endpoint_defaults.given()
+    usual |= prometheus_io.SLOW_TIMING if kind.endswith("slow") else {}
+    asked = Job("", (), (), usual.get("interval", ""), usual.get("scrapeTimeout", ""))
+    ours = operator_jobs.additional(asked, server)
+    tuning: Json = {}
+    if (job.interval, job.timeout) != (ours.interval, ours.timeout):
+        tuning |= {"interval": job.interval, "scrapeTimeout": job.timeout}
+    if job.honor_labels != usual["honorLabels"]:
+        tuning["honorLabels"] = job.honor_labels
+    chart = prometheus_io.chart_rules(kind)
+    name, own = monitor_rules.set_label("job", job.name), list(filter(_labels, job.rules))
+    charts = filter(_labels, operator_rules.written(chart[1:], "relabeling"))
+    if name != chart[0] or _writing(own) != _writing(list(charts)):
+        tuning["relabelings"] = [*([name] if name != chart[0] else []), *map(_as_json, own)]
+    if job.metric_rules:
+        tuning["metricRelabelings"] = list(map(_as_json, job.metric_rules))
+    return tuning
+
+
+def _labels(rule: Rule) -> bool:
+    """Whether a rule gives labels. The annotations choose the targets, and their URLs.
+
+    Filters stay behind: one that leaves out a namespace that has moved would silence our monitors.
+    """
+    if rule.action in relabel.FILTERS:
+        return rule.source_labels == (f"{META}pod_phase",)
+    return rule.step != "sharding" and not _routes(rule) and HIDDEN not in rule.replacement
+
+
+def _routes(rule: Rule) -> bool:
+    return (rule.replacement if rule.action == "labelmap" else rule.target_label).startswith(_ROUTE)
+
+
+def _writing(rules: Sequence[Rule]) -> list[Json]:
+    return [_as_json(each) for each in rules if each.action not in relabel.FILTERS]
+
+
+def _as_json(rule: Rule) -> Json:
+    fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
+    own = {
+        to_camel(e): getattr(rule, e) for e in fields if getattr(rule, e) != getattr(_DEFAULT, e)
+    }
+    return {"action": rule.action} | own
+
+
+def _beyond_settings(outcome: PlainOutcome) -> Iterator[str]:
+    job, own_spec = outcome.pool.job, "give its targets a Monitor spec"
+    for rule in filter(_routes, job.rules):
+        if not any(_ANNOTATION in text for text in (rule.regex, *rule.source_labels)):
+            yield f"the rule `{spelled(rule)}` sets the URL without an annotation; {own_spec}"
+    defaults = {"scheme": job.scheme != "http", "metrics_path": job.path != "/metrics"}
+    named = [name for name, differs in defaults.items() if differs] + ["params"] * bool(job.params)
+    if named:
+        yield f"no setting changes the default {' and '.join(named)}; {own_spec}"
+    if job.credentials:
+        yield f"annotations carry no credentials or TLS settings; where they matter, {own_spec}"
+    if outcome.written.options:
+        yield f"no setting stands for {', '.join(outcome.written.options)}"
+    if job.limits:
+        limits = ", ".join(f"{name}: {count}" for name, count in job.limits.items())
+        yield f"limits hold for the whole stack; put `{limits}` in `endpointDefaults`"

@@ -1,0 +1,233 @@
+"""Prometheus's format for scrape jobs. No credential gets past this module."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel, to_snake
+
+from scrapeplan import durations, validation
+from scrapeplan.errors import InputError
+from scrapeplan.intents.values import Count, Word
+from scrapeplan.inventory import shapes
+from scrapeplan.inventory.resources import FieldPath, Json, Origin
+from scrapeplan.sources.concealing import Concealer, credentials_of
+from scrapeplan.targets import operator_rules, versions
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
+from scrapeplan.targets.plain_jobs import PlainJob
+from scrapeplan.targets.rejections import relabelings
+from scrapeplan.targets.relabel import Rule
+from scrapeplan.validation import Text
+
+_LIMITS = {to_snake(limit): limit for limit in shapes.LIMITS}
+_CREDENTIALS = (
+    "authorization",
+    "basic_auth",
+    "bearer_token",
+    "bearer_token_file",
+    "oauth2",
+    "tls_config",
+)
+# Prometheus spells these out when it shows its configuration. They are a monitor's defaults too.
+_ON_BY_DEFAULT = ("enable_compression", "enable_http2", "follow_redirects", "honor_timestamps")
+_NO_BEARING = ("keep_dropped_targets", "scrape_failure_log_file", "scrape_protocols")
+_REQUIREMENT = re.compile(r"\s*([\w./-]+)\s*(==|!=|=)\s*([\w.-]*)\s*")
+
+
+def _duration(text: str) -> str:
+    if (length := durations.milliseconds(text or "0")) is None:
+        raise validation.refuse("not a duration", "Write it as 30s or 1m30s.")
+    return durations.spelled(length) if length else ""
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class _Rule(_Section):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Text = "replace"
+    source_labels: list[Text] = []
+    separator: Text = ";"
+    regex: Text = "(.*)"
+    modulus: Count = 0
+    target_label: Text = ""
+    replacement: Text = "$1"
+
+
+class _Namespaces(_Section):
+    names: list[Text] = []
+    own_namespace: bool = False
+
+
+class _Selector(_Section):
+    role: Text
+    label: Text = ""
+    field: Text = ""
+
+
+class _Kubernetes(_Section):
+    role: Literal["endpoints", "endpointslice", "pod", "service", "node", "ingress"]
+    namespaces: _Namespaces | None = None
+    selectors: list[_Selector] = []
+    attach_metadata: dict[str, bool] = {}
+    api_server: Text = ""
+    kubeconfig_file: Text = ""
+
+
+class _Static(_Section):
+    targets: list[Text] = []
+    labels: dict[str, Text] = {}
+
+
+class _Inherited(_Section):
+    scrape_interval: Annotated[Text, AfterValidator(_duration)] = ""
+    scrape_timeout: Annotated[Text, AfterValidator(_duration)] = ""
+    sample_limit: Count = 0
+    target_limit: Count = 0
+    label_limit: Count = 0
+    label_name_length_limit: Count = 0
+    label_value_length_limit: Count = 0
+
+
+class _Job(_Inherited):
+    job_name: Word
+    scheme: Literal["http", "https"] = "http"
+    metrics_path: Text = "/metrics"
+    params: dict[str, list[Text]] = {}
+    honor_labels: bool = False
+    kubernetes_sd_configs: list[_Kubernetes] = []
+    static_configs: list[_Static] = []
+    relabel_configs: list[_Rule] = []
+    metric_relabel_configs: list[_Rule] = []
+
+
+def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJob]:
+    """`config` is a whole configuration or a bare list. `secret` names the Secret that holds it."""
+    inherited = _Inherited()
+    if isinstance(config, dict):
+        # A whole configuration has its own defaults, while a list takes those of its server.
+        given = _valid(_Inherited, config.get("global") or {}, origin.inside("global"))
+        interval = given.scrape_interval or "1m"
+        timeout = min(given.scrape_timeout or "10s", interval, key=_length)
+        update = {"scrape_interval": interval, "scrape_timeout": timeout}
+        inherited = given.model_copy(update=update)
+        if config.get("scrape_config_files"):
+            gap = "the jobs in these files count only if each is given as a scrape config too"
+            job = Job("scrape_config_files", (), (), "", "")
+            yield PlainJob(job, origin.locate("scrape_config_files"), secret, (gap,))
+        config, origin = config.get("scrape_configs") or [], origin.inside("scrape_configs")
+    if not isinstance(config, list):
+        raise InputError(f"{origin.locate()}: scrape_configs must be a list. Correct it.")
+    for i, each in enumerate(config):
+        yield _job(_valid(_Job, each, origin.inside(i)), inherited, origin.inside(i), secret)
+
+
+def _length(duration: str) -> int:
+    return durations.milliseconds(duration) or 0
+
+
+def _valid(model: Any, data: Any, origin: Origin) -> Any:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = validation.faults(error)
+    raise InputError("\n".join(f"{origin.locate(*e.path)}: {e.message}. {e.fix}" for e in faults))
+
+
+def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None) -> PlainJob:
+    concealer, extra = Concealer(is_secret=secret is not None), given.model_extra or {}
+    found = [_discovery(each) for each in given.kubernetes_sd_configs]
+    gaps = [each for each in found if isinstance(each, str)]
+    discoveries: list[KubernetesDiscovery | StaticGroup] = [
+        *(each for each in found if not isinstance(each, str)),
+        *(concealer.group(StaticGroup(tuple(e.targets), e.labels)) for e in given.static_configs),
+    ]
+    others = sorted(key for key, value in extra.items() if key.endswith("_sd_configs") and value)
+    interval = given.scrape_interval or inherited.scrape_interval
+    timeout = given.scrape_timeout or min(inherited.scrape_timeout, interval, key=_length)
+    if interval and _length(timeout) > _length(interval):
+        problem = "scrape_timeout is longer than the interval. Shorten it."
+        raise InputError(f"{origin.locate('scrape_timeout')}: {problem}")
+    limits = {
+        limit: count
+        for key, limit in _LIMITS.items()
+        if (count := getattr(given, key) or getattr(inherited, key))
+    }
+    job = Job(
+        name=given.job_name,
+        discoveries=tuple(discoveries),
+        rules=tuple(map(concealer.rule, _rules(given, "relabel_configs", origin, secret))),
+        interval=interval,
+        timeout=timeout,
+        scheme=given.scheme,
+        path=concealer.text(given.metrics_path or "/metrics"),
+        params={key: [concealer.param(key, e) for e in all_] for key, all_ in given.params.items()},
+        honor_labels=given.honor_labels,
+        metric_rules=tuple(
+            map(concealer.rule, _rules(given, "metric_relabel_configs", origin, secret))
+        ),
+        credentials=credentials_of(extra),
+        limits=limits,
+    )
+    options = [
+        key
+        for key, value in sorted(extra.items())
+        if key not in (*_CREDENTIALS, *_NO_BEARING, *others)
+        and bool(value) != (key in _ON_BY_DEFAULT)
+    ]
+    options += ["a hidden part of the URL"] * concealer.has_hidden
+    gaps += [f"only Prometheus knows what {key} discovers" for key in others]
+    return PlainJob(job, origin.locate(), secret, tuple(gaps), tuple(options), concealer.has_hidden)
+
+
+def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[Rule]:
+    spelled: list[Json] = [
+        {to_camel(key): value for key, value in each.model_dump().items()}
+        # In a monitor an empty regex means the default. Here it matches empty text.
+        | ({} if each.regex else {"regex": "(?:)"})
+        for each in getattr(given, field)
+    ]
+    for fault in relabelings.faults({"relabelings": spelled}, (), versions.CURRENT):
+        path: FieldPath = (field, fault.path[1], *(to_snake(str(e)) for e in fault.path[2:]))
+        reason = "Prometheus refuses it" if secret else fault.reason
+        problem = f"{shapes.dotted(path)} of the job {given.job_name}: {reason}. {fault.fix}"
+        raise InputError(
+            f"{origin.locate(*path)}: {problem.replace('targetLabel', 'target_label')}"
+        )
+    return operator_rules.written(spelled, "relabeling")
+
+
+def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:
+    """Or why it is not worked out."""
+    role: Any = config.role
+    namespaces = config.namespaces or _Namespaces()
+    if role not in get_args(Role):
+        return f"the targets of the role {role} are not worked out"
+    if config.api_server or config.kubeconfig_file:
+        return "it names its own API server, which may be another cluster's"
+    if namespaces.own_namespace:
+        return "own_namespace depends on where it runs; list that namespace under `names`"
+    terms = [term for each in config.selectors for term in each.label.split(",") if term]
+    matches = [match for term in terms if (match := _REQUIREMENT.fullmatch(term))]
+    if len(matches) < len(terms) or any(
+        each.field or (each.role, role) != ("pod", "pod") for each in config.selectors
+    ):
+        return "of its selectors, only = and != on labels under the pod role are worked out"
+    wanted = [
+        {"key": key, "operator": "NotIn" if operator == "!=" else "In", "values": [value]}
+        for key, operator, value in (match.groups() for match in matches)
+    ]
+    return KubernetesDiscovery(
+        role,
+        namespaces=tuple(namespaces.names) if namespaces.names and all(namespaces.names) else None,
+        selector={"matchExpressions": wanted} if wanted else None,
+        attach_node=config.attach_metadata.get("node", False),
+    )

@@ -1,0 +1,75 @@
+"""Jobs that somebody wrote in Prometheus's own format, run beside the monitors."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scrapeplan.inventory.resources import Location, Ref, Resource, dig
+from scrapeplan.targets import gaps, operator_jobs, pools
+from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.pools import Pool
+
+KIND = "ScrapeJob"
+_OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
+
+
+@dataclass(frozen=True, slots=True)
+class PlainJob:
+    """It holds no credential. An empty interval or timeout is left to the server."""
+
+    job: Job
+    location: Location
+    # The name of the Secret that it was read from.
+    secret: str | None = None
+    # What it discovers in ways that are not worked out.
+    gaps: tuple[str, ...] = ()
+    # The names of its other settings, such as `proxy_url`, where they are not the default.
+    options: tuple[str, ...] = ()
+    # A part of its URLs may be a credential, and has been replaced.
+    is_concealed: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(KIND, "", self.job.name)
+
+    @property
+    def opt_ins(self) -> list[str]:
+        """The meta labels of the scrape annotations by which it keeps targets."""
+        kept = (name for r in self.job.rules if r.action == "keep" for name in r.source_labels)
+        return sorted(set(filter(_OPT_IN.fullmatch, kept)))
+
+
+@dataclass(frozen=True, slots=True)
+class PlainOutcome:
+    written: PlainJob
+    pool: Pool
+    gaps: tuple[str, ...]
+
+
+def run(written: PlainJob, servers: Sequence[Resource], cluster: Cluster) -> PlainOutcome:
+    server = _server(written, servers)
+    job = operator_jobs.additional(written.job, server)
+    pool = pools.run(job, server.ref if server else None, written.ref, cluster)
+    return PlainOutcome(written, pool, tuple(sorted({*written.gaps, *gaps.of_plain_pool(pool)})))
+
+
+def within(written: PlainJob, namespace: str) -> PlainJob:
+    """The job as far as it looks in one namespace."""
+    discoveries = tuple(
+        each._replace(namespaces=(namespace,))
+        for each in written.job.discoveries
+        if isinstance(each, KubernetesDiscovery)
+        and (each.namespaces is None or namespace in each.namespaces)
+    )
+    return replace(written, job=replace(written.job, discoveries=discoveries))
+
+
+def _server(written: PlainJob, servers: Sequence[Resource]) -> Resource | None:
+    """None stands for a Prometheus that is not in the input, or that cannot be told from others."""
+    takers = [each for each in servers if "additionalScrapeConfigs" in each.spec]
+    named = [
+        e for e in takers if dig(e.spec, "additionalScrapeConfigs").get("name") == written.secret
+    ]
+    found = named or takers
+    return found[0] if len(found) == 1 else None

@@ -1,0 +1,85 @@
+from tests.builders import deployment, manifest, namespace, pod_template, rows
+from tests.migration.old_jobs import ASKS, MERGED, job
+
+MESH = namespace(labels={"istio-injection": "enabled"})
+WEB = deployment(annotations=ASKS)
+AGENT, OWN = (15020, "/stats/prometheus"), (9102, "/metrics")
+
+
+def labelled(**labels):
+    return deployment(annotations=ASKS, labels={"app": "web"} | labels)
+
+
+def pod(number, annotations):
+    template = pod_template({"app": "web", "pod-template-hash": "abc"}, annotations)
+    status = {"phase": "Running", "podIP": f"10.0.0.{number}"}
+    found = manifest("v1", "Pod", f"web-abc-{number}", spec=template["spec"], status=status)
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "controller": True}
+    found["metadata"] |= template["metadata"] | {"ownerReferences": [owner]}
+    return found
+
+
+@rows(
+    ("objects", "setting", "scraped"),
+    no_mesh=([WEB], "auto", [OWN]),
+    namespace=([MESH, WEB], "auto", [AGENT]),
+    revision=([namespace(labels={"istio.io/rev": "a"}), WEB], "auto", [AGENT]),
+    not_annotated=([MESH, deployment()], "auto", [AGENT]),
+    opted_in=([labelled(**{"sidecar.istio.io/inject": "true"})], "auto", [AGENT]),
+    opted_out=([MESH, labelled(**{"sidecar.istio.io/inject": "false"})], "auto", [OWN]),
+    no_scrape=([MESH, deployment(annotations={"prometheus.io/scrape": "false"})], "auto", []),
+    no_merge=(
+        [MESH, deployment(annotations=ASKS | {"prometheus.istio.io/merge-metrics": "false"})],
+        "auto",
+        [OWN],
+    ),
+    always=([WEB], "always", [AGENT]),
+    disabled=([namespace(labels={"istio-injection": "disabled"}), WEB], "always", [OWN]),
+    never=([MESH, WEB], "never", [OWN]),
+    live_pods_injected=([WEB, pod(1, MERGED)], "auto", [AGENT]),
+    live_pods_not_yet_injected=([MESH, WEB, pod(1, ASKS)], "auto", [OWN]),
+    half_way=([WEB, pod(1, MERGED), pod(2, ASKS)], "auto", [OWN, AGENT]),
+)
+def test_we_scrape_what_the_old_job_scraped(run, objects, setting, scraped):
+    report = run("migrate", objects=objects, jobs=[job()], istioInjection=setting)[1]
+    found = [(e["status"], e["new"]["port"], e["new"]["path"]) for e in report["targets"]]
+    assert sorted(found) == [("identical", *each) for each in scraped]
+
+
+def policy(mode, where="shop", **spec):
+    name, spec = "own" if spec else "default", {"mtls": {"mode": mode}} | spec
+    return manifest("security.istio.io/v1", "PeerAuthentication", name, where, spec=spec)
+
+
+def direct(endpoint="{port: 9102}", **more):
+    return deployment(annotations={"scrapeplan/endpoints": f"[{endpoint}]"} | more)
+
+
+STRICT, FOR_WEB = policy("STRICT", "istio-system"), {"matchLabels": {"app": "web"}}
+
+
+@rows(
+    ("objects", "warns"),
+    mesh_wide=([MESH, direct(), STRICT], True),
+    inherited=([MESH, direct(), STRICT, policy("UNSET")], True),
+    workload=([MESH, direct(), policy("PERMISSIVE"), policy("STRICT", selector=FOR_WEB)], True),
+    namespace_relaxes=([MESH, direct(), STRICT, policy("PERMISSIVE")], False),
+    port_relaxes=(
+        [
+            MESH,
+            direct(),
+            policy("STRICT", selector=FOR_WEB, portLevelMtls={9102: {"mode": "DISABLE"}}),
+        ],
+        False,
+    ),
+    merged_endpoint=([MESH, WEB, STRICT], False),
+    https=([MESH, direct("{port: 9102, scheme: https}"), STRICT], False),
+    excluded=(
+        [MESH, direct(**{"traffic.sidecar.istio.io/excludeInboundPorts": "9102"}), STRICT],
+        False,
+    ),
+    no_sidecar=([direct(), STRICT], False),
+)
+def test_plain_text_under_strict_mtls(run, objects, warns):
+    found = run("check", objects=objects)[1]["findings"]
+    assert [e["check"] for e in found if e["severity"] != "info"] == ["istio/strict-mtls"] * warns
