@@ -147,6 +147,7 @@ def test_the_guide_moves_a_namespace_off_the_charts_jobs_and_rancher(box, tmp_pa
     run(up)
     assert_as_foretold(box, report, ["shop", "rough"])
     run(verify)
+    assert "twice: by the job" in run(confirm)
 
     rule = yaml.safe_load(steps.partition("and reload:\n")[2].partition("The way back")[0])
     cut = [each | {"relabel_configs": rule + each["relabel_configs"]} for each in old_jobs.CHART]
@@ -156,7 +157,7 @@ def test_the_guide_moves_a_namespace_off_the_charts_jobs_and_rancher(box, tmp_pa
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(cut))
     moved = (Counter(), sides(before, ["shop"])[0]), sides(before, ["rough"])
     box.prometheus.wait_until(lambda now: (sides(now, ["shop"]), sides(now, ["rough"])) == moved)
-    assert "scrape/duplicate" not in run(confirm)
+    assert "twice: by the job" not in run(confirm)
 
 
 @needs_corpus

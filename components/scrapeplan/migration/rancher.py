@@ -68,7 +68,7 @@ def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[F
         )
         fix = (
             "Ask for it in a Monitor spec whose tlsConfig has `ca` and `serverName`, or "
-            "`insecureSkipVerify: true`; docs/migration.md shows how to keep its labels."
+            "`insecureSkipVerify: true`; docs/checks/migration.md has one that keeps its labels."
         )
         yield checks.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
 
