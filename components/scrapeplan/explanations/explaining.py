@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import counted, subject_of
 from scrapeplan.explanations import focus as focusing
-from scrapeplan.explanations import walks
+from scrapeplan.explanations import plain_walks, walks
 from scrapeplan.explanations.records import Explanation, Verdict, Walk
 from scrapeplan.findings import Finding
 from scrapeplan.intents import specs
@@ -49,6 +49,7 @@ def explain(
     )
     if ref.kind == "WorkloadEntry":
         found = _reaching(cluster.inventory.objects[ref], found)
+    found += tuple(plain_walks.of(prediction, focus, with_trace)) if focus else ()
     told = {
         (walk.monitor, fault.check.id) for walk in found for fault in walk.faults if fault.check
     }

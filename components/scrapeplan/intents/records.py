@@ -11,6 +11,7 @@ from scrapeplan.intents.addresses import Address
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource
 
 Attach = Literal["name", "label"]
+ChartJob = Literal["pods", "pods_slow", "services", "services_slow"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class Scrape:
     place: Place = field(compare=False)
     # The labels that a ServiceEntry's backends need, to be scraped.
     subset: Labels = field(default_factory=dict)
+    # For `prometheus.io/*`: which of the prometheus chart's jobs would have scraped it.
+    chart_job: ChartJob | None = None
 
     @property
     def path(self) -> str:

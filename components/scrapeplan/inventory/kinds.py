@@ -50,6 +50,7 @@ KINDS = {
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
         Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
         Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
+        Kind("PeerAuthentication", "security.istio.io/v1beta1", "peerauthentications", "pa"),
         Kind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }

@@ -151,6 +151,7 @@ _SERVER_SPEC = {
     **{f"enforced{limit[0].upper()}{limit[1:]}": int for limit in LIMITS},
     "version": Text,
     "shards": int,
+    "additionalScrapeConfigs": _KEY,
     "shardingStrategy": {"mode": str},
     "scrapeInterval": Text,
     "scrapeTimeout": Text,
@@ -223,6 +224,9 @@ _SHAPES: dict[str, Json] = {
     "ScrapeConfig": {"spec": _SCRAPE_CONFIG},
     "ServiceEntry": {"spec": _SERVICE_ENTRY},
     "WorkloadEntry": {"spec": _WORKLOAD_ENTRY, "status": {"conditions": [{"status": Text}]}},
+    "PeerAuthentication": {
+        "spec": {"selector": SELECTOR, "mtls": {"mode": str}, "portLevelMtls": {"*": {"mode": str}}}
+    },
     "Secret": {"data": dict, "stringData": dict},
     "ConfigMap": {"data": dict, "binaryData": dict},
 }

@@ -13,6 +13,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import (
+    annotation_jobs,
     coverage,
     drafts,
     for_external,
@@ -69,6 +70,7 @@ def _for_request(
         findings += skipped
         if not intent.scrapes:
             return Draft(subject, findings=tuple(findings))
+    intent = annotation_jobs.tuned(intent, settings.annotation_jobs)
     if intent.convention and settings.labels == "native":
         intent = _with_native_labels(intent)
     defaults = settings.endpoint_defaults
