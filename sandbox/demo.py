@@ -36,6 +36,7 @@ def _tour(box: Sandbox) -> None:
     box.settle()
 
     _heading("2. Generate their monitors.")
+    print("Pulumi will warn that the sandbox's provider is on PATH and older than its SDK.")
     _run(box, "pulumi up --yes --skip-preview")
     _show_monitors(box)
 
@@ -45,8 +46,9 @@ def _tour(box: Sandbox) -> None:
     _run(box, f"kubectl -n payments patch deployment ledger --type json -p '{_REMOVE}'")
     box.settle()
 
-    _heading("4. Preview the change.")
-    _run(box, "pulumi preview --diff")
+    _heading("4. Preview the change: first its targets, then its objects.")
+    _run(box, "scrapeplan diff --stack dev --cluster")
+    _run(box, "pulumi preview")
 
     _heading("5. Apply it.")
     _run(box, "pulumi up --yes --skip-preview")

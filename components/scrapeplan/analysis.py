@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from scrapeplan import forecast
 from scrapeplan.catalog.monitors import NO_PORT
 from scrapeplan.catalog.planning import UNKNOWN_PORT
-from scrapeplan.checks import examiner, mesh, plain_duplicates, silencing, unscraped
+from scrapeplan.checks import (
+    acceptance,
+    examiner,
+    mesh,
+    plain_duplicates,
+    silencing,
+    spelling,
+    unscraped,
+)
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings import Finding, in_order
 from scrapeplan.inventory.index import Inventory
@@ -54,6 +62,8 @@ def analyse_inventory(
         *plain_duplicates.findings(prediction),
         *mesh.findings(prediction),
         *unscraped.findings(prediction, settings, explained),
+        *acceptance.unconfigured(prediction.servers),
+        *spelling.findings(inventory),
         *silencing.misspelt(inventory),
         *policy_findings.in_inventory(inventory, settings),
     ]

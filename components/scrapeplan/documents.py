@@ -21,6 +21,13 @@ MAX_ALIASED_NODES = 1_000_000
 
 _TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
 _HELM_FIX = "This looks like an unrendered template: pass the output of `helm template`."
+# What a syntax error is most likely due to, by a sign near it.
+_CAUSES = (
+    ("{{", _HELM_FIX),
+    ("```", "Remove the Markdown fence."),
+    ("\xa0", "Replace the non-breaking space with a plain one."),
+    ("\t", "Indent with spaces, not tabs."),
+)
 _WORDS: dict[str, bool | None] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
@@ -249,5 +256,6 @@ def _syntax_error(error: yaml.YAMLError, text: str) -> DocumentError:
     if "nesting depth" in (error.problem or ""):
         return DocumentError(line, *_TOO_DEEP)
     nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
-    fix = _HELM_FIX if "{{" in nearby else "Check the indentation, quotes and brackets near it."
+    usual = "Check the indentation, quotes and brackets near it."
+    fix = next((fix for sign, fix in _CAUSES if sign in nearby), usual)
     return DocumentError(line, f"not valid YAML or JSON ({error.problem})", fix)

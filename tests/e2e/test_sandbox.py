@@ -278,9 +278,9 @@ def test_extra_jobs_run_unless_they_discover_elsewhere(box):
         urls = [target["scrapeUrl"] for target in prometheus.wait_until(len)]
         assert urls == ["http://127.0.0.1:9/metrics"]
 
-        asking = {"job_name": "asking", "http_sd_configs": [{"url": "http://127.0.0.1:9"}]}
+        asking = {"job_name": "asking", "consul_sd_configs": [{"server": "127.0.0.1:9"}]}
         prometheus.set_extra_jobs([asking])
-        with pytest.raises(sandbox.SandboxError, match="job asking has http_sd_configs"):
+        with pytest.raises(sandbox.SandboxError, match="job asking has consul_sd_configs"):
             prometheus.settle()
 
 

@@ -15,6 +15,9 @@ NO_SERVICE = Check("monitor/no-service", "error")
 NOT_SELECTED = Check("monitor/not-selected", "error")
 REJECTED = Check("monitor/rejected", "error")
 TARGET_LIMIT = Check("monitor/target-limit", "error")
+UNKNOWN_FIELD = Check("monitor/unknown-field", "error")
+
+NO_CONFIGURATION = Check("server/no-configuration", "error")
 
 BLOCKED = Check("scrape/network-policy", "error")
 FORBIDDEN = Check("scrape/rbac", "error")

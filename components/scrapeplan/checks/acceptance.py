@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import nearness
 from scrapeplan.checks.faults import Fault, editable, subject_of
+from scrapeplan.findings import Finding
 from scrapeplan.inventory import selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
+from scrapeplan.targets import gaps
 from scrapeplan.targets.rejections import Rejection
 
 
@@ -16,6 +18,15 @@ def rejected(monitor: Resource, rejection: Rejection) -> Fault:
     whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
     message = f"the operator rejects the monitor: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
+
+
+def unconfigured(servers: Sequence[Resource]) -> list[Finding]:
+    fix = "Correct its spec. Until then no change to any monitor reaches it."
+    return [
+        checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
+        for server in servers
+        if (reason := gaps.of_configuration(server, ()))
+    ]
 
 
 def not_selected(monitor: Resource, servers: Sequence[Resource], inventory: Inventory) -> Fault:

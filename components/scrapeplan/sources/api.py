@@ -24,6 +24,7 @@ TIMEOUT = (10.0, 60.0)
 # Seconds before each further try.
 BACKOFF = (0.25, 1.0, 3.0)
 
+_AUTHORIZATION = "authorization.k8s.io/v1"
 _PASSING = (429, 500, 502, 503, 504)
 _LONGEST_WAIT = 30
 _BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
@@ -119,6 +120,21 @@ class Api:
             "metadata": metadata,
         }
         self._request("PATCH", _path(*ref), {"fieldManager": manager}, body)
+
+    def may_apply(self, kind: str, namespace: str) -> bool:
+        """Anyone may ask this, and nothing is stored. An empty namespace stands for all."""
+        asked = {
+            "verb": "patch",
+            "group": kinds.group_of(kinds.KINDS[kind].api_version),
+            "resource": kinds.KINDS[kind].plural,
+            "namespace": namespace,
+        }
+        review = {"apiVersion": _AUTHORIZATION, "kind": "SelfSubjectAccessReview"}
+        review_path = f"/apis/{_AUTHORIZATION}/selfsubjectaccessreviews"
+        answer = self._request(
+            "POST", review_path, body=review | {"spec": {"resourceAttributes": asked}}
+        )
+        return bool(answer.get("status", {}).get("allowed"))
 
     def _items(self, kind: str, namespace: str | None) -> Iterator[Json]:
         identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}

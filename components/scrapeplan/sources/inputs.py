@@ -34,10 +34,7 @@ def read(
     """The cluster is read if it is a source, or if `with_cluster` says so."""
     # Files first: a mistake in them should not wait for the network.
     layers = [None if source.cluster else read_files(source, root) for source in settings.sources]
-    live = None
-    if with_cluster or None in layers:
-        live = _cluster(settings, also_namespaces)
-    require_objects(live, settings)
+    live = read_cluster(settings, also_namespaces) if with_cluster or None in layers else None
     return overlaid(settings, layers, live)
 
 
@@ -63,7 +60,7 @@ def read_files(source: Source, root: Path) -> Inventory:
     return manifests.read(path_of(source, root), source.default_namespace, source.allow_empty)
 
 
-def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
+def read_cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
     # The client takes a second to import, which offline commands should not pay.
     from scrapeplan.sources import api, cluster
 
@@ -81,6 +78,7 @@ def _cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
             f"{server.server} has no ServiceMonitor CRD. Install prometheus-operator or its "
             "CRDs first, or check the kubeconfig's context."
         )
+    require_objects(live, settings)
     return live
 
 

@@ -4,7 +4,6 @@ import glob
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from pathlib import Path
 
 from scrapeplan.errors import InputError
@@ -61,9 +60,9 @@ def read(request: Request, base: str | None) -> Revisions:
     working = trees.working()
     paths = _paths(request.settings, request.root)
     layers = [_layer(working, *each) for each in paths]
-    live = _cluster(request, request.also_namespaces)
+    live = inputs.read_cluster(request.settings, request.also_namespaces)
     jobs = scrape_configs.read(scrape_configs.chosen(request.stack, request.job_paths))
-    return Revisions(Revision(replace(_inputs(request.settings, layers, live), jobs=jobs)))
+    return Revisions(Revision(replace(inputs.overlaid(request.settings, layers, live), jobs=jobs)))
 
 
 def unusable_base(problem: str) -> str:
@@ -91,7 +90,9 @@ def _against(request: Request, base: Tree) -> Revisions:
     has_cluster = None in (*old, *new)
     live = remaining = None
     if not request.offline and (request.with_cluster or has_cluster):
-        live = _cluster(request, {*request.also_namespaces, *(old_settings.namespaces or ())})
+        live = inputs.read_cluster(
+            request.settings, {*request.also_namespaces, *(old_settings.namespaces or ())}
+        )
         # Files that have only left the stack's sources are still deployed.
         followed = [
             layer
@@ -108,8 +109,10 @@ def _against(request: Request, base: Tree) -> Revisions:
     old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, job_paths)
     notes += [unusable_base(problem)] if problem else []
     return Revisions(
-        Revision(replace(_inputs(request.settings, new, remaining), jobs=jobs), new_file),
-        Revision(replace(_inputs(old_settings, old, live), jobs=old_jobs), old_file, has_plan),
+        Revision(replace(inputs.overlaid(request.settings, new, remaining), jobs=jobs), new_file),
+        Revision(
+            replace(inputs.overlaid(old_settings, old, live), jobs=old_jobs), old_file, has_plan
+        ),
         leaves_out_cluster=request.offline and has_cluster,
         notes=tuple(notes),
         stop=_gone_source(stack, base) if stack else None,
@@ -218,22 +221,5 @@ def _stack_file(stack: stacks.Stack, tree: Tree) -> Resource:
     return Resource(Ref("Stack", "", stack.name), {"config": config}, origin)
 
 
-def _cluster(request: Request, also_namespaces: Collection[str]) -> Inventory:
-    """Reads it under the rules of `up`, without reading the files again."""
-    nothing = Source.model_construct(path=os.devnull, allow_empty=True)
-    sources = tuple(each if each.cluster else nothing for each in request.settings.sources)
-    settings = request.settings.model_copy(update={"sources": sources})
-    live = inputs.read(settings, with_cluster=True, also_namespaces=also_namespaces).cluster
-    assert live is not None
-    return live
-
-
 def _refs(layers: _Layers) -> set[Ref]:
     return {ref for layer in layers if layer for ref in layer.objects}
-
-
-def _inputs(
-    settings: Settings, layers: Sequence[Inventory | None], live: Inventory | None
-) -> Inputs:
-    sources = reduce(Inventory.overlay, (layer or live or Inventory() for layer in layers))
-    return Inputs(settings, sources, live)

@@ -1,0 +1,45 @@
+"""Misspelt fields of a hand-written monitor. Helm's install drops them without a word."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from scrapeplan.catalog import monitors as checks
+from scrapeplan.findings import Finding
+from scrapeplan.intents.endpoints import Endpoint
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.inventory.shapes import dotted
+from scrapeplan.targets import monitors
+
+_CLOSED = {
+    "selector": ("matchLabels", "matchExpressions"),
+    "namespaceSelector": ("any", "matchNames"),
+}
+_IN_ENDPOINTS = (
+    *(str(f.alias) for f in Endpoint.model_fields.values()),
+    "targetPort",
+    "portNumber",
+)
+
+
+def findings(inventory: Inventory) -> Iterator[Finding]:
+    for monitor in inventory.of_kind(*monitors.ENDPOINT_FIELDS):
+        if not ownership.owner_of(monitor):
+            for path, fix in _misspelt(monitor):
+                message = f"{dotted(path)} is no field of a {monitor.ref.kind}, so it has no effect"
+                yield checks.UNKNOWN_FIELD.finding(monitor.ref, message, fix, monitor.locate(*path))
+
+
+def _misspelt(monitor: Resource) -> Iterator[tuple[FieldPath, str]]:
+    for field, known in _CLOSED.items():
+        for key in monitor.spec.get(field, ()):
+            if key not in known:
+                yield ("spec", field, key), f"Use {' or '.join(known)} under {field}."
+    field = monitors.ENDPOINT_FIELDS[monitor.ref.kind]
+    endpoints: list[Json] = monitor.spec.get(field, [])
+    for i, endpoint in enumerate(endpoints):
+        # Near misses only: a newer operator may have fields that we do not know.
+        for key in endpoint.keys() - _IN_ENDPOINTS:
+            for meant in get_close_matches(key, _IN_ENDPOINTS, n=1, cutoff=0.75):
+                yield ("spec", field, i, key), f'Did you mean "{meant}"?'
