@@ -77,7 +77,8 @@ def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Re
 def _covered(known: Inventory, linked: Sequence[Resource]) -> Covered:
     """What the last run generated must not count, or one run would undo the other."""
     generated = [ref for ref, each in known.objects.items() if ownership.owner_of(each)]
-    return covered(known.changed(linked, generated), ignore=links.is_left_by_rancher)
+    meshed = istio.with_proxies(known.changed(linked, generated))
+    return covered(meshed, ignore=links.is_left_by_rancher)
 
 
 def _labelled(

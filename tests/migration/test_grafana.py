@@ -24,6 +24,16 @@ def behind_service(**keys):
     name_then_number=(web(metrics_portName="http", metrics_portNumber="1"), [(1, "web")], []),
     every_port=(web(), [(8080, "web"), (9102, "web")], ["annotation/several-ports"]),
     other_container=(web(metrics_container="x"), [], ["annotation/no-port"]),
+    number_in_another_container=(
+        web(metrics_container="x", metrics_portNumber="1"),
+        [],
+        ["annotation/no-port"],
+    ),
+    number_in_its_container=(
+        web(metrics_container="app", metrics_portNumber="1"),
+        [(1, "web")],
+        [],
+    ),
     name_label_first=(
         web({"app": "a", "app.kubernetes.io/name": "b"}, metrics_portName="http"),
         [(8080, "b")],

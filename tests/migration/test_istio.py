@@ -1,5 +1,5 @@
 from tests.builders import deployment, manifest, namespace, pod_template, rows
-from tests.migration.old_jobs import ASKS, MERGED, job
+from tests.migration.old_jobs import ASKS, MERGED, META, job
 
 MESH = namespace(labels={"istio-injection": "enabled"})
 WEB = deployment(annotations=ASKS)
@@ -44,6 +44,49 @@ def test_we_scrape_what_the_old_job_scraped(run, objects, setting, scraped):
     report = run("migrate", objects=objects, jobs=[job()], istioInjection=setting)[1]
     found = [(e["status"], e["new"]["port"], e["new"]["path"]) for e in report["targets"]]
     assert sorted(found) == [("identical", *each) for each in scraped]
+
+
+GRAFANA = deployment(annotations={"k8s.grafana.com/scrape": "true"})
+ENVOY_RULES = [
+    {"action": "keep", "sourceLabels": [f"{META}pod_container_name"], "regex": "istio-proxy"},
+    {
+        "sourceLabels": [f"{META}pod_ip", f"{META}pod_annotation_prometheus_io_port"],
+        "separator": ":",
+        "targetLabel": "__address__",
+    },
+]
+ENVOY = manifest(
+    "monitoring.coreos.com/v1",
+    "PodMonitor",
+    "envoy",
+    spec={
+        "selector": {},
+        "podMetricsEndpoints": [{"path": "/stats/prometheus", "relabelings": ENVOY_RULES}],
+    },
+)
+
+
+@rows(
+    ("objects", "ports", "check", "is_noted"),
+    asked=([WEB], [15020], "istio/unasked-scrape", False),
+    unasked=([deployment()], [15020], "istio/unasked-scrape", True),
+    grafana_wins=([GRAFANA], [9102], "istio/unasked-scrape", False),
+    istios_own_monitor=([WEB, ENVOY], [], "intent/covered", True),
+)
+def test_the_merged_endpoint_gives_way_and_says_why(run, objects, ports, check, is_noted):
+    given = {"objects": [MESH, *objects], "conventions": ["prometheus.io", "k8s.grafana.com"]}
+    assert [each["port"] for each in run("targets", **given)[1]["targets"]] == ports
+    assert (check in [each["check"] for each in run("check", **given)[1]["findings"]]) == is_noted
+
+
+@rows(
+    ("objects", "conventions"),
+    convention_off=([deployment()], ["scrapeplan"]),
+    istios_own_monitor=([WEB, ENVOY], ["prometheus.io"]),
+)
+def test_no_warning_that_nothing_scrapes_the_merged_endpoint(run, objects, conventions):
+    found = run("check", objects=[MESH, *objects], conventions=conventions)[1]["findings"]
+    assert [each["check"] for each in found if each["severity"] != "info"] == []
 
 
 def policy(mode, where="shop", **spec):

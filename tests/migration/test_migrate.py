@@ -201,7 +201,7 @@ STATIC = {"job_name": "db", "static_configs": [{"targets": ["db:9187"]}]}
 @rows(
     ("jobs", "arguments", "code", "said"),
     default=([job(), STATIC], (), 0, "SAFE: 0 lost, 0 changed, 0 gained, 1 identical"),
-    named=([job(), STATIC], ("--job", "db"), 1, "a static target, which no annotation asks for"),
+    named=([job(), STATIC], ("--job", "db"), 1, "a static target, which no Monitor spec has"),
     misspelt=([STATIC], ("--job", "dbs"), 2, 'there is no job "dbs". Did you mean "db"?'),
     none_reads_annotations=([STATIC], (), 2, "Name one with --job: db."),
     no_jobs=(None, (), 2, "There is nothing to migrate from"),

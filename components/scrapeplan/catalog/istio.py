@@ -3,3 +3,4 @@
 from scrapeplan.findings import Check
 
 STRICT_MTLS = Check("istio/strict-mtls", "warning")
+UNASKED = Check("istio/unasked-scrape", "info")

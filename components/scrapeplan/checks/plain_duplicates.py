@@ -34,4 +34,4 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
 
 
 def _scraped(target: Target) -> tuple[Ref, str]:
-    return target.object, target.whole.url.partition("//")[2]
+    return plain_jobs.behind(target), target.whole.url.partition("//")[2]

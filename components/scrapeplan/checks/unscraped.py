@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 
 from scrapeplan.catalog import monitors as checks
+from scrapeplan.catalog.istio import UNASKED
 from scrapeplan.checks.faults import some, subject_of
 from scrapeplan.findings import Finding
 from scrapeplan.intents import reading
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import istio, kinds, ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import coverage
@@ -33,6 +34,7 @@ def findings(
         for request in requests
         if request.intent
         and request.subject not in explained
+        and all(each.check != UNASKED.id for each in request.findings)
         and settings.manages(request.subject.namespace)
         and (request.subject.namespace, ownership.subject_mark(request.subject)) not in served
     ]
@@ -41,7 +43,7 @@ def findings(
     backends, through = Backends(inventory), {each.service for each in prediction.targets}
     # Judged from pod templates too, so that a workload with no pods for now is not reported.
     scraped = {(t.object, t.port, t.path): t.monitor for t in prediction.targets}
-    scraped |= covered(inventory, ignore=lambda _: False)
+    scraped |= covered(istio.with_proxies(inventory), ignore=lambda _: False)
     for intent in open_intents:
         subject, members = intent.subject.ref, list(intent.subject.members)
         behind = backends.of(members[0]) if subject.kind == "Service" else members

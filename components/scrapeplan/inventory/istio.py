@@ -22,6 +22,13 @@ _MERGED = {
     "prometheus.io/port": "15020",
     "prometheus.io/path": "/stats/prometheus",
 }
+# The mark's value on a template that has no scrape annotation of its own.
+_UNASKED = '{"unasked":true}'
+_OPT_IN = re.compile(r"prometheus.io.scrape(.slow)?")
+_PROXY = {
+    "name": "istio-proxy",
+    "ports": [{"name": "http-envoy-prom", "containerPort": 15090, "protocol": "TCP"}],
+}
 _REWRITTEN = re.compile(r"prometheus.io.(scrape|port|path)")
 _INJECT, _REVISION = "sidecar.istio.io/inject", "istio.io/rev"
 _EXEMPT = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
@@ -30,6 +37,25 @@ _FALSE = ("0", "f", "F", "false", "FALSE", "False")
 
 def is_merged(annotations: Mapping[str, object]) -> bool:
     return SIDECAR_MARK in annotations and _MERGED.items() <= annotations.items()
+
+
+def is_unasked(annotations: Mapping[str, object]) -> bool:
+    return annotations.get(SIDECAR_MARK) == _UNASKED
+
+
+def with_proxies(inventory: Inventory) -> Inventory:
+    """Gives injected templates the sidecar, by which Istio's own PodMonitor finds their pods."""
+    changed = []
+    for workload in inventory.of_kind(*kinds.WORKLOADS):
+        template = workloads.template(workload)
+        spec = dig(template, "spec")
+        own = spec.get("containers", [])
+        names = (each.get("name") for each in (*own, *spec.get("initContainers", ())))
+        if SIDECAR_MARK in dig(template, "metadata", "annotations") and _PROXY["name"] not in names:
+            path = (*workloads.template_path(workload.ref.kind), "spec")
+            body = _with(workload.body, path, spec | {"containers": [*own, _PROXY]})
+            changed.append(replace(workload, body=body))
+    return inventory.changed(changed) if changed else inventory
 
 
 def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inventory:
@@ -89,7 +115,8 @@ def _will_merge(annotations: Json) -> bool:
 
 
 def _annotations(given: Json, is_merged: bool) -> Json:
-    marked = {SIDECAR_MARK: "{}"} | given
+    is_asked = not is_merged or any(map(_OPT_IN.fullmatch, given))
+    marked = {SIDECAR_MARK: "{}" if is_asked else _UNASKED} | given
     if not is_merged:
         return marked
     return {key: value for key, value in marked.items() if not _REWRITTEN.fullmatch(key)} | _MERGED

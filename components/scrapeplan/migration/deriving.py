@@ -31,7 +31,7 @@ def derived(
     """The setting's value, and sentences on what it cannot say. `server` runs our monitors."""
     value, unmatched = settings.annotation_jobs.given(), []
     followed: dict[ChartJob, str] = {}
-    for outcome in sorted(retired, key=lambda each: -len(each.pool.targets)):
+    for outcome in sorted(filter(_roles, retired), key=lambda each: -len(each.pool.targets)):
         name, kind = outcome.pool.job.name, _chart_job(outcome)
         if kind is None:
             problems = ["it does not keep pods or endpoints by prometheus.io/scrape"]
@@ -45,14 +45,25 @@ def derived(
             except ValidationError as error:
                 problems += [f"a monitor refuses {e.message}" for e in validation.faults(error)]
         unmatched += [f"{name}: {each}." for each in problems]
+    unmatched += [
+        f"The stack's `annotationJobs.{key}` differs from {followed[kind]}. It holds for every "
+        "namespace, so replacing it changes the series of those that have moved."
+        for kind in followed
+        if (own := settings.annotation_jobs.given().get(key := to_camel(kind)))
+        and own != value[key]
+    ]
     if value and settings.labels == "native":
         unmatched.append("The setting `labels: native` overrides every job's labels. Remove it.")
     return {key: value[key] for key in sorted(value) if value[key]}, sorted(unmatched)
 
 
-def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
+def _roles(outcome: PlainOutcome) -> set[str]:
     found = outcome.pool.job.discoveries
-    roles = {each.role for each in found if isinstance(each, KubernetesDiscovery)}
+    return {each.role for each in found if isinstance(each, KubernetesDiscovery)}
+
+
+def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
+    roles = _roles(outcome)
     for carrier, fitting in (("pod", {"pod"}), ("service", {"endpoints", "endpointslice"})):
         for is_slow in (False, True):
             label = f"{META}{carrier}{_ANNOTATION}scrape{'_slow' if is_slow else ''}"

@@ -25,9 +25,11 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
     def reason(lost: Target) -> str:
         namespace, there = lost.object.namespace, scraped[place(lost)[:2]]
         if not namespace:
-            return "a static target, which no annotation asks for"
+            return "a static target, which no Monitor spec has among its `addresses`"
         if not settings.manages(namespace):
             return "its namespace is not among the stack's `namespaces`"
+        if lost.object.kind == "Service" and lost.host == f"{lost.object.name}.{namespace}.svc":
+            return "the job scrapes the Service's own address, and monitors scrape each pod"
         pod = after.prediction.cluster.pods.get(lost.pod) if lost.pod else None
         phase = dig(pod.resource.body, "status").get("phase") if pod else None
         if phase not in (None, "Running") and not there:

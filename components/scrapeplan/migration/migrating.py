@@ -15,12 +15,13 @@ from scrapeplan.findings import Finding, in_order
 from scrapeplan.intents import rules
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.migration import deriving, losses, pairing, rancher
+from scrapeplan.migration import deriving, idling, losses, pairing, rancher
 from scrapeplan.migration.records import HARMFUL, CutOver, Migration, Pair
 from scrapeplan.settings import AnnotationJobs
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction, predict
+from scrapeplan.targets.jobs import StaticGroup
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.scraping import Target
 
@@ -33,6 +34,7 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
     left = {} if names else rancher.left_in(now)
     if not retired and not left:
         raise _nothing_to_retire(inputs.jobs)
+    scope = list(_not_compared(inputs.jobs, retired, namespace))
     if namespace:
         retired = [plain_jobs.within(each, namespace) for each in retired]
         left = {ref: each for ref, each in left.items() if ref.namespace == namespace}
@@ -51,7 +53,10 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         with_settings = _compared(tuned, before, left, namespace)[1]
 
     warnings = silencing.applied(rancher.tls_warnings(pairs, left), now, inputs.settings)
-    findings = in_order([*_obstacles(after, pairs), *warnings])
+    idle = idling.idle_in(now, namespace) if any(each.opt_ins for each in retired) else []
+    if idle:
+        scope.append(f"No pods now, so their targets were not compared: {some(idle)}.")
+    findings = in_order([*_obstacles(after, pairs, idle), *warnings])
     gaps = tuple(each for each in before.unpredicted if each[0] in gone or each[0] in left)
     affected, unread = _alerts(pairs, after, left)
     return Migration(
@@ -65,7 +70,7 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         unmatched=tuple(unmatched),
         cut_over=_cut_over(pairs, findings, namespace, has_gaps=bool(gaps)),
         leftovers=tuple(rancher.leftovers(left, pairs, after)),
-        notes=tuple(_notes(before, after, unread)),
+        notes=(*scope, *_notes(before, after, unread)),
     )
 
 
@@ -75,6 +80,17 @@ def _retired(jobs: Sequence[PlainJob], names: Sequence[str]) -> list[PlainJob]:
         fix = suggestion(name, known) if known else "Give its file with --scrape-config."
         raise InputError(f'--job: there is no job "{name}". {fix}')
     return [each for each in jobs if (each.job.name in names if names else each.opt_ins)]
+
+
+def _not_compared(
+    jobs: Sequence[PlainJob], retired: Sequence[PlainJob], namespace: str | None
+) -> Iterator[str]:
+    """The verdict must not read as leave to delete what it has not looked at."""
+    if staying := [each.job.name for each in jobs if each not in retired]:
+        yield f"Not compared, so keep them or name them with --job: {', '.join(staying)}."
+    static = (e for e in retired if any(isinstance(d, StaticGroup) for d in e.job.discoveries))
+    if namespace and (names := some(each.job.name for each in static)):
+        yield f"The static targets of {names} are in no namespace, and are compared without -n."
 
 
 def _nothing_to_retire(jobs: Sequence[PlainJob]) -> InputError:
@@ -121,9 +137,9 @@ def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Resource | Non
     return min(prediction.servers, key=lambda each: each.ref not in used, default=None)
 
 
-def _obstacles(after: Analysis, pairs: Sequence[Pair]) -> Iterator[Finding]:
+def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> Iterator[Finding]:
     """A target that RBAC or a policy keeps Prometheus from is predicted, and yet not scraped."""
-    successors = {each.new.monitor for each in pairs if each.old and each.new}
+    successors = {each.new.monitor for each in pairs if each.old and each.new} | {*idle}
     for finding in after.findings:
         is_grave = finding.severity == "error" or finding.check == istio_checks.STRICT_MTLS.id
         if is_grave and finding.object in successors:

@@ -10,6 +10,7 @@ from scrapeplan.checks.emptiness import spelled
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.migration.records import PER_POD, Pair, Status
 from scrapeplan.sources.concealing import HIDDEN
+from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.relabel import Rule
 from scrapeplan.targets.scraping import Target
 
@@ -41,7 +42,7 @@ def place(target: Target) -> _Place:
     """The object, host, port and path. A stand-in has the same made-up host on both sides."""
     address = target.whole.url.partition("//")[2].partition("/")[0]
     host = address.removesuffix(f":{target.port}")
-    return target.object, host, target.port, target.path
+    return plain_jobs.behind(target), host, target.port, target.path
 
 
 def _matched(
@@ -67,6 +68,8 @@ def _differences(old: Target, new: Target, options: Sequence[str]) -> Iterator[D
     for name in sorted({*was, *now}, key=lambda name: (name != "job", name)) if was != now else ():
         if was.get(name) != now.get(name):
             yield Difference(name, _label(old, name), _label(new, name), is_label=True)
+    if old.server and new.server and old.server != new.server:
+        yield Difference("prometheus", str(old.server), str(new.server))
     before, after = _ways(old), _ways(new)
     yield from (
         Difference(name, value or None, after[name] or None)

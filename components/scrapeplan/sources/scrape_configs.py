@@ -15,6 +15,8 @@ from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
 _LITERAL_BLOCK = re.compile(r":\s*\|[-+0-9]*\s*(#.*)?$")
+# A configuration or a list of jobs, where it is, and the name of the Secret that holds it.
+_Config = tuple[Any, Origin, str | None]
 
 
 def chosen(stack: str | None, given: Sequence[str] | None) -> list[str]:
@@ -30,7 +32,7 @@ def joined(root: Path, paths: Iterable[str]) -> list[str]:
 
 
 def read(paths: Iterable[str]) -> tuple[PlainJob, ...]:
-    return merged(job for path in paths for job in in_file(path, files.display_name(path)))
+    return _jobs([each for path in paths for each in _in_file(path, files.display_name(path))])
 
 
 def in_both(
@@ -39,17 +41,32 @@ def in_both(
     """The base's jobs, the working tree's, and why the base's cannot be read, if so."""
     in_base = [path for path in old_paths if base.holds(path) and base.find(path).exists()]
     present = [path for path in paths if path not in in_base or Path(path).exists()]
-    new = {path: in_file(path, base.name(path)) for path in present}
-    jobs = merged(job for found in new.values() for job in found)
+    new = {path: _in_file(path, base.name(path)) for path in present}
+    jobs = _jobs([each for found in new.values() for each in found])
     try:
-        old = [job for path in in_base for job in in_file(str(base.find(path)), base.name(path))]
-        old += [job for path in old_paths if not base.holds(path) for job in new.get(path, ())]
-        return merged(old), jobs, None
+        old = [e for path in in_base for e in _in_file(str(base.find(path)), base.name(path))]
+        old += [e for path in old_paths if not base.holds(path) for e in new.get(path, ())]
+        return _jobs(old), jobs, None
     except InputError as error:
         return (), jobs, base.plain(str(error))
 
 
-def merged(jobs: Iterable[PlainJob]) -> tuple[PlainJob, ...]:
+def _jobs(configs: Sequence[_Config]) -> tuple[PlainJob, ...]:
+    """A file that `scrape_config_files` includes has no `global`: that of the main file holds."""
+    mains = (e for e in configs if isinstance(e[0], dict) and e[0].get("scrape_config_files"))
+    main = next(mains, None)
+    lent = {"global": main[0].get("global")} if main else {}
+    return _merged(
+        job
+        # The main file is read first, so that a fault in its `global` is placed there.
+        for data, origin, secret in sorted(configs, key=lambda each: each is not main)
+        for job in job_format.jobs_in(
+            lent | data if isinstance(data, dict) else data, origin, secret
+        )
+    )
+
+
+def _merged(jobs: Iterable[PlainJob]) -> tuple[PlainJob, ...]:
     """Sorted by name. Prometheus, too, refuses two jobs of one name."""
     by_name: dict[str, PlainJob] = {}
     for each in jobs:
@@ -61,13 +78,13 @@ def merged(jobs: Iterable[PlainJob]) -> tuple[PlainJob, ...]:
     return tuple(by_name[name] for name in sorted(by_name))
 
 
-def in_file(path: str, name: str) -> list[PlainJob]:
+def _in_file(path: str, name: str) -> list[_Config]:
     text = files.read_text(path)
     try:
         parsed = documents.parse(text)
     except documents.DocumentError as error:
         raise InputError(f"{name}:{error.line}: {error}") from error
-    configs: list[tuple[Any, Origin, str | None]] = []
+    configs: list[_Config] = []
     for document in parsed:
         if _is_config(document.data):
             configs.append((document.data, Origin(name, document.line_of), None))
@@ -79,7 +96,7 @@ def in_file(path: str, name: str) -> list[PlainJob]:
             f"{name}: holds no scrape job. Give a prometheus.yml, a list of jobs, or a ConfigMap "
             "or Secret manifest that holds one of those."
         )
-    return [job for config in configs for job in job_format.jobs_in(*config)]
+    return configs
 
 
 def _is_config(data: Any) -> bool:
@@ -88,7 +105,7 @@ def _is_config(data: Any) -> bool:
     return isinstance(data, dict) and ("scrape_configs" in data or "scrape_config_files" in data)
 
 
-def _embedded(body: Json, origin: Origin, file: str) -> Iterator[tuple[Any, Origin, str | None]]:
+def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
     if body["kind"] not in ("ConfigMap", "Secret"):
         return
     metadata = body.get("metadata")

@@ -9,6 +9,7 @@ from scrapeplan.targets import gaps, operator_jobs, pools
 from scrapeplan.targets.cluster import Cluster
 from scrapeplan.targets.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.scraping import Target
 
 KIND = "ScrapeJob"
 _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
@@ -63,6 +64,11 @@ def within(written: PlainJob, namespace: str) -> PlainJob:
         and (each.namespaces is None or namespace in each.namespaces)
     )
     return replace(written, job=replace(written.job, discoveries=discoveries))
+
+
+def behind(target: Target) -> Ref:
+    """What is scraped. A bare address is the same, whichever job, spec or Service lists it."""
+    return Ref("", "", "") if target.url and not target.pod else target.object
 
 
 def _server(written: PlainJob, servers: Sequence[Resource]) -> Resource | None:

@@ -9,6 +9,7 @@ _MODULES = (
     "rancher",
     "prometheus_io",
     "grafana",
+    "istio",
 )
 
 CONVENTIONS: tuple[Convention, ...] = tuple(

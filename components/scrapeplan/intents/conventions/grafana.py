@@ -83,7 +83,11 @@ def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
         for port in workloads.tcp_ports(carrier)
         if name in (None, port.name) and given.get(_CONTAINER) in (None, port.container)
     }
-    return [number] if number and (declared or not name) else [*sorted(declared)]
+    containers = workloads.template(carrier).get("spec", {}).get("containers", ())
+    has_container = given.get(_CONTAINER) in (None, *(each.get("name") for each in containers))
+    return (
+        [number] if number and (declared or (has_container and not name)) else [*sorted(declared)]
+    )
 
 
 def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Finding]:

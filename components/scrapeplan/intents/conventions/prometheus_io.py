@@ -16,6 +16,7 @@ from scrapeplan.inventory.resources import Json, as_text
 
 _PREFIX = "prometheus_io_"
 _KEYS = ("scrape", "scrape_slow", "port", "path", "scheme")
+OPT_INS = (f"{_PREFIX}scrape", f"{_PREFIX}scrape_slow")
 SLOW_TIMING = {"interval": "5m", "scrapeTimeout": "30s"}
 
 
@@ -178,4 +179,8 @@ def _as_each_pod_asks() -> list[Json]:
     ]
 
 
-CONVENTION = Convention("prometheus.io", read, on_services=True)
+def _read_if_asked(annotations: Annotations) -> Reading | None:
+    return None if istio.is_unasked(annotations.values) else read(annotations)
+
+
+CONVENTION = Convention("prometheus.io", _read_if_asked, on_services=True)

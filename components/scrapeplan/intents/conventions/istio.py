@@ -1,0 +1,23 @@
+"""The `prometheus.io/*` that Istio gives a pod whose author wrote none. Any request beats it."""
+
+from dataclasses import replace
+
+from scrapeplan.catalog import istio as checks
+from scrapeplan.intents.conventions import prometheus_io
+from scrapeplan.intents.records import Annotations, Convention, Reading
+from scrapeplan.inventory import istio
+
+
+def read(annotations: Annotations) -> Reading | None:
+    if not istio.is_unasked(annotations.values) or not (found := prometheus_io.read(annotations)):
+        return None
+    note = checks.UNASKED.finding(
+        annotations.subject,
+        "it asks for no scrape, but Istio annotates the pods that it injects, for port 15020",
+        'If that is unwanted, add prometheus.io/scrape: "false", or set `istioInjection: never`.',
+        annotations.place.locate(),
+    )
+    return replace(found, findings=(*found.findings, note))
+
+
+CONVENTION = Convention(prometheus_io.CONVENTION.name, read)
