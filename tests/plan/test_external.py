@@ -17,6 +17,7 @@ ROLES = [
     {"address": "192.0.2.1", "labels": {"role": "primary"}},
     {"address": "192.0.2.2", "labels": {"role": "replica"}, "ports": {"metrics": 9101}},
 ]
+BOTH_ROLES = [{"address": "192.0.2.1", "labels": each["labels"]} for each in ROLES]
 BY_NAME = [{"port": "metrics"}]
 
 
@@ -47,6 +48,11 @@ def subset(**labels):
     spelt_twice=(
         [spec(addresses=["192.0.2.1", " 192.0.2.1:9100", "::ffff:192.0.2.1"])],
         ["192.0.2.1:9100"],
+        [],
+    ),
+    a_final_dot=(
+        [spec(addresses=["vm.example.com.", "vm.example.com", "db.example.com."])],
+        ["db.example.com.:9100", "vm.example.com:9100"],
         [],
     ),
     own_ports_alone=(
@@ -106,6 +112,16 @@ def subset(**labels):
         [],
     ),
     subset=([entry(endpoints=ROLES), spec(**subset(role="replica"))], ["192.0.2.2:9101"], []),
+    one_machine_in_two_roles=(
+        [entry(annotations=ASKS, endpoints=BOTH_ROLES)],
+        ["192.0.2.1:9100"],
+        [],
+    ),
+    subset_of_a_machine_in_two_roles=(
+        [entry(endpoints=BOTH_ROLES), spec(**subset(role="replica"))],
+        ["192.0.2.1:9100"],
+        [],
+    ),
     subset_by_annotation=(
         [entry(annotations=ASKS | {"scrapeplan/subset": "role=primary"}, endpoints=ROLES)],
         ["192.0.2.1:9100"],

@@ -247,6 +247,15 @@ NO_BACKEND = "The ServiceEntry shop/db has no backend:"
         {"labels": {"role": "primary"}},
         ("ok", ["192.0.2.1:1"], ""),
     ),
+    one_address_in_two_entries_and_two_roles=(
+        "db.example.com",
+        [
+            entry(endpoints=[ENDPOINTS[0], ENDPOINTS[0] | {"labels": {"role": "replica"}}]),
+            entry("again", endpoints=ENDPOINTS[:1]),
+        ],
+        {},
+        ("ok", ["192.0.2.1:5432"], ""),
+    ),
     no_such_label=(
         "db.example.com",
         [entry(endpoints=ENDPOINTS)],

@@ -1,7 +1,8 @@
 """What stands behind an Istio ServiceEntry.
 
 Istio makes an instance for each host, endpoint and port. The hosts are only names for the same
-backends, so here each backend comes once.
+backends, so here each backend comes once. One machine that is listed with two sets of labels
+comes twice, since a subset may ask for either.
 """
 
 import ipaddress
@@ -112,9 +113,10 @@ def _usable(listed: list[Backend], resolution: str) -> Backends:
     usable = [each for each in reachable if resolution in _BY_NAME or ip_version(each.address)]
     if not usable:
         return Backends((), "its endpoints are host names, which the resolution STATIC ignores")
-    once: dict[tuple[str, tuple[int, ...]], Backend] = {}
-    for each in sorted(usable, key=lambda each: (not each.is_ready, sorted(each.labels.items()))):
-        once.setdefault((each.address, tuple(each.ports.values())), each)
+    once: dict[tuple[str, tuple[int, ...], tuple[tuple[str, str], ...]], Backend] = {}
+    for each in sorted(usable, key=lambda each: not each.is_ready):
+        labels = tuple(sorted(each.labels.items()))
+        once.setdefault((each.address, tuple(each.ports.values()), labels), each)
     return Backends(tuple(once[key] for key in sorted(once)))
 
 

@@ -44,10 +44,12 @@ def reaches(
         if not located and not pods and member.ref.kind != "Monitor":
             findings.append(_no_backend(member, scrape, reason))
         usable = set[Address]()
-        for address, place in located:
+        for address, place in sorted(located, key=lambda each: each[0]):
+            # A name with a final dot is another spelling of the one without.
+            machine = address._replace(host=address.host.removesuffix("."))
             if fault := _fault(intent, address.host, place):
                 findings.append(fault)
-            elif endpoints.is_first(intent, scrape, address, asked):
+            elif endpoints.is_first(intent, scrape, machine, asked):
                 usable.add(address)
         if pods and not endpoints.is_first(intent, scrape, _key(pods), asked):
             pods = None

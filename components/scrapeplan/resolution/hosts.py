@@ -27,13 +27,16 @@ def resolved(query: Query, places: Places) -> Resolution:
         listed = ", ".join(sorted(ports)) or "none"
         message = f'The host {query.name} has no port "{query.port}". It has {listed}.'
         return Resolution(status="no-port", message=message)
-    addresses: list[Address] = []
+    # A client would give a double share of its calls to an address that came twice.
+    addresses: dict[str, Address] = {}
     reasons = []
     for entry, name in named:
         backends, reason = _chosen(entry, query, places)
-        addresses += (places.of_entry(each, each.ports.get(name), entry) for each in backends)
+        for each in backends:
+            address = places.of_entry(each, each.ports.get(name), entry)
+            addresses.setdefault(address.address, address)
         reasons.append(f"The ServiceEntry {entry.ref.qualified} has no backend: {reason}.")
-    return records.found(addresses, " ".join(reasons))
+    return records.found(addresses.values(), " ".join(reasons))
 
 
 def _declaring(query: Query, places: Places) -> list[Resource]:
