@@ -20,12 +20,14 @@ from tests.builders import (
     deployment,
     inventory,
     namespace,
+    plan,
     prometheus,
     rows,
     scrapeplan,
     service,
     service_monitor,
 )
+from tests.external import entry, spec
 from tests.targets.running import cluster, endpoints_of, pod_of
 
 SETTINGS = Settings(sources=[Source(cluster=True)])
@@ -52,8 +54,8 @@ def discover(*objects, discoverer=None, files=None, **facts):
     return (discoverer or Discoverer()).discover(Inputs(SETTINGS, sources, live))
 
 
-def monitor(spec=None, **endpoint):
-    return service_monitor(endpoints=[{"port": "metrics"} | endpoint], **spec or {})
+def monitor(fields=None, **endpoint):
+    return service_monitor(endpoints=[{"port": "metrics"} | endpoint], **fields or {})
 
 
 def asking(endpoints='[{"port": 9102}]'):
@@ -179,6 +181,10 @@ def test_exactly_one_job_takes_each_target(label, job):
     ] == [job]
 
 
+def rendered(**fields):
+    return [each.body for each in plan(spec(**fields)).objects]
+
+
 def cut_off():
     endpoints = endpoints_of("web", APP[1])
     endpoints["metadata"]["annotations"] = {"endpoints.kubernetes.io/over-capacity": "truncated"}
@@ -207,6 +213,16 @@ def cut_off():
         {},
         ["10.0.0.1:9102", "10.0.0.2:9102"],
     ),
+    rendered_from_a_spec_that_is_not_read=(
+        [*APP, *rendered(addresses=["192.0.2.1", "vm.example.com"])],
+        {},
+        ["vm.example.com:9100", "192.0.2.1:9100"],
+    ),
+    rendered_from_a_spec_that_has_changed=(
+        [*APP, *rendered(addresses=["192.0.2.1", "vm.example.com"])],
+        {"files": [spec(addresses=["192.0.2.2"])]},
+        ["192.0.2.2:9100"],
+    ),
     another_namespace=([*APP, monitor()], {"discoverer": Discoverer("other")}, []),
 )
 def test_which_targets_there_are(objects, options, expected):
@@ -222,6 +238,16 @@ def test_a_request_that_breaks_is_held_and_follows_its_pods_until_it_is_withdraw
         ["10.0.0.2:9102"],
         [],
     ]
+
+
+def test_no_request_is_held_for_labels_that_only_the_operator_needs():
+    policies = {"enforcement": "mandatory", "requiredLabels": ["release"]}
+    policies["rules"] = {"sample-limit": "disabled"}
+    settings = Settings.model_validate({"sources": [{"cluster": True}], "policies": policies})
+    server = prometheus(serviceMonitorSelector={"matchLabels": {"release": "kps"}})
+    live = cluster(namespace(), asking(), pod_of(asking()), server)
+    found = Discoverer().discover(Inputs(settings, live, live))
+    assert (addresses(found), found.findings) == (["10.0.0.1:9102"], ())
 
 
 def test_an_empty_cluster_is_refused_only_at_the_start():
@@ -332,6 +358,25 @@ def test_a_broken_request_keeps_its_file(sd, tmp_path):
     before = contents(tmp_path / "out")
     assert sd([asking("[{"), APP[1]], "--dir", "out")[0] == 1
     assert (len(before), contents(tmp_path / "out")) == (1, before)
+
+
+def test_a_broken_entry_keeps_the_file_of_each_endpoint(sd, tmp_path):
+    def asked(endpoints):
+        return [entry(annotations={"scrapeplan/endpoints": endpoints}, resolution="DNS")]
+
+    assert sd(asked("[{port: 1}, {port: 2}]"), "--dir", "out")[0] == 0
+    before = contents(tmp_path / "out")
+    assert sd(asked("[{"), "--dir", "out")[0] == 1
+    assert (len(before), contents(tmp_path / "out")) == (2, before)
+
+
+def test_an_error_that_holds_nothing_keeps_no_file(sd, tmp_path):
+    endpoints = [{"port": 1}, {"port": 2}]
+    sd([spec(addresses=["192.0.2.1:1", "vm.example.com:2"], endpoints=endpoints)], "--dir", "out")
+    assert len(contents(tmp_path / "out")) == 2
+    later = spec(addresses=["127.0.0.1:1", "vm.example.com:2"], endpoints=endpoints)
+    assert sd([later], "--dir", "out")[0] == 1
+    assert [name.partition("_")[0] for name in contents(tmp_path / "out")] == ["scrapeconfig"]
 
 
 def test_manifests_alone_give_no_address_and_say_so(sd):

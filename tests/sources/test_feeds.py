@@ -188,3 +188,18 @@ def test_files_are_followed_and_count_as_they_were_while_broken(tmp_path):
         assert heard.get(timeout=PATIENCE).startswith("The files count as they last were")
         put(as_yaml(service("b")))
         assert heard.get(timeout=PATIENCE) == "b"
+
+
+def test_a_file_that_is_emptied_counts_as_it_was_until_it_is_removed(tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / f"{name}.yaml").write_text(as_yaml(service(name)))
+    (tmp_path / "always-empty.yaml").touch()
+    heard = queue.Queue()
+    order = feeds.Order(Settings(sources=[Source(path=".")]), feeds.Needs(()), tmp_path)
+    with closing(feeds.Feed(order, heard.put)) as feed:
+        threading.Thread(target=lambda: [heard.put(names(e)) for e in feed], daemon=True).start()
+        assert heard.get(timeout=PATIENCE) == "ab"
+        (tmp_path / "b.yaml").write_text("")
+        assert "b.yaml: the file is now empty" in heard.get(timeout=PATIENCE)
+        (tmp_path / "b.yaml").unlink()
+        assert heard.get(timeout=PATIENCE) == "a"

@@ -9,7 +9,7 @@ from scrapeplan.checks import silencing
 from scrapeplan.discovery import groups, jobs
 from scrapeplan.discovery.records import Discovery
 from scrapeplan.findings import Finding, in_order
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.plan import names
@@ -21,6 +21,8 @@ from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
+# A broken request does not say how many endpoints it had, and each may have a file.
+_MOST_ENDPOINTS = 100
 
 
 def needs(settings: Settings) -> Needs:
@@ -38,7 +40,7 @@ class Discoverer:
         self._planned: Sequence[Resource] | None = None
 
     def discover(self, inputs: Inputs) -> Discovery:
-        settings = inputs.settings
+        settings = _without_required_labels(inputs.settings)
         if self._planned is None:
             # At the start, an empty cluster is more likely the wrong one. Later it is news.
             require_objects(inputs.cluster, settings)
@@ -52,7 +54,7 @@ class Discoverer:
         remembered = running.changed(unapplied)
         plan = planning.make_plan(Inputs(settings, sources, remembered))
         self._planned = plan.objects
-        inventory = forecast.applied(running, plan, settings)
+        inventory = forecast.applied(running, _sparing(plan, settings), settings)
         analysed = analysis.analyse_inventory(inventory, settings, plan)
         found: dict[Ref, Sequence[Json]] = {}
         needed, findings = dict(jobs.STANDING), list[Finding]()
@@ -100,11 +102,39 @@ def _without_operator(inventory: Inventory) -> Inventory:
     return replace(inventory.changed(remove=gone), unserved=frozenset())
 
 
+def _without_required_labels(settings: Settings) -> Settings:
+    """A monitor's own labels reach no target, and no server is there to infer them from."""
+    if settings.policies is None:
+        return settings
+    policies = settings.policies.model_copy(update={"required_labels": ()})
+    return settings.model_copy(update={"policies": policies})
+
+
+def _sparing(plan: Plan, settings: Settings) -> Plan:
+    """With no stack, nothing will delete what was rendered or released from sources not read."""
+    if settings.owner:
+        return plan
+    planned = set(map(_subject_of, plan.objects))
+    return replace(plan, present=tuple(e for e in plan.present if _subject_of(e) in planned))
+
+
+def _subject_of(generated: Resource) -> tuple[str, str]:
+    return generated.ref.namespace, ownership.marked_subject(generated)
+
+
 def _held(plan: Plan) -> set[Ref]:
-    subjects = {each.object for each in plan.findings if each.severity == "error"}
-    planned = {each.ref[1:] for each in plan.objects}
-    wanted = {(each.namespace, names.object_name(each)) for each in subjects}
-    return {Ref(kind, *name) for name in wanted - planned for kind in kinds.MONITORS}
+    """Every monitor that a subject may have had, if it has an error and nothing planned."""
+    planned = set(map(_subject_of, plan.objects))
+    held = set[Ref]()
+    for subject in {each.object for each in plan.findings if each.severity == "error"}:
+        if (subject.namespace, ownership.subject_mark(subject)) in planned:
+            continue
+        held |= {
+            Ref(kind, subject.namespace, names.object_name(subject)) for kind in kinds.MONITORS
+        }
+        for i in range(_MOST_ENDPOINTS if subject.kind in kinds.EXTERNAL else 0):
+            held.add(Ref("ScrapeConfig", subject.namespace, names.scrape_config_name(subject, i)))
+    return held
 
 
 def _incomplete(outcome: Outcome) -> Iterator[Finding]:

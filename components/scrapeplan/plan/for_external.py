@@ -162,8 +162,7 @@ def _scrape_configs(
             fields = endpoints.endpoint(_labelled(scrape, subject), Route(i, None), [], defaults)
             fields = endpoints.monitor_fields(intent, defaults) | fields
             spec = {"staticConfigs": [{"targets": targets}]} | _translated(intent, scrape, fields)
-            name = names.object_name(subject, f"hosts/{i}" if i else None)
-            ref = Ref("ScrapeConfig", subject.namespace, name)
+            ref = Ref("ScrapeConfig", subject.namespace, names.scrape_config_name(subject, i))
             yield drafts.generated(ref, subject, {}, spec, [scrape.place])
 
 

@@ -20,6 +20,10 @@ def object_name(subject: Ref, scope: str | None = None) -> str:
     return stem[: _MAX_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
+def scrape_config_name(subject: Ref, endpoint: int) -> str:
+    return object_name(subject, f"hosts/{endpoint}" if endpoint else None)
+
+
 def port_name(number: int) -> str:
     return f"metrics{number}"
 

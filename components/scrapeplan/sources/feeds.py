@@ -108,10 +108,12 @@ class _Layer:
             return False
         self._read_as = self._seen_as
         try:
-            self.inventory = inputs.read_files(self._source, self._root)
+            found = inputs.read_files(self._source, self._root)
+            _refuse_emptied(self.inventory or Inventory(), found)
         except InputError as error:
             say(f"The files count as they last were until they can be read. {error}")
             return False
+        self.inventory = found
         return True
 
     def _state(self) -> object:
@@ -126,6 +128,14 @@ class _Layer:
             return [(file, stat.st_ino, stat.st_size, stat.st_ctime_ns) for file, stat in found]
         except (InputError, OSError) as error:
             return str(error)
+
+
+def _refuse_emptied(before: Inventory, after: Inventory) -> None:
+    """`command > file` leaves the file empty while the command runs, and after it has failed."""
+    filled = {each.locate().file for each in before.objects.values()} if after.blank_files else ()
+    for file in after.blank_files:
+        if file in filled:
+            raise InputError(f"{file}: the file is now empty. Write it again, or remove it.")
 
 
 def _connected() -> "Api":
