@@ -1,4 +1,4 @@
-from tests.builders import deployment, manifest, namespace, pod_template, rows
+from tests.builders import deployment, manifest, namespace, plan, pod_template, rows
 from tests.migration.old_jobs import ASKS, MERGED, META, job
 
 MESH = namespace(labels={"istio-injection": "enabled"})
@@ -126,3 +126,9 @@ STRICT, FOR_WEB = policy("STRICT", "istio-system"), {"matchLabels": {"app": "web
 def test_plain_text_under_strict_mtls(run, objects, warns):
     found = run("check", objects=objects)[1]["findings"]
     assert [e["check"] for e in found if e["severity"] != "info"] == ["istio/strict-mtls"] * warns
+
+
+def test_a_request_overrides_what_nobody_wrote_without_a_finding():
+    meshed = namespace(labels={"istio-injection": "enabled"})
+    asking = deployment(annotations={"scrapeplan/endpoints": "[{port: 9102}]"})
+    assert plan(meshed, asking).findings == ()

@@ -61,6 +61,8 @@ def _request(
     if not members:
         return None
     asked = [(each, *one) for each in members for one in annotated.readings(ref, each, enabled)]
+    written = [each for each in asked if not each[1].is_implied]
+    asked = written if written or by_spec else asked
     if by_spec:
         spec = by_spec[0].scrapes[0].place
         ignored = [_overridden(ref, how.name, reading.place, spec) for _, how, reading in asked]

@@ -110,6 +110,8 @@ class Convention:
     # Every convention is read on pod templates.
     on_workloads: bool = False
     on_services: bool = False
+    # Nobody wrote these annotations, so it is no news when a request overrides them.
+    is_implied: bool = False
     on_entries: bool = False
 
 

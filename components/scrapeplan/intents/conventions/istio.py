@@ -20,4 +20,4 @@ def read(annotations: Annotations) -> Reading | None:
     return replace(found, findings=(*found.findings, note))
 
 
-CONVENTION = Convention(prometheus_io.CONVENTION.name, read)
+CONVENTION = Convention(prometheus_io.CONVENTION.name, read, is_implied=True)
