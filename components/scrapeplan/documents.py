@@ -39,6 +39,7 @@ _INTEGER = re.compile(
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_LINE_BREAK = re.compile("\n|\r(?!\n)|[\x85\u2028\u2029]")
 _SPACE = re.compile(r"\s*")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -62,8 +63,7 @@ class Document:
 
         For our own formats, whose fields know whether they want text.
         """
-        is_yaml = _parse_json(self.text) is None
-        return next(_parse_yaml(self.text, _verbatim_scalar)).data if is_yaml else self.data
+        return parse(self.text, verbatim=True)[0].data
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field or, if it is not written there, of its nearest parent."""
@@ -92,12 +92,12 @@ class Document:
         return root
 
 
-def parse(text: str) -> list[Document]:
+def parse(text: str, verbatim: bool = False) -> list[Document]:
     """The documents of a YAML stream, or of JSON values one after another. None is empty."""
     documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
         try:
-            documents = list(_parse_yaml(text, _plain_scalar))
+            documents = list(_parse_yaml(text, _verbatim_scalar if verbatim else _plain_scalar))
         except yaml.YAMLError as error:
             raise _syntax_error(error, text) from error
     return [document for document in documents if document.data is not None]
@@ -132,6 +132,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _is_deeper(data: Any, limit: int) -> bool:
     level = [data]
     for _ in range(limit):
+        if not level:
+            break
         level = [
             child
             for parent in level
@@ -143,7 +145,8 @@ def _is_deeper(data: Any, limit: int) -> bool:
 
 
 def _parse_yaml(text: str, scalar: Callable[[str], Any]) -> Iterator[Document]:
-    lines = re.split("\n|\r(?!\n)|[\x85\u2028\u2029]", text)
+    has_odd_breaks = not text.isascii() or "\r" in text
+    lines = _LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
     builder = _Builder(_Loader(text), scalar)
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
         if isinstance(event, yaml.DocumentStartEvent):
@@ -153,15 +156,29 @@ def _parse_yaml(text: str, scalar: Callable[[str], Any]) -> Iterator[Document]:
             yield Document(data, "\n".join(lines[first : end.line + bool(end.column)]), first + 1)
 
 
+class _Scalars(dict[str, Any]):
+    """Most scalars are repeats, which are then read once and stored once."""
+
+    def __init__(self, read: Callable[[str], Any]) -> None:
+        self.read = read
+
+    def __missing__(self, text: str) -> Any:
+        value = self[text] = self.read(text)
+        return value
+
+
 class _Builder:
     def __init__(self, parser: Any, scalar: Callable[[str], Any]) -> None:
-        self.next_event, self.scalar = parser.get_event, scalar
+        self.next_event, self.plain = parser.get_event, _Scalars(scalar)
         # For each anchor: its value, how many nodes that holds, and how deep they go.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.aliased = self.deepest = 0
 
     def value(self, event: Any, depth: int) -> Any:
         kind = type(event)
+        if kind is yaml.ScalarEvent and event.anchor is event.tag is None:
+            self.nodes += 1
+            return event.value if event.style else self.plain[event.value]
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -176,7 +193,7 @@ class _Builder:
         self.nodes += 1
         if kind is yaml.ScalarEvent:
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-            return event.value if is_text else self.scalar(event.value)
+            return event.value if is_text else self.plain[event.value]
         self._reach(event, depth)
         if kind is yaml.MappingStartEvent:
             return self._mapping(depth)
@@ -190,9 +207,11 @@ class _Builder:
         merged: dict[str, Any] = {}
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key = self.value(event, depth + 1)
-            if isinstance(key, dict | list):
-                raise _error_at(event, "a key is not plain text", _HELM_FIX)
-            key, value = as_text(key), self.value(self.next_event(), depth + 1)
+            if type(key) is not str:
+                if isinstance(key, dict | list):
+                    raise _error_at(event, "a key is not plain text", _HELM_FIX)
+                key = as_text(key)
+            value = self.value(self.next_event(), depth + 1)
             if key == "<<":
                 for defaults in value if isinstance(value, list) else [value]:
                     if not isinstance(defaults, dict):

@@ -1,7 +1,7 @@
 """Prometheus durations, such as `1m30s`."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 _UNITS_MS = {
     "y": 365 * 86_400_000,
@@ -17,6 +17,7 @@ _DURATION = re.compile("".join(f"(?:([0-9]{{1,18}}){unit})?" for unit in _UNITS_
 _LONGEST_MS = 2**63 // 1_000_000
 
 
+@lru_cache(maxsize=1024)
 def milliseconds(text: str) -> int | None:
     """The length of a duration, or None if Prometheus would refuse it."""
     if text == "0":

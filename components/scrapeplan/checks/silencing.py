@@ -23,8 +23,9 @@ _Key = tuple[str, str]
 
 def applied(findings: Iterable[Finding], inventory: Inventory, settings: Settings) -> list[Finding]:
     """The findings that are left, each with the severity that the settings give it."""
-    silenced, kept = _silenced(inventory), []
-    for finding in findings:
+    found = list(findings)
+    silenced, kept = _silenced(inventory) if found else {}, []
+    for finding in found:
         severity = settings.checks.get(finding.check, finding.severity)
         keys = _keys(finding.object, inventory)
         if severity != "ignore" and not any(finding.check in silenced.get(k, ()) for k in keys):
@@ -61,9 +62,9 @@ def _named(resource: Resource) -> Iterator[tuple[str, Place]]:
     template = workloads.template_path(kind) if kind in kinds.WORKLOADS else ()
     for base in {(), template}:
         path = (*base, "metadata", "annotations")
-        value = dig(resource.body, *path).get(SILENCE_KEY)
-        for name in filter(None, map(str.strip, as_text(value).split(","))):
-            yield name, Place(resource, (*path, SILENCE_KEY))
+        if (value := dig(resource.body, *path).get(SILENCE_KEY)) is not None:
+            for name in filter(None, map(str.strip, as_text(value).split(","))):
+                yield name, Place(resource, (*path, SILENCE_KEY))
 
 
 def _is_a_copy(resource: Resource) -> bool:

@@ -28,15 +28,16 @@ def findings(
     inventory = prediction.cluster.inventory
     # If a generated monitor fails, the finding is on that monitor.
     served = {(e.ref.namespace, subject_of(e)) for e in inventory.of_kind(*kinds.MONITORS)}
-    requests, _ = reading.read(inventory, [each.name for each in CONVENTIONS])
+
+    def is_open(subject: Ref) -> bool:
+        is_served = (subject.namespace, ownership.subject_mark(subject)) in served
+        return not is_served and subject not in explained and settings.manages(subject.namespace)
+
+    requests, _ = reading.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
     open_intents = [
         request.intent
         for request in requests
-        if request.intent
-        and request.subject not in explained
-        and all(each.check != UNASKED.id for each in request.findings)
-        and settings.manages(request.subject.namespace)
-        and (request.subject.namespace, ownership.subject_mark(request.subject)) not in served
+        if request.intent and all(each.check != UNASKED.id for each in request.findings)
     ]
     if not open_intents:
         return

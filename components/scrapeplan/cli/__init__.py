@@ -1,6 +1,5 @@
 """The `scrapeplan` command. Each command parses its flags, calls the library and prints."""
 
-import gc
 import os
 import pkgutil
 import sys
@@ -8,18 +7,17 @@ from importlib import import_module
 
 import typer
 
+from scrapeplan import memory
 from scrapeplan.cli import commands
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.reports.text import printable
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # A run builds millions of objects that live until it ends. Searching them for cycles at
-    # Python's usual pace takes a quarter of the time on large inputs.
-    gc.set_threshold(500_000)
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        _application(arguments)(arguments, prog_name="scrapeplan")
+        with memory.collector_paused():
+            _application(arguments)(arguments, prog_name="scrapeplan")
     except ScrapeplanError as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(_exit_code(error))

@@ -1,5 +1,6 @@
 """What the commands that can run for ever share."""
 
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ def say(message: str) -> None:
 @contextmanager
 def until_terminated() -> Iterator[None]:
     """SIGTERM is the usual end of a service. As a container's first process, we would ignore it."""
+    gc.enable()  # The commands that end soon run without it.
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         yield

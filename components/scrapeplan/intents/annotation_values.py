@@ -34,10 +34,10 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
     value, fix = annotations.values[key], f"Write a list such as {example}."
     if isinstance(value, str):
         try:
-            parsed = documents.parse(value)
+            parsed = documents.parse(value, verbatim=True)
         except documents.DocumentError as error:
             raise BrokenAnnotationError(annotations.invalid(key, error.problem, fix)) from error
-        value = parsed[0].verbatim() if len(parsed) == 1 else None
+        value = parsed[0].data if len(parsed) == 1 else None
     if not isinstance(value, list | dict):
         raise BrokenAnnotationError(annotations.invalid(key, "not a list", fix))
     return value if isinstance(value, list) else [value]

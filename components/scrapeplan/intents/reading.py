@@ -1,7 +1,7 @@
 """One intent for each subject, from the first way of asking that applies."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.catalog import planning as checks
@@ -24,8 +24,10 @@ class Request:
     findings: tuple[Finding, ...] = ()
 
 
-def read(inventory: Inventory, conventions: Collection[str]) -> tuple[list[Request], list[Finding]]:
-    """The requests, and the findings that belong to none of them."""
+def read(
+    inventory: Inventory, conventions: Collection[str], only: Callable[[Ref], bool] = bool
+) -> tuple[list[Request], list[Finding]]:
+    """The requests of the subjects that `only` picks, and the findings that belong to none."""
     enabled = [each for each in CONVENTIONS if each.name in conventions]
     subjects = subjects_in(inventory)
     findings, by_spec = [], defaultdict[Ref, list[Intent]](list)
@@ -36,7 +38,7 @@ def read(inventory: Inventory, conventions: Collection[str]) -> tuple[list[Reque
             by_spec[found.subject.ref].append(found)
     requests: dict[Ref, Request] = {}
     for subject in subjects:
-        if request := _request(subject, by_spec[subject.ref], enabled):
+        if only(subject.ref) and (request := _request(subject, by_spec[subject.ref], enabled)):
             requests[subject.ref] = request
     for earlier in inventory.shadowed:
         ref = earlier.ref

@@ -181,6 +181,8 @@ def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent |
         if earlier.ref.kind == "Monitor":
             where = f"{inventory.objects[earlier.ref].locate()}: the spec {earlier.ref.qualified}"
             raise InputError(f"{where} is also defined at {earlier.locate()}. Rename one of them.")
+    if not inventory.of_kind("Monitor"):
+        return
     # For each namespace and field of a spec, the subjects by the name that a spec gives them.
     candidates = defaultdict[tuple[str, str], dict[str, Subject]](dict)
     for subject in subjects:

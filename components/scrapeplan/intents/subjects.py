@@ -31,6 +31,8 @@ def subjects_in(inventory: Inventory) -> list[Subject]:
 
 def _current(members: list[Resource]) -> tuple[Resource, ...]:
     """The newest first. A custom resource's ReplicaSets are revisions, of which one counts."""
+    if len(members) == 1:
+        return (members[0],)
     newest_first = sorted(members, key=_age, reverse=True)
     revisions = [each for each in newest_first if each.ref.kind in _REVISIONS]
     return tuple(

@@ -98,5 +98,7 @@ def as_text(value: object) -> str:
 def dig(data: Json, *path: str) -> Json:
     """The mapping at a path, or an empty one."""
     for key in path:
-        data = data.get(key, {})
+        if key not in data:
+            return {}
+        data = data[key]
     return data

@@ -5,9 +5,13 @@ stands for every key and a trailing `!` marks a required field. Fields that are 
 through unchecked. Code that starts to read a new field adds it here.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn
 
 from scrapeplan.inventory.resources import FieldPath, Json, as_text
+
+_Conformer = Callable[[Any], Any]
 
 
 class ShapeError(ValueError):
@@ -241,36 +245,78 @@ _NAMES = {
 
 def conform(body: Json, kind: str) -> Json:
     """A copy of the body with nulls dropped, as the API server drops them, and labels as text."""
-    shape = {"metadata": METADATA, "spec": dict, "status": dict} | _SHAPES.get(kind, {})
-    conformed: Json = _conform(body, shape, ())
+    conformed: Json = _for_kind(kind)(body)
     return conformed
 
 
-def _conform(value: Any, shape: Any, path: FieldPath) -> Any:
+@cache
+def _for_kind(kind: str) -> _Conformer:
+    return _conformer({"metadata": METADATA, "spec": dict, "status": dict} | _SHAPES.get(kind, {}))
+
+
+def _conformer(shape: Any) -> _Conformer:
+    """A shape is turned into a function once, since it is applied to so many objects."""
     if isinstance(shape, dict):
-        return _conform_mapping(_conform(value, dict, path), shape, path)
+        return _for_any_keys(shape["*"]) if "*" in shape else _for_fields(shape)
     if isinstance(shape, list):
-        items = enumerate(_conform(value, list, path))
-        return [_conform(item, shape[0], (*path, i)) for i, item in items]
+        return _for_items(shape[0])
     if shape is Text:
-        return _conform(value, str, path) if isinstance(value, dict | list) else as_text(value)
+        return _text
     allowed = shape if isinstance(shape, tuple) else (shape,)
-    if type(value) not in allowed:
-        raise ShapeError(path, f"must be {' or '.join(_NAMES[each] for each in allowed)}")
-    return value
+    return lambda value: value if type(value) in allowed else _refuse(*allowed)
 
 
-def _conform_mapping(mapping: Json, shape: Json, path: FieldPath) -> Json:
-    if "*" in shape:
-        return {key: _conform(value, shape["*"], (*path, key)) for key, value in mapping.items()}
-    result = {key: value for key, value in mapping.items() if value is not None}
-    for field, inner in shape.items():
-        key = field.removesuffix("!")
-        if key in result:
-            result[key] = _conform(result[key], inner, (*path, key))
-        elif key != field:
-            raise ShapeError(path, f'needs the field "{key}"')
-    return result
+def _for_fields(shape: Json) -> _Conformer:
+    fields = [(key.removesuffix("!"), key[-1] == "!", _conformer(shape[key])) for key in shape]
+
+    def run(mapping: Any) -> Json:
+        if type(mapping) is not dict:
+            _refuse(dict)
+        result = {key: value for key, value in mapping.items() if value is not None}
+        for key, is_required, inner in fields:
+            if key in result:
+                result[key] = _at(key, inner, result[key])
+            elif is_required:
+                raise ShapeError((), f'needs the field "{key}"')
+        return result
+
+    return run
+
+
+def _for_any_keys(shape: Any) -> _Conformer:
+    inner = _conformer(shape)
+    return lambda mapping: (
+        {key: _at(key, inner, value) for key, value in mapping.items()}
+        if type(mapping) is dict
+        else _refuse(dict)
+    )
+
+
+def _for_items(shape: Any) -> _Conformer:
+    inner = _conformer(shape)
+    return lambda items: (
+        [_at(i, inner, item) for i, item in enumerate(items)]
+        if type(items) is list
+        else _refuse(list)
+    )
+
+
+def _text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    return _refuse(str) if isinstance(value, dict | list) else as_text(value)
+
+
+def _at(step: str | int, inner: _Conformer, value: Any) -> Any:
+    try:
+        return inner(value)
+    except ShapeError as error:
+        error.path = (step, *error.path)
+        raise
+
+
+def _refuse(*allowed: type) -> NoReturn:
+    raise ShapeError((), f"must be {' or '.join(_NAMES[each] for each in allowed)}")
 
 
 def dotted(path: FieldPath) -> str:

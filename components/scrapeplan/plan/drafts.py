@@ -1,7 +1,7 @@
 """What one subject needs, before it is weighed against the cluster."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from scrapeplan.findings import Finding
 from scrapeplan.intents.records import Place
@@ -56,7 +56,7 @@ def generated(
 
 def with_labels(resource: Resource, labels: Labels) -> Resource:
     metadata = resource.metadata | {"labels": dict(sorted({**resource.labels, **labels}.items()))}
-    return replace(resource, body=resource.body | {"metadata": metadata})
+    return Resource(resource.ref, resource.body | {"metadata": metadata}, resource.origin)
 
 
 def headless_service(selector: Labels, ports: list[Json]) -> Json:

@@ -17,13 +17,15 @@ _CONTAINER_PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)
 
 def admissible(draft: Draft) -> Draft:
     """The draft itself, or its subject held."""
+    if not (refused := list(_refused(draft))):
+        return draft
     location = draft.objects[0].locate() if draft.objects else Location()
     fix = "Correct it in the workload or monitor that it is copied from."
     findings = [
         checks.UNSUPPORTED.finding(draft.subject, f"Kubernetes would refuse {what}", fix, location)
-        for what in _refused(draft)
+        for what in refused
     ]
-    return drafts.held(draft.subject, [*draft.findings, *findings]) if findings else draft
+    return drafts.held(draft.subject, [*draft.findings, *findings])
 
 
 def invalid_labels(labels: Labels) -> list[str]:

@@ -12,8 +12,6 @@ from scrapeplan.targets.jobs import Job
 from scrapeplan.targets.relabel import Effect, Rule
 from scrapeplan.targets.roles import Candidate
 
-_milliseconds = cache(durations.milliseconds)
-
 
 class Whole(NamedTuple):
     """A target's URL and all its labels. A stand-in's hold made-up values: compare, never show."""
@@ -204,7 +202,7 @@ def _problem(labels: Labels) -> str | None:
     if "/" in address:
         return f'its address "{address}" is more than a host and a port'
     interval, timeout = labels.get("__scrape_interval__", ""), labels.get("__scrape_timeout__", "")
-    interval_ms, timeout_ms = _milliseconds(interval), _milliseconds(timeout)
+    interval_ms, timeout_ms = durations.milliseconds(interval), durations.milliseconds(timeout)
     if not interval_ms:
         return f'its interval "{interval}" is not a duration above 0'
     if not timeout_ms:

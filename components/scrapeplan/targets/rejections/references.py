@@ -25,8 +25,8 @@ _PROVIDED = frozenset({"kube-root-ca.crt", "istio-ca-root-cert", "openshift-serv
 
 
 def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator[Rejection]:
-    for field in _HOLDERS:
-        for path, reference in _references(endpoint.fields.get(field), (*endpoint.path, field)):
+    for field in filter(endpoint.fields.__contains__, _HOLDERS):
+        for path, reference in _references(endpoint.fields[field], (*endpoint.path, field)):
             kind = "ConfigMap" if path[-1] == "configMap" else "Secret"
             ref, key = Ref(kind, namespace, reference["name"]), reference.get("key", "")
             holder = inventory.get(ref)

@@ -59,7 +59,7 @@ def _rule_faults(rule: Json, path: FieldPath, version: Version) -> Iterator[Reje
     if version < (since := _SINCE.get(action, version)):
         reason = f"the action {action} needs Prometheus {since[0]}.{since[1]} or later"
         yield Rejection(reason, "Upgrade Prometheus, or remove the rule.", (*path, "action"))
-    if problem := regexes.fault(rule.get("regex", "")):
+    if "regex" in rule and (problem := regexes.fault(rule["regex"])):
         fix = "Write it in RE2 syntax, which has no lookaround or backreferences."
         yield Rejection(
             f'the regex "{rule["regex"]}" is invalid ({problem})', fix, (*path, "regex")
@@ -68,11 +68,11 @@ def _rule_faults(rule: Json, path: FieldPath, version: Version) -> Iterator[Reje
         yield Rejection("the action hashmod needs a modulus", "Set one above 0.", path)
     if action in _WITH_TARGET:
         yield from _target_faults(rule.get("targetLabel", ""), action, path, version)
-    replacement = rule.get("replacement", "$1")
-    as_name = _GROUP_REFERENCE.sub("_", replacement)
-    if action == "labelmap" and not versions.is_label_name(as_name, version):
-        reason = f'the replacement "{replacement}" does not give a label name'
-        yield Rejection(reason, _NAME_FIX, (*path, "replacement"))
+    if action == "labelmap":
+        replacement = rule.get("replacement", "$1")
+        if not versions.is_label_name(_GROUP_REFERENCE.sub("_", replacement), version):
+            reason = f'the replacement "{replacement}" does not give a label name'
+            yield Rejection(reason, _NAME_FIX, (*path, "replacement"))
     for field in _FORBIDDEN[action]:
         if field in rule and rule[field] not in _DEFAULTS[field]:
             yield Rejection(f"the action {action} takes no {field}", "Remove it.", (*path, field))
