@@ -1,5 +1,6 @@
 """A stack's settings: the `scrapeplan:*` keys of its stack file."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,6 +13,7 @@ from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.istio import Injection
+from scrapeplan.inventory.resources import Json
 from scrapeplan.policy.config import Policies
 from scrapeplan.validation import Model, refuse
 
@@ -58,6 +60,14 @@ class Source(Model):
 
 class EndpointDefaults(Tuning, Limits):
     """Used where an intent is silent. Relabelings go before the intent's own."""
+
+    @cached_property
+    def for_endpoints(self) -> Json:
+        return self.given(*Tuning.model_fields)
+
+    @cached_property
+    def for_monitors(self) -> Json:
+        return self.given(*Limits.model_fields)
 
 
 class AnnotationJobs(Model):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from scrapeplan.catalog import planning as checks
 from scrapeplan.errors import suggestion
@@ -18,6 +19,10 @@ SILENCE_KEY = "scrapeplan/silence"
 _OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
 
 Asked = tuple[Convention, Reading]
+
+
+def has_annotations(member: Resource) -> bool:
+    return any(dig(member.body, *path) for path in _paths(member.ref.kind))
 
 
 def is_ignored(subject: Ref, member: Resource) -> bool:
@@ -53,13 +58,17 @@ def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) 
 
 
 def _places(subject: Ref, member: Resource) -> Iterator[Annotations]:
-    is_workload = member.ref.kind != "Service"
-    template = workloads.template_path(member.ref.kind) if is_workload else ()
-    # A CronJob's Job template has metadata too, and it is easily taken for the pod's.
-    for base in dict.fromkeys([(), template[:-2], template]):
-        path = (*base, "metadata", "annotations")
+    for path in _paths(member.ref.kind):
         if values := dig(member.body, *path):
             yield Annotations(subject, values, Place(member, path))
+
+
+@cache
+def _paths(kind: str) -> list[tuple[str, ...]]:
+    template = workloads.template_path(kind) if kind != "Service" else ()
+    # A CronJob's Job template has metadata too, and it is easily taken for the pod's.
+    bases = dict.fromkeys([(), template[:-2], template])
+    return [(*base, "metadata", "annotations") for base in bases]
 
 
 def _belongs(convention: Convention, annotations: Annotations) -> bool:

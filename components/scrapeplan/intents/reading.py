@@ -56,6 +56,8 @@ def _request(
     subject: Subject, by_spec: list[Intent], enabled: Sequence[Convention]
 ) -> Request | None:
     ref = subject.ref
+    if not by_spec and not any(map(annotated.has_annotations, subject.members)):
+        return None
     try:
         members = tuple(each for each in subject.members if not annotated.is_ignored(ref, each))
     except BrokenAnnotationError as error:

@@ -1,17 +1,21 @@
 """Relabel rules as a monitor spells them. Users' text goes in as text, never as a pattern."""
 
 import re
+from functools import cache
 
 from scrapeplan.inventory.resources import Json
 
 META = "__meta_kubernetes_"
 
+_ESCAPES = {ord(each): f"\\{each}" for each in "\\.+*?()|[]{}^$"}
+
 
 def literal(text: str) -> str:
     """A regex that matches this text alone. Unlike `re.escape`, it leaves hyphens readable."""
-    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
+    return text.translate(_ESCAPES)
 
 
+@cache
 def sanitised(key: str) -> str:
     """A label or annotation key as it appears in a meta label's name."""
     return re.sub(r"[^a-zA-Z0-9_]", "_", key)

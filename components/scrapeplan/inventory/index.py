@@ -84,8 +84,9 @@ class Inventory:
     def _by_kind(self) -> Mapping[tuple[str, str | None], Sequence[Resource]]:
         index = defaultdict[tuple[str, str | None], list[Resource]](list)
         for ref in sorted(self.objects):
-            for namespace in (ref.namespace, None):
-                index[ref.kind, namespace].append(self.objects[ref])
+            resource = self.objects[ref]
+            index[ref.kind, ref.namespace].append(resource)
+            index[ref.kind, None].append(resource)
         return index
 
     @cached_property

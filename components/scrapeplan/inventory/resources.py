@@ -76,12 +76,13 @@ class Resource:
 
     @property
     def labels(self) -> Labels:
-        labels: Labels = self.metadata.get("labels", {})
+        labels: Labels = self.body["metadata"].get("labels", {})
         return labels
 
     @property
     def annotations(self) -> Labels:
-        return {key: as_text(value) for key, value in self.metadata.get("annotations", {}).items()}
+        written = self.body["metadata"].get("annotations", {})
+        return {key: as_text(value) for key, value in written.items()}
 
     def locate(self, *path: str | int) -> Location:
         """Where the field is written or, if it is absent, its nearest parent."""

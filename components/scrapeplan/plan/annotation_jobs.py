@@ -8,6 +8,8 @@ from scrapeplan.settings import AnnotationJobs
 
 
 def tuned(intent: Intent, jobs: AnnotationJobs) -> Intent:
+    if not jobs.model_fields_set:
+        return intent
     return replace(intent, scrapes=tuple(_tuned(each, jobs) for each in intent.scrapes))
 
 

@@ -65,7 +65,7 @@ def _for_request(
     is_service = members[0].ref.kind == "Service"
     is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
-    if intent.convention and settings.skip_covered and not is_external:
+    if intent.convention and settings.skip_covered and not is_external and covered():
         intent, skipped = coverage.uncovered(intent, scraped, covered())
         findings += skipped
         if not intent.scrapes:
@@ -83,7 +83,7 @@ def _for_request(
             draft = for_workloads.draft(intent, names.object_name(subject), defaults)
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])
-    return replace(draft, findings=(*findings, *draft.findings))
+    return replace(draft, findings=(*findings, *draft.findings)) if findings else draft
 
 
 def _for_link(link: links.Link) -> Draft:

@@ -7,7 +7,6 @@ from scrapeplan import durations
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
 from scrapeplan.intents.addresses import Address
-from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory.resources import Json
 from scrapeplan.plan.drafts import UnbuildableError
@@ -54,7 +53,7 @@ def is_first(
 
 
 def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointDefaults) -> Json:
-    stack = defaults.given(*Tuning.model_fields)
+    stack = defaults.for_endpoints
     layers = [{"relabelings": keep + route.rules}, scrape.labelling, stack, scrape.fields]
     merged = {key: value for layer in layers for key, value in layer.items()}
     merged |= {
@@ -70,11 +69,13 @@ def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointD
 
 
 def monitor_fields(intent: Intent, defaults: EndpointDefaults) -> Json:
-    fields = defaults.given(*Limits.model_fields) | intent.fields
+    fields = defaults.for_monitors | intent.fields
     return {key: fields[key] for key in sorted(fields) if fields[key] != []}
 
 
 def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Finding]:
+    if len(scrapes) < 2:
+        return []
     seen: dict[tuple[object, ...], Scrape] = {}
     return [
         checks.SAME_LABELS.finding(

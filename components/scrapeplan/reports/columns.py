@@ -8,10 +8,12 @@ from scrapeplan.reports.text import printable
 
 
 def aligned(rows: Iterable[Sequence[str]]) -> str:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    padded = (
-        (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        for row in cells
-    )
-    return "".join("  ".join(row).rstrip() + "\n" for row in padded)
+    columns = map(_padded, zip(*rows, strict=True))
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    cells = [printable(cell) for cell in column]
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    width = max(lengths)
+    return [cell + " " * (width - length) for cell, length in zip(cells, lengths, strict=True)]

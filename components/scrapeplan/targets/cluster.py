@@ -60,11 +60,12 @@ class Cluster:
         slices = defaultdict[Ref, list[Resource]](list)
         for each in self.inventory.of_kind("EndpointSlice"):
             slices[service_of(each)].append(each)
-        named = map(service_of, self.inventory.of_kind("Service", "Endpoints"))
+        endpoints = {service_of(each): each for each in self.inventory.of_kind("Endpoints")}
+        named = (each.ref for each in self.inventory.of_kind("Service"))
         get = self.inventory.get
         return {
-            ref: Service(ref, get(ref), get(Ref("Endpoints", *ref[1:])), slices.get(ref, ()))
-            for ref in sorted({*named, *slices})
+            ref: Service(ref, get(ref), endpoints.get(ref), slices.get(ref, ()))
+            for ref in sorted(dict.fromkeys([*named, *endpoints, *slices]))
         }
 
     def pod_index(self, namespace: str | None) -> Index[Pod]:

@@ -2,6 +2,7 @@
 
 import re
 from difflib import get_close_matches
+from functools import cache
 
 from pydantic_core import PydanticCustomError
 
@@ -48,7 +49,9 @@ def read(annotations: Annotations) -> Reading | None:
     findings += port_findings + misspelt + _inexact(annotations, opt_in, "true")
     job = chart_job(annotations.subject.kind == "Service", is_slow)
     place = annotations.at(given.get("port", opt_in))
-    scrapes = tuple(Scrape(port, fields, labelling(job), place, chart_job=job) for port in ports)
+    scrapes = tuple(
+        Scrape(port, fields, _chart_labelling(job), place, chart_job=job) for port in ports
+    )
     return Reading(annotations.at(opt_in), scrapes, tuple(findings))
 
 
@@ -165,6 +168,9 @@ def labelling(job: ChartJob, own: list[Json] | None = None) -> Json:
     if job.startswith("services"):
         relabelings.append(rules.drop_labels(rules.sanitised(ownership.MONITOR_LABEL)))
     return {"honorLabels": True, "relabelings": relabelings}
+
+
+_chart_labelling = cache(labelling)
 
 
 def _as_each_pod_asks() -> list[Json]:
