@@ -7,7 +7,7 @@ from importlib import import_module
 
 import typer
 
-from scrapeplan import memory
+from scrapeplan import memory, progress
 from scrapeplan.cli import commands
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.reports.text import printable
@@ -16,7 +16,7 @@ from scrapeplan.reports.text import printable
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with memory.collector_paused():
+        with memory.collector_paused(), progress.shown():
             _application(arguments)(arguments, prog_name="scrapeplan")
     except ScrapeplanError as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)

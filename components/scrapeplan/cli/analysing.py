@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan import planning
+from scrapeplan import planning, progress
 from scrapeplan.analysis import Analysis, analyse
 from scrapeplan.cli import options
 from scrapeplan.inventory.resources import Ref
@@ -18,7 +18,8 @@ TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
 
 
 def analysed(inputs: Inputs, current: bool) -> Analysis:
-    return analyse(inputs, None if current else planning.make_plan(inputs))
+    with progress.step("Predicting targets"):
+        return analyse(inputs, None if current else planning.make_plan(inputs))
 
 
 def gaps_in(analysis: Analysis, namespace: str | None) -> list[tuple[Ref, str]]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pulumi
 from pydantic import ValidationError
 
-from scrapeplan import analysis, planning
+from scrapeplan import analysis, memory, planning
+from scrapeplan.components import checkpoints
 from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.plan import guard
 from scrapeplan.plan.records import Plan
@@ -21,7 +22,8 @@ def plan_stack() -> Plan:
     Raises `pulumi.RunError`, which Pulumi prints without a traceback, if the run must stop.
     """
     try:
-        return _plan()
+        with memory.collector_paused():
+            return _plan()
     except ScrapeplanError as error:
         raise pulumi.RunError(f"{error}\nscrapeplan changed nothing in the cluster.") from None
 
@@ -38,6 +40,8 @@ def _plan() -> Plan:
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
     lost += guard.detached(plan, recorded.patches, read.cluster)
     guard.enforce(lost, plan, stack.settings.deletion_guard)
+    if advice := checkpoints.advice(plan, recorded):
+        pulumi.log.warn(advice)
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
 
 

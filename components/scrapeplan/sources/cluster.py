@@ -4,6 +4,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from scrapeplan import progress
 from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, shapes
 from scrapeplan.inventory.index import Inventory
@@ -41,7 +42,8 @@ def read(
     pool = ThreadPoolExecutor(_PARALLEL_LISTS)
     try:
         found = pool.map(lambda kind: _listing(api, kind, scope, kind in required), rest)
-        listings |= dict(zip(rest, found, strict=True))
+        with progress.step("Reading the cluster"):
+            listings |= dict(zip(rest, found, strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
     return Inventory(

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from scrapeplan import progress
 from scrapeplan.changes import comparison
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
@@ -41,5 +42,7 @@ def diff(
         request = revisions.Request(
             settings, root, stack, with_flags, cluster, offline, job_paths=job_paths or ()
         )
-        report = comparison.compare(revisions.read(request, base))
+        read = revisions.read(request, base)
+        with progress.step("Comparing targets"):
+            report = comparison.compare(read)
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))

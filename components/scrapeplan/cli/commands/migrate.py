@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from scrapeplan import progress
 from scrapeplan.cli import analysing, options
 from scrapeplan.migration import migrating
 from scrapeplan.reports import migrations as reports
@@ -28,7 +29,8 @@ def migrate(
 ) -> None:
     """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
     inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
-    found = migrating.migrate(inputs, jobs or (), namespace)
+    with progress.step("Comparing targets"):
+        found = migrating.migrate(inputs, jobs or (), namespace)
     is_json = output == "json"
     sys.stdout.write(as_json(reports.migration_json(found)) if is_json else reports.as_text(found))
     if not found.is_safe:

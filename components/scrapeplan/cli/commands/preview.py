@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from scrapeplan import progress
 from scrapeplan.changes import comparison, previews
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
@@ -42,8 +43,11 @@ def preview(
             with_cluster=True,
             also_namespaces={ref.namespace for ref in recorded.objects | recorded.patches},
         )
-        predicted = comparison.compare(revisions.read(request, base), recorded)
-        ran = pulumi_preview.run(stack, found.root, policy_packs or ())
+        read = revisions.read(request, base)
+        with progress.step("Comparing targets"):
+            predicted = comparison.compare(read, recorded)
+        with progress.step("Running Pulumi's preview"):
+            ran = pulumi_preview.run(stack, found.root, policy_packs or ())
         unvalidated = rights.unwritable(each.ref for each in ran.steps if each.action != "delete")
     report = delivery.write(previews.merged(predicted, ran, recorded, unvalidated))
     if ran.failure is not None and not (predicted.stop or ran.breaks_policy):

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan import planning
+from scrapeplan import planning, progress
 from scrapeplan.checks import silencing
 from scrapeplan.cli import options
 from scrapeplan.findings import in_order
@@ -21,7 +21,8 @@ def render(
 ) -> None:
     """Print the objects that should exist, as manifests."""
     inputs = options.read_inputs(stack, paths, cluster, default_namespace)
-    plan = planning.make_plan(inputs)
+    with progress.step("Planning"):
+        plan = planning.make_plan(inputs)
     findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)
     options.say_findings(in_order(findings), namespace)
     for patch in plan.patches:

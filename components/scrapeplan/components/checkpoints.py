@@ -1,0 +1,32 @@
+"""Advice for a run that its state backend is about to make slow."""
+
+import os
+
+import pulumi
+
+from scrapeplan.plan import present
+from scrapeplan.plan.records import Plan, Recorded
+
+# Writes times objects. At this product, as in a first run of 300, checkpoints add about 15 s.
+_SLOW = 90_000
+# File and bucket backends know no organization, and always give this name.
+_NO_ORGANIZATION = "organization"
+
+
+def advice(plan: Plan, recorded: Recorded) -> str | None:
+    is_skipped = os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() in ("1", "true")
+    if is_skipped or pulumi.get_organization() != _NO_ORGANIZATION:
+        return None
+    planned = {each.ref: each.body for each in plan.objects}
+    patched = {each.service for each in plan.patches}
+    wanted, stored = {*planned, *patched}, recorded.objects | recorded.patches
+    outdated = (e.ref for e in plan.present if present.as_planned(e).body != planned.get(e.ref))
+    writes = len({*(wanted ^ stored), *outdated})
+    if writes * len(wanted | stored) < _SLOW:
+        return None
+    return (
+        f"This run writes {writes:,} objects, and this backend saves the whole state for each, "
+        "which is slow. To save it once, at the end, run:\n"
+        f"  PULUMI_SKIP_CHECKPOINTS=true pulumi up --stack {pulumi.get_stack()}\n"
+        "If that run is killed, `pulumi cancel`, `pulumi up` and `scrapeplan prune` recover."
+    )
