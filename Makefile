@@ -5,7 +5,7 @@ SERVER_TESTS := tests/e2e tests/conformance
 # Tests start Python many times, and would compile every library each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: venv demo test e2e lint requirements
+.PHONY: venv demo test e2e lint bench requirements
 
 venv: .venv/installed
 
@@ -32,6 +32,9 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: venv
+	$(BIN)/python -m benchmarks
 
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make requirements" pyproject.toml

@@ -1,0 +1,24 @@
+"""`make bench` prints the table in docs/speed.md. `python -m benchmarks PART` prints one part."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import applying, discovering, offline
+from benchmarks.measuring import HEADING
+
+_PARTS = {
+    "offline": offline.rows,
+    "bare": applying.beside_a_bare_program,
+    "tools": applying.beside_other_tools,
+    "large": applying.at_a_thousand,
+    "prometheus": discovering.rows,
+}
+
+if unknown := set(sys.argv[1:]) - _PARTS.keys():
+    sys.exit(f"There is no part {min(unknown)}. Use one of {', '.join(_PARTS)}.")
+print(HEADING)
+for name in sys.argv[1:] or _PARTS:
+    with tempfile.TemporaryDirectory() as folder:
+        for row in _PARTS[name](Path(folder)):
+            print(row, flush=True)
