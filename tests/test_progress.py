@@ -18,7 +18,7 @@ def screen(monkeypatch):
     reader, writer = pty.openpty()
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
-    with open(writer, "w", encoding="utf-8") as terminal:
+    with os.fdopen(writer, "w", encoding="utf-8") as terminal:
         yield reader, terminal
     os.close(reader)
 

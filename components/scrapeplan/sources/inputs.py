@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from scrapeplan import progress
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
@@ -59,9 +57,7 @@ def path_of(source: Source, root: Path) -> str:
 
 
 def read_files(source: Source, root: Path) -> Inventory:
-    # Standard input may be someone typing, or a command that has its own things to say.
-    with nullcontext() if source.path == files.STDIN else progress.step("Reading files"):
-        return manifests.read(path_of(source, root), source.default_namespace, source.allow_empty)
+    return manifests.read(path_of(source, root), source.default_namespace, source.allow_empty)
 
 
 def read_cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:

@@ -1,11 +1,13 @@
 """Manifests and specs in a file, a folder or standard input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
+from scrapeplan import progress
 from scrapeplan.documents import Document
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
@@ -16,19 +18,24 @@ from scrapeplan.sources import files
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
 
-def read(path: str, default_namespace: str = "default", allow_empty: bool = False) -> Inventory:
+def read(
+    path: str,
+    default_namespace: str = "default",
+    allow_empty: bool = False,
+    name_of: Callable[[str], str] = files.display_name,
+) -> Inventory:
     names = files.find(path)
-    found = [
-        each
-        for file in names
-        for each in objects_in(files.read_documents(file), files.display_name(file))
-    ]
+    # Standard input may be someone typing, or a command that has its own things to say.
+    with nullcontext() if path == files.STDIN else progress.step("Reading files"):
+        found = [
+            each for file in names for each in objects_in(files.read_documents(file), name_of(file))
+        ]
     if not found and not allow_empty:
         raise InputError(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
             "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
         )
-    blank = () if allow_empty else tuple(filter(files.is_blank, names))
+    blank = () if allow_empty else tuple(map(name_of, filter(files.is_blank, names)))
     return replace(inventory_of(found, default_namespace), blank_files=blank)
 
 

@@ -184,16 +184,11 @@ def _layer(tree: Tree, source: Source, path: str | None) -> Inventory | None:
     if path is None:
         return None
     start = str(tree.find(path))
-    found = [
-        each
-        for file in files.find(start)
-        for name in [tree.name(path if file == start else Path(path, os.path.relpath(file, start)))]
-        for each in manifests.objects_in(files.read_documents(file), name)
-    ]
-    if not found and not source.allow_empty:
-        # For its refusal. Standard input, read again, is as empty as it was.
-        manifests.read(start)
-    return manifests.inventory_of(found, source.default_namespace)
+
+    def name_of(file: str) -> str:
+        return tree.name(path if file == start else Path(path, os.path.relpath(file, start)))
+
+    return manifests.read(start, source.default_namespace, source.allow_empty, name_of)
 
 
 def _base_stack(name: str, base: Tree, notes: list[str]) -> stacks.Stack | None:
