@@ -1,14 +1,22 @@
 """The rules of PrometheusRule objects, and the series that each one selects."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import promql_parser
-from promql_parser import Call, MatchOp, MatrixSelector, VectorSelector
+from promql_parser import Call, MatchOp, VectorSelector
 
 from scrapeplan.inventory.resources import FieldPath, Resource
 from scrapeplan.targets import regexes
+
+# Each may nest the tree one level deeper, and the parser overflows the stack on a deep one.
+MAX_OPERATIONS = 1000
+
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|`[^`]*`?|#[^\r\n]*""", re.DOTALL)
+_OPERATION = re.compile(r"[-+*/%^<>(\[]|==|!=|(?<![a-z_])(?:and|or|unless|atan2)\b", re.IGNORECASE)
+_CHILDREN = ("param", "expr", "lhs", "rhs", "vector_selector")
 
 
 class Matcher(NamedTuple):
@@ -56,26 +64,31 @@ def _mappings(parent: Any, field: str) -> list[tuple[int, dict[str, Any]]]:
 
 
 def _selectors(expression: str) -> tuple[Selector, ...] | None:
-    try:
-        tree = promql_parser.parse(expression)
-    except ValueError:
+    if len(_OPERATION.findall(_QUOTED.sub("", expression))) > MAX_OPERATIONS:
         return None
-    found, absents = [], 0
-
-    def enter(node: promql_parser.Expr) -> None:
-        nonlocal absents
-        absents += _is_absent(node)
-        vector = node.vector_selector if isinstance(node, MatrixSelector) else node
-        if isinstance(vector, VectorSelector):
-            found.append(_selector(vector, absents > 0))
-
-    def leave(node: promql_parser.Expr) -> None:
-        nonlocal absents
-        absents -= _is_absent(node)
-
-    promql_parser.walk(tree, enter, leave)
+    try:
+        found = tuple(_below(promql_parser.parse(expression)))
+    except (ValueError, OverflowError):
+        return None
+    except BaseException as error:
+        # The parser panics on a range such as [1e30], and that class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        return None
     patterns = (m.regex_or_text for each in found for m in each.matchers if m.is_regex)
-    return None if any(map(regexes.fault, patterns)) else tuple(found)
+    return None if any(map(regexes.fault, patterns)) else found
+
+
+def _below(tree: promql_parser.Expr) -> Iterator[Selector]:
+    """From left to right. The parser's own walk takes seconds on 200 terms joined by `or`."""
+    pending = [(tree, False)]
+    while pending:
+        node, is_under_absent = pending.pop()
+        if isinstance(node, VectorSelector):
+            yield _selector(node, is_under_absent)
+        children = [*getattr(node, "args", ()), *(getattr(node, e, None) for e in _CHILDREN)]
+        is_under_absent |= _is_absent(node)
+        pending += [(each, is_under_absent) for each in reversed(children) if each is not None]
 
 
 def _is_absent(node: promql_parser.Expr) -> bool:

@@ -12,6 +12,7 @@ from scrapeplan.targets.relabel import Rule
 HIDDEN = "HIDDEN"
 
 _PARAM = "__param_"
+_MOST_NESTED = 50
 _TELLING_NAME = re.compile(r"auth|cred|key|pass|pwd|secret|sig|token", re.IGNORECASE)
 _USER = re.compile(r"(//)(?!\$)\S+@|^(?!\$)[^\s/:]*:(?!//)\S+@")
 _QUERY_VALUE = re.compile(r"([?&]([^=&\s]*)=)([^&]*)")
@@ -33,6 +34,9 @@ class Concealer:
 
     def text(self, text: str) -> str:
         """Anything that may be a URL, or a part of one."""
+        # A URL in a parameter is searched in turn, which must come to an end.
+        if text.count("?") > _MOST_NESTED:
+            return self._noted(text, HIDDEN)
         hidden = _USER.sub(lambda match: f"{match[1] or ''}{HIDDEN}@", text)
         hidden = _QUERY_VALUE.sub(lambda match: match[1] + self.param(match[2], match[3]), hidden)
         return self._noted(text, hidden)
