@@ -1,5 +1,6 @@
 """The base of everything that users write by hand, and plain words for what is wrong with it."""
 
+import re
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -10,6 +11,7 @@ from scrapeplan.errors import suggestion
 from scrapeplan.inventory.resources import FieldPath, Json, as_text
 from scrapeplan.inventory.shapes import dotted
 
+_TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
 _EXPECTED = {
     "dict_type": "a mapping",
     "model_type": "a mapping",
@@ -70,13 +72,23 @@ Text = Annotated[str, BeforeValidator(_scalar_as_text)]
 
 
 def faults(error: ValidationError) -> list[Fault]:
-    found = [_fault(details) for details in error.errors()]
-    # A list whose only item is faulty is also reported as too short.
-    return [
-        fault
-        for fault in found
-        if not any(other.path[: len(fault.path)] == fault.path != other.path for other in found)
+    found = [
+        fault._replace(fix=fix_for(details["input"], fault.fix))
+        for details in error.errors()
+        for fault in [_fault(details)]
     ]
+    # A list whose only item is faulty is also reported as too short.
+    parents = {fault.path[:length] for fault in found for length in range(len(fault.path))}
+    return [fault for fault in found if fault.path not in parents]
+
+
+def fix_for(value: Any, usual: str) -> str:
+    """The fix for a faulty value, whose real cause may be how the file was made."""
+    if isinstance(value, str) and _TEMPLATE.search(value):
+        return "This looks like an unrendered template: pass the output of `helm template`."
+    if isinstance(value, str) and ":\xa0" in value:
+        return "Replace the non-breaking space with a plain one."
+    return usual
 
 
 def _fault(details: ErrorDetails) -> Fault:

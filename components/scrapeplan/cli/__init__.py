@@ -23,6 +23,9 @@ def main(arguments: list[str] | None = None) -> None:
     except ScrapeplanError as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(_exit_code(error))
+    except MemoryError:
+        print("error: out of memory. Read less at once, or allow the run more.", file=sys.stderr)
+        sys.exit(2)
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

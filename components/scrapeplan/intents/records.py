@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from scrapeplan import validation
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
 from scrapeplan.intents import rules
@@ -91,6 +92,7 @@ class Annotations:
         return self.place.inside(key)
 
     def invalid(self, key: str, problem: str, fix: str) -> Finding:
+        fix = validation.fix_for(self.values.get(key), fix)
         return checks.INVALID.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
 
     def loose(self, key: str, problem: str, fix: str) -> Finding:

@@ -1,10 +1,12 @@
 """Finding files, and reading them however an editor or shell saved them."""
 
 import codecs
+import errno
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from scrapeplan import documents
 from scrapeplan.errors import InputError
@@ -12,6 +14,7 @@ from scrapeplan.errors import InputError
 STDIN = "-"
 MAX_BYTES = 512 * 2**20
 
+_CHUNK_BYTES = 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
 # UTF-32 goes first: its little-endian mark begins with that of UTF-16.
 _MARKS = (
@@ -49,39 +52,60 @@ def read_documents(path: str) -> list[documents.Document]:
 
 def read_text(path: str) -> str:
     name = display_name(path)
+    if path == STDIN and sys.stdin is None:
+        raise InputError(f"{name}: standard input is closed. Pipe the text in, or give a file.")
     try:
         if path == STDIN:
-            content = sys.stdin.buffer.read(MAX_BYTES + 1)
+            content = _bounded(sys.stdin.buffer, name)
         else:
+            _require_within_limit(Path(path).stat().st_size, name)
             with Path(path).open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
+                content = _bounded(file, name)
     except OSError as error:
         raise _unreadable(name, error) from error
-    if len(content) > MAX_BYTES:
+    except ValueError as error:
+        raise InputError(f"{name}: a path cannot hold such a character. Correct it.") from error
+    try:
+        return decoded(content)
+    except UnicodeDecodeError as error:
+        line = decoded(content[: error.start], "replace").count("\n") + 1
+        problem = f"not valid {_encoding(content).upper()}"
+        raise InputError(f"{name}:{line}: {problem}. Save it as UTF-8.") from error
+
+
+def decoded(content: bytes | bytearray, errors: str = "strict") -> str:
+    """Text with no byte order mark, whose lines end in a line feed."""
+    text = content.decode(_encoding(content), errors).replace("\r\n", "\n").replace("\r", "\n")
+    # Files joined with `cat` keep their marks at the start of a line.
+    return text.replace("\n\ufeff", "\n").removeprefix("\ufeff")
+
+
+def _bounded(stream: BinaryIO, name: str) -> bytearray:
+    """In pieces, since one read reserves all the memory that it may need."""
+    content = bytearray()
+    while chunk := stream.read(_CHUNK_BYTES):
+        _require_within_limit(len(content) + len(chunk), name)
+        content += chunk
+    return content
+
+
+def _require_within_limit(size: int, name: str) -> None:
+    if size > MAX_BYTES:
         raise InputError(f"{name}: larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
-    return _decode(content, name)
 
 
-def _decode(content: bytes, name: str) -> str:
+def _encoding(content: bytes | bytearray) -> str:
     encoding = next((found for mark, found in _MARKS if content.startswith(mark)), "utf-8")
     if encoding == "utf-8" and content[:2].count(0) == 1 and len(content) > 1:
-        encoding = "utf-16-le" if content[1] == 0 else "utf-16-be"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise InputError(
-            f"{name}:{line}: not valid {encoding.upper()}. Save it as UTF-8."
-        ) from error
-    # Files joined with `cat` keep their marks at the start of a line.
-    return text.replace("\r\n", "\n").replace("\n\ufeff", "\n").removeprefix("\ufeff")
+        return "utf-16-le" if content[1] == 0 else "utf-16-be"
+    return encoding
 
 
 def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
     seen.add(os.path.realpath(folder))
     for entry in sorted(folder.iterdir()):
         real = os.path.realpath(entry)
-        if entry.name.startswith(".") or real in seen:
+        if entry.name.startswith(".") or real in seen or _is_loop(entry):
             continue
         if entry.is_dir():
             yield from _walk(entry, seen)
@@ -89,6 +113,17 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
         elif entry.suffix.lower() in _SUFFIXES or not entry.exists():
             seen.add(real)
             yield entry
+
+
+def _is_loop(entry: Path) -> bool:
+    """A link to itself, or to a folder above it, which would bring in all that lies beside."""
+    if not entry.is_symlink():
+        return False
+    try:
+        entry.stat()
+    except OSError as error:
+        return error.errno == errno.ELOOP
+    return entry.parent.resolve().is_relative_to(entry.resolve())
 
 
 def _unreadable(name: str, error: OSError) -> InputError:

@@ -139,7 +139,9 @@ def _valid(model: Any, data: Any, origin: Origin) -> Any:
         return model.model_validate(data)
     except ValidationError as error:
         faults = validation.faults(error)
-    raise InputError("\n".join(f"{origin.locate(*e.path)}: {e.message}. {e.fix}" for e in faults))
+    named = (e if e.path else e._replace(path=origin.prefix) for e in faults)
+    lines = zip((origin.locate(*each.path) for each in faults), named, strict=True)
+    raise InputError("\n".join(f"{place}: {each.message}. {each.fix}" for place, each in lines))
 
 
 def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None) -> PlainJob:

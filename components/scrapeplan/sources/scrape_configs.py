@@ -10,11 +10,19 @@ from typing import Any
 from scrapeplan import documents
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import FieldPath, Json, Origin
-from scrapeplan.sources import files, job_format, manifests, stacks
+from scrapeplan.sources import files, job_format, manifests, spellings, stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
+_LINE_END = re.compile("[\n\x85\u2028\u2029]")
 _LITERAL_BLOCK = re.compile(r":\s*\|[-+0-9]*\s*(#.*)?$")
+# The fields of a job in which Prometheus takes a scalar as it is written.
+_TEXT_FIELDS = frozenset(
+    {
+        *("job_name", "metrics_path", "params", "labels", "targets", "names", "server_name"),
+        *("source_labels", "separator", "regex", "target_label", "replacement"),
+    }
+)
 # A configuration or a list of jobs, where it is, and the name of the Secret that holds it.
 _Config = tuple[Any, Origin, str | None]
 
@@ -87,7 +95,7 @@ def _in_file(path: str, name: str) -> list[_Config]:
     configs: list[_Config] = []
     for document in parsed:
         if _is_config(document.data):
-            configs.append((document.data, Origin(name, document.line_of), None))
+            configs.append((_data(document), Origin(name, document.line_of), None))
             continue
         for body, origin in manifests.objects_in([document], name):
             configs += _embedded(body, origin, text)
@@ -97,6 +105,13 @@ def _in_file(path: str, name: str) -> list[_Config]:
             "or Secret manifest that holds one of those."
         )
     return configs
+
+
+def _data(document: documents.Document) -> Any:
+    """`regex: yes` matches "yes", while `honor_labels: yes` is true."""
+    return spellings.chosen(
+        document, lambda path, text, value: value if _TEXT_FIELDS.isdisjoint(path) else text
+    )
 
 
 def _is_config(data: Any) -> bool:
@@ -116,7 +131,7 @@ def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
             continue
         start = at.locate().line or 1
         # Only in a literal block is a line of the value a line of the file.
-        is_block = bool(_LITERAL_BLOCK.search(file.split("\n", start)[start - 1]))
+        is_block = any(map(_LITERAL_BLOCK.search, _LINE_END.split(file, start)[start - 1 : start]))
         is_block &= not (secret and at.prefix[-2] == "data")
         try:
             parsed = documents.parse(text)
@@ -127,7 +142,7 @@ def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
             ) from None
         for each in parsed:
             if _is_config(each.data):
-                yield each.data, _inside(origin.file, start, each if is_block else None), secret
+                yield _data(each), _inside(origin.file, start, each if is_block else None), secret
 
 
 def _inside(file: str, start: int, document: documents.Document | None) -> Origin:
@@ -151,5 +166,5 @@ def _values(body: Json, origin: Origin) -> Iterator[tuple[str, Origin]]:
             except ValueError:
                 fix = "Encode it, or put it under stringData."
                 raise InputError(f"{at.locate()}: {key} is not base64. {fix}") from None
-            text = decoded.decode(errors="replace")
+            text = files.decoded(decoded, "replace")
         yield text, at

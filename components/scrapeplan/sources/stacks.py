@@ -1,18 +1,21 @@
 """A Pulumi project's stack file, read without Pulumi."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from scrapeplan import validation
-from scrapeplan.documents import Document
+from scrapeplan.documents import Document, parse
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.inventory.resources import Json, Origin
+from scrapeplan.inventory.resources import FieldPath, Json, Origin, as_text
 from scrapeplan.plan import names
 from scrapeplan.settings import Settings
-from scrapeplan.sources import files
+from scrapeplan.sources import files, spellings
 
 PREFIX = "scrapeplan:"
 _CHOOSE_A_CLUSTER = ("kubernetes:cluster", "kubernetes:context", "kubernetes:kubeconfig")
@@ -31,13 +34,13 @@ class Stack:
 def read(stack: str, start: Path = Path()) -> Stack:
     """Finds Pulumi.yaml in `start` or above it, as Pulumi does. `stack` may be `org/stack`."""
     project_file = _project_file(start)
-    project = _mapping(project_file)
-    if not isinstance(project.data.get("name"), str):
+    project = _mapping(project_file).verbatim()
+    if not isinstance(project.get("name"), str):
         raise InputError(f"{project_file}:1: the project has no name. Add `name: NAME`.")
     name, root = stack.rpartition("/")[2], project_file.parent
-    file = _stack_file(root / str(project.data.get("stackConfigDir", "")), name)
+    file = _stack_file(root / str(project.get("stackConfigDir") or ""), name, project_file.suffix)
     settings = _settings(_mapping(file), file)
-    owner = settings.owner or names.owner(project.data["name"], name)
+    owner = settings.owner or names.owner(project["name"], name)
     return Stack(name, root, file, settings.model_copy(update={"owner": owner}))
 
 
@@ -49,10 +52,11 @@ def _project_file(start: Path) -> Path:
     raise InputError("There is no Pulumi.yaml here or above. Run this in the project's folder.")
 
 
-def _stack_file(folder: Path, name: str) -> Path:
+def _stack_file(folder: Path, name: str, suffix: str) -> Path:
+    """Of two files for one stack, Pulumi reads the one with the project file's suffix."""
     known = {
         file.stem.removeprefix("Pulumi."): file
-        for file in sorted(folder.glob("Pulumi.*.*"))
+        for file in sorted(folder.glob("Pulumi.*.*"), key=lambda e: (e.suffix == suffix, e))
         if file.suffix in _SUFFIXES
     }
     if name not in known:
@@ -62,7 +66,7 @@ def _stack_file(folder: Path, name: str) -> Path:
 
 
 def _mapping(file: Path) -> Document:
-    documents = files.read_documents(str(file)) or [Document({}, "", 1)]
+    documents = files.read_documents(str(file)) or parse("{}")
     if len(documents) > 1 or not isinstance(documents[0].data, dict):
         raise InputError(
             f"{file}:{documents[-1].first_line}: must be one YAML mapping. Correct it."
@@ -72,7 +76,15 @@ def _mapping(file: Path) -> Document:
 
 def _settings(document: Document, file: Path) -> Settings:
     origin = Origin(str(file), document.line_of, ("config",))
-    config = document.data.get("config") or {}
+    altered: dict[FieldPath, tuple[str, Any]] = {}
+
+    def as_pulumi_reads(path: FieldPath, text: str, value: Any) -> Any:
+        if isinstance(value, bool) and text.lower() not in ("true", "false"):
+            return text
+        altered[path] = (text, value)
+        return value
+
+    config = spellings.chosen(document, as_pulumi_reads).get("config") or {}
     if not isinstance(config, dict):
         raise InputError(f"{origin.locate()}: config must be a mapping. Correct it.")
     known = {field.alias for field in Settings.model_fields.values()}
@@ -92,7 +104,7 @@ def _settings(document: Document, file: Path) -> Settings:
             problem = "is a secret, and settings end up in objects and in state"
             raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")
     try:
-        return Settings.model_validate(ours(config))
+        settings = Settings.model_validate(ours(config))
     except ValidationError as error:
         lines = (
             f"{origin.locate(PREFIX + str(fault.path[0]), *fault.path[1:])}: "
@@ -100,6 +112,22 @@ def _settings(document: Document, file: Path) -> Settings:
             for fault in validation.faults(error)
         )
         raise InputError("\n".join(lines)) from error
+    _refuse_altered_text(settings, altered, Origin(str(file), document.line_of))
+    return settings
+
+
+def _refuse_altered_text(
+    settings: Settings, altered: dict[FieldPath, tuple[str, Any]], origin: Origin
+) -> None:
+    """Unquoted, a version of 1.10 would label everything with 1.1."""
+    given = settings.model_dump(mode="json", by_alias=True) if altered else {}
+    read: Any = {"config": {PREFIX + key: value for key, value in given.items()}}
+    for path, (text, value) in altered.items():
+        # Other programs' keys are not among the settings.
+        with suppress(LookupError, TypeError):
+            if isinstance(reduce(getitem, path, read), str):
+                problem = f"Pulumi reads {text} as {as_text(value).removesuffix('.0')}"
+                raise InputError(f'{origin.locate(*path)}: {problem}. Write "{text}", in quotes.')
 
 
 def ours(config: Json) -> Json:

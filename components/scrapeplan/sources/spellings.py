@@ -1,0 +1,27 @@
+"""Unquoted scalars in files that are not kubectl's. Pulumi and Prometheus read `NO` as text."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scrapeplan.documents import Document
+from scrapeplan.inventory.resources import FieldPath
+
+# Given a scalar's place, its text, and the boolean or number that kubectl makes of it.
+Choice = Callable[[FieldPath, str, Any], Any]
+
+
+def chosen(document: Document, choose: Choice) -> Any:
+    """The data with its keys as written. `choose` decides each scalar that has two readings."""
+    return _chosen(document.verbatim(), document.data, (), choose)
+
+
+def _chosen(written: Any, typed: Any, path: FieldPath, choose: Choice) -> Any:
+    if isinstance(written, list) and isinstance(typed, list) and len(written) == len(typed):
+        items = enumerate(zip(written, typed, strict=True))
+        return [_chosen(text, value, (*path, i), choose) for i, (text, value) in items]
+    if isinstance(written, dict) and isinstance(typed, dict) and len(written) == len(typed):
+        # Keys such as `on` differ between the two, so entries are paired by their position.
+        entries = zip(written.items(), typed.values(), strict=True)
+        return {key: _chosen(text, value, (*path, key), choose) for (key, text), value in entries}
+    is_ambiguous = isinstance(written, str) and isinstance(typed, int | float)
+    return choose(path, written, typed) if is_ambiguous else written
