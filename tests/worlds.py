@@ -78,10 +78,9 @@ def _in_the_cluster(chance, space):
             subjects = [{"workloads": [each]} for each in chosen] + [{"services": [f"s{i}"]}]
             endpoints = [{"port": chance.choice([9102, "metrics", "http"])}]
             yield monitor_spec(f"m{i}", space, endpoints=endpoints, **chance.choice(subjects))
-    yield service("old", None, ports, space)
     links = {
         "field.cattle.io/targetWorkloadIds": f'["{kind.lower()}:{space}:{name}"]',
-        "field.cattle.io/serviceIDs": '["old"]',
+        "field.cattle.io/serviceIDs": '["s0"]',
     }
     selected = {"release": "a"}
     linked = {"matchLabels": {"cattle.io/metrics": "a"}}
