@@ -64,6 +64,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}]\n" for i in range(1,
     deep_nesting=("[" * 100_000 + "]" * 100_000, 1, "nested more than 100 levels"),
     deep_json=("[" * 200 + "]" * 200, 1, "nested more than 100 levels"),
     deep_aliases=(TOWER, 100, "nested more than 100 levels"),
+    aliases_of_long_text=(f"a: &a {'x' * 64_000}\nb: [{'*a,' * 500}]", 2, "aliases expand"),
     alias_bomb=(BOMB, 18, "aliases expand to more than 1,000,000 values"),
 )
 def test_refuses_with_the_line(text, line, words):
@@ -80,6 +81,10 @@ def test_refuses_with_the_line(text, line, words):
 )
 def test_finds_the_line_of_a_field(text, path, line):
     assert documents.parse(text)[1].line_of(path) == line
+
+
+def test_keys_that_are_one_when_left_as_written():
+    assert documents.parse('{010: a, "010": b}')[0].verbatim() == {"8": "a", "010": "b"}
 
 
 @given(st.text("ab1 .:-,\n\t'\"[]{}&*!|>#?%<\\"))

@@ -18,6 +18,8 @@ from scrapeplan.inventory.resources import FieldPath, as_text
 
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 1_000_000
+# Long text counts as many values, or a few aliases of it would fill the memory.
+_CHARACTERS_PER_NODE = 32
 
 _TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
 _HELM_FIX = "This looks like an unrendered template: pass the output of `helm template`."
@@ -63,7 +65,10 @@ class Document:
         For our own formats, whose fields know whether they want text.
         """
         is_yaml = _parse_json(self.text) is None
-        return next(_parse_yaml(self.text, _verbatim_scalar)).data if is_yaml else self.data
+        try:
+            return next(_parse_yaml(self.text, _verbatim_scalar)).data if is_yaml else self.data
+        except DocumentError:
+            return self.data  # Keys such as 010 and "010" are one when they stay as written.
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field or, if it is not written there, of its nearest parent."""
@@ -175,6 +180,7 @@ class _Builder:
     def _fresh(self, event: Any, kind: type, depth: int) -> Any:
         self.nodes += 1
         if kind is yaml.ScalarEvent:
+            self.nodes += len(event.value) // _CHARACTERS_PER_NODE
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
             return event.value if is_text else self.scalar(event.value)
         self._reach(event, depth)
@@ -197,7 +203,7 @@ class _Builder:
                 for defaults in value if isinstance(value, list) else [value]:
                     if not isinstance(defaults, dict):
                         raise _error_at(event, "<< merges mappings only", "Point it at a mapping.")
-                    merged = defaults | merged
+                    merged.update({k: v for k, v in defaults.items() if k not in merged})
             elif key in own:
                 fix = "Remove one, or put `---` between two objects."
                 raise _error_at(event, f'the key "{key}" is given twice', fix)

@@ -65,6 +65,13 @@ def test_a_huge_file(size, expected):
     assert capped("check", "-f", "huge.yaml") == (2, "", f"error: {expected}\n")
 
 
+def test_merging_many_mappings_stays_within_the_cap():
+    Path("a.yaml").write_text(f"<<: [{','.join(f'{{k{i}: a}}' for i in range(80_000))}]\na: *b")
+    fix = "Define the anchor earlier in the same document, or quote the value."
+    expected = f"error: a.yaml:2: an alias has no anchor. {fix}\n"
+    assert capped("check", "-f", "a.yaml") == (2, "", expected)
+
+
 def test_endless_standard_input():
     with Path("/dev/zero").open("rb") as endless:
         result = capped("check", "-f", "-", memory=1024 * MIB, stdin=endless)
