@@ -121,6 +121,8 @@ FORMS = {
         MANIFEST: exported(yaml.safe_load(CLEAN[MANIFEST]) | {"status": {"replicas": 1}}),
         JOBS: exported(manifest("v1", "ConfigMap", "jobs", data={"prometheus.yml": CLEAN[JOBS]})),
     },
+    "spec_in_a_list": CLEAN
+    | {SPEC: as_yaml({"kind": "List", "items": [yaml.safe_load(CLEAN[SPEC])]}).replace("'", "")},
     "secret_made_in_powershell": CLEAN | {JOBS: in_a_secret(as_powershell_saves(CLEAN[JOBS]))},
     "cluttered_folder": CLEAN
     | {
@@ -206,6 +208,10 @@ TWICE = "is given twice. Remove one, or put `---` between two objects."
     template_in_a_manifest=(
         edited(manifest=[("name: web", "name: {{ .Release.Name }}")]),
         f"{MANIFEST}:3: a key is not plain text. {HELM}",
+    ),
+    template_that_is_valid_yaml=(
+        edited(manifest=[("name: web", 'name: "{{ .Release.Name }}-web"')]),
+        f"{MANIFEST}:3: the name has braces. {HELM}",
     ),
     template_in_a_spec=(
         edited(spec=[("9101", '"{{ .Values.port }}"')]),

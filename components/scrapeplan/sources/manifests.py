@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
+from scrapeplan import validation
 from scrapeplan.documents import Document
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
@@ -34,11 +35,16 @@ def read(path: str, default_namespace: str = "default", allow_empty: bool = Fals
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
     for document in documents:
-        is_spec = (
-            isinstance(document.data, dict) and document.data.get("apiVersion") == _SPEC_VERSION
-        )
-        data = document.verbatim() if is_spec else document.data
-        yield from _unwrap(data, Origin(file, document.line_of))
+        origin = Origin(file, document.line_of)
+        found = list(_unwrap(document.data, origin))
+        if any(body["apiVersion"] == _SPEC_VERSION for body, _ in found):
+            # A List may hold specs beside manifests, and only specs keep their spelling.
+            written = {at.prefix: body for body, at in _unwrap(document.verbatim(), origin)}
+            found = [
+                (written.get(at.prefix, body) if body["apiVersion"] == _SPEC_VERSION else body, at)
+                for body, at in found
+            ]
+        yield from found
 
 
 def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
@@ -117,6 +123,10 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
         problem = f"this {kind.name} has no metadata.name. Add it."
         raise InputError(f"{origin.locate('metadata')}: {problem}")
     metadata["namespace"] = metadata.get("namespace") or default_namespace
+    for field in ("name", "namespace"):
+        if "{{" in metadata[field]:
+            fix = validation.fix_for(metadata[field], "Correct it.")
+            raise InputError(f"{origin.locate('metadata', field)}: the {field} has braces. {fix}")
     if not kind.namespaced:
         del metadata["namespace"]
     return Resource.of(_keys_only(body) if kind.name in ("Secret", "ConfigMap") else body, origin)
