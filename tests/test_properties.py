@@ -10,9 +10,11 @@ from scrapeplan import analysis, forecast, planning
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Origin
+from scrapeplan.reports import objects as object_reports
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
 from scrapeplan.sources.inputs import Inputs
+from tests.external import spec
 from tests.worlds import SEEDS, world
 
 # Kubernetes' rules, spelt out here so that a slip in the product's own patterns shows.
@@ -61,13 +63,24 @@ def test_every_generated_name_is_valid(seed):
     assert [each for each in labels if not LABEL_VALUE.fullmatch(each)] == []
 
 
+def test_nothing_is_generated_in_a_namespace_that_cannot_exist():
+    plan = planning.make_plan(inputs_of([spec(namespace="Shop Team", addresses=["192.0.2.1"])], {}))
+    messages = [each.message for each in plan.findings]
+    assert (plan.objects, messages) == ((), ['Kubernetes would refuse the namespace "Shop Team"'])
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_order_never_matters(seed):
     def results(objects, settings):
         inputs = inputs_of(objects, settings)
         plan = planning.make_plan(inputs)
         found = analysis.analyse(inputs, plan)
-        return plan.objects, plan.patches, found.prediction.targets, found.findings
+        return (
+            object_reports.as_yaml(plan.objects),
+            plan.patches,
+            found.prediction.targets,
+            found.findings,
+        )
 
     chance, (objects, settings) = random.Random(seed), world(seed)
     other = shuffled([chance.sample(objects, len(objects)), settings], chance)

@@ -4,6 +4,8 @@ A Service selects by labels alone, and a canary or a migration Job often shares 
 monitor also keeps pods by their controller, whether or not such a twin exists today.
 """
 
+import json
+
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Subject
 from scrapeplan.intents.rules import META
@@ -86,7 +88,8 @@ def _own_selector(workload: Resource) -> Json:
         return {"matchLabels": dict(given or workloads.pod_labels(workload))}
     # A Job's own selector holds its UID, which changes when it is created again.
     if given and kind != "Pod" and (kind != "Job" or workload.spec.get("manualSelector")):
-        return dict(given)
+        # With sorted keys, so that their order in the file does not show.
+        return dict(json.loads(json.dumps(given, sort_keys=True)))
     labels = _lasting(workloads.pod_labels(workload), _RELEASE_LABELS)
     if kind == "Job" and not labels:
         labels = {"job-name": workload.ref.name}

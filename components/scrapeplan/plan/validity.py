@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from scrapeplan.catalog import planning as checks
-from scrapeplan.intents.values import LABEL_KEY, LABEL_VALUE
+from scrapeplan.intents.values import DNS_LABEL, LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, Location
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
@@ -35,6 +35,8 @@ def invalid_labels(labels: Labels) -> list[str]:
 
 
 def _refused(draft: Draft) -> Iterator[str]:
+    if draft.objects and not re.fullmatch(DNS_LABEL, draft.subject.namespace):
+        yield f'the namespace "{draft.subject.namespace}"'
     for patch in draft.patches:
         yield from invalid_labels(patch.labels)
     for service in (each for each in draft.objects if each.ref.kind == "Service"):
