@@ -2,6 +2,7 @@
 
 import json
 
+from scrapeplan.inventory import ownership
 from tests.builders import deployment, manifest, plan, pod_template, rows, service, service_monitor
 
 DIGEST = "6d1f0e6d2f0e0b0f"
@@ -147,3 +148,23 @@ def test_a_monitor_that_rancher_left_covers_nothing():
         "Service",
         "ServiceMonitor",
     ]
+
+
+@rows(
+    ("annotations", "monitors"),
+    still_linked=({"field.cattle.io/serviceIDs": '["web"]'}, []),
+    unlinked=({}, ["web-metrics-54fef3"]),
+    held=({"field.cattle.io/serviceIDs": "["}, []),
+)
+def test_a_service_is_covered_only_while_it_keeps_its_label(annotations, monitors):
+    patched = {
+        "scrapeplan/endpoints": "[{port: 9102}]",
+        "pulumi.com/patchFieldManager": ownership.PATCH_FIELD_MANAGER,
+    }
+    hand = linked(endpoints=[{"port": "metrics"}])
+    hand["metadata"]["annotations"] = annotations
+    live = [deployment(), service("web", patched, labels=LINK), hand]
+
+    planned = plan(*live, cluster=live, owner="p.dev")
+
+    assert [each.ref.name for each in planned.objects] == monitors

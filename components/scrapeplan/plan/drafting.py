@@ -10,7 +10,7 @@ from scrapeplan.intents.reading import Request
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import (
     annotation_jobs,
@@ -32,8 +32,8 @@ def draft_all(
 ) -> tuple[list[Draft], list[Finding]]:
     """The drafts, and the findings that belong to none.
 
-    `covered` is asked only if it matters, and is given the Services that hand-written monitors
-    get from this plan.
+    `covered` is asked only if it matters, and is given the Services that this plan makes or
+    relabels for hand-written monitors.
     """
     requests, findings = reading.read(inventory, settings.conventions)
     linked = [
@@ -42,7 +42,7 @@ def draft_all(
         if settings.manages(link.monitor.ref.namespace)
     ]
     backends = cache(lambda: Backends(inventory))
-    scraped = cache(lambda: covered(_linked_services(linked, inventory)))
+    scraped = cache(lambda: covered(for_links.services_after(linked, inventory, settings)))
     requested = [
         _for_request(request, inventory, settings, backends, scraped)
         for request in requests
@@ -84,17 +84,6 @@ def _for_request(
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])
     return replace(draft, findings=(*findings, *draft.findings)) if findings else draft
-
-
-def _linked_services(linked: Sequence[Draft], inventory: Inventory) -> list[Resource]:
-    """Those that get a label count too, or the next run would find more covered than this one."""
-    patched: dict[Ref, Resource] = {}
-    for patch in (each for draft in linked for each in draft.patches):
-        service = inventory.objects[patch.service]
-        # Where the label is taken, it stays.
-        if links.LABEL not in service.labels:
-            patched.setdefault(service.ref, drafts.with_labels(service, patch.labels))
-    return [*(each for draft in linked for each in draft.objects), *patched.values()]
 
 
 def _for_link(link: links.Link) -> Draft:

@@ -1,6 +1,8 @@
 """The Services and label patches that a hand-written monitor with Rancher's annotations needs."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
@@ -9,9 +11,11 @@ from scrapeplan.intents.links import Link
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory import ownership, selectors, services
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.plan import drafts, names, pods
+from scrapeplan.plan import drafts, names, patches, pods, present
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
+from scrapeplan.settings import Settings
 
 
 def draft(link: Link) -> Draft:
@@ -19,9 +23,38 @@ def draft(link: Link) -> Draft:
     if any(finding.severity == "error" for finding in link.findings):
         return drafts.held(subject, link.findings)
     objects = tuple(_service(link, workload) for workload in link.workloads)
-    patches = tuple(Patch(each.ref, {links.LABEL: link.label_value}) for each in link.services)
+    labels = tuple(Patch(each.ref, {links.LABEL: link.label_value}) for each in link.services)
     inexact = [finding for workload in link.workloads for finding in _inexact(link, workload)]
-    return Draft(subject, objects, patches, (*link.findings, *inexact))
+    return Draft(subject, objects, labels, (*link.findings, *inexact))
+
+
+def services_after(
+    linked: Sequence[Draft], inventory: Inventory, settings: Settings
+) -> list[Resource]:
+    """The Services that these drafts make, and those that gain or lose their label by them.
+
+    Judged by the labels of today, a Service would go unscraped in the run that unlinks it.
+    """
+    held = {each.subject for each in linked if each.is_held}
+    relabelled = {
+        each.ref: _unlinked(each)
+        for each in inventory.of_kind("Service")
+        if links.LABEL in present.patched_labels(each)
+        and settings.manages(each.ref.namespace)
+        and held.isdisjoint(monitor.ref for monitor in present.relying_on_patch(each, inventory))
+    }
+    wanted = [patch for each in linked for patch in each.patches]
+    # Where the label is taken, it stays.
+    for patch in sorted(wanted, key=lambda each: not patches.is_applied(each, inventory)):
+        service = relabelled.get(patch.service) or inventory.objects[patch.service]
+        if links.LABEL not in service.labels:
+            relabelled[service.ref] = drafts.with_labels(service, patch.labels)
+    return [*(made for each in linked for made in each.objects), *relabelled.values()]
+
+
+def _unlinked(service: Resource) -> Resource:
+    labels = {key: value for key, value in service.labels.items() if key != links.LABEL}
+    return replace(service, body=service.body | {"metadata": service.metadata | {"labels": labels}})
 
 
 def _service(link: Link, workload: Resource) -> Resource:

@@ -24,7 +24,7 @@ def merged(
         )
     ]
     # Where two want one label, the one whose value is on the Service keeps it.
-    wanted.sort(key=lambda each: not _is_applied(each[1], cluster))
+    wanted.sort(key=lambda each: not is_applied(each[1], cluster))
     labels = defaultdict[Ref, dict[str, str]](dict)
     findings = []
     for subject, patch in wanted:
@@ -58,7 +58,7 @@ def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Ite
             yield Patch(service.ref, {key: service.labels[key]})
 
 
-def _is_applied(patch: Patch, cluster: Inventory) -> bool:
+def is_applied(patch: Patch, cluster: Inventory) -> bool:
     service = cluster.get(patch.service)
     return service is not None and patch.labels.items() <= service.labels.items()
 
