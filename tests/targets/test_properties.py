@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 import re2
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scrapeplan.errors import InputError
@@ -25,8 +25,13 @@ from tests.targets.running import monitor
 
 PIECES = ("a", "b", ";", ".", r"\.", "|", "(.*)", "(.+)", "(a|b)", "(a.|)", "(?:a|b)", "a*", "é")
 PATTERNS = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
-TEXTS = ["", "a", "b", ".", ";", "é", "\n"]
-TEXTS += [first + second for first in TEXTS[1:] for second in TEXTS[1:]] + ["a;b", "aba", "a.;"]
+TEXTS = ["", "a", "b", ".", ";", "-", "é", "\n"]
+TEXTS += [first + second for first in TEXTS[1:] for second in TEXTS[1:]] + [
+    "a;b",
+    "aba",
+    "a.;",
+    "a-;",
+]
 
 
 class Item(NamedTuple):
@@ -38,7 +43,9 @@ def read(bodies):
     return manifests.inventory_of([(body, Origin("app.yaml", len)) for body in bodies], "shop")
 
 
-@given(PATTERNS)
+@given(PATTERNS | st.tuples(PATTERNS, PATTERNS).map("[^-;]+".join))
+@example("[^-;]+")
+@example("a[^-;]+;")
 def test_regex_shortcuts_agree_with_re2(regex):
     plain = re2.compile(f"^(?s:{regex})$")
     for text in TEXTS:

@@ -20,6 +20,8 @@ _TEXT = r"(?:[^\\.+*?()|\[\]{}^$]|\\[!-/:-@\[-`{-~])*"
 _CHOICE = rf"{_TEXT}(?:\|{_TEXT})*"
 _LITERALS = re.compile(rf"({_CHOICE})|({_TEXT})\((?:\?:)?({_CHOICE})\)({_TEXT})")
 _ONE_CAPTURE = re.compile(rf"({_TEXT})\(\.([*+])\)({_TEXT})")
+# As in the rule that keeps a Deployment's pods, which differs for each monitor.
+_ONE_SEGMENT = re.compile(rf"({_TEXT})\[\^-;\]\+({_TEXT})")
 _ALTERNATIVE = re.compile(rf"({_TEXT})\|")
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
 _GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
@@ -28,7 +30,7 @@ _RANGE_BYTES = 300
 
 def fault(regex: str) -> str | None:
     """Why Prometheus would refuse this regex, if it would."""
-    if literals(regex) is not None:
+    if _segmented(regex) or literals(regex) is not None:
         return None
     try:
         _compiled(regex)
@@ -61,6 +63,8 @@ def bounds(regex: str) -> tuple[bytes, bytes] | None:
 
 def matcher(regex: str) -> Callable[[str], object]:
     """A function that is truthy for the texts that match."""
+    if segmented := _segmented(regex):
+        return segmented
     texts = literals(regex)
     return capturer(regex) if texts is None else texts.__contains__
 
@@ -115,6 +119,14 @@ def _group_numbers(regex: str) -> Mapping[str, int]:
     named = {name.decode(): number for name, number in compiled.groupindex.items()}
     named = {name: number for name, number in named.items() if not _GROUP_NUMBER.fullmatch(name)}
     return named | {str(number): number for number in range(compiled.groups + 1)}
+
+
+@cache
+def _segmented(regex: str) -> Callable[[str], object] | None:
+    if "[^-;]+" not in regex or not (parts := _ONE_SEGMENT.fullmatch(regex)):
+        return None
+    capture = _between(_unescaped(parts[1]), _unescaped(parts[2]), needs_text=True)
+    return lambda text: (found := capture(text)) and "-" not in found[1] and ";" not in found[1]
 
 
 def _between(before: str, after: str, needs_text: bool) -> Callable[[str], Groups | None]:
