@@ -13,8 +13,10 @@ import sandbox
 from benchmarks import workloads
 from benchmarks.measuring import ROUNDS, Row, medians
 from sandbox import Sandbox, processes
+from sandbox.api import Object
 
 _WORKLOADS = 500
+_TARGETS = "prometheus_target_scrape_pool_targets"
 _POD = "__meta_kubernetes_pod_"
 _JOB = {
     "job_name": "kubernetes-pods",
@@ -46,16 +48,32 @@ class _Start(NamedTuple):
 
 
 def rows(_: Path) -> Iterator[Row]:
+    peer = "one annotation job"
     for per_namespace in (25, _WORKLOADS):
+        what = f"{_WORKLOADS} workloads, {per_namespace} to a namespace"
         with sandbox.start(prometheus=True) as box:
             _prepare(box, per_namespace)
-            ours, job = (
-                _Start(*medians(_start(box, name) for _ in range(ROUNDS))) for name in _SERVERS
-            )
-        what, peer = f"{_WORKLOADS} workloads, {per_namespace} to a namespace", "one annotation job"
-        yield Row(f"Prometheus finds {what}", peer, ours.seconds, job.seconds)
-        yield Row("its processor time", peer, ours.processor_seconds, job.processor_seconds)
-        yield Row("its memory", peer, ours.megabytes, job.megabytes, unit="MB")
+            job, ours = _usual_start(box, "job"), _with_monitors(box, {})
+            yield Row(f"Prometheus finds {what}", peer, ours.seconds, job.seconds)
+            yield Row("its processor time", peer, ours.processor_seconds, job.processor_seconds)
+            yield Row("its live heap", peer, ours.megabytes, job.megabytes, unit="MB")
+            less = _with_monitors(box, {"keepDroppedTargets": 1}).megabytes
+            yield Row("with `keepDroppedTargets: 1`", peer, less, job.megabytes, unit="MB")
+
+
+def _with_monitors(box: Sandbox, fields: Object) -> _Start:
+    rendered = processes.run(["scrapeplan", "render", "--cluster", "-o", "json"], box.env)
+    box.apply(
+        each | {"spec": each["spec"] | fields} if each["kind"] == "ServiceMonitor" else each
+        for each in json.loads(rendered)["items"]
+    )
+    box.settle(timeout=900)
+    box.prometheus.settle()
+    return _usual_start(box, "monitors")
+
+
+def _usual_start(box: Sandbox, name: str) -> _Start:
+    return _Start(*medians(_start(box, name) for _ in range(ROUNDS)))
 
 
 def _prepare(box: Sandbox, per_namespace: int) -> None:
@@ -64,8 +82,6 @@ def _prepare(box: Sandbox, per_namespace: int) -> None:
     box.kubectl("patch", "-n", "monitoring", "prometheus", "sandbox", "--type=merge", "-p", idle)
     box.apply(workloads.applications(_WORKLOADS, per_namespace, [workloads.PROMETHEUS_IO]))
     box.settle(timeout=900)
-    rendered = processes.run(["scrapeplan", "render", "--cluster", "-o", "json"], box.env)
-    box.apply(json.loads(rendered)["items"])
     job = f"--from-literal=job.yaml={json.dumps([_JOB])}"
     box.kubectl("create", "secret", "generic", "-n", "monitoring", "job", job)
     identity = {"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus"}
@@ -80,17 +96,25 @@ def _prepare(box: Sandbox, per_namespace: int) -> None:
 def _start(box: Sandbox, name: str) -> _Start:
     """From the start of a new Prometheus until it has every target."""
     with box.prometheus_for("monitoring", name) as server:
-        while True:
-            text = urllib3.request("GET", f"{server.url}/metrics", timeout=600).data.decode()
-            if _total(text, "prometheus_target_scrape_pool_targets") == _WORKLOADS:
-                return _Start(
-                    time.time() - _total(text, "process_start_time_seconds"),
-                    _total(text, "process_cpu_seconds_total"),
-                    _total(text, "process_resident_memory_bytes") / 2**20,
-                )
-            if time.time() - _total(text, "process_start_time_seconds") > 600:
+        while _total(text := _get(server.url), _TARGETS) != _WORKLOADS:
+            if _age(text) > 600:
                 raise SystemExit(f"the Prometheus {name} did not find every target")
-            time.sleep(1)
+            time.sleep(0.5)
+        seconds, processor_seconds = _age(text), _total(text, "process_cpu_seconds_total")
+        # Later syncs make garbage, so the least of a few collections counts.
+        heaps = []
+        for _ in range(5):
+            _get(server.url, "/debug/pprof/heap?gc=1")
+            heaps.append(_total(_get(server.url), "go_gc_heap_live_bytes") / 2**20)
+        return _Start(seconds, processor_seconds, min(heaps))
+
+
+def _get(url: str, path: str = "/metrics") -> str:
+    return urllib3.request("GET", url + path, timeout=600).data.decode(errors="replace")
+
+
+def _age(metrics: str) -> float:
+    return time.time() - _total(metrics, "process_start_time_seconds")
 
 
 def _total(metrics: str, name: str) -> float:

@@ -125,6 +125,7 @@ class Limits(Model):
     label_name_length_limit: Count | None = None
     label_value_length_limit: Count | None = None
     body_size_limit: _Size | None = None
+    keep_dropped_targets: Count | None = None
 
 
 class Endpoint(Tuning, _Proxied):
