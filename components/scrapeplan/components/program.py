@@ -1,6 +1,7 @@
 """The plan of the stack that Pulumi is running, with every reason to stop checked first."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from scrapeplan import analysis, memory, planning
 from scrapeplan.components import checkpoints
 from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.plan import guard
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 from scrapeplan.sources import inputs, stacks, state
 
@@ -31,10 +32,7 @@ def plan_stack() -> Plan:
 def _plan() -> Plan:
     stack = stacks.read(pulumi.get_stack())
     _refuse_other_config(stack)
-    recorded = state.read(_full_name(), stack.root)
-    # Namespaces that have left the settings are read too: their objects are about to go.
-    namespaces = {ref.namespace for ref in recorded.objects | recorded.patches}
-    read = inputs.read(stack.settings, stack.root, with_cluster=True, also_namespaces=namespaces)
+    read, recorded = _read(stack)
     plan = planning.make_plan(read, recorded)
     assert read.cluster is not None
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
@@ -43,6 +41,16 @@ def _plan() -> Plan:
     if advice := checkpoints.advice(plan, recorded):
         pulumi.log.warn(advice)
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
+
+
+def _read(stack: stacks.Stack) -> tuple[inputs.Inputs, Recorded]:
+    with ThreadPoolExecutor(1) as meanwhile:
+        export = meanwhile.submit(state.read, _full_name(), stack.root)
+        # Namespaces that have left the settings are read too: their objects are about to go.
+        recorded = export.result() if stack.settings.namespaces else Recorded()
+        left = {ref.namespace for ref in recorded.objects | recorded.patches}
+        read = inputs.read(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
+        return read, export.result()
 
 
 def _full_name() -> str:

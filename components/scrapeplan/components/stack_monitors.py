@@ -1,7 +1,10 @@
 """The component that reconciles a whole plan."""
 
+import asyncio
+
 import pulumi
 import pulumi_kubernetes
+from pulumi.runtime.sync_await import _sync_await
 
 from scrapeplan.components import resources
 from scrapeplan.inventory import kinds
@@ -28,6 +31,9 @@ class StackMonitors(pulumi.ComponentResource):
         super().__init__(COMPONENT_TYPE, name)
         self._plan = plan
         self._cluster = _provider()
+        # If no registration has started when the program ends, the SDK waits on outputs instead,
+        # and goes through all of them whenever one resolves. That takes quadratic time.
+        _sync_await(asyncio.sleep(0))
         for finding in plan.findings:
             # A logged error would fail the run, and one team's mistake would block the others.
             log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
