@@ -8,8 +8,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from scrapeplan.errors import suggestion
-from scrapeplan.inventory.resources import FieldPath, Json, as_text
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
 
 _TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
 _EXPECTED = {

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from scrapeplan import planning, validation
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import dotted
 from scrapeplan.policy.config import Policies
 from scrapeplan.policy.findings import in_inventory
 from scrapeplan.policy.rules import RULES

@@ -1,6 +1,6 @@
 """Where a fault is said to be. The replay shows that the operator rejects the same monitors."""
 
-from scrapeplan.inventory import shapes
+from scrapeplan.inventory.resources import dotted
 from scrapeplan.targets.rejections import rejection
 from tests.builders import inventory, manifest, prometheus, rows, service_monitor
 from tests.conformance.objects import rule
@@ -63,7 +63,7 @@ def judged(endpoint, *others, read=inventory):
 def test_a_fault_names_its_field(endpoint, server, field, reason):
     found = judged(endpoint, prometheus(**server))
 
-    assert (shapes.dotted(found.path), found.reason) == (f"spec.endpoints[1].{field}", reason)
+    assert (dotted(found.path), found.reason) == (f"spec.endpoints[1].{field}", reason)
     assert not found.missing_reference
 
 

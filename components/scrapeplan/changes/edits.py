@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from scrapeplan.changes import fields, views
 from scrapeplan.changes.records import Cause, FieldChange
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import FieldPath, Json, Resource
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
 
 _LONGEST_VALUE = 80
 

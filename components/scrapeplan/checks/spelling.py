@@ -8,8 +8,7 @@ from scrapeplan.findings import Finding
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import FieldPath, Json, Resource
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
 from scrapeplan.targets import monitors
 
 _CLOSED = {

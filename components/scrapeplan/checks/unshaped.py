@@ -1,6 +1,7 @@
 """Reading fields whose types nobody has checked. What has the wrong type counts as absent."""
 
 from scrapeplan.inventory import shapes
+from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.resources import Json, as_text
 
 
@@ -20,7 +21,7 @@ def selector(value: object) -> Json | None:
     """None if it is no label selector."""
     try:
         conformed = shapes.conform({"spec": {"selector": value}}, "Deployment")
-    except shapes.ShapeError:
+    except ShapeError:
         return None
     found: Json = conformed["spec"].get("selector", {})
     return found

@@ -12,8 +12,9 @@ from scrapeplan.components import resources
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.specs import Scraping
 from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
 from scrapeplan.targets.rejections import rejection
@@ -95,8 +96,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
             intent = scraping.intent(Subject(ref, (member,)), Place(member))
             name = names.object_name(ref, self._logical_name)
             monitor = (built := for_workloads.draft(intent, name, EndpointDefaults()).objects)[-1]
-        except shapes.ShapeError as error:
-            raise self._error(f"workload.{shapes.dotted(error.path)} {error}.") from None
+        except ShapeError as error:
+            raise self._error(f"workload.{dotted(error.path)} {error}.") from None
         except ValidationError as error:
             faults = validation.faults(error)
             raise self._error(" ".join(f"{each.message}. {each.fix}" for each in faults)) from None

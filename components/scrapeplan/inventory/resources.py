@@ -103,3 +103,9 @@ def dig(data: Json, *path: str) -> Json:
             return {}
         data = data[key]
     return data
+
+
+def dotted(path: FieldPath) -> str:
+    """A path as people write it: `spec.endpoints[0].port`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return "".join(steps).removeprefix(".")

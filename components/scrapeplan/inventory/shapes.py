@@ -1,28 +1,12 @@
 """The types of the fields that scrapeplan reads, checked once so that no later step has to.
 
-A shape is a type or tuple of types, `[shape]` for a list, or a dict of fields, where `"*"`
-stands for every key and a trailing `!` marks a required field. Fields that are not named pass
-through unchecked. Code that starts to read a new field adds it here.
+Code that starts to read a new field adds it here.
 """
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn
 
-from scrapeplan.inventory.resources import FieldPath, Json, as_text
-
-_Conformer = Callable[[Any], Any]
-
-
-class ShapeError(ValueError):
-    def __init__(self, path: FieldPath, problem: str) -> None:
-        super().__init__(problem)
-        self.path = path
-
-
-class Text:
-    """A string, or a scalar that lacks its quotes."""
-
+from scrapeplan.inventory.conforming import Conformer, Text, conformer
+from scrapeplan.inventory.resources import Json
 
 LABELS = {"*": Text}
 PORT = (int, str)
@@ -234,13 +218,6 @@ _SHAPES: dict[str, Json] = {
     "Secret": {"data": dict, "stringData": dict},
     "ConfigMap": {"data": dict, "binaryData": dict},
 }
-_NAMES = {
-    int: "a whole number",
-    str: "text",
-    bool: "true or false",
-    dict: "a mapping",
-    list: "a list",
-}
 
 
 def conform(body: Json, kind: str) -> Json:
@@ -250,76 +227,5 @@ def conform(body: Json, kind: str) -> Json:
 
 
 @cache
-def _for_kind(kind: str) -> _Conformer:
-    return _conformer({"metadata": METADATA, "spec": dict, "status": dict} | _SHAPES.get(kind, {}))
-
-
-def _conformer(shape: Any) -> _Conformer:
-    """A shape is turned into a function once, since it is applied to so many objects."""
-    if isinstance(shape, dict):
-        return _for_any_keys(shape["*"]) if "*" in shape else _for_fields(shape)
-    if isinstance(shape, list):
-        return _for_items(shape[0])
-    if shape is Text:
-        return _text
-    allowed = shape if isinstance(shape, tuple) else (shape,)
-    return lambda value: value if type(value) in allowed else _refuse(*allowed)
-
-
-def _for_fields(shape: Json) -> _Conformer:
-    fields = [(key.removesuffix("!"), key[-1] == "!", _conformer(shape[key])) for key in shape]
-
-    def run(mapping: Any) -> Json:
-        if type(mapping) is not dict:
-            _refuse(dict)
-        result = {key: value for key, value in mapping.items() if value is not None}
-        for key, is_required, inner in fields:
-            if key in result:
-                result[key] = _at(key, inner, result[key])
-            elif is_required:
-                raise ShapeError((), f'needs the field "{key}"')
-        return result
-
-    return run
-
-
-def _for_any_keys(shape: Any) -> _Conformer:
-    inner = _conformer(shape)
-    return lambda mapping: (
-        {key: _at(key, inner, value) for key, value in mapping.items()}
-        if type(mapping) is dict
-        else _refuse(dict)
-    )
-
-
-def _for_items(shape: Any) -> _Conformer:
-    inner = _conformer(shape)
-    return lambda items: (
-        [_at(i, inner, item) for i, item in enumerate(items)]
-        if type(items) is list
-        else _refuse(list)
-    )
-
-
-def _text(value: Any) -> str:
-    if type(value) is str:
-        return value
-    return _refuse(str) if isinstance(value, dict | list) else as_text(value)
-
-
-def _at(step: str | int, inner: _Conformer, value: Any) -> Any:
-    try:
-        return inner(value)
-    except ShapeError as error:
-        error.path = (step, *error.path)
-        raise
-
-
-def _refuse(*allowed: type) -> NoReturn:
-    raise ShapeError((), f"must be {' or '.join(_NAMES[each] for each in allowed)}")
-
-
-def dotted(path: FieldPath) -> str:
-    """A path as people write it: `spec.endpoints[0].port`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".")
+def _for_kind(kind: str) -> Conformer:
+    return conformer({"metadata": METADATA, "spec": dict, "status": dict} | _SHAPES.get(kind, {}))

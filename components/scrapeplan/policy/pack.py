@@ -27,8 +27,7 @@ from pydantic.alias_generators import to_camel
 
 from scrapeplan import validation
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.policy.config import AS_FOUND, Policies
 from scrapeplan.policy.rules import RULES, Rule
 from scrapeplan.reports.text import printable

@@ -15,7 +15,7 @@ from scrapeplan.changes.records import (
     Report,
 )
 from scrapeplan.checks.faults import counted
-from scrapeplan.inventory.shapes import dotted
+from scrapeplan.inventory.resources import dotted
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from scrapeplan import progress
 from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.sources.api import Api, StatusError
 
 PIN = Ref("Namespace", "", "kube-system")
@@ -102,6 +103,6 @@ def as_resource(body: Json) -> Resource:
         metadata.pop("managedFields", None)
     try:
         return Resource.of(shapes.conform(body, body["kind"]))
-    except shapes.ShapeError as error:
-        problem = f"{shapes.dotted(error.path)} {error}. Correct it there."
+    except ShapeError as error:
+        problem = f"{dotted(error.path)} {error}. Correct it there."
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error

@@ -11,7 +11,7 @@ from scrapeplan import durations, validation
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import Count, Word
 from scrapeplan.inventory import shapes
-from scrapeplan.inventory.resources import FieldPath, Json, Origin
+from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.sources.concealing import Concealer, credentials_of
 from scrapeplan.targets import operator_rules, versions
 from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
@@ -200,7 +200,7 @@ def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[
     for fault in relabelings.faults({"relabelings": spelled}, (), versions.CURRENT):
         path: FieldPath = (field, fault.path[1], *(to_snake(str(e)) for e in fault.path[2:]))
         reason = "Prometheus refuses it" if secret else fault.reason
-        problem = f"{shapes.dotted(path)} of the job {given.job_name}: {reason}. {fault.fix}"
+        problem = f"{dotted(path)} of the job {given.job_name}: {reason}. {fault.fix}"
         raise InputError(
             f"{origin.locate(*path)}: {problem.replace('targetLabel', 'target_label')}"
         )

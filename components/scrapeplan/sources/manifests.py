@@ -11,8 +11,9 @@ from scrapeplan import progress, validation
 from scrapeplan.documents import Document
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Origin, Ref, Resource
+from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.sources import files
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
@@ -119,8 +120,8 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
     kind = kinds.KINDS[body["kind"]]
     try:
         body = shapes.conform(body, kind.name)
-    except shapes.ShapeError as error:
-        problem = f"{shapes.dotted(error.path)} of this {kind.name} {error}"
+    except ShapeError as error:
+        problem = f"{dotted(error.path)} of this {kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
     metadata = body.get("metadata", {})
     if not metadata.get("name"):
