@@ -69,7 +69,7 @@ def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Re
     owner = settings.owner or ownership.UNCLAIMED
     return [
         each
-        for each in present.owned_by({owner, recorded.owner}, cluster)
+        for each in present.owned_by({owner, recorded.owner, *recorded.former_owners}, cluster)
         if each.ref in recorded.objects or ownership.owner_of(each) == owner
     ]
 

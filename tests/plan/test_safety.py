@@ -67,6 +67,13 @@ ELSEWHERE = ["plan/owned-elsewhere"]
         (["them"] * 2, ["retained", "foreign"], ELSEWHERE),
     ),
     our_last_owner=([WEB], THEIRS, state_of(OURS, "them"), {}, (["us"] * 2, [], [])),
+    an_owner_that_a_failed_run_was_replacing=(
+        [WEB],
+        THEIRS,
+        replace(state_of(OURS), former_owners={"them"}),
+        {},
+        (["us"] * 2, [], []),
+    ),
     broken=([BROKEN], OURS, None, {}, (["us"] * 2, ["held"], ["annotation/invalid", "plan/held"])),
     broken_from_the_start=([BROKEN], [], None, {}, ([], [], ["annotation/invalid"])),
     released=(

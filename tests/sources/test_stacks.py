@@ -88,7 +88,7 @@ def test_the_state_gives_what_a_run_could_delete():
 
     ours, service = state.COMPONENT_TYPE, "kubernetes:core/v1:Service"
     resources = [
-        resource(ours, "monitors", outputs={"owner": "p.dev"}),
+        resource(ours, "monitors", outputs={"owner": "p.dev", "formerOwners": ["old"]}),
         resource(f"{ours}${service}", "shop/a"),
         resource(f"{ours}${service}", "shop/released", retainOnDelete=True),
         resource(f"{ours}${service}Patch", "shop/b"),
@@ -96,5 +96,5 @@ def test_the_state_gives_what_a_run_could_delete():
         resource(service, "theirs"),
     ]
     assert state.recorded_in({"deployment": {"resources": resources}}) == Recorded(
-        {Ref("Service", "shop", "a")}, {Ref("Service", "shop", "b")}, "p.dev"
+        {Ref("Service", "shop", "a")}, {Ref("Service", "shop", "b")}, "p.dev", {"old"}
     )

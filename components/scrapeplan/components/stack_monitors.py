@@ -4,7 +4,7 @@ import pulumi
 import pulumi_kubernetes
 
 from scrapeplan.components import resources
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.present import REPAIR_ANNOTATION
@@ -37,7 +37,9 @@ class StackMonitors(pulumi.ComponentResource):
         for patch in plan.patches:
             self._patch(patch)
         # The next run reads this, to know its own objects after the setting has changed.
-        self.register_outputs({"owner": plan.owner})
+        # It is stored before they are relabelled, so a run that breaks off needs the old ones too.
+        former = {ownership.owner_of(each) or plan.owner for each in plan.present} - {plan.owner}
+        self.register_outputs({"owner": plan.owner, "formerOwners": sorted(former)})
 
     def _object(self, planned: Resource) -> None:
         ref = planned.ref

@@ -17,6 +17,8 @@ class Recorded:
     patches: frozenset[Ref] = frozenset()
     # The owner of the last run, which differs after the setting has changed.
     owner: str | None = None
+    # Earlier ones that objects still had when that run began. It may not have got to them all.
+    former_owners: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)

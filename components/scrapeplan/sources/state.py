@@ -31,13 +31,14 @@ def read(stack: str, root: Path) -> Recorded:
 
 
 def recorded_in(export: Json) -> Recorded:
-    objects, patches, owner = set[Ref](), set[Ref](), None
+    objects, patches, outputs = set[Ref](), set[Ref](), {}
     for resource in (export.get("deployment") or {}).get("resources") or ():
         _, _, types, name = resource["urn"].split("::", 3)
         if resource["type"] == COMPONENT_TYPE:
-            owner = resource.get("outputs", {}).get("owner")
+            outputs = resource.get("outputs", {})
         elif f"{COMPONENT_TYPE}$kubernetes:" in types and not resource.get("retainOnDelete"):
             kind = resource["type"].rpartition(":")[2]
             ref = Ref(kind.removesuffix("Patch"), *name.split("/", 1))
             (patches if kind.endswith("Patch") else objects).add(ref)
-    return Recorded(frozenset(objects), frozenset(patches), owner)
+    former = frozenset(outputs.get("formerOwners", ()))
+    return Recorded(frozenset(objects), frozenset(patches), outputs.get("owner"), former)
