@@ -79,6 +79,7 @@ def server(tmp_path, monkeypatch):
     cut_off=([("cut", page("x")[1]), page("a", "b")], [None, None]),
     expired_continue_token=([page("x", more="1"), (410, {}), page("a", "b")], [None, "1", None]),
     expired_credentials=([page("a", more="1"), (401, {}), page("b")], [None, "1", "1"]),
+    expired_while_throttled=([(429, {}), (401, {}), page("a", "b")], [None, None, None]),
 )
 def test_a_list_is_whole(server, script, tokens):
     server.script[PODS] = list(script)
@@ -90,7 +91,7 @@ def test_a_list_is_whole(server, script, tokens):
     ("script", "expected"),
     failing_midway=([page("a", more="1"), (500, {"message": "etcd"})], "broke off.*500.*etcd"),
     forbidden_midway=([page("a", more="1"), (403, {})], "broke off.*403"),
-    always_expiring=([(410, {})], "410"),
+    always_expiring=([(410, {"message": "Too old."})], r"410 .*: Too old\. Run again once"),
     unauthorised=([(401, {"message": "Unauthorized"})], "401.*Log in again"),
     login_page=([(200, "<html>")], "did not answer in JSON"),
     not_a_list=([(200, {"kind": "Status"})], "did not answer with a list"),

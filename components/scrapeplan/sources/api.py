@@ -26,6 +26,11 @@ BACKOFF = (0.25, 1.0, 3.0)
 
 _AUTHORIZATION = "authorization.k8s.io/v1"
 _PASSING = (429, 500, 502, 503, 504)
+_FIXES = {
+    401: " Log in again.",
+    403: " Grant that right: see docs/safety.md.",
+    **dict.fromkeys((410, *_PASSING), " Run again once the API server has recovered."),
+}
 _LONGEST_WAIT = 30
 _BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
@@ -102,24 +107,18 @@ class Api:
                 raise
             return None
 
-    def delete(self, ref: Ref, as_read: Json) -> None:
-        """Deletes the object only if it is unchanged, so never one that has changed hands."""
-        preconditions = {key: as_read[key] for key in ("uid", "resourceVersion")}
-        try:
-            self._request("DELETE", _path(*ref), body={"preconditions": preconditions})
-        except StatusError as error:
-            if error.status != 404:
-                raise
+    def delete(self, ref: Ref, as_read: Json) -> bool:
+        """False if the object was left because it has changed: it may have changed hands."""
+        return self._if_unchanged(ref, "DELETE", {}, {"preconditions": _version(as_read)})
 
-    def withdraw(self, ref: Ref, as_read: Json, manager: str) -> None:
-        """Removes the fields that only this field manager has set."""
-        metadata = {"name": ref.name, "namespace": ref.namespace, "uid": as_read["uid"]}
+    def withdraw(self, ref: Ref, as_read: Json, manager: str) -> bool:
+        """Removes the fields that only this field manager has set. False as for `delete`."""
         body = {
             "apiVersion": kinds.KINDS[ref.kind].api_version,
             "kind": ref.kind,
-            "metadata": metadata,
+            "metadata": {"name": ref.name, "namespace": ref.namespace, **_version(as_read)},
         }
-        self._request("PATCH", _path(*ref), {"fieldManager": manager}, body)
+        return self._if_unchanged(ref, "PATCH", {"fieldManager": manager}, body)
 
     def may_apply(self, kind: str, namespace: str) -> bool:
         """Anyone may ask this, and nothing is stored. An empty namespace stands for all."""
@@ -135,6 +134,16 @@ class Api:
             "POST", review_path, body=review | {"spec": {"resourceAttributes": asked}}
         )
         return bool(answer.get("status", {}).get("allowed"))
+
+    def _if_unchanged(self, ref: Ref, method: str, query: dict[str, str], body: Json) -> bool:
+        try:
+            self._request(method, _path(*ref), query, body)
+        except StatusError as error:
+            if error.status not in (404, 409):
+                raise
+            # An apply to an object that has gone is a conflict too.
+            return self.get(ref) is None
+        return True
 
     def _items(self, kind: str, namespace: str | None) -> Iterator[Json]:
         identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
@@ -158,6 +167,7 @@ class Api:
     def _request(
         self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None
     ) -> Json:
+        is_renewed = False
         for pause in (*BACKOFF, None):
             try:
                 response = self._open(method, path, query or {}, body)
@@ -169,8 +179,9 @@ class Api:
                 if status < 300:
                     return self._decoded(content)
                 problem = self._refusal(status, method, path, content)
-                if status == 401 and pause == BACKOFF[0]:
+                if status == 401 and not is_renewed:
                     self._reconnect()  # A plugin's token may have expired early.
+                    is_renewed = True
                 elif status not in _PASSING:
                     raise problem
                 elif pause and retry_after.isdecimal():
@@ -218,10 +229,12 @@ class Api:
             detail = json.loads(content)["message"]
         except (ValueError, KeyError, TypeError):
             detail = content[:200].decode(errors="replace").strip()
-        fix = {401: " Log in again.", 403: " Grant that right: see docs/safety.md."}.get(status, "")
-        return StatusError(
-            status, f"{self.server} answered {status} to {method} {path}: {detail}.{fix}"
-        )
+        answer = f"{self.server} answered {status} to {method} {path}: {detail}".rstrip(".: ")
+        return StatusError(status, f"{answer}.{_FIXES.get(status, '')}")
+
+
+def _version(metadata: Json) -> Json:
+    return {key: metadata[key] for key in ("uid", "resourceVersion")}
 
 
 def _path(kind: str, namespace: str | None, name: str | None = None) -> str:

@@ -4,9 +4,10 @@ import typer
 
 from scrapeplan import planning
 from scrapeplan.cli import options
-from scrapeplan.errors import InputError
+from scrapeplan.errors import InputError, RemoteError, listing
 from scrapeplan.inventory import ownership
-from scrapeplan.plan import pruning
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.plan import present, pruning
 from scrapeplan.sources import inputs, stacks
 
 
@@ -36,13 +37,24 @@ def prune(
         options.say("There is nothing to prune.")
         return
     api = Api() if yes else None
+    left: list[Ref] = []
     for each in leftovers.objects:
-        if api:
-            api.delete(each.ref, each.metadata)
-        print("deleted" if api else "would delete", each.ref, flush=True)
+        if api and not api.delete(each.ref, each.metadata):
+            left.append(each.ref)
+        else:
+            print("deleted" if api else "would delete", each.ref, flush=True)
     for each in leftovers.patched:
-        if api:
-            api.withdraw(each.ref, each.metadata, ownership.PATCH_FIELD_MANAGER)
-        print("unlabelled" if api else "would unlabel", each.ref, flush=True)
+        is_needed = any(e.ref in left for e in present.relying_on_patch(each, read.cluster))
+        if api and (
+            is_needed or not api.withdraw(each.ref, each.metadata, ownership.PATCH_FIELD_MANAGER)
+        ):
+            left.append(each.ref)
+        else:
+            print("unlabelled" if api else "would unlabel", each.ref, flush=True)
+    if left:
+        raise RemoteError(
+            "These were left, because the cluster has changed since it was read:\n"
+            f"{listing(map(str, left))}\nRun prune again."
+        )
     if not yes:
         options.say("Nothing was changed. Add --yes to remove these.")
