@@ -1,6 +1,7 @@
 """The plan of the stack that Pulumi is running, with every reason to stop checked first."""
 
 import json
+import signal
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,8 +9,8 @@ import pulumi
 from pydantic import ValidationError
 
 from scrapeplan import analysis, planning
-from scrapeplan.errors import InputError, ScrapeplanError
-from scrapeplan.plan import guard
+from scrapeplan.errors import InputError, ScrapeplanError, listing
+from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources import inputs, stacks, state
@@ -20,6 +21,7 @@ def plan_stack() -> Plan:
 
     Raises `pulumi.RunError`, which Pulumi prints without a traceback, if the run must stop.
     """
+    _end_quietly_on_interrupt()
     try:
         return _plan()
     except ScrapeplanError as error:
@@ -38,7 +40,20 @@ def _plan() -> Plan:
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
     lost += guard.detached(plan, recorded.patches, read.cluster)
     guard.enforce(lost, plan, stack.settings.deletion_guard)
+    if left := pruning.unrecorded(plan, read.cluster, stack.settings, recorded):
+        pulumi.log.warn(
+            f"These are no longer wanted, but stay, because the state does not have them:\n"
+            f"{listing(left)}\nRemove them with: scrapeplan prune -s {stack.name} --yes"
+        )
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
+
+
+def _end_quietly_on_interrupt() -> None:
+    """Pulumi interrupts the program when a write fails. A traceback would bury the reason."""
+    # Only the main thread may do this, and Pulumi does not interrupt a program in another.
+    with suppress(ValueError):
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _full_name() -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan import guard, present
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 
 
@@ -18,13 +18,32 @@ class Leftovers:
 
 def leftovers(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
     """Raises UnsafeRunError if the deletion guard objects."""
-    planned = {each.ref for each in plan.objects}
+    found = _unwanted(plan, cluster, settings)
     plan = replace(
         plan, present=tuple(e for e in plan.present if settings.manages(e.ref.namespace))
     )
-    objects = [each for each in plan.present if each.ref not in planned]
-    going = {each.ref for each in objects}
+    going = {each.ref for each in found.objects}
     guard.enforce(guard.deleted(plan, going, cluster), plan, settings.deletion_guard)
+    return found
+
+
+def unrecorded(plan: Plan, cluster: Inventory, settings: Settings, recorded: Recorded) -> list[str]:
+    """The leftovers that `pulumi up` will not remove, because its state does not have them."""
+    found = _unwanted(plan, cluster, settings)
+    return [
+        *(str(each.ref) for each in found.objects if each.ref not in recorded.objects),
+        *(f"{each.ref} (our label)" for each in found.patched if each.ref not in recorded.patches),
+    ]
+
+
+def _unwanted(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
+    planned = {each.ref for each in plan.objects}
+    objects = [
+        each
+        for each in plan.present
+        if each.ref not in planned and settings.manages(each.ref.namespace)
+    ]
+    going = {each.ref for each in objects}
     wanted = {patch.service for patch in plan.patches}
     patched = [
         service
