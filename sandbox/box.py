@@ -64,6 +64,10 @@ class Sandbox:
         """Refuse connections during the block, then come back on the same port with all data."""
         return self._cluster.api_server_stopped()
 
+    def compact(self) -> None:
+        """Discard etcd's history. Continue tokens expire once the API server has noticed."""
+        self._cluster.compact()
+
     def init_stacks(self, project: Path) -> None:
         """Create a stack for each `stacks/Pulumi.<name>.yaml`, and select dev."""
         # Both CLIs read the selection as the oldest records it, but not the other way round.

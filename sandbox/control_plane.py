@@ -75,6 +75,16 @@ class ControlPlane:
             self._api_server = self._start_api_server()
             self.start_controllers()
 
+    def compact(self) -> None:
+        def etcdctl(*args: str) -> str:
+            return processes.run([tools.etcdctl(), f"--endpoints={self._etcd_url}", *args], {})
+
+        # The API server's own compactor leaves the revision in this key, where its caches look.
+        key = "compact_rev_key"
+        revision = json.loads(etcdctl("put", key, "0", "--write-out=json"))["header"]["revision"]
+        etcdctl("put", key, str(revision))
+        etcdctl("compact", str(revision))
+
     def _write_kubeconfig(
         self, path: Path, user: str, groups: Sequence[str]
     ) -> credentials.Identity:

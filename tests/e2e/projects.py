@@ -1,16 +1,22 @@
 """A user's Pulumi project in a temporary folder, driven through the real command lines."""
 
 import json
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
 from tests.builders import ROOT, as_yaml
 
 GENERATED = "services,servicemonitors,podmonitors"
+UP = ("up", "--yes", "--skip-preview", "--json")
 
 
 @dataclass
@@ -40,9 +46,27 @@ class Run:
 
     @property
     def said(self):
-        """The diagnostics of a Pulumi run."""
-        messages = (e["diagnosticEvent"]["message"] for e in self.events if "diagnosticEvent" in e)
-        return "".join(messages) + self.stderr
+        """The diagnostics of a Pulumi run that a user is shown."""
+        told = (e["diagnosticEvent"] for e in self.events if "diagnosticEvent" in e)
+        return "".join(e["message"] for e in told if e["severity"] != "debug") + self.stderr
+
+
+def essence(body):
+    """An object without what the server and the provider add."""
+    fields = ("clusterIP", "publishNotReadyAddresses", "selector", "ports")
+    is_service = body["kind"] == "Service"
+    spec = {key: body["spec"].get(key) for key in fields} if is_service else body["spec"]
+    return body["metadata"]["labels"], spec
+
+
+def kill_session(leader):
+    """Pulumi gives each plugin its own process group, so only the session holds the whole run."""
+    with suppress(ProcessLookupError):
+        os.kill(leader, signal.SIGKILL)
+    for member in (int(each.name) for each in Path("/proc").glob("[0-9]*")):
+        with suppress(ProcessLookupError):
+            if os.getsid(member) == leader:
+                os.kill(member, signal.SIGKILL)
 
 
 class Project:
@@ -50,7 +74,7 @@ class Project:
         self.box, self.folder, self.ns, self.env = box, folder, ns, box.env
         # Projects share a backend, so each needs a name of its own.
         self.name = f"in-{ns}"
-        self._created = set()
+        self._created, self.process = set(), None
         project = yaml.safe_load((ROOT / "Pulumi.yaml").read_text()) | {"name": self.name}
         project["runtime"]["options"]["virtualenv"] = sys.prefix
         (folder / "stacks").mkdir()
@@ -72,16 +96,27 @@ class Project:
         (self.folder / "sources" / file).write_text(as_yaml(*objects))
 
     def run(self, *command, env=None):
-        done = subprocess.run(
+        with subprocess.Popen(
             command,
             cwd=self.folder,
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=600,
-        )
-        return Run(done.returncode, done.stdout, done.stderr)
+            start_new_session=True,
+        ) as process:
+            self.process = process
+            try:
+                output = process.communicate(timeout=600)
+            except BaseException:
+                kill_session(process.pid)
+                raise
+        return Run(process.returncode, *output)
+
+    def kill(self):
+        """Ends the latest command and its children, from another thread."""
+        kill_session(self.process.pid)
 
     def pulumi(self, *args, stack="dev", env=None):
         self.create(stack)
@@ -94,7 +129,7 @@ class Project:
             self._created.add(stack)
 
     def try_up(self, *args, stack="dev", env=None):
-        return self.pulumi("up", "--yes", "--skip-preview", "--json", *args, stack=stack, env=env)
+        return self.pulumi(*UP, *args, stack=stack, env=env)
 
     def up(self, *args, stack="dev", env=None):
         run = self.try_up(*args, stack=stack, env=env)
@@ -106,6 +141,12 @@ class Project:
         run = self.try_up(*args, stack=stack, env=env)
         assert (run.code != 0, run.changes) == (True, []), run.said
         assert "Traceback" not in run.said
+        return run.said
+
+    def failed(self):
+        """The words of an `up` that must fail cleanly, though it may have made some changes."""
+        run = self.try_up()
+        assert (run.code > 0, "Traceback" in run.said) == (True, False), run.said
         return run.said
 
     def lose_state(self, stack="dev"):
@@ -129,3 +170,27 @@ class Project:
     def uids(self, ns=None):
         """Changes if an object of ours is deleted, even if it is created again."""
         return {key: each["metadata"]["uid"] for key, each in self.live(ns).items()}
+
+    def wanted(self, stack="dev"):
+        """What `render` gives: the objects, and the label patches that it says it leaves out."""
+        run = self.scrapeplan("render", "-s", stack, "-o", "json")
+        assert run.code == 0, run.output
+        items = json.loads(run.stdout)["items"]
+        patches = re.findall(r"labels service/(\S+) with scrapeplan/monitor=([\w-]+)", run.stderr)
+        return {_key(each): essence(each) for each in items} | dict(patches)
+
+    def actual(self, *namespaces):
+        """The cluster, in the form that `wanted` has."""
+        found = {}
+        for ns in namespaces or [self.ns]:
+            for each in self.live(ns, selector="").values():
+                name, labels = each["metadata"]["name"], each["metadata"].get("labels", {})
+                if "scrapeplan/owner" in labels:
+                    found[_key(each)] = essence(each)
+                elif "scrapeplan/monitor" in labels:
+                    found[f"{ns}/{name}"] = labels["scrapeplan/monitor"]
+        return found
+
+
+def _key(body):
+    return f"{body['kind']} {body['metadata']['namespace']}/{body['metadata']['name']}"

@@ -3,8 +3,6 @@
 import json
 import random
 
-import yaml
-
 from tests.builders import deployment, monitor_spec, service
 
 NAMES = [f"app{i}" for i in range(8)]
@@ -37,13 +35,6 @@ def theirs(project):
     found = project.live(kinds="services,deployments", selector="!scrapeplan/owner")
     keys = ("uid", "labels")
     return {k: (v["spec"], [v["metadata"].get(key) for key in keys]) for k, v in found.items()}
-
-
-def essence(body):
-    fields = ("clusterIP", "publishNotReadyAddresses", "selector", "ports")
-    is_service = body["kind"] == "Service"
-    spec = {key: body["spec"].get(key) for key in fields} if is_service else body["spec"]
-    return body["metadata"]["labels"], spec
 
 
 def edit(chance, project, specs):
@@ -80,9 +71,7 @@ def test_the_cluster_equals_render_after_each_batch(project):
 
         seen |= {change.split()[0] for change in project.up().changes}
 
-        rendered = yaml.safe_load_all(project.scrapeplan("render", "-s", "dev").stdout)
-        wanted = {f"{each['kind']} {each['metadata']['name']}": essence(each) for each in rendered}
-        assert {key: essence(each) for key, each in project.live().items()} == wanted
+        assert project.actual() == project.wanted()
         assert theirs(project) == before
     assert project.up().changes == []
     assert seen == {"create", "update", "delete"}
