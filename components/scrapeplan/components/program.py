@@ -1,6 +1,7 @@
 """The plan of the stack that Pulumi is running, with every reason to stop checked first."""
 
 import json
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,8 @@ from pydantic import ValidationError
 
 from scrapeplan import analysis, memory, planning
 from scrapeplan.components import checkpoints
-from scrapeplan.errors import InputError, ScrapeplanError
-from scrapeplan.plan import guard
+from scrapeplan.errors import InputError, ScrapeplanError, listing
+from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 from scrapeplan.sources import inputs, stacks, state
@@ -22,6 +23,7 @@ def plan_stack() -> Plan:
 
     Raises `pulumi.RunError`, which Pulumi prints without a traceback, if the run must stop.
     """
+    _end_quietly_on_interrupt()
     try:
         with memory.collector_paused():
             return _plan()
@@ -38,6 +40,11 @@ def _plan() -> Plan:
     lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
     lost += guard.detached(plan, recorded.patches, read.cluster)
     guard.enforce(lost, plan, stack.settings.deletion_guard)
+    if left := pruning.unrecorded(plan, read.cluster, stack.settings, recorded):
+        pulumi.log.warn(
+            f"These are no longer wanted, but stay, because the state does not have them:\n"
+            f"{listing(left)}\nRemove them with: scrapeplan prune -s {stack.name} --yes"
+        )
     if advice := checkpoints.advice(plan, recorded):
         pulumi.log.warn(advice)
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
@@ -51,6 +58,14 @@ def _read(stack: stacks.Stack) -> tuple[inputs.Inputs, Recorded]:
         left = {ref.namespace for ref in recorded.objects | recorded.patches}
         read = inputs.read(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
         return read, export.result()
+
+
+def _end_quietly_on_interrupt() -> None:
+    """Pulumi interrupts the program when a write fails. A traceback would bury the reason."""
+    # Only the main thread may do this, and Pulumi does not interrupt a program in another.
+    with suppress(ValueError):
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _full_name() -> str:
