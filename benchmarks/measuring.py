@@ -1,10 +1,8 @@
 """Timing whole processes, and the rows that come of it."""
 
-import os
 import statistics
 import subprocess
-import tempfile
-import time
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +11,16 @@ from sandbox.processes import Command
 
 ROUNDS = 3
 HEADING = "| Work | Beside | Ours | Theirs | Ratio | Goal |\n|---|---|---|---|---|---|"
+
+# A process starts with its parent's peak of memory, so a small one stands in between.
+_LAUNCHER = """
+import os, sys, time
+started, to_stderr = time.perf_counter(), [(os.POSIX_SPAWN_DUP2, 2, 1)]
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - started, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
 
 
 class Cost(NamedTuple):
@@ -38,16 +46,11 @@ class Row(NamedTuple):
 
 def cost(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Cost:
     """The memory is that of the largest single process. A failed command is no measurement."""
-    with tempfile.TemporaryFile() as said:
-        started = time.perf_counter()
-        child = subprocess.Popen(command, cwd=cwd, env=env, stdout=said, stderr=said)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            said.seek(0)
-            raise SystemExit(f"{command} failed:\n{said.read()[-2000:].decode(errors='replace')}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    launch: Command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, *command]
+    done = subprocess.run(launch, cwd=cwd, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def in_turns(
