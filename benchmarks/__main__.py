@@ -8,10 +8,10 @@ from benchmarks import applying, discovering, offline
 from benchmarks.measuring import HEADING
 
 _PARTS = {
-    "offline": offline.rows,
     "bare": applying.beside_a_bare_program,
     "tools": applying.beside_other_tools,
     "large": applying.at_a_thousand,
+    "offline": offline.rows,
     "prometheus": discovering.rows,
 }
 

@@ -28,14 +28,18 @@ def beside_a_bare_program(folder: Path) -> Iterator[Row]:
 
 def beside_other_tools(folder: Path) -> Iterator[Row]:
     with _cluster_of(100) as box:
-        ours = medians(_life(box, folder, 100, appliers.ours) for _ in range(ROUNDS))
-        peers = [
-            ("OpenTofu", _life(box, folder, 100, appliers.opentofu), 0.2),
-            ("`kubectl apply --server-side`", _life(box, folder, 100, appliers.kubectl), None),
-        ]
-    for peer, theirs, goal in peers:
+        tofu = _life(box, folder, 100, appliers.opentofu)
+        kubectl = _life(box, folder, 100, appliers.kubectl)
+        unoptimised = medians(_life(box, folder, 100, appliers.ours) for _ in range(ROUNDS))
+        box.env = box.env_with(pulumi="oldest")
+        released = medians(_life(box, folder, 100, appliers.ours) for _ in range(ROUNDS))
+    for cli, ours, peer, theirs, goal in (
+        ("released CLI", released, "OpenTofu", tofu, 0.2),
+        ("unoptimised CLI", unoptimised, "OpenTofu", tofu, 0.2),
+        ("released CLI", released, "`kubectl apply --server-side`", kubectl, None),
+    ):
         for i, step in enumerate(_STEPS):
-            yield Row(f"`up`, 100 workloads, {step}", peer, ours[i], theirs[i], goal)
+            yield Row(f"`up`, 100 workloads, {step}, {cli}", peer, ours[i], theirs[i], goal)
 
 
 def at_a_thousand(folder: Path) -> Iterator[Row]:
