@@ -34,9 +34,9 @@ def beside_other_tools(folder: Path) -> Iterator[Row]:
         box.env = box.env_with(pulumi="oldest")
         released = medians(_life(box, folder, 100, appliers.ours) for _ in range(ROUNDS))
     for cli, ours, peer, theirs, goal in (
-        ("released CLI", released, "OpenTofu", tofu, 0.2),
-        ("unoptimised CLI", unoptimised, "OpenTofu", tofu, 0.2),
-        ("released CLI", released, "`kubectl apply --server-side`", kubectl, None),
+        ("CLI 3.125", released, "OpenTofu", tofu, 0.2),
+        ("CLI 3.277", unoptimised, "OpenTofu", tofu, 0.2),
+        ("CLI 3.125", released, "`kubectl apply --server-side`", kubectl, None),
     ):
         for i, step in enumerate(_STEPS):
             yield Row(f"`up`, 100 workloads, {step}, {cli}", peer, ours[i], theirs[i], goal)

@@ -1,11 +1,14 @@
 """The commands that read files."""
 
+import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.measuring import Row, in_turns
+from sandbox import processes
 from sandbox.api import Object
 from sandbox.processes import Command
 from scrapeplan.reports.objects import as_documents
@@ -21,6 +24,7 @@ def rows(folder: Path) -> Iterator[Row]:
     yield Row("`render`, one file", f"`{_IMPORTS}`", render.seconds, start.seconds, 3)
 
     many = _written(folder / "many.yaml", workloads.applications(10_000))
+    _require_targets(many, 10_000)
     *costs, parsing = in_turns(
         *(_on(many, command) for command in _COMMANDS),
         [sys.executable, "-c", _PARSE, many],
@@ -39,11 +43,19 @@ def rows(folder: Path) -> Iterator[Row]:
 
 def _growth(folder: Path, what: str, many: list[Object], few: list[Object]) -> Iterator[Row]:
     files = _written(folder / "large.yaml", many), _written(folder / "small.yaml", few)
+    _require_targets(files[1], sum(each["kind"] == "Pod" for each in few) or 1_000)
     for command in _COMMANDS:
         large, small = in_turns(*(_on(file, command) for file in files))
         work, peer = f"`{command}`, {what}", "a tenth of the size"
         yield Row(work, peer, large.seconds, small.seconds, 12)
         yield Row(work, peer, large.peak_megabytes, small.peak_megabytes, 12, "MB")
+
+
+def _require_targets(file: Path, count: int) -> None:
+    """Predicting nothing would be quickest of all."""
+    found = json.loads(processes.run([*_on(file, "targets"), "-o", "json"], os.environ))["targets"]
+    if len(found) != count:
+        raise SystemExit(f"{len(found)} targets were predicted, not {count}")
 
 
 def _on(file: Path, command: str) -> Command:

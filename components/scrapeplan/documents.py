@@ -264,7 +264,9 @@ def _plain_scalar(text: str) -> Any:
 
 def _verbatim_scalar(text: str) -> Any:
     value = _plain_scalar(text)
-    return value if value is None or as_text(value) == text else text
+    # JSON has no 1.0, so Pulumi passes on 1.
+    is_exact = as_text(value) == text and not (type(value) is float and value.is_integer())
+    return value if value is None or is_exact else text
 
 
 def _error_at(event: Any, problem: str, fix: str) -> DocumentError:

@@ -49,5 +49,7 @@ def _spinner(title: str) -> Iterator[None]:
         redirect_stdout=False,
         redirect_stderr=False,
     ) as spinner:
+        # A signal that kills us would leave it hidden.
+        spinner.console.show_cursor()
         spinner.add_task(title, total=None)
         yield

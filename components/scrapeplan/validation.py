@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from scrapeplan.errors import suggestion
 from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
 
+TEMPLATE_FIX = "This looks like an unrendered template: pass the output of `helm template`."
+
 _TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
 _EXPECTED = {
     "dict_type": "a mapping",
@@ -81,10 +83,14 @@ def faults(error: ValidationError) -> list[Fault]:
     return [fault for fault in found if fault.path not in parents]
 
 
+def is_template(text: str) -> bool:
+    return bool(_TEMPLATE.search(text))
+
+
 def fix_for(value: Any, usual: str) -> str:
     """The fix for a faulty value, whose real cause may be how the file was made."""
-    if isinstance(value, str) and _TEMPLATE.search(value):
-        return "This looks like an unrendered template: pass the output of `helm template`."
+    if isinstance(value, str) and is_template(value):
+        return TEMPLATE_FIX
     if isinstance(value, str) and ":\xa0" in value:
         return "Replace the non-breaking space with a plain one."
     return usual

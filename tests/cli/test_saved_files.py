@@ -215,7 +215,15 @@ TWICE = "is given twice. Remove one, or put `---` between two objects."
     ),
     template_in_a_spec=(
         edited(spec=[("9101", '"{{ .Values.port }}"')]),
-        f'{SPEC}:6: spec.endpoints[1].port: "{{{{ .values.port }}}}" is not a port. {HELM}',
+        f'{SPEC}:6: spec.endpoints[1].port: "{{{{ .Values.port }}}}" is not a port. {HELM}',
+    ),
+    template_as_a_path=(
+        edited(spec=[("9101", '9101, path: "{{ .Values.path }}"')]),
+        f'{SPEC}:6: spec.endpoints[1].path: "{{{{ .Values.path }}}}" is not a path. {HELM}',
+    ),
+    template_as_a_job=(
+        edited(spec=[("  addresses", '  job: "{{ .Release.Name }}"\n  addresses')]),
+        f'{SPEC}:5: spec.job: "{{{{ .Release.Name }}}}" has braces. {HELM}',
     ),
     template_in_a_stack_file=(
         edited(stack=[("call", '"{{ .Values.team }}"')]),
@@ -252,6 +260,10 @@ TWICE = "is given twice. Remove one, or put `---` between two objects."
         edited(stack=[("call", "1.10")]),
         f'{STACK}:4: Pulumi reads 1.10 as 1.1. Write "1.10", in quotes.',
     ),
+    version_that_pulumi_would_make_whole=(
+        edited(stack=[("call", "1.0")]),
+        f'{STACK}:4: Pulumi reads 1.0 as 1. Write "1.0", in quotes.',
+    ),
     non_breaking_space=(
         {JOBS: f"global:\n  scrape_interval:\xa030s\n{CLEAN[JOBS]}"},
         f"{JOBS}:1: global: must be a mapping. Replace the non-breaking space with a plain one.",
@@ -281,7 +293,7 @@ def test_names_the_cause_and_the_place(capsys, files, expected):
     ("files", "expected"),
     template_in_an_annotation=(
         edited(manifest=[('"9102"', '"{{ .Values.port }}"')]),
-        (MANIFEST, 9, 'prometheus.io/port: "{{ .values.port }}" is not a port', HELM),
+        (MANIFEST, 9, 'prometheus.io/port: "{{ .Values.port }}" is not a port', HELM),
     ),
     workload_twice=(
         {"apps/x.yaml": CLEAN[MANIFEST].replace("9102", "9103")},

@@ -33,8 +33,13 @@ def request(chance, on_service=False):
 
 def theirs(project):
     found = project.live(kinds="services,deployments", selector="!scrapeplan/owner")
-    keys = ("uid", "labels")
-    return {k: (v["spec"], [v["metadata"].get(key) for key in keys]) for k, v in found.items()}
+    return {k: (v["spec"], v["metadata"]["uid"], marks(v["metadata"])) for k, v in found.items()}
+
+
+def marks(metadata):
+    """Labels and annotations, but for the revision that Kubernetes counts when it gets to it."""
+    annotations = metadata.get("annotations", {}) | {"deployment.kubernetes.io/revision": None}
+    return metadata.get("labels"), annotations
 
 
 def edit(chance, project, specs):

@@ -108,3 +108,22 @@ def test_a_new_owner_setting_relabels_in_place(ns, project):
     project.up()
 
     assert (project.uids(), owners(project)) == (uids, {"platform"})
+
+
+def test_an_unrecorded_change_of_owner_is_undone_by_finishing_it_first(ns, project):
+    project.write(deployment("web", ASKS, namespace=ns))
+    project.up()
+    uids = project.uids()
+    assert project.pulumi("stack", "export", "--file=before.json").code == 0
+    project.configure(owner="platform")
+    project.up()
+    # What a kill without checkpoints leaves.
+    assert project.pulumi("stack", "import", "--file=before.json").code == 0
+    project.configure()
+    assert 'belongs to the owner "platform"' in project.up().said
+
+    for settings in ({"owner": "platform"}, {}):
+        project.configure(**settings)
+        project.up()
+
+    assert (project.uids(), owners(project)) == (uids, {f"{project.name}.dev"})

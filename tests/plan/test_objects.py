@@ -427,3 +427,8 @@ def test_order_never_matters_and_planning_on_an_applied_plan_changes_nothing():
     for seed in range(5):
         assert plan(*random.Random(seed).sample(objects, len(objects))).objects == first
     assert plan(*objects, *(each.body for each in first)).objects == first
+
+
+def test_a_stack_can_limit_the_dropped_targets_that_prometheus_keeps():
+    planned = plan(deployment("web", NATIVE), endpointDefaults={"keepDroppedTargets": 1})
+    assert [each.spec.get("keepDroppedTargets") for each in planned.objects] == [None, 1]

@@ -1,10 +1,11 @@
 import codecs
 import json
+import os
 
 import pytest
 
 from scrapeplan.errors import InputError
-from scrapeplan.sources import manifests
+from scrapeplan.sources import files, manifests
 from tests.builders import as_yaml, deployment, inventory, manifest, rows, service
 
 CLEAN = as_yaml(deployment(annotations={"note": "café"}), service())
@@ -133,3 +134,9 @@ def test_secrets_keep_their_keys_alone():
     )
     (read,) = inventory(secret).objects.values()
     assert read.body == manifest("v1", "Secret", "s", data={"a": "", "b": ""})
+
+
+def test_a_pipe_in_a_folder_is_passed_over(tmp_path):
+    os.mkfifo(tmp_path / "pipe.yaml")
+    (tmp_path / "web.yaml").touch()
+    assert files.find(str(tmp_path)) == [str(tmp_path / "web.yaml")]

@@ -1,10 +1,10 @@
 """The component that reconciles a whole plan."""
 
 import asyncio
+from contextlib import suppress
 
 import pulumi
 import pulumi_kubernetes
-from pulumi.runtime.sync_await import _sync_await
 
 from scrapeplan.components import resources
 from scrapeplan.inventory import kinds, ownership
@@ -31,9 +31,7 @@ class StackMonitors(pulumi.ComponentResource):
         super().__init__(COMPONENT_TYPE, name)
         self._plan = plan
         self._cluster = _provider()
-        # If no registration has started when the program ends, the SDK waits on outputs instead,
-        # and goes through all of them whenever one resolves. That takes quadratic time.
-        _sync_await(asyncio.sleep(0))
+        _start_registering()
         for finding in plan.findings:
             # A logged error would fail the run, and one team's mistake would block the others.
             log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
@@ -79,6 +77,19 @@ class StackMonitors(pulumi.ComponentResource):
             retain_on_delete=ref in self._plan.retained,
             ignore_changes=ignored or None,
         )
+
+
+def _start_registering() -> None:
+    """Gives the event loop one turn.
+
+    If no registration has started when the program ends, the SDK waits on outputs instead, and
+    goes through all of them whenever one resolves. That takes quadratic time.
+    """
+    # The SDK has no public way to do this, and only speed depends on it.
+    with suppress(ImportError):
+        from pulumi.runtime.sync_await import _sync_await
+
+        _sync_await(asyncio.sleep(0))
 
 
 def _provider() -> pulumi_kubernetes.Provider:

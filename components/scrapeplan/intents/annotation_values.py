@@ -22,11 +22,11 @@ class BrokenAnnotationError(Exception):
 
 
 def switch(annotations: Annotations, key: str) -> bool:
-    text = as_text(annotations.values[key]).strip(" \t\n\"'").lower()
-    if text not in _SWITCH:
+    text = as_text(annotations.values[key]).strip(" \t\n\"'")
+    if text.lower() not in _SWITCH:
         problem = f'"{text}" is neither true nor false'
         raise BrokenAnnotationError(annotations.invalid(key, problem, 'Write "true" or "false".'))
-    return _SWITCH[text]
+    return _SWITCH[text.lower()]
 
 
 def entries(annotations: Annotations, key: str, example: str) -> list[Any]:

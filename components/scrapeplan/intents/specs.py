@@ -15,7 +15,7 @@ from scrapeplan.intents import annotation_values
 from scrapeplan.intents.addresses import Written
 from scrapeplan.intents.endpoints import Endpoint, Limits
 from scrapeplan.intents.records import Attach, Intent, Place, Subject, native_labelling
-from scrapeplan.intents.values import LabelKey, LabelValue, Port, TargetLabel, Word
+from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, TargetLabel, Word
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
@@ -94,7 +94,9 @@ class Scraping(Limits):
     """How to scrape, whatever the subject."""
 
     endpoints: tuple[Endpoint, ...] = Field(min_length=1)
-    job: Word | None = Field(None, description="The job label; by default, the subject's name.")
+    job: Rendered | None = Field(
+        None, min_length=1, description="The job label; by default, the subject's name."
+    )
     labels: dict[TargetLabel, Text] | None = Field(None, description="Fixed labels for targets.")
     pod_target_labels: tuple[LabelKey, ...] | None = None
 

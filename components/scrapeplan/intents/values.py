@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from scrapeplan import durations
+from scrapeplan import durations, validation
 from scrapeplan.errors import suggestion
 from scrapeplan.inventory.resources import as_text
 from scrapeplan.validation import Text, refuse
@@ -26,14 +26,16 @@ def port(value: Any) -> int | str:
         return int(text)
     if isinstance(value, str) and re.fullmatch(DNS_LABEL, text) and not text.isdigit():
         return text
-    raise refuse(f'"{text}" is not a port', "Use the pod's port number, or a port's name.")
+    raise refuse(
+        f'"{as_text(value).strip()}" is not a port', "Use the pod's port number, or a port's name."
+    )
 
 
 def _duration(value: Any) -> str:
     text = as_text(value).strip().lower()
     if not durations.milliseconds(text):
         fix = "Use whole numbers with units, above zero, such as 30s or 1m30s."
-        raise refuse(f'"{text}" is not a duration', fix)
+        raise refuse(f'"{as_text(value).strip()}" is not a duration', fix)
     return text
 
 
@@ -67,6 +69,8 @@ def url_path(text: str) -> str:
 
 def path_fault(text: str) -> tuple[str, str] | None:
     """Prometheus escapes all of a path, so these never reach the endpoint that was meant."""
+    if validation.is_template(text):
+        return f'"{text}" is not a path', validation.TEMPLATE_FIX
     if "?" in text:
         return f'"{text}" has a query, whose ? Prometheus would escape', "Give it as a parameter."
     if re.match(r"\s*https?://", text):
@@ -78,6 +82,12 @@ def _plain_path(text: str) -> str:
     if fault := path_fault(text):
         raise refuse(*fault)
     return url_path(text)
+
+
+def _rendered(text: str) -> str:
+    if validation.is_template(text):
+        raise refuse(f'"{text}" has braces', validation.TEMPLATE_FIX)
+    return text
 
 
 def _as_list(value: Any) -> Any:
@@ -97,6 +107,7 @@ Duration = Annotated[
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Word = Annotated[Text, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Rendered = Annotated[Text, AfterValidator(_rendered)]
 UrlPath = Annotated[Word, AfterValidator(_plain_path)]
 Namespace = Annotated[
     Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")

@@ -110,7 +110,7 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
         if entry.is_dir():
             yield from _walk(entry, seen)
         # A broken link may have led to a folder of manifests. Reading it reports it.
-        elif entry.suffix.lower() in _SUFFIXES or not entry.exists():
+        elif (entry.suffix.lower() in _SUFFIXES and entry.is_file()) or not entry.exists():
             seen.add(real)
             yield entry
 

@@ -37,7 +37,8 @@ def read(
             "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
         )
     blank = () if allow_empty else tuple(map(name_of, filter(files.is_blank, names)))
-    return replace(inventory_of(found, default_namespace), blank_files=blank)
+    with progress.step("Reading files"):
+        return replace(inventory_of(found, default_namespace), blank_files=blank)
 
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:

@@ -35,4 +35,6 @@ def render(
     if not objects:
         options.say("There are no objects to generate.")
     as_text = object_reports.as_list if output == "json" else object_reports.as_yaml
-    sys.stdout.write(as_text(objects))
+    with progress.step("Writing"):
+        text = as_text(objects)
+    sys.stdout.write(text)
