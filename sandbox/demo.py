@@ -4,6 +4,10 @@ import os
 import shlex
 import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
 
 from sandbox import SandboxError, start
 from sandbox.box import Sandbox
@@ -67,11 +71,28 @@ def _heading(text: str) -> None:
 
 def _run(box: Sandbox, line: str) -> None:
     print(f"\n$ {line}", flush=True)
-    code = box.run(shlex.split(line))
-    if code == 128 + signal.SIGINT:
+    with _noting_interrupts() as interrupted:
+        code = box.run(shlex.split(line))
+    # Pulumi catches Ctrl-C, so its exit code does not tell.
+    if interrupted.is_set():
         raise KeyboardInterrupt
     if code:
         raise SandboxError(f"`{line}` ended with the exit code {code}")
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[threading.Event]:
+    interrupted = threading.Event()
+
+    def note(_number: int, _frame: object) -> NoReturn:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 if __name__ == "__main__":
