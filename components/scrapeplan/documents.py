@@ -14,20 +14,22 @@ from typing import Any
 
 import yaml
 
+from scrapeplan.errors import SPACE_FIX, TEMPLATE_FIX
 from scrapeplan.inventory.resources import FieldPath, as_text
 
+# Where the YAML reader counts a new line.
+LINE_BREAK = re.compile("\n|\r(?!\n)|[\x85\u2028\u2029]")
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 1_000_000
 # Long text counts as many values, or a few aliases of it would fill the memory.
 _CHARACTERS_PER_NODE = 32
 
 _TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
-_HELM_FIX = "This looks like an unrendered template: pass the output of `helm template`."
 # What a syntax error is most likely due to, by a sign near it.
 _CAUSES = (
-    ("{{", _HELM_FIX),
+    ("{{", TEMPLATE_FIX),
     ("```", "Remove the Markdown fence."),
-    ("\xa0", "Replace the non-breaking space with a plain one."),
+    ("\xa0", SPACE_FIX),
     ("\t", "Indent with spaces, not tabs."),
 )
 _WORDS: dict[str, bool | None] = {
@@ -41,7 +43,6 @@ _INTEGER = re.compile(
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_LINE_BREAK = re.compile("\n|\r(?!\n)|[\x85\u2028\u2029]")
 _SPACE = re.compile(r"\s*")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -151,7 +152,7 @@ def _is_deeper(data: Any, limit: int) -> bool:
 
 def _parse_yaml(text: str, scalar: Callable[[str], Any]) -> Iterator[Document]:
     has_odd_breaks = not text.isascii() or "\r" in text
-    lines = _LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
+    lines = LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
     builder = _Builder(_Loader(text), scalar)
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
         if isinstance(event, yaml.DocumentStartEvent):
@@ -215,7 +216,7 @@ class _Builder:
             key = self.value(event, depth + 1)
             if type(key) is not str:
                 if isinstance(key, dict | list):
-                    raise _error_at(event, "a key is not plain text", _HELM_FIX)
+                    raise _error_at(event, "a key is not plain text", TEMPLATE_FIX)
                 key = as_text(key)
             value = self.value(self.next_event(), depth + 1)
             if key == "<<":

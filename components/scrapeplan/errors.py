@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+TEMPLATE_FIX = "This looks like an unrendered template: pass the output of `helm template`."
+SPACE_FIX = "Replace the non-breaking space with a plain one."
+
 _MOST_LISTED = 25
 
 

@@ -1,11 +1,9 @@
 """The cluster as it will be: once the sources are deployed, and once the plan is applied."""
 
-from dataclasses import replace
-
 from scrapeplan.inventory import istio, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.plan import present
+from scrapeplan.plan import drafts, present
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
@@ -43,4 +41,4 @@ def _loses_its_patch(service: Resource, before: Inventory, plan: Plan, settings:
 def _relabelled(service: Resource, wanted: Labels) -> Resource:
     ours = present.patched_labels(service)
     labels = {key: value for key, value in service.labels.items() if key not in ours} | {**wanted}
-    return replace(service, body=service.body | {"metadata": service.metadata | {"labels": labels}})
+    return drafts.with_only_labels(service, labels)

@@ -7,10 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from scrapeplan.errors import suggestion
+from scrapeplan.errors import SPACE_FIX, TEMPLATE_FIX, suggestion
 from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
-
-TEMPLATE_FIX = "This looks like an unrendered template: pass the output of `helm template`."
 
 _TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
 _EXPECTED = {
@@ -92,7 +90,7 @@ def fix_for(value: Any, usual: str) -> str:
     if isinstance(value, str) and is_template(value):
         return TEMPLATE_FIX
     if isinstance(value, str) and ":\xa0" in value:
-        return "Replace the non-breaking space with a plain one."
+        return SPACE_FIX
     return usual
 
 

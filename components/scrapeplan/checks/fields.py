@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks.faults import Fault, Route, editable, some
 from scrapeplan.errors import suggestion
+from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.targets import monitors
-from scrapeplan.targets.meta_labels import sanitized
 from scrapeplan.targets.scraping import Target
 
 
@@ -26,7 +26,7 @@ def missing_labels(route: Route) -> Iterator[Fault]:
         pods = route.pool.pods if holder == "pod" else []
         holders = [each.resource for each in pods] if holder == "pod" else route.pool.services
         keys = {name for each in holders for name, value in each.labels.items() if value}
-        if not holders or sanitized(key) in map(sanitized, keys):
+        if not holders or sanitised(key) in map(sanitised, keys):
             continue
         whose = (
             f"the pods of {some(p.owner for p in pods)}" if pods else some(h.ref for h in holders)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from scrapeplan import durations, validation
-from scrapeplan.errors import suggestion
+from scrapeplan.errors import TEMPLATE_FIX, suggestion
 from scrapeplan.inventory.resources import as_text
 from scrapeplan.validation import Text, refuse
 
@@ -70,7 +70,7 @@ def url_path(text: str) -> str:
 def path_fault(text: str) -> tuple[str, str] | None:
     """Prometheus escapes all of a path, so these never reach the endpoint that was meant."""
     if validation.is_template(text):
-        return f'"{text}" is not a path', validation.TEMPLATE_FIX
+        return f'"{text}" is not a path', TEMPLATE_FIX
     if "?" in text:
         return f'"{text}" has a query, whose ? Prometheus would escape', "Give it as a parameter."
     if re.match(r"\s*https?://", text):
@@ -86,7 +86,7 @@ def _plain_path(text: str) -> str:
 
 def _rendered(text: str) -> str:
     if validation.is_template(text):
-        raise refuse(f'"{text}" has braces', validation.TEMPLATE_FIX)
+        raise refuse(f'"{text}" has braces', TEMPLATE_FIX)
     return text
 
 

@@ -55,7 +55,11 @@ def generated(
 
 
 def with_labels(resource: Resource, labels: Labels) -> Resource:
-    metadata = resource.metadata | {"labels": dict(sorted({**resource.labels, **labels}.items()))}
+    return with_only_labels(resource, dict(sorted({**resource.labels, **labels}.items())))
+
+
+def with_only_labels(resource: Resource, labels: Labels) -> Resource:
+    metadata = resource.metadata | {"labels": labels}
     return Resource(resource.ref, resource.body | {"metadata": metadata}, resource.origin)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from scrapeplan.catalog import planning as checks
 from scrapeplan.findings import Finding
@@ -54,7 +53,7 @@ def services_after(
 
 def _unlinked(service: Resource) -> Resource:
     labels = {key: value for key, value in service.labels.items() if key != links.LABEL}
-    return replace(service, body=service.body | {"metadata": service.metadata | {"labels": labels}})
+    return drafts.with_only_labels(service, labels)
 
 
 def _service(link: Link, workload: Resource) -> Resource:

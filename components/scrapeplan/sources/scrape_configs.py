@@ -14,7 +14,6 @@ from scrapeplan.sources import files, job_format, manifests, spellings, stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
-_LINE_END = re.compile("[\n\x85\u2028\u2029]")
 _LITERAL_BLOCK = re.compile(r":\s*\|[-+0-9]*\s*(#.*)?$")
 # The fields of a job in which Prometheus takes a scalar as it is written.
 _TEXT_FIELDS = frozenset(
@@ -131,7 +130,8 @@ def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
             continue
         start = at.locate().line or 1
         # Only in a literal block is a line of the value a line of the file.
-        is_block = any(map(_LITERAL_BLOCK.search, _LINE_END.split(file, start)[start - 1 : start]))
+        lines = documents.LINE_BREAK.split(file, start)
+        is_block = any(map(_LITERAL_BLOCK.search, lines[start - 1 : start]))
         is_block &= not (secret and at.prefix[-2] == "data")
         try:
             parsed = documents.parse(text)

@@ -1,16 +1,14 @@
 """The labels that Kubernetes discovery gives to each kind of object. None of them is empty."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory.resources import Json, Labels, Resource, as_text, dig
 
 PREFIX = "__meta_kubernetes_"
 NAMESPACE = f"{PREFIX}namespace"
-
-_UNSAFE = re.compile(r"[^a-zA-Z0-9_]")
 
 
 class Container(NamedTuple):
@@ -23,16 +21,12 @@ class Container(NamedTuple):
         return ports
 
 
-def sanitized(key: str) -> str:
-    return _UNSAFE.sub("_", key)
-
-
 @cache
 def names(role: str, group: str, key: str) -> tuple[str, str]:
     """The two meta labels of a label or an annotation: its value, and that it is present."""
     return (
-        f"{PREFIX}{role}_{group}_{sanitized(key)}",
-        f"{PREFIX}{role}_{group}present_{sanitized(key)}",
+        f"{PREFIX}{role}_{group}_{sanitised(key)}",
+        f"{PREFIX}{role}_{group}present_{sanitised(key)}",
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.targets import jobs, meta_labels
@@ -143,7 +144,7 @@ def _naming(spec: Json, endpoint: Json, role: str) -> Iterator[Rule]:
 
 
 def _copied(role: str, keys: Iterable[str]) -> list[Rule]:
-    return [_copy_if_set(role, key, meta_labels.sanitized(key)) for key in keys]
+    return [_copy_if_set(role, key, sanitised(key)) for key in keys]
 
 
 def _copy_if_set(role: str, key: str, label: str) -> Rule:
