@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from scrapeplan import cli, documents, planning
+from scrapeplan import cli, planning
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.parsing import documents
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
 from scrapeplan.sources.inputs import Inputs

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from scrapeplan.catalog import all_checks
+from scrapeplan.findings.catalog import all_checks
 from scrapeplan.settings import Settings
 from tests.builders import ROOT, scrapeplan
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapeplan import documents
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.parsing import documents
 from scrapeplan.reports import objects
 from tests.builders import rows
 

@@ -5,7 +5,6 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from scrapeplan import durations
 from scrapeplan.changes import promql
 from scrapeplan.errors import InputError
 from scrapeplan.explanations import focus
@@ -13,6 +12,7 @@ from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Origin, Ref, Resource
+from scrapeplan.parsing import durations
 from scrapeplan.resolution import queries
 from scrapeplan.sources import job_format
 from scrapeplan.targets import regexes, urls, versions

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from scrapeplan import forecast
-from scrapeplan.catalog.monitors import NO_PORT
-from scrapeplan.catalog.planning import UNKNOWN_PORT
 from scrapeplan.checks import (
     acceptance,
     examiner,
@@ -16,7 +14,9 @@ from scrapeplan.checks import (
     unscraped,
 )
 from scrapeplan.checks.omissions import NotChecked
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog.monitor_checks import NO_PORT
+from scrapeplan.findings.catalog.plan_checks import UNKNOWN_PORT
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.plan import names

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents import links
 from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
@@ -52,7 +52,7 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
 def _blank(sources: Inventory) -> list[Finding]:
     message = "the file is empty, as when the step that writes it has failed"
     return [
-        checks.BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
+        plan_checks.BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
         for file in sources.blank_files
     ]
 
@@ -135,6 +135,6 @@ def _rejected(
     if found is None or found.missing_reference:
         return None
     message = f"the operator would reject its monitor: {found.reason}"
-    return checks.WOULD_BE_REJECTED.finding(
+    return plan_checks.WOULD_BE_REJECTED.finding(
         draft.subject, message, found.fix, monitor.locate(*found.path)
     )

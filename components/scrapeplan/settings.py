@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from scrapeplan.catalog import all_checks
 from scrapeplan.errors import suggestion
+from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Attach
@@ -14,8 +14,8 @@ from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Wo
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.istio import Injection
 from scrapeplan.inventory.resources import Json
+from scrapeplan.parsing.validation import Model, refuse
 from scrapeplan.policy.config import Policies
-from scrapeplan.validation import Model, refuse
 
 
 def _convention(name: str) -> str:

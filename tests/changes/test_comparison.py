@@ -1,6 +1,6 @@
 from scrapeplan.changes import findings, previews
 from scrapeplan.changes.previews import Preview, Step
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.plan.records import Recorded
 from scrapeplan.reports import changes

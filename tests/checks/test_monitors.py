@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from scrapeplan import analysis, planning
-from scrapeplan.catalog import monitors as catalog
-from scrapeplan.findings import Check
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.reports.findings import as_paragraph
 from tests.builders import (
     ROOT,
@@ -117,5 +117,5 @@ def test_findings_on_ours_leave_out_other_monitors_but_see_them_scrape_twice():
 
 def test_every_check_has_a_section():
     headings = re.findall(r"^## `?(.*?)`?$", (ROOT / "docs/checks/monitors.md").read_text(), re.M)
-    checks = [each.id for each in vars(catalog).values() if isinstance(each, Check)]
+    checks = [each.id for each in vars(monitor_checks).values() if isinstance(each, Check)]
     assert sorted(headings) == sorted(checks)

@@ -1,7 +1,7 @@
 import json
 import re
 
-from scrapeplan import documents
+from scrapeplan.parsing import documents
 from tests.builders import (
     CORPUS,
     ROOT,

@@ -1,8 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from scrapeplan import planning, validation
+from scrapeplan import planning
 from scrapeplan.inventory.resources import dotted
+from scrapeplan.parsing import validation
 from scrapeplan.policy.config import Policies
 from scrapeplan.policy.findings import in_inventory
 from scrapeplan.policy.rules import RULES

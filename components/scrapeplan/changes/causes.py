@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from scrapeplan.catalog import planning
 from scrapeplan.changes import edits
 from scrapeplan.changes.edits import Edit
 from scrapeplan.changes.records import Cause, Effect, TargetChange
 from scrapeplan.changes.sides import Side
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership, service_entries
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets import monitors
@@ -35,7 +35,7 @@ class Explainer:
         self._findings = defaultdict[Ref, list[Finding]](list)
         errors = (each for each in after.analysis.findings if each.severity == "error")
         for each in {*new_findings, *errors}:
-            if each.severity != "info" and each.check != planning.HELD.id:
+            if each.severity != "info" and each.check != plan_checks.HELD.id:
                 self._findings[each.object].append(each)
 
     def causes(self, changes: Sequence[TargetChange]) -> tuple[Cause, ...]:

@@ -20,7 +20,7 @@ from scrapeplan.changes.records import (
 from scrapeplan.changes.sides import Side
 from scrapeplan.checks.faults import counted
 from scrapeplan.errors import InputError, UnsafeRunError
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan import guard

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 
 
 def split(

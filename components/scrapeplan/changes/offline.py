@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scrapeplan.analysis import Analysis
-from scrapeplan.catalog import external, monitors, planning
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import external_checks, monitor_checks, plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.plan import drafts, present
@@ -17,12 +17,12 @@ from scrapeplan.sources.inputs import Inputs
 _ABSENCES = frozenset(
     check.id
     for check in (
-        external.NO_BACKEND,
-        monitors.MISSING_SECRET,
-        monitors.NO_PODS,
-        monitors.NO_SERVICE,
-        planning.NO_MATCH,
-        planning.RANCHER_NO_MATCH,
+        external_checks.NO_BACKEND,
+        monitor_checks.MISSING_SECRET,
+        monitor_checks.NO_PODS,
+        monitor_checks.NO_SERVICE,
+        plan_checks.NO_MATCH,
+        plan_checks.RANCHER_NO_MATCH,
     )
 )
 _MOST_NAMED = 5

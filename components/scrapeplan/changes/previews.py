@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scrapeplan.changes import offline
 from scrapeplan.changes.records import Action, ObjectChange, Report, in_object_order
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan.records import Recorded
 

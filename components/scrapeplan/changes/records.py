@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from scrapeplan.checks.omissions import NotChecked
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.targets.scraping import Target
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import nearness
 from scrapeplan.checks.faults import Fault, editable, subject_of
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
@@ -14,7 +14,9 @@ from scrapeplan.targets.rejections import Rejection
 
 
 def rejected(monitor: Resource, rejection: Rejection) -> Fault:
-    check = checks.MISSING_SECRET if rejection.missing_reference else checks.REJECTED
+    check = (
+        monitor_checks.MISSING_SECRET if rejection.missing_reference else monitor_checks.REJECTED
+    )
     whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
     message = f"the operator rejects the monitor: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
@@ -23,7 +25,7 @@ def rejected(monitor: Resource, rejection: Rejection) -> Fault:
 def unconfigured(servers: Sequence[Resource]) -> list[Finding]:
     fix = "Correct its spec. Until then no change to any monitor reaches it."
     return [
-        checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
+        monitor_checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
         for server in servers
         if (reason := gaps.of_configuration(server, ()))
     ]
@@ -46,7 +48,7 @@ def not_selected(monitor: Resource, servers: Sequence[Resource], inventory: Inve
     who = str(server.ref) if len(servers) == 1 else f"the closest, {server.ref},"
     message = f"no Prometheus selects the monitor: {who} {'; it also '.join(r for r, _ in reasons)}"
     return Fault(
-        "selected", checks.NOT_SELECTED, message, " ".join(f for _, f in reasons), location
+        "selected", monitor_checks.NOT_SELECTED, message, " ".join(f for _, f in reasons), location
     )
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route, some
 from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text
@@ -161,4 +161,4 @@ def _forbidden(route: Route, server: Resource, denied: list[tuple[str | None, st
     message = f"{server.ref} may not list and watch {what} {where}, so it discovers nothing there"
     fix = f"Grant the service account {account} get, list and watch on them, with {means}."
     location = route.monitor.locate("spec", "namespaceSelector")
-    return Fault("access", checks.FORBIDDEN, message, fix, location)
+    return Fault("access", monitor_checks.FORBIDDEN, message, fix, location)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks.faults import Route, editable, some, subject_of
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.scraping import Target
 
@@ -61,4 +61,4 @@ def _finding(ways: tuple[_Way, ...], route: Route, targets: list[Target]) -> Fin
         fix = "Narrow the monitor's selector to one of these Services, with a label if need be."
     else:
         fix = f"Keep one route: remove this endpoint from {editable(route.monitor)}, or the other."
-    return checks.TWICE.finding(route.monitor.ref, message, fix, route.locate())
+    return monitor_checks.TWICE.finding(route.monitor.ref, message, fix, route.locate())

@@ -2,10 +2,10 @@
 
 from itertools import chain, islice
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import ports, reach
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
 from scrapeplan.checks.reach import Surroundings
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.targets import gaps, monitors
@@ -22,7 +22,7 @@ def without_endpoints(monitor: Resource) -> Fault | None:
     if field is None or monitor.spec.get(field):
         return None
     message, fix = f"the monitor has no {field}", f"List a port under spec.{field}."
-    return Fault("port", checks.NO_PORT, message, fix, monitor.locate("spec", field))
+    return Fault("port", monitor_checks.NO_PORT, message, fix, monitor.locate("spec", field))
 
 
 def unknowns(route: Route) -> list[str]:
@@ -42,7 +42,7 @@ def cause(route: Route, around: Surroundings) -> Fault | None:
         message = f"Prometheus refuses every target: {pool.invalid}"
         fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
         location = route.locate("relabelings")
-        return Fault("relabel", checks.INVALID_TARGET, message, fix, location)
+        return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
     is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
     if route.monitor.ref.kind in monitors.ENDPOINT_FIELDS:
         if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
@@ -98,13 +98,13 @@ def _dropped(route: Route, rule: Rule) -> Fault:
     message = f"relabelling leaves no target: the rule `{spelled(rule)}`{seen} drops the last one"
     if rule.step == "scrape-class":
         fix = "Correct that rule in the Prometheus's scrapeClasses, or use another class."
-        return Fault("relabel", checks.DROPPED, message, fix, route.locate())
+        return Fault("relabel", monitor_checks.DROPPED, message, fix, route.locate())
     also = ", or in the stack setting `endpointDefaults`" if subject_of(route.monitor) else ""
     fix = (
         f"Correct that rule in {editable(route.monitor)}{also}. A regex must match the whole value."
     )
     location = route.locate("relabelings", rule.position or 0)
-    return Fault("relabel", checks.DROPPED, message, fix, location)
+    return Fault("relabel", monitor_checks.DROPPED, message, fix, location)
 
 
 def _has_seen_every_namespace(pool: Pool) -> bool:

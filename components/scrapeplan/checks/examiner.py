@@ -8,7 +8,7 @@ from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network import Network
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.checks.reach import Surroundings
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.targets.engine import Outcome, Prediction
 
 

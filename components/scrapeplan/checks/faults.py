@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from scrapeplan.findings import Check, Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets import monitors

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks.faults import Fault, Route, editable, some
 from scrapeplan.errors import suggestion
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath
@@ -35,7 +35,9 @@ def missing_labels(route: Route) -> Iterator[Fault]:
         message = f'{path[0]} names the label "{key}", which is not on {whose}, so {effect}'
         fix = f"Label the {holder}, or correct {path[0]} in {editable(monitor)}."
         fix += f" {suggestion(key, keys)}" if keys else ""
-        yield Fault("relabel", checks.MISSING_LABEL, message, fix, monitor.locate("spec", *path))
+        yield Fault(
+            "relabel", monitor_checks.MISSING_LABEL, message, fix, monitor.locate("spec", *path)
+        )
 
 
 def refused(route: Route) -> Fault | None:
@@ -46,7 +48,7 @@ def refused(route: Route) -> Fault | None:
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
     is_static = "staticConfigs" in route.endpoint.fields
     location = route.locate("staticConfigs" if is_static else "relabelings")
-    return Fault("relabel", checks.INVALID_TARGET, message, fix, location)
+    return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
 
 
 def over_limit(route: Route, inventory: Inventory) -> Fault | None:
@@ -69,7 +71,7 @@ def over_limit(route: Route, inventory: Inventory) -> Fault | None:
         field = "enforcedTargetLimit" if is_enforced else "targetLimit"
         fix = f"Raise {field} on {route.server.ref} to {count} or more."
     location = route.monitor.locate("spec", "targetLimit")
-    return Fault("limit", checks.TARGET_LIMIT, message, fix, location)
+    return Fault("limit", monitor_checks.TARGET_LIMIT, message, fix, location)
 
 
 def _replicas(stand_in: Target, inventory: Inventory) -> int:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scrapeplan.catalog import istio as checks
 from scrapeplan.checks.faults import some
 from scrapeplan.checks.omissions import NotChecked
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import istio_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import istio
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
@@ -38,7 +38,9 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
             "Scrape the merged metrics at :15020/stats/prometheus, make the port PERMISSIVE with "
             "portLevelMtls, or scrape over https with Istio's certificates."
         )
-        yield checks.STRICT_MTLS.finding(monitor, message, fix, inventory.objects[monitor].locate())
+        yield istio_checks.STRICT_MTLS.finding(
+            monitor, message, fix, inventory.objects[monitor].locate()
+        )
 
 
 def not_checked(inventory: Inventory) -> tuple[NotChecked, ...]:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import network_rules as rules
 from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route, some
 from scrapeplan.checks.network_rules import Answer, Direction, Party, Port
 from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
 from scrapeplan.targets import stand_ins
@@ -144,4 +144,4 @@ def _blocked(
     )
     fix = f"Add an {direction} rule for TCP port {port} {rule} to {first.ref}."
     location = first.locate("spec", direction) if first.origin else route.locate()
-    return Fault("network", checks.BLOCKED, message, fix, location)
+    return Fault("network", monitor_checks.BLOCKED, message, fix, location)

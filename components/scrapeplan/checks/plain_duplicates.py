@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks.faults import some
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction
@@ -30,7 +30,7 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
         message = f"{what} is scraped twice: by the job {job.name} and by {targets[0].pool}"
         fix = "Take it out of the job. `scrapeplan migrate` gives the rule, and the order of steps."
         about = targets[0].object if second.kind == plain_jobs.KIND else second
-        yield checks.TWICE.finding(about, message, fix, places[job])
+        yield monitor_checks.TWICE.finding(about, message, fix, places[job])
 
 
 def _scraped(target: Target) -> tuple[Ref, str]:

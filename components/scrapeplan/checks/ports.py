@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
 from scrapeplan.errors import suggestion
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, Resource
 
@@ -113,4 +113,4 @@ def _services(services: Sequence[Resource]) -> str:
 def _fault(route: Route, field: str, why: str, fix: str) -> Fault:
     if subject_of(route.monitor):
         fix = f"Make the port in {editable(route.monitor)} one that the pods have."
-    return Fault("port", checks.NO_PORT, why, fix, route.locate(field))
+    return Fault("port", monitor_checks.NO_PORT, why, fix, route.locate(field))

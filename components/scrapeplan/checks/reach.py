@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import nearness
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
 from scrapeplan.checks.nearness import Labelled, Neighbours
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
@@ -85,7 +85,7 @@ def no_service(route: Route, around: Surroundings) -> Fault:
         why = f"there is no Service in {_spelled(namespaces)}"
         fix = "Create one, or name the right namespace in spec.namespaceSelector."
     message = f"no Service matches the monitor: {why}"
-    return Fault("service", checks.NO_SERVICE, message, fix, location)
+    return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
 
 
 def no_matching_pod(route: Route, around: Surroundings) -> Fault:
@@ -105,7 +105,9 @@ def no_matching_pod(route: Route, around: Surroundings) -> Fault:
     else:
         why = _missed_pods(selector, namespaces, monitor.ref.name, around)
         fix = "Correct spec.selector, or the labels of the pod template."
-    return Fault("pods", checks.NO_PODS, f"no pod matches the monitor: {why}", fix, location)
+    return Fault(
+        "pods", monitor_checks.NO_PODS, f"no pod matches the monitor: {why}", fix, location
+    )
 
 
 def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fault:
@@ -115,13 +117,13 @@ def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fau
         message = f"the Service {name} is of type ExternalName, which has no endpoints to scrape"
         fix = f"Scrape {service.spec.get('externalName', 'its host')} with a ScrapeConfig instead."
         location = route.monitor.locate("spec", "selector")
-        return Fault("service", checks.NO_SERVICE, message, fix, location)
+        return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
     location = service.locate("spec", "selector")
     location = route.monitor.locate() if location == Location() else location
     if not selector["matchLabels"]:
         message = f"the Service {name} has no selector, and discovery finds no endpoints for it"
         fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
-        return Fault("pods", checks.NO_PODS, message, fix, location)
+        return Fault("pods", monitor_checks.NO_PODS, message, fix, location)
     if fitting := around.templates.matching(selector, [service.ref.namespace]):
         return idle(some(each.resource.ref for each in fitting))
     why = _missed_pods(selector, [service.ref.namespace], service.ref.name, around)
@@ -129,7 +131,7 @@ def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fau
     if subject := subject_of(service):
         fix = f"Run `pulumi up`, so that the Service follows {subject}, or goes with it."
     return Fault(
-        "pods", checks.NO_PODS, f"the Service {name} selects no pods: {why}", fix, location
+        "pods", monitor_checks.NO_PODS, f"the Service {name} selects no pods: {why}", fix, location
     )
 
 

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from scrapeplan.catalog import all_checks
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.errors import suggestion
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import all_checks, monitor_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.annotated import SILENCE_KEY
 from scrapeplan.intents.records import Intent, Place
@@ -39,7 +38,7 @@ def misspelt(inventory: Inventory) -> Iterator[Finding]:
             if name not in all_checks() and not _is_a_copy(each):
                 message = f'{SILENCE_KEY}: "{name}" is not a check, so it silences nothing'
                 fix = suggestion(name, all_checks())
-                yield checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
+                yield monitor_checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
 
 
 def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:

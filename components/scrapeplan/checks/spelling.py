@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from scrapeplan.catalog import monitors as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
@@ -27,7 +27,9 @@ def findings(inventory: Inventory) -> Iterator[Finding]:
         if not ownership.owner_of(monitor):
             for path, fix in _misspelt(monitor):
                 message = f"{dotted(path)} is no field of a {monitor.ref.kind}, so it has no effect"
-                yield checks.UNKNOWN_FIELD.finding(monitor.ref, message, fix, monitor.locate(*path))
+                yield monitor_checks.UNKNOWN_FIELD.finding(
+                    monitor.ref, message, fix, monitor.locate(*path)
+                )
 
 
 def _misspelt(monitor: Resource) -> Iterator[tuple[FieldPath, str]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from scrapeplan.catalog import monitors as checks
-from scrapeplan.catalog.istio import UNASKED
 from scrapeplan.checks.faults import some, subject_of
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.catalog.istio_checks import UNASKED
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import reading
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import istio, kinds, ownership
@@ -57,4 +57,4 @@ def findings(
         if intent.convention and intent.convention not in settings.conventions:
             fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
         message = f"{asker} asks for {what}, and no monitor scrapes that"
-        yield checks.NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())
+        yield monitor_checks.NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())

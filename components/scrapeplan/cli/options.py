@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from scrapeplan.errors import InputError
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.settings import Settings, Source

@@ -10,7 +10,7 @@ from pulumi.automation import events
 from scrapeplan.changes.previews import Preview, Step
 from scrapeplan.changes.records import Action
 from scrapeplan.errors import RemoteError
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources import state
 

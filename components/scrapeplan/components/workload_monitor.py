@@ -7,7 +7,6 @@ import pulumi
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan import validation
 from scrapeplan.components import resources
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.specs import Scraping
@@ -15,6 +14,7 @@ from scrapeplan.inventory import kinds, ownership, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
+from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
 from scrapeplan.targets.rejections import rejection

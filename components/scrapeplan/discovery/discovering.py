@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan import analysis, forecast, planning
-from scrapeplan.catalog import discovery as checks
 from scrapeplan.checks import silencing
 from scrapeplan.discovery import groups, jobs
 from scrapeplan.discovery.records import Discovery
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog import sd_checks
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
@@ -144,16 +144,16 @@ def _incomplete(outcome: Outcome) -> Iterator[Finding]:
     monitor = outcome.monitor
     for reason, fix in reasons.items():
         message = f"targets may be missing: {reason}"
-        yield checks.INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
+        yield sd_checks.INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
 
 
 def _not_carried(monitor: Resource, endpoint: monitors.Endpoint, need: jobs.Need) -> Finding:
     message = f"discovery cannot carry {', '.join(need.fields)}"
     fix = f"Give Prometheus the job {need.job}, as sd prints it."
-    return checks.NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
+    return sd_checks.NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
 
 
 def _refused(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
     message = f'the label "{name}" is left out, or Prometheus 2 would refuse all the targets'
     fix = "Name it with letters, digits and underscores. For Prometheus 3, add --utf8-labels."
-    return checks.LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
+    return sd_checks.LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))

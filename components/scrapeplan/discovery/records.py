@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
 
 

@@ -8,7 +8,7 @@ from scrapeplan.checks.faults import counted, subject_of
 from scrapeplan.explanations import focus as focusing
 from scrapeplan.explanations import plain_walks, walks
 from scrapeplan.explanations.records import Explanation, Verdict, Walk
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent
 from scrapeplan.intents.subjects import subjects_in

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scrapeplan.checks.faults import Fault
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.scraping import Target, Trace
 

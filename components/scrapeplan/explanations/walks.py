@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan.catalog import monitors as checks
 from scrapeplan.checks import emptiness, faults, nearness, ports, reach
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, Route, Stage, counted, some, subject_of
@@ -12,6 +11,7 @@ from scrapeplan.checks.omissions import NO_SERVER, NotChecked
 from scrapeplan.explanations import focus as focusing
 from scrapeplan.explanations.focus import Focus
 from scrapeplan.explanations.records import Step, Walk
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import ownership, selection
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.engine import Outcome
@@ -191,7 +191,7 @@ def _missed(route: Route, focus: Focus) -> Fault:
         why = "a keep rule among its relabelings excludes it"
         fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
         location = route.locate("relabelings")
-    check = checks.NO_PODS if is_for_pods else checks.NO_SERVICE
+    check = monitor_checks.NO_PODS if is_for_pods else monitor_checks.NO_SERVICE
     message = f"the monitor passes over {focus.ref}: {why}"
     return Fault("pods" if is_for_pods else "service", check, message, fix, location)
 

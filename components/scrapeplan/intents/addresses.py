@@ -8,7 +8,7 @@ from pydantic import PlainValidator, WithJsonSchema
 
 from scrapeplan.inventory.resources import as_text
 from scrapeplan.inventory.service_entries import canonical, ip_version
-from scrapeplan.validation import refuse
+from scrapeplan.parsing.validation import refuse
 
 _PART = r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9])?"
 # A last part of digits alone is a mistyped IP, which a resolver might read as octal.

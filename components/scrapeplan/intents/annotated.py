@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from scrapeplan.catalog import planning as checks
 from scrapeplan.errors import suggestion
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
@@ -97,7 +97,7 @@ def _misplaced(subject: Ref, member: Resource, reading: Reading) -> Reading:
     template = "the pod template of its workload"
     if kind != "Service":
         template = ".".join((*workloads.template_path(kind), "metadata", "annotations"))
-    finding: Finding = checks.MISPLACED.finding(
+    finding: Finding = plan_checks.MISPLACED.finding(
         subject,
         f"the scrape annotation is on the {kind} and not on its pods, so it has no effect",
         f"Move it to {template}.",

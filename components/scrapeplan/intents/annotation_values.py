@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from scrapeplan import documents, validation
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.intents.records import Annotations, Place, Scrape
 from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.parsing import documents, validation
 
 _SWITCH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False

@@ -15,7 +15,7 @@ from scrapeplan.intents.values import (
     any_case,
     shaped,
 )
-from scrapeplan.validation import Model, Text
+from scrapeplan.parsing.validation import Model, Text
 
 _Scheme = Literal["http", "https"]
 _TlsVersion = Literal["TLS10", "TLS11", "TLS12", "TLS13"]

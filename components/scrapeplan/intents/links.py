@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotated, annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Place
@@ -64,10 +64,10 @@ def _link(annotations: Annotations, inventory: Inventory) -> Link:
         fix = f"Add `{LABEL}: {digest(monitor.ref)}` to spec.selector.matchLabels."
         location = monitor.locate("spec", "selector")
         raise BrokenAnnotationError(
-            checks.RANCHER_NO_SELECTOR.finding(monitor.ref, message, fix, location)
+            plan_checks.RANCHER_NO_SELECTOR.finding(monitor.ref, message, fix, location)
         )
     missing = [
-        checks.RANCHER_NO_MATCH.finding(
+        plan_checks.RANCHER_NO_MATCH.finding(
             monitor.ref,
             f"{key} names {ref}, which is not in the sources",
             "Correct the name, or remove it.",

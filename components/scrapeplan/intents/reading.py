@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Check, Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, specs
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import CONVENTIONS
@@ -45,10 +45,10 @@ def read(
         # Which definition wins must not decide whether, or how, a subject is scraped.
         if ref in requests or _request(Subject(ref, (earlier,)), [], enabled):
             requests[ref] = Request(
-                ref, None, (_defined_twice(checks.AMBIGUOUS, earlier, inventory),)
+                ref, None, (_defined_twice(plan_checks.AMBIGUOUS, earlier, inventory),)
             )
         else:
-            findings.append(_defined_twice(checks.DUPLICATE, earlier, inventory))
+            findings.append(_defined_twice(plan_checks.DUPLICATE, earlier, inventory))
     return [requests[ref] for ref in sorted(requests)], findings
 
 
@@ -102,7 +102,9 @@ def _merged(subject: Subject, intents: list[Intent]) -> Request:
             if value != first:
                 message = f"two specs give different values for {field}; the other is at {where}"
                 fix = "Make them agree, or set it in one spec only."
-                finding = checks.CONFLICT.finding(subject.ref, message, fix, place.locate(field))
+                finding = plan_checks.CONFLICT.finding(
+                    subject.ref, message, fix, place.locate(field)
+                )
                 return Request(subject.ref, None, (finding,))
     merged = Intent(
         subject,
@@ -116,13 +118,15 @@ def _merged(subject: Subject, intents: list[Intent]) -> Request:
 
 def _overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
     message = f"the {convention} annotation is ignored: the request at {winner} comes first"
-    return checks.OVERRIDDEN.finding(subject, message, "Remove one of the two.", loser.locate())
+    return plan_checks.OVERRIDDEN.finding(
+        subject, message, "Remove one of the two.", loser.locate()
+    )
 
 
 def _left_out(subject: Ref, member: Resource, place: Place, winner: Resource) -> Finding:
     message = f"{member.ref} is not scraped: it shares a monitor with {winner.ref}, which differs"
     fix = "Annotate their Services instead, or give both the same annotations."
-    return checks.CONFLICT.finding(subject, message, fix, place.locate())
+    return plan_checks.CONFLICT.finding(subject, message, fix, place.locate())
 
 
 def _defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from scrapeplan import validation
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.addresses import Address
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource
+from scrapeplan.parsing import validation
 
 Attach = Literal["name", "label"]
 ChartJob = Literal["pods", "pods_slow", "services", "services_slow"]
@@ -93,10 +93,14 @@ class Annotations:
 
     def invalid(self, key: str, problem: str, fix: str) -> Finding:
         fix = validation.fix_for(self.values.get(key), fix)
-        return checks.INVALID.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
+        return plan_checks.INVALID.finding(
+            self.subject, f"{key}: {problem}", fix, self.at(key).locate()
+        )
 
     def loose(self, key: str, problem: str, fix: str) -> Finding:
-        return checks.LOOSE.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
+        return plan_checks.LOOSE.finding(
+            self.subject, f"{key}: {problem}", fix, self.at(key).locate()
+        )
 
     def unquoted(self, key: str) -> list[Finding]:
         if isinstance(self.values[key], str):

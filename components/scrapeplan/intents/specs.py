@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from scrapeplan import validation
-from scrapeplan.catalog import planning as checks
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.addresses import Written
 from scrapeplan.intents.endpoints import Endpoint, Limits
@@ -19,7 +18,8 @@ from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, Targ
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.validation import Model, Text, refuse
+from scrapeplan.parsing import validation
+from scrapeplan.parsing.validation import Model, Text, refuse
 
 
 class Requirement(Model):
@@ -253,4 +253,4 @@ def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Findi
             if _spelling(choice.name or "") in members:
                 fix = f"A custom resource controls it. Name that, {name}, or use a selector."
     message = f"{what} matches none of the {place.path[1]} in the namespace {spec.namespace}"
-    return checks.NO_MATCH.finding(spec, message, fix, place.locate())
+    return plan_checks.NO_MATCH.finding(spec, message, fix, place.locate())

@@ -6,10 +6,10 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from scrapeplan import durations, validation
 from scrapeplan.errors import TEMPLATE_FIX, suggestion
 from scrapeplan.inventory.resources import as_text
-from scrapeplan.validation import Text, refuse
+from scrapeplan.parsing import durations, validation
+from scrapeplan.parsing.validation import Text, refuse
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL_PART = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"

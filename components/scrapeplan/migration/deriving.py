@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan import validation
 from scrapeplan.checks.emptiness import spelled
 from scrapeplan.intents import rules as monitor_rules
 from scrapeplan.intents.conventions import prometheus_io
@@ -13,6 +12,7 @@ from scrapeplan.intents.endpoints import Tuning
 from scrapeplan.intents.records import ChartJob
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
 from scrapeplan.sources.concealing import HIDDEN
 from scrapeplan.targets import operator_jobs, operator_rules, relabel

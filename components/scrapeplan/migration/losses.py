@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from scrapeplan.analysis import Analysis
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, dig
 from scrapeplan.migration.pairing import place

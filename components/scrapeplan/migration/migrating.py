@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from scrapeplan import forecast, planning
 from scrapeplan.analysis import Analysis, analyse
-from scrapeplan.catalog import istio as istio_checks
 from scrapeplan.changes import alerts
 from scrapeplan.changes.records import Alert, TargetChange
 from scrapeplan.checks import silencing
 from scrapeplan.checks.faults import some
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog import istio_checks
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents import rules
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref, Resource

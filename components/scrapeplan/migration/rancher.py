@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.analysis import Analysis
-from scrapeplan.catalog import migration as checks
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import migration_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
@@ -70,7 +70,7 @@ def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[F
             "Ask for it in a Monitor spec whose tlsConfig has `ca` and `serverName`, or "
             "`insecureSkipVerify: true`; docs/checks/migration.md has one that keeps its labels."
         )
-        yield checks.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
+        yield migration_checks.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
 
 
 def _skips_tls(target: Target) -> bool:

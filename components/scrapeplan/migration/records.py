@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from scrapeplan.changes.records import Alert, Difference
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.targets.scraping import Target
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory import services, workloads
 from scrapeplan.inventory.resources import Ref, Resource
@@ -29,7 +29,7 @@ def uncovered(
         message = f"{port}path {scrape.path} is already scraped by {names}, so nothing is generated"
         fix = "Remove the annotation, or remove that monitor to hand the scrape to scrapeplan."
         findings.append(
-            checks.COVERED.finding(intent.subject.ref, message, fix, scrape.place.locate())
+            plan_checks.COVERED.finding(intent.subject.ref, message, fix, scrape.place.locate())
         )
     return replace(intent, scrapes=tuple(kept)), findings
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links, reading
 from scrapeplan.intents.reading import Request
 from scrapeplan.intents.records import Intent, native_labelling

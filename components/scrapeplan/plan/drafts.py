@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.records import Place
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Origin, Ref, Resource

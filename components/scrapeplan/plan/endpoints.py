@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from scrapeplan import durations
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents.addresses import Address
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory.resources import Json
+from scrapeplan.parsing import durations
 from scrapeplan.plan.drafts import UnbuildableError
 from scrapeplan.settings import EndpointDefaults
 
@@ -47,7 +47,9 @@ def is_first(
             f"the other is at {first.place}"
         )
         fix = "Make them agree, or remove one."
-        finding = checks.CONFLICT.finding(intent.subject.ref, message, fix, scrape.place.locate())
+        finding = plan_checks.CONFLICT.finding(
+            intent.subject.ref, message, fix, scrape.place.locate()
+        )
         raise UnbuildableError(finding)
     return first is None
 
@@ -78,7 +80,7 @@ def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Fin
         return []
     seen: dict[tuple[object, ...], Scrape] = {}
     return [
-        checks.SAME_LABELS.finding(
+        plan_checks.SAME_LABELS.finding(
             intent.subject.ref,
             f"two endpoints on {_port(scrape)} give targets with the same labels, "
             "so one's `up` series overwrites the other's",
@@ -96,12 +98,16 @@ def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -
     message = f'no port is named "{scrape.port}": {whose} {known}'
     fix = "Use a name that exists, or the pod's port number."
     location = scrape.place.locate("port")
-    return UnbuildableError(checks.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location))
+    return UnbuildableError(
+        plan_checks.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location)
+    )
 
 
 def unsupported(intent: Intent, scrape: Scrape, message: str, fix: str) -> UnbuildableError:
     location = scrape.place.locate()
-    return UnbuildableError(checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location))
+    return UnbuildableError(
+        plan_checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location)
+    )
 
 
 def file_fields(scrape: Scrape) -> list[str]:

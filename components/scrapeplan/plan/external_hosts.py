@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scrapeplan.catalog import external as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import external_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import addresses
 from scrapeplan.intents.addresses import Address
 from scrapeplan.intents.records import Intent, Place, Scrape
@@ -135,7 +135,7 @@ def _fault(intent: Intent, host: str, place: Place) -> Finding | None:
     else:
         return None
     message = f"{problem}, so it is not scraped"
-    return checks.BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
+    return external_checks.BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
 
 
 def _no_backend(member: Resource, scrape: Scrape, reason: str) -> Finding:
@@ -145,4 +145,6 @@ def _no_backend(member: Resource, scrape: Scrape, reason: str) -> Finding:
         wanted = map(selectors.describe, selectors.requirements({"matchLabels": scrape.subset}))
         reason = f"none of its backends has the labels of the subset ({','.join(wanted)})"
         fix, location = "Correct the subset, or the backends' labels.", scrape.place.locate()
-    return checks.NO_BACKEND.finding(member.ref, f"nothing to scrape: {reason}", fix, location)
+    return external_checks.NO_BACKEND.finding(
+        member.ref, f"nothing to scrape: {reason}", fix, location
+    )

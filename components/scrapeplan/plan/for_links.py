@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
 from scrapeplan.intents.links import Link
 from scrapeplan.intents.records import Place, Subject
@@ -107,11 +107,13 @@ def _inexact(link: Link, workload: Resource) -> list[Finding]:
     )
     fix = "Use scrapeplan/endpoints on the workload, which scrapes its pods and no others."
     return [
-        checks.RANCHER_INEXACT.finding(
+        plan_checks.RANCHER_INEXACT.finding(
             link.monitor.ref, message, fix, link.monitor.locate("metadata")
         )
     ]
 
 
 def _unsupported(link: Link, message: str, fix: str) -> Finding:
-    return checks.UNSUPPORTED.finding(link.monitor.ref, message, fix, link.monitor.locate("spec"))
+    return plan_checks.UNSUPPORTED.finding(
+        link.monitor.ref, message, fix, link.monitor.locate("spec")
+    )

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Attach, Intent, Scrape
 from scrapeplan.intents.rules import META
@@ -49,7 +49,7 @@ def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
     on_pods = {port.number for each in backends for port in workloads.tcp_ports(each)}
     targets = {port.target for port in services.tcp_ports(service)}
     return [
-        checks.SERVICE_PORT.finding(
+        plan_checks.SERVICE_PORT.finding(
             service.ref,
             f"port {scrape.port} is scraped on the pods, but it is the Service's port, "
             f"which leads to {port['targetPort']}",
@@ -73,7 +73,7 @@ def _refuse_without_endpoints(intent: Intent) -> None:
         return
     message = f"the Service {problem}, so Prometheus finds no endpoints for it"
     location = intent.scrapes[0].place.locate()
-    raise UnbuildableError(checks.UNSUPPORTED.finding(service.ref, message, fix, location))
+    raise UnbuildableError(plan_checks.UNSUPPORTED.finding(service.ref, message, fix, location))
 
 
 def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> Route:

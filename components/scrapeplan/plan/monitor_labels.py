@@ -1,7 +1,7 @@
 """The labels that a generated monitor needs for Prometheus to select it."""
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Resource
@@ -52,7 +52,7 @@ def _satisfying(selector: Json) -> dict[str, str]:
 
 
 def _rival(loser: Resource, winner: Resource, kind: str) -> Finding:
-    return checks.RIVAL_SERVERS.finding(
+    return plan_checks.RIVAL_SERVERS.finding(
         loser.ref,
         f"generated {kind}s get the labels that {winner.ref} selects on, and not this server's",
         "Say which labels they should have with the setting monitorLabels.",

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
 from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
@@ -70,7 +70,7 @@ def _obstacle(
     if service is None and cluster.lists("Service", patch.service.namespace):
         # The provider would try to create it, and fail the run for everyone.
         message = f"{patch.service} is not in the cluster yet, so its label is deferred"
-        return checks.NO_SERVICE.finding(
+        return plan_checks.NO_SERVICE.finding(
             subject, message, "Deploy the Service, then run `pulumi up`."
         )
     others = {}
@@ -82,5 +82,5 @@ def _obstacle(
                 f"{patch.service} needs the label {key}={value}, but another has set it to {taken}"
             )
             fix = "A Service can be attached to one such monitor. Use a Monitor spec for the other."
-            return checks.LABEL_TAKEN.finding(subject, message, fix)
+            return plan_checks.LABEL_TAKEN.finding(subject, message, fix)
     return None

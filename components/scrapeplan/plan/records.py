@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from scrapeplan.catalog import planning as checks
 from scrapeplan.errors import UnsafeRunError, listing
-from scrapeplan.findings import Finding, in_order
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource
@@ -68,14 +68,14 @@ def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settin
     ):
         state = "does not exist" if is_missing else "is terminating"
         fix = "Create the namespace, then run `pulumi up`; scrapeplan never creates one."
-        finding = checks.DEFERRED.finding(
+        finding = plan_checks.DEFERRED.finding(
             subject, f"deferred: the namespace {namespace} {state}", fix, _where(draft)
         )
         return Draft(subject, findings=(*draft.findings, finding))
     for each in draft.objects:
         if each.ref.kind in cluster.unserved:
             message = f"skipped: it needs a {each.ref.kind}, and the cluster lacks that CRD"
-            finding = checks.NO_CRD.finding(
+            finding = plan_checks.NO_CRD.finding(
                 subject, message, "Install the operator's CRDs.", each.locate()
             )
             return drafts.held(subject, [*draft.findings, finding])
@@ -86,7 +86,7 @@ def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settin
         if other and other != ownership.UNCLAIMED:
             message = f'skipped: {each.ref} belongs to the owner "{other}"'
             fix = f"Leave the namespace to one stack, or set `release: [{namespace}]` in that one."
-            finding = checks.OWNED_ELSEWHERE.finding(subject, message, fix, each.locate())
+            finding = plan_checks.OWNED_ELSEWHERE.finding(subject, message, fix, each.locate())
             return drafts.held(subject, [*draft.findings, finding])
     return draft
 
@@ -109,7 +109,7 @@ def _refuse_unowned(planned: Iterable[Ref], cluster: Inventory) -> None:
 
 def _held(draft: Draft) -> Finding:
     message = "held: its objects stay as the cluster has them"
-    return checks.HELD.finding(
+    return plan_checks.HELD.finding(
         draft.subject, message, "Fix the other findings on it.", _where(draft)
     )
 

@@ -6,10 +6,10 @@ Requests are validated as they are read. This covers what is copied from other p
 import re
 from collections.abc import Iterator
 
-from scrapeplan import validation
-from scrapeplan.catalog import planning as checks
+from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.intents.values import DNS_LABEL, LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, Location
+from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
 
@@ -23,7 +23,7 @@ def admissible(draft: Draft) -> Draft:
     location = draft.objects[0].locate() if draft.objects else Location()
     fix = "Correct it in the workload or monitor that it is copied from."
     findings = [
-        checks.UNSUPPORTED.finding(
+        plan_checks.UNSUPPORTED.finding(
             draft.subject,
             f"Kubernetes would refuse {what}",
             validation.fix_for(what, fix),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from scrapeplan.intents.values import Count, Duration, LabelKey, Namespace, any_case
-from scrapeplan.validation import Model
+from scrapeplan.parsing.validation import Model
 
 # CrossGuard's own words.
 Enforcement = Literal["advisory", "mandatory", "disabled"]

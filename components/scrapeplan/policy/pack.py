@@ -25,9 +25,9 @@ from pulumi_policy.proxy import UnknownValueError
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan import validation
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
+from scrapeplan.parsing import validation
 from scrapeplan.policy.config import AS_FOUND, Policies
 from scrapeplan.policy.rules import RULES, Rule
 from scrapeplan.reports.text import printable

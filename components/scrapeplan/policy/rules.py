@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from scrapeplan import durations
-from scrapeplan.catalog import policies as checks
-from scrapeplan.findings import Check
+from scrapeplan.findings.catalog import policy_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.parsing import durations
 from scrapeplan.policy.config import Policies, RuleName
 from scrapeplan.targets.monitors import ENDPOINT_FIELDS
 
@@ -153,47 +153,47 @@ _CONNECTIONS = (*_ENDPOINTS, "oauth2", "tlsConfig")
 
 RULES: dict[RuleName, Rule] = {
     "file-credentials": Rule(
-        checks.FILE_CREDENTIALS,
+        policy_checks.FILE_CREDENTIALS,
         "Credentials come from Secrets, and not from Prometheus's file system.",
         _file_credentials,
         reads=(*_CONNECTIONS, *_CREDENTIAL_FILES),
     ),
     "headless-service": Rule(
-        checks.HEADLESS_SERVICE,
+        policy_checks.HEADLESS_SERVICE,
         "Generated Services are headless.",
         _headless_service,
         reads=("clusterIP",),
         kinds=("Service",),
     ),
     "min-interval": Rule(
-        checks.MIN_INTERVAL,
+        policy_checks.MIN_INTERVAL,
         "No target is scraped more often than the platform allows.",
         _min_interval,
         reads=(*_ENDPOINTS, *_INTERVALS),
         parameters=("min_interval",),
     ),
     "required-labels": Rule(
-        checks.REQUIRED_LABELS,
+        policy_checks.REQUIRED_LABELS,
         "Monitors carry the labels that the platform requires.",
         _required_labels,
         reads=("metadata", "labels"),
         parameters=("required_labels",),
     ),
     "same-namespace": Rule(
-        checks.SAME_NAMESPACE,
+        policy_checks.SAME_NAMESPACE,
         "A monitor looks for targets in its own namespace only.",
         _same_namespace,
         reads=("any", "kubernetesSDConfigs", "matchNames", "names", "namespaceSelector"),
     ),
     "sample-limit": Rule(
-        checks.SAMPLE_LIMIT,
+        policy_checks.SAMPLE_LIMIT,
         "Every monitor has a sample limit.",
         _sample_limit,
         reads=("sampleLimit",),
         parameters=("max_sample_limit",),
     ),
     "verified-tls": Rule(
-        checks.VERIFIED_TLS,
+        policy_checks.VERIFIED_TLS,
         "Certificates are verified.",
         _verified_tls,
         reads=(*_CONNECTIONS, "insecureSkipVerify"),

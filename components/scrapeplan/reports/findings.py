@@ -1,6 +1,6 @@
 """Findings as text and as JSON."""
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.text import printable, ref_json
 

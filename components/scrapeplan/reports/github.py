@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scrapeplan.findings import Finding, Severity
+from scrapeplan.findings.records import Finding, Severity
 from scrapeplan.inventory.resources import Location
 from scrapeplan.reports.text import printable
 

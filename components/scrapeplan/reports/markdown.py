@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scrapeplan.changes.records import Impact, ObjectChange, Report
 from scrapeplan.checks.faults import counted
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports.text import printable
 

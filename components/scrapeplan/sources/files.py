@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from scrapeplan import documents
 from scrapeplan.errors import InputError
+from scrapeplan.parsing import documents
 
 STDIN = "-"
 MAX_BYTES = 512 * 2**20

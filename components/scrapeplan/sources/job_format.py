@@ -7,18 +7,18 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel, to_snake
 
-from scrapeplan import durations, validation
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import Count, Word
 from scrapeplan.inventory import shapes
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
+from scrapeplan.parsing import durations, validation
+from scrapeplan.parsing.validation import Text
 from scrapeplan.sources.concealing import Concealer, credentials_of
 from scrapeplan.targets import operator_rules, versions
 from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.rejections import relabelings
 from scrapeplan.targets.relabel import Rule
-from scrapeplan.validation import Text
 
 _LIMITS = {to_snake(limit): limit for limit in shapes.LIMITS}
 _CREDENTIALS = (

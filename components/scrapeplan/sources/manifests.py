@@ -7,13 +7,14 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-from scrapeplan import progress, validation
-from scrapeplan.documents import Document
+from scrapeplan import progress
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
+from scrapeplan.parsing import validation
+from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import files
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from scrapeplan import documents
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import FieldPath, Json, Origin
-from scrapeplan.sources import files, job_format, manifests, spellings, stacks
+from scrapeplan.parsing import documents, scalars
+from scrapeplan.sources import files, job_format, manifests, stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
@@ -108,7 +108,7 @@ def _in_file(path: str, name: str) -> list[_Config]:
 
 def _data(document: documents.Document) -> Any:
     """`regex: yes` matches "yes", while `honor_labels: yes` is true."""
-    return spellings.chosen(
+    return scalars.chosen(
         document, lambda path, text, value: value if _TEXT_FIELDS.isdisjoint(path) else text
     )
 

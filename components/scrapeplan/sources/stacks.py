@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from scrapeplan import validation
-from scrapeplan.documents import Document, parse
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, as_text
+from scrapeplan.parsing import scalars, validation
+from scrapeplan.parsing.documents import Document, parse
 from scrapeplan.plan import names
 from scrapeplan.settings import Settings
-from scrapeplan.sources import files, spellings
+from scrapeplan.sources import files
 
 PREFIX = "scrapeplan:"
 _CHOOSE_A_CLUSTER = ("kubernetes:cluster", "kubernetes:context", "kubernetes:kubeconfig")
@@ -84,7 +84,7 @@ def _settings(document: Document, file: Path) -> Settings:
         altered[path] = (text, value)
         return value
 
-    config = spellings.chosen(document, as_pulumi_reads).get("config") or {}
+    config = scalars.chosen(document, as_pulumi_reads).get("config") or {}
     if not isinstance(config, dict):
         raise InputError(f"{origin.locate()}: config must be a mapping. Correct it.")
     known = {field.alias for field in Settings.model_fields.values()}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from scrapeplan import durations
 from scrapeplan.inventory import kinds, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.parsing import durations
 from scrapeplan.targets import (
     creators,
     meta_labels,

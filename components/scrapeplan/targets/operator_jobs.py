@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from scrapeplan import durations
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.resources import Json, Resource, dig
+from scrapeplan.parsing import durations
 from scrapeplan.targets import monitors, operator_rules, versions
 from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
 from scrapeplan.targets.monitors import Endpoint

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from scrapeplan import durations
 from scrapeplan.inventory.resources import Labels, Ref
+from scrapeplan.parsing import durations
 from scrapeplan.targets import jobs, relabel, twins, urls, versions
 from scrapeplan.targets.jobs import Job
 from scrapeplan.targets.relabel import Effect, Rule

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 from urllib.parse import unquote
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets import urls

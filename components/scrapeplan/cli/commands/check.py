@@ -7,7 +7,7 @@ import typer
 
 from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, options
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.text import as_json

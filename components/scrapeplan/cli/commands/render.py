@@ -6,7 +6,7 @@ import typer
 from scrapeplan import planning, progress
 from scrapeplan.checks import silencing
 from scrapeplan.cli import options
-from scrapeplan.findings import in_order
+from scrapeplan.findings.records import in_order
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.reports.text import printable
 

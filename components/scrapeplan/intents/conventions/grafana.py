@@ -2,9 +2,8 @@
 
 from pydantic import ValidationError
 
-from scrapeplan import validation
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.endpoints import Endpoint
@@ -12,6 +11,7 @@ from scrapeplan.intents.records import Annotations, Convention, Reading, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.parsing import validation
 
 _PREFIX = "k8s.grafana.com/"
 _SCRAPE, _NAME, _NUMBER, _CONTAINER = (
@@ -91,9 +91,9 @@ def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
 
 
 def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Finding]:
-    check, problem = checks.NO_PORT, "no declared TCP port fits its annotations"
+    check, problem = plan_checks.NO_PORT, "no declared TCP port fits its annotations"
     if ports:
-        check = checks.SEVERAL_PORTS
+        check = plan_checks.SEVERAL_PORTS
         problem = f"it has no port, and every port is scraped: {', '.join(map(str, ports))}"
     fix, location = (
         f"Set {_NAME} or {_NUMBER} to the metrics port.",

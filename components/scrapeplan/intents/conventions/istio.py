@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scrapeplan.catalog import istio as checks
+from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.records import Annotations, Convention, Reading
 from scrapeplan.inventory import istio
@@ -11,7 +11,7 @@ from scrapeplan.inventory import istio
 def read(annotations: Annotations) -> Reading | None:
     if not istio.is_unasked(annotations.values) or not (found := prometheus_io.read(annotations)):
         return None
-    note = checks.UNASKED.finding(
+    note = istio_checks.UNASKED.finding(
         annotations.subject,
         "it asks for no scrape, but Istio annotates the pods that it injects, for port 15020",
         'If that is unwanted, add prometheus.io/scrape: "false", or set `istioInjection: never`.',

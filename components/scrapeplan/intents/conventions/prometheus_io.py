@@ -6,8 +6,8 @@ from functools import cache
 
 from pydantic_core import PydanticCustomError
 
-from scrapeplan.catalog import planning as checks
-from scrapeplan.findings import Finding
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules, values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, ChartJob, Convention, Reading, Scrape
@@ -59,7 +59,7 @@ def _misspelt(
     annotations: Annotations, keys: dict[str, str], known: tuple[str, ...]
 ) -> list[Finding]:
     return [
-        checks.MISSPELT.finding(
+        plan_checks.MISSPELT.finding(
             annotations.subject,
             f"{key} is not read",
             f'Did you mean "prometheus.io/{close[0].replace("_", "-")}"?',
@@ -118,10 +118,10 @@ def _declared_ports(annotations: Annotations, key: str) -> tuple[list[int | str]
         ports = [*sorted({port.number for port in workloads.tcp_ports(carrier)})]
     if len(ports) == 1:
         return ports, []
-    check, problem = checks.NO_PORT, "no TCP port is declared"
+    check, problem = plan_checks.NO_PORT, "no TCP port is declared"
     if ports:
         check, problem = (
-            checks.SEVERAL_PORTS,
+            plan_checks.SEVERAL_PORTS,
             f"every port is scraped: {', '.join(map(str, ports))}",
         )
     fix = "Add prometheus.io/port with the number of the pod's metrics port."

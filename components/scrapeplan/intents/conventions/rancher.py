@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from scrapeplan.findings import Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
 from scrapeplan.intents.records import Annotations, Convention, Reading
 

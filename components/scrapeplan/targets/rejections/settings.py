@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from scrapeplan import durations
 from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.parsing import durations
 from scrapeplan.targets import monitors, versions
 from scrapeplan.targets.rejections.record import Rejection
 

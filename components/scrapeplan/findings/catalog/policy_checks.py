@@ -1,6 +1,6 @@
 """The rules of the setting `policies`. Each is an error instead where it is mandatory."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 FILE_CREDENTIALS = Check("policy/file-credentials", "warning")
 HEADLESS_SERVICE = Check("policy/headless-service", "warning")

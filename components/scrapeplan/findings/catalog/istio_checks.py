@@ -1,6 +1,6 @@
 """Checks on scrapes of pods that have Istio's sidecar."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 STRICT_MTLS = Check("istio/strict-mtls", "warning")
 UNASKED = Check("istio/unasked-scrape", "info")

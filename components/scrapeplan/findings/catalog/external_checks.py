@@ -1,6 +1,6 @@
 """Checks on targets outside the cluster."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 BAD_ADDRESS = Check("external/bad-address", "error")
 NO_BACKEND = Check("external/no-backend", "warning")

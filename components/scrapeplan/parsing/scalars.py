@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from scrapeplan.documents import Document
 from scrapeplan.inventory.resources import FieldPath
+from scrapeplan.parsing.documents import Document
 
 # Given a scalar's place, its text, and the boolean or number that kubectl makes of it.
 Choice = Callable[[FieldPath, str, Any], Any]

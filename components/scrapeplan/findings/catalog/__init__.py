@@ -4,7 +4,7 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 
 @cache

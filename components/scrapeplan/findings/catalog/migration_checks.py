@@ -1,5 +1,5 @@
 """Checks that only `migrate` makes."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 TLS_VERIFIED = Check("migration/tls-verified", "warning")

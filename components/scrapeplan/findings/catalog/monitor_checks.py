@@ -1,6 +1,6 @@
 """Checks on what Prometheus will make of a monitor, whoever wrote it."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 NOT_SCRAPED = Check("annotation/not-scraped", "warning")
 UNKNOWN_SILENCE = Check("annotation/unknown-check", "warning")

@@ -1,6 +1,6 @@
 """What `sd` cannot hand to Prometheus."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 INCOMPLETE = Check("sd/incomplete", "warning")
 LABEL_NAME = Check("sd/label-name", "warning")

@@ -1,6 +1,6 @@
 """Checks on what was asked for, and on what the plan could make of it."""
 
-from scrapeplan.findings import Check
+from scrapeplan.findings.records import Check
 
 INVALID = Check("annotation/invalid", "error")
 LOOSE = Check("annotation/loose", "warning")
