@@ -5,15 +5,15 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from scrapeplan.changes import promql
 from scrapeplan.errors import InputError
-from scrapeplan.explanations import focus
+from scrapeplan.features.explain import focus
+from scrapeplan.features.resolve import queries
 from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Origin, Ref, Resource
 from scrapeplan.parsing import durations
-from scrapeplan.resolution import queries
+from scrapeplan.rules import promql
 from scrapeplan.sources import job_format
 from scrapeplan.targets import regexes, urls, versions
 from tests.builders import deployment, prometheus, rows

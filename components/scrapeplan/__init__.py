@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from scrapeplan.components.program import plan_stack
     from scrapeplan.components.stack_monitors import StackMonitors
     from scrapeplan.components.workload_monitor import WorkloadMonitor
+    from scrapeplan.features.resolve.api import Subscription, resolve, subscribe
+    from scrapeplan.features.resolve.records import Address, Change, Resolution
     from scrapeplan.policy.pack import serve_policies
-    from scrapeplan.resolution.records import Address, Change, Resolution
-    from scrapeplan.resolver import Subscription, resolve, subscribe
 
 __all__ = [
     "Address",
@@ -29,16 +29,16 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without loading Pulumi.
 _HOMES = {
-    "Address": "resolution.records",
-    "Change": "resolution.records",
-    "Resolution": "resolution.records",
+    "Address": "features.resolve.records",
+    "Change": "features.resolve.records",
+    "Resolution": "features.resolve.records",
     "StackMonitors": "components.stack_monitors",
-    "Subscription": "resolver",
+    "Subscription": "features.resolve.api",
     "WorkloadMonitor": "components.workload_monitor",
     "plan_stack": "components.program",
-    "resolve": "resolver",
+    "resolve": "features.resolve.api",
     "serve_policies": "policy.pack",
-    "subscribe": "resolver",
+    "subscribe": "features.resolve.api",
 }
 
 

@@ -1,6 +1,6 @@
 """Reports for small lists of manifests, with no files and no cluster."""
 
-from scrapeplan.changes import comparison
+from scrapeplan.features.diff import comparison
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.revisions import Revision, Revisions

@@ -1,5 +1,5 @@
-from scrapeplan.changes import findings, previews
-from scrapeplan.changes.previews import Preview, Step
+from scrapeplan.features.diff import findings, previews
+from scrapeplan.features.diff.previews import Preview, Step
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.plan.records import Recorded

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapeplan.changes import fields
+from scrapeplan.features.diff import fields
 from tests.builders import rows
 
 A, B = {"targetLabel": "a"}, {"action": "drop"}

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from scrapeplan.changes.records import Cause, FieldChange, ObjectChange, Report
+from scrapeplan.features.diff.records import Cause, FieldChange, ObjectChange, Report
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.reports import changes, github, markdown

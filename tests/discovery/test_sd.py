@@ -8,10 +8,10 @@ import pytest
 import urllib3
 import yaml
 
-from scrapeplan.discovery import folders, jobs, serving
-from scrapeplan.discovery.discovering import Discoverer
-from scrapeplan.discovery.records import Discovery
 from scrapeplan.errors import InputError
+from scrapeplan.features.sd import folders, jobs, serving
+from scrapeplan.features.sd.discovering import Discoverer
+from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources.inputs import Inputs

@@ -5,9 +5,9 @@ import yaml
 
 from scrapeplan.analysis import analyse
 from scrapeplan.cli import options
+from scrapeplan.features.verify import pairing
+from scrapeplan.features.verify.records import Active, Verification
 from scrapeplan.reports import verifications
-from scrapeplan.verification import pairing
-from scrapeplan.verification.records import Active, Verification
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
 from tests.migration.old_jobs import ASKS, META, job
 

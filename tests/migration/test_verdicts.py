@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import yaml
 
-from scrapeplan.migration import migrating
+from scrapeplan.features.migrate import migrating
 from scrapeplan.settings import Settings
 from scrapeplan.sources import scrape_configs
 from scrapeplan.sources.inputs import Inputs

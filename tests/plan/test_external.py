@@ -4,7 +4,7 @@ import pytest
 
 from scrapeplan.analysis import analyse
 from scrapeplan.errors import InputError
-from scrapeplan.explanations.explaining import explain
+from scrapeplan.features.explain.explaining import explain
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs

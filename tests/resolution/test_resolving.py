@@ -6,7 +6,7 @@ import pytest
 import scrapeplan as api
 from scrapeplan import Address, Resolution
 from scrapeplan.errors import InputError
-from scrapeplan.resolution import queries, records, resolving
+from scrapeplan.features.resolve import queries, records, resolving
 from tests.builders import as_yaml, deployment, inventory, manifest, rows, scrapeplan, service
 from tests.targets.running import cluster, pod_of
 

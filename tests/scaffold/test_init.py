@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from scrapeplan.features.init import project, requirements, survey
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.scaffold import project, requirements, survey
 from scrapeplan.sources import cluster, stacks
 from tests.builders import ROOT, inventory, namespace, prometheus, rows, scrapeplan
 

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan.changes.records import Report
 from scrapeplan.errors import InputError, ScrapeplanError
+from scrapeplan.features.diff.records import Report
 from scrapeplan.reports import changes, markdown
 
 Format = Literal["text", "json", "markdown", "github"]

@@ -7,9 +7,9 @@ from pathlib import Path
 from pulumi import automation
 from pulumi.automation import events
 
-from scrapeplan.changes.previews import Preview, Step
-from scrapeplan.changes.records import Action
 from scrapeplan.errors import RemoteError
+from scrapeplan.features.diff.previews import Preview, Step
+from scrapeplan.features.diff.records import Action
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources import state

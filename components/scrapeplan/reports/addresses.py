@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
+from scrapeplan.features.resolve.records import Address, Change, Resolution
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.reports.columns import aligned
 from scrapeplan.reports.text import SCHEMA_VERSION, ref_json
-from scrapeplan.resolution.records import Address, Change, Resolution
 
 
 def as_table(addresses: Sequence[Address]) -> str:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.changes.edits import shown
-from scrapeplan.changes.records import (
+from scrapeplan.checks.faults import counted
+from scrapeplan.features.diff.edits import shown
+from scrapeplan.features.diff.records import (
     Action,
     Alert,
     Cause,
@@ -14,7 +15,6 @@ from scrapeplan.changes.records import (
     ObjectChange,
     Report,
 )
-from scrapeplan.checks.faults import counted
 from scrapeplan.inventory.resources import dotted
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.changes.records import Impact, ObjectChange, Report, TargetChange
+from scrapeplan.features.diff.records import Impact, ObjectChange, Report, TargetChange
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scrapeplan.checks.emptiness import spelled
-from scrapeplan.explanations.records import Explanation, Walk
+from scrapeplan.features.explain.records import Explanation, Walk
 from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.targets import address, target_json

@@ -11,7 +11,7 @@ import urllib3
 import yaml
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.verification.records import Active, Identity
+from scrapeplan.features.verify.records import Active, Identity
 
 TOKEN_VARIABLE = "SCRAPEPLAN_PROMETHEUS_TOKEN"
 PASSWORD_VARIABLE = "SCRAPEPLAN_PROMETHEUS_PASSWORD"

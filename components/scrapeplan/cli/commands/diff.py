@@ -3,9 +3,9 @@ from typing import Annotated
 import typer
 
 from scrapeplan import progress
-from scrapeplan.changes import comparison
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
+from scrapeplan.features.diff import comparison
 from scrapeplan.settings import Settings
 from scrapeplan.sources import revisions
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from scrapeplan.cli import analysing, options
-from scrapeplan.explanations import explaining, focus
+from scrapeplan.features.explain import explaining, focus
 from scrapeplan.reports import explanations as reports
 from scrapeplan.reports.text import as_json
 

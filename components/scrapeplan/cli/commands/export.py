@@ -1,8 +1,9 @@
 import sys
 
-from scrapeplan import exporting, forecast
+from scrapeplan import forecast
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError, RemoteError
+from scrapeplan.features.export import servers
 from scrapeplan.inventory import kinds
 from scrapeplan.reports import objects as object_reports
 
@@ -19,7 +20,7 @@ def export(
     inventory = forecast.deployed(options.read_inputs(stack, paths, cluster, default_namespace))
     if hidden := sorted(inventory.forbidden.intersection(kinds.SERVERS)):
         raise RemoteError(f"The cluster forbids listing {hidden[0]} objects. Grant that right.")
-    objects = exporting.exported(inventory)
+    objects = servers.exported(inventory)
     if not objects:
         raise InputError(
             "There is no Prometheus or PrometheusAgent object to export. "

@@ -6,9 +6,9 @@ import typer
 
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
+from scrapeplan.features.init import project, requirements, survey, writing
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
-from scrapeplan.scaffold import project, requirements, survey, writing
 
 _NEXT = """
 Next:

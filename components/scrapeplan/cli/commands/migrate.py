@@ -5,7 +5,7 @@ import typer
 
 from scrapeplan import progress
 from scrapeplan.cli import analysing, options
-from scrapeplan.migration import migrating
+from scrapeplan.features.migrate import migrating
 from scrapeplan.reports import migrations as reports
 from scrapeplan.reports.text import as_json
 

@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from scrapeplan import progress
-from scrapeplan.changes import comparison, previews
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
+from scrapeplan.features.diff import comparison, previews
 from scrapeplan.sources import revisions, stacks, state
 
 

@@ -3,12 +3,11 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan import resolver
 from scrapeplan.cli import analysing, following, options
 from scrapeplan.errors import InputError
+from scrapeplan.features.resolve import api, queries
 from scrapeplan.reports import addresses as reports
 from scrapeplan.reports.text import as_json
-from scrapeplan.resolution import queries
 from scrapeplan.sources import feeds
 
 
@@ -51,13 +50,13 @@ def resolve(
         target, namespace, _labels(labels or []), *domains, default_namespace or "default"
     )
     with_cluster = following.reads_cluster(stack, paths, cluster)
-    order = feeds.Order(settings, resolver.needs(query), root, with_cluster)
+    order = feeds.Order(settings, api.needs(query), root, with_cluster)
     if watch:
-        with following.until_terminated(), resolver.Subscription(query, order, following.say) as it:
+        with following.until_terminated(), api.Subscription(query, order, following.say) as it:
             for change in it:
                 print(reports.as_line(change), end="", flush=True)
         return
-    found = resolver.answer(query, feeds.read(order))
+    found = api.answer(query, feeds.read(order))
     if output == "json":
         sys.stdout.write(as_json(reports.resolution_json(found)))
     elif found.addresses:

@@ -10,9 +10,9 @@ import typer
 
 from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, following, options
-from scrapeplan.discovery import discovering, folders, groups, jobs
-from scrapeplan.discovery.records import Discovery
 from scrapeplan.errors import InputError, ScrapeplanError
+from scrapeplan.features.sd import discovering, folders, groups, jobs
+from scrapeplan.features.sd.records import Discovery
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
@@ -20,7 +20,7 @@ from scrapeplan.sources import feeds
 from scrapeplan.sources.inputs import path_of
 
 if TYPE_CHECKING:
-    from scrapeplan.discovery.serving import Server
+    from scrapeplan.features.sd.serving import Server
 
 
 def sd(
@@ -65,7 +65,7 @@ def sd(
         server = None
         if listen is not None:
             # The server library takes a while to import.
-            from scrapeplan.discovery.serving import serving
+            from scrapeplan.features.sd.serving import serving
 
             server = running.enter_context(serving(listen))
             options.say(f"Listening at {server.url}")

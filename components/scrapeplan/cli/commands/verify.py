@@ -7,12 +7,12 @@ import typer
 
 from scrapeplan.analysis import Analysis
 from scrapeplan.cli import analysing, options
+from scrapeplan.features.verify import pairing, servers
+from scrapeplan.features.verify.records import FAILURES, Verification
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
 from scrapeplan.sources import prometheus
 from scrapeplan.sources.prometheus import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
-from scrapeplan.verification import pairing, servers
-from scrapeplan.verification.records import FAILURES, Verification
 
 
 def verify(

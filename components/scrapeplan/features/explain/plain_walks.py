@@ -1,0 +1,44 @@
+"""What the plain jobs make of a workload, pod or Service."""
+
+from collections.abc import Iterator
+
+from scrapeplan.checks.emptiness import spelled
+from scrapeplan.checks.faults import Fault, counted
+from scrapeplan.features.explain.focus import Focus
+from scrapeplan.features.explain.records import Step, Walk
+from scrapeplan.targets.engine import Prediction
+
+
+def of(prediction: Prediction, focus: Focus, with_trace: bool) -> Iterator[Walk]:
+    """Jobs that scrape it, and those that drop it although its annotations ask them not to."""
+    pods = {pod.ref for pod in focus.pods}
+    near = {*pods, focus.ref, *(each.resource.ref for each in focus.services)}
+    stand_ins = {pod.owner for pod in focus.pods if pod.is_stand_in}
+    for outcome in prediction.plain:
+        pool, job = outcome.pool, outcome.written
+        targets = tuple(
+            each
+            for each in pool.targets
+            if each.pod in pods or each.service == focus.ref or each.object in stand_ins
+        )
+        traces = [
+            pool.trace(each)
+            for source in pool.sources
+            if source.ref in near
+            for each in pool.candidates(source.ref)
+            if each.pod is None or each.pod.ref in pods
+        ]
+        trace = max(traces, key=lambda t: sum(not e.dropped for e in t.effects), default=None)
+        faults: tuple[Fault, ...] = ()
+        if targets:
+            last = Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}")
+        elif job.opt_ins and trace and trace.effects[-1].dropped:
+            last = Step("relabel", "failed", f"dropped by {spelled(trace.effects[-1].rule)}")
+            fix = "Change that rule, or let a monitor scrape it."
+            message = f"the job {job.job.name} drops it"
+            faults = (Fault("relabel", None, message, fix, job.location),)
+        else:
+            continue
+        steps = (Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"), last)
+        shown = trace if with_trace else None
+        yield Walk(job.ref, pool.server, job.job.name, steps, faults, targets, shown)

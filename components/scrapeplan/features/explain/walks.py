@@ -1,0 +1,201 @@
+"""The steps of one monitor, judged by the same checks that `check` runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
+
+from scrapeplan.checks import emptiness, faults, nearness, ports, reach
+from scrapeplan.checks.examiner import Examiner
+from scrapeplan.checks.faults import Fault, Route, Stage, counted, some, subject_of
+from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.features.explain import focus as focusing
+from scrapeplan.features.explain.focus import Focus
+from scrapeplan.features.explain.records import Step, Walk
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.inventory import ownership, selection
+from scrapeplan.inventory.resources import Resource
+from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.scraping import Trace
+
+_ORDER: tuple[Stage, ...] = get_args(Stage)
+_STAGE_OF_OMISSION: dict[str, Stage] = {"RBAC": "access", "NetworkPolicy": "network"}
+_DISCOVERY: dict[str, tuple[Stage, ...]] = {
+    "ServiceMonitor": ("access", "service", "pods", "port"),
+    "PodMonitor": ("access", "pods", "port"),
+}
+
+
+def of(
+    outcomes: Sequence[Outcome], focus: Focus | None, examiner: Examiner, with_trace: bool
+) -> Iterator[Walk]:
+    """`outcomes` are one monitor's. Servers that pass it over show only if all of them do."""
+    for outcome in [e for e in outcomes if e.status != "not-selected"] or outcomes[:1]:
+        if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
+            yield _without_pools(outcome, fault)
+        for route in faults.routes(outcome):
+            walk, seen = _of_route(route, focus, examiner)
+            yield replace(walk, trace=_furthest(seen, focus)) if with_trace else walk
+
+
+def _without_pools(outcome: Outcome, fault: Fault | None) -> Walk:
+    monitor = outcome.monitor
+    server = outcome.server if outcome.status != "not-selected" else None
+    # The operator judges only the monitors that a server selects.
+    passed: dict[Stage, str] = {"monitor": f"{monitor.ref.qualified} is in the input"}
+    if fault and fault.stage != "selected":
+        passed["selected"] = _selected(monitor, server)
+    found = [fault] if fault else []
+    steps = (
+        _steps(_stages(monitor), passed, {}, found)
+        if fault
+        else (
+            Step("monitor", "ok", passed["monitor"]),
+            Step("targets", "unknown", "; ".join(outcome.gaps)),
+        )
+    )
+    return Walk(monitor.ref, server.ref if server else None, None, steps, tuple(found))
+
+
+def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Walk, Route]:
+    monitor, whole = route.monitor, route
+    if focus:
+        route = replace(route, pool=focusing.narrowed(route.pool, focus, monitor))
+    # A monitor that reaches nothing at all has one cause, whoever asks.
+    may_reach = whole.pool.targets or (
+        focus and not _watches(whole, focus) and emptiness.unknowns(whole)
+    )
+    is_missed = focus and may_reach and not route.pool.sources
+    route = route if route.pool.sources or route.pool.targets or is_missed else whole
+    obstacles = examiner.of_route(route)
+    found = [each for each in obstacles if isinstance(each, Fault)]
+    if focus and is_missed:
+        found = [_missed(route, focus)]
+    elif focus and route.pool.targets:
+        # The limit counts the whole pool.
+        limits = (
+            e for e in examiner.of_route(whole) if isinstance(e, Fault) and e.stage == "limit"
+        )
+        found = [*(each for each in found if each.stage != "limit"), *limits]
+    elif focus and focus.pods and not any(map(emptiness.is_running, focus.pods)):
+        found = [e for e in found if e.stage == "access"] + [reach.idle(str(focus.ref))]
+    found.sort(key=lambda each: _ORDER.index(each.stage))
+    doubts: dict[Stage, str] = {
+        _STAGE_OF_OMISSION[each.name]: f"not checked: {each.reason}"
+        for each in obstacles
+        if isinstance(each, NotChecked)
+    }
+    if route.server is None:
+        doubts["selected"] = f"assumed: {NO_SERVER}"
+    stages = _stages(monitor, has_limit="targetLimit" in route.pool.job.limits)
+    unknowns = [] if found else emptiness.unknowns(route)
+    if unknowns and not route.pool.targets:
+        known: set[Stage] = {"monitor", "selected", "access"}
+        stages = [s for s in stages if s in known or (s == "service" and route.pool.services)]
+    steps = _steps(stages, _passed(route, focus), doubts, found)
+    if unknowns:
+        steps += (Step("targets", "unknown", "; ".join(unknowns)),)
+    targets, server = () if found else route.pool.targets, route.pool.server
+    return Walk(monitor.ref, server, route.pool.job.name, steps, tuple(found), targets), route
+
+
+def _stages(monitor: Resource, has_limit: bool = False) -> list[Stage]:
+    discovery = _DISCOVERY.get(monitor.ref.kind, ())
+    wanted = {"monitor", "selected", *discovery, "relabel"}
+    wanted |= {"network"} if discovery else set()
+    return [stage for stage in _ORDER if stage in wanted or (stage == "limit" and has_limit)]
+
+
+def _steps(
+    stages: Sequence[Stage],
+    passed: dict[Stage, str],
+    doubts: dict[Stage, str],
+    found: Sequence[Fault],
+) -> tuple[Step, ...]:
+    failed = {each.stage: _detail(each) for each in found}
+    end = min(map(_ORDER.index, failed), default=len(_ORDER))
+    steps = []
+    for stage in sorted({*stages, *failed}, key=_ORDER.index):
+        if stage in failed:
+            steps.append(Step(stage, "failed", failed[stage]))
+        elif _ORDER.index(stage) > end or stage not in passed:
+            steps.append(Step(stage, "not-reached", "not reached"))
+        elif stage in doubts:
+            steps.append(Step(stage, "unknown", doubts[stage]))
+        else:
+            steps.append(Step(stage, "ok", passed[stage]))
+    return tuple(steps)
+
+
+def _detail(fault: Fault) -> str:
+    """Without the message's opening, where the step's name and its failing say as much."""
+    is_implied = fault.stage in ("selected", "service")
+    return (is_implied and fault.message.partition(": ")[2]) or fault.message
+
+
+def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
+    """What to say of each step, should it pass."""
+    monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
+    whence = f", generated for {subject}," if subject else ""
+    namespaces = reach.namespaces_of(pool)
+    behind = focus.pods if focus else pool.pods
+    running = list(filter(emptiness.is_running, behind)) or behind
+    pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
+    if all(pod.is_stand_in for pod in running):
+        pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"
+    is_external = ownership.external_subject(monitor)
+    written = f"the addresses of {subject}" if is_external else "written by hand"
+    numbers = some(each.port for each in pool.targets)
+    field, value = ports.asked(route) or ("", "")
+    port = f"{field}: {value}" if field else "the endpoint names no port"
+    return {
+        "monitor": f"{monitor.ref.qualified}{whence} is accepted by the operator",
+        "selected": _selected(monitor, route.server),
+        "access": f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
+        "service": some(each.ref.qualified for each in pool.services),
+        "pods": pods if running else f"none; the endpoints are {written}",
+        "port": f"{port}, which comes to {numbers}" if numbers else port,
+        "relabel": f"keeps {counted(len(pool.targets), 'target')}",
+        "limit": f"within the targetLimit of {pool.job.limits.get('targetLimit')}",
+        "network": "no NetworkPolicy is in the way",
+    }
+
+
+def _selected(monitor: Resource, server: Resource | None) -> str:
+    if server is None:
+        return f"assumed: {NO_SERVER}"
+    wants = nearness.spelled(selection.label_selector(server, monitor.ref.kind) or {})
+    return f"by {server.ref.qualified} (which selects {wants})"
+
+
+def _watches(route: Route, focus: Focus) -> bool:
+    namespaces = reach.namespaces_of(route.pool)
+    return namespaces is None or focus.ref.namespace in namespaces
+
+
+def _missed(route: Route, focus: Focus) -> Fault:
+    """For a monitor that finds other things, but not the one that is asked about."""
+    monitor, items = route.monitor, focus.selectable_by(route.monitor)
+    is_for_pods, selector = monitor.ref.kind == "PodMonitor", monitor.spec.get("selector", {})
+    closest = min(items, key=lambda e: nearness.distance(selector, e, ""), default=None)
+    location, namespace = monitor.locate("spec", "selector"), focus.ref.namespace
+    if not _watches(route, focus):
+        why = f"it does not look in the namespace {namespace}"
+        fix = reach.how_to_look_in(namespace, route)
+        location = monitor.locate("spec", "namespaceSelector")
+    elif closest is None:
+        why, fix = "no Service selects its pods", "Give it a Service that the monitor selects."
+    elif (difference := nearness.difference(selector, closest.labels))[0]:
+        why = f"the selector wants {difference[0]}; {closest.resource.ref} has {difference[1]}"
+        fix = f"Correct spec.selector, or the labels of {closest.resource.ref}."
+    else:
+        why = "a keep rule among its relabelings excludes it"
+        fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
+        location = route.locate("relabelings")
+    check = monitor_checks.NO_PODS if is_for_pods else monitor_checks.NO_SERVICE
+    message = f"the monitor passes over {focus.ref}: {why}"
+    return Fault("pods" if is_for_pods else "service", check, message, fix, location)
+
+
+def _furthest(route: Route, focus: Focus | None) -> Trace | None:
+    traces = map(route.pool.trace, focusing.candidates(route.pool, focus))
+    return max(traces, key=lambda t: (len(t.effects), not t.effects[-1].dropped), default=None)

@@ -1,0 +1,1 @@
+"""`export`: what decides a server's targets, without its credentials."""

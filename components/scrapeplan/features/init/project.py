@@ -1,0 +1,98 @@
+"""The files of a new project, as text."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from string import Template
+
+from scrapeplan.errors import InputError
+from scrapeplan.features.init.survey import Survey
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_STACK_FILE = "stacks/Pulumi.STACK.yaml"
+# A name has to suit Pulumi, a label value and a job's id in a workflow.
+_STACK_NAME = re.compile("[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
+# YAML would read these as other than text.
+_NOT_TEXT = ("false", "n", "no", "null", "off", "on", "true", "y", "yes")
+
+_STAGE = """\
+  {stack}:{needs}
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [{stack}]
+    uses: ./.github/workflows/scrapeplan-stack.yml
+    with:
+      environment: {stack}
+      stack: ${{{{ matrix.stack }}}}
+    secrets: inherit"""
+_UNPINNED = """\
+  # Pin the stack to its cluster, so that a wrong kubeconfig stops the run:
+  #   kubectl get namespace kube-system -o jsonpath={.metadata.uid}
+  # scrapeplan:clusterUid: UID"""
+
+
+class _Template(Template):
+    # Workflows and shell steps have their own uses for `$`.
+    delimiter = "@@"
+
+
+def check_stack_names(stacks: Sequence[str]) -> None:
+    for name in stacks:
+        if not _STACK_NAME.fullmatch(name) or name in _NOT_TEXT or name.endswith("-preview"):
+            raise InputError(
+                f'-s: "{name}" cannot name a stack. Use a word such as dev or prod-eu: up to 40 '
+                "lower-case letters, digits and hyphens, not ending in -preview."
+            )
+        if stacks.count(name) > 1:
+            raise InputError(f'-s: "{name}" is given twice. Give each stack once.')
+
+
+def project_name(folder: Path) -> str:
+    """Part of the default owner label, so it is kept short enough to stay readable there."""
+    name = re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:40].strip("-")
+    return name if name[:1].isalpha() and name not in _NOT_TEXT else f"monitors-{name}".strip("-")
+
+
+def files(
+    name: str, stacks: Sequence[str], requirements: Sequence[str], survey: Survey | None
+) -> dict[str, str]:
+    """Content by path. `stacks` are in the order of applying, and `survey` is of the first."""
+    values = {
+        "project": name,
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "requirements": "\n".join(requirements),
+        "stacks": f"[{', '.join(stacks)}]",
+        "matrix": "\n".join(f"          - {{stack: {e}, environment: {e}}}" for e in stacks),
+        "stages": "\n\n".join(
+            _STAGE.format(stack=stack, needs=f"\n    needs: {before}" if before else "")
+            for before, stack in zip([None, *stacks], stacks, strict=False)
+        ),
+    }
+    templates = {
+        file.relative_to(_TEMPLATES).with_suffix("").as_posix(): _Template(file.read_text("utf-8"))
+        for file in _TEMPLATES.rglob("*.in")
+    }
+    stack_template = templates.pop(_STACK_FILE)
+    written = {path: template.substitute(values) for path, template in templates.items()}
+    for stack in stacks:
+        content = stack_template.substitute(
+            _settings(stack, survey if stack == stacks[0] else None)
+        )
+        written[_STACK_FILE.replace("STACK", stack)] = content
+    return dict(sorted(written.items()))
+
+
+def _settings(stack: str, survey: Survey | None) -> Mapping[str, str]:
+    lines = [f"  scrapeplan:clusterUid: {json.dumps(survey.uid)}" if survey else _UNPINNED]
+    if survey and survey.monitor_labels:
+        lines.append("  # The labels that Prometheus selects monitors on.")
+        lines.append(f"  scrapeplan:monitorLabels: {json.dumps(survey.monitor_labels)}")
+    homes = survey.server_namespaces if survey else ("monitoring",)
+    return {
+        "cluster": "\n".join(lines),
+        "enforcement": "mandatory" if stack.startswith("prod") else "advisory",
+        "exempt": json.dumps(sorted({"kube-system", *homes})),
+    }

@@ -1,0 +1,59 @@
+"""Why no monitor of ours takes an old target's place."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from scrapeplan.analysis import Analysis
+from scrapeplan.checks.faults import subject_of
+from scrapeplan.features.migrate.pairing import place
+from scrapeplan.features.migrate.records import Pair
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.resources import Ref, dig
+from scrapeplan.settings import Settings
+from scrapeplan.targets.scraping import Target
+
+
+def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
+    scraped = defaultdict[tuple[Ref, str], set[tuple[int, str]]](set)
+    for each in (place(pair.new) for pair in pairs if pair.new):
+        scraped[each[:2]].add(each[2:])
+    findings = defaultdict[tuple[str, str], list[Finding]](list)
+    for finding in after.findings:
+        findings[_subject(finding.object, after)].append(finding)
+
+    def reason(lost: Target) -> str:
+        namespace, there = lost.object.namespace, scraped[place(lost)[:2]]
+        if not namespace:
+            return "a static target, which no Monitor spec has among its `addresses`"
+        if not settings.manages(namespace):
+            return "its namespace is not among the stack's `namespaces`"
+        if lost.object.kind == "Service" and lost.host == f"{lost.object.name}.{namespace}.svc":
+            return "the job scrapes the Service's own address, and monitors scrape each pod"
+        pod = after.prediction.cluster.pods.get(lost.pod) if lost.pod else None
+        phase = dig(pod.resource.body, "status").get("phase") if pod else None
+        if phase not in (None, "Running") and not there:
+            return f"the pod is {phase}, and monitors leave such pods out"
+        if place(lost)[2:] in there:
+            return "it was scraped more than once, with other labels each time"
+        said = [
+            e for ref in (lost.service, lost.object) if ref for e in findings[_subject(ref, after)]
+        ]
+        if errors := [each for each in said if each.severity == "error"]:
+            return errors[0].message
+        if there and ":" not in lost.whole.url.split("/")[2].rpartition("]")[2]:
+            return "the job made a target with no port out of a container that declares none"
+        if there:
+            return f"we scrape only {', '.join(f':{port}{path}' for port, path in sorted(there))}"
+        return said[0].message if said else "nothing that scrapeplan reads asks for it"
+
+    return [
+        each._replace(reason=reason(each.target)) if each.status == "lost" else each
+        for each in pairs
+    ]
+
+
+def _subject(ref: Ref, after: Analysis) -> tuple[str, str]:
+    """A finding on a generated monitor is about what it was generated for."""
+    found = after.inventory.get(ref) if ref.kind in kinds.MONITORS else None
+    return ref.namespace, (found and subject_of(found)) or ownership.subject_mark(ref)

@@ -1,0 +1,85 @@
+"""A migration, as plain data."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from scrapeplan.features.diff.records import Alert, Difference
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.targets.scraping import Target
+
+Status = Literal["lost", "changed", "gained", "identical"]
+HARMFUL: tuple[Status, ...] = ("lost", "changed")
+# In place of a label's value that only a running pod has.
+PER_POD = "<per pod>"
+
+
+class Pair(NamedTuple):
+    old: Target | None
+    new: Target | None
+    differences: tuple[Difference, ...] = ()
+    # Why it is lost or, where that is no doing of our monitors, why it changes. A clause.
+    reason: str = ""
+
+    @property
+    def status(self) -> Status:
+        if self.old and self.new:
+            return "changed" if self.differences else "identical"
+        return "lost" if self.old else "gained"
+
+    @property
+    def target(self) -> Target:
+        target = self.old or self.new
+        assert target is not None
+        return target
+
+
+class Leftover(NamedTuple):
+    """An object that Rancher's controller wrote."""
+
+    ref: Ref
+    # Why it has to stay, or None if it can go once our monitors run.
+    needed: str | None
+
+
+class CutOver(NamedTuple):
+    """Namespaces in which the retired jobs have targets, and the rule that takes some out."""
+
+    ready: tuple[str, ...]
+    blocked: tuple[str, ...]
+    rule: Json | None
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    jobs: tuple[str, ...]
+    # The worst first.
+    pairs: tuple[Pair, ...]
+    alerts: tuple[Alert, ...]
+    # Errors that would keep our monitors from scraping, and warnings about the move itself.
+    findings: tuple[Finding, ...]
+    # Where the old side may have targets that were not compared.
+    gaps: tuple[tuple[Ref, str], ...]
+    # The value for the setting `annotationJobs`, if the stack does not have it yet.
+    settings: Json | None
+    # What becomes of the targets under those settings.
+    with_settings: tuple[Pair, ...]
+    # Sentences on what no setting can match.
+    unmatched: tuple[str, ...]
+    cut_over: CutOver
+    leftovers: tuple[Leftover, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def is_safe(self) -> bool:
+        """An input in which nothing is scraped proves nothing."""
+        harmed = any(each.status in HARMFUL for each in self.pairs)
+        has_errors = any(each.severity == "error" for each in self.findings)
+        return bool(self.pairs) and not (harmed or has_errors or self.gaps)
+
+
+def counts(pairs: Iterable[Pair]) -> dict[Status, int]:
+    found = Counter(each.status for each in pairs)
+    return {status: found[status] for status in get_args(Status)}

@@ -1,0 +1,99 @@
+"""`resolve` and `subscribe`: the public way from a URL, a host or an IP to addresses."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from scrapeplan import forecast
+from scrapeplan.features.resolve import queries, records, resolving
+from scrapeplan.features.resolve.queries import DOMAIN, Query
+from scrapeplan.features.resolve.records import Change, Resolution
+from scrapeplan.inventory import kinds
+from scrapeplan.settings import Settings, Source
+from scrapeplan.sources import feeds
+from scrapeplan.sources.feeds import Feed, Needs, Order
+from scrapeplan.sources.inputs import Inputs
+
+_ALWAYS = ("EndpointSlice", "Pod", "Service")
+_ISTIO = ("ServiceEntry", "WorkloadEntry")
+
+
+class Subscription:
+    """An iterator that waits for each `Change`. Close it, or use it in a `with` statement."""
+
+    def __init__(self, query: Query, order: Order, say: Callable[[str], None]) -> None:
+        """Not public: call `subscribe`."""
+        self._feed = Feed(order, say)
+        self._changes = records.changes(answer(query, each) for each in self._feed)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Change:
+        return next(self._changes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stops the watches and ends the iteration. Any thread may call it."""
+        self._feed.close()
+
+
+def resolve(
+    target: str,
+    *,
+    namespace: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    files: Sequence[str | os.PathLike[str]] = (),
+    cluster_domain: str = DOMAIN,
+    trust_domain: str = DOMAIN,
+) -> Resolution:
+    """The ready addresses of a `kubernetes://` URL or a ServiceEntry's host, or an IP's owners.
+
+    It reads the cluster of the current kubeconfig context or, if given, `files` instead. A target
+    that does not exist is a status. Bad input and an unreadable cluster raise `ScrapeplanError`.
+    """
+    query = queries.parse(target, namespace, labels, cluster_domain, trust_domain)
+    return answer(query, feeds.read(_order(query, files)))
+
+
+def subscribe(
+    target: str,
+    *,
+    namespace: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    files: Sequence[str | os.PathLike[str]] = (),
+    cluster_domain: str = DOMAIN,
+    trust_domain: str = DOMAIN,
+) -> Subscription:
+    """As `resolve`, but gives the current addresses and then each change to them.
+
+    Only this call raises. Later trouble is a warning of the logger `scrapeplan`, and removes no
+    address.
+    """
+    query = queries.parse(target, namespace, labels, cluster_domain, trust_domain)
+    return Subscription(query, _order(query, files), logging.getLogger("scrapeplan").warning)
+
+
+def needs(query: Query) -> Needs:
+    """Workloads only name a pod's owner, so the addresses do not depend on a right to them."""
+    namespaces = [query.namespace] if query.namespace else None
+    required = (*_ALWAYS, *(_ISTIO if query.kind == "host" else ()))
+    optional = (*kinds.WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
+    return Needs(required, optional, namespaces)
+
+
+def answer(query: Query, inputs: Inputs) -> Resolution:
+    return resolving.resolved(query, forecast.deployed(inputs))
+
+
+def _order(query: Query, files: Sequence[str | os.PathLike[str]]) -> Order:
+    # One path is a sequence too, of letters, among which "/" would be read.
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    sources = tuple(Source.model_construct(path=os.fspath(path)) for path in paths)
+    return Order(Settings.model_construct(sources=sources or (Source(cluster=True),)), needs(query))

@@ -1,0 +1,79 @@
+"""An address, with what the inventory knows about it."""
+
+from collections.abc import Iterator, Mapping
+
+from scrapeplan.features.resolve import identities
+from scrapeplan.features.resolve.queries import Query
+from scrapeplan.features.resolve.records import Address
+from scrapeplan.inventory import service_entries
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.service_entries import canonical
+from scrapeplan.targets.backends import Backend
+from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets.pods import Pod
+
+
+class Places:
+    def __init__(self, inventory: Inventory, query: Query) -> None:
+        self.inventory, self.cluster, self._query = inventory, Cluster(inventory), query
+        self._dns_names: dict[Ref, Mapping[str, str]] = {}
+
+    def backends(self, service: Ref) -> Iterator[Backend]:
+        """Ready or not. Slices that the inventory lacks follow from Endpoints or the selector."""
+        if known := self.cluster.services.get(service):
+            for group in self.cluster.groups(known, "endpointslice"):
+                yield from group.backends
+
+    def of_object(
+        self, host: str, port: int | None, owner: Ref, identity: str | None = None
+    ) -> Address:
+        host = canonical(host)
+        return Address(
+            host=host,
+            port=port,
+            owner_kind=owner.kind,
+            owner_name=owner.name,
+            namespace=owner.namespace,
+            dns_name=self._dns_name(host, owner) if owner.kind == "Service" else None,
+            identity=identity,
+        )
+
+    def of_pod(self, host: str, port: int | None, pod: Pod) -> Address:
+        host, (_, namespace, name) = canonical(host), pod.ref
+        governing = Ref("Service", namespace, pod.resource.spec.get("subdomain", ""))
+        return Address(
+            host=host,
+            port=port,
+            owner_kind=pod.owner.kind,
+            owner_name=pod.owner.name,
+            namespace=namespace,
+            pod=name,
+            dns_name=self._dns_name(host, governing),
+            identity=identities.of_pod(pod.resource, self._query.trust_domain),
+        )
+
+    def of_entry(
+        self, backend: service_entries.Backend, port: int | None, entry: Resource
+    ) -> Address:
+        if pod := backend.behind and self.cluster.pods.get(backend.behind):
+            return self.of_pod(backend.address, port, pod)
+        identity = self.identity(entry.ref.namespace, backend.service_account)
+        return self.of_object(backend.address, port, backend.behind or entry.ref, identity)
+
+    def identity(self, namespace: str, account: str | None) -> str | None:
+        """Of a workload outside the cluster, which is in the mesh if it has a service account."""
+        return identities.spiffe(self._query.trust_domain, namespace, account) if account else None
+
+    def _dns_name(self, host: str, service: Ref) -> str | None:
+        """Cluster DNS has a record for each ready, named endpoint of a headless Service."""
+        if service not in self._dns_names:
+            found = self.inventory.get(service)
+            is_headless = found and found.spec.get("clusterIP") == "None"
+            suffix = f"{service.name}.{service.namespace}.svc.{self._query.cluster_domain}"
+            self._dns_names[service] = {
+                canonical(each.address): f"{each.hostname}.{suffix}"
+                for each in (self.backends(service) if is_headless else ())
+                if each.hostname and each.ready is not False
+            }
+        return self._dns_names[service].get(host)

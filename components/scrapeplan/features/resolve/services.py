@@ -1,0 +1,76 @@
+"""The ready addresses of a Service."""
+
+from scrapeplan.errors import suggestion
+from scrapeplan.features.resolve import records
+from scrapeplan.features.resolve.places import Places
+from scrapeplan.features.resolve.queries import Query
+from scrapeplan.features.resolve.records import Resolution
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.targets.backends import Backend
+
+
+def resolved(query: Query, places: Places) -> Resolution:
+    ref = Ref("Service", query.namespace or "", query.name)
+    service = places.inventory.get(ref)
+    if service is None:
+        return Resolution(status="not-found", message=f"There is no Service {ref.qualified}.")
+    ports: dict[str, Json] = {each.get("name", ""): each for each in service.spec.get("ports", ())}
+    wanted = next(iter(ports), None) if query.port is None else query.port
+    if isinstance(wanted, str) and wanted not in ports:
+        fix = suggestion(wanted, filter(None, ports))
+        message = f'The Service {ref.qualified} has no port "{wanted}". {fix}'
+        return Resolution(status="no-port", message=message)
+    if service.spec.get("type") == "ExternalName":
+        number = ports[wanted]["port"] if isinstance(wanted, str) else wanted
+        hosts = filter(None, [service.spec.get("externalName")])
+        aliases = (places.of_object(host, number, ref) for host in hosts)
+        return records.found(aliases, f"The Service {ref.qualified} has no externalName.")
+    return _behind(service, wanted, places)
+
+
+def _behind(service: Resource, port: int | str | None, places: Places) -> Resolution:
+    addresses, unready, stand_ins = [], set(), set()
+    for backend in places.backends(service.ref):
+        pod = places.cluster.pods.get(backend.target) if backend.target else None
+        if pod and pod.is_stand_in:
+            stand_ins.add(str(pod.owner))
+        elif backend.ready is False:
+            unready.add(backend.target or backend.address)
+        elif pod:
+            addresses += [places.of_pod(backend.address, n, pod) for n in _numbers(backend, port)]
+        elif not _is_out_of_step(backend, service, places):
+            numbers = _numbers(backend, port)
+            addresses += [places.of_object(backend.address, n, service.ref) for n in numbers]
+    unknown = (
+        f"Only the cluster knows the addresses of {', '.join(sorted(stand_ins))}."
+        if stand_ins
+        else ""
+    )
+    none = f"The Service {service.ref.qualified} has no ready endpoint"
+    none += f" ({len(unready)} not ready)." if unready else "."
+    return records.found(addresses, unknown or none, unknown or _mistaken(service, port))
+
+
+def _numbers(backend: Backend, port: int | str | None) -> list[int | None]:
+    if not isinstance(port, str):
+        return [port]
+    return [each.number for each in backend.ports if each.name == port]
+
+
+def _is_out_of_step(backend: Backend, service: Resource, places: Places) -> bool:
+    """Its pod has just gone, or has not been heard of yet."""
+    is_pod = backend.target is not None and backend.target.kind == "Pod"
+    is_managed = is_pod and bool(service.spec.get("selector"))
+    return is_managed and places.inventory.lists("Pod", service.ref.namespace)
+
+
+def _mistaken(service: Resource, port: int | str | None) -> str:
+    """A number is the pod's port, as for gRPC clients. People often mean the Service's."""
+    ports = service.spec.get("ports", ())
+    targets = {each["port"]: each.get("targetPort") or each["port"] for each in ports}
+    if port not in targets or port in targets.values():
+        return ""
+    return (
+        f"A number is used as it is, but the Service sends its port {port} to {targets[port]}. "
+        "Give the pod's port, or the name of the Service's."
+    )

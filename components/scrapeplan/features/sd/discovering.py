@@ -1,0 +1,159 @@
+"""The planned and existing monitors, run through the target engine with no Prometheus object."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from scrapeplan import analysis, forecast, planning
+from scrapeplan.checks import silencing
+from scrapeplan.features.sd import groups, jobs
+from scrapeplan.features.sd.records import Discovery
+from scrapeplan.findings.catalog import sd_checks
+from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.plan import names
+from scrapeplan.plan.records import Plan
+from scrapeplan.settings import Settings
+from scrapeplan.sources.feeds import Needs
+from scrapeplan.sources.inputs import Inputs, require_objects
+from scrapeplan.targets import monitors
+from scrapeplan.targets.engine import Outcome
+
+_OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
+# A broken request does not say how many endpoints it had, and each may have a file.
+_MOST_ENDPOINTS = 100
+
+
+def needs(settings: Settings) -> Needs:
+    """Without a right to any required kind, targets would go missing unnoticed."""
+    backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
+    required = (*kinds.WORKLOADS, *backends, "PodMonitor", "ScrapeConfig", "ServiceMonitor")
+    return Needs(required, ("Node", "Probe"), settings.namespaces)
+
+
+class Discoverer:
+    """It remembers its last plan, so that a request that breaks is held as a cluster holds it."""
+
+    def __init__(self, namespace: str | None = None, utf8_labels: bool = False) -> None:
+        self._namespace, self._utf8_labels = namespace, utf8_labels
+        self._planned: Sequence[Resource] | None = None
+
+    def discover(self, inputs: Inputs) -> Discovery:
+        settings = _without_required_labels(inputs.settings)
+        if self._planned is None:
+            # At the start, an empty cluster is more likely the wrong one. Later it is news.
+            require_objects(inputs.cluster, settings)
+        sources = _without_operator(inputs.sources)
+        running = sources
+        if inputs.cluster is not None:
+            # Addresses are those of what runs now. Files add only their monitors.
+            written = (each for each in sources.of_kind(*kinds.MONITORS) if each.origin)
+            running = _without_operator(inputs.cluster).changed(written)
+        unapplied = (each for each in self._planned or () if each.ref not in running.objects)
+        remembered = running.changed(unapplied)
+        plan = planning.make_plan(Inputs(settings, sources, remembered))
+        self._planned = plan.objects
+        inventory = forecast.applied(running, _sparing(plan, settings), settings)
+        analysed = analysis.analyse_inventory(inventory, settings, plan)
+        found: dict[Ref, Sequence[Json]] = {}
+        needed, findings = dict(jobs.STANDING), list[Finding]()
+        for outcome in analysed.prediction.outcomes:
+            if self._shows(outcome.monitor.ref, settings):
+                found[outcome.monitor.ref] = self._groups(outcome, needed, findings)
+                findings += _incomplete(outcome)
+        findings = [*analysed.findings, *silencing.applied(findings, inventory, settings)]
+        shown = in_order(each for each in findings if self._shows(each.object, settings))
+        return Discovery(found, needed, frozenset(_held(plan) - found.keys()), shown)
+
+    def _shows(self, ref: Ref, settings: Settings) -> bool:
+        is_read = settings.namespaces is None or ref.namespace in settings.namespaces
+        return is_read and self._namespace in (None, ref.namespace)
+
+    def _groups(
+        self, outcome: Outcome, needed: dict[str, Json], findings: list[Finding]
+    ) -> list[Json]:
+        """Adds to the jobs that are needed, and to the findings."""
+        monitor, found = outcome.monitor, []
+        endpoints = monitors.endpoints(monitor) if outcome.pools else []
+        for endpoint, pool in zip(endpoints, outcome.pools, strict=True):
+            need = jobs.need_of(monitor, endpoint, pool.job, self._utf8_labels)
+            needed[need.job] = need.settings
+            if need.job not in jobs.STANDING:
+                findings.append(_not_carried(monitor, endpoint, need))
+            is_timed = any(map(endpoint.fields.get, (endpoint.interval_field, "scrapeTimeout")))
+            refused = set[str]()
+            for target in (each for each in pool.targets if each.url):
+                group, left_out = groups.of(target, need.job, is_timed, self._utf8_labels)
+                found.append(group)
+                refused |= left_out
+            in_job = {f"__param_{name}" for name in need.settings.get("params", ())}
+            findings += (_refused(monitor, endpoint, name) for name in refused - in_job)
+        return found
+
+
+def _without_operator(inventory: Inventory) -> Inventory:
+    """No server selects or shards, and no monitor needs a CRD.
+
+    Endpoints that Kubernetes cut off at 1,000 addresses go too: the slices have them all.
+    """
+    cut = (e for e in inventory.of_kind("Endpoints") if _OVER_CAPACITY in e.annotations)
+    gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS), *cut)]
+    return replace(inventory.changed(remove=gone), unserved=frozenset())
+
+
+def _without_required_labels(settings: Settings) -> Settings:
+    """A monitor's own labels reach no target, and no server is there to infer them from."""
+    if settings.policies is None:
+        return settings
+    policies = settings.policies.model_copy(update={"required_labels": ()})
+    return settings.model_copy(update={"policies": policies})
+
+
+def _sparing(plan: Plan, settings: Settings) -> Plan:
+    """With no stack, nothing will delete what was rendered or released from sources not read."""
+    if settings.owner:
+        return plan
+    planned = set(map(_subject_of, plan.objects))
+    return replace(plan, present=tuple(e for e in plan.present if _subject_of(e) in planned))
+
+
+def _subject_of(generated: Resource) -> tuple[str, str]:
+    return generated.ref.namespace, ownership.marked_subject(generated)
+
+
+def _held(plan: Plan) -> set[Ref]:
+    """Every monitor that a subject may have had, if it has an error and nothing planned."""
+    planned = set(map(_subject_of, plan.objects))
+    held = set[Ref]()
+    for subject in {each.object for each in plan.findings if each.severity == "error"}:
+        if (subject.namespace, ownership.subject_mark(subject)) in planned:
+            continue
+        held |= {
+            Ref(kind, subject.namespace, names.object_name(subject)) for kind in kinds.MONITORS
+        }
+        for i in range(_MOST_ENDPOINTS if subject.kind in kinds.EXTERNAL else 0):
+            held.add(Ref("ScrapeConfig", subject.namespace, names.scrape_config_name(subject, i)))
+    return held
+
+
+def _incomplete(outcome: Outcome) -> Iterator[Finding]:
+    reasons = dict.fromkeys(outcome.gaps, "Add that to the input, or write a job for it by hand.")
+    for owner in {each.object for each in outcome.targets if not each.url}:
+        reasons[f"only the cluster knows the addresses of {owner}"] = "Add --cluster."
+    monitor = outcome.monitor
+    for reason, fix in reasons.items():
+        message = f"targets may be missing: {reason}"
+        yield sd_checks.INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
+
+
+def _not_carried(monitor: Resource, endpoint: monitors.Endpoint, need: jobs.Need) -> Finding:
+    message = f"discovery cannot carry {', '.join(need.fields)}"
+    fix = f"Give Prometheus the job {need.job}, as sd prints it."
+    return sd_checks.NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
+
+
+def _refused(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
+    message = f'the label "{name}" is left out, or Prometheus 2 would refuse all the targets'
+    fix = "Name it with letters, digits and underscores. For Prometheus 3, add --utf8-labels."
+    return sd_checks.LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))

@@ -1,0 +1,89 @@
+"""file_sd: a file for each monitor, in a folder that may hold other files."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from scrapeplan.errors import InputError
+from scrapeplan.features.sd import groups
+from scrapeplan.features.sd.records import Discovery
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json, Ref
+
+_SUFFIX = ".scrapeplan.json"
+# With a kind, a namespace and the suffix, a name must fit into 255 bytes.
+_LONGEST_NAME = 140
+
+
+class Written(NamedTuple):
+    changed: int
+    removed: int
+
+
+def source(folder: Path) -> Json:
+    """What a scrape job needs to read the folder."""
+    return {"file_sd_configs": [{"files": [str(folder.absolute() / f"*{_SUFFIX}")]}]}
+
+
+def refuse_among_sources(folder: Path, sources: Iterable[str]) -> None:
+    """The next reading would take our files for manifests."""
+    place = folder.resolve()
+    for path in sources:
+        if place.is_relative_to(root := Path(path).resolve()):
+            is_hidden = any(part.startswith(".") for part in place.relative_to(root).parts)
+            if not is_hidden:
+                raise InputError(f"--dir: {folder} is within the source {path}. Choose another.")
+
+
+def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> Written:
+    """Removes only files with names of our own form and, if one is given, of that namespace."""
+    wanted = {file_name(ref): groups.as_json(each) for ref, each in discovery.groups.items()}
+    kept = {*wanted, *map(file_name, discovery.held)}
+    scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
+    ours = re.compile(rf"({'|'.join(kinds.MONITORS).lower()})_{scope}_[^_]+{re.escape(_SUFFIX)}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        changed = sum(_replace(folder / name, text.encode()) for name, text in wanted.items())
+        # Only now, so that targets which move to another monitor are never in neither file.
+        found = (path for path in folder.iterdir() if ours.fullmatch(path.name))
+        stale = [path for path in found if path.name not in kept and path.is_file()]
+        for path in stale:
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"--dir: {folder} cannot be written ({error.strerror}). Check the path and its rights."
+        ) from error
+    return Written(changed, len(stale))
+
+
+def file_name(monitor: Ref) -> str:
+    return f"{monitor.kind.lower()}_{_safe(monitor.namespace)}_{_safe(monitor.name)}{_SUFFIX}"
+
+
+def _safe(name: str) -> str:
+    """A manifest's name may be anything, and no two may share a file."""
+    if re.fullmatch(rf"[-a-z0-9.]{{1,{_LONGEST_NAME}}}", name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:12]
+    return f"{re.sub('[^a-z0-9]', '-', name.lower())[:60]}+{digest}"
+
+
+def _replace(path: Path, content: bytes) -> bool:
+    """Prometheus sees the old content or the new, even after a crash."""
+    if path.is_file() and path.read_bytes() == content:
+        return False
+    # Not from tempfile, whose files a Prometheus under another user could not read.
+    draft = path.with_name(f".scrapeplan-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return True

@@ -1,0 +1,93 @@
+"""The settings that no label can carry, and the scrape jobs that have them instead."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from scrapeplan.features.sd import credentials, groups
+from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.targets.jobs import Job
+from scrapeplan.targets.monitors import Endpoint
+from scrapeplan.targets.relabel import Rule
+
+PLAIN = "scrapeplan"
+# Always printed, since any `prometheus.io/scrape` annotation may come to need the second.
+STANDING: Mapping[str, Json] = {PLAIN: {}, f"{PLAIN}/honor_labels": {"honor_labels": True}}
+
+# Endpoints that agree on these and need nothing else share a job.
+_SHARED = {
+    "honorLabels",
+    "sampleLimit",
+    "labelLimit",
+    "labelNameLengthLimit",
+    "labelValueLengthLimit",
+}
+# Prometheus spells these in snake case, and takes their values as they are.
+_AS_THEY_ARE = (
+    *("bodySizeLimit", "enableCompression", "enableHttp2", "enableHTTP2", "followRedirects"),
+    *("fallbackScrapeProtocol", "scrapeProtocols", "honorTimestamps", "trackTimestampsStaleness"),
+    *("nativeHistogramBucketLimit", "scrapeNativeHistograms", "convertClassicHistogramsToNHCB"),
+)
+
+
+class Need(NamedTuple):
+    job: str
+    settings: Json
+    # The monitor's fields that the settings stand for.
+    fields: list[str]
+
+
+def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> Need:
+    written = monitor.spec | endpoint.fields
+    by_field: dict[str, Json] = {
+        **({"honorLabels": {"honor_labels": True}} if job.honor_labels else {}),
+        **{name: {credentials.snake(name): limit} for name, limit in sorted(job.limits.items())},
+        **{f: {credentials.snake(f): written[f]} for f in _AS_THEY_ARE if f in written},
+        **credentials.settings(job.credentials, monitor.ref.namespace),
+        **credentials.proxy_settings(written),
+    }
+    if (classic := written.get("scrapeClassicHistograms")) is not None:
+        by_field["scrapeClassicHistograms"] = {"always_scrape_classic_histograms": classic}
+    if factor := str(written.get("nativeHistogramMinBucketFactor", "")):
+        by_field["nativeHistogramMinBucketFactor"] = {
+            "native_histogram_min_bucket_factor": _quantity(factor)
+        }
+    if job.metric_rules:
+        rules = list(map(_rule, job.metric_rules))
+        by_field["metricRelabelings"] = {"metric_relabel_configs": rules}
+    if params := {
+        name: list(values)
+        for name, values in sorted(job.params.items())
+        if values[1:] or "" in values or not groups.is_label_name(f"_{name}", utf8_labels)
+    }:
+        by_field["params"] = {"params": params}
+    settings = {name: value for each in by_field.values() for name, value in each.items()}
+    parts = [name if value is True else f"{name}={value}" for name, value in settings.items()]
+    name = "/".join([PLAIN, *(parts if by_field.keys() <= _SHARED else [job.name])])
+    return Need(name, settings, sorted(by_field))
+
+
+def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
+    """The plain job takes all that the others do not, so no later monitor goes unscraped."""
+    patterns = {name: re.sub(r"[^\w/=-]", lambda m: re.escape(m[0]), name) for name in jobs}
+    others = "|".join(patterns[name] for name in sorted(jobs) if name != PLAIN)
+    configs = []
+    for name, settings in sorted(jobs.items()):
+        action, regex = ("drop", others) if name == PLAIN else ("keep", patterns[name])
+        rule = {"source_labels": [groups.JOB_LABEL], "regex": regex, "action": action}
+        configs.append({"job_name": name, **source, "relabel_configs": [rule], **settings})
+    return configs
+
+
+def _rule(rule: Rule) -> Json:
+    fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
+    usual = Rule()._asdict()
+    given = {name: value for name in fields if (value := getattr(rule, name)) != usual[name]}
+    listed = {"source_labels": list(rule.source_labels)} if rule.source_labels else {}
+    return given | listed | {"action": rule.action}
+
+
+def _quantity(text: str) -> float | str:
+    """The API server spells 1.1 as 1100m."""
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(m?)", text)
+    return float(match[1]) / (1000 if match[2] else 1) if match else text

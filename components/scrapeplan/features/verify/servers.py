@@ -1,0 +1,48 @@
+"""Which Prometheus object, and which of its shards, a running Prometheus is."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from scrapeplan.checks.faults import some
+from scrapeplan.errors import InputError, suggestion
+from scrapeplan.features.verify.records import Identity, Verification
+from scrapeplan.inventory.resources import Ref, Resource
+
+
+def identified(
+    url: str, servers: Sequence[Resource], named: str | None, identity: Callable[[], Identity]
+) -> tuple[Ref | None, int | None]:
+    """`identity` is asked only if there is a choice."""
+    names = [each.ref.qualified for each in servers]
+    if named is not None:
+        servers = [each for each in servers if named in (each.ref.qualified, str(each.ref))]
+        if not servers:
+            fix = suggestion(named, names)
+            raise InputError(f"--server: the input has no Prometheus object {named}. {fix}")
+    if len(servers) > 1:
+        # The operator names the object in an external label, under a key that can be changed.
+        values = identity().external_labels.values()
+        servers = [each for each in servers if each.ref.qualified in values]
+        if len(servers) != 1:
+            raise InputError(
+                f"{url} does not say which Prometheus object it is. "
+                f"Give --server with one of {some(names)}."
+            )
+    if not servers:
+        return None, None
+    return servers[0].ref, (identity().shard or 0) if _shards(servers[0]) > 1 else None
+
+
+def left_out(servers: Sequence[Resource], done: Iterable[Verification]) -> list[str]:
+    """The servers and shards that no URL stood for."""
+    seen, names = {(each.server, each.shard) for each in done}, []
+    for server in servers:
+        shards = {shard for ref, shard in seen if ref == server.ref}
+        if not shards:
+            names.append(str(server.ref))
+        elif None not in shards and len(shards) < _shards(server):
+            names.append(f"{_shards(server) - len(shards)} of the shards of {server.ref}")
+    return names
+
+
+def _shards(server: Resource) -> int:
+    return int(server.spec.get("shards", 1))

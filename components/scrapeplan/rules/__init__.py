@@ -1,0 +1,1 @@
+"""What reads the targets' series: the alerting and recording rules."""
