@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from scrapeplan import cli, planning
+from scrapeplan import cli
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.parsing import documents
+from scrapeplan.pipeline import planning
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
 from scrapeplan.sources.inputs import Inputs

@@ -1,4 +1,4 @@
-from scrapeplan import analysis
+from scrapeplan.pipeline import analysis
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, live_cluster, monitor_spec, plan, service

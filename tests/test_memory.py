@@ -1,7 +1,7 @@
 import gc
 
-from scrapeplan import memory
 from scrapeplan.cli import following
+from scrapeplan.pipeline import memory
 
 
 def test_the_collector_pauses_except_in_commands_that_run_for_ever():

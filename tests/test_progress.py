@@ -8,7 +8,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from scrapeplan import progress
+from scrapeplan.sources import progress
 from tests.builders import rows
 
 

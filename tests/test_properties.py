@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan import analysis, forecast, planning
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Origin
+from scrapeplan.pipeline import analysis, forecast, planning
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from scrapeplan.errors import ScrapeplanError
 
 if TYPE_CHECKING:
+    from scrapeplan.components.policy_pack import serve_policies
     from scrapeplan.components.program import plan_stack
     from scrapeplan.components.stack_monitors import StackMonitors
     from scrapeplan.components.workload_monitor import WorkloadMonitor
     from scrapeplan.features.resolve.api import Subscription, resolve, subscribe
     from scrapeplan.features.resolve.records import Address, Change, Resolution
-    from scrapeplan.policy.pack import serve_policies
 
 __all__ = [
     "Address",
@@ -37,7 +37,7 @@ _HOMES = {
     "WorkloadMonitor": "components.workload_monitor",
     "plan_stack": "components.program",
     "resolve": "features.resolve.api",
-    "serve_policies": "policy.pack",
+    "serve_policies": "components.policy_pack",
     "subscribe": "features.resolve.api",
 }
 

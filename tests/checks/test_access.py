@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan.analysis import analyse_inventory
+from scrapeplan.pipeline.analysis import analyse_inventory
 from tests.builders import prometheus, rows, service_monitor
 from tests.checks import grants
 from tests.checks.broken import APP

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from scrapeplan import analysis, planning
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Check
+from scrapeplan.pipeline import analysis, planning
 from scrapeplan.reports.findings import as_paragraph
 from tests.builders import (
     ROOT,

@@ -1,4 +1,4 @@
-from scrapeplan import analysis
+from scrapeplan.pipeline import analysis
 from scrapeplan.settings import Settings
 from tests.builders import deployment, inventory, prometheus, rows, service, service_monitor
 

@@ -1,6 +1,6 @@
 """Manifests that the checks' tests share, and the way to analyse them."""
 
-from scrapeplan import analysis, planning
+from scrapeplan.pipeline import analysis, planning
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from tests import builders

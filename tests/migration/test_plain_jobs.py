@@ -3,10 +3,10 @@ import shutil
 
 import yaml
 
-from scrapeplan.analysis import analyse
 from scrapeplan.cli import options
 from scrapeplan.features.verify import pairing
 from scrapeplan.features.verify.records import Active, Verification
+from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.reports import verifications
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
 from tests.migration.old_jobs import ASKS, META, job

@@ -2,10 +2,10 @@
 
 import pytest
 
-from scrapeplan.analysis import analyse
 from scrapeplan.errors import InputError
 from scrapeplan.features.explain.explaining import explain
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, plan, prometheus, rows

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan import planning
 from scrapeplan.errors import RemoteError, UnsafeRunError
+from scrapeplan.pipeline import planning
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Recorded
 from scrapeplan.settings import Settings

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan import planning
 from scrapeplan.errors import UnsafeRunError
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline import planning
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Recorded
 from scrapeplan.settings import DeletionGuard, Settings

@@ -5,7 +5,7 @@ from pulumi_policy import ResourceValidationArgs
 from pulumi_policy.proxy import UNKNOWN_STRING_VALUE as UNKNOWN
 from pulumi_policy.proxy import UnknownValueError, unknown_checking_proxy
 
-from scrapeplan.policy import pack
+from scrapeplan.components import policy_pack
 from scrapeplan.policy.config import AS_FOUND, Policies
 from tests.builders import rows
 
@@ -20,7 +20,7 @@ def verdicts(spec, namespace="shop", token=TOKEN, parent="", ignored=(), config=
     props = unknown_checking_proxy({"metadata": {"namespace": namespace}, "spec": spec})
     urn, options = f"urn:pulumi:s::p::{parent}{token}::web", SimpleNamespace(ignore_changes=ignored)
     found = []
-    for policy in pack.pack_policies(Policies(enforcement="mandatory")):
+    for policy in policy_pack.pack_policies(Policies(enforcement="mandatory")):
         given = (config or {}).get(policy.name)
         args = ResourceValidationArgs(token, props, urn, "web", options, None, given)
         try:
@@ -79,11 +79,13 @@ def test_verdicts(spec, more, expected):
     mandatory=({"scrapeplan:policies": json.dumps({"enforcement": "Mandatory"})}, "mandatory"),
 )
 def test_the_stack_sets_the_level_of_all_but_held(config, level):
-    policies = pack.pack_policies(pack.stack_policies(config))
+    policies = policy_pack.pack_policies(policy_pack.stack_policies(config))
     assert [each.enforcement_level.value for each in policies] == [level] * 7 + ["advisory"]
 
 
 def test_no_schema_has_a_default_that_would_outrank_the_stack_file():
-    schemas = [each.config_schema for each in pack.pack_policies(Policies()) if each.config_schema]
+    schemas = [
+        each.config_schema for each in policy_pack.pack_policies(Policies()) if each.config_schema
+    ]
     fields = [field for each in schemas for field in each.properties.values()]
     assert (len(fields), [field for field in fields if "default" in field]) == (10, [])

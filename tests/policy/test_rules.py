@@ -1,11 +1,11 @@
 import pytest
 from pydantic import ValidationError
 
-from scrapeplan import planning
+from scrapeplan.checks.policies import in_inventory
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.parsing import validation
+from scrapeplan.pipeline import planning
 from scrapeplan.policy.config import Policies
-from scrapeplan.policy.findings import in_inventory
 from scrapeplan.policy.rules import RULES
 from scrapeplan.settings import Settings
 from scrapeplan.sources import inputs, stacks

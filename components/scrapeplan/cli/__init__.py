@@ -7,10 +7,11 @@ from importlib import import_module
 
 import typer
 
-from scrapeplan import memory, progress
 from scrapeplan.cli import commands
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
+from scrapeplan.pipeline import memory
 from scrapeplan.reports.text import printable
+from scrapeplan.sources import progress
 
 
 def main(arguments: list[str] | None = None) -> None:

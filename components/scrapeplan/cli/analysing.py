@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan import planning, progress
-from scrapeplan.analysis import Analysis, analyse
 from scrapeplan.cli import options
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline import planning
+from scrapeplan.pipeline.analysis import Analysis, analyse
+from scrapeplan.sources import progress
 from scrapeplan.sources.inputs import Inputs
 
 Current = Annotated[

@@ -9,9 +9,9 @@ from dataclasses import replace
 import pulumi
 from pydantic import ValidationError
 
-from scrapeplan import analysis, memory, planning
 from scrapeplan.components import checkpoints
 from scrapeplan.errors import InputError, ScrapeplanError, listing
+from scrapeplan.pipeline import analysis, memory, planning
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from scrapeplan import progress
 from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
+from scrapeplan.sources import progress
 from scrapeplan.sources.api import Api, StatusError
 
 PIN = Ref("Namespace", "", "kube-system")

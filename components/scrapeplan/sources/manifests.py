@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-from scrapeplan import progress
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.conforming import ShapeError
@@ -15,7 +14,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.documents import Document
-from scrapeplan.sources import files
+from scrapeplan.sources import files, progress
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 

@@ -2,12 +2,11 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan import progress
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison
 from scrapeplan.settings import Settings
-from scrapeplan.sources import revisions
+from scrapeplan.sources import progress, revisions
 
 
 def diff(

@@ -1,10 +1,10 @@
 import sys
 
-from scrapeplan import forecast
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.features.export import servers
 from scrapeplan.inventory import kinds
+from scrapeplan.pipeline import forecast
 from scrapeplan.reports import objects as object_reports
 
 _HEADER = "# Input for `scrapeplan check -f`. These objects are cut down: never apply them.\n"

@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan import progress
 from scrapeplan.cli import analysing, options
 from scrapeplan.features.migrate import migrating
 from scrapeplan.reports import migrations as reports
 from scrapeplan.reports.text import as_json
+from scrapeplan.sources import progress
 
 
 def migrate(

@@ -3,11 +3,10 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan import progress
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison, previews
-from scrapeplan.sources import revisions, stacks, state
+from scrapeplan.sources import progress, revisions, stacks, state
 
 
 def preview(

@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan import planning
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError, RemoteError, listing
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline import planning
 from scrapeplan.plan import present, pruning
 from scrapeplan.sources import inputs, stacks
 

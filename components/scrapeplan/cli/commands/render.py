@@ -3,12 +3,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan import planning, progress
 from scrapeplan.checks import silencing
 from scrapeplan.cli import options
 from scrapeplan.findings.records import in_order
+from scrapeplan.pipeline import planning
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.reports.text import printable
+from scrapeplan.sources import progress
 
 
 def render(

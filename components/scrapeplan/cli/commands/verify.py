@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.analysis import Analysis
 from scrapeplan.cli import analysing, options
 from scrapeplan.features.verify import pairing, servers
 from scrapeplan.features.verify.records import FAILURES, Verification
+from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
 from scrapeplan.sources import prometheus

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan import planning
-from scrapeplan.analysis import analyse
 from scrapeplan.checks.faults import counted
 from scrapeplan.errors import InputError, UnsafeRunError
 from scrapeplan.features.diff import findings, objects, offline
@@ -23,6 +21,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline import planning
+from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.plan import guard
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.rules import alerts

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scrapeplan.analysis import Analysis
 from scrapeplan.findings.catalog import external_checks, monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan import drafts, present
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scrapeplan.analysis import Analysis
+from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.revisions import Revision
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scrapeplan.analysis import Analysis
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.features.migrate.pairing import place
 from scrapeplan.features.migrate.records import Pair
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, dig
+from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.settings import Settings
 from scrapeplan.targets.scraping import Target
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan import forecast, planning
-from scrapeplan.analysis import Analysis, analyse
 from scrapeplan.checks import silencing
 from scrapeplan.checks.faults import some
 from scrapeplan.errors import InputError, suggestion
@@ -16,6 +14,8 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents import rules
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.pipeline import forecast, planning
+from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.rules import alerts
 from scrapeplan.settings import AnnotationJobs
 from scrapeplan.sources.inputs import Inputs

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.analysis import Analysis
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.features.migrate.records import HARMFUL, Leftover, Pair
 from scrapeplan.findings.catalog import migration_checks
@@ -12,6 +11,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.targets.scraping import Target
 
 

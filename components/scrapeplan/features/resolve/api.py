@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
-from scrapeplan import forecast
 from scrapeplan.features.resolve import queries, records, resolving
 from scrapeplan.features.resolve.queries import DOMAIN, Query
 from scrapeplan.features.resolve.records import Change, Resolution
 from scrapeplan.inventory import kinds
+from scrapeplan.pipeline import forecast
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import feeds
 from scrapeplan.sources.feeds import Feed, Needs, Order

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan import analysis, forecast, planning
 from scrapeplan.checks import silencing
 from scrapeplan.features.sd import groups, jobs
 from scrapeplan.features.sd.records import Discovery
@@ -12,6 +11,7 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.pipeline import analysis, forecast, planning
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from scrapeplan.checks import policies as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents import links
@@ -23,7 +24,6 @@ from scrapeplan.plan import (
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
-from scrapeplan.policy import findings as policy_findings
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.coverage import covered

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scrapeplan import forecast
 from scrapeplan.checks import (
     acceptance,
     examiner,
@@ -13,15 +12,16 @@ from scrapeplan.checks import (
     spelling,
     unscraped,
 )
+from scrapeplan.checks import policies as policy_findings
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings.catalog.monitor_checks import NO_PORT
 from scrapeplan.findings.catalog.plan_checks import UNKNOWN_PORT
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.pipeline import forecast
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
-from scrapeplan.policy import findings as policy_findings
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
