@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from scrapeplan.targets.cluster import service_of
 from scrapeplan.targets.engine import predict
+from scrapeplan.targets.kubernetes.cluster import service_of
 
 # The kinds that the engine is denied, for each way of learning what is behind a Service.
 VIEWS = {

@@ -2,10 +2,10 @@
 
 import pytest
 
-from scrapeplan.targets import pools
-from scrapeplan.targets.cluster import Cluster
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.prometheus import pools
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.relabel import Rule
 from tests.conformance import comparison, named_cases, observing
 from tests.conformance.named_world import HOME
 from tests.conformance.objects import META

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Origin
 from scrapeplan.sources import manifests
-from scrapeplan.targets import narrowing, regexes
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.engine import predict
-from scrapeplan.targets.rebuilding import rebuilt
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.kubernetes.controllers import rebuilt
+from scrapeplan.targets.prometheus import label_index, regexes
+from scrapeplan.targets.prometheus.relabel import Rule
 from tests import builders
 from tests.conformance import generator, named_cases, named_world, objects
 from tests.targets.running import monitor
@@ -68,9 +68,9 @@ ITEMS = [
 
 @given(st.lists(FILTERS, min_size=1, max_size=2))
 def test_narrowing_finds_what_trying_each_item_finds(rules):
-    expected = [i for i in ITEMS if all(narrowing.passes(rule, i.meta_labels) for rule in rules)]
+    expected = [i for i in ITEMS if all(label_index.passes(rule, i.meta_labels) for rule in rules)]
 
-    assert list(narrowing.Index(ITEMS).passing(rules)) == expected
+    assert list(label_index.Index(ITEMS).passing(rules)) == expected
 
 
 @builders.rows(
@@ -88,8 +88,8 @@ def test_narrowing_finds_what_trying_each_item_finds(rules):
     )(name),
 )
 def test_a_monitor_is_tried_on_its_own_subject_alone(make, monkeypatch):
-    names, tried, passes = [f"app-{n}" for n in range(100)], [], narrowing.passes
-    monkeypatch.setattr(narrowing, "passes", lambda *args: tried.append(args) or passes(*args))
+    names, tried, passes = [f"app-{n}" for n in range(100)], [], label_index.passes
+    monkeypatch.setattr(label_index, "passes", lambda *args: tried.append(args) or passes(*args))
     bodies = [each(n) for n in names for each in (builders.deployment, builders.service, make)]
 
     prediction = predict(read(bodies))

@@ -1,7 +1,7 @@
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.engine import predict
-from scrapeplan.targets.rebuilding import rebuilt
+from scrapeplan.targets.kubernetes.controllers import rebuilt
 from tests.builders import (
     deployment,
     inventory,

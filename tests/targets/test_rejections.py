@@ -1,7 +1,7 @@
 """Where a fault is said to be. The replay shows that the operator rejects the same monitors."""
 
 from scrapeplan.inventory.resources import dotted
-from scrapeplan.targets.rejections import rejection
+from scrapeplan.targets.operator.rejections import rejection
 from tests.builders import inventory, manifest, prometheus, rows, service_monitor
 from tests.conformance.objects import rule
 from tests.targets.running import cluster

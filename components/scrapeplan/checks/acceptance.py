@@ -10,7 +10,7 @@ from scrapeplan.inventory import selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets import gaps
-from scrapeplan.targets.rejections import Rejection
+from scrapeplan.targets.operator.rejections import Rejection
 
 
 def rejected(monitor: Resource, rejection: Rejection) -> Fault:

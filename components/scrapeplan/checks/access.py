@@ -11,7 +11,7 @@ from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text
-from scrapeplan.targets.jobs import KubernetesDiscovery
+from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")

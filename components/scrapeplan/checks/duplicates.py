@@ -8,7 +8,7 @@ from scrapeplan.checks.faults import Route, editable, some, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 class _Way(NamedTuple):

@@ -6,12 +6,12 @@ from scrapeplan.checks import ports, reach
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
 from scrapeplan.checks.reach import Surroundings
 from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import monitors, ownership
 from scrapeplan.inventory.resources import Resource, dig
-from scrapeplan.targets import gaps, monitors
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.pools import Pool
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets import gaps
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.relabel import Rule
 
 # How many candidates are tried for an example of what a rule drops.
 _MOST_TRACED = 200

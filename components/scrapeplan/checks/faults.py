@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import monitors, ownership
+from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
-from scrapeplan.targets.monitors import Endpoint
-from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.prometheus.pools import Pool
 
 Stage = Literal[
     "monitor", "selected", "access", "service", "pods", "port", "relabel", "limit", "network"

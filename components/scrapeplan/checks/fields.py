@@ -7,10 +7,10 @@ from scrapeplan.checks.faults import Fault, Route, editable, some
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.intents.rules import sanitised
+from scrapeplan.inventory import monitors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath
-from scrapeplan.targets import monitors
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def missing_labels(route: Route) -> Iterator[Fault]:

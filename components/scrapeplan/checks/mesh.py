@@ -11,7 +11,7 @@ from scrapeplan.inventory import istio
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.engine import Prediction
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 _KIND = "PeerAuthentication"
 _ROOT_NAMESPACE = "istio-system"

@@ -12,10 +12,10 @@ from scrapeplan.checks.omissions import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
-from scrapeplan.targets import stand_ins
-from scrapeplan.targets.cluster import Cluster
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus.scraping import Target
 
 _NAME = "NetworkPolicy"
 _APPS = {"Prometheus": "prometheus", "PrometheusAgent": "prometheus-agent"}

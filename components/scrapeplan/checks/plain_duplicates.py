@@ -9,7 +9,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def findings(prediction: Prediction) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
-from scrapeplan.targets.jobs import KubernetesDiscovery
-from scrapeplan.targets.pools import Pool
+from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+from scrapeplan.targets.prometheus.pools import Pool
 
 
 class Surroundings:

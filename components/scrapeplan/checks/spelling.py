@@ -6,10 +6,9 @@ from difflib import get_close_matches
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.endpoints import Endpoint
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import monitors, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
-from scrapeplan.targets import monitors
 
 _CLOSED = {
     "selector": ("matchLabels", "matchExpressions"),

@@ -17,7 +17,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
-from scrapeplan.targets.rejections import rejection
+from scrapeplan.targets.operator.rejections import rejection
 
 _Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
 

@@ -18,6 +18,7 @@ from scrapeplan.findings.catalog.monitor_checks import NO_PORT
 from scrapeplan.findings.catalog.plan_checks import UNKNOWN_PORT
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline import forecast
 from scrapeplan.plan import names
@@ -25,7 +26,6 @@ from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
-from scrapeplan.targets.monitors import ENDPOINT_FIELDS
 from scrapeplan.targets.plain_jobs import PlainJob
 
 

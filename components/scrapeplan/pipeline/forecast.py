@@ -7,7 +7,7 @@ from scrapeplan.plan import drafts, present
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
-from scrapeplan.targets.rebuilding import rebuilt
+from scrapeplan.targets.kubernetes.controllers import rebuilt
 
 
 def deployed(inputs: Inputs) -> Inventory:

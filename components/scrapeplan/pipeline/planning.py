@@ -27,7 +27,7 @@ from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.coverage import covered
-from scrapeplan.targets.rejections import rejection
+from scrapeplan.targets.operator.rejections import rejection
 
 
 def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from scrapeplan.findings.catalog import policy_checks
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
 from scrapeplan.inventory.resources import FieldPath, Json, Resource
 from scrapeplan.parsing import durations
 from scrapeplan.policy.config import Policies, RuleName
-from scrapeplan.targets.monitors import ENDPOINT_FIELDS
 
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("endpointParams", "labels", "matchLabels", "params", "proxyConnectHeader")

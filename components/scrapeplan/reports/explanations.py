@@ -8,8 +8,8 @@ from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.targets import address, target_json
 from scrapeplan.reports.text import printable, ref_json
-from scrapeplan.targets.relabel import Effect
-from scrapeplan.targets.scraping import Trace
+from scrapeplan.targets.prometheus.relabel import Effect
+from scrapeplan.targets.prometheus.scraping import Trace
 
 _MARKS = {"ok": "ok", "failed": "FAIL", "unknown": "?", "not-reached": "--"}
 _MOST_TARGETS = 10

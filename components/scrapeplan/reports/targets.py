@@ -6,7 +6,7 @@ from itertools import compress
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.columns import aligned
 from scrapeplan.reports.text import ref_json
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def target_json(target: Target) -> Json:

@@ -10,7 +10,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.rules import promql
 from scrapeplan.rules.promql import Matcher, Rule, Selector
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 # Prometheus writes these itself, with the target's labels and no others.
 _OF_THE_SCRAPE = ("up", "scrape_duration_seconds", "scrape_samples_scraped")

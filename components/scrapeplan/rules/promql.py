@@ -9,7 +9,7 @@ import promql_parser
 from promql_parser import Call, MatchOp, VectorSelector
 
 from scrapeplan.inventory.resources import FieldPath, Resource
-from scrapeplan.targets import regexes
+from scrapeplan.targets.prometheus import regexes
 
 # Each may nest the tree one level deeper, and the parser overflows the stack on a deep one.
 MAX_OPERATIONS = 1000

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.targets.jobs import StaticGroup
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus.jobs import StaticGroup
+from scrapeplan.targets.prometheus.relabel import Rule
 
 HIDDEN = "HIDDEN"
 

@@ -14,11 +14,12 @@ from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text
 from scrapeplan.sources.concealing import Concealer, credentials_of
-from scrapeplan.targets import operator_rules, versions
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
+from scrapeplan.targets.operator import relabel_configs
+from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.plain_jobs import PlainJob
-from scrapeplan.targets.rejections import relabelings
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, Role, StaticGroup
+from scrapeplan.targets.prometheus.relabel import Rule
 
 _LIMITS = {to_snake(limit): limit for limit in shapes.LIMITS}
 _CREDENTIALS = (
@@ -204,7 +205,7 @@ def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[
         raise InputError(
             f"{origin.locate(*path)}: {problem.replace('targetLabel', 'target_label')}"
         )
-    return operator_rules.written(spelled, "relabeling")
+    return relabel_configs.written(spelled, "relabeling")
 
 
 def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:

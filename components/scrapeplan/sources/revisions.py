@@ -13,7 +13,7 @@ from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, inputs, manifests, scrape_configs, stacks, trees
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.trees import Tree
-from scrapeplan.targets.rebuilding import rebuilt
+from scrapeplan.targets.kubernetes.controllers import rebuilt
 
 # One inventory for each source, in order. None stands for the cluster.
 _Layers = list[Inventory | None]

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 from scrapeplan.features.diff.records import Difference, TargetChange
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets import stand_ins
 from scrapeplan.targets.engine import Prediction
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
 _PER_POD = frozenset(

@@ -6,8 +6,9 @@ from dataclasses import replace
 from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets import engine, stand_ins
-from scrapeplan.targets.cluster import service_of
+from scrapeplan.targets import engine
+from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes.cluster import service_of
 
 
 def covered(

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from scrapeplan.inventory import kinds, selection
+from scrapeplan.inventory import kinds, monitors, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets import gaps, monitors, operator_jobs, plain_jobs, pools
-from scrapeplan.targets.cluster import Cluster
+from scrapeplan.targets import gaps, plain_jobs
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.operator import config_generator
+from scrapeplan.targets.operator.rejections import Rejection, rejection
 from scrapeplan.targets.plain_jobs import PlainJob, PlainOutcome
-from scrapeplan.targets.pools import Pool
-from scrapeplan.targets.rejections import Rejection, rejection
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus import pools
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["not-selected", "rejected", "not-predicted", "predicted"]
 
@@ -102,7 +104,7 @@ def _outcome(server: Resource | None, monitor: Resource, cluster: Cluster) -> Ou
         return Outcome(server, monitor, "not-selected")
     if fault := rejection(monitor, server, inventory):
         return Outcome(server, monitor, "rejected", rejection=fault)
-    jobs = operator_jobs.jobs_of(monitor, server)
+    jobs = config_generator.jobs_of(monitor, server)
     if fatal := gaps.of_configuration(server, jobs):
         return Outcome(server, monitor, "not-predicted", gaps=(fatal,))
     ran = tuple(

@@ -2,24 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from scrapeplan.inventory import kinds, selection, selectors
+from scrapeplan.inventory import kinds, monitors, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
 from scrapeplan.parsing import durations
-from scrapeplan.targets import (
-    creators,
-    meta_labels,
-    monitors,
-    narrowing,
-    regexes,
-    stand_ins,
-    versions,
-)
-from scrapeplan.targets.cluster import Cluster, Service
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery
-from scrapeplan.targets.pools import Pool
-from scrapeplan.targets.rejections import relabelings
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.kubernetes import custom_resources, stand_ins
+from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.operator.rejections import relabelings
+from scrapeplan.targets.prometheus import label_index, meta_labels, regexes, versions
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.relabel import Rule
 
 _API_SERVER = Ref("Service", "default", "kubernetes")
 _API_SERVER_LABELS = {"component": "apiserver", "provider": "kubernetes"}
@@ -115,7 +108,7 @@ def _beyond_manifests(rule: Rule) -> Iterator[str]:
         yield "it picks pods by their names, addresses or nodes, which manifests do not have"
     for mesh, labels in _INJECTED.items():
         reads_sidecar = not labels.keys().isdisjoint(rule.source_labels)
-        if rule.action == "keep" and reads_sidecar and narrowing.passes(rule, labels):
+        if rule.action == "keep" and reads_sidecar and label_index.passes(rule, labels):
             yield f"it looks for the proxy that {mesh} injects, which manifests do not have"
 
 
@@ -143,7 +136,7 @@ def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator
             where = f"the namespace {namespace}" if namespace else "every namespace"
             hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
             yield f"the input does not hold the {kind}s of {where}{hint}"
-        elif not reached and (creator := creators.suspect(selector, namespace, inventory)):
+        elif not reached and (creator := custom_resources.suspect(selector, namespace, inventory)):
             yield f"{creator.ref} may create the {kind}s that it selects"
 
 
@@ -189,7 +182,7 @@ def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
 
 def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
     inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
-    if creator := creators.suspect({"matchLabels": service.selector}, namespace, inventory):
+    if creator := custom_resources.suspect({"matchLabels": service.selector}, namespace, inventory):
         yield f"{creator.ref} may create the pods of the Service {name}"
     elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
         yield f"the input holds no workload of the namespace {namespace}"

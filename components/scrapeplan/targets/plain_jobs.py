@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.inventory.resources import Location, Ref, Resource, dig
-from scrapeplan.targets import gaps, operator_jobs, pools
-from scrapeplan.targets.cluster import Cluster
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery
-from scrapeplan.targets.pools import Pool
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets import gaps
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.operator import config_generator
+from scrapeplan.targets.prometheus import pools
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.scraping import Target
 
 KIND = "ScrapeJob"
 _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
@@ -50,7 +52,7 @@ class PlainOutcome:
 
 def run(written: PlainJob, servers: Sequence[Resource], cluster: Cluster) -> PlainOutcome:
     server = _server(written, servers)
-    job = operator_jobs.additional(written.job, server)
+    job = config_generator.additional(written.job, server)
     pool = pools.run(job, server.ref if server else None, written.ref, cluster)
     return PlainOutcome(written, pool, tuple(sorted({*written.gaps, *gaps.of_plain_pool(pool)})))
 

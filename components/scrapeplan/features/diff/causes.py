@@ -10,11 +10,10 @@ from scrapeplan.features.diff.records import Cause, Effect, TargetChange
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import ownership, service_entries
+from scrapeplan.inventory import monitors, ownership, service_entries
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 # Settings that no target depends on.
 _BYSTANDERS = ("checks", "clusterUid", "deletionGuard", "owner", "release")

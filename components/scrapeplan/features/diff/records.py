@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from scrapeplan.checks.omissions import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 Action = Literal["create", "update", "delete"]
 Effect = Literal["lost", "changed", "gained"]

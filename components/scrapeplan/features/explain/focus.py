@@ -7,13 +7,12 @@ from scrapeplan.checks import nearness
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.checks.nearness import Labelled
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.inventory import kinds, ownership, selectors, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, selectors, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
-from scrapeplan.targets import monitors
-from scrapeplan.targets.cluster import Cluster
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.pools import Pool
-from scrapeplan.targets.roles import Candidate
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.roles import Candidate
 
 
 @dataclass(frozen=True, slots=True)

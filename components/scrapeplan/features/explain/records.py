@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from scrapeplan.checks.faults import Fault
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.scraping import Target, Trace
+from scrapeplan.targets.prometheus.scraping import Target, Trace
 
 Result = Literal["ok", "failed", "unknown", "not-reached"]
 Verdict = Literal["predicted", "partly-scraped", "not-scraped", "not-predicted"]

@@ -15,7 +15,7 @@ from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import ownership, selection
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.engine import Outcome
-from scrapeplan.targets.scraping import Trace
+from scrapeplan.targets.prometheus.scraping import Trace
 
 _ORDER: tuple[Stage, ...] = get_args(Stage)
 _STAGE_OF_OMISSION: dict[str, Stage] = {"RBAC": "access", "NetworkPolicy": "network"}

@@ -15,10 +15,11 @@ from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
 from scrapeplan.sources.concealing import HIDDEN
-from scrapeplan.targets import operator_jobs, operator_rules, relabel
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.operator import config_generator, relabel_configs
 from scrapeplan.targets.plain_jobs import PlainOutcome
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus import relabel
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.relabel import Rule
 
 _ROUTE = ("__address__", "__scheme__", "__metrics_path__", "__param_")
 _ANNOTATION = "_annotation_prometheus_io_"
@@ -77,7 +78,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Resource | Non
     usual: Json = {"honorLabels": True} | settings.endpoint_defaults.given()
     usual |= prometheus_io.SLOW_TIMING if kind.endswith("slow") else {}
     asked = Job("", (), (), usual.get("interval", ""), usual.get("scrapeTimeout", ""))
-    ours = operator_jobs.additional(asked, server)
+    ours = config_generator.additional(asked, server)
     tuning: Json = {}
     if (job.interval, job.timeout) != (ours.interval, ours.timeout):
         tuning |= {"interval": job.interval, "scrapeTimeout": job.timeout}
@@ -85,7 +86,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Resource | Non
         tuning["honorLabels"] = job.honor_labels
     chart = prometheus_io.chart_rules(kind)
     name, own = monitor_rules.set_label("job", job.name), list(filter(_labels, job.rules))
-    charts = filter(_labels, operator_rules.written(chart[1:], "relabeling"))
+    charts = filter(_labels, relabel_configs.written(chart[1:], "relabeling"))
     if name != chart[0] or _writing(own) != _writing(list(charts)):
         tuning["relabelings"] = [*([name] if name != chart[0] else []), *map(_as_json, own)]
     if job.metric_rules:

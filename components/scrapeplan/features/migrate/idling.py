@@ -5,7 +5,7 @@ from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, dig
-from scrapeplan.targets import stand_ins
+from scrapeplan.targets.kubernetes import stand_ins
 
 
 def idle_in(inventory: Inventory, namespace: str | None) -> list[Ref]:

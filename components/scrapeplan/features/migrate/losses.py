@@ -11,7 +11,7 @@ from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, dig
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.settings import Settings
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:

@@ -21,9 +21,9 @@ from scrapeplan.settings import AnnotationJobs
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction, predict
-from scrapeplan.targets.jobs import StaticGroup
 from scrapeplan.targets.plain_jobs import PlainJob
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.jobs import StaticGroup
+from scrapeplan.targets.prometheus.scraping import Target
 
 _Left = dict[Ref, Resource]
 

@@ -11,8 +11,8 @@ from scrapeplan.features.migrate.records import PER_POD, Pair, Status
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.sources.concealing import HIDDEN
 from scrapeplan.targets import plain_jobs
-from scrapeplan.targets.relabel import Rule
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.scraping import Target
 
 _Place = tuple[Ref, str, int, str]
 

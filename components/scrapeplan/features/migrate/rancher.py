@@ -12,7 +12,7 @@ from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def left_in(inventory: Inventory) -> dict[Ref, Resource]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from scrapeplan.features.diff.records import Alert, Difference
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["lost", "changed", "gained", "identical"]
 HARMFUL: tuple[Status, ...] = ("lost", "changed")

@@ -3,7 +3,7 @@
 import re
 
 from scrapeplan.inventory.resources import Json, Resource
-from scrapeplan.targets import meta_labels
+from scrapeplan.targets.prometheus import meta_labels
 
 _LINKERD_NAMESPACE = "linkerd.io/control-plane-ns"
 _AMBIENT = "ambient.istio.io/redirection"

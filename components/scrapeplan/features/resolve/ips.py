@@ -8,7 +8,7 @@ from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address, Resolution
 from scrapeplan.inventory import service_entries, workloads
 from scrapeplan.inventory.resources import Resource, dig
-from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.kubernetes.pods import Pod
 
 
 def resolved(query: Query, places: Places) -> Resolution:

@@ -9,9 +9,9 @@ from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.service_entries import canonical
-from scrapeplan.targets.backends import Backend
-from scrapeplan.targets.cluster import Cluster
-from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.kubernetes.backends import Backend
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.pods import Pod
 
 
 class Places:

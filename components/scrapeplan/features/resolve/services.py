@@ -6,7 +6,7 @@ from scrapeplan.features.resolve.places import Places
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Resolution
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.targets.backends import Backend
+from scrapeplan.targets.kubernetes.backends import Backend
 
 
 def resolved(query: Query, places: Places) -> Resolution:

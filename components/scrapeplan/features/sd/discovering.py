@@ -8,7 +8,7 @@ from scrapeplan.features.sd import groups, jobs
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.findings.catalog import sd_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, monitors, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.pipeline import analysis, forecast, planning
@@ -17,7 +17,6 @@ from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.feeds import Needs
 from scrapeplan.sources.inputs import Inputs, require_objects
-from scrapeplan.targets import monitors
 from scrapeplan.targets.engine import Outcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"

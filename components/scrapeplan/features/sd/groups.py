@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import parse_qsl, unquote
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.targets import versions
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.scraping import Target
 
 # Says which scrape job a target is for. Prometheus drops it after relabelling.
 JOB_LABEL = "__meta_scrapeplan_job"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scrapeplan.features.sd import credentials, groups
+from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import Json, Resource
-from scrapeplan.targets.jobs import Job
-from scrapeplan.targets.monitors import Endpoint
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus.jobs import Job
+from scrapeplan.targets.prometheus.relabel import Rule
 
 PLAIN = "scrapeplan"
 # Always printed, since any `prometheus.io/scrape` annotation may come to need the second.

@@ -9,9 +9,9 @@ from scrapeplan.features.verify.records import Active, Pair, Status
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets import urls
 from scrapeplan.targets.engine import Prediction
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus import urls
+from scrapeplan.targets.prometheus.scraping import Target
 
 _KINDS = {f"{kind[0].lower()}{kind[1:]}": kind for kind in kinds.MONITORS}
 # A pool, scheme, port and path, and then the labels.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Labels, Ref
-from scrapeplan.targets.scraping import Target
+from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["missing", "extra", "different", "down", "pending", "up", "not-predicted"]
 FAILURES: tuple[Status, ...] = ("missing", "extra", "different", "down")

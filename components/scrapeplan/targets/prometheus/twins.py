@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.targets import meta_labels, relabel
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus import meta_labels, relabel
+from scrapeplan.targets.prometheus.relabel import Rule
 
 # Where the two endpoint roles repeat something that the pod has.
 _ECHOES = {

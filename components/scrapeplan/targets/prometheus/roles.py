@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
-from scrapeplan.targets import meta_labels, versions
-from scrapeplan.targets.backends import Backend, Group, Port
-from scrapeplan.targets.cluster import Cluster, Service
-from scrapeplan.targets.jobs import KubernetesDiscovery
-from scrapeplan.targets.meta_labels import Container, of_container, of_fields
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.versions import Version
+from scrapeplan.targets.kubernetes.backends import Backend, Group, Port
+from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus import meta_labels, versions
+from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+from scrapeplan.targets.prometheus.meta_labels import Container, of_container, of_fields
+from scrapeplan.targets.prometheus.versions import Version
 
 
 class Candidate(NamedTuple):

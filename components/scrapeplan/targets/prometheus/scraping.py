@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from scrapeplan.inventory.resources import Labels, Ref
 from scrapeplan.parsing import durations
-from scrapeplan.targets import jobs, relabel, twins, urls, versions
-from scrapeplan.targets.jobs import Job
-from scrapeplan.targets.relabel import Effect, Rule
-from scrapeplan.targets.roles import Candidate
+from scrapeplan.targets.prometheus import jobs, relabel, twins, urls, versions
+from scrapeplan.targets.prometheus.jobs import Job
+from scrapeplan.targets.prometheus.relabel import Effect, Rule
+from scrapeplan.targets.prometheus.roles import Candidate
 
 
 class Whole(NamedTuple):

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory import kinds, monitors, shapes
+from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import Json, Resource, dig
 from scrapeplan.parsing import durations
-from scrapeplan.targets import monitors, operator_rules, versions
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery, Role, StaticGroup
-from scrapeplan.targets.monitors import Endpoint
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.operator import relabel_configs
+from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, Role, StaticGroup
+from scrapeplan.targets.prometheus.relabel import Rule
 
 _DEFAULT_TIMEOUT_MS = 10_000
 _CREDENTIALS = (
@@ -34,7 +35,7 @@ def additional(job: Job, server: Resource | None) -> Job:
     """A plain job as the operator passes it on: sharded, and with the server's defaults."""
     shards = _shards(server.spec if server else {})
     interval, timeout = _timing(job.interval, job.timeout, server)
-    rules = (*job.rules, *(operator_rules.sharding(shards) if shards > 1 else ()))
+    rules = (*job.rules, *(relabel_configs.sharding(shards) if shards > 1 else ()))
     version = versions.of(server)
     return replace(
         job, rules=rules, interval=interval, timeout=timeout, shards=shards, version=version
@@ -65,7 +66,7 @@ def _job(monitor: Resource, endpoint: Endpoint, server: Resource | None) -> Job:
             *_selecting_rules(monitor, fields, discovery.role, settings),
             *_written("relabelings", fields, scrape_class),
             *_enforced(monitor, settings),
-            *operator_rules.sharding(shards),
+            *relabel_configs.sharding(shards),
         ]
     metric_rules = _written("metricRelabelings", fields, scrape_class) + _enforced(
         monitor, settings
@@ -117,24 +118,24 @@ def _discovery(
 
 def _selecting_rules(monitor: Resource, fields: Json, role: Role, settings: Json) -> list[Rule]:
     if role == "pod":
-        return list(operator_rules.for_pod_monitor(monitor, fields, settings))
-    return list(operator_rules.for_service_monitor(monitor, fields, role, settings))
+        return list(relabel_configs.for_pod_monitor(monitor, fields, settings))
+    return list(relabel_configs.for_service_monitor(monitor, fields, role, settings))
 
 
 def _static_rules(monitor: Resource, scrape_class: Json, settings: Json, shards: int) -> list[Rule]:
-    class_rules = operator_rules.written(scrape_class.get("relabelings", ()), "scrape-class")
-    rules = list(operator_rules.for_scrape_config(monitor, class_rules))
+    class_rules = relabel_configs.written(scrape_class.get("relabelings", ()), "scrape-class")
+    rules = list(relabel_configs.for_scrape_config(monitor, class_rules))
     # The operator enforces the namespace label on a ScrapeConfig only if it has relabelings.
-    if own := operator_rules.written(monitor.spec.get("relabelings", ()), "relabeling"):
+    if own := relabel_configs.written(monitor.spec.get("relabelings", ()), "relabeling"):
         rules += own + _enforced(monitor, settings)
     if shards > 1 and not any(rule.action == "hashmod" for rule in rules):
-        rules += operator_rules.sharding(shards)
+        rules += relabel_configs.sharding(shards)
     return rules
 
 
 def _written(field: str, fields: Json, scrape_class: Json) -> list[Rule]:
-    inherited = operator_rules.written(scrape_class.get(field, ()), "scrape-class")
-    return inherited + operator_rules.written(fields.get(field, ()), "relabeling")
+    inherited = relabel_configs.written(scrape_class.get(field, ()), "scrape-class")
+    return inherited + relabel_configs.written(fields.get(field, ()), "relabeling")
 
 
 def _enforced(monitor: Resource, settings: Json) -> list[Rule]:
@@ -144,7 +145,7 @@ def _enforced(monitor: Resource, settings: Json) -> list[Rule]:
         and each.get("name", "") in ("", name)
         for each in settings.get("excludedFromEnforcement", ())
     )
-    return [operator_rules.fixed(label, namespace)] if label and not is_exempt else []
+    return [relabel_configs.fixed(label, namespace)] if label and not is_exempt else []
 
 
 def _timing(

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.targets import narrowing, roles
-from scrapeplan.targets.cluster import Cluster, Service, service_of
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery, StaticGroup
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.relabel import Rule
-from scrapeplan.targets.roles import Candidate
+from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus import label_index, roles
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
+from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.roles import Candidate
 
 Source = Pod | Service
 
@@ -17,7 +17,7 @@ def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
     """The job's rules that can be judged on a pod or a Service, before its ports are looked at."""
     if config.selector and config.role != "pod":
         return []  # The API server may show a Service's endpoints while it withholds its labels.
-    return narrowing.filters(job.rules, "pod" if config.role == "pod" else "service")
+    return label_index.filters(job.rules, "pod" if config.role == "pod" else "service")
 
 
 def sources(
@@ -27,7 +27,7 @@ def sources(
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
         if config.selector and config.role == "pod":
             for pod in cluster.pods_matching(config.selector, namespace):
-                if all(narrowing.passes(rule, pod.meta_labels) for rule in rules):
+                if all(label_index.passes(rule, pod.meta_labels) for rule in rules):
                     yield pod
         elif config.selector:
             yield from _served(config.role, config.selector, namespace, cluster)

@@ -6,9 +6,9 @@ from functools import cache
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Json, Resource
-from scrapeplan.targets import jobs, meta_labels
-from scrapeplan.targets.meta_labels import PREFIX
-from scrapeplan.targets.relabel import Rule, Step
+from scrapeplan.targets.prometheus import jobs, meta_labels
+from scrapeplan.targets.prometheus.meta_labels import PREFIX
+from scrapeplan.targets.prometheus.relabel import Rule, Step
 
 _JOB_NAME = Rule(source_labels=("job",), target_label="__tmp_prometheus_job_name", step="operator")
 _RUNNING = Rule("drop", (f"{PREFIX}pod_phase",), "(Failed|Succeeded)", step="running")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from scrapeplan.inventory.resources import FieldPath, Json
-from scrapeplan.targets import regexes, versions
-from scrapeplan.targets.rejections.record import Rejection
-from scrapeplan.targets.versions import Version
+from scrapeplan.targets.operator.rejections.record import Rejection
+from scrapeplan.targets.prometheus import regexes, versions
+from scrapeplan.targets.prometheus.versions import Version
 
 _DEFAULTS: dict[str, list[object]] = {
     "sourceLabels": [[]],

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from scrapeplan.inventory import monitors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.targets import monitors, versions
-from scrapeplan.targets.rejections import connections, references, relabelings, settings
-from scrapeplan.targets.rejections.record import Rejection
+from scrapeplan.targets.operator.rejections import connections, references, relabelings, settings
+from scrapeplan.targets.operator.rejections.record import Rejection
+from scrapeplan.targets.prometheus import versions
 
 __all__ = ["Rejection", "rejection"]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets import discovery
-from scrapeplan.targets.cluster import Cluster, Service
-from scrapeplan.targets.jobs import Job, KubernetesDiscovery, StaticGroup
-from scrapeplan.targets.pods import Pod
-from scrapeplan.targets.relabel import Rule
-from scrapeplan.targets.roles import Candidate
-from scrapeplan.targets.scraping import Scraper, Target, Trace
+from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus import discovery
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
+from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.roles import Candidate
+from scrapeplan.targets.prometheus.scraping import Scraper, Target, Trace
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,11 @@ from functools import cached_property
 from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
-from scrapeplan.targets import backends, meta_labels, pods
-from scrapeplan.targets.backends import Group
-from scrapeplan.targets.narrowing import Index
-from scrapeplan.targets.pods import Pod
+from scrapeplan.targets.kubernetes import backends, pods
+from scrapeplan.targets.kubernetes.backends import Group
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus import meta_labels
+from scrapeplan.targets.prometheus.label_index import Index
 
 # A namespace and a label, where None stands for any.
 _PodKey = tuple[str | None, tuple[str, str] | None]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
-from scrapeplan.targets import meta_labels
+from scrapeplan.targets.prometheus import meta_labels
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 MANAGED_BY_LABEL = "endpointslice.kubernetes.io/managed-by"

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import FieldPath, Json, Ref
-from scrapeplan.targets.monitors import Endpoint
-from scrapeplan.targets.rejections.record import Rejection
+from scrapeplan.targets.operator.rejections.record import Rejection
 
 _HOLDERS = (
     "authorization",

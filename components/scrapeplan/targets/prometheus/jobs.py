@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Json, Labels
-from scrapeplan.targets import versions
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.relabel import Rule
 
 Role = Literal["endpoints", "endpointslice", "pod", "service"]
 

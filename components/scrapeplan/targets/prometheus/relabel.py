@@ -6,8 +6,8 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.targets import regexes, versions
-from scrapeplan.targets.versions import Version
+from scrapeplan.targets.prometheus import regexes, versions
+from scrapeplan.targets.prometheus.versions import Version
 
 Step = Literal["selector", "port", "running", "operator", "scrape-class", "relabeling", "sharding"]
 FILTERS = frozenset({"keep", "drop", "keepequal", "dropequal"})

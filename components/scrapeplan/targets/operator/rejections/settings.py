@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from scrapeplan.inventory import monitors
 from scrapeplan.inventory.resources import FieldPath, Json, Resource
 from scrapeplan.parsing import durations
-from scrapeplan.targets import monitors, versions
-from scrapeplan.targets.rejections.record import Rejection
+from scrapeplan.targets.operator.rejections.record import Rejection
+from scrapeplan.targets.prometheus import versions
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"

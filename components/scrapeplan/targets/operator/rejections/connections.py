@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig
-from scrapeplan.targets.monitors import Endpoint
-from scrapeplan.targets.rejections.record import Rejection
+from scrapeplan.targets.operator.rejections.record import Rejection
 
 _EXCLUSIVE = ("authorization", "basicAuth", "bearerTokenSecret", "oauth2")
 _TLS_FILES = {"ca": "caFile", "cert": "certFile", "keySecret": "keyFile"}

@@ -7,8 +7,8 @@ from dataclasses import replace
 from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
-from scrapeplan.targets import backends, rollouts, stand_ins
-from scrapeplan.targets.cluster import service_of
+from scrapeplan.targets.kubernetes import backends, rollouts, stand_ins
+from scrapeplan.targets.kubernetes.cluster import service_of
 
 _Changes = dict[Ref, Resource | None]
 

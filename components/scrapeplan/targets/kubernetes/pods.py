@@ -6,7 +6,8 @@ from functools import cached_property
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
-from scrapeplan.targets import meta_labels, stand_ins
+from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.prometheus import meta_labels
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from functools import cache
 from typing import Generic, Protocol, TypeVar
 
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.targets import jobs, meta_labels, regexes, relabel
-from scrapeplan.targets.relabel import Rule
+from scrapeplan.targets.prometheus import jobs, meta_labels, regexes, relabel
+from scrapeplan.targets.prometheus.relabel import Rule
 
 # Trying this many objects is cheaper than asking RE2 for the bounds of a regex.
 _FEW = 16

@@ -1,0 +1,1 @@
+"""What Kubernetes' controllers do: they give workloads pods, and Services endpoints."""

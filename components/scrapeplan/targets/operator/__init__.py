@@ -1,0 +1,1 @@
+"""What prometheus-operator does: it accepts or rejects a monitor, and writes its scrape jobs."""

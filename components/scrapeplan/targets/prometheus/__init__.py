@@ -1,0 +1,1 @@
+"""What Prometheus does with a scrape job: discovery, relabelling and de-duplication."""
