@@ -14,7 +14,7 @@ from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Origin, Ref, Resource
 from scrapeplan.parsing import durations
 from scrapeplan.rules import promql
-from scrapeplan.sources import job_format
+from scrapeplan.sources.prometheus import job_format
 from scrapeplan.targets.prometheus import regexes, urls, versions
 from tests.builders import deployment, prometheus, rows
 from tests.changes.comparing import rules

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from scrapeplan.sources.prometheus import PASSWORD_VARIABLE, TOKEN_VARIABLE
+from scrapeplan.sources.prometheus.client import PASSWORD_VARIABLE, TOKEN_VARIABLE
 from tests.builders import as_yaml, deployment, prometheus, rows, scrapeplan
 from tests.checks.worlds import pod, pod_monitor
 

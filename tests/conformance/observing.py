@@ -10,8 +10,8 @@ from unittest import mock
 import sandbox
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.sources import cluster
-from scrapeplan.sources.api import Api
+from scrapeplan.sources.cluster import listing
+from scrapeplan.sources.cluster.api import Api
 from tests import builders
 from tests.conformance import comparison, objects
 
@@ -43,7 +43,7 @@ def observe(box, manifests, extra_jobs=()):
     with _terminating(box, manifests), ThreadPoolExecutor(len(shards)) as pool:
         results = list(pool.map(lambda shard, extra: _run(box, *shard, extra), shards, jobs))
         with mock.patch.dict(os.environ, {"KUBECONFIG": str(box.kubeconfig)}):
-            live = cluster.read(Api(), namespaces=None, required=())
+            live = listing.read(Api(), namespaces=None, required=())
     _kubectl(box, servers, "delete")
     secrets = builders.inventory(*(m for m in manifests if m["kind"] in ("Secret", "ConfigMap")))
     return Observation(

@@ -4,7 +4,7 @@ import itertools
 import json
 from contextlib import contextmanager
 
-from scrapeplan.sources.state import recorded_in
+from scrapeplan.sources.pulumi.state import recorded_in
 from tests.builders import deployment, manifest, service
 from tests.e2e import proxy
 from tests.e2e.projects import Project

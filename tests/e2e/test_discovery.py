@@ -18,7 +18,7 @@ import yaml
 
 import sandbox
 import scrapeplan
-from scrapeplan.sources.api import Api, StatusError
+from scrapeplan.sources.cluster.api import Api, StatusError
 from tests.builders import (
     deployment,
     manifest,

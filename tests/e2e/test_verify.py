@@ -6,10 +6,10 @@ import pytest
 import urllib3
 
 import sandbox
-from scrapeplan.checks.access import Access
+from scrapeplan.checks.rbac import Access
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources import cluster
-from scrapeplan.sources.api import Api
+from scrapeplan.sources.cluster import listing
+from scrapeplan.sources.cluster.api import Api
 from tests.builders import deployment, prometheus, service, service_monitor
 from tests.checks import grants
 from tests.checks.worlds import ASKS
@@ -100,7 +100,7 @@ def test_the_rbac_check_agrees_with_the_api_server(box, ns, project, monkeypatch
     cases = grants.cases(ns)
     box.apply([each for _, objects, _ in cases.values() for each in objects])
     monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))
-    access = Access(cluster.read(Api(), namespaces=None, required=()))
+    access = Access(listing.read(Api(), namespaces=None, required=()))
     resources = ("endpoints", "pods", "services")
 
     def can(home, namespace, resource):

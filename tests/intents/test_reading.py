@@ -3,7 +3,7 @@ import json
 import pytest
 
 from scrapeplan.errors import InputError
-from scrapeplan.intents import reading
+from scrapeplan.intents import precedence
 from scrapeplan.inventory.resources import Ref
 from tests.builders import as_yaml, deployment, inventory, manifest, monitor_spec, rows, service
 
@@ -16,7 +16,7 @@ SLOW = {"interval": "5m", "scrapeTimeout": "30s"}
 
 def read(*objects, conventions=ALL):
     """Each subject's scrapes as (port, fields), and the ids of all findings."""
-    requests, findings = reading.read(inventory(*objects), conventions)
+    requests, findings = precedence.read(inventory(*objects), conventions)
     scrapes = {
         str(each.subject): [(s.port, s.fields) for s in each.intent.scrapes]
         if each.intent
@@ -183,7 +183,7 @@ def test_a_cron_jobs_job_template_is_the_wrong_place():
 
 def test_a_spec_keeps_unquoted_text_as_written():
     spec = as_yaml(monitor_spec()) + "  labels: {country: NO, release: 1.10}\n"
-    (request,), _ = reading.read(inventory(deployment(), spec), ALL)
+    (request,), _ = precedence.read(inventory(deployment(), spec), ALL)
     rules = request.intent.scrapes[0].labelling["relabelings"]
     assert [rule["replacement"] for rule in rules] == ["web", "NO", "1.10"]
 
@@ -197,7 +197,7 @@ def test_a_convention_that_is_off_is_not_read():
 
 
 def test_a_finding_names_the_annotation_line_and_the_fix():
-    (request,), _ = reading.read(
+    (request,), _ = precedence.read(
         inventory(deployment(annotations={NATIVE: "[{port: 1, pth: /}]"})), ALL
     )
     (finding,) = request.findings
@@ -263,7 +263,7 @@ def test_unlike_workloads_under_one_custom_resource():
     a, b = controlled("Deployment", "a", ROLLOUT, ONE), controlled("Deployment", "b", ROLLOUT, TWO)
     assert read(a, b) == ({"rollout/shop/web": [(2, {})]}, ["intent/conflict"])
     spec = monitor_spec(workloads=[{"selector": {"matchLabels": {"app": "a"}}}])
-    (request,), _ = reading.read(inventory(a, b, spec), ALL)
+    (request,), _ = precedence.read(inventory(a, b, spec), ALL)
     assert [each.ref.name for each in request.intent.subject.members] == ["a"]
 
 

@@ -6,8 +6,8 @@ import yaml
 
 from scrapeplan.features.migrate import migrating
 from scrapeplan.settings import Settings
-from scrapeplan.sources import scrape_configs
 from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources.prometheus import scrape_configs
 from tests.builders import deployment, inventory, manifest, prometheus, rows, service
 from tests.migration.old_jobs import ASKS, SCRAPE, job
 from tests.migration.test_istio import pod

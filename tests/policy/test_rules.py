@@ -8,7 +8,8 @@ from scrapeplan.pipeline import planning
 from scrapeplan.policy.config import Policies
 from scrapeplan.policy.rules import RULES
 from scrapeplan.settings import Settings
-from scrapeplan.sources import inputs, stacks
+from scrapeplan.sources import inputs
+from scrapeplan.sources.pulumi import stacks
 from tests.builders import (
     ROOT,
     as_yaml,

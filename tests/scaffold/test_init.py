@@ -8,7 +8,8 @@ import yaml
 
 from scrapeplan.features.init import project, requirements, survey
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.sources import cluster, stacks
+from scrapeplan.sources.cluster import listing
+from scrapeplan.sources.pulumi import stacks
 from tests.builders import ROOT, inventory, namespace, prometheus, rows, scrapeplan
 
 FILES = project.files("scrapeplan", ["dev", "staging", "prod"], ["scrapeplan==1"], None)
@@ -159,7 +160,7 @@ def test_the_labels_that_prometheus_selects_on(servers, labels):
 
 def test_the_roles_grant_exactly_what_is_read_and_written():
     listed = set()
-    cluster.read(SimpleNamespace(list=lambda kind: listed.add(kind) or []), None, ())
+    listing.read(SimpleNamespace(list=lambda kind: listed.add(kind) or []), None, ())
     generated = resources(ownership.GENERATED_KINDS)
     assert granted("scrapeplan-read", "list") == resources(listed - {*kinds.ENTRIES})
     assert granted("scrapeplan-read", "get") == generated | resources(["Namespace"])

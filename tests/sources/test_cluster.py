@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from scrapeplan.errors import RemoteError
-from scrapeplan.sources import api, cluster
+from scrapeplan.sources.cluster import api, listing
 from tests.builders import rows
 
 PODS = "/api/v1/pods"
@@ -100,7 +100,7 @@ def test_a_list_is_whole(server, script, tokens):
 def test_part_of_a_list_is_an_error_even_for_an_optional_kind(server, script, expected):
     server.script[PODS] = list(script)
     with pytest.raises(RemoteError, match=expected):
-        cluster.read(api.Api(), None, required=())
+        listing.read(api.Api(), None, required=())
 
 
 def test_a_silent_server_times_out(server, monkeypatch):
@@ -114,14 +114,14 @@ def test_a_silent_server_times_out(server, monkeypatch):
 
 def test_forbidden_is_an_error_only_for_required_kinds(server):
     server.script = {PODS: [(403, {})], "/apis/monitoring.coreos.com/v1/probes": [(404, {})]}
-    read = cluster.read(api.Api(), None, required={"Service"})
+    read = listing.read(api.Api(), None, required={"Service"})
     assert (read.forbidden, read.unserved, "Pod" in read.listed) == ({"Pod"}, {"Probe"}, False)
     with pytest.raises(RemoteError, match="403"):
-        cluster.read(api.Api(), None, required={"Pod"})
+        listing.read(api.Api(), None, required={"Pod"})
 
 
 def test_a_scope_keeps_to_its_namespaces_and_secrets_are_never_asked_for(server):
-    cluster.read(api.Api(), ["shop"], required=())
+    listing.read(api.Api(), ["shop"], required=())
     paths = {path for path, _, _ in server.seen}
     assert {"/api/v1/namespaces/shop/pods", "/apis/monitoring.coreos.com/v1/prometheuses"} <= paths
     assert [

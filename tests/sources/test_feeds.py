@@ -11,7 +11,8 @@ import pytest
 
 from scrapeplan.errors import RemoteError
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import api, feeds, mirror
+from scrapeplan.sources import feeds
+from scrapeplan.sources.cluster import api, informer
 from tests.builders import as_yaml, rows, service
 from tests.sources.test_cluster import kubeconfig
 
@@ -79,9 +80,9 @@ def _hurried(monkeypatch):
     monkeypatch.setattr(api, "BACKOFF", (0.001, 0.002, 0.003))
     monkeypatch.setattr(feeds, "POLL", 0.01)
     monkeypatch.setattr(feeds, "SETTLE", 0)
-    monkeypatch.setattr(mirror, "RESUME_PAUSE", 0.001)
-    monkeypatch.setattr(mirror, "ABSENT_PAUSE", 0.01)
-    monkeypatch.setattr(mirror, "RETRY_PAUSES", (0.001,))
+    monkeypatch.setattr(informer, "RESUME_PAUSE", 0.001)
+    monkeypatch.setattr(informer, "ABSENT_PAUSE", 0.01)
+    monkeypatch.setattr(informer, "RETRY_PAUSES", (0.001,))
 
 
 @pytest.fixture
@@ -156,7 +157,7 @@ def test_trouble_removes_only_what_has_gone(server, lists, watches, said):
 
 
 def test_a_crd_that_stays_away_is_believed(server, monkeypatch):
-    monkeypatch.setattr(mirror, "DOUBT", 0)
+    monkeypatch.setattr(informer, "DOUBT", 0)
     server.lists, server.watches = ["ab", 404], [[EXPIRED]]
     assert followed(server, until="") == (["ab", ""], [])
 

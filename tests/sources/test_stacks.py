@@ -6,7 +6,7 @@ import pytest
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan.records import Recorded
-from scrapeplan.sources import stacks, state
+from scrapeplan.sources.pulumi import stacks, state
 from tests.builders import rows
 
 SOURCES = "config:\n  scrapeplan:sources: [{path: apps}]\n"

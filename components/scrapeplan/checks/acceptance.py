@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scrapeplan.checks import nearness
+from scrapeplan.checks import closest_match
 from scrapeplan.checks.faults import Fault, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
@@ -61,7 +61,7 @@ def _distance(server: Resource, monitor: Resource, inventory: Inventory) -> tupl
 
 def _wrong_labels(server: Resource, monitor: Resource) -> tuple[str, str]:
     selector = selection.label_selector(server, monitor.ref.kind) or {}
-    wants, has = nearness.difference(selector, monitor.labels)
+    wants, has = closest_match.difference(selector, monitor.labels)
     where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
     return f"wants {wants}, and the monitor has {has}", f"Make {where} satisfy {wants}."
 
@@ -72,6 +72,6 @@ def _wrong_namespace(server: Resource, monitor: Resource, inventory: Inventory) 
     if field not in server.spec:
         reason = f"has no {field}, so it looks in {server.ref.namespace} only, not in {namespace}"
         return reason, f"Set spec.{field} on {server.ref}; {{}} means every namespace."
-    wants, has = nearness.difference(server.spec[field], inventory.namespace_labels(namespace))
+    wants, has = closest_match.difference(server.spec[field], inventory.namespace_labels(namespace))
     fix = f"Label the namespace {namespace} to fit, or widen spec.{field} on {server.ref}."
     return f"looks in namespaces with {wants}, and {namespace} has {has}", fix

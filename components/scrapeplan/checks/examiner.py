@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from scrapeplan.checks import acceptance, duplicates, emptiness, faults, fields, omissions
-from scrapeplan.checks.access import Access
+from scrapeplan.checks import acceptance, duplicates, faults, fields, no_targets, skipped
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.network import Network
-from scrapeplan.checks.omissions import NotChecked
-from scrapeplan.checks.reach import Surroundings
+from scrapeplan.checks.network_policy import Network
+from scrapeplan.checks.no_match import Surroundings
+from scrapeplan.checks.rbac import Access
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.targets.engine import Outcome, Prediction
 
@@ -31,7 +31,7 @@ class Examiner:
         if outcome.rejection:
             return acceptance.rejected(outcome.monitor, outcome.rejection)
         if outcome.status != "not-selected":
-            return emptiness.without_endpoints(outcome.monitor)
+            return no_targets.without_endpoints(outcome.monitor)
         outcomes = self._prediction.outcomes_of(outcome.monitor.ref)
         if any(each.status != "not-selected" for each in outcomes):
             return None
@@ -39,7 +39,7 @@ class Examiner:
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """What keeps an endpoint's targets from being scraped, and what could not be checked."""
-        found = [self._access.of(route), emptiness.cause(route, self._around)]
+        found = [self._access.of(route), no_targets.cause(route, self._around)]
         if route.pool.targets:
             found += [fields.over_limit(route, self._inventory), self._network.of(route)]
         return [each for each in found if each]
@@ -48,13 +48,13 @@ class Examiner:
 def examine(prediction: Prediction) -> Examination:
     examiner, inventory = Examiner(prediction), prediction.cluster.inventory
     findings: list[Finding] = []
-    omitted = [omissions.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
+    omitted = [skipped.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
     working = []
     for outcome in prediction.outcomes:
         found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
         for route in faults.routes(outcome):
             obstacles = examiner.of_route(route)
-            found += [*obstacles, *omissions.unseen_references(route, inventory)]
+            found += [*obstacles, *skipped.unseen_references(route, inventory)]
             if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
                 working.append(route)
                 found.append(fields.refused(route))
@@ -62,4 +62,4 @@ def examine(prediction: Prediction) -> Examination:
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):
             findings += fault.findings(outcome.monitor.ref)
-    return Examination([*findings, *duplicates.findings(working)], omissions.merged(omitted))
+    return Examination([*findings, *duplicates.findings(working)], skipped.merged(omitted))

@@ -6,7 +6,7 @@ from scrapeplan.checks.faults import some, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.catalog.istio_checks import UNASKED
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents import reading
+from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import istio, kinds, ownership
 from scrapeplan.inventory.resources import Ref
@@ -33,7 +33,7 @@ def findings(
         is_served = (subject.namespace, ownership.subject_mark(subject)) in served
         return not is_served and subject not in explained and settings.manages(subject.namespace)
 
-    requests, _ = reading.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
+    requests, _ = precedence.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
     open_intents = [
         request.intent
         for request in requests

@@ -14,8 +14,10 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs, scrape_configs, stacks
+from scrapeplan.sources import files, inputs
 from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources.prometheus import scrape_configs
+from scrapeplan.sources.pulumi import stacks
 
 Stack = Annotated[
     str | None,

@@ -4,7 +4,7 @@ import os
 
 import pulumi
 
-from scrapeplan.plan import present
+from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan, Recorded
 
 # Writes times objects. At this product, as in a first run of 300, checkpoints add about 15 s.
@@ -20,7 +20,9 @@ def advice(plan: Plan, recorded: Recorded) -> str | None:
     planned = {each.ref: each.body for each in plan.objects}
     patched = {each.service for each in plan.patches}
     wanted, stored = {*planned, *patched}, recorded.objects | recorded.patches
-    outdated = (e.ref for e in plan.present if present.as_planned(e).body != planned.get(e.ref))
+    outdated = (
+        e.ref for e in plan.present if live_objects.as_planned(e).body != planned.get(e.ref)
+    )
     writes = len({*(wanted ^ stored), *outdated})
     if writes * len(wanted | stored) < _SLOW:
         return None

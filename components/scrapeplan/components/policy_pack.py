@@ -31,8 +31,8 @@ from scrapeplan.parsing import validation
 from scrapeplan.policy.config import AS_FOUND, Policies
 from scrapeplan.policy.rules import RULES, Rule
 from scrapeplan.reports.text import printable
-from scrapeplan.sources import stacks
-from scrapeplan.sources.state import COMPONENT_TYPE
+from scrapeplan.sources.pulumi import stacks
+from scrapeplan.sources.pulumi.state import COMPONENT_TYPE
 
 _SETTING = f"{stacks.PREFIX}policies"
 

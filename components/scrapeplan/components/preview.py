@@ -12,7 +12,7 @@ from scrapeplan.features.diff.previews import Preview, Step
 from scrapeplan.features.diff.records import Action
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources import state
+from scrapeplan.sources.pulumi import state
 
 _ACTIONS: dict[str, Action] = {
     "create": "create",

@@ -15,7 +15,8 @@ from scrapeplan.pipeline import analysis, memory, planning
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
-from scrapeplan.sources import inputs, stacks, state
+from scrapeplan.sources import inputs
+from scrapeplan.sources.pulumi import stacks, state
 
 
 def plan_stack() -> Plan:

@@ -9,7 +9,7 @@ import pulumi
 
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Json
-from scrapeplan.plan.present import MANAGER_ANNOTATION
+from scrapeplan.plan.live_objects import MANAGER_ANNOTATION
 
 # Forcing is what repairs a hand edit; the owner label has already said that we may write.
 # Without skipAwait, a patch would wait for the Service's pods and a refresh would list them.

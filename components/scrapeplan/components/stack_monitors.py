@@ -10,11 +10,11 @@ from scrapeplan.components import resources
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
-from scrapeplan.plan.present import REPAIR_ANNOTATION
+from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy.config import AS_FOUND
 from scrapeplan.reports import findings
-from scrapeplan.sources.state import COMPONENT_TYPE
+from scrapeplan.sources.pulumi.state import COMPONENT_TYPE
 
 # Part of the provider's URN, and its identity. A change in either replaces every object.
 _PROVIDER = "scrapeplan"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from scrapeplan.checks import (
     acceptance,
     examiner,
-    mesh,
+    mtls,
     plain_duplicates,
     silencing,
-    spelling,
+    unknown_fields,
     unscraped,
 )
 from scrapeplan.checks import policies as policy_findings
-from scrapeplan.checks.omissions import NotChecked
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog.monitor_checks import NO_PORT
 from scrapeplan.findings.catalog.plan_checks import UNKNOWN_PORT
 from scrapeplan.findings.records import Finding, in_order
@@ -60,15 +60,15 @@ def analyse_inventory(
         *planned,
         *_not_explained_by(plan, examined.findings),
         *plain_duplicates.findings(prediction),
-        *mesh.findings(prediction),
+        *mtls.findings(prediction),
         *unscraped.findings(prediction, settings, explained),
         *acceptance.unconfigured(prediction.servers),
-        *spelling.findings(inventory),
+        *unknown_fields.findings(inventory),
         *silencing.misspelt(inventory),
         *policy_findings.in_inventory(inventory, settings),
     ]
     findings = _settled(found, inventory, settings)
-    omitted = (*examined.not_checked, *mesh.not_checked(inventory))
+    omitted = (*examined.not_checked, *mtls.not_checked(inventory))
     return Analysis(inventory, prediction, findings, omitted)
 
 
@@ -79,7 +79,7 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
     prediction = predict(inventory, only=lambda each: _looks_in(each, namespaces))
-    examined = (*examiner.examine(prediction).findings, *mesh.findings(prediction))
+    examined = (*examiner.examine(prediction).findings, *mtls.findings(prediction))
     found = (each for each in examined if each.object in ours)
     return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
 

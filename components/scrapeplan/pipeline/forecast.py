@@ -3,7 +3,7 @@
 from scrapeplan.inventory import istio, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.plan import drafts, present
+from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
@@ -32,13 +32,13 @@ def applied(before: Inventory, plan: Plan, settings: Settings) -> Inventory:
 
 def _loses_its_patch(service: Resource, before: Inventory, plan: Plan, settings: Settings) -> bool:
     is_managed = settings.owner and settings.manages(service.ref.namespace)
-    if not (is_managed and present.patched_labels(service)):
+    if not (is_managed and live_objects.patched_labels(service)):
         return False
-    owners = map(ownership.owner_of, present.relying_on_patch(service, before))
+    owners = map(ownership.owner_of, live_objects.relying_on_patch(service, before))
     return all(owner in (None, plan.owner) for owner in owners)
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:
-    ours = present.patched_labels(service)
+    ours = live_objects.patched_labels(service)
     labels = {key: value for key, value in service.labels.items() if key not in ours} | {**wanted}
     return drafts.with_only_labels(service, labels)

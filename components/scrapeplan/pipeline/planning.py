@@ -12,13 +12,13 @@ from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan import (
-    blind_spots,
     drafting,
     drafts,
+    forbidden_kinds,
+    live_objects,
     monitor_labels,
-    present,
+    reconciling,
     releasing,
-    settling,
     validity,
 )
 from scrapeplan.plan.coverage import Covered
@@ -43,8 +43,8 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     wanted = [_judged(validity.admissible(draft), known) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
     ours = _ours(cluster, settings, recorded)
-    blind_spots.refuse(wanted, ours, recorded.objects, known, cluster, settings)
-    plan = settling.settle(wanted, ours, cluster, settings)
+    forbidden_kinds.refuse(wanted, ours, recorded.objects, known, cluster, settings)
+    plan = reconciling.settle(wanted, ours, cluster, settings)
     plan = releasing.let_go(plan, cluster, recorded, settings)
     return replace(plan, findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]))
 
@@ -69,7 +69,7 @@ def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Re
     owner = settings.owner or ownership.UNCLAIMED
     return [
         each
-        for each in present.owned_by({owner, recorded.owner, *recorded.former_owners}, cluster)
+        for each in live_objects.owned_by({owner, recorded.owner, *recorded.former_owners}, cluster)
         if each.ref in recorded.objects or ownership.owner_of(each) == owner
     ]
 

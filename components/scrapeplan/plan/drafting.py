@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents import links, reading
-from scrapeplan.intents.reading import Request
+from scrapeplan.intents import links, precedence
+from scrapeplan.intents.precedence import Request
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
@@ -35,7 +35,7 @@ def draft_all(
     `covered` is asked only if it matters, and is given the Services that this plan makes or
     relabels for hand-written monitors.
     """
-    requests, findings = reading.read(inventory, settings.conventions)
+    requests, findings = precedence.read(inventory, settings.conventions)
     linked = [
         _for_link(link)
         for link in (links.read(inventory) if "rancher" in settings.conventions else ())

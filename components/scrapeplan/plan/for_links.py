@@ -12,7 +12,7 @@ from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory import ownership, selectors, services
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.plan import drafts, names, patches, pods, present
+from scrapeplan.plan import drafts, live_objects, names, patches, pods
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
 from scrapeplan.settings import Settings
 
@@ -38,9 +38,11 @@ def services_after(
     relabelled = {
         each.ref: _unlinked(each)
         for each in inventory.of_kind("Service")
-        if links.LABEL in present.patched_labels(each)
+        if links.LABEL in live_objects.patched_labels(each)
         and settings.manages(each.ref.namespace)
-        and held.isdisjoint(monitor.ref for monitor in present.relying_on_patch(each, inventory))
+        and held.isdisjoint(
+            monitor.ref for monitor in live_objects.relying_on_patch(each, inventory)
+        )
     }
     wanted = [patch for each in linked for patch in each.patches]
     # Where the label is taken, it stays.

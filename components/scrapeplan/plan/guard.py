@@ -9,7 +9,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.plan import present, settling
+from scrapeplan.plan import live_objects, reconciling
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import DeletionGuard
 
@@ -25,7 +25,7 @@ def deleted(plan: Plan, deletable: Collection[Ref], cluster: Inventory) -> list[
         for key, objects in _by_subject(plan.present).items()
         if key not in planned
         and any(each.ref in deletable for each in objects)
-        and not settling.is_going(key[0], cluster)
+        and not reconciling.is_going(key[0], cluster)
     ]
 
 
@@ -37,8 +37,8 @@ def detached(plan: Plan, patched: Collection[Ref], cluster: Inventory) -> list[s
             f"{monitor.ref} (detached from its Services)"
             for service in filter(None, map(cluster.get, patched))
             if links.LABEL not in planned.get(service.ref, ())
-            and not settling.is_going(service.ref.namespace, cluster)
-            for monitor in present.relying_on_patch(service, cluster)
+            and not reconciling.is_going(service.ref.namespace, cluster)
+            for monitor in live_objects.relying_on_patch(service, cluster)
             if not ownership.owner_of(monitor)
         }
     )

@@ -9,7 +9,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.plan import present
+from scrapeplan.plan import live_objects
 from scrapeplan.plan.drafts import Draft, Patch
 
 
@@ -54,7 +54,7 @@ def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Ite
     else:
         return
     for service in services:
-        if key in present.patched_labels(service):
+        if key in live_objects.patched_labels(service):
             yield Patch(service.ref, {key: service.labels[key]})
 
 
@@ -74,7 +74,7 @@ def _obstacle(
             subject, message, "Deploy the Service, then run `pulumi up`."
         )
     others = {}
-    if service and links.LABEL in service.labels and not present.patched_labels(service):
+    if service and links.LABEL in service.labels and not live_objects.patched_labels(service):
         others = {links.LABEL: service.labels[links.LABEL]}
     for key, value in patch.labels.items():
         if (taken := (others | claimed).get(key, value)) != value:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.plan import guard, present
+from scrapeplan.plan import guard, live_objects
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
 
@@ -48,9 +48,9 @@ def _unwanted(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
     patched = [
         service
         for service in cluster.of_kind("Service")
-        if present.patched_labels(service)
+        if live_objects.patched_labels(service)
         and service.ref not in wanted
         and settings.manages(service.ref.namespace)
-        and all(each.ref in going for each in present.relying_on_patch(service, cluster))
+        and all(each.ref in going for each in live_objects.relying_on_patch(service, cluster))
     ]
     return Leftovers(tuple(objects), tuple(patched))

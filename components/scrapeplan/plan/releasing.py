@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.plan import drafts, present
+from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
@@ -18,13 +18,13 @@ def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Setting
     """Adds the released namespaces' objects, and any in the state that are no longer ours."""
     free = {ownership.OWNER_LABEL: ownership.UNCLAIMED}
     released = [
-        drafts.with_labels(present.as_planned(live), free)
+        drafts.with_labels(live_objects.as_planned(live), free)
         for live in plan.present
         if live.ref.namespace in settings.release
     ]
     accounted = {each.ref for each in (*plan.objects, *plan.present)}
     foreign = [
-        present.as_planned(live)
+        live_objects.as_planned(live)
         for ref in sorted(recorded.objects - accounted)
         if (live := cluster.get(ref))
     ]
@@ -33,7 +33,7 @@ def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Setting
         Patch(ref, labels)
         for ref in sorted(recorded.patches - {patch.service for patch in plan.patches})
         if (live := cluster.get(ref))
-        and (labels := present.patched_labels(live))
+        and (labels := live_objects.patched_labels(live))
         and (
             ref.namespace in settings.release
             or (ref.namespace, labels.get(ownership.MONITOR_LABEL)) in taken

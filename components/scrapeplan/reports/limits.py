@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scrapeplan.checks.omissions import NotChecked
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.reports.text import printable, ref_json
 

@@ -15,7 +15,7 @@ from scrapeplan.sources import files, inputs
 from scrapeplan.sources.inputs import Inputs
 
 if TYPE_CHECKING:
-    from scrapeplan.sources.api import Api
+    from scrapeplan.sources.cluster.api import Api
 
 # Seconds for the rest of a change to arrive: a pod and its endpoints come on different watches.
 SETTLE = 0.25
@@ -62,7 +62,7 @@ class Feed:
         self._layers = [_Layer(source, order.root) for source in order.settings.sources]
         self._mirror = None
         if order.reads_cluster:
-            from scrapeplan.sources.mirror import Mirror
+            from scrapeplan.sources.cluster.informer import Mirror
 
             api = _connected()
             self._mirror = Mirror(api, partial(_listed, api, order), say, self._stirred.set)
@@ -140,14 +140,14 @@ def _refuse_emptied(before: Inventory, after: Inventory) -> None:
 
 def _connected() -> "Api":
     # The client takes a second to import, which offline commands should not pay.
-    from scrapeplan.sources.api import Api
+    from scrapeplan.sources.cluster.api import Api
 
     return Api()
 
 
 def _listed(api: "Api", order: Order) -> Inventory:
-    from scrapeplan.sources import cluster
+    from scrapeplan.sources.cluster import listing
 
     needs = order.needs
-    cluster.require_pinned(api, order.settings.cluster_uid)
-    return cluster.read(api, needs.namespaces, needs.required, {*needs.required, *needs.optional})
+    listing.require_pinned(api, order.settings.cluster_uid)
+    return listing.read(api, needs.namespaces, needs.required, {*needs.required, *needs.optional})

@@ -62,17 +62,17 @@ def read_files(source: Source, root: Path) -> Inventory:
 
 def read_cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
     # The client takes a second to import, which offline commands should not pay.
-    from scrapeplan.sources import api, cluster
+    from scrapeplan.sources.cluster import api, listing
 
     server = api.Api()
-    cluster.require_pinned(server, settings.cluster_uid)
+    listing.require_pinned(server, settings.cluster_uid)
     required = {*ownership.GENERATED_KINDS}
     if any(source.cluster for source in settings.sources):
         required |= {*kinds.WORKLOADS}
     if settings.monitor_labels is None:
         required |= {*kinds.SERVERS}
     scope = settings.namespaces and {*settings.namespaces, *settings.release, *also_namespaces}
-    live = cluster.read(server, scope, required)
+    live = listing.read(server, scope, required)
     if "ServiceMonitor" in live.unserved:
         raise RemoteError(
             f"{server.server} has no ServiceMonitor CRD. Install prometheus-operator or its "

@@ -10,8 +10,10 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs, manifests, scrape_configs, stacks, trees
+from scrapeplan.sources import files, inputs, manifests, trees
 from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources.prometheus import scrape_configs
+from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.kubernetes.controllers import rebuilt
 

@@ -65,7 +65,10 @@ def init(
 
 
 def _survey() -> survey.Survey:
-    from scrapeplan.sources import api, cluster  # Slow to import, and only --cluster needs them.
+    from scrapeplan.sources.cluster import (
+        api,
+        listing,  # Slow to import, and only --cluster needs them.
+    )
 
     server = api.Api()
-    return survey.of(cluster.read(server, None, kinds.SERVERS), cluster.uid(server))
+    return survey.of(listing.read(server, None, kinds.SERVERS), listing.uid(server))

@@ -6,7 +6,8 @@ import typer
 from scrapeplan.cli import options, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison, previews
-from scrapeplan.sources import progress, revisions, stacks, state
+from scrapeplan.sources import progress, revisions
+from scrapeplan.sources.pulumi import stacks, state
 
 
 def preview(
@@ -26,7 +27,7 @@ def preview(
     """Run Pulumi's preview, and show the targets and objects that change."""
     # Slow to import, and `--help` does not need them.
     from scrapeplan.components import preview as pulumi_preview
-    from scrapeplan.sources import rights
+    from scrapeplan.sources.cluster import rbac
 
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
@@ -47,7 +48,7 @@ def preview(
             predicted = comparison.compare(read, recorded)
         with progress.step("Running Pulumi's preview"):
             ran = pulumi_preview.run(stack, found.root, policy_packs or ())
-        unvalidated = rights.unwritable(each.ref for each in ran.steps if each.action != "delete")
+        unvalidated = rbac.unwritable(each.ref for each in ran.steps if each.action != "delete")
     report = delivery.write(previews.merged(predicted, ran, recorded, unvalidated))
     if ran.failure is not None and not (predicted.stop or ran.breaks_policy):
         options.say("error: `pulumi preview` failed. The report says why.")

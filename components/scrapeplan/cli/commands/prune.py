@@ -7,8 +7,9 @@ from scrapeplan.errors import InputError, RemoteError, listing
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
-from scrapeplan.plan import present, pruning
-from scrapeplan.sources import inputs, stacks
+from scrapeplan.plan import live_objects, pruning
+from scrapeplan.sources import inputs
+from scrapeplan.sources.pulumi import stacks
 
 
 def prune(
@@ -22,7 +23,7 @@ def prune(
     paths: Annotated[list[str] | None, typer.Option("--filename", "-f", hidden=True)] = None,
 ) -> None:
     """Remove objects that carry the stack's owner label but are no longer wanted."""
-    from scrapeplan.sources.api import Api  # Slow to import, and `--help` does not need it.
+    from scrapeplan.sources.cluster.api import Api  # Slow to import, and `--help` does not need it.
 
     if paths:
         raise InputError(
@@ -44,7 +45,7 @@ def prune(
         else:
             print("deleted" if api else "would delete", each.ref, flush=True)
     for each in leftovers.patched:
-        is_needed = any(e.ref in left for e in present.relying_on_patch(each, read.cluster))
+        is_needed = any(e.ref in left for e in live_objects.relying_on_patch(each, read.cluster))
         if api and (
             is_needed or not api.withdraw(each.ref, each.metadata, ownership.PATCH_FIELD_MANAGER)
         ):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from scrapeplan.checks.faults import counted
-from scrapeplan.checks.omissions import SELECTION
+from scrapeplan.checks.skipped import SELECTION
 from scrapeplan.cli import analysing, options
 from scrapeplan.reports import limits
 from scrapeplan.reports import targets as target_reports

@@ -11,8 +11,8 @@ from scrapeplan.features.verify.records import FAILURES, Verification
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
-from scrapeplan.sources import prometheus
-from scrapeplan.sources.prometheus import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
+from scrapeplan.sources.prometheus import client
+from scrapeplan.sources.prometheus.client import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
 
 
 def verify(
@@ -46,7 +46,7 @@ def verify(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
-    authorization = prometheus.authorization(token_file, username, password_file)
+    authorization = client.authorization(token_file, username, password_file)
     running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
     inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
     analysis = analysing.analysed(inputs, current)

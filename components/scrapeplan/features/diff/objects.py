@@ -8,7 +8,7 @@ from scrapeplan.features.diff.records import Action, ObjectChange
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
-from scrapeplan.plan import present
+from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.inputs import Inputs
 
@@ -48,10 +48,10 @@ def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
     }
     wanted = _patches(plan)
     patched = {
-        service.ref: _patch(present.patched_labels(service))
+        service.ref: _patch(live_objects.patched_labels(service))
         for service in cluster.of_kind("Service")
         # A patch whose labels were removed by hand is still there, and is updated.
-        if service.annotations.get(present.MANAGER_ANNOTATION) == ownership.PATCH_FIELD_MANAGER
+        if service.annotations.get(live_objects.MANAGER_ANNOTATION) == ownership.PATCH_FIELD_MANAGER
         and (service.ref in wanted or _is_our_patch(service, plan, inputs))
     }
     # Pulumi writes an object whose lists are in another order, so here that is a change.
@@ -85,7 +85,7 @@ def _patch(labels: Labels) -> Json:
 
 def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
     """Without the fields that the server or another writer added, unless a repair is due."""
-    body = present.as_planned(live).body
+    body = live_objects.as_planned(live).body
     if "managedFields" not in live.metadata:
         return body
     written: Json = {}
@@ -97,7 +97,7 @@ def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
         declared, owned = dig(planned, *path), dig(written, *(f"f:{step}" for step in path))
         return {k: v for k, v in dig(body, *path).items() if k in declared or f"f:{k}" in owned}
 
-    is_due = plan.repairs.get(live.ref) != live.annotations.get(present.REPAIR_ANNOTATION)
+    is_due = plan.repairs.get(live.ref) != live.annotations.get(live_objects.REPAIR_ANNOTATION)
     metadata = body["metadata"] | {"labels": ours("metadata", "labels")}
     # An Endpoints object has no spec, and its subsets are written as a whole.
     spec = {} if is_due or "spec" not in body else {"spec": ours("spec")}
@@ -111,5 +111,5 @@ def _is_our_patch(service: Resource, plan: Plan, inputs: Inputs) -> bool:
         return False
     return all(
         owner == plan.owner if (owner := ownership.owner_of(each)) else inputs.sources.get(each.ref)
-        for each in present.relying_on_patch(service, inputs.cluster)
+        for each in live_objects.relying_on_patch(service, inputs.cluster)
     )

@@ -8,7 +8,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
-from scrapeplan.plan import drafts, present
+from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.inputs import Inputs
@@ -63,6 +63,6 @@ def few(names: Sequence[str]) -> str:
 
 def _patched(service: Resource, patch: Patch) -> Resource:
     service = drafts.with_labels(service, patch.labels)
-    mark = {present.MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
+    mark = {live_objects.MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
     metadata = service.metadata | {"annotations": dig(service.metadata, "annotations") | mark}
     return replace(service, body=service.body | {"metadata": metadata})

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from scrapeplan.checks.omissions import NotChecked
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.targets.prometheus.scraping import Target

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.checks import nearness
+from scrapeplan.checks import closest_match
+from scrapeplan.checks.closest_match import Labelled
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.checks.nearness import Labelled
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.inventory import kinds, monitors, ownership, selectors, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
@@ -146,7 +146,7 @@ def candidates(pool: Pool, focus: Focus | None) -> list[Candidate]:
     return [each for each in found if each.pod is None or each.pod.ref in pods]
 
 
-def _near_miss(monitor: Resource, focus: Focus) -> tuple[nearness.Distance, ...]:
+def _near_miss(monitor: Resource, focus: Focus) -> tuple[closest_match.Distance, ...]:
     """How far off it is, if it shares the focus's name or one of its labels."""
     selector, name = monitor.spec.get("selector", {}), monitor.ref.name
     wanted, items = selectors.equalities(selector), [*focus.services, *focus.templates]
@@ -160,7 +160,9 @@ def _near_miss(monitor: Resource, focus: Focus) -> tuple[nearness.Distance, ...]
         is_near = is_namesake or is_close
     else:
         is_near = bool(wanted) and any(selectors.matches(selector, e.labels) for e in items)
-    return tuple(sorted(nearness.distance(selector, e, name) for e in items)) if is_near else ()
+    return (
+        tuple(sorted(closest_match.distance(selector, e, name) for e in items)) if is_near else ()
+    )
 
 
 def _resembles(wanted: dict[str, str], item: Labelled) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.emptiness import spelled
 from scrapeplan.checks.faults import Fault, counted
+from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.explain.focus import Focus
 from scrapeplan.features.explain.records import Step, Walk
 from scrapeplan.targets.engine import Prediction

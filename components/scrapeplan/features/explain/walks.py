@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan.checks import emptiness, faults, nearness, ports, reach
+from scrapeplan.checks import closest_match, faults, no_match, no_targets, ports
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, Route, Stage, counted, some, subject_of
-from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.features.explain import focus as focusing
 from scrapeplan.features.explain.focus import Focus
 from scrapeplan.features.explain.records import Step, Walk
@@ -62,7 +62,7 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
         route = replace(route, pool=focusing.narrowed(route.pool, focus, monitor))
     # A monitor that reaches nothing at all has one cause, whoever asks.
     may_reach = whole.pool.targets or (
-        focus and not _watches(whole, focus) and emptiness.unknowns(whole)
+        focus and not _watches(whole, focus) and no_targets.unknowns(whole)
     )
     is_missed = focus and may_reach and not route.pool.sources
     route = route if route.pool.sources or route.pool.targets or is_missed else whole
@@ -76,8 +76,8 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
             e for e in examiner.of_route(whole) if isinstance(e, Fault) and e.stage == "limit"
         )
         found = [*(each for each in found if each.stage != "limit"), *limits]
-    elif focus and focus.pods and not any(map(emptiness.is_running, focus.pods)):
-        found = [e for e in found if e.stage == "access"] + [reach.idle(str(focus.ref))]
+    elif focus and focus.pods and not any(map(no_targets.is_running, focus.pods)):
+        found = [e for e in found if e.stage == "access"] + [no_match.idle(str(focus.ref))]
     found.sort(key=lambda each: _ORDER.index(each.stage))
     doubts: dict[Stage, str] = {
         _STAGE_OF_OMISSION[each.name]: f"not checked: {each.reason}"
@@ -87,7 +87,7 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     if route.server is None:
         doubts["selected"] = f"assumed: {NO_SERVER}"
     stages = _stages(monitor, has_limit="targetLimit" in route.pool.job.limits)
-    unknowns = [] if found else emptiness.unknowns(route)
+    unknowns = [] if found else no_targets.unknowns(route)
     if unknowns and not route.pool.targets:
         known: set[Stage] = {"monitor", "selected", "access"}
         stages = [s for s in stages if s in known or (s == "service" and route.pool.services)]
@@ -136,9 +136,9 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
     """What to say of each step, should it pass."""
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
-    namespaces = reach.namespaces_of(pool)
+    namespaces = no_match.namespaces_of(pool)
     behind = focus.pods if focus else pool.pods
-    running = list(filter(emptiness.is_running, behind)) or behind
+    running = list(filter(no_targets.is_running, behind)) or behind
     pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
     if all(pod.is_stand_in for pod in running):
         pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"
@@ -163,12 +163,12 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
 def _selected(monitor: Resource, server: Resource | None) -> str:
     if server is None:
         return f"assumed: {NO_SERVER}"
-    wants = nearness.spelled(selection.label_selector(server, monitor.ref.kind) or {})
+    wants = closest_match.spelled(selection.label_selector(server, monitor.ref.kind) or {})
     return f"by {server.ref.qualified} (which selects {wants})"
 
 
 def _watches(route: Route, focus: Focus) -> bool:
-    namespaces = reach.namespaces_of(route.pool)
+    namespaces = no_match.namespaces_of(route.pool)
     return namespaces is None or focus.ref.namespace in namespaces
 
 
@@ -176,15 +176,15 @@ def _missed(route: Route, focus: Focus) -> Fault:
     """For a monitor that finds other things, but not the one that is asked about."""
     monitor, items = route.monitor, focus.selectable_by(route.monitor)
     is_for_pods, selector = monitor.ref.kind == "PodMonitor", monitor.spec.get("selector", {})
-    closest = min(items, key=lambda e: nearness.distance(selector, e, ""), default=None)
+    closest = min(items, key=lambda e: closest_match.distance(selector, e, ""), default=None)
     location, namespace = monitor.locate("spec", "selector"), focus.ref.namespace
     if not _watches(route, focus):
         why = f"it does not look in the namespace {namespace}"
-        fix = reach.how_to_look_in(namespace, route)
+        fix = no_match.how_to_look_in(namespace, route)
         location = monitor.locate("spec", "namespaceSelector")
     elif closest is None:
         why, fix = "no Service selects its pods", "Give it a Service that the monitor selects."
-    elif (difference := nearness.difference(selector, closest.labels))[0]:
+    elif (difference := closest_match.difference(selector, closest.labels))[0]:
         why = f"the selector wants {difference[0]}; {closest.resource.ref} has {difference[1]}"
         fix = f"Correct spec.selector, or the labels of {closest.resource.ref}."
     else:

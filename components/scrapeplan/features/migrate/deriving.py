@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.checks.emptiness import spelled
+from scrapeplan.checks.no_targets import spelled
 from scrapeplan.intents import rules as monitor_rules
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.endpoints import Tuning
@@ -14,7 +14,7 @@ from scrapeplan.intents.rules import META
 from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
-from scrapeplan.sources.concealing import HIDDEN
+from scrapeplan.sources.prometheus.redaction import HIDDEN
 from scrapeplan.targets.operator import config_generator, relabel_configs
 from scrapeplan.targets.plain_jobs import PlainOutcome
 from scrapeplan.targets.prometheus import relabel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route, some
-from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory

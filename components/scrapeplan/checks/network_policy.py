@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
-from scrapeplan.checks import network_rules as rules
+from scrapeplan.checks import network_policy_rules as rules
 from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route, some
-from scrapeplan.checks.network_rules import Answer, Direction, Party, Port
-from scrapeplan.checks.omissions import NO_SERVER, NotChecked
+from scrapeplan.checks.network_policy_rules import Answer, Direction, Party, Port
+from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources.api import Api
+from scrapeplan.sources.cluster.api import Api
 
 
 def unwritable(refs: Iterable[Ref]) -> list[Ref]:

@@ -13,7 +13,7 @@ from scrapeplan.inventory import shapes
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text
-from scrapeplan.sources.concealing import Concealer, credentials_of
+from scrapeplan.sources.prometheus.redaction import Concealer, credentials_of
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.plain_jobs import PlainJob

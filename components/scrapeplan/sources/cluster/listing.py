@@ -10,7 +10,7 @@ from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.sources import progress
-from scrapeplan.sources.api import Api, StatusError
+from scrapeplan.sources.cluster.api import Api, StatusError
 
 PIN = Ref("Namespace", "", "kube-system")
 

@@ -10,7 +10,9 @@ from typing import Any
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import FieldPath, Json, Origin
 from scrapeplan.parsing import documents, scalars
-from scrapeplan.sources import files, job_format, manifests, stacks
+from scrapeplan.sources import files, manifests
+from scrapeplan.sources.prometheus import job_format
+from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from scrapeplan.checks import nearness
+from scrapeplan.checks import closest_match
+from scrapeplan.checks.closest_match import Labelled, Neighbours
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
-from scrapeplan.checks.nearness import Labelled, Neighbours
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
@@ -67,18 +67,16 @@ def no_service(route: Route, around: Surroundings) -> Fault:
         location = monitor.locate("spec", "namespaceSelector")
     elif fitting:
         workload = fitting[0]
-        why = (
-            f"the selector ({nearness.spelled(selector)}) fits the pods of {workload.resource.ref}"
-        )
+        why = f"the selector ({closest_match.spelled(selector)}) fits the pods of {workload.resource.ref}"
         if closest and _fronts(closest.resource, workload):
-            wants, has = nearness.difference(selector, closest.labels)
+            wants, has = closest_match.difference(selector, closest.labels)
             why += f", but it is matched against Services, and {_name(closest)} has {has}"
             fix = f"Make the Service's own metadata.labels satisfy {wants}, or use a PodMonitor."
         else:
             why += ", but it is matched against Services"
             fix = "Give those pods a Service with these labels, or use a PodMonitor."
     elif closest:
-        wants, has = nearness.difference(selector, closest.labels)
+        wants, has = closest_match.difference(selector, closest.labels)
         why = f"the selector wants {wants}; the closest, {_name(closest)}, has {has}"
         fix = f"Correct spec.selector, or the labels of the Service {_name(closest)}."
     else:
@@ -141,7 +139,7 @@ def _missed_pods(
     closest = around.templates.closest(selector, namespaces, name)
     if closest is None:
         return f"there is no workload in {_spelled(namespaces)}"
-    wants, has = nearness.difference(selector, closest.labels)
+    wants, has = closest_match.difference(selector, closest.labels)
     return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
 
 

@@ -2,9 +2,9 @@
 
 from itertools import chain, islice
 
-from scrapeplan.checks import ports, reach
+from scrapeplan.checks import no_match, ports
 from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
-from scrapeplan.checks.reach import Surroundings
+from scrapeplan.checks.no_match import Surroundings
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.inventory import monitors, ownership
 from scrapeplan.inventory.resources import Resource, dig
@@ -47,7 +47,7 @@ def cause(route: Route, around: Surroundings) -> Fault | None:
     if route.monitor.ref.kind in monitors.ENDPOINT_FIELDS:
         if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
             is_for_pods = route.monitor.ref.kind == "PodMonitor"
-            return (reach.no_matching_pod if is_for_pods else reach.no_service)(route, around)
+            return (no_match.no_matching_pod if is_for_pods else no_match.no_service)(route, around)
         if pool.sources and (fault := _before_relabelling(route, around)):
             return fault
         if not is_relabelled:
@@ -78,12 +78,12 @@ def _before_relabelling(route: Route, around: Surroundings) -> Fault | None:
     is_for_workload = subject and not subject.startswith("service/")
     running = {ownership.subject_mark(pod.owner) for pod in pods if is_running(pod)}
     if pods and is_for_workload and subject not in running:
-        return reach.idle(subject)
+        return no_match.idle(subject)
     if pods:
-        return None if running else reach.idle(some(p.owner for p in pods))
+        return None if running else no_match.idle(some(p.owner for p in pods))
     if pool.emptied_by:
         return None  # There were endpoints, though not pods.
-    faults = [reach.nothing_behind(route, service, around) for service in pool.services]
+    faults = [no_match.nothing_behind(route, service, around) for service in pool.services]
     # One Service that merely waits for its pods shows that the monitor is sound.
     return min(faults, key=lambda each: each.check is not None, default=None)
 
@@ -108,5 +108,5 @@ def _dropped(route: Route, rule: Rule) -> Fault:
 
 
 def _has_seen_every_namespace(pool: Pool) -> bool:
-    wanted = reach.namespaces_of(pool)
+    wanted = no_match.namespaces_of(pool)
     return wanted is not None and {*wanted} <= {each.ref.namespace for each in pool.services}

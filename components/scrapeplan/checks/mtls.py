@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import some
-from scrapeplan.checks.omissions import NotChecked
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import istio

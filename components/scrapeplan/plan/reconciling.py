@@ -9,7 +9,7 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.plan import drafts, patches, present
+from scrapeplan.plan import drafts, live_objects, patches
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
@@ -31,14 +31,18 @@ def settle(
     held, findings = set(), []
     for draft in admitted:
         key = (draft.subject.namespace, ownership.subject_mark(draft.subject))
-        kept = [present.as_planned(live) for live in ours_by_subject[key]] if draft.is_held else []
+        kept = (
+            [live_objects.as_planned(live) for live in ours_by_subject[key]]
+            if draft.is_held
+            else []
+        )
         held |= {each.ref for each in kept}
         findings += [*draft.findings, *([_held(draft)] if kept else [])]
         for each in (*draft.objects, *kept):
             objects[each.ref] = drafts.with_labels(each, {ownership.OWNER_LABEL: owner})
     label_patches, patch_findings = patches.merged(admitted, our_refs, cluster)
     marks = (
-        (ref, present.repair_mark(objects[ref], live))
+        (ref, live_objects.repair_mark(objects[ref], live))
         for ref in objects
         if (live := cluster.get(ref))
     )

@@ -15,8 +15,8 @@ from scrapeplan.errors import RemoteError, ScrapeplanError
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json
-from scrapeplan.sources import cluster
-from scrapeplan.sources.api import Api, StatusError, Watch
+from scrapeplan.sources.cluster import listing
+from scrapeplan.sources.cluster.api import Api, StatusError, Watch
 
 # Seconds between two connections of one watch.
 RESUME_PAUSE = 0.5
@@ -173,7 +173,7 @@ class _Watches:
             raise StatusError(body.get("code", 500), message)
         if event["type"] != "BOOKMARK":
             identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
-            resource = cluster.as_resource(body | identity)
+            resource = listing.as_resource(body | identity)
             with self._lock:
                 if event["type"] == "DELETED":
                     self._objects.pop(resource.ref, None)

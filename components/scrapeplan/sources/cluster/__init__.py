@@ -1,0 +1,1 @@
+"""The Kubernetes API server: lists, informers and access reviews."""

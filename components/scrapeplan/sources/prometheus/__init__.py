@@ -1,0 +1,1 @@
+"""A running Prometheus, and scrape jobs in its own format."""

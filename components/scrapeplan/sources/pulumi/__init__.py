@@ -1,0 +1,1 @@
+"""A Pulumi project's stack files and state."""
