@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.builders import scrapeplan
-from tests.changes.comparing import pod, rules
+from tests.features.diff.comparing import pod, rules
 from tests.worlds import SEEDS, world
 
 JUNK = [

@@ -17,7 +17,7 @@ from scrapeplan.rules import promql
 from scrapeplan.sources.prometheus import job_format
 from scrapeplan.targets.prometheus import regexes, urls, versions
 from tests.builders import deployment, prometheus, rows
-from tests.changes.comparing import rules
+from tests.features.diff.comparing import rules
 
 ODD = ["", " ", "\n", "\x00", "é", "²", "٣", "9" * 30, "9" * 5000]
 

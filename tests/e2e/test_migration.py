@@ -13,8 +13,8 @@ from scrapeplan.inventory import kinds
 from scrapeplan.sources import manifests
 from tests.builders import CORPUS, ROOT, deployment, namespace, needs_corpus, service
 from tests.e2e.projects import Project
-from tests.migration import old_jobs
-from tests.migration.old_jobs import ASKS, MERGED, SCRAPE
+from tests.features.migrate import old_jobs
+from tests.features.migrate.old_jobs import ASKS, MERGED, SCRAPE
 
 GUIDE = (ROOT / "docs/migration.md").read_text()
 

@@ -9,8 +9,8 @@ from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, plan, prometheus, rows
-from tests.changes.comparing import compare
 from tests.external import ASKS, SELECTING, at, entry, machine, many, spec
+from tests.features.diff.comparing import compare
 
 SECRET = {"name": "vm", "key": "token"}
 ROLES = [

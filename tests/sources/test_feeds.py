@@ -14,7 +14,7 @@ from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import feeds
 from scrapeplan.sources.cluster import api, informer
 from tests.builders import as_yaml, rows, service
-from tests.sources.test_cluster import kubeconfig
+from tests.sources.cluster.test_listing import kubeconfig
 
 PATIENCE = 60
 CLUSTER = Settings(sources=[Source(cluster=True)])

@@ -1,7 +1,7 @@
 import json
 
 from tests.builders import deployment, monitor_spec, prometheus, rows, service, service_monitor
-from tests.changes.comparing import ASK, compare, pod
+from tests.features.diff.comparing import ASK, compare, pod
 
 WEB = [deployment(), service(), service_monitor()]
 KPS = {"matchLabels": {"release": "kps"}}

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.builders import as_yaml, deployment, monitor_spec, rows, scrapeplan, service_monitor
-from tests.changes.comparing import ASK, rules
+from tests.features.diff.comparing import ASK, rules
 
 SPEC = monitor_spec(endpoints=[{"port": "metrics"}])
 RENAMED = deployment(ports={"http-metrics": 9102})

@@ -9,7 +9,7 @@ from scrapeplan.features.verify.records import Active, Verification
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.reports import verifications
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
-from tests.migration.old_jobs import ASKS, META, job
+from tests.features.migrate.old_jobs import ASKS, META, job
 
 WEB = deployment(annotations=ASKS)
 LIST = yaml.safe_dump([job()])

@@ -1,5 +1,5 @@
 from tests.builders import deployment, manifest, namespace, plan, pod_template, rows
-from tests.migration.old_jobs import ASKS, MERGED, META, job
+from tests.features.migrate.old_jobs import ASKS, MERGED, META, job
 
 MESH = namespace(labels={"istio-injection": "enabled"})
 WEB = deployment(annotations=ASKS)

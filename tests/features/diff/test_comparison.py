@@ -5,7 +5,7 @@ from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.plan.records import Recorded
 from scrapeplan.reports import changes
 from tests.builders import deployment, plan, prometheus, rows, service
-from tests.changes.comparing import ASK, compare
+from tests.features.diff.comparing import ASK, compare
 
 WEB = deployment(annotations=ASK)
 OURS = plan(WEB, owner="dev").objects

@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.reports import changes, github, markdown
 from scrapeplan.reports.text import printable
 from tests.builders import deployment, monitor_spec, rows
-from tests.changes.comparing import ASK, compare
+from tests.features.diff.comparing import ASK, compare
 
 (LOST,) = compare([deployment(annotations=ASK)], []).impacts
 PIECES = [*"\\`*_[]()<>&|~$!#@:\n\r\x1b a", "```", "<!--", "</details>", "&lt;", "::", "\\|"]

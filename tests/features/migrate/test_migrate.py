@@ -14,7 +14,7 @@ from tests.builders import (
     service,
     service_monitor,
 )
-from tests.migration.old_jobs import (
+from tests.features.migrate.old_jobs import (
     ASKS,
     CHART,
     META,

@@ -1,5 +1,5 @@
 from tests.builders import deployment, monitor_spec, rows
-from tests.changes.comparing import ASK, compare, rules
+from tests.features.diff.comparing import ASK, compare, rules
 
 WEB, CART = deployment(annotations=ASK), deployment("cart", ASK)
 

@@ -9,9 +9,9 @@ from scrapeplan.settings import Settings
 from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.prometheus import scrape_configs
 from tests.builders import deployment, inventory, manifest, prometheus, rows, service
-from tests.migration.old_jobs import ASKS, SCRAPE, job
-from tests.migration.test_istio import pod
-from tests.migration.test_migrate import STATIC, WEB, outcomes
+from tests.features.migrate.old_jobs import ASKS, SCRAPE, job
+from tests.features.migrate.test_istio import pod
+from tests.features.migrate.test_migrate import STATIC, WEB, outcomes
 
 
 def test_series_that_move_to_another_prometheus_are_changed(run):
