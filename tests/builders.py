@@ -12,9 +12,9 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.parsing import documents
 from scrapeplan.pipeline import planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
-from scrapeplan.sources.inputs import Inputs
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus"

@@ -10,10 +10,10 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Origin
 from scrapeplan.pipeline import analysis, forecast, planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.settings import Settings
 from scrapeplan.sources import manifests
-from scrapeplan.sources.inputs import Inputs
 from tests.external import spec
 from tests.worlds import SEEDS, world
 

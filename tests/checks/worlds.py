@@ -1,8 +1,8 @@
 """Manifests that the checks' tests share, and the way to analyse them."""
 
 from scrapeplan.pipeline import analysis, planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from tests import builders
 from tests.builders import manifest
 

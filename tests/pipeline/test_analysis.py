@@ -1,6 +1,6 @@
 from scrapeplan.pipeline import analysis
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, live_cluster, monitor_spec, plan, service
 
 

@@ -6,8 +6,8 @@ from scrapeplan.errors import InputError
 from scrapeplan.features.explain.explaining import explain
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.analysis import analyse
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, plan, prometheus, rows
 from tests.external import ASKS, SELECTING, at, entry, machine, many, spec
 from tests.features.diff.comparing import compare

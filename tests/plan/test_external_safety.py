@@ -7,10 +7,10 @@ import pytest
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.pipeline import planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Recorded
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from tests.builders import deployment, inventory, live_cluster, manifest, plan, prometheus, rows
 from tests.external import ASKS, SELECTING, at, entry, machine, spec
 

@@ -8,10 +8,10 @@ import pytest
 from scrapeplan.errors import UnsafeRunError
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Recorded
 from scrapeplan.settings import DeletionGuard, Settings
-from scrapeplan.sources.inputs import Inputs
 from tests.builders import (
     deployment,
     inventory,

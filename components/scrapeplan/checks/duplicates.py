@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scrapeplan.checks.faults import Route, editable, some, subject_of
+from scrapeplan.checks.faults import Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.prometheus.scraping import Target
 

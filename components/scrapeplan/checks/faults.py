@@ -1,6 +1,5 @@
 """Where the way from a monitor to its targets ends. `check` and `explain` both tell of it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,7 +13,6 @@ from scrapeplan.targets.prometheus.pools import Pool
 Stage = Literal[
     "monitor", "selected", "access", "service", "pods", "port", "relabel", "limit", "network"
 ]
-_MOST_NAMED = 5
 
 
 class Fault(NamedTuple):
@@ -62,14 +60,3 @@ def editable(monitor: Resource) -> str:
     """What a fix should ask people to change. Nobody edits a generated object."""
     subject = subject_of(monitor)
     return f"the annotation or Monitor spec for {subject}" if subject else "the monitor"
-
-
-def some(names: Iterable[object]) -> str:
-    """Sorted names for a sentence, cut short if there are many."""
-    every = sorted(set(map(str, names)))
-    rest = f" and {len(every) - _MOST_NAMED} more" if len(every) > _MOST_NAMED else ""
-    return ", ".join(every[:_MOST_NAMED]) + rest
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

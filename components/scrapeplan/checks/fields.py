@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Fault, Route, editable, some
+from scrapeplan.checks.faults import Fault, Route, editable
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import monitors
 from scrapeplan.inventory.index import Inventory

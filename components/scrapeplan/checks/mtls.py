@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import some
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import istio
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig

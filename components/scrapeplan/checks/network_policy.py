@@ -6,10 +6,11 @@ from functools import cache, cached_property
 
 from scrapeplan.checks import network_policy_rules as rules
 from scrapeplan.checks import unshaped
-from scrapeplan.checks.faults import Fault, Route, some
+from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy_rules import Answer, Direction, Party, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
 from scrapeplan.targets.kubernetes import stand_ins

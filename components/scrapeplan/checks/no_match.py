@@ -5,8 +5,9 @@ from functools import cached_property
 
 from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import Labelled, Neighbours
-from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
+from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
@@ -67,7 +68,10 @@ def no_service(route: Route, around: Surroundings) -> Fault:
         location = monitor.locate("spec", "namespaceSelector")
     elif fitting:
         workload = fitting[0]
-        why = f"the selector ({closest_match.spelled(selector)}) fits the pods of {workload.resource.ref}"
+        why = (
+            f"the selector ({closest_match.spelled(selector)}) "
+            f"fits the pods of {workload.resource.ref}"
+        )
         if closest and _fronts(closest.resource, workload):
             wants, has = closest_match.difference(selector, closest.labels)
             why += f", but it is matched against Services, and {_name(closest)} has {has}"

@@ -3,9 +3,10 @@
 from itertools import chain, islice
 
 from scrapeplan.checks import no_match, ports
-from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
+from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.no_match import Surroundings
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import monitors, ownership
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.targets import gaps

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import some
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction

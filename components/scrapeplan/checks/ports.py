@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from scrapeplan.checks.faults import Fault, Route, editable, some, subject_of
+from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, Resource
 

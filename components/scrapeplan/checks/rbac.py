@@ -5,9 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from scrapeplan.checks import unshaped
-from scrapeplan.checks.faults import Fault, Route, some
+from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text

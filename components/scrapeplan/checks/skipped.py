@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scrapeplan.checks.faults import Route, some
+from scrapeplan.checks.faults import Route
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from scrapeplan.checks.faults import some, subject_of
+from scrapeplan.checks.faults import subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.catalog.istio_checks import UNASKED
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import istio, kinds, ownership

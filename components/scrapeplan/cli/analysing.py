@@ -9,8 +9,8 @@ from scrapeplan.cli import options
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.sources import progress
-from scrapeplan.sources.inputs import Inputs
 
 Current = Annotated[
     bool, typer.Option("--current", help="Leave the plan out: only the monitors that exist count.")

@@ -12,10 +12,10 @@ import typer
 from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.values import DNS_LABEL
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs
-from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources import files, reading
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 
@@ -85,7 +85,7 @@ def read_inputs(
     stack: str | None, paths: list[str] | None, cluster: bool, default_namespace: str | None
 ) -> Inputs:
     settings, root = chosen_settings(stack, paths, cluster, default_namespace)
-    return inputs.read(settings, root, with_cluster=cluster)
+    return reading.read(settings, root, with_cluster=cluster)
 
 
 def read_with_jobs(

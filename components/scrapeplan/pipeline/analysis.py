@@ -21,10 +21,10 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline import forecast
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
 

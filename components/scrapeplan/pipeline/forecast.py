@@ -3,10 +3,10 @@
 from scrapeplan.inventory import istio, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.kubernetes.controllers import rebuilt
 
 

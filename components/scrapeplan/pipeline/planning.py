@@ -11,6 +11,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
     drafts,
@@ -25,7 +26,6 @@ from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.operator.rejections import rejection
 

@@ -3,19 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.features.diff.edits import shown
-from scrapeplan.features.diff.records import (
-    Action,
-    Alert,
-    Cause,
-    Difference,
-    Effect,
-    Impact,
-    ObjectChange,
-    Report,
-)
+from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report
+from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
+from scrapeplan.rules.alerts import Alert
+from scrapeplan.targets.changes import Difference, Effect
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.features.diff.records import Impact, ObjectChange, Report, TargetChange
+from scrapeplan.features.diff.records import Impact, ObjectChange, Report
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports import findings, github, limits, text
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
+from scrapeplan.targets.changes import TargetChange
 
 _INDENT = " " * 9
 _MOST_OLDER_ERRORS = 5

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.features.diff.records import Impact, ObjectChange, Report
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports.text import printable
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.checks.faults import counted, some
 from scrapeplan.features.migrate.records import HARMFUL, Migration, Pair, counts
+from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports import limits
 from scrapeplan.reports.findings import as_paragraph, finding_json

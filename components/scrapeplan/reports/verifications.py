@@ -3,10 +3,11 @@
 from collections import Counter
 from typing import get_args
 
-from scrapeplan.features.verify.records import Active, Pair, Status, Verification
+from scrapeplan.features.verify.records import Pair, Status, Verification
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.targets import address, target_json
 from scrapeplan.reports.text import printable, ref_json
+from scrapeplan.sources.prometheus.client import Active
 
 
 def as_text(verification: Verification) -> str:

@@ -3,19 +3,31 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from scrapeplan.features.diff.records import Alert, Effect, TargetChange
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules import promql
 from scrapeplan.rules.promql import Matcher, Rule, Selector
+from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
 
 # Prometheus writes these itself, with the target's labels and no others.
 _OF_THE_SCRAPE = ("up", "scrape_duration_seconds", "scrape_samples_scraped")
 # kube-state-metrics and the kubelet report these about other pods, under those pods' labels.
 _ABOUT_OTHERS = ("kube_", "kubelet_", "container_")
+
+
+class Alert(NamedTuple):
+    """An alerting or recording rule with a selector that no longer matches anything."""
+
+    name: str
+    kind: Literal["alert", "record"]
+    rule: Ref
+    selector: str
+    # The selector is inside `absent()`, so the alert fires where another would go silent.
+    fires: bool
+    location: Location
 
 
 class Affected(NamedTuple):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs
-from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources import files, reading
 
 if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
@@ -50,7 +50,7 @@ class Order:
 def read(order: Order) -> Inputs:
     layers = [_Layer(source, order.root).inventory for source in order.settings.sources]
     live = _listed(_connected(), order) if order.reads_cluster else None
-    return inputs.overlaid(order.settings, layers, live)
+    return reading.overlaid(order.settings, layers, live)
 
 
 class Feed:
@@ -77,7 +77,7 @@ class Feed:
             if is_changed and (live or not self._mirror):
                 is_changed = False
                 layers = [layer.inventory for layer in self._layers]
-                yield inputs.overlaid(self._settings, layers, live)
+                yield reading.overlaid(self._settings, layers, live)
             if self._stirred.wait(POLL):
                 self._closed.wait(SETTLE)
                 self._stirred.clear()
@@ -97,7 +97,7 @@ class _Layer:
         self._source, self._root = source, root
         self._read_as = self._seen_as = self._state()
         self._seen_at = time.monotonic()
-        self.inventory = None if source.cluster else inputs.read_files(source, root)
+        self.inventory = None if source.cluster else reading.read_files(source, root)
 
     def refresh(self, say: Callable[[str], None]) -> bool:
         """Reads files once they have stopped changing, so never one that is half written."""
@@ -108,7 +108,7 @@ class _Layer:
             return False
         self._read_as = self._seen_as
         try:
-            found = inputs.read_files(self._source, self._root)
+            found = reading.read_files(self._source, self._root)
             _refuse_emptied(self.inventory or Inventory(), found)
         except InputError as error:
             say(f"The files count as they last were until they can be read. {error}")
@@ -117,7 +117,7 @@ class _Layer:
         return True
 
     def _state(self) -> object:
-        path = inputs.path_of(self._source, self._root)
+        path = reading.path_of(self._source, self._root)
         # Standard input and pipes can be read only once.
         if self._source.cluster or path == files.STDIN:
             return None

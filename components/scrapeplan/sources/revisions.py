@@ -9,9 +9,9 @@ from pathlib import Path
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, inputs, manifests, trees
-from scrapeplan.sources.inputs import Inputs
+from scrapeplan.sources import files, manifests, reading, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.trees import Tree
@@ -62,9 +62,9 @@ def read(request: Request, base: str | None) -> Revisions:
     working = trees.working()
     paths = _paths(request.settings, request.root)
     layers = [_layer(working, *each) for each in paths]
-    live = inputs.read_cluster(request.settings, request.also_namespaces)
+    live = reading.read_cluster(request.settings, request.also_namespaces)
     jobs = scrape_configs.read(scrape_configs.chosen(request.stack, request.job_paths))
-    return Revisions(Revision(replace(inputs.overlaid(request.settings, layers, live), jobs=jobs)))
+    return Revisions(Revision(replace(reading.overlaid(request.settings, layers, live), jobs=jobs)))
 
 
 def unusable_base(problem: str) -> str:
@@ -92,7 +92,7 @@ def _against(request: Request, base: Tree) -> Revisions:
     has_cluster = None in (*old, *new)
     live = remaining = None
     if not request.offline and (request.with_cluster or has_cluster):
-        live = inputs.read_cluster(
+        live = reading.read_cluster(
             request.settings, {*request.also_namespaces, *(old_settings.namespaces or ())}
         )
         # Files that have only left the stack's sources are still deployed.
@@ -111,9 +111,9 @@ def _against(request: Request, base: Tree) -> Revisions:
     old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, job_paths)
     notes += [unusable_base(problem)] if problem else []
     return Revisions(
-        Revision(replace(inputs.overlaid(request.settings, new, remaining), jobs=jobs), new_file),
+        Revision(replace(reading.overlaid(request.settings, new, remaining), jobs=jobs), new_file),
         Revision(
-            replace(inputs.overlaid(old_settings, old, live), jobs=old_jobs), old_file, has_plan
+            replace(reading.overlaid(old_settings, old, live), jobs=old_jobs), old_file, has_plan
         ),
         leaves_out_cluster=request.offline and has_cluster,
         notes=tuple(notes),

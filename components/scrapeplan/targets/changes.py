@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from scrapeplan.features.diff.records import Difference, TargetChange
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.kubernetes import stand_ins
@@ -17,6 +16,33 @@ _PER_POD = frozenset(
     {"instance", "node", "pod"}
     | {key.translate(str.maketrans("./-", "___")) for key in stand_ins.PER_POD_LABELS}
 )
+
+Effect = Literal["lost", "changed", "gained"]
+
+
+class Difference(NamedTuple):
+    """A label, or a way of scraping such as the interval. None stands for an absent one."""
+
+    name: str
+    before: str | None
+    after: str | None
+    is_label: bool = False
+
+
+class TargetChange(NamedTuple):
+    before: Target | None
+    after: Target | None
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def effect(self) -> Effect:
+        return "gained" if self.before is None else "changed" if self.after else "lost"
+
+    @property
+    def target(self) -> Target:
+        target = self.before or self.after
+        assert target is not None
+        return target
 
 
 def changes(before: Prediction, after: Prediction) -> list[TargetChange]:

@@ -1,8 +1,8 @@
 """Reports for small lists of manifests, with no files and no cluster."""
 
 from scrapeplan.features.diff import comparison
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.revisions import Revision, Revisions
 from tests.builders import inventory, live_cluster, manifest
 

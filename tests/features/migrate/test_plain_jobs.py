@@ -5,9 +5,10 @@ import yaml
 
 from scrapeplan.cli import options
 from scrapeplan.features.verify import pairing
-from scrapeplan.features.verify.records import Active, Verification
+from scrapeplan.features.verify.records import Verification
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.reports import verifications
+from scrapeplan.sources.prometheus.client import Active
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
 from tests.features.migrate.old_jobs import ASKS, META, job
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import yaml
 
 from scrapeplan.features.migrate import migrating
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.prometheus import scrape_configs
 from tests.builders import deployment, inventory, manifest, prometheus, rows, service
 from tests.features.migrate.old_jobs import ASKS, SCRAPE, job

@@ -13,8 +13,8 @@ from scrapeplan.features.sd import folders, jobs, serving
 from scrapeplan.features.sd.discovering import Discoverer
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources.inputs import Inputs
 from tests.builders import (
     as_yaml,
     deployment,

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, options
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
 from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.text import as_json

@@ -8,7 +8,7 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.plan import live_objects, pruning
-from scrapeplan.sources import inputs
+from scrapeplan.sources import reading
 from scrapeplan.sources.pulumi import stacks
 
 
@@ -31,7 +31,7 @@ def prune(
             "It uses the stack's own sources."
         )
     found = stacks.read(stack)
-    read = inputs.read(found.settings, found.root, with_cluster=True)
+    read = reading.read(found.settings, found.root, with_cluster=True)
     assert read.cluster is not None
     leftovers = pruning.leftovers(planning.make_plan(read), read.cluster, found.settings)
     if not leftovers.objects and not leftovers.patched:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.cli import analysing, following, options
 from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.features.sd import discovering, folders, groups, jobs
 from scrapeplan.features.sd.records import Discovery
+from scrapeplan.findings.wording import counted
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
 from scrapeplan.sources import feeds
-from scrapeplan.sources.inputs import path_of
+from scrapeplan.sources.reading import path_of
 
 if TYPE_CHECKING:
     from scrapeplan.features.sd.serving import Server

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.checks.skipped import SELECTION
 from scrapeplan.cli import analysing, options
+from scrapeplan.findings.wording import counted
 from scrapeplan.reports import limits
 from scrapeplan.reports import targets as target_reports
 from scrapeplan.reports.text import as_json

@@ -6,12 +6,13 @@ from functools import cache
 
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.edits import Edit
-from scrapeplan.features.diff.records import Cause, Effect, TargetChange
+from scrapeplan.features.diff.records import Cause
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import monitors, ownership, service_entries
 from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Target
 

@@ -5,30 +5,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan.checks.faults import counted
 from scrapeplan.errors import InputError, UnsafeRunError
 from scrapeplan.features.diff import findings, objects, offline
 from scrapeplan.features.diff.causes import Explainer
-from scrapeplan.features.diff.records import (
-    Effect,
-    Impact,
-    ObjectChange,
-    Report,
-    TargetChange,
-    in_object_order,
-)
+from scrapeplan.features.diff.records import Impact, ObjectChange, Report, in_object_order
 from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings import wording
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import analyse
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard
 from scrapeplan.plan.records import Plan, Recorded
 from scrapeplan.rules import alerts
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.sources.revisions import Revision, Revisions, unusable_base
 from scrapeplan.targets import changes
+from scrapeplan.targets.changes import Effect, TargetChange
 
 
 def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
@@ -110,7 +105,7 @@ def _impacts(
     paired = changes.changes(old, new)
     affected = alerts.affected(paired, new.targets, after.analysis.inventory)
     if affected.unread:
-        notes.append(f"Rules whose PromQL cannot be read: {offline.few(affected.unread)}.")
+        notes.append(f"Rules whose PromQL cannot be read: {wording.some(affected.unread)}.")
     grouped = defaultdict[tuple[Effect, Ref], list[TargetChange]](list)
     for change in paired:
         grouped[change.effect, change.target.object].append(change)
@@ -146,7 +141,7 @@ def _assumptions(before: Side, after: Side) -> Iterator[str]:
     if old.assumes_selection and new.assumes_selection:
         yield "There is no Prometheus object in the input, so every monitor counts as selected."
     if unknown := sorted({str(ref) for ref, _ in new.unpredicted}):
-        yield f"Not fully predicted: {offline.few(unknown)}."
+        yield f"Not fully predicted: {wording.some(unknown)}."
     if "PrometheusRule" in after.analysis.inventory.forbidden:
         yield "PrometheusRules cannot be read, so affected alerts may be missing."
 

@@ -8,9 +8,9 @@ from scrapeplan.features.diff.records import Action, ObjectChange
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
-from scrapeplan.sources.inputs import Inputs
 
 _Role = Literal["generated", "patch", "hand-written"]
 

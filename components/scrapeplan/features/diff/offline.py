@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from scrapeplan.findings.catalog import external_checks, monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan
-from scrapeplan.sources.inputs import Inputs
 
 # These say that something is absent, and the cluster may well have it.
 _ABSENCES = frozenset(
@@ -25,7 +26,6 @@ _ABSENCES = frozenset(
         plan_checks.RANCHER_NO_MATCH,
     )
 )
-_MOST_NAMED = 5
 
 
 def after(plan: Plan, inputs: Inputs) -> Inputs:
@@ -52,13 +52,8 @@ def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> t
         "only the cluster has are unknown, and so are their targets."
     )
     names = sorted({str(each.object) for each in doubted})
-    notes.append(f"{note} Nothing in the files matches {few(names)}." if names else note)
+    notes.append(f"{note} Nothing in the files matches {some(names)}." if names else note)
     return tuple(each for each in findings if each not in doubted)
-
-
-def few(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _patched(service: Resource, patch: Patch) -> Resource:

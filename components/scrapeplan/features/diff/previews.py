@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scrapeplan.features.diff import offline
 from scrapeplan.features.diff.records import Action, ObjectChange, Report, in_object_order
+from scrapeplan.findings import wording
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan.records import Recorded
@@ -55,7 +55,7 @@ def merged(
     if left := [
         str(e.ref) for e in report.objects if e.action == "delete" and e.ref not in stepped
     ]:
-        notes.append(f"Not in Pulumi's state, so left for `prune` to remove: {offline.few(left)}.")
+        notes.append(f"Not in Pulumi's state, so left for `prune` to remove: {wording.some(left)}.")
     if preview.others:
         notes.append(f"Other resources that the program changes: {preview.others}.")
     if unvalidated:

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.targets.prometheus.scraping import Target
+from scrapeplan.rules.alerts import Alert
+from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
-Effect = Literal["lost", "changed", "gained"]
 
 
 class FieldChange(NamedTuple):
@@ -30,31 +30,6 @@ class ObjectChange:
     fields: tuple[FieldChange, ...] = ()
 
 
-class Difference(NamedTuple):
-    """A label, or a way of scraping such as the interval. None stands for an absent one."""
-
-    name: str
-    before: str | None
-    after: str | None
-    is_label: bool = False
-
-
-class TargetChange(NamedTuple):
-    before: Target | None
-    after: Target | None
-    differences: tuple[Difference, ...] = ()
-
-    @property
-    def effect(self) -> Effect:
-        return "gained" if self.before is None else "changed" if self.after else "lost"
-
-    @property
-    def target(self) -> Target:
-        target = self.before or self.after
-        assert target is not None
-        return target
-
-
 class Cause(NamedTuple):
     """A clause, with no capital or full stop."""
 
@@ -62,18 +37,6 @@ class Cause(NamedTuple):
     location: Location = Location()
     # What it speaks of is gone, so the location is one in the base.
     is_in_base: bool = False
-
-
-class Alert(NamedTuple):
-    """An alerting or recording rule with a selector that no longer matches anything."""
-
-    name: str
-    kind: Literal["alert", "record"]
-    rule: Ref
-    selector: str
-    # The selector is inside `absent()`, so the alert fires where another would go silent.
-    fires: bool
-    location: Location
 
 
 @dataclass(frozen=True, slots=True)

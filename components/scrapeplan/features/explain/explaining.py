@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scrapeplan.checks.examiner import Examiner
-from scrapeplan.checks.faults import counted, subject_of
+from scrapeplan.checks.faults import subject_of
 from scrapeplan.features.explain import focus as focusing
 from scrapeplan.features.explain import plain_walks, walks
 from scrapeplan.features.explain.records import Explanation, Verdict, Walk
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent
 from scrapeplan.intents.subjects import subjects_in

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Fault, counted
+from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.explain.focus import Focus
 from scrapeplan.features.explain.records import Step, Walk
+from scrapeplan.findings.wording import counted
 from scrapeplan.targets.engine import Prediction
 
 

@@ -6,12 +6,13 @@ from typing import get_args
 
 from scrapeplan.checks import closest_match, faults, no_match, no_targets, ports
 from scrapeplan.checks.examiner import Examiner
-from scrapeplan.checks.faults import Fault, Route, Stage, counted, some, subject_of
+from scrapeplan.checks.faults import Fault, Route, Stage, subject_of
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.features.explain import focus as focusing
 from scrapeplan.features.explain.focus import Focus
 from scrapeplan.features.explain.records import Step, Walk
 from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership, selection
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.engine import Outcome

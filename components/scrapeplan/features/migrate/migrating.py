@@ -4,22 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.checks import silencing
-from scrapeplan.checks.faults import some
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.diff.records import Alert, TargetChange
 from scrapeplan.features.migrate import deriving, idling, losses, pairing, rancher
 from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.rules import alerts
+from scrapeplan.rules.alerts import Alert
 from scrapeplan.settings import AnnotationJobs
-from scrapeplan.sources.inputs import Inputs
 from scrapeplan.targets import plain_jobs
+from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus.jobs import StaticGroup

@@ -6,11 +6,11 @@ from functools import cache
 from typing import get_args
 
 from scrapeplan.checks.no_targets import spelled
-from scrapeplan.features.diff.records import Difference
 from scrapeplan.features.migrate.records import PER_POD, Pair, Status
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.sources.prometheus.redaction import HIDDEN
 from scrapeplan.targets import plain_jobs
+from scrapeplan.targets.changes import Difference
 from scrapeplan.targets.prometheus.relabel import Rule
 from scrapeplan.targets.prometheus.scraping import Target
 

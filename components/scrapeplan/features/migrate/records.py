@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from scrapeplan.features.diff.records import Alert, Difference
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.rules.alerts import Alert
+from scrapeplan.targets.changes import Difference
 from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["lost", "changed", "gained", "identical"]

@@ -10,10 +10,10 @@ from scrapeplan.features.resolve.queries import DOMAIN, Query
 from scrapeplan.features.resolve.records import Change, Resolution
 from scrapeplan.inventory import kinds
 from scrapeplan.pipeline import forecast
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import feeds
 from scrapeplan.sources.feeds import Feed, Needs, Order
-from scrapeplan.sources.inputs import Inputs
 
 _ALWAYS = ("EndpointSlice", "Pod", "Service")
 _ISTIO = ("ServiceEntry", "WorkloadEntry")

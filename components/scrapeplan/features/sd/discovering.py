@@ -12,11 +12,12 @@ from scrapeplan.inventory import kinds, monitors, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.pipeline import analysis, forecast, planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.sources.feeds import Needs
-from scrapeplan.sources.inputs import Inputs, require_objects
+from scrapeplan.sources.reading import require_objects
 from scrapeplan.targets.engine import Outcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"

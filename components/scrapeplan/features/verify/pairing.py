@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 from urllib.parse import unquote
 
-from scrapeplan.features.verify.records import Active, Pair, Status
+from scrapeplan.features.verify.records import Pair, Status
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.sources.prometheus.client import Active
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus import urls
 from scrapeplan.targets.prometheus.scraping import Target

@@ -3,28 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from scrapeplan.inventory.resources import Labels, Ref
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.sources.prometheus.client import Active
 from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["missing", "extra", "different", "down", "pending", "up", "not-predicted"]
 FAILURES: tuple[Status, ...] = ("missing", "extra", "different", "down")
-
-
-class Active(NamedTuple):
-    """A target that Prometheus has."""
-
-    pool: str
-    url: str
-    labels: Labels
-    health: str
-    last_error: str
-
-
-class Identity(NamedTuple):
-    """What a Prometheus's configuration gives away about who it is."""
-
-    external_labels: Labels
-    shard: int | None
 
 
 class Pair(NamedTuple):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from scrapeplan.checks.faults import some
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.verify.records import Identity, Verification
+from scrapeplan.features.verify.records import Verification
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.sources.prometheus.client import Identity
 
 
 def identified(

@@ -5,13 +5,13 @@ import os
 import re
 import ssl
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import urllib3
 import yaml
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.features.verify.records import Active, Identity
+from scrapeplan.inventory.resources import Labels
 
 TOKEN_VARIABLE = "SCRAPEPLAN_PROMETHEUS_TOKEN"
 PASSWORD_VARIABLE = "SCRAPEPLAN_PROMETHEUS_PASSWORD"
@@ -21,6 +21,23 @@ _HOW_TO_SIGN_IN = (
     f"Give --token-file or {TOKEN_VARIABLE}, or --username with --password-file or "
     f"{PASSWORD_VARIABLE}."
 )
+
+
+class Active(NamedTuple):
+    """A target that Prometheus has."""
+
+    pool: str
+    url: str
+    labels: Labels
+    health: str
+    last_error: str
+
+
+class Identity(NamedTuple):
+    """What a Prometheus's configuration gives away about who it is."""
+
+    external_labels: Labels
+    shard: int | None
 
 
 def authorization(

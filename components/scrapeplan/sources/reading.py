@@ -2,27 +2,15 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests
-from scrapeplan.targets.plain_jobs import PlainJob
-
-
-@dataclass(frozen=True, slots=True)
-class Inputs:
-    settings: Settings
-    # The sources, laid over each other in order. Intents come from here alone.
-    sources: Inventory
-    # None if the run is offline.
-    cluster: Inventory | None = None
-    # Plain Prometheus jobs that also run. The plan never depends on them.
-    jobs: tuple[PlainJob, ...] = ()
 
 
 def read(

@@ -1,0 +1,18 @@
+"""Everything that one run has read."""
+
+from dataclasses import dataclass
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.settings import Settings
+from scrapeplan.targets.plain_jobs import PlainJob
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    settings: Settings
+    # The sources, laid over each other in order. Intents come from here alone.
+    sources: Inventory
+    # None if the run is offline.
+    cluster: Inventory | None = None
+    # Plain Prometheus jobs that also run. The plan never depends on them.
+    jobs: tuple[PlainJob, ...] = ()
