@@ -113,11 +113,11 @@ def monitor_spec(name="web", namespace="shop", **spec):
     return manifest("scrapeplan/v1", "Monitor", name, namespace, spec=spec)
 
 
-def plan(*objects, cluster=None, recorded=None, **settings):
+def plan(*objects, cluster=None, state=None, **settings):
     """The plan for these sources. `cluster` lists live objects; settings are as in a stack file."""
     parsed = Settings.model_validate({"sources": [{"path": "app.yaml"}]} | settings)
     live = None if cluster is None else live_cluster(*cluster)
-    return planning.make_plan(Inputs(parsed, inventory(*objects), live), recorded)
+    return planning.make_plan(Inputs(parsed, inventory(*objects), live), state)
 
 
 def live_cluster(*objects):

@@ -4,7 +4,7 @@ import itertools
 import json
 from contextlib import contextmanager
 
-from scrapeplan.sources.pulumi.state import recorded_in
+from scrapeplan.sources.pulumi.state import stack_state_in
 from tests.builders import deployment, manifest, service
 from tests.e2e import proxy
 from tests.e2e.projects import Project
@@ -89,7 +89,7 @@ class Scene:
 
     def recorded(self):
         export = json.loads(self.project.pulumi("stack", "export").stdout)
-        return recorded_in(export)
+        return stack_state_in(export)
 
     def recover(self, env=None):
         """Runs `up`, and `prune` if that says so, which it returns. Then all must be as wanted."""

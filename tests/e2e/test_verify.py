@@ -6,7 +6,7 @@ import pytest
 import urllib3
 
 import sandbox
-from scrapeplan.checks.rbac import Access
+from scrapeplan.checks.rbac import Rbac
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.cluster import listing
 from scrapeplan.sources.cluster.api import Api
@@ -100,7 +100,7 @@ def test_the_rbac_check_agrees_with_the_api_server(box, ns, project, monkeypatch
     cases = grants.cases(ns)
     box.apply([each for _, objects, _ in cases.values() for each in objects])
     monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))
-    access = Access(listing.read(Api(), namespaces=None, required=()))
+    access = Rbac(listing.read(Api(), namespaces=None, required=()))
     resources = ("endpoints", "pods", "services")
 
     def can(home, namespace, resource):

@@ -16,14 +16,12 @@ SLOW = {"interval": "5m", "scrapeTimeout": "30s"}
 
 def read(*objects, conventions=ALL):
     """Each subject's scrapes as (port, fields), and the ids of all findings."""
-    requests, findings = precedence.read(inventory(*objects), conventions)
+    intents, findings = precedence.read(inventory(*objects), conventions)
     scrapes = {
-        str(each.subject): [(s.port, s.fields) for s in each.intent.scrapes]
-        if each.intent
-        else HELD
-        for each in requests
+        str(each.subject.ref): [(s.port, s.fields) for s in each.scrapes] or HELD
+        for each in intents
     }
-    return scrapes, sorted(f.check for f in [*findings, *(f for r in requests for f in r.findings)])
+    return scrapes, sorted(f.check for f in [*findings, *(f for r in intents for f in r.findings)])
 
 
 def on_workload(annotations, **fields):
@@ -183,8 +181,8 @@ def test_a_cron_jobs_job_template_is_the_wrong_place():
 
 def test_a_spec_keeps_unquoted_text_as_written():
     spec = as_yaml(monitor_spec()) + "  labels: {country: NO, release: 1.10}\n"
-    (request,), _ = precedence.read(inventory(deployment(), spec), ALL)
-    rules = request.intent.scrapes[0].labelling["relabelings"]
+    (intent,), _ = precedence.read(inventory(deployment(), spec), ALL)
+    rules = intent.scrapes[0].labelling["relabelings"]
     assert [rule["replacement"] for rule in rules] == ["web", "NO", "1.10"]
 
 
@@ -197,10 +195,10 @@ def test_a_convention_that_is_off_is_not_read():
 
 
 def test_a_finding_names_the_annotation_line_and_the_fix():
-    (request,), _ = precedence.read(
+    (intent,), _ = precedence.read(
         inventory(deployment(annotations={NATIVE: "[{port: 1, pth: /}]"})), ALL
     )
-    (finding,) = request.findings
+    (finding,) = intent.findings
     assert (finding.object, str(finding.location), finding.message, finding.fix) == (
         Ref("Deployment", "shop", "web"),
         "app.yaml:15",
@@ -263,8 +261,8 @@ def test_unlike_workloads_under_one_custom_resource():
     a, b = controlled("Deployment", "a", ROLLOUT, ONE), controlled("Deployment", "b", ROLLOUT, TWO)
     assert read(a, b) == ({"rollout/shop/web": [(2, {})]}, ["intent/conflict"])
     spec = monitor_spec(workloads=[{"selector": {"matchLabels": {"app": "a"}}}])
-    (request,), _ = precedence.read(inventory(a, b, spec), ALL)
-    assert [each.ref.name for each in request.intent.subject.members] == ["a"]
+    (intent,), _ = precedence.read(inventory(a, b, spec), ALL)
+    assert [each.ref.name for each in intent.subject.members] == ["a"]
 
 
 WEB, NO_MATCH = {"deployment/shop/web": [(9102, {})]}, ["spec/no-match"]

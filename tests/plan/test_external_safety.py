@@ -9,7 +9,7 @@ from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard, pruning
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from tests.builders import deployment, inventory, live_cluster, manifest, plan, prometheus, rows
 from tests.external import ASKS, SELECTING, at, entry, machine, spec
@@ -27,7 +27,7 @@ def applied(*objects, owner="us", **settings):
 
 
 def state_of(bodies):
-    return Recorded(frozenset(inventory(*bodies).objects), owner="us")
+    return StackState(frozenset(inventory(*bodies).objects), owner="us")
 
 
 def kinds_of(objects):
@@ -44,7 +44,7 @@ OURS, THEIRS = applied(VMS), applied(VMS, owner="them")
     taken_by_another_stack=(VMS, THEIRS, {}, THEIRS, "foreign"),
 )
 def test_objects_stay_as_the_cluster_has_them(source, cluster, settings, expected, marked):
-    planned = plan(source, cluster=cluster, recorded=state_of(OURS), owner="us", **settings)
+    planned = plan(source, cluster=cluster, state=state_of(OURS), owner="us", **settings)
     assert [each.body for each in planned.objects] == expected
     assert sorted(ref.kind for ref in getattr(planned, marked)) == FOUR
 
@@ -113,15 +113,15 @@ def test_a_missing_crd_skips_only_what_needs_it():
     assert [(e.check, e.object.name) for e in planned.findings] == [("plan/no-crd", "vms")]
 
 
-def blind(kinds, live, files=(), recorded=None):
+def blind(kinds, live, files=(), state=None):
     cluster = live_cluster(*(each for each in live if each["kind"] not in kinds))
     cluster = replace(cluster, forbidden=frozenset(kinds))
     sources = cluster.overlay(inventory(*files))
-    return planning.make_plan(Inputs(FROM_CLUSTER, sources, cluster), recorded)
+    return planning.make_plan(Inputs(FROM_CLUSTER, sources, cluster), state)
 
 
 @rows(
-    "kind, live, files, recorded",
+    "kind, live, files, state",
     entry_that_we_serve=("ServiceEntry", [DB, *applied(DB)], [], None),
     entry_that_a_spec_names=("ServiceEntry", [], [spec(serviceEntries=["db"])], None),
     entries_by_selector=("WorkloadEntry", [], [spec(workloadEntries=[{"selector": {}}])], None),
@@ -135,12 +135,12 @@ def blind(kinds, live, files=(), recorded=None):
     endpoints_to_hold=("Endpoints", OURS, [BROKEN], None),
     scrape_config_in_the_state=("ScrapeConfig", OURS, [BROKEN], state_of(OURS)),
 )
-def test_a_forbidden_kind_that_matters_stops_the_run(kind, live, files, recorded):
+def test_a_forbidden_kind_that_matters_stops_the_run(kind, live, files, state):
     with pytest.raises(RemoteError, match=f"does not let us list {kind.lower()[:-1]}"):
-        blind([kind], live, files, recorded)
+        blind([kind], live, files, state)
 
 
 def test_other_stacks_need_none_of_those_rights():
     everything = ["Endpoints", "ScrapeConfig", "ServiceEntry", "WorkloadEntry"]
-    planned = blind(everything, [WEB, DB, *applied(WEB)], recorded=state_of(applied(WEB)))
+    planned = blind(everything, [WEB, DB, *applied(WEB)], state=state_of(applied(WEB)))
     assert ([each.body for each in planned.objects], planned.findings) == (applied(WEB), ())

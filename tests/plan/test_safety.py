@@ -10,7 +10,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard, pruning
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 from scrapeplan.settings import DeletionGuard, Settings
 from tests.builders import (
     deployment,
@@ -38,7 +38,7 @@ def applied(*objects, owner="us", **settings):
 
 
 def state_of(bodies, owner="us"):
-    return Recorded(frozenset(inventory(*bodies).objects), owner=owner)
+    return StackState(frozenset(inventory(*bodies).objects), owner=owner)
 
 
 def summary(planned):
@@ -55,7 +55,7 @@ ELSEWHERE = ["plan/owned-elsewhere"]
 
 
 @rows(
-    ("sources", "cluster", "recorded", "settings", "expected"),
+    ("sources", "cluster", "state", "settings", "expected"),
     ours=([WEB], OURS, None, {}, (["us"] * 2, [], [])),
     another_stacks=([WEB], THEIRS, None, {}, ([], [], ELSEWHERE)),
     unclaimed=([WEB], applied(WEB, owner=None), None, {}, (["us"] * 2, [], [])),
@@ -94,11 +94,8 @@ ELSEWHERE = ["plan/owned-elsewhere"]
     ),
     terminating_namespace=([WEB], [*OURS, GOING], None, {}, ([], [], ["plan/deferred"])),
 )
-def test_ownership(sources, cluster, recorded, settings, expected):
-    assert (
-        summary(plan(*sources, cluster=cluster, recorded=recorded, owner="us", **settings))
-        == expected
-    )
+def test_ownership(sources, cluster, state, settings, expected):
+    assert summary(plan(*sources, cluster=cluster, state=state, owner="us", **settings)) == expected
 
 
 @rows(
@@ -113,9 +110,9 @@ def test_a_label_patch_goes_with_its_monitor(annotation, owner, in_state, patche
     manager = {"pulumi.com/patchFieldManager": "scrapeplan-labels"}
     live = service("db", manager, labels=monitor["spec"]["selector"]["matchLabels"])
     db = Ref("Service", "shop", "db")
-    recorded = replace(state_of([monitor]), patches={db}) if in_state else None
+    state = replace(state_of([monitor]), patches={db}) if in_state else None
     source = service("db", {"scrapeplan/endpoints": annotation})
-    planned = plan(source, cluster=[live, monitor], recorded=recorded, owner="us", attach="label")
+    planned = plan(source, cluster=[live, monitor], state=state, owner="us", attach="label")
     assert (bool(planned.patches), db in planned.retained) == (patched, retained)
 
 

@@ -6,7 +6,7 @@ from scrapeplan.checks import acceptance, duplicates, faults, fields, no_targets
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy import Network
 from scrapeplan.checks.no_match import Surroundings
-from scrapeplan.checks.rbac import Access
+from scrapeplan.checks.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.targets.engine import Outcome, Prediction
@@ -23,7 +23,7 @@ class Examiner:
     def __init__(self, prediction: Prediction) -> None:
         self._prediction, self._inventory = prediction, prediction.cluster.inventory
         self._around = Surroundings(self._inventory)
-        self._access = Access(self._inventory)
+        self._rbac = Rbac(self._inventory)
         self._network = Network(prediction.cluster)
 
     def of_monitor(self, outcome: Outcome) -> Fault | None:
@@ -39,7 +39,7 @@ class Examiner:
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """What keeps an endpoint's targets from being scraped, and what could not be checked."""
-        found = [self._access.of(route), no_targets.cause(route, self._around)]
+        found = [self._rbac.of(route), no_targets.cause(route, self._around)]
         if route.pool.targets:
             found += [fields.over_limit(route, self._inventory), self._network.of(route)]
         return [each for each in found if each]

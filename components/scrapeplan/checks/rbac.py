@@ -36,7 +36,7 @@ class Grants(NamedTuple):
         return all(any(_covers(rule, verb, resource) for rule in self.rules) for verb in _VERBS)
 
 
-class Access:
+class Rbac:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.grants = cache(self._grants)

@@ -34,11 +34,11 @@ def findings(
         is_served = (subject.namespace, ownership.subject_mark(subject)) in served
         return not is_served and subject not in explained and settings.manages(subject.namespace)
 
-    requests, _ = precedence.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
+    intents, _ = precedence.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
     open_intents = [
-        request.intent
-        for request in requests
-        if request.intent and all(each.check != UNASKED.id for each in request.findings)
+        intent
+        for intent in intents
+        if intent.scrapes and all(each.check != UNASKED.id for each in intent.findings)
     ]
     if not open_intents:
         return

@@ -12,8 +12,9 @@ from pydantic import ValidationError
 from scrapeplan.components import checkpoints
 from scrapeplan.errors import InputError, ScrapeplanError, listing
 from scrapeplan.pipeline import analysis, memory, planning
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard, pruning
-from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
 from scrapeplan.sources.pulumi import stacks, state
@@ -51,11 +52,11 @@ def _plan() -> Plan:
     return replace(plan, findings=analysis.findings_on_ours(read, plan))
 
 
-def _read(stack: stacks.Stack) -> tuple[reading.Inputs, Recorded]:
+def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
     with ThreadPoolExecutor(1) as meanwhile:
         export = meanwhile.submit(state.read, _full_name(), stack.root)
         # Namespaces that have left the settings are read too: their objects are about to go.
-        recorded = export.result() if stack.settings.namespaces else Recorded()
+        recorded = export.result() if stack.settings.namespaces else StackState()
         left = {ref.namespace for ref in recorded.objects | recorded.patches}
         read = reading.read(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
         return read, export.result()

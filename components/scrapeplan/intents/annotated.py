@@ -10,15 +10,13 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
-from scrapeplan.intents.records import Annotations, Convention, Place, Reading
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Place
 from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
 _OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
-
-Asked = tuple[Convention, Reading]
 
 
 def has_annotations(member: Resource) -> bool:
@@ -39,8 +37,10 @@ def is_ignored(subject: Ref, member: Resource) -> bool:
     return False
 
 
-def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) -> list[Asked]:
-    """Every request that the annotations make, the winner first."""
+def parsed(
+    subject: Ref, member: Resource, conventions: Sequence[Convention]
+) -> list[tuple[Convention, ParsedAnnotations]]:
+    """Returns what each convention asks of this member of a subject, the winner first."""
     everywhere = list(_places(subject, member))
     placed, misplaced = [], []
     for convention in conventions:
@@ -48,11 +48,11 @@ def readings(subject: Ref, member: Resource, conventions: Sequence[Convention]) 
         if member.ref.kind in kinds.EXTERNAL and not convention.on_entries:
             continue
         for annotations in everywhere:
-            if reading := _read(convention, annotations):
+            if found := _read(convention, annotations):
                 if _belongs(convention, annotations):
-                    placed.append((convention, reading))
-                elif not _is_overruled(reading, convention, everywhere):
-                    misplaced.append((convention, _misplaced(subject, member, reading)))
+                    placed.append((convention, found))
+                elif not _is_overruled(found, convention, everywhere):
+                    misplaced.append((convention, _misplaced(subject, member, found)))
     # Charts often put the same annotations in both places, which does no harm.
     return placed or misplaced[:1]
 
@@ -79,20 +79,22 @@ def _belongs(convention: Convention, annotations: Annotations) -> bool:
     return base == workloads.template_path(kind) or (convention.on_workloads and not base)
 
 
-def _is_overruled(reading: Reading, convention: Convention, everywhere: list[Annotations]) -> bool:
+def _is_overruled(
+    found: ParsedAnnotations, convention: Convention, everywhere: list[Annotations]
+) -> bool:
     """The same key in the right place has the last word, as `scrape: "false"` does."""
-    key = reading.place.path[-1]
+    key = found.place.path[-1]
     return any(key in each.values and _belongs(convention, each) for each in everywhere)
 
 
-def _read(convention: Convention, annotations: Annotations) -> Reading | None:
+def _read(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
     try:
         return convention.read(annotations)
     except BrokenAnnotationError as error:
-        return Reading(annotations.place, findings=error.findings)
+        return ParsedAnnotations(annotations.place, findings=error.findings)
 
 
-def _misplaced(subject: Ref, member: Resource, reading: Reading) -> Reading:
+def _misplaced(subject: Ref, member: Resource, found: ParsedAnnotations) -> ParsedAnnotations:
     kind = member.ref.kind
     template = "the pod template of its workload"
     if kind != "Service":
@@ -101,6 +103,6 @@ def _misplaced(subject: Ref, member: Resource, reading: Reading) -> Reading:
         subject,
         f"the scrape annotation is on the {kind} and not on its pods, so it has no effect",
         f"Move it to {template}.",
-        reading.place.locate(),
+        found.place.locate(),
     )
-    return replace(reading, scrapes=(), findings=(finding,))
+    return replace(found, scrapes=(), findings=(finding,))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Check, Finding
@@ -15,19 +15,10 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    """A subject's intent or, if `intent` is None, a request that could not be understood."""
-
-    subject: Ref
-    intent: Intent | None
-    findings: tuple[Finding, ...] = ()
-
-
 def read(
     inventory: Inventory, conventions: Collection[str], only: Callable[[Ref], bool] = bool
-) -> tuple[list[Request], list[Finding]]:
-    """The requests of the subjects that `only` picks, and the findings that belong to none."""
+) -> tuple[list[Intent], list[Finding]]:
+    """Returns the intents of the subjects that `only` picks, and the findings on no subject."""
     enabled = [each for each in CONVENTIONS if each.name in conventions]
     subjects = subjects_in(inventory)
     findings, by_spec = [], defaultdict[Ref, list[Intent]](list)
@@ -36,40 +27,38 @@ def read(
             findings.append(found)
         else:
             by_spec[found.subject.ref].append(found)
-    requests: dict[Ref, Request] = {}
+    intents: dict[Ref, Intent] = {}
     for subject in subjects:
-        if only(subject.ref) and (request := _request(subject, by_spec[subject.ref], enabled)):
-            requests[subject.ref] = request
+        if only(subject.ref) and (intent := _intent(subject, by_spec[subject.ref], enabled)):
+            intents[subject.ref] = intent
     for earlier in inventory.shadowed:
         ref = earlier.ref
         # Which definition wins must not decide whether, or how, a subject is scraped.
-        if ref in requests or _request(Subject(ref, (earlier,)), [], enabled):
-            requests[ref] = Request(
-                ref, None, (_defined_twice(plan_checks.AMBIGUOUS, earlier, inventory),)
-            )
+        if ref in intents or _intent(Subject(ref, (earlier,)), [], enabled):
+            intents[ref] = _broken(ref, _defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))
         else:
             findings.append(_defined_twice(plan_checks.DUPLICATE, earlier, inventory))
-    return [requests[ref] for ref in sorted(requests)], findings
+    return [intents[ref] for ref in sorted(intents)], findings
 
 
-def _request(
+def _intent(
     subject: Subject, by_spec: list[Intent], enabled: Sequence[Convention]
-) -> Request | None:
+) -> Intent | None:
     ref = subject.ref
     if not by_spec and not any(map(annotated.has_annotations, subject.members)):
         return None
     try:
         members = tuple(each for each in subject.members if not annotated.is_ignored(ref, each))
     except BrokenAnnotationError as error:
-        return Request(ref, None, error.findings)
+        return _broken(ref, *error.findings)
     if not members:
         return None
-    asked = [(each, *one) for each in members for one in annotated.readings(ref, each, enabled)]
+    asked = [(each, *one) for each in members for one in annotated.parsed(ref, each, enabled)]
     written = [each for each in asked if not each[1].is_implied]
     asked = written if written or by_spec else asked
     if by_spec:
         spec = by_spec[0].scrapes[0].place
-        ignored = [_overridden(ref, how.name, reading.place, spec) for _, how, reading in asked]
+        ignored = [_overridden(ref, how.name, parsed.place, spec) for _, how, parsed in asked]
         chosen = {each.ref for intent in by_spec for each in intent.subject.members}
         if not (members := tuple(each for each in members if each.ref in chosen)):
             return None
@@ -79,18 +68,18 @@ def _request(
         return None
     winner, convention, first = min(asked, key=lambda each: enabled.index(each[1]))
     alike, findings = [], list(first.findings)
-    for member, how, reading in asked:
-        if how is convention and reading.scrapes == first.scrapes:
+    for member, how, parsed in asked:
+        if how is convention and parsed.scrapes == first.scrapes:
             alike.append(member)
         elif member is winner:
-            findings.append(_overridden(ref, how.name, reading.place, first.place))
+            findings.append(_overridden(ref, how.name, parsed.place, first.place))
         elif member not in alike:
-            findings.append(_left_out(ref, member, reading.place, winner))
-    intent = Intent(Subject(ref, tuple(alike)), first.scrapes, convention.name)
-    return Request(ref, intent if first.scrapes else None, tuple(findings))
+            findings.append(_left_out(ref, member, parsed.place, winner))
+    subject = Subject(ref, tuple(alike))
+    return Intent(subject, first.scrapes, convention.name, findings=tuple(findings))
 
 
-def _merged(subject: Subject, intents: list[Intent]) -> Request:
+def _merged(subject: Subject, intents: list[Intent]) -> Intent:
     """Endpoints add up; what holds for the whole monitor must agree."""
     agreed: dict[str, tuple[object, Place]] = {}
     for intent in intents:
@@ -105,15 +94,18 @@ def _merged(subject: Subject, intents: list[Intent]) -> Request:
                 finding = plan_checks.CONFLICT.finding(
                     subject.ref, message, fix, place.locate(field)
                 )
-                return Request(subject.ref, None, (finding,))
-    merged = Intent(
+                return _broken(subject.ref, finding)
+    return Intent(
         subject,
         tuple(scrape for intent in intents for scrape in intent.scrapes),
         fields={field: value for intent in intents for field, value in intent.fields.items()},
         attach=next((intent.attach for intent in intents if intent.attach), None),
         addresses=intents[0].addresses,
     )
-    return Request(subject.ref, merged)
+
+
+def _broken(subject: Ref, *findings: Finding) -> Intent:
+    return Intent(Subject(subject, ()), (), findings=findings)
 
 
 def _overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:

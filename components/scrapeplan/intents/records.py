@@ -60,6 +60,8 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class Intent:
+    """How one subject is to be scraped."""
+
     subject: Subject
     scrapes: tuple[Scrape, ...]
     # The name of the annotation convention, or None for a spec.
@@ -69,10 +71,12 @@ class Intent:
     attach: Attach | None = None
     # Those that a spec lists, if that spec is the subject.
     addresses: tuple[Address, ...] = ()
+    # What is wrong with the request. If it could not be understood, there are no scrapes.
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedAnnotations:
     """What one convention asks of one object. With no scrapes, the request is broken."""
 
     place: Place
@@ -112,7 +116,7 @@ class Annotations:
 class Convention:
     name: str
     # Gives None where the annotations do not ask for a scrape.
-    read: Callable[[Annotations], Reading | None]
+    read: Callable[[Annotations], ParsedAnnotations | None]
     # Every convention is read on pod templates.
     on_workloads: bool = False
     on_services: bool = False

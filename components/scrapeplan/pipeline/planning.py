@@ -24,15 +24,15 @@ from scrapeplan.plan import (
 )
 from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
-from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.operator.rejections import rejection
 
 
-def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
-    """`recorded` is the stack's Pulumi state, where it is at hand."""
-    settings, recorded = inputs.settings, recorded or Recorded()
+def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
+    """`state` is the stack's Pulumi state, where it is at hand."""
+    settings, state = inputs.settings, state or StackState()
     # Offline, an export among the files stands in for the cluster.
     cluster = inputs.cluster or inputs.sources
     injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
@@ -42,10 +42,10 @@ def make_plan(inputs: Inputs, recorded: Recorded | None = None) -> Plan:
     wanted = [_labelled(draft, servers, known, cluster, settings) for draft in wanted]
     wanted = [_judged(validity.admissible(draft), known) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
-    ours = _ours(cluster, settings, recorded)
-    forbidden_kinds.refuse(wanted, ours, recorded.objects, known, cluster, settings)
-    plan = reconciling.settle(wanted, ours, cluster, settings)
-    plan = releasing.let_go(plan, cluster, recorded, settings)
+    ours = _ours(cluster, settings, state)
+    forbidden_kinds.refuse(wanted, ours, state.objects, known, cluster, settings)
+    plan = reconciling.reconcile(wanted, ours, cluster, settings)
+    plan = releasing.let_go(plan, cluster, state, settings)
     return replace(plan, findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]))
 
 
@@ -64,13 +64,13 @@ def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
     return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
 
 
-def _ours(cluster: Inventory, settings: Settings, recorded: Recorded) -> list[Resource]:
+def _ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Resource]:
     """Includes what the stack wrote under its last owner, and namespaces that it has left."""
     owner = settings.owner or ownership.UNCLAIMED
     return [
         each
-        for each in live_objects.owned_by({owner, recorded.owner, *recorded.former_owners}, cluster)
-        if each.ref in recorded.objects or ownership.owner_of(each) == owner
+        for each in live_objects.owned_by({owner, state.owner, *state.former_owners}, cluster)
+        if each.ref in state.objects or ownership.owner_of(each) == owner
     ]
 
 

@@ -6,7 +6,6 @@ from functools import cache
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links, precedence
-from scrapeplan.intents.precedence import Request
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
@@ -35,7 +34,7 @@ def draft_all(
     `covered` is asked only if it matters, and is given the Services that this plan makes or
     relabels for hand-written monitors.
     """
-    requests, findings = precedence.read(inventory, settings.conventions)
+    intents, findings = precedence.read(inventory, settings.conventions)
     linked = [
         _for_link(link)
         for link in (links.read(inventory) if "rancher" in settings.conventions else ())
@@ -44,22 +43,22 @@ def draft_all(
     backends = cache(lambda: Backends(inventory))
     scraped = cache(lambda: covered(for_links.services_after(linked, inventory, settings)))
     requested = [
-        _for_request(request, inventory, settings, backends, scraped)
-        for request in requests
-        if settings.manages(request.subject.namespace)
+        _for_intent(intent, inventory, settings, backends, scraped)
+        for intent in intents
+        if settings.manages(intent.subject.ref.namespace)
     ]
     return requested + linked, [e for e in findings if settings.manages(e.object.namespace)]
 
 
-def _for_request(
-    request: Request,
+def _for_intent(
+    intent: Intent,
     inventory: Inventory,
     settings: Settings,
     backends: Callable[[], Backends],
     covered: Callable[[], Covered],
 ) -> Draft:
-    intent, subject, findings = request.intent, request.subject, list(request.findings)
-    if intent is None:
+    subject, findings = intent.subject.ref, list(intent.findings)
+    if not intent.scrapes:
         return drafts.held(subject, findings)
     members = intent.subject.members
     is_service = members[0].ref.kind == "Service"

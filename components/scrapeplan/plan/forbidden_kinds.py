@@ -16,14 +16,14 @@ _Need = tuple[str, Ref]
 def refuse(
     wanted: Sequence[Draft],
     ours: Sequence[Resource],
-    recorded: Collection[Ref],
+    state: Collection[Ref],
     sources: Inventory,
     cluster: Inventory,
     settings: Settings,
 ) -> None:
     """Raises RemoteError where a forbidden list could be taken for an empty one."""
     needs = [
-        *(e for e in _written(wanted, ours, recorded) if e[0] in cluster.forbidden),
+        *(e for e in _written(wanted, ours, state) if e[0] in cluster.forbidden),
         *(e for e in _read(wanted, ours, sources, settings) if e[0] in sources.forbidden),
     ]
     if needs:
@@ -37,11 +37,11 @@ def refuse(
 
 
 def _written(
-    wanted: Sequence[Draft], ours: Sequence[Resource], recorded: Collection[Ref]
+    wanted: Sequence[Draft], ours: Sequence[Resource], state: Collection[Ref]
 ) -> Iterator[_Need]:
     """Unseen, an object could be overwritten though it is another's, or deleted though held."""
     yield from ((each.ref.kind, draft.subject) for draft in wanted for each in draft.objects)
-    yield from ((ref.kind, ref) for ref in recorded)
+    yield from ((ref.kind, ref) for ref in state)
     for each in ours:
         subject = ownership.external_subject(each)
         if subject and each.ref.kind == "Service" and not each.spec.get("selector"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan import guard, live_objects
-from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 
 
@@ -27,12 +27,12 @@ def leftovers(plan: Plan, cluster: Inventory, settings: Settings) -> Leftovers:
     return found
 
 
-def unrecorded(plan: Plan, cluster: Inventory, settings: Settings, recorded: Recorded) -> list[str]:
+def unrecorded(plan: Plan, cluster: Inventory, settings: Settings, state: StackState) -> list[str]:
     """The leftovers that `pulumi up` will not remove, because its state does not have them."""
     found = _unwanted(plan, cluster, settings)
     return [
-        *(str(each.ref) for each in found.objects if each.ref not in recorded.objects),
-        *(f"{each.ref} (our label)" for each in found.patched if each.ref not in recorded.patches),
+        *(str(each.ref) for each in found.objects if each.ref not in state.objects),
+        *(f"{each.ref} (our label)" for each in found.patched if each.ref not in state.patches),
     ]
 
 

@@ -15,7 +15,7 @@ from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 
 
-def settle(
+def reconcile(
     wanted: Sequence[Draft], ours: Sequence[Resource], cluster: Inventory, settings: Settings
 ) -> Plan:
     """`ours` are the objects in the cluster that are this stack's."""

@@ -9,7 +9,7 @@ from scrapeplan.plan.drafts import Patch
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
+class StackState:
     """What a stack's Pulumi state holds. Whatever of it leaves the plan, Pulumi deletes."""
 
     # Objects, and patched Services, that would be deleted or unpatched.

@@ -10,11 +10,11 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Patch
-from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 
 
-def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Settings) -> Plan:
+def let_go(plan: Plan, cluster: Inventory, state: StackState, settings: Settings) -> Plan:
     """Adds the released namespaces' objects, and any in the state that are no longer ours."""
     free = {ownership.OWNER_LABEL: ownership.UNCLAIMED}
     released = [
@@ -25,13 +25,13 @@ def let_go(plan: Plan, cluster: Inventory, recorded: Recorded, settings: Setting
     accounted = {each.ref for each in (*plan.objects, *plan.present)}
     foreign = [
         live_objects.as_planned(live)
-        for ref in sorted(recorded.objects - accounted)
+        for ref in sorted(state.objects - accounted)
         if (live := cluster.get(ref))
     ]
     taken = {(each.ref.namespace, each.ref.name) for each in foreign}
     patches = [
         Patch(ref, labels)
-        for ref in sorted(recorded.patches - {patch.service for patch in plan.patches})
+        for ref in sorted(state.patches - {patch.service for patch in plan.patches})
         if (live := cluster.get(ref))
         and (labels := live_objects.patched_labels(live))
         and (

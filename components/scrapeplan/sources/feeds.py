@@ -60,21 +60,21 @@ class Feed:
         self._settings, self._say = order.settings, say
         self._stirred, self._closed = threading.Event(), threading.Event()
         self._layers = [_Layer(source, order.root) for source in order.settings.sources]
-        self._mirror = None
+        self._informer = None
         if order.reads_cluster:
-            from scrapeplan.sources.cluster.informer import Mirror
+            from scrapeplan.sources.cluster.informer import Informer
 
             api = _connected()
-            self._mirror = Mirror(api, partial(_listed, api, order), say, self._stirred.set)
+            self._informer = Informer(api, partial(_listed, api, order), say, self._stirred.set)
 
     def __iter__(self) -> Iterator[Inputs]:
         live, is_changed = None, True
         while not self._closed.is_set():
-            if self._mirror and (now := self._mirror.inventory()) and now is not live:
+            if self._informer and (now := self._informer.inventory()) and now is not live:
                 live, is_changed = now, True
             for layer in self._layers:
                 is_changed |= layer.refresh(self._say)
-            if is_changed and (live or not self._mirror):
+            if is_changed and (live or not self._informer):
                 is_changed = False
                 layers = [layer.inventory for layer in self._layers]
                 yield reading.overlaid(self._settings, layers, live)
@@ -86,8 +86,8 @@ class Feed:
         """Ends the iteration. Any thread may call it."""
         self._closed.set()
         self._stirred.set()
-        if self._mirror:
-            self._mirror.close()
+        if self._informer:
+            self._informer.close()
 
 
 class _Layer:

@@ -30,7 +30,7 @@ class PlainJob:
     # The names of its other settings, such as `proxy_url`, where they are not the default.
     options: tuple[str, ...] = ()
     # A part of its URLs may be a credential, and has been replaced.
-    is_concealed: bool = False
+    is_redacted: bool = False
 
     @property
     def ref(self) -> Ref:

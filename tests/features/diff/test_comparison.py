@@ -2,7 +2,7 @@ from scrapeplan.features.diff import findings, previews
 from scrapeplan.features.diff.previews import Preview, Step
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 from scrapeplan.reports import changes
 from tests.builders import deployment, plan, prometheus, rows, service
 from tests.features.diff.comparing import ASK, compare
@@ -92,7 +92,7 @@ def test_pulumis_steps_replace_the_predicted_ones():
     predicted = compare(None, [deployment()], APPLIED, owner="dev")
     retained = Step(Ref("Service", "shop", "released"), "delete")
     ran = Preview((Step(OURS[0].ref, "delete"), retained), others=1)
-    report = previews.merged(predicted, ran, Recorded(frozenset({OURS[0].ref})), [])
+    report = previews.merged(predicted, ran, StackState(frozenset({OURS[0].ref})), [])
     assert written(report) == [("delete", "Service", "generated")]
     assert report.notes[-2:] == (
         f"Not in Pulumi's state, so left for `prune` to remove: {OURS[1].ref}.",
@@ -101,5 +101,5 @@ def test_pulumis_steps_replace_the_predicted_ones():
 
 
 def test_a_failed_preview_blocks():
-    report = previews.merged(compare(None, [WEB], []), Preview(failure="Denied."), Recorded(), [])
+    report = previews.merged(compare(None, [WEB], []), Preview(failure="Denied."), StackState(), [])
     assert (report.is_blocked, report.stop) == (True, "Denied.")

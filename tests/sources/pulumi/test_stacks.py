@@ -5,7 +5,7 @@ import pytest
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 from scrapeplan.sources.pulumi import stacks, state
 from tests.builders import rows
 
@@ -95,6 +95,6 @@ def test_the_state_gives_what_a_run_could_delete():
         resource(f"scrapeplan:index:WorkloadMonitor${service}", "web"),
         resource(service, "theirs"),
     ]
-    assert state.recorded_in({"deployment": {"resources": resources}}) == Recorded(
+    assert state.stack_state_in({"deployment": {"resources": resources}}) == StackState(
         {Ref("Service", "shop", "a")}, {Ref("Service", "shop", "b")}, "p.dev", {"old"}
     )

@@ -19,18 +19,18 @@ from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import guard
-from scrapeplan.plan.records import Plan, Recorded
+from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.rules import alerts
 from scrapeplan.sources.revisions import Revision, Revisions, unusable_base
 from scrapeplan.targets import changes
 from scrapeplan.targets.changes import Effect, TargetChange
 
 
-def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
-    """With `recorded`, the stack's Pulumi state, the objects are always those that `up` writes."""
+def compare(revisions: Revisions, state: StackState | None = None) -> Report:
+    """With `state`, the stack's Pulumi state, the objects are always those that `up` writes."""
     inputs, notes = revisions.head.inputs, list(revisions.notes)
     before = _base(revisions.base, notes) if revisions.base else None
-    plan = _plan(inputs, before, recorded)
+    plan = _plan(inputs, before, state)
     after = Side(revisions.head, plan, analyse(inputs, plan))
     if before is None:
         changed = objects.pending(plan, inputs)
@@ -39,7 +39,7 @@ def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
         before = Side(revisions.head, Plan(plan.owner), now)
         new, older = tuple[Finding, ...](), after.analysis.findings
     else:
-        changed = _objects(before, after, recorded, notes)
+        changed = _objects(before, after, state, notes)
         found = after.analysis.findings
         if revisions.leaves_out_cluster:
             found = offline.provable(found, before.analysis, notes)
@@ -50,7 +50,7 @@ def compare(revisions: Revisions, recorded: Recorded | None = None) -> Report:
         objects=in_object_order(changed),
         new_findings=new,
         older_findings=older,
-        stop=revisions.stop or _stop(plan, inputs, recorded),
+        stop=revisions.stop or _stop(plan, inputs, state),
         notes=(*notes, *_assumptions(before, after)),
         not_checked=after.analysis.not_checked,
     )
@@ -69,19 +69,19 @@ def _base(base: Revision, notes: list[str]) -> Side:
     return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing))
 
 
-def _plan(inputs: Inputs, before: Side | None, recorded: Recorded | None) -> Plan:
-    if before is None or recorded is not None:
-        return planning.make_plan(inputs, recorded)
+def _plan(inputs: Inputs, before: Side | None, state: StackState | None) -> Plan:
+    if before is None or state is not None:
+        return planning.make_plan(inputs, state)
     # The state is taken to hold what the base wrote, so that a new owner or scope is followed.
     written = before.plan.present if inputs.cluster else before.plan.objects
-    state = Recorded(frozenset(each.ref for each in written), owner=before.plan.owner)
+    state = StackState(frozenset(each.ref for each in written), owner=before.plan.owner)
     return planning.make_plan(
         inputs if inputs.cluster else offline.after(before.plan, inputs), state
     )
 
 
 def _objects(
-    before: Side, after: Side, recorded: Recorded | None, notes: list[str]
+    before: Side, after: Side, state: StackState | None, notes: list[str]
 ) -> list[ObjectChange]:
     planned = objects.between_plans(before.plan, after.plan)
     if after.revision.inputs.cluster:
@@ -91,7 +91,7 @@ def _objects(
                 f"`pulumi up` also writes {counted(earlier, 'object')} that this change "
                 "does not touch. Leave out --base to see what that does to the targets."
             )
-        planned = planned if recorded is None else pending
+        planned = planned if state is None else pending
     return planned + objects.hand_written(before.analysis.inventory, after.analysis.inventory)
 
 
@@ -123,12 +123,12 @@ def _impacts(
     return tuple(sorted(impacts, key=_impact_order))
 
 
-def _stop(plan: Plan, inputs: Inputs, recorded: Recorded | None) -> str | None:
+def _stop(plan: Plan, inputs: Inputs, state: StackState | None) -> str | None:
     if inputs.cluster is None or inputs.settings.owner is None:
         return None
-    deletable = recorded.objects if recorded else {each.ref for each in plan.present}
+    deletable = state.objects if state else {each.ref for each in plan.present}
     lost = guard.deleted(plan, deletable, inputs.cluster) + guard.hidden(plan, inputs.cluster)
-    lost += guard.detached(plan, recorded.patches if recorded else (), inputs.cluster)
+    lost += guard.detached(plan, state.patches if state else (), inputs.cluster)
     try:
         guard.enforce(lost, plan, inputs.settings.deletion_guard)
     except UnsafeRunError as error:

@@ -8,7 +8,7 @@ from scrapeplan.features.diff.records import Action, ObjectChange, Report, in_ob
 from scrapeplan.findings import wording
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 
 
 class Step(NamedTuple):
@@ -32,7 +32,7 @@ class Preview:
 
 
 def merged(
-    report: Report, preview: Preview, recorded: Recorded, unvalidated: Collection[Ref]
+    report: Report, preview: Preview, state: StackState, unvalidated: Collection[Ref]
 ) -> Report:
     """`unvalidated` are the objects that the credentials may not write."""
     report = replace(report, violations=preview.violations)
@@ -44,7 +44,7 @@ def merged(
     for step in preview.steps:
         # A retained object leaves the state, and stays in the cluster.
         if step.action != "delete" or step.ref in (
-            recorded.patches if step.is_patch else recorded.objects
+            state.patches if step.is_patch else state.objects
         ):
             change = ObjectChange(step.ref, step.action, "patch" if step.is_patch else "generated")
             objects.append(

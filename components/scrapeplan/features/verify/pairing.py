@@ -27,7 +27,7 @@ def pairs(
     active: Iterable[Active],
 ) -> list[Pair]:
     # Prometheus would show the credentials in these jobs' URLs, which were hidden from us.
-    hidden = {each.pool.job.name for each in prediction.plain if each.written.is_concealed}
+    hidden = {each.pool.job.name for each in prediction.plain if each.written.is_redacted}
     active = [_without_url(each) if each.pool in hidden else each for each in active]
     # A job whose server cannot be told from the input is this one's if this one runs it.
     adopted = {e.pool.job.name for e in prediction.plain if e.pool.server is None} & {
@@ -162,7 +162,7 @@ def _unexpected(active: Active, prediction: Prediction, server: Ref | None) -> P
     """A target is extra only where the input could have told us of it."""
     inventory, monitor = prediction.cluster.inventory, _monitor_of(active.pool)
     if job := next((e for e in prediction.plain if e.pool.job.name == active.pool), None):
-        if job.written.is_concealed:
+        if job.written.is_redacted:
             return Pair("not-predicted", None, active, "its URL may hold a credential")
         if job.gaps or job.pool.server not in (None, server):
             why = job.gaps[0] if job.gaps else "its job was not taken to be this server's"

@@ -7,7 +7,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.endpoints import Endpoint
-from scrapeplan.intents.records import Annotations, Convention, Reading, Scrape
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, as_text
@@ -27,7 +27,7 @@ _FIELDS = {
 }
 
 
-def read(annotations: Annotations) -> Reading | None:
+def read(annotations: Annotations) -> ParsedAnnotations | None:
     if _SCRAPE not in annotations.values or not annotation_values.switch(annotations, _SCRAPE):
         return None
     given = {
@@ -48,7 +48,7 @@ def read(annotations: Annotations) -> Reading | None:
     findings += _unless_one(annotations, ports) if len(ports) != 1 else []
     place, labelling = annotations.at(_SCRAPE), _labelling(annotations, given)
     scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
-    return Reading(place, scrapes, tuple(findings))
+    return ParsedAnnotations(place, scrapes, tuple(findings))
 
 
 def _valid(annotations: Annotations, key: str, field: str) -> object:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.intents.conventions import prometheus_io
-from scrapeplan.intents.records import Annotations, Convention, Reading
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations
 from scrapeplan.inventory import istio
 
 
-def read(annotations: Annotations) -> Reading | None:
+def read(annotations: Annotations) -> ParsedAnnotations | None:
     if not istio.is_unasked(annotations.values) or not (found := prometheus_io.read(annotations)):
         return None
     note = istio_checks.UNASKED.finding(

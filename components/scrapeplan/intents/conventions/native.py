@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, Convention, Reading, native_labelling
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, native_labelling
 from scrapeplan.intents.values import LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, as_text
 
@@ -12,7 +12,7 @@ KEY = "scrapeplan/endpoints"
 SUBSET_KEY = "scrapeplan/subset"
 
 
-def read(annotations: Annotations) -> Reading | None:
+def read(annotations: Annotations) -> ParsedAnnotations | None:
     if KEY not in annotations.values:
         return None
     entries = annotation_values.entries(annotations, KEY, "[{port: 9102, path: /metrics}]")
@@ -25,7 +25,7 @@ def read(annotations: Annotations) -> Reading | None:
     )
     if SUBSET_KEY in annotations.values:
         scrapes = tuple(replace(each, subset=_subset(annotations)) for each in scrapes)
-    return Reading(place, scrapes, tuple(annotations.unquoted(KEY))) if scrapes else None
+    return ParsedAnnotations(place, scrapes, tuple(annotations.unquoted(KEY))) if scrapes else None
 
 
 def _subset(annotations: Annotations) -> Labels:

@@ -10,7 +10,7 @@ from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules, values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, ChartJob, Convention, Reading, Scrape
+from scrapeplan.intents.records import Annotations, ChartJob, Convention, ParsedAnnotations, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import istio, ownership, services, workloads
 from scrapeplan.inventory.resources import Json, as_text
@@ -21,7 +21,7 @@ OPT_INS = (f"{_PREFIX}scrape", f"{_PREFIX}scrape_slow")
 SLOW_TIMING = {"interval": "5m", "scrapeTimeout": "30s"}
 
 
-def read(annotations: Annotations) -> Reading | None:
+def read(annotations: Annotations) -> ParsedAnnotations | None:
     # Jobs see keys only after Prometheus has sanitised them, so `scrape_slow` is `scrape-slow`.
     keys = {
         rules.sanitised(key).removeprefix(_PREFIX): key
@@ -33,7 +33,9 @@ def read(annotations: Annotations) -> Reading | None:
     misspelt = _misspelt(annotations, keys, _KEYS if opt_in else _KEYS[:2])
     if opt_in is None:
         is_unclear = misspelt and "scrape" not in keys
-        return Reading(annotations.place, findings=tuple(misspelt)) if is_unclear else None
+        return (
+            ParsedAnnotations(annotations.place, findings=tuple(misspelt)) if is_unclear else None
+        )
     is_slow = opt_in == keys.get("scrape_slow")
     # Charts leave blank what their values do not set, and jobs read blank as absent.
     given = {name: key for name, key in keys.items() if as_text(annotations.values[key]).strip()}
@@ -52,7 +54,7 @@ def read(annotations: Annotations) -> Reading | None:
     scrapes = tuple(
         Scrape(port, fields, _chart_labelling(job), place, chart_job=job) for port in ports
     )
-    return Reading(annotations.at(opt_in), scrapes, tuple(findings))
+    return ParsedAnnotations(annotations.at(opt_in), scrapes, tuple(findings))
 
 
 def _misspelt(
@@ -185,7 +187,7 @@ def _as_each_pod_asks() -> list[Json]:
     ]
 
 
-def _read_if_asked(annotations: Annotations) -> Reading | None:
+def _read_if_asked(annotations: Annotations) -> ParsedAnnotations | None:
     return None if istio.is_unasked(annotations.values) else read(annotations)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
-from scrapeplan.intents.records import Annotations, Convention, Reading
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations
 
 KEY = "field.cattle.io/workloadMetrics"
 _EXAMPLE = '[{"port": 8080, "path": "/metrics", "schema": "HTTP"}]'
@@ -13,7 +13,7 @@ _EXAMPLE = '[{"port": 8080, "path": "/metrics", "schema": "HTTP"}]'
 _FIELDS = {"port": "port", "path": "path", "schema": "scheme", "scheme": "scheme"}
 
 
-def read(annotations: Annotations) -> Reading | None:
+def read(annotations: Annotations) -> ParsedAnnotations | None:
     if KEY not in annotations.values:
         return None
     entries = annotation_values.entries(annotations, KEY, _EXAMPLE)
@@ -25,7 +25,11 @@ def read(annotations: Annotations) -> Reading | None:
         )
         for i, entry in enumerate(entries)
     )
-    return Reading(place, scrapes, tuple(_looseness(annotations, entries))) if scrapes else None
+    return (
+        ParsedAnnotations(place, scrapes, tuple(_looseness(annotations, entries)))
+        if scrapes
+        else None
+    )
 
 
 def _as_endpoint(entry: Any) -> Any:

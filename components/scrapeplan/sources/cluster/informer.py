@@ -30,7 +30,7 @@ DOUBT = 60.0
 _EXPIRED = 410
 
 
-class Mirror:
+class Informer:
     def __init__(
         self,
         api: Api,

@@ -13,7 +13,7 @@ from scrapeplan.inventory import shapes
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text
-from scrapeplan.sources.prometheus.redaction import Concealer, credentials_of
+from scrapeplan.sources.prometheus.redaction import Redactor, credentials_of
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.plain_jobs import PlainJob
@@ -146,12 +146,12 @@ def _valid(model: Any, data: Any, origin: Origin) -> Any:
 
 
 def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None) -> PlainJob:
-    concealer, extra = Concealer(is_secret=secret is not None), given.model_extra or {}
+    redactor, extra = Redactor(is_secret=secret is not None), given.model_extra or {}
     found = [_discovery(each) for each in given.kubernetes_sd_configs]
     gaps = [each for each in found if isinstance(each, str)]
     discoveries: list[KubernetesDiscovery | StaticGroup] = [
         *(each for each in found if not isinstance(each, str)),
-        *(concealer.group(StaticGroup(tuple(e.targets), e.labels)) for e in given.static_configs),
+        *(redactor.group(StaticGroup(tuple(e.targets), e.labels)) for e in given.static_configs),
     ]
     others = sorted(key for key, value in extra.items() if key.endswith("_sd_configs") and value)
     interval = given.scrape_interval or inherited.scrape_interval
@@ -167,15 +167,15 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
     job = Job(
         name=given.job_name,
         discoveries=tuple(discoveries),
-        rules=tuple(map(concealer.rule, _rules(given, "relabel_configs", origin, secret))),
+        rules=tuple(map(redactor.rule, _rules(given, "relabel_configs", origin, secret))),
         interval=interval,
         timeout=timeout,
         scheme=given.scheme,
-        path=concealer.text(given.metrics_path or "/metrics"),
-        params={key: [concealer.param(key, e) for e in all_] for key, all_ in given.params.items()},
+        path=redactor.text(given.metrics_path or "/metrics"),
+        params={key: [redactor.param(key, e) for e in all_] for key, all_ in given.params.items()},
         honor_labels=given.honor_labels,
         metric_rules=tuple(
-            map(concealer.rule, _rules(given, "metric_relabel_configs", origin, secret))
+            map(redactor.rule, _rules(given, "metric_relabel_configs", origin, secret))
         ),
         credentials=credentials_of(extra),
         limits=limits,
@@ -186,9 +186,9 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
         if key not in (*_CREDENTIALS, *_NO_BEARING, *others)
         and bool(value) != (key in _ON_BY_DEFAULT)
     ]
-    options += ["a hidden part of the URL"] * concealer.has_hidden
+    options += ["a hidden part of the URL"] * redactor.has_hidden
     gaps += [f"only Prometheus knows what {key} discovers" for key in others]
-    return PlainJob(job, origin.locate(), secret, tuple(gaps), tuple(options), concealer.has_hidden)
+    return PlainJob(job, origin.locate(), secret, tuple(gaps), tuple(options), redactor.has_hidden)
 
 
 def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[Rule]:

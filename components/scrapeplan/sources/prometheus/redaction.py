@@ -20,7 +20,7 @@ _ONLY_GROUPS = re.compile(r"(\$\w+|\$\{\w+\})*")
 _TLS_NAMES = ("ca_file", "cert_file", "key_file", "server_name", "min_version", "max_version")
 
 
-class Concealer:
+class Redactor:
     """In a Secret every URL parameter is hidden. Elsewhere, those named like a credential are."""
 
     def __init__(self, is_secret: bool) -> None:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from scrapeplan.errors import RemoteError
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.plan.records import Recorded
+from scrapeplan.plan.records import StackState
 
 # Part of every URN, so it never changes.
 COMPONENT_TYPE = "scrapeplan:index:StackMonitors"
 _TIMEOUT = 600
 
 
-def read(stack: str, root: Path) -> Recorded:
+def read(stack: str, root: Path) -> StackState:
     command = ["pulumi", "stack", "export", "--non-interactive", "--stack", stack]
     why = "scrapeplan reads the state to know what a run would delete"
     try:
@@ -23,14 +23,14 @@ def read(stack: str, root: Path) -> Recorded:
         if done.returncode:
             problem = done.stderr.decode(errors="replace").strip()
             raise RemoteError(f"`pulumi stack export` failed, and {why}: {problem}")
-        return recorded_in(json.loads(done.stdout))
+        return stack_state_in(json.loads(done.stdout))
     except FileNotFoundError as error:
         raise RemoteError(f"`pulumi` is not on PATH, and {why}. Put it there.") from error
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise RemoteError(f"`pulumi stack export` failed, and {why}: {error}") from error
 
 
-def recorded_in(export: Json) -> Recorded:
+def stack_state_in(export: Json) -> StackState:
     objects, patches, outputs = set[Ref](), set[Ref](), {}
     for resource in (export.get("deployment") or {}).get("resources") or ():
         _, _, types, name = resource["urn"].split("::", 3)
@@ -41,4 +41,4 @@ def recorded_in(export: Json) -> Recorded:
             ref = Ref(kind.removesuffix("Patch"), *name.split("/", 1))
             (patches if kind.endswith("Patch") else objects).add(ref)
     former = frozenset(outputs.get("formerOwners", ()))
-    return Recorded(frozenset(objects), frozenset(patches), outputs.get("owner"), former)
+    return StackState(frozenset(objects), frozenset(patches), outputs.get("owner"), former)

@@ -40,9 +40,9 @@ def sources(
 def candidates(
     job: Job, config: KubernetesDiscovery, found: Iterable[Source], cluster: Cluster
 ) -> Iterator[Candidate]:
-    lookout = roles.Lookout(cluster, config, job.version)
+    discoverer = roles.Discoverer(cluster, config, job.version)
     for source in found:
-        yield from roles.candidates(source, lookout)
+        yield from roles.candidates(source, discoverer)
 
 
 def static_candidates(group: StaticGroup, owner: Ref) -> list[Candidate]:

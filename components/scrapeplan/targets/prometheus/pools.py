@@ -80,17 +80,17 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
         sources += found
         candidates += discovery.candidates(job, config, found, cluster)
         excluded_by = excluded_by if found else _excluding(config, filters, cluster)
-    harvest = Scraper(job, server, monitor).harvest(candidates)
-    last_drop = harvest.last_drop if sources or candidates else excluded_by
+    synced = Scraper(job, server, monitor).sync(candidates)
+    last_drop = synced.last_drop if sources or candidates else excluded_by
     return Pool(
         job=job,
         server=server,
         monitor=monitor,
-        targets=tuple(sorted(harvest.targets, key=_order)),
+        targets=tuple(sorted(synced.targets, key=_order)),
         sources=tuple(sources),
-        emptied_by=None if harvest.targets or harvest.invalid else last_drop,
-        invalid=harvest.invalid,
-        dropped_stand_ins=frozenset(harvest.dropped_stand_ins),
+        emptied_by=None if synced.targets or synced.invalid else last_drop,
+        invalid=synced.invalid,
+        dropped_stand_ins=frozenset(synced.dropped_stand_ins),
         cluster=cluster,
     )
 

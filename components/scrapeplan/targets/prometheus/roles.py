@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
     service: Ref | None = None
 
 
-class Lookout(NamedTuple):
+class Discoverer(NamedTuple):
     """One discovery config of one server, looking at a cluster."""
 
     cluster: Cluster
@@ -33,18 +33,18 @@ class Lookout(NamedTuple):
     version: Version
 
 
-def candidates(source: Pod | Service, lookout: Lookout) -> Iterator[Candidate]:
+def candidates(source: Pod | Service, discoverer: Discoverer) -> Iterator[Candidate]:
     if isinstance(source, Pod):
-        return _of_pod(source, lookout)
-    if lookout.discovery.role == "service":
+        return _of_pod(source, discoverer)
+    if discoverer.discovery.role == "service":
         return _of_service(source)
-    return _of_endpoints(source, lookout)
+    return _of_endpoints(source, discoverer)
 
 
-def _of_pod(pod: Pod, lookout: Lookout) -> Iterator[Candidate]:
+def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[Candidate]:
     if not pod.ip:
         return
-    shared = (pod.meta_labels, _node_labels(pod.resource.spec.get("nodeName"), lookout))
+    shared = (pod.meta_labels, _node_labels(pod.resource.spec.get("nodeName"), discoverer))
     for container in meta_labels.containers(pod.resource):
         identity = _container_id(pod.resource, container)
         if not container.ports:
@@ -77,30 +77,32 @@ def _of_service(service: Service) -> Iterator[Candidate]:
         yield Candidate(address, (service.meta_labels, own), service.ref, service=service.ref)
 
 
-def _of_endpoints(service: Service, lookout: Lookout) -> Iterator[Candidate]:
-    role, _, selector, _ = lookout.discovery
+def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[Candidate]:
+    role, _, selector, _ = discoverer.discovery
     if selector and service.resource and not selectors.matches(selector, service.resource.labels):
         seen = Service(service.ref, None, None, ())  # The API server withholds it.
     else:
         seen = service
-    for group in lookout.cluster.groups(service, role):
+    for group in discoverer.cluster.groups(service, role):
         if selector and not selectors.matches(selector, group.metadata.get("labels", {})):
             continue
         shared = {**seen.meta_labels, **meta_labels.of_object(role, group.metadata)}
         if role == "endpointslice":
-            if lookout.version >= versions.PRIMARY_FAMILY_ONLY and _is_secondary(group, seen):
+            if discoverer.version >= versions.PRIMARY_FAMILY_ONLY and _is_secondary(group, seen):
                 continue
             shared |= of_fields(role, address_type=group.address_type)
-        yield from _of_group(group, shared, service.ref, lookout)
+        yield from _of_group(group, shared, service.ref, discoverer)
 
 
-def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> Iterator[Candidate]:
-    role, with_init = lookout.discovery.role, lookout.version >= versions.THREE
+def _of_group(
+    group: Group, shared: Labels, service: Ref, discoverer: Discoverer
+) -> Iterator[Candidate]:
+    role, with_init = discoverer.discovery.role, discoverer.version >= versions.THREE
     served: dict[Ref, set[int | None]] = {}
-    owner = lookout.cluster.subject_behind(service)
+    owner = discoverer.cluster.subject_behind(service)
     for backend in group.backends:
-        pod = lookout.cluster.pods.get(backend.target) if backend.target else None
-        layers = (shared, _backend_labels(backend, lookout), pod.meta_labels if pod else {})
+        pod = discoverer.cluster.pods.get(backend.target) if backend.target else None
+        layers = (shared, _backend_labels(backend, discoverer), pod.meta_labels if pod else {})
         for port in backend.ports:
             address, own = _joined(backend.address, port.number), _port_labels(port, role)
             if pod is None:
@@ -111,7 +113,7 @@ def _of_group(group: Group, shared: Labels, service: Ref, lookout: Lookout) -> I
             yield Candidate(address, (*layers, own, declared), pod.owner, pod, service)
     # Declared ports that the Service leaves out are candidates too, without the endpoint's labels.
     for ref, numbers in served.items():
-        pod = lookout.cluster.pods[ref]
+        pod = discoverer.cluster.pods[ref]
         for container in meta_labels.containers(pod.resource, with_init) if pod.ip else ():
             for extra in container.ports:
                 if (number := extra["containerPort"]) not in numbers:
@@ -132,10 +134,10 @@ def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
     return labels
 
 
-def _backend_labels(backend: Backend, lookout: Lookout) -> Labels:
+def _backend_labels(backend: Backend, discoverer: Discoverer) -> Labels:
     kind, _, name = backend.target or (None, None, None)
     own_node = name if kind == "Node" else None
-    if lookout.discovery.role == "endpoints":
+    if discoverer.discovery.role == "endpoints":
         node = backend.node or own_node
         labels = of_fields(
             "endpoint",
@@ -158,7 +160,7 @@ def _backend_labels(backend: Backend, lookout: Lookout) -> Labels:
             endpoint_hostname=backend.hostname,
             endpoint_zone=backend.zone,
         )
-    labels.update(_node_labels(node, lookout))
+    labels.update(_node_labels(node, discoverer))
     return labels
 
 
@@ -175,10 +177,10 @@ def _port_labels(port: Port, role: str) -> Labels:
     )
 
 
-def _node_labels(name: str | None, lookout: Lookout) -> Labels:
-    if not (name and lookout.discovery.attach_node):
+def _node_labels(name: str | None, discoverer: Discoverer) -> Labels:
+    if not (name and discoverer.discovery.attach_node):
         return {}
-    node = lookout.cluster.inventory.get(Ref("Node", "", name))
+    node = discoverer.cluster.inventory.get(Ref("Node", "", name))
     return meta_labels.of_object("node", node.metadata) if node else {}
 
 

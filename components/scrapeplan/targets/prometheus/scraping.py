@@ -58,7 +58,7 @@ class Trace(NamedTuple):
     invalid: str | None
 
 
-class Harvest(NamedTuple):
+class SyncResult(NamedTuple):
     targets: list[Target]
     # Of the rules that dropped a candidate, the one that comes last.
     last_drop: Rule | None
@@ -89,7 +89,7 @@ class Scraper:
             for shard in range(job.shards)
         ]
 
-    def harvest(self, candidates: Iterable[Candidate]) -> Harvest:
+    def sync(self, candidates: Iterable[Candidate]) -> SyncResult:
         kept: dict[object, tuple[Candidate, dict[str, str], set[int]]] = {}
         last_drop, invalid, dropped_stand_ins = -1, None, set()
         for candidate in candidates:
@@ -107,7 +107,7 @@ class Scraper:
                     kept.setdefault(identity, (candidate, final, set()))[2].add(shard)
         targets = [self._target(*each) for each in kept.values()]
         rule = self._job.rules[last_drop] if last_drop >= 0 else None
-        return Harvest(targets, rule, invalid, dropped_stand_ins)
+        return SyncResult(targets, rule, invalid, dropped_stand_ins)
 
     def trace(self, candidate: Candidate) -> Trace:
         """As the shard that keeps the candidate sees it, or else the first shard."""
