@@ -5,7 +5,7 @@ SERVER_TESTS := tests/e2e tests/conformance
 # Tests start Python many times, and would compile every library each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: venv demo test e2e lint bench requirements
+.PHONY: venv demo test e2e lint docs bench requirements
 
 venv: .venv/installed
 
@@ -32,6 +32,9 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: venv
+	$(BIN)/python -m tests.generated_docs
 
 bench: venv
 	$(BIN)/python -m benchmarks

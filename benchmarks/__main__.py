@@ -1,4 +1,4 @@
-"""`make bench` prints the table in docs/speed.md. `python -m benchmarks PART` prints one part."""
+"""`make bench` measures all that docs/speed.md cites. `python -m benchmarks PART` runs one part."""
 
 import sys
 import tempfile

@@ -1,12 +1,11 @@
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from scrapeplan.findings.catalog import all_checks
 from scrapeplan.settings import Settings
-from tests.builders import ROOT, scrapeplan
+from tests.builders import ROOT
+from tests.generated_docs import GENERATED, with_real_output
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -16,15 +15,16 @@ def headings(page):
     return re.findall(r"(?m)^#+ (.+)$", text)
 
 
-def test_the_readme_shows_a_real_report(capsys, tmp_path, monkeypatch):
-    for tree in ("main", "branch"):
-        shutil.copytree(ROOT / "stacks", tmp_path / tree / "stacks")
-        shutil.copy(ROOT / "Pulumi.yaml", tmp_path / tree)
-    monkeypatch.chdir(tmp_path / "branch")
-    shop = Path("stacks/workloads/shop.yaml")
-    shop.write_text(shop.read_text().replace("name: metrics,", "name: http-metrics,", 1))
-    shown = re.search(r"(?s)--base main\n(.*?)\.\.\.\n", PAGES[0].read_text())[1]
-    assert scrapeplan(capsys, "diff", "-s", "prod", "--base", "../main")[1][: len(shown)] == shown
+@pytest.mark.parametrize("path", GENERATED)
+def test_what_comes_from_the_code_is_current(path):
+    text = (ROOT / path).read_text()
+    assert text == GENERATED[path](text), f"{path} is out of date. Run: make docs"
+
+
+def test_stale_output_is_replaced():
+    page = "```yaml\n# a.yaml\nb: 1\n```\n```console\n$ cat a.yaml\n{}$ seq 5\n{}...\n```\n"
+    stale, current = page.format("old\n", "9\n9\n"), page.format("# a.yaml\nb: 1\n", "1\n2\n")
+    assert with_real_output(stale) == current
 
 
 def test_every_check_has_a_section():
