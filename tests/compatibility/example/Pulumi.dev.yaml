@@ -1,0 +1,2 @@
+config:
+  scrapeplan:sources: [{path: app.yaml}, {path: monitors.yaml}]
