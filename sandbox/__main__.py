@@ -50,7 +50,9 @@ def _parser() -> argparse.ArgumentParser:
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--install", action="store_true", help="only install all tools")
     instead.add_argument(
-        "--which", choices=["actionlint"], help="only install this tool and print its path"
+        "--which",
+        choices=["actionlint", "helm", "kustomize"],
+        help="only install this tool and print its path",
     )
     parser.add_argument("command", nargs="*", metavar="COMMAND", help="default: your shell")
     return parser
@@ -75,7 +77,7 @@ def _run(options: argparse.Namespace) -> int:
         tools.install_all()
         return 0
     if options.which:
-        print(tools.actionlint())
+        print(getattr(tools, options.which)())
         return 0
     with start(pulumi=options.pulumi, prometheus=options.prometheus) as box:
         box.init_stacks(CHECKOUT)

@@ -42,6 +42,7 @@ class Sandbox:
     def env_with(self, *, pulumi: tools.PulumiChoice) -> dict[str, str]:
         """A complete environment for child processes, with the given Pulumi CLI on PATH."""
         programs = [tools.pulumi(pulumi), tools.provider(), tools.kubectl()]
+        programs += [tools.helm(), tools.kustomize()]
         env = environment.for_commands(self.folder, self.kubeconfig, programs)
         return env | ({"PROMETHEUS_URL": self._prometheus.url} if self._prometheus else {})
 
@@ -122,8 +123,9 @@ def start(
     if prometheus and crds != "operator":
         raise SandboxError("the operator needs its own CRDs, for the defaults that they fill in")
     # Installing can take minutes, so it comes before any server runs.
-    for tool in (tools.etcd, tools.api_server, tools.kubectl, tools.provider):
+    for tool in (tools.etcd, tools.api_server, tools.kubectl, tools.provider, tools.kustomize):
         tool()
+    tools.helm()
     tools.pulumi(pulumi)
     kinds = definitions.definitions(crds)
     if prometheus:

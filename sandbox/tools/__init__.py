@@ -21,6 +21,9 @@ PROVIDER = "4.25.0"
 OPERATOR = "0.93.0"
 PROMETHEUS = "3.16.0"
 ACTIONLINT = "1.7.12"
+HELM = "4.2.0"
+OLDEST_HELM = "3.14.4"
+KUSTOMIZE = "5.8.1"
 
 PROVIDER_DOWNLOAD_SECONDS = 60
 PYTHON_HOST = (
@@ -54,6 +57,14 @@ def kubectl() -> Path:
 
 def actionlint() -> Path:
     return conda.programs("actionlint", ACTIONLINT, ["actionlint"], ["actionlint"]) / "actionlint"
+
+
+def helm(version: str = HELM) -> Path:
+    return conda.programs("helm", version, ["kubernetes-helm"], ["helm"]) / "helm"
+
+
+def kustomize() -> Path:
+    return conda.programs("kustomize", KUSTOMIZE, ["kustomize"], ["kustomize"]) / "kustomize"
 
 
 def pulumi(choice: PulumiChoice) -> Path:
@@ -116,6 +127,8 @@ def prometheus() -> Path:
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
+    helm()
+    kustomize()
     pulumi("current")
 
 
