@@ -98,12 +98,16 @@ class Document:
         return root
 
 
-def parse(text: str, verbatim: bool = False) -> list[Document]:
-    """The documents of a YAML stream, or of JSON values one after another. None is empty."""
+def parse(text: str, verbatim: bool = False, last_key_wins: bool = False) -> list[Document]:
+    """The documents of a YAML stream, or of JSON values one after another. None is empty.
+
+    `last_key_wins` accepts a key that is given twice, as Helm does.
+    """
     documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
+        scalar = _verbatim_scalar if verbatim else _plain_scalar
         try:
-            documents = list(_parse_yaml(text, _verbatim_scalar if verbatim else _plain_scalar))
+            documents = list(_parse_yaml(text, scalar, last_key_wins))
         except yaml.YAMLError as error:
             raise _syntax_error(error, text) from error
     return [document for document in documents if document.data is not None]
@@ -150,10 +154,10 @@ def _is_deeper(data: Any, limit: int) -> bool:
     return bool(level)
 
 
-def _parse_yaml(text: str, scalar: Callable[[str], Any]) -> Iterator[Document]:
+def _parse_yaml(text: str, scalar: Callable[[str], Any], last_key_wins: bool) -> Iterator[Document]:
     has_odd_breaks = not text.isascii() or "\r" in text
     lines = LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
-    builder = _Builder(_Loader(text), scalar)
+    builder = _Builder(_Loader(text), scalar, last_key_wins)
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
         if isinstance(event, yaml.DocumentStartEvent):
             builder.anchors.clear()
@@ -174,8 +178,9 @@ class _Scalars(dict[str, Any]):
 
 
 class _Builder:
-    def __init__(self, parser: Any, scalar: Callable[[str], Any]) -> None:
+    def __init__(self, parser: Any, scalar: Callable[[str], Any], last_key_wins: bool) -> None:
         self.next_event, self.plain = parser.get_event, _Scalars(scalar)
+        self.last_key_wins = last_key_wins
         # For each anchor: its value, how many nodes that holds, and how deep they go.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.aliased = self.deepest = 0
@@ -224,7 +229,7 @@ class _Builder:
                     if not isinstance(defaults, dict):
                         raise _error_at(event, "<< merges mappings only", "Point it at a mapping.")
                     merged.update({k: v for k, v in defaults.items() if k not in merged})
-            elif key in own:
+            elif key in own and not self.last_key_wins:
                 fix = "Remove one, or put `---` between two objects."
                 raise _error_at(event, f'the key "{key}" is given twice', fix)
             else:
