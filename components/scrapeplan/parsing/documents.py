@@ -48,7 +48,7 @@ _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class DocumentError(ValueError):
-    """Never quotes the text, which may be a Secret's."""
+    """Invalid YAML or JSON. The message never quotes the text, which may be a Secret's."""
 
     def __init__(self, line: int, problem: str, fix: str) -> None:
         super().__init__(f"{problem}. {fix}")
@@ -99,10 +99,7 @@ class Document:
 
 
 def parse(text: str, verbatim: bool = False, last_key_wins: bool = False) -> list[Document]:
-    """The documents of a YAML stream, or of JSON values one after another. None is empty.
-
-    `last_key_wins` accepts a key that is given twice, as Helm does.
-    """
+    """Returns the non-empty documents of a YAML stream, or of JSON values one after another."""
     documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
         scalar = _verbatim_scalar if verbatim else _plain_scalar
@@ -114,7 +111,7 @@ def parse(text: str, verbatim: bool = False, last_key_wins: bool = False) -> lis
 
 
 def _parse_json(text: str) -> list[Document] | None:
-    """None leaves the text to the YAML reader, which accepts it or names the faulty line."""
+    """Returns the JSON documents, or None if the text has to be parsed as YAML."""
     decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
     documents, position, line = [], 0, 1
     try:
@@ -167,7 +164,7 @@ def _parse_yaml(text: str, scalar: Callable[[str], Any], last_key_wins: bool) ->
 
 
 class _Scalars(dict[str, Any]):
-    """Most scalars are repeats, which are then read once and stored once."""
+    """A cache of parsed scalars. Most are repeats, so each is parsed and stored once."""
 
     def __init__(self, read: Callable[[str], Any]) -> None:
         self.read = read

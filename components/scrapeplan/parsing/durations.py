@@ -31,7 +31,10 @@ def milliseconds(text: str) -> int | None:
 
 @cache
 def spelled(length_ms: int) -> str:
-    """As Prometheus prints it: `1m` for 60 seconds. Years and weeks show only if they are exact."""
+    """Returns the duration as Prometheus prints it, such as `1m` for 60 seconds.
+
+    Years and weeks are used only if they divide it exactly.
+    """
     parts = []
     for unit, ms in _UNITS_MS.items():
         if length_ms >= ms and not (unit in "yw" and length_ms % ms):

@@ -11,7 +11,10 @@ Choice = Callable[[FieldPath, str, Any], Any]
 
 
 def chosen(document: Document, choose: Choice) -> Any:
-    """The data with its keys as written. `choose` decides each scalar that has two readings."""
+    """Returns the data with its keys as written.
+
+    `choose` picks the text or the typed value of each scalar that could be either, such as `NO`.
+    """
     return _chosen(document.verbatim(), document.data, (), choose)
 
 

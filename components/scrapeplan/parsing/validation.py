@@ -31,7 +31,10 @@ class Fault(NamedTuple):
 
 
 def refuse(problem: str, fix: str, *field: str | int) -> PydanticCustomError:
-    """An error for a validator to raise. The words travel as context, so braces stay braces."""
+    """Returns an error for a validator to raise.
+
+    The texts are passed as context, because pydantic would treat their braces as placeholders.
+    """
     return PydanticCustomError("refused", "", {"problem": problem, "fix": fix, "field": field})
 
 
@@ -86,7 +89,7 @@ def is_template(text: str) -> bool:
 
 
 def fix_for(value: Any, usual: str) -> str:
-    """The fix for a faulty value, whose real cause may be how the file was made."""
+    """Returns `usual`, or a better fix if the value is a template or has a no-break space."""
     if isinstance(value, str) and is_template(value):
         return TEMPLATE_FIX
     if isinstance(value, str) and ":\xa0" in value:

@@ -47,7 +47,10 @@ def object_counts(report: Report) -> str:
 
 
 def older_counts(report: Report) -> str:
-    """They do not block, but an error among them is still a target that is not scraped."""
+    """Returns a phrase such as "3 older findings (1 error)".
+
+    Older findings do not block, but each error is still a target that is not scraped.
+    """
     errors = sum(each.severity == "error" for each in report.older_findings)
     total = counted(len(report.older_findings), "older finding")
     return f"{total} ({counted(errors, 'error')})" if errors else total
@@ -59,7 +62,7 @@ def not_checked(report: Report) -> list[str]:
 
 
 def extent(impact: Impact) -> str:
-    """Such as " (3 pods)". A workload known only from manifests has no number."""
+    """Returns a count such as " (3 pods)", or "" for a workload known only from manifests."""
     targets = [each.target for each in impact.changes]
     if pods := {each.pod for each in targets if each.pod}:
         return f" ({counted(len(pods), 'pod')})"

@@ -49,7 +49,10 @@ def as_json(report: Report) -> str:
 
 
 def as_annotations(report: Report) -> str:
-    """GitHub shows ten of each level for a step, so the summary and the losses come first."""
+    """Returns the report as GitHub annotations.
+
+    GitHub shows only ten of each level for a step, so the summary and the losses come first.
+    """
     head = [phrases.summary(report), *(report.stop or "").splitlines(), *report.notes]
     level: Severity = "error" if report.is_blocked else "info"
     return "".join(

@@ -12,7 +12,7 @@ _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 def as_annotations(findings: Iterable[Finding]) -> str:
-    """GitHub resolves the findings' files from the root of the repository."""
+    """Returns an annotation for each finding. Files must be named from the repository's root."""
     return "".join(
         annotation(
             each.severity,

@@ -1,4 +1,4 @@
-"""What a report has to admit: checks that were not made, and targets that were not predicted."""
+"""The checks that were not made and the targets that were not predicted, as text and JSON."""
 
 from collections.abc import Iterable
 

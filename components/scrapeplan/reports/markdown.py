@@ -133,7 +133,7 @@ def _size(text: str) -> int:
 
 
 def _cut(text: str) -> str:
-    """By bytes, and after control characters are spelled out, so that its size has a bound."""
+    """Returns the text with control characters escaped, and then cut to a limit in bytes."""
     encoded = printable(text).encode()
     rest = "..." if len(encoded) > _LONGEST_TEXT else ""
     return encoded[:_LONGEST_TEXT].decode(errors="ignore") + rest
@@ -148,13 +148,13 @@ def _text(text: str) -> str:
 
 
 def _note(text: str) -> str:
-    """Keeps the code spans of our own sentences, if they hold nothing that could be markup."""
+    """Returns the text escaped for Markdown, except for code spans that can hold no markup."""
     pieces = re.split(r"(?<!`)(`[\w .:/=-]+`)", _cut(text), flags=re.ASCII)
     return "".join(piece if i % 2 else _text(piece) for i, piece in enumerate(pieces))
 
 
 def _code(text: str) -> str:
-    """No escape works between backticks, so those are only for names that need none."""
+    """Returns the text as inline code: in backticks, or in <code> if it needs escaping."""
     text = _cut(text)
     return f"`{text}`" if _PLAIN_NAME.fullmatch(text) else f"<code>{_escaped(text)}</code>"
 

@@ -76,7 +76,7 @@ def _tally(pairs: Sequence[Pair]) -> str:
 
 
 def _groups(pairs: Sequence[Pair]) -> Iterator[str]:
-    """Targets that fare alike come together, however many workloads they belong to."""
+    """Yields the report's lines, grouping targets by status, old job and differences."""
     groups = defaultdict[tuple[str, str, tuple[str, ...]], list[Pair]](list)
     for pair in (each for each in pairs if each.status != "identical"):
         old = pair.old

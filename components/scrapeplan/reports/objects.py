@@ -32,7 +32,7 @@ def as_documents(bodies: Iterable[Json]) -> str:
 
 
 def as_snippet(data: object) -> str:
-    """Compact, and in ASCII, for pasting into a file."""
+    """Returns compact ASCII YAML, for pasting into a file."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=1000)
 
 

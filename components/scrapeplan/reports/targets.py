@@ -26,7 +26,7 @@ def target_json(target: Target) -> Json:
 
 
 def address(target: Target) -> str:
-    """The URL or, for a stand-in, as much of it as is known."""
+    """Returns the target's URL, with `<pod>` as the host if the pod is a stand-in."""
     return target.url or f"{target.scheme}://<pod>:{target.port}{target.path}"
 
 

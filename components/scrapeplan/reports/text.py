@@ -12,7 +12,10 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: str) -> str:
-    """One line that cannot move the cursor, recolour the screen or start a workflow command."""
+    """Returns the text on one line, with control characters escaped.
+
+    It then cannot move the cursor, recolour the screen or start a GitHub workflow command.
+    """
     if text.isprintable():
         return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -11,7 +11,7 @@ from scrapeplan.sources.prometheus.client import Active
 
 
 def as_text(verification: Verification) -> str:
-    """Targets that are up are only counted, and those not predicted are counted by pool."""
+    """Returns a report that lists problems, and only counts up and unpredicted targets."""
     pairs, lines = verification.pairs, []
     for pair in pairs:
         if pair.status not in ("up", "not-predicted"):

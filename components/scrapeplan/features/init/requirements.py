@@ -21,7 +21,7 @@ def pinned() -> list[str]:
 
 
 def own_line(origin: Json, version: str) -> str:
-    """`origin` is what the installer has recorded in direct_url.json."""
+    """Returns the requirement for scrapeplan itself. `origin` is its direct_url.json."""
     if "url" not in origin:
         return f"{_NAME}=={version}"
     url, fragment = _without_credentials(origin["url"]), []
@@ -35,7 +35,7 @@ def own_line(origin: Json, version: str) -> str:
 
 
 def caveat(line: str) -> str | None:
-    """What stands between this line and a CI runner."""
+    """Returns a warning if a CI runner could not install this requirement."""
     if "==" in line.partition(" ")[0]:
         return (
             "This copy does not record where it came from, so requirements.txt asks for it by "
@@ -50,7 +50,7 @@ def caveat(line: str) -> str | None:
 
 
 def _without_credentials(url: str) -> str:
-    """A token may stand as the user, as the password or in the query."""
+    """Returns the URL without its user, password and query, any of which may be a token."""
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]
     # SSH needs its user, which is no secret.

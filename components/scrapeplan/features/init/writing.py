@@ -12,7 +12,7 @@ _OPTIONAL = ".gitignore"
 
 
 def write(folder: Path, files: Mapping[str, str]) -> tuple[list[Path], list[str]]:
-    """Writes all that is missing, or nothing. Gives the new files, and notes for the user."""
+    """Writes all the missing files, or none. Returns the new files, and notes for the user."""
     wanted = {folder / path: content for path, content in files.items()}
     missing = [path for path in wanted if not os.path.lexists(path)]
     differing = [path for path in wanted if path not in missing and not _holds(path, wanted[path])]
@@ -51,6 +51,7 @@ def _create(files: Mapping[Path, str]) -> None:
 
 
 def _misplaced(folder: Path) -> list[str]:
+    """Returns a note if the folder is inside a git repository and is not its root."""
     root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
     if root == folder:
         return []

@@ -1,1 +1,1 @@
-"""Old jobs and Rancher's monitors, held against the plan that is to replace them."""
+"""Compares old scrape jobs and Rancher's monitors with the plan that is to replace them."""

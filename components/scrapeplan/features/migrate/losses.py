@@ -1,4 +1,4 @@
-"""Why no monitor of ours takes an old target's place."""
+"""Explains why no generated monitor replaces an old target."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
+    """Returns the pairs, with a reason on each lost one."""
     scraped = defaultdict[tuple[Ref, str], set[tuple[int, str]]](set)
     for each in (place(pair.new) for pair in pairs if pair.new):
         scraped[each[:2]].add(each[2:])
@@ -54,6 +55,6 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
 
 
 def _subject(ref: Ref, after: Analysis) -> tuple[str, str]:
-    """A finding on a generated monitor is about what it was generated for."""
+    """Returns the namespace and subject of a generated monitor, or else of the object itself."""
     found = after.inventory.get(ref) if ref.kind in kinds.MONITORS else None
     return ref.namespace, (found and subject_of(found)) or ownership.subject_mark(ref)

@@ -23,7 +23,11 @@ def pairs(
     others: Sequence[Target],
     options: Mapping[str, Sequence[str]],
 ) -> list[Pair]:
-    """`others` may stand in for an old target, but are no gain. `options` are by job name."""
+    """Returns the old targets paired with the new, worst first.
+
+    `others` come from hand-written monitors: they may replace an old target, but never count as
+    gained. `options` has each old job's unmatched options, by job name.
+    """
     olds, news = defaultdict[_Place, list[Target]](list), defaultdict[_Place, list[Target]](list)
     for group, targets in ((olds, old), (news, (*ours, *others))):
         for target in targets:
@@ -39,7 +43,10 @@ def pairs(
 
 
 def place(target: Target) -> _Place:
-    """The object, host, port and path. A stand-in has the same made-up host on both sides."""
+    """Returns the object, host, port and path, by which targets are paired.
+
+    A stand-in pod has the same made-up host on both sides.
+    """
     address = target.whole.url.partition("//")[2].partition("/")[0]
     host = address.removesuffix(f":{target.port}")
     return plain_jobs.behind(target), host, target.port, target.path
@@ -48,7 +55,10 @@ def place(target: Target) -> _Place:
 def _matched(
     olds: Sequence[Target], news: Sequence[Target], options: Mapping[str, Sequence[str]]
 ) -> Iterator[Pair]:
-    """The closest first. A pod that two jobs scraped needs two scrapes, or one's series end."""
+    """Yields one-to-one pairs, those with the fewest differences first, and then the unpaired.
+
+    A pod that two jobs scraped needs two new scrapes, or the series of one job end.
+    """
     possible = [
         (len(found), i, j, found)
         for i, old in enumerate(olds)
@@ -88,6 +98,7 @@ def _label(target: Target, name: str) -> str | None:
 
 
 def _ways(target: Target) -> dict[str, str]:
+    """Returns the target's scrape settings as text, by name."""
     job = target.job
     return {
         "scheme": target.scheme,
@@ -101,7 +112,7 @@ def _ways(target: Target) -> dict[str, str]:
 
 
 def _credentials(given: Json, scheme: str) -> Iterator[str]:
-    """TLS settings mean nothing to a plain-text scrape."""
+    """Yields the credentials and TLS settings in use. TLS settings count only under https."""
     tls = given.get("tlsConfig", {}) if scheme == "https" else {}
     for name, value in (*given.items(), *tls.items()):
         if name != "tlsConfig" and value:

@@ -22,7 +22,7 @@ def left_in(inventory: Inventory) -> dict[Ref, Resource]:
 
 
 def _is_left_service(service: Resource) -> bool:
-    """One that Rancher only labelled, for `serviceIDs`, is the application's own."""
+    """Returns whether Rancher created the Service, and did not just label it for `serviceIDs`."""
     return links.LABEL in service.labels and bool(_owners(service, "ServiceMonitor"))
 
 
@@ -35,7 +35,10 @@ def _owners(resource: Resource, *wanted: str) -> list[Ref]:
 def leftovers(
     left: dict[Ref, Resource], pairs: Sequence[Pair], after: Analysis
 ) -> Iterator[Leftover]:
-    """Deleting a monitor deletes its Services too, so it stays as long as one of them must."""
+    """Returns each object that Rancher left, with the reason if it must stay.
+
+    Deleting a monitor deletes the Services that it owns, so it must stay while one of them must.
+    """
     needed = dict[Ref, str]()
     errors = {each.object for each in after.findings if each.severity == "error"}
     for pair in (each for each in pairs if each.old):

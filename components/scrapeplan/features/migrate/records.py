@@ -46,7 +46,7 @@ class Leftover(NamedTuple):
 
 
 class CutOver(NamedTuple):
-    """Namespaces in which the retired jobs have targets, and the rule that takes some out."""
+    """The old jobs' namespaces, and the relabel rule that drops the moving ones from those jobs."""
 
     ready: tuple[str, ...]
     blocked: tuple[str, ...]
@@ -75,7 +75,7 @@ class Migration:
 
     @property
     def is_safe(self) -> bool:
-        """An input in which nothing is scraped proves nothing."""
+        """Whether there are targets, all were compared, and none is harmed or has an error."""
         harmed = any(each.status in HARMFUL for each in self.pairs)
         has_errors = any(each.severity == "error" for each in self.findings)
         return bool(self.pairs) and not (harmed or has_errors or self.gaps)

@@ -1,15 +1,15 @@
 """The ready backends of the ServiceEntries that declare a host."""
 
 from scrapeplan.features.resolve import records
-from scrapeplan.features.resolve.places import Places
+from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address, Resolution
 from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.resources import Resource
 
 
-def resolved(query: Query, places: Places) -> Resolution:
-    entries = _declaring(query, places)
+def resolved(query: Query, lookup: AddressLookup) -> Resolution:
+    entries = _declaring(query, lookup)
     if not entries:
         where = f" in {query.namespace}" if query.namespace else ""
         message = (
@@ -31,17 +31,17 @@ def resolved(query: Query, places: Places) -> Resolution:
     addresses: dict[str, Address] = {}
     reasons = []
     for entry, name in named:
-        backends, reason = _chosen(entry, query, places)
+        backends, reason = _chosen(entry, query, lookup)
         for each in backends:
-            address = places.of_entry(each, each.ports.get(name), entry)
+            address = lookup.of_entry(each, each.ports.get(name), entry)
             addresses.setdefault(address.address, address)
         reasons.append(f"The ServiceEntry {entry.ref.qualified} has no backend: {reason}.")
     return records.found(addresses.values(), " ".join(reasons))
 
 
-def _declaring(query: Query, places: Places) -> list[Resource]:
-    """The host itself wins over a wildcard, and a longer wildcard over a shorter."""
-    entries = places.inventory.of_kind("ServiceEntry", namespace=query.namespace)
+def _declaring(query: Query, lookup: AddressLookup) -> list[Resource]:
+    """Returns the ServiceEntries with the host, or else with the longest wildcard for it."""
+    entries = lookup.inventory.of_kind("ServiceEntry", namespace=query.namespace)
     parts = query.name.split(".")
     for host in (query.name, *(".".join(["*", *parts[i:]]) for i in range(1, len(parts)))):
         if found := [e for e in entries if host in map(str.lower, e.spec.get("hosts", ()))]:
@@ -50,7 +50,7 @@ def _declaring(query: Query, places: Places) -> list[Resource]:
 
 
 def _port_names(entry: Resource, wanted: int | str | None) -> list[str]:
-    """The name of the port that is meant, if the entry has it."""
+    """Returns the name of the wanted port as a list of one, or none if the entry lacks it."""
     ports = entry.spec.get("ports", ())
     if wanted is None:
         return [ports[0].get("name", "") if ports else ""]
@@ -59,10 +59,10 @@ def _port_names(entry: Resource, wanted: int | str | None) -> list[str]:
 
 
 def _chosen(
-    entry: Resource, query: Query, places: Places
+    entry: Resource, query: Query, lookup: AddressLookup
 ) -> tuple[list[service_entries.Backend], str]:
-    """The backends, and the reason in case that there are none."""
-    backends, reason = service_entries.backends(entry, places.inventory)
+    """Returns the ready backends that match the query, and the reason to give if there are none."""
+    backends, reason = service_entries.backends(entry, lookup.inventory)
     if not entry.spec.get("endpoints") and service_entries.selector_of(entry) is None:
         # Each host stands for itself alone.
         backends = tuple(each for each in backends if each.address == query.name)

@@ -1,4 +1,4 @@
-"""The identity that a mesh gives a pod. Its proxy's own settings say it best."""
+"""The identity that a service mesh gives a pod, read from its proxy's environment."""
 
 import re
 
@@ -10,7 +10,10 @@ _AMBIENT = "ambient.istio.io/redirection"
 
 
 def of_pod(pod: Resource, trust_domain: str) -> str | None:
-    """`trust_domain` counts only where the pod does not tell its own."""
+    """Returns the pod's Linkerd or SPIFFE identity, or None if it is in no mesh.
+
+    `trust_domain` is used only if the proxy does not give its own.
+    """
     namespace, account = pod.ref.namespace, str(pod.spec.get("serviceAccountName") or "default")
     containers = {each.fields.get("name"): each.fields for each in meta_labels.containers(pod)}
     if proxy := containers.get("linkerd-proxy"):
@@ -41,7 +44,10 @@ def _linkerd(pod: Resource, settings: dict[str, str], trust_domain: str) -> str 
 
 
 def _environment(container: Json) -> dict[str, str]:
-    """It has no shape in the inventory, where a fault in it should not stop other commands."""
+    """Returns the container's literal environment variables.
+
+    The inventory does not validate `env`, so that a fault there stops no other command.
+    """
     entries = container.get("env")
     return {
         str(each.get("name")): str(each["value"])

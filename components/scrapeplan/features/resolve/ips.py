@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from scrapeplan.features.resolve import records
-from scrapeplan.features.resolve.places import Places
+from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address, Resolution
 from scrapeplan.inventory import service_entries, workloads
@@ -11,15 +11,15 @@ from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.targets.kubernetes.pods import Pod
 
 
-def resolved(query: Query, places: Places) -> Resolution:
+def resolved(query: Query, lookup: AddressLookup) -> Resolution:
     port = query.port if isinstance(query.port, int) else None
-    pods = [pod for pod in places.cluster.pods.values() if _holds(pod, query)]
+    pods = [pod for pod in lookup.cluster.pods.values() if _holds(pod, query)]
     # A node's IP is also that of every pod on its network. The port may tell them apart.
     if listening := [pod for pod in pods if _declares(pod, port)]:
-        return records.found((places.of_pod(query.name, port, pod) for pod in listening), "")
-    owners = [places.of_pod(query.name, port, pod) for pod in pods]
-    owners += _assigned(query, port, places)
-    if owners := owners or list(_listed(query, port, places)):
+        return records.found((lookup.of_pod(query.name, port, pod) for pod in listening), "")
+    owners = [lookup.of_pod(query.name, port, pod) for pod in pods]
+    owners += _assigned(query, port, lookup)
+    if owners := owners or list(_listed(query, port, lookup)):
         return records.found(owners, "")
     where = f" in {query.namespace}" if query.namespace else ""
     return Resolution(status="not-found", message=f"Nothing{where} has the IP {query.name}.")
@@ -38,25 +38,25 @@ def _declares(pod: Pod, port: int | None) -> bool:
     return any(each.number == port for each in workloads.tcp_ports(pod.resource))
 
 
-def _assigned(query: Query, port: int | None, places: Places) -> Iterator[Address]:
-    """The objects whose own address it is."""
+def _assigned(query: Query, port: int | None, lookup: AddressLookup) -> Iterator[Address]:
+    """Yields the Nodes, Services and Istio entries whose own address is the IP."""
     kinds = ("Node", "Service", "ServiceEntry", "WorkloadEntry")
-    for each in places.inventory.of_kind(*kinds, namespace=query.namespace):
+    for each in lookup.inventory.of_kind(*kinds, namespace=query.namespace):
         if _is_among(query, _own_ips(each)):
-            identity = places.identity(each.ref.namespace, each.spec.get("serviceAccount"))
-            yield places.of_object(query.name, port, each.ref, identity)
+            identity = lookup.identity(each.ref.namespace, each.spec.get("serviceAccount"))
+            yield lookup.of_object(query.name, port, each.ref, identity)
 
 
-def _listed(query: Query, port: int | None, places: Places) -> Iterator[Address]:
-    """The objects that have it as an endpoint."""
-    for service in places.inventory.of_kind("Service", namespace=query.namespace):
-        backends = () if service.spec.get("selector") else places.backends(service.ref)
+def _listed(query: Query, port: int | None, lookup: AddressLookup) -> Iterator[Address]:
+    """Yields the ServiceEntries and selectorless Services that have the IP as an endpoint."""
+    for service in lookup.inventory.of_kind("Service", namespace=query.namespace):
+        backends = () if service.spec.get("selector") else lookup.backends(service.ref)
         if _is_among(query, (each.address for each in backends)):
-            yield places.of_object(query.name, port, service.ref)
-    for entry in places.inventory.of_kind("ServiceEntry", namespace=query.namespace):
-        for each in service_entries.backends(entry, places.inventory).found:
+            yield lookup.of_object(query.name, port, service.ref)
+    for entry in lookup.inventory.of_kind("ServiceEntry", namespace=query.namespace):
+        for each in service_entries.backends(entry, lookup.inventory).found:
             if each.address == query.name:
-                yield places.of_entry(each, port, entry)
+                yield lookup.of_entry(each, port, entry)
 
 
 def _own_ips(resource: Resource) -> list[object]:
@@ -75,7 +75,7 @@ def _own_ips(resource: Resource) -> list[object]:
 
 
 def _list(value: object) -> list[object]:
-    """For fields that have no shape in the inventory."""
+    """Returns the value if it is a list, else []. For fields that the inventory does not check."""
     return value if isinstance(value, list) else []
 
 

@@ -51,7 +51,7 @@ class Change:
 
 
 def found(addresses: Iterable[Address], otherwise: str, remark: str = "") -> Resolution:
-    """Each address once and in order, or "no-endpoints" with the message `otherwise`."""
+    """Returns the addresses sorted and unique, or "no-endpoints" with the message `otherwise`."""
     once = {_key(each): each for each in sorted(addresses, key=_order)}
     if not once:
         return Resolution(status="no-endpoints", message=otherwise)
@@ -59,7 +59,7 @@ def found(addresses: Iterable[Address], otherwise: str, remark: str = "") -> Res
 
 
 def changes(resolutions: Iterable[Resolution]) -> Iterator[Change]:
-    """The first in full, and then what differs from the one before, if anything does."""
+    """Yields the first resolution in full, and then each difference from the one before."""
     status, before = None, dict[object, Address]()
     for each in resolutions:
         now = {_key(address): address for address in each.addresses}
@@ -71,7 +71,7 @@ def changes(resolutions: Iterable[Resolution]) -> Iterator[Change]:
 
 
 def _key(each: Address) -> object:
-    """A pod that gains an owner or a DNS name is still there, so it must not be removed."""
+    """Returns what identifies an address. A pod keeps it when its owner or DNS name changes."""
     return each.address, each.namespace, each.pod or (each.owner_kind, each.owner_name)
 
 

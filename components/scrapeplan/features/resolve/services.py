@@ -2,16 +2,16 @@
 
 from scrapeplan.errors import suggestion
 from scrapeplan.features.resolve import records
-from scrapeplan.features.resolve.places import Places
+from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Resolution
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.targets.kubernetes.backends import Backend
 
 
-def resolved(query: Query, places: Places) -> Resolution:
+def resolved(query: Query, lookup: AddressLookup) -> Resolution:
     ref = Ref("Service", query.namespace or "", query.name)
-    service = places.inventory.get(ref)
+    service = lookup.inventory.get(ref)
     if service is None:
         return Resolution(status="not-found", message=f"There is no Service {ref.qualified}.")
     ports: dict[str, Json] = {each.get("name", ""): each for each in service.spec.get("ports", ())}
@@ -23,24 +23,24 @@ def resolved(query: Query, places: Places) -> Resolution:
     if service.spec.get("type") == "ExternalName":
         number = ports[wanted]["port"] if isinstance(wanted, str) else wanted
         hosts = filter(None, [service.spec.get("externalName")])
-        aliases = (places.of_object(host, number, ref) for host in hosts)
+        aliases = (lookup.of_object(host, number, ref) for host in hosts)
         return records.found(aliases, f"The Service {ref.qualified} has no externalName.")
-    return _behind(service, wanted, places)
+    return _behind(service, wanted, lookup)
 
 
-def _behind(service: Resource, port: int | str | None, places: Places) -> Resolution:
+def _behind(service: Resource, port: int | str | None, lookup: AddressLookup) -> Resolution:
     addresses, unready, stand_ins = [], set(), set()
-    for backend in places.backends(service.ref):
-        pod = places.cluster.pods.get(backend.target) if backend.target else None
+    for backend in lookup.backends(service.ref):
+        pod = lookup.cluster.pods.get(backend.target) if backend.target else None
         if pod and pod.is_stand_in:
             stand_ins.add(str(pod.owner))
         elif backend.ready is False:
             unready.add(backend.target or backend.address)
         elif pod:
-            addresses += [places.of_pod(backend.address, n, pod) for n in _numbers(backend, port)]
-        elif not _is_out_of_step(backend, service, places):
+            addresses += [lookup.of_pod(backend.address, n, pod) for n in _numbers(backend, port)]
+        elif not _is_out_of_step(backend, service, lookup):
             numbers = _numbers(backend, port)
-            addresses += [places.of_object(backend.address, n, service.ref) for n in numbers]
+            addresses += [lookup.of_object(backend.address, n, service.ref) for n in numbers]
     unknown = (
         f"Only the cluster knows the addresses of {', '.join(sorted(stand_ins))}."
         if stand_ins
@@ -57,15 +57,21 @@ def _numbers(backend: Backend, port: int | str | None) -> list[int | None]:
     return [each.number for each in backend.ports if each.name == port]
 
 
-def _is_out_of_step(backend: Backend, service: Resource, places: Places) -> bool:
-    """Its pod has just gone, or has not been heard of yet."""
+def _is_out_of_step(backend: Backend, service: Resource, lookup: AddressLookup) -> bool:
+    """Returns whether a backend with no known pod should have one.
+
+    That happens when the pod has just been deleted, or its watch event has not arrived yet.
+    """
     is_pod = backend.target is not None and backend.target.kind == "Pod"
     is_managed = is_pod and bool(service.spec.get("selector"))
-    return is_managed and places.inventory.lists("Pod", service.ref.namespace)
+    return is_managed and lookup.inventory.lists("Pod", service.ref.namespace)
 
 
 def _mistaken(service: Resource, port: int | str | None) -> str:
-    """A number is the pod's port, as for gRPC clients. People often mean the Service's."""
+    """Returns a hint if the number is a port of the Service and not of its pods, else "".
+
+    A number means the pod's port, as it does for gRPC clients.
+    """
     ports = service.spec.get("ports", ())
     targets = {each["port"]: each.get("targetPort") or each["port"] for each in ports}
     if port not in targets or port in targets.values():

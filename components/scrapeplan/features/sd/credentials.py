@@ -1,4 +1,4 @@
-"""A monitor's credentials as a plain job has them: each reference becomes a file to provide."""
+"""Converts a monitor's credentials to a scrape job's. A Secret reference becomes a file path."""
 
 import re
 
@@ -13,7 +13,7 @@ def snake(name: str) -> str:
 
 
 def settings(credentials: Json, namespace: str) -> dict[str, Json]:
-    """Prometheus's settings, for each field that is set."""
+    """Returns Prometheus's settings for each of the monitor's credential fields."""
     return {field: _setting(field, value, namespace) for field, value in credentials.items()}
 
 

@@ -25,12 +25,12 @@ class Written(NamedTuple):
 
 
 def source(folder: Path) -> Json:
-    """What a scrape job needs to read the folder."""
+    """Returns the `file_sd_configs` with which a scrape job reads the folder."""
     return {"file_sd_configs": [{"files": [str(folder.absolute() / f"*{_SUFFIX}")]}]}
 
 
 def refuse_among_sources(folder: Path, sources: Iterable[str]) -> None:
-    """The next reading would take our files for manifests."""
+    """Raises InputError if the folder is in a source, which would read its files as manifests."""
     place = folder.resolve()
     for path in sources:
         if place.is_relative_to(root := Path(path).resolve()):
@@ -40,7 +40,10 @@ def refuse_among_sources(folder: Path, sources: Iterable[str]) -> None:
 
 
 def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> Written:
-    """Removes only files with names of our own form and, if one is given, of that namespace."""
+    """Writes each monitor's file, removes stale ones, and returns both counts.
+
+    It removes only files that are named as ours are and, if one is given, are of that namespace.
+    """
     wanted = {file_name(ref): groups.as_json(each) for ref, each in discovery.groups.items()}
     kept = {*wanted, *map(file_name, discovery.held)}
     scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
@@ -65,7 +68,7 @@ def file_name(monitor: Ref) -> str:
 
 
 def _safe(name: str) -> str:
-    """A manifest's name may be anything, and no two may share a file."""
+    """Returns the name as part of a file name. An unsafe one gets a hash, to keep it unique."""
     if re.fullmatch(rf"[-a-z0-9.]{{1,{_LONGEST_NAME}}}", name):
         return name
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:12]
@@ -73,7 +76,7 @@ def _safe(name: str) -> str:
 
 
 def _replace(path: Path, content: bytes) -> bool:
-    """Prometheus sees the old content or the new, even after a crash."""
+    """Writes the file atomically if its content differs, and returns whether it did."""
     if path.is_file() and path.read_bytes() == content:
         return False
     # Not from tempfile, whose files a Prometheus under another user could not read.

@@ -1,4 +1,4 @@
-"""A predicted target as a target group, from which Prometheus makes that same target."""
+"""Converts a predicted target to a target group of Prometheus's file_sd and http_sd."""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ JOB_LABEL = "__meta_scrapeplan_job"
 
 
 def of(target: Target, job: str, is_timed: bool, utf8_labels: bool) -> tuple[Json, set[str]]:
-    """Also gives the names that were left out. Unless `is_timed`, the interval is the job's."""
+    """Returns the target group, and the label names that Prometheus would refuse and it omits.
+
+    `is_timed` says that the monitor sets an interval or timeout, which the group then carries.
+    """
     place, _, query = (target.url or "").partition("//")[2].partition("?")
     labels = {
         **target.labels,

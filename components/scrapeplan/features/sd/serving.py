@@ -25,7 +25,7 @@ class Server:
 
     @property
     def source(self) -> Json:
-        """What a scrape job needs to ask this server."""
+        """The `http_sd_configs` with which a scrape job reads this server."""
         return {"http_sd_configs": [{"url": self.url, "refresh_interval": "10s"}]}
 
     def publish(self, discovery: Discovery) -> None:

@@ -24,7 +24,7 @@ _HOW_TO_SIGN_IN = (
 
 
 class Active(NamedTuple):
-    """A target that Prometheus has."""
+    """An entry of `activeTargets` in Prometheus's /api/v1/targets."""
 
     pool: str
     url: str
@@ -34,7 +34,7 @@ class Active(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """What a Prometheus's configuration gives away about who it is."""
+    """The external labels and the shard number in a running Prometheus's configuration."""
 
     external_labels: Labels
     shard: int | None

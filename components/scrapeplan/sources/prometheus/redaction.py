@@ -33,7 +33,7 @@ class Redactor:
         return self.text(value)
 
     def text(self, text: str) -> str:
-        """Anything that may be a URL, or a part of one."""
+        """Returns the text with the credentials redacted from any URL in it."""
         # A URL in a parameter is searched in turn, which must come to an end.
         if text.count("?") > _MOST_NESTED:
             return self._noted(text, HIDDEN)
@@ -61,7 +61,7 @@ class Redactor:
 
 
 def credentials_of(job: Json) -> Json:
-    """Which kinds a job has, as a monitor spells them, and the names of its files."""
+    """Returns the job's credentials under a monitor's field names, with secret values redacted."""
     authorization, tls = _mapping(job.get("authorization")), _mapping(job.get("tls_config"))
     is_bearer = str(authorization.get("type") or "Bearer").lower() == "bearer"
     token_file = job.get("bearer_token_file") or (

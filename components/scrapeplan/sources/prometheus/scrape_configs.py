@@ -47,7 +47,7 @@ def read(paths: Iterable[str]) -> tuple[PlainJob, ...]:
 def in_both(
     base: Tree, old_paths: Sequence[str], paths: Sequence[str]
 ) -> tuple[tuple[PlainJob, ...], tuple[PlainJob, ...], str | None]:
-    """The base's jobs, the working tree's, and why the base's cannot be read, if so."""
+    """Returns the base's jobs, the working tree's, and any error in reading the base's."""
     in_base = [path for path in old_paths if base.holds(path) and base.find(path).exists()]
     present = [path for path in paths if path not in in_base or Path(path).exists()]
     new = {path: _in_file(path, base.name(path)) for path in present}
@@ -61,7 +61,7 @@ def in_both(
 
 
 def _jobs(configs: Sequence[_Config]) -> tuple[PlainJob, ...]:
-    """A file that `scrape_config_files` includes has no `global`: that of the main file holds."""
+    """Returns all the jobs. A file from `scrape_config_files` takes the main file's `global`."""
     mains = (e for e in configs if isinstance(e[0], dict) and e[0].get("scrape_config_files"))
     main = next(mains, None)
     lent = {"global": main[0].get("global")} if main else {}
@@ -76,7 +76,7 @@ def _jobs(configs: Sequence[_Config]) -> tuple[PlainJob, ...]:
 
 
 def _merged(jobs: Iterable[PlainJob]) -> tuple[PlainJob, ...]:
-    """Sorted by name. Prometheus, too, refuses two jobs of one name."""
+    """Returns the jobs sorted by name. Like Prometheus, it refuses two jobs of one name."""
     by_name: dict[str, PlainJob] = {}
     for each in jobs:
         if (first := by_name.setdefault(each.job.name, each)) != each:
@@ -109,7 +109,7 @@ def _in_file(path: str, name: str) -> list[_Config]:
 
 
 def _data(document: documents.Document) -> Any:
-    """`regex: yes` matches "yes", while `honor_labels: yes` is true."""
+    """Returns the data as Prometheus reads it: `regex: yes` is text, `honor_labels: yes` true."""
     return scalars.chosen(
         document, lambda path, text, value: value if _TEXT_FIELDS.isdisjoint(path) else text
     )

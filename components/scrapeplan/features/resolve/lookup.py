@@ -1,4 +1,4 @@
-"""An address, with what the inventory knows about it."""
+"""Looks up an address's owner, DNS name and mesh identity in the inventory."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,13 +14,17 @@ from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 
 
-class Places:
+class AddressLookup:
     def __init__(self, inventory: Inventory, query: Query) -> None:
         self.inventory, self.cluster, self._query = inventory, Cluster(inventory), query
         self._dns_names: dict[Ref, Mapping[str, str]] = {}
 
     def backends(self, service: Ref) -> Iterator[Backend]:
-        """Ready or not. Slices that the inventory lacks follow from Endpoints or the selector."""
+        """Yields the Service's backends, ready or not.
+
+        If the inventory has no EndpointSlices for it, they are derived from Endpoints or the
+        selector.
+        """
         if known := self.cluster.services.get(service):
             for group in self.cluster.groups(known, "endpointslice"):
                 yield from group.backends
@@ -62,11 +66,11 @@ class Places:
         return self.of_object(backend.address, port, backend.behind or entry.ref, identity)
 
     def identity(self, namespace: str, account: str | None) -> str | None:
-        """Of a workload outside the cluster, which is in the mesh if it has a service account."""
+        """Returns the SPIFFE identity of a machine, or None if it has no service account."""
         return identities.spiffe(self._query.trust_domain, namespace, account) if account else None
 
     def _dns_name(self, host: str, service: Ref) -> str | None:
-        """Cluster DNS has a record for each ready, named endpoint of a headless Service."""
+        """Returns the host's DNS name if it is a ready, named endpoint of a headless Service."""
         if service not in self._dns_names:
             found = self.inventory.get(service)
             is_headless = found and found.spec.get("clusterIP") == "None"
