@@ -10,7 +10,7 @@ from scrapeplan.features.explain import focus
 from scrapeplan.features.resolve import queries
 from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory import selectors, servers
 from scrapeplan.inventory.resources import Origin, Ref, Resource
 from scrapeplan.parsing import durations
 from scrapeplan.rules import promql
@@ -160,7 +160,7 @@ def test_the_port_of_an_address(address, expected):
     other_digits=("v٣", versions.CURRENT),
 )
 def test_a_version(text, expected):
-    assert versions.of(Resource.of(prometheus(version=text))) == expected
+    assert versions.of(servers.of(Resource.of(prometheus(version=text)))) == expected
 
 
 def job(**fields):

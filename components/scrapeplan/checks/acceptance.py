@@ -8,12 +8,13 @@ from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import selection, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
 from scrapeplan.targets.operator.rejections import Rejection
 
 
-def rejected(monitor: Resource, rejection: Rejection) -> Fault:
+def rejected(monitor: Monitor, rejection: Rejection) -> Fault:
     check = (
         monitor_checks.MISSING_SECRET if rejection.missing_reference else monitor_checks.REJECTED
     )
@@ -22,7 +23,7 @@ def rejected(monitor: Resource, rejection: Rejection) -> Fault:
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
 
 
-def unconfigured(servers: Sequence[Resource]) -> list[Finding]:
+def unconfigured(servers: Sequence[Server]) -> list[Finding]:
     fix = "Correct its spec. Until then no change to any monitor reaches it."
     return [
         monitor_checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
@@ -31,14 +32,14 @@ def unconfigured(servers: Sequence[Resource]) -> list[Finding]:
     ]
 
 
-def not_selected(monitor: Resource, servers: Sequence[Resource], inventory: Inventory) -> Fault:
+def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
     """Speaks of the server that comes closest to selecting it."""
     server = min(servers, key=lambda each: _distance(each, monitor, inventory))
     kind, namespace, _ = monitor.ref
-    selector = selection.label_selector(server, kind)
+    selector = server.selectors.get(kind)
     reasons, location = [], monitor.locate("metadata", "namespace")
     if selector is None:
-        field = selection.selector_field(kind)
+        field = monitor.kind.selector_field
         reasons.append((f"has no {field}", f"Set spec.{field} on {server.ref}; {{}} selects all."))
     elif not selectors.matches(selector, monitor.labels):
         reasons.append(_wrong_labels(server, monitor))
@@ -52,26 +53,26 @@ def not_selected(monitor: Resource, servers: Sequence[Resource], inventory: Inve
     )
 
 
-def _distance(server: Resource, monitor: Resource, inventory: Inventory) -> tuple[bool, int]:
+def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[bool, int]:
     kind, namespace, _ = monitor.ref
-    selector = selection.label_selector(server, kind)
+    selector = server.selectors.get(kind)
     is_elsewhere = not selection.watches(server, kind, namespace, inventory)
     return selector is None, 2 * is_elsewhere + len(selectors.unmet(selector or {}, monitor.labels))
 
 
-def _wrong_labels(server: Resource, monitor: Resource) -> tuple[str, str]:
-    selector = selection.label_selector(server, monitor.ref.kind) or {}
+def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
+    selector = server.selectors[monitor.ref.kind]
     wants, has = closest_match.difference(selector, monitor.labels)
     where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
     return f"wants {wants}, and the monitor has {has}", f"Make {where} satisfy {wants}."
 
 
-def _wrong_namespace(server: Resource, monitor: Resource, inventory: Inventory) -> tuple[str, str]:
+def _wrong_namespace(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[str, str]:
     kind, namespace, _ = monitor.ref
-    field = selection.namespace_selector_field(kind)
-    if field not in server.spec:
+    field, selector = monitor.kind.namespace_selector_field, server.namespace_selectors.get(kind)
+    if selector is None:
         reason = f"has no {field}, so it looks in {server.ref.namespace} only, not in {namespace}"
         return reason, f"Set spec.{field} on {server.ref}; {{}} means every namespace."
-    wants, has = closest_match.difference(server.spec[field], inventory.namespace_labels(namespace))
+    wants, has = closest_match.difference(selector, inventory.namespace_labels(namespace))
     fix = f"Label the namespace {namespace} to fit, or widen spec.{field} on {server.ref}."
     return f"looks in namespaces with {wants}, and {namespace} has {has}", fix

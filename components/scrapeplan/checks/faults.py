@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.inventory import monitors, ownership
-from scrapeplan.inventory.monitors import Endpoint
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.monitors import Endpoint, Monitor
 from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.pools import Pool
 
@@ -33,8 +34,8 @@ class Fault(NamedTuple):
 class Route:
     """One endpoint of a monitor, under one server."""
 
-    server: Resource | None
-    monitor: Resource
+    server: Server | None
+    monitor: Monitor
     endpoint: Endpoint
     pool: Pool
 
@@ -43,12 +44,9 @@ class Route:
 
 
 def routes(outcome: Outcome) -> list[Route]:
-    written = {each.pool: each for each in monitors.endpoints(outcome.monitor)}
-    return [
-        Route(outcome.server, outcome.monitor, written.get(name, Endpoint({}, (), name)), pool)
-        for pool in outcome.pools
-        for name in [pool.job.name]
-    ]
+    """Returns a route for each endpoint, or none if the monitor got no scrape pools."""
+    pairs = zip(outcome.monitor.endpoints, outcome.pools, strict=False)
+    return [Route(outcome.server, outcome.monitor, endpoint, pool) for endpoint, pool in pairs]
 
 
 def subject_of(resource: Resource) -> str:

@@ -8,7 +8,6 @@ from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory import monitors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.targets.prometheus.scraping import Target
@@ -16,13 +15,13 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 def missing_labels(route: Route) -> Iterator[Fault]:
     """A label that only some of the Services or pods have is taken to be meant so."""
-    monitor, spec = route.monitor, route.monitor.spec
-    if monitor.ref.kind not in monitors.ENDPOINT_FIELDS:
-        return
-    own = "pod" if monitor.ref.kind == "PodMonitor" else "Service"
-    named: list[tuple[FieldPath, str, str]] = [(("jobLabel",), spec.get("jobLabel", ""), own)]
-    for field, holder in (("targetLabels", "Service"), ("podTargetLabels", "pod")):
-        named += [((field, i), key, holder) for i, key in enumerate(spec.get(field, ()))]
+    monitor = route.monitor
+    own = "pod" if monitor.kind.selects == "Pod" else "Service"
+    named: list[tuple[FieldPath, str, str]] = [
+        (("jobLabel",), monitor.job_label, own),
+        *((("targetLabels", i), key, "Service") for i, key in enumerate(monitor.target_labels)),
+        *((("podTargetLabels", i), key, "pod") for i, key in enumerate(monitor.pod_target_labels)),
+    ]
     for path, key, holder in (each for each in named if each[1]):
         pods = route.pool.pods if holder == "pod" else []
         holders = [each.resource for each in pods] if holder == "pod" else route.pool.services
@@ -47,8 +46,7 @@ def refused(route: Route) -> Fault | None:
         return None
     message = f"Prometheus refuses one or more of the targets: {route.pool.invalid}"
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
-    is_static = "staticConfigs" in route.endpoint.fields
-    location = route.locate("staticConfigs" if is_static else "relabelings")
+    location = route.locate("staticConfigs" if route.monitor.static_configs else "relabelings")
     return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
 
 
@@ -65,10 +63,10 @@ def over_limit(route: Route, inventory: Inventory) -> Fault | None:
         return None
     where = " in one shard" if job.shards > 1 else ""
     message = f"{count} targets{where} exceed the targetLimit of {limit}, so every scrape fails"
-    if route.server is None or route.monitor.spec.get("targetLimit") == limit:
+    if route.server is None or route.monitor.limits.get("targetLimit") == limit:
         fix = f"Raise targetLimit in {editable(route.monitor)} to {count} or more."
     else:
-        is_enforced = route.server.spec.get("enforcedTargetLimit") == limit
+        is_enforced = route.server.enforced_limits.get("targetLimit") == limit
         field = "enforcedTargetLimit" if is_enforced else "targetLimit"
         fix = f"Raise {field} on {route.server.ref} to {count} or more."
     location = route.monitor.locate("spec", "targetLimit")

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
 from scrapeplan.checks import network_policy_rules as rules
-from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.network_policy_rules import Answer, Direction, Party, Port
+from scrapeplan.checks.network_policy_rules import Answer, Party, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import selectors, workloads
-from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.inventory import network_policies, selectors, servers, workloads
+from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
@@ -21,7 +21,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 _NAME = "NetworkPolicy"
 _APPS = {"Prometheus": "prometheus", "PrometheusAgent": "prometheus-agent"}
 _VARYING = stand_ins.PER_POD_LABELS | {"app.kubernetes.io/version", "operator.prometheus.io/shard"}
-_Policies = Mapping[tuple[str, tuple[str, str] | None], list[tuple[Resource, Json | None]]]
+_Policies = Mapping[tuple[str, tuple[str, str] | None], list[NetworkPolicy]]
 
 
 class Network:
@@ -37,9 +37,9 @@ class Network:
         if _NAME not in inventory.listed and not inventory.of_kind(_NAME):
             return NotChecked(_NAME, "the input has no NetworkPolicy")
         # Policies do not know a pod on the host's network from its node.
-        is_host = route.server is not None and route.server.spec.get("hostNetwork")
+        is_host = route.server is not None and route.server.is_on_host_network
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None
-        blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Resource]]]](list)
+        blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[NetworkPolicy]]]](list)
         for target, pod in self._on_pod_network(route):
             ip = None if pod.is_stand_in else pod.ip
             if ip and scraper and ip == scraper.ip:
@@ -65,14 +65,14 @@ class Network:
 
     def _passes(
         self, direction: Direction, own: Party, peer: Party | None, port: Port
-    ) -> tuple[Answer, list[Resource]]:
+    ) -> tuple[Answer, list[NetworkPolicy]]:
         """Policies add up: a pod that any of them selects is open to what any of them admits."""
         selecting = [
             (policy, answer)
             for label in (None, *own.labels.items())
-            for policy, selector in self._policies.get((own.namespace, label), ())
-            if rules.governs(policy, direction)
-            and (answer := rules.fits(selector, own)) is not False
+            for policy in self._policies.get((own.namespace, label), ())
+            if direction in policy.rules
+            and (answer := rules.fits(policy.pod_selector, own)) is not False
         ]
         isolated = rules.either(answer for _, answer in selecting)
         admitted = rules.either(
@@ -83,7 +83,7 @@ class Network:
         return rules.either([is_open, admitted]), [policy for policy, _ in selecting]
 
     def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, Pod]]:
-        if route.endpoint.fields.get("proxyUrl"):
+        if route.endpoint.has_proxy:
             return  # It is the proxy that connects to the pod.
         for rule in route.pool.job.rules:
             if rule.target_label == "__address__" and not rule.replacement.lstrip("[").startswith(
@@ -103,22 +103,18 @@ class Network:
     @cached_property
     def _policies(self) -> _Policies:
         """By namespace and by one label that a pod needs for the policy to select it."""
-        index = defaultdict[tuple[str, tuple[str, str] | None], list[tuple[Resource, Json | None]]](
-            list
-        )
-        for policy in self._inventory.of_kind(_NAME):
-            selector = unshaped.selector(policy.spec.get("podSelector"))
-            needed = [
-                e for e in selectors.equalities(selector or {}).items() if e[0] not in _VARYING
-            ]
+        index = defaultdict[tuple[str, tuple[str, str] | None], list[NetworkPolicy]](list)
+        for policy in map(network_policies.of, self._inventory.of_kind(_NAME)):
+            equalities = selectors.equalities(policy.pod_selector or {})
+            needed = [each for each in equalities.items() if each[0] not in _VARYING]
             # The label with the fewest policies so far keeps every list short.
             namespace = policy.ref.namespace
             label = min(needed, key=lambda each: len(index[namespace, each]), default=None)
-            index[namespace, label].append((policy, selector))
+            index[namespace, label].append(policy)
         return index
 
     def _party_of_server(self, ref: Ref) -> Party:
-        server, app = self._inventory.objects[ref], _APPS[ref.kind]
+        server, app = servers.of(self._inventory.objects[ref]), _APPS[ref.kind]
         own = {
             "app.kubernetes.io/instance": ref.name,
             "app.kubernetes.io/managed-by": "prometheus-operator",
@@ -129,11 +125,11 @@ class Network:
         if running and server.origin is None:
             return Party(ref.namespace, running[0].resource.labels, _VARYING, running[0].ip or None)
         own |= {"prometheus": ref.name} if ref.kind == "Prometheus" else {}
-        return Party(ref.namespace, dig(server.spec, "podMetadata", "labels") | own, _VARYING)
+        return Party(ref.namespace, {**server.pod_labels, **own}, _VARYING)
 
 
 def _blocked(
-    route: Route, direction: Direction, port: int, cases: list[tuple[Ref, list[Resource]]]
+    route: Route, direction: Direction, port: int, cases: list[tuple[Ref, list[NetworkPolicy]]]
 ) -> Fault:
     policies = {each.ref: each for _, found in cases for each in found}
     first, scraped = policies[min(policies)], some(owner for owner, _ in cases)

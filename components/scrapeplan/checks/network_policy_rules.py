@@ -2,14 +2,19 @@
 
 import ipaddress
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from scrapeplan.checks import unshaped
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text
+from scrapeplan.inventory.network_policies import (
+    Direction,
+    IPBlock,
+    NetworkPolicy,
+    Peer,
+    PolicyPort,
+)
+from scrapeplan.inventory.resources import Json, Labels, Ref
 
-Direction = Literal["ingress", "egress"]
 Answer = bool | None
 
 
@@ -39,12 +44,6 @@ def both(answers: Iterable[Answer]) -> Answer:
     return False if False in seen else None if None in seen else True
 
 
-def governs(policy: Resource, direction: Direction) -> bool:
-    if types := unshaped.texts(policy.spec.get("policyTypes")):
-        return direction.capitalize() in types
-    return direction == "ingress" or bool(policy.spec.get("egress"))
-
-
 def fits(selector: Json | None, party: Party) -> Answer:
     if selector is None:
         return None
@@ -57,33 +56,32 @@ def fits(selector: Json | None, party: Party) -> Answer:
 
 
 def admits(
-    policy: Resource, direction: Direction, peer: Party | None, port: Port, inventory: Inventory
+    policy: NetworkPolicy,
+    direction: Direction,
+    peer: Party | None,
+    port: Port,
+    inventory: Inventory,
 ) -> Answer:
     """`peer` is the other end, or None if nothing is known of it."""
-    answers = []
-    for rule in unshaped.mappings(policy.spec.get(direction)):
-        ports = unshaped.mappings(rule.get("ports"))
-        if not ports or any(_opens(each, port) for each in ports):
-            peers = unshaped.mappings(rule.get("from" if direction == "ingress" else "to"))
-            named = (_names(each, peer, policy.ref.namespace, inventory) for each in peers)
-            answers.append(either(named) if peers else True)
-    return either(answers)
+    home = policy.ref.namespace
+    return either(
+        either(_matches(each, peer, home, inventory) for each in rule.peers) if rule.peers else True
+        for rule in policy.rules[direction]
+        if not rule.ports or any(_opens(each, port) for each in rule.ports)
+    )
 
 
-def _opens(entry: Json, port: Port) -> bool:
-    first, last = entry.get("port"), entry.get("endPort")
-    if (entry.get("protocol") or "TCP") != "TCP":
-        return False
-    if isinstance(first, int):
-        return first <= port.number <= (last if isinstance(last, int) else first)
-    return first is None or as_text(first) in port.names
+def _opens(entry: PolicyPort, port: Port) -> bool:
+    if isinstance(entry.port, range):
+        return entry.is_tcp and port.number in entry.port
+    return entry.is_tcp and (entry.port is None or entry.port in port.names)
 
 
-def _names(entry: Json, peer: Party | None, home: str, inventory: Inventory) -> Answer:
-    if entry.get("ipBlock") is not None:
-        return _contains(unshaped.mapping(entry["ipBlock"]), peer.ip if peer else None)
-    pods, spaces = (unshaped.selector(entry.get(f)) for f in ("podSelector", "namespaceSelector"))
-    has_spaces = entry.get("namespaceSelector") is not None
+def _matches(entry: Peer, peer: Party | None, home: str, inventory: Inventory) -> Answer:
+    if entry.ip_block:
+        return _contains(entry.ip_block, peer.ip if peer else None)
+    pods, spaces = entry.pod_selector, entry.namespace_selector
+    has_spaces = entry.has_namespace_selector
     if peer is None:
         return True if has_spaces and not any((pods or {}).values()) and spaces == {} else None
     if not has_spaces:
@@ -95,8 +93,8 @@ def _names(entry: Json, peer: Party | None, home: str, inventory: Inventory) -> 
     return both([fits(spaces, Party("", labels, unknown)), fits(pods, peer)])
 
 
-def _contains(block: Json, ip: str | None) -> Answer:
-    cidrs = [as_text(block.get("cidr")), *unshaped.texts(block.get("except"))]
+def _contains(block: IPBlock, ip: str | None) -> Answer:
+    cidrs = [block.cidr, *block.excepted]
     try:
         allowed, *excepted = (ipaddress.ip_network(each, strict=False) for each in cidrs)
         if ip is None:

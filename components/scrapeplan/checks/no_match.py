@@ -47,14 +47,14 @@ def idle(names: str) -> Fault:
 
 
 def how_to_look_in(namespace: str, route: Route) -> str:
-    if route.server and route.server.spec.get("ignoreNamespaceSelectors"):
+    if route.server and route.server.ignores_namespace_selectors:
         return f"Move the monitor to {namespace}: {route.server.ref} has ignoreNamespaceSelectors."
     return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
 
 
 def no_service(route: Route, around: Surroundings) -> Fault:
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
-    selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
+    selector, location = monitor.selector, monitor.locate("spec", "selector")
     closest = around.services.closest(selector, namespaces, monitor.ref.name)
     fitting = around.templates.matching(selector, namespaces)
     fitting = fitting if selectors.requirements(selector) else []
@@ -93,7 +93,7 @@ def no_service(route: Route, around: Surroundings) -> Fault:
 def no_matching_pod(route: Route, around: Surroundings) -> Fault:
     """For a PodMonitor."""
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
-    selector, location = monitor.spec.get("selector", {}), monitor.locate("spec", "selector")
+    selector, location = monitor.selector, monitor.locate("spec", "selector")
     if fitting := around.templates.matching(selector, namespaces):
         return idle(some(each.resource.ref for each in fitting))
     is_near = _is_namesake(

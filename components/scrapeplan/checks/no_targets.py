@@ -7,8 +7,9 @@ from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.no_match import Surroundings
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import monitors, ownership
-from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import dig
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
@@ -18,9 +19,9 @@ from scrapeplan.targets.prometheus.relabel import Rule
 _MOST_TRACED = 200
 
 
-def without_endpoints(monitor: Resource) -> Fault | None:
-    field = monitors.ENDPOINT_FIELDS.get(monitor.ref.kind)
-    if field is None or monitor.spec.get(field):
+def without_endpoints(monitor: Monitor) -> Fault | None:
+    field = monitor.kind.endpoints_field
+    if field is None or monitor.endpoints:
         return None
     message, fix = f"the monitor has no {field}", f"List a port under spec.{field}."
     return Fault("port", monitor_checks.NO_PORT, message, fix, monitor.locate("spec", field))
@@ -28,7 +29,7 @@ def without_endpoints(monitor: Resource) -> Fault | None:
 
 def unknowns(route: Route) -> list[str]:
     """What the input does not tell about this endpoint."""
-    found = gaps.of_pool(route.pool, dig(route.monitor.spec, "selector"))
+    found = gaps.of_pool(route.pool, route.monitor.selector)
     return sorted({*found, *gaps.of_monitor(route.monitor, route.server)})
 
 
@@ -45,9 +46,9 @@ def cause(route: Route, around: Surroundings) -> Fault | None:
         location = route.locate("relabelings")
         return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
     is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
-    if route.monitor.ref.kind in monitors.ENDPOINT_FIELDS:
+    if route.monitor.kind.selects:
         if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
-            is_for_pods = route.monitor.ref.kind == "PodMonitor"
+            is_for_pods = route.monitor.kind.selects == "Pod"
             return (no_match.no_matching_pod if is_for_pods else no_match.no_service)(route, around)
         if pool.sources and (fault := _before_relabelling(route, around)):
             return fault

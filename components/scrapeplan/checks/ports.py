@@ -14,11 +14,13 @@ _Advice = tuple[str, str]
 
 def asked(route: Route) -> tuple[str, int | str] | None:
     """The field that picks the port, and its value. The first that is set wins."""
-    is_for_pods = route.monitor.ref.kind == "PodMonitor"
-    for field in ("port", *(["portNumber"] if is_for_pods else []), "targetPort"):
-        if value := route.endpoint.fields.get(field):
-            return field, str(value) if field == "port" else value
-    return None
+    endpoint = route.endpoint
+    written: dict[str, int | str] = {
+        "port": endpoint.port,
+        "portNumber": endpoint.port_number,
+        "targetPort": endpoint.target_port,
+    }
+    return next(((f, written[f]) for f in route.monitor.kind.port_fields if written[f]), None)
 
 
 def unknown_to_services(route: Route) -> Fault | None:
@@ -42,7 +44,7 @@ def unknown_to_pods(route: Route) -> Fault:
     declared = {(p.name, p.number) for pod in pods for p in workloads.tcp_ports(pod.resource)}
     listed = some(f"{name} ({number})" if name else number for name, number in declared)
     theirs = f"the pods of {some(pod.owner for pod in pods)} declare {listed or 'no ports'}"
-    if route.monitor.ref.kind == "ServiceMonitor" and (field == "port" or not value):
+    if route.monitor.kind.selects == "Service" and (field == "port" or not value):
         why, fix = _broken_service_port(route, str(value), theirs)
     elif not pods:
         why = f"{field} {value} needs a pod that declares it, and {_services(route.pool.services)}"
@@ -77,7 +79,7 @@ def _instead_of_container_port(
 ) -> _Advice:
     ports = [port for each in route.pool.services for port in each.spec.get("ports", ())]
     if str(value).isdigit() and isinstance(value, str) and int(value) in dict(declared).values():
-        right = "portNumber" if route.monitor.ref.kind == "PodMonitor" else "targetPort"
+        right = route.monitor.kind.port_fields[1]
         return "; digits in text count as a name", f"Write `{right}: {value}`, without quotes."
     if meant := _leading_to(ports, {str(value)}):
         hint = f"; `{field}` means a port that a container declares, not the Service's"

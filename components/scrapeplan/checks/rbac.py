@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from scrapeplan.checks import unshaped
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import kinds, rbac, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Ref, Resource, as_text
+from scrapeplan.inventory.rbac import Binding, PolicyRule
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
@@ -28,7 +29,7 @@ _GROUPS = {"endpointslices": "discovery.k8s.io"}
 
 
 class Grants(NamedTuple):
-    rules: list[Json]
+    rules: list[PolicyRule]
     # Why there may be more than these.
     doubt: str | None
 
@@ -48,7 +49,7 @@ class Rbac:
         needs = list(_needs(route))
         if route.server is None:
             return NotChecked("RBAC", NO_SERVER) if needs else None
-        account = account_of(route.server)
+        account = route.server.service_account
         unmet = [(ns, what) for ns, what in needs if not self.grants(account, ns).allow(what)]
         denied = [(ns, what) for ns, what in unmet if not self.grants(account, ns).doubt]
         if denied:
@@ -80,41 +81,33 @@ class Rbac:
     def _mentions(self, account: Ref) -> bool:
         """Other programs' roles among the files say nothing about this account's."""
         return any(
-            subject.get("name") in (account.name, _user(account))
+            subject.name in (account.name, _user(account))
             for binding in self._inventory.of_kind("ClusterRoleBinding", "RoleBinding")
-            for subject in unshaped.mappings(binding.body.get("subjects"))
+            for subject in rbac.binding(binding).subjects
         )
 
     def _bound_by(self, account: Ref, namespace: str | None) -> Grants:
         inventory, rules, doubt = self._inventory, [], None
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
-        for binding in inventory.of_kind(kind, namespace=namespace):
+        for binding in map(rbac.binding, inventory.of_kind(kind, namespace=namespace)):
             if not _binds(binding, account):
                 continue
-            named = unshaped.mapping(binding.body.get("roleRef"))
-            kind, name = as_text(named.get("kind")), as_text(named.get("name"))
-            ref = Ref(kind, binding.ref.namespace if kind == "Role" else "", name)
-            role = inventory.get(ref)
+            role = inventory.get(binding.role)
             rules += self._rules_of(role) if role else []
-            is_open = role is None or "aggregationRule" in role.body
+            is_open = role is None or rbac.role(role).is_aggregated
             if is_open and "ClusterRole" not in inventory.listed:
-                doubt = doubt or f"the input does not hold all the rules of {ref}"
+                doubt = doubt or f"the input does not hold all the rules of {binding.role}"
         return Grants(rules, doubt)
 
-    def _rules_of(self, role: Resource) -> list[Json]:
-        wanted = unshaped.mapping(role.body.get("aggregationRule")).get("clusterRoleSelectors")
+    def _rules_of(self, role: Resource) -> list[PolicyRule]:
+        """Returns the role's rules, and those of the ClusterRoles that it aggregates."""
         parts = [
             each
-            for selector in map(unshaped.selector, unshaped.mappings(wanted))
+            for selector in rbac.role(role).aggregates
             for each in self._inventory.of_kind("ClusterRole")
-            if selector is not None and selectors.matches(selector, each.labels)
+            if selectors.matches(selector, each.labels)
         ]
-        return [r for each in (role, *parts) for r in unshaped.mappings(each.body.get("rules"))]
-
-
-def account_of(server: Resource) -> Ref:
-    name = as_text(server.spec.get("serviceAccountName")) or "default"
-    return Ref("ServiceAccount", server.ref.namespace, name)
+        return [rule for each in (role, *parts) for rule in rbac.role(each).rules]
 
 
 def _needs(route: Route) -> Iterator[tuple[str | None, str]]:
@@ -130,30 +123,26 @@ def _user(account: Ref) -> str:
     return f"system:serviceaccount:{account.namespace}:{account.name}"
 
 
-def _binds(binding: Resource, account: Ref) -> bool:
+def _binds(binding: Binding, account: Ref) -> bool:
     identities = [
         ("User", _user(account)),
         ("Group", "system:authenticated"),
         ("Group", "system:serviceaccounts"),
         ("Group", f"system:serviceaccounts:{account.namespace}"),
     ]
-    return any(
-        (kind, name) in identities
-        or (kind, subject.get("namespace") or binding.ref.namespace, name) == account
-        for subject in unshaped.mappings(binding.body.get("subjects"))
-        for kind, name in [(subject.get("kind"), subject.get("name"))]
+    return any(each == account or (each.kind, each.name) in identities for each in binding.subjects)
+
+
+def _covers(rule: PolicyRule, verb: str, resource: str) -> bool:
+    group = _GROUPS.get(resource, "")
+    pairs = ((verb, rule.verbs), (resource, rule.resources), (group, rule.api_groups))
+    return not rule.has_resource_names and all(
+        wanted in granted or "*" in granted for wanted, granted in pairs
     )
 
 
-def _covers(rule: Json, verb: str, resource: str) -> bool:
-    wanted = {"verbs": verb, "resources": resource, "apiGroups": _GROUPS.get(resource, "")}
-    return not rule.get("resourceNames") and all(
-        {value, "*"} & {*unshaped.texts(rule.get(field))} for field, value in wanted.items()
-    )
-
-
-def _forbidden(route: Route, server: Resource, denied: list[tuple[str | None, str]]) -> Fault:
-    account, what = account_of(server).qualified, some(resource for _, resource in denied)
+def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]]) -> Fault:
+    account, what = server.service_account.qualified, some(resource for _, resource in denied)
     namespaces = [namespace for namespace, _ in denied if namespace]
     if len(namespaces) == len(denied):
         where, means = f"in {some(namespaces)}", f"a Role and a RoleBinding in {some(namespaces)}"

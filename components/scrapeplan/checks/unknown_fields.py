@@ -6,9 +6,10 @@ from difflib import get_close_matches
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.endpoints import Endpoint
-from scrapeplan.inventory import monitors, ownership
+from scrapeplan.inventory import kinds, monitors, ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import FieldPath, dotted
 
 _CLOSED = {
     "selector": ("matchLabels", "matchExpressions"),
@@ -22,7 +23,7 @@ _IN_ENDPOINTS = (
 
 
 def findings(inventory: Inventory) -> Iterator[Finding]:
-    for monitor in inventory.of_kind(*monitors.ENDPOINT_FIELDS):
+    for monitor in map(monitors.of, inventory.of_kind(*kinds.SELECTING_MONITORS)):
         if not ownership.owner_of(monitor):
             for path, fix in _misspelt(monitor):
                 message = f"{dotted(path)} is no field of a {monitor.ref.kind}, so it has no effect"
@@ -31,15 +32,13 @@ def findings(inventory: Inventory) -> Iterator[Finding]:
                 )
 
 
-def _misspelt(monitor: Resource) -> Iterator[tuple[FieldPath, str]]:
+def _misspelt(monitor: Monitor) -> Iterator[tuple[FieldPath, str]]:
     for field, known in _CLOSED.items():
         for key in monitor.spec.get(field, ()):
             if key not in known:
                 yield ("spec", field, key), f"Use {' or '.join(known)} under {field}."
-    field = monitors.ENDPOINT_FIELDS[monitor.ref.kind]
-    endpoints: list[Json] = monitor.spec.get(field, [])
-    for i, endpoint in enumerate(endpoints):
+    for endpoint in monitor.endpoints:
         # Near misses only: a newer operator may have fields that we do not know.
-        for key in endpoint.keys() - _IN_ENDPOINTS:
+        for key in endpoint.fields.keys() - _IN_ENDPOINTS:
             for meant in get_close_matches(key, _IN_ENDPOINTS, n=1, cutoff=0.75):
-                yield ("spec", field, i, key), f'Did you mean "{meant}"?'
+                yield (*endpoint.path, key), f'Did you mean "{meant}"?'

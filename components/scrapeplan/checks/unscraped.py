@@ -22,9 +22,7 @@ def findings(
     prediction: Prediction, settings: Settings, explained: Collection[Ref]
 ) -> Iterator[Finding]:
     """`explained` holds the subjects on which the plan has had its say."""
-    if not prediction.plain and any(
-        "additionalScrapeConfigs" in e.spec for e in prediction.servers
-    ):
+    if not prediction.plain and any(e.has_additional_configs for e in prediction.servers):
         return  # Jobs that we cannot see are the usual readers of annotations.
     inventory = prediction.cluster.inventory
     # If a generated monitor fails, the finding is on that monitor.

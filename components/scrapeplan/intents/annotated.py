@@ -1,5 +1,6 @@
 """What a subject's annotations ask for, and which of them wins."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,6 +18,9 @@ from scrapeplan.inventory.resources import Ref, Resource, dig
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
 _OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
+# A regex for our own keys and their misspellings, since a misspelt one holds its subject.
+KEYS = "(?i:scrapeplan).*"
+_LOOKS_OURS = re.compile(KEYS)
 
 
 def has_annotations(member: Resource) -> bool:
@@ -31,7 +35,7 @@ def is_ignored(subject: Ref, member: Resource) -> bool:
             return True
     for annotations in everywhere:
         for key in annotations.values:
-            if key.lower().startswith("scrapeplan") and key not in _OUR_KEYS:
+            if _LOOKS_OURS.match(key) and key not in _OUR_KEYS:
                 fix = suggestion(key, _OUR_KEYS)
                 raise BrokenAnnotationError(annotations.invalid(key, "unknown annotation", fix))
     return False

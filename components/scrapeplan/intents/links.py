@@ -1,6 +1,7 @@
 """Rancher's annotations on a hand-written monitor, which ask for the Services that it selects."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from scrapeplan.inventory.resources import Ref, Resource, as_text
 LABEL = "cattle.io/metrics"
 WORKLOADS_KEY = "field.cattle.io/targetWorkloadIds"
 SERVICES_KEY = "field.cattle.io/serviceIDs"
+KEYS = "|".join(map(re.escape, (WORKLOADS_KEY, SERVICES_KEY)))
 
 
 @dataclass(frozen=True, slots=True)

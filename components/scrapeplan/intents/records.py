@@ -115,7 +115,9 @@ class Annotations:
 @dataclass(frozen=True, slots=True)
 class Convention:
     name: str
-    # Gives None where the annotations do not ask for a scrape.
+    # A regex for the annotation keys that it reads. `diff` looks for causes among them.
+    keys: str
+    # Returns None where the annotations do not ask for a scrape.
     read: Callable[[Annotations], ParsedAnnotations | None]
     # Every convention is read on pod templates.
     on_workloads: bool = False

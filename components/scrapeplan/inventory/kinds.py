@@ -1,6 +1,7 @@
 """The kinds that scrapeplan uses. Every other kind is ignored."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
@@ -17,6 +18,80 @@ class Kind:
     short: str = ""
     namespaced: bool = True
 
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MonitorKind(Kind):
+    """How one kind of monitor differs from the others. Code asks this, and not the kind's name."""
+
+    # Starts the names of its scrape pools, and of the two fields by which a server selects it.
+    prefix: str
+    # The list whose items become one scrape job each. With None, the spec is the only job.
+    endpoints_field: str | None = None
+    # What its `selector` is matched against. With None, it has no selector.
+    selects: Literal["Pod", "Service"] | None = None
+    # The role of its Kubernetes discovery. `serviceDiscoveryRole` may turn endpoints into slices.
+    role: Literal["endpoints", "pod"] | None = None
+    has_static_configs: bool = False
+    # An endpoint's fields that pick a port. The first that is set wins; the second takes a number.
+    port_fields: tuple[str, ...] = ()
+    interval_field: str = "interval"
+    path_field: str = "path"
+    # Whether a server's `arbitraryFSAccessThroughSMs.deny` applies to it.
+    can_be_denied_files: bool = False
+
+    @property
+    def selector_field(self) -> str:
+        return f"{self.prefix}Selector"
+
+    @property
+    def namespace_selector_field(self) -> str:
+        return f"{self.prefix}NamespaceSelector"
+
+    @property
+    def is_predicted(self) -> bool:
+        """Returns whether the engine works out its targets."""
+        return self.role is not None or self.has_static_configs
+
+
+MONITOR_KINDS = {
+    kind.name: kind
+    for kind in (
+        MonitorKind(
+            "ServiceMonitor",
+            OPERATOR,
+            "servicemonitors",
+            "smon",
+            prefix="serviceMonitor",
+            endpoints_field="endpoints",
+            selects="Service",
+            role="endpoints",
+            port_fields=("port", "targetPort"),
+            can_be_denied_files=True,
+        ),
+        MonitorKind(
+            "PodMonitor",
+            OPERATOR,
+            "podmonitors",
+            "pmon",
+            prefix="podMonitor",
+            endpoints_field="podMetricsEndpoints",
+            selects="Pod",
+            role="pod",
+            port_fields=("port", "portNumber", "targetPort"),
+        ),
+        MonitorKind("Probe", OPERATOR, "probes", "prb", prefix="probe"),
+        MonitorKind(
+            "ScrapeConfig",
+            OPERATOR_ALPHA,
+            "scrapeconfigs",
+            "scfg",
+            prefix="scrapeConfig",
+            has_static_configs=True,
+            interval_field="scrapeInterval",
+            path_field="metricsPath",
+        ),
+    )
+}
 
 KINDS = {
     kind.name: kind
@@ -43,10 +118,7 @@ KINDS = {
         Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", namespaced=False),
         Kind("Prometheus", OPERATOR, "prometheuses", "prom"),
         Kind("PrometheusAgent", OPERATOR_ALPHA, "prometheusagents", "promagent"),
-        Kind("ServiceMonitor", OPERATOR, "servicemonitors", "smon"),
-        Kind("PodMonitor", OPERATOR, "podmonitors", "pmon"),
-        Kind("Probe", OPERATOR, "probes", "prb"),
-        Kind("ScrapeConfig", OPERATOR_ALPHA, "scrapeconfigs", "scfg"),
+        *MONITOR_KINDS.values(),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
         Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
         Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
@@ -66,7 +138,10 @@ WORKLOADS = (
     "StatefulSet",
 )
 SERVERS = ("Prometheus", "PrometheusAgent")
-MONITORS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
+MONITORS = tuple(sorted(MONITOR_KINDS))
+# The monitors that find their targets with a label selector.
+SELECTING_MONITORS = tuple(name for name in MONITORS if MONITOR_KINDS[name].selects)
+ENDPOINTS_FIELDS = tuple(filter(None, (each.endpoints_field for each in MONITOR_KINDS.values())))
 ENTRIES = ("ServiceEntry", "WorkloadEntry")
 # Subjects outside the cluster. A Monitor spec is the subject of its own addresses.
 EXTERNAL = ("Monitor", *ENTRIES)

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 Json = dict[str, Any]
 Labels = Mapping[str, str]
 FieldPath = tuple[str | int, ...]
+_View = TypeVar("_View")
 
 
 class Ref(NamedTuple):
@@ -58,6 +60,8 @@ class Resource:
     ref: Ref
     body: Json
     origin: Origin | None = field(default=None, compare=False, repr=False)
+    # The typed view of this object, with the function that made it. See `parsed_once`.
+    _view: tuple[object, Any] | None = field(default=None, init=False, compare=False, repr=False)
 
     @classmethod
     def of(cls, body: Json, origin: Origin | None = None) -> "Resource":
@@ -89,11 +93,43 @@ class Resource:
         return self.origin.locate(*path) if self.origin else Location()
 
 
+def parsed_once(parse: Callable[[Resource], _View]) -> Callable[[Resource], _View]:
+    """Returns `parse`, made to keep its result on the object for as long as that object lives."""
+
+    @wraps(parse)
+    def cached(resource: Resource) -> _View:
+        if type(resource) is not Resource:
+            return cast(_View, resource)  # A subclass is a view already.
+        kept = resource._view
+        if kept is None or kept[0] is not parse:
+            kept = (parse, parse(resource))
+            object.__setattr__(resource, "_view", kept)
+        view: _View = kept[1]
+        return view
+
+    return cached
+
+
 def as_text(value: object) -> str:
     """A value that should have been quoted, as its author meant it."""
     if isinstance(value, str):
         return value
     return "" if value is None else json.dumps(value)
+
+
+def as_texts(value: object) -> tuple[str, ...]:
+    """Returns a list's items as text, and nothing for a value that is not a list."""
+    return tuple(map(as_text, value)) if isinstance(value, list) else ()
+
+
+def as_mapping(value: object) -> Json:
+    """Returns the value if it is a mapping, and otherwise an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_mappings(value: object) -> list[Json]:
+    """Returns the mappings in a list, and nothing for a value that is not a list."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def dig(data: Json, *path: str) -> Json:

@@ -4,33 +4,29 @@ An absent selector and an empty one differ: no monitor selector selects nothing,
 namespace selector selects the server's own namespace, while `{}` selects everything.
 """
 
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import kinds, selectors, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource
 
 
 def selector_field(kind: str) -> str:
-    return f"{kind[0].lower()}{kind[1:]}Selector"
-
-
-def namespace_selector_field(kind: str) -> str:
-    return f"{kind[0].lower()}{kind[1:]}NamespaceSelector"
+    return kinds.MONITOR_KINDS[kind].selector_field
 
 
 def label_selector(server: Resource, kind: str) -> Json | None:
-    selector: Json | None = server.spec.get(selector_field(kind))
-    return selector
+    return servers.of(server).selectors.get(kind)
 
 
 def watches(server: Resource, kind: str, namespace: str, inventory: Inventory) -> bool:
-    """Whether the server looks for monitors of this kind in this namespace."""
-    selector = server.spec.get(namespace_selector_field(kind))
+    """Returns whether the server looks for monitors of this kind in this namespace."""
+    selector = servers.of(server).namespace_selectors.get(kind)
     if selector is None:
         return namespace == server.ref.namespace
     return selectors.matches(selector, inventory.namespace_labels(namespace))
 
 
 def selects(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
+    """Returns whether the monitor's labels and namespace both suit the server."""
     selector = label_selector(server, monitor.ref.kind)
     return (
         selector is not None

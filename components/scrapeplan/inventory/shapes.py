@@ -4,8 +4,10 @@ Code that starts to read a new field adds it here.
 """
 
 from functools import cache
+from typing import NamedTuple
 
-from scrapeplan.inventory.conforming import Conformer, Text, conformer
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.conforming import Conformer, ShapeError, Text, conformer
 from scrapeplan.inventory.resources import Json
 
 LABELS = {"*": Text}
@@ -95,14 +97,7 @@ _SCRAPE = _SCRAPE_DEFAULTS | {
     "bearerTokenSecret": _KEY,
     "oauth2": _TRANSPORT | {"clientId": _KEY_SOURCE, "clientSecret": _KEY},
 }
-_ENDPOINT = _SCRAPE | {
-    "port": PORT,
-    "portNumber": int,
-    "targetPort": PORT,
-    "path": Text,
-    "interval": Text,
-    "filterRunning": bool,
-}
+_DISCOVERED = {"port": PORT, "portNumber": int, "targetPort": PORT, "filterRunning": bool}
 LIMITS = (
     "sampleLimit",
     "targetLimit",
@@ -110,6 +105,7 @@ LIMITS = (
     "labelNameLengthLimit",
     "labelValueLengthLimit",
 )
+ENFORCED_LIMITS = {limit: f"enforced{limit[0].upper()}{limit[1:]}" for limit in LIMITS}
 _ANY_MONITOR: Json = {"scrapeClass": Text, **dict.fromkeys(LIMITS, int)}
 _SELECTING_MONITOR = _ANY_MONITOR | {
     "selector": SELECTOR,
@@ -121,40 +117,66 @@ _SELECTING_MONITOR = _ANY_MONITOR | {
     "selectorMechanism": str,
     "serviceDiscoveryRole": str,
 }
-_SCRAPE_CONFIG = {
-    **_ANY_MONITOR,
-    **_SCRAPE,
+_STATIC_MONITOR = _ANY_MONITOR | {
     "jobName": Text,
-    "metricsPath": Text,
-    "scrapeInterval": Text,
     "staticConfigs": [{"targets": [Text], "labels": LABELS}],
 }
-_SERVER_SPEC = {
+
+
+class ServerField(NamedTuple):
+    # None lets any value pass.
+    shape: object = None
+    # Whether `diff` shows an edit to it, and may name that edit as a cause.
+    is_compared: bool = True
+    # Whether `export` copies it.
+    is_exported: bool = True
+
+
+# Every field of a Prometheus or PrometheusAgent that bears on scraping. `servers.of`, `diff` and
+# `export` see no other.
+SERVER_FIELDS = {
     **{
-        f"{kind}{field}": SELECTOR
-        for kind in ("serviceMonitor", "podMonitor", "probe", "scrapeConfig")
-        for field in ("Selector", "NamespaceSelector")
+        field: ServerField(SELECTOR)
+        for kind in kinds.MONITOR_KINDS.values()
+        for field in (kind.selector_field, kind.namespace_selector_field)
     },
-    **dict.fromkeys(LIMITS, int),
-    **{f"enforced{limit[0].upper()}{limit[1:]}": int for limit in LIMITS},
-    "version": Text,
-    "shards": int,
-    "additionalScrapeConfigs": _KEY,
-    "shardingStrategy": {"mode": str},
-    "scrapeInterval": Text,
-    "scrapeTimeout": Text,
-    "serviceDiscoveryRole": str,
-    "scrapeClasses": [
-        _SCRAPE_DEFAULTS | {"name!": Text, "default": bool, "attachMetadata": {"node": bool}}
-    ],
-    "podTargetLabels": [Text],
-    "podMetadata": {"labels": LABELS},
-    "ignoreNamespaceSelectors": bool,
-    "overrideHonorLabels": bool,
-    "enforcedNamespaceLabel": Text,
-    "excludedFromEnforcement": [{"resource": str, "namespace": Text, "name": Text}],
-    "arbitraryFSAccessThroughSMs": {"deny": bool},
+    **dict.fromkeys((*LIMITS, *ENFORCED_LIMITS.values()), ServerField(int)),
+    "version": ServerField(Text),
+    "shards": ServerField(int),
+    "additionalScrapeConfigs": ServerField(_KEY, is_exported=False),
+    "shardingStrategy": ServerField({"mode": str}),
+    "scrapeInterval": ServerField(Text),
+    "scrapeTimeout": ServerField(Text),
+    "serviceDiscoveryRole": ServerField(str),
+    "scrapeClasses": ServerField(
+        [_SCRAPE_DEFAULTS | {"name!": Text, "default": bool, "attachMetadata": {"node": bool}}]
+    ),
+    "podTargetLabels": ServerField([Text]),
+    "ignoreNamespaceSelectors": ServerField(bool),
+    "overrideHonorLabels": ServerField(bool),
+    "enforcedNamespaceLabel": ServerField(Text),
+    "excludedFromEnforcement": ServerField([{"resource": str, "namespace": Text, "name": Text}]),
+    "arbitraryFSAccessThroughSMs": ServerField({"deny": bool}),
+    "serviceAccountName": ServerField(),
+    # These decide which NetworkPolicies apply to the server's pods, and change no target.
+    "podMetadata": ServerField({"labels": LABELS}, is_compared=False),
+    "hostNetwork": ServerField(is_compared=False, is_exported=False),
+    # These change how targets are scraped, in ways that no prediction depends on.
+    **dict.fromkeys(
+        (
+            "bodySizeLimit",
+            "enforcedBodySizeLimit",
+            "enforcedKeepDroppedTargets",
+            "overrideHonorTimestamps",
+            "scrapeClassicHistograms",
+            "scrapeFailureLogFile",
+            "scrapeNativeHistograms",
+            "scrapeProtocols",
+        ),
+        ServerField(is_exported=False),
+    ),
 }
+_SERVER_SPEC = {name: field.shape for name, field in SERVER_FIELDS.items() if field.shape}
 _WORKLOAD_ENTRY = {"address": Text, "ports": {"*": int}, "labels": LABELS, "serviceAccount": Text}
 _SERVICE_ENTRY = {
     "hosts": [Text],
@@ -205,11 +227,7 @@ _SHAPES: dict[str, Json] = {
         "endpoints": [_SLICE_ENDPOINT],
         "ports": [_ENDPOINT_PORT],
     },
-    "Prometheus": {"spec": _SERVER_SPEC},
-    "PrometheusAgent": {"spec": _SERVER_SPEC},
-    "ServiceMonitor": {"spec": _SELECTING_MONITOR | {"endpoints": [_ENDPOINT]}},
-    "PodMonitor": {"spec": _SELECTING_MONITOR | {"podMetricsEndpoints": [_ENDPOINT]}},
-    "ScrapeConfig": {"spec": _SCRAPE_CONFIG},
+    **{kind: {"spec": _SERVER_SPEC} for kind in kinds.SERVERS},
     "ServiceEntry": {"spec": _SERVICE_ENTRY},
     "WorkloadEntry": {"spec": _WORKLOAD_ENTRY, "status": {"conditions": [{"status": Text}]}},
     "PeerAuthentication": {
@@ -226,6 +244,28 @@ def conform(body: Json, kind: str) -> Json:
     return conformed
 
 
+def as_selector(value: object) -> Json | None:
+    """Returns a label selector from an unchecked field: {} if it is absent, None if malformed."""
+    try:
+        return {} if value is None else _selector(value)
+    except ShapeError:
+        return None
+
+
+_selector = conformer(SELECTOR)
+
+
 @cache
 def _for_kind(kind: str) -> Conformer:
-    return conformer({"metadata": METADATA, "spec": dict, "status": dict} | _SHAPES.get(kind, {}))
+    monitor = kinds.MONITOR_KINDS.get(kind)
+    own = {"spec": _monitor_spec(monitor)} if monitor and monitor.is_predicted else {}
+    common = {"metadata": METADATA, "spec": dict, "status": dict}
+    return conformer(common | _SHAPES.get(kind, own))
+
+
+def _monitor_spec(kind: kinds.MonitorKind) -> Json:
+    spec = _SELECTING_MONITOR if kind.selects else _STATIC_MONITOR
+    endpoint = _SCRAPE | {kind.path_field: Text, kind.interval_field: Text}
+    if kind.selects:
+        endpoint |= _DISCOVERED
+    return spec | ({kind.endpoints_field: [endpoint]} if kind.endpoints_field else endpoint)

@@ -84,7 +84,9 @@ def _origin(places: Sequence[Place]) -> Origin | None:
 
     def line_of(path: FieldPath) -> int:
         match path:
-            case ("spec", "endpoints" | "podMetricsEndpoints", int(i), *rest) if i < len(places):
+            case ("spec", field, int(i), *rest) if field in kinds.ENDPOINTS_FIELDS and i < len(
+                places
+            ):
                 location = places[i].locate(*rest[:1])
             case _:
                 location = places[0].locate()

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 from scrapeplan.findings.catalog import policy_checks
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
-from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_mapping
 from scrapeplan.parsing import durations
 from scrapeplan.policy.config import Policies, RuleName
 
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("endpointParams", "labels", "matchLabels", "params", "proxyConnectHeader")
-_INTERVALS = ("interval", "scrapeInterval")
+_INTERVALS = tuple(sorted({each.interval_field for each in kinds.MONITOR_KINDS.values()}))
 _CREDENTIAL_FILES = ("bearerTokenFile", "certFile", "credentialsFile", "keyFile")
 
 
@@ -109,7 +108,7 @@ def _reaches(monitor: Resource) -> Iterator[tuple[FieldPath, set[str] | None]]:
             else:
                 yield (*path, "matchNames"), _texts(fields.get("matchNames"))
         elif path[-2:-1] == ("kubernetesSDConfigs",) and str(fields.get("role")).lower() != "node":
-            chosen = _mapping(fields.get("namespaces"))
+            chosen = as_mapping(fields.get("namespaces"))
             names = _texts(chosen.get("names"))
             yield (*path, "namespaces"), names if names or chosen.get("ownNamespace") else None
 
@@ -140,16 +139,11 @@ def _mappings(value: Any, path: FieldPath = ("spec",)) -> Iterator[tuple[FieldPa
                 yield from _mappings(inner, (*path, key))
 
 
-def _mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
 def _texts(value: Any) -> set[str]:
     return {each for each in value if isinstance(each, str)} if isinstance(value, list) else set()
 
 
-_ENDPOINTS = tuple(ENDPOINT_FIELDS.values())
-_CONNECTIONS = (*_ENDPOINTS, "oauth2", "tlsConfig")
+_CONNECTIONS = (*kinds.ENDPOINTS_FIELDS, "oauth2", "tlsConfig")
 
 RULES: dict[RuleName, Rule] = {
     "file-credentials": Rule(
@@ -169,7 +163,7 @@ RULES: dict[RuleName, Rule] = {
         policy_checks.MIN_INTERVAL,
         "No target is scraped more often than the platform allows.",
         _min_interval,
-        reads=(*_ENDPOINTS, *_INTERVALS),
+        reads=(*kinds.ENDPOINTS_FIELDS, *_INTERVALS),
         parameters=("min_interval",),
     ),
     "required-labels": Rule(

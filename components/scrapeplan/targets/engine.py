@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from scrapeplan.inventory import kinds, monitors, selection
+from scrapeplan.inventory import kinds, monitors, selection, servers
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps, plain_jobs
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import config_generator
@@ -25,8 +27,8 @@ Status = Literal["not-selected", "rejected", "not-predicted", "predicted"]
 class Outcome:
     """One monitor under one server. The server is None if the input has none."""
 
-    server: Resource | None
-    monitor: Resource
+    server: Server | None
+    monitor: Monitor
     status: Status
     rejection: Rejection | None = None
     # One for each endpoint, in the monitor's order.
@@ -45,7 +47,7 @@ class Prediction:
     """Outcomes are sorted by server and monitor; targets by those, then by pool and object."""
 
     outcomes: tuple[Outcome, ...]
-    servers: tuple[Resource, ...]
+    servers: tuple[Server, ...]
     cluster: Cluster = field(compare=False, repr=False)
     # The plain jobs that also run. Their targets come last.
     plain: tuple[PlainOutcome, ...] = ()
@@ -67,7 +69,7 @@ class Prediction:
         found |= {(each.written.ref, gap) for each in self.plain for gap in each.gaps}
         given = {each.pool.server for each in self.plain}
         for server in self.servers:
-            if "additionalScrapeConfigs" in server.spec and server.ref not in given:
+            if server.has_additional_configs and server.ref not in given:
                 found.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
         return tuple(sorted(found))
 
@@ -84,19 +86,19 @@ class Prediction:
 
 def predict(
     inventory: Inventory,
-    only: Callable[[Resource], bool] | None = None,
+    only: Callable[[Monitor], bool] | None = None,
     jobs: Sequence[PlainJob] = (),
 ) -> Prediction:
     """`only` picks the monitors to predict."""
     cluster = Cluster(inventory)
-    servers = tuple(inventory.of_kind(*kinds.SERVERS))
-    wanted = list(filter(only, inventory.of_kind(*kinds.MONITORS)))
-    outcomes = (_outcome(server, each, cluster) for server in servers or [None] for each in wanted)
-    plain = tuple(plain_jobs.run(each, servers, cluster) for each in jobs)
-    return Prediction(tuple(outcomes), servers, cluster, plain)
+    known = servers.in_inventory(inventory)
+    wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))
+    outcomes = (_outcome(server, each, cluster) for server in known or [None] for each in wanted)
+    plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
+    return Prediction(tuple(outcomes), known, cluster, plain)
 
 
-def _outcome(server: Resource | None, monitor: Resource, cluster: Cluster) -> Outcome:
+def _outcome(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
     inventory = cluster.inventory
     if server and not selection.selects(server, monitor, inventory):
         if doubt := gaps.of_selection(server, monitor, inventory):
@@ -110,8 +112,7 @@ def _outcome(server: Resource | None, monitor: Resource, cluster: Cluster) -> Ou
     ran = tuple(
         pools.run(job, server.ref if server else None, monitor.ref, cluster) for job in jobs
     )
-    selector = monitor.spec["selector"] if monitor.ref.kind in monitors.ENDPOINT_FIELDS else {}
-    unknown = {gap for pool in ran for gap in gaps.of_pool(pool, selector)}
+    unknown = {gap for pool in ran for gap in gaps.of_pool(pool, monitor.selector)}
     unknown.update(gaps.of_monitor(monitor, server))
     is_known = not unknown or any(pool.targets for pool in ran)
     status: Status = "predicted" if is_known else "not-predicted"

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from scrapeplan.inventory import kinds, monitors, selection, selectors
+from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Ref, Resource, dig
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service
@@ -34,7 +36,7 @@ _INJECTED = {
 }
 
 
-def of_configuration(server: Resource | None, jobs: Iterable[Job]) -> str | None:
+def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
     """A fault that leaves the server on whatever configuration it had before."""
     for rule in (rule for job in jobs for rule in job.rules):
         # The operator puts a port's name into a regex unchecked.
@@ -42,41 +44,40 @@ def of_configuration(server: Resource | None, jobs: Iterable[Job]) -> str | None
             return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
     if server is None:
         return None
-    timeout = durations.milliseconds(server.spec.get("scrapeTimeout", ""))
-    interval = durations.milliseconds(monitors.default_interval(server))
+    timeout = durations.milliseconds(server.timeout)
+    interval = durations.milliseconds(server.interval)
     if timeout and interval and timeout > interval:
         return f"{server.ref} gets no configuration: its scrapeTimeout is above its scrapeInterval"
-    classes = server.spec.get("scrapeClasses", ())
-    if sum(bool(each.get("default")) for each in classes) > 1:
+    classes = server.scrape_classes
+    if sum(each.is_default for each in classes) > 1:
         return f"{server.ref} has several default scrape classes, so it gets no configuration"
     for each in classes:
         for fault in relabelings.faults(each, (), versions.of(server)):
-            return f"{server.ref} gets no configuration: in class {each['name']}, {fault.reason}"
+            return f"{server.ref} gets no configuration: in class {each.name}, {fault.reason}"
     return None
 
 
-def of_selection(server: Resource, monitor: Resource, inventory: Inventory) -> str | None:
+def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str | None:
     """For a monitor that is not selected: that might be for want of its Namespace's labels."""
     kind, namespace, _ = monitor.ref
-    wanted = selection.label_selector(server, kind)
+    wanted = server.selectors.get(kind)
     if wanted is None or not selectors.matches(wanted, monitor.labels):
         return None
     if inventory.get(Ref("Namespace", "", namespace)):
         return None
-    selector = server.spec.get(selection.namespace_selector_field(kind), {})
+    selector = server.namespace_selectors.get(kind, {})
     unmet = selectors.unmet(selector, inventory.namespace_labels(namespace))
     if unmet and all(each["key"] != "kubernetes.io/metadata.name" for each in unmet):
         return f"{server.ref} selects namespaces by label, and {namespace} is not in the input"
     return None
 
 
-def of_monitor(monitor: Resource, server: Resource | None) -> Iterator[str]:
-    if monitor.ref.kind == "Probe":
-        yield "the targets of a Probe are not worked out"
-    for field in sorted(monitor.spec) if monitor.ref.kind == "ScrapeConfig" else ():
-        if field.endswith("SDConfigs") and monitor.spec[field]:
-            yield f"only Prometheus knows what {field} discovers"
-    if server and dig(server.spec, "shardingStrategy").get("mode") == "Topology":
+def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
+    if not monitor.kind.is_predicted:
+        yield f"the targets of a {monitor.kind.name} are not worked out"
+    for field in monitor.sd_configs:
+        yield f"only Prometheus knows what {field} discovers"
+    if server and server.shards_by_zone:
         yield f"{server.ref} shards by zone, and may leave out targets in other zones"
 
 

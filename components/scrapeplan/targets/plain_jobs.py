@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.inventory.resources import Location, Ref, Resource, dig
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import config_generator
@@ -50,7 +51,7 @@ class PlainOutcome:
     gaps: tuple[str, ...]
 
 
-def run(written: PlainJob, servers: Sequence[Resource], cluster: Cluster) -> PlainOutcome:
+def run(written: PlainJob, servers: Sequence[Server], cluster: Cluster) -> PlainOutcome:
     server = _server(written, servers)
     job = config_generator.additional(written.job, server)
     pool = pools.run(job, server.ref if server else None, written.ref, cluster)
@@ -73,11 +74,9 @@ def behind(target: Target) -> Ref:
     return Ref("", "", "") if target.url and not target.pod else target.object
 
 
-def _server(written: PlainJob, servers: Sequence[Resource]) -> Resource | None:
+def _server(written: PlainJob, servers: Sequence[Server]) -> Server | None:
     """None stands for a Prometheus that is not in the input, or that cannot be told from others."""
-    takers = [each for each in servers if "additionalScrapeConfigs" in each.spec]
-    named = [
-        e for e in takers if dig(e.spec, "additionalScrapeConfigs").get("name") == written.secret
-    ]
+    takers = [each for each in servers if each.has_additional_configs]
+    named = [each for each in takers if each.additional_configs_secret == written.secret]
     found = named or takers
     return found[0] if len(found) == 1 else None

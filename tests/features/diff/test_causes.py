@@ -1,6 +1,15 @@
 import json
 
-from tests.builders import deployment, monitor_spec, prometheus, rows, service, service_monitor
+from scrapeplan.intents.conventions import CONVENTIONS
+from tests.builders import (
+    as_yaml,
+    deployment,
+    monitor_spec,
+    prometheus,
+    rows,
+    service,
+    service_monitor,
+)
 from tests.features.diff.comparing import ASK, compare, pod
 
 WEB = [deployment(), service(), service_monitor()]
@@ -135,3 +144,44 @@ def test_a_second_scrape_of_a_target_is_a_change():
     twin = service_monitor("twin", selector={"matchLabels": {"app": "web"}})
     (impact,) = compare(WEB, [*WEB, twin]).impacts
     assert [each.differences for each in impact.changes] == [(("scrapes", "1", "2", False),)]
+
+
+def line_of(text, objects):
+    return next(i for i, line in enumerate(as_yaml(*objects).splitlines(), 1) if text in line)
+
+
+GRAFANA = {"k8s.grafana.com/scrape": "true"}
+PROMETHEUS_IO = {"prometheus.io/scrape": "true"}
+
+
+@rows(
+    "before, after, written, expected",
+    pod_target_labels_of_a_server=(
+        [*WEB, prometheus()],
+        [*WEB, prometheus(podTargetLabels=["app"])],
+        "podTargetLabels",
+        f'spec.podTargetLabels of {MAIN} (["app"]) was added',
+    ),
+    grafana_annotation=(
+        [deployment(annotations=GRAFANA)],
+        [deployment(annotations=GRAFANA | {"k8s.grafana.com/job": "shop"})],
+        "k8s.grafana.com/job",
+        'the annotation k8s.grafana.com/job ("shop") was added',
+    ),
+    prometheus_io_in_another_spelling=(
+        [deployment(annotations=PROMETHEUS_IO)],
+        [deployment(annotations=PROMETHEUS_IO | {"prometheus_io_scheme": "https"})],
+        "prometheus_io_scheme",
+        'the annotation prometheus_io_scheme ("https") was added',
+    ),
+    an_annotation_that_nothing_reads_is_no_cause=(
+        [deployment(annotations=ASK)],
+        [deployment(annotations=ASK | {"scrapeplan/ignore": "true", "field.cattle.io/note": "a"})],
+        "scrapeplan/ignore",
+        'the annotation scrapeplan/ignore ("true") was added',
+    ),
+)
+def test_a_cause_has_its_file_and_line(before, after, written, expected):
+    (impact,) = compare(before, after, conventions=[each.name for each in CONVENTIONS]).impacts
+    location = ("app.yaml", line_of(written, after))
+    assert [(each.text, each.location) for each in impact.causes] == [(expected, location)]

@@ -10,7 +10,7 @@ from scrapeplan.features.diff.records import Cause
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import monitors, ownership, service_entries
+from scrapeplan.inventory import kinds, monitors, ownership, service_entries
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
@@ -89,7 +89,7 @@ class Explainer:
 
     def _selection_edits(self, target: Target) -> list[Edit]:
         assert target.server is not None
-        kind = target.monitor.kind.lower()
+        kind = kinds.MONITOR_KINDS[target.monitor.kind]
         labels = [
             each
             for ref in (target.monitor, Ref("Namespace", "", target.monitor.namespace))
@@ -99,7 +99,8 @@ class Explainer:
         selectors = [
             each
             for each in self._edits(target.server)
-            if _is_selector(each) and str(each.path[1]).lower().startswith(kind)
+            if _is_selector(each)
+            and each.path[1] in (kind.selector_field, kind.namespace_selector_field)
         ]
         settings = [each for each in self._settings if each.path[1] == "monitorLabels"]
         return [
@@ -140,7 +141,7 @@ class Explainer:
         yield target.monitor
         monitor, specs = side.analysis.inventory.get(target.monitor), self._specs[id(side)]
         if monitor and specs and ownership.owner_of(monitor):
-            places = (monitor.locate(*each.path) for each in monitors.endpoints(monitor))
+            places = (monitor.locate(*each.path) for each in monitors.of(monitor).endpoints)
             yield from (specs[place] for place in places if place in specs)
 
     def _machines_behind(self, entry: Ref) -> dict[str, list[Ref]]:

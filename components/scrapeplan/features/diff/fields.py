@@ -10,17 +10,18 @@ from deepdiff import DeepDiff
 from deepdiff.helper import notpresent
 
 from scrapeplan.features.diff.records import FieldChange
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json
 
 # Lists whose order has no meaning. That of relabelings and of sourceLabels has.
 UNORDERED = frozenset(
     {
+        *kinds.ENDPOINTS_FIELDS,
         "containers",
         "endpoints",
         "initContainers",
         "matchExpressions",
         "matchNames",
-        "podMetricsEndpoints",
         "podTargetLabels",
         "ports",
         "scrapeClasses",

@@ -4,18 +4,12 @@ Nothing else is compared, so an image tag is never a cause, and neither a contai
 environment nor a server's remote-write password can reach a report.
 """
 
-import re
-
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.intents import keys
+from scrapeplan.inventory import kinds, shapes, workloads
 from scrapeplan.inventory.resources import Json, Resource, as_text, dig
 
-_ASKS = ("scrapeplan/", "prometheus.io/", "field.cattle.io/")
 _SERVICE_FIELDS = ("selector", "ports", "publishNotReadyAddresses", "externalName")
-_SERVER_FIELD = re.compile(
-    r"(serviceMonitor|podMonitor|probe|scrapeConfig)(Namespace)?Selector|scrape.*|enforced.*"
-    r"|.*Limit|override.*|ignoreNamespaceSelectors|excludedFromEnforcement|serviceDiscoveryRole"
-    r"|arbitraryFSAccessThroughSMs|additionalScrapeConfigs|serviceAccountName|shards|version"
-)
+_SERVER_FIELDS = {name for name, field in shapes.SERVER_FIELDS.items() if field.is_compared}
 
 
 def of(resource: Resource) -> Json:
@@ -23,7 +17,7 @@ def of(resource: Resource) -> Json:
     if kind in kinds.WORKLOADS:
         return _of_workload(resource)
     if kind in kinds.SERVERS:
-        return {"spec": {k: v for k, v in resource.spec.items() if _SERVER_FIELD.fullmatch(k)}}
+        return {"spec": {k: v for k, v in resource.spec.items() if k in _SERVER_FIELDS}}
     view = {"metadata": _metadata(resource.body)}
     if kind == "Service":
         spec = {k: v for k, v in resource.spec.items() if k in _SERVICE_FIELDS}
@@ -56,5 +50,5 @@ def _ports(holder: Json) -> list[Json]:
 
 def _metadata(body: Json) -> Json:
     given = dig(body, "metadata", "annotations")
-    asks = {key: as_text(value) for key, value in given.items() if key.startswith(_ASKS)}
+    asks = {key: as_text(value) for key, value in given.items() if keys.is_read(key)}
     return {"labels": dig(body, "metadata", "labels"), "annotations": asks}

@@ -8,7 +8,8 @@ from scrapeplan.checks.closest_match import Labelled
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.inventory import kinds, monitors, ownership, selectors, workloads
-from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
@@ -27,8 +28,8 @@ class Focus:
     # The subjects whose generated monitors would scrape it.
     subjects: frozenset[Ref]
 
-    def selectable_by(self, monitor: Resource) -> Sequence[Labelled]:
-        return self.templates if monitor.ref.kind == "PodMonitor" else self.services
+    def selectable_by(self, monitor: Monitor) -> Sequence[Labelled]:
+        return self.templates if monitor.kind.selects == "Pod" else self.services
 
 
 def parsed(text: str) -> Ref:
@@ -76,37 +77,30 @@ def on(ref: Ref, cluster: Cluster) -> Focus:
     return Focus(ref, pods, templates, services, frozenset(subjects))
 
 
-def monitors_of(focus: Focus, cluster: Cluster) -> list[Resource]:
+def monitors_of(focus: Focus, cluster: Cluster) -> Sequence[Resource]:
     """Those that select it or, failing that, the one that was most likely meant to."""
-    every = cluster.inventory.of_kind(*monitors.ENDPOINT_FIELDS)
+    every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
     if selecting := [each for each in every if selects(each, focus)]:
         return selecting
     misses = [
-        (not looks_in(each, focus.ref.namespace), nearest[0], each.ref)
+        (not each.looks_in(focus.ref.namespace), nearest[0], each.ref)
         for each in every
         if not subject_of(each) and (nearest := _near_miss(each, focus))
     ]
     return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
 
 
-def selects(monitor: Resource, focus: Focus) -> bool:
-    if not looks_in(monitor, focus.ref.namespace):
+def selects(monitor: Monitor, focus: Focus) -> bool:
+    if not monitor.looks_in(focus.ref.namespace):
         return False
-    selector = monitor.spec.get("selector", {})
+    selector = monitor.selector
     if subject := subject_of(monitor):
         own = Ref("Service", *monitor.ref[1:]) == focus.ref
         return own or subject in map(ownership.subject_mark, focus.subjects)
     return any(selectors.matches(selector, each.labels) for each in focus.selectable_by(monitor))
 
 
-def looks_in(monitor: Resource, namespace: str) -> bool:
-    wanted = dig(monitor.spec, "namespaceSelector")
-    return bool(wanted.get("any")) or namespace in (
-        wanted.get("matchNames") or [monitor.ref.namespace]
-    )
-
-
-def narrowed(pool: Pool, focus: Focus, monitor: Resource) -> Pool:
+def narrowed(pool: Pool, focus: Focus, monitor: Monitor) -> Pool:
     """The pool as it would be if nothing but the focus existed."""
     pods, services = {p.ref for p in focus.pods}, {s.resource.ref for s in focus.services}
     # A Service is scraped too if a monitor reaches its pods by another way.
@@ -121,7 +115,7 @@ def narrowed(pool: Pool, focus: Focus, monitor: Resource) -> Pool:
             else each.pod in pods or (each.url is None and each.object in stand_ins)
         )
     ]
-    if is_direct or monitor.ref.kind == "PodMonitor":
+    if is_direct or monitor.kind.selects == "Pod":
         sources = [e for e in pool.sources if e.ref in pods or e.ref in services]
     else:
         sources = [e for e in pool.sources if e.ref in services or subject_of(monitor)]
@@ -146,11 +140,11 @@ def candidates(pool: Pool, focus: Focus | None) -> list[Candidate]:
     return [each for each in found if each.pod is None or each.pod.ref in pods]
 
 
-def _near_miss(monitor: Resource, focus: Focus) -> tuple[closest_match.Distance, ...]:
+def _near_miss(monitor: Monitor, focus: Focus) -> tuple[closest_match.Distance, ...]:
     """How far off it is, if it shares the focus's name or one of its labels."""
-    selector, name = monitor.spec.get("selector", {}), monitor.ref.name
+    selector, name = monitor.selector, monitor.ref.name
     wanted, items = selectors.equalities(selector), [*focus.services, *focus.templates]
-    if looks_in(monitor, focus.ref.namespace):
+    if monitor.looks_in(focus.ref.namespace):
         is_namesake = name in {each.name for each in focus.subjects}
         is_close = any(
             len(selectors.unmet(selector, each.labels)) <= 1

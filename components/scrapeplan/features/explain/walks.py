@@ -13,16 +13,18 @@ from scrapeplan.features.explain.focus import Focus
 from scrapeplan.features.explain.records import Step, Walk
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import counted, some
-from scrapeplan.inventory import ownership, selection
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Trace
 
 _ORDER: tuple[Stage, ...] = get_args(Stage)
 _STAGE_OF_OMISSION: dict[str, Stage] = {"RBAC": "access", "NetworkPolicy": "network"}
-_DISCOVERY: dict[str, tuple[Stage, ...]] = {
-    "ServiceMonitor": ("access", "service", "pods", "port"),
-    "PodMonitor": ("access", "pods", "port"),
+# By what the monitor selects.
+_DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
+    "Service": ("access", "service", "pods", "port"),
+    "Pod": ("access", "pods", "port"),
 }
 
 
@@ -99,8 +101,8 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     return Walk(monitor.ref, server, route.pool.job.name, steps, tuple(found), targets), route
 
 
-def _stages(monitor: Resource, has_limit: bool = False) -> list[Stage]:
-    discovery = _DISCOVERY.get(monitor.ref.kind, ())
+def _stages(monitor: Monitor, has_limit: bool = False) -> list[Stage]:
+    discovery = _DISCOVERY.get(monitor.kind.selects, ())
     wanted = {"monitor", "selected", *discovery, "relabel"}
     wanted |= {"network"} if discovery else set()
     return [stage for stage in _ORDER if stage in wanted or (stage == "limit" and has_limit)]
@@ -161,10 +163,10 @@ def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
     }
 
 
-def _selected(monitor: Resource, server: Resource | None) -> str:
+def _selected(monitor: Monitor, server: Server | None) -> str:
     if server is None:
         return f"assumed: {NO_SERVER}"
-    wants = closest_match.spelled(selection.label_selector(server, monitor.ref.kind) or {})
+    wants = closest_match.spelled(server.selectors.get(monitor.ref.kind, {}))
     return f"by {server.ref.qualified} (which selects {wants})"
 
 
@@ -176,7 +178,7 @@ def _watches(route: Route, focus: Focus) -> bool:
 def _missed(route: Route, focus: Focus) -> Fault:
     """For a monitor that finds other things, but not the one that is asked about."""
     monitor, items = route.monitor, focus.selectable_by(route.monitor)
-    is_for_pods, selector = monitor.ref.kind == "PodMonitor", monitor.spec.get("selector", {})
+    is_for_pods, selector = monitor.kind.selects == "Pod", monitor.selector
     closest = min(items, key=lambda e: closest_match.distance(selector, e, ""), default=None)
     location, namespace = monitor.locate("spec", "selector"), focus.ref.namespace
     if not _watches(route, focus):

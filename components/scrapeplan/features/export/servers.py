@@ -7,44 +7,24 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from scrapeplan.inventory import kinds, selection, selectors
+from scrapeplan.inventory import kinds, selectors, servers, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource
-from scrapeplan.inventory.shapes import LIMITS
 
-_NAMESPACE_SELECTORS = tuple(map(selection.namespace_selector_field, kinds.MONITORS))
-_SERVER_FIELDS = (
-    *map(selection.selector_field, kinds.MONITORS),
-    *_NAMESPACE_SELECTORS,
-    *LIMITS,
-    *(f"enforced{limit[0].upper()}{limit[1:]}" for limit in LIMITS),
-    "arbitraryFSAccessThroughSMs",
-    "enforcedNamespaceLabel",
-    "excludedFromEnforcement",
-    "ignoreNamespaceSelectors",
-    "overrideHonorLabels",
-    "podTargetLabels",
-    "scrapeInterval",
-    "scrapeTimeout",
-    "serviceAccountName",
-    "serviceDiscoveryRole",
-    "shardingStrategy",
-    "shards",
-    "version",
-)
+_SERVER_FIELDS = {name for name, field in shapes.SERVER_FIELDS.items() if field.is_exported}
 _CLASS_FIELDS = ("attachMetadata", "default", "name")
 _RULE_LISTS = ("metricRelabelings", "relabelings")
 
 
 def exported(inventory: Inventory) -> list[Resource]:
     """The servers, then the namespaces whose labels bear on them."""
-    servers = inventory.of_kind(*kinds.SERVERS)
-    homes = {server.ref.namespace for server in servers}
+    found = servers.in_inventory(inventory)
+    homes = {server.ref.namespace for server in found}
     keys = {
         requirement["key"]
-        for server in servers
-        for field in _NAMESPACE_SELECTORS
-        for requirement in selectors.requirements(server.spec.get(field, {}))
+        for server in found
+        for selector in server.namespace_selectors.values()
+        for requirement in selectors.requirements(selector)
     } - {"kubernetes.io/metadata.name"}
     namespaces = [
         _manifest(each, {"labels": dict(sorted(labels.items()))}, {})
@@ -52,14 +32,15 @@ def exported(inventory: Inventory) -> list[Resource]:
         # A NetworkPolicy may admit Prometheus by any label of its namespace.
         if (labels := each.labels if each.ref.name in homes else _only(each.labels, keys))
     ]
-    return [*map(_server, servers), *namespaces]
+    return [*map(_server, found), *namespaces]
 
 
-def _server(server: Resource) -> Resource:
+def _server(server: servers.Server) -> Resource:
     spec = _only(server.spec, _SERVER_FIELDS)
-    if labels := server.spec.get("podMetadata", {}).get("labels"):
-        spec["podMetadata"] = {"labels": labels}
-    if classes := server.spec.get("scrapeClasses"):
+    # Only parts of these two are safe to hand out.
+    if spec.pop("podMetadata", None) and server.pod_labels:
+        spec["podMetadata"] = {"labels": server.pod_labels}
+    if classes := spec.pop("scrapeClasses", None):
         spec["scrapeClasses"] = [_scrape_class(each) for each in classes]
     # Through JSON, for the same bytes whatever the order of the keys that were read.
     ordered = json.loads(json.dumps(spec, sort_keys=True))

@@ -11,7 +11,9 @@ from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.endpoints import Tuning
 from scrapeplan.intents.records import ChartJob
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.inventory import monitors
+from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
 from scrapeplan.sources.prometheus.redaction import HIDDEN
@@ -27,7 +29,7 @@ _DEFAULT = Rule()
 
 
 def derived(
-    retired: Sequence[PlainOutcome], settings: Settings, server: Resource | None
+    retired: Sequence[PlainOutcome], settings: Settings, server: Server | None
 ) -> tuple[Json, list[str]]:
     """The setting's value, and sentences on what it cannot say. `server` runs our monitors."""
     value, unmatched = settings.annotation_jobs.given(), []
@@ -73,7 +75,7 @@ def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
     return None
 
 
-def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Resource | None) -> Json:
+def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None) -> Json:
     """Only the fields in which the job differs from what we would do anyway."""
     usual: Json = {"honorLabels": True} | settings.endpoint_defaults.given()
     usual |= prometheus_io.SLOW_TIMING if kind.endswith("slow") else {}
@@ -86,7 +88,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Resource | Non
         tuning["honorLabels"] = job.honor_labels
     chart = prometheus_io.chart_rules(kind)
     name, own = monitor_rules.set_label("job", job.name), list(filter(_labels, job.rules))
-    charts = filter(_labels, relabel_configs.written(chart[1:], "relabeling"))
+    charts = filter(_labels, relabel_configs.written(monitors.relabelings(chart[1:]), "relabeling"))
     if name != chart[0] or _writing(own) != _writing(list(charts)):
         tuning["relabelings"] = [*([name] if name != chart[0] else []), *map(_as_json, own)]
     if job.metric_rules:

@@ -13,6 +13,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.servers import Server
 from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.pipeline.inputs import Inputs
@@ -133,7 +134,7 @@ def _compared(
     return after, losses.explained(found, after, inputs.settings)
 
 
-def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Resource | None:
+def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Server | None:
     used = {each.new.server for each in pairs if each.new}
     return min(prediction.servers, key=lambda each: each.ref not in used, default=None)
 

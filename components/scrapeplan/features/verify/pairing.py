@@ -14,7 +14,7 @@ from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus import urls
 from scrapeplan.targets.prometheus.scraping import Target
 
-_KINDS = {f"{kind[0].lower()}{kind[1:]}": kind for kind in kinds.MONITORS}
+_KINDS = {kind.prefix: kind.name for kind in kinds.MONITOR_KINDS.values()}
 # A pool, scheme, port and path, and then the labels.
 _Traits = tuple[object, ...]
 
@@ -169,8 +169,8 @@ def _unexpected(active: Active, prediction: Prediction, server: Ref | None) -> P
             return Pair("not-predicted", None, active, why)
         return Pair("extra", None, active, _with_error("its job should not give it", active))
     if monitor is None:
-        found = inventory.get(server) if server else None
-        if found is None or "additionalScrapeConfigs" in found.spec:
+        found = next((each for each in prediction.servers if each.ref == server), None)
+        if found is None or found.has_additional_configs:
             return Pair("not-predicted", None, active, "its job does not come from a monitor")
     elif outcomes := prediction.outcomes_of(monitor):
         own = (each for each in outcomes if (each.server.ref if each.server else None) == server)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.verify.records import Verification
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.servers import Server
 from scrapeplan.sources.prometheus.client import Identity
 
 
 def identified(
-    url: str, servers: Sequence[Resource], named: str | None, identity: Callable[[], Identity]
+    url: str, servers: Sequence[Server], named: str | None, identity: Callable[[], Identity]
 ) -> tuple[Ref | None, int | None]:
     """`identity` is asked only if there is a choice."""
     names = [each.ref.qualified for each in servers]
@@ -30,20 +31,16 @@ def identified(
             )
     if not servers:
         return None, None
-    return servers[0].ref, (identity().shard or 0) if _shards(servers[0]) > 1 else None
+    return servers[0].ref, (identity().shard or 0) if servers[0].shards > 1 else None
 
 
-def left_out(servers: Sequence[Resource], done: Iterable[Verification]) -> list[str]:
+def left_out(servers: Sequence[Server], done: Iterable[Verification]) -> list[str]:
     """The servers and shards that no URL stood for."""
     seen, names = {(each.server, each.shard) for each in done}, []
     for server in servers:
         shards = {shard for ref, shard in seen if ref == server.ref}
         if not shards:
             names.append(str(server.ref))
-        elif None not in shards and len(shards) < _shards(server):
-            names.append(f"{_shards(server) - len(shards)} of the shards of {server.ref}")
+        elif None not in shards and len(shards) < server.shards:
+            names.append(f"{server.shards - len(shards)} of the shards of {server.ref}")
     return names
-
-
-def _shards(server: Resource) -> int:
-    return int(server.spec.get("shards", 1))

@@ -1,5 +1,7 @@
 """`k8s.grafana.com/*`, with the `job` and `instance` that Grafana's k8s-monitoring chart gives."""
 
+import re
+
 from pydantic import ValidationError
 
 from scrapeplan.findings.catalog import plan_checks
@@ -121,4 +123,4 @@ def _labelling(annotations: Annotations, given: dict[str, str]) -> Json:
     return {"honorLabels": True, "relabelings": relabelings}
 
 
-CONVENTION = Convention("k8s.grafana.com", read, on_services=True)
+CONVENTION = Convention("k8s.grafana.com", f"{re.escape(_PREFIX)}.*", read, on_services=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.intents.conventions import prometheus_io
-from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations
+from scrapeplan.intents.records import Annotations, ParsedAnnotations
 from scrapeplan.inventory import istio
 
 
@@ -20,4 +20,4 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     return replace(found, findings=(*found.findings, note))
 
 
-CONVENTION = Convention(prometheus_io.CONVENTION.name, read, is_implied=True)
+CONVENTION = replace(prometheus_io.CONVENTION, read=read, on_services=False, is_implied=True)

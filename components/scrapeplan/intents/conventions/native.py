@@ -42,4 +42,6 @@ def _subset(annotations: Annotations) -> Labels:
     raise BrokenAnnotationError(annotations.invalid(SUBSET_KEY, problem, fix))
 
 
-CONVENTION = Convention("scrapeplan", read, on_workloads=True, on_services=True, on_entries=True)
+CONVENTION = Convention(
+    "scrapeplan", f"{KEY}|{SUBSET_KEY}", read, on_workloads=True, on_services=True, on_entries=True
+)

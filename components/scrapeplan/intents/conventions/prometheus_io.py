@@ -191,4 +191,7 @@ def _read_if_asked(annotations: Annotations) -> ParsedAnnotations | None:
     return None if istio.is_unasked(annotations.values) else read(annotations)
 
 
-CONVENTION = Convention("prometheus.io", _read_if_asked, on_services=True)
+# Any spelling that Prometheus sanitises to `prometheus_io_`.
+_SPELLINGS = "prometheus[^a-zA-Z0-9]io[^a-zA-Z0-9].*"
+
+CONVENTION = Convention("prometheus.io", _SPELLINGS, _read_if_asked, on_services=True)

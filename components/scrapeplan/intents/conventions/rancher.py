@@ -1,6 +1,7 @@
 """`field.cattle.io/workloadMetrics`, with the labels that Rancher's controller gave."""
 
 import json
+import re
 from typing import Any
 
 from scrapeplan.findings.records import Finding
@@ -58,4 +59,4 @@ def _looseness(annotations: Annotations, entries: list[dict[str, Any]]) -> list[
     return findings
 
 
-CONVENTION = Convention("rancher", read)
+CONVENTION = Convention("rancher", re.escape(KEY), read)

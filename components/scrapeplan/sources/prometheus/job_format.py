@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import Count, Word
-from scrapeplan.inventory import shapes
+from scrapeplan.inventory import monitors, shapes
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text
@@ -198,14 +198,15 @@ def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[
         | ({} if each.regex else {"regex": "(?:)"})
         for each in getattr(given, field)
     ]
-    for fault in relabelings.faults({"relabelings": spelled}, (), versions.CURRENT):
+    rules = monitors.relabelings(spelled)
+    for fault in relabelings.faults_of_rules(rules, ("relabelings",), versions.CURRENT):
         path: FieldPath = (field, fault.path[1], *(to_snake(str(e)) for e in fault.path[2:]))
         reason = "Prometheus refuses it" if secret else fault.reason
         problem = f"{dotted(path)} of the job {given.job_name}: {reason}. {fault.fix}"
         raise InputError(
             f"{origin.locate(*path)}: {problem.replace('targetLabel', 'target_label')}"
         )
-    return relabel_configs.written(spelled, "relabeling")
+    return relabel_configs.written(rules, "relabeling")
 
 
 def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, monitors, shapes
-from scrapeplan.inventory.monitors import Endpoint
-from scrapeplan.inventory.resources import Json, Resource, dig
+from scrapeplan.inventory import servers, shapes
+from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.resources import Json, dig
+from scrapeplan.inventory.servers import ScrapeClass, Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.prometheus import versions
@@ -21,19 +22,19 @@ _CREDENTIALS = (
     "tlsConfig",
 )
 _TLS_FILES = {"caFile": "ca", "certFile": "cert", "keyFile": "keySecret"}
-_ENFORCED = {limit: f"enforced{limit[0].upper()}{limit[1:]}" for limit in shapes.LIMITS}
 # Each shard runs the rules again. No server has this many, and a typo should not hang us.
 _MOST_SHARDS = 1024
 
 
-def jobs_of(monitor: Resource, server: Resource | None) -> list[Job]:
-    """One for each endpoint. With no server, those of a current one with default settings."""
-    return [_job(monitor, endpoint, server) for endpoint in monitors.endpoints(monitor)]
+def jobs_of(monitor: Monitor, server: Server | None) -> list[Job]:
+    """Returns a job for each endpoint. With no server, default settings are assumed."""
+    return [_job(monitor, endpoint, server or servers.DEFAULT) for endpoint in monitor.endpoints]
 
 
-def additional(job: Job, server: Resource | None) -> Job:
-    """A plain job as the operator passes it on: sharded, and with the server's defaults."""
-    shards = _shards(server.spec if server else {})
+def additional(job: Job, server: Server | None) -> Job:
+    """Returns a plain job as the operator passes it on: sharded, with the server's defaults."""
+    server = server or servers.DEFAULT
+    shards = _shards(server)
     interval, timeout = _timing(job.interval, job.timeout, server)
     rules = (*job.rules, *(relabel_configs.sharding(shards) if shards > 1 else ()))
     version = versions.of(server)
@@ -42,124 +43,116 @@ def additional(job: Job, server: Resource | None) -> Job:
     )
 
 
-def _shards(settings: Json) -> int:
-    return int(min(max(settings.get("shards", 1), 1), _MOST_SHARDS))
+def _shards(server: Server) -> int:
+    return min(max(server.shards, 1), _MOST_SHARDS)
 
 
-def _job(monitor: Resource, endpoint: Endpoint, server: Resource | None) -> Job:
-    fields, settings = endpoint.fields, server.spec if server else {}
-    scrape_class = _scrape_class(monitor, settings)
-    shards = _shards(settings)
-    asked = fields.get(endpoint.interval_field), fields.get("scrapeTimeout")
-    interval, timeout = _timing(*asked, server)
+def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
+    scrape_class, shards = _scrape_class(monitor, server), _shards(server)
+    interval, timeout = _timing(endpoint.interval, endpoint.timeout, server)
+    enforced = _enforced(monitor, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
-    if monitor.ref.kind == "ScrapeConfig":
-        discoveries = tuple(
-            StaticGroup(tuple(each.get("targets", ())), each.get("labels", {}))
-            for each in fields.get("staticConfigs", ())
-        )
-        rules = _static_rules(monitor, scrape_class, settings, shards)
+    if monitor.kind.role is None:
+        discoveries = tuple(StaticGroup(*each) for each in monitor.static_configs)
+        rules = _static_rules(monitor, endpoint, scrape_class, server)
     else:
-        discovery = _discovery(monitor, scrape_class, server)
+        discovery = _discovery(monitor, monitor.kind.role, scrape_class, server)
         discoveries = (discovery,)
         rules = [
-            *_selecting_rules(monitor, fields, discovery.role, settings),
-            *_written("relabelings", fields, scrape_class),
-            *_enforced(monitor, settings),
+            *_selecting_rules(monitor, endpoint, discovery.role, server),
+            *relabel_configs.written(scrape_class.relabelings, "scrape-class"),
+            *relabel_configs.written(endpoint.relabelings, "relabeling"),
+            *enforced,
             *relabel_configs.sharding(shards),
         ]
-    metric_rules = _written("metricRelabelings", fields, scrape_class) + _enforced(
-        monitor, settings
-    )
     return Job(
         name=endpoint.pool,
         discoveries=discoveries,
         rules=tuple(rules),
         interval=interval,
         timeout=timeout,
-        scheme=fields.get("scheme", "").lower() or "http",
-        path=fields.get(endpoint.path_field) or "/metrics",
-        params=fields.get("params", {}),
-        honor_labels=fields.get("honorLabels", False) and not settings.get("overrideHonorLabels"),
-        metric_rules=tuple(metric_rules),
-        credentials=_credentials(fields, scrape_class),
-        limits=_limits(monitor.spec, settings),
+        scheme=endpoint.scheme.lower() or "http",
+        path=endpoint.metrics_path or "/metrics",
+        params=endpoint.params,
+        honor_labels=endpoint.honor_labels and not server.overrides_honor_labels,
+        metric_rules=(
+            *relabel_configs.written(scrape_class.metric_relabelings, "scrape-class"),
+            *relabel_configs.written(endpoint.metric_relabelings, "relabeling"),
+            *enforced,
+        ),
+        credentials=_credentials(endpoint.fields, scrape_class),
+        limits=_limits(monitor, server),
         shards=shards,
         version=versions.of(server),
     )
 
 
-def _scrape_class(monitor: Resource, settings: Json) -> Json:
-    classes, name = settings.get("scrapeClasses", ()), monitor.spec.get("scrapeClass")
-    return next((c for c in classes if (c["name"] == name if name else c.get("default"))), {})
+def _scrape_class(monitor: Monitor, server: Server) -> ScrapeClass:
+    """Returns the class that the monitor names, or else the default one, or else an empty one."""
+    name = monitor.scrape_class
+    found = (c for c in server.scrape_classes if (c.name == name if name else c.is_default))
+    return next(found, ScrapeClass())
 
 
 def _discovery(
-    monitor: Resource, scrape_class: Json, server: Resource | None
+    monitor: Monitor, role: Role, scrape_class: ScrapeClass, server: Server
 ) -> KubernetesDiscovery:
-    spec, settings = monitor.spec, server.spec if server else {}
-    asked = spec.get("serviceDiscoveryRole", settings.get("serviceDiscoveryRole"))
-    role: Role = "endpoints"
-    if monitor.ref.kind == "PodMonitor":
-        role = "pod"
-    elif asked == "EndpointSlice" and versions.of(server) >= versions.SLICE_ROLE:
+    """Returns the job's `kubernetes_sd_config`."""
+    asked = server.discovery_role if monitor.discovery_role is None else monitor.discovery_role
+    wants_slices = role == "endpoints" and asked == "EndpointSlice"
+    if wants_slices and versions.of(server) >= versions.SLICE_ROLE:
         role = "endpointslice"
-    wanted = {} if settings.get("ignoreNamespaceSelectors") else dig(spec, "namespaceSelector")
-    named = tuple(wanted.get("matchNames") or [monitor.ref.namespace])
-    attached = dig(spec if "attachMetadata" in spec else scrape_class, "attachMetadata")
+    namespaces: tuple[str, ...] | None = (monitor.ref.namespace,)
+    if not server.ignores_namespace_selectors:
+        # To the API server, an empty name means every namespace.
+        is_all = monitor.any_namespace or "" in monitor.match_names
+        namespaces = None if is_all else monitor.match_names or namespaces
+    attach_node = monitor.attach_node
     return KubernetesDiscovery(
         role=role,
-        # To the API server, an empty name means every namespace.
-        namespaces=None if wanted.get("any") or "" in named else named,
-        selector=spec["selector"] if spec.get("selectorMechanism") == "RoleSelector" else None,
-        attach_node=attached.get("node", False),
+        namespaces=namespaces,
+        selector=monitor.selector if monitor.uses_role_selector else None,
+        attach_node=scrape_class.attach_node if attach_node is None else attach_node,
     )
 
 
-def _selecting_rules(monitor: Resource, fields: Json, role: Role, settings: Json) -> list[Rule]:
+def _selecting_rules(
+    monitor: Monitor, endpoint: Endpoint, role: Role, server: Server
+) -> list[Rule]:
     if role == "pod":
-        return list(relabel_configs.for_pod_monitor(monitor, fields, settings))
-    return list(relabel_configs.for_service_monitor(monitor, fields, role, settings))
+        return list(relabel_configs.for_pod_monitor(monitor, endpoint, server))
+    return list(relabel_configs.for_service_monitor(monitor, endpoint, role, server))
 
 
-def _static_rules(monitor: Resource, scrape_class: Json, settings: Json, shards: int) -> list[Rule]:
-    class_rules = relabel_configs.written(scrape_class.get("relabelings", ()), "scrape-class")
-    rules = list(relabel_configs.for_scrape_config(monitor, class_rules))
+def _static_rules(
+    monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
+) -> list[Rule]:
+    class_rules = relabel_configs.written(scrape_class.relabelings, "scrape-class")
+    rules, shards = list(relabel_configs.for_scrape_config(monitor, class_rules)), _shards(server)
     # The operator enforces the namespace label on a ScrapeConfig only if it has relabelings.
-    if own := relabel_configs.written(monitor.spec.get("relabelings", ()), "relabeling"):
-        rules += own + _enforced(monitor, settings)
+    if own := relabel_configs.written(endpoint.relabelings, "relabeling"):
+        rules += own + _enforced(monitor, server)
     if shards > 1 and not any(rule.action == "hashmod" for rule in rules):
         rules += relabel_configs.sharding(shards)
     return rules
 
 
-def _written(field: str, fields: Json, scrape_class: Json) -> list[Rule]:
-    inherited = relabel_configs.written(scrape_class.get(field, ()), "scrape-class")
-    return inherited + relabel_configs.written(fields.get(field, ()), "relabeling")
-
-
-def _enforced(monitor: Resource, settings: Json) -> list[Rule]:
-    label, (kind, namespace, name) = settings.get("enforcedNamespaceLabel"), monitor.ref
-    is_exempt = any(
-        (each.get("resource"), each.get("namespace")) == (kinds.KINDS[kind].plural, namespace)
-        and each.get("name", "") in ("", name)
-        for each in settings.get("excludedFromEnforcement", ())
+def _enforced(monitor: Monitor, server: Server) -> list[Rule]:
+    """Returns the rule for `enforcedNamespaceLabel`, unless the monitor is excluded from it."""
+    label, (_, namespace, name) = server.enforced_namespace_label, monitor.ref
+    is_excluded = any(
+        (each.resource, each.namespace) == (monitor.kind.plural, namespace)
+        and each.name in ("", name)
+        for each in server.excluded_from_enforcement
     )
-    return [relabel_configs.fixed(label, namespace)] if label and not is_exempt else []
+    return [relabel_configs.fixed(label, namespace)] if label and not is_excluded else []
 
 
-def _timing(
-    asked: str | None, asked_timeout: str | None, server: Resource | None
-) -> tuple[str, str]:
-    """A duration of 0 counts as unset. An unset timeout shrinks to fit the interval."""
+def _timing(asked: str, asked_timeout: str, server: Server) -> tuple[str, str]:
+    """Returns the interval and timeout in force. 0 is unset; an unset timeout shrinks to fit."""
     own_interval, own_timeout, usual_interval, usual_timeout = (
         durations.milliseconds(text or "0")
-        for text in (
-            asked,
-            asked_timeout,
-            monitors.default_interval(server),
-            server and server.spec.get("scrapeTimeout"),
-        )
+        for text in (asked, asked_timeout, server.interval, server.timeout)
     )
     usual_interval = usual_interval or 60_000
     usual_timeout = usual_timeout or min(_DEFAULT_TIMEOUT_MS, usual_interval)
@@ -170,14 +163,15 @@ def _timing(
     )
 
 
-def _credentials(fields: Json, scrape_class: Json) -> Json:
-    inherited = {key: scrape_class.get(key) for key in ("authorization", "tlsConfig")}
+def _credentials(fields: Json, scrape_class: ScrapeClass) -> Json:
+    """Returns the endpoint's credentials and TLS settings, with the class's where it has none."""
+    inherited = {"authorization": scrape_class.authorization, "tlsConfig": scrape_class.tls_config}
     found = {key: value for key in _CREDENTIALS if (value := fields.get(key) or inherited.get(key))}
     if own := fields.get("tlsConfig"):
         files = {
             file: path
             for file, reference in _TLS_FILES.items()
-            if (path := dig(scrape_class, "tlsConfig").get(file)) and not own.get(reference)
+            if (path := (scrape_class.tls_config or {}).get(file)) and not own.get(reference)
         }
         found["tlsConfig"] = files | own
     if not dig(found, "bearerTokenSecret").get("name"):
@@ -185,11 +179,13 @@ def _credentials(fields: Json, scrape_class: Json) -> Json:
     return found
 
 
-def _limits(spec: Json, settings: Json) -> dict[str, int]:
-    """The monitor's limit, else the server's, capped by the enforced one. 0 means none."""
+def _limits(monitor: Monitor, server: Server) -> dict[str, int]:
+    """Returns each limit: the monitor's, else the server's, capped by the enforced one."""
     limits = {}
-    for limit, enforced in _ENFORCED.items():
-        asked, cap = spec.get(limit) or settings.get(limit), settings.get(enforced)
+    for limit in shapes.LIMITS:
+        # A limit of 0 is no limit.
+        asked = monitor.limits.get(limit) or server.limits.get(limit)
+        cap = server.enforced_limits.get(limit)
         if asked or cap:
             limits[limit] = min(each for each in (asked, cap) if each)
     return limits

@@ -1,11 +1,12 @@
 """The relabel rules that the operator writes for each endpoint of a monitor."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import selectors
-from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.inventory.monitors import Endpoint, Monitor, Relabeling
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus import jobs, meta_labels
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
 from scrapeplan.targets.prometheus.relabel import Rule, Step
@@ -26,65 +27,65 @@ _COPY = {
 
 
 def for_service_monitor(
-    monitor: Resource, endpoint: Json, role: str, server: Json
+    monitor: Monitor, endpoint: Endpoint, role: str, server: Server
 ) -> Iterator[Rule]:
-    spec, prefix = monitor.spec, "endpoint" if role == "endpoints" else role
+    """Yields the rules that come before the user's own."""
+    prefix = "endpoint" if role == "endpoints" else role
     yield _JOB_NAME
-    yield from _selector(spec, "service")
-    if port := endpoint.get("port"):
-        yield _keep_port(f"{prefix}_port_name", port)
+    yield from _selector(monitor, "service")
+    if endpoint.port:
+        yield _keep_port(f"{prefix}_port_name", endpoint.port)
     else:
-        yield from _container_port(endpoint.get("targetPort"))
+        yield from _container_port(endpoint.target_port)
     yield from _identity(prefix)
-    if endpoint.get("filterRunning", True):
+    if endpoint.filter_running:
         yield _RUNNING
-    yield from _copied("service", spec.get("targetLabels", ()))
-    yield from _copied(
-        "pod", [*spec.get("podTargetLabels", ()), *server.get("podTargetLabels", ())]
-    )
+    yield from _copied("service", monitor.target_labels)
+    yield from _copied("pod", monitor.pod_target_labels + server.pod_target_labels)
     yield _COPY["job"]
-    yield from _naming(spec, endpoint, "service")
+    yield from _naming(monitor, endpoint, "service")
 
 
-def for_pod_monitor(monitor: Resource, endpoint: Json, server: Json) -> Iterator[Rule]:
-    spec = monitor.spec
+def for_pod_monitor(monitor: Monitor, endpoint: Endpoint, server: Server) -> Iterator[Rule]:
+    """Yields the rules that come before the user's own."""
     yield _JOB_NAME
-    if endpoint.get("filterRunning", True):
+    if endpoint.filter_running:
         yield _RUNNING
-    yield from _selector(spec, "pod")
-    name = str(endpoint.get("port") or "")
-    yield from _container_port(name or endpoint.get("portNumber") or endpoint.get("targetPort"))
+    yield from _selector(monitor, "pod")
+    yield from _container_port(endpoint.port or endpoint.port_number or endpoint.target_port)
     yield from (_COPY["namespace"], _COPY["container"], _COPY["pod"])
-    yield from _copied(
-        "pod", [*spec.get("podTargetLabels", ()), *server.get("podTargetLabels", ())]
-    )
+    yield from _copied("pod", monitor.pod_target_labels + server.pod_target_labels)
     yield fixed("job", monitor.ref.qualified)
-    yield from _naming(spec, endpoint, "pod")
+    yield from _naming(monitor, endpoint, "pod")
 
 
-def for_scrape_config(monitor: Resource, class_rules: Iterable[Rule]) -> Iterator[Rule]:
+def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator[Rule]:
+    """Yields the rules that come before the user's own."""
     yield _JOB_NAME
     yield from class_rules
-    if "jobName" in monitor.spec:
-        yield fixed("job", monitor.spec["jobName"])
+    if monitor.job_name is not None:
+        yield fixed("job", monitor.job_name)
 
 
-def written(relabelings: Iterable[Json], step: Step) -> list[Rule]:
-    """An empty regex means the default, while an empty replacement or separator is kept."""
-    return [
-        Rule(
-            action=each.get("action", "").lower() or "replace",
-            source_labels=tuple(each.get("sourceLabels", ())),
-            regex=each.get("regex") or "(.*)",
-            target_label=each.get("targetLabel", ""),
-            replacement=each.get("replacement", "$1"),
-            separator=each.get("separator", ";"),
-            modulus=each.get("modulus", 0),
-            step=step,
-            position=position,
-        )
-        for position, each in enumerate(relabelings)
-    ]
+def written(relabelings: Iterable[Relabeling], step: Step) -> list[Rule]:
+    """Returns the user's relabelings as Prometheus's rules."""
+    return [_rule(each, step, position) for position, each in enumerate(relabelings)]
+
+
+# Most monitors of a cluster share most of their rules.
+@lru_cache(maxsize=1024)
+def _rule(relabeling: Relabeling, step: Step, position: int) -> Rule:
+    return Rule(
+        action=relabeling.action.lower(),
+        source_labels=relabeling.source_labels,
+        regex=relabeling.regex,
+        target_label=relabeling.target_label,
+        replacement=relabeling.replacement,
+        separator=relabeling.separator,
+        modulus=relabeling.modulus,
+        step=step,
+        position=position,
+    )
 
 
 def fixed(label: str, value: str) -> Rule:
@@ -102,11 +103,11 @@ def sharding(shards: int) -> tuple[Rule, ...]:
     )
 
 
-def _selector(spec: Json, role: str) -> Iterator[Rule]:
+def _selector(monitor: Monitor, role: str) -> Iterator[Rule]:
     """The operator does not escape the values, so a dot in one matches any character."""
-    if spec.get("selectorMechanism") == "RoleSelector":
+    if monitor.uses_role_selector:
         return
-    for each in selectors.requirements(spec["selector"]):
+    for each in selectors.requirements(monitor.selector):
         value, present = meta_labels.names(role, "label", each["key"])
         action = "keep" if each["operator"] in ("In", "Exists") else "drop"
         if values := each.get("values"):
@@ -115,7 +116,7 @@ def _selector(spec: Json, role: str) -> Iterator[Rule]:
             yield Rule(action, (present,), "true", step="selector")
 
 
-def _container_port(port: int | str | None) -> Iterator[Rule]:
+def _container_port(port: int | str) -> Iterator[Rule]:
     if port:
         yield _keep_port(
             f"pod_container_port_{'name' if isinstance(port, str) else 'number'}", port
@@ -136,10 +137,10 @@ def _identity(prefix: str) -> tuple[Rule, ...]:
     )
 
 
-def _naming(spec: Json, endpoint: Json, role: str) -> Iterator[Rule]:
-    if key := spec.get("jobLabel"):
+def _naming(monitor: Monitor, endpoint: Endpoint, role: str) -> Iterator[Rule]:
+    if key := monitor.job_label:
         yield _copy_if_set(role, key, "job")
-    if name := str(endpoint.get("port") or endpoint.get("targetPort", "")):
+    if name := endpoint.port or str(endpoint.target_port):
         yield fixed("endpoint", name)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.servers import Server
 
 Version = tuple[int, int]
 
@@ -21,8 +21,8 @@ _VERSION = re.compile(r"\s*v?([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 _CLASSIC_LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 
 
-def of(server: Resource | None) -> Version:
-    match = _VERSION.match(server.spec.get("version", "")) if server else None
+def of(server: Server | None) -> Version:
+    match = _VERSION.match(server.version) if server else None
     return (int(match[1]), int(match[2] or 0)) if match else CURRENT
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.inventory import monitors
+from scrapeplan.inventory import monitors, servers
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import connections, references, relabelings, settings
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
@@ -14,20 +16,17 @@ __all__ = ["Rejection", "rejection"]
 
 def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) -> Rejection | None:
     """The first fault. With no server, only what any current server would object to counts."""
-    return next(_faults(monitor, server, inventory), None)
+    return next(
+        _faults(monitors.of(monitor), servers.of(server) if server else None, inventory), None
+    )
 
 
-def _faults(
-    monitor: Resource, server: Resource | None, inventory: Inventory
-) -> Iterator[Rejection]:
-    if monitor.ref.kind == "Probe":
-        return
-    endpoints = monitors.endpoints(monitor)
+def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> Iterator[Rejection]:
     yield from settings.faults(monitor, server)
-    for endpoint in endpoints:
-        yield from settings.timing_faults(endpoint, server)
-        yield from connections.faults(endpoint, monitor.ref.kind, server)
-        yield from relabelings.faults(endpoint.fields, endpoint.path, versions.of(server))
+    for endpoint in monitor.endpoints:
+        yield from settings.timing_faults(endpoint, monitor.kind, server)
+        yield from connections.faults(endpoint, monitor.kind, server)
+        yield from relabelings.faults(endpoint, endpoint.path, versions.of(server))
     # These come last, so that a caller who passes over them has seen every other fault.
-    for endpoint in endpoints:
+    for endpoint in monitor.endpoints:
         yield from references.faults(endpoint, monitor.ref.namespace, inventory)

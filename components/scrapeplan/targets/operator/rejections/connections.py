@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
+from scrapeplan.inventory.kinds import MonitorKind
 from scrapeplan.inventory.monitors import Endpoint
-from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig
+from scrapeplan.inventory.resources import FieldPath, Json, dig
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections.record import Rejection
 
 _EXCLUSIVE = ("authorization", "basicAuth", "bearerTokenSecret", "oauth2")
 _TLS_FILES = {"ca": "caFile", "cert": "certFile", "keySecret": "keyFile"}
 
 
-def faults(endpoint: Endpoint, kind: str, server: Resource | None) -> Iterator[Rejection]:
+def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iterator[Rejection]:
     fields, path = endpoint.fields, endpoint.path
-    if kind == "ServiceMonitor" and server:
+    if kind.can_be_denied_files and server and server.denies_files:
         yield from _file_faults(fields, path, server)
     yield from _credential_faults(fields, path)
     yield from _transport_faults(fields, path)
@@ -20,9 +22,7 @@ def faults(endpoint: Endpoint, kind: str, server: Resource | None) -> Iterator[R
         yield from _oauth2_faults(fields["oauth2"], (*path, "oauth2"))
 
 
-def _file_faults(fields: Json, path: FieldPath, server: Resource) -> Iterator[Rejection]:
-    if not dig(server.spec, "arbitraryFSAccessThroughSMs").get("deny"):
-        return
+def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Rejection]:
     for *parents, field in [("bearerTokenFile",), *(("tlsConfig", f) for f in _TLS_FILES.values())]:
         if dig(fields, *parents).get(field):
             reason = f"{field} reads a file, which {server.ref} denies to monitors"

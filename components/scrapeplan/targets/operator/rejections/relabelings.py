@@ -1,21 +1,19 @@
 """Faults in relabelings and metric relabelings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
 
-from scrapeplan.inventory.resources import FieldPath, Json
+from pydantic.alias_generators import to_snake
+
+from scrapeplan.inventory.monitors import Endpoint, Relabeling
+from scrapeplan.inventory.resources import FieldPath
+from scrapeplan.inventory.servers import ScrapeClass
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import regexes, versions
 from scrapeplan.targets.prometheus.versions import Version
 
-_DEFAULTS: dict[str, list[object]] = {
-    "sourceLabels": [[]],
-    "separator": [";"],
-    "targetLabel": [""],
-    "regex": ["", "(.*)"],
-    "modulus": [0],
-    "replacement": ["$1"],
-}
 _BY_NAME = ("sourceLabels", "targetLabel", "modulus", "separator", "replacement")
 _BY_EQUALITY = ("regex", "modulus", "separator", "replacement")
 # Every action, with the fields that it forbids.
@@ -43,46 +41,59 @@ _GROUP_REFERENCE = re.compile(r"\$(?:\{\w+\}|\w)", re.ASCII)
 _NAME_FIX = "Use letters, digits and `_`; other names need Prometheus 3."
 
 
-def faults(holder: Json, path: FieldPath, version: Version) -> Iterator[Rejection]:
-    """`holder` is an endpoint or a scrape class."""
-    for field in ("relabelings", "metricRelabelings"):
-        for i, rule in enumerate(holder.get(field, ())):
-            yield from _rule_faults(rule, (*path, field, i), version)
+def faults(
+    holder: Endpoint | ScrapeClass, path: FieldPath, version: Version
+) -> Iterator[Rejection]:
+    """Yields the faults of both lists of rules. `path` is the holder's."""
+    yield from faults_of_rules(holder.relabelings, (*path, "relabelings"), version)
+    yield from faults_of_rules(holder.metric_relabelings, (*path, "metricRelabelings"), version)
 
 
-def _rule_faults(rule: Json, path: FieldPath, version: Version) -> Iterator[Rejection]:
-    action = rule.get("action", "").lower() or "replace"
+def faults_of_rules(
+    rules: Iterable[Relabeling], path: FieldPath, version: Version
+) -> Iterator[Rejection]:
+    """Yields the faults of one list of rules. `path` is the list's."""
+    for i, rule in enumerate(rules):
+        for fault in _cached_faults(rule, version):
+            yield replace(fault, path=(*path, i, *fault.path))
+
+
+# Most monitors of a cluster share most of their rules.
+@lru_cache(maxsize=1024)
+def _cached_faults(rule: Relabeling, version: Version) -> tuple[Rejection, ...]:
+    return tuple(_rule_faults(rule, version))
+
+
+def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
+    """Yields one rule's faults, with paths that start inside the rule."""
+    action = rule.action.lower()
     if action not in _FORBIDDEN:
         fix = f"Use one of {', '.join(_FORBIDDEN)}."
-        yield Rejection(f'"{rule["action"]}" is not a relabel action', fix, (*path, "action"))
+        yield Rejection(f'"{rule.action}" is not a relabel action', fix, ("action",))
         return
     if version < (since := _SINCE.get(action, version)):
         reason = f"the action {action} needs Prometheus {since[0]}.{since[1]} or later"
-        yield Rejection(reason, "Upgrade Prometheus, or remove the rule.", (*path, "action"))
-    if "regex" in rule and (problem := regexes.fault(rule["regex"])):
+        yield Rejection(reason, "Upgrade Prometheus, or remove the rule.", ("action",))
+    if problem := regexes.fault(rule.regex):
         fix = "Write it in RE2 syntax, which has no lookaround or backreferences."
-        yield Rejection(
-            f'the regex "{rule["regex"]}" is invalid ({problem})', fix, (*path, "regex")
-        )
-    if action == "hashmod" and rule.get("modulus", 0) <= 0:
-        yield Rejection("the action hashmod needs a modulus", "Set one above 0.", path)
+        yield Rejection(f'the regex "{rule.regex}" is invalid ({problem})', fix, ("regex",))
+    if action == "hashmod" and rule.modulus <= 0:
+        yield Rejection("the action hashmod needs a modulus", "Set one above 0.", ())
     if action in _WITH_TARGET:
-        yield from _target_faults(rule.get("targetLabel", ""), action, path, version)
+        yield from _target_faults(rule.target_label, action, version)
     if action == "labelmap":
-        replacement = rule.get("replacement", "$1")
+        replacement = rule.replacement
         if not versions.is_label_name(_GROUP_REFERENCE.sub("_", replacement), version):
             reason = f'the replacement "{replacement}" does not give a label name'
-            yield Rejection(reason, _NAME_FIX, (*path, "replacement"))
+            yield Rejection(reason, _NAME_FIX, ("replacement",))
     for field in _FORBIDDEN[action]:
-        if field in rule and rule[field] not in _DEFAULTS[field]:
-            yield Rejection(f"the action {action} takes no {field}", "Remove it.", (*path, field))
+        if getattr(rule, to_snake(field)) != getattr(Relabeling(), to_snake(field)):
+            yield Rejection(f"the action {action} takes no {field}", "Remove it.", (field,))
 
 
-def _target_faults(
-    target: str, action: str, path: FieldPath, version: Version
-) -> Iterator[Rejection]:
+def _target_faults(target: str, action: str, version: Version) -> Iterator[Rejection]:
     if not target:
         fix = "Add targetLabel, or set the action that was meant."
-        yield Rejection(f"the action {action} needs a targetLabel", fix, path)
+        yield Rejection(f"the action {action} needs a targetLabel", fix, ())
     elif not versions.is_label_name(target, version):
-        yield Rejection(f'"{target}" is not a label name', _NAME_FIX, (*path, "targetLabel"))
+        yield Rejection(f'"{target}" is not a label name', _NAME_FIX, ("targetLabel",))

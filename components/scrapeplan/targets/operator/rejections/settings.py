@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from scrapeplan.inventory import monitors
-from scrapeplan.inventory.resources import FieldPath, Json, Resource
+from scrapeplan.inventory.kinds import MonitorKind
+from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.resources import FieldPath
+from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
@@ -17,47 +19,47 @@ _LABEL_FIX = "Use up to 63 letters, digits, `-`, `_` and `.`, with a letter or d
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
-def faults(monitor: Resource, server: Resource | None) -> Iterator[Rejection]:
-    spec, version = monitor.spec, versions.of(server)
-    if monitor.ref.kind in monitors.ENDPOINT_FIELDS:
-        yield from _selector_faults(spec.get("selector"), ("spec", "selector"))
-    if spec.get("selectorMechanism") == "RoleSelector" and version < versions.ROLE_SELECTORS:
+def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
+    version = versions.of(server)
+    if monitor.kind.selects:
+        yield from _selector_faults(monitor)
+    if monitor.uses_role_selector and version < versions.ROLE_SELECTORS:
         reason = "RoleSelector needs Prometheus 2.17 or later"
         yield Rejection(reason, "Remove selectorMechanism.", ("spec", "selectorMechanism"))
-    if server and (name := spec.get("scrapeClass")):
-        known = sorted(each["name"] for each in server.spec.get("scrapeClasses", ()))
+    if server and (name := monitor.scrape_class):
+        known = sorted(each.name for each in server.scrape_classes)
         if name not in known:
             reason = f'{server.ref} has no scrape class "{name}"'
             fix = f"Use one of {', '.join(known)}." if known else "Remove scrapeClass."
             yield Rejection(reason, fix, ("spec", "scrapeClass"))
-    groups = spec.get("staticConfigs", ()) if monitor.ref.kind == "ScrapeConfig" else ()
-    for i, group in enumerate(groups):
-        for label in sorted(group.get("labels", ())):
+    for i, group in enumerate(monitor.static_configs):
+        for label in sorted(group.labels):
             if not versions.is_label_name(label, version):
                 reason = f'"{label}" is not a valid label name for this version of Prometheus'
                 path = ("spec", "staticConfigs", i, "labels", label)
                 yield Rejection(reason, "Use only letters, digits and `_`.", path)
 
 
-def timing_faults(endpoint: monitors.Endpoint, server: Resource | None) -> Iterator[Rejection]:
-    for field in (endpoint.interval_field, "scrapeTimeout"):
-        text = endpoint.fields.get(field)
+def timing_faults(
+    endpoint: Endpoint, kind: MonitorKind, server: Server | None
+) -> Iterator[Rejection]:
+    own, timeout = endpoint.interval, endpoint.timeout
+    for field, text in ((kind.interval_field, own), ("scrapeTimeout", timeout)):
         if text and durations.milliseconds(text) is None:
             fix = "Write whole numbers with units, as in 30s or 1m30s."
             yield Rejection(f'{field} "{text}" is not a duration', fix, (*endpoint.path, field))
-    timeout = endpoint.fields.get("scrapeTimeout", "")
-    own = endpoint.fields.get(endpoint.interval_field)
-    interval = own or (monitors.default_interval(server) if server else "")
+    interval = own or (server.interval if server else "")
     timeout_ms, interval_ms = durations.milliseconds(timeout), durations.milliseconds(interval)
     if timeout_ms is not None and interval_ms is not None and timeout_ms > interval_ms:
         whose = "the" if own else "Prometheus's"
         reason = f"scrapeTimeout {timeout} is longer than {whose} interval of {interval}"
-        fix = f"Lower scrapeTimeout to {interval}, or set a longer {endpoint.interval_field}."
+        fix = f"Lower scrapeTimeout to {interval}, or set a longer {kind.interval_field}."
         yield Rejection(reason, fix, (*endpoint.path, "scrapeTimeout"))
 
 
-def _selector_faults(selector: Json | None, path: FieldPath) -> Iterator[Rejection]:
-    if selector is None:
+def _selector_faults(monitor: Monitor) -> Iterator[Rejection]:
+    selector, path = monitor.selector, ("spec", "selector")
+    if not monitor.has_selector:
         yield Rejection("it has no selector", "Add one; `selector: {}` selects everything.", path)
         return
     for key, value in sorted(selector.get("matchLabels", {}).items()):
