@@ -92,7 +92,7 @@ def test_any_annotation_gives_scrapes_or_says_why_not(key):
 
     def ports(text):
         workload = Resource.of(deployment(annotations=opt_in | {key: text}))
-        for _, reading in annotated.readings(workload.ref, workload, CONVENTIONS):
+        for _, reading in annotated.parsed(workload.ref, workload, CONVENTIONS):
             assert reading.scrapes or reading.findings, text
             return [each.port for each in reading.scrapes] or None
         return None
