@@ -92,7 +92,7 @@ def test_order_never_matters(seed):
 def test_planning_on_an_applied_plan_changes_nothing(seed):
     inputs = inputs_of(*world(seed))
     first = planning.make_plan(replace(inputs, cluster=as_cluster(inputs.sources)))
-    after = forecast.applied(inputs.sources, first, inputs.settings)
+    after = forecast.applied(inputs.sources, first)
     live = as_cluster(after)
     specs = Inventory.of(inputs.sources.of_kind("Monitor"))
     runs = {

@@ -3,7 +3,6 @@ import re
 import pytest
 
 from scrapeplan.components import checkpoints
-from scrapeplan.plan.records import StackState
 from tests.builders import deployment, plan, rows
 
 
@@ -17,7 +16,7 @@ def advice(wanted, applied, path="/metrics"):
 
     before = planned(applied, "/metrics").objects
     after = planned(wanted, path, [each.body for each in before])
-    return checkpoints.advice(after, StackState(frozenset(each.ref for each in before)))
+    return checkpoints.advice(after)
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
-from scrapeplan.pipeline import planning
+from scrapeplan.pipeline import planning, safety
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from tests.builders import deployment, inventory, live_cluster, manifest, plan, prometheus, rows
@@ -68,7 +67,9 @@ def test_prune_takes_our_endpoints_and_leaves_those_of_kubernetes():
     ]
     cluster = [*OURS, *following, *inherited]
     planned = plan(deployment("idle"), cluster=cluster, owner="us")
-    going = pruning.leftovers(planned, live_cluster(*cluster), FROM_CLUSTER).objects
+    going = safety.leftovers(
+        planned, Inputs(FROM_CLUSTER, inventory(), live_cluster(*cluster))
+    ).objects
     assert len(inherited) == 2
     assert {each.ref for each in going} == set(inventory(*OURS, *following).objects)
 
@@ -82,7 +83,7 @@ def test_endpoints_that_lost_their_annotation_are_still_ours():
 
 def test_the_guard_counts_a_subject_once():
     planned = plan(WEB, cluster=OURS, owner="us")
-    lost = guard.deleted(planned, state_of(OURS).objects, live_cluster(*OURS))
+    lost = safety.lost_monitors(planned, live_cluster(*OURS))
     assert lost == [f"{inventory(OURS[1]).of_kind('ScrapeConfig')[0].ref} (deleted)"]
 
 
@@ -92,7 +93,7 @@ def test_the_guard_sees_either_monitor_hidden(kind):
     server = prometheus(**fields | {f"{kind}Selector": {"matchLabels": {"release": "a"}}})
     cluster = [server, *applied(VMS, server)]
     planned = plan(VMS, cluster=cluster, owner="us", monitorLabels={})
-    assert [e.split("/")[0] for e in guard.hidden(planned, live_cluster(*cluster))] == [
+    assert [e.split("/")[0] for e in safety.lost_monitors(planned, live_cluster(*cluster))] == [
         kind.lower()
     ]
 

@@ -176,7 +176,7 @@ def test_a_misspelt_rule_is_refused():
 def test_the_samples_are_advisory_in_dev_and_pass_in_prod():
     dev, prod = (stacks.read(name, ROOT).settings for name in ("dev", "prod"))
     assert (dev.policies.enforcement, prod.policies.enforcement) == ("advisory", "mandatory")
-    made = planning.make_plan(reading.read(prod, ROOT))
+    made = planning.make_plan(reading.read(reading.ReadOptions(prod, ROOT)))
     assert (len(made.objects), made.findings) == (9, ())
 
 

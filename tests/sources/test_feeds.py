@@ -13,6 +13,7 @@ from scrapeplan.errors import RemoteError
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import feeds
 from scrapeplan.sources.cluster import api, informer
+from scrapeplan.sources.reading import Lists, ReadOptions
 from tests.builders import as_yaml, rows, service
 from tests.sources.cluster.test_listing import kubeconfig
 
@@ -105,8 +106,8 @@ def names(inputs):
 def followed(server, until):
     """Each different set of names up to that one, and what was said."""
     said, seen = [], []
-    needs = feeds.Needs(["Service"], ["ServiceMonitor"])
-    with closing(feeds.Feed(feeds.Order(CLUSTER, needs), said.append)) as feed:
+    lists = Lists(["Service"], ["ServiceMonitor"])
+    with closing(feeds.Feed(ReadOptions(CLUSTER, lists=lists), said.append)) as feed:
         (deadline := threading.Timer(PATIENCE, feed.close)).start()
         for state in map(names, feed):
             server.started.set()
@@ -181,8 +182,8 @@ def test_files_are_followed_and_count_as_they_were_while_broken(tmp_path):
 
     put(as_yaml(service("a")))
     heard, settings = queue.Queue(), Settings(sources=[Source(path="app.yaml")])
-    order = feeds.Order(settings, feeds.Needs(()), tmp_path)
-    with closing(feeds.Feed(order, heard.put)) as feed:
+    options = ReadOptions(settings, tmp_path)
+    with closing(feeds.Feed(options, heard.put)) as feed:
         threading.Thread(target=lambda: [heard.put(names(e)) for e in feed], daemon=True).start()
         assert heard.get(timeout=PATIENCE) == "a"
         put("a: [")
@@ -196,8 +197,8 @@ def test_a_file_that_is_emptied_counts_as_it_was_until_it_is_removed(tmp_path):
         (tmp_path / f"{name}.yaml").write_text(as_yaml(service(name)))
     (tmp_path / "always-empty.yaml").touch()
     heard = queue.Queue()
-    order = feeds.Order(Settings(sources=[Source(path=".")]), feeds.Needs(()), tmp_path)
-    with closing(feeds.Feed(order, heard.put)) as feed:
+    options = ReadOptions(Settings(sources=[Source(path=".")]), tmp_path)
+    with closing(feeds.Feed(options, heard.put)) as feed:
         threading.Thread(target=lambda: [heard.put(names(e)) for e in feed], daemon=True).start()
         assert heard.get(timeout=PATIENCE) == "ab"
         (tmp_path / "b.yaml").write_text("")

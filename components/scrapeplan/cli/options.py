@@ -2,8 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,12 +11,12 @@ import typer
 from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.values import DNS_LABEL
-from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, reading
+from scrapeplan.sources import files
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
+from scrapeplan.sources.reading import ReadOptions
 
 Stack = Annotated[
     str | None,
@@ -56,10 +55,16 @@ Namespace = Annotated[
 ]
 
 
-def chosen_settings(
-    stack: str | None, paths: list[str] | None, cluster: bool, default_namespace: str | None
-) -> tuple[Settings, Path]:
-    """The settings that the flags stand for, and the folder that their paths are relative to."""
+def read_options(
+    stack: str | None,
+    paths: list[str] | None,
+    cluster: bool,
+    default_namespace: str | None,
+    job_paths: Sequence[str] | None = (),
+) -> ReadOptions:
+    """Returns what the flags ask to read. With `job_paths` as None, the stack's jobs are read."""
+    if [*(paths or ()), *(job_paths or ())].count(files.STDIN) > 1 and job_paths:
+        raise InputError("Standard input can be read only once. Put one of the two in a file.")
     if default_namespace is not None and not re.fullmatch(DNS_LABEL, default_namespace):
         raise InputError(f'--default-namespace: "{default_namespace}" is not a namespace name.')
     if "" in (paths or ()) or (paths or []).count(files.STDIN) > 1:
@@ -74,31 +79,13 @@ def chosen_settings(
         found = stacks.read(stack)
         settings = found.settings.model_copy(update={"sources": sources} if paths else {})
         root = Path() if paths else found.root
+        if job_paths is None:
+            job_paths = scrape_configs.joined(found.root, settings.scrape_configs)
     if default_namespace:
         update = {"default_namespace": default_namespace}
         sources = tuple(source.model_copy(update=update) for source in settings.sources)
         settings = settings.model_copy(update={"sources": sources})
-    return settings, root
-
-
-def read_inputs(
-    stack: str | None, paths: list[str] | None, cluster: bool, default_namespace: str | None
-) -> Inputs:
-    settings, root = chosen_settings(stack, paths, cluster, default_namespace)
-    return reading.read(settings, root, with_cluster=cluster)
-
-
-def read_with_jobs(
-    stack: str | None,
-    paths: list[str] | None,
-    cluster: bool,
-    default_namespace: str | None,
-    job_paths: list[str] | None,
-) -> Inputs:
-    if [*(paths or ()), *(job_paths or ())].count(files.STDIN) > 1:
-        raise InputError("Standard input can be read only once. Put one of the two in a file.")
-    jobs = scrape_configs.read(scrape_configs.chosen(stack, job_paths))
-    return replace(read_inputs(stack, paths, cluster, default_namespace), jobs=jobs)
+    return ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
 
 
 def say(message: str) -> None:

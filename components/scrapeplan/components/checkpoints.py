@@ -5,7 +5,7 @@ import os
 import pulumi
 
 from scrapeplan.plan import live_objects
-from scrapeplan.plan.records import Plan, StackState
+from scrapeplan.plan.records import Plan
 
 # Writes times objects. At this product, as in a first run of 300, checkpoints add about 15 s.
 _SLOW = 90_000
@@ -13,13 +13,13 @@ _SLOW = 90_000
 _NO_ORGANIZATION = "organization"
 
 
-def advice(plan: Plan, state: StackState) -> str | None:
+def advice(plan: Plan) -> str | None:
     is_skipped = os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() in ("1", "true")
     if is_skipped or pulumi.get_organization() != _NO_ORGANIZATION:
         return None
     planned = {each.ref: each.body for each in plan.objects}
     patched = {each.service for each in plan.patches}
-    wanted, stored = {*planned, *patched}, state.objects | state.patches
+    wanted, stored = {*planned, *patched}, plan.state.objects | plan.state.patches
     outdated = (
         e.ref for e in plan.present if live_objects.as_planned(e).body != planned.get(e.ref)
     )

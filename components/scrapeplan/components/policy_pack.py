@@ -25,14 +25,12 @@ from pulumi_policy.proxy import UnknownValueError
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.policy.config import AS_FOUND, Policies
 from scrapeplan.policy.rules import RULES, Rule
 from scrapeplan.reports.text import printable
-from scrapeplan.sources.pulumi import stacks
-from scrapeplan.sources.pulumi.state import COMPONENT_TYPE
+from scrapeplan.sources.pulumi import stacks, urns
 
 _SETTING = f"{stacks.PREFIX}policies"
 
@@ -86,7 +84,7 @@ def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
 def _validate(
     rule: Rule, settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
-    if _kind(args) not in rule.kinds or _is_as_found(args):
+    if urns.kind_of(args.resource_type) not in rule.kinds or _is_as_found(args):
         return
     if overrides := args.get_config():
         try:
@@ -100,7 +98,7 @@ def _validate(
 def _validate_held(
     settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
-    if _kind(args) and _is_as_found(args):
+    if urns.kind_of(args.resource_type) and _is_as_found(args):
         rules = [rule for name, rule in RULES.items() if settings.level(name) != "disabled"]
         _judge(rules, settings, args, report)
 
@@ -110,7 +108,7 @@ def _judge(
 ) -> None:
     """Reports all that is known first: an unknown value must not excuse the rest of an object."""
     unknowns: list[UnknownValueError] = []
-    resource = _resource(_kind(args) or "", _plain(args.props, unknowns))
+    resource = _resource(urns.kind_of(args.resource_type) or "", _plain(args.props, unknowns))
     unknown_paths = [tuple(each.props) for each in unknowns]
     rules = [rule for rule in rules if rule.covers(resource, settings)]
     for rule in rules:
@@ -125,15 +123,8 @@ def _judge(
             raise each
 
 
-def _kind(args: ResourceValidationArgs) -> str | None:
-    """Typed classes, CustomResource and YAML all give a token of this one form."""
-    package, api_version, kind = [*args.resource_type.split(":"), "", ""][:3]
-    is_used = package == "kubernetes" and kinds.is_used(api_version.removeprefix("core/"), kind)
-    return kind if is_used else None
-
-
 def _is_as_found(args: ResourceValidationArgs) -> bool:
-    return AS_FOUND in args.opts.ignore_changes and f"{COMPONENT_TYPE}$" in args.urn
+    return AS_FOUND in args.opts.ignore_changes and urns.parse(args.urn).is_planned
 
 
 def _resource(kind: str, body: Json) -> Resource:

@@ -1,7 +1,7 @@
 """Pulumi's own preview of a stack, through the Automation API."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pulumi import automation
@@ -12,7 +12,7 @@ from scrapeplan.features.diff.previews import Preview, Step
 from scrapeplan.features.diff.records import Action
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources.pulumi import state
+from scrapeplan.sources.pulumi import urns
 
 _ACTIONS: dict[str, Action] = {
     "create": "create",
@@ -44,32 +44,14 @@ def run(stack: str, root: Path, policy_packs: Sequence[Path] = ()) -> Preview:
         raise RemoteError(f"`pulumi preview` cannot be run: {error}") from error
     violations = in_order(_violation(each.policy_event) for each in seen if each.policy_event)
     steps = [each.resource_pre_event.metadata for each in seen if each.resource_pre_event]
-    writes = {(step.urn, _ACTIONS[step.op.value]) for step in steps if step.op.value in _ACTIONS}
-    ours = sorted(step for urn, action in writes for step in _ours(urn, action))
-    others = {urn for urn, _ in writes if not _is_ours(urn) and not _is_scaffolding(urn)}
+    writes = {(urns.parse(e.urn), _ACTIONS[e.op.value]) for e in steps if e.op.value in _ACTIONS}
+    ours = sorted(Step(urn.ref, action, urn.is_patch) for urn, action in writes if urn.is_planned)
+    others = {urn for urn, _ in writes if not urn.is_planned and not _is_scaffolding(urn)}
     return Preview(tuple(ours), len(others), violations, failure)
 
 
-def _ours(urn: str, action: Action) -> Iterator[Step]:
-    if _is_ours(urn):
-        yield Step(_ref(urn), action, is_patch=_type(urn).endswith("Patch"))
-
-
-def _is_ours(urn: str) -> bool:
-    return f"{state.COMPONENT_TYPE}$kubernetes:" in urn
-
-
-def _is_scaffolding(urn: str) -> bool:
-    return _type(urn).startswith("pulumi:") or _type(urn) == state.COMPONENT_TYPE
-
-
-def _type(urn: str) -> str:
-    return urn.split("::", 3)[2].rpartition("$")[2]
-
-
-def _ref(urn: str) -> Ref:
-    namespace, _, name = urn.split("::", 3)[3].rpartition("/")
-    return Ref(_type(urn).rpartition(":")[2].removesuffix("Patch"), namespace, name)
+def _is_scaffolding(urn: urns.Urn) -> bool:
+    return urn.type.startswith("pulumi:") or urn.type == urns.STACK_MONITORS_TYPE
 
 
 def _violation(event: events.PolicyEvent) -> Finding:
@@ -77,7 +59,7 @@ def _violation(event: events.PolicyEvent) -> Finding:
     return Finding(
         f"policy/{event.policy_name}",
         "error" if is_mandatory else "warning",
-        _ref(event.resource_urn) if event.resource_urn else Ref("Stack", "", ""),
+        urns.parse(event.resource_urn).ref if event.resource_urn else Ref("Stack", "", ""),
         " ".join(_COLOURS.sub("", event.message).split()),
         f"Meet this policy of the pack {event.policy_pack_name}, or change its level.",
     )

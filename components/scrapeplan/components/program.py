@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from scrapeplan.components import checkpoints
 from scrapeplan.errors import InputError, ScrapeplanError, listing
-from scrapeplan.pipeline import analysis, memory, planning
+from scrapeplan.pipeline import analysis, memory, planning, safety
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
 from scrapeplan.sources.pulumi import stacks, state
+from scrapeplan.sources.reading import ReadOptions
 
 
 def plan_stack() -> Plan:
@@ -35,31 +35,38 @@ def plan_stack() -> Plan:
 
 def _plan() -> Plan:
     stack = stacks.read(pulumi.get_stack())
+    config = pulumi.runtime.get_config_env()
+    stacks.refuse_cluster_choice(config, lambda _: "An ESC environment or a --config-file")
     _refuse_other_config(stack)
-    read, recorded = _read(stack)
-    plan = planning.make_plan(read, recorded)
-    assert read.cluster is not None
-    lost = guard.deleted(plan, recorded.objects, read.cluster) + guard.hidden(plan, read.cluster)
-    lost += guard.detached(plan, recorded.patches, read.cluster)
-    guard.enforce(lost, plan, stack.settings.deletion_guard)
-    if left := pruning.unrecorded(plan, read.cluster, stack.settings, recorded):
+    inputs, stack_state = _read(stack)
+    plan = planning.make_plan(inputs, stack_state)
+    safety.require_safe(plan)
+    if left := _left_for_prune(plan, inputs):
         pulumi.log.warn(
             f"These are no longer wanted, but stay, because the state does not have them:\n"
             f"{listing(left)}\nRemove them with: scrapeplan prune -s {stack.name} --yes"
         )
-    if advice := checkpoints.advice(plan, recorded):
+    if advice := checkpoints.advice(plan):
         pulumi.log.warn(advice)
-    return replace(plan, findings=analysis.findings_on_ours(read, plan))
+    return replace(plan, findings=analysis.findings_on_ours(inputs, plan))
 
 
 def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
     with ThreadPoolExecutor(1) as meanwhile:
         export = meanwhile.submit(state.read, _full_name(), stack.root)
         # Namespaces that have left the settings are read too: their objects are about to go.
-        recorded = export.result() if stack.settings.namespaces else StackState()
-        left = {ref.namespace for ref in recorded.objects | recorded.patches}
-        read = reading.read(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
-        return read, export.result()
+        left = export.result().namespaces if stack.settings.namespaces else ()
+        options = ReadOptions(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
+        return reading.read(options), export.result()
+
+
+def _left_for_prune(plan: Plan, inputs: Inputs) -> list[str]:
+    """Returns the leftovers that Pulumi will not remove, because its state does not have them."""
+    found = safety.leftovers(plan, inputs)
+    return [
+        *(str(each.ref) for each in found.objects if each.ref not in plan.state.objects),
+        *(f"{e.ref} (our label)" for e in found.patched if e.ref not in plan.state.patches),
+    ]
 
 
 def _end_quietly_on_interrupt() -> None:

@@ -10,6 +10,7 @@ import pulumi
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Json
 from scrapeplan.plan.live_objects import MANAGER_ANNOTATION
+from scrapeplan.sources.pulumi import urns
 
 # Forcing is what repairs a hand edit; the owner label has already said that we may write.
 # Without skipAwait, a patch would wait for the Service's pods and a refresh would list them.
@@ -37,8 +38,7 @@ def register(
 ) -> pulumi.CustomResource:
     """The SDK's typed classes have the same type tokens, but are slow to import and to run."""
     api_version = kinds.KINDS[kind].api_version
-    group_version = api_version if "/" in api_version else f"core/{api_version}"
-    token = f"kubernetes:{group_version}:{kind}{'Patch' if is_patch else ''}"
+    token = urns.type_token(kind, is_patch)
     opts.version = _sdk_version()
     return pulumi.CustomResource(
         token, name, {"apiVersion": api_version, "kind": kind, **fields}, opts

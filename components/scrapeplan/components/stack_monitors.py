@@ -14,10 +14,7 @@ from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy.config import AS_FOUND
 from scrapeplan.reports import findings
-from scrapeplan.sources.pulumi.state import COMPONENT_TYPE
-
-# Part of the provider's URN, and its identity. A change in either replaces every object.
-_PROVIDER = "scrapeplan"
+from scrapeplan.sources.pulumi import urns
 
 
 class StackMonitors(pulumi.ComponentResource):
@@ -28,7 +25,7 @@ class StackMonitors(pulumi.ComponentResource):
     """
 
     def __init__(self, name: str, plan: Plan) -> None:
-        super().__init__(COMPONENT_TYPE, name)
+        super().__init__(urns.STACK_MONITORS_TYPE, name)
         self._plan = plan
         self._cluster = _provider()
         _start_registering()
@@ -53,7 +50,7 @@ class StackMonitors(pulumi.ComponentResource):
         )
         content = kinds.content_field(ref.kind)
         fields = {"metadata": metadata, content: planned.body[content]}
-        resources.register(ref.qualified, ref.kind, fields, self._options(ref))
+        resources.register(urns.resource_name(ref), ref.kind, fields, self._options(ref))
 
     def _patch(self, patch: Patch) -> None:
         ref = patch.service
@@ -64,7 +61,11 @@ class StackMonitors(pulumi.ComponentResource):
             "annotations": resources.PATCH_ANNOTATIONS,
         }
         resources.register(
-            ref.qualified, ref.kind, {"metadata": metadata}, self._options(ref), is_patch=True
+            urns.resource_name(ref),
+            ref.kind,
+            {"metadata": metadata},
+            self._options(ref),
+            is_patch=True,
         )
 
     def _options(self, ref: Ref) -> pulumi.ResourceOptions:
@@ -94,8 +95,8 @@ def _start_registering() -> None:
 
 def _provider() -> pulumi_kubernetes.Provider:
     return pulumi_kubernetes.Provider(
-        _PROVIDER,
-        cluster_identifier=_PROVIDER,
+        urns.PROVIDER_NAME,
+        cluster_identifier=urns.PROVIDER_NAME,
         # Otherwise the SDK stores this runner's $KUBECONFIG path in the state.
         kubeconfig="",
         enable_server_side_apply=True,

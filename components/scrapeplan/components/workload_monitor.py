@@ -17,6 +17,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
+from scrapeplan.sources.pulumi import urns
 from scrapeplan.targets.operator.rejections import rejection
 
 _Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
@@ -51,7 +52,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
         monitor_labels: pulumi.Input[Mapping[str, pulumi.Input[str]]] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("scrapeplan:index:WorkloadMonitor", resource_name, None, opts)
+        super().__init__(urns.WORKLOAD_MONITOR_TYPE, resource_name, None, opts)
         self._logical_name = resource_name
         # Names depend on the workload's identity alone. If they were unknown whenever an image
         # tag is, every such preview would show a replacement.

@@ -4,9 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
-from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+from scrapeplan.inventory.resources import Json, Labels, Location, Ref, Resource
+
+
+class Unread(NamedTuple):
+    """A part of a source that could not be read. Its objects are unknown, and not absent."""
+
+    location: Location
+    # A clause, with no capital or full stop.
+    reason: str
+    # The object that asks for that part, if one does.
+    object: Ref | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Inventory:
     unserved: frozenset[str] = frozenset()
     # Files of no length in a folder that has others.
     blank_files: tuple[str, ...] = ()
+    unread: tuple[Unread, ...] = ()
 
     @classmethod
     def of(cls, resources: Iterable[Resource]) -> "Inventory":
@@ -73,6 +85,7 @@ class Inventory:
             forbidden=self.forbidden | top.forbidden,
             unserved=self.unserved | top.unserved,
             blank_files=self.blank_files + top.blank_files,
+            unread=self.unread + top.unread,
         )
 
     def changed(self, add: Iterable[Resource] = (), remove: Iterable[Ref] = ()) -> "Inventory":

@@ -14,19 +14,21 @@ from scrapeplan.checks import (
 )
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog.monitor_checks import NO_PORT
-from scrapeplan.findings.catalog.plan_checks import UNKNOWN_PORT
+from scrapeplan.findings.catalog.monitor_checks import NO_PORT, TWICE
+from scrapeplan.findings.catalog.plan_checks import COVERED, NOT_IN_CLUSTER, UNKNOWN_PORT
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
-from scrapeplan.inventory.resources import Resource, dig
-from scrapeplan.pipeline import forecast
+from scrapeplan.pipeline import coverage, forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
+
+# A held monitor still asks for the port that is gone. One that is kept until its successor is in
+# the cluster would scrape twice only after that.
+_CONSEQUENCES = {UNKNOWN_PORT.id: NO_PORT.id, NOT_IN_CLUSTER.id: TWICE.id}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +41,10 @@ class Analysis:
 
 
 def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
-    """The state once the plan is applied or, with no plan, as the inputs have it."""
+    """Returns the targets and findings once the plan is applied or, with none, as things are."""
     inventory = forecast.deployed(inputs)
     if plan is not None:
-        inventory = forecast.applied(inventory, plan, inputs.settings)
+        inventory = forecast.applied(inventory, plan)
     return analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
 
 
@@ -55,7 +57,8 @@ def analyse_inventory(
     """`plan` is the one that has been applied to the inventory, if any. Its findings are added."""
     prediction, planned = predict(inventory, jobs=jobs), plan.findings if plan else ()
     examined = examiner.examine(prediction)
-    explained = {each.object for each in planned if each.severity != "info"}
+    # The plan has already said why these have no monitor of ours.
+    explained = {e.object for e in planned if e.severity != "info" or e.check == COVERED.id}
     found = [
         *planned,
         *_not_explained_by(plan, examined.findings),
@@ -73,31 +76,25 @@ def analyse_inventory(
 
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
-    """The plan's findings, and the checks' findings on the objects that it generates."""
-    inventory = forecast.applied(forecast.deployed(inputs), plan, inputs.settings)
+    """Returns the plan's findings, and the checks' findings on the objects that it generates."""
+    inventory = forecast.applied(forecast.deployed(inputs), plan)
     ours = {each.ref for each in plan.objects}
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
-    prediction = predict(inventory, only=lambda each: _looks_in(each, namespaces))
+    prediction = predict(inventory, only=lambda each: coverage.looks_in(each, namespaces))
     examined = (*examiner.examine(prediction).findings, *mtls.findings(prediction))
     found = (each for each in examined if each.object in ours)
     return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
 
 
 def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Finding]:
-    """A held monitor still asks for the port that is gone, which the plan has said already."""
-    planned = plan.findings if plan else ()
-    lost_port = (each.object for each in planned if each.check == UNKNOWN_PORT.id)
-    monitors = {(ref.namespace, names.object_name(ref)) for ref in lost_port}
-    return [
-        each for each in findings if each.check != NO_PORT.id or each.object[1:] not in monitors
-    ]
-
-
-def _looks_in(monitor: Resource, namespaces: set[str]) -> bool:
-    wanted = dig(monitor.spec, "namespaceSelector") if monitor.ref.kind in ENDPOINT_FIELDS else {}
-    named = {monitor.ref.namespace, *wanted.get("matchNames", ())}
-    return bool(namespaces) and bool(wanted.get("any") or named & namespaces)
+    """Returns the findings, less those that follow from what the plan has said of a subject."""
+    consequences = {
+        (_CONSEQUENCES[each.check], each.object.namespace, names.object_name(each.object))
+        for each in (plan.findings if plan else ())
+        if each.check in _CONSEQUENCES
+    }
+    return [each for each in findings if (each.check, *each.object[1:]) not in consequences]
 
 
 def _settled(

@@ -1,41 +1,33 @@
 """The cluster as it will be: once the sources are deployed, and once the plan is applied."""
 
-from scrapeplan.inventory import istio, ownership
+from scrapeplan.inventory import istio
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.records import Plan
-from scrapeplan.settings import Settings
 from scrapeplan.targets.kubernetes.controllers import rebuilt
 
 
 def deployed(inputs: Inputs) -> Inventory:
-    """The sources laid over the cluster, if it was read. The plan is left out."""
+    """Returns the sources laid over the cluster, if it was read. The plan is left out."""
     known, live = inputs.sources, inputs.cluster or inputs.sources
     if live is not known:
         known = rebuilt(live, live.overlay(known))
     return istio.injected(known, live, inputs.settings.istio_injection)
 
 
-def applied(before: Inventory, plan: Plan, settings: Settings) -> Inventory:
-    """`before`, with our objects and label patches replaced by the plan's."""
+def applied(before: Inventory, plan: Plan) -> Inventory:
+    """Returns `before`, with our objects and label patches replaced by the plan's."""
     patches = {patch.service: patch.labels for patch in plan.patches}
+    ours = {*patches, *(service.ref for service in plan.patched)}
     relabelled = [
         _relabelled(service, patches.get(service.ref, {}))
         for service in before.of_kind("Service")
-        if service.ref in patches or _loses_its_patch(service, before, plan, settings)
+        if service.ref in ours
     ]
     after = before.changed([*plan.objects, *relabelled], (each.ref for each in plan.present))
     return rebuilt(before, after)
-
-
-def _loses_its_patch(service: Resource, before: Inventory, plan: Plan, settings: Settings) -> bool:
-    is_managed = settings.owner and settings.manages(service.ref.namespace)
-    if not (is_managed and live_objects.patched_labels(service)):
-        return False
-    owners = map(ownership.owner_of, live_objects.relying_on_patch(service, before))
-    return all(owner in (None, plan.owner) for owner in owners)
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:

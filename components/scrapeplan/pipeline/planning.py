@@ -1,4 +1,4 @@
-"""Inputs become a plan. The planner is handed what it needs of the target engine from here."""
+"""Inputs become a plan: drafts, labelled and judged, then weighed against the cluster."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,10 @@ from functools import partial
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.intents import links
 from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.pipeline import coverage, safety, successors
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
@@ -22,31 +22,46 @@ from scrapeplan.plan import (
     releasing,
     validity,
 )
-from scrapeplan.plan.coverage import Covered
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
-from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.operator.rejections import rejection
 
 
 def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
-    """`state` is the stack's Pulumi state, where it is at hand."""
-    settings, state = inputs.settings, state or StackState()
+    """Returns what should exist, and whether it is safe to apply.
+
+    `state` is the stack's Pulumi state. Without it, the one that the cluster implies counts.
+    """
+    settings = inputs.settings
     # Offline, an export among the files stands in for the cluster.
     cluster = inputs.cluster or inputs.sources
+    state = state or live_objects.implied_state(cluster, inputs.sources, settings)
     injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
     known = _with_servers(injected, cluster)
-    wanted, findings = drafting.draft_all(known, settings, partial(_covered, known))
+
+    wanted, findings = drafting.draft_all(known, settings, partial(coverage.of, inputs, known))
     servers = monitor_labels.ranked_servers(known, cluster)
     wanted = [_labelled(draft, servers, known, cluster, settings) for draft in wanted]
-    wanted = [_judged(validity.admissible(draft), known) for draft in wanted]
+    wanted = [_judged(validity.admissible(draft), known, cluster) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
-    ours = _ours(cluster, settings, state)
+
+    ours = live_objects.ours(cluster, settings, state)
+    patched = tuple(live_objects.patched_by_us(cluster, inputs.sources, settings, state))
     forbidden_kinds.refuse(wanted, ours, state.objects, known, cluster, settings)
-    plan = reconciling.reconcile(wanted, ours, cluster, settings)
-    plan = releasing.let_go(plan, cluster, state, settings)
-    return replace(plan, findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]))
+
+    def reconciled(wanted: Sequence[Draft]) -> Plan:
+        plan = reconciling.reconcile(wanted, ours, cluster, settings)
+        return releasing.let_go(replace(plan, patched=patched, state=state), cluster, settings)
+
+    plan = reconciled(wanted)
+    if held_back := successors.held_back(wanted, plan, inputs):
+        plan = reconciled(held_back)
+    return replace(
+        plan,
+        findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]),
+        stop=safety.reason_to_stop(plan, inputs),
+    )
 
 
 def _blank(sources: Inventory) -> list[Finding]:
@@ -58,32 +73,16 @@ def _blank(sources: Inventory) -> list[Finding]:
 
 
 def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
-    """Whatever the sources, the cluster says which servers there are and what they watch."""
+    """Returns the sources with the cluster's Namespaces, and with the servers that they lack."""
     servers = [each for each in cluster.of_kind(*kinds.SERVERS) if not sources.get(each.ref)]
     added = [*servers, *cluster.of_kind("Namespace")]
     return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
 
 
-def _ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Resource]:
-    """Includes what the stack wrote under its last owner, and namespaces that it has left."""
-    owner = settings.owner or ownership.UNCLAIMED
-    return [
-        each
-        for each in live_objects.owned_by({owner, state.owner, *state.former_owners}, cluster)
-        if each.ref in state.objects or ownership.owner_of(each) == owner
-    ]
-
-
-def _covered(known: Inventory, linked: Sequence[Resource]) -> Covered:
-    """What the last run generated must not count, or one run would undo the other."""
-    generated = [ref for ref, each in known.objects.items() if ownership.owner_of(each)]
-    meshed = istio.with_proxies(known.changed(linked, generated))
-    return covered(meshed, ignore=links.is_left_by_rancher)
-
-
 def _labelled(
     draft: Draft, servers: list[Resource], known: Inventory, cluster: Inventory, settings: Settings
 ) -> Draft:
+    """Returns the draft with the labels on its monitors that a server selects them by."""
     objects, findings = [], list(draft.findings)
     for each in draft.objects:
         if each.ref.kind not in kinds.MONITORS:
@@ -93,25 +92,39 @@ def _labelled(
         else:
             live = cluster.get(each.ref)
             labels, rivals = monitor_labels.wanted_by_servers(each, live, servers, known)
+            labels, waiting = monitor_labels.still_selected(labels, live, known, cluster)
             objects.append(drafts.with_labels(each, labels))
-            findings += rivals
+            findings += rivals + waiting
     return replace(draft, objects=tuple(objects), findings=tuple(findings))
 
 
-def _judged(draft: Draft, known: Inventory) -> Draft:
-    """A monitor that the operator would reject must not replace one that works."""
+def _judged(draft: Draft, known: Inventory, cluster: Inventory) -> Draft:
+    """Returns the draft, or its subject held if the operator would reject one of its monitors.
+
+    A server counts both as the files have it and as it runs now.
+    """
     faults = [
         fault
         for each in draft.objects
         if each.ref.kind in kinds.MONITORS
-        for server in selection.servers_selecting(each, known) or (None,)
+        for server in _selecting(each, known, cluster) or (None,)
         if (fault := _rejected(draft, each, server, known))
     ]
     return drafts.held(draft.subject, [*draft.findings, *faults]) if faults else draft
 
 
+def _selecting(monitor: Resource, known: Inventory, cluster: Inventory) -> list[Resource]:
+    # Only a monitor that the cluster has can stop working.
+    running = selection.servers_selecting(monitor, cluster) if cluster.get(monitor.ref) else []
+    superseded = (each for each in running if known.get(each.ref) is not each)
+    return [*selection.servers_selecting(monitor, known), *superseded]
+
+
 def _policed(draft: Draft, settings: Settings) -> Draft:
-    """Left in the plan, one subject's violation would make the pack stop every team's run."""
+    """Returns the draft, or its subject held if it breaks a mandatory policy.
+
+    Left in the plan, one subject's violation would make the policy pack stop every team's run.
+    """
     if settings.policies is None:
         return draft
     owner = {ownership.OWNER_LABEL: settings.owner or ownership.UNCLAIMED}

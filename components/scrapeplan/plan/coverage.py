@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
@@ -13,25 +14,59 @@ from scrapeplan.inventory.resources import Ref, Resource
 Covered = Mapping[tuple[Ref, int, str], Ref]
 
 
+class Coverage(NamedTuple):
+    # By monitors that count. Where the cluster was read, it has them and a server selects them.
+    actual: Covered
+    # By the monitors as the sources have them.
+    promised: Covered
+
+
 def uncovered(
     intent: Intent, scraped: list[Resource], covered: Covered
 ) -> tuple[Intent, list[Finding]]:
-    """`scraped` holds the workloads behind the subject. A scrape goes only if all are covered."""
+    """Returns the intent without its covered scrapes, and a finding for each of those.
+
+    `scraped` holds the workloads behind the subject.
+    """
     kept, findings = [], []
     for scrape in intent.scrapes:
-        monitors = {covered.get(_key(intent, scrape, workload)) for workload in scraped}
-        # Parameters choose what an exporter answers, so the same path may be another scrape.
-        if not monitors or None in monitors or scrape.fields.get("params"):
+        if not (names := _covering(intent, scrape, scraped, covered)):
             kept.append(scrape)
             continue
-        names = ", ".join(sorted(map(str, monitors)))
-        port = f"port {scrape.port}, " if scrape.port else ""
-        message = f"{port}path {scrape.path} is already scraped by {names}, so nothing is generated"
+        message = f"{_spelled(scrape)} is already scraped by {names}, so nothing is generated"
         fix = "Remove the annotation, or remove that monitor to hand the scrape to scrapeplan."
         findings.append(
             plan_checks.COVERED.finding(intent.subject.ref, message, fix, scrape.place.locate())
         )
     return replace(intent, scrapes=tuple(kept)), findings
+
+
+def only_promised(intent: Intent, scraped: list[Resource], promised: Covered) -> list[Finding]:
+    """Returns a finding for each scrape that would be covered, were the files applied."""
+    return [
+        plan_checks.NOT_IN_CLUSTER.finding(
+            intent.subject.ref,
+            f"{names} would scrape {_spelled(scrape)}, but the cluster does not have that monitor "
+            "as the files do, or no Prometheus there selects it, so ours stays",
+            "Apply that monitor, which `pulumi up` does not do. The next run then removes ours.",
+            scrape.place.locate(),
+        )
+        for scrape in intent.scrapes
+        if (names := _covering(intent, scrape, scraped, promised))
+    ]
+
+
+def _covering(intent: Intent, scrape: Scrape, scraped: list[Resource], covered: Covered) -> str:
+    """Returns the monitors that cover the scrape on every workload, or "" if one is left out."""
+    monitors = {covered.get(_key(intent, scrape, workload)) for workload in scraped}
+    # Parameters choose what an exporter answers, so the same path may be another scrape.
+    if None in monitors or scrape.fields.get("params"):
+        return ""
+    return ", ".join(sorted(map(str, monitors)))
+
+
+def _spelled(scrape: Scrape) -> str:
+    return f"port {scrape.port}, path {scrape.path}" if scrape.port else f"path {scrape.path}"
 
 
 def _key(intent: Intent, scrape: Scrape, workload: Resource) -> tuple[Ref, int, str]:

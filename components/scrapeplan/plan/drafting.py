@@ -21,18 +21,20 @@ from scrapeplan.plan import (
     for_workloads,
     names,
 )
-from scrapeplan.plan.coverage import Covered
+from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.settings import Settings
 
 
 def draft_all(
-    inventory: Inventory, settings: Settings, covered: Callable[[Sequence[Resource]], Covered]
+    inventory: Inventory,
+    settings: Settings,
+    covered: Callable[[Sequence[Resource], set[str]], Coverage],
 ) -> tuple[list[Draft], list[Finding]]:
-    """The drafts, and the findings that belong to none.
+    """Returns the drafts, and the findings that belong to none.
 
-    `covered` is asked only if it matters, and is given the Services that this plan makes or
-    relabels for hand-written monitors.
+    `covered` is asked only if it matters. It is given the Services that this plan makes or
+    relabels for hand-written monitors, and the namespaces that have annotations.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     linked = [
@@ -41,7 +43,10 @@ def draft_all(
         if settings.manages(link.monitor.ref.namespace)
     ]
     backends = cache(lambda: Backends(inventory))
-    scraped = cache(lambda: covered(for_links.services_after(linked, inventory, settings)))
+    annotated = {each.subject.ref.namespace for each in intents if each.convention}
+    scraped = cache(
+        lambda: covered(for_links.services_after(linked, inventory, settings), annotated)
+    )
     requested = [
         _for_intent(intent, inventory, settings, backends, scraped)
         for intent in intents
@@ -55,7 +60,7 @@ def _for_intent(
     inventory: Inventory,
     settings: Settings,
     backends: Callable[[], Backends],
-    covered: Callable[[], Covered],
+    covered: Callable[[], Coverage],
 ) -> Draft:
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
@@ -64,9 +69,9 @@ def _for_intent(
     is_service = members[0].ref.kind == "Service"
     is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
-    if intent.convention and settings.skip_covered and not is_external and covered():
-        intent, skipped = coverage.uncovered(intent, scraped, covered())
-        findings += skipped
+    if intent.convention and settings.skip_covered and not is_external and covered().promised:
+        intent, skipped = coverage.uncovered(intent, scraped, covered().actual)
+        findings += skipped + coverage.only_promised(intent, scraped, covered().promised)
         if not intent.scrapes:
             return Draft(subject, findings=tuple(findings))
     intent = annotation_jobs.tuned(intent, settings.annotation_jobs)

@@ -1,11 +1,11 @@
 """Our objects as a cluster has them."""
 
-from collections.abc import Collection
-
 from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Labels, Resource
+from scrapeplan.inventory.resources import Json, Labels, Resource, dig
+from scrapeplan.plan.records import StackState
+from scrapeplan.settings import Settings
 
 REPAIR_ANNOTATION = "scrapeplan/repaired"
 MANAGER_ANNOTATION = "pulumi.com/patchFieldManager"
@@ -15,14 +15,60 @@ _SERVICE_FIELDS = ("clusterIP", "publishNotReadyAddresses", "selector", "ports")
 _FAMILY_FIELDS = ("ipFamilies", "ipFamilyPolicy")
 
 
-def owned_by(owners: Collection[str | None], inventory: Inventory) -> list[Resource]:
+def ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Resource]:
+    """Returns the stack's objects, with those that it wrote under an earlier owner."""
+    current = settings.owner or ownership.UNCLAIMED
+    earlier = {state.owner, *state.former_owners}
     return [
         each
-        for each in inventory.of_kind(*ownership.GENERATED_KINDS, *ownership.EXTERNAL_KINDS)
+        for each in cluster.of_kind(*ownership.GENERATED_KINDS, *ownership.EXTERNAL_KINDS)
         if (owner := ownership.owner_of(each))
-        and owner in owners
-        and not _is_inherited(each, inventory)
+        and (owner == current or (owner in earlier and each.ref in state.objects))
+        and not _is_inherited(each, cluster)
     ]
+
+
+def patched_by_us(
+    cluster: Inventory, sources: Inventory, settings: Settings, state: StackState
+) -> list[Resource]:
+    """Returns the Services whose label patch is this stack's.
+
+    A patch has no owner label. Unless the state has it, the monitors that rely on it tell whose it
+    is: each must be ours, or hand-written and among our sources.
+    """
+
+    def is_ours(monitor: Resource) -> bool:
+        owner = ownership.owner_of(monitor)
+        return owner == settings.owner if owner else monitor.ref in sources.objects
+
+    return [
+        service
+        for service in cluster.of_kind("Service")
+        if is_patched(service)
+        and (
+            service.ref in state.patches
+            or (
+                settings.owner
+                and settings.manages(service.ref.namespace)
+                and all(map(is_ours, relying_on_patch(service, cluster)))
+            )
+        )
+    ]
+
+
+def implied_state(cluster: Inventory, sources: Inventory, settings: Settings) -> StackState:
+    """Returns the state of a stack whose last run was whole: all in the cluster that is ours."""
+    unknown = StackState()
+    return StackState(
+        frozenset(each.ref for each in ours(cluster, settings, unknown)),
+        frozenset(each.ref for each in patched_by_us(cluster, sources, settings, unknown)),
+    )
+
+
+def is_patched(service: Resource) -> bool:
+    """Returns whether any stack has patched the Service, even if the labels are gone since."""
+    manager = dig(service.metadata, "annotations").get(MANAGER_ANNOTATION)
+    return manager == ownership.PATCH_FIELD_MANAGER
 
 
 def _is_inherited(resource: Resource, inventory: Inventory) -> bool:
@@ -53,17 +99,14 @@ def as_planned(live: Resource) -> Resource:
 
 def patched_labels(service: Resource) -> Labels:
     """The labels that a patch of ours has put on a Service."""
-    if service.annotations.get(MANAGER_ANNOTATION) != ownership.PATCH_FIELD_MANAGER:
+    if not is_patched(service):
         return {}
     keys = (links.LABEL, ownership.MONITOR_LABEL)
     return {key: service.labels[key] for key in keys if key in service.labels}
 
 
 def relying_on_patch(service: Resource, inventory: Inventory) -> list[Resource]:
-    """The monitors that select a Service by a label that we put there.
-
-    A patch has no owner of its own, so these are the only sign of whose it is.
-    """
+    """Returns the monitors that select a Service by a label that we put there."""
     labels = patched_labels(service).items()
     return [
         monitor

@@ -43,6 +43,41 @@ def wanted_by_servers(
     return labels, [_rival(server, chosen, kind) for server in others if server is not chosen]
 
 
+def still_selected(
+    labels: Labels, present: Resource | None, inventory: Inventory, cluster: Inventory
+) -> tuple[Labels, list[Finding]]:
+    """Returns labels under which the running servers keep a monitor that they have now.
+
+    `labels` may suit a server as its file has it, which nobody has applied yet.
+    """
+    if present is None:
+        return labels, []
+    kind, findings = present.ref.kind, []
+    for server in selection.servers_selecting(present, cluster):
+        selector = selection.label_selector(server, kind) or {}
+        declared = inventory.get(server.ref)
+        if declared is None or declared is server or selectors.matches(selector, labels):
+            continue
+        # Both sets of labels serve both, unless they differ in the value of one.
+        keys = {each["key"] for each in selectors.requirements(selector)}
+        kept = {key: value for key, value in labels.items() if key not in keys}
+        kept |= {key: value for key, value in present.labels.items() if key in keys}
+        if not labels.items() <= kept.items():
+            findings.append(_not_applied(declared, kind))
+        labels = kept
+    return labels, findings
+
+
+def _not_applied(server: Resource, kind: str) -> Finding:
+    field = selection.selector_field(kind)
+    return plan_checks.NOT_IN_CLUSTER.finding(
+        server.ref,
+        f"the cluster has another {field}, so generated {kind}s keep the labels that it selects",
+        "Apply it and run `pulumi up` again. To leave no gap, first let it accept both values.",
+        server.locate("spec", field),
+    )
+
+
 def _satisfying(selector: Json) -> dict[str, str]:
     return {
         each["key"]: min(each.get("values") or ["true"])

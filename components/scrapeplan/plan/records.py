@@ -20,6 +20,10 @@ class StackState:
     # Earlier ones that objects still had when that run began. It may not have got to them all.
     former_owners: frozenset[str] = frozenset()
 
+    @property
+    def namespaces(self) -> set[str]:
+        return {ref.namespace for ref in self.objects | self.patches}
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -30,6 +34,12 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     # Our objects as the cluster has them now. Applying the plan replaces these with `objects`.
     present: tuple[Resource, ...] = ()
+    # Other people's Services that carry a label patch of ours now.
+    patched: tuple[Resource, ...] = ()
+    # Pulumi's state or, where it was not read, the one that the cluster implies.
+    state: StackState = StackState()
+    # Why the plan must not be applied, in one line or several.
+    stop: str | None = None
     # Those of `objects` that are copies of what the cluster has, because their subject is held.
     held: frozenset[Ref] = frozenset()
     # Objects and patches that stay in the cluster when they leave the state.

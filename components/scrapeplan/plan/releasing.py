@@ -10,12 +10,13 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Patch
-from scrapeplan.plan.records import Plan, StackState
+from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
 
 
-def let_go(plan: Plan, cluster: Inventory, state: StackState, settings: Settings) -> Plan:
-    """Adds the released namespaces' objects, and any in the state that are no longer ours."""
+def let_go(plan: Plan, cluster: Inventory, settings: Settings) -> Plan:
+    """Returns the plan with the released namespaces' objects, and the state's that are not ours."""
+    state = plan.state
     free = {ownership.OWNER_LABEL: ownership.UNCLAIMED}
     released = [
         drafts.with_labels(live_objects.as_planned(live), free)

@@ -1,21 +1,17 @@
-"""The inputs of `resolve` and `sd`: once, or again whenever the cluster or a file changes."""
+"""The inputs of a command that keeps running, again whenever the cluster or a file changes."""
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, reading
-
-if TYPE_CHECKING:
-    from scrapeplan.sources.cluster.api import Api
+from scrapeplan.settings import Source
+from scrapeplan.sources import files, reading, trees
+from scrapeplan.sources.reading import ReadOptions
 
 # Seconds for the rest of a change to arrive: a pod and its endpoints come on different watches.
 SETTLE = 0.25
@@ -23,49 +19,21 @@ SETTLE = 0.25
 POLL = 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
-    """What to read of a cluster. A required kind may be unserved, but not forbidden."""
-
-    required: Collection[str]
-    optional: Collection[str] = ()
-    # None means all.
-    namespaces: Collection[str] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What to read. The cluster is read if it is a source, or if `with_cluster` says so."""
-
-    settings: Settings
-    needs: Needs
-    root: Path = Path()
-    with_cluster: bool = False
-
-    @property
-    def reads_cluster(self) -> bool:
-        return self.with_cluster or any(source.cluster for source in self.settings.sources)
-
-
-def read(order: Order) -> Inputs:
-    layers = [_Layer(source, order.root).inventory for source in order.settings.sources]
-    live = _listed(_connected(), order) if order.reads_cluster else None
-    return reading.overlaid(order.settings, layers, live)
-
-
 class Feed:
     """Gives the inputs, and then each new state of them. Only the first reading can fail."""
 
-    def __init__(self, order: Order, say: Callable[[str], None]) -> None:
-        self._settings, self._say = order.settings, say
+    def __init__(self, options: ReadOptions, say: Callable[[str], None]) -> None:
+        self._settings, self._say = options.settings, say
         self._stirred, self._closed = threading.Event(), threading.Event()
-        self._layers = [_Layer(source, order.root) for source in order.settings.sources]
+        self._layers = [_Layer(source, options.root) for source in options.settings.sources]
         self._informer = None
-        if order.reads_cluster:
+        if options.reads_cluster:
             from scrapeplan.sources.cluster.informer import Informer
 
-            api = _connected()
-            self._informer = Informer(api, partial(_listed, api, order), say, self._stirred.set)
+            api = reading.connect()
+            self._informer = Informer(
+                api, partial(reading.read_cluster, options, api), say, self._stirred.set
+            )
 
     def __iter__(self) -> Iterator[Inputs]:
         live, is_changed = None, True
@@ -97,7 +65,7 @@ class _Layer:
         self._source, self._root = source, root
         self._read_as = self._seen_as = self._state()
         self._seen_at = time.monotonic()
-        self.inventory = None if source.cluster else reading.read_files(source, root)
+        self.inventory = reading.read_source(source, root, trees.current())
 
     def refresh(self, say: Callable[[str], None]) -> bool:
         """Reads files once they have stopped changing, so never one that is half written."""
@@ -108,8 +76,8 @@ class _Layer:
             return False
         self._read_as = self._seen_as
         try:
-            found = reading.read_files(self._source, self._root)
-            _refuse_emptied(self.inventory or Inventory(), found)
+            found = reading.read_source(self._source, self._root, trees.current())
+            _refuse_emptied(self.inventory or Inventory(), found or Inventory())
         except InputError as error:
             say(f"The files count as they last were until they can be read. {error}")
             return False
@@ -136,18 +104,3 @@ def _refuse_emptied(before: Inventory, after: Inventory) -> None:
     for file in after.blank_files:
         if file in filled:
             raise InputError(f"{file}: the file is now empty. Write it again, or remove it.")
-
-
-def _connected() -> "Api":
-    # The client takes a second to import, which offline commands should not pay.
-    from scrapeplan.sources.cluster.api import Api
-
-    return Api()
-
-
-def _listed(api: "Api", order: Order) -> Inventory:
-    from scrapeplan.sources.cluster import listing
-
-    needs = order.needs
-    listing.require_pinned(api, order.settings.cluster_uid)
-    return listing.read(api, needs.namespaces, needs.required, {*needs.required, *needs.optional})

@@ -1,42 +1,86 @@
-"""Everything that one run reads."""
+"""The one way to read: `ReadOptions` say what, and each source gives an inventory."""
 
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, manifests
+from scrapeplan.sources import files, manifests, trees
+from scrapeplan.sources.prometheus import scrape_configs
+from scrapeplan.sources.trees import Tree
+from scrapeplan.targets.plain_jobs import PlainJob
+
+if TYPE_CHECKING:
+    from scrapeplan.sources.cluster.api import Api
+
+# An inventory for each source, in order. None stands for the cluster, which is read once.
+Layers = Sequence[Inventory | None]
 
 
-def read(
-    settings: Settings,
-    root: Path = Path(),
-    with_cluster: bool = False,
-    also_namespaces: Collection[str] = (),
-) -> Inputs:
-    """The cluster is read if it is a source, or if `with_cluster` says so."""
+@dataclass(frozen=True, slots=True)
+class Lists:
+    """The kinds to list in a cluster. A required kind may be unserved, but not forbidden."""
+
+    required: Collection[str]
+    optional: Collection[str] = ()
+    # None means all.
+    namespaces: Collection[str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    settings: Settings
+    # The folder that the paths of the sources are relative to.
+    root: Path = field(default_factory=Path)
+    # Read the cluster even if it is not a source.
+    with_cluster: bool = False
+    # Namespaces to read besides the stack's, such as those that it has just left.
+    also_namespaces: Collection[str] = ()
+    # In place of all that a plan needs of the cluster.
+    lists: Lists | None = None
+    # Files with plain Prometheus jobs.
+    job_paths: Sequence[str] = ()
+
+    @property
+    def reads_cluster(self) -> bool:
+        return self.with_cluster or any(source.cluster for source in self.settings.sources)
+
+
+def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
+    """Returns the inputs as the working tree and the cluster have them now."""
     # Files first: a mistake in them should not wait for the network.
-    layers = [None if source.cluster else read_files(source, root) for source in settings.sources]
-    live = read_cluster(settings, also_namespaces) if with_cluster or None in layers else None
-    return overlaid(settings, layers, live)
+    jobs, tree = scrape_configs.read(options.job_paths), tree or trees.current()
+    layers = [read_source(source, options.root, tree) for source in options.settings.sources]
+    live = read_cluster(options, connect()) if options.reads_cluster else None
+    return overlaid(options.settings, layers, live, jobs)
 
 
-def require_objects(live: Inventory | None, settings: Settings) -> None:
-    if live and any(source.cluster and not source.allow_empty for source in settings.sources):
-        _refuse_empty(live, settings.namespaces)
+def read_source(source: Source, root: Path, tree: Tree) -> Inventory | None:
+    """Returns the objects of one source as a tree has it, or None if that is the cluster."""
+    if source.cluster:
+        return None
+    path = path_of(source, root)
+    start = path if tree.folder is None else str(tree.find(path))
+
+    def name_of(file: str) -> str:
+        return tree.name(path if file == start else Path(path, os.path.relpath(file, start)))
+
+    return manifests.read(start, source.default_namespace, source.allow_empty, name_of)
 
 
 def overlaid(
-    settings: Settings, layers: Sequence[Inventory | None], live: Inventory | None
+    settings: Settings, layers: Layers, live: Inventory | None, jobs: Sequence[PlainJob] = ()
 ) -> Inputs:
-    """`layers` has an inventory for each source, and None where that is the cluster."""
+    """Returns the inputs that the sources add up to, each laid over those before it."""
     sources = reduce(Inventory.overlay, (layer or live or Inventory() for layer in layers))
-    return Inputs(settings, sources, live)
+    return Inputs(settings, sources, live, tuple(jobs))
 
 
 def path_of(source: Source, root: Path) -> str:
@@ -44,30 +88,42 @@ def path_of(source: Source, root: Path) -> str:
     return path if path == files.STDIN else os.path.normpath(root / path)
 
 
-def read_files(source: Source, root: Path) -> Inventory:
-    return manifests.read(path_of(source, root), source.default_namespace, source.allow_empty)
-
-
-def read_cluster(settings: Settings, also_namespaces: Collection[str]) -> Inventory:
+def connect() -> "Api":
     # The client takes a second to import, which offline commands should not pay.
-    from scrapeplan.sources.cluster import api, listing
+    from scrapeplan.sources.cluster.api import Api
 
-    server = api.Api()
-    listing.require_pinned(server, settings.cluster_uid)
+    return Api()
+
+
+def read_cluster(options: ReadOptions, api: "Api") -> Inventory:
+    """Returns the cluster's objects. Raises if it is not the cluster that the stack pins."""
+    from scrapeplan.sources.cluster import listing
+
+    settings, lists = options.settings, options.lists
+    listing.require_pinned(api, settings.cluster_uid)
+    if lists is not None:
+        only = {*lists.required, *lists.optional}
+        return listing.read(api, lists.namespaces, lists.required, only)
     required = {*ownership.GENERATED_KINDS}
     if any(source.cluster for source in settings.sources):
         required |= {*kinds.WORKLOADS}
     if settings.monitor_labels is None:
         required |= {*kinds.SERVERS}
-    scope = settings.namespaces and {*settings.namespaces, *settings.release, *also_namespaces}
-    live = listing.read(server, scope, required)
+    extra = {*settings.release, *options.also_namespaces}
+    live = listing.read(api, settings.namespaces and {*settings.namespaces, *extra}, required)
     if "ServiceMonitor" in live.unserved:
         raise RemoteError(
-            f"{server.server} has no ServiceMonitor CRD. Install prometheus-operator or its "
+            f"{api.server} has no ServiceMonitor CRD. Install prometheus-operator or its "
             "CRDs first, or check the kubeconfig's context."
         )
     require_objects(live, settings)
     return live
+
+
+def require_objects(live: Inventory | None, settings: Settings) -> None:
+    """Raises InputError if the cluster is a source and has nothing to scrape."""
+    if live and any(source.cluster and not source.allow_empty for source in settings.sources):
+        _refuse_empty(live, settings.namespaces)
 
 
 def _refuse_empty(live: Inventory, namespaces: Sequence[str] | None) -> None:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,14 +11,12 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, manifests, reading, trees
+from scrapeplan.sources import files, reading, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
+from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.kubernetes.controllers import rebuilt
-
-# One inventory for each source, in order. None stands for the cluster.
-_Layers = list[Inventory | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,101 +39,90 @@ class Revisions:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    settings: Settings
-    # The folder that the paths of the sources are relative to.
-    root: Path = Path()
+class Base:
+    """What to compare with."""
+
+    # A commit or a folder.
+    name: str
     stack: str | None = None
-    # Does to the base's settings what the flags did to `settings`.
+    # Does to the base's settings what the flags did to the working tree's.
     with_flags: Callable[[Settings], Settings] = lambda settings: settings
-    with_cluster: bool = False
+    # Leave the cluster out, even if it is a source.
     offline: bool = False
-    also_namespaces: Collection[str] = ()
-    # Those of `--scrape-config`.
-    job_paths: Sequence[str] = ()
 
 
-def read(request: Request, base: str | None) -> Revisions:
-    if base is not None:
-        with trees.base(base) as tree:
-            return _against(request, tree)
-    working = trees.working()
-    paths = _paths(request.settings, request.root)
-    layers = [_layer(working, *each) for each in paths]
-    live = reading.read_cluster(request.settings, request.also_namespaces)
-    jobs = scrape_configs.read(scrape_configs.chosen(request.stack, request.job_paths))
-    return Revisions(Revision(replace(reading.overlaid(request.settings, layers, live), jobs=jobs)))
+def read(options: ReadOptions, base: Base | None) -> Revisions:
+    """Returns the working tree's inputs and, if one is given, the base's."""
+    if base is None:
+        return Revisions(Revision(reading.read(options, trees.working())))
+    with trees.base(base.name) as tree:
+        return _against(options, base, tree)
 
 
 def unusable_base(problem: str) -> str:
     return f"The base cannot be used, so losses may be unseen and findings count as new: {problem}"
 
 
-def _against(request: Request, base: Tree) -> Revisions:
+def _against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
+    settings, root = options.settings, options.root
     working, notes = Tree(base.top), list(base.notes)
-    paths = _paths(request.settings, request.root)
-    named = [*(path for _, path in paths if path), *request.job_paths]
-    _require_counterparts(request, named, base, notes)
-    new = [Inventory() if _is_gone(path, base) else _layer(working, e, path) for e, path in paths]
+    stack = stacks.read(wanted.stack) if wanted.stack else None
+    stack_jobs = scrape_configs.joined(stack.root, settings.scrape_configs) if stack else []
+    job_flags = [] if list(options.job_paths) == stack_jobs else options.job_paths
+    paths = _paths(settings, root)
+    _require_counterparts([*(path for _, path in paths if path), *job_flags], wanted, base, notes)
+    new = [
+        Inventory() if _is_gone(path, base) else reading.read_source(source, root, working)
+        for source, path in paths
+    ]
     by_path = {path: layer for (_, path), layer in zip(paths, new, strict=True)}
-    old_settings, old_file, has_plan = request.settings, None, request.stack is None
+
+    old_settings, old_file, has_plan = settings, None, stack is None
     try:
-        if request.stack and (found := _base_stack(request.stack, base, notes)):
-            old_settings, has_plan = request.with_flags(found.settings), True
+        if stack and (found := _base_stack(stack, base, notes)):
+            old_settings, has_plan = wanted.with_flags(found.settings), True
             old_file = _stack_file(found, base)
-        old_paths = _paths(old_settings, request.root)
-        old = [_base_layer(base, *each, by_path, notes) for each in old_paths]
+        old = [_base_layer(base, each, root, by_path, notes) for each in old_settings.sources]
     except InputError as error:
         notes.append(unusable_base(base.plain(str(error))))
-        old_paths, has_plan = _paths(old_settings, request.root), False
-        old = [Inventory() if path else None for _, path in old_paths]
+        old, has_plan = [None if e.cluster else Inventory() for e in old_settings.sources], False
+
     has_cluster = None in (*old, *new)
     live = remaining = None
-    if not request.offline and (request.with_cluster or has_cluster):
-        live = reading.read_cluster(
-            request.settings, {*request.also_namespaces, *(old_settings.namespaces or ())}
-        )
+    if not wanted.offline and (options.with_cluster or has_cluster):
+        namespaces = {*options.also_namespaces, *(old_settings.namespaces or ())}
+        live = reading.read_cluster(replace(options, also_namespaces=namespaces), reading.connect())
         # Files that have only left the stack's sources are still deployed.
         followed = [
             layer
-            for (_, path), layer in zip(old_paths, old, strict=True)
+            for (_, path), layer in zip(_paths(old_settings, root), old, strict=True)
             if path and (path in by_path or _is_missing(Path(path)))
         ]
         deleted = _refs(followed) - _refs(new)
         remaining = rebuilt(live, live.changed(remove=deleted)) if deleted else live
-    stack = stacks.read(request.stack) if request.stack else None
-    new_file = _stack_file(stack, working) if stack else None
-    job_paths = old_job_paths = scrape_configs.chosen(request.stack, request.job_paths)
-    if stack and not request.job_paths:
+
+    old_job_paths = options.job_paths
+    if stack and not job_flags:
         old_job_paths = scrape_configs.joined(stack.root, old_settings.scrape_configs)
-    old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, job_paths)
+    old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, options.job_paths)
     notes += [unusable_base(problem)] if problem else []
+    new_file = _stack_file(stack, working) if stack else None
     return Revisions(
-        Revision(replace(reading.overlaid(request.settings, new, remaining), jobs=jobs), new_file),
-        Revision(
-            replace(reading.overlaid(old_settings, old, live), jobs=old_jobs), old_file, has_plan
-        ),
-        leaves_out_cluster=request.offline and has_cluster,
+        Revision(reading.overlaid(settings, new, remaining, jobs), new_file),
+        Revision(reading.overlaid(old_settings, old, live, old_jobs), old_file, has_plan),
+        leaves_out_cluster=wanted.offline and has_cluster,
         notes=tuple(notes),
         stop=_gone_source(stack, base) if stack else None,
     )
 
 
 def _paths(settings: Settings, root: Path) -> list[tuple[Source, str | None]]:
-    return [
-        (
-            each,
-            each.path
-            if each.path in (None, files.STDIN)
-            else os.path.normpath(root / str(each.path)),
-        )
-        for each in settings.sources
-    ]
+    return [(e, None if e.cluster else reading.path_of(e, root)) for e in settings.sources]
 
 
-def _require_counterparts(request: Request, paths: list[str], base: Tree, notes: list[str]) -> None:
+def _require_counterparts(paths: list[str], wanted: Base, base: Tree, notes: list[str]) -> None:
     outside = [files.display_name(path) for path in paths if not base.holds(path)]
-    if len(outside) == len(paths) and not request.stack:
+    if len(outside) == len(paths) and not wanted.stack:
         raise InputError(
             "--base: there is nothing to compare. Give -f a path inside the repository or, if the "
             "base is a folder, one that is relative to both that and the current folder."
@@ -144,6 +131,23 @@ def _require_counterparts(request: Request, paths: list[str], base: Tree, notes:
         notes.append(f"Taken to be the same in the base: {', '.join(sorted(outside))}.")
     for path in paths:
         base.require_whole(path)
+
+
+def _base_layer(
+    base: Tree,
+    source: Source,
+    root: Path,
+    shared: dict[str | None, Inventory | None],
+    notes: list[str],
+) -> Inventory | None:
+    if not source.cluster:
+        path = reading.path_of(source, root)
+        if not base.holds(path):
+            return shared.get(path) or Inventory()
+        if _is_missing(base.find(path)):
+            notes.append(f"{base.name(path)} is not in the base, so all of it counts as new.")
+            return Inventory()
+    return reading.read_source(source.model_copy(update={"allow_empty": True}), root, base)
 
 
 def _is_gone(path: str | None, base: Tree) -> bool:
@@ -162,45 +166,18 @@ def _gone_source(stack: stacks.Stack, base: Tree) -> str | None:
     return None
 
 
-def _base_layer(
-    base: Tree,
-    source: Source,
-    path: str | None,
-    shared: dict[str | None, Inventory | None],
-    notes: list[str],
-) -> Inventory | None:
-    if path and not base.holds(path):
-        return shared.get(path) or Inventory()
-    if path and _is_missing(base.find(path)):
-        notes.append(f"{base.name(path)} is not in the base, so all of it counts as new.")
-        return Inventory()
-    return _layer(base, source.model_copy(update={"allow_empty": True}), path)
-
-
 def _is_missing(path: Path) -> bool:
     """Git knows no empty folders."""
     return not os.path.lexists(path) or not files.find(str(path))
 
 
-def _layer(tree: Tree, source: Source, path: str | None) -> Inventory | None:
-    if path is None:
-        return None
-    start = str(tree.find(path))
-
-    def name_of(file: str) -> str:
-        return tree.name(path if file == start else Path(path, os.path.relpath(file, start)))
-
-    return manifests.read(start, source.default_namespace, source.allow_empty, name_of)
-
-
-def _base_stack(name: str, base: Tree, notes: list[str]) -> stacks.Stack | None:
-    stack = stacks.read(name)
+def _base_stack(stack: stacks.Stack, base: Tree, notes: list[str]) -> stacks.Stack | None:
     folder = base.find(stack.root)
     # Without its own project file, the search would climb out of the base.
     if any(folder.glob("Pulumi.*")) and any(
         base.find(stack.file.parent).glob(f"Pulumi.{glob.escape(stack.name)}.*")
     ):
-        return stacks.read(name, folder)
+        return stacks.read(stack.name, folder)
     notes.append(f"The base has no stack {stack.name}, so all that it generates counts as new.")
     return None
 
@@ -218,5 +195,5 @@ def _stack_file(stack: stacks.Stack, tree: Tree) -> Resource:
     return Resource(Ref("Stack", "", stack.name), {"config": config}, origin)
 
 
-def _refs(layers: _Layers) -> set[Ref]:
+def _refs(layers: reading.Layers) -> set[Ref]:
     return {ref for layer in layers if layer for ref in layer.objects}

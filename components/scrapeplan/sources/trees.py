@@ -25,6 +25,8 @@ class Tree:
     absent: tuple[Path, ...] = ()
     # What the reader of a report should know of this tree.
     notes: tuple[str, ...] = ()
+    # Reports name its files as the user did, and not from `top`.
+    keeps_names: bool = False
 
     def holds(self, path: str | Path) -> bool:
         """Whether the path has a counterpart here. If not, it is the same in both trees."""
@@ -51,7 +53,8 @@ class Tree:
                 )
 
     def name(self, path: str | Path) -> str:
-        if str(path) != files.STDIN and _absolute(path).is_relative_to(self.top):
+        is_renamed = not self.keeps_names and str(path) != files.STDIN
+        if is_renamed and _absolute(path).is_relative_to(self.top):
             return _absolute(path).relative_to(self.top).as_posix()
         return files.display_name(str(path))
 
@@ -60,7 +63,13 @@ class Tree:
         return message.replace(f"{self.folder}{os.sep}", "")
 
 
+def current() -> Tree:
+    """Returns the working tree, with its files named as the user named them."""
+    return Tree(Path.cwd(), keeps_names=True)
+
+
 def working() -> Tree:
+    """Returns the working tree, with its files named from the repository's root."""
     return Tree(git.root() or Path.cwd())
 
 

@@ -65,6 +65,18 @@ def test_a_broken_setting_names_its_line(read, extra, expected):
     assert str(error.value) == f"Pulumi.prod.yaml:{expected}"
 
 
+@pytest.mark.parametrize("key", ["context", "cluster", "kubeconfig", "config:context"])
+def test_the_project_file_may_not_choose_a_cluster(read, tmp_path, key):
+    project = f"name: monitors\nconfig:\n  kubernetes:{key}:\n    value: prod\n"
+    (tmp_path / "Pulumi.yaml").write_text(project)
+    with pytest.raises(InputError, match=f"^Pulumi.yaml:3: kubernetes:{key} has no effect"):
+        read(SOURCES)
+
+
+def test_the_providers_other_keys_pass(read):
+    assert read(SOURCES + "  kubernetes:suppressDeprecationWarnings: true\n").name == "prod"
+
+
 def test_a_stack_without_sources_is_refused(read):
     with pytest.raises(InputError, match=r"^Pulumi.prod.yaml:1: scrapeplan:sources: missing"):
         read("")
@@ -86,7 +98,7 @@ def test_the_state_gives_what_a_run_could_delete():
     def resource(types, name, **fields):
         return {"urn": f"urn:pulumi:dev::p::{types}::{name}", "type": types.split("$")[-1]} | fields
 
-    ours, service = state.COMPONENT_TYPE, "kubernetes:core/v1:Service"
+    ours, service = "scrapeplan:index:StackMonitors", "kubernetes:core/v1:Service"
     resources = [
         resource(ours, "monitors", outputs={"owner": "p.dev", "formerOwners": ["old"]}),
         resource(f"{ours}${service}", "shop/a"),

@@ -11,7 +11,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.text import as_json
-from scrapeplan.sources import files, trees
+from scrapeplan.sources import files, reading, trees
 
 
 def check(
@@ -25,7 +25,7 @@ def check(
     output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
-    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

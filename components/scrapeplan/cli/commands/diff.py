@@ -31,17 +31,15 @@ def diff(
         raise InputError("There is nothing to compare with. Give --base REF-OR-DIR or --cluster.")
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
-        settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+        asked = options.read_options(stack, paths, cluster, default_namespace, job_paths)
 
         def with_flags(old: Settings) -> Settings:
             update = {"default_namespace": default_namespace} if default_namespace else {}
             own = tuple(source.model_copy(update=update) for source in old.sources)
-            return old.model_copy(update={"sources": settings.sources if paths else own})
+            return old.model_copy(update={"sources": asked.settings.sources if paths else own})
 
-        request = revisions.Request(
-            settings, root, stack, with_flags, cluster, offline, job_paths=job_paths or ()
-        )
-        read = revisions.read(request, base)
+        against = None if base is None else revisions.Base(base, stack, with_flags, offline)
+        read = revisions.read(asked, against)
         with progress.step("Comparing targets"):
             report = comparison.compare(read)
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))

@@ -7,6 +7,7 @@ from scrapeplan.cli import analysing, options
 from scrapeplan.features.explain import explaining, focus
 from scrapeplan.reports import explanations as reports
 from scrapeplan.reports.text import as_json
+from scrapeplan.sources import reading
 
 
 def explain(
@@ -30,7 +31,7 @@ def explain(
 ) -> None:
     """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
     asked = focus.parsed(name)
-    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
     is_json = output == "json"

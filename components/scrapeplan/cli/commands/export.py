@@ -6,6 +6,7 @@ from scrapeplan.features.export import servers
 from scrapeplan.inventory import kinds
 from scrapeplan.pipeline import forecast
 from scrapeplan.reports import objects as object_reports
+from scrapeplan.sources import reading
 
 _HEADER = "# Input for `scrapeplan check -f`. These objects are cut down: never apply them.\n"
 
@@ -17,7 +18,9 @@ def export(
     default_namespace: options.DefaultNamespace = None,
 ) -> None:
     """Print Prometheus's settings with no credentials, for teams that cannot read the cluster."""
-    inventory = forecast.deployed(options.read_inputs(stack, paths, cluster, default_namespace))
+    inventory = forecast.deployed(
+        reading.read(options.read_options(stack, paths, cluster, default_namespace))
+    )
     if hidden := sorted(inventory.forbidden.intersection(kinds.SERVERS)):
         raise RemoteError(f"The cluster forbids listing {hidden[0]} objects. Grant that right.")
     objects = servers.exported(inventory)

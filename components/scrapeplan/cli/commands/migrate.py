@@ -7,7 +7,7 @@ from scrapeplan.cli import analysing, options
 from scrapeplan.features.migrate import migrating
 from scrapeplan.reports import migrations as reports
 from scrapeplan.reports.text import as_json
-from scrapeplan.sources import progress
+from scrapeplan.sources import progress, reading
 
 
 def migrate(
@@ -28,7 +28,7 @@ def migrate(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
-    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     with progress.step("Comparing targets"):
         found = migrating.migrate(inputs, jobs or (), namespace)
     is_json = output == "json"

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -35,21 +36,18 @@ def preview(
             if not any(pack.glob("PulumiPolicy.*")):
                 raise InputError(f"--policy-pack: {pack} has no PulumiPolicy.yaml. Check the path.")
         found = stacks.read(stack)
-        recorded = state.read(stack, found.root)
-        request = revisions.Request(
-            found.settings,
-            found.root,
-            stack,
-            with_cluster=True,
-            also_namespaces={ref.namespace for ref in recorded.objects | recorded.patches},
+        stack_state = state.read(stack, found.root)
+        asked = replace(
+            options.read_options(stack, None, True, None, None),
+            also_namespaces=stack_state.namespaces,
         )
-        read = revisions.read(request, base)
+        read = revisions.read(asked, None if base is None else revisions.Base(base, stack))
         with progress.step("Comparing targets"):
-            predicted = comparison.compare(read, recorded)
+            predicted = comparison.compare(read, stack_state)
         with progress.step("Running Pulumi's preview"):
             ran = pulumi_preview.run(stack, found.root, policy_packs or ())
         unvalidated = rbac.unwritable(each.ref for each in ran.steps if each.action != "delete")
-    report = delivery.write(previews.merged(predicted, ran, recorded, unvalidated))
+    report = delivery.write(previews.merged(predicted, ran, stack_state, unvalidated))
     if ran.failure is not None and not (predicted.stop or ran.breaks_policy):
         options.say("error: `pulumi preview` failed. The report says why.")
         raise typer.Exit(4)

@@ -9,7 +9,7 @@ from scrapeplan.findings.records import in_order
 from scrapeplan.pipeline import planning
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.reports.text import printable
-from scrapeplan.sources import progress
+from scrapeplan.sources import progress, reading
 
 
 def render(
@@ -21,7 +21,7 @@ def render(
     output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
 ) -> None:
     """Print the objects that should exist, as manifests."""
-    inputs = options.read_inputs(stack, paths, cluster, default_namespace)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace))
     with progress.step("Planning"):
         plan = planning.make_plan(inputs)
     findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)

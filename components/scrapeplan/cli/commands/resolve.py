@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.features.resolve import api, queries
 from scrapeplan.reports import addresses as reports
 from scrapeplan.reports.text import as_json
-from scrapeplan.sources import feeds
+from scrapeplan.sources import reading
 
 
 def resolve(
@@ -44,19 +45,19 @@ def resolve(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """List the ready addresses of a Service or a host, or find what an IP belongs to."""
-    settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+    asked = options.read_options(stack, paths, cluster, default_namespace)
     domains = (cluster_domain, trust_domain)
     query = queries.parse(
         target, namespace, _labels(labels or []), *domains, default_namespace or "default"
     )
     with_cluster = following.reads_cluster(stack, paths, cluster)
-    order = feeds.Order(settings, api.needs(query), root, with_cluster)
+    asked = replace(asked, with_cluster=with_cluster, lists=api.lists(query))
     if watch:
-        with following.until_terminated(), api.Subscription(query, order, following.say) as it:
+        with following.until_terminated(), api.Subscription(query, asked, following.say) as it:
             for change in it:
                 print(reports.as_line(change), end="", flush=True)
         return
-    found = api.answer(query, feeds.read(order))
+    found = api.answer(query, reading.read(asked))
     if output == "json":
         sys.stdout.write(as_json(reports.resolution_json(found)))
     elif found.addresses:

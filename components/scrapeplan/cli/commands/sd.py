@@ -2,6 +2,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +17,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
-from scrapeplan.sources import feeds
+from scrapeplan.sources import feeds, reading
 from scrapeplan.sources.reading import path_of
 
 if TYPE_CHECKING:
@@ -54,12 +55,12 @@ def sd(
         raise InputError("-o json prints the targets once. Leave it out with --watch or --listen.")
     if namespace is not None and not re.fullmatch(DNS_LABEL, namespace):
         raise InputError(f'-n: "{namespace}" is not a namespace name.')
-    settings, root = options.chosen_settings(stack, paths, cluster, default_namespace)
+    asked = options.read_options(stack, paths, cluster, default_namespace)
     if folder:
-        read = (path_of(source, root) for source in settings.sources if source.path)
+        read = (path_of(source, asked.root) for source in asked.settings.sources if source.path)
         folders.refuse_among_sources(Path(folder), read)
     with_cluster = following.reads_cluster(stack, paths, cluster)
-    order = feeds.Order(settings, discovering.needs(settings), root, with_cluster)
+    asked = replace(asked, with_cluster=with_cluster, lists=discovering.lists(asked.settings))
     discoverer = discovering.Discoverer(namespace, utf8_labels)
     with ExitStack() as running:
         server = None
@@ -72,10 +73,10 @@ def sd(
         outlet = _Outlet(Path(folder) if folder else None, namespace, server, output == "json")
         if runs_on:
             running.enter_context(following.until_terminated())
-            for inputs in running.enter_context(closing(feeds.Feed(order, following.say))):
+            for inputs in running.enter_context(closing(feeds.Feed(asked, following.say))):
                 outlet.deliver_or_keep(partial(discoverer.discover, inputs))
             return
-        discovery = discoverer.discover(feeds.read(order))
+        discovery = discoverer.discover(reading.read(asked))
         outlet.deliver(discovery)
     if any(each.severity == "error" for each in discovery.findings):
         raise typer.Exit(1)

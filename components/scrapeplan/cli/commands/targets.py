@@ -9,6 +9,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.reports import limits
 from scrapeplan.reports import targets as target_reports
 from scrapeplan.reports.text import as_json
+from scrapeplan.sources import reading
 
 
 def targets(
@@ -22,7 +23,7 @@ def targets(
     output: Annotated[Literal["text", "wide", "json"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """List the targets that Prometheus will have once the plan is applied."""
-    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

@@ -11,6 +11,7 @@ from scrapeplan.features.verify.records import FAILURES, Verification
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
+from scrapeplan.sources import reading
 from scrapeplan.sources.prometheus import client
 from scrapeplan.sources.prometheus.client import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
 
@@ -48,7 +49,7 @@ def verify(
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
     authorization = client.authorization(token_file, username, password_file)
     running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
-    inputs = options.read_with_jobs(stack, paths, cluster, default_namespace, job_paths)
+    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     done = [_verified(each, analysis, server, namespace) for each in running]
     left_out = servers.left_out(analysis.prediction.servers, done)

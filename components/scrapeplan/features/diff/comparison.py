@@ -18,7 +18,6 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import guard
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.rules import alerts
 from scrapeplan.sources.revisions import Revision, Revisions, unusable_base
@@ -50,7 +49,7 @@ def compare(revisions: Revisions, state: StackState | None = None) -> Report:
         objects=in_object_order(changed),
         new_findings=new,
         older_findings=older,
-        stop=revisions.stop or _stop(plan, inputs, state),
+        stop=revisions.stop or plan.stop,
         notes=(*notes, *_assumptions(before, after)),
         not_checked=after.analysis.not_checked,
     )
@@ -73,11 +72,13 @@ def _plan(inputs: Inputs, before: Side | None, state: StackState | None) -> Plan
     if before is None or state is not None:
         return planning.make_plan(inputs, state)
     # The state is taken to hold what the base wrote, so that a new owner or scope is followed.
-    written = before.plan.present if inputs.cluster else before.plan.objects
-    state = StackState(frozenset(each.ref for each in written), owner=before.plan.owner)
-    return planning.make_plan(
-        inputs if inputs.cluster else offline.after(before.plan, inputs), state
+    base = before.plan
+    written = base.present if inputs.cluster else base.objects
+    patched = (
+        [each.ref for each in base.patched] if inputs.cluster else [e.service for e in base.patches]
     )
+    state = StackState(frozenset(each.ref for each in written), frozenset(patched), base.owner)
+    return planning.make_plan(inputs if inputs.cluster else offline.after(base, inputs), state)
 
 
 def _objects(
@@ -121,19 +122,6 @@ def _impacts(
         for key, found in grouped.items()
     )
     return tuple(sorted(impacts, key=_impact_order))
-
-
-def _stop(plan: Plan, inputs: Inputs, state: StackState | None) -> str | None:
-    if inputs.cluster is None or inputs.settings.owner is None:
-        return None
-    deletable = state.objects if state else {each.ref for each in plan.present}
-    lost = guard.deleted(plan, deletable, inputs.cluster) + guard.hidden(plan, inputs.cluster)
-    lost += guard.detached(plan, state.patches if state else (), inputs.cluster)
-    try:
-        guard.enforce(lost, plan, inputs.settings.deletion_guard)
-    except UnsafeRunError as error:
-        return str(error)
-    return None
 
 
 def _assumptions(before: Side, after: Side) -> Iterator[str]:

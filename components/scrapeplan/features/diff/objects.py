@@ -47,13 +47,12 @@ def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
         if (found := cluster.get(ref))
     }
     wanted = _patches(plan)
-    patched = {
-        service.ref: _patch(live_objects.patched_labels(service))
-        for service in cluster.of_kind("Service")
-        # A patch whose labels were removed by hand is still there, and is updated.
-        if service.annotations.get(live_objects.MANAGER_ANNOTATION) == ownership.PATCH_FIELD_MANAGER
-        and (service.ref in wanted or _is_our_patch(service, plan, inputs))
-    }
+    # A patch whose labels were removed by hand is still there, and is updated.
+    carriers = (
+        *plan.patched,
+        *filter(live_objects.is_patched, filter(None, map(cluster.get, wanted))),
+    )
+    patched = {each.ref: _patch(live_objects.patched_labels(each)) for each in carriers}
     # Pulumi writes an object whose lists are in another order, so here that is a change.
     return [
         *_compared("generated", live, planned, unordered=("ports",)),
@@ -102,14 +101,3 @@ def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
     # An Endpoints object has no spec, and its subsets are written as a whole.
     spec = {} if is_due or "spec" not in body else {"spec": ours("spec")}
     return body | {"metadata": metadata} | spec
-
-
-def _is_our_patch(service: Resource, plan: Plan, inputs: Inputs) -> bool:
-    """A patch has no owner. It is another stack's if a monitor of that stack relies on it."""
-    assert inputs.cluster is not None
-    if not (inputs.settings.owner and inputs.settings.manages(service.ref.namespace)):
-        return False
-    return all(
-        owner == plan.owner if (owner := ownership.owner_of(each)) else inputs.sources.get(each.ref)
-        for each in live_objects.relying_on_patch(service, inputs.cluster)
-    )

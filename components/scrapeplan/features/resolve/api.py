@@ -12,8 +12,9 @@ from scrapeplan.inventory import kinds
 from scrapeplan.pipeline import forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import feeds
-from scrapeplan.sources.feeds import Feed, Needs, Order
+from scrapeplan.sources import reading
+from scrapeplan.sources.feeds import Feed
+from scrapeplan.sources.reading import Lists, ReadOptions
 
 _ALWAYS = ("EndpointSlice", "Pod", "Service")
 _ISTIO = ("ServiceEntry", "WorkloadEntry")
@@ -22,9 +23,9 @@ _ISTIO = ("ServiceEntry", "WorkloadEntry")
 class Subscription:
     """An iterator that waits for each `Change`. Close it, or use it in a `with` statement."""
 
-    def __init__(self, query: Query, order: Order, say: Callable[[str], None]) -> None:
+    def __init__(self, query: Query, options: ReadOptions, say: Callable[[str], None]) -> None:
         """Not public: call `subscribe`."""
-        self._feed = Feed(order, say)
+        self._feed = Feed(options, say)
         self._changes = records.changes(answer(query, each) for each in self._feed)
 
     def __iter__(self) -> Self:
@@ -59,7 +60,7 @@ def resolve(
     that does not exist is a status. Bad input and an unreadable cluster raise `ScrapeplanError`.
     """
     query = queries.parse(target, namespace, labels, cluster_domain, trust_domain)
-    return answer(query, feeds.read(_order(query, files)))
+    return answer(query, reading.read(_options(query, files)))
 
 
 def subscribe(
@@ -77,23 +78,25 @@ def subscribe(
     address.
     """
     query = queries.parse(target, namespace, labels, cluster_domain, trust_domain)
-    return Subscription(query, _order(query, files), logging.getLogger("scrapeplan").warning)
+    return Subscription(query, _options(query, files), logging.getLogger("scrapeplan").warning)
 
 
-def needs(query: Query) -> Needs:
+def lists(query: Query) -> Lists:
     """Workloads only name a pod's owner, so the addresses do not depend on a right to them."""
     namespaces = [query.namespace] if query.namespace else None
     required = (*_ALWAYS, *(_ISTIO if query.kind == "host" else ()))
     optional = (*kinds.WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
-    return Needs(required, optional, namespaces)
+    return Lists(required, optional, namespaces)
 
 
 def answer(query: Query, inputs: Inputs) -> Resolution:
     return resolving.resolved(query, forecast.deployed(inputs))
 
 
-def _order(query: Query, files: Sequence[str | os.PathLike[str]]) -> Order:
+def _options(query: Query, files: Sequence[str | os.PathLike[str]]) -> ReadOptions:
     # One path is a sequence too, of letters, among which "/" would be read.
     paths = [files] if isinstance(files, str | os.PathLike) else files
     sources = tuple(Source.model_construct(path=os.fspath(path)) for path in paths)
-    return Order(Settings.model_construct(sources=sources or (Source(cluster=True),)), needs(query))
+    return ReadOptions(
+        Settings.model_construct(sources=sources or (Source(cluster=True),)), lists=lists(query)
+    )

@@ -16,8 +16,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
-from scrapeplan.sources.feeds import Needs
-from scrapeplan.sources.reading import require_objects
+from scrapeplan.sources.reading import Lists, require_objects
 from scrapeplan.targets.engine import Outcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
@@ -25,11 +24,11 @@ _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 _MOST_ENDPOINTS = 100
 
 
-def needs(settings: Settings) -> Needs:
+def lists(settings: Settings) -> Lists:
     """Without a right to any required kind, targets would go missing unnoticed."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
     required = (*kinds.WORKLOADS, *backends, "PodMonitor", "ScrapeConfig", "ServiceMonitor")
-    return Needs(required, ("Node", "Probe"), settings.namespaces)
+    return Lists(required, ("Node", "Probe"), settings.namespaces)
 
 
 class Discoverer:
@@ -54,7 +53,7 @@ class Discoverer:
         remembered = running.changed(unapplied)
         plan = planning.make_plan(Inputs(settings, sources, remembered))
         self._planned = plan.objects
-        inventory = forecast.applied(running, _sparing(plan, settings), settings)
+        inventory = forecast.applied(running, _sparing(plan, settings))
         analysed = analysis.analyse_inventory(inventory, settings, plan)
         found: dict[Ref, Sequence[Json]] = {}
         needed, findings = dict(jobs.STANDING), list[Finding]()

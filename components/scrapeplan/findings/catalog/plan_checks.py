@@ -27,6 +27,7 @@ HELD = Check("plan/held", "warning")
 LABEL_TAKEN = Check("plan/label-taken", "error")
 NO_CRD = Check("plan/no-crd", "error")
 NO_SERVICE = Check("plan/no-service", "warning")
+NOT_IN_CLUSTER = Check("plan/not-in-cluster", "warning")
 OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
 

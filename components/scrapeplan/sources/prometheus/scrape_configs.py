@@ -12,7 +12,6 @@ from scrapeplan.inventory.resources import FieldPath, Json, Origin
 from scrapeplan.parsing import documents, scalars
 from scrapeplan.sources import files, manifests
 from scrapeplan.sources.prometheus import job_format
-from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
@@ -26,14 +25,6 @@ _TEXT_FIELDS = frozenset(
 )
 # A configuration or a list of jobs, where it is, and the name of the Secret that holds it.
 _Config = tuple[Any, Origin, str | None]
-
-
-def chosen(stack: str | None, given: Sequence[str] | None) -> list[str]:
-    """The paths of `--scrape-config` or, with none, those of the stack's setting."""
-    if given or not stack:
-        return list(given or ())
-    found = stacks.read(stack)
-    return joined(found.root, found.settings.scrape_configs)
 
 
 def joined(root: Path, paths: Iterable[str]) -> list[str]:

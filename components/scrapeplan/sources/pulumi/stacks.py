@@ -1,5 +1,7 @@
 """A Pulumi project's stack file, read without Pulumi."""
 
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -18,7 +20,8 @@ from scrapeplan.settings import Settings
 from scrapeplan.sources import files
 
 PREFIX = "scrapeplan:"
-_CHOOSE_A_CLUSTER = ("kubernetes:cluster", "kubernetes:context", "kubernetes:kubeconfig")
+# Pulumi reads `kubernetes:config:context` as `kubernetes:context`.
+_CHOOSES_A_CLUSTER = re.compile(r"kubernetes:(config:)?(cluster|context|kubeconfig)")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -29,19 +32,38 @@ class Stack:
     root: Path
     file: Path
     settings: Settings
+    # It imports ESC environments, whose configuration only Pulumi can read.
+    has_environments: bool = False
 
 
 def read(stack: str, start: Path = Path()) -> Stack:
     """Finds Pulumi.yaml in `start` or above it, as Pulumi does. `stack` may be `org/stack`."""
     project_file = _project_file(start)
-    project = _mapping(project_file).verbatim()
+    document = _mapping(project_file)
+    project = document.verbatim()
+    if isinstance(shared := project.get("config"), dict):
+        refuse_cluster_choice(
+            shared, Origin(str(project_file), document.line_of, ("config",)).locate
+        )
     if not isinstance(project.get("name"), str):
         raise InputError(f"{project_file}:1: the project has no name. Add `name: NAME`.")
     name, root = stack.rpartition("/")[2], project_file.parent
     file = _stack_file(root / str(project.get("stackConfigDir") or ""), name, project_file.suffix)
-    settings = _settings(_mapping(file), file)
+    document = _mapping(file)
+    settings = _settings(document, file)
     owner = settings.owner or names.owner(project["name"], name)
-    return Stack(name, root, file, settings.model_copy(update={"owner": owner}))
+    settings = settings.model_copy(update={"owner": owner})
+    return Stack(name, root, file, settings, bool(document.data.get("environment")))
+
+
+def refuse_cluster_choice(keys: Iterable[str], locate: Callable[[str], object]) -> None:
+    """Raises InputError for a configuration key that picks a cluster. Our provider ignores it."""
+    for key in filter(_CHOOSES_A_CLUSTER.fullmatch, keys):
+        raise InputError(
+            f"{locate(key)}: {key} has no effect on scrapeplan, which would write to the current "
+            "context instead. Remove it. Choose the cluster with KUBECONFIG, and pin it with "
+            f"{PREFIX}clusterUid."
+        )
 
 
 def _project_file(start: Path) -> Path:
@@ -87,19 +109,13 @@ def _settings(document: Document, file: Path) -> Settings:
     config = scalars.chosen(document, as_pulumi_reads).get("config") or {}
     if not isinstance(config, dict):
         raise InputError(f"{origin.locate()}: config must be a mapping. Correct it.")
+    refuse_cluster_choice(config, origin.locate)
     known = {field.alias for field in Settings.model_fields.values()}
     for key, value in config.items():
         # A limit that was silently not read, such as `namespaces`, would widen the stack.
         if not key.startswith(PREFIX) and key.rpartition(":")[2] in known:
             fix = f"Write {PREFIX}{key.rpartition(':')[2]}."
             raise InputError(f"{origin.locate(key)}: {key} is not read by scrapeplan. {fix}")
-        if key in _CHOOSE_A_CLUSTER:
-            problem = (
-                "has no effect on scrapeplan, which would write to the current context instead"
-            )
-            pin = f"pin it with {PREFIX}clusterUid"
-            fix = f"Remove it. Choose the cluster with KUBECONFIG, and {pin}."
-            raise InputError(f"{origin.locate(key)}: {key} {problem}. {fix}")
         if key.startswith(PREFIX) and _has_secret(value):
             problem = "is a secret, and settings end up in objects and in state"
             raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")

@@ -1,4 +1,4 @@
-"""The plan against a cluster: owners, holds, monitor labels, the guard and prune."""
+"""The plan against a cluster: owners, holds and monitor labels."""
 
 import copy
 from dataclasses import replace
@@ -9,9 +9,8 @@ from scrapeplan.errors import UnsafeRunError
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import guard, pruning
 from scrapeplan.plan.records import StackState
-from scrapeplan.settings import DeletionGuard, Settings
+from scrapeplan.settings import Settings
 from tests.builders import (
     deployment,
     inventory,
@@ -27,10 +26,6 @@ from tests.builders import (
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
 WEB = deployment("web", ASKS)
-
-
-def apps(count):
-    return [deployment(f"app{i}", ASKS) for i in range(count)]
 
 
 def applied(*objects, owner="us", **settings):
@@ -194,83 +189,3 @@ def test_monitor_labels(cluster, settings, labels, checks):
     planned = plan(WEB, cluster=cluster, owner="us", **settings)
     assert planned.objects[1].labels == labels | {"scrapeplan/owner": "us"}
     assert [each.check for each in planned.findings] == checks
-
-
-def enforce(sources, live, in_state=True, forbidden=(), accept=None, **settings):
-    cluster = replace(live_cluster(*live), forbidden=frozenset(forbidden))
-    planned = plan(*sources, cluster=live, owner="us", **settings)
-    lost = guard.deleted(planned, cluster.objects if in_state else (), cluster) + guard.hidden(
-        planned, cluster
-    )
-    try:
-        guard.enforce(lost, planned, DeletionGuard(accept=accept))
-    except UnsafeRunError as error:
-        return str(error)
-    return None
-
-
-SELECTED = applied(*apps(6), monitorLabels={"r": "1"})
-RELABELLED = {"monitorLabels": {"r": "2"}}
-
-
-@rows(
-    ("sources", "live", "options", "stops"),
-    five_of_five=([], applied(*apps(5)), {}, False),
-    six_of_thirty=(apps(24), applied(*apps(30)), {}, False),
-    six_of_twenty_nine=(apps(23), applied(*apps(29)), {}, True),
-    not_in_the_state=([], applied(*apps(6)), {"in_state": False}, False),
-    released=([], applied(*apps(6)), {"release": ["shop"]}, False),
-    namespace_is_going=(apps(6), [*applied(*apps(6)), GOING], {}, False),
-    hidden=(apps(6), [*SELECTED, selecting(r="1")], RELABELLED, True),
-    relabelled_but_still_selected=(apps(6), [*SELECTED, prometheus()], RELABELLED, False),
-    relabelled_with_servers_out_of_sight=(
-        apps(6),
-        SELECTED,
-        RELABELLED | {"forbidden": ["Prometheus"]},
-        True,
-    ),
-)
-def test_the_guard(sources, live, options, stops):
-    assert bool(enforce(sources, live, **options)) == stops
-
-
-def test_the_guard_counts_hand_written_monitors_that_lose_their_label():
-    link, manager = (
-        {"cattle.io/metrics": "a"},
-        {"pulumi.com/patchFieldManager": "scrapeplan-labels"},
-    )
-    asks = {"field.cattle.io/serviceIDs": '["db"]'}
-    live = [
-        service("db", manager, labels=link),
-        service_monitor(annotations=asks, selector={"matchLabels": link}),
-    ]
-
-    def lost(**settings):
-        planned = plan(*live, cluster=live, **settings)
-        return guard.detached(planned, [Ref("Service", "shop", "db")], live_cluster(*live))
-
-    assert lost() == []
-    assert lost(conventions=[]) == ["servicemonitor/shop/web (detached from its Services)"]
-
-
-def test_a_digest_accepts_its_own_set_alone():
-    live = applied(*apps(7))
-    digest = enforce(apps(1), live).split()[-1]
-    assert enforce(apps(1), live, accept=digest) is None
-    assert "would lose 6 of 7" in enforce(apps(7)[6:], live, accept=digest)
-
-
-def test_prune_keeps_to_its_owner_and_its_namespaces():
-    live = [
-        *applied(WEB, deployment("old", ASKS), deployment("far", ASKS, namespace="other")),
-        *applied(deployment("theirs", ASKS), owner="them"),
-        *applied(deployment("free", ASKS), owner=None),
-    ]
-    settings = {"owner": "us", "namespaces": ["shop"]}
-    planned = plan(WEB, cluster=live, **settings)
-    found = pruning.leftovers(
-        planned, live_cluster(*live), Settings(sources=[{"cluster": True}], **settings)
-    )
-    assert [each.annotations["scrapeplan/subject"] for each in found.objects] == [
-        "deployment/old"
-    ] * 2

@@ -1,0 +1,1 @@
+"""`prune`: removes what is ours in the cluster and is no longer wanted, without Pulumi."""

@@ -1,0 +1,108 @@
+"""Nothing that works is removed before its successor is in the cluster.
+
+Files may promise a Service, a monitor or a label that nobody has applied yet. A scrape that would
+survive the plan only by such a promise keeps the objects that serve it now.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.pipeline import coverage, forecast
+from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.records import Plan
+from scrapeplan.targets.engine import predict
+from scrapeplan.targets.prometheus.scraping import Target
+
+# A workload, port and path.
+_Scrape = tuple[Ref, int, str]
+# A namespace and a subject's mark, which is all that a generated object knows of its subject.
+_Subject = tuple[str, str]
+
+
+def held_back(wanted: Sequence[Draft], plan: Plan, inputs: Inputs) -> list[Draft] | None:
+    """Returns the drafts with the subjects that must wait held, or None if none must."""
+    waiting = dict(_waiting(plan, inputs))
+    if not waiting:
+        return None
+    by_subject = {_key(each.subject): each for each in wanted}
+    for key, finding in waiting.items():
+        said = by_subject[key].findings if key in by_subject else ()
+        # The note that it is covered says that nothing is generated, which is no longer so.
+        kept = (each for each in said if each.check != plan_checks.COVERED.id)
+        by_subject[key] = drafts.held(finding.object, [*kept, finding])
+    return list(by_subject.values())
+
+
+def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[_Subject, Finding]]:
+    cluster = inputs.cluster
+    if cluster is None or not (shrinking := _shrinking(plan, cluster)):
+        return
+    namespaces = {namespace for namespace, _ in shrinking}
+
+    def targets(inventory: Inventory) -> dict[_Scrape, list[Target]]:
+        found: dict[_Scrape, list[Target]] = {}
+        for each in predict(inventory, only=lambda e: coverage.looks_in(e, namespaces)).targets:
+            found.setdefault((each.object, each.port, each.path), []).append(each)
+        return found
+
+    if not (promised := targets(forecast.applied(forecast.deployed(inputs), plan))):
+        return
+    # Workloads that cannot be read are taken to run as their files say.
+    running = cluster.changed(inputs.sources.of_kind(*cluster.forbidden & {*kinds.WORKLOADS}))
+    now, after = targets(running), targets(forecast.applied(running, plan))
+    for scrape in sorted(now.keys() & promised.keys() - after.keys()):
+        for target in now[scrape]:
+            if (key := _served_for(target, cluster)) in shrinking:
+                yield key, _finding(key, promised[scrape][0], inputs)
+
+
+def _shrinking(plan: Plan, cluster: Inventory) -> set[_Subject]:
+    """Returns the subjects that lose an object, a Service's label or a covered endpoint."""
+    planned = {each.ref: each for each in plan.objects}
+    found = {_key(each.object) for each in plan.findings if each.check == plan_checks.COVERED.id}
+    served = set()
+    for live in plan.present:
+        served.add(key := (live.ref.namespace, ownership.marked_subject(live)))
+        after = planned.get(live.ref)
+        if after is None or (live.ref.kind == "Service" and after.labels != live.labels):
+            found.add(key)
+    patches = {each.service: each.labels for each in plan.patches}
+    return found & served | {
+        _key(monitor.ref)
+        for service in plan.patched
+        if patches.get(service.ref) != live_objects.patched_labels(service)
+        for monitor in live_objects.relying_on_patch(service, cluster)
+        if not ownership.owner_of(monitor)
+    }
+
+
+def _served_for(target: Target, cluster: Inventory) -> _Subject:
+    """Returns the subject of the target's monitor. A hand-written monitor is its own."""
+    monitor = cluster.objects[target.monitor]
+    mark = ownership.marked_subject(monitor) if ownership.owner_of(monitor) else ""
+    return (monitor.ref.namespace, mark) if mark else _key(monitor.ref)
+
+
+def _finding(key: _Subject, successor: Target, inputs: Inputs) -> Finding:
+    spelling, _, name = key[1].partition("/")
+    subject = Ref(kinds.spelled(spelling), key[0], name)
+    route = filter(None, (successor.monitor, successor.service, successor.object))
+    written = next((each for each in map(inputs.sources.get, route) if each and each.origin), None)
+    through = f" through {successor.service}" if successor.service else ""
+    return plan_checks.NOT_IN_CLUSTER.finding(
+        subject,
+        f"{successor.monitor} is to scrape {successor.object} on :{successor.port}{successor.path}"
+        f"{through}, but that works only once the files are applied, so ours stays",
+        "Deploy those files, which `pulumi up` does not do. The next run then removes ours.",
+        written.locate() if written else Location(),
+    )
+
+
+def _key(subject: Ref) -> _Subject:
+    return subject.namespace, ownership.subject_mark(subject)
