@@ -33,7 +33,7 @@ def unconfigured(servers: Sequence[Server]) -> list[Finding]:
 
 
 def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
-    """Speaks of the server that comes closest to selecting it."""
+    """Returns why no server selects the monitor, told of the server that comes closest."""
     server = min(servers, key=lambda each: _distance(each, monitor, inventory))
     kind, namespace, _ = monitor.ref
     selector = server.selectors.get(kind)

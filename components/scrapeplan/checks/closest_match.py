@@ -22,7 +22,7 @@ class Labelled(NamedTuple):
     labels: Labels
 
 
-class Neighbours:
+class LabelIndex:
     def __init__(self, items: Iterable[Labelled]) -> None:
         self._by_clue = defaultdict[tuple[str | None, str | None], list[Labelled]](list)
         for each in items:
@@ -34,7 +34,7 @@ class Neighbours:
         return [each for space in _each_of(namespaces) for each in self._matches(selector, space)]
 
     def example(self, selector: Json, home: str) -> Labelled | None:
-        """One match from any namespace, and from `home` if it has one."""
+        """Returns one match from any namespace, and from `home` if it has one."""
         return next(chain(self._matches(selector, home), self._matches(selector, None)), None)
 
     def _matches(self, selector: Json, namespace: str | None) -> Iterator[Labelled]:
@@ -45,7 +45,7 @@ class Neighbours:
     def closest(
         self, selector: Json, namespaces: Sequence[str] | None, name: str
     ) -> Labelled | None:
-        """`name` is that of the selector's owner, which is often that of what it wants."""
+        """Returns the object nearest to matching. `name`, the selector's owner, is a hint."""
         weighed = {
             each.resource.ref: each
             for namespace in _each_of(namespaces)
@@ -67,7 +67,7 @@ def distance(selector: Json, item: Labelled, name: str) -> Distance:
 
 
 def difference(selector: Json, labels: Labels) -> tuple[str, str]:
-    """What the selector wants and does not get, and what the labels have instead."""
+    """Returns, as text, the requirements that are not met and what the labels have instead."""
     unmet = selectors.unmet(selector, labels)
     keys = dict.fromkeys(each["key"] for each in unmet)
     has = (f"{key}={labels[key]}" if key in labels else f"no label {key}" for key in keys)

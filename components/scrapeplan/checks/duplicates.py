@@ -23,7 +23,7 @@ class _Way(NamedTuple):
 
 
 def findings(routes: Iterable[Route]) -> Iterator[Finding]:
-    """One for each set of routes that overlap, however many pods they share."""
+    """Yields a finding for each set of routes that overlap, however many pods they share."""
     ways = defaultdict[object, dict[_Way, tuple[Route, Target]]](dict)
     for route in routes:
         is_generated = bool(subject_of(route.monitor))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scrapeplan.checks import acceptance, duplicates, faults, fields, no_targets, skipped
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy import Network
-from scrapeplan.checks.no_match import Surroundings
+from scrapeplan.checks.no_match import Selectables
 from scrapeplan.checks.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
@@ -22,12 +22,12 @@ class Examiner:
 
     def __init__(self, prediction: Prediction) -> None:
         self._prediction, self._inventory = prediction, prediction.cluster.inventory
-        self._around = Surroundings(self._inventory)
+        self._selectables = Selectables(self._inventory)
         self._rbac = Rbac(self._inventory)
         self._network = Network(prediction.cluster)
 
     def of_monitor(self, outcome: Outcome) -> Fault | None:
-        """What keeps the whole monitor out. That another server selects it is no fault."""
+        """Returns the fault that keeps the whole monitor out, unless another server selects it."""
         if outcome.rejection:
             return acceptance.rejected(outcome.monitor, outcome.rejection)
         if outcome.status != "not-selected":
@@ -38,14 +38,15 @@ class Examiner:
         return acceptance.not_selected(outcome.monitor, self._prediction.servers, self._inventory)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
-        """What keeps an endpoint's targets from being scraped, and what could not be checked."""
-        found = [self._rbac.of(route), no_targets.cause(route, self._around)]
+        """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
+        found = [self._rbac.of(route), no_targets.cause(route, self._selectables)]
         if route.pool.targets:
             found += [fields.over_limit(route, self._inventory), self._network.of(route)]
         return [each for each in found if each]
 
 
 def examine(prediction: Prediction) -> Examination:
+    """Returns the findings on every monitor, and the checks that the input did not allow."""
     examiner, inventory = Examiner(prediction), prediction.cluster.inventory
     findings: list[Finding] = []
     omitted = [skipped.SELECTION] if prediction.outcomes and prediction.assumes_selection else []

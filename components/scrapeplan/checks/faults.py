@@ -50,11 +50,11 @@ def routes(outcome: Outcome) -> list[Route]:
 
 
 def subject_of(resource: Resource) -> str:
-    """`kind/name` of what an object was generated for, or "" if somebody wrote it."""
+    """Returns `kind/name` of what an object was generated for, or "" if somebody wrote it."""
     return ownership.marked_subject(resource) if ownership.owner_of(resource) else ""
 
 
 def editable(monitor: Resource) -> str:
-    """What a fix should ask people to change. Nobody edits a generated object."""
+    """Returns what a fix should tell people to edit: the monitor, or what it was generated from."""
     subject = subject_of(monitor)
     return f"the annotation or Monitor spec for {subject}" if subject else "the monitor"

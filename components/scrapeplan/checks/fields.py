@@ -14,7 +14,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 def missing_labels(route: Route) -> Iterator[Fault]:
-    """A label that only some of the Services or pods have is taken to be meant so."""
+    """Yields a fault for each label that the monitor copies and that no Service or pod has."""
     monitor = route.monitor
     own = "pod" if monitor.kind.selects == "Pod" else "Service"
     named: list[tuple[FieldPath, str, str]] = [
@@ -41,7 +41,7 @@ def missing_labels(route: Route) -> Iterator[Fault]:
 
 
 def refused(route: Route) -> Fault | None:
-    """One bad address among good ones leaves nothing but a line in Prometheus's log."""
+    """Returns a fault if Prometheus refuses some of the targets, which only its log would show."""
     if not route.pool.invalid:
         return None
     message = f"Prometheus refuses one or more of the targets: {route.pool.invalid}"
@@ -51,6 +51,7 @@ def refused(route: Route) -> Fault | None:
 
 
 def over_limit(route: Route, inventory: Inventory) -> Fault | None:
+    """Returns a fault if some shard has more targets than `targetLimit` allows."""
     job = route.pool.job
     if not (limit := job.limits.get("targetLimit")):
         return None

@@ -62,12 +62,19 @@ def _is_intercepted(pod: Resource, port: int) -> bool:
 
 
 def _strict(pod: Resource, port: int, inventory: Inventory) -> Resource | None:
-    """The narrowest policy that sets a mode decides: the port's, pod's, namespace's or mesh's."""
+    """Returns the PeerAuthentication that makes this port STRICT, if one does.
+
+    The narrowest policy that sets a mode decides: the port's, pod's, namespace's or mesh's.
+    """
     nearby = inventory.of_kind(_KIND, namespace=pod.ref.namespace)
     mesh = inventory.of_kind(_KIND, namespace=_ROOT_NAMESPACE)
-    own = _oldest([e for e in nearby if _wants(e) and _wants(e).items() <= pod.labels.items()])
+    own = _oldest(
+        [e for e in nearby if _match_labels(e) and _match_labels(e).items() <= pod.labels.items()]
+    )
     wide = [
-        each for group in (nearby, mesh) for each in _oldest([e for e in group if not _wants(e)])
+        each
+        for group in (nearby, mesh)
+        for each in _oldest([e for e in group if not _match_labels(e)])
     ]
     modes = [(each, dig(each.spec, "portLevelMtls", str(port))) for each in own]
     for policy, mtls in (*modes, *((each, dig(each.spec, "mtls")) for each in (*own, *wide))):
@@ -76,9 +83,9 @@ def _strict(pod: Resource, port: int, inventory: Inventory) -> Resource | None:
     return None
 
 
-def _wants(policy: Resource) -> dict[str, str]:
+def _match_labels(policy: Resource) -> dict[str, str]:
     return dig(policy.spec, "selector", "matchLabels")
 
 
-def _oldest(rivals: list[Resource]) -> list[Resource]:
-    return sorted(rivals, key=lambda each: each.metadata.get("creationTimestamp", "~"))[:1]
+def _oldest(policies: list[Resource]) -> list[Resource]:
+    return sorted(policies, key=lambda each: each.metadata.get("creationTimestamp", "~"))[:1]

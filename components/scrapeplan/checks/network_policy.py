@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from scrapeplan.checks import network_policy_rules as rules
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.network_policy_rules import Answer, Party, Port
+from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
@@ -27,10 +27,10 @@ _Policies = Mapping[tuple[str, tuple[str, str] | None], list[NetworkPolicy]]
 class Network:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._inventory = cluster, cluster.inventory
-        self._scraper = cache(self._party_of_server)
+        self._scraper = cache(self._identity_of_server)
 
     def of(self, route: Route) -> Fault | NotChecked | None:
-        """None if every scrape of the endpoint gets through."""
+        """Returns a fault or a doubt, or None if every scrape gets through."""
         inventory, doubt = self._inventory, None
         if _NAME in inventory.forbidden:
             return NotChecked(_NAME, "the cluster did not let us read NetworkPolicies")
@@ -44,10 +44,10 @@ class Network:
             ip = None if pod.is_stand_in else pod.ip
             if ip and scraper and ip == scraper.ip:
                 continue  # No policy comes between a pod and itself.
-            scraped = Party(pod.ref.namespace, pod.resource.labels, ip=ip)
+            scraped = PodIdentity(pod.ref.namespace, pod.resource.labels, ip=ip)
             declared = workloads.tcp_ports(pod.resource)
             port = Port(target.port, frozenset(p.name for p in declared if p.number == target.port))
-            ends: dict[Direction, tuple[Party | None, Party | None]]
+            ends: dict[Direction, tuple[PodIdentity | None, PodIdentity | None]]
             ends = {"ingress": (scraped, scraper), "egress": (scraper, scraped)}
             for direction, (own, peer) in ends.items():
                 answer, policies = self._passes(direction, own, peer, port) if own else (True, [])
@@ -64,9 +64,12 @@ class Network:
         return NotChecked(_NAME, doubt) if doubt else None
 
     def _passes(
-        self, direction: Direction, own: Party, peer: Party | None, port: Port
+        self, direction: Direction, own: PodIdentity, peer: PodIdentity | None, port: Port
     ) -> tuple[Answer, list[NetworkPolicy]]:
-        """Policies add up: a pod that any of them selects is open to what any of them admits."""
+        """Returns whether the connection is allowed, and the policies that select the pod.
+
+        Policies add up: a pod that any of them selects is open to what any of them admits.
+        """
         selecting = [
             (policy, answer)
             for label in (None, *own.labels.items())
@@ -102,7 +105,7 @@ class Network:
 
     @cached_property
     def _policies(self) -> _Policies:
-        """By namespace and by one label that a pod needs for the policy to select it."""
+        """Returns the policies by namespace, and by one label that their pods must have."""
         index = defaultdict[tuple[str, tuple[str, str] | None], list[NetworkPolicy]](list)
         for policy in map(network_policies.of, self._inventory.of_kind(_NAME)):
             equalities = selectors.equalities(policy.pod_selector or {})
@@ -113,7 +116,7 @@ class Network:
             index[namespace, label].append(policy)
         return index
 
-    def _party_of_server(self, ref: Ref) -> Party:
+    def _identity_of_server(self, ref: Ref) -> PodIdentity:
         server, app = servers.of(self._inventory.objects[ref]), _APPS[ref.kind]
         own = {
             "app.kubernetes.io/instance": ref.name,
@@ -123,9 +126,11 @@ class Network:
         }
         running = self._cluster.pods_matching({"matchLabels": own}, ref.namespace)
         if running and server.origin is None:
-            return Party(ref.namespace, running[0].resource.labels, _VARYING, running[0].ip or None)
+            return PodIdentity(
+                ref.namespace, running[0].resource.labels, _VARYING, running[0].ip or None
+            )
         own |= {"prometheus": ref.name} if ref.kind == "Prometheus" else {}
-        return Party(ref.namespace, {**server.pod_labels, **own}, _VARYING)
+        return PodIdentity(ref.namespace, {**server.pod_labels, **own}, _VARYING)
 
 
 def _blocked(

@@ -18,7 +18,7 @@ from scrapeplan.inventory.resources import Json, Labels, Ref
 Answer = bool | None
 
 
-class Party(NamedTuple):
+class PodIdentity(NamedTuple):
     """One end of a connection."""
 
     namespace: str
@@ -44,13 +44,13 @@ def both(answers: Iterable[Answer]) -> Answer:
     return False if False in seen else None if None in seen else True
 
 
-def fits(selector: Json | None, party: Party) -> Answer:
+def fits(selector: Json | None, pod: PodIdentity) -> Answer:
     if selector is None:
         return None
     return both(
         None
-        if each["key"] in party.unknown
-        else selectors.matches({"matchExpressions": [each]}, party.labels)
+        if each["key"] in pod.unknown
+        else selectors.matches({"matchExpressions": [each]}, pod.labels)
         for each in selectors.requirements(selector)
     )
 
@@ -58,11 +58,11 @@ def fits(selector: Json | None, party: Party) -> Answer:
 def admits(
     policy: NetworkPolicy,
     direction: Direction,
-    peer: Party | None,
+    peer: PodIdentity | None,
     port: Port,
     inventory: Inventory,
 ) -> Answer:
-    """`peer` is the other end, or None if nothing is known of it."""
+    """Returns whether a rule allows the connection. `peer` is the other end, if it is known."""
     home = policy.ref.namespace
     return either(
         either(_matches(each, peer, home, inventory) for each in rule.peers) if rule.peers else True
@@ -77,7 +77,7 @@ def _opens(entry: PolicyPort, port: Port) -> bool:
     return entry.is_tcp and (entry.port is None or entry.port in port.names)
 
 
-def _matches(entry: Peer, peer: Party | None, home: str, inventory: Inventory) -> Answer:
+def _matches(entry: Peer, peer: PodIdentity | None, home: str, inventory: Inventory) -> Answer:
     if entry.ip_block:
         return _contains(entry.ip_block, peer.ip if peer else None)
     pods, spaces = entry.pod_selector, entry.namespace_selector
@@ -90,7 +90,7 @@ def _matches(entry: Peer, peer: Party | None, home: str, inventory: Inventory) -
     is_known = inventory.get(Ref("Namespace", "", peer.namespace)) is not None
     wanted = {each["key"] for each in selectors.requirements(spaces or {})}
     unknown = frozenset(() if is_known else wanted - labels.keys())
-    return both([fits(spaces, Party("", labels, unknown)), fits(pods, peer)])
+    return both([fits(spaces, PodIdentity("", labels, unknown)), fits(pods, peer)])
 
 
 def _contains(block: IPBlock, ip: str | None) -> Answer:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import Labelled, Neighbours
+from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
@@ -15,20 +15,20 @@ from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 
 
-class Surroundings:
+class Selectables:
     """What a selector could have been meant for. A healthy inventory is never indexed."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
 
     @cached_property
-    def services(self) -> Neighbours:
+    def services(self) -> LabelIndex:
         written = (each for each in self._inventory.of_kind("Service") if not subject_of(each))
-        return Neighbours(Labelled(each, each.labels) for each in written)
+        return LabelIndex(Labelled(each, each.labels) for each in written)
 
     @cached_property
-    def templates(self) -> Neighbours:
-        return Neighbours(
+    def templates(self) -> LabelIndex:
+        return LabelIndex(
             Labelled(each, workloads.pod_labels(each))
             for each in self._inventory.of_kind(*kinds.WORKLOADS)
             if not ((owner := workloads.controller(each)) and owner.is_workload)
@@ -36,7 +36,7 @@ class Surroundings:
 
 
 def namespaces_of(pool: Pool) -> Sequence[str] | None:
-    """None means all."""
+    """Returns the namespaces that the pool's discovery looks in, or None for all."""
     found = (e.namespaces for e in pool.job.discoveries if isinstance(e, KubernetesDiscovery))
     return next(found, None)
 
@@ -52,18 +52,21 @@ def how_to_look_in(namespace: str, route: Route) -> str:
     return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
 
 
-def no_service(route: Route, around: Surroundings) -> Fault:
+def no_service(route: Route, selectables: Selectables) -> Fault:
+    """Returns the fault of a monitor whose selector matches no Service."""
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.selector, monitor.locate("spec", "selector")
-    closest = around.services.closest(selector, namespaces, monitor.ref.name)
-    fitting = around.templates.matching(selector, namespaces)
+    closest = selectables.services.closest(selector, namespaces, monitor.ref.name)
+    fitting = selectables.templates.matching(selector, namespaces)
     fitting = fitting if selectors.requirements(selector) else []
     # Staging and production share their labels, so what is near explains more than what matches.
-    is_near = fitting or _is_namesake(closest, monitor)
+    is_near = fitting or _has_same_name(closest, monitor)
     if subject := subject_of(monitor):
         why = f"it was generated for {subject}, and its Service is gone or has lost a label"
         fix = f"Run `pulumi up`, or remove {editable(monitor)}."
-    elif not is_near and (elsewhere := around.services.example(selector, monitor.ref.namespace)):
+    elif not is_near and (
+        elsewhere := selectables.services.example(selector, monitor.ref.namespace)
+    ):
         why, fix = _elsewhere(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
     elif fitting:
@@ -72,7 +75,7 @@ def no_service(route: Route, around: Surroundings) -> Fault:
             f"the selector ({closest_match.spelled(selector)}) "
             f"fits the pods of {workload.resource.ref}"
         )
-        if closest and _fronts(closest.resource, workload):
+        if closest and _selects(closest.resource, workload):
             wants, has = closest_match.difference(selector, closest.labels)
             why += f", but it is matched against Services, and {_name(closest)} has {has}"
             fix = f"Make the Service's own metadata.labels satisfy {wants}, or use a PodMonitor."
@@ -90,30 +93,32 @@ def no_service(route: Route, around: Surroundings) -> Fault:
     return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
 
 
-def no_matching_pod(route: Route, around: Surroundings) -> Fault:
-    """For a PodMonitor."""
+def no_matching_pod(route: Route, selectables: Selectables) -> Fault:
+    """Returns the fault of a monitor whose selector matches no pod."""
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.selector, monitor.locate("spec", "selector")
-    if fitting := around.templates.matching(selector, namespaces):
+    if fitting := selectables.templates.matching(selector, namespaces):
         return idle(some(each.resource.ref for each in fitting))
-    is_near = _is_namesake(
-        around.templates.closest(selector, namespaces, monitor.ref.name), monitor
+    is_near = _has_same_name(
+        selectables.templates.closest(selector, namespaces, monitor.ref.name), monitor
     )
     if subject := subject_of(monitor):
         why, fix = f"it was generated for {subject}, which is gone", "Run `pulumi up` to remove it."
-    elif not is_near and (elsewhere := around.templates.example(selector, monitor.ref.namespace)):
+    elif not is_near and (
+        elsewhere := selectables.templates.example(selector, monitor.ref.namespace)
+    ):
         why, fix = _elsewhere(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
     else:
-        why = _missed_pods(selector, namespaces, monitor.ref.name, around)
+        why = _missed_pods(selector, namespaces, monitor.ref.name, selectables)
         fix = "Correct spec.selector, or the labels of the pod template."
     return Fault(
         "pods", monitor_checks.NO_PODS, f"no pod matches the monitor: {why}", fix, location
     )
 
 
-def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fault:
-    """For a Service that the monitor has found, and that has no endpoints."""
+def nothing_behind(route: Route, service: Resource, selectables: Selectables) -> Fault:
+    """Returns the fault of a Service that the monitor has found, and that has no endpoints."""
     name, selector = service.ref.qualified, {"matchLabels": service.spec.get("selector", {})}
     if service.spec.get("type") == "ExternalName":
         message = f"the Service {name} is of type ExternalName, which has no endpoints to scrape"
@@ -126,9 +131,9 @@ def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fau
         message = f"the Service {name} has no selector, and discovery finds no endpoints for it"
         fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
         return Fault("pods", monitor_checks.NO_PODS, message, fix, location)
-    if fitting := around.templates.matching(selector, [service.ref.namespace]):
+    if fitting := selectables.templates.matching(selector, [service.ref.namespace]):
         return idle(some(each.resource.ref for each in fitting))
-    why = _missed_pods(selector, [service.ref.namespace], service.ref.name, around)
+    why = _missed_pods(selector, [service.ref.namespace], service.ref.name, selectables)
     fix = "Correct the Service's spec.selector, or the labels of the pod template."
     if subject := subject_of(service):
         fix = f"Run `pulumi up`, so that the Service follows {subject}, or goes with it."
@@ -138,16 +143,16 @@ def nothing_behind(route: Route, service: Resource, around: Surroundings) -> Fau
 
 
 def _missed_pods(
-    selector: Json, namespaces: Sequence[str] | None, name: str, around: Surroundings
+    selector: Json, namespaces: Sequence[str] | None, name: str, selectables: Selectables
 ) -> str:
-    closest = around.templates.closest(selector, namespaces, name)
+    closest = selectables.templates.closest(selector, namespaces, name)
     if closest is None:
         return f"there is no workload in {_spelled(namespaces)}"
     wants, has = closest_match.difference(selector, closest.labels)
     return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
 
 
-def _is_namesake(closest: Labelled | None, monitor: Resource) -> bool:
+def _has_same_name(closest: Labelled | None, monitor: Resource) -> bool:
     return closest is not None and closest.resource.ref.name == monitor.ref.name
 
 
@@ -157,7 +162,7 @@ def _elsewhere(found: Labelled, route: Route) -> tuple[str, str]:
     return why, how_to_look_in(ref.namespace, route)
 
 
-def _fronts(service: Resource, workload: Labelled) -> bool:
+def _selects(service: Resource, workload: Labelled) -> bool:
     wanted = service.spec.get("selector")
     return bool(wanted) and selectors.matches({"matchLabels": wanted}, workload.labels)
 

@@ -4,7 +4,7 @@ from itertools import chain, islice
 
 from scrapeplan.checks import no_match, ports
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
-from scrapeplan.checks.no_match import Surroundings
+from scrapeplan.checks.no_match import Selectables
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
@@ -28,13 +28,13 @@ def without_endpoints(monitor: Monitor) -> Fault | None:
 
 
 def unknowns(route: Route) -> list[str]:
-    """What the input does not tell about this endpoint."""
+    """Returns the gaps of this endpoint: what the input does not tell about it."""
     found = gaps.of_pool(route.pool, route.monitor.selector)
     return sorted({*found, *gaps.of_monitor(route.monitor, route.server)})
 
 
-def cause(route: Route, around: Surroundings) -> Fault | None:
-    """None if the endpoint has targets, or may have some that the input does not show."""
+def cause(route: Route, selectables: Selectables) -> Fault | None:
+    """Returns why the endpoint has no targets. None if it has some, or may have unseen ones."""
     pool, rule = route.pool, route.pool.emptied_by
     if pool.targets:
         return None
@@ -49,8 +49,10 @@ def cause(route: Route, around: Surroundings) -> Fault | None:
     if route.monitor.kind.selects:
         if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
             is_for_pods = route.monitor.kind.selects == "Pod"
-            return (no_match.no_matching_pod if is_for_pods else no_match.no_service)(route, around)
-        if pool.sources and (fault := _before_relabelling(route, around)):
+            return (no_match.no_matching_pod if is_for_pods else no_match.no_service)(
+                route, selectables
+            )
+        if pool.sources and (fault := _before_relabelling(route, selectables)):
             return fault
         if not is_relabelled:
             return ports.unknown_to_pods(route)
@@ -64,13 +66,13 @@ def is_running(pod: Pod) -> bool:
 
 
 def spelled(rule: Rule) -> str:
-    """A rule on one line, without the fields that its action does not use."""
+    """Returns a rule on one line, without the fields that its action does not use."""
     sources = f" [{', '.join(rule.source_labels)}]" if rule.source_labels else ""
     regex = "" if rule.regex == "(.*)" else f" /{rule.regex}/"
     return f"{rule.action}{sources}{regex}" + (f" -> {rule.target_label}" * bool(rule.target_label))
 
 
-def _before_relabelling(route: Route, around: Surroundings) -> Fault | None:
+def _before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
     pool, subject = route.pool, subject_of(route.monitor)
     has_endpoints = [each for each in pool.services if each.spec.get("type") != "ExternalName"]
     if has_endpoints and (fault := ports.unknown_to_services(route)):
@@ -85,7 +87,7 @@ def _before_relabelling(route: Route, around: Surroundings) -> Fault | None:
         return None if running else no_match.idle(some(p.owner for p in pods))
     if pool.emptied_by:
         return None  # There were endpoints, though not pods.
-    faults = [no_match.nothing_behind(route, service, around) for service in pool.services]
+    faults = [no_match.nothing_behind(route, service, selectables) for service in pool.services]
     # One Service that merely waits for its pods shows that the monitor is sound.
     return min(faults, key=lambda each: each.check is not None, default=None)
 

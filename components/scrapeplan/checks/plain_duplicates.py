@@ -13,7 +13,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 def findings(prediction: Prediction) -> Iterator[Finding]:
-    """One for each job and monitor that overlap, however many pods they share."""
+    """Yields a finding for each job and monitor that overlap, however many pods they share."""
     by_jobs = defaultdict[tuple[Ref, str], list[Target]](list)
     for target in (each for outcome in prediction.plain for each in outcome.pool.targets):
         by_jobs[_scraped(target)].append(target)

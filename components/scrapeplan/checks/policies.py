@@ -13,7 +13,7 @@ from scrapeplan.settings import Settings
 
 
 def in_inventory(inventory: Inventory, settings: Settings) -> Iterator[Finding]:
-    """Leaves out the stack's own objects, since the plan speaks of those by their subjects."""
+    """Yields the violations of all objects but the stack's own, which the plan reports."""
     if settings.policies is None:
         return
     ours = settings.owner or ownership.UNCLAIMED

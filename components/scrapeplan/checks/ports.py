@@ -13,7 +13,7 @@ _Advice = tuple[str, str]
 
 
 def asked(route: Route) -> tuple[str, int | str] | None:
-    """The field that picks the port, and its value. The first that is set wins."""
+    """Returns the field that picks the port, and its value. The first that is set wins."""
     endpoint = route.endpoint
     written: dict[str, int | str] = {
         "port": endpoint.port,
@@ -24,7 +24,7 @@ def asked(route: Route) -> tuple[str, int | str] | None:
 
 
 def unknown_to_services(route: Route) -> Fault | None:
-    """A name that none of the Services has. That is wrong whatever pods are behind them."""
+    """Returns a fault if `port` names a port that none of the Services has."""
     field, name = asked(route) or ("", "")
     services = route.pool.services
     ports = [port for each in services for port in each.spec.get("ports", ())]
@@ -38,7 +38,7 @@ def unknown_to_services(route: Route) -> Fault | None:
 
 
 def unknown_to_pods(route: Route) -> Fault:
-    """For a route whose Services or pods are there, and offer no such port."""
+    """Returns the fault of an endpoint whose Services or pods exist, and lack its port."""
     field, value = asked(route) or ("port", "")
     pods = route.pool.pods
     declared = {(p.name, p.number) for pod in pods for p in workloads.tcp_ports(pod.resource)}

@@ -45,7 +45,7 @@ class Rbac:
         self._is_mentioned = cache(self._mentions)
 
     def of(self, route: Route) -> Fault | NotChecked | None:
-        """None if the server may read all that the endpoint needs."""
+        """Returns the fault or the doubt, or None if the server may read all that the job needs."""
         needs = list(_needs(route))
         if route.server is None:
             return NotChecked("RBAC", NO_SERVER) if needs else None
@@ -58,7 +58,7 @@ class Rbac:
         return next((NotChecked("RBAC", doubt) for doubt in doubts), None)
 
     def _grants(self, account: Ref, namespace: str | None) -> Grants:
-        """In one namespace or (None) across the cluster."""
+        """Returns the account's rules in one namespace or (None) across the cluster."""
         found = [self._cluster_wide(account, None)]
         found += [self._bound_by(account, namespace)] if namespace else []
         doubts = [self._unread(account, namespace), *(each.doubt for each in found)]
@@ -79,7 +79,7 @@ class Rbac:
         return None
 
     def _mentions(self, account: Ref) -> bool:
-        """Other programs' roles among the files say nothing about this account's."""
+        """Returns whether any binding names the account. If none does, the files lack its RBAC."""
         return any(
             subject.name in (account.name, _user(account))
             for binding in self._inventory.of_kind("ClusterRoleBinding", "RoleBinding")
@@ -134,6 +134,7 @@ def _binds(binding: Binding, account: Ref) -> bool:
 
 
 def _covers(rule: PolicyRule, verb: str, resource: str) -> bool:
+    """Returns whether a rule allows a verb on a whole resource. Models RBAC's `RuleAllows`."""
     group = _GROUPS.get(resource, "")
     pairs = ((verb, rule.verbs), (resource, rule.resources), (group, rule.api_groups))
     return not rule.has_resource_names and all(

@@ -21,7 +21,7 @@ _Key = tuple[str, str]
 
 
 def applied(findings: Iterable[Finding], inventory: Inventory, settings: Settings) -> list[Finding]:
-    """The findings that are left, each with the severity that the settings give it."""
+    """Returns the findings that are not silenced, with the severities that the settings give."""
     found = list(findings)
     silenced, kept = _silenced(inventory) if found else {}, []
     for finding in found:
@@ -67,7 +67,7 @@ def _named(resource: Resource) -> Iterator[tuple[str, Place]]:
 
 
 def _is_a_copy(resource: Resource) -> bool:
-    """Controllers hand their annotations down to ReplicaSets and pods."""
+    """Returns whether a workload controls the object, and so has handed its annotations down."""
     controller = workloads.controller(resource)
     return controller is not None and controller.is_workload
 

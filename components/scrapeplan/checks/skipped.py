@@ -23,7 +23,7 @@ SELECTION = NotChecked("selection", f"{NO_SERVER}, so every monitor counts as se
 
 
 def merged(omissions: Iterable[NotChecked]) -> tuple[NotChecked, ...]:
-    """One for each name."""
+    """Returns one entry for each check, with its reasons joined."""
     reasons = defaultdict[str, set[str]](set)
     for name, reason in omissions:
         reasons[name].add(reason)

@@ -21,7 +21,10 @@ from scrapeplan.targets.engine import Prediction
 def findings(
     prediction: Prediction, settings: Settings, explained: Collection[Ref]
 ) -> Iterator[Finding]:
-    """`explained` holds the subjects on which the plan has had its say."""
+    """Yields a finding for each subject that asks for a scrape and gets none.
+
+    Subjects in `explained` are left out, since the plan has a finding on them.
+    """
     if not prediction.plain and any(e.has_additional_configs for e in prediction.servers):
         return  # Jobs that we cannot see are the usual readers of annotations.
     inventory = prediction.cluster.inventory

@@ -26,12 +26,12 @@ class Address(NamedTuple):
 
 
 def is_host(text: str) -> bool:
-    """Whether this canonical text is an IP with no zone, or a host name."""
+    """Returns whether this canonical text is an IP with no zone, or a host name."""
     return "%" not in text and bool(ip_version(text) or _HOST_NAME.fullmatch(text))
 
 
 def forbidden_as(host: str) -> str | None:
-    """What an IP is, if Kubernetes refuses it in Endpoints."""
+    """Returns the class of an IP that Kubernetes refuses in Endpoints, and otherwise None."""
     if not ip_version(host):
         return None
     ip = ipaddress.ip_address(host)

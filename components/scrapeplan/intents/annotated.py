@@ -28,7 +28,10 @@ def has_annotations(member: Resource) -> bool:
 
 
 def is_ignored(subject: Ref, member: Resource) -> bool:
-    """Raises BrokenAnnotationError for one of our keys that is misspelt or has a bad value."""
+    """Returns whether the member has `scrapeplan/ignore` switched on.
+
+    Raises BrokenAnnotationError for one of our keys that is misspelt or has a bad value.
+    """
     everywhere = list(_places(subject, member))
     for annotations in everywhere:
         if IGNORE_KEY in annotations.values and annotation_values.switch(annotations, IGNORE_KEY):
@@ -86,7 +89,7 @@ def _belongs(convention: Convention, annotations: Annotations) -> bool:
 def _is_overruled(
     found: ParsedAnnotations, convention: Convention, everywhere: list[Annotations]
 ) -> bool:
-    """The same key in the right place has the last word, as `scrape: "false"` does."""
+    """Returns whether the same key is also in the right place, where it has the last word."""
     key = found.place.path[-1]
     return any(key in each.values and _belongs(convention, each) for each in everywhere)
 

@@ -30,7 +30,7 @@ def switch(annotations: Annotations, key: str) -> bool:
 
 
 def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
-    """A YAML or JSON list. One entry without its brackets is a list of one."""
+    """Returns the items of a YAML or JSON list. One item without brackets is a list of one."""
     value, fix = annotations.values[key], f"Write a list such as {example}."
     if isinstance(value, str):
         try:

@@ -29,7 +29,7 @@ class Link:
 
     @property
     def label_value(self) -> str:
-        """Rancher's digest of the monitor's name, or whatever else the monitor selects on."""
+        """Returns the value of `cattle.io/metrics` that the monitor selects, or ""."""
         return selectors.equalities(self.monitor.spec.get("selector", {})).get(LABEL, "")
 
 
@@ -38,7 +38,7 @@ def digest(monitor: Ref) -> str:
 
 
 def is_left_by_rancher(monitor: Resource) -> bool:
-    """Rancher's controller made each workload the owner of the monitor that it wrote for it."""
+    """Returns whether Rancher's controller wrote the monitor, which a workload then owns."""
     owners = monitor.metadata.get("ownerReferences", ())
     selector = selectors.equalities(monitor.spec.get("selector", {}))
     is_rancher = WORKLOADS_KEY in monitor.annotations or LABEL in selector

@@ -80,7 +80,7 @@ def _intent(
 
 
 def _merged(subject: Subject, intents: list[Intent]) -> Intent:
-    """Endpoints add up; what holds for the whole monitor must agree."""
+    """Returns one intent from several specs. Endpoints add up, and other fields must agree."""
     agreed: dict[str, tuple[object, Place]] = {}
     for intent in intents:
         place = Place(intent.scrapes[0].place.resource, ("spec",))

@@ -11,13 +11,13 @@ _ESCAPES = {ord(each): f"\\{each}" for each in "\\.+*?()|[]{}^$"}
 
 
 def literal(text: str) -> str:
-    """A regex that matches this text alone. Unlike `re.escape`, it leaves hyphens readable."""
+    """Returns a regex that matches this text alone. Unlike `re.escape`, it leaves hyphens."""
     return text.translate(_ESCAPES)
 
 
 @cache
 def sanitised(key: str) -> str:
-    """A label or annotation key as it appears in a meta label's name."""
+    """Returns a key as it appears in a meta label, as Prometheus's `SanitizeLabelName` does."""
     return re.sub(r"[^a-zA-Z0-9_]", "_", key)
 
 

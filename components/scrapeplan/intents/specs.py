@@ -178,7 +178,7 @@ def parse(resource: Resource) -> MonitorSpec:
 
 
 def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent | Finding]:
-    """An intent for each spec and subject. A broken spec raises InputError."""
+    """Yields an intent for each spec and subject, and findings. A broken spec raises InputError."""
     for earlier in inventory.shadowed:
         if earlier.ref.kind == "Monitor":
             where = f"{inventory.objects[earlier.ref].locate()}: the spec {earlier.ref.qualified}"
@@ -232,7 +232,7 @@ def _chosen(choice: Choice, nearby: dict[str, Subject]) -> list[Subject]:
 
 
 def _labels(member: Resource) -> Labels:
-    """Many workloads are labelled on their pod template alone, so both sets count."""
+    """Returns an object's labels with those of its pods, as many label only the pod template."""
     is_entry = member.ref.kind == "WorkloadEntry"
     inner = member.spec.get("labels", {}) if is_entry else workloads.pod_labels(member)
     return {**inner, **member.labels}

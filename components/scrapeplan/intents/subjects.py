@@ -30,7 +30,7 @@ def subjects_in(inventory: Inventory) -> list[Subject]:
 
 
 def _current(members: list[Resource]) -> tuple[Resource, ...]:
-    """The newest first. A custom resource's ReplicaSets are revisions, of which one counts."""
+    """Returns the members, newest first, with only the newest of a custom resource's revisions."""
     if len(members) == 1:
         return (members[0],)
     newest_first = sorted(members, key=_age, reverse=True)

@@ -40,7 +40,7 @@ def _duration(value: Any) -> str:
 
 
 def any_case(literal: Any) -> BeforeValidator:
-    """Lets the choices of a `Literal` be written in any letter case."""
+    """Returns a validator that takes the choices of a `Literal` in any letter case."""
     choices: tuple[str, ...] = get_args(literal)
     by_folded = {choice.lower(): choice for choice in choices}
 
@@ -63,12 +63,12 @@ def shaped(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidato
 
 
 def url_path(text: str) -> str:
-    """Prometheus asks for the same URL with or without the leading slash."""
+    """Returns the path with a leading slash. Prometheus requests the same URL either way."""
     return "/" + text.strip().removeprefix("/")
 
 
 def path_fault(text: str) -> tuple[str, str] | None:
-    """Prometheus escapes all of a path, so these never reach the endpoint that was meant."""
+    """Returns the problem and the fix for a path that would break once Prometheus escapes it."""
     if validation.is_template(text):
         return f'"{text}" is not a path', TEMPLATE_FIX
     if "?" in text:

@@ -54,7 +54,7 @@ class Inventory:
         return [each for kind in sorted(kinds) for each in self.of_kind(kind, namespace=namespace)]
 
     def matching(self, kind: str, selector: Json, namespace: str | None) -> list[Resource]:
-        """Objects whose labels fit a label selector, in one namespace or (None) in all."""
+        """Returns the objects that a label selector matches, in one namespace or (None) in all."""
         narrowed = (
             self._by_label.get((kind, namespace, key, value), ())
             for key, value in selectors.equalities(selector).items()
@@ -66,16 +66,16 @@ class Inventory:
         return self._custom_by_namespace.get(namespace, ())
 
     def lists(self, kind: str, namespace: str) -> bool:
-        """Whether every object of this kind in this namespace is known."""
+        """Returns whether every object of this kind in this namespace is known."""
         return kind in self.listed and (self.scope is None or namespace in self.scope)
 
     def namespace_labels(self, name: str) -> Labels:
-        """Includes the label that the API server puts on every namespace."""
+        """Returns a namespace's labels, with the one that the API server always adds."""
         namespace = self.get(Ref("Namespace", "", name))
         return {**(namespace.labels if namespace else {}), "kubernetes.io/metadata.name": name}
 
     def overlay(self, top: "Inventory") -> "Inventory":
-        """This inventory with the other's objects laid over it, each replacing its namesake."""
+        """Returns this inventory with the other's objects added. Those of `top` win."""
         return Inventory(
             objects={**self.objects, **top.objects},
             custom=self.custom + top.custom,

@@ -44,7 +44,10 @@ def is_unasked(annotations: Mapping[str, object]) -> bool:
 
 
 def with_proxies(inventory: Inventory) -> Inventory:
-    """Gives injected templates the sidecar, by which Istio's own PodMonitor finds their pods."""
+    """Returns the inventory with the sidecar in each injected pod template.
+
+    Istio's own PodMonitor finds pods by that container.
+    """
     changed = []
     for workload in inventory.of_kind(*kinds.WORKLOADS):
         template = workloads.template(workload)
@@ -59,7 +62,7 @@ def with_proxies(inventory: Inventory) -> Inventory:
 
 
 def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inventory:
-    """The inventory with each pod template annotated as its pods are, or will be."""
+    """Returns the inventory with each pod template annotated as its pods are, or will be."""
     if injection == "never":
         return inventory
     running = _running(live)
@@ -80,7 +83,7 @@ def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inv
 
 
 def _running(live: Inventory) -> dict[Ref, tuple[bool, bool]]:
-    """For each pod and its top owner: whether any pod is merged, and whether any has a sidecar."""
+    """Returns, for each pod and top owner, whether any pod is merged and any has a sidecar."""
     found: dict[Ref, tuple[bool, bool]] = {}
     for pod in live.of_kind("Pod"):
         if phase := dig(pod.body, "status").get("phase"):

@@ -159,7 +159,7 @@ def group_of(api_version: str) -> str:
 
 
 def is_used(api_version: str, kind: str) -> bool:
-    """Whether this is one of `KINDS`, and not a namesake such as Knative's Service."""
+    """Returns whether this is one of `KINDS`, and not a namesake such as Knative's Service."""
     if kind not in KINDS:
         return False
     group = group_of(api_version)
@@ -172,10 +172,10 @@ def is_custom(api_version: str) -> bool:
 
 
 def content_field(kind: str) -> str:
-    """Where an object keeps what it says."""
+    """Returns the top-level field that holds an object's content."""
     return "subsets" if kind == "Endpoints" else "spec"
 
 
 def spelled(text: str) -> str:
-    """The kind that a kubectl spelling (`deploy`, `services`) stands for, else the text itself."""
+    """Returns the kind for a kubectl spelling such as `deploy`, or else the text itself."""
     return _SPELLINGS.get(text.lower().partition(".")[0], text)

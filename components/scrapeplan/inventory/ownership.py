@@ -24,7 +24,7 @@ def owner_of(resource: Resource) -> str | None:
 
 
 def subject_mark(subject: Ref) -> str:
-    """The subject annotation's value. The namespace is that of the object that carries it."""
+    """Returns the subject annotation's value: `kind/name`, without the namespace."""
     return f"{subject.kind.lower()}/{subject.name}"
 
 
@@ -33,7 +33,7 @@ def marked_subject(resource: Resource) -> str:
 
 
 def external_subject(resource: Resource) -> Ref | None:
-    """The spec or Istio entry that this object was generated for."""
+    """Returns the spec or Istio entry that this object was generated for, if any."""
     spelling, _, name = marked_subject(resource).partition("/")
     kind = kinds.spelled(spelling)
     return Ref(kind, resource.ref.namespace, name) if kind in kinds.EXTERNAL else None

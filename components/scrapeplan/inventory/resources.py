@@ -24,7 +24,7 @@ class Ref(NamedTuple):
 
     @property
     def qualified(self) -> str:
-        """`namespace/name`, for sentences that already name the kind."""
+        """Returns `namespace/name`, for sentences that already name the kind."""
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
@@ -89,7 +89,7 @@ class Resource:
         return {key: as_text(value) for key, value in written.items()}
 
     def locate(self, *path: str | int) -> Location:
-        """Where the field is written or, if it is absent, its nearest parent."""
+        """Returns where the field is written or, if it is absent, where its nearest parent is."""
         return self.origin.locate(*path) if self.origin else Location()
 
 
@@ -111,7 +111,7 @@ def parsed_once(parse: Callable[[Resource], _View]) -> Callable[[Resource], _Vie
 
 
 def as_text(value: object) -> str:
-    """A value that should have been quoted, as its author meant it."""
+    """Returns a value as text: `true` and `9102` as they were written, and null as ""."""
     if isinstance(value, str):
         return value
     return "" if value is None else json.dumps(value)
@@ -133,7 +133,7 @@ def as_mappings(value: object) -> list[Json]:
 
 
 def dig(data: Json, *path: str) -> Json:
-    """The mapping at a path, or an empty one."""
+    """Returns the mapping at a path, or an empty one."""
     for key in path:
         if key not in data:
             return {}
@@ -142,6 +142,6 @@ def dig(data: Json, *path: str) -> Json:
 
 
 def dotted(path: FieldPath) -> str:
-    """A path as people write it: `spec.endpoints[0].port`."""
+    """Returns a path as people write it: `spec.endpoints[0].port`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).removeprefix(".")

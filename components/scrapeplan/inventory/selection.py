@@ -26,7 +26,10 @@ def watches(server: Resource, kind: str, namespace: str, inventory: Inventory) -
 
 
 def selects(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
-    """Returns whether the monitor's labels and namespace both suit the server."""
+    """Returns whether the monitor's labels and namespace both suit the server.
+
+    Models the operator's `selectObjects`.
+    """
     selector = label_selector(server, monitor.ref.kind)
     return (
         selector is not None

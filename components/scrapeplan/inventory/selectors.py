@@ -4,12 +4,12 @@ from scrapeplan.inventory.resources import Json, Labels
 
 
 def matches(selector: Json, labels: Labels) -> bool:
-    """An empty selector matches everything. What an absent one means is the caller's business."""
+    """Returns whether the labels meet every requirement. An empty selector matches everything."""
     return not unmet(selector, labels)
 
 
 def requirements(selector: Json) -> list[Json]:
-    """A selector as expressions alone."""
+    """Returns a selector as a list of `matchExpressions`, its `matchLabels` first."""
     equalities = [
         {"key": key, "operator": "In", "values": [value]}
         for key, value in sorted(selector.get("matchLabels", {}).items())
@@ -18,11 +18,12 @@ def requirements(selector: Json) -> list[Json]:
 
 
 def unmet(selector: Json, labels: Labels) -> list[Json]:
+    """Returns the requirements that the labels do not meet."""
     return [each for each in requirements(selector) if not _holds(each, labels)]
 
 
 def equalities(selector: Json) -> dict[str, str]:
-    """The part of a selector that a Service can express."""
+    """Returns the labels that must have one exact value, which is all that a Service can ask."""
     return {
         each["key"]: each["values"][0]
         for each in requirements(selector)
@@ -31,7 +32,7 @@ def equalities(selector: Json) -> dict[str, str]:
 
 
 def describe(requirement: Json) -> str:
-    """A requirement as `kubectl --selector` spells it."""
+    """Returns a requirement as `kubectl --selector` spells it."""
     key, values = requirement["key"], requirement.get("values", ())
     match requirement["operator"], len(values):
         case "In", 1:

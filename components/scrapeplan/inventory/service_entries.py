@@ -42,6 +42,7 @@ class Backends(NamedTuple):
 
 
 def backends(entry: Resource, inventory: Inventory) -> Backends:
+    """Returns the addresses behind a ServiceEntry, or the reason why it has none."""
     resolution = entry.spec.get("resolution", "NONE")
     if not has_backends(entry):
         return Backends((), f"its resolution is {resolution}, so each caller picks the address")
@@ -65,7 +66,7 @@ def backends(entry: Resource, inventory: Inventory) -> Backends:
 
 
 def alone(workload_entry: Resource) -> Backends:
-    """A WorkloadEntry as its own backend, with the ports that it names itself."""
+    """Returns a WorkloadEntry as its own backend, with the ports that it names itself."""
     spec, labels = workload_entry.spec, _labels(workload_entry)
     address, account = canonical(spec.get("address", "")), spec.get("serviceAccount", "")
     if not address or address.startswith(_UNIX):
@@ -74,24 +75,24 @@ def alone(workload_entry: Resource) -> Backends:
 
 
 def has_backends(entry: Resource) -> bool:
-    """Whether the entry's resolution is one that has any."""
+    """Returns whether the entry's resolution lets it have backends."""
     return entry.spec.get("resolution") in ("STATIC", *_BY_NAME)
 
 
 def ports_of(entry: Resource) -> Ports:
-    """What the entry's ports come to on a backend that has none of its own."""
+    """Returns each port's number by name, for a backend that overrides none of them."""
     ports = entry.spec.get("ports", ())
     return {port.get("name", ""): port.get("targetPort") or port["number"] for port in ports}
 
 
 def selector_of(entry: Resource) -> Labels | None:
-    """The labels that the entry selects workloads by. None if it has no workloadSelector."""
+    """Returns the labels of the entry's workloadSelector, or None if it has none."""
     selector = entry.spec.get("workloadSelector")
     return None if selector is None else selector.get("labels", {})
 
 
 def ip_version(address: str) -> int | None:
-    """4 or 6, and None for a host name."""
+    """Returns 4 or 6, or None for a host name."""
     try:
         return ipaddress.ip_address(address).version
     except ValueError:
@@ -99,7 +100,7 @@ def ip_version(address: str) -> int | None:
 
 
 def canonical(address: str) -> str:
-    """The one spelling of an IP or host name."""
+    """Returns an IP in its shortest spelling, or a host name in lower case."""
     if not ip_version(address):
         return address.lower()
     ip = ipaddress.ip_address(address)

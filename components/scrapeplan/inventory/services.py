@@ -42,7 +42,7 @@ class Backends:
 
 
 def number_in(workload: Resource, port: int | str) -> int | None:
-    """The number that a port, given by number or by name, has in a workload's pods."""
+    """Returns the number that a port, given by number or by name, has in a workload's pods."""
     if isinstance(port, int):
         return port
     return next((each.number for each in workloads.tcp_ports(workload) if each.name == port), None)

@@ -239,7 +239,7 @@ _SHAPES: dict[str, Json] = {
 
 
 def conform(body: Json, kind: str) -> Json:
-    """A copy of the body with nulls dropped, as the API server drops them, and labels as text."""
+    """Returns a checked copy, with labels as text. Nulls are dropped, as the API server does."""
     conformed: Json = _for_kind(kind)(body)
     return conformed
 

@@ -20,7 +20,7 @@ class Controller(NamedTuple):
 
 
 def template_path(kind: str) -> tuple[str, ...]:
-    """Where a workload keeps its pod template. A Pod is its own."""
+    """Returns the path of a workload's pod template. A Pod is its own template."""
     if kind == "CronJob":
         return ("spec", "jobTemplate", "spec", "template")
     return () if kind == "Pod" else ("spec", "template")
@@ -35,7 +35,7 @@ def pod_labels(workload: Resource) -> Labels:
 
 
 def tcp_ports(workload: Resource) -> list[ContainerPort]:
-    """The declared ports that could be scraped: those of containers and of native sidecars."""
+    """Returns the TCP ports that containers and native sidecars declare."""
     base = (*template_path(workload.ref.kind), "spec")
     return [
         ContainerPort(
@@ -64,7 +64,7 @@ def controller(resource: Resource) -> Controller | None:
 
 
 def top_owner(resource: Resource, inventory: Inventory) -> Ref:
-    """The end of the chain of controllers: a pod's Deployment, CronJob or custom resource."""
+    """Returns the topmost controller: a pod's Deployment, CronJob or custom resource."""
     seen = {resource.ref}
     while (owner := controller(resource)) and owner.ref not in seen:
         parent = inventory.get(owner.ref) if owner.is_workload else None
@@ -76,7 +76,7 @@ def top_owner(resource: Resource, inventory: Inventory) -> Ref:
 
 
 def _deployment_named_by(pod: Resource, owner: Ref) -> Ref | None:
-    """An export of pods and Deployments may leave out the ReplicaSets between them."""
+    """Returns the Deployment that a ReplicaSet is named after, for inputs that lack ReplicaSets."""
     suffix = f"-{pod.labels.get('pod-template-hash')}"
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
         return Ref("Deployment", owner.namespace, owner.name.removesuffix(suffix))

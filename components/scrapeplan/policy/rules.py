@@ -91,7 +91,7 @@ def _file_credentials(monitor: Resource, _: Policies) -> Iterator[Violation]:
 def _same_namespace(monitor: Resource, _: Policies) -> Iterator[Violation]:
     own = monitor.ref.namespace
     fix = "Give each namespace a monitor of its own."
-    for path, names in _reaches(monitor):
+    for path, names in _namespace_selections(monitor):
         if names is None:
             yield Violation(path, "it looks for targets in every namespace", fix)
         # Where its own namespace is not known yet, any one name may turn out to be it.
@@ -99,8 +99,8 @@ def _same_namespace(monitor: Resource, _: Policies) -> Iterator[Violation]:
             yield Violation(path, f"it looks for targets in {', '.join(others)}", fix)
 
 
-def _reaches(monitor: Resource) -> Iterator[tuple[FieldPath, set[str] | None]]:
-    """Each choice of namespaces that a monitor makes. None is all of them."""
+def _namespace_selections(monitor: Resource) -> Iterator[tuple[FieldPath, set[str] | None]]:
+    """Yields each field that picks namespaces, with its names or with None for all."""
     for path, fields in _mappings(monitor.spec):
         if path[-1] == "namespaceSelector":
             if fields.get("any") is True:
@@ -128,7 +128,7 @@ def _required_labels(monitor: Resource, policies: Policies) -> Iterator[Violatio
 
 
 def _mappings(value: Any, path: FieldPath = ("spec",)) -> Iterator[tuple[FieldPath, Json]]:
-    """Every block of fields in a spec: TLS, for one, is also set for OAuth2 and for discovery."""
+    """Yields every mapping in a spec, at any depth: OAuth2 and discovery have TLS settings too."""
     if isinstance(value, list):
         for i, item in enumerate(value):
             yield from _mappings(item, (*path, i))

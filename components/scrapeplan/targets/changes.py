@@ -46,6 +46,7 @@ class TargetChange(NamedTuple):
 
 
 def changes(before: Prediction, after: Prediction) -> list[TargetChange]:
+    """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
     return [
         change
@@ -59,7 +60,7 @@ def _identity(target: Target) -> tuple[Ref, int, str]:
 
 
 def _member(target: Target) -> Ref | str:
-    """The pod, or the host of a target outside the cluster. A stand-in has neither."""
+    """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
     return target.pod or (target.url.split("/")[2] if target.url else "")
 
 
@@ -83,7 +84,7 @@ def _lacks(side: Prediction, member: Ref | str) -> bool:
 
 
 def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
-    """A target that one server loses is lost, even if another still has it."""
+    """Yields the changes for one pod or host. A target that any one server loses is lost."""
     old, new = (_grouped(side, lambda target: target.server) for side in (olds, news))
     pairs = [(old.pop(server), new.pop(server)) for server in list(old) if server in new]
     pairs += zip_longest(old.values(), new.values(), fillvalue=list[Target]())
@@ -96,7 +97,7 @@ def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
 
 
 def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
-    """There are several on a side if more than one monitor scrapes the same thing."""
+    """Yields the changes under one server, where several monitors may scrape the same thing."""
     gone, fresh = [], list(news)
     for old in olds:
         same = next((i for i, new in enumerate(fresh) if not _differences(old, new)), None)

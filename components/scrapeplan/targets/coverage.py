@@ -14,7 +14,7 @@ from scrapeplan.targets.kubernetes.cluster import service_of
 def covered(
     inventory: Inventory, ignore: Callable[[Resource], bool]
 ) -> Mapping[tuple[Ref, int, str], Ref]:
-    """The first monitor that scrapes each (object, port, path), of those that are not ignored.
+    """Returns the first monitor that scrapes each (object, port, path), of those not ignored.
 
     Every workload counts with one stand-in pod, so the answer stays as pods come and go.
     """

@@ -54,7 +54,7 @@ class Prediction:
 
     @property
     def assumes_selection(self) -> bool:
-        """The input has no Prometheus object, so every monitor counts as selected."""
+        """Returns whether the input has no server, so that every monitor counts as selected."""
         return not self.servers
 
     @cached_property
@@ -64,7 +64,7 @@ class Prediction:
 
     @cached_property
     def unpredicted(self) -> tuple[tuple[Ref, str], ...]:
-        """Every gap once, with the monitor or the server that it is about."""
+        """Returns every gap once, with the monitor or the server that it is about."""
         found = {(each.monitor.ref, gap) for each in self.outcomes for gap in each.gaps}
         found |= {(each.written.ref, gap) for each in self.plain for gap in each.gaps}
         given = {each.pool.server for each in self.plain}
@@ -89,7 +89,7 @@ def predict(
     only: Callable[[Monitor], bool] | None = None,
     jobs: Sequence[PlainJob] = (),
 ) -> Prediction:
-    """`only` picks the monitors to predict."""
+    """Returns what every server does with every monitor. `only` picks the monitors."""
     cluster = Cluster(inventory)
     known = servers.in_inventory(inventory)
     wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))

@@ -37,7 +37,7 @@ _INJECTED = {
 
 
 def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
-    """A fault that leaves the server on whatever configuration it had before."""
+    """Returns the fault, if any, that leaves the server on the configuration it had before."""
     for rule in (rule for job in jobs for rule in job.rules):
         # The operator puts a port's name into a regex unchecked.
         if rule.step == "port" and regexes.fault(rule.regex):
@@ -58,7 +58,7 @@ def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
 
 
 def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str | None:
-    """For a monitor that is not selected: that might be for want of its Namespace's labels."""
+    """Returns a gap if the monitor may be unselected only because its Namespace was not read."""
     kind, namespace, _ = monitor.ref
     wanted = server.selectors.get(kind)
     if wanted is None or not selectors.matches(wanted, monitor.labels):
@@ -73,6 +73,7 @@ def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str 
 
 
 def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
+    """Yields a gap for each feature of the monitor or server that the engine does not model."""
     if not monitor.kind.is_predicted:
         yield f"the targets of a {monitor.kind.name} are not worked out"
     for field in monitor.sd_configs:
@@ -82,7 +83,7 @@ def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
 
 
 def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
-    """`selector` is the monitor's, which hints at who might create what it finds none of."""
+    """Yields the reasons why a pool may have more targets. `selector` is the monitor's."""
     inventory = pool.cluster.inventory
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
@@ -97,14 +98,17 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
 
 
 def of_plain_pool(pool: Pool) -> Iterator[str]:
-    """A plain job looks everywhere, so a namespace in which it finds nothing is no surprise."""
+    """Returns the gaps of a plain job's pool.
+
+    A plain job looks everywhere, so a namespace in which it finds nothing is no gap.
+    """
     configs = (each for each in pool.job.discoveries if isinstance(each, KubernetesDiscovery))
     unseen = {gap for config in configs for gap in _unseen(pool, config, {})}
     return (gap for gap in of_pool(pool, {}) if gap not in unseen)
 
 
 def _beyond_manifests(rule: Rule) -> Iterator[str]:
-    """For a rule that dropped a stand-in: why it might keep a real pod."""
+    """Yields the reasons why a rule that dropped a stand-in might keep a real pod."""
     if any(name in _MADE_UP or name.startswith(_NODE_LABELS) for name in rule.source_labels):
         yield "it picks pods by their names, addresses or nodes, which manifests do not have"
     for mesh, labels in _INJECTED.items():
@@ -125,7 +129,7 @@ def _unread(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
 
 
 def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator[str]:
-    """Namespaces in which the job found nothing, though there may be something."""
+    """Yields a gap for each namespace in which the job found nothing, though there may be more."""
     inventory, kind = pool.cluster.inventory, "Pod" if config.role == "pod" else "Service"
     reached = {each.ref.namespace for each in pool.sources}
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
@@ -137,12 +141,14 @@ def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator
             where = f"the namespace {namespace}" if namespace else "every namespace"
             hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
             yield f"the input does not hold the {kind}s of {where}{hint}"
-        elif not reached and (creator := custom_resources.suspect(selector, namespace, inventory)):
+        elif not reached and (
+            creator := custom_resources.possible_creator(selector, namespace, inventory)
+        ):
             yield f"{creator.ref} may create the {kind}s that it selects"
 
 
 def _match_elsewhere(cluster: Cluster, config: KubernetesDiscovery, selector: Json) -> str:
-    """A forgotten namespaceSelector cannot be proved from files, but is worth a word."""
+    """Returns a hint at a match in another namespace, or "". Files cannot prove it a mistake."""
     if config.namespaces is None or not selectors.equalities(selector):
         return ""
     ref = cluster.example("Pod" if config.role == "pod" else "Service", selector)
@@ -152,7 +158,7 @@ def _match_elsewhere(cluster: Cluster, config: KubernetesDiscovery, selector: Js
 
 
 def _built_in(config: KubernetesDiscovery, selector: Json, inventory: Inventory) -> Iterator[str]:
-    """Every cluster has the API server's Service, whatever else files put beside it."""
+    """Yields a gap if the job wants the API server's Service, which every cluster has."""
     is_wanted = (
         config.role != "pod"
         and (config.namespaces is None or _API_SERVER.namespace in config.namespaces)
@@ -183,7 +189,9 @@ def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
 
 def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
     inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
-    if creator := custom_resources.suspect({"matchLabels": service.selector}, namespace, inventory):
+    if creator := custom_resources.possible_creator(
+        {"matchLabels": service.selector}, namespace, inventory
+    ):
         yield f"{creator.ref} may create the pods of the Service {name}"
     elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
         yield f"the input holds no workload of the namespace {namespace}"

@@ -39,7 +39,7 @@ class PlainJob:
 
     @property
     def opt_ins(self) -> list[str]:
-        """The meta labels of the scrape annotations by which it keeps targets."""
+        """Returns the meta labels of the scrape annotations by which it keeps targets."""
         kept = (name for r in self.job.rules if r.action == "keep" for name in r.source_labels)
         return sorted(set(filter(_OPT_IN.fullmatch, kept)))
 
@@ -59,7 +59,7 @@ def run(written: PlainJob, servers: Sequence[Server], cluster: Cluster) -> Plain
 
 
 def within(written: PlainJob, namespace: str) -> PlainJob:
-    """The job as far as it looks in one namespace."""
+    """Returns the job with its discovery narrowed to one namespace."""
     discoveries = tuple(
         each._replace(namespaces=(namespace,))
         for each in written.job.discoveries
@@ -70,12 +70,12 @@ def within(written: PlainJob, namespace: str) -> PlainJob:
 
 
 def behind(target: Target) -> Ref:
-    """What is scraped. A bare address is the same, whichever job, spec or Service lists it."""
+    """Returns the object that is scraped, or an empty Ref for a bare address, whoever lists it."""
     return Ref("", "", "") if target.url and not target.pod else target.object
 
 
 def _server(written: PlainJob, servers: Sequence[Server]) -> Server | None:
-    """None stands for a Prometheus that is not in the input, or that cannot be told from others."""
+    """Returns the server that runs the job, or None if it is not in the input or is ambiguous."""
     takers = [each for each in servers if each.has_additional_configs]
     named = [each for each in takers if each.additional_configs_secret == written.secret]
     found = named or takers

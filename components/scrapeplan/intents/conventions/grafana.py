@@ -65,7 +65,7 @@ def _valid(annotations: Annotations, key: str, field: str) -> object:
 
 
 def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
-    """On a Service the number filters its own ports. On a pod it need not be declared."""
+    """Returns the ports to scrape. A number must be one of a Service's, but not of a pod's."""
     carrier, name = annotations.place.resource, given.get(_NAME)
     number = _valid(annotations, _NUMBER, "port") if _NUMBER in given else None
     if not isinstance(number, int | None):
@@ -105,7 +105,7 @@ def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Findin
 
 
 def _labelling(annotations: Annotations, given: dict[str, str]) -> Json:
-    """Each source of `job` overwrites the one before it."""
+    """Returns the fields that give Grafana's labels. Each source of `job` overwrites the last."""
     on_service = annotations.subject.kind == "Service"
     role = "service" if on_service else "pod"
     sources = [] if on_service else ["pod_container_name"]

@@ -146,7 +146,7 @@ def chart_job(on_service: bool, is_slow: bool) -> ChartJob:
 
 
 def chart_rules(job: ChartJob) -> list[Json]:
-    """The copied labels come after `job` and before the rest, as they do in the chart."""
+    """Returns the relabelings of one of the chart's jobs, in the chart's order."""
     role = "service" if job.startswith("services") else "pod"
     name = job.replace("services", "service-endpoints").replace("_", "-")
     return [
@@ -160,7 +160,7 @@ def chart_rules(job: ChartJob) -> list[Json]:
 
 
 def labelling(job: ChartJob, own: list[Json] | None = None) -> Json:
-    """`own` takes the place of the chart's rules."""
+    """Returns the fields that give a chart job's labels. `own` replaces the chart's rules."""
     of_operator = ["container", "endpoint", "pod", "service"]
     if own is None:
         relabelings = [rules.drop_labels(*of_operator), *chart_rules(job)]
@@ -176,7 +176,10 @@ _chart_labelling = cache(labelling)
 
 
 def _as_each_pod_asks() -> list[Json]:
-    """While Istio's sidecar comes or goes, only some of the pods have the merged endpoint."""
+    """Returns rules that take the port and path from each pod's own annotations.
+
+    While Istio's sidecar comes or goes, only some of the pods have the merged endpoint.
+    """
     scrape, port, path = (f"{META}pod_annotation_{_PREFIX}{e}" for e in ("scrape", "port", "path"))
     address = rules.set_address("__address__", "(.+):[0-9]+;([0-9]+)", "${1}:${2}")
     return [

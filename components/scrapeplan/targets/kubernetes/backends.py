@@ -48,7 +48,7 @@ def read(resource: Resource) -> Group:
 
 
 def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str]) -> list[Backend]:
-    """What the slice controller would list, in the Service's primary address family."""
+    """Returns what the EndpointSlice controller would list, in the Service's primary IP family."""
     always_ready = service.spec.get("publishNotReadyAddresses", False)
     family = next(iter(service.spec.get("ipFamilies", ())), None)
     wanted = service.spec.get("ports", ())
@@ -72,7 +72,7 @@ def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str
 
 
 def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
-    """The Endpoints that go with a Service's slices: one family, and no terminating pods."""
+    """Returns the Endpoints that go with a Service's slices: one family, no terminating pods."""
     keeps_all = service.spec.get("publishNotReadyAddresses", False)
     family = next(iter(service.spec.get("ipFamilies", ())), None)
     kept = [
@@ -89,7 +89,7 @@ def as_slices(service: Resource, backends: Sequence[Backend]) -> list[Group]:
 
 
 def mirrored(service: Resource, endpoints: Resource) -> list[Group]:
-    """The slices that Kubernetes makes of hand-written Endpoints."""
+    """Returns the slices that Kubernetes mirrors from hand-written Endpoints."""
     if endpoints.labels.get(_SKIP_MIRROR_LABEL) == "true":
         return []
     labels = {**endpoints.labels, MANAGED_BY_LABEL: _MIRRORING_CONTROLLER}

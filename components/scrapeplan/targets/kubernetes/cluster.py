@@ -89,7 +89,7 @@ class Cluster:
         return found
 
     def example(self, kind: str, selector: Json) -> Ref | None:
-        """One Service, or the owner of one Pod, that the selector matches in any namespace."""
+        """Returns one Service, or one Pod's owner, that the selector matches in any namespace."""
         key = kind, repr(selector)
         if key not in self._examples:
             if kind == "Pod":
@@ -100,7 +100,7 @@ class Cluster:
         return self._examples[key]
 
     def selected_by(self, service: Service) -> Sequence[Pod]:
-        """The pods that a Service's selector matches, whatever their state."""
+        """Returns the pods that a Service's selector matches, whatever their state."""
         if service.ref not in self._selected:
             selector, namespace = {"matchLabels": service.selector}, service.ref.namespace
             found = self.pods_matching(selector, namespace) if service.selector else []
@@ -108,12 +108,12 @@ class Cluster:
         return self._selected[service.ref]
 
     def subject_behind(self, ref: Ref) -> Ref:
-        """What the podless targets of a Service or ScrapeConfig belong to."""
+        """Returns the object that owns the podless targets of a Service or ScrapeConfig."""
         found = self.inventory.get(ref)
         return (ownership.external_subject(found) if found else None) or ref
 
     def groups(self, service: Service, role: str) -> Sequence[Group]:
-        """The Service's Endpoints or its slices, as the role has it."""
+        """Returns the Service's Endpoints or its slices, whichever the role reads."""
         if (service.ref, role) not in self._groups:
             self._groups[service.ref, role] = self._find_groups(service, role == "endpointslice")
         return self._groups[service.ref, role]
@@ -133,7 +133,7 @@ class Cluster:
         return groups
 
     def _lacks_endpoints(self, service: Service) -> bool:
-        """Real endpoints cannot list a stand-in, so they are of no use where one is selected."""
+        """Returns whether endpoints must be derived: there are none, or a stand-in is selected."""
         if not service.endpoints and not service.slices:
             return True
         return self._has_stand_ins and any(pod.is_stand_in for pod in self.selected_by(service))
@@ -166,7 +166,7 @@ class Cluster:
 
 
 def service_of(resource: Resource) -> Ref:
-    """The Service that Endpoints or a slice belong to. A slice that names none stands alone."""
+    """Returns the Service of Endpoints or of a slice, or the slice itself if it names none."""
     kind, namespace, name = resource.ref
     if kind != "EndpointSlice":
         return Ref("Service", namespace, name)
@@ -175,7 +175,7 @@ def service_of(resource: Resource) -> Ref:
 
 
 def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[Group]:
-    """Kubernetes mirrors Endpoints to slices, but never a hand-written slice to Endpoints."""
+    """Returns the missing side of mirrored Endpoints. A hand-written slice is never mirrored."""
     mirrors = [backends.read(each) for each in service.slices if backends.is_mirror(each)]
     if as_slices and service.endpoints and not mirrors:
         return backends.mirrored(resource, service.endpoints)

@@ -14,7 +14,7 @@ _Changes = dict[Ref, Resource | None]
 
 
 def rebuilt(before: Inventory, after: Inventory) -> Inventory:
-    """`after`, with the pods and endpoints that it inherited from `before` brought up to date.
+    """Returns `after`, with the pods and endpoints that it has from `before` brought up to date.
 
     Pods follow their new templates and keep their names and addresses. Endpoints that no longer
     hold are removed, so that the engine derives them from selectors.
@@ -32,22 +32,22 @@ def _workload_changes(before: Inventory, after: Inventory) -> Iterator[tuple[Ref
         for old in before.of_kind(*kinds.WORKLOADS)
         if (new := after.get(old.ref)) is not old
     ]
-    family = defaultdict[Ref, list[Resource]](list)
+    owned = defaultdict[Ref, list[Resource]](list)
     for each in before.of_kind(*kinds.WORKLOADS) if touched else ():
         if workloads.controller(each) and after.get(each.ref) is each:
-            family[workloads.top_owner(each, before)].append(each)
+            owned[workloads.top_owner(each, before)].append(each)
     for old, new in touched:
         if new is None:
-            yield from ((each.ref, None) for each in family[old.ref])
+            yield from ((each.ref, None) for each in owned[old.ref])
         elif old.ref.kind == "Pod":
-            yield old.ref, _restated(old, new)
+            yield old.ref, _reapplied(old, new)
         else:
-            pods = [each for each in family[old.ref] if each.ref.kind == "Pod"]
+            pods = [each for each in owned[old.ref] if each.ref.kind == "Pod"]
             yield from _rolled_out(old, new, pods, before)
 
 
-def _restated(old: Resource, new: Resource) -> Resource:
-    """The manifest of a Pod that is running already. What was injected cannot be told here."""
+def _reapplied(old: Resource, new: Resource) -> Resource:
+    """Returns a running Pod with its manifest applied. What that omits counts as injected."""
     if stand_ins.has_status(new) or not stand_ins.has_status(old):
         return new
     known = rollouts.restricted(old.body, new.body)
@@ -91,7 +91,7 @@ def _stale_endpoints(before: Inventory, after: Inventory, changes: _Changes) -> 
 
 
 def _moved_pods(before: Inventory, after: Inventory, changes: _Changes) -> list[Inventory]:
-    """The pods that change, go or come: as they were, and as they will be."""
+    """Returns the pods that change, go or come: as they were, and as they will be."""
     refs = {ref for ref in changes if ref.kind == "Pod"} | {
         pod.ref
         for one, other in ((before, after), (after, before))
@@ -109,7 +109,7 @@ def _selects(service: Resource, pods: Sequence[Inventory]) -> bool:
 
 
 def _routing(service: Resource) -> Json:
-    """All that a Service's endpoints follow from, with the API server's defaults filled in."""
+    """Returns the fields that decide a Service's endpoints, with the API server's defaults."""
     spec = service.spec
     ports = {
         (

@@ -31,16 +31,21 @@ _INERT_GROUPS = (
 )
 
 
-def suspect(selector: Json, namespace: str | None, inventory: Inventory) -> Resource | None:
-    """One that is not in a cluster yet, in this namespace or (None) in any."""
+def possible_creator(
+    selector: Json, namespace: str | None, inventory: Inventory
+) -> Resource | None:
+    """Returns a custom resource, not yet in a cluster, that may create what the selector wants.
+
+    It is looked for in one namespace or (None) in all.
+    """
     custom = inventory.custom if namespace is None else inventory.custom_in(namespace)
     servers = [
         each
         for each in inventory.of_kind(*kinds.SERVERS, namespace=namespace)
         if each.origin or "Pod" not in inventory.listed
     ]
-    suspects = [each for each in (*custom, *servers) if _may_create(each, selector)]
-    return min(suspects, key=lambda each: each.ref, default=None)
+    creators = [each for each in (*custom, *servers) if _may_create(each, selector)]
+    return min(creators, key=lambda each: each.ref, default=None)
 
 
 def _may_create(resource: Resource, selector: Json) -> bool:

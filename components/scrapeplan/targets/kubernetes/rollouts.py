@@ -17,11 +17,12 @@ _RESTART_MARK = "kubectl.kubernetes.io/restartedAt"
 
 
 def differs(old: Json, new: Json) -> bool:
-    """Whether discovery could tell the pods of two templates apart."""
+    """Returns whether discovery could tell the pods of two templates apart."""
     return _visible(old) != _visible(new)
 
 
 def rolled(pod: Resource, old: Json, new: Json) -> Resource:
+    """Returns the pod as it will be once its template has changed from `old` to `new`."""
     metadata, spec = dict(pod.metadata), dict(pod.spec)
     for field in _MAPS:
         metadata[field] = _patched(dig(metadata, field), _map(old, field), _map(new, field))
@@ -36,7 +37,7 @@ def rolled(pod: Resource, old: Json, new: Json) -> Resource:
 
 
 def restricted(pod: Json, manifest: Json) -> Json:
-    """The part of a running Pod that its manifest speaks of, which stands in for its template."""
+    """Returns the part of a running Pod that its manifest also has, to serve as its template."""
     metadata = {
         field: {
             key: value for key, value in _map(pod, field).items() if key in _map(manifest, field)
@@ -51,7 +52,7 @@ def restricted(pod: Json, manifest: Json) -> Json:
 
 
 def _patched(actual: Json, old: Json, new: Json) -> Json:
-    """A value that the template does not change stays as it is, even if a webhook rewrote it."""
+    """Returns `actual` with the edits from `old` to `new`. What a webhook wrote elsewhere stays."""
     kept = {key: value for key, value in actual.items() if key in new or key not in old}
     return kept | {key: value for key, value in new.items() if old.get(key) != value}
 
@@ -78,7 +79,7 @@ def _visible(template: Json) -> tuple[object, ...]:
 
 
 def _seen(container: Json) -> tuple[object, ...]:
-    """Without `hostPort`, which the API server fills in and discovery never reads."""
+    """Returns what discovery can see of a container. That leaves out `hostPort`."""
     ports = [
         (port.get("name", ""), port["containerPort"], port.get("protocol", "TCP"))
         for port in container.get("ports", ())

@@ -50,9 +50,9 @@ class _MadeUp(NamedTuple):
 
 
 def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
-    """One for each top owner that has no pods, and one for each Pod that has no status yet."""
+    """Yields a stand-in for each top owner without pods, and for each Pod without a status."""
     done = set(with_pods)
-    for workload in sorted(inventory.of_kind(*kinds.WORKLOADS), key=_fitness):
+    for workload in sorted(inventory.of_kind(*kinds.WORKLOADS), key=_priority):
         is_pod = workload.ref.kind == "Pod"
         if has_status(workload) if is_pod else has_only_known_pods(workload, inventory):
             continue
@@ -68,8 +68,8 @@ def has_status(pod: Resource) -> bool:
     return "phase" in status or "podIP" in status
 
 
-def _fitness(workload: Resource) -> tuple[bool, bool]:
-    """Pods come first; of the revisions of a custom resource, those that are scaled up."""
+def _priority(workload: Resource) -> tuple[bool, bool]:
+    """Returns a sort key: Pods first, and workloads that are scaled to zero last."""
     return workload.ref.kind != "Pod", workload.spec.get("replicas") == 0
 
 
@@ -114,7 +114,7 @@ def _pod(workload: Resource, made_up: _MadeUp) -> Resource:
 
 
 def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]:
-    """The kind and name of a pod's direct controller, and the labels that it adds."""
+    """Returns the kind and name of a pod's direct controller, and the labels that it adds."""
     kind, _, name = workload.ref
     ordinal, revision = made_up.ordinal, made_up.revision
     match kind:

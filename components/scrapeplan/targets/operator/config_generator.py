@@ -27,12 +27,18 @@ _MOST_SHARDS = 1024
 
 
 def jobs_of(monitor: Monitor, server: Server | None) -> list[Job]:
-    """Returns a job for each endpoint. With no server, default settings are assumed."""
+    """Returns a job for each endpoint. With no server, default settings are assumed.
+
+    Models `generateServiceMonitorConfig`, `generatePodMonitorConfig` and `generateScrapeConfig`.
+    """
     return [_job(monitor, endpoint, server or servers.DEFAULT) for endpoint in monitor.endpoints]
 
 
 def additional(job: Job, server: Server | None) -> Job:
-    """Returns a plain job as the operator passes it on: sharded, with the server's defaults."""
+    """Returns a plain job with sharding, as `generateAdditionalScrapeConfigs` adds it.
+
+    The server's interval and timeout are filled in too.
+    """
     server = server or servers.DEFAULT
     shards = _shards(server)
     interval, timeout = _timing(job.interval, job.timeout, server)
@@ -88,7 +94,7 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
 
 
 def _scrape_class(monitor: Monitor, server: Server) -> ScrapeClass:
-    """Returns the class that the monitor names, or else the default one, or else an empty one."""
+    """Returns the named class, or the default, or an empty one. See `getScrapeClassOrDefault`."""
     name = monitor.scrape_class
     found = (c for c in server.scrape_classes if (c.name == name if name else c.is_default))
     return next(found, ScrapeClass())
@@ -97,7 +103,10 @@ def _scrape_class(monitor: Monitor, server: Server) -> ScrapeClass:
 def _discovery(
     monitor: Monitor, role: Role, scrape_class: ScrapeClass, server: Server
 ) -> KubernetesDiscovery:
-    """Returns the job's `kubernetes_sd_config`."""
+    """Returns the job's `kubernetes_sd_config`.
+
+    Models `generateK8SSDConfig` and `getNamespacesFromNamespaceSelector`.
+    """
     asked = server.discovery_role if monitor.discovery_role is None else monitor.discovery_role
     wants_slices = role == "endpoints" and asked == "EndpointSlice"
     if wants_slices and versions.of(server) >= versions.SLICE_ROLE:
@@ -164,7 +173,10 @@ def _timing(asked: str, asked_timeout: str, server: Server) -> tuple[str, str]:
 
 
 def _credentials(fields: Json, scrape_class: ScrapeClass) -> Json:
-    """Returns the endpoint's credentials and TLS settings, with the class's where it has none."""
+    """Returns the endpoint's credentials and TLS settings, with the class's where it has none.
+
+    Models `mergeAuthorizationWithScrapeClass` and `mergeTLSConfigWithScrapeClass`.
+    """
     inherited = {"authorization": scrape_class.authorization, "tlsConfig": scrape_class.tls_config}
     found = {key: value for key in _CREDENTIALS if (value := fields.get(key) or inherited.get(key))}
     if own := fields.get("tlsConfig"):
@@ -180,7 +192,7 @@ def _credentials(fields: Json, scrape_class: ScrapeClass) -> Json:
 
 
 def _limits(monitor: Monitor, server: Server) -> dict[str, int]:
-    """Returns each limit: the monitor's, else the server's, capped by the enforced one."""
+    """Returns the monitor's limits, else the server's, capped by the enforced. See `getLimit`."""
     limits = {}
     for limit in shapes.LIMITS:
         # A limit of 0 is no limit.

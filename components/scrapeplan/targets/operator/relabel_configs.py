@@ -29,7 +29,7 @@ _COPY = {
 def for_service_monitor(
     monitor: Monitor, endpoint: Endpoint, role: str, server: Server
 ) -> Iterator[Rule]:
-    """Yields the rules that come before the user's own."""
+    """Yields the rules that `generateServiceMonitorConfig` puts before the user's own."""
     prefix = "endpoint" if role == "endpoints" else role
     yield _JOB_NAME
     yield from _selector(monitor, "service")
@@ -47,7 +47,7 @@ def for_service_monitor(
 
 
 def for_pod_monitor(monitor: Monitor, endpoint: Endpoint, server: Server) -> Iterator[Rule]:
-    """Yields the rules that come before the user's own."""
+    """Yields the rules that `generatePodMonitorConfig` puts before the user's own."""
     yield _JOB_NAME
     if endpoint.filter_running:
         yield _RUNNING
@@ -60,7 +60,7 @@ def for_pod_monitor(monitor: Monitor, endpoint: Endpoint, server: Server) -> Ite
 
 
 def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator[Rule]:
-    """Yields the rules that come before the user's own."""
+    """Yields the rules that `generateScrapeConfig` puts before the user's own."""
     yield _JOB_NAME
     yield from class_rules
     if monitor.job_name is not None:
@@ -68,7 +68,7 @@ def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator
 
 
 def written(relabelings: Iterable[Relabeling], step: Step) -> list[Rule]:
-    """Returns the user's relabelings as Prometheus's rules."""
+    """Returns the user's relabelings as Prometheus's rules, as `generateRelabelConfig` does."""
     return [_rule(each, step, position) for position, each in enumerate(relabelings)]
 
 
@@ -94,7 +94,10 @@ def fixed(label: str, value: str) -> Rule:
 
 @cache
 def sharding(shards: int) -> tuple[Rule, ...]:
-    """By address, unless a relabeling has set `__tmp_hash` or `__tmp_disable_sharding`."""
+    """Returns the rules of `appendShardingRelabelingWithAddress`.
+
+    They shard by address, unless a relabeling has set `__tmp_hash` or `__tmp_disable_sharding`.
+    """
     key, everywhere = "__tmp_hash", "__tmp_disable_sharding"
     return (
         Rule("replace", ("__address__", key), "(.+);", key, step="sharding"),
@@ -104,7 +107,7 @@ def sharding(shards: int) -> tuple[Rule, ...]:
 
 
 def _selector(monitor: Monitor, role: str) -> Iterator[Rule]:
-    """The operator does not escape the values, so a dot in one matches any character."""
+    """Yields a rule for each requirement. Values are not escaped, so a dot matches anything."""
     if monitor.uses_role_selector:
         return
     for each in selectors.requirements(monitor.selector):

@@ -14,7 +14,7 @@ Source = Pod | Service
 
 
 def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
-    """The job's rules that can be judged on a pod or a Service, before its ports are looked at."""
+    """Returns the job's rules that a pod or Service alone decides, whatever its ports."""
     if config.selector and config.role != "pod":
         return []  # The API server may show a Service's endpoints while it withholds its labels.
     return label_index.filters(job.rules, "pod" if config.role == "pod" else "service")
@@ -23,7 +23,7 @@ def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
 def sources(
     config: KubernetesDiscovery, rules: Sequence[Rule], cluster: Cluster
 ) -> Iterator[Source]:
-    """The pods (under the pod role) or the Services that pass some of the job's `filters`."""
+    """Yields the pods (under the pod role) or the Services that pass these `filters`."""
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
         if config.selector and config.role == "pod":
             for pod in cluster.pods_matching(config.selector, namespace):

@@ -27,7 +27,7 @@ Item = TypeVar("Item", bound=Labelled)
 
 
 def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
-    """The selector's rules and the `keep` rules that a Service's or pod's own labels decide."""
+    """Returns the selector's rules, and the `keep` rules that an object's own labels decide."""
     found: list[Rule] = []
     written: set[str] = set()
     for rule in rules:
@@ -47,7 +47,7 @@ def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
 
 @cache
 def _are_own(names: tuple[str, ...], role: str) -> bool:
-    """Whether these labels are the same for every candidate of one Service or pod."""
+    """Returns whether these labels are the same for all the targets of one Service or pod."""
     stems = ("name", "label", "annotation") if role == "service" else ("",)
     own = (meta_labels.NAMESPACE, *(f"{meta_labels.PREFIX}{role}_{stem}" for stem in stems))
     per_port = f"{meta_labels.PREFIX}pod_container_"
@@ -64,7 +64,7 @@ class Index(Generic[Item]):
         self._columns: dict[tuple[tuple[str, ...], str], _Column] = {}
 
     def passing(self, rules: Sequence[Rule]) -> Iterator[Item]:
-        """The items that pass all of some `filters`, in their order."""
+        """Yields the items that pass every one of these `filters`, in their order."""
         fewest: list[Sequence[int]] = [range(len(self._items))]
         keeps = [rule for rule in rules if rule.action == "keep" and not passes(rule, {})]
         for rule in sorted(keeps, key=lambda each: regexes.literals(each.regex) is None):

@@ -23,7 +23,7 @@ class Container(NamedTuple):
 
 @cache
 def names(role: str, group: str, key: str) -> tuple[str, str]:
-    """The two meta labels of a label or an annotation: its value, and that it is present."""
+    """Returns the two meta labels of a label or annotation: for its value, and its presence."""
     return (
         f"{PREFIX}{role}_{group}_{sanitised(key)}",
         f"{PREFIX}{role}_{group}present_{sanitised(key)}",
@@ -31,6 +31,7 @@ def names(role: str, group: str, key: str) -> tuple[str, str]:
 
 
 def of_object(role: str, metadata: Json) -> dict[str, str]:
+    """Returns the meta labels of a name, labels and annotations. See `addObjectMetaLabels`."""
     labels = {_field_names(role, "name")[0]: metadata["name"]} if metadata.get("name") else {}
     for group, field in (("label", "labels"), ("annotation", "annotations")):
         # Where two keys sanitise alike, Prometheus picks either. Sorting keeps our pick stable.
@@ -43,7 +44,7 @@ def of_object(role: str, metadata: Json) -> dict[str, str]:
 
 
 def of_fields(role: str, **fields: object) -> dict[str, str]:
-    """Leaves out the fields that are None or empty."""
+    """Returns a meta label for each field that is neither None nor empty."""
     return {
         name: value if type(value) is str else str(value).lower()
         for name, value in zip(_field_names(role, *fields), fields.values(), strict=True)
@@ -52,10 +53,12 @@ def of_fields(role: str, **fields: object) -> dict[str, str]:
 
 
 def of_service(service: Resource) -> Labels:
+    """Returns a Service's meta labels, as Prometheus's `serviceLabels` does."""
     return {NAMESPACE: service.ref.namespace} | of_object("service", service.metadata)
 
 
 def of_pod(pod: Resource) -> Labels:
+    """Returns a pod's meta labels, as Prometheus's `podLabels` does."""
     status, metadata = dig(pod.body, "status"), pod.metadata
     owners = metadata.get("ownerReferences", ())
     controller: Json = next((each for each in owners if each.get("controller")), {})
@@ -74,7 +77,7 @@ def of_pod(pod: Resource) -> Labels:
 
 
 def of_container(container: Container, port: Json | None, protocol: str | None = None) -> Labels:
-    """`protocol` overrides that of the port."""
+    """Returns the meta labels of a container and port. `protocol` overrides the port's."""
     name, image = container.fields.get("name"), container.fields.get("image")
     if port is None:
         return of_fields("pod_container", name=name, image=image, init=container.is_init)
@@ -84,6 +87,7 @@ def of_container(container: Container, port: Json | None, protocol: str | None =
 
 
 def readiness(pod: Resource) -> str:
+    """Returns "true", "false" or "unknown", as Prometheus's `podReady` does."""
     for condition in dig(pod.body, "status").get("conditions", ()):
         if condition["type"] == "Ready":
             return str(condition["status"]).lower()
@@ -101,7 +105,7 @@ def containers(pod: Resource, with_init: bool = True) -> Iterator[Container]:
 def _of_port(
     name: str | None, image: str | None, init: bool, port: str | None, number: int, protocol: str
 ) -> Labels:
-    """All the pods of a workload share these."""
+    """Returns a container port's meta labels. They are cached, since replicas share them."""
     ports = {"port_name": port, "port_number": number, "port_protocol": protocol}
     return of_fields("pod_container", name=name, image=image, init=init, **ports)
 

@@ -38,7 +38,7 @@ class Pool:
 
     @property
     def pods(self) -> list[Pod]:
-        """The pods that were reached, or that the reached Services select, whatever their state."""
+        """Returns the pods that were reached, or that the reached Services select, in any state."""
         found = {
             pod.ref: pod
             for each in self.sources
@@ -47,7 +47,10 @@ class Pool:
         return [found[ref] for ref in sorted(found)]
 
     def candidates(self, source: Ref | None = None) -> Iterator[Candidate]:
-        """Those of all that the selector reaches, or of one Service or pod, reached or not."""
+        """Yields the targets before relabelling: all that the selector reaches, or one source's.
+
+        That source is a Service or pod, which the selector need not reach.
+        """
         for config in self.job.discoveries:
             if isinstance(config, StaticGroup):
                 owner = self.cluster.subject_behind(self.monitor)
@@ -67,7 +70,7 @@ class Pool:
 
 
 def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
-    """`monitor` is the object that the job comes from. Static targets belong to it."""
+    """Returns the job's scrape pool. `monitor` is its source, which owns any static targets."""
     sources: list[Pod | Service] = []
     candidates: list[Candidate] = []
     excluded_by = None
@@ -98,7 +101,7 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
 def _excluding(
     config: KubernetesDiscovery, filters: Sequence[Rule], cluster: Cluster
 ) -> Rule | None:
-    """The first filter that nothing gets past."""
+    """Returns the first filter that no pod or Service gets past."""
     for i, rule in enumerate(filters):
         if next(discovery.sources(config, filters[: i + 1], cluster), None) is None:
             return rule

@@ -29,7 +29,7 @@ _RANGE_BYTES = 300
 
 
 def fault(regex: str) -> str | None:
-    """Why Prometheus would refuse this regex, if it would."""
+    """Returns why Prometheus's `relabel.NewRegexp` would refuse this regex, or None."""
     if _segmented(regex) or literals(regex) is not None:
         return None
     try:
@@ -41,7 +41,7 @@ def fault(regex: str) -> str | None:
 
 @cache
 def literals(regex: str) -> frozenset[str] | None:
-    """All that a regex such as `a|b` or `(a|b);true` matches. None for any other form."""
+    """Returns every text that a regex such as `a|b` or `(a|b);true` matches, or else None."""
     match = _LITERALS.fullmatch(regex)
     if not match:
         return None
@@ -51,7 +51,7 @@ def literals(regex: str) -> frozenset[str] | None:
 
 
 def bounds(regex: str) -> tuple[bytes, bytes] | None:
-    """A range that holds the UTF-8 of everything that the regex matches."""
+    """Returns a range that holds the UTF-8 of everything that the regex matches, if known."""
     if re.search(r"\)[^(]*\|", regex):
         return None  # It may have closed the group that anchors it.
     try:
@@ -62,7 +62,7 @@ def bounds(regex: str) -> tuple[bytes, bytes] | None:
 
 
 def matcher(regex: str) -> Callable[[str], object]:
-    """A function that is truthy for the texts that match."""
+    """Returns a function that is truthy for the texts that match."""
     if segmented := _segmented(regex):
         return segmented
     texts = literals(regex)
@@ -71,14 +71,17 @@ def matcher(regex: str) -> Callable[[str], object]:
 
 @cache
 def capturer(regex: str) -> Callable[[str], Groups | None]:
-    """A function that gives the whole match and then each group, or None."""
+    """Returns a function that gives the whole match and then each group, or None."""
     if simple := _ONE_CAPTURE.fullmatch(regex):
         return _between(_unescaped(simple[1]), _unescaped(simple[3]), simple[2] == "+")
     return partial(_captured, regex)
 
 
 def expander(template: str, regex: str) -> Callable[[Groups], str]:
-    """Go's expansion: `$1x` names the group `1x`, an unknown group is empty, `$$` is a dollar."""
+    """Returns a function that fills in a template from groups, as Go's `Regexp.Expand` does.
+
+    `$1x` names the group `1x`, an unknown group is empty, and `$$` is a dollar.
+    """
     if "$" not in template:
         return lambda _: template
     numbers = _group_numbers(regex)
@@ -112,7 +115,7 @@ def _compiled(regex: str) -> Any:
 
 
 def _group_numbers(regex: str) -> Mapping[str, int]:
-    """The number of each group, by every name that a template can give it."""
+    """Returns the number of each group, by every name that a template can give it."""
     if _ONE_CAPTURE.fullmatch(regex):
         return {"0": 0, "1": 1}
     compiled = _compiled(regex)

@@ -44,7 +44,10 @@ class Effect(NamedTuple):
 
 
 def program(rules: Iterable[Rule], version: Version) -> Program:
-    """A function that relabels in place, and gives the index of the rule that drops the target."""
+    """Returns a function that relabels in place, as Prometheus's `relabel.ProcessBuilder` does.
+
+    That function returns the index of the rule that drops the target, or None.
+    """
     actions = [(index, _action(rule, version)) for index, rule in enumerate(rules)]
 
     def run(labels: _Labels) -> int | None:
@@ -57,7 +60,7 @@ def program(rules: Iterable[Rule], version: Version) -> Program:
 
 
 def effects(rules: Iterable[Rule], labels: Labels, version: Version) -> Iterator[Effect]:
-    """The effect of each rule, up to the one that drops the target."""
+    """Yields the effect of each rule, up to the one that drops the target."""
     after = dict(labels)
     for rule in rules:
         before = dict(after)
@@ -75,6 +78,7 @@ def source_value(rule: Rule, labels: Labels) -> str:
 
 @cache
 def _action(rule: Rule, version: Version) -> _Action:
+    """Returns one rule as a function. Models `relabel.relabel`."""
     read, target = _reader(rule), rule.target_label
     match rule.action:
         case "replace":
@@ -102,7 +106,7 @@ def _action(rule: Rule, version: Version) -> _Action:
 
 
 def _reader(rule: Rule) -> Callable[[_Labels], str]:
-    """`source_value`, unrolled for the usual numbers of source labels."""
+    """Returns `source_value` for one rule, unrolled for one and two source labels."""
     separator = rule.separator
     match rule.source_labels:
         case (name,):
@@ -133,7 +137,7 @@ def _replace(rule: Rule, version: Version) -> _Action:
 
 
 def _copy(source: str, target: str) -> _Action:
-    """Half of the operator's rules are of this form."""
+    """Returns an action that copies a label: a fast path for half of the operator's rules."""
 
     def copy(labels: _Labels) -> None:
         if source in labels:
@@ -185,7 +189,7 @@ def _hashmod(value: str, modulus: int) -> str:
 
 
 def _recased(text: str, convert: Callable[[str], str]) -> str:
-    """Go converts one character to one, whatever is around it: `ß` has no upper case there."""
+    """Returns the text in another case, letter by letter as in Go: `ß` has no upper case there."""
     if text.isascii():
         return convert(text)
     letters = text.replace("İ", "I") if convert is str.lower else text

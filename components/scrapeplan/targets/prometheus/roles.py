@@ -42,6 +42,7 @@ def candidates(source: Pod | Service, discoverer: Discoverer) -> Iterator[Candid
 
 
 def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[Candidate]:
+    """Yields a target for each container port, as Prometheus's `buildPod` does."""
     if not pod.ip:
         return
     shared = (pod.meta_labels, _node_labels(pod.resource.spec.get("nodeName"), discoverer))
@@ -56,6 +57,7 @@ def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[Candidate]:
 
 
 def _of_service(service: Service) -> Iterator[Candidate]:
+    """Yields a target for each port, as Prometheus's `buildService` does."""
     if service.resource is None:
         return
     spec, (_, namespace, name) = service.resource.spec, service.ref
@@ -78,6 +80,7 @@ def _of_service(service: Service) -> Iterator[Candidate]:
 
 
 def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[Candidate]:
+    """Yields the targets that Prometheus's `buildEndpoints` or `buildEndpointSlice` gives."""
     role, _, selector, _ = discoverer.discovery
     if selector and service.resource and not selectors.matches(selector, service.resource.labels):
         seen = Service(service.ref, None, None, ())  # The API server withholds it.
@@ -122,7 +125,7 @@ def _of_group(
 
 
 def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
-    """The last container that declares the port's number wins, whatever the protocol."""
+    """Returns the labels of the last container that declares this port number, in any protocol."""
     # The two roles differ in whose protocol they report: the Service's or the container's.
     protocol = port.protocol if role == "endpoints" else None
     labels: Labels = {}
@@ -178,6 +181,7 @@ def _port_labels(port: Port, role: str) -> Labels:
 
 
 def _node_labels(name: str | None, discoverer: Discoverer) -> Labels:
+    """Returns the Node's meta labels if they are asked for, as `addNodeLabels` does."""
     if not (name and discoverer.discovery.attach_node):
         return {}
     node = discoverer.cluster.inventory.get(Ref("Node", "", name))
@@ -185,6 +189,7 @@ def _node_labels(name: str | None, discoverer: Discoverer) -> Labels:
 
 
 def _container_id(pod: Resource, container: Container) -> Labels:
+    """Returns the label with the container's ID, as `findPodContainerID` finds it."""
     field = "initContainerStatuses" if container.is_init else "containerStatuses"
     for status in dig(pod.body, "status").get(field, ()):
         if status["name"] == container.fields.get("name"):
@@ -193,6 +198,7 @@ def _container_id(pod: Resource, container: Container) -> Labels:
 
 
 def _is_secondary(group: Group, service: Service) -> bool:
+    """Returns whether Prometheus's `nonPrimaryIPFamilySlice` skips this slice."""
     spec = service.resource.spec if service.resource else {}
     # The API server makes a headless Service without a selector dual-stack, on any cluster.
     is_unbound = spec.get("clusterIP") == "None" and not spec.get("selector")

@@ -44,7 +44,7 @@ class Target:
 
     @property
     def host(self) -> str:
-        """The IP or host name in the URL. Empty for a stand-in."""
+        """Returns the IP or host name in the URL, or "" for a stand-in."""
         authority = (self.url or "").partition("//")[2].partition("/")[0]
         return authority.removesuffix(f":{self.port}").strip("[]")
 
@@ -90,6 +90,7 @@ class Scraper:
         ]
 
     def sync(self, candidates: Iterable[Candidate]) -> SyncResult:
+        """Returns the targets that relabelling keeps, each once, as `scrapePool.Sync` does."""
         kept: dict[object, tuple[Candidate, dict[str, str], set[int]]] = {}
         last_drop, invalid, dropped_stand_ins = -1, None, set()
         for candidate in candidates:
@@ -110,7 +111,7 @@ class Scraper:
         return SyncResult(targets, rule, invalid, dropped_stand_ins)
 
     def trace(self, candidate: Candidate) -> Trace:
-        """As the shard that keeps the candidate sees it, or else the first shard."""
+        """Returns what each rule did, in the shard that keeps the target or else in the first."""
         runs = list(self._relabelled(candidate))
         shard, after, drop = next((run for run in runs if run[2] is None), runs[0])
         before = self._discovered(candidate)
@@ -119,6 +120,7 @@ class Scraper:
         return Trace(dict(sorted(before.items())), tuple(effects), invalid)
 
     def _discovered(self, candidate: Candidate) -> dict[str, str]:
+        """Returns the labels before relabelling, as `PopulateDiscoveredLabels` does."""
         labels = self._defaults.copy()
         for layer in candidate.layers:
             labels.update(layer)
@@ -127,7 +129,7 @@ class Scraper:
         return labels
 
     def _relabelled(self, candidate: Candidate) -> Iterator[tuple[int, dict[str, str], int | None]]:
-        """For each shard: its number, the labels, and the index of the rule that dropped them."""
+        """Yields each shard's number, its labels, and the index of the rule that drops them."""
         labels = self._discovered(candidate)
         if (drop := self._common(labels)) is not None:
             yield 0, labels, drop
@@ -138,6 +140,7 @@ class Scraper:
             yield shard, own, drop if drop is None else self._fork + drop
 
     def _finished(self, labels: Labels) -> dict[str, str]:
+        """Returns the labels as Prometheus's `PopulateLabels` leaves them after relabelling."""
         final = {name: value for name, value in labels.items() if name[:7] != "__meta_"}
         address = final.get("__address__", "")
         if self._job.version < versions.THREE:
@@ -196,6 +199,7 @@ def _numbered(rule: Rule, shard: str) -> Rule:
 
 
 def _problem(labels: Labels) -> str | None:
+    """Returns why Prometheus's `PopulateLabels` would refuse the target, or None."""
     address = labels.get("__address__")
     if not address:
         return "it has no address"

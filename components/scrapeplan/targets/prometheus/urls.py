@@ -13,7 +13,10 @@ _DEFAULT_PORTS = {"": 80, "http": 80, "https": 443}
 
 
 def of(labels: Labels, params: Mapping[str, Sequence[str]]) -> str:
-    """A `__param_` label replaces the first of the job's values for that parameter."""
+    """Returns the URL, as Prometheus's `Target.URL` builds it.
+
+    A `__param_` label replaces the first of the job's values for that parameter.
+    """
     query = dict(params)
     for name in labels:
         if name[:8] == _PARAM:
@@ -27,7 +30,7 @@ def of(labels: Labels, params: Mapping[str, Sequence[str]]) -> str:
 
 
 def port(address: str, scheme: str) -> int:
-    """The port that a scrape connects to, or 0 if what follows the host is no number."""
+    """Returns the port that a scrape connects to, or 0 if what follows the host is no number."""
     if not _has_port(address):
         return _DEFAULT_PORTS.get(scheme, 0)
     digits = address.rpartition(":")[2]
@@ -43,7 +46,7 @@ def _has_port(address: str) -> bool:
 
 
 def rooted(path: str) -> str:
-    """`metrics` is asked for as `/metrics`."""
+    """Returns the path with a leading slash, as it is requested. An empty path stays empty."""
     return path if not path or path.startswith("/") else f"/{path}"
 
 

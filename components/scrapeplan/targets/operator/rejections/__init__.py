@@ -15,7 +15,11 @@ __all__ = ["Rejection", "rejection"]
 
 
 def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) -> Rejection | None:
-    """The first fault. With no server, only what any current server would object to counts."""
+    """Returns the monitor's first fault, or None if the operator accepts it.
+
+    Models `checkServiceMonitor`, `checkPodMonitor` and `checkScrapeConfig`. With no server, only
+    what any current server would object to counts.
+    """
     return next(
         _faults(monitors.of(monitor), servers.of(server) if server else None, inventory), None
     )

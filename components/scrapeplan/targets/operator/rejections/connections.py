@@ -13,6 +13,7 @@ _TLS_FILES = {"ca": "caFile", "cert": "certFile", "keySecret": "keyFile"}
 
 
 def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iterator[Rejection]:
+    """Yields the faults that the `Validate` methods of the operator's HTTP settings find."""
     fields, path = endpoint.fields, endpoint.path
     if kind.can_be_denied_files and server and server.denies_files:
         yield from _file_faults(fields, path, server)
@@ -23,6 +24,7 @@ def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iter
 
 
 def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Rejection]:
+    """Yields a fault for each file that is read, as `testForArbitraryFSAccess` does."""
     for *parents, field in [("bearerTokenFile",), *(("tlsConfig", f) for f in _TLS_FILES.values())]:
         if dig(fields, *parents).get(field):
             reason = f"{field} reads a file, which {server.ref} denies to monitors"
@@ -45,6 +47,7 @@ def _credential_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
 
 
 def _oauth2_faults(oauth2: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults that `OAuth2.Validate` finds."""
     yield from _required(oauth2, path, "tokenUrl", "clientId", "clientSecret")
     yield from _source_faults(dig(oauth2, "clientId"), (*path, "clientId"))
     yield from _transport_faults(oauth2, path)
@@ -57,6 +60,7 @@ def _transport_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
 
 
 def _tls_faults(tls: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults that `TLSConfig.Validate` finds."""
     for reference, file in _TLS_FILES.items():
         if tls.get(reference) and tls.get(file):
             yield _conflict(reference, file, path)
@@ -73,6 +77,7 @@ def _tls_faults(tls: Json, path: FieldPath) -> Iterator[Rejection]:
 
 
 def _proxy_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults that `ProxyConfig.Validate` finds."""
     from_environment, url = fields.get("proxyFromEnvironment"), fields.get("proxyUrl")
     for field in ("proxyUrl", "noProxy"):
         if from_environment and fields.get(field):

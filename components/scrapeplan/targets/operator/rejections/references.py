@@ -25,6 +25,7 @@ _PROVIDED = frozenset({"kube-root-ca.crt", "istio-ca-root-cert", "openshift-serv
 
 
 def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator[Rejection]:
+    """Yields a fault for each key that `GetSecretKey` or `GetConfigMapKey` would not find."""
     for field in filter(endpoint.fields.__contains__, _HOLDERS):
         for path, reference in _references(endpoint.fields[field], (*endpoint.path, field)):
             kind = "ConfigMap" if path[-1] == "configMap" else "Secret"
@@ -54,7 +55,10 @@ def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]
 
 
 def _would_be_in_input(ref: Ref, inventory: Inventory) -> bool:
-    """The files hold others of its kind there, and neither a cluster nor a controller adds more."""
+    """Returns whether the object's absence from the files proves that it does not exist.
+
+    That needs others of its kind in that namespace, and no cluster or controller that adds more.
+    """
     return (
         bool(inventory.of_kind(ref.kind, namespace=ref.namespace))
         and not inventory.listed

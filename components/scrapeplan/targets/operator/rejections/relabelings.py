@@ -65,7 +65,7 @@ def _cached_faults(rule: Relabeling, version: Version) -> tuple[Rejection, ...]:
 
 
 def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
-    """Yields one rule's faults, with paths that start inside the rule."""
+    """Yields the faults that `ValidateRelabelConfig` finds, with paths from the rule down."""
     action = rule.action.lower()
     if action not in _FORBIDDEN:
         fix = f"Use one of {', '.join(_FORBIDDEN)}."

@@ -20,6 +20,10 @@ _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": Fal
 
 
 def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
+    """Yields the faults in the fields that hold for the whole monitor.
+
+    Models `validateMonitorSelectorMechanism`, `validateScrapeClass` and `validateStaticConfig`.
+    """
     version = versions.of(server)
     if monitor.kind.selects:
         yield from _selector_faults(monitor)
@@ -43,6 +47,7 @@ def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
 def timing_faults(
     endpoint: Endpoint, kind: MonitorKind, server: Server | None
 ) -> Iterator[Rejection]:
+    """Yields bad durations, and the faults that `validateScrapeIntervalAndTimeout` finds."""
     own, timeout = endpoint.interval, endpoint.timeout
     for field, text in ((kind.interval_field, own), ("scrapeTimeout", timeout)):
         if text and durations.milliseconds(text) is None:
