@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from scrapeplan.errors import InputError
-from scrapeplan.features.explain import focus
+from scrapeplan.features.explain import lookup
 from scrapeplan.features.resolve import queries
 from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
@@ -77,7 +77,7 @@ def test_any_query_has_a_plain_name_and_a_port_in_range():
 
 
 def test_any_subject_of_explain_has_three_parts():
-    assert all(map(all, accepted(focus.parsed, "deploy/ SVC/ shop/ web / .", InputError)))
+    assert all(map(all, accepted(lookup.parsed, "deploy/ SVC/ shop/ web / .", InputError)))
 
 
 @rows(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scrapeplan.checks.no_targets import spelled
-from scrapeplan.features.explain.records import Explanation, Walk
+from scrapeplan.features.explain.records import ExplainedRoute, Explanation
 from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.targets import address, target_json
@@ -17,11 +17,11 @@ _MOST_TARGETS = 10
 
 def as_text(explanation: Explanation) -> str:
     lines = [f"{explanation.verdict.replace('-', ' ').upper()}: {explanation.summary}"]
-    for walk in explanation.walks:
-        if len(explanation.walks) > 1:
-            under = f" under {walk.server}" if walk.server else ""
-            lines += ["", f"{walk.pool or walk.monitor}{under}"]
-        lines += _lines(walk)
+    for route in explanation.routes:
+        if len(explanation.routes) > 1:
+            under = f" under {route.server}" if route.server else ""
+            lines += ["", f"{route.pool or route.monitor}{under}"]
+        lines += _lines(route)
     lines += [f"Fix:  {explanation.fix}"] if explanation.fix else []
     paragraphs = ["\n".join(map(printable, lines)), *map(as_paragraph, explanation.findings)]
     return "\n\n".join(paragraphs) + "\n"
@@ -33,22 +33,22 @@ def explanation_json(explanation: Explanation) -> Json:
         "verdict": explanation.verdict,
         "summary": explanation.summary,
         "fix": explanation.fix,
-        "routes": [_walk_json(each) for each in explanation.walks],
+        "routes": [_route_json(each) for each in explanation.routes],
         "findings": [finding_json(each) for each in explanation.findings],
     }
 
 
-def _lines(walk: Walk) -> Iterator[str]:
-    for step in walk.steps:
+def _lines(route: ExplainedRoute) -> Iterator[str]:
+    for step in route.steps:
         yield f"{_MARKS[step.result]:<6}{step.name:<10}{step.detail}"
-    for target in walk.targets[:_MOST_TARGETS]:
+    for target in route.targets[:_MOST_TARGETS]:
         yield f"      target    {address(target)} every {target.interval} {_braced(target.labels)}"
-    if len(walk.targets) > _MOST_TARGETS:
-        yield f"      ... and {len(walk.targets) - _MOST_TARGETS} more"
-    for fault in walk.faults:
+    if len(route.targets) > _MOST_TARGETS:
+        yield f"      ... and {len(route.targets) - _MOST_TARGETS} more"
+    for fault in route.faults:
         yield f"Fix:  {f'{fault.location}: ' if fault.location.file else ''}{fault.fix}"
-    if walk.trace:
-        yield from _trace_lines(walk.trace)
+    if route.trace:
+        yield from _trace_lines(route.trace)
 
 
 def _trace_lines(trace: Trace) -> Iterator[str]:
@@ -70,18 +70,18 @@ def _braced(labels: Labels) -> str:
     return "{" + ", ".join(f'{name}="{value}"' for name, value in labels.items()) + "}"
 
 
-def _walk_json(walk: Walk) -> Json:
+def _route_json(route: ExplainedRoute) -> Json:
     return {
-        "monitor": ref_json(walk.monitor),
-        "prometheus": ref_json(walk.server) if walk.server else None,
-        "pool": walk.pool,
-        "steps": [{"step": s.name, "result": s.result, "detail": s.detail} for s in walk.steps],
+        "monitor": ref_json(route.monitor),
+        "prometheus": ref_json(route.server) if route.server else None,
+        "pool": route.pool,
+        "steps": [{"step": s.name, "result": s.result, "detail": s.detail} for s in route.steps],
         "fixes": [
             {"step": e.stage, "fix": e.fix, "file": e.location.file, "line": e.location.line}
-            for e in walk.faults
+            for e in route.faults
         ],
-        "targets": [target_json(each) for each in walk.targets],
-        "relabeling": _trace_json(walk.trace) if walk.trace else None,
+        "targets": [target_json(each) for each in route.targets],
+        "relabeling": _trace_json(route.trace) if route.trace else None,
     }
 
 

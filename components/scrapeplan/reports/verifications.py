@@ -7,7 +7,7 @@ from scrapeplan.features.verify.records import Pair, Status, Verification
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.targets import address, target_json
 from scrapeplan.reports.text import printable, ref_json
-from scrapeplan.sources.prometheus.client import Active
+from scrapeplan.sources.prometheus.client import ActiveTarget
 
 
 def as_text(verification: Verification) -> str:
@@ -53,7 +53,7 @@ def _name(pair: Pair) -> str:
     return f"{predicted.object}  {address(predicted)}  {predicted.pool}" if predicted else ""
 
 
-def _active_json(active: Active) -> Json:
+def _active_json(active: ActiveTarget) -> Json:
     return {
         "pool": active.pool,
         "url": active.url,

@@ -8,7 +8,7 @@ from scrapeplan.features.verify import pairing
 from scrapeplan.features.verify.records import Verification
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.reports import verifications
-from scrapeplan.sources.prometheus.client import Active
+from scrapeplan.sources.prometheus.client import ActiveTarget
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
 from tests.features.migrate.old_jobs import ASKS, META, job
 
@@ -125,7 +125,7 @@ def verified(*active):
 def test_verify_holds_a_job_to_its_prediction(run):
     static = {"job_name": "db", "static_configs": [{"targets": ["a:1", "b:1"]}]}
     run("targets", objects=[deployment()], jobs=[static])
-    active = Active("db", "http://a:1/metrics", {"instance": "a:1", "job": "db"}, "up", "")
+    active = ActiveTarget("db", "http://a:1/metrics", {"instance": "a:1", "job": "db"}, "up", "")
     found = verified(active, active._replace(url="http://c:1/metrics"))
     assert [each.status for each in found] == ["missing", "extra", "up"]
 
@@ -165,7 +165,7 @@ def test_no_credential_is_shown(run, jobs):
     commands += [("explain", "deploy/shop/web", "--relabelings")]
     said = [run(*e, objects=[WEB], jobs=jobs, text=t)[1] for e in commands for t in (True, False)]
     url = f"http://10.0.0.1:9102/metrics?token={WORD}"
-    found = verified(Active("kubernetes-pods", url, {"dsn": WORD}, "down", f"Get {url}"))
+    found = verified(ActiveTarget("kubernetes-pods", url, {"dsn": WORD}, "down", f"Get {url}"))
     said.append(verifications.verification_json(Verification("u", None, None, tuple(found))))
     assert WORD not in repr([said, options.read_with_jobs("dev", None, False, None, None)])
     assert ("HIDDEN" in said[0], said[1]["safe"]) == (True, False)

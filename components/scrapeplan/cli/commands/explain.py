@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from scrapeplan.cli import analysing, options
-from scrapeplan.features.explain import explaining, focus
+from scrapeplan.features.explain import explaining, lookup
 from scrapeplan.reports import explanations as reports
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import reading
@@ -30,7 +30,7 @@ def explain(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
-    asked = focus.parsed(name)
+    asked = lookup.parsed(name)
     inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)

@@ -70,20 +70,22 @@ def sd(
 
             server = running.enter_context(serving(listen))
             options.say(f"Listening at {server.url}")
-        outlet = _Outlet(Path(folder) if folder else None, namespace, server, output == "json")
+        publisher = _Publisher(
+            Path(folder) if folder else None, namespace, server, output == "json"
+        )
         if runs_on:
             running.enter_context(following.until_terminated())
             for inputs in running.enter_context(closing(feeds.Feed(asked, following.say))):
-                outlet.deliver_or_keep(partial(discoverer.discover, inputs))
+                publisher.publish_or_keep(partial(discoverer.discover, inputs))
             return
         discovery = discoverer.discover(reading.read(asked))
-        outlet.deliver(discovery)
+        publisher.publish(discovery)
     if any(each.severity == "error" for each in discovery.findings):
         raise typer.Exit(1)
 
 
-class _Outlet:
-    """Hands each discovery on, and says only what is new."""
+class _Publisher:
+    """Sends targets to the folder, the HTTP server or stdout, and prints only what is new."""
 
     def __init__(
         self, folder: Path | None, namespace: str | None, server: "Server | None", as_json: bool
@@ -94,8 +96,8 @@ class _Outlet:
         self._last = Discovery({}, {}, frozenset(), ())
         self._is_first, self._problem = True, ""
 
-    def deliver_or_keep(self, discover: Callable[[], Discovery]) -> None:
-        """Once it runs, a broken spec must not end the service. A failed write does."""
+    def publish_or_keep(self, discover: Callable[[], Discovery]) -> None:
+        """Keeps the last targets if discovery fails after the first time. A failed write raises."""
         try:
             discovery = discover()
         except ScrapeplanError as error:
@@ -106,9 +108,9 @@ class _Outlet:
             self._problem = str(error)
         else:
             self._problem = ""
-            self.deliver(discovery)
+            self.publish(discovery)
 
-    def deliver(self, discovery: Discovery) -> None:
+    def publish(self, discovery: Discovery) -> None:
         last, every = self._last, discovery.all_groups
         known = set(last.findings)
         options.say_findings(each for each in discovery.findings if each not in known)

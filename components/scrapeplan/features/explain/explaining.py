@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.features.explain import focus as focusing
-from scrapeplan.features.explain import plain_walks, walks
-from scrapeplan.features.explain.records import Explanation, Verdict, Walk
+from scrapeplan.features.explain import lookup, monitor_steps, plain_job_steps
+from scrapeplan.features.explain.records import ExplainedRoute, Explanation, Verdict
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
@@ -27,9 +26,9 @@ _HOW_TO_ASK = (
 def explain(
     asked: Ref, prediction: Prediction, findings: Sequence[Finding], with_trace: bool = False
 ) -> Explanation:
-    """Raises InputError if the input has no such object."""
-    cluster, focus = prediction.cluster, None
-    ref = focusing.resolved(asked, cluster)
+    """Returns why the object is scraped or not. Raises InputError if the input lacks it."""
+    cluster, obj = prediction.cluster, None
+    ref = lookup.resolved(asked, cluster)
     if ref.kind in kinds.MONITORS:
         monitors, related = [ref], {ref}
     elif ref.kind in kinds.EXTERNAL:
@@ -39,25 +38,25 @@ def explain(
         nearby = cluster.inventory.of_kind(*kinds.MONITORS, namespace=ref.namespace)
         monitors = [each.ref for each in nearby if subject_of(each) in marks]
     else:
-        focus = focusing.on(ref, cluster)
-        monitors = [each.ref for each in focusing.monitors_of(focus, cluster)]
-        related = set(focus.subjects)
+        obj = lookup.on(ref, cluster)
+        monitors = [each.ref for each in lookup.monitors_of(obj, cluster)]
+        related = set(obj.subjects)
     examiner = Examiner(prediction)
     found = tuple(
-        walk
+        route
         for monitor in monitors
-        for walk in walks.of(prediction.outcomes_of(monitor), focus, examiner, with_trace)
+        for route in monitor_steps.of(prediction.outcomes_of(monitor), obj, examiner, with_trace)
     )
     if ref.kind == "WorkloadEntry":
         found = _reaching(cluster.inventory.objects[ref], found)
-    found += tuple(plain_walks.of(prediction, focus, with_trace)) if focus else ()
+    found += tuple(plain_job_steps.of(prediction, obj, with_trace)) if obj else ()
     told = {
-        (walk.monitor, fault.check.id) for walk in found for fault in walk.faults if fault.check
+        (route.monitor, fault.check.id) for route in found for fault in route.faults if fault.check
     }
     related |= {*monitors}
     others = tuple(e for e in findings if e.object in related and (e.object, e.check) not in told)
     if found:
-        return Explanation(ref, *_verdict(found, is_whole=focus is None), found, others)
+        return Explanation(ref, *_verdict(found, is_whole=obj is None), found, others)
     if causes := [each for each in others if each.severity != "info"]:
         return Explanation(ref, "not-scraped", causes[0].message, (), others)
     if unseen := [server for server, _ in prediction.unpredicted if server.kind in kinds.SERVERS]:
@@ -66,31 +65,39 @@ def explain(
     return Explanation(ref, "not-scraped", f"no monitor selects {ref}", (), others, _HOW_TO_ASK)
 
 
-def _verdict(found: Sequence[Walk], is_whole: bool) -> tuple[Verdict, str]:
-    """All of a monitor has to work, while one working monitor is enough for a workload."""
-    count = sum(len(walk.targets) for walk in found)
-    working = {walk.monitor for walk in found if walk.targets}
-    failing = [w for w in found if w.faults and (is_whole or not count or w.monitor in working)]
+def _verdict(found: Sequence[ExplainedRoute], is_whole: bool) -> tuple[Verdict, str]:
+    """Returns the verdict and its summary.
+
+    Every route of a monitor or spec (`is_whole`) has to work. For a workload, pod or Service, one
+    working monitor is enough.
+    """
+    count = sum(len(route.targets) for route in found)
+    working = {route.monitor for route in found if route.targets}
+    failing = [r for r in found if r.faults and (is_whole or not count or r.monitor in working)]
     if failing and count:
         return "partly-scraped", f"{counted(count, 'target')}, but {failing[0].faults[0].message}"
     if count:
         return "predicted", counted(count, "target")
-    if open_ended := [walk for walk in found if not walk.faults]:
+    if open_ended := [route for route in found if not route.faults]:
         return "not-predicted", open_ended[0].steps[-1].detail
     return "not-scraped", failing[0].faults[0].message.partition(": ")[0]
 
 
-def _reaching(machine: Resource, found: Sequence[Walk]) -> tuple[Walk, ...]:
-    """Each walk with this machine's targets alone. One that only scrapes others is left out."""
+def _reaching(machine: Resource, found: Sequence[ExplainedRoute]) -> tuple[ExplainedRoute, ...]:
+    """Returns the routes with only this WorkloadEntry's targets.
+
+    A route that scrapes only other machines is left out.
+    """
     hosts = {each.address for each in service_entries.alone(machine).found}
     return tuple(
-        replace(walk, targets=own)
-        for walk in found
-        if (own := tuple(each for each in walk.targets if each.host in hosts)) or not walk.targets
+        replace(route, targets=own)
+        for route in found
+        if (own := tuple(each for each in route.targets if each.host in hosts)) or not route.targets
     )
 
 
 def _entries_selecting(ref: Ref, inventory: Inventory) -> list[Ref]:
+    """Returns the ServiceEntries that have this WorkloadEntry as a backend."""
     entries = inventory.of_kind("ServiceEntry", namespace=ref.namespace)
     return [
         entry.ref

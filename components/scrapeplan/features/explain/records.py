@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Walk:
+class ExplainedRoute:
     """The steps of one endpoint under one server or, with no pool, of a whole monitor."""
 
     monitor: Ref
@@ -38,8 +38,8 @@ class Explanation:
     object: Ref
     verdict: Verdict
     summary: str
-    walks: tuple[Walk, ...]
-    # Those on the object and its monitors that the walks do not already tell of.
+    routes: tuple[ExplainedRoute, ...]
+    # Those on the object and its monitors that the routes do not already tell of.
     findings: tuple[Finding, ...]
     # For an object that no monitor comes near: how to have it scraped.
     fix: str | None = None

@@ -17,7 +17,7 @@ _RULE_LISTS = ("metricRelabelings", "relabelings")
 
 
 def exported(inventory: Inventory) -> list[Resource]:
-    """The servers, then the namespaces whose labels bear on them."""
+    """Returns the servers and the Namespaces whose labels matter to them, with only safe fields."""
     found = servers.in_inventory(inventory)
     homes = {server.ref.namespace for server in found}
     keys = {

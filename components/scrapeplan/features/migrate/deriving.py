@@ -1,4 +1,4 @@
-"""The setting `annotationJobs` under which our monitors do what the user's own jobs do."""
+"""Derives the setting `annotationJobs`, which makes generated monitors match the old jobs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +31,10 @@ _DEFAULT = Rule()
 def derived(
     retired: Sequence[PlainOutcome], settings: Settings, server: Server | None
 ) -> tuple[Json, list[str]]:
-    """The setting's value, and sentences on what it cannot say. `server` runs our monitors."""
+    """Returns the setting's value, and a sentence for each thing that it cannot express.
+
+    `server` is the Prometheus that will run the generated monitors.
+    """
     value, unmatched = settings.annotation_jobs.given(), []
     followed: dict[ChartJob, str] = {}
     for outcome in sorted(filter(_roles, retired), key=lambda each: -len(each.pool.targets)):
@@ -66,6 +69,7 @@ def _roles(outcome: PlainOutcome) -> set[str]:
 
 
 def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
+    """Returns which of the prometheus chart's four jobs this job corresponds to, if any."""
     roles = _roles(outcome)
     for carrier, fitting in (("pod", {"pod"}), ("service", {"endpoints", "endpointslice"})):
         for is_slow in (False, True):
@@ -76,7 +80,7 @@ def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
 
 
 def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None) -> Json:
-    """Only the fields in which the job differs from what we would do anyway."""
+    """Returns the fields in which the job differs from a generated monitor's defaults."""
     usual: Json = {"honorLabels": True} | settings.endpoint_defaults.given()
     usual |= prometheus_io.SLOW_TIMING if kind.endswith("slow") else {}
     asked = Job("", (), (), usual.get("interval", ""), usual.get("scrapeTimeout", ""))
@@ -97,9 +101,10 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
 
 
 def _labels(rule: Rule) -> bool:
-    """Whether a rule gives labels. The annotations choose the targets, and their URLs.
+    """Returns whether to copy a rule: it sets labels, or filters on the pod's phase.
 
-    Filters stay behind: one that leaves out a namespace that has moved would silence our monitors.
+    The annotations already choose the targets and their URLs. Other filters are not copied, since
+    one that drops a migrated namespace would drop the generated monitors' targets too.
     """
     if rule.action in relabel.FILTERS:
         return rule.source_labels == (f"{META}pod_phase",)
@@ -107,6 +112,7 @@ def _labels(rule: Rule) -> bool:
 
 
 def _routes(rule: Rule) -> bool:
+    """Returns whether the rule sets a part of the target's URL."""
     return (rule.replacement if rule.action == "labelmap" else rule.target_label).startswith(_ROUTE)
 
 
@@ -123,6 +129,7 @@ def _as_json(rule: Rule) -> Json:
 
 
 def _beyond_settings(outcome: PlainOutcome) -> Iterator[str]:
+    """Yields a clause for each thing that the job does and `annotationJobs` cannot."""
     job, own_spec = outcome.pool.job, "give its targets a Monitor spec"
     for rule in filter(_routes, job.rules):
         if not any(_ANNOTATION in text for text in (rule.regex, *rule.source_labels)):

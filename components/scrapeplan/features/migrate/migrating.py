@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scrapeplan.checks import silencing
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.migrate import deriving, idling, losses, pairing, rancher
+from scrapeplan.features.migrate import deriving, idle_workloads, losses, pairing, rancher
 from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
@@ -31,7 +31,10 @@ _Left = dict[Ref, Resource]
 
 
 def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migration:
-    """With no `names`, Rancher's monitors and the jobs that read scrape annotations retire."""
+    """Returns the comparison of the named jobs' targets with the plan's.
+
+    With no `names`, it compares Rancher's monitors and the jobs that read scrape annotations.
+    """
     now, retired = forecast.deployed(inputs), _retired(inputs.jobs, names)
     left = {} if names else rancher.left_in(now)
     if not retired and not left:
@@ -55,7 +58,7 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         with_settings = _compared(tuned, before, left, namespace)[1]
 
     warnings = silencing.applied(rancher.tls_warnings(pairs, left), now, inputs.settings)
-    idle = idling.idle_in(now, namespace) if any(each.opt_ins for each in retired) else []
+    idle = idle_workloads.idle_in(now, namespace) if any(each.opt_ins for each in retired) else []
     if idle:
         scope.append(f"No pods now, so their targets were not compared: {some(idle)}.")
     findings = in_order([*_obstacles(after, pairs, idle), *warnings])
@@ -87,7 +90,7 @@ def _retired(jobs: Sequence[PlainJob], names: Sequence[str]) -> list[PlainJob]:
 def _not_compared(
     jobs: Sequence[PlainJob], retired: Sequence[PlainJob], namespace: str | None
 ) -> Iterator[str]:
-    """The verdict must not read as leave to delete what it has not looked at."""
+    """Yields notes on what was left out, so that nobody deletes it on a safe verdict."""
     if staying := [each.job.name for each in jobs if each not in retired]:
         yield f"Not compared, so keep them or name them with --job: {', '.join(staying)}."
     static = (e for e in retired if any(isinstance(d, StaticGroup) for d in e.job.discoveries))
@@ -106,6 +109,7 @@ def _nothing_to_retire(jobs: Sequence[PlainJob]) -> InputError:
 
 
 def _writers(target: Target) -> tuple[Ref, Ref | None]:
+    """Returns the monitor and the Service that the target comes from."""
     return target.monitor, target.service
 
 
@@ -140,7 +144,10 @@ def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Server | None:
 
 
 def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> Iterator[Finding]:
-    """A target that RBAC or a policy keeps Prometheus from is predicted, and yet not scraped."""
+    """Yields the findings that would keep the new monitors from scraping.
+
+    A target that RBAC or a NetworkPolicy blocks is still predicted, so the pairs do not show it.
+    """
     successors = {each.new.monitor for each in pairs if each.old and each.new} | {*idle}
     for finding in after.findings:
         is_grave = finding.severity == "error" or finding.check == istio_checks.STRICT_MTLS.id
@@ -161,7 +168,11 @@ def _alerts(
 def _cut_over(
     pairs: Sequence[Pair], findings: Sequence[Finding], asked: str | None, has_gaps: bool
 ) -> CutOver:
-    """A namespace that is asked for by name gets its rule even so: its losses may be accepted."""
+    """Returns the ready and blocked namespaces, and a rule that drops some from the old jobs.
+
+    The rule is for the ready ones, or for the namespace `asked` even if that is blocked: the user
+    may accept its losses.
+    """
     of_jobs = [e for e in pairs if e.old and e.old.monitor.kind == plain_jobs.KIND]
     every = {each.target.object.namespace for each in of_jobs} - {""}
     blocked = {each.target.object.namespace for each in of_jobs if each.status in HARMFUL}

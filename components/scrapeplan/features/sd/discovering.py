@@ -32,7 +32,7 @@ def lists(settings: Settings) -> Lists:
 
 
 class Discoverer:
-    """It remembers its last plan, so that a request that breaks is held as a cluster holds it."""
+    """Computes target groups. It keeps its last plan, so a broken request keeps its targets."""
 
     def __init__(self, namespace: str | None = None, utf8_labels: bool = False) -> None:
         self._namespace, self._utf8_labels = namespace, utf8_labels
@@ -72,7 +72,7 @@ class Discoverer:
     def _groups(
         self, outcome: Outcome, needed: dict[str, Json], findings: list[Finding]
     ) -> list[Json]:
-        """Adds to the jobs that are needed, and to the findings."""
+        """Returns the monitor's target groups, and adds to `needed` and `findings`."""
         monitor, found = outcome.monitor, []
         endpoints = monitors.endpoints(monitor) if outcome.pools else []
         for endpoint, pool in zip(endpoints, outcome.pools, strict=True):
@@ -92,9 +92,9 @@ class Discoverer:
 
 
 def _without_operator(inventory: Inventory) -> Inventory:
-    """No server selects or shards, and no monitor needs a CRD.
+    """Returns the inventory with no Prometheus objects, and with every CRD counted as installed.
 
-    Endpoints that Kubernetes cut off at 1,000 addresses go too: the slices have them all.
+    It also drops Endpoints that Kubernetes cut off at 1,000 addresses: the slices have them all.
     """
     cut = (e for e in inventory.of_kind("Endpoints") if _OVER_CAPACITY in e.annotations)
     gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS), *cut)]
@@ -102,7 +102,10 @@ def _without_operator(inventory: Inventory) -> Inventory:
 
 
 def _without_required_labels(settings: Settings) -> Settings:
-    """A monitor's own labels reach no target, and no server is there to infer them from."""
+    """Returns the settings without the policy `required-labels`.
+
+    A monitor's own labels reach no target, and there is no Prometheus object to infer them from.
+    """
     if settings.policies is None:
         return settings
     policies = settings.policies.model_copy(update={"required_labels": ()})
@@ -110,7 +113,10 @@ def _without_required_labels(settings: Settings) -> Settings:
 
 
 def _sparing(plan: Plan, settings: Settings) -> Plan:
-    """With no stack, nothing will delete what was rendered or released from sources not read."""
+    """Returns the plan, changed to delete no unplanned subject's objects if there is no stack.
+
+    Such objects were rendered or released from sources that this run has not read.
+    """
     if settings.owner:
         return plan
     planned = set(map(_subject_of, plan.objects))
@@ -122,7 +128,7 @@ def _subject_of(generated: Resource) -> tuple[str, str]:
 
 
 def _held(plan: Plan) -> set[Ref]:
-    """Every monitor that a subject may have had, if it has an error and nothing planned."""
+    """Returns every monitor that a subject may have had, if it has an error and nothing planned."""
     planned = set(map(_subject_of, plan.objects))
     held = set[Ref]()
     for subject in {each.object for each in plan.findings if each.severity == "error"}:

@@ -9,7 +9,7 @@ from scrapeplan.features.verify.records import Pair, Status
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources.prometheus.client import Active
+from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus import urls
 from scrapeplan.targets.prometheus.scraping import Target
@@ -24,7 +24,7 @@ def pairs(
     findings: Sequence[Finding],
     server: Ref | None,
     shard: int | None,
-    active: Iterable[Active],
+    active: Iterable[ActiveTarget],
 ) -> list[Pair]:
     # Prometheus would show the credentials in these jobs' URLs, which were hidden from us.
     hidden = {each.pool.job.name for each in prediction.plain if each.written.is_redacted}
@@ -53,8 +53,8 @@ def pairs(
     return sorted(found, key=lambda each: get_args(Status).index(each.status))
 
 
-def _without_url(active: Active) -> Active:
-    return Active(active.pool, "(hidden)", {}, active.health, "")
+def _without_url(active: ActiveTarget) -> ActiveTarget:
+    return ActiveTarget(active.pool, "(hidden)", {}, active.health, "")
 
 
 def namespace_of(pair: Pair) -> str | None:
@@ -66,10 +66,13 @@ def namespace_of(pair: Pair) -> str | None:
 
 
 def _by_url(
-    expected: Sequence[Target], actual: Sequence[Active]
-) -> tuple[list[Pair], list[Target], list[Active]]:
-    """Equal labels are paired first, since several targets of a pool may share a URL."""
-    waiting = defaultdict[tuple[str, str | None], list[Active]](list)
+    expected: Sequence[Target], actual: Sequence[ActiveTarget]
+) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
+    """Returns the pairs by pool and URL, the unpaired predictions, and the unpaired targets.
+
+    Equal labels are paired first, since several targets of a pool may share a URL.
+    """
+    waiting = defaultdict[tuple[str, str | None], list[ActiveTarget]](list)
     for each in actual:
         waiting[each.pool, each.url].append(each)
     found, unequal, missing = [], [], []
@@ -89,9 +92,12 @@ def _by_url(
 
 
 def _by_stand_in(
-    stand_ins: Sequence[Target], actual: Sequence[Active]
-) -> tuple[list[Pair], list[Target], list[Active]]:
-    """A stand-in accounts for every target that has its scheme, port, path and labels."""
+    stand_ins: Sequence[Target], actual: Sequence[ActiveTarget]
+) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
+    """Returns the pairs, the stand-ins that match no target, and the unpaired targets.
+
+    A stand-in matches every target that has its pool, scheme, port, path and labels.
+    """
     groups = defaultdict[_Traits, dict[str, int]](dict)
     label_names = defaultdict[str, dict[tuple[str, ...], None]](dict)
     traits = [
@@ -127,7 +133,7 @@ def _by_stand_in(
     return found, unseen, spare
 
 
-def _by_health(target: Target | None, active: Active) -> Pair:
+def _by_health(target: Target | None, active: ActiveTarget) -> Pair:
     if active.health == "down":
         return Pair("down", target, active, active.last_error)
     if active.health == "up":
@@ -135,7 +141,7 @@ def _by_health(target: Target | None, active: Active) -> Pair:
     return Pair("pending", target, active, "Prometheus has not tried it yet")
 
 
-def _different(target: Target, active: Active) -> Pair:
+def _different(target: Target, active: ActiveTarget) -> Pair:
     changes = [
         f'{name} is "{real}", not "{predicted}"'
         for name in sorted({*target.labels, *active.labels})
@@ -158,8 +164,11 @@ def _why_missing(target: Target, pools: set[str], errors: dict[Ref, Finding]) ->
     return "Prometheus has no target in this pool; is the monitor applied, and loaded yet?"
 
 
-def _unexpected(active: Active, prediction: Prediction, server: Ref | None) -> Pair:
-    """A target is extra only where the input could have told us of it."""
+def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None) -> Pair:
+    """Classifies a target that no prediction matches.
+
+    It is "extra" only if the input was enough to predict it.
+    """
     inventory, monitor = prediction.cluster.inventory, _monitor_of(active.pool)
     if job := next((e for e in prediction.plain if e.pool.job.name == active.pool), None):
         if job.written.is_redacted:
@@ -191,7 +200,7 @@ def _unexpected(active: Active, prediction: Prediction, server: Ref | None) -> P
     return Pair("extra", None, active, _with_error("no monitor gives this pool", active))
 
 
-def _with_error(detail: str, active: Active) -> str:
+def _with_error(detail: str, active: ActiveTarget) -> str:
     return f"{detail}; it is down: {active.last_error}" if active.health == "down" else detail
 
 

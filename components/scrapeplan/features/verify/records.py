@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources.prometheus.client import Active
+from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["missing", "extra", "different", "down", "pending", "up", "not-predicted"]
@@ -14,7 +14,7 @@ FAILURES: tuple[Status, ...] = ("missing", "extra", "different", "down")
 class Pair(NamedTuple):
     status: Status
     predicted: Target | None
-    active: Active | None
+    active: ActiveTarget | None
     # A clause: why it is missing, what differs, or Prometheus's last error.
     detail: str = ""
 

@@ -13,7 +13,10 @@ from scrapeplan.sources.prometheus.client import Identity
 def identified(
     url: str, servers: Sequence[Server], named: str | None, identity: Callable[[], Identity]
 ) -> tuple[Ref | None, int | None]:
-    """`identity` is asked only if there is a choice."""
+    """Returns the Prometheus object and the shard at the URL. Either may be None.
+
+    `identity` makes a request, so it is called only if there are several servers or shards.
+    """
     names = [each.ref.qualified for each in servers]
     if named is not None:
         servers = [each for each in servers if named in (each.ref.qualified, str(each.ref))]
@@ -35,7 +38,7 @@ def identified(
 
 
 def left_out(servers: Sequence[Server], done: Iterable[Verification]) -> list[str]:
-    """The servers and shards that no URL stood for."""
+    """Returns the names of the servers and shards that were not verified."""
     seen, names = {(each.server, each.shard) for each in done}, []
     for server in servers:
         shards = {shard for ref, shard in seen if ref == server.ref}

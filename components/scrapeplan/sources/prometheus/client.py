@@ -23,7 +23,7 @@ _HOW_TO_SIGN_IN = (
 )
 
 
-class Active(NamedTuple):
+class ActiveTarget(NamedTuple):
     """An entry of `activeTargets` in Prometheus's /api/v1/targets."""
 
     pool: str
@@ -74,11 +74,11 @@ class Prometheus:
         # Without retries there are no redirects, so the credential goes to this URL alone.
         self._pool = urllib3.PoolManager(ssl_context=context, retries=False, timeout=_TIMEOUT)
 
-    def targets(self) -> list[Active]:
+    def targets(self) -> list[ActiveTarget]:
         data = self._get("targets?state=active")
         try:
             return [
-                Active(
+                ActiveTarget(
                     str(each["scrapePool"]),
                     str(each["scrapeUrl"]),
                     {name: str(value) for name, value in sorted(each["labels"].items())},

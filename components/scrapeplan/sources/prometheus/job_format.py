@@ -111,7 +111,10 @@ class _Job(_Inherited):
 
 
 def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJob]:
-    """`config` is a whole configuration or a bare list. `secret` names the Secret that holds it."""
+    """Yields the jobs of a whole configuration or a bare list, with credentials redacted.
+
+    `secret` is the name of the Secret that holds the configuration, if one does.
+    """
     inherited = _Inherited()
     if isinstance(config, dict):
         # A whole configuration has its own defaults, while a list takes those of its server.
@@ -210,7 +213,7 @@ def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[
 
 
 def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:
-    """Or why it is not worked out."""
+    """Returns the discovery, or the reason why its targets cannot be predicted."""
     role: Any = config.role
     namespaces = config.namespaces or _Namespaces()
     if role not in get_args(Role):

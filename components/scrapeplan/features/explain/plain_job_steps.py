@@ -1,26 +1,26 @@
-"""What the plain jobs make of a workload, pod or Service."""
+"""Explains how plain scrape jobs treat a workload, pod or Service."""
 
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.no_targets import spelled
-from scrapeplan.features.explain.focus import Focus
-from scrapeplan.features.explain.records import Step, Walk
+from scrapeplan.features.explain.lookup import ExplainedObject
+from scrapeplan.features.explain.records import ExplainedRoute, Step
 from scrapeplan.findings.wording import counted
 from scrapeplan.targets.engine import Prediction
 
 
-def of(prediction: Prediction, focus: Focus, with_trace: bool) -> Iterator[Walk]:
-    """Jobs that scrape it, and those that drop it although its annotations ask them not to."""
-    pods = {pod.ref for pod in focus.pods}
-    near = {*pods, focus.ref, *(each.resource.ref for each in focus.services)}
-    stand_ins = {pod.owner for pod in focus.pods if pod.is_stand_in}
+def of(prediction: Prediction, obj: ExplainedObject, with_trace: bool) -> Iterator[ExplainedRoute]:
+    """Yields a route for each job that scrapes the object, or annotation job that drops it."""
+    pods = {pod.ref for pod in obj.pods}
+    near = {*pods, obj.ref, *(each.resource.ref for each in obj.services)}
+    stand_ins = {pod.owner for pod in obj.pods if pod.is_stand_in}
     for outcome in prediction.plain:
         pool, job = outcome.pool, outcome.written
         targets = tuple(
             each
             for each in pool.targets
-            if each.pod in pods or each.service == focus.ref or each.object in stand_ins
+            if each.pod in pods or each.service == obj.ref or each.object in stand_ins
         )
         traces = [
             pool.trace(each)
@@ -42,4 +42,4 @@ def of(prediction: Prediction, focus: Focus, with_trace: bool) -> Iterator[Walk]
             continue
         steps = (Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"), last)
         shown = trace if with_trace else None
-        yield Walk(job.ref, pool.server, job.job.name, steps, faults, targets, shown)
+        yield ExplainedRoute(job.ref, pool.server, job.job.name, steps, faults, targets, shown)

@@ -8,9 +8,9 @@ from scrapeplan.checks import closest_match, faults, no_match, no_targets, ports
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, Route, Stage, subject_of
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
-from scrapeplan.features.explain import focus as focusing
-from scrapeplan.features.explain.focus import Focus
-from scrapeplan.features.explain.records import Step, Walk
+from scrapeplan.features.explain import lookup
+from scrapeplan.features.explain.lookup import ExplainedObject
+from scrapeplan.features.explain.records import ExplainedRoute, Step
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership
@@ -29,18 +29,21 @@ _DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
 
 
 def of(
-    outcomes: Sequence[Outcome], focus: Focus | None, examiner: Examiner, with_trace: bool
-) -> Iterator[Walk]:
-    """`outcomes` are one monitor's. Servers that pass it over show only if all of them do."""
+    outcomes: Sequence[Outcome], obj: ExplainedObject | None, examiner: Examiner, with_trace: bool
+) -> Iterator[ExplainedRoute]:
+    """Yields the routes of one monitor, whose `outcomes` are one for each server.
+
+    Servers that do not select the monitor are left out, but one is kept if none selects it.
+    """
     for outcome in [e for e in outcomes if e.status != "not-selected"] or outcomes[:1]:
         if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
             yield _without_pools(outcome, fault)
         for route in faults.routes(outcome):
-            walk, seen = _of_route(route, focus, examiner)
-            yield replace(walk, trace=_furthest(seen, focus)) if with_trace else walk
+            explained, seen = _of_route(route, obj, examiner)
+            yield replace(explained, trace=_furthest(seen, obj)) if with_trace else explained
 
 
-def _without_pools(outcome: Outcome, fault: Fault | None) -> Walk:
+def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:
     monitor = outcome.monitor
     server = outcome.server if outcome.status != "not-selected" else None
     # The operator judges only the monitors that a server selects.
@@ -56,31 +59,34 @@ def _without_pools(outcome: Outcome, fault: Fault | None) -> Walk:
             Step("targets", "unknown", "; ".join(outcome.gaps)),
         )
     )
-    return Walk(monitor.ref, server.ref if server else None, None, steps, tuple(found))
+    return ExplainedRoute(monitor.ref, server.ref if server else None, None, steps, tuple(found))
 
 
-def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Walk, Route]:
+def _of_route(
+    route: Route, obj: ExplainedObject | None, examiner: Examiner
+) -> tuple[ExplainedRoute, Route]:
+    """Returns the route's steps, and the route that they describe, which may be narrowed."""
     monitor, whole = route.monitor, route
-    if focus:
-        route = replace(route, pool=focusing.narrowed(route.pool, focus, monitor))
+    if obj:
+        route = replace(route, pool=lookup.narrowed(route.pool, obj, monitor))
     # A monitor that reaches nothing at all has one cause, whoever asks.
     may_reach = whole.pool.targets or (
-        focus and not _watches(whole, focus) and no_targets.unknowns(whole)
+        obj and not _watches(whole, obj) and no_targets.unknowns(whole)
     )
-    is_missed = focus and may_reach and not route.pool.sources
+    is_missed = obj and may_reach and not route.pool.sources
     route = route if route.pool.sources or route.pool.targets or is_missed else whole
     obstacles = examiner.of_route(route)
     found = [each for each in obstacles if isinstance(each, Fault)]
-    if focus and is_missed:
-        found = [_missed(route, focus)]
-    elif focus and route.pool.targets:
+    if obj and is_missed:
+        found = [_missed(route, obj)]
+    elif obj and route.pool.targets:
         # The limit counts the whole pool.
         limits = (
             e for e in examiner.of_route(whole) if isinstance(e, Fault) and e.stage == "limit"
         )
         found = [*(each for each in found if each.stage != "limit"), *limits]
-    elif focus and focus.pods and not any(map(no_targets.is_running, focus.pods)):
-        found = [e for e in found if e.stage == "access"] + [no_match.idle(str(focus.ref))]
+    elif obj and obj.pods and not any(map(no_targets.is_running, obj.pods)):
+        found = [e for e in found if e.stage == "access"] + [no_match.idle(str(obj.ref))]
     found.sort(key=lambda each: _ORDER.index(each.stage))
     doubts: dict[Stage, str] = {
         _STAGE_OF_OMISSION[each.name]: f"not checked: {each.reason}"
@@ -94,11 +100,13 @@ def _of_route(route: Route, focus: Focus | None, examiner: Examiner) -> tuple[Wa
     if unknowns and not route.pool.targets:
         known: set[Stage] = {"monitor", "selected", "access"}
         stages = [s for s in stages if s in known or (s == "service" and route.pool.services)]
-    steps = _steps(stages, _passed(route, focus), doubts, found)
+    steps = _steps(stages, _passed(route, obj), doubts, found)
     if unknowns:
         steps += (Step("targets", "unknown", "; ".join(unknowns)),)
     targets, server = () if found else route.pool.targets, route.pool.server
-    return Walk(monitor.ref, server, route.pool.job.name, steps, tuple(found), targets), route
+    return ExplainedRoute(
+        monitor.ref, server, route.pool.job.name, steps, tuple(found), targets
+    ), route
 
 
 def _stages(monitor: Monitor, has_limit: bool = False) -> list[Stage]:
@@ -130,17 +138,17 @@ def _steps(
 
 
 def _detail(fault: Fault) -> str:
-    """Without the message's opening, where the step's name and its failing say as much."""
+    """Returns the fault's message, without its opening where the step's name implies that."""
     is_implied = fault.stage in ("selected", "service")
     return (is_implied and fault.message.partition(": ")[2]) or fault.message
 
 
-def _passed(route: Route, focus: Focus | None) -> dict[Stage, str]:
-    """What to say of each step, should it pass."""
+def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
+    """Returns, for each step, the text to show if it passes."""
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
     namespaces = no_match.namespaces_of(pool)
-    behind = focus.pods if focus else pool.pods
+    behind = obj.pods if obj else pool.pods
     running = list(filter(no_targets.is_running, behind)) or behind
     pods = f"{counted(len(running), 'pod')} of {some(pod.owner for pod in running)}"
     if all(pod.is_stand_in for pod in running):
@@ -170,18 +178,18 @@ def _selected(monitor: Monitor, server: Server | None) -> str:
     return f"by {server.ref.qualified} (which selects {wants})"
 
 
-def _watches(route: Route, focus: Focus) -> bool:
+def _watches(route: Route, obj: ExplainedObject) -> bool:
     namespaces = no_match.namespaces_of(route.pool)
-    return namespaces is None or focus.ref.namespace in namespaces
+    return namespaces is None or obj.ref.namespace in namespaces
 
 
-def _missed(route: Route, focus: Focus) -> Fault:
-    """For a monitor that finds other things, but not the one that is asked about."""
-    monitor, items = route.monitor, focus.selectable_by(route.monitor)
+def _missed(route: Route, obj: ExplainedObject) -> Fault:
+    """Returns the fault of a monitor that finds other targets, but not this object."""
+    monitor, items = route.monitor, obj.selectable_by(route.monitor)
     is_for_pods, selector = monitor.kind.selects == "Pod", monitor.selector
     closest = min(items, key=lambda e: closest_match.distance(selector, e, ""), default=None)
-    location, namespace = monitor.locate("spec", "selector"), focus.ref.namespace
-    if not _watches(route, focus):
+    location, namespace = monitor.locate("spec", "selector"), obj.ref.namespace
+    if not _watches(route, obj):
         why = f"it does not look in the namespace {namespace}"
         fix = no_match.how_to_look_in(namespace, route)
         location = monitor.locate("spec", "namespaceSelector")
@@ -195,10 +203,11 @@ def _missed(route: Route, focus: Focus) -> Fault:
         fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
         location = route.locate("relabelings")
     check = monitor_checks.NO_PODS if is_for_pods else monitor_checks.NO_SERVICE
-    message = f"the monitor passes over {focus.ref}: {why}"
+    message = f"the monitor passes over {obj.ref}: {why}"
     return Fault("pods" if is_for_pods else "service", check, message, fix, location)
 
 
-def _furthest(route: Route, focus: Focus | None) -> Trace | None:
-    traces = map(route.pool.trace, focusing.candidates(route.pool, focus))
+def _furthest(route: Route, obj: ExplainedObject | None) -> Trace | None:
+    """Returns the relabelling trace of the address that passes the most rules."""
+    traces = map(route.pool.trace, lookup.candidates(route.pool, obj))
     return max(traces, key=lambda t: (len(t.effects), not t.effects[-1].dropped), default=None)

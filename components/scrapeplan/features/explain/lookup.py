@@ -1,4 +1,4 @@
-"""The object that is asked about, and the monitors that have to do with it."""
+"""Finds the object to explain, and the monitors that select it or nearly do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from scrapeplan.targets.prometheus.roles import Candidate
 
 
 @dataclass(frozen=True, slots=True)
-class Focus:
+class ExplainedObject:
     """A workload, pod or Service, with all that a monitor could select to reach it."""
 
     ref: Ref
@@ -40,7 +40,10 @@ def parsed(text: str) -> Ref:
 
 
 def resolved(asked: Ref, cluster: Cluster) -> Ref:
-    """Raises InputError unless the input has it. A custom resource is known by its pods."""
+    """Returns the object's ref as the input spells it. Raises InputError if it is not there.
+
+    A custom resource counts as present if it owns a pod.
+    """
     usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", *kinds.EXTERNAL)
     known = {each.ref for each in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
@@ -58,7 +61,8 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     raise InputError(f"{asked} is not in the input. {fix}")
 
 
-def on(ref: Ref, cluster: Cluster) -> Focus:
+def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
+    """Returns the object with its pods and the Services that select them."""
     inventory, resource = cluster.inventory, cluster.inventory.get(ref)
     if ref.kind == "Service":
         pods = list(cluster.selected_by(cluster.services[ref]))
@@ -74,43 +78,43 @@ def on(ref: Ref, cluster: Cluster) -> Focus:
     ]
     subjects = {ref, *(pod.owner for pod in pods), *(each.resource.ref for each in services)}
     subjects.update(cluster.subject_behind(each.resource.ref) for each in services)
-    return Focus(ref, pods, templates, services, frozenset(subjects))
+    return ExplainedObject(ref, pods, templates, services, frozenset(subjects))
 
 
-def monitors_of(focus: Focus, cluster: Cluster) -> Sequence[Resource]:
-    """Those that select it or, failing that, the one that was most likely meant to."""
+def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
+    """Returns the monitors that select the object or, if none does, the closest one."""
     every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
-    if selecting := [each for each in every if selects(each, focus)]:
+    if selecting := [each for each in every if selects(each, obj)]:
         return selecting
     misses = [
-        (not each.looks_in(focus.ref.namespace), nearest[0], each.ref)
+        (not each.looks_in(obj.ref.namespace), nearest[0], each.ref)
         for each in every
-        if not subject_of(each) and (nearest := _near_miss(each, focus))
+        if not subject_of(each) and (nearest := _near_miss(each, obj))
     ]
     return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
 
 
-def selects(monitor: Monitor, focus: Focus) -> bool:
-    if not monitor.looks_in(focus.ref.namespace):
+def selects(monitor: Monitor, obj: ExplainedObject) -> bool:
+    if not monitor.looks_in(obj.ref.namespace):
         return False
     selector = monitor.selector
     if subject := subject_of(monitor):
-        own = Ref("Service", *monitor.ref[1:]) == focus.ref
-        return own or subject in map(ownership.subject_mark, focus.subjects)
-    return any(selectors.matches(selector, each.labels) for each in focus.selectable_by(monitor))
+        own = Ref("Service", *monitor.ref[1:]) == obj.ref
+        return own or subject in map(ownership.subject_mark, obj.subjects)
+    return any(selectors.matches(selector, each.labels) for each in obj.selectable_by(monitor))
 
 
-def narrowed(pool: Pool, focus: Focus, monitor: Monitor) -> Pool:
-    """The pool as it would be if nothing but the focus existed."""
-    pods, services = {p.ref for p in focus.pods}, {s.resource.ref for s in focus.services}
+def narrowed(pool: Pool, obj: ExplainedObject, monitor: Monitor) -> Pool:
+    """Returns the part of the pool that belongs to the object."""
+    pods, services = {p.ref for p in obj.pods}, {s.resource.ref for s in obj.services}
     # A Service is scraped too if a monitor reaches its pods by another way.
-    is_direct = focus.ref.kind == "Service" and focus.ref in {each.ref for each in pool.sources}
-    stand_ins = {pod.owner for pod in focus.pods if pod.is_stand_in}
+    is_direct = obj.ref.kind == "Service" and obj.ref in {each.ref for each in pool.sources}
+    stand_ins = {pod.owner for pod in obj.pods if pod.is_stand_in}
     targets = [
         each
         for each in pool.targets
         if (
-            each.service == focus.ref
+            each.service == obj.ref
             if is_direct
             else each.pod in pods or (each.url is None and each.object in stand_ins)
         )
@@ -122,30 +126,34 @@ def narrowed(pool: Pool, focus: Focus, monitor: Monitor) -> Pool:
     part = replace(pool, targets=tuple(targets), sources=tuple(sources))
     if targets or not pool.targets:
         return part
-    traces = [pool.trace(each) for each in candidates(part, focus)]
+    traces = [pool.trace(each) for each in candidates(part, obj)]
     furthest = max(traces, key=lambda each: len(each.effects), default=None)
     is_dropped = furthest is not None and furthest.effects[-1].dropped
     rule = furthest.effects[-1].rule if furthest and is_dropped else None
     return replace(part, emptied_by=rule, invalid=furthest.invalid if furthest else None)
 
 
-def candidates(pool: Pool, focus: Focus | None) -> list[Candidate]:
-    if focus is None:
+def candidates(pool: Pool, obj: ExplainedObject | None) -> list[Candidate]:
+    """Returns the pool's discovered addresses before relabelling, or only those of `obj`."""
+    if obj is None:
         return [c for each in pool.sources for c in pool.candidates(each.ref)] or [
             *pool.candidates()
         ]
-    pods = {pod.ref for pod in focus.pods}
-    sources = [e.ref for e in pool.sources] or sorted({*pods, *focus.subjects})
+    pods = {pod.ref for pod in obj.pods}
+    sources = [e.ref for e in pool.sources] or sorted({*pods, *obj.subjects})
     found = (each for source in sources for each in pool.candidates(source))
     return [each for each in found if each.pod is None or each.pod.ref in pods]
 
 
-def _near_miss(monitor: Monitor, focus: Focus) -> tuple[closest_match.Distance, ...]:
-    """How far off it is, if it shares the focus's name or one of its labels."""
+def _near_miss(monitor: Monitor, obj: ExplainedObject) -> tuple[closest_match.Distance, ...]:
+    """Returns the selector's distances from the object's Services and pods, closest first.
+
+    The result is empty unless the monitor seems meant for the object, by name or by labels.
+    """
     selector, name = monitor.selector, monitor.ref.name
-    wanted, items = selectors.equalities(selector), [*focus.services, *focus.templates]
-    if monitor.looks_in(focus.ref.namespace):
-        is_namesake = name in {each.name for each in focus.subjects}
+    wanted, items = selectors.equalities(selector), [*obj.services, *obj.templates]
+    if monitor.looks_in(obj.ref.namespace):
+        is_namesake = name in {each.name for each in obj.subjects}
         is_close = any(
             len(selectors.unmet(selector, each.labels)) <= 1
             and (is_namesake or _resembles(wanted, each))
@@ -160,7 +168,10 @@ def _near_miss(monitor: Monitor, focus: Focus) -> tuple[closest_match.Distance, 
 
 
 def _resembles(wanted: dict[str, str], item: Labelled) -> bool:
-    """Every value is the item's or a variation of it, as `checkout-svc` is of `checkout`."""
+    """Returns whether each wanted value is like the item's name or one of its label values.
+
+    Values are alike if one contains the other, as `checkout-svc` does `checkout`.
+    """
     values = [item.resource.ref.name, *filter(None, item.labels.values())]
     return bool(wanted) and all(
         any(one in other or other in one for other in values) for one in wanted.values()
