@@ -8,6 +8,7 @@ from scrapeplan.features.verify import pairing
 from scrapeplan.features.verify.records import Verification
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.reports import verifications
+from scrapeplan.sources import reading
 from scrapeplan.sources.prometheus.client import ActiveTarget
 from tests.builders import deployment, manifest, prometheus, rows, scrapeplan
 from tests.features.migrate.old_jobs import ASKS, META, job
@@ -118,7 +119,7 @@ def test_diff_shows_what_an_edit_to_a_job_loses(run, tmp_path, capsys):
 
 
 def verified(*active):
-    inputs = options.read_with_jobs("dev", None, False, None, None)
+    inputs = reading.read(options.read_options("dev", None, False, None, None))
     return pairing.pairs(analyse(inputs, None).prediction, (), None, None, active)
 
 
@@ -167,7 +168,9 @@ def test_no_credential_is_shown(run, jobs):
     url = f"http://10.0.0.1:9102/metrics?token={WORD}"
     found = verified(ActiveTarget("kubernetes-pods", url, {"dsn": WORD}, "down", f"Get {url}"))
     said.append(verifications.verification_json(Verification("u", None, None, tuple(found))))
-    assert WORD not in repr([said, options.read_with_jobs("dev", None, False, None, None)])
+    assert WORD not in repr(
+        [said, reading.read(options.read_options("dev", None, False, None, None))]
+    )
     assert ("HIDDEN" in said[0], said[1]["safe"]) == (True, False)
 
 
