@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
-from scrapeplan.inventory.resources import Json, Labels, Location, Ref, Resource
+from scrapeplan.inventory.resources import Json, Labels, Location, Origin, Ref, Resource
 
 
 class Unread(NamedTuple):
@@ -18,6 +18,19 @@ class Unread(NamedTuple):
     reason: str
     # The object that asks for that part, if one does.
     object: Ref | None = None
+
+
+class PassedOver(NamedTuple):
+    """A document or an object in the files whose content scrapeplan does not read."""
+
+    origin: Origin
+    # The object's kind, or "kustomization", "values file", "patch" or "document".
+    what: str
+    object: Ref | None
+    # Why it may bear on scraping, as a clause. None if nothing suggests that it does.
+    concern: str | None
+    # Differs if the content does. It stays in memory, since the content may be a Secret's.
+    digest: bytes
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,10 @@ class Inventory:
     # Files of no length in a folder that has others.
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
+    passed_over: tuple[PassedOver, ...] = ()
+    # What this is a change to, where two revisions are compared. What it has and this lacks was
+    # deleted, while other objects that the files lack may come from elsewhere.
+    base: "Inventory | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, resources: Iterable[Resource]) -> "Inventory":
@@ -69,6 +86,9 @@ class Inventory:
         """Returns whether every object of this kind in this namespace is known."""
         return kind in self.listed and (self.scope is None or namespace in self.scope)
 
+    def was_deleted(self, ref: Ref) -> bool:
+        return self.base is not None and ref in self.base.objects and ref not in self.objects
+
     def namespace_labels(self, name: str) -> Labels:
         """Returns a namespace's labels, with the one that the API server always adds."""
         namespace = self.get(Ref("Namespace", "", name))
@@ -86,6 +106,8 @@ class Inventory:
             unserved=self.unserved | top.unserved,
             blank_files=self.blank_files + top.blank_files,
             unread=self.unread + top.unread,
+            passed_over=self.passed_over + top.passed_over,
+            base=top.base or self.base,
         )
 
     def changed(self, add: Iterable[Resource] = (), remove: Iterable[Ref] = ()) -> "Inventory":

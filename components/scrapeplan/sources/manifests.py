@@ -10,11 +10,11 @@ from typing import Any
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.conforming import ShapeError
-from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.documents import Document
-from scrapeplan.sources import files, progress
+from scrapeplan.sources import files, passed_over, progress
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
@@ -28,9 +28,14 @@ def read(
     names = files.find(path)
     # Standard input may be someone typing, or a command that has its own things to say.
     with nullcontext() if path == files.STDIN else progress.step("Reading files"):
-        found = [
-            each for file in names for each in objects_in(files.read_documents(file), name_of(file))
-        ]
+        found, others = list[tuple[Json, Origin]](), []
+        for file in names:
+            name = name_of(file)
+            for document in files.read_documents(file):
+                found += (objects := list(objects_in([document], name)))
+                if not objects:
+                    origin = Origin(name, document.line_of)
+                    others.append(passed_over.of_document(document.data, origin))
     if not found and not allow_empty:
         raise InputError(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
@@ -38,7 +43,8 @@ def read(
         )
     blank = () if allow_empty else tuple(map(name_of, filter(files.is_blank, names)))
     with progress.step("Reading files"):
-        return replace(inventory_of(found, default_namespace), blank_files=blank)
+        inventory = inventory_of(found, default_namespace)
+    return replace(inventory, blank_files=blank, passed_over=(*inventory.passed_over, *others))
 
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
@@ -57,7 +63,7 @@ def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json,
 
 def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
     objects: dict[Ref, Resource] = {}
-    custom, shadowed = [], []
+    custom, shadowed, unknown = [], [], list[PassedOver]()
     for body, origin in found:
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
         if is_used and (resource := _resource(body, origin, default_namespace)):
@@ -65,9 +71,14 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
             if (earlier := objects.get(resource.ref)) and earlier != resource:
                 shadowed.append(earlier)
             objects[resource.ref] = resource
-        elif not is_used and kinds.is_custom(body["apiVersion"]):
-            custom.append(_metadata_only(body, origin, default_namespace))
-    return Inventory(objects, tuple(custom), tuple(shadowed))
+            if resource.ref.kind in ("ConfigMap", "Secret"):
+                whole = shapes.conform(body, resource.ref.kind)
+                unknown += filter(None, [passed_over.of_values(whole, resource.ref, origin)])
+        elif not is_used:
+            resource = _metadata_only(body, origin, default_namespace)
+            unknown.append(passed_over.of_object(body, resource.ref, origin))
+            custom += [resource] if kinds.is_custom(body["apiVersion"]) else []
+    return Inventory(objects, tuple(custom), tuple(shadowed), passed_over=tuple(unknown))
 
 
 def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:

@@ -1,0 +1,103 @@
+"""What the files hold besides the objects that we read, and whether it may bear on scraping."""
+
+import base64
+import hashlib
+import json
+import re
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import PassedOver
+from scrapeplan.inventory.resources import Json, Origin, Ref
+
+_NOT_RENDERED = "what it deploys was not rendered"
+# By a pattern for `GROUP/KIND`.
+_CONCERNS = {
+    r"(helm|kustomize|source)\.(toolkit\.|extensions\.)?fluxcd\.io/.*": _NOT_RENDERED,
+    r"argoproj\.io/Application(Set)?|helm\.cattle\.io/.*|helm\.crossplane\.io/.*": _NOT_RENDERED,
+    r"kustomize\.config\.k8s\.io/.*": _NOT_RENDERED,
+    r".*/(\w*NetworkPolicy|AuthorizationPolicy)|policy\.linkerd\.io/.*": (
+        "whether it lets scrapes through is not worked out"
+    ),
+    r".*/(\w*(Scrape|Monitoring|Monitor|Probe|ScrapeConfig)|VMAgent|OpenTelemetryCollector"
+    r"|TargetAllocator)": "what it scrapes is not predicted",
+    r"monitoring\.coreos\.com/(Alertmanager|ThanosRuler)": "its pods are not predicted",
+}
+# These are looked for in the content as JSON.
+_POD_TEMPLATE = re.compile(r'"(containers|podTemplate|podTemplateSpec|podMetadata|workloadRef)":')
+_SCRAPING = re.compile(
+    r'prometheus\.io/|"\w*(service|pod)_?monitors?":|"(scrape_configs|job_name)":', re.IGNORECASE
+)
+_JOBS = re.compile(r"\bjob_name\W?\s*:")
+_VALUES = re.compile(r"(^|[-_.])values([-_.].*)?\.(ya?ml|json)$", re.IGNORECASE)
+_VALUES_KEYS = re.compile(r'"(metrics|prometheus|podLabels|podAnnotations|replicaCount)":')
+_RENDERERS_FILES = re.compile(r"(chart|helmfile|fleet|skaffold)\.ya?ml", re.IGNORECASE)
+
+
+def of_object(body: Json, ref: Ref, origin: Origin) -> PassedOver:
+    """Returns the record of an object whose kind is not one of ours."""
+    group = kinds.group_of(body["apiVersion"])
+    if group == "apiextensions.k8s.io":
+        return PassedOver(origin, ref.kind, ref, None, b"")  # Large, and it names every field.
+    # Charts put their version into every object's labels.
+    content = _as_json({k: v for k, v in body.items() if k not in ("metadata", "status")})
+    named = (why for kind, why in _CONCERNS.items() if re.fullmatch(kind, f"{group}/{ref.kind}"))
+    concern = next(named, None)
+    if concern is None and _POD_TEMPLATE.search(content):
+        concern = "the pods of its kind are not predicted"
+    elif concern is None and _SCRAPING.search(content):
+        concern = "it speaks of scraping, and its kind is not understood"
+    return PassedOver(origin, ref.kind, ref, concern, _digest(content))
+
+
+def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver | None:
+    """Returns a record if a Secret or ConfigMap holds scrape jobs, a chart's values or ciphers."""
+    values = {**body.get("data", {}), **body.get("stringData", {})}
+    texts = [str(each) for each in values.values()]
+    for encoded in body.get("data", {}).values() if ref.kind == "Secret" else ():
+        with suppress(ValueError):
+            texts.append(base64.b64decode(str(encoded)).decode(errors="replace"))
+    if any("job_name" in text and _JOBS.search(text) for text in texts):
+        concern = "the scrape jobs in it were not read. Give its file with --scrape-config"
+    elif any(map(_VALUES.search, values)):
+        concern = "the chart that takes these values was not rendered"
+    elif "sops" in body:
+        concern = None
+    else:
+        return None
+    return PassedOver(origin, ref.kind, ref, concern, _digest(_as_json(values)))
+
+
+def of_document(data: Any, origin: Origin) -> PassedOver:
+    """Returns the record of a document that holds no Kubernetes object."""
+    path, content = PurePath(origin.file), _as_json(data)
+    is_patch = isinstance(data, list) and all(isinstance(e, dict) and "op" in e for e in data)
+    concern: str | None
+    if path.stem.lower() == "kustomization" or "kustomize.config.k8s.io/" in content:
+        what, concern = "kustomization", "it was not built"
+    elif is_patch and data:
+        what, concern = "patch", "it was not applied"
+    elif _RENDERERS_FILES.fullmatch(path.name):
+        what, concern = "document", _NOT_RENDERED
+    elif _JOBS.search(content):
+        what, concern = "document", "its scrape jobs were not read. Give it with --scrape-config"
+    elif (
+        _VALUES.search(path.name)
+        or "values" in path.parts[-2:-1]
+        or _SCRAPING.search(content)
+        or _VALUES_KEYS.search(content)
+    ):
+        what, concern = "values file", "the chart that takes these values was not rendered"
+    else:
+        what, concern = "document", None
+    return PassedOver(origin, what, None, concern, _digest(content))
+
+
+def _as_json(data: Any) -> str:
+    return json.dumps(data, sort_keys=True)
+
+
+def _digest(content: str) -> bytes:
+    return hashlib.sha256(content.encode()).digest()
