@@ -8,10 +8,6 @@ from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.kinds import MonitorKind
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Resource, parsed_once
 
-ENDPOINT_FIELDS = {
-    name: kinds.MONITOR_KINDS[name].endpoints_field for name in kinds.SELECTING_MONITORS
-}
-
 
 class Relabeling(NamedTuple):
     """The operator's `RelabelConfig`, with Prometheus's default in each field that is not set."""

@@ -9,11 +9,8 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource
 
 
-def selector_field(kind: str) -> str:
-    return kinds.MONITOR_KINDS[kind].selector_field
-
-
 def label_selector(server: Resource, kind: str) -> Json | None:
+    """Returns the server's selector for this kind of monitor, or None if it has none."""
     return servers.of(server).selectors.get(kind)
 
 

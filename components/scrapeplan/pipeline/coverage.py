@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from scrapeplan.intents import links
 from scrapeplan.inventory import istio, kinds, ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import ENDPOINT_FIELDS
-from scrapeplan.inventory.resources import Resource, dig
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.coverage import Coverage
 from scrapeplan.targets.coverage import covered
@@ -47,8 +47,7 @@ def of(
     return Coverage({key: accepted[key] for key in promised if key in accepted}, promised)
 
 
-def looks_in(monitor: Resource, namespaces: set[str]) -> bool:
+def looks_in(monitor: Monitor, namespaces: set[str]) -> bool:
     """Returns whether the monitor may find targets in any of these namespaces."""
-    wanted = dig(monitor.spec, "namespaceSelector") if monitor.ref.kind in ENDPOINT_FIELDS else {}
-    named = {monitor.ref.namespace, *wanted.get("matchNames", ())}
-    return bool(namespaces) and bool(wanted.get("any") or named & namespaces)
+    named = {monitor.ref.namespace, *monitor.match_names}
+    return bool(namespaces) and (monitor.any_namespace or bool(named & namespaces))

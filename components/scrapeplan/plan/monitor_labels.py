@@ -69,7 +69,7 @@ def still_selected(
 
 
 def _not_applied(server: Resource, kind: str) -> Finding:
-    field = selection.selector_field(kind)
+    field = kinds.MONITOR_KINDS[kind].selector_field
     return plan_checks.NOT_IN_CLUSTER.finding(
         server.ref,
         f"the cluster has another {field}, so generated {kind}s keep the labels that it selects",
@@ -91,5 +91,5 @@ def _rival(loser: Resource, winner: Resource, kind: str) -> Finding:
         loser.ref,
         f"generated {kind}s get the labels that {winner.ref} selects on, and not this server's",
         "Say which labels they should have with the setting monitorLabels.",
-        loser.locate("spec", selection.selector_field(kind)),
+        loser.locate("spec", kinds.MONITOR_KINDS[kind].selector_field),
     )

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, monitors, workloads
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets import engine
 from scrapeplan.targets.kubernetes import stand_ins
@@ -12,13 +13,13 @@ from scrapeplan.targets.kubernetes.cluster import service_of
 
 
 def covered(
-    inventory: Inventory, ignore: Callable[[Resource], bool]
+    inventory: Inventory, ignore: Callable[[Monitor], bool]
 ) -> Mapping[tuple[Ref, int, str], Ref]:
     """Returns the first monitor that scrapes each (object, port, path), of those not ignored.
 
     Every workload counts with one stand-in pod, so the answer stays as pods come and go.
     """
-    if all(map(ignore, inventory.of_kind(*kinds.MONITORS))):
+    if all(ignore(monitors.of(each)) for each in inventory.of_kind(*kinds.MONITORS)):
         return {}
     prediction = engine.predict(_templates_only(inventory), only=lambda each: not ignore(each))
     return {(t.object, t.port, t.path): t.monitor for t in reversed(prediction.targets)}
