@@ -78,9 +78,9 @@ def test_a_trace_shows_each_rule_up_to_the_drop():
         rule("drop", "x"),
     )
     (pool,) = outcome(*WEB, monitor(*rules)).pools
-    (candidate,) = pool.candidates()
+    (found,) = pool.discovered()
 
-    trace = pool.trace(candidate)
+    trace = pool.trace(found)
 
     assert trace.labels["__address__"] == "10.0.0.1:9102"
     assert [each[1:] for each in trace.effects[-3:]] == [
@@ -92,12 +92,12 @@ def test_a_trace_shows_each_rule_up_to_the_drop():
 
 def test_a_service_that_the_selector_misses_can_be_traced():
     (pool,) = outcome(*WEB, service_monitor("other")).pools
-    (candidate,) = pool.candidates(Ref("Service", "shop", "web"))
+    (found,) = pool.discovered(Ref("Service", "shop", "web"))
 
-    last = pool.trace(candidate).effects[-1]
+    last = pool.trace(found).effects[-1]
 
     assert (last.rule.step, last.value, last.dropped) == ("selector", "web;true", True)
-    assert list(pool.candidates()) == []
+    assert list(pool.discovered()) == []
 
 
 @rows(

@@ -15,7 +15,7 @@ from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule
 
-# How many candidates are tried for an example of what a rule drops.
+# How many discovered targets are tried for an example of what a rule drops.
 _MOST_TRACED = 200
 
 
@@ -94,8 +94,8 @@ def _before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
 
 def _dropped(route: Route, rule: Rule) -> Fault:
     pool = route.pool
-    candidates = chain.from_iterable(pool.candidates(each.ref) for each in pool.sources)
-    tried = islice(candidates if pool.sources else pool.candidates(), _MOST_TRACED)
+    discovered = chain.from_iterable(pool.discovered(each.ref) for each in pool.sources)
+    tried = islice(discovered if pool.sources else pool.discovered(), _MOST_TRACED)
     last_effects = (pool.trace(each).effects[-1] for each in tried)
     value = next((e.value for e in last_effects if e.dropped and e.rule == rule), None)
     seen = "" if value is None else f' sees "{value}" and'

@@ -45,7 +45,6 @@ class Endpoint(NamedTuple):
     metrics_path: str
     params: Mapping[str, Sequence[str]]
     interval: str
-    interval_field: str
     timeout: str
     honor_labels: bool
     filter_running: bool
@@ -123,10 +122,6 @@ def of(resource: Resource) -> Monitor:
     )
 
 
-def endpoints(monitor: Resource) -> tuple[Endpoint, ...]:
-    return of(monitor).endpoints
-
-
 def relabelings(written: Iterable[Json]) -> tuple[Relabeling, ...]:
     """Returns typed rules. An empty regex is the default; an empty replacement stays empty."""
     return tuple(
@@ -166,7 +161,6 @@ def _endpoint(kind: MonitorKind, pool: str, path: FieldPath, fields: Json) -> En
         metrics_path=fields.get(kind.path_field, ""),
         params=fields.get("params", {}),
         interval=fields.get(kind.interval_field, ""),
-        interval_field=kind.interval_field,
         timeout=fields.get("scrapeTimeout", ""),
         honor_labels=fields.get("honorLabels", False),
         filter_running=fields.get("filterRunning", True),

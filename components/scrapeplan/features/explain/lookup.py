@@ -13,7 +13,7 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.roles import Candidate
+from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,22 +126,22 @@ def narrowed(pool: Pool, obj: ExplainedObject, monitor: Monitor) -> Pool:
     part = replace(pool, targets=tuple(targets), sources=tuple(sources))
     if targets or not pool.targets:
         return part
-    traces = [pool.trace(each) for each in candidates(part, obj)]
+    traces = [pool.trace(each) for each in discovered(part, obj)]
     furthest = max(traces, key=lambda each: len(each.effects), default=None)
     is_dropped = furthest is not None and furthest.effects[-1].dropped
     rule = furthest.effects[-1].rule if furthest and is_dropped else None
     return replace(part, emptied_by=rule, invalid=furthest.invalid if furthest else None)
 
 
-def candidates(pool: Pool, obj: ExplainedObject | None) -> list[Candidate]:
+def discovered(pool: Pool, obj: ExplainedObject | None) -> list[DiscoveredTarget]:
     """Returns the pool's discovered addresses before relabelling, or only those of `obj`."""
     if obj is None:
-        return [c for each in pool.sources for c in pool.candidates(each.ref)] or [
-            *pool.candidates()
+        return [c for each in pool.sources for c in pool.discovered(each.ref)] or [
+            *pool.discovered()
         ]
     pods = {pod.ref for pod in obj.pods}
     sources = [e.ref for e in pool.sources] or sorted({*pods, *obj.subjects})
-    found = (each for source in sources for each in pool.candidates(source))
+    found = (each for source in sources for each in pool.discovered(source))
     return [each for each in found if each.pod is None or each.pod.ref in pods]
 
 

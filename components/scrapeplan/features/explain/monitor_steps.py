@@ -209,5 +209,5 @@ def _missed(route: Route, obj: ExplainedObject) -> Fault:
 
 def _furthest(route: Route, obj: ExplainedObject | None) -> Trace | None:
     """Returns the relabelling trace of the address that passes the most rules."""
-    traces = map(route.pool.trace, lookup.candidates(route.pool, obj))
+    traces = map(route.pool.trace, lookup.discovered(route.pool, obj))
     return max(traces, key=lambda t: (len(t.effects), not t.effects[-1].dropped), default=None)

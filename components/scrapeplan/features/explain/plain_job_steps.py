@@ -26,7 +26,7 @@ def of(prediction: Prediction, obj: ExplainedObject, with_trace: bool) -> Iterat
             pool.trace(each)
             for source in pool.sources
             if source.ref in near
-            for each in pool.candidates(source.ref)
+            for each in pool.discovered(source.ref)
             if each.pod is None or each.pod.ref in pods
         ]
         trace = max(traces, key=lambda t: sum(not e.dropped for e in t.effects), default=None)

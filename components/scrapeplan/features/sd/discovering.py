@@ -27,8 +27,9 @@ _MOST_ENDPOINTS = 100
 def lists(settings: Settings) -> Lists:
     """Without a right to any required kind, targets would go missing unnoticed."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
-    required = (*kinds.WORKLOADS, *backends, "PodMonitor", "ScrapeConfig", "ServiceMonitor")
-    return Lists(required, ("Node", "Probe"), settings.namespaces)
+    predicted = [name for name in kinds.MONITORS if kinds.MONITOR_KINDS[name].is_predicted]
+    others = [name for name in kinds.MONITORS if name not in predicted]
+    return Lists((*kinds.WORKLOADS, *backends, *predicted), ("Node", *others), settings.namespaces)
 
 
 class Discoverer:
@@ -74,13 +75,13 @@ class Discoverer:
     ) -> list[Json]:
         """Returns the monitor's target groups, and adds to `needed` and `findings`."""
         monitor, found = outcome.monitor, []
-        endpoints = monitors.endpoints(monitor) if outcome.pools else []
+        endpoints = monitor.endpoints if outcome.pools else ()
         for endpoint, pool in zip(endpoints, outcome.pools, strict=True):
             need = jobs.need_of(monitor, endpoint, pool.job, self._utf8_labels)
             needed[need.job] = need.settings
             if need.job not in jobs.STANDING:
                 findings.append(_not_carried(monitor, endpoint, need))
-            is_timed = any(map(endpoint.fields.get, (endpoint.interval_field, "scrapeTimeout")))
+            is_timed = bool(endpoint.interval or endpoint.timeout)
             refused = set[str]()
             for target in (each for each in pool.targets if each.url):
                 group, left_out = groups.of(target, need.job, is_timed, self._utf8_labels)

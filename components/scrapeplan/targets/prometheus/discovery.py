@@ -1,4 +1,4 @@
-"""The Services and pods that a job reaches, and the candidates that come from them."""
+"""The Services and pods that a job reaches, and the discovered targets that come from them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,7 +8,7 @@ from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import label_index, roles
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
 from scrapeplan.targets.prometheus.relabel import Rule
-from scrapeplan.targets.prometheus.roles import Candidate
+from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 Source = Pod | Service
 
@@ -37,17 +37,17 @@ def sources(
             yield from cluster.service_index(namespace).passing(rules)
 
 
-def candidates(
+def discovered(
     job: Job, config: KubernetesDiscovery, found: Iterable[Source], cluster: Cluster
-) -> Iterator[Candidate]:
+) -> Iterator[DiscoveredTarget]:
     discoverer = roles.Discoverer(cluster, config, job.version)
     for source in found:
-        yield from roles.candidates(source, discoverer)
+        yield from roles.discovered(source, discoverer)
 
 
-def static_candidates(group: StaticGroup, owner: Ref) -> list[Candidate]:
+def static_targets(group: StaticGroup, owner: Ref) -> list[DiscoveredTarget]:
     labels = {name: value for name, value in group.labels.items() if value}
-    return [Candidate(address, (labels,), owner) for address in group.addresses]
+    return [DiscoveredTarget(address, (labels,), owner) for address in group.addresses]
 
 
 def _served(role: str, selector: Json, namespace: str | None, cluster: Cluster) -> list[Service]:

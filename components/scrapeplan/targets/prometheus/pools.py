@@ -9,7 +9,7 @@ from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import discovery
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
 from scrapeplan.targets.prometheus.relabel import Rule
-from scrapeplan.targets.prometheus.roles import Candidate
+from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 from scrapeplan.targets.prometheus.scraping import Scraper, Target, Trace
 
 
@@ -22,10 +22,10 @@ class Pool:
     # What the selector reached, less what a `keep` rule on its own name or labels then excludes:
     # pods under the pod role, and Services otherwise.
     sources: tuple[Pod | Service, ...] = field(repr=False)
-    # With no targets: the rule that dropped the last candidate. None if there was nothing to
+    # With no targets: the rule that dropped the last one discovered. None if there was nothing to
     # drop, as when a Service has no pods, or if Prometheus refuses what is left (`invalid`).
     emptied_by: Rule | None
-    # Why Prometheus refuses a candidate that every rule kept.
+    # Why Prometheus refuses a discovered target that every rule kept.
     invalid: str | None
     dropped_stand_ins: frozenset[Rule] = field(repr=False)
     cluster: Cluster = field(compare=False, repr=False)
@@ -46,7 +46,7 @@ class Pool:
         }
         return [found[ref] for ref in sorted(found)]
 
-    def candidates(self, source: Ref | None = None) -> Iterator[Candidate]:
+    def discovered(self, source: Ref | None = None) -> Iterator[DiscoveredTarget]:
         """Yields the targets before relabelling: all that the selector reaches, or one source's.
 
         That source is a Service or pod, which the selector need not reach.
@@ -54,7 +54,7 @@ class Pool:
         for config in self.job.discoveries:
             if isinstance(config, StaticGroup):
                 owner = self.cluster.subject_behind(self.monitor)
-                yield from () if source else discovery.static_candidates(config, owner)
+                yield from () if source else discovery.static_targets(config, owner)
                 continue
             known = self.cluster.pods if config.role == "pod" else self.cluster.services
             if source is None:
@@ -63,28 +63,28 @@ class Pool:
             else:
                 is_watched = config.namespaces is None or source.namespace in config.namespaces
                 found = [known[source]] if is_watched and source in known else []
-            yield from discovery.candidates(self.job, config, found, self.cluster)
+            yield from discovery.discovered(self.job, config, found, self.cluster)
 
-    def trace(self, candidate: Candidate) -> Trace:
-        return Scraper(self.job, self.server, self.monitor).trace(candidate)
+    def trace(self, found: DiscoveredTarget) -> Trace:
+        return Scraper(self.job, self.server, self.monitor).trace(found)
 
 
 def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
     """Returns the job's scrape pool. `monitor` is its source, which owns any static targets."""
     sources: list[Pod | Service] = []
-    candidates: list[Candidate] = []
+    discovered: list[DiscoveredTarget] = []
     excluded_by = None
     for config in job.discoveries:
         if isinstance(config, StaticGroup):
-            candidates += discovery.static_candidates(config, cluster.subject_behind(monitor))
+            discovered += discovery.static_targets(config, cluster.subject_behind(monitor))
             continue
         filters = discovery.filters(job, config)
         found = list(discovery.sources(config, filters, cluster))
         sources += found
-        candidates += discovery.candidates(job, config, found, cluster)
+        discovered += discovery.discovered(job, config, found, cluster)
         excluded_by = excluded_by if found else _excluding(config, filters, cluster)
-    synced = Scraper(job, server, monitor).sync(candidates)
-    last_drop = synced.last_drop if sources or candidates else excluded_by
+    synced = Scraper(job, server, monitor).sync(discovered)
+    last_drop = synced.last_drop if sources or discovered else excluded_by
     return Pool(
         job=job,
         server=server,

@@ -1,4 +1,4 @@
-"""The candidates that each discovery role gives for one pod or one Service."""
+"""The targets that each discovery role finds for one pod or one Service."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -15,8 +15,8 @@ from scrapeplan.targets.prometheus.meta_labels import Container, of_container, o
 from scrapeplan.targets.prometheus.versions import Version
 
 
-class Candidate(NamedTuple):
-    """An address that discovery found. Its labels come in layers, which candidates share."""
+class DiscoveredTarget(NamedTuple):
+    """An address that discovery found. Its labels come in layers, which its siblings share."""
 
     address: str
     layers: Sequence[Labels]
@@ -33,7 +33,7 @@ class Discoverer(NamedTuple):
     version: Version
 
 
-def candidates(source: Pod | Service, discoverer: Discoverer) -> Iterator[Candidate]:
+def discovered(source: Pod | Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
     if isinstance(source, Pod):
         return _of_pod(source, discoverer)
     if discoverer.discovery.role == "service":
@@ -41,7 +41,7 @@ def candidates(source: Pod | Service, discoverer: Discoverer) -> Iterator[Candid
     return _of_endpoints(source, discoverer)
 
 
-def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[Candidate]:
+def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
     """Yields a target for each container port, as Prometheus's `buildPod` does."""
     if not pod.ip:
         return
@@ -50,13 +50,13 @@ def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[Candidate]:
         identity = _container_id(pod.resource, container)
         if not container.ports:
             layers = (*shared, identity, of_container(container, None))
-            yield Candidate(pod.ip, layers, pod.owner, pod)
+            yield DiscoveredTarget(pod.ip, layers, pod.owner, pod)
         for port in container.ports:
             layers = (*shared, identity, of_container(container, port))
-            yield Candidate(_joined(pod.ip, port["containerPort"]), layers, pod.owner, pod)
+            yield DiscoveredTarget(_joined(pod.ip, port["containerPort"]), layers, pod.owner, pod)
 
 
-def _of_service(service: Service) -> Iterator[Candidate]:
+def _of_service(service: Service) -> Iterator[DiscoveredTarget]:
     """Yields a target for each port, as Prometheus's `buildService` does."""
     if service.resource is None:
         return
@@ -76,10 +76,12 @@ def _of_service(service: Service) -> Iterator[Candidate]:
             loadbalancer_ip=balancers if kind == "LoadBalancer" else None,
         )
         address = f"{name}.{namespace}.svc:{port['port']}"
-        yield Candidate(address, (service.meta_labels, own), service.ref, service=service.ref)
+        yield DiscoveredTarget(
+            address, (service.meta_labels, own), service.ref, service=service.ref
+        )
 
 
-def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[Candidate]:
+def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
     """Yields the targets that Prometheus's `buildEndpoints` or `buildEndpointSlice` gives."""
     role, _, selector, _ = discoverer.discovery
     if selector and service.resource and not selectors.matches(selector, service.resource.labels):
@@ -99,7 +101,7 @@ def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[Candidat
 
 def _of_group(
     group: Group, shared: Labels, service: Ref, discoverer: Discoverer
-) -> Iterator[Candidate]:
+) -> Iterator[DiscoveredTarget]:
     role, with_init = discoverer.discovery.role, discoverer.version >= versions.THREE
     served: dict[Ref, set[int | None]] = {}
     owner = discoverer.cluster.subject_behind(service)
@@ -109,19 +111,19 @@ def _of_group(
         for port in backend.ports:
             address, own = _joined(backend.address, port.number), _port_labels(port, role)
             if pod is None:
-                yield Candidate(address, (*layers, own), owner, None, service)
+                yield DiscoveredTarget(address, (*layers, own), owner, None, service)
                 continue
             served.setdefault(pod.ref, set()).add(port.number)
             declared = _declaring(pod, port, role, with_init)
-            yield Candidate(address, (*layers, own, declared), pod.owner, pod, service)
-    # Declared ports that the Service leaves out are candidates too, without the endpoint's labels.
+            yield DiscoveredTarget(address, (*layers, own, declared), pod.owner, pod, service)
+    # Declared ports that the Service leaves out are discovered too, without the endpoint's labels.
     for ref, numbers in served.items():
         pod = discoverer.cluster.pods[ref]
         for container in meta_labels.containers(pod.resource, with_init) if pod.ip else ():
             for extra in container.ports:
                 if (number := extra["containerPort"]) not in numbers:
                     layers = (shared, pod.meta_labels, of_container(container, extra))
-                    yield Candidate(_joined(pod.ip, number), layers, pod.owner, pod, service)
+                    yield DiscoveredTarget(_joined(pod.ip, number), layers, pod.owner, pod, service)
 
 
 def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:

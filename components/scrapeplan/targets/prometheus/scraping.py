@@ -1,4 +1,4 @@
-"""From a candidate to a target: the job's defaults, relabelling, validation and the URL."""
+"""From a discovered target to a target: the job's defaults, relabelling, validation and the URL."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from scrapeplan.parsing import durations
 from scrapeplan.targets.prometheus import jobs, relabel, twins, urls, versions
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Effect, Rule
-from scrapeplan.targets.prometheus.roles import Candidate
+from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 
 class Whole(NamedTuple):
@@ -50,17 +50,17 @@ class Target:
 
 
 class Trace(NamedTuple):
-    """A candidate's labels before relabelling, and what each rule then did."""
+    """A discovered target's labels before relabelling, and what each rule then did."""
 
     labels: Labels
     effects: Sequence[Effect]
-    # Why Prometheus refuses a candidate that every rule kept.
+    # Why Prometheus refuses a discovered target that every rule kept.
     invalid: str | None
 
 
 class SyncResult(NamedTuple):
     targets: list[Target]
-    # Of the rules that dropped a candidate, the one that comes last.
+    # Of the rules that dropped a discovered target, the one that comes last.
     last_drop: Rule | None
     invalid: str | None
     # The rules that dropped a stand-in.
@@ -68,7 +68,7 @@ class SyncResult(NamedTuple):
 
 
 class Scraper:
-    """One job of one server, ready to run on candidates."""
+    """One job of one server, ready to run on discovered targets."""
 
     def __init__(self, job: Job, server: Ref | None, monitor: Ref) -> None:
         self._job, self._server, self._monitor = job, server, monitor
@@ -89,15 +89,15 @@ class Scraper:
             for shard in range(job.shards)
         ]
 
-    def sync(self, candidates: Iterable[Candidate]) -> SyncResult:
+    def sync(self, discovered: Iterable[DiscoveredTarget]) -> SyncResult:
         """Returns the targets that relabelling keeps, each once, as `scrapePool.Sync` does."""
-        kept: dict[object, tuple[Candidate, dict[str, str], set[int]]] = {}
+        kept: dict[object, tuple[DiscoveredTarget, dict[str, str], set[int]]] = {}
         last_drop, invalid, dropped_stand_ins = -1, None, set()
-        for candidate in candidates:
-            for shard, labels, drop in self._relabelled(candidate):
+        for found in discovered:
+            for shard, labels, drop in self._relabelled(found):
                 if drop is not None:
                     last_drop = max(last_drop, drop)
-                    if candidate.pod and candidate.pod.twin:
+                    if found.pod and found.pod.twin:
                         dropped_stand_ins.add(self._job.rules[drop])
                 elif problem := _problem(labels):
                     invalid = invalid or problem
@@ -105,32 +105,34 @@ class Scraper:
                     final = self._finished(labels)
                     # Targets of a pool that agree on every label, even hidden ones, are one.
                     identity = frozenset(final.items())
-                    kept.setdefault(identity, (candidate, final, set()))[2].add(shard)
+                    kept.setdefault(identity, (found, final, set()))[2].add(shard)
         targets = [self._target(*each) for each in kept.values()]
         rule = self._job.rules[last_drop] if last_drop >= 0 else None
         return SyncResult(targets, rule, invalid, dropped_stand_ins)
 
-    def trace(self, candidate: Candidate) -> Trace:
+    def trace(self, found: DiscoveredTarget) -> Trace:
         """Returns what each rule did, in the shard that keeps the target or else in the first."""
-        runs = list(self._relabelled(candidate))
+        runs = list(self._relabelled(found))
         shard, after, drop = next((run for run in runs if run[2] is None), runs[0])
-        before = self._discovered(candidate)
+        before = self._initial_labels(found)
         effects = relabel.effects(_in_shard(self._job.rules, shard), before, self._job.version)
         invalid = _problem(after) if drop is None else None
         return Trace(dict(sorted(before.items())), tuple(effects), invalid)
 
-    def _discovered(self, candidate: Candidate) -> dict[str, str]:
+    def _initial_labels(self, found: DiscoveredTarget) -> dict[str, str]:
         """Returns the labels before relabelling, as `PopulateDiscoveredLabels` does."""
         labels = self._defaults.copy()
-        for layer in candidate.layers:
+        for layer in found.layers:
             labels.update(layer)
-        if candidate.address:
-            labels["__address__"] = candidate.address
+        if found.address:
+            labels["__address__"] = found.address
         return labels
 
-    def _relabelled(self, candidate: Candidate) -> Iterator[tuple[int, dict[str, str], int | None]]:
+    def _relabelled(
+        self, found: DiscoveredTarget
+    ) -> Iterator[tuple[int, dict[str, str], int | None]]:
         """Yields each shard's number, its labels, and the index of the rule that drops them."""
-        labels = self._discovered(candidate)
+        labels = self._initial_labels(found)
         if (drop := self._common(labels)) is not None:
             yield 0, labels, drop
             return
@@ -148,19 +150,19 @@ class Scraper:
         final.setdefault("instance", address)
         return final
 
-    def _target(self, candidate: Candidate, final: Labels, shards: set[int]) -> Target:
-        pod, scheme = candidate.pod, final.get("__scheme__", "")
+    def _target(self, found: DiscoveredTarget, final: Labels, shards: set[int]) -> Target:
+        pod, scheme = found.pod, final.get("__scheme__", "")
         visible = sorted([item for item in final.items() if item[0][:2] != "__"])
         whole = Whole(urls.of(final, self._job.params), dict(visible))
         if pod and pod.twin:
-            other = twins.labels(self._discovered(candidate), pod.resource, pod.twin)
+            other = twins.labels(self._initial_labels(found), pod.resource, pod.twin)
             self._twin_program(other)
             other = self._finished(other)
             visible = [(name, value) for name, value in visible if other.get(name) == value]
         is_real = pod is None or pod.twin is None
         return Target(
             pool=self._job.name,
-            object=candidate.object,
+            object=found.object,
             scheme=scheme,
             port=urls.port(final["__address__"], scheme),
             path=urls.rooted(final.get("__metrics_path__", "")),
@@ -169,7 +171,7 @@ class Scraper:
             server=self._server,
             monitor=self._monitor,
             pod=pod.ref if pod and is_real else None,
-            service=candidate.service,
+            service=found.service,
             interval=final["__scrape_interval__"],
             timeout=final["__scrape_timeout__"],
             shards=tuple(sorted(shards)),
