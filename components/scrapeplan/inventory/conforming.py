@@ -48,26 +48,37 @@ def conformer(shape: Any) -> Conformer:
 
 
 def _for_fields(shape: Json) -> Conformer:
-    fields = [(key.removesuffix("!"), key[-1] == "!", conformer(shape[key])) for key in shape]
+    fields = [
+        (key.removesuffix("!"), key[-1] == "!", _plain_type(inner), conformer(inner))
+        for key, inner in shape.items()
+    ]
 
     def run(mapping: Any) -> Json:
         if type(mapping) is not dict:
             _refuse(dict)
-        result = {key: value for key, value in mapping.items() if value is not None}
-        for key, is_required, inner in fields:
-            if key in result:
+        result = mapping.copy()
+        if None in mapping.values():
+            result = {key: value for key, value in mapping.items() if value is not None}
+        for key, is_required, plain, inner in fields:
+            if key not in result:
+                if is_required:
+                    raise ShapeError((), f'needs the field "{key}"')
+            elif type(result[key]) is not plain:
                 result[key] = _at(key, inner, result[key])
-            elif is_required:
-                raise ShapeError((), f'needs the field "{key}"')
         return result
 
     return run
 
 
+def _plain_type(shape: Any) -> type | None:
+    """Returns the type whose values fit this shape as they are, which saves a call for each."""
+    return str if shape is Text else shape if isinstance(shape, type) else None
+
+
 def _for_any_keys(shape: Any) -> Conformer:
-    inner = conformer(shape)
+    inner, plain = conformer(shape), _plain_type(shape)
     return lambda mapping: (
-        {key: _at(key, inner, value) for key, value in mapping.items()}
+        {k: v if type(v) is plain else _at(k, inner, v) for k, v in mapping.items()}
         if type(mapping) is dict
         else _refuse(dict)
     )

@@ -5,7 +5,10 @@ from scrapeplan.inventory.resources import Json, Labels
 
 def matches(selector: Json, labels: Labels) -> bool:
     """Returns whether the labels meet every requirement. An empty selector matches everything."""
-    return not unmet(selector, labels)
+    if "matchLabels" in selector and not selector["matchLabels"].items() <= labels.items():
+        return False
+    expressions = selector.get("matchExpressions")
+    return not expressions or all(_holds(each, labels) for each in expressions)
 
 
 def requirements(selector: Json) -> list[Json]:
@@ -24,6 +27,8 @@ def unmet(selector: Json, labels: Labels) -> list[Json]:
 
 def equalities(selector: Json) -> dict[str, str]:
     """Returns the labels that must have one exact value, which is all that a Service can ask."""
+    if "matchExpressions" not in selector:
+        return dict(sorted(selector.get("matchLabels", {}).items()))
     return {
         each["key"]: each["values"][0]
         for each in requirements(selector)
