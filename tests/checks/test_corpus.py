@@ -3,6 +3,7 @@
 import pytest
 
 from scrapeplan.cli import analysing, options
+from scrapeplan.sources import reading
 from tests.builders import CORPUS, CORPUS_PROJECTS, needs_corpus
 
 pytestmark = needs_corpus
@@ -18,7 +19,9 @@ REPLACED = {"sock-shop": {"kube-state-metrics", "node-exporter"}}
 
 
 def on_monitors(*projects):
-    read = options.read_inputs(None, [str(CORPUS / each) for each in projects], False, None)
+    read = reading.read(
+        options.read_options(None, [str(CORPUS / each) for each in projects], False, None)
+    )
     areas = ("monitor/", "scrape/", "annotation/not-scraped", "annotation/unknown-check")
     return [e for e in analysing.analysed(read, False).findings if e.check.startswith(areas)]
 
