@@ -19,6 +19,7 @@ from sandbox import (
 from sandbox import crds as definitions
 from sandbox.control_plane import ControlPlane
 from sandbox.errors import SandboxError
+from sandbox.monitoring.combined import Scrape
 from sandbox.monitoring.operator import Shard
 from sandbox.monitoring.prometheus import Prometheus
 
@@ -32,6 +33,7 @@ class Sandbox:
         self._supervisor = supervisor
         self._cluster = cluster
         self.folder = supervisor.folder
+        self.api = cluster.api
         self.server = cluster.server
         self.kubeconfig = cluster.kubeconfig
         self._monitoring: monitoring.Monitoring | None = None
@@ -95,6 +97,13 @@ class Sandbox:
     ) -> AbstractContextManager[Prometheus]:
         """Run a Prometheus for any object. It discovers as `user`, or else as the administrator."""
         return self._started_monitoring().run(Shard(namespace, name, shard, agent), user)
+
+    def scrape_once(self, users: Mapping[Shard, str]) -> dict[Shard, list[Scrape]]:
+        """Scrape the targets of many servers in one new Prometheus. Each discovers as its user."""
+        return self._started_monitoring().scrape_once(users)
+
+    def operator_is_idle(self) -> bool:
+        return self._started_monitoring().operator.is_idle()
 
     def operator_log(self) -> str:
         """One JSON object to a line."""

@@ -1,12 +1,13 @@
 """The real prometheus-operator and Prometheus, with every scrape answered on loopback."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sandbox import environment, processes
 from sandbox.control_plane import ControlPlane
-from sandbox.monitoring import prometheus
+from sandbox.monitoring import combined, prometheus
 from sandbox.monitoring.operator import Operator, Shard
 
 MANIFEST = Path(__file__).with_name("sandbox-prometheus.yaml")
@@ -26,6 +27,16 @@ class Monitoring:
         return prometheus.running(
             self._supervisor, self.operator, shard, self._proxy_url, kubeconfig
         )
+
+    def scrape_once(self, users: Mapping[Shard, str]) -> dict[Shard, list[combined.Scrape]]:
+        kubeconfigs = {user: self._cluster.kubeconfig_for(user) for user in set(users.values())}
+        while True:
+            configs = {shard: self.operator.config(shard) or "" for shard in users}
+            servers = {s: combined.Server(configs[s], kubeconfigs[users[s]]) for s in users}
+            found = combined.scrape_once(self._supervisor, self._proxy_url, servers)
+            # The operator may still have been at work.
+            if all((self.operator.config(shard) or "") == configs[shard] for shard in users):
+                return found
 
 
 def _start_proxy(supervisor: processes.Supervisor) -> str:
