@@ -58,7 +58,9 @@ class Copy:
         if not body["metadata"].get("name"):
             return False
         try:
-            self._box.api.request("PATCH", _path(body) + _APPLY, body, "application/apply-patch+yaml")
+            self._box.api.request(
+                "PATCH", _path(body) + _APPLY, body, "application/apply-patch+yaml"
+            )
         except SandboxError as error:
             if error.status not in (400, 404, 422, 500):
                 raise
@@ -82,7 +84,11 @@ class Copy:
                 self._delete(old)
                 if old["kind"] == "Service":
                     self._delete(old | {"kind": "Endpoints"})
-        gone = {self.held[k]["metadata"]["name"] for k in changed - wanted.keys() if k.startswith("Namespace/")}
+        gone = {
+            self.held[k]["metadata"]["name"]
+            for k in changed - wanted.keys()
+            if k.startswith("Namespace/")
+        }
         wanted = {k: v for k, v in wanted.items() if v["metadata"].get("namespace") not in gone}
         fresh = [wanted[key] for key in sorted(changed & wanted.keys())]
         # Servers come last, or the operator would write their configuration for each monitor.

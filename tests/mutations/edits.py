@@ -143,7 +143,8 @@ def _other(base, kind, path, old, chance):
         for body in bases.objects(base).values()
         for other, value in _fields(body)
         if isinstance(value, str) and value != old and len(value) <= _LONGEST_VALUE
-        if (body["kind"], _shape(other)) == (kind, _shape(path)) or name == _name(other) == "namespace"
+        if (body["kind"], _shape(other)) == (kind, _shape(path))
+        or name == _name(other) == "namespace"
     }
     # Another object's name would replace that object, which is two edits. A namespace must exist.
     if others and path != ("metadata", "name") and (name == "namespace" or chance.random() < 0.3):

@@ -125,9 +125,13 @@ def _endpoints(box, copy, pods, scrapes):
             endpoint = Endpoint("static", url.netloc, url.path)
         if target["health"] == "up" and _is_authorized(box, server, job, endpoint):
             up[endpoint].add(uid)
-            connection = json.dumps([job.get("scheme", "http").lower(), *map(job.get, _CONNECTION[1:])])
+            connection = json.dumps(
+                [job.get("scheme", "http").lower(), *map(job.get, _CONNECTION[1:])]
+            )
             network = _network(copy, server, by_uid.get(uid), url.port)
-            ways[endpoint].append((labels.get(f"{_META}pod_container_port_name"), connection, network))
+            ways[endpoint].append(
+                (labels.get(f"{_META}pod_container_port_name"), connection, network)
+            )
     return {
         endpoint: Scraped(found[0][0], frozenset(each[1] for each in found), found[0][2])
         for endpoint, found in ways.items()
@@ -150,7 +154,11 @@ def _is_authorized(box, server, job, endpoint):
         return True
     review = {"user": _user(server), "groups": ["system:authenticated", "system:serviceaccounts"]}
     if endpoint.owner == "kubelet":
-        review["resourceAttributes"] = {"verb": "get", "resource": "nodes", "subresource": "metrics"}
+        review["resourceAttributes"] = {
+            "verb": "get",
+            "resource": "nodes",
+            "subresource": "metrics",
+        }
     else:
         review["nonResourceAttributes"] = {"verb": "get", "path": endpoint.path}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
@@ -184,5 +192,7 @@ def _identity(copy, subject, peer, rules):
         return None
     namespace = peer["metadata"]["namespace"]
     holders = (peer, copy.held[f"Namespace//{namespace}"])
-    named = [{k: v for k, v in e["metadata"]["labels"].items() if f'"{k}"' in rules} for e in holders]
+    named = [
+        {k: v for k, v in e["metadata"]["labels"].items() if f'"{k}"' in rules} for e in holders
+    ]
     return [namespace == subject["metadata"]["namespace"], *named]

@@ -99,7 +99,11 @@ def _outcome(healthy, seen):
             fresh.remove(successor)
             now = new[successor]
             # A container that declares its named port under a new number listens there.
-            if successor.path != endpoint.path or not was.port_name or was.port_name != now.port_name:
+            if (
+                successor.path != endpoint.path
+                or not was.port_name
+                or was.port_name != now.port_name
+            ):
                 doubts.add("address")
         if was.connections.isdisjoint(now.connections):
             doubts.add("connection")

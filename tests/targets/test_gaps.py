@@ -64,8 +64,12 @@ def looking_in(**namespaces):
         [service(), DATABASE, service_monitor()],
         "cluster/shop/db may create the pods of the Service shop/web",
     ),
-    pods_of_a_prometheus=(
-        [prometheus(namespace="shop"), service(selector={"prometheus": "main"}), service_monitor()],
+    label_that_the_operator_may_add=(
+        [
+            prometheus(namespace="shop"),
+            service(selector={"prometheus": "main", "team": "core"}),
+            service_monitor(),
+        ],
         "prometheus/shop/main may create the pods of the Service shop/web",
     ),
     workloads_kept_elsewhere=(

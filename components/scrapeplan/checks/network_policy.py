@@ -10,7 +10,7 @@ from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import network_policies, selectors, servers, workloads
+from scrapeplan.inventory import network_policies, operated, selectors, servers, workloads
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.kubernetes import stand_ins
@@ -19,7 +19,6 @@ from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 
 _NAME = "NetworkPolicy"
-_APPS = {"Prometheus": "prometheus", "PrometheusAgent": "prometheus-agent"}
 _VARYING = stand_ins.PER_POD_LABELS | {"app.kubernetes.io/version", "operator.prometheus.io/shard"}
 _Policies = Mapping[tuple[str, tuple[str, str] | None], list[NetworkPolicy]]
 
@@ -42,7 +41,7 @@ class Network:
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[NetworkPolicy]]]](list)
         for target, pod in self._on_pod_network(route):
             ip = None if pod.is_stand_in else pod.ip
-            if ip and scraper and ip == scraper.ip:
+            if (ip and scraper and ip == scraper.ip) or _is_lone_server(pod, route):
                 continue  # No policy comes between a pod and itself.
             scraped = PodIdentity(pod.ref.namespace, pod.resource.labels, ip=ip)
             declared = workloads.tcp_ports(pod.resource)
@@ -117,20 +116,22 @@ class Network:
         return index
 
     def _identity_of_server(self, ref: Ref) -> PodIdentity:
-        server, app = servers.of(self._inventory.objects[ref]), _APPS[ref.kind]
-        own = {
-            "app.kubernetes.io/instance": ref.name,
-            "app.kubernetes.io/managed-by": "prometheus-operator",
-            "app.kubernetes.io/name": app,
-            "operator.prometheus.io/name": ref.name,
-        }
+        server = servers.of(self._inventory.objects[ref])
+        own = operated.selector_labels(server)
         running = self._cluster.pods_matching({"matchLabels": own}, ref.namespace)
         if running and server.origin is None:
             return PodIdentity(
                 ref.namespace, running[0].resource.labels, _VARYING, running[0].ip or None
             )
-        own |= {"prometheus": ref.name} if ref.kind == "Prometheus" else {}
         return PodIdentity(ref.namespace, {**server.pod_labels, **own}, _VARYING)
+
+
+def _is_lone_server(pod: Pod, route: Route) -> bool:
+    """Returns whether the pod stands in for the only pod of the server that scrapes it."""
+    server = route.server
+    if server is None or not pod.is_stand_in or pod.owner != server.ref:
+        return False
+    return server.shards == 1 and server.spec.get("replicas") in (None, 1)
 
 
 def _blocked(

@@ -177,6 +177,17 @@ SERVER_FIELDS = {
     ),
 }
 _SERVER_SPEC = {name: field.shape for name, field in SERVER_FIELDS.items() if field.shape}
+_OPERATED_PODS: Json = {
+    "containers": [_CONTAINER],
+    "hostNetwork": bool,
+    "listenLocal": bool,
+    "mode": str,
+    "podMetadata": _POD_METADATA,
+    "portName": Text,
+    "replicas": int,
+    "thanos": dict,
+    "version": Text,
+}
 _WORKLOAD_ENTRY = {"address": Text, "ports": {"*": int}, "labels": LABELS, "serviceAccount": Text}
 _SERVICE_ENTRY = {
     "hosts": [Text],
@@ -252,7 +263,23 @@ def as_selector(value: object) -> Json | None:
         return None
 
 
+def as_operated_pods(spec: object) -> Json | None:
+    """Returns only the fields of a spec that shape the operator's pods, or None if malformed."""
+    try:
+        checked = _operated_pods({} if spec is None else spec)
+    except ShapeError:
+        return None
+    kept = {name: value for name, value in checked.items() if name in _OPERATED_PODS}
+    # The rest of these two may hold passwords.
+    kept["containers"] = [
+        {"name": each.get("name", ""), "ports": each.get("ports", [])}
+        for each in kept.get("containers", ())
+    ]
+    return kept | ({"thanos": {}} if "thanos" in kept else {})
+
+
 _selector = conformer(SELECTOR)
+_operated_pods = conformer(_OPERATED_PODS)
 
 
 @cache

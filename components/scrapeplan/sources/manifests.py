@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from scrapeplan.errors import InputError
-from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory import kinds, operated, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
@@ -164,4 +164,6 @@ def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resour
     namespace = str(given.get("namespace") or default_namespace)
     metadata = {"name": str(given.get("name", "")), "namespace": namespace}
     identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
+    if operated.is_operated(body):
+        identity["spec"] = shapes.as_operated_pods(body.get("spec")) or {}
     return Resource.of(identity, origin)

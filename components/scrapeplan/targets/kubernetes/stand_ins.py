@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, operated, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 
@@ -61,6 +61,20 @@ def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
             done.add(owner)
             pod, twin = (_pod(workload, _made_up(workload.ref, ordinal)) for ordinal in (0, 1))
             yield StandIn(pod, twin, owner)
+    for owner, workload in _of_the_operator(inventory):
+        if done.isdisjoint((owner, workload.ref)) and workload.spec["replicas"] != 0:
+            pod, twin = (_pod(workload, _made_up(workload.ref, ordinal)) for ordinal in (0, 1))
+            yield StandIn(pod, twin, owner)
+
+
+def _of_the_operator(inventory: Inventory) -> Iterator[tuple[Ref, Resource]]:
+    """Yields each server and Alertmanager with its StatefulSet, unless real pods were listed."""
+    if "Pod" in inventory.listed:
+        return
+    for each in (*inventory.of_kind(*kinds.SERVERS), *inventory.custom):
+        workload = operated.stateful_set(each) if operated.is_operated(each.body) else None
+        if workload and not inventory.get(workload.ref):
+            yield each.ref, workload
 
 
 def has_status(pod: Resource) -> bool:

@@ -1,0 +1,102 @@
+"""The StatefulSet that prometheus-operator makes for a server or an Alertmanager.
+
+Models `makeStatefulSetSpec` of each kind, as far as discovery reads it: labels and ports.
+"""
+
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory.resources import Json, Labels, Resource, dig
+
+
+class _Kind(NamedTuple):
+    # Its `app.kubernetes.io/name`, and what the names of its StatefulSets start with.
+    app: str
+    prefix: str
+    container: str
+    web_port: int
+
+
+_KINDS = {
+    "Alertmanager": _Kind("alertmanager", "alertmanager", "alertmanager", 9093),
+    "Prometheus": _Kind("prometheus", "prometheus", "prometheus", 9090),
+    "PrometheusAgent": _Kind("prometheus-agent", "prom-agent", "prometheus", 9090),
+}
+_MESH_PORTS = (
+    {"name": "mesh-tcp", "containerPort": 9094},
+    {"name": "mesh-udp", "containerPort": 9094, "protocol": "UDP"},
+)
+_THANOS_PORTS = ({"name": "http", "containerPort": 10902}, {"name": "grpc", "containerPort": 10901})
+
+
+def is_operated(body: Json) -> bool:
+    """Returns whether the object is of a kind whose pods are worked out here."""
+    group = kinds.group_of(body.get("apiVersion", kinds.OPERATOR))
+    return body["kind"] in _KINDS and group == kinds.group_of(kinds.OPERATOR)
+
+
+def selector_labels(resource: Resource) -> Labels:
+    """Returns the labels that the operator puts on every pod. Models `makeSelectorLabels`."""
+    kind, _, name = resource.ref
+    labels = {
+        "app.kubernetes.io/instance": name,
+        "app.kubernetes.io/managed-by": "prometheus-operator",
+        "app.kubernetes.io/name": _KINDS[kind].app,
+    }
+    if kind != "Alertmanager":
+        labels["operator.prometheus.io/name"] = name
+    return labels if kind == "PrometheusAgent" else labels | {_KINDS[kind].app: name}
+
+
+def stateful_set(resource: Resource) -> Resource | None:
+    """Returns the first shard's StatefulSet, or None if there is none or the spec is malformed."""
+    spec = shapes.as_operated_pods(resource.spec)
+    if spec is None or spec.get("mode") == "DaemonSet":
+        return None
+    kind, namespace, name = resource.ref
+    version = {"app.kubernetes.io/version": spec.get("version", "").removeprefix("v")}
+    labels = {**(version if spec.get("version") else {}), **dig(spec, "podMetadata", "labels")}
+    labels |= selector_labels(resource)
+    if kind != "Alertmanager":
+        labels["operator.prometheus.io/shard"] = "0"
+    annotations = dig(spec, "podMetadata", "annotations")
+    template = {
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": _pod_spec(kind, spec),
+    }
+    return Resource.of(
+        {
+            "kind": "StatefulSet",
+            "metadata": {"name": f"{_KINDS[kind].prefix}-{name}", "namespace": namespace},
+            "spec": {"replicas": spec.get("replicas", 1), "template": template},
+        }
+    )
+
+
+def _pod_spec(kind: str, spec: Json) -> Json:
+    def unless_local(name: str, number: int) -> list[Json]:
+        return [] if spec.get("listenLocal") else [{"name": name, "containerPort": number}]
+
+    own = unless_local(spec.get("portName") or "web", _KINDS[kind].web_port)
+    ports = {
+        _KINDS[kind].container: [*own, *(_MESH_PORTS if kind == "Alertmanager" else ())],
+        "config-reloader": unless_local("reloader-web", 8080),
+    }
+    if "thanos" in spec:
+        ports["thanos-sidecar"] = list(_THANOS_PORTS)
+    # A strategic merge, as in `MergePatchContainers`: containers by name, and ports by number.
+    for container in spec.get("containers", ()):
+        added = container.get("ports", ())
+        numbers = {port["containerPort"] for port in added}
+        name = container.get("name", "")
+        ports[name] = [
+            *added,
+            *(p for p in ports.get(name, ()) if p["containerPort"] not in numbers),
+        ]
+    return {
+        "containers": [{"name": name, "ports": declared} for name, declared in ports.items()],
+        "initContainers": [
+            {"name": "init-config-reloader", "ports": unless_local("reloader-init", 8081)}
+        ],
+        "hostNetwork": spec.get("hostNetwork", False),
+    }
