@@ -77,6 +77,7 @@ def test_no_policy_keeps_prometheus_from_itself(replicas, expected):
         "app.kubernetes.io/managed-by": "prometheus-operator",
         "app.kubernetes.io/name": "prometheus",
         "operator.prometheus.io/name": "main",
+        "prometheus": "main",
     }
     own = [pod(f"prometheus-main-{n}", labels, f"10.0.0.{n + 1}") for n in range(replicas)]
     objects = (*own, service(), service_monitor(), prometheus(namespace="shop"), policy())
