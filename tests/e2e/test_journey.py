@@ -103,7 +103,7 @@ def test_from_a_wheel_to_verified_targets(source, tmp_path):
         for report, log in ((own.comment, own.log), (fork.summary, fork.log)):
             assert "scrapeplan dev: blocked\n\n**Targets -1 +0" in report
             assert f"{NS}/example" in report.partition("Lost")[2]
-            assert "::error file=stacks/monitors/example.yaml,line=10" in log
+            assert "::error file=stacks/monitors/example.yaml,line=13" in log
 
         # It is mended. Meanwhile an application goes away, and a killed run leaves an object.
         edit(repo / "stacks/monitors/example.yaml", "port: metrics", "port: telemetry")

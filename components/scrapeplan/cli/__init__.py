@@ -7,7 +7,7 @@ from importlib import import_module
 
 import typer
 
-from scrapeplan.cli import commands
+from scrapeplan.cli import commands, streams
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.pipeline import memory
 from scrapeplan.reports.text import printable
@@ -15,7 +15,11 @@ from scrapeplan.sources import progress
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    with streams.guarded():
+        _run(sys.argv[1:] if arguments is None else arguments)
+
+
+def _run(arguments: list[str]) -> None:
     try:
         with memory.collector_paused(), progress.shown():
             _application(arguments)(arguments, prog_name="scrapeplan")

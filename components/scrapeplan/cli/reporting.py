@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from scrapeplan.cli import streams
 from scrapeplan.errors import InputError, ScrapeplanError
 from scrapeplan.features.diff.records import Report
 from scrapeplan.reports import changes, markdown
@@ -46,7 +47,8 @@ class Delivery:
         )
         # The file first: a reader of stdout may leave early, as `head` does.
         self._write_file(report)
-        sys.stdout.write(_RENDERERS[self.output](report))
+        write = streams.write_annotations if self.output == "github" else sys.stdout.write
+        write(_RENDERERS[self.output](report))
         return report
 
     @contextmanager

@@ -4,7 +4,7 @@ import os
 
 import pulumi
 
-from scrapeplan.plan import live_objects
+from scrapeplan.plan import writes
 from scrapeplan.plan.records import Plan
 
 # Writes times objects. At this product, as in a first run of 300, checkpoints add about 15 s.
@@ -17,17 +17,11 @@ def advice(plan: Plan) -> str | None:
     is_skipped = os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() in ("1", "true")
     if is_skipped or pulumi.get_organization() != _NO_ORGANIZATION:
         return None
-    planned = {each.ref: each.body for each in plan.objects}
-    patched = {each.service for each in plan.patches}
-    wanted, stored = {*planned, *patched}, plan.state.objects | plan.state.patches
-    outdated = (
-        e.ref for e in plan.present if live_objects.as_planned(e).body != planned.get(e.ref)
-    )
-    writes = len({*(wanted ^ stored), *outdated})
-    if writes * len(wanted | stored) < _SLOW:
+    count = len(writes.of(plan))
+    if count * len(writes.wanted(plan) | plan.state.objects | plan.state.patches) < _SLOW:
         return None
     return (
-        f"This run writes {writes:,} objects, and this backend saves the whole state for each, "
+        f"This run writes {count:,} objects, and this backend saves the whole state for each, "
         "which is slow. To save it once, at the end, run:\n"
         f"  PULUMI_SKIP_CHECKPOINTS=true pulumi up --stack {pulumi.get_stack()}\n"
         "If that run is killed, `pulumi cancel`, `pulumi up` and `scrapeplan prune` recover."

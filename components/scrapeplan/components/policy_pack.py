@@ -25,6 +25,7 @@ from pulumi_policy.proxy import UnknownValueError
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from scrapeplan.components import diagnostics
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.policy.config import AS_FOUND, Policies
@@ -115,7 +116,7 @@ def _judge(
         for path, message, fix in rule.judge(resource, settings):
             steps = tuple(map(str, path))
             if not any(each[: len(steps)] == steps[: len(each)] for each in unknown_paths):
-                report(printable(f"{dotted(path)}: {message}. {fix}"), None)
+                report(diagnostics.escaped(printable(f"{dotted(path)}: {message}. {fix}")), None)
     read = {"spec", *(field for rule in rules for field in rule.reads)} if rules else set()
     for each in unknowns:
         if next(step for step in reversed(each.props) if not step.isdecimal()) in read:
@@ -156,4 +157,5 @@ def _plain(value: Any, unknowns: list[UnknownValueError]) -> Any:
 
 
 def _explained(error: ValidationError) -> str:
-    return " ".join(f"{each.message}. {each.fix}" for each in validation.faults(error))
+    faults = (f"{each.message}. {each.fix}" for each in validation.faults(error))
+    return diagnostics.escaped(" ".join(faults))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pulumi
 from pydantic import ValidationError
 
-from scrapeplan.components import checkpoints
+from scrapeplan.components import checkpoints, diagnostics
 from scrapeplan.errors import InputError, ScrapeplanError, listing
 from scrapeplan.pipeline import analysis, memory, planning, safety
 from scrapeplan.pipeline.inputs import Inputs
@@ -30,7 +30,8 @@ def plan_stack() -> Plan:
         with memory.collector_paused():
             return _plan()
     except ScrapeplanError as error:
-        raise pulumi.RunError(f"{error}\nscrapeplan changed nothing in the cluster.") from None
+        message = f"{error}\nscrapeplan changed nothing in the cluster."
+        raise pulumi.RunError(diagnostics.escaped(message)) from None
 
 
 def _plan() -> Plan:
@@ -42,12 +43,12 @@ def _plan() -> Plan:
     plan = planning.make_plan(inputs, stack_state)
     safety.require_safe(plan)
     if left := _left_for_prune(plan, inputs):
-        pulumi.log.warn(
+        diagnostics.warn(
             f"These are no longer wanted, but stay, because the state does not have them:\n"
             f"{listing(left)}\nRemove them with: scrapeplan prune -s {stack.name} --yes"
         )
     if advice := checkpoints.advice(plan):
-        pulumi.log.warn(advice)
+        diagnostics.warn(advice)
     return replace(plan, findings=analysis.findings_on_ours(inputs, plan))
 
 

@@ -6,14 +6,13 @@ from contextlib import suppress
 import pulumi
 import pulumi_kubernetes
 
-from scrapeplan.components import resources
+from scrapeplan.components import diagnostics, resources
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy.config import AS_FOUND
-from scrapeplan.reports import findings
 from scrapeplan.sources.pulumi import urns
 
 
@@ -29,10 +28,7 @@ class StackMonitors(pulumi.ComponentResource):
         self._plan = plan
         self._cluster = _provider()
         _start_registering()
-        for finding in plan.findings:
-            # A logged error would fail the run, and one team's mistake would block the others.
-            log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
-            log(findings.as_paragraph(finding))
+        diagnostics.log_findings(plan)
         for each in plan.objects:
             self._object(each)
         for patch in plan.patches:

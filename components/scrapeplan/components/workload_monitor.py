@@ -7,7 +7,7 @@ import pulumi
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.components import resources
+from scrapeplan.components import diagnostics, resources
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.specs import Scraping
 from scrapeplan.inventory import kinds, ownership, shapes
@@ -111,7 +111,9 @@ class WorkloadMonitor(pulumi.ComponentResource):
         return {each.ref.kind: each.spec for each in built}
 
     def _error(self, message: str) -> pulumi.RunError:
-        return pulumi.RunError(f'WorkloadMonitor "{self._logical_name}": {message}')
+        return pulumi.RunError(
+            diagnostics.escaped(f'WorkloadMonitor "{self._logical_name}": {message}')
+        )
 
 
 def _plain(workload: _Workload, *fields: str) -> pulumi.Output[Json]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from scrapeplan.findings.records import Finding, Severity
 from scrapeplan.inventory.resources import Location
-from scrapeplan.reports.text import printable
+from scrapeplan.reports.text import printable, without_commands
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
@@ -34,4 +34,4 @@ def annotation(
         if value
     )
     message = "\n".join(map(printable, lines)).translate(_IN_MESSAGE)
-    return f"::{_COMMANDS[severity]} {properties}::{message}\n"
+    return "::" + without_commands(f"{_COMMANDS[severity]} {properties}::{message}\n")

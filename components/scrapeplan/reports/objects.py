@@ -8,12 +8,21 @@ from typing import Any
 import yaml
 
 from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.reports.text import without_commands
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+
+def _represent_text(dumper: _Dumper, text: str) -> Any:
+    # Only in double quotes can a log command be escaped. Any `::` may come to start a line.
+    is_risky = without_commands(text) != text or re.search(r"\s::", text)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if is_risky else None)
+
+
+_Dumper.add_representer(str, _represent_text)
 
 # kubectl reads these as booleans and numbers though PyYAML does not, so they need quotes too.
 _Dumper.add_implicit_resolver(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scrapeplan.cli import analysing, options
+from scrapeplan.cli import analysing, options, streams
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.reports import github, limits
@@ -38,7 +38,7 @@ def check(
         sys.stdout.write(as_json(fields))
     elif output == "github":
         tree = trees.working()
-        sys.stdout.write(github.as_annotations(_named_in(tree, each) for each in found))
+        streams.write_annotations(github.as_annotations(_named_in(tree, each) for each in found))
     else:
         sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
     sys.stdout.flush()

@@ -1,0 +1,67 @@
+"""What a Pulumi run prints. Its log is often a CI log, so users' text is escaped here."""
+
+from collections import Counter
+
+import pulumi
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
+from scrapeplan.inventory import ownership
+from scrapeplan.plan import writes
+from scrapeplan.plan.records import Plan
+from scrapeplan.reports.findings import as_paragraph
+from scrapeplan.reports.text import printable, without_commands
+
+# These say that something is kept back, so they explain a run that writes nothing.
+_KEPT_BACK = {
+    plan_checks.DEFERRED.id,
+    plan_checks.HELD.id,
+    plan_checks.NO_SERVICE.id,
+    plan_checks.NOT_IN_CLUSTER.id,
+}
+# These name no subject, and may be why objects are deleted.
+_BEHIND_DELETIONS = {plan_checks.BLANK.id, plan_checks.NO_MATCH.id}
+
+
+def escaped(message: str) -> str:
+    """Returns a message that holds no control character but line feeds, and no command."""
+    return without_commands("\n".join(map(printable, message.split("\n"))))
+
+
+def warn(message: str) -> None:
+    pulumi.log.warn(escaped(message))
+
+
+def log_findings(plan: Plan) -> None:
+    """Logs the findings that bear on this run, and a count of the rest."""
+    shown = _shown(plan)
+    for finding in shown:
+        # A logged error would fail the run, and one team's mistake would block the others.
+        log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
+        log(escaped(as_paragraph(finding)))
+    if rest := Counter(e.severity for e in plan.findings) - Counter(e.severity for e in shown):
+        tally = " and ".join(counted(n, "note" if s == "info" else s) for s, n in rest.items())
+        pulumi.log.info(
+            f"Not shown: {tally} on objects that this run does not write. To list them, run: "
+            f"scrapeplan check -s {pulumi.get_stack()} --cluster"
+        )
+
+
+def _shown(plan: Plan) -> list[Finding]:
+    written = writes.of(plan)
+    marks = {(ref.namespace, ownership.subject_mark(ref)) for ref in written}
+    marks |= {
+        (each.ref.namespace, ownership.marked_subject(each))
+        for each in (*plan.objects, *plan.present)
+        if each.ref in written
+    }
+    deletes = not written <= writes.wanted(plan)
+    return [
+        each
+        for each in plan.findings
+        if each.severity == "error"
+        or each.check in _KEPT_BACK
+        or (deletes and each.check in _BEHIND_DELETIONS)
+        or (each.object.namespace, ownership.subject_mark(each.object)) in marks
+    ]
