@@ -1,9 +1,13 @@
 import re
+from dataclasses import replace
 
 import pytest
 
 from scrapeplan.components import diagnostics
-from tests.builders import deployment, monitor_spec, plan, rows
+from scrapeplan.features.init import project
+from scrapeplan.pipeline import analysis, planning
+from tests.builders import deployment, live_cluster, monitor_spec, plan, rows
+from tests.checks import worlds
 
 # Each gets the warning annotation/loose.
 LOOSE = {"prometheus.io/scrape": "True", "prometheus.io/port": "9102"}
@@ -63,3 +67,12 @@ def test_a_run_prints_what_bears_on_it_and_counts_the_rest(logged, before, after
 def test_users_text_is_no_command_or_colour(logged):
     diagnostics.warn("key\n::error::a ##[error]b <{%fg 1%}>\x1b[0m")
     assert logged == ["key\n\\u003a:error::a #\\u0023[error]b <\\u007b%fg 1%}>\\x1b[0m"]
+
+
+def test_the_sample_of_init_says_nothing_while_its_namespace_is_missing():
+    files = project.files("p", ["dev"], ["scrapeplan==1"], None)
+    sample = [text for path, text in files.items() if path.endswith("example.yaml")]
+    inputs = replace(worlds.inputs(*sample), cluster=live_cluster())
+    planned = planning.make_plan(inputs)
+    assert [each.check for each in planned.findings] == ["plan/deferred"]
+    assert analysis.findings_on_ours(inputs, planned) == ()

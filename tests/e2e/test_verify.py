@@ -58,7 +58,7 @@ def test_an_annotation_becomes_a_target_that_is_up_and_verify_notices_what_goes_
     project.write(web)
     assert statuses(project, "-f", "sources") == (0, {"up": 2})
     checked = project.scrapeplan("check", "--cluster")
-    assert (checked.code, checked.output) == (0, "No findings.\n")
+    assert (checked.code, checked.output.splitlines()[1:]) == (0, ["No findings."])
 
     failing = service_monitor("db", ns, endpoints=[{"port": "metrics", "path": "/down"}])
     box.apply([deployment("db", namespace=ns), service("db", namespace=ns), failing])

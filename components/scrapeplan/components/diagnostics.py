@@ -1,16 +1,13 @@
 """What a Pulumi run prints. Its log is often a CI log, so users' text is escaped here."""
 
-from collections import Counter
-
 import pulumi
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.plan import writes
 from scrapeplan.plan.records import Plan
-from scrapeplan.reports.findings import as_paragraph
+from scrapeplan.reports.findings import as_paragraph, tally
 from scrapeplan.reports.text import printable, without_commands
 
 # These say that something is kept back, so they explain a run that writes nothing.
@@ -40,10 +37,10 @@ def log_findings(plan: Plan) -> None:
         # A logged error would fail the run, and one team's mistake would block the others.
         log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
         log(escaped(as_paragraph(finding)))
-    if rest := Counter(e.severity for e in plan.findings) - Counter(e.severity for e in shown):
-        tally = " and ".join(counted(n, "note" if s == "info" else s) for s, n in rest.items())
+    logged = set(shown)
+    if rest := " and ".join(tally(each for each in plan.findings if each not in logged)):
         pulumi.log.info(
-            f"Not shown: {tally} on objects that this run does not write. To list them, run: "
+            f"Not shown: {rest} on objects that this run does not write. To list them, run: "
             f"scrapeplan check -s {pulumi.get_stack()} --cluster"
         )
 

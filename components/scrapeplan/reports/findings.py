@@ -1,6 +1,10 @@
 """Findings as text and as JSON."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.text import printable, ref_json
 
@@ -9,6 +13,12 @@ def as_paragraph(finding: Finding) -> str:
     where = f"{finding.location}: " if finding.location.file else ""
     head = f"{where}{finding.severity}: {finding.object}: {finding.message} [{finding.check}]"
     return f"{printable(head)}\n  Fix: {printable(finding.fix)}"
+
+
+def tally(findings: Iterable[Finding]) -> list[str]:
+    """Returns a count for each severity, as in "2 warnings"."""
+    counts = Counter(each.severity for each in findings)
+    return [counted(n, "note" if level == "info" else level) for level, n in counts.items()]
 
 
 def finding_json(finding: Finding) -> Json:

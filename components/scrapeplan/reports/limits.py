@@ -1,8 +1,11 @@
-"""The checks that were not made and the targets that were not predicted, as text and JSON."""
+"""What was passed over, not checked and not predicted, as text and JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from scrapeplan.checks.skipped import NotChecked
+from scrapeplan.checks.summary import Omission, Summary
+from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.reports.text import printable, ref_json
 
@@ -21,3 +24,33 @@ def not_predicted_lines(gaps: Iterable[tuple[Ref, str]]) -> list[str]:
 
 def not_predicted_json(gaps: Iterable[tuple[Ref, str]]) -> list[Json]:
     return [{"object": ref_json(about), "reason": reason} for about, reason in gaps]
+
+
+def summary_lines(summary: Summary) -> list[str]:
+    """Returns a line for each reason to pass something over, and then one for what was read."""
+    by_reason = defaultdict[str, list[str]](list)
+    for each in summary.passed_over:
+        by_reason[each.reason].append(_name(each))
+    return [
+        *(printable(f"Passed over: {some(names)}: {why}.") for why, names in by_reason.items()),
+        f"Read {counted(summary.workloads, 'workload')} and {counted(summary.monitors, 'monitor')}.",
+    ]
+
+
+def summary_json(summary: Summary) -> Json:
+    return {
+        "read": {"workloads": summary.workloads, "monitors": summary.monitors},
+        "passedOver": [
+            {
+                "what": each.what,
+                "object": each.object and ref_json(each.object),
+                "reason": each.reason,
+                **each.location._asdict(),
+            }
+            for each in summary.passed_over
+        ],
+    }
+
+
+def _name(omission: Omission) -> str:
+    return str(omission.object or omission.location.file or omission.what)

@@ -130,9 +130,24 @@ def test_each_rules_effect_on_request(explain):
 
 @rows(
     "name, message",
-    shape=("web", '"web" is not KIND/NS/NAME. Write it as in deploy/shop/checkout.'),
+    shape=(
+        "web",
+        '"web" is not KIND/NS/NAME. Write it as in deploy/shop/checkout, '
+        "or as in deploy/checkout -n shop.",
+    ),
     kind=("cm/shop/web", "ConfigMap is no monitor, workload, Service or pod. Name one of those."),
     name=("svc/shop/wbe", 'service/shop/wbe is not in the input. Did you mean "service/shop/web"?'),
 )
 def test_bad_names(explain, name, message):
     assert explain(APP, name) == (2, "", f"error: {message}\n")
+
+
+def test_the_namespace_may_be_a_flag(explain):
+    whole = explain(ONE_DROPPED, "po/shop/web-2")
+    assert explain(ONE_DROPPED, "po/web-2", "-n", "shop") == whole
+    assert explain(ONE_DROPPED, "po/shop/web-2", "-n", "shop") == whole
+    assert explain(ONE_DROPPED, "po/shop/web-2", "-n", "ops") == (
+        2,
+        "",
+        'error: "po/shop/web-2" is in shop, and -n says ops. Give one of them.\n',
+    )

@@ -1,15 +1,16 @@
 import sys
-from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
+from scrapeplan.checks import summary
 from scrapeplan.cli import analysing, options, streams
 from scrapeplan.findings.records import Finding
-from scrapeplan.findings.wording import counted
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import github, limits
-from scrapeplan.reports.findings import as_paragraph, finding_json
+from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import files, reading, trees
 
@@ -29,11 +30,13 @@ def check(
     analysis = analysing.analysed(inputs, current)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)
+    read = summary.of(_everything(inputs), namespace)
     if output == "json":
         fields = {
             "findings": [finding_json(each) for each in found],
             "notChecked": limits.not_checked_json(analysis.not_checked),
             "notPredicted": limits.not_predicted_json(gaps),
+            **limits.summary_json(read),
         }
         sys.stdout.write(as_json(fields))
     elif output == "github":
@@ -44,11 +47,23 @@ def check(
     sys.stdout.flush()
     analysing.say_all(limits.not_predicted_lines(gaps))
     analysing.say_all(limits.not_checked_lines(analysis.not_checked))
-    counts = Counter(each.severity for each in found)
-    tally = ", ".join(counted(n, "note" if s == "info" else s) for s, n in counts.items())
-    options.say(f"{tally or 'No findings'}.")
-    if counts["error"]:
+    analysing.say_all([*limits.summary_lines(read), _verdict(found, read)])
+    if any(each.severity == "error" for each in found):
         raise typer.Exit(1)
+
+
+def _everything(inputs: Inputs) -> Inventory:
+    if inputs.cluster is None or inputs.cluster is inputs.sources:
+        return inputs.sources
+    return inputs.cluster.overlay(inputs.sources)
+
+
+def _verdict(found: list[Finding], read: summary.Summary) -> str:
+    if found:
+        return f"{', '.join(tally(found))}."
+    if not read.workloads and not read.monitors:
+        return "Nothing was checked: no workload or monitor was read."
+    return "No findings in what was read." if read.passed_over else "No findings."
 
 
 def _named_in(tree: trees.Tree, finding: Finding) -> Finding:

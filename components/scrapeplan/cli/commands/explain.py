@@ -15,7 +15,8 @@ def explain(
         str,
         typer.Argument(
             metavar="KIND/NS/NAME",
-            help="A monitor, workload, Service or pod, as in smon/shop/web or deploy/shop/web.",
+            help="A monitor, workload, Service or pod, as in smon/shop/web or deploy/shop/web. "
+            "With -n, KIND/NAME.",
         ),
     ],
     stack: options.Stack = None,
@@ -23,6 +24,10 @@ def explain(
     cluster: options.Cluster = False,
     job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NS", help="The namespace of KIND/NAME."),
+    ] = None,
     current: analysing.Current = False,
     relabelings: Annotated[
         bool, typer.Option("--relabelings", help="Show what each relabel rule does to a target.")
@@ -30,7 +35,7 @@ def explain(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
-    asked = lookup.parsed(name)
+    asked = lookup.parsed(name, namespace)
     inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
     analysis = analysing.analysed(inputs, current)
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)

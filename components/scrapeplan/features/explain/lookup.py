@@ -32,10 +32,16 @@ class ExplainedObject:
         return self.templates if monitor.kind.selects == "Pod" else self.services
 
 
-def parsed(text: str) -> Ref:
+def parsed(text: str, namespace: str | None = None) -> Ref:
+    """Returns the object that KIND/NS/NAME names, or KIND/NAME in the given namespace."""
     parts = text.split("/")
+    if len(parts) == 2 and namespace:
+        parts.insert(1, namespace)
     if len(parts) != 3 or not all(parts):
-        raise InputError(f'"{text}" is not KIND/NS/NAME. Write it as in deploy/shop/checkout.')
+        fix = "Write it as in deploy/shop/checkout, or as in deploy/checkout -n shop."
+        raise InputError(f'"{text}" is not KIND/NS/NAME. {fix}')
+    if namespace not in (None, parts[1]):
+        raise InputError(f'"{text}" is in {parts[1]}, and -n says {namespace}. Give one of them.')
     return Ref(kinds.spelled(parts[0]), parts[1], parts[2])
 
 
