@@ -31,9 +31,10 @@ def summary_lines(summary: Summary) -> list[str]:
     by_reason = defaultdict[str, list[str]](list)
     for each in summary.passed_over:
         by_reason[each.reason].append(_name(each))
+    read = f"{counted(summary.workloads, 'workload')} and {counted(summary.monitors, 'monitor')}"
     return [
         *(printable(f"Passed over: {some(names)}: {why}.") for why, names in by_reason.items()),
-        f"Read {counted(summary.workloads, 'workload')} and {counted(summary.monitors, 'monitor')}.",
+        f"Read {read}.",
     ]
 
 
