@@ -17,6 +17,8 @@ from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing.validation import Model, refuse
 from scrapeplan.policy.config import Policies
 
+Layout = Literal["per-subject", "shared"]
+
 
 def _convention(name: str) -> str:
     known = [convention.name for convention in CONVENTIONS]
@@ -99,6 +101,7 @@ class Settings(Model):
         "prometheus.io",
     )
     labels: Literal["convention", "native"] = "convention"
+    layout: Layout = "per-subject"
     attach: Attach = "name"
     skip_covered: bool = True
     # A stack always has one. None means that there is no stack.
@@ -109,6 +112,8 @@ class Settings(Model):
     endpoint_defaults: EndpointDefaults = Field(default_factory=EndpointDefaults)
     annotation_jobs: AnnotationJobs = Field(default_factory=AnnotationJobs)
     istio_injection: Injection = "auto"
+    # None is off too, with a note where Istio is present.
+    hide_from_istio: bool | None = None
     # Files with plain Prometheus jobs that also run, relative to Pulumi.yaml.
     scrape_configs: tuple[Word, ...] = ()
     cluster_uid: Word | None = None

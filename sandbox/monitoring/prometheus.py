@@ -80,6 +80,12 @@ class Prometheus:
         """Run these plain scrape configs beside the monitors, as `additionalScrapeConfigs`."""
         self._operator.set_extra_jobs(self._shard, jobs)
 
+    @contextmanager
+    def reloads_held(self) -> Iterator[None]:
+        """Keep the configuration during the block, as a pod does until its Secret arrives."""
+        with self._lock:
+            yield
+
     def wait_until(
         self, holds: Callable[[list[Object]], object], timeout: float = 90
     ) -> list[Object]:

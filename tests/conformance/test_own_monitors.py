@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, sharing, workloads
 from tests import builders
 from tests.conformance import comparison, objects, observing, rendering
 from tests.conformance.objects import container, expression
@@ -46,6 +46,21 @@ def subjects(namespace):
             yield objects.service(name, namespace, {"app": name}, behind, ports, annotations), True
 
 
+VARIED = "own-varied"
+
+
+def varied():
+    """Workloads that differ in all that a shared monitor reads from their Services."""
+    for name, endpoints in {
+        "plain": [{"port": DECLARED}],
+        "secure": [{"port": "http", "path": "/a;b/$1", "scheme": "https"}],
+        "two": [{"port": DECLARED, "path": "/one"}, {"port": UNDECLARED, "scheme": "https"}],
+        "two-more": [{"port": 8080}, {"port": DECLARED, "path": "/two"}],
+    }.items():
+        annotations = {"scrapeplan/endpoints": json.dumps(endpoints)}
+        yield objects.workload("Deployment", name, VARIED, {"app": "all"}, CONTAINERS, annotations)
+
+
 def spec_for(subject):
     kind, name = subject["kind"].lower(), subject["metadata"]["name"]
     chosen = {"services": [name]} if kind == "service" else {"workloads": [f"{kind}/{name}"]}
@@ -57,8 +72,16 @@ def manifests():
     given = [body for namespace in ANNOTATIONS for body, _ in subjects(namespace)]
     specs = [spec_for(body) for body, asks in subjects("own-spec") if asks]
     namespaces = [objects.suite_namespace(name, "own") for name in ANNOTATIONS]
+    namespaces.append(objects.suite_namespace(VARIED, "own"))
+    given += varied()
     servers = objects.server_for_each_role("own-spec", "own")
-    return [*namespaces, *given, *rendering.rendered([*given, *specs]), *servers]
+    # A member's Service suits its own monitor too, so both layouts scrape the very same pods.
+    generated = {
+        (each["kind"], each["metadata"]["namespace"], each["metadata"]["name"]): each
+        for layout in ("per-subject", "shared")
+        for each in rendering.rendered([*given, *specs], f"--layout={layout}")
+    }
+    return [*namespaces, *given, *generated.values(), *servers]
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +132,7 @@ def test_each_pod_gives_one_target_for_each_endpoint(observation, namespace, ser
         dict(each.labels)
         for each in observation.targets
         if each.server == server and each.monitor.startswith(f"{namespace}/")
+        if "/shared-" not in each.monitor
     ]
 
     def matches(labels):
@@ -116,3 +140,16 @@ def test_each_pod_gives_one_target_for_each_endpoint(observation, namespace, ser
 
     assert [labels for labels in wanted if matches(labels) != 1] == []
     assert len(real) == len(wanted) > 10
+
+
+def test_shared_monitors_give_the_same_urls_and_labels(observation):
+    inventory = observation.inventory
+    shared = list(filter(sharing.is_shared, inventory.of_kind("ServiceMonitor")))
+    members = [member.ref.qualified for e in shared for member in sharing.members(e, inventory)]
+
+    def scraped_by(monitors):
+        return sorted(e._replace(pool="") for e in observation.targets if e.monitor in monitors)
+
+    assert scraped_by([each.ref.qualified for each in shared]) == scraped_by(members)
+    assert len(shared) == len(ANNOTATIONS) + 2
+    assert len(scraped_by(members)) > len(members) == len(ANNOTATIONS) * len(kinds.WORKLOADS) + 4

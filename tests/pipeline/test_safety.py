@@ -16,6 +16,7 @@ from tests.pipeline.stacks import ASKS, apps, inputs_of, linked, up
 GOING = namespace()
 GOING["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
 SELECTING = prometheus(serviceMonitorSelector={"matchLabels": {"r": "1"}})
+LAYOUTS = st.sampled_from(["per-subject", "shared"])
 RELABELLED = {"monitorLabels": {"r": "2"}}
 
 
@@ -23,10 +24,15 @@ def links(count, asks=True):
     return [each for i in range(count) for each in linked(f"db{i}", asks)]
 
 
-def stop(before, after, meanwhile=(), state=None, **settings):
-    cluster, written = up(before, monitorLabels={"r": "1"})
-    inputs = inputs_of(after, [*cluster, *meanwhile], **{"monitorLabels": {"r": "1"}} | settings)
+def stop(before, after, meanwhile=(), state=None, layout="per-subject", **settings):
+    first = {"monitorLabels": {"r": "1"}, "layout": layout}
+    cluster, written = up(before, **first)
+    inputs = inputs_of(after, [*cluster, *meanwhile], **first | settings)
     return planning.make_plan(inputs, state or written).stop
+
+
+def _loss(said):
+    return said and said.partition("would lose ")[2].partition(" monitors")[0]
 
 
 @rows(
@@ -50,9 +56,9 @@ def stop(before, after, meanwhile=(), state=None, **settings):
     unlinked=(links(8), links(8, asks=False), {}, "8 of 8"),
     links_no_longer_read=(links(8), links(8), {"conventions": []}, "8 of 8"),
 )
-def test_the_guard(before, after, options, lost):
-    said = stop(before, after, **options)
-    assert (said and said.partition("would lose ")[2].partition(" monitors")[0]) == lost
+@pytest.mark.parametrize("layout", ["per-subject", "shared"])
+def test_the_guard(before, after, options, lost, layout):
+    assert _loss(stop(before, after, layout=layout, **options)) == lost
 
 
 def test_a_digest_accepts_its_own_set_alone():
@@ -100,19 +106,23 @@ def _stop_of_prune(inputs):
         st.tuples(st.sampled_from(["workload", "service", "link"]), st.booleans()), max_size=8
     ),
     attach=st.sampled_from(["name", "label"]),
+    layouts=st.tuples(LAYOUTS, LAYOUTS),
     edit=st.sampled_from(
-        [{}, {}, RELABELLED, {"conventions": []}, {"release": ["shop"]}, {"attach": "name"}]
+        [
+            *({}, {}, RELABELLED, {"conventions": []}, {"release": ["shop"]}, {"attach": "name"}),
+            {"endpointDefaults": {"interval": "15s"}},
+        ]
     ),
     limits=st.tuples(st.integers(0, 3), st.sampled_from([0, 20, 60])),
 )
-def test_up_diff_preview_and_prune_agree(subjects, attach, edit, limits):
+def test_up_diff_preview_and_prune_agree(subjects, attach, layouts, edit, limits):
     guard = dict(zip(("maxCount", "maxPercent"), limits, strict=True))
-    settings = {"attach": attach, "deletionGuard": guard}
+    settings = {"attach": attach, "layout": layouts[0], "deletionGuard": guard}
     before = [each for i, (kind, _) in enumerate(subjects) for each in _subject(i, kind, True)]
     after = [each for i, chosen in enumerate(subjects) for each in _subject(i, *chosen)]
     cluster, state = up(before, [*before, SELECTING], **settings)
     base = Revision(inputs_of(before, cluster, **settings))
-    head = Revision(inputs_of(after, cluster, **settings | edit))
+    head = Revision(inputs_of(after, cluster, **settings | edit | {"layout": layouts[1]}))
 
     of_up = planning.make_plan(head.inputs, state).stop
 
@@ -122,6 +132,10 @@ def test_up_diff_preview_and_prune_agree(subjects, attach, edit, limits):
         "preview": comparison.compare(Revisions(head, base), state).stop,
         "prune": _stop_of_prune(head.inputs),
     } == dict.fromkeys(["diff --cluster", "diff --base", "preview", "prune"], of_up)
+    # The layout changes the monitors' names, and never how many are lost.
+    cluster, state = up(before, [*before, SELECTING], **settings | {"layout": "per-subject"})
+    unshared = inputs_of(after, cluster, **settings | edit | {"layout": "per-subject"})
+    assert _loss(of_up) == _loss(planning.make_plan(unshared, state).stop)
 
 
 def test_whatever_writes_is_stopped():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from scrapeplan.checks import members
 from scrapeplan.checks.faults import Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
@@ -58,8 +59,8 @@ def _finding(ways: tuple[_Way, ...], route: Route, targets: list[Target]) -> Fin
     times = "twice" if len(ways) == 2 else f"{len(ways)} times"
     by = f"{ways[0]} and by {some(ways[1:])}"
     message = f"{what} is scraped {times}, so sums over its series count it again: by {by}"
-    if len({way.pool for way in ways}) == 1:
+    if len({way.pool for way in ways}) == 1 and not isinstance(route.monitor, members.Member):
         fix = "Narrow the monitor's selector to one of these Services, with a label if need be."
     else:
         fix = f"Keep one route: remove this endpoint from {editable(route.monitor)}, or the other."
-    return monitor_checks.TWICE.finding(route.monitor.ref, message, fix, route.locate())
+    return monitor_checks.TWICE.finding(members.about(route.monitor), message, fix, route.locate())

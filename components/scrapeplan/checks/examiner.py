@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scrapeplan.checks import acceptance, duplicates, faults, fields, no_targets, skipped
+from scrapeplan.checks import acceptance, duplicates, faults, fields, members, no_targets, skipped
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy import Network
 from scrapeplan.checks.no_match import Selectables
@@ -21,9 +21,9 @@ class Examiner:
     """Holds the indexes that the checks share."""
 
     def __init__(self, prediction: Prediction) -> None:
-        self._prediction, self._inventory = prediction, prediction.cluster.inventory
-        self._selectables = Selectables(self._inventory)
-        self._rbac = Rbac(self._inventory)
+        self._prediction, self.inventory = prediction, prediction.cluster.inventory
+        self._selectables = Selectables(self.inventory)
+        self._rbac = Rbac(self.inventory)
         self._network = Network(prediction.cluster)
 
     def of_monitor(self, outcome: Outcome) -> Fault | None:
@@ -35,13 +35,13 @@ class Examiner:
         outcomes = self._prediction.outcomes_of(outcome.monitor.ref)
         if any(each.status != "not-selected" for each in outcomes):
             return None
-        return acceptance.not_selected(outcome.monitor, self._prediction.servers, self._inventory)
+        return acceptance.not_selected(outcome.monitor, self._prediction.servers, self.inventory)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
         found = [self._rbac.of(route), no_targets.cause(route, self._selectables)]
         if route.pool.targets:
-            found += [fields.over_limit(route, self._inventory), self._network.of(route)]
+            found += [fields.over_limit(route, self.inventory), self._network.of(route)]
         return [each for each in found if each]
 
 
@@ -51,7 +51,7 @@ def examine(prediction: Prediction) -> Examination:
     findings: list[Finding] = []
     omitted = [skipped.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
     working = []
-    for outcome in prediction.outcomes:
+    for outcome in (part for e in prediction.outcomes for part in members.split(e, inventory)):
         found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
         for route in faults.routes(outcome):
             obstacles = examiner.of_route(route)
@@ -62,5 +62,5 @@ def examine(prediction: Prediction) -> Examination:
                 found += () if outcome.gaps else fields.missing_labels(route)
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):
-            findings += fault.findings(outcome.monitor.ref)
+            findings += fault.findings(members.about(outcome.monitor))
     return Examination([*findings, *duplicates.findings(working)], skipped.merged(omitted))

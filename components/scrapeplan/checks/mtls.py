@@ -7,7 +7,7 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import istio
+from scrapeplan.inventory import istio, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.engine import Prediction
@@ -30,7 +30,7 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
         pod = cluster.pods.get(target.pod) if target.pod else stand_ins.get(target.object)
         is_plain = pod and target.scheme == "http" and _is_intercepted(pod.resource, target.port)
         if pod and is_plain and (policy := _strict(pod.resource, target.port, inventory)):
-            refused[target.monitor, policy.ref].append(target)
+            refused[sharing.stands_for(target.monitor, target.service), policy.ref].append(target)
     for (monitor, ref), targets in refused.items():
         what = some(f"{each.object} on :{each.port}" for each in targets)
         message = f"{what} is scraped in plain text, which its sidecar refuses under {ref}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
+from scrapeplan.inventory import sharing
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.engine import Prediction
@@ -23,7 +24,8 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
             is_new_pair = target.monitor.kind != plain_jobs.KIND or other.monitor < target.monitor
             # A job whose server is unknown may well write to the same storage.
             if is_new_pair and other.server in (None, target.server):
-                overlaps[other.monitor, target.monitor].append(target)
+                second = sharing.stands_for(target.monitor, target.service)
+                overlaps[other.monitor, second].append(target)
     places = {each.written.ref: each.written.location for each in prediction.plain}
     for (job, second), targets in overlaps.items():
         what = some(f"{each.object} on :{each.port}{each.path}" for each in targets)

@@ -9,7 +9,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import istio, kinds, ownership
+from scrapeplan.inventory import istio, kinds, ownership, sharing
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import coverage
@@ -29,7 +29,9 @@ def findings(
         return  # Jobs that we cannot see are the usual readers of annotations.
     inventory = prediction.cluster.inventory
     # If a generated monitor fails, the finding is on that monitor.
-    served = {(e.ref.namespace, subject_of(e)) for e in inventory.of_kind(*kinds.MONITORS)}
+    shared = (e for e in inventory.of_kind("Service") if sharing.monitors_of(e, inventory))
+    serving = (*inventory.of_kind(*kinds.MONITORS), *shared)
+    served = {(each.ref.namespace, subject_of(each)) for each in serving}
 
     def is_open(subject: Ref) -> bool:
         is_served = (subject.namespace, ownership.subject_mark(subject)) in served

@@ -12,7 +12,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.reports import findings as finding_reports
-from scrapeplan.settings import Settings, Source
+from scrapeplan.settings import Layout, Settings, Source
 from scrapeplan.sources import files
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
@@ -50,6 +50,10 @@ DefaultNamespace = Annotated[
         metavar="NS", help="The namespace of manifests that name none.  [default: default]"
     ),
 ]
+MonitorLayout = Annotated[
+    Layout | None,
+    typer.Option("--layout", help="Whether workloads share monitors. Replaces a stack's own."),
+]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NS", help="Show only this namespace.")
 ]
@@ -61,6 +65,7 @@ def read_options(
     cluster: bool,
     default_namespace: str | None,
     job_paths: Sequence[str] | None = (),
+    layout: Layout | None = None,
 ) -> ReadOptions:
     """Returns what the flags ask to read. With `job_paths` as None, the stack's jobs are read."""
     if [*(paths or ()), *(job_paths or ())].count(files.STDIN) > 1 and job_paths:
@@ -85,6 +90,8 @@ def read_options(
         update = {"default_namespace": default_namespace}
         sources = tuple(source.model_copy(update=update) for source in settings.sources)
         settings = settings.model_copy(update={"sources": sources})
+    if layout:
+        settings = settings.model_copy(update={"layout": layout})
     return ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
 
 

@@ -29,7 +29,8 @@ class StackMonitors(pulumi.ComponentResource):
         self._cluster = _provider()
         _start_registering()
         diagnostics.log_findings(plan)
-        for each in plan.objects:
+        self._registered: dict[Ref, pulumi.Resource] = {}
+        for each in sorted(plan.objects, key=lambda each: each.ref in plan.prerequisites):
             self._object(each)
         for patch in plan.patches:
             self._patch(patch)
@@ -46,7 +47,13 @@ class StackMonitors(pulumi.ComponentResource):
         )
         content = kinds.content_field(ref.kind)
         fields = {"metadata": metadata, content: planned.body[content]}
-        resources.register(urns.resource_name(ref), ref.kind, fields, self._options(ref))
+        options = self._options(ref)
+        # A shared monitor lets a Service go only once its new monitor exists.
+        needed = sorted(self._plan.prerequisites.get(ref, frozenset()) & self._registered.keys())
+        options.depends_on = [self._registered[each] for each in needed]
+        self._registered[ref] = resources.register(
+            urns.resource_name(ref), ref.kind, fields, options
+        )
 
     def _patch(self, patch: Patch) -> None:
         ref = patch.service

@@ -29,6 +29,17 @@ def drop(sources: list[str], regex: str) -> Json:
     return {"action": "drop", "sourceLabels": sources, "regex": regex}
 
 
+def keep_equal(source: str, other: str) -> Json:
+    """Needs Prometheus 2.41."""
+    return {"action": "keepequal", "sourceLabels": [source], "targetLabel": other}
+
+
+def rewrite(sources: list[str], regex: str, name: str, value: str = "${1}") -> Json:
+    """Returns a rule that sets the label, if the regex matches the sources."""
+    rule = {"action": "replace", "sourceLabels": sources, "targetLabel": name}
+    return rule | {"regex": regex, "replacement": value}
+
+
 def set_label(name: str, value: str) -> Json:
     return {"action": "replace", "targetLabel": name, "replacement": value.replace("$", "$$")}
 
@@ -42,4 +53,4 @@ def drop_labels(*names: str) -> Json:
 
 
 def set_address(source: str, regex: str, address: str) -> Json:
-    return copy_label(source, "__address__") | {"regex": regex, "replacement": address}
+    return rewrite([source], regex, "__address__", address)

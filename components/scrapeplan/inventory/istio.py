@@ -17,6 +17,8 @@ Injection = Literal["auto", "always", "never"]
 
 # The injector leaves this annotation on each pod that has a sidecar.
 SIDECAR_MARK = "sidecar.istio.io/status"
+# On a Service: the namespaces whose sidecars know of it. "~" is none.
+EXPORT_TO = "networking.istio.io/exportTo"
 _MERGED = {
     "prometheus.io/scrape": "true",
     "prometheus.io/port": "15020",
@@ -41,6 +43,18 @@ def is_merged(annotations: Mapping[str, object]) -> bool:
 
 def is_unasked(annotations: Mapping[str, object]) -> bool:
     return annotations.get(SIDECAR_MARK) == _UNASKED
+
+
+def first_namespace(inventory: Inventory) -> str | None:
+    """Returns a namespace that shows Istio to be present: its own, or one with sidecars."""
+    if inventory.get(Ref("Namespace", "", "istio-system")):
+        return "istio-system"
+    meshed = (
+        each.ref.namespace
+        for each in inventory.of_kind(*kinds.WORKLOADS)
+        if SIDECAR_MARK in dig(workloads.template(each), "metadata", "annotations")
+    )
+    return min(meshed, default=None)
 
 
 def with_proxies(inventory: Inventory) -> Inventory:

@@ -10,13 +10,14 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.pipeline import coverage, safety, successors
+from scrapeplan.pipeline import coverage, grouping, safety, successors
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
     drafts,
     forbidden_kinds,
     live_objects,
+    mesh,
     monitor_labels,
     reconciling,
     releasing,
@@ -40,13 +41,19 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
     known = _with_servers(injected, cluster)
 
-    wanted, findings = drafting.draft_all(known, settings, partial(coverage.of, inputs, known))
+    covered = partial(coverage.of, inputs, known)
+    is_member = partial(grouping.follows_cluster, cluster, settings)
+    wanted, findings = drafting.draft_all(known, settings, covered, is_member)
     servers = monitor_labels.ranked_servers(known, cluster)
-    wanted = [_labelled(draft, servers, known, cluster, settings) for draft in wanted]
+    labeller = partial(_labelled_monitor, servers, known, cluster, settings)
+    wanted = [_labelled(draft, labeller, cluster) for draft in wanted]
     wanted = [_judged(validity.admissible(draft), known, cluster) for draft in wanted]
     wanted = [_policed(draft, settings) for draft in wanted]
 
     ours = live_objects.ours(cluster, settings, state)
+    wanted, notes = grouping.laid_out(wanted, ours, labeller, known, cluster, settings)
+    if settings.hide_from_istio:
+        wanted = [mesh.hidden(draft) for draft in wanted]
     patched = tuple(live_objects.patched_by_us(cluster, inputs.sources, settings, state))
     forbidden_kinds.refuse(wanted, ours, state.objects, known, cluster, settings)
 
@@ -57,9 +64,10 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     plan = reconciled(wanted)
     if held_back := successors.held_back(wanted, plan, inputs):
         plan = reconciled(held_back)
+    notes += mesh.advice(plan.objects, known, settings)
     return replace(
         plan,
-        findings=in_order([*plan.findings, *findings, *_blank(inputs.sources)]),
+        findings=in_order([*plan.findings, *findings, *notes, *_blank(inputs.sources)]),
         stop=safety.reason_to_stop(plan, inputs),
     )
 
@@ -79,23 +87,32 @@ def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
     return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
 
 
-def _labelled(
-    draft: Draft, servers: list[Resource], known: Inventory, cluster: Inventory, settings: Settings
-) -> Draft:
+def _labelled(draft: Draft, labeller: grouping.Labeller, cluster: Inventory) -> Draft:
     """Returns the draft with the labels on its monitors that a server selects them by."""
     objects, findings = [], list(draft.findings)
     for each in draft.objects:
-        if each.ref.kind not in kinds.MONITORS:
-            objects.append(each)
-        elif settings.monitor_labels is not None:
-            objects.append(drafts.with_labels(each, settings.monitor_labels))
+        if each.ref.kind in kinds.MONITORS:
+            monitor, said = labeller(each, live_objects.monitor_now(each.ref, cluster))
+            objects.append(monitor)
+            findings += said
         else:
-            live = cluster.get(each.ref)
-            labels, rivals = monitor_labels.wanted_by_servers(each, live, servers, known)
-            labels, waiting = monitor_labels.still_selected(labels, live, known, cluster)
-            objects.append(drafts.with_labels(each, labels))
-            findings += rivals + waiting
+            objects.append(each)
     return replace(draft, objects=tuple(objects), findings=tuple(findings))
+
+
+def _labelled_monitor(
+    servers: list[Resource],
+    known: Inventory,
+    cluster: Inventory,
+    settings: Settings,
+    monitor: Resource,
+    live: Resource | None,
+) -> tuple[Resource, list[Finding]]:
+    if settings.monitor_labels is not None:
+        return drafts.with_labels(monitor, settings.monitor_labels), []
+    labels, rivals = monitor_labels.wanted_by_servers(monitor, live, servers, known)
+    labels, waiting = monitor_labels.still_selected(labels, live, known, cluster)
+    return drafts.with_labels(monitor, labels), rivals + waiting
 
 
 def _judged(draft: Draft, known: Inventory, cluster: Inventory) -> Draft:
@@ -115,7 +132,8 @@ def _judged(draft: Draft, known: Inventory, cluster: Inventory) -> Draft:
 
 def _selecting(monitor: Resource, known: Inventory, cluster: Inventory) -> list[Resource]:
     # Only a monitor that the cluster has can stop working.
-    running = selection.servers_selecting(monitor, cluster) if cluster.get(monitor.ref) else []
+    is_live = live_objects.monitor_now(monitor.ref, cluster)
+    running = selection.servers_selecting(monitor, cluster) if is_live else []
     superseded = (each for each in running if known.get(each.ref) is not each)
     return [*selection.servers_selecting(monitor, known), *superseded]
 

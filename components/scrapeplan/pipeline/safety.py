@@ -1,21 +1,17 @@
 """What a run may delete, and whether it must stop. Every command gets its answer from here."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scrapeplan.errors import UnsafeRunError, listing
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership, selection
+from scrapeplan.inventory import kinds, ownership, selection, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects, reconciling
+from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
-
-# Generated objects by namespace and subject. The guard counts each subject as one monitor.
-_BySubject = dict[tuple[str, str], list[Resource]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +26,8 @@ class Leftovers:
 def reason_to_stop(plan: Plan, inputs: Inputs) -> str | None:
     """Returns the deletion guard's objection: losing many monitors at once is likely an accident.
 
-    With no cluster or no stack, nothing is written, so nothing stops.
+    Each subject counts as one monitor, shared or not. With no cluster or no stack, nothing
+    is written, so nothing stops.
     """
     settings, cluster = inputs.settings, inputs.cluster
     if cluster is None or settings.owner is None:
@@ -41,7 +38,7 @@ def reason_to_stop(plan: Plan, inputs: Inputs) -> str | None:
         for each in plan.present
         if each.ref in plan.state.objects or settings.manages(each.ref.namespace)
     )
-    total = max(len(_by_subject(in_reach)), len(lost))
+    total = max(len(sharing.by_subject(in_reach)), len(lost))
     if len(lost) <= guard.max_count or 100 * len(lost) <= guard.max_percent * total:
         return None
     # The words in it keep `pulumi config set` from reading the digest as a number.
@@ -72,10 +69,11 @@ def leftovers(plan: Plan, inputs: Inputs) -> Leftovers:
     """Returns what `prune` may remove. It keeps to the stack's namespaces."""
     assert inputs.cluster is not None
     settings, planned = inputs.settings, {each.ref for each in plan.objects}
+    staying = planned | _awaiting_successors(plan)
     objects = [
         each
         for each in plan.present
-        if each.ref not in planned and settings.manages(each.ref.namespace)
+        if each.ref not in staying and settings.manages(each.ref.namespace)
     ]
     going, wanted = {each.ref for each in objects}, {patch.service for patch in plan.patches}
     patched = [
@@ -89,13 +87,29 @@ def leftovers(plan: Plan, inputs: Inputs) -> Leftovers:
     return Leftovers(tuple(objects), tuple(patched))
 
 
+def _awaiting_successors(plan: Plan) -> set[Ref]:
+    """Returns the objects of the subjects whose planned monitors do not serve them yet.
+
+    That is so between a change of layout or group and the `up` that carries it out.
+    """
+    planned, waiting = sharing.by_subject(plan.objects), set[Ref]()
+    for key, objects in sharing.by_subject(plan.present).items():
+        now = {each.ref for each in objects}
+        if any(each.ref not in now for each in _monitors(planned.get(key, []))):
+            waiting |= now
+    return waiting
+
+
 def _deleted(plan: Plan, cluster: Inventory) -> Iterator[str]:
     """Pulumi deletes what its state has and the plan lacks."""
-    planned = _by_subject(plan.objects)
-    for key, objects in _by_subject(plan.present).items():
-        is_deleted = key not in planned and any(e.ref in plan.state.objects for e in objects)
-        if is_deleted and not reconciling.is_going(key[0], cluster):
-            yield f"{_monitor(objects).ref} (deleted)"
+    planned = sharing.by_subject(plan.objects)
+    going = plan.state.objects - {each.ref for each in plan.objects}
+    for key, objects in sharing.by_subject(plan.present).items():
+        after = planned.get(key, [])
+        is_left_without = not after or (_monitors(objects) and not _monitors(after))
+        is_deleted = is_left_without and any(each.ref in going for each in objects)
+        if is_deleted and not live_objects.is_going(key[0], cluster):
+            yield f"{_named(_monitor(objects), key)} (deleted)"
 
 
 def _detached(plan: Plan, cluster: Inventory) -> set[str]:
@@ -106,7 +120,7 @@ def _detached(plan: Plan, cluster: Inventory) -> set[str]:
         for service in plan.patched
         if service.ref in plan.state.patches
         and links.LABEL not in planned.get(service.ref, ())
-        and not reconciling.is_going(service.ref.namespace, cluster)
+        and not live_objects.is_going(service.ref.namespace, cluster)
         for monitor in live_objects.relying_on_patch(service, cluster)
         if not ownership.owner_of(monitor)
     }
@@ -114,27 +128,30 @@ def _detached(plan: Plan, cluster: Inventory) -> set[str]:
 
 def _hidden(plan: Plan, cluster: Inventory) -> Iterator[str]:
     """Yields the monitors that a server selects now, and would not once the plan is applied."""
-    planned = _by_subject(plan.objects)
+    planned = sharing.by_subject(plan.objects)
     taken_over = (live for each in plan.objects if (live := cluster.get(each.ref)))
-    for key, objects in _by_subject((*plan.present, *taken_over)).items():
-        if key in planned:
-            yield from sorted(_deselected(objects, planned[key], cluster))[:1]
+    for key, objects in sharing.by_subject((*plan.present, *taken_over)).items():
+        if _monitors(planned.get(key, [])):
+            yield from sorted(_deselected(key, objects, planned[key], cluster))[:1]
 
 
-def _deselected(now: list[Resource], planned: list[Resource], cluster: Inventory) -> Iterator[str]:
+def _deselected(
+    key: sharing.SubjectKey, now: list[Resource], planned: list[Resource], cluster: Inventory
+) -> Iterator[str]:
     """An external subject may have several monitors, and servers select each kind apart."""
     successors = {each.ref: each for each in planned}
-    for before in (each for each in now if each.ref.kind in kinds.MONITORS):
+    for before in _monitors(now):
         after = successors.get(before.ref) or _monitor(planned)
         if server := _loses_sight(before, after, cluster):
-            yield f"{before.ref} (hidden from {server})"
+            yield f"{_named(before, key)} (hidden from {server})"
 
 
-def _by_subject(objects: Iterable[Resource]) -> _BySubject:
-    grouped = defaultdict[tuple[str, str], list[Resource]](list)
-    for each in objects:
-        grouped[each.ref.namespace, ownership.marked_subject(each) or each.ref.name].append(each)
-    return dict(grouped)
+def _named(monitor: Resource, key: sharing.SubjectKey) -> str:
+    return f"{monitor.ref} for {key[1]}" if sharing.is_shared(monitor) else str(monitor.ref)
+
+
+def _monitors(objects: list[Resource]) -> list[Resource]:
+    return [each for each in objects if each.ref.kind in kinds.MONITORS]
 
 
 def _monitor(objects: list[Resource]) -> Resource:

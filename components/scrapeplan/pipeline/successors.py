@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline import coverage, forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
@@ -21,8 +22,6 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 # A workload, port and path.
 _Scrape = tuple[Ref, int, str]
-# A namespace and a subject's mark, which is all that a generated object knows of its subject.
-_Subject = tuple[str, str]
 
 
 def held_back(wanted: Sequence[Draft], plan: Plan, inputs: Inputs) -> list[Draft] | None:
@@ -39,7 +38,7 @@ def held_back(wanted: Sequence[Draft], plan: Plan, inputs: Inputs) -> list[Draft
     return list(by_subject.values())
 
 
-def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[_Subject, Finding]]:
+def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[SubjectKey, Finding]]:
     cluster = inputs.cluster
     if cluster is None or not (shrinking := _shrinking(plan, cluster)):
         return
@@ -62,7 +61,7 @@ def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[_Subject, Finding]]:
                 yield key, _finding(key, promised[scrape][0], inputs)
 
 
-def _shrinking(plan: Plan, cluster: Inventory) -> set[_Subject]:
+def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     """Returns the subjects that lose an object, a Service's label or a covered endpoint."""
     planned = {each.ref: each for each in plan.objects}
     found = {_key(each.object) for each in plan.findings if each.check == plan_checks.COVERED.id}
@@ -82,14 +81,14 @@ def _shrinking(plan: Plan, cluster: Inventory) -> set[_Subject]:
     }
 
 
-def _served_for(target: Target, cluster: Inventory) -> _Subject:
+def _served_for(target: Target, cluster: Inventory) -> SubjectKey:
     """Returns the subject of the target's monitor. A hand-written monitor is its own."""
-    monitor = cluster.objects[target.monitor]
+    monitor = cluster.objects[sharing.stands_for(target.monitor, target.service)]
     mark = ownership.marked_subject(monitor) if ownership.owner_of(monitor) else ""
     return (monitor.ref.namespace, mark) if mark else _key(monitor.ref)
 
 
-def _finding(key: _Subject, successor: Target, inputs: Inputs) -> Finding:
+def _finding(key: SubjectKey, successor: Target, inputs: Inputs) -> Finding:
     spelling, _, name = key[1].partition("/")
     subject = Ref(kinds.spelled(spelling), key[0], name)
     route = filter(None, (successor.monitor, successor.service, successor.object))
@@ -104,5 +103,5 @@ def _finding(key: _Subject, successor: Target, inputs: Inputs) -> Finding:
     )
 
 
-def _key(subject: Ref) -> _Subject:
+def _key(subject: Ref) -> SubjectKey:
     return subject.namespace, ownership.subject_mark(subject)

@@ -9,7 +9,7 @@ from scrapeplan.intents import links, precedence
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import (
     annotation_jobs,
@@ -30,11 +30,13 @@ def draft_all(
     inventory: Inventory,
     settings: Settings,
     covered: Callable[[Sequence[Resource], set[str]], Coverage],
+    is_member: Callable[[Ref], bool],
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, and the findings that belong to none.
 
     `covered` is asked only if it matters. It is given the Services that this plan makes or
-    relabels for hand-written monitors, and the namespaces that have annotations.
+    relabels for hand-written monitors, and the namespaces that have annotations. `is_member` picks
+    subjects that need a shared form whatever the layout.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     linked = [
@@ -48,7 +50,7 @@ def draft_all(
         lambda: covered(for_links.services_after(linked, inventory, settings), annotated)
     )
     requested = [
-        _for_intent(intent, inventory, settings, backends, scraped)
+        _for_intent(intent, inventory, settings, backends, scraped, is_member)
         for intent in intents
         if settings.manages(intent.subject.ref.namespace)
     ]
@@ -61,6 +63,7 @@ def _for_intent(
     settings: Settings,
     backends: Callable[[], Backends],
     covered: Callable[[], Coverage],
+    is_member: Callable[[Ref], bool],
 ) -> Draft:
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
@@ -84,7 +87,8 @@ def _for_intent(
         elif is_external:
             draft = for_external.draft(intent, inventory, backends(), defaults)
         else:
-            draft = for_workloads.draft(intent, names.object_name(subject), defaults)
+            may_share = settings.layout == "shared" or is_member(subject)
+            draft = for_workloads.draft(intent, names.object_name(subject), defaults, may_share)
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])
     return replace(draft, findings=(*findings, *draft.findings)) if findings else draft
@@ -99,4 +103,5 @@ def _for_link(link: links.Link) -> Draft:
 
 def _with_native_labels(intent: Intent) -> Intent:
     labelling = native_labelling(intent.subject.ref.name)
-    return replace(intent, scrapes=tuple(replace(e, labelling=labelling) for e in intent.scrapes))
+    scrapes = (replace(each, labelling=labelling, chart_job=None) for each in intent.scrapes)
+    return replace(intent, scrapes=tuple(scrapes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.records import Place
@@ -25,6 +26,13 @@ class Patch:
     labels: Labels
 
 
+class Shared(NamedTuple):
+    """A workload's objects as a member of a group."""
+
+    service: Resource
+    monitor: Resource
+
+
 @dataclass(frozen=True, slots=True)
 class Draft:
     subject: Ref
@@ -33,6 +41,8 @@ class Draft:
     findings: tuple[Finding, ...] = ()
     # The subject's objects stay as the cluster has them. The findings say why.
     is_held: bool = False
+    # What may take the place of `objects` under the shared layout.
+    shared: Shared | None = None
 
 
 def held(subject: Ref, findings: Iterable[Finding]) -> Draft:
@@ -61,6 +71,16 @@ def with_labels(resource: Resource, labels: Labels) -> Resource:
 def with_only_labels(resource: Resource, labels: Labels) -> Resource:
     metadata = resource.metadata | {"labels": labels}
     return Resource(resource.ref, resource.body | {"metadata": metadata}, resource.origin)
+
+
+def with_annotations(resource: Resource, annotations: Labels) -> Resource:
+    merged = dict(sorted({**resource.annotations, **annotations}.items()))
+    metadata = resource.metadata | {"annotations": merged}
+    return Resource(resource.ref, resource.body | {"metadata": metadata}, resource.origin)
+
+
+def with_spec(resource: Resource, fields: Json) -> Resource:
+    return Resource(resource.ref, resource.body | {"spec": resource.spec | fields}, resource.origin)
 
 
 def headless_service(selector: Labels, ports: list[Json]) -> Json:

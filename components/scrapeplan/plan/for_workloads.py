@@ -7,13 +7,13 @@ from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.plan import drafts, endpoints, names, pods
+from scrapeplan.plan import drafts, endpoints, names, pods, shared_monitors
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.endpoints import Route
 from scrapeplan.settings import EndpointDefaults
 
 
-def draft(intent: Intent, name: str, defaults: EndpointDefaults) -> Draft:
+def draft(intent: Intent, name: str, defaults: EndpointDefaults, may_share: bool = False) -> Draft:
     subject = intent.subject.ref
     selector, own_pods = pods.selector(intent.subject), pods.controller_rule(intent.subject)
     fields = endpoints.monitor_fields(intent, defaults)
@@ -38,7 +38,12 @@ def draft(intent: Intent, name: str, defaults: EndpointDefaults) -> Draft:
         drafts.generated(Ref(kind, subject.namespace, name), subject, marks, spec, places)
         for kind, marks, spec in parts
     )
-    return Draft(subject, objects, findings=tuple(endpoints.same_labels(intent, scrapes)))
+    shared = None
+    if may_share and labels:
+        expressed = pods.expression_rules(selector)
+        shared = shared_monitors.objects(intent, scrapes, objects[0], expressed, defaults)
+    findings = tuple(endpoints.same_labels(intent, scrapes))
+    return Draft(subject, objects, findings=findings, shared=shared)
 
 
 def _number(intent: Intent, scrape: Scrape) -> int:

@@ -1,9 +1,9 @@
 """Our objects as a cluster has them."""
 
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership, selectors
+from scrapeplan.inventory import istio, kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Labels, Resource, dig
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 
@@ -65,6 +65,18 @@ def implied_state(cluster: Inventory, sources: Inventory, settings: Settings) ->
     )
 
 
+def monitor_now(own: Ref, cluster: Inventory) -> Resource | None:
+    """Returns the monitor that serves a subject now: the one of this name, or a shared one."""
+    service = cluster.get(own._replace(kind="Service")) if own.kind == "ServiceMonitor" else None
+    shared = sharing.monitors_of(service, cluster) if service else []
+    return cluster.get(own) or next(iter(shared), None)
+
+
+def is_going(namespace: str, cluster: Inventory) -> bool:
+    found = cluster.get(Ref("Namespace", "", namespace))
+    return found is not None and "deletionTimestamp" in found.metadata
+
+
 def is_patched(service: Resource) -> bool:
     """Returns whether any stack has patched the Service, even if the labels are gone since."""
     manager = dig(service.metadata, "annotations").get(MANAGER_ANNOTATION)
@@ -86,11 +98,15 @@ def _follows_pods(service: Resource) -> bool:
 
 def as_planned(live: Resource) -> Resource:
     """A live object without what the server and the provider added, so planning it is no change."""
+    marks = {
+        k: v for k, v in live.annotations.items() if k == istio.EXPORT_TO or sharing.monitor_in(k)
+    }
+    marks[ownership.SUBJECT_ANNOTATION] = ownership.marked_subject(live)
     metadata = {
         "name": live.ref.name,
         "namespace": live.ref.namespace,
         "labels": dict(sorted(live.labels.items())),
-        "annotations": {ownership.SUBJECT_ANNOTATION: ownership.marked_subject(live)},
+        "annotations": dict(sorted(marks.items())),
     }
     identity = {"apiVersion": kinds.KINDS[live.ref.kind].api_version, "kind": live.ref.kind}
     content = {kinds.content_field(live.ref.kind): _content(live)}

@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from scrapeplan.intents.values import LABEL_VALUE
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.resources import Ref
 
 _MAX_LENGTH = 63
@@ -24,6 +24,10 @@ def scrape_config_name(subject: Ref, endpoint: int) -> str:
     return object_name(subject, f"hosts/{endpoint}" if endpoint else None)
 
 
+def shared_monitor_name(settings: str) -> str:
+    return sharing.NAME_PREFIX + _digest(settings, sharing.NAME_DIGITS)
+
+
 def port_name(number: int) -> str:
     return f"metrics{number}"
 
@@ -37,5 +41,5 @@ def owner(*parts: str) -> str:
     return f"{stem}-{_digest(wanted)}".lstrip("-")
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+def _digest(text: str, digits: int = 6) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:digits]

@@ -34,6 +34,22 @@ _RELEASE_LABELS = frozenset({"app.kubernetes.io/version", "chart", "helm.sh/char
 # The Deployment controller cuts the name to leave room for a hyphen and a hash.
 _REPLICA_SET_STEM = 242
 
+_POD_NAME = f"{META}pod_name"
+_CONTROLLER_LABELS = [
+    f"{META}pod_{each}"
+    for each in ("controller_kind", "controller_name", "labelpresent_pod_template_hash")
+]
+# What those three labels are for a subject's pods. Clusters store the keys.
+_CONTROLLERS = {
+    # A hash has no hyphen, which tells `web` from `web-canary`. The label tells it from a bare
+    # ReplicaSet and from an Argo Rollout of the same name.
+    "deployment": "{kind};{name}-[^-;]+;true",
+    "rollout": "{kind};{name}-[^-;]+;",
+    "revision": "{kind};{name}-[^-;]+;.*",
+    "cronjob": "{kind};{name}-[0-9]{{8,}};.*",
+    "controller": "{kind};{name};.*",
+}
+
 
 def selector(subject: Subject) -> Json:
     """A label selector that takes in all of the subject's pods."""
@@ -56,30 +72,61 @@ def expression_rules(selector: Json) -> list[Json]:
 
 def controller_rule(subject: Subject) -> Json:
     if subject.ref.kind == "Pod":
-        return rules.keep([f"{META}pod_name"], rules.literal(subject.ref.name))
-    patterns = sorted({_controller_pattern(subject.ref, member.ref) for member in subject.members})
-    sources = ["controller_kind", "controller_name", "labelpresent_pod_template_hash"]
-    return rules.keep([f"{META}pod_{source}" for source in sources], "|".join(patterns))
+        return rules.keep([_POD_NAME], rules.literal(subject.ref.name))
+    patterns = (
+        _CONTROLLERS[how].format(kind=rules.literal(kind), name=rules.literal(name))
+        for how, kind, name in _controllers(subject)
+    )
+    return rules.keep(_CONTROLLER_LABELS, "|".join(sorted(patterns)))
 
 
-def _controller_pattern(subject: Ref, member: Ref) -> str:
-    name = rules.literal(member.name)
+def pod_key(subject: Subject) -> str | None:
+    """Returns the text that `key_rules` gives the subject's pods. None if they need several."""
+    if subject.ref.kind == "Pod":
+        return f"pod:{subject.ref.name}"
+    (how, kind, name), *others = _controllers(subject)
+    return None if others else f"{how}:{kind}/{name}"
+
+
+def key_rules(wanted: str, label: str) -> list[Json]:
+    """Returns rules that give a pod's key to a label, in the form that the key in `wanted` has.
+
+    The two are equal for exactly the pods that `controller_rule` keeps.
+    """
+    return [
+        rules.rewrite([wanted, _POD_NAME], "pod:[^;]*;(.+)", label, "pod:${1}"),
+        *(
+            rules.rewrite(
+                [wanted, *_CONTROLLER_LABELS],
+                f"{how}:[^;]*;{pattern.format(kind='([^;]+)', name='([^;]+)')}",
+                label,
+                f"{how}:${{1}}/${{2}}",
+            )
+            for how, pattern in _CONTROLLERS.items()
+        ),
+    ]
+
+
+def _controllers(subject: Subject) -> set[tuple[str, str, str]]:
+    return {_controller(subject.ref, member.ref) for member in subject.members}
+
+
+def _controller(subject: Ref, member: Ref) -> tuple[str, str, str]:
+    """Returns a key of `_CONTROLLERS`, and the kind and name to fill its pattern with."""
     is_revision = member.name.rpartition("-")[0] == subject.name
     match member.kind:
         case "Deployment":
-            # A hash has no hyphen, which tells `web` from `web-canary`. The label tells it from
-            # a bare ReplicaSet and from an Argo Rollout of the same name.
-            return f"ReplicaSet;{rules.literal(member.name[:_REPLICA_SET_STEM])}-[^-;]+;true"
+            return "deployment", "ReplicaSet", member.name[:_REPLICA_SET_STEM]
         case "CronJob":
-            return f"Job;{name}-[0-9]{{8,}};.*"
+            return "cronjob", "Job", member.name
         case "Pod":
-            return f"{rules.literal(subject.kind)};{rules.literal(subject.name)};.*"
+            return "controller", subject.kind, subject.name
         case "ReplicaSet" if is_revision:
-            return f"ReplicaSet;{rules.literal(subject.name)}-[^-;]+;"
+            return "rollout", member.kind, subject.name
         case "ReplicationController" if is_revision:
-            return f"ReplicationController;{rules.literal(subject.name)}-[^-;]+;.*"
+            return "revision", member.kind, subject.name
         case kind:
-            return f"{kind};{name};.*"
+            return "controller", kind, member.name
 
 
 def _own_selector(workload: Resource) -> Json:

@@ -9,7 +9,7 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.plan import drafts, live_objects, patches
+from scrapeplan.plan import drafts, handover, live_objects, patches
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
@@ -39,7 +39,10 @@ def reconcile(
         held |= {each.ref for each in kept}
         findings += [*draft.findings, *([_held(draft)] if kept else [])]
         for each in (*draft.objects, *kept):
-            objects[each.ref] = drafts.with_labels(each, {ownership.OWNER_LABEL: owner})
+            objects[each.ref] = each
+    arranged = handover.arranged(objects, held, our_refs, cluster, settings)
+    owned = {ownership.OWNER_LABEL: owner}
+    objects = {ref: drafts.with_labels(each, owned) for ref, each in arranged.objects.items()}
     label_patches, patch_findings = patches.merged(admitted, our_refs, cluster)
     marks = (
         (ref, live_objects.repair_mark(objects[ref], live))
@@ -52,14 +55,10 @@ def reconcile(
         patches=tuple(label_patches),
         findings=in_order([*findings, *patch_findings]),
         present=tuple(ours),
-        held=frozenset(held),
+        held=frozenset(held | arranged.kept),
+        prerequisites=arranged.prerequisites,
         repairs={ref: mark for ref, mark in marks if mark},
     )
-
-
-def is_going(namespace: str, cluster: Inventory) -> bool:
-    found = cluster.get(Ref("Namespace", "", namespace))
-    return found is not None and "deletionTimestamp" in found.metadata
 
 
 def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settings) -> Draft:
@@ -67,7 +66,7 @@ def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settin
     is_missing = cluster.lists("Namespace", namespace) and not cluster.get(
         Ref("Namespace", "", namespace)
     )
-    if (is_missing or is_going(namespace, cluster)) and (
+    if (is_missing or live_objects.is_going(namespace, cluster)) and (
         draft.objects or draft.patches or draft.is_held
     ):
         state = "does not exist" if is_missing else "is terminating"
@@ -97,7 +96,7 @@ def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settin
 
 def _refuse_unowned(planned: Iterable[Ref], cluster: Inventory) -> None:
     taken = sorted(
-        ref for ref in planned if (live := cluster.get(ref)) and not ownership.owner_of(live)
+        ref for ref in set(planned) if (live := cluster.get(ref)) and not ownership.owner_of(live)
     )
     if not taken:
         return

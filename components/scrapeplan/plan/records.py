@@ -48,3 +48,5 @@ class Plan:
     foreign: frozenset[Ref] = frozenset()
     # For each object that was edited by hand, a value that changes with each new edit.
     repairs: Mapping[Ref, str] = field(default_factory=dict)
+    # For a shared monitor, the new monitors that must be created before it is written.
+    prerequisites: Mapping[Ref, frozenset[Ref]] = field(default_factory=dict)

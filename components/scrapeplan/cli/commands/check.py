@@ -21,12 +21,14 @@ def check(
     cluster: options.Cluster = False,
     job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
     output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
+    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

@@ -19,6 +19,7 @@ def diff(
         bool, typer.Option("--offline", help="Leave out the stack's cluster sources.")
     ] = False,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     exit_code: reporting.ExitCode = False,
     output: reporting.Output = "text",
@@ -31,7 +32,9 @@ def diff(
         raise InputError("There is nothing to compare with. Give --base REF-OR-DIR or --cluster.")
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
-        asked = options.read_options(stack, paths, cluster, default_namespace, job_paths)
+        asked = options.read_options(
+            stack, paths, cluster, default_namespace, job_paths, layout=layout
+        )
 
         def with_flags(old: Settings) -> Settings:
             update = {"default_namespace": default_namespace} if default_namespace else {}

@@ -24,6 +24,7 @@ def explain(
     cluster: options.Cluster = False,
     job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", metavar="NS", help="The namespace of KIND/NAME."),
@@ -36,7 +37,8 @@ def explain(
 ) -> None:
     """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
     asked = lookup.parsed(name, namespace)
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
+    read = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    inputs = reading.read(read)
     analysis = analysing.analysed(inputs, current)
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
     is_json = output == "json"

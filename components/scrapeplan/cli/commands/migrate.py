@@ -24,11 +24,13 @@ def migrate(
         ),
     ] = None,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
+    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    inputs = reading.read(asked)
     with progress.step("Comparing targets"):
         found = migrating.migrate(inputs, jobs or (), namespace)
     is_json = output == "json"

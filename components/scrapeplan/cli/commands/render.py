@@ -17,11 +17,13 @@ def render(
     paths: options.Files = None,
     cluster: options.Cluster = False,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
 ) -> None:
     """Print the objects that should exist, as manifests."""
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace))
+    asked = options.read_options(stack, paths, cluster, default_namespace, layout=layout)
+    inputs = reading.read(asked)
     with progress.step("Planning"):
         plan = planning.make_plan(inputs)
     findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)

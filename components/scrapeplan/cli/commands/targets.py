@@ -18,12 +18,14 @@ def targets(
     cluster: options.Cluster = False,
     job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
     output: Annotated[Literal["text", "wide", "json"], typer.Option("--output", "-o")] = "text",
 ) -> None:
     """List the targets that Prometheus will have once the plan is applied."""
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
+    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)
     shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)

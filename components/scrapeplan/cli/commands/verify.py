@@ -28,6 +28,7 @@ def verify(
     cluster: options.Cluster = False,
     job_paths: options.ScrapeConfigs = None,
     default_namespace: options.DefaultNamespace = None,
+    layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
     server: Annotated[
@@ -49,7 +50,8 @@ def verify(
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
     authorization = client.authorization(token_file, username, password_file)
     running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
-    inputs = reading.read(options.read_options(stack, paths, cluster, default_namespace, job_paths))
+    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)
     done = [_verified(each, analysis, server, namespace) for each in running]
     left_out = servers.left_out(analysis.prediction.servers, done)

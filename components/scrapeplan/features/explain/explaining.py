@@ -12,7 +12,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import kinds, ownership, service_entries
+from scrapeplan.inventory import kinds, ownership, service_entries, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import Prediction
@@ -53,6 +53,13 @@ def explain(
     told = {
         (route.monitor, fault.check.id) for route in found for fault in route.faults if fault.check
     }
+    # A shared monitor's findings are on its members' Services.
+    for monitor in filter(sharing.is_shared, map(cluster.inventory.objects.__getitem__, monitors)):
+        services = {each.ref for each in sharing.members(monitor, cluster.inventory)}
+        if obj:
+            services = {e for e in services if lookup.is_for(cluster.inventory.objects[e], obj)}
+        related |= services
+        told |= {(each, check) for by, check in told if by == monitor.ref for each in services}
     related |= {*monitors}
     others = tuple(e for e in findings if e.object in related and (e.object, e.check) not in told)
     if found:

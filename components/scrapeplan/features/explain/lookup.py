@@ -7,7 +7,7 @@ from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import Labelled
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.inventory import kinds, monitors, ownership, selectors, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, selectors, sharing, workloads
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -90,7 +90,7 @@ def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
 def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
     """Returns the monitors that select the object or, if none does, the closest one."""
     every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
-    if selecting := [each for each in every if selects(each, obj)]:
+    if selecting := [each for each in every if _selects_through(each, obj, cluster)]:
         return selecting
     misses = [
         (not each.looks_in(obj.ref.namespace), nearest[0], each.ref)
@@ -100,13 +100,27 @@ def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
     return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
 
 
+def _selects_through(monitor: Monitor, obj: ExplainedObject, cluster: Cluster) -> bool:
+    if sharing.is_shared(monitor):
+        return any(is_for(each, obj) for each in sharing.members(monitor, cluster.inventory))
+    return selects(monitor, obj)
+
+
+def is_for(generated: Resource, obj: ExplainedObject) -> bool:
+    """Returns whether a monitor or Service was generated to scrape the object."""
+    marks = map(ownership.subject_mark, obj.subjects)
+    is_own = Ref("Service", *generated.ref[1:]) == obj.ref
+    return generated.ref.namespace == obj.ref.namespace and (
+        is_own or subject_of(generated) in marks
+    )
+
+
 def selects(monitor: Monitor, obj: ExplainedObject) -> bool:
     if not monitor.looks_in(obj.ref.namespace):
         return False
     selector = monitor.selector
-    if subject := subject_of(monitor):
-        own = Ref("Service", *monitor.ref[1:]) == obj.ref
-        return own or subject in map(ownership.subject_mark, obj.subjects)
+    if subject_of(monitor):
+        return is_for(monitor, obj)
     return any(selectors.matches(selector, each.labels) for each in obj.selectable_by(monitor))
 
 

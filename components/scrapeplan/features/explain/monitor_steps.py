@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan.checks import closest_match, faults, no_match, no_targets, ports
+from scrapeplan.checks import closest_match, faults, members, no_match, no_targets, ports
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, Route, Stage, subject_of
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
@@ -35,12 +35,24 @@ def of(
 
     Servers that do not select the monitor are left out, but one is kept if none selects it.
     """
-    for outcome in [e for e in outcomes if e.status != "not-selected"] or outcomes[:1]:
+    chosen = [each for each in outcomes if each.status != "not-selected"] or outcomes[:1]
+    for outcome in (part for each in chosen for part in _parts(each, obj, examiner)):
         if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
             yield _without_pools(outcome, fault)
         for route in faults.routes(outcome):
             explained, seen = _of_route(route, obj, examiner)
             yield replace(explained, trace=_furthest(seen, obj)) if with_trace else explained
+
+
+def _parts(outcome: Outcome, obj: ExplainedObject | None, examiner: Examiner) -> list[Outcome]:
+    """Returns the outcome or, for a shared monitor, that of each member that is asked about."""
+    inventory = examiner.inventory
+    asked_about = (
+        each
+        for each in members.split(outcome, inventory)
+        if obj is None or lookup.is_for(inventory.objects[members.about(each.monitor)], obj)
+    )
+    return list(asked_about) or [outcome]
 
 
 def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:

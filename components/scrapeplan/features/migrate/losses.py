@@ -55,6 +55,6 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
 
 
 def _subject(ref: Ref, after: Analysis) -> tuple[str, str]:
-    """Returns the namespace and subject of a generated monitor, or else of the object itself."""
-    found = after.inventory.get(ref) if ref.kind in kinds.MONITORS else None
+    """Returns the namespace and subject of a generated object, or else of the object itself."""
+    found = after.inventory.get(ref) if ref.kind in (*kinds.MONITORS, "Service") else None
     return ref.namespace, (found and subject_of(found)) or ownership.subject_mark(ref)

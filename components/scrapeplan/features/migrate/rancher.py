@@ -8,7 +8,7 @@ from scrapeplan.features.migrate.records import HARMFUL, Leftover, Pair
 from scrapeplan.findings.catalog import migration_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
@@ -42,7 +42,8 @@ def leftovers(
     needed = dict[Ref, str]()
     errors = {each.object for each in after.findings if each.severity == "error"}
     for pair in (each for each in pairs if each.old):
-        if pair.status in HARMFUL or (pair.new and pair.new.monitor in errors):
+        ours = pair.new and sharing.stands_for(pair.new.monitor, pair.new.service)
+        if pair.status in HARMFUL or ours in errors:
             why = f"a target is {pair.status}" if pair.status in HARMFUL else "ours has an error"
             needed |= dict.fromkeys(filter(None, (pair.target.monitor, pair.target.service)), why)
     # With no pods there are no targets to compare, so the successor itself has to be there.

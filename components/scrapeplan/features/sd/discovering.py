@@ -8,7 +8,7 @@ from scrapeplan.features.sd import groups, jobs
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.findings.catalog import sd_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, monitors, ownership
+from scrapeplan.inventory import kinds, monitors, ownership, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.pipeline import analysis, forecast, planning
@@ -40,7 +40,7 @@ class Discoverer:
         self._planned: Sequence[Resource] | None = None
 
     def discover(self, inputs: Inputs) -> Discovery:
-        settings = _without_required_labels(inputs.settings)
+        settings = _unshared(_without_required_labels(inputs.settings))
         if self._planned is None:
             # At the start, an empty cluster is more likely the wrong one. Later it is news.
             require_objects(inputs.cluster, settings)
@@ -102,6 +102,14 @@ def _without_operator(inventory: Inventory) -> Inventory:
     return replace(inventory.changed(remove=gone), unserved=frozenset())
 
 
+def _unshared(settings: Settings) -> Settings:
+    """Returns a stack's settings with a monitor for each subject, and so a file for each.
+
+    Sharing would spare Prometheus nothing here, where a monitor is no job.
+    """
+    return settings.model_copy(update={"layout": "per-subject"}) if settings.owner else settings
+
+
 def _without_required_labels(settings: Settings) -> Settings:
     """Returns the settings without the policy `required-labels`.
 
@@ -121,7 +129,9 @@ def _sparing(plan: Plan, settings: Settings) -> Plan:
     if settings.owner:
         return plan
     planned = set(map(_subject_of, plan.objects))
-    return replace(plan, present=tuple(e for e in plan.present if _subject_of(e) in planned))
+    present = sharing.by_subject(plan.present)
+    spared = {each.ref for key in present.keys() - planned for each in present[key]}
+    return replace(plan, present=tuple(e for e in plan.present if e.ref not in spared))
 
 
 def _subject_of(generated: Resource) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from scrapeplan.features.verify.records import Pair, Status
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, sharing
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.targets.engine import Prediction
@@ -157,7 +157,7 @@ def _is_idle(stand_in: Target, prediction: Prediction) -> bool:
 
 
 def _why_missing(target: Target, pools: set[str], errors: dict[Ref, Finding]) -> str:
-    if finding := errors.get(target.monitor):
+    if finding := errors.get(sharing.stands_for(target.monitor, target.service)):
         return finding.message
     if target.pool in pools:
         return "Prometheus has the pool, but not this target"

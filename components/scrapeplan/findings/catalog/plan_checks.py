@@ -28,6 +28,7 @@ LABEL_TAKEN = Check("plan/label-taken", "error")
 NO_CRD = Check("plan/no-crd", "error")
 NO_SERVICE = Check("plan/no-service", "warning")
 NOT_IN_CLUSTER = Check("plan/not-in-cluster", "warning")
+NOT_SHARED = Check("plan/not-shared", "info")
 OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
 

@@ -1,0 +1,100 @@
+"""How a Service names the shared monitors that scrape it. Clusters store these marks.
+
+A member's Service has the label `<monitor>.scrapeplan/monitor`, and annotations under the same
+prefix for the monitor's relabelings to read. The label's value is the monitor that should scrape
+the Service: this one or, once the Service has left it, its successor.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+
+NAME_PREFIX = "shared-"
+NAME_DIGITS = 10
+# The kind in a shared monitor's subject annotation. Its real subjects are those of its Services.
+GROUP = "Group"
+
+_NAME = re.compile(f"{NAME_PREFIX}[0-9a-f]{{{NAME_DIGITS}}}")
+_DOMAIN = ".scrapeplan/"
+
+# A namespace and a subject's mark, which is all that a generated object knows of its subject.
+SubjectKey = tuple[str, str]
+
+
+def key(monitor: str, name: str) -> str:
+    return f"{monitor}{_DOMAIN}{name}"
+
+
+def label(monitor: str) -> str:
+    return key(monitor, "monitor")
+
+
+def endpoint_key(monitor: str, endpoint: int, name: str) -> str:
+    return key(monitor, f"{endpoint}.{name}")
+
+
+def monitor_in(mark: str) -> str | None:
+    """Returns the shared monitor that a label's or annotation's key is for, if any."""
+    name, domain, _ = mark.partition(_DOMAIN)
+    return name if domain and _NAME.fullmatch(name) else None
+
+
+def selector(monitor: str, successors: Collection[str] = ()) -> Json:
+    """Returns the monitor's selector, which passes over the Services that have gone to these."""
+    gone = {"key": label(monitor), "operator": "NotIn", "values": sorted(successors)}
+    exists = {"key": label(monitor), "operator": "Exists"}
+    return {"matchExpressions": [exists, gone] if successors else [exists]}
+
+
+def is_shared(resource: Resource) -> bool:
+    kind, _, name = resource.ref
+    return kind == "ServiceMonitor" and bool(_NAME.fullmatch(name) and ownership.owner_of(resource))
+
+
+def memberships(service: Resource) -> dict[Ref, Ref]:
+    """Returns each shared monitor that the Service names, with the one that should scrape it."""
+    namespace = service.ref.namespace
+    return {
+        Ref("ServiceMonitor", namespace, name): Ref("ServiceMonitor", namespace, value)
+        for mark, value in service.labels.items()
+        if (name := monitor_in(mark)) and mark == label(name)
+    }
+
+
+def selects(monitor: Resource, service: Resource) -> bool:
+    return selectors.matches(monitor.spec.get("selector", {}), service.labels)
+
+
+def monitors_of(service: Resource, inventory: Inventory) -> list[Resource]:
+    """Returns the shared monitors that select the Service."""
+    named = filter(None, map(inventory.get, sorted(memberships(service))))
+    return [each for each in named if selects(each, service)]
+
+
+def members(monitor: Resource, inventory: Inventory) -> list[Resource]:
+    """Returns the generated Services that a shared monitor selects."""
+    found = inventory.matching("Service", monitor.spec.get("selector", {}), monitor.ref.namespace)
+    return [each for each in found if ownership.owner_of(each)]
+
+
+def stands_for(monitor: Ref, service: Ref | None) -> Ref:
+    """Returns the object that a finding on a target is about, and that names its subject.
+
+    That is the target's monitor, unless it is shared. Then it is the member's Service.
+    """
+    return service if service and _NAME.fullmatch(monitor.name) else monitor
+
+
+def by_subject(objects: Iterable[Resource]) -> dict[SubjectKey, list[Resource]]:
+    """Returns generated objects by subject. A shared monitor is listed for each of its members."""
+    among, grouped = Inventory.of(objects), defaultdict[SubjectKey, list[Resource]](list)
+    for each in among.objects.values():
+        if not is_shared(each):
+            shared = monitors_of(each, among) if each.ref.kind == "Service" else []
+            mark = ownership.marked_subject(each) or each.ref.name
+            grouped[each.ref.namespace, mark] += [each, *shared]
+    return dict(grouped)

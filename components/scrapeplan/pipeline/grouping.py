@@ -1,0 +1,147 @@
+"""Which subjects share a monitor. One that cannot do so safely keeps its own."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import monitors, ownership, selection, servers, sharing
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import Relabeling
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.inventory.servers import Server
+from scrapeplan.plan import drafts, live_objects, names, shared_monitors
+from scrapeplan.plan.drafts import Draft, Shared
+from scrapeplan.settings import Settings
+from scrapeplan.targets.operator.rejections import rejection
+from scrapeplan.targets.prometheus import regexes
+
+# Gives a monitor the labels that a server selects it by, given its predecessor in the cluster.
+Labeller = Callable[[Resource, Resource | None], tuple[Resource, list[Finding]]]
+
+
+def follows_cluster(cluster: Inventory, settings: Settings, subject: Ref) -> bool:
+    """Returns whether nothing has chosen a layout, and the subject shares a monitor now.
+
+    A command with no stack must not predict that the stack's shared monitors are replaced.
+    """
+    if settings.owner or "layout" in settings.model_fields_set:
+        return False
+    service = cluster.get(Ref("Service", subject.namespace, names.object_name(subject)))
+    return service is not None and bool(sharing.memberships(service))
+
+
+def laid_out(
+    wanted: Sequence[Draft],
+    ours: Sequence[Resource],
+    labeller: Labeller,
+    known: Inventory,
+    cluster: Inventory,
+    settings: Settings,
+) -> tuple[list[Draft], list[Finding]]:
+    """Returns the drafts, each member's with the group's monitor in place of its own."""
+    if settings.layout == "shared":
+        return _grouped(wanted, {each.ref for each in ours}, labeller, known, cluster)
+    return [_as_in_cluster(draft, cluster) for draft in wanted], []
+
+
+def _grouped(
+    wanted: Sequence[Draft],
+    ours: Collection[Ref],
+    labeller: Labeller,
+    known: Inventory,
+    cluster: Inventory,
+) -> tuple[list[Draft], list[Finding]]:
+    groups = defaultdict[Ref, list[tuple[Draft, Shared]]](list)
+    for draft in wanted:
+        if draft.shared and not _must_take_over(draft, ours, cluster):
+            groups[draft.shared.monitor.ref].append((draft, draft.shared))
+    members, findings = dict[Ref, Draft](), []
+    for ref, group in groups.items():
+        live = cluster.get(ref)
+        if live and ref not in ours and ownership.owner_of(live) not in (None, ownership.UNCLAIMED):
+            continue  # Another stack has such a group in this namespace.
+        before = [live_objects.monitor_now(_own(draft).ref, cluster) for draft, _ in group]
+        monitor, _ = labeller(group[0][1].monitor, live or next(filter(None, before), None))
+        selecting = {
+            each.ref: servers.of(each)
+            for inventory in (cluster, known)
+            for each in selection.servers_selecting(monitor, inventory)
+        }
+        if obstacles := [f for e in selecting.values() if (f := _obstacle(monitor, e, known))]:
+            findings += obstacles
+            continue
+        for (draft, shared), present in zip(group, before, strict=True):
+            # Under other labels, it could pass from one server to another.
+            if present is None or _own(draft).labels == monitor.labels:
+                members[draft.subject] = replace(draft, objects=(shared.service, monitor))
+    return [members.get(draft.subject, draft) for draft in wanted], findings
+
+
+def _as_in_cluster(draft: Draft, cluster: Inventory) -> Draft:
+    """Returns the draft as a member of the shared monitor that it has now, if that still fits."""
+    if draft.shared is None or (live := cluster.get(draft.shared.service.ref)) is None:
+        return draft
+    service, wanted = draft.shared
+    for monitor in sharing.monitors_of(live, cluster):
+        # The stack's defaults are unknown here, so the cluster's monitor may have more fields.
+        endpoints = zip(_plain(wanted), _plain(monitor), strict=False)
+        is_alike = all(asked.items() <= found.items() for asked, found in endpoints)
+        if is_alike and _values(service, wanted) == _values(live, monitor):
+            member = drafts.with_spec(live_objects.as_planned(live), service.spec)
+            member = replace(member, origin=service.origin)
+            return replace(draft, objects=(member, live_objects.as_planned(monitor)))
+    return draft
+
+
+def _values(service: Resource, monitor: Resource) -> dict[str, str]:
+    """Returns what the Service's annotations tell that monitor."""
+    name = monitor.ref.name
+    marks = service.annotations.items()
+    return {k.removeprefix(name): v for k, v in marks if sharing.monitor_in(k) == name}
+
+
+def _plain(monitor: Resource) -> list[Json]:
+    """Returns each endpoint's fields, less its relabelings, which hold the monitor's name."""
+    return [each.fields | {"relabelings": None} for each in monitors.of(monitor).endpoints]
+
+
+def _own(draft: Draft) -> Resource:
+    return next(each for each in draft.objects if each.ref.kind == "ServiceMonitor")
+
+
+def _must_take_over(draft: Draft, ours: Collection[Ref], cluster: Inventory) -> bool:
+    """Returns whether the subject's own monitor is in the cluster, and not ours to delete."""
+    own = _own(draft).ref
+    return own not in ours and cluster.get(own) is not None
+
+
+def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | None:
+    """Returns a note if the server would not scrape the members as it does under own monitors."""
+    rules = (rule for each in server.scrape_classes if each.is_default for rule in each.relabelings)
+    if server.limits.get("targetLimit") or server.enforced_limits.get("targetLimit"):
+        why, fix = "its target limit would count all the members together", "Remove that limit"
+    elif any(map(_tells_layouts_apart, rules)):
+        why = "its default scrape class has a relabeling that would give other labels"
+        fix = "Move that rule to the setting endpointDefaults"
+    elif found := rejection(monitor, server, known):
+        why, fix = f"the operator would reject a shared one: {found.reason}", "Upgrade Prometheus"
+    else:
+        return None
+    return plan_checks.NOT_SHARED.finding(
+        server.ref,
+        f"the workloads that it scrapes keep their own monitors, because {why}",
+        f"{fix}, or set `layout: per-subject`.",
+        server.locate("spec"),
+    )
+
+
+def _tells_layouts_apart(rule: Relabeling) -> bool:
+    """Returns whether a rule that runs before the monitor's own sees or sets what differs."""
+    if not rule.action.lower().startswith("label"):
+        return not {*rule.source_labels, rule.target_label}.isdisjoint(shared_monitors.SET_LATE)
+    marks = [f"{META}service_{group}_shared_0" for group in ("label", "annotation")]
+    matches = [bool(regexes.matcher(rule.regex)(e)) for e in (*shared_monitors.SET_LATE, *marks)]
+    return not all(matches) if rule.action.lower() == "labelkeep" else any(matches)

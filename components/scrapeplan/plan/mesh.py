@@ -1,0 +1,43 @@
+"""Hiding generated Services from Istio.
+
+For a headless Service, Istio gives every sidecar in the mesh a listener for each of its pods.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scrapeplan.findings.catalog import istio_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory import istio
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.plan import drafts
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.settings import Settings
+
+
+def hidden(draft: Draft) -> Draft:
+    """Returns the draft with its Services exported to no namespace."""
+    objects = (
+        drafts.with_annotations(each, {istio.EXPORT_TO: "~"})
+        if each.ref.kind == "Service"
+        else each
+        for each in draft.objects
+    )
+    return replace(draft, objects=tuple(objects))
+
+
+def advice(planned: Sequence[Resource], known: Inventory, settings: Settings) -> list[Finding]:
+    """Returns a note if Istio is there to see the stack's Services, and nobody has decided."""
+    if settings.hide_from_istio is not None or settings.owner is None:
+        return []
+    has_services = any(each.ref.kind == "Service" for each in planned)
+    if not has_services or not (namespace := istio.first_namespace(known)):
+        return []
+    return [
+        istio_checks.VISIBLE_SERVICES.finding(
+            Ref("Namespace", "", namespace),
+            "Istio is here, and gives every sidecar a listener for each pod of a generated Service",
+            "Set `hideFromIstio: true`, or `false` if Prometheus scrapes through its own sidecar.",
+        )
+    ]
