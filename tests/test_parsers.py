@@ -11,13 +11,12 @@ from scrapeplan.features.resolve import queries
 from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import selectors, servers
-from scrapeplan.inventory.resources import Origin, Ref, Resource
+from scrapeplan.inventory.resources import Origin, Resource
 from scrapeplan.parsing import durations
 from scrapeplan.rules import promql
 from scrapeplan.sources.prometheus import job_format
 from scrapeplan.targets.prometheus import regexes, urls, versions
 from tests.builders import deployment, prometheus, rows
-from tests.features.diff.comparing import rules
 
 ODD = ["", " ", "\n", "\x00", "é", "²", "٣", "9" * 30, "9" * 5000]
 
@@ -183,19 +182,18 @@ def test_urls_nested_without_end_are_hidden():
 
 
 def metrics_in(expression):
-    body = rules(A=expression)
-    (rule,) = promql.rules_of(Resource(Ref("PrometheusRule", "shop", "alerts"), body))
-    return rule.selectors and [(each.metric, each.is_under_absent) for each in rule.selectors]
+    parsed = promql.parse(expression)
+    return [each.selector.metric for each in parsed.uses] if parsed.is_read else None
 
 
 @rows(
     ("expression", "expected"),
     every_kind_of_node=(
         "topk(scalar(a), -(b)) / absent(max_over_time(rate(c[1m])[5m:]) > d) or e",
-        [("a", False), ("b", False), ("c", True), ("d", True), ("e", False)],
+        ["b", "a", "c", "d", "e"],
     ),
-    longest=(" or ".join(["a"] * 1001), [("a", False)] * 1001),
-    signs_in_strings_and_comments=(f'a{{b="{"(" * 2000}"}} # {"-" * 2000}', [("a", False)]),
+    longest=(" or ".join(["a"] * 1001), ["a"] * 1001),
+    signs_in_strings_and_comments=(f'a{{b="{"(" * 2000}"}} # {"-" * 2000}', ["a"]),
     too_long=(" or ".join(["a"] * 1002), None),
     deep_enough_to_overflow_the_parsers_stack=("(" * 30_000 + "a" + ")" * 30_000, None),
     range_that_the_parser_panics_on=("a[1e30]", None),
@@ -208,4 +206,4 @@ def test_the_series_of_a_rule(expression, expected):
 def test_any_expression_gives_only_series_that_it_names():
     signs = '(up) (up) absent(up) + - / ( ) [5m] @ {a=~"("} " `'
     found = accepted(lambda text: metrics_in(f"up{text}") or None, signs)
-    assert all(metric.startswith("up") for each in found for metric, _ in each)
+    assert all(metric.startswith("up") for each in found for metric in each)

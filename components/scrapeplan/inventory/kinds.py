@@ -138,6 +138,8 @@ WORKLOADS = (
     "StatefulSet",
 )
 SERVERS = ("Prometheus", "PrometheusAgent")
+# What loads PrometheusRules.
+RULERS = ("Prometheus", "ThanosRuler")
 MONITORS = tuple(sorted(MONITOR_KINDS))
 # The monitors that find their targets with a label selector.
 SELECTING_MONITORS = tuple(name for name in MONITORS if MONITOR_KINDS[name].selects)

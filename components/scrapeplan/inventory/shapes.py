@@ -176,6 +176,18 @@ SERVER_FIELDS = {
         ServerField(is_exported=False),
     ),
 }
+# What `rulers` reads of a Prometheus or a ThanosRuler.
+RULER_FIELDS = {
+    "ruleSelector": SELECTOR,
+    "ruleNamespaceSelector": SELECTOR,
+    "version": Text,
+    "replicas": int,
+    "enableFeatures": [Text],
+    "enforcedNamespaceLabel": Text,
+    "excludedFromEnforcement": SERVER_FIELDS["excludedFromEnforcement"].shape,
+    "prometheusRulesExcludedFromEnforce": [{"ruleNamespace": Text, "ruleName": Text}],
+    "podMetadata": {"labels": LABELS},
+}
 _SERVER_SPEC = {name: field.shape for name, field in SERVER_FIELDS.items() if field.shape}
 _OPERATED_PODS: Json = {
     "containers": [_CONTAINER],
@@ -238,7 +250,9 @@ _SHAPES: dict[str, Json] = {
         "endpoints": [_SLICE_ENDPOINT],
         "ports": [_ENDPOINT_PORT],
     },
-    **{kind: {"spec": _SERVER_SPEC} for kind in kinds.SERVERS},
+    "PrometheusAgent": {"spec": _SERVER_SPEC},
+    "Prometheus": {"spec": RULER_FIELDS | _SERVER_SPEC},
+    "ThanosRuler": {"spec": RULER_FIELDS},
     "ServiceEntry": {"spec": _SERVICE_ENTRY},
     "WorkloadEntry": {"spec": _WORKLOAD_ENTRY, "status": {"conditions": [{"status": Text}]}},
     "PeerAuthentication": {

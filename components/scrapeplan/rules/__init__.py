@@ -1,1 +1,1 @@
-"""What reads the targets' series: the alerting and recording rules."""
+"""What reads the targets' series: alerting rules, recording rules and dashboards."""

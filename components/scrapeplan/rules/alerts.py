@@ -1,33 +1,245 @@
-"""The rules with a selector that matched a lost or relabelled target, and now matches none."""
+"""The rules and panels that a change leaves without series, and the rules that it unloads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
+from scrapeplan.inventory.dashboards import Dashboard
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.rules import promql
-from scrapeplan.rules.promql import Matcher, Rule, Selector
+from scrapeplan.rules import loading, queries, series
+from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.following import Follower
+from scrapeplan.rules.groups import Kind, Rule
+from scrapeplan.rules.loading import Loading
+from scrapeplan.rules.losses import Change, Loss
+from scrapeplan.rules.promql import Expression
+from scrapeplan.rules.scrapes import Scope
+from scrapeplan.rules.selectors import NAME, Selector
+from scrapeplan.rules.series import Question, Series
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
 
-# Prometheus writes these itself, with the target's labels and no others.
-_OF_THE_SCRAPE = ("up", "scrape_duration_seconds", "scrape_samples_scraped")
-# kube-state-metrics and the kubelet report these about other pods, under those pods' labels.
-_ABOUT_OTHERS = ("kube_", "kubelet_", "container_")
+# "fires": an `absent()` becomes true. "partial": it goes on, without one side of an `or` or
+# `unless`, or without a label that it groups by.
+State = Literal["silent", "fires", "partial", "unloaded", "deleted"]
 
 
 class Alert(NamedTuple):
-    """An alerting or recording rule with a selector that no longer matches anything."""
+    """An alerting or recording rule that a change affects."""
 
     name: str
-    kind: Literal["alert", "record"]
+    kind: Kind
     rule: Ref
+    # The first selector that is left with no series. Empty for a rule that is not loaded.
     selector: str
-    # The selector is inside `absent()`, so the alert fires where another would go silent.
-    fires: bool
+    state: State
     location: Location
+    losses: tuple[Loss, ...] = ()
+
+    @property
+    def fires(self) -> bool:
+        return self.state == "fires" and self.kind == "alert"
+
+
+class Panel(NamedTuple):
+    dashboard: str
+    title: str
+    selector: str
+    state: State
+    location: Location
+    losses: tuple[Loss, ...]
+
+
+@dataclass(frozen=True)
+class Blindness:
+    alerts: tuple[Alert, ...] = ()
+    panels: tuple[Panel, ...] = ()
+    # These lose some series, and the input does not tell whether any are left.
+    doubtful_alerts: tuple[Alert, ...] = ()
+    doubtful_panels: tuple[Panel, ...] = ()
+    # Rules whose expression cannot be parsed, and how many such queries the dashboards have.
+    unread: tuple[str, ...] = ()
+    unread_queries: int = 0
+    lost_series: Counter[Loss] = field(default_factory=Counter)
+
+
+class _Harm(NamedTuple):
+    selector: Selector
+    state: State
+    losses: tuple[Loss, ...]
+
+
+class Comparison:
+    """The rules and dashboards after a change, judged against the scrapes on both sides of it."""
+
+    def __init__(
+        self, change: Change, before: Loading, after: Loading, dashboards: Sequence[Dashboard] = ()
+    ) -> None:
+        self.change, self._before, self._after = change, before, after
+        self._offline = cache(change.losses)
+        recorders = (
+            {(e.name, scope, *e.labels.items()) for e, scope in side.loaded if e.kind == "record"}
+            for side in (before, after)
+        )
+        # Reading thousands of queries takes seconds, and most changes cannot affect any.
+        may_harm = change.touched.scrapes or set.difference(*recorders)
+        self._dashboards = dashboards if may_harm else ()
+
+    def questions(self, today: Series) -> list[Question]:
+        """Returns the selectors to count. `today` answers the questions of the change."""
+        names = {group.labels[NAME] for groups in today.values() for group in groups}
+        asked: dict[Selector, None] = {}
+
+        def note(was: Scope, now: Scope, selector: Selector) -> tuple[Loss, ...]:
+            listed = selector.names
+            is_read = (
+                not names.isdisjoint(listed)
+                if listed
+                else selector.on(NAME) and any(map(selector.accepts_name, names))
+            )
+            if is_read or (self._offline(selector, was, now) and (listed or selector.job)):
+                asked[selector] = None
+            return ()
+
+        follower = cache(lambda was, now: Follower(self._after, now, partial(note, was, now)))
+        for expression, was, now in self._expressions():
+            follower(was, now).judge(expression)
+        return [series.question(each, self.change.labels_read) for each in asked]
+
+    def blindness(self, today: Series | None = None) -> Blindness:
+        """`today` holds the answers to both rounds of questions, if a Prometheus was asked."""
+        losses = cache(partial(self._losses, today or {}))
+
+        @cache
+        def follower(was: Scope, now: Scope, is_certain: bool) -> Follower[Loss]:
+            def why_empty(selector: Selector) -> tuple[Loss, ...]:
+                return tuple(
+                    e for e in losses(selector, was, now) if e.is_certain or not is_certain
+                )
+
+            return Follower(self._after, now, why_empty)
+
+        alerts, doubtful_alerts = self._harmed_rules(follower)
+        panels, doubtful_panels = self._harmed_panels(follower)
+        texts = [text for each in self._dashboards for p in each.panels for text in p.queries]
+        recorded = (each.name for each in self._before.rules if each.kind == "record")
+        unread = (e.name for e, _ in self._after.loaded if not e.expression.is_read)
+        return Blindness(
+            alerts=_in_order([*alerts, *self._unloaded()]),
+            panels=tuple(panels),
+            doubtful_alerts=_in_order(doubtful_alerts),
+            doubtful_panels=tuple(doubtful_panels),
+            unread=tuple(sorted(set(unread))) if self.change.touched.scrapes else (),
+            unread_queries=sum(not queries.parse(each).is_read for each in texts),
+            lost_series=self.change.lost_series(today, recorded) if today else Counter(),
+        )
+
+    def _losses(
+        self, today: Series, selector: Selector, was: Scope, now: Scope
+    ) -> tuple[Loss, ...]:
+        if recorders := self._before.recorders(selector, was):
+            is_scraped = self.change.is_scraped(selector, now)
+            return () if is_scraped else tuple(Loss(recorder=each) for each in recorders)
+        offline = self._offline(selector, was, now)
+        is_unseen = any(
+            each.scrape and self.change.is_unseen(each.scrape, today) for each in offline
+        )
+        if selector not in today or is_unseen:
+            return offline
+        return self.change.losses_today(selector, today[selector], was, now)
+
+    def _harmed_rules(
+        self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
+    ) -> tuple[list[Alert], list[Alert]]:
+        certain, doubtful = [], []
+        for rule, now in self._after.loaded:
+            was = self._before.scopes.get(rule.resource.ref, now)
+            harm = _harm([rule.expression], follower(was, now, True))
+            if harm := harm or self._without_label([rule.expression], was, now):
+                certain.append(_alert(rule, harm))
+            elif harm := _harm([rule.expression], follower(was, now, False)):
+                doubtful.append(_alert(rule, harm))
+        return certain, doubtful
+
+    def _harmed_panels(
+        self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
+    ) -> tuple[list[Panel], list[Panel]]:
+        certain, doubtful = list[Panel](), list[Panel]()
+        for dashboard in self._dashboards:
+            for title, texts in dashboard.panels:
+                expressions = [queries.parse(each) for each in texts]
+                harm = _harm(expressions, follower(None, None, True))
+                harm = harm or self._without_label(expressions, None, None)
+                into = certain if harm else doubtful
+                if harm := harm or _harm(expressions, follower(None, None, False)):
+                    selector, state, losses = harm
+                    into.append(
+                        Panel(
+                            dashboard.title, title, str(selector), state, dashboard.location, losses
+                        )
+                    )
+        return certain, doubtful
+
+    def _without_label(
+        self, expressions: Sequence[Expression], was: Scope, now: Scope
+    ) -> _Harm | None:
+        for selector, passage in (use for each in expressions for use in each.uses):
+            if passage.needed and not self._after.records(selector.metric):
+                for label, losses in self.change.lost_labels(selector, passage.needed, was, now):
+                    return _Harm(selector, "silent" if label == "le" else "partial", losses)
+        return None
+
+    def _expressions(self) -> Iterator[tuple[Expression, Scope, Scope]]:
+        for rule, now in self._after.loaded:
+            yield rule.expression, self._before.scopes.get(rule.resource.ref, now), now
+        for dashboard in self._dashboards:
+            for panel in dashboard.panels:
+                yield from ((queries.parse(each), None, None) for each in panel.queries)
+
+    def _unloaded(self) -> Iterator[Alert]:
+        """Yields the rules that were loaded and are not. One may move to another object."""
+        known = {(each.kind, each.name, each.resource.ref) for each in self._before.rules}
+        now = defaultdict[tuple[Kind, str], list[Rule]](list)
+        for each in self._after.rules:
+            now[each.kind, each.name].append(each)
+        for old, _ in self._before.loaded:
+            namesakes, ref = now[old.kind, old.name], old.resource.ref
+            same = [each for each in namesakes if each.resource.ref == ref]
+            moved = (e for e in namesakes if (e.kind, e.name, e.resource.ref) not in known)
+            found = same or list(moved)
+            if not any(each.resource.ref in self._after.scopes for each in found):
+                rule = next(
+                    (each for each in found if each.text == old.text), found[0] if found else old
+                )
+                state: State = "unloaded" if found else "deleted"
+                yield Alert(rule.name, rule.kind, rule.resource.ref, "", state, rule.location)
+
+
+def _harm(expressions: Sequence[Expression], follower: Follower[Loss]) -> _Harm | None:
+    judged = [follower.judge(each) for each in expressions]
+    harmed = [each for each in judged if each.empty]
+    if not harmed:
+        return None
+    results = {each.result for each in judged}
+    state: State = (
+        "fires" if "absent" in results else "silent" if results == {"empty"} else "partial"
+    )
+    losses = dict.fromkeys(loss for each in harmed for loss in each.reasons)
+    return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
+
+
+def _alert(rule: Rule, harm: _Harm) -> Alert:
+    selector, state, losses = harm
+    return Alert(
+        rule.name, rule.kind, rule.resource.ref, str(selector), state, rule.location, losses
+    )
+
+
+def _in_order(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
+    return tuple(sorted(alerts, key=lambda each: (each.kind, *each[:5], str(each.location))))
 
 
 class Affected(NamedTuple):
@@ -36,110 +248,21 @@ class Affected(NamedTuple):
     unread: tuple[str, ...]
 
 
-class _Shape(NamedTuple):
-    """All that decides which of a selector's matchers are about a target."""
-
-    labels: frozenset[str]
-    honors_labels: bool
-    is_stand_in: bool
-
-
-class _Targets:
-    """Finds the targets that a selector matches without trying every one."""
-
-    def __init__(self, targets: Sequence[Target]) -> None:
-        self._all = targets
-
-    @cached_property
-    def _by_label(self) -> dict[str, dict[str, list[Target]]]:
-        index = defaultdict[str, dict[str, list[Target]]](dict)
-        for target in self._all:
-            for name, value in target.labels.items():
-                index[name].setdefault(value, []).append(target)
-        return index
-
-    def matching(self, matchers: Sequence[Matcher]) -> Iterator[Target]:
-        """At least one matcher must demand a label."""
-        demands = [each for each in matchers if not each.accepts("")]
-        equal = [
-            self._by_label[each.label].get(each.regex_or_text, [])
-            for each in demands
-            if not each.is_regex and not each.is_negated
-        ]
-        values = self._by_label[demands[0].label].items()
-        accepted = (e for value, found in values if demands[0].accepts(value) for e in found)
-        for target in min(equal, key=len) if equal else accepted:
-            if all(each.accepts(target.labels.get(each.label, "")) for each in matchers):
-                yield target
-
-
 def affected(
     changes: Sequence[TargetChange], after: Sequence[Target], rules: Inventory
 ) -> Affected:
-    gone = defaultdict[tuple[Effect, _Shape], list[Target]](list)
-    for change in changes:
-        if change.effect == "lost" or any(each.is_label for each in change.differences):
-            was = change.target
-            shape = _Shape(frozenset(was.labels), was.job.honor_labels, was.url is None)
-            gone[change.effect, shape].append(was)
-    if not gone:
+    """Returns the alerts that changes to targets affect, under whichever server they are."""
+    effects = {id(each.before): each.effect for each in changes if each.before}
+    if not effects or not rules.of_kind("PrometheusRule"):
         return Affected({}, ())
-    every = [rule for each in rules.of_kind("PrometheusRule") for rule in promql.rules_of(each)]
-    old, new = {key: _Targets(targets) for key, targets in gone.items()}, _Targets(after)
-    readers = defaultdict[str, list[tuple[Rule, Selector]]](list)
-    hit = defaultdict[tuple[Effect, Ref], list[tuple[Rule, Selector]]](list)
-    for rule, selector in ((each, found) for each in every for found in each.selectors or ()):
-        readers[selector.metric].append((rule, selector))
-        for (effect, shape), targets in old.items():
-            for ref in _emptied(selector, shape, targets, new):
-                hit[effect, ref].append((rule, selector))
-    recorders = Counter(rule.name for rule in every if rule.kind == "record")
-    alerts = {key: _with_dependents(found, readers, recorders) for key, found in hit.items()}
-    return Affected(alerts, tuple(sorted({e.name for e in every if e.selectors is None})))
-
-
-def _emptied(selector: Selector, shape: _Shape, old: _Targets, new: _Targets) -> set[Ref]:
-    """The workloads of the old targets that the selector matched, if it is left with none."""
-    return {
-        target.object
-        for matchers in _readings(selector, shape)
-        if any(old.matching(matchers)) and not any(new.matching(matchers))
-        for target in old.matching(matchers)
-    }
-
-
-def _readings(selector: Selector, shape: _Shape) -> Iterator[list[Matcher]]:
-    """The matchers that are on the target's labels. The others are on those of a series."""
-    is_exact = selector.metric in _OF_THE_SCRAPE
-    knows_all = is_exact and not shape.is_stand_in
-    on_job = [each for each in selector.matchers if each.label == "job"]
-    readings = [[each for each in selector.matchers if knows_all or each.label in shape.labels]]
-    if selector.metric.startswith(_ABOUT_OTHERS):
-        readings = [on_job]
-    elif shape.honors_labels and not is_exact:
-        # A series may then bring its own `namespace` or `pod`.
-        readings.append(on_job)
-    return (each for each in readings if not all(matcher.accepts("") for matcher in each))
-
-
-def _with_dependents(
-    direct: Sequence[tuple[Rule, Selector]],
-    readers: dict[str, list[tuple[Rule, Selector]]],
-    recorders: dict[str, int],
-) -> tuple[Alert, ...]:
-    """A recorded series ends with the last rule that records it, and its readers with it."""
-    alerts: dict[object, Alert] = {}
-    ended = defaultdict[str, int](int)
-    queue = list(direct)
-    for rule, selector in queue:
-        key = (rule.resource.ref, rule.path)
-        if key not in alerts and rule.kind == "record" and not selector.is_under_absent:
-            ended[rule.name] += 1
-            queue += readers[rule.name] if ended[rule.name] == recorders[rule.name] else []
-        if key not in alerts or selector.is_under_absent:
-            at = rule.resource.locate(*rule.path)
-            fires = selector.is_under_absent and rule.kind == "alert"
-            alerts[key] = Alert(rule.name, rule.kind, rule.resource.ref, selector.text, fires, at)
-    return tuple(
-        sorted(alerts.values(), key=lambda each: (each.kind, *each[:5], str(each.location)))
-    )
+    old = Evaluation.index_of((each.before for each in changes if each.before), ())
+    loaded = loading.predict(rules)
+    loaded = Loading(loaded.outcomes, loaded.rules, dict.fromkeys(loaded.outcomes))
+    change = Change(old, Evaluation.index_of(after, ()), has_server=False)
+    found = Comparison(change, loaded, loaded).blindness()
+    alerts = defaultdict[tuple[Effect, Ref], list[Alert]](list)
+    for alert in found.alerts:
+        scrapes = (each.scrape for each in alert.losses if each.scrape)
+        for key in {(effects[id(each.target)], each.object) for each in scrapes}:
+            alerts[key].append(alert)
+    return Affected({key: tuple(each) for key, each in alerts.items()}, found.unread)

@@ -90,6 +90,18 @@ class Prometheus:
         except (KeyError, TypeError, AttributeError) as error:
             raise self._not_prometheus() from error
 
+    def query(self, promql: str, limit: int, timeout: str) -> list[tuple[Labels, int]]:
+        """Returns the labels and the whole number of each result of an instant query."""
+        fields = {"query": promql, "limit": str(limit), "timeout": timeout}
+        data = self._get("query", fields)
+        try:
+            return [
+                ({k: str(v) for k, v in each["metric"].items()}, int(float(each["value"][1])))
+                for each in data["result"]
+            ]
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise self._not_prometheus() from error
+
     def identity(self) -> Identity:
         data = self._get("status/config")
         try:
@@ -107,10 +119,12 @@ class Prometheus:
         except (KeyError, TypeError, ValueError, AttributeError, yaml.YAMLError) as error:
             raise self._not_prometheus() from error
 
-    def _get(self, path: str) -> Any:
+    def _get(self, path: str, fields: Labels | None = None) -> Any:
         url = f"{self.url}/api/v1/{path}"
         try:
-            response = self._pool.request("GET", url, headers=self._headers, redirect=False)
+            response = self._pool.request(
+                "GET", url, fields=fields, headers=self._headers, redirect=False
+            )
         except urllib3.exceptions.SSLError as error:
             fix = "Check the scheme, or give its authority's certificate with --ca-file."
             raise RemoteError(f"TLS with {self.url} failed: {error}. {fix}") from error
@@ -121,13 +135,21 @@ class Prometheus:
             raise RemoteError(f"{message} Check the URL, and any port-forward.") from error
         if response.status in (401, 403):
             raise RemoteError(f"{url} refused the request ({response.status}). {_HOW_TO_SIGN_IN}")
+        if fields and response.status in (400, 422, 503):
+            fix = "It may be overloaded, or limit what one query may read."
+            raise RemoteError(f"{url} did not run a query ({response.status}). {fix}")
         if response.status != 200:
             fix = "Give the address of Prometheus itself, with its path prefix if it has one."
             raise RemoteError(f"{url} answered with status {response.status}. {fix}")
         try:
-            return response.json()["data"]
+            answer = response.json()
+            data, warnings = answer["data"], answer.get("warnings")
         except (ValueError, KeyError, TypeError) as error:
             raise self._not_prometheus() from error
+        # Thanos warns where one of its stores is down. Prometheus warns of `limit` too.
+        if fields and warnings and "truncated" not in str(warnings):
+            raise RemoteError(f"{url} gave only a part of the answer. Try again later.")
+        return data
 
     def _not_prometheus(self) -> RemoteError:
         return RemoteError(f"{self.url} did not answer as Prometheus does. Check the URL.")

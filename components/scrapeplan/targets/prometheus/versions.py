@@ -22,7 +22,12 @@ _CLASSIC_LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 
 
 def of(server: Server | None) -> Version:
-    match = _VERSION.match(server.version) if server else None
+    return parsed(server.version if server else "")
+
+
+def parsed(text: str) -> Version:
+    """Returns the major and minor number in a `spec.version`, or CURRENT if it has none."""
+    match = _VERSION.match(text)
     return (int(match[1]), int(match[2] or 0)) if match else CURRENT
 
 

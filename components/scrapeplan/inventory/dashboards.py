@@ -1,0 +1,19 @@
+"""A Grafana dashboard, of which only the titles and the queries for Prometheus are kept."""
+
+from typing import NamedTuple
+
+from scrapeplan.inventory.resources import Location
+
+
+class Panel(NamedTuple):
+    title: str
+    queries: tuple[str, ...]
+
+
+class Dashboard(NamedTuple):
+    # For one that cannot be read, the name of its file, object or key.
+    title: str
+    location: Location
+    panels: tuple[Panel, ...] = ()
+    # Why it cannot be read, if it cannot.
+    fault: str = ""

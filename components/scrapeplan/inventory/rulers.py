@@ -1,0 +1,64 @@
+"""One typed view of what evaluates rules: a Prometheus or a ThanosRuler."""
+
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, Resource
+
+
+class Ruler(NamedTuple):
+    resource: Resource
+    # None is not the same as {}: it selects no rule, and only the server's own namespace.
+    selector: Json | None
+    namespace_selector: Json | None
+    version: str
+    replicas: int
+    features: frozenset[str]
+    enforced_namespace_label: str
+    # Namespaces and names of the PrometheusRules that are exempt. An empty name stands for all.
+    exempt: frozenset[tuple[str, str]]
+    # It gets series that it does not scrape: by remote write, remote read or OTLP.
+    has_other_series: bool
+
+    @property
+    def ref(self) -> Ref:
+        return self.resource.ref
+
+    @property
+    def is_thanos(self) -> bool:
+        return self.ref.kind == "ThanosRuler"
+
+    def enforced_label(self, rule: Ref) -> str:
+        """Returns the label that must hold the PrometheusRule's namespace, or "" for none."""
+        is_exempt = {(rule.namespace, ""), (rule.namespace, rule.name)} & self.exempt
+        return "" if is_exempt else self.enforced_namespace_label
+
+
+def in_inventory(inventory: Inventory) -> list[Ruler]:
+    return [_of(each) for each in inventory.of_kind(*kinds.RULERS)]
+
+
+def _of(resource: Resource) -> Ruler:
+    spec = resource.spec
+    features = frozenset(spec.get("enableFeatures", ()))
+    exempt = {
+        (each.get("namespace", ""), each.get("name", ""))
+        for each in spec.get("excludedFromEnforcement", ())
+        if each.get("resource") == "prometheusrules"
+    }
+    older = spec.get("prometheusRulesExcludedFromEnforce", ())
+    exempt |= {(each.get("ruleNamespace", ""), each.get("ruleName", "")) for each in older}
+    receivers = ("remoteRead", "enableRemoteWriteReceiver", "enableOTLPReceiver", "otlp")
+    return Ruler(
+        resource=resource,
+        selector=spec.get("ruleSelector"),
+        namespace_selector=spec.get("ruleNamespaceSelector"),
+        version=spec.get("version", ""),
+        replicas=spec.get("replicas", 1),
+        features=features,
+        enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),
+        exempt=frozenset(exempt),
+        has_other_series=any(map(spec.get, receivers))
+        or any(each.endswith("receiver") for each in features),
+    )

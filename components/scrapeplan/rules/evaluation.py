@@ -1,0 +1,56 @@
+"""The rules of one inventory, beside the scrapes whose series they read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from scrapeplan.inventory import monitors, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.rules import loading, scrapes
+from scrapeplan.rules.index import Index
+from scrapeplan.rules.loading import Loading
+from scrapeplan.rules.scrapes import Scrape
+from scrapeplan.targets.engine import Prediction
+from scrapeplan.targets.prometheus.scraping import Target
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each part is worked out when it is first asked for, so no rules cost nothing."""
+
+    prediction: Prediction
+
+    @property
+    def inventory(self) -> Inventory:
+        return self.prediction.cluster.inventory
+
+    @cached_property
+    def loading(self) -> Loading:
+        return loading.predict(self.inventory)
+
+    @cached_property
+    def unlisted(self) -> list[Scrape]:
+        return scrapes.unlisted(self.prediction)
+
+    @cached_property
+    def index(self) -> Index:
+        return self.index_of(self.prediction.targets, self.unlisted)
+
+    @cached_property
+    def idle(self) -> Index:
+        """What the loaded monitors would scrape, if there were pods for them."""
+        return Index(
+            [
+                scrape
+                for outcome in self.prediction.outcomes
+                if not outcome.gaps
+                for pool in outcome.pools
+                if not pool.targets or len(pool.services) > 1
+                for wanted in [selectors.equalities(monitors.of(outcome.monitor).selector)]
+                for scrape in scrapes.of_pool(pool, wanted)
+            ]
+        )
+
+    @staticmethod
+    def index_of(targets: Iterable[Target], unlisted: Iterable[Scrape]) -> Index:
+        return Index([*scrapes.of_targets(targets), *unlisted])

@@ -1,0 +1,49 @@
+"""The rules in a PrometheusRule object."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Resource, as_text
+from scrapeplan.rules import promql
+from scrapeplan.rules.promql import Expression
+
+Kind = Literal["alert", "record"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    name: str
+    kind: Kind
+    resource: Resource
+    path: FieldPath
+    text: str
+    expression: Expression
+    # Those that it sets on its results, with those of its group.
+    labels: Labels
+
+    @property
+    def location(self) -> Location:
+        return self.resource.locate(*self.path, "expr")
+
+
+def rules_of(resource: Resource) -> Iterator[Rule]:
+    """Passes over whatever has the wrong type, which `rejections` reports."""
+    for i, group in _mappings(resource.spec, "groups"):
+        shared = _labels(group)
+        for j, rule in _mappings(group, "rules"):
+            kind: Kind = "alert" if rule.get("alert") else "record"
+            name, text = as_text(rule.get(kind)), as_text(rule.get("expr"))
+            path = ("spec", "groups", i, "rules", j)
+            yield Rule(name, kind, resource, path, text, promql.parse(text), shared | _labels(rule))
+
+
+def _mappings(parent: Json, field: str) -> list[tuple[int, Json]]:
+    items = parent.get(field)
+    numbered = enumerate(items if isinstance(items, list) else ())
+    return [(i, item) for i, item in numbered if isinstance(item, dict)]
+
+
+def _labels(parent: Json) -> dict[str, str]:
+    labels: Any = parent.get("labels")
+    return {str(k): as_text(v) for k, v in labels.items()} if isinstance(labels, dict) else {}

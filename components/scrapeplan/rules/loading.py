@@ -1,0 +1,155 @@
+"""Which servers load each PrometheusRule, as the operator's `PrometheusRuleSelector` decides."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from scrapeplan.inventory import rulers, selectors
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.rulers import Ruler
+from scrapeplan.rules import exporters, groups, matching, rejections
+from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.rejections import Dialect, Rejection
+from scrapeplan.rules.scrapes import Scope
+from scrapeplan.rules.selectors import Matcher, Selector
+from scrapeplan.targets.prometheus import versions
+
+_THANOS_UTF8_NAMES, _THANOS_GROUP_LABELS = (0, 38), (0, 39)
+
+# "assumed": the input does not tell whether it is selected. "stopped": the server has no replicas.
+Status = Literal["loaded", "assumed", "stopped", "not-selected", "rejected"]
+
+
+class Outcome(NamedTuple):
+    """One PrometheusRule under one server. The server is None if it is not in the input."""
+
+    server: Ruler | None
+    status: Status
+    rejection: Rejection | None = None
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.status in ("loaded", "assumed")
+
+
+@dataclass(frozen=True)
+class Loading:
+    outcomes: Mapping[Ref, Sequence[Outcome]]
+    # Every rule, loaded or not, in the order of the objects.
+    rules: tuple[Rule, ...]
+    # For each PrometheusRule that is loaded: the servers whose series its rules see.
+    scopes: Mapping[Ref, Scope]
+
+    @cached_property
+    def loaded(self) -> list[tuple[Rule, Scope]]:
+        scopes = self.scopes
+        return [(e, scopes[e.resource.ref]) for e in self.rules if e.resource.ref in scopes]
+
+    def recorders(self, selector: Selector, scope: Scope) -> list[Rule]:
+        """Returns the loaded rules that record series which the selector may match."""
+        return [
+            rule
+            for name in sorted(selector.names or ())
+            for rule, own in self._recorders.get(name, ())
+            if (scope is None or own is None or scope & own)
+            and all(
+                m.accepts(rule.labels[m.label]) for m in selector.matchers if m.label in rule.labels
+            )
+        ]
+
+    def records(self, name: str) -> bool:
+        return name in self._recorders
+
+    @cached_property
+    def _recorders(self) -> Mapping[str, list[tuple[Rule, Scope]]]:
+        found = defaultdict[str, list[tuple[Rule, Scope]]](list)
+        for rule, scope in self.loaded:
+            # A rule may add to a metric that targets give too.
+            is_scraped = rule.name in matching.REPORT_SERIES or (
+                ":" not in rule.name and exporters.of_metric(rule.name)
+            )
+            if rule.kind == "record" and not is_scraped:
+                found[rule.name].append((rule, scope))
+        return found
+
+
+def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
+    """With no Prometheus in the input, one is assumed that selects all, unless told otherwise."""
+    servers = rulers.in_inventory(inventory)
+    is_whole = (
+        has_every_server or "Prometheus" in inventory.listed or inventory.of_kind("Prometheus")
+    )
+    outcomes, scopes = {}, {}
+    rules: list[Rule] = []
+    for resource in inventory.of_kind("PrometheusRule"):
+        found = [_outcome(each, resource, inventory) for each in servers]
+        if not is_whole and all(each.status == "not-selected" for each in found):
+            rejection = rejections.rejection(resource, Dialect())
+            found.append(Outcome(None, "rejected" if rejection else "assumed", rejection))
+        outcomes[resource.ref] = found
+        loaders = [each.server for each in found if each.is_loaded]
+        if loaders:
+            scopes[resource.ref] = _scope(loaders)
+        rules += _enforced(resource, loaders)
+    return Loading(outcomes, tuple(rules), scopes)
+
+
+def watches(server: Ruler, namespace: str, inventory: Inventory) -> bool:
+    """Returns whether the server looks for PrometheusRules in this namespace."""
+    if server.namespace_selector is None:
+        return namespace == server.ref.namespace
+    return selectors.matches(server.namespace_selector, inventory.namespace_labels(namespace))
+
+
+def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> Outcome:
+    if server.selector is None or not selectors.matches(server.selector, resource.labels):
+        return Outcome(server, "not-selected")
+    namespace = resource.ref.namespace
+    is_unsure = _lacks_namespace(server, namespace, inventory)
+    if not is_unsure and not watches(server, namespace, inventory):
+        return Outcome(server, "not-selected")
+    if rejection := rejections.rejection(resource, _dialect(server)):
+        return Outcome(server, "rejected", rejection)
+    status: Status = "stopped" if server.replicas == 0 else "assumed" if is_unsure else "loaded"
+    return Outcome(server, status)
+
+
+def _lacks_namespace(server: Ruler, namespace: str, inventory: Inventory) -> bool:
+    """Returns whether it depends on labels of a Namespace that is not in the input."""
+    if inventory.get(Ref("Namespace", "", namespace)):
+        return False
+    unmet = selectors.unmet(server.namespace_selector or {}, inventory.namespace_labels(namespace))
+    return bool(unmet) and all(each["key"] != "kubernetes.io/metadata.name" for each in unmet)
+
+
+def _dialect(server: Ruler) -> Dialect:
+    version = versions.parsed(server.version)
+    if server.is_thanos:
+        return Dialect(version >= _THANOS_UTF8_NAMES, version >= _THANOS_GROUP_LABELS, frozenset())
+    return Dialect(version >= versions.THREE, version >= versions.THREE, server.features)
+
+
+def _scope(loaders: Sequence[Ruler | None]) -> Scope:
+    own = [each.ref for each in loaders if each and not each.is_thanos]
+    return frozenset(own) if len(own) == len(loaders) else None
+
+
+def _enforced(resource: Resource, loaders: Sequence[Ruler | None]) -> Iterator[Rule]:
+    """Yields the rules as `Labeler.EnforceNamespaceLabel` leaves them, if all loaders agree."""
+    labels = {each.enforced_label(resource.ref) if each else "" for each in loaders}
+    label = labels.pop() if len(labels) == 1 else ""
+    own = Matcher(label, "=", resource.ref.namespace)
+    for rule in groups.rules_of(resource):
+        if not label:
+            yield rule
+            continue
+        uses = tuple(
+            use._replace(selector=Selector(use.selector.metric, (*others, own)))
+            for use in rule.expression.uses
+            for others in [[each for each in use.selector.matchers if each[:2] != own[:2]]]
+        )
+        expression = rule.expression._replace(uses=uses)
+        yield replace(rule, expression=expression, labels={**rule.labels, label: own.value})

@@ -1,0 +1,69 @@
+"""A dashboard's query as PromQL. A Grafana variable matches anything."""
+
+import re
+from functools import lru_cache
+
+from scrapeplan.rules import lexing, promql
+from scrapeplan.rules.promql import Expression
+from scrapeplan.rules.selectors import NAME, Matcher, Selector
+
+_VARIABLE = r"\$(?:\{[^{}]+\}|[A-Za-z_]\w*)|\[\[[\w:]+\]\]"
+_STRINGS = re.compile(lexing.STRING)
+_VARIABLES = re.compile(_VARIABLE)
+_OUTSIDE_STRINGS = re.compile(rf"({lexing.STRING}|{lexing.COMMENT})|{_VARIABLE}")
+# Stands for a variable in a name or a value. It is valid in both, and in a regex.
+_ANY = "__any__"
+
+# What a variable outside a string is replaced with, by the place that it is in.
+_BY_PLACE = tuple(
+    (re.compile(f"({lexing.STRING})|{place}"), replacement)
+    for place, replacement in (
+        (rf"\[[^\]\[:]*{_ANY}[^\]\[:]*\]", "[5m]"),
+        (rf"\[[^\]\[]*{_ANY}[^\]\[]*\]", "[5m:]"),
+        (rf"offset\s+-?{_ANY}\w*|@\s*{_ANY}", ""),
+        (rf"(?<=\{{)\s*{_ANY}\s*(?:,|(?=\}}))|(?<=\")\s*,?\s*{_ANY}\s*(?=,\s*\w+\s*[=!]|\}})", ""),
+        (rf"(?<![\w:]){_ANY}(?=\s*(?:\(|by\b|without\b))", "sum"),
+        (rf"(?<=\()\s*{_ANY}\s*(?=,\s*\w+\s*[(\{{]|,\s*sum\b|,\s*\()", "1"),
+    )
+)
+_ALONE = re.compile(
+    rf"({lexing.STRING}|\b(?:by|without|on|ignoring)\s*\([^)]*\))|\b{_ANY}\b(?![{{\[])"
+)
+
+
+@lru_cache(maxsize=65_536)
+def parse(query: str) -> Expression:
+    """Returns the query without the matchers that only a variable decides."""
+    text = _OUTSIDE_STRINGS.sub(_marked, query)
+    if _ANY not in text:
+        return promql.parse(text)
+    # A variable that stands alone is a number or, failing that, a metric.
+    text = _placed(text) if _ANY in _STRINGS.sub("", text) else text
+    expression = promql.parse(_ALONE.sub(lambda found: found[1] or "1", text))
+    expression = expression if expression.is_read else promql.parse(text)
+    uses = tuple(use._replace(selector=_widened(use.selector)) for use in expression.uses)
+    return expression._replace(uses=uses)
+
+
+def _marked(found: re.Match[str]) -> str:
+    return _VARIABLES.sub(_ANY, found[1]) if found[1] else _ANY
+
+
+def _placed(text: str) -> str:
+    for place, replacement in _BY_PLACE:
+        text = place.sub(lambda found, new=replacement: found[1] or new, text)  # type: ignore[misc]
+    return text
+
+
+def _widened(selector: Selector) -> Selector:
+    metric, matchers = selector
+    if _ANY in metric:
+        metric, matchers = "", (Matcher(NAME, "=", metric), *matchers)
+    kept = []
+    for each in matchers:
+        if _ANY not in each.label + each.value:
+            kept.append(each)
+        elif _ANY not in each.label and each.operator[0] == "=" and each.value != _ANY:
+            regex = each.value if each.operator == "=~" else re.escape(each.value)
+            kept.append(Matcher(each.label, "=~", regex.replace(_ANY, ".*")))
+    return Selector(metric, tuple(kept))

@@ -1,0 +1,165 @@
+"""Why a PrometheusRule is not loaded: the CRD's schema, and the operator's `ValidateRule`.
+
+One fault costs the whole object.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_text
+from scrapeplan.parsing import durations
+from scrapeplan.rules import lexing, promql, selectors, templates
+from scrapeplan.targets.prometheus import versions
+
+# The operator's `MaxConfigMapDataSize`.
+_MOST_BYTES = 512 * 1024
+
+_OF_GROUP: dict[str, type] = {
+    **dict.fromkeys(("name", "interval", "query_offset", "partial_response_strategy"), str),
+    "labels": dict,
+    "rules": list,
+    "limit": int,
+}
+_OF_RULE: dict[str, type] = {
+    **dict.fromkeys(("alert", "record", "for", "keep_firing_for"), str),
+    "labels": dict,
+    "annotations": dict,
+}
+_TYPE_NAMES = {str: "text", int: "a whole number", dict: "a mapping", list: "a list"}
+
+
+class Dialect(NamedTuple):
+    """What a server's version and flags allow in a rule."""
+
+    has_utf8_names: bool = True
+    has_group_labels: bool = True
+    # None if they are not known.
+    features: frozenset[str] | None = None
+
+
+class Rejection(NamedTuple):
+    path: FieldPath
+    reason: str
+    fix: str
+    # The API server refuses the object, so the operator never sees it.
+    is_by_schema: bool = False
+
+
+def rejection(resource: Resource, dialect: Dialect) -> Rejection | None:
+    """Returns the first fault. The operator's checks rely on the types that the schema checks."""
+    return next(_by_schema(resource.spec), None) or next(_by_operator(resource.spec, dialect), None)
+
+
+def _by_schema(spec: Json) -> Iterator[Rejection]:
+    yield from _mistyped(spec, {"groups": list}, ("spec",))
+    names = set()
+    for i, group in enumerate(spec.get("groups") or ()):
+        path: FieldPath = ("spec", "groups", i)
+        yield from _mistyped(group, _OF_GROUP, path)
+        if not (name := group.get("name")):
+            yield Rejection(path, "a group has no name", "Give it one.", True)
+        if name in names:
+            reason = f'two groups are named "{name}"'
+            yield Rejection((*path, "name"), reason, "Rename one, or merge them.", True)
+        names.add(name)
+        if (group.get("partial_response_strategy") or "").lower() not in ("", "abort", "warn"):
+            at = (*path, "partial_response_strategy")
+            yield Rejection(at, "partial_response_strategy is unknown", "Use abort or warn.", True)
+        yield from _durations(group, ("interval", "query_offset"), path)
+        for j, rule in enumerate(group.get("rules") or ()):
+            at = (*path, "rules", j)
+            yield from _mistyped(rule, _OF_RULE, at)
+            if type(rule.get("expr")) not in (str, int):
+                reason = f"{_title(rule)} has no expr that is text"
+                yield Rejection((*at, "expr"), reason, "Give it one, in quotes.", True)
+            yield from _durations(rule, ("for", "keep_firing_for"), at)
+
+
+def _mistyped(fields: Any, types: dict[str, type], path: FieldPath) -> Iterator[Rejection]:
+    if not isinstance(fields, dict):
+        yield Rejection(path, f"an item of {path[-2]} is not a mapping", "Correct it.", True)
+    for name, value in fields.items():
+        wanted = types.get(name)
+        if wanted and value is not None and type(value) is not wanted:
+            fix = "Put it in quotes." if wanted is str else "Correct it."
+            yield Rejection((*path, name), f"{name} is not {_TYPE_NAMES[wanted]}", fix, True)
+        for key, text in value.items() if wanted is dict and value else ():
+            if text is not None and type(text) is not str:
+                reason = f"the value of {key} in {name} is not text"
+                yield Rejection((*path, name, key), reason, "Put it in quotes.", True)
+
+
+def _durations(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterator[Rejection]:
+    for name in names:
+        text = fields.get(name)
+        is_unset = text is None or (text == "" and name != "keep_firing_for")
+        if not is_unset and durations.milliseconds(text or "") is None:
+            fix = "Use whole numbers with y, w, d, h, m, s or ms, as in 1m30s."
+            yield Rejection((*path, name), f'{name}: "{text}" is not a duration', fix, True)
+
+
+def _by_operator(spec: Json, dialect: Dialect) -> Iterator[Rejection]:
+    size = 0
+    for i, group in enumerate(spec.get("groups") or ()):
+        path: FieldPath = ("spec", "groups", i)
+        if group.get("query_offset") == "":
+            yield Rejection((*path, "query_offset"), "query_offset is empty", "Remove it.")
+        if dialect.has_group_labels:
+            yield from _names(group, "labels", path, dialect)
+        for j, rule in enumerate(group.get("rules") or ()):
+            yield from _of_rule(rule, (*path, "rules", j), dialect)
+            texts = (rule["expr"], *(rule.get("annotations") or {}).values())
+            size += sum(len(as_text(each)) for each in texts)
+    if size > _MOST_BYTES:
+        yield Rejection(("spec",), "its rules take more than 512 KiB", "Split it into several.")
+
+
+def _of_rule(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+    if bool(rule.get("alert")) == bool(rule.get("record")):
+        has = "both alert and record" if rule.get("alert") else "neither alert nor record"
+        yield Rejection(path, f"a rule has {has}", "Give it one of the two.")
+    yield from _of_expression(rule, (*path, "expr"), dialect)
+    yield from _names(rule, "labels", path, dialect)
+    yield from _names(rule, "annotations", path, dialect)
+    if name := rule.get("record"):
+        for field in ("annotations", "for", "keep_firing_for"):
+            value = rule.get(field)
+            if durations.milliseconds(value) if isinstance(value, str) else value:
+                reason = f"{_title(rule)} has {field}, which only an alert may have"
+                yield Rejection((*path, field), reason, "Remove it.")
+        if not (selectors.is_metric_name(name) or dialect.has_utf8_names) or {*name} & {*"{}"}:
+            fix = "Use letters, digits, colons and underscores."
+            yield Rejection((*path, "record"), f'"{name}" is not the name of a metric', fix)
+        return
+    for field in ("labels", "annotations"):
+        for key, text in (rule.get(field) or {}).items():
+            if text and "{{" in text and (fault := templates.fault(text)):
+                reason = f"the template in {field}.{key} of {_title(rule)} is invalid: {fault}"
+                yield Rejection((*path, field, key), reason, "Correct the template.")
+
+
+def _of_expression(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+    expression = promql.parse(as_text(rule["expr"]))
+    if expression.fault:
+        reason = f"the expr of {_title(rule)} is not PromQL: {expression.fault}"
+        yield Rejection(path, reason, "Correct the expression.")
+    for syntax, flag in expression.features if dialect.features is not None else ():
+        if flag == lexing.REMOVED:
+            reason = f"{_title(rule)} uses {syntax}, which Prometheus 3 has renamed"
+            yield Rejection(path, reason, "Use double_exponential_smoothing.")
+        elif flag not in (dialect.features or ()):
+            reason = f"{_title(rule)} uses {syntax}, which is experimental"
+            yield Rejection(path, reason, f"Add {flag} to enableFeatures of the Prometheus.")
+
+
+def _names(fields: Json, field: str, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+    version = versions.THREE if dialect.has_utf8_names else (2, 0)
+    for name in fields.get(field) or ():
+        is_reserved = field == "labels" and name == selectors.NAME
+        if is_reserved or not versions.is_label_name(str(name), version):
+            fix = "Rename it, with letters, digits and underscores."
+            yield Rejection((*path, field, name), f'"{name}" is not a valid name in {field}', fix)
+
+
+def _title(rule: Json) -> str:
+    return str(rule.get("alert") or rule.get("record") or "a rule")

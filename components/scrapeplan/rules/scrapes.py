@@ -1,0 +1,123 @@
+"""Everything that gives series: each predicted target, and each job whose targets are not known."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from scrapeplan.inventory import monitors, selectors
+from scrapeplan.inventory.resources import Labels, Ref, Resource, as_text
+from scrapeplan.rules import exporters
+from scrapeplan.rules.exporters import Exporter
+from scrapeplan.rules.relabeling import PartialLabels, Unknown, Value
+from scrapeplan.targets.engine import Outcome, Prediction
+from scrapeplan.targets.prometheus import meta_labels
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.scraping import Target
+
+# The servers whose series a query sees. None means all.
+Scope = frozenset[Ref] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scrape:
+    server: Ref | None
+    monitor: Ref
+    job: Job
+    labels: Mapping[str, Value]
+    # None stands for any number of targets that cannot be listed, as with the kubelet.
+    target: Target | None = None
+
+    @property
+    def object(self) -> Ref:
+        return self.target.object if self.target else self.monitor
+
+    @property
+    def endpoint(self) -> Hashable:
+        """What stays the same when its labels or its monitor change."""
+        return (self.object, self.target.port, self.target.path) if self.target else self.job.name
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Two scrapes that agree on this give the same series."""
+        labels, job = frozenset(self.labels.items()), self.job
+        return self.server, self.endpoint, labels, job.honor_labels, job.metric_rules
+
+    @cached_property
+    def exporter(self) -> Exporter | None:
+        job, target = self.labels.get("job"), self.target
+        names = f"{self.monitor.name} {self.object.name} {job if isinstance(job, str) else ''}"
+        port, path = (target.port, target.path) if target else (0, self.job.path)
+        return exporters.of_target(names, port, path)
+
+    def is_in(self, scope: Scope) -> bool:
+        return scope is None or self.server is None or self.server in scope
+
+
+def of_targets(targets: Iterable[Target]) -> list[Scrape]:
+    return [Scrape(each.server, each.monitor, each.job, _labels(each), each) for each in targets]
+
+
+def _labels(target: Target) -> Mapping[str, Value]:
+    if target.url:
+        return target.labels
+    return {**dict.fromkeys(target.whole.labels, Unknown.TARGET), **target.labels}
+
+
+def unlisted(prediction: Prediction) -> list[Scrape]:
+    """Returns the jobs that have targets beyond the predicted ones, with the known labels."""
+    found = [each for outcome in prediction.outcomes if outcome.gaps for each in _of_gap(outcome)]
+    return found + [e for plain in prediction.plain if plain.gaps for e in of_pool(plain.pool, {})]
+
+
+def _of_gap(outcome: Outcome) -> Iterator[Scrape]:
+    monitor = monitors.of(outcome.monitor)
+    for pool in outcome.pools:
+        yield from of_pool(pool, selectors.equalities(monitor.selector))
+    if not outcome.pools:
+        pool_name = f"{monitor.kind.prefix}/{monitor.ref.qualified}"
+        job = as_text(monitor.spec.get("jobName")) or Unknown.TARGET
+        server = outcome.server.ref if outcome.server else None
+        yield Scrape(server, monitor.ref, Job(pool_name, (), (), "", ""), {"job": job})
+
+
+def of_pool(pool: Pool, selected: Labels) -> Iterator[Scrape]:
+    """Yields what the pool would scrape beyond its targets. `selected` are its matchLabels."""
+    served = {target.service for target in pool.targets}
+    idle = [each for each in pool.services if each.ref not in served]
+    reached = {each.ref.namespace for each in pool.sources}
+    discovered = [_of_service(each) for each in idle]
+    for config in pool.job.discoveries or [None]:
+        if not isinstance(config, KubernetesDiscovery):
+            discovered.append({})
+            continue
+        role = "pod" if config.role == "pod" else "service"
+        wanted = {meta_labels.names(role, "label", k)[0]: value for k, value in selected.items()}
+        if config.namespaces is None:
+            discovered += [] if idle else [wanted]
+        for namespace in config.namespaces or ():
+            if namespace not in reached or not (idle or pool.targets):
+                discovered.append(wanted | {meta_labels.NAMESPACE: namespace})
+    for known in discovered:
+        if (labels := _relabelled(pool.job, known)) is not None:
+            yield Scrape(pool.server, pool.monitor, pool.job, labels)
+
+
+def _of_service(service: Resource) -> dict[str, str]:
+    return dict(meta_labels.of_service(service))
+
+
+def _relabelled(job: Job, discovered: Labels) -> dict[str, Value] | None:
+    has_service = f"{meta_labels.PREFIX}service_name" in discovered
+
+    def others(name: str) -> Value:
+        if has_service and name.startswith(f"{meta_labels.PREFIX}service_"):
+            return ""
+        return Unknown.TARGET if name.startswith("__") else ""
+
+    defaults = {"job": job.name, "__scheme__": job.scheme, "__metrics_path__": job.path}
+    labels = PartialLabels({**defaults, **discovered}, others)
+    if labels.run(each for each in job.rules if each.step != "sharding"):
+        return None
+    kept = {name: value for name, value in labels.values.items() if value and name[:2] != "__"}
+    return {"instance": Unknown.TARGET, **kept}

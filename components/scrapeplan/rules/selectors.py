@@ -1,0 +1,108 @@
+"""A PromQL selector, such as `up{job="web"}`, and its matchers."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Literal, NamedTuple
+
+from scrapeplan.targets.prometheus import regexes
+
+NAME = "__name__"
+
+Operator = Literal["=", "!=", "=~", "!~"]
+
+_METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
+_LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+# No real label has this value, so a regex that accepts it accepts anything.
+_ARBITRARY = "\x01"
+
+_test: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
+
+
+class Matcher(NamedTuple):
+    label: str
+    operator: Operator
+    value: str
+
+    def __str__(self) -> str:
+        return f"{label_text(self.label)}{self.operator}{quoted(self.value)}"
+
+    def accepts(self, value: str) -> bool:
+        found = _test(self.value)(value) if self.operator[-1] == "~" else value == self.value
+        return bool(found) != (self.operator[0] == "!")
+
+    @property
+    def choices(self) -> frozenset[str] | None:
+        """Every value that it accepts, if those can be listed."""
+        if self.operator == "=":
+            return frozenset({self.value})
+        return regexes.literals(self.value) if self.operator == "=~" else None
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether it names values, as `job="web"` does and `job!=""` does not."""
+        if self.operator == "=":
+            return bool(self.value)
+        return self.operator == "=~" and not (self.accepts("") or self.accepts(_ARBITRARY))
+
+
+class Selector(NamedTuple):
+    # Empty if the selector has no name, or matches names by a regex.
+    metric: str
+    matchers: tuple[Matcher, ...] = ()
+
+    def __str__(self) -> str:
+        if is_metric_name(self.metric):
+            return self.metric + (_braced(self.matchers) if self.matchers else "")
+        named = [Matcher(NAME, "=", self.metric)] if self.metric else []
+        return _braced([*named, *self.matchers])
+
+    def on(self, label: str) -> list[Matcher]:
+        return [each for each in self.matchers if each.label == label]
+
+    @property
+    def job(self) -> Matcher | None:
+        """The matcher that names its jobs, if it has one."""
+        return next((e for e in self.matchers if e.label == "job" and e.is_specific), None)
+
+    def accepts_name(self, name: str) -> bool:
+        return self.metric in ("", name) and all(each.accepts(name) for each in self.on(NAME))
+
+    def narrowed(self, more: Iterable[Matcher]) -> "Selector":
+        return Selector(self.metric, tuple(dict.fromkeys((*self.matchers, *more))))
+
+    @property
+    def names(self) -> frozenset[str] | None:
+        """Every metric that it reads, if those can be listed."""
+        if self.metric:
+            return frozenset({self.metric})
+        listed = next((each.choices for each in self.on(NAME) if each.choices), None)
+        return listed and frozenset(filter(self.accepts_name, listed))
+
+    @property
+    def is_contradictory(self) -> bool:
+        return any(
+            not other.accepts(each.value)
+            for each in self.matchers
+            if each.operator == "="
+            for other in self.on(each.label)
+        )
+
+
+def is_metric_name(name: str) -> bool:
+    """Returns whether Prometheus 2 takes it for a metric's name. Prometheus 3 takes any text."""
+    return bool(_METRIC_NAME.fullmatch(name))
+
+
+def label_text(label: str) -> str:
+    """Returns a label's name as PromQL writes it."""
+    return label if _LABEL_NAME.fullmatch(label) else quoted(label)
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _braced(matchers: Iterable[Matcher]) -> str:
+    return "{" + ",".join(map(str, matchers)) + "}"

@@ -1,0 +1,92 @@
+"""What a running Prometheus says of today's series, and the scrapes that they come from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from scrapeplan.inventory.resources import Labels
+from scrapeplan.rules import exporters, matching
+from scrapeplan.rules.index import Index
+from scrapeplan.rules.matching import Match, Miss
+from scrapeplan.rules.scrapes import Scrape
+from scrapeplan.rules.selectors import NAME, Matcher, Selector
+
+# These tell targets apart. Under honorLabels the last five may be about something else, and
+# grouping by them would give a row for nearly every series.
+_IDENTITY = (
+    "job",
+    "instance",
+    "metrics_path",
+    "namespace",
+    "service",
+    "endpoint",
+    "pod",
+    "container",
+)
+_HONORED_IDENTITY = _IDENTITY[:3]
+
+
+class Question(NamedTuple):
+    """`count by (labels) (selector)`."""
+
+    selector: Selector
+    by: frozenset[str]
+
+
+class Group(NamedTuple):
+    """The series that agree on the labels that were asked for. An absent one has the value ""."""
+
+    labels: Labels
+    size: int
+
+
+Series = Mapping[Selector, Sequence[Group]]
+
+
+def question(selector: Selector, read: Iterable[str], is_honored: bool = False) -> Question:
+    """`read` are the labels that `metricRelabelings` decide by."""
+    is_honored |= any(map(exporters.own_labels, selector.names or ()))
+    identity = _HONORED_IDENTITY if is_honored else _IDENTITY
+    return Question(selector, frozenset({NAME, *identity, *read}))
+
+
+def labels_read(scrapes: Iterable[Scrape]) -> set[str]:
+    rules = {rule for each in scrapes for rule in each.job.metric_rules}
+    return {name for rule in rules for name in rule.source_labels}
+
+
+class Owners:
+    """Finds the scrapes that a group of series comes from."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._known: dict[tuple[Matcher, ...], list[Scrape]] = {}
+
+    def of(self, group: Group) -> list[Scrape]:
+        """Returns none for series from outside the input, and several if the labels do not tell."""
+        labels = group.labels
+        identity = tuple(Matcher(name, "=", labels[name]) for name in _IDENTITY if name in labels)
+        if identity not in self._known:
+            self._known[identity] = self._found(identity) if labels.get("job") else []
+        return self._known[identity]
+
+    def _found(self, identity: tuple[Matcher, ...]) -> list[Scrape]:
+        found: list[Match] = []
+        for scrape in self._index.named_by(Selector("", identity), None):
+            # A job that cannot be listed may or may not have each label.
+            wanted = Selector(
+                "",
+                tuple(
+                    e for e in identity if e.label in scrape.labels and (e.value or scrape.target)
+                ),
+            )
+            results = matching.by_target_labels(scrape, wanted), matching.match(scrape, wanted)
+            found += [each for each in results if isinstance(each, Match) and each.ties][:1]
+        best = max((len(each.ties) for each in found), default=0)
+        return [each.scrape for each in found if len(each.ties) == best]
+
+
+def match(scrape: Scrape, selector: Selector, group: Group) -> Match | Miss:
+    """Returns whether the scrape would store these series so that the selector matches them."""
+    own = {name: value for name, value in group.labels.items() if name not in scrape.labels}
+    named = Selector(own.pop(NAME), tuple(e for e in selector.matchers if e.label != NAME))
+    return matching.match(scrape, named, {k: v for k, v in own.items() if k not in _IDENTITY})
