@@ -3,12 +3,12 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import yaml
 
-from benchmarks.measuring import cost
+from benchmarks.measuring import Cost, cost
 from sandbox import Sandbox, processes
 from sandbox.environment import CHECKOUT
 from sandbox.tools import conda
@@ -17,6 +17,7 @@ from scrapeplan.components.resources import for_provider
 # Applies the objects in the folder's objects.json, and gives the seconds that it took.
 Apply = Callable[[], float]
 OBJECTS = "objects.json"
+OUR_OBJECTS = ("services,servicemonitors", "--all-namespaces", "--selector=scrapeplan/owner")
 
 _OPENTOFU, _ITS_PROVIDER = "1.11.5", "3.1.0"
 # The leanest way that the SDK has: its typed classes are slower to import and to run.
@@ -46,13 +47,20 @@ resource "kubernetes_manifest" "each" {
 
 def ours(box: Sandbox, folder: Path) -> Apply:
     """It reads the whole live cluster, and not objects.json."""
+    up = our_stack(box, folder, "per-subject")
+    return lambda: up().seconds
+
+
+def our_stack(box: Sandbox, folder: Path, layout: str) -> Callable[[], Cost]:
     shutil.copy(CHECKOUT / "__main__.py", folder)
-    return _pulumi(box, folder, {"scrapeplan:sources": [{"cluster": True}]})
+    config = {"scrapeplan:sources": [{"cluster": True}], "scrapeplan:layout": layout}
+    return _pulumi(box, folder, config)
 
 
 def bare_program(box: Sandbox, folder: Path) -> Apply:
     (folder / "__main__.py").write_text(_BARE)
-    return _pulumi(box, folder, {})
+    up = _pulumi(box, folder, {})
+    return lambda: up().seconds
 
 
 def kubectl(box: Sandbox, folder: Path) -> Apply:
@@ -82,7 +90,7 @@ def rendered(box: Sandbox) -> str:
     return json.dumps(listed)
 
 
-def _pulumi(box: Sandbox, folder: Path, config: dict[str, object]) -> Apply:
+def _pulumi(box: Sandbox, folder: Path, config: Mapping[str, object]) -> Callable[[], Cost]:
     project = yaml.safe_load((CHECKOUT / "Pulumi.yaml").read_text()) | {"name": folder.name}
     project["runtime"]["options"]["virtualenv"] = sys.prefix
     (folder / "stacks").mkdir()
@@ -91,4 +99,4 @@ def _pulumi(box: Sandbox, folder: Path, config: dict[str, object]) -> Apply:
     env = box.env | {"PULUMI_SKIP_CHECKPOINTS": "true"}
     processes.run(["pulumi", "stack", "init", "dev"], env, cwd=folder)
     command = ["pulumi", "up", "--yes", "--skip-preview", "--stack", "dev"]
-    return lambda: cost(command, folder, env).seconds
+    return lambda: cost(command, folder, env)

@@ -12,7 +12,6 @@ from sandbox import Sandbox, processes
 
 _Applier = Callable[[Sandbox, Path], appliers.Apply]
 _STEPS = ("first run", "no change", "one change")
-_OUR_OBJECTS = ("services,servicemonitors", "--all-namespaces", "--selector=scrapeplan/owner")
 
 
 def beside_a_bare_program(folder: Path) -> Iterator[Row]:
@@ -81,10 +80,12 @@ def _life(box: Sandbox, parent: Path, count: int, applier: _Applier) -> list[flo
         box.settle(timeout=900)
         (folder / appliers.OBJECTS).write_text(appliers.rendered(box))
         seconds.append(apply())
-        paths = box.kubectl("get", *_OUR_OBJECTS, "-o=jsonpath={range .items[*]}{..path};{end}")
+        paths = box.kubectl(
+            "get", *appliers.OUR_OBJECTS, "-o=jsonpath={range .items[*]}{..path};{end}"
+        )
         if (paths.count(";"), paths.count(path)) != (2 * count, 1):
             raise SystemExit(f"{applier.__name__} did not apply the objects in the {step}")
-    box.kubectl("delete", *_OUR_OBJECTS, "--wait=false")
+    box.kubectl("delete", *appliers.OUR_OBJECTS, "--wait=false")
     return seconds
 
 

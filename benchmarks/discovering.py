@@ -15,7 +15,7 @@ from benchmarks.measuring import ROUNDS, Row, medians
 from sandbox import Sandbox, processes
 from sandbox.api import Object
 
-_WORKLOADS = 500
+WORKLOADS = 500
 _TARGETS = "prometheus_target_scrape_pool_targets"
 _POD = "__meta_kubernetes_pod_"
 _JOB = {
@@ -41,7 +41,7 @@ _SERVERS = {
 }
 
 
-class _Start(NamedTuple):
+class Start(NamedTuple):
     seconds: float
     processor_seconds: float
     megabytes: float
@@ -49,11 +49,11 @@ class _Start(NamedTuple):
 
 def rows(_: Path) -> Iterator[Row]:
     peer = "one annotation job"
-    for per_namespace in (25, _WORKLOADS):
-        what = f"{_WORKLOADS} workloads, {per_namespace} to a namespace"
+    for per_namespace in (25, WORKLOADS):
+        what = f"{WORKLOADS} workloads, {per_namespace} to a namespace"
         with sandbox.start(prometheus=True) as box:
-            _prepare(box, per_namespace)
-            job, ours = _usual_start(box, "job"), _with_monitors(box, {})
+            prepare(box, per_namespace)
+            job, ours = usual_start(box, "job"), _with_monitors(box, {})
             yield Row(f"Prometheus finds {what}", peer, ours.seconds, job.seconds)
             yield Row("its processor time", peer, ours.processor_seconds, job.processor_seconds)
             yield Row("its live heap", peer, ours.megabytes, job.megabytes, unit="MB")
@@ -61,7 +61,7 @@ def rows(_: Path) -> Iterator[Row]:
             yield Row("with `keepDroppedTargets: 1`", peer, less, job.megabytes, unit="MB")
 
 
-def _with_monitors(box: Sandbox, fields: Object) -> _Start:
+def _with_monitors(box: Sandbox, fields: Object) -> Start:
     rendered = processes.run(["scrapeplan", "render", "--cluster", "-o", "json"], box.env)
     box.apply(
         each | {"spec": each["spec"] | fields} if each["kind"] == "ServiceMonitor" else each
@@ -69,18 +69,18 @@ def _with_monitors(box: Sandbox, fields: Object) -> _Start:
     )
     box.settle(timeout=900)
     box.prometheus.settle()
-    return _usual_start(box, "monitors")
+    return usual_start(box, "monitors")
 
 
-def _usual_start(box: Sandbox, name: str) -> _Start:
-    return _Start(*medians(_start(box, name) for _ in range(ROUNDS)))
+def usual_start(box: Sandbox, name: str) -> Start:
+    return Start(*medians(_start(box, name) for _ in range(ROUNDS)))
 
 
-def _prepare(box: Sandbox, per_namespace: int) -> None:
+def prepare(box: Sandbox, per_namespace: int) -> None:
     # The sandbox's own Prometheus would compete for the processor.
     idle = '{"spec": {"serviceMonitorSelector": null}}'
     box.kubectl("patch", "-n", "monitoring", "prometheus", "sandbox", "--type=merge", "-p", idle)
-    box.apply(workloads.applications(_WORKLOADS, per_namespace, [workloads.PROMETHEUS_IO]))
+    box.apply(workloads.applications(WORKLOADS, per_namespace, [workloads.PROMETHEUS_IO]))
     box.settle(timeout=900)
     job = f"--from-literal=job.yaml={json.dumps([_JOB])}"
     box.kubectl("create", "secret", "generic", "-n", "monitoring", "job", job)
@@ -93,10 +93,10 @@ def _prepare(box: Sandbox, per_namespace: int) -> None:
     box.prometheus.settle()
 
 
-def _start(box: Sandbox, name: str) -> _Start:
+def _start(box: Sandbox, name: str) -> Start:
     """From the start of a new Prometheus until it has every target."""
     with box.prometheus_for("monitoring", name) as server:
-        while _total(text := _get(server.url), _TARGETS) != _WORKLOADS:
+        while _total(text := _get(server.url), _TARGETS) != WORKLOADS:
             if _age(text) > 600:
                 raise SystemExit(f"the Prometheus {name} did not find every target")
             time.sleep(0.5)
@@ -106,7 +106,7 @@ def _start(box: Sandbox, name: str) -> _Start:
         for _ in range(5):
             _get(server.url, "/debug/pprof/heap?gc=1")
             heaps.append(_total(_get(server.url), "go_gc_heap_live_bytes") / 2**20)
-        return _Start(seconds, processor_seconds, min(heaps))
+        return Start(seconds, processor_seconds, min(heaps))
 
 
 def _get(url: str, path: str = "/metrics") -> str:

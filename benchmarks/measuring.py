@@ -14,11 +14,18 @@ HEADING = "| Work | Beside | Ours | Theirs | Ratio | Goal |\n|---|---|---|---|--
 
 # A process starts with its parent's peak of memory, so a small one stands in between.
 _LAUNCHER = """
-import os, sys, time
+import ctypes, os, resource, sys, time
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER, so that orphans' time counts too.
 started, to_stderr = time.perf_counter(), [(os.POSIX_SPAWN_DUP2, 2, 1)]
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
 _, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - started, usage.ru_maxrss / 1024)
+seconds = time.perf_counter() - started
+try:
+    while os.waitpid(-1, os.WNOHANG)[0]:
+        pass
+except ChildProcessError:
+    pass
+print(seconds, usage.ru_maxrss / 1024, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
 sys.exit(status != 0)
 """
 
@@ -26,6 +33,8 @@ sys.exit(status != 0)
 class Cost(NamedTuple):
     seconds: float
     peak_megabytes: float
+    # Of the command and all that it starts.
+    processor_seconds: float
 
 
 class Row(NamedTuple):
