@@ -13,6 +13,7 @@ from tests.builders import (
     as_yaml,
     deployment,
     manifest,
+    monitor_spec,
     namespace,
     prometheus,
     rows,
@@ -111,6 +112,12 @@ def test_explain_shows_one_member(asked, verdict, scraped, findings):
     said = explaining.explain(Ref("Deployment", "shop", asked), found.prediction, found.findings)
     reached = [target.object.name for route in said.routes for target in route.targets]
     assert (said.verdict, reached, [e.check for e in said.findings]) == (verdict, scraped, findings)
+
+
+def test_explain_shows_the_members_that_a_spec_asks_for():
+    found = analysed([], [A, deployment("b"), monitor_spec("b")], "shared")
+    said = explaining.explain(Ref("Monitor", "shop", "b"), found.prediction, found.findings)
+    assert [target.object.name for route in said.routes for target in route.targets] == ["b"]
 
 
 def test_explain_shows_every_member_of_a_monitor():

@@ -1,5 +1,7 @@
 """A file's promise removes nothing that works."""
 
+import pytest
+
 from scrapeplan.pipeline import analysis, planning
 from tests.builders import deployment, manifest, prometheus, rows, service, service_monitor
 from tests.pipeline.stacks import ASKS, inputs_of, linked, up
@@ -33,7 +35,7 @@ def pod_monitor(labels=SELECTED, port="metrics"):
 
 def second_run(first, files, deployed=(), forbidden=(), **settings):
     """`deployed` is what has reached the cluster since the first run. RBAC is not checked."""
-    cluster, state = up([*first, server()])
+    cluster, state = up([*first, server()], layout=settings.get("layout", "per-subject"))
     inputs = inputs_of(files, [*cluster, *deployed], (*forbidden, "Role"), **settings)
     plan = planning.make_plan(inputs, state)
     return plan, sorted(each.check for each in analysis.findings_on_ours(inputs, plan))
@@ -90,8 +92,9 @@ BLIND = {"forbidden": ["Prometheus"], "monitorLabels": SELECTED}
         [],
     ),
 )
-def test_ours_stays_until_its_successor_works(files, deployed, settings, kept, checks):
-    plan, found = second_run([WEB, POD], files, deployed, **settings)
+@pytest.mark.parametrize("layout", ["per-subject", "shared"])
+def test_ours_stays_until_its_successor_works(files, deployed, settings, kept, checks, layout):
+    plan, found = second_run([WEB, POD], files, deployed, layout=layout, **settings)
     assert ([each.ref.kind for each in plan.objects], found) == (kept, checks)
 
 

@@ -16,6 +16,8 @@ from scrapeplan.targets.prometheus.scraping import Target
 class _Way(NamedTuple):
     # Generated monitors sort last, and the last one gets the finding: it is the easier to drop.
     is_generated: bool
+    # For a generated one, its subject's own name, so that the layout does not change the order.
+    name: str
     pool: str
     service: str
 
@@ -28,10 +30,10 @@ def findings(routes: Iterable[Route]) -> Iterator[Finding]:
     ways = defaultdict[object, dict[_Way, tuple[Route, Target]]](dict)
     for route in routes:
         is_generated = bool(subject_of(route.monitor))
+        name = members.about(route.monitor).name if is_generated else ""
         for target in route.pool.targets:
-            way = _Way(
-                is_generated, target.pool, target.service.qualified if target.service else ""
-            )
+            service = target.service.qualified if target.service else ""
+            way = _Way(is_generated, name, target.pool, service)
             ways[_scraped(target)][way] = (route, target)
     overlaps = defaultdict[tuple[_Way, ...], list[tuple[Route, Target]]](list)
     for found in ways.values():

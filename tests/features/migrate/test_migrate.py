@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from scrapeplan.parsing import documents
 from tests.builders import (
     CORPUS,
@@ -165,8 +167,9 @@ DENY = manifest("networking.k8s.io/v1", "NetworkPolicy", "deny", spec={"podSelec
     other_discovery=([WEB], job(consul_sd_configs=[{"server": "c"}]), "what consul_sd_configs"),
     blocked=([WEB, prometheus(), DENY], job(), "[scrape/network-policy]"),
 )
-def test_what_is_not_proven_is_not_safe(run, objects, old, said):
-    code, text = run("migrate", objects=objects, jobs=[old], text=True)
+@pytest.mark.parametrize("layout", ["per-subject", "shared"])
+def test_what_is_not_proven_is_not_safe(run, objects, old, said, layout):
+    code, text = run("migrate", f"--layout={layout}", objects=objects, jobs=[old], text=True)
     assert (code, text[:8], said in text, "To cut over" in text) == (1, "NOT SAFE", True, False)
 
 

@@ -1,7 +1,8 @@
 """Why one object is scraped, or why not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import subject_of
@@ -31,21 +32,28 @@ def explain(
     ref = lookup.resolved(asked, cluster)
     if ref.kind in kinds.MONITORS:
         monitors, related = [ref], {ref}
+        members = _members([ref], cluster.inventory, lambda _: True)
     elif ref.kind in kinds.EXTERNAL:
         find = _subjects_of_spec if ref.kind == "Monitor" else _entries_selecting
         related = {ref, *find(ref, cluster.inventory)}
         marks = {ownership.subject_mark(each) for each in related}
         nearby = cluster.inventory.of_kind(*kinds.MONITORS, namespace=ref.namespace)
-        monitors = [each.ref for each in nearby if subject_of(each) in marks]
+        members = _members(
+            (e.ref for e in nearby), cluster.inventory, lambda e: subject_of(e) in marks
+        )
+        monitors = [e.ref for e in nearby if subject_of(e) in marks or e.ref in members]
     else:
         obj = lookup.on(ref, cluster)
         monitors = [each.ref for each in lookup.monitors_of(obj, cluster)]
+        members = _members(monitors, cluster.inventory, partial(lookup.is_for, obj=obj))
         related = set(obj.subjects)
     examiner = Examiner(prediction)
     found = tuple(
         route
         for monitor in monitors
-        for route in monitor_steps.of(prediction.outcomes_of(monitor), obj, examiner, with_trace)
+        for route in monitor_steps.of(
+            prediction.outcomes_of(monitor), obj, members.get(monitor, ()), examiner, with_trace
+        )
     )
     if ref.kind == "WorkloadEntry":
         found = _reaching(cluster.inventory.objects[ref], found)
@@ -54,13 +62,8 @@ def explain(
         (route.monitor, fault.check.id) for route in found for fault in route.faults if fault.check
     }
     # A shared monitor's findings are on its members' Services.
-    for monitor in filter(sharing.is_shared, map(cluster.inventory.objects.__getitem__, monitors)):
-        services = {each.ref for each in sharing.members(monitor, cluster.inventory)}
-        if obj:
-            services = {e for e in services if lookup.is_for(cluster.inventory.objects[e], obj)}
-        related |= services
-        told |= {(each, check) for by, check in told if by == monitor.ref for each in services}
-    related |= {*monitors}
+    told |= {(each, check) for monitor, check in told for each in members.get(monitor, ())}
+    related = related.union(monitors, *members.values())
     others = tuple(e for e in findings if e.object in related and (e.object, e.check) not in told)
     if found:
         return Explanation(ref, *_verdict(found, is_whole=obj is None), found, others)
@@ -70,6 +73,18 @@ def explain(
         summary = f"no monitor selects {ref}, but {unseen[0]} has jobs that are kept in a Secret"
         return Explanation(ref, "not-predicted", summary, (), others, _HOW_TO_ASK)
     return Explanation(ref, "not-scraped", f"no monitor selects {ref}", (), others, _HOW_TO_ASK)
+
+
+def _members(
+    monitors: Iterable[Ref], inventory: Inventory, is_asked_about: Callable[[Resource], bool]
+) -> dict[Ref, set[Ref]]:
+    """Returns the members' Services that are asked about, for each shared monitor that has any."""
+    shared = (each for ref in monitors if sharing.is_shared(each := inventory.objects[ref]))
+    return {
+        monitor.ref: services
+        for monitor in shared
+        if (services := {e.ref for e in sharing.members(monitor, inventory) if is_asked_about(e)})
+    }
 
 
 def _verdict(found: Sequence[ExplainedRoute], is_whole: bool) -> tuple[Verdict, str]:

@@ -1,6 +1,6 @@
 """The steps of one monitor, judged by the same checks that `check` runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -15,6 +15,7 @@ from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Trace
@@ -29,30 +30,27 @@ _DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
 
 
 def of(
-    outcomes: Sequence[Outcome], obj: ExplainedObject | None, examiner: Examiner, with_trace: bool
+    outcomes: Sequence[Outcome],
+    obj: ExplainedObject | None,
+    services: Collection[Ref],
+    examiner: Examiner,
+    with_trace: bool,
 ) -> Iterator[ExplainedRoute]:
     """Yields the routes of one monitor, whose `outcomes` are one for each server.
 
-    Servers that do not select the monitor are left out, but one is kept if none selects it.
+    Servers that do not select the monitor are left out, but one is kept if none selects it. Of a
+    shared monitor, only the members with these `services` are shown.
     """
     chosen = [each for each in outcomes if each.status != "not-selected"] or outcomes[:1]
-    for outcome in (part for each in chosen for part in _parts(each, obj, examiner)):
+    if services:
+        parts = (part for each in chosen for part in members.split(each, examiner.inventory))
+        chosen = [each for each in parts if members.about(each.monitor) in services]
+    for outcome in chosen:
         if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
             yield _without_pools(outcome, fault)
         for route in faults.routes(outcome):
             explained, seen = _of_route(route, obj, examiner)
             yield replace(explained, trace=_furthest(seen, obj)) if with_trace else explained
-
-
-def _parts(outcome: Outcome, obj: ExplainedObject | None, examiner: Examiner) -> list[Outcome]:
-    """Returns the outcome or, for a shared monitor, that of each member that is asked about."""
-    inventory = examiner.inventory
-    asked_about = (
-        each
-        for each in members.split(outcome, inventory)
-        if obj is None or lookup.is_for(inventory.objects[members.about(each.monitor)], obj)
-    )
-    return list(asked_about) or [outcome]
 
 
 def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:

@@ -11,7 +11,7 @@ from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.servers import Server
 from scrapeplan.pipeline import forecast, planning
@@ -148,7 +148,8 @@ def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> I
 
     A target that RBAC or a NetworkPolicy blocks is still predicted, so the pairs do not show it.
     """
-    successors = {each.new.monitor for each in pairs if each.old and each.new} | {*idle}
+    new = (each.new for each in pairs if each.old and each.new)
+    successors = {sharing.stands_for(each.monitor, each.service) for each in new} | {*idle}
     for finding in after.findings:
         is_grave = finding.severity == "error" or finding.check == istio_checks.STRICT_MTLS.id
         if is_grave and finding.object in successors:
