@@ -9,6 +9,10 @@ from tests.checks.broken import APP
 from tests.checks.worlds import analysed, binding, inputs, pod_monitor, role
 
 SERVER = prometheus(serviceAccountName="prom")
+AT_HOME = (role(namespace="monitoring"), binding(namespace="monitoring"))
+NODE_METRICS = {"apiGroups": [""], "resources": ["nodes/metrics"], "verbs": ["get"]}
+ALL = "endpoints, pods, services in shop"
+SOME = ["the input holds only some of the rights of the service account monitoring/prom"]
 CASES = grants.cases("shop")
 
 
@@ -40,8 +44,14 @@ def denied(what):
         denied("endpointslices in shop"),
     ),
     nodes=(
-        (service_monitor(attachMetadata={"node": True}), role(), binding()),
+        (service_monitor(attachMetadata={"node": True}), *AT_HOME, role(), binding()),
         denied("nodes across the cluster"),
+    ),
+    roles_for_other_namespaces=((service_monitor(), *AT_HOME), denied(ALL)),
+    one_teams_binding=((service_monitor(), role(namespace="ops"), binding(namespace="ops")), SOME),
+    a_binding_for_something_else=(
+        (service_monitor(), role(namespace=None, rules=[NODE_METRICS]), binding(namespace=None)),
+        SOME,
     ),
     other_programs_roles=(
         (service_monitor(), role(), binding(subjects=[{"kind": "User", "name": "x"}])),
@@ -58,6 +68,19 @@ def denied(what):
 )
 def test_from_files(objects, expected):
     assert verdict(analysed(*APP, SERVER, *objects)) == expected
+
+
+@rows(
+    "left",
+    binding_deleted=[role()],
+    role_deleted=[binding()],
+    rules_emptied=[role(rules=[]), binding()],
+    bound_to_another=[role(), binding(subjects=[{"kind": "User", "name": "x"}])],
+)
+def test_a_right_that_the_base_gave_is_certainly_gone(left):
+    before = inputs(*APP, SERVER, service_monitor(), role(), binding())
+    after = replace(inputs(*APP, SERVER, service_monitor(), *left).sources, base=before.sources)
+    assert verdict(analyse_inventory(after, before.settings)) == denied(ALL)
 
 
 def test_forbidden_kinds_are_not_checked():

@@ -24,8 +24,31 @@ def found(*objects):
         "Use any or matchNames under namespaceSelector.",
     ),
     port=({"endpoints": [{"prot": "metrics"}]}, "endpoints[0].prot", 'Did you mean "port"?'),
+    in_the_spec=({"joblabel": "app"}, "joblabel", 'Did you mean "jobLabel"?'),
+    another_kinds_word=(
+        {"endpoints": [{"port": "metrics", "scrapeInterval": "5s"}]},
+        "endpoints[0].scrapeInterval",
+        'Did you mean "interval"?',
+    ),
+    too_high=({"interval": "5s"}, "interval", "Move it to spec.endpoints."),
+    too_low=(
+        {"endpoints": [{"port": "metrics", "sampleLimit": 1}]},
+        "endpoints[0].sampleLimit",
+        "Move it to spec.",
+    ),
+    beside_its_parent=(
+        {"endpoints": [{"port": "metrics", "insecureSkipVerify": True}]},
+        "endpoints[0].insecureSkipVerify",
+        "Move it to spec.endpoints.tlsConfig.",
+    ),
+    under_its_sibling=(
+        {"endpoints": [{"port": "metrics", "tlsConfig": {"path": "/m"}}]},
+        "endpoints[0].tlsConfig.path",
+        "Move it to spec.endpoints.",
+    ),
+    selectors=({"matchNames": ["a"]}, "matchNames", "Move it to spec.namespaceSelector."),
 )
-def test_a_misspelt_field(spec, field, fix):
+def test_a_misspelt_or_misplaced_field(spec, field, fix):
     message = f"spec.{field} is no field of a ServiceMonitor, so it has no effect"
     assert found(service_monitor(**spec)) == [("monitor/unknown-field", message, fix)]
 

@@ -96,7 +96,7 @@ def subset(**labels):
         ["intent/unsupported"],
     ),
     beside_a_workload=(
-        [spec(addresses=["192.0.2.1"], workloads=["deploy/web"]), deployment()],
+        [spec(addresses=["192.0.2.1"], workloads=["deploy/web"]), deployment(ports={"m": 9100})],
         ["192.0.2.1:9100", "deployment/shop/web:9100"],
         [],
     ),

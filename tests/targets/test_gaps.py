@@ -90,7 +90,8 @@ def looking_in(**namespaces):
     ),
     rule_for_one_node=(
         [*WEB, monitor(rule("keep", f"{META}pod_node_name", regex="edge-.*"))],
-        "it picks pods by their names, addresses or nodes, which manifests do not have",
+        f"its `keep` rule on {META}pod_node_name picks pods by their names, "
+        "addresses or nodes, which manifests do not have",
     ),
     injected_proxy=(
         [*WEB, monitor(rule("keep", f"{META}pod_container_name", regex="istio-proxy"))],

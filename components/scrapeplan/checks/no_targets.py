@@ -2,7 +2,7 @@
 
 from itertools import chain, islice
 
-from scrapeplan.checks import no_match, ports
+from scrapeplan.checks import no_match, ports, refused
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.no_match import Selectables
 from scrapeplan.findings.catalog import monitor_checks
@@ -38,6 +38,8 @@ def cause(route: Route, selectables: Selectables) -> Fault | None:
     pool, rule = route.pool, route.pool.emptied_by
     if pool.targets:
         return None
+    if refusal := refused.cause(route):
+        return refusal
     if unknowns(route):
         return ports.unknown_to_services(route) if _has_seen_every_namespace(pool) else None
     if pool.invalid:

@@ -25,6 +25,7 @@ _READ_BY_ROLE = {
     "pod": ("pods",),
     "service": ("services",),
 }
+_DISCOVERED = {"*", *(name for names in _READ_BY_ROLE.values() for name in names)}
 _GROUPS = {"endpointslices": "discovery.k8s.io"}
 
 
@@ -36,6 +37,11 @@ class Grants(NamedTuple):
     def allow(self, resource: str) -> bool:
         return all(any(_covers(rule, verb, resource) for rule in self.rules) for verb in _VERBS)
 
+    @property
+    def are_for_discovery(self) -> bool:
+        """Returns whether a rule names something that discovery reads, with whatever verbs."""
+        return any(not _DISCOVERED.isdisjoint(rule.resources) for rule in self.rules)
+
 
 class Rbac:
     def __init__(self, inventory: Inventory) -> None:
@@ -43,6 +49,7 @@ class Rbac:
         self.grants = cache(self._grants)
         self._cluster_wide = cache(self._bound_by)
         self._is_mentioned = cache(self._mentions)
+        self._before: Rbac | None = Rbac(inventory.base) if inventory.base else None
 
     def of(self, route: Route) -> Fault | NotChecked | None:
         """Returns the fault or the doubt, or None if the server may read all that the job needs."""
@@ -51,30 +58,40 @@ class Rbac:
             return NotChecked("RBAC", NO_SERVER) if needs else None
         account = route.server.service_account
         unmet = [(ns, what) for ns, what in needs if not self.grants(account, ns).allow(what)]
-        denied = [(ns, what) for ns, what in unmet if not self.grants(account, ns).doubt]
-        if denied:
+        doubts = {need: self._doubt(account, *need) for need in unmet}
+        if denied := [need for need in unmet if not doubts[need]]:
             return _forbidden(route, route.server, denied)
-        doubts = (self.grants(account, namespace).doubt or "" for namespace, _ in unmet)
-        return next((NotChecked("RBAC", doubt) for doubt in doubts), None)
+        return next((NotChecked("RBAC", doubt) for doubt in doubts.values() if doubt), None)
+
+    def _doubt(self, account: Ref, namespace: str | None, resource: str) -> str | None:
+        """Returns why the account may have a right that the input does not give it."""
+        inventory, grants = self._inventory, self.grants(account, namespace)
+        if grants.doubt or "RoleBinding" in inventory.listed:
+            return grants.doubt
+        if self._before and self._before.grants(account, namespace).allow(resource):
+            return None
+        if not self._is_mentioned(account):
+            return f"the input binds no role to the service account {account.qualified}"
+        if namespace and not any(inventory.of_kind(k, namespace=namespace) for k in _CONTENTS):
+            return f"the input does not hold the namespace {namespace}"
+        # Files that set up discovery here, or at the server's home, are where it is granted.
+        if grants.are_for_discovery or self.grants(account, account.namespace).are_for_discovery:
+            return None
+        return f"the input holds only some of the rights of the service account {account.qualified}"
 
     def _grants(self, account: Ref, namespace: str | None) -> Grants:
         """Returns the account's rules in one namespace or (None) across the cluster."""
         found = [self._cluster_wide(account, None)]
         found += [self._bound_by(account, namespace)] if namespace else []
-        doubts = [self._unread(account, namespace), *(each.doubt for each in found)]
+        doubts = [self._unread(namespace), *(each.doubt for each in found)]
         return Grants([r for each in found for r in each.rules], next(filter(None, doubts), None))
 
-    def _unread(self, account: Ref, namespace: str | None) -> str | None:
+    def _unread(self, namespace: str | None) -> str | None:
         inventory = self._inventory
         if refused := inventory.forbidden & {*_KINDS}:
             return f"the cluster did not let us read {some(f'{kind}s' for kind in refused)}"
-        if "RoleBinding" not in inventory.listed:
-            if not self._is_mentioned(account):
-                return f"the input binds no role to the service account {account.qualified}"
-            if namespace and not any(inventory.of_kind(k, namespace=namespace) for k in _CONTENTS):
-                return f"the input does not hold the namespace {namespace}"
-            return None
-        if namespace and not inventory.lists("RoleBinding", namespace):
+        is_listed = "RoleBinding" in inventory.listed
+        if namespace and is_listed and not inventory.lists("RoleBinding", namespace):
             return f"the namespace {namespace} was not read"
         return None
 
@@ -94,7 +111,9 @@ class Rbac:
                 continue
             role = inventory.get(binding.role)
             rules += self._rules_of(role) if role else []
-            is_open = role is None or rbac.role(role).is_aggregated
+            is_open = (
+                rbac.role(role).is_aggregated if role else not inventory.was_deleted(binding.role)
+            )
             if is_open and "ClusterRole" not in inventory.listed:
                 doubt = doubt or f"the input does not hold all the rules of {binding.role}"
         return Grants(rules, doubt)

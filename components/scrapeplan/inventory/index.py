@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
-from scrapeplan.inventory.resources import Json, Labels, Location, Origin, Ref, Resource
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 
 
 class Unread(NamedTuple):
@@ -18,6 +18,16 @@ class Unread(NamedTuple):
     reason: str
     # The object that asks for that part, if one does.
     object: Ref | None = None
+
+
+class Refusal(NamedTuple):
+    """A field for which the API server would refuse an object in the files."""
+
+    resource: Resource
+    path: FieldPath
+    # A clause, with no capital or full stop.
+    reason: str
+    fix: str
 
 
 class PassedOver(NamedTuple):
@@ -54,6 +64,7 @@ class Inventory:
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
     passed_over: tuple[PassedOver, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
     # What this is a change to, where two revisions are compared. What it has and this lacks was
     # deleted, while other objects that the files lack may come from elsewhere.
     base: "Inventory | None" = field(default=None, compare=False, repr=False)
@@ -87,7 +98,13 @@ class Inventory:
         return kind in self.listed and (self.scope is None or namespace in self.scope)
 
     def was_deleted(self, ref: Ref) -> bool:
-        return self.base is not None and ref in self.base.objects and ref not in self.objects
+        is_gone = self.base is not None and ref in self.base.objects and ref not in self.objects
+        return is_gone and all(each.ref != ref for each in self.refused_in(ref.namespace))
+
+    def refused_in(self, namespace: str | None) -> list[Resource]:
+        """Returns the objects that the API server would refuse, in one namespace or in all."""
+        every = (each.resource for each in self.refusals)
+        return [each for each in every if namespace in (None, each.ref.namespace)]
 
     def namespace_labels(self, name: str) -> Labels:
         """Returns a namespace's labels, with the one that the API server always adds."""
@@ -107,6 +124,10 @@ class Inventory:
             blank_files=self.blank_files + top.blank_files,
             unread=self.unread + top.unread,
             passed_over=self.passed_over + top.passed_over,
+            refusals=(
+                *(each for each in self.refusals if each.resource.ref not in top.objects),
+                *top.refusals,
+            ),
             base=top.base or self.base,
         )
 

@@ -46,3 +46,12 @@ def number_in(workload: Resource, port: int | str) -> int | None:
     if isinstance(port, int):
         return port
     return next((each.number for each in workloads.tcp_ports(workload) if each.name == port), None)
+
+
+def target_meant_by(port: int | str, service: Resource, behind: list[Resource]) -> int | str | None:
+    """Returns the `targetPort` for a number that is the Service's own port, and not its pods'."""
+    on_pods = {declared.number for each in behind for declared in workloads.tcp_ports(each)}
+    if port in on_pods or any(each.target == port for each in tcp_ports(service)):
+        return None
+    targets = (e.get("targetPort") for e in service.spec.get("ports", ()) if e["port"] == port)
+    return next((each for each in targets if each and (behind or isinstance(each, int))), None)

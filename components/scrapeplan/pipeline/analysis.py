@@ -6,16 +6,24 @@ from dataclasses import dataclass
 from scrapeplan.checks import (
     acceptance,
     examiner,
+    hand_made_endpoints,
+    listeners,
     mtls,
     plain_duplicates,
+    refused,
     silencing,
     unknown_fields,
     unscraped,
 )
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog.monitor_checks import NO_PORT, TWICE
-from scrapeplan.findings.catalog.plan_checks import COVERED, NOT_IN_CLUSTER, UNKNOWN_PORT
+from scrapeplan.findings.catalog.monitor_checks import BLOCKED, NO_PORT, TWICE, UNDECLARED_PORT
+from scrapeplan.findings.catalog.plan_checks import (
+    COVERED,
+    NOT_IN_CLUSTER,
+    SERVICE_PORT,
+    UNKNOWN_PORT,
+)
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline import coverage, forecast
@@ -27,8 +35,13 @@ from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
 
 # A held monitor still asks for the port that is gone. One that is kept until its successor is in
-# the cluster would scrape twice only after that.
-_CONSEQUENCES = {UNKNOWN_PORT.id: NO_PORT.id, NOT_IN_CLUSTER.id: TWICE.id}
+# the cluster would scrape twice only after that. A Service's port number is not one that the pods
+# should declare or open.
+_CONSEQUENCES = {
+    UNKNOWN_PORT.id: (NO_PORT.id,),
+    NOT_IN_CLUSTER.id: (TWICE.id,),
+    SERVICE_PORT.id: (BLOCKED.id, UNDECLARED_PORT.id),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +74,9 @@ def analyse_inventory(
     explained = {e.object for e in planned if e.severity != "info" or e.check == COVERED.id}
     found = [
         *planned,
-        *_not_explained_by(plan, examined.findings),
+        *_not_explained_by(plan, [*examined.findings, *listeners.findings(prediction)]),
+        *refused.findings(inventory),
+        *hand_made_endpoints.findings(prediction),
         *plain_duplicates.findings(prediction),
         *mtls.findings(prediction),
         *unscraped.findings(prediction, settings, explained),
@@ -76,23 +91,28 @@ def analyse_inventory(
 
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
-    """Returns the plan's findings, and the checks' findings on the objects that it generates."""
+    """Returns the plan's findings, and the checks' findings that bear on what it generates."""
     inventory = forecast.applied(forecast.deployed(inputs), plan)
     ours = {each.ref for each in plan.objects}
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
     prediction = predict(inventory, only=lambda each: coverage.looks_in(each, namespaces))
-    examined = (*examiner.examine(prediction).findings, *mtls.findings(prediction))
-    found = (each for each in examined if each.object in ours)
+    examined = (
+        *examiner.examine(prediction).findings,
+        *mtls.findings(prediction),
+        *listeners.findings(prediction),
+    )
+    found = [each for each in examined if each.object in ours]
+    found += (each for each in refused.findings(inventory) if each.object.namespace in namespaces)
     return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
 
 
 def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Finding]:
     """Returns the findings, less those that follow from what the plan has said of a subject."""
     consequences = {
-        (_CONSEQUENCES[each.check], each.object.namespace, names.object_name(each.object))
+        (check, each.object.namespace, names.object_name(each.object))
         for each in (plan.findings if plan else ())
-        if each.check in _CONSEQUENCES
+        for check in _CONSEQUENCES.get(each.check, ())
     }
     return [each for each in findings if (each.check, *each.object[1:]) not in consequences]
 

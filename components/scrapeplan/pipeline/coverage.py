@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scrapeplan.intents import links
-from scrapeplan.inventory import istio, kinds, ownership
+from scrapeplan.inventory import istio, kinds, ownership, refusals
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
@@ -22,7 +22,9 @@ def of(
     """
     # What the last run generated must not count, or one run would undo the other.
     generated = [ref for ref, each in known.objects.items() if ownership.owner_of(each)]
-    written = istio.with_proxies(known.changed(linked, generated))
+    # The cluster keeps its own version of a refused object, and is asked below.
+    existing = known if inputs.cluster else refusals.admitted(known)
+    written = istio.with_proxies(existing.changed(linked, generated))
     promised = covered(
         written, ignore=lambda e: links.is_left_by_rancher(e) or not looks_in(e, namespaces)
     )

@@ -1,6 +1,6 @@
 """The cluster as it will be: once the sources are deployed, and once the plan is applied."""
 
-from scrapeplan.inventory import istio
+from scrapeplan.inventory import istio, refusals
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
@@ -10,8 +10,12 @@ from scrapeplan.targets.kubernetes.controllers import rebuilt
 
 
 def deployed(inputs: Inputs) -> Inventory:
-    """Returns the sources laid over the cluster, if it was read. The plan is left out."""
-    known, live = inputs.sources, inputs.cluster or inputs.sources
+    """Returns the sources laid over the cluster, if it was read. The plan is left out.
+
+    An object that the API server would refuse stays as the cluster has it, or is absent.
+    """
+    known = refusals.admitted(inputs.sources)
+    live = inputs.cluster or known
     if live is not known:
         known = rebuilt(live, live.overlay(known))
     return istio.injected(known, live, inputs.settings.istio_injection)

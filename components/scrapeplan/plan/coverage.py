@@ -58,7 +58,10 @@ def only_promised(intent: Intent, scraped: list[Resource], promised: Covered) ->
 
 def _covering(intent: Intent, scrape: Scrape, scraped: list[Resource], covered: Covered) -> str:
     """Returns the monitors that cover the scrape on every workload, or "" if one is left out."""
-    monitors = {covered.get(_key(intent, scrape, workload)) for workload in scraped}
+    carrier, port = intent.subject.members[0], scrape.port
+    if carrier.ref.kind == "Service":
+        port, scraped = _through(carrier, port, scraped)
+    monitors = {covered.get(_key(each, port, scrape.path)) for each in scraped}
     # Parameters choose what an exporter answers, so the same path may be another scrape.
     if None in monitors or scrape.fields.get("params"):
         return ""
@@ -69,10 +72,29 @@ def _spelled(scrape: Scrape) -> str:
     return f"port {scrape.port}, path {scrape.path}" if scrape.port else f"path {scrape.path}"
 
 
-def _key(intent: Intent, scrape: Scrape, workload: Resource) -> tuple[Ref, int, str]:
-    carrier, port = intent.subject.members[0], scrape.port
-    if carrier.ref.kind == "Service" and isinstance(port, str):
-        port = next((each.target for each in services.tcp_ports(carrier) if each.name == port), 0)
+def _through(
+    service: Resource, port: int | str, behind: list[Resource]
+) -> tuple[int | str, list[Resource]]:
+    """Returns the pods' port that a request on a Service means, and the workloads that have it."""
+    ports = services.tcp_ports(service)
+    if isinstance(port, str):
+        port = next((each.target for each in ports if each.name == port), 0)
+    else:
+        port = services.target_meant_by(port, service, behind) or port
+    # A port that goes by a name does not lead to a workload that lacks it, such as a Job.
+    names = {each.target for each in ports if isinstance(each.target, str)}
+    having = [
+        each
+        for each in behind
+        if any(port in (declared.name, declared.number) for declared in workloads.tcp_ports(each))
+    ]
+    is_by_name = any(
+        name == port or services.number_in(each, name) == port for name in names for each in having
+    )
+    return port, having if is_by_name else behind
+
+
+def _key(workload: Resource, port: int | str, path: str) -> tuple[Ref, int, str]:
     controller = workloads.controller(workload)
     owner = controller.ref if controller else workload.ref
-    return owner, services.number_in(workload, port) or 0, scrape.path
+    return owner, services.number_in(workload, port) or 0, path

@@ -7,7 +7,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Attach, Intent, Scrape
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import ownership, services, workloads
+from scrapeplan.inventory import ownership, services
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.services import ServicePort
 from scrapeplan.plan import drafts, endpoints, names
@@ -46,20 +46,16 @@ def draft(
 def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
     """A number that the Service has and its pods do not was most likely meant as the Service's."""
     service = intent.subject.members[0]
-    on_pods = {port.number for each in backends for port in workloads.tcp_ports(each)}
-    targets = {port.target for port in services.tcp_ports(service)}
     return [
         plan_checks.SERVICE_PORT.finding(
             service.ref,
             f"port {scrape.port} is scraped on the pods, but it is the Service's port, "
-            f"which leads to {port['targetPort']}",
+            f"which leads to {target}",
             "Give the pod's port number.",
             scrape.place.locate("port"),
         )
         for scrape in intent.scrapes
-        for port in service.spec["ports"]
-        if port["port"] == scrape.port and scrape.port not in on_pods | targets
-        if "targetPort" in port and (backends or isinstance(port["targetPort"], int))
+        if (target := services.target_meant_by(scrape.port, service, backends))
     ]
 
 

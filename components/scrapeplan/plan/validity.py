@@ -7,13 +7,11 @@ import re
 from collections.abc import Iterator
 
 from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.intents.values import DNS_LABEL, LABEL_KEY, LABEL_VALUE
+from scrapeplan.inventory import names
 from scrapeplan.inventory.resources import Labels, Location
 from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
-
-_CONTAINER_PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def admissible(draft: Draft) -> Draft:
@@ -38,12 +36,12 @@ def invalid_labels(labels: Labels) -> list[str]:
     return [
         f'the label "{key}: {value}"'
         for key, value in labels.items()
-        if not (LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value))
+        if not names.is_label(key, value)
     ]
 
 
 def _refused(draft: Draft) -> Iterator[str]:
-    if draft.objects and not re.fullmatch(DNS_LABEL, draft.subject.namespace):
+    if draft.objects and not re.fullmatch(names.DNS_LABEL, draft.subject.namespace):
         yield f'the namespace "{draft.subject.namespace}"'
     for patch in draft.patches:
         yield from invalid_labels(patch.labels)
@@ -51,7 +49,7 @@ def _refused(draft: Draft) -> Iterator[str]:
         yield from invalid_labels(service.labels) + invalid_labels(service.spec.get("selector", {}))
         for port in service.spec.get("ports", ()):
             target = port.get("targetPort")
-            if isinstance(target, str) and not _CONTAINER_PORT_NAME.fullmatch(target):
+            if isinstance(target, str) and not re.fullmatch(names.PORT_NAME, target):
                 yield f'the port name "{target}" (at most 15 letters, digits and hyphens)'
             if not 0 < port["port"] < 65536:
                 yield f"the port number {port['port']}"

@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from scrapeplan.errors import InputError
-from scrapeplan.inventory import kinds, operated, shapes
+from scrapeplan.inventory import kinds, operated, refusals, shapes
 from scrapeplan.inventory.conforming import ShapeError
-from scrapeplan.inventory.index import Inventory, PassedOver
+from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.documents import Document
@@ -63,6 +63,7 @@ def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json,
 
 def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
     objects: dict[Ref, Resource] = {}
+    refused: dict[Ref, list[Refusal]] = {}
     custom, shadowed, unknown = [], [], list[PassedOver]()
     for body, origin in found:
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
@@ -71,6 +72,7 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
             if (earlier := objects.get(resource.ref)) and earlier != resource:
                 shadowed.append(earlier)
             objects[resource.ref] = resource
+            refused[resource.ref] = refusals.of(resource, body)
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown += filter(None, [passed_over.of_values(whole, resource.ref, origin)])
@@ -78,7 +80,13 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(passed_over.of_object(body, resource.ref, origin))
             custom += [resource] if kinds.is_custom(body["apiVersion"]) else []
-    return Inventory(objects, tuple(custom), tuple(shadowed), passed_over=tuple(unknown))
+    return Inventory(
+        objects,
+        tuple(custom),
+        tuple(shadowed),
+        passed_over=tuple(unknown),
+        refusals=tuple(each for ref in sorted(refused) for each in refused[ref]),
+    )
 
 
 def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:

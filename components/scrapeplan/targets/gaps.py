@@ -8,8 +8,9 @@ from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
+from scrapeplan.targets import made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.prometheus import label_index, meta_labels, regexes, versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
@@ -18,14 +19,8 @@ from scrapeplan.targets.prometheus.relabel import Rule
 
 _API_SERVER = Ref("Service", "default", "kubernetes")
 _API_SERVER_LABELS = {"component": "apiserver", "provider": "kubernetes"}
-_NODE_LABELS = f"{meta_labels.PREFIX}node_"
-_MADE_UP = (
-    *(f"{meta_labels.PREFIX}pod_{field}" for field in ("name", "ip", "host_ip", "node_name")),
-    *(meta_labels.names("pod", "label", key)[0] for key in stand_ins.PER_POD_LABELS),
-    "instance",
-    "node",
-    "pod",
-)
+# Kubernetes and its add-ons fill this namespace, whatever the files put there.
+_SYSTEM = "kube-system"
 _INJECTED = {
     "Istio": meta_labels.of_fields(
         "pod", container_name="istio-proxy", container_port_name="http-envoy-prom"
@@ -83,7 +78,7 @@ def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
 
 
 def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
-    """Yields the reasons why a pool may have more targets. `selector` is the monitor's."""
+    """Yields the reasons why a pool may have other targets. `selector` is the monitor's."""
     inventory = pool.cluster.inventory
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
@@ -93,8 +88,13 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
             for source in pool.sources:
                 if isinstance(source, Service) and config.role != "service":
                     yield from _behind(source, config.role, pool.cluster)
+    for rule in made_up.deciding_rules(pool):
+        yield (
+            f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
+            "names, addresses or nodes, which manifests do not have"
+        )
     for rule in () if pool.targets else pool.dropped_stand_ins:
-        yield from _beyond_manifests(rule)
+        yield from _injected(rule)
 
 
 def of_plain_pool(pool: Pool) -> Iterator[str]:
@@ -107,10 +107,8 @@ def of_plain_pool(pool: Pool) -> Iterator[str]:
     return (gap for gap in of_pool(pool, {}) if gap not in unseen)
 
 
-def _beyond_manifests(rule: Rule) -> Iterator[str]:
-    """Yields the reasons why a rule that dropped a stand-in might keep a real pod."""
-    if any(name in _MADE_UP or name.startswith(_NODE_LABELS) for name in rule.source_labels):
-        yield "it picks pods by their names, addresses or nodes, which manifests do not have"
+def _injected(rule: Rule) -> Iterator[str]:
+    """Yields a gap if a rule that dropped a stand-in would keep a mesh's sidecar."""
     for mesh, labels in _INJECTED.items():
         reads_sidecar = not labels.keys().isdisjoint(rule.source_labels)
         if rule.action == "keep" and reads_sidecar and label_index.passes(rule, labels):
@@ -135,8 +133,7 @@ def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
         if namespace in reached or (reached and namespace is None):
             continue
-        # Kubernetes and its add-ons fill kube-system, whatever the files put there.
-        is_held = namespace not in (None, "kube-system") and _holds(inventory, namespace, "Service")
+        is_held = namespace not in (None, _SYSTEM) and _holds(inventory, namespace, "Service")
         if not is_held and kind not in inventory.listed:
             where = f"the namespace {namespace}" if namespace else "every namespace"
             hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
@@ -181,7 +178,8 @@ def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
         return
     if not service.selector:
         kind = "Endpoints" if role == "endpoints" else "EndpointSlice"
-        if not groups and not inventory.lists(kind, namespace):
+        is_refused = any(service_of(e) == service.ref for e in inventory.refused_in(namespace))
+        if not groups and not is_refused and not inventory.lists(kind, namespace):
             yield f"the Service {name} has no selector, and no {kind} for it is in the input"
     elif not cluster.selected_by(service):
         yield from _without_pods(service, cluster)
@@ -195,6 +193,12 @@ def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
         yield f"{creator.ref} may create the pods of the Service {name}"
     elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
         yield f"the input holds no workload of the namespace {namespace}"
+    elif (
+        "Pod" not in inventory.listed
+        and namespace == _SYSTEM
+        and not _has_namesake(service, inventory)
+    ):
+        yield f"the input does not hold all the workloads of the namespace {namespace}"
     elif per_pod := sorted(stand_ins.PER_POD_LABELS & service.selector.keys()):
         shared = {key: value for key, value in service.selector.items() if key not in per_pod}
         if any(p.is_stand_in for p in cluster.pods_matching({"matchLabels": shared}, namespace)):
@@ -205,9 +209,17 @@ def _without_nodes(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
     if not config.attach_node or not pool.sources or pool.cluster.inventory.of_kind("Node"):
         return
     texts = (text for rule in pool.job.rules for text in (rule.regex, *rule.source_labels))
-    if any(_NODE_LABELS in text for text in texts):
+    if any(made_up.NODE_LABELS in text for text in texts):
         yield "its relabelings read the labels of Nodes, which are not in the input"
 
 
+def _has_namesake(service: Service, inventory: Inventory) -> bool:
+    """Returns whether a workload has the Service's name, which shows what it was meant for."""
+    return any(inventory.get(service.ref._replace(kind=kind)) for kind in kinds.WORKLOADS)
+
+
 def _holds(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
-    return any(inventory.of_kind(k, namespace=namespace) for k in (*kinds.WORKLOADS, *other_kinds))
+    wanted = (*kinds.WORKLOADS, *other_kinds)
+    return any(inventory.of_kind(kind, namespace=namespace) for kind in wanted) or any(
+        each.ref.kind in wanted for each in inventory.refused_in(namespace)
+    )

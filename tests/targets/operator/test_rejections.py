@@ -1,5 +1,7 @@
 """Where a fault is said to be. The replay shows that the operator rejects the same monitors."""
 
+from dataclasses import replace
+
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.targets.operator.rejections import rejection
 from tests.builders import inventory, manifest, prometheus, rows, service_monitor
@@ -77,13 +79,17 @@ def test_what_depends_on_the_server_passes_without_one(endpoint):
     assert judged(endpoint) is None
 
 
+def after_a_change(*objects):
+    return replace(inventory(*objects), base=inventory(secret("auth", "token")))
+
+
 @rows(
     "others, reason",
     key=([secret("auth", "user")], 'the Secret shop/auth has no key "token"'),
-    secret=([secret("other", "token")], "the Secret shop/auth is not in the input"),
+    deleted=([], "the Secret shop/auth was deleted"),
 )
 def test_a_missing_reference_is_flagged(others, reason):
-    found = judged(TOKEN, *others)
+    found = judged(TOKEN, *others, read=after_a_change)
 
     assert (found.reason, found.missing_reference) == (reason, True)
 
@@ -94,9 +100,10 @@ def test_a_missing_reference_is_flagged(others, reason):
     no_secrets_in_the_files=([], inventory),
     filled_by_a_controller=([secret("auth")], inventory),
     made_by_a_controller=(
-        [secret("other", "a"), manifest("bitnami.com/v1alpha1", "SealedSecret", "auth")],
-        inventory,
+        [manifest("bitnami.com/v1alpha1", "SealedSecret", "auth")],
+        after_a_change,
     ),
+    only_other_secrets=([secret("other", "token")], inventory),
     perhaps_in_the_cluster=([secret("other", "a")], cluster),
 )
 def test_no_alarm_over_a_secret_that_may_be_there(others, read):
@@ -105,3 +112,18 @@ def test_no_alarm_over_a_secret_that_may_be_there(others, read):
 
 def test_a_missing_reference_does_not_hide_another_fault():
     assert not judged(TOKEN | {"interval": "soon"}, secret("auth", "user")).missing_reference
+
+
+@rows(
+    "url, is_rejected",
+    plain=("http://proxy:3128", False),
+    every_part=("socks5://a%40b:c@[2001:db8::1]:1080/a%20b?c=%#d", False),
+    variable=("http://proxy-${env}:80", True),
+    space=("http://my proxy", True),
+    port=("http://proxy:http", True),
+    escape=("http://proxy/%zz", True),
+    no_scheme=("proxy:3128", True),
+)
+def test_a_proxy_url(url, is_rejected):
+    found = judged({"proxyUrl": url})
+    assert (found and found.reason) == ("proxyUrl is not a valid URL" if is_rejected else None)

@@ -5,6 +5,8 @@ from scrapeplan.findings.records import Check
 NOT_SCRAPED = Check("annotation/not-scraped", "warning")
 UNKNOWN_SILENCE = Check("annotation/unknown-check", "warning")
 
+REFUSED = Check("input/refused", "error")
+
 DROPPED = Check("monitor/all-dropped", "error")
 INVALID_TARGET = Check("monitor/invalid-target", "error")
 MISSING_LABEL = Check("monitor/missing-label", "warning")
@@ -16,9 +18,13 @@ NOT_SELECTED = Check("monitor/not-selected", "error")
 REJECTED = Check("monitor/rejected", "error")
 TARGET_LIMIT = Check("monitor/target-limit", "error")
 UNKNOWN_FIELD = Check("monitor/unknown-field", "error")
+UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
 
 NO_CONFIGURATION = Check("server/no-configuration", "error")
 
 BLOCKED = Check("scrape/network-policy", "error")
 FORBIDDEN = Check("scrape/rbac", "error")
+LOOPBACK = Check("scrape/loopback", "warning")
+SCHEME = Check("scrape/scheme", "warning")
 TWICE = Check("scrape/duplicate", "warning")
+UNDECLARED_PORT = Check("scrape/undeclared-port", "warning")

@@ -1,5 +1,6 @@
 """Faults in an endpoint's credentials, TLS and proxy settings."""
 
+import re
 from collections.abc import Iterator
 
 from scrapeplan.inventory.kinds import MonitorKind
@@ -10,6 +11,14 @@ from scrapeplan.targets.operator.rejections.record import Rejection
 
 _EXCLUSIVE = ("authorization", "basicAuth", "bearerTokenSecret", "oauth2")
 _TLS_FILES = {"ca": "caFile", "cert": "certFile", "keySecret": "keyFile"}
+# What Go's `url.Parse` takes, after one of the schemes that the CRD allows.
+_PROXY_URL = re.compile(
+    r"""(?!.*[\x00-\x1f\x7f])(https?|socks5)://(?=.)
+    (([\w.:~!$&'()*+,;=@-]|%[0-9a-fA-F]{2})*@)?
+    (\[[^]/?#]*\]|([\w.~!$&'()*+,;=<>"-]|[^\x00-\x7f]|%[89a-fA-F][0-9a-fA-F]|%25)*)(:[0-9]*)*
+    (/([^%?#]|%[0-9a-fA-F]{2})*)?(\?[^#]*)?(\#([^%]|%[0-9a-fA-F]{2})*)?""",
+    re.VERBOSE | re.ASCII | re.DOTALL,
+)
 
 
 def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iterator[Rejection]:
@@ -79,6 +88,10 @@ def _tls_faults(tls: Json, path: FieldPath) -> Iterator[Rejection]:
 def _proxy_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
     """Yields the faults that `ProxyConfig.Validate` finds."""
     from_environment, url = fields.get("proxyFromEnvironment"), fields.get("proxyUrl")
+    if url and not _PROXY_URL.fullmatch(str(url)):
+        # The URL is not shown, since it may hold a password.
+        fix = "Write it as in http://proxy:3128. Variables in it are not filled in."
+        yield Rejection("proxyUrl is not a valid URL", fix, (*path, "proxyUrl"))
     for field in ("proxyUrl", "noProxy"):
         if from_environment and fields.get(field):
             yield _conflict("proxyFromEnvironment", field, path)

@@ -1,7 +1,7 @@
 """Secrets, ConfigMaps and keys that an endpoint refers to and that are not there.
 
 Secrets are never read from a cluster, and are often kept out of a repository. So an absent one
-is a fault only where the files look like the whole story of its namespace.
+is a fault only where the change at hand deletes it.
 """
 
 from collections.abc import Iterator
@@ -20,8 +20,6 @@ _HOLDERS = (
     "proxyConnectHeader",
     "tlsConfig",
 )
-# Kubernetes, Istio and OpenShift put these into every namespace.
-_PROVIDED = frozenset({"kube-root-ca.crt", "istio-ca-root-cert", "openshift-service-ca.crt"})
 
 
 def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator[Rejection]:
@@ -31,9 +29,9 @@ def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator
             kind = "ConfigMap" if path[-1] == "configMap" else "Secret"
             ref, key = Ref(kind, namespace, reference["name"]), reference.get("key", "")
             holder = inventory.get(ref)
-            if holder is None and _would_be_in_input(ref, inventory):
-                reason = f"the {kind} {ref.qualified} is not in the input"
-                fix = f"Create it in {namespace}, or correct the name."
+            if holder is None and _is_gone(ref, inventory):
+                reason = f"the {kind} {ref.qualified} was deleted"
+                fix = "Restore it, or refer to one that exists."
                 yield Rejection(reason, fix, (*path, "name"), missing_reference=True)
             # One with no keys at all is waiting for a controller, as a service account's token is.
             elif holder and (keys := holder.body.get("data")) and key not in keys:
@@ -54,17 +52,15 @@ def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]
             yield from _references(value[field], (*path, field))
 
 
-def _would_be_in_input(ref: Ref, inventory: Inventory) -> bool:
-    """Returns whether the object's absence from the files proves that it does not exist.
-
-    That needs others of its kind in that namespace, and no cluster or controller that adds more.
-    """
-    return (
-        bool(inventory.of_kind(ref.kind, namespace=ref.namespace))
-        and not inventory.listed
-        and ref.name not in _PROVIDED
-        and all(
-            each.body["apiVersion"].startswith("monitoring.coreos.com/")
-            for each in inventory.custom_in(ref.namespace)
-        )
+def _is_gone(ref: Ref, inventory: Inventory) -> bool:
+    """Returns whether the object was deleted, and not handed to a controller that makes it."""
+    return inventory.was_deleted(ref) and not any(
+        each.ref.kind.endswith(("Secret", "Certificate"))
+        and (each.ref.name == ref.name or not _was_there(each.ref, inventory))
+        for each in inventory.custom_in(ref.namespace)
     )
+
+
+def _was_there(custom: Ref, inventory: Inventory) -> bool:
+    before = inventory.base.custom_in(custom.namespace) if inventory.base else ()
+    return any(each.ref == custom for each in before)

@@ -1,8 +1,8 @@
 """Faults in a monitor's selector, scrape class, static labels and timing."""
 
-import re
 from collections.abc import Iterator
 
+from scrapeplan.inventory import names
 from scrapeplan.inventory.kinds import MonitorKind
 from scrapeplan.inventory.monitors import Endpoint, Monitor
 from scrapeplan.inventory.resources import FieldPath
@@ -11,10 +11,6 @@ from scrapeplan.parsing import durations
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
 
-_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_LABEL_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
-_LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
 _LABEL_FIX = "Use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end."
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
@@ -84,8 +80,8 @@ def _selector_faults(monitor: Monitor) -> Iterator[Rejection]:
 
 
 def _label_faults(key: str, values: list[str], path: FieldPath) -> Iterator[Rejection]:
-    if not _LABEL_KEY.fullmatch(key):
+    if not names.LABEL_KEY.fullmatch(key):
         yield Rejection(f'"{key}" in the selector is not a label key', _LABEL_FIX, path)
     for value in values:
-        if not _LABEL_VALUE.fullmatch(value):
+        if not names.LABEL_VALUE.fullmatch(value):
             yield Rejection(f'"{value}" in the selector is not a label value', _LABEL_FIX, path)

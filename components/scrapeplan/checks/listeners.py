@@ -1,0 +1,211 @@
+"""Signs in a pod's own spec that nothing answers where a target points.
+
+Only a running pod could prove it, so these are warnings, and the target is still predicted.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from scrapeplan.checks.faults import Fault, Route, editable, routes, subject_of
+from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import ownership, workloads
+from scrapeplan.inventory.resources import Json, Ref, as_mapping, as_mappings, as_text, as_texts
+from scrapeplan.targets.engine import Prediction
+from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.prometheus.scraping import Target
+
+_FLAG = re.compile(r"(?<![\w.-])--?(\w[\w.-]*)(?:=|\s+(?!-))[\"']?([^\s\"']*)")
+# A flag or variable that says where the program listens, and not where it connects to.
+_LISTENS = re.compile(
+    r"listen|bind|^(host|addr|address)$"
+    r"|(metrics?|telemetry|prometheus|exporter|web|http)-?(addr|address|host)$"
+)
+_ADDRESS = re.compile(r"(?:\w+://)?(?P<host>\[[^]]*\]|[^:/]*|::1?)(?::(?P<port>\d{1,5}))?/?")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|\[::1\]")
+_METRICS = re.compile(r"metric|prom|telemetry|monitor|exporter")
+_TLS_NAME = re.compile(r"(?<!\bno-)(?<!\bnon-)\b(https|tls)\b")
+_PLAIN_NAME = re.compile(r"\bhttp\b")
+# Istio's and Linkerd's proxies listen here, and manifests do not have them.
+_PROXY_PORTS = frozenset({4191, 15020, 15090})
+
+
+class _Setting(NamedTuple):
+    """A flag or an environment variable."""
+
+    container: str
+    written: str
+    # In lower case, with `-` between its words.
+    name: str
+    value: str
+
+
+def findings(prediction: Prediction) -> Iterator[Finding]:
+    scraped = {(each.object, each.port) for each in prediction.targets}
+    for route in (route for outcome in prediction.outcomes for route in routes(outcome)):
+        for fault in _faults(route, scraped):
+            yield from fault.findings(route.monitor.ref)
+
+
+def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Fault]:
+    """Yields at most one fault for each workload and port. `scraped` has those of all targets."""
+    if route.endpoint.has_proxy or not route.pool.targets:
+        return
+    pods = {key: pod for pod in route.pool.pods for key in (pod.owner, pod.ref)}
+    for target in {(each.object, each.port): each for each in route.pool.targets}.values():
+        pod = pods.get(target.pod or target.object)
+        # Relabelling may have pointed the target at another host, such as a prober.
+        if pod is None or pod.ip not in target.whole.url.partition("//")[2].partition("/")[0]:
+            continue
+        fault = (
+            _on_loopback(route, target, pod)
+            or _undeclared(route, target, pod, scraped)
+            or _wrong_scheme(route, target, pod)
+        )
+        if fault:
+            yield fault
+
+
+def _on_loopback(route: Route, target: Target, pod: Pod) -> Fault | None:
+    settings = list(_settings(pod))
+    binding = list(_listeners(settings, target.port))
+    # A proxy in the same pod often takes the same port on the pod's own address.
+    if not binding or not all(_LOOPBACK.fullmatch(host) for _, host in binding):
+        return None
+    setting = binding[0][0]
+    declaring = {e.container for e in workloads.tcp_ports(pod.resource) if e.number == target.port}
+    if declaring - {setting.container}:
+        return None
+    message = (
+        f"the container {setting.container} of {pod.owner} has {setting.written}={setting.value}, "
+        f"so port {target.port} most likely answers only inside the pod"
+    )
+    fix = "Listen on all addresses, as with 0.0.0.0, or scrape the port of a proxy in front of it."
+    return Fault("port", monitor_checks.LOOPBACK, message, fix, route.locate("port"))
+
+
+def _listeners(settings: list[_Setting], port: int) -> Iterator[tuple[_Setting, str]]:
+    """Yields each setting that binds this port, with the host that it gives."""
+    for each in settings:
+        found = _LISTENS.search(each.name) and _ADDRESS.fullmatch(each.value)
+        if not found:
+            continue
+        # As in `--telemetry-host=127.0.0.1 --telemetry-port=8081`.
+        stem = re.sub(r"-?(bind-?)?(host|address|addr|ip)?$", "", each.name, count=1)
+        partners = {f"{stem}-port".lstrip("-"), *(() if stem else ("secure-port", "bind-port"))}
+        numbers = (
+            [found["port"]]
+            if found["port"]
+            else [
+                other.value
+                for other in settings
+                if other.container == each.container and other.name in partners
+            ]
+        )
+        if str(port) in numbers:
+            yield each, found["host"]
+
+
+def _undeclared(
+    route: Route, target: Target, pod: Pod, scraped: Collection[tuple[Ref, int]]
+) -> Fault | None:
+    declared = workloads.tcp_ports(pod.resource)
+    if target.port in _PROXY_PORTS or any(each.number == target.port for each in declared):
+        return None
+    likely = [
+        f"{each.name} ({each.number})"
+        for each in declared
+        if _METRICS.search(each.name)
+        and each.number not in _PROXY_PORTS
+        and (pod.owner, each.number) not in scraped
+    ]
+    # Nothing obliges a pod to declare a port, and its flags or probes may show that it is in use.
+    used = (c.get(field) for c in _containers(pod) for field in ("args", "command", "env"))
+    # An Istio entry's port is meant for its machines as well, whatever its pods declare.
+    if not likely or ownership.external_subject(route.monitor) or _probe_schemes(pod, target.port):
+        return None
+    if re.search(rf"(?<!\d){target.port}(?!\d)", as_text(list(used))):
+        return None
+    message = (
+        f"port {target.port} is scraped, and {pod.owner} does not declare it. "
+        f"It declares {some(likely)}, which nothing scrapes"
+    )
+    is_ours = subject_of(route.monitor) or not route.pool.services
+    where = editable(route.monitor) if is_ours else "the Service's targetPort"
+    fix = f"If the port has moved, correct {where}. If not, declare it in the pod template."
+    return Fault("port", monitor_checks.UNDECLARED_PORT, message, fix, route.locate("port"))
+
+
+def _wrong_scheme(route: Route, target: Target, pod: Pod) -> Fault | None:
+    tls = as_mapping(target.job.credentials.get("tlsConfig"))
+    signs = _scheme_signs(route, target, pod)
+    if target.scheme in signs or len(signs) != 1:
+        return None
+    ((scheme, (sign, is_name)),) = signs.items()
+    # Charts keep the name `http` on a port that they put behind TLS, and a mesh wraps plain ports.
+    if scheme == "http" and ((is_name and tls) or "cert" in tls or "certFile" in tls):
+        return None
+    message = (
+        f"port {target.port} of {pod.owner} is scraped with {target.scheme}, but {sign}, "
+        "so the scrape most likely fails"
+    )
+    also = ", with a tlsConfig" * (scheme == "https")
+    fix = f"Set the scheme to {scheme} in {editable(route.monitor)}{also}."
+    return Fault("port", monitor_checks.SCHEME, message, fix, route.locate("scheme"))
+
+
+def _scheme_signs(route: Route, target: Target, pod: Pod) -> dict[str, tuple[str, bool]]:
+    """Returns each scheme that the port seems to speak, the sign of it, and if that is a name."""
+    if probed := _probe_schemes(pod, target.port):
+        return {each: (f"its own probes use {each}", False) for each in probed}
+    names = [e.name for e in workloads.tcp_ports(pod.resource) if e.number == target.port]
+    leading_there = {target.port, *names}
+    protocols = []
+    for service in route.pool.services:
+        for port in service.spec.get("ports", ()) if service.ref == target.service else ():
+            if (port.get("targetPort") or port["port"]) in leading_there:
+                names.append(port.get("name", ""))
+                protocols.append(port.get("appProtocol", "").lower())
+    if stated := {"http", "https"}.intersection(protocols):
+        return {each: (f"its appProtocol is {each}", True) for each in stated}
+    return {
+        "https" if _TLS_NAME.search(name) else "http": (f'it is named "{name}"', True)
+        for name in names
+        if _TLS_NAME.search(name) or _PLAIN_NAME.search(name)
+    }
+
+
+def _probe_schemes(pod: Pod, port: int) -> set[str]:
+    names = {each.name for each in workloads.tcp_ports(pod.resource) if each.number == port}
+    requests = (
+        as_mapping(as_mapping(container.get(f"{probe}Probe")).get("httpGet"))
+        for container in _containers(pod)
+        for probe in ("liveness", "readiness", "startup")
+    )
+    return {
+        as_text(each.get("scheme") or "http").lower()
+        for each in requests
+        if each and not each.get("host") and as_text(each.get("port")) in {str(port), *names}
+    }
+
+
+def _settings(pod: Pod) -> Iterator[_Setting]:
+    for container in _containers(pod):
+        line = " ".join((*as_texts(container.get("command")), *as_texts(container.get("args"))))
+        flags = [(f"--{name}", value) for name, value in _FLAG.findall(line)]
+        variables = [
+            (as_text(each.get("name")), as_text(each.get("value")))
+            for each in as_mappings(container.get("env"))
+        ]
+        for written, value in (*flags, *variables):
+            name = re.sub(r"[._]", "-", written.lstrip("-").lower())
+            yield _Setting(container.get("name", ""), written, name, value)
+
+
+def _containers(pod: Pod) -> list[Json]:
+    """Returns the containers and the native sidecars."""
+    spec = pod.resource.spec
+    sidecars = (e for e in spec.get("initContainers", ()) if e.get("restartPolicy") == "Always")
+    return [*spec.get("containers", ()), *sidecars]

@@ -1,0 +1,17 @@
+"""The formats that Kubernetes allows for names and labels, as in `k8s.io/apimachinery`."""
+
+import re
+
+DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_DOTTED = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*"
+DNS_SUBDOMAIN = rf"(?=.{{1,253}}$){_DOTTED}"
+# The name of a container's port.
+PORT_NAME = r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*"
+
+_LABEL_PART = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DOTTED}/)?{_LABEL_PART}")
+LABEL_VALUE = re.compile(rf"(?:{_LABEL_PART})?")
+
+
+def is_label(key: str, value: str) -> bool:
+    return bool(LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value))

@@ -1,0 +1,215 @@
+"""What the API server would refuse in the names, ports and labels that we read.
+
+Models the `Validate` functions of Kubernetes 1.34 and the schemas of the operator's CRDs, for
+those fields alone. A missing field is no fault here, since a Kustomize patch looks the same.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from scrapeplan.inventory import kinds, names, selectors, workloads
+from scrapeplan.inventory.index import Inventory, Refusal
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig, dotted
+
+
+class _Format(NamedTuple):
+    pattern: str
+    what: str
+    fix: str
+
+
+# A path, what is wrong with the value there, and the fix.
+_Faults = Iterator[tuple[FieldPath, str, str]]
+
+# The kinds that make targets. One of these that is refused is left out of the prediction.
+_SCRAPED = (*kinds.WORKLOADS, *kinds.MONITORS, "Endpoints", "EndpointSlice", "Service")
+_KINDS = frozenset({*_SCRAPED, *kinds.SERVERS, "Namespace"})
+
+_LOWER = "lower-case letters, digits and `-`"
+_MIXED = "Use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
+_SUBDOMAIN = _Format(names.DNS_SUBDOMAIN, "a valid name", f"Use up to 253 dots, {_LOWER}.")
+_DNS_LABEL = _Format(names.DNS_LABEL, "a valid name", f"Use up to 63 {_LOWER}.")
+_LABEL_KEY = _Format(names.LABEL_KEY.pattern, "a label key", f"{_MIXED}, after any `domain/`.")
+_LABEL_VALUE = _Format(names.LABEL_VALUE.pattern, "a label value", f"{_MIXED}.")
+_PORT_NAME = _Format(
+    names.PORT_NAME, "a container port's name", f"Use up to 15 {_LOWER}, or a number in no quotes."
+)
+_PROTOCOL = _Format("TCP|UDP|SCTP", "a protocol", "Use TCP, UDP or SCTP.")
+_NAMES = {
+    "CronJob": _Format(
+        f"(?=.{{1,52}}$){names.DNS_SUBDOMAIN}", "a valid name", f"Use up to 52 {_LOWER}."
+    ),
+    "Job": _Format(
+        f"(?=.{{1,63}}$){names.DNS_SUBDOMAIN}", "a valid name", f"Use up to 63 {_LOWER}."
+    ),
+    "Namespace": _DNS_LABEL,
+    "Service": _Format(
+        f"(?=[a-z]){names.DNS_LABEL}", "a valid name", f"Use up to 63 {_LOWER}, a letter first."
+    ),
+    "StatefulSet": _DNS_LABEL,
+}
+# Flux, Kustomize or a template fills these in before the API server sees them.
+_PLACEHOLDER = re.compile(r"\$[{(]|\{\{")
+# `monitor/rejected` has better advice for a bare number here. A status is not applied.
+_JUDGED_ELSEWHERE = frozenset({"interval", "scrapeInterval", "scrapeTimeout", "status"})
+
+
+def of(resource: Resource, written: Json) -> list[Refusal]:
+    """Returns an object's refusals. `written` is its body before `shapes.conform`."""
+    if resource.ref.kind not in _KINDS:
+        return []
+    faults = (*_unquoted(written, resource.body, ()), *_faults(resource))
+    return [Refusal(resource, path, f"{dotted(path)} {what}", fix) for path, what, fix in faults]
+
+
+def admitted(inventory: Inventory) -> Inventory:
+    """Returns the inventory without the refused objects that would make targets."""
+    refused = [e.resource.ref for e in inventory.refusals if e.resource.ref.kind in _SCRAPED]
+    return inventory.changed(remove=refused) if refused else inventory
+
+
+def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
+    """Yields a fault for each number or boolean that `shapes.conform` has turned into text."""
+    if written == conformed or written is None:
+        return
+    if isinstance(written, dict):
+        for key in written:
+            if key in conformed and (key not in _JUDGED_ELSEWHERE or _holds_labels(path)):
+                yield from _unquoted(written[key], conformed[key], (*path, key))
+    elif isinstance(written, list):
+        for i, pair in enumerate(zip(written, conformed, strict=True)):
+            yield from _unquoted(pair[0], pair[1], (*path, i))
+    elif not isinstance(written, str):
+        what = "a boolean" if isinstance(written, bool) else "a number"
+        yield path, f"is {what}, and not text", "Put it in quotes."
+
+
+def _holds_labels(path: FieldPath) -> bool:
+    return path[-1:] in (("labels",), ("matchLabels",), ("selector",))
+
+
+def _faults(resource: Resource) -> _Faults:
+    kind, namespace, name = resource.ref
+    yield from _text(name, _NAMES.get(kind, _SUBDOMAIN), ("metadata", "name"))
+    yield from _text(namespace, _DNS_LABEL, ("metadata", "namespace"))
+    yield from _labels(resource.labels, ("metadata", "labels"))
+    if kind in kinds.WORKLOADS:
+        yield from _of_workload(resource)
+    elif kind == "Service":
+        yield from _of_service(resource.spec)
+    elif kind == "Endpoints":
+        yield from _of_endpoints(resource.body)
+    elif kind == "EndpointSlice":
+        yield from _of_slice(resource.body)
+    elif kind == "PodMonitor":
+        for i, endpoint in enumerate(resource.spec.get("podMetricsEndpoints", ())):
+            yield from _number(endpoint, "portNumber", ("spec", "podMetricsEndpoints", i))
+
+
+def _of_workload(workload: Resource) -> _Faults:
+    path = workloads.template_path(workload.ref.kind)
+    template = dig(workload.body, *path)
+    if path:
+        labels = dig(template, "metadata", "labels")
+        yield from _labels(labels, (*path, "metadata", "labels"))
+        yield from _of_selector(workload, labels)
+    for group in ("containers", "initContainers"):
+        for i, container in enumerate(dig(template, "spec").get(group, ())):
+            at = (*path, "spec", group, i)
+            yield from _text(container.get("name", ""), _DNS_LABEL, (*at, "name"))
+            yield from _ports(container.get("ports", []), "containerPort", (*at, "ports"))
+
+
+def _of_selector(workload: Resource, labels: Json) -> _Faults:
+    selector = workload.spec.get("selector", {})
+    if workload.ref.kind == "ReplicationController":
+        selector = {"matchLabels": selector}
+    # A Job gets its selector, and the labels that go with it, from the API server.
+    if not labels or workload.ref.kind in ("CronJob", "Job"):
+        return
+    if unmet := selectors.unmet(selector, labels):
+        problem = f'does not match the pod template, in the label "{unmet[0]["key"]}"'
+        yield ("spec", "selector"), problem, "Give the template the labels that the selector wants."
+
+
+def _of_service(spec: Json) -> _Faults:
+    ports, seen = spec.get("ports", []), set()
+    yield from _labels(spec.get("selector", {}), ("spec", "selector"))
+    yield from _ports(ports, "port", ("spec", "ports"))
+    for i, port in enumerate(ports):
+        at, target = ("spec", "ports", i), port.get("targetPort")
+        if isinstance(target, str):
+            yield from _text(target, _PORT_NAME, (*at, "targetPort"))
+        elif target:
+            yield from _number(port, "targetPort", at)
+        if (key := (port["port"], port.get("protocol") or "TCP")) in seen:
+            yield (*at, "port"), f"repeats {port['port']}", "Give each port its own number."
+        seen.add(key)
+
+
+def _of_endpoints(body: Json) -> _Faults:
+    for i, subset in enumerate(body.get("subsets", ())):
+        yield from _ports(subset.get("ports", []), "port", ("subsets", i, "ports"))
+        for group in ("addresses", "notReadyAddresses"):
+            for j, address in enumerate(subset.get(group, ())):
+                yield from _ip(address["ip"], None, ("subsets", i, group, j, "ip"))
+
+
+def _of_slice(body: Json) -> _Faults:
+    for i, port in enumerate(body.get("ports", ())):
+        yield from _text(port.get("name", ""), _DNS_LABEL, ("ports", i, "name"))
+        yield from _text(port.get("protocol", ""), _PROTOCOL, ("ports", i, "protocol"))
+    if version := {"IPv4": 4, "IPv6": 6}.get(body.get("addressType", "")):
+        for i, endpoint in enumerate(body.get("endpoints", ())):
+            for j, address in enumerate(endpoint["addresses"]):
+                yield from _ip(address, version, ("endpoints", i, "addresses", j))
+
+
+def _ports(ports: list[Json], field: str, path: FieldPath) -> _Faults:
+    """Yields the faults of a container's ports, or of those of a Service or Endpoints."""
+    of_container, seen = field == "containerPort", set()
+    for i, port in enumerate(ports):
+        at, name = (*path, i), port.get("name", "")
+        yield from _number(port, field, at)
+        yield from _text(name, _PORT_NAME if of_container else _DNS_LABEL, (*at, "name"))
+        yield from _text(port.get("protocol", ""), _PROTOCOL, (*at, "protocol"))
+        if not name and not of_container and len(ports) > 1:
+            yield at, "has no name, and is one of several", "Name every port."
+        # Endpoints may repeat a name.
+        elif name and name in seen and path[0] != "subsets":
+            yield (*at, "name"), f'repeats "{name}"', "Give each port its own name."
+        seen.add(name)
+
+
+def _number(holder: Json, field: str, path: FieldPath) -> _Faults:
+    if not 0 < holder.get(field, 1) < 65536:
+        yield (*path, field), f"is {holder[field]}, which is no port", "Use 1 to 65535."
+
+
+def _ip(text: str, version: int | None, path: FieldPath) -> _Faults:
+    if _PLACEHOLDER.search(text):
+        return
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        fix = "Give the IP. To scrape a host by name, list it in a Monitor spec or a ScrapeConfig."
+        yield path, f'is "{text}", which is not an IP address', fix
+        return
+    if version not in (None, address.version):
+        yield path, f'is "{text}", and addressType is IPv{version}', "Make the two agree."
+    elif address.is_loopback or address.is_link_local or address.is_unspecified:
+        yield path, f'is "{text}", which leads to no other host', "Give the host's own IP."
+
+
+def _labels(labels: Any, path: FieldPath) -> _Faults:
+    for key, value in labels.items():
+        if not names.is_label(key, value):
+            yield from _text(key, _LABEL_KEY, (*path, key))
+            yield from _text(value, _LABEL_VALUE, (*path, key))
+
+
+def _text(text: str, wanted: _Format, path: FieldPath) -> _Faults:
+    if text and not re.fullmatch(wanted.pattern, text) and not _PLACEHOLDER.search(text):
+        yield path, f'has "{text}", which is not {wanted.what}', wanted.fix
