@@ -98,7 +98,8 @@ def test_planning_on_an_applied_plan_changes_nothing(seed):
     runs = {
         "from files": replace(inputs, cluster=live),
         "from the cluster": replace(inputs, sources=live.overlay(specs), cluster=live),
-        "from an export": replace(inputs, sources=after),
+        # The worlds have names that a real cluster would refuse, and this one has taken.
+        "from an export": replace(inputs, sources=replace(after, refusals=())),
     }
 
     for name, again in runs.items():

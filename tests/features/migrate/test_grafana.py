@@ -1,6 +1,7 @@
 from tests.builders import deployment, rows, service
 
 PORTS = {"metrics": 9102, "http": 8080}
+UNDECLARED = ["scrape/undeclared-port"]
 OF_SERVICE = [{"name": "a", "port": 80, "targetPort": 9102}, {"name": "b", "port": 8080}]
 
 
@@ -20,8 +21,12 @@ def behind_service(**keys):
 @rows(
     ("objects", "targets", "checks"),
     by_name=(web(metrics_portName="http"), [(8080, "web")], []),
-    undeclared=(web(metrics_portNumber="1", job="a$1"), [(1, "a$1")], []),
-    name_then_number=(web(metrics_portName="http", metrics_portNumber="1"), [(1, "web")], []),
+    undeclared=(web(metrics_portNumber="1", job="a$1"), [(1, "a$1")], UNDECLARED),
+    name_then_number=(
+        web(metrics_portName="http", metrics_portNumber="1"),
+        [(1, "web")],
+        UNDECLARED,
+    ),
     every_port=(web(), [(8080, "web"), (9102, "web")], ["annotation/several-ports"]),
     other_container=(web(metrics_container="x"), [], ["annotation/no-port"]),
     number_in_another_container=(
@@ -32,7 +37,7 @@ def behind_service(**keys):
     number_in_its_container=(
         web(metrics_container="app", metrics_portNumber="1"),
         [(1, "web")],
-        [],
+        UNDECLARED,
     ),
     name_label_first=(
         web({"app": "a", "app.kubernetes.io/name": "b"}, metrics_portName="http"),
