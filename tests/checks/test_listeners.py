@@ -96,6 +96,11 @@ def test_a_port_that_was_left_behind(objects, is_found):
     assert ids(*objects) == ["scrape/undeclared-port"] * is_found
 
 
+def test_a_member_of_a_shared_monitor_is_named():
+    (found,) = said(app(annotations=annotated(9200)), layout="shared")
+    assert found.startswith("scrape/undeclared-port service/shop/web-metrics-752b78: ")
+
+
 def test_the_wording():
     loopback = app(args=["--listen=127.0.0.1:9102"])
     moved = app(ports=[METRICS | {"containerPort": 9200}])

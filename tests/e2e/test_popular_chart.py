@@ -1,6 +1,7 @@
 """kube-prometheus-stack at its defaults works, so no check may speak against it."""
 
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -38,4 +39,5 @@ def test_beside_a_projects_workloads(stack, project):
     whole = manifests.read(str(CORPUS / project))
     # Its own monitors lack the label that the chart's Prometheus wants, which is a true error.
     others = whole.changed(remove=(e.ref for e in whole.of_kind(*kinds.MONITORS, *kinds.SERVERS)))
+    others = replace(others, shadowed=())
     assert complaints(others.overlay(stack)) - complaints(others) == set()

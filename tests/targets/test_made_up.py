@@ -1,6 +1,6 @@
 from scrapeplan.targets.engine import predict
 from tests.builders import deployment, inventory, rows, service, service_monitor
-from tests.checks.worlds import pod, pod_monitor
+from tests.checks.worlds import ASKS, analysed, pod, pod_monitor
 
 META = "__meta_kubernetes_"
 NODE = f"{META}pod_node_name"
@@ -50,3 +50,11 @@ def test_a_running_pod_leaves_none():
 def test_a_pod_in_the_files_has_its_name():
     unborn = {key: value for key, value in pod().items() if key != "status"}
     assert gaps(unborn, [rule("keep", f"{META}pod_name", "web-1")]) == [0, 0]
+
+
+@rows("layout", own="per-subject", shared="shared")
+def test_our_own_rules_leave_none(layout):
+    unborn = {key: value for key, value in pod().items() if key != "status"}
+    unborn["metadata"]["annotations"] = ASKS
+    found = analysed(unborn, deployment(annotations=ASKS), layout=layout).prediction
+    assert (len(found.targets), found.unpredicted) == (2, ())

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from scrapeplan.checks import members
 from scrapeplan.checks.faults import Fault, Route, editable, routes, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
@@ -44,9 +45,11 @@ class _Setting(NamedTuple):
 
 def findings(prediction: Prediction) -> Iterator[Finding]:
     scraped = {(each.object, each.port) for each in prediction.targets}
-    for route in (route for outcome in prediction.outcomes for route in routes(outcome)):
+    inventory = prediction.cluster.inventory
+    outcomes = (part for each in prediction.outcomes for part in members.split(each, inventory))
+    for route in (route for outcome in outcomes for route in routes(outcome)):
         for fault in _faults(route, scraped):
-            yield from fault.findings(route.monitor.ref)
+            yield from fault.findings(members.about(route.monitor))
 
 
 def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Fault]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.pods import Pod
-from scrapeplan.targets.prometheus import meta_labels, relabel, versions
+from scrapeplan.targets.prometheus import meta_labels, regexes, relabel, versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule
@@ -36,6 +36,8 @@ _OTHERS = frozenset(
 _ALWAYS_SET = frozenset(
     {"__address__", *(f"{_META}pod_{name}" for name in ("name", "ip", "host_ip", "node_name"))}
 )
+# A shared monitor's own labels. Its rules read a pod's name only where that is a Pod's real one.
+_OURS = "__tmp_scrapeplan_"
 # Regexes that match whatever is made up: any value at all, or any host with a given port.
 _ANY_VALUE = re.compile(r"\^?\(?\.[*+]\)?\$?")
 _ANY_HOST = re.compile(r"\^?\(?(\.|\[\^:\])[*+]\)?:([^|]*|\([\d|]+\)\$?)")
@@ -45,11 +47,18 @@ def deciding_rules(pool: Pool) -> list[Rule]:
     """Returns the rules that keep or drop a stand-in by a made-up name, address or node."""
     if not any(_deciding(pool.job, _NAMES | _OTHERS)):
         return []
-    # A Pod in the files has its real name.
-    are_named = {pod.owner.kind == "Pod" for pod in _stand_ins(pool)}
-    if not are_named:
+    pods = list(_stand_ins(pool))
+    if not pods:
         return []
-    return list(_deciding(pool.job, _OTHERS if all(are_named) else _NAMES | _OTHERS))
+    # A Pod in the files has its real name, and no controller's pod will have it.
+    named = {pod.ref.name for pod in pods if pod.owner.kind == "Pod"}
+    made_up = _OTHERS if all(pod.ref.name in named for pod in pods) else _NAMES | _OTHERS
+    return [rule for rule in _deciding(pool.job, made_up) if not _picks_among(rule, named)]
+
+
+def _picks_among(rule: Rule, names: set[str]) -> bool:
+    wanted = regexes.literals(rule.regex) if rule.source_labels == (f"{_META}pod_name",) else None
+    return wanted is not None and names.issuperset(wanted)
 
 
 def _stand_ins(pool: Pool) -> Iterator[Pod]:
@@ -74,7 +83,7 @@ def _deciding(job: Job, made_up: frozenset[str]) -> Iterator[Rule]:
             unknown |= _mapped(rule, unknown)
         elif rule.action in relabel.FILTERS or not rule.target_label:
             continue
-        elif is_unknown:
+        elif is_unknown and not rule.target_label.startswith(_OURS):
             unknown.add(rule.target_label)
         elif rule.regex == "(.*)":
             unknown.discard(rule.target_label)
