@@ -62,13 +62,25 @@ class Api:
         return self.request("GET", path)["items"] or []
 
     def watch(self, path: str) -> Iterator[Object]:
-        """Give an event for every object that exists, and then one for each change."""
-        url = f"{self._server}{path}?watch=true"
+        """Give an event for every object that exists, and then one for each change.
+
+        It lists first, as an informer does. A watch with no version waits for the server's cache
+        to reach etcd's latest revision. This etcd cannot report its progress, so that would time
+        out until an object of this very kind is written.
+        """
+        listed = self.request("GET", path)
+        yield from ({"type": "ADDED", "object": item} for item in listed["items"] or ())
+        version = listed["metadata"]["resourceVersion"]
+        url = f"{self._server}{path}?watch=true&resourceVersion={version}"
         try:
             with self._pool.request("GET", url, preload_content=False, timeout=None) as response:
                 if response.status != 200:
                     raise ApiError(f"watch of {path}: {response.data.decode()}", response.status)
-                yield from map(json.loads, response)
+                for event in map(json.loads, response):
+                    if event["type"] == "ERROR":
+                        status = event["object"]
+                        raise ApiError(f"watch of {path}: {status['message']}", status["code"])
+                    yield event
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(f"watch of {path}: {error}") from error
 

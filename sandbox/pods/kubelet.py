@@ -76,9 +76,11 @@ class Kubelet:
 
 
 def main(server: str, folder: str) -> None:
-    kubelet = Kubelet(Api(server, Path(folder)))
+    kubelet = None
     while True:
         try:
+            # A server that has just started may refuse the very first request.
+            kubelet = kubelet or Kubelet(Api(server, Path(folder)))
             kubelet.follow()
         except ApiError as error:
             print(error, flush=True)

@@ -221,6 +221,8 @@ class Follower:
 
     def scale(self, replicas):
         self._box.kubectl("scale", "-n", self._ns, "deployment/web", f"--replicas={replicas}")
+        # If the sandbox stalls, this says so, and the subscription is not blamed.
+        self._box.settle()
 
     def next(self):
         change = self._changes.get(timeout=PATIENCE)
@@ -279,14 +281,12 @@ def test_nothing_is_removed_by_a_dropped_watch_an_expired_version_or_a_restart(
     lists = watches.lists
     watches.cut()
     cut.scale(3)
-    box.settle()
     watches.allowed.set()
     assert (cut.next(), watches.lists) == (("ok", 1, 0), lists)
 
     # A server that has restarted remembers no version from before.
     watches.cut()
     cut.scale(2)
-    box.settle()
 
     def answers():
         files = {path.name: path.stat().st_mtime_ns for path in sd.folder.iterdir()}
@@ -327,6 +327,7 @@ def test_watch_tells_no_service_from_no_endpoints(box, ns, tmp_path):
         box.apply([service(namespace=ns)])
         lines(2)
         box.apply([deployment(namespace=ns)])
+        box.settle()
         lines(3)
         box.kubectl("delete", "-n", ns, "service/web")
         assert lines(4) == [

@@ -4,12 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import sandbox
 from sandbox import processes
+from sandbox.api import Api
 from sandbox.environment import CHECKOUT
 from sandbox.monitoring.operator import Rejection
 
@@ -303,6 +305,17 @@ def test_the_api_server_comes_back_with_its_data_and_controllers(box):
     box.apply([workload("Deployment", "outage", "web", replicas=1)])
     box.settle()
     assert pods_by_app(box, "outage") == {"web": [("node-a", "Running", True, "own")]}
+
+
+def test_the_kubelets_watch_starts_though_the_last_write_was_to_another_kind(box):
+    box.apply([namespace("watched"), pod("watched", "web")])
+    box.settle()
+    box.kubectl("create", "configmap", "later", "-n", "watched")
+    with closing(Api(box.server, box.folder).watch("/api/v1/namespaces/watched/pods")) as events:
+        first = next(events)
+        box.kubectl("label", "pod", "web", "-n", "watched", "seen=yes")
+        seen = [(e["type"], e["object"]["metadata"].get("labels")) for e in (first, next(events))]
+    assert seen == [("ADDED", {"app": "web"}), ("MODIFIED", {"app": "web", "seen": "yes"})]
 
 
 def command_line(script):
