@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SERVER_TESTS := tests/e2e tests/conformance
+# One more than two cores have, since these tests often wait for a server.
+E2E_WORKERS ?= 3
 
 # Tests start Python many times, and would compile every library each time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,7 +27,7 @@ test: venv
 
 e2e: venv
 	$(BIN)/python -m sandbox --install
-	$(BIN)/pytest -n 2 --dist loadfile $(SERVER_TESTS)
+	$(BIN)/pytest -n $(E2E_WORKERS) --dist loadfile --no-loadscope-reorder --durations 15 $(SERVER_TESTS)
 
 lint: venv
 	$(BIN)/ruff check .

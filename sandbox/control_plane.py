@@ -24,6 +24,8 @@ DISABLED_ADMISSION = (
     *("ServiceAccount", "Priority", "RuntimeClass", "TaintNodesByCondition"),
     *("StorageObjectInUseProtection", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"),
 )
+# Go's garbage collector would take much of the processor time of a start.
+_RARE_COLLECTIONS = {"GOGC": "300"}
 
 
 class ControlPlane:
@@ -120,7 +122,7 @@ class ControlPlane:
             f"--disable-admission-plugins={','.join(DISABLED_ADMISSION)}",
             "--allow-privileged",
         ]
-        process = self._supervisor.start("kube-apiserver", command, {})
+        process = self._supervisor.start("kube-apiserver", command, _RARE_COLLECTIONS)
         process.wait_until(
             lambda: self.api.is_ready() and self.api.find("/api/v1/namespaces/default")
         )

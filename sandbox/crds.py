@@ -24,8 +24,15 @@ SCHEMALESS_KINDS = (
 def definitions(choice: CrdChoice) -> list[Object]:
     if choice == "schemaless":
         return [_schemaless(*kind) for kind in SCHEMALESS_KINDS]
-    found: list[Object] = json.loads(tools.operator_crds().read_text())
+    found: list[Object] = json.loads(tools.operator_crds().read_text(), object_hook=_undescribed)
     return found
+
+
+def _undescribed(node: Object) -> Object:
+    """Descriptions are most of the OpenAPI document, which each Pulumi run fetches and parses."""
+    if isinstance(node.get("description"), str):
+        del node["description"]
+    return node
 
 
 def install(api: Api, crds: list[Object]) -> None:

@@ -9,14 +9,24 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
 
+from sandbox import environment
 from tests.builders import ROOT, as_yaml
 
 GENERATED = "services,servicemonitors,podmonitors"
 UP = ("up", "--yes", "--skip-preview", "--json")
+# Pulumi and its plugins end within seconds, so collecting their garbage is mostly wasted.
+_FEW_COLLECTIONS = {"GOGC": "off", "GOMEMLIMIT": "768MiB"}
+_REPLAYING_PIP = """
+import sys
+
+assert sys.argv[1:] == {arguments!r}, sys.argv
+print({answer!r})
+"""
 
 
 @dataclass
@@ -69,6 +79,17 @@ def kill_session(leader):
                 os.kill(member, signal.SIGKILL)
 
 
+@cache
+def _replaying_pip():
+    """A module that gives pip's answer to the question that Pulumi asks at the start of each run.
+
+    pip takes most of a second for it. The demo, the journey and the sandbox's tests ask pip itself.
+    """
+    arguments = ["list", "-v", "--format", "json"]
+    answer = subprocess.check_output([sys.executable, "-m", "pip", *arguments], text=True)
+    return _REPLAYING_PIP.format(arguments=arguments, answer=answer.strip())
+
+
 class Project:
     def __init__(self, box, folder, ns):
         self.box, self.folder, self.ns, self.env = box, folder, ns, box.env
@@ -81,6 +102,8 @@ class Project:
         (folder / "sources").mkdir()
         (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
         shutil.copy(ROOT / "__main__.py", folder)
+        # `python -m pip` looks in the current folder first.
+        (folder / "pip.py").write_text(_replaying_pip())
         self.configure()
 
     def configure(self, stack="dev", **settings):
@@ -99,7 +122,7 @@ class Project:
         with subprocess.Popen(
             command,
             cwd=self.folder,
-            env=self.env | (env or {}),
+            env=_FEW_COLLECTIONS | self.env | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -123,10 +146,17 @@ class Project:
         return self.run("pulumi", *args, "--stack", stack, "--non-interactive", env=env)
 
     def create(self, stack="dev"):
+        """Writes the empty state that `pulumi stack init` would, in a second less."""
         if stack not in self._created:
-            created = self.run("pulumi", "stack", "init", stack, "--non-interactive")
-            assert created.code == 0, created.output
+            empty = {"stack": f"organization/{self.name}/{stack}", "latest": {"manifest": {}}}
+            self.state_folder.mkdir(parents=True, exist_ok=True)
+            with (self.state_folder / f"{stack}.json").open("x") as file:
+                json.dump({"version": 3, "checkpoint": empty}, file)
             self._created.add(stack)
+
+    @property
+    def state_folder(self):
+        return environment.backend(self.box.folder) / ".pulumi/stacks" / self.name
 
     def try_up(self, *args, stack="dev", env=None):
         return self.pulumi(*UP, *args, stack=stack, env=env)

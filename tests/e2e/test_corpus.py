@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 import sandbox
 from scrapeplan.inventory import kinds
 from scrapeplan.sources import manifests
@@ -24,12 +22,6 @@ ANNOTATED = {
 }
 
 
-@pytest.fixture(scope="module")
-def own_box():
-    with sandbox.start() as started:
-        yield started
-
-
 def load(box, name):
     """Projects share the cluster, so each gets namespaces of its own."""
     read = manifests.read(str(CORPUS / name), "main")
@@ -40,7 +32,6 @@ def load(box, name):
             port.pop("nodePort", None)
     namespaces = sorted({body["metadata"]["namespace"] for body in bodies})
     box.apply([*(manifest("v1", "Namespace", each, None) for each in namespaces), *bodies])
-    box.settle()
     return namespaces
 
 
@@ -61,6 +52,25 @@ def pods_by_subject(box, namespaces):
     return result
 
 
+def pods_behind_our_services(box, namespaces):
+    endpoints = {
+        (each["metadata"]["namespace"], each["metadata"]["name"]): {
+            address["targetRef"]["name"]
+            for subset in each.get("subsets", ())
+            for address in subset["addresses"]
+        }
+        for each in everything(box, namespaces, "endpoints")
+        if "scrapeplan/owner" in each["metadata"].get("labels", ())
+    }
+    return {
+        (meta["namespace"], meta["annotations"]["scrapeplan/subject"]): endpoints[
+            meta["namespace"], meta["name"]
+        ]
+        for meta in (each["metadata"] for each in everything(box, namespaces, "services"))
+        if (meta["namespace"], meta["name"]) in endpoints
+    }
+
+
 def others(box, namespaces):
     found = everything(box, namespaces, "services,deployments,statefulsets,daemonsets,jobs")
     return {
@@ -73,44 +83,32 @@ def others(box, namespaces):
 
 
 @needs_corpus
-@pytest.mark.parametrize("name", CORPUS_PROJECTS)
-def test_a_public_project(own_box, tmp_path, name):
-    box, namespaces = own_box, load(own_box, name)
-    before = others(box, namespaces)
-    project = Project(box, tmp_path, namespaces[0])
-    project.configure(namespaces=namespaces, sources=[{"cluster": True}], attach="label")
-    project.up()
-    assert len(everything(box, namespaces, "servicemonitors")) == ANNOTATED[name]
+def test_public_projects(tmp_path):
+    """One stack has them all. A failure names a namespace, which starts with its project's name."""
+    with sandbox.start() as box:
+        homes = {name: load(box, name) for name in CORPUS_PROJECTS}
+        namespaces = [each for own in homes.values() for each in own]
+        box.settle()
+        before = others(box, namespaces)
+        project = Project(box, tmp_path, "corpus")
+        project.env = box.env | {"PULUMI_SKIP_CHECKPOINTS": "true"}
+        project.configure(namespaces=namespaces, sources=[{"cluster": True}], attach="label")
+        project.up()
+        made = [e["metadata"]["namespace"] for e in everything(box, namespaces, "servicemonitors")]
+        assert {name: sum(map(made.count, own)) for name, own in homes.items()} == ANNOTATED
 
-    # Some projects have no annotations, so a spec now asks for every workload as well.
-    project.configure(
-        namespaces=namespaces, sources=[{"cluster": True}, {"path": "sources"}], attach="label"
-    )
-    project.write(*(monitor_spec("all", each, workloads=[{"selector": {}}]) for each in namespaces))
-    project.up()
-    box.settle()
+        # Some projects have no annotations, so a spec now asks for every workload as well.
+        sources = [{"cluster": True}, {"path": "sources"}]
+        project.configure(namespaces=namespaces, sources=sources, attach="label")
+        project.write(*(monitor_spec("all", e, workloads=[{"selector": {}}]) for e in namespaces))
+        project.up()
+        box.settle()
 
-    pods = pods_by_subject(box, namespaces)
-    endpoints = {
-        (each["metadata"]["namespace"], each["metadata"]["name"]): {
-            address["targetRef"]["name"]
-            for subset in each.get("subsets", ())
-            for address in subset["addresses"]
-        }
-        for each in everything(box, namespaces, "endpoints")
-        if "scrapeplan/owner" in each["metadata"].get("labels", ())
-    }
-    behind = {
-        (meta["namespace"], meta["annotations"]["scrapeplan/subject"]): endpoints[
-            meta["namespace"], meta["name"]
-        ]
-        for meta in (each["metadata"] for each in everything(box, namespaces, "services"))
-        if (meta["namespace"], meta["name"]) in endpoints
-    }
-    assert behind.keys() == pods.keys()
-    assert [subject for subject in pods if not pods[subject] <= behind[subject]] == []
-    assert project.up().changes == []
+        pods, behind = pods_by_subject(box, namespaces), pods_behind_our_services(box, namespaces)
+        assert behind.keys() == pods.keys()
+        assert [subject for subject in pods if not pods[subject] <= behind[subject]] == []
+        assert project.up().changes == []
 
-    assert project.pulumi("destroy", "--yes", "--skip-preview").code == 0
-    assert others(box, namespaces) == before
-    assert everything(box, namespaces, "servicemonitors,podmonitors") == []
+        assert project.pulumi("destroy", "--yes", "--skip-preview").code == 0
+        assert others(box, namespaces) == before
+        assert everything(box, namespaces, "servicemonitors,podmonitors") == []

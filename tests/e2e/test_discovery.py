@@ -193,8 +193,9 @@ def test_resolve_names_pods_owners_and_dns_names(box):
     schedule = {"schedule": "0 0 31 2 *", "jobTemplate": {"spec": {"template": template}}}
     box.apply([manifest("batch/v1", "CronJob", "report", spec=schedule), service("report")])
     box.kubectl("create", "job", "-n", "shop", "now", "--from=cronjob/report")
+    box.settle()
 
-    found = eventually(lambda: scrapeplan.resolve("kubernetes://shop/report").addresses)
+    found = scrapeplan.resolve("kubernetes://shop/report").addresses
     assert [(each.port, each.owner_kind, each.owner_name, each.dns_name) for each in found] == [
         (9102, "CronJob", "report", None)
     ]

@@ -4,12 +4,11 @@ import json
 import os
 import random
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import pytest
 
-from sandbox import environment
 from tests.builders import deployment, rows, service
 from tests.e2e import scenes
 from tests.e2e.proxy import Fault
@@ -133,13 +132,9 @@ def test_a_killed_first_run_whose_objects_are_then_not_wanted(box, ns, tmp_path,
         assert (again.changes, "prune" in again.said, "pending" in again.said) == ([], False, False)
 
 
-def state_folder(project):
-    return environment.backend(project.box.folder) / ".pulumi/stacks" / project.name
-
-
 def is_killed_while_writing(scene):
     """Freezes the run when a new state is seen half written, and kills it if it still is."""
-    project, folder = scene.project, state_folder(scene.project)
+    project, folder = scene.project, scene.project.state_folder
     older = set(folder.iterdir())
 
     def is_writing():
@@ -150,7 +145,9 @@ def is_killed_while_writing(scene):
     with ThreadPoolExecutor() as pool, scene.proxy.injecting(first_write):
         run = pool.submit(project.try_up)
         while not run.done():
-            if first_write.hits and is_writing():
+            if not first_write.hits:
+                wait([run], timeout=0.01)  # Spinning would starve the run and the proxy.
+            elif is_writing():
                 # The run may end, or be killed already, at any of these lines.
                 with suppress(ProcessLookupError, ChildProcessError):
                     os.kill(project.process.pid, signal.SIGSTOP)
@@ -175,7 +172,7 @@ def test_a_kill_that_leaves_the_attributes_of_a_state_file_empty(ns, project):
     """A folder backend rewrites this file in place. The moment is too short to aim a kill at."""
     project.write(deployment("web", ASKS, namespace=ns))
     project.up()
-    attributes = state_folder(project) / "dev.json.attrs"
+    attributes = project.state_folder / "dev.json.attrs"
     attributes.write_text("")
     assert "failed to load checkpoint: EOF" in project.stopped()
 

@@ -4,14 +4,13 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 import sandbox
 from sandbox import processes
-from sandbox.api import Api
 from sandbox.environment import CHECKOUT
 from sandbox.monitoring.operator import Rejection
 
@@ -180,7 +179,13 @@ def test_a_user_has_only_the_rights_that_rbac_gives(box):
     with pytest.raises(sandbox.SandboxError, match='User "reader" cannot list'):
         box.kubectl(*read)
     box.kubectl("create", "rolebinding", "reader", "--clusterrole=view", "--user=reader")
-    assert box.kubectl(*read) == "service/kubernetes\n"
+
+    def is_allowed():
+        with suppress(sandbox.SandboxError):
+            return box.kubectl(*read) == "service/kubernetes\n"
+
+    # The authorizer learns of a binding a moment after it is stored.
+    assert processes.eventually(is_allowed)
 
 
 PROGRAM = """
@@ -311,7 +316,7 @@ def test_the_kubelets_watch_starts_though_the_last_write_was_to_another_kind(box
     box.apply([namespace("watched"), pod("watched", "web")])
     box.settle()
     box.kubectl("create", "configmap", "later", "-n", "watched")
-    with closing(Api(box.server, box.folder).watch("/api/v1/namespaces/watched/pods")) as events:
+    with closing(box.api.watch("/api/v1/namespaces/watched/pods")) as events:
         first = next(events)
         box.kubectl("label", "pod", "web", "-n", "watched", "seen=yes")
         seen = [(e["type"], e["object"]["metadata"].get("labels")) for e in (first, next(events))]

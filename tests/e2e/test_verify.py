@@ -6,6 +6,7 @@ import pytest
 import urllib3
 
 import sandbox
+from sandbox.processes import eventually
 from scrapeplan.checks.rbac import Rbac
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.cluster import listing
@@ -51,9 +52,13 @@ def test_an_annotation_becomes_a_target_that_is_up_and_verify_notices_what_goes_
     project.up()
     wait_for(box, ns, "up", "up")
 
-    query = {"query": f'up{{namespace="{ns}", job="web"}}'}
-    answer = urllib3.request("GET", f"{box.prometheus.url}/api/v1/query", fields=query).json()
-    assert [each["value"][1] for each in answer["data"]["result"]] == ["1", "1"]
+    def stored():
+        query = {"query": f'up{{namespace="{ns}", job="web"}}'}
+        answer = urllib3.request("GET", f"{box.prometheus.url}/api/v1/query", fields=query).json()
+        return [each["value"][1] for each in answer["data"]["result"]]
+
+    # A target is reported healthy just before its samples are stored.
+    assert eventually(lambda: stored() == ["1", "1"])
     assert statuses(project, "-s", "dev") == (0, {"up": 2})
     project.write(web)
     assert statuses(project, "-f", "sources") == (0, {"up": 2})
