@@ -76,6 +76,27 @@ def looking_in(**namespaces):
         [service(), service_monitor()],
         "the input holds no workload of the namespace shop",
     ),
+    only_unlike_workloads=(
+        [deployment("other", labels={"name": "other"}), service(), service_monitor()],
+        "no workload in the input resembles what the Service shop/web selects",
+    ),
+    one_workload_in_kube_system=(
+        [
+            deployment("other", namespace="kube-system"),
+            service(namespace="kube-system"),
+            looking_in(matchNames=["kube-system"]),
+        ],
+        "no workload in the input resembles what the Service kube-system/web selects",
+    ),
+    another_service_of_a_custom_resource=(
+        [
+            deployment(),
+            DATABASE,
+            service("dashboard", labels={"app": "db"}, selector={"app": "web"}),
+            service_monitor("db", endpoints=[{"port": "exporter"}]),
+        ],
+        "cluster/shop/db may create more Services that it selects",
+    ),
     no_selector=(
         [service(selector=None), service_monitor()],
         "the Service shop/web has no selector, and no Endpoints for it is in the input",
@@ -130,6 +151,10 @@ def test_what_the_input_cannot_tell_is_named(objects, gap):
     "objects, status",
     no_service=([deployment(), service_monitor()], "predicted"),
     wrong_pod_labels=([deployment("other"), service(), service_monitor()], "predicted"),
+    workload_of_that_name=(
+        [deployment(labels={"name": "x"}), service(), service_monitor()],
+        "predicted",
+    ),
     custom_resource_without_pods=([deployment(), CERTIFICATE, service_monitor()], "predicted"),
     unrelated_prometheus=(
         [deployment(), prometheus(namespace="shop"), service_monitor()],

@@ -41,7 +41,10 @@ def cause(route: Route, selectables: Selectables) -> Fault | None:
     if refusal := refused.cause(route):
         return refusal
     if unknowns(route):
-        return ports.unknown_to_services(route) if _has_seen_every_namespace(pool) else None
+        is_sure = _has_seen_every_namespace(pool) and not gaps.made_beside(
+            pool, route.monitor.selector
+        )
+        return ports.unknown_to_services(route) if is_sure else None
     if pool.invalid:
         message = f"Prometheus refuses every target: {pool.invalid}"
         fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
@@ -88,13 +88,35 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
             for source in pool.sources:
                 if isinstance(source, Service) and config.role != "service":
                     yield from _behind(source, config.role, pool.cluster)
+    yield from filter(None, [made_beside(pool, selector)])
+    yield from of_relabeling(pool)
+    for rule in () if pool.targets else pool.dropped_stand_ins:
+        yield from _injected(rule)
+
+
+def of_relabeling(pool: Pool) -> Iterator[str]:
+    """Yields a gap for each rule that might treat a real pod otherwise than its stand-in."""
     for rule in made_up.deciding_rules(pool):
         yield (
             f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
             "names, addresses or nodes, which manifests do not have"
         )
-    for rule in () if pool.targets else pool.dropped_stand_ins:
-        yield from _injected(rule)
+
+
+def made_beside(pool: Pool, selector: Json) -> str | None:
+    """Returns a gap if the Services without the port may not be the ones that are meant.
+
+    That takes a custom resource that the selector names, and no Service named as the monitor is.
+    """
+    services, wanted = pool.services, selectors.equalities(selector)
+    if pool.targets or any(each.ref.name == pool.monitor.name for each in services):
+        return None
+    for namespace in sorted({each.ref.namespace for each in services}):
+        custom = pool.cluster.inventory.custom_in(namespace)
+        named = Inventory(custom=tuple(e for e in custom if e.ref.name in wanted.values()))
+        if creator := custom_resources.possible_creator(selector, namespace, named):
+            return f"{creator.ref} may create more Services that it selects"
+    return None
 
 
 def of_plain_pool(pool: Pool) -> Iterator[str]:
@@ -193,12 +215,8 @@ def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
         yield f"{creator.ref} may create the pods of the Service {name}"
     elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
         yield f"the input holds no workload of the namespace {namespace}"
-    elif (
-        "Pod" not in inventory.listed
-        and namespace == _SYSTEM
-        and not _has_namesake(service, inventory)
-    ):
-        yield f"the input does not hold all the workloads of the namespace {namespace}"
+    elif "Pod" not in inventory.listed and not _has_likely_workload(service, inventory):
+        yield f"no workload in the input resembles what the Service {name} selects"
     elif per_pod := sorted(stand_ins.PER_POD_LABELS & service.selector.keys()):
         shared = {key: value for key, value in service.selector.items() if key not in per_pod}
         if any(p.is_stand_in for p in cluster.pods_matching({"matchLabels": shared}, namespace)):
@@ -213,9 +231,25 @@ def _without_nodes(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
         yield "its relabelings read the labels of Nodes, which are not in the input"
 
 
-def _has_namesake(service: Service, inventory: Inventory) -> bool:
-    """Returns whether a workload has the Service's name, which shows what it was meant for."""
-    return any(inventory.get(service.ref._replace(kind=kind)) for kind in kinds.WORKLOADS)
+def _has_likely_workload(service: Service, inventory: Inventory) -> bool:
+    """Returns whether the input shows which workload the Service is for, if it selects none.
+
+    Other workloads in the namespace do not show that the files hold them all.
+    """
+    _, namespace, name = service.ref
+    before = inventory.base or Inventory()
+    if (old := before.get(service.ref)) and (selected := old.spec.get("selector", {}).items()):
+        earlier = before.of_kind(*kinds.WORKLOADS, namespace=namespace)
+        if any(selected <= workloads.pod_labels(each).items() for each in earlier):
+            return True
+    refused = (each for each in inventory.refused_in(namespace) if each.ref.kind in kinds.WORKLOADS)
+    for each in (*inventory.of_kind(*kinds.WORKLOADS, namespace=namespace), *refused):
+        labels = workloads.pod_labels(each)
+        if f"{name}-".startswith(f"{each.ref.name}-") or labels.items() & service.selector.items():
+            return True
+        if namespace != _SYSTEM and labels.keys() & service.selector.keys():
+            return True
+    return False
 
 
 def _holds(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
