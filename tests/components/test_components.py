@@ -105,3 +105,22 @@ def test_a_workload_monitor_refuses_bad_arguments(arguments, expected):
     arguments = {"workload": deployment(), "endpoints": [{"port": 1}]} | arguments
     with pytest.raises(pulumi.RunError, match=f'WorkloadMonitor "mine": .*{expected}'):
         run(lambda: scrapeplan.WorkloadMonitor("mine", **arguments).name)
+
+
+@rows(
+    ("metadata", "job", "warnings"),
+    named=({}, None, 0),
+    auto_named=({"annotations": {"pulumi.com/autonamed": "true"}}, None, 1),
+    generated=({"generateName": "web-"}, None, 1),
+    with_a_job=({"annotations": {"pulumi.com/autonamed": "true"}}, "web", 0),
+)
+def test_a_job_that_would_change_with_the_workloads_name(monkeypatch, metadata, job, warnings):
+    said, workload = [], deployment("web-194f588f")
+    workload["metadata"] |= metadata
+    monkeypatch.setattr(pulumi.log, "warn", lambda message, _: said.append(message))
+    arguments = {"workload": workload, "endpoints": [{"port": 1}], "job": job}
+    run(lambda: scrapeplan.WorkloadMonitor("web", **arguments).name)
+    assert said == warnings * [
+        'WorkloadMonitor "web": the targets get the generated name "web-194f588f" as their job, '
+        'which changes when the workload is replaced. Pass job="web".'
+    ]

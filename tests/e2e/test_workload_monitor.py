@@ -32,7 +32,7 @@ monitor = scrapeplan.WorkloadMonitor(
     "web",
     workload=web,
     endpoints=[{"port": "metrics", "interval": pulumi.Output.from_input("15s")}],
-    job="web",
+    job=os.environ["JOB"] or None,
     limits={"sampleLimit": 1000},
     monitor_labels={"release": pulumi.Output.from_input("kps")},
 )
@@ -42,7 +42,7 @@ pulumi.export("name", monitor.name)
 
 def test_it_previews_with_unknown_values_and_then_selects_the_pods(box, ns, project):
     (project.folder / "__main__.py").write_text(PROGRAM)
-    project.env = project.env | {"NS": ns, "BUILD": "1"}
+    project.env = project.env | {"NS": ns, "BUILD": "1", "JOB": "web"}
 
     def previewed(**env):
         run = project.pulumi("preview", "--json", env=env)
@@ -71,5 +71,7 @@ def test_it_previews_with_unknown_values_and_then_selects_the_pods(box, ns, proj
     (subset,) = live[f"Endpoints {name}"]["subsets"]
     assert (len(subset["addresses"]), subset["ports"][0]["port"]) == (1, 9102)
     assert project.up().changes == []
+    advice = 'changes when the workload is replaced. Pass job="web"'
+    assert advice in project.pulumi("preview", env={"JOB": ""}).output
     # A new image makes the Deployment's whole spec unknown. That must not look like a replacement.
     assert previewed(BUILD="2") <= {"update"}

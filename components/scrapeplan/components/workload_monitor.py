@@ -22,6 +22,8 @@ from scrapeplan.targets.operator.rejections import rejection
 
 _Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
 
+# The provider marks an object whose name it has given a random suffix.
+_AUTONAMED = "pulumi.com/autonamed"
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("annotations", "labels", "matchLabels")
 
@@ -31,7 +33,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
 
     :param workload: A Deployment, StatefulSet or other workload resource, or its manifest.
     :param endpoints: As in a Monitor spec, such as `[{"port": 9102, "path": "/metrics"}]`.
-    :param job: The targets' `job` label. By default, the workload's name.
+    :param job: The targets' `job` label. By default, the workload's name. Give it if Pulumi
+        makes that name up.
     :param labels: Fixed labels for the targets.
     :param limits: The operator's limits, such as `{"sampleLimit": 10000}`.
     :param monitor_labels: The labels that Prometheus selects monitors on.
@@ -58,6 +61,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
         # tag is, every such preview would show a replacement.
         identity = _plain(workload, "kind", "metadata")
         subject = identity.apply(self._subject)
+        if job is None:
+            identity.apply(self._warn_of_made_up_name)
         asked = {"endpoints": endpoints, "job": job, "labels": labels}
         specs = pulumi.Output.all(identity, _plain(workload, "spec"), asked, limits or {}).apply(
             lambda known: self._specs(*known)
@@ -88,6 +93,16 @@ class WorkloadMonitor(pulumi.ComponentResource):
         if kind not in kinds.WORKLOADS or not metadata.get("name"):
             raise self._error(f"workload must be a named {', '.join(kinds.WORKLOADS)}.")
         return Ref(kind, metadata.get("namespace", ""), metadata["name"])
+
+    def _warn_of_made_up_name(self, identity: Json) -> None:
+        metadata = identity.get("metadata", {})
+        if _AUTONAMED in metadata.get("annotations", {}) or metadata.get("generateName"):
+            message = (
+                f'WorkloadMonitor "{self._logical_name}": the targets get the generated name '
+                f'"{metadata.get("name")}" as their job, which changes when the workload is '
+                f'replaced. Pass job="{self._logical_name}".'
+            )
+            pulumi.log.warn(diagnostics.escaped(message), self)
 
     def _specs(self, identity: Json, workload: Json, asked: Json, limits: Json) -> dict[str, Json]:
         ref = self._subject(identity)
