@@ -1,7 +1,7 @@
 from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.service_entries import Backend
-from tests.builders import inventory, manifest, rows
+from tests.builders import inventory, manifest, pod_template, rows
 from tests.external import SELECTING, at, entry, machine
 
 
@@ -53,6 +53,12 @@ def test_a_selector_finds_workload_entries_and_pods_of_its_namespace():
             "192.0.2.4", ports, {"app": "db"}, Ref("Pod", "shop", "starting"), "default", False
         ),
     )
+
+
+@rows("declared, number", named=({"metrics": 9200}, 9200), otherwise=({"web": 9200}, 9100))
+def test_a_pods_own_port_of_that_name_wins(declared, number):
+    running = pod("db", podIP="192.0.2.4") | {"spec": pod_template({}, ports=declared)["spec"]}
+    assert [each.ports for each in backends(SELECTING, running).found] == [{"metrics": number}]
 
 
 @rows(

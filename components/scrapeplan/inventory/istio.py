@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, releases, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig
 
@@ -34,6 +34,8 @@ _PROXY = {
 _REWRITTEN = re.compile(r"prometheus.io.(scrape|port|path)")
 _INJECT, _REVISION = "sidecar.istio.io/inject", "istio.io/rev"
 _EXEMPT = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
+# Before this release, any value but a word for yes turned injection off.
+_ONLY_FALSE_OPTS_OUT = (1, 27)
 _FALSE = ("0", "f", "F", "false", "FALSE", "False")
 
 
@@ -80,6 +82,9 @@ def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inv
     if injection == "never":
         return inventory
     running = _running(live)
+    is_old = (
+        releases.newest("pilot", inventory, live) or _ONLY_FALSE_OPTS_OUT
+    ) < _ONLY_FALSE_OPTS_OUT
     changed = []
     for workload in inventory.of_kind(*kinds.WORKLOADS):
         is_pod = workload.ref.kind == "Pod"
@@ -88,7 +93,7 @@ def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inv
         if seen is None:
             namespace = Ref("Namespace", "", workload.ref.namespace)
             found = inventory.get(namespace) or live.get(namespace)
-            has_sidecar = _will_inject(workload, found.labels if found else {}, injection)
+            has_sidecar = _will_inject(workload, found.labels if found else {}, injection, is_old)
             seen = (has_sidecar and _will_merge(given), has_sidecar)
         if seen[1] and (wanted := _annotations(given, is_merged=seen[0])) != given:
             path = (*workloads.template_path(workload.ref.kind), "metadata", "annotations")
@@ -111,12 +116,13 @@ def _running(live: Inventory) -> dict[Ref, tuple[bool, bool]]:
     return found
 
 
-def _will_inject(workload: Resource, namespace: Labels, injection: Injection) -> bool:
+def _will_inject(workload: Resource, namespace: Labels, injection: Injection, is_old: bool) -> bool:
+    """Models the webhook's selectors and `injectRequired`."""
     template, labels = workloads.template(workload), workloads.pod_labels(workload)
-    asked = labels.get(_INJECT) or as_text(dig(template, "metadata", "annotations").get(_INJECT))
+    asked = labels.get(_INJECT, as_text(dig(template, "metadata", "annotations").get(_INJECT)))
     if dig(template, "spec").get("hostNetwork") or workload.ref.namespace in _EXEMPT:
         return False
-    if asked.lower() not in ("", "y", "yes", "true", "on"):
+    if asked == "false" or (is_old and asked.lower() not in ("", "y", "yes", "true", "on")):
         return False
     if "istio-injection" in namespace:
         return namespace["istio-injection"] == "enabled"

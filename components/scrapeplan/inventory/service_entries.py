@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 
@@ -85,6 +85,11 @@ def ports_of(entry: Resource) -> Ports:
     return {port.get("name", ""): port.get("targetPort") or port["number"] for port in ports}
 
 
+def named_ports(workload: Resource) -> Ports:
+    """Returns a pod's or a template's ports by name, as `getPortMap`: the first of a name wins."""
+    return {each.name: each.number for each in workloads.tcp_ports(workload)[::-1] if each.name}
+
+
 def selector_of(entry: Resource) -> Labels | None:
     """Returns the labels of the entry's workloadSelector, or None if it has none."""
     selector = entry.spec.get("workloadSelector")
@@ -135,6 +140,7 @@ def _selected(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator
             is_ready = _condition(pod, "Ready") == "True"
             is_leaving = "deletionTimestamp" in pod.metadata
             endpoint = {"address": status["podIP"], "serviceAccount": account}
+            endpoint["ports"] = named_ports(pod)
             yield _backend(entry, endpoint, pod.labels, pod.ref, is_ready and not is_leaving)
 
 

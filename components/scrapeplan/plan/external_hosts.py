@@ -22,6 +22,8 @@ class Pods(NamedTuple):
 
     selector: Labels
     port: int
+    # The number again, or the name that the pods give to their port.
+    target: int | str
 
 
 class Reach(NamedTuple):
@@ -40,7 +42,7 @@ def reaches(
     asked: dict[tuple[object, ...], Scrape] = {}
     for scrape in intent.scrapes:
         located = [*_listed(intent, scrape), *_behind(intent, scrape, backends, inventory)]
-        pods = _pods(intent, scrape, backends, templates)
+        pods = _pods(intent, scrape, backends, templates, inventory)
         if not located and not pods and member.ref.kind != "Monitor":
             findings.append(_no_backend(member, scrape, reason))
         usable = set[Address]()
@@ -87,7 +89,11 @@ def _behind(
 
 
 def _pods(
-    intent: Intent, scrape: Scrape, backends: tuple[Backend, ...], templates: Backends
+    intent: Intent,
+    scrape: Scrape,
+    backends: tuple[Backend, ...],
+    templates: Backends,
+    inventory: Inventory,
 ) -> Pods | None:
     """Pod templates count too, so that the objects stay as pods come and go."""
     entry = intent.subject.members[0]
@@ -97,13 +103,30 @@ def _pods(
     selector = {**scrape.subset, **own}
     if not scrape.subset.items() <= selector.items():
         return None
-    runs = any(_is_pod(each) and selector.items() <= each.labels.items() for each in backends)
-    if not runs and not templates.of(replace(entry, body={"spec": {"selector": selector}})):
+    selected = templates.of(replace(entry, body={"spec": {"selector": selector}})) or [
+        inventory.objects[each.behind]
+        for each in backends
+        if each.behind and _is_pod(each) and selector.items() <= each.labels.items()
+    ]
+    if not selected:
         return None
     if not selector:
         problem = "its workloadSelector has no labels, and no Service can select every pod"
         raise endpoints.unsupported(intent, scrape, problem, "Give it labels, or ask for a subset.")
-    return Pods(selector, _number(intent, scrape, service_entries.ports_of(entry)))
+    usual = _number(intent, scrape, service_entries.ports_of(entry))
+    # Istio prefers a container's port of the same name to the entry's numbers.
+    named = {service_entries.named_ports(each).get(str(scrape.port)) for each in selected}
+    numbers = {number or usual for number in named}
+    if numbers == {usual}:
+        return Pods(selector, usual, usual)
+    if None in named:
+        problem = (
+            f'only some of its pods have a port named "{scrape.port}", and no Service can reach '
+            f"the others on {usual} too"
+        )
+        fix = "Name the port in every pod, or ask for each subset apart."
+        raise endpoints.unsupported(intent, scrape, problem, fix)
+    return Pods(selector, min(numbers), scrape.port)
 
 
 def _is_pod(backend: Backend) -> bool:

@@ -67,7 +67,7 @@ def _for_ips_and_pods(
         for host, port in ips:
             machines[host][named[port]] = port
         if pods:
-            ports = [drafts.service_port(named[pods.port], pods.port, pods.port)]
+            ports = [drafts.service_port(named[pods.port], pods.port, pods.target)]
             yield _service(intent, f"pods/{i}", drafts.headless_service(pods.selector, ports))
         if named:
             route = _route([*named.values()])

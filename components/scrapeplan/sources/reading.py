@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory import kinds, ownership, releases
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
@@ -80,7 +80,9 @@ def overlaid(
 ) -> Inputs:
     """Returns the inputs that the sources add up to, each laid over those before it."""
     sources = reduce(Inventory.overlay, (layer or live or Inventory() for layer in layers))
-    return Inputs(settings, sources, live, tuple(jobs))
+    cluster = live and releases.with_default_versions(live, None)
+    versioned = cluster if sources is live else releases.with_default_versions(sources, live)
+    return Inputs(settings, versioned or sources, cluster, tuple(jobs))
 
 
 def path_of(source: Source, root: Path) -> str:

@@ -10,6 +10,15 @@ def labelled(**labels):
     return deployment(annotations=ASKS, labels={"app": "web"} | labels)
 
 
+def istiod(tag):
+    found = deployment("istiod", namespace="istio-system")
+    found["spec"]["template"]["spec"]["containers"][0]["image"] = f"docker.io/istio/pilot:{tag}"
+    return found
+
+
+CAPITALISED = labelled(**{"sidecar.istio.io/inject": "False"})
+
+
 def pod(number, annotations):
     template = pod_template({"app": "web", "pod-template-hash": "abc"}, annotations)
     status = {"phase": "Running", "podIP": f"10.0.0.{number}"}
@@ -27,6 +36,9 @@ def pod(number, annotations):
     not_annotated=([MESH, deployment()], "auto", [AGENT]),
     opted_in=([labelled(**{"sidecar.istio.io/inject": "true"})], "auto", [AGENT]),
     opted_out=([MESH, labelled(**{"sidecar.istio.io/inject": "false"})], "auto", [OWN]),
+    only_false_opts_out=([MESH, CAPITALISED], "auto", [AGENT]),
+    from_istio_1_27=([MESH, CAPITALISED, istiod("1.27.0")], "auto", [AGENT]),
+    before_istio_1_27=([MESH, CAPITALISED, istiod("1.26.3-distroless")], "auto", [OWN]),
     no_scrape=([MESH, deployment(annotations={"prometheus.io/scrape": "false"})], "auto", []),
     no_merge=(
         [MESH, deployment(annotations=ASKS | {"prometheus.istio.io/merge-metrics": "false"})],
