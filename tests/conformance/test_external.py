@@ -140,7 +140,7 @@ def test_each_address_is_scraped_once_under_each_role(observation, server):
         "static": ["198.51.100.1:9100", "[2001:db8::5]:9100"],
         "hosts": ["a.example.com:9100", "b.example.com:9100"],
         "robin": ["robin.example.com:9100"],
-        "selecting": ["203.0.113.1:9187", *(f"{p.body['status']['podIP']}:9100" for p in pods)],
+        "selecting": ["203.0.113.1:9187", *(f"{p.body['status']['podIP']}:9102" for p in pods)],
         "alone": ["203.0.113.2:9100"],
     }
     wanted = [(job, f"http://{each}/metrics") for job, listed in plain.items() for each in listed]

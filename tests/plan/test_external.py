@@ -140,7 +140,7 @@ def subset(**labels):
     empty_subset=([entry(endpoints=ROLES), spec(**subset(role="x"))], [], ["external/no-backend"]),
     machines_and_pods=(
         [entry(annotations=ASKS, **SELECTING), machine("vm", "192.0.2.1"), deployment("db")],
-        ["192.0.2.1:9100", "deployment/shop/db:9100"],
+        ["192.0.2.1:9100", "deployment/shop/db:9102"],
         [],
     ),
     pods_outside_the_subset=(

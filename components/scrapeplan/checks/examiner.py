@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from scrapeplan.checks import acceptance, duplicates, faults, fields, members, no_targets, skipped
+from scrapeplan.checks import (
+    acceptance,
+    dual_stack,
+    duplicates,
+    faults,
+    fields,
+    members,
+    no_targets,
+    skipped,
+)
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy import Network
 from scrapeplan.checks.no_match import Selectables
@@ -58,7 +67,7 @@ def examine(prediction: Prediction) -> Examination:
             found += [*obstacles, *skipped.unseen_references(route, inventory)]
             if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
                 working.append(route)
-                found.append(fields.refused(route))
+                found += [fields.refused(route), dual_stack.fault(route, prediction.cluster)]
                 found += () if outcome.gaps else fields.missing_labels(route)
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):

@@ -23,6 +23,7 @@ UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
 NO_CONFIGURATION = Check("server/no-configuration", "error")
 
 BLOCKED = Check("scrape/network-policy", "error")
+DUAL_STACK = Check("scrape/dual-stack", "warning")
 FORBIDDEN = Check("scrape/rbac", "error")
 LOOPBACK = Check("scrape/loopback", "warning")
 SCHEME = Check("scrape/scheme", "warning")

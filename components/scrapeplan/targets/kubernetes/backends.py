@@ -47,16 +47,24 @@ def read(resource: Resource) -> Group:
     return Group(resource.metadata, list(_in_slice(resource)), address_type)
 
 
+def families(service: Resource) -> Sequence[str | None]:
+    """Returns a Service's IP families, the primary first. None stands for the cluster's own."""
+    given = service.spec.get("ipFamilies", ())
+    if service.spec.get("ipFamilyPolicy") == "RequireDualStack":
+        return list(dict.fromkeys([*given, "IPv4", "IPv6"]))
+    return given or [None]
+
+
 def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str]) -> list[Backend]:
-    """Returns what the EndpointSlice controller would list, in the Service's primary IP family."""
+    """Returns what the EndpointSlice controller would list, in each of the Service's families."""
     always_ready = service.spec.get("publishNotReadyAddresses", False)
-    family = next(iter(service.spec.get("ipFamilies", ())), None)
+    served = families(service)
     wanted = service.spec.get("ports", ())
     backends = []
     for pod in pods:
         status = dig(pod.body, "status")
-        address = _address(status, family)
-        if not address or status.get("phase") in ("Succeeded", "Failed"):
+        addresses = dict.fromkeys(filter(None, (_address(status, each) for each in served)))
+        if not addresses or status.get("phase") in ("Succeeded", "Failed"):
             continue
         ports = [port for each in wanted if (port := _resolved(each, pod))]
         serving = meta_labels.readiness(pod) == "true"
@@ -65,16 +73,15 @@ def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str
         named = pod.spec.get("subdomain") == service.ref.name
         hostname, node = pod.spec.get("hostname") if named else None, pod.spec.get("nodeName")
         state = ready, serving, terminating
-        backends.append(
-            Backend(address, ports, pod.ref, node, hostname, *state, zones.get(node or ""))
-        )
+        zone = zones.get(node or "")
+        backends += [Backend(e, ports, pod.ref, node, hostname, *state, zone) for e in addresses]
     return backends
 
 
 def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
     """Returns the Endpoints that go with a Service's slices: one family, no terminating pods."""
     keeps_all = service.spec.get("publishNotReadyAddresses", False)
-    family = next(iter(service.spec.get("ipFamilies", ())), None)
+    family = families(service)[0]
     kept = [
         each._replace(ready=True) if each.ready is None else each
         for each in backends
