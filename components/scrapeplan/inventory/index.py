@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
+from scrapeplan.inventory.dashboards import Dashboard
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 
 
@@ -64,6 +65,8 @@ class Inventory:
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
     passed_over: tuple[PassedOver, ...] = ()
+    # From files alone, since ConfigMaps are never read from a cluster.
+    dashboards: tuple[Dashboard, ...] = ()
     refusals: tuple[Refusal, ...] = ()
     # What this is a change to, where two revisions are compared. What it has and this lacks was
     # deleted, while other objects that the files lack may come from elsewhere.
@@ -124,6 +127,7 @@ class Inventory:
             blank_files=self.blank_files + top.blank_files,
             unread=self.unread + top.unread,
             passed_over=self.passed_over + top.passed_over,
+            dashboards=self.dashboards + top.dashboards,
             refusals=(
                 *(each for each in self.refusals if each.resource.ref not in top.objects),
                 *top.refusals,

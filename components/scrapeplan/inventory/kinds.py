@@ -119,6 +119,7 @@ KINDS = {
         Kind("Prometheus", OPERATOR, "prometheuses", "prom"),
         Kind("PrometheusAgent", OPERATOR_ALPHA, "prometheusagents", "promagent"),
         *MONITOR_KINDS.values(),
+        Kind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
         Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
         Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),

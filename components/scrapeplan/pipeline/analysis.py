@@ -1,17 +1,21 @@
 """An inventory's targets and findings: what every report is made from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scrapeplan.checks import (
     acceptance,
+    dead_rules,
     examiner,
     hand_made_endpoints,
     listeners,
     mtls,
     plain_duplicates,
     refused,
+    relabelings,
+    rule_loading,
     silencing,
+    skipped,
     unknown_fields,
     unscraped,
 )
@@ -30,6 +34,8 @@ from scrapeplan.pipeline import coverage, forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
+from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.series import Series
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
@@ -51,6 +57,7 @@ class Analysis:
     # The plan's and the checks', after severities and silencing, the worst first.
     findings: tuple[Finding, ...]
     not_checked: tuple[NotChecked, ...]
+    rules: Evaluation
 
 
 def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
@@ -72,8 +79,11 @@ def analyse_inventory(
     examined = examiner.examine(prediction)
     # The plan has already said why these have no monitor of ours.
     explained = {e.object for e in planned if e.severity != "info" or e.check == COVERED.id}
+    rules = Evaluation(prediction)
     found = [
         *planned,
+        *relabelings.findings(prediction),
+        *rule_loading.findings(rules.loading, inventory),
         *_not_explained_by(plan, [*examined.findings, *listeners.findings(prediction)]),
         *refused.findings(inventory),
         *hand_made_endpoints.findings(prediction),
@@ -87,7 +97,19 @@ def analyse_inventory(
     ]
     findings = _settled(found, inventory, settings)
     omitted = (*examined.not_checked, *mtls.not_checked(inventory))
-    return Analysis(inventory, prediction, findings, omitted)
+    omitted += skipped.merged(rule_loading.not_checked(rules.loading, inventory))
+    return with_dead_rules(Analysis(inventory, prediction, findings, omitted, rules), settings)
+
+
+def with_dead_rules(
+    analysis: Analysis, settings: Settings, today: Series | None = None
+) -> Analysis:
+    """Returns the analysis with the rules that can never fire, judged anew by today's series."""
+    found, omitted = dead_rules.examine(analysis.rules, settings, today)
+    others = [each for each in analysis.findings if each.check not in dead_rules.CHECKS]
+    omitted[:0] = (each for each in analysis.not_checked if each.name != dead_rules.NOT_CHECKED)
+    findings = in_order([*others, *silencing.applied(found, analysis.inventory, settings)])
+    return replace(analysis, findings=findings, not_checked=tuple(omitted))
 
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:

@@ -1,6 +1,6 @@
 """An explanation as text and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.explain.records import ExplainedRoute, Explanation
@@ -9,9 +9,9 @@ from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.targets import address, target_json
 from scrapeplan.reports.text import printable, ref_json
 from scrapeplan.targets.prometheus.relabel import Effect
-from scrapeplan.targets.prometheus.scraping import Trace
+from scrapeplan.targets.prometheus.scraping import Target, Trace
 
-_MARKS = {"ok": "ok", "failed": "FAIL", "unknown": "?", "not-reached": "--"}
+MARKS = {"ok": "ok", "failed": "FAIL", "unknown": "?", "not-reached": "--"}
 _MOST_TARGETS = 10
 
 
@@ -40,15 +40,19 @@ def explanation_json(explanation: Explanation) -> Json:
 
 def _lines(route: ExplainedRoute) -> Iterator[str]:
     for step in route.steps:
-        yield f"{_MARKS[step.result]:<6}{step.name:<10}{step.detail}"
-    for target in route.targets[:_MOST_TARGETS]:
-        yield f"      target    {address(target)} every {target.interval} {_braced(target.labels)}"
-    if len(route.targets) > _MOST_TARGETS:
-        yield f"      ... and {len(route.targets) - _MOST_TARGETS} more"
+        yield f"{MARKS[step.result]:<6}{step.name:<10}{step.detail}"
+    yield from target_lines(route.targets)
     for fault in route.faults:
         yield f"Fix:  {f'{fault.location}: ' if fault.location.file else ''}{fault.fix}"
     if route.trace:
         yield from _trace_lines(route.trace)
+
+
+def target_lines(targets: Sequence[Target]) -> Iterator[str]:
+    for target in targets[:_MOST_TARGETS]:
+        yield f"      target    {address(target)} every {target.interval} {_braced(target.labels)}"
+    if len(targets) > _MOST_TARGETS:
+        yield f"      ... and {len(targets) - _MOST_TARGETS} more"
 
 
 def _trace_lines(trace: Trace) -> Iterator[str]:

@@ -4,7 +4,8 @@ One fault costs the whole object.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_text
 from scrapeplan.parsing import durations
@@ -41,13 +42,13 @@ class Rejection(NamedTuple):
     path: FieldPath
     reason: str
     fix: str
-    # The API server refuses the object, so the operator never sees it.
-    is_by_schema: bool = False
+    by: Literal["the API server", "the operator", "Prometheus"] = "the operator"
 
 
 def rejection(resource: Resource, dialect: Dialect) -> Rejection | None:
-    """Returns the first fault. The operator's checks rely on the types that the schema checks."""
-    return next(_by_schema(resource.spec), None) or next(_by_operator(resource.spec, dialect), None)
+    """Returns the first fault. The later checks rely on the types that the schema checks."""
+    spec = resource.spec
+    return next(chain(_by_schema(spec), _by_operator(spec, dialect), _by_prometheus(spec)), None)
 
 
 def _by_schema(spec: Json) -> Iterator[Rejection]:
@@ -57,36 +58,42 @@ def _by_schema(spec: Json) -> Iterator[Rejection]:
         path: FieldPath = ("spec", "groups", i)
         yield from _mistyped(group, _OF_GROUP, path)
         if not (name := group.get("name")):
-            yield Rejection(path, "a group has no name", "Give it one.", True)
+            yield Rejection(path, "a group has no name", "Give it one.", "the API server")
         if name in names:
             reason = f'two groups are named "{name}"'
-            yield Rejection((*path, "name"), reason, "Rename one, or merge them.", True)
+            yield Rejection((*path, "name"), reason, "Rename one, or merge them.", "the API server")
         names.add(name)
         if (group.get("partial_response_strategy") or "").lower() not in ("", "abort", "warn"):
             at = (*path, "partial_response_strategy")
-            yield Rejection(at, "partial_response_strategy is unknown", "Use abort or warn.", True)
+            yield Rejection(
+                at, "partial_response_strategy is unknown", "Use abort or warn.", "the API server"
+            )
         yield from _durations(group, ("interval", "query_offset"), path)
         for j, rule in enumerate(group.get("rules") or ()):
             at = (*path, "rules", j)
             yield from _mistyped(rule, _OF_RULE, at)
             if type(rule.get("expr")) not in (str, int):
                 reason = f"{_title(rule)} has no expr that is text"
-                yield Rejection((*at, "expr"), reason, "Give it one, in quotes.", True)
+                yield Rejection((*at, "expr"), reason, "Give it one, in quotes.", "the API server")
             yield from _durations(rule, ("for", "keep_firing_for"), at)
 
 
 def _mistyped(fields: Any, types: dict[str, type], path: FieldPath) -> Iterator[Rejection]:
     if not isinstance(fields, dict):
-        yield Rejection(path, f"an item of {path[-2]} is not a mapping", "Correct it.", True)
+        yield Rejection(
+            path, f"an item of {path[-2]} is not a mapping", "Correct it.", "the API server"
+        )
     for name, value in fields.items():
         wanted = types.get(name)
         if wanted and value is not None and type(value) is not wanted:
             fix = "Put it in quotes." if wanted is str else "Correct it."
-            yield Rejection((*path, name), f"{name} is not {_TYPE_NAMES[wanted]}", fix, True)
+            yield Rejection(
+                (*path, name), f"{name} is not {_TYPE_NAMES[wanted]}", fix, "the API server"
+            )
         for key, text in value.items() if wanted is dict and value else ():
             if text is not None and type(text) is not str:
                 reason = f"the value of {key} in {name} is not text"
-                yield Rejection((*path, name, key), reason, "Put it in quotes.", True)
+                yield Rejection((*path, name, key), reason, "Put it in quotes.", "the API server")
 
 
 def _durations(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterator[Rejection]:
@@ -95,7 +102,9 @@ def _durations(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterato
         is_unset = text is None or (text == "" and name != "keep_firing_for")
         if not is_unset and durations.milliseconds(text or "") is None:
             fix = "Use whole numbers with y, w, d, h, m, s or ms, as in 1m30s."
-            yield Rejection((*path, name), f'{name}: "{text}" is not a duration', fix, True)
+            yield Rejection(
+                (*path, name), f'{name}: "{text}" is not a duration', fix, "the API server"
+            )
 
 
 def _by_operator(spec: Json, dialect: Dialect) -> Iterator[Rejection]:
@@ -112,6 +121,19 @@ def _by_operator(spec: Json, dialect: Dialect) -> Iterator[Rejection]:
             size += sum(len(as_text(each)) for each in texts)
     if size > _MOST_BYTES:
         yield Rejection(("spec",), "its rules take more than 512 KiB", "Split it into several.")
+
+
+def _by_prometheus(spec: Json) -> Iterator[Rejection]:
+    """The operator leaves an empty duration out when it validates, and then writes it."""
+    reason = "{} is empty, which also keeps every other rule file from being loaded"
+    for i, group in enumerate(spec.get("groups") or ()):
+        if group.get("interval") == "":
+            at: FieldPath = ("spec", "groups", i, "interval")
+            yield Rejection(at, reason.format("interval"), "Remove it.", "Prometheus")
+        for j, rule in enumerate(group.get("rules") or ()):
+            if rule.get("for") == "":
+                at = ("spec", "groups", i, "rules", j, "for")
+                yield Rejection(at, reason.format("for"), "Remove it.", "Prometheus")
 
 
 def _of_rule(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:

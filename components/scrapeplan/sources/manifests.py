@@ -14,7 +14,7 @@ from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.documents import Document
-from scrapeplan.sources import files, passed_over, progress
+from scrapeplan.sources import dashboards, files, passed_over, progress
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
@@ -65,6 +65,7 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
     objects: dict[Ref, Resource] = {}
     refused: dict[Ref, list[Refusal]] = {}
     custom, shadowed, unknown = [], [], list[PassedOver]()
+    found = list(found)
     for body, origin in found:
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
         if is_used and (resource := _resource(body, origin, default_namespace)):
@@ -73,6 +74,8 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
                 shadowed.append(earlier)
             objects[resource.ref] = resource
             refused[resource.ref] = refusals.of(resource, body)
+            if resource.ref.kind == "ThanosRuler":
+                custom.append(resource)  # Its pods are not predicted.
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown += filter(None, [passed_over.of_values(whole, resource.ref, origin)])
@@ -85,6 +88,7 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
         tuple(custom),
         tuple(shadowed),
         passed_over=tuple(unknown),
+        dashboards=dashboards.in_objects(found),
         refusals=tuple(each for ref in sorted(refused) for each in refused[ref]),
     )
 

@@ -5,14 +5,21 @@ from typing import Annotated, Literal
 import typer
 
 from scrapeplan.checks import summary
-from scrapeplan.cli import analysing, options, streams
+from scrapeplan.checks.skipped import NotChecked
+from scrapeplan.cli import analysing, options, prometheus, streams
+from scrapeplan.errors import RemoteError
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline.analysis import Analysis, with_dead_rules
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import github, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
+from scrapeplan.rules.dead import Judge
+from scrapeplan.settings import Settings
 from scrapeplan.sources import files, reading, trees
+from scrapeplan.sources.prometheus import series
+from scrapeplan.sources.prometheus.client import Prometheus
 
 
 def check(
@@ -24,12 +31,21 @@ def check(
     layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
+    urls: prometheus.Urls = None,
+    token_file: prometheus.TokenFile = None,
+    username: prometheus.Username = None,
+    password_file: prometheus.PasswordFile = None,
+    ca_file: prometheus.CaFile = None,
     output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
 ) -> None:
-    """Find monitors and annotations that will not scrape what they should. Exits 1 on errors."""
+    """Find monitors, annotations and rules that will not do what they should. Exits 1 on errors."""
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
+    running = prometheus.servers(urls, token_file, username, password_file, ca_file)
     inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)
+    is_complete = True
+    if running:
+        analysis, is_complete = _with_series(analysis, inputs.settings, running)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)
     read = summary.of(_everything(inputs), namespace)
@@ -39,6 +55,7 @@ def check(
             "notChecked": limits.not_checked_json(analysis.not_checked),
             "notPredicted": limits.not_predicted_json(gaps),
             **limits.summary_json(read),
+            **({} if is_complete else {"verdict": "incomplete"}),
         }
         sys.stdout.write(as_json(fields))
     elif output == "github":
@@ -49,9 +66,22 @@ def check(
     sys.stdout.flush()
     analysing.say_all(limits.not_predicted_lines(gaps))
     analysing.say_all(limits.not_checked_lines(analysis.not_checked))
-    analysing.say_all([*limits.summary_lines(read), _verdict(found, read)])
+    caveat = "" if is_complete else " The answer is incomplete: Prometheus could not be asked."
+    analysing.say_all([*limits.summary_lines(read), _verdict(found, read) + caveat])
     if any(each.severity == "error" for each in found):
         raise typer.Exit(1)
+
+
+def _with_series(
+    analysis: Analysis, settings: Settings, running: list[Prometheus]
+) -> tuple[Analysis, bool]:
+    """Returns the analysis with today's series, or as it was, and whether Prometheus answered."""
+    try:
+        today = series.count(running, Judge(analysis.rules, ()).questions())
+    except RemoteError as error:
+        omission = NotChecked("series", str(error).removesuffix("."))
+        return replace(analysis, not_checked=(*analysis.not_checked, omission)), False
+    return with_dead_rules(analysis, settings, today), True
 
 
 def _everything(inputs: Inputs) -> Inventory:

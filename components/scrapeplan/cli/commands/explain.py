@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from scrapeplan.cli import analysing, options
-from scrapeplan.features.explain import explaining, lookup
+from scrapeplan.features.explain import alerts, explaining, lookup
 from scrapeplan.reports import explanations as reports
+from scrapeplan.reports import rule_walks
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import reading
 
@@ -16,7 +17,7 @@ def explain(
         typer.Argument(
             metavar="KIND/NS/NAME",
             help="A monitor, workload, Service or pod, as in smon/shop/web or deploy/shop/web. "
-            "With -n, KIND/NAME.",
+            "With -n, KIND/NAME. Or a rule, as alert/NAME or record/NAME.",
         ),
     ],
     stack: options.Stack = None,
@@ -35,13 +36,19 @@ def explain(
     ] = False,
     output: analysing.TextOrJson = "text",
 ) -> None:
-    """Show each step from monitor to target, and the one that fails. Exits 1 if one does."""
-    asked = lookup.parsed(name, namespace)
+    """Show each step from a monitor or rule to its targets. Exits 1 if one of them fails."""
+    asked = alerts.asked(name) or lookup.parsed(name, namespace)
     read = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
     inputs = reading.read(read)
     analysis = analysing.analysed(inputs, current)
-    found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
     is_json = output == "json"
+    if isinstance(asked, alerts.RuleName):
+        walks = alerts.explain(asked, namespace, analysis.rules, inputs.settings)
+        sys.stdout.write(
+            as_json(rule_walks.walks_json(walks)) if is_json else rule_walks.as_text(walks)
+        )
+        raise typer.Exit(int(walks[0].verdict in alerts.FAILURES))
+    found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
     sys.stdout.write(
         as_json(reports.explanation_json(found)) if is_json else reports.as_text(found)
     )

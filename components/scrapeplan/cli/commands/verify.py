@@ -1,19 +1,17 @@
 import sys
 from functools import cache
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import analysing, options
+from scrapeplan.cli import analysing, options, prometheus
 from scrapeplan.features.verify import pairing, servers
 from scrapeplan.features.verify.records import FAILURES, Verification
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
 from scrapeplan.sources import reading
-from scrapeplan.sources.prometheus import client
-from scrapeplan.sources.prometheus.client import PASSWORD_VARIABLE, TOKEN_VARIABLE, Prometheus
+from scrapeplan.sources.prometheus.client import Prometheus
 
 
 def verify(
@@ -35,21 +33,14 @@ def verify(
         str | None,
         typer.Option(metavar="NS/NAME", help="Its Prometheus object, if it does not say itself."),
     ] = None,
-    token_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help=f"A bearer token. Or set {TOKEN_VARIABLE}.")
-    ] = None,
-    username: Annotated[str | None, typer.Option(metavar="NAME", help="For basic auth.")] = None,
-    password_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help=f"Its password. Or set {PASSWORD_VARIABLE}.")
-    ] = None,
-    ca_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The authority that signed its certificate.")
-    ] = None,
+    token_file: prometheus.TokenFile = None,
+    username: prometheus.Username = None,
+    password_file: prometheus.PasswordFile = None,
+    ca_file: prometheus.CaFile = None,
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
-    authorization = client.authorization(token_file, username, password_file)
-    running = [Prometheus(url, authorization, ca_file) for url in sorted(set(urls))]
+    running = prometheus.servers(urls, token_file, username, password_file, ca_file)
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
     inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)

@@ -17,7 +17,13 @@ PIN = Ref("Namespace", "", "kube-system")
 # Secrets and ConfigMaps are never read from a cluster, and specs do not live in one.
 _KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor"})
 # These act on a namespace from outside it, so they are read everywhere if that is allowed.
-_FAR_REACHING = (*kinds.SERVERS, *kinds.MONITORS, "PrometheusRule", "PeerAuthentication")
+_FAR_REACHING = (
+    *kinds.SERVERS,
+    *kinds.MONITORS,
+    "PrometheusRule",
+    "ThanosRuler",
+    "PeerAuthentication",
+)
 _PARALLEL_LISTS = 4
 
 

@@ -1,0 +1,59 @@
+"""Exporters on loopback, and a real Prometheus that reaches only those, through a proxy."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import urllib3
+
+from sandbox import processes, tools
+
+
+@contextmanager
+def proxy(metrics_by_port):
+    """Answers each scrape by the port that it asks for. It opens no connection."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = metrics_by_port[urlsplit(self.path).port].encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def prometheus(supervisor, config, *flags):
+    """Starts one with this configuration, and gives its URL."""
+    port = supervisor.free_port()
+    name, url = f"prometheus-{port}", f"http://127.0.0.1:{port}"
+    file = supervisor.folder / f"{name}.json"
+    file.write_text(json.dumps(config))
+    command = [
+        *(tools.prometheus(), f"--config.file={file}", f"--storage.tsdb.path={name}"),
+        *(f"--web.listen-address=127.0.0.1:{port}", "--scrape.discovery-reload-interval=200ms"),
+        *flags,
+    ]
+    supervisor.start(name, command, {}).wait_until(lambda: processes.answers(f"{url}/-/ready"))
+    return url
+
+
+def get(url, path, **fields):
+    answer = urllib3.request("GET", f"{url}/api/v1/{path}", fields=fields, timeout=120).json()
+    assert answer["status"] == "success", answer
+    return answer["data"]

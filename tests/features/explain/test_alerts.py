@@ -1,0 +1,56 @@
+import json
+
+import pytest
+
+from tests.builders import as_yaml, rows, scrapeplan
+from tests.rules.worlds import app, rules, server
+
+
+@pytest.fixture
+def explain(capsys, tmp_path, monkeypatch):
+    def run(objects, *arguments):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "a.yaml").write_text(as_yaml(*objects))
+        return scrapeplan(capsys, "explain", *arguments, "-f", "a.yaml")
+
+    return run
+
+
+def test_from_the_rule_through_a_recording_rule_to_the_targets(explain):
+    both = rules({"A": 'job:x:sum{job="web"} > 1', "job:x:sum": "sum by (job) (x)"})
+    labels = 'container="app", endpoint="metrics", job="web", namespace="shop", service="web"'
+    assert explain([both, server(), *app()], "alert/A")[:2] == (
+        0,
+        f"""\
+HAS TARGETS: it is loaded, and its selectors lead to targets
+
+prometheusrule/shop/alerts in a.yaml:11
+      expr      job:x:sum{{job="web"}} > 1
+ok    selected  by prometheus/monitoring/main
+ok    valid     the operator accepts the PrometheusRule
+ok    recorded  job:x:sum{{job="web"}}, by the rule in a.yaml:13
+ok    selector    x{{job="web"}}: 1 target of servicemonitor/shop/web
+      target    http://<pod>:9102/metrics every 30s {{{labels}}}
+""",
+    )
+
+
+@rows(
+    "ruler, expression, code, verdict, failed",
+    not_selected=(server(ruleSelector=None), "up", 1, "not-loaded", ["selected"]),
+    no_replicas=(server(replicas=0), "up", 1, "not-loaded", ["selected"]),
+    rejected=(server(), "up{", 1, "not-loaded", ["valid"]),
+    wrong_job=(server(), 'up{job="web-metrics"}', 1, "never-fires", ["selector"]),
+    absent=(server(), 'absent(up{job="web-metrics"})', 1, "always-absent", ["selector"]),
+    from_outside=(server(), 'up{job="postgres"}', 0, "not-checked", []),
+)
+def test_verdicts(explain, ruler, expression, code, verdict, failed):
+    found, out, _ = explain([ruler, *app(), rules(expression)], "alert/A", "-o", "json")
+    report = json.loads(out)
+    steps = [each["step"] for each in report["rules"][0]["steps"] if each["result"] == "failed"]
+    assert (found, report["verdict"], steps) == (code, verdict, failed)
+
+
+def test_a_misspelt_name(explain):
+    code, _, err = explain([rules({"WebDown": "up"})], "alert/WebDwon")
+    assert (code, 'Did you mean "WebDown"?' in err) == (2, True)
