@@ -19,6 +19,12 @@ class Unread(NamedTuple):
     reason: str
     # The object that asks for that part, if one does.
     object: Ref | None = None
+    # It is wrong in itself or, in a comparison, the change has made it so.
+    is_broken: bool = False
+    # In a comparison: whether the change touches it.
+    is_touched: bool = True
+    # False if only a comparison lacks it, and `pulumi up` does not.
+    holds_deletions: bool = True
 
 
 class Refusal(NamedTuple):

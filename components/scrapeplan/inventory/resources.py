@@ -45,12 +45,18 @@ class Origin:
     file: str
     line_of: Callable[[FieldPath], int]
     prefix: FieldPath = ()
+    # In place of `file` and `line_of` for a rendered object, whose fields come from many files.
+    location_of: Callable[[FieldPath], Location] | None = None
+    # For a base's rendered object that the working tree lacks: the edit that takes it away.
+    removed_at: Location | None = None
 
     def locate(self, *path: str | int) -> Location:
+        if self.location_of:
+            return self.location_of(self.prefix + path)
         return Location(self.file, self.line_of(self.prefix + path))
 
     def inside(self, *path: str | int) -> "Origin":
-        return Origin(self.file, self.line_of, self.prefix + path)
+        return Origin(self.file, self.line_of, self.prefix + path, self.location_of)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents.records import Place
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.inventory.resources import FieldPath, Json, Labels, Origin, Ref, Resource
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 
 
 class UnbuildableError(Exception):
@@ -102,15 +102,17 @@ def _origin(places: Sequence[Place]) -> Origin | None:
     if source is None:
         return None
 
-    def line_of(path: FieldPath) -> int:
+    def location_of(path: FieldPath) -> Location:
         match path:
             case ("spec", field, int(i), *rest) if field in kinds.ENDPOINTS_FIELDS and i < len(
                 places
             ):
-                location = places[i].locate(*rest[:1])
-            case _:
-                location = places[0].locate()
+                return places[i].locate(*rest[:1])
+        return places[0].locate()
+
+    def line_of(path: FieldPath) -> int:
+        location = location_of(path)
         # Merged specs may lie in several files, and an origin has one.
         return (location if location.file == source.file else places[0].locate()).line or 1
 
-    return Origin(source.file, line_of)
+    return Origin(source.file, line_of, location_of=location_of if source.location_of else None)

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 DELAY_SECONDS = 1.0
 
 _is_shown = ContextVar("is_shown", default=False)
+# The title of the outermost step, in a list so that the spinner's thread sees it change.
+_title = ContextVar[list[str] | None]("title", default=None)
 
 
 @contextmanager
@@ -27,23 +29,37 @@ def step(title: str) -> Iterator[None]:
     if not _is_shown.get():
         yield
         return
+    now = [title]
+    token = _title.set(now)
     with ExitStack() as spinning, shown(False):
-        timer = threading.Timer(DELAY_SECONDS, lambda: spinning.enter_context(_spinner(title)))
+        timer = threading.Timer(DELAY_SECONDS, lambda: spinning.enter_context(_spinner(now)))
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
             timer.join()
+            _title.reset(token)
+
+
+def retitle(title: str) -> None:
+    """Says how far the step that is running has got."""
+    if now := _title.get():
+        now[0] = title
 
 
 @contextmanager
-def _spinner(title: str) -> Iterator[None]:
+def _spinner(title: list[str]) -> Iterator[None]:
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+    from rich.progress import Progress, ProgressColumn, SpinnerColumn, TimeElapsedColumn
+    from rich.text import Text
+
+    class Title(ProgressColumn):
+        def render(self, task: object) -> Text:
+            return Text("".join(filter(str.isprintable, title[0])), no_wrap=True)
 
     with Progress(
-        *(SpinnerColumn(), "{task.description}", TimeElapsedColumn()),
+        *(SpinnerColumn(), Title(), TimeElapsedColumn()),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
@@ -51,5 +67,5 @@ def _spinner(title: str) -> Iterator[None]:
     ) as spinner:
         # A signal that kills us would leave it hidden.
         spinner.console.show_cursor()
-        spinner.add_task(title, total=None)
+        spinner.add_task(title[0], total=None)
         yield
