@@ -35,9 +35,6 @@ def not_checked(loaded: Loading, inventory: Inventory) -> Iterator[NotChecked]:
             if status == "assumed" and server:
                 reason = f"{server.ref} selects namespaces by label, and some are not in the input"
                 yield NotChecked(_NAME, reason)
-            elif status == "assumed":
-                reason = "the input has no Prometheus object, so every rule counts as selected"
-                yield NotChecked(_NAME, reason)
 
 
 def fault(resource: Resource, outcomes: Sequence[Outcome], inventory: Inventory) -> Finding | None:

@@ -23,7 +23,7 @@ _CONCERNS = {
     ),
     r".*/(\w*(Scrape|Monitoring|Monitor|Probe|ScrapeConfig)|VMAgent|OpenTelemetryCollector"
     r"|TargetAllocator)": "what it scrapes is not predicted",
-    r"monitoring\.coreos\.com/(Alertmanager|ThanosRuler)": "its pods are not predicted",
+    r"monitoring\.coreos\.com/Alertmanager": "its pods are not predicted",
 }
 # These are looked for in the content as JSON.
 _POD_TEMPLATE = re.compile(r'"(containers|podTemplate|podTemplateSpec|podMetadata|workloadRef)":')
