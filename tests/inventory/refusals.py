@@ -107,6 +107,7 @@ CASES = {
     "target_port_zero": (exposing({"port": 1, "targetPort": 0}), None),
     "target_port_quoted": (exposing({"port": 1, "targetPort": "80"}), "spec.ports[0].targetPort"),
     "target_port": (exposing({"port": 1, "targetPort": 70000}), "spec.ports[0].targetPort"),
+    "number_for_a_name": (service_monitor(endpoints=[{"port": 9102}]), "spec.endpoints[0].port"),
     "port_number": (
         pod_monitor(podMetricsEndpoints=[{"portNumber": 70000}]),
         "spec.podMetricsEndpoints[0].portNumber",

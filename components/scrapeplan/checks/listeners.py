@@ -72,8 +72,9 @@ def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Faul
 
 
 def _on_loopback(route: Route, target: Target, pod: Pod) -> Fault | None:
-    settings = list(_settings(pod))
-    binding = list(_listeners(settings, target.port))
+    if not _LOOPBACK.search(_invocations(pod)):
+        return None
+    binding = list(_listeners(list(_settings(pod)), target.port))
     # A proxy in the same pod often takes the same port on the pod's own address.
     if not binding or not all(_LOOPBACK.fullmatch(host) for _, host in binding):
         return None
@@ -124,12 +125,13 @@ def _undeclared(
         and each.number not in _PROXY_PORTS
         and (pod.owner, each.number) not in scraped
     ]
-    # Nothing obliges a pod to declare a port, and its flags or probes may show that it is in use.
-    used = (c.get(field) for c in _containers(pod) for field in ("args", "command", "env"))
     # An Istio entry's port is meant for its machines as well, whatever its pods declare.
-    if not likely or ownership.external_subject(route.monitor) or _probe_schemes(pod, target.port):
+    if not likely or ownership.external_subject(route.monitor):
         return None
-    if re.search(rf"(?<!\d){target.port}(?!\d)", as_text(list(used))):
+    # Nothing obliges a pod to declare a port, and its flags or probes may show that it is in use.
+    if _probe_schemes(pod, target.port):
+        return None
+    if re.search(rf"(?<!\d){target.port}(?!\d)", _invocations(pod)):
         return None
     message = (
         f"port {target.port} is scraped, and {pod.owner} does not declare it. "
@@ -205,6 +207,11 @@ def _settings(pod: Pod) -> Iterator[_Setting]:
         for written, value in (*flags, *variables):
             name = re.sub(r"[._]", "-", written.lstrip("-").lower())
             yield _Setting(container.get("name", ""), written, name, value)
+
+
+def _invocations(pod: Pod) -> str:
+    """Returns every container's command and environment as one text, to search in."""
+    return str([c.get(field) for c in _containers(pod) for field in ("args", "command", "env")])
 
 
 def _containers(pod: Pod) -> list[Json]:

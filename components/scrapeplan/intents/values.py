@@ -7,14 +7,12 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from scrapeplan.errors import TEMPLATE_FIX, suggestion
+from scrapeplan.inventory import names
 from scrapeplan.inventory.resources import as_text
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text, refuse
 
-DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-_LABEL_PART = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-LABEL_VALUE = re.compile(f"({_LABEL_PART})?")
-LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{_LABEL_PART}")
+DNS_LABEL = names.DNS_LABEL
 
 
 def port(value: Any) -> int | str:
@@ -113,8 +111,8 @@ Namespace = Annotated[
     Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")
 ]
 _LABEL_FIX = "Use up to 63 letters, digits, -, _ and ., with a letter or digit at each end."
-LabelKey = Annotated[Text, shaped(LABEL_KEY, "a label key", _LABEL_FIX)]
-LabelValue = Annotated[Text, shaped(LABEL_VALUE, "a label value", _LABEL_FIX)]
+LabelKey = Annotated[Text, shaped(names.LABEL_KEY, "a label key", _LABEL_FIX)]
+LabelValue = Annotated[Text, shaped(names.LABEL_VALUE, "a label value", _LABEL_FIX)]
 TargetLabel = Annotated[
     Text,
     shaped(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scrapeplan.inventory import kinds, names, selectors, workloads
+from scrapeplan.inventory import kinds, monitors, names, selectors, workloads
 from scrapeplan.inventory.index import Inventory, Refusal
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig, dotted
 
@@ -103,9 +103,18 @@ def _faults(resource: Resource) -> _Faults:
         yield from _of_endpoints(resource.body)
     elif kind == "EndpointSlice":
         yield from _of_slice(resource.body)
-    elif kind == "PodMonitor":
-        for i, endpoint in enumerate(resource.spec.get("podMetricsEndpoints", ())):
-            yield from _number(endpoint, "portNumber", ("spec", "podMetricsEndpoints", i))
+    elif kind in kinds.SELECTING_MONITORS:
+        yield from _of_monitor(resource)
+
+
+def _of_monitor(monitor: Resource) -> _Faults:
+    for endpoint in monitors.of(monitor).endpoints:
+        if monitor.ref.kind == "PodMonitor":
+            yield from _number(endpoint.fields, "portNumber", endpoint.path)
+        if isinstance(endpoint.fields.get("port"), int):
+            other = kinds.MONITOR_KINDS[monitor.ref.kind].port_fields[1]
+            fix = f"Give the port's name, or write the pod's port number as `{other}`."
+            yield (*endpoint.path, "port"), "is a number, and not a name", fix
 
 
 def _of_workload(workload: Resource) -> _Faults:

@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from scrapeplan.intents.values import LABEL_VALUE
 from scrapeplan.inventory import ownership, sharing
+from scrapeplan.inventory.names import LABEL_VALUE
 from scrapeplan.inventory.resources import Ref
 
 _MAX_LENGTH = 63

@@ -33,6 +33,7 @@ _OTHERS = frozenset(
         "__address__",
     }
 )
+_MADE_UP = _NAMES | _OTHERS
 _ALWAYS_SET = frozenset(
     {"__address__", *(f"{_META}pod_{name}" for name in ("name", "ip", "host_ip", "node_name"))}
 )
@@ -45,14 +46,14 @@ _ANY_HOST = re.compile(r"\^?\(?(\.|\[\^:\])[*+]\)?:([^|]*|\([\d|]+\)\$?)")
 
 def deciding_rules(pool: Pool) -> list[Rule]:
     """Returns the rules that keep or drop a stand-in by a made-up name, address or node."""
-    if not any(_deciding(pool.job, _NAMES | _OTHERS)):
+    if not any(_deciding(pool.job, _MADE_UP)):
         return []
     pods = list(_stand_ins(pool))
     if not pods:
         return []
     # A Pod in the files has its real name, and no controller's pod will have it.
     named = {pod.ref.name for pod in pods if pod.owner.kind == "Pod"}
-    made_up = _OTHERS if all(pod.ref.name in named for pod in pods) else _NAMES | _OTHERS
+    made_up = _OTHERS if all(pod.ref.name in named for pod in pods) else _MADE_UP
     return [rule for rule in _deciding(pool.job, made_up) if not _picks_among(rule, named)]
 
 

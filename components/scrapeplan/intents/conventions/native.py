@@ -5,7 +5,7 @@ from dataclasses import replace
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, native_labelling
-from scrapeplan.intents.values import LABEL_KEY, LABEL_VALUE
+from scrapeplan.inventory.names import LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, as_text
 
 KEY = "scrapeplan/endpoints"
