@@ -51,10 +51,10 @@ def ours(box: Sandbox, folder: Path) -> Apply:
     return lambda: up().seconds
 
 
-def our_stack(box: Sandbox, folder: Path, layout: str) -> Callable[[], Cost]:
+def our_stack(box: Sandbox, folder: Path, layout: str, **others: object) -> Callable[[], Cost]:
     shutil.copy(CHECKOUT / "__main__.py", folder)
-    config = {"scrapeplan:sources": [{"cluster": True}], "scrapeplan:layout": layout}
-    return _pulumi(box, folder, config)
+    settings = {"sources": [{"cluster": True}], "layout": layout, **others}
+    return _pulumi(box, folder, {f"scrapeplan:{key}": value for key, value in settings.items()})
 
 
 def bare_program(box: Sandbox, folder: Path) -> Apply:

@@ -17,7 +17,7 @@ CLUSTER_UID = "5a4db0c5-0000-4000-8000-000000000001"
 CONTROLLERS = (
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset"),
     *("job", "cronjob", "endpoint", "endpointslice", "endpointslicemirroring"),
-    *("garbagecollector", "namespace", "clusterrole-aggregation"),
+    *("garbagecollector", "namespace", "clusterrole-aggregation", "resourcequota"),
 )
 # Each of these waits for, or calls, something that only a full cluster has.
 DISABLED_ADMISSION = (

@@ -10,7 +10,7 @@ from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.endpoints import Limits, Tuning
 from scrapeplan.intents.records import Attach
-from scrapeplan.intents.values import Count, LabelKey, LabelValue, Namespace, Word
+from scrapeplan.intents.values import Count, Duration, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.istio import Injection
 from scrapeplan.inventory.resources import Json
@@ -90,6 +90,8 @@ class DeletionGuard(Model):
     max_count: Count = 5
     max_percent: Annotated[float, Field(ge=0, le=100)] = 20
     accept: Word | None = None
+    # `watch` adds up what its runs have lost within this time.
+    window: Duration = "1h"
 
 
 class Settings(Model):

@@ -125,7 +125,8 @@ def test_passing_errors_are_ridden_out(scene):
         scene.project.up()
 
     assert {(each.sender, each.method) for each in fault.hits} == {
-        ("reader", "GET"),
+        # Its writes are dry runs, and the questions whether it may make them.
+        *(("reader", method) for method in ("GET", "POST", "PATCH", "DELETE")),
         *(("provider", method) for method in ("GET", "PATCH", "DELETE")),
     }
     scene.require_converged()

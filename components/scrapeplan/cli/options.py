@@ -57,6 +57,10 @@ MonitorLayout = Annotated[
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NS", help="Show only this namespace.")
 ]
+PolicyPacks = Annotated[
+    list[Path] | None,
+    typer.Option("--policy-pack", metavar="DIR", help="Run this policy pack. Repeatable."),
+]
 
 
 def read_options(
@@ -93,6 +97,13 @@ def read_options(
     if layout:
         settings = settings.model_copy(update={"layout": layout})
     return ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
+
+
+def policy_packs(given: Sequence[Path] | None) -> Sequence[Path]:
+    for pack in given or ():
+        if not any(pack.glob("PulumiPolicy.*")):
+            raise InputError(f"--policy-pack: {pack} has no PulumiPolicy.yaml. Check the path.")
+    return given or ()
 
 
 def say(message: str) -> None:

@@ -1,7 +1,9 @@
 """The plan of the stack that Pulumi is running, with every reason to stop checked first."""
 
 import json
+import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +13,13 @@ from pydantic import ValidationError
 
 from scrapeplan.components import checkpoints, diagnostics
 from scrapeplan.errors import InputError, ScrapeplanError, listing
-from scrapeplan.pipeline import analysis, memory, planning, safety
+from scrapeplan.pipeline import analysis, memory, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
-from scrapeplan.sources.pulumi import stacks, state
+from scrapeplan.sources.cluster.admission import Admission
+from scrapeplan.sources.pulumi import history, stacks, state
 from scrapeplan.sources.reading import ReadOptions
 
 
@@ -40,7 +43,10 @@ def _plan() -> Plan:
     stacks.refuse_cluster_choice(config, lambda _: "An ESC environment or a --config-file")
     _refuse_other_config(stack)
     inputs, stack_state = _read(stack)
-    plan = planning.make_plan(inputs, stack_state)
+    if seen := os.environ.get(history.WATCHED_AFTER):
+        history.require_latest(seen, _full_name(), stack.root)
+        inputs = replace(inputs, watched_at=time.time())
+    plan = Admission().make_plan(inputs, stack_state)
     safety.require_safe(plan)
     if left := _left_for_prune(plan, inputs):
         diagnostics.warn(

@@ -9,23 +9,12 @@ import pulumi
 
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Json
-from scrapeplan.plan.live_objects import MANAGER_ANNOTATION
 from scrapeplan.sources.pulumi import urns
-
-# Forcing is what repairs a hand edit; the owner label has already said that we may write.
-# Without skipAwait, a patch would wait for the Service's pods and a refresh would list them.
-_FOR_ALL = {"pulumi.com/patchForce": "true", "pulumi.com/skipAwait": "true"}
-PATCH_ANNOTATIONS = _FOR_ALL | {MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
-_OBJECT_ANNOTATIONS = _FOR_ALL | {
-    MANAGER_ANNOTATION: ownership.FIELD_MANAGER,
-    # Nothing depends on our objects, so there is nothing to wait for.
-    "pulumi.com/deletionPropagationPolicy": "background",
-}
 
 
 def for_provider(metadata: Json, annotations: Mapping[str, str] | None = None) -> Json:
     """An object's metadata with the annotations that steer the provider."""
-    merged = {**metadata["annotations"], **_OBJECT_ANNOTATIONS, **(annotations or {})}
+    merged = {**metadata["annotations"], **ownership.OBJECT_ANNOTATIONS, **(annotations or {})}
     return metadata | {"annotations": merged}
 
 

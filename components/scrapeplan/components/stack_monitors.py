@@ -13,7 +13,7 @@ from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy.config import AS_FOUND
-from scrapeplan.sources.pulumi import urns
+from scrapeplan.sources.pulumi import state, urns
 
 
 class StackMonitors(pulumi.ComponentResource):
@@ -30,14 +30,19 @@ class StackMonitors(pulumi.ComponentResource):
         _start_registering()
         diagnostics.log_findings(plan)
         self._registered: dict[Ref, pulumi.Resource] = {}
+        # To take an object into the state, Pulumi would have to make the write that is refused.
+        untouchable = plan.refused - plan.state.objects - plan.state.patches
         for each in sorted(plan.objects, key=lambda each: each.ref in plan.prerequisites):
-            self._object(each)
+            if each.ref not in untouchable:
+                self._object(each)
         for patch in plan.patches:
-            self._patch(patch)
+            if patch.service not in untouchable:
+                self._patch(patch)
         # The next run reads this, to know its own objects after the setting has changed.
         # It is stored before they are relabelled, so a run that breaks off needs the old ones too.
         former = {ownership.owner_of(each) or plan.owner for each in plan.present} - {plan.owner}
-        self.register_outputs({"owner": plan.owner, "formerOwners": sorted(former)})
+        losses = {state.LOSSES_OUTPUT: dict(plan.losses)} if plan.losses else {}
+        self.register_outputs({"owner": plan.owner, "formerOwners": sorted(former), **losses})
 
     def _object(self, planned: Resource) -> None:
         ref = planned.ref
@@ -61,7 +66,7 @@ class StackMonitors(pulumi.ComponentResource):
             "name": ref.name,
             "namespace": ref.namespace,
             "labels": dict(patch.labels),
-            "annotations": resources.PATCH_ANNOTATIONS,
+            "annotations": ownership.PATCH_ANNOTATIONS,
         }
         resources.register(
             urns.resource_name(ref),
@@ -72,7 +77,8 @@ class StackMonitors(pulumi.ComponentResource):
         )
 
     def _options(self, ref: Ref) -> pulumi.ResourceOptions:
-        ignored = ["metadata", kinds.content_field(ref.kind)] if ref in self._plan.foreign else []
+        is_untouched = ref in self._plan.foreign or ref in self._plan.refused
+        ignored = ["metadata", kinds.content_field(ref.kind)] if is_untouched else []
         if ref in self._plan.held or ref in self._plan.retained:
             ignored.append(AS_FOUND)
         return pulumi.ResourceOptions(

@@ -13,6 +13,18 @@ UNCLAIMED = "unclaimed"
 # Fixed field managers let a stack that has lost its state take its own fields back.
 FIELD_MANAGER = "scrapeplan"
 PATCH_FIELD_MANAGER = "scrapeplan-labels"
+MANAGER_ANNOTATION = "pulumi.com/patchFieldManager"
+
+# These steer Pulumi's provider. Forcing is what repairs a hand edit; the owner label has already
+# said that we may write. Without skipAwait, a patch would wait for the Service's pods and a
+# refresh would list them.
+_FOR_ALL = {"pulumi.com/patchForce": "true", "pulumi.com/skipAwait": "true"}
+PATCH_ANNOTATIONS = _FOR_ALL | {MANAGER_ANNOTATION: PATCH_FIELD_MANAGER}
+OBJECT_ANNOTATIONS = _FOR_ALL | {
+    MANAGER_ANNOTATION: FIELD_MANAGER,
+    # Nothing depends on our objects, so there is nothing to wait for.
+    "pulumi.com/deletionPropagationPolicy": "background",
+}
 
 GENERATED_KINDS = ("PodMonitor", "Service", "ServiceMonitor")
 # Generated for external subjects alone, so other stacks need no right to them.

@@ -16,3 +16,5 @@ class Inputs:
     cluster: Inventory | None = None
     # Plain Prometheus jobs that also run. The plan never depends on them.
     jobs: tuple[PlainJob, ...] = ()
+    # The time of a watcher's run, in seconds since 1970. Its guard also counts earlier runs.
+    watched_at: float | None = None

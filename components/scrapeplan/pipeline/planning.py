@@ -1,6 +1,6 @@
 """Inputs become a plan: drafts, labelled and judged, then weighed against the cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,8 +10,9 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import istio, kinds, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.pipeline import coverage, grouping, safety, successors
+from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors
 from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.pipeline.refusals import Refusals
 from scrapeplan.plan import (
     drafting,
     drafts,
@@ -28,11 +29,17 @@ from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator.rejections import rejection
 
+# `make_plan`, or a function that also asks the API server what it would refuse.
+Planner = Callable[[Inputs, StackState | None], Plan]
 
-def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
+
+def make_plan(
+    inputs: Inputs, state: StackState | None = None, refused: Refusals | None = None
+) -> Plan:
     """Returns what should exist, and whether it is safe to apply.
 
     `state` is the stack's Pulumi state. Without it, the one that the cluster implies counts.
+    `refused` is what the cluster has answered about the plan that was made without it.
     """
     settings = inputs.settings
     # Offline, an export among the files stands in for the cluster.
@@ -61,14 +68,19 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
         plan = reconciling.reconcile(wanted, ours, cluster, settings)
         return releasing.let_go(replace(plan, patched=patched, state=state), cluster, settings)
 
-    plan = reconciled(wanted)
-    if held_back := successors.held_back(wanted, plan, inputs):
+    plan = asked = reconciled(wanted)
+    if refused:
+        wanted = refusals.held(wanted, asked, refused, cluster)
+        plan = reconciled(wanted)
+    if held_back := successors.held_back(wanted, plan, asked, inputs):
         plan = reconciled(held_back)
     notes += mesh.advice(plan.objects, known, settings)
     return replace(
         plan,
         findings=in_order([*plan.findings, *findings, *notes, *_blank(inputs.sources)]),
         stop=safety.reason_to_stop(plan, inputs),
+        losses=safety.losses_to_keep(plan, inputs),
+        refused=frozenset(refused.reasons if refused else ()),
     )
 
 

@@ -1,7 +1,7 @@
 """What a run may delete, and whether it must stop. Every command gets its answer from here."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from scrapeplan.errors import UnsafeRunError, listing
@@ -9,9 +9,12 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, selection, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.parsing import durations
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
+
+_DELETED = " (deleted)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,31 +30,41 @@ def reason_to_stop(plan: Plan, inputs: Inputs) -> str | None:
     """Returns the deletion guard's objection: losing many monitors at once is likely an accident.
 
     Each subject counts as one monitor, shared or not. With no cluster or no stack, nothing
-    is written, so nothing stops.
+    is written, so nothing stops. A watcher's run also counts the losses of the runs before it,
+    or many small ones would slip past.
     """
-    settings, cluster = inputs.settings, inputs.cluster
-    if cluster is None or settings.owner is None:
+    cluster = inputs.cluster
+    if cluster is None or inputs.settings.owner is None:
         return None
-    lost, guard = lost_monitors(plan, cluster), settings.deletion_guard
+    lost, guard = lost_monitors(plan, cluster), inputs.settings.deletion_guard
+    earlier = _earlier_losses(plan, inputs).keys() - lost
     in_reach = (
         each
         for each in plan.present
-        if each.ref in plan.state.objects or settings.manages(each.ref.namespace)
+        if each.ref in plan.state.objects or inputs.settings.manages(each.ref.namespace)
     )
-    total = max(len(sharing.by_subject(in_reach)), len(lost))
-    if len(lost) <= guard.max_count or 100 * len(lost) <= guard.max_percent * total:
+    gone, count = sum(each.endswith(_DELETED) for each in earlier), len(lost) + len(earlier)
+    total = max(len(sharing.by_subject(in_reach)) + gone, count)
+    is_few = count <= guard.max_count or 100 * count <= guard.max_percent * total
+    if not lost or is_few or guard.accept == _digest(lost):
         return None
-    # The words in it keep `pulumi config set` from reading the digest as a number.
-    exact = hashlib.sha256("\n".join(lost).encode()).hexdigest()[:12]
-    digest = f"lose-{len(lost)}-{exact}"
-    if guard.accept == digest:
-        return None
+    also = f", after {len(earlier)} that were lost in the last {guard.window}" if earlier else ""
     return (
-        f"Stopped by the deletion guard: this run would lose {len(lost)} of {total} monitors.\n"
-        f"{listing(lost)}\n"
+        f"Stopped by the deletion guard: this run would lose {len(lost)} of {total} monitors"
+        f"{also}.\n{listing(lost)}\n"
         "If the sources are right and this is what you want, accept exactly this set:\n"
-        f"  pulumi config set --path scrapeplan:deletionGuard.accept {digest}"
+        f"  pulumi config set --path scrapeplan:deletionGuard.accept {_digest(lost)}"
     )
+
+
+def losses_to_keep(plan: Plan, inputs: Inputs) -> Mapping[str, float]:
+    """Returns the losses that a watcher's next run must count. Other runs add none."""
+    if inputs.cluster is None or inputs.watched_at is None:
+        return plan.state.losses
+    lost = lost_monitors(plan, inputs.cluster)
+    if lost and inputs.settings.deletion_guard.accept == _digest(lost):
+        return {}
+    return _earlier_losses(plan, inputs) | dict.fromkeys(lost, inputs.watched_at)
 
 
 def require_safe(plan: Plan) -> None:
@@ -87,6 +100,28 @@ def leftovers(plan: Plan, inputs: Inputs) -> Leftovers:
     return Leftovers(tuple(objects), tuple(patched))
 
 
+def _digest(lost: list[str]) -> str:
+    # The words in it keep `pulumi config set` from reading it as a number.
+    exact = hashlib.sha256("\n".join(lost).encode()).hexdigest()[:12]
+    return f"lose-{len(lost)}-{exact}"
+
+
+def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:
+    """Returns a watcher's losses within the window, less the monitors that have come back."""
+    if inputs.watched_at is None or not plan.state.losses:
+        return {}
+    window = (durations.milliseconds(inputs.settings.deletion_guard.window) or 0) / 1000
+    back = {
+        _named(_monitor(objects), key) + _DELETED
+        for key, objects in sharing.by_subject(plan.present).items()
+    }
+    return {
+        loss: when
+        for loss, when in plan.state.losses.items()
+        if inputs.watched_at - when < window and loss not in back
+    }
+
+
 def _awaiting_successors(plan: Plan) -> set[Ref]:
     """Returns the objects of the subjects whose planned monitors do not serve them yet.
 
@@ -109,7 +144,7 @@ def _deleted(plan: Plan, cluster: Inventory) -> Iterator[str]:
         is_left_without = not after or (_monitors(objects) and not _monitors(after))
         is_deleted = is_left_without and any(each.ref in going for each in objects)
         if is_deleted and not live_objects.is_going(key[0], cluster):
-            yield f"{_named(_monitor(objects), key)} (deleted)"
+            yield _named(_monitor(objects), key) + _DELETED
 
 
 def _detached(plan: Plan, cluster: Inventory) -> set[str]:

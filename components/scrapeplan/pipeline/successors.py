@@ -24,9 +24,14 @@ from scrapeplan.targets.prometheus.scraping import Target
 _Scrape = tuple[Ref, int, str]
 
 
-def held_back(wanted: Sequence[Draft], plan: Plan, inputs: Inputs) -> list[Draft] | None:
-    """Returns the drafts with the subjects that must wait held, or None if none must."""
-    waiting = dict(_waiting(plan, inputs))
+def held_back(
+    wanted: Sequence[Draft], plan: Plan, asked: Plan, inputs: Inputs
+) -> list[Draft] | None:
+    """Returns the drafts with the subjects that must wait held, or None if none must.
+
+    `asked` is the plan as it would be if the API server refused nothing.
+    """
+    waiting = dict(_waiting(plan, asked, inputs))
     if not waiting:
         return None
     by_subject = {_key(each.subject): each for each in wanted}
@@ -38,7 +43,7 @@ def held_back(wanted: Sequence[Draft], plan: Plan, inputs: Inputs) -> list[Draft
     return list(by_subject.values())
 
 
-def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[SubjectKey, Finding]]:
+def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectKey, Finding]]:
     cluster = inputs.cluster
     if cluster is None or not (shrinking := _shrinking(plan, cluster)):
         return
@@ -50,15 +55,18 @@ def _waiting(plan: Plan, inputs: Inputs) -> Iterator[tuple[SubjectKey, Finding]]
             found.setdefault((each.object, each.port, each.path), []).append(each)
         return found
 
-    if not (promised := targets(forecast.applied(forecast.deployed(inputs), plan))):
+    if not (promised := targets(forecast.applied(forecast.deployed(inputs), asked))):
         return
     # Workloads that cannot be read are taken to run as their files say.
     running = cluster.changed(inputs.sources.of_kind(*cluster.forbidden & {*kinds.WORKLOADS}))
     now, after = targets(running), targets(forecast.applied(running, plan))
+    admitted = (
+        promised if plan is asked else targets(forecast.applied(forecast.deployed(inputs), plan))
+    )
     for scrape in sorted(now.keys() & promised.keys() - after.keys()):
         for target in now[scrape]:
             if (key := _served_for(target, cluster)) in shrinking:
-                yield key, _finding(key, promised[scrape][0], inputs)
+                yield key, _finding(key, promised[scrape][0], scrape not in admitted, inputs)
 
 
 def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
@@ -88,17 +96,21 @@ def _served_for(target: Target, cluster: Inventory) -> SubjectKey:
     return (monitor.ref.namespace, mark) if mark else _key(monitor.ref)
 
 
-def _finding(key: SubjectKey, successor: Target, inputs: Inputs) -> Finding:
+def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Inputs) -> Finding:
     spelling, _, name = key[1].partition("/")
     subject = Ref(kinds.spelled(spelling), key[0], name)
     route = filter(None, (successor.monitor, successor.service, successor.object))
     written = next((each for each in map(inputs.sources.get, route) if each and each.origin), None)
     through = f" through {successor.service}" if successor.service else ""
+    why = "that works only once the files are applied"
+    fix = "Deploy those files, which `pulumi up` does not do."
+    if is_refused:
+        why, fix = "the API server would refuse that", f"Fix the finding {plan_checks.REFUSED.id}."
     return plan_checks.NOT_IN_CLUSTER.finding(
         subject,
         f"{successor.monitor} is to scrape {successor.object} on :{successor.port}{successor.path}"
-        f"{through}, but that works only once the files are applied, so ours stays",
-        "Deploy those files, which `pulumi up` does not do. The next run then removes ours.",
+        f"{through}, but {why}, so ours stays",
+        f"{fix} The next run then removes ours.",
         written.locate() if written else Location(),
     )
 

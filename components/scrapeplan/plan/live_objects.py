@@ -8,7 +8,7 @@ from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 
 REPAIR_ANNOTATION = "scrapeplan/repaired"
-MANAGER_ANNOTATION = "pulumi.com/patchFieldManager"
+MANAGER_ANNOTATION = ownership.MANAGER_ANNOTATION
 
 _SERVICE_FIELDS = ("clusterIP", "publishNotReadyAddresses", "selector", "ports")
 # On a Service with no selector these are ours. On any other, the API server chooses them.

@@ -56,6 +56,7 @@ def reconcile(
         findings=in_order([*findings, *patch_findings]),
         present=tuple(ours),
         held=frozenset(held | arranged.kept),
+        held_subjects=frozenset(draft.subject for draft in admitted if draft.is_held),
         prerequisites=arranged.prerequisites,
         repairs={ref: mark for ref, mark in marks if mark},
     )

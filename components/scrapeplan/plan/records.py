@@ -19,6 +19,8 @@ class StackState:
     owner: str | None = None
     # Earlier ones that objects still had when that run began. It may not have got to them all.
     former_owners: frozenset[str] = frozenset()
+    # The monitors that a watcher's runs have lost lately, and when, in seconds since 1970.
+    losses: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def namespaces(self) -> set[str]:
@@ -50,3 +52,11 @@ class Plan:
     repairs: Mapping[Ref, str] = field(default_factory=dict)
     # For a shared monitor, the new monitors that must be created before it is written.
     prerequisites: Mapping[Ref, frozenset[Ref]] = field(default_factory=dict)
+    # The subjects that are held, whether or not they have objects.
+    held_subjects: frozenset[Ref] = frozenset()
+    # The objects and patched Services that the API server would not let us write.
+    refused: frozenset[Ref] = frozenset()
+    # What the API server could not be asked about the writes, a sentence each.
+    not_checked: tuple[str, ...] = ()
+    # What `state.losses` becomes.
+    losses: Mapping[str, float] = field(default_factory=dict)

@@ -27,6 +27,8 @@ class Feed:
         self._stirred, self._closed = threading.Event(), threading.Event()
         self._layers = [_Layer(source, options.root) for source in options.settings.sources]
         self._informer = None
+        # False from a break in the cluster's watches until its new list has been given.
+        self.is_current = True
         if options.reads_cluster:
             from scrapeplan.sources.cluster.informer import Informer
 
@@ -38,7 +40,10 @@ class Feed:
     def __iter__(self) -> Iterator[Inputs]:
         live, is_changed = None, True
         while not self._closed.is_set():
-            if self._informer and (now := self._informer.inventory()) and now is not live:
+            now = self._informer and self._informer.inventory()
+            if self._informer and now is None:
+                self.is_current = False
+            elif now and now is not live:
                 live, is_changed = now, True
             for layer in self._layers:
                 is_changed |= layer.refresh(self._say)
@@ -46,6 +51,7 @@ class Feed:
                 is_changed = False
                 layers = [layer.inventory for layer in self._layers]
                 yield reading.overlaid(self._settings, layers, live)
+                self.is_current = self.is_current or now is not None
             if self._stirred.wait(POLL):
                 self._closed.wait(SETTLE)
                 self._stirred.clear()

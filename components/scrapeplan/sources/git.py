@@ -41,6 +41,11 @@ def commit(ref: str) -> str:
     raise InputError(f"{problem}. Check the name, or run `git fetch`.")
 
 
+def ancestry(folder: Path) -> list[str]:
+    """Returns the commit that a folder is checked out at, and then its ancestors."""
+    return (_ask(folder, "rev-list", "--topo-order", "HEAD", "--") or "").split()
+
+
 def export(repository: Path, commit: str, into: Path) -> list[Path]:
     """Writes the commit's files, and gives the submodules whose own commit is not at hand.
 

@@ -1,11 +1,9 @@
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from scrapeplan.cli import options, reporting
-from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison, previews
 from scrapeplan.sources import progress, revisions
 from scrapeplan.sources.pulumi import stacks, state
@@ -16,10 +14,7 @@ def preview(
         str, typer.Option("--stack", "-s", metavar="STACK", help="The stack to preview.")
     ],
     base: reporting.Base = None,
-    policy_packs: Annotated[
-        list[Path] | None,
-        typer.Option("--policy-pack", metavar="DIR", help="Run this policy pack. Repeatable."),
-    ] = None,
+    policy_packs: options.PolicyPacks = None,
     namespace: options.Namespace = None,
     exit_code: reporting.ExitCode = False,
     output: reporting.Output = "text",
@@ -32,9 +27,7 @@ def preview(
 
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
-        for pack in policy_packs or ():
-            if not any(pack.glob("PulumiPolicy.*")):
-                raise InputError(f"--policy-pack: {pack} has no PulumiPolicy.yaml. Check the path.")
+        packs = options.policy_packs(policy_packs)
         found = stacks.read(stack)
         stack_state = state.read(stack, found.root)
         asked = replace(
@@ -45,7 +38,7 @@ def preview(
         with progress.step("Comparing targets"):
             predicted = comparison.compare(read, stack_state)
         with progress.step("Running Pulumi's preview"):
-            ran = pulumi_preview.run(stack, found.root, policy_packs or ())
+            ran = pulumi_preview.run(stack, found.root, packs)
         unvalidated = rbac.unwritable(each.ref for each in ran.steps if each.action != "delete")
     report = delivery.write(previews.merged(predicted, ran, stack_state, unvalidated))
     if ran.failure is not None and not (predicted.stop or ran.breaks_policy):

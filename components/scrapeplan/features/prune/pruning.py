@@ -13,6 +13,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.pipeline.safety import Leftovers
 from scrapeplan.plan import live_objects
 from scrapeplan.sources import reading
+from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import stacks, state
 from scrapeplan.sources.reading import ReadOptions
 
@@ -33,7 +34,7 @@ def prune(name: str, is_dry_run: bool) -> Iterator[Removal]:
         stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
     inputs = reading.read(ReadOptions(stack.settings, stack.root, with_cluster=True))
     assert inputs.cluster is not None
-    found = leftovers(inputs)
+    found = leftovers(inputs, Admission().make_plan)
     if is_dry_run:
         yield from (Removal("delete", each.ref) for each in found.objects)
         yield from (Removal("unlabel", each.ref) for each in found.patched)
@@ -41,7 +42,7 @@ def prune(name: str, is_dry_run: bool) -> Iterator[Removal]:
         yield from _remove(found, inputs.cluster, reading.connect())
 
 
-def leftovers(inputs: Inputs) -> Leftovers:
+def leftovers(inputs: Inputs, make_plan: planning.Planner = planning.make_plan) -> Leftovers:
     """Returns what may go. Raises UnsafeRunError where `pulumi up` would stop too."""
     assert inputs.cluster is not None
     settings = inputs.settings
@@ -52,7 +53,7 @@ def leftovers(inputs: Inputs) -> Leftovers:
         for ref in implied.objects
         if settings.manages(ref.namespace) or ref.namespace in settings.release
     )
-    plan = planning.make_plan(inputs, replace(implied, objects=frozenset(within)))
+    plan = make_plan(inputs, replace(implied, objects=frozenset(within)))
     safety.require_safe(plan)
     return safety.leftovers(plan, inputs)
 

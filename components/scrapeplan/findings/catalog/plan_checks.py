@@ -30,6 +30,7 @@ NO_SERVICE = Check("plan/no-service", "warning")
 NOT_IN_CLUSTER = Check("plan/not-in-cluster", "warning")
 NOT_SHARED = Check("plan/not-shared", "info")
 OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
+REFUSED = Check("plan/refused", "error")
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
 
 RANCHER_INEXACT = Check("rancher/inexact", "warning")

@@ -1,22 +1,18 @@
-"""The only module that touches the Kubernetes client."""
+"""Requests to the API server. Only this and `kubeconfig` touch the Kubernetes client."""
 
 import json
-import logging
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from logging.handlers import BufferingHandler
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import urllib3
-import yaml
-from kubernetes import client, config
+from kubernetes import client
 
 from scrapeplan.errors import RemoteError
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.inventory.resources import Json, Ref, dig
+from scrapeplan.sources.cluster import kubeconfig
 
 PAGE_SIZE = 500
 # Seconds to connect, and to wait for the next bytes.
@@ -36,9 +32,10 @@ _BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
 
 class StatusError(RemoteError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, detail: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        # The detail is the server's own words.
+        self.status, self.detail = status, detail
 
 
 class Watch:
@@ -65,7 +62,7 @@ class Api:
     """The API server of the current kubeconfig context, as Pulumi's provider would choose it."""
 
     def __init__(self) -> None:
-        self._client = _connect()
+        self._client = kubeconfig.connect()
         self.server: str = self._client.configuration.host
         # For each kind and namespace that was listed: the version that a watch goes on from.
         self.versions: dict[tuple[str, str | None], str] = {}
@@ -120,10 +117,10 @@ class Api:
         }
         return self._if_unchanged(ref, "PATCH", {"fieldManager": manager}, body)
 
-    def may_apply(self, kind: str, namespace: str) -> bool:
+    def may(self, verb: str, kind: str, namespace: str) -> bool:
         """Anyone may ask this, and nothing is stored. An empty namespace stands for all."""
         asked = {
-            "verb": "patch",
+            "verb": verb,
             "group": kinds.group_of(kinds.KINDS[kind].api_version),
             "resource": kinds.KINDS[kind].plural,
             "namespace": namespace,
@@ -134,6 +131,37 @@ class Api:
             "POST", review_path, body=review | {"spec": {"resourceAttributes": asked}}
         )
         return bool(answer.get("status", {}).get("allowed"))
+
+    def dry_run(self, ref: Ref, body: Json | None, manager: str) -> tuple[int, str]:
+        """Returns the status and any objection to a forced apply or, with no body, a delete."""
+        applying = {"fieldManager": manager, "force": "true"} if body else {}
+        method, query = "PATCH" if body else "DELETE", {"dryRun": "All"} | applying
+        # The server answers an undeclared field with 500, so that is not tried again.
+        passing = [each for each in _PASSING if each != 500]
+        try:
+            self._request(method, _path(*ref), query, body, passing)
+        except StatusError as error:
+            return error.status, error.detail
+        return 200, ""
+
+    def quotas(self, namespace: str) -> Sequence[Json] | None:
+        """Returns a namespace's ResourceQuotas, or None if they are forbidden."""
+        try:
+            found = self._request("GET", f"/api/v1/namespaces/{namespace}/resourcequotas")
+        except StatusError as error:
+            if error.status != 403:
+                raise
+            return None
+        return found.get("items") or ()
+
+    def schemas(self, api_version: str) -> Json:
+        """Returns the OpenAPI schema of each kind in a group's version."""
+        document = self._request("GET", f"/openapi/v3/apis/{api_version}")
+        return {
+            served["kind"]: schema
+            for schema in dig(document, "components", "schemas").values()
+            for served in schema.get("x-kubernetes-group-version-kind", ())
+        }
 
     def _if_unchanged(self, ref: Ref, method: str, query: dict[str, str], body: Json) -> bool:
         try:
@@ -165,7 +193,12 @@ class Api:
             query["continue"] = token
 
     def _request(
-        self, method: str, path: str, query: dict[str, str] | None = None, body: Json | None = None
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        body: Json | None = None,
+        passing: Sequence[int] = _PASSING,
     ) -> Json:
         is_renewed = False
         for pause in (*BACKOFF, None):
@@ -182,7 +215,7 @@ class Api:
                 if status == 401 and not is_renewed:
                     self._reconnect()  # A plugin's token may have expired early.
                     is_renewed = True
-                elif status not in _PASSING:
+                elif status not in passing:
                     raise problem
                 elif pause and retry_after.isdecimal():
                     pause = min(int(retry_after), _LONGEST_WAIT)
@@ -191,7 +224,7 @@ class Api:
         raise problem
 
     def _reconnect(self) -> None:
-        renewed = _connect()
+        renewed = kubeconfig.connect()
         if renewed.configuration.host != self.server:
             raise RemoteError(f"The kubeconfig no longer points to {self.server}. Switch it back.")
         self._client = renewed
@@ -226,11 +259,11 @@ class Api:
 
     def _refusal(self, status: int, method: str, path: str, content: bytes) -> StatusError:
         try:
-            detail = json.loads(content)["message"]
+            detail = str(json.loads(content)["message"])
         except (ValueError, KeyError, TypeError):
             detail = content[:200].decode(errors="replace").strip()
         answer = f"{self.server} answered {status} to {method} {path}: {detail}".rstrip(".: ")
-        return StatusError(status, f"{answer}.{_FIXES.get(status, '')}")
+        return StatusError(status, f"{answer}.{_FIXES.get(status, '')}", detail)
 
 
 def _version(metadata: Json) -> Json:
@@ -242,48 +275,3 @@ def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
     root = "api" if known.api_version == "v1" else "apis"
     scope = ["namespaces", namespace] if namespace else []
     return "/".join(["", root, known.api_version, *scope, known.plural, *filter(None, [name])])
-
-
-def _connect() -> Any:
-    named = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = (Path(each).expanduser() for each in named.split(os.pathsep) if each)
-    files = [path for path in paths if path.is_file()]
-    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
-        raise RemoteError(f"There is no kubeconfig at {named}. Set KUBECONFIG to the cluster's.")
-    settings = client.Configuration()
-    try:
-        with _logged_errors() as logged:
-            if files:
-                joined = os.pathsep.join(map(str, files))
-                config.load_kube_config(
-                    joined, _current_context(files), settings, persist_config=False
-                )
-            else:
-                config.load_incluster_config(settings)
-    except yaml.YAMLError as error:
-        # Its message would quote the file, which holds credentials.
-        raise RemoteError(f"The kubeconfig {named} is not valid YAML.") from error
-    except Exception as error:  # A malformed file makes the client raise errors of any type.
-        raise RemoteError(f"The kubeconfig {named} cannot be used: {error}") from error
-    if logged:
-        raise RemoteError(f"The kubeconfig's credential plugin failed: {logged[0].getMessage()}")
-    settings.retries = False
-    return client.ApiClient(settings)
-
-
-def _current_context(files: list[Path]) -> str | None:
-    """The first file decides, as in Go. The Python client would pick another cluster: the last."""
-    contexts = ((yaml.safe_load(file.read_bytes()) or {}).get("current-context") for file in files)
-    return next(filter(None, contexts), None)
-
-
-@contextmanager
-def _logged_errors() -> Iterator[list[logging.LogRecord]]:
-    """The client only logs a credential plugin's failure, and goes on as an anonymous user."""
-    handler = BufferingHandler(capacity=100)
-    handler.setLevel(logging.ERROR)
-    logging.root.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logging.root.removeHandler(handler)

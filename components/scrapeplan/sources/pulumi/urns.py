@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
 
+STACK_TYPE = "pulumi:pulumi:Stack"
 STACK_MONITORS_TYPE = "scrapeplan:index:StackMonitors"
 WORKLOAD_MONITOR_TYPE = "scrapeplan:index:WorkloadMonitor"
 # The name of the provider, and its cluster identifier. A change in either replaces every object.
@@ -31,6 +32,11 @@ class Urn(NamedTuple):
         return f"{STACK_MONITORS_TYPE}$kubernetes:" in self.types
 
     @property
+    def is_scaffolding(self) -> bool:
+        """Whether it is the stack, a provider or StackMonitors, which are not in the cluster."""
+        return self.type.startswith("pulumi:") or self.type == STACK_MONITORS_TYPE
+
+    @property
     def is_patch(self) -> bool:
         return self.type.endswith(_PATCH)
 
@@ -43,6 +49,11 @@ class Urn(NamedTuple):
 
 def parse(urn: str) -> Urn:
     return Urn(*urn.split("::", 3)[2:])
+
+
+def planned(ref: Ref, is_patch: bool) -> Urn:
+    """Returns the URN that StackMonitors gives an object, or a patch of it."""
+    return Urn(f"{STACK_MONITORS_TYPE}${type_token(ref.kind, is_patch)}", resource_name(ref))
 
 
 def resource_name(ref: Ref) -> str:

@@ -1,0 +1,222 @@
+"""The watcher's runs of `pulumi up`, through the Automation API.
+
+Pulumi deletes whatever a program does not register, unless the run has `--target`. So the only
+program that registers a part of a plan is the one inside `up_only`. It lives in this process, no
+project's `__main__.py` can reach it, and it takes its part from the very set that is targeted.
+"""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi import automation
+from pulumi.automation import errors, events
+
+from scrapeplan.components import workspace
+from scrapeplan.components.stack_monitors import StackMonitors
+from scrapeplan.errors import RemoteError, ScrapeplanError
+from scrapeplan.features.watch.locks import OwnRuns
+from scrapeplan.features.watch.records import LockedError, Run
+from scrapeplan.plan.records import Plan
+from scrapeplan.sources.pulumi import history, urns
+from scrapeplan.sources.pulumi.state import Checkpoint
+from scrapeplan.sources.pulumi.urns import Urn
+
+# Seconds before a run is interrupted: in any case, and once the watcher has been told to end.
+TIMEOUT = 3600.0
+GRACE = 20.0
+# Seconds between that interrupt, on which Pulumi saves its state and unlocks, and a kill.
+_LAST_CHANCE = 60.0
+
+
+class Runs:
+    def __init__(self, stack: str, root: Path, own: OwnRuns, policy_packs: Sequence[Path] = ()):
+        self._name, self._root, self._own = stack, root.resolve(), own
+        self._packs = [str(each.resolve()) for each in policy_packs]
+        self._end_by = float("inf")
+
+    def wind_down(self) -> None:
+        """Gives the present run a little longer, and then interrupts it."""
+        self._end_by = min(self._end_by, time.monotonic() + GRACE)
+
+    def up(self, run: Run) -> None:
+        self._up(run, {history.WATCHED_AFTER: run.after})
+
+    def up_only(
+        self, run: Run, checkpoint: Checkpoint, targets: Collection[Urn], plan: Callable[[], Plan]
+    ) -> None:
+        part, component = frozenset(targets), checkpoint.component
+        # The SDK takes no targets for all. A targeted parent or provider takes its children along.
+        if not part or component is None or not all(_is_an_object(each) for each in part):
+            raise ValueError("A targeted run needs a stack that has run, and some of its objects.")
+        stopped: list[ScrapeplanError] = []
+
+        def program() -> None:
+            try:
+                whole = plan()
+                outputs = self._outputs() if checkpoint.has_outputs else {}
+            except ScrapeplanError as error:
+                stopped.append(error)
+                raise pulumi.RunError("scrapeplan stopped the run.") from None
+            # Even a targeted run replaces the stack's outputs.
+            for name, output in outputs.items():
+                pulumi.export(
+                    name, pulumi.Output.secret(output.value) if output.secret else output.value
+                )
+            StackMonitors(urns.parse(component).name, _narrowed(whole, part))
+
+        try:
+            self._up(
+                run,
+                {},
+                program=program,
+                target=[_pattern(component, e) for e in sorted(part)],
+                continue_on_error=run.goes_on_after_errors,
+            )
+        except RemoteError:
+            if stopped:
+                raise stopped[0] from None
+            raise
+
+    def cancel(self) -> None:
+        try:
+            self._stack({}).cancel()
+        except automation.CommandError as error:
+            raise RemoteError(f"`pulumi cancel` failed: {workspace.failure((), error)}") from error
+
+    def _outputs(self) -> automation.OutputMap:
+        try:
+            return self._stack({}).workspace.stack_outputs(self._name)
+        except automation.CommandError as error:
+            reason = workspace.failure((), error)
+            raise RemoteError(f"The stack's outputs cannot be read: {reason}") from error
+
+    def _up(self, run: Run, env: Mapping[str, str], **options: Any) -> None:
+        said: list[events.EngineEvent] = []
+
+        def on_event(event: events.EngineEvent) -> None:
+            if event.diagnostic_event:
+                said.append(event)
+            elif event.res_outputs_event:
+                step = event.res_outputs_event.metadata
+                action, urn = workspace.ACTIONS.get(step.op.value), urns.parse(step.urn)
+                if action and not urn.is_scaffolding:
+                    run.on_write(action, urn)
+
+        saving = {"PULUMI_SKIP_CHECKPOINTS": "false"} if run.needs_checkpoints else {}
+        try:
+            self._stack({**env, **saving}).up(
+                message=history.message(run.commit),
+                refresh=True,
+                color="never",
+                show_secrets=False,
+                suppress_outputs=True,
+                policy_packs=self._packs or None,
+                on_event=on_event,
+                **options,
+            )
+        except automation.ConcurrentUpdateError as error:
+            raise LockedError(workspace.failure((), error).removeprefix("error: ")) from error
+        except automation.CommandError as error:
+            raise RemoteError(f"`pulumi up` failed: {workspace.failure(said, error)}") from error
+        except OSError as error:
+            raise RemoteError(f"`pulumi up` cannot be run: {error}") from error
+
+    def _stack(self, env: Mapping[str, str]) -> automation.Stack:
+        place = workspace.Workspace(str(self._root), env_vars=env, pulumi_command=self._command)
+        return _Stack.select(self._name, place)
+
+    @cached_property
+    def _command(self) -> "_Command":
+        try:
+            return _Command(self._own, lambda: self._end_by)
+        except (automation.InvalidVersionError, OSError, subprocess.SubprocessError) as error:
+            raise RemoteError(f"`pulumi` cannot be run: {error}") from error
+
+
+class _Stack(automation.Stack):
+    def outputs(self) -> automation.OutputMap:
+        """`up` asks for these, which would load the whole state twice more."""
+        return {}
+
+
+class _Command(automation.PulumiCommand):
+    """Starts Pulumi so that we know its process, which the SDK's own way does not tell."""
+
+    def __init__(self, own: OwnRuns, end_by: Callable[[], float]) -> None:
+        super().__init__()
+        self._own, self._end_by = own, end_by
+
+    def run(
+        self, args: list[str], cwd: str, additional_env: Mapping[str, str], *_: Any, **__: Any
+    ) -> automation.CommandResult:
+        # The last word before Pulumi starts, whatever the SDK has made of our arguments.
+        if any(each.startswith("--client") for each in args) and "--target" not in args:
+            raise ValueError("Without --target, this run would delete all that it leaves out.")
+        # Files, because a pipe would kill Pulumi, with its lock held, if we died first.
+        with (
+            self._own.recording() as record,
+            tempfile.TemporaryFile("w+", errors="replace") as stdout,
+            tempfile.TemporaryFile("w+", errors="replace") as stderr,
+        ):
+            process = subprocess.Popen(
+                [self.command, "--non-interactive", *args],
+                cwd=cwd,
+                env={**os.environ, **additional_env, "PULUMI_AUTOMATION_API": "true"},
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=[record.descriptor],
+                # Ctrl-C is for the watcher, which decides when to pass it on.
+                process_group=0,
+            )
+            record.started(process.pid)
+            code = self._wait(process)
+            if code >= 0:
+                record.ended()
+            stdout.seek(0)
+            stderr.seek(0)
+            killed = f"it was ended by signal {-code}" if code < 0 else ""
+            result = automation.CommandResult(stdout.read(), stderr.read() + killed, code)
+        if code:
+            raise errors.create_command_error(result)
+        return result
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> int:
+        timeout_at = time.monotonic() + TIMEOUT
+        while time.monotonic() < min(timeout_at, self._end_by()):
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(0.5)
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(_LAST_CHANCE)
+        process.kill()
+        return process.wait()
+
+
+def _is_an_object(urn: Urn) -> bool:
+    return urn.is_planned and urn == urns.planned(urn.ref, urn.is_patch) and "*" not in urn.name
+
+
+def _pattern(component: str, urn: Urn) -> str:
+    """Returns a `--target` for one resource, whether or not the state has it yet.
+
+    A refresh fails on a literal URN that the state lacks. This `*` can only match nothing.
+    """
+    stack, project, *_ = component.removeprefix("urn:pulumi:").split("::")
+    return f"urn:pulumi*:{stack}::{project}::{urn.types}::{urn.name}"
+
+
+def _narrowed(plan: Plan, part: Collection[Urn]) -> Plan:
+    objects = tuple(each for each in plan.objects if urns.planned(each.ref, False) in part)
+    patches = tuple(each for each in plan.patches if urns.planned(each.service, True) in part)
+    return replace(plan, objects=objects, patches=patches, findings=(), not_checked=())

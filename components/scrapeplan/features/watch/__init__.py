@@ -1,0 +1,1 @@
+"""`scrapeplan watch`: runs Pulumi whenever the plan differs from the cluster."""

@@ -1,0 +1,113 @@
+"""A stack's settings, sources and cluster, kept current while Pulumi runs."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from scrapeplan.errors import RemoteError, UnsafeRunError
+from scrapeplan.features.watch import commits
+from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.sources import feeds, reading, trees
+from scrapeplan.sources.pulumi import stacks, state
+from scrapeplan.sources.reading import ReadOptions
+
+if TYPE_CHECKING:
+    from scrapeplan.sources.cluster.api import Api
+
+
+class Followed:
+    """One commit and one stack file. If either changes, the watcher makes a new one of these."""
+
+    def __init__(
+        self, name: str, say: Callable[[str], None], on_change: Callable[[], None] | None
+    ) -> None:
+        """With no `on_change`, it needs no right to watch: the cluster is listed on demand."""
+        self.stack = stack = stacks.read(name)
+        if stack.has_environments:
+            keys = state.config_keys(name, stack.root)
+            stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
+        self._stamp = self._stack_file_stamp()
+        # Before the files, so that they are never older than the commit that they are taken for.
+        self.ancestry = commits.ancestry(stack.root)
+        self._server = reading.connect().server
+        options = ReadOptions(stack.settings, stack.root, with_cluster=True)
+        self._reader = _Watched(options, say, on_change) if on_change else _Listed(options)
+
+    def inputs(self) -> Inputs:
+        """Returns the latest inputs. Raises RemoteError while the cluster cannot be read."""
+        inputs = self._reader.latest()
+        reading.require_objects(inputs.cluster, inputs.settings)
+        return replace(inputs, watched_at=time.time())
+
+    def connect(self) -> "Api":
+        """Returns a new connection, as Pulumi's provider will make one, if it is to our cluster."""
+        from scrapeplan.sources.cluster import listing
+
+        api = reading.connect()
+        if api.server != self._server:
+            raise UnsafeRunError(
+                f"Nothing is written: the kubeconfig now points to {api.server}, and the watcher "
+                f"follows {self._server}. Switch it back."
+            )
+        listing.require_pinned(api, self.stack.settings.cluster_uid)
+        return api
+
+    def is_outdated(self) -> bool:
+        return self._stack_file_stamp() != self._stamp or not self._reader.is_alive()
+
+    def has_new_commit(self) -> bool:
+        return commits.ancestry(self.stack.root)[:1] != self.ancestry[:1]
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _stack_file_stamp(self) -> bytes | None:
+        try:
+            return self.stack.file.read_bytes()
+        except OSError:
+            return None
+
+
+class _Watched:
+    def __init__(
+        self, options: ReadOptions, say: Callable[[str], None], on_change: Callable[[], None]
+    ) -> None:
+        self._feed = feeds.Feed(options, say)
+        self._inputs: Inputs | None = None
+        self._is_read = threading.Event()
+        thread = threading.Thread(target=self._follow, args=[on_change], daemon=True)
+        self.close, self.is_alive = self._feed.close, thread.is_alive
+        thread.start()
+
+    def latest(self) -> Inputs:
+        self._is_read.wait(feeds.POLL * 5)
+        if self._inputs is None or not self._feed.is_current:
+            raise RemoteError("Nothing is written until the cluster can be read.")
+        return self._inputs
+
+    def _follow(self, on_change: Callable[[], None]) -> None:
+        for inputs in self._feed:
+            self._inputs = inputs
+            self._is_read.set()
+            on_change()
+
+
+class _Listed:
+    def __init__(self, options: ReadOptions) -> None:
+        self._options, self._api = options, reading.connect()
+        self._layers = [
+            reading.read_source(each, options.root, trees.current())
+            for each in options.settings.sources
+        ]
+
+    def latest(self) -> Inputs:
+        live = reading.read_cluster(self._options, self._api)
+        return reading.overlaid(self._options.settings, self._layers, live)
+
+    def is_alive(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Nothing runs between two lists."""

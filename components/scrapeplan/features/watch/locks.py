@@ -1,0 +1,92 @@
+"""Telling the lock of our own dead run from anyone else's. `pulumi cancel` removes them all.
+
+A lock on a folder or a bucket names a host, a process id and a time. Each of our runs has a
+record of those, which outlives the run only if that is killed. The Pulumi process holds an
+flock on its record, so a record that can be locked belongs to a run that is over.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import IO
+
+from scrapeplan.errors import InputError
+
+# As in checkForLock of Pulumi's DIY backend.
+_COUNT = re.compile(r"locked by (\d+) lock")
+_LOCK = re.compile(r"created by .*@(\S+) \(pid (\d+)\) at (\S+)")
+# Seconds from a run's start to its lock, at most. Later, the process id may be another's.
+_LOCKS_WITHIN = 120
+
+
+class Record:
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._started = file, time.time()
+        # To be inherited by the Pulumi process.
+        self.descriptor = file.fileno()
+
+    def started(self, pid: int) -> None:
+        json.dump({"host": socket.gethostname(), "pid": pid, "time": self._started}, self._file)
+        self._file.flush()
+
+    def ended(self) -> None:
+        """Pulumi has exited by itself, and so has removed its lock."""
+        Path(self._file.name).unlink(missing_ok=True)
+
+
+class OwnRuns:
+    def __init__(self, root: Path, stack: str) -> None:
+        home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
+        name = hashlib.sha256(os.fsencode(f"{root.resolve()}\0{stack}")).hexdigest()[:16]
+        self._folder = Path(home, "scrapeplan", name)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"{self._folder}: cannot be made ({error.strerror}). The watcher notes its runs "
+                "there. Set XDG_STATE_HOME to a folder that it may write to."
+            ) from error
+
+    @contextmanager
+    def recording(self) -> Iterator[Record]:
+        with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield Record(file)
+
+    def left_all(self, message: str) -> bool:
+        """Returns whether every lock that Pulumi's error names was left by a dead run of ours."""
+        counted, locks = _COUNT.search(message), _LOCK.findall(message)
+        if not counted or not locks or int(counted[1]) != len(locks):
+            return False
+        records = [text for _, text in self._dead()]
+        return all(any(_is_from(record, *lock) for record in records) for lock in locks)
+
+    def forget_dead(self) -> None:
+        """Call this once a run has got the lock, which shows that no earlier one is left."""
+        for path, _ in self._dead():
+            path.unlink(missing_ok=True)
+
+    def _dead(self) -> Iterator[tuple[Path, str]]:
+        for path in self._folder.iterdir():
+            with suppress(OSError), path.open(errors="replace") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                yield path, file.read()
+
+
+def _is_from(record: str, host: str, pid: str, when: str) -> bool:
+    try:
+        run = json.loads(record)
+        # Pulumi prints whole seconds.
+        delay = datetime.fromisoformat(when).timestamp() - int(run["time"])
+        return (run["host"], run["pid"]) == (host, int(pid)) and 0 <= delay <= _LOCKS_WITHIN
+    except (ValueError, KeyError, TypeError):
+        return False

@@ -1,0 +1,213 @@
+"""One round: plan, and have Pulumi write what differs."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from scrapeplan.errors import ScrapeplanError
+from scrapeplan.features.watch import changes, commits, pacing
+from scrapeplan.features.watch.following import Followed
+from scrapeplan.features.watch.locks import OwnRuns
+from scrapeplan.features.watch.records import LockedError, OutdatedError, Pulumi, Run, Status
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline import safety
+from scrapeplan.pipeline.pending import Write
+from scrapeplan.plan.records import Plan
+from scrapeplan.sources.cluster.admission import Admission
+from scrapeplan.sources.pulumi import history, state
+from scrapeplan.sources.pulumi.urns import Urn
+
+# Seconds for which the API server's answer about a write is believed.
+_ANSWERS_LAST = 30.0
+_DONE = {"create": "created", "update": "updated", "delete": "deleted"}
+
+
+class Round(NamedTuple):
+    cluster: Inventory
+    plan: Plan
+    due: Mapping[Urn, Write]
+
+
+class Reconciler:
+    def __init__(
+        self,
+        stack: str,
+        pulumi: Pulumi,
+        own_runs: OwnRuns,
+        say: Callable[[str], None],
+        say_finding: Callable[[Finding], None],
+    ) -> None:
+        self.status = Status(heartbeat=time.monotonic())
+        # Called from another thread when the cluster or a source has changed. With None, nothing
+        # is watched, and each round lists the cluster.
+        self.on_change: Callable[[], None] | None = None
+        self._stack, self._pulumi, self._own_runs = stack, pulumi, own_runs
+        self._say, self._say_finding = say, say_finding
+        self._followed: Followed | None = None
+        # Pulumi's state, read only once there is something to write, and the history that it is of.
+        self._checkpoint: state.Checkpoint | None = None
+        self._mark: str | None = None
+        self._admission: tuple[Admission, float] | None = None
+        self._applied = pacing.Applied()
+        self._findings = frozenset[Finding]()
+        self._failures = 0
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether another round is needed soon, even if no event comes."""
+        followed = self._followed
+        is_stale = followed is None or followed.is_outdated()
+        return is_stale or self._applied.is_echoing
+
+    def plan(self) -> Round:
+        """Returns what is to be written. It starts no Pulumi."""
+        followed = self._followed
+        if followed is None or followed.is_outdated():
+            followed = self._read_again()
+        inputs, now = followed.inputs(), time.monotonic()
+        assert inputs.cluster is not None
+        if self._admission is None or now > self._admission[1]:
+            self._admission = Admission(followed.connect), now + _ANSWERS_LAST
+        stored = self._checkpoint.state if self._checkpoint else None
+        plan = self._admission[0].make_plan(inputs, stored)
+        due = self._applied.others(changes.due(plan, inputs), inputs.cluster, now)
+        self._report(plan, len(due))
+        return Round(inputs.cluster, plan, due)
+
+    def apply(self, planned: Round, is_whole: bool = False) -> None:
+        """Runs Pulumi, unless its state shows that there is no need. Raises if it must not."""
+        assert self._followed is not None
+        root = self._followed.stack.root
+        updates = history.read(self._stack, root)
+        mark = history.mark(updates)
+        # A command or a chart may have given the other run something newer than we have.
+        is_behind = self._mark not in (None, mark)
+        is_stale = is_whole or is_behind or self._followed.has_new_commit()
+        followed = self._read_again() if is_stale else self._followed
+        if is_behind or self._checkpoint is None:
+            self._checkpoint, is_stale = state.checkpoint(self._stack, root), True
+        self._mark = mark
+        planned = self.plan() if is_stale else planned
+        if not (planned.due or is_whole):
+            return
+        with self._noting_blockers(planned.plan):
+            commits.require_newest(followed.ancestry, updates)
+            safety.require_safe(planned.plan)
+            followed.connect()
+            loses = bool(safety.lost_monitors(planned.plan, planned.cluster))
+            run = Run(followed.ancestry[0], mark, loses, on_write=self._log)
+            try:
+                self._run(run, planned, is_whole)
+            except LockedError as error:
+                if not self._own_runs.left_all(str(error)):
+                    raise
+                self._say("Removing the lock that a killed run of this watcher left.")
+                self._pulumi.cancel()
+                self._checkpoint = state.checkpoint(self._stack, root)
+                self._run(run, self.plan(), is_whole)
+        self._own_runs.forget_dead()
+        # Now, so that the next change does not wait for it.
+        updates = history.read(self._stack, root)
+        if updates and updates[0].is_a_watchers:
+            self._mark = history.mark(updates)
+        self._checkpoint = state.checkpoint(self._stack, root)
+
+    def close(self) -> None:
+        if self._followed:
+            self._followed.close()
+        self._followed = None
+
+    def _read_again(self) -> Followed:
+        self.close()
+        self._admission = None
+        self._followed = Followed(self._stack, self._say, self.on_change)
+        return self._followed
+
+    def _run(self, run: Run, planned: Round, is_whole: bool) -> None:
+        checkpoint, (cluster, plan, due) = self._checkpoint, planned
+        assert checkpoint is not None
+        # Pulumi deletes nothing after a failure, and gives up at the first. So every other try
+        # leaves the deletes out and goes on, or one object that fails would starve the rest.
+        writing = {urn: write for urn, write in due.items() if write.after is not None}
+        if writing and self._failures % 2:
+            due, run = writing, replace(run, goes_on_after_errors=True)
+        leftovers = {u for u, e in due.items() if not (e.after or changes.is_stored(e, plan))}
+        targets = None if is_whole else changes.targets(due, checkpoint, plan)
+        if targets is None and len(leftovers) == len(due) > 0 and not is_whole:
+            # A whole run leaves these alone, so they are taken a part at a time.
+            targets = changes.targets(sorted(due)[: changes.MOST_TARGETS], checkpoint, plan)
+        if targets is not None and not targets:
+            return
+        extent = "whole" if targets is None else "targeted"
+        try:
+            if targets is None:
+                self._pulumi.up(run)
+            else:
+                unasked = targets - due.keys() - changes.registered(plan)
+                kept = leftovers | unasked
+                self._pulumi.up_only(
+                    run, checkpoint, targets, lambda: self._confirmed(run, plan, targets, kept)
+                )
+        except LockedError:
+            raise
+        except ScrapeplanError:
+            self._checkpoint, self._failures = None, self._failures + 1
+            self.status.runs[extent, "failed"] += 1
+            raise
+        finally:
+            self._admission = None
+        self._failures = 0
+        self.status.runs[extent, "succeeded"] += 1
+        written = {urn: write for urn, write in due.items() if urn not in leftovers}
+        self._applied.add(written, cluster, time.monotonic())
+
+    def _confirmed(self, run: Run, plan: Plan, targets: set[Urn], kept: set[Urn]) -> Plan:
+        """Returns the plan to register, now that Pulumi has started and holds the lock."""
+        assert self._followed is not None
+        history.require_latest(run.after, self._stack, self._followed.stack.root)
+        if going := targets - changes.registered(plan) - kept:
+            # In the seconds since it was planned, an object may have become wanted again.
+            latest = Admission(self._followed.connect).make_plan(
+                self._followed.inputs(), plan.state
+            )
+            safety.require_safe(latest)
+            kept = kept | (going & changes.registered(latest))
+        return changes.keeping(plan, kept)
+
+    @contextmanager
+    def _noting_blockers(self, plan: Plan) -> Iterator[None]:
+        before, status = self.status.blocker, self.status
+        try:
+            yield
+        except OutdatedError:
+            status.blocker = "commit"
+            raise
+        except LockedError:
+            status.blocker = "lock"
+            raise
+        except ScrapeplanError:
+            status.blocker = "guard" if plan.stop else None
+            status.guard_stops += bool(plan.stop) and before != "guard"
+            raise
+        status.last_success, status.blocker = time.time(), None
+
+    def _report(self, plan: Plan, pending: int) -> None:
+        findings = [each for each in plan.findings if each.severity != "info"]
+        for each in findings:
+            if each not in self._findings:
+                self._say_finding(each)
+        self._findings = frozenset(findings)
+        self.status.pending, self.status.held = pending, len(plan.held_subjects)
+        if not pending:
+            self.status.last_success, self.status.blocker = time.time(), None
+
+    def _log(self, action: str, urn: Urn) -> None:
+        if not urn.is_planned:
+            self._say(f"{_DONE[action]} {urn.type} {urn.name}")
+        elif urn.is_patch:
+            self._say(f"{'unlabelled' if action == 'delete' else 'labelled'} {urn.ref}")
+        else:
+            self._say(f"{_DONE[action]} {urn.ref}")

@@ -1,0 +1,130 @@
+"""What the API server would refuse costs only its subject, which is held."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory import kinds, ownership, sharing
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.records import Plan
+
+_FIX = "Change the request, or ask the cluster's administrators about that policy, quota or CRD."
+
+
+class Quota(NamedTuple):
+    """One limit of a ResourceQuota."""
+
+    namespace: str
+    name: str
+    # As the quota spells it, such as `count/services`.
+    resource: str
+    hard: int
+    used: int
+
+
+@dataclass(frozen=True, slots=True)
+class Refusals:
+    """What a cluster has answered about the writes of a plan."""
+
+    # The server's reason, for each object or patched Service that it would not let us write.
+    reasons: Mapping[Ref, str] = field(default_factory=dict)
+    quotas: frozenset[Quota] = frozenset()
+
+
+def quota_resources(kind: str) -> tuple[str, ...]:
+    """Returns the names under which a ResourceQuota counts the objects of a kind."""
+    known = kinds.KINDS[kind]
+    counted = f"count/{known.plural}.{kinds.group_of(known.api_version)}".removesuffix(".")
+    return (counted, known.plural) if kind == "Service" else (counted,)
+
+
+def held(
+    wanted: Sequence[Draft], plan: Plan, refusals: Refusals, cluster: Inventory
+) -> list[Draft]:
+    """Returns the drafts with the refused subjects held. `plan` was made with none held."""
+    by_subject = {each.subject: each for each in wanted}
+
+    def hold(subject: Ref, finding: Finding) -> None:
+        said = by_subject[subject].findings if subject in by_subject else ()
+        # The note that it is covered says that nothing is generated, which is no longer so.
+        kept = (each for each in said if each.check != plan_checks.COVERED.id)
+        by_subject[subject] = drafts.held(subject, [*kept, finding])
+
+    for subject, ref, location in _concerned(wanted, plan, cluster):
+        if reason := refusals.reasons.get(ref):
+            hold(subject, _finding(subject, ref, reason, location))
+    for finding in list(_over_quota(list(by_subject.values()), plan, refusals.quotas, cluster)):
+        hold(finding.object, finding)
+    return list(by_subject.values())
+
+
+def _concerned(
+    wanted: Sequence[Draft], plan: Plan, cluster: Inventory
+) -> Iterator[tuple[Ref, Ref, Location]]:
+    """Yields each subject with each object that is written for it, and where that was asked."""
+    asked = set[Ref]()
+    for draft in wanted:
+        places = {each.ref: each.locate() for each in draft.objects}
+        places |= {patch.service: Location() for patch in draft.patches}
+        asked |= places.keys()
+        yield from ((draft.subject, ref, place) for ref, place in places.items())
+    for (namespace, mark), objects in sharing.by_subject(plan.present).items():
+        spelling, _, name = mark.partition("/")
+        subject = Ref(kinds.spelled(spelling), namespace, name)
+        yield from ((subject, e.ref, Location()) for e in objects if name and e.ref not in asked)
+    for service in (each for each in plan.patched if each.ref not in asked):
+        for monitor in live_objects.relying_on_patch(service, cluster):
+            subject = service.ref if ownership.owner_of(monitor) else monitor.ref
+            yield subject, service.ref, Location()
+
+
+def _over_quota(
+    wanted: Sequence[Draft], plan: Plan, quotas: frozenset[Quota], cluster: Inventory
+) -> Iterator[Finding]:
+    """Yields a finding for each subject that no longer fits. It gets all its objects or none.
+
+    What the plan deletes makes no room, because Pulumi deletes last.
+    """
+    limits = defaultdict[tuple[str, str], list[Quota]](list)
+    for quota in sorted(quotas):
+        limits[quota.namespace, quota.resource].append(quota)
+    uncounted = {each.ref for each in plan.objects if not cluster.get(each.ref)}
+    taken = Counter[Quota]()
+    # A subject that has objects goes first: it may be waiting for their successors.
+    served = sharing.by_subject(plan.present)
+
+    def rank(draft: Draft) -> tuple[bool, Ref]:
+        key = (draft.subject.namespace, ownership.subject_mark(draft.subject))
+        return key not in served, draft.subject
+
+    for draft in sorted(wanted, key=rank):
+        new = [each for each in draft.objects if each.ref in uncounted]
+        uses = [
+            (quota, each)
+            for each in new
+            for resource in quota_resources(each.ref.kind)
+            for quota in limits[each.ref.namespace, resource]
+        ]
+        needs = Counter(quota for quota, _ in uses)
+        for quota, each in uses:
+            if (used := quota.used + taken[quota]) + needs[quota] > quota.hard:
+                reason = (
+                    f"exceeded quota: {quota.name}, requested: {quota.resource}={needs[quota]}, "
+                    f"used: {quota.resource}={used}, limited: {quota.resource}={quota.hard}"
+                )
+                yield _finding(draft.subject, each.ref, reason, each.locate())
+                break
+        else:
+            taken += needs
+            uncounted -= {each.ref for each in new}
+
+
+def _finding(subject: Ref, ref: Ref, reason: str, location: Location) -> Finding:
+    message = f"the API server would refuse the write to {ref}: {reason}"
+    return plan_checks.REFUSED.finding(subject, message, _FIX, location)

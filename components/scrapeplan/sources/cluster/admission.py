@@ -1,0 +1,183 @@
+"""Plans that the API server will accept: it is asked about each write before Pulumi is."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scrapeplan.errors import RemoteError
+from scrapeplan.inventory import kinds, ownership, schemas
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Json, Ref, dig
+from scrapeplan.pipeline import pending, planning, refusals
+from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.pipeline.pending import Write
+from scrapeplan.pipeline.refusals import Quota, Refusals
+from scrapeplan.plan.records import Plan, StackState
+from scrapeplan.sources import progress, reading
+
+if TYPE_CHECKING:
+    from scrapeplan.sources.cluster.api import Api
+
+NO_DRY_RUN = "Admission policies were not checked, as the credentials may not make these writes."
+NO_QUOTAS = "ResourceQuotas were not checked, as the credentials may not list them."
+
+_PARALLEL_REQUESTS = 4
+_VERBS = {"create": ("patch", "create"), "update": ("patch",), "delete": ("delete",)}
+# The object itself is at fault, or admission will not let it pass. A policy chooses its status.
+_REFUSING_STATUSES = (400, 413, 422)
+_REFUSING = re.compile(
+    "denied (the )?request|exceeded quota|failed calling webhook|failed to create typed patch"
+)
+# A Kubernetes quantity, in the canonical form in which the server gives a whole number.
+_COUNT = re.compile(r"([0-9]+)(?:([kMGTPE])|([KMGTPE])i|e([0-9]+))?")
+
+
+class Admission:
+    """Asks each question once, so it is made anew for each run. It connects only if it must."""
+
+    def __init__(self, connect: Callable[[], "Api"] = reading.connect) -> None:
+        self._connect = connect
+        self._reasons: dict[str, str | None] = {}
+        self._rights: dict[tuple[str, str, str], bool] = {}
+        self._quotas: dict[str, list[Quota] | None] = {}
+        self._schemas: dict[str, Json] = {}
+
+    def make_plan(self, inputs: Inputs, state: StackState | None = None) -> Plan:
+        """Returns the plan, with every subject held that the cluster would refuse a write for."""
+        plan, cluster = planning.make_plan(inputs, state), inputs.cluster
+        if cluster is None or inputs.settings.owner is None:
+            return plan
+        known, notes = Refusals(), set[str]()
+        # Holding one subject can change what is written for another that shares its monitor.
+        while asked := _to_ask_about(plan, cluster):
+            with progress.step("Asking the API server about the changes"):
+                reasons = self._refused(asked, notes)
+                quotas = self._limits(asked, notes)
+            found = Refusals(reasons | dict(known.reasons), quotas | known.quotas)
+            if found == known:
+                break
+            plan, known = planning.make_plan(inputs, state, found), found
+        return replace(plan, not_checked=tuple(sorted(notes)))
+
+    @cached_property
+    def _api(self) -> "Api":
+        return self._connect()
+
+    def _refused(self, asked: Sequence[Write], notes: set[str]) -> dict[Ref, str]:
+        tried, reasons = [], {}
+        for write in asked:
+            verbs = ("patch",) if write.is_patch else _VERBS[write.action]
+            if all(self._may(verb, write.ref) for verb in verbs):
+                tried.append(write)
+                continue
+            notes.add(NO_DRY_RUN)
+            reasons[write.ref] = self._against_schema(write)
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            reasons |= zip((e.ref for e in tried), pool.map(self._dry_run, tried), strict=True)
+        return {ref: reason for ref, reason in reasons.items() if reason}
+
+    def _may(self, verb: str, ref: Ref) -> bool:
+        for namespace in ("", ref.namespace):
+            if (key := (verb, ref.kind, namespace)) not in self._rights:
+                self._rights[key] = False
+                with suppress(RemoteError):
+                    self._rights[key] = self._api.may(*key)
+            if self._rights[key]:
+                return True
+        return False
+
+    def _dry_run(self, write: Write) -> str | None:
+        """Returns the server's objection. Any other failure is left for the real write to meet."""
+        manager = ownership.PATCH_FIELD_MANAGER if write.is_patch else ownership.FIELD_MANAGER
+        body = _applied(write)
+        if (key := json.dumps([write.ref, body])) not in self._reasons:
+            status, message = self._api.dry_run(write.ref, body, manager)
+            is_refusal = status in _REFUSING_STATUSES or bool(_REFUSING.search(message))
+            is_refusal = is_refusal and "does not support dry run" not in message
+            self._reasons[key] = " ".join(message.split()).rstrip(".") if is_refusal else None
+        return self._reasons[key]
+
+    def _against_schema(self, write: Write) -> str | None:
+        """Anyone may read the schema, so this stands in for a dry run that is not allowed."""
+        kind = write.ref.kind
+        if write.after is None or kind not in kinds.MONITORS:
+            return None
+        version = kinds.KINDS[kind].api_version
+        if version not in self._schemas:
+            self._schemas[version] = {}
+            with suppress(RemoteError):
+                self._schemas[version] = self._api.schemas(version)
+        schema = dig(self._schemas[version], kind, "properties", "spec")
+        return "; ".join(schemas.violations(write.after["spec"], schema, ("spec",))) or None
+
+    def _limits(self, asked: Sequence[Write], notes: set[str]) -> frozenset[Quota]:
+        """A dry run sees one object, so only the quota itself tells whether they all fit."""
+        namespaces = {e.ref.namespace for e in asked if e.action == "create" and not e.is_patch}
+        new = sorted(namespaces - self._quotas.keys())
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            self._quotas |= zip(new, pool.map(self._quotas_in, new), strict=True)
+        if any(self._quotas[each] is None for each in namespaces):
+            notes.add(NO_QUOTAS)
+        return frozenset(quota for each in namespaces for quota in self._quotas[each] or ())
+
+    def _quotas_in(self, namespace: str) -> list[Quota] | None:
+        if (found := self._api.quotas(namespace)) is None:
+            return None
+        generated = (*ownership.GENERATED_KINDS, *ownership.EXTERNAL_KINDS)
+        ours = {name for kind in generated for name in refusals.quota_resources(kind)}
+        return [
+            Quota(namespace, quota["metadata"]["name"], resource, hard, used)
+            for quota in found
+            for resource in ours
+            if (hard := _count(dig(quota, "status", "hard").get(resource))) is not None
+            and (used := _count(dig(quota, "status", "used").get(resource))) is not None
+        ]
+
+
+def _to_ask_about(plan: Plan, cluster: Inventory) -> list[Write]:
+    """Returns Pulumi's writes, less those for which a dry run could object and Pulumi succeed."""
+    found = []
+    for write in pending.compared(plan, cluster):
+        is_stored = write.ref in (plan.state.patches if write.is_patch else plan.state.objects)
+        live = cluster.get(write.ref)
+        if write.after is None:
+            is_asked = is_stored
+        elif live is None or write.is_patch:
+            is_asked = pending.differs(write) or not is_stored
+        else:
+            # The provider replaces a Service whose address changes, and it takes kubectl's fields
+            # over before it repairs a hand edit.
+            is_replaced = live.spec.get("clusterIP") != dig(write.after, "spec").get("clusterIP")
+            is_asked = (pending.differs(write) or not is_stored) and not (
+                is_replaced or pending.is_repair_due(plan, live)
+            )
+        if is_asked:
+            found.append(write)
+    return found
+
+
+def _applied(write: Write) -> Json | None:
+    """Returns what the provider would apply, or None if it would delete the object."""
+    if write.after is None and not write.is_patch:
+        return None
+    kind, namespace, name = write.ref
+    metadata = {"name": name, "namespace": namespace}
+    if write.after is not None:
+        steering = ownership.PATCH_ANNOTATIONS if write.is_patch else ownership.OBJECT_ANNOTATIONS
+        annotations = dig(write.after, "metadata", "annotations") | steering
+        metadata |= write.after["metadata"] | {"annotations": annotations}
+    identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
+    return (write.after or {}) | identity | {"metadata": metadata}
+
+
+def _count(quantity: object) -> int | None:
+    if not (match := _COUNT.fullmatch(str(quantity))):
+        return None
+    digits, decimal, binary, exponent = match.groups()
+    power = "KMGTPE".index(unit.upper()) + 1 if (unit := decimal or binary) else 0
+    return int(int(digits) * (1024 if binary else 1000) ** power * 10 ** int(exponent or 0))

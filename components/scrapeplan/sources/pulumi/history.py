@@ -1,0 +1,78 @@
+"""A stack's past runs, the newest first. Reading them takes no lock."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from scrapeplan.errors import UnsafeRunError
+from scrapeplan.inventory.resources import Json
+from scrapeplan.sources.pulumi import state
+
+# A watcher gives its whole runs the `mark` that it planned after. See `require_latest`.
+WATCHED_AFTER = "SCRAPEPLAN_WATCHED_AFTER"
+
+_PAGE_SIZE = 10
+# Pulumi Cloud also lists the run that is under way.
+_UNFINISHED = ("in-progress", "not-started")
+# An image has no repository for Pulumi to ask, so a watcher names its commit in the message.
+_MESSAGE = re.compile(r"scrapeplan watch at ([0-9a-f]{40,64})")
+
+
+class Update(NamedTuple):
+    # Such as "update", "refresh" or "destroy".
+    kind: str
+    has_succeeded: bool
+    commit: str | None
+    is_a_watchers: bool
+    # Differs from one run to the next.
+    digest: str
+
+
+def message(commit: str) -> str:
+    return f"scrapeplan watch at {commit}"
+
+
+def read(stack: str, root: Path) -> list[Update]:
+    """Returns the runs back to the last update or destroy that succeeded."""
+    found = []
+    for update in _updates(stack, root):
+        found.append(update)
+        if update.has_succeeded and update.kind in ("update", "destroy"):
+            break
+    return found
+
+
+def mark(updates: list[Update]) -> str:
+    """Returns a text that changes with each further run."""
+    return f"{len(updates)}-{updates[0].digest}" if updates else "none"
+
+
+def require_latest(seen: str, stack: str, root: Path) -> None:
+    """Raises UnsafeRunError if another run has ended since. Call it while holding the lock."""
+    if mark(read(stack, root)) != seen:
+        raise UnsafeRunError("Another run ended after this one was planned, so it is planned anew.")
+
+
+def _updates(stack: str, root: Path) -> Iterator[Update]:
+    why = "scrapeplan must know which commit was applied last"
+    for page in count(1):
+        paging = [f"--page-size={_PAGE_SIZE}", f"--page={page}"]
+        entries = state.ask(["stack", "history", "--json", *paging], stack, root, why) or ()
+        yield from (_update(each) for each in entries if each.get("result") not in _UNFINISHED)
+        if len(entries) < _PAGE_SIZE:
+            return
+
+
+def _update(entry: Json) -> Update:
+    named = _MESSAGE.fullmatch(entry.get("message") or "")
+    return Update(
+        entry.get("kind", ""),
+        entry.get("result") == "succeeded",
+        named[1] if named else (entry.get("environment") or {}).get("git.head"),
+        named is not None,
+        hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:16],
+    )
