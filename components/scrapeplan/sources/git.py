@@ -41,9 +41,9 @@ def commit(ref: str) -> str:
     raise InputError(f"{problem}. Check the name, or run `git fetch`.")
 
 
-def ancestry(folder: Path) -> list[str]:
+def ancestry(folder: Path, most: int = -1) -> list[str]:
     """Returns the commit that a folder is checked out at, and then its ancestors."""
-    return (_ask(folder, "rev-list", "--topo-order", "HEAD", "--") or "").split()
+    return (_ask(folder, "rev-list", f"--max-count={most}", "HEAD", "--") or "").split()
 
 
 def export(repository: Path, commit: str, into: Path) -> list[Path]:

@@ -128,6 +128,14 @@ def test_what_needs_a_whole_run(count, stored, world):
     assert world.round() == ["whole"]
 
 
+def test_leaving_a_namespace_needs_a_whole_run(world):
+    inputs = world.inputs()
+    elsewhere = inputs.settings.model_copy(update={"namespaces": ("other",)})
+    cluster = replace(inputs.cluster, scope=frozenset({"other"}))
+    world.inputs = lambda: replace(inputs, settings=elsewhere, cluster=cluster)
+    assert world.round() == ["whole"]
+
+
 def test_what_depends_on_a_target_is_registered_with_it(world):
     first, *_, last = (urns.planned(ref, False) for ref in sorted(world.stored.state.objects))
     world.files, world.stored = apps(2), replace(world.stored, dependents={last: [first]})

@@ -11,9 +11,9 @@ from scrapeplan.sources.pulumi.history import Update
 ANCESTRY_FILE = ".scrapeplan-commits"
 
 
-def ancestry(root: Path) -> list[str]:
+def ancestry(root: Path, most: int = -1) -> list[str]:
     """Returns the commit of the project's files and then its ancestors, or nothing."""
-    if found := git.ancestry(root):
+    if found := git.ancestry(root, most):
         return found
     try:
         return (root / ANCESTRY_FILE).read_text("utf-8-sig", "replace").split()

@@ -58,7 +58,7 @@ class Followed:
         return self._stack_file_stamp() != self._stamp or not self._reader.is_alive()
 
     def has_new_commit(self) -> bool:
-        return commits.ancestry(self.stack.root)[:1] != self.ancestry[:1]
+        return commits.ancestry(self.stack.root, most=1)[:1] != self.ancestry[:1]
 
     def close(self) -> None:
         self._reader.close()

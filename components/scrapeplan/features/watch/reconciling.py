@@ -135,6 +135,8 @@ class Reconciler:
         if writing and self._failures % 2:
             due, run = writing, replace(run, goes_on_after_errors=True)
         leftovers = {u for u, e in due.items() if not (e.after or changes.is_stored(e, plan))}
+        # Only the program reads the namespaces that the stack has left.
+        is_whole = is_whole or not all(cluster.lists("Service", e.ref.namespace) for e in due)
         targets = None if is_whole else changes.targets(due, checkpoint, plan)
         if targets is None and len(leftovers) == len(due) > 0 and not is_whole:
             # A whole run leaves these alone, so they are taken a part at a time.
