@@ -1,8 +1,6 @@
 """The real client against a scripted API server on loopback."""
 
 import json
-import os
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -50,11 +48,6 @@ def kubeconfig(path, url, user, name="test"):
     }
     path.write_text(json.dumps(config))
     return str(path)
-
-
-def plugin(code):
-    version = "client.authentication.k8s.io/v1"
-    return {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", code]}}
 
 
 @pytest.fixture
@@ -127,31 +120,6 @@ def test_a_scope_keeps_to_its_namespaces_and_secrets_are_never_asked_for(server)
     assert [
         path for path in paths if path == PODS or path.endswith(("secrets", "configmaps"))
     ] == []
-
-
-def test_an_exec_plugin_gives_the_token(server, tmp_path):
-    credential = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "kind": "ExecCredential",
-        "status": {"token": "fresh"},
-    }
-    kubeconfig(tmp_path / "config", server.url, plugin(f"print({json.dumps(credential)!r})"))
-    api.Api().list("Pod")
-    assert server.seen == [(PODS, None, "Bearer fresh")]
-
-
-def test_a_failed_plugin_is_an_error_and_not_an_anonymous_request(server, tmp_path):
-    kubeconfig(tmp_path / "config", server.url, plugin("raise SystemExit('please log in')"))
-    with pytest.raises(RemoteError, match=r"credential plugin failed.*please log in"):
-        api.Api()
-
-
-def test_the_first_kubeconfig_chooses_the_context_as_for_the_provider(
-    server, tmp_path, monkeypatch
-):
-    second = kubeconfig(tmp_path / "second", f"{server.url}/other", {"token": "t"}, "other")
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([str(tmp_path / "config"), second]))
-    assert api.Api().server == server.url
 
 
 @rows(

@@ -1,18 +1,20 @@
-"""Requests to the API server. Only this and `kubeconfig` touch the Kubernetes client."""
+"""Requests to the API server."""
 
 import json
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from urllib.parse import quote, urlencode
 
 import urllib3
-from kubernetes import client
 
 from scrapeplan.errors import RemoteError
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, dig
 from scrapeplan.sources.cluster import kubeconfig
+from scrapeplan.sources.cluster.choice import CURRENT, Choice
+from scrapeplan.sources.cluster.connection import Connection
 
 PAGE_SIZE = 500
 # Seconds to connect, and to wait for the next bytes.
@@ -28,7 +30,7 @@ _FIXES = {
     **dict.fromkeys((410, *_PASSING), " Run again once the API server has recovered."),
 }
 _LONGEST_WAIT = 30
-_BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
+_BROKEN = (urllib3.exceptions.HTTPError, OSError)
 
 
 class StatusError(RemoteError):
@@ -41,7 +43,7 @@ class StatusError(RemoteError):
 class Watch:
     """The events of one connection. They end when it does, for whatever reason."""
 
-    def __init__(self, response: urllib3.HTTPResponse) -> None:
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
 
     def __iter__(self) -> Iterator[Json]:
@@ -59,11 +61,14 @@ class Watch:
 
 
 class Api:
-    """The API server of the current kubeconfig context, as Pulumi's provider would choose it."""
+    """The API server of a kubeconfig's context: by default, the one that the provider uses."""
 
-    def __init__(self) -> None:
-        self._client = kubeconfig.connect()
-        self.server: str = self._client.configuration.host
+    def __init__(self, choice: Choice = CURRENT) -> None:
+        context = kubeconfig.load(choice)
+        # A long run keeps its context, whichever becomes the current one.
+        self._choice = Choice(choice.kubeconfig, context.name)
+        self._connection, self._renewing = Connection(context), threading.Lock()
+        self.server = self._connection.server
         # For each kind and namespace that was listed: the version that a watch goes on from.
         self.versions: dict[tuple[str, str | None], str] = {}
 
@@ -94,7 +99,7 @@ class Api:
                 raise self._refusal(response.status, "WATCH", path, response.read())
         except _BROKEN as error:
             raise self._unreachable(error) from error
-        return Watch(response.response)
+        return Watch(response)
 
     def get(self, ref: Ref) -> Json | None:
         try:
@@ -202,6 +207,7 @@ class Api:
     ) -> Json:
         is_renewed = False
         for pause in (*BACKOFF, None):
+            used = self._connection
             try:
                 response = self._open(method, path, query or {}, body)
                 status, content = response.status, response.read()
@@ -213,7 +219,7 @@ class Api:
                     return self._decoded(content)
                 problem = self._refusal(status, method, path, content)
                 if status == 401 and not is_renewed:
-                    self._reconnect()  # A plugin's token may have expired early.
+                    self._renew(used)  # A plugin's token may have expired early.
                     is_renewed = True
                 elif status not in passing:
                     raise problem
@@ -223,29 +229,35 @@ class Api:
                 time.sleep(pause)
         raise problem
 
-    def _reconnect(self) -> None:
-        renewed = kubeconfig.connect()
-        if renewed.configuration.host != self.server:
-            raise RemoteError(f"The kubeconfig no longer points to {self.server}. Switch it back.")
-        self._client = renewed
+    def _renew(self, stale: Connection) -> None:
+        """Reads the kubeconfig and the credentials again, once for all threads."""
+        with self._renewing:
+            if self._connection is stale:
+                renewed = Connection(kubeconfig.load(self._choice))
+                if renewed.server != self.server:
+                    raise RemoteError(
+                        f"The kubeconfig no longer points to {self.server}. Switch it back."
+                    )
+                self._connection = renewed
 
-    def _open(self, method: str, path: str, query: dict[str, str], body: Json | None) -> Any:
-        content_type = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
-        request = self._client.param_serialize(
+    def _open(
+        self, method: str, path: str, query: dict[str, str], body: Json | None
+    ) -> urllib3.BaseHTTPResponse:
+        if (used := self._connection).has_expired:
+            self._renew(used)
+        return self._connection.open(
             method,
-            path,
-            query_params=list(query.items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
-            body=body,
-            auth_settings=["BearerToken"],
+            quote(path) + (f"?{urlencode(query)}" if query else ""),
+            "application/apply-patch+yaml" if method == "PATCH" else "application/json",
+            None if body is None else json.dumps(body),
+            urllib3.Timeout(connect=TIMEOUT[0], read=TIMEOUT[1]),
         )
-        return self._client.call_api(*request, _request_timeout=TIMEOUT)
 
     def _unreachable(self, error: Exception) -> RemoteError:
-        reason = getattr(error, "reason", None) or error
+        reason = self._connection.redacted(str(error))
         return RemoteError(
             f"Cannot reach the cluster at {self.server}: {reason}. "
-            "Check the kubeconfig's current context, and the network."
+            "Check the kubeconfig's context, and the network."
         )
 
     def _decoded(self, content: bytes) -> Json:
@@ -259,9 +271,9 @@ class Api:
 
     def _refusal(self, status: int, method: str, path: str, content: bytes) -> StatusError:
         try:
-            detail = str(json.loads(content)["message"])
+            detail = self._connection.redacted(str(json.loads(content)["message"]))
         except (ValueError, KeyError, TypeError):
-            detail = content[:200].decode(errors="replace").strip()
+            detail = self._connection.redacted(content.decode(errors="replace"))[:200].strip()
         answer = f"{self.server} answered {status} to {method} {path}: {detail}".rstrip(".: ")
         return StatusError(status, f"{answer}.{_FIXES.get(status, '')}", detail)
 

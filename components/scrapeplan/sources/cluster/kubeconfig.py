@@ -1,60 +1,223 @@
-"""Choosing the cluster and the credentials, as Pulumi's provider would."""
+"""Reads kubeconfigs by the rules of client-go's `clientcmd`, which kubectl and the provider use.
 
-import logging
+No message from here quotes a file, since any line of it may hold a credential.
+"""
+
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from logging.handlers import BufferingHandler
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import yaml
-from kubernetes import client, config
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from scrapeplan.errors import RemoteError
+from scrapeplan.errors import RemoteError, suggestion
+from scrapeplan.inventory.resources import Json
+from scrapeplan.sources import files
+from scrapeplan.sources.cluster.choice import Choice
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-def connect() -> Any:
-    """Returns a client for the current context or, in a pod with no kubeconfig, its cluster."""
-    named = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = (Path(each).expanduser() for each in named.split(os.pathsep) if each)
-    files = [path for path in paths if path.is_file()]
-    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
+class _Entry(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=lambda name: name.replace("_", "-"), hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"
+
+
+class Extension(_Entry):
+    name: str = ""
+    extension: Any = None
+
+
+class Cluster(_Entry):
+    server: str = Field(min_length=1)
+    certificate_authority: str = ""
+    certificate_authority_data: Base64Bytes = b""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[Extension] = []
+
+
+class Variable(_Entry):
+    name: str
+    value: str = ""
+
+
+class Exec(_Entry):
+    command: str
+    args: list[str] = []
+    env: list[Variable] = []
+    api_version: str = Field(alias="apiVersion")
+    install_hint: str = Field("", alias="installHint")
+    provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
+    interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = Field(
+        "", alias="interactiveMode"
+    )
+
+
+class AuthProvider(_Entry):
+    name: str
+    config: dict[str, Any] = {}
+
+
+class User(_Entry):
+    client_certificate: str = ""
+    client_certificate_data: Base64Bytes = b""
+    client_key: str = ""
+    client_key_data: Base64Bytes = b""
+    token: str = ""
+    token_file: str = Field("", alias="tokenFile")
+    username: str = ""
+    password: str = ""
+    exec: Exec | None = None
+    auth_provider: AuthProvider | None = None
+    as_user: str = Field("", alias="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+
+class _Names(_Entry):
+    cluster: str = ""
+    user: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    # None in a pod that has no kubeconfig.
+    name: str | None
+    cluster: Cluster
+    user: User
+    user_name: str
+    # The files that hold the two entries. An entry's paths are relative to its own file.
+    cluster_file: Path
+    user_file: Path
+
+
+_Model = TypeVar("_Model", bound=_Entry)
+_Documents = dict[Path, Json]
+
+
+def load(choice: Choice) -> Context:
+    """Returns the chosen context or, in a pod that has none, the pod's service account."""
+    named = choice.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    listed = [named] if choice.kubeconfig else filter(None, named.split(os.pathsep))
+    paths = (Path(each).expanduser() for each in listed)
+    documents = {path: read(path) for path in paths if choice.kubeconfig or path.exists()}
+    # The first file that sets a value decides it.
+    current = (each.get("current-context") for each in documents.values())
+    if name := choice.context or next(filter(None, current), None):
+        return _context(str(name), documents, named)
+    if "KUBERNETES_SERVICE_HOST" in os.environ and not choice.kubeconfig:
+        return _in_cluster()
+    if not any(documents.values()):
         raise RemoteError(f"There is no kubeconfig at {named}. Set KUBECONFIG to the cluster's.")
-    settings = client.Configuration()
+    raise RemoteError(
+        f"The kubeconfig {named} has no current context. Run `kubectl config use-context NAME`."
+    )
+
+
+def read(path: Path) -> Json:
+    """Returns the content of one kubeconfig. An empty file is an empty kubeconfig."""
     try:
-        with _logged_errors() as logged:
-            if files:
-                joined = os.pathsep.join(map(str, files))
-                config.load_kube_config(
-                    joined, _current_context(files), settings, persist_config=False
-                )
-            else:
-                config.load_incluster_config(settings)
-    except yaml.YAMLError as error:
-        # Its message would quote the file, which holds credentials.
-        raise RemoteError(f"The kubeconfig {named} is not valid YAML.") from error
-    except Exception as error:  # A malformed file makes the client raise errors of any type.
-        raise RemoteError(f"The kubeconfig {named} cannot be used: {error}") from error
-    if logged:
-        raise RemoteError(f"The kubeconfig's credential plugin failed: {logged[0].getMessage()}")
-    settings.retries = False
-    return client.ApiClient(settings)
+        text = files.decoded(path.read_bytes() if path.is_file() else _read_once(path))
+        try:
+            document = json.loads(text)  # PyYAML refuses the tabs that JSON may have.
+        except ValueError:
+            document = next(yaml.safe_load_all(text), None)
+    except OSError as error:
+        raise RemoteError(f"The kubeconfig {path} cannot be read: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}:{mark.line + 1}" if mark else path
+        raise RemoteError(f"The kubeconfig {where} is not valid YAML.") from None
+    if not isinstance(document, dict | None):
+        raise RemoteError(f"The kubeconfig {path} cannot be used: it is not a mapping.")
+    return document or {}
 
 
-def _current_context(files: list[Path]) -> str | None:
-    """The first file decides, as in Go. The Python client would pick another cluster: the last."""
-    contexts = ((yaml.safe_load(file.read_bytes()) or {}).get("current-context") for file in files)
-    return next(filter(None, contexts), None)
-
-
-@contextmanager
-def _logged_errors() -> Iterator[list[logging.LogRecord]]:
-    """The client only logs a credential plugin's failure, and goes on as an anonymous user."""
-    handler = BufferingHandler(capacity=100)
-    handler.setLevel(logging.ERROR)
-    logging.root.addHandler(handler)
+def content(data: bytes, path: str, beside: Path, field: str) -> bytes:
+    """Returns what an entry gives inline or else by path, or nothing if it gives neither."""
+    if data or not path:
+        return data
     try:
-        yield handler.buffer
-    finally:
-        logging.root.removeHandler(handler)
+        return (beside.parent / path).read_bytes()
+    except (OSError, ValueError) as error:
+        # The path is not shown: people paste the credential itself there.
+        reason = getattr(error, "strerror", "it is not a path")
+        raise RemoteError(
+            f"The file that `{field}` names in the kubeconfig {beside} cannot be read: {reason}."
+        ) from None
+
+
+@cache
+def _read_once(pipe: Path) -> bytes:
+    return pipe.read_bytes()
+
+
+def _context(name: str, documents: _Documents, named: str) -> Context:
+    def required(kind: str, wanted: str, model: type[_Model]) -> tuple[_Model, Path]:
+        entries = _entries(documents, kind)
+        if wanted not in entries:
+            fix = suggestion(wanted, entries) if entries else "Check the path."
+            raise RemoteError(f'The kubeconfig {named} has no {kind} "{wanted}". {fix}')
+        fields, path = entries[wanted]
+        try:
+            return model.model_validate(fields or {}), path
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, (kind, *first["loc"])))
+            raise RemoteError(
+                f'The kubeconfig {path} cannot be used: {field} of "{wanted}": {first["msg"]}.'
+            ) from None
+
+    names, path = required("context", name, _Names)
+    cluster, cluster_file = required("cluster", names.cluster, Cluster)
+    # As for kubectl, a user that is not there is an anonymous one.
+    has_user = names.user in _entries(documents, "user")
+    user, user_file = required("user", names.user, User) if has_user else (User(), path)
+    return Context(name, cluster, user, names.user, cluster_file, user_file)
+
+
+def _entries(documents: _Documents, kind: str) -> dict[str, tuple[Any, Path]]:
+    """Returns the contexts, clusters or users by name, each from the first file that has it."""
+    found: dict[str, tuple[Any, Path]] = {}
+    for path, document in documents.items():
+        entries = document.get(f"{kind}s") or []
+        if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+            raise RemoteError(f"The kubeconfig {path} cannot be used: `{kind}s` is not a list.")
+        names = [str(each.get("name", "")) for each in entries]
+        for name, each in zip(names, entries, strict=True):
+            if names.count(name) > 1:
+                raise RemoteError(f'The kubeconfig {path} has two {kind}s "{name}". Remove one.')
+            found.setdefault(name, (each.get(kind), path))
+    return found
+
+
+def _in_cluster() -> Context:
+    """As `rest.InClusterConfig`."""
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    token = SERVICE_ACCOUNT / "token"
+    if not token.exists():
+        raise RemoteError(
+            f"There is no kubeconfig, and this pod has no token at {token}. "
+            "Set KUBECONFIG, or `automountServiceAccountToken: true`."
+        )
+    cluster = Cluster.model_validate({"server": server, "certificate-authority": "ca.crt"})
+    return Context(None, cluster, User(tokenFile=token.name), "", token, token)
