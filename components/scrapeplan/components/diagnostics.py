@@ -37,8 +37,6 @@ def log_findings(plan: Plan) -> None:
         # A logged error would fail the run, and one team's mistake would block the others.
         log = pulumi.log.info if finding.severity == "info" else pulumi.log.warn
         log(escaped(as_paragraph(finding)))
-    for note in plan.not_checked:
-        pulumi.log.info(note)
     logged = set(shown)
     if rest := " and ".join(tally(each for each in plan.findings if each not in logged)):
         pulumi.log.info(

@@ -219,4 +219,4 @@ def _pattern(component: str, urn: Urn) -> str:
 def _narrowed(plan: Plan, part: Collection[Urn]) -> Plan:
     objects = tuple(each for each in plan.objects if urns.planned(each.ref, False) in part)
     patches = tuple(each for each in plan.patches if urns.planned(each.service, True) in part)
-    return replace(plan, objects=objects, patches=patches, findings=(), not_checked=())
+    return replace(plan, objects=objects, patches=patches, findings=())

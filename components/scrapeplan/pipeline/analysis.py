@@ -65,7 +65,8 @@ def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
     inventory = forecast.deployed(inputs)
     if plan is not None:
         inventory = forecast.applied(inventory, plan)
-    return analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
+    found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
+    return replace(found, not_checked=(*found.not_checked, *inputs.refusals.not_checked))
 
 
 def analyse_inventory(

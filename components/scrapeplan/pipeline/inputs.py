@@ -1,8 +1,9 @@
 """Everything that one run has read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.pipeline.refusals import Refusals
 from scrapeplan.settings import Settings
 from scrapeplan.targets.plain_jobs import PlainJob
 
@@ -18,3 +19,5 @@ class Inputs:
     jobs: tuple[PlainJob, ...] = ()
     # The time of a watcher's run, in seconds since 1970. Its guard also counts earlier runs.
     watched_at: float | None = None
+    # What the cluster has answered about the writes that these inputs lead to.
+    refusals: Refusals = field(default_factory=Refusals)

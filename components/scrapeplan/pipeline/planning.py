@@ -12,7 +12,6 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.pipeline.refusals import Refusals
 from scrapeplan.plan import (
     drafting,
     drafts,
@@ -33,13 +32,10 @@ from scrapeplan.targets.operator.rejections import rejection
 Planner = Callable[[Inputs, StackState | None], Plan]
 
 
-def make_plan(
-    inputs: Inputs, state: StackState | None = None, refused: Refusals | None = None
-) -> Plan:
+def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     """Returns what should exist, and whether it is safe to apply.
 
     `state` is the stack's Pulumi state. Without it, the one that the cluster implies counts.
-    `refused` is what the cluster has answered about the plan that was made without it.
     """
     settings = inputs.settings
     # Offline, an export among the files stands in for the cluster.
@@ -69,8 +65,8 @@ def make_plan(
         return releasing.let_go(replace(plan, patched=patched, state=state), cluster, settings)
 
     plan = asked = reconciled(wanted)
-    if refused:
-        wanted = refusals.held(wanted, asked, refused, cluster)
+    if inputs.refusals.reasons or inputs.refusals.quotas:
+        wanted = refusals.held(wanted, asked, inputs.refusals, cluster)
         plan = reconciled(wanted)
     if held_back := successors.held_back(wanted, plan, asked, inputs):
         plan = reconciled(held_back)
@@ -80,7 +76,7 @@ def make_plan(
         findings=in_order([*plan.findings, *findings, *notes, *_blank(inputs.sources)]),
         stop=safety.reason_to_stop(plan, inputs),
         losses=safety.losses_to_keep(plan, inputs),
-        refused=frozenset(refused.reasons if refused else ()),
+        refused=frozenset(inputs.refusals.reasons),
     )
 
 

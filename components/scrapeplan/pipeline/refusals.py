@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership, sharing
@@ -35,6 +36,8 @@ class Refusals:
     # The server's reason, for each object or patched Service that it would not let us write.
     reasons: Mapping[Ref, str] = field(default_factory=dict)
     quotas: frozenset[Quota] = frozenset()
+    # What the credentials did not let us ask.
+    not_checked: tuple[NotChecked, ...] = ()
 
 
 def quota_resources(kind: str) -> tuple[str, ...]:

@@ -56,7 +56,5 @@ class Plan:
     held_subjects: frozenset[Ref] = frozenset()
     # The objects and patched Services that the API server would not let us write.
     refused: frozenset[Ref] = frozenset()
-    # What the API server could not be asked about the writes, a sentence each.
-    not_checked: tuple[str, ...] = ()
     # What `state.losses` becomes.
     losses: Mapping[str, float] = field(default_factory=dict)

@@ -59,15 +59,15 @@ def test_only_a_refusal_holds(answer, expected):
 
 def test_a_missing_right_means_not_checked():
     server = Server(DENIED, may=False)
-    plan = planned(server, apps(3))
+    inputs, plan = admission.Admission(lambda: server).ask(inputs_of(apps(3), apps(3)))
     assert (held(plan), server.tried) == ([], [])
-    assert plan.not_checked == (admission.NO_DRY_RUN, admission.NO_QUOTAS)
+    assert inputs.refusals.not_checked == (admission.NO_DRY_RUN, admission.NO_QUOTAS)
 
 
 def test_a_plan_with_nothing_to_write_asks_nothing():
     cluster, state = up(apps(3))
     plan = admission.Admission(pytest.fail).make_plan(inputs_of(apps(3), cluster), state)
-    assert (len(plan.objects), plan.not_checked) == (6, ())
+    assert len(plan.objects) == 6
 
 
 @rows(

@@ -7,6 +7,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison
 from scrapeplan.settings import Settings
 from scrapeplan.sources import progress, revisions
+from scrapeplan.sources.cluster import admission
 
 
 def diff(
@@ -42,7 +43,7 @@ def diff(
             return old.model_copy(update={"sources": asked.settings.sources if paths else own})
 
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
-        read = revisions.read(asked, against)
+        read = admission.with_answers(revisions.read(asked, against))
         with progress.step("Comparing targets"):
             report = comparison.compare(read)
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))

@@ -6,6 +6,7 @@ import typer
 from scrapeplan.cli import options, reporting
 from scrapeplan.features.diff import comparison, previews
 from scrapeplan.sources import progress, revisions
+from scrapeplan.sources.cluster import admission
 from scrapeplan.sources.pulumi import stacks, state
 
 
@@ -35,6 +36,7 @@ def preview(
             also_namespaces=stack_state.namespaces,
         )
         read = revisions.read(asked, None if base is None else revisions.Base(base, stack))
+        read = admission.with_answers(read, stack_state)
         with progress.step("Comparing targets"):
             predicted = comparison.compare(read, stack_state)
         with progress.step("Running Pulumi's preview"):

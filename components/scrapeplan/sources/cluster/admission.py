@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from scrapeplan.errors import RemoteError
+from scrapeplan.checks.skipped import NotChecked
+from scrapeplan.errors import InputError, RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, schemas
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, dig
@@ -19,12 +20,13 @@ from scrapeplan.pipeline.pending import Write
 from scrapeplan.pipeline.refusals import Quota, Refusals
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.sources import progress, reading
+from scrapeplan.sources.revisions import Revision, Revisions
 
 if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
 
-NO_DRY_RUN = "Admission policies were not checked, as the credentials may not make these writes."
-NO_QUOTAS = "ResourceQuotas were not checked, as the credentials may not list them."
+NO_DRY_RUN = NotChecked("admission policies", "the credentials may not make these writes")
+NO_QUOTAS = NotChecked("quotas", "the credentials may not list ResourceQuotas")
 
 _PARALLEL_REQUESTS = 4
 _VERBS = {"create": ("patch", "create"), "update": ("patch",), "delete": ("delete",)}
@@ -49,10 +51,14 @@ class Admission:
 
     def make_plan(self, inputs: Inputs, state: StackState | None = None) -> Plan:
         """Returns the plan, with every subject held that the cluster would refuse a write for."""
+        return self.ask(inputs, state)[1]
+
+    def ask(self, inputs: Inputs, state: StackState | None = None) -> tuple[Inputs, Plan]:
+        """Returns the inputs with the cluster's answers, and their plan."""
         plan, cluster = planning.make_plan(inputs, state), inputs.cluster
         if cluster is None or inputs.settings.owner is None:
-            return plan
-        known, notes = Refusals(), set[str]()
+            return inputs, plan
+        known, notes = Refusals(), set[NotChecked]()
         # Holding one subject can change what is written for another that shares its monitor.
         while asked := _to_ask_about(plan, cluster):
             with progress.step("Asking the API server about the changes"):
@@ -61,14 +67,14 @@ class Admission:
             found = Refusals(reasons | dict(known.reasons), quotas | known.quotas)
             if found == known:
                 break
-            plan, known = planning.make_plan(inputs, state, found), found
-        return replace(plan, not_checked=tuple(sorted(notes)))
+            plan, known = planning.make_plan(replace(inputs, refusals=found), state), found
+        return replace(inputs, refusals=replace(known, not_checked=tuple(sorted(notes)))), plan
 
     @cached_property
     def _api(self) -> "Api":
         return self._connect()
 
-    def _refused(self, asked: Sequence[Write], notes: set[str]) -> dict[Ref, str]:
+    def _refused(self, asked: Sequence[Write], notes: set[NotChecked]) -> dict[Ref, str]:
         tried, reasons = [], {}
         for write in asked:
             verbs = ("patch",) if write.is_patch else _VERBS[write.action]
@@ -115,7 +121,7 @@ class Admission:
         schema = dig(self._schemas[version], kind, "properties", "spec")
         return "; ".join(schemas.violations(write.after["spec"], schema, ("spec",))) or None
 
-    def _limits(self, asked: Sequence[Write], notes: set[str]) -> frozenset[Quota]:
+    def _limits(self, asked: Sequence[Write], notes: set[NotChecked]) -> frozenset[Quota]:
         """A dry run sees one object, so only the quota itself tells whether they all fit."""
         namespaces = {e.ref.namespace for e in asked if e.action == "create" and not e.is_patch}
         new = sorted(namespaces - self._quotas.keys())
@@ -137,6 +143,21 @@ class Admission:
             if (hard := _count(dig(quota, "status", "hard").get(resource))) is not None
             and (used := _count(dig(quota, "status", "used").get(resource))) is not None
         ]
+
+
+def with_answers(read: Revisions, state: StackState | None = None) -> Revisions:
+    """Returns both sides with the cluster's answers, so that an old refusal is no change."""
+    admission = Admission()
+
+    def answered(side: Revision, state: StackState | None) -> Revision:
+        if side.has_plan and side.inputs.cluster and side.inputs.settings.owner:
+            # The comparison meets the same error, and knows what it means on each side.
+            with suppress(InputError, UnsafeRunError):
+                return replace(side, inputs=admission.ask(side.inputs, state)[0])
+        return side
+
+    head = answered(read.head, state)
+    return replace(read, head=head, base=read.base and answered(read.base, state))
 
 
 def _to_ask_about(plan: Plan, cluster: Inventory) -> list[Write]:
