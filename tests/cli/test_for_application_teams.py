@@ -21,6 +21,7 @@ from tests.builders import (
     service,
     service_monitor,
 )
+from tests.rules.worlds import rules, server, thanos_ruler
 
 SELECTION = {
     "serviceMonitorSelector": {"matchLabels": {"release": "kps"}},
@@ -127,3 +128,17 @@ def test_bash_completes(typed, offered):
         ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert (done.stdout.split(), done.stderr) == (offered, "")
+
+
+def test_a_charts_rules_are_judged_against_the_export(tmp_path, capsys):
+    def by_team(name):
+        return {"matchLabels": {"team": name}}
+
+    platform = server(ruleSelector=by_team("a")), thanos_ruler(ruleSelector=by_team("b"))
+    (tmp_path / "platform.yaml").write_text(as_yaml(*platform))
+    export = scrapeplan(capsys, "export", "-f", tmp_path / "platform.yaml")[1]
+    chart = [rules("up", name=team, labels={"team": team}) for team in "abc"]
+    (tmp_path / "all.yaml").write_text(as_yaml(export, *chart))
+    report = json.loads(scrapeplan(capsys, "check", "-f", tmp_path / "all.yaml", "-o", "json")[1])
+    found = [(each["check"], each["object"]["name"]) for each in report["findings"]]
+    assert found == [("rule/not-selected", "c")]

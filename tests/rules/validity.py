@@ -24,6 +24,7 @@ VALID = {
     "digit-separator": alert(expr="up > 1_000"),
     "duration-as-number": alert(expr="time() - up > 1h"),
     "comment": alert(expr='up # it\'s "up"\n== 0'),
+    "comment-in-a-matcher": alert(expr='{"up" # a\n, job= # b\n"c"}'),
     "quoted-names": alert(expr='sum by ("a.b") ({"x.y", "c.d"="e"})'),
     "metric-named-like-a-function": alert(expr="sum by (info) (node_info) + fill"),
     "subquery": alert(expr="max_over_time(rate(up[1m])[5m:1m] offset -1m)"),

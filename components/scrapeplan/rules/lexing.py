@@ -1,20 +1,30 @@
 """The parts of PromQL that the parser library reads differently from Prometheus.
 
 Those are strings, regexes and digit separators. They are read here as `promql/parser/lex.go`
-does, and the library gets stand-ins for them. Rules that differ only in their matchers' values
-then also share one parse.
+does, and the library gets stand-ins for them. Metrics and thresholds get stand-ins too, so that
+rules of one shape share one parse.
 """
 
 import re
+from typing import NamedTuple, cast
 
 from scrapeplan.rules.selectors import NAME, Operator, quoted
 
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
-COMMENT = r"#[^\r\n]*"
 
 _TOKEN = re.compile(
-    rf"(=~|!~|!=|=)\s*({STRING})|([{{,]\s*)?({STRING})(\s*[,}}])?|{COMMENT}"
-    r"|(?<![\w:])([0-9][0-9.]*_[0-9._]+)"
+    rf"""
+    (?P<operator>=~|!~|!=|=)\s*(?P<value>{STRING})
+    | (?<![\w:])(?P<labels>(?i:by|without|on|ignoring|group_left|group_right)(?![\w:])
+      (?:\s*\([^()]*\))?)
+    # A name with an underscore or a colon, unless it is a function's or a label's.
+    | (?<![\w:.])(?!(?i:count_values|limit_ratio)\b)(?P<metric>(?:[a-zA-Z][^\W_]*+)?[_:][\w:]*+)
+      (?!\s*(?:[(\]]|=[^=]|!~|!=\s*["'`]))
+    | (?P<threshold>[<>]=?|==)\s*[0-9]++(?:\.[0-9]++)?(?![\w.])
+    | (?P<before>[{{,]\s*)?(?P<string>{STRING})(?=(?P<after>\s*[,}}])?)
+    | (?<![\w:])(?P<number>[0-9][0-9.]*_[0-9._]+)
+    """,
+    re.VERBOSE | re.ASCII,
 )
 _ESCAPE = re.compile(
     r"\\(?:([0-7]{3})|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))"
@@ -33,38 +43,49 @@ _FEATURES = {
     REMOVED: r"(?<![\w:])(holt_winters)\s*\(",
 }
 _STRINGS = re.compile(STRING)
+_COMMENTS = re.compile(rf"({STRING})|#[^\r\n]*")
+_IN_BRACES = re.compile(r"\{[^{}]*$")
 _FEATURE = re.compile("|".join(_FEATURES.values()))
 
 
-def masked(text: str) -> tuple[str, list[tuple[Operator, str]]]:
-    """Returns the text with `="N"` for each matcher, and the operator and value of each N.
+class Masked(NamedTuple):
+    # It has `="N"` for each matcher and `_N` for each metric, where N is a place in these lists.
+    text: str
+    values: list[tuple[Operator, str]]
+    metrics: list[str]
 
-    Raises ValueError for a string that Prometheus cannot read.
-    """
+
+def masked(text: str) -> Masked:
+    """Raises ValueError for a string that Prometheus cannot read."""
     values: list[tuple[Operator, str]] = []
+    metrics: list[str] = []
+    if "#" in text:
+        text = _COMMENTS.sub(lambda found: found[1] or " ", text)
 
-    def mask(operator: Operator, string: str) -> str:
-        values.append((operator, unquoted(string)))
+    def matcher(operator: str, string: str) -> str:
+        values.append((cast(Operator, operator), unquoted(string)))
         return f'="{len(values) - 1}"'
 
     def replacement(token: re.Match[str]) -> str:
-        if token[1]:
-            return mask(token[1], token[2])  # type: ignore[arg-type]
-        if not token[4]:
-            return token[6].replace("_", "") if token[6] else " "
-        before, after = token[3] or "", token[5] or ""
-        is_in_braces = text.rfind("{", 0, token.start(4)) > text.rfind("}", 0, token.start(4))
+        match token.lastgroup:
+            case "value":
+                return matcher(token["operator"], token["value"])
+            case "metric":
+                metrics.append(token[0])
+                return f"_{len(metrics) - 1}"
+            case "labels":
+                return token[0]
+            case "threshold":
+                return f"{token['threshold']} 1"
+            case "number":
+                return token[0].replace("_", "")
+        before, after, head = token["before"] or "", token["after"], text[: token.end()]
         # A string that stands alone in braces is the metric's name.
-        if (
-            before
-            and after
-            and is_in_braces
-            and "(" not in text[: token.start(4)].rpartition("{")[2]
-        ):
-            return f"{before}{NAME}{mask('=', token[4])}{after}"
-        return before + quoted(unquoted(token[4])) + after
+        if before and after and _IN_BRACES.search(_STRINGS.sub("", head)):
+            return f"{before}{NAME}{matcher('=', token['string'])}"
+        return before + quoted(unquoted(token["string"]))
 
-    return _TOKEN.sub(replacement, text), values
+    return Masked(_TOKEN.sub(replacement, text), values, metrics)
 
 
 def unquoted(string: str) -> str:

@@ -88,13 +88,15 @@ def _combined(operation: str, operands: list[Result]) -> Result:
 def parse(text: str) -> Expression:
     """Returns the expression, or its fault as `parser.ParseExpr` would find one."""
     try:
-        masked, values = lexing.masked(text)
+        masked, values, metrics = lexing.masked(text)
     except ValueError as error:
         return Expression(fault=str(error))
     shape = _parsed(masked)
     uses = []
     for (metric, masks), passage in shape.uses:
         matchers = [Matcher(each.label, *values[int(each.value)]) for each in masks]
+        if metric[:1] == "_":
+            metric = metrics[int(metric[1:])]
         if fault := _fault(metric, matchers):
             return Expression(fault=fault)
         if not metric and (named := [m for m in matchers if m[:2] == (NAME, "=")]):

@@ -4,13 +4,11 @@ import re
 from functools import lru_cache
 
 from scrapeplan.rules import lexing, promql
-from scrapeplan.rules.promql import Expression
+from scrapeplan.rules.promql import Expression, Use
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
 
-_VARIABLE = r"\$(?:\{[^{}]+\}|[A-Za-z_]\w*)|\[\[[\w:]+\]\]"
+_VARIABLES = re.compile(r"\$(?:\{[^{}]+\}|[A-Za-z_]\w*)|\[\[[\w:]+\]\]")
 _STRINGS = re.compile(lexing.STRING)
-_VARIABLES = re.compile(_VARIABLE)
-_OUTSIDE_STRINGS = re.compile(rf"({lexing.STRING}|{lexing.COMMENT})|{_VARIABLE}")
 # Stands for a variable in a name or a value. It is valid in both, and in a regex.
 _ANY = "__any__"
 
@@ -34,19 +32,17 @@ _ALONE = re.compile(
 @lru_cache(maxsize=65_536)
 def parse(query: str) -> Expression:
     """Returns the query without the matchers that only a variable decides."""
-    text = _OUTSIDE_STRINGS.sub(_marked, query)
+    text = _VARIABLES.sub(_ANY, query).replace(f"[{_ANY}]", "[5m]")
     if _ANY not in text:
         return promql.parse(text)
-    # A variable that stands alone is a number or, failing that, a metric.
-    text = _placed(text) if _ANY in _STRINGS.sub("", text) else text
-    expression = promql.parse(_ALONE.sub(lambda found: found[1] or "1", text))
-    expression = expression if expression.is_read else promql.parse(text)
-    uses = tuple(use._replace(selector=_widened(use.selector)) for use in expression.uses)
-    return expression._replace(uses=uses)
-
-
-def _marked(found: re.Match[str]) -> str:
-    return _VARIABLES.sub(_ANY, found[1]) if found[1] else _ANY
+    if _ANY in _STRINGS.sub("", text):
+        # A variable that stands alone is a number or, failing that, a metric.
+        text = _placed(text)
+        as_number = _ALONE.sub(lambda found: found[1] or "1", text)
+        text = as_number if promql.parse(as_number).is_read else text
+    expression = promql.parse(text)
+    uses = tuple(Use(_widened(selector), passage) for selector, passage in expression.uses)
+    return Expression(uses, *expression[1:])
 
 
 def _placed(text: str) -> str:

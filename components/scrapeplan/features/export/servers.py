@@ -7,11 +7,12 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from scrapeplan.inventory import kinds, selectors, servers, shapes
+from scrapeplan.inventory import kinds, rulers, selectors, servers, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource
 
 _SERVER_FIELDS = {name for name, field in shapes.SERVER_FIELDS.items() if field.is_exported}
+_RULER_FIELDS = shapes.RULER_FIELDS.keys() - {"podMetadata", "replicas"}
 _CLASS_FIELDS = ("attachMetadata", "default", "name")
 _RULE_LISTS = ("metricRelabelings", "relabelings")
 
@@ -20,10 +21,11 @@ def exported(inventory: Inventory) -> list[Resource]:
     """Returns the servers and the Namespaces whose labels matter to them, with only safe fields."""
     found = servers.in_inventory(inventory)
     homes = {server.ref.namespace for server in found}
+    by_namespace = [each for server in found for each in server.namespace_selectors.values()]
+    by_namespace += (each.namespace_selector or {} for each in rulers.in_inventory(inventory))
     keys = {
         requirement["key"]
-        for server in found
-        for selector in server.namespace_selectors.values()
+        for selector in by_namespace
         for requirement in selectors.requirements(selector)
     } - {"kubernetes.io/metadata.name"}
     namespaces = [
@@ -32,16 +34,25 @@ def exported(inventory: Inventory) -> list[Resource]:
         # A NetworkPolicy may admit Prometheus by any label of its namespace.
         if (labels := each.labels if each.ref.name in homes else _only(each.labels, keys))
     ]
-    return [*map(_server, found), *namespaces]
+    thanos = inventory.of_kind("ThanosRuler")
+    return [
+        *map(_server, found),
+        *(_with_spec(e, _only(e.spec, _RULER_FIELDS)) for e in thanos),
+        *namespaces,
+    ]
 
 
 def _server(server: servers.Server) -> Resource:
-    spec = _only(server.spec, _SERVER_FIELDS)
+    spec = _only(server.spec, _SERVER_FIELDS | _RULER_FIELDS)
     # Only parts of these two are safe to hand out.
     if spec.pop("podMetadata", None) and server.pod_labels:
         spec["podMetadata"] = {"labels": server.pod_labels}
     if classes := spec.pop("scrapeClasses", None):
         spec["scrapeClasses"] = [_scrape_class(each) for each in classes]
+    return _with_spec(server, spec)
+
+
+def _with_spec(server: Resource, spec: Json) -> Resource:
     # Through JSON, for the same bytes whatever the order of the keys that were read.
     ordered = json.loads(json.dumps(spec, sort_keys=True))
     return _manifest(server, {"namespace": server.ref.namespace}, {"spec": ordered})
