@@ -25,7 +25,7 @@ def test_the_demo_creates_updates_and_deletes(tmp_path):
     with start(tmp_path) as demo:
         output = demo.stdout.read()
     assert demo.returncode == 0, output
-    assert "LOST     payments/ledger" in output
+    assert "LOST   payments/ledger" in output
     for words in ("+ 12 created", "~ 2 to update", "- 2 to delete", "~ 2 updated", "- 2 deleted"):
         assert words in output
     assert {file: file.read_bytes() for file in stack_files} == stack_files

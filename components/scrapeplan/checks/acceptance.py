@@ -6,9 +6,10 @@ from scrapeplan.checks import closest_match
 from scrapeplan.checks.faults import Fault, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import selection, selectors
+from scrapeplan.inventory import selection, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
 from scrapeplan.targets.operator.rejections import Rejection
@@ -30,6 +31,22 @@ def unconfigured(servers: Sequence[Server]) -> list[Finding]:
         for server in servers
         if (reason := gaps.of_configuration(server, ()))
     ]
+
+
+def scaled_to_zero(servers: Sequence[Server]) -> dict[Ref, Fault]:
+    """Returns a fault for each server that has no replicas."""
+    fix = "Set spec.replicas to 1 or more."
+    return {
+        each.ref: Fault(
+            "server",
+            monitor_checks.NO_REPLICAS,
+            f"{each.ref} has no replicas, so it scrapes nothing",
+            fix,
+            each.locate("spec", "replicas"),
+        )
+        for each in servers
+        if workloads.is_off(each)
+    }
 
 
 def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:

@@ -1,5 +1,6 @@
 """Runs the checks on monitors: each root cause once, on the monitor."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from scrapeplan.checks import (
@@ -8,22 +9,27 @@ from scrapeplan.checks import (
     duplicates,
     faults,
     fields,
+    limits,
     members,
+    mtls,
     no_targets,
     skipped,
 )
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.network_policy import Network
 from scrapeplan.checks.no_match import Selectables
+from scrapeplan.checks.obstacles import JobKey, Obstacles
 from scrapeplan.checks.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Outcome, Prediction
 
 
 class Examination(NamedTuple):
     findings: list[Finding]
     not_checked: tuple[NotChecked, ...]
+    obstacles: Obstacles
 
 
 class Examiner:
@@ -50,7 +56,11 @@ class Examiner:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
         found = [self._rbac.of(route), no_targets.cause(route, self._selectables)]
         if route.pool.targets:
-            found += [fields.over_limit(route, self.inventory), self._network.of(route)]
+            found += [
+                limits.over_target_limit(route, self.inventory),
+                limits.over_label_limit(route),
+                self._network.of(route),
+            ]
         return [each for each in found if each]
 
 
@@ -60,11 +70,19 @@ def examine(prediction: Prediction) -> Examination:
     findings: list[Finding] = []
     omitted = [skipped.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
     working = []
+    blocking = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
+    doubts = defaultdict[JobKey, list[NotChecked]](list)
     for outcome in (part for e in prediction.outcomes for part in members.split(e, inventory)):
         found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
         for route in faults.routes(outcome):
-            obstacles = examiner.of_route(route)
-            found += [*obstacles, *skipped.unseen_references(route, inventory)]
+            obstacles = [*examiner.of_route(route), *skipped.unseen_references(route, inventory)]
+            found += obstacles
+            for each in obstacles:
+                job = (route.pool.server, route.pool.job.name)
+                if isinstance(each, Fault):
+                    blocking[job].append((members.about(outcome.monitor), each))
+                elif each.is_about_the_job or each.evidence:
+                    doubts[job].append(each)
             if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
                 working.append(route)
                 found += [fields.refused(route), dual_stack.fault(route, prediction.cluster)]
@@ -72,4 +90,14 @@ def examine(prediction: Prediction) -> Examination:
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):
             findings += fault.findings(members.about(outcome.monitor))
-    return Examination([*findings, *duplicates.findings(working)], skipped.merged(omitted))
+    for about, fault in mtls.faults(prediction):
+        findings += fault.findings(about)
+        for job in {(each.server, each.pool) for each in fault.failing}:
+            blocking[job].append((about, fault))
+    servers = acceptance.scaled_to_zero(prediction.servers)
+    findings += (each for ref, fault in servers.items() for each in fault.findings(ref))
+    return Examination(
+        [*findings, *duplicates.findings(working)],
+        skipped.merged(omitted),
+        Obstacles(dict(blocking), dict(doubts), servers),
+    )

@@ -1,5 +1,6 @@
 """Where the way from a monitor to its targets ends. `check` and `explain` both tell of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,9 +11,19 @@ from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.scraping import Target
 
 Stage = Literal[
-    "monitor", "selected", "access", "service", "pods", "port", "relabel", "limit", "network"
+    "server",
+    "monitor",
+    "selected",
+    "access",
+    "service",
+    "pods",
+    "port",
+    "relabel",
+    "limit",
+    "network",
 ]
 
 
@@ -23,6 +34,10 @@ class Fault(NamedTuple):
     message: str
     fix: str
     location: Location = Location()
+    # The targets that are discovered, and whose scrapes are certain to fail.
+    failing: Sequence[Target] = ()
+    # The objects that decide it, other than the server, monitor, Service and workload.
+    evidence: tuple[Ref, ...] = ()
 
     def findings(self, about: Ref) -> list[Finding]:
         if self.check is None:

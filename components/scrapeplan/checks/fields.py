@@ -1,6 +1,5 @@
-"""What a working monitor does not do as it says: copied labels, addresses and `targetLimit`."""
+"""What a working monitor does not do as it says: copied labels and addresses."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault, Route, editable
@@ -8,9 +7,7 @@ from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath
-from scrapeplan.targets.prometheus.scraping import Target
 
 
 def missing_labels(route: Route) -> Iterator[Fault]:
@@ -48,33 +45,3 @@ def refused(route: Route) -> Fault | None:
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
     location = route.locate("staticConfigs" if route.monitor.static_configs else "relabelings")
     return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
-
-
-def over_limit(route: Route, inventory: Inventory) -> Fault | None:
-    """Returns a fault if some shard has more targets than `targetLimit` allows."""
-    job = route.pool.job
-    if not (limit := job.limits.get("targetLimit")):
-        return None
-    targets = route.pool.targets
-    by_shard = Counter(shard for each in targets if each.url for shard in each.shards)
-    unborn = sum(_replicas(each, inventory) for each in targets if each.url is None)
-    # However the pods fall, one shard gets at least an even share.
-    count = max(*by_shard.values(), -(-(by_shard.total() + unborn) // job.shards), 0)
-    if count <= limit:
-        return None
-    where = " in one shard" if job.shards > 1 else ""
-    message = f"{count} targets{where} exceed the targetLimit of {limit}, so every scrape fails"
-    if route.server is None or route.monitor.limits.get("targetLimit") == limit:
-        fix = f"Raise targetLimit in {editable(route.monitor)} to {count} or more."
-    else:
-        is_enforced = route.server.enforced_limits.get("targetLimit") == limit
-        field = "enforcedTargetLimit" if is_enforced else "targetLimit"
-        fix = f"Raise {field} on {route.server.ref} to {count} or more."
-    location = route.monitor.locate("spec", "targetLimit")
-    return Fault("limit", monitor_checks.TARGET_LIMIT, message, fix, location)
-
-
-def _replicas(stand_in: Target, inventory: Inventory) -> int:
-    workload = inventory.get(stand_in.object)
-    replicas = workload.spec.get("replicas") if workload else None
-    return replicas if isinstance(replicas, int) else 1

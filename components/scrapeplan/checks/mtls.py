@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import istio_checks
-from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import istio, sharing
 from scrapeplan.inventory.index import Inventory
@@ -20,7 +20,8 @@ _OPEN_PORTS = ("15020", "15021", "15090")
 _TRAFFIC = "traffic.sidecar.istio.io"
 
 
-def findings(prediction: Prediction) -> Iterator[Finding]:
+def faults(prediction: Prediction) -> Iterator[tuple[Ref, Fault]]:
+    """Yields a fault for each monitor and policy, with the object that it is about."""
     cluster, inventory = prediction.cluster, prediction.cluster.inventory
     if not inventory.of_kind(_KIND):
         return
@@ -38,9 +39,12 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
             "Scrape the merged metrics at :15020/stats/prometheus, make the port PERMISSIVE with "
             "portLevelMtls, or scrape over https with Istio's certificates."
         )
-        yield istio_checks.STRICT_MTLS.finding(
-            monitor, message, fix, inventory.objects[monitor].locate()
-        )
+        location = inventory.objects[monitor].locate()
+        # A policy that was deleted may have made an exception.
+        earlier = inventory.base.of_kind(_KIND) if inventory.base else ()
+        evidence = (ref, *(each.ref for each in earlier if inventory.was_deleted(each.ref)))
+        check = istio_checks.STRICT_MTLS
+        yield monitor, Fault("network", check, message, fix, location, targets, evidence)
 
 
 def not_checked(inventory: Inventory) -> tuple[NotChecked, ...]:

@@ -34,11 +34,12 @@ class Network:
         if _NAME in inventory.forbidden:
             return NotChecked(_NAME, "the cluster did not let us read NetworkPolicies")
         if _NAME not in inventory.listed and not inventory.of_kind(_NAME):
-            return NotChecked(_NAME, "the input has no NetworkPolicy")
+            return NotChecked(_NAME, "the input has no NetworkPolicy", is_about_the_job=False)
         # Policies do not know a pod on the host's network from its node.
         is_host = route.server is not None and route.server.is_on_host_network
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[NetworkPolicy]]]](list)
+        failing, doubted = list[Target](), set[Ref]()
         for target, pod in self._on_pod_network(route):
             ip = None if pod.is_stand_in else pod.ip
             if (ip and scraper and ip == scraper.ip) or _is_lone_server(pod, route):
@@ -52,15 +53,32 @@ class Network:
                 answer, policies = self._passes(direction, own, peer, port) if own else (True, [])
                 if answer is False:
                     blocked[direction, port.number].append((target.object, policies))
+                    failing.append(target)
                 elif answer is None:
+                    doubted.update(each.ref for each in policies)
                     doubt = "some policies go by addresses or labels that the input does not have"
         if blocked:
-            return _blocked(route, *min(blocked), blocked[min(blocked)])
+            fault = _blocked(route, *min(blocked), blocked[min(blocked)])
+            closing = {e.ref for cases in blocked.values() for _, found in cases for e in found}
+            return fault._replace(failing=failing, evidence=self._with_earlier(closing))
+        evidence = self._with_earlier(doubted)
         if route.server is None:
-            return NotChecked(_NAME, NO_SERVER)
+            return NotChecked(_NAME, NO_SERVER, evidence, is_about_the_job=bool(doubt))
         if scraper and _NAME in inventory.listed and not inventory.lists(_NAME, scraper.namespace):
             doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
-        return NotChecked(_NAME, doubt) if doubt else None
+        return NotChecked(_NAME, doubt, evidence) if doubt else None
+
+    def _with_earlier(self, policies: set[Ref]) -> tuple[Ref, ...]:
+        """Returns these policies, and the base's beside them that are gone or select other pods."""
+        base = self._inventory.base
+        earlier = (
+            was.ref
+            for namespace in {ref.namespace for ref in policies}
+            for was in (base.of_kind(_NAME, namespace=namespace) if base else ())
+            if (now := self._inventory.get(was.ref)) is None
+            or now.spec.get("podSelector") != was.spec.get("podSelector")
+        )
+        return tuple(sorted({*policies, *earlier}))
 
     def _passes(
         self, direction: Direction, own: PodIdentity, peer: PodIdentity | None, port: Port

@@ -33,6 +33,8 @@ class Grants(NamedTuple):
     rules: list[PolicyRule]
     # Why there may be more than these.
     doubt: str | None
+    # The bindings and roles that they come from.
+    sources: tuple[Ref, ...] = ()
 
     def allow(self, resource: str) -> bool:
         return all(any(_covers(rule, verb, resource) for rule in self.rules) for verb in _VERBS)
@@ -55,13 +57,19 @@ class Rbac:
         """Returns the fault or the doubt, or None if the server may read all that the job needs."""
         needs = list(_needs(route))
         if route.server is None:
-            return NotChecked("RBAC", NO_SERVER) if needs else None
+            return NotChecked("RBAC", NO_SERVER, is_about_the_job=False) if needs else None
         account = route.server.service_account
+        if needs and self._inventory.was_deleted(account):
+            return _without_account(route, route.server)
         unmet = [(ns, what) for ns, what in needs if not self.grants(account, ns).allow(what)]
         doubts = {need: self._doubt(account, *need) for need in unmet}
+        sides = filter(None, (self, self._before))
+        sources = {e for side in sides for ns, _ in unmet for e in side.grants(account, ns).sources}
+        evidence = tuple(sorted(sources))
         if denied := [need for need in unmet if not doubts[need]]:
-            return _forbidden(route, route.server, denied)
-        return next((NotChecked("RBAC", doubt) for doubt in doubts.values() if doubt), None)
+            return _forbidden(route, route.server, denied)._replace(evidence=evidence)
+        doubt = next(filter(None, doubts.values()), None)
+        return NotChecked("RBAC", doubt, evidence) if doubt else None
 
     def _doubt(self, account: Ref, namespace: str | None, resource: str) -> str | None:
         """Returns why the account may have a right that the input does not give it."""
@@ -84,7 +92,11 @@ class Rbac:
         found = [self._cluster_wide(account, None)]
         found += [self._bound_by(account, namespace)] if namespace else []
         doubts = [self._unread(namespace), *(each.doubt for each in found)]
-        return Grants([r for each in found for r in each.rules], next(filter(None, doubts), None))
+        return Grants(
+            [rule for each in found for rule in each.rules],
+            next(filter(None, doubts), None),
+            tuple(ref for each in found for ref in each.sources),
+        )
 
     def _unread(self, namespace: str | None) -> str | None:
         inventory = self._inventory
@@ -104,19 +116,20 @@ class Rbac:
         )
 
     def _bound_by(self, account: Ref, namespace: str | None) -> Grants:
-        inventory, rules, doubt = self._inventory, [], None
+        inventory, rules, doubt, sources = self._inventory, [], None, list[Ref]()
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
-        for binding in map(rbac.binding, inventory.of_kind(kind, namespace=namespace)):
-            if not _binds(binding, account):
+        for each in inventory.of_kind(kind, namespace=namespace):
+            if not _binds(binding := rbac.binding(each), account):
                 continue
             role = inventory.get(binding.role)
+            sources += (each.ref, binding.role)
             rules += self._rules_of(role) if role else []
             is_open = (
                 rbac.role(role).is_aggregated if role else not inventory.was_deleted(binding.role)
             )
             if is_open and "ClusterRole" not in inventory.listed:
                 doubt = doubt or f"the input does not hold all the rules of {binding.role}"
-        return Grants(rules, doubt)
+        return Grants(rules, doubt, tuple(sources))
 
     def _rules_of(self, role: Resource) -> list[PolicyRule]:
         """Returns the role's rules, and those of the ClusterRoles that it aggregates."""
@@ -171,4 +184,19 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
     message = f"{server.ref} may not list and watch {what} {where}, so it discovers nothing there"
     fix = f"Grant the service account {account} get, list and watch on them, with {means}."
     location = route.monitor.locate("spec", "namespaceSelector")
-    return Fault("access", monitor_checks.FORBIDDEN, message, fix, location)
+    # One list that is refused keeps a namespace's informers from ever syncing.
+    failing = [
+        each
+        for each in route.pool.targets
+        if len(namespaces) < len(denied) or each.object.namespace in namespaces
+    ]
+    return Fault("access", monitor_checks.FORBIDDEN, message, fix, location, failing)
+
+
+def _without_account(route: Route, server: Server) -> Fault:
+    account = server.service_account
+    message = f"{server.ref} discovers nothing: its service account {account.qualified} was deleted"
+    fix = "Keep the account, or give the server another with serviceAccountName."
+    location = server.locate("spec", "serviceAccountName")
+    check = monitor_checks.FORBIDDEN
+    return Fault("access", check, message, fix, location, route.pool.targets, (account,))

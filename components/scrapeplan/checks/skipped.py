@@ -17,6 +17,10 @@ class NotChecked(NamedTuple):
     name: str
     # A clause, with no capital or full stop.
     reason: str
+    # The objects that the check could not judge.
+    evidence: tuple[Ref, ...] = ()
+    # False where the input lacks a whole kind, which says nothing of any one job.
+    is_about_the_job: bool = True
 
 
 SELECTION = NotChecked("selection", f"{NO_SERVER}, so every monitor counts as selected")
@@ -25,15 +29,17 @@ SELECTION = NotChecked("selection", f"{NO_SERVER}, so every monitor counts as se
 def merged(omissions: Iterable[NotChecked]) -> tuple[NotChecked, ...]:
     """Returns one entry for each check, with its reasons joined."""
     reasons = defaultdict[str, set[str]](set)
-    for name, reason in omissions:
+    for name, reason, *_ in omissions:
         reasons[name].add(reason)
     return tuple(NotChecked(name, some(reasons[name])) for name in sorted(reasons, key=str.lower))
 
 
 def unseen_references(route: Route, inventory: Inventory) -> Iterator[NotChecked]:
     for kind, name in _references(route.pool.job.credentials, "Secret"):
-        if inventory.get(Ref(kind, route.monitor.ref.namespace, name)) is None:
-            yield NotChecked("Secrets", f"monitors refer to {kind}s that are not in the input")
+        if inventory.get(ref := Ref(kind, route.monitor.ref.namespace, name)) is None:
+            yield NotChecked(
+                "Secrets", f"monitors refer to {kind}s that are not in the input", (ref,)
+            )
 
 
 def _references(value: object, kind: str) -> Iterator[tuple[str, str]]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
-from scrapeplan.cli import streams
-from scrapeplan.errors import InputError, ScrapeplanError
-from scrapeplan.features.diff.records import Report
+from scrapeplan.cli import options, streams
+from scrapeplan.errors import InputError, ScrapeplanError, suggestion
+from scrapeplan.features.diff.records import Harm, Report
 from scrapeplan.reports import changes, markdown
 
 Format = Literal["text", "json", "markdown", "github"]
@@ -21,6 +21,13 @@ Base = Annotated[
     typer.Option(metavar="REF-OR-DIR", help="Compare with this git commit, or this folder."),
 ]
 ExitCode = Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if there are changes.")]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="lost,blind,unknown",
+        help="Exit with 1 if a target is lost, an alert goes blind, or something is unknown.",
+    ),
+]
 MarkdownFile = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Also write the report here, as Markdown.")
 ]
@@ -75,5 +82,15 @@ class Delivery:
             ) from error
 
 
-def exit_code(report: Report, on_changes: bool) -> int:
-    return 1 if report.is_blocked else 3 if on_changes and report.has_changes else 0
+def harms(flags: list[str] | None) -> set[str]:
+    """Returns what `--fail-on` names. An empty value names nothing."""
+    named = {each.strip() for flag in flags or () for each in flag.split(",")} - {""}
+    for word in sorted(named.difference(get_args(Harm))):
+        raise InputError(f'--fail-on: "{word}" is not known. {suggestion(word, get_args(Harm))}')
+    return named
+
+
+def exit_code(report: Report, on_changes: bool, fail_on: set[str]) -> int:
+    if found := [each for each in report.harms if each in fail_on]:
+        options.say(f"Failed because of --fail-on {','.join(found)}.")
+    return 1 if report.is_blocked or found else 3 if on_changes and report.has_changes else 0

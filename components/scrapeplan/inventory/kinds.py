@@ -112,6 +112,7 @@ KINDS = {
         Kind("Secret", "v1", "secrets"),
         Kind("ConfigMap", "v1", "configmaps", "cm"),
         Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", "netpol"),
+        Kind("ServiceAccount", "v1", "serviceaccounts", "sa"),
         Kind("Role", _RBAC, "roles"),
         Kind("RoleBinding", _RBAC, "rolebindings"),
         Kind("ClusterRole", _RBAC, "clusterroles", namespaced=False),

@@ -34,6 +34,12 @@ def pod_labels(workload: Resource) -> Labels:
     return dig(template(workload), "metadata", "labels")
 
 
+def is_off(resource: Resource) -> bool:
+    """Returns whether a workload or a server is scaled to zero."""
+    replicas: object = resource.spec.get("replicas")
+    return replicas == 0
+
+
 def tcp_ports(workload: Resource) -> list[ContainerPort]:
     """Returns the TCP ports that containers and native sidecars declare."""
     base = (*template_path(workload.ref.kind), "spec")

@@ -20,6 +20,7 @@ from scrapeplan.checks import (
     unscraped,
 )
 from scrapeplan.checks import policies as policy_findings
+from scrapeplan.checks.obstacles import Obstacles
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog.monitor_checks import BLOCKED, NO_PORT, TWICE, UNDECLARED_PORT
 from scrapeplan.findings.catalog.plan_checks import (
@@ -58,6 +59,7 @@ class Analysis:
     findings: tuple[Finding, ...]
     not_checked: tuple[NotChecked, ...]
     rules: Evaluation
+    obstacles: Obstacles
 
 
 def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
@@ -89,7 +91,6 @@ def analyse_inventory(
         *refused.findings(inventory),
         *hand_made_endpoints.findings(prediction),
         *plain_duplicates.findings(prediction),
-        *mtls.findings(prediction),
         *unscraped.findings(prediction, settings, explained),
         *acceptance.unconfigured(prediction.servers),
         *unknown_fields.findings(inventory),
@@ -99,7 +100,9 @@ def analyse_inventory(
     findings = _settled(found, inventory, settings)
     omitted = (*examined.not_checked, *mtls.not_checked(inventory))
     omitted += skipped.merged(rule_loading.not_checked(rules.loading, inventory))
-    return with_dead_rules(Analysis(inventory, prediction, findings, omitted, rules), settings)
+    obstacles = examined.obstacles.only(silencing.applied(examined.findings, inventory, settings))
+    analysis = Analysis(inventory, prediction, findings, omitted, rules, obstacles)
+    return with_dead_rules(analysis, settings)
 
 
 def with_dead_rules(
@@ -122,7 +125,6 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     prediction = predict(inventory, only=lambda each: coverage.looks_in(each, namespaces))
     examined = (
         *examiner.examine(prediction).findings,
-        *mtls.findings(prediction),
         *listeners.findings(prediction),
     )
     found = [each for each in examined if each.object in ours]

@@ -1,28 +1,32 @@
 """The words that every form of a change report shares. They are plain text, not yet escaped."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
 
 from scrapeplan.features.diff.edits import shown
-from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report
+from scrapeplan.features.diff.grouping import Group
+from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report, Unknown
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Difference, Effect
+from scrapeplan.targets.prometheus.scraping import Target
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")
 _MOST_LISTED = 4
+# Up to this many workloads get a line each.
+_MOST_ALONE = 3
+_MOST_LINES = 8
+_PLACES = ("namespace", "port")
 
 
 def title(report: Report) -> str:
-    if report.is_blocked:
-        state = "blocked"
-    elif report.targets("lost"):
-        state = "targets lost"
-    else:
-        state = "changes" if report.has_changes else "no changes"
-    return f"scrapeplan{f' {report.stack}' if report.stack else ''}: {state}"
+    return f"scrapeplan{f' {report.stack}' if report.stack else ''}: {report.verdict}"
 
 
 def summary(report: Report) -> str:
@@ -31,14 +35,69 @@ def summary(report: Report) -> str:
     lost, gained, changed = (len(report.targets(each)) for each in _SUMMED)
     severities = Counter(each.severity for each in report.new_findings)
     parts = [f"Targets -{lost} +{gained} ~{changed}"]
+    if blind := len(report.blind_alerts):
+        parts.append(f"{counted(blind, 'alert')} {'goes' if blind == 1 else 'go'} blind")
+    if report.unknown:
+        parts.append(f"{len(report.unknown)} unknown")
     parts += [counted(severities[s], f"new {s}") for s in ("error", "warning") if severities[s]]
-    if rules := {
-        (each.rule, each.name) for i in report.impacts for each in i.alerts if each.kind == "alert"
-    }:
-        parts.append(f"{counted(len(rules), 'alert')} affected")
     if report.violations:
         parts.append(counted(len(report.violations), "policy violation"))
     return "; ".join(parts)
+
+
+def causes(group: Group) -> list[Cause]:
+    """Returns the first few edits, and then a line for all that follows from them."""
+    shown, rest = list(group.causes), len(group.causes) - _MOST_LISTED
+    if rest > 1:
+        shown[_MOST_LISTED:] = [Cause(f"and {rest} more edits")]
+    for first in group.consequences[:1]:
+        others = len(group.consequences) - 1
+        shown.append(Cause(f"so {first.text}" + f", and likewise {others} more" * bool(others)))
+    return shown
+
+
+def costs(group: Group) -> Iterator[tuple[str, str]]:
+    """Yields a label and a line for each kind of thing that the group's edits cost."""
+    for effect in get_args(Effect):
+        lines = list(_targets([each for each in group.impacts if each.effect == effect]))
+        yield from ((effect.upper(), line) for line in _few_lines(lines))
+    alerts = [alert for impact in group.impacts for alert in impact.alerts]
+    if names := [_alert(each) for each in alerts if each.kind == "alert"]:
+        yield "BLIND", _few(names)
+    if names := [_alert(each) for each in alerts if each.kind == "record"]:
+        yield "EMPTY", f"recorded as {_few(names)}"
+    for found in alike(group.findings, lambda each: each.check):
+        first = found[0]
+        if first.check == plan_checks.HELD.id:
+            continue
+        is_told = len(found) > 1 or any(
+            each.text.endswith(first.message.rpartition(": ")[2])
+            for each in (*group.causes, *group.consequences)
+        )
+        about = _few([str(each.object) for each in found], 1)
+        line = f"{about} [{first.check}]" if is_told else f"{first.message} [{first.check}]"
+        yield "ERROR" if first.severity == "error" else "NEW", line
+    if group.fix:
+        yield "Fix:", group.fix
+
+
+def alike(findings: Sequence[Finding], key: Callable[[Finding], object]) -> list[list[Finding]]:
+    """Returns the findings in lists that share a key, in their order."""
+    found = defaultdict[object, list[Finding]](list)
+    for each in findings:
+        found[key(each)].append(each)
+    return list(found.values())
+
+
+def folded(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Yields the findings, with one in place of all that say the same of several objects."""
+    for first, *others in alike(findings, lambda e: (e.check, e.severity, e.message, e.fix)):
+        also = f" (likewise {_few([str(each.object) for each in others], 2)})" if others else ""
+        yield replace(first, message=first.message + also)
+
+
+def unknown(entry: Unknown) -> str:
+    return f"{entry.location}: {entry.reason}" if entry.location.file else entry.reason
 
 
 def object_counts(report: Report) -> str:
@@ -61,8 +120,37 @@ def not_checked(report: Report) -> list[str]:
     return [f"Not checked: {', '.join(names)}"] if names else []
 
 
-def extent(impact: Impact) -> str:
-    """Returns a count such as " (3 pods)", or "" for a workload known only from manifests."""
+def heading(impact: Impact) -> str:
+    """Returns the workload, and what becomes of its targets."""
+    return f"{impact.object.qualified}{_extent(impact)}: {_what(impact)}"
+
+
+def _targets(impacts: Sequence[Impact]) -> Iterator[str]:
+    """Yields a line for each workload or, where there are many, for each namespace."""
+    if len(impacts) <= _MOST_ALONE:
+        yield from map(heading, impacts)
+        return
+    shared, jobs = defaultdict[tuple[str, str], list[Impact]](list), list[Impact]()
+    for each in impacts:
+        what = _what(each) if each.effect == "changed" else ""
+        (
+            jobs if each.changes[0].target.is_unlisted else shared[each.object.namespace, what]
+        ).append(each)
+    for (namespace, what), found in shared.items():
+        count = counted(sum(len(each.changes) for each in found), "target")
+        line = f"{namespace}: {_few([each.object.name for each in found])} ({count})"
+        yield heading(found[0]) if len(found) == 1 else f"{line}: {what}" if what else line
+    if jobs:
+        yield _jobs([change.target for each in jobs for change in each.changes])
+
+
+def _jobs(targets: Sequence[Target]) -> str:
+    names = list(dict.fromkeys(each.labels["job"] for each in targets))
+    return f"all targets of job{'s' * (len(names) > 1)} {_few(names)}"
+
+
+def _extent(impact: Impact) -> str:
+    """Returns words such as " (3 pods)". A workload known only from manifests has no number."""
     targets = [each.target for each in impact.changes]
     if pods := {each.pod for each in targets if each.pod}:
         return f" ({counted(len(pods), 'pod')})"
@@ -70,31 +158,30 @@ def extent(impact: Impact) -> str:
     return f" ({counted(len(hosts), 'host')})" if hosts else ""
 
 
-def what(impact: Impact) -> str:
+def _what(impact: Impact) -> str:
     if impact.effect == "changed":
         differences = [each for change in impact.changes for each in change.differences]
+        if impact.changes[0].has_moved:
+            differences = [e for e in differences if (e.name, e.is_label) != ("namespace", True)]
         # A new value, such as that of `job`, says more than a label that comes or goes.
-        differences.sort(key=lambda each: (each.before is None, each.after is None))
-        text = ", ".join(_few([_difference(each) for each in differences]))
-        return f"{text}, so new series" if any(each.is_label for each in differences) else text
+        differences.sort(key=lambda e: (e.name not in _PLACES, e.before is None, e.after is None))
+        text = _few([_difference(each) for each in differences])
+        is_relabelled = any(e.is_label for change in impact.changes for e in change.differences)
+        return f"{text}, so new series" if is_relabelled else text
     targets = [each.target for each in impact.changes]
+    if targets[0].is_unlisted:
+        return _jobs(targets)
     if impact.effect == "lost":
-        return ", ".join(_few([f":{each.port}{each.path}" for each in targets]))
-    return ", ".join(_few([f":{each.port}{each.path} every {each.interval}" for each in targets]))
+        return _few([f":{each.port}{each.path}" for each in targets])
+    return _few([f":{each.port}{each.path} every {each.interval}" for each in targets])
 
 
-def causes(impact: Impact) -> list[str]:
-    return _few([_cause(each) for each in impact.causes])
-
-
-def advice(impact: Impact) -> Iterator[str]:
-    if impact.fix:
-        yield f"Fix: {impact.fix}"
-    for kind, noun in (("alert", "Alert"), ("record", "Recording rule")):
-        if names := list(
-            dict.fromkeys(_alert(each) for each in impact.alerts if each.kind == kind)
-        ):
-            yield f"{noun}{'s' * (len(names) > 1)} affected: {', '.join(_few(names, 10))}"
+def _difference(each: Difference) -> str:
+    if (each.name, each.is_label) == ("namespace", False):
+        return f"moved to {each.after}"
+    if each.is_label and not (each.before and each.after):
+        return f"{'gains' if each.after else 'loses'} the label {each.name}"
+    return f"{each.name} {each.before or '(none)'} -> {each.after or '(none)'}"
 
 
 def role(change: ObjectChange) -> str:
@@ -110,24 +197,19 @@ def field_lines(change: ObjectChange) -> list[str]:
     ]
 
 
-def _difference(each: Difference) -> str:
-    if each.is_label and not (each.before and each.after):
-        return f"{'gains' if each.after else 'loses'} the label {each.name}"
-    return f"{each.name} {each.before or '(none)'} -> {each.after or '(none)'}"
-
-
-def _cause(cause: Cause) -> str:
-    if not cause.location.file:
-        return cause.text
-    return f"{cause.text} {'from' if cause.is_in_base else 'in'} {cause.location}"
-
-
 def _alert(alert: Alert) -> str:
     return f"{alert.name} (will fire)" if alert.fires else alert.name
 
 
-def _few(texts: Sequence[str], most: int = _MOST_LISTED) -> list[str]:
+def _few(texts: Sequence[str], most: int = _MOST_LISTED) -> str:
     distinct = list(dict.fromkeys(texts))
     if len(distinct) <= most + 1:
-        return distinct
-    return [*distinct[:most], f"and {len(distinct) - most} more"]
+        return ", ".join(distinct)
+    return f"{', '.join(distinct[:most])} and {len(distinct) - most} more"
+
+
+def _few_lines(lines: Sequence[str]) -> Sequence[str]:
+    rest = len(lines) - _MOST_LINES
+    return (
+        [*lines[:_MOST_LINES], f"and {rest} more lines; `-o json` has all"] if rest > 1 else lines
+    )

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.features.diff.records import Impact, ObjectChange, Report
+from scrapeplan.features.diff import grouping
+from scrapeplan.features.diff.grouping import Group
+from scrapeplan.features.diff.records import Cause, Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
@@ -13,6 +15,7 @@ from scrapeplan.targets.changes import TargetChange
 
 _INDENT = " " * 9
 _MOST_OLDER_ERRORS = 5
+_MOST_UNKNOWN = 20
 
 
 def as_text(report: Report) -> str:
@@ -31,8 +34,10 @@ def as_json(report: Report) -> str:
     return text.as_json(
         {
             "stack": report.stack,
+            "verdict": report.verdict,
             "blocked": report.is_blocked,
             "stop": report.stop,
+            "unknown": [_unknown_json(each) for each in report.unknown],
             "objects": [_object_json(each) for each in report.objects],
             "targets": {
                 "added": targets("gained"),
@@ -49,17 +54,21 @@ def as_json(report: Report) -> str:
 
 
 def as_annotations(report: Report) -> str:
-    """Returns the report as GitHub annotations.
-
-    GitHub shows only ten of each level for a step, so the summary and the losses come first.
-    """
+    """Returns workflow commands. GitHub shows ten of each level, so the losses come early."""
     head = [phrases.summary(report), *(report.stop or "").splitlines(), *report.notes]
     level: Severity = "error" if report.is_blocked else "info"
+    groups, new_findings = grouping.by_cause(report)
+    # A finding that alone accounts for a loss is on the line to correct, which may be another.
+    alone = [each.findings[0] for each in groups if len({e.object for e in each.findings}) == 1]
     return "".join(
         [
             github.annotation(level, phrases.title(report), head),
-            *(_annotation(each) for each in report.impacts if each.effect != "gained"),
-            github.as_annotations((*report.new_findings, *report.violations)),
+            *(_annotation(each) for each in groups if each.impacts[0].effect != "gained"),
+            *(
+                github.annotation("warning", "Unknown", [e.reason], _in_head(e))
+                for e in report.unknown
+            ),
+            github.as_annotations((*alone, *phrases.folded(new_findings), *report.violations)),
         ]
     )
 
@@ -68,13 +77,17 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{phrases.title(report)}. {phrases.summary(report)}"
     for i, line in enumerate((report.stop or "").splitlines()):
         yield f"{'' if i else 'STOPPED':9}{line}"
-    for impact in report.impacts:
-        yield f"{impact.effect.upper():9}{_heading(impact)}"
-        yield from (_INDENT + line for line in (*phrases.causes(impact), *phrases.advice(impact)))
+    groups, new_findings = grouping.by_cause(report)
+    losses = [each for each in groups if each.impacts[0].effect == "lost"]
+    yield from (line for each in losses for line in _group_lines(each))
+    yield from (f"UNKNOWN  {phrases.unknown(each)}" for each in report.unknown[:_MOST_UNKNOWN])
+    if more := report.unknown[_MOST_UNKNOWN:]:
+        yield f"UNKNOWN  and {len(more)} more. `-o json` lists them all."
+    yield from (line for each in groups[len(losses) :] for line in _group_lines(each))
     # A target that went dark with a deployment from elsewhere shows only here in a drift check.
     errors = [each for each in report.older_findings if each.severity == "error"]
     for label, found in (
-        ("NEW", report.new_findings),
+        ("NEW", phrases.folded(new_findings)),
         ("POLICY", report.violations),
         ("OLDER", errors[:_MOST_OLDER_ERRORS]),
     ):
@@ -94,23 +107,46 @@ def _lines(report: Report) -> Iterator[str]:
     yield from (f"> {note}" for note in report.notes)
 
 
-def _heading(impact: Impact) -> str:
-    return f"{impact.object.qualified}{phrases.extent(impact)}: {phrases.what(impact)}"
-
-
-def _annotation(impact: Impact) -> str:
-    places = (each.location for each in impact.causes if each.location.file and not each.is_in_base)
-    return github.annotation(
-        "warning" if impact.effect == "lost" or impact.alerts else "info",
-        f"Targets {impact.effect}",
-        [_heading(impact), *phrases.causes(impact), *phrases.advice(impact)],
-        next(places, Location()),
+def _group_lines(group: Group) -> Iterator[str]:
+    costs = list(phrases.costs(group))
+    # A target that comes with its workload needs no explaining.
+    if all(each.effect == "gained" for each in group.impacts):
+        yield from (f"{label:9}{line}" for label, line in costs)
+        return
+    places = (
+        (
+            f"{each.location}{' in the base' * each.is_in_base}" if each.location.file else "",
+            each.text,
+        )
+        for each in phrases.causes(group)
     )
+    for i, line in enumerate(filter(None, (line for place in places for line in place))):
+        yield f"{'' if i else 'CAUSE':9}{line}"
+    yield from (f"  {label:6} {line}" for label, line in costs)
+
+
+def _annotation(group: Group) -> str:
+    effect = group.impacts[0].effect
+    is_harm = effect == "lost" or any(each.alerts for each in group.impacts)
+    lines = [each.text for each in phrases.causes(group)]
+    lines += [f"{label.removesuffix(':').title()}: {line}" for label, line in phrases.costs(group)]
+    place = next((found for found in map(_in_head, group.causes) if found.file), Location())
+    return github.annotation("warning" if is_harm else "info", f"Targets {effect}", lines, place)
+
+
+def _in_head(entry: Cause | Unknown) -> Location:
+    """Returns the place to annotate. A line of the base would be another in the working tree."""
+    return Location() if entry.is_in_base else entry.location
+
+
+def _unknown_json(entry: Unknown) -> Json:
+    about = ref_json(entry.object) if entry.object else None
+    return {"object": about, **entry.location._asdict(), "reason": entry.reason}
 
 
 def _target_json(change: TargetChange) -> Json:
     if change.before is None or change.after is None:
-        return target_json(change.target)
+        return target_json(change.target) | {"unlisted": change.target.is_unlisted}
     return {
         "object": ref_json(change.after.object),
         "port": change.after.port,

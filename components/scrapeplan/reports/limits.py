@@ -11,11 +11,11 @@ from scrapeplan.reports.text import printable, ref_json
 
 
 def not_checked_lines(omissions: Iterable[NotChecked]) -> list[str]:
-    return [printable(f"Not checked: {name}: {reason}.") for name, reason in omissions]
+    return [printable(f"Not checked: {name}: {reason}.") for name, reason, *_ in omissions]
 
 
 def not_checked_json(omissions: Iterable[NotChecked]) -> list[Json]:
-    return [{"name": name, "reason": reason} for name, reason in omissions]
+    return [{"name": name, "reason": reason} for name, reason, *_ in omissions]
 
 
 def not_predicted_lines(gaps: Iterable[tuple[Ref, str]]) -> list[str]:

@@ -1,12 +1,15 @@
 """A change report as the body of a pull-request comment."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from scrapeplan.features.diff import grouping
+from scrapeplan.features.diff.grouping import Group
 from scrapeplan.features.diff.records import Impact, ObjectChange, Report
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
+from scrapeplan.inventory.resources import Location
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports.text import printable
 
@@ -28,6 +31,7 @@ class _Table(NamedTuple):
     title: str
     # What a row is, for saying how many were left out.
     noun: str
+    # With none, the rows are the items of a list.
     columns: tuple[str, ...]
     rows: Sequence[str]
     is_folded: bool = False
@@ -60,23 +64,33 @@ def as_markdown(report: Report) -> str:
 
 
 def _tables(report: Report) -> Iterator[_Table]:
-    def targets(effect: str, column: str) -> _Table:
-        rows = [_impact_row(each) for each in report.impacts if each.effect == effect]
-        columns = ("Workload", column, "Why")
-        is_folded = effect == "gained" and len(rows) > _MOST_FIELDS
-        return _Table(effect.title(), f"{effect} workload", columns, rows, is_folded)
+    groups, new_findings = grouping.by_cause(report)
+
+    def causes(effect: str, noun: str) -> _Table:
+        blocks = [_group_block(each) for each in groups if each.impacts[0].effect == effect]
+        return _Table(effect.title(), noun, (), blocks)
 
     def findings(
-        title: str, noun: str, found: Sequence[Finding], is_folded: bool = False
+        title: str, noun: str, found: Iterable[Finding], is_folded: bool = False
     ) -> _Table:
         rows = [_finding_row(each) for each in found]
         return _Table(title, noun, ("Check", "Object", "Problem"), rows, is_folded)
 
-    yield targets("lost", "Target")
-    yield findings("New findings", "new finding", report.new_findings)
+    yield causes("lost", "losing edit")
+    unknown = [f"- {_located(each.location, each.reason)}" for each in report.unknown]
+    yield _Table("Unknown", "unknown", (), unknown)
+    yield findings("New findings", "new finding", phrases.folded(new_findings))
     yield findings("Policy violations", "policy violation", report.violations)
-    yield targets("changed", "Change")
-    yield targets("gained", "Target")
+    yield causes("changed", "changing edit")
+    rows = [_impact_row(each) for each in report.impacts]
+    is_long = len(rows) > _MOST_FIELDS
+    gained = [
+        row for each, row in zip(report.impacts, rows, strict=True) if each.effect == "gained"
+    ]
+    if is_long or any(len(each.impacts) > 1 for each in groups):
+        yield _Table("Every workload", "workload", ("Effect", "Targets"), rows, is_folded=True)
+    else:
+        yield _Table("Gained", "workload", ("Effect", "Targets"), gained)
     rows = [_object_row(each) for each in report.objects]
     yield _Table(
         phrases.object_counts(report), "object", ("Action", "Object", "Fields"), rows, True
@@ -85,11 +99,23 @@ def _tables(report: Report) -> Iterator[_Table]:
     yield findings(older, "older finding", report.older_findings, is_folded=True)
 
 
+def _group_block(group: Group) -> str:
+    """Returns a list item for the edits, with an item beneath it for each cost."""
+    edits = "<br>".join(_located(each.location, each.text) for each in phrases.causes(group))
+    costs = (
+        f"  - **{label.removesuffix(':').title()}:** {_note(line)}"
+        for label, line in phrases.costs(group)
+    )
+    return "\n".join([f"- {edits}", *costs])
+
+
+def _located(location: Location, text: str) -> str:
+    # With no place before it, a text such as "1. x" or "# x" would be markup in a list item.
+    return f"{_code(str(location))}: {_note(text)}" if location.file else f"&#8288;{_note(text)}"
+
+
 def _impact_row(impact: Impact) -> str:
-    advice = (line.partition(": ") for line in phrases.advice(impact))
-    why = [*map(_text, phrases.causes(impact)), *(f"**{k}:** {_text(v)}" for k, _, v in advice)]
-    workload = _code(impact.object.qualified) + phrases.extent(impact)
-    return _row(workload, _text(phrases.what(impact)), "<br>".join(why))
+    return _row(impact.effect, _text(phrases.heading(impact)))
 
 
 def _finding_row(finding: Finding) -> str:
@@ -98,7 +124,7 @@ def _finding_row(finding: Finding) -> str:
     return _row(
         f"{severity}<br>{_code(finding.check)}",
         "<br>".join(map(_code, about)),
-        f"{_text(finding.message)}<br>**Fix:** {_note(finding.fix)}",
+        f"{_note(finding.message)}<br>**Fix:** {_note(finding.fix)}",
     )
 
 
@@ -118,7 +144,8 @@ def _fitting(rows: Sequence[str], room: int) -> Sequence[str]:
 
 
 def _rendered(table: _Table, rows: Sequence[str]) -> str:
-    grid = "\n".join([_row(*table.columns), _row(*["---"] * len(table.columns)), *rows])
+    head = [_row(*table.columns), _row(*["---"] * len(table.columns))] if table.columns else []
+    grid = "\n".join([*head, *rows])
     if table.is_folded:
         return f"<details><summary>{table.title}</summary>\n\n{grid}\n\n</details>"
     return f"#### {table.title}\n\n{grid}"
@@ -149,7 +176,7 @@ def _text(text: str) -> str:
 
 def _note(text: str) -> str:
     """Returns the text escaped for Markdown, except for code spans that can hold no markup."""
-    pieces = re.split(r"(?<!`)(`[\w .:/=-]+`)", _cut(text), flags=re.ASCII)
+    pieces = re.split(r"(?<!`)(`[\w .:/=,{}()\[\]+-]+`)", _cut(text), flags=re.ASCII)
     return "".join(piece if i % 2 else _text(piece) for i, piece in enumerate(pieces))
 
 

@@ -26,6 +26,8 @@ class Revision:
     stack_file: Resource | None = None
     # False for a base that has no such stack, or cannot be read.
     has_plan: bool = True
+    # Gives the working tree's name for one of its files. They differ if two paths are compared.
+    name_in_head: Callable[[str], str] = str
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Revisions:
     base: Revision | None = None
     leaves_out_cluster: bool = False
     notes: tuple[str, ...] = ()
+    # Why the base, or a part of it, cannot be read.
+    base_problems: tuple[str, ...] = ()
     # Why `pulumi up` could not read the working tree, which is compared all the same.
     stop: str | None = None
 
@@ -55,17 +59,15 @@ def read(options: ReadOptions, base: Base | None) -> Revisions:
     """Returns the working tree's inputs and, if one is given, the base's."""
     if base is None:
         return Revisions(Revision(reading.read(options, trees.working())))
-    with trees.base(base.name) as tree:
+    paths = [path for _, path in _paths(options.settings, options.root) if path]
+    alone = paths[0] if len(paths) == 1 and not base.stack and paths[0] != files.STDIN else None
+    with trees.base(base.name, alone) as tree:
         return _against(options, base, tree)
-
-
-def unusable_base(problem: str) -> str:
-    return f"The base cannot be used, so losses may be unseen and findings count as new: {problem}"
 
 
 def _against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     settings, root = options.settings, options.root
-    working, notes = Tree(base.top), list(base.notes)
+    working, notes, problems = Tree(base.top), list(base.notes), []
     stack = stacks.read(wanted.stack) if wanted.stack else None
     stack_jobs = scrape_configs.joined(stack.root, settings.scrape_configs) if stack else []
     job_flags = [] if list(options.job_paths) == stack_jobs else options.job_paths
@@ -84,7 +86,7 @@ def _against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
             old_file = _stack_file(found, base)
         old = [_base_layer(base, each, root, by_path, notes) for each in old_settings.sources]
     except InputError as error:
-        notes.append(unusable_base(base.plain(str(error))))
+        problems.append(base.plain(str(error)))
         old, has_plan = [None if e.cluster else Inventory() for e in old_settings.sources], False
 
     has_cluster = None in (*old, *new)
@@ -105,13 +107,19 @@ def _against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     if stack and not job_flags:
         old_job_paths = scrape_configs.joined(stack.root, old_settings.scrape_configs)
     old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, options.job_paths)
-    notes += [unusable_base(problem)] if problem else []
+    problems += [problem] if problem else []
     new_file = _stack_file(stack, working) if stack else None
     return Revisions(
         Revision(reading.overlaid(settings, new, remaining, jobs), new_file),
-        Revision(reading.overlaid(old_settings, old, live, old_jobs), old_file, has_plan),
+        Revision(
+            reading.overlaid(old_settings, old, live, old_jobs),
+            old_file,
+            has_plan,
+            base.name_in_head,
+        ),
         leaves_out_cluster=wanted.offline and has_cluster,
         notes=tuple(notes),
+        base_problems=tuple(problems),
         stop=_gone_source(stack, base) if stack else None,
     )
 

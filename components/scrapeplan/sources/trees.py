@@ -27,6 +27,8 @@ class Tree:
     notes: tuple[str, ...] = ()
     # Reports name its files as the user did, and not from `top`.
     keeps_names: bool = False
+    # It is the earlier version of one path, and its files have names of their own.
+    is_counterpart: bool = False
 
     def holds(self, path: str | Path) -> bool:
         """Whether the path has a counterpart here. If not, it is the same in both trees."""
@@ -53,14 +55,23 @@ class Tree:
                 )
 
     def name(self, path: str | Path) -> str:
+        if self.is_counterpart and self.holds(path):
+            return Tree(self.top).name(self.find(path))
         is_renamed = not self.keeps_names and str(path) != files.STDIN
         if is_renamed and _absolute(path).is_relative_to(self.top):
             return _absolute(path).relative_to(self.top).as_posix()
         return files.display_name(str(path))
 
+    def name_in_head(self, name: str) -> str:
+        """Returns the working tree's name for the file that a report calls `name` in this one."""
+        path = self.top / name
+        if not (self.is_counterpart and self.folder and path.is_relative_to(self.folder)):
+            return name
+        return Tree(self.top).name(self.stands_for / path.relative_to(self.folder))
+
     def plain(self, message: str) -> str:
         """The message without the temporary folder."""
-        return message.replace(f"{self.folder}{os.sep}", "")
+        return message if self.is_counterpart else message.replace(f"{self.folder}{os.sep}", "")
 
 
 def current() -> Tree:
@@ -74,22 +85,38 @@ def working() -> Tree:
 
 
 @contextmanager
-def base(ref_or_folder: str) -> Iterator[Tree]:
-    """A folder stands for the current folder, and a commit for the whole repository."""
-    top = working().top
-    if ref_or_folder and Path(ref_or_folder).is_dir():
-        if git.find_commit(ref_or_folder):
+def base(name: str, only_path: str | None = None) -> Iterator[Tree]:
+    """Yields the base. A commit stands for the repository, and a folder for the current folder.
+
+    If `only_path` is all that is read and the folder lacks it, the file or folder stands for that.
+    """
+    top, path = working().top, Path(name)
+    if name and path.exists():
+        if git.find_commit(name) and path.is_dir():
             raise InputError(
-                f'--base: "{ref_or_folder}" is both a folder and a commit. '
-                f"Write ./{ref_or_folder} or {ref_or_folder}~0."
+                f'--base: "{name}" is both a folder and a commit. Write ./{name} or {name}~0.'
             )
-        yield Tree(top, Path(ref_or_folder).resolve(), Path.cwd())
-        return
-    commit = git.commit(ref_or_folder)
+        tree = Tree(top, path.resolve(), Path.cwd())
+        if only_path and _is_counterpart(tree, only_path) and not git.find_commit(name):
+            yield Tree(top, _absolute(path), _absolute(only_path), is_counterpart=True)
+            return
+        if path.is_dir():
+            yield tree
+            return
+    commit = git.commit(name)
     with tempfile.TemporaryDirectory(prefix="scrapeplan-base-") as scratch:
         folder = Path(scratch).resolve() / "tree"
         absent = tuple(git.export(top, commit, folder))
         yield Tree(top, folder, top, absent, _if_behind(commit))
+
+
+def _is_counterpart(base: Tree, path: str) -> bool:
+    """Returns whether the base is the earlier version of this very file or folder."""
+    assert base.folder is not None
+    is_alike = Path(path).exists() and Path(path).is_dir() == base.folder.is_dir()
+    # `old/../new` is `new` itself, and no counterpart of it.
+    is_inside = base.holds(path) and base.find(path).resolve() != Path(path).resolve()
+    return is_alike and not (is_inside and base.find(path).exists())
 
 
 def _if_behind(commit: str) -> tuple[str, ...]:

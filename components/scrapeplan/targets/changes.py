@@ -1,17 +1,22 @@
 """Which targets are lost, gained and changed. They are matched by object, port and path."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.engine import Prediction
+from scrapeplan.inventory import workloads
+from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
+# An object, a port and a path.
+_Identity = tuple[Ref, int, str]
 _PER_POD = frozenset(
     {"instance", "node", "pod"}
     | {key.translate(str.maketrans("./-", "___")) for key in stand_ins.PER_POD_LABELS}
@@ -44,10 +49,28 @@ class TargetChange(NamedTuple):
         assert target is not None
         return target
 
+    @property
+    def has_moved(self) -> bool:
+        """Returns whether its workload went to another namespace."""
+        return bool(self.before and self.after and self.before.object != self.after.object)
 
-def changes(before: Prediction, after: Prediction) -> list[TargetChange]:
+
+class Scraped(NamedTuple):
+    """The targets that work on one side of a change, and the cluster that they are in."""
+
+    targets: Sequence[Target]
+    cluster: Cluster
+
+
+def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
     """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
+    gained = _grouped((new[key][0] for key in new.keys() - old.keys()), _name_and_path)
+    for key in sorted(old.keys() - new.keys()):
+        for successor in sorted(map(_identity, gained.get(_name_and_path(old[key][0]), ()))):
+            if successor not in old and _continues(key, successor, before, after):
+                old[successor] = old.pop(key)
+                break
     return [
         change
         for key in sorted({*old, *new})
@@ -55,7 +78,45 @@ def changes(before: Prediction, after: Prediction) -> list[TargetChange]:
     ]
 
 
-def _identity(target: Target) -> tuple[Ref, int, str]:
+def spelled_credentials(given: Json, scheme: str) -> str:
+    """Returns the names of a job's credentials and TLS settings, and what each refers to."""
+    # TLS settings mean nothing to a plain-text scrape.
+    tls = given.get("tlsConfig", {}) if scheme == "https" else {}
+    return ", ".join(
+        sorted(
+            name if value is True or value == HIDDEN else f"{name} {_as_text(value)}"
+            for name, value in (*given.items(), *tls.items())
+            if name != "tlsConfig" and value
+        )
+    )
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _name_and_path(target: Target) -> tuple[str, str, str]:
+    return target.object.kind, target.object.name, target.path
+
+
+def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
+    """Returns whether this is one target, whose workload moved or whose port was renumbered."""
+    (old_ref, old_port, _), (new_ref, new_port, _) = old, new
+    was, now = before.cluster.inventory, after.cluster.inventory
+    if old_ref != new_ref and (now.get(old_ref) or was.get(new_ref)):
+        return False
+    if old_port == new_port:
+        return True
+    old_workload, new_workload = was.get(old_ref), now.get(new_ref)
+    if old_workload is None or new_workload is None:
+        return False
+    old_ports, new_ports = (
+        {port.number for port in workloads.tcp_ports(each)} for each in (old_workload, new_workload)
+    )
+    return old_port in old_ports - new_ports and new_port in new_ports - old_ports
+
+
+def _identity(target: Target) -> _Identity:
     return target.object, target.port, target.path
 
 
@@ -65,7 +126,7 @@ def _member(target: Target) -> Ref | str:
 
 
 def _of_endpoint(
-    olds: Sequence[Target], news: Sequence[Target], before: Prediction, after: Prediction
+    olds: Sequence[Target], news: Sequence[Target], before: Scraped, after: Scraped
 ) -> Iterator[TargetChange]:
     old, new = _grouped(olds, _member), _grouped(news, _member)
     # Pods come and go. A pod is lost only if it is still there, or if nothing takes its place.
@@ -79,7 +140,7 @@ def _of_endpoint(
         yield from _of_member(old.get(key, []), new.get(key, []))
 
 
-def _lacks(side: Prediction, member: Ref | str) -> bool:
+def _lacks(side: Scraped, member: Ref | str) -> bool:
     return member not in side.cluster.pods if isinstance(member, Ref) else not member
 
 
@@ -113,10 +174,18 @@ def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
 
 def _differences(old: Target, new: Target) -> list[Difference]:
     ways = [
+        Difference("namespace", old.object.namespace, new.object.namespace),
+        Difference("port", str(old.port), str(new.port)),
         Difference("scheme", old.scheme, new.scheme),
         Difference("interval", old.interval, new.interval),
         Difference("timeout", old.timeout, new.timeout),
         Difference("params", _params(old), _params(new)),
+        Difference("honorLabels", as_text(old.job.honor_labels), as_text(new.job.honor_labels)),
+        Difference("credentials", _credentials(old), _credentials(new)),
+        *(
+            Difference(name, _limit(old, name), _limit(new, name))
+            for name in sorted({*old.job.limits, *new.job.limits})
+        ),
     ]
     if old.server and new.server:
         ways.append(Difference("server", old.server.qualified, new.server.qualified))
@@ -132,6 +201,14 @@ def _differences(old: Target, new: Target) -> list[Difference]:
 
 def _params(target: Target) -> str | None:
     return urlencode(sorted(target.job.params.items()), doseq=True) or None
+
+
+def _limit(target: Target, name: str) -> str | None:
+    return as_text(target.job.limits.get(name)) or None
+
+
+def _credentials(target: Target) -> str | None:
+    return spelled_credentials(target.job.credentials, target.scheme) or None
 
 
 def _per_pod(target: Target) -> frozenset[str]:

@@ -35,9 +35,10 @@ def _templates_only(inventory: Inventory) -> Inventory:
         controller = workloads.controller(each)
         if controller and controller.is_workload and _has_template(each, controller.ref, inventory):
             del objects[each.ref]
-        elif each.ref.kind == "Pod" or stand_ins.IDLE in each.body:
+        elif each.ref.kind == "Pod" or stand_ins.IDLE in each.body or workloads.is_off(each):
             body = {k: v for k, v in each.body.items() if k not in ("status", stand_ins.IDLE)}
-            objects[each.ref] = replace(each, body=body)
+            spec = {key: value for key, value in each.spec.items() if key != "replicas"}
+            objects[each.ref] = replace(each, body=body | {"spec": spec})
     # Listed kinds would say that a workload without pods has none.
     return replace(inventory, objects=objects, listed=inventory.listed - set(kinds.WORKLOADS))
 

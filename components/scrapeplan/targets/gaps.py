@@ -84,7 +84,6 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
         if isinstance(config, KubernetesDiscovery):
             yield from _unread(config, inventory)
             yield from [*_unseen(pool, config, selector)] or _built_in(config, selector, inventory)
-            yield from _without_nodes(pool, config)
             for source in pool.sources:
                 if isinstance(source, Service) and config.role != "service":
                     yield from _behind(source, config.role, pool.cluster)
@@ -95,12 +94,15 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
 
 
 def of_relabeling(pool: Pool) -> Iterator[str]:
-    """Yields a gap for each rule that might treat a real pod otherwise than its stand-in."""
+    """Yields the reasons why the pool's rules may keep other pods in the cluster than here."""
     for rule in made_up.deciding_rules(pool):
         yield (
             f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
             "names, addresses or nodes, which manifests do not have"
         )
+    for config in pool.job.discoveries:
+        if isinstance(config, KubernetesDiscovery):
+            yield from _without_nodes(pool, config)
 
 
 def made_beside(pool: Pool, selector: Json) -> str | None:

@@ -15,6 +15,8 @@ from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target
 
 KIND = "ScrapeJob"
+# Takes the place of what may be a credential.
+HIDDEN = "HIDDEN"
 _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
 
 

@@ -6,7 +6,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.builders import as_yaml, deployment, monitor_spec, rows, scrapeplan, service_monitor
+from tests.builders import (
+    as_yaml,
+    deployment,
+    manifest,
+    monitor_spec,
+    rows,
+    scrapeplan,
+    service_monitor,
+)
 from tests.features.diff.comparing import ASK, rules
 
 SPEC = monitor_spec(endpoints=[{"port": "metrics"}])
@@ -66,12 +74,16 @@ def test_a_renamed_port(capsys, tmp_path):
     arguments = ("diff", "-s", "dev", "--base", "main", "--markdown-file", tmp_path / "out.md")
     code, out, err = scrapeplan(capsys, *arguments)
     assert (code, err) == (1, "")
-    assert out.splitlines()[1:5] == [
-        "LOST     shop/web: :9102/metrics",
-        '         port "metrics" was renamed "http-metrics" in infra/apps/deploy.yaml:20',
-        "         Fix: infra/apps/monitor.yaml:8: "
-        "Use a name that exists, or the pod's port number.",
-        "         Alert affected: WebDown",
+    assert out.splitlines()[:8] == [
+        "scrapeplan dev: blocked. Targets -1 +0 ~0; 1 alert goes blind; 1 new error; 1 new warning",
+        "CAUSE    infra/apps/deploy.yaml:20",
+        '         port "metrics" was renamed "http-metrics"',
+        "  LOST   shop/web: :9102/metrics",
+        "  BLIND  WebDown",
+        '  ERROR  no port is named "metrics": the pod template has only http-metrics '
+        "[intent/unknown-port]",
+        "  Fix:   infra/apps/monitor.yaml:8: Use a name that exists, or the pod's port number.",
+        "> Objects +0 ~0 -0. Not checked: RBAC, selection",
     ]
     assert (tmp_path / "out.md").read_text() == scrapeplan(capsys, *arguments, "-o", "markdown")[1]
     annotations = scrapeplan(capsys, *arguments, "-o", "github")[1]
@@ -141,6 +153,73 @@ def test_a_branch_that_is_behind_is_told_so(diff):
     assert (counts, report["notes"][0].endswith(f"give `--base {fork}`.")) == ([1, 0, 0], True)
 
 
+@rows(
+    "fail_on, keeps_alert, code",
+    by_default=("", True, 0),
+    lost=("lost", False, 1),
+    blind=("blind,unknown", True, 1),
+    retired_with_its_alert=("blind,unknown", False, 0),
+)
+def test_fail_on(diff, fail_on, keeps_alert, code):
+    write("apps/monitor.yaml", *[rules(WebDown='up{job="web"} == 0')] * keeps_alert, "# Retired.")
+    assert diff("-f", "apps", "--fail-on", fail_on)[:2] == (code, [1, 0, 0])
+
+
+RELEASE = manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "search", spec={"values": {"a": 1}})
+CERTIFICATE = manifest("cert-manager.io/v1", "Certificate", "web", spec={"a": 1})
+JOBS = manifest("v1", "Secret", "jobs", stringData={"jobs.yaml": "- job_name: a1"})
+
+
+@rows(
+    "file, content, expected",
+    kustomization=(
+        "kustomization.yaml",
+        "namePrefix: a1",
+        "this kustomization changed, and it was",
+    ),
+    values=("values.yaml", "port: 1", "this values file changed, and the chart that takes"),
+    release=("release.yaml", RELEASE, "helmrelease/shop/search changed, and what it deploys"),
+    scrape_jobs=("jobs.yaml", JOBS, "secret/shop/jobs changed, and the scrape jobs in it"),
+    unrelated_object=("tls.yaml", CERTIFICATE, None),
+    unrelated_file=("renovate.json", '{"a": 1}', None),
+)
+def test_a_changed_file_that_is_not_understood(diff, file, content, expected):
+    path = Path("apps", file)
+    write(path, content)
+    commit()
+    assert diff("-f", "apps")[2]["verdict"] == "no changes"
+    path.write_text("2".join(path.read_text().rsplit("1", 1)))
+    code, _, report = diff("-f", "apps", "--exit-code")
+    found = [(each["file"], each["reason"][: len(expected)]) for each in report["unknown"]]
+    assert (code, report["verdict"], found, diff("-f", "apps", "--fail-on", "unknown")[0]) == (
+        (0, "incomplete", [(f"infra/{path}", expected)], 1)
+        if expected
+        else (0, "no changes", [], 0)
+    )
+
+
+def test_current_leaves_the_plan_out(diff):
+    write("apps/cart.yaml", deployment("cart", ASK))
+    commit()
+    write("apps/cart.yaml", deployment("cart"))
+    write("apps/new.yaml", deployment("new", ASK))
+    _, counts, report = diff("-f", "apps", "--current")
+    assert (counts, report["objects"]) == ([0, 0, 0], [])
+    assert [each["object"]["name"] for each in report["unknown"]] == ["cart"]
+    assert diff("-f", "apps")[1] == [1, 1, 0]
+
+
+@rows("old, new", folders=("old", "new"), files=("old/app.yaml", "new/app.yaml"))
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_two_paths_are_compared(diff, tmp_path, old, new, is_absolute):
+    root = tmp_path if is_absolute else Path()
+    write(root / "old/app.yaml", deployment(annotations=ASK), deployment("cart", ASK), "values: 1")
+    write(root / "new/app.yaml", deployment("cart", ASK), "values: 1")
+    code, counts, report = diff("-f", root / new, base=root / old)
+    assert (code, counts, report["unknown"]) == (0, [1, 0, 0], [])
+    assert report["targets"]["removed"][0]["causes"][0]["file"].endswith("old/app.yaml")
+
+
 def test_a_new_stack(diff):
     configure("prod")
     assert diff("-s", "prod")[:2] == (0, [0, 1, 0])
@@ -169,8 +248,9 @@ def test_a_broken_base_does_not_stop_its_repair(diff, broken):
     write("apps/monitor.yaml", SPEC)
     code, counts, report = diff("-s", "dev")
     assert (code, counts) == (0, [0, 1, 0])
-    assert report["notes"][0].startswith("The base cannot be used")
-    assert ": infra/apps/monitor.yaml:" in report["notes"][0]
+    (unknown,) = report["unknown"]
+    assert unknown["reason"].startswith("the base cannot be used")
+    assert ": infra/apps/monitor.yaml:" in unknown["reason"]
 
 
 def test_offline_does_not_blame_what_only_the_cluster_has(diff):
@@ -218,6 +298,8 @@ def test_a_shallow_clone_is_explained(capsys, tmp_path, monkeypatch):
     in_neither_tree=("-f typo --base main", "typo: cannot be read"),
     only_stdin=("-f - --base main", "there is nothing to compare"),
     offline_cluster=("-s dev --offline --cluster", "contradict each other"),
+    fail_on=("-s dev --base main --fail-on lots", '"lots" is not known. Did you mean "lost"'),
+    current_alone=("-s dev --cluster --current", "Give --base too"),
     unwritable=("-s dev --base main --markdown-file no/out.md", "no/out.md cannot be written"),
 )
 def test_unusable_arguments(capsys, arguments, words):

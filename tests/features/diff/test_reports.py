@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from scrapeplan.features.diff.records import Cause, FieldChange, ObjectChange, Report
+from scrapeplan.features.diff.records import Cause, FieldChange, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.reports import changes, github, markdown
@@ -22,11 +22,18 @@ AWKWARD = st.lists(st.sampled_from(PIECES), max_size=12).map(lambda each: f"x{''
 def full_of(text, times=1):
     ref, at = Ref("Service", "shop", text), Location(text, 1)
     found = (Finding("a/b", "error", ref, text, text, at),) * times
-    impact = replace(LOST, object=ref, causes=(Cause(text, at),), fix=text)
+    impact = replace(LOST, object=ref, fix=text)
     change = ObjectChange(ref, "update", "generated", (FieldChange((text,), text, None),))
-    impacts = tuple(replace(impact, effect=each) for each in ("lost", "changed", "gained"))
+    impacts = tuple(
+        replace(
+            impact, effect=effect, causes=(Cause(text, Location(text, 1 + i)), Cause(text + effect))
+        )
+        for effect in ("lost", "changed", "gained")
+        for i in range(times)
+    )
+    unknown = (Unknown(text, at, ref), Unknown(text)) * times
     return Report(
-        text, impacts * times, (change,) * times, found, found, found, text, notes=(text,) * times
+        text, impacts, unknown, (change,) * times, found, found, found, text, notes=(text,) * times
     )
 
 
@@ -45,8 +52,8 @@ def tags(report):
 def test_no_text_changes_the_shape_of_the_markdown(text):
     assert tags(full_of(text)) == tags(full_of("plain"))
     shown = html.unescape(rendered(full_of(text))).replace("\u2060", "")
-    assert f"<code>shop/{printable(text)}</code>" in shown
-    assert f"<td>{printable(text)} in {printable(text)}:1<br>" in shown
+    assert f"<code>service/shop/{printable(text)}</code>" in shown
+    assert f"<code>{printable(text)}:1</code>: " in shown
 
 
 def test_a_change_of_labels_is_put_in_words():
@@ -54,9 +61,15 @@ def test_a_change_of_labels_is_put_in_words():
         job="shop", labels={"team": "a"}, endpoints=[{"port": 9102, "interval": "1m"}]
     )
     report = compare([deployment(), monitor_spec()], [deployment(), spec])
-    assert changes.as_text(report).splitlines()[:2] == [
+    assert changes.as_text(report).splitlines()[:8] == [
         "scrapeplan: changes. Targets -0 +0 ~1",
-        "CHANGED  shop/web: job web -> shop, interval 30s -> 1m, gains the label team, "
+        "CAUSE    app.yaml:31",
+        '         spec.job of monitor/shop/web ("shop") was added',
+        "         app.yaml:32",
+        '         spec.labels of monitor/shop/web ({"team": "a"}) was added',
+        "         app.yaml:30",
+        '         spec.endpoints[0].interval of monitor/shop/web ("1m") was added',
+        "  CHANGED shop/web: job web -> shop, interval 30s -> 1m, gains the label team, "
         "so new series",
     ]
 
@@ -92,8 +105,8 @@ def test_nobody_is_mentioned():
 def test_the_markdown_fits_a_comment(text, times):
     comment = markdown.as_markdown(full_of(text, times))
     assert len(comment.encode()) <= markdown.MAX_BYTES
-    left_out = re.search(r"Left out to fit a comment: (\d+) lost workloads", comment)
-    lost = comment.partition("#### Lost\n\n")[2].partition("\n\n")[0].splitlines()[2:]
+    left_out = re.search(r"Left out to fit a comment: (\d+) losing edits", comment)
+    lost = comment.partition("#### Lost\n\n")[2].partition("\n\n")[0].split("\n- ")
     assert len(lost) > 0
     assert len(lost) + int(left_out[1]) == times
 
@@ -105,6 +118,8 @@ def test_no_text_adds_a_workflow_command(text):
         "::error",
         "::warning",
         "::notice",
+        "::warning",
+        "::warning",
         "::error",
         "::error",
     ]

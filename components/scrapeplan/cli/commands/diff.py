@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import options, reporting
+from scrapeplan.cli import analysing, options, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison
 from scrapeplan.settings import Settings
@@ -22,7 +22,9 @@ def diff(
     default_namespace: options.DefaultNamespace = None,
     layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
+    current: analysing.Current = False,
     exit_code: reporting.ExitCode = False,
+    fail_on: reporting.FailOn = None,
     output: reporting.Output = "text",
     markdown_file: reporting.MarkdownFile = None,
 ) -> None:
@@ -31,6 +33,11 @@ def diff(
         raise InputError("--offline and --cluster contradict each other. Give one.")
     if base is None and not cluster:
         raise InputError("There is nothing to compare with. Give --base REF-OR-DIR or --cluster.")
+    if base is None and current:
+        raise InputError(
+            "With the plan left out there is nothing to compare with. Give --base too."
+        )
+    harms = reporting.harms(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         asked = options.read_options(
@@ -45,5 +52,5 @@ def diff(
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
         read = admission.with_answers(revisions.read(asked, against))
         with progress.step("Comparing targets"):
-            report = comparison.compare(read)
-    raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code))
+            report = comparison.compare(read, current=current)
+    raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code, harms))

@@ -18,6 +18,7 @@ def preview(
     policy_packs: options.PolicyPacks = None,
     namespace: options.Namespace = None,
     exit_code: reporting.ExitCode = False,
+    fail_on: reporting.FailOn = None,
     output: reporting.Output = "text",
     markdown_file: reporting.MarkdownFile = None,
 ) -> None:
@@ -26,6 +27,7 @@ def preview(
     from scrapeplan.components import preview as pulumi_preview
     from scrapeplan.sources.cluster import rbac
 
+    harms = reporting.harms(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         packs = options.policy_packs(policy_packs)
@@ -46,4 +48,4 @@ def preview(
     if ran.failure is not None and not (predicted.stop or ran.breaks_policy):
         options.say("error: `pulumi preview` failed. The report says why.")
         raise typer.Exit(4)
-    raise typer.Exit(reporting.exit_code(report, exit_code))
+    raise typer.Exit(reporting.exit_code(report, exit_code, harms))

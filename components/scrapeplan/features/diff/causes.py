@@ -1,23 +1,23 @@
 """Why a workload's targets differ: the edits to the objects that lead to them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.edits import Edit
-from scrapeplan.features.diff.records import Cause
+from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, monitors, ownership, service_entries
+from scrapeplan.inventory import kinds, monitors, ownership, service_entries, workloads
 from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.operator.rejections import Rejection
 from scrapeplan.targets.prometheus.scraping import Target
-
-# Settings that no target depends on.
-_BYSTANDERS = ("checks", "clusterUid", "deletionGuard", "owner", "release")
 
 
 class Explainer:
@@ -25,37 +25,64 @@ class Explainer:
         self._before, self._after = before, after
         self._edits = cache(self._edits_to)
         self._machines = cache(self._machines_behind)
-        stack_files = (before.revision.stack_file, after.revision.stack_file)
-        self._settings = [
-            each
-            for each in edits.between(*stack_files, view=lambda file: file.body)
-            if each.path and each.path[1] not in _BYSTANDERS
-        ]
+        self._settings = edits.of_settings(before.revision.stack_file, after.revision.stack_file)
         self._specs = {id(side): self._edited_specs(side) for side in (before, after)}
         self._findings = defaultdict[Ref, list[Finding]](list)
+        self._new = set(new_findings)
         errors = (each for each in after.analysis.findings if each.severity == "error")
         for each in {*new_findings, *errors}:
-            if each.severity != "info" and each.check != plan_checks.HELD.id:
+            if each.severity != "info":
                 self._findings[each.object].append(each)
 
-    def causes(self, changes: Sequence[TargetChange]) -> tuple[Cause, ...]:
+    def impact(self, changes: Sequence[TargetChange], alerts: tuple[Alert, ...]) -> Impact:
+        """Returns one workload's changes of one effect, with their causes and the fix."""
         # Pods that are reached in the same way share their causes.
         routes = {_route(each.target): each for each in changes}
         found = (cause for change in routes.values() for cause in self._of_change(change))
-        return tuple(dict.fromkeys(found))
+        first, causes = changes[0], tuple(dict.fromkeys(found))
+        impact = Impact(first.effect, first.target.object, tuple(changes), causes, alerts=alerts)
+        return self._with_fix(impact) if first.effect == "lost" else impact
 
-    def fix(self, changes: Sequence[TargetChange]) -> str | None:
-        """That of the worst finding on the way to a lost target."""
-        refs = {ref for each in changes for ref in self._route_objects(each.target, self._before)}
+    def _with_fix(self, impact: Impact) -> Impact:
+        """Returns the impact with the fix of the worst finding on the way to its targets."""
+        target = impact.changes[0].target
+        refs = {r for e in impact.changes for r in self._route_objects(e.target, self._before)}
+        failure = self._after.analysis.obstacles.failure(target)
+        if failure and failure.stage == "server" and target.server:
+            refs = {target.server}
         found = in_order(each for ref in refs for each in self._findings.get(ref, ()))
-        for finding in sorted(found, key=lambda e: (e.severity != "error", not e.location.file)):
-            return f"{finding.location}: {finding.fix}" if finding.location.file else finding.fix
-        return None
+        telling = (each for each in found if each.check != plan_checks.HELD.id)
+        worst = min(
+            telling, key=lambda e: (e.severity != "error", not e.location.file), default=None
+        )
+        if worst is None:
+            return impact
+        fix = f"{worst.location}: {worst.fix}" if worst.location.file else worst.fix
+        if worst.check == monitor_checks.NOT_SELECTED.id and self._selector_edits(target):
+            fix = "Undo this edit, or give those monitors the labels that it now selects."
+        elif failure and self._edits_to_any(failure.evidence):
+            fix = f"Undo this edit. Or else: {failure.fix}"
+        same = (
+            e for e in found if e in self._new and e.check in (worst.check, plan_checks.HELD.id)
+        )
+        return replace(impact, fix=fix, findings=tuple(same))
 
     def _of_change(self, change: TargetChange) -> list[Cause]:
         target, effect = change.target, change.effect
+        if change.after and change.has_moved:
+            return [self._move(target.object, change.after.object)]
         if effect != "changed" and (decisive := self._decisive(target, effect)):
             return decisive
+        side = self._after if effect == "lost" else self._before
+        failure = side.analysis.obstacles.failure(target) if effect != "changed" else None
+        told = [Cause(failure.message, is_consequence=True)] if failure and effect == "lost" else []
+        if failure and (edited := self._edits_to_any(failure.evidence)):
+            return edited + told
+        return self._on_the_route(change) + told
+
+    def _on_the_route(self, change: TargetChange) -> list[Cause]:
+        """Returns the edits to the workload, Service, monitor, spec, server and settings."""
+        target, effect = change.target, change.effect
         sides = ((change.before, self._before), (change.after, self._after))
         refs = [ref for each, side in sides if each for ref in self._route_objects(each, side)]
         written, generated = list[Edit](), list[Edit]()
@@ -69,47 +96,72 @@ class Explainer:
         return [each.cause for each in found] or self._indirect(target, effect, generated)
 
     def _decisive(self, target: Target, effect: Effect) -> list[Cause]:
-        """A cause that is enough by itself, whatever else was edited."""
+        """Returns a cause that is enough by itself, whatever else was edited."""
+        successor = self._moved.get((target.object.kind, target.object.name))
+        if successor and self._after.inventory.was_deleted(target.object):
+            return [self._move(target.object, successor)]
         for ref in filter(None, (target.object, target.server)):
             if whole := [each.cause for each in self._edits(ref) if not each.path]:
                 return whole + [each.cause for each in self._settings if each.path[1] == "sources"]
-        was, now = self._versions(target.object)
-        if was and now and (was.spec.get("replicas") == 0) != (now.spec.get("replicas") == 0):
-            way = "to" if effect == "lost" else "up from"
-            return [Cause(f"it was scaled {way} 0 replicas", now.locate("spec", "replicas"))]
+            was, now = self._versions(ref)
+            if was and now and workloads.is_off(was) != workloads.is_off(now):
+                way = "to" if effect == "lost" else "up from"
+                return [Cause(f"{ref} was scaled {way} 0 replicas", now.locate("spec", "replicas"))]
         outcome = self._outcome(target, effect)
         if outcome and outcome.status == "not-selected":
             verb = "no longer selects" if effect == "lost" else "now selects"
             reasons = (each.cause for each in self._selection_edits(target))
-            return [*reasons, Cause(f"{target.server} {verb} {target.monitor}")]
+            return [
+                *reasons,
+                Cause(f"{target.server} {verb} {target.monitor}", is_consequence=True),
+            ]
         if outcome and outcome.rejection and effect == "lost":
-            text = f"the operator rejects {target.monitor}: {outcome.rejection.reason}"
-            return [Cause(text, outcome.monitor.locate(*outcome.rejection.path))]
+            return self._of_rejection(target, outcome.monitor, outcome.rejection)
         return []
 
+    def _of_rejection(self, target: Target, monitor: Resource, rejection: Rejection) -> list[Cause]:
+        text = f"the operator rejects {target.monitor}: {rejection.reason}"
+        if not self._edits(target.monitor):
+            suspects = [rejection.missing_reference or target.server]
+            if edited := self._edits_to_any(filter(None, suspects)):
+                return [*edited, Cause(text, is_consequence=True)]
+        return [Cause(text, monitor.locate(*rejection.path))]
+
+    def _move(self, old: Ref, new: Ref) -> Cause:
+        location = self._after.inventory.objects[new].locate("metadata", "namespace")
+        return Cause(f"{old} moved to the namespace {new.namespace}", location)
+
+    @cached_property
+    def _moved(self) -> dict[tuple[str, str], Ref]:
+        """Returns the added workloads by kind and name. A deleted namesake has moved there."""
+        workloads_now = self._after.inventory.of_kind(*kinds.WORKLOADS)
+        added = (each.ref for each in workloads_now if not self._before.inventory.get(each.ref))
+        return {(ref.kind, ref.name): ref for ref in added}
+
+    def _edits_to_any(self, refs: Iterable[Ref]) -> list[Cause]:
+        return [each.cause for ref in refs for each in self._edits(ref)]
+
+    def _selector_edits(self, target: Target) -> list[Edit]:
+        kind = kinds.MONITOR_KINDS.get(target.monitor.kind)
+        fields = (kind.selector_field, kind.namespace_selector_field) if kind else ()
+        found = self._edits(target.server) if target.server else []
+        return [each for each in found if _is_selector(each) and each.path[1] in fields]
+
     def _selection_edits(self, target: Target) -> list[Edit]:
-        assert target.server is not None
-        kind = kinds.MONITOR_KINDS[target.monitor.kind]
         labels = [
             each
             for ref in (target.monitor, Ref("Namespace", "", target.monitor.namespace))
             for each in self._edits(ref)
             if each.path[:2] == ("metadata", "labels")
         ]
-        selectors = [
-            each
-            for each in self._edits(target.server)
-            if _is_selector(each)
-            and each.path[1] in (kind.selector_field, kind.namespace_selector_field)
-        ]
         settings = [each for each in self._settings if each.path[1] == "monitorLabels"]
-        return [
-            *selectors,
-            *(settings if settings and self._is_generated(target.monitor) else labels),
-        ]
+        # A chart's version label changes on every monitor, and is rarely what was selected on.
+        return self._selector_edits(target) or (
+            settings if settings and self._is_generated(target.monitor) else labels
+        )
 
     def _indirect(self, target: Target, effect: Effect, generated: list[Edit]) -> list[Cause]:
-        """No edit to a source explains it: the cluster is behind them, or a check intervened."""
+        """Returns a cause where no edit on the route explains it, as when the cluster lags."""
         was, now = self._versions(target.monitor)
         if was and not now:
             subject = (each for each in self._after.plan.findings if each.object == target.object)
@@ -119,18 +171,27 @@ class Explainer:
             return [Cause(f"{target.monitor} is missing, and is asked for", now.locate())]
         if generated:
             return [each.cause for each in generated]
-        if (outcome := self._outcome(target, effect)) and outcome.gaps and effect == "lost":
-            return [Cause(f"it can no longer be predicted: {outcome.gaps[0]}")]
+        if effect == "lost" and (creators := self._deleted_creators(target)):
+            return creators
         verb = {"lost": "no longer reaches", "gained": "now reaches", "changed": "scrapes"}[effect]
         return [Cause(f"{target.monitor} {verb} it", now.locate() if now else Location())]
 
+    def _deleted_creators(self, target: Target) -> list[Cause]:
+        """Returns the deleted custom resources that may have made an unlisted job's pods."""
+        remaining = {each.ref for each in self._after.inventory.custom}
+        outcome = self._before.outcome(target.monitor, target.server)
+        return [
+            Cause(f"{each.ref} was deleted", each.locate(), is_in_base=True)
+            for each in self._before.inventory.custom
+            if each.ref not in remaining
+            and outcome
+            and any(str(each.ref) in e for e in outcome.gaps)
+        ]
+
     def _outcome(self, target: Target, effect: Effect) -> Outcome | None:
-        """What becomes of the monitor on the side that lacks the target."""
+        """Returns what becomes of the monitor on the side that lacks the target."""
         side = self._after if effect == "lost" else self._before
-        outcomes = side.analysis.prediction.outcomes_of(target.monitor)
-        return next(
-            (e for e in outcomes if (e.server.ref if e.server else None) == target.server), None
-        )
+        return side.outcome(target.monitor, target.server)
 
     def _route_objects(self, target: Target, side: Side) -> Iterator[Ref]:
         yield target.object
@@ -139,31 +200,31 @@ class Explainer:
         if service := target.service:
             yield from (service, service._replace(kind="Endpoints"))[: 1 if target.pod else 2]
         yield target.monitor
-        monitor, specs = side.analysis.inventory.get(target.monitor), self._specs[id(side)]
+        monitor, specs = side.inventory.get(target.monitor), self._specs[id(side)]
         if monitor and specs and ownership.owner_of(monitor):
             places = (monitor.locate(*each.path) for each in monitors.of(monitor).endpoints)
             yield from (specs[place] for place in places if place in specs)
 
     def _machines_behind(self, entry: Ref) -> dict[str, list[Ref]]:
-        """The WorkloadEntries that a ServiceEntry selects on either side, by their addresses."""
+        """Returns the WorkloadEntries that a ServiceEntry selects on either side, by address."""
         machines = defaultdict[str, list[Ref]](list)
-        for inventory in (self._before.analysis.inventory, self._after.analysis.inventory):
+        for inventory in (self._before.inventory, self._after.inventory):
             found = inventory.get(entry)
             for each in service_entries.backends(found, inventory).found if found else ():
                 machines[each.address] += [each.behind] if each.behind else []
         return machines
 
     def _edited_specs(self, side: Side) -> dict[Location, Ref]:
-        """A generated endpoint is located at the endpoint of the spec that asked for it."""
+        """Returns the edited specs by their endpoints' places, which generated endpoints share."""
         return {
             spec.locate("spec", "endpoints", i): spec.ref
-            for spec in side.analysis.inventory.of_kind("Monitor")
+            for spec in side.inventory.of_kind("Monitor")
             if self._edits(spec.ref)
             for i in range(len(spec.spec.get("endpoints", ())))
         }
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
-        return self._before.analysis.inventory.get(ref), self._after.analysis.inventory.get(ref)
+        return self._before.inventory.get(ref), self._after.inventory.get(ref)
 
     def _edits_to(self, ref: Ref) -> list[Edit]:
         was, now = self._versions(ref)

@@ -1,17 +1,16 @@
 """Two revisions, or one and the cluster, become a report."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import get_args
 
 from scrapeplan.errors import InputError, UnsafeRunError
-from scrapeplan.features.diff import findings, objects, offline
+from scrapeplan.features.diff import effects, findings, objects, offline, unknown_files, unknowns
 from scrapeplan.features.diff.causes import Explainer
-from scrapeplan.features.diff.records import Impact, ObjectChange, Report, in_object_order
+from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown, in_object_order
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings import wording
-from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
@@ -20,56 +19,77 @@ from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.rules import alerts
-from scrapeplan.sources.revisions import Revision, Revisions, unusable_base
-from scrapeplan.targets import changes
+from scrapeplan.sources.revisions import Revision, Revisions
 from scrapeplan.targets.changes import Effect, TargetChange
 
 
-def compare(revisions: Revisions, state: StackState | None = None) -> Report:
-    """With `state`, the stack's Pulumi state, the objects are always those that `up` writes."""
-    inputs, notes = revisions.head.inputs, list(revisions.notes)
-    before = _base(revisions.base, notes) if revisions.base else None
-    plan = _plan(inputs, before, state)
-    after = Side(revisions.head, plan, analyse(inputs, plan))
-    if before is None:
-        changed = objects.pending(plan, inputs)
-        # With nothing to write, the cluster stays as it is.
-        now = analyse(inputs, None) if changed else after.analysis
-        before = Side(revisions.head, Plan(plan.owner), now)
-        new, older = tuple[Finding, ...](), after.analysis.findings
-    else:
-        changed = _objects(before, after, state, notes)
-        found = after.analysis.findings
-        if revisions.leaves_out_cluster:
-            found = offline.provable(found, before.analysis, notes)
-        new, older = findings.split(before.analysis.findings, found)
-    impacts = _impacts(before, after, new, notes)
-    return Report(
-        impacts=impacts,
+def compare(revisions: Revisions, state: StackState | None = None, current: bool = False) -> Report:
+    """Returns what the change does or, with no base, what `pulumi up` would do.
+
+    With `state`, the stack's Pulumi state, the objects are always those that `up` writes.
+    `current` leaves our plan out of both sides.
+    """
+    if revisions.base is None:
+        return _with_the_cluster(revisions.head, state)
+    notes, unknown = list(revisions.notes), [_unusable(e) for e in revisions.base_problems]
+    before = _base(revisions.base, current, unknown)
+    sources = replace(revisions.head.inputs.sources, base=before.inventory)
+    inputs = replace(revisions.head.inputs, sources=sources)
+    plan = None if current else _plan(inputs, before, state)
+    after = Side(revisions.head, plan or before.plan, analyse(inputs, plan))
+
+    changed = [] if current else _generated(before, after, state, notes)
+    changed += objects.hand_written(before.inventory, after.inventory)
+    found = after.analysis.findings
+    if revisions.leaves_out_cluster:
+        found = offline.provable(found, before.analysis, notes)
+        unknown += unknowns.of_left_out_cluster(before, after)
+    if current:
+        unknown += unknowns.of_annotations(before, after)
+    new, older = findings.split(before.analysis.findings, found)
+    report = Report(
+        unknown=(*unknown, *unknown_files.between(before, after)),
         objects=in_object_order(changed),
         new_findings=new,
         older_findings=older,
-        stop=revisions.stop or plan.stop,
-        notes=(*notes, *_assumptions(before, after)),
-        not_checked=after.analysis.not_checked,
+        stop=revisions.stop or after.plan.stop,
+        notes=tuple(notes),
     )
+    return _with_effects(report, before, after)
 
 
-def _base(base: Revision, notes: list[str]) -> Side:
-    """A broken base must not stop the change that mends it."""
+def _with_the_cluster(head: Revision, state: StackState | None) -> Report:
+    plan = planning.make_plan(head.inputs, state)
+    after = Side(head, plan, analyse(head.inputs, plan))
+    pending = objects.pending(plan, head.inputs)
+    # With nothing to write, the cluster stays as it is.
+    now = analyse(head.inputs, None) if pending else after.analysis
+    report = Report(
+        objects=in_object_order(pending), older_findings=after.analysis.findings, stop=plan.stop
+    )
+    return _with_effects(report, Side(head, Plan(plan.owner), now), after)
+
+
+def _base(base: Revision, current: bool, unknown: list[Unknown]) -> Side:
+    """Returns the base's side. A broken base must not stop the change that mends it."""
     inputs, nothing = base.inputs, Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
     try:
-        plan = planning.make_plan(inputs) if base.has_plan else nothing
-        return Side(base, plan, analyse(inputs, plan))
+        plan = planning.make_plan(inputs) if base.has_plan and not current else nothing
+        return Side(base, plan, analyse(inputs, None if current else plan))
     except (InputError, UnsafeRunError) as error:
-        notes.append(unusable_base(str(error)))
+        unknown.append(_unusable(str(error)))
     # Only specs can be broken at this point. Hand-written monitors are still compared.
     sources = inputs.sources.changed(remove=(e.ref for e in inputs.sources.of_kind("Monitor")))
     return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing))
 
 
-def _plan(inputs: Inputs, before: Side | None, state: StackState | None) -> Plan:
-    if before is None or state is not None:
+def _unusable(problem: str) -> Unknown:
+    reason = "the base cannot be used, so losses may be unseen and findings count as new"
+    return Unknown(f"{reason}: {problem.removesuffix('.')}")
+
+
+def _plan(inputs: Inputs, before: Side, state: StackState | None) -> Plan:
+    if state is not None:
         return planning.make_plan(inputs, state)
     # The state is taken to hold what the base wrote, so that a new owner or scope is followed.
     base = before.plan
@@ -81,7 +101,7 @@ def _plan(inputs: Inputs, before: Side | None, state: StackState | None) -> Plan
     return planning.make_plan(inputs if inputs.cluster else offline.after(base, inputs), state)
 
 
-def _objects(
+def _generated(
     before: Side, after: Side, state: StackState | None, notes: list[str]
 ) -> list[ObjectChange]:
     planned = objects.between_plans(before.plan, after.plan)
@@ -93,48 +113,63 @@ def _objects(
                 "does not touch. Leave out --base to see what that does to the targets."
             )
         planned = planned if state is None else pending
-    return planned + objects.hand_written(before.analysis.inventory, after.analysis.inventory)
+    return planned
 
 
-def _impacts(
-    before: Side, after: Side, new_findings: Sequence[Finding], notes: list[str]
-) -> tuple[Impact, ...]:
-    old, new = before.analysis.prediction, after.analysis.prediction
-    if old.servers and not new.servers:
-        # Here the lack of a Prometheus is no gap in the input: the last one was deleted.
-        new = replace(new, outcomes=())
-    paired = changes.changes(old, new)
-    affected = alerts.affected(paired, new.targets, after.analysis.inventory)
+def _with_effects(report: Report, before: Side, after: Side) -> Report:
+    """Returns the report with what becomes of the targets, and of the alerts that read them."""
+    found = effects.between(before, after)
+    affected = alerts.affected(found.changes, found.remaining, after.inventory)
+    grouped = defaultdict[tuple[Effect, Ref], list[TargetChange]](list)
+    for change in found.changes:
+        grouped[change.effect, change.target.object].append(change)
+    explainer = Explainer(before, after, report.new_findings)
+    impacts = (
+        explainer.impact(each, affected.alerts.get(key, ())) for key, each in grouped.items()
+    )
+    unknown = (*report.unknown, *found.unknown, *unknowns.of_objects(before, after, found.changes))
+    report = replace(
+        report,
+        impacts=tuple(sorted(impacts, key=_impact_order)),
+        unknown=_once(unknown),
+        not_checked=after.analysis.not_checked,
+    )
+    notes = list(report.notes)
     if affected.unread:
         notes.append(f"Rules whose PromQL cannot be read: {wording.some(affected.unread)}.")
-    grouped = defaultdict[tuple[Effect, Ref], list[TargetChange]](list)
-    for change in paired:
-        grouped[change.effect, change.target.object].append(change)
-    explainer = Explainer(before, after, new_findings)
-    impacts = (
-        Impact(
-            *key,
-            changes=tuple(found),
-            causes=explainer.causes(found),
-            fix=explainer.fix(found) if key[0] == "lost" else None,
-            alerts=affected.alerts.get(key, ()),
-        )
-        for key, found in grouped.items()
-    )
-    return tuple(sorted(impacts, key=_impact_order))
+    return replace(report, notes=(*notes, *_assumptions(report, before, after)))
 
 
-def _assumptions(before: Side, after: Side) -> Iterator[str]:
+def _once(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
+    """Returns the first entry for each object, and each of the others once."""
+    first: dict[object, Unknown] = {}
+    for each in unknown:
+        first.setdefault(each.object or each, each)
+    return tuple(first.values())
+
+
+def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
     old, new = before.analysis.prediction, after.analysis.prediction
     if old.assumes_selection and new.assumes_selection:
         yield "There is no Prometheus object in the input, so every monitor counts as selected."
     if unknown := sorted({str(ref) for ref, _ in new.unpredicted}):
         yield f"Not fully predicted: {wording.some(unknown)}."
-    if "PrometheusRule" in after.analysis.inventory.forbidden:
+    if "PrometheusRule" in after.inventory.forbidden:
         yield "PrometheusRules cannot be read, so affected alerts may be missing."
+    if before.revision is not after.revision and _rests_on_the_plan(report, before, after):
+        yield (
+            "This counts on the monitors that scrapeplan generates and `pulumi up` applies. "
+            "If you do not use those, give `--current`."
+        )
+
+
+def _rests_on_the_plan(report: Report, before: Side, after: Side) -> bool:
+    generated = {each.ref for side in (before, after) for each in side.plan.objects}
+    touched = {each.target.monitor for impact in report.impacts for each in impact.changes}
+    return not generated.isdisjoint({*touched, *(each.ref for each in report.objects)})
 
 
 def _impact_order(impact: Impact) -> tuple[object, ...]:
-    """Those that take an alert with them come first, so a report that is cut short has them."""
+    """Returns a sort key. Impacts with alerts come first, so that a cut report still has them."""
     kind, namespace, name = impact.object
     return get_args(Effect).index(impact.effect), not impact.alerts, namespace, name, kind

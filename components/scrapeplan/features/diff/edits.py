@@ -10,6 +10,8 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
 
 _LONGEST_VALUE = 80
+# Settings that no target depends on.
+_BYSTANDERS = ("checks", "clusterUid", "deletionGuard", "owner", "release")
 
 
 class Edit(NamedTuple):
@@ -33,6 +35,12 @@ def between(
         Edit(Cause(_sentence(each, new), new.locate(*_anchor(each))), each.path, _ports(each, new))
         for each in sorted(found, key=lambda each: each.before is None)
     ]
+
+
+def of_settings(old: Resource | None, new: Resource | None) -> list[Edit]:
+    """Returns the edits to a stack file's settings that a target may depend on."""
+    found = between(old, new, view=lambda file: file.body)
+    return [each for each in found if each.path and each.path[1] not in _BYSTANDERS]
 
 
 def shown(value: Any) -> str:

@@ -6,11 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
+# The gravest first.
+Verdict = Literal["blocked", "targets lost", "incomplete", "changes", "no changes"]
+# What `--fail-on` can name.
+Harm = Literal["lost", "blind", "unknown"]
 
 
 class FieldChange(NamedTuple):
@@ -37,6 +42,19 @@ class Cause(NamedTuple):
     location: Location = Location()
     # What it speaks of is gone, so the location is one in the base.
     is_in_base: bool = False
+    # It says what follows from the edits beside it, and is no edit itself.
+    is_consequence: bool = False
+
+
+class Unknown(NamedTuple):
+    """Something that the change touches, and whose effect on scraping cannot be told."""
+
+    # A clause that names it, with no capital or full stop.
+    reason: str
+    location: Location = Location()
+    object: Ref | None = None
+    # It is gone, so the location is one in the base.
+    is_in_base: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +67,8 @@ class Impact:
     causes: tuple[Cause, ...] = ()
     fix: str | None = None
     alerts: tuple[Alert, ...] = ()
+    # The new findings that say the same as this loss.
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +76,7 @@ class Report:
     stack: str | None = None
     # Losses first.
     impacts: tuple[Impact, ...] = ()
+    unknown: tuple[Unknown, ...] = ()
     objects: tuple[ObjectChange, ...] = ()
     new_findings: tuple[Finding, ...] = ()
     older_findings: tuple[Finding, ...] = ()
@@ -77,6 +98,31 @@ class Report:
     def has_changes(self) -> bool:
         return bool(self.objects or self.impacts)
 
+    @property
+    def verdict(self) -> Verdict:
+        if self.is_blocked:
+            return "blocked"
+        if self.targets("lost"):
+            return "targets lost"
+        if self.unknown:
+            return "incomplete"
+        return "changes" if self.has_changes else "no changes"
+
+    @property
+    def blind_alerts(self) -> set[tuple[Ref, str]]:
+        """Returns the affected alerts, each by its PrometheusRule and name."""
+        alerts = (alert for impact in self.impacts for alert in impact.alerts)
+        return {(each.rule, each.name) for each in alerts if each.kind == "alert"}
+
+    @property
+    def harms(self) -> list[Harm]:
+        found: dict[Harm, object] = {
+            "lost": self.targets("lost"),
+            "blind": self.blind_alerts,
+            "unknown": self.unknown,
+        }
+        return [harm for harm, cases in found.items() if cases]
+
     def targets(self, effect: Effect) -> list[TargetChange]:
         return [
             each for impact in self.impacts if impact.effect == effect for each in impact.changes
@@ -85,7 +131,15 @@ class Report:
     def only(self, namespace: str) -> "Report":
         return replace(
             self,
-            impacts=tuple(each for each in self.impacts if each.object.namespace == namespace),
+            impacts=tuple(each for each in self.impacts if _concerns(each, namespace)),
+            # Most of what is unknown reaches beyond the namespace of the object that it is about.
+            unknown=tuple(
+                each
+                for each in self.unknown
+                if each.object is None
+                or each.object.namespace == namespace
+                or each.object.kind not in (*kinds.WORKLOADS, "Monitor", "Service")
+            ),
             objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
             new_findings=_within(self.new_findings, namespace),
             older_findings=_within(self.older_findings, namespace),
@@ -96,6 +150,13 @@ def in_object_order(changes: Iterable[ObjectChange]) -> tuple[ObjectChange, ...]
     """Deletions first."""
     rank = ("delete", "update", "create").index
     return tuple(sorted(changes, key=lambda e: (rank(e.action), *e.ref[1:], e.ref.kind, e.role)))
+
+
+def _concerns(impact: Impact, namespace: str) -> bool:
+    """Returns whether the targets are in the namespace, or the job of those that are not listed."""
+    target = impact.changes[0].target
+    is_its_job = target.is_unlisted and target.labels.get("namespace") == namespace
+    return impact.object.namespace == namespace or is_its_job
 
 
 def _within(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:

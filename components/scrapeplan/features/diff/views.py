@@ -9,6 +9,15 @@ from scrapeplan.inventory import kinds, shapes, workloads
 from scrapeplan.inventory.resources import Json, Resource, as_text, dig
 
 _SERVICE_FIELDS = ("selector", "ports", "publishNotReadyAddresses", "externalName")
+# The kinds that have no spec. A Secret's or ConfigMap's `data` has kept only its keys.
+_CONTENT = {
+    "Endpoints": ("subsets",),
+    "EndpointSlice": ("endpoints", "ports"),
+    "ServiceAccount": (),
+    **dict.fromkeys(("ConfigMap", "Secret"), ("data",)),
+    **dict.fromkeys(("ClusterRole", "Role"), ("aggregationRule", "rules")),
+    **dict.fromkeys(("ClusterRoleBinding", "RoleBinding"), ("roleRef", "subjects")),
+}
 _SERVER_FIELDS = {name for name, field in shapes.SERVER_FIELDS.items() if field.is_compared}
 
 
@@ -22,8 +31,8 @@ def of(resource: Resource) -> Json:
     if kind == "Service":
         spec = {k: v for k, v in resource.spec.items() if k in _SERVICE_FIELDS}
         return view | {"spec": spec | {"ports": _ports(spec)}}
-    if kind == "Endpoints":
-        return {"subsets": resource.body.get("subsets", [])}
+    if kind in _CONTENT:
+        return {field: resource.body[field] for field in _CONTENT[kind] if field in resource.body}
     return view if kind == "Namespace" else view | {"spec": resource.spec}
 
 

@@ -7,10 +7,9 @@ from typing import get_args
 
 from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.migrate.records import PER_POD, Pair, Status
-from scrapeplan.inventory.resources import Json, Ref, as_text
-from scrapeplan.sources.prometheus.redaction import HIDDEN
+from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.targets import plain_jobs
-from scrapeplan.targets.changes import Difference
+from scrapeplan.targets.changes import Difference, spelled_credentials
 from scrapeplan.targets.prometheus.relabel import Rule
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -106,18 +105,9 @@ def _ways(target: Target) -> dict[str, str]:
         "interval": target.interval,
         "timeout": target.timeout,
         "honorLabels": as_text(job.honor_labels),
-        "credentials": ", ".join(sorted(_credentials(job.credentials, target.scheme))),
+        "credentials": spelled_credentials(job.credentials, target.scheme),
         "limits": ", ".join(f"{name} {count}" for name, count in sorted(job.limits.items())),
     }
-
-
-def _credentials(given: Json, scheme: str) -> Iterator[str]:
-    """Yields the credentials and TLS settings in use. TLS settings count only under https."""
-    tls = given.get("tlsConfig", {}) if scheme == "https" else {}
-    for name, value in (*given.items(), *tls.items()):
-        if name != "tlsConfig" and value:
-            is_named = value is True or value == HIDDEN
-            yield name if is_named else f"{name} {as_text(value)}"
 
 
 @cache

@@ -9,6 +9,7 @@ REFUSED = Check("input/refused", "error")
 
 DROPPED = Check("monitor/all-dropped", "error")
 INVALID_TARGET = Check("monitor/invalid-target", "error")
+LABEL_LIMIT = Check("monitor/label-limit", "error")
 MISSING_LABEL = Check("monitor/missing-label", "warning")
 MISSING_SECRET = Check("monitor/missing-secret", "error")
 NO_PODS = Check("monitor/no-pods", "error")
@@ -22,6 +23,7 @@ UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
 
 NO_CONFIGURATION = Check("server/no-configuration", "error")
 
+NO_REPLICAS = Check("server/no-replicas", "warning")
 BLOCKED = Check("scrape/network-policy", "error")
 DUAL_STACK = Check("scrape/dual-stack", "warning")
 FORBIDDEN = Check("scrape/rbac", "error")

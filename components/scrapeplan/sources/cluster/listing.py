@@ -14,8 +14,9 @@ from scrapeplan.sources.cluster.api import Api, StatusError
 
 PIN = Ref("Namespace", "", "kube-system")
 
-# Secrets and ConfigMaps are never read from a cluster, and specs do not live in one.
-_KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor"})
+# Secrets and ConfigMaps are never read from a cluster, and specs do not live in one. A service
+# account matters only where a change deletes it, which the files show.
+_KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor", "ServiceAccount"})
 # These act on a namespace from outside it, so they are read everywhere if that is allowed.
 _FAR_REACHING = (
     *kinds.SERVERS,

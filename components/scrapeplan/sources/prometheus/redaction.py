@@ -6,10 +6,9 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from scrapeplan.inventory.resources import Json
+from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.jobs import StaticGroup
 from scrapeplan.targets.prometheus.relabel import Rule
-
-HIDDEN = "HIDDEN"
 
 _PARAM = "__param_"
 _MOST_NESTED = 50

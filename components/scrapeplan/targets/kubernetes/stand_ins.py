@@ -29,6 +29,9 @@ PER_POD_LABELS = frozenset(
         "statefulset.kubernetes.io/pod-name",
     }
 )
+_POD_NAME = "statefulset.kubernetes.io/pod-name"
+# A typo in `replicas` should not hang us.
+_MOST_STATEFUL_PODS = 1000
 # Kubernetes spells generated names without vowels.
 _SPELLINGS = (
     str.maketrans("0123456789abcdef", "bcdfghjkbcdfghjk"),
@@ -52,9 +55,11 @@ class _MadeUp(NamedTuple):
 def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
     """Yields a stand-in for each top owner without pods, and for each Pod without a status."""
     done = set(with_pods)
-    for workload in sorted(inventory.of_kind(*kinds.WORKLOADS), key=_priority):
+    for workload in sorted(inventory.of_kind(*kinds.WORKLOADS), key=lambda e: e.ref.kind != "Pod"):
         is_pod = workload.ref.kind == "Pod"
         if has_status(workload) if is_pod else has_only_known_pods(workload, inventory):
+            continue
+        if workloads.is_off(workload):
             continue
         owner = workloads.top_owner(workload, inventory)
         if is_pod or (owner not in done and _stands_for(workload, owner, inventory)):
@@ -82,9 +87,16 @@ def has_status(pod: Resource) -> bool:
     return "phase" in status or "podIP" in status
 
 
-def _priority(workload: Resource) -> tuple[bool, bool]:
-    """Returns a sort key: Pods first, and workloads that are scaled to zero last."""
-    return workload.ref.kind != "Pod", workload.spec.get("replicas") == 0
+def stateful_pods(stateful_set: Resource) -> dict[str, Labels]:
+    """Returns the labels of a StatefulSet's pods by their names, which are known beforehand."""
+    start = dig(stateful_set.spec, "ordinals").get("start", 0)
+    replicas = min(stateful_set.spec.get("replicas", 1), _MOST_STATEFUL_PODS)
+    own = (_stateful_labels(stateful_set.ref.name, start + i) for i in range(replicas))
+    return {each[_POD_NAME]: {**workloads.pod_labels(stateful_set), **each} for each in own}
+
+
+def _stateful_labels(name: str, index: int) -> dict[str, str]:
+    return {_POD_NAME: f"{name}-{index}", "apps.kubernetes.io/pod-index": str(index)}
 
 
 def has_only_known_pods(workload: Resource, inventory: Inventory) -> bool:
@@ -116,7 +128,7 @@ def _pod(workload: Resource, made_up: _MadeUp) -> Resource:
         metadata["labels"] = {**workloads.pod_labels(workload), **labels}
         metadata["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
     if workload.ref.kind == "StatefulSet":
-        metadata["name"] = spec["hostname"] = labels["statefulset.kubernetes.io/pod-name"]
+        metadata["name"] = spec["hostname"] = labels[_POD_NAME]
         spec["subdomain"] = workload.spec.get("serviceName", "")
     status: Json = {
         "phase": "Running",
@@ -139,12 +151,8 @@ def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]
             return kind, name, {"controller-revision-hash": revision, **generation}
         case "StatefulSet":
             index = dig(workload.spec, "ordinals").get("start", 0) + ordinal
-            labels = {
-                "controller-revision-hash": f"{name}-{revision}",
-                "statefulset.kubernetes.io/pod-name": f"{name}-{index}",
-                "apps.kubernetes.io/pod-index": str(index),
-            }
-            return kind, name, labels
+            hashed = {"controller-revision-hash": f"{name}-{revision}"}
+            return kind, name, hashed | _stateful_labels(name, index)
         case "CronJob":
             job = f"{name}-{('29000000', '31111111')[ordinal]}"
             return "Job", job, _job_labels(job, dig(workload.spec, "jobTemplate", "spec"), made_up)

@@ -43,6 +43,11 @@ class Target:
     whole: Whole = field(compare=False, repr=False)
 
     @property
+    def is_unlisted(self) -> bool:
+        """Returns whether it stands for all the targets of a job, which cannot be listed."""
+        return not self.whole.url
+
+    @property
     def host(self) -> str:
         """Returns the IP or host name in the URL, or "" for a stand-in."""
         authority = (self.url or "").partition("//")[2].partition("/")[0]

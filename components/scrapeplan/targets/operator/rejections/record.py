@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scrapeplan.inventory.resources import FieldPath
+from scrapeplan.inventory.resources import FieldPath, Ref
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,5 +12,5 @@ class Rejection:
     reason: str
     fix: str
     path: FieldPath
-    # A Secret, a ConfigMap or one of their keys is missing, and the monitor itself is sound.
-    missing_reference: bool = False
+    # The Secret or ConfigMap that is missing or lacks a key, where the monitor itself is sound.
+    missing_reference: Ref | None = None

@@ -32,12 +32,12 @@ def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator
             if holder is None and _is_gone(ref, inventory):
                 reason = f"the {kind} {ref.qualified} was deleted"
                 fix = "Restore it, or refer to one that exists."
-                yield Rejection(reason, fix, (*path, "name"), missing_reference=True)
+                yield Rejection(reason, fix, (*path, "name"), missing_reference=ref)
             # One with no keys at all is waiting for a controller, as a service account's token is.
             elif holder and (keys := holder.body.get("data")) and key not in keys:
                 reason = f'the {kind} {ref.qualified} has no key "{key}"'
                 fix = f"Add it, or use one of {', '.join(sorted(keys))}."
-                yield Rejection(reason, fix, (*path, "key"), missing_reference=True)
+                yield Rejection(reason, fix, (*path, "key"), missing_reference=ref)
 
 
 def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
