@@ -162,7 +162,8 @@ def test_the_roles_grant_exactly_what_is_read_and_written():
     listed = set()
     listing.read(SimpleNamespace(list=lambda kind: listed.add(kind) or []), None, ())
     generated = resources(ownership.GENERATED_KINDS)
-    assert granted("scrapeplan-read", "list") == resources(listed - {*kinds.ENTRIES})
+    quotas = {("", "resourcequotas")}
+    assert granted("scrapeplan-read", "list") == resources(listed - {*kinds.ENTRIES}) | quotas
     assert granted("scrapeplan-read", "get") == generated | resources(["Namespace"])
     for verb in ("create", "patch", "delete"):
         assert (granted("scrapeplan-write", verb), granted("scrapeplan-read", verb)) == (
