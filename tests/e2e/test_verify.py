@@ -111,7 +111,7 @@ def test_the_rbac_check_agrees_with_the_api_server(box, ns, project, monkeypatch
     def can(home, namespace, resource):
         scope = ["-n", namespace] if namespace else ["--all-namespaces"]
         asking = ("kubectl", "auth", "can-i", f"--as=system:serviceaccount:{home}:prom", *scope)
-        return all(project.run(*asking, v, resource).stdout == "yes\n" for v in ("list", "watch"))
+        return project.run(*asking, "list", resource).stdout == "yes\n"
 
     def ours(home, namespace, resource):
         return access.grants(Ref("ServiceAccount", home, "prom"), namespace).allow(resource)

@@ -54,7 +54,11 @@ class Examiner:
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
-        found = [self._rbac.of(route), no_targets.cause(route, self._selectables)]
+        found = [
+            self._rbac.of(route),
+            self._rbac.of_token(route),
+            no_targets.cause(route, self._selectables),
+        ]
         if route.pool.targets:
             found += [
                 limits.over_target_limit(route, self.inventory),
@@ -62,6 +66,10 @@ class Examiner:
                 self._network.of(route),
             ]
         return [each for each in found if each]
+
+    def of_discovery(self, route: Route) -> Fault | None:
+        """Returns a fault that slows discovery down and loses no target."""
+        return self._rbac.unwatched(route)
 
 
 def examine(prediction: Prediction) -> Examination:
@@ -76,7 +84,7 @@ def examine(prediction: Prediction) -> Examination:
         found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
         for route in faults.routes(outcome):
             obstacles = [*examiner.of_route(route), *skipped.unseen_references(route, inventory)]
-            found += obstacles
+            found += [*obstacles, examiner.of_discovery(route)]
             for each in obstacles:
                 job = (route.pool.server, route.pool.job.name)
                 if isinstance(each, Fault):

@@ -17,8 +17,7 @@ from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
-# Discovery runs on informers, which never `get`.
-_VERBS = ("list", "watch")
+_TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 _READ_BY_ROLE = {
     "endpoints": ("endpoints", "pods", "services"),
     "endpointslice": ("endpointslices", "pods", "services"),
@@ -36,8 +35,15 @@ class Grants(NamedTuple):
     # The bindings and roles that they come from.
     sources: tuple[Ref, ...] = ()
 
-    def allow(self, resource: str) -> bool:
-        return all(any(_covers(rule, verb, resource) for rule in self.rules) for verb in _VERBS)
+    def allow(self, resource: str, verb: str = "list") -> bool:
+        """Discovery runs on informers. They never `get`, and without `watch` they list again."""
+        return any(_covers(rule, verb, resource) for rule in self.rules)
+
+    def allow_scraping(self, path: str) -> set[str]:
+        """Returns the rights held, of those that a kubelet or kube-rbac-proxy asks of a token."""
+        by_url = any(_covers_url(rule, path) for rule in self.rules)
+        held = {"nodes/metrics": self.allow("nodes/metrics", "get"), path: by_url}
+        return {right for right, is_held in held.items() if is_held}
 
     @property
     def are_for_discovery(self) -> bool:
@@ -70,6 +76,43 @@ class Rbac:
             return _forbidden(route, route.server, denied)._replace(evidence=evidence)
         doubt = next(filter(None, doubts.values()), None)
         return NotChecked("RBAC", doubt, evidence) if doubt else None
+
+    def of_token(self, route: Route) -> NotChecked | None:
+        """Returns a doubt if the job sends the server's token, and that has lost a right."""
+        job = route.pool.job
+        if not (self._before and route.server and job.scheme == "https"):
+            return None
+        if _TOKEN_FILE not in str(job.credentials):
+            return None
+        account = route.server.service_account
+        was, now = (side.grants(account, None) for side in (self._before, self))
+        lost = was.allow_scraping(job.path) - now.allow_scraping(job.path)
+        # Only the kubelet asks for nodes/metrics, and it asks for nothing else.
+        is_kubelet = "kubelet" in selectors.equalities(route.monitor.selector).values()
+        if (right := "nodes/metrics" if is_kubelet else job.path) not in lost:
+            return None
+        reason = f"{account.qualified} may no longer get {right}, so targets may refuse its token"
+        return NotChecked("RBAC", reason, tuple(sorted({*was.sources, *now.sources})))
+
+    def unwatched(self, route: Route) -> Fault | None:
+        """Returns a fault if the server may list, and may not watch, what the job needs."""
+        if route.server is None:
+            return None
+        account = route.server.service_account
+        unwatched = [
+            what
+            for namespace, what in _needs(route)
+            if (grants := self.grants(account, namespace)).allow(what)
+            and not (grants.allow(what, "watch") or grants.doubt)
+        ]
+        if not unwatched:
+            return None
+        message = (
+            f"{route.server.ref} may not watch {some(unwatched)}, "
+            "so it lists them over and over, and sees changes late"
+        )
+        fix = f"Grant the service account {account.qualified} watch on them."
+        return Fault("access", monitor_checks.NO_WATCH, message, fix, route.locate())
 
     def _doubt(self, account: Ref, namespace: str | None, resource: str) -> str | None:
         """Returns why the account may have a right that the input does not give it."""
@@ -171,6 +214,14 @@ def _covers(rule: PolicyRule, verb: str, resource: str) -> bool:
     pairs = ((verb, rule.verbs), (resource, rule.resources), (group, rule.api_groups))
     return not rule.has_resource_names and all(
         wanted in granted or "*" in granted for wanted, granted in pairs
+    )
+
+
+def _covers_url(rule: PolicyRule, path: str) -> bool:
+    """Returns whether a rule allows `get` on a path. Models RBAC's `NonResourceURLMatches`."""
+    return not {"get", "*"}.isdisjoint(rule.verbs) and any(
+        path.startswith(url.rstrip("*")) if url.endswith("*") else url == path
+        for url in rule.non_resource_urls
     )
 
 

@@ -35,6 +35,10 @@ class Text:
     """A string, or a scalar that lacks its quotes."""
 
 
+class Protocol:
+    """A port's protocol. The API server takes an empty one for TCP."""
+
+
 def conformer(shape: Any) -> Conformer:
     """Returns a function that gives a checked copy of a value, or raises ShapeError."""
     if isinstance(shape, dict):
@@ -43,6 +47,8 @@ def conformer(shape: Any) -> Conformer:
         return _for_items(shape[0])
     if shape is Text:
         return _text
+    if shape is Protocol:
+        return lambda value: (value or "TCP") if type(value) is str else _refuse(str)
     allowed = shape if isinstance(shape, tuple) else (shape,)
     return lambda value: value if type(value) in allowed else _refuse(*allowed)
 

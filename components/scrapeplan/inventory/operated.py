@@ -6,6 +6,7 @@ Models `makeStatefulSetSpec` of each kind, as far as discovery reads it: labels 
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory.conforming import ShapeError, Text, conformer
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 
 
@@ -27,12 +28,39 @@ _MESH_PORTS = (
     {"name": "mesh-udp", "containerPort": 9094, "protocol": "UDP"},
 )
 _THANOS_PORTS = ({"name": "http", "containerPort": 10902}, {"name": "grpc", "containerPort": 10901})
+_POD_FIELDS: Json = {
+    "containers": [shapes.CONTAINER],
+    "hostNetwork": bool,
+    "listenLocal": bool,
+    "mode": str,
+    "podMetadata": shapes.POD_METADATA,
+    "portName": Text,
+    "replicas": int,
+    "thanos": dict,
+    "version": Text,
+}
+_checked = conformer(_POD_FIELDS)
 
 
 def is_operated(body: Json) -> bool:
     """Returns whether the object is of a kind whose pods are worked out here."""
     group = kinds.group_of(body.get("apiVersion", kinds.OPERATOR))
     return body["kind"] in _KINDS and group == kinds.group_of(kinds.OPERATOR)
+
+
+def pod_fields(spec: object) -> Json | None:
+    """Returns only the fields of a spec that shape the operator's pods, or None if malformed."""
+    try:
+        checked = _checked({} if spec is None else spec)
+    except ShapeError:
+        return None
+    kept = {name: value for name, value in checked.items() if name in _POD_FIELDS}
+    # The rest of these two may hold passwords.
+    kept["containers"] = [
+        {"name": each.get("name", ""), "ports": each.get("ports", [])}
+        for each in kept.get("containers", ())
+    ]
+    return kept | ({"thanos": {}} if "thanos" in kept else {})
 
 
 def selector_labels(resource: Resource) -> Labels:
@@ -50,7 +78,7 @@ def selector_labels(resource: Resource) -> Labels:
 
 def stateful_set(resource: Resource) -> Resource | None:
     """Returns the first shard's StatefulSet, or None if there is none or the spec is malformed."""
-    spec = shapes.as_operated_pods(resource.spec)
+    spec = pod_fields(resource.spec)
     if spec is None or spec.get("mode") == "DaemonSet":
         return None
     kind, namespace, name = resource.ref

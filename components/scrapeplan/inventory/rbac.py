@@ -24,6 +24,7 @@ class PolicyRule(NamedTuple):
     api_groups: tuple[str, ...]
     resources: tuple[str, ...]
     has_resource_names: bool
+    non_resource_urls: tuple[str, ...]
 
 
 class Role(NamedTuple):
@@ -52,6 +53,7 @@ def role(resource: Resource) -> Role:
             as_texts(each.get("apiGroups")),
             as_texts(each.get("resources")),
             bool(each.get("resourceNames")),
+            as_texts(each.get("nonResourceURLs")),
         )
         for each in as_mappings(resource.body.get("rules"))
     )

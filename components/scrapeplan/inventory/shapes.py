@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.conforming import Conformer, ShapeError, Text, conformer
+from scrapeplan.inventory.conforming import Conformer, Protocol, ShapeError, Text, conformer
 from scrapeplan.inventory.resources import Json
 
 LABELS = {"*": Text}
@@ -17,8 +17,8 @@ SELECTOR = {
     "matchExpressions": [{"key!": str, "operator!": str, "values": [Text]}],
 }
 # Annotations keep their types, so that their readers can point out missing quotes.
-_POD_METADATA = {"labels": LABELS, "annotations": dict}
-METADATA = _POD_METADATA | {
+POD_METADATA = {"labels": LABELS, "annotations": dict}
+METADATA = POD_METADATA | {
     "name": Text,
     "namespace": Text,
     "uid": Text,
@@ -26,14 +26,14 @@ METADATA = _POD_METADATA | {
     "ownerReferences": [{"apiVersion": str, "kind!": str, "name!": Text}],
     "managedFields": [{"manager": str, "fieldsV1": dict}],
 }
-_CONTAINER = {
+CONTAINER = {
     "name": Text,
     "image": Text,
-    "ports": [{"containerPort!": int, "name": Text, "protocol": str}],
+    "ports": [{"containerPort!": int, "name": Text, "protocol": Protocol}],
 }
 _POD_SPEC = {
-    "containers": [_CONTAINER],
-    "initContainers": [_CONTAINER],
+    "containers": [CONTAINER],
+    "initContainers": [CONTAINER],
     "nodeName": Text,
     "hostname": Text,
     "subdomain": Text,
@@ -48,10 +48,10 @@ _POD_STATUS = {
     "containerStatuses": [{"name!": Text, "containerID": str}],
     "initContainerStatuses": [{"name!": Text, "containerID": str}],
 }
-_TEMPLATE = {"metadata": _POD_METADATA, "spec": _POD_SPEC}
+_TEMPLATE = {"metadata": POD_METADATA, "spec": _POD_SPEC}
 _WORKLOAD_SPEC = {"selector": SELECTOR, "template": _TEMPLATE, "replicas": int}
 
-_ENDPOINT_PORT = {"name": Text, "port": int, "protocol": str, "appProtocol": str}
+_ENDPOINT_PORT = {"name": Text, "port": int, "protocol": Protocol, "appProtocol": str}
 _BACKEND = {
     "hostname": Text,
     "nodeName": Text,
@@ -189,17 +189,6 @@ RULER_FIELDS = {
     "podMetadata": {"labels": LABELS},
 }
 _SERVER_SPEC = {name: field.shape for name, field in SERVER_FIELDS.items() if field.shape}
-_OPERATED_PODS: Json = {
-    "containers": [_CONTAINER],
-    "hostNetwork": bool,
-    "listenLocal": bool,
-    "mode": str,
-    "podMetadata": _POD_METADATA,
-    "portName": Text,
-    "replicas": int,
-    "thanos": dict,
-    "version": Text,
-}
 _WORKLOAD_ENTRY = {"address": Text, "ports": {"*": int}, "labels": LABELS, "serviceAccount": Text}
 _SERVICE_ENTRY = {
     "hosts": [Text],
@@ -226,7 +215,7 @@ _SHAPES: dict[str, Json] = {
                     "name": Text,
                     "port!": int,
                     "targetPort": PORT,
-                    "protocol": str,
+                    "protocol": Protocol,
                     "appProtocol": str,
                 }
             ],
@@ -277,23 +266,7 @@ def as_selector(value: object) -> Json | None:
         return None
 
 
-def as_operated_pods(spec: object) -> Json | None:
-    """Returns only the fields of a spec that shape the operator's pods, or None if malformed."""
-    try:
-        checked = _operated_pods({} if spec is None else spec)
-    except ShapeError:
-        return None
-    kept = {name: value for name, value in checked.items() if name in _OPERATED_PODS}
-    # The rest of these two may hold passwords.
-    kept["containers"] = [
-        {"name": each.get("name", ""), "ports": each.get("ports", [])}
-        for each in kept.get("containers", ())
-    ]
-    return kept | ({"thanos": {}} if "thanos" in kept else {})
-
-
 _selector = conformer(SELECTOR)
-_operated_pods = conformer(_OPERATED_PODS)
 
 
 @cache

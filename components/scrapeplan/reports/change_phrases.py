@@ -22,7 +22,7 @@ _MOST_LISTED = 4
 # Up to this many workloads get a line each.
 _MOST_ALONE = 3
 _MOST_LINES = 8
-_PLACES = ("namespace", "port")
+_PLACES = ("namespace", "name", "port")
 
 
 def title(report: Report) -> str:
@@ -179,6 +179,8 @@ def _what(impact: Impact) -> str:
 def _difference(each: Difference) -> str:
     if (each.name, each.is_label) == ("namespace", False):
         return f"moved to {each.after}"
+    if (each.name, each.is_label) == ("name", False):
+        return f"renamed {each.after}"
     if each.is_label and not (each.before and each.after):
         return f"{'gains' if each.after else 'loses'} the label {each.name}"
     return f"{each.name} {each.before or '(none)'} -> {each.after or '(none)'}"

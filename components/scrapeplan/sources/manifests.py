@@ -177,5 +177,5 @@ def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resour
     metadata = {"name": str(given.get("name", "")), "namespace": namespace}
     identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
     if operated.is_operated(body):
-        identity["spec"] = shapes.as_operated_pods(body.get("spec")) or {}
+        identity["spec"] = operated.pod_fields(body.get("spec")) or {}
     return Resource.of(identity, origin)

@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -51,7 +52,7 @@ class TargetChange(NamedTuple):
 
     @property
     def has_moved(self) -> bool:
-        """Returns whether its workload went to another namespace."""
+        """Returns whether its workload has another namespace or name."""
         return bool(self.before and self.after and self.before.object != self.after.object)
 
 
@@ -65,12 +66,14 @@ class Scraped(NamedTuple):
 def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
     """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
-    gained = _grouped((new[key][0] for key in new.keys() - old.keys()), _name_and_path)
-    for key in sorted(old.keys() - new.keys()):
-        for successor in sorted(map(_identity, gained.get(_name_and_path(old[key][0]), ()))):
-            if successor not in old and _continues(key, successor, before, after):
-                old[successor] = old.pop(key)
-                break
+    for mark in (_name_and_path, _pods_and_path):
+        fresh = (new[key][0] for key in new.keys() - old.keys())
+        gained = _grouped(fresh, partial(mark, after))
+        for key in sorted(old.keys() - new.keys()):
+            for successor in sorted(map(_identity, gained.get(mark(before, old[key][0]), ()))):
+                if successor not in old and _continues(key, successor, before, after):
+                    old[successor] = old.pop(key)
+                    break
     return [
         change
         for key in sorted({*old, *new})
@@ -95,12 +98,21 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def _name_and_path(target: Target) -> tuple[str, str, str]:
+def _name_and_path(_: Scraped, target: Target) -> Hashable:
     return target.object.kind, target.object.name, target.path
 
 
+def _pods_and_path(side: Scraped, target: Target) -> Hashable:
+    """Returns what a renamed object keeps: the labels of its pods, or else its addresses."""
+    kind, namespace, name = target.object
+    found = side.cluster.inventory.get(target.object)
+    if found and kind in kinds.WORKLOADS:
+        return kind, namespace, frozenset(workloads.pod_labels(found).items()) or name, target.path
+    return kind, namespace, name if target.pod or not target.url else target.url
+
+
 def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
-    """Returns whether this is one target, whose workload moved or whose port was renumbered."""
+    """Returns whether this is one target, which was moved, renamed or renumbered."""
     (old_ref, old_port, _), (new_ref, new_port, _) = old, new
     was, now = before.cluster.inventory, after.cluster.inventory
     if old_ref != new_ref and (now.get(old_ref) or was.get(new_ref)):
@@ -175,6 +187,7 @@ def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
 def _differences(old: Target, new: Target) -> list[Difference]:
     ways = [
         Difference("namespace", old.object.namespace, new.object.namespace),
+        Difference("name", old.object.name, new.object.name),
         Difference("port", str(old.port), str(new.port)),
         Difference("scheme", old.scheme, new.scheme),
         Difference("interval", old.interval, new.interval),

@@ -39,6 +39,8 @@ def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
             return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
     if server is None:
         return None
+    if server.spec.get("scrapeInterval") == "":
+        return f"{server.ref} gets no configuration: its scrapeInterval is empty"
     timeout = durations.milliseconds(server.timeout)
     interval = durations.milliseconds(server.interval)
     if timeout and interval and timeout > interval:

@@ -205,7 +205,6 @@ SEALED = manifest("bitnami.com/v1alpha1", "SealedSecret", "token", spec={})
         ["prometheus/monitoring/main"],
     ),
     paused=(spec("server", paused=True), ["prometheus/monitoring/main"]),
-    namespace_deleted=({"namespace": None}, ["namespace/shop"]),
 )
 def test_what_cannot_be_told_is_unknown(change, unknown):
     assert outcome(report(change)) == ("incomplete", [], [], unknown)

@@ -100,6 +100,8 @@ class Explainer:
         successor = self._moved.get((target.object.kind, target.object.name))
         if successor and self._after.inventory.was_deleted(target.object):
             return [self._move(target.object, successor)]
+        if effect == "lost" and (namespaces := self._after.deleted_namespaces(target)):
+            return self._edits_to_any(namespaces)
         for ref in filter(None, (target.object, target.server)):
             if whole := [each.cause for each in self._edits(ref) if not each.path]:
                 return whole + [each.cause for each in self._settings if each.path[1] == "sources"]
@@ -128,7 +130,11 @@ class Explainer:
         return [Cause(text, monitor.locate(*rejection.path))]
 
     def _move(self, old: Ref, new: Ref) -> Cause:
-        location = self._after.inventory.objects[new].locate("metadata", "namespace")
+        now = self._after.inventory.get(new)
+        field = "name" if old.namespace == new.namespace else "namespace"
+        location = now.locate("metadata", field) if now else Location()
+        if field == "name":
+            return Cause(f"{old} was renamed {new.name}", location)
         return Cause(f"{old} moved to the namespace {new.namespace}", location)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.features.diff.records import Unknown
@@ -47,7 +48,7 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
     is_gone = after.inventory.was_deleted(target.object) or (
         workload and workloads.is_off(workload)
     )
-    if is_gone or after.analysis.obstacles.failure(target):
+    if is_gone or after.deleted_namespaces(target) or after.analysis.obstacles.failure(target):
         return None
     outcome = after.outcome(target.monitor, target.server)
     if before.analysis.prediction.assumes_selection and after.analysis.prediction.servers:
@@ -86,9 +87,22 @@ def _unlisted_losses(before: Side, after: Side) -> Iterator[TargetChange]:
             # The base shows which Service the job needs, and that no other fits.
             and (old.service is None or new.service is not None)
         )
-        if not any(kept) and old.labels["job"] not in renamed:
+        if not (any(kept) or old.labels["job"] in renamed or runs_on(old.monitor, before, after)):
             lost.setdefault((old.server, old.pool, old.service), old)
     return (TargetChange(each, None) for each in lost.values())
+
+
+def runs_on(monitor: Ref, before: Side, after: Side) -> bool:
+    """Returns whether a new monitor runs the very jobs of one that was renamed or moved."""
+
+    def jobs(ref: Ref, side: Side) -> list[object]:
+        own = (each for each in side.unlisted if each.monitor == ref)
+        return [(each.server, replace(each.job, name="")) for each in own]
+
+    if not after.inventory.was_deleted(monitor) or not (wanted := jobs(monitor, before)):
+        return False
+    added = {each.monitor for each in after.unlisted if not before.inventory.get(each.monitor)}
+    return any(jobs(each, after) == wanted for each in added)
 
 
 def _pods_left_out(before: Side, after: Side) -> Iterator[TargetChange]:

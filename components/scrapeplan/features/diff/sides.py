@@ -14,6 +14,9 @@ from scrapeplan.targets import unlisted
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Target
 
+# The API server refuses to delete these.
+_IMMORTAL = ("default", "kube-public", "kube-system")
+
 
 @dataclass(frozen=True)
 class Side:
@@ -40,7 +43,22 @@ class Side:
         outcomes = self.analysis.prediction.outcomes_of(monitor)
         return next((e for e in outcomes if (e.server.ref if e.server else None) == server), None)
 
+    def deleted_namespaces(self, target: Target) -> list[Ref]:
+        """Returns the deleted Namespaces that take the target, its monitor or its server along."""
+        if not self._deleted_namespaces:
+            return []
+        names = {ref.namespace for ref in (target.object, target.monitor, target.server) if ref}
+        return [each for each in self._deleted_namespaces if each.name in names]
+
+    @cached_property
+    def _deleted_namespaces(self) -> list[Ref]:
+        base = self.inventory.base
+        refs = (each.ref for each in base.of_kind("Namespace")) if base else ()
+        return [e for e in refs if self.inventory.was_deleted(e) and e.name not in _IMMORTAL]
+
     def _works(self, target: Target) -> bool:
+        if self.deleted_namespaces(target):
+            return False
         if target.server is None and target.monitor.namespace and self._has_lost_its_servers:
             return False
         return self.analysis.obstacles.failure(target) is None

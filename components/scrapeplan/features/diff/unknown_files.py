@@ -41,6 +41,8 @@ def _by_identity(side: Side) -> dict[Ref | str, list[PassedOver]]:
 
 
 def _concern(entry: PassedOver, before: Side, after: Side) -> str | None:
+    if entry.object and entry.what == "Alertmanager" and "Pod" not in after.inventory.listed:
+        return None  # Its pods are predicted, unless a cluster has shown the running ones.
     jobs = [each for side in (before, after) for each in side.analysis.prediction.plain]
     if own := [each for each in jobs if each.written.location.file == entry.origin.file]:
         return next((gap for each in own for gap in each.gaps), None)

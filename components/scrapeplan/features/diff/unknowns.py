@@ -5,19 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 from scrapeplan.checks.obstacles import JobKey
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.features.diff import edits
+from scrapeplan.features.diff import edits, effects, risks
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, network_policies, rbac, selectors, workloads
-from scrapeplan.inventory.network_policies import NetworkPolicy
+from scrapeplan.inventory import kinds, network_policies, rbac, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.changes import TargetChange
-from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.scraping import Target
 
 # What each of these fields of a server does, as far as we can tell.
 _SERVER_FIELDS = {
@@ -37,7 +34,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     yield from _of_servers(before, after)
     yield from _of_network_policies(before, after)
     yield from _of_bindings(before, after)
-    yield from _of_namespaces(before, after)
+    yield from _of_workloads(before, after)
 
 
 def of_annotations(before: Side, after: Side) -> Iterator[Unknown]:
@@ -69,6 +66,8 @@ def _of_monitors(
         ref, server = old.monitor.ref, old.server.ref if old.server else None
         if old.status in ("not-selected", "rejected") or ref in wholly_lost:
             continue
+        if old.gaps and effects.runs_on(ref, before, after):
+            continue
         new = after.outcome(ref, server)
         if old.gaps and (edited := _edited_on_the_way(ref, old.pools, before, after)):
             yield _changed(*edited, f"not all targets of {ref} can be listed: {old.gaps[0]}")
@@ -96,17 +95,26 @@ def _routing(pools: Sequence[Pool]) -> list[object]:
 
 def _of_checks(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the checks that the base allowed and the change does not, or that an edit is in."""
-    jobs = {(e.server, e.pool): e.monitor for e in (*before.targets, *before.unlisted)}
+    # A job follows the one that had its targets, even if its monitor was renamed or moved.
+    had = {(e.server, e.object, e.port, e.path): (e.server, e.pool) for e in before.targets}
+    earlier_jobs = {
+        (e.server, e.pool): (e.monitor, earlier_job)
+        for e in after.targets
+        if not before.inventory.get(e.monitor)
+        and (earlier_job := had.get((e.server, e.object, e.port, e.path)))
+    }
+    for each in (*before.targets, *before.unlisted):
+        earlier_jobs[each.server, each.pool] = each.monitor, (each.server, each.pool)
     affected = defaultdict[tuple[Ref | None, NotChecked], list[str]](list)
     for key, doubts in after.analysis.obstacles.doubts.items():
-        for doubt in doubts if key in jobs else ():
+        for doubt in doubts if key in earlier_jobs else ():
             affected[key[0], doubt].append(key[1])
     for (server, doubt), pools in affected.items():
         reason = f"{doubt.name} cannot be checked: {doubt.reason}"
         newly = [
-            jobs[server, pool]
-            for pool in pools
-            if doubt.is_about_the_job and not _had_doubt(before, (server, pool), doubt)
+            monitor
+            for monitor, earlier in (earlier_jobs[server, pool] for pool in pools)
+            if doubt.is_about_the_job and not _had_doubt(before, earlier, doubt)
         ]
         suspects = [*([server] if server and newly else []), *doubt.evidence]
         versions = ((before.inventory.get(ref), after.inventory.get(ref)) for ref in suspects)
@@ -126,11 +134,10 @@ def _had_doubt(before: Side, job: JobKey, doubt: NotChecked) -> bool:
 
 
 def _of_credentials(after: Side, changes: Sequence[TargetChange]) -> Iterator[Unknown]:
-    for change in changes:
-        is_dropped = any(e.name == "credentials" and e.after is None for e in change.differences)
-        if is_dropped and change.after and (monitor := after.inventory.get(change.after.monitor)):
-            owner = change.after.object
-            yield _about(monitor, f"scrapes {owner} without credentials now, which it may refuse")
+    for was, now, _ in changes:
+        if was and now and (how := risks.riskier_connection(was, now)):
+            monitor = after.inventory.get(now.monitor)
+            yield from [_about(monitor, f"scrapes {now.object} {how}")] if monitor else ()
 
 
 def _of_servers(before: Side, after: Side) -> Iterator[Unknown]:
@@ -165,26 +172,10 @@ def _of_network_policies(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the edited policies that may govern the pods of a job that cannot be listed."""
     for was, now in _edited(before, after, "NetworkPolicy") if after.unlisted else ():
         versions = [network_policies.of(each) for each in (was, now) if each]
-        jobs = (job for job in after.unlisted for e in versions if _may_govern(e, job, after))
+        jobs = (job for job in after.unlisted for e in versions if risks.may_govern(e, job, after))
         if job := next(jobs, None):
             reason = f"the pods that {job.monitor} scrapes are not in the input"
             yield _changed(versions[0], now, reason)
-
-
-def _may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
-    namespace, selector = policy.ref.namespace, policy.pod_selector or {}
-    pods = side.analysis.prediction.cluster.pods_matching(selector, namespace)
-    if pods and selectors.requirements(selector):
-        return False  # It is meant for pods that we know.
-    if job.server and job.server.namespace == namespace and "egress" in policy.rules:
-        return True
-    if service := job.service and side.inventory.get(job.service):
-        labels = service.spec.get("selector", {})
-        known = [each for each in selectors.requirements(selector) if each["key"] in labels]
-        fits = selectors.matches({"matchExpressions": known}, labels)
-        return service.ref.namespace == namespace and fits
-    configs = (each for each in job.job.discoveries if isinstance(each, KubernetesDiscovery))
-    return any(namespace in (each.namespaces or ()) for each in configs)
 
 
 def _of_bindings(before: Side, after: Side) -> Iterator[Unknown]:
@@ -202,12 +193,19 @@ def _of_bindings(before: Side, after: Side) -> Iterator[Unknown]:
                     )
 
 
-def _of_namespaces(before: Side, after: Side) -> Iterator[Unknown]:
-    used = {e.monitor.namespace for e in (*after.targets, *after.unlisted)}
-    used |= {each.object.namespace for each in after.targets}
-    for was in before.inventory.of_kind("Namespace"):
-        if was.ref.name in used and after.inventory.was_deleted(was.ref):
-            yield _changed(was, None, "if it is pruned, the targets and monitors in it go too")
+def _of_workloads(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the edits that may keep a scraped workload's pods from running."""
+    for ref in sorted({each.object for each in after.targets}):
+        was, now = before.inventory.get(ref), after.inventory.get(ref)
+        if now is None or ref.kind not in kinds.WORKLOADS:
+            continue
+        spec = dig(workloads.template(now), "spec")
+        account = Ref("ServiceAccount", ref.namespace, spec.get("serviceAccountName", ""))
+        if after.inventory.was_deleted(account):
+            yield _changed(before.inventory.objects[account], None, f"the pods of {ref} need it")
+        if was and ref.kind == "DaemonSet" and (field := risks.narrowed_placement(was, now)):
+            reason = f"{field} of {ref} changed, and it may leave nodes, whose targets go with it"
+            yield Unknown(reason, now.locate("spec", "template", "spec", field), ref)
 
 
 def _edited(

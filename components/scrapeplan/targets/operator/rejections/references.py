@@ -33,10 +33,11 @@ def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator
                 reason = f"the {kind} {ref.qualified} was deleted"
                 fix = "Restore it, or refer to one that exists."
                 yield Rejection(reason, fix, (*path, "name"), missing_reference=ref)
-            # One with no keys at all is waiting for a controller, as a service account's token is.
-            elif holder and (keys := holder.body.get("data")) and key not in keys:
+            elif (
+                holder and key not in (keys := _keys(ref, inventory)) and _is_filled(ref, inventory)
+            ):
                 reason = f'the {kind} {ref.qualified} has no key "{key}"'
-                fix = f"Add it, or use one of {', '.join(sorted(keys))}."
+                fix = f"Add it, or use one of {', '.join(sorted(keys))}." if keys else "Add it."
                 yield Rejection(reason, fix, (*path, "key"), missing_reference=ref)
 
 
@@ -50,6 +51,16 @@ def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]
             yield path, value
         for field in sorted(value):
             yield from _references(value[field], (*path, field))
+
+
+def _keys(ref: Ref, inventory: Inventory | None) -> Json:
+    holder = inventory.get(ref) if inventory else None
+    return holder.body.get("data", {}) if holder else {}
+
+
+def _is_filled(ref: Ref, inventory: Inventory) -> bool:
+    """One that never had keys is waiting for a controller, as a service account's token is."""
+    return bool(_keys(ref, inventory) or _keys(ref, inventory.base))
 
 
 def _is_gone(ref: Ref, inventory: Inventory) -> bool:
