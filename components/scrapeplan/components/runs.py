@@ -79,7 +79,7 @@ class Runs:
                 run,
                 {},
                 program=program,
-                target=[_pattern(component, e) for e in sorted(part)],
+                target=[urns.target_pattern(component, e) for e in sorted(part)],
                 continue_on_error=run.goes_on_after_errors,
             )
         except RemoteError:
@@ -205,15 +205,6 @@ class _Command(automation.PulumiCommand):
 
 def _is_an_object(urn: Urn) -> bool:
     return urn.is_planned and urn == urns.planned(urn.ref, urn.is_patch) and "*" not in urn.name
-
-
-def _pattern(component: str, urn: Urn) -> str:
-    """Returns a `--target` for one resource, whether or not the state has it yet.
-
-    A refresh fails on a literal URN that the state lacks. This `*` can only match nothing.
-    """
-    stack, project, *_ = component.removeprefix("urn:pulumi:").split("::")
-    return f"urn:pulumi*:{stack}::{project}::{urn.types}::{urn.name}"
 
 
 def _narrowed(plan: Plan, part: Collection[Urn]) -> Plan:

@@ -56,6 +56,15 @@ def planned(ref: Ref, is_patch: bool) -> Urn:
     return Urn(f"{STACK_MONITORS_TYPE}${type_token(ref.kind, is_patch)}", resource_name(ref))
 
 
+def target_pattern(component: str, urn: Urn) -> str:
+    """Returns a `--target` for one resource in the component's stack, in the state yet or not.
+
+    A refresh fails on a literal URN that the state lacks. This `*` can only match nothing.
+    """
+    stack, project, *_ = component.removeprefix("urn:pulumi:").split("::")
+    return f"urn:pulumi*:{stack}::{project}::{urn.types}::{urn.name}"
+
+
 def resource_name(ref: Ref) -> str:
     """Returns the name that StackMonitors registers an object, or a patch of it, under."""
     return ref.qualified
