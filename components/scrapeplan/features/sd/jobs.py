@@ -1,4 +1,8 @@
-"""The settings that no label can carry, and the scrape jobs that have them instead."""
+"""The `scrape_configs` that `sd` prints.
+
+Service discovery can give a target only labels. Other settings, such as credentials and limits,
+belong to a scrape job, so an endpoint that has them needs a job of its own.
+"""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +35,8 @@ _AS_THEY_ARE = (
 
 
 class Need(NamedTuple):
+    """The name and the settings of the scrape job that an endpoint needs."""
+
     job: str
     settings: Json
     # The monitor's fields that the settings stand for.
@@ -38,6 +44,7 @@ class Need(NamedTuple):
 
 
 def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> Need:
+    """Returns the scrape job for an endpoint, which is PLAIN if labels can hold its settings."""
     written = monitor.spec | endpoint.fields
     by_field: dict[str, Json] = {
         **({"honorLabels": {"honor_labels": True}} if job.honor_labels else {}),
@@ -68,7 +75,10 @@ def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) 
 
 
 def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
-    """The plain job takes all that the others do not, so no later monitor goes unscraped."""
+    """Returns a scrape config for each job, which keeps the targets that are labelled for it.
+
+    The plain job keeps all other targets, so a monitor that is added later is still scraped.
+    """
     patterns = {name: re.sub(r"[^\w/=-]", lambda m: re.escape(m[0]), name) for name in jobs}
     others = "|".join(patterns[name] for name in sorted(jobs) if name != PLAIN)
     configs = []
@@ -80,6 +90,7 @@ def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
 
 
 def _rule(rule: Rule) -> Json:
+    """Returns a relabel config as Prometheus spells it, without the fields at their defaults."""
     fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
     usual = Rule()._asdict()
     given = {name: value for name in fields if (value := getattr(rule, name)) != usual[name]}
@@ -88,6 +99,6 @@ def _rule(rule: Rule) -> Json:
 
 
 def _quantity(text: str) -> float | str:
-    """The API server spells 1.1 as 1100m."""
+    """Returns a Kubernetes quantity as a number: the API server spells 1.1 as 1100m."""
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(m?)", text)
     return float(match[1]) / (1000 if match[2] else 1) if match else text
