@@ -15,7 +15,7 @@ from tests.external import ASKS, SELECTING, at, entry, machine, many, spec
 
 NS, PLAIN = "external", "external-plain"
 KINDS = "services,servicemonitors,endpoints,scrapeconfigs"
-RBAC = builders.ROOT / "components/scrapeplan/scaffold/templates/rbac.yaml.in"
+RBAC = builders.ROOT / "components/scrapeplan/features/init/templates/rbac.yaml.in"
 SOURCES = [{"cluster": True}, {"path": "sources"}]
 CROWD = many(1100)
 SECRET = {"name": "vm", "key": "token"}

@@ -16,6 +16,10 @@ from tests.builders import ROOT, deployment, service
 from tests.e2e.workflows import Runner
 
 UV = Path(sys.executable).with_name("uv")
+NOT_ACCEPTED = (
+    "!contains(github.event.pull_request.labels.*.name, 'scrapeplan/accept') "
+    "&& 'blind,unknown' || ''"
+)
 NS = "scrapeplan-example"
 GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -173,7 +177,7 @@ class User:
         self.box.settle()
 
     def job(self, workflow, name, account):
-        context = {"matrix.stack": "dev", "inputs.stack": "dev"}
+        context = {"matrix.stack": "dev", "inputs.stack": "dev", NOT_ACCEPTED: "blind,unknown"}
         if account:
             context |= {
                 "secrets.KUBECONFIG": self._kubeconfig(account).read_text(),

@@ -55,6 +55,9 @@ class Route:
     pool: Pool
 
     def locate(self, *path: str | int) -> Location:
+        """Returns where a field is written, given its path in a ServiceMonitor's endpoint."""
+        if path[:1] == ("relabelings",):
+            path = (*self.endpoint.relabelings_path, *path[1:])
         return self.monitor.locate(*self.endpoint.path, *path)
 
 

@@ -43,5 +43,6 @@ def refused(route: Route) -> Fault | None:
         return None
     message = f"Prometheus refuses one or more of the targets: {route.pool.invalid}"
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
-    location = route.locate("staticConfigs" if route.monitor.static_configs else "relabelings")
+    groups = route.monitor.static_configs
+    location = route.monitor.locate(*groups[0].path[:2]) if groups else route.locate("relabelings")
     return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)

@@ -32,6 +32,8 @@ class MonitorKind(Kind):
     # The role of its Kubernetes discovery. `serviceDiscoveryRole` may turn endpoints into slices.
     role: Literal["endpoints", "pod"] | None = None
     has_static_configs: bool = False
+    # Whether Prometheus asks a prober about each target, in place of scraping it.
+    has_prober: bool = False
     # An endpoint's fields that pick a port. The first that is set wins; the second takes a number.
     port_fields: tuple[str, ...] = ()
     interval_field: str = "interval"
@@ -46,11 +48,6 @@ class MonitorKind(Kind):
     @property
     def namespace_selector_field(self) -> str:
         return f"{self.prefix}NamespaceSelector"
-
-    @property
-    def is_predicted(self) -> bool:
-        """Returns whether the engine works out its targets."""
-        return self.role is not None or self.has_static_configs
 
 
 MONITOR_KINDS = {
@@ -79,7 +76,7 @@ MONITOR_KINDS = {
             role="pod",
             port_fields=("port", "portNumber", "targetPort"),
         ),
-        MonitorKind("Probe", OPERATOR, "probes", "prb", prefix="probe"),
+        MonitorKind("Probe", OPERATOR, "probes", "prb", prefix="probe", has_prober=True),
         MonitorKind(
             "ScrapeConfig",
             OPERATOR_ALPHA,

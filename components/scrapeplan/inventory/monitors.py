@@ -1,12 +1,18 @@
 """One typed view of every kind of monitor. `kinds.MONITOR_KINDS` says how the kinds differ."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.kinds import MonitorKind
-from scrapeplan.inventory.resources import FieldPath, Json, Labels, Resource, parsed_once
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Resource, dig, parsed_once
+
+_PROBE_CLIENT = (
+    *("authorization", "basicAuth", "bearerTokenSecret", "oauth2", "tlsConfig"),
+    *("interval", "scrapeTimeout", "metricRelabelings"),
+)
+_PROBER = ("path", "scheme", "proxyUrl", "noProxy", "proxyFromEnvironment", "proxyConnectHeader")
 
 
 class Relabeling(NamedTuple):
@@ -25,10 +31,12 @@ class Relabeling(NamedTuple):
 class StaticConfig(NamedTuple):
     targets: tuple[str, ...]
     labels: Labels
+    # Where it is in the monitor.
+    path: FieldPath
 
 
 class Endpoint(NamedTuple):
-    """The part of a monitor that becomes one scrape job. In a ScrapeConfig, that is the spec.
+    """The part of a monitor that becomes one scrape job. In a Probe or ScrapeConfig, the spec.
 
     Text that is not set is empty, and a number that is not set is 0.
     """
@@ -50,6 +58,8 @@ class Endpoint(NamedTuple):
     filter_running: bool
     has_proxy: bool
     relabelings: tuple[Relabeling, ...]
+    # Where those are in the endpoint.
+    relabelings_path: FieldPath
     metric_relabelings: tuple[Relabeling, ...]
 
 
@@ -81,6 +91,8 @@ class Monitor(Resource):
     static_configs: tuple[StaticConfig, ...]
     # The names of the other discoveries that it uses, such as `dnsSDConfigs`.
     sd_configs: tuple[str, ...]
+    # A Probe's `prober.url`.
+    prober: str
 
     def looks_in(self, namespace: str) -> bool:
         """Returns whether its `namespaceSelector` takes in this namespace."""
@@ -92,15 +104,18 @@ def of(resource: Resource) -> Monitor:
     """Returns the typed view of an object of one of `kinds.MONITORS`."""
     kind = kinds.MONITOR_KINDS[resource.ref.kind]
     # Only the fields that `shapes` has checked for this kind are read.
-    spec = resource.spec if kind.is_predicted else {}
+    spec = resource.spec
     selecting, static = spec if kind.selects else {}, spec if kind.has_static_configs else {}
+    probe = spec if kind.has_prober else {}
+    discoveries = [field for field in static if field.endswith("SDConfigs") and static[field]]
+    discoveries += ["targets.ingress"] if _probed_field(probe) == "ingress" else []
     namespaces, attached = selecting.get("namespaceSelector", {}), selecting.get("attachMetadata")
     return Monitor(
         resource.ref,
         resource.body,
         resource.origin,
         kind=kind,
-        endpoints=_endpoints(kind, resource) if kind.is_predicted else (),
+        endpoints=_endpoints(kind, resource),
         scrape_class=spec.get("scrapeClass", ""),
         limits={limit: spec[limit] for limit in shapes.LIMITS if limit in spec},
         selector=selecting.get("selector", {}),
@@ -113,12 +128,10 @@ def of(resource: Resource) -> Monitor:
         pod_target_labels=tuple(selecting.get("podTargetLabels", ())),
         attach_node=None if attached is None else attached.get("node", False),
         discovery_role=selecting.get("serviceDiscoveryRole"),
-        job_name=static.get("jobName"),
-        static_configs=tuple(
-            StaticConfig(tuple(each.get("targets", ())), each.get("labels", {}))
-            for each in static.get("staticConfigs", ())
-        ),
-        sd_configs=tuple(sorted(f for f in static if f.endswith("SDConfigs") and static[f])),
+        job_name=static.get("jobName", probe.get("jobName") or None),
+        static_configs=(*_static_configs(static), *_probed(probe, resource.ref.namespace)),
+        sd_configs=tuple(sorted(discoveries)),
+        prober=dig(probe, "prober").get("url", ""),
     )
 
 
@@ -140,6 +153,8 @@ def relabelings(written: Iterable[Json]) -> tuple[Relabeling, ...]:
 
 def _endpoints(kind: MonitorKind, monitor: Resource) -> tuple[Endpoint, ...]:
     pool, field = f"{kind.prefix}/{monitor.ref.qualified}", kind.endpoints_field
+    if kind.has_prober:
+        return (_probe_endpoint(kind, pool, monitor.spec),)
     if field is None:
         return (_endpoint(kind, pool, ("spec",), monitor.spec),)
     return tuple(
@@ -166,5 +181,41 @@ def _endpoint(kind: MonitorKind, pool: str, path: FieldPath, fields: Json) -> En
         filter_running=fields.get("filterRunning", True),
         has_proxy=bool(fields.get("proxyUrl")),
         relabelings=relabelings(fields.get("relabelings", ())),
+        relabelings_path=("relabelings",),
         metric_relabelings=relabelings(fields.get("metricRelabelings", ())),
     )
+
+
+def _static_configs(spec: Json) -> Iterator[StaticConfig]:
+    for i, each in enumerate(spec.get("staticConfigs", ())):
+        path = ("spec", "staticConfigs", i)
+        yield StaticConfig(tuple(each.get("targets", ())), each.get("labels", {}), path)
+
+
+def _probed_field(probe: Json) -> str | None:
+    """Returns the field of a Probe's `targets` that counts. With both, Ingresses are left out."""
+    return next((f for f in ("staticConfig", "ingress") if f in dig(probe, "targets")), None)
+
+
+def _probed(probe: Json, namespace: str) -> Iterator[StaticConfig]:
+    if (given := dig(probe, "targets").get("staticConfig")) is not None:
+        labels = {"namespace": namespace, **given.get("labels", {})}
+        path = ("spec", "targets", "staticConfig")
+        yield StaticConfig(tuple(given.get("static", ())), labels, path)
+
+
+def _probe_endpoint(kind: MonitorKind, pool: str, probe: Json) -> Endpoint:
+    """Returns the endpoint of a Probe, whose fields are spread over its spec."""
+    params = {each["name"]: each.get("values", []) for each in probe.get("params", ())}
+    if module := probe.get("module"):
+        params["module"] = [module]
+    at = ("targets", _probed_field(probe) or "staticConfig")
+    fields = {
+        **{name: probe[name] for name in _PROBE_CLIENT if name in probe},
+        "path": "/probe",
+        **{name: value for name, value in dig(probe, "prober").items() if name in _PROBER},
+        "params": params,
+        "relabelings": dig(probe, *at).get("relabelingConfigs", ()),
+    }
+    endpoint = _endpoint(kind, pool, ("spec",), fields)
+    return endpoint._replace(relabelings_path=(*at, "relabelingConfigs"))

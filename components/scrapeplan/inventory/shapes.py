@@ -121,6 +121,19 @@ _STATIC_MONITOR = _ANY_MONITOR | {
     "jobName": Text,
     "staticConfigs": [{"targets": [Text], "labels": LABELS}],
 }
+_PROBED = {"relabelingConfigs": [_RELABELING]}
+_PROBE = {
+    **_ANY_MONITOR,
+    **{
+        name: shape
+        for name, shape in _SCRAPE.items()
+        if name not in ("honorLabels", "proxyConnectHeader", "relabelings", "scheme")
+    },
+    **dict.fromkeys(("interval", "jobName", "module"), Text),
+    "params": [{"name!": Text, "values": [Text]}],
+    "prober": {"url": Text, "scheme": str, "path": Text, "proxyConnectHeader": {"*": [_KEY]}},
+    "targets": {"staticConfig": _PROBED | {"static": [Text], "labels": LABELS}, "ingress": _PROBED},
+}
 
 
 class ServerField(NamedTuple):
@@ -272,12 +285,14 @@ _selector = conformer(SELECTOR)
 @cache
 def _for_kind(kind: str) -> Conformer:
     monitor = kinds.MONITOR_KINDS.get(kind)
-    own = {"spec": _monitor_spec(monitor)} if monitor and monitor.is_predicted else {}
+    own = {"spec": _monitor_spec(monitor)} if monitor else {}
     common = {"metadata": METADATA, "spec": dict, "status": dict}
     return conformer(common | _SHAPES.get(kind, own))
 
 
 def _monitor_spec(kind: kinds.MonitorKind) -> Json:
+    if kind.has_prober:
+        return _PROBE
     spec = _SELECTING_MONITOR if kind.selects else _STATIC_MONITOR
     endpoint = _SCRAPE | {kind.path_field: Text, kind.interval_field: Text}
     if kind.selects:

@@ -16,7 +16,7 @@ from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
-# An object, a port and a path.
+# An object, a port and a path; or a Probe, 0 and what is probed.
 _Identity = tuple[Ref, int, str]
 _PER_POD = frozenset(
     {"instance", "node", "pod"}
@@ -99,7 +99,7 @@ def _as_text(value: object) -> str:
 
 
 def _name_and_path(_: Scraped, target: Target) -> Hashable:
-    return target.object.kind, target.object.name, target.path
+    return target.object.kind, target.object.name, target.probed or target.path
 
 
 def _pods_and_path(side: Scraped, target: Target) -> Hashable:
@@ -129,12 +129,14 @@ def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) 
 
 
 def _identity(target: Target) -> _Identity:
+    if probed := target.probed:
+        return target.object, 0, probed
     return target.object, target.port, target.path
 
 
 def _member(target: Target) -> Ref | str:
     """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
-    return target.pod or (target.url.split("/")[2] if target.url else "")
+    return target.pod or target.probed or (target.url.split("/")[2] if target.url else "")
 
 
 def _of_endpoint(
@@ -171,13 +173,21 @@ def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
 
 def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes under one server, where several monitors may scrape the same thing."""
-    gone, fresh = [], list(news)
+    # Only targets that are alike in these can be the same. One prober may have thousands.
+    is_one_member = _member(olds[0]) == _member(news[0])
+
+    def outline(target: Target) -> Hashable:
+        return _params(target), frozenset(target.labels.items()) if is_one_member else None
+
+    gone, kept, alike = [], set(), _grouped(news, outline)
     for old in olds:
-        same = next((i for i, new in enumerate(fresh) if not _differences(old, new)), None)
+        candidates = alike.get(outline(old), [])
+        same = next((i for i, new in enumerate(candidates) if not _differences(old, new)), None)
         if same is None:
             gone.append(old)
         else:
-            del fresh[same]
+            kept.add(id(candidates.pop(same)))
+    fresh = [new for new in news if id(new) not in kept]
     count = Difference("scrapes", str(len(olds)), str(len(news)))
     for was, now in zip_longest(gone, fresh):
         pair = (was or olds[0], now or news[0])
@@ -200,6 +210,8 @@ def _differences(old: Target, new: Target) -> list[Difference]:
             for name in sorted({*old.job.limits, *new.job.limits})
         ),
     ]
+    if old.probed:
+        ways.append(Difference("prober", old.host + old.path, new.host + new.path))
     if old.server and new.server:
         ways.append(Difference("server", old.server.qualified, new.server.qualified))
     names = {*old.labels, *new.labels} if old.labels != new.labels else set()

@@ -71,10 +71,11 @@ def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str 
 
 def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
     """Yields a gap for each feature of the monitor or server that the engine does not model."""
-    if not monitor.kind.is_predicted:
-        yield f"the targets of a {monitor.kind.name} are not worked out"
     for field in monitor.sd_configs:
-        yield f"only Prometheus knows what {field} discovers"
+        if monitor.kind.has_prober:
+            yield "the Ingresses that it probes are not read"
+        else:
+            yield f"only Prometheus knows what {field} discovers"
     if server and server.shards_by_zone:
         yield f"{server.ref} shards by zone, and may leave out targets in other zones"
 

@@ -5,7 +5,7 @@ Each is represented by one target that stands for all of them, with the labels t
 
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.inventory import selection, selectors
+from scrapeplan.inventory import selectors
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Labels, Ref, Resource
 from scrapeplan.targets import gaps
@@ -19,23 +19,15 @@ from scrapeplan.targets.prometheus.scraping import Target, Whole
 def targets(prediction: Prediction) -> Iterator[Target]:
     """Yields a target for each job with a gap and no listed target. Its object is the monitor."""
     for outcome in (each for each in prediction.outcomes if each.gaps):
-        yield from _of_monitor(outcome, prediction)
+        yield from _of_monitor(outcome)
     for plain in prediction.plain:
         if plain.gaps and not plain.pool.targets:
             yield _target(plain.pool.job, plain.pool.server, plain.pool.monitor, {})
 
 
-def _of_monitor(outcome: Outcome, prediction: Prediction) -> Iterator[Target]:
+def _of_monitor(outcome: Outcome) -> Iterator[Target]:
     monitor, server = outcome.monitor, outcome.server
     by = server.ref if server else None
-    if not monitor.kind.is_predicted:
-        if server is None or selection.selects(server, monitor, prediction.cluster.inventory):
-            pool_name = f"{monitor.kind.prefix}/{monitor.ref.qualified}"
-            job = Job(pool_name, (), (), "", "")
-            yield _target(
-                job, by, monitor.ref, {"job": str(monitor.spec.get("jobName", pool_name))}
-            )
-        return
     for pool in outcome.pools:
         if pool.targets or not (monitor.sd_configs or any(gaps.of_pool(pool, monitor.selector))):
             continue

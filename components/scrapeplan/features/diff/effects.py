@@ -58,7 +58,7 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
             return "no Prometheus in the input selects it, and the base does not say which did"
     if outcome is None:
         return None
-    if outcome.gaps and not outcome.pools and outcome.monitor.kind.is_predicted:
+    if outcome.gaps and not outcome.pools:
         return outcome.gaps[0]
     reaching = (
         pool for pool in outcome.pools if any(pod.owner == target.object for pod in pool.pods)

@@ -27,9 +27,8 @@ _MOST_ENDPOINTS = 100
 def lists(settings: Settings) -> Lists:
     """Without a right to any required kind, targets would go missing unnoticed."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
-    predicted = [name for name in kinds.MONITORS if kinds.MONITOR_KINDS[name].is_predicted]
-    others = [name for name in kinds.MONITORS if name not in predicted]
-    return Lists((*kinds.WORKLOADS, *backends, *predicted), ("Node", *others), settings.namespaces)
+    monitors = (name for name in kinds.MONITORS if name != "Probe")
+    return Lists((*kinds.WORKLOADS, *backends, *monitors), ("Node", "Probe"), settings.namespaces)
 
 
 class Discoverer:

@@ -29,7 +29,7 @@ _MOST_SHARDS = 1024
 def jobs_of(monitor: Monitor, server: Server | None) -> list[Job]:
     """Returns a job for each endpoint. With no server, default settings are assumed.
 
-    Models `generateServiceMonitorConfig`, `generatePodMonitorConfig` and `generateScrapeConfig`.
+    Models `generateServiceMonitorConfig` and its likes for the other kinds.
     """
     return [_job(monitor, endpoint, server or servers.DEFAULT) for endpoint in monitor.endpoints]
 
@@ -59,8 +59,9 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
     enforced = _enforced(monitor, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
     if monitor.kind.role is None:
-        discoveries = tuple(StaticGroup(*each) for each in monitor.static_configs)
-        rules = _static_rules(monitor, endpoint, scrape_class, server)
+        discoveries = tuple(StaticGroup(e.targets, e.labels) for e in monitor.static_configs)
+        rules_of = _probe_rules if monitor.kind.has_prober else _static_rules
+        rules = rules_of(monitor, endpoint, scrape_class, server)
     else:
         discovery = _discovery(monitor, monitor.kind.role, scrape_class, server)
         discoveries = (discovery,)
@@ -144,6 +145,18 @@ def _static_rules(
     if shards > 1 and not any(rule.action == "hashmod" for rule in rules):
         rules += relabel_configs.sharding(shards)
     return rules
+
+
+def _probe_rules(
+    monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
+) -> list[Rule]:
+    return [
+        *relabel_configs.for_probe(monitor),
+        *relabel_configs.written(scrape_class.relabelings, "scrape-class"),
+        *relabel_configs.written(endpoint.relabelings, "relabeling"),
+        *_enforced(monitor, server),
+        *relabel_configs.sharding(_shards(server), "__param_target"),
+    ]
 
 
 def _enforced(monitor: Monitor, server: Server) -> list[Rule]:

@@ -67,6 +67,14 @@ def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator
         yield fixed("job", monitor.job_name)
 
 
+def for_probe(monitor: Monitor) -> Iterator[Rule]:
+    """Yields the rules that `generateProbeConfig` puts before the user's own."""
+    yield from for_scrape_config(monitor, ())
+    yield Rule(source_labels=("__address__",), target_label="__param_target", step="operator")
+    yield Rule(source_labels=("__param_target",), target_label="instance", step="operator")
+    yield fixed("__address__", monitor.prober)
+
+
 def written(relabelings: Iterable[Relabeling], step: Step) -> list[Rule]:
     """Returns the user's relabelings as Prometheus's rules, as `generateRelabelConfig` does."""
     return [_rule(each, step, position) for position, each in enumerate(relabelings)]
@@ -93,14 +101,14 @@ def fixed(label: str, value: str) -> Rule:
 
 
 @cache
-def sharding(shards: int) -> tuple[Rule, ...]:
-    """Returns the rules of `appendShardingRelabelingWithAddress`.
+def sharding(shards: int, label: str = "__address__") -> tuple[Rule, ...]:
+    """Returns the rules of `appendShardingRelabelingWithLabel`.
 
-    They shard by address, unless a relabeling has set `__tmp_hash` or `__tmp_disable_sharding`.
+    They shard by that label, unless a relabeling has set `__tmp_hash` or `__tmp_disable_sharding`.
     """
     key, everywhere = "__tmp_hash", "__tmp_disable_sharding"
     return (
-        Rule("replace", ("__address__", key), "(.+);", key, step="sharding"),
+        Rule("replace", (label, key), "(.+);", key, step="sharding"),
         Rule("hashmod", (key,), target_label=key, modulus=shards, step="sharding"),
         Rule("keep", (key, everywhere), f"{jobs.SHARD};|.+;.+", step="sharding"),
     )

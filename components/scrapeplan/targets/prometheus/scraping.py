@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from scrapeplan.inventory.resources import Labels, Ref
 from scrapeplan.parsing import durations
@@ -52,6 +53,13 @@ class Target:
         """Returns the IP or host name in the URL, or "" for a stand-in."""
         authority = (self.url or "").partition("//")[2].partition("/")[0]
         return authority.removesuffix(f":{self.port}").strip("[]")
+
+    @property
+    def probed(self) -> str:
+        """Returns what a Probe's prober is asked about, or "" for any other target."""
+        if self.monitor.kind != "Probe" or not self.url:
+            return ""
+        return dict(parse_qsl(self.url.partition("?")[2])).get("target", "")
 
 
 class Trace(NamedTuple):

@@ -7,7 +7,13 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets.operator.rejections import connections, references, relabelings, settings
+from scrapeplan.targets.operator.rejections import (
+    connections,
+    probes,
+    references,
+    relabelings,
+    settings,
+)
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
 
@@ -17,7 +23,7 @@ __all__ = ["Rejection", "rejection"]
 def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) -> Rejection | None:
     """Returns the monitor's first fault, or None if the operator accepts it.
 
-    Models `checkServiceMonitor`, `checkPodMonitor` and `checkScrapeConfig`. With no server, only
+    Models `checkServiceMonitor` and its likes for the other kinds. With no server, only
     what any current server would object to counts.
     """
     return next(
@@ -27,6 +33,8 @@ def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) 
 
 def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> Iterator[Rejection]:
     yield from settings.faults(monitor, server)
+    if monitor.kind.has_prober:
+        yield from probes.faults(monitor, versions.of(server))
     for endpoint in monitor.endpoints:
         yield from settings.timing_faults(endpoint, monitor.kind, server)
         yield from connections.faults(endpoint, monitor.kind, server)

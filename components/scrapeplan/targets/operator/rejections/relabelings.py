@@ -45,7 +45,8 @@ def faults(
     holder: Endpoint | ScrapeClass, path: FieldPath, version: Version
 ) -> Iterator[Rejection]:
     """Yields the faults of both lists of rules. `path` is the holder's."""
-    yield from faults_of_rules(holder.relabelings, (*path, "relabelings"), version)
+    at = holder.relabelings_path if isinstance(holder, Endpoint) else ("relabelings",)
+    yield from faults_of_rules(holder.relabelings, (*path, *at), version)
     yield from faults_of_rules(holder.metric_relabelings, (*path, "metricRelabelings"), version)
 
 

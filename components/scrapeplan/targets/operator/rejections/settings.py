@@ -32,11 +32,11 @@ def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
             reason = f'{server.ref} has no scrape class "{name}"'
             fix = f"Use one of {', '.join(known)}." if known else "Remove scrapeClass."
             yield Rejection(reason, fix, ("spec", "scrapeClass"))
-    for i, group in enumerate(monitor.static_configs):
+    for group in monitor.static_configs:
         for label in sorted(group.labels):
             if not versions.is_label_name(label, version):
                 reason = f'"{label}" is not a valid label name for this version of Prometheus'
-                path = ("spec", "staticConfigs", i, "labels", label)
+                path = (*group.path, "labels", label)
                 yield Rejection(reason, "Use only letters, digits and `_`.", path)
 
 
