@@ -21,6 +21,7 @@ from scrapeplan.checks.no_match import Selectables
 from scrapeplan.checks.obstacles import JobKey, Obstacles
 from scrapeplan.checks.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Outcome, Prediction
@@ -45,6 +46,10 @@ class Examiner:
         """Returns the fault that keeps the whole monitor out, unless another server selects it."""
         if outcome.rejection:
             return acceptance.rejected(outcome.monitor, outcome.rejection)
+        if excess := outcome.excess:
+            message = f"its targets are not predicted: {excess.reason}"
+            location = outcome.monitor.locate(*excess.path)
+            return Fault("monitor", monitor_checks.TOO_LARGE, message, excess.fix, location)
         if outcome.status != "not-selected":
             return no_targets.without_endpoints(outcome.monitor)
         outcomes = self._prediction.outcomes_of(outcome.monitor.ref)

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from scrapeplan.components import diagnostics, resources
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.specs import Scraping
-from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory import kinds, monitors, ownership, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
@@ -18,6 +18,7 @@ from scrapeplan.parsing import validation
 from scrapeplan.plan import drafts, for_workloads, names
 from scrapeplan.settings import EndpointDefaults
 from scrapeplan.sources.pulumi import urns
+from scrapeplan.targets.operator import bounds
 from scrapeplan.targets.operator.rejections import rejection
 
 _Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
@@ -121,6 +122,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
             raise self._error(f"{error.finding.message}. {error.finding.fix}") from None
         if monitor.ref.kind != "ServiceMonitor":
             raise self._error("no Service can select these pods. Give the workload matchLabels.")
+        if excess := bounds.excess(monitors.of(monitor)):
+            raise self._error(f"{excess.reason}. {excess.fix}")
         if rejected := rejection(monitor, None, Inventory()):
             raise self._error(f"the operator would reject it: {rejected.reason}. {rejected.fix}")
         return {each.ref.kind: each.spec for each in built}

@@ -4,10 +4,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.intents import bounds
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.intents.records import Annotations, Place, Scrape
-from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents, validation
 
 _SWITCH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
@@ -40,7 +42,16 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
         value = parsed[0].data if len(parsed) == 1 else None
     if not isinstance(value, list | dict):
         raise BrokenAnnotationError(annotations.invalid(key, "not a list", fix))
-    return value if isinstance(value, list) else [value]
+    items = value if isinstance(value, list) else [value]
+    # Before they are validated, since a few aliases can stand for a great many.
+    if reason := bounds.excess(items):
+        raise BrokenAnnotationError(too_large(annotations.subject, reason, annotations.at(key)))
+    return items
+
+
+def too_large(subject: Ref, reason: str, place: Place) -> Finding:
+    message = f"the request is too large: {reason}"
+    return plan_checks.TOO_LARGE.finding(subject, message, bounds.FIX, place.locate())
 
 
 def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:

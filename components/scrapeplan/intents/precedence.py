@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.intents import annotated, specs
-from scrapeplan.intents.annotation_values import BrokenAnnotationError
+from scrapeplan.intents import annotated, bounds, specs
+from scrapeplan.intents.annotation_values import BrokenAnnotationError, too_large
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Convention, Intent, Place, Subject
 from scrapeplan.intents.subjects import subjects_in
@@ -30,7 +30,7 @@ def read(
     intents: dict[Ref, Intent] = {}
     for subject in subjects:
         if only(subject.ref) and (intent := _intent(subject, by_spec[subject.ref], enabled)):
-            intents[subject.ref] = intent
+            intents[subject.ref] = _bounded(intent)
     for earlier in inventory.shadowed:
         ref = earlier.ref
         # Which definition wins must not decide whether, or how, a subject is scraped.
@@ -102,6 +102,13 @@ def _merged(subject: Subject, intents: list[Intent]) -> Intent:
         attach=next((intent.attach for intent in intents if intent.attach), None),
         addresses=intents[0].addresses,
     )
+
+
+def _bounded(intent: Intent) -> Intent:
+    if reason := bounds.excess([each.fields | {"port": each.port} for each in intent.scrapes]):
+        ref = intent.subject.ref
+        return _broken(ref, too_large(ref, reason, intent.scrapes[0].place))
+    return intent
 
 
 def _broken(subject: Ref, *findings: Finding) -> Intent:

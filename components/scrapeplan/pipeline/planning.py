@@ -7,7 +7,7 @@ from functools import partial
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import istio, kinds, ownership, selection
+from scrapeplan.inventory import istio, kinds, monitors, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors
@@ -26,6 +26,7 @@ from scrapeplan.plan import (
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
+from scrapeplan.targets.operator import bounds
 from scrapeplan.targets.operator.rejections import rejection
 
 # `make_plan`, or a function that also asks the API server what it would refuse.
@@ -169,6 +170,10 @@ def _policed(draft: Draft, settings: Settings) -> Draft:
 def _rejected(
     draft: Draft, monitor: Resource, server: Resource | None, known: Inventory
 ) -> Finding | None:
+    if excess := bounds.excess(monitors.of(monitor)):
+        message = f"the request is too large: {excess.reason}"
+        location = monitor.locate(*excess.path)
+        return plan_checks.TOO_LARGE.finding(draft.subject, message, excess.fix, location)
     found = rejection(monitor, server, known)
     # A Secret may well come from somewhere that we do not read. The checks speak of it.
     if found is None or found.missing_reference:

@@ -13,7 +13,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps, plain_jobs
 from scrapeplan.targets.kubernetes.cluster import Cluster
-from scrapeplan.targets.operator import config_generator
+from scrapeplan.targets.operator import bounds, config_generator
 from scrapeplan.targets.operator.rejections import Rejection, rejection
 from scrapeplan.targets.plain_jobs import PlainJob, PlainOutcome
 from scrapeplan.targets.prometheus import pools
@@ -36,6 +36,8 @@ class Outcome:
     # What could not be predicted, and why. With any target at all the status is still
     # "predicted", and then the targets may be incomplete.
     gaps: tuple[str, ...] = ()
+    # The bound that keeps it from being predicted.
+    excess: Rejection | None = None
 
     @property
     def targets(self) -> list[Target]:
@@ -104,6 +106,8 @@ def _outcome(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outco
         if doubt := gaps.of_selection(server, monitor, inventory):
             return Outcome(server, monitor, "not-predicted", gaps=(doubt,))
         return Outcome(server, monitor, "not-selected")
+    if excess := bounds.excess(monitor):
+        return Outcome(server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess)
     if fault := rejection(monitor, server, inventory):
         return Outcome(server, monitor, "rejected", rejection=fault)
     jobs = config_generator.jobs_of(monitor, server)

@@ -19,6 +19,7 @@ OVERRIDDEN = Check("intent/overridden", "info")
 WOULD_BE_REJECTED = Check("intent/rejected", "error")
 SAME_LABELS = Check("intent/same-labels", "warning")
 SERVICE_PORT = Check("intent/service-port", "warning")
+TOO_LARGE = Check("intent/too-large", "error")
 UNKNOWN_PORT = Check("intent/unknown-port", "error")
 UNSUPPORTED = Check("intent/unsupported", "error")
 

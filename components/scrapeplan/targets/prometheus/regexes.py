@@ -5,6 +5,7 @@ with string operations, since a call into RE2 costs twenty times as much.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -23,6 +24,8 @@ _ONE_CAPTURE = re.compile(rf"({_TEXT})\(\.([*+])\)({_TEXT})")
 # As in the rule that keeps a Deployment's pods, which differs for each monitor.
 _ONE_SEGMENT = re.compile(rf"({_TEXT})\[\^-;\]\+({_TEXT})")
 _ALTERNATIVE = re.compile(rf"({_TEXT})\|")
+# Two opening brackets with none closed between them. It may err towards yes.
+_NESTED = re.compile(r"\((?!\?:)(?:[^()]|\\\)|\(\?:[^()]*\))*\((?!\?:)")
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
 _GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 _RANGE_BYTES = 300
@@ -95,6 +98,14 @@ def expander(template: str, regex: str) -> Callable[[Groups], str]:
         elif name in numbers:
             pieces.append(f"{{0[{numbers[name]}]}}")
     return "".join([*pieces, _without_fields(template[position:])]).format
+
+
+@lru_cache(maxsize=1024)
+def copies(template: str, regex: str) -> int:
+    """Returns how often at most the template repeats any part of the matched text."""
+    names = [each[2] or each[3] for each in _REFERENCE.finditer(template) if not each[1]]
+    is_overlapping = "0" in names or not all(map(str.isdigit, names)) or _NESTED.search(regex)
+    return len(names) if is_overlapping else max(Counter(names).values(), default=0)
 
 
 def encoded(text: str) -> bytes:

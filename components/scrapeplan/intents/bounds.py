@@ -1,0 +1,24 @@
+"""How large one request or monitor may be, so that no team can stall the run for the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+MOST_ENDPOINTS = 2_000
+MOST_PORTS = 128
+MOST_RELABELINGS = 20_000
+FIX = "Split it, or ask for less."
+
+
+def excess(endpoints: Sequence[Any]) -> str | None:
+    """Returns a clause on the bound that these endpoints break. They need not be valid."""
+    mappings = [each for each in endpoints if isinstance(each, dict)]
+    lists = (each.get(field) for each in mappings for field in ("relabelings", "metricRelabelings"))
+    ports = {port for each in mappings if isinstance(port := each.get("port"), int | str)}
+    for what, count, most in (
+        ("endpoints", len(endpoints), MOST_ENDPOINTS),
+        ("ports", len(ports), MOST_PORTS),
+        ("relabelings", sum(len(e) for e in lists if isinstance(e, list)), MOST_RELABELINGS),
+    ):
+        if count > most:
+            return f"it has {count:,} {what}, and scrapeplan takes at most {most:,}"
+    return None

@@ -1,0 +1,51 @@
+"""Monitors that the operator accepts, and that are too large to predict or to generate."""
+
+from collections.abc import Iterable
+
+from scrapeplan.intents import bounds
+from scrapeplan.inventory.monitors import Monitor, Relabeling
+from scrapeplan.targets.operator.rejections import Rejection
+from scrapeplan.targets.prometheus import regexes
+
+_LONGEST_LABEL = 64 * 1024
+# What a discovered label is taken to be: as long as the longest name of an object.
+_DISCOVERED = 253
+
+
+def excess(monitor: Monitor) -> Rejection | None:
+    """Returns the first bound that the monitor breaks."""
+    if reason := bounds.excess([each.fields for each in monitor.endpoints]):
+        return Rejection(reason, bounds.FIX, ("spec",))
+    for endpoint in monitor.endpoints:
+        for path, rules in (
+            (endpoint.relabelings_path, endpoint.relabelings),
+            (("metricRelabelings",), endpoint.metric_relabelings),
+        ):
+            if (i := _first_overlong(rules)) is not None:
+                reason = f"its relabelings can make a label of over {_LONGEST_LABEL // 1024} KB"
+                fix = "Remove the rules that write a label's value several times into one."
+                return Rejection(reason, fix, (*endpoint.path, *path, i))
+    return None
+
+
+def _first_overlong(rules: Iterable[Relabeling]) -> int | None:
+    """Returns the first rule that may read or write too long a value, whatever is discovered."""
+    written: dict[str, int] = {}
+    # The longest that any label may be, which grows where a rule computes a label's name.
+    floor = _DISCOVERED
+    for i, rule in enumerate(rules):
+        action = rule.action.lower()
+        step = len(rule.separator)
+        length = sum([max(floor, written.get(name, 0)) + step for name in rule.source_labels])
+        if length <= _LONGEST_LABEL and action == "replace":
+            length = len(rule.replacement) + length * regexes.copies(rule.replacement, rule.regex)
+        if length > _LONGEST_LABEL:
+            return i
+        if action == "labelmap":
+            floor = max(floor, *written.values(), 0)
+        elif action in ("replace", "lowercase", "uppercase"):
+            if "$" in rule.target_label:
+                floor = max(floor, length)
+            else:
+                written[rule.target_label] = max(length, written.get(rule.target_label, 0))
+    return None
