@@ -91,6 +91,11 @@ def service_monitor(name="web", namespace="shop", labels=None, annotations=None,
     return manifest(version, "ServiceMonitor", name, namespace, labels, annotations, spec=spec)
 
 
+def probe(name="web", namespace="shop", spec=None, **targets):
+    spec = {"prober": {"url": "blackbox:9115"}, "targets": targets} | (spec or {})
+    return manifest("monitoring.coreos.com/v1", "Probe", name, namespace, spec=spec)
+
+
 def prometheus(name="main", namespace="monitoring", **spec):
     """Selects every ServiceMonitor and PodMonitor, unless told otherwise."""
     everything = {

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.intents.endpoints import Limits, Tuning
+from scrapeplan.intents.endpoints import MonitorFields, Tuning
 from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, Duration, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
@@ -60,7 +60,7 @@ class Source(Model):
         return self
 
 
-class EndpointDefaults(Tuning, Limits):
+class EndpointDefaults(Tuning, MonitorFields):
     """Used where an intent is silent. Relabelings go before the intent's own."""
 
     @cached_property
@@ -69,7 +69,7 @@ class EndpointDefaults(Tuning, Limits):
 
     @cached_property
     def for_monitors(self) -> Json:
-        return self.given(*Limits.model_fields)
+        return self.given(*MonitorFields.model_fields)
 
 
 class AnnotationJobs(Model):

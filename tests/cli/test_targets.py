@@ -2,7 +2,14 @@ import json
 
 import pytest
 
-from tests.builders import as_yaml, deployment, manifest, scrapeplan, service, service_monitor
+from tests.builders import (
+    as_yaml,
+    deployment,
+    probe,
+    scrapeplan,
+    service,
+    service_monitor,
+)
 from tests.checks.worlds import ASKS, pod, pod_monitor
 
 
@@ -60,8 +67,7 @@ def test_the_plan_or_a_namespace_can_be_left_out(targets, flags):
 
 
 def test_errors_and_gaps_go_to_stderr_and_do_not_fail_it(targets):
-    probe = manifest("monitoring.coreos.com/v1", "Probe", "ping", spec={})
-    code, out, err = targets([service("db"), service_monitor(), probe])
+    code, out, err = targets([service("db"), service_monitor(), probe("ping", ingress={})])
     assert (code, out) == (0, "")
     assert "[monitor/no-service]" in err
-    assert "Not predicted: probe/shop/ping: the targets of a Probe are not worked out.\n" in err
+    assert "Not predicted: probe/shop/ping: the Ingresses that it probes are not read.\n" in err

@@ -41,7 +41,11 @@ def test_an_object_is_parsed_once_and_an_edited_copy_anew():
         {"scrapeInterval": "5s", "metricsPath": "/m", "port": [], "namespaceSelector": 1},
         [("scrapeConfig/shop/web", ("spec",), "5s", "/m", "", 0)],
     ),
-    probe=("Probe", {"interval": "5s", "targetLabels": 1, "relabelings": 1}, []),
+    probe=(
+        "Probe",
+        {"interval": "5s", "targetLabels": 1, "relabelings": 1},
+        [("probe/shop/web", ("spec",), "5s", "/probe", "", 0)],
+    ),
 )
 def test_each_kind_gives_its_own_fields_alone(kind, spec, expected):
     assert [

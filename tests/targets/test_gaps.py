@@ -4,12 +4,13 @@ from tests.builders import (
     inventory,
     manifest,
     namespace,
+    probe,
     prometheus,
     rows,
     service,
     service_monitor,
 )
-from tests.conformance.objects import ALPHA, META, OPERATOR, container, rule, workload
+from tests.conformance.objects import ALPHA, META, container, rule, workload
 from tests.targets.running import cluster, endpoints_of, monitor, outcome, pod_of
 
 DATABASE = manifest("postgresql.cnpg.io/v1", "Cluster", "db")
@@ -27,7 +28,7 @@ def looking_in(**namespaces):
 
 @rows(
     "objects, gap",
-    probe=([manifest(OPERATOR, "Probe", "web")], "the targets of a Probe are not worked out"),
+    probe=([probe(ingress={})], "the Ingresses that it probes are not read"),
     dns=(
         [manifest(ALPHA, "ScrapeConfig", "web", spec={"dnsSDConfigs": [{"names": ["a"]}]})],
         "only Prometheus knows what dnsSDConfigs discovers",

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from scrapeplan.intents.values import (
     Count,
@@ -38,6 +38,21 @@ _ProxyUrl = Annotated[
 _Size = Annotated[
     Text, shaped(r"0|([0-9]*[.])?[0-9]+([KMGTPE]i?)?B", "a size", "Write it as 10MB or 512KiB.")
 ]
+_ProtocolName = Literal[
+    "PrometheusProto",
+    "OpenMetricsText0.0.1",
+    "OpenMetricsText1.0.0",
+    "PrometheusText0.0.4",
+    "PrometheusText1.0.0",
+]
+_Protocol = Annotated[_ProtocolName, any_case(_ProtocolName)]
+# Text, since the API server takes no fraction as a number here.
+_Factor = Annotated[Text, shaped(r"[0-9]+(\.[0-9]+)?", "a number", "Write it as in 1.1.")]
+
+
+def _once_each(items: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the items without repeats, which the API server would refuse."""
+    return tuple(dict.fromkeys(items))
 
 
 class Relabeling(Model):
@@ -116,8 +131,12 @@ class Tuning(Model):
     metric_relabelings: tuple[Relabeling, ...] | None = None
 
 
-class Limits(Model):
-    """The operator's limits, which hold for a whole monitor."""
+class AttachMetadata(Model):
+    node: bool
+
+
+class MonitorFields(Model):
+    """The operator's fields that hold for a whole monitor, such as its limits."""
 
     sample_limit: Count | None = None
     target_limit: Count | None = None
@@ -126,6 +145,23 @@ class Limits(Model):
     label_value_length_limit: Count | None = None
     body_size_limit: _Size | None = None
     keep_dropped_targets: Count | None = None
+    scrape_class: Word | None = None
+    attach_metadata: AttachMetadata | None = None
+    scrape_protocols: Annotated[tuple[_Protocol, ...], AfterValidator(_once_each)] | None = None
+    fallback_scrape_protocol: _Protocol | None = None
+    scrape_native_histograms: bool | None = None
+    scrape_classic_histograms: bool | None = None
+    convert_classic_histograms_to_nhcb: bool | None = Field(
+        None, alias="convertClassicHistogramsToNHCB"
+    )
+    native_histogram_bucket_limit: Count | None = None
+    native_histogram_min_bucket_factor: _Factor | None = None
+
+    @classmethod
+    def _instead_of(cls, key: str, known: list[str]) -> str:
+        if key == "jobLabel":
+            return 'Use "job" in a Monitor spec, which takes the name itself.'
+        return super()._instead_of(key, known)
 
 
 class Endpoint(Tuning, _Proxied):
@@ -149,6 +185,6 @@ class Endpoint(Tuning, _Proxied):
     def _instead_of(cls, key: str, known: list[str]) -> str:
         if key in ("targetPort", "portNumber"):
             return 'Use "port": a number there is the pod\'s port.'
-        if key in (field.alias for field in Limits.model_fields.values()):
-            return "Limits hold for a whole monitor: put it beside `endpoints` in a Monitor spec."
+        if key in (field.alias for field in MonitorFields.model_fields.values()):
+            return "It holds for a whole monitor: put it beside `endpoints` in a Monitor spec."
         return super()._instead_of(key, known)

@@ -12,7 +12,7 @@ from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.addresses import Written
-from scrapeplan.intents.endpoints import Endpoint, Limits
+from scrapeplan.intents.endpoints import Endpoint, MonitorFields
 from scrapeplan.intents.records import Attach, Intent, Place, Subject, native_labelling
 from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, TargetLabel, Word
 from scrapeplan.inventory import kinds, selectors, workloads
@@ -90,7 +90,7 @@ _FIELDS = {
 }
 
 
-class Scraping(Limits):
+class Scraping(MonitorFields):
     """How to scrape, whatever the subject."""
 
     endpoints: tuple[Endpoint, ...] = Field(min_length=1)
@@ -106,7 +106,7 @@ class Scraping(Limits):
             annotation_values.scrape_of(endpoint, labelling, place.inside("endpoints", i))
             for i, endpoint in enumerate(self.endpoints)
         )
-        fields = self.given(*Limits.model_fields, "pod_target_labels")
+        fields = self.given(*MonitorFields.model_fields, "pod_target_labels")
         return Intent(subject, scrapes, fields=fields, attach=attach)
 
 

@@ -29,7 +29,7 @@ _IN_SCRAPE_CONFIG = {
     "interval": "scrapeInterval",
     "enableHttp2": "enableHTTP2",
 }
-_FOR_PODS = ("filterRunning", "podTargetLabels")
+_FOR_PODS = ("attachMetadata", "filterRunning", "podTargetLabels")
 
 # For each IP, its ports by name.
 _Machines = Mapping[str, Mapping[str, int]]

@@ -172,8 +172,12 @@ def _what(impact: Impact) -> str:
     if targets[0].is_unlisted:
         return _jobs(targets)
     if impact.effect == "lost":
-        return _few([f":{each.port}{each.path}" for each in targets])
-    return _few([f":{each.port}{each.path} every {each.interval}" for each in targets])
+        return _few([_where(each) for each in targets])
+    return _few([f"{_where(each)} every {each.interval}" for each in targets])
+
+
+def _where(target: Target) -> str:
+    return target.probed or f":{target.port}{target.path}"
 
 
 def _difference(each: Difference) -> str:

@@ -1,0 +1,30 @@
+"""Probes with static targets, under a plain server and under one that shards and relabels."""
+
+from tests.probes import NS, PROBES, TARGETS
+
+from tests.conformance import comparison, objects, observing
+
+
+def test_no_mismatch(shared_box):
+    selecting = {
+        "probeSelector": {},
+        "probeNamespaceSelector": {"matchLabels": {objects.SUITE: NS}},
+    }
+    rules = [objects.rule("replace", "instance", targetLabel="site")]
+    strict = {
+        "shards": 2,
+        "enforcedNamespaceLabel": "tenant",
+        "scrapeClasses": [{"name": "usual", "default": True, "relabelings": rules}],
+    }
+    servers = [
+        objects.server("probes-plain", NS, NS, **selecting),
+        objects.server("probes-strict", NS, NS, **selecting, **strict),
+    ]
+    manifests = [objects.suite_namespace(NS, NS), *PROBES.values(), *servers]
+
+    observation = observing.observe(shared_box, manifests)
+
+    comparison.assert_conforms(observation, "real endpoints")
+    assert {each.monitor for each in observation.targets} == {
+        f"{NS}/{name}" for name, targets in TARGETS.items() if targets
+    }
