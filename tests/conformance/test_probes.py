@@ -1,8 +1,7 @@
 """Probes with static targets, under a plain server and under one that shards and relabels."""
 
-from tests.probes import NS, PROBES, TARGETS
-
 from tests.conformance import comparison, objects, observing
+from tests.probes import NS, PROBES, TARGETS
 
 
 def test_no_mismatch(shared_box):

@@ -73,8 +73,8 @@ def test_past_a_bound_only_that_subject_stops(objects, outcome, reason, tmp_path
 
 @rows(
     "step",
-    parts_of_one_value=(rule("a", regex="(.*)-(.*)-(.*)", replacement="$3.$2.$1"),),
-    appending=(rule("a", "pod", separator="/"),),
+    parts_of_one_value=rule("a", regex="(.*)-(.*)-(.*)", replacement="$3.$2.$1"),
+    appending=rule("a", "pod", separator="/"),
 )
 def test_rules_that_do_not_multiply_a_label_are_within_bounds(step):
     monitor = service_monitor(endpoints=doubling(step))

@@ -1,11 +1,11 @@
 """Probes in the prediction and in `diff`. The conformance suite runs the same cases."""
 
 import pytest
-from tests.probes import PROBES, TARGETS
 
 from scrapeplan.targets.engine import predict
 from tests.builders import inventory, probe, rows
 from tests.features.diff.comparing import compare
+from tests.probes import PROBES, TARGETS
 
 
 @pytest.mark.parametrize("name", PROBES)
