@@ -18,7 +18,7 @@ CASES = grants.cases("shop")
 
 def verdict(analysis):
     denied = [each.message for each in analysis.findings if each.check == "scrape/rbac"]
-    return denied + [reason for name, reason in analysis.not_checked if name == "RBAC"]
+    return denied + [each.reason for each in analysis.not_checked if each.name == "RBAC"]
 
 
 @pytest.mark.parametrize("name", CASES)
