@@ -91,7 +91,7 @@ def after_a_change(*objects):
 def test_a_missing_reference_is_flagged(others, reason):
     found = judged(TOKEN, *others, read=after_a_change)
 
-    assert (found.reason, found.missing_reference) == (reason, True)
+    assert (found.reason, found.missing_reference) == (reason, ("Secret", "shop", "auth"))
 
 
 @rows(
