@@ -118,6 +118,8 @@ class Settings(Model):
     hide_from_istio: bool | None = None
     # Files with plain Prometheus jobs that also run, relative to Pulumi.yaml.
     scrape_configs: tuple[Word, ...] = ()
+    # Jobs that rules may read, though no target in the input has them.
+    external_jobs: tuple[Word, ...] = ()
     cluster_uid: Word | None = None
     deletion_guard: DeletionGuard = Field(default_factory=DeletionGuard)
     release: tuple[Namespace, ...] = ()

@@ -122,6 +122,7 @@ def test_one_release_is_evidence_for_a_distant_name():
     "objects, settings",
     honored=(app(honorLabels=True), {}),
     gateway=([*app(), *app("pushgateway", honorLabels=True)], {}),
+    listed=(app(), {"externalJobs": ["web-metrics"]}),
     in_a_secret=([*app(), server(additionalScrapeConfigs={"name": "a", "key": "b"})], {}),
     scaled_down=([*app(), *app("web-metrics", replicas=0)], {}),
 )

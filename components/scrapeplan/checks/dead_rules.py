@@ -42,7 +42,7 @@ def examine(
     loaded, inventory = evaluation.loading.loaded, evaluation.inventory
     if not loaded:
         return [], []
-    judge = Judge(evaluation, (), today)
+    judge = Judge(evaluation, settings.external_jobs, today)
     hits, unchecked = defaultdict[Hashable, list[_Hit]](list), 0
     for rule, scope in loaded:
         judgement = judge.of_rule(rule, scope)

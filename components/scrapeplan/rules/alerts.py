@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 from scrapeplan.inventory.dashboards import Dashboard
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.rules import loading, queries, series
+from scrapeplan.rules import loading, queries
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.following import Follower
 from scrapeplan.rules.groups import Kind, Rule
 from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.losses import Change, Loss
+from scrapeplan.rules.observed_losses import Observer
 from scrapeplan.rules.promql import Expression
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import NAME, Selector
@@ -78,7 +79,8 @@ class Comparison:
     def __init__(
         self, change: Change, before: Loading, after: Loading, dashboards: Sequence[Dashboard] = ()
     ) -> None:
-        self.change, self._before, self._after = change, before, after
+        self.change, self.before, self.after = change, before, after
+        self.observer = Observer(change)
         self._offline = cache(change.losses)
         recorders = (
             {(e.name, scope, *e.labels.items()) for e, scope in side.loaded if e.kind == "record"}
@@ -89,25 +91,27 @@ class Comparison:
         self._dashboards = dashboards if may_harm else ()
 
     def questions(self, today: Series) -> list[Question]:
-        """Returns the selectors to count. `today` answers the questions of the change."""
+        """Returns the selectors to count. `today` answers the first questions of the observer."""
         names = {group.labels[NAME] for groups in today.values() for group in groups}
-        asked: dict[Selector, None] = {}
+        asked: dict[Selector, Question] = {}
 
         def note(was: Scope, now: Scope, selector: Selector) -> tuple[Loss, ...]:
-            listed = selector.names
-            is_read = (
-                not names.isdisjoint(listed)
-                if listed
-                else selector.on(NAME) and any(map(selector.accepts_name, names))
-            )
-            if is_read or (self._offline(selector, was, now) and (listed or selector.job)):
-                asked[selector] = None
+            listed, is_named = selector.names, any(e.is_specific for e in selector.on(NAME))
+            # With no name and no job, a selector could touch every series that the server has.
+            is_bounded = listed or is_named or selector.job
+            if is_bounded and (
+                any(map(selector.accepts_name, names & listed if listed else names))
+                or self._offline(selector, was, now)
+            ):
+                asked.update(
+                    (e.selector, e) for e in self.observer.questions_on(selector, was, now)
+                )
             return ()
 
-        follower = cache(lambda was, now: Follower(self._after, now, partial(note, was, now)))
+        follower = cache(lambda was, now: Follower(self.after, now, partial(note, was, now)))
         for expression, was, now in self._expressions():
             follower(was, now).judge(expression)
-        return [series.question(each, self.change.labels_read) for each in asked]
+        return [each for each in asked.values() if each.selector not in today]
 
     def blindness(self, today: Series | None = None) -> Blindness:
         """`today` holds the answers to both rounds of questions, if a Prometheus was asked."""
@@ -120,13 +124,13 @@ class Comparison:
                     e for e in losses(selector, was, now) if e.is_certain or not is_certain
                 )
 
-            return Follower(self._after, now, why_empty)
+            return Follower(self.after, now, why_empty)
 
         alerts, doubtful_alerts = self._harmed_rules(follower)
         panels, doubtful_panels = self._harmed_panels(follower)
         texts = [text for each in self._dashboards for p in each.panels for text in p.queries]
-        recorded = (each.name for each in self._before.rules if each.kind == "record")
-        unread = (e.name for e, _ in self._after.loaded if not e.expression.is_read)
+        recorded = (each.name for each in self.before.rules if each.kind == "record")
+        unread = (e.name for e, _ in self.after.loaded if not e.expression.is_read)
         return Blindness(
             alerts=_in_order([*alerts, *self._unloaded()]),
             panels=tuple(panels),
@@ -134,29 +138,29 @@ class Comparison:
             doubtful_panels=tuple(doubtful_panels),
             unread=tuple(sorted(set(unread))) if self.change.touched.scrapes else (),
             unread_queries=sum(not queries.parse(each).is_read for each in texts),
-            lost_series=self.change.lost_series(today, recorded) if today else Counter(),
+            lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
         )
 
     def _losses(
         self, today: Series, selector: Selector, was: Scope, now: Scope
     ) -> tuple[Loss, ...]:
-        if recorders := self._before.recorders(selector, was):
+        if recorders := self.before.recorders(selector, was):
             is_scraped = self.change.is_scraped(selector, now)
             return () if is_scraped else tuple(Loss(recorder=each) for each in recorders)
         offline = self._offline(selector, was, now)
         is_unseen = any(
-            each.scrape and self.change.is_unseen(each.scrape, today) for each in offline
+            each.scrape and self.observer.is_unseen(each.scrape, today) for each in offline
         )
         if selector not in today or is_unseen:
             return offline
-        return self.change.losses_today(selector, today[selector], was, now)
+        return self.observer.losses(selector, today, was, now)
 
     def _harmed_rules(
         self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
     ) -> tuple[list[Alert], list[Alert]]:
         certain, doubtful = [], []
-        for rule, now in self._after.loaded:
-            was = self._before.scopes.get(rule.resource.ref, now)
+        for rule, now in self.after.loaded:
+            was = self.before.scopes.get(rule.resource.ref, now)
             harm = _harm([rule.expression], follower(was, now, True))
             if harm := harm or self._without_label([rule.expression], was, now):
                 certain.append(_alert(rule, harm))
@@ -187,30 +191,30 @@ class Comparison:
         self, expressions: Sequence[Expression], was: Scope, now: Scope
     ) -> _Harm | None:
         for selector, passage in (use for each in expressions for use in each.uses):
-            if passage.needed and not self._after.records(selector.metric):
+            if passage.needed and not self.after.records(selector.metric):
                 for label, losses in self.change.lost_labels(selector, passage.needed, was, now):
                     return _Harm(selector, "silent" if label == "le" else "partial", losses)
         return None
 
     def _expressions(self) -> Iterator[tuple[Expression, Scope, Scope]]:
-        for rule, now in self._after.loaded:
-            yield rule.expression, self._before.scopes.get(rule.resource.ref, now), now
+        for rule, now in self.after.loaded:
+            yield rule.expression, self.before.scopes.get(rule.resource.ref, now), now
         for dashboard in self._dashboards:
             for panel in dashboard.panels:
                 yield from ((queries.parse(each), None, None) for each in panel.queries)
 
     def _unloaded(self) -> Iterator[Alert]:
         """Yields the rules that were loaded and are not. One may move to another object."""
-        known = {(each.kind, each.name, each.resource.ref) for each in self._before.rules}
+        known = {(each.kind, each.name, each.resource.ref) for each in self.before.rules}
         now = defaultdict[tuple[Kind, str], list[Rule]](list)
-        for each in self._after.rules:
+        for each in self.after.rules:
             now[each.kind, each.name].append(each)
-        for old, _ in self._before.loaded:
+        for old, _ in self.before.loaded:
             namesakes, ref = now[old.kind, old.name], old.resource.ref
             same = [each for each in namesakes if each.resource.ref == ref]
             moved = (e for e in namesakes if (e.kind, e.name, e.resource.ref) not in known)
             found = same or list(moved)
-            if not any(each.resource.ref in self._after.scopes for each in found):
+            if not any(each.resource.ref in self.after.scopes for each in found):
                 rule = next(
                     (each for each in found if each.text == old.text), found[0] if found else old
                 )

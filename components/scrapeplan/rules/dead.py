@@ -180,7 +180,7 @@ class Judge:
             return None if is_coming else (Dead("no-target", selector.metric, job),)
         dead = []
         for group in groups:
-            found = [series.match(each, selector, group) for each in self._owners.of(group)]
+            found = [series.match(each, selector, group, each) for each in self._owners.of(group)]
             if not found and offline and _is_renamed(group.labels, offline[0].scrape):
                 return offline
             for each in found:

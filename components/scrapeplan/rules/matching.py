@@ -4,6 +4,7 @@ The exporter's labels meet the target's as in `scrape.mutateSampleLabels`, and t
 `metricRelabelings`.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -102,9 +103,21 @@ def _matched(
     stored, renaming = labels.get(NAME), labels.changed_by.get(NAME)
     if isinstance(stored, str) and stored != (name or stored or None):
         return Miss(scrape, None, stored, renaming)
+    if renaming and stored is Unknown.RELABELING and not name and _is_renamed(selector, renaming):
+        return Miss(scrape, None, stored, renaming)
     # A replacement with no text of its own, such as `$1`, can give any name at all.
     is_made = renaming and exposed != name and patterns.has_own_text(renaming.replacement)
     return _judged(scrape, selector, name, labels, (NAME,) if is_made and name else ())
+
+
+def _is_renamed(selector: Selector, rule: relabel.Rule) -> bool:
+    """Returns whether the rule gives every name that the selector wants one that it does not."""
+    result = re.escape(rule.replacement.partition("$")[0]) + ".*"
+    return rule.source_labels == (NAME,) and any(
+        patterns.covers(rule.regex, each.value) and patterns.are_disjoint(result, each.value)
+        for each in selector.on(NAME)
+        if each.operator == "=~"
+    )
 
 
 def _merged(

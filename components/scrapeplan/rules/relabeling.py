@@ -42,6 +42,8 @@ class PartialLabels:
         self.values = dict(values)
         # The rule that last wrote or removed each label.
         self.changed_by: dict[str, Rule] = {}
+        # The filters that drop it or not, by values that are unknown.
+        self.undecided: list[Rule] = []
         self._others, self._assumed = others, assumed
         # These rules act on names, so they are applied to a label when it is first asked for.
         self._on_names: list[Rule] = []
@@ -57,8 +59,10 @@ class PartialLabels:
         """Relabels in place. Returns the rule that certainly drops the whole, if one does."""
         for rule in rules:
             if rule.action in FILTERS:
-                if self._is_matched(rule) is rule.action.startswith("drop"):
+                is_matched = self._is_matched(rule)
+                if is_matched is rule.action.startswith("drop"):
                     return rule
+                self.undecided += [rule] if is_matched is None else []
             elif rule.action == "labelmap" or rule.action in LABEL_FILTERS:
                 self._on_all_names(rule)
             else:

@@ -85,8 +85,14 @@ class Owners:
         return [each.scrape for each in found if len(each.ties) == best]
 
 
-def match(scrape: Scrape, selector: Selector, group: Group) -> Match | Miss:
-    """Returns whether the scrape would store these series so that the selector matches them."""
-    own = {name: value for name, value in group.labels.items() if name not in scrape.labels}
-    named = Selector(own.pop(NAME), tuple(e for e in selector.matchers if e.label != NAME))
-    return matching.match(scrape, named, {k: v for k, v in own.items() if k not in _IDENTITY})
+def match(scrape: Scrape, selector: Selector, group: Group, owner: Scrape) -> Match | Miss:
+    """Returns whether the scrape would store the owner's series so that the selector matches."""
+    written = {rule.target_label for rule in owner.job.metric_rules}
+    own = {
+        name: value
+        for name, value in group.labels.items()
+        if name not in (NAME, *written)
+        if name not in owner.labels or (owner.job.honor_labels and name not in _HONORED_IDENTITY)
+    }
+    named = Selector(group.labels[NAME], tuple(e for e in selector.matchers if e.label != NAME))
+    return matching.match(scrape, named, own)

@@ -77,7 +77,7 @@ def _with_series(
 ) -> tuple[Analysis, bool]:
     """Returns the analysis with today's series, or as it was, and whether Prometheus answered."""
     try:
-        today = series.count(running, Judge(analysis.rules, ()).questions())
+        today = series.count(running, Judge(analysis.rules, settings.external_jobs).questions())
     except RemoteError as error:
         omission = NotChecked("series", str(error).removesuffix("."))
         return replace(analysis, not_checked=(*analysis.not_checked, omission)), False

@@ -67,7 +67,7 @@ def explain(
         hint = suggestion(name, {each.name for each in every})
         fix = hint if hint.startswith("Did") else "Check -f, -s, -n and --cluster."
         raise InputError(f"{kind}/{name} is in no PrometheusRule of the input. {fix}")
-    judge = Judge(evaluation, ())
+    judge = Judge(evaluation, settings.external_jobs)
     walks = (_walk(each, evaluation, judge) for each in rules)
     return sorted(walks, key=lambda each: _WORST_FIRST.index(each.verdict))
 
