@@ -1,4 +1,4 @@
-"""What a new stack should know of its cluster."""
+"""The settings that `init --cluster` reads from a cluster for the first stack."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,9 @@ from scrapeplan.plan import monitor_labels
 
 @dataclass(frozen=True, slots=True)
 class Survey:
+    # The UID of kube-system, which becomes `clusterUid`.
     uid: str
+    # The namespaces that have a Prometheus or PrometheusAgent.
     server_namespaces: tuple[str, ...]
     # None unless one set of labels suits every watched namespace, for both kinds of monitor.
     monitor_labels: Labels | None
@@ -18,6 +20,7 @@ class Survey:
 
 
 def of(cluster: Inventory, uid: str) -> Survey:
+    """Returns where the cluster's servers are, and the labels that they select monitors on."""
     servers = monitor_labels.ranked_servers(cluster, cluster)
     blanks = (
         Resource.of({"kind": kind, "metadata": {"name": "any", "namespace": each.ref.name}})
@@ -41,6 +44,7 @@ def of(cluster: Inventory, uid: str) -> Survey:
 
 
 def _watches(server: Resource, monitor: Resource, cluster: Inventory) -> bool:
+    """Returns whether the server looks for this kind of monitor in the monitor's namespace."""
     kind, namespace = monitor.ref.kind, monitor.ref.namespace
     has_selector = selection.label_selector(server, kind) is not None
     return has_selector and selection.watches(server, kind, namespace, cluster)
