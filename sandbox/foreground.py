@@ -30,7 +30,7 @@ def run(
         while child.returncode is None:
             try:
                 child.wait()
-            except processes.Terminated:
+            except SystemExit:  # The supervisor raises it for SIGTERM and SIGHUP.
                 child.terminate()
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(GRACE_SECONDS)

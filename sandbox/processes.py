@@ -25,10 +25,6 @@ POLL_SECONDS = 0.1
 Command = Sequence[str | Path]
 
 
-class Terminated(SystemExit, KeyboardInterrupt):
-    """SIGTERM or SIGHUP. It exits without a traceback, and ends a test run as Ctrl-C does."""
-
-
 @dataclass(frozen=True)
 class Process:
     name: str
@@ -166,7 +162,8 @@ def answers(url: str) -> bool:
 @contextmanager
 def _signals_as_exceptions() -> Iterator[None]:
     def terminate(number: int, _frame: object) -> NoReturn:
-        raise Terminated(128 + number)
+        # pytest would take SystemExit for one failed test, and go on.
+        raise KeyboardInterrupt if "pytest" in sys.modules else SystemExit(128 + number)
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():

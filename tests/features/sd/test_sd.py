@@ -15,6 +15,7 @@ from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
+from scrapeplan.sources import listening
 from tests.builders import (
     as_yaml,
     deployment,
@@ -319,7 +320,7 @@ def test_the_server_fails_until_it_knows_and_then_gives_the_groups():
     ipv6=("[::1]:80", ("[::1]", 80)),
 )
 def test_addresses_to_listen_on(address, expected):
-    assert serving.host_and_port(address) == expected
+    assert listening.host_and_port(address) == expected
 
 
 @pytest.fixture
