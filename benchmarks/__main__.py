@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import applying, discovering, offline, sharing
+from benchmarks import applying, discovering, offline, rendering, sharing
 from benchmarks.measuring import HEADING
 
 _PARTS = {
@@ -13,6 +13,7 @@ _PARTS = {
     "large": applying.at_a_thousand,
     "offline": offline.rows,
     "prometheus": discovering.rows,
+    "render": rendering.rows,
     "shared": sharing.rows,
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 TEMPLATE_FIX = "This looks like an unrendered template: pass the output of `helm template`."
+CHART_FIX = "To render a chart, give its folder with --helm or as a `helm` source."
 SPACE_FIX = "Replace the non-breaking space with a plain one."
 
 _MOST_LISTED = 25

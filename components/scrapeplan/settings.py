@@ -1,5 +1,6 @@
 """A stack's settings: the `scrapeplan:*` keys of its stack file."""
 
+import shlex
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -46,18 +47,61 @@ def _monitor_label(key: str) -> str:
 
 
 class Source(Model):
-    """A file or folder, relative to Pulumi.yaml, or the cluster."""
+    """Where objects come from. Paths are relative to Pulumi.yaml."""
 
     path: Word | None = None
+    kustomize: Word | None = None
+    helm: Word | None = None
+    gitops: Word | None = None
+    # A line for the shell, or a program and its arguments.
+    command: Word | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     cluster: bool = False
     allow_empty: bool = False
     default_namespace: Namespace = "default"
+    # For `helm`.
+    values: tuple[Word, ...] = ()
+    release: Word | None = None
+    # For `gitops`: only what is deployed to this cluster, by its name or URL.
+    destination: Word | None = None
+    # Parts that need not be rendered, by name or pattern.
+    skip: tuple[Word, ...] = ()
 
     @model_validator(mode="after")
-    def _path_or_cluster(self) -> Self:
-        if self.cluster == (self.path is not None):
-            raise refuse("is not one source", "Give either `path: PATH` or `cluster: true`.")
+    def _one_kind(self) -> Self:
+        given = (self.path, self.kustomize, self.helm, self.gitops, self.command)
+        if self.cluster + sum(each is not None for each in given) != 1:
+            fix = "Give one of `path`, `kustomize`, `helm`, `gitops`, `command` or `cluster: true`."
+            raise refuse("is not one source", fix)
+        owners = {"values": "helm", "release": "helm", "destination": "gitops"}
+        for name, owner in owners.items():
+            if getattr(self, name) and getattr(self, owner) is None:
+                raise refuse(f"is only for a `{owner}` source", "Remove it.", name)
+        if self.skip and not self.is_rendered:
+            raise refuse("is only for a source that is rendered", "Remove it.", "skip")
         return self
+
+    @property
+    def is_rendered(self) -> bool:
+        return not self.cluster and self.path is None
+
+    @property
+    def target(self) -> str:
+        """The path, chart or command line."""
+        command = " ".join(self.command) if isinstance(self.command, tuple) else self.command
+        return self.path or self.kustomize or self.helm or self.gitops or command or ""
+
+    @property
+    def flags(self) -> str:
+        """The source as the command line names it."""
+        kinds = {
+            "-f": self.path,
+            "-k": self.kustomize,
+            "--helm": self.helm,
+            "--gitops": self.gitops,
+        }
+        pairs = [*kinds.items(), ("--release", self.release)]
+        pairs += [("--values", each) for each in self.values]
+        return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in pairs if value)
 
 
 class EndpointDefaults(Tuning, MonitorFields):

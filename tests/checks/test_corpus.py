@@ -3,6 +3,8 @@
 import pytest
 
 from scrapeplan.cli import analysing, options
+from scrapeplan.cli.source_flags import Given
+from scrapeplan.settings import Source
 from scrapeplan.sources import reading
 from tests.builders import CORPUS, CORPUS_PROJECTS, needs_corpus
 
@@ -20,7 +22,9 @@ REPLACED = {"sock-shop": {"kube-state-metrics", "node-exporter"}}
 
 def on_monitors(*projects):
     read = reading.read(
-        options.read_options(None, [str(CORPUS / each) for each in projects], False, None)
+        options.read_options(
+            None, Given(tuple(Source(path=str(CORPUS / e)) for e in projects)), False, None
+        )
     )
     areas = ("monitor/", "scrape/", "annotation/not-scraped", "annotation/unknown-check")
     return [e for e in analysing.analysed(read, False).findings if e.check.startswith(areas)]

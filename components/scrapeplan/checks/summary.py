@@ -31,7 +31,10 @@ def of(inventory: Inventory, namespace: str | None) -> Summary:
         for each in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
     }
     monitors = inventory.of_kind(*kinds.MONITORS, "Monitor", namespace=namespace)
-    unread = [Omission("source", e.object, e.location, e.reason) for e in inventory.unread]
+    unread = [
+        Omission("source", e.object, e.location, e.reason.removeprefix(f"{e.object} is "))
+        for e in inventory.unread
+    ]
     told = {each.object for each in unread if each.object}
     # The namespace that a HelmRelease lives in says nothing of where it deploys, so all count.
     others = [

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import typer
 
-from scrapeplan.cli import commands, streams
+from scrapeplan.cli import commands, source_flags, streams
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.pipeline import memory
 from scrapeplan.reports.text import printable
@@ -42,7 +42,8 @@ def _application(arguments: list[str]) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     # Only the command that is asked for is imported, which keeps the start quick.
     for name in [each for each in arguments[:1] if each in names] or names:
-        application.command(name)(getattr(import_module(f"{commands.__name__}.{name}"), name))
+        command = getattr(import_module(f"{commands.__name__}.{name}"), name)
+        application.command(name, cls=source_flags.OrderedCommand)(source_flags.with_flags(command))
     return application
 
 

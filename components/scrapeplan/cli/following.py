@@ -10,7 +10,7 @@ from scrapeplan.cli import options
 from scrapeplan.reports.text import printable
 
 
-def reads_cluster(stack: str | None, paths: list[str] | None, cluster: bool) -> bool:
+def reads_cluster(stack: str | None, paths: options.Files, cluster: bool) -> bool:
     """A stack's own sources say what to scrape, but only its cluster has the addresses."""
     return cluster or bool(stack and not paths)
 

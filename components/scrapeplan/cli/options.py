@@ -1,22 +1,29 @@
 """The options that commands share, and the inputs that they stand for."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from scrapeplan.cli import source_flags
+from scrapeplan.cli.source_flags import Given
 from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.reports import findings as finding_reports
+from scrapeplan.reports.text import printable
 from scrapeplan.settings import Layout, Settings, Source
-from scrapeplan.sources import files
+from scrapeplan.sources import files, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
+from scrapeplan.sources.rendering.session import Session
 
 Stack = Annotated[
     str | None,
@@ -24,15 +31,9 @@ Stack = Annotated[
         "--stack", "-s", metavar="STACK", help="Take settings and sources from this stack's file."
     ),
 ]
-Files = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--filename",
-        "-f",
-        metavar="PATH",
-        help="A file, a folder or -, with manifests and specs. Repeatable. Replaces a stack's own.",
-    ),
-]
+# `source_flags.with_flags` puts a group of flags in the place of each of these two.
+Files = Annotated[Given | None, source_flags.SOURCES | source_flags.PERMISSIONS]
+Permissions = Annotated[Given | None, source_flags.PERMISSIONS]
 Cluster = Annotated[
     bool, typer.Option("--cluster", help="Read the cluster of the current kubeconfig context.")
 ]
@@ -65,25 +66,31 @@ PolicyPacks = Annotated[
 
 def read_options(
     stack: str | None,
-    paths: list[str] | None,
+    given: Given | None,
     cluster: bool,
     default_namespace: str | None,
     job_paths: Sequence[str] | None = (),
     layout: Layout | None = None,
+    compares: bool = False,
 ) -> ReadOptions:
-    """Returns what the flags ask to read. With `job_paths` as None, the stack's jobs are read."""
-    if [*(paths or ()), *(job_paths or ())].count(files.STDIN) > 1 and job_paths:
+    """Returns what the flags ask to read. With `job_paths` as None, the stack's jobs are read.
+
+    With no source, the entry points of one environment are read. A run that `compares` with a
+    base finds them itself.
+    """
+    given = Given() if given is None else given
+    paths = [each.path for each in given.sources]
+    given.session.is_strict = bool(given)
+    if [*paths, *(job_paths or ())].count(files.STDIN) > 1 and job_paths:
         raise InputError("Standard input can be read only once. Put one of the two in a file.")
     if default_namespace is not None and not re.fullmatch(DNS_LABEL, default_namespace):
         raise InputError(f'--default-namespace: "{default_namespace}" is not a namespace name.')
-    if "" in (paths or ()) or (paths or []).count(files.STDIN) > 1:
+    if "" in paths or paths.count(files.STDIN) > 1:
         raise InputError("-f needs a path, and standard input can be read only once.")
-    if not (stack or paths or cluster):
-        raise InputError("There is nothing to read. Give -f PATH, -s STACK or --cluster.")
-    # Paths skip validation, which would strip their spaces and refuse undecodable names.
-    given = [Source.model_construct(path=path) for path in paths or ()]
-    sources = (*([Source(cluster=True)] if cluster else ()), *given)
-    settings, root = Settings.model_construct(sources=sources), Path()
+    sources, root = (*([Source(cluster=True)] if cluster else ()), *given.sources), Path()
+    if not (stack or sources or compares):
+        sources, root = _found(given.session)
+    settings = Settings.model_construct(sources=sources)
     if stack:
         found = stacks.read(stack)
         settings = found.settings.model_copy(update={"sources": sources} if paths else {})
@@ -96,7 +103,21 @@ def read_options(
         settings = settings.model_copy(update={"sources": sources})
     if layout:
         settings = settings.model_copy(update={"layout": layout})
-    return ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
+    options = ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
+    return replace(options, session=given.session, default_namespace=default_namespace)
+
+
+def _found(session: Session) -> tuple[tuple[Source, ...], Path]:
+    from scrapeplan.sources.rendering import environments  # Slow to import.
+
+    found = environments.find(session, trees.current())
+    if not found.environments:
+        raise InputError(environments.NOTHING_FOUND)
+    chosen, *others = found.environments
+    say(printable(f"Reading {chosen.flags}."))
+    if others:
+        say(printable(f"Also found, and not read: {some(each.flags for each in others)}."))
+    return chosen.sources, Path(os.path.relpath(found.top))
 
 
 def policy_packs(given: Sequence[Path] | None) -> Sequence[Path]:

@@ -12,7 +12,7 @@ import typer
 from scrapeplan.cli import options, streams
 from scrapeplan.errors import InputError, ScrapeplanError, suggestion
 from scrapeplan.features.diff.records import Harm, Report
-from scrapeplan.reports import changes, markdown
+from scrapeplan.reports import changes, environments
 
 Format = Literal["text", "json", "markdown", "github"]
 Output = Annotated[Format, typer.Option("--output", "-o")]
@@ -33,10 +33,10 @@ MarkdownFile = Annotated[
 ]
 
 _RENDERERS = {
-    "text": changes.as_text,
-    "json": changes.as_json,
-    "markdown": markdown.as_markdown,
-    "github": changes.as_annotations,
+    "text": environments.one_after_another(changes.as_text),
+    "json": environments.as_json,
+    "markdown": environments.as_markdown,
+    "github": environments.one_after_another(changes.as_annotations),
 }
 
 
@@ -74,7 +74,7 @@ class Delivery:
         if self.markdown_file is None:
             return
         try:
-            self.markdown_file.write_text(markdown.as_markdown(report), encoding="utf-8")
+            self.markdown_file.write_text(environments.as_markdown(report), encoding="utf-8")
         except OSError as error:
             raise InputError(
                 f"--markdown-file: {self.markdown_file} cannot be written ({error.strerror}). "

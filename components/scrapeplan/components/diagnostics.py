@@ -2,7 +2,7 @@
 
 import pulumi
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.catalog import plan_checks, source_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.plan import writes
@@ -58,7 +58,7 @@ def _shown(plan: Plan) -> list[Finding]:
         each
         for each in plan.findings
         if each.severity == "error"
-        or each.check in _KEPT_BACK
+        or each.check in (*_KEPT_BACK, source_checks.DELETIONS_HELD.id)
         or (deletes and each.check in _BEHIND_DELETIONS)
         or (each.object.namespace, ownership.subject_mark(each.object)) in marks
     ]

@@ -21,6 +21,7 @@ from scrapeplan.sources import reading
 from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, stacks, state
 from scrapeplan.sources.reading import ReadOptions
+from scrapeplan.sources.rendering.session import Session
 
 
 def plan_stack() -> Plan:
@@ -64,6 +65,8 @@ def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
         # Namespaces that have left the settings are read too: their objects are about to go.
         left = export.result().namespaces if stack.settings.namespaces else ()
         options = ReadOptions(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
+        # Pulumi already runs this repository's program, so it may run its commands.
+        options = replace(options, session=Session(runs_commands=True))
         return reading.read(options), export.result()
 
 

@@ -31,7 +31,7 @@ from scrapeplan.findings.catalog.plan_checks import (
 )
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.pipeline import coverage, forecast
+from scrapeplan.pipeline import coverage, forecast, unrendered
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
@@ -85,6 +85,7 @@ def analyse_inventory(
     rules = Evaluation(prediction)
     found = [
         *planned,
+        *unrendered.broken(inventory),
         *relabelings.findings(prediction),
         *rule_loading.findings(rules.loading, inventory),
         *_not_explained_by(plan, [*examined.findings, *listeners.findings(prediction)]),

@@ -10,7 +10,7 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import istio, kinds, monitors, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors
+from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors, unrendered
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
@@ -71,6 +71,8 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
         plan = reconciled(wanted)
     if held_back := successors.held_back(wanted, plan, asked, inputs):
         plan = reconciled(held_back)
+    if unrendered.holding(inputs):
+        plan = unrendered.without_deletions(plan, inputs)
     notes += mesh.advice(plan.objects, known, settings)
     return replace(
         plan,

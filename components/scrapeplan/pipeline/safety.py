@@ -10,6 +10,7 @@ from scrapeplan.inventory import kinds, ownership, selection, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.parsing import durations
+from scrapeplan.pipeline import unrendered
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
@@ -71,6 +72,15 @@ def require_safe(plan: Plan) -> None:
     """Raises UnsafeRunError if the plan must not be applied. Whatever writes calls this first."""
     if plan.stop:
         raise UnsafeRunError(plan.stop)
+
+
+def require_rendered(inputs: Inputs) -> None:
+    """Raises UnsafeRunError if a part of a source is unknown, for a run that only deletes."""
+    if parts := unrendered.holding(inputs):
+        raise UnsafeRunError(
+            "Nothing is removed while a part of a source is not rendered:\n"
+            f"{listing(each.reason for each in parts)}\n{unrendered.FIX}"
+        )
 
 
 def lost_monitors(plan: Plan, cluster: Inventory) -> list[str]:

@@ -25,7 +25,7 @@ class Feed:
     def __init__(self, options: ReadOptions, say: Callable[[str], None]) -> None:
         self._settings, self._say = options.settings, say
         self._stirred, self._closed = threading.Event(), threading.Event()
-        self._layers = [_Layer(source, options.root) for source in options.settings.sources]
+        self._layers = [_Layer(source, options) for source in options.settings.sources]
         self._informer = None
         # False from a break in the cluster's watches until its new list has been given.
         self.is_current = True
@@ -67,11 +67,11 @@ class Feed:
 class _Layer:
     """One source. The inventory is None if that is the cluster."""
 
-    def __init__(self, source: Source, root: Path) -> None:
-        self._source, self._root = source, root
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self._source, self._root, self._session = source, options.root, options.session
         self._read_as = self._seen_as = self._state()
         self._seen_at = time.monotonic()
-        self.inventory = reading.read_source(source, root, trees.current())
+        self.inventory = self._read()
 
     def refresh(self, say: Callable[[str], None]) -> bool:
         """Reads files once they have stopped changing, so never one that is half written."""
@@ -82,7 +82,7 @@ class _Layer:
             return False
         self._read_as = self._seen_as
         try:
-            found = reading.read_source(self._source, self._root, trees.current())
+            found = self._read()
             _refuse_emptied(self.inventory or Inventory(), found or Inventory())
         except InputError as error:
             say(f"The files count as they last were until they can be read. {error}")
@@ -90,7 +90,16 @@ class _Layer:
         self.inventory = found
         return True
 
+    def _read(self) -> Inventory | None:
+        return reading.read_source(
+            self._source, self._root, trees.current(), self._session.renewed()
+        )
+
     def _state(self) -> object:
+        if self._source.is_rendered:
+            from scrapeplan.sources.rendering import layers
+
+            return layers.state(self._source, self._root)
         path = reading.path_of(self._source, self._root)
         # Standard input and pipes can be read only once.
         if self._source.cluster or path == files.STDIN:
@@ -106,6 +115,8 @@ class _Layer:
 
 def _refuse_emptied(before: Inventory, after: Inventory) -> None:
     """`command > file` leaves the file empty while the command runs, and after it has failed."""
+    if lost := [each for each in after.unread if each not in before.unread and each.is_broken]:
+        raise InputError(f"{lost[0].location}: {lost[0].reason}.")
     filled = {each.locate().file for each in before.objects.values()} if after.blank_files else ()
     for file in after.blank_files:
         if file in filled:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from scrapeplan.errors import InputError
+from scrapeplan.errors import CHART_FIX, InputError
 from scrapeplan.parsing import documents
 
 STDIN = "-"
@@ -47,7 +47,9 @@ def read_documents(path: str) -> list[documents.Document]:
     try:
         return documents.parse(read_text(path))
     except documents.DocumentError as error:
-        raise InputError(f"{display_name(path)}:{error.line}: {error}") from error
+        is_in_chart = any((each / "Chart.yaml").is_file() for each in Path(path).parents)
+        fix = f" {CHART_FIX}" if is_in_chart and path != STDIN else ""
+        raise InputError(f"{display_name(path)}:{error.line}: {error}{fix}") from error
 
 
 def read_text(path: str) -> str:

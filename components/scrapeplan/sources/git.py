@@ -11,10 +11,23 @@ _READ_ONLY = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 _SUBMODULE = "160000"
 
 
-def root() -> Path | None:
-    """The top of the working tree that the current folder is in."""
-    found = _ask(Path(), "rev-parse", "--show-toplevel")
+def root(folder: Path = Path()) -> Path | None:
+    """Returns the top of the working tree that a folder is in."""
+    found = _ask(folder, "rev-parse", "--show-toplevel")
     return Path(found).resolve() if found else None
+
+
+def remotes(repository: Path) -> list[str]:
+    """Returns the URL of each remote, both as it is written and as `insteadOf` rewrites it."""
+    written = _ask(repository, "config", "--get-regexp", r"^remote\..*\.(push)?url$") or ""
+    lines = f"{written}\n{_ask(repository, 'remote', '--verbose') or ''}".splitlines()
+    return [words[1] for line in lines if len(words := line.split()) > 1]
+
+
+def ignored(repository: Path) -> set[str]:
+    """Returns the untracked files and folders that git ignores."""
+    flags = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+    return {each.rstrip("/") for each in (_ask(repository, "ls-files", *flags) or "").split("\0")}
 
 
 def find_commit(ref: str) -> str | None:

@@ -13,11 +13,14 @@ from scrapeplan.inventory.index import PassedOver
 from scrapeplan.inventory.resources import Json, Origin, Ref
 
 _NOT_RENDERED = "what it deploys was not rendered"
+_NOT_FOLLOWED = f"{_NOT_RENDERED}. Give its folder with --gitops instead"
+_NOT_BUILT = "it was not built. Give its folder with -k instead"
 # By a pattern for `GROUP/KIND`.
 _CONCERNS = {
-    r"(helm|kustomize|source)\.(toolkit\.|extensions\.)?fluxcd\.io/.*": _NOT_RENDERED,
-    r"argoproj\.io/Application(Set)?|helm\.cattle\.io/.*|helm\.crossplane\.io/.*": _NOT_RENDERED,
-    r"kustomize\.config\.k8s\.io/.*": _NOT_RENDERED,
+    r"(helm|kustomize|source)\.(toolkit\.|extensions\.)?fluxcd\.io/.*": _NOT_FOLLOWED,
+    r"argoproj\.io/Application(Set)?": _NOT_FOLLOWED,
+    r"helm\.cattle\.io/.*|helm\.crossplane\.io/.*": _NOT_RENDERED,
+    r"kustomize\.config\.k8s\.io/.*": _NOT_BUILT,
     r".*/(\w*NetworkPolicy|AuthorizationPolicy)|policy\.linkerd\.io/.*": (
         "whether it lets scrapes through is not worked out"
     ),
@@ -76,7 +79,7 @@ def of_document(data: Any, origin: Origin) -> PassedOver:
     is_patch = isinstance(data, list) and all(isinstance(e, dict) and "op" in e for e in data)
     concern: str | None
     if path.stem.lower() == "kustomization" or "kustomize.config.k8s.io/" in content:
-        what, concern = "kustomization", "it was not built"
+        what, concern = "kustomization", _NOT_BUILT
     elif is_patch and data:
         what, concern = "patch", "it was not applied"
     elif _RENDERERS_FILES.fullmatch(path.name):
@@ -89,7 +92,10 @@ def of_document(data: Any, origin: Origin) -> PassedOver:
         or _SCRAPING.search(content)
         or _VALUES_KEYS.search(content)
     ):
-        what, concern = "values file", "the chart that takes these values was not rendered"
+        what, concern = (
+            "values file",
+            "the chart that takes these values was not rendered. Give it with --helm and --values",
+        )
     else:
         what, concern = "document", None
     return PassedOver(origin, what, None, concern, _digest(content))

@@ -14,6 +14,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests, trees
 from scrapeplan.sources.prometheus import scrape_configs
+from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
 from scrapeplan.targets.plain_jobs import PlainJob
 
@@ -47,6 +48,10 @@ class ReadOptions:
     lists: Lists | None = None
     # Files with plain Prometheus jobs.
     job_paths: Sequence[str] = ()
+    # What rendering may do, and what it has already done.
+    session: Session = field(default_factory=Session)
+    # For sources that are yet to be found.
+    default_namespace: str | None = None
 
     @property
     def reads_cluster(self) -> bool:
@@ -57,15 +62,19 @@ def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
     """Returns the inputs as the working tree and the cluster have them now."""
     # Files first: a mistake in them should not wait for the network.
     jobs, tree = scrape_configs.read(options.job_paths), tree or trees.current()
-    layers = [read_source(source, options.root, tree) for source in options.settings.sources]
+    layers = [read_source(e, options.root, tree, options.session) for e in options.settings.sources]
     live = read_cluster(options, connect()) if options.reads_cluster else None
     return overlaid(options.settings, layers, live, jobs)
 
 
-def read_source(source: Source, root: Path, tree: Tree) -> Inventory | None:
+def read_source(source: Source, root: Path, tree: Tree, session: Session) -> Inventory | None:
     """Returns the objects of one source as a tree has it, or None if that is the cluster."""
     if source.cluster:
         return None
+    if source.is_rendered:
+        from scrapeplan.sources.rendering import layers  # Plain files do not pay for the import.
+
+        return layers.read(session, source, root, tree)
     path = path_of(source, root)
     start = path if tree.folder is None else str(tree.find(path))
 
@@ -79,14 +88,14 @@ def overlaid(
     settings: Settings, layers: Layers, live: Inventory | None, jobs: Sequence[PlainJob] = ()
 ) -> Inputs:
     """Returns the inputs that the sources add up to, each laid over those before it."""
-    sources = reduce(Inventory.overlay, (layer or live or Inventory() for layer in layers))
+    sources = reduce(Inventory.overlay, [e or live or Inventory() for e in layers] or [Inventory()])
     cluster = live and releases.with_default_versions(live, None)
     versioned = cluster if sources is live else releases.with_default_versions(sources, live)
     return Inputs(settings, versioned or sources, cluster, tuple(jobs))
 
 
 def path_of(source: Source, root: Path) -> str:
-    path = source.path or ""
+    path = "." if source.command else source.target
     return path if path == files.STDIN else os.path.normpath(root / path)
 
 

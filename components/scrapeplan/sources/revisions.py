@@ -53,6 +53,8 @@ class Base:
     with_flags: Callable[[Settings], Settings] = lambda settings: settings
     # Leave the cluster out, even if it is a source.
     offline: bool = False
+    # The sources were found, so each side has only those that it holds.
+    is_found: bool = False
 
 
 def read(options: ReadOptions, base: Base | None) -> Revisions:
@@ -60,34 +62,49 @@ def read(options: ReadOptions, base: Base | None) -> Revisions:
     if base is None:
         return Revisions(Revision(reading.read(options, trees.working())))
     paths = [path for _, path in _paths(options.settings, options.root) if path]
-    alone = paths[0] if len(paths) == 1 and not base.stack and paths[0] != files.STDIN else None
+    is_plain = not any(each.is_rendered for each in options.settings.sources) and not base.stack
+    alone = paths[0] if len(paths) == 1 and is_plain and paths[0] != files.STDIN else None
     with trees.base(base.name, alone) as tree:
-        return _against(options, base, tree)
+        return against(options, base, tree)
 
 
-def _against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
+def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
+    """Returns the inputs of the working tree and of a base that is already at hand."""
     settings, root = options.settings, options.root
     working, notes, problems = Tree(base.top), list(base.notes), []
     stack = stacks.read(wanted.stack) if wanted.stack else None
     stack_jobs = scrape_configs.joined(stack.root, settings.scrape_configs) if stack else []
     job_flags = [] if list(options.job_paths) == stack_jobs else options.job_paths
     paths = _paths(settings, root)
-    _require_counterparts([*(path for _, path in paths if path), *job_flags], wanted, base, notes)
+    if not wanted.is_found:
+        _require_counterparts([*(e for _, e in paths if e), *job_flags], wanted, base, notes)
     new = [
-        Inventory() if _is_gone(path, base) else reading.read_source(source, root, working)
+        Inventory()
+        if source.is_rendered or _is_gone(path, base)
+        else reading.read_source(source, root, working, options.session)
         for source, path in paths
     ]
     by_path = {path: layer for (_, path), layer in zip(paths, new, strict=True)}
 
-    old_settings, old_file, has_plan = settings, None, stack is None
+    old_settings = settings if stack else wanted.with_flags(settings)
+    old_file, has_plan = None, stack is None
     try:
         if stack and (found := _base_stack(stack, base, notes)):
             old_settings, has_plan = wanted.with_flags(found.settings), True
             old_file = _stack_file(found, base)
-        old = [_base_layer(base, each, root, by_path, notes) for each in old_settings.sources]
+        old = [_base_layer(base, e, options, by_path, notes) for e in old_settings.sources]
     except InputError as error:
         problems.append(base.plain(str(error)))
         old, has_plan = [None if e.cluster else Inventory() for e in old_settings.sources], False
+    if any(each.is_rendered for each in (*old_settings.sources, *settings.sources)):
+        from scrapeplan.sources.rendering import layers  # Plain files do not pay for the import.
+
+        was, now = layers.compared(
+            options.session, old_settings.sources, settings.sources, root, base
+        )
+        notes += layers.untouched(now.values())
+        old = [was.get(i, layer) for i, layer in enumerate(old)]
+        new = [*(now.pop(i, layer) for i, layer in enumerate(new)), *now.values()]
 
     has_cluster = None in (*old, *new)
     live = remaining = None
@@ -144,18 +161,21 @@ def _require_counterparts(paths: list[str], wanted: Base, base: Tree, notes: lis
 def _base_layer(
     base: Tree,
     source: Source,
-    root: Path,
+    options: ReadOptions,
     shared: dict[str | None, Inventory | None],
     notes: list[str],
 ) -> Inventory | None:
+    if source.is_rendered:
+        return Inventory()  # Both sides of it are rendered together.
     if not source.cluster:
-        path = reading.path_of(source, root)
+        path = reading.path_of(source, options.root)
         if not base.holds(path):
             return shared.get(path) or Inventory()
         if _is_missing(base.find(path)):
             notes.append(f"{base.name(path)} is not in the base, so all of it counts as new.")
             return Inventory()
-    return reading.read_source(source.model_copy(update={"allow_empty": True}), root, base)
+    optional = source.model_copy(update={"allow_empty": True})
+    return reading.read_source(optional, options.root, base, options.session)
 
 
 def _is_gone(path: str | None, base: Tree) -> bool:
@@ -166,7 +186,8 @@ def _is_gone(path: str | None, base: Tree) -> bool:
 
 def _gone_source(stack: stacks.Stack, base: Tree) -> str | None:
     for source, path in _paths(stack.settings, stack.root):
-        if path and _is_gone(path, base) and not (source.allow_empty and Path(path).exists()):
+        is_gone = path and source.path and _is_gone(path, base)
+        if path and is_gone and not (source.allow_empty and Path(path).exists()):
             return (
                 f"The source {base.name(path)} is gone. Take it out of {base.name(stack.file)}, "
                 "or keep its folder with a .gitkeep and give it `allowEmpty: true`."

@@ -5,6 +5,7 @@ import typer
 from scrapeplan.cli import analysing, options, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison
+from scrapeplan.features.diff.records import Report
 from scrapeplan.settings import Settings
 from scrapeplan.sources import progress, revisions
 from scrapeplan.sources.cluster import admission
@@ -41,7 +42,7 @@ def diff(
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         asked = options.read_options(
-            stack, paths, cluster, default_namespace, job_paths, layout=layout
+            stack, paths, cluster, default_namespace, job_paths, layout=layout, compares=True
         )
 
         def with_flags(old: Settings) -> Settings:
@@ -50,7 +51,17 @@ def diff(
             return old.model_copy(update={"sources": asked.settings.sources if paths else own})
 
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
-        read = admission.with_answers(revisions.read(asked, against))
-        with progress.step("Comparing targets"):
-            report = comparison.compare(read, current=current)
+
+        def judge(read: revisions.Revisions) -> Report:
+            read = admission.with_answers(read)
+            with progress.step("Comparing targets"):
+                return comparison.compare(read, current=current)
+
+        sources = asked.settings.sources
+        if against and not stack and (not sources or any(each.gitops for each in sources)):
+            from scrapeplan.features.diff import environments  # Slow to import.
+
+            report = environments.compare(asked, against, judge)
+        else:
+            report = judge(revisions.read(asked, against))
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code, harms))

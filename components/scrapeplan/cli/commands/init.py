@@ -1,4 +1,5 @@
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
 from scrapeplan.features.init import project, requirements, survey, writing
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
 
@@ -23,7 +25,9 @@ scrapeplan's docs/ci.md lists what each needs."""
 
 
 def init(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The root of your repository.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="DIR", help="The root of your repository.")
+    ] = ".",
     stacks: Annotated[
         list[str] | None,
         typer.Option(
@@ -41,20 +45,34 @@ def init(
             "find the labels that its Prometheus selects on.",
         ),
     ] = False,
+    review_only: Annotated[
+        bool,
+        typer.Option(
+            "--review-only",
+            help="Write only a workflow that reviews pull requests: no Pulumi, cluster or secret.",
+        ),
+    ] = False,
 ) -> None:
     """Write a Pulumi project with policies, workflows and RBAC. Overwrites nothing."""
     if not folder:
         raise InputError("DIR is empty. Give a folder, or . for this one.")
+    from scrapeplan.features.init import entry_points  # Slow to import.
+
+    if review_only and (stacks or cluster):
+        raise InputError("--review-only needs no stack and no cluster. Leave out -s and --cluster.")
+    environments = entry_points.find(Path(folder))
+    if review_only:
+        _review_only(Path(folder), [each.flags for each in environments])
+        return
     stacks = stacks or ["dev", "staging", "prod"]
     project.check_stack_names(stacks)
     found = _survey() if cluster else None
     pins = requirements.pinned()
-    files = project.files(project.project_name(Path(folder)), stacks, pins, found)
-    written, notes = writing.write(Path(folder), files)
-    for path in written:
-        print("wrote", printable(str(path)))
-    if not written:
-        options.say("Every file is there already.")
+    offered = partial(entry_points.offered, environments)
+    files = project.files(project.project_name(Path(folder)), stacks, pins, found, offered)
+    notes = _write(Path(folder), files)
+    if offers := {each for stack in stacks for each in offered(stack)}:
+        notes.append(f"The stack files offer these sources, commented out: {some(offers)}.")
     if found:
         notes += [f"The stack {stacks[0]} is pinned to the cluster {found.uid}.", *found.notes]
     for note in filter(None, [*notes, requirements.caveat(pins[0])]):
@@ -62,6 +80,29 @@ def init(
     creations = "\n".join(f"  pulumi stack init {stack}" for stack in stacks)
     where = printable(shlex.quote(folder))
     options.say(_NEXT.format(folder=where, stacks=creations, first=stacks[0]))
+
+
+def _review_only(folder: Path, found: list[str]) -> None:
+    if not found:
+        raise InputError(
+            f"There is no entry point in {folder}: no manifest, kustomization, chart, or Flux or "
+            "Argo CD object. Run this in the repository that you deploy from."
+        )
+    own = requirements.pinned()[0]
+    notes = _write(folder, project.review_files(found, own))
+    caveat = requirements.caveat(own, "the workflow")
+    for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat) if e)):
+        options.say(printable(line))
+    options.say("Commit the workflow. To review this branch now: scrapeplan diff --base main")
+
+
+def _write(folder: Path, files: dict[str, str]) -> list[str]:
+    written, notes = writing.write(folder, files)
+    for path in written:
+        print("wrote", printable(str(path)))
+    if not written:
+        options.say("Every file is there already.")
+    return notes
 
 
 def _survey() -> survey.Survey:

@@ -16,6 +16,7 @@ def preview(
     ],
     base: reporting.Base = None,
     policy_packs: options.PolicyPacks = None,
+    permissions: options.Permissions = None,
     namespace: options.Namespace = None,
     exit_code: reporting.ExitCode = False,
     fail_on: reporting.FailOn = None,
@@ -34,7 +35,7 @@ def preview(
         found = stacks.read(stack)
         stack_state = state.read(stack, found.root)
         asked = replace(
-            options.read_options(stack, None, True, None, None),
+            options.read_options(stack, permissions, True, None, None),
             also_namespaces=stack_state.namespaces,
         )
         read = revisions.read(asked, None if base is None else revisions.Base(base, stack))

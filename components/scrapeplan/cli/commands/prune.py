@@ -5,6 +5,7 @@ import typer
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
 from scrapeplan.features.prune import pruning
+from scrapeplan.sources.rendering.session import Session
 
 _DONE = {"delete": "deleted", "unlabel": "unlabelled"}
 
@@ -18,6 +19,7 @@ def prune(
         bool, typer.Option("--yes", help="Remove them. Without this, only list them.")
     ] = False,
     paths: Annotated[list[str] | None, typer.Option("--filename", "-f", hidden=True)] = None,
+    permissions: options.Permissions = None,
 ) -> None:
     """Remove objects that carry the stack's owner label but are no longer wanted."""
     if paths:
@@ -25,8 +27,8 @@ def prune(
             "prune does not take -f: whatever those files left out would be deleted. "
             "It uses the stack's own sources."
         )
-    is_clean = True
-    for action, ref in pruning.prune(stack, is_dry_run=not yes):
+    is_clean, session = True, Session() if permissions is None else permissions.session
+    for action, ref in pruning.prune(stack, not yes, session):
         is_clean = False
         print(_DONE[action] if yes else f"would {action}", ref, flush=True)
     if is_clean:

@@ -29,6 +29,7 @@ def watch(
         str, typer.Option(metavar="DURATION", help="How often to run on the whole stack.")
     ] = "1h",
     policy_packs: options.PolicyPacks = None,
+    permissions: options.Permissions = None,
 ) -> None:
     """Follow the cluster and the stack's files, and run Pulumi on whatever differs."""
     # Slow to import, and `--help` does not need them.
@@ -44,6 +45,8 @@ def watch(
     reconciler = reconciling.Reconciler(
         stack, runs, own_runs, following.say, lambda each: options.say_findings([each])
     )
+    if permissions is not None:
+        reconciler.session = permissions.session
     watcher = looping.Watcher(reconciler, following.say)
     gc.enable()  # The commands that end soon run without it.
     with ExitStack() as running:

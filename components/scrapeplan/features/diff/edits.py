@@ -26,6 +26,8 @@ def between(
     old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = views.of
 ) -> list[Edit]:
     """What was changed or removed comes first, since an addition rarely breaks anything."""
+    if old and new is None and old.origin and old.origin.removed_at:
+        return [Edit(Cause(f"{old.ref} is no longer rendered", old.origin.removed_at))]
     if old is None or new is None:
         if new:
             return [Edit(Cause(f"{new.ref} was added", new.locate()))]

@@ -89,6 +89,8 @@ class Report:
     # Sentences on what the comparison assumed or could not see.
     notes: tuple[str, ...] = ()
     not_checked: tuple[NotChecked, ...] = ()
+    # If this sums up environments: the report of each, whose `stack` is its name.
+    environments: tuple["Report", ...] = ()
 
     @property
     def is_blocked(self) -> bool:
@@ -143,6 +145,7 @@ class Report:
             objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
             new_findings=_within(self.new_findings, namespace),
             older_findings=_within(self.older_findings, namespace),
+            environments=tuple(each.only(namespace) for each in self.environments),
         )
 
 

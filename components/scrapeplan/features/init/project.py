@@ -2,8 +2,9 @@
 
 import json
 import re
+import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from string import Template
 
@@ -12,6 +13,9 @@ from scrapeplan.features.init.survey import Survey
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STACK_FILE = "stacks/Pulumi.STACK.yaml"
+_REVIEW = ".github/workflows/scrapeplan-review.yml"
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_OFFER = "\n    # Found in this repository. Take the # from those that this stack's cluster runs."
 # A name has to suit Pulumi, a label value and a job's id in a workflow.
 _STACK_NAME = re.compile("[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 # YAML would read these as other than text.
@@ -57,12 +61,19 @@ def project_name(folder: Path) -> str:
 
 
 def files(
-    name: str, stacks: Sequence[str], requirements: Sequence[str], survey: Survey | None
+    name: str,
+    stacks: Sequence[str],
+    requirements: Sequence[str],
+    survey: Survey | None,
+    offered: Callable[[str], Sequence[str]] = lambda _: (),
 ) -> dict[str, str]:
-    """Content by path. `stacks` are in the order of applying, and `survey` is of the first."""
+    """Content by path. `stacks` are in the order of applying, and `survey` is of the first.
+
+    `offered` gives the sources that a stack may want.
+    """
     values = {
         "project": name,
-        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "python": _PYTHON,
         "requirements": "\n".join(requirements),
         "stacks": f"[{', '.join(stacks)}]",
         "matrix": "\n".join(f"          - {{stack: {e}, environment: {e}}}" for e in stacks),
@@ -75,14 +86,26 @@ def files(
         file.relative_to(_TEMPLATES).with_suffix("").as_posix(): _Template(file.read_text("utf-8"))
         for file in _TEMPLATES.rglob("*.in")
     }
+    del templates[_REVIEW]
     stack_template = templates.pop(_STACK_FILE)
     written = {path: template.substitute(values) for path, template in templates.items()}
     for stack in stacks:
+        offers = "".join(f"\n    # - {{{each}}}" for each in offered(stack))
         content = stack_template.substitute(
-            _settings(stack, survey if stack == stacks[0] else None)
+            _settings(stack, survey if stack == stacks[0] else None),
+            offered=offers and f"{_OFFER}{offers}",
         )
         written[_STACK_FILE.replace("STACK", stack)] = content
     return dict(sorted(written.items()))
+
+
+def review_files(entry_points: Sequence[str], requirement: str) -> dict[str, str]:
+    """Returns the one workflow that reviews pull requests, by its path."""
+    template = _Template((_TEMPLATES / f"{_REVIEW}.in").read_text("utf-8"))
+    # A folder's name must not end the comment that it stands in.
+    listed = "\n".join(f"#   {''.join(filter(str.isprintable, each))}" for each in entry_points)
+    values = {"entry_points": listed, "requirement": shlex.quote(requirement), "python": _PYTHON}
+    return {_REVIEW: template.substitute(values)}
 
 
 def _settings(stack: str, survey: Survey | None) -> Mapping[str, str]:

@@ -34,16 +34,16 @@ def own_line(origin: Json, version: str) -> str:
     return f"{_NAME} @ {url}#{'&'.join(fragment)}".removesuffix("#")
 
 
-def caveat(line: str) -> str | None:
+def caveat(line: str, file: str = "requirements.txt") -> str | None:
     """Returns a warning if a CI runner could not install this requirement."""
     if "==" in line.partition(" ")[0]:
         return (
-            "This copy does not record where it came from, so requirements.txt asks for it by "
+            f"This copy does not record where it came from, so {file} asks for it by "
             "name. scrapeplan is not on PyPI: put the URL of your copy there."
         )
     if line.partition(" @ ")[2].removeprefix("git+").startswith("file:"):
         return (
-            "requirements.txt installs scrapeplan from a path on this machine. For CI, put a URL "
+            f"{file} installs scrapeplan from a path on this machine. For CI, put a URL "
             "there that the runner can reach, or commit a wheel and give its path."
         )
     return None

@@ -16,6 +16,7 @@ from scrapeplan.sources import reading
 from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import stacks, state
 from scrapeplan.sources.reading import ReadOptions
+from scrapeplan.sources.rendering.session import Session
 
 if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
@@ -26,13 +27,15 @@ class Removal(NamedTuple):
     ref: Ref
 
 
-def prune(name: str, is_dry_run: bool) -> Iterator[Removal]:
+def prune(name: str, is_dry_run: bool, session: Session) -> Iterator[Removal]:
     """Yields each removal once it is done or, in a dry run, without doing it."""
     stack = stacks.read(name)
     if stack.has_environments:
         keys = state.config_keys(name, stack.root)
         stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
-    inputs = reading.read(ReadOptions(stack.settings, stack.root, with_cluster=True))
+    inputs = reading.read(
+        ReadOptions(stack.settings, stack.root, with_cluster=True, session=session)
+    )
     assert inputs.cluster is not None
     found = leftovers(inputs, Admission().make_plan)
     if is_dry_run:
@@ -55,6 +58,7 @@ def leftovers(inputs: Inputs, make_plan: planning.Planner = planning.make_plan) 
     )
     plan = make_plan(inputs, replace(implied, objects=frozenset(within)))
     safety.require_safe(plan)
+    safety.require_rendered(inputs)
     return safety.leftovers(plan, inputs)
 
 

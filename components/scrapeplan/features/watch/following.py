@@ -12,6 +12,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.sources import feeds, reading, trees
 from scrapeplan.sources.pulumi import stacks, state
 from scrapeplan.sources.reading import ReadOptions
+from scrapeplan.sources.rendering.session import Session
 
 if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
@@ -21,7 +22,11 @@ class Followed:
     """One commit and one stack file. If either changes, the watcher makes a new one of these."""
 
     def __init__(
-        self, name: str, say: Callable[[str], None], on_change: Callable[[], None] | None
+        self,
+        name: str,
+        say: Callable[[str], None],
+        on_change: Callable[[], None] | None,
+        session: Session | None = None,
     ) -> None:
         """With no `on_change`, it needs no right to watch: the cluster is listed on demand."""
         self.stack = stack = stacks.read(name)
@@ -32,7 +37,9 @@ class Followed:
         # Before the files, so that they are never older than the commit that they are taken for.
         self.ancestry = commits.ancestry(stack.root)
         self._server = reading.connect().server
-        options = ReadOptions(stack.settings, stack.root, with_cluster=True)
+        options = ReadOptions(
+            stack.settings, stack.root, with_cluster=True, session=(session or Session()).renewed()
+        )
         self._reader = _Watched(options, say, on_change) if on_change else _Listed(options)
 
     def inputs(self) -> Inputs:
@@ -98,7 +105,7 @@ class _Listed:
     def __init__(self, options: ReadOptions) -> None:
         self._options, self._api = options, reading.connect()
         self._layers = [
-            reading.read_source(each, options.root, trees.current())
+            reading.read_source(each, options.root, trees.current(), options.session)
             for each in options.settings.sources
         ]
 

@@ -19,6 +19,7 @@ from scrapeplan.plan.records import Plan
 from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, state
 from scrapeplan.sources.pulumi.urns import Urn
+from scrapeplan.sources.rendering.session import Session
 
 # Seconds for which the API server's answer about a write is believed.
 _ANSWERS_LAST = 30.0
@@ -44,6 +45,8 @@ class Reconciler:
         # Called from another thread when the cluster or a source has changed. With None, nothing
         # is watched, and each round lists the cluster.
         self.on_change: Callable[[], None] | None = None
+        # What rendering the stack's sources may do.
+        self.session = Session()
         self._stack, self._pulumi, self._own_runs = stack, pulumi, own_runs
         self._say, self._say_finding = say, say_finding
         self._followed: Followed | None = None
@@ -123,7 +126,7 @@ class Reconciler:
     def _read_again(self) -> Followed:
         self.close()
         self._admission = None
-        self._followed = Followed(self._stack, self._say, self.on_change)
+        self._followed = Followed(self._stack, self._say, self.on_change, self.session)
         return self._followed
 
     def _run(self, run: Run, planned: Round, is_whole: bool) -> None:

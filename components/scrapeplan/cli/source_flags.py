@@ -1,0 +1,138 @@
+"""The flags that name sources and say what rendering may do, as one group for every command.
+
+A command declares `options.Files` or `options.Permissions`, and gets a `Given` in its place.
+"""
+
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from scrapeplan.errors import InputError
+from scrapeplan.reports.text import printable
+from scrapeplan.settings import Source
+from scrapeplan.sources.rendering.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """False if no flag names a source."""
+
+    sources: tuple[Source, ...] = ()
+    session: Session = field(default_factory=Session)
+
+    def __bool__(self) -> bool:
+        return bool(self.sources)
+
+
+def _repeatable(*names: str, metavar: str, text: str) -> Any:
+    return Annotated[list[str] | None, typer.Option(*names, metavar=metavar, help=text)]
+
+
+def _switch(name: str, text: str) -> Any:
+    return Annotated[bool, typer.Option(name, help=text)]
+
+
+SOURCES = {
+    "path": _repeatable(
+        "--filename",
+        "-f",
+        metavar="PATH",
+        text="A file, a folder or -, with manifests and specs. Sources can be repeated and mixed, "
+        "and replace a stack's own. With none, the repository's entry points are read.",
+    ),
+    "kustomize": _repeatable("--kustomize", "-k", metavar="DIR", text="A kustomization to build."),
+    "helm": _repeatable("--helm", metavar="CHART", text="A chart to render: a path or a URL."),
+    "values": _repeatable("--values", metavar="FILE", text="Values for the --helm before it."),
+    "release": _repeatable("--release", metavar="NAME", text="A name for the --helm before it."),
+    "gitops": _repeatable(
+        "--gitops", metavar="DIR", text="Flux and Argo CD objects, and all that they lead to."
+    ),
+}
+PERMISSIONS = {
+    "no_fetch": _switch("--no-fetch", "Take remote charts from the cache alone."),
+    "allow_commands": _switch("--allow-commands", "Run the stack's `command` sources."),
+    "untrusted": _switch(
+        "--untrusted",
+        "For a fork's pull request: run no command, and fetch only from hosts that the base names.",
+    ),
+}
+# These commands name what was not rendered in their own words.
+_REPORTS_UNRENDERED = ("check", "diff", "preview", "prune")
+
+
+class OrderedCommand(TyperCommand):
+    """Records the order of the flags, which Click otherwise keeps only among those of one name."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta["order"] = [each.name for each in order]
+        return super().parse_args(ctx, args)
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Returns the command with the group's flags in place of the parameter that stands for it."""
+    parameters, holder = list[inspect.Parameter](), None
+    for each in inspect.signature(command).parameters.values():
+        group = next(iter(getattr(each.annotation, "__metadata__", ())), None)
+        if isinstance(group, dict):
+            holder = each.name
+            for name, annotation in group.items():
+                default = None if name in SOURCES else False
+                parameters.append(each.replace(name=name, annotation=annotation, default=default))
+        else:
+            parameters.append(each)
+    if holder is None:
+        return command
+
+    @wraps(command)
+    def run(context: typer.Context, **arguments: Any) -> None:
+        flags = {name: arguments.pop(name, None) for name in SOURCES | PERMISSIONS}
+        is_untrusted = bool(flags["untrusted"]) or _is_a_forks_job()
+        session = Session(not flags["no_fetch"], bool(flags["allow_commands"]), is_untrusted)
+        if command.__name__ not in _REPORTS_UNRENDERED:
+            session.say = lambda message: print(printable(message), file=sys.stderr)
+        command(**arguments, **{holder: Given(_sources(context.meta["order"], flags), session)})
+
+    first = inspect.Parameter("context", parameters[0].kind, annotation=typer.Context)
+    run.__signature__ = inspect.Signature([first, *parameters])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (first, *parameters)}
+    del run.__wrapped__  # Or `inspect` would look past the new parameters.
+    return run
+
+
+def _sources(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:
+    given = {name: iter(flags[name] or ()) for name in SOURCES}
+    sources: list[Source] = []
+    for name, value in ((name, next(given[name])) for name in order if name in given):
+        if not value and name != "path":
+            raise InputError(f"--{name} is empty. Give it a value.")
+        if name not in ("values", "release"):
+            # Paths skip validation, which would strip their spaces and refuse undecodable names.
+            sources.append(Source.model_construct(**{name: value}))
+            continue
+        at = max((i for i, each in enumerate(sources) if each.helm), default=None)
+        if at is None:
+            raise InputError(f"--{name} belongs to a chart. Put --helm CHART before it.")
+        update = (*sources[at].values, value) if name == "values" else value
+        sources[at] = sources[at].model_copy(update={name: update})
+    return tuple(sources)
+
+
+def _is_a_forks_job() -> bool:
+    """Returns whether GitHub Actions or GitLab CI says so, in case the flag was forgotten."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
+        head, base = (event[side]["repo"] or {} for side in ("head", "base"))
+        return bool(head.get("full_name") != base.get("full_name"))
+    source, target = (os.environ.get(f"CI_MERGE_REQUEST_{e}PROJECT_ID") for e in ("SOURCE_", ""))
+    return source != target

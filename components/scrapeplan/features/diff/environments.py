@@ -1,0 +1,71 @@
+"""One comparison for each environment that a change touches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from scrapeplan.errors import InputError
+from scrapeplan.features.diff.records import Report, Unknown
+from scrapeplan.settings import Settings, Source
+from scrapeplan.sources import revisions, trees
+from scrapeplan.sources.reading import ReadOptions
+from scrapeplan.sources.rendering import environments
+from scrapeplan.sources.rendering.environments import Environment
+from scrapeplan.sources.revisions import Base, Revisions
+
+_VERDICTS = ("blocked", "targets lost", "incomplete", "changes", "no changes")
+
+
+def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Report]) -> Report:
+    """Returns the report for the sources given or, if there are none, for those that are found."""
+    sources, session, strays = options.settings.sources, options.session, list[Unknown]()
+    with trees.base(base.name) as tree:
+        working = trees.working()
+        if sources:
+            whole = Environment("", sources, sources)
+            found = environments.by_destination(session, whole, options.root, working, tree)
+        else:
+            repository = environments.find(session, working, tree)
+            found, options = list(repository.environments), replace(options, root=repository.top)
+            strays = [Unknown(each.reason, each.location) for each in repository.strays]
+        if not (found or strays):
+            raise InputError(environments.NOTHING_FOUND)
+
+        def of(each: Environment) -> Report:
+            settings, before = (_settings(e, options) for e in (each.sources, each.base_sources))
+            wanted = replace(base, with_flags=lambda _: before, is_found=not sources)
+            report = judge(revisions.against(replace(options, settings=settings), wanted, tree))
+            return replace(report, stack=each.name or None)
+
+        reports = [of(each) for each in found if each.is_touched or sources]
+    reports.sort(key=lambda each: _VERDICTS.index(each.verdict))
+    first, *others = reports or [Report()]
+    notes = (*first.notes, *(() if sources else [environments.choice(found)]))
+    reports = [replace(first, unknown=(*first.unknown, *strays), notes=notes), *others]
+    return _merged(reports) if others or first.stack else reports[0]
+
+
+def _settings(sources: Sequence[Source], options: ReadOptions) -> Settings:
+    update = {"default_namespace": options.default_namespace} if options.default_namespace else {}
+    given = tuple(each.model_copy(update=update) for each in sources)
+    return options.settings.model_copy(update={"sources": given})
+
+
+def _merged(reports: list[Report]) -> Report:
+    """Returns a report with all that each holds, for exit codes, annotations and JSON's totals."""
+    fields = (
+        "impacts",
+        "unknown",
+        "objects",
+        "new_findings",
+        "older_findings",
+        "not_checked",
+        "notes",
+    )
+    joined = {name: [e for report in reports for e in getattr(report, name)] for name in fields}
+    # The same target in two clusters is two targets, but the same sentence is said once.
+    once: dict[str, Any] = {
+        k: tuple(v if k in ("impacts", "objects") else dict.fromkeys(v)) for k, v in joined.items()
+    }
+    stop = next((each.stop for each in reports if each.stop), None)
+    return replace(Report(stop=stop, environments=tuple(reports)), **once)

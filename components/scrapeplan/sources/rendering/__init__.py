@@ -1,0 +1,1 @@
+"""Sources that a program renders: Kustomize, Helm, Flux, Argo CD and commands."""

@@ -1,0 +1,186 @@
+"""A chart's files, with its dependencies, from the repository or from an archive."""
+
+import io
+import json
+import posixpath
+import re
+import tarfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.sources.rendering import fetching
+from scrapeplan.sources.rendering.fetching import Remote
+from scrapeplan.sources.rendering.records import BrokenError, RenderError, leaves
+from scrapeplan.sources.rendering.repository import Repository
+from scrapeplan.sources.rendering.session import Session
+
+MAX_BYTES = 128 * 2**20
+MAX_DEPTH = 10
+
+_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    # By their path in the chart. An archive is the one file under the name "".
+    files: Mapping[str, bytes]
+    # For those that the repository has: their path there.
+    paths: Mapping[str, str] = field(default_factory=dict)
+
+    def unpacked(self) -> dict[str, bytes]:
+        return _unpacked(self.files[""]) if "" in self.files else dict(self.files)
+
+    def without_schemas(self) -> "Chart":
+        kept = {k: v for k, v in self.for_helm().items() if not k.endswith("values.schema.json")}
+        return Chart(kept, self.paths)
+
+    def for_helm(self) -> dict[str, bytes]:
+        """Returns the files, without each schema that would make Helm read a URL or a file."""
+        return _without_remote_schemas(self.unpacked(), 0)
+
+
+def remote(session: Session, address: Remote) -> Chart:
+    return Chart({"": fetching.archive(session, address)})
+
+
+def is_chart(repository: Repository, folder: str) -> bool:
+    return repository.is_file(repository.join(folder, "Chart.yaml"))
+
+
+def release_name(repository: Repository, folder: str) -> str:
+    """Returns a chart's own name, for a release that is given none."""
+    name = as_text(repository.mapping(repository.join(folder, "Chart.yaml")).get("name"))
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:53].strip("-") or "release-name"
+
+
+def local(
+    session: Session, repository: Repository, path: str, above: tuple[str, ...] = ()
+) -> Chart:
+    """Returns a chart as it is after `helm dependency build`."""
+    if repository.is_file(path):
+        return Chart({"": repository.read(path)})
+    if not is_chart(repository, path):
+        raise BrokenError(f"there is no chart at {repository.name_of(path)}")
+    folder = repository.real(path)
+    if folder in above or len(above) > MAX_DEPTH:
+        names = " -> ".join(map(repository.name_of, (*above, folder)))
+        raise BrokenError(f"charts depend on each other in a cycle: {names}")
+    paths = _paths(repository, folder, 0)
+    files, size = {}, 0
+    for name, file in paths.items():
+        files[name] = repository.read(file)
+        if (size := size + len(files[name])) > MAX_BYTES:
+            raise RenderError(f"the chart is larger than {MAX_BYTES >> 20} MiB")
+    for name, url, version in _dependencies(repository, folder):
+        inner = f"charts/{name}"
+        if url.startswith("file://"):
+            where = repository.join(folder, url.removeprefix("file://"))
+            if where == repository.join(folder, inner):
+                continue
+            chart = local(session, repository, where, (*above, folder))
+        elif not url or _is_vendored(files, name, version):
+            continue
+        else:
+            if url.startswith(("@", "alias:")):
+                url = fetching.repository_url(session, url.removeprefix("@").removeprefix("alias:"))
+            chart = remote(session, Remote(url, name, version))
+        # An archive that an earlier `helm dependency build` has left is out of date.
+        stale = re.compile(rf"{re.escape(inner)}-v?\d[^/]*\.tgz")
+        files = {k: v for k, v in files.items() if not (k in paths and stale.fullmatch(k))}
+        packed = f"{inner}-{re.sub(r'[^0-9A-Za-z.]', '_', version)}.fetched.tgz"
+        files |= {f"{inner}/{key}" if key else packed: v for key, v in chart.files.items()}
+        paths |= {f"{inner}/{key}": file for key, file in chart.paths.items()}
+    return Chart(files, {name: repository.real(file) for name, file in paths.items()})
+
+
+def _paths(repository: Repository, folder: str, depth: int) -> dict[str, str]:
+    """Follows links to folders, as Helm does."""
+    if depth > MAX_DEPTH:
+        raise BrokenError(f"the links in {repository.name_of(folder)} form a cycle")
+    found: dict[str, str] = {}
+    for path in repository.walk(folder, lambda each: not each.endswith(".venv")):
+        name = posixpath.relpath(path, folder)
+        if path.endswith(".venv"):
+            continue
+        if repository.is_dir(path):
+            inner = _paths(repository, repository.real(path), depth + 1)
+            found |= {f"{name}/{key}": file for key, file in inner.items()}
+        elif repository.is_file(path):
+            found[name] = path
+    return found
+
+
+def _dependencies(repository: Repository, folder: str) -> list[tuple[str, str, str]]:
+    """Returns the name, repository and version of each. A lock file narrows a range."""
+
+    def listed(*names: str) -> list[Json]:
+        paths = (repository.join(folder, name) for name in names)
+        lists = (repository.mapping(e).get("dependencies") for e in paths if repository.is_file(e))
+        return [e for each in lists if isinstance(each, list) for e in each if isinstance(e, dict)]
+
+    locked = {
+        str(e.get("name")): e.get("version") for e in listed("Chart.lock", "requirements.lock")
+    }
+    found = []
+    for each in listed("Chart.yaml", "requirements.yaml"):
+        name, url, version = (as_text(each.get(k)) for k in ("name", "repository", "version"))
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise BrokenError(f'"{name}" is not the name of a chart', f"{folder}/Chart.yaml")
+        is_range = not fetching.is_exact(version)
+        found.append((name, url, as_text(locked.get(name, version)) if is_range else version))
+    return found
+
+
+def _is_vendored(files: Mapping[str, bytes], name: str, version: str) -> bool:
+    wanted = re.escape(version.removeprefix("v")) if fetching.is_exact(version) else r"\d[^/]*"
+    pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?{wanted}\.tgz)")
+    return any(map(pattern.fullmatch, files))
+
+
+def _unpacked(archive: bytes) -> dict[str, bytes]:
+    files, size = {}, 0
+    try:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+            for member in tar:
+                if (size := size + member.size + tarfile.BLOCKSIZE) > MAX_BYTES:
+                    raise RenderError(f"the chart is larger than {MAX_BYTES >> 20} MiB")
+                name = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
+                if name.startswith(("/", "..")):
+                    raise BrokenError("the chart's archive has a file outside the chart")
+                if member.isfile() and name != "." and (file := tar.extractfile(member)):
+                    files[name] = file.read()
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise BrokenError("the chart is not a valid archive") from error
+    # Its rules were applied when the chart was packed.
+    files.pop(".helmignore", None)
+    return files
+
+
+def _without_remote_schemas(files: dict[str, bytes], depth: int) -> dict[str, bytes]:
+    if depth > MAX_DEPTH:
+        raise RenderError(f"the chart's archives are nested more than {MAX_DEPTH} deep")
+    kept: dict[str, bytes] = {}
+    for name, content in files.items():
+        if re.fullmatch(r"(.*/)?charts/[^/]*\.tgz", name):
+            inner = _without_remote_schemas(_unpacked(content), depth + 1)
+            kept |= {f"{name.removesuffix('.tgz')}/{key}": each for key, each in inner.items()}
+        elif not name.endswith("values.schema.json") or _is_self_contained(content):
+            kept[name] = content
+        if name.endswith(".tgz") and sum(map(len, kept.values())) > MAX_BYTES:
+            raise RenderError(f"the chart is larger than {MAX_BYTES >> 20} MiB")
+    return kept
+
+
+def _is_self_contained(schema: bytes) -> bool:
+    def stays_inside(key: str | int, value: Any) -> bool:
+        if key == "$schema":
+            return bool(_DRAFT.fullmatch(str(value)))
+        return key not in ("$ref", "$dynamicRef", "$recursiveRef") or str(value).startswith("#")
+
+    try:
+        return all(stays_inside(path[-1], v) for path, v in leaves(json.loads(schema)) if path)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,133 @@
+"""`helm template`, for a cluster that has the operator."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json
+from scrapeplan.parsing import documents
+from scrapeplan.sources.rendering import cache, programs, secrets
+from scrapeplan.sources.rendering.charts import Chart
+from scrapeplan.sources.rendering.records import BrokenError, Rendered, digest
+from scrapeplan.sources.rendering.repository import objects_of
+from scrapeplan.sources.rendering.session import Session
+
+KUBE_VERSION = "1.34.0"
+# A chart may ask for a group, or for a kind in it. Helm alone knows only the built-in groups.
+API_VERSIONS = sorted(
+    {
+        name
+        for version, kind in (
+            *((each.api_version, each.name) for each in kinds.KINDS.values()),
+            (kinds.OPERATOR, "Alertmanager"),
+            ("networking.k8s.io/v1", "Ingress"),
+            ("policy/v1", "PodDisruptionBudget"),
+        )
+        if "istio" not in version and "scrapeplan" not in version
+        for name in (version, f"{version}/{kind}")
+    }
+)
+
+_SOURCE = re.compile(r"(?m)^# Source: [^/\n]*/(.*)$")
+_PLACE = re.compile(r"[^/\s(]*/((?:charts/[^/\s]+/)*templates/[^\s:]+)(?::(\d+))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    name: str
+    namespace: str
+    # The content of each values file. A later one wins.
+    values: Sequence[bytes] = ()
+    # Such as --set, each with its value after "=".
+    flags: Sequence[str] = ()
+    # For --set-file: the content under each key.
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def render(
+    session: Session, chart: Chart, release: Release, inputs: Sequence[str] = ()
+) -> list[Rendered]:
+    """Returns the release's objects. `inputs` are its values files, the strongest first.
+
+    An object that names no namespace is left so, since a patch would see it that way.
+    """
+    command = [
+        *programs.helm(session),
+        *("template", "--skip-tests", f"--namespace={release.namespace}"),
+        *(f"--kube-version={KUBE_VERSION}", f"--api-versions={','.join(API_VERSIONS)}"),
+        *release.flags,
+    ]
+    asked = [release.name, command[1:], list(release.values), dict(release.files)]
+    key = digest(programs.identity(session, command[0]), dict(chart.files), asked)
+    # Values and helpers come before the other templates, where an edit is seldom a cause.
+    own = sorted(chart.paths.values(), key=lambda e: (not e.endswith("values.yaml"), e.count("/")))
+    shaping = (*inputs, *own)
+
+    def run() -> tuple[list[Any], bool]:
+        found = _objects(_template(session, command, chart, release))
+        held = secrets.values_of(body for _, body in found) | set(session.secrets)
+        bodies = secrets.emptied([body for _, body in found])
+        if shows_secret := secrets.occur_in(bodies, held):
+            own = b"\n".join(chart.for_helm().values()).decode(errors="replace")
+            session.published.update(each for each in held if each in own)
+        named = [[name, body] for (name, _), body in zip(found, bodies, strict=True)]
+        return named, not shows_secret
+
+    def again(i: int) -> tuple[Json, Json]:
+        second = session.once(f"again {key}", lambda: run()[0])
+        is_alike = len(second) == len(pairs) and second[i][0] == pairs[i][0]
+        return pairs[i][1], (second if is_alike else pairs)[i][1]
+
+    pairs = cache.rendered(session, key, run)
+    return [
+        Rendered(body, _file(chart, name), shaping, template=name, again=partial(again, i))
+        for i, (name, body) in enumerate(pairs)
+    ]
+
+
+def _template(session: Session, command: list[str], chart: Chart, release: Release) -> str:
+    files = {f"chart/{name}": content for name, content in chart.for_helm().items()}
+    files |= {f"values-{i}.yaml": content for i, content in enumerate(release.values)}
+    files |= {f"file-{i}": content for i, content in enumerate(release.files.values())}
+    with session.staged(files) as folder:
+        flags = [f"--values={folder}/values-{i}.yaml" for i in range(len(release.values))]
+        flags += [f"--set-file={key}={folder}/file-{i}" for i, key in enumerate(release.files)]
+        env = os.environ | {"KUBECONFIG": os.devnull, "HELM_PLUGINS": str(folder / "none")}
+        try:
+            return programs.run(
+                session, [*command, *flags, "--", release.name, f"{folder}/chart"], env
+            )
+        except BrokenError as error:
+            said = programs.in_one_line(str(error), session)
+            place = _PLACE.search(said)
+            file = _file(chart, place[1]) if place else None
+            line = int(place[2]) if place and place[2] else None
+            raise BrokenError(f"helm says: {said}", file, line) from error
+
+
+def _objects(output: str) -> list[tuple[str, Json]]:
+    try:
+        parsed = documents.parse(output, last_key_wins=True)
+    except documents.DocumentError as error:
+        raise BrokenError(f"what helm printed cannot be read: {error.problem}") from error
+    return [
+        (source[1] if (source := _SOURCE.search(document.text)) else "", body)
+        for document in parsed
+        for body in objects_of(document.data)
+        if body["kind"] != "CustomResourceDefinition"
+    ]
+
+
+def _file(chart: Chart, template: str) -> str | None:
+    """Helm calls a subchart by its name or alias, which its folder need not have."""
+    if template in chart.paths or not template.startswith("charts/"):
+        return chart.paths.get(template)
+    inner = template.split("/", 2)[-1]
+    alike = [
+        v for k, v in chart.paths.items() if k.startswith("charts/") and k.endswith(f"/{inner}")
+    ]
+    return alike[0] if len(alike) == 1 else None

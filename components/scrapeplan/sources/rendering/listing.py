@@ -1,0 +1,35 @@
+"""All of a repository's files."""
+
+import itertools
+import posixpath
+from contextlib import suppress
+
+from scrapeplan.sources import git
+from scrapeplan.sources.rendering.records import RenderError
+from scrapeplan.sources.rendering.repository import Repository
+
+# Outside git, the current folder may be anything.
+MAX_FILES = 200_000
+_NOT_OURS = ("node_modules", "vendor", "__pycache__", "site-packages")
+
+
+def files_in(repository: Repository) -> list[str]:
+    """Returns the paths that are not ignored by git, nor in a hidden or a dependency's folder."""
+
+    def enters(folder: str) -> bool:
+        name = posixpath.basename(folder)
+        return not (name.startswith(".") or name in _NOT_OURS)
+
+    ignored = git.ignored(repository.folder) if (repository.folder / ".git").exists() else set()
+    found: list[str] = []
+    with suppress(RenderError):
+        paths = repository.walk(".", lambda each: enters(each) and each not in ignored)
+        found += (e for e in itertools.islice(paths, MAX_FILES) if e not in ignored)
+    return found
+
+
+def text_of(repository: Repository, path: str, is_used: bool = False) -> str:
+    """Returns a file's text, which is empty if it may not or cannot be read."""
+    with suppress(RenderError):
+        return (repository if is_used else repository.tracked()).text(path)
+    return ""

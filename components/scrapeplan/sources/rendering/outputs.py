@@ -1,0 +1,208 @@
+"""What one source renders to in one tree."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scrapeplan.inventory.resources import Location
+from scrapeplan.parsing import documents
+from scrapeplan.settings import Source
+from scrapeplan.sources import git, progress
+from scrapeplan.sources.rendering import charts, fetching, gitops, helm, kustomize, programs
+from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
+from scrapeplan.sources.rendering.fetching import Remote
+from scrapeplan.sources.rendering.locating import Locator
+from scrapeplan.sources.rendering.records import (
+    BrokenError,
+    Rendered,
+    RenderError,
+    Rendering,
+    Unrendered,
+    in_namespace,
+)
+from scrapeplan.sources.rendering.repository import Repository, objects_of, url_key
+from scrapeplan.sources.rendering.session import Session
+from scrapeplan.sources.trees import Tree
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    source: Source
+    rendering: Rendering
+    # Its `used` are the files that the source read.
+    repository: Repository
+    locator: Locator
+    _render: Callable[[Repository], Rendering]
+    # The tree lacks the source's folder.
+    is_missing: bool = False
+
+    @property
+    def can_be_tried(self) -> bool:
+        """Whether `with_file` works. A command reads the files for itself."""
+        return self.source.command is None
+
+    def with_file(self, path: str, content: bytes) -> Rendering:
+        """Returns the rendering as it would be if a file had this content."""
+        contents = self.repository.contents | {path: content}
+        with progress.shown(False):
+            tried = self._render(replace(self.repository, contents=contents, used=set()))
+        return _for_destination(tried, self.source.destination)
+
+
+def of(session: Session, source: Source, root: Path, tree: Tree) -> Output:
+    """Returns the output of a source whose paths are relative to `root`."""
+    whole = source.model_copy(update={"destination": None, "skip": (), "allow_empty": False})
+    key = f"source {whole.model_dump()} {root.absolute()} {tree.folder} {tree.keeps_names}"
+    output = session.once(key, lambda: _output(session, whole, root, tree))
+    rendering = _for_destination(output.rendering, source.destination)
+    return replace(output, source=source, rendering=rendering)
+
+
+def empty(session: Session, source: Source, root: Path, tree: Tree) -> Output:
+    """Returns the output of a source that a tree does not have."""
+    repository = repository_at(session, Path(os.path.normpath(root.absolute())), tree)[0]
+    return Output(
+        source, Rendering(), repository, Locator(repository, Location()), lambda _: Rendering()
+    )
+
+
+def repository_at(session: Session, path: Path, tree: Tree) -> tuple[Repository, Path]:
+    """Returns the repository that a path lies in, and its top folder in the working tree."""
+    here = session.once(f"top {Path.cwd()}", git.root)
+    top, is_git = here or Path.cwd(), here is not None
+    if not path.is_relative_to(top):
+        other = git.root(next(each for each in (path, *path.parents) if each.is_dir()))
+        is_git = other is not None and path.is_relative_to(other)
+        top = other if other and is_git else Path(path.anchor)
+
+    def name_of(file: str) -> str:
+        whole = top / file
+        is_near = tree.keeps_names and whole.is_relative_to(here or Path.cwd())
+        return tree.name(os.path.relpath(whole) if is_near else whole)
+
+    def opened() -> Repository:
+        folder = (tree.find(top) if tree.holds(top) else top).resolve()
+        remotes = frozenset(map(url_key, git.remotes(top))) if is_git else frozenset()
+        return Repository(folder, name_of, remotes, is_git)
+
+    return session.once(f"repository {top} {tree.folder} {tree.keeps_names}", opened).tracked(), top
+
+
+def _output(session: Session, source: Source, root: Path, tree: Tree) -> Output:
+    def absolute(path: str) -> Path:
+        return Path(os.path.normpath(root.absolute() / path))
+
+    given = source.kustomize or source.gitops or source.helm or "."
+    is_remote = source.helm is not None and _is_remote(given, absolute(given), tree)
+    start = absolute("." if is_remote else given)
+    repository, top = repository_at(session, start, tree)
+    values = [absolute(each) for each in source.values]
+    outside = frozenset(str(each) for each in values if not each.is_relative_to(top))
+    repository = replace(repository, outside=outside)
+    path = start.relative_to(top).as_posix()
+    paths = [str(e) if str(e) in outside else e.relative_to(top).as_posix() for e in values]
+    name = source.target if is_remote or source.command else repository.name_of(path)
+
+    def render(repository: Repository) -> Rendering:
+        try:
+            if session.is_untrusted and (
+                outside or top != repository_at(session, Path.cwd(), tree)[1]
+            ):
+                raise RenderError("it lies outside the repository, so it is not read")
+            found = _rendering(
+                session, source, repository, given if is_remote else path, is_remote, paths
+            )
+        except RenderError as error:
+            found = Rendering(unrendered=[gitops.failed(name, error, repository, given)])
+        namespace = source.default_namespace
+        found.objects = [replace(e, body=in_namespace(e.body, namespace)) for e in found.objects]
+        return found.within(name)
+
+    with progress.step(f"Rendering {name}"):
+        rendering = render(repository)
+    is_missing = not is_remote and not os.path.lexists(repository.folder / path)
+    fallback = Location() if is_remote or source.command else Location(repository.name_of(path))
+    return Output(source, rendering, repository, Locator(repository, fallback), render, is_missing)
+
+
+def _rendering(
+    session: Session,
+    source: Source,
+    repository: Repository,
+    path: str,
+    is_remote: bool,
+    values: list[str],
+) -> Rendering:
+    if source.kustomize is not None:
+        return kustomize.build(session, repository, path, root_only=True)
+    if source.gitops is not None:
+        return gitops.render(session, repository, path, source.default_namespace)
+    if source.helm is None:
+        return _of_command(session, source, repository.folder / path)
+    contents = [repository.read(each) for each in values]
+    for each in values:
+        repository.mapping(each)  # Helm would name our copy of a broken file.
+    chart = (
+        charts.remote(session, _remote(session, path))
+        if is_remote
+        else charts.local(session, repository, path)
+    )
+    release = helm.Release(source.release or "release-name", source.default_namespace, contents)
+    return Rendering(helm.render(session, chart, release, [*map(repository.real, values[::-1])]))
+
+
+def _is_remote(chart: str, path: Path, tree: Tree) -> bool:
+    """As for Helm, REPOSITORY/CHART is a path if there is such a path."""
+    is_named = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", chart))
+    return "://" in chart or (
+        is_named and not (path.parent.exists() or tree.find(path.parent).exists())
+    )
+
+
+def _remote(session: Session, chart: str) -> Remote:
+    if found := re.fullmatch(r"(oci://[^/]+/[^:@]+)(:[^@]+|@sha256:\w+)", chart):
+        return Remote(found[1], pin=found[2])
+    address, version = re.fullmatch(r"(?s)(.*?)(?:@([^/@]+))?", chart).groups("")  # type: ignore[union-attr]
+    url, _, name = address.rpartition("/")
+    if address.endswith(".tgz"):
+        return Remote(address)
+    return Remote(url if "://" in url else fetching.repository_url(session, url), name, version)
+
+
+def _of_command(session: Session, source: Source, folder: Path) -> Rendering:
+    if session.is_untrusted:
+        raise RenderError("a command is never run for a stranger's pull request")
+    if not session.runs_commands:
+        raise RenderError("a command is run only with --allow-commands")
+    command = (
+        source.command if isinstance(source.command, tuple) else ("sh", "-c", str(source.command))
+    )
+    try:
+        printed = programs.run(session, command, cwd=folder)
+        parsed = documents.parse(printed, last_key_wins=True)
+    except BrokenError as error:
+        # What it said may quote a Secret.
+        raise BrokenError("the command failed. Run it yourself to see why") from error
+    except documents.DocumentError as error:
+        raise BrokenError(
+            f"line {error.line} of the command's output is {error.problem}"
+        ) from error
+    return Rendering([Rendered(each) for each in objects_of([e.data for e in parsed])])
+
+
+def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
+    if destination is None:
+        return whole
+    wanted = "" if destination == IN_CLUSTER else destination.rstrip("/")
+    return Rendering(
+        [each for each in whole.objects if each.destination == wanted],
+        # What was not rendered at home may have held Applications for any cluster.
+        [each for each in whole.unrendered if each.destination == wanted or _may_lead_on(each)],
+        [each for each in whole.revisions if each.destination == wanted],
+    )
+
+
+def _may_lead_on(part: Unrendered) -> bool:
+    return not part.destination and (part.about is None or part.about.ref.kind == "ApplicationSet")

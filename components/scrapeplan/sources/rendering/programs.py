@@ -1,0 +1,143 @@
+"""Finding Helm and Kustomize, and running a program within limits."""
+
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from scrapeplan.errors import InputError
+from scrapeplan.sources.rendering import session as sessions
+from scrapeplan.sources.rendering.records import BrokenError, RenderError, digest
+from scrapeplan.sources.rendering.session import Session
+
+MAX_SECONDS = 120
+MAX_OUTPUT_BYTES = 64 * 2**20
+MAX_MEMORY_BYTES = 4 * 2**30
+
+_LONGEST_MESSAGE = 400
+_NOISE = re.compile(r"(?i)(# )?warning|level=(info|warn)|Use --debug|\w+\.go:\d+:")
+# Both programs quote whole objects and values in errors, and those may be a Secret's.
+_QUOTED_DATA = re.compile(r"(?s)(map\[|\{\"|\{\{0|`|\bapiVersion: ).*")
+
+
+class TooSlowError(RenderError):
+    """A program was stopped at the limit on time."""
+
+
+def helm(session: Session) -> list[str]:
+    if found := _which("helm"):
+        return [found]
+    raise (InputError if session.needs_programs else RenderError)(
+        "Rendering a chart needs Helm 3 or 4, which is not on PATH. Install it with "
+        "`brew install helm`, or as https://helm.sh/docs/intro/install/ says."
+    )
+
+
+def kustomize(session: Session) -> list[str]:
+    if found := _which("kustomize"):
+        return [found, "build"]
+    if found := _which("kubectl"):
+        return [found, "kustomize"]
+    raise (InputError if session.needs_programs else RenderError)(
+        "Rendering a kustomization needs kustomize or kubectl, and neither is on PATH. Install "
+        "one with `brew install kustomize`, or as "
+        "https://kubectl.docs.kubernetes.io/installation/kustomize/ says."
+    )
+
+
+def identity(session: Session, program: str) -> str:
+    """Returns a digest that differs between versions. Asking the program would take longer."""
+
+    def read() -> str:
+        with suppress(OSError), Path(program).open("rb") as file:
+            # A Go program has its build ID near the start.
+            return digest(os.fstat(file.fileno()).st_size, file.read(2**16))
+        return program
+
+    return session.once(f"identity {program}", read)
+
+
+def run(
+    session: Session,
+    command: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> str:
+    """Returns the output. Raises BrokenError, with the program's own words, if it fails."""
+    name, seconds = Path(command[0]).name, min(MAX_SECONDS, session.deadline - time.monotonic())
+    if seconds <= 0:
+        raise RenderError(f"rendering has taken more than {sessions.MAX_SECONDS // 60} minutes")
+    with tempfile.TemporaryFile(dir=session.scratch) as errors:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd or session.scratch,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            problem = getattr(error, "strerror", error)
+            raise RenderError(f"{name} cannot be run ({problem})") from error
+        started = time.monotonic()
+        output = _output(process, seconds)
+        if len(output) > MAX_OUTPUT_BYTES:
+            raise RenderError(f"{name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB")
+        if time.monotonic() - started >= seconds:
+            raise TooSlowError(f"{name} did not finish in {seconds:.0f} s")
+        if process.returncode:
+            errors.seek(0)
+            said = errors.read(2**16).decode(errors="replace")
+            if process.returncode < 0 or "out of memory" in said:
+                raise RenderError(f"{name} ran out of memory, or was killed")
+            raise BrokenError(said or f"{name} exited with {process.returncode}")
+    return output.decode(errors="replace")
+
+
+def in_one_line(said: str, session: Session) -> str:
+    """Returns what a program said, with no warnings, quoted data or temporary folders."""
+    lines = (line.strip() for line in said.splitlines())
+    text = " ".join(line for line in lines if line and not _NOISE.match(line))
+    text = re.sub(rf"{re.escape(str(session.scratch))}/[^/\s'\"]*/?", "", text)
+    text = _QUOTED_DATA.sub("...", re.sub("^[Ee]rror: ", "", text)).rstrip(". ")
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:100]} ... {text[-295:]}"
+
+
+def _output(process: "subprocess.Popen[bytes]", seconds: float) -> bytes:
+    def kill() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES,) * 2)
+    timer = threading.Timer(seconds, kill)
+    timer.start()
+    assert process.stdout is not None
+    with process:
+        try:
+            output: bytes = process.stdout.read(MAX_OUTPUT_BYTES + 1)
+            if len(output) <= MAX_OUTPUT_BYTES:
+                process.wait()
+        finally:
+            timer.cancel()
+            if process.returncode is None:
+                kill()
+    return output
+
+
+def _which(name: str) -> str | None:
+    """A relative entry of PATH would find a program in the repository."""
+    folders = (each for each in os.get_exec_path() if Path(each).is_absolute())
+    return shutil.which(name, path=os.pathsep.join(folders))

@@ -1,0 +1,200 @@
+"""Rendered objects with the files that they came from, and the parts that were not rendered."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scrapeplan.errors import ScrapeplanError
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import FieldPath, Json, Ref
+
+
+class RenderError(ScrapeplanError):
+    """One part cannot be rendered here. The message is a clause, with no capital or full stop."""
+
+    def __init__(self, reason: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.file, self.line = file, line
+
+    def reworded(self, reason: str) -> "RenderError":
+        """Returns an error of the same kind and place."""
+        error = type(self).__new__(type(self), reason)
+        vars(error).update(vars(self))
+        return error
+
+
+class BrokenError(RenderError):
+    """The part is wrong in itself, so it would not render anywhere."""
+
+
+class AbsentError(RenderError):
+    """The part names an object that the files lack. A cluster may have it."""
+
+    def __init__(self, reason: str, ref: Ref) -> None:
+        super().__init__(reason)
+        self.ref = ref
+
+
+@dataclass(frozen=True, eq=False)
+class Rendered:
+    """Files are paths in the repository."""
+
+    body: Json
+    # The resource or the template, if the repository has it.
+    file: str | None = None
+    # The patches, kustomizations and values that shape it. The strongest comes first.
+    inputs: tuple[str, ...] = ()
+    # The Flux or Argo CD object that led to it, and then the objects that this one refers to.
+    parents: tuple["Rendered", ...] = ()
+    # The names of the parts that it lies in, from the source inwards.
+    parts: tuple[str, ...] = ()
+    # The Argo CD destination. Empty for the cluster that the source itself is applied to.
+    destination: str = ""
+    # The template's name in its chart.
+    template: str | None = None
+    # Returns the object as Helm printed it, and as Helm prints it when it is run once more.
+    again: Callable[[], tuple[Json, Json]] | None = None
+
+    @property
+    def ref(self) -> Ref:
+        metadata = mapping(self.body, "metadata")
+        namespace, name = (str(metadata.get(key) or "") for key in ("namespace", "name"))
+        return Ref(str(self.body.get("kind")), namespace, name)
+
+    @property
+    def group(self) -> str:
+        return kinds.group_of(str(self.body.get("apiVersion")))
+
+    def files(self) -> list[str]:
+        """Returns every file that bears on the object, the nearest first."""
+        found = (file for each in self.lineage() for file in (each.file, *each.inputs) if file)
+        return list(dict.fromkeys(found))
+
+    def lineage(self) -> list["Rendered"]:
+        """Returns the object and each that led to it, the nearest first."""
+        found = [self]
+        for each in found:
+            found += [parent for parent in each.parents if parent not in found]
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class Unrendered:
+    # What `skip` calls it: an object such as helmrelease/shop/web, a path or a URL.
+    name: str
+    error: RenderError
+    # Differs between two commits if the change touches this part.
+    fingerprint: str
+    # The object that asks for it, and the files that bear on it besides that object's.
+    about: Rendered | None = None
+    files: tuple[str, ...] = ()
+    # As in `Rendered`. The last is the part whose objects may be missing.
+    parts: tuple[str, ...] = ()
+    destination: str = ""
+    # It gave objects all the same.
+    is_partial: bool = False
+
+
+@dataclass(slots=True)
+class Rendering:
+    objects: list[Rendered] = field(default_factory=list)
+    unrendered: list[Unrendered] = field(default_factory=list)
+    # Parts that follow a revision of this repository. The tree stands in for any revision, so
+    # they count as not rendered only where a change moves that revision.
+    revisions: list[Unrendered] = field(default_factory=list)
+
+    def within(self, part: str) -> "Rendering":
+        """Returns the same, with each thing in it marked as lying in this part."""
+        return Rendering(
+            [replace(each, parts=(part, *each.parts)) for each in self.objects],
+            [replace(each, parts=(part, *each.parts)) for each in self.unrendered],
+            self.revisions,
+        )
+
+    def extend(self, other: "Rendering") -> None:
+        self.objects += other.objects
+        self.unrendered += other.unrendered
+        self.revisions += other.revisions
+
+
+def digest(*parts: Any) -> str:
+    """Returns the SHA-256 of JSON data, in which bytes may stand anywhere."""
+    text = json.dumps(parts, sort_keys=True, default=lambda raw: hashlib.sha256(raw).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def dumped(data: Any) -> bytes:
+    """Returns JSON that is also YAML, which has no surrogate pairs."""
+    return json.dumps(data, ensure_ascii=False).encode(errors="replace")
+
+
+def mapping(data: Any, *path: str) -> Json:
+    """Returns the mapping at a path of unchecked data, or an empty one."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def leaves(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Yields each scalar, and each empty list or mapping, with its path."""
+    if isinstance(data, dict | list) and data:
+        for step, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from leaves(value, (*path, step))
+    else:
+        yield path, data
+
+
+def value_at(data: Any, path: FieldPath) -> Any:
+    """Returns the value at a path, or None."""
+    for step in path:
+        is_item = isinstance(data, list) and isinstance(step, int) and step < len(data)
+        data = data[step] if is_item else mapping(data).get(str(step))
+    return data
+
+
+def with_value(data: Any, path: FieldPath, value: Any) -> Any:
+    """Returns the data with a value at a path, and with whatever has to be made on the way."""
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if isinstance(step, str):
+        return mapping(data) | {step: with_value(mapping(data).get(step), rest, value)}
+    items = list(data) if isinstance(data, list) else []
+    items += [None] * (step + 1 - len(items))
+    items[step] = with_value(items[step], rest, value)
+    return items
+
+
+def changed_paths(old: Any, new: Any) -> list[FieldPath]:
+    """Returns the paths of the leaves that differ: those of `new` first."""
+    before, after = dict(leaves(old)), dict(leaves(new))
+    return [path for path in after | before if before.get(path, ...) != after.get(path, ...)]
+
+
+def with_texts(data: Any, change: Callable[[str], Any], keys: bool = True) -> Any:
+    """Returns the data with each text value changed and, unless told otherwise, each key."""
+    if isinstance(data, dict):
+        return {str(change(k)) if keys else k: with_texts(v, change, keys) for k, v in data.items()}
+    if isinstance(data, list):
+        return [with_texts(each, change, keys) for each in data]
+    return change(data) if isinstance(data, str) else data
+
+
+def merged(under: Json, over: Json) -> Json:
+    """Returns two mappings merged as Helm's `mergeMaps` does: lists and scalars are replaced."""
+    both = {
+        key: merged(under[key], value)
+        for key, value in over.items()
+        if isinstance(value, dict) and isinstance(under.get(key), dict)
+    }
+    return under | over | both
+
+
+def in_namespace(body: Json, namespace: str) -> Json:
+    """Returns the object in this namespace, unless it names its own."""
+    metadata = mapping(body, "metadata")
+    if metadata.get("namespace") or not namespace:
+        return body
+    return body | {"metadata": metadata | {"namespace": namespace}}

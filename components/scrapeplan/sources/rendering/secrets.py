@@ -1,0 +1,86 @@
+"""The values of Secrets, and how they are kept out of reports and the cache."""
+
+import base64
+import json
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.parsing import documents
+from scrapeplan.sources.rendering.records import digest, leaves, mapping, with_texts
+
+REDACTED = "redacted"
+# How SOPS begins a value.
+ENCRYPTED = "ENC[AES256_GCM,"
+# Shorter text, such as `true` or a port, turns up everywhere by chance.
+_SHORTEST = 6
+# A chart's values may pass these on, and the operator knows no other word in their place.
+_WORDS = {"replace", "labeldrop", "labelkeep", "labelmap", "hashmod", "lowercase", "uppercase"}
+
+
+def entries(body: Json) -> dict[str, str]:
+    """Returns the text under each key of a ConfigMap or a Secret."""
+    coded, plain = ("data", "stringData") if is_secret(body) else ("binaryData", "data")
+    found = {key: _decoded(as_text(value)) for key, value in mapping(body, coded).items()}
+    return found | {key: as_text(value) for key, value in mapping(body, plain).items()}
+
+
+def is_secret(body: Json) -> bool:
+    return body.get("kind") == "Secret" and body.get("apiVersion") == "v1"
+
+
+def texts_in(value: str) -> set[str]:
+    """Returns a Secret's value, each value in it if it is YAML, and all of these in base64."""
+    found = {value.strip()}
+    with suppress(documents.DocumentError):
+        parsed = [each.data for each in documents.parse(value, last_key_wins=True)]
+        found |= {as_text(leaf).strip() for _, leaf in leaves(parsed)}
+    found = {each for each in found - _WORDS if len(each) >= _SHORTEST and ENCRYPTED not in each}
+    return found | {base64.b64encode(each.encode()).decode() for each in found}
+
+
+def values_of(bodies: Iterable[Json]) -> set[str]:
+    held = (value for each in bodies if is_secret(each) for value in entries(each).values())
+    return {text for value in held for text in texts_in(value)}
+
+
+def emptied(bodies: list[Json]) -> list[Json]:
+    """Returns the objects with only the keys of each Secret.
+
+    A Secret with a Prometheus's additional jobs keeps a digest, so that an edit to them shows.
+    """
+    servers = (each for each in bodies if each.get("kind") in kinds.SERVERS)
+    jobs = [mapping(each, "spec", "additionalScrapeConfigs").get("name") for each in servers]
+
+    def empty(body: Json) -> Json:
+        metadata = {k: v for k, v in mapping(body, "metadata").items() if k != "annotations"}
+        has_jobs = metadata.get("name") in jobs
+        data = {key: digest(value) if has_jobs else "" for key, value in entries(body).items()}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+
+    return [empty(each) if is_secret(each) else each for each in bodies]
+
+
+def occur_in(data: Any, secrets: Collection[str]) -> bool:
+    text = json.dumps(data) if secrets else ""
+    return any(json.dumps(each)[1:-1] in text for each in secrets)
+
+
+def redacted(data: Any, secrets: Collection[str]) -> Any:
+    if not occur_in(data, secrets):
+        return data
+    # Each has its own number, so that a change from one to another still shows.
+    found = [each for each in sorted(secrets) if occur_in(data, [each])]
+    names = {each: f"{REDACTED}-{i}" for i, each in enumerate(sorted(secrets), 1)}
+    pattern = re.compile("|".join(map(re.escape, sorted(found, key=len, reverse=True))))
+    return with_texts(data, lambda text: pattern.sub(lambda it: names[it[0]], text), keys=False)
+
+
+def _decoded(value: str) -> str:
+    try:
+        return base64.b64decode("".join(value.split()), validate=True).decode(errors="replace")
+    except ValueError:
+        return value

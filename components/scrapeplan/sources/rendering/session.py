@@ -1,0 +1,101 @@
+"""What all rendering in one run shares: its permissions, its limits and what it has done."""
+
+import os
+import shutil
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from scrapeplan.sources.rendering.records import RenderError
+
+MAX_SECONDS = 20 * 60
+_MOST_WORKERS = 8
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+def _deadline() -> float:
+    return time.monotonic() + MAX_SECONDS
+
+
+@dataclass(eq=False)
+class Session:
+    fetches: bool = True
+    runs_commands: bool = False
+    # For a stranger's pull request: no command is run, and only `hosts` are fetched from.
+    is_untrusted: bool = False
+    hosts: frozenset[str] = frozenset()
+    # Whether a source that gives nothing at all is bad input, as one that a flag names is.
+    is_strict: bool = False
+    # False to take a missing Helm or Kustomize as one more reason that a part is not rendered.
+    needs_programs: bool = True
+    # Is told of each part that is not rendered.
+    say: Callable[[str], None] = lambda _: None
+    # The values of Secrets that went into rendering.
+    secrets: set[str] = field(default_factory=set)
+    # Those of them that a chart has in its own files, and so are no secret.
+    published: set[str] = field(default_factory=set)
+    # Hosts that have let a fetch time out, and are not asked again.
+    silent_hosts: set[str] = field(default_factory=set)
+    deadline: float = field(default_factory=_deadline)
+    _done: dict[str, Any] = field(default_factory=dict)
+    _locks: dict[str, threading.Lock] = field(default_factory=dict)
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder, removed with the session. Programs run on copies in it."""
+
+        def make() -> Path:
+            made = Path(tempfile.mkdtemp(prefix="scrapeplan-render-")).resolve()
+            weakref.finalize(self, shutil.rmtree, made, ignore_errors=True)
+            return made
+
+        return self.once("scratch", make)
+
+    def renewed(self) -> "Session":
+        """Returns a session with the same permissions, which has read nothing yet."""
+        return replace(
+            self, secrets=set(), silent_hosts=set(), deadline=_deadline(), _done={}, _locks={}
+        )
+
+    def once(self, key: str, compute: Callable[[], _Out]) -> _Out:
+        """Returns what `compute` gave the first time for this key, or raises what it raised."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._done:
+                try:
+                    self._done[key] = compute()
+                except RenderError as error:
+                    self._done[key] = error
+        if isinstance(found := self._done[key], RenderError):
+            raise found
+        return cast(_Out, found)
+
+    @contextmanager
+    def staged(self, files: dict[str, bytes]) -> Iterator[Path]:
+        """Yields a new folder with these files, whose paths are relative and normalised."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as made:
+            try:
+                for name, content in files.items():
+                    (path := Path(made, name)).parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(content)
+            except OSError as error:
+                raise RenderError(f"its files cannot be copied ({error.strerror})") from error
+            yield Path(made)
+
+
+def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """Yields the results in the order of the items."""
+    from concurrent.futures import ThreadPoolExecutor  # Only rendering pays for the import.
+
+    pool = ThreadPoolExecutor(min(_MOST_WORKERS, (os.cpu_count() or 1) + 1))
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,184 @@
+"""Which edited line brought about each difference between two renderings.
+
+Where several edits could have, each is undone by itself and the source is rendered again.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import FieldPath, Ref, as_text
+from scrapeplan.sources import files, progress
+from scrapeplan.sources.rendering import lines
+from scrapeplan.sources.rendering.lines import Edit
+from scrapeplan.sources.rendering.locating import Place
+from scrapeplan.sources.rendering.outputs import Output
+from scrapeplan.sources.rendering.records import (
+    Rendered,
+    RenderError,
+    Unrendered,
+    changed_paths,
+    value_at,
+)
+
+MAX_TRIALS = 12
+
+
+class Tracer:
+    def __init__(
+        self, base: Output, head: Output, olds: Mapping[Ref, Rendered], news: Mapping[Ref, Rendered]
+    ) -> None:
+        self._head, self._olds, self._news = head, olds, news
+        self._edits = _edits(base, head)
+        self._changes = {
+            ref: changed_paths(olds[ref].body, news[ref].body)
+            if ref in olds and ref in news
+            else [()]
+            for ref in sorted({*olds, *news})
+            if ref not in olds or ref not in news or olds[ref].body != news[ref].body
+        }
+        self._candidates = cache(self._candidates_for)
+        self._best = cache(self._best_for)
+        self._of_part = cache(self._commonest_in)
+        # The objects with each edit undone.
+        self._trials: dict[Edit, dict[Ref, Rendered]] = {}
+        self._try_undoing()
+
+    def edited(self, ref: Ref, path: FieldPath) -> Place | None:
+        """Returns the edit behind a change at, above or below a path, if there is such a change."""
+        for changed in self._changes.get(ref, ()):
+            if changed[: len(path)] == path[: len(changed)]:
+                return _place(self._best(ref, changed))
+        return None
+
+    def in_part_of(self, each: Rendered) -> Place | None:
+        """Returns the edit that changed the most in an object's release."""
+        return _place(self._of_part(each.parts))
+
+    def behind(self, part: Unrendered) -> Place | None:
+        """Returns the edit that most likely touches a part that was not rendered."""
+        about, said = part.about, str(part.error)
+        named = [*filter(None, [part.error.file]), *(about.files() if about else ()), *part.files]
+        found = [e for file in dict.fromkeys(named) for e in self._edits.get(file, ())]
+        found = self._in_own_documents(found, about) if about else found
+        # A deleted file leaves no line, and an edit elsewhere may have taken an object away.
+        wanted = lines.words(said, part.name)
+
+        def score(edit: Edit) -> tuple[bool, int]:
+            is_there = (edit.file, edit.line.number) == (part.error.file, part.error.line)
+            return is_there, len(
+                wanted & lines.words(edit.line.text, edit.removed, *edit.line.keys[-2:])
+            )
+
+        return _place(max(found, key=score, default=None))
+
+    def _candidates_for(self, ref: Ref) -> list[Edit]:
+        versions = [each for each in (self._news.get(ref), self._olds.get(ref)) if each]
+        named = dict.fromkeys(file for each in versions for file in each.files())
+        found = [edit for file in named for edit in self._edits.get(file, ())]
+        if ref in self._news:
+            found = self._in_own_documents(found, self._news[ref]) or found
+        # Kustomize's `replacements` take values from other resources, and a command from anywhere.
+        return found or [edit for edits in self._edits.values() for edit in edits]
+
+    def _in_own_documents(self, edits: list[Edit], about: Rendered) -> list[Edit]:
+        """Leaves out the edits to other objects in the same files."""
+        spans: dict[str, list[range | None]] = {}
+        for each in about.lineage():
+            if each.file in self._edits:
+                spans.setdefault(each.file, []).append(self._head.locator.span(each))
+        return [
+            edit
+            for edit in edits
+            if any(
+                span is None or edit.line.number in span for span in spans.get(edit.file, [None])
+            )
+        ]
+
+    def _try_undoing(self) -> None:
+        wanted = Counter[Edit]()
+        for ref, paths in self._changes.items():
+            found = self._candidates(ref)
+            matters = ref.kind in kinds.KINDS and ref.kind not in ("ConfigMap", "Secret")
+            if matters and len(found) > 1 and not all(self._direct(ref, each) for each in paths):
+                ranked = sorted(found, key=lambda edit: -self._score(edit, ref, paths[0]))
+                wanted.update({e: 100 // rank for rank, e in enumerate(ranked, 1) if e.undo})
+        known = {each.name for each in self._head.rendering.unrendered}
+        for edit, _ in wanted.most_common(MAX_TRIALS if self._head.can_be_tried else 0):
+            progress.retitle(f"Undoing the edit at {edit.file}:{edit.line.number}")
+            trial = self._head.with_file(edit.file, edit.undone(self._head.locator.text(edit.file)))
+            if {each.name for each in trial.unrendered} <= known:
+                self._trials[edit] = {each.ref: each for each in trial.objects}
+
+    def _direct(self, ref: Ref, path: FieldPath) -> Edit | None:
+        """Returns the edit to the very line that gives a field its value."""
+        new = self._news.get(ref)
+        if new is None or new.template is not None or (path and value_at(new.body, path) is None):
+            return None
+        place = self._head.locator.place(new, path or ("metadata", "name"))
+        return next(
+            (e for e in self._candidates(ref) if _place(e) == place and not e.is_removal), None
+        )
+
+    def _best_for(self, ref: Ref, path: FieldPath) -> Edit | None:
+        def undoes(edit: Edit) -> int:
+            if edit not in self._trials:
+                return 0
+            tried, new = self._trials[edit].get(ref), self._news.get(ref)
+            if not path or tried is None or new is None:
+                return 1 if (tried is None) != (new is None) else -1
+            return 1 if value_at(tried.body, path) != value_at(new.body, path) else -1
+
+        found = self._candidates(ref)
+        if len(found) > 1 and (direct := self._direct(ref, path)):
+            return direct
+        return max(found, key=lambda e: (undoes(e), self._score(e, ref, path)), default=None)
+
+    def _score(self, edit: Edit, ref: Ref, path: FieldPath) -> int:
+        old, new = self._olds.get(ref), self._news.get(ref)
+        either = new or old
+        assert either is not None
+        before, after = (as_text(value_at(e.body, path)) if e and path else "" for e in (old, new))
+        about = lines.words(*path[-3:]) if path else lines.words(*ref, either.template, either.file)
+        said = lines.words(*edit.line.keys[-4:], edit.line.text, edit.removed)
+        return (
+            4 * (not edit.is_removal and edit.line.holds(after))
+            + 3 * (bool(before) and before in edit.removed)
+            + 2 * (not path and "enabled" in said)
+            + len(about & said)
+        )
+
+    def _commonest_in(self, parts: tuple[str, ...]) -> Edit | None:
+        counts = Counter(
+            self._best(ref, paths[0])
+            for ref, paths in self._changes.items()
+            if (self._news.get(ref) or self._olds[ref]).parts == parts and ref.kind in kinds.KINDS
+        )
+        return next((edit for edit, _ in counts.most_common() if edit), None)
+
+
+def _edits(base: Output, head: Output) -> dict[str, list[Edit]]:
+    found = {}
+    for file in changed_files(base, head, head.repository.used):
+        old = base.repository.contents.get(file)
+        before = None if old is None else files.decoded(old, "replace")
+        if b"\0" not in head.repository.contents[file]:
+            found[file] = list(lines.edits(file, before, head.locator.text(file)))
+    return found
+
+
+def changed_files(base: Output, head: Output, paths: Iterable[str]) -> list[str]:
+    """Returns those of the paths whose content differs, or that only one side has."""
+
+    def content(output: Output, path: str) -> bytes | None:
+        with suppress(RenderError):
+            return output.repository.contents.get(path) or output.repository.tracked().read(path)
+        return None
+
+    return [each for each in sorted(paths) if content(base, each) != content(head, each)]
+
+
+def _place(edit: Edit | None) -> Place | None:
+    return Place(edit.file, edit.line.number) if edit else None

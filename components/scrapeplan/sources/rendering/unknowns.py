@@ -1,0 +1,33 @@
+"""Values that are not known here, and the objects that cannot be judged without them."""
+
+import re
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import FieldPath, Json, dotted
+from scrapeplan.sources.rendering import secrets
+from scrapeplan.sources.rendering.records import leaves
+
+# Stands for a variable whose value is unknown. It is valid in a name, a host and a label.
+PLACEHOLDER = "scrapeplan-unknown"
+
+_DECISIVE = re.compile(
+    r"metadata\.(name|namespace)$|.*\b(labels|replicas)\b|.*[sS]elector\b|.*\bports\b"
+    r"|.*annotations\.(scrapeplan|prometheus\.io|k8s\.grafana\.com|field\.cattle\.io)/"
+)
+
+
+def first_in(body: Json) -> FieldPath | None:
+    """Returns the path of an unknown value that decides what is scraped, if there is one."""
+    kind = str(body.get("kind"))
+    if not kinds.is_used(str(body.get("apiVersion")), kind) or not occur_in(body):
+        return None
+    is_monitor = kind in ("Monitor", *kinds.MONITORS)
+    for path, value in leaves(body):
+        is_unknown = occur_in(value) or occur_in(path)
+        if is_unknown and (_DECISIVE.match(dotted(path)) or (is_monitor and path[0] == "spec")):
+            return path
+    return None
+
+
+def occur_in(data: object) -> bool:
+    return secrets.occur_in(data, (PLACEHOLDER, secrets.ENCRYPTED))

@@ -1,0 +1,101 @@
+"""A chart repository and an OCI registry on loopback."""
+
+import base64
+import hashlib
+import io
+import json
+import tarfile
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import yaml
+
+_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+
+
+class Host(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.requests, self.login = [], None
+        self.pages, self._entries = {"/v2/": b"{}"}, {}
+        self._index()
+
+    def publish(self, files, version="1.0.0"):
+        """Serves a chart, given by its files, in both ways."""
+        about = yaml.safe_load(files["Chart.yaml"]) | {"version": version}
+        name = about["name"]
+        archive = packed(name, files | {"Chart.yaml": yaml.safe_dump(about)})
+        self.pages[f"/{name}-{version}.tgz"] = archive
+        self._entries.setdefault(name, []).append(about | {"urls": [f"{name}-{version}.tgz"]})
+        self._index()
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": _MANIFEST,
+            "config": self._blob(name, "config.v1+json", json.dumps(about).encode()),
+            "layers": [self._blob(name, "chart.content.v1.tar+gzip", archive)],
+        }
+        content = json.dumps(manifest).encode()
+        for reference in (version, _digest(content)):
+            self.pages[f"/v2/{name}/manifests/{reference}"] = content
+        tags = [each["version"] for each in self._entries[name]]
+        self.pages[f"/v2/{name}/tags/list"] = json.dumps({"name": name, "tags": tags}).encode()
+
+    def _index(self):
+        self.pages["/index.yaml"] = json.dumps(
+            {"apiVersion": "v1", "entries": self._entries}
+        ).encode()
+
+    def _blob(self, name, kind, content):
+        self.pages[f"/v2/{name}/blobs/{_digest(content)}"] = content
+        media_type = f"application/vnd.cncf.helm.{kind}"
+        return {"mediaType": media_type, "digest": _digest(content), "size": len(content)}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
+        self.server.requests.append(self.path)
+        page, login = self.server.pages.get(self.path.partition("?")[0]), self.server.login
+        wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
+        is_refused = wanted and self.headers["Authorization"] != wanted
+        content = b"" if is_refused or page is None else page
+        self.send_response(401 if is_refused else 404 if page is None else 200)
+        self.send_header("WWW-Authenticate", 'Basic realm="charts"')
+        self.send_header("Content-Type", _MANIFEST if "/manifests/" in self.path else "text/plain")
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Docker-Content-Digest", _digest(content))
+        self.end_headers()
+        return content
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving():
+    with Host() as host:
+        thread = threading.Thread(target=host.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield host
+        finally:
+            host.shutdown()
+            thread.join()
+
+
+def packed(name, files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{name}/{path}")
+            member.size = len(text.encode())
+            tar.addfile(member, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def _digest(content):
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"

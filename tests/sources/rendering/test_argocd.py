@@ -1,0 +1,143 @@
+from tests.builders import rows
+from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, under
+
+BROKEN_APP = APP.replace("- port: metrics", "- port: <<metrics|other>>")
+TOP = "argocd/root.yaml"
+CHART_SOURCE = f"  source:\n    repoURL: {URL}\n    path: charts/web\n    helm:\n"
+
+
+def application(spec, name="web"):
+    return (
+        f"apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: {name}}}\n"
+        f"spec:\n  destination: {{name: in-cluster, namespace: shop}}\n{spec}\n"
+    )
+
+
+def of_path(path, more="", name="web"):
+    return application(f"  source:\n    repoURL: {URL}.git\n    path: {path}\n{more}", name)
+
+
+def application_set(generator, name, path, more="", cluster="in-cluster"):
+    return f"""\
+apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata: {{name: all}}
+spec:
+  generators:
+  - {generator}
+  template:
+    metadata: {{name: '{name}'}}
+    spec:
+      destination: {{name: '{cluster}', namespace: shop}}
+      source: {{repoURL: {URL}, path: '{path}'}}
+{more}"""
+
+
+@rows(
+    "files",
+    a_directory={TOP: of_path("apps"), "apps/app.yaml": BROKEN_APP},
+    its_options={
+        TOP: of_path("apps", "    directory: {recurse: true, exclude: '<<x|{*/app.yaml,y}>>'}"),
+        "apps/deep/app.yaml": APP,
+    },
+    kustomize={
+        TOP: of_path(
+            "apps",
+            f"    kustomize:\n      patches:\n"
+            f"      - {{target: {{kind: Service}}, patch: '{UNNAME}'}}",
+        ),
+        **under("apps", BASE),
+    },
+    value_files={
+        TOP: application(CHART_SOURCE + "      valueFiles: [../../v.yaml]"),
+        "v.yaml": "replicas: <<1|0>>",
+    },
+    values={TOP: application(CHART_SOURCE + "      values: |\n        replicas: <<1|0>>")},
+    a_values_object={TOP: application(CHART_SOURCE + "      valuesObject: {replicas: <<1|0>>}")},
+    parameters={
+        TOP: application(
+            CHART_SOURCE + "      parameters: [{name: monitor.enabled, value: '<<true|false>>'}]"
+        )
+    },
+    values_by_ref={
+        TOP: application(
+            "  sources:\n  - {repoURL: 'http://HOST', chart: web, targetRevision: 1.0.0,\n"
+            f"     helm: {{valueFiles: [$ours/v.yaml]}} }}\n  - {{repoURL: {URL}, ref: ours}}"
+        ),
+        "v.yaml": "replicas: <<1|0>>",
+    },
+    an_oci_chart={
+        TOP: application(
+            "  source: {repoURL: 'HOST', chart: web, targetRevision: 1.0.0,\n"
+            "    helm: {valuesObject: {replicas: <<1|0>>} } }"
+        )
+    },
+    an_app_of_apps={
+        TOP: of_path("all", name="root"),
+        "all/Chart.yaml": CHART["Chart.yaml"],
+        "all/values.yaml": "path: apps",
+        "all/templates/web.yaml": of_path("{{ .Values.path }}"),
+        "apps/app.yaml": BROKEN_APP,
+    },
+    a_list_generator={
+        TOP: application_set(
+            "list:\n      elements: [<<{app: web}|>>]", "{{app}}", "charts/{{ app }}"
+        )
+    },
+    git_directories={
+        TOP: application_set(
+            f"git: {{repoURL: {URL}, "
+            f"directories: [{{path: apps/*}}, {{path: apps/<<x|web>>, exclude: true}}]}}",
+            "{{path.basename}}",
+            "{{path}}",
+        ),
+        "apps/web/app.yaml": APP,
+    },
+    git_files_and_go_templates={
+        TOP: application_set(
+            f"git: {{repoURL: {URL}, files: [{{path: 'teams/**/app.json'}}]}}",
+            "{{ .path.basename | normalize }}",
+            '{{ default "charts/web" .chart }}',
+            "  goTemplate: true\n  templatePatch: |\n"
+            "    spec: {source: {helm: {valuesObject: {replicas: {{ .size }} } } } }",
+        ),
+        "teams/Web/app.json": '{"size": <<1|0>>}',
+    },
+    a_matrix={
+        TOP: application_set(
+            "matrix:\n      generators:\n      - list: {elements: [{top: apps}]}\n"
+            f"      - git: {{repoURL: {URL}, directories: [{{path: '{{{{top}}}}/*'}}]}}",
+            "{{path[1]}}",
+            "{{path}}",
+        ),
+        "apps/web/app.yaml": BROKEN_APP,
+    },
+)
+def test_a_loss_is_traced_to_its_line(repo, host, files):
+    host.publish(CHART)
+    repo.change(under("charts/web", CHART) | files, HOST=host.address)
+    repo.assert_loses("--gitops", "argocd")
+
+
+def test_a_loss_in_one_cluster_is_not_hidden_by_another(repo):
+    generator = "list: {elements: [{env: eu}, {env: us}]}"
+    top = application_set(generator, "web-{{env}}", "apps/{{env}}", cluster="{{env}}")
+    repo.change({TOP: top, "apps/eu/app.yaml": BROKEN_APP, "apps/us/app.yaml": APP})
+    report = repo.assert_loses()
+    assert [each["name"] for each in report["environments"]] == [
+        f"argocd ({e})" for e in ("eu", "in-cluster")
+    ]
+
+
+@rows(
+    ("text", "words"),
+    a_plugin=(of_path("apps", "    plugin: {name: <<a|b>>}"), "needs an Argo CD plugin"),
+    another_repository=(
+        of_path("<<a|b>>").replace(URL, "https://git.example/o"),
+        "another repository",
+    ),
+    a_cluster_generator=(application_set("clusters: {}", "<<a|b>>", "apps"), "clusters generator"),
+)
+def test_what_cannot_be_rendered_is_named(repo, text, words):
+    repo.change({TOP: text, "apps/app.yaml": APP})
+    repo.assert_unknown(words)
