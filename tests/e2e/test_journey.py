@@ -198,7 +198,8 @@ class User:
         return job.outputs
 
     def monitored(self):
-        names = self.box.kubectl("get", "smon", "-n", NS, "-o=jsonpath={.items[*].metadata.name}")
+        ours = ("services", "-n", NS, "--selector=scrapeplan/monitor")
+        names = self.box.kubectl("get", *ours, "-o=jsonpath={.items[*].metadata.name}")
         return [name.partition("-metrics-")[0] for name in names.split()]
 
     def may(self, account, verb, resource):

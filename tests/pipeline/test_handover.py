@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scrapeplan.features.prune import pruning
 from scrapeplan.inventory import sharing
-from scrapeplan.pipeline import planning, safety
+from scrapeplan.pipeline import pending, planning, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts
 from scrapeplan.plan.records import StackState
@@ -212,6 +212,23 @@ def test_a_monitor_stays_while_it_scrapes_a_service_that_is_not_ours():
     cluster.up("plain plain", release=["shop"])
     cluster.up("plain", owner="them")
     assert (short(cluster.up("none", owner="them")), cluster.scraped()) == ("-S", ["b@30s"])
+
+
+@rows(
+    "key, writes",
+    read_by_the_monitor=("shared-c71966eab7.scrapeplan/0.path", ["update"]),
+    from_a_mesh_policy=("networking.istio.io/exportTo", []),
+)
+def test_an_annotation_that_someone_else_adds(key, writes):
+    cluster = Cluster()
+    cluster.up("plain")
+    added = drafts.with_annotations(cluster.live.of_kind(SERVICE)[0], {key: "/x"})
+    entry = {"manager": "kubectl", "fieldsV1": {"f:metadata": {"f:annotations": {f"f:{key}": {}}}}}
+    added.metadata.update(managedFields=[entry], resourceVersion="7")
+    cluster.live = cluster.live.changed([added])
+    plan = cluster.plan("plain")
+    assert [each.action for each in pending.writes(plan, cluster.live)] == writes
+    assert list(plan.repairs.values()) == ["7"] * len(writes)
 
 
 @given(

@@ -87,9 +87,11 @@ def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
         declared, owned = dig(planned, *path), dig(written, *(f"f:{step}" for step in path))
         return {k: v for k, v in dig(body, *path).items() if k in declared or f"f:{k}" in owned}
 
-    metadata = body["metadata"] | {"labels": ours("metadata", "labels")}
+    is_due = is_repair_due(plan, live)
+    fields = ("labels",) if is_due else ("labels", "annotations")
+    metadata = body["metadata"] | {field: ours("metadata", field) for field in fields}
     # An Endpoints object has no spec, and its subsets are written as a whole.
-    spec = {} if is_repair_due(plan, live) or "spec" not in body else {"spec": ours("spec")}
+    spec = {} if is_due or "spec" not in body else {"spec": ours("spec")}
     return body | {"metadata": metadata} | spec
 
 

@@ -132,7 +132,7 @@ def relying_on_patch(service: Resource, inventory: Inventory) -> list[Resource]:
 
 
 def repair_mark(planned: Resource, live: Resource) -> str | None:
-    """A value to annotate the object with, which changes when someone else edits its spec.
+    """A value to annotate the object with, which changes with each edit by someone else.
 
     Pulumi's refresh sees only the fields that we declare, so a field that was added by hand
     would stay for good. A changed annotation makes Pulumi apply the whole object again.
@@ -143,9 +143,20 @@ def repair_mark(planned: Resource, live: Resource) -> str | None:
         and f"f:{field}" in entry.get("fieldsV1", ())
         for entry in live.metadata.get("managedFields", ())
     )
-    if is_edited and _content(live) != planned.body[field]:
+    if (is_edited and _content(live) != planned.body[field]) or _has_added_marks(planned, live):
         return str(live.metadata.get("generation") or live.metadata.get("resourceVersion"))
     return live.annotations.get(REPAIR_ANNOTATION)
+
+
+def _has_added_marks(planned: Resource, live: Resource) -> bool:
+    """Returns whether someone else has added an annotation that a shared monitor would read."""
+    written = (
+        key.removeprefix("f:")
+        for entry in live.metadata.get("managedFields", ())
+        if entry.get("manager") != ownership.FIELD_MANAGER
+        for key in dig(entry, "fieldsV1", "f:metadata", "f:annotations")
+    )
+    return any(sharing.monitor_in(key) and key not in planned.annotations for key in written)
 
 
 def _content(live: Resource) -> Json | list[Json]:
