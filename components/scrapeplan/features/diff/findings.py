@@ -25,7 +25,10 @@ def _wording(finding: Finding) -> Hashable:
 def _gist(finding: Finding) -> Hashable:
     """A message also tells of lines, counts and near misses, which move while the fault stays."""
     quoted = re.search(r'"[^"]*"', finding.message)
-    return finding.check, finding.severity, finding.object, quoted and quoted[0]
+    about = finding.object
+    # Under the shared layout, a subject's Service gets the findings that its own monitor would.
+    about = about._replace(kind="ServiceMonitor") if about.kind == "Service" else about
+    return finding.check, finding.severity, about, quoted and quoted[0]
 
 
 def _without(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.findings.catalog import external_checks, monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.pipeline.inputs import Inputs
@@ -42,7 +42,11 @@ def after(plan: Plan, inputs: Inputs) -> Inputs:
 
 def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> tuple[Finding, ...]:
     """Leaves out those that the cluster could disprove, unless the base's files were enough."""
-    worked = {ref for each in base.prediction.targets for ref in (each.monitor, each.object)}
+    worked = {
+        ref
+        for each in base.prediction.targets
+        for ref in (sharing.stands_for(each.monitor, each.service), each.object)
+    }
     # No target names the spec that asked for it.
     unmatched = {each.object for each in base.findings if each.check in _ABSENCES}
     worked |= {each.ref for each in base.inventory.of_kind("Monitor")} - unmatched
