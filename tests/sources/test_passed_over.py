@@ -23,6 +23,8 @@ def passed_over(tmp_path, file, content):
     patch=("a.yaml", "- {op: remove, path: /spec}", [("patch", True)]),
     values=("values-prod.yaml", "a: 1", [("values file", True)]),
     values_by_content=("prod.yaml", "serviceMonitor: {enabled: true}", [("values file", True)]),
+    docker_compose=("docker-compose.yaml", "services: {prometheus: {}}", [("document", False)]),
+    values_of_services=("prod.yaml", "services: {prometheus: {}}", [("values file", True)]),
     prometheus_yml=("a.yaml", JOBS, [("document", True)]),
     other_tools_settings=("renovate.json", '{"extends": []}', [("document", False)]),
     helm_release=(

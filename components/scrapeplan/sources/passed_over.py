@@ -36,6 +36,7 @@ _SCRAPING = re.compile(
 _JOBS = re.compile(r"\bjob_name\W?\s*:")
 _VALUES = re.compile(r"(^|[-_.])values([-_.].*)?\.(ya?ml|json)$", re.IGNORECASE)
 _VALUES_KEYS = re.compile(r'"(metrics|prometheus|podLabels|podAnnotations|replicaCount)":')
+_COMPOSE_FILES = re.compile(r"(docker-compose([-_.].*)?|compose)\.ya?ml", re.IGNORECASE)
 _RENDERERS_FILES = re.compile(r"(chart|helmfile|fleet|skaffold)\.ya?ml", re.IGNORECASE)
 
 
@@ -84,6 +85,9 @@ def of_document(data: Any, origin: Origin) -> PassedOver:
         what, concern = "patch", "it was not applied"
     elif _RENDERERS_FILES.fullmatch(path.name):
         what, concern = "document", _NOT_RENDERED
+    elif _COMPOSE_FILES.fullmatch(path.name) and isinstance(data, dict) and "services" in data:
+        # It deploys nothing to a cluster, though a service named prometheus reads like values.
+        what, concern = "document", None
     elif _JOBS.search(content):
         what, concern = "document", "its scrape jobs were not read. Give it with --scrape-config"
     elif (
