@@ -14,6 +14,7 @@ from scrapeplan.pipeline import unrendered
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
+from scrapeplan.settings import DeletionGuard
 
 _DELETED = " (deleted)"
 
@@ -46,15 +47,14 @@ def reason_to_stop(plan: Plan, inputs: Inputs) -> str | None:
     )
     gone, count = sum(each.endswith(_DELETED) for each in earlier), len(lost) + len(earlier)
     total = max(len(sharing.by_subject(in_reach)) + gone, count)
-    is_few = count <= guard.max_count or 100 * count <= guard.max_percent * total
-    if not lost or is_few or guard.accept == _digest(lost):
+    if not lost or are_few(count, total, guard) or guard.accept == digest(lost):
         return None
     also = f", after {len(earlier)} that were lost in the last {guard.window}" if earlier else ""
     return (
         f"Stopped by the deletion guard: this run would lose {len(lost)} of {total} monitors"
         f"{also}.\n{listing(lost)}\n"
         "If the sources are right and this is what you want, accept exactly this set:\n"
-        f"  pulumi config set --path scrapeplan:deletionGuard.accept {_digest(lost)}"
+        f"  pulumi config set --path scrapeplan:deletionGuard.accept {digest(lost)}"
     )
 
 
@@ -63,7 +63,7 @@ def losses_to_keep(plan: Plan, inputs: Inputs) -> Mapping[str, float]:
     if inputs.cluster is None or inputs.watched_at is None:
         return plan.state.losses
     lost = lost_monitors(plan, inputs.cluster)
-    if lost and inputs.settings.deletion_guard.accept == _digest(lost):
+    if lost and inputs.settings.deletion_guard.accept == digest(lost):
         return {}
     return _earlier_losses(plan, inputs) | dict.fromkeys(lost, inputs.watched_at)
 
@@ -110,7 +110,13 @@ def leftovers(plan: Plan, inputs: Inputs) -> Leftovers:
     return Leftovers(tuple(objects), tuple(patched))
 
 
-def _digest(lost: list[str]) -> str:
+def are_few(count: int, total: int, guard: DeletionGuard) -> bool:
+    """Returns whether the guard lets this many of the monitors go without being asked."""
+    return count <= guard.max_count or 100 * count <= guard.max_percent * total
+
+
+def digest(lost: list[str]) -> str:
+    """Returns the word that accepts exactly these losses."""
     # The words in it keep `pulumi config set` from reading it as a number.
     exact = hashlib.sha256("\n".join(lost).encode()).hexdigest()[:12]
     return f"lose-{len(lost)}-{exact}"

@@ -251,11 +251,12 @@ def test_no_request_is_held_for_labels_that_only_the_operator_needs():
     assert (addresses(found), found.findings) == (["10.0.0.1:9102"], ())
 
 
-def test_an_empty_cluster_is_refused_only_at_the_start():
+def test_an_empty_cluster_is_refused_at_the_start_and_later():
     with pytest.raises(InputError, match="no workload or Service"):
         discover(discoverer=(discoverer := Discoverer()))
     assert addresses(discover(*APP, monitor(), discoverer=discoverer)) == ["10.0.0.1:9102"]
-    assert discover(discoverer=discoverer).groups == {}
+    with pytest.raises(InputError, match="no workload or Service"):
+        discover(discoverer=discoverer)
 
 
 def discovery(*refs, group="a"):

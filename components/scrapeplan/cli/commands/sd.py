@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scrapeplan.cli import analysing, following, options
-from scrapeplan.errors import InputError, ScrapeplanError
-from scrapeplan.features.sd import discovering, folders, groups, jobs
+from scrapeplan.errors import InputError, ScrapeplanError, UnsafeRunError
+from scrapeplan.features.sd import discovering, folders, groups, guard, jobs
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
+from scrapeplan.settings import DeletionGuard
 from scrapeplan.sources import feeds, reading
 from scrapeplan.sources.reading import path_of
 
@@ -42,6 +43,10 @@ def sd(
     utf8_labels: Annotated[
         bool, typer.Option("--utf8-labels", help="Keep label names that need Prometheus 3.")
     ] = False,
+    accept: Annotated[
+        str | None,
+        typer.Option(metavar="WORD", help="Accept the losses that the deletion guard has listed."),
+    ] = None,
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Give the monitors' targets to a Prometheus that has no operator, as file_sd or http_sd.
@@ -70,8 +75,9 @@ def sd(
 
             server = running.enter_context(serving(listen))
             options.say(f"Listening at {server.url}")
-        publisher = _Publisher(
-            Path(folder) if folder else None, namespace, server, output == "json"
+        limits = asked.settings.deletion_guard.model_copy(update={"accept": accept})
+        publisher = Publisher(
+            Path(folder) if folder else None, namespace, server, output == "json", limits
         )
         if runs_on:
             running.enter_context(following.until_terminated())
@@ -84,17 +90,22 @@ def sd(
         raise typer.Exit(1)
 
 
-class _Publisher:
+class Publisher:
     """Sends targets to the folder, the HTTP server or stdout, and prints only what is new."""
 
     def __init__(
-        self, folder: Path | None, namespace: str | None, server: "Server | None", as_json: bool
+        self,
+        folder: Path | None,
+        namespace: str | None,
+        server: "Server | None",
+        as_json: bool,
+        limits: DeletionGuard,
     ) -> None:
         self._folder, self._namespace, self._server = folder, namespace, server
         source = folders.source(folder) if folder else server.source if server else None
         self._source: Json | None = None if as_json else source
         self._last = Discovery({}, {}, frozenset(), ())
-        self._is_first, self._problem = True, ""
+        self._limits, self._is_first, self._problem = limits, True, ""
 
     def publish_or_keep(self, discover: Callable[[], Discovery]) -> None:
         """Keeps the last targets if discovery fails after the first time. A failed write raises."""
@@ -107,10 +118,18 @@ class _Publisher:
                 following.say(f"The last answer stays. {error}")
             self._problem = str(error)
         else:
-            self._problem = ""
-            self.publish(discovery)
+            objection = guard.objection(guard.addresses(self._last), discovery, self._limits)
+            if objection and objection != self._problem:
+                following.say(f"{objection}\nUntil then, their last targets stay.")
+            self._problem = objection or ""
+            self.publish(guard.with_lost_kept(self._last, discovery) if objection else discovery)
 
     def publish(self, discovery: Discovery) -> None:
+        """Raises UnsafeRunError if the first targets would empty many of the folder's files."""
+        if self._is_first and self._folder:
+            before = folders.addresses(self._folder, self._namespace)
+            if objection := guard.objection(before, discovery, self._limits):
+                raise UnsafeRunError(f"{objection}\nNo file was changed.")
         last, every = self._last, discovery.all_groups
         known = set(last.findings)
         options.say_findings(each for each in discovery.findings if each not in known)

@@ -40,9 +40,7 @@ class Discoverer:
 
     def discover(self, inputs: Inputs) -> Discovery:
         settings = _unshared(_without_required_labels(inputs.settings))
-        if self._planned is None:
-            # At the start, an empty cluster is more likely the wrong one. Later it is news.
-            require_objects(inputs.cluster, settings)
+        require_objects(inputs.cluster, settings)
         sources = _without_operator(inputs.sources)
         running = sources
         if inputs.cluster is not None:

@@ -1,10 +1,12 @@
 """file_sd: a file for each monitor, in a folder that may hold other files."""
 
 import hashlib
+import json
 import os
 import re
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,14 +48,11 @@ def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> W
     """
     wanted = {file_name(ref): groups.as_json(each) for ref, each in discovery.groups.items()}
     kept = {*wanted, *map(file_name, discovery.held)}
-    scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
-    ours = re.compile(rf"({'|'.join(kinds.MONITORS).lower()})_{scope}_[^_]+{re.escape(_SUFFIX)}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         changed = sum(_replace(folder / name, text.encode()) for name, text in wanted.items())
         # Only now, so that targets which move to another monitor are never in neither file.
-        found = (path for path in folder.iterdir() if ours.fullmatch(path.name))
-        stale = [path for path in found if path.name not in kept and path.is_file()]
+        stale = [path for path in _ours(folder, namespace) if path.name not in kept]
         for path in stale:
             path.unlink(missing_ok=True)
     except OSError as error:
@@ -63,8 +62,29 @@ def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> W
     return Written(changed, len(stale))
 
 
+def addresses(folder: Path, namespace: str | None) -> dict[str, frozenset[str]]:
+    """Returns the addresses in each file that `write` may replace. A broken file has none."""
+    found = {}
+    for path in _ours(folder, namespace):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            written = json.loads(path.read_bytes())
+            found[path.name] = frozenset(each for group in written for each in group["targets"])
+    return found
+
+
+def monitor_of(name: str) -> str:
+    """Returns `kind/namespace/name` for a file's name."""
+    return name.removesuffix(_SUFFIX).replace("_", "/")
+
+
 def file_name(monitor: Ref) -> str:
     return f"{monitor.kind.lower()}_{_safe(monitor.namespace)}_{_safe(monitor.name)}{_SUFFIX}"
+
+
+def _ours(folder: Path, namespace: str | None) -> list[Path]:
+    scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
+    ours = re.compile(rf"({'|'.join(kinds.MONITORS).lower()})_{scope}_[^_]+{re.escape(_SUFFIX)}")
+    return [path for path in folder.glob("*") if ours.fullmatch(path.name) and path.is_file()]
 
 
 def _safe(name: str) -> str:

@@ -1,0 +1,53 @@
+"""The deletion guard for `sd`: many monitors losing all their targets at once is an accident."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from scrapeplan.errors import listing
+from scrapeplan.features.sd import folders
+from scrapeplan.features.sd.records import Discovery
+from scrapeplan.pipeline import safety
+from scrapeplan.settings import DeletionGuard
+
+# For each monitor, by the name of its file: the addresses of its targets.
+Addresses = Mapping[str, frozenset[str]]
+
+
+def addresses(discovery: Discovery) -> Addresses:
+    return {
+        folders.file_name(ref): frozenset(each for group in groups for each in group["targets"])
+        for ref, groups in discovery.groups.items()
+    }
+
+
+def lost(before: Addresses, discovery: Discovery) -> list[str]:
+    """Returns the monitors that had targets and have none, unless another monitor has them now."""
+    after, held = addresses(discovery), set(map(folders.file_name, discovery.held))
+    scraped = frozenset[str]().union(*after.values())
+    return sorted(
+        name
+        for name, had in before.items()
+        if had and name not in held and not after.get(name) and not had <= scraped
+    )
+
+
+def objection(before: Addresses, discovery: Discovery, guard: DeletionGuard) -> str | None:
+    """Returns why these targets must not replace those before, if they must not."""
+    names = [folders.monitor_of(each) for each in lost(before, discovery)]
+    total = sum(map(bool, before.values()))
+    if safety.are_few(len(names), total, guard) or guard.accept == safety.digest(names):
+        return None
+    return (
+        f"Stopped by the deletion guard: {len(names)} of {total} monitors would lose every "
+        f"target.\n{listing(names)}\n"
+        "If the sources are right and this is what you want, run again with: "
+        f"--accept {safety.digest(names)}"
+    )
+
+
+def with_lost_kept(last: Discovery, discovery: Discovery) -> Discovery:
+    """Returns the discovery with the last targets of the lost monitors. The others go on."""
+    names = set(lost(addresses(last), discovery))
+    kept = {ref: each for ref, each in last.groups.items() if folders.file_name(ref) in names}
+    groups = dict(sorted({**discovery.groups, **kept}.items()))
+    return replace(discovery, groups=groups, jobs={**last.jobs, **discovery.jobs})
