@@ -57,6 +57,8 @@ def soak(box: Sandbox, folder: Path, namespace: str, seed: int, edits: int, kill
             if step in killed:
                 team.ask(0, chance)
                 _kill_in_a_run(watcher, locks, chance)
+                # On a slow machine, the kills would otherwise let no run finish.
+                watcher.settle()
             if step == outage:
                 with box.api_server_stopped():
                     time.sleep(5)
@@ -148,6 +150,8 @@ class _Team:
     def _meddle(self, chance: random.Random) -> None:
         """Deletes or edits an object of the watcher's, as someone with kubectl might."""
         services, monitors = self._services(), self._monitors()
+        if not (services or monitors):
+            return
         victim = chance.choice([*services, *monitors])
         folder = _MONITORS if victim in monitors else _SERVICES
         path = f"{folder.format(self._namespace)}/{victim['metadata']['name']}"
