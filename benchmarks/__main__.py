@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import applying, discovering, offline, rendering, sharing
+from benchmarks import applying, discovering, offline, rendering, sharing, soaking, watching
 from benchmarks.measuring import HEADING
 
 _PARTS = {
@@ -15,6 +15,8 @@ _PARTS = {
     "prometheus": discovering.rows,
     "render": rendering.rows,
     "shared": sharing.rows,
+    "watch": watching.rows,
+    "soak": soaking.rows,
 }
 
 if unknown := set(sys.argv[1:]) - _PARTS.keys():

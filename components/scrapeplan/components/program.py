@@ -16,6 +16,7 @@ from scrapeplan.errors import InputError, ScrapeplanError, listing
 from scrapeplan.pipeline import analysis, memory, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
+from scrapeplan.reports import limits
 from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
 from scrapeplan.sources.cluster.admission import Admission
@@ -47,8 +48,10 @@ def _plan() -> Plan:
     if seen := os.environ.get(history.WATCHED_AFTER):
         history.require_latest(seen, _full_name(), stack.root)
         inputs = replace(inputs, watched_at=time.time())
-    plan = Admission().make_plan(inputs, stack_state)
+    inputs, plan = Admission().ask(inputs, stack_state)
     safety.require_safe(plan)
+    for line in limits.not_checked_lines(inputs.refusals.not_checked):
+        pulumi.log.info(line)
     if left := _left_for_prune(plan, inputs):
         diagnostics.warn(
             f"These are no longer wanted, but stay, because the state does not have them:\n"

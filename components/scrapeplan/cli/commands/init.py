@@ -7,7 +7,7 @@ import typer
 
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
-from scrapeplan.features.init import project, requirements, survey, writing
+from scrapeplan.features.init import project, requirements, survey, watcher, writing
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
@@ -52,12 +52,20 @@ def init(
             help="Write only a workflow that reviews pull requests: no Pulumi, cluster or secret.",
         ),
     ] = False,
+    watch: Annotated[
+        bool,
+        typer.Option(
+            "--watch", help="Also write a Dockerfile, Deployment, RBAC and alerts for `watch`."
+        ),
+    ] = False,
 ) -> None:
     """Write a Pulumi project with policies, workflows and RBAC. Overwrites nothing."""
     if not folder:
         raise InputError("DIR is empty. Give a folder, or . for this one.")
     from scrapeplan.features.init import entry_points  # Slow to import.
 
+    if review_only and watch:
+        raise InputError("--review-only writes no stack for a watcher. Leave out --watch.")
     if review_only and (stacks or cluster):
         raise InputError("--review-only needs no stack and no cluster. Leave out -s and --cluster.")
     environments = entry_points.find(Path(folder))
@@ -70,7 +78,9 @@ def init(
     pins = requirements.pinned()
     offered = partial(entry_points.offered, environments)
     files = project.files(project.project_name(Path(folder)), stacks, pins, found, offered)
-    notes = _write(Path(folder), files)
+    notes = _write(Path(folder), watcher.added_to(files, stacks, found) if watch else files)
+    if watch:
+        notes.append("scrapeplan's docs/watch.md says how to deploy what is in watcher/.")
     if offers := {each for stack in stacks for each in offered(stack)}:
         notes.append(f"The stack files offer these sources, commented out: {some(offers)}.")
     if found:

@@ -3,10 +3,10 @@
 import json
 import re
 import shlex
+import string
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from string import Template
 
 from scrapeplan.errors import InputError
 from scrapeplan.features.init.survey import Survey
@@ -14,7 +14,7 @@ from scrapeplan.features.init.survey import Survey
 _TEMPLATES = Path(__file__).parent / "templates"
 _STACK_FILE = "stacks/Pulumi.STACK.yaml"
 _REVIEW = ".github/workflows/scrapeplan-review.yml"
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _OFFER = "\n    # Found in this repository. Take the # from those that this stack's cluster runs."
 # A name has to suit Pulumi, a label value and a job's id in a workflow.
 _STACK_NAME = re.compile("[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
@@ -38,7 +38,7 @@ _UNPINNED = """\
   # scrapeplan:clusterUid: UID"""
 
 
-class _Template(Template):
+class Template(string.Template):
     # Workflows and shell steps have their own uses for `$`.
     delimiter = "@@"
 
@@ -73,7 +73,7 @@ def files(
     """
     values = {
         "project": name,
-        "python": _PYTHON,
+        "python": PYTHON,
         "requirements": "\n".join(requirements),
         "stacks": f"[{', '.join(stacks)}]",
         "matrix": "\n".join(f"          - {{stack: {e}, environment: {e}}}" for e in stacks),
@@ -83,7 +83,7 @@ def files(
         ),
     }
     templates = {
-        file.relative_to(_TEMPLATES).with_suffix("").as_posix(): _Template(file.read_text("utf-8"))
+        file.relative_to(_TEMPLATES).with_suffix("").as_posix(): Template(file.read_text("utf-8"))
         for file in _TEMPLATES.rglob("*.in")
     }
     del templates[_REVIEW]
@@ -101,10 +101,10 @@ def files(
 
 def review_files(entry_points: Sequence[str], requirement: str) -> dict[str, str]:
     """Returns the one workflow that reviews pull requests, by its path."""
-    template = _Template((_TEMPLATES / f"{_REVIEW}.in").read_text("utf-8"))
+    template = Template((_TEMPLATES / f"{_REVIEW}.in").read_text("utf-8"))
     # A folder's name must not end the comment that it stands in.
     listed = "\n".join(f"#   {''.join(filter(str.isprintable, each))}" for each in entry_points)
-    values = {"entry_points": listed, "requirement": shlex.quote(requirement), "python": _PYTHON}
+    values = {"entry_points": listed, "requirement": shlex.quote(requirement), "python": PYTHON}
     return {_REVIEW: template.substitute(values)}
 
 

@@ -1,0 +1,51 @@
+"""The files that `init --watch` adds to a project, and the workflow that it changes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import yaml
+
+from scrapeplan.features.init import project
+from scrapeplan.features.init.survey import Survey
+
+_TEMPLATES = Path(__file__).parent / "watch_templates"
+_WORKFLOW = ".github/workflows/scrapeplan-stack.yml"
+# From here on, that workflow applies and prunes.
+_LAST_STEPS = "        # Runs can overtake each other."
+
+
+def added_to(
+    files: Mapping[str, str], stacks: Sequence[str], survey: Survey | None
+) -> dict[str, str]:
+    """Returns the project's files with the watcher's. `survey` is of the first stack."""
+    workflow = files[_WORKFLOW]
+    written = {
+        **files,
+        _WORKFLOW: workflow[: workflow.index(_LAST_STEPS)] + _filled("apply-step.yml"),
+        "watcher/Dockerfile": _filled("Dockerfile", python=project.PYTHON, stack=stacks[0]),
+        "watcher/Dockerfile.dockerignore": ".venv\n**/__pycache__\n",
+        "watcher/rbac.yaml": _filled("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),
+    }
+    for stack in stacks:
+        labels = survey.monitor_labels if survey and stack == stacks[0] else None
+        written[f"watcher/stacks/{stack}.yaml"] = _filled(
+            "stack.yaml", stack=stack, labels=json.dumps(labels or {})
+        )
+    return dict(sorted(written.items()))
+
+
+def _filled(name: str, **values: str) -> str:
+    return project.Template((_TEMPLATES / f"{name}.in").read_text("utf-8")).substitute(values)
+
+
+def _watch_rules(rbac: str) -> str:
+    """Returns rules to watch whatever the project's roles may list."""
+    rules = (rule for each in yaml.safe_load_all(rbac) for rule in each.get("rules", ()))
+    return "\n".join(
+        f"  - apiGroups: {json.dumps(rule['apiGroups'])}\n"
+        f"    resources: [{', '.join(rule['resources'])}]\n"
+        "    verbs: [watch]"
+        for rule in rules
+        if "list" in rule["verbs"] and "watch" not in rule["verbs"]
+    )
