@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from scrapeplan.features.init import project, requirements, survey
+from scrapeplan.features.init import cluster_info, project, requirements
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.sources.cluster import listing
 from scrapeplan.sources.pulumi import stacks
@@ -150,7 +150,9 @@ def test_where_scrapeplan_is_installed_from(origin, source, has_caveat):
     rivals=([selecting("a", "one"), selecting("b", "two")], None),
 )
 def test_the_labels_that_prometheus_selects_on(servers, labels):
-    found = survey.of(inventory(namespace("shop", {"m": "y"}), namespace("bank"), *servers), "123")
+    found = cluster_info.of(
+        inventory(namespace("shop", {"m": "y"}), namespace("bank"), *servers), "123"
+    )
     assert (found.monitor_labels, bool(found.notes)) == (labels, labels is None)
     files = project.files("p", ["a", "b"], [], found)
     first, second = (yaml.safe_load(files[f"stacks/Pulumi.{e}.yaml"])["config"] for e in "ab")

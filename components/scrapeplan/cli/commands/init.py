@@ -7,7 +7,7 @@ import typer
 
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
-from scrapeplan.features.init import project, requirements, survey, watcher, writing
+from scrapeplan.features.init import cluster_info, project, requirements, watcher, writing
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
@@ -74,7 +74,7 @@ def init(
         return
     stacks = stacks or ["dev", "staging", "prod"]
     project.check_stack_names(stacks)
-    found = _survey() if cluster else None
+    found = _read_cluster() if cluster else None
     pins = requirements.pinned()
     offered = partial(entry_points.offered, environments)
     files = project.files(project.project_name(Path(folder)), stacks, pins, found, offered)
@@ -115,11 +115,11 @@ def _write(folder: Path, files: dict[str, str]) -> list[str]:
     return notes
 
 
-def _survey() -> survey.Survey:
+def _read_cluster() -> cluster_info.ClusterInfo:
     from scrapeplan.sources.cluster import (
         api,
         listing,  # Slow to import, and only --cluster needs them.
     )
 
     server = api.Api()
-    return survey.of(listing.read(server, None, kinds.SERVERS), listing.uid(server))
+    return cluster_info.of(listing.read(server, None, kinds.SERVERS), listing.uid(server))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from scrapeplan.errors import InputError
-from scrapeplan.features.init.survey import Survey
+from scrapeplan.features.init.cluster_info import ClusterInfo
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STACK_FILE = "stacks/Pulumi.STACK.yaml"
@@ -55,7 +55,7 @@ def check_stack_names(stacks: Sequence[str]) -> None:
 
 
 def project_name(folder: Path) -> str:
-    """Part of the default owner label, so it is kept short enough to stay readable there."""
+    """Returns a Pulumi project name for the folder. It is short, since the owner label has it."""
     name = re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:40].strip("-")
     return name if name[:1].isalpha() and name not in _NOT_TEXT else f"monitors-{name}".strip("-")
 
@@ -64,10 +64,10 @@ def files(
     name: str,
     stacks: Sequence[str],
     requirements: Sequence[str],
-    survey: Survey | None,
+    cluster: ClusterInfo | None,
     offered: Callable[[str], Sequence[str]] = lambda _: (),
 ) -> dict[str, str]:
-    """Content by path. `stacks` are in the order of applying, and `survey` is of the first.
+    """Returns each file by its path. CI applies `stacks` in order, and `cluster` is the first's.
 
     `offered` gives the sources that a stack may want.
     """
@@ -92,7 +92,7 @@ def files(
     for stack in stacks:
         offers = "".join(f"\n    # - {{{each}}}" for each in offered(stack))
         content = stack_template.substitute(
-            _settings(stack, survey if stack == stacks[0] else None),
+            _settings(stack, cluster if stack == stacks[0] else None),
             offered=offers and f"{_OFFER}{offers}",
         )
         written[_STACK_FILE.replace("STACK", stack)] = content
@@ -108,12 +108,12 @@ def review_files(entry_points: Sequence[str], requirement: str) -> dict[str, str
     return {_REVIEW: template.substitute(values)}
 
 
-def _settings(stack: str, survey: Survey | None) -> Mapping[str, str]:
-    lines = [f"  scrapeplan:clusterUid: {json.dumps(survey.uid)}" if survey else _UNPINNED]
-    if survey and survey.monitor_labels:
+def _settings(stack: str, cluster: ClusterInfo | None) -> Mapping[str, str]:
+    lines = [f"  scrapeplan:clusterUid: {json.dumps(cluster.uid)}" if cluster else _UNPINNED]
+    if cluster and cluster.monitor_labels:
         lines.append("  # The labels that Prometheus selects monitors on.")
-        lines.append(f"  scrapeplan:monitorLabels: {json.dumps(survey.monitor_labels)}")
-    homes = survey.server_namespaces if survey else ("monitoring",)
+        lines.append(f"  scrapeplan:monitorLabels: {json.dumps(cluster.monitor_labels)}")
+    homes = cluster.server_namespaces if cluster else ("monitoring",)
     return {
         "cluster": "\n".join(lines),
         "enforcement": "mandatory" if stack.startswith("prod") else "advisory",

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from scrapeplan.features.init import project
-from scrapeplan.features.init.survey import Survey
+from scrapeplan.features.init.cluster_info import ClusterInfo
 
 _TEMPLATES = Path(__file__).parent / "watch_templates"
 _WORKFLOW = ".github/workflows/scrapeplan-stack.yml"
@@ -16,9 +16,9 @@ _LAST_STEPS = "        # Runs can overtake each other."
 
 
 def added_to(
-    files: Mapping[str, str], stacks: Sequence[str], survey: Survey | None
+    files: Mapping[str, str], stacks: Sequence[str], cluster: ClusterInfo | None
 ) -> dict[str, str]:
-    """Returns the project's files with the watcher's. `survey` is of the first stack."""
+    """Returns the project's files with the watcher's. `cluster` is of the first stack."""
     workflow = files[_WORKFLOW]
     written = {
         **files,
@@ -28,7 +28,7 @@ def added_to(
         "watcher/rbac.yaml": _filled("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),
     }
     for stack in stacks:
-        labels = survey.monitor_labels if survey and stack == stacks[0] else None
+        labels = cluster.monitor_labels if cluster and stack == stacks[0] else None
         written[f"watcher/stacks/{stack}.yaml"] = _filled(
             "stack.yaml", stack=stack, labels=json.dumps(labels or {})
         )

@@ -9,7 +9,7 @@ from scrapeplan.plan import monitor_labels
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ClusterInfo:
     # The UID of kube-system, which becomes `clusterUid`.
     uid: str
     # The namespaces that have a Prometheus or PrometheusAgent.
@@ -19,7 +19,7 @@ class Survey:
     notes: tuple[str, ...]
 
 
-def of(cluster: Inventory, uid: str) -> Survey:
+def of(cluster: Inventory, uid: str) -> ClusterInfo:
     """Returns where the cluster's servers are, and the labels that they select monitors on."""
     servers = monitor_labels.ranked_servers(cluster, cluster)
     blanks = (
@@ -40,7 +40,7 @@ def of(cluster: Inventory, uid: str) -> Survey:
     else:
         labels = dict(sorted(answers[0][0].items()))
     homes = tuple(sorted({server.ref.namespace for server in servers}))
-    return Survey(uid, homes, labels, tuple(notes))
+    return ClusterInfo(uid, homes, labels, tuple(notes))
 
 
 def _watches(server: Resource, monitor: Resource, cluster: Inventory) -> bool:
