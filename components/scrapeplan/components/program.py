@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -40,6 +41,7 @@ def plan_stack() -> Plan:
 
 
 def _plan() -> Plan:
+    _refuse_inline_program()
     stack = stacks.read(pulumi.get_stack())
     config = pulumi.runtime.get_config_env()
     stacks.refuse_cluster_choice(config, lambda _: "An ESC environment or a --config-file")
@@ -92,6 +94,17 @@ def _end_quietly_on_interrupt() -> None:
 
 def _full_name() -> str:
     return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+
+
+def _refuse_inline_program() -> None:
+    """Such a program cannot see its workspace's KUBECONFIG, which the provider would write with."""
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    if "pulumi.automation._server" in callers:
+        raise InputError(
+            "plan_stack() cannot run in an inline Automation API program, which is not told its "
+            "workspace's folder, backend or kubeconfig. Put the program in a project's "
+            "__main__.py, and use automation.select_stack(NAME, work_dir=THAT_FOLDER)."
+        )
 
 
 def _refuse_other_config(stack: stacks.Stack) -> None:
