@@ -28,7 +28,7 @@ def verdict(*objects):
     analysis = analysed(service_monitor(), *objects)
     if any(each.check == "scrape/network-policy" for each in analysis.findings):
         return "blocked"
-    return "unknown" if "NetworkPolicy" in dict(analysis.not_checked) else "open"
+    return "unknown" if "NetworkPolicy" in {each.name for each in analysis.not_checked} else "open"
 
 
 @rows(

@@ -37,7 +37,9 @@ def test_a_kind_that_may_not_be_listed_is_not_checked():
     loaded = loading.predict(read)
     assert list(rule_loading.findings(loaded, read)) == []
     reason = "the cluster did not let us list the kind ThanosRuler"
-    assert list(rule_loading.not_checked(loaded, read)) == [("rule selection", reason)]
+    assert [each[:2] for each in rule_loading.not_checked(loaded, read)] == [
+        ("rule selection", reason)
+    ]
 
 
 @rows(
@@ -84,7 +86,8 @@ def test_no_evidence_gives_no_finding(job, expression):
 def test_what_is_not_checked_is_counted():
     both = rules({"A": 'up{job="web"}', "B": 'up{job="postgres"}'})
     reason = "1 of 2 rules read series that no target in the input is known to give"
-    assert dict(analysed(server(), *app(), both).not_checked)["rule targets"] == reason
+    omitted = analysed(server(), *app(), both).not_checked
+    assert [each.reason for each in omitted if each.name == "rule targets"] == [reason]
 
 
 def test_one_finding_for_a_value_through_recording_rules():

@@ -69,7 +69,7 @@ def test_what_is_malformed_in_rbac_counts_as_absent():
     rules = ["all", {"verbs": "list", "resources": ["pods", 1]}]
     aggregation = {"clusterRoleSelectors": [{"matchLabels": []}, {"matchLabels": {"a": 1}}]}
     role = rbac.role(read("ClusterRole", rules=rules, aggregationRule=aggregation))
-    assert role == ((((), (), ("pods", "1"), False),), True, ({"matchLabels": {"a": "1"}},))
+    assert role == ((((), (), ("pods", "1"), False, ()),), True, ({"matchLabels": {"a": "1"}},))
     subjects = [None, {"kind": "ServiceAccount", "name": "prom"}, {"kind": [], "name": {}}]
     assert rbac.binding(read("RoleBinding", roleRef="view", subjects=subjects)) == (
         Ref("", "", ""),

@@ -112,7 +112,7 @@ def said(findings):
         ["required-labels metadata.labels.tier"],
     ),
     exempt=(monitor(LAX), {"exemptNamespaces": ["shop"]}, []),
-    wrong_types=(other("Probe", interval=[1], targets={"namespaceSelector": 3}), {}, []),
+    wrong_types=(other("Probe", bodySizeLimit=[1], targets={"namespaceSelector": 3}), {}, []),
 )
 def test_rules(body, settings, expected):
     (resource,) = inventory(body).objects.values()

@@ -83,7 +83,7 @@ def test_a_renamed_port(capsys, tmp_path):
         '  ERROR  no port is named "metrics": the pod template has only http-metrics '
         "[intent/unknown-port]",
         "  Fix:   infra/apps/monitor.yaml:8: Use a name that exists, or the pod's port number.",
-        "> Objects +0 ~0 -0. Not checked: RBAC, selection",
+        "> Objects +0 ~0 -0. Not checked: RBAC, selection, rule targets",
     ]
     assert (tmp_path / "out.md").read_text() == scrapeplan(capsys, *arguments, "-o", "markdown")[1]
     annotations = scrapeplan(capsys, *arguments, "-o", "github")[1]

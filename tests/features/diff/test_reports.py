@@ -65,10 +65,10 @@ def test_a_change_of_labels_is_put_in_words():
         "scrapeplan: changes. Targets -0 +0 ~1",
         "CAUSE    app.yaml:31",
         '         spec.job of monitor/shop/web ("shop") was added',
-        "         app.yaml:32",
-        '         spec.labels of monitor/shop/web ({"team": "a"}) was added',
         "         app.yaml:30",
         '         spec.endpoints[0].interval of monitor/shop/web ("1m") was added',
+        "         app.yaml:32",
+        '         spec.labels of monitor/shop/web ({"team": "a"}) was added',
         "  CHANGED shop/web: job web -> shop, interval 30s -> 1m, gains the label team, "
         "so new series",
     ]
