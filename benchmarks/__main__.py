@@ -4,7 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import applying, discovering, offline, rendering, sharing, soaking, watching
+from benchmarks import (
+    alerting,
+    applying,
+    discovering,
+    offline,
+    rendering,
+    sharing,
+    soaking,
+    watching,
+)
 from benchmarks.measuring import HEADING
 
 _PARTS = {
@@ -12,6 +21,7 @@ _PARTS = {
     "tools": applying.beside_other_tools,
     "large": applying.at_a_thousand,
     "offline": offline.rows,
+    "rules": alerting.rows,
     "prometheus": discovering.rows,
     "render": rendering.rows,
     "shared": sharing.rows,

@@ -46,5 +46,5 @@ def test_a_rule_that_is_updated_along_is_not_affected():
 
 
 def test_an_unreadable_rule_is_named():
-    report = compare([WEB], [rules(Broken="up{", Fine="up")])
-    assert report.notes[0] == "Rules whose PromQL cannot be read: Broken."
+    both = rules(Deep="(" * 2000 + "up" + ")" * 2000, Fine="up")
+    assert "Rules whose PromQL cannot be read: Deep." in compare([WEB, both], [both]).notes

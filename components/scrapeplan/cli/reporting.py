@@ -28,6 +28,12 @@ FailOn = Annotated[
         help="Exit with 1 if a target is lost, an alert goes blind, or something is unknown.",
     ),
 ]
+Dashboards = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dashboards", metavar="PATH", help="Grafana dashboards as JSON, or a folder. Repeatable."
+    ),
+]
 MarkdownFile = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Also write the report here, as Markdown.")
 ]

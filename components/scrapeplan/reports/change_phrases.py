@@ -18,6 +18,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")
+_STATES = {"partial": " (in part)", "unloaded": " (not loaded)"}
 _MOST_LISTED = 4
 # Up to this many workloads get a line each.
 _MOST_ALONE = 3
@@ -35,8 +36,12 @@ def summary(report: Report) -> str:
     lost, gained, changed = (len(report.targets(each)) for each in _SUMMED)
     severities = Counter(each.severity for each in report.new_findings)
     parts = [f"Targets -{lost} +{gained} ~{changed}"]
-    if blind := len(report.blind_alerts):
-        parts.append(f"{counted(blind, 'alert')} {'goes' if blind == 1 else 'go'} blind")
+    if report.lost_series:
+        parts.append(f"-{report.lost_series:,} series")
+    blind = {"alert": len(report.blind_alerts), "dashboard": len(report.blind_dashboards)}
+    if total := sum(blind.values()):
+        names = " and ".join(counted(count, noun) for noun, count in blind.items() if count)
+        parts.append(f"{names} {'goes' if total == 1 else 'go'} blind")
     if report.unknown:
         parts.append(f"{len(report.unknown)} unknown")
     parts += [counted(severities[s], f"new {s}") for s in ("error", "warning") if severities[s]]
@@ -61,11 +66,7 @@ def costs(group: Group) -> Iterator[tuple[str, str]]:
     for effect in get_args(Effect):
         lines = list(_targets([each for each in group.impacts if each.effect == effect]))
         yield from ((effect.upper(), line) for line in _few_lines(lines))
-    alerts = [alert for impact in group.impacts for alert in impact.alerts]
-    if names := [_alert(each) for each in alerts if each.kind == "alert"]:
-        yield "BLIND", _few(names)
-    if names := [_alert(each) for each in alerts if each.kind == "record"]:
-        yield "EMPTY", f"recorded as {_few(names)}"
+    yield from _readers(group)
     for found in alike(group.findings, lambda each: each.check):
         first = found[0]
         if first.check == plan_checks.HELD.id:
@@ -77,8 +78,27 @@ def costs(group: Group) -> Iterator[tuple[str, str]]:
         about = _few([str(each.object) for each in found], 1)
         line = f"{about} [{first.check}]" if is_told else f"{first.message} [{first.check}]"
         yield "ERROR" if first.severity == "error" else "NEW", line
-    if group.fix:
-        yield "Fix:", group.fix
+    if fix := group.fix or next((each.fix for each in group.findings), None):
+        yield "Fix:", fix
+
+
+def _readers(group: Group) -> Iterator[tuple[str, str]]:
+    """Yields the lines for the series, rules and panels that the group's edits take."""
+    if count := sum(count for cost in group.costs for count in cost.series.values()):
+        yield "SERIES", f"-{count:,}"
+    rules = [each for cost in group.costs for each in cost.alerts]
+    left = [each for each in rules if each.state != "deleted"]
+    if names := [_alert(each) for each in left if each.kind == "alert"]:
+        yield "BLIND", _few(names)
+    if names := [_alert(each) for each in left if each.kind == "record"]:
+        yield "EMPTY", f"recorded as {_few(names)}"
+    titles = defaultdict[str, list[str]](list)
+    for panel in (each for cost in group.costs for each in cost.panels):
+        titles[panel.dashboard].append(panel.title + _STATES.get(panel.state, ""))
+    lines = [f"{dashboard}: {_few(panels, 3)}" for dashboard, panels in titles.items()]
+    yield from (("PANELS", line) for line in _few_lines(lines))
+    if names := [each.name for each in rules if each.state == "deleted"]:
+        yield "DELETED", _few(names)
 
 
 def alike(findings: Sequence[Finding], key: Callable[[Finding], object]) -> list[list[Finding]]:
@@ -204,7 +224,7 @@ def field_lines(change: ObjectChange) -> list[str]:
 
 
 def _alert(alert: Alert) -> str:
-    return f"{alert.name} (will fire)" if alert.fires else alert.name
+    return alert.name + (" (will fire)" if alert.fires else _STATES.get(alert.state, ""))
 
 
 def _few(texts: Sequence[str], most: int = _MOST_LISTED) -> str:

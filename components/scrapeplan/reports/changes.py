@@ -8,7 +8,7 @@ from scrapeplan.features.diff.records import Cause, Impact, ObjectChange, Report
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
-from scrapeplan.reports import findings, github, limits, text
+from scrapeplan.reports import costs, findings, github, limits, text
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
 from scrapeplan.targets.changes import TargetChange
@@ -44,6 +44,7 @@ def as_json(report: Report) -> str:
                 "removed": targets("lost"),
                 "changed": targets("changed"),
             },
+            **costs.as_json(report),
             "findings": [findings.finding_json(each) for each in report.new_findings],
             "olderFindings": [findings.finding_json(each) for each in report.older_findings],
             "policyViolations": [findings.finding_json(each) for each in report.violations],
@@ -63,7 +64,7 @@ def as_annotations(report: Report) -> str:
     return "".join(
         [
             github.annotation(level, phrases.title(report), head),
-            *(_annotation(each) for each in groups if each.impacts[0].effect != "gained"),
+            *(_annotation(each) for each in groups if each.effect != "gained"),
             *(
                 github.annotation("warning", "Unknown", [e.reason], _in_head(e))
                 for e in report.unknown
@@ -78,7 +79,7 @@ def _lines(report: Report) -> Iterator[str]:
     for i, line in enumerate((report.stop or "").splitlines()):
         yield f"{'' if i else 'STOPPED':9}{line}"
     groups, new_findings = grouping.by_cause(report)
-    losses = [each for each in groups if each.impacts[0].effect == "lost"]
+    losses = [each for each in groups if each.effect == "lost"]
     yield from (line for each in losses for line in _group_lines(each))
     yield from (f"UNKNOWN  {phrases.unknown(each)}" for each in report.unknown[:_MOST_UNKNOWN])
     if more := report.unknown[_MOST_UNKNOWN:]:
@@ -108,10 +109,10 @@ def _lines(report: Report) -> Iterator[str]:
 
 
 def _group_lines(group: Group) -> Iterator[str]:
-    costs = list(phrases.costs(group))
+    lines = list(phrases.costs(group))
     # A target that comes with its workload needs no explaining.
-    if all(each.effect == "gained" for each in group.impacts):
-        yield from (f"{label:9}{line}" for label, line in costs)
+    if not group.costs and all(each.effect == "gained" for each in group.impacts):
+        yield from (f"{label:9}{line}" for label, line in lines)
         return
     places = (
         (
@@ -122,16 +123,16 @@ def _group_lines(group: Group) -> Iterator[str]:
     )
     for i, line in enumerate(filter(None, (line for place in places for line in place))):
         yield f"{'' if i else 'CAUSE':9}{line}"
-    yield from (f"  {label:6} {line}" for label, line in costs)
+    yield from (f"  {label:6} {line}" for label, line in lines)
 
 
 def _annotation(group: Group) -> str:
-    effect = group.impacts[0].effect
-    is_harm = effect == "lost" or any(each.alerts for each in group.impacts)
+    title = f"Targets {group.effect}" if group.impacts else "Rules and dashboards"
+    is_harm = group.effect == "lost" or any(each.is_harm for each in group.costs)
     lines = [each.text for each in phrases.causes(group)]
     lines += [f"{label.removesuffix(':').title()}: {line}" for label, line in phrases.costs(group)]
     place = next((found for found in map(_in_head, group.causes) if found.file), Location())
-    return github.annotation("warning" if is_harm else "info", f"Targets {effect}", lines, place)
+    return github.annotation("warning" if is_harm else "info", title, lines, place)
 
 
 def _in_head(entry: Cause | Unknown) -> Location:
@@ -168,17 +169,7 @@ def _reasons_json(impact: Impact) -> Json:
     return {
         "causes": [{"message": each.text, **each.location._asdict()} for each in impact.causes],
         "fix": impact.fix,
-        "alerts": [
-            {
-                "name": each.name,
-                "type": each.kind,
-                "object": ref_json(each.rule),
-                "selector": each.selector,
-                "fires": each.fires,
-                **each.location._asdict(),
-            }
-            for each in impact.alerts
-        ],
+        "alerts": [costs.alert_json(each) for each in impact.alerts],
     }
 
 

@@ -67,7 +67,7 @@ def _tables(report: Report) -> Iterator[_Table]:
     groups, new_findings = grouping.by_cause(report)
 
     def causes(effect: str, noun: str) -> _Table:
-        blocks = [_group_block(each) for each in groups if each.impacts[0].effect == effect]
+        blocks = [_group_block(each) for each in groups if each.effect == effect]
         return _Table(effect.title(), noun, (), blocks)
 
     def findings(

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import files, reading, trees
+from scrapeplan.sources import dashboards, files, reading, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
@@ -55,6 +55,16 @@ class Base:
     offline: bool = False
     # The sources were found, so each side has only those that it holds.
     is_found: bool = False
+
+
+def with_dashboards(revisions: Revisions, paths: Sequence[str]) -> Revisions:
+    """Returns the revisions with the dashboards under these paths added to the working tree's."""
+    if not paths:
+        return revisions
+    head, tree = revisions.head, trees.working()
+    found = [each for path in paths for each in dashboards.read(path, tree.name)]
+    sources = replace(head.inputs.sources, dashboards=(*head.inputs.sources.dashboards, *found))
+    return replace(revisions, head=replace(head, inputs=replace(head.inputs, sources=sources)))
 
 
 def read(options: ReadOptions, base: Base | None) -> Revisions:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import analysing, options, reporting
+from scrapeplan.cli import analysing, options, prometheus, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison
 from scrapeplan.features.diff.records import Report
@@ -24,6 +24,12 @@ def diff(
     layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
+    dashboard_paths: reporting.Dashboards = None,
+    urls: prometheus.Urls = None,
+    token_file: prometheus.TokenFile = None,
+    username: prometheus.Username = None,
+    password_file: prometheus.PasswordFile = None,
+    ca_file: prometheus.CaFile = None,
     exit_code: reporting.ExitCode = False,
     fail_on: reporting.FailOn = None,
     output: reporting.Output = "text",
@@ -41,6 +47,7 @@ def diff(
     harms = reporting.harms(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
+        running = prometheus.servers(urls, token_file, username, password_file, ca_file)
         asked = options.read_options(
             stack, paths, cluster, default_namespace, job_paths, layout=layout, compares=True
         )
@@ -54,8 +61,9 @@ def diff(
 
         def judge(read: revisions.Revisions) -> Report:
             read = admission.with_answers(read)
+            read = revisions.with_dashboards(read, dashboard_paths or ())
             with progress.step("Comparing targets"):
-                return comparison.compare(read, current=current)
+                return comparison.compare(read, current=current, running=running)
 
         sources = asked.settings.sources
         if against and not stack and (not sources or any(each.gitops for each in sources)):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import options, reporting
+from scrapeplan.cli import options, prometheus, reporting
 from scrapeplan.features.diff import comparison, previews
 from scrapeplan.sources import progress, revisions
 from scrapeplan.sources.cluster import admission
@@ -18,6 +18,12 @@ def preview(
     policy_packs: options.PolicyPacks = None,
     permissions: options.Permissions = None,
     namespace: options.Namespace = None,
+    dashboard_paths: reporting.Dashboards = None,
+    urls: prometheus.Urls = None,
+    token_file: prometheus.TokenFile = None,
+    username: prometheus.Username = None,
+    password_file: prometheus.PasswordFile = None,
+    ca_file: prometheus.CaFile = None,
     exit_code: reporting.ExitCode = False,
     fail_on: reporting.FailOn = None,
     output: reporting.Output = "text",
@@ -31,6 +37,7 @@ def preview(
     harms = reporting.harms(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
+        running = prometheus.servers(urls, token_file, username, password_file, ca_file)
         packs = options.policy_packs(policy_packs)
         found = stacks.read(stack)
         stack_state = state.read(stack, found.root)
@@ -40,8 +47,9 @@ def preview(
         )
         read = revisions.read(asked, None if base is None else revisions.Base(base, stack))
         read = admission.with_answers(read, stack_state)
+        read = revisions.with_dashboards(read, dashboard_paths or ())
         with progress.step("Comparing targets"):
-            predicted = comparison.compare(read, stack_state)
+            predicted = comparison.compare(read, stack_state, running=running)
         with progress.step("Running Pulumi's preview"):
             ran = pulumi_preview.run(stack, found.root, packs)
         unvalidated = rbac.unwritable(each.ref for each in ran.steps if each.action != "delete")

@@ -13,7 +13,6 @@ from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import kinds, monitors, ownership, service_entries, workloads
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.operator.rejections import Rejection
@@ -34,13 +33,13 @@ class Explainer:
             if each.severity != "info":
                 self._findings[each.object].append(each)
 
-    def impact(self, changes: Sequence[TargetChange], alerts: tuple[Alert, ...]) -> Impact:
+    def impact(self, changes: Sequence[TargetChange]) -> Impact:
         """Returns one workload's changes of one effect, with their causes and the fix."""
         # Pods that are reached in the same way share their causes.
         routes = {_route(each.target): each for each in changes}
         found = (cause for change in routes.values() for cause in self._of_change(change))
         first, causes = changes[0], tuple(dict.fromkeys(found))
-        impact = Impact(first.effect, first.target.object, tuple(changes), causes, alerts=alerts)
+        impact = Impact(first.effect, first.target.object, tuple(changes), causes)
         return self._with_fix(impact) if first.effect == "lost" else impact
 
     def _with_fix(self, impact: Impact) -> Impact:

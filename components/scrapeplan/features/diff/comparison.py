@@ -1,12 +1,20 @@
 """Two revisions, or one and the cluster, become a report."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
 from scrapeplan.errors import InputError, UnsafeRunError
-from scrapeplan.features.diff import effects, findings, objects, offline, unknown_files, unknowns
+from scrapeplan.features.diff import (
+    blindness,
+    effects,
+    findings,
+    objects,
+    offline,
+    unknown_files,
+    unknowns,
+)
 from scrapeplan.features.diff.causes import Explainer
 from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown, in_object_order
 from scrapeplan.features.diff.sides import Side
@@ -18,19 +26,24 @@ from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
-from scrapeplan.rules import alerts
+from scrapeplan.sources.prometheus.client import Prometheus
 from scrapeplan.sources.revisions import Revision, Revisions
 from scrapeplan.targets.changes import Effect, TargetChange
 
 
-def compare(revisions: Revisions, state: StackState | None = None, current: bool = False) -> Report:
+def compare(
+    revisions: Revisions,
+    state: StackState | None = None,
+    current: bool = False,
+    running: Sequence[Prometheus] = (),
+) -> Report:
     """Returns what the change does or, with no base, what `pulumi up` would do.
 
     With `state`, the stack's Pulumi state, the objects are always those that `up` writes.
-    `current` leaves our plan out of both sides.
+    `current` leaves our plan out of both sides. `running` are asked for today's series.
     """
     if revisions.base is None:
-        return _with_the_cluster(revisions.head, state)
+        return _with_the_cluster(revisions.head, state, running)
     notes, unknown = list(revisions.notes), [_unusable(e) for e in revisions.base_problems]
     before = _base(revisions.base, current, unknown)
     sources = replace(revisions.head.inputs.sources, base=before.inventory)
@@ -55,10 +68,12 @@ def compare(revisions: Revisions, state: StackState | None = None, current: bool
         stop=revisions.stop or after.plan.stop,
         notes=tuple(notes),
     )
-    return _with_effects(report, before, after)
+    return _with_effects(report, before, after, running)
 
 
-def _with_the_cluster(head: Revision, state: StackState | None) -> Report:
+def _with_the_cluster(
+    head: Revision, state: StackState | None, running: Sequence[Prometheus]
+) -> Report:
     plan = planning.make_plan(head.inputs, state)
     after = Side(head, plan, analyse(head.inputs, plan))
     pending = objects.pending(plan, head.inputs)
@@ -67,7 +82,7 @@ def _with_the_cluster(head: Revision, state: StackState | None) -> Report:
     report = Report(
         objects=in_object_order(pending), older_findings=after.analysis.findings, stop=plan.stop
     )
-    return _with_effects(report, Side(head, Plan(plan.owner), now), after)
+    return _with_effects(report, Side(head, Plan(plan.owner), now), after, running)
 
 
 def _base(base: Revision, current: bool, unknown: list[Unknown]) -> Side:
@@ -116,28 +131,25 @@ def _generated(
     return planned
 
 
-def _with_effects(report: Report, before: Side, after: Side) -> Report:
+def _with_effects(
+    report: Report, before: Side, after: Side, running: Sequence[Prometheus]
+) -> Report:
     """Returns the report with what becomes of the targets, and of the alerts that read them."""
     found = effects.between(before, after)
-    affected = alerts.affected(found.changes, found.remaining, after.inventory)
     grouped = defaultdict[tuple[Effect, Ref], list[TargetChange]](list)
     for change in found.changes:
         grouped[change.effect, change.target.object].append(change)
     explainer = Explainer(before, after, report.new_findings)
-    impacts = (
-        explainer.impact(each, affected.alerts.get(key, ())) for key, each in grouped.items()
-    )
+    report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
+    report = blindness.added_to(report, (before, after), found, explainer, running)
     unknown = (*report.unknown, *found.unknown, *unknowns.of_objects(before, after, found.changes))
     report = replace(
         report,
-        impacts=tuple(sorted(impacts, key=_impact_order)),
+        impacts=tuple(sorted(report.impacts, key=_impact_order)),
         unknown=_once(unknown),
         not_checked=after.analysis.not_checked,
     )
-    notes = list(report.notes)
-    if affected.unread:
-        notes.append(f"Rules whose PromQL cannot be read: {wording.some(affected.unread)}.")
-    return replace(report, notes=(*notes, *_assumptions(report, before, after)))
+    return replace(report, notes=(*report.notes, *_assumptions(report, before, after)))
 
 
 def _once(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:

@@ -55,6 +55,7 @@ def _merged(reports: list[Report]) -> Report:
     """Returns a report with all that each holds, for exit codes, annotations and JSON's totals."""
     fields = (
         "impacts",
+        "costs",
         "unknown",
         "objects",
         "new_findings",
@@ -65,7 +66,9 @@ def _merged(reports: list[Report]) -> Report:
     joined = {name: [e for report in reports for e in getattr(report, name)] for name in fields}
     # The same target in two clusters is two targets, but the same sentence is said once.
     once: dict[str, Any] = {
-        k: tuple(v if k in ("impacts", "objects") else dict.fromkeys(v)) for k, v in joined.items()
+        k: tuple(v if k in ("impacts", "costs", "objects") else dict.fromkeys(v))
+        for k, v in joined.items()
     }
     stop = next((each.stop for each in reports if each.stop), None)
-    return replace(Report(stop=stop, environments=tuple(reports)), **once)
+    has_series = any(each.has_series for each in reports)
+    return replace(Report(stop=stop, has_series=has_series, environments=tuple(reports)), **once)

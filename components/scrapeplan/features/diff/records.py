@@ -1,6 +1,6 @@
 """The outcome of a comparison, as plain data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +8,7 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.rules.alerts import Alert
+from scrapeplan.rules.alerts import Alert, Panel
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
@@ -72,6 +72,26 @@ class Impact:
 
 
 @dataclass(frozen=True, slots=True)
+class Cost:
+    """The rules, panels and series that some edits take."""
+
+    causes: tuple[Cause, ...]
+    # If not, the input does not tell whether other targets give the same series.
+    is_certain: bool
+    alerts: tuple[Alert, ...]
+    panels: tuple[Panel, ...]
+    # How many of today's series are lost, by the namespace of their targets.
+    series: Mapping[str, int]
+    # The new findings that say the same.
+    findings: tuple[Finding, ...]
+
+    @property
+    def is_harm(self) -> bool:
+        """Returns False for rules that their author deleted."""
+        return bool(self.panels or self.series or any(e.state != "deleted" for e in self.alerts))
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     stack: str | None = None
     # Losses first.
@@ -86,6 +106,9 @@ class Report:
     stop: str | None = None
     # False if the run stopped before anything could be compared.
     is_compared: bool = True
+    costs: tuple[Cost, ...] = ()
+    # Whether a running Prometheus was asked for the series, and answered.
+    has_series: bool = False
     # Sentences on what the comparison assumed or could not see.
     notes: tuple[str, ...] = ()
     not_checked: tuple[NotChecked, ...] = ()
@@ -98,7 +121,7 @@ class Report:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.objects or self.impacts)
+        return bool(self.objects or self.impacts or self.costs)
 
     @property
     def verdict(self) -> Verdict:
@@ -113,8 +136,17 @@ class Report:
     @property
     def blind_alerts(self) -> set[tuple[Ref, str]]:
         """Returns the affected alerts, each by its PrometheusRule and name."""
-        alerts = (alert for impact in self.impacts for alert in impact.alerts)
-        return {(each.rule, each.name) for each in alerts if each.kind == "alert"}
+        alerts = (alert for cost in self.costs if cost.is_certain for alert in cost.alerts)
+        return {(e.rule, e.name) for e in alerts if e.kind == "alert" and e.state != "deleted"}
+
+    @property
+    def blind_dashboards(self) -> set[tuple[str, Location]]:
+        panels = (panel for cost in self.costs if cost.is_certain for panel in cost.panels)
+        return {(each.dashboard, each.location) for each in panels}
+
+    @property
+    def lost_series(self) -> int:
+        return sum(count for cost in self.costs for count in cost.series.values())
 
     @property
     def harms(self) -> list[Harm]:
@@ -134,6 +166,7 @@ class Report:
         return replace(
             self,
             impacts=tuple(each for each in self.impacts if _concerns(each, namespace)),
+            costs=tuple(filter(None, (_cost_in(each, namespace) for each in self.costs))),
             # Most of what is unknown reaches beyond the namespace of the object that it is about.
             unknown=tuple(
                 each
@@ -160,6 +193,22 @@ def _concerns(impact: Impact, namespace: str) -> bool:
     target = impact.changes[0].target
     is_its_job = target.is_unlisted and target.labels.get("namespace") == namespace
     return impact.object.namespace == namespace or is_its_job
+
+
+def _cost_in(cost: Cost, namespace: str) -> Cost | None:
+    """Returns the part that the namespace's rules bear, or that its targets cause."""
+
+    def is_caused(each: Alert | Panel) -> bool:
+        scrapes = (loss.scrape for loss in each.losses if loss.scrape)
+        return any(namespace in (e.object.namespace, e.labels.get("namespace")) for e in scrapes)
+
+    part = replace(
+        cost,
+        alerts=tuple(e for e in cost.alerts if e.rule.namespace == namespace or is_caused(e)),
+        panels=tuple(filter(is_caused, cost.panels)),
+        series={name: count for name, count in cost.series.items() if name == namespace},
+    )
+    return part if part.alerts or part.panels or part.series else None
 
 
 def _within(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:

@@ -1,0 +1,50 @@
+"""The rules, panels and series that a change takes, as JSON."""
+
+from collections import defaultdict
+
+from scrapeplan.features.diff.records import Cause, Report
+from scrapeplan.inventory.resources import Json, Location
+from scrapeplan.reports.text import ref_json
+from scrapeplan.rules.alerts import Alert, Panel
+
+
+def as_json(report: Report) -> Json:
+    """Returns each rule and panel once, with every edit that bears on it."""
+    rules = defaultdict[tuple[Alert, bool], list[Cause]](list)
+    panels = defaultdict[tuple[Panel, bool], list[Cause]](list)
+    for cost in report.costs:
+        for alert in cost.alerts:
+            rules[alert._replace(losses=()), cost.is_certain] += cost.causes
+        for panel in cost.panels:
+            panels[panel._replace(losses=()), cost.is_certain] += cost.causes
+    dashboards = defaultdict[tuple[str, Location], list[Json]](list)
+    for (panel, is_certain), causes in panels.items():
+        fields = {"title": panel.title, "selector": panel.selector, "state": panel.state}
+        dashboards[panel.dashboard, panel.location].append(fields | _why(is_certain, causes))
+    return {
+        "rules": [
+            alert_json(alert) | {"state": alert.state} | _why(is_certain, causes)
+            for (alert, is_certain), causes in rules.items()
+        ],
+        "dashboards": [
+            {"title": title, **location._asdict(), "panels": found}
+            for (title, location), found in dashboards.items()
+        ],
+        "seriesLost": report.lost_series if report.has_series else None,
+    }
+
+
+def alert_json(alert: Alert) -> Json:
+    return {
+        "name": alert.name,
+        "type": alert.kind,
+        "object": ref_json(alert.rule),
+        "selector": alert.selector,
+        "fires": alert.fires,
+        **alert.location._asdict(),
+    }
+
+
+def _why(is_certain: bool, causes: list[Cause]) -> Json:
+    listed = [{"message": each.text, **each.location._asdict()} for each in dict.fromkeys(causes)]
+    return {"certain": is_certain, "causes": listed}
