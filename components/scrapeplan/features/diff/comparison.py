@@ -80,7 +80,10 @@ def _with_the_cluster(
     # With nothing to write, the cluster stays as it is.
     now = analyse(head.inputs, None) if pending else after.analysis
     report = Report(
-        objects=in_object_order(pending), older_findings=after.analysis.findings, stop=plan.stop
+        unknown=tuple(Unknown(e.reason, e.location, e.object) for e in head.inputs.sources.unread),
+        objects=in_object_order(pending),
+        older_findings=after.analysis.findings,
+        stop=plan.stop,
     )
     return _with_effects(report, Side(head, Plan(plan.owner), now), after, running)
 
