@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from scrapeplan.cli import options
+from scrapeplan.cli.options import OUTPUT
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
@@ -15,7 +16,7 @@ from scrapeplan.sources import progress
 Current = Annotated[
     bool, typer.Option("--current", help="Leave the plan out: only the monitors that exist count.")
 ]
-TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o")]
+TextOrJson = Annotated[Literal["text", "json"], OUTPUT]
 
 
 def analysed(inputs: Inputs, current: bool) -> Analysis:

@@ -25,6 +25,7 @@ from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.rendering.session import Session
 
+OUTPUT = typer.Option("--output", "-o", help="The format of the output.")
 Stack = Annotated[
     str | None,
     typer.Option(

@@ -10,12 +10,13 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from scrapeplan.cli import options, streams
+from scrapeplan.cli.options import OUTPUT
 from scrapeplan.errors import InputError, ScrapeplanError, suggestion
 from scrapeplan.features.diff.records import Harm, Report
 from scrapeplan.reports import changes, environments
 
 Format = Literal["text", "json", "markdown", "github"]
-Output = Annotated[Format, typer.Option("--output", "-o")]
+Output = Annotated[Format, OUTPUT]
 Base = Annotated[
     str | None,
     typer.Option(metavar="REF-OR-DIR", help="Compare with this git commit, or this folder."),

@@ -40,7 +40,9 @@ def explanation_json(explanation: Explanation) -> Json:
 
 def _lines(route: ExplainedRoute) -> Iterator[str]:
     for step in route.steps:
-        yield f"{MARKS[step.result]:<6}{step.name:<10}{step.detail}"
+        # The released JSON calls this step `access`.
+        name = "rbac" if step.name == "access" else step.name
+        yield f"{MARKS[step.result]:<6}{name:<10}{step.detail}"
     yield from target_lines(route.targets)
     for fault in route.faults:
         yield f"Fix:  {f'{fault.location}: ' if fault.location.file else ''}{fault.fix}"

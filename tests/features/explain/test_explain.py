@@ -37,7 +37,7 @@ def test_text(explain):
         "NOT SCRAPED: no Service matches the monitor\n"
         "ok    monitor   shop/web is accepted by the operator\n"
         "ok    selected  by monitoring/main (which selects anything)\n"
-        "ok    access    RBAC lets it read shop\n"
+        "ok    rbac      RBAC lets it read shop\n"
         "FAIL  service   the selector wants app=web-svc; the closest, shop/web, has app=web\n"
         "--    pods      not reached\n"
         "--    port      not reached\n"

@@ -7,6 +7,7 @@ import typer
 from scrapeplan.checks import summary
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.cli import analysing, options, prometheus, streams
+from scrapeplan.cli.options import OUTPUT
 from scrapeplan.errors import RemoteError
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
@@ -36,7 +37,7 @@ def check(
     username: prometheus.Username = None,
     password_file: prometheus.PasswordFile = None,
     ca_file: prometheus.CaFile = None,
-    output: Annotated[Literal["text", "json", "github"], typer.Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "github"], OUTPUT] = "text",
 ) -> None:
     """Find monitors, annotations and rules that will not do what they should. Exits 1 on errors."""
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)

@@ -1,10 +1,9 @@
 import sys
 from typing import Annotated, Literal
 
-import typer
-
 from scrapeplan.checks import silencing
 from scrapeplan.cli import options
+from scrapeplan.cli.options import OUTPUT
 from scrapeplan.findings.records import in_order
 from scrapeplan.pipeline import planning
 from scrapeplan.reports import objects as object_reports
@@ -19,7 +18,7 @@ def render(
     default_namespace: options.DefaultNamespace = None,
     layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
-    output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
+    output: Annotated[Literal["yaml", "json"], OUTPUT] = "yaml",
 ) -> None:
     """Print the objects that should exist, as manifests."""
     asked = options.read_options(stack, paths, cluster, default_namespace, layout=layout)

@@ -1,10 +1,9 @@
 import sys
 from typing import Annotated, Literal
 
-import typer
-
 from scrapeplan.checks.skipped import SELECTION
 from scrapeplan.cli import analysing, options
+from scrapeplan.cli.options import OUTPUT
 from scrapeplan.findings.wording import counted
 from scrapeplan.reports import limits
 from scrapeplan.reports import targets as target_reports
@@ -21,7 +20,7 @@ def targets(
     layout: options.MonitorLayout = None,
     namespace: options.Namespace = None,
     current: analysing.Current = False,
-    output: Annotated[Literal["text", "wide", "json"], typer.Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "wide", "json"], OUTPUT] = "text",
 ) -> None:
     """List the targets that Prometheus will have once the plan is applied."""
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
