@@ -25,8 +25,10 @@ class Line(NamedTuple):
     has_value: bool
 
     def holds(self, value: str) -> bool:
-        pattern = rf"(?<![\w.-]){re.escape(value)}(?![\w.-])"
-        return bool(value) and value in self.text and bool(re.search(pattern, self.text))
+        # The plain search goes first: a value may be a whole dashboard, which is slow to escape.
+        if not value or value not in self.text:
+            return False
+        return bool(re.search(rf"(?<![\w.-]){re.escape(value)}(?![\w.-])", self.text))
 
 
 @dataclass(frozen=True, eq=False)
