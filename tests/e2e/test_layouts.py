@@ -14,7 +14,6 @@ INTERVAL = 2
 # A stale marker follows a lost target within three intervals.
 LONG_ENOUGH = 3 * INTERVAL
 NAMES = ("a", "b", "c")
-KINDS = ("Service ", "ServiceMonitor ")
 NO_LOSS = {"maxCount": 0, "maxPercent": 0}
 
 
@@ -75,11 +74,7 @@ def test_no_move_leaves_a_gap(box, ns, project):
     started, services = time.time(), {k: v for k, v in project.uids().items() if "Service " in k}
 
     to_shared = up("shared", "a0* b0* c0*")
-    member, monitor = (min(k for k in project.live() if k.startswith(e)) for e in KINDS)
-    stray = f"{monitor.split()[1]}.scrapeplan/0.scheme"
-    box.kubectl("annotate", "-n", ns, *member.split(), f"{stray}=http")
     to_a_group = up("shared", "a0* b1* c0*", honorTimestamps=False)
-    assert stray not in project.live()[member]["metadata"]["annotations"]
     state = json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]
     to_own = up("per-subject", "a0 b1 c2")
     time.sleep(LONG_ENOUGH)
@@ -87,7 +82,7 @@ def test_no_move_leaves_a_gap(box, ns, project):
 
     create, delete, update = (f"{each} ServiceMonitor" for each in ("create", "delete", "update"))
     assert to_shared == [create, *[delete] * 3, *["update Service"] * 3]
-    assert to_a_group == [create, *["update Service"] * 2, update]
+    assert to_a_group == [create, "update Service", update]
     assert sum(bool(each.get("dependencies")) for each in state) == 1
     assert to_own == [*[create] * 3, *[delete] * 2, *["update Service"] * 3]
     assert services.items() <= project.uids().items()

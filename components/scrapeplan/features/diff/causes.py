@@ -11,7 +11,7 @@ from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, monitors, ownership, service_entries, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, service_entries, sharing, workloads
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
@@ -167,13 +167,15 @@ class Explainer:
 
     def _indirect(self, target: Target, effect: Effect, generated: list[Edit]) -> list[Cause]:
         """Returns a cause where no edit on the route explains it, as when the cluster lags."""
-        was, now = self._versions(target.monitor)
+        own = sharing.stands_for(target.monitor, target.service)
+        was, now = self._versions(own)
         if was and not now:
             subject = (each for each in self._after.plan.findings if each.object == target.object)
             reason = next((Cause(each.message, each.location) for each in subject), None)
-            return [reason or Cause(f"no source asks for {target.monitor} any more")]
-        if now and not was:
-            return [Cause(f"{target.monitor} is missing, and is asked for", now.locate())]
+            return [reason or Cause(f"no source asks for {own} any more")]
+        needed = (own, target.monitor) if effect == "gained" else (own,)
+        if now and (missing := [ref for ref in needed if not self._before.inventory.get(ref)]):
+            return [Cause(f"{missing[0]} is missing, and is asked for", now.locate())]
         if generated:
             return [each.cause for each in generated]
         if effect == "lost" and (creators := self._deleted_creators(target)):
@@ -207,7 +209,9 @@ class Explainer:
         yield target.monitor
         monitor, specs = side.inventory.get(target.monitor), self._specs[id(side)]
         if monitor and specs and ownership.owner_of(monitor):
-            places = (monitor.locate(*each.path) for each in monitors.of(monitor).endpoints)
+            places = _endpoint_places(
+                monitor, target.service and side.inventory.get(target.service)
+            )
             yield from (specs[place] for place in places if place in specs)
 
     def _machines_behind(self, entry: Ref) -> dict[str, list[Ref]]:
@@ -240,6 +244,15 @@ class Explainer:
 
     def _is_generated(self, ref: Ref) -> bool:
         return any(each and ownership.owner_of(each) for each in self._versions(ref))
+
+
+def _endpoint_places(monitor: Resource, service: Resource | None) -> list[Location]:
+    """Returns where a generated monitor's endpoints were asked for, or else a member's."""
+    endpoints = monitors.of(monitor).endpoints
+    if service and sharing.is_shared(monitor):
+        count = max(len(endpoints), len(service.spec.get("ports", ())))
+        return [service.locate("spec", "endpoints", i) for i in range(count)]
+    return [monitor.locate(*each.path) for each in endpoints]
 
 
 def _route(target: Target) -> tuple[object, ...]:
