@@ -113,7 +113,8 @@ def test_from_a_wheel_to_verified_targets(source, tmp_path):
         edit(repo / "stacks/monitors/example.yaml", "port: metrics", "port: telemetry")
         commit(repo)
         box.kubectl("delete", "deployment", "retired", "-n", NS)
-        owner = {"scrapeplan/owner": "monitors.dev"}
+        config = yaml.safe_load((repo / "stacks/Pulumi.dev.yaml").read_text())["config"]
+        owner = {"scrapeplan/owner": config["scrapeplan:owner"]}
         box.apply([service("leftover", namespace=NS, labels=owner, clusterIP="None")])
         user.deploys()
         assert user.drift() == {"changed": "true"}

@@ -33,7 +33,9 @@ Stack = Annotated[
     ),
 ]
 # `source_flags.with_flags` puts a group of flags in the place of each of these two.
-Files = Annotated[Given | None, source_flags.SOURCES | source_flags.PERMISSIONS]
+Files = Annotated[
+    Given | None, source_flags.SOURCES | source_flags.CLUSTER | source_flags.PERMISSIONS
+]
 Permissions = Annotated[Given | None, source_flags.PERMISSIONS]
 Cluster = Annotated[
     bool, typer.Option("--cluster", help="Read the cluster of the current kubeconfig context.")
@@ -105,7 +107,9 @@ def read_options(
     if layout:
         settings = settings.model_copy(update={"layout": layout})
     options = ReadOptions(settings, root, with_cluster=cluster, job_paths=job_paths or ())
-    return replace(options, session=given.session, default_namespace=default_namespace)
+    return replace(
+        options, session=given.session, choice=given.choice, default_namespace=default_namespace
+    )
 
 
 def _found(session: Session) -> tuple[tuple[Source, ...], Path]:

@@ -1,7 +1,7 @@
 """What `diff` and `preview` share: their options, and how a report is delivered."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,9 +13,9 @@ from scrapeplan.cli import options, streams
 from scrapeplan.cli.options import OUTPUT
 from scrapeplan.errors import InputError, ScrapeplanError, suggestion
 from scrapeplan.features.diff.records import Harm, Report
-from scrapeplan.reports import changes, environments
+from scrapeplan.reports import changes, environments, github, gitlab
 
-Format = Literal["text", "json", "markdown", "github"]
+Format = Literal["text", "json", "markdown", "github", "gitlab"]
 Output = Annotated[Format, OUTPUT]
 Base = Annotated[
     str | None,
@@ -39,11 +39,12 @@ MarkdownFile = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Also write the report here, as Markdown.")
 ]
 
-_RENDERERS = {
+_RENDERERS: dict[Format, Callable[[Report], str]] = {
     "text": environments.one_after_another(changes.as_text),
     "json": environments.as_json,
     "markdown": environments.as_markdown,
-    "github": environments.one_after_another(changes.as_annotations),
+    "github": lambda report: github.as_commands(environments.annotations(report)),
+    "gitlab": lambda report: gitlab.as_code_quality(environments.annotations(report)),
 }
 
 

@@ -20,6 +20,7 @@ from typer.core import TyperCommand
 from scrapeplan.errors import InputError
 from scrapeplan.reports.text import printable
 from scrapeplan.settings import Source
+from scrapeplan.sources.cluster.choice import CURRENT, Choice
 from scrapeplan.sources.rendering.session import Session
 
 
@@ -29,6 +30,7 @@ class Given:
 
     sources: tuple[Source, ...] = ()
     session: Session = field(default_factory=Session)
+    choice: Choice = CURRENT
 
     def __bool__(self) -> bool:
         return bool(self.sources)
@@ -66,6 +68,15 @@ PERMISSIONS = {
         "For a fork's pull request: run no command, and fetch only from hosts that the base names.",
     ),
 }
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="As --cluster, with this kubeconfig."),
+]
+KubeContext = Annotated[
+    str | None,
+    typer.Option("--context", metavar="NAME", help="As --cluster, with this context."),
+]
+CLUSTER = {"kubeconfig": Kubeconfig, "kube_context": KubeContext}
 # These commands name what was not rendered in their own words.
 _REPORTS_UNRENDERED = ("check", "diff", "preview", "prune")
 
@@ -87,7 +98,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         if isinstance(group, dict):
             holder = each.name
             for name, annotation in group.items():
-                default = None if name in SOURCES else False
+                default = False if name in PERMISSIONS else None
                 parameters.append(each.replace(name=name, annotation=annotation, default=default))
         else:
             parameters.append(each)
@@ -96,18 +107,33 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(context: typer.Context, **arguments: Any) -> None:
-        flags = {name: arguments.pop(name, None) for name in SOURCES | PERMISSIONS}
+        flags = {name: arguments.pop(name, None) for name in SOURCES | CLUSTER | PERMISSIONS}
         is_untrusted = bool(flags["untrusted"]) or _is_a_forks_job()
         session = Session(not flags["no_fetch"], bool(flags["allow_commands"]), is_untrusted)
         if command.__name__ not in _REPORTS_UNRENDERED:
             session.say = lambda message: print(printable(message), file=sys.stderr)
-        command(**arguments, **{holder: Given(_sources(context.meta["order"], flags), session)})
+        if (choice := chosen(flags["kubeconfig"], flags["kube_context"])) != CURRENT:
+            if arguments.get("stack"):
+                raise InputError(
+                    "--context and --kubeconfig do not go with -s, since Pulumi would still write "
+                    "to the current context. Choose a stack's cluster with KUBECONFIG."
+                )
+            arguments["cluster"] = True
+        given = Given(_sources(context.meta["order"], flags), session, choice)
+        command(**arguments, **{holder: given})
 
     first = inspect.Parameter("context", parameters[0].kind, annotation=typer.Context)
     run.__signature__ = inspect.Signature([first, *parameters])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (first, *parameters)}
     del run.__wrapped__  # Or `inspect` would look past the new parameters.
     return run
+
+
+def chosen(kubeconfig: str | None, context: str | None) -> Choice:
+    """Returns the cluster that the flags choose. An unset shell variable chooses none."""
+    if "" in (kubeconfig, context):
+        raise InputError("--kubeconfig or --context is empty. Give it a value, or leave it out.")
+    return Choice(kubeconfig, context)
 
 
 def _sources(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:

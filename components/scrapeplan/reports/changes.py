@@ -8,7 +8,8 @@ from scrapeplan.features.diff.records import Cause, Impact, ObjectChange, Report
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports import change_phrases as phrases
-from scrapeplan.reports import costs, findings, github, limits, text
+from scrapeplan.reports import costs, findings, limits, text
+from scrapeplan.reports.annotations import Annotation, of_finding
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
 from scrapeplan.targets.changes import TargetChange
@@ -54,24 +55,19 @@ def as_json(report: Report) -> str:
     )
 
 
-def as_annotations(report: Report) -> str:
-    """Returns workflow commands. GitHub shows ten of each level, so the losses come early."""
+def annotations(report: Report) -> list[Annotation]:
+    """Returns the messages for lines. GitHub shows ten of each level, so the losses come early."""
     head = [phrases.summary(report), *(report.stop or "").splitlines(), *report.notes]
     level: Severity = "error" if report.is_blocked else "info"
     groups, new_findings = grouping.by_cause(report)
     # A finding that alone accounts for a loss is on the line to correct, which may be another.
     alone = [each.findings[0] for each in groups if len({e.object for e in each.findings}) == 1]
-    return "".join(
-        [
-            github.annotation(level, phrases.title(report), head),
-            *(_annotation(each) for each in groups if each.effect != "gained"),
-            *(
-                github.annotation("warning", "Unknown", [e.reason], _in_head(e))
-                for e in report.unknown
-            ),
-            github.as_annotations((*alone, *phrases.folded(new_findings), *report.violations)),
-        ]
-    )
+    return [
+        Annotation(level, phrases.title(report), head),
+        *(_annotation(each) for each in groups if each.effect != "gained"),
+        *(Annotation("warning", "Unknown", [e.reason], _in_head(e)) for e in report.unknown),
+        *map(of_finding, (*alone, *phrases.folded(new_findings), *report.violations)),
+    ]
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -126,13 +122,13 @@ def _group_lines(group: Group) -> Iterator[str]:
     yield from (f"  {label:6} {line}" for label, line in lines)
 
 
-def _annotation(group: Group) -> str:
+def _annotation(group: Group) -> Annotation:
     title = f"Targets {group.effect}" if group.impacts else "Rules and dashboards"
     is_harm = group.effect == "lost" or any(each.is_harm for each in group.costs)
     lines = [each.text for each in phrases.causes(group)]
     lines += [f"{label.removesuffix(':').title()}: {line}" for label, line in phrases.costs(group)]
     place = next((found for found in map(_in_head, group.causes) if found.file), Location())
-    return github.annotation("warning" if is_harm else "info", title, lines, place)
+    return Annotation("warning" if is_harm else "info", title, lines, place)
 
 
 def _in_head(entry: Cause | Unknown) -> Location:

@@ -5,10 +5,15 @@ from collections.abc import Callable
 
 from scrapeplan.features.diff.records import Report
 from scrapeplan.reports import changes, markdown, text
+from scrapeplan.reports.annotations import Annotation
 
 
 def one_after_another(render: Callable[[Report], str]) -> Callable[[Report], str]:
     return lambda report: "\n".join(map(render, report.environments or [report]))
+
+
+def annotations(report: Report) -> list[Annotation]:
+    return [one for each in report.environments or [report] for one in changes.annotations(each)]
 
 
 def as_markdown(report: Report) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from scrapeplan.findings.records import Finding, Severity
-from scrapeplan.inventory.resources import Location
+from scrapeplan.reports.annotations import Annotation
 from scrapeplan.reports.text import printable, without_commands
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
@@ -11,23 +10,14 @@ _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
-def as_annotations(findings: Iterable[Finding]) -> str:
-    """Returns an annotation for each finding. Files must be named from the repository's root."""
-    return "".join(
-        annotation(
-            each.severity,
-            each.check,
-            [f"{each.object}: {each.message}", f"Fix: {each.fix}"],
-            each.location,
-        )
-        for each in findings
-    )
+def as_commands(annotations: Iterable[Annotation]) -> str:
+    """Returns a command for each annotation. Files must be named from the repository's root."""
+    return "".join(map(_command, annotations))
 
 
-def annotation(
-    severity: Severity, title: str, lines: Iterable[str], at: Location = Location()
-) -> str:
-    place = {"file": at.file, "line": at.line} if at.file not in (None, "<stdin>") else {}
+def _command(annotation: Annotation) -> str:
+    severity, title, lines, at = annotation
+    place = {"file": at.file, "line": at.line} if annotation.file else {}
     properties = ",".join(
         f"{name}={printable(str(value)).translate(_IN_PROPERTY)}"
         for name, value in (place | {"title": title}).items()

@@ -32,7 +32,7 @@ class Feed:
         if options.reads_cluster:
             from scrapeplan.sources.cluster.informer import Informer
 
-            api = reading.connect()
+            api = reading.connect(options.choice)
             self._informer = Informer(
                 api, partial(reading.read_cluster, options, api), say, self._stirred.set
             )

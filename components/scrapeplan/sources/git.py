@@ -30,6 +30,18 @@ def ignored(repository: Path) -> set[str]:
     return {each.rstrip("/") for each in (_ask(repository, "ls-files", *flags) or "").split("\0")}
 
 
+def default_branch(folder: Path) -> str:
+    """Returns the default branch of the repository that a folder is in, or will be, or `main`."""
+    folder = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.is_dir())
+    if remote := _ask(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("refs/remotes/origin/")
+    # With no clone to say, a usual name is likelier than the branch that is being worked on.
+    for usual in ("main", "master", "trunk"):
+        if _ask(folder, "for-each-ref", f"refs/heads/{usual}", f"refs/remotes/origin/{usual}"):
+            return usual
+    return _ask(folder, "branch", "--show-current") or "main"
+
+
 def find_commit(ref: str) -> str | None:
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     return _ask(Path(), *arguments)

@@ -13,6 +13,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests, trees
+from scrapeplan.sources.cluster.choice import CURRENT, Choice
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
@@ -52,6 +53,7 @@ class ReadOptions:
     session: Session = field(default_factory=Session)
     # For sources that are yet to be found.
     default_namespace: str | None = None
+    choice: Choice = CURRENT
 
     @property
     def reads_cluster(self) -> bool:
@@ -63,7 +65,7 @@ def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
     # Files first: a mistake in them should not wait for the network.
     jobs, tree = scrape_configs.read(options.job_paths), tree or trees.current()
     layers = [read_source(e, options.root, tree, options.session) for e in options.settings.sources]
-    live = read_cluster(options, connect()) if options.reads_cluster else None
+    live = read_cluster(options, connect(options.choice)) if options.reads_cluster else None
     return overlaid(options.settings, layers, live, jobs)
 
 
@@ -99,11 +101,11 @@ def path_of(source: Source, root: Path) -> str:
     return path if path == files.STDIN else os.path.normpath(root / path)
 
 
-def connect() -> "Api":
-    # The client takes a second to import, which offline commands should not pay.
+def connect(choice: Choice = CURRENT) -> "Api":
+    # Offline commands should not pay for importing this.
     from scrapeplan.sources.cluster.api import Api
 
-    return Api()
+    return Api(choice)
 
 
 def read_cluster(options: ReadOptions, api: "Api") -> Inventory:

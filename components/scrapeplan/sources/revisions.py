@@ -120,7 +120,9 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     live = remaining = None
     if not wanted.offline and (options.with_cluster or has_cluster):
         namespaces = {*options.also_namespaces, *(old_settings.namespaces or ())}
-        live = reading.read_cluster(replace(options, also_namespaces=namespaces), reading.connect())
+        live = reading.read_cluster(
+            replace(options, also_namespaces=namespaces), reading.connect(options.choice)
+        )
         # Files that have only left the stack's sources are still deployed.
         followed = [
             layer

@@ -10,6 +10,7 @@ from scrapeplan.features.diff.records import Cause, FieldChange, ObjectChange, R
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.reports import changes, github, markdown
+from scrapeplan.reports.annotations import of_finding
 from scrapeplan.reports.text import printable
 from tests.builders import deployment, monitor_spec, rows
 from tests.features.diff.comparing import ASK, compare
@@ -113,7 +114,7 @@ def test_the_markdown_fits_a_comment(text, times):
 
 @given(AWKWARD)
 def test_no_text_adds_a_workflow_command(text):
-    lines = changes.as_annotations(full_of(text)).splitlines()
+    lines = github.as_commands(changes.annotations(full_of(text))).splitlines()
     assert [each.partition(" ")[0] for each in lines] == [
         "::error",
         "::warning",
@@ -127,6 +128,6 @@ def test_no_text_adds_a_workflow_command(text):
 
 def test_an_annotation_is_escaped():
     found = Finding("a/b", "info", Ref("Pod", "s", "p"), "5%\nx", "y", Location("a,b:c.yaml", 3))
-    assert github.as_annotations([found]) == (
+    assert github.as_commands([of_finding(found)]) == (
         "::notice file=a%2Cb%3Ac.yaml,line=3,title=a/b::pod/s/p: 5%25\\nx%0AFix: y\n"
     )

@@ -50,7 +50,7 @@ def test_this_repository_is_what_init_writes(path):
 def test_the_stacks_are_valid_and_tied_to_no_passphrase(tmp_path, capsys):
     assert scrapeplan(capsys, "init", tmp_path / "My Monitors!")[0] == 0
     read = [stacks.read(name, tmp_path / "My Monitors!") for name in ("dev", "staging", "prod")]
-    assert [(each.settings.owner, each.settings.policies.enforcement) for each in read] == [
+    assert [(each.settings.owner[:-9], each.settings.policies.enforcement) for each in read] == [
         ("my-monitors.dev", "advisory"),
         ("my-monitors.staging", "advisory"),
         ("my-monitors.prod", "mandatory"),
@@ -187,8 +187,8 @@ def test_environments_are_applied_in_turn():
     jobs = WORKFLOWS[".github/workflows/scrapeplan-apply.yml"]["jobs"]
     assert [(job["with"]["environment"], job.get("needs")) for job in jobs.values()] == [
         ("dev", None),
-        ("staging", "dev"),
-        ("prod", "staging"),
+        ("staging", ["dev"]),
+        ("prod", ["dev", "staging"]),
     ]
 
 
@@ -214,6 +214,7 @@ def test_an_older_run_does_not_undo_a_newer_one(tmp_path, own, applied, goes_on)
         pulumi() {{ if [ $1 = up ]; then touch applied; else git rev-parse origin/{applied}; fi; }}
         {apply}"""
     env = {"PATH": os.environ["PATH"], "STACK": "dev", "RUNNER_TEMP": str(tmp_path)}
+    env["DEFAULT_BRANCH"] = "main"
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
     outcome = (done.returncode, (tmp_path / "applied").exists(), b"::error::" in done.stdout)
     assert outcome == (int(not goes_on), goes_on, not goes_on)

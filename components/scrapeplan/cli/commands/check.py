@@ -13,7 +13,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.analysis import Analysis, with_dead_rules
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.reports import github, limits
+from scrapeplan.reports import annotations, github, gitlab, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
 from scrapeplan.rules.dead import Judge
@@ -37,7 +37,7 @@ def check(
     username: prometheus.Username = None,
     password_file: prometheus.PasswordFile = None,
     ca_file: prometheus.CaFile = None,
-    output: Annotated[Literal["text", "json", "github"], OUTPUT] = "text",
+    output: Annotated[Literal["text", "json", "github", "gitlab"], OUTPUT] = "text",
 ) -> None:
     """Find monitors, annotations and rules that will not do what they should. Exits 1 on errors."""
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
@@ -59,9 +59,13 @@ def check(
             **({} if is_complete else {"verdict": "incomplete"}),
         }
         sys.stdout.write(as_json(fields))
-    elif output == "github":
+    elif output in ("github", "gitlab"):
         tree = trees.working()
-        streams.write_annotations(github.as_annotations(_named_in(tree, each) for each in found))
+        notes = (annotations.of_finding(_named_in(tree, each)) for each in found)
+        if output == "github":
+            streams.write_annotations(github.as_commands(notes))
+        else:
+            sys.stdout.write(gitlab.as_code_quality(notes))
     else:
         sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
     sys.stdout.flush()

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import options
+from scrapeplan.cli import options, source_flags
 from scrapeplan.errors import InputError
 from scrapeplan.features.init import cluster_info, project, requirements, watcher, writing
+from scrapeplan.features.init.pipelines import Service
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
+from scrapeplan.sources import git
+from scrapeplan.sources.cluster.choice import Choice
 
 _NEXT = """
 Next:
@@ -20,8 +23,11 @@ Next:
 {stacks}
   pulumi up -s {first} --policy-pack policies
 
-For CI, apply rbac.yaml to each cluster and create the GitHub environments.
-scrapeplan's docs/ci.md lists what each needs."""
+For CI, apply rbac.yaml to each cluster and {setup}."""
+_SETUP = {
+    "github": "create the GitHub environments.\nscrapeplan's docs/ci.md lists what each needs",
+    "gitlab": "add the CI/CD variables.\nscrapeplan's docs/gitlab.md lists them",
+}
 
 
 def init(
@@ -58,6 +64,11 @@ def init(
             "--watch", help="Also write a Dockerfile, Deployment, RBAC and alerts for `watch`."
         ),
     ] = False,
+    service: Annotated[
+        Service, typer.Option("--ci", help="The CI service to write for.")
+    ] = "github",
+    kubeconfig: source_flags.Kubeconfig = None,
+    context: source_flags.KubeContext = None,
 ) -> None:
     """Write a Pulumi project with policies, workflows and RBAC. Overwrites nothing."""
     if not folder:
@@ -66,44 +77,68 @@ def init(
 
     if review_only and watch:
         raise InputError("--review-only writes no stack for a watcher. Leave out --watch.")
+    choice = source_flags.chosen(kubeconfig, context)
+    cluster = cluster or choice != Choice()
     if review_only and (stacks or cluster):
         raise InputError("--review-only needs no stack and no cluster. Leave out -s and --cluster.")
     environments = entry_points.find(Path(folder))
     if review_only:
-        _review_only(Path(folder), [each.flags for each in environments])
+        _review_only(Path(folder), [each.flags for each in environments], service)
         return
     stacks = stacks or ["dev", "staging", "prod"]
     project.check_stack_names(stacks)
-    found = _read_cluster() if cluster else None
+    found = _read_cluster(choice) if cluster else None
     pins = requirements.pinned()
     offered = partial(entry_points.offered, environments)
-    files = project.files(project.project_name(Path(folder)), stacks, pins, found, offered)
-    notes = _write(Path(folder), watcher.added_to(files, stacks, found) if watch else files)
+    files = project.files(
+        project.project_name(Path(folder)),
+        stacks,
+        pins,
+        found,
+        offered,
+        service,
+        git.default_branch(Path(folder)),
+    )
+    files = watcher.added_to(files, stacks, found) if watch else files
+    # A stack's file holds its owner, which must not change.
+    kept = [each for each in stacks if Path(folder, project.stack_file(each)).is_file()]
+    for stack in kept:
+        del files[project.stack_file(stack)]
+    notes = _write(Path(folder), files)
+    if kept:
+        notes.append(f"Kept the stack file of {some(kept)}, with its owner and settings.")
     if watch:
         notes.append("scrapeplan's docs/watch.md says how to deploy what is in watcher/.")
-    if offers := {each for stack in stacks for each in offered(stack)}:
+    if offers := {each for stack in stacks if stack not in kept for each in offered(stack)}:
         notes.append(f"The stack files offer these sources, commented out: {some(offers)}.")
-    if found:
+    if found and stacks[0] in kept:
+        notes.append(f"To pin {stacks[0]} to this cluster, set scrapeplan:clusterUid: {found.uid}")
+    elif found:
         notes += [f"The stack {stacks[0]} is pinned to the cluster {found.uid}.", *found.notes]
     for note in filter(None, [*notes, requirements.caveat(pins[0])]):
         options.say(printable(f"Note: {note}"))
     creations = "\n".join(f"  pulumi stack init {stack}" for stack in stacks)
     where = printable(shlex.quote(folder))
-    options.say(_NEXT.format(folder=where, stacks=creations, first=stacks[0]))
+    options.say(
+        _NEXT.format(folder=where, stacks=creations, first=stacks[0], setup=_SETUP[service])
+    )
 
 
-def _review_only(folder: Path, found: list[str]) -> None:
+def _review_only(folder: Path, found: list[str], service: Service) -> None:
     if not found:
         raise InputError(
             f"There is no entry point in {folder}: no manifest, kustomization, chart, or Flux or "
             "Argo CD object. Run this in the repository that you deploy from."
         )
     own = requirements.pinned()[0]
-    notes = _write(folder, project.review_files(found, own))
+    notes = _write(folder, project.review_files(found, own, service))
     caveat = requirements.caveat(own, "the workflow")
     for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat) if e)):
         options.say(printable(line))
-    options.say("Commit the workflow. To review this branch now: scrapeplan diff --base main")
+    if service == "gitlab":
+        options.say("Include that file in .gitlab-ci.yml, as scrapeplan's docs/gitlab.md shows.")
+    base = printable(shlex.quote(git.default_branch(folder)))
+    options.say(f"Commit the workflow. To review this branch now: scrapeplan diff --base {base}")
 
 
 def _write(folder: Path, files: dict[str, str]) -> list[str]:
@@ -115,11 +150,11 @@ def _write(folder: Path, files: dict[str, str]) -> list[str]:
     return notes
 
 
-def _read_cluster() -> cluster_info.ClusterInfo:
+def _read_cluster(choice: Choice) -> cluster_info.ClusterInfo:
     from scrapeplan.sources.cluster import (
         api,
         listing,  # Slow to import, and only --cluster needs them.
     )
 
-    server = api.Api()
+    server = api.Api(choice)
     return cluster_info.of(listing.read(server, None, kinds.SERVERS), listing.uid(server))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shlex
 import string
 import sys
@@ -9,11 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from scrapeplan.errors import InputError
+from scrapeplan.features.init import pipelines
 from scrapeplan.features.init.cluster_info import ClusterInfo
+from scrapeplan.features.init.pipelines import Service
+from scrapeplan.plan import names
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STACK_FILE = "stacks/Pulumi.STACK.yaml"
-_REVIEW = ".github/workflows/scrapeplan-review.yml"
+_REVIEWS = {
+    "github": ".github/workflows/scrapeplan-review.yml",
+    "gitlab": ".gitlab/scrapeplan-review.yml",
+}
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _OFFER = "\n    # Found in this repository. Take the # from those that this stack's cluster runs."
 # A name has to suit Pulumi, a label value and a job's id in a workflow.
@@ -21,17 +28,6 @@ _STACK_NAME = re.compile("[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 # YAML would read these as other than text.
 _NOT_TEXT = ("false", "n", "no", "null", "off", "on", "true", "y", "yes")
 
-_STAGE = """\
-  {stack}:{needs}
-    strategy:
-      fail-fast: false
-      matrix:
-        stack: [{stack}]
-    uses: ./.github/workflows/scrapeplan-stack.yml
-    with:
-      environment: {stack}
-      stack: ${{{{ matrix.stack }}}}
-    secrets: inherit"""
 _UNPINNED = """\
   # Pin the stack to its cluster, so that a wrong kubeconfig stops the run:
   #   kubectl get namespace kube-system -o jsonpath={.metadata.uid}
@@ -66,6 +62,8 @@ def files(
     requirements: Sequence[str],
     cluster: ClusterInfo | None,
     offered: Callable[[str], Sequence[str]] = lambda _: (),
+    service: Service = "github",
+    default_branch: str = "main",
 ) -> dict[str, str]:
     """Returns each file by its path. CI applies `stacks` in order, and `cluster` is the first's.
 
@@ -75,37 +73,39 @@ def files(
         "project": name,
         "python": PYTHON,
         "requirements": "\n".join(requirements),
-        "stacks": f"[{', '.join(stacks)}]",
-        "matrix": "\n".join(f"          - {{stack: {e}, environment: {e}}}" for e in stacks),
-        "stages": "\n\n".join(
-            _STAGE.format(stack=stack, needs=f"\n    needs: {before}" if before else "")
-            for before, stack in zip([None, *stacks], stacks, strict=False)
-        ),
+        **pipelines.values(stacks, default_branch),
     }
     templates = {
         file.relative_to(_TEMPLATES).with_suffix("").as_posix(): Template(file.read_text("utf-8"))
         for file in _TEMPLATES.rglob("*.in")
     }
-    del templates[_REVIEW]
+    for path in list(templates):
+        if path in _REVIEWS.values() or not pipelines.is_for(service, path):
+            del templates[path]
     stack_template = templates.pop(_STACK_FILE)
     written = {path: template.substitute(values) for path, template in templates.items()}
     for stack in stacks:
         offers = "".join(f"\n    # - {{{each}}}" for each in offered(stack))
         content = stack_template.substitute(
             _settings(stack, cluster if stack == stacks[0] else None),
+            owner=json.dumps(names.owner(name, stack, secrets.token_hex(4))),
             offered=offers and f"{_OFFER}{offers}",
         )
-        written[_STACK_FILE.replace("STACK", stack)] = content
+        written[stack_file(stack)] = content
     return dict(sorted(written.items()))
 
 
-def review_files(entry_points: Sequence[str], requirement: str) -> dict[str, str]:
+def stack_file(stack: str) -> str:
+    return _STACK_FILE.replace("STACK", stack)
+
+
+def review_files(entry_points: Sequence[str], requirement: str, service: Service) -> dict[str, str]:
     """Returns the one workflow that reviews pull requests, by its path."""
-    template = Template((_TEMPLATES / f"{_REVIEW}.in").read_text("utf-8"))
+    template = Template((_TEMPLATES / f"{_REVIEWS[service]}.in").read_text("utf-8"))
     # A folder's name must not end the comment that it stands in.
     listed = "\n".join(f"#   {''.join(filter(str.isprintable, each))}" for each in entry_points)
     values = {"entry_points": listed, "requirement": shlex.quote(requirement), "python": PYTHON}
-    return {_REVIEW: template.substitute(values)}
+    return {_REVIEWS[service]: template.substitute(values, renderers=pipelines.GITLAB_RENDERERS)}
 
 
 def _settings(stack: str, cluster: ClusterInfo | None) -> Mapping[str, str]:

@@ -10,19 +10,22 @@ from scrapeplan.features.init import project
 from scrapeplan.features.init.cluster_info import ClusterInfo
 
 _TEMPLATES = Path(__file__).parent / "watch_templates"
-_WORKFLOW = ".github/workflows/scrapeplan-stack.yml"
-# From here on, that workflow applies and prunes.
-_LAST_STEPS = "        # Runs can overtake each other."
+# For each CI service's file: the line from which it applies and prunes, and what replaces that.
+_LAST_STEPS = {
+    ".github/workflows/scrapeplan-stack.yml": ("        # Runs can overtake", "apply-step.yml"),
+    ".gitlab/scrapeplan-apply.yml": ("    # Pipelines can overtake", "gitlab-apply.yml"),
+}
 
 
 def added_to(
     files: Mapping[str, str], stacks: Sequence[str], cluster: ClusterInfo | None
 ) -> dict[str, str]:
     """Returns the project's files with the watcher's. `cluster` is of the first stack."""
-    workflow = files[_WORKFLOW]
+    (path,) = files.keys() & _LAST_STEPS.keys()
+    start, steps = _LAST_STEPS[path]
     written = {
         **files,
-        _WORKFLOW: workflow[: workflow.index(_LAST_STEPS)] + _filled("apply-step.yml"),
+        path: files[path][: files[path].index(start)] + _filled(steps),
         "watcher/Dockerfile": _filled("Dockerfile", python=project.PYTHON, stack=stacks[0]),
         "watcher/Dockerfile.dockerignore": ".venv\n**/__pycache__\n",
         "watcher/rbac.yaml": _filled("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),

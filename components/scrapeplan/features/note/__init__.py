@@ -1,0 +1,1 @@
+"""`scrapeplan note`: reports as one note on a GitLab merge request."""
