@@ -1,7 +1,7 @@
 """Putting a project's files into a folder that may hold others, and overwriting none."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def write(folder: Path, files: Mapping[str, str]) -> tuple[list[Path], list[str]
         )
     _create({path: wanted[path] for path in missing})
     notes = [f"Kept {path}. See that it ignores .venv/ and __pycache__/." for path in differing]
-    return missing, notes + _misplaced(folder.resolve())
+    return missing, notes + _misplaced(folder.resolve(), files)
 
 
 def _holds(path: Path, content: str) -> bool:
@@ -50,11 +50,16 @@ def _create(files: Mapping[Path, str]) -> None:
         ) from error
 
 
-def _misplaced(folder: Path) -> list[str]:
+def _misplaced(folder: Path, files: Collection[str]) -> list[str]:
     """Returns a note if the folder is inside a git repository and is not its root."""
     root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
     if root == folder:
         return []
+    if any(path.startswith(".gitlab") for path in files):
+        return [
+            f"GitLab reads a pipeline's paths from the root of the repository, which is {root}. "
+            f"Move the .gitlab files there, and start jobs with `cd {folder.relative_to(root)}`."
+        ]
     return [
         f"GitHub runs workflows only from the root of a repository, which is {root}. Move "
         f".github there, and make {folder.relative_to(root)} the working-directory of its steps."
