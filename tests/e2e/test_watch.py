@@ -2,15 +2,20 @@
 
 import json
 import os
+import shutil
 import socket
+import sys
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 from pulumi.automation import _stack
 
 from benchmarks import soaking, watchers
-from sandbox import environment
+from sandbox import environment, tools
+from sandbox.control_plane import CLUSTER_UID
 from scrapeplan.components.runs import Runs
+from scrapeplan.features.watch import commits
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import Run
 from scrapeplan.plan.records import Plan
@@ -146,3 +151,43 @@ def test_a_short_soak(box, tmp_path):
     outcome = soaking.soak(box, tmp_path, "short-soak", seed=2, edits=10, kills=2)
     assert outcome.faults == [], outcome.log
     assert "Removing the lock that a killed run of this watcher left." in outcome.log
+
+
+def test_the_deployments_command_works_under_its_service_account(
+    box, ns, project, tmp_path_factory
+):
+    written = tmp_path_factory.mktemp("init")
+    assert project.scrapeplan("init", str(written), "-s", "dev", "--watch").code == 0
+    box.kubectl("apply", "-f", written / "rbac.yaml", "-f", written / "watcher/rbac.yaml")
+    manifests = written / "watcher/stacks/dev.yaml"
+    box.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", manifests)
+    assert project.run(tools.actionlint(), *(written / ".github/workflows").iterdir()).output == ""
+    pod = next(yaml.safe_load_all(manifests.read_text()))["spec"]["template"]["spec"]
+    # The last --listen counts, and the tests keep to loopback.
+    flags = [*pod["containers"][0]["args"][3:], "--listen", "0"]
+    account = box.kubeconfig_for(f"system:serviceaccount:scrapeplan:{pod['serviceAccountName']}")
+
+    # As in the image: no repository, and the pack beside the project.
+    (project.folder / commits.ANCESTRY_FILE).write_text("a" * 40)
+    shutil.copytree(written / "policies", project.folder / "policies")
+    pack = project.folder / "policies/PulumiPolicy.yaml"
+    pack.write_text(pack.read_text().replace("../.venv", sys.prefix))
+    calls = written / "calls"
+    (project.folder / "more.sh").write_text(f"echo >> {calls}; cat sources/app.yaml")
+    project.write(deployment("quiet", namespace=ns))
+    sources = [{"cluster": True}, {"command": "sh more.sh"}]
+    project.configure(sources=sources, clusterUid="another")
+    project.create()
+    box.apply(apps(ns, "a"))
+    with watchers.running(project.folder, project.env | {"KUBECONFIG": str(account)}, *flags) as w:
+        w.wait_until(lambda: "pinned to the cluster another" in w.log)
+        assert served(project) == ""
+        project.configure(sources=sources, clusterUid=CLUSTER_UID)
+        w.wait_until(lambda: w.metrics()[WHOLE])
+        w.settle()
+        before = calls.read_text()
+        box.apply([*apps(ns, "b"), *apps(ns, "a", None)])
+        w.wait_until(lambda: w.metrics()[TARGETED])
+        w.settle()
+        assert (served(project), w.terminate(), "forbidden" in w.log) == ("b", 0, False)
+        assert calls.read_text() == before
