@@ -141,3 +141,26 @@ def test_a_loss_in_one_cluster_is_not_hidden_by_another(repo):
 def test_what_cannot_be_rendered_is_named(repo, text, words):
     repo.change({TOP: text, "apps/app.yaml": APP})
     repo.assert_unknown(words)
+
+
+@rows("flags", found=[], named=["--gitops", "argocd"])
+def test_an_edit_in_a_plugins_folder_is_unknown(repo, flags):
+    repo.change({TOP: of_path("apps", "    plugin: {name: nix}"), "apps/default.nix": "<<a|b>>"})
+    repo.assert_unknown("needs an Argo CD plugin", *flags)
+
+
+def test_the_base_of_a_plugins_overlay_is_still_reviewed(repo):
+    overlay = {"apps/kustomization.yaml": "namespace: shop\nresources: [../base]"}
+    base = under("base", BASE | {"app.yaml": BROKEN_APP})
+    repo.change({TOP: of_path("apps", "    plugin: {name: vault}")} | overlay | base)
+    repo.assert_loses()
+
+
+def test_a_broken_chart_of_applications_is_one_unknown(repo):
+    files = {
+        "all/Chart.yaml": CHART["Chart.yaml"],
+        "all/templates/web.yaml": of_path("apps") + '# <<|{{ fail "no" }}>>',
+        "apps/app.yaml": APP,
+    }
+    repo.change(files)
+    repo.assert_unknown("helm says", verdict="blocked")

@@ -186,5 +186,5 @@ def _read_everything(*outputs: Output) -> None:
     """A command may read any file, so an edit to any but the docs touches it."""
     for repository in (each.repository for each in outputs):
         for path in listing.files_in(repository):
-            if not path.endswith((".md", ".rst", ".png", ".svg")):
+            if not path.endswith(listing.DOCS_SUFFIXES):
                 listing.text_of(repository, path, is_used=True)

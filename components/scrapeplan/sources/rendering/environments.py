@@ -85,6 +85,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         # A folder that was only taken out of a kustomization is no new entry point, or its
         # targets would seem to stay. Nor is one that was only put in, where Flux or Argo CD rule.
         before, after = _without_members(before, after, True), _without_members(after, before)
+        before, after = _read_alike(before, after), _read_alike(after, before)
     found = []
     for name, (members, is_aside) in _grouped(before, after, old, head).items():
         was, now = ([e for e in side if _key(e) in members] for side in (before, after))
@@ -101,6 +102,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
 def choice(found: Sequence[Environment]) -> str:
     """Returns a sentence on the entry points that were reviewed, and on those that were not."""
     touched = [e for each in found if each.is_touched for e in each.sources or each.base_sources]
+    touched.sort(key=lambda each: not each.is_rendered)  # Plain folders can be many.
     others = [each.name for each in found if not each.is_touched]
     reviewed = some(list(dict.fromkeys(each.flags for each in touched)))
     said = f"Entry points: {reviewed}." if touched else "The change touches no entry point."
@@ -170,6 +172,12 @@ def _sources(entries: list[EntryPoint]) -> tuple[Source, ...]:
 
 def _key(entry: EntryPoint) -> tuple[str, str]:
     return entry.source.target, entry.variant
+
+
+def _read_alike(side: list[EntryPoint], other: list[EntryPoint]) -> list[EntryPoint]:
+    """A folder that gives Flux or Argo CD objects on one side is followed on both."""
+    followed = {_key(each): each.source for each in other if each.source.gitops}
+    return [replace(e, source=followed.get(_key(e), e.source)) if e.output else e for e in side]
 
 
 def _without_members(

@@ -8,7 +8,7 @@ from itertools import chain
 
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import charts, helm, kustomize, staging, unknowns
+from scrapeplan.sources.rendering import charts, helm, kustomize, listing, staging, unknowns
 from scrapeplan.sources.rendering.argocd import applications, applicationsets
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.flux import kustomizations, releases
@@ -113,7 +113,8 @@ def _start(session: Session, repository: Repository, path: str, namespace: str) 
         return not (is_whole or posixpath.basename(folder).startswith("."))
 
     is_plain = repository.is_dir(path) and not staging.kustomization_in(repository, path)
-    rendering, built = Rendering(), dict[str, tuple[set[str], Rendering]]()
+    rendering = Rendering(unrendered=listing.missing_submodules(repository, path) * is_plain)
+    built: dict[str, tuple[set[str], Rendering]] = {}
     for each in repository.walk(path, enters) if is_plain else [path]:
         tracked, found = repository.tracked(), Rendering()
         try:
@@ -130,8 +131,8 @@ def _start(session: Session, repository: Repository, path: str, namespace: str) 
         built[each] = tracked.used, found.within(repository.name_of(each))
     for used, found in built.values():
         repository.used.update(used)
-        # A base is rendered through the overlay that uses it.
-        if not any(used < other for other, _ in built.values()):
+        # A base is rendered through the overlay that uses it. What could not even be read is none.
+        if not (used and any(used < other for other, _ in built.values())):
             rendering.extend(found)
     return rendering
 

@@ -205,4 +205,4 @@ def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
 
 
 def _may_lead_on(part: Unrendered) -> bool:
-    return not part.destination and (part.about is None or part.about.ref.kind == "ApplicationSet")
+    return not part.destination and (part.about is None or gitops.leads_on(part.about))

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import charts, kustomize, staging
+from scrapeplan.sources.rendering import charts, kustomize, listing, staging
 from scrapeplan.sources.rendering.argocd import helm_sources
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.fetching import Remote
@@ -18,11 +18,13 @@ from scrapeplan.sources.rendering.records import (
     Rendered,
     RenderError,
     Rendering,
+    Unrendered,
+    digest,
     in_namespace,
     mapping,
     merged,
 )
-from scrapeplan.sources.rendering.repository import objects_of
+from scrapeplan.sources.rendering.repository import is_within, objects_of
 from scrapeplan.sources.rendering.specs import Patch, Spec
 
 IN_CLUSTER = "in-cluster"
@@ -127,7 +129,7 @@ def _namespace(spec: _Application) -> list[Rendered]:
 def _of_source(context: Context, data: Json, refs: dict[str, str], namespace: str) -> Rendering:
     source, repository = _Source.of(data, "source"), context.repository
     if source.plugin is not None:
-        raise RenderError("it needs an Argo CD plugin, and none is run")
+        return _of_plugin(context, source, [data, namespace])
     if source.chart or source.repo_url.startswith("oci://"):
         url = source.repo_url if "://" in source.repo_url else f"oci://{source.repo_url}"
         name = (
@@ -150,7 +152,7 @@ def _of_source(context: Context, data: Json, refs: dict[str, str], namespace: st
     is_plain = source.directory is not None and not (source.helm or source.kustomize)
     has_kustomization = staging.kustomization_in(repository, folder)
     if source.plugin is not None:
-        raise RenderError("it needs an Argo CD plugin, and none is run")
+        return _of_plugin(context, source, [data, namespace])
     if not is_plain and (source.kustomize or (has_kustomization and not source.helm)):
         return _of_kustomization(context, folder, source.kustomize or _Kustomize())
     if not is_plain and (source.helm or charts.is_chart(repository, folder)):
@@ -158,6 +160,20 @@ def _of_source(context: Context, data: Json, refs: dict[str, str], namespace: st
         chart = charts.local(context.session, repository, folder)
         return helm_sources.render(context, chart, _helm(source), values, namespace)
     return _of_directory(context, folder, source.directory or _Directory())
+
+
+def _of_plugin(context: Context, source: _Source, asked: object) -> Rendering:
+    """Returns a part that is not rendered. An edit to any file in its folder touches it."""
+    repository, texts = context.repository, dict[str, str]()
+    folder = context.path(repository, source.path or ".")
+    is_here = not source.chart and context.is_ours(source.repo_url) and repository.is_dir(folder)
+    for path in listing.files_in(repository) if is_here else ():
+        if is_within(path, folder) and not path.endswith(listing.DOCS_SUFFIXES):
+            # A kustomization or a chart stays an entry point, so that its bases are reviewed.
+            is_entry = posixpath.basename(path) in (*staging.FILE_NAMES, "Chart.yaml")
+            texts[path] = listing.text_of(repository, path, is_used=not is_entry)
+    error = RenderError("it needs an Argo CD plugin, and none is run")
+    return Rendering(unrendered=[Unrendered("", error, digest(asked, texts), files=(*texts,))])
 
 
 def _of_kustomization(context: Context, folder: str, options: _Kustomize) -> Rendering:
@@ -213,7 +229,8 @@ def _of_directory(context: Context, folder: str, options: _Directory) -> Renderi
             objects += [
                 Rendered(e, repository.real(path)) for e in objects_of(repository.data(path))
             ]
-    return Rendering(objects)
+    is_whole = options.recurse or not repository.children(folder)
+    return Rendering(objects, listing.missing_submodules(repository, folder) if is_whole else [])
 
 
 def matches(name: str, pattern: str) -> bool:

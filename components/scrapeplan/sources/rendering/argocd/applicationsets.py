@@ -11,6 +11,7 @@ from wcmatch import glob
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
+from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.argocd import applications, templates
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.records import (
@@ -157,6 +158,8 @@ def _of_git(context: Context, git: _Git, is_go: bool) -> Iterator[_Parameters]:
     rules = git.directories or git.files
     for rule in (each for each in rules if not each.exclude):
         start = context.path(repository, posixpath.dirname(re.split(r"[*?\[{]", rule.path)[0]))
+        for part in listing.missing_submodules(repository, start):
+            context.doubts.append(RenderError(f"the git submodule {part.name} is not checked out"))
         for path in _below(context, start, bool(git.directories)):
             name = posixpath.relpath(path, context.top)
             matching = [each for each in rules if _matches(name, each.path, bool(git.files))]

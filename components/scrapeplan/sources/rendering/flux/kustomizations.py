@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import kustomize, secrets, staging, unknowns
+from scrapeplan.sources.rendering import kustomize, listing, secrets, staging, unknowns
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.flux import sources, substitution
 from scrapeplan.sources.rendering.records import (
@@ -63,6 +63,8 @@ def render(context: Context) -> Rendering:
     if not artifact.files.is_dir(folder):
         raise BrokenError(f"its path {spec.path} is not a folder")
     rendering = context.following(artifact.revision)
+    if not staging.kustomization_in(artifact.files, folder):
+        rendering.unrendered += listing.missing_submodules(artifact.files, folder)
     kustomization = _kustomization(spec, artifact, folder)
     if any(kustomization.values()):
         rendering.extend(kustomize.build(context.session, artifact.files, folder, kustomization))

@@ -1,0 +1,59 @@
+"""No part is left out in silence, since `pulumi up` would then delete its monitors."""
+
+from pathlib import Path
+
+from scrapeplan.settings import Source
+from scrapeplan.sources import trees
+from scrapeplan.sources.rendering import layers
+from scrapeplan.sources.rendering.session import Session
+from tests.builders import rows
+from tests.sources.rendering.changes import APP, URL, write
+from tests.sources.rendering.test_argocd import application_set, of_path
+
+FLUX = """\
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: teams, namespace: flux-system}
+spec: {path: ./teams, sourceRef: {kind: GitRepository, name: flux-system}}
+"""
+GENERATOR = f"git: {{repoURL: {URL}, files: [{{path: 'teams/*/app.json'}}]}}"
+
+
+def holding(**source):
+    inventory = layers.read(Session(), Source(**source), Path(), trees.current())
+    return [each.reason for each in inventory.unread if each.holds_deletions]
+
+
+@rows(
+    ("top", "submodule"),
+    in_the_folder=("", "top/cart"),
+    for_flux=(FLUX, "teams/cart"),
+    for_an_application=(of_path("teams/cart"), "teams/cart"),
+    below_an_application=(of_path("teams", "    directory: {recurse: true}"), "teams/cart"),
+    for_a_generator=(application_set(GENERATOR, "a", "b"), "teams/cart"),
+)
+def test_a_submodule_that_is_not_checked_out(repo, top, submodule):
+    modules = f'[submodule "cart"]\n\tpath = {submodule}\n'
+    write({"top/app.yaml": APP, "top/top.yaml": top, ".gitmodules": modules})
+    Path(submodule).mkdir(parents=True)
+    (reason,) = holding(gitops="top")
+    assert (submodule in reason, "not checked out" in reason) == (True, True)
+    write({f"{submodule}/README.md": "Cart"})
+    assert holding(gitops="top") == []
+
+
+def test_a_file_that_may_not_be_read(repo, tmp_path):
+    write({"top/app.yaml": APP, tmp_path / "other.yaml": APP})
+    Path("top/link.yaml").symlink_to(tmp_path / "other.yaml")
+    assert holding(gitops="top") == [
+        "top/link.yaml is not rendered: top/link.yaml leads outside the repository, "
+        "so it is not read"
+    ]
+
+
+def test_an_app_of_apps_may_have_deployed_to_any_cluster(repo):
+    web = of_path("apps").replace("in-cluster", "eu")
+    write({"top/web.yaml": web, "top/root.yaml": of_path("gone", name="root"), "apps/a.yaml": APP})
+    assert holding(gitops="top", destination="eu") == [
+        "application/default/root is not rendered: its path gone is not a folder"
+    ]
