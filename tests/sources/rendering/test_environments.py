@@ -1,7 +1,8 @@
 import os
 
-from tests.builders import as_yaml, prometheus, rows
-from tests.sources.rendering.changes import APP, BASE, CHART, under
+from tests.builders import as_yaml, deployment, prometheus, rows, service, service_monitor
+from tests.sources.rendering.changes import APP, BASE, CHART, place, under
+from tests.sources.rendering.test_argocd import of_path
 
 BROKEN_APP = APP.replace("- port: metrics", "- port: <<metrics|other>>")
 OVERLAYS = under("base", BASE) | {
@@ -71,3 +72,27 @@ def test_a_file_that_was_already_unreadable_stops_nothing(repo):
 def test_an_empty_repository(repo):
     code, _, said = repo.run("check")
     assert (code, "There is nothing to read" in said) == (2, True)
+
+
+def test_a_monitor_that_nobody_applies_hides_no_loss(repo):
+    annotated = deployment(
+        annotations={"prometheus.io/scrape": "true", "prometheus.io/port": "9102"}
+    )
+    files = {
+        "kustomization.yaml": "resources: [app.yaml<<, monitor.yaml|>>]",
+        "app.yaml": as_yaml(annotated, service()),
+        "monitor.yaml": as_yaml(service_monitor()),
+    }
+    repo.change(under("shop", files))
+    repo.assert_loses()
+    assert repo.diff("-k", "shop")["targets"]["removed"] == []
+
+
+def test_a_deleted_application_is_the_cause_and_not_its_template(repo):
+    files = {
+        "argocd/web.yaml": f"(({of_path('chart')}|))",
+        "argocd/cart.yaml": of_path("chart", name="cart"),
+    }
+    repo.change(under("chart", CHART) | files)
+    (lost,) = repo.diff()["targets"]["removed"]
+    assert {place(each) for each in lost["causes"]} == {"argocd/web.yaml:1"}

@@ -59,11 +59,11 @@ def diff(
 
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
 
-        def judge(read: revisions.Revisions) -> Report:
+        def judge(read: revisions.Revisions, without_plan: bool = False) -> Report:
             read = admission.with_answers(read)
             read = revisions.with_dashboards(read, dashboard_paths or ())
             with progress.step("Comparing targets"):
-                return comparison.compare(read, current=current, running=running)
+                return comparison.compare(read, current=current or without_plan, running=running)
 
         sources = asked.settings.sources
         if against and not stack and (not sources or any(each.gitops for each in sources)):

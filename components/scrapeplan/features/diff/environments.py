@@ -14,10 +14,17 @@ from scrapeplan.sources.rendering.environments import Environment
 from scrapeplan.sources.revisions import Base, Revisions
 
 _VERDICTS = ("blocked", "targets lost", "incomplete", "changes", "no changes")
+_NO_HANDOVER = (
+    "The monitors that scrapeplan would generate in place of yours are left out. "
+    "If `pulumi up` applies them, give `-s STACK`."
+)
 
 
-def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Report]) -> Report:
-    """Returns the report for the sources given or, if there are none, for those that are found."""
+def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions, bool], Report]) -> Report:
+    """Returns the report for the sources given or, if there are none, for those that are found.
+
+    `judge` leaves the plan out if its second argument is true.
+    """
     sources, session, strays = options.settings.sources, options.session, list[Unknown]()
     with trees.base(base.name) as tree:
         working = trees.working()
@@ -34,7 +41,12 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Repor
         def of(each: Environment) -> Report:
             settings, before = (_settings(e, options) for e in (each.sources, each.base_sources))
             wanted = replace(base, with_flags=lambda _: before, is_found=not sources)
-            report = judge(revisions.against(replace(options, settings=settings), wanted, tree))
+            read = revisions.against(replace(options, settings=settings), wanted, tree)
+            report = judge(read, False)
+            # With no source named, nothing says that anyone runs `pulumi up`.
+            if not sources and _hands_over(report):
+                report = judge(read, True)
+                report = replace(report, notes=(*report.notes, _NO_HANDOVER))
             return replace(report, stack=each.name or None)
 
         reports = [of(each) for each in found if each.is_touched or sources]
@@ -43,6 +55,16 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Repor
     notes = (*first.notes, *(() if sources else [environments.choice(found)]))
     reports = [replace(first, unknown=(*first.unknown, *strays), notes=notes), *others]
     return _merged(reports) if others or first.stack else reports[0]
+
+
+def _hands_over(report: Report) -> bool:
+    """Whether a target stays only because a generated monitor replaces someone else's."""
+    generated = {each.ref for each in report.objects if each.role == "generated"}
+    return any(
+        e.before and e.after and e.after.monitor in generated and e.before.monitor not in generated
+        for impact in report.impacts
+        for e in impact.changes
+    )
 
 
 def _settings(sources: Sequence[Source], options: ReadOptions) -> Settings:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import fetching, inventories, listing
+from scrapeplan.sources.rendering import fetching, gitops, inventories, listing
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -55,7 +55,10 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
 
     def in_base(each: Rendered, path: FieldPath) -> Location:
         locator = (head if lent.get(each.ref) is each else base).locator
-        return locator.location(locator.place(each, path))
+        # A template that stays is not what was deleted. The object that asked for it is.
+        askers = () if path or each.ref in news else reversed(each.lineage()[1:])
+        gone = next((e for e in askers if gitops.leads_on(e) and _is_deleted(head, e.file)), each)
+        return locator.location(locator.place(gone, path))
 
     def in_head(each: Rendered, path: FieldPath) -> Location:
         if held.get(each.ref) is each:
@@ -87,6 +90,12 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
         ),
         inventories.built(head, [*new.objects, *held.values()], unread, hidden, in_head),
     )
+
+
+def _is_deleted(head: Output, file: str | None) -> bool:
+    with suppress(RenderError):
+        return file is not None and not head.repository.is_file(file)
+    return False
 
 
 def _held(
