@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from scrapeplan.inventory.dashboards import Dashboard
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.rules import loading, queries
+from scrapeplan.rules import following, loading, queries
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.following import Follower
 from scrapeplan.rules.groups import Kind, Rule
@@ -20,6 +20,7 @@ from scrapeplan.rules.promql import Expression
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import NAME, Selector
 from scrapeplan.rules.series import Question, Series
+from scrapeplan.rules.versions import Versions
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -80,10 +81,14 @@ class Comparison:
         self, change: Change, before: Loading, after: Loading, dashboards: Sequence[Dashboard] = ()
     ) -> None:
         self.change, self.before, self.after = change, before, after
-        self.observer = Observer(change)
+        self.observer, self.versions = Observer(change), Versions(before, after)
         self._offline = cache(change.losses)
         recorders = (
-            {(e.name, scope, *e.labels.items()) for e, scope in side.loaded if e.kind == "record"}
+            {
+                (each.name, each.expression, scope, *each.labels.items())
+                for each, scope in side.loaded
+                if each.kind == "record"
+            }
             for side in (before, after)
         )
         # Reading thousands of queries takes seconds, and most changes cannot affect any.
@@ -108,7 +113,9 @@ class Comparison:
                 )
             return ()
 
-        follower = cache(lambda was, now: Follower(self.after, now, partial(note, was, now)))
+        follower = cache(
+            lambda was, now: Follower(self._recorders(was, now), partial(note, was, now))
+        )
         for expression, was, now in self._expressions():
             follower(was, now).judge(expression)
         return [each for each in asked.values() if each.selector not in today]
@@ -124,7 +131,7 @@ class Comparison:
                     e for e in losses(selector, was, now) if e.is_certain or not is_certain
                 )
 
-            return Follower(self.after, now, why_empty)
+            return Follower(self._recorders(was, now), why_empty)
 
         alerts, doubtful_alerts = self._harmed_rules(follower)
         panels, doubtful_panels = self._harmed_panels(follower)
@@ -141,12 +148,19 @@ class Comparison:
             lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
         )
 
+    def _recorders(self, was: Scope, now: Scope) -> Callable[[Selector], list[Rule]]:
+        return partial(self.versions.recorders, was, now)
+
     def _losses(
         self, today: Series, selector: Selector, was: Scope, now: Scope
     ) -> tuple[Loss, ...]:
         if recorders := self.before.recorders(selector, was):
             is_scraped = self.change.is_scraped(selector, now)
             return () if is_scraped else tuple(Loss(recorder=each) for each in recorders)
+        for rule, former, _ in self.versions.rewrites(selector):
+            had_targets = any(self.change.before.tied(former, was))
+            if had_targets and not any(self.change.after.tied(selector, now)):
+                return self._offline(selector, was, now) or (Loss(recorder=rule),)
         offline = self._offline(selector, was, now)
         is_unseen = any(
             each.scrape and self.observer.is_unseen(each.scrape, today) for each in offline
@@ -160,7 +174,7 @@ class Comparison:
     ) -> tuple[list[Alert], list[Alert]]:
         certain, doubtful = [], []
         for rule, now in self.after.loaded:
-            was = self.before.scopes.get(rule.resource.ref, now)
+            was = self.versions.former_scope(rule, now)
             harm = _harm([rule.expression], follower(was, now, True))
             if harm := harm or self._without_label([rule.expression], was, now):
                 certain.append(_alert(rule, harm))
@@ -190,35 +204,41 @@ class Comparison:
     def _without_label(
         self, expressions: Sequence[Expression], was: Scope, now: Scope
     ) -> _Harm | None:
+        if not self.change.touched.scrapes:
+            return None
         for selector, passage in (use for each in expressions for use in each.uses):
-            if passage.needed and not self.after.records(selector.metric):
-                for label, losses in self.change.lost_labels(selector, passage.needed, was, now):
+            for label in sorted(passage.needed):
+                if losses := self._label_losses(selector, label, was, now):
                     return _Harm(selector, "silent" if label == "le" else "partial", losses)
         return None
 
+    def _label_losses(
+        self, selector: Selector, label: str, was: Scope, now: Scope
+    ) -> tuple[Loss, ...]:
+        """Returns why the series that give the selector its label have lost it, if all have."""
+        losses: list[Loss] = []
+        recorders = partial(self.after.recorders, scope=now)
+        for source in following.sources_of(label, selector, recorders):
+            lost = self.change.label_losses(source, label, was, now)
+            if not lost or self.after.records(source.metric):
+                return ()
+            losses += lost
+        return tuple(dict.fromkeys(losses))
+
     def _expressions(self) -> Iterator[tuple[Expression, Scope, Scope]]:
         for rule, now in self.after.loaded:
-            yield rule.expression, self.before.scopes.get(rule.resource.ref, now), now
+            yield rule.expression, self.versions.former_scope(rule, now), now
         for dashboard in self._dashboards:
             for panel in dashboard.panels:
                 yield from ((queries.parse(each), None, None) for each in panel.queries)
 
     def _unloaded(self) -> Iterator[Alert]:
         """Yields the rules that were loaded and are not. One may move to another object."""
-        known = {(each.kind, each.name, each.resource.ref) for each in self.before.rules}
-        now = defaultdict[tuple[Kind, str], list[Rule]](list)
-        for each in self.after.rules:
-            now[each.kind, each.name].append(each)
         for old, _ in self.before.loaded:
-            namesakes, ref = now[old.kind, old.name], old.resource.ref
-            same = [each for each in namesakes if each.resource.ref == ref]
-            moved = (e for e in namesakes if (e.kind, e.name, e.resource.ref) not in known)
-            found = same or list(moved)
-            if not any(each.resource.ref in self.after.scopes for each in found):
-                rule = next(
-                    (each for each in found if each.text == old.text), found[0] if found else old
-                )
-                state: State = "unloaded" if found else "deleted"
+            new = self.versions.successors.get(old)
+            if not new or new.resource.ref not in self.after.scopes:
+                rule = new or old
+                state: State = "unloaded" if new else "deleted"
                 yield Alert(rule.name, rule.kind, rule.resource.ref, "", state, rule.location)
 
 

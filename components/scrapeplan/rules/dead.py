@@ -1,7 +1,7 @@
 """Selectors that can match no series. One counts as dead only on evidence in the input."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory import kinds, rulers
@@ -79,12 +79,10 @@ class Judge:
 
     def _following(self, scope: Scope, home: Home) -> tuple[Follower[Dead], Follower[bool]]:
         if (scope, home) not in self._followers:
-            loading = self._evaluation.loading
+            recorders = partial(self._evaluation.loading.recorders, scope=scope)
             self._followers[scope, home] = (
-                Follower(loading, scope, lambda s: self.of_selector(s, scope, home) or ()),
-                Follower(
-                    loading, scope, lambda s: (True,) * (self.of_selector(s, scope, home) is None)
-                ),
+                Follower(recorders, lambda s: self.of_selector(s, scope, home) or ()),
+                Follower(recorders, lambda s: (True,) * (self.of_selector(s, scope, home) is None)),
             )
         return self._followers[scope, home]
 

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from scrapeplan.rules.groups import Rule
-from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.promql import Expression, Result
-from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import NAME, Selector
 
 Reason = TypeVar("Reason")
@@ -27,10 +25,12 @@ class Judgement(NamedTuple, Generic[Reason]):
 
 class Follower(Generic[Reason]):
     def __init__(
-        self, loading: Loading, scope: Scope, why_empty: Callable[[Selector], tuple[Reason, ...]]
+        self,
+        recorders: Callable[[Selector], list[Rule]],
+        why_empty: Callable[[Selector], tuple[Reason, ...]],
     ) -> None:
         """`why_empty` is asked about each selector that no rule records. It gives () for data."""
-        self._loading, self._scope, self._why_empty = loading, scope, why_empty
+        self._recorders, self._why_empty = recorders, why_empty
         self._known: dict[Selector, tuple[Reason, ...]] = {}
         self._depth = 0
 
@@ -48,7 +48,7 @@ class Follower(Generic[Reason]):
             return known
         # A rule that reads its own result finds this.
         self._known[selector] = ()
-        recorders = self._loading.recorders(selector, self._scope)
+        recorders = self._recorders(selector)
         if not recorders:
             self._known[selector] = self._why_empty(selector)
         elif self._depth < _DEEPEST:
@@ -77,3 +77,25 @@ def inputs_of(recorder: Rule, reader: Selector) -> Iterator[Selector]:
     wanted = [e for e in reader.matchers if e.label != NAME and e.label not in recorder.labels]
     for selector, passage in recorder.expression.uses:
         yield selector.narrowed(each for each in wanted if passage.keeps(each.label))
+
+
+def sources_of(
+    label: str, selector: Selector, recorders: Callable[[Selector], list[Rule]]
+) -> list[Selector]:
+    """Returns the selectors of scraped series that hand a label on to this one.
+
+    It returns none if a recording rule on the way sets the label itself.
+    """
+    found, pending, seen = [], [selector], {selector}
+    while pending:
+        reader = pending.pop()
+        if not (rules := recorders(reader)):
+            found.append(reader)
+        for rule in rules:
+            if label in rule.labels or label in rule.expression.written:
+                return []
+            for source, use in zip(inputs_of(rule, reader), rule.expression.uses, strict=True):
+                if use.passage.keeps(label) and source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+    return found

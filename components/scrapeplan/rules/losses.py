@@ -16,7 +16,7 @@ from scrapeplan.targets.prometheus import relabel
 
 
 class Loss(NamedTuple):
-    """Where a selector's series came from: a scrape, or a recording rule that is gone."""
+    """Where a selector's series came from: a scrape, or a rule that is gone or changed."""
 
     scrape: Scrape | None = None
     # What the scrape has become, unless it is gone, and its new item of `metricRelabelings`
@@ -70,27 +70,21 @@ class Change:
         )
         return doubtful(losses) if doubt else tuple(losses)
 
-    def lost_labels(
-        self, selector: Selector, labels: Iterable[str], was: Scope, now: Scope
-    ) -> Iterator[tuple[str, tuple[Loss, ...]]]:
-        """Yields each of these labels that the selector's series, which go on, no longer have."""
+    def label_losses(self, selector: Selector, label: str, was: Scope, now: Scope) -> list[Loss]:
+        """Returns why the selector's series, which go on, no longer have the label."""
         if not any(self.touched.named_by(selector, was)):
-            return
+            return []
         pairs = [
             (giver, each)
             for giver in self.before.best(selector, was)
             for each in matching.matches(self.successors(giver.scrape), selector)
             if each.scrape.is_in(now)
         ]
-        for label in sorted(labels) if pairs else ():
-            if all(_has_lost(label, *pair) for pair in pairs):
-                yield (
-                    label,
-                    tuple(
-                        Loss(old.scrape, new.scrape, new.labels.changed_by.get(label))
-                        for old, new in pairs
-                    ),
-                )
+        if not all(_has_lost(label, selector.metric, *pair) for pair in pairs):
+            return []
+        return [
+            Loss(old.scrape, new.scrape, new.labels.changed_by.get(label)) for old, new in pairs
+        ]
 
     def is_scraped(self, selector: Selector, now: Scope) -> bool:
         """Returns whether a target is to give what a recording rule gave."""
@@ -182,7 +176,7 @@ def _thinned(found: Match, givers: Sequence[Match], selector: Selector) -> Itera
             yield Loss(old, found.scrape, rule)
 
 
-def _has_lost(label: str, old: Match, new: Match) -> bool:
+def _has_lost(label: str, metric: str, old: Match, new: Match) -> bool:
     before, after, rule = (
         old.labels.get(label),
         new.labels.get(label),
@@ -190,6 +184,9 @@ def _has_lost(label: str, old: Match, new: Match) -> bool:
     )
     if before not in ("", Unknown.EXPORTER):
         return after == "" or (after is Unknown.EXPORTER and not new.scrape.job.honor_labels)
+    if before is Unknown.EXPORTER and label in exporters.own_labels(metric):
+        # The target's value in its place is the same on every series.
+        return after not in (Unknown.EXPORTER, Unknown.RELABELING)
     # That a `labelkeep` leaves a label out does not show that the series had it.
     return (
         before != ""

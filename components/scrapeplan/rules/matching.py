@@ -27,6 +27,8 @@ REPORT_SERIES = frozenset(
         "scrape_timeout_seconds",
     }
 )
+# Thanos and remote storage show a server's external labels on every series.
+EXTERNAL_LABELS = ("cluster", "prometheus", "prometheus_replica")
 # Kubernetes shortens a workload's name to make room for the rest of a pod's name.
 _SURE_POD_PREFIX = 40
 _NO_LABELS: Mapping[str, str] = {}
@@ -145,9 +147,7 @@ def _merged(
 
 
 def _absent_unless_external(label: str) -> Value:
-    """Thanos and remote storage show a server's external labels on every series."""
-    is_external = label in ("cluster", "prometheus", "prometheus_replica")
-    return Unknown.EXPORTER if is_external else ""
+    return Unknown.EXPORTER if label in EXTERNAL_LABELS else ""
 
 
 def _honored(scrape: Scrape, selector: Selector, name: str) -> set[str]:

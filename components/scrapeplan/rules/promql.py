@@ -49,6 +49,8 @@ class Expression(NamedTuple):
     uses: tuple[Use, ...] = ()
     # Operands come before their operation.
     steps: tuple[_Step, ...] = ()
+    # Labels that it writes itself, as `label_replace` does.
+    written: frozenset[str] = frozenset()
     # Why Prometheus cannot parse it.
     fault: str = ""
     # What it uses that a server has only by a feature flag, each with that flag.
@@ -57,6 +59,14 @@ class Expression(NamedTuple):
     @property
     def is_read(self) -> bool:
         return bool(self.steps)
+
+    def may_give(self, label: str) -> bool:
+        """Returns whether its results can have the label."""
+        # `absent()` takes labels from its selector, and `info()` from another metric.
+        is_open = not self.uses or self.features or ("absent", 1) in self.steps
+        return bool(
+            is_open or label in self.written or any(use.passage.keeps(label) for use in self.uses)
+        )
 
     def result(self, empty: Sequence[bool]) -> Result:
         """Returns what it gives if these of its uses have no series."""
@@ -132,10 +142,11 @@ def _parsed(masked: str) -> Expression:
         return Expression(features=features)
 
 
-def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...]]:
+def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...], frozenset[str]]:
     """The parser's own walk takes seconds on 200 terms joined by `or`."""
     uses: list[Use] = []
     steps: list[_Step] = []
+    written: set[str] = set()
     pending = [(tree, Passage())]
     while pending:
         node, passage = pending.pop()
@@ -148,7 +159,16 @@ def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...]]:
             step, operands = _operation(node, passage)
             steps.append(step)
             pending += reversed(operands)
-    return tuple(uses), tuple(reversed(steps))
+            written.update(filter(passage.keeps, _written(node)))
+    return tuple(uses), tuple(reversed(steps)), frozenset(written)
+
+
+def _written(node: Any) -> set[str]:
+    if type(node) is Call and node.func.name in ("label_replace", "label_join"):
+        return {getattr(node.args[1], "val", "")}
+    if type(node) is AggregateExpr and str(node.op) == "count_values":
+        return {getattr(node.param, "val", "")}
+    return set()
 
 
 def _selector(node: VectorSelector) -> Selector:
@@ -190,8 +210,7 @@ def _call(node: Call, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]
     needed, only, without = outer
     if name in ("absent", "absent_over_time"):
         return ("absent", 1), [(arguments[0], Passage(only=frozenset()))]
-    if name in ("label_replace", "label_join"):
-        written = {getattr(arguments[1], "val", "")}
+    if written := _written(node):
         outer = Passage(needed - written, only, without | written)
     elif name == "histogram_quantile":
         outer = Passage(needed | {"le"}, only, without | {"le"})

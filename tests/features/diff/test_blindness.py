@@ -10,7 +10,7 @@ import pytest
 from tests.builders import ROOT, as_yaml, manifest, rows, scrapeplan
 from tests.features.diff.comparing import compare
 from tests.rules.answers import answering, series
-from tests.rules.worlds import app, by_name, kubelet, rules, server, thanos_ruler
+from tests.rules.worlds import app, by_name, kubelet, rule_object, rules, server, thanos_ruler
 
 CASES = ROOT.parent / "shared" / "cases" / "changes"
 TEAM = {"matchLabels": {"team": "a"}}
@@ -73,6 +73,99 @@ def test_an_alert_that_moves_to_a_server_without_its_targets():
 def test_a_deleted_alert_is_listed_and_does_not_fail(diff):
     code, text = diff([*app(), DOWN], app(), "--fail-on", "blind")
     assert (code, "  DELETED A\n" in text, "blind" in text) == (0, True, False)
+
+
+def twins(*severities, **metadata):
+    listed = [
+        {"alert": "A", "expr": f'x{{job="web"}} > {len(each)}', "labels": {"severity": each}}
+        for each in severities
+    ]
+    return rule_object({"name": "all", "rules": listed}, **metadata)
+
+
+@rows(
+    "after, expected",
+    deleted=([twins("warning")], {"A": "deleted"}),
+    reordered=([twins("critical", "warning")], {}),
+    edited=([twins("warning", "page")], {}),
+    moved=([twins("warning"), twins("critical", name="paging")], {}),
+    moved_out_of_reach=(
+        [twins("warning"), twins("critical", name="paging", namespace="other")],
+        {"A": "unloaded"},
+    ),
+)
+def test_one_of_two_alerts_of_one_name(after, expected):
+    shop = {"matchLabels": {"kubernetes.io/metadata.name": "shop"}}
+    rest = [server(ruleNamespaceSelector=shop), *app()]
+    assert states([*rest, twins("warning", "critical")], [*rest, *after]) == expected
+
+
+def test_an_alert_that_moves_to_another_object_under_a_server_without_its_targets():
+    servers = [
+        server("a", ruleSelector=TEAM),
+        server("b", ruleSelector={"matchLabels": {"team": "b"}}, serviceMonitorSelector=None),
+    ]
+    old, new = (rules('up{job="web"} == 0', name=e, labels={"team": e}) for e in "ab")
+    assert states([*servers, *app(), old], [*servers, *app(), new]) == {"A": "silent"}
+
+
+@rows(
+    "namespace, expected",
+    beside_its_targets=("shop", {}),
+    elsewhere=("monitoring", {"A": "silent", "B": "silent"}),
+)
+def test_a_server_starts_to_enforce_the_namespace(namespace, expected):
+    expressions = {
+        "A": 'up{job="web"}',
+        "B": 'job:x:sum{job="web"}',
+        "job:x:sum": "sum by (job) (x)",
+    }
+    rest = [*app(), rules(expressions, namespace=namespace)]
+    before, after = [server(), *rest], [server(enforcedNamespaceLabel="namespace"), *rest]
+    assert states(before, after) == expected
+    causes = [cause.text for cost in compare(before, after).costs for cause in cost.causes]
+    assert all("spec.enforcedNamespaceLabel" in each for each in causes)
+
+
+@rows(
+    "expression, is_blind",
+    other_label=("sum by (service) (x)", True),
+    no_label=("sum(x)", True),
+    without=("sum without (job) (x)", True),
+    other_job=('sum by (job) (x{job="cart"})', True),
+    one_more_label=("sum by (job, code) (x)", False),
+    same_job=('sum by (job) (x{job=~"web|cart"})', False),
+    written=('label_replace(sum by (service) (x), "job", "$1", "service", "(.*)")', False),
+    counted=('count_values("job", x)', False),
+    joined=("sum by (pod) (x) * on (pod) group_left (job) y", False),
+    absent=('absent(x{job="web"})', False),
+)
+def test_an_edited_recording_rule(expression, is_blind):
+    before, after = (
+        [*app(), *app("cart"), rules({"A": 'job:x:sum{job="web"} > 1', "job:x:sum": each})]
+        for each in ("sum by (job) (x)", expression)
+    )
+    found = [(e.causes[0].text, e.alerts[0].name) for e in compare(before, after).costs]
+    cause = "the recording rule job:x:sum changed, and its series have other labels"
+    assert found == [(cause, "A")] * is_blind
+
+
+def test_a_dropped_label_is_followed_through_recording_rules():
+    read = rules(
+        {
+            "job:a:rate": 'sum by (le) (rate(a_bucket{job="web"}[5m]))',
+            "Slow": "histogram_quantile(0.9, job:a:rate) > 1",
+            "Busy": "sum(job:a:rate) > 1",
+        }
+    )
+    after = app(metricRelabelings=[{"action": "labeldrop", "regex": "le"}])
+    assert states([*app(), read], [*after, read]) == {"Slow": "silent", "job:a:rate": "silent"}
+
+
+def test_a_target_label_takes_the_place_of_the_exporters():
+    read = rules({"A": "sum by (pod) (kube_pod_info) > 1", "B": "sum by (node) (kube_node_info)"})
+    before, after = ([*app("kube-state-metrics", honorLabels=e), read] for e in (True, False))
+    assert (states(before, after), states(after, before)) == ({"A": "partial"}, {})
 
 
 def test_a_deleted_recording_rule_blinds_its_readers():

@@ -19,6 +19,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules import loading
 from scrapeplan.rules.alerts import Alert, Blindness, Comparison, Panel
 from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.losses import Change, Loss
 from scrapeplan.rules.scrapes import Scrape
@@ -152,6 +153,7 @@ class _Blamer:
     ) -> None:
         (self._before, self._after), self._explainer = sides, explainer
         self._old, self._new = comparison.before, comparison.after
+        self._successors = comparison.versions.successors
         self._impacts: dict[object, Impact] = {}
         for impact in impacts:
             for target in filter(None, (each.before for each in impact.changes)):
@@ -177,9 +179,7 @@ class _Blamer:
     def _of_loss(self, loss: Loss) -> _Causes:
         scrape, successor, rule, recorder, _ = loss
         if recorder:
-            ref = recorder.resource.ref
-            is_left_out = self._after.inventory.get(ref) and ref not in self._new.scopes
-            return self.of_selection(ref) if is_left_out else self._of_deletion(ref)
+            return self._of_rule(recorder)
         assert scrape is not None
         if impact := self.impact(loss):
             return impact.causes
@@ -198,6 +198,18 @@ class _Blamer:
             if found := edits.between(*self._versions(ref)):
                 return tuple(each.cause for each in found)
         return (Cause(f"{scrape.monitor} no longer gives the same series"),)
+
+    def _of_rule(self, old: Rule) -> _Causes:
+        if not (new := self._successors.get(old)):
+            return self._of_deletion(old.resource.ref)
+        # `enforcedNamespaceLabel` changes the expression and the labels, and leaves the text.
+        is_edited = new.text != old.text or (
+            new.labels != old.labels and new.expression == old.expression
+        )
+        if is_edited and new.resource.ref in self._new.scopes:
+            text = f"the recording rule {new.name} changed, and its series have other labels"
+            return (Cause(text, new.location),)
+        return self.of_selection(new.resource.ref)
 
     def _of_deletion(self, ref: Ref) -> _Causes:
         was, now = self._versions(ref)
@@ -230,7 +242,13 @@ class _Blamer:
 
 
 def _selectors(server: Resource) -> Json:
-    fields = ("ruleSelector", "ruleNamespaceSelector")
+    fields = (
+        "ruleSelector",
+        "ruleNamespaceSelector",
+        "enforcedNamespaceLabel",
+        "excludedFromEnforcement",
+        "prometheusRulesExcludedFromEnforce",
+    )
     return {"spec": {name: server.spec[name] for name in fields if name in server.spec}}
 
 
