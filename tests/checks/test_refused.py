@@ -1,7 +1,16 @@
 from dataclasses import replace
 
 from scrapeplan.pipeline import analysis, planning
-from tests.builders import deployment, live_cluster, plan, rows, service, service_monitor
+from tests.builders import (
+    deployment,
+    live_cluster,
+    manifest,
+    plan,
+    prometheus,
+    rows,
+    service,
+    service_monitor,
+)
 from tests.checks.worlds import ASKS, analysed, ids, inputs, pod, pod_monitor, said
 from tests.inventory.refusals import endpoints
 
@@ -15,6 +24,8 @@ BAD = {"app": "web", "version": 1}
     annotated=[deployment(annotations=ASKS, ports={"metrics": 9102, "a" * 16: 1})],
     service=[deployment(), service(labels=BAD), service_monitor()],
     monitor=[deployment(), service(), service_monitor(labels=BAD)],
+    quoted_port=[deployment(ports={"metrics": "9102"}), service(), service_monitor()],
+    server=[deployment(), service(), service_monitor(), prometheus(shards="2")],
     endpoints=[endpoints("db.example.com"), service(selector=None), service_monitor()],
 )
 def test_a_refusal_is_the_only_finding_and_certain_to_leave_no_target(objects):
@@ -47,3 +58,11 @@ def test_a_refused_workload_keeps_its_monitor():
 def test_a_refused_monitor_covers_nothing():
     objects = (deployment(annotations=ASKS), service(), service_monitor(labels=BAD))
     assert ids(*objects) == ["input/refused"]
+
+
+def test_a_refused_namespace_has_no_labels_to_select_by():
+    server = prometheus(serviceMonitorNamespaceSelector={"matchLabels": {"app": "web"}})
+    refused = manifest("v1", "Namespace", "shop", None, labels=BAD)
+    found = analysed(server, refused, deployment(), service(), service_monitor())
+    assert [each.check for each in found.findings] == ["input/refused"]
+    assert [each.status for each in found.prediction.outcomes] == ["not-predicted"]

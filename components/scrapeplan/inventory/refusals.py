@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scrapeplan.inventory import kinds, monitors, names, selectors, workloads
+from scrapeplan.inventory import kinds, monitors, names, selectors, shapes, workloads
+from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, Refusal
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dig, dotted
 
@@ -56,6 +57,32 @@ _PLACEHOLDER = re.compile(r"\$[{(]|\{\{")
 _JUDGED_ELSEWHERE = frozenset({"interval", "scrapeInterval", "scrapeTimeout", "status"})
 
 
+def conformed(body: Json, kind: str) -> Json:
+    """Returns `shapes.conform` of the body, with a number in quotes read as that number.
+
+    `of` then refuses the object, and the run goes on. Any other wrong type raises ShapeError.
+    """
+    while True:
+        try:
+            return shapes.conform(body, kind)
+        except ShapeError as error:
+            wants_number = kind in _KINDS and str(error) == "must be a whole number"
+            if not wants_number or (mended := _as_number(body, error.path)) is None:
+                raise
+            body = mended
+
+
+def _as_number(value: Any, path: FieldPath) -> Any:
+    """Returns a copy with the digits at this path as a number, or None if it has no digits."""
+    if not path:
+        return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value) else None
+    if (inner := _as_number(value[path[0]], path[1:])) is None:
+        return None
+    copy = value.copy()
+    copy[path[0]] = inner
+    return copy
+
+
 def of(resource: Resource, written: Json) -> list[Refusal]:
     """Returns an object's refusals. `written` is its body before `shapes.conform`."""
     if resource.ref.kind not in _KINDS:
@@ -65,13 +92,13 @@ def of(resource: Resource, written: Json) -> list[Refusal]:
 
 
 def admitted(inventory: Inventory) -> Inventory:
-    """Returns the inventory without the refused objects that would make targets."""
-    refused = [e.resource.ref for e in inventory.refusals if e.resource.ref.kind in _SCRAPED]
+    """Returns the inventory without the refused objects."""
+    refused = [e.resource.ref for e in inventory.refusals]
     return inventory.changed(remove=refused) if refused else inventory
 
 
 def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
-    """Yields a fault for each number or boolean that `shapes.conform` has turned into text."""
+    """Yields a fault for each value that lacks its quotes, or is a number and has them."""
     if written == conformed or written is None:
         return
     if isinstance(written, dict):
@@ -84,6 +111,8 @@ def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
     elif not isinstance(written, str):
         what = "a boolean" if isinstance(written, bool) else "a number"
         yield path, f"is {what}, and not text", "Put it in quotes."
+    elif isinstance(conformed, int):
+        yield path, "is text, and not a number", "Remove the quotes."
 
 
 def _holds_labels(path: FieldPath) -> bool:

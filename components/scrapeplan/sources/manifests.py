@@ -143,7 +143,7 @@ def _meant(api_version: str, kind: str) -> kinds.Kind | None:
 def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
     kind = kinds.KINDS[body["kind"]]
     try:
-        body = shapes.conform(body, kind.name)
+        body = refusals.conformed(body, kind.name)
     except ShapeError as error:
         problem = f"{dotted(error.path)} of this {kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error

@@ -57,7 +57,7 @@ class Prediction:
     @property
     def assumes_selection(self) -> bool:
         """Returns whether the input has no server, so that every monitor counts as selected."""
-        return not self.servers
+        return not self.servers and not _has_refused_server(self.cluster.inventory)
 
     @cached_property
     def targets(self) -> tuple[Target, ...]:
@@ -95,9 +95,14 @@ def predict(
     cluster = Cluster(inventory)
     known = servers.in_inventory(inventory)
     wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))
-    outcomes = (_outcome(server, each, cluster) for server in known or [None] for each in wanted)
+    running: Sequence[Server | None] = known if known or _has_refused_server(inventory) else [None]
+    outcomes = (_outcome(server, each, cluster) for server in running for each in wanted)
     plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
     return Prediction(tuple(outcomes), known, cluster, plain)
+
+
+def _has_refused_server(inventory: Inventory) -> bool:
+    return any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
 
 
 def _outcome(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:

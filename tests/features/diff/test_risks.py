@@ -51,6 +51,14 @@ def kubelet(name, namespace):
     return {"kubelet": service_monitor(name, namespace, selector=selector, **looks)}
 
 
+def operator(*args, tag="v0.80.0", **fields):
+    body = deployment("operator", **fields)
+    image = f"example.com/prometheus-operator:{tag}"
+    body["spec"]["template"]["spec"]["containers"][0] |= {"image": image, "args": list(args)}
+    return {"operator": body}
+
+
+OPERATOR = ["deployment/shop/operator"]
 WITH_ACCOUNT = edited("web", *POD, "serviceAccountName", to="web")
 WITH_ACCOUNT["own"] = manifest("v1", "ServiceAccount", "web")
 ELSEWHERE = spec("monitor", namespaceSelector={"matchNames": ["shop"]})["monitor"]
@@ -72,6 +80,14 @@ TO_THE_SHOP = {
         ROLE,
     ),
     workloads_account_deleted=(WITH_ACCOUNT, {"own": None}, ["serviceaccount/shop/web"]),
+    operator_deleted=(operator(), {"operator": None}, OPERATOR),
+    operator_scaled_to_zero=(operator(), operator(replicas=0), OPERATOR),
+    operator_narrowed=(operator(), operator("--namespaces=monitoring"), OPERATOR),
+    server_moved_without_its_account=(
+        {},
+        edited("server", "metadata", "namespace", to="other"),
+        ["prometheus/other/main"],
+    ),
     fewer_nodes=(daemon_set(), daemon_set(nodeSelector={"a": "b"}), ["daemonset/shop/web"]),
     toleration_dropped=(
         daemon_set(tolerations=[{"operator": "Exists"}]),
@@ -91,6 +107,8 @@ def test_what_only_a_cluster_can_tell_is_unknown(base, change, unknown):
 
 @rows(
     "base, change, verdict",
+    operator_upgraded=(operator(), operator("--log-level=debug", tag="v0.81.0"), "no changes"),
+    server_renamed=({}, edited("server", "metadata", "name", to="other"), "changes"),
     more_nodes=(daemon_set(nodeSelector={"a": "b"}), daemon_set(), "no changes"),
     right_that_no_job_needs=(
         secure() | role(READS, *SCRAPES),
@@ -141,5 +159,5 @@ def test_another_workload_behind_the_same_service_is_no_rename():
 def test_without_watch_no_target_is_lost():
     found = report(role(READS | {"verbs": ["list"]}))
 
-    assert found.verdict == "no changes"
+    assert (found.verdict, found.has_changes) == ("changes", False)
     assert {(e.check, e.severity) for e in found.new_findings} == {("scrape/no-watch", "warning")}

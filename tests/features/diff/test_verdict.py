@@ -285,6 +285,7 @@ CASES = ROOT.parent / "shared/cases/changes"
 @pytest.mark.skipif(not CASES.is_dir(), reason="../shared/cases is absent")
 @rows(
     "case, verdict, lost, changed",
+    left_behind=("annotated-port-left-behind", "changes", 0, 0),
     binding=("binding-deleted", "blocked", 2, 0),
     node=("keep-rule-on-the-node", "incomplete", 0, 0),
     label_limit=("label-limit-too-low", "blocked", 1, 0),

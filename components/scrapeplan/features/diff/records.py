@@ -131,7 +131,7 @@ class Report:
             return "targets lost"
         if self.unknown:
             return "incomplete"
-        return "changes" if self.has_changes else "no changes"
+        return "changes" if self.has_changes or self.new_findings else "no changes"
 
     @property
     def blind_alerts(self) -> set[tuple[Ref, str]]:

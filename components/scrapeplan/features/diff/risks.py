@@ -1,11 +1,28 @@
 """Edits that may cost targets, where only a running cluster can tell whether they do."""
 
+import re
+
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import network_policies, selectors, workloads
 from scrapeplan.inventory.network_policies import NetworkPolicy, Rule
-from scrapeplan.inventory.resources import Ref, Resource, as_mappings, dig
+from scrapeplan.inventory.resources import Ref, Resource, as_mappings, as_texts, dig
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
+
+_OPERATOR_IMAGE = re.compile(r"(^|/)prometheus-operator([:@]|$)")
+_OPERATOR_SCOPE = re.compile(
+    r"(?<!\S)--?((?:deny-|prometheus-instance-)?namespaces|prometheus-instance-selector"
+    r"|controller-id|kubelet-service)[= ](\S*)"
+)
+
+
+def operator_scope(workload: Resource) -> dict[str, set[str]] | None:
+    """Returns the flags that say what a running prometheus-operator looks after, if this is one."""
+    for container in dig(workloads.template(workload), "spec").get("containers", ()):
+        if _OPERATOR_IMAGE.search(container.get("image", "")) and not workloads.is_off(workload):
+            line = " ".join((*as_texts(container.get("command")), *as_texts(container.get("args"))))
+            return {flag: set(value.split(",")) for flag, value in _OPERATOR_SCOPE.findall(line)}
+    return None
 
 
 def riskier_connection(was: Target, now: Target) -> str | None:

@@ -32,6 +32,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     yield from _of_checks(before, after)
     yield from _of_credentials(after, changes)
     yield from _of_servers(before, after)
+    yield from _of_operator(before, after)
     yield from _of_network_policies(before, after)
     yield from _of_bindings(before, after)
     yield from _of_workloads(before, after)
@@ -103,6 +104,11 @@ def _of_checks(before: Side, after: Side) -> Iterator[Unknown]:
         if not before.inventory.get(e.monitor)
         and (earlier_job := had.get((e.server, e.object, e.port, e.path)))
     }
+    # So does the job of a server that was renamed or moved.
+    ran = {e.pool: e.server for e in (*before.targets, *before.unlisted) if e.server}
+    for each in (*after.targets, *after.unlisted):
+        if (old := ran.get(each.pool)) and each.server and after.inventory.was_deleted(old):
+            earlier_jobs[each.server, each.pool] = each.monitor, (old, each.pool)
     for each in (*before.targets, *before.unlisted):
         earlier_jobs[each.server, each.pool] = each.monitor, (each.server, each.pool)
     affected = defaultdict[tuple[Ref | None, NotChecked], list[str]](list)
@@ -157,6 +163,19 @@ def _of_servers(before: Side, after: Side) -> Iterator[Unknown]:
                 f"/{ref.name}/" in str(e.job.credentials) for e in (*after.targets, *after.unlisted)
             ):
                 yield _about(now, f"no longer mounts {ref}, from which a monitor reads a file")
+
+
+def _of_operator(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the operator, if it no longer runs or looks at other objects."""
+    scopes = [risks.operator_scope(each) for each in after.inventory.of_kind("Deployment")]
+    for was in before.inventory.of_kind("Deployment"):
+        if (scope := risks.operator_scope(was)) is not None and scope not in scopes:
+            reason = "Prometheus gets its jobs only from an operator that runs and watches them"
+            now = after.inventory.get(was.ref)
+            verb = "changed" if now else "was deleted"
+            yield Unknown(
+                f"{was.ref} {verb}, and {reason}", (now or was).locate(), was.ref, not now
+            )
 
 
 def _mounted(server: Server) -> set[Ref]:
