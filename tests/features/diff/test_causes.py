@@ -185,3 +185,12 @@ def test_a_cause_has_its_file_and_line(before, after, written, expected):
     (impact,) = compare(before, after, conventions=[each.name for each in CONVENTIONS]).impacts
     location = ("app.yaml", line_of(written, after))
     assert [(each.text, each.location) for each in impact.causes] == [(expected, location)]
+
+
+def test_a_refused_object_is_not_said_to_be_deleted():
+    report = compare([*WEB, prometheus()], [*WEB, prometheus(replicas="2")])
+    (impact,) = report.impacts
+    assert [each.text.partition(":")[0] for each in impact.causes] == [
+        f"the API server would refuse {MAIN}"
+    ]
+    assert report.objects == ()

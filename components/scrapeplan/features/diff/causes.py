@@ -240,6 +240,10 @@ class Explainer:
         # Endpoints that no longer hold are dropped from a forecast, which is nobody's edit.
         if ref.kind == "Endpoints" and not any(each and each.origin for each in (was, now)):
             return []
+        refusals = () if now else self._after.inventory.refusals
+        if refused := next((each for each in refusals if each.resource.ref == ref), None):
+            text = f"the API server would refuse {ref}: {refused.reason}"
+            return [Edit(Cause(text, refused.resource.locate(*refused.path)))]
         return edits.between(was, now)
 
     def _is_generated(self, ref: Ref) -> bool:

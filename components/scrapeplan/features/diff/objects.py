@@ -25,11 +25,12 @@ def between_plans(before: Plan, after: Plan) -> list[ObjectChange]:
 
 def hand_written(before: Inventory, after: Inventory) -> list[ObjectChange]:
     """Changes to the monitors and Prometheus objects that someone else applies."""
+    shown = (*kinds.MONITORS, *kinds.SERVERS)
     old, new = (
         {
             each.ref: views.of(each)
-            for each in inventory.of_kind(*kinds.MONITORS, *kinds.SERVERS)
-            if not ownership.owner_of(each)
+            for each in (*inventory.of_kind(*shown), *inventory.refused_in(None))
+            if each.ref.kind in shown and not ownership.owner_of(each)
         }
         for inventory in (before, after)
     )
