@@ -1,5 +1,6 @@
 """Selectors that have series before a change and none after it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -115,15 +116,41 @@ class Change:
         if selector.job:
             return doubtful(losses)
         is_sure = self._has_server and not (exporter and exporter.own_labels)
+        likely = [*losses, *(() if exporter else self._of_namesakes(selector, was, now))]
         if not (losses or is_sure or selector.metric in REPORT_SERIES):
-            return ()
+            return doubtful(likely)
         leaving = (self.touched if was == now else self.before).within(was)
         gone = (each.scrape for each in matching.matches(leaving, selector))
         if (first := next(gone, None)) is None or any(
             matching.matches(self.after.within(now), selector)
         ):
-            return doubtful(losses)
+            return doubtful(likely)
         return tuple(self._loss(each, selector) for each in (first, *gone))
+
+    def _of_namesakes(self, selector: Selector, was: Scope, now: Scope) -> list[Loss]:
+        """Returns the lost scrapes that the metric is named after, as `redis_up` is after redis.
+
+        One that remains stands in for them, unless its name is longer, as redis-operator is.
+        """
+        word, _, rest = selector.metric.partition("_")
+        lost = [
+            (length, each)
+            for length, each in (self._lost_by_word.get(word, ()) if rest else ())
+            if each.is_in(was) and isinstance(matching.match(each, selector), Match)
+        ]
+        if not lost:
+            return []
+        left = [length for length, each in self._left_by_word.get(word, ()) if each.is_in(now)]
+        shortest = min(left, default=None)
+        return [Loss(each) for length, each in lost if shortest is None or length < shortest]
+
+    @cached_property
+    def _lost_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
+        return _by_word(each for each in self.touched.scrapes if not self.successors(each))
+
+    @cached_property
+    def _left_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
+        return _by_word(self.after.scrapes)
 
     def _loss(self, scrape: Scrape, selector: Selector) -> Loss:
         successor = next(iter(self.successors(scrape)), None)
@@ -165,6 +192,19 @@ class Change:
                         (each.server, each.job.metric_rules, successor.job.metric_rules), each
                     )
         return list(found.values())
+
+
+def _by_word(scrapes: Iterable[Scrape]) -> dict[str, list[tuple[int, Scrape]]]:
+    """Returns the scrapes by each word of their job's name, with that name's length in words."""
+    found = defaultdict[str, list[tuple[int, Scrape]]](list)
+    for each in scrapes:
+        job = each.labels.get("job")
+        # A PodMonitor's job starts with its namespace.
+        name = job.rpartition("/")[2] if isinstance(job, str) else each.monitor.name
+        words = re.findall(r"[a-z0-9]+", name)
+        for word in set(words):
+            found[word].append((len(words), each))
+    return found
 
 
 def _thinned(found: Match, givers: Sequence[Match], selector: Selector) -> Iterator[Loss]:

@@ -200,6 +200,20 @@ def test_a_dropped_label(label, expression, state):
     assert states([*app(), rules(expression)], [*after, rules(expression)]).get("A") == state
 
 
+@rows(
+    "lost, left, state",
+    named_after_it=("redis", "web", "silent?"),
+    with_a_release=("prod-redis", "web", "silent?"),
+    its_operator_remains=("redis", "redis-operator", "silent?"),
+    its_operator_is_lost=("redis-operator", "redis", None),
+    another_remains=("redis-a", "redis-b", None),
+    another_name=("cart", "web", None),
+)
+def test_a_bare_metric_and_a_lost_job(lost, left, state):
+    rest = [server(), *app(left), rules("redis_up == 0")]
+    assert states([*app(lost), *rest], rest).get("A") == state
+
+
 def test_a_matcher_on_a_recorded_series_is_followed_to_its_target():
     read = rules({"A": 'job:x:sum{job="web"}', "B": "job:x:sum", "job:x:sum": "sum by (job) (x)"})
     assert states([*app(), *app("cart"), read], [*app("cart"), read]) == {"A": "silent"}
