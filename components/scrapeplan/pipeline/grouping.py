@@ -40,10 +40,11 @@ def laid_out(
     known: Inventory,
     cluster: Inventory,
     settings: Settings,
+    may_delete: bool,
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, each member's with the group's monitor in place of its own."""
     if settings.layout == "shared":
-        return _grouped(wanted, {each.ref for each in ours}, labeller, known, cluster)
+        return _grouped(wanted, {each.ref for each in ours}, labeller, known, cluster, may_delete)
     return [_as_in_cluster(draft, cluster) for draft in wanted], []
 
 
@@ -53,10 +54,11 @@ def _grouped(
     labeller: Labeller,
     known: Inventory,
     cluster: Inventory,
+    may_delete: bool,
 ) -> tuple[list[Draft], list[Finding]]:
     groups = defaultdict[Ref, list[tuple[Draft, Shared]]](list)
     for draft in wanted:
-        if draft.shared and not _must_take_over(draft, ours, cluster):
+        if draft.shared and not _must_keep_own(draft, ours if may_delete else (), cluster):
             groups[draft.shared.monitor.ref].append((draft, draft.shared))
     members, findings = dict[Ref, Draft](), []
     for ref, group in groups.items():
@@ -112,10 +114,10 @@ def _own(draft: Draft) -> Resource:
     return next(each for each in draft.objects if each.ref.kind == "ServiceMonitor")
 
 
-def _must_take_over(draft: Draft, ours: Collection[Ref], cluster: Inventory) -> bool:
-    """Returns whether the subject's own monitor is in the cluster, and not ours to delete."""
+def _must_keep_own(draft: Draft, deletable: Collection[Ref], cluster: Inventory) -> bool:
+    """Returns whether the subject's own monitor is in the cluster, and this run cannot delete it."""
     own = _own(draft).ref
-    return own not in ours and cluster.get(own) is not None
+    return own not in deletable and cluster.get(own) is not None
 
 
 def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | None:

@@ -55,7 +55,8 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     wanted = [_policed(draft, settings) for draft in wanted]
 
     ours = live_objects.ours(cluster, settings, state)
-    wanted, notes = grouping.laid_out(wanted, ours, labeller, known, cluster, settings)
+    may_delete = not unrendered.holding(inputs)
+    wanted, notes = grouping.laid_out(wanted, ours, labeller, known, cluster, settings, may_delete)
     if settings.hide_from_istio:
         wanted = [mesh.hidden(draft) for draft in wanted]
     patched = tuple(live_objects.patched_by_us(cluster, inputs.sources, settings, state))
@@ -71,7 +72,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
         plan = reconciled(wanted)
     if held_back := successors.held_back(wanted, plan, asked, inputs):
         plan = reconciled(held_back)
-    if unrendered.holding(inputs):
+    if not may_delete:
         plan = unrendered.without_deletions(plan, inputs)
     notes += mesh.advice(plan.objects, known, settings)
     return replace(

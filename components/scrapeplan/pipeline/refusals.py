@@ -2,20 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, sharing
+from scrapeplan.inventory import kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.pipeline import pending
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan
 
 _FIX = "Change the request, or ask the cluster's administrators about that policy, quota or CRD."
+
+# A subject, an object that is written for it, and where that was asked for.
+_Concern = tuple[Ref, Ref, Location]
 
 
 class Quota(NamedTuple):
@@ -59,17 +63,21 @@ def held(
         kept = (each for each in said if each.check != plan_checks.COVERED.id)
         by_subject[subject] = drafts.held(subject, [*kept, finding])
 
-    for subject, ref, location in _concerned(wanted, plan, cluster):
-        if reason := refusals.reasons.get(ref):
-            hold(subject, _finding(subject, ref, reason, location))
+    reasons = refusals.reasons
+    concerned = [each for each in _concerned(wanted, plan, cluster) if each[1] in reasons]
+    for write in pending.compared(plan, cluster):
+        if write.ref in reasons and (live := cluster.get(write.ref)) and sharing.is_shared(live):
+            members = [each for each in concerned if each[1] == write.ref]
+            concerned = [each for each in concerned if each[1] != write.ref]
+            concerned += _concerned_by_shared(write, members, plan, cluster)
+    for subject, ref, location in concerned:
+        hold(subject, _finding(subject, ref, reasons[ref], location))
     for finding in list(_over_quota(list(by_subject.values()), plan, refusals.quotas, cluster)):
         hold(finding.object, finding)
     return list(by_subject.values())
 
 
-def _concerned(
-    wanted: Sequence[Draft], plan: Plan, cluster: Inventory
-) -> Iterator[tuple[Ref, Ref, Location]]:
+def _concerned(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Iterator[_Concern]:
     """Yields each subject with each object that is written for it, and where that was asked."""
     asked = set[Ref]()
     for draft in wanted:
@@ -78,13 +86,39 @@ def _concerned(
         asked |= places.keys()
         yield from ((draft.subject, ref, place) for ref, place in places.items())
     for (namespace, mark), objects in sharing.by_subject(plan.present).items():
-        spelling, _, name = mark.partition("/")
-        subject = Ref(kinds.spelled(spelling), namespace, name)
-        yield from ((subject, e.ref, Location()) for e in objects if name and e.ref not in asked)
+        if (subject := _subject(namespace, mark)).name:
+            yield from ((subject, e.ref, Location()) for e in objects if e.ref not in asked)
     for service in (each for each in plan.patched if each.ref not in asked):
         for monitor in live_objects.relying_on_patch(service, cluster):
             subject = service.ref if ownership.owner_of(monitor) else monitor.ref
             yield subject, service.ref, Location()
+
+
+def _concerned_by_shared(
+    write: pending.Write, members: Sequence[_Concern], plan: Plan, cluster: Inventory
+) -> list[_Concern]:
+    """Returns whom a write to an existing shared monitor is for, or else the group itself.
+
+    A new selector is for the Services that it lets go or takes back, not for those that stay.
+    """
+    ref, found = write.ref, list(members)
+    if write.before and write.after:
+        now, then = (each["spec"].get("selector", {}) for each in (write.before, write.after))
+        rest = write.after | {"spec": write.after["spec"] | {"selector": now}}
+        found = found if pending.differs(replace(write, after=rest)) else []
+        found += [
+            (_subject(ref.namespace, ownership.marked_subject(each)), ref, each.locate())
+            for each in plan.objects
+            if each.ref.kind == "Service" and each.ref.namespace == ref.namespace
+            if selectors.matches(now, each.labels) != selectors.matches(then, each.labels)
+        ]
+    once_each = list({each[0]: each for each in found}.values())
+    return once_each or [(ref._replace(kind=sharing.GROUP), ref, Location())]
+
+
+def _subject(namespace: str, mark: str) -> Ref:
+    spelling, _, name = mark.partition("/")
+    return Ref(kinds.spelled(spelling), namespace, name)
 
 
 def _over_quota(

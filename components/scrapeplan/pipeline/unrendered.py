@@ -9,7 +9,7 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan import drafts, handover, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan
 
@@ -38,7 +38,12 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
         if (labels := live_objects.patched_labels(each))
     ]
     present = {each.ref: each for each in plan.present}
-    marks = ((e.ref, live_objects.repair_mark(e, present[e.ref])) for e in kept)
+    # A shared monitor that stays, or whose former member does, must still pass over what has left.
+    objects = {each.ref: each for each in (*plan.objects, *kept)}
+    assert inputs.cluster is not None
+    arranged = handover.arranged(objects, objects, present, inputs.cluster, inputs.settings)
+    objects |= {ref: arranged.objects[ref] for ref in objects.keys() - plan.retained}
+    marks = ((e.ref, live_objects.repair_mark(objects[e.ref], present[e.ref])) for e in kept)
     held = plan.held | {each.ref for each in kept}
     names = f", so {some(each.ref for each in kept)} stay" if kept else ""
     findings = [
@@ -49,9 +54,10 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
     ]
     return replace(
         plan,
-        objects=tuple(sorted((*plan.objects, *kept), key=lambda each: each.ref)),
+        objects=tuple(objects[ref] for ref in sorted(objects)),
         patches=tuple(sorted((*plan.patches, *patches), key=lambda each: each.service)),
         held=held,
+        prerequisites=arranged.prerequisites,
         repairs={**plan.repairs, **{ref: mark for ref, mark in marks if mark}},
         findings=(*plan.findings, *findings),
     )
