@@ -90,6 +90,9 @@ B = deployment("b", asks())
     "objects, settings, wanted",
     job_and_labels=([B, monitor_spec("b", job="x", labels={"team": "y"})], {}, TOGETHER),
     sample_limit=([B, monitor_spec("b", sampleLimit=9)], {}, APART),
+    scrape_class=([B, monitor_spec("b", scrapeClass="unknown")], {}, APART),
+    node_labels=([B, monitor_spec("b", attachMetadata={"node": True})], {}, APART),
+    fallback=([B, monitor_spec("b", fallbackScrapeProtocol="PrometheusProto")], {}, APART),
     target_limit=([B, monitor_spec("b", targetLimit=9)], {}, OWN),
     target_limit_of_the_stack=([B], {"endpointDefaults": {"targetLimit": 9}}, ["a", "b"]),
     rules_of_the_stack=([B], {"endpointDefaults": {"relabelings": [RULE]}}, TOGETHER),
@@ -126,6 +129,38 @@ def test_a_server_may_rule_out_sharing(spec, is_shared):
     notes = [(each.check, each.object.name) for each in plan(*objects, layout="shared").findings]
     wanted = (TOGETHER, []) if is_shared else (["a", "b"], [("plan/not-shared", "main")])
     assert (groups(*objects), notes) == wanted
+
+
+TO_HTTPS = {"targetLabel": "__scheme__", "replacement": "https"}
+
+
+@rows(
+    "default, named, wanted",
+    both_harmless=(RULE, RULE, APART),
+    the_named_one_sets_the_scheme=(RULE, TO_HTTPS, OWN),
+    the_default_sets_the_scheme=(TO_HTTPS, RULE, ["* b", "a"]),
+)
+def test_the_scrape_class_that_a_workload_gets_decides(default, named, wanted):
+    classes = [*default_class(default)["scrapeClasses"], {"name": "mesh", "relabelings": [named]}]
+    spec = monitor_spec("b", scrapeClass="mesh", endpoints=[{"port": 9102, "scheme": "http"}])
+    objects = [deployment("a", asks()), deployment("b"), spec, prometheus(scrapeClasses=classes)]
+    assert groups(*objects) == wanted
+    assert targets(objects, {}, "shared") == targets(objects, {}, "per-subject")
+
+
+def test_a_class_that_the_operator_would_reject_costs_only_its_subject():
+    objects = [deployment("a", asks()), B, monitor_spec("b", scrapeClass="unknown"), prometheus()]
+    assert groups(*objects) == ["* a"]
+
+
+@rows("fields, is_shared", unchanged=({}, True), a_new_limit=({"sampleLimit": 9}, False))
+def test_with_no_stack_a_member_stays_only_while_its_monitor_fits(fields, is_shared):
+    live = [each.body for each in plan(B, layout="shared", owner="us").objects]
+    _, monitor = plan(B, monitor_spec("b", **fields), cluster=[B, *live]).objects
+    assert (sharing.is_shared(monitor), monitor.spec.get("sampleLimit")) == (
+        is_shared,
+        fields.get("sampleLimit"),
+    )
 
 
 def test_the_stored_names_and_marks():

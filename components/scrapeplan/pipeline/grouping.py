@@ -15,6 +15,7 @@ from scrapeplan.inventory.servers import Server
 from scrapeplan.plan import drafts, live_objects, names, shared_monitors
 from scrapeplan.plan.drafts import Draft, Shared
 from scrapeplan.settings import Settings
+from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.operator.rejections import rejection
 from scrapeplan.targets.prometheus import regexes
 
@@ -89,8 +90,8 @@ def _as_in_cluster(draft: Draft, cluster: Inventory) -> Draft:
     service, wanted = draft.shared
     for monitor in sharing.monitors_of(live, cluster):
         # The stack's defaults are unknown here, so the cluster's monitor may have more fields.
-        endpoints = zip(_plain(wanted), _plain(monitor), strict=False)
-        is_alike = all(asked.items() <= found.items() for asked, found in endpoints)
+        parts = zip(_plain(wanted), _plain(monitor), strict=False)
+        is_alike = all(asked.items() <= found.items() for asked, found in parts)
         if is_alike and _values(service, wanted) == _values(live, monitor):
             member = drafts.with_spec(live_objects.as_planned(live), service.spec)
             member = replace(member, origin=service.origin)
@@ -106,8 +107,9 @@ def _values(service: Resource, monitor: Resource) -> dict[str, str]:
 
 
 def _plain(monitor: Resource) -> list[Json]:
-    """Returns each endpoint's fields, less its relabelings, which hold the monitor's name."""
-    return [each.fields | {"relabelings": None} for each in monitors.of(monitor).endpoints]
+    """Returns the monitor's fields and each endpoint's, less those that hold the monitor's name."""
+    endpoints = (each.fields | {"relabelings": None} for each in monitors.of(monitor).endpoints)
+    return [monitor.spec | {"selector": None, "endpoints": None}, *endpoints]
 
 
 def _own(draft: Draft) -> Resource:
@@ -122,11 +124,16 @@ def _must_keep_own(draft: Draft, deletable: Collection[Ref], cluster: Inventory)
 
 def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | None:
     """Returns a note if the server would not scrape the members as it does under own monitors."""
-    rules = (rule for each in server.scrape_classes if each.is_default for rule in each.relabelings)
+    scrape_class = config_generator.scrape_class_of(monitors.of(monitor), server)
+    whom = "that it scrapes"
     if server.limits.get("targetLimit") or server.enforced_limits.get("targetLimit"):
         why, fix = "its target limit would count all the members together", "Remove that limit"
-    elif any(map(_tells_layouts_apart, rules)):
-        why = "its default scrape class has a relabeling that would give other labels"
+    elif any(map(_tells_layouts_apart, scrape_class.relabelings)):
+        which = "default scrape class"
+        if not scrape_class.is_default:
+            whom = f'that name the class "{scrape_class.name}"'
+            which = "scrape class of that name"
+        why = f"its {which} has a relabeling that would give other labels"
         fix = "Move that rule to the setting endpointDefaults"
     elif found := rejection(monitor, server, known):
         why, fix = f"the operator would reject a shared one: {found.reason}", "Upgrade Prometheus"
@@ -134,7 +141,7 @@ def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | 
         return None
     return plan_checks.NOT_SHARED.finding(
         server.ref,
-        f"the workloads that it scrapes keep their own monitors, because {why}",
+        f"the workloads {whom} keep their own monitors, because {why}",
         f"{fix}, or set `layout: per-subject`.",
         server.locate("spec"),
     )

@@ -54,7 +54,7 @@ def _shards(server: Server) -> int:
 
 
 def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
-    scrape_class, shards = _scrape_class(monitor, server), _shards(server)
+    scrape_class, shards = scrape_class_of(monitor, server), _shards(server)
     interval, timeout = _timing(endpoint.interval, endpoint.timeout, server)
     enforced = _enforced(monitor, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
@@ -94,7 +94,7 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
     )
 
 
-def _scrape_class(monitor: Monitor, server: Server) -> ScrapeClass:
+def scrape_class_of(monitor: Monitor, server: Server) -> ScrapeClass:
     """Returns the named class, or the default, or an empty one. See `getScrapeClassOrDefault`."""
     name = monitor.scrape_class
     found = (c for c in server.scrape_classes if (c.name == name if name else c.is_default))
