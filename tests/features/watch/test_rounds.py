@@ -8,9 +8,10 @@ import pytest
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.features.watch import changes, pacing, reconciling
+from scrapeplan.features.watch.records import LockedError
 from scrapeplan.plan.records import StackState
 from scrapeplan.sources.pulumi import history, state, urns
-from tests.builders import deployment, rows
+from tests.builders import deployment, prometheus, rows
 from tests.pipeline.stacks import apps, inputs_of, up
 
 ACCEPTING = SimpleNamespace(may=lambda *_: True, dry_run=lambda *_: (200, ""), quotas=lambda _: [])
@@ -19,9 +20,9 @@ ACCEPTING = SimpleNamespace(may=lambda *_: True, dry_run=lambda *_: (200, ""), q
 class World:
     """Three workloads that have been applied. It is the sources, Pulumi and its history."""
 
-    def __init__(self, monkeypatch):
-        self.files = apps(3)
-        self.cluster, stored = up(self.files)
+    def __init__(self, monkeypatch, **settings):
+        self.files, self.settings = apps(3), settings
+        self.cluster, stored = up(self.files, **settings)
         self.stored = state.Checkpoint(stored, "urn")
         self.updates, self.calls, self.readings = [], [], 0
         self.while_starting = lambda: None
@@ -40,7 +41,7 @@ class World:
         return self.runs
 
     def inputs(self):
-        return replace(inputs_of(self.files, self.cluster), watched_at=0.0)
+        return replace(inputs_of(self.files, self.cluster, **self.settings), watched_at=0.0)
 
     def connect(self):
         return ACCEPTING
@@ -82,6 +83,48 @@ def test_what_is_wanted_again_while_pulumi_starts_is_not_deleted(world):
     world.files = apps(1)
     world.while_starting = lambda: world.files.append(apps(2)[1])
     assert world.round() == [(["app1"], ["app2"])]
+
+
+FAST = deployment("app0", {"scrapeplan/endpoints": "[{port: 9102, interval: 15s}]"})
+BROKEN = deployment("app0", {"scrapeplan/endpoints": "[{"})
+NO_REQUESTS = [deployment("other")]
+
+
+@rows(
+    "files, meanwhile, written, deleted",
+    one_joins=(apps(4), [], ["app3"], []),
+    one_leaves=(apps(2), [], [], ["app2"]),
+    one_moves=([FAST, *apps(3)[1:]], [], ["app0", "shared"], []),
+    only_a_held_one_stays=([BROKEN], [], [], ["app1", "app2"]),
+    all_leave=(NO_REQUESTS, [], [], ["app0", "app1", "app2", "shared"]),
+    one_comes_back=(NO_REQUESTS, apps(1), ["app0", "shared"], ["app1", "app2"]),
+    one_comes_back_for_another_group=(NO_REQUESTS, [FAST], ["app0", "shared"], ["app1", "app2"]),
+)
+def test_a_shared_monitor_goes_only_with_its_last_member(
+    files, meanwhile, written, deleted, monkeypatch
+):
+    world = World(monkeypatch, layout="shared", deletionGuard={"maxCount": 3})
+    world.files = list(files)
+    world.while_starting = lambda: world.files.extend(meanwhile)
+    assert world.round() == [(written, deleted)]
+
+
+def test_the_guard_judges_the_plan_that_is_made_after_a_lock_is_cleared(monkeypatch):
+    world = World(monkeypatch, deletionGuard={"maxCount": 0, "maxPercent": 0})
+
+    def locked():
+        raise LockedError("locked")
+
+    def cancel():
+        world.settings["monitorLabels"], world.while_starting = {"r": "2"}, lambda: None
+
+    world.cluster, _ = up(world.files, monitorLabels={"r": "1"})
+    world.cluster.append(prometheus(serviceMonitorSelector={"matchLabels": {"r": "1"}}))
+    world.files, world.while_starting = apps(4), locked
+    world.left_all, world.cancel = lambda _: True, cancel
+    with pytest.raises(UnsafeRunError, match="deletion guard"):
+        world.round()
+    assert world.runs == []
 
 
 def test_a_run_that_ci_has_overtaken_writes_nothing(world):

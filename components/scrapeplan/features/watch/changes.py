@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from scrapeplan.inventory import sharing
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.pipeline import pending, safety
 from scrapeplan.pipeline.inputs import Inputs
@@ -72,6 +73,17 @@ def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
         patches=(*plan.patches, *patches),
         held=plan.held | {each.ref for each in objects},
     )
+
+
+def needed(latest: Plan, plan: Plan) -> set[Urn]:
+    """Returns what a later plan wants, and what serves the subjects that only it wants.
+
+    One that has come back with other settings has only its old monitor until the next run.
+    """
+    back = sharing.by_subject(latest.objects).keys() - sharing.by_subject(plan.objects).keys()
+    present = sharing.by_subject(plan.present)
+    serving = (each for key in back for each in present.get(key, ()))
+    return registered(latest) | {urns.planned(each.ref, False) for each in serving}
 
 
 def registered(plan: Plan) -> set[Urn]:

@@ -98,19 +98,16 @@ class Reconciler:
             return
         with self._noting_blockers(planned.plan):
             commits.require_newest(followed.ancestry, updates)
-            safety.require_safe(planned.plan)
-            followed.connect()
-            loses = bool(safety.lost_monitors(planned.plan, planned.cluster))
-            run = Run(followed.ancestry[0], mark, loses, on_write=self._log)
             try:
-                self._run(run, planned, is_whole)
+                self._run(self._allowed(planned, mark), planned, is_whole)
             except LockedError as error:
                 if not self._own_runs.left_all(str(error)):
                     raise
                 self._say("Removing the lock that a killed run of this watcher left.")
                 self._pulumi.cancel()
                 self._checkpoint = state.checkpoint(self._stack, root)
-                self._run(run, self.plan(), is_whole)
+                planned = self.plan()
+                self._run(self._allowed(planned, mark), planned, is_whole)
         self._own_runs.forget_dead()
         # Now, so that the next change does not wait for it.
         updates = history.read(self._stack, root)
@@ -128,6 +125,14 @@ class Reconciler:
         self._admission = None
         self._followed = Followed(self._stack, self._say, self.on_change, self.session)
         return self._followed
+
+    def _allowed(self, planned: Round, mark: str) -> Run:
+        """Returns the run for this plan. Raises if the guard or the pin stops it."""
+        assert self._followed is not None
+        safety.require_safe(planned.plan)
+        self._followed.connect()
+        loses = bool(safety.lost_monitors(planned.plan, planned.cluster))
+        return Run(self._followed.ancestry[0], mark, loses, on_write=self._log)
 
     def _run(self, run: Run, planned: Round, is_whole: bool) -> None:
         checkpoint, (cluster, plan, due) = self._checkpoint, planned
@@ -179,7 +184,7 @@ class Reconciler:
                 self._followed.inputs(), plan.state
             )
             safety.require_safe(latest)
-            kept = kept | (going & changes.registered(latest))
+            kept = kept | (going & changes.needed(latest, plan))
         return changes.keeping(plan, kept)
 
     @contextmanager
