@@ -117,7 +117,7 @@ def _own(draft: Draft) -> Resource:
 
 
 def _must_keep_own(draft: Draft, deletable: Collection[Ref], cluster: Inventory) -> bool:
-    """Returns whether the subject's own monitor is in the cluster, and this run cannot delete it."""
+    """Returns whether the subject's own monitor is in the cluster, and cannot be deleted now."""
     own = _own(draft).ref
     return own not in deletable and cluster.get(own) is not None
 
@@ -129,11 +129,10 @@ def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | 
     if server.limits.get("targetLimit") or server.enforced_limits.get("targetLimit"):
         why, fix = "its target limit would count all the members together", "Remove that limit"
     elif any(map(_tells_layouts_apart, scrape_class.relabelings)):
-        which = "default scrape class"
+        which = "its default scrape class"
         if not scrape_class.is_default:
-            whom = f'that name the class "{scrape_class.name}"'
-            which = "scrape class of that name"
-        why = f"its {which} has a relabeling that would give other labels"
+            whom, which = f'in its scrape class "{scrape_class.name}"', "that class"
+        why = f"{which} has a relabeling that would give other labels"
         fix = "Move that rule to the setting endpointDefaults"
     elif found := rejection(monitor, server, known):
         why, fix = f"the operator would reject a shared one: {found.reason}", "Upgrade Prometheus"
