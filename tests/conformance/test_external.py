@@ -111,7 +111,8 @@ def project(shared_box, tmp_path_factory):
     write(made)
     said = made.up().said
     assert "127.0.0.1 is a loopback address, which Kubernetes forbids" in said
-    assert "nothing to scrape: its resolution is NONE" in said
+    checked = made.scrapeplan("check", "-s", "dev", "--cluster", "-o", "json").stdout
+    assert "nothing to scrape: its resolution is NONE" in checked
     return made
 
 

@@ -81,6 +81,7 @@ def test_drift_is_what_up_changes_and_preview_agrees(box, project, ns):
         "The credentials are read-only, so the API server validated nothing. "
         "`pulumi up` may still be refused."
     )
+    assert previewed["notChecked"].pop()["name"] == "admission policies"
     assert previewed == drift
 
     done = [each.partition("-")[0].replace("Patch", "") for each in project.up().changes]
