@@ -46,8 +46,14 @@ def labelled(job):
 
 
 def counts(url, selector):
-    result = exporters.get(url, "query", query=f"count by ({LABEL}) ({selector})")["result"]
+    """Counts every series that was ever scraped, so a scrape that times out changes nothing."""
+    query = f"count by ({LABEL}) (last_over_time({selector}[1h]))"
+    result = exporters.get(url, "query", query=query)["result"]
     return {each["metric"].get(LABEL): int(each["value"][1]) for each in result}
+
+
+def has_scraped(url, count):
+    return len(exporters.get(url, "query", query="max_over_time(up[1h]) == 1")["result"]) == count
 
 
 @pytest.fixture(scope="module")
@@ -64,19 +70,23 @@ def truth(shared_box):
     base = [each for each in jobs if f"/{NUMBERS['nothing']}-" in each["job_name"]]
     with exporters.proxy(blinding.METRICS) as proxy, processes.supervised() as supervisor:
 
-        def started(scrape_configs):
+        def started(supervisor, scrape_configs):
             config = {"global": {"scrape_interval": "5s"}, "scrape_configs": scrape_configs}
             contained = containment.contain(config, proxy, str(shared_box.kubeconfig), NAMESPACE)
             pools = {each["job_name"] for each in scrape_configs}
             count = sum(each["scrapePool"] in pools for each in active)
-            return exporters.prometheus(supervisor, contained), count
+            url = exporters.prometheus(supervisor, contained)
+            assert processes.eventually(lambda: has_scraped(url, count))
+            return url
 
-        (today, few), (changed, many) = started(base), started([labelled(each) for each in jobs])
-        assert processes.eventually(lambda: sum(counts(today, "up == 1").values()) == few)
-        assert processes.eventually(lambda: sum(counts(changed, "up == 1").values()) == many)
+        # This one ends before the tests: its thousands of scrapes would make the other's time out.
+        with processes.supervised() as briefly:
+            changed = started(briefly, [labelled(each) for each in jobs])
+            after = {each: counts(changed, each) for each in SELECTORS.values()}
+            series = counts(changed, f'{{{LABEL}!=""}}')
+        today = started(supervisor, base)
         before = {each for each in SELECTORS.values() if counts(today, each)}
-        after = {each: counts(changed, each) for each in before}
-        yield Truth(today, before, after, counts(changed, f'{{{LABEL}!=""}}'))
+        yield Truth(today, before, after, series)
 
 
 @pytest.fixture
