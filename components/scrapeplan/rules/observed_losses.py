@@ -65,9 +65,14 @@ class Observer:
         return lost
 
     def is_unseen(self, scrape: Scrape, today: Series) -> bool:
-        """Returns whether the Prometheus has no series of a touched scrape's job at all."""
-        selector = _all_of(scrape)
-        return selector is None or today.get(selector) == ()
+        """Returns whether the Prometheus has no scraped series of a touched scrape's job.
+
+        A target that is down just now has `up` and its likes alone, which prove nothing.
+        """
+        if (selector := _all_of(scrape)) is None:
+            return True
+        groups = today.get(selector)
+        return groups is not None and all(e.labels[NAME] in matching.REPORT_SERIES for e in groups)
 
     def _loss(self, group: Group, owner: Scrape, selector: Selector, now: Scope) -> Loss | None:
         if not self._change.has_left(owner, now):

@@ -292,7 +292,12 @@ def test_prometheus_ties_a_bare_metric_to_its_targets(diff):
     assert (code, text.splitlines()[0], "  BLIND  Bare\n" in text) == (0, summary, True)
 
 
-@rows("status, today", refused=(503, []), another_server=(200, [series("up", "other", 1)]))
+@rows(
+    "status, today",
+    refused=(503, []),
+    another_server=(200, [series("up", "other", 1)]),
+    target_is_down=(200, [series("up", "web", 1)]),
+)
 def test_a_server_that_does_not_tell_gives_the_offline_answer(diff, status, today):
     read = rules('http_errors{job="web"}')
     with answering(today, status) as url:
