@@ -4,12 +4,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import bounds
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.intents.records import Annotations, Place, Scrape
-from scrapeplan.inventory.resources import Json, Ref, as_text
+from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents, validation
 
 _SWITCH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
@@ -45,13 +44,9 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
     items = value if isinstance(value, list) else [value]
     # Before they are validated, since a few aliases can stand for a great many.
     if reason := bounds.excess(items):
-        raise BrokenAnnotationError(too_large(annotations.subject, reason, annotations.at(key)))
+        location = annotations.at(key).locate()
+        raise BrokenAnnotationError(bounds.too_large(annotations.subject, reason, location))
     return items
-
-
-def too_large(subject: Ref, reason: str, place: Place) -> Finding:
-    message = f"the request is too large: {reason}"
-    return plan_checks.TOO_LARGE.finding(subject, message, bounds.FIX, place.locate())
 
 
 def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:

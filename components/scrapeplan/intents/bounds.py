@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.resources import Location, Ref
+
 MOST_ENDPOINTS = 2_000
 MOST_PORTS = 128
 MOST_RELABELINGS = 20_000
@@ -22,3 +26,8 @@ def excess(endpoints: Sequence[Any]) -> str | None:
         if count > most:
             return f"it has {count:,} {what}, and scrapeplan takes at most {most:,}"
     return None
+
+
+def too_large(subject: Ref, reason: str, location: Location, fix: str = FIX) -> Finding:
+    message = f"the request is too large: {reason}"
+    return plan_checks.TOO_LARGE.finding(subject, message, fix, location)

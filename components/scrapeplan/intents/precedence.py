@@ -7,7 +7,7 @@ from dataclasses import replace
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, bounds, specs
-from scrapeplan.intents.annotation_values import BrokenAnnotationError, too_large
+from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Convention, Intent, Place, Subject
 from scrapeplan.intents.subjects import subjects_in
@@ -107,7 +107,7 @@ def _merged(subject: Subject, intents: list[Intent]) -> Intent:
 def _bounded(intent: Intent) -> Intent:
     if reason := bounds.excess([each.fields | {"port": each.port} for each in intent.scrapes]):
         ref = intent.subject.ref
-        return _broken(ref, too_large(ref, reason, intent.scrapes[0].place))
+        return _broken(ref, bounds.too_large(ref, reason, intent.scrapes[0].place.locate()))
     return intent
 
 

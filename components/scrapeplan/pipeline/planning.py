@@ -7,6 +7,7 @@ from functools import partial
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.intents.bounds import too_large
 from scrapeplan.inventory import istio, kinds, monitors, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
@@ -174,9 +175,7 @@ def _rejected(
     draft: Draft, monitor: Resource, server: Resource | None, known: Inventory
 ) -> Finding | None:
     if excess := bounds.excess(monitors.of(monitor)):
-        message = f"the request is too large: {excess.reason}"
-        location = monitor.locate(*excess.path)
-        return plan_checks.TOO_LARGE.finding(draft.subject, message, excess.fix, location)
+        return too_large(draft.subject, excess.reason, monitor.locate(*excess.path), excess.fix)
     found = rejection(monitor, server, known)
     # A Secret may well come from somewhere that we do not read. The checks speak of it.
     if found is None or found.missing_reference:
