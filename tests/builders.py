@@ -96,6 +96,18 @@ def probe(name="web", namespace="shop", spec=None, **targets):
     return manifest("monitoring.coreos.com/v1", "Probe", name, namespace, spec=spec)
 
 
+def ingress(name="web", *hosts, namespace="shop", labels=None, **spec):
+    """A host is a name, or a name and its paths."""
+    backend = {"service": {"name": name, "port": {"number": 80}}}
+    route, rules = {"pathType": "ImplementationSpecific", "backend": backend}, []
+    for host, *paths in ((each,) if isinstance(each, str) else each for each in hosts):
+        http = {"http": {"paths": [route | {"path": each} for each in paths]}} if paths else {}
+        rules.append(({"host": host} if host else {}) | http)
+    spec = {"rules": rules, "defaultBackend": backend} | spec
+    labels = {"app": name} if labels is None else labels
+    return manifest("networking.k8s.io/v1", "Ingress", name, namespace, labels, spec=spec)
+
+
 def prometheus(name="main", namespace="monitoring", **spec):
     """Selects every ServiceMonitor and PodMonitor, unless told otherwise."""
     everything = {

@@ -1,6 +1,6 @@
 """Probes, with the URLs and labels that each gives, or None where the operator rejects it."""
 
-from tests.builders import probe
+from tests.builders import ingress, probe
 
 NS = "probes"
 SITE = "https://shop.example.com"
@@ -58,3 +58,76 @@ TARGETS = {
     name: url and [(url, {"instance": SITE, "job": f"probe/{NS}/{name}", "namespace": NS} | labels)]
     for name, (_, url, labels) in _CASES.items()
 }
+
+ELSEWHERE = "probes-elsewhere"
+INGRESSES = [
+    ingress(
+        "shop",
+        ("a.example", "/", "/cart"),
+        "b.example",
+        namespace=NS,
+        tls=[{"hosts": ["a.example"]}],
+    ),
+    ingress(
+        "wild",
+        ("x.w.example", ""),
+        "y.x.w.example",
+        namespace=NS,
+        labels={"app": "wild", "tier": "1"},
+        tls=[{"hosts": ["*.w.example"]}],
+        ingressClassName="public",
+    ),
+    ingress("hostless", ("", "/any"), namespace=NS),
+    ingress("no-rules", namespace=NS),
+    ingress("shop", "far.example", namespace=ELSEWHERE),
+]
+_SHOP = ["http://b.example/", "https://a.example/", "https://a.example/cart"]
+_WILD = ["http://y.x.w.example/", "https://x.w.example/"]
+# A rule with no host gives a target too, which asks the prober about nothing.
+_ALL = ["blackbox:9115", *_SHOP, *_WILD]
+_OF_CLASS = {"action": "keep", "sourceLabels": ["__meta_kubernetes_ingress_class_name"]}
+
+
+def labelled(**labels):
+    return {"selector": {"matchLabels": labels}}
+
+
+def meeting(operator, *values):
+    requirement = {"key": "tier", "operator": operator, "values": list(values)}
+    return {"selector": {"matchExpressions": [requirement]}}
+
+
+# What is under `targets.ingress`, and the `instance` of each target.
+_INGRESS_CASES = {
+    "every-ingress": ({}, _ALL),
+    "by-label": (labelled(app="shop"), _SHOP),
+    "no-match": (labelled(app="none"), []),
+    "without-rules": (labelled(app="no-rules"), []),
+    "value-is-a-regex": (labelled(app="w.*"), _WILD),
+    "among": (meeting("In", "1", "2"), _WILD),
+    "among-nothing": (meeting("In"), []),
+    "not-among": (meeting("NotIn", "1"), ["blackbox:9115", *_SHOP]),
+    "exists-ignores-values": (meeting("Exists", "9"), _WILD),
+    "absent": (meeting("DoesNotExist"), ["blackbox:9115", *_SHOP]),
+    "unknown-operator": (meeting("Gt", "9"), _ALL),
+    "other-namespace": (
+        {"namespaceSelector": {"matchNames": [ELSEWHERE]}},
+        ["http://far.example/"],
+    ),
+    "any-namespace": (
+        labelled(app="shop") | {"namespaceSelector": {"any": True}},
+        [*_SHOP, "http://far.example/"],
+    ),
+    "by-class": ({"relabelingConfigs": [_OF_CLASS | {"regex": "public"}]}, _WILD),
+    "host-as-instance": (
+        labelled(app="shop")
+        | {
+            "relabelingConfigs": [
+                {"sourceLabels": ["__tmp_ingress_address"], "targetLabel": "instance"}
+            ]
+        },
+        ["a.example", "a.example", "b.example"],
+    ),
+}
+OF_INGRESSES = {name: probe(name, NS, ingress=given) for name, (given, _) in _INGRESS_CASES.items()}
+INSTANCES = {name: sorted(found) for name, (_, found) in _INGRESS_CASES.items()}

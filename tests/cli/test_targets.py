@@ -70,4 +70,4 @@ def test_errors_and_gaps_go_to_stderr_and_do_not_fail_it(targets):
     code, out, err = targets([service("db"), service_monitor(), probe("ping", ingress={})])
     assert (code, out) == (0, "")
     assert "[monitor/no-service]" in err
-    assert "Not predicted: probe/shop/ping: the Ingresses that it probes are not read.\n" in err
+    assert "Not predicted: probe/shop/ping: the input does not hold the Ingresses of" in err

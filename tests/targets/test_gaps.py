@@ -28,7 +28,7 @@ def looking_in(**namespaces):
 
 @rows(
     "objects, gap",
-    probe=([probe(ingress={})], "the Ingresses that it probes are not read"),
+    probe=([probe(ingress={})], "the input does not hold the Ingresses of the namespace shop"),
     dns=(
         [manifest(ALPHA, "ScrapeConfig", "web", spec={"dnsSDConfigs": [{"names": ["a"]}]})],
         "only Prometheus knows what dnsSDConfigs discovers",

@@ -18,6 +18,7 @@ Stage = Literal[
     "monitor",
     "selected",
     "access",
+    "ingress",
     "service",
     "pods",
     "port",

@@ -2,7 +2,7 @@
 
 from itertools import chain, islice
 
-from scrapeplan.checks import no_match, ports, refused
+from scrapeplan.checks import no_ingress, no_match, ports, refused
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.no_match import Selectables
 from scrapeplan.findings.catalog import monitor_checks
@@ -50,6 +50,8 @@ def cause(route: Route, selectables: Selectables) -> Fault | None:
         fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
         location = route.locate("relabelings")
         return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
+    if unmatched := no_ingress.cause(route):
+        return unmatched
     is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
     if route.monitor.kind.selects:
         if not pool.sources and (subject_of(route.monitor) or not is_relabelled):

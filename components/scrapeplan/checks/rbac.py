@@ -21,11 +21,12 @@ _TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 _READ_BY_ROLE = {
     "endpoints": ("endpoints", "pods", "services"),
     "endpointslice": ("endpointslices", "pods", "services"),
+    "ingress": ("ingresses",),
     "pod": ("pods",),
     "service": ("services",),
 }
-_DISCOVERED = {"*", *(name for names in _READ_BY_ROLE.values() for name in names)}
-_GROUPS = {"endpointslices": "discovery.k8s.io"}
+_DISCOVERED = {"*", *(name for names in _READ_BY_ROLE.values() for name in names)} - {"ingresses"}
+_GROUPS = {"endpointslices": "discovery.k8s.io", "ingresses": "networking.k8s.io"}
 
 
 class Grants(NamedTuple):
@@ -234,7 +235,7 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
         where, means = "across the cluster", "a ClusterRole and a ClusterRoleBinding"
     message = f"{server.ref} may not list and watch {what} {where}, so it discovers nothing there"
     fix = f"Grant the service account {account} get, list and watch on them, with {means}."
-    location = route.monitor.locate("spec", "namespaceSelector")
+    location = route.monitor.locate(*route.monitor.selectors_path, "namespaceSelector")
     # One list that is refused keeps a namespace's informers from ever syncing.
     failing = [
         each

@@ -32,7 +32,8 @@ def read(
         if only(subject.ref) and (intent := _intent(subject, by_spec[subject.ref], enabled)):
             intents[subject.ref] = _bounded(intent)
     for earlier in inventory.shadowed:
-        ref = earlier.ref
+        if (ref := earlier.ref).kind == "Ingress":
+            continue  # It asks for nothing. A job that looks at it has a gap.
         # Which definition wins must not decide whether, or how, a subject is scraped.
         if ref in intents or _intent(Subject(ref, (earlier,)), [], enabled):
             intents[ref] = _broken(ref, _defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))

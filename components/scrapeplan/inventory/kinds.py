@@ -109,6 +109,7 @@ KINDS = {
         Kind("Secret", "v1", "secrets"),
         Kind("ConfigMap", "v1", "configmaps", "cm"),
         Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", "netpol"),
+        Kind("Ingress", "networking.k8s.io/v1", "ingresses", "ing"),
         Kind("ServiceAccount", "v1", "serviceaccounts", "sa"),
         Kind("Role", _RBAC, "roles"),
         Kind("RoleBinding", _RBAC, "rolebindings"),

@@ -30,6 +30,8 @@ _SCRAPE = """
 _ENDPOINT = "bearerTokenSecret enableHttp2 followRedirects interval"
 _TLS = "ca cert insecureSkipVerify keySecret maxVersion minVersion serverName"
 _RELABELING = _words("action modulus regex replacement separator sourceLabels targetLabel")
+_STATIC = ("spec", "targets", "staticConfig")
+_INGRESS = ("spec", "targets", "ingress")
 
 
 def _selecting(field: str, spec: str, endpoint: str, tls: str) -> Levels:
@@ -72,6 +74,16 @@ LEVELS: Mapping[str, Levels] = {
     "Probe": {
         (): _TOP,
         ("spec",): _words(_SPEC, _CLIENT, _ENDPOINT, "jobName module prober targets"),
+        ("spec", "prober"): _words(
+            "noProxy path proxyConnectHeader proxyFromEnvironment proxyUrl scheme url"
+        ),
+        ("spec", "targets"): _words("ingress staticConfig"),
+        _STATIC: _words("labels relabelingConfigs static"),
+        (*_STATIC, "relabelingConfigs"): _RELABELING,
+        _INGRESS: _words("namespaceSelector relabelingConfigs selector"),
+        (*_INGRESS, "relabelingConfigs"): _RELABELING,
+        (*_INGRESS, "selector"): _words("matchExpressions matchLabels"),
+        (*_INGRESS, "namespaceSelector"): _words("any matchNames"),
         ("spec", "tlsConfig"): _words(_TLS),
         ("spec", "metricRelabelings"): _RELABELING,
     },

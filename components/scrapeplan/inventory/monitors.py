@@ -93,6 +93,13 @@ class Monitor(Resource):
     sd_configs: tuple[str, ...]
     # A Probe's `prober.url`.
     prober: str
+    # Whether it is a Probe whose selectors are for Ingresses.
+    probes_ingresses: bool
+
+    @property
+    def selectors_path(self) -> FieldPath:
+        """Returns where `selector` and `namespaceSelector` are written."""
+        return ("spec", "targets", "ingress") if self.probes_ingresses else ("spec",)
 
     def looks_in(self, namespace: str) -> bool:
         """Returns whether its `namespaceSelector` takes in this namespace."""
@@ -108,8 +115,9 @@ def of(resource: Resource) -> Monitor:
     selecting, static = spec if kind.selects else {}, spec if kind.has_static_configs else {}
     probe = spec if kind.has_prober else {}
     discoveries = [field for field in static if field.endswith("SDConfigs") and static[field]]
-    discoveries += ["targets.ingress"] if _probed_field(probe) == "ingress" else []
-    namespaces, attached = selecting.get("namespaceSelector", {}), selecting.get("attachMetadata")
+    probes_ingresses = _probed_field(probe) == "ingress"
+    finding = probe["targets"]["ingress"] if probes_ingresses else selecting
+    namespaces, attached = finding.get("namespaceSelector", {}), selecting.get("attachMetadata")
     return Monitor(
         resource.ref,
         resource.body,
@@ -118,7 +126,7 @@ def of(resource: Resource) -> Monitor:
         endpoints=_endpoints(kind, resource),
         scrape_class=spec.get("scrapeClass", ""),
         limits={limit: spec[limit] for limit in shapes.LIMITS if limit in spec},
-        selector=selecting.get("selector", {}),
+        selector=finding.get("selector", {}),
         has_selector="selector" in selecting,
         uses_role_selector=spec.get("selectorMechanism") == "RoleSelector",
         any_namespace=namespaces.get("any", False),
@@ -132,6 +140,7 @@ def of(resource: Resource) -> Monitor:
         static_configs=(*_static_configs(static), *_probed(probe, resource.ref.namespace)),
         sd_configs=tuple(sorted(discoveries)),
         prober=dig(probe, "prober").get("url", ""),
+        probes_ingresses=probes_ingresses,
     )
 
 

@@ -8,6 +8,9 @@ DNS_SUBDOMAIN = rf"(?=.{{1,253}}$){_DOTTED}"
 # The name of a container's port.
 PORT_NAME = r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*"
 
+# Stands for a variable whose value rendering lacks. It is valid in a name, a host and a label.
+UNKNOWN = "scrapeplan-unknown"
+
 _LABEL_PART = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LABEL_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DOTTED}/)?{_LABEL_PART}")
 LABEL_VALUE = re.compile(rf"(?:{_LABEL_PART})?")

@@ -132,7 +132,11 @@ _PROBE = {
     **dict.fromkeys(("interval", "jobName", "module"), Text),
     "params": [{"name!": Text, "values": [Text]}],
     "prober": {"url": Text, "scheme": str, "path": Text, "proxyConnectHeader": {"*": [_KEY]}},
-    "targets": {"staticConfig": _PROBED | {"static": [Text], "labels": LABELS}, "ingress": _PROBED},
+    "targets": {
+        "staticConfig": _PROBED | {"static": [Text], "labels": LABELS},
+        "ingress": _PROBED
+        | {name: _SELECTING_MONITOR[name] for name in ("selector", "namespaceSelector")},
+    },
 }
 
 

@@ -91,7 +91,7 @@ def of_pool(pool: Pool, selected: Labels) -> Iterator[Scrape]:
         if not isinstance(config, KubernetesDiscovery):
             discovered.append({})
             continue
-        role = "pod" if config.role == "pod" else "service"
+        role = config.role if config.role in ("pod", "ingress") else "service"
         wanted = {meta_labels.names(role, "label", k)[0]: value for k, value in selected.items()}
         if config.namespaces is None:
             discovered += [] if idle else [wanted]

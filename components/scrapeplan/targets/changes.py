@@ -53,7 +53,8 @@ class TargetChange(NamedTuple):
     @property
     def has_moved(self) -> bool:
         """Returns whether its workload has another namespace or name."""
-        return bool(self.before and self.after and self.before.object != self.after.object)
+        was, now = self.before, self.after
+        return bool(was and now and was.object != now.object and not was.probed)
 
 
 class Scraped(NamedTuple):
@@ -66,7 +67,7 @@ class Scraped(NamedTuple):
 def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
     """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
-    for mark in (_name_and_path, _pods_and_path):
+    for mark in (_name_and_path, _pods_and_path, _probed):
         fresh = (new[key][0] for key in new.keys() - old.keys())
         gained = _grouped(fresh, partial(mark, after))
         for key in sorted(old.keys() - new.keys()):
@@ -111,10 +112,17 @@ def _pods_and_path(side: Scraped, target: Target) -> Hashable:
     return kind, namespace, name if target.pod or not target.url else target.url
 
 
+def _probed(_: Scraped, target: Target) -> Hashable:
+    """Returns what a host keeps when it passes to another Probe or Ingress."""
+    return (target.probed, _params(target)) if target.probed else _identity(target)
+
+
 def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
     """Returns whether this is one target, which was moved, renamed or renumbered."""
     (old_ref, old_port, _), (new_ref, new_port, _) = old, new
     was, now = before.cluster.inventory, after.cluster.inventory
+    if old_port == 0 and old[1:] == new[1:]:
+        return True  # The same host is probed.
     if old_ref != new_ref and (now.get(old_ref) or was.get(new_ref)):
         return False
     if old_port == new_port:

@@ -8,7 +8,7 @@ from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
-from scrapeplan.targets import made_up
+from scrapeplan.targets import ingress_gaps, made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
@@ -37,6 +37,13 @@ def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
         # The operator puts a port's name into a regex unchecked.
         if rule.step == "port" and regexes.fault(rule.regex):
             return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
+        # It does the same with a Probe's selector.
+        if (
+            rule.step == "selector"
+            and "_ingress_" in rule.source_labels[0]
+            and regexes.fault(rule.regex)
+        ):
+            return "a value in its selector makes Prometheus refuse its whole configuration"
     if server is None:
         return None
     if server.spec.get("scrapeInterval") == "":
@@ -72,10 +79,7 @@ def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str 
 def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
     """Yields a gap for each feature of the monitor or server that the engine does not model."""
     for field in monitor.sd_configs:
-        if monitor.kind.has_prober:
-            yield "the Ingresses that it probes are not read"
-        else:
-            yield f"only Prometheus knows what {field} discovers"
+        yield f"only Prometheus knows what {field} discovers"
     if server and server.shards_by_zone:
         yield f"{server.ref} shards by zone, and may leave out targets in other zones"
 
@@ -84,7 +88,10 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
     """Yields the reasons why a pool may have other targets. `selector` is the monitor's."""
     inventory = pool.cluster.inventory
     for config in pool.job.discoveries:
-        if isinstance(config, KubernetesDiscovery):
+        if isinstance(config, KubernetesDiscovery) and config.role == "ingress":
+            yield from _unread(config, inventory)
+            yield from ingress_gaps.of(pool, config)
+        elif isinstance(config, KubernetesDiscovery):
             yield from _unread(config, inventory)
             yield from [*_unseen(pool, config, selector)] or _built_in(config, selector, inventory)
             for source in pool.sources:
@@ -143,7 +150,7 @@ def _injected(rule: Rule) -> Iterator[str]:
 
 
 def _unread(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
-    if config.role != "pod" and "Service" in inventory.forbidden:
+    if config.role not in ("pod", "ingress") and "Service" in inventory.forbidden:
         yield "the cluster did not let us read Services"
     if inventory.scope is None:
         return

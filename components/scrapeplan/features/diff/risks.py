@@ -69,7 +69,7 @@ def may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
         fits = selectors.matches({"matchExpressions": known}, labels)
         return service.ref.namespace == namespace and fits
     configs = (each for each in job.job.discoveries if isinstance(each, KubernetesDiscovery))
-    return any(namespace in (each.namespaces or ()) for each in configs)
+    return any(namespace in (each.namespaces or ()) for each in configs if each.role != "ingress")
 
 
 def _may_confine(policy: NetworkPolicy, server: Ref, side: Side) -> bool:

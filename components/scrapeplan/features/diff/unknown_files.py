@@ -58,8 +58,16 @@ def _shadowed(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the edits to a definition that lost to another, as a Kustomize patch's base does."""
     old = {each.ref: each for each in before.revision.inputs.sources.shadowed}
     for now in after.revision.inputs.sources.shadowed:
+        if now.ref.kind == "Ingress" and not _reads_ingresses(after):
+            continue
         for edit in edits.between(old.get(now.ref, now), now)[:1]:
             reason = (
                 f"{now.ref} changed, and it is defined again, as by a patch that was not applied"
             )
             yield Unknown(reason, edit.cause.location, now.ref)
+
+
+def _reads_ingresses(side: Side) -> bool:
+    found = side.analysis.prediction
+    pools = [*(p for each in found.outcomes for p in each.pools), *(e.pool for e in found.plain)]
+    return any(each.reads_ingresses for each in pools)

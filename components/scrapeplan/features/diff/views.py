@@ -6,7 +6,7 @@ environment nor a server's remote-write password can reach a report.
 
 from scrapeplan.intents import keys
 from scrapeplan.inventory import kinds, shapes, workloads
-from scrapeplan.inventory.resources import Json, Resource, as_text, dig
+from scrapeplan.inventory.resources import Json, Resource, as_mapping, as_mappings, as_text, dig
 
 _SERVICE_FIELDS = ("selector", "ports", "publishNotReadyAddresses", "externalName")
 # The kinds that have no spec. A Secret's or ConfigMap's `data` has kept only its keys.
@@ -31,6 +31,8 @@ def of(resource: Resource) -> Json:
     if kind == "Service":
         spec = {k: v for k, v in resource.spec.items() if k in _SERVICE_FIELDS}
         return view | {"spec": spec | {"ports": _ports(spec)}}
+    if kind == "Ingress":
+        return view | {"spec": _of_ingress(resource.spec)}
     if kind in _CONTENT:
         return {field: resource.body[field] for field in _CONTENT[kind] if field in resource.body}
     return view if kind == "Namespace" else view | {"spec": resource.spec}
@@ -49,6 +51,20 @@ def _of_workload(workload: Resource) -> Json:
     for step in reversed(workloads.template_path(workload.ref.kind)):
         view = {step: view}
     return {"metadata": {"annotations": _metadata(workload.body)["annotations"]}} | view
+
+
+def _of_ingress(spec: Json) -> Json:
+    """Returns the hosts and paths, without their backends and certificates."""
+    rules = [
+        {
+            "host": rule.get("host"),
+            "http": {"paths": [{"path": each.get("path")} for each in paths]},
+        }
+        for rule in as_mappings(spec.get("rules"))
+        for paths in [as_mappings(as_mapping(rule.get("http")).get("paths"))]
+    ]
+    tls = [{"hosts": each.get("hosts")} for each in as_mappings(spec.get("tls"))]
+    return {"ingressClassName": spec.get("ingressClassName"), "rules": rules, "tls": tls}
 
 
 def _ports(holder: Json) -> list[Json]:

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from scrapeplan.checks.examiner import Examiner
-from scrapeplan.checks.faults import subject_of
+from scrapeplan.checks.faults import Fault, subject_of
 from scrapeplan.features.explain import lookup, monitor_steps, plain_job_steps
-from scrapeplan.features.explain.records import ExplainedRoute, Explanation, Verdict
+from scrapeplan.features.explain.records import ExplainedRoute, Explanation, Step, Verdict
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import kinds, ownership, service_entries, sharing
+from scrapeplan.inventory import kinds, ownership, selectors, service_entries, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import Prediction
@@ -33,6 +33,8 @@ def explain(
     if ref.kind in kinds.MONITORS:
         monitors, related = [ref], {ref}
         members = _members([ref], cluster.inventory, lambda _: True)
+    elif ref.kind == "Ingress":
+        monitors, members, related = _probing(ref, prediction), {}, {ref}
     elif ref.kind in kinds.EXTERNAL:
         find = _subjects_of_spec if ref.kind == "Monitor" else _entries_selecting
         related = {ref, *find(ref, cluster.inventory)}
@@ -57,6 +59,9 @@ def explain(
     )
     if ref.kind == "WorkloadEntry":
         found = _reaching(cluster.inventory.objects[ref], found)
+    elif ref.kind == "Ingress":
+        found = tuple(_of_ingress(ref, each) for each in found)
+        found += tuple(plain_job_steps.of_ingress(prediction, ref))
     found += tuple(plain_job_steps.of(prediction, obj, with_trace)) if obj else ()
     told = {
         (route.monitor, fault.check.id) for route in found for fault in route.faults if fault.check
@@ -67,12 +72,41 @@ def explain(
     others = tuple(e for e in findings if e.object in related and (e.object, e.check) not in told)
     if found:
         return Explanation(ref, *_verdict(found, is_whole=obj is None), found, others)
+    if ref.kind == "Ingress":
+        fix = "Give it the labels that a Probe selects in spec.targets.ingress.selector."
+        return Explanation(ref, "not-scraped", f"no Probe selects {ref}", (), others, fix)
     if causes := [each for each in others if each.severity != "info"]:
         return Explanation(ref, "not-scraped", causes[0].message, (), others)
     if unseen := [server for server, _ in prediction.unpredicted if server.kind in kinds.SERVERS]:
         summary = f"no monitor selects {ref}, but {unseen[0]} has jobs that are kept in a Secret"
         return Explanation(ref, "not-predicted", summary, (), others, _HOW_TO_ASK)
     return Explanation(ref, "not-scraped", f"no monitor selects {ref}", (), others, _HOW_TO_ASK)
+
+
+def _probing(ingress: Ref, prediction: Prediction) -> list[Ref]:
+    """Returns the Probes that probe the Ingress or, if none does, those that select it."""
+    if probing := {
+        e.monitor for e in prediction.targets if e.object == ingress and e.monitor.kind == "Probe"
+    }:
+        return sorted(probing)
+    labels = prediction.cluster.inventory.objects[ingress].labels
+    every = (each.monitor for each in prediction.outcomes if each.monitor.probes_ingresses)
+    nearby = (each for each in every if each.looks_in(ingress.namespace))
+    return sorted({each.ref for each in nearby if selectors.matches(each.selector, labels)})
+
+
+def _of_ingress(ingress: Ref, route: ExplainedRoute) -> ExplainedRoute:
+    """Returns a Probe's route with only this Ingress's targets."""
+    if not route.targets:
+        return route
+    own, faults = tuple(each for each in route.targets if each.object == ingress), route.faults
+    step = Step("relabel", "ok", f"keeps {counted(len(own), 'target')}")
+    if not own:
+        step = Step("relabel", "failed", f"the Probe makes no target of {ingress}")
+        fix = "Give it a rule with a host, or correct the Probe's relabelingConfigs."
+        faults = (Fault("relabel", None, step.detail, fix),)
+    steps = tuple(step if each.name == "relabel" else each for each in route.steps)
+    return replace(route, steps=steps, faults=faults, targets=own)
 
 
 def _members(

@@ -50,7 +50,7 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
 
     A custom resource counts as present if it owns a pod.
     """
-    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", *kinds.EXTERNAL)
+    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", "Ingress", *kinds.EXTERNAL)
     known = {each.ref for each in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
     alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
@@ -58,7 +58,7 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
         return found
     if not alike and asked.kind not in usable:
         raise InputError(
-            f"{asked.kind} is no monitor, workload, Service or pod. Name one of those."
+            f"{asked.kind} is no monitor, workload, Service, Ingress or pod. Name one of those."
         )
     near = [ref for ref in known if ref.name == asked.name] or alike
     fix = "Check -f, -s and --cluster."

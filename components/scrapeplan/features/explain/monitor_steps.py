@@ -122,6 +122,7 @@ def _of_route(
 def _stages(monitor: Monitor, has_limit: bool = False) -> list[Stage]:
     discovery = _DISCOVERY.get(monitor.kind.selects, ())
     wanted = {"monitor", "selected", *discovery, "relabel"}
+    wanted |= {"access", "ingress"} if monitor.probes_ingresses else set()
     wanted |= {"network"} if discovery else set()
     return [stage for stage in _ORDER if stage in wanted or (stage == "limit" and has_limit)]
 
@@ -149,7 +150,7 @@ def _steps(
 
 def _detail(fault: Fault) -> str:
     """Returns the fault's message, without its opening where the step's name implies that."""
-    is_implied = fault.stage in ("selected", "service")
+    is_implied = fault.stage in ("selected", "ingress", "service")
     return (is_implied and fault.message.partition(": ")[2]) or fault.message
 
 
@@ -172,6 +173,9 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
         "monitor": f"{monitor.ref.qualified}{whence} is accepted by the operator",
         "selected": _selected(monitor, route.server),
         "access": f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
+        "ingress": some(e.object.qualified for e in pool.discovered())
+        if monitor.probes_ingresses
+        else "",
         "service": some(each.ref.qualified for each in pool.services),
         "pods": pods if running else f"none; the endpoints are {written}",
         "port": f"{port}, which comes to {numbers}" if numbers else port,

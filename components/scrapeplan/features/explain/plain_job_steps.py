@@ -7,6 +7,7 @@ from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.explain.lookup import ExplainedObject
 from scrapeplan.features.explain.records import ExplainedRoute, Step
 from scrapeplan.findings.wording import counted
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Prediction
 
 
@@ -43,3 +44,15 @@ def of(prediction: Prediction, obj: ExplainedObject, with_trace: bool) -> Iterat
         steps = (Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"), last)
         shown = trace if with_trace else None
         yield ExplainedRoute(job.ref, pool.server, job.job.name, steps, faults, targets, shown)
+
+
+def of_ingress(prediction: Prediction, ingress: Ref) -> Iterator[ExplainedRoute]:
+    """Yields a route for each job that probes the Ingress."""
+    for outcome in prediction.plain:
+        pool, job = outcome.pool, outcome.written
+        if targets := tuple(each for each in pool.targets if each.object == ingress):
+            steps = (
+                Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"),
+                Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}"),
+            )
+            yield ExplainedRoute(job.ref, pool.server, job.job.name, steps, (), targets)

@@ -28,7 +28,8 @@ def lists(settings: Settings) -> Lists:
     """Without a right to any required kind, targets would go missing unnoticed."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
     monitors = (name for name in kinds.MONITORS if name != "Probe")
-    return Lists((*kinds.WORKLOADS, *backends, *monitors), ("Node", "Probe"), settings.namespaces)
+    optional = ("Ingress", "Node", "Probe")
+    return Lists((*kinds.WORKLOADS, *backends, *monitors), optional, settings.namespaces)
 
 
 class Discoverer:

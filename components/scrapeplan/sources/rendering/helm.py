@@ -24,7 +24,6 @@ API_VERSIONS = sorted(
         for version, kind in (
             *((each.api_version, each.name) for each in kinds.KINDS.values()),
             (kinds.OPERATOR, "Alertmanager"),
-            ("networking.k8s.io/v1", "Ingress"),
             ("policy/v1", "PodDisruptionBudget"),
         )
         if "istio" not in version and "scrapeplan" not in version

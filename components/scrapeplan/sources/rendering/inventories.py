@@ -67,7 +67,7 @@ def checked(output: Output) -> Rendering:
     for each in output.rendering.objects:
         error: RenderError | None = None
         is_used = kinds.is_used(str(each.body.get("apiVersion")), each.ref.kind)
-        rival = first.setdefault(each.ref, each) if is_used else each
+        rival = first.setdefault(each.ref, each) if unknowns.must_be_certain(each.body) else each
         if path := unknowns.first_in(each.body):
             error = RenderError(f"the value of {dotted(path)} is unknown")
         elif rival.destination != each.destination and rival.body != each.body:

@@ -2,13 +2,12 @@
 
 import re
 
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, names
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
 from scrapeplan.sources.rendering import secrets
 from scrapeplan.sources.rendering.records import leaves
 
-# Stands for a variable whose value is unknown. It is valid in a name, a host and a label.
-PLACEHOLDER = "scrapeplan-unknown"
+PLACEHOLDER = names.UNKNOWN
 
 _DECISIVE = re.compile(
     r"metadata\.(name|namespace)$|.*\b(labels|replicas)\b|.*[sS]elector\b|.*\bports\b"
@@ -16,10 +15,19 @@ _DECISIVE = re.compile(
 )
 
 
+def must_be_certain(body: Json) -> bool:
+    """Returns whether a doubt about the object makes its source's rendering incomplete.
+
+    A doubt about an Ingress concerns only the jobs that look at it, and is a gap of theirs.
+    """
+    kind = str(body.get("kind"))
+    return kinds.is_used(str(body.get("apiVersion")), kind) and kind != "Ingress"
+
+
 def first_in(body: Json) -> FieldPath | None:
     """Returns the path of an unknown value that decides what is scraped, if there is one."""
     kind = str(body.get("kind"))
-    if not kinds.is_used(str(body.get("apiVersion")), kind) or not occur_in(body):
+    if not must_be_certain(body) or not occur_in(body):
         return None
     is_monitor = kind in ("Monitor", *kinds.MONITORS)
     for path, value in leaves(body):

@@ -12,6 +12,7 @@ from scrapeplan.targets.kubernetes import backends, pods
 from scrapeplan.targets.kubernetes.backends import Group
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import meta_labels
+from scrapeplan.targets.prometheus.ingresses import Ingress
 from scrapeplan.targets.prometheus.label_index import Index
 
 # A namespace and a label, where None stands for any.
@@ -48,6 +49,8 @@ class Cluster:
         self.inventory = inventory
         self._pod_indexes: dict[str | None, Index[Pod]] = {}
         self._service_indexes: dict[str | None, Index[Service]] = {}
+        self._ingresses: dict[str | None, Sequence[Ingress]] = {}
+        self._ingress_indexes: dict[str | None, Index[Ingress]] = {}
         self._groups: dict[tuple[Ref, str], Sequence[Group]] = {}
         self._selected: dict[Ref, Sequence[Pod]] = {}
         self._examples: dict[tuple[str, str], Ref | None] = {}
@@ -78,6 +81,17 @@ class Cluster:
         if namespace not in self._service_indexes:
             self._service_indexes[namespace] = Index(self._services_in.get(namespace, ()))
         return self._service_indexes[namespace]
+
+    def ingresses(self, namespace: str | None) -> Sequence[Ingress]:
+        if namespace not in self._ingresses:
+            found = self.inventory.of_kind("Ingress", namespace=namespace)
+            self._ingresses[namespace] = [Ingress(each) for each in found]
+        return self._ingresses[namespace]
+
+    def ingress_index(self, namespace: str | None) -> Index[Ingress]:
+        if namespace not in self._ingress_indexes:
+            self._ingress_indexes[namespace] = Index(self.ingresses(namespace))
+        return self._ingress_indexes[namespace]
 
     def pods_matching(self, selector: Json, namespace: str | None) -> list[Pod]:
         equal = selectors.equalities(selector).items()

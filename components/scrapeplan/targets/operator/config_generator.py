@@ -58,7 +58,11 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
     interval, timeout = _timing(endpoint.interval, endpoint.timeout, server)
     enforced = _enforced(monitor, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
-    if monitor.kind.role is None:
+    if monitor.probes_ingresses:
+        discovery = _discovery(monitor, "ingress", scrape_class, server)
+        discoveries = (discovery._replace(attach_node=False),)
+        rules = _probe_rules(monitor, endpoint, scrape_class, server)
+    elif monitor.kind.role is None:
         discoveries = tuple(StaticGroup(e.targets, e.labels) for e in monitor.static_configs)
         rules_of = _probe_rules if monitor.kind.has_prober else _static_rules
         rules = rules_of(monitor, endpoint, scrape_class, server)

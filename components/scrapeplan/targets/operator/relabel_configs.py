@@ -24,6 +24,18 @@ _COPY = {
     label: Rule(source_labels=(PREFIX + field,), target_label=label, step="operator")
     for label, field in _FIELDS.items()
 }
+_FROM_INGRESS = (
+    Rule(
+        source_labels=(f"{PREFIX}ingress_scheme", "__address__", f"{PREFIX}ingress_path"),
+        regex="(.+);(.+);(.+)",
+        target_label="__param_target",
+        replacement="${1}://${2}${3}",
+        step="operator",
+    ),
+    _COPY["namespace"],
+    Rule(source_labels=(f"{PREFIX}ingress_name",), target_label="ingress", step="operator"),
+    Rule(source_labels=("__address__",), target_label="__tmp_ingress_address", step="operator"),
+)
 
 
 def for_service_monitor(
@@ -70,7 +82,11 @@ def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator
 def for_probe(monitor: Monitor) -> Iterator[Rule]:
     """Yields the rules that `generateProbeConfig` puts before the user's own."""
     yield from for_scrape_config(monitor, ())
-    yield Rule(source_labels=("__address__",), target_label="__param_target", step="operator")
+    if monitor.probes_ingresses:
+        yield from _selector(monitor, "ingress")
+        yield from _FROM_INGRESS
+    else:
+        yield Rule(source_labels=("__address__",), target_label="__param_target", step="operator")
     yield Rule(source_labels=("__param_target",), target_label="instance", step="operator")
     yield fixed("__address__", monitor.prober)
 
@@ -121,9 +137,11 @@ def _selector(monitor: Monitor, role: str) -> Iterator[Rule]:
     for each in selectors.requirements(monitor.selector):
         value, present = meta_labels.names(role, "label", each["key"])
         action = "keep" if each["operator"] in ("In", "Exists") else "drop"
-        if values := each.get("values"):
-            yield Rule(action, (value, present), f"({'|'.join(values)});true", step="selector")
-        else:
+        # A Probe's selector is not validated, and the operator passes over any other operator.
+        if each["operator"] in ("In", "NotIn"):
+            regex = f"({'|'.join(each.get('values', ()))});true"
+            yield Rule(action, (value, present), regex, step="selector")
+        elif each["operator"] in ("Exists", "DoesNotExist"):
             yield Rule(action, (present,), "true", step="selector")
 
 

@@ -45,6 +45,17 @@ def discovered(
         yield from roles.discovered(source, discoverer)
 
 
+def ingress_targets(
+    job: Job, config: KubernetesDiscovery, cluster: Cluster
+) -> Iterator[DiscoveredTarget]:
+    """Yields the targets of the Ingresses that the job's selector reaches."""
+    rules = [each for each in label_index.filters(job.rules, "ingress") if each.step == "selector"]
+    for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
+        for ingress in cluster.ingress_index(namespace).passing(rules):
+            for host, own in ingress.targets:
+                yield DiscoveredTarget(host, (ingress.meta_labels, own), ingress.resource.ref)
+
+
 def static_targets(group: StaticGroup, owner: Ref) -> list[DiscoveredTarget]:
     labels = {name: value for name, value in group.labels.items() if value}
     return [DiscoveredTarget(address, (labels,), owner) for address in group.addresses]

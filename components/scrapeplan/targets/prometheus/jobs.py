@@ -8,7 +8,7 @@ from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.relabel import Rule
 
-Role = Literal["endpoints", "endpointslice", "pod", "service"]
+Role = Literal["endpoints", "endpointslice", "ingress", "pod", "service"]
 
 # Each shard of a server finds its own number in place of this.
 SHARD = "$(SHARD)"

@@ -47,8 +47,8 @@ def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
 
 @cache
 def _are_own(names: tuple[str, ...], role: str) -> bool:
-    """Returns whether these labels are the same for all the targets of one Service or pod."""
-    stems = ("name", "label", "annotation") if role == "service" else ("",)
+    """Returns whether these labels are the same for all the targets of one object."""
+    stems = ("name", "label", "annotation") if role != "pod" else ("",)
     own = (meta_labels.NAMESPACE, *(f"{meta_labels.PREFIX}{role}_{stem}" for stem in stems))
     per_port = f"{meta_labels.PREFIX}pod_container_"
     return all(name.startswith(own) and not name.startswith(per_port) for name in names)

@@ -37,6 +37,11 @@ class Pool:
         ]
 
     @property
+    def reads_ingresses(self) -> bool:
+        found = self.job.discoveries
+        return any(isinstance(e, KubernetesDiscovery) and e.role == "ingress" for e in found)
+
+    @property
     def pods(self) -> list[Pod]:
         """Returns the pods that were reached, or that the reached Services select, in any state."""
         found = {
@@ -55,6 +60,10 @@ class Pool:
             if isinstance(config, StaticGroup):
                 owner = self.cluster.subject_behind(self.monitor)
                 yield from () if source else discovery.static_targets(config, owner)
+                continue
+            if config.role == "ingress":
+                every = discovery.ingress_targets(self.job, config, self.cluster)
+                yield from (each for each in every if source in (None, each.object))
                 continue
             known = self.cluster.pods if config.role == "pod" else self.cluster.services
             if source is None:
@@ -77,6 +86,9 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
     for config in job.discoveries:
         if isinstance(config, StaticGroup):
             discovered += discovery.static_targets(config, cluster.subject_behind(monitor))
+            continue
+        if config.role == "ingress":
+            discovered += discovery.ingress_targets(job, config, cluster)
             continue
         filters = discovery.filters(job, config)
         found = list(discovery.sources(config, filters, cluster))

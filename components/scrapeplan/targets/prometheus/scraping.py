@@ -56,8 +56,13 @@ class Target:
 
     @property
     def probed(self) -> str:
-        """Returns what a Probe's prober is asked about, or "" for any other target."""
-        if self.monitor.kind != "Probe" or not self.url:
+        """Returns what a prober is asked about, or "" for a target that is scraped itself.
+
+        Other jobs probe as a Probe does, by relabelling what they discover into `?target=`.
+        """
+        if self.pod or not self.url or "target=" not in self.url:
+            return ""
+        if self.monitor.kind != "Probe" and "target" in self.job.params:
             return ""
         return dict(parse_qsl(self.url.partition("?")[2])).get("target", "")
 

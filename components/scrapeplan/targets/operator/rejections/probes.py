@@ -19,7 +19,7 @@ _HOST_AND_PORT = re.compile(r"(?:\[([^\[\]]*)\]|([^:\[\]]*)):\+?0*([0-9]{1,5})")
 
 def faults(probe: Monitor, version: Version) -> Iterator[Rejection]:
     """Yields the faults that only `checkProbe` looks for."""
-    if not probe.static_configs and not probe.sd_configs:
+    if not probe.static_configs and not probe.probes_ingresses:
         fix = "Add targets.staticConfig or targets.ingress."
         yield Rejection("it has no targets", fix, ("spec", "targets"))
     # These are checked even where `staticConfig` leaves them unused.
