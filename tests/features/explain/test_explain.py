@@ -135,7 +135,10 @@ def test_each_rules_effect_on_request(explain):
         '"web" is not KIND/NS/NAME. Write it as in deploy/shop/checkout, '
         "or as in deploy/checkout -n shop.",
     ),
-    kind=("cm/shop/web", "ConfigMap is no monitor, workload, Service or pod. Name one of those."),
+    kind=(
+        "cm/shop/web",
+        "ConfigMap is no monitor, workload, Service, Ingress or pod. Name one of those.",
+    ),
     name=("svc/shop/wbe", 'service/shop/wbe is not in the input. Did you mean "service/shop/web"?'),
 )
 def test_bad_names(explain, name, message):

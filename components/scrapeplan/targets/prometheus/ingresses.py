@@ -34,7 +34,7 @@ class Ingress:
     @cached_property
     def targets(self) -> list[tuple[str, Labels]]:
         """Returns a host and its own labels for each path of each rule, as `buildIngress` does."""
-        spec, found = self.resource.spec, []
+        spec, found = self.resource.spec, list[tuple[str, Labels]]()
         secured = [
             host for tls in as_mappings(spec.get("tls")) for host in as_texts(tls.get("hosts"))
         ]
