@@ -5,6 +5,7 @@ import os
 import pytest
 
 from scrapeplan.errors import InputError
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources import files, manifests
 from tests.builders import as_yaml, deployment, inventory, manifest, rows, service
 
@@ -140,3 +141,37 @@ def test_a_pipe_in_a_folder_is_passed_over(tmp_path):
     os.mkfifo(tmp_path / "pipe.yaml")
     (tmp_path / "web.yaml").touch()
     assert files.find(str(tmp_path)) == [str(tmp_path / "web.yaml")]
+
+
+def test_an_object_that_two_revisions_share_is_read_once_and_keeps_both_lines(tmp_path):
+    (tmp_path / "old.yaml").write_text(as_yaml(deployment(), service("a"), service("b")))
+    (tmp_path / "new.yaml").write_text(as_yaml(service("c"), service("b")))
+    known = {}
+    old, new = (manifests.read(str(tmp_path / e), known=known) for e in ("old.yaml", "new.yaml"))
+    ref = Ref("Service", "shop", "b")
+    assert old.get(ref).body is new.get(ref).body
+    assert places(new) == places(manifests.read(str(tmp_path / "new.yaml")))
+
+
+@rows(
+    "text",
+    an_anchor_in_another_item="- {metadata: {name: a, labels: &l {x: z}}}\n"
+    "- {metadata: {name: b, labels: *l}}\n",
+    a_dash_in_a_quoted_text='- {metadata: {name: a, annotations: {x: "one\n- two"}}}\n'
+    "- {metadata: {name: b}}\n",
+)
+def test_a_list_whose_items_cannot_stand_alone_is_read_whole(tmp_path, text):
+    (tmp_path / "app.yaml").write_text(f"apiVersion: v1\nkind: PodList\nitems:\n{text}")
+    assert [ref.name for ref in manifests.read(str(tmp_path / "app.yaml")).objects] == ["a", "b"]
+
+
+@rows(
+    ("labels", "is_kept"),
+    of_anyone=({"app": "web"}, False),
+    of_ours=({"scrapeplan/owner": "a.dev"}, True),
+)
+def test_managed_fields_are_kept_only_where_they_tell_of_drift(labels, is_kept):
+    written = service()
+    written["metadata"] |= {"labels": labels, "managedFields": [{"manager": "kubectl"}]}
+    (read,) = inventory(written).objects.values()
+    assert ("managedFields" in read.metadata) == is_kept

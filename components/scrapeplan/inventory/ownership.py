@@ -1,7 +1,7 @@
 """The marks on generated objects. They are stored in clusters, so they never change."""
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping
 
 OWNER_LABEL = "scrapeplan/owner"
 SUBJECT_ANNOTATION = "scrapeplan/subject"
@@ -33,6 +33,17 @@ EXTERNAL_KINDS = ("Endpoints", "ScrapeConfig")
 
 def owner_of(resource: Resource) -> str | None:
     return resource.labels.get(OWNER_LABEL)
+
+
+def trimmed(body: Json) -> Json:
+    """Returns the body without `managedFields`, unless it has the owner label.
+
+    They are a third of an export, and are needed only to tell who has edited an object of ours.
+    """
+    metadata = as_mapping(body.get("metadata"))
+    if "managedFields" not in metadata or OWNER_LABEL in as_mapping(metadata.get("labels")):
+        return body
+    return body | {"metadata": {k: v for k, v in metadata.items() if k != "managedFields"}}
 
 
 def subject_mark(subject: Ref) -> str:

@@ -5,17 +5,17 @@ scalars (`y` is true, `12:30` and dates are text), refuses duplicate keys, and b
 and alias expansion before they can exhaust the stack or the memory.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import yaml
 
 from scrapeplan.errors import SPACE_FIX, TEMPLATE_FIX
 from scrapeplan.inventory.resources import FieldPath, as_text
+from scrapeplan.parsing import json_text
 
 # Where the YAML reader counts a new line.
 LINE_BREAK = re.compile("\n|\r(?!\n)|[\x85\u2028\u2029]")
@@ -42,8 +42,6 @@ _INTEGER = re.compile(
     r"[-+]?(?:0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})"
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_SPACE = re.compile(r"\s*")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -98,86 +96,60 @@ class Document:
         return root
 
 
-def parse(text: str, verbatim: bool = False, last_key_wins: bool = False) -> list[Document]:
+def parse(
+    text: str,
+    verbatim: bool = False,
+    last_key_wins: bool = False,
+    first_line: int = 1,
+    max_aliased: int = MAX_ALIASED_NODES,
+) -> list[Document]:
     """Returns the non-empty documents of a YAML stream, or of JSON values one after another."""
-    documents = _parse_json(text) if text.lstrip().startswith(("{", "[")) else None
+    documents = _parse_json(text, first_line) if json_text.is_likely(text) else None
     if documents is None:
         scalar = _verbatim_scalar if verbatim else _plain_scalar
         try:
-            documents = list(_parse_yaml(text, scalar, last_key_wins))
+            builder = _Builder(_Loader(text), scalar, last_key_wins, max_aliased)
+            documents = list(_parse_yaml(text, builder, first_line))
         except yaml.YAMLError as error:
             raise _syntax_error(error, text) from error
     return [document for document in documents if document.data is not None]
 
 
-def _parse_json(text: str) -> list[Document] | None:
+def _parse_json(text: str, line: int) -> list[Document] | None:
     """Returns the JSON documents, or None if the text has to be parsed as YAML."""
-    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
-    documents, position, line = [], 0, 1
     try:
-        while (space := _SPACE.match(text, position)) and space.end() < len(text):
-            line += space[0].count("\n")
-            data, position = decoder.raw_decode(text, space.end())
-            if _is_deeper(data, MAX_DEPTH):
-                return None
-            if _SURROGATE.search(text, space.end(), position):
-                json.dumps(data, ensure_ascii=False).encode()  # Raises if one lacks its partner.
-            documents.append(Document(data, text[space.end() : position], line))
-            line += documents[-1].text.count("\n")
-    except (ValueError, RecursionError):
+        return [Document(json_text.loaded(text, MAX_DEPTH), text, line)]
+    except ValueError as error:
+        places = json_text.values(text) if "trailing characters" in str(error) else ()
+    documents, counted = [], 0
+    try:
+        for place in places:
+            line, counted = line + text.count("\n", counted, place.start), place.start
+            documents.append(Document(json_text.loaded(text[place], MAX_DEPTH), text[place], line))
+    except ValueError:
         return None
-    return documents
+    return documents or None
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        raise ValueError("duplicate key")
-    return mapping
-
-
-def _is_deeper(data: Any, limit: int) -> bool:
-    level = [data]
-    for _ in range(limit):
-        if not level:
-            break
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    return bool(level)
-
-
-def _parse_yaml(text: str, scalar: Callable[[str], Any], last_key_wins: bool) -> Iterator[Document]:
+def _parse_yaml(text: str, builder: "_Builder", line: int) -> Iterator[Document]:
     has_odd_breaks = not text.isascii() or "\r" in text
     lines = LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
-    builder = _Builder(_Loader(text), scalar, last_key_wins)
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
         if isinstance(event, yaml.DocumentStartEvent):
             builder.anchors.clear()
             data = builder.value(builder.next_event(), 1)
             first, end = event.start_mark.line, builder.next_event().start_mark  # type: ignore[union-attr]
-            yield Document(data, "\n".join(lines[first : end.line + bool(end.column)]), first + 1)
-
-
-class _Scalars(dict[str, Any]):
-    """A cache of parsed scalars. Most are repeats, so each is parsed and stored once."""
-
-    def __init__(self, read: Callable[[str], Any]) -> None:
-        self.read = read
-
-    def __missing__(self, text: str) -> Any:
-        value = self[text] = self.read(text)
-        return value
+            yield Document(
+                data, "\n".join(lines[first : end.line + bool(end.column)]), first + line
+            )
 
 
 class _Builder:
-    def __init__(self, parser: Any, scalar: Callable[[str], Any], last_key_wins: bool) -> None:
-        self.next_event, self.plain = parser.get_event, _Scalars(scalar)
-        self.last_key_wins = last_key_wins
+    def __init__(
+        self, parser: Any, scalar: Callable[[str], Any], last_key_wins: bool, max_aliased: int
+    ) -> None:
+        self.next_event, self.plain = parser.get_event, scalar
+        self.last_key_wins, self.max_aliased = last_key_wins, max_aliased
         # For each anchor: its value, how many nodes that holds, and how deep they go.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.aliased = self.deepest = 0
@@ -186,7 +158,7 @@ class _Builder:
         kind = type(event)
         if kind is yaml.ScalarEvent and event.anchor is event.tag is None:
             self.nodes += 1 + len(event.value) // _CHARACTERS_PER_NODE
-            return event.value if event.style else self.plain[event.value]
+            return event.value if event.style else self.plain(event.value)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -202,7 +174,7 @@ class _Builder:
         if kind is yaml.ScalarEvent:
             self.nodes += len(event.value) // _CHARACTERS_PER_NODE
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-            return event.value if is_text else self.plain[event.value]
+            return event.value if is_text else self.plain(event.value)
         self._reach(event, depth)
         if kind is yaml.MappingStartEvent:
             return self._mapping(depth)
@@ -240,8 +212,8 @@ class _Builder:
         value, nodes, height = self.anchors[event.anchor]
         self.nodes += nodes
         self.aliased += nodes
-        if self.aliased > MAX_ALIASED_NODES:
-            problem = f"aliases expand to more than {MAX_ALIASED_NODES:,} values"
+        if self.aliased > self.max_aliased:
+            problem = f"aliases expand to more than {self.max_aliased:,} values"
             raise _error_at(event, problem, "Use fewer aliases, or split the file.")
         self._reach(event, depth + height)
         return value
@@ -253,6 +225,8 @@ class _Builder:
                 raise _error_at(event, *_TOO_DEEP)
 
 
+# Most scalars are repeats, and are then parsed and stored once.
+@lru_cache(maxsize=2**14)
 def _plain_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]

@@ -44,8 +44,12 @@ def display_name(path: str) -> str:
 
 
 def read_documents(path: str) -> list[documents.Document]:
+    return parsed(read_text(path), path)
+
+
+def parsed(text: str, path: str) -> list[documents.Document]:
     try:
-        return documents.parse(read_text(path))
+        return documents.parse(text)
     except documents.DocumentError as error:
         is_in_chart = any((each / "Chart.yaml").is_file() for each in Path(path).parents)
         fix = f" {CHART_FIX}" if is_in_chart and path != STDIN else ""

@@ -8,15 +8,20 @@ from functools import cache
 from typing import Any
 
 from scrapeplan.errors import InputError
-from scrapeplan.inventory import kinds, operated, refusals, shapes
+from scrapeplan.inventory import kinds, operated, ownership, refusals, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
-from scrapeplan.parsing import validation
-from scrapeplan.parsing.documents import Document
+from scrapeplan.parsing import splitting, validation
+from scrapeplan.parsing.documents import Document, DocumentError
 from scrapeplan.sources import dashboards, files, passed_over, progress
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
+
+# An object as it was parsed or, if it has been read and nothing more is needed, as a Resource.
+Found = tuple[Json, Origin] | Resource
+# The objects already read, by the text of their part and the default namespace.
+Known = dict[tuple[str, str], Resource]
 
 
 def read(
@@ -24,18 +29,19 @@ def read(
     default_namespace: str = "default",
     allow_empty: bool = False,
     name_of: Callable[[str], str] = files.display_name,
+    known: Known | None = None,
 ) -> Inventory:
-    names = files.find(path)
+    """Returns what the path holds. `known` spares reading again what another revision has."""
+    names, known = files.find(path), {} if known is None else known
     # Standard input may be someone typing, or a command that has its own things to say.
     with nullcontext() if path == files.STDIN else progress.step("Reading files"):
-        found, others = list[tuple[Json, Origin]](), []
-        for file in names:
-            name = name_of(file)
-            for document in files.read_documents(file):
-                found += (objects := list(objects_in([document], name)))
-                if not objects:
-                    origin = Origin(name, document.line_of)
-                    others.append(passed_over.of_document(document.data, origin))
+        held = [
+            each
+            for file in names
+            for each in _in_file(file, name_of(file), default_namespace, known)
+        ]
+    found = [each for each in held if not isinstance(each, PassedOver)]
+    others = [each for each in held if isinstance(each, PassedOver)]
     if not found and not allow_empty:
         raise InputError(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
@@ -45,6 +51,47 @@ def read(
     with progress.step("Reading files"):
         inventory = inventory_of(found, default_namespace)
     return replace(inventory, blank_files=blank, passed_over=(*inventory.passed_over, *others))
+
+
+def _in_file(
+    file: str, name: str, default_namespace: str, known: Known
+) -> list[Found | PassedOver]:
+    text = files.read_text(file)
+    try:
+        parts = splitting.split(text)
+        return [each for part in parts for each in _in_part(part, name, default_namespace, known)]
+    except DocumentError:
+        return _in_documents(files.parsed(text, file), name)
+
+
+def _in_part(
+    part: splitting.Part, name: str, default_namespace: str, known: Known
+) -> list[Found | PassedOver]:
+    """Returns what a part holds. An ordinary object is read at once, to free what was parsed."""
+    line_of, key = Document(None, *part).line_of, (part.text, default_namespace)
+    if (same := known.get(key)) and same.origin:
+        return [replace(same, origin=Origin(name, line_of, same.origin.prefix))]
+    held = _in_documents(parsed := part.parse(), name)
+    match held:
+        case [(dict() as body, Origin() as at)] if len(parsed) == 1 and _is_ordinary(body):
+            resource = _resource(body, replace(at, line_of=line_of), default_namespace)
+            if resource and not refusals.of(resource, body):
+                known[key] = resource
+                return [resource]
+    return held
+
+
+def _is_ordinary(body: Json) -> bool:
+    is_used = kinds.is_used(body["apiVersion"], body["kind"])
+    return is_used and body["kind"] not in ("ConfigMap", "Secret", "ThanosRuler")
+
+
+def _in_documents(documents: Iterable[Document], name: str) -> list[Found | PassedOver]:
+    held: list[Found | PassedOver] = []
+    for document in documents:
+        objects = list(objects_in([document], name))
+        held += objects or [passed_over.of_document(document.data, Origin(name, document.line_of))]
+    return held
 
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
@@ -61,19 +108,27 @@ def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json,
         yield from found
 
 
-def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -> Inventory:
+def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
     objects: dict[Ref, Resource] = {}
     refused: dict[Ref, list[Refusal]] = {}
     custom, shadowed, unknown = [], [], list[PassedOver]()
-    found = list(found)
-    for body, origin in found:
+    parsed = []
+
+    def add(resource: Resource, faults: list[Refusal]) -> None:
+        # The last definition wins, as it does under `kubectl apply`.
+        if (earlier := objects.get(resource.ref)) and earlier != resource:
+            shadowed.append(earlier)
+        objects[resource.ref], refused[resource.ref] = resource, faults
+
+    for each in found:
+        if isinstance(each, Resource):
+            add(each, [])
+            continue
+        parsed.append(each)
+        body, origin = each
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
         if is_used and (resource := _resource(body, origin, default_namespace)):
-            # The last definition wins, as it does under `kubectl apply`.
-            if (earlier := objects.get(resource.ref)) and earlier != resource:
-                shadowed.append(earlier)
-            objects[resource.ref] = resource
-            refused[resource.ref] = refusals.of(resource, body)
+            add(resource, refusals.of(resource, body))
             if resource.ref.kind == "ThanosRuler":
                 custom.append(resource)  # Its pods are not predicted.
             if resource.ref.kind in ("ConfigMap", "Secret"):
@@ -88,7 +143,7 @@ def inventory_of(found: Iterable[tuple[Json, Origin]], default_namespace: str) -
         tuple(custom),
         tuple(shadowed),
         passed_over=tuple(unknown),
-        dashboards=dashboards.in_objects(found),
+        dashboards=dashboards.in_objects(parsed),
         refusals=tuple(each for ref in sorted(refused) for each in refused[ref]),
     )
 
@@ -109,7 +164,7 @@ def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:
                 (implied if implied["kind"] else {}) | item, origin.inside("items", i)
             )
     elif isinstance(data, dict) and _is_object(data, origin):
-        yield data, origin
+        yield ownership.trimmed(data), origin
 
 
 def _is_object(data: Json, origin: Origin) -> bool:

@@ -69,7 +69,9 @@ def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
     return overlaid(options.settings, layers, live, jobs)
 
 
-def read_source(source: Source, root: Path, tree: Tree, session: Session) -> Inventory | None:
+def read_source(
+    source: Source, root: Path, tree: Tree, session: Session, known: manifests.Known | None = None
+) -> Inventory | None:
     """Returns the objects of one source as a tree has it, or None if that is the cluster."""
     if source.cluster:
         return None
@@ -83,7 +85,7 @@ def read_source(source: Source, root: Path, tree: Tree, session: Session) -> Inv
     def name_of(file: str) -> str:
         return tree.name(path if file == start else Path(path, os.path.relpath(file, start)))
 
-    return manifests.read(start, source.default_namespace, source.allow_empty, name_of)
+    return manifests.read(start, source.default_namespace, source.allow_empty, name_of, known)
 
 
 def overlaid(

@@ -11,7 +11,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import dashboards, files, reading, trees
+from scrapeplan.sources import dashboards, files, manifests, reading, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
@@ -88,10 +88,11 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     paths = _paths(settings, root)
     if not wanted.is_found:
         _require_counterparts([*(e for _, e in paths if e), *job_flags], wanted, base, notes)
+    known: manifests.Known = {}
     new = [
         Inventory()
         if source.is_rendered or _is_gone(path, base)
-        else reading.read_source(source, root, working, options.session)
+        else reading.read_source(source, root, working, options.session, known)
         for source, path in paths
     ]
     by_path = {path: layer for (_, path), layer in zip(paths, new, strict=True)}
@@ -102,7 +103,7 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         if stack and (found := _base_stack(stack, base, notes)):
             old_settings, has_plan = wanted.with_flags(found.settings), True
             old_file = _stack_file(found, base)
-        old = [_base_layer(base, e, options, by_path, notes) for e in old_settings.sources]
+        old = [_base_layer(base, e, options, by_path, known, notes) for e in old_settings.sources]
     except InputError as error:
         problems.append(base.plain(str(error)))
         old, has_plan = [None if e.cluster else Inventory() for e in old_settings.sources], False
@@ -175,6 +176,7 @@ def _base_layer(
     source: Source,
     options: ReadOptions,
     shared: dict[str | None, Inventory | None],
+    known: manifests.Known,
     notes: list[str],
 ) -> Inventory | None:
     if source.is_rendered:
@@ -187,7 +189,7 @@ def _base_layer(
             notes.append(f"{base.name(path)} is not in the base, so all of it counts as new.")
             return Inventory()
     optional = source.model_copy(update={"allow_empty": True})
-    return reading.read_source(optional, options.root, base, options.session)
+    return reading.read_source(optional, options.root, base, options.session, known)
 
 
 def _is_gone(path: str | None, base: Tree) -> bool:

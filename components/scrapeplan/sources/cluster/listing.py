@@ -104,12 +104,8 @@ def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
 
 
 def as_resource(body: Json) -> Resource:
-    metadata = body["metadata"]
-    # Large, and needed only to tell who has edited an object of ours.
-    if ownership.OWNER_LABEL not in metadata.get("labels", ()):
-        metadata.pop("managedFields", None)
     try:
-        return Resource.of(shapes.conform(body, body["kind"]))
+        return Resource.of(shapes.conform(ownership.trimmed(body), body["kind"]))
     except ShapeError as error:
         problem = f"{dotted(error.path)} {error}. Correct it there."
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error

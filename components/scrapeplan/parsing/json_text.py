@@ -1,0 +1,59 @@
+"""JSON text. msgspec finds where values end without building them, and jiter builds them.
+
+jiter refuses duplicate keys and stores each short text once, which halves an export in memory.
+"""
+
+import gc
+from collections.abc import Sequence
+from typing import Any
+
+import jiter
+
+_SPACE = " \t\r\n"
+
+
+def is_likely(text: str) -> bool:
+    return next((each for each in text if each not in _SPACE), "") in ("{", "[")
+
+
+def loaded(text: str, max_depth: int) -> Any:
+    """Returns the one value in the text. Raises ValueError if it is not just that."""
+    data = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+    level = [data]
+    for _ in range(max_depth):
+        # The values of every mapping and list in the level, ten times as fast as a loop.
+        if not (level := gc.get_referents(*level)):
+            return data
+    if any(isinstance(each, dict | list) for each in level):
+        raise ValueError("too deep")
+    return data
+
+
+def values(text: str) -> list[slice]:
+    """Returns where each value is, in a text of values one after another. Any other has none."""
+    import msgspec  # YAML does not pay for the import.
+
+    try:
+        return _places(msgspec.json.Decoder(msgspec.Raw).decode_lines(text), text)
+    except (ValueError, RecursionError):
+        return []
+
+
+def items(text: str) -> list[slice]:
+    """Returns where each item is, in an object with a list named `items`. Any other has none."""
+    import msgspec
+
+    try:
+        listed = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["items"]
+        return _places(msgspec.json.decode(listed, type=list[msgspec.Raw]), text)
+    except (KeyError, ValueError, RecursionError):
+        return []
+
+
+def _places(found: Sequence[Any], text: str) -> list[slice]:
+    places, end = [], 0
+    for each in found:
+        value = str(each, "utf-8")
+        start = text.index(value, end)
+        places.append(slice(start, end := start + len(value)))
+    return places
