@@ -88,3 +88,50 @@ def test_no_policy_keeps_prometheus_from_itself(replicas, expected):
 def test_with_no_server_only_a_port_that_is_shut_to_all_is_blocked():
     assert verdict(*APP, opening(port=80)) == "blocked"
     assert verdict(*APP, admitting(pods("grafana"))) == "unknown"
+
+
+def among(key, *values):
+    return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+
+
+def others(**fields):
+    """Policies on every pod, for other ports and for other peers."""
+    return [
+        policy(
+            f"other-{i}",
+            ingress=[{"ports": [{"port": 80 + i}]}, {"from": [pods(f"app{i}")]}],
+            **fields,
+        )
+        for i in range(3)
+    ]
+
+
+@rows(
+    "objects, expected",
+    none_of_many_admits=(others(), "blocked"),
+    one_of_many_admits=([*others(), opening(port=9102)], "open"),
+    the_port_from_one_and_the_peer_from_another=(
+        [
+            policy("a", ingress=[{"ports": [{"port": 9102}], "from": [pods("grafana")]}]),
+            policy("b", ingress=[{"ports": [{"port": 80}], "from": [FROM_MONITORING]}]),
+        ],
+        "blocked",
+    ),
+    selected_by_one_of_several_values=([policy(podSelector=among("app", "db", "web"))], "blocked"),
+    selected_by_none_of_them=([policy(podSelector=among("app", "db", "cache"))], "open"),
+    admitted_by_one_of_several_values=(
+        [
+            admitting(
+                FROM_MONITORING
+                | {"podSelector": among("app.kubernetes.io/name", "a", "prometheus")}
+            )
+        ],
+        "open",
+    ),
+    admitted_by_a_label_that_varies=(
+        [admitting(FROM_MONITORING | {"podSelector": among("app.kubernetes.io/version", "3")})],
+        "unknown",
+    ),
+)
+def test_many_policies_are_held_together(objects, expected):
+    assert verdict(*APP, prometheus(), *objects) == expected

@@ -7,11 +7,8 @@ from typing import NamedTuple
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.network_policies import (
-    Direction,
     IPBlock,
-    NetworkPolicy,
     Peer,
-    PolicyPort,
 )
 from scrapeplan.inventory.resources import Json, Labels, Ref
 
@@ -55,29 +52,7 @@ def fits(selector: Json | None, pod: PodIdentity) -> Answer:
     )
 
 
-def admits(
-    policy: NetworkPolicy,
-    direction: Direction,
-    peer: PodIdentity | None,
-    port: Port,
-    inventory: Inventory,
-) -> Answer:
-    """Returns whether a rule allows the connection. `peer` is the other end, if it is known."""
-    home = policy.ref.namespace
-    return either(
-        either(_matches(each, peer, home, inventory) for each in rule.peers) if rule.peers else True
-        for rule in policy.rules[direction]
-        if not rule.ports or any(_opens(each, port) for each in rule.ports)
-    )
-
-
-def _opens(entry: PolicyPort, port: Port) -> bool:
-    if isinstance(entry.port, range):
-        return entry.is_tcp and port.number in entry.port
-    return entry.is_tcp and (entry.port is None or entry.port in port.names)
-
-
-def _matches(entry: Peer, peer: PodIdentity | None, home: str, inventory: Inventory) -> Answer:
+def matches(entry: Peer, peer: PodIdentity | None, home: str, inventory: Inventory) -> Answer:
     if entry.ip_block:
         return _contains(entry.ip_block, peer.ip if peer else None)
     pods, spaces = entry.pod_selector, entry.namespace_selector
