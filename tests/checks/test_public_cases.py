@@ -44,6 +44,7 @@ def test_charts(outcome, name, checks, targets):
         ("http-to-an-https-port", "scrape/scheme", 1),
         ("interval-at-the-wrong-level", "monitor/unknown-field", 1),
         ("listens-on-loopback", "scrape/loopback", 1),
+        ("rollout-without-the-port", "monitor/no-port", 0),
         ("slice-without-service-name", "monitor/unused-endpoints", 0),
     ],
 )

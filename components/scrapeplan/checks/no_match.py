@@ -8,7 +8,7 @@ from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -30,8 +30,7 @@ class Selectables:
     def templates(self) -> LabelIndex:
         return LabelIndex(
             Labelled(each, workloads.pod_labels(each))
-            for each in self._inventory.of_kind(*kinds.WORKLOADS)
-            if not ((owner := workloads.controller(each)) and owner.is_workload)
+            for each in workloads.with_own_templates(self._inventory)
         )
 
 

@@ -91,8 +91,8 @@ class WorkloadMonitor(pulumi.ComponentResource):
 
     def _subject(self, identity: Json) -> Ref:
         kind, metadata = identity.get("kind"), identity.get("metadata", {})
-        if kind not in kinds.WORKLOADS or not metadata.get("name"):
-            raise self._error(f"workload must be a named {', '.join(kinds.WORKLOADS)}.")
+        if kind not in kinds.BUILT_IN_WORKLOADS or not metadata.get("name"):
+            raise self._error(f"workload must be a named {', '.join(kinds.BUILT_IN_WORKLOADS)}.")
         return Ref(kind, metadata.get("namespace", ""), metadata["name"])
 
     def _warn_of_made_up_name(self, identity: Json) -> None:

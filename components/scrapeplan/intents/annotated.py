@@ -55,7 +55,7 @@ def parsed(
         if member.ref.kind in kinds.EXTERNAL and not convention.on_entries:
             continue
         for annotations in everywhere:
-            if found := _read(convention, annotations):
+            if found := asked(convention, annotations):
                 if _belongs(convention, annotations):
                     placed.append((convention, found))
                 elif not _is_overruled(found, convention, everywhere):
@@ -94,7 +94,8 @@ def _is_overruled(
     return any(key in each.values and _belongs(convention, each) for each in everywhere)
 
 
-def _read(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
+def asked(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
+    """Returns what one convention asks for. A broken request has findings and no scrapes."""
     try:
         return convention.read(annotations)
     except BrokenAnnotationError as error:

@@ -4,6 +4,8 @@ import re
 
 from scrapeplan.intents import annotated, links
 from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.inventory import workloads
+from scrapeplan.inventory.resources import Resource, dig
 
 _READ = re.compile("|".join((annotated.KEYS, links.KEYS, *(each.keys for each in CONVENTIONS))))
 
@@ -11,3 +13,9 @@ _READ = re.compile("|".join((annotated.KEYS, links.KEYS, *(each.keys for each in
 def is_read(key: str) -> bool:
     """Returns whether scrapeplan reads this annotation, under any convention."""
     return _READ.fullmatch(key) is not None
+
+
+def are_on(resource: Resource) -> bool:
+    """Returns whether an object or its pod template has an annotation that scrapeplan reads."""
+    holders = (resource.body, workloads.template(resource))
+    return any(is_read(key) for each in holders for key in dig(each, "metadata", "annotations"))

@@ -7,6 +7,7 @@ OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
 # Every Istio serves this version; v1 came with 1.22.
 _ISTIO = "networking.istio.io/v1beta1"
+_KRUISE = "apps.kruise.io"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -17,6 +18,8 @@ class Kind:
     plural: str
     short: str = ""
     namespaced: bool = True
+    # Its `kind` in manifests, where a kind of another group has that name here.
+    written: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +52,45 @@ class MonitorKind(Kind):
     def namespace_selector_field(self) -> str:
         return f"{self.prefix}NamespaceSelector"
 
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CustomWorkload(Kind):
+    """A custom resource that runs the pod template at `spec.template`."""
+
+    # The kind that it makes for each revision, as NAME-SUFFIX. With None, it controls its pods.
+    revisions: Literal["ReplicaSet", "ReplicationController"] | None = None
+    # The label by which it tells the pods of one revision from those of the next.
+    revision_label: str = "controller-revision-hash"
+
+
+CUSTOM_WORKLOADS = {
+    kind.name: kind
+    for kind in (
+        CustomWorkload(
+            "Rollout",
+            "argoproj.io/v1alpha1",
+            "rollouts",
+            "ro",
+            revisions="ReplicaSet",
+            revision_label="rollouts-pod-template-hash",
+        ),
+        CustomWorkload(
+            "DeploymentConfig",
+            "apps.openshift.io/v1",
+            "deploymentconfigs",
+            "dc",
+            revisions="ReplicationController",
+            revision_label="deployment",
+        ),
+        CustomWorkload("CloneSet", f"{_KRUISE}/v1alpha1", "clonesets", "clone"),
+        CustomWorkload(
+            "AdvancedStatefulSet", f"{_KRUISE}/v1beta1", "statefulsets", written="StatefulSet"
+        ),
+        CustomWorkload(
+            "AdvancedDaemonSet", f"{_KRUISE}/v1alpha1", "daemonsets", written="DaemonSet"
+        ),
+    )
+}
 
 MONITOR_KINDS = {
     kind.name: kind
@@ -101,6 +143,7 @@ KINDS = {
         Kind("Job", "batch/v1", "jobs"),
         Kind("CronJob", "batch/v1", "cronjobs", "cj"),
         Kind("Pod", "v1", "pods", "po"),
+        *CUSTOM_WORKLOADS.values(),
         Kind("Service", "v1", "services", "svc"),
         Kind("Endpoints", "v1", "endpoints", "ep"),
         Kind("EndpointSlice", "discovery.k8s.io/v1", "endpointslices"),
@@ -127,7 +170,7 @@ KINDS = {
     )
 }
 
-WORKLOADS = (
+BUILT_IN_WORKLOADS = (
     "CronJob",
     "DaemonSet",
     "Deployment",
@@ -137,6 +180,7 @@ WORKLOADS = (
     "ReplicationController",
     "StatefulSet",
 )
+WORKLOADS = (*BUILT_IN_WORKLOADS, *CUSTOM_WORKLOADS)
 SERVERS = ("Prometheus", "PrometheusAgent")
 # What loads PrometheusRules.
 RULERS = ("Prometheus", "ThanosRuler")
@@ -151,7 +195,7 @@ EXTERNAL = ("Monitor", *ENTRIES)
 _SPELLINGS = {
     spelling: kind.name
     for kind in KINDS.values()
-    for spelling in (kind.name.lower(), kind.plural, kind.short)
+    for spelling in (kind.name.lower(), "" if kind.written else kind.plural, kind.short)
     if spelling
 }
 
@@ -160,12 +204,21 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+_NAMES = {
+    **{("extensions", name): name for name in KINDS},
+    # OpenShift 3 served it in the core group, and `oc` still takes that.
+    ("", "DeploymentConfig"): "DeploymentConfig",
+    **{(group_of(e.api_version), e.written or e.name): e.name for e in KINDS.values()},
+}
+
+
+def name_of(api_version: str, kind: str) -> str | None:
+    """Returns a type's key in `KINDS`. None for any other, such as Knative's Service."""
+    return _NAMES.get((group_of(api_version), kind))
+
+
 def is_used(api_version: str, kind: str) -> bool:
-    """Returns whether this is one of `KINDS`, and not a namesake such as Knative's Service."""
-    if kind not in KINDS:
-        return False
-    group = group_of(api_version)
-    return group == group_of(KINDS[kind].api_version) or group == "extensions"
+    return name_of(api_version, kind) is not None
 
 
 def is_custom(api_version: str) -> bool:

@@ -161,13 +161,12 @@ def _of_workload(workload: Resource) -> _Faults:
 
 
 def _of_selector(workload: Resource, labels: Json) -> _Faults:
-    selector = workload.spec.get("selector", {})
-    if workload.ref.kind == "ReplicationController":
-        selector = {"matchLabels": selector}
     # A Job gets its selector, and the labels that go with it, from the API server.
     if not labels or workload.ref.kind in ("CronJob", "Job"):
         return
-    if unmet := selectors.unmet(selector, labels):
+    if workload.ref.kind == "DeploymentConfig":
+        labels = {"deploymentconfig": workload.ref.name} | labels
+    if unmet := selectors.unmet(workloads.selector(workload), labels):
         problem = f'does not match the pod template, in the label "{unmet[0]["key"]}"'
         yield ("spec", "selector"), problem, "Give the template the labels that the selector wants."
 

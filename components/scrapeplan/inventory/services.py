@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 
@@ -30,8 +30,7 @@ class Backends:
                 each.ref._replace(kind="Pod", name=f"{each.ref.kind}/{each.ref.name}"),
                 {"metadata": {"labels": workloads.pod_labels(each)}, "workload": each},
             )
-            for each in inventory.of_kind(*kinds.WORKLOADS)
-            if not ((owner := workloads.controller(each)) and owner.is_workload)
+            for each in workloads.with_own_templates(inventory)
         )
 
     def of(self, service: Resource) -> list[Resource]:

@@ -9,15 +9,9 @@ from typing import NamedTuple
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.conforming import Conformer, Protocol, ShapeError, Text, conformer
 from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory.workload_shapes import BY_KIND, LABELS, POD_METADATA, SELECTOR
 
-LABELS = {"*": Text}
 PORT = (int, str)
-SELECTOR = {
-    "matchLabels": LABELS,
-    "matchExpressions": [{"key!": str, "operator!": str, "values": [Text]}],
-}
-# Annotations keep their types, so that their readers can point out missing quotes.
-POD_METADATA = {"labels": LABELS, "annotations": dict}
 METADATA = POD_METADATA | {
     "name": Text,
     "namespace": Text,
@@ -26,30 +20,6 @@ METADATA = POD_METADATA | {
     "ownerReferences": [{"apiVersion": str, "kind!": str, "name!": Text}],
     "managedFields": [{"manager": str, "fieldsV1": dict}],
 }
-CONTAINER = {
-    "name": Text,
-    "image": Text,
-    "ports": [{"containerPort!": int, "name": Text, "protocol": Protocol}],
-}
-_POD_SPEC = {
-    "containers": [CONTAINER],
-    "initContainers": [CONTAINER],
-    "nodeName": Text,
-    "hostname": Text,
-    "subdomain": Text,
-    "serviceAccountName": Text,
-}
-_POD_STATUS = {
-    "phase": str,
-    "podIP": str,
-    "podIPs": [{"ip!": str}],
-    "hostIP": str,
-    "conditions": [{"type!": str, "status!": Text}],
-    "containerStatuses": [{"name!": Text, "containerID": str}],
-    "initContainerStatuses": [{"name!": Text, "containerID": str}],
-}
-_TEMPLATE = {"metadata": POD_METADATA, "spec": _POD_SPEC}
-_WORKLOAD_SPEC = {"selector": SELECTOR, "template": _TEMPLATE, "replicas": int}
 
 _ENDPOINT_PORT = {"name": Text, "port": int, "protocol": Protocol, "appProtocol": str}
 _BACKEND = {
@@ -216,14 +186,7 @@ _SERVICE_ENTRY = {
 }
 
 _SHAPES: dict[str, Json] = {
-    "Deployment": {"spec": _WORKLOAD_SPEC},
-    "StatefulSet": {"spec": _WORKLOAD_SPEC | {"serviceName": Text, "ordinals": {"start": int}}},
-    "DaemonSet": {"spec": _WORKLOAD_SPEC},
-    "ReplicaSet": {"spec": _WORKLOAD_SPEC},
-    "Job": {"spec": _WORKLOAD_SPEC},
-    "CronJob": {"spec": {"jobTemplate": {"spec": _WORKLOAD_SPEC}}},
-    "ReplicationController": {"spec": _WORKLOAD_SPEC | {"selector": LABELS}},
-    "Pod": {"spec": _POD_SPEC, "status": _POD_STATUS},
+    **BY_KIND,
     "Service": {
         "spec": {
             "selector": LABELS,

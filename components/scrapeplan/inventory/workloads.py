@@ -1,10 +1,14 @@
 """What all workload kinds have in common: a pod template, a selector and perhaps a controller."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource, dig
+
+# The kinds that run a number of like pods. A team may change one of these into another.
+_REPLICATED = ("CloneSet", "Deployment", "DeploymentConfig", "Rollout")
 
 
 class ContainerPort(NamedTuple):
@@ -16,7 +20,10 @@ class ContainerPort(NamedTuple):
 
 class Controller(NamedTuple):
     ref: Ref
+    # Whether it is a built-in workload, of whose template this object is a copy.
     is_workload: bool
+    # Its key in `kinds.CUSTOM_WORKLOADS`, if it has one.
+    custom_kind: str | None = None
 
 
 def template_path(kind: str) -> tuple[str, ...]:
@@ -32,6 +39,47 @@ def template(workload: Resource) -> Json:
 
 def pod_labels(workload: Resource) -> Labels:
     return dig(template(workload), "metadata", "labels")
+
+
+def selector(workload: Resource) -> Json:
+    """Returns a workload's selector as a label selector, or {} if it has none."""
+    given: Json = workload.spec.get("selector", {})
+    if workload.ref.kind in ("DeploymentConfig", "ReplicationController"):
+        return {"matchLabels": dict(given or pod_labels(workload))}
+    return given
+
+
+def is_custom(workload: Resource) -> bool:
+    return workload.body.get("kind") in kinds.CUSTOM_WORKLOADS
+
+
+def has_template(workload: Resource) -> bool:
+    """Returns False for a custom workload whose template is elsewhere, and was not found."""
+    return not is_custom(workload) or bool(pod_labels(workload))
+
+
+def is_manifest(resource: Resource) -> bool:
+    """Returns whether an object is from a file, and not from a cluster or an export of one."""
+    return resource.origin is not None and "uid" not in resource.metadata
+
+
+def as_written(ref: Ref) -> Ref:
+    """Returns a workload's ref with the kind that its manifest and its pods give it."""
+    custom = kinds.CUSTOM_WORKLOADS.get(ref.kind)
+    return ref._replace(kind=custom.written) if custom and custom.written else ref
+
+
+def as_deployment(ref: Ref) -> Ref:
+    """Returns the same ref for a Deployment and for a namesake that it may be converted to."""
+    return ref._replace(kind="Deployment") if ref.kind in _REPLICATED else ref
+
+
+def referenced_by(workload: Resource) -> Ref | None:
+    """Returns the object from which a Rollout takes its pod template, if there is one."""
+    given = dig(workload.spec, "workloadRef") if workload.ref.kind == "Rollout" else {}
+    if not given.get("name"):
+        return None
+    return Ref(given.get("kind", ""), workload.ref.namespace, given["name"])
 
 
 def is_off(resource: Resource) -> bool:
@@ -59,14 +107,58 @@ def tcp_ports(workload: Resource) -> list[ContainerPort]:
 
 
 def controller(resource: Resource) -> Controller | None:
+    """Returns an object's controller. A custom workload has none: objects are named after it."""
+    if is_custom(resource):
+        return None
     for owner in resource.metadata.get("ownerReferences", ()):
         # A static pod names its Node as controller, yet stands alone.
         if owner.get("controller") and owner["kind"] != "Node":
             kind = owner["kind"]
             api_version = owner.get("apiVersion", "")
-            is_workload = kind in kinds.WORKLOADS and not kinds.is_custom(api_version)
-            return Controller(Ref(kind, resource.ref.namespace, owner["name"]), is_workload)
+            ref = Ref(kind, resource.ref.namespace, owner["name"])
+            if kind in kinds.BUILT_IN_WORKLOADS and not kinds.is_custom(api_version):
+                return Controller(ref, True)
+            name = kinds.name_of(api_version, kind)
+            return Controller(ref, False, name if name in kinds.CUSTOM_WORKLOADS else None)
     return None
+
+
+def custom_owner(resource: Resource, inventory: Inventory) -> Resource | None:
+    """Returns the custom workload that controls an object, if the inventory has it."""
+    owner = controller(resource)
+    if owner is None or owner.custom_kind is None:
+        return None
+    found = inventory.get(owner.ref._replace(kind=owner.custom_kind)) or inventory.get(owner.ref)
+    return found if found and is_custom(found) else None
+
+
+def with_own_templates(
+    inventory: Inventory, prefer: Callable[[Resource], bool] = lambda _: False
+) -> list[Resource]:
+    """Returns the workloads whose pod templates count, which leaves out their copies.
+
+    For a custom workload that runs, those are its ReplicaSets or pods, so the right to read its
+    kind changes nothing. It counts itself if it is a manifest, has none of those or is preferred.
+    """
+    every = [
+        each
+        for each in inventory.of_kind(*kinds.WORKLOADS)
+        if not ((owner := controller(each)) and owner.is_workload)
+    ]
+    if not (custom := list(filter(is_custom, every))):
+        return every
+    owners = {each.ref: found.ref for each in every if (found := custom_owner(each, inventory))}
+    running = set(owners.values())
+    counted = {
+        each.ref
+        for each in custom
+        if has_template(each) and (each.ref not in running or is_manifest(each) or prefer(each))
+    }
+    return [
+        each
+        for each in every
+        if (each.ref in counted if is_custom(each) else owners.get(each.ref) not in counted)
+    ]
 
 
 def top_owner(resource: Resource, inventory: Inventory) -> Ref:
@@ -75,6 +167,8 @@ def top_owner(resource: Resource, inventory: Inventory) -> Ref:
     while (owner := controller(resource)) and owner.ref not in seen:
         parent = inventory.get(owner.ref) if owner.is_workload else None
         if parent is None:
+            if custom := custom_owner(resource, inventory):
+                return custom.ref
             return _deployment_named_by(resource, owner.ref) or owner.ref
         seen.add(owner.ref)
         resource = parent

@@ -1,6 +1,6 @@
 """The cluster as it will be: once the sources are deployed, and once the plan is applied."""
 
-from scrapeplan.inventory import istio, refusals
+from scrapeplan.inventory import custom_workloads, istio, refusals
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
@@ -17,7 +17,7 @@ def deployed(inputs: Inputs) -> Inventory:
     known = refusals.admitted(inputs.sources)
     live = inputs.cluster or known
     if live is not known:
-        known = rebuilt(live, live.overlay(known))
+        known = rebuilt(live, custom_workloads.with_templates(live.overlay(known)))
     return istio.injected(known, live, inputs.settings.istio_injection)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, sharing
+from scrapeplan.inventory import kinds, ownership, sharing, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.inventory.sharing import SubjectKey
@@ -52,13 +52,16 @@ def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectK
     def targets(inventory: Inventory) -> dict[_Scrape, list[Target]]:
         found: dict[_Scrape, list[Target]] = {}
         for each in predict(inventory, only=lambda e: coverage.looks_in(e, namespaces)).targets:
-            found.setdefault((each.object, each.port, each.path), []).append(each)
+            # A Deployment's monitor stays until the Rollout that it becomes has pods.
+            scrape = (workloads.as_deployment(each.object), each.port, each.path)
+            found.setdefault(scrape, []).append(each)
         return found
 
     if not (promised := targets(forecast.applied(forecast.deployed(inputs), asked))):
         return
     # Workloads that cannot be read are taken to run as their files say.
-    running = cluster.changed(inputs.sources.of_kind(*cluster.forbidden & {*kinds.WORKLOADS}))
+    unread = cluster.forbidden.intersection(kinds.BUILT_IN_WORKLOADS)
+    running = cluster.changed(inputs.sources.of_kind(*unread))
     now, after = targets(running), targets(forecast.applied(running, plan))
     admitted = (
         promised if plan is asked else targets(forecast.applied(forecast.deployed(inputs), plan))

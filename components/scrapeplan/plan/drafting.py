@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents import links, precedence
+from scrapeplan.intents import links, precedence, unpredicted
 from scrapeplan.intents.records import Intent, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
@@ -39,6 +39,7 @@ def draft_all(
     subjects that need a shared form whatever the layout.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
+    findings += unpredicted.findings(inventory, settings.conventions)
     linked = [
         _for_link(link)
         for link in (links.read(inventory) if "rancher" in settings.conventions else ())

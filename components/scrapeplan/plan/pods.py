@@ -9,12 +9,13 @@ import json
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Subject
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import selectors, workloads
+from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 
 # Controllers set these anew for each revision, run or replica.
 _REVISION_LABELS = frozenset(
     {
+        "apps.kruise.io/cloneset-instance-id",
         "apps.kubernetes.io/pod-index",
         "batch.kubernetes.io/controller-uid",
         "batch.kubernetes.io/job-completion-index",
@@ -23,6 +24,7 @@ _REVISION_LABELS = frozenset(
         "controller-uid",
         "deployment",
         "job-name",
+        "lifecycle.apps.kruise.io/state",
         "pod-template-generation",
         "pod-template-hash",
         "rollouts-pod-template-hash",
@@ -53,7 +55,8 @@ _CONTROLLERS = {
 
 def selector(subject: Subject) -> Json:
     """A label selector that takes in all of the subject's pods."""
-    if subject.members[0].ref == subject.ref:
+    # A custom workload gets what its ReplicaSets or pods would, since a cluster is read by those.
+    if subject.members[0].ref == subject.ref and not workloads.is_custom(subject.members[0]):
         return _own_selector(subject.members[0])
     first, *rest = (_lasting_labels(member) for member in subject.members)
     shared = {key: value for key, value in first.items() if all(e.get(key) == value for e in rest)}
@@ -113,14 +116,16 @@ def _controllers(subject: Subject) -> set[tuple[str, str, str]]:
 
 def _controller(subject: Ref, member: Ref) -> tuple[str, str, str]:
     """Returns a key of `_CONTROLLERS`, and the kind and name to fill its pattern with."""
+    if (custom := kinds.CUSTOM_WORKLOADS.get(member.kind)) and custom.revisions:
+        member = Ref(custom.revisions, member.namespace, f"{member.name}-1")
     is_revision = member.name.rpartition("-")[0] == subject.name
-    match member.kind:
+    match workloads.as_written(member).kind:
         case "Deployment":
             return "deployment", "ReplicaSet", member.name[:_REPLICA_SET_STEM]
         case "CronJob":
             return "cronjob", "Job", member.name
         case "Pod":
-            return "controller", subject.kind, subject.name
+            return "controller", workloads.as_written(subject).kind, subject.name
         case "ReplicaSet" if is_revision:
             return "rollout", member.kind, subject.name
         case "ReplicationController" if is_revision:
@@ -130,9 +135,7 @@ def _controller(subject: Ref, member: Ref) -> tuple[str, str, str]:
 
 
 def _own_selector(workload: Resource) -> Json:
-    kind, given = workload.ref.kind, workload.spec.get("selector")
-    if kind == "ReplicationController":
-        return {"matchLabels": dict(given or workloads.pod_labels(workload))}
+    kind, given = workload.ref.kind, workloads.selector(workload)
     # A Job's own selector holds its UID, which changes when it is created again.
     if given and kind != "Pod" and (kind != "Job" or workload.spec.get("manualSelector")):
         # With sorted keys, so that their order in the file does not show.
@@ -145,6 +148,9 @@ def _own_selector(workload: Resource) -> Json:
 
 def _lasting_labels(member: Resource) -> dict[str, str]:
     labels = _lasting(selectors.equalities(_own_selector(member)))
+    custom = kinds.CUSTOM_WORKLOADS.get(member.body.get("kind", ""))
+    if custom and not custom.revisions and not labels:
+        labels = _lasting(workloads.pod_labels(member), _RELEASE_LABELS)
     # A label that names one pod would leave out the next.
     is_pod = member.ref.kind == "Pod"
     return {key: value for key, value in labels.items() if not is_pod or value != member.ref.name}

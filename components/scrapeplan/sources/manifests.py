@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from scrapeplan.errors import InputError
+from scrapeplan.intents import unpredicted
 from scrapeplan.inventory import kinds, operated, ownership, refusals, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
@@ -176,7 +177,7 @@ def _is_object(data: Json, origin: Origin) -> bool:
             raise InputError(f"{origin.locate()}: this object has no {missing}. Add it.")
         return False
     if not kinds.is_used(api_version, kind) and (meant := _meant(api_version, kind)):
-        fix = f"Write `apiVersion: {meant.api_version}` and `kind: {meant.name}`."
+        fix = f"Write `apiVersion: {meant.api_version}` and `kind: {meant.written or meant.name}`."
         raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
     if kind == "Monitor" and api_version.startswith("scrapeplan/") and api_version != _SPEC_VERSION:
         raise InputError(f"{origin.locate()}: this release reads {_SPEC_VERSION}. Write that.")
@@ -196,9 +197,9 @@ def _meant(api_version: str, kind: str) -> kinds.Kind | None:
 
 
 def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
-    kind = kinds.KINDS[body["kind"]]
+    kind = kinds.KINDS[kinds.name_of(body["apiVersion"], body["kind"]) or body["kind"]]
     try:
-        body = refusals.conformed(body, kind.name)
+        body = refusals.conformed(body, kind.name) | {"kind": kind.name}
     except ShapeError as error:
         problem = f"{dotted(error.path)} of this {kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
@@ -233,4 +234,6 @@ def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resour
     identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
     if operated.is_operated(body):
         identity["spec"] = operated.pod_fields(body.get("spec")) or {}
+    elif kinds.is_custom(body["apiVersion"]):
+        identity[unpredicted.FIELD] = list(unpredicted.pod_annotations(body.get("spec"), ("spec",)))
     return Resource.of(identity, origin)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.inventory import kinds, ownership, releases
+from scrapeplan.inventory import custom_workloads, kinds, ownership, releases
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
@@ -93,6 +93,7 @@ def overlaid(
 ) -> Inputs:
     """Returns the inputs that the sources add up to, each laid over those before it."""
     sources = reduce(Inventory.overlay, [e or live or Inventory() for e in layers] or [Inventory()])
+    sources, live = custom_workloads.resolved(sources, live)
     cluster = live and releases.with_default_versions(live, None)
     versioned = cluster if sources is live else releases.with_default_versions(sources, live)
     return Inputs(settings, versioned or sources, cluster, tuple(jobs))
@@ -121,7 +122,7 @@ def read_cluster(options: ReadOptions, api: "Api") -> Inventory:
         return listing.read(api, lists.namespaces, lists.required, only)
     required = {*ownership.GENERATED_KINDS}
     if any(source.cluster for source in settings.sources):
-        required |= {*kinds.WORKLOADS}
+        required |= {*kinds.BUILT_IN_WORKLOADS}
     if settings.monitor_labels is None:
         required |= {*kinds.SERVERS}
     extra = {*settings.release, *options.also_namespaces}

@@ -16,7 +16,7 @@ from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.trees import Tree
-from scrapeplan.targets.kubernetes.controllers import rebuilt
+from scrapeplan.targets.kubernetes import controllers
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +131,7 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
             if path and (path in by_path or _is_missing(Path(path)))
         ]
         deleted = _refs(followed) - _refs(new)
-        remaining = rebuilt(live, live.changed(remove=deleted)) if deleted else live
+        remaining = controllers.without(live, deleted) if deleted else live
 
     old_job_paths = options.job_paths
     if stack and not job_flags:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import conversions, kinds, workloads
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -52,7 +52,7 @@ class TargetChange(NamedTuple):
 
     @property
     def has_moved(self) -> bool:
-        """Returns whether its workload has another namespace or name."""
+        """Returns whether its workload has another namespace, name or kind."""
         was, now = self.before, self.after
         return bool(was and now and was.object != now.object and not was.probed)
 
@@ -75,10 +75,16 @@ def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
                 if successor not in old and _continues(key, successor, before, after):
                     old[successor] = old.pop(key)
                     break
+    heirs = dict(_heirs(old.keys() - new.keys(), new, before, after))
+    inherited = set(heirs.values()) - old.keys()
     return [
         change
-        for key in sorted({*old, *new})
-        for change in _of_endpoint(old.get(key, []), new.get(key, []), before, after)
+        for key in sorted({*old, *new} - inherited)
+        for change in _of_endpoint(
+            old.get(key, []), new.get(heirs.get(key, key), []), before, after
+        )
+        # The pods that an heir had before are no gain.
+        if change.before or heirs.get(key) not in old
     ]
 
 
@@ -97,6 +103,18 @@ def spelled_credentials(given: Json, scheme: str) -> str:
 
 def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _heirs(
+    lost: Iterable[_Identity], new: Iterable[_Identity], before: Scraped, after: Scraped
+) -> Iterator[tuple[_Identity, _Identity]]:
+    """Yields each endpoint that a workload of another kind has taken over, with that one's."""
+    was, now = before.cluster.inventory, after.cluster.inventory
+    scraped = set(new)
+    for ref, port, path in sorted(lost):
+        takers = ((each.ref, port, path) for each in conversions.heirs(ref, was, now))
+        if heir := next((each for each in takers if each in scraped), None):
+            yield (ref, port, path), heir
 
 
 def _name_and_path(_: Scraped, target: Target) -> Hashable:

@@ -31,9 +31,9 @@ def _templates_only(inventory: Inventory) -> Inventory:
         service = inventory.get(service_of(each))
         if service and service.spec.get("selector"):
             del objects[each.ref]
+    counted = {each.ref for each in workloads.with_own_templates(inventory)}
     for each in inventory.of_kind(*kinds.WORKLOADS):
-        controller = workloads.controller(each)
-        if controller and controller.is_workload and _has_template(each, controller.ref, inventory):
+        if each.ref not in counted and _is_stood_for(each, inventory):
             del objects[each.ref]
         elif each.ref.kind == "Pod" or stand_ins.IDLE in each.body or workloads.is_off(each):
             body = {k: v for k, v in each.body.items() if k not in ("status", stand_ins.IDLE)}
@@ -43,5 +43,9 @@ def _templates_only(inventory: Inventory) -> Inventory:
     return replace(inventory, objects=objects, listed=inventory.listed - set(kinds.WORKLOADS))
 
 
-def _has_template(child: Resource, parent: Ref, inventory: Inventory) -> bool:
-    return parent in inventory.objects or workloads.top_owner(child, inventory) in inventory.objects
+def _is_stood_for(workload: Resource, inventory: Inventory) -> bool:
+    """Returns False for a copy of a template that the inventory lacks."""
+    parent = workloads.controller(workload)
+    if parent is None or parent.ref in inventory.objects:
+        return True
+    return workloads.top_owner(workload, inventory) in inventory.objects

@@ -11,7 +11,15 @@ from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, monitors, ownership, service_entries, sharing, workloads
+from scrapeplan.inventory import (
+    conversions,
+    kinds,
+    monitors,
+    ownership,
+    service_entries,
+    sharing,
+    workloads,
+)
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
@@ -99,6 +107,10 @@ class Explainer:
         successor = self._moved.get((target.object.kind, target.object.name))
         if successor and self._after.inventory.was_deleted(target.object):
             return [self._move(target.object, successor)]
+        heirs = conversions.heirs(target.object, self._before.inventory, self._after.inventory)
+        if effect == "lost" and heirs:
+            edited = edits.between(self._before.inventory.get(target.object), heirs[0])
+            return [*(each.cause for each in edited), self._move(target.object, heirs[0].ref)]
         if effect == "lost" and (namespaces := self._after.deleted_namespaces(target)):
             return self._edits_to_any(namespaces)
         for ref in filter(None, (target.object, target.server)):
@@ -130,6 +142,8 @@ class Explainer:
 
     def _move(self, old: Ref, new: Ref) -> Cause:
         now = self._after.inventory.get(new)
+        if now and old.kind != new.kind:
+            return Cause(f"{new} takes the place of {old}", now.locate("kind"))
         field = "name" if old.namespace == new.namespace else "namespace"
         location = now.locate("metadata", field) if now else Location()
         if field == "name":

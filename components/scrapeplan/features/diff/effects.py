@@ -58,6 +58,8 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
             return "no Prometheus in the input selects it, and the base does not say which did"
     if outcome is None:
         return None
+    if workload and not workloads.has_template(workload):
+        return f"the pod template of {workload.ref} is not in the input"
     if outcome.gaps and not outcome.pools:
         return outcome.gaps[0]
     reaching = (

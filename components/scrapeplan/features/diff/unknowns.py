@@ -43,7 +43,7 @@ def of_annotations(before: Side, after: Side) -> Iterator[Unknown]:
     scraped = {ref for each in before.targets for ref in (each.object, each.service)}
     for was in before.revision.inputs.sources.of_kind(*kinds.WORKLOADS, "Service"):
         now = after.revision.inputs.sources.get(was.ref)
-        if was.ref not in scraped and _is_annotated(was) and edits.between(was, now):
+        if was.ref not in scraped and keys.are_on(was) and edits.between(was, now):
             reason = "it has scrape annotations, and no monitor or job in the input reads them"
             yield _changed(was, now, reason)
 
@@ -235,13 +235,6 @@ def _edited(
         was, now = before.inventory.get(ref), after.inventory.get(ref)
         if edits.between(was, now):
             yield was, now
-
-
-def _is_annotated(resource: Resource) -> bool:
-    holders = (resource.body, workloads.template(resource))
-    return any(
-        keys.is_read(key) for each in holders for key in dig(each, "metadata", "annotations")
-    )
 
 
 def _changed(was: Resource, now: Resource | None, reason: str) -> Unknown:

@@ -85,7 +85,7 @@ def lists(query: Query) -> Lists:
     """Workloads only name a pod's owner, so the addresses do not depend on a right to them."""
     namespaces = [query.namespace] if query.namespace else None
     required = (*_ALWAYS, *(_ISTIO if query.kind == "host" else ()))
-    optional = (*kinds.WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
+    optional = (*kinds.BUILT_IN_WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
     return Lists(required, optional, namespaces)
 
 

@@ -28,8 +28,8 @@ def lists(settings: Settings) -> Lists:
     """Without a right to any required kind, targets would go missing unnoticed."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
     monitors = (name for name in kinds.MONITORS if name != "Probe")
-    optional = ("Ingress", "Node", "Probe")
-    return Lists((*kinds.WORKLOADS, *backends, *monitors), optional, settings.namespaces)
+    optional = ("Ingress", "Node", "Probe", *kinds.CUSTOM_WORKLOADS)
+    return Lists((*kinds.BUILT_IN_WORKLOADS, *backends, *monitors), optional, settings.namespaces)
 
 
 class Discoverer:

@@ -15,6 +15,7 @@ DUPLICATE = Check("input/duplicate", "warning")
 
 CONFLICT = Check("intent/conflict", "error")
 COVERED = Check("intent/covered", "info")
+NOT_PREDICTED = Check("intent/not-predicted", "warning")
 OVERRIDDEN = Check("intent/overridden", "info")
 WOULD_BE_REJECTED = Check("intent/rejected", "error")
 SAME_LABELS = Check("intent/same-labels", "warning")

@@ -107,5 +107,8 @@ def as_resource(body: Json) -> Resource:
     try:
         return Resource.of(shapes.conform(ownership.trimmed(body), body["kind"]))
     except ShapeError as error:
+        if body["kind"] in kinds.CUSTOM_WORKLOADS and error.path[0] != "metadata":
+            # Its CRD may let anything pass. Its ReplicaSets or pods tell what runs.
+            return as_resource({key: body[key] for key in ("apiVersion", "kind", "metadata")})
         problem = f"{dotted(error.path)} {error}. Correct it there."
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error

@@ -26,7 +26,9 @@ API_VERSIONS = sorted(
             (kinds.OPERATOR, "Alertmanager"),
             ("policy/v1", "PodDisruptionBudget"),
         )
-        if "istio" not in version and "scrapeplan" not in version
+        if version != kinds.KINDS["Monitor"].api_version
+        # Charts detect OpenShift, Istio and others by their groups, so no other one is claimed.
+        and (not kinds.is_custom(version) or version.startswith(kinds.OPERATOR))
         for name in (version, f"{version}/{kind}")
     }
 )

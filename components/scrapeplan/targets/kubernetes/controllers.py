@@ -1,7 +1,7 @@
 """What a cluster's pods and endpoints become once manifests or a plan are applied to it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.inventory import kinds, workloads
@@ -11,6 +11,7 @@ from scrapeplan.targets.kubernetes import backends, rollouts, stand_ins
 from scrapeplan.targets.kubernetes.cluster import service_of
 
 _Changes = dict[Ref, Resource | None]
+_ROLLOUT_HASH = kinds.CUSTOM_WORKLOADS["Rollout"].revision_label
 
 
 def rebuilt(before: Inventory, after: Inventory) -> Inventory:
@@ -19,11 +20,66 @@ def rebuilt(before: Inventory, after: Inventory) -> Inventory:
     Pods follow their new templates and keep their names and addresses. Endpoints that no longer
     hold are removed, so that the engine derives them from selectors.
     """
-    changes = dict(_workload_changes(before, after))
+    changes = dict(_workload_changes(before, after)) | dict(_unlisted_changes(before, after))
+    if narrowed := list(_narrowed_services(before, after, changes)):
+        after = after.changed(narrowed)
     changes |= dict.fromkeys(_stale_endpoints(before, after, changes))
     if not changes:
         return after
     return after.changed(add=filter(None, changes.values()), remove=changes)
+
+
+def without(live: Inventory, deleted: Collection[Ref]) -> Inventory:
+    """Returns the cluster once these objects are deleted, with the pods that they control."""
+    # A custom workload that was not listed is known only by the references to it.
+    unlisted = {ref for ref in deleted if ref.kind in kinds.CUSTOM_WORKLOADS and not live.get(ref)}
+    orphans = [
+        each.ref
+        for each in (live.of_kind(*kinds.BUILT_IN_WORKLOADS) if unlisted else ())
+        if _custom_ref(each, live) in unlisted
+    ]
+    return rebuilt(live, live.changed(remove=(*deleted, *orphans)))
+
+
+def _custom_ref(resource: Resource, inventory: Inventory) -> Ref | None:
+    """Returns the custom workload above a pod or a revision, under the kind that it is read as."""
+    owner = workloads.controller(resource)
+    if owner and owner.is_workload and (parent := inventory.get(owner.ref)):
+        owner = workloads.controller(parent)
+    return owner.ref._replace(kind=owner.custom_kind) if owner and owner.custom_kind else None
+
+
+def _unlisted_changes(before: Inventory, after: Inventory) -> Iterator[tuple[Ref, Resource | None]]:
+    """Yields the pods of the custom workloads that the files have, and that were not listed.
+
+    Their old template is unknown. Whatever no manifest of theirs has counts as injected.
+    """
+    unlisted = {
+        each.ref._replace(kind=each.body["kind"]): each
+        for each in after.of_kind(*kinds.CUSTOM_WORKLOADS, "DaemonSet", "StatefulSet")
+        if workloads.is_custom(each) and workloads.has_template(each) and not before.get(each.ref)
+    }
+    for pod in before.of_kind("Pod") if unlisted else ():
+        if (ref := _custom_ref(pod, before)) and (new := unlisted.get(ref)):
+            versions = filter(None, (new, after.base.get(new.ref) if after.base else None))
+            old = rollouts.restricted(pod.body, *map(workloads.template, versions))
+            rolled = rollouts.rolled(pod, old, workloads.template(new))
+            yield pod.ref, None if workloads.is_off(new) else rolled
+
+
+def _narrowed_services(
+    before: Inventory, after: Inventory, changes: _Changes
+) -> Iterator[Resource]:
+    """Yields the Services that Argo has pointed at one revision. Applying a manifest keeps that."""
+    for old in before.of_kind("Service"):
+        revision, new = dig(old.spec, "selector").get(_ROLLOUT_HASH), after.get(old.ref)
+        if revision and new and new is not old and new.spec.get("selector"):
+            pods = after.matching(
+                "Pod", {"matchLabels": {_ROLLOUT_HASH: revision}}, old.ref.namespace
+            )
+            if any(changes.get(each.ref, each) for each in pods):
+                selector = {_ROLLOUT_HASH: revision} | new.spec["selector"]
+                yield replace(new, body=new.body | {"spec": new.spec | {"selector": selector}})
 
 
 def _workload_changes(before: Inventory, after: Inventory) -> Iterator[tuple[Ref, Resource | None]]:
@@ -64,7 +120,7 @@ def _rolled_out(
         yield from ((pod.ref, None) for pod in pods)
         return
     old_template, new_template = workloads.template(old), workloads.template(new)
-    if rollouts.differs(old_template, new_template):
+    if workloads.has_template(new) and rollouts.differs(old_template, new_template):
         yield from ((pod.ref, rollouts.rolled(pod, old_template, new_template)) for pod in pods)
 
 

@@ -1,6 +1,6 @@
 """Custom resources that may create the Services or pods that a selector finds none of."""
 
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import custom_workloads, kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource, dig
 
@@ -45,7 +45,19 @@ def possible_creator(
         if each.origin or "Pod" not in inventory.listed
     ]
     creators = [each for each in (*custom, *servers) if _may_create(each, selector)]
+    others = inventory.of_kind(*kinds.CUSTOM_WORKLOADS, namespace=namespace)
+    creators += [each for each in others if _may_have_other_pods(each, selector)]
     return min(creators, key=lambda each: each.ref, default=None)
+
+
+def _may_have_other_pods(workload: Resource, selector: Json) -> bool:
+    """Returns whether a custom workload's template is unknown, or the selector wants its canary."""
+    if not workloads.has_template(workload):
+        return workload.origin is not None
+    trial = custom_workloads.trial_labels(workload) if workload.ref.kind == "Rollout" else None
+    if trial is None or selectors.matches(selector, workloads.pod_labels(workload)):
+        return False
+    return selectors.matches(selector, trial)
 
 
 def _may_create(resource: Resource, selector: Json) -> bool:

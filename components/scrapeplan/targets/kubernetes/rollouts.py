@@ -36,17 +36,19 @@ def rolled(pod: Resource, old: Json, new: Json) -> Resource:
     return replace(pod, body=pod.body | {"metadata": metadata, "spec": spec, "status": status})
 
 
-def restricted(pod: Json, manifest: Json) -> Json:
-    """Returns the part of a running Pod that its manifest also has, to serve as its template."""
+def restricted(pod: Json, *manifests: Json) -> Json:
+    """Returns the part of a running Pod that a manifest also has, to serve as its template."""
     metadata = {
         field: {
-            key: value for key, value in _map(pod, field).items() if key in _map(manifest, field)
+            key: value
+            for key, value in _map(pod, field).items()
+            if any(key in _map(each, field) for each in manifests)
         }
         for field in _MAPS
     }
     spec = {}
     for group in _GROUPS:
-        named = {each.get("name") for each in dig(manifest, "spec").get(group, ())}
+        named = {c.get("name") for each in manifests for c in dig(each, "spec").get(group, ())}
         spec[group] = [c for c in dig(pod, "spec").get(group, ()) if c.get("name") in named]
     return {"metadata": metadata, "spec": spec}
 

@@ -6,6 +6,7 @@ from something made up, and is left out.
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ IDLE = "scrapeplan/idle"
 # The labels that controllers add. A Service that selects on one selects only some of the pods.
 PER_POD_LABELS = frozenset(
     {
+        "apps.kruise.io/cloneset-instance-id",
         "apps.kubernetes.io/pod-index",
         "batch.kubernetes.io/controller-uid",
         "batch.kubernetes.io/job-completion-index",
@@ -26,6 +28,7 @@ PER_POD_LABELS = frozenset(
         "controller-uid",
         "pod-template-generation",
         "pod-template-hash",
+        "rollouts-pod-template-hash",
         "statefulset.kubernetes.io/pod-name",
     }
 )
@@ -59,7 +62,7 @@ def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
         is_pod = workload.ref.kind == "Pod"
         if has_status(workload) if is_pod else has_only_known_pods(workload, inventory):
             continue
-        if workloads.is_off(workload):
+        if workloads.is_off(workload) or not workloads.has_template(workload):
             continue
         owner = workloads.top_owner(workload, inventory)
         if is_pod or (owner not in done and _stands_for(workload, owner, inventory)):
@@ -89,10 +92,22 @@ def has_status(pod: Resource) -> bool:
 
 def stateful_pods(stateful_set: Resource) -> dict[str, Labels]:
     """Returns the labels of a StatefulSet's pods by their names, which are known beforehand."""
-    start = dig(stateful_set.spec, "ordinals").get("start", 0)
     replicas = min(stateful_set.spec.get("replicas", 1), _MOST_STATEFUL_PODS)
-    own = (_stateful_labels(stateful_set.ref.name, start + i) for i in range(replicas))
+    own = (_stateful_labels(stateful_set.ref.name, i) for i in _ordinals(stateful_set, replicas))
     return {each[_POD_NAME]: {**workloads.pod_labels(stateful_set), **each} for each in own}
+
+
+def _ordinals(stateful_set: Resource, count: int) -> Iterator[int]:
+    """Yields the first pods' ordinals. OpenKruise skips `reserveOrdinals`, such as 1 or "3-5"."""
+    spec = stateful_set.spec if workloads.is_custom(stateful_set) else {}
+    reserved = (re.findall("[0-9]{1,9}", str(each)) for each in spec.get("reserveOrdinals", ()))
+    spans = sorted((int(ends[0]), int(ends[-1])) for ends in reserved if ends)
+    ordinal = dig(stateful_set.spec, "ordinals").get("start", 0)
+    for _ in range(count):
+        for first, last in spans:
+            ordinal = last + 1 if first <= ordinal <= last else ordinal
+        yield ordinal
+        ordinal += 1
 
 
 def _stateful_labels(name: str, index: int) -> dict[str, str]:
@@ -105,7 +120,8 @@ def has_only_known_pods(workload: Resource, inventory: Inventory) -> bool:
 
 
 def _stands_for(workload: Resource, owner: Ref, inventory: Inventory) -> bool:
-    return owner == workload.ref or inventory.get(owner) is None
+    found = inventory.get(owner)
+    return owner == workload.ref or found is None or not workloads.has_template(found)
 
 
 def _made_up(workload: Ref, ordinal: int) -> _MadeUp:
@@ -127,7 +143,7 @@ def _pod(workload: Resource, made_up: _MadeUp) -> Resource:
         metadata["name"] = f"{name}-{made_up.suffix}"
         metadata["labels"] = {**workloads.pod_labels(workload), **labels}
         metadata["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
-    if workload.ref.kind == "StatefulSet":
+    if workloads.as_written(workload.ref).kind == "StatefulSet":
         metadata["name"] = spec["hostname"] = labels[_POD_NAME]
         spec["subdomain"] = workload.spec.get("serviceName", "")
     status: Json = {
@@ -141,7 +157,7 @@ def _pod(workload: Resource, made_up: _MadeUp) -> Resource:
 
 def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]:
     """Returns the kind and name of a pod's direct controller, and the labels that it adds."""
-    kind, _, name = workload.ref
+    kind, _, name = workloads.as_written(workload.ref)
     ordinal, revision = made_up.ordinal, made_up.revision
     match kind:
         case "Deployment":
@@ -150,7 +166,7 @@ def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]
             generation = {"pod-template-generation": str(ordinal + 1)}
             return kind, name, {"controller-revision-hash": revision, **generation}
         case "StatefulSet":
-            index = dig(workload.spec, "ordinals").get("start", 0) + ordinal
+            *_, index = _ordinals(workload, ordinal + 1)
             hashed = {"controller-revision-hash": f"{name}-{revision}"}
             return kind, name, hashed | _stateful_labels(name, index)
         case "CronJob":
@@ -158,6 +174,9 @@ def _controller(workload: Resource, made_up: _MadeUp) -> tuple[str, str, Labels]
             return "Job", job, _job_labels(job, dig(workload.spec, "jobTemplate", "spec"), made_up)
         case "Job":
             return kind, name, _job_labels(name, workload.spec, made_up)
+        case _ if custom := kinds.CUSTOM_WORKLOADS.get(kind):
+            own = f"{name}-{revision}" if custom.revisions else name
+            return custom.revisions or kind, own, {custom.revision_label: revision}
         case _:
             return kind, name, {}
 

@@ -1,0 +1,61 @@
+"""Requests in the pod templates of custom resources whose pods are not predicted."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.intents import annotated, keys
+from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.intents.records import Annotations, Place
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import FieldPath, Json, dotted
+
+# The field of a custom resource's stored body that holds the result of `pod_annotations`.
+FIELD = "scrapeplan/podAnnotations"
+
+# No two kinds agree on where a pod template is, but they do on the words for it.
+_OF_PODS = re.compile(
+    r"(?i).*((template|pod)\w*(\[\d+\])?\.(metadata\.)?annotations|\.podAnnotations)"
+)
+_OF_OTHERS = re.compile(r"(?i).*(service|ingress|claim|secret)\w*\.(metadata\.)?annotations")
+# What a chart does with its values is known only from rendering it.
+_VALUES = ("values", "valuesObject")
+
+
+def pod_annotations(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Json]]:
+    """Yields the annotations that we read, of each pod template in an object of any kind."""
+    if isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from pod_annotations(item, (*path, i))
+    elif isinstance(value, dict) and path[-1:] in (("annotations",), ("podAnnotations",)):
+        if _OF_PODS.fullmatch(dotted(path)) and not _OF_OTHERS.fullmatch(dotted(path)):
+            read = {key: text for key, text in value.items() if keys.is_read(key)}
+            yield from [(path, read)] if read else ()
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if isinstance(inner, dict | list) and key not in _VALUES:
+                yield from pod_annotations(inner, (*path, key))
+
+
+def findings(inventory: Inventory, conventions: Collection[str]) -> Iterator[Finding]:
+    """Yields a finding for each such resource in the files that asks for a scrape."""
+    enabled = [each for each in CONVENTIONS if each.name in conventions]
+    if "Pod" in inventory.listed:
+        return  # The cluster is a source, so what these create gets its monitor once it runs.
+    for each in inventory.custom:
+        templates = (
+            Annotations(each.ref, values, Place(each, path))
+            for path, values in each.body.get(FIELD, ())
+            if str(values.get(annotated.IGNORE_KEY)).lower() != "true"
+        )
+        asked = (annotated.asked(how, template) for template in templates for how in enabled)
+        if first := next(filter(None, asked), None):
+            message = (
+                "not predicted: its pod template asks for a scrape, but the pods of a "
+                f"{each.ref.kind} of {each.body['apiVersion']} are not known from files, "
+                "so no monitor is generated"
+            )
+            fix = "Add the cluster to the sources, or write a PodMonitor for its pods."
+            yield plan_checks.NOT_PREDICTED.finding(each.ref, message, fix, first.place.locate())

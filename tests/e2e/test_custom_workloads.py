@@ -1,0 +1,85 @@
+"""Custom workloads on the real API server. The test plays the part of their controllers."""
+
+import json
+
+import pytest
+
+from tests.builders import deployment, manifest, service
+from tests.custom_workloads import ASK, TYPES, custom, pod, referring, revision
+from tests.e2e.scenes import RBAC, binding
+
+
+def definition(version, kind, plural):
+    group, _, name = version.partition("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": name, "served": True, "storage": True, "schema": schema}],
+    }
+    kind = "CustomResourceDefinition"
+    return manifest("apiextensions.k8s.io/v1", kind, f"{plural}.{group}", None, spec=spec)
+
+
+@pytest.fixture
+def crds(box):
+    definitions = [definition(*each) for each in TYPES.values()]
+    box.apply(definitions)
+    yield
+    box.kubectl("delete", "crd", "--wait=false", *(e["metadata"]["name"] for e in definitions))
+
+
+def create(box, body):
+    return json.loads(box.kubectl("create", "-f", "-", "-o", "json", stdin=json.dumps(body)))
+
+
+def without_the_right(box, ns):
+    """The environment of a user who may do anything but read these kinds."""
+    groups = ["", "apps", "batch", "discovery.k8s.io", "monitoring.coreos.com"]
+    rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]
+    role = manifest(f"{RBAC}/v1", "ClusterRole", ns, None, rules=rules)
+    box.apply([role, binding(ns, ns, role=ns)])
+    return {"KUBECONFIG": str(box.kubeconfig_for(ns))}
+
+
+def test_the_right_to_read_them_and_their_manifests_change_no_object(box, crds, project, ns):
+    workloads = [custom(each, each.replace("_", "-"), ASK, namespace=ns) for each in TYPES]
+    template = deployment("app", ASK, namespace=ns, replicas=0)
+    manifests = [*workloads, template, referring("app", "app", namespace=ns)]
+    box.apply([template, service("rollout", ASK, namespace=ns)])
+    for each in (*workloads, manifests[-1]):
+        owner = create(box, each)
+        if "kruise" in each["apiVersion"]:
+            create(box, {key: value for key, value in pod(owner).items() if key != "status"})
+        else:
+            create(box, revision(owner, of=template if each is manifests[-1] else None))
+    # Nothing checks this one, and it must stop no run.
+    create(box, custom("rollout", "malformed", namespace=ns, replicas="many"))
+    box.settle()
+    project.configure(sources=[{"cluster": True}], attach="label")
+    limited = without_the_right(box, ns)
+
+    def targets(env=None):
+        run = project.scrapeplan("targets", "-s", "dev", "-o", "json", env=env)
+        found = json.loads(run.stdout)["targets"]
+        return sorted((e["object"]["kind"], e["object"]["name"], e["url"]) for e in found)
+
+    # Without the right, they are known by their ReplicaSets and pods alone.
+    project.up(env=limited)
+    versions, running = project.versions(), targets(limited)
+    assert [(kind, name) for kind, name, url in running if url] == [
+        ("CloneSet", "clone-set"),
+        ("DaemonSet", "daemon-set"),
+        ("DeploymentConfig", "deployment-config"),
+        ("Rollout", "app"),
+        ("Rollout", "rollout"),
+        ("Rollout", "rollout"),
+        ("StatefulSet", "stateful-set"),
+    ]
+    assert (targets(), project.wanted()) == (running, project.actual())
+
+    project.write(*manifests, service("rollout", ASK, namespace=ns))
+    project.configure(attach="label")
+    assert project.up().changes == []
+    assert (project.versions(), targets(), targets(limited)) == (versions, running, running)
