@@ -46,7 +46,7 @@ class _Setting(NamedTuple):
 def findings(prediction: Prediction) -> Iterator[Finding]:
     scraped = {(each.object, each.port) for each in prediction.targets}
     inventory = prediction.cluster.inventory
-    outcomes = (part for each in prediction.outcomes for part in members.split(each, inventory))
+    outcomes = (part for each in prediction.distinct for part in members.split(each, inventory))
     for route in (route for outcome in outcomes for route in routes(outcome)):
         for fault in _faults(route, scraped):
             yield from fault.findings(members.about(route.monitor))

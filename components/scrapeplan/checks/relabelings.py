@@ -26,7 +26,7 @@ _TARGETS, _METRICS = "relabelings", "metricRelabelings"
 
 def findings(prediction: Prediction) -> Iterator[Finding]:
     inventory = prediction.cluster.inventory
-    for outcome in prediction.outcomes:
+    for outcome in prediction.distinct:
         for route in faults.routes(outcome):
             if route.endpoint.relabelings or route.endpoint.metric_relabelings:
                 yield from _of_route(route, inventory)

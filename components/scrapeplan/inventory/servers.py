@@ -4,13 +4,23 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, monitors, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Relabeling
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig, parsed_once
+
+_NOT_IN_JOBS = (
+    "ref",
+    "body",
+    "origin",
+    "selectors",
+    "namespace_selectors",
+    "service_account",
+    "pod_labels",
+)
 
 
 class ScrapeClass(NamedTuple):
@@ -61,6 +71,13 @@ class Server(Resource):
     service_account: Ref
     pod_labels: Labels
     is_on_host_network: bool
+    # Equal for two servers that make the same jobs of any monitor that both select.
+    job_settings: str = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        names = (e.name for e in fields(self) if e.init and e.name not in _NOT_IN_JOBS)
+        settings = (self.ref.kind, *(getattr(self, name) for name in names))
+        object.__setattr__(self, "job_settings", repr(settings))
 
 
 @parsed_once
@@ -108,8 +125,8 @@ def in_inventory(inventory: Inventory) -> tuple[Server, ...]:
     return tuple(map(of, inventory.of_kind(*kinds.SERVERS)))
 
 
-def _picked(spec: Json, fields: Mapping[str, str]) -> Json:
-    return {key: spec[field] for key, field in fields.items() if field in spec}
+def _picked(spec: Json, names: Mapping[str, str]) -> Json:
+    return {key: spec[name] for key, name in names.items() if name in spec}
 
 
 def _scrape_class(fields: Json) -> ScrapeClass:

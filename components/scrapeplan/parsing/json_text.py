@@ -4,12 +4,14 @@ jiter refuses duplicate keys and stores each short text once, which halves an ex
 """
 
 import gc
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import jiter
 
 _SPACE = " \t\r\n"
+_VALUE = re.compile(f"[^,{_SPACE}]")
 
 
 def is_likely(text: str) -> bool:
@@ -51,9 +53,11 @@ def items(text: str) -> list[slice]:
 
 
 def _places(found: Sequence[Any], text: str) -> list[slice]:
-    places, end = [], 0
+    """Returns where values stand that follow each other, with only spaces and commas between."""
+    places, is_ascii = [], text.isascii()
+    start = text.index(str(found[0], "utf-8")) if found else 0
     for each in found:
-        value = str(each, "utf-8")
-        start = text.index(value, end)
-        places.append(slice(start, end := start + len(value)))
+        end = start + len(each if is_ascii else str(each, "utf-8"))
+        places.append(slice(start, end))
+        start = following.start() if (following := _VALUE.search(text, end)) else end
     return places

@@ -11,7 +11,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets import gaps, plain_jobs
+from scrapeplan.targets import gaps, plain_jobs, reuse
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import bounds, config_generator
 from scrapeplan.targets.operator.rejections import Rejection, rejection
@@ -44,6 +44,10 @@ class Outcome:
         return [target for pool in self.pools for target in pool.targets]
 
 
+# A monitor, and the `job_settings` of a server that selects it.
+_Key = tuple[Ref, str | None]
+
+
 @dataclass(frozen=True)
 class Prediction:
     """Outcomes are sorted by server and monitor; targets by those, then by pool and object."""
@@ -63,6 +67,15 @@ class Prediction:
     def targets(self) -> tuple[Target, ...]:
         of_jobs = (target for outcome in self.plain for target in outcome.pool.targets)
         return (*(target for outcome in self.outcomes for target in outcome.targets), *of_jobs)
+
+    @cached_property
+    def distinct(self) -> tuple[Outcome, ...]:
+        """Returns the outcomes with pools, less those that only repeat another server's."""
+        first: dict[_Key, Outcome] = {}
+        for each in self.outcomes:
+            if each.pools:
+                first.setdefault(_key(each.server, each.monitor), each)
+        return tuple(first.values())
 
     @cached_property
     def unpredicted(self) -> tuple[tuple[Ref, str], ...]:
@@ -90,13 +103,22 @@ def predict(
     inventory: Inventory,
     only: Callable[[Monitor], bool] | None = None,
     jobs: Sequence[PlainJob] = (),
+    earlier: Prediction | None = None,
 ) -> Prediction:
-    """Returns what every server does with every monitor. `only` picks the monitors."""
+    """Returns what every server does with every monitor. `only` picks the monitors.
+
+    `earlier` is the prediction for a similar inventory. It saves time, and changes no result.
+    """
     cluster = Cluster(inventory)
     known = servers.in_inventory(inventory)
     wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))
     running: Sequence[Server | None] = known if known or _has_refused_server(inventory) else [None]
-    outcomes = (_outcome(server, each, cluster) for server in running for each in wanted)
+    ran = _still_valid(earlier, inventory) if earlier else {}
+    outcomes = []
+    for server in running:
+        # Its gaps name the server.
+        is_odd = bool(gaps.of_configuration(server, ())) or bool(server and server.shards_by_zone)
+        outcomes += [_outcome(server, each, cluster, {} if is_odd else ran) for each in wanted]
     plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
     return Prediction(tuple(outcomes), known, cluster, plain)
 
@@ -105,15 +127,44 @@ def _has_refused_server(inventory: Inventory) -> bool:
     return any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
 
 
-def _outcome(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
+def _key(server: Server | None, monitor: Monitor) -> _Key:
+    return monitor.ref, server.job_settings if server else None
+
+
+def _still_valid(earlier: Prediction, inventory: Inventory) -> dict[_Key, Outcome]:
+    """Returns the outcomes that nothing can have changed. One with gaps rests on what is absent."""
+    changed = reuse.changed_namespaces(earlier.cluster.inventory, inventory)
+    return {
+        _key(each.server, each.monitor): each
+        for each in earlier.distinct
+        if changed is not None
+        and not each.gaps
+        and all(reuse.is_untouched(pool, changed) for pool in each.pools)
+    }
+
+
+def _outcome(
+    server: Server | None, monitor: Monitor, cluster: Cluster, ran: dict[_Key, Outcome]
+) -> Outcome:
+    """Returns one monitor's outcome. `ran` has those with pools so far, and gains this one."""
     inventory = cluster.inventory
     if server and not selection.selects(server, monitor, inventory):
         if doubt := gaps.of_selection(server, monitor, inventory):
             return Outcome(server, monitor, "not-predicted", gaps=(doubt,))
         return Outcome(server, monitor, "not-selected")
+    if same := ran.get(key := _key(server, monitor)):
+        moved = (reuse.moved(each, server.ref if server else None, cluster) for each in same.pools)
+        return Outcome(server, monitor, same.status, pools=tuple(moved), gaps=same.gaps)
+    outcome = _of_selected(server, monitor, cluster)
+    if outcome.pools:
+        ran[key] = outcome
+    return outcome
+
+
+def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
     if excess := bounds.excess(monitor):
         return Outcome(server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess)
-    if fault := rejection(monitor, server, inventory):
+    if fault := rejection(monitor, server, cluster.inventory):
         return Outcome(server, monitor, "rejected", rejection=fault)
     jobs = config_generator.jobs_of(monitor, server)
     if fatal := gaps.of_configuration(server, jobs):
