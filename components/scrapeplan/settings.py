@@ -58,6 +58,8 @@ class Source(Model):
     cluster: bool = False
     allow_empty: bool = False
     default_namespace: Namespace = "default"
+    # For `path`: its hand-written monitors are applied.
+    manage: bool = False
     # For `helm`.
     values: tuple[Word, ...] = ()
     release: Word | None = None
@@ -72,7 +74,7 @@ class Source(Model):
         if self.cluster + sum(each is not None for each in given) != 1:
             fix = "Give one of `path`, `kustomize`, `helm`, `gitops`, `command` or `cluster: true`."
             raise refuse("is not one source", fix)
-        owners = {"values": "helm", "release": "helm", "destination": "gitops"}
+        owners = {"values": "helm", "release": "helm", "destination": "gitops", "manage": "path"}
         for name, owner in owners.items():
             if getattr(self, name) and getattr(self, owner) is None:
                 raise refuse(f"is only for a `{owner}` source", "Remove it.", name)

@@ -29,7 +29,7 @@ _SYNONYMS = (
 
 def findings(inventory: Inventory) -> Iterator[Finding]:
     for monitor in inventory.of_kind(*LEVELS):
-        if not ownership.owner_of(monitor):
+        if not ownership.is_generated(monitor):
             for path, fix in _unknown(monitor.body, (), LEVELS[monitor.ref.kind]):
                 message = f"{dotted(path)} is no field of a {monitor.ref.kind}, so it has no effect"
                 yield monitor_checks.UNKNOWN_FIELD.finding(

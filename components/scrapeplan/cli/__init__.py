@@ -39,10 +39,11 @@ def _application(arguments: list[str]) -> typer.Typer:
         no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     application.callback()(_scrapeplan)
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    # `import` is a keyword, so its module and function end in an underscore.
+    names = {e.name.removesuffix("_"): e.name for e in pkgutil.iter_modules(commands.__path__)}
     # Only the command that is asked for is imported, which keeps the start quick.
     for name in [each for each in arguments[:1] if each in names] or names:
-        command = getattr(import_module(f"{commands.__name__}.{name}"), name)
+        command = getattr(import_module(f"{commands.__name__}.{names[name]}"), names[name])
         application.command(name, cls=source_flags.OrderedCommand)(source_flags.with_flags(command))
     return application
 

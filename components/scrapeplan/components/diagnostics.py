@@ -2,7 +2,7 @@
 
 import pulumi
 
-from scrapeplan.findings.catalog import plan_checks, source_checks
+from scrapeplan.findings.catalog import managed_checks, plan_checks, source_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.plan import writes
@@ -12,6 +12,8 @@ from scrapeplan.reports.text import printable, without_commands
 
 # These say that something is kept back, so they explain a run that writes nothing.
 _KEPT_BACK = {
+    managed_checks.FIELD_STAYS.id,
+    managed_checks.NOT_DELETED.id,
     plan_checks.DEFERRED.id,
     plan_checks.HELD.id,
     plan_checks.NO_SERVICE.id,

@@ -131,7 +131,8 @@ def _is_as_found(args: ResourceValidationArgs) -> bool:
 def _resource(kind: str, body: Json) -> Resource:
     metadata, spec = (_mapping(body, key) for key in ("metadata", "spec"))
     ref = Ref(kind, str(metadata.get("namespace") or ""), str(metadata.get("name") or ""))
-    return Resource(ref, {"metadata": {"labels": _mapping(metadata, "labels")}, "spec": spec})
+    marks = {key: _mapping(metadata, key) for key in ("labels", "annotations")}
+    return Resource(ref, {"metadata": marks, "spec": spec})
 
 
 def _mapping(parent: Json, key: str) -> Json:

@@ -13,6 +13,7 @@ from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan
 from scrapeplan.policy.config import AS_FOUND
+from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.pulumi import state, urns
 
 
@@ -52,6 +53,8 @@ class StackMonitors(pulumi.ComponentResource):
         )
         content = kinds.content_field(ref.kind)
         fields = {"metadata": metadata, content: planned.body[content]}
+        if ownership.is_hand_written(planned) and inline_credentials.in_monitor(planned):
+            fields[content] = pulumi.Output.secret(fields[content])
         options = self._options(ref)
         # A shared monitor lets a Service go only once its new monitor exists.
         needed = sorted(self._plan.prerequisites.get(ref, frozenset()) & self._registered.keys())

@@ -12,14 +12,16 @@ from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
 from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Place
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
 _OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
+# What we write on a managed monitor asks for nothing.
+_MARKS = (ownership.APPLIED_AS_ANNOTATION, ownership.REPAIR_ANNOTATION, ownership.SOURCE_ANNOTATION)
 # A regex for our own keys and their misspellings, since a misspelt one holds its subject.
-KEYS = "(?i:scrapeplan).*"
+KEYS = f"(?!(?:{'|'.join(_MARKS)})$)(?i:scrapeplan).*"
 _LOOKS_OURS = re.compile(KEYS)
 
 

@@ -1,4 +1,4 @@
-"""The marks on generated objects. They are stored in clusters, so they never change."""
+"""The marks on the objects that we write. They are stored in clusters, so they never change."""
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping
@@ -7,7 +7,11 @@ OWNER_LABEL = "scrapeplan/owner"
 SUBJECT_ANNOTATION = "scrapeplan/subject"
 # On the Service that a monitor selects. Its value is the monitor's name.
 MONITOR_LABEL = "scrapeplan/monitor"
-# The owner of objects that any stack may take: released ones, and those rendered with no stack.
+# On a hand-written monitor that a stack applies: the path of its source, and its `namespace/name`.
+SOURCE_ANNOTATION = "scrapeplan/source"
+APPLIED_AS_ANNOTATION = "scrapeplan/applied-as"
+REPAIR_ANNOTATION = "scrapeplan/repaired"
+# The owner of objects that any stack may take: those released, imported or rendered with no stack.
 UNCLAIMED = "unclaimed"
 
 # Fixed field managers let a stack that has lost its state take its own fields back.
@@ -29,10 +33,36 @@ OBJECT_ANNOTATIONS = _FOR_ALL | {
 GENERATED_KINDS = ("PodMonitor", "Service", "ServiceMonitor")
 # Generated for external subjects alone, so other stacks need no right to them.
 EXTERNAL_KINDS = ("Endpoints", "ScrapeConfig")
+# What a source with `manage: true` has applied as written.
+MANAGED_KINDS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
+WRITTEN_KINDS = tuple(sorted({*GENERATED_KINDS, *EXTERNAL_KINDS, *MANAGED_KINDS}))
 
 
 def owner_of(resource: Resource) -> str | None:
     return resource.labels.get(OWNER_LABEL)
+
+
+def is_generated(resource: Resource) -> bool:
+    """Returns whether scrapeplan made it. An imported or managed monitor has an owner too."""
+    owner = owner_of(resource)
+    if not owner or resource.ref.kind not in MANAGED_KINDS or marked_subject(resource):
+        return bool(owner)
+    return owner != UNCLAIMED and SOURCE_ANNOTATION not in resource.annotations
+
+
+def is_hand_written(resource: Resource) -> bool:
+    return resource.ref.kind in MANAGED_KINDS and not is_generated(resource)
+
+
+def managed_from(resource: Resource) -> str | None:
+    """Returns the path of the source that this hand-written monitor was applied from, if any."""
+    return resource.annotations.get(SOURCE_ANNOTATION) if is_hand_written(resource) else None
+
+
+def is_copy(resource: Resource) -> bool:
+    """Returns whether someone has copied a managed monitor, marks and all, under another name."""
+    own = resource.ref.qualified
+    return resource.annotations.get(APPLIED_AS_ANNOTATION, own) != own
 
 
 def trimmed(body: Json) -> Json:
@@ -53,6 +83,12 @@ def subject_mark(subject: Ref) -> str:
 
 def marked_subject(resource: Resource) -> str:
     return resource.annotations.get(SUBJECT_ANNOTATION, "")
+
+
+def subject_key(resource: Resource) -> tuple[str, str]:
+    """Returns the namespace and mark of an object's subject. A hand-written monitor is its own."""
+    own = subject_mark(resource.ref) if resource.ref.kind in MANAGED_KINDS else ""
+    return resource.ref.namespace, marked_subject(resource) or own
 
 
 def external_subject(resource: Resource) -> Ref | None:

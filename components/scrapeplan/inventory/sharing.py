@@ -52,7 +52,8 @@ def selector(monitor: str, successors: Collection[str] = ()) -> Json:
 
 def is_shared(resource: Resource) -> bool:
     kind, _, name = resource.ref
-    return kind == "ServiceMonitor" and bool(_NAME.fullmatch(name) and ownership.owner_of(resource))
+    is_named = kind == "ServiceMonitor" and bool(_NAME.fullmatch(name))
+    return is_named and ownership.is_generated(resource)
 
 
 def memberships(service: Resource) -> dict[Ref, Ref]:
@@ -90,11 +91,11 @@ def stands_for(monitor: Ref, service: Ref | None) -> Ref:
 
 
 def by_subject(objects: Iterable[Resource]) -> dict[SubjectKey, list[Resource]]:
-    """Returns generated objects by subject. A shared monitor is listed for each of its members."""
+    """Returns our objects by subject. A shared monitor is listed for each of its members."""
     among, grouped = Inventory.of(objects), defaultdict[SubjectKey, list[Resource]](list)
     for each in among.objects.values():
         if not is_shared(each):
             shared = monitors_of(each, among) if each.ref.kind == "Service" else []
-            mark = ownership.marked_subject(each) or each.ref.name
+            mark = ownership.subject_key(each)[1] or each.ref.name
             grouped[each.ref.namespace, mark] += [each, *shared]
     return dict(grouped)

@@ -22,14 +22,22 @@ from scrapeplan.checks import (
 from scrapeplan.checks import policies as policy_findings
 from scrapeplan.checks.obstacles import Obstacles
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog.monitor_checks import BLOCKED, NO_PORT, TWICE, UNDECLARED_PORT
+from scrapeplan.findings.catalog.monitor_checks import (
+    BLOCKED,
+    NO_PORT,
+    REJECTED,
+    TWICE,
+    UNDECLARED_PORT,
+)
 from scrapeplan.findings.catalog.plan_checks import (
     COVERED,
     NOT_IN_CLUSTER,
     SERVICE_PORT,
     UNKNOWN_PORT,
+    WOULD_BE_REJECTED,
 )
 from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline import coverage, forecast, unrendered
 from scrapeplan.pipeline.inputs import Inputs
@@ -64,9 +72,7 @@ class Analysis:
 
 def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
     """Returns the targets and findings once the plan is applied or, with none, as things are."""
-    inventory = forecast.deployed(inputs)
-    if plan is not None:
-        inventory = forecast.applied(inventory, plan)
+    inventory = forecast.deployed(inputs) if plan is None else _after(inputs, plan)
     found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
     return replace(found, not_checked=(*found.not_checked, *inputs.refusals.not_checked))
 
@@ -119,7 +125,7 @@ def with_dead_rules(
 
 def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     """Returns the plan's findings, and the checks' findings that bear on what it generates."""
-    inventory = forecast.applied(forecast.deployed(inputs), plan)
+    inventory = _after(inputs, plan)
     ours = {each.ref for each in plan.objects}
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
@@ -133,12 +139,22 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     return _settled([*plan.findings, *_not_explained_by(plan, found)], inventory, inputs.settings)
 
 
+def _after(inputs: Inputs, plan: Plan) -> Inventory:
+    return forecast.applied(forecast.deployed(forecast.before_up(inputs)), plan)
+
+
 def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Finding]:
     """Returns the findings, less those that follow from what the plan has said of a subject."""
     consequences = {
         (check, each.object.namespace, names.object_name(each.object))
         for each in (plan.findings if plan else ())
         for check in _CONSEQUENCES.get(each.check, ())
+    }
+    # A managed monitor is its own subject.
+    consequences |= {
+        (REJECTED.id, *each.object[1:])
+        for each in (plan.findings if plan else ())
+        if each.check == WOULD_BE_REJECTED.id and each.object.kind in ownership.MANAGED_KINDS
     }
     return [each for each in findings if (each.check, *each.object[1:]) not in consequences]
 

@@ -21,7 +21,7 @@ def of(
     relabels for hand-written monitors.
     """
     # What the last run generated must not count, or one run would undo the other.
-    generated = [ref for ref, each in known.objects.items() if ownership.owner_of(each)]
+    generated = [ref for ref, each in known.objects.items() if ownership.is_generated(each)]
     # The cluster keeps its own version of a refused object, and is asked below.
     existing = known if inputs.cluster else refusals.admitted(known)
     written = istio.with_proxies(existing.changed(linked, generated))

@@ -1,6 +1,8 @@
 """The cluster as it will be: once the sources are deployed, and once the plan is applied."""
 
-from scrapeplan.inventory import custom_workloads, istio, refusals
+from dataclasses import replace
+
+from scrapeplan.inventory import custom_workloads, istio, ownership, refusals
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
@@ -21,6 +23,18 @@ def deployed(inputs: Inputs) -> Inventory:
     return istio.injected(known, live, inputs.settings.istio_injection)
 
 
+def before_up(inputs: Inputs) -> Inputs:
+    """Returns the inputs with the managed monitors as the cluster has them, if it was read.
+
+    Only the plan applies those files, so an edit that it holds back never takes effect.
+    """
+    managed = [ref for ref in inputs.managed_monitors if inputs.settings.manages(ref.namespace)]
+    if inputs.cluster is None or not managed:
+        return inputs
+    live = filter(None, map(inputs.cluster.get, managed))
+    return replace(inputs, sources=inputs.sources.changed(live, remove=managed))
+
+
 def applied(before: Inventory, plan: Plan) -> Inventory:
     """Returns `before`, with our objects and label patches replaced by the plan's."""
     patches = {patch.service: patch.labels for patch in plan.patches}
@@ -30,7 +44,11 @@ def applied(before: Inventory, plan: Plan) -> Inventory:
         for service in before.of_kind("Service")
         if service.ref in ours
     ]
-    after = before.changed([*plan.objects, *relabelled], (each.ref for each in plan.present))
+    # A monitor that is given back is someone else's to deploy again, as their file has it.
+    let_go = filter(None, map(before.get, plan.retained))
+    theirs = (each for each in let_go if ownership.is_hand_written(each))
+    gone = (each.ref for each in plan.present)
+    after = before.changed([*plan.objects, *theirs, *relabelled], gone)
     return rebuilt(before, after)
 
 

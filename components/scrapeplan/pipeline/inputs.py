@@ -1,11 +1,23 @@
 """Everything that one run has read."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.refusals import Refusals
 from scrapeplan.settings import Settings
 from scrapeplan.targets.plain_jobs import PlainJob
+
+
+class ManagedSource(NamedTuple):
+    """A source with `manage: true`."""
+
+    # As the stack file has it, normalised.
+    path: str
+    default_namespace: str
+    inventory: Inventory
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,3 +33,15 @@ class Inputs:
     watched_at: float | None = None
     # What the cluster has answered about the writes that these inputs lead to.
     refusals: Refusals = field(default_factory=Refusals)
+    managed: tuple[ManagedSource, ...] = ()
+    # The monitors in the other files and renders, which someone else applies.
+    unmanaged: frozenset[Ref] = frozenset()
+
+    @property
+    def managed_monitors(self) -> dict[Ref, ManagedSource]:
+        """Returns each monitor of the managed sources, with the last source that has it."""
+        return {
+            each.ref: source
+            for source in self.managed
+            for each in source.inventory.of_kind(*ownership.MANAGED_KINDS)
+        }

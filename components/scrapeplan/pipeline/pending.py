@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
-
-_RULE_LISTS = ("relabelings", "metricRelabelings")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,23 +52,11 @@ def differs(write: Write) -> bool:
     before, after = write.before, write.after
     if write.is_patch:
         return (before or as_patch({})) != (after or as_patch({}))
-    return before != after and _as_stored(before) != _as_stored(after)
+    return before != after and live_objects.as_stored(before) != live_objects.as_stored(after)
 
 
 def as_patch(labels: Labels) -> Json:
     return {"metadata": {"labels": dict(labels)}}
-
-
-def _as_stored(value: Any, field: str = "") -> Any:
-    """Returns the value with the API server's default action, and its ports in one order."""
-    if isinstance(value, dict):
-        rule = {"action": "replace"} if field in _RULE_LISTS else {}
-        return rule | {key: _as_stored(each, key) for key, each in value.items()}
-    if not isinstance(value, list):
-        return value
-    items = [_as_stored(each, field) for each in value]
-    is_ports = field == "ports" and all(isinstance(each, dict) for each in items)
-    return sorted(items, key=lambda each: str(sorted(each.items()))) if is_ports else items
 
 
 def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:

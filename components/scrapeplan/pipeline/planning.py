@@ -11,7 +11,15 @@ from scrapeplan.intents.bounds import too_large
 from scrapeplan.inventory import istio, kinds, monitors, ownership, selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.pipeline import coverage, grouping, refusals, safety, successors, unrendered
+from scrapeplan.pipeline import (
+    coverage,
+    grouping,
+    managed,
+    refusals,
+    safety,
+    successors,
+    unrendered,
+)
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
@@ -41,31 +49,37 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     """
     settings = inputs.settings
     # Offline, an export among the files stands in for the cluster.
-    cluster = inputs.cluster or inputs.sources
+    cluster = inputs.cluster or managed.without_files(inputs)
     state = state or live_objects.implied_state(cluster, inputs.sources, settings)
     injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
     known = _with_servers(injected, cluster)
 
-    covered = partial(coverage.of, inputs, known)
-    is_member = partial(grouping.follows_cluster, cluster, settings)
-    wanted, findings = drafting.draft_all(known, settings, covered, is_member)
-    servers = monitor_labels.ranked_servers(known, cluster)
-    labeller = partial(_labelled_monitor, servers, known, cluster, settings)
-    wanted = [_labelled(draft, labeller, cluster) for draft in wanted]
-    wanted = [_judged(validity.admissible(draft), known, cluster) for draft in wanted]
-    wanted = [_policed(draft, settings) for draft in wanted]
+    def judged(draft: Draft) -> Draft:
+        return _policed(_judged(validity.admissible(draft), known, cluster), settings)
 
     ours = live_objects.ours(cluster, settings, state)
+    decided = managed.decide(inputs, cluster, ours, state, judged)
+    asking = managed.once_applied(known, decided, inputs, cluster)
+    running = inputs.cluster and managed.once_applied(inputs.cluster, decided, inputs, cluster)
+    covered = partial(coverage.of, replace(inputs, cluster=running), asking)
+    is_member = partial(grouping.follows_cluster, cluster, settings)
+    wanted, findings = drafting.draft_all(asking, settings, covered, is_member)
+    servers = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
+    labeller = partial(_labelled_monitor, servers, known, cluster, settings)
+    wanted = [judged(_labelled(draft, labeller, cluster)) for draft in wanted]
+
     may_delete = not unrendered.holding(inputs)
     wanted, notes = grouping.laid_out(wanted, ours, labeller, known, cluster, settings, may_delete)
     if settings.hide_from_istio:
         wanted = [mesh.hidden(draft) for draft in wanted]
+    wanted = managed.merged(wanted, decided, cluster)
     patched = tuple(live_objects.patched_by_us(cluster, inputs.sources, settings, state))
     forbidden_kinds.refuse(wanted, ours, state.objects, known, cluster, settings)
 
     def reconciled(wanted: Sequence[Draft]) -> Plan:
         plan = reconciling.reconcile(wanted, ours, cluster, settings)
-        return releasing.let_go(replace(plan, patched=patched, state=state), cluster, settings)
+        plan = replace(plan, patched=patched, state=state)
+        return releasing.let_go(plan, decided.given_back, cluster, settings)
 
     plan = asked = reconciled(wanted)
     if inputs.refusals.reasons or inputs.refusals.quotas:
@@ -75,7 +89,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
         plan = reconciled(held_back)
     if not may_delete:
         plan = unrendered.without_deletions(plan, inputs)
-    notes += mesh.advice(plan.objects, known, settings)
+    notes += [*decided.findings, *mesh.advice(plan.objects, known, settings)]
     return replace(
         plan,
         findings=in_order([*plan.findings, *findings, *notes, *_blank(inputs.sources)]),

@@ -90,7 +90,7 @@ def _concerned(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Itera
             yield from ((subject, e.ref, Location()) for e in objects if e.ref not in asked)
     for service in (each for each in plan.patched if each.ref not in asked):
         for monitor in live_objects.relying_on_patch(service, cluster):
-            subject = service.ref if ownership.owner_of(monitor) else monitor.ref
+            subject = service.ref if ownership.is_generated(monitor) else monitor.ref
             yield subject, service.ref, Location()
 
 

@@ -166,6 +166,7 @@ def _deleted(plan: Plan, cluster: Inventory) -> Iterator[str]:
 def _detached(plan: Plan, cluster: Inventory) -> set[str]:
     """Returns the hand-written monitors that lose a Service when its label is taken away."""
     planned = {patch.service: patch.labels for patch in plan.patches}
+    going = plan.state.objects - {each.ref for each in plan.objects}
     return {
         f"{monitor.ref} (detached from its Services)"
         for service in plan.patched
@@ -173,7 +174,8 @@ def _detached(plan: Plan, cluster: Inventory) -> set[str]:
         and links.LABEL not in planned.get(service.ref, ())
         and not live_objects.is_going(service.ref.namespace, cluster)
         for monitor in live_objects.relying_on_patch(service, cluster)
-        if not ownership.owner_of(monitor)
+        # A managed monitor that is deleted has been counted.
+        if not ownership.is_generated(monitor) and monitor.ref not in going
     }
 
 

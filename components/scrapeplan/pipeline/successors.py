@@ -78,7 +78,7 @@ def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     found = {_key(each.object) for each in plan.findings if each.check == plan_checks.COVERED.id}
     served = set()
     for live in plan.present:
-        served.add(key := (live.ref.namespace, ownership.marked_subject(live)))
+        served.add(key := ownership.subject_key(live))
         after = planned.get(live.ref)
         if after is None or (live.ref.kind == "Service" and after.labels != live.labels):
             found.add(key)
@@ -88,7 +88,7 @@ def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
         for service in plan.patched
         if patches.get(service.ref) != live_objects.patched_labels(service)
         for monitor in live_objects.relying_on_patch(service, cluster)
-        if not ownership.owner_of(monitor)
+        if not ownership.is_generated(monitor)
     }
 
 

@@ -1,18 +1,26 @@
 """Our objects as a cluster has them."""
 
+from typing import Any
+
 from scrapeplan.intents import links
-from scrapeplan.inventory import istio, kinds, ownership, selectors, sharing
+from scrapeplan.inventory import hand_written, istio, kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
+from scrapeplan.plan import drafts
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 
-REPAIR_ANNOTATION = "scrapeplan/repaired"
+REPAIR_ANNOTATION = ownership.REPAIR_ANNOTATION
 MANAGER_ANNOTATION = ownership.MANAGER_ANNOTATION
 
 _SERVICE_FIELDS = ("clusterIP", "publishNotReadyAddresses", "selector", "ports")
 # On a Service with no selector these are ours. On any other, the API server chooses them.
 _FAMILY_FIELDS = ("ipFamilies", "ipFamilyPolicy")
+# What the operator's CRDs fill in, by the name of the field that holds it.
+_DEFAULTS = {
+    "prober": {"path": "/probe"},
+    **{f: {"action": "replace"} for f in ("metricRelabelings", "relabelingConfigs", "relabelings")},
+}
 
 
 def ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Resource]:
@@ -21,10 +29,13 @@ def ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Reso
     earlier = {state.owner, *state.former_owners}
     return [
         each
-        for each in cluster.of_kind(*ownership.GENERATED_KINDS, *ownership.EXTERNAL_KINDS)
+        for each in cluster.of_kind(*ownership.WRITTEN_KINDS)
         if (owner := ownership.owner_of(each))
         and (owner == current or (owner in earlier and each.ref in state.objects))
         and not _is_inherited(each, cluster)
+        and not ownership.is_copy(each)
+        # An imported monitor is nobody's yet, even to a command that has no stack.
+        and (ownership.is_generated(each) or owner != ownership.UNCLAIMED)
     ]
 
 
@@ -39,7 +50,8 @@ def patched_by_us(
 
     def is_ours(monitor: Resource) -> bool:
         owner = ownership.owner_of(monitor)
-        return owner == settings.owner if owner else monitor.ref in sources.objects
+        is_nobodys = owner in (None, ownership.UNCLAIMED) and not ownership.is_generated(monitor)
+        return monitor.ref in sources.objects if is_nobodys else owner == settings.owner
 
     return [
         service
@@ -98,6 +110,10 @@ def _follows_pods(service: Resource) -> bool:
 
 def as_planned(live: Resource) -> Resource:
     """A live object without what the server and the provider added, so planning it is no change."""
+    if ownership.is_hand_written(live):
+        source = ownership.managed_from(live)
+        kept = hand_written.as_managed(live, source) if source else hand_written.as_written(live)
+        return drafts.with_labels(kept, live.labels)
     marks = {
         k: v for k, v in live.annotations.items() if k == istio.EXPORT_TO or sharing.monitor_in(k)
     }
@@ -111,6 +127,20 @@ def as_planned(live: Resource) -> Resource:
     identity = {"apiVersion": kinds.KINDS[live.ref.kind].api_version, "kind": live.ref.kind}
     content = {kinds.content_field(live.ref.kind): _content(live)}
     return Resource(live.ref, identity | {"metadata": metadata} | content, live.origin)
+
+
+def as_stored(value: Any, field: str = "") -> Any:
+    """Returns the value with the API server's defaults, and its ports in one order."""
+    if isinstance(value, dict):
+        # A reference to a key of a Secret or a ConfigMap.
+        is_reference = "key" in value and value.keys() <= {"key", "name", "optional"}
+        defaults = {"name": ""} if is_reference else _DEFAULTS.get(field, {})
+        return defaults | {key: as_stored(each, key) for key, each in value.items()}
+    if not isinstance(value, list):
+        return value
+    items = [as_stored(each, field) for each in value]
+    is_ports = field == "ports" and all(isinstance(each, dict) for each in items)
+    return sorted(items, key=lambda each: str(sorted(each.items()))) if is_ports else items
 
 
 def patched_labels(service: Resource) -> Labels:
@@ -137,6 +167,8 @@ def repair_mark(planned: Resource, live: Resource) -> str | None:
     Pulumi's refresh sees only the fields that we declare, so a field that was added by hand
     would stay for good. A changed annotation makes Pulumi apply the whole object again.
     """
+    if ownership.is_hand_written(planned):
+        return _managed_repair_mark(planned, live)
     field = kinds.content_field(live.ref.kind)
     is_edited = any(
         entry.get("manager") != ownership.FIELD_MANAGER
@@ -145,6 +177,27 @@ def repair_mark(planned: Resource, live: Resource) -> str | None:
     )
     if (is_edited and _content(live) != planned.body[field]) or _has_added_marks(planned, live):
         return str(live.metadata.get("generation") or live.metadata.get("resourceVersion"))
+    return live.annotations.get(REPAIR_ANNOTATION)
+
+
+def _managed_repair_mark(planned: Resource, live: Resource) -> str | None:
+    """A label added by hand counts too, and so does a field that kubectl had before we came."""
+    now = as_planned(live)
+    differs = (
+        as_stored(now.spec) != as_stored(planned.spec)
+        or not now.labels.keys() <= planned.labels.keys()
+        or not now.annotations.keys() <= planned.annotations.keys()
+    )
+    # An update takes all of kubectl's fields over, so this does not repeat.
+    if differs and any(map(hand_written.is_kubectl, live.metadata.get("managedFields", ()))):
+        return str(live.metadata.get("resourceVersion"))
+    others = (
+        entry
+        for entry in live.metadata.get("managedFields", ())
+        if entry.get("manager") != ownership.FIELD_MANAGER and "f:spec" in entry.get("fieldsV1", ())
+    )
+    if any(others) and as_stored(now.spec) != as_stored(planned.spec):
+        return str(live.metadata.get("generation"))
     return live.annotations.get(REPAIR_ANNOTATION)
 
 

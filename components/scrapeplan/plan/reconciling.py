@@ -21,15 +21,15 @@ def reconcile(
     """`ours` are the objects in the cluster that are this stack's."""
     ours_by_subject = defaultdict[tuple[str, str], list[Resource]](list)
     for each in ours:
-        ours_by_subject[each.ref.namespace, ownership.marked_subject(each)].append(each)
+        ours_by_subject[ownership.subject_key(each)].append(each)
     our_refs = {each.ref for each in ours}
-    admitted = [_admitted(draft, our_refs, cluster, settings) for draft in wanted]
+    weighed = [admitted(draft, our_refs, cluster, settings) for draft in wanted]
     if settings.owner:
-        _refuse_unowned((each.ref for draft in admitted for each in draft.objects), cluster)
+        _refuse_unowned((each.ref for draft in weighed for each in draft.objects), cluster)
     owner = settings.owner or ownership.UNCLAIMED
     objects: dict[Ref, Resource] = {}
     held, findings = set(), []
-    for draft in admitted:
+    for draft in weighed:
         key = (draft.subject.namespace, ownership.subject_mark(draft.subject))
         kept = (
             [live_objects.as_planned(live) for live in ours_by_subject[key]]
@@ -43,7 +43,7 @@ def reconcile(
     arranged = handover.arranged(objects, held, our_refs, cluster, settings)
     owned = {ownership.OWNER_LABEL: owner}
     objects = {ref: drafts.with_labels(each, owned) for ref, each in arranged.objects.items()}
-    label_patches, patch_findings = patches.merged(admitted, our_refs, cluster)
+    label_patches, patch_findings = patches.merged(weighed, our_refs, cluster)
     marks = (
         (ref, live_objects.repair_mark(objects[ref], live))
         for ref in objects
@@ -56,13 +56,14 @@ def reconcile(
         findings=in_order([*findings, *patch_findings]),
         present=tuple(ours),
         held=frozenset(held | arranged.kept),
-        held_subjects=frozenset(draft.subject for draft in admitted if draft.is_held),
+        held_subjects=frozenset(draft.subject for draft in weighed if draft.is_held),
         prerequisites=arranged.prerequisites,
         repairs={ref: mark for ref, mark in marks if mark},
     )
 
 
-def _admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settings) -> Draft:
+def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settings) -> Draft:
+    """Returns the draft, or its subject deferred or held if the cluster has no place for it."""
     subject, namespace = draft.subject, draft.subject.namespace
     is_missing = cluster.lists("Namespace", namespace) and not cluster.get(
         Ref("Namespace", "", namespace)

@@ -43,6 +43,9 @@ def invalid_labels(labels: Labels) -> list[str]:
 def _refused(draft: Draft) -> Iterator[str]:
     if draft.objects and not re.fullmatch(names.DNS_LABEL, draft.subject.namespace):
         yield f'the namespace "{draft.subject.namespace}"'
+    for name in (each.ref.name for each in draft.objects):
+        if not re.fullmatch(names.DNS_SUBDOMAIN, name):
+            yield f'the name "{name}"'
     for patch in draft.patches:
         yield from invalid_labels(patch.labels)
     for service in (each for each in draft.objects if each.ref.kind == "Service"):

@@ -61,7 +61,7 @@ def _sample_limit(monitor: Resource, policies: Policies) -> Iterator[Violation]:
     limit, most, path = monitor.spec.get("sampleLimit"), policies.max_sample_limit, ("spec",)
     if not isinstance(limit, int) or limit <= 0:
         fix = "Set sampleLimit."
-        if ownership.owner_of(monitor):
+        if ownership.is_generated(monitor):
             fix = "Set sampleLimit in a Monitor spec, or in the stack's endpointDefaults."
         yield Violation((*path, "sampleLimit"), "there is no sample limit", fix)
     elif most and limit > most:
@@ -120,7 +120,7 @@ def _headless_service(service: Resource, _: Policies) -> Iterator[Violation]:
 
 
 def _required_labels(monitor: Resource, policies: Policies) -> Iterator[Violation]:
-    is_generated = ownership.owner_of(monitor)
+    is_generated = ownership.is_generated(monitor)
     fix = f"Add it to {'the setting monitorLabels' if is_generated else 'metadata.labels'}."
     for key in policies.required_labels:
         if not monitor.labels.get(key):

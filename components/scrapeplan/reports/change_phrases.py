@@ -211,9 +211,7 @@ def _difference(each: Difference) -> str:
 
 
 def role(change: ObjectChange) -> str:
-    return {"generated": "", "patch": " (label patch)", "hand-written": " (hand-written)"}[
-        change.role
-    ]
+    return {"generated": "", "patch": " (label patch)"}.get(change.role, f" ({change.role})")
 
 
 def field_lines(change: ObjectChange) -> list[str]:

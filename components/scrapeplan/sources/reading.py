@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory import custom_workloads, kinds, ownership, releases
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline.inputs import Inputs, ManagedSource
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests, trees
 from scrapeplan.sources.cluster.choice import CURRENT, Choice
@@ -92,11 +93,31 @@ def overlaid(
     settings: Settings, layers: Layers, live: Inventory | None, jobs: Sequence[PlainJob] = ()
 ) -> Inputs:
     """Returns the inputs that the sources add up to, each laid over those before it."""
-    sources = reduce(Inventory.overlay, [e or live or Inventory() for e in layers] or [Inventory()])
+    managed, unmanaged = list[ManagedSource](), set[Ref]()
+    for source, layer in zip(settings.sources, layers, strict=False):
+        if layer and source.manage:
+            path = os.path.normpath(source.target)
+            managed.append(ManagedSource(path, source.default_namespace, layer))
+        elif layer:
+            unmanaged |= {each.ref for each in layer.of_kind(*ownership.MANAGED_KINDS)}
+    # A managed monitor is what its file says, whatever a later source or the cluster has.
+    stacked = [*(e or live or Inventory() for e in layers), *map(_monitors_in, managed)]
+    sources = reduce(Inventory.overlay, stacked or [Inventory()])
     sources, live = custom_workloads.resolved(sources, live)
     cluster = live and releases.with_default_versions(live, None)
     versioned = cluster if sources is live else releases.with_default_versions(sources, live)
-    return Inputs(settings, versioned or sources, cluster, tuple(jobs))
+    inputs = Inputs(settings, versioned or sources, cluster, tuple(jobs))
+    return replace(inputs, managed=tuple(managed), unmanaged=frozenset(unmanaged))
+
+
+def _monitors_in(source: ManagedSource) -> Inventory:
+    whole = source.inventory
+    monitors = {each.ref: each for each in whole.of_kind(*ownership.MANAGED_KINDS)}
+    return Inventory(
+        monitors,
+        shadowed=tuple(each for each in whole.shadowed if each.ref in monitors),
+        refusals=tuple(each for each in whole.refusals if each.resource.ref in monitors),
+    )
 
 
 def path_of(source: Source, root: Path) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scrapeplan.errors import InputError
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
@@ -130,7 +131,10 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
             for (_, path), layer in zip(_paths(old_settings, root), old, strict=True)
             if path and (path in by_path or _is_missing(Path(path)))
         ]
+        # The plan alone decides what becomes of a managed monitor.
+        managed = [e for source, e in zip(old_settings.sources, old, strict=True) if source.manage]
         deleted = _refs(followed) - _refs(new)
+        deleted -= {ref for ref in _refs(managed) if ref.kind in ownership.MANAGED_KINDS}
         remaining = controllers.without(live, deleted) if deleted else live
 
     old_job_paths = options.job_paths

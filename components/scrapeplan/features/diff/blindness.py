@@ -186,7 +186,7 @@ class _Blamer:
         if successor and successor.identity == scrape.identity:
             return ()
         monitor = self._after.inventory.get(successor.monitor) if successor else None
-        if successor and rule and monitor and not ownership.owner_of(monitor):
+        if successor and rule and monitor and not ownership.is_generated(monitor):
             text = f"metricRelabelings of {monitor.ref} now have {spelled(rule)}"
             return (Cause(text, relabelings.locate(successor, rule, self._after.inventory)),)
         if scrape.target and successor and successor.target:

@@ -222,7 +222,7 @@ class Explainer:
             yield from (service, service._replace(kind="Endpoints"))[: 1 if target.pod else 2]
         yield target.monitor
         monitor, specs = side.inventory.get(target.monitor), self._specs[id(side)]
-        if monitor and specs and ownership.owner_of(monitor):
+        if monitor and specs and ownership.is_generated(monitor):
             places = _endpoint_places(
                 monitor, target.service and side.inventory.get(target.service)
             )
@@ -261,7 +261,7 @@ class Explainer:
         return edits.between(was, now)
 
     def _is_generated(self, ref: Ref) -> bool:
-        return any(each and ownership.owner_of(each) for each in self._versions(ref))
+        return any(each and ownership.is_generated(each) for each in self._versions(ref))
 
 
 def _endpoint_places(monitor: Resource, service: Resource | None) -> list[Location]:

@@ -22,7 +22,7 @@ from scrapeplan.findings import wording
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.pipeline import planning
+from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
@@ -52,7 +52,7 @@ def compare(
     after = Side(revisions.head, plan or before.plan, analyse(inputs, plan))
 
     changed = [] if current else _generated(before, after, state, notes)
-    changed += objects.hand_written(before.inventory, after.inventory)
+    changed += objects.hand_written(before, after)
     found = after.analysis.findings
     if revisions.leaves_out_cluster:
         found = offline.provable(found, before.analysis, notes)
@@ -78,7 +78,7 @@ def _with_the_cluster(
     after = Side(head, plan, analyse(head.inputs, plan))
     pending = objects.pending(plan, head.inputs)
     # With nothing to write, the cluster stays as it is.
-    now = analyse(head.inputs, None) if pending else after.analysis
+    now = analyse(forecast.before_up(head.inputs), None) if pending else after.analysis
     report = Report(
         unknown=tuple(Unknown(e.reason, e.location, e.object) for e in head.inputs.sources.unread),
         objects=in_object_order(pending),
@@ -122,7 +122,7 @@ def _plan(inputs: Inputs, before: Side, state: StackState | None) -> Plan:
 def _generated(
     before: Side, after: Side, state: StackState | None, notes: list[str]
 ) -> list[ObjectChange]:
-    planned = objects.between_plans(before.plan, after.plan)
+    planned = objects.between_plans(before, after)
     if after.revision.inputs.cluster:
         pending = objects.pending(after.plan, after.revision.inputs)
         if earlier := len({each.ref for each in pending} - {each.ref for each in planned}):
@@ -179,7 +179,8 @@ def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
 
 
 def _rests_on_the_plan(report: Report, before: Side, after: Side) -> bool:
-    generated = {each.ref for side in (before, after) for each in side.plan.objects}
+    planned = (each for side in (before, after) for each in side.plan.objects)
+    generated = {each.ref for each in planned if ownership.is_generated(each)}
     touched = {each.target.monitor for impact in report.impacts for each in impact.changes}
     return not generated.isdisjoint({*touched, *(each.ref for each in report.objects)})
 

@@ -1,38 +1,45 @@
 """Which objects are created, updated and deleted."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Literal
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from scrapeplan.features.diff import fields, views
-from scrapeplan.features.diff.records import Action, ObjectChange
+from scrapeplan.features.diff.records import Action, ObjectChange, Role
+from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.pipeline.pending import as_patch, writes
+from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan
 
-_Role = Literal["generated", "patch", "hand-written"]
 
+def between_plans(before: Side, after: Side) -> list[ObjectChange]:
+    managed = _managed(before.plan, after.plan)
 
-def between_plans(before: Plan, after: Plan) -> list[ObjectChange]:
-    old, new = ({each.ref: each.body for each in plan.objects} for plan in (before, after))
+    def bodies(side: Side) -> dict[Ref, Json]:
+        # A monitor that is taken over or given back exists on both sides.
+        found = map(live_objects.as_planned, filter(None, map(side.inventory.get, managed)))
+        return {each.ref: each.body for each in (*found, *side.plan.objects)}
+
+    changes = _compared("generated", bodies(before), bodies(after))
     return [
-        *_compared("generated", old, new),
-        *_compared("patch", _patches(before), _patches(after)),
+        *_with_roles(changes, managed),
+        *_compared("patch", _patches(before.plan), _patches(after.plan)),
     ]
 
 
-def hand_written(before: Inventory, after: Inventory) -> list[ObjectChange]:
+def hand_written(before: Side, after: Side) -> list[ObjectChange]:
     """Changes to the monitors and Prometheus objects that someone else applies."""
-    shown = (*kinds.MONITORS, *kinds.SERVERS)
+    shown, managed = (*kinds.MONITORS, *kinds.SERVERS), _managed(before.plan, after.plan)
     old, new = (
         {
             each.ref: views.of(each)
             for each in (*inventory.of_kind(*shown), *inventory.refused_in(None))
-            if each.ref.kind in shown and not ownership.owner_of(each)
+            if each.ref.kind in shown and not ownership.is_generated(each)
+            if each.ref not in managed
         }
-        for inventory in (before, after)
+        for inventory in (before.inventory, after.inventory)
     )
     return list(_compared("hand-written", old, new))
 
@@ -40,7 +47,7 @@ def hand_written(before: Inventory, after: Inventory) -> list[ObjectChange]:
 def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
     """What `up`, and `prune` after it, would write to the cluster."""
     assert inputs.cluster is not None
-    return [
+    changes = [
         change
         for each in writes(plan, inputs.cluster)
         # Pulumi writes an object whose lists are in another order, so here that is a change.
@@ -51,10 +58,20 @@ def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
             unordered=("ports",),
         )
     ]
+    return _with_roles(changes, _managed(plan))
+
+
+def _managed(*plans: Plan) -> set[Ref]:
+    every = (each for plan in plans for each in (*plan.objects, *plan.present))
+    return {each.ref for each in every if ownership.is_hand_written(each)}
+
+
+def _with_roles(changes: Iterable[ObjectChange], managed: Collection[Ref]) -> list[ObjectChange]:
+    return [replace(each, role="managed") if each.ref in managed else each for each in changes]
 
 
 def _compared(
-    role: _Role,
+    role: Role,
     old: Mapping[Ref, Json],
     new: Mapping[Ref, Json],
     unordered: Collection[str] = fields.UNORDERED,

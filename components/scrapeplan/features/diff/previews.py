@@ -39,7 +39,7 @@ def merged(
     if preview.failure is not None:
         reason = "A mandatory policy is violated." if preview.breaks_policy else preview.failure
         return replace(report, stop=report.stop or reason or "`pulumi preview` failed.")
-    known = {(each.ref, each.role): each for each in report.objects}
+    known = {(e.ref, e.role == "patch"): e for e in report.objects if e.role != "hand-written"}
     objects = [each for each in report.objects if each.role == "hand-written"]
     for step in preview.steps:
         # A retained object leaves the state, and stays in the cluster.
@@ -47,9 +47,11 @@ def merged(
             state.patches if step.is_patch else state.objects
         ):
             change = ObjectChange(step.ref, step.action, "patch" if step.is_patch else "generated")
-            objects.append(
-                replace(change, fields=known.get((step.ref, change.role), change).fields)
-            )
+            change = known.get((step.ref, step.is_patch), change)
+            # To take a monitor over, Pulumi "creates" it in place.
+            is_taken_over = change.role == "managed" and step.action == "create"
+            action = change.action if is_taken_over else step.action
+            objects.append(replace(change, action=action))
     notes = list(report.notes)
     stepped = {each.ref for each in objects}
     if left := [

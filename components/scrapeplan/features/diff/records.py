@@ -12,6 +12,9 @@ from scrapeplan.rules.alerts import Alert, Panel
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
+# A patch puts labels on someone else's Service. `up` applies a hand-written object only if it is
+# managed.
+Role = Literal["generated", "managed", "patch", "hand-written"]
 # The gravest first.
 Verdict = Literal["blocked", "targets lost", "incomplete", "changes", "no changes"]
 # What `--fail-on` can name.
@@ -30,8 +33,7 @@ class FieldChange(NamedTuple):
 class ObjectChange:
     ref: Ref
     action: Action
-    # A patch puts labels on someone else's Service. `up` does not apply hand-written objects.
-    role: Literal["generated", "patch", "hand-written"]
+    role: Role
     fields: tuple[FieldChange, ...] = ()
 
 

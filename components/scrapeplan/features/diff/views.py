@@ -5,7 +5,7 @@ environment nor a server's remote-write password can reach a report.
 """
 
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, shapes, workloads
+from scrapeplan.inventory import kinds, ownership, shapes, workloads
 from scrapeplan.inventory.resources import Json, Resource, as_mapping, as_mappings, as_text, dig
 
 _SERVICE_FIELDS = ("selector", "ports", "publishNotReadyAddresses", "externalName")
@@ -76,4 +76,8 @@ def _ports(holder: Json) -> list[Json]:
 def _metadata(body: Json) -> Json:
     given = dig(body, "metadata", "annotations")
     asks = {key: as_text(value) for key, value in given.items() if keys.is_read(key)}
-    return {"labels": dig(body, "metadata", "labels"), "annotations": asks}
+    # A monitor gets the owner label when it is taken over, which is no edit.
+    labels = {
+        k: v for k, v in dig(body, "metadata", "labels").items() if k != ownership.OWNER_LABEL
+    }
+    return {"labels": labels, "annotations": asks}

@@ -122,7 +122,7 @@ def _compared(
 ) -> tuple[Analysis, list[Pair]]:
     after = analyse(inputs, planning.make_plan(inputs))
     old = [e for e in before.targets if e.monitor.kind == plain_jobs.KIND or _is_ranchers(e, left)]
-    generated = {ref for ref, each in after.inventory.objects.items() if ownership.owner_of(each)}
+    generated = {ref for ref, e in after.inventory.objects.items() if ownership.is_generated(e)}
     going = rancher.left_in(after.inventory)
     ours, others = list[Target](), list[Target]()
     for target in (each for outcome in after.prediction.outcomes for each in outcome.targets):

@@ -75,17 +75,25 @@ class Admission:
         return self._connect()
 
     def _refused(self, asked: Sequence[Write], notes: set[NotChecked]) -> dict[Ref, str]:
-        tried, reasons = [], {}
+        tried, reasons = [], dict[Ref, str | None]()
         for write in asked:
             verbs = ("patch",) if write.is_patch else _VERBS[write.action]
             if all(self._may(verb, write.ref) for verb in verbs):
                 tried.append(write)
-                continue
-            notes.add(NO_DRY_RUN)
-            reasons[write.ref] = self._against_schema(write)
+            elif self._is_an_older_role(verbs, write.ref):
+                plural = kinds.KINDS[write.ref.kind].plural
+                reasons[write.ref] = f"the credentials may not {write.action} {plural}"
+            else:
+                notes.add(NO_DRY_RUN)
+                reasons[write.ref] = self._against_schema(write)
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             reasons |= zip((e.ref for e in tried), pool.map(self._dry_run, tried), strict=True)
         return {ref: reason for ref, reason in reasons.items() if reason}
+
+    def _is_an_older_role(self, verbs: Sequence[str], ref: Ref) -> bool:
+        """A role that may write ServiceMonitors is no preview's, so its write would fail."""
+        usual = ref._replace(kind="ServiceMonitor")
+        return ref.kind in ownership.MANAGED_KINDS and all(self._may(e, usual) for e in verbs)
 
     def _may(self, verb: str, ref: Ref) -> bool:
         for namespace in ("", ref.namespace):
@@ -134,8 +142,7 @@ class Admission:
     def _quotas_in(self, namespace: str) -> list[Quota] | None:
         if (found := self._api.quotas(namespace)) is None:
             return None
-        generated = (*ownership.GENERATED_KINDS, *ownership.EXTERNAL_KINDS)
-        ours = {name for kind in generated for name in refusals.quota_resources(kind)}
+        ours = {name for kind in ownership.WRITTEN_KINDS for name in refusals.quota_resources(kind)}
         return [
             Quota(namespace, quota["metadata"]["name"], resource, hard, used)
             for quota in found
@@ -174,9 +181,9 @@ def _to_ask_about(plan: Plan, cluster: Inventory) -> list[Write]:
             # The provider replaces a Service whose address changes, and it takes kubectl's fields
             # over before it repairs a hand edit.
             is_replaced = live.spec.get("clusterIP") != dig(write.after, "spec").get("clusterIP")
-            is_asked = (pending.differs(write) or not is_stored) and not (
-                is_replaced or pending.is_repair_due(plan, live)
-            )
+            # kubectl's fields in a managed monitor are no sign of a hand edit: it may have made it.
+            is_repair = pending.is_repair_due(plan, live) and not ownership.is_hand_written(live)
+            is_asked = (pending.differs(write) or not is_stored) and not (is_replaced or is_repair)
         if is_asked:
             found.append(write)
     return found

@@ -72,16 +72,16 @@ class Api:
         # For each kind and namespace that was listed: the version that a watch goes on from.
         self.versions: dict[tuple[str, str | None], str] = {}
 
-    def list(self, kind: str, namespace: str | None = None) -> list[Json]:
+    def list(self, kind: str, namespace: str | None = None, selector: str = "") -> list[Json]:
         """Every page, or an error: part of a list would look like deletions."""
         for _ in BACKOFF:
             try:
-                return list(self._items(kind, namespace))
+                return list(self._items(kind, namespace, selector))
             except StatusError as error:
                 # The snapshot behind the continue token has been compacted away.
                 if error.status != 410:
                     raise
-        return list(self._items(kind, namespace))
+        return list(self._items(kind, namespace, selector))
 
     def watch(self, kind: str, namespace: str | None, version: str) -> Watch:
         """What has changed since a version. It is tried once."""
@@ -121,6 +121,11 @@ class Api:
             "metadata": {"name": ref.name, "namespace": ref.namespace, **_version(as_read)},
         }
         return self._if_unchanged(ref, "PATCH", {"fieldManager": manager}, body)
+
+    def patch_metadata(self, ref: Ref, as_read: Json, metadata: Json) -> bool:
+        """Merges these fields in. False as for `delete`."""
+        body = {"metadata": metadata | _version(as_read)}
+        return self._if_unchanged(ref, "PATCH", {"fieldManager": "scrapeplan-import"}, body)
 
     def may(self, verb: str, kind: str, namespace: str) -> bool:
         """Anyone may ask this, and nothing is stored. An empty namespace stands for all."""
@@ -178,9 +183,9 @@ class Api:
             return self.get(ref) is None
         return True
 
-    def _items(self, kind: str, namespace: str | None) -> Iterator[Json]:
+    def _items(self, kind: str, namespace: str | None, selector: str) -> Iterator[Json]:
         identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
-        query = {"limit": str(PAGE_SIZE)}
+        query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
         while True:
             try:
                 page = self._request("GET", _path(kind, namespace), query)
@@ -245,10 +250,12 @@ class Api:
     ) -> urllib3.BaseHTTPResponse:
         if (used := self._connection).has_expired:
             self._renew(used)
+        # An apply is a whole manifest.
+        patch = "apply-patch+yaml" if "kind" in (body or {}) else "merge-patch+json"
         return self._connection.open(
             method,
             quote(path) + (f"?{urlencode(query)}" if query else ""),
-            "application/apply-patch+yaml" if method == "PATCH" else "application/json",
+            f"application/{patch}" if method == "PATCH" else "application/json",
             None if body is None else json.dumps(body),
             urllib3.Timeout(connect=TIMEOUT[0], read=TIMEOUT[1]),
         )

@@ -1,0 +1,1 @@
+"""`scrapeplan import`: the cluster's hand-written monitors become files of a managed source."""

@@ -1,0 +1,248 @@
+"""The hand-written monitors of sources with `manage: true`: applied, held, deleted or given back.
+
+Each is its own subject. In the cluster it names its source, so a later run can tell a deleted
+file, whose source is still managed, from a source that no longer is.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from scrapeplan.checks import refused, silencing, unknown_fields
+from scrapeplan.findings.catalog import managed_checks, plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import hand_written, kinds, ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource, dig, dotted
+from scrapeplan.pipeline.inputs import Inputs, ManagedSource
+from scrapeplan.plan import drafts, live_objects, reconciling
+from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.records import StackState
+
+
+@dataclass(frozen=True, slots=True)
+class Decisions:
+    drafts: tuple[Draft, ...] = ()
+    # Monitors that stay in the cluster, and stop being ours.
+    given_back: frozenset[Ref] = frozenset()
+    # Monitors whose files are gone.
+    deleted: frozenset[Ref] = frozenset()
+    findings: tuple[Finding, ...] = ()
+
+
+def decide(
+    inputs: Inputs,
+    cluster: Inventory,
+    ours: Sequence[Resource],
+    state: StackState,
+    judged: Callable[[Draft], Draft],
+) -> Decisions:
+    """Returns what becomes of each monitor that is managed now, or is to be.
+
+    `judged` holds a draft that the operator would reject or a policy forbids.
+    """
+    settings, our_refs = inputs.settings, {each.ref for each in ours}
+    wanted, findings = dict[Ref, Draft](), list[Finding]()
+    for ref, source in inputs.managed_monitors.items():
+        written = source.inventory.objects[ref]
+        if not settings.manages(ref.namespace):
+            findings += [] if ref.namespace in settings.release else [_other_namespace(written)]
+        elif faults := [*_faults(written, source, inputs), *_obstacles(written, cluster)]:
+            wanted[ref] = drafts.held(ref, faults)
+        else:
+            planned = hand_written.as_managed(written, source.path)
+            staying = _staying_fields(planned, cluster.get(ref), ref in state.objects)
+            draft = judged(Draft(ref, (planned,), findings=staying))
+            wanted[ref] = reconciling.admitted(draft, our_refs, cluster, settings)
+    by_path = {each.path: each for each in inputs.managed}
+    given_back, deleted = set[Ref](), set[Ref]()
+    for live in ours:
+        ref = live.ref
+        if ref in wanted or (path := ownership.managed_from(live)) is None:
+            continue
+        if why := _why_given_back(ref, path, inputs):
+            if ref in state.objects or settings.manages(ref.namespace):
+                given_back.add(ref)
+                findings.append(_given_back(ref, why))
+        elif doubt := _doubt(ref, by_path[path], wanted, cluster):
+            wanted[ref] = drafts.held(ref, [doubt])
+        else:
+            deleted.add(ref)
+    return Decisions(
+        tuple(wanted.values()), frozenset(given_back), frozenset(deleted), tuple(findings)
+    )
+
+
+def without_files(inputs: Inputs) -> Inventory:
+    """Returns the sources as a stand-in for the cluster: a managed file is not in it yet."""
+    files = [
+        ref
+        for ref, source in inputs.managed_monitors.items()
+        if inputs.sources.get(ref) is source.inventory.objects[ref]
+    ]
+    return inputs.sources.changed(remove=files) if files else inputs.sources
+
+
+def once_applied(
+    inventory: Inventory, decisions: Decisions, inputs: Inputs, cluster: Inventory
+) -> Inventory:
+    """Returns the inventory with each managed monitor as this run leaves it.
+
+    These are the versions that may cover an annotation. So a scrape passes between a managed
+    monitor and a generated one in one run, in either direction.
+    """
+    if not decisions.drafts and not decisions.deleted:
+        return inventory
+    after, absent = list[Resource](), {*decisions.deleted}
+    for draft in decisions.drafts:
+        if draft.objects and draft.subject not in inputs.refusals.reasons:
+            after += draft.objects
+        elif live := cluster.get(draft.subject):
+            after.append(live)
+        elif inputs.cluster:
+            absent.add(draft.subject)
+    decided = {each.subject for each in decisions.drafts}
+    shadowed = tuple(each for each in inventory.shadowed if each.ref not in decided)
+    return replace(inventory.changed(after, absent), shadowed=shadowed)
+
+
+def merged(generated: Sequence[Draft], decisions: Decisions, cluster: Inventory) -> list[Draft]:
+    """Returns the drafts of both sorts, with one for each subject and one subject for each name."""
+    if not decisions.drafts:
+        return list(generated)
+    by_subject = {each.subject: each for each in generated}
+    askers = {each.ref: draft.subject for draft in generated for each in draft.objects}
+    held = {(s.namespace, ownership.subject_mark(s)): s for s, e in by_subject.items() if e.is_held}
+    for draft in decisions.drafts:
+        ref, live = draft.subject, cluster.get(draft.subject)
+        is_generated = live is not None and ownership.is_generated(live)
+        keeper = held.get(ownership.subject_key(live)) if live and is_generated else None
+        if (rival := askers.get(ref) or keeper) and rival != ref:
+            finding = _name_taken(draft, rival)
+            # Whichever of the two the cluster has keeps the name.
+            if live is None or is_generated:
+                draft = drafts.held(ref, [*draft.findings, finding])
+            else:
+                said = (*by_subject[rival].findings, replace(finding, object=rival))
+                by_subject[rival] = drafts.held(rival, said)
+        # Rancher's annotations on a monitor ask for Services, which go with it.
+        by_subject[ref] = _joined(draft, by_subject[ref]) if ref in by_subject else draft
+    return list(by_subject.values())
+
+
+def _joined(monitor: Draft, services: Draft) -> Draft:
+    findings = (*monitor.findings, *services.findings)
+    if monitor.is_held or services.is_held:
+        return drafts.held(monitor.subject, findings)
+    return replace(services, objects=(*monitor.objects, *services.objects), findings=findings)
+
+
+def _faults(written: Resource, source: ManagedSource, inputs: Inputs) -> Iterator[Finding]:
+    """Yields the reasons why kubectl would not apply this file as its author meant it."""
+    ref, files = written.ref, source.inventory
+    for other in (each for each in files.shadowed if each.ref == ref):
+        message = f"defined twice in one source, differently; the other is at {other.locate()}"
+        fix = "Remove one. A managed source holds whole monitors, and no Kustomize patches."
+        yield plan_checks.AMBIGUOUS.finding(ref, message, fix, written.locate())
+    own = tuple(each for each in files.refusals if each.resource.ref == ref)
+    alone = Inventory({ref: written}, refusals=own)
+    yield from refused.findings(alone)
+    # A newer operator may have such a field, so this check can be silenced.
+    unknown = silencing.applied(unknown_fields.findings(alone), alone, inputs.settings)
+    yield from (each for each in unknown if each.severity == "error")
+
+
+def _obstacles(written: Resource, cluster: Inventory) -> Iterator[Finding]:
+    ref, live = written.ref, cluster.get(written.ref)
+    if ref.kind in cluster.forbidden:
+        message = f"not applied: the cluster does not let us list {kinds.KINDS[ref.kind].plural}"
+        fix = "Grant the rights in the rbac.yaml that `scrapeplan init` writes."
+        yield managed_checks.FORBIDDEN.finding(ref, message, fix, written.locate())
+    elif live and (not ownership.owner_of(live) or ownership.is_copy(live)):
+        message = "not applied: the cluster has a monitor of this name that nobody has handed over"
+        fix = "Run `scrapeplan import -s STACK --yes`, or give this one another name."
+        yield managed_checks.UNLABELLED.finding(ref, message, fix, written.locate())
+
+
+def _staying_fields(
+    planned: Resource, live: Resource | None, is_stored: bool
+) -> tuple[Finding, ...]:
+    """Returns findings on the fields that the file lacks, and that another field manager keeps."""
+    findings = []
+    for entry in live.metadata.get("managedFields", ()) if live else ():
+        manager, is_kubectl = entry.get("manager"), hand_written.is_kubectl(entry)
+        if manager == ownership.FIELD_MANAGER or (is_kubectl and is_stored):
+            continue
+        owned = dig(entry, "fieldsV1", "f:spec")
+        if paths := list(_lacking(live_objects.as_stored(planned.spec), owned, ("spec",))):
+            fields = some(map(dotted, paths))
+            message = f"the file lacks {fields}, which stays because {manager} has set it"
+            fix = "Run `pulumi up` once more." if is_kubectl else "Remove it with `kubectl edit`."
+            findings.append(
+                managed_checks.FIELD_STAYS.finding(
+                    planned.ref, message, fix, planned.locate("spec")
+                )
+            )
+    return tuple(findings)
+
+
+def _lacking(declared: Json, owned: Json, path: FieldPath) -> Iterator[FieldPath]:
+    for name in (key.removeprefix("f:") for key in owned if key.startswith("f:")):
+        if name not in declared:
+            yield (*path, name)
+        elif isinstance(declared[name], dict):
+            yield from _lacking(declared[name], owned[f"f:{name}"], (*path, name))
+
+
+def _why_given_back(ref: Ref, path: str, inputs: Inputs) -> str | None:
+    """Returns None if the only thing that has changed is that the monitor's file is gone."""
+    if not inputs.settings.manages(ref.namespace):
+        return f"the stack no longer has the namespace {ref.namespace}"
+    if all(each.path != path for each in inputs.managed):
+        return f"its source, {path}, is no longer managed"
+    return "it is now in a source that is not managed" if ref in inputs.unmanaged else None
+
+
+def _doubt(
+    ref: Ref, source: ManagedSource, wanted: dict[Ref, Draft], cluster: Inventory
+) -> Finding | None:
+    """Returns a finding if the monitor may be missing from its source by accident."""
+    files, finding = source.inventory, managed_checks.NOT_DELETED.finding
+    for unknown in files.passed_over:
+        if unknown.object == ref:
+            fix = f"Write `apiVersion: {kinds.KINDS[ref.kind].api_version}`, or remove it."
+            message = "not deleted: its file has another API group"
+            return finding(ref, message, fix, unknown.origin.locate("apiVersion"))
+    for each in files.of_kind(ref.kind):
+        # It may have been renamed, or its file may have lost the line with its namespace.
+        is_alike = each.spec.get("selector") == cluster.objects[ref].spec.get("selector")
+        is_renamed = each.ref.namespace == ref.namespace and is_alike
+        is_moved = each.ref == ref._replace(namespace=source.default_namespace)
+        is_applied = each.ref in wanted and wanted[each.ref].objects
+        if (is_renamed or is_moved) and not is_applied and not cluster.get(each.ref):
+            message = f"not deleted: it may have become {each.ref}, which is not applied"
+            return finding(ref, message, "Fix the findings on that one.", each.locate("metadata"))
+    if files.blank_files:
+        message = f"not deleted: it may have been in {some(files.blank_files)}, which is empty"
+        return finding(ref, message, "Write that file again, or remove it.")
+    return None
+
+
+def _other_namespace(written: Resource) -> Finding:
+    message = f"not applied: {written.ref.namespace} is not one of the stack's namespaces"
+    fix = "Correct metadata.namespace, or add it to the setting `namespaces`."
+    location = written.locate("metadata", "namespace")
+    return managed_checks.OTHER_NAMESPACE.finding(written.ref, message, fix, location)
+
+
+def _given_back(ref: Ref, why: str) -> Finding:
+    message = f"given back, and not deleted, because {why}"
+    fix = "If nobody needs it, delete it with kubectl."
+    return managed_checks.GIVEN_BACK.finding(ref, message, fix)
+
+
+def _name_taken(draft: Draft, rival: Ref) -> Finding:
+    message = f"the managed {draft.subject} has the name of the monitor that {rival} needs"
+    location = draft.objects[0].locate("metadata", "name") if draft.objects else None
+    finding = managed_checks.NAME_TAKEN.finding(draft.subject, message, "Rename the managed one.")
+    return replace(finding, location=location or finding.location)
