@@ -62,7 +62,8 @@ def as_patch(labels: Labels) -> Json:
 def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
     """Returns the body less what the server or another writer added, unless a repair is due."""
     body = live_objects.as_planned(live).body
-    if "managedFields" not in live.metadata:
+    is_due = is_repair_due(plan, live)
+    if "managedFields" not in live.metadata or (is_due and ownership.is_hand_written(live)):
         return body
     written: Json = {}
     for entry in live.metadata["managedFields"]:
@@ -73,7 +74,6 @@ def _as_up_sees_it(live: Resource, planned: Json, plan: Plan) -> Json:
         declared, owned = dig(planned, *path), dig(written, *(f"f:{step}" for step in path))
         return {k: v for k, v in dig(body, *path).items() if k in declared or f"f:{k}" in owned}
 
-    is_due = is_repair_due(plan, live)
     fields = ("labels",) if is_due else ("labels", "annotations")
     metadata = body["metadata"] | {field: ours("metadata", field) for field in fields}
     # An Endpoints object has no spec, and its subsets are written as a whole.

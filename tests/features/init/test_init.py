@@ -163,7 +163,7 @@ def test_the_labels_that_prometheus_selects_on(servers, labels):
 def test_the_roles_grant_exactly_what_is_read_and_written():
     listed = set()
     listing.read(SimpleNamespace(list=lambda kind: listed.add(kind) or []), None, ())
-    generated = resources(ownership.GENERATED_KINDS)
+    generated = resources([*ownership.GENERATED_KINDS, "Probe"])
     quotas = {("", "resourcequotas")}
     assert granted("scrapeplan-read", "list") == resources(listed - {*kinds.ENTRIES}) | quotas
     assert granted("scrapeplan-read", "get") == generated | resources(["Namespace"])
