@@ -24,7 +24,7 @@ def outstanding(cluster: Mapping[str, list[Object]]) -> Iterator[str]:
             if "deletionTimestamp" in metadata:
                 # A finalizer may hold an object for good; only the kubelet's part is awaited.
                 reason = "is terminating" if metadata.get("deletionGracePeriodSeconds") else None
-            elif owner.get("kind") in KINDS and owner["uid"] not in existing:
+            elif _is_built_in(owner) and owner["uid"] not in existing:
                 reason = "has outlived its owner"
             elif kind == "Pod":
                 reason = _pod_reason(item)
@@ -32,6 +32,11 @@ def outstanding(cluster: Mapping[str, list[Object]]) -> Iterator[str]:
                 reason = _workload_reason(kind, item, pods_of[metadata["uid"]])
             if reason:
                 yield f"{kind} {metadata['namespace']}/{metadata['name']} {reason}"
+
+
+def _is_built_in(owner: Object) -> bool:
+    """OpenKruise has a StatefulSet and a DaemonSet of its own."""
+    return owner.get("kind") in KINDS and "." not in owner["apiVersion"]
 
 
 def _pod_reason(pod: Object) -> str | None:

@@ -61,7 +61,8 @@ def test_the_right_to_read_them_and_their_manifests_change_no_object(box, crds, 
     limited = without_the_right(box, ns)
 
     def targets(env=None):
-        run = project.scrapeplan("targets", "-s", "dev", "-o", "json", env=env)
+        run = project.scrapeplan("targets", "-s", "dev", "--cluster", "-o", "json", env=env)
+        assert run.code == 0, run.output
         found = json.loads(run.stdout)["targets"]
         return sorted((e["object"]["kind"], e["object"]["name"], e["url"]) for e in found)
 

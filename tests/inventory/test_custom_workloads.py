@@ -63,7 +63,7 @@ def run(capsys, tmp_path, monkeypatch):
         if cluster is not None:
             live = live_cluster(*cluster)
             if not may_list:
-                hidden = frozenset(kinds.CUSTOM_WORKLOADS)
+                hidden = frozenset((*kinds.CUSTOM_WORKLOADS, *kinds.ENTRIES))
                 live = live.changed(remove=[each.ref for each in live.of_kind(*hidden)])
                 live = replace(live, listed=live.listed - hidden, forbidden=hidden)
             monkeypatch.setattr(reading, "connect", lambda *_: None)

@@ -55,7 +55,7 @@ def _read(
         return
     served = filter(None, map(ownership.external_subject, ours))
     for subject in {*served, *(draft.subject for draft in wanted)}:
-        if not settings.manages(subject.namespace):
+        if subject.kind not in kinds.ENTRIES or not settings.manages(subject.namespace):
             continue
         if (entry := sources.get(subject)) is None:
             yield subject.kind, subject
