@@ -75,8 +75,9 @@ def test_any_query_has_a_plain_name_and_a_port_in_range():
         assert not isinstance(each.port, int) or 0 < each.port < 65536
 
 
-def test_any_subject_of_explain_has_three_parts():
-    assert all(map(all, accepted(lookup.parsed, "deploy/ SVC/ shop/ web / .", InputError)))
+def test_any_subject_of_explain_has_a_kind_and_a_name():
+    found = accepted(lookup.parsed, "deploy/ SVC/ shop/ web / .", InputError)
+    assert all(each.kind and each.name for each in found)
 
 
 @rows(

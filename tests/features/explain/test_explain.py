@@ -132,17 +132,26 @@ def test_each_rules_effect_on_request(explain):
     "name, message",
     shape=(
         "web",
-        '"web" is not KIND/NS/NAME. Write it as in deploy/shop/checkout, '
-        "or as in deploy/checkout -n shop.",
+        '"web" is not KIND/NS/NAME. Write it as in deploy/shop/checkout, or as in deploy/checkout.',
     ),
     kind=(
         "cm/shop/web",
         "ConfigMap is no monitor, workload, Service, Ingress or pod. Name one of those.",
     ),
+    no_namespace=("svc/wbe", 'service/wbe is not in the input. Did you mean "service/web"?'),
     name=("svc/shop/wbe", 'service/shop/wbe is not in the input. Did you mean "service/shop/web"?'),
 )
 def test_bad_names(explain, name, message):
     assert explain(APP, name) == (2, "", f"error: {message}\n")
+
+
+def test_without_a_namespace_the_only_one_is_found(explain):
+    assert explain(APP, "deploy/web") == explain(APP, "deploy/shop/web")
+    assert explain([*APP, deployment(namespace="ops")], "deploy/web") == (
+        2,
+        "",
+        "error: deployment/web is in several namespaces: ops, shop. Name one with -n.\n",
+    )
 
 
 def test_the_namespace_may_be_a_flag(explain):

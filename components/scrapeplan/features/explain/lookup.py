@@ -7,6 +7,7 @@ from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import Labelled
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, monitors, ownership, selectors, sharing, workloads
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
@@ -33,13 +34,16 @@ class ExplainedObject:
 
 
 def parsed(text: str, namespace: str | None = None) -> Ref:
-    """Returns the object that KIND/NS/NAME names, or KIND/NAME in the given namespace."""
+    """Returns the object that KIND/NS/NAME names, or KIND/NAME in the given namespace.
+
+    With no namespace at all, that of the result is empty, and `resolved` looks in every one.
+    """
     parts = text.split("/")
-    if len(parts) == 2 and namespace:
-        parts.insert(1, namespace)
-    if len(parts) != 3 or not all(parts):
-        fix = "Write it as in deploy/shop/checkout, or as in deploy/checkout -n shop."
+    if len(parts) not in (2, 3) or not all(parts):
+        fix = "Write it as in deploy/shop/checkout, or as in deploy/checkout."
         raise InputError(f'"{text}" is not KIND/NS/NAME. {fix}')
+    if len(parts) == 2:
+        return Ref(kinds.spelled(parts[0]), namespace or "", parts[1])
     if namespace not in (None, parts[1]):
         raise InputError(f'"{text}" is in {parts[1]}, and -n says {namespace}. Give one of them.')
     return Ref(kinds.spelled(parts[0]), parts[1], parts[2])
@@ -54,15 +58,19 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     known = {each.ref for each in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
     alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
-    if found := next((ref for ref in alike if ref[1:] == asked[1:]), None):
-        return found
+    found = [e for e in alike if e.name == asked.name and asked.namespace in ("", e.namespace)]
+    if len(spaces := {each.namespace for each in found}) > 1:
+        raise InputError(f"{asked} is in several namespaces: {some(spaces)}. Name one with -n.")
+    if found:
+        return found[0]
     if not alike and asked.kind not in usable:
         raise InputError(
             f"{asked.kind} is no monitor, workload, Service, Ingress or pod. Name one of those."
         )
     near = [ref for ref in known if ref.name == asked.name] or alike
     fix = "Check -f, -s and --cluster."
-    if near and (hint := suggestion(str(asked), map(str, near))).startswith("Did"):
+    spellings = (str(e if asked.namespace else e._replace(namespace="")) for e in near)
+    if near and (hint := suggestion(str(asked), spellings)).startswith("Did"):
         fix = hint
     raise InputError(f"{asked} is not in the input. {fix}")
 
