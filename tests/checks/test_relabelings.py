@@ -68,6 +68,15 @@ def write(label):
         app(relabelings=[copy(f"{META}pod_label_app.kubernetes.io/part-of")]),
         write(f"{META}pod_label_app_kubernetes_io_part_of"),
     ),
+    another_discovery=(
+        app(relabelings=[copy("__meta_ec2_instance_id")]),
+        f"Use a label that starts with {META}, or remove the item.",
+    ),
+    labelmap_of_another_discovery=(
+        app(relabelings=[{"action": "labelmap", "regex": "__meta_ec2_tag_(.+)"}]),
+        f"Use a label that starts with {META}, or remove the item.",
+    ),
+    misspelt_prefix=(app(relabelings=[copy("__meta_kubernets_pod_ip")]), write(f"{META}pod_ip")),
     misspelt=(app(relabelings=[copy(f"{META}pod_nodename")]), write(f"{META}pod_node_name")),
 )
 def test_a_source_label_that_cannot_exist(objects, fix):

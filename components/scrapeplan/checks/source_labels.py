@@ -81,7 +81,7 @@ def in_relabelings(label: str, job: Job, is_role_known: bool) -> Absence | None:
             meant = f"{PREFIX}{'pod' if config.role == 'pod' else 'service'}_label_{meant}"
         return Absence("cannot exist: Prometheus writes such characters as underscores", meant)
     if not label.startswith(PREFIX):
-        return None
+        return _of_other_discovery(label)
     field = label.removeprefix(PREFIX)
     word, words = field.partition("_")[0], _WORDS_OF_ROLE[config.role]
     if word == "node" and not config.attach_node:
@@ -104,6 +104,15 @@ def in_relabelings(label: str, job: Job, is_role_known: bool) -> Absence | None:
     if field in ("pod_namespace", "service_namespace", "namespace_name"):
         close = ["namespace"]
     return Absence("discovery does not give", PREFIX + close[0]) if close else None
+
+
+def _of_other_discovery(label: str) -> Absence | None:
+    if not (found := re.fullmatch(r"__meta_([a-z0-9]+)_(\w*)", label)):
+        return None
+    if found[1] == "k8s" or get_close_matches(found[1], ["kubernetes"], 1, 0.8):
+        return Absence(f"does not start with {PREFIX}", PREFIX + found[2])
+    fix = f"Use a label that starts with {PREFIX}, or remove the item."
+    return Absence("Kubernetes does not give, and this job finds its targets there", fix=fix)
 
 
 def _of_other_role(field: str, role: str) -> Absence:
