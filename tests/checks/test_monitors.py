@@ -119,3 +119,13 @@ def test_every_check_has_a_section():
     headings = re.findall(r"^## `?(.*?)`?$", (ROOT / "docs/checks/monitors.md").read_text(), re.M)
     checks = [each.id for each in vars(monitor_checks).values() if isinstance(each, Check)]
     assert sorted(headings) == sorted(checks)
+
+
+@rows(
+    "settings, fix",
+    no_stack=({}, "Add a monitor for it. `scrapeplan render` prints one that you can apply."),
+    a_stack=({"owner": "a"}, "Run `pulumi up` in a stack that has this object among its sources."),
+)
+def test_only_a_stack_is_told_to_run_pulumi(settings, fix):
+    found = analysed(deployment(annotations=ASKS), current=True, **settings).findings
+    assert [each.fix for each in found] == [fix]

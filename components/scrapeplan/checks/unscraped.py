@@ -57,7 +57,9 @@ def findings(
             continue
         what = some(f"port {each.port or '(unnamed)'}, path {each.path}" for each in left)
         asker = f"its {intent.convention} annotation" if intent.convention else "a Monitor spec"
-        fix = "Run `pulumi up` in a stack that has this object among its sources."
+        fix = "Add a monitor for it. `scrapeplan render` prints one that you can apply."
+        if settings.owner:  # Only a stack has one.
+            fix = "Run `pulumi up` in a stack that has this object among its sources."
         if intent.convention and intent.convention not in settings.conventions:
             fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
         message = f"{asker} asks for {what}, and no monitor scrapes that"
