@@ -70,10 +70,13 @@ class Analysis:
     obstacles: Obstacles
 
 
-def analyse(inputs: Inputs, plan: Plan | None) -> Analysis:
-    """Returns the targets and findings once the plan is applied or, with none, as things are."""
+def analyse(inputs: Inputs, plan: Plan | None, earlier: Analysis | None = None) -> Analysis:
+    """Returns the targets and findings once the plan is applied or, with none, as things are.
+
+    `earlier` is the analysis of similar inputs, which saves time.
+    """
     inventory = forecast.deployed(inputs) if plan is None else _after(inputs, plan)
-    found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs)
+    found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs, earlier)
     return replace(found, not_checked=(*found.not_checked, *inputs.refusals.not_checked))
 
 
@@ -82,9 +85,11 @@ def analyse_inventory(
     settings: Settings,
     plan: Plan | None = None,
     jobs: Sequence[PlainJob] = (),
+    earlier: Analysis | None = None,
 ) -> Analysis:
     """`plan` is the one that has been applied to the inventory, if any. Its findings are added."""
-    prediction, planned = predict(inventory, jobs=jobs), plan.findings if plan else ()
+    prediction = predict(inventory, jobs=jobs, earlier=earlier.prediction if earlier else None)
+    planned = plan.findings if plan else ()
     examined = examiner.examine(prediction)
     # The plan has already said why these have no monitor of ours.
     explained = {e.object for e in planned if e.severity != "info" or e.check == COVERED.id}

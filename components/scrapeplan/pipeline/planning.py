@@ -8,7 +8,7 @@ from scrapeplan.checks import policies as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents.bounds import too_large
-from scrapeplan.inventory import istio, kinds, monitors, ownership, selection
+from scrapeplan.inventory import istio, kinds, monitors, ownership, selection, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import (
@@ -64,8 +64,8 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     covered = partial(coverage.of, replace(inputs, cluster=running), asking)
     is_member = partial(grouping.follows_cluster, cluster, settings)
     wanted, findings = drafting.draft_all(asking, settings, covered, is_member)
-    servers = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
-    labeller = partial(_labelled_monitor, servers, known, cluster, settings)
+    ranked = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
+    labeller = partial(_labelled_monitor, ranked, known, cluster, settings)
     wanted = [judged(_labelled(draft, labeller, cluster)) for draft in wanted]
 
     may_delete = not unrendered.holding(inputs)
@@ -109,8 +109,8 @@ def _blank(sources: Inventory) -> list[Finding]:
 
 def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
     """Returns the sources with the cluster's Namespaces, and with the servers that they lack."""
-    servers = [each for each in cluster.of_kind(*kinds.SERVERS) if not sources.get(each.ref)]
-    added = [*servers, *cluster.of_kind("Namespace")]
+    lacking = [each for each in cluster.of_kind(*kinds.SERVERS) if not sources.get(each.ref)]
+    added = [*lacking, *cluster.of_kind("Namespace")]
     return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
 
 
@@ -128,7 +128,7 @@ def _labelled(draft: Draft, labeller: grouping.Labeller, cluster: Inventory) -> 
 
 
 def _labelled_monitor(
-    servers: list[Resource],
+    ranked: list[Resource],
     known: Inventory,
     cluster: Inventory,
     settings: Settings,
@@ -137,7 +137,7 @@ def _labelled_monitor(
 ) -> tuple[Resource, list[Finding]]:
     if settings.monitor_labels is not None:
         return drafts.with_labels(monitor, settings.monitor_labels), []
-    labels, rivals = monitor_labels.wanted_by_servers(monitor, live, servers, known)
+    labels, rivals = monitor_labels.wanted_by_servers(monitor, live, ranked, known)
     labels, waiting = monitor_labels.still_selected(labels, live, known, cluster)
     return drafts.with_labels(monitor, labels), rivals + waiting
 
@@ -162,7 +162,9 @@ def _selecting(monitor: Resource, known: Inventory, cluster: Inventory) -> list[
     is_live = live_objects.monitor_now(monitor.ref, cluster)
     running = selection.servers_selecting(monitor, cluster) if is_live else []
     superseded = (each for each in running if known.get(each.ref) is not each)
-    return [*selection.servers_selecting(monitor, known), *superseded]
+    every = [*selection.servers_selecting(monitor, known), *superseded]
+    # Servers with the same settings reject the same monitors.
+    return list({servers.of(each).job_settings: each for each in reversed(every)}.values())
 
 
 def _policed(draft: Draft, settings: Settings) -> Draft:

@@ -16,7 +16,7 @@ from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
-# An object, a port and a path; or a Probe, 0 and what is probed.
+# An object, a port and a path; or an object, 0 and what is probed.
 _Identity = tuple[Ref, int, str]
 _PER_POD = frozenset(
     {"instance", "node", "pod"}
@@ -126,7 +126,8 @@ def _pods_and_path(side: Scraped, target: Target) -> Hashable:
     kind, namespace, name = target.object
     found = side.cluster.inventory.get(target.object)
     if found and kind in kinds.WORKLOADS:
-        return kind, namespace, frozenset(workloads.pod_labels(found).items()) or name, target.path
+        labels = frozenset(workloads.pod_labels(found).items())
+        return kind, namespace, labels or name, target.probed or target.path
     return kind, namespace, name if target.pod or not target.url else target.url
 
 
@@ -162,7 +163,11 @@ def _identity(target: Target) -> _Identity:
 
 def _member(target: Target) -> Ref | str:
     """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
-    return target.pod or target.probed or (target.url.split("/")[2] if target.url else "")
+    if target.pod or not target.url:
+        return target.pod or ""
+    # Where the job names what is probed, what it discovers is the prober.
+    is_prober = target.monitor.kind != "Probe" and "target" in target.job.params
+    return ("" if is_prober else target.probed) or target.url.split("/")[2]
 
 
 def _of_endpoint(
@@ -237,7 +242,7 @@ def _differences(old: Target, new: Target) -> list[Difference]:
         ),
     ]
     if old.probed:
-        ways.append(Difference("prober", old.host + old.path, new.host + new.path))
+        ways.append(Difference("prober", _prober(old), _prober(new)))
     if old.server and new.server:
         ways.append(Difference("server", old.server.qualified, new.server.qualified))
     names = {*old.labels, *new.labels} if old.labels != new.labels else set()
@@ -248,6 +253,10 @@ def _differences(old: Target, new: Target) -> list[Difference]:
         for name in sorted(names, key=lambda name: (name != "job", name))
     ]
     return [each for each in (*labels, *ways) if each.before != each.after]
+
+
+def _prober(target: Target) -> str:
+    return ("" if target.pod else target.host) + target.path
 
 
 def _params(target: Target) -> str | None:

@@ -49,7 +49,7 @@ def compare(
     sources = replace(revisions.head.inputs.sources, base=before.inventory)
     inputs = replace(revisions.head.inputs, sources=sources)
     plan = None if current else _plan(inputs, before, state)
-    after = Side(revisions.head, plan or before.plan, analyse(inputs, plan))
+    after = Side(revisions.head, plan or before.plan, analyse(inputs, plan, before.analysis))
 
     changed = [] if current else _generated(before, after, state, notes)
     changed += objects.hand_written(before, after)
@@ -78,7 +78,9 @@ def _with_the_cluster(
     after = Side(head, plan, analyse(head.inputs, plan))
     pending = objects.pending(plan, head.inputs)
     # With nothing to write, the cluster stays as it is.
-    now = analyse(forecast.before_up(head.inputs), None) if pending else after.analysis
+    now = after.analysis
+    if pending:
+        now = analyse(forecast.before_up(head.inputs), None, after.analysis)
     report = Report(
         unknown=tuple(Unknown(e.reason, e.location, e.object) for e in head.inputs.sources.unread),
         objects=in_object_order(pending),

@@ -31,8 +31,15 @@ def between(before: Side, after: Side) -> Effects:
         *_unlisted_losses(before, after),
     ]
     effects = Effects([], [], [*after.targets, *after.unlisted])
+    doubts: dict[object, str | None] = {}
     for change in found:
-        if change.effect == "lost" and (doubt := _doubt(change.target, before, after)):
+        target, doubt = change.target, None
+        if change.effect == "lost" and not after.analysis.obstacles.failure(target):
+            # One monitor may lose thousands of targets behind one prober.
+            if (key := (target.server, target.monitor, target.object)) not in doubts:
+                doubts[key] = _doubt(target, before, after)
+            doubt = doubts[key]
+        if doubt:
             monitor = after.inventory.objects[change.target.monitor]
             reason = f"{monitor.ref} may have lost its targets: {doubt}"
             effects.unknown.append(Unknown(reason, monitor.locate(), monitor.ref))
@@ -48,7 +55,7 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
     is_gone = after.inventory.was_deleted(target.object) or (
         workload and workloads.is_off(workload)
     )
-    if is_gone or after.deleted_namespaces(target) or after.analysis.obstacles.failure(target):
+    if is_gone or after.deleted_namespaces(target):
         return None
     outcome = after.outcome(target.monitor, target.server)
     if before.analysis.prediction.assumes_selection and after.analysis.prediction.servers:

@@ -58,13 +58,16 @@ class Target:
     def probed(self) -> str:
         """Returns what a prober is asked about, or "" for a target that is scraped itself.
 
-        Other jobs probe as a Probe does, by relabelling what they discover into `?target=`.
+        Other jobs probe as a Probe does, by relabelling what they discover into `?target=`, or
+        they scrape the prober's own pods with that parameter written out.
         """
-        if self.pod or not self.url or "target=" not in self.url:
+        if "target=" not in (query := self.whole.url.partition("?")[2]):
             return ""
-        if self.monitor.kind != "Probe" and "target" in self.job.params:
-            return ""
-        return dict(parse_qsl(self.url.partition("?")[2])).get("target", "")
+        asked, job = dict(parse_qsl(query)).get("target", ""), self.job
+        if self.url and not self.pod:
+            return asked
+        written = (*job.params.get("target", ()), *(rule.replacement for rule in job.rules))
+        return asked if asked in written else ""
 
 
 class Trace(NamedTuple):
