@@ -1,4 +1,6 @@
-"""A workload that gives way to one of another kind, as a Deployment does to a Rollout."""
+"""An object that a change replaces by another, as a Deployment by a Rollout."""
+
+from itertools import product
 
 from scrapeplan.inventory import kinds, workloads
 from scrapeplan.inventory.index import Inventory
@@ -24,6 +26,17 @@ def heirs(ref: Ref, before: Inventory, after: Inventory) -> list[Resource]:
     refs = filter(None, (*referring, workloads.referenced_by(old), *namesakes))
     found = filter(None, map(after.get, dict.fromkeys(refs)))
     return [each for each in found if each.ref != ref and not workloads.is_off(each)]
+
+
+def renamed_servers(before: Inventory, after: Inventory) -> dict[Ref, Resource]:
+    """Returns, for each deleted server, the added one that it has evidently become."""
+    gone = [each for each in before.of_kind(*kinds.SERVERS) if after.was_deleted(each.ref)]
+    added = [each for each in after.of_kind(*kinds.SERVERS) if not before.get(each.ref)]
+    return {
+        old.ref: new
+        for old, new in product(gone, added)
+        if len(gone) == len(added) == 1 or old.ref.name == new.ref.name or old.spec == new.spec
+    }
 
 
 def _lineage(ref: Ref) -> Ref:

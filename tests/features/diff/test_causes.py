@@ -112,6 +112,31 @@ def endpoint(**fields):
             )
         ],
     ),
+    server_renamed=(
+        [*WEB, prometheus()],
+        [*WEB, prometheus("next")],
+        [("changed", 1, [f"{MAIN} was renamed next"])],
+    ),
+    server_moved=(
+        [*WEB, prometheus()],
+        [*WEB, prometheus(namespace="obs")],
+        [("changed", 1, [f"{MAIN} moved to the namespace obs"])],
+    ),
+    server_renamed_with_a_new_selector=(
+        [*WEB, prometheus()],
+        [*WEB, prometheus("next", serviceMonitorSelector=KPS)],
+        [
+            (
+                "lost",
+                1,
+                [
+                    "spec.serviceMonitorSelector.matchLabels of prometheus/monitoring/next "
+                    '({"release": "kps"}) was added',
+                    f"{MAIN} no longer selects servicemonitor/shop/web",
+                ],
+            )
+        ],
+    ),
     monitor_renamed=(
         WEB,
         [*WEB[:2], service_monitor("new", selector={"matchLabels": {"app": "web"}})],

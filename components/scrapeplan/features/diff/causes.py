@@ -36,6 +36,7 @@ class Explainer:
         self._specs = {id(side): self._edited_specs(side) for side in (before, after)}
         self._findings = defaultdict[Ref, list[Finding]](list)
         self._new = set(new_findings)
+        self._renamed = conversions.renamed_servers(before.inventory, after.inventory)
         errors = (each for each in after.analysis.findings if each.severity == "error")
         for each in {*new_findings, *errors}:
             if each.severity != "info":
@@ -212,7 +213,8 @@ class Explainer:
     def _outcome(self, target: Target, effect: Effect) -> Outcome | None:
         """Returns what becomes of the monitor on the side that lacks the target."""
         side = self._after if effect == "lost" else self._before
-        return side.outcome(target.monitor, target.server)
+        renamed = self._renamed.get(target.server) if target.server and effect == "lost" else None
+        return side.outcome(target.monitor, renamed.ref if renamed else target.server)
 
     def _route_objects(self, target: Target, side: Side) -> Iterator[Ref]:
         yield target.object
@@ -251,6 +253,9 @@ class Explainer:
 
     def _edits_to(self, ref: Ref) -> list[Edit]:
         was, now = self._versions(ref)
+        if renamed := self._renamed.get(ref):
+            moved = Edit(self._move(ref, renamed.ref), ("metadata", "name"))
+            return [*edits.between(was, renamed), moved]
         # Endpoints that no longer hold are dropped from a forecast, which is nobody's edit.
         if ref.kind == "Endpoints" and not any(each and each.origin for each in (was, now)):
             return []
