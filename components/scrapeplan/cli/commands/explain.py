@@ -17,7 +17,7 @@ def explain(
         typer.Argument(
             metavar="KIND/NS/NAME",
             help="A monitor, workload, Service or pod, as in smon/shop/web or deploy/shop/web. "
-            "With -n, KIND/NAME. Or a rule, as alert/NAME or record/NAME.",
+            "KIND/NAME looks in every namespace. Or a rule, as alert/NAME or record/NAME.",
         ),
     ],
     stack: options.Stack = None,
