@@ -40,6 +40,7 @@ def test_charts(outcome, name, checks, targets):
 @pytest.mark.parametrize(
     ("name", "check", "targets"),
     [
+        ("cilium-policy-closes-the-port", "scrape/network-policy", 1),
         ("host-name-in-endpoints", "input/refused", 0),
         ("http-to-an-https-port", "scrape/scheme", 1),
         ("interval-at-the-wrong-level", "monitor/unknown-field", 1),

@@ -1,4 +1,4 @@
-"""Whether NetworkPolicies let Prometheus's pods connect to their targets."""
+"""Whether NetworkPolicies, and those of Cilium, let Prometheus's pods connect to their targets."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,14 +12,15 @@ from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import network_policies, operated, servers, workloads
+from scrapeplan.inventory import cilium, network_policies, operated, servers, workloads
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 
 _NAME = "NetworkPolicy"
+_UNSEEN = "some policies go by addresses or labels that the input does not have"
 
 
 class Network:
@@ -29,24 +30,30 @@ class Network:
         self._evidence = cache(self._with_earlier)
         self._left = cache(self._left_in)
         self._named = cache(_named)
+        self._why_unsure = cache(_why_unsure)
+        self._of_cilium = cluster.inventory.of_kind(*cilium.KINDS)
+        self._on_nodes = [each.ref for each in self._of_cilium if cilium.selects_nodes(each)]
 
     def of(self, route: Route) -> Fault | NotChecked | None:
         """Returns a fault or a doubt, or None if every scrape gets through."""
-        inventory, doubt = self._inventory, None
+        inventory = self._inventory
         if _NAME in inventory.forbidden:
             return NotChecked(_NAME, "the cluster did not let us read NetworkPolicies")
-        if _NAME not in inventory.listed and not inventory.of_kind(_NAME):
+        if _NAME not in inventory.listed and not (self._every or self._on_nodes):
             return NotChecked(_NAME, "the input has no NetworkPolicy", is_about_the_job=False)
         # Policies do not know a pod on the host's network from its node.
         is_host = route.server is not None and route.server.is_on_host_network
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Alike]]]](list)
         failing, doubted = list[Target](), set[Alike]()
-        for target, pod in self._on_pod_network(route):
+        on_pods = list(self._on_pod_network(route))
+        homes = frozenset(pod.ref.namespace for _, pod in on_pods)
+        for target, pod in on_pods:
             ip = None if pod.is_stand_in else pod.ip
             if (ip and scraper and ip == scraper.ip) or _is_lone_server(pod, route):
                 continue  # No policy comes between a pod and itself.
-            scraped = PodIdentity(pod.ref.namespace, pod.resource.labels, ip=ip)
+            labels = self._with_account(pod.resource.labels, pod.resource.spec)
+            scraped = PodIdentity(pod.ref.namespace, labels, ip=ip)
             declared = workloads.tcp_ports(pod.resource)
             port = Port(target.port, frozenset(p.name for p in declared if p.number == target.port))
             ends: dict[Direction, tuple[PodIdentity | None, PodIdentity | None]]
@@ -58,33 +65,48 @@ class Network:
                     failing.append(target)
                 elif answer is None:
                     doubted.update(policies)
-                    doubt = "some policies go by addresses or labels that the input does not have"
         if blocked:
             cases = blocked[min(blocked)]
             named = self._named(frozenset(each for _, found in cases for each in found))
             fault = _blocked(route, *min(blocked), (owner for owner, _ in cases), *named)
             closing = (e for cases in blocked.values() for _, found in cases for e in found)
-            return fault._replace(failing=failing, evidence=self._evidence(frozenset(closing)))
-        evidence = self._evidence(frozenset(doubted))
+            if scraper and any(direction == "egress" for direction, _ in blocked):
+                homes |= {scraper.namespace}
+            evidence = self._evidence(frozenset(closing), homes)
+            return fault._replace(failing=failing, evidence=evidence)
+        evidence = self._evidence(frozenset(doubted), homes) if doubted else ()
+        doubt = self._why_unsure(frozenset(doubted)) if doubted else None
+        if len(on_pods) < len(route.pool.targets) and (beyond := self._beyond_pods(scraper)):
+            evidence += beyond
+            doubt = doubt or f"{some(beyond)} may govern targets outside the pod network"
         if route.server is None:
-            return NotChecked(_NAME, NO_SERVER, evidence, is_about_the_job=bool(doubt))
-        if scraper and _NAME in inventory.listed and not inventory.lists(_NAME, scraper.namespace):
+            reason = doubt if doubt and doubt != _UNSEEN else NO_SERVER
+            return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
+        if scraper and self._is_unread(scraper.namespace):
             doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
         return NotChecked(_NAME, doubt, evidence) if doubt else None
 
-    def _with_earlier(self, found: frozenset[Alike]) -> tuple[Ref, ...]:
+    def _is_unread(self, namespace: str) -> bool:
+        return _NAME in self._inventory.listed and not self._inventory.lists(_NAME, namespace)
+
+    def _beyond_pods(self, scraper: PodIdentity | None) -> tuple[Ref, ...]:
+        """Returns Cilium's policies that bear on scrapes of nodes and of outside hosts."""
+        selecting = self._policies.selecting(scraper, "egress") if scraper else {}
+        leaving = (ref for each in selecting for ref in each.refs if ref.kind in cilium.KINDS)
+        return (*leaving, *self._on_nodes) if self._of_cilium else ()
+
+    def _with_earlier(self, found: frozenset[Alike], homes: frozenset[str]) -> tuple[Ref, ...]:
         """Returns these policies, and the base's beside them that are gone or select other pods."""
         refs = sorted(each.refs for each in found)
-        earlier = map(self._left, sorted({each[0].namespace for each in refs}))
+        earlier = map(self._left, sorted({"", *homes, *(each[0].namespace for each in refs)}))
         return tuple(dict.fromkeys(chain(*refs, *earlier)))
 
     def _left_in(self, namespace: str) -> list[Ref]:
         base = self._inventory.base
         return [
             was.ref
-            for was in (base.of_kind(_NAME, namespace=namespace) if base else ())
-            if (now := self._inventory.get(was.ref)) is None
-            or now.spec.get("podSelector") != was.spec.get("podSelector")
+            for was in (base.of_kind(_NAME, *cilium.KINDS, namespace=namespace) if base else ())
+            if (now := self._inventory.get(was.ref)) is None or _reach(now) != _reach(was)
         ]
 
     def _passes(
@@ -92,16 +114,26 @@ class Network:
     ) -> tuple[Answer, list[Alike]]:
         """Returns whether the connection is allowed, and the policies that select the pod.
 
-        Policies add up: a pod that any of them selects is open to what any of them admits.
+        Policies add up: a pod that any of them selects is open to what any of them admits,
+        unless one denies it. If one does, only those that deny are returned.
         """
         selecting = self._policies.selecting(own, direction)
-        isolated = rules.either(selecting.values())
-        admitted = rules.either(
-            rules.both([answer, policies.admit(peer, port, self._inventory)])
+        fitting = {
+            policies: rules.both([answer, policies.admit(peer, port, self._inventory)])
             for policies, answer in selecting.items()
-        )
-        is_open = None if isolated is None else not isolated
-        return rules.either([is_open, admitted]), list(selecting)
+        }
+        denying = {e: fits for e, fits in fitting.items() if e.first.denies and fits is not False}
+        if (denied := rules.either(denying.values())) is True:
+            return False, [each for each, fits in denying.items() if fits]
+        allowing = [each for each in selecting if not each.first.denies]
+        isolated = rules.either(rules.both([selecting[e], e.first.isolates]) for e in allowing)
+        # A namespace that was not read may hold what opens a cluster-wide policy.
+        is_cluster_wide = not any(each.first.ref.namespace for each in allowing)
+        unread = None if is_cluster_wide and self._is_unread(own.namespace) else False
+        is_open = rules.either([rules.negated(isolated), unread, *map(fitting.get, allowing)])
+        if is_open is False:
+            return False, allowing
+        return rules.both([is_open, rules.negated(denied)]), [*allowing, *denying]
 
     def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, Pod]]:
         if route.endpoint.has_proxy:
@@ -122,18 +154,39 @@ class Network:
         return {pod.owner: pod for pod in self._cluster.pods.values() if pod.is_stand_in}
 
     @cached_property
+    def _every(self) -> list[NetworkPolicy]:
+        judged = map(cilium.views, self._inventory.of_kind(_NAME, *cilium.KINDS))
+        return [*chain(*judged), *network_policies.unjudged(self._inventory)]
+
+    @cached_property
     def _policies(self) -> Index:
-        return Index(map(network_policies.of, self._inventory.of_kind(_NAME)))
+        return Index(self._every, self._inventory)
+
+    def _with_account(self, labels: Labels, spec: Json) -> Labels:
+        if not self._of_cilium:
+            return labels
+        return {**labels, cilium.SERVICE_ACCOUNT: str(spec.get("serviceAccountName") or "default")}
 
     def _identity_of_server(self, ref: Ref) -> PodIdentity:
         server = servers.of(self._inventory.objects[ref])
         own = operated.selector_labels(server)
         running = self._cluster.pods_matching({"matchLabels": own}, ref.namespace)
         if running and server.origin is None:
-            return PodIdentity(
-                ref.namespace, running[0].resource.labels, VARYING, running[0].ip or None
-            )
-        return PodIdentity(ref.namespace, {**server.pod_labels, **own}, VARYING)
+            labels = self._with_account(running[0].resource.labels, running[0].resource.spec)
+            return PodIdentity(ref.namespace, labels, VARYING, running[0].ip or None)
+        labels = self._with_account({**server.pod_labels, **own}, server.spec)
+        return PodIdentity(ref.namespace, labels, VARYING)
+
+
+def _reach(policy: Resource) -> list[object]:
+    """Returns which pods a policy selects, and in which directions."""
+    return [(e.pod_selector, e.namespace_selector, *e.rules) for e in cilium.views(policy)]
+
+
+def _why_unsure(found: frozenset[Alike]) -> str:
+    if names := some(chain.from_iterable(each.unjudged for each in found)):
+        return f"only the selectors and ports of Kubernetes and Cilium are judged, and not {names}"
+    return _UNSEEN
 
 
 def _is_lone_server(pod: Pod, route: Route) -> bool:
@@ -146,7 +199,9 @@ def _is_lone_server(pod: Pod, route: Route) -> bool:
 
 def _named(found: frozenset[Alike]) -> tuple[NetworkPolicy, str]:
     """Returns the first of these policies, and a phrase for them all."""
-    first = min((each.policies[0] for each in found), key=lambda each: each.ref)
+    # If one target is denied and another is not allowed, the denial is told first.
+    found = frozenset(each for each in found if each.first.denies) or found
+    first = min((each.first for each in found), key=lambda each: (each.ref, each.path))
     return first, some(chain.from_iterable(each.names for each in found))
 
 
@@ -161,10 +216,11 @@ def _blocked(
     scraped = some(owners)
     who = str(route.server.ref) if route.server else "Prometheus"
     rule = f"from the pods of {who}" if direction == "ingress" else f"to the pods of {scraped}"
-    message = (
-        f"{who} cannot connect to port {port} of {scraped}: "
-        f"no {direction} rule of {policies} allows it"
-    )
+    field, why = str(direction), f"no {direction} rule of {policies} allows it"
     fix = f"Add an {direction} rule for TCP port {port} {rule} to {first.ref}."
-    location = first.locate("spec", direction) if first.origin else route.locate()
+    if first.denies:
+        field, why = f"{direction}Deny", f"an {direction}Deny rule of {policies} denies it"
+        fix = f"Leave TCP port {port} {rule} out of that rule: it wins over any that allows."
+    message = f"{who} cannot connect to port {port} of {scraped}: {why}"
+    location = first.locate(*first.path, field) if first.origin else route.locate()
     return Fault("network", monitor_checks.BLOCKED, message, fix, location)

@@ -60,10 +60,10 @@ class _Peers:
 
 
 class Alike:
-    """The policies of one namespace and direction that have the same `podSelector`."""
+    """The policies of one namespace and direction that differ only in their rules."""
 
-    def __init__(self, selector: Json | None) -> None:
-        self.selector = selector
+    def __init__(self, first: NetworkPolicy) -> None:
+        self.first = first
         # Sorted by identity.
         self.policies: list[NetworkPolicy] = []
         # By a port's number or name, with None for every port.
@@ -78,11 +78,17 @@ class Alike:
                     selector = peer.pod_selector if peer and not peer.ip_block else None
                     peers.entries.add(selector, peer)
 
+    def select(self, pod: PodIdentity, inventory: Inventory) -> Answer:
+        answers = [rules.fits(self.first.pod_selector, pod), self.first.is_certain or None]
+        if spaces := self.first.namespace_selector:
+            answers.append(rules.fits_namespace(spaces, pod.namespace, inventory))
+        return rules.both(answers)
+
     def admit(self, peer: PodIdentity | None, port: Port, inventory: Inventory) -> Answer:
-        """Returns whether a rule allows the connection. `peer` is the other end, if it is known."""
+        """Returns whether a rule fits the connection. `peer` is the other end, if it is known."""
         opened = [self._by_port.get(key) for key in (None, port.number, *port.names)]
         opened += (peers for numbers, peers in self._by_range.items() if port.number in numbers)
-        home = self.policies[0].ref.namespace
+        home = self.first.ref.namespace
         return rules.either(each.include(peer, home, inventory) for each in opened if each)
 
     @cached_property
@@ -92,6 +98,11 @@ class Alike:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(map(str, self.refs))
+
+    @cached_property
+    def unjudged(self) -> tuple[str, ...]:
+        """Returns the names of those that go by more than selectors and ports."""
+        return tuple(str(each.ref) for each in self.policies if not each.is_judged)
 
     def _on_ports_of(self, rule: Rule) -> Iterator[_Peers]:
         for port in [each.port for each in rule.ports if each.is_tcp] if rule.ports else [None]:
@@ -106,19 +117,25 @@ class Alike:
 
 
 class Index:
-    def __init__(self, policies: Iterable[NetworkPolicy]) -> None:
+    def __init__(self, policies: Iterable[NetworkPolicy], inventory: Inventory) -> None:
+        self._inventory = inventory
         self._by_pod = defaultdict[tuple[str, Direction], _BySelector[Alike]](_BySelector)
         known: dict[object, Alike] = {}
         for policy in policies:
             selector, namespace = policy.pod_selector, policy.ref.namespace
+            selected = repr((selector, policy.namespace_selector, policy.is_certain))
             for direction in policy.rules:
-                if (key := (namespace, direction, repr(selector))) not in known:
-                    known[key] = Alike(selector)
+                key = (namespace, direction, selected, policy.isolates, policy.denies)
+                if key not in known:
+                    known[key] = Alike(policy)
                     self._by_pod[namespace, direction].add(selector, known[key])
                 known[key].add(policy, direction)
 
     def selecting(self, pod: PodIdentity, direction: Direction) -> dict[Alike, Answer]:
         """Returns the policies that select the pod (True), or that may (None)."""
-        found = self._by_pod[pod.namespace, direction].candidates(pod.labels)
-        answers = ((each, rules.fits(each.selector, pod)) for each in found)
+        answers = (
+            (each, each.select(pod, self._inventory))
+            for namespace in (pod.namespace, "")
+            for each in self._by_pod[namespace, direction].candidates(pod.labels)
+        )
         return {each: answer for each, answer in answers if answer is not False}

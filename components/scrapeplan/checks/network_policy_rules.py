@@ -41,6 +41,10 @@ def both(answers: Iterable[Answer]) -> Answer:
     return False if False in seen else None if None in seen else True
 
 
+def negated(answer: Answer) -> Answer:
+    return None if answer is None else not answer
+
+
 def fits(selector: Json | None, pod: PodIdentity) -> Answer:
     if selector is None:
         return None
@@ -53,6 +57,18 @@ def fits(selector: Json | None, pod: PodIdentity) -> Answer:
 
 
 def matches(entry: Peer, peer: PodIdentity | None, home: str, inventory: Inventory) -> Answer:
+    return both([entry.is_certain or None, _selects(entry, peer, home, inventory)])
+
+
+def fits_namespace(selector: Json | None, name: str, inventory: Inventory) -> Answer:
+    labels = inventory.namespace_labels(name)
+    is_known = inventory.get(Ref("Namespace", "", name)) is not None
+    wanted = {each["key"] for each in selectors.requirements(selector or {})}
+    unknown = frozenset(() if is_known else wanted - labels.keys())
+    return fits(selector, PodIdentity("", labels, unknown))
+
+
+def _selects(entry: Peer, peer: PodIdentity | None, home: str, inventory: Inventory) -> Answer:
     if entry.ip_block:
         return _contains(entry.ip_block, peer.ip if peer else None)
     pods, spaces = entry.pod_selector, entry.namespace_selector
@@ -61,11 +77,7 @@ def matches(entry: Peer, peer: PodIdentity | None, home: str, inventory: Invento
         return True if has_spaces and not any((pods or {}).values()) and spaces == {} else None
     if not has_spaces:
         return both([peer.namespace == home, fits(pods, peer)])
-    labels = inventory.namespace_labels(peer.namespace)
-    is_known = inventory.get(Ref("Namespace", "", peer.namespace)) is not None
-    wanted = {each["key"] for each in selectors.requirements(spaces or {})}
-    unknown = frozenset(() if is_known else wanted - labels.keys())
-    return both([fits(spaces, PodIdentity("", labels, unknown)), fits(pods, peer)])
+    return both([fits_namespace(spaces, peer.namespace, inventory), fits(pods, peer)])
 
 
 def _contains(block: IPBlock, ip: str | None) -> Answer:

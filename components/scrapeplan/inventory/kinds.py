@@ -7,6 +7,8 @@ OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
 # Every Istio serves this version; v1 came with 1.22.
 _ISTIO = "networking.istio.io/v1beta1"
+_CALICO = "crd.projectcalico.org/v1"
+_CILIUM = "cilium.io/v2"
 _KRUISE = "apps.kruise.io"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
@@ -152,6 +154,17 @@ KINDS = {
         Kind("Secret", "v1", "secrets"),
         Kind("ConfigMap", "v1", "configmaps", "cm"),
         Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", "netpol"),
+        Kind("CiliumNetworkPolicy", _CILIUM, "ciliumnetworkpolicies", "cnp"),
+        Kind(
+            "CiliumClusterwideNetworkPolicy",
+            _CILIUM,
+            "ciliumclusterwidenetworkpolicies",
+            "ccnp",
+            namespaced=False,
+        ),
+        # Calico stores its policies under this group, and people write them under another.
+        Kind("CalicoNetworkPolicy", _CALICO, "networkpolicies", written="NetworkPolicy"),
+        Kind("GlobalNetworkPolicy", _CALICO, "globalnetworkpolicies", namespaced=False),
         Kind("Ingress", "networking.k8s.io/v1", "ingresses", "ing"),
         Kind("ServiceAccount", "v1", "serviceaccounts", "sa"),
         Kind("Role", _RBAC, "roles"),

@@ -4,12 +4,15 @@ A malformed one must not stop a run that is about monitors, so a value of the wr
 as absent. A malformed selector is None, since what it was meant to select is unknown.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory import shapes
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import (
+    FieldPath,
     Json,
     Resource,
     as_mapping,
@@ -21,7 +24,10 @@ from scrapeplan.inventory.resources import (
 
 Direction = Literal["ingress", "egress"]
 
-_PEER_FIELDS: dict[Direction, str] = {"ingress": "from", "egress": "to"}
+PEER_FIELDS: dict[Direction, str] = {"ingress": "from", "egress": "to"}
+CALICO_KINDS = ("CalicoNetworkPolicy", "GlobalNetworkPolicy")
+# The policies of other groups that can overrule a NetworkPolicy. A prefix means every namespace.
+_UNJUDGED = re.compile("(Admin|BaselineAdmin|Cluster|Global)?NetworkPolicy")
 
 
 class PolicyPort(NamedTuple):
@@ -41,6 +47,12 @@ class Peer(NamedTuple):
     # Without a namespace selector, the peer is in the policy's own namespace.
     has_namespace_selector: bool
     namespace_selector: Json | None
+    # False if the rule asks for more than these, so a match is only a possible one.
+    is_certain: bool = True
+
+
+ANYONE = Peer(None, {}, True, {})
+SOMEONE = ANYONE._replace(is_certain=False)
 
 
 class Rule(NamedTuple):
@@ -55,6 +67,22 @@ class NetworkPolicy(Resource):
     pod_selector: Json | None
     # Has a key for each direction in which the policy isolates the pods that it selects.
     rules: Mapping[Direction, tuple[Rule, ...]]
+    # The rest is for policies of other kinds. One with no namespace selects pods in all.
+    namespace_selector: Json = field(default_factory=dict)
+    # False if it may not apply to the pods that the selectors match.
+    is_certain: bool = True
+    # Whether it shuts out what no policy allows. None if that is unknown.
+    isolates: bool | None = True
+    # Whether its rules deny, which wins over all that is allowed.
+    denies: bool = False
+    # Where in the object it is written.
+    path: FieldPath = ("spec",)
+
+    @property
+    def is_judged(self) -> bool:
+        """Returns whether it goes by selectors and ports alone."""
+        peers = (peer for rules in self.rules.values() for rule in rules for peer in rule.peers)
+        return self.is_certain and self.isolates is not None and all(e.is_certain for e in peers)
 
 
 @parsed_once
@@ -70,10 +98,22 @@ def of(resource: Resource) -> NetworkPolicy:
         pod_selector=shapes.as_selector(spec.get("podSelector")),
         rules={
             direction: tuple(_rule(each, peers) for each in as_mappings(spec.get(direction)))
-            for direction, peers in _PEER_FIELDS.items()
+            for direction, peers in PEER_FIELDS.items()
             if direction.capitalize() in types
         },
     )
+
+
+def unjudged(inventory: Inventory) -> Iterator[NetworkPolicy]:
+    """Yields Calico's policies and their like, as ones that may allow or deny anything."""
+    refs = [each.ref for each in inventory.of_kind(*CALICO_KINDS)]
+    for each in inventory.passed_over:
+        if each.object and (kind := _UNJUDGED.fullmatch(each.object.kind)):
+            refs.append(each.object._replace(namespace="") if kind[1] else each.object)
+    rules = dict.fromkeys(PEER_FIELDS, (Rule((), ()),))
+    for ref in sorted(set(refs)):
+        policy = NetworkPolicy(ref, {}, pod_selector={}, rules=rules, is_certain=False)
+        yield from (policy, replace(policy, denies=True))
 
 
 def _rule(fields: Json, peers: str) -> Rule:

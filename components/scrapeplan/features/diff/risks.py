@@ -3,9 +3,9 @@
 import re
 
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import network_policies, selectors, workloads
+from scrapeplan.inventory import cilium, network_policies, selectors, workloads
 from scrapeplan.inventory.network_policies import NetworkPolicy, Rule
-from scrapeplan.inventory.resources import Ref, Resource, as_mappings, as_texts, dig
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_mappings, as_texts, dig
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -57,8 +57,8 @@ def narrowed_placement(was: Resource, now: Resource) -> str | None:
 
 def may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
     """Returns whether the policy may apply to a job whose targets cannot be listed."""
-    namespace, selector = policy.ref.namespace, policy.pod_selector or {}
-    pods = side.analysis.prediction.cluster.pods_matching(selector, namespace)
+    namespace, selector = policy.ref.namespace, _on_pod_labels(policy)
+    pods = side.analysis.prediction.cluster.pods_matching(selector, namespace or None)
     if job.server and "egress" in policy.rules and _may_confine(policy, job.server, side):
         return True
     if pods and selectors.requirements(selector):
@@ -67,19 +67,29 @@ def may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
         labels = service.spec.get("selector", {})
         known = [each for each in selectors.requirements(selector) if each["key"] in labels]
         fits = selectors.matches({"matchExpressions": known}, labels)
-        return service.ref.namespace == namespace and fits
+        return namespace in ("", service.ref.namespace) and fits
+    if not namespace:
+        return True
     configs = (each for each in job.job.discoveries if isinstance(each, KubernetesDiscovery))
     return any(namespace in (each.namespaces or ()) for each in configs if each.role != "ingress")
 
 
+def _on_pod_labels(policy: NetworkPolicy) -> Json:
+    """Returns a policy's selector without the label that only Cilium sees."""
+    wanted = selectors.requirements(policy.pod_selector or {})
+    return {"matchExpressions": [each for each in wanted if each["key"] != cilium.SERVICE_ACCOUNT]}
+
+
 def _may_confine(policy: NetworkPolicy, server: Ref, side: Side) -> bool:
     """Returns whether the policy bears on the server's egress, and that may not be wholly open."""
-    if policy.ref.namespace != server.namespace:
+    if policy.ref.namespace not in ("", server.namespace):
         return False
     known = side.analysis.prediction.cluster.pods_matching({}, server.namespace)
     pod = next((each.resource for each in known if each.owner == server), None)
     if pod is None:
         return True
+    if policy.ref.kind in cilium.KINDS:
+        return selectors.matches(_on_pod_labels(policy), pod.labels)
 
     def isolates(each: NetworkPolicy) -> bool:
         return "egress" in each.rules and selectors.matches(each.pod_selector or {}, pod.labels)

@@ -10,7 +10,7 @@ from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, network_policies, rbac, workloads
+from scrapeplan.inventory import cilium, kinds, rbac, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.changes import TargetChange
@@ -189,10 +189,13 @@ def _mounted(server: Server) -> set[Ref]:
 
 def _of_network_policies(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the edited policies that may govern the pods of a job that cannot be listed."""
-    for was, now in _edited(before, after, "NetworkPolicy") if after.unlisted else ():
-        versions = [network_policies.of(each) for each in (was, now) if each]
-        jobs = (job for job in after.unlisted for e in versions if risks.may_govern(e, job, after))
-        if job := next(jobs, None):
+    for was, now in _edited(before, after, "NetworkPolicy", *cilium.KINDS):
+        versions = [each for each in (was, now) if each]
+        views = [view for each in versions for view in cilium.views(each)]
+        jobs = (job for job in after.unlisted for e in views if risks.may_govern(e, job, after))
+        if any(map(cilium.selects_nodes, versions)):
+            yield _changed(versions[0], now, "policies on nodes are not judged")
+        elif job := next(jobs, None):
             reason = f"the pods that {job.monitor} scrapes are not in the input"
             yield _changed(versions[0], now, reason)
 
@@ -228,9 +231,9 @@ def _of_workloads(before: Side, after: Side) -> Iterator[Unknown]:
 
 
 def _edited(
-    before: Side, after: Side, kind: str
+    before: Side, after: Side, *wanted: str
 ) -> Iterator[tuple[Resource | None, Resource | None]]:
-    refs = {each.ref for side in (before, after) for each in side.inventory.of_kind(kind)}
+    refs = {each.ref for side in (before, after) for each in side.inventory.of_kind(*wanted)}
     for ref in sorted(refs):
         was, now = before.inventory.get(ref), after.inventory.get(ref)
         if edits.between(was, now):

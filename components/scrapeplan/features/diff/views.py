@@ -5,15 +5,16 @@ environment nor a server's remote-write password can reach a report.
 """
 
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, ownership, shapes, workloads
+from scrapeplan.inventory import cilium, kinds, ownership, shapes, workloads
 from scrapeplan.inventory.resources import Json, Resource, as_mapping, as_mappings, as_text, dig
 
 _SERVICE_FIELDS = ("selector", "ports", "publishNotReadyAddresses", "externalName")
-# The kinds that have no spec. A Secret's or ConfigMap's `data` has kept only its keys.
+# The kinds with more than a spec, or none. A Secret's or ConfigMap's `data` has kept only its keys.
 _CONTENT = {
     "Endpoints": ("subsets",),
     "EndpointSlice": ("endpoints", "ports"),
     "ServiceAccount": (),
+    **dict.fromkeys(cilium.KINDS, ("spec", "specs")),
     **dict.fromkeys(("ConfigMap", "Secret"), ("data",)),
     **dict.fromkeys(("ClusterRole", "Role"), ("aggregationRule", "rules")),
     **dict.fromkeys(("ClusterRoleBinding", "RoleBinding"), ("roleRef", "subjects")),
