@@ -1,20 +1,35 @@
-"""Custom workloads on the real API server. The test plays the part of their controllers."""
+"""Custom workloads and policies on the real API server. No controller of theirs runs."""
 
 import json
+import threading
 
 import pytest
 
+from scrapeplan.settings import Settings
+from scrapeplan.sources import feeds, reading
 from tests.builders import deployment, manifest, service
+from tests.checks.test_cilium import NAMESPACE, calico, cilium, ports
 from tests.custom_workloads import ASK, TYPES, custom, pod, referring, revision
 from tests.e2e.scenes import RBAC, binding
 
+POLICIES = (
+    ("cilium.io/v2", "CiliumNetworkPolicy", "ciliumnetworkpolicies"),
+    (
+        "cilium.io/v2",
+        "CiliumClusterwideNetworkPolicy",
+        "ciliumclusterwidenetworkpolicies",
+        "Cluster",
+    ),
+    ("crd.projectcalico.org/v1", "NetworkPolicy", "networkpolicies"),
+)
 
-def definition(version, kind, plural):
+
+def definition(version, kind, plural, scope="Namespaced"):
     group, _, name = version.partition("/")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": group,
-        "scope": "Namespaced",
+        "scope": scope,
         "names": {"kind": kind, "plural": plural},
         "versions": [{"name": name, "served": True, "storage": True, "schema": schema}],
     }
@@ -22,9 +37,9 @@ def definition(version, kind, plural):
     return manifest("apiextensions.k8s.io/v1", kind, f"{plural}.{group}", None, spec=spec)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def crds(box):
-    definitions = [definition(*each) for each in TYPES.values()]
+    definitions = [definition(*each) for each in (*TYPES.values(), *POLICIES)]
     box.apply(definitions)
     yield
     box.kubectl("delete", "crd", "--wait=false", *(e["metadata"]["name"] for e in definitions))
@@ -37,6 +52,7 @@ def create(box, body):
 def without_the_right(box, ns):
     """The environment of a user who may do anything but read these kinds."""
     groups = ["", "apps", "batch", "discovery.k8s.io", "monitoring.coreos.com"]
+    groups.append("networking.k8s.io")
     rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]
     role = manifest(f"{RBAC}/v1", "ClusterRole", ns, None, rules=rules)
     box.apply([role, binding(ns, ns, role=ns)])
@@ -84,3 +100,40 @@ def test_the_right_to_read_them_and_their_manifests_change_no_object(box, crds, 
     project.configure(attach="label")
     assert project.up().changes == []
     assert (project.versions(), targets(), targets(limited)) == (versions, running, running)
+
+
+def test_a_watch_follows_a_set_of_openkruise(box, crds, ns, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))
+    source = {"cluster": True, "allowEmpty": True}
+    settings = Settings.model_validate({"sources": [source], "namespaces": [ns]})
+    feed = feeds.Feed(reading.ReadOptions(settings), print)
+    counts = (len(each.sources.of_kind("StatefulSet", namespace=ns)) for each in feed)
+    deadline = threading.Timer(60, feed.close)
+    deadline.start()
+    try:
+        assert next(counts) == 0
+        create(box, custom("stateful_set", namespace=ns))
+        assert 1 in counts
+        box.kubectl("delete", "statefulsets.apps.kruise.io", "web", "-n", ns)
+        assert 0 in counts
+    finally:
+        deadline.cancel()
+        feed.close()
+
+
+def test_policies_are_read_from_the_cluster(box, crds, project, ns):
+    project.write(deployment("web", ASK, namespace=ns))
+    limited = without_the_right(box, ns)
+
+    def blocked(env=None):
+        run = project.scrapeplan("check", "-s", "dev", "--cluster", "-o", "json", env=env)
+        report = json.loads(run.stdout)
+        is_blocked = "scrape/network-policy" in [each["check"] for each in report["findings"]]
+        return "not checked" if "tiger" in str(report["notChecked"]) else is_blocked
+
+    create(box, cilium(ns, None, on={NAMESPACE: ns}, ingress=[{}]))
+    assert (blocked(), blocked(limited)) == (True, False)
+    create(box, cilium(namespace=ns, ingress=[ports("9102")]))
+    assert blocked() is False
+    create(box, calico(namespace=ns, version=POLICIES[2][0]))
+    assert blocked() == "not checked"
