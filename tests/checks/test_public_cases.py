@@ -40,6 +40,7 @@ def test_charts(outcome, name, checks, targets):
 @pytest.mark.parametrize(
     ("name", "check", "targets"),
     [
+        ("allocator-with-no-selector", "monitor/not-selected", 0),
         ("cilium-policy-closes-the-port", "scrape/network-policy", 1),
         ("host-name-in-endpoints", "input/refused", 0),
         ("http-to-an-https-port", "scrape/scheme", 1),
@@ -47,6 +48,7 @@ def test_charts(outcome, name, checks, targets):
         ("listens-on-loopback", "scrape/loopback", 1),
         ("rollout-without-the-port", "monitor/no-port", 0),
         ("slice-without-service-name", "monitor/unused-endpoints", 0),
+        ("victoriametrics-scrape-with-a-wrong-port", "monitor/no-port", 0),
     ],
 )
 def test_faults(outcome, name, check, targets):

@@ -1,26 +1,29 @@
 """Monitors that never reach Prometheus's configuration: not selected, or rejected."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from scrapeplan.checks import closest_match
 from scrapeplan.checks.faults import Fault, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import selection, selectors, workloads
+from scrapeplan.inventory import kinds, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
 from scrapeplan.targets.operator.rejections import Rejection
 
 
-def rejected(monitor: Monitor, rejection: Rejection) -> Fault:
+def rejected(monitor: Monitor, rejection: Rejection, server: Server | None) -> Fault:
     check = (
         monitor_checks.MISSING_SECRET if rejection.missing_reference else monitor_checks.REJECTED
     )
     whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
-    message = f"the operator rejects the monitor: {rejection.reason}"
+    who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else "the operator"
+    message = f"{who} rejects the monitor: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
 
 
@@ -35,39 +38,53 @@ def unconfigured(servers: Sequence[Server]) -> list[Finding]:
 
 def scaled_to_zero(servers: Sequence[Server]) -> dict[Ref, Fault]:
     """Returns a fault for each server that has no replicas."""
-    fix = "Set spec.replicas to 1 or more."
     return {
         each.ref: Fault(
             "server",
             monitor_checks.NO_REPLICAS,
             f"{each.ref} has no replicas, so it scrapes nothing",
-            fix,
-            each.locate("spec", "replicas"),
+            f"Set spec.{field} to 1 or more.",
+            each.locate("spec", field),
         )
         for each in servers
-        if workloads.is_off(each)
+        for field in [each.replicas_field if isinstance(each, OtherServer) else "replicas"]
+        if each.spec.get(field) == 0
     }
 
 
 def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
     """Returns why no server selects the monitor, told of the server that comes closest."""
+    servers = [each for each in servers if not isinstance(each, OtherServer)] or servers
     server = min(servers, key=lambda each: _distance(each, monitor, inventory))
     kind, namespace, _ = monitor.ref
     selector = server.selectors.get(kind)
     reasons, location = [], monitor.locate("metadata", "namespace")
-    if selector is None:
-        field = monitor.kind.selector_field
+    defect = server.defect if isinstance(server, OtherServer) and selector is None else None
+    if defect:
+        reasons.append((defect.reason, defect.fix))
+    elif selector is None:
+        field = _selector_field(server, monitor)
         reasons.append((f"has no {field}", f"Set spec.{field} on {server.ref}; {{}} selects all."))
     elif not selectors.matches(selector, monitor.labels):
         reasons.append(_wrong_labels(server, monitor))
         location = monitor.locate("metadata", "labels")
-    if not selection.watches(server, kind, namespace, inventory):
+    if not defect and not selection.watches(server, kind, namespace, inventory):
         reasons.append(_wrong_namespace(server, monitor, inventory))
     who = str(server.ref) if len(servers) == 1 else f"the closest, {server.ref},"
-    message = f"no Prometheus selects the monitor: {who} {'; it also '.join(r for r, _ in reasons)}"
-    return Fault(
-        "selected", monitor_checks.NOT_SELECTED, message, " ".join(f for _, f in reasons), location
-    )
+    check, what = monitor_checks.NOT_SELECTED, "Prometheus"
+    if isinstance(server, OtherServer):
+        what = "scraper"
+        if kind in kinds.MONITORS and "Prometheus" not in inventory.listed:
+            # The Prometheus that it is meant for may be deployed from elsewhere.
+            check, what = replace(check, severity="warning"), "scraper in the input"
+    message = f"no {what} selects the monitor: {who} {'; it also '.join(r for r, _ in reasons)}"
+    return Fault("selected", check, message, " ".join(f for _, f in reasons), location)
+
+
+def _selector_field(server: Server, monitor: Monitor) -> str:
+    if isinstance(server, OtherServer):
+        return server.selector_fields[monitor.ref.kind]
+    return monitor.kind.selector_field
 
 
 def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[bool, int]:
@@ -86,10 +103,13 @@ def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
 
 def _wrong_namespace(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[str, str]:
     kind, namespace, _ = monitor.ref
-    field, selector = monitor.kind.namespace_selector_field, server.namespace_selectors.get(kind)
+    field = _selector_field(server, monitor).removesuffix("Selector") + "NamespaceSelector"
+    selector = server.namespace_selectors.get(kind)
     if selector is None:
         reason = f"has no {field}, so it looks in {server.ref.namespace} only, not in {namespace}"
         return reason, f"Set spec.{field} on {server.ref}; {{}} means every namespace."
     wants, has = closest_match.difference(selector, inventory.namespace_labels(namespace))
+    if "prometheusCR" in field:
+        field += ", allowNamespaces or denyNamespaces"
     fix = f"Label the namespace {namespace} to fit, or widen spec.{field} on {server.ref}."
     return f"looks in namespaces with {wants}, and {namespace} has {has}", fix

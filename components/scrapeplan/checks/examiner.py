@@ -45,7 +45,7 @@ class Examiner:
     def of_monitor(self, outcome: Outcome) -> Fault | None:
         """Returns the fault that keeps the whole monitor out, unless another server selects it."""
         if outcome.rejection:
-            return acceptance.rejected(outcome.monitor, outcome.rejection)
+            return acceptance.rejected(outcome.monitor, outcome.rejection, outcome.server)
         if excess := outcome.excess:
             message = f"its targets are not predicted: {excess.reason}"
             location = outcome.monitor.locate(*excess.path)
@@ -55,7 +55,8 @@ class Examiner:
         outcomes = self._prediction.outcomes_of(outcome.monitor.ref)
         if any(each.status != "not-selected" for each in outcomes):
             return None
-        return acceptance.not_selected(outcome.monitor, self._prediction.servers, self.inventory)
+        servers = [each.server for each in outcomes if each.server]
+        return acceptance.not_selected(outcome.monitor, servers, self.inventory)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
@@ -81,7 +82,7 @@ def examine(prediction: Prediction) -> Examination:
     """Returns the findings on every monitor, and the checks that the input did not allow."""
     examiner, inventory = Examiner(prediction), prediction.cluster.inventory
     findings: list[Finding] = []
-    omitted = [skipped.SELECTION] if prediction.outcomes and prediction.assumes_selection else []
+    omitted = skipped.selection(prediction)
     working = []
     blocking = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
     doubts = defaultdict[JobKey, list[NotChecked]](list)
@@ -107,7 +108,7 @@ def examine(prediction: Prediction) -> Examination:
         findings += fault.findings(about)
         for job in {(each.server, each.pool) for each in fault.failing}:
             blocking[job].append((about, fault))
-    servers = acceptance.scaled_to_zero(prediction.servers)
+    servers = acceptance.scaled_to_zero((*prediction.servers, *prediction.other_servers))
     findings += (each for ref, fault in servers.items() for each in fault.findings(ref))
     return Examination(
         [*findings, *duplicates.findings(working)],

@@ -12,9 +12,18 @@ from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import cilium, network_policies, operated, servers, workloads
+from scrapeplan.inventory import (
+    cilium,
+    kinds,
+    network_policies,
+    operated,
+    scrapers,
+    servers,
+    workloads,
+)
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
@@ -167,14 +176,22 @@ class Network:
             return labels
         return {**labels, cilium.SERVICE_ACCOUNT: str(spec.get("serviceAccountName") or "default")}
 
-    def _identity_of_server(self, ref: Ref) -> PodIdentity:
-        server = servers.of(self._inventory.objects[ref])
-        own = operated.selector_labels(server)
+    def _identity_of_server(self, ref: Ref) -> PodIdentity | None:
+        """Returns None where the pods that scrape are not known, as with a managed service."""
+        server: Server
+        if ref.kind in kinds.SERVERS:
+            server = servers.of(self._inventory.objects[ref])
+            own, spec = operated.selector_labels(server), server.spec
+        else:
+            other = next((e for e in scrapers.servers_in(self._inventory) if e.ref == ref), None)
+            if other is None or other.pod_selector is None:
+                return None
+            server, own, spec = other, other.pod_selector, {"serviceAccountName": other.pod_account}
         running = self._cluster.pods_matching({"matchLabels": own}, ref.namespace)
         if running and server.origin is None:
             labels = self._with_account(running[0].resource.labels, running[0].resource.spec)
             return PodIdentity(ref.namespace, labels, VARYING, running[0].ip or None)
-        labels = self._with_account({**server.pod_labels, **own}, server.spec)
+        labels = self._with_account({**server.pod_labels, **own}, spec)
         return PodIdentity(ref.namespace, labels, VARYING)
 
 

@@ -48,6 +48,8 @@ def idle(names: str) -> Fault:
 def how_to_look_in(namespace: str, route: Route) -> str:
     if route.server and route.server.ignores_namespace_selectors:
         return f"Move the monitor to {namespace}: {route.server.ref} has ignoreNamespaceSelectors."
+    if route.monitor.ref.kind == "PodMonitoring":
+        return f"Move the monitor to {namespace}, or make it a ClusterPodMonitoring."
     return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
 
 

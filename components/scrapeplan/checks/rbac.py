@@ -12,6 +12,7 @@ from scrapeplan.inventory import kinds, rbac, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.rbac import Binding, PolicyRule
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
@@ -187,6 +188,8 @@ class Rbac:
 
 
 def _needs(route: Route) -> Iterator[tuple[str | None, str]]:
+    if isinstance(route.server, OtherServer) and route.server.has_own_rights:
+        return
     for config in route.pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
             for namespace in config.namespaces or [None]:
@@ -248,7 +251,10 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
 def _without_account(route: Route, server: Server) -> Fault:
     account = server.service_account
     message = f"{server.ref} discovers nothing: its service account {account.qualified} was deleted"
-    fix = "Keep the account, or give the server another with serviceAccountName."
-    location = server.locate("spec", "serviceAccountName")
+    field = (
+        "serviceAccountName" if server.ref.kind in (*kinds.SERVERS, "VMAgent") else "serviceAccount"
+    )
+    fix = f"Keep the account, or give the server another with {field}."
+    location = server.locate("spec", field)
     check = monitor_checks.FORBIDDEN
     return Fault("access", check, message, fix, location, route.pool.targets, (account,))

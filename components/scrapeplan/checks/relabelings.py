@@ -11,7 +11,7 @@ from scrapeplan.checks.faults import Route
 from scrapeplan.checks.source_labels import Absence
 from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.inventory import monitors
+from scrapeplan.inventory import monitors, scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location
 from scrapeplan.rules import patterns, relabeling, scrapes
@@ -28,7 +28,8 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
     inventory = prediction.cluster.inventory
     for outcome in prediction.distinct:
         for route in faults.routes(outcome):
-            if route.endpoint.relabelings or route.endpoint.metric_relabelings:
+            has_rules = route.endpoint.relabelings or route.endpoint.metric_relabelings
+            if has_rules and route.monitor.kind.has_operator_schema:
                 yield from _of_route(route, inventory)
 
 
@@ -37,7 +38,7 @@ def locate(scrape: Scrape, rule: Rule, inventory: Inventory) -> Location:
     monitor = inventory.get(scrape.monitor)
     if rule.step == "scrape-class" and scrape.server:
         return inventory.objects[scrape.server].locate("spec", "scrapeClasses")
-    endpoints = monitors.of(monitor).endpoints if monitor else ()
+    endpoints = scrapers.monitor_of(monitor).endpoints if monitor else ()
     path = next((each.path for each in endpoints if each.pool == scrape.job.name), ())
     return monitor.locate(*path, _METRICS, rule.position or 0) if monitor else Location()
 

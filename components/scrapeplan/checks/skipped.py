@@ -8,8 +8,11 @@ from scrapeplan.checks.faults import Route
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.scrapers import victoriametrics
+from scrapeplan.targets.engine import Prediction
 
 NO_SERVER = "the input has no Prometheus object"
+SELECTION = "selection"
 
 
 class NotChecked(NamedTuple):
@@ -23,7 +26,14 @@ class NotChecked(NamedTuple):
     is_about_the_job: bool = True
 
 
-SELECTION = NotChecked("selection", f"{NO_SERVER}, so every monitor counts as selected")
+def selection(prediction: Prediction) -> list[NotChecked]:
+    """Returns an entry for each kind of server that had to be assumed."""
+    reasons = {
+        None: f"{NO_SERVER}, so every monitor counts as selected",
+        victoriametrics.ASSUMED.ref: "the input has no VMAgent, so its monitors count as selected",
+    }
+    running = {each.server.ref if each.server else None for each in prediction.outcomes}
+    return [NotChecked(SELECTION, why) for server, why in reasons.items() if server in running]
 
 
 def merged(omissions: Iterable[NotChecked]) -> tuple[NotChecked, ...]:

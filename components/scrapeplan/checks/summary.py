@@ -30,7 +30,7 @@ def of(inventory: Inventory, namespace: str | None) -> Summary:
         workloads.top_owner(each, inventory)
         for each in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
     }
-    monitors = inventory.of_kind(*kinds.MONITORS, "Monitor", namespace=namespace)
+    monitors = inventory.of_kind(*kinds.ALL_MONITORS, "Monitor", namespace=namespace)
     unread = [
         Omission("source", e.object, e.location, e.reason.removeprefix(f"{e.object} is "))
         for e in inventory.unread

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitor_fields import LEVELS, Level, Levels
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
@@ -28,10 +28,13 @@ _SYNONYMS = (
 
 
 def findings(inventory: Inventory) -> Iterator[Finding]:
-    for monitor in inventory.of_kind(*LEVELS):
+    # Azure's kinds have the fields of their namesakes.
+    schemas = {e.name: e.written or e.name for e in kinds.OTHER_MONITOR_KINDS.values() if e.written}
+    for monitor in inventory.of_kind(*LEVELS, *schemas):
+        kind = schemas.get(monitor.ref.kind, monitor.ref.kind)
         if not ownership.is_generated(monitor):
-            for path, fix in _unknown(monitor.body, (), LEVELS[monitor.ref.kind]):
-                message = f"{dotted(path)} is no field of a {monitor.ref.kind}, so it has no effect"
+            for path, fix in _unknown(monitor.body, (), LEVELS[kind]):
+                message = f"{dotted(path)} is no field of a {kind}, so it has no effect"
                 yield monitor_checks.UNKNOWN_FIELD.finding(
                     monitor.ref, message, fix, monitor.locate(*path)
                 )

@@ -27,6 +27,8 @@ def findings(
     """
     if not prediction.plain and any(e.has_additional_configs for e in prediction.servers):
         return  # Jobs that we cannot see are the usual readers of annotations.
+    if not prediction.servers and any(each.jobs_field for each in prediction.other_servers):
+        return
     inventory = prediction.cluster.inventory
     # If a generated monitor fails, the finding is on that monitor.
     shared = (e for e in inventory.of_kind("Service") if sharing.monitors_of(e, inventory))

@@ -1,7 +1,7 @@
 """The kinds that scrapeplan uses. Every other kind is ignored."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
@@ -10,6 +10,8 @@ _ISTIO = "networking.istio.io/v1beta1"
 _CALICO = "crd.projectcalico.org/v1"
 _CILIUM = "cilium.io/v2"
 _KRUISE = "apps.kruise.io"
+_GOOGLE = "monitoring.googleapis.com/v1"
+_VICTORIA = "operator.victoriametrics.com/v1beta1"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -45,6 +47,8 @@ class MonitorKind(Kind):
     path_field: str = "path"
     # Whether a server's `arbitraryFSAccessThroughSMs.deny` applies to it.
     can_be_denied_files: bool = False
+    # Whether its fields are named, and validated, as prometheus-operator's are.
+    has_operator_schema: bool = True
 
     @property
     def selector_field(self) -> str:
@@ -134,6 +138,40 @@ MONITOR_KINDS = {
     )
 }
 
+
+def _like(kind: str, name: str, api_version: str, **changes: Any) -> MonitorKind:
+    own: dict[str, Any] = {"plural": f"{name.lower()}s", "short": "", "has_operator_schema": False}
+    return replace(MONITOR_KINDS[kind], name=name, api_version=api_version, **own | changes)
+
+
+# The monitors of other scrapers, which `inventory.scrapers` reads. None is ever generated.
+OTHER_MONITOR_KINDS = {
+    kind.name: kind
+    for kind in (
+        _like("ServiceMonitor", "VMServiceScrape", _VICTORIA, prefix="serviceScrape"),
+        _like("PodMonitor", "VMPodScrape", _VICTORIA, prefix="podScrape"),
+        *(
+            _like(
+                *("PodMonitor", name, _GOOGLE),
+                namespaced=name == "PodMonitoring",
+                prefix=name,
+                endpoints_field="endpoints",
+                port_fields=("port", "port"),
+            )
+            for name in ("ClusterPodMonitoring", "PodMonitoring")
+        ),
+        *(
+            _like(
+                *(name, f"Azure{name}", "azmonitoring.coreos.com/v1"),
+                plural=MONITOR_KINDS[name].plural,
+                written=name,
+                has_operator_schema=True,
+            )
+            for name in ("PodMonitor", "ServiceMonitor")
+        ),
+    )
+}
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -174,6 +212,10 @@ KINDS = {
         Kind("Prometheus", OPERATOR, "prometheuses", "prom"),
         Kind("PrometheusAgent", OPERATOR_ALPHA, "prometheusagents", "promagent"),
         *MONITOR_KINDS.values(),
+        Kind("OpenTelemetryCollector", "opentelemetry.io/v1beta1", "opentelemetrycollectors"),
+        Kind("TargetAllocator", "opentelemetry.io/v1alpha1", "targetallocators"),
+        Kind("VMAgent", _VICTORIA, "vmagents"),
+        *OTHER_MONITOR_KINDS.values(),
         Kind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
         Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
@@ -198,7 +240,11 @@ SERVERS = ("Prometheus", "PrometheusAgent")
 # What loads PrometheusRules.
 RULERS = ("Prometheus", "ThanosRuler")
 MONITORS = tuple(sorted(MONITOR_KINDS))
-# The monitors that find their targets with a label selector.
+OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent")
+OTHER_MONITORS = tuple(sorted(OTHER_MONITOR_KINDS))
+OTHER_SCRAPERS = (*OTHER_SERVERS, *OTHER_MONITORS)
+ALL_MONITORS = (*MONITORS, *OTHER_MONITORS)
+# The operator's monitors that find their targets with a label selector.
 SELECTING_MONITORS = tuple(name for name in MONITORS if MONITOR_KINDS[name].selects)
 ENDPOINTS_FIELDS = tuple(filter(None, (each.endpoints_field for each in MONITOR_KINDS.values())))
 ENTRIES = ("ServiceEntry", "WorkloadEntry")

@@ -34,17 +34,17 @@ _SLICE_ENDPOINT = _BACKEND | {
     "conditions": {"ready": bool, "serving": bool, "terminating": bool},
 }
 
-_KEY = {"name": Text, "key": Text}
-_KEY_SOURCE = {"secret": _KEY, "configMap": _KEY}
+KEY = {"name": Text, "key": Text}
+_KEY_SOURCE = {"secret": KEY, "configMap": KEY}
 _TLS = {
     "ca": _KEY_SOURCE,
     "cert": _KEY_SOURCE,
-    "keySecret": _KEY,
+    "keySecret": KEY,
     "minVersion": str,
     "maxVersion": str,
 }
-_TRANSPORT = {"tlsConfig": _TLS, "proxyConnectHeader": {"*": [_KEY]}}
-_RELABELING = {
+_TRANSPORT = {"tlsConfig": _TLS, "proxyConnectHeader": {"*": [KEY]}}
+RELABELING = {
     "action": str,
     "sourceLabels": [Text],
     "separator": Text,
@@ -54,18 +54,18 @@ _RELABELING = {
     "replacement": Text,
 }
 _SCRAPE_DEFAULTS = _TRANSPORT | {
-    "authorization": {"type": str, "credentials": _KEY},
-    "relabelings": [_RELABELING],
-    "metricRelabelings": [_RELABELING],
+    "authorization": {"type": str, "credentials": KEY},
+    "relabelings": [RELABELING],
+    "metricRelabelings": [RELABELING],
 }
 _SCRAPE = _SCRAPE_DEFAULTS | {
     "scheme": str,
     "params": {"*": [Text]},
     "scrapeTimeout": Text,
     "honorLabels": bool,
-    "basicAuth": {"username": _KEY, "password": _KEY},
-    "bearerTokenSecret": _KEY,
-    "oauth2": _TRANSPORT | {"clientId": _KEY_SOURCE, "clientSecret": _KEY},
+    "basicAuth": {"username": KEY, "password": KEY},
+    "bearerTokenSecret": KEY,
+    "oauth2": _TRANSPORT | {"clientId": _KEY_SOURCE, "clientSecret": KEY},
 }
 _DISCOVERED = {"port": PORT, "portNumber": int, "targetPort": PORT, "filterRunning": bool}
 LIMITS = (
@@ -91,7 +91,7 @@ _STATIC_MONITOR = _ANY_MONITOR | {
     "jobName": Text,
     "staticConfigs": [{"targets": [Text], "labels": LABELS}],
 }
-_PROBED = {"relabelingConfigs": [_RELABELING]}
+_PROBED = {"relabelingConfigs": [RELABELING]}
 _PROBE = {
     **_ANY_MONITOR,
     **{
@@ -101,7 +101,7 @@ _PROBE = {
     },
     **dict.fromkeys(("interval", "jobName", "module"), Text),
     "params": [{"name!": Text, "values": [Text]}],
-    "prober": {"url": Text, "scheme": str, "path": Text, "proxyConnectHeader": {"*": [_KEY]}},
+    "prober": {"url": Text, "scheme": str, "path": Text, "proxyConnectHeader": {"*": [KEY]}},
     "targets": {
         "staticConfig": _PROBED | {"static": [Text], "labels": LABELS},
         "ingress": _PROBED
@@ -130,7 +130,7 @@ SERVER_FIELDS = {
     **dict.fromkeys((*LIMITS, *ENFORCED_LIMITS.values()), ServerField(int)),
     "version": ServerField(Text),
     "shards": ServerField(int),
-    "additionalScrapeConfigs": ServerField(_KEY, is_exported=False),
+    "additionalScrapeConfigs": ServerField(KEY, is_exported=False),
     "shardingStrategy": ServerField({"mode": str}),
     "scrapeInterval": ServerField(Text),
     "scrapeTimeout": ServerField(Text),

@@ -1,9 +1,9 @@
 """Everything that one run has read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.refusals import Refusals
@@ -36,6 +36,12 @@ class Inputs:
     managed: tuple[ManagedSource, ...] = ()
     # The monitors in the other files and renders, which someone else applies.
     unmanaged: frozenset[Ref] = frozenset()
+
+    def for_prometheus(self) -> "Inputs":
+        """Returns these inputs without the objects of other scrapers."""
+        cluster = self.cluster and scrapers.left_out(self.cluster)
+        sources = cluster if self.sources is self.cluster else scrapers.left_out(self.sources)
+        return replace(self, sources=sources or self.sources, cluster=cluster)
 
     @property
     def managed_monitors(self) -> dict[Ref, ManagedSource]:

@@ -109,7 +109,8 @@ def _blank(sources: Inventory) -> list[Finding]:
 
 def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
     """Returns the sources with the cluster's Namespaces, and with the servers that they lack."""
-    lacking = [each for each in cluster.of_kind(*kinds.SERVERS) if not sources.get(each.ref)]
+    running = cluster.of_kind(*kinds.SERVERS, *kinds.OTHER_SERVERS)
+    lacking = [each for each in running if not sources.get(each.ref)]
     added = [*lacking, *cluster.of_kind("Namespace")]
     return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
 

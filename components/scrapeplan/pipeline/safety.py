@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scrapeplan.errors import UnsafeRunError, listing
 from scrapeplan.intents import links
-from scrapeplan.inventory import kinds, ownership, selection, sharing
+from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.parsing import durations
@@ -216,5 +216,6 @@ def _loses_sight(before: Resource, after: Resource, cluster: Inventory) -> str |
         # With the servers out of sight, any label that goes may be the one they select on.
         lost = dict(before.labels.items() - after.labels.items()).keys() - {ownership.OWNER_LABEL}
         return f"any server that selects on {min(lost)}" if lost else None
-    servers = selection.servers_selecting(before, cluster)
+    others = (e for e in scrapers.servers_in(cluster) if selection.selects(e, before, cluster))
+    servers = [*selection.servers_selecting(before, cluster), *others]
     return next((str(e.ref) for e in servers if not selection.selects(e, after, cluster)), None)

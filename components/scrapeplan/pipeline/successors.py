@@ -20,8 +20,8 @@ from scrapeplan.plan.records import Plan
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.prometheus.scraping import Target
 
-# A workload, port and path.
-_Scrape = tuple[Ref, int, str]
+# A workload, port and path, and who scrapes it. Every Prometheus counts as one.
+_Scrape = tuple[Ref, int, str, tuple[Ref, ...]]
 
 
 def held_back(
@@ -53,7 +53,8 @@ def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectK
         found: dict[_Scrape, list[Target]] = {}
         for each in predict(inventory, only=lambda e: coverage.looks_in(e, namespaces)).targets:
             # A Deployment's monitor stays until the Rollout that it becomes has pods.
-            scrape = (workloads.as_deployment(each.object), each.port, each.path)
+            other = (each.server,) if each.server and each.server.kind not in kinds.SERVERS else ()
+            scrape = (workloads.as_deployment(each.object), each.port, each.path, other)
             found.setdefault(scrape, []).append(each)
         return found
 

@@ -1,16 +1,16 @@
-"""The labels that a generated monitor needs for Prometheus to select it."""
+"""The labels that a generated monitor needs for a server to select it."""
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, selection, selectors
+from scrapeplan.inventory import kinds, ownership, scrapers, selection, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Labels, Resource
+from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 from scrapeplan.plan import validity
 
 
 def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
     """The cluster's main server first: the one that selects the most monitors."""
-    servers = inventory.of_kind(*kinds.SERVERS)
+    servers = [*inventory.of_kind(*kinds.SERVERS), *scrapers.servers_in(inventory)]
     monitors = cluster.of_kind(*kinds.MONITORS) if len(servers) > 1 else ()
     return sorted(servers, key=lambda s: -sum(selection.selects(s, m, inventory) for m in monitors))
 
@@ -18,10 +18,57 @@ def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
 def wanted_by_servers(
     monitor: Resource, present: Resource | None, servers: list[Resource], inventory: Inventory
 ) -> tuple[Labels, list[Finding]]:
-    """The labels for one server. Those of a second, such as a team's own, would scrape twice.
+    """Returns the labels for a Prometheus or, where none looks, for a collector or a VMAgent.
 
-    `present` is the monitor as the cluster has it now.
+    `present` is the monitor as the cluster has it now. It loses no label for another scraper's
+    sake, and none that another scraper selects it by.
     """
+    own = [each for each in servers if each.ref.kind in kinds.SERVERS]
+    labels, rivals = _for_one(monitor, present, own, inventory)
+    others = [
+        e for e in servers if e.ref.kind not in kinds.SERVERS and watches(e, monitor, inventory)
+    ]
+    if not others:
+        return labels, rivals
+    if not (watching := [each for each in own if watches(each, monitor, inventory)]):
+        labels, rivals = _for_one(monitor, present, others, inventory)
+        return {**labels, **_for_one(monitor, present, [], inventory)[0]}, rivals
+    kind = monitor.ref.kind
+    wants = [(each, selection.label_selector(each, kind) or {}) for each in others]
+    for _, selector in wants:
+        if present and selectors.matches(selector, present.labels):
+            keys = {each["key"] for each in selectors.requirements(selector)}
+            labels = {**{k: v for k, v in _written(present).items() if k in keys}, **labels}
+    left = (each for each, selector in wants if not selectors.matches(selector, labels))
+    return labels, [*rivals, *(_rival(each, watching[0], kind) for each in left)]
+
+
+def watches(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
+    """Returns whether the server looks for this kind of monitor in the monitor's namespace."""
+    kind, namespace = monitor.ref.kind, monitor.ref.namespace
+    has_selector = selection.label_selector(server, kind) is not None
+    return has_selector and selection.watches(server, kind, namespace, inventory)
+
+
+def _written(present: Resource) -> Labels:
+    """Returns the labels that are ours to keep or drop. One that was added by hand stays anyway."""
+    entries = present.metadata.get("managedFields", ())
+    ours = [each for each in entries if each.get("manager") == ownership.FIELD_MANAGER]
+    return {
+        key: value
+        for key, value in present.labels.items()
+        if key != ownership.OWNER_LABEL
+        and (
+            not ours
+            or any(f"f:{key}" in dig(e, "fieldsV1", "f:metadata", "f:labels") for e in ours)
+        )
+    }
+
+
+def _for_one(
+    monitor: Resource, present: Resource | None, servers: list[Resource], inventory: Inventory
+) -> tuple[Labels, list[Finding]]:
+    """The labels for one server. Those of a second, such as a team's own, would scrape twice."""
     if not servers:
         # A Prometheus that is being reinstalled must find its monitors as it left them.
         kept = present.labels if present else {}

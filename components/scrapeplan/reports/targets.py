@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import compress
 
-from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.reports.columns import aligned
 from scrapeplan.reports.text import ref_json
 from scrapeplan.targets.prometheus.scraping import Target
@@ -37,5 +38,9 @@ def as_table(targets: Sequence[Target], with_labels: bool) -> str:
     for each in sorted(targets, key=lambda each: (each.object.namespace, each.object)):
         labels = ",".join(f"{name}={value}" for name, value in each.labels.items())
         what = (str(each.object), address(each), each.labels.get("job", ""), each.interval)
-        rows.append((*what, each.pool, each.server.qualified if each.server else "", labels))
+        rows.append((*what, each.pool, _server(each.server), labels))
     return aligned(list(compress(row, shown)) for row in rows)
+
+
+def _server(ref: Ref | None) -> str:
+    return "" if ref is None else ref.qualified if ref.kind in kinds.SERVERS else str(ref)

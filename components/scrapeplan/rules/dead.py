@@ -131,7 +131,9 @@ class Judge:
         text = found if isinstance(found, str) else f"{scrape.object.name}-..."
         if matcher.label in exporters.own_labels(selector.metric):
             return (Dead("overridden", selector.metric, matcher, scrape, text),)
-        if (not found and scrape.server is None) or (matcher.label != "pod" and text != found):
+        # Only a Prometheus in the input shows that nothing adds the label later.
+        is_open = scrape.server is None or scrape.server.kind not in kinds.SERVERS
+        if (not found and is_open) or (matcher.label != "pod" and text != found):
             return None
         is_near = bool(found) and any(near_misses.is_near(e, text) for e in matcher.choices or ())
         if not (is_near or self._is_whole(scope) or home.namespace == scrape.object.namespace):
@@ -150,9 +152,8 @@ class Judge:
         if self._has_unseen_jobs(scope) or any(_may_bring(each, job) for each in others):
             return None
         if scrape := next(self._index.named_by(selector, None), None):
-            return (
-                (Dead("elsewhere", metric, job, scrape),) if _is_named(scrape, selector) else None
-            )
+            is_sure = _is_named(scrape, selector) and not self._may_receive(scrape, scope)
+            return (Dead("elsewhere", metric, job, scrape),) if is_sure else None
         exporter = exporters.of_metric(metric)
         for near in self._jobs.near(job, scope):
             is_likely = near.distance == Distance.CLOSE or self._is_beside(near, home)
@@ -206,11 +207,17 @@ class Judge:
             return False
         return not any(e.has_other_series for e in self._rulers if e.ref in scope)
 
+    def _may_receive(self, scrape: Scrape, scope: Scope) -> bool:
+        """Returns whether another scraper may push these series to a server in the scope."""
+        is_pushed = scrape.server is not None and scrape.server.kind not in kinds.SERVERS
+        return is_pushed and any(e.has_other_series for e in self._rulers if e.ref in (scope or ()))
+
     def _has_unseen_jobs(self, scope: Scope) -> bool:
         """Returns whether a server has `additionalScrapeConfigs` that were not given."""
         unpredicted = self._evaluation.prediction.unpredicted
+        servers = (*kinds.SERVERS, *kinds.OTHER_SERVERS)
         return any(
-            ref.kind in kinds.SERVERS and (scope is None or ref in scope) for ref, _ in unpredicted
+            ref.kind in servers and (scope is None or ref in scope) for ref, _ in unpredicted
         )
 
     def _is_beside(self, near: NearMiss, home: Home) -> bool:

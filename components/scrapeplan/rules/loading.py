@@ -79,9 +79,9 @@ class Loading:
 def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
     """With no Prometheus in the input, one is assumed that selects all, unless told otherwise."""
     servers = rulers.in_inventory(inventory)
-    is_whole = (
-        has_every_server or "Prometheus" in inventory.listed or inventory.of_kind("Prometheus")
-    )
+    # The VictoriaMetrics operator converts PrometheusRules, for a VMAlert to load.
+    is_listed = "Prometheus" in inventory.listed and not inventory.of_kind("VMAgent")
+    is_whole = has_every_server or is_listed or inventory.of_kind("Prometheus")
     outcomes, scopes = {}, {}
     rules: list[Rule] = []
     for resource in inventory.of_kind("PrometheusRule"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents import unpredicted
-from scrapeplan.inventory import kinds, operated, ownership, refusals, shapes
+from scrapeplan.inventory import kinds, operated, ownership, refusals, scrapers, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
@@ -84,7 +84,8 @@ def _in_part(
 
 def _is_ordinary(body: Json) -> bool:
     is_used = kinds.is_used(body["apiVersion"], body["kind"])
-    return is_used and body["kind"] not in ("ConfigMap", "Secret", "ThanosRuler")
+    has_more = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS)
+    return is_used and body["kind"] not in has_more
 
 
 def _in_documents(documents: Iterable[Document], name: str) -> list[Found | PassedOver]:
@@ -132,6 +133,9 @@ def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
             add(resource, refusals.of(resource, body))
             if resource.ref.kind == "ThanosRuler":
                 custom.append(resource)  # Its pods are not predicted.
+            if resource.ref.kind in kinds.OTHER_SERVERS:
+                custom.append(_metadata_only(body, origin, default_namespace))
+                unknown.append(passed_over.of_server(body, resource, origin))
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown += filter(None, [passed_over.of_values(whole, resource.ref, origin)])
@@ -199,7 +203,10 @@ def _meant(api_version: str, kind: str) -> kinds.Kind | None:
 def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
     kind = kinds.KINDS[kinds.name_of(body["apiVersion"], body["kind"]) or body["kind"]]
     try:
-        body = refusals.conformed(body, kind.name) | {"kind": kind.name}
+        if kind.name in kinds.OTHER_SCRAPERS:
+            body = scrapers.conform(body | {"kind": kind.name})
+        else:
+            body = refusals.conformed(body, kind.name) | {"kind": kind.name}
     except ShapeError as error:
         problem = f"{dotted(error.path)} of this {kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
-from scrapeplan.inventory import kinds
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.index import PassedOver
-from scrapeplan.inventory.resources import Json, Origin, Ref
+from scrapeplan.inventory.resources import Json, Origin, Ref, Resource
 
 _NOT_RENDERED = "what it deploys was not rendered"
 _NOT_FOLLOWED = f"{_NOT_RENDERED}. Give its folder with --gitops instead"
@@ -24,8 +25,7 @@ _CONCERNS = {
     r".*/(\w*NetworkPolicy|AuthorizationPolicy)|policy\.linkerd\.io/.*": (
         "whether it lets scrapes through is not worked out"
     ),
-    r".*/(\w*(Scrape|Monitoring|Monitor|Probe|ScrapeConfig)|VMAgent|OpenTelemetryCollector"
-    r"|TargetAllocator)": "what it scrapes is not predicted",
+    r".*/\w*(Scrape|Monitoring|Monitor|Probe|ScrapeConfig)": "what it scrapes is not predicted",
     r"monitoring\.coreos\.com/Alertmanager": "its pods are not predicted",
 }
 # These are looked for in the content as JSON.
@@ -54,6 +54,16 @@ def of_object(body: Json, ref: Ref, origin: Origin) -> PassedOver:
     elif concern is None and _SCRAPING.search(content):
         concern = "it speaks of scraping, and its kind is not understood"
     return PassedOver(origin, ref.kind, ref, concern, _digest(content))
+
+
+def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:
+    """Returns the record of what was left out of a collector, an allocator or a VMAgent."""
+    content: object = scrapers.unread(body)
+    fields = some(f"spec.{field}" for field in server.body["unread"])
+    concern = f"what it scrapes by {fields} is not predicted" if fields else None
+    if malformed := server.body.get("malformed"):
+        content, concern = body.get("spec"), f"what it selects is not known: {malformed[1]}"
+    return PassedOver(origin, server.ref.kind, server.ref, concern, _digest(_as_json(content)))
 
 
 def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver | None:

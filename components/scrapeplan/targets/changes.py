@@ -243,8 +243,7 @@ def _differences(old: Target, new: Target) -> list[Difference]:
     ]
     if old.probed:
         ways.append(Difference("prober", _prober(old), _prober(new)))
-    if old.server and new.server:
-        ways.append(Difference("server", old.server.qualified, new.server.qualified))
+    ways += _of_servers(old, new)
     names = {*old.labels, *new.labels} if old.labels != new.labels else set()
     if _member(old) != _member(new):
         names -= _per_pod(old) | _per_pod(new)
@@ -257,6 +256,17 @@ def _differences(old: Target, new: Target) -> list[Difference]:
 
 def _prober(target: Target) -> str:
     return ("" if target.pod else target.host) + target.path
+
+
+def _of_servers(old: Target, new: Target) -> list[Difference]:
+    """Returns the difference in who scrapes. One that was assumed may be the one that is known."""
+    was, now = old.server, new.server
+    if {each.kind for each in (was, now) if each} <= {*kinds.SERVERS}:
+        return [Difference("server", was.qualified, now.qualified)] if was and now else []
+    is_assumed = not all(each and each.namespace for each in (was, now))
+    if was == now or (is_assumed and old.monitor == new.monitor):
+        return []
+    return [Difference("server", str(was or "prometheus"), str(now or "prometheus"))]
 
 
 def _params(target: Target) -> str | None:

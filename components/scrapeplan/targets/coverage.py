@@ -1,28 +1,33 @@
 """What hand-written monitors already scrape, judged from pod templates alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, monitors, workloads
+from scrapeplan.inventory import kinds, scrapers, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets import engine
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.cluster import service_of
+from scrapeplan.targets.prometheus.scraping import Target
 
 
 def covered(
     inventory: Inventory, ignore: Callable[[Monitor], bool]
 ) -> Mapping[tuple[Ref, int, str], Ref]:
-    """Returns the first monitor that scrapes each (object, port, path), of those not ignored.
+    """Returns the first monitor that scrapes each (object, port, path), of those not ignored."""
+    return {(t.object, t.port, t.path): t.monitor for t in reversed(scraped(inventory, ignore))}
+
+
+def scraped(inventory: Inventory, ignore: Callable[[Monitor], bool]) -> Sequence[Target]:
+    """Returns the targets of the monitors that are not ignored.
 
     Every workload counts with one stand-in pod, so the answer stays as pods come and go.
     """
-    if all(ignore(monitors.of(each)) for each in inventory.of_kind(*kinds.MONITORS)):
-        return {}
-    prediction = engine.predict(_templates_only(inventory), only=lambda each: not ignore(each))
-    return {(t.object, t.port, t.path): t.monitor for t in reversed(prediction.targets)}
+    if all(ignore(scrapers.monitor_of(each)) for each in inventory.of_kind(*kinds.ALL_MONITORS)):
+        return ()
+    return engine.predict(_templates_only(inventory), only=lambda each: not ignore(each)).targets
 
 
 def _templates_only(inventory: Inventory) -> Inventory:

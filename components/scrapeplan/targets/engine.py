@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from scrapeplan.inventory import kinds, monitors, selection, servers
+from scrapeplan.inventory import kinds, monitors, scrapers, selection, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets import gaps, plain_jobs, reuse
+from scrapeplan.targets import gaps, plain_jobs, reuse, vmagent
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import bounds, config_generator
 from scrapeplan.targets.operator.rejections import Rejection, rejection
@@ -57,11 +58,13 @@ class Prediction:
     cluster: Cluster = field(compare=False, repr=False)
     # The plain jobs that also run. Their targets come last.
     plain: tuple[PlainOutcome, ...] = ()
+    # The collectors, allocators and VMAgents. Their outcomes follow those of `servers`.
+    other_servers: tuple[OtherServer, ...] = ()
 
     @property
     def assumes_selection(self) -> bool:
         """Returns whether the input has no server, so that every monitor counts as selected."""
-        return not self.servers and not _has_refused_server(self.cluster.inventory)
+        return not self.servers and _may_assume_server(self.cluster.inventory)
 
     @cached_property
     def targets(self) -> tuple[Target, ...]:
@@ -86,6 +89,8 @@ class Prediction:
         for server in self.servers:
             if server.has_additional_configs and server.ref not in given:
                 found.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
+        for other in (each for each in self.other_servers if each.jobs_field):
+            found.add((other.ref, f"the jobs in its {other.jobs_field} are not read"))
         return tuple(sorted(found))
 
     def outcomes_of(self, monitor: Ref) -> Sequence[Outcome]:
@@ -112,19 +117,26 @@ def predict(
     cluster = Cluster(inventory)
     known = servers.in_inventory(inventory)
     wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))
-    running: Sequence[Server | None] = known if known or _has_refused_server(inventory) else [None]
+    running: Sequence[Server | None] = (
+        [None] if not known and _may_assume_server(inventory) else known
+    )
     ran = _still_valid(earlier, inventory) if earlier else {}
     outcomes = []
     for server in running:
         # Its gaps name the server.
         is_odd = bool(gaps.of_configuration(server, ())) or bool(server and server.shards_by_zone)
         outcomes += [_outcome(server, each, cluster, {} if is_odd else ran) for each in wanted]
+    for other, each in scrapers.pairs(inventory):
+        if only is None or only(each):
+            read = vmagent.as_read(each, other) if other.ref.kind == "VMAgent" else each
+            outcomes.append(_outcome(other, read, cluster, {}))
     plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
-    return Prediction(tuple(outcomes), known, cluster, plain)
+    return Prediction(tuple(outcomes), known, cluster, plain, tuple(scrapers.servers_in(inventory)))
 
 
-def _has_refused_server(inventory: Inventory) -> bool:
-    return any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
+def _may_assume_server(inventory: Inventory) -> bool:
+    is_refused = any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
+    return not is_refused and not scrapers.replace_prometheus(inventory)
 
 
 def _key(server: Server | None, monitor: Monitor) -> _Key:

@@ -6,6 +6,7 @@ from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets import ingress_gaps, made_up
@@ -44,7 +45,7 @@ def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
             and regexes.fault(rule.regex)
         ):
             return "a value in its selector makes Prometheus refuse its whole configuration"
-    if server is None:
+    if server is None or server.ref.kind == "VMAgent":
         return None
     if server.spec.get("scrapeInterval") == "":
         return f"{server.ref} gets no configuration: its scrapeInterval is empty"
@@ -63,6 +64,8 @@ def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
 
 def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str | None:
     """Returns a gap if the monitor may be unselected only because its Namespace was not read."""
+    if isinstance(server, OtherServer) and server.doubt:
+        return server.doubt
     kind, namespace, _ = monitor.ref
     wanted = server.selectors.get(kind)
     if wanted is None or not selectors.matches(wanted, monitor.labels):
@@ -80,6 +83,8 @@ def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
     """Yields a gap for each feature of the monitor or server that the engine does not model."""
     for field in monitor.sd_configs:
         yield f"only Prometheus knows what {field} discovers"
+    for each in (monitor, server):
+        yield from each.gaps if isinstance(each, OtherMonitor | OtherServer) else ()
     if server and server.shards_by_zone:
         yield f"{server.ref} shards by zone, and may leave out targets in other zones"
 

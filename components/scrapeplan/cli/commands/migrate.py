@@ -30,7 +30,7 @@ def migrate(
 ) -> None:
     """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    inputs = reading.read(asked)
+    inputs = reading.read(asked).for_prometheus()
     with progress.step("Comparing targets"):
         found = migrating.migrate(inputs, jobs or (), namespace)
     is_json = output == "json"

@@ -28,7 +28,7 @@ def targets(
     analysis = analysing.analysed(inputs, current)
     shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
     gaps = analysing.gaps_in(analysis, namespace)
-    assumed = [each for each in analysis.not_checked if each == SELECTION]
+    assumed = [each for each in analysis.not_checked if each.name == SELECTION]
     options.say_findings(analysis.findings, namespace)
     if output == "json":
         fields = {

@@ -7,6 +7,8 @@ import typer
 from scrapeplan.cli import analysing, options, prometheus
 from scrapeplan.features.verify import pairing, servers
 from scrapeplan.features.verify.records import FAILURES, Verification
+from scrapeplan.inventory import scrapers
+from scrapeplan.pipeline import forecast
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
@@ -43,17 +45,22 @@ def verify(
     running = prometheus.servers(urls, token_file, username, password_file, ca_file)
     asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
     inputs = reading.read(asked)
-    analysis = analysing.analysed(inputs, current)
+    analysis = analysing.analysed(inputs.for_prometheus(), current)
     done = [_verified(each, analysis, server, namespace) for each in running]
     left_out = servers.left_out(analysis.prediction.servers, done)
+    others = sorted({str(each.ref) for each, _ in scrapers.pairs(forecast.deployed(inputs))})
     if output == "json":
-        fields = {"servers": list(map(reports.verification_json, done)), "notVerified": left_out}
+        verified = list(map(reports.verification_json, done))
+        fields = {"servers": verified, "notVerified": [*left_out, *others]}
         sys.stdout.write(as_json(fields))
     else:
         sys.stdout.write("\n".join(map(reports.as_text, done)))
     sys.stdout.flush()
     analysing.say_all(
         printable(f"Not verified: {name}. Add --prometheus URL.") for name in left_out
+    )
+    analysing.say_all(
+        printable(f"Not verified: {name}, which is no Prometheus.") for name in others
     )
     if any(pair.status in FAILURES for each in done for pair in each.pairs):
         raise typer.Exit(1)

@@ -14,8 +14,8 @@ from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import (
     conversions,
     kinds,
-    monitors,
     ownership,
+    scrapers,
     service_entries,
     sharing,
     workloads,
@@ -26,17 +26,19 @@ from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.operator.rejections import Rejection
 from scrapeplan.targets.prometheus.scraping import Target
 
+_TIMING = frozenset({"scrapeInterval", "scrapeTimeout"})
+
 
 class Explainer:
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
+        self._renamed = conversions.renamed_servers(before.inventory, after.inventory)
         self._edits = cache(self._edits_to)
         self._machines = cache(self._machines_behind)
         self._settings = edits.of_settings(before.revision.stack_file, after.revision.stack_file)
         self._specs = {id(side): self._edited_specs(side) for side in (before, after)}
         self._findings = defaultdict[Ref, list[Finding]](list)
         self._new = set(new_findings)
-        self._renamed = conversions.renamed_servers(before.inventory, after.inventory)
         errors = (each for each in after.analysis.findings if each.severity == "error")
         for each in {*new_findings, *errors}:
             if each.severity != "info":
@@ -165,6 +167,8 @@ class Explainer:
         kind = kinds.MONITOR_KINDS.get(target.monitor.kind)
         fields = (kind.selector_field, kind.namespace_selector_field) if kind else ()
         found = self._edits(target.server) if target.server else []
+        if target.server and target.server.kind in kinds.OTHER_SERVERS:
+            return [each for each in found if not _TIMING.intersection(each.path)]
         return [each for each in found if _is_selector(each) and each.path[1] in fields]
 
     def _selection_edits(self, target: Target) -> list[Edit]:
@@ -271,7 +275,7 @@ class Explainer:
 
 def _endpoint_places(monitor: Resource, service: Resource | None) -> list[Location]:
     """Returns where a generated monitor's endpoints were asked for, or else a member's."""
-    endpoints = monitors.of(monitor).endpoints
+    endpoints = scrapers.monitor_of(monitor).endpoints
     if service and sharing.is_shared(monitor):
         count = max(len(endpoints), len(service.spec.get("ports", ())))
         return [service.locate("spec", "endpoints", i) for i in range(count)]

@@ -58,11 +58,12 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
     if is_gone or after.deleted_namespaces(target):
         return None
     outcome = after.outcome(target.monitor, target.server)
-    if before.analysis.prediction.assumes_selection and after.analysis.prediction.servers:
+    if outcome is None and not (target.server and target.server.namespace):
+        # The base has no object for the server that had the target, and the change has some.
         outcomes = after.analysis.prediction.outcomes_of(target.monitor)
         outcome = next((each for each in outcomes if each.status != "not-selected"), None)
         if outcomes and outcome is None:
-            return "no Prometheus in the input selects it, and the base does not say which did"
+            return "no server in the input selects it, and the base does not say which did"
     if outcome is None:
         return None
     if workload and not workloads.has_template(workload):

@@ -31,7 +31,10 @@ def between_plans(before: Side, after: Side) -> list[ObjectChange]:
 
 def hand_written(before: Side, after: Side) -> list[ObjectChange]:
     """Changes to the monitors and Prometheus objects that someone else applies."""
-    shown, managed = (*kinds.MONITORS, *kinds.SERVERS), _managed(before.plan, after.plan)
+    shown, managed = (
+        (*kinds.MONITORS, *kinds.SERVERS, *kinds.OTHER_SCRAPERS),
+        _managed(before.plan, after.plan),
+    )
     old, new = (
         {
             each.ref: views.of(each)

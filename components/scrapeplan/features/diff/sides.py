@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.analysis import Analysis
@@ -68,5 +68,5 @@ class Side:
         """Returns whether the last server was deleted, so that none may be assumed."""
         base = self.inventory.base
         return self.analysis.prediction.assumes_selection and bool(
-            base and base.of_kind(*kinds.SERVERS)
+            base and (base.of_kind(*kinds.SERVERS) or scrapers.replace_prometheus(base))
         )

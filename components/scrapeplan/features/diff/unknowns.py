@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from scrapeplan.checks.obstacles import JobKey
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.features.diff import edits, effects, risks
+from scrapeplan.features.diff import edits, effects, risks, unselected
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted
@@ -29,6 +29,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     lost = {each.target.monitor for each in changes if each.effect == "lost"}
     whole = {e.target.monitor for e in changes if e.effect == "lost" and e.target.is_unlisted}
     yield from _of_monitors(before, after, lost, whole)
+    yield from unselected.losses(before, after)
     yield from _of_checks(before, after)
     yield from _of_credentials(after, changes)
     yield from _of_servers(before, after)
@@ -51,7 +52,9 @@ def of_annotations(before: Side, after: Side) -> Iterator[Unknown]:
 def of_left_out_cluster(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the edits that may also reach workloads which only the cluster has."""
     reason = "it may reach workloads that only the cluster has, and that is left out"
-    for was in before.revision.inputs.sources.of_kind("Monitor", *kinds.SERVERS):
+    for was in before.revision.inputs.sources.of_kind(
+        "Monitor", *kinds.SERVERS, *kinds.OTHER_SERVERS
+    ):
         now = after.revision.inputs.sources.get(was.ref)
         if edits.between(was, now):
             yield _changed(was, now, reason)
@@ -104,6 +107,13 @@ def _of_checks(before: Side, after: Side) -> Iterator[Unknown]:
         if not before.inventory.get(e.monitor)
         and (earlier_job := had.get((e.server, e.object, e.port, e.path)))
     }
+    # So does the job of another scraper that takes a target over.
+    staying = {(e.server, e.object, e.port, e.path) for e in after.targets}
+    left = {key[1:]: job for key, job in had.items() if key not in staying}
+    for each in after.targets if left else ():
+        is_other = each.server and each.server.kind not in kinds.SERVERS
+        if is_other and (earlier_job := left.get((each.object, each.port, each.path))):
+            earlier_jobs[each.server, each.pool] = each.monitor, earlier_job
     # So does the job of a server that was renamed or moved.
     ran = {e.pool: e.server for e in (*before.targets, *before.unlisted) if e.server}
     for each in (*after.targets, *after.unlisted):

@@ -28,6 +28,8 @@ def of(resource: Resource) -> Json:
         return _of_workload(resource)
     if kind in kinds.SERVERS:
         return {"spec": {k: v for k, v in resource.spec.items() if k in _SERVER_FIELDS}}
+    if kind in kinds.OTHER_SERVERS:
+        return {"spec": resource.spec}  # Only the fields that bear on scraping were kept.
     view = {"metadata": _metadata(resource.body)}
     if kind == "Service":
         spec = {k: v for k, v in resource.spec.items() if k in _SERVICE_FIELDS}

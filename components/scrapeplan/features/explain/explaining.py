@@ -30,7 +30,7 @@ def explain(
     """Returns why the object is scraped or not. Raises InputError if the input lacks it."""
     cluster, obj = prediction.cluster, None
     ref = lookup.resolved(asked, cluster)
-    if ref.kind in kinds.MONITORS:
+    if ref.kind in kinds.ALL_MONITORS:
         monitors, related = [ref], {ref}
         members = _members([ref], cluster.inventory, lambda _: True)
     elif ref.kind == "Ingress":

@@ -8,7 +8,7 @@ from scrapeplan.checks.closest_match import Labelled
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, monitors, ownership, selectors, sharing, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, scrapers, selectors, sharing, workloads
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -54,7 +54,7 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
 
     A custom resource counts as present if it owns a pod.
     """
-    usable = (*kinds.MONITORS, *kinds.WORKLOADS, "Service", "Ingress", *kinds.EXTERNAL)
+    usable = (*kinds.ALL_MONITORS, *kinds.WORKLOADS, "Service", "Ingress", *kinds.EXTERNAL)
     known = {each.ref for each in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
     alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
@@ -62,7 +62,9 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     if len(spaces := {each.namespace for each in found}) > 1:
         raise InputError(f"{asked} is in several namespaces: {some(spaces)}. Name one with -n.")
     if found:
-        return found[0]
+        # A converted copy is predicted as its original is.
+        original = scrapers.original_of(found[0], cluster.inventory)
+        return original if original and original in known else found[0]
     if not alike and asked.kind not in usable:
         raise InputError(
             f"{asked.kind} is no monitor, workload, Service, Ingress or pod. Name one of those."
@@ -98,6 +100,7 @@ def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
 def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
     """Returns the monitors that select the object or, if none does, the closest one."""
     every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
+    every += scrapers.monitors_in(cluster.inventory)
     if selecting := [each for each in every if _selects_through(each, obj, cluster)]:
         return selecting
     misses = [

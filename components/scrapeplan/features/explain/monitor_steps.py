@@ -13,9 +13,10 @@ from scrapeplan.features.explain.lookup import ExplainedObject
 from scrapeplan.features.explain.records import ExplainedRoute, Step
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import counted, some
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.scrapers import OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Trace
@@ -103,8 +104,8 @@ def _of_route(
         for each in obstacles
         if isinstance(each, NotChecked)
     }
-    if route.server is None:
-        doubts["selected"] = f"assumed: {NO_SERVER}"
+    if route.server is None or route.server is victoriametrics.ASSUMED:
+        doubts["selected"] = _selected(monitor, route.server)
     stages = _stages(monitor, has_limit="targetLimit" in route.pool.job.limits)
     unknowns = [] if found else no_targets.unknowns(route)
     if unknowns and not route.pool.targets:
@@ -158,6 +159,7 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
     """Returns, for each step, the text to show if it passes."""
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
+    name = monitor.ref if monitor.ref.kind in kinds.OTHER_MONITORS else monitor.ref.qualified
     namespaces = no_match.namespaces_of(pool)
     behind = obj.pods if obj else pool.pods
     running = list(filter(no_targets.is_running, behind)) or behind
@@ -170,9 +172,11 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
     field, value = ports.asked(route) or ("", "")
     port = f"{field}: {value}" if field else "the endpoint names no port"
     return {
-        "monitor": f"{monitor.ref.qualified}{whence} is accepted by the operator",
+        "monitor": f"{name}{whence} is accepted by the operator",
         "selected": _selected(monitor, route.server),
-        "access": f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
+        "access": "its own operator grants it"
+        if isinstance(route.server, OtherServer) and route.server.has_own_rights
+        else f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
         "ingress": some(e.object.qualified for e in pool.discovered())
         if monitor.probes_ingresses
         else "",
@@ -188,8 +192,11 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
 def _selected(monitor: Monitor, server: Server | None) -> str:
     if server is None:
         return f"assumed: {NO_SERVER}"
+    if server is victoriametrics.ASSUMED:
+        return "assumed: the input has no VMAgent"
     wants = closest_match.spelled(server.selectors.get(monitor.ref.kind, {}))
-    return f"by {server.ref.qualified} (which selects {wants})"
+    who = server.ref if isinstance(server, OtherServer) else server.ref.qualified
+    return f"by {who} (which selects {wants})"
 
 
 def _watches(route: Route, obj: ExplainedObject) -> bool:

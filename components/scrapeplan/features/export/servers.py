@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from scrapeplan.inventory import kinds, rulers, selectors, servers, shapes
+from scrapeplan.inventory import kinds, rulers, scrapers, selectors, servers, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Resource
 
@@ -19,7 +19,8 @@ _RULE_LISTS = ("metricRelabelings", "relabelings")
 
 def exported(inventory: Inventory) -> list[Resource]:
     """Returns the servers and the Namespaces whose labels matter to them, with only safe fields."""
-    found = servers.in_inventory(inventory)
+    own, others = servers.in_inventory(inventory), scrapers.servers_in(inventory)
+    found = [*own, *others]
     homes = {server.ref.namespace for server in found}
     by_namespace = [each for server in found for each in server.namespace_selectors.values()]
     by_namespace += (each.namespace_selector or {} for each in rulers.in_inventory(inventory))
@@ -36,7 +37,8 @@ def exported(inventory: Inventory) -> list[Resource]:
     ]
     thanos = inventory.of_kind("ThanosRuler")
     return [
-        *map(_server, found),
+        *map(_server, own),
+        *map(_other_server, others),
         *(_with_spec(e, _only(e.spec, _RULER_FIELDS)) for e in thanos),
         *namespaces,
     ]
@@ -50,6 +52,21 @@ def _server(server: servers.Server) -> Resource:
     if classes := spec.pop("scrapeClasses", None):
         spec["scrapeClasses"] = [_scrape_class(each) for each in classes]
     return _with_spec(server, spec)
+
+
+def _other_server(server: Resource) -> Resource:
+    """Its spec has had only the fields that bear on scraping since it was read."""
+
+    def safe(fields: Json) -> Json:
+        inner = {key: safe(each) for key, each in fields.items() if isinstance(each, dict)}
+        classes = [_scrape_class(each) for each in fields.get("scrapeClasses", ())]
+        return fields | inner | ({"scrapeClasses": classes} if classes else {})
+
+    body = _with_spec(server, safe(server.spec)).body
+    # A collector's pods get its labels.
+    labels = {"labels": dict(sorted(server.labels.items()))} if server.labels else {}
+    own = {"apiVersion": server.body["apiVersion"], "metadata": body["metadata"] | labels}
+    return Resource.of(body | own)
 
 
 def _with_spec(server: Resource, spec: Json) -> Resource:

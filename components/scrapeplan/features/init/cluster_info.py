@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from scrapeplan.inventory import selection
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.plan import monitor_labels
@@ -12,7 +11,7 @@ from scrapeplan.plan import monitor_labels
 class ClusterInfo:
     # The UID of kube-system, which becomes `clusterUid`.
     uid: str
-    # The namespaces that have a Prometheus or PrometheusAgent.
+    # The namespaces that have a server.
     server_namespaces: tuple[str, ...]
     # None unless one set of labels suits every watched namespace, for both kinds of monitor.
     monitor_labels: Labels | None
@@ -30,7 +29,7 @@ def of(cluster: Inventory, uid: str) -> ClusterInfo:
     answers = [
         monitor_labels.wanted_by_servers(blank, None, servers, cluster)
         for blank in blanks
-        if any(_watches(server, blank, cluster) for server in servers)
+        if any(monitor_labels.watches(server, blank, cluster) for server in servers)
     ]
     labels, notes = None, []
     if not answers:
@@ -41,10 +40,3 @@ def of(cluster: Inventory, uid: str) -> ClusterInfo:
         labels = dict(sorted(answers[0][0].items()))
     homes = tuple(sorted({server.ref.namespace for server in servers}))
     return ClusterInfo(uid, homes, labels, tuple(notes))
-
-
-def _watches(server: Resource, monitor: Resource, cluster: Inventory) -> bool:
-    """Returns whether the server looks for this kind of monitor in the monitor's namespace."""
-    kind, namespace = monitor.ref.kind, monitor.ref.namespace
-    has_selector = selection.label_selector(server, kind) is not None
-    return has_selector and selection.watches(server, kind, namespace, cluster)

@@ -96,7 +96,7 @@ def _without_operator(inventory: Inventory) -> Inventory:
     It also drops Endpoints that Kubernetes cut off at 1,000 addresses: the slices have them all.
     """
     cut = (e for e in inventory.of_kind("Endpoints") if _OVER_CAPACITY in e.annotations)
-    gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS), *cut)]
+    gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SCRAPERS), *cut)]
     return replace(inventory.changed(remove=gone), unserved=frozenset())
 
 

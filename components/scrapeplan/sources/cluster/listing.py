@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
-from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory import kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
@@ -21,6 +21,7 @@ _KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor", "Service
 _FAR_REACHING = (
     *kinds.SERVERS,
     *kinds.MONITORS,
+    *kinds.OTHER_SCRAPERS,
     "PrometheusRule",
     "ThanosRuler",
     "PeerAuthentication",
@@ -88,6 +89,9 @@ def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) ->
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
+        if error.status >= 500 and kind in kinds.OTHER_SCRAPERS:
+            # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
+            return _Listing(refusal=403)
         raise
 
 
@@ -96,7 +100,8 @@ def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
         try:
             return api.list(kind)
         except StatusError as error:
-            if error.status != 403 or scope is None or kind not in ("Namespace", *kinds.MONITORS):
+            is_local = kind in kinds.ALL_MONITORS and kinds.KINDS[kind].namespaced
+            if error.status != 403 or scope is None or not (is_local or kind == "Namespace"):
                 raise
     if kind == "Namespace":
         return list(filter(None, (api.get(Ref(kind, "", name)) for name in scope)))
@@ -105,6 +110,8 @@ def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
 
 def as_resource(body: Json) -> Resource:
     try:
+        if body["kind"] in kinds.OTHER_SCRAPERS:
+            return Resource.of(scrapers.conform(body))
         return Resource.of(shapes.conform(ownership.trimmed(body), body["kind"]))
     except ShapeError as error:
         if body["kind"] in kinds.CUSTOM_WORKLOADS and error.path[0] != "metadata":

@@ -18,10 +18,11 @@ _DECISIVE = re.compile(
 def must_be_certain(body: Json) -> bool:
     """Returns whether a doubt about the object makes its source's rendering incomplete.
 
-    A doubt about an Ingress concerns only the jobs that look at it, and is a gap of theirs.
+    A doubt about an Ingress concerns only the jobs that look at it, and is a gap of theirs. One
+    about another scraper's object is a gap of that scraper.
     """
-    kind = str(body.get("kind"))
-    return kinds.is_used(str(body.get("apiVersion")), kind) and kind != "Ingress"
+    kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
+    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS)
 
 
 def first_in(body: Json) -> FieldPath | None:

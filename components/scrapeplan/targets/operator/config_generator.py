@@ -116,6 +116,8 @@ def _discovery(
     wants_slices = role == "endpoints" and asked == "EndpointSlice"
     if wants_slices and versions.of(server) >= versions.SLICE_ROLE:
         role = "endpointslice"
+    if (monitor.ref.kind, asked) == ("VMServiceScrape", "Service"):
+        role = "service"
     namespaces: tuple[str, ...] | None = (monitor.ref.namespace,)
     if not server.ignores_namespace_selectors:
         # To the API server, an empty name means every namespace.

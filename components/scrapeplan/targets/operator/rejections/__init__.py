@@ -6,6 +6,7 @@ from scrapeplan.inventory import monitors, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.scrapers import OtherMonitor
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import (
     connections,
@@ -32,12 +33,16 @@ def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) 
 
 
 def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> Iterator[Rejection]:
+    if isinstance(monitor, OtherMonitor) and monitor.defect:
+        yield Rejection(*monitor.defect)
+    # The other scrapers have their own rules for credentials, TLS and proxies.
+    is_strict = monitor.kind.has_operator_schema and not (server and server.ref.kind == "VMAgent")
     yield from settings.faults(monitor, server)
     if monitor.kind.has_prober:
         yield from probes.faults(monitor, versions.of(server))
     for endpoint in monitor.endpoints:
         yield from settings.timing_faults(endpoint, monitor.kind, server)
-        yield from connections.faults(endpoint, monitor.kind, server)
+        yield from connections.faults(endpoint, monitor.kind, server) if is_strict else ()
         yield from relabelings.faults(endpoint, endpoint.path, versions.of(server))
     # These come last, so that a caller who passes over them has seen every other fault.
     for endpoint in monitor.endpoints:

@@ -1,0 +1,152 @@
+"""Scrapers other than Prometheus. One module reads each, onto the operator's monitors and servers.
+
+A fault in one of their objects stops no run: scrapeplan neither writes them nor depends on them.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from scrapeplan.inventory import kinds, monitors, names, shapes
+from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Json, Ref, Resource, dotted, parsed_once
+from scrapeplan.inventory.scrapers import azure, google, opentelemetry, records, victoriametrics
+from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor, OtherServer
+
+__all__ = ["OtherMonitor", "OtherServer"]
+
+_CONFORMERS: dict[str, Callable[[Json], Json]] = {
+    **dict.fromkeys(azure.MONITORS, azure.conformed),
+    **dict.fromkeys(google.MONITORS, google.conformed),
+    **dict.fromkeys(opentelemetry.SERVERS, opentelemetry.conformed),
+    **dict.fromkeys(
+        (*victoriametrics.MONITORS, *victoriametrics.SERVERS), victoriametrics.conformed
+    ),
+}
+_MONITOR_READERS: dict[str, Callable[[Resource], OtherMonitor]] = {
+    kind: reader.monitor for reader in (azure, google, victoriametrics) for kind in reader.MONITORS
+}
+_METADATA = ("labels", "name", "namespace", "ownerReferences", "uid")
+
+
+def conform(body: Json) -> Json:
+    """Returns a checked copy of an object of one of `kinds.OTHER_SCRAPERS`, less its credentials.
+
+    The copy lists under `unread` the fields that were left out and bear on scraping. If the spec
+    has the wrong shape, it is empty, and `malformed` has the path and the problem.
+    """
+    kind = body["kind"]
+    metadata = shapes.conform({"metadata": body.get("metadata") or {}}, kind)["metadata"]
+    # kubectl keeps a copy of the whole object in an annotation.
+    annotations = {k: v for k, v in metadata.get("annotations", {}).items() if "kubectl" not in k}
+    kept = {field: metadata[field] for field in _METADATA if field in metadata}
+    found = {"apiVersion": body["apiVersion"], "kind": kind}
+    found["metadata"] = kept | {"annotations": annotations}
+    try:
+        found["spec"] = _CONFORMERS[kind](body)
+    except ShapeError as error:
+        found |= {"spec": {}, "malformed": [list(error.path), f"{dotted(error.path)} {error}"]}
+    return found | {"unread": sorted({field for field, _ in unread(body)})}
+
+
+def unread(body: Json) -> list[tuple[str, object]]:
+    """Returns the fields of a server's spec that bear on scraping and are not read, as written."""
+    if body["kind"] in opentelemetry.SERVERS:
+        return list(opentelemetry.unread(body))
+    return list(victoriametrics.unread(body)) if body["kind"] in victoriametrics.SERVERS else []
+
+
+def monitor_of(resource: Resource) -> Monitor:
+    """Returns the typed view of an object of one of `kinds.ALL_MONITORS`."""
+    return _monitor(resource) if resource.ref.kind in _MONITOR_READERS else monitors.of(resource)
+
+
+def monitors_in(inventory: Inventory) -> list[Monitor]:
+    """Returns the monitors of the other scrapers' own kinds. A converted copy is left out."""
+    return [
+        monitor_of(each)
+        for each in inventory.of_kind(*kinds.OTHER_MONITORS)
+        if original_of(each.ref, inventory) is None
+    ]
+
+
+def original_of(ref: Ref, inventory: Inventory) -> Ref | None:
+    """Returns the monitor that the VictoriaMetrics operator has converted to this one, if any."""
+    scrape = inventory.get(ref) if ref.kind in victoriametrics.MONITORS else None
+    is_copy = scrape and victoriametrics.is_copy(scrape, inventory)
+    return victoriametrics.original_of(scrape) if scrape and is_copy else None
+
+
+def servers_in(inventory: Inventory) -> list[OtherServer]:
+    """Returns the collectors, allocators and VMAgents that may select monitors, by identity."""
+    found = []
+    for each in inventory.of_kind(*kinds.OTHER_SERVERS):
+        server = _server(each)
+        if server is None or opentelemetry.collector_of(each) in inventory.objects:
+            continue
+        if each.ref.kind == "VMAgent" and not victoriametrics.converts(inventory):
+            own = {k: v for k, v in server.selectors.items() if k in victoriametrics.MONITORS}
+            server = replace(server, reads=tuple(victoriametrics.MONITORS), selectors=own)
+        found.append(server)
+    return found
+
+
+def replace_prometheus(inventory: Inventory) -> bool:
+    """Returns whether other scrapers read the operator's monitors, so that none is assumed to."""
+    is_hidden = not inventory.forbidden.isdisjoint(kinds.SERVERS)
+    return not is_hidden and any("ServiceMonitor" in each.reads for each in servers_in(inventory))
+
+
+def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
+    """Yields each other scraper with each monitor of a kind that it reads."""
+    running, own = servers_in(inventory), monitors_in(inventory)
+    # One that a change deletes is not assumed in its own place.
+    earlier = servers_in(inventory.base) if inventory.base else []
+    if all(each.ref.kind != "VMAgent" for each in (*running, *earlier)):
+        running.append(victoriametrics.ASSUMED)
+    # There is room for one VMServiceScrape of a name, so a written one keeps a copy out.
+    taken = {victoriametrics.original_of(e) for e in own if e.ref.kind in victoriametrics.MONITORS}
+    for server in (*running, azure.SERVER, google.SERVER):
+        for each in _of_kinds(server.reads, own, inventory):
+            if server.ref.kind != "VMAgent" or each.ref not in taken:
+                yield server, each
+
+
+def left_out(inventory: Inventory) -> Inventory:
+    """Returns the inventory without the objects of other scrapers."""
+    others = [each.ref for each in inventory.of_kind(*kinds.OTHER_SCRAPERS)]
+    return inventory.changed(remove=others) if others else inventory
+
+
+def _of_kinds(wanted: Sequence[str], own: list[Monitor], inventory: Inventory) -> list[Monitor]:
+    operators = inventory.of_kind(*(kind for kind in wanted if kind in kinds.MONITORS))
+    return [*map(monitors.of, operators), *(each for each in own if each.ref.kind in wanted)]
+
+
+@parsed_once
+def _monitor(resource: Resource) -> OtherMonitor:
+    view = _MONITOR_READERS[resource.ref.kind](resource)
+    if malformed := resource.body.get("malformed"):
+        return replace(view, defect=Defect(malformed[1], "Correct it.", tuple(malformed[0])))
+    return replace(view, gaps=(*view.gaps, *_unknown_values(resource)))
+
+
+@parsed_once
+def _server(resource: Resource) -> OtherServer | None:
+    is_agent = resource.ref.kind in victoriametrics.SERVERS
+    view = (victoriametrics.server if is_agent else opentelemetry.server)(resource)
+    if malformed := resource.body.get("malformed"):
+        reads = view.reads if view else kinds.MONITORS
+        doubt = f"in {resource.ref}, {malformed[1]}"
+        return records.server_like({}, resource, reads=reads, doubt=doubt)
+    if view is None:
+        return None
+    jobs = view.jobs_field if is_agent else next(iter(resource.body["unread"]), "")
+    return replace(view, jobs_field=jobs, doubt=next(_unknown_values(resource), ""))
+
+
+def _unknown_values(resource: Resource) -> Iterator[str]:
+    if names.UNKNOWN in json.dumps(resource.spec):
+        yield f"{resource.ref} has a variable whose value is unknown"

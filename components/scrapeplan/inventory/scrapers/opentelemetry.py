@@ -1,0 +1,160 @@
+"""An OpenTelemetryCollector with a target allocator, and a TargetAllocator.
+
+The allocator hands prometheus-operator's own code a Prometheus that it makes up, so a monitor
+gives the same jobs as there. Models `NewPrometheusCRWatcher`.
+"""
+
+from collections.abc import Iterator
+
+from scrapeplan.inventory import kinds, shapes
+from scrapeplan.inventory.conforming import Text, conformer
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_texts, dig
+from scrapeplan.inventory.scrapers import records
+from scrapeplan.inventory.scrapers.records import Defect, OtherServer
+from scrapeplan.inventory.workload_shapes import LABELS, SELECTOR
+
+COLLECTOR = "OpenTelemetryCollector"
+SERVERS = (COLLECTOR, "TargetAllocator")
+
+_KINDS = kinds.MONITOR_KINDS.values()
+_SELECTORS = [f for kind in _KINDS for f in (kind.selector_field, kind.namespace_selector_field)]
+_PROMETHEUS_CR = {
+    **dict.fromkeys(_SELECTORS, SELECTOR),
+    **dict.fromkeys(("allowNamespaces", "denyNamespaces"), [Text]),  # noqa: RUF024
+    **dict.fromkeys(("enabled", "denyFSAccessThroughSMs"), bool),
+    "scrapeInterval": Text,
+    "scrapeClasses": shapes.SERVER_FIELDS["scrapeClasses"].shape,
+}
+_ALLOCATOR = {"serviceAccount": Text, "prometheusCR": _PROMETHEUS_CR}
+# v1alpha1 has plain labels for selectors, and takes every monitor without them.
+_OLD_SELECTORS = ("podMonitorSelector", "serviceMonitorSelector")
+_OLD_ALLOCATOR = _ALLOCATOR | {
+    "prometheusCR": _PROMETHEUS_CR | dict.fromkeys(_OLD_SELECTORS, LABELS)
+}
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+def conformed(body: Json) -> Json:
+    """Returns the checked fields of the spec that decide what is selected. Raises ShapeError.
+
+    Of a collector's config, which holds credentials, only names of pipelines and receivers stay.
+    """
+    shape: Json = _ALLOCATOR
+    if body["kind"] == COLLECTOR:
+        allocator = _OLD_ALLOCATOR if _is_old(body) else _ALLOCATOR
+        shape = {
+            "targetAllocator": allocator | {"enabled": bool},
+            "hostNetwork": bool,
+            "serviceAccount": Text,
+        }
+    spec: Json = records.only(conformer({"spec": shape})(body).get("spec", {}), shape)
+    written = as_mapping(body.get("spec"))
+    spec |= {"replicas": 0} if written.get("replicas") == 0 else {}
+    pipelines = as_mapping(_in_config(written, "service").get("pipelines"))
+    if any(as_mapping(each).get("receivers") for each in pipelines.values()):
+        scraping = {
+            str(name): {"receivers": receivers}
+            for name, each in pipelines.items()
+            if (receivers := [*filter(_scrapes, as_texts(as_mapping(each).get("receivers")))])
+        }
+        spec["config"] = {"service": {"pipelines": scraping}}
+    return spec
+
+
+def unread(body: Json) -> Iterator[tuple[str, object]]:
+    """Yields the fields that hold scrape jobs, with their values. Those may hold credentials."""
+    spec = as_mapping(body.get("spec"))
+    if jobs := spec.get("scrapeConfigs"):
+        yield "scrapeConfigs", jobs
+    if isinstance(text := spec.get("config"), str) and "job_name" in text:
+        yield "config", text
+    for name, receiver in _in_config(spec, "receivers").items():
+        jobs = as_mapping(as_mapping(receiver).get("config")).get("scrape_configs")
+        if jobs or str(name).startswith(("prometheus_simple", "receiver_creator")):
+            # Whether a pipeline has the receiver decides whether its jobs run.
+            pipelines = as_mapping(_in_config(spec, "service").get("pipelines")).values()
+            used = any(name in as_texts(as_mapping(e).get("receivers")) for e in pipelines)
+            yield "config", (receiver, used)
+
+
+def server(resource: Resource) -> OtherServer | None:
+    """Returns the view of an allocator, or None if it is not meant to read monitors."""
+    (kind, namespace, name), spec = resource.ref, resource.spec
+    at = ("targetAllocator",) if kind == COLLECTOR else ()
+    allocator, written = dig(spec, *at), dig(spec, *at, "prometheusCR")
+    # The CRD fills in the rest of `prometheusCR`, so only these show what is meant.
+    if not written.get("enabled") and all(e.selector_field not in written for e in _KINDS):
+        return None
+    like = {
+        "scrapeInterval": written.get("scrapeInterval", ""),
+        "scrapeClasses": written.get("scrapeClasses", ()),
+        "serviceDiscoveryRole": "EndpointSlice",
+        "arbitraryFSAccessThroughSMs": {"deny": written.get("denyFSAccessThroughSMs", False)},
+        "serviceAccountName": allocator.get("serviceAccount") or f"{name}-targetallocator",
+        "hostNetwork": spec.get("hostNetwork"),
+    }
+    if (defect := next(_defects(spec, at), None)) is None:
+        like |= _selectors(written, _is_old(resource.body))
+    own = {
+        "app.kubernetes.io/managed-by": "opentelemetry-operator",
+        "app.kubernetes.io/instance": f"{namespace}.{name}",
+        "app.kubernetes.io/part-of": "opentelemetry",
+        "app.kubernetes.io/component": "opentelemetry-collector",
+    }
+    return records.server_like(
+        like,
+        resource,
+        reads=kinds.MONITORS,
+        selector_fields={e.name: ".".join((*at, "prometheusCR", e.selector_field)) for e in _KINDS},
+        defect=defect,
+        pod_labels={"app.kubernetes.io/name": f"{name}-collector", **resource.labels},
+        pod_account=spec.get("serviceAccount") or f"{name}-collector",
+        # Any collector may ask an allocator that stands alone.
+        pod_selector=own if kind == COLLECTOR else None,
+    )
+
+
+def collector_of(resource: Resource) -> Ref | None:
+    """Returns the collector for which the operator made this TargetAllocator, if it did."""
+    owners = resource.metadata.get("ownerReferences", ())
+    names = (each["name"] for each in owners if each["kind"] == COLLECTOR)
+    return next((Ref(COLLECTOR, resource.ref.namespace, name) for name in names), None)
+
+
+def _selectors(written: Json, is_old: bool) -> Json:
+    """Returns a Prometheus's selectors. Unlike there, no namespace selector means all."""
+    found = {e.selector_field: written.get(e.selector_field) for e in _KINDS}
+    if is_old:
+        found = {field: {"matchLabels": written.get(field, {})} for field in _OLD_SELECTORS}
+    by_name = [
+        {"key": _NAME_LABEL, "operator": operator, "values": written[field]}
+        for field, operator in (("allowNamespaces", "In"), ("denyNamespaces", "NotIn"))
+        if written.get(field)
+    ]
+    for kind in _KINDS:
+        selector = written.get(kind.namespace_selector_field, {})
+        expressions = [*selector.get("matchExpressions", ()), *by_name]
+        found[kind.namespace_selector_field] = selector | {"matchExpressions": expressions}
+    return {field: selector for field, selector in found.items() if selector is not None}
+
+
+def _defects(spec: Json, at: tuple[str, ...]) -> Iterator[Defect]:
+    for path in filter(None, (at, (*at, "prometheusCR"))):
+        if not dig(spec, *path).get("enabled"):
+            field = ".".join(path)
+            yield Defect(f"has {field} disabled", f"Set spec.{field}.enabled.", ("spec", *path))
+    if "config" in spec and not dig(spec, "config", "service", "pipelines"):
+        fix = "Add the receiver `prometheus` to a metrics pipeline."
+        yield Defect("has no pipeline with a Prometheus receiver", fix, ("spec", "config"))
+
+
+def _is_old(body: Json) -> bool:
+    return body["kind"] == COLLECTOR and str(body["apiVersion"]).endswith("/v1alpha1")
+
+
+def _in_config(spec: Json, section: str) -> Json:
+    return as_mapping(as_mapping(spec.get("config")).get(section))
+
+
+def _scrapes(receiver: str) -> bool:
+    return receiver.partition("/")[0] == "prometheus"

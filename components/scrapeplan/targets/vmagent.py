@@ -1,0 +1,51 @@
+"""What vmagent makes of a monitor, where it is more lenient than Prometheus."""
+
+from typing import Any
+
+from scrapeplan.inventory.monitors import Endpoint, Monitor, Relabeling
+from scrapeplan.inventory.scrapers import OtherMonitor, records
+from scrapeplan.inventory.servers import Server
+from scrapeplan.parsing import durations
+
+
+def as_read(monitor: Monitor, agent: Server) -> OtherMonitor:
+    """Returns the monitor without what the converter drops, and with the timeouts in force."""
+    gaps = [
+        f'only VictoriaMetrics may read the duration "{text}"'
+        for each in monitor.endpoints
+        for text in (each.interval, each.timeout)
+        if text and durations.milliseconds(text) is None
+    ]
+    view = records.values_of(monitor)
+    changes: dict[str, Any] = {
+        "endpoints": tuple(_endpoint(each, agent) for each in monitor.endpoints),
+        "limits": {name: n for name, n in monitor.limits.items() if name == "sampleLimit"},
+        "scrape_class": "",
+        "uses_role_selector": False,
+        "gaps": (*view.get("gaps", ()), *gaps),
+    }
+    return OtherMonitor(**view | changes)
+
+
+def _endpoint(endpoint: Endpoint, agent: Server) -> Endpoint:
+    """A timeout above the interval is cut to it, as `getScrapeWorkConfig` does."""
+    interval = endpoint.interval if durations.milliseconds(endpoint.interval) else ""
+    longest = durations.milliseconds(interval or agent.interval) or 0
+    timeout = min(durations.milliseconds(endpoint.timeout) or 0, longest)
+    return endpoint._replace(
+        interval=interval,
+        timeout=durations.spelled(timeout) if timeout else "",
+        relabelings=tuple(map(_rule, endpoint.relabelings)),
+        metric_relabelings=tuple(map(_rule, endpoint.metric_relabelings)),
+    )
+
+
+def _rule(rule: Relabeling) -> Relabeling:
+    """Returns the rule without the fields that its action ignores, which Prometheus refuses."""
+    action = rule.action.lower()
+    if action in ("labeldrop", "labelkeep"):
+        return Relabeling(action, regex=rule.regex)
+    if action in ("dropequal", "keepequal", "lowercase", "uppercase"):
+        separator = rule.separator if action.endswith("case") else ";"
+        return Relabeling(action, rule.source_labels, "(.*)", rule.target_label, "$1", separator)
+    return rule

@@ -1,0 +1,121 @@
+"""`diff` on other scrapers, and on a move from one to another."""
+
+from scrapeplan.reports import changes as reports
+from tests.builders import deployment, prometheus, rows, service, service_monitor
+from tests.checks.worlds import policy
+from tests.features.diff.comparing import compare, rules
+from tests.scrapers import collector, of_azure, pod_monitoring, service_scrape, vmagent
+
+APP = (deployment(), service())
+ALL = {"serviceMonitorSelector": {}}
+MONITOR, AGENT = service_monitor(), vmagent(selectAllByDefault=True)
+OTEL, VM = "opentelemetrycollector/monitoring/otel", "vmagent/monitoring/vm"
+PEER = {"namespaceSelector": {}, "podSelector": {"matchLabels": {"prometheus": "main"}}}
+FENCE = policy(ingress=[{"from": [PEER]}])
+MAIN = "prometheus/monitoring/main"
+
+
+def effects(before, after):
+    report = compare([*APP, *before], [*APP, *after])
+    found = [
+        " ".join(
+            [e.effect, *(f"{d.before}>{d.after}" for d in e.differences if d.name == "server")]
+        )
+        for impact in report.impacts
+        for e in impact.changes
+    ]
+    return found + [f"unknown: {each.reason}" for each in report.unknown]
+
+
+def with_config(token="s3cret", job="a"):
+    receivers = {"prometheus": {"config": {"scrape_configs": [{"job_name": job}]}}}
+    config = {"receivers": receivers, "exporters": {"otlp": {"headers": {"key": token}}}}
+    return collector(spec={"config": config}, **ALL)
+
+
+@rows(
+    "before, after, expected",
+    to_a_collector=(
+        [MONITOR, prometheus()],
+        [MONITOR, collector(**ALL)],
+        [
+            f"changed {MAIN}>{OTEL}",
+            f"unknown: {OTEL} was added, and RBAC cannot be checked: the input binds no role to "
+            "the service account monitoring/otel-targetallocator",
+        ],
+    ),
+    past_a_policy_for_prometheus=(
+        [MONITOR, prometheus(), FENCE],
+        [pod_monitoring(), prometheus(), FENCE],
+        [
+            f"changed {MAIN}>managedprometheus/google",
+            "unknown: for podmonitoring/shop/web NetworkPolicy cannot be checked: some policies go "
+            "by addresses or labels that the input does not have",
+        ],
+    ),
+    to_a_collector_that_selects_nothing=([MONITOR, prometheus()], [MONITOR, collector()], ["lost"]),
+    to_vmagent=([MONITOR, prometheus()], [service_scrape(), AGENT], [f"changed {MAIN}>{VM}"]),
+    to_a_scrape_under_one_vmagent=([MONITOR, AGENT], [service_scrape(), AGENT], []),
+    to_a_scrape_with_a_wrong_port=([MONITOR, AGENT], [service_scrape(port="x"), AGENT], ["lost"]),
+    to_azure=([MONITOR], [of_azure(MONITOR)], ["changed prometheus>managedprometheus/azure"]),
+    to_google=([MONITOR], [pod_monitoring()], ["changed prometheus>managedprometheus/google"]),
+    google_makes_up_for_nothing=([MONITOR, pod_monitoring()], [pod_monitoring()], ["lost"]),
+    one_more_scraper=([MONITOR, prometheus()], [MONITOR, prometheus(), AGENT], ["gained"]),
+    last_collector_deleted=([MONITOR, collector(**ALL)], [MONITOR], ["lost"]),
+    allocator_turned_off=(
+        [MONITOR, collector(**ALL)],
+        [MONITOR, collector(enabled=False)],
+        ["lost"],
+    ),
+    last_vmagent_deleted=([service_scrape(), AGENT], [service_scrape()], ["lost"]),
+    vmagent_scaled_to_zero=(
+        [service_scrape(), AGENT],
+        [service_scrape(), vmagent(selectAllByDefault=True, replicaCount=0)],
+        ["lost"],
+    ),
+    first_vmagent_selects_it=([service_scrape()], [service_scrape(), AGENT], []),
+    first_collector_does_not=(
+        [MONITOR],
+        [MONITOR, collector()],
+        [
+            "unknown: servicemonitor/shop/web may have lost its targets: no server in the input "
+            "selects it, and the base does not say which did"
+        ],
+    ),
+    broken_for_a_prometheus_elsewhere=(
+        [MONITOR, collector()],
+        [service_monitor(endpoints=[{"port": "x"}]), collector()],
+        [
+            "unknown: servicemonitor/shop/web no longer reaches deployment/shop/web, and a "
+            "Prometheus that is not in the input may select it"
+        ],
+    ),
+    exporter_edited=([MONITOR, with_config()], [MONITOR, with_config("other")], []),
+    job_edited=(
+        [MONITOR, with_config()],
+        [MONITOR, with_config(job="b")],
+        [f"unknown: {OTEL} changed, and what it scrapes by spec.config is not predicted"],
+    ),
+)
+def test_effects(before, after, expected):
+    assert effects(before, after) == expected
+
+
+def test_the_cause_is_the_edit_to_the_selector():
+    wanting = collector(serviceMonitorSelector={"matchLabels": {"team": "a"}})
+    (impact,) = compare([*APP, MONITOR, collector(**ALL)], [*APP, MONITOR, wanting]).impacts
+    assert [each.text for each in impact.causes] == [
+        f"spec.targetAllocator.prometheusCR.serviceMonitorSelector.matchLabels of {OTEL} "
+        '({"team": "a"}) was added',
+        f"{OTEL} no longer selects servicemonitor/shop/web",
+    ]
+
+
+def test_prometheus_loses_its_alerts_to_a_move():
+    shared = (
+        *APP,
+        prometheus(ruleSelector={}, ruleNamespaceSelector={}),
+        rules(Down='up{job="web"}'),
+    )
+    report = compare([*shared, MONITOR], [*shared, of_azure(MONITOR)])
+    assert "1 alert goes blind" in reports.as_text(report).partition("\n")[0]
