@@ -19,6 +19,7 @@ from sandbox import (
 from sandbox import crds as definitions
 from sandbox.control_plane import ControlPlane
 from sandbox.errors import SandboxError
+from sandbox.monitoring import allocator
 from sandbox.monitoring.combined import Scrape
 from sandbox.monitoring.operator import Shard
 from sandbox.monitoring.prometheus import Prometheus
@@ -101,6 +102,10 @@ class Sandbox:
     def scrape_once(self, users: Mapping[Shard, str]) -> dict[Shard, list[Scrape]]:
         """Scrape the targets of many servers in one new Prometheus. Each discovers as its user."""
         return self._started_monitoring().scrape_once(users)
+
+    def allocator_jobs(self, prometheus_cr: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """Run a target allocator with this `prometheus_cr` section, and give its jobs by name."""
+        return allocator.jobs(self._supervisor, self._cluster, dict(prometheus_cr))
 
     def operator_is_idle(self) -> bool:
         return self._started_monitoring().operator.is_idle()

@@ -20,6 +20,7 @@ CURRENT_PULUMI = "3.277.0"
 PROVIDER = "4.25.0"
 OPERATOR = "0.93.0"
 PROMETHEUS = "3.16.0"
+ALLOCATOR = "0.165.0"
 ACTIONLINT = "1.7.12"
 HELM = "4.2.0"
 OLDEST_HELM = "3.14.4"
@@ -124,12 +125,22 @@ def prometheus() -> Path:
     return cache.installed("prometheus", PROMETHEUS, install) / "prometheus"
 
 
+def allocator() -> Path:
+    def install(folder: Path) -> None:
+        package = "github.com/open-telemetry/opentelemetry-operator/cmd/otel-allocator"
+        stamp = f"github.com/prometheus/common/version.Version={ALLOCATOR}"
+        golang.build("allocator", package, folder, stamp)
+
+    return cache.installed("target-allocator", ALLOCATOR, install) / "allocator"
+
+
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
     helm()
     kustomize()
     pulumi("current")
+    allocator()
 
 
 def _download_provider(destination: Path) -> bool:

@@ -1,13 +1,18 @@
 """The named cases, and plain jobs that show every label of each discovery role."""
 
-import pytest
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from pydantic.alias_generators import to_snake
+
+from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.prometheus import pools
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.relabel import Rule
-from tests.conformance import comparison, named_cases, observing
-from tests.conformance.named_world import HOME
+from tests import builders, scrapers
+from tests.conformance import comparison, named_cases, objects, observing
+from tests.conformance.named_world import AWAY, FOR, HOME
 from tests.conformance.objects import META
 
 ROLES = ("endpoints", "endpointslice", "pod", "service")
@@ -58,3 +63,72 @@ def test_a_plain_job_gets_every_meta_label(with_plain_jobs, role):
     real = sorted(each for each in with_plain_jobs.targets if each.pool == role)
     comparison.assert_same(comparison.predicted(pool.targets), real)
     assert len(real) > 10
+
+
+NAMED = {"allowNamespaces": [HOME, AWAY]}
+# The `prometheusCR` of each. The jobs of the first are also run, in a real Prometheus.
+ALLOCATORS = {
+    "everything": {
+        **NAMED,
+        **{f"{kind}Selector": {} for kind in ("podMonitor", "scrapeConfig", "serviceMonitor")},
+        "scrapeInterval": "30m",
+        "scrapeClasses": [
+            {"name": "usual", "default": True, "relabelings": [named_cases.put("class", "usual")]}
+        ],
+    },
+    "no-service-monitor-selector": NAMED | {"podMonitorSelector": {}},
+    "by-label": NAMED | {"serviceMonitorSelector": {"matchLabels": {FOR: "several"}}},
+    "no-namespace-selector": {"serviceMonitorSelector": {"matchLabels": {FOR: "several"}}},
+    "by-namespace-label": {
+        "serviceMonitorSelector": {},
+        "serviceMonitorNamespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": AWAY}},
+    },
+    "denied-namespace": {
+        "serviceMonitorSelector": {"matchLabels": {FOR: "several"}},
+        "denyNamespaces": [HOME],
+    },
+    "no-files": NAMED | {"serviceMonitorSelector": {}, "denyFSAccessThroughSMs": True},
+}
+
+
+@pytest.fixture(scope="module")
+def allocated(shared_box, with_plain_jobs):
+    """The jobs of each real allocator, and the cluster while a Prometheus runs the first one's."""
+
+    def jobs(written):
+        # As the OpenTelemetry operator's `ConfigMap` writes the allocator's file.
+        names = {"denyFSAccessThroughSMs": "deny_fs_access_through_sms"}
+        return shared_box.allocator_jobs({names.get(k, to_snake(k)): v for k, v in written.items()})
+
+    with ThreadPoolExecutor(len(ALLOCATORS)) as pool:
+        found = dict(zip(ALLOCATORS, pool.map(jobs, ALLOCATORS.values()), strict=True))
+    runner = objects.server("everything", HOME, "none")
+    secrets = [each for each in named_cases.manifests() if each["kind"] in ("ConfigMap", "Secret")]
+    return found, observing.observe(shared_box, [runner, *secrets], [*found["everything"].values()])
+
+
+def under_allocator(name, observation):
+    live = observation.inventory
+    collector = builders.inventory(scrapers.collector(name, **ALLOCATORS[name]))
+    return predict(
+        live.changed(remove=[e.ref for e in live.of_kind("Prometheus")]).overlay(collector)
+    )
+
+
+@pytest.mark.parametrize("name", ALLOCATORS)
+def test_a_real_allocator_has_the_predicted_jobs(allocated, name):
+    jobs, observation = allocated
+    outcomes = under_allocator(name, observation).outcomes
+
+    ours = [p.job.name for e in outcomes if e.server.ref.name == name for p in e.pools]
+    assert sorted(ours) == sorted(jobs[name])
+
+
+def test_the_jobs_of_a_real_allocator_give_the_predicted_targets(allocated):
+    jobs, observation = allocated
+    targets = under_allocator("everything", observation).targets
+
+    ours = comparison.predicted(each for each in targets if each.server.name == "everything")
+    comparison.assert_same(ours, observation.targets)
+    print(f"\nallocator: {len(jobs['everything'])} jobs, {len(ours)} targets")
+    assert len(ours) > 100

@@ -68,6 +68,7 @@ def test_which_go_is_suitable(output, expected):
 PINS = {
     "pulumi": f"github.com/pulumi/pulumi/pkg/v3 v{tools.CURRENT_PULUMI}",
     "operator": f"github.com/prometheus-operator/prometheus-operator v{tools.OPERATOR}",
+    "allocator": f"github.com/open-telemetry/opentelemetry-operator v{tools.ALLOCATOR}",
     # Prometheus x.y.z is the Go module 0.xy.z.
     "prometheus": f"github.com/prometheus/prometheus v0.{tools.PROMETHEUS.replace('.', '', 1)}",
 }
