@@ -189,3 +189,10 @@ def test_monitor_labels(cluster, settings, labels, checks):
     planned = plan(WEB, cluster=cluster, owner="us", **settings)
     assert planned.objects[1].labels == labels | {"scrapeplan/owner": "us"}
     assert [each.check for each in planned.findings] == checks
+
+
+@rows("settings, is_told", no_stack=({}, False), a_stack=({"owner": "a"}, True))
+def test_only_a_stack_is_told_to_run_pulumi_for_a_new_namespace(settings, is_told):
+    asking = deployment(annotations={"scrapeplan/endpoints": "[{port: 9102}]"}, namespace="new")
+    (finding,) = plan(asking, cluster=[], **settings).findings
+    assert ("pulumi up" in finding.fix) is is_told

@@ -72,7 +72,8 @@ def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Setting
         draft.objects or draft.patches or draft.is_held
     ):
         state = "does not exist" if is_missing else "is terminating"
-        fix = "Create the namespace, then run `pulumi up`; scrapeplan never creates one."
+        then = ", then run `pulumi up`" if settings.owner else ""  # Only a stack has an owner.
+        fix = f"Create the namespace{then}; scrapeplan never creates one."
         finding = plan_checks.DEFERRED.finding(
             subject, f"deferred: the namespace {namespace} {state}", fix, _where(draft)
         )
