@@ -6,12 +6,15 @@ from dataclasses import replace
 import pytest
 
 from scrapeplan.inventory import kinds
+from scrapeplan.pipeline import planning
+from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
 from scrapeplan.sources.cluster import listing
 from scrapeplan.sources.rendering import helm
 from tests.builders import (
     as_yaml,
     deployment,
+    inventory,
     live_cluster,
     manifest,
     monitor_spec,
@@ -175,6 +178,18 @@ def test_a_malformed_one_in_a_cluster_stops_no_run():
         ["rollout/web"],
     ),
     a_reference=([deployment("app", ASK), referring(to="app")], ["deployment/app", "rollout/web"]),
+    a_spec_on_the_reference=(
+        [deployment(), referring("next"), monitor_spec()],
+        ["deployment/web", "rollout/next"],
+    ),
+    which_the_rollout_may_refuse=(
+        [deployment(), annotated(referring(), {"scrapeplan/ignore": "true"}), monitor_spec()],
+        ["deployment/web"],
+    ),
+    on_the_referenced_deployment=(
+        [annotated(deployment(), ASK), referring()],
+        ["deployment/web", "rollout/web"],
+    ),
     a_spec=([rollout(), monitor_spec(workloads=["ro/web"])], ["rollout/web"]),
     openshift_3=(
         [custom("deployment_config", annotations=ASK) | {"apiVersion": "v1"}],
@@ -214,6 +229,11 @@ def test_a_referenced_deployment(run, replicas, scale_down, expected):
     objects = [deployment("web", ASK, replicas=replicas), referring(scale_down=scale_down)]
     assert targets(run, files=objects) == [(each, None) for each in expected]
     assert checks(run, files=objects) == []
+
+
+def test_explain_goes_from_a_scaled_down_deployment_to_its_rollout(run):
+    found = run("explain", "deploy/web", files=[deployment("web", ASK, replicas=0), referring()])
+    assert (named(found["object"]), found["verdict"]) == ("Rollout/web", "predicted")
 
 
 def test_a_finding_is_at_the_line_of_the_referenced_template(run):
@@ -329,6 +349,22 @@ def test_a_loss_over_a_cluster(run, which, may_list, fields):
         may_list=may_list,
     )
     assert found == [f"lost {workload['kind']}/web"]
+
+
+def test_a_spec_follows_its_deployment_into_a_rollout(run):
+    spec = monitor_spec()
+    assert effects(run, base=[WEB, spec], files=[OFF, referring("next"), spec]) == []
+
+
+def test_a_broken_request_on_the_reference_holds_the_rollout_too():
+    def planned(annotations, *live):
+        settings = Settings.model_validate({"sources": [{"path": "app.yaml"}], "owner": "a"})
+        files = inventory(annotated(OFF, annotations), referring())
+        return planning.make_plan(reading.overlaid(settings, [files], live_cluster(*live)))
+
+    ours = planned(ASK).objects
+    held = planned({"scrapeplan/endpoints": "["}, *(each.body for each in ours)).held
+    assert (len(ours), held) == (4, {each.ref for each in ours})
 
 
 def test_a_rollout_that_only_the_cluster_has_follows_its_deployment(run):

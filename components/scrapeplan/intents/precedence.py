@@ -11,6 +11,7 @@ from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Convention, Intent, Place, Subject
 from scrapeplan.intents.subjects import subjects_in
+from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 
@@ -39,7 +40,30 @@ def read(
             intents[ref] = _broken(ref, _defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))
         else:
             findings.append(_defined_twice(plan_checks.DUPLICATE, earlier, inventory))
+    for subject in subjects:
+        is_open = subject.ref.kind == "Rollout" and subject.ref not in intents
+        if is_open and only(subject.ref) and (intent := _inherited(subject, intents, inventory)):
+            intents[subject.ref] = intent
     return [intents[ref] for ref in sorted(intents)], findings
+
+
+def _inherited(subject: Subject, intents: dict[Ref, Intent], inventory: Inventory) -> Intent | None:
+    """Returns for a Rollout what is asked of the Deployment that it refers to.
+
+    Otherwise a spec that names the Deployment would scrape nothing once that is scaled down.
+    """
+    rollout = inventory.get(subject.ref)
+    source = workloads.referenced_by(rollout) if rollout else None
+    if source is None or (asked := intents.get(source)) is None:
+        return None
+    # An annotation in the pod template reaches the Rollout by itself.
+    if asked.convention and any(each.place.path[0] == "spec" for each in asked.scrapes):
+        return None
+    try:
+        members = tuple(e for e in subject.members if not annotated.is_ignored(subject.ref, e))
+    except BrokenAnnotationError as error:
+        return _broken(subject.ref, *error.findings)
+    return replace(asked, subject=Subject(subject.ref, members), findings=()) if members else None
 
 
 def _intent(

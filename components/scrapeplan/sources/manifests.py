@@ -208,7 +208,7 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
         else:
             body = refusals.conformed(body, kind.name) | {"kind": kind.name}
     except ShapeError as error:
-        problem = f"{dotted(error.path)} of this {kind.name} {error}"
+        problem = f"{dotted(error.path)} of this {kind.written or kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
     metadata = body.get("metadata", {})
     if not metadata.get("name"):

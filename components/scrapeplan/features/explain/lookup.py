@@ -9,6 +9,7 @@ from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, monitors, ownership, scrapers, selectors, sharing, workloads
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -64,7 +65,9 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     if found:
         # A converted copy is predicted as its original is.
         original = scrapers.original_of(found[0], cluster.inventory)
-        return original if original and original in known else found[0]
+        if original and original in known:
+            return original
+        return _runner_of(found[0], cluster.inventory)
     if not alike and asked.kind not in usable:
         raise InputError(
             f"{asked.kind} is no monitor, workload, Service, Ingress or pod. Name one of those."
@@ -75,6 +78,14 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     if near and (hint := suggestion(str(asked), spellings)).startswith("Did"):
         fix = hint
     raise InputError(f"{asked} is not in the input. {fix}")
+
+
+def _runner_of(ref: Ref, inventory: Inventory) -> Ref:
+    """Returns the Rollout that runs a scaled-down Deployment's template, or else the object."""
+    found = inventory.get(ref)
+    rollouts = inventory.of_kind("Rollout", namespace=ref.namespace)
+    referring = (each.ref for each in rollouts if workloads.referenced_by(each) == ref)
+    return next(referring, ref) if found and workloads.is_off(found) else ref
 
 
 def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
