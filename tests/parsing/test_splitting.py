@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scrapeplan.parsing import documents, splitting
 from tests.builders import rows
 
-LIST = {"apiVersion": "v1", "kind": "List"}
+LIST = {"apiVersion": "v1", "kind": "PodList"}
 
 
 def parts(text):
@@ -40,14 +40,18 @@ def item(a, line):
     ),
     json_list=(
         '{"apiVersion": "v1",\n"items": [{"a": 1},\n{\n"a": 1}], "kind": "List"}\n',
-        [item(1, 2), item(1, 4)],
+        [({"a": 1}, 2), ({"a": 1}, 4)],
+    ),
+    typed_json_list=(
+        '{"apiVersion": "v1", "kind": "PodList", "items": [\n{"a": 1},\n{"a": 2}]}',
+        [item(1, 2), item(2, 3)],
     ),
     yaml_list_from_kubectl=(
-        "apiVersion: v1\nitems:\n- a: 1\n# note\n-\n  a: 2\n- a:\n  - 3\nkind: List\n",
+        "apiVersion: v1\nitems:\n- a: 1\n# note\n-\n  a: 2\n- a:\n  - 3\nkind: PodList\n",
         [(LIST | {"items": [{"a": 1}, {"a": 2}]}, 3), item([3], 7)],
     ),
     indented_list_in_a_second_document=(
-        "a: 0\n---\napiVersion: v1\nkind: List\nitems:\n  - a: 1\n  - a: 2",
+        "a: 0\n---\napiVersion: v1\nkind: PodList\nitems:\n  - a: 1\n  - a: 2",
         [({"a": 0}, 1), item(1, 6), item(2, 7)],
     ),
     items_of_something_else=(
@@ -55,7 +59,7 @@ def item(a, line):
         [({"items": [{"a": 1}, {"a": 2}]}, 2)],
     ),
     an_item_that_also_stands_earlier=(
-        '{"a": {"a": 1}, "apiVersion": "v1", "kind": "List", "items": [{"a": 1}]}',
+        '{"a": {"a": 1}, "apiVersion": "v1", "kind": "PodList", "items": [{"a": 1}]}',
         [(LIST | {"a": {"a": 1}, "items": [{"a": 1}]}, 1)],
     ),
 )
@@ -66,8 +70,8 @@ def test_parts_keep_their_lines(text, expected):
 @rows(
     "text",
     items_given_twice='{"apiVersion": "v1", "kind": "List", "items": [1], "items": [2]}',
-    an_anchor_in_another_item="apiVersion: v1\nkind: List\nitems:\n- &one {a: 1}\n- *one\n",
-    a_dash_in_a_quoted_text='apiVersion: v1\nkind: List\nitems:\n- a: "x\n- y"\n',
+    an_anchor_in_another_item="apiVersion: v1\nkind: PodList\nitems:\n- &one {a: 1}\n- *one\n",
+    a_dash_in_a_quoted_text='apiVersion: v1\nkind: PodList\nitems:\n- a: "x\n- y"\n',
     aliases_that_outgrow_the_text=f"a: &a [{'x,' * 50}]\nb: [{'*a,' * 50}]",
 )
 def test_a_part_that_cannot_stand_alone_is_refused(text):

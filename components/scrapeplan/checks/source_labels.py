@@ -26,6 +26,7 @@ _FIELDS = {
     " endpoint_topology_",
 }
 _KNOWN = ["namespace", *(f"{word}_{e}" for word, fields in _FIELDS.items() for e in fields.split())]
+_KEYED = tuple(each for each in _KNOWN if each.endswith("_"))
 _WORDS_OF_ROLE = {
     "pod": {"pod"},
     "endpoints": {"pod", "service", "endpoints", "endpoint"},
@@ -91,7 +92,7 @@ def in_relabelings(label: str, job: Job, is_role_known: bool) -> Absence | None:
         words = words | _WORDS_OF_ROLE["endpointslice"]
     if word in (_FIELDS.keys() | {"ingress"}) - words - {"namespace", "node"}:
         return _of_other_role(field, config.role)
-    if any(field == each or (each[-1] == "_" and field.startswith(each)) for each in _KNOWN):
+    if field in _KNOWN or field.startswith(_KEYED):
         return None
     if field in ("service_port_name", "service_port_number"):
         name = f"{'endpoint' if config.role == 'endpoints' else config.role}_port_name"

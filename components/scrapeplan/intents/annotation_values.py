@@ -1,5 +1,6 @@
 """Annotation values that several conventions share: switches, lists and endpoints."""
 
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -35,7 +36,7 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
     value, fix = annotations.values[key], f"Write a list such as {example}."
     if isinstance(value, str):
         try:
-            parsed = documents.parse(value, verbatim=True)
+            parsed = _parsed(value)
         except documents.DocumentError as error:
             raise BrokenAnnotationError(annotations.invalid(key, error.problem, fix)) from error
         value = parsed[0].data if len(parsed) == 1 else None
@@ -47,6 +48,12 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
         location = annotations.at(key).locate()
         raise BrokenAnnotationError(bounds.too_large(annotations.subject, reason, location))
     return items
+
+
+# Most workloads of a cluster have one of a few texts.
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> list[documents.Document]:
+    return documents.parse(text, verbatim=True)
 
 
 def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:

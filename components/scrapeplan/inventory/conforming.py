@@ -1,4 +1,4 @@
-"""Turns a shape into a function that checks a value and gives a tidy copy.
+"""Turns a shape into a function that checks a value and tidies it. What is tidy is not copied.
 
 A shape is a type or tuple of types, `[shape]` for a list, or a dict of fields, where `"*"`
 stands for every key and a trailing `!` marks a required field. Fields that are not named pass
@@ -40,7 +40,7 @@ class Protocol:
 
 
 def conformer(shape: Any) -> Conformer:
-    """Returns a function that gives a checked copy of a value, or raises ShapeError."""
+    """Returns a function that gives a value back checked, or raises ShapeError."""
     if isinstance(shape, dict):
         return _for_any_keys(shape["*"]) if "*" in shape else _for_fields(shape)
     if isinstance(shape, list):
@@ -54,23 +54,29 @@ def conformer(shape: Any) -> Conformer:
 
 
 def _for_fields(shape: Json) -> Conformer:
-    fields = [
-        (key.removesuffix("!"), key[-1] == "!", _plain_type(inner), conformer(inner))
+    required = [key.removesuffix("!") for key in shape if key[-1] == "!"]
+    fields = {
+        key.removesuffix("!"): (_plain_type(inner), conformer(inner))
         for key, inner in shape.items()
-    ]
+    }
 
     def run(mapping: Any) -> Json:
         if type(mapping) is not dict:
             _refuse(dict)
-        result = mapping.copy()
-        if None in mapping.values():
-            result = {key: value for key, value in mapping.items() if value is not None}
-        for key, is_required, plain, inner in fields:
+        result: Json = mapping
+        for key, value in mapping.items():
+            if value is None:
+                result = mapping.copy() if result is mapping else result
+                del result[key]
+            elif key in fields and type(value) is not (field := fields[key])[0]:
+                try:
+                    if (tidy := field[1](value)) is not value:
+                        result = result | {key: tidy}
+                except ShapeError as error:
+                    raise _below(key, error) from None
+        for key in required:
             if key not in result:
-                if is_required:
-                    raise ShapeError((), f'needs the field "{key}"')
-            elif type(result[key]) is not plain:
-                result[key] = _at(key, inner, result[key])
+                raise ShapeError((), f'needs the field "{key}"')
         return result
 
     return run
@@ -83,20 +89,27 @@ def _plain_type(shape: Any) -> type | None:
 
 def _for_any_keys(shape: Any) -> Conformer:
     inner, plain = conformer(shape), _plain_type(shape)
-    return lambda mapping: (
-        {k: v if type(v) is plain else _at(k, inner, v) for k, v in mapping.items()}
-        if type(mapping) is dict
-        else _refuse(dict)
-    )
+    return lambda mapping: _each(mapping, dict, plain, inner)
 
 
 def _for_items(shape: Any) -> Conformer:
-    inner = conformer(shape)
-    return lambda items: (
-        [_at(i, inner, item) for i, item in enumerate(items)]
-        if type(items) is list
-        else _refuse(list)
-    )
+    inner, plain = conformer(shape), _plain_type(shape)
+    return lambda items: _each(items, list, plain, inner)
+
+
+def _each(holder: Any, kind: type, plain: type | None, inner: Conformer) -> Any:
+    """Returns a mapping or a list with each of its values checked."""
+    if type(holder) is not kind:
+        _refuse(kind)
+    result = holder
+    for step, value in holder.items() if kind is dict else enumerate(holder):
+        try:
+            if type(value) is not plain and (tidy := inner(value)) is not value:
+                result = holder.copy() if result is holder else result
+                result[step] = tidy
+        except ShapeError as error:
+            raise _below(step, error) from None
+    return result
 
 
 def _text(value: Any) -> str:
@@ -105,12 +118,9 @@ def _text(value: Any) -> str:
     return _refuse(str) if isinstance(value, dict | list) else as_text(value)
 
 
-def _at(step: str | int, inner: Conformer, value: Any) -> Any:
-    try:
-        return inner(value)
-    except ShapeError as error:
-        error.path = (step, *error.path)
-        raise
+def _below(step: str | int, error: ShapeError) -> ShapeError:
+    error.path = (step, *error.path)
+    return error
 
 
 def _refuse(*allowed: type) -> NoReturn:

@@ -7,6 +7,7 @@ its agent, which serves the proxy's metrics merged with the application's.
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 from scrapeplan.inventory import kinds, releases, workloads
@@ -33,6 +34,7 @@ _PROXY = {
 }
 _REWRITTEN = re.compile(r"prometheus.io.(scrape|port|path)")
 _INJECT, _REVISION = "sidecar.istio.io/inject", "istio.io/rev"
+_ASKING = frozenset({"istio-injection", _INJECT, _REVISION})
 _EXEMPT = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
 # Before this release, any value but a word for yes turned injection off.
 _ONLY_FALSE_OPTS_OUT = (1, 27)
@@ -79,7 +81,7 @@ def with_proxies(inventory: Inventory) -> Inventory:
 
 def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inventory:
     """Returns the inventory with each pod template annotated as its pods are, or will be."""
-    if injection == "never":
+    if injection == "never" or (injection == "auto" and not _may_inject(inventory, live)):
         return inventory
     running = _running(live)
     is_old = (
@@ -99,6 +101,17 @@ def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inv
             path = (*workloads.template_path(workload.ref.kind), "metadata", "annotations")
             changed.append(replace(workload, body=_with(workload.body, path, wanted)))
     return inventory.changed(changed) if changed else inventory
+
+
+def _may_inject(inventory: Inventory, live: Inventory) -> bool:
+    """Returns False where no label asks for a sidecar and no pod has one, as without Istio."""
+    labels = chain(
+        (each.labels for side in (inventory, live) for each in side.of_kind("Namespace")),
+        map(workloads.pod_labels, inventory.of_kind(*kinds.WORKLOADS)),
+    )
+    return not all(map(_ASKING.isdisjoint, labels)) or any(
+        SIDECAR_MARK in pod.metadata.get("annotations", ()) for pod in live.of_kind("Pod")
+    )
 
 
 def _running(live: Inventory) -> dict[Ref, tuple[bool, bool]]:

@@ -7,6 +7,7 @@ those fields alone. A missing field is no fault here, since a Kustomize patch lo
 import ipaddress
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scrapeplan.inventory import kinds, monitors, names, selectors, shapes, workloads
@@ -99,7 +100,7 @@ def admitted(inventory: Inventory) -> Inventory:
 
 def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
     """Yields a fault for each value that lacks its quotes, or is a number and has them."""
-    if written == conformed or written is None:
+    if written is conformed or written == conformed or written is None:
         return
     if isinstance(written, dict):
         for key in written:
@@ -247,6 +248,12 @@ def _labels(labels: Any, path: FieldPath) -> _Faults:
             yield from _text(value, _LABEL_VALUE, (*path, key))
 
 
+# The names of namespaces, containers and ports come up again and again.
+@lru_cache(maxsize=1024)
+def _fits(pattern: str, text: str) -> bool:
+    return bool(re.fullmatch(pattern, text) or _PLACEHOLDER.search(text))
+
+
 def _text(text: str, wanted: _Format, path: FieldPath) -> _Faults:
-    if text and not re.fullmatch(wanted.pattern, text) and not _PLACEHOLDER.search(text):
+    if text and not _fits(wanted.pattern, text):
         yield path, f'has "{text}", which is not {wanted.what}', wanted.fix

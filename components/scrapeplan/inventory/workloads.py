@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource, dig
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource, dig, parsed_once
 
 # The kinds that run a number of like pods. A team may change one of these into another.
 _REPLICATED = ("CloneSet", "Deployment", "DeploymentConfig", "Rollout")
@@ -108,6 +108,15 @@ def tcp_ports(workload: Resource) -> list[ContainerPort]:
 
 def controller(resource: Resource) -> Controller | None:
     """Returns an object's controller. A custom workload has none: objects are named after it."""
+    if "ownerReferences" not in resource.body["metadata"]:
+        return None
+    # Other kinds keep a view of their own on the object.
+    return (_kept_controller if resource.ref.kind in ("Pod", "ReplicaSet") else _controller)(
+        resource
+    )
+
+
+def _controller(resource: Resource) -> Controller | None:
     if is_custom(resource):
         return None
     for owner in resource.metadata.get("ownerReferences", ()):
@@ -121,6 +130,9 @@ def controller(resource: Resource) -> Controller | None:
             name = kinds.name_of(api_version, kind)
             return Controller(ref, False, name if name in kinds.CUSTOM_WORKLOADS else None)
     return None
+
+
+_kept_controller = parsed_once(_controller)
 
 
 def custom_owner(resource: Resource, inventory: Inventory) -> Resource | None:

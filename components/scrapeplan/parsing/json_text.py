@@ -36,7 +36,8 @@ def values(text: str) -> list[slice]:
     import msgspec  # YAML does not pay for the import.
 
     try:
-        return _places(msgspec.json.Decoder(msgspec.Raw).decode_lines(text), text)
+        found = msgspec.json.Decoder(msgspec.Raw).decode_lines(text)
+        return _places(found, text, _next_value(text, 0))
     except (ValueError, RecursionError):
         return []
 
@@ -47,17 +48,21 @@ def items(text: str) -> list[slice]:
 
     try:
         listed = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["items"]
-        return _places(msgspec.json.decode(listed, type=list[msgspec.Raw]), text)
-    except (KeyError, ValueError, RecursionError):
+        found = msgspec.json.decode(listed, type=list[msgspec.Raw])
+        return _places(found, text, text.index(str(found[0], "utf-8")))
+    except (LookupError, ValueError, RecursionError):
         return []
 
 
-def _places(found: Sequence[Any], text: str) -> list[slice]:
+def _places(found: Sequence[Any], text: str, start: int) -> list[slice]:
     """Returns where values stand that follow each other, with only spaces and commas between."""
     places, is_ascii = [], text.isascii()
-    start = text.index(str(found[0], "utf-8")) if found else 0
     for each in found:
         end = start + len(each if is_ascii else str(each, "utf-8"))
         places.append(slice(start, end))
-        start = following.start() if (following := _VALUE.search(text, end)) else end
+        start = _next_value(text, end)
     return places
+
+
+def _next_value(text: str, position: int) -> int:
+    return found.start() if (found := _VALUE.search(text, position)) else position

@@ -19,7 +19,7 @@ _TOP_KEY = re.compile(r"\n(?=[^\s#-])")
 
 
 class Part(NamedTuple):
-    """A document or, for each item of a List, a List of the same type with that item alone."""
+    """A document or an item of a List. An item that needs it comes in a List of the same type."""
 
     text: str
     first_line: int
@@ -51,6 +51,8 @@ def _json_items(whole: Part) -> Iterable[Part]:
         return [whole]
     fields = json.dumps(kind).removeprefix("{")
     parts = _cut(text, items, whole.first_line)
+    if kind["kind"] == "List" and all(text[each.start] == "{" for each in items):
+        return parts  # Its items have types of their own.
     return (Part(f'{{"items":[{item}],{fields}', line) for item, line in parts)
 
 

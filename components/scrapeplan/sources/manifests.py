@@ -210,7 +210,7 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
     except ShapeError as error:
         problem = f"{dotted(error.path)} of this {kind.written or kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
-    metadata = body.get("metadata", {})
+    metadata = body["metadata"] = dict(body.get("metadata", {}))
     if not metadata.get("name"):
         if metadata.get("generateName"):
             return None  # Its name is not known until it exists; the cluster source sees it then.

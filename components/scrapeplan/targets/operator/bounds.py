@@ -34,9 +34,9 @@ def _first_overlong(rules: Iterable[Relabeling]) -> int | None:
     # The longest that any label may be, which grows where a rule computes a label's name.
     floor = _DISCOVERED
     for i, rule in enumerate(rules):
-        action = rule.action.lower()
-        step = len(rule.separator)
-        length = sum([max(floor, written.get(name, 0)) + step for name in rule.source_labels])
+        action, length = rule.action.lower(), 0
+        for name in rule.source_labels:
+            length += max(floor, written.get(name, 0)) + len(rule.separator)
         if length <= _LONGEST_LABEL and action == "replace":
             length = len(rule.replacement) + length * regexes.copies(rule.replacement, rule.regex)
         if length > _LONGEST_LABEL:
