@@ -58,6 +58,12 @@ def with_pipeline(*receivers):
     not_allowed=(collector(allowNamespaces=["ops"], **ALL), False),
     denied=(collector(denyNamespaces=["shop"], **ALL), False),
     monitors_not_enabled=(collector(enabled=False, **ALL), False),
+    allocator_scaled_to_zero=(
+        collector(
+            spec={"targetAllocator": collector(**ALL)["spec"]["targetAllocator"] | {"replicas": 0}}
+        ),
+        False,
+    ),
     receiver_in_a_pipeline=(with_pipeline("otlp", "prometheus/apps"), True),
     receiver_in_no_pipeline=(with_pipeline("otlp"), False),
     v1alpha1_takes_all=(old_collector(), True),
@@ -245,6 +251,10 @@ def test_google_names_the_controller(kind, name, labels, expected):
     malformed_server=(
         [service_monitor(), collector(allowNamespaces="shop", **ALL)],
         f"in {OTEL}, spec.targetAllocator.prometheusCR.allowNamespaces must be a list",
+    ),
+    unknown_variable_in_a_monitor=(
+        [service_scrape(port=names.UNKNOWN, spec={"sampleLimit": names.UNKNOWN})],
+        f"{SCRAPE} has a variable whose value is unknown",
     ),
     unknown_variable=(
         [

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, ownership
-from scrapeplan.pipeline import pending, planning
+from scrapeplan.inventory import kinds, names, ownership
+from scrapeplan.pipeline import pending, planning, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
 from tests.builders import (
@@ -58,6 +58,10 @@ def labels(found):
         [vmagent(serviceScrapeSelector={"matchLabels": OTEL}, serviceScrapeNamespaceSelector={})],
         [OTEL],
     ),
+    selector_with_an_unknown_value=(
+        [collector(serviceMonitorSelector={"matchLabels": {"team": names.UNKNOWN}})],
+        [{}],
+    ),
     prometheus_comes_first=([PROMETHEUS, COLLECTOR, service_monitor("db", labels=OTEL)], [KPS]),
     prometheus_looks_elsewhere=(
         [prometheus(serviceMonitorNamespaceSelector=None, podMonitorSelector=None), COLLECTOR],
@@ -109,6 +113,13 @@ def test_what_exists_stays_as_it_is(before, after):
 
 def test_a_new_prometheus_leaves_the_collector_its_label():
     assert labels(planned(*applied(COLLECTOR), COLLECTOR, PROMETHEUS)[0]) == [KPS | OTEL]
+
+
+def test_the_guard_counts_a_monitor_that_a_collector_would_lose():
+    cluster = live_cluster(*APP, *applied(COLLECTOR), COLLECTOR)
+    settings = SETTINGS.model_copy(update={"monitor_labels": KPS})
+    (lost,) = safety.lost_monitors(planning.make_plan(Inputs(settings, cluster, cluster)), cluster)
+    assert lost.endswith("(hidden from opentelemetrycollector/monitoring/otel)")
 
 
 def test_a_label_that_was_added_by_hand_is_not_taken_over():

@@ -5,6 +5,7 @@ import pytest
 from scrapeplan.pipeline import analysis, planning
 from tests.builders import deployment, manifest, prometheus, rows, service, service_monitor
 from tests.pipeline.stacks import ASKS, inputs_of, linked, up
+from tests.scrapers import pod_monitoring
 
 WEB, QUIET = deployment("web", ASKS), deployment("web")
 POD = manifest(
@@ -75,6 +76,7 @@ BLIND = {"forbidden": ["Prometheus"], "monitorLabels": SELECTED}
         HELD,
     ),
     annotation_replaced_by_a_file=([QUIET, pod_monitor()], [], {}, OURS, HELD),
+    another_scraper_is_no_successor=([QUIET, pod_monitor()], [pod_monitoring()], {}, OURS, HELD),
     annotation_replaced=([QUIET, pod_monitor()], [pod_monitor()], {}, [], []),
     annotation_removed=([QUIET], [], {}, [], []),
     annotation_moved_to_a_service_in_a_file=(

@@ -10,7 +10,8 @@ from scrapeplan.plan import validity
 
 def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
     """The cluster's main server first: the one that selects the most monitors."""
-    servers = [*inventory.of_kind(*kinds.SERVERS), *scrapers.servers_in(inventory)]
+    others = (each for each in scrapers.servers_in(inventory) if not each.doubt)
+    servers = [*inventory.of_kind(*kinds.SERVERS), *others]
     monitors = cluster.of_kind(*kinds.MONITORS) if len(servers) > 1 else ()
     return sorted(servers, key=lambda s: -sum(selection.selects(s, m, inventory) for m in monitors))
 

@@ -10,7 +10,7 @@ from scrapeplan.inventory import kinds, monitors, scrapers, selection, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.inventory.scrapers import OtherServer
+from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps, plain_jobs, reuse, vmagent
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -128,8 +128,7 @@ def predict(
         outcomes += [_outcome(server, each, cluster, {} if is_odd else ran) for each in wanted]
     for other, each in scrapers.pairs(inventory):
         if only is None or only(each):
-            read = vmagent.as_read(each, other) if other.ref.kind == "VMAgent" else each
-            outcomes.append(_outcome(other, read, cluster, {}))
+            outcomes.append(_under_other(other, each, cluster))
     plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
     return Prediction(tuple(outcomes), known, cluster, plain, tuple(scrapers.servers_in(inventory)))
 
@@ -171,6 +170,14 @@ def _outcome(
     if outcome.pools:
         ran[key] = outcome
     return outcome
+
+
+def _under_other(server: OtherServer, monitor: Monitor, cluster: Cluster) -> Outcome:
+    if isinstance(monitor, OtherMonitor) and monitor.doubt:
+        return Outcome(server, monitor, "not-predicted", gaps=(monitor.doubt,))
+    if server.ref.kind == "VMAgent":
+        monitor = vmagent.as_read(monitor, server)
+    return _outcome(server, monitor, cluster, {})
 
 
 def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:

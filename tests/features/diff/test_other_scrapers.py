@@ -4,7 +4,15 @@ from scrapeplan.reports import changes as reports
 from tests.builders import deployment, prometheus, rows, service, service_monitor
 from tests.checks.worlds import policy
 from tests.features.diff.comparing import compare, rules
-from tests.scrapers import collector, of_azure, pod_monitoring, service_scrape, vmagent
+from tests.scrapers import (
+    allocator,
+    collector,
+    of_azure,
+    pod_monitoring,
+    service_scrape,
+    vmagent,
+    with_metadata,
+)
 
 APP = (deployment(), service())
 ALL = {"serviceMonitorSelector": {}}
@@ -13,6 +21,10 @@ OTEL, VM = "opentelemetrycollector/monitoring/otel", "vmagent/monitoring/vm"
 PEER = {"namespaceSelector": {}, "podSelector": {"matchLabels": {"prometheus": "main"}}}
 FENCE = policy(ingress=[{"from": [PEER]}])
 MAIN = "prometheus/monitoring/main"
+ASKING = with_metadata(
+    collector() | {"spec": {"config": {"receivers": {"prometheus": {}}}}},
+    labels={"opentelemetry.io/target-allocator": "otel"},
+)
 
 
 def effects(before, after):
@@ -89,6 +101,11 @@ def with_config(token="s3cret", job="a"):
             "unknown: servicemonitor/shop/web no longer reaches deployment/shop/web, and a "
             "Prometheus that is not in the input may select it"
         ],
+    ),
+    the_collector_of_a_lone_allocator_deleted=(
+        [MONITOR, allocator(**ALL), ASKING],
+        [MONITOR, allocator(**ALL)],
+        [f"unknown: {OTEL} was deleted, and what it scrapes by spec.config is not predicted"],
     ),
     exporter_edited=([MONITOR, with_config()], [MONITOR, with_config("other")], []),
     job_edited=(

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from scrapeplan.sources.prometheus.client import PASSWORD_VARIABLE, TOKEN_VARIABLE
+from tests import scrapers
 from tests.builders import as_yaml, deployment, prometheus, rows, scrapeplan
 from tests.checks.worlds import pod, pod_monitor
 
@@ -179,3 +180,12 @@ def test_tls_is_verified_against_the_ca_file(api, verify, tmp_path):
     code, _, err = verify(REAL, url=url)
     assert (code, "--ca-file" in err) == (4, True)
     assert verify(REAL, "--ca-file", "ca.pem", url=url)[0] == 0
+
+
+def test_other_scrapers_are_named_and_not_compared(verify):
+    others = (scrapers.collector(serviceMonitorSelector={}), scrapers.pod_monitoring())
+    code, out, _ = verify((*REAL, *others), "-o", "json")
+    assert (code, json.loads(out)["notVerified"]) == (
+        0,
+        ["managedprometheus/google", "opentelemetrycollector/monitoring/otel"],
+    )

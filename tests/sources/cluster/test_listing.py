@@ -113,6 +113,14 @@ def test_forbidden_is_an_error_only_for_required_kinds(server):
         listing.read(api.Api(), None, required={"Pod"})
 
 
+@rows("status", no_crd=404, no_right=403, conversion_webhook_down=500)
+def test_another_scrapers_kind_stops_no_run(server, status):
+    path = "/apis/opentelemetry.io/v1beta1/opentelemetrycollectors"
+    server.script[path] = [(status, {})]
+    read = listing.read(api.Api(), ["shop"], required={"Prometheus"})
+    assert read.forbidden | read.unserved == {"OpenTelemetryCollector"}
+
+
 def test_a_scope_keeps_to_its_namespaces_and_secrets_are_never_asked_for(server):
     listing.read(api.Api(), ["shop"], required=())
     paths = {path for path, _, _ in server.seen}

@@ -3,7 +3,8 @@ import os
 import shutil
 
 from sandbox import tools
-from tests.builders import as_yaml, prometheus, rows
+from tests.builders import as_yaml, deployment, prometheus, rows, service, service_monitor
+from tests.scrapers import of_azure
 from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, place, under
 
 OVERLAY = "namespace: shop\nresources: [../../base]\n"
@@ -60,6 +61,13 @@ K = "overlays/prod/kustomization.yaml"
 def test_a_loss_is_traced_to_its_line(repo, files):
     repo.change(under("base", BASE) | files)
     repo.assert_loses("-k", "overlays/prod")
+
+
+def test_a_namesake_of_another_group_is_traced_to_its_own_line(repo):
+    edited = of_azure(service_monitor(endpoints=[{"port": "<<metrics|other>>"}]))
+    objects = as_yaml(deployment(), service(), service_monitor(), edited)
+    repo.change({"app/kustomization.yaml": "resources: [app.yaml]", "app/app.yaml": objects})
+    repo.assert_loses("-k", "app")
 
 
 def test_an_overlay_that_moves_out_of_the_servers_sight(repo):

@@ -16,7 +16,7 @@ from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.inventory.scrapers import OtherServer, victoriametrics
+from scrapeplan.inventory.scrapers import OtherServer, google, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Trace
@@ -171,6 +171,8 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
     numbers = some(each.port for each in pool.targets)
     field, value = ports.asked(route) or ("", "")
     port = f"{field}: {value}" if field else "the endpoint names no port"
+    if not field and monitor.ref.kind in google.MONITORS:
+        port = "a port by its number"
     return {
         "monitor": f"{name}{whence} is accepted by the operator",
         "selected": _selected(monitor, route.server),

@@ -35,7 +35,8 @@ def conform(body: Json) -> Json:
     """Returns a checked copy of an object of one of `kinds.OTHER_SCRAPERS`, less its credentials.
 
     The copy lists under `unread` the fields that were left out and bear on scraping. If the spec
-    has the wrong shape, it is empty, and `malformed` has the path and the problem.
+    has the wrong shape, it is empty, and `malformed` has the path and the problem. `is_uncertain`
+    says that a field which is read has a variable whose value is unknown.
     """
     kind = body["kind"]
     metadata = shapes.conform({"metadata": body.get("metadata") or {}}, kind)["metadata"]
@@ -48,6 +49,8 @@ def conform(body: Json) -> Json:
         found["spec"] = _CONFORMERS[kind](body)
     except ShapeError as error:
         found |= {"spec": {}, "malformed": [list(error.path), f"{dotted(error.path)} {error}"]}
+    read = [kept, body.get("spec")] if kind in _MONITOR_READERS else found["spec"]
+    found["is_uncertain"] = names.UNKNOWN in json.dumps(read)
     return found | {"unread": sorted({field for field, _ in unread(body)})}
 
 
@@ -129,8 +132,8 @@ def _of_kinds(wanted: Sequence[str], own: list[Monitor], inventory: Inventory) -
 def _monitor(resource: Resource) -> OtherMonitor:
     view = _MONITOR_READERS[resource.ref.kind](resource)
     if malformed := resource.body.get("malformed"):
-        return replace(view, defect=Defect(malformed[1], "Correct it.", tuple(malformed[0])))
-    return replace(view, gaps=(*view.gaps, *_unknown_values(resource)))
+        view = replace(view, defect=Defect(malformed[1], "Correct it.", tuple(malformed[0])))
+    return replace(view, doubt=_uncertainty(resource))
 
 
 @parsed_once
@@ -144,9 +147,9 @@ def _server(resource: Resource) -> OtherServer | None:
     if view is None:
         return None
     jobs = view.jobs_field if is_agent else next(iter(resource.body["unread"]), "")
-    return replace(view, jobs_field=jobs, doubt=next(_unknown_values(resource), ""))
+    return replace(view, jobs_field=jobs, doubt=_uncertainty(resource))
 
 
-def _unknown_values(resource: Resource) -> Iterator[str]:
-    if names.UNKNOWN in json.dumps(resource.spec):
-        yield f"{resource.ref} has a variable whose value is unknown"
+def _uncertainty(resource: Resource) -> str:
+    is_uncertain = resource.body["is_uncertain"]
+    return f"{resource.ref} has a variable whose value is unknown" if is_uncertain else ""

@@ -31,6 +31,7 @@ _OLD_SELECTORS = ("podMonitorSelector", "serviceMonitorSelector")
 _OLD_ALLOCATOR = _ALLOCATOR | {
     "prometheusCR": _PROMETHEUS_CR | dict.fromkeys(_OLD_SELECTORS, LABELS)
 }
+_ALLOCATOR_LABEL = "opentelemetry.io/target-allocator"
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -50,6 +51,8 @@ def conformed(body: Json) -> Json:
     spec: Json = records.only(conformer({"spec": shape})(body).get("spec", {}), shape)
     written = as_mapping(body.get("spec"))
     spec |= {"replicas": 0} if written.get("replicas") == 0 else {}
+    if "targetAllocator" in spec and written["targetAllocator"].get("replicas") == 0:
+        spec["targetAllocator"]["replicas"] = 0
     pipelines = as_mapping(_in_config(written, "service").get("pipelines"))
     if any(as_mapping(each).get("receivers") for each in pipelines.values()):
         scraping = {
@@ -68,13 +71,18 @@ def unread(body: Json) -> Iterator[tuple[str, object]]:
         yield "scrapeConfigs", jobs
     if isinstance(text := spec.get("config"), str) and "job_name" in text:
         yield "config", text
+    # It may be the one that scrapes for an allocator that stands alone.
+    asked = as_mapping(as_mapping(body.get("metadata")).get("labels")).get(_ALLOCATOR_LABEL)
+    has_own = as_mapping(spec.get("targetAllocator")).get("enabled")
     for name, receiver in _in_config(spec, "receivers").items():
         jobs = as_mapping(as_mapping(receiver).get("config")).get("scrape_configs")
-        if jobs or str(name).startswith(("prometheus_simple", "receiver_creator")):
+        asks = _scrapes(str(name)) and (asked or "target_allocator" in as_mapping(receiver))
+        discovers = str(name).startswith(("prometheus_simple", "receiver_creator"))
+        if jobs or discovers or (asks and not has_own):
             # Whether a pipeline has the receiver decides whether its jobs run.
             pipelines = as_mapping(_in_config(spec, "service").get("pipelines")).values()
             used = any(name in as_texts(as_mapping(e).get("receivers")) for e in pipelines)
-            yield "config", (receiver, used)
+            yield "config", (receiver, used, asked, spec.get("replicas") == 0)
 
 
 def server(resource: Resource) -> OtherServer | None:
@@ -143,6 +151,9 @@ def _defects(spec: Json, at: tuple[str, ...]) -> Iterator[Defect]:
         if not dig(spec, *path).get("enabled"):
             field = ".".join(path)
             yield Defect(f"has {field} disabled", f"Set spec.{field}.enabled.", ("spec", *path))
+    if at and dig(spec, *at).get("replicas") == 0:
+        fix = "Set spec.targetAllocator.replicas to 1 or more."
+        yield Defect("has its allocator scaled to zero", fix, ("spec", *at, "replicas"))
     if "config" in spec and not dig(spec, "config", "service", "pipelines"):
         fix = "Add the receiver `prometheus` to a metrics pipeline."
         yield Defect("has no pipeline with a Prometheus receiver", fix, ("spec", "config"))

@@ -24,6 +24,8 @@ class OtherMonitor(Monitor):
 
     # Why its own operator rejects it, where prometheus-operator has no such rule.
     defect: Defect | None = None
+    # Why nothing can be said of it.
+    doubt: str = ""
     # Its settings that the engine does not model.
     gaps: tuple[str, ...] = ()
 

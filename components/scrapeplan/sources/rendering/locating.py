@@ -78,10 +78,12 @@ class Locator:
                     self.text(each.file), last_key_wins=True
                 )
 
-        def likeness(document: Document) -> tuple[bool, bool, int]:
-            _, namespace, name = Rendered(document.data).ref
-            # Kustomize may have added a prefix and a suffix.
-            return name in each.ref.name, namespace == each.ref.namespace, len(name)
+        def likeness(document: Document) -> tuple[bool, bool, bool, int]:
+            written = Rendered(document.data)
+            _, namespace, name = written.ref
+            # Two groups may have a kind of one name, and Kustomize may add a prefix and a suffix.
+            is_near = name in each.ref.name
+            return written.group == each.group, is_near, namespace == each.ref.namespace, len(name)
 
         kind = each.ref.kind
         alike = [e for e in self._documents[each.file] if mapping(e.data).get("kind") == kind]
