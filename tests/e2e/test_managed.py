@@ -1,6 +1,7 @@
 """Hand-written monitors, from `import` to being given back, under the real Prometheus."""
 
 import json
+import re
 import shutil
 import threading
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ import yaml
 import sandbox
 from scrapeplan.inventory import kinds
 from scrapeplan.sources import manifests
-from tests.builders import CORPUS, ROOT, as_yaml, manifest, needs_corpus, probe, service_monitor
+from tests.builders import CORPUS, as_yaml, manifest, needs_corpus, probe, service_monitor
 from tests.e2e.projects import Project
 from tests.e2e.scenes import RBAC, binding
+from tests.e2e.test_policies import PACK, policed  # noqa: F401
 
 KINDS = "servicemonitors,podmonitors,probes,scrapeconfigs"
 MANAGED = {"path": "monitors", "manage": True}
@@ -135,6 +137,9 @@ def test_kube_prometheus_is_imported_edited_repaired_and_given_back(box, tmp_pat
         assert succeeds(project, "prune", "-s", "dev", "--yes") == ""
         assert predicted(project, "-s", "dev") == predicted(project, "--cluster") == today
         (tmp_path / "unmerged").rename(folder)
+        project.create()
+        steps = json.loads(succeeds(project, "preview", "-s", "dev", "-o", "json"))["objects"]
+        assert [(each["action"], each["role"]) for each in steps] == [("update", "managed")] * 13
         project.up()
     owners = dict.fromkeys(uids, "in-monitoring.dev") | {"ServiceMonitor chart": None}
     assert each_ones(project, "metadata", "labels", OWNER) == owners
@@ -191,26 +196,34 @@ def test_kube_prometheus_is_imported_edited_repaired_and_given_back(box, tmp_pat
     assert seen(box.prometheus.targets()) == merged
 
 
-def test_every_kind_with_namesakes_an_older_role_and_a_credential(box, ns, project):
+def test_every_kind_with_namesakes_an_older_role_and_a_credential(box, ns, project, policed):  # noqa: F811
     def monitor(version, kind, **spec):
         return manifest(f"monitoring.coreos.com/{version}", kind, "web", ns, spec=spec)
 
     static = [{"targets": ["db:9187"], "labels": {"__metrics_path__": "/a"}}]
     files = [
         monitor("v1", "PodMonitor", selector={}, podMetricsEndpoints=[{"port": "metrics"}]),
-        monitor("v1alpha1", "ScrapeConfig", staticConfigs=static, params={"token": ["hunter2"]}),
+        monitor(
+            "v1alpha1",
+            "ScrapeConfig",
+            staticConfigs=static,
+            params={"token": ["hunter2"]},
+            scrapeInterval="1s",
+        ),
         probe(
             "web", ns, staticConfig={"static": ["a"], "relabelingConfigs": [{"targetLabel": "a"}]}
         ),
         *(service_monitor(name, ns) for name in ("imported", "labelled", "theirs")),
     ]
     project.write(*files, manifest("v1", "Secret", "web", ns, stringData={"a": "hunter2"}))
-    policies = {"rules": {"verified-tls": "mandatory"}}
-    project.configure(sources=[{"path": "sources", "manage": True}], policies=policies)
+    project.configure(sources=[{"path": "sources", "manage": True}])
+    git(project, "init")
+    commit(project)
     before = [
         service_monitor("imported", ns, {"take": "me"}, sampleLimit=5),
         service_monitor("labelled", ns, {OWNER: "unclaimed"}, sampleLimit=5),
         service_monitor("theirs", ns, sampleLimit=5),
+        files[1] | {"metadata": files[1]["metadata"] | {"labels": {OWNER: "unclaimed"}}},
     ]
     box.kubectl("apply", "-f", "-", stdin=as_yaml(*before))
     assert project.scrapeplan("import", "-s", "dev", "-l", "a b").code == 2
@@ -231,8 +244,11 @@ def test_every_kind_with_namesakes_an_older_role_and_a_credential(box, ns, proje
     expected |= {f"ServiceMonitor {name}": limit for name, limit in limits.items()}
     assert each_ones(project, "spec", "sampleLimit") == expected
 
-    packed = project.up("--policy-pack", str(ROOT / "policies"))
+    packed = policed.up(*PACK)
     assert packed.changes == ["create Probe web", "update ServiceMonitor labelled"]
+    judged = [each["policyEvent"] for each in packed.events if "policyEvent" in each]
+    about_the_secret = [e["message"] for e in judged if "ScrapeConfig" in e["resourceUrn"]]
+    assert "the interval 1s is below the minimum" in "".join(about_the_secret)
     live = monitors(project)
     for each in (files[0], files[1], files[4]):
         assert live[f"{each['kind']} {each['metadata']['name']}"]["spec"] == each["spec"]
@@ -246,3 +262,14 @@ def test_every_kind_with_namesakes_an_older_role_and_a_credential(box, ns, proje
     assert monitors(project)["ScrapeConfig web"]["spec"] == files[1]["spec"]
     assert "hunter2" not in project.pulumi("stack", "export").stdout
     assert diff(project, "--cluster")[2] == []
+
+    # A watcher's targeted run deletes one, repairs another, and then has nothing to do.
+    project.write(*files[1:])
+    box.kubectl("label", "-n", ns, "probe/web", "by=hand")
+    commit(project)
+    own = {"XDG_STATE_HOME": str(project.folder / ".git/own")}
+    first, second = (project.scrapeplan("watch", "-s", "dev", "--once", env=own) for _ in "12")
+    written = [re.findall(r"(?:created|updated|deleted) \S+", e.output) for e in (first, second)]
+    assert written == [[f"updated probe/{ns}/web", f"deleted podmonitor/{ns}/web"], []], (
+        first.output
+    )

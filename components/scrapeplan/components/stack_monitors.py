@@ -55,6 +55,8 @@ class StackMonitors(pulumi.ComponentResource):
         fields = {"metadata": metadata, content: planned.body[content]}
         if ownership.is_hand_written(planned) and inline_credentials.in_monitor(planned):
             fields[content] = pulumi.Output.secret(fields[content])
+            # The state also has the live annotations, where kubectl keeps a copy of the spec.
+            metadata["annotations"] = pulumi.Output.secret(metadata["annotations"])
         options = self._options(ref)
         # A shared monitor lets a Service go only once its new monitor exists.
         needed = sorted(self._plan.prerequisites.get(ref, frozenset()) & self._registered.keys())

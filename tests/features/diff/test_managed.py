@@ -89,6 +89,9 @@ def test_taking_over_changes_no_target_and_creates_nothing(diff):  # noqa: F811
     configure(sources=[APPS, MANAGED])
     code, counts, report = diff("-s", "dev")
     assert (code, counts) == (0, [0, 0, 0])
+    assert [[e["after"] for e in each["fields"]] for each in report["objects"]] == [
+        ["shop.dev"]
+    ] * 2
     assert [(each["action"], each["role"]) for each in report["objects"]] == [
         ("update", "managed")
     ] * 2

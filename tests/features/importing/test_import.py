@@ -29,6 +29,8 @@ class Cluster:
         ]
 
     def patch_metadata(self, ref, as_read, metadata):
+        if ref.name in self.refusals:
+            raise StatusError(self.refusals[ref.name], "Refused.", "a webhook denied it")
         self.labelled += [] if self.is_changed else [(ref.name, metadata["labels"])]
         return not self.is_changed
 
@@ -200,6 +202,13 @@ def test_a_monitor_that_changes_meanwhile_is_not_labelled(cluster, run):
     cluster.is_changed = True
     code, _, said = run("--yes")
     assert (code, "servicemonitor/shop/web" in said) == (4, True)
+
+
+def test_a_refused_label_stops_no_other(cluster, run):
+    cluster.objects, cluster.refusals = [service_monitor(name) for name in "ab"], {"a": 403}
+    code, _, said = run("--yes")
+    assert (code, "servicemonitor/shop/a: a webhook denied it" in said) == (4, True)
+    assert [name for name, _ in cluster.labelled] == ["b"]
 
 
 def endpoint(**fields):

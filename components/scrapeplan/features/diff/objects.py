@@ -70,7 +70,14 @@ def _managed(*plans: Plan) -> set[Ref]:
 
 
 def _with_roles(changes: Iterable[ObjectChange], managed: Collection[Ref]) -> list[ObjectChange]:
-    return [replace(each, role="managed") if each.ref in managed else each for each in changes]
+    return [_as_managed(each) if each.ref in managed else each for each in changes]
+
+
+def _as_managed(change: ObjectChange) -> ObjectChange:
+    """The owner label is enough to show that a monitor is taken over or given back."""
+    marks = (ownership.APPLIED_AS_ANNOTATION, ownership.SOURCE_ANNOTATION)
+    telling = tuple(each for each in change.fields if each.path[-1] not in marks)
+    return replace(change, role="managed", fields=telling or change.fields)
 
 
 def _compared(

@@ -57,7 +57,7 @@ def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
     cluster.require_pinned(api, stack.settings.cluster_uid)
     found, forbidden = _listed(api, namespaces, request.selector)
     yield from (Step("passed over", each, "the cluster forbids that list") for each in forbidden)
-    changed = []
+    left = []
     for monitor in found:
         ref, existing = monitor.ref, filed.get(monitor.ref)
         path = _path(folder, ref)
@@ -72,15 +72,27 @@ def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
         yield from (Step("warning", ref, each) for each in _warnings(monitor, existing))
         if not request.hands_over:
             continue
-        if api.patch_metadata(ref, monitor.metadata, handing_over.metadata_patch(monitor)):
-            yield Step("labelled", ref)
+        if failure := _hand_over(monitor, api):
+            left.append(f"{ref}: {failure}")
         else:
-            changed.append(ref)
-    if changed:
+            yield Step("labelled", ref)
+    if left:
         raise RemoteError(
-            "These were not labelled, because they have changed since they were read:\n"
-            f"{listing(map(str, changed))}\nRemove their files, and run import again."
+            f"These have their files, but were not labelled:\n{listing(left)}\n"
+            "Run import again once that is put right."
         )
+
+
+def _hand_over(monitor: Resource, api: "Api") -> str | None:
+    """Returns why the monitor could not be labelled, if so. One refusal stops no other."""
+    from scrapeplan.sources.cluster.api import StatusError
+
+    try:
+        if api.patch_metadata(monitor.ref, monitor.metadata, handing_over.metadata_patch(monitor)):
+            return None
+    except StatusError as error:
+        return error.detail or str(error)
+    return "it has changed since it was read, so its file may be out of date"
 
 
 def _folder(stack: Stack, asked: Path | None) -> Path:
