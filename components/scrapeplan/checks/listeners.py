@@ -72,7 +72,8 @@ def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Faul
 
 
 def _on_loopback(route: Route, target: Target, pod: Pod) -> Fault | None:
-    if not _LOOPBACK.search(_invocations(pod)):
+    text = _invocations(pod)
+    if not any(sign in text for sign in ("localhost", "127.", "::1")):
         return None
     binding = list(_listeners(list(_settings(pod)), target.port))
     # A proxy in the same pod often takes the same port on the pod's own address.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
@@ -149,10 +150,12 @@ class Inventory:
     @cached_property
     def _by_kind(self) -> Mapping[tuple[str, str | None], Sequence[Resource]]:
         index = defaultdict[tuple[str, str | None], list[Resource]](list)
-        for ref in sorted(self.objects):
-            resource = self.objects[ref]
-            index[ref.kind, ref.namespace].append(resource)
-            index[ref.kind, None].append(resource)
+        for ref, resource in self.objects.items():
+            index[ref[:2]].append(resource)
+        # Many short lists are sorted faster than one long one.
+        for kind, namespace in sorted(index):
+            index[kind, namespace].sort(key=attrgetter("ref.name"))
+            index[kind, None] += index[kind, namespace]
         return index
 
     @cached_property

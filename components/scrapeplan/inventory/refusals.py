@@ -88,6 +88,9 @@ def of(resource: Resource, written: Json) -> list[Refusal]:
     """Returns an object's refusals. `written` is its body before `shapes.conform`."""
     if resource.ref.kind not in _KINDS:
         return []
+    # Most of an export is what controllers have made. It was accepted, and nobody applies it.
+    if "uid" in resource.metadata and workloads.controller(resource):
+        return []
     faults = (*_unquoted(written, resource.body, ()), *_faults(resource))
     return [Refusal(resource, path, f"{dotted(path)} {what}", fix) for path, what, fix in faults]
 
