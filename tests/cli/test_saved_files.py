@@ -4,13 +4,15 @@ import base64
 import codecs
 import io
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.builders import as_yaml, manifest, rows, scrapeplan
+from tests.builders import as_yaml, manifest, rows, scrapeplan, service
 
 MANIFEST, SPEC, STACK, JOBS = "apps/web.yaml", "apps/spec.yaml", "Pulumi.prod.yaml", "jobs.yaml"
 CLEAN = {
@@ -323,3 +325,11 @@ def test_closed_standard_input(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
     expected = "error: <stdin>: standard input is closed. Pipe the text in, or give a file.\n"
     assert scrapeplan(capsys, "check", "-f", "-") == (2, "", expected)
+
+
+def test_a_locale_that_cannot_write_a_name_gets_utf_8(tmp_path):
+    (tmp_path / "app.yaml").write_text(as_yaml(service("caf\xe9")), "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "scrapeplan", "check", "-f", "app.yaml"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, capture_output=True)
+    assert done.stdout.decode().startswith("app.yaml:4: error: service/shop/caf\xe9: ")

@@ -86,6 +86,15 @@ def test_finds_the_objects(text, expected):
         "app.yaml:1: unknown type apps/v1 Deploymnet. "
         "Write `apiVersion: apps/v1` and `kind: Deployment`.",
     ),
+    kind_in_full_width_letters=(
+        "apiVersion: v1\nkind: \uff30\uff4f\uff44\nmetadata: {name: a}",
+        "app.yaml:1: unknown type v1 \uff30\uff4f\uff44. Write `apiVersion: v1` and `kind: Pod`.",
+    ),
+    misspelt_custom_workload=(
+        "apiVersion: argoproj.io/v1alpha1\nkind: Rolout\nmetadata: {name: a}",
+        "app.yaml:1: unknown type argoproj.io/v1alpha1 Rolout. "
+        "Write `apiVersion: argoproj.io/v1alpha1` and `kind: Rollout`.",
+    ),
     spec_in_the_operators_group=(
         "apiVersion: monitoring.coreos.com/v1\nkind: Monitor\nmetadata: {name: a}",
         "app.yaml:1: unknown type monitoring.coreos.com/v1 Monitor. "

@@ -1,5 +1,7 @@
 """Standard output and error, guarded so that nothing written to them is a command to CI."""
 
+import codecs
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -26,6 +28,10 @@ class _Guarded:
 @contextmanager
 def guarded() -> Iterator[None]:
     """Guards both streams, whoever writes to them: a report, a usage error or a library's log."""
+    for stream in (sys.stdout, sys.stderr):
+        # A bare container's locale, or a pipe on Windows, has no way to write most names.
+        if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name != "utf-8":
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     with redirect_stdout(_guarded(sys.stdout)), redirect_stderr(_guarded(sys.stderr)):
         yield
 

@@ -1,5 +1,6 @@
 """Manifests and specs in a file, a folder or standard input."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -194,9 +195,12 @@ def _meant(api_version: str, kind: str) -> kinds.Kind | None:
     group = kinds.group_of(api_version)
     if api_version.lower().startswith("scrapeplan"):
         return kinds.KINDS["Monitor"]
+    candidates = list(kinds.KINDS)
     if "." in group and group != kinds.group_of(kinds.OPERATOR):
-        return None
-    close = get_close_matches(kinds.spelled(kind), kinds.KINDS, n=1, cutoff=0.85)
+        custom = kinds.CUSTOM_WORKLOADS.values()
+        candidates = [each.name for each in custom if kinds.group_of(each.api_version) == group]
+    typed = kinds.spelled(unicodedata.normalize("NFKC", kind))
+    close = get_close_matches(typed, candidates, n=1, cutoff=0.85)
     return kinds.KINDS[close[0]] if close else None
 
 
