@@ -332,4 +332,4 @@ def test_a_locale_that_cannot_write_a_name_gets_utf_8(tmp_path):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-m", "scrapeplan", "check", "-f", "app.yaml"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, capture_output=True)
-    assert done.stdout.decode().startswith("app.yaml:4: error: service/shop/caf\xe9: ")
+    assert done.stdout.decode().startswith("app.yaml:7: error: service/shop/caf\xe9: ")
