@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import sandbox
 from scrapeplan.inventory import kinds
 from tests import scrapers
 from tests.builders import deployment, prometheus, service, service_monitor
@@ -11,36 +12,33 @@ from tests.checks.worlds import ASKS
 from tests.e2e.test_custom_workloads import definition, without_the_right
 from tests.scrapers import with_metadata
 
+OURS = "services,servicemonitors.monitoring.coreos.com"
 
-@pytest.fixture
-def crds(box):
+
+@pytest.fixture(scope="module")
+def box():
+    """Its own, since kubectl may take `servicemonitors` for Azure's once it has seen those."""
     definitions = []
     for kind in map(kinds.KINDS.get, kinds.OTHER_SCRAPERS):
         definitions.append(definition(kind.api_version, kind.written or kind.name, kind.plural))
         definitions[-1]["spec"]["scope"] = "Namespaced" if kind.namespaced else "Cluster"
-    box.apply(definitions)
-    yield
-    box.kubectl("delete", "crd", *(each["metadata"]["name"] for each in definitions))
+    with sandbox.start() as started:
+        started.apply(definitions)
+        yield started
 
 
-@pytest.fixture
-def server(box, ns):
-    selector = {"matchLabels": {"release": "kps"}}
-    home = {"serviceMonitorNamespaceSelector": None, "podMonitorNamespaceSelector": None}
-    box.apply([prometheus(namespace=ns, serviceMonitorSelector=selector, **home)])
-    yield
-    box.kubectl("delete", "prometheus", "main", "--namespace", ns)
-
-
-def test_other_scrapers_change_no_object(box, crds, server, project, ns):
+def test_other_scrapers_change_no_object(box, project, ns):
+    box.apply(
+        [prometheus(namespace=ns, serviceMonitorSelector={"matchLabels": {"release": "kps"}})]
+    )
     box.apply([deployment(annotations=ASKS, namespace=ns), service(namespace=ns)])
     box.settle()
     project.configure(sources=[{"cluster": True}])
     # This is what a release that knew no other scraper wrote.
     limited = without_the_right(box, ns)
     project.up(env=limited)
-    versions = project.versions()
-    (ours,) = project.live(kinds="servicemonitors.monitoring.coreos.com").values()
+    written = project.live(kinds=OURS)
+    (ours,) = (each for each in written.values() if each["kind"] == "ServiceMonitor")
     marks = {field: ours["metadata"][field] for field in ("name", "labels", "annotations")}
 
     otel, config = {"otel": "yes"}, {"exporters": {"otlp": {"headers": {"key": "s3cret"}}}}
@@ -66,7 +64,7 @@ def test_other_scrapers_change_no_object(box, crds, server, project, ns):
 
     assert project.up().changes == []
     assert project.scrapeplan("prune", "-s", "dev").output == "There is nothing to prune.\n"
-    assert project.versions() == versions
+    assert project.live(kinds=OURS) == written
     assert routes(limited) == [("Prometheus", "ServiceMonitor")]
     assert routes() == [
         ("ManagedPrometheus", "AzureServiceMonitor"),
