@@ -327,9 +327,19 @@ def test_closed_standard_input(capsys, monkeypatch):
     assert scrapeplan(capsys, "check", "-f", "-") == (2, "", expected)
 
 
+def in_ascii(folder, *arguments):
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "scrapeplan", *arguments]
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True)
+
+
+def test_a_locale_that_cannot_write_a_path_is_named(tmp_path):
+    (tmp_path / "kustomization.yaml").write_text("resources: [caf\xe9.yaml]", "utf-8")
+    done = in_ascii(tmp_path, "check", "-k", ".")
+    assert (done.returncode, done.stderr.decode()[-29:]) == (2, "caf\xe9.yaml. Set PYTHONUTF8=1.\n")
+
+
 def test_a_locale_that_cannot_write_a_name_gets_utf_8(tmp_path):
     (tmp_path / "app.yaml").write_text(as_yaml(service("caf\xe9")), "utf-8")
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    command = [sys.executable, "-m", "scrapeplan", "check", "-f", "app.yaml"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, capture_output=True)
+    done = in_ascii(tmp_path, "check", "-f", "app.yaml")
     assert done.stdout.decode().startswith("app.yaml:7: error: service/shop/caf\xe9: ")

@@ -29,6 +29,12 @@ def _run(arguments: list[str]) -> None:
     except MemoryError:
         print("error: out of memory. Read less at once, or allow the run more.", file=sys.stderr)
         sys.exit(2)
+    except UnicodeEncodeError as error:
+        if error.encoding == "utf-8":
+            raise
+        problem = f"the locale cannot write the path {printable(error.object)}"
+        print(f"error: {problem}. Set PYTHONUTF8=1.", file=sys.stderr)
+        sys.exit(2)
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
