@@ -11,6 +11,7 @@ from benchmarks import (
     offline,
     rendering,
     sharing,
+    sizes,
     soaking,
     watching,
 )
@@ -21,6 +22,7 @@ _PARTS = {
     "tools": applying.beside_other_tools,
     "large": applying.at_a_thousand,
     "offline": offline.rows,
+    "sizes": sizes.rows,
     "rules": alerting.rows,
     "prometheus": discovering.rows,
     "render": rendering.rows,

@@ -26,7 +26,7 @@ try:
 except ChildProcessError:
     pass
 print(seconds, usage.ru_maxrss / 1024, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
-sys.exit(status != 0)
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -53,11 +53,16 @@ class Row(NamedTuple):
         return f"| {' | '.join((self.work, self.peer, *figures, f'{ratio:.2f}', goal))} |"
 
 
-def cost(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Cost:
+def cost(
+    command: Command,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    exit_code: int = 0,
+) -> Cost:
     """The memory is that of the largest single process. A failed command is no measurement."""
     launch: Command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, *command]
     done = subprocess.run(launch, cwd=cwd, env=env, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != exit_code:
         raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
     return Cost(*map(float, done.stdout.split()))
 
@@ -67,9 +72,10 @@ def in_turns(
     rounds: int = ROUNDS,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    exit_code: int = 0,
 ) -> list[Cost]:
     """Each command's median. They take turns, so that a slow minute of the machine hits all."""
-    runs = [[cost(each, cwd, env) for each in commands] for _ in range(rounds)]
+    runs = [[cost(each, cwd, env, exit_code) for each in commands] for _ in range(rounds)]
     return [Cost(*medians(each)) for each in zip(*runs, strict=True)]
 
 

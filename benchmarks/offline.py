@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import workloads
+from benchmarks.exports import exported
 from benchmarks.measuring import Row, in_turns
 from sandbox import processes
 from sandbox.api import Object
@@ -37,8 +38,8 @@ def rows(folder: Path) -> Iterator[Row]:
     sizes = (10_000, 1_000)
     flat = (workloads.applications(count, count) for count in sizes)
     yield from _growth(folder, "10,000 workloads in one namespace", *flat)
-    crowded = (workloads.with_pods(workloads.applications(count, count), 5) for count in sizes)
-    yield from _growth(folder, "the same with 50,000 pods", *crowded)
+    crowded = (exported(workloads.applications(count, count), pods=5) for count in sizes)
+    yield from _growth(folder, "the same as an export, with 50,000 pods", *crowded)
 
 
 def _growth(folder: Path, what: str, many: list[Object], few: list[Object]) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Made-up applications: a Deployment and a Service each, and every one asks for a scrape.
 
-They hold nothing that scrapeplan does not read, which is the hardest case beside a parser.
+They are manifests as people write them. `exports` adds what a cluster adds.
 """
 
 from collections.abc import Sequence
@@ -30,10 +30,11 @@ def applications(
 def application(name: str, namespace: str, annotations: dict[str, str]) -> list[Object]:
     labels = {"app": name}
     metadata = {"name": name, "namespace": namespace, "labels": labels}
-    container = {"name": "app", "image": "app", "ports": [{"name": "web", "containerPort": 9102}]}
+    containers = [_container(each, name) for each in ("app", "proxy", "logs")]
+    containers[0]["ports"] = [{"name": "web", "containerPort": 9102}]
     template = {
         "metadata": {"labels": labels, "annotations": annotations},
-        "spec": {"containers": [container]},
+        "spec": {"containers": containers},
     }
     workload = {"selector": {"matchLabels": labels}, "template": template}
     service = {"selector": labels, "ports": [{"name": "web", "port": 80, "targetPort": "web"}]}
@@ -43,24 +44,11 @@ def application(name: str, namespace: str, annotations: dict[str, str]) -> list[
     ]
 
 
-def with_pods(objects: list[Object], replicas: int) -> list[Object]:
-    """As an export has them: running, with addresses, and under a ReplicaSet's name."""
-    deployments = [each for each in objects if each["kind"] == "Deployment"]
-    return objects + [_pod(each, i) for i, each in enumerate(deployments * replicas)]
-
-
-def _pod(deployment: Object, number: int) -> Object:
-    template, controller = deployment["spec"]["template"], f"{deployment['metadata']['name']}-7d9f"
-    metadata = template["metadata"] | {
-        "name": f"{controller}-{number}",
-        "namespace": deployment["metadata"]["namespace"],
-        "labels": template["metadata"]["labels"] | {"pod-template-hash": "7d9f"},
-        "ownerReferences": [{"kind": "ReplicaSet", "name": controller, "controller": True}],
+def _container(name: str, application: str) -> Object:
+    settings = {"LOG_LEVEL": "info", "SERVICE": application, "UPSTREAM": f"{application}-db:5432"}
+    return {
+        "name": name,
+        "image": f"registry.example/{application}/{name}:1.2.3",
+        "env": [{"name": key, "value": value} for key, value in settings.items()],
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
     }
-    status = {
-        "phase": "Running",
-        "podIP": f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}",
-        "conditions": [{"type": "Ready", "status": "True"}],
-    }
-    identity = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
-    return identity | {"spec": template["spec"], "status": status}
