@@ -176,6 +176,41 @@ def test_a_namespace_that_was_not_read_may_let_prometheus_out(scope, expected):
     assert [each.check for each in found] == expected
 
 
+@rows(
+    "policies, expected",
+    shut_by_a_network_policy=([policy()], []),
+    open_as_far_as_is_seen=([], []),
+    denied=([cilium(ingressDeny=[ports("9102")])], ["scrape/network-policy"]),
+)
+def test_policies_that_may_not_be_listed_may_allow_a_scrape(policies, expected):
+    objects = pod(), service(), service_monitor(), prometheus(), *policies
+    read = inputs(*objects, live=True, checks={"scrape/rbac": "ignore"})
+    live = replace(read.cluster, forbidden=frozenset({"CiliumClusterwideNetworkPolicy"}))
+    found = analysis.analyse(replace(read, sources=live, cluster=live), None)
+    reasons = [each.reason for each in found.not_checked if each.name == "NetworkPolicy"]
+    why = "the cluster did not let us read ciliumclusterwidenetworkpolicies.cilium.io"
+    assert ([e.check for e in found.findings], reasons) == (expected, [] if expected else [why])
+
+
+def test_the_fix_names_the_narrowest_policy():
+    policies = cilium("all", None, ingress=[{}]), SHUT, allowing({}, name="web", on={"app": "web"})
+    (finding,) = analysed(*APP, prometheus(), service_monitor(), *policies).findings
+    assert finding.fix.endswith(" to ciliumnetworkpolicy/shop/web.")
+
+
+@rows(
+    "policies, expected",
+    under_calico=([calico()], "incomplete"),
+    calico_elsewhere=([calico(namespace="bank")], "changes"),
+)
+def test_a_new_port(policies, expected):
+    named = [{"name": "metrics", "port": 80, "targetPort": "metrics"}]
+    rest = [service(ports=named), prometheus(), service_monitor(), *policies]
+    report = compare([deployment(), *rest], [deployment(ports={"metrics": 9103}), *rest])
+    assert report.verdict == expected
+
+
+STORED = calico(version="crd.projectcalico.org/v1")
 OPEN, EVERYWHERE = allowing(ports("9102")), cilium("all", None, ingress=[{}])
 KUBELET = service_monitor("kubelet", "kube-system")
 
@@ -189,6 +224,7 @@ KUBELET = service_monitor("kubelet", "kube-system")
     http_rules_added=([OPEN], [allowing(HTTP)], "incomplete", ""),
     host_policy_added=([OPEN], [OPEN, ON_NODES], "incomplete", ""),
     calico_added=([OPEN], [OPEN, calico()], "incomplete", ""),
+    calico_as_stored_deleted=([STORED], [], "incomplete", ""),
     closed_beside_calico=([OPEN, calico()], [allowing({}), calico()], "incomplete", ""),
     egress_to_unlisted_targets=(
         [KUBELET, leaving({"toEntities": ["all"]})],

@@ -1,6 +1,7 @@
 """Custom workloads and policies on the real API server. No controller of theirs runs."""
 
 import json
+import re
 import threading
 
 import pytest
@@ -129,10 +130,11 @@ def test_policies_are_read_from_the_cluster(box, crds, project, ns):
         run = project.scrapeplan("check", "-s", "dev", "--cluster", "-o", "json", env=env)
         report = json.loads(run.stdout)
         is_blocked = "scrape/network-policy" in [each["check"] for each in report["findings"]]
-        return "not checked" if "tiger" in str(report["notChecked"]) else is_blocked
+        is_named = re.search("tiger|cilium.io", str(report["notChecked"]))
+        return "not checked" if is_named else is_blocked
 
     create(box, cilium(ns, None, on={NAMESPACE: ns}, ingress=[{}]))
-    assert (blocked(), blocked(limited)) == (True, False)
+    assert (blocked(), blocked(limited)) == (True, "not checked")
     create(box, cilium(namespace=ns, ingress=[ports("9102")]))
     assert blocked() is False
     create(box, calico(namespace=ns, version=POLICIES[2][0]))

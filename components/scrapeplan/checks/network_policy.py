@@ -18,11 +18,12 @@ from scrapeplan.inventory import (
     network_policies,
     operated,
     scrapers,
+    selectors,
     servers,
     workloads,
 )
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
-from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
@@ -42,6 +43,8 @@ class Network:
         self._why_unsure = cache(_why_unsure)
         self._of_cilium = cluster.inventory.of_kind(*cilium.KINDS)
         self._on_nodes = [each.ref for each in self._of_cilium if cilium.selects_nodes(each)]
+        hidden = cluster.inventory.forbidden & {*cilium.KINDS, *network_policies.CALICO_KINDS}
+        self._forbidden = some(kinds.KINDS[each].resource for each in hidden)
 
     def of(self, route: Route) -> Fault | NotChecked | None:
         """Returns a fault or a doubt, or None if every scrape gets through."""
@@ -93,6 +96,9 @@ class Network:
             return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
         if scraper and self._is_unread(scraper.namespace):
             doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
+        if self._forbidden and doubt in (None, _UNSEEN):
+            reason = f"the cluster did not let us read {self._forbidden}"
+            return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
         return NotChecked(_NAME, doubt, evidence) if doubt else None
 
     def _is_unread(self, namespace: str) -> bool:
@@ -136,9 +142,10 @@ class Network:
             return False, [each for each, fits in denying.items() if fits]
         allowing = [each for each in selecting if not each.first.denies]
         isolated = rules.either(rules.both([selecting[e], e.first.isolates]) for e in allowing)
-        # A namespace that was not read may hold what opens a cluster-wide policy.
+        # A kind that was not read may open any policy, and a namespace a cluster-wide one.
         is_cluster_wide = not any(each.first.ref.namespace for each in allowing)
-        unread = None if is_cluster_wide and self._is_unread(own.namespace) else False
+        is_partial = self._forbidden or (is_cluster_wide and self._is_unread(own.namespace))
+        unread = None if is_partial else False
         is_open = rules.either([rules.negated(isolated), unread, *map(fitting.get, allowing)])
         if is_open is False:
             return False, allowing
@@ -215,11 +222,17 @@ def _is_lone_server(pod: Pod, route: Route) -> bool:
 
 
 def _named(found: frozenset[Alike]) -> tuple[NetworkPolicy, str]:
-    """Returns the first of these policies, and a phrase for them all."""
+    """Returns the policy to edit, and a phrase for them all."""
     # If one target is denied and another is not allowed, the denial is told first.
     found = frozenset(each for each in found if each.first.denies) or found
-    first = min((each.first for each in found), key=lambda each: (each.ref, each.path))
+    first = min((each.first for each in found), key=_breadth)
     return first, some(chain.from_iterable(each.names for each in found))
+
+
+def _breadth(policy: NetworkPolicy) -> tuple[bool, bool, Ref, FieldPath]:
+    """Sorts narrow policies first, since a rule in a wide one would open other pods too."""
+    selects_all = not selectors.requirements(policy.pod_selector or {})
+    return not policy.ref.namespace, selects_all, policy.ref, policy.path
 
 
 def _blocked(

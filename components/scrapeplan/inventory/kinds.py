@@ -25,6 +25,11 @@ class Kind:
     # Its `kind` in manifests, where a kind of another group has that name here.
     written: str = ""
 
+    @property
+    def resource(self) -> str:
+        """Returns its name for kubectl and RBAC, such as `rollouts.argoproj.io`."""
+        return f"{self.plural}.{group_of(self.api_version)}".rstrip(".")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MonitorKind(Kind):

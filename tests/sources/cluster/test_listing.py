@@ -121,6 +121,20 @@ def test_another_scrapers_kind_stops_no_run(server, status):
     assert read.forbidden | read.unserved == {"OpenTelemetryCollector"}
 
 
+@rows(
+    "discovery, is_forbidden",
+    served=((200, {"resources": [{"name": "ciliumnetworkpolicies"}]}), True),
+    no_such_group=((404, {}), False),
+    other_kinds_alone=((200, {"resources": [{"name": "ciliumnodes"}]}), False),
+    no_discovery=((403, {}), True),
+)
+def test_only_policies_that_are_served_count_as_forbidden(server, discovery, is_forbidden):
+    group = "/apis/cilium.io/v2"
+    server.script = {group: [discovery], f"{group}/ciliumnetworkpolicies": [(403, {})]}
+    read = listing.read(api.Api(), None, required=())
+    assert read.forbidden == ({"CiliumNetworkPolicy"} if is_forbidden else set())
+
+
 def test_a_scope_keeps_to_its_namespaces_and_secrets_are_never_asked_for(server):
     listing.read(api.Api(), ["shop"], required=())
     paths = {path for path, _, _ in server.seen}

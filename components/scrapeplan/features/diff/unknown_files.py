@@ -27,10 +27,18 @@ def _passed_over(before: Side, after: Side) -> Iterator[Unknown]:
         differing = ((e, _concern(e, before, after)) for e in (*now, *was) if e.digest in digests)
         entry, concern = next((each for each in differing if each[1]), (None, None))
         if entry is not None:
-            verb = "changed" if was and now else "was added" if now else "was deleted"
+            verb = _verb(entry, bool(was), bool(now), before, after)
             subject = entry.object or f"this {entry.what}"
             reason = f"{subject} {verb}, and {concern}"
             yield Unknown(reason, entry.origin.locate(), entry.object, entry in was and not now)
+
+
+def _verb(entry: PassedOver, was: bool, now: bool, before: Side, after: Side) -> str:
+    """A Rollout is passed over only while its template is missing, and exists all the same."""
+    had, has = (entry.object in side.revision.inputs.sources.objects for side in (before, after))
+    if (was or had) and (now or has):
+        return "changed"
+    return "was added" if now else "was deleted"
 
 
 def _by_identity(side: Side) -> dict[Ref | str, list[PassedOver]]:

@@ -8,9 +8,9 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.features.diff import edits, effects, risks, unselected
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.findings.wording import counted
+from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents import keys
-from scrapeplan.inventory import cilium, kinds, rbac, workloads
+from scrapeplan.inventory import cilium, kinds, network_policies, rbac, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.changes import TargetChange
@@ -35,6 +35,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     yield from _of_servers(before, after)
     yield from _of_operator(before, after)
     yield from _of_network_policies(before, after)
+    yield from _of_unjudged_policies(before, after, changes)
     yield from _of_bindings(before, after)
     yield from _of_workloads(before, after)
 
@@ -208,6 +209,23 @@ def _of_network_policies(before: Side, after: Side) -> Iterator[Unknown]:
         elif job := next(jobs, None):
             reason = f"the pods that {job.monitor} scrapes are not in the input"
             yield _changed(versions[0], now, reason)
+
+
+def _of_unjudged_policies(
+    before: Side, after: Side, changes: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """Yields the edits to Calico's policies, and the new ports that such a policy may close."""
+    for was, now in _edited(before, after, *network_policies.CALICO_KINDS):
+        if edited := was or now:
+            yield _changed(edited, now, "whether it lets scrapes through is not worked out")
+    moved = [new for old, new, _ in changes if old and new and old.port != new.port]
+    unjudged = {each.ref for each in network_policies.unjudged(after.inventory)} if moved else ()
+    for target in moved:
+        doubts = after.analysis.obstacles.doubts.get((target.server, target.pool), ())
+        if policies := some(ref for each in doubts for ref in each.evidence if ref in unjudged):
+            scraped = after.inventory.get(target.object) or after.inventory.objects[target.monitor]
+            reason = f"is now scraped on port {target.port}, which {policies} may not allow"
+            yield Unknown(f"{target.object} {reason}", scraped.locate(), target.object)
 
 
 def _of_bindings(before: Side, after: Side) -> Iterator[Unknown]:

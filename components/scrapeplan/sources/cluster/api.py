@@ -164,6 +164,10 @@ class Api:
             return None
         return found.get("items") or ()
 
+    def plurals(self, version: str) -> set[str]:
+        """Returns the resources of a group's version. Anyone may ask this."""
+        return {e["name"] for e in self._request("GET", f"/apis/{version}").get("resources") or ()}
+
     def schemas(self, api_version: str) -> Json:
         """Returns the OpenAPI schema of each kind in a group's version."""
         document = self._request("GET", f"/openapi/v3/apis/{api_version}")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
-from scrapeplan.inventory import kinds, ownership, scrapers, shapes
+from scrapeplan.inventory import cilium, kinds, network_policies, ownership, scrapers, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
@@ -26,6 +26,7 @@ _FAR_REACHING = (
     "ThanosRuler",
     "PeerAuthentication",
 )
+_PLUGIN_POLICIES = (*cilium.KINDS, *network_policies.CALICO_KINDS)
 _PARALLEL_LISTS = 4
 
 
@@ -86,6 +87,9 @@ def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) ->
     try:
         return _Listing([as_resource(body) for body in _bodies(api, kind, scope)])
     except StatusError as error:
+        if error.status == 403 and kind in _PLUGIN_POLICIES and not _is_served(api, kind):
+            # RBAC refuses even a kind that does not exist, which can hide no policy.
+            return _Listing(refusal=404)
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
@@ -93,6 +97,15 @@ def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) ->
             # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
             return _Listing(refusal=403)
         raise
+
+
+def _is_served(api: Api, kind: str) -> bool:
+    """Returns False only if discovery says that the cluster does not know the kind."""
+    known = kinds.KINDS[kind]
+    try:
+        return known.plural in api.plurals(known.api_version)
+    except StatusError as error:
+        return error.status != 404
 
 
 def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
