@@ -91,14 +91,14 @@ class Network:
         if len(on_pods) < len(route.pool.targets) and (beyond := self._beyond_pods(scraper)):
             evidence += beyond
             doubt = doubt or f"{some(beyond)} may govern targets outside the pod network"
+        if self._forbidden and doubt in (None, _UNSEEN):
+            reason = f"the cluster did not let us read {self._forbidden}"
+            return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
         if route.server is None:
             reason = doubt if doubt and doubt != _UNSEEN else NO_SERVER
             return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
         if scraper and self._is_unread(scraper.namespace):
             doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
-        if self._forbidden and doubt in (None, _UNSEEN):
-            reason = f"the cluster did not let us read {self._forbidden}"
-            return NotChecked(_NAME, reason, evidence, is_about_the_job=bool(doubt))
         return NotChecked(_NAME, doubt, evidence) if doubt else None
 
     def _is_unread(self, namespace: str) -> bool:
