@@ -6,6 +6,8 @@ NS = "probes"
 SITE = "https://shop.example.com"
 ASKED = "target=https%3A%2F%2Fshop.example.com"
 USUAL = f"http://blackbox:9115/probe?{ASKED}"
+PROBER = {"url": "blackbox:9115", "module": "http_2xx"}
+ASKS_FOR_PROBE = {"prometheus.io/probe": "true"}
 BAD_RULE = [{"action": "hashmod", "targetLabel": "a"}]
 
 

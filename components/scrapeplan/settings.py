@@ -10,6 +10,7 @@ from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.endpoints import MonitorFields, Tuning
+from scrapeplan.intents.probing import Prober
 from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, Duration, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
@@ -119,7 +120,7 @@ class EndpointDefaults(Tuning, MonitorFields):
 
 
 class AnnotationJobs(Model):
-    """How `prometheus.io/*` is scraped, for each of the prometheus chart's four jobs.
+    """How `prometheus.io/*` is scraped, for each of the prometheus chart's jobs.
 
     Relabelings take the place of the chart's: they start from a target that has only `job`.
     """
@@ -128,6 +129,13 @@ class AnnotationJobs(Model):
     pods_slow: Tuning | None = None
     services: Tuning | None = None
     services_slow: Tuning | None = None
+    probes: Tuning | None = None
+
+    @model_validator(mode="after")
+    def _probes_do_not_honor_labels(self) -> Self:
+        if self.probes and self.probes.honor_labels is not None:
+            raise refuse("a Probe has no such field", "Remove it.", "probes", "honorLabels")
+        return self
 
 
 class DeletionGuard(Model):
@@ -159,6 +167,7 @@ class Settings(Model):
     )
     endpoint_defaults: EndpointDefaults = Field(default_factory=EndpointDefaults)
     annotation_jobs: AnnotationJobs = Field(default_factory=AnnotationJobs)
+    prober: Prober | None = None
     istio_injection: Injection = "auto"
     # None is off too, with a note where Istio is present.
     hide_from_istio: bool | None = None

@@ -4,7 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import urllib3
 
@@ -14,10 +14,27 @@ from sandbox import processes, tools
 @contextmanager
 def proxy(metrics_by_port):
     """Answers each scrape by the port that it asks for. It opens no connection."""
+    with _serving(lambda url: metrics_by_port[url.port]) as url:
+        yield url
 
+
+@contextmanager
+def prober():
+    """Gives its host and port. It tells what it was asked about, and opens no connection."""
+
+    def answer(url):
+        asked = {name: values[0] for name, values in parse_qs(url.query).items()}
+        return f'probe_success{{asked="{url.path} {asked["module"]} {asked["target"]}"}} 1\n'
+
+    with _serving(answer) as url:
+        yield url.removeprefix("http://")
+
+
+@contextmanager
+def _serving(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = metrics_by_port[urlsplit(self.path).port].encode()
+            body = answer(urlsplit(self.path)).encode()
             self.send_response(200)
             self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.send_header("Content-Length", str(len(body)))

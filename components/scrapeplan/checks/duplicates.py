@@ -57,7 +57,7 @@ def _scraped(target: Target) -> tuple[Ref | None, Ref | None, object]:
 
 
 def _finding(ways: tuple[_Way, ...], route: Route, targets: list[Target]) -> Finding:
-    what = some(f"{each.object} on :{each.port}{each.path}" for each in targets)
+    what = some(e.probed or f"{e.object} on :{e.port}{e.path}" for e in targets)
     times = "twice" if len(ways) == 2 else f"{len(ways)} times"
     by = f"{ways[0]} and by {some(ways[1:])}"
     message = f"{what} is scraped {times}, so sums over its series count it again: by {by}"

@@ -28,7 +28,7 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
                 overlaps[other.monitor, second].append(target)
     places = {each.written.ref: each.written.location for each in prediction.plain}
     for (job, second), targets in overlaps.items():
-        what = some(f"{each.object} on :{each.port}{each.path}" for each in targets)
+        what = some(e.probed or f"{e.object} on :{e.port}{e.path}" for e in targets)
         message = f"{what} is scraped twice: by the job {job.name} and by {targets[0].pool}"
         fix = "Take it out of the job. `scrapeplan migrate` gives the rule, and the order of steps."
         about = targets[0].object if second.kind == plain_jobs.KIND else second

@@ -9,7 +9,7 @@ from scrapeplan.findings.catalog import all_checks, monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.annotated import SILENCE_KEY
-from scrapeplan.intents.records import Intent, Place
+from scrapeplan.intents.records import Intent, Place, ProbeIntent
 from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
@@ -53,6 +53,8 @@ def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:
             if isinstance(found, Intent):
                 spec = found.scrapes[0].place.resource.ref
                 silenced[_key(found.subject.ref)] |= silenced[_key(spec)]
+            elif isinstance(found, ProbeIntent):
+                silenced[_key(found.subject.ref)] |= silenced[_key(found.place.resource.ref)]
     return silenced
 
 

@@ -33,7 +33,9 @@ def findings(
     # If a generated monitor fails, the finding is on that monitor.
     shared = (e for e in inventory.of_kind("Service") if sharing.monitors_of(e, inventory))
     serving = (*inventory.of_kind(*kinds.MONITORS), *shared)
-    served = {(each.ref.namespace, subject_of(each)) for each in serving}
+    served = {
+        (each.ref.namespace, subject_of(each)) for each in serving if each.ref.kind != "Probe"
+    }
 
     def is_open(subject: Ref) -> bool:
         is_served = (subject.namespace, ownership.subject_mark(subject)) in served

@@ -50,7 +50,8 @@ def forbidden_as(host: str) -> str | None:
     return next((name for name, holds in ranges.items() if holds), None)
 
 
-def _parsed(value: Any) -> Address:
+def parsed(value: Any) -> Address:
+    """Returns the address, or raises a validator's error."""
     text = as_text(value).strip()
     if isinstance(value, list | dict):
         raise refuse("must be text", 'Quote it, as in "[2001:db8::1]:9100".')
@@ -68,4 +69,4 @@ def _parsed(value: Any) -> Address:
     return Address(host, port)
 
 
-Written = Annotated[Any, PlainValidator(_parsed), WithJsonSchema({"type": "string"})]
+Written = Annotated[Any, PlainValidator(parsed), WithJsonSchema({"type": "string"})]

@@ -26,7 +26,7 @@ def read(
     for found in specs.read(inventory, subjects):
         if isinstance(found, Finding):
             findings.append(found)
-        else:
+        elif isinstance(found, Intent):
             by_spec[found.subject.ref].append(found)
     intents: dict[Ref, Intent] = {}
     for subject in subjects:
@@ -37,9 +37,9 @@ def read(
             continue  # It asks for nothing. A job that looks at it has a gap.
         # Which definition wins must not decide whether, or how, a subject is scraped.
         if ref in intents or _intent(Subject(ref, (earlier,)), [], enabled):
-            intents[ref] = _broken(ref, _defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))
+            intents[ref] = _broken(ref, defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))
         else:
-            findings.append(_defined_twice(plan_checks.DUPLICATE, earlier, inventory))
+            findings.append(defined_twice(plan_checks.DUPLICATE, earlier, inventory))
     for subject in subjects:
         is_open = subject.ref.kind == "Rollout" and subject.ref not in intents
         if is_open and only(subject.ref) and (intent := _inherited(subject, intents, inventory)):
@@ -83,7 +83,7 @@ def _intent(
     asked = written if written or by_spec else asked
     if by_spec:
         spec = by_spec[0].scrapes[0].place
-        ignored = [_overridden(ref, how.name, parsed.place, spec) for _, how, parsed in asked]
+        ignored = [overridden(ref, how.name, parsed.place, spec) for _, how, parsed in asked]
         chosen = {each.ref for intent in by_spec for each in intent.subject.members}
         if not (members := tuple(each for each in members if each.ref in chosen)):
             return None
@@ -97,7 +97,7 @@ def _intent(
         if how is convention and parsed.scrapes == first.scrapes:
             alike.append(member)
         elif member is winner:
-            findings.append(_overridden(ref, how.name, parsed.place, first.place))
+            findings.append(overridden(ref, how.name, parsed.place, first.place))
         elif member not in alike:
             findings.append(_left_out(ref, member, parsed.place, winner))
     subject = Subject(ref, tuple(alike))
@@ -140,7 +140,7 @@ def _broken(subject: Ref, *findings: Finding) -> Intent:
     return Intent(Subject(subject, ()), (), findings=findings)
 
 
-def _overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
+def overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
     message = f"the {convention} annotation is ignored: the request at {winner} comes first"
     return plan_checks.OVERRIDDEN.finding(
         subject, message, "Remove one of the two.", loser.locate()
@@ -153,7 +153,7 @@ def _left_out(subject: Ref, member: Resource, place: Place, winner: Resource) ->
     return plan_checks.CONFLICT.finding(subject, message, fix, place.locate())
 
 
-def _defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:
+def defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:
     message = f"defined twice in one source, differently; the other is at {earlier.locate()}"
     fix = "Remove one. For Kustomize patches, pass the output of `kustomize build`."
     return check.finding(earlier.ref, message, fix, inventory.objects[earlier.ref].locate())

@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Re
 from scrapeplan.parsing import validation
 
 Attach = Literal["name", "label"]
-ChartJob = Literal["pods", "pods_slow", "services", "services_slow"]
+ChartJob = Literal["pods", "pods_slow", "services", "services_slow", "probes"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +72,22 @@ class Intent:
     # Those that a spec lists, if that spec is the subject.
     addresses: tuple[Address, ...] = ()
     # What is wrong with the request. If it could not be understood, there are no scrapes.
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeIntent:
+    """How one Service, or one spec's own targets, are to be probed."""
+
+    subject: Resource
+    place: Place = field(compare=False)
+    is_annotation: bool = False
+    # Those of a spec's `probe`.
+    fields: Json = field(default_factory=dict)
+    labels: Labels = field(default_factory=dict)
+    # The operator's fields that hold for the whole monitor.
+    monitor_fields: Json = field(default_factory=dict)
+    addresses: tuple[Address, ...] = ()
     findings: tuple[Finding, ...] = ()
 
 

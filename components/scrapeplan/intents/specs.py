@@ -10,10 +10,10 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents import annotation_values
+from scrapeplan.intents import annotation_values, probing
 from scrapeplan.intents.addresses import Written
 from scrapeplan.intents.endpoints import Endpoint, MonitorFields
-from scrapeplan.intents.records import Attach, Intent, Place, Subject, native_labelling
+from scrapeplan.intents.records import Attach, Intent, Place, ProbeIntent, Subject, native_labelling
 from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, TargetLabel, Word
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
@@ -111,7 +111,8 @@ class Scraping(MonitorFields):
 
 
 class MonitorSpec(Scraping):
-    endpoints: tuple[SpecEndpoint, ...] = Field(min_length=1)
+    endpoints: tuple[SpecEndpoint, ...] = Field((), min_length=1)
+    probe: probing.Asked = Field(None, description="Probe through the stack's `prober`.")
     workloads: tuple[_Workload, ...] = Field((), description="kind/name, or {selector: ...}.")
     services: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
     service_entries: tuple[_Entry, ...] = Field((), description="A name, or {selector: ...}.")
@@ -123,7 +124,11 @@ class MonitorSpec(Scraping):
 
     @model_validator(mode="after")
     def _has_subjects(self) -> Self:
-        if not self.addresses and not any(self.choices.values()):
+        if not self.endpoints and self.probe is None:
+            raise refuse("missing", "Add it.", "endpoints")
+        if self.probe:
+            self.probe.require_subjects(self.choices, self.addresses, bool(self.endpoints))
+        if self.endpoints and not self.addresses and not any(self.choices.values()):
             fix = "Add workloads, services, addresses, serviceEntries or workloadEntries."
             raise refuse("names nothing to scrape", fix)
         return self
@@ -139,6 +144,19 @@ class MonitorSpec(Scraping):
                 problem = f"must be a number, since the address {portless} has no port"
                 raise refuse(problem, "Give a port number here, or with each address.", *at)
         return self
+
+    def probe_intent(self, subject: Resource, place: Place) -> ProbeIntent:
+        assert self.probe is not None
+        # Beside a scrape, one `job` would mix the prober's `up` with the application's.
+        job = {"job": self.job} if self.job and not self.endpoints else {}
+        return ProbeIntent(
+            subject,
+            place.inside("probe"),
+            fields=job | self.probe.given(),
+            labels=self.labels or {},
+            monitor_fields=self.given(*MonitorFields.model_fields),
+            addresses=self.addresses if subject.ref.kind == "Monitor" else (),
+        )
 
     @property
     def choices(self) -> dict[str, Sequence[Choice]]:
@@ -177,7 +195,9 @@ def parse(resource: Resource) -> MonitorSpec:
         raise InputError("\n".join(lines)) from error
 
 
-def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent | Finding]:
+def read(
+    inventory: Inventory, subjects: Sequence[Subject]
+) -> Iterator[Intent | ProbeIntent | Finding]:
     """Yields an intent for each spec and subject, and findings. A broken spec raises InputError."""
     for earlier in inventory.shadowed:
         if earlier.ref.kind == "Monitor":
@@ -195,7 +215,9 @@ def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent |
             candidates[namespace, "workloads"][_spelling(f"{kind}/{name}")] = subject
     for resource in inventory.of_kind("Monitor"):
         spec, place = parse(resource), Place(resource, ("spec",))
-        if spec.addresses:
+        if spec.probe and (spec.addresses or spec.probe.targets):
+            yield spec.probe_intent(resource, place)
+        if spec.addresses and spec.endpoints:
             own = spec.intent(Subject(resource.ref, (resource,)), place)
             yield replace(own, addresses=spec.addresses)
         for field, choices in spec.choices.items():
@@ -203,7 +225,10 @@ def read(inventory: Inventory, subjects: Sequence[Subject]) -> Iterator[Intent |
             for i, choice in enumerate(choices):
                 chosen = _chosen(choice, nearby)
                 for subject in chosen:
-                    yield _narrowed(spec.intent(subject, place, spec.attach), choice)
+                    if spec.endpoints:
+                        yield _narrowed(spec.intent(subject, place, spec.attach), choice)
+                    if spec.probe and field == "services" and not spec.probe.targets:
+                        yield spec.probe_intent(subject.members[0], place)
                 if not chosen:
                     yield _no_match(choice, nearby, place.inside(field, i))
 

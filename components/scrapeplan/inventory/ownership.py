@@ -96,3 +96,10 @@ def external_subject(resource: Resource) -> Ref | None:
     spelling, _, name = marked_subject(resource).partition("/")
     kind = kinds.spelled(spelling)
     return Ref(kind, resource.ref.namespace, name) if kind in kinds.EXTERNAL else None
+
+
+def probed_service(resource: Resource) -> Ref | None:
+    """Returns the Service that this Probe was generated for, if it is such a Probe."""
+    spelling, _, name = marked_subject(resource).partition("/")
+    is_such = resource.ref.kind == "Probe" and spelling == "service"
+    return Ref("Service", resource.ref.namespace, name) if is_such else None

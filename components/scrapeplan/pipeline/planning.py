@@ -24,6 +24,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import (
     drafting,
     drafts,
+    for_probes,
     forbidden_kinds,
     live_objects,
     mesh,
@@ -64,6 +65,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     covered = partial(coverage.of, replace(inputs, cluster=running), asking)
     is_member = partial(grouping.follows_cluster, cluster, settings)
     wanted, findings = drafting.draft_all(asking, settings, covered, is_member)
+    wanted = for_probes.added_to(wanted, known, cluster, settings)
     ranked = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
     labeller = partial(_labelled_monitor, ranked, known, cluster, settings)
     wanted = [judged(_labelled(draft, labeller, cluster)) for draft in wanted]

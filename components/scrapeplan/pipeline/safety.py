@@ -1,7 +1,7 @@
 """What a run may delete, and whether it must stop. Every command gets its answer from here."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from scrapeplan.errors import UnsafeRunError, listing
@@ -46,7 +46,7 @@ def reason_to_stop(plan: Plan, inputs: Inputs) -> str | None:
         if each.ref in plan.state.objects or inputs.settings.manages(each.ref.namespace)
     )
     gone, count = sum(each.endswith(_DELETED) for each in earlier), len(lost) + len(earlier)
-    total = max(len(sharing.by_subject(in_reach)) + gone, count)
+    total = max(len(_counted(in_reach)) + gone, count)
     if not lost or are_few(count, total, guard) or guard.accept == digest(lost):
         return None
     also = f", after {len(earlier)} that were lost in the last {guard.window}" if earlier else ""
@@ -128,8 +128,7 @@ def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:
         return {}
     window = (durations.milliseconds(inputs.settings.deletion_guard.window) or 0) / 1000
     back = {
-        _named(_monitor(objects), key) + _DELETED
-        for key, objects in sharing.by_subject(plan.present).items()
+        _named(_monitor(objects), key) + _DELETED for key, objects in _counted(plan.present).items()
     }
     return {
         loss: when
@@ -143,8 +142,8 @@ def _awaiting_successors(plan: Plan) -> set[Ref]:
 
     That is so between a change of layout or group and the `up` that carries it out.
     """
-    planned, waiting = sharing.by_subject(plan.objects), set[Ref]()
-    for key, objects in sharing.by_subject(plan.present).items():
+    planned, waiting = _counted(plan.objects), set[Ref]()
+    for key, objects in _counted(plan.present).items():
         now = {each.ref for each in objects}
         if any(each.ref not in now for each in _monitors(planned.get(key, []))):
             waiting |= now
@@ -153,9 +152,9 @@ def _awaiting_successors(plan: Plan) -> set[Ref]:
 
 def _deleted(plan: Plan, cluster: Inventory) -> Iterator[str]:
     """Pulumi deletes what its state has and the plan lacks."""
-    planned = sharing.by_subject(plan.objects)
+    planned = _counted(plan.objects)
     going = plan.state.objects - {each.ref for each in plan.objects}
-    for key, objects in sharing.by_subject(plan.present).items():
+    for key, objects in _counted(plan.present).items():
         after = planned.get(key, [])
         is_left_without = not after or (_monitors(objects) and not _monitors(after))
         is_deleted = is_left_without and any(each.ref in going for each in objects)
@@ -181,9 +180,9 @@ def _detached(plan: Plan, cluster: Inventory) -> set[str]:
 
 def _hidden(plan: Plan, cluster: Inventory) -> Iterator[str]:
     """Yields the monitors that a server selects now, and would not once the plan is applied."""
-    planned = sharing.by_subject(plan.objects)
+    planned = _counted(plan.objects)
     taken_over = (live for each in plan.objects if (live := cluster.get(each.ref)))
-    for key, objects in sharing.by_subject((*plan.present, *taken_over)).items():
+    for key, objects in _counted((*plan.present, *taken_over)).items():
         if _monitors(planned.get(key, [])):
             yield from sorted(_deselected(key, objects, planned[key], cluster))[:1]
 
@@ -197,6 +196,14 @@ def _deselected(
         after = successors.get(before.ref) or _monitor(planned)
         if server := _loses_sight(before, after, cluster):
             yield f"{_named(before, key)} (hidden from {server})"
+
+
+def _counted(objects: Iterable[Resource]) -> dict[sharing.SubjectKey, list[Resource]]:
+    """Returns the objects by subject, with each Probe apart: it and a scrape are two monitors."""
+    every = list(objects)
+    probes = sharing.by_subject(each for each in every if each.ref.kind == "Probe")
+    others = sharing.by_subject(each for each in every if each.ref.kind != "Probe")
+    return others | {(ns, f"{mark} probed"): found for (ns, mark), found in probes.items()}
 
 
 def _named(monitor: Resource, key: sharing.SubjectKey) -> str:

@@ -1,4 +1,4 @@
-"""Kinds that only external targets need. A stack without those runs with no right to them."""
+"""Kinds that only some requests need. A stack without those runs with no right to them."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -30,9 +30,10 @@ def refuse(
         kind, needer = min(needs)
         known = kinds.KINDS[kind]
         resource = f"{known.plural}.{kinds.group_of(known.api_version)}".rstrip(".")
+        role = "scrapeplan-read" if kind == "Probe" else "scrapeplan-external-read"
         raise RemoteError(
             f"The cluster does not let us list {resource}, and {needer} depends on them. "
-            "Grant that right, as the role scrapeplan-external-read from `scrapeplan init` does."
+            f"Grant that right, as the role {role} from `scrapeplan init` does."
         )
 
 

@@ -11,8 +11,8 @@ from scrapeplan.reports.findings import as_paragraph, finding_json
 from scrapeplan.reports.objects import as_snippet
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
+from scrapeplan.targets.prometheus.scraping import Target
 
-_SETTING = "scrapeplan:annotationJobs"
 _INDENT = " " * 9
 
 
@@ -43,7 +43,7 @@ def migration_json(migration: Migration) -> Json:
         ],
         "findings": [finding_json(each) for each in migration.findings],
         "notPredicted": limits.not_predicted_json(migration.gaps),
-        "settings": {} if migration.settings is None else {_SETTING: migration.settings},
+        "settings": _asked_for(migration),
         "countsWithSettings": counts(migration.with_settings),
         "unmatched": list(migration.unmatched),
         "cutOver": migration.cut_over._asdict(),
@@ -84,9 +84,19 @@ def _groups(pairs: Sequence[Pair]) -> Iterator[str]:
         groups[pair.status, source, tuple(_details(pair))].append(pair)
     for (status, source, details), found in groups.items():
         whose = f" of {source}" if source else ""
-        what = some(f"{e.target.object} :{e.target.port}{e.target.path}" for e in found)
+        what = some(_where(each.target) for each in found)
         yield f"{status.upper():<9}{counted(len(found), 'target')}{whose}: {what}"
         yield from (_INDENT + each for each in details)
+
+
+def _where(target: Target) -> str:
+    return f"{target.object} {target.probed or f':{target.port}{target.path}'}"
+
+
+def _asked_for(migration: Migration) -> Json:
+    """Returns the settings that would match the jobs, by their keys in a stack file."""
+    found = {"scrapeplan:annotationJobs": migration.settings, "scrapeplan:prober": migration.prober}
+    return {key: value for key, value in found.items() if value is not None}
 
 
 def _details(pair: Pair) -> Iterator[str]:
@@ -110,10 +120,10 @@ def _alerts(migration: Migration) -> Iterator[str]:
 
 
 def _settings(migration: Migration) -> Iterator[str]:
-    if migration.settings is None:
+    if not (settings := _asked_for(migration)):
         return
     yield "To match these jobs, put this under `config:` in the stack file:"
-    yield from _pasted({_SETTING: migration.settings})
+    yield from _pasted(settings)
     yield f"With it: {_tally(migration.with_settings)}"
     harmed = [each for each in migration.with_settings if each.status in HARMFUL]
     known = [each for each in migration.pairs if each.status == "lost"]

@@ -9,7 +9,7 @@ from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import config_generator
-from scrapeplan.targets.prometheus import pools
+from scrapeplan.targets.prometheus import pools, regexes
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target
@@ -17,6 +17,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 KIND = "ScrapeJob"
 # Takes the place of what may be a credential.
 HIDDEN = "HIDDEN"
+_PROBE_OPT_IN = "__meta_kubernetes_service_annotation_prometheus_io_probe"
 _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
 
 
@@ -44,6 +45,14 @@ class PlainJob:
         """Returns the meta labels of the scrape annotations by which it keeps targets."""
         kept = (name for r in self.job.rules if r.action == "keep" for name in r.source_labels)
         return sorted(set(filter(_OPT_IN.fullmatch, kept)))
+
+    @property
+    def probes_services(self) -> bool:
+        """Returns whether it probes the Services that have `prometheus.io/probe: "true"`."""
+        rules = self.job.rules
+        keeps = (e for e in rules if e.action == "keep" and e.source_labels == (_PROBE_OPT_IN,))
+        is_asked = any(regexes.matcher(each.regex)("true") for each in keeps)
+        return is_asked and any(each.target_label == "__param_target" for each in rules)
 
 
 @dataclass(frozen=True, slots=True)

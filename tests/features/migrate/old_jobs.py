@@ -62,6 +62,28 @@ def job(carrier="pod", slow=False, labels=None, **fields):
     }
 
 
+def probing_job(prober="blackbox:9115", labels=None, keeps=True, **fields):
+    """The job for `prometheus.io/probe`. `labels` takes the place of the chart's last two rules."""
+    asks = [f"{META}service_annotation_prometheus_io_probe"]
+    charts = [copy("namespace", "namespace"), copy("service_name", "service")]
+    return {
+        "job_name": "kubernetes-services",
+        "honor_labels": True,
+        "metrics_path": "/probe",
+        "params": {"module": ["http_2xx"]},
+        "kubernetes_sd_configs": [{"role": "service"}],
+        "relabel_configs": [
+            {"action": "keep", "source_labels": asks, "regex": keeps},
+            {"source_labels": ["__address__"], "target_label": "__param_target"},
+            {"target_label": "__address__", "replacement": prober},
+            {"source_labels": ["__param_target"], "target_label": "instance"},
+            {"action": "labelmap", "regex": f"{META}service_label_(.+)"},
+            *(charts if labels is None else labels),
+        ],
+        **fields,
+    }
+
+
 CHART = [job(carrier, slow) for carrier in ("pod", "service") for slow in (False, True)]
 
 

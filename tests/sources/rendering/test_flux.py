@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from scrapeplan.sources.rendering.flux import substitution
-from tests.builders import ROOT, as_yaml, deployment, rows, service, service_monitor
+from tests.builders import ROOT, as_yaml, deployment, ingress, probe, rows, service, service_monitor
 from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, git, names, place, under
 
 REPOS = ROOT.parent / "shared" / "repos"
@@ -215,6 +215,17 @@ def test_an_encrypted_variable_hides_only_the_objects_that_need_it(repo):
     assert "${PORT} is unknown, since secret/held is encrypted" in " ".join(
         repo.assert_loses()["notes"]
     )
+
+
+def test_an_unknown_value_in_an_ingress_is_a_gap_only_of_the_probes_that_look_at_it(repo):
+    top = kustomization("  postBuild: {substituteFrom: [{kind: Secret, name: held}]}")
+    site = as_yaml(ingress("site", "a.example", labels={"zone": "${ZONE}"}))
+    files = {TOP: top + holder("Secret", "ZONE", LOCKED, "flux-system"), "apps/site.yaml": site}
+    repo.change(files | {"apps/probe.yaml": as_yaml(probe(ingress={}))})
+    code, out, err = repo.run("targets", "--gitops", "clusters/prod")
+    assert (code, "target=http%3A%2F%2Fa.example%2F" in out) == (0, True)
+    assert "ingress/shop/site is not rendered" not in err
+    assert "probe/shop/web: a value in ingress/shop/site is unknown" in err
 
 
 def test_deleting_the_values_that_a_release_needs_blocks(repo):

@@ -246,10 +246,13 @@ class Explainer:
     def _edited_specs(self, side: Side) -> dict[Location, Ref]:
         """Returns the edited specs by their endpoints' places, which generated endpoints share."""
         return {
-            spec.locate("spec", "endpoints", i): spec.ref
+            spec.locate("spec", *path): spec.ref
             for spec in side.inventory.of_kind("Monitor")
             if self._edits(spec.ref)
-            for i in range(len(spec.spec.get("endpoints", ())))
+            for path in (
+                *(("endpoints", i) for i in range(len(spec.spec.get("endpoints", ())))),
+                *([("probe",)] if "probe" in spec.spec else []),
+            )
         }
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:

@@ -11,7 +11,7 @@ from scrapeplan.features.explain.records import ExplainedRoute, Explanation, Ste
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
-from scrapeplan.intents.records import Intent
+from scrapeplan.intents.records import Intent, ProbeIntent
 from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import kinds, ownership, selectors, service_entries, sharing
 from scrapeplan.inventory.index import Inventory
@@ -63,15 +63,22 @@ def explain(
         found = tuple(_of_ingress(ref, each) for each in found)
         found += tuple(plain_job_steps.of_ingress(prediction, ref))
     found += tuple(plain_job_steps.of(prediction, obj, with_trace)) if obj else ()
+    probes = _generated_probes(ref, cluster.inventory) if ref.kind == "Service" else []
+    for probe in probes:
+        found += tuple(
+            monitor_steps.of(prediction.outcomes_of(probe), None, (), examiner, with_trace)
+        )
     told = {
         (route.monitor, fault.check.id) for route in found for fault in route.faults if fault.check
     }
     # A shared monitor's findings are on its members' Services.
     told |= {(each, check) for monitor, check in told for each in members.get(monitor, ())}
-    related = related.union(monitors, *members.values())
+    related = related.union(monitors, probes, *members.values())
     others = tuple(e for e in findings if e.object in related and (e.object, e.check) not in told)
     if found:
-        return Explanation(ref, *_verdict(found, is_whole=obj is None), found, others)
+        return Explanation(
+            ref, *_verdict(found, is_whole=obj is None or bool(probes)), found, others
+        )
     if ref.kind == "Ingress":
         fix = "Give it the labels that a Probe selects in spec.targets.ingress.selector."
         return Explanation(ref, "not-scraped", f"no Probe selects {ref}", (), others, fix)
@@ -81,6 +88,11 @@ def explain(
         summary = f"no monitor selects {ref}, but {unseen[0]} has jobs that are kept in a Secret"
         return Explanation(ref, "not-predicted", summary, (), others, _HOW_TO_ASK)
     return Explanation(ref, "not-scraped", f"no monitor selects {ref}", (), others, _HOW_TO_ASK)
+
+
+def _generated_probes(service: Ref, inventory: Inventory) -> list[Ref]:
+    nearby = inventory.of_kind("Probe", namespace=service.namespace)
+    return [each.ref for each in nearby if ownership.probed_service(each) == service]
 
 
 def _probing(ingress: Ref, prediction: Prediction) -> list[Ref]:
@@ -125,7 +137,7 @@ def _verdict(found: Sequence[ExplainedRoute], is_whole: bool) -> tuple[Verdict, 
     """Returns the verdict and its summary.
 
     Every route of a monitor or spec (`is_whole`) has to work. For a workload, pod or Service, one
-    working monitor is enough.
+    working monitor is enough, but a Probe does not make up for a scrape.
     """
     count = sum(len(route.targets) for route in found)
     working = {route.monitor for route in found if route.targets}
@@ -166,5 +178,6 @@ def _subjects_of_spec(spec: Ref, inventory: Inventory) -> list[Ref]:
     return [
         each.subject.ref
         for each in specs.read(inventory, subjects_in(inventory))
-        if isinstance(each, Intent) and each.scrapes[0].place.resource.ref == spec
+        if (isinstance(each, Intent) and each.scrapes[0].place.resource.ref == spec)
+        or (isinstance(each, ProbeIntent) and each.place.resource.ref == spec)
     ]

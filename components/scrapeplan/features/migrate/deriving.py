@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from scrapeplan.checks.no_targets import spelled
+from scrapeplan.features.migrate import probers
 from scrapeplan.intents import rules as monitor_rules
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.endpoints import Tuning
@@ -25,6 +26,7 @@ from scrapeplan.targets.prometheus.relabel import Rule
 _ROUTE = ("__address__", "__scheme__", "__metrics_path__", "__param_")
 _ANNOTATION = "_annotation_prometheus_io_"
 _DEFAULT = Rule()
+_OWN_SPEC = "give its targets a Monitor spec"
 
 
 def derived(
@@ -43,7 +45,7 @@ def derived(
         elif followed.setdefault(kind, name) != name:
             problems = [f"it reads the same annotations as {followed[kind]}, which was followed"]
         else:
-            problems = list(_beyond_settings(outcome))
+            problems = list(_beyond_settings(outcome, kind))
             try:
                 tuning = _tuning(outcome.pool.job, kind, settings, server)
                 value[to_camel(kind)] = Tuning.model_validate(tuning).given()
@@ -68,8 +70,10 @@ def _roles(outcome: PlainOutcome) -> set[str]:
 
 
 def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
-    """Returns which of the prometheus chart's four jobs this job corresponds to, if any."""
+    """Returns which of the prometheus chart's jobs this job corresponds to, if any."""
     roles = _roles(outcome)
+    if outcome.written.probes_services and roles == {"service"}:
+        return "probes"
     for carrier, fitting in (("pod", {"pod"}), ("service", {"endpoints", "endpointslice"})):
         for is_slow in (False, True):
             label = f"{META}{carrier}{_ANNOTATION}scrape{'_slow' if is_slow else ''}"
@@ -87,7 +91,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
     tuning: Json = {}
     if (job.interval, job.timeout) != (ours.interval, ours.timeout):
         tuning |= {"interval": job.interval, "scrapeTimeout": job.timeout}
-    if job.honor_labels != usual["honorLabels"]:
+    if job.honor_labels != usual["honorLabels"] and kind != "probes":
         tuning["honorLabels"] = job.honor_labels
     chart = prometheus_io.chart_rules(kind)
     name, own = monitor_rules.set_label("job", job.name), list(filter(_labels, job.rules))
@@ -127,18 +131,26 @@ def _as_json(rule: Rule) -> Json:
     return {"action": rule.action} | own
 
 
-def _beyond_settings(outcome: PlainOutcome) -> Iterator[str]:
-    """Yields a clause for each thing that the job does and `annotationJobs` cannot."""
-    job, own_spec = outcome.pool.job, "give its targets a Monitor spec"
+def _beyond_annotations(job: Job) -> Iterator[str]:
+    """Yields a clause for each thing that the job does to its URLs and annotations cannot."""
     for rule in filter(_routes, job.rules):
         if not any(_ANNOTATION in text for text in (rule.regex, *rule.source_labels)):
-            yield f"the rule `{spelled(rule)}` sets the URL without an annotation; {own_spec}"
+            yield f"the rule `{spelled(rule)}` sets the URL without an annotation; {_OWN_SPEC}"
     defaults = {"scheme": job.scheme != "http", "metrics_path": job.path != "/metrics"}
     named = [name for name, differs in defaults.items() if differs] + ["params"] * bool(job.params)
     if named:
-        yield f"no setting changes the default {' and '.join(named)}; {own_spec}"
+        yield f"no setting changes the default {' and '.join(named)}; {_OWN_SPEC}"
+
+
+def _beyond_settings(outcome: PlainOutcome, kind: ChartJob) -> Iterator[str]:
+    """Yields a clause for each thing that the job does and `annotationJobs` cannot."""
+    job = outcome.pool.job
+    if kind == "probes":
+        yield from probers.beyond_settings(job, filter(_routes, job.rules))
+    else:
+        yield from _beyond_annotations(job)
     if job.credentials:
-        yield f"annotations carry no credentials or TLS settings; where they matter, {own_spec}"
+        yield f"annotations carry no credentials or TLS settings; where they matter, {_OWN_SPEC}"
     if outcome.written.options:
         yield f"no setting stands for {', '.join(outcome.written.options)}"
     if job.limits:

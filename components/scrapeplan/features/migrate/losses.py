@@ -25,10 +25,14 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
 
     def reason(lost: Target) -> str:
         namespace, there = lost.object.namespace, scraped[place(lost)[:2]]
+        if not namespace and lost.probed:
+            return "a static target, which no Monitor spec has among its `probe.targets`"
         if not namespace:
             return "a static target, which no Monitor spec has among its `addresses`"
         if not settings.manages(namespace):
             return "its namespace is not among the stack's `namespaces`"
+        if lost.probed and settings.prober is None:
+            return "the stack has no `prober`"
         if lost.object.kind == "Service" and lost.host == f"{lost.object.name}.{namespace}.svc":
             return "the job scrapes the Service's own address, and monitors scrape each pod"
         pod = after.prediction.cluster.pods.get(lost.pod) if lost.pod else None

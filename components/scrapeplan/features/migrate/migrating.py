@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scrapeplan.checks import silencing
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.migrate import deriving, idle_workloads, losses, pairing, rancher
+from scrapeplan.features.migrate import deriving, idle_workloads, losses, pairing, probers, rancher
 from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
@@ -19,7 +19,7 @@ from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.rules import alerts
 from scrapeplan.rules.alerts import Alert
-from scrapeplan.settings import AnnotationJobs
+from scrapeplan.settings import AnnotationJobs, Settings
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.engine import Prediction, predict
@@ -34,12 +34,13 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
     """Returns the comparison of the named jobs' targets with the plan's.
 
     With no `names`, it compares Rancher's monitors and the jobs that read scrape annotations.
+    Under the setting `prober`, those include the job for `prometheus.io/probe`.
     """
-    now, retired = forecast.deployed(inputs), _retired(inputs.jobs, names)
+    now, retired = forecast.deployed(inputs), _retired(inputs.jobs, names, inputs.settings)
     left = {} if names else rancher.left_in(now)
     if not retired and not left:
         raise _nothing_to_retire(inputs.jobs)
-    scope = list(_not_compared(inputs.jobs, retired, namespace))
+    scope = list(_not_compared(inputs.jobs, retired, namespace, bool(inputs.settings.prober)))
     if namespace:
         retired = [plain_jobs.within(each, namespace) for each in retired]
         left = {ref: each for ref, each in left.items() if ref.namespace == namespace}
@@ -52,8 +53,10 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
     server = _our_server(after.prediction, pairs)
     value, unmatched = deriving.derived(before.plain, inputs.settings, server)
     is_new, with_settings = value != inputs.settings.annotation_jobs.given(), pairs
-    if is_new:
-        update = {"annotation_jobs": AnnotationJobs.model_validate(value)}
+    named = (probers.of(each.job) for each in retired if each.probes_services)
+    prober = next(filter(None, named), inputs.settings.prober)
+    if is_new or prober != inputs.settings.prober:
+        update = {"annotation_jobs": AnnotationJobs.model_validate(value), "prober": prober}
         tuned = replace(inputs, settings=inputs.settings.model_copy(update=update))
         with_settings = _compared(tuned, before, left, namespace)[1]
 
@@ -71,6 +74,7 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         findings=findings,
         gaps=gaps,
         settings=value if is_new else None,
+        prober=prober.given() if prober and prober != inputs.settings.prober else None,
         with_settings=tuple(with_settings),
         unmatched=tuple(unmatched),
         cut_over=_cut_over(pairs, findings, namespace, has_gaps=bool(gaps)),
@@ -79,20 +83,23 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
     )
 
 
-def _retired(jobs: Sequence[PlainJob], names: Sequence[str]) -> list[PlainJob]:
+def _retired(jobs: Sequence[PlainJob], names: Sequence[str], settings: Settings) -> list[PlainJob]:
     known = [each.job.name for each in jobs]
     for name in (each for each in names if each not in known):
         fix = suggestion(name, known) if known else "Give its file with --scrape-config."
         raise InputError(f'--job: there is no job "{name}". {fix}')
-    return [each for each in jobs if (each.job.name in names if names else each.opt_ins)]
+    if names:
+        return [each for each in jobs if each.job.name in names]
+    return [each for each in jobs if each.opt_ins or (settings.prober and each.probes_services)]
 
 
 def _not_compared(
-    jobs: Sequence[PlainJob], retired: Sequence[PlainJob], namespace: str | None
+    jobs: Sequence[PlainJob], retired: Sequence[PlainJob], namespace: str | None, has_prober: bool
 ) -> Iterator[str]:
     """Yields notes on what was left out, so that nobody deletes it on a safe verdict."""
     if staying := [each.job.name for each in jobs if each not in retired]:
         yield f"Not compared, so keep them or name them with --job: {', '.join(staying)}."
+    yield from probers.hints(each for each in jobs if each not in retired and not has_prober)
     static = (e for e in retired if any(isinstance(d, StaticGroup) for d in e.job.discoveries))
     if namespace and (names := some(each.job.name for each in static)):
         yield f"The static targets of {names} are in no namespace, and are compared without -n."

@@ -14,6 +14,13 @@ from scrapeplan.targets.prometheus.relabel import Rule
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Place = tuple[Ref, str, int, str]
+# The labels on the blackbox exporter's series.
+_PROBER_LABELS = frozenset(
+    {
+        *("cipher", "fingerprint_sha256", "issuer", "phase", "regex", "serialnumber"),
+        *("serving_status", "subject", "subjectalternative", "version"),
+    }
+)
 
 
 def pairs(
@@ -44,8 +51,10 @@ def pairs(
 def place(target: Target) -> _Place:
     """Returns the object, host, port and path, by which targets are paired.
 
-    A stand-in pod has the same made-up host on both sides.
+    A stand-in pod has the same made-up host on both sides. For a prober, what it is asked counts.
     """
+    if probed := target.probed:
+        return plain_jobs.behind(target), probed, 0, ""
     address = target.whole.url.partition("//")[2].partition("/")[0]
     host = address.removesuffix(f":{target.port}")
     return plain_jobs.behind(target), host, target.port, target.path
@@ -99,12 +108,15 @@ def _label(target: Target, name: str) -> str | None:
 def _ways(target: Target) -> dict[str, str]:
     """Returns the target's scrape settings as text, by name."""
     job = target.job
+    # A Probe cannot honor labels, which matters only where the prober's own would clash.
+    is_moot = target.probed and _PROBER_LABELS.isdisjoint(target.labels)
     return {
         "scheme": target.scheme,
         "params": target.whole.url.partition("?")[2],
         "interval": target.interval,
         "timeout": target.timeout,
-        "honorLabels": as_text(job.honor_labels),
+        "prober": f"{target.host}:{target.port}{target.path}" if target.probed else "",
+        "honorLabels": "" if is_moot else as_text(job.honor_labels),
         "credentials": spelled_credentials(job.credentials, target.scheme),
         "limits": ", ".join(f"{name} {count}" for name, count in sorted(job.limits.items())),
     }

@@ -65,6 +65,8 @@ class Migration:
     gaps: tuple[tuple[Ref, str], ...]
     # The value for the setting `annotationJobs`, if the stack does not have it yet.
     settings: Json | None
+    # The same for the setting `prober`.
+    prober: Json | None
     # What becomes of the targets under those settings.
     with_settings: tuple[Pair, ...]
     # Sentences on what no setting can match.

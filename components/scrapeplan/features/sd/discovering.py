@@ -97,7 +97,9 @@ def _without_operator(inventory: Inventory) -> Inventory:
     """
     cut = (e for e in inventory.of_kind("Endpoints") if _OVER_CAPACITY in e.annotations)
     gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SCRAPERS), *cut)]
-    return replace(inventory.changed(remove=gone), unserved=frozenset())
+    # Nothing is written, so a planned Probe needs no right to those in the cluster.
+    forbidden = inventory.forbidden - {"Probe"}
+    return replace(inventory.changed(remove=gone), unserved=frozenset(), forbidden=forbidden)
 
 
 def _unshared(settings: Settings) -> Settings:

@@ -13,6 +13,7 @@ AMBIGUOUS = Check("input/ambiguous", "error")
 BLANK = Check("input/blank", "warning")
 DUPLICATE = Check("input/duplicate", "warning")
 
+ASSUMED_PROBER = Check("intent/assumed-prober", "warning")
 CONFLICT = Check("intent/conflict", "error")
 COVERED = Check("intent/covered", "info")
 NOT_PREDICTED = Check("intent/not-predicted", "warning")

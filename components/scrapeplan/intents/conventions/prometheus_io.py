@@ -18,6 +18,7 @@ from scrapeplan.inventory.resources import Json, as_text
 _PREFIX = "prometheus_io_"
 _KEYS = ("scrape", "scrape_slow", "port", "path", "scheme")
 OPT_INS = (f"{_PREFIX}scrape", f"{_PREFIX}scrape_slow")
+PROBE_JOB = "kubernetes-services"
 SLOW_TIMING = {"interval": "5m", "scrapeTimeout": "30s"}
 
 
@@ -147,6 +148,14 @@ def chart_job(on_service: bool, is_slow: bool) -> ChartJob:
 
 def chart_rules(job: ChartJob) -> list[Json]:
     """Returns the relabelings of one of the chart's jobs, in the chart's order."""
+    if job == "probes":
+        return [
+            rules.set_label("job", PROBE_JOB),
+            rules.copy_label("__param_target", "instance"),
+            {"action": "labelmap", "regex": f"{META}service_label_(.+)"},
+            rules.copy_label(f"{META}namespace", "namespace"),
+            rules.copy_label(f"{META}service_name", "service"),
+        ]
     role = "service" if job.startswith("services") else "pod"
     name = job.replace("services", "service-endpoints").replace("_", "-")
     return [

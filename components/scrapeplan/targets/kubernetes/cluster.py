@@ -122,9 +122,10 @@ class Cluster:
         return self._selected[service.ref]
 
     def subject_behind(self, ref: Ref) -> Ref:
-        """Returns the object that owns the podless targets of a Service or ScrapeConfig."""
-        found = self.inventory.get(ref)
-        return (ownership.external_subject(found) if found else None) or ref
+        """Returns the object that owns the podless targets of a Service, ScrapeConfig or Probe."""
+        if (found := self.inventory.get(ref)) is None:
+            return ref
+        return ownership.external_subject(found) or ownership.probed_service(found) or ref
 
     def groups(self, service: Service, role: str) -> Sequence[Group]:
         """Returns the Service's Endpoints or its slices, whichever the role reads."""

@@ -1,0 +1,52 @@
+"""The setting `prober`, as a job for `prometheus.io/probe` has it."""
+
+from collections.abc import Iterable, Iterator
+
+from pydantic import ValidationError
+
+from scrapeplan.checks.no_targets import spelled
+from scrapeplan.intents.probing import Prober
+from scrapeplan.targets.plain_jobs import HIDDEN, PlainJob
+from scrapeplan.targets.prometheus.jobs import Job
+from scrapeplan.targets.prometheus.relabel import Rule
+
+
+def of(job: Job) -> Prober | None:
+    """Returns the job's prober, or None if it does not name one that a Probe could."""
+    urls = [each.replacement for each in job.rules if _sets_prober(each)]
+    modules = job.params.get("module", ())
+    if not urls or HIDDEN in (*urls, *modules):
+        return None
+    given = {"url": urls[-1], "module": modules[0] if modules else None}
+    given |= {"scheme": job.scheme} if job.scheme != "http" else {}
+    given |= {"path": job.path} if job.path != "/probe" else {}
+    try:
+        return Prober.model_validate(given)
+    except ValidationError:
+        return None
+
+
+def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
+    """Yields a clause for each thing that the job does to its URLs and `prober` cannot."""
+    if of(job) is None:
+        yield "its prober or module cannot be told, so set `prober` by hand"
+    for rule in routing:
+        is_target = (rule.source_labels, rule.target_label) == (("__address__",), "__param_target")
+        if not _sets_prober(rule) and not (
+            is_target and (rule.regex, rule.replacement) == ("(.*)", "$1")
+        ):
+            yield f"the rule `{spelled(rule)}` sets the URL; give its targets a spec with a `probe`"
+    if others := sorted(job.params.keys() - {"module"}):
+        yield f"no setting gives the prober the parameters {', '.join(others)}"
+
+
+def hints(jobs: Iterable[PlainJob]) -> Iterator[str]:
+    """Yields a note for each job that would be compared if the stack had a prober."""
+    for each in jobs:
+        if each.probes_services and (prober := of(each.job)):
+            fields = ", ".join(f'{key}: "{value}"' for key, value in prober.given().items())
+            yield f"To move {each.job.name} too, set `prober: {{{fields}}}` in the stack."
+
+
+def _sets_prober(rule: Rule) -> bool:
+    return (rule.action, rule.source_labels, rule.target_label) == ("replace", (), "__address__")

@@ -1,0 +1,167 @@
+"""A subject's Probe, beside whatever scrapes it. A Service's has the labels of the chart's job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Check
+from scrapeplan.intents import probes, rules
+from scrapeplan.intents.addresses import Address
+from scrapeplan.intents.conventions import prometheus_io
+from scrapeplan.intents.probing import Prober
+from scrapeplan.intents.records import ProbeIntent, Scrape
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.monitor_fields import LEVELS
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
+from scrapeplan.plan import drafts, endpoints, live_objects, names
+from scrapeplan.plan.drafts import Draft, UnbuildableError
+from scrapeplan.plan.endpoints import Route
+from scrapeplan.settings import Settings
+
+# With no stack, a spec's probes are still predicted, so that a lost one shows.
+_ASSUMED = "blackbox:9115"
+_SETTING = "`prober: {url: HOST:PORT, module: http_2xx}`"
+
+
+def added_to(
+    wanted: Sequence[Draft], inventory: Inventory, cluster: Inventory, settings: Settings
+) -> list[Draft]:
+    """Returns the drafts, with a Probe for each subject that asks to be probed."""
+    reads_annotation = settings.prober is not None and "prometheus.io" in settings.conventions
+    by_subject = {each.subject: each for each in wanted}
+    for intent in probes.read(inventory, reads_annotation):
+        if settings.manages((subject := intent.subject.ref).namespace):
+            draft = by_subject.get(subject, Draft(subject))
+            by_subject[subject] = _with_probe(draft, intent, cluster, settings)
+    return list(by_subject.values())
+
+
+def _with_probe(draft: Draft, intent: ProbeIntent, cluster: Inventory, settings: Settings) -> Draft:
+    findings = [*draft.findings, *(e for e in intent.findings if e not in draft.findings)]
+    if draft.is_held or any(each.severity == "error" for each in intent.findings):
+        return drafts.held(draft.subject, findings)
+    try:
+        _require_means(intent, cluster, settings)
+        probe = _probe(intent, settings)
+    except UnbuildableError as error:
+        return drafts.held(draft.subject, [*findings, error.finding])
+    if settings.prober is None:
+        message = f"no stack gives the setting `prober`, so {_ASSUMED} is assumed"
+        fix = "Give the stack with -s, to see the Probe that `pulumi up` writes."
+        location = intent.place.locate()
+        findings.append(plan_checks.ASSUMED_PROBER.finding(draft.subject, message, fix, location))
+    return replace(draft, objects=(*draft.objects, probe), findings=tuple(findings))
+
+
+def _require_means(intent: ProbeIntent, cluster: Inventory, settings: Settings) -> None:
+    if settings.prober is None and settings.owner:
+        problem, fix = "a probe is asked for, and the stack has no prober", f"Set {_SETTING}."
+        raise _fault(plan_checks.UNSUPPORTED, intent, problem, fix)
+    if "Probe" in cluster.forbidden:
+        problem = "it needs a Probe, and the cluster does not let us list those"
+        fix = "Grant the rights in the rbac.yaml that `scrapeplan init` writes."
+        raise _fault(plan_checks.REFUSED, intent, problem, fix)
+
+
+def _probe(intent: ProbeIntent, settings: Settings) -> Resource:
+    subject, asked = intent.subject.ref, dict(intent.fields)
+    prober = settings.prober or Prober(url=_ASSUMED)
+    tuning = settings.annotation_jobs.probes if intent.is_annotation else None
+    own = tuning.given() if tuning else {}
+    labels, labelling = _labels(intent, own.pop("relabelings", None))
+    timed = ("interval", "scrapeTimeout", "relabelings", "metricRelabelings")
+    own |= {key: asked[key] for key in timed if key in asked}
+    scrape = Scrape("", own, {"relabelings": labelling}, intent.place)
+    merged = endpoints.endpoint(scrape, Route("", None), [], settings.endpoint_defaults)
+    relabelings = merged.pop("relabelings", [])
+    job = labels.pop("job")
+    if subject.kind == "Service":
+        labels |= _discovered(intent.subject, relabelings)
+    static = {"static": _targets(intent), "labels": dict(sorted(labels.items()))}
+    static["relabelingConfigs"] = relabelings
+    general = settings.endpoint_defaults.for_monitors | intent.monitor_fields | merged
+    spec = {
+        # The operator uses it as a rule's replacement.
+        "jobName": job.replace("$", "$$"),
+        # The path is always written: the API server fills it in, which would look like drift.
+        "prober": {"path": "/probe"} | prober.given("url", "scheme", "path"),
+        "module": asked.get("module", prober.module),
+        "targets": {"staticConfig": {key: value for key, value in static.items() if value}},
+    }
+    known = LEVELS["Probe"]["spec",]
+    spec |= {key: general[key] for key in sorted(general) if key in known and general[key] != []}
+    ref = Ref("Probe", subject.namespace, names.object_name(subject))
+    return drafts.generated(ref, subject, {}, spec, [intent.place])
+
+
+def _labels(intent: ProbeIntent, own: list[Json] | None) -> tuple[dict[str, str], list[Json]]:
+    """Returns the fixed labels, and the rules that complete them. `own` replace the chart's."""
+    kind, namespace, name = intent.subject.ref
+    if own is not None:
+        return {"job": prometheus_io.PROBE_JOB}, [rules.drop_labels("namespace"), *own]
+    labels = {"job": f"{name}-probe"}
+    if kind == "Service":
+        copied = {rules.sanitised(k): v for k, v in _own_labels(intent.subject).items() if v}
+        labels = {"job": prometheus_io.PROBE_JOB} | copied
+        labels |= {"namespace": namespace, "service": name}
+    labels |= {"job": intent.fields["job"]} if "job" in intent.fields else {}
+    labels |= intent.labels
+    # The operator sets `instance` after the fixed labels.
+    instance = labels.pop("instance", None)
+    return labels, [] if instance is None else [rules.set_label("instance", instance)]
+
+
+def _own_labels(service: Resource) -> Labels:
+    """Returns the Service's labels, without those that a run of ours puts there."""
+    ours = {ownership.MONITOR_LABEL, *live_objects.patched_labels(service)}
+    return {key: value for key, value in sorted(service.labels.items()) if key not in ours}
+
+
+def _discovered(service: Resource, relabelings: Sequence[Json]) -> dict[str, str]:
+    """Returns the Service's meta labels that the rules read. A static target has none itself."""
+    found = {f"{META}namespace": service.ref.namespace, f"{META}service_name": service.ref.name}
+    for group, given in (("label", _own_labels(service)), ("annotation", service.annotations)):
+        found |= {f"{META}service_{group}_{rules.sanitised(k)}": v for k, v in given.items() if v}
+    read = {name for rule in relabelings for name in rule.get("sourceLabels", ())}
+    if any(rule["action"] == "labelmap" for rule in relabelings):
+        read |= {name for name in found if name.startswith(f"{META}service_label_")}
+    return {name: value for name, value in found.items() if name in read}
+
+
+def _targets(intent: ProbeIntent) -> list[str]:
+    asked = intent.fields
+    if "targets" in asked:
+        return sorted(set(asked["targets"]))
+    addresses = [each._replace(port=each.port or asked.get("port")) for each in intent.addresses]
+    places = sorted({str(each) for each in addresses or _ports(intent)})
+    if "scheme" not in asked and "path" not in asked:
+        return places
+    # An IPv6 address has its brackets only with a port.
+    hosts = (f"[{each}]" if each.count(":") > 1 and each[0] != "[" else each for each in places)
+    return [f"{asked.get('scheme', 'http')}://{each}{asked.get('path', '')}" for each in hosts]
+
+
+def _ports(intent: ProbeIntent) -> list[Address]:
+    """Returns the Service's addresses, as the discovery role `service` gives them."""
+    service, wanted = intent.subject, intent.fields.get("port")
+    ports = service.spec.get("ports", ())
+    if not ports:
+        problem = "the Service has no ports, so there is nothing to probe"
+        raise _fault(plan_checks.UNSUPPORTED, intent, problem, "Give it a port.")
+    if chosen := [e for e in ports if wanted is None or wanted in (e["port"], e.get("name"))]:
+        return [
+            Address(f"{service.ref.name}.{service.ref.namespace}.svc", e["port"]) for e in chosen
+        ]
+    known = ", ".join(f"{each.get('name', '')} {each['port']}".strip() for each in ports)
+    problem = f'the Service has no port "{wanted}" to probe: it has only {known}'
+    fix = "Use the Service's own port, and not the pod's."
+    raise _fault(plan_checks.UNKNOWN_PORT, intent, problem, fix, "port")
+
+
+def _fault(
+    check: Check, intent: ProbeIntent, problem: str, fix: str, *path: str
+) -> UnbuildableError:
+    location = intent.place.locate(*path)
+    return UnbuildableError(check.finding(intent.subject.ref, problem, fix, location))
