@@ -119,7 +119,7 @@ def test_the_life_of_a_generated_probe(box, ns, project, tmp_path):
     assert (left["spec"]["module"], "interval" in left["spec"]) == ("http_2xx", False)
 
     annotate("a", "false")
-    pruned = project.scrapeplan("prune", "-s", "dev")
+    pruned = project.scrapeplan("prune", "-s", "dev", "--yes")
     assert pruned.code == 0, pruned.output
     assert live() == ["ServiceMonitor a", "ServiceMonitor c"]
     assert box.kubectl("get", "probes", "-n", ns, "-o", "name").split() == [
