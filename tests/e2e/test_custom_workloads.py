@@ -102,6 +102,14 @@ def test_the_right_to_read_them_and_their_manifests_change_no_object(box, crds, 
     assert project.up().changes == []
     assert (project.versions(), targets(), targets(limited)) == (versions, running, running)
 
+    # Only the wider role sees an annotation on a Rollout itself, and the other deletes nothing.
+    own = custom("rollout", "own", namespace=ns)
+    own["metadata"]["annotations"] = ASK
+    create(box, revision(create(box, own)))
+    project.configure(sources=[{"cluster": True}], attach="label")
+    assert len(project.up().changes) == 2
+    assert project.up(env=limited).changes == []
+
 
 def test_a_watch_follows_a_set_of_openkruise(box, crds, ns, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))

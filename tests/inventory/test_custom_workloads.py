@@ -378,6 +378,20 @@ def test_deleting_the_referenced_deployment_is_not_green(run):
     assert found == ["unknown", "unknown"]
 
 
+def test_a_mistyped_reference_is_told_as_one(run):
+    template = deployment("web", ASK, replicas=0)
+    report = run("diff", base=[template, referring()], files=[template, referring(to="wbe")])
+    assert (report["verdict"], report["targets"]["removed"]) == ("incomplete", [])
+    assert "rollout/shop/web changed, and its pods are not predicted" in str(report["unknown"])
+
+
+def test_removing_an_annotation_from_a_set_that_may_not_be_listed_is_a_loss(run):
+    asking = custom("clone_set", annotations=ASK)
+    live = [*children(asking), *(each.body for each in plan(asking).objects)]
+    found = effects(run, base=[asking], files=[CLONES], cluster=live, may_list=False)
+    assert found == ["lost CloneSet/web"]
+
+
 def test_a_deployments_monitor_stays_until_its_rollout_runs():
     web = deployment("web", ASK)
     live = [web, *children(web), *(each.body for each in plan(web, owner="a").objects)]

@@ -63,7 +63,8 @@ def _inherited(subject: Subject, intents: dict[Ref, Intent], inventory: Inventor
         members = tuple(e for e in subject.members if not annotated.is_ignored(subject.ref, e))
     except BrokenAnnotationError as error:
         return _broken(subject.ref, *error.findings)
-    return replace(asked, subject=Subject(subject.ref, members), findings=()) if members else None
+    inherited = replace(asked, subject=Subject(subject.ref, members), is_inherited=True)
+    return replace(inherited, findings=()) if members else None
 
 
 def _intent(

@@ -71,6 +71,8 @@ class Intent:
     attach: Attach | None = None
     # Those that a spec lists, if that spec is the subject.
     addresses: tuple[Address, ...] = ()
+    # Whether it is a Rollout's, and was asked of the Deployment that the Rollout refers to.
+    is_inherited: bool = False
     # What is wrong with the request. If it could not be understood, there are no scrapes.
     findings: tuple[Finding, ...] = ()
 

@@ -10,6 +10,8 @@ MONITOR_LABEL = "scrapeplan/monitor"
 # On a hand-written monitor that a stack applies: the path of its source, and its `namespace/name`.
 SOURCE_ANNOTATION = "scrapeplan/source"
 APPLIED_AS_ANNOTATION = "scrapeplan/applied-as"
+# The optional kind without which a subject's request is not seen, as `rollouts.argoproj.io`.
+READ_FROM_ANNOTATION = "scrapeplan/read-from"
 REPAIR_ANNOTATION = "scrapeplan/repaired"
 # The owner of objects that any stack may take: those released, imported or rendered with no stack.
 UNCLAIMED = "unclaimed"

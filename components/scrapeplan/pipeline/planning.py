@@ -31,6 +31,7 @@ from scrapeplan.plan import (
     monitor_labels,
     reconciling,
     releasing,
+    unseen_workloads,
     validity,
 )
 from scrapeplan.plan.drafts import Draft
@@ -66,6 +67,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     is_member = partial(grouping.follows_cluster, cluster, settings)
     wanted, findings = drafting.draft_all(asking, settings, covered, is_member)
     wanted = for_probes.added_to(wanted, known, cluster, settings)
+    wanted = unseen_workloads.held(wanted, ours, known, cluster, settings)
     ranked = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
     labeller = partial(_labelled_monitor, ranked, known, cluster, settings)
     wanted = [judged(_labelled(draft, labeller, cluster)) for draft in wanted]

@@ -20,6 +20,7 @@ from scrapeplan.plan import (
     for_services,
     for_workloads,
     names,
+    unseen_workloads,
 )
 from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
@@ -90,6 +91,7 @@ def _for_intent(
         else:
             may_share = settings.layout == "shared" or is_member(subject)
             draft = for_workloads.draft(intent, names.object_name(subject), defaults, may_share)
+            draft = unseen_workloads.marked(draft, intent, inventory)
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])
     return replace(draft, findings=(*findings, *draft.findings)) if findings else draft

@@ -28,8 +28,7 @@ def refuse(
     ]
     if needs:
         kind, needer = min(needs)
-        known = kinds.KINDS[kind]
-        resource = f"{known.plural}.{kinds.group_of(known.api_version)}".rstrip(".")
+        resource = kinds.KINDS[kind].resource
         role = "scrapeplan-read" if kind == "Probe" else "scrapeplan-external-read"
         raise RemoteError(
             f"The cluster does not let us list {resource}, and {needer} depends on them. "

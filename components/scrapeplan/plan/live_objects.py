@@ -114,9 +114,8 @@ def as_planned(live: Resource) -> Resource:
         source = ownership.managed_from(live)
         kept = hand_written.as_managed(live, source) if source else hand_written.as_written(live)
         return drafts.with_labels(kept, live.labels)
-    marks = {
-        k: v for k, v in live.annotations.items() if k == istio.EXPORT_TO or sharing.monitor_in(k)
-    }
+    known = (istio.EXPORT_TO, ownership.READ_FROM_ANNOTATION)
+    marks = {k: v for k, v in live.annotations.items() if k in known or sharing.monitor_in(k)}
     marks[ownership.SUBJECT_ANNOTATION] = ownership.marked_subject(live)
     metadata = {
         "name": live.ref.name,

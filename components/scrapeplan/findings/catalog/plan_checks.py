@@ -35,6 +35,7 @@ NOT_SHARED = Check("plan/not-shared", "info")
 OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
 REFUSED = Check("plan/refused", "error")
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
+UNSEEN = Check("plan/unseen", "warning")
 
 RANCHER_INEXACT = Check("rancher/inexact", "warning")
 RANCHER_NO_MATCH = Check("rancher/no-match", "warning")
