@@ -99,7 +99,8 @@ def _for_items(shape: Any) -> Conformer:
 
 def _each(holder: Any, kind: type, plain: type | None, inner: Conformer) -> Any:
     """Returns a mapping or a list with each of its values checked."""
-    if type(holder) is not kind:
+    found = type(holder)  # Compared directly, it would make mypy take `holder` for an `object`.
+    if found is not kind:
         _refuse(kind)
     result = holder
     for step, value in holder.items() if kind is dict else enumerate(holder):
