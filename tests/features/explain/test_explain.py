@@ -5,6 +5,7 @@ import pytest
 from tests.builders import (
     as_yaml,
     deployment,
+    manifest,
     monitor_spec,
     prometheus,
     rows,
@@ -162,4 +163,13 @@ def test_the_namespace_may_be_a_flag(explain):
         2,
         "",
         'error: "po/shop/web-2" is in shop, and -n says ops. Give one of them.\n',
+    )
+
+
+def test_a_custom_resource_without_pods_is_not_said_to_be_absent(explain):
+    assert explain([manifest("serving.knative.dev/v1", "Service", "hello")], "svc/hello") == (
+        2,
+        "",
+        "error: service/hello is a custom resource, and the input has none of its pods. "
+        "Add --cluster, and name one of its pods.\n",
     )

@@ -68,6 +68,13 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
         if original and original in known:
             return original
         return _runner_of(found[0], cluster.inventory)
+    for kind, namespace, name in (each.ref for each in cluster.inventory.custom):
+        if (kind.lower(), name) == (asked.kind.lower(), asked.name) and asked.namespace in (
+            "",
+            namespace,
+        ):
+            problem = f"{asked} is a custom resource, and the input has none of its pods"
+            raise InputError(f"{problem}. Add --cluster, and name one of its pods.")
     if not alike and asked.kind not in usable:
         raise InputError(
             f"{asked.kind} is no monitor, workload, Service, Ingress or pod. Name one of those."
