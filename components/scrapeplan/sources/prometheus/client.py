@@ -71,6 +71,10 @@ class Prometheus:
                 "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
             )
             raise InputError(f"--ca-file {ca_file}: {problem}. Give a PEM file.") from error
+        # As for a cluster: from Python 3.13 the strict checks refuse private authorities that Go
+        # accepts, and Go trusts every certificate that it is given, and not only a root.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         # Without retries there are no redirects, so the credential goes to this URL alone.
         self._pool = urllib3.PoolManager(ssl_context=context, retries=False, timeout=_TIMEOUT)
 
