@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from urllib.parse import urlencode
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref
@@ -28,7 +29,8 @@ def target_json(target: Target) -> Json:
 
 def address(target: Target) -> str:
     """Returns the target's URL, with `<pod>` as the host if the pod is a stand-in."""
-    return target.url or f"{target.scheme}://<pod>:{target.port}{target.path}"
+    query = f"?{urlencode(target.params, doseq=True)}" if target.probed else ""
+    return target.url or f"{target.scheme}://<pod>:{target.port}{target.path}{query}"
 
 
 def as_table(targets: Sequence[Target], with_labels: bool) -> str:

@@ -191,15 +191,23 @@ def _lacks(side: Scraped, member: Ref | str) -> bool:
 
 def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes for one pod or host. A target that any one server loses is lost."""
-    old, new = (_grouped(side, lambda target: target.server) for side in (olds, news))
-    pairs = [(old.pop(server), new.pop(server)) for server in list(old) if server in new]
-    pairs += zip_longest(old.values(), new.values(), fillvalue=list[Target]())
-    for was, now in pairs:
-        if was and now:
-            yield from _of_server(was, now)
-        else:
-            yield from (TargetChange(each, None) for each in was)
-            yield from (TargetChange(None, each) for each in now)
+    for of_server in _paired(olds, news, lambda target: target.server):
+        # Each module with which a host is probed is a check of its own.
+        for was, now in _paired(*of_server, lambda target: target.probed and _params(target)):
+            if was and now:
+                yield from _of_server(was, now)
+            else:
+                yield from (TargetChange(each, None) for each in was)
+                yield from (TargetChange(None, each) for each in now)
+
+
+def _paired(
+    olds: Sequence[Target], news: Sequence[Target], key: Callable[[Target], Hashable]
+) -> list[tuple[list[Target], list[Target]]]:
+    """Returns the groups with the same key in pairs, and then the other groups, paired in order."""
+    old, new = _grouped(olds, key), _grouped(news, key)
+    same = [(old.pop(each), new.pop(each)) for each in list(old) if each in new]
+    return [*same, *zip_longest(old.values(), new.values(), fillvalue=list[Target]())]
 
 
 def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
@@ -270,7 +278,11 @@ def _of_servers(old: Target, new: Target) -> list[Difference]:
 
 
 def _params(target: Target) -> str | None:
-    return urlencode(sorted(target.job.params.items()), doseq=True) or None
+    """Returns the parameters as a query, without the probed host, which is in the identity."""
+    found = dict(target.params)
+    if target.probed and len(found["target"]) == 1:
+        del found["target"]
+    return urlencode(sorted(found.items()), doseq=True) or None
 
 
 def _limit(target: Target, name: str) -> str | None:

@@ -1,10 +1,10 @@
 """From a discovered target to a target: the job's defaults, relabelling, validation and the URL."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 from scrapeplan.inventory.resources import Labels, Ref
 from scrapeplan.parsing import durations
@@ -55,19 +55,28 @@ class Target:
         return authority.removesuffix(f":{self.port}").strip("[]")
 
     @property
+    def params(self) -> Mapping[str, Sequence[str]]:
+        """Returns the URL's parameters, less those that a relabeling takes from a pod."""
+        if not (query := self.whole.url.partition("?")[2]):
+            return self.job.params
+        found, job = parse_qs(query, keep_blank_values=True), self.job
+        if self.url and not self.pod:
+            return found
+        return {
+            name: values
+            for name, values in found.items()
+            if values[0] in job.params.get(name, ())
+            or any(rule.replacement == values[0] for rule in job.rules)
+        }
+
+    @property
     def probed(self) -> str:
         """Returns what a prober is asked about, or "" for a target that is scraped itself.
 
         Other jobs probe as a Probe does, by relabelling what they discover into `?target=`, or
         they scrape the prober's own pods with that parameter written out.
         """
-        if "target=" not in (query := self.whole.url.partition("?")[2]):
-            return ""
-        asked, job = dict(parse_qsl(query)).get("target", ""), self.job
-        if self.url and not self.pod:
-            return asked
-        written = (*job.params.get("target", ()), *(rule.replacement for rule in job.rules))
-        return asked if asked in written else ""
+        return self.params.get("target", [""])[0] if "target=" in self.whole.url else ""
 
 
 class Trace(NamedTuple):
