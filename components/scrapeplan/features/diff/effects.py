@@ -88,12 +88,15 @@ def _unlisted_losses(before: Side, after: Side) -> Iterator[TargetChange]:
         for each in targets
         if not before.analysis.prediction.outcomes_of(monitor) and monitor.namespace
     }
+    ran = {(each.server, each.monitor) for each in (*before.unlisted, *before.targets)}
     lost: dict[object, Target] = {}
     for old in before.unlisted:
+        is_gone = old.server not in after.inventory.objects
         kept = (
             new
             for new in running[old.monitor]
-            if (old.server == new.server or old.server not in after.inventory.objects)
+            # A server that is gone may have been renamed, but not into one that ran the job too.
+            if (old.server == new.server or (is_gone and (new.server, new.monitor) not in ran))
             # The base shows which Service the job needs, and that no other fits.
             and (old.service is None or new.service is not None)
         )
