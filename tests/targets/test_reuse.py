@@ -4,10 +4,12 @@ from scrapeplan.errors import InputError
 from scrapeplan.targets.engine import predict
 from tests.builders import (
     deployment,
+    ingress,
     inventory,
     manifest,
     namespace,
     needs_corpus,
+    probe,
     prometheus,
     rows,
     service,
@@ -57,6 +59,12 @@ def test_an_earlier_prediction_changes_no_result(after, expected):
 def test_a_monitor_of_every_namespace_is_run_again():
     same = (deployment(), service(), service_monitor(namespaceSelector={"any": True}))
     assert not is_reused(inventory(*same), inventory(*same, ELSEWHERE))
+
+
+def test_a_probe_is_run_again_when_its_ingress_is_defined_twice():
+    same = (ingress("web", "a.example"), probe(ingress={"selector": {}}))
+    assert is_reused(inventory(*same), inventory(*same))
+    assert not is_reused(inventory(*same), inventory(ingress("web", "b.example"), *same))
 
 
 def test_endpoints_that_point_at_another_namespace_follow_its_pods():

@@ -23,7 +23,9 @@ def changed_namespaces(old: Inventory, new: Inventory) -> set[str] | None:
         return None
     refs = old.objects.keys() - new.objects.keys()
     refs.update(ref for ref, each in new.objects.items() if not _is_same(old.get(ref), each))
-    was, now = (Counter(map(_identity, (*e.custom, *e.refused_in(None)))) for e in (old, new))
+    was, now = (
+        Counter(map(_identity, (*e.custom, *e.shadowed, *e.refused_in(None)))) for e in (old, new)
+    )
     refs.update(ref for ref, _ in (was - now) + (now - was))
     found = {ref.name if ref.kind == "Namespace" else ref.namespace for ref in refs}
     return None if "" in found else found
