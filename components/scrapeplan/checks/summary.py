@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, operated, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
 
@@ -40,6 +40,6 @@ def of(inventory: Inventory, namespace: str | None) -> Summary:
     others = [
         Omission(each.what, each.object, each.origin.locate(), each.concern)
         for each in inventory.passed_over
-        if each.concern and each.object not in told
+        if each.concern and each.object not in told and not operated.has_stand_in(each, inventory)
     ]
     return Summary(len(owners), len(monitors), (*unread, *others))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, workload_shapes
 from scrapeplan.inventory.conforming import ShapeError, Text, conformer
+from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 
 
@@ -46,6 +47,11 @@ def is_operated(body: Json) -> bool:
     """Returns whether the object is of a kind whose pods are worked out here."""
     group = kinds.group_of(body.get("apiVersion", kinds.OPERATOR))
     return body["kind"] in _KINDS and group == kinds.group_of(kinds.OPERATOR)
+
+
+def has_stand_in(entry: PassedOver, inventory: Inventory) -> bool:
+    """Returns whether it is an Alertmanager whose pods are predicted, since none were listed."""
+    return entry.what == "Alertmanager" and "Pod" not in inventory.listed
 
 
 def pod_fields(spec: object) -> Json | None:

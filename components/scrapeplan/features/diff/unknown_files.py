@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
+from scrapeplan.inventory import operated
 from scrapeplan.inventory.index import PassedOver
 from scrapeplan.inventory.resources import Ref
 
@@ -49,8 +50,8 @@ def _by_identity(side: Side) -> dict[Ref | str, list[PassedOver]]:
 
 
 def _concern(entry: PassedOver, before: Side, after: Side) -> str | None:
-    if entry.object and entry.what == "Alertmanager" and "Pod" not in after.inventory.listed:
-        return None  # Its pods are predicted, unless a cluster has shown the running ones.
+    if operated.has_stand_in(entry, after.inventory):
+        return None
     jobs = [each for side in (before, after) for each in side.analysis.prediction.plain]
     if own := [each for each in jobs if each.written.location.file == entry.origin.file]:
         return next((gap for each in own for gap in each.gaps), None)
