@@ -97,7 +97,7 @@ def _for_items(shape: Any) -> Conformer:
     return lambda items: _each(items, list, plain, inner)
 
 
-def _each(holder: Any, kind: type, plain: type | None, inner: Conformer) -> Any:
+def _each(holder: Any, kind: type[Any], plain: type | None, inner: Conformer) -> Any:
     """Returns a mapping or a list with each of its values checked."""
     found = type(holder)  # Compared directly, it would make mypy take `holder` for an `object`.
     if found is not kind:
