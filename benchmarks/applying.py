@@ -9,6 +9,7 @@ import sandbox
 from benchmarks import appliers, workloads
 from benchmarks.measuring import ROUNDS, Row, in_turns, medians
 from sandbox import Sandbox, processes
+from sandbox.api import Object
 
 _Applier = Callable[[Sandbox, Path], appliers.Apply]
 _STEPS = ("first run", "no change", "one change")
@@ -64,9 +65,13 @@ def at_a_thousand(folder: Path) -> Iterator[Row]:
 @contextmanager
 def _cluster_of(count: int) -> Iterator[Sandbox]:
     with sandbox.start() as box:
-        box.apply(workloads.applications(count))
+        box.apply(map(_with_two_pods, workloads.applications(count)))
         box.settle(timeout=900)
         yield box
+
+
+def _with_two_pods(body: Object) -> Object:
+    return body | {"spec": body["spec"] | {"replicas": 2}} if body["kind"] == "Deployment" else body
 
 
 def _life(box: Sandbox, parent: Path, count: int, applier: _Applier) -> list[float]:
@@ -76,7 +81,7 @@ def _life(box: Sandbox, parent: Path, count: int, applier: _Applier) -> list[flo
     for step in _STEPS:
         path = "/moved" if step == "one change" else "/metrics"
         request = {"scrapeplan/endpoints": f"[{{port: 9102, path: {path}}}]"}
-        box.apply(workloads.application("app0", "team-0", request))
+        box.apply(map(_with_two_pods, workloads.application("app0", "team-0", request)))
         box.settle(timeout=900)
         (folder / appliers.OBJECTS).write_text(appliers.rendered(box))
         seconds.append(apply())

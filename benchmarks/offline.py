@@ -37,13 +37,15 @@ def rows(folder: Path) -> Iterator[Row]:
 
     sizes = (10_000, 1_000)
     flat = (workloads.applications(count, count) for count in sizes)
-    yield from _growth(folder, "10,000 workloads in one namespace", *flat)
+    yield from _growth(folder, "10,000 workloads in one namespace", ".yaml", *flat)
     crowded = (exported(workloads.applications(count, count), pods=5) for count in sizes)
-    yield from _growth(folder, "the same as an export, with 50,000 pods", *crowded)
+    yield from _growth(folder, "the same as JSON, with 50,000 pods", ".json", *crowded)
 
 
-def _growth(folder: Path, what: str, many: list[Object], few: list[Object]) -> Iterator[Row]:
-    files = _written(folder / "large.yaml", many), _written(folder / "small.yaml", few)
+def _growth(
+    folder: Path, what: str, suffix: str, many: list[Object], few: list[Object]
+) -> Iterator[Row]:
+    files = _written(folder / f"large{suffix}", many), _written(folder / f"small{suffix}", few)
     _require_targets(files[1], sum(each["kind"] == "Pod" for each in few) or 1_000)
     for command in _COMMANDS:
         large, small = in_turns(*(_on(file, command) for file in files))
@@ -64,5 +66,6 @@ def _on(file: Path, command: str) -> Command:
 
 
 def _written(file: Path, objects: list[Object]) -> Path:
-    file.write_text(as_documents(objects))
+    is_json = file.suffix == ".json"
+    file.write_text("\n".join(map(json.dumps, objects)) if is_json else as_documents(objects))
     return file
