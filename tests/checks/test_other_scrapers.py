@@ -96,6 +96,16 @@ def from_pods(**labels):
         "over its series count it again: by podScrape/shop/web/0 and by serviceMonitor/shop/web/0 "
         "through the Service shop/web",
     ),
+    one_endpoint_reads_a_file=(
+        [
+            service_monitor(
+                endpoints=[{"port": "metrics", "bearerTokenFile": "/t"}, {"port": "metrics"}]
+            ),
+            collector(denyFSAccessThroughSMs=True, **ALL),
+        ],
+        f"error monitor/rejected: {OTEL} rejects an endpoint: bearerTokenFile reads a file, which "
+        f"{OTEL} denies to monitors",
+    ),
     policy_for_prometheus_alone=(
         [
             service_monitor(),

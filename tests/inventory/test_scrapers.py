@@ -42,8 +42,8 @@ def old_collector(**prometheus_cr):
     return collector(**prometheus_cr) | {"apiVersion": "opentelemetry.io/v1alpha1"}
 
 
-def with_pipeline(*receivers):
-    config = {"service": {"pipelines": {"metrics": {"receivers": list(receivers)}}}}
+def with_pipeline(*named, **sections):
+    config = {"service": {"pipelines": {"metrics": {"receivers": list(named)}}}} | sections
     return collector(spec={"config": config}, **ALL)
 
 
@@ -66,6 +66,9 @@ def with_pipeline(*receivers):
     ),
     receiver_in_a_pipeline=(with_pipeline("otlp", "prometheus/apps"), True),
     receiver_in_no_pipeline=(with_pipeline("otlp"), False),
+    pipeline_without_receivers=(with_pipeline(), False),
+    no_pipeline=(collector(spec={"config": {"service": {"pipelines": {}}}}, **ALL), False),
+    receiver_not_defined=(with_pipeline("prometheus", receivers={"otlp": {}}), False),
     v1alpha1_takes_all=(old_collector(), True),
     v1alpha1_by_label=(old_collector(serviceMonitorSelector={"team": "b"}), False),
     allocator=(allocator(**ALL), True),
@@ -88,6 +91,10 @@ def test_selection(server, selected):
     "objects, expected",
     no_allocator=([collector(spec={"targetAllocator": {}})], [("", MONITOR)]),
     allocator_for_plain_jobs=([collector(enabled=False)], [("", MONITOR)]),
+    converted_from_v1alpha1=(
+        [with_metadata(collector(enabled=False, podMonitorSelector={}, **ALL), uid="1")],
+        [("", MONITOR)],
+    ),
     only_ingesting=([vmagent(ingestOnlyMode=True, selectAllByDefault=True)], [("", MONITOR)]),
     beside_prometheus=(
         [prometheus(), collector(**ALL)],
@@ -268,6 +275,22 @@ def test_what_is_not_predicted(objects, gap):
     assert [why for _, why in predict(inventory(*APP, *objects)).unpredicted] == [gap]
 
 
+TWO = service_monitor(endpoints=[{"port": "metrics", "bearerTokenFile": "/t"}, {"port": "metrics"}])
+CA = [{"name": "ca", "default": True, "tlsConfig": {"caFile": "/ca"}}]
+
+
+@rows(
+    "classes, pools, reason",
+    one_endpoint=([], ["serviceMonitor/shop/web/1"], "bearerTokenFile reads a file"),
+    by_a_class=(CA, [], "bearerTokenFile reads a file"),
+)
+def test_an_allocator_drops_only_the_jobs_that_read_a_file(classes, pools, reason):
+    server = collector(denyFSAccessThroughSMs=True, scrapeClasses=classes, **ALL)
+    (outcome,) = predict(inventory(*APP, TWO, server)).outcomes
+    assert [each.pool for each in outcome.targets] == pools
+    assert outcome.rejection.reason.startswith(reason)
+
+
 def test_no_credential_is_kept():
     config = {
         "receivers": {"prometheus": {"config": {"scrape_configs": [{"bearer_token": "s3cret"}]}}},
@@ -283,7 +306,13 @@ def test_no_credential_is_kept():
         allocator() | {"spec": {"scrapeConfigs": [{"bearer_token": "s3cret"}]}},
         vmagent(inlineScrapeConfig="s3cret", remoteWrite=[{"url": "https://u:s3cret@db"}]),
         service_scrape(proxyURL="http://u:s3cret@proxy", vm_scrape_params={"headers": ["s3cret"]}),
+        service_scrape(
+            "nested",
+            oauth2={"proxy_url": "http://u:s3cret@proxy"},
+            vm_scrape_params={"proxy_client_config": {"headers": ["s3cret"]}},
+        ),
+        pod_monitoring(proxyUrl="http://u:s3cret@proxy"),
     )
     kept = [each.body for each in (*found.of_kind(*kinds.OTHER_SCRAPERS), *found.custom)]
-    assert len(kept) == 11
+    assert len(kept) == 13
     assert "s3cret" not in json.dumps([kept, [each.concern for each in found.passed_over]])

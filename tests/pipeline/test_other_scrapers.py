@@ -8,6 +8,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
 from tests.builders import (
     deployment,
+    inventory,
     live_cluster,
     plan,
     prometheus,
@@ -34,8 +35,9 @@ AGENT = vmagent(selectAllByDefault=True)
 SETTINGS = Settings.model_validate({"sources": [{"cluster": True}], "owner": "dev"})
 
 
-def planned(*objects, forbidden=()):
-    cluster = live_cluster(*APP, *objects)
+def planned(*objects, forbidden=(), unanswered=()):
+    cluster = replace(live_cluster(*APP, *objects), unanswered=frozenset(unanswered))
+    forbidden = (*forbidden, *unanswered)
     cluster = replace(cluster, listed=cluster.listed - {*forbidden}, forbidden=frozenset(forbidden))
     return planning.make_plan(Inputs(SETTINGS, cluster, cluster)), cluster
 
@@ -113,6 +115,33 @@ def test_what_exists_stays_as_it_is(before, after):
 
 def test_a_new_prometheus_leaves_the_collector_its_label():
     assert labels(planned(*applied(COLLECTOR), COLLECTOR, PROMETHEUS)[0]) == [KPS | OTEL]
+
+
+ELSEWHERE = prometheus(serviceMonitorNamespaceSelector=None, podMonitorSelector=None)
+BOTH = (*applied(COLLECTOR), COLLECTOR, PROMETHEUS)
+
+
+@rows(
+    "existing, others",
+    label_beside_those_for_prometheus=(applied(*BOTH), [PROMETHEUS]),
+    label_where_prometheus_does_not_look=(applied(ELSEWHERE, COLLECTOR), [ELSEWHERE]),
+    beside_a_monitor_that_it_does_not_select=(applied(COLLECTOR), [service_monitor()]),
+)
+def test_a_failed_list_of_collectors_changes_nothing(existing, others):
+    assert pending.writes(*planned(*existing, *others, COLLECTOR)) == []
+    assert pending.writes(*planned(*existing, *others, unanswered=[COLLECTOR["kind"]])) == []
+
+
+@rows(
+    "written",
+    not_yet_applied=collector(serviceMonitorSelector={"matchLabels": {"team": "a"}}),
+    unknown_value=collector(serviceMonitorSelector={"matchLabels": {"otel": names.UNKNOWN}}),
+    malformed=collector(enabled="yes"),
+)
+def test_the_running_collector_keeps_its_label_whatever_its_file_says(written):
+    cluster = live_cluster(*APP, *applied(*BOTH), PROMETHEUS, COLLECTOR)
+    sources = cluster.overlay(inventory(written))
+    assert labels(planning.make_plan(Inputs(SETTINGS, sources, cluster))) == [KPS | OTEL]
 
 
 def test_the_guard_counts_a_monitor_that_a_collector_would_lose():

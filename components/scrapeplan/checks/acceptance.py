@@ -17,13 +17,15 @@ from scrapeplan.targets import gaps
 from scrapeplan.targets.operator.rejections import Rejection
 
 
-def rejected(monitor: Monitor, rejection: Rejection, server: Server | None) -> Fault:
+def rejected(
+    monitor: Monitor, rejection: Rejection, server: Server | None, what: str = "the monitor"
+) -> Fault:
     check = (
         monitor_checks.MISSING_SECRET if rejection.missing_reference else monitor_checks.REJECTED
     )
     whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
     who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else "the operator"
-    message = f"{who} rejects the monitor: {rejection.reason}"
+    message = f"{who} rejects {what}: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
 
 

@@ -43,9 +43,10 @@ class Examiner:
         self._network = Network(prediction.cluster)
 
     def of_monitor(self, outcome: Outcome) -> Fault | None:
-        """Returns the fault that keeps the whole monitor out, unless another server selects it."""
+        """Returns the fault that keeps a monitor or endpoint out, unless another server has it."""
         if outcome.rejection:
-            return acceptance.rejected(outcome.monitor, outcome.rejection, outcome.server)
+            what = "an endpoint" if outcome.pools else "the monitor"
+            return acceptance.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
         if excess := outcome.excess:
             message = f"its targets are not predicted: {excess.reason}"
             location = outcome.monitor.locate(*excess.path)
@@ -82,7 +83,7 @@ def examine(prediction: Prediction) -> Examination:
     """Returns the findings on every monitor, and the checks that the input did not allow."""
     examiner, inventory = Examiner(prediction), prediction.cluster.inventory
     findings: list[Finding] = []
-    omitted = skipped.selection(prediction)
+    omitted = [*skipped.selection(prediction), *skipped.unanswered(inventory)]
     working = []
     blocking = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
     doubts = defaultdict[JobKey, list[NotChecked]](list)

@@ -42,7 +42,7 @@ def split(outcome: Outcome, inventory: Inventory) -> Iterator[Outcome]:
     for service in sharing.members(monitor, inventory):
         endpoints, found = [], []
         for i, endpoint in enumerate(monitor.endpoints):
-            ports = _ports(service, monitor, i)
+            ports = _ports(service, monitor, int(endpoint.path[-1]))
             endpoints += [endpoint._replace(port=port) for port in ports]
             for pool in outcome.pools[i : i + 1]:
                 # With several ports, or none that works, only another run tells them apart.

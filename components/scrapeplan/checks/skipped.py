@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scrapeplan.checks.faults import Route
 from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import victoriametrics
@@ -34,6 +35,12 @@ def selection(prediction: Prediction) -> list[NotChecked]:
     }
     running = {each.server.ref if each.server else None for each in prediction.outcomes}
     return [NotChecked(SELECTION, why) for server, why in reasons.items() if server in running]
+
+
+def unanswered(inventory: Inventory) -> list[NotChecked]:
+    """Returns an entry if the cluster failed to list a kind of another scraper."""
+    failed = some(kinds.KINDS[each].resource for each in inventory.unanswered)
+    return [NotChecked("other scrapers", f"the cluster failed to list {failed}")] if failed else []
 
 
 def merged(omissions: Iterable[NotChecked]) -> tuple[NotChecked, ...]:

@@ -68,6 +68,8 @@ class Inventory:
     # Kinds that the cluster would not let us read, and kinds that it does not serve.
     forbidden: frozenset[str] = frozenset()
     unserved: frozenset[str] = frozenset()
+    # Those of the forbidden kinds whose list failed. The last run may have seen their objects.
+    unanswered: frozenset[str] = frozenset()
     # Files of no length in a folder that has others.
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
@@ -131,6 +133,7 @@ class Inventory:
             scope=top.scope if top.listed else self.scope,
             forbidden=self.forbidden | top.forbidden,
             unserved=self.unserved | top.unserved,
+            unanswered=self.unanswered | top.unanswered,
             blank_files=self.blank_files + top.blank_files,
             unread=self.unread + top.unread,
             passed_over=self.passed_over + top.passed_over,

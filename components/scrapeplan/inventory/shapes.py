@@ -58,6 +58,7 @@ _SCRAPE_DEFAULTS = _TRANSPORT | {
     "relabelings": [RELABELING],
     "metricRelabelings": [RELABELING],
 }
+SCRAPE_CLASS = _SCRAPE_DEFAULTS | {"name!": Text, "default": bool, "attachMetadata": {"node": bool}}
 _SCRAPE = _SCRAPE_DEFAULTS | {
     "scheme": str,
     "params": {"*": [Text]},
@@ -135,9 +136,7 @@ SERVER_FIELDS = {
     "scrapeInterval": ServerField(Text),
     "scrapeTimeout": ServerField(Text),
     "serviceDiscoveryRole": ServerField(str),
-    "scrapeClasses": ServerField(
-        [_SCRAPE_DEFAULTS | {"name!": Text, "default": bool, "attachMetadata": {"node": bool}}]
-    ),
+    "scrapeClasses": ServerField([SCRAPE_CLASS]),
     "podTargetLabels": ServerField([Text]),
     "ignoreNamespaceSelectors": ServerField(bool),
     "overrideHonorLabels": ServerField(bool),

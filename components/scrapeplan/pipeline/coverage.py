@@ -66,9 +66,13 @@ def _covered(inventory: Inventory, inputs: Inputs, namespaces: set[str]) -> Cove
             by_scrape[each.object, each.port, each.path].append(each)
     serving = cache(partial(_selecting_ours, inventory, inputs))
     served = cache(partial(_scraped_by_ours, inventory, inputs.cluster or inputs.sources))
+    is_unsure = inputs.cluster is not None and scrapers.may_be_missing(inputs.cluster)
     found = {}
     for key, targets in by_scrape.items():
         first = targets[0]
+        # The server is assumed, and the one that the cluster failed to list may select only ours.
+        if first.server is None and is_unsure and key in served():
+            continue
         if first.server and first.server.kind not in kinds.SERVERS:
             needed = serving(first.object.namespace)
             is_enough = needed <= {each.server for each in targets}

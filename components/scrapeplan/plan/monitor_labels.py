@@ -35,11 +35,8 @@ def wanted_by_servers(
         labels, rivals = _for_one(monitor, present, others, inventory)
         return {**labels, **_for_one(monitor, present, [], inventory)[0]}, rivals
     kind = monitor.ref.kind
-    wants = [(each, selection.label_selector(each, kind) or {}) for each in others]
-    for _, selector in wants:
-        if present and selectors.matches(selector, present.labels):
-            keys = {each["key"] for each in selectors.requirements(selector)}
-            labels = {**{k: v for k, v in _written(present).items() if k in keys}, **labels}
+    labels = {**(_selected_by(others, present) if present else {}), **labels}
+    wants = ((each, selection.label_selector(each, kind) or {}) for each in others)
     left = (each for each, selector in wants if not selectors.matches(selector, labels))
     return labels, [*rivals, *(_rival(each, watching[0], kind) for each in left)]
 
@@ -49,6 +46,14 @@ def watches(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
     kind, namespace = monitor.ref.kind, monitor.ref.namespace
     has_selector = selection.label_selector(server, kind) is not None
     return has_selector and selection.watches(server, kind, namespace, inventory)
+
+
+def _selected_by(others: list[Resource], present: Resource) -> Labels:
+    """Returns those of our labels by which these scrapers select the monitor."""
+    wants = (selection.label_selector(each, present.ref.kind) or {} for each in others)
+    met = (each for each in wants if selectors.matches(each, present.labels))
+    keys = {each["key"] for selector in met for each in selectors.requirements(selector)}
+    return {key: value for key, value in _written(present).items() if key in keys}
 
 
 def _written(present: Resource) -> Labels:
@@ -113,7 +118,12 @@ def still_selected(
         if not labels.items() <= kept.items():
             findings.append(_not_applied(declared, kind))
         labels = kept
-    return labels, findings
+    if scrapers.may_be_missing(cluster):
+        return {**_written(present), **labels}, findings
+    others: list[Resource] = [
+        each for each in scrapers.servers_in(cluster) if watches(each, present, cluster)
+    ]
+    return {**_selected_by(others, present), **labels}, findings
 
 
 def _not_applied(server: Resource, kind: str) -> Finding:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from scrapeplan.inventory import conversions, kinds, workloads
+from scrapeplan.inventory import conversions, credentials, kinds, workloads
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -102,7 +102,8 @@ def spelled_credentials(given: Json, scheme: str) -> str:
 
 
 def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    shown = credentials.hidden(value)
+    return shown if isinstance(shown, str) else json.dumps(shown, sort_keys=True)
 
 
 def _heirs(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,7 +12,7 @@ from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets import gaps, plain_jobs, reuse, vmagent
+from scrapeplan.targets import allocator, gaps, plain_jobs, reuse, vmagent
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import bounds, config_generator
 from scrapeplan.targets.operator.rejections import Rejection, rejection
@@ -31,6 +31,7 @@ class Outcome:
     server: Server | None
     monitor: Monitor
     status: Status
+    # With pools, it is about an endpoint that an allocator drops, and that `monitor` then lacks.
     rejection: Rejection | None = None
     # One for each endpoint, in the monitor's order.
     pools: tuple[Pool, ...] = ()
@@ -188,6 +189,14 @@ def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> O
     jobs = config_generator.jobs_of(monitor, server)
     if fatal := gaps.of_configuration(server, jobs):
         return Outcome(server, monitor, "not-predicted", gaps=(fatal,))
+    routes = list(zip(jobs, monitor.endpoints, strict=True))
+    denials = [allocator.denial(job, endpoint, monitor, server) for job, endpoint in routes]
+    if denial := next(filter(None, denials), None):
+        if all(denials):
+            return Outcome(server, monitor, "rejected", rejection=denial)
+        kept = (each for each, why in zip(monitor.endpoints, denials, strict=True) if not why)
+        rest = _of_selected(server, replace(monitor, endpoints=tuple(kept)), cluster)
+        return replace(rest, rejection=denial)
     ran = tuple(
         pools.run(job, server.ref if server else None, monitor.ref, cluster) for job in jobs
     )

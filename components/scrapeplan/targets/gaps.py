@@ -177,9 +177,9 @@ def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator
             where = f"the namespace {namespace}" if namespace else "every namespace"
             hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
             yield f"the input does not hold the {kind}s of {where}{hint}"
-        elif not reached and (
-            creator := custom_resources.possible_creator(selector, namespace, inventory)
-        ):
+        elif reached or any(_built_in(config, selector, inventory)):
+            continue
+        elif creator := custom_resources.possible_creator(selector, namespace, inventory):
             yield f"{creator.ref} may create the {kind}s that it selects"
 
 

@@ -1,7 +1,21 @@
 """`diff` on other scrapers, and on a move from one to another."""
 
+from dataclasses import replace
+
+from scrapeplan.features.diff import comparison
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import changes as reports
-from tests.builders import deployment, prometheus, rows, service, service_monitor
+from scrapeplan.settings import Settings
+from scrapeplan.sources.revisions import Revision, Revisions
+from tests.builders import (
+    deployment,
+    live_cluster,
+    manifest,
+    prometheus,
+    rows,
+    service,
+    service_monitor,
+)
 from tests.checks.worlds import policy
 from tests.features.diff.comparing import compare, rules
 from tests.scrapers import (
@@ -25,6 +39,19 @@ ASKING = with_metadata(
     collector() | {"spec": {"config": {"receivers": {"prometheus": {}}}}},
     labels={"opentelemetry.io/target-allocator": "otel"},
 )
+NODES = manifest(AGENT["apiVersion"], "VMNodeScrape", "kubelet", "monitoring")
+NODES_UNKNOWN = (
+    "it may no longer scrape for vmnodescrape/monitoring/kubelet, whose targets are not predicted"
+)
+
+
+def vm_operator(**variables):
+    found = deployment("operator")
+    found["spec"]["template"]["spec"]["containers"][0] |= {
+        "image": "victoriametrics/operator:v0.60.0",
+        "env": [{"name": name, "value": value} for name, value in variables.items()],
+    }
+    return found
 
 
 def effects(before, after):
@@ -107,6 +134,35 @@ def with_config(token="s3cret", job="a"):
         [MONITOR, allocator(**ALL)],
         [f"unknown: {OTEL} was deleted, and what it scrapes by spec.config is not predicted"],
     ),
+    node_scrapes_deselected=(
+        [NODES, AGENT],
+        [NODES, vmagent(selectAllByDefault=True, nodeScrapeSelector={"matchLabels": {"a": "b"}})],
+        [f"unknown: {VM} changed, and {NODES_UNKNOWN}"],
+    ),
+    vmagent_for_node_scrapes_deleted=(
+        [NODES, AGENT],
+        [NODES],
+        [f"unknown: {VM} was deleted, and {NODES_UNKNOWN}"],
+    ),
+    node_scrapes_selected_everywhere=([NODES, vmagent(nodeScrapeSelector={})], [NODES, AGENT], []),
+    converter_turned_off=(
+        [MONITOR, AGENT, vm_operator()],
+        [MONITOR, AGENT, vm_operator(VM_ENABLEDPROMETHEUSCONVERTER_SERVICESCRAPE="false")],
+        [
+            "unknown: deployment/shop/operator changed, and a VMAgent gets only the monitors that "
+            "this operator watches and converts"
+        ],
+    ),
+    converter_gives_owners=(
+        [MONITOR, AGENT, vm_operator()],
+        [MONITOR, AGENT, vm_operator(VM_ENABLEDPROMETHEUSCONVERTEROWNERREFERENCES="true")],
+        [],
+    ),
+    receiver_taken_out_of_a_config_in_text=(
+        [MONITOR, collector(spec={"config": "receivers: [otlp, prometheus]"}, **ALL)],
+        [MONITOR, collector(spec={"config": "receivers: [otlp]"}, **ALL)],
+        [f"unknown: {OTEL} changed, and what it scrapes by spec.config is not predicted"],
+    ),
     exporter_edited=([MONITOR, with_config()], [MONITOR, with_config("other")], []),
     job_edited=(
         [MONITOR, with_config()],
@@ -126,6 +182,29 @@ def test_the_cause_is_the_edit_to_the_selector():
         '({"team": "a"}) was added',
         f"{OTEL} no longer selects servicemonitor/shop/web",
     ]
+
+
+def test_no_proxy_password_is_shown():
+    proxy, key = {"proxyUrl": "http://u:s3cret@proxy"}, {"name": "a", "key": "b"}
+    oauth2 = {"clientId": {"secret": key}, "clientSecret": key, "tokenUrl": "https://idp"} | proxy
+    proxied = service_monitor(endpoints=[{"port": "metrics", "oauth2": oauth2} | proxy])
+    text = reports.as_text(compare([*APP, MONITOR], [*APP, proxied]))
+    assert ("s3cret" in text, "http://HIDDEN@proxy" in text) == (False, True)
+
+
+def test_no_prometheus_is_said_to_select_googles_monitors():
+    assert compare([*APP, pod_monitoring()], [*APP, pod_monitoring(path="/b")]).notes == ()
+
+
+def test_a_failed_list_is_in_the_verdict():
+    cluster = replace(live_cluster(*APP), unanswered=frozenset({"VMAgent"}))
+    inputs = Inputs(Settings.model_validate({"sources": [{"cluster": True}]}), cluster, cluster)
+    report = comparison.compare(Revisions(Revision(inputs)))
+    said = "the cluster failed to list vmagents.operator.victoriametrics.com"
+    assert [each.reason for each in report.unknown] == [
+        f"{said}, so what the other scrapers lose is not known"
+    ]
+    assert ("other scrapers", said) in [each[:2] for each in report.not_checked]
 
 
 def test_prometheus_loses_its_alerts_to_a_move():

@@ -119,6 +119,7 @@ def test_another_scrapers_kind_stops_no_run(server, status):
     server.script[path] = [(status, {})]
     read = listing.read(api.Api(), ["shop"], required={"Prometheus"})
     assert read.forbidden | read.unserved == {"OpenTelemetryCollector"}
+    assert read.unanswered == (read.forbidden if status == 500 else set())
 
 
 @rows(

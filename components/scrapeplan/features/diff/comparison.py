@@ -167,7 +167,9 @@ def _once(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
 
 def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
     old, new = before.analysis.prediction, after.analysis.prediction
-    if old.assumes_selection and new.assumes_selection:
+    outcomes = (*old.outcomes, *new.outcomes)
+    is_for_others = bool(outcomes) and all(each.server for each in outcomes)
+    if old.assumes_selection and new.assumes_selection and not is_for_others:
         yield "There is no Prometheus object in the input, so every monitor counts as selected."
     if unknown := sorted({str(ref) for ref, _ in new.unpredicted}):
         yield f"Not fully predicted: {wording.some(unknown)}."

@@ -10,7 +10,7 @@ from deepdiff import DeepDiff
 from deepdiff.helper import notpresent
 
 from scrapeplan.features.diff.records import FieldChange
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json
 
 # Lists whose order has no meaning. That of relabelings and of sourceLabels has.
@@ -44,14 +44,15 @@ def changes(old: Json, new: Json, unordered: Collection[str] = UNORDERED) -> lis
     tree = DeepDiff(*_aligned(old, new, "", unordered), view="tree", threshold_to_diff_deeper=0)
     found = [
         FieldChange(
-            tuple(
-                ~step if isinstance(step, int) and step < 0 else step
-                for step in level.path(output_format="list")
+            tuple(~step if isinstance(step, int) and step < 0 else step for step in path),
+            *(
+                None if side is notpresent else credentials.hidden(side, str(path[-1]))
+                for side in (level.t1, level.t2)
             ),
-            *(None if side is notpresent else side for side in (level.t1, level.t2)),
         )
         for levels in tree.values()
         for level in levels
+        for path in [level.path(output_format="list")]
     ]
     return sorted(found, key=lambda each: ([f"{step:>6}" for step in each.path], _text(each)))
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, monitors, names, shapes
+from scrapeplan.inventory import credentials, kinds, monitors, names, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
@@ -46,7 +46,7 @@ def conform(body: Json) -> Json:
     found = {"apiVersion": body["apiVersion"], "kind": kind}
     found["metadata"] = kept | {"annotations": annotations}
     try:
-        found["spec"] = _CONFORMERS[kind](body)
+        found["spec"] = credentials.hidden(_CONFORMERS[kind](body))
     except ShapeError as error:
         found |= {"spec": {}, "malformed": [list(error.path), f"{dotted(error.path)} {error}"]}
     read = [kept, body.get("spec")] if kind in _MONITOR_READERS else found["spec"]
@@ -100,6 +100,11 @@ def replace_prometheus(inventory: Inventory) -> bool:
     """Returns whether other scrapers read the operator's monitors, so that none is assumed to."""
     is_hidden = not inventory.forbidden.isdisjoint(kinds.SERVERS)
     return not is_hidden and any("ServiceMonitor" in each.reads for each in servers_in(inventory))
+
+
+def may_be_missing(cluster: Inventory) -> bool:
+    """Returns whether the cluster failed to list its collectors, allocators or VMAgents."""
+    return not cluster.unanswered.isdisjoint(kinds.OTHER_SERVERS)
 
 
 def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:

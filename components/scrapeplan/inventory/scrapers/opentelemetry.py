@@ -18,12 +18,17 @@ SERVERS = (COLLECTOR, "TargetAllocator")
 
 _KINDS = kinds.MONITOR_KINDS.values()
 _SELECTORS = [f for kind in _KINDS for f in (kind.selector_field, kind.namespace_selector_field)]
+# A class that names a file costs its jobs under `denyFSAccessThroughSMs`.
+_CLASS_FILES = {
+    "authorization": {"credentialsFile": Text},
+    "tlsConfig": dict.fromkeys(("caFile", "certFile", "keyFile"), Text),
+}
 _PROMETHEUS_CR = {
     **dict.fromkeys(_SELECTORS, SELECTOR),
     **dict.fromkeys(("allowNamespaces", "denyNamespaces"), [Text]),  # noqa: RUF024
     **dict.fromkeys(("enabled", "denyFSAccessThroughSMs"), bool),
     "scrapeInterval": Text,
-    "scrapeClasses": shapes.SERVER_FIELDS["scrapeClasses"].shape,
+    "scrapeClasses": [shapes.SCRAPE_CLASS | _CLASS_FILES],
 }
 _ALLOCATOR = {"serviceAccount": Text, "prometheusCR": _PROMETHEUS_CR}
 # v1alpha1 has plain labels for selectors, and takes every monitor without them.
@@ -54,11 +59,15 @@ def conformed(body: Json) -> Json:
     if "targetAllocator" in spec and written["targetAllocator"].get("replicas") == 0:
         spec["targetAllocator"]["replicas"] = 0
     pipelines = as_mapping(_in_config(written, "service").get("pipelines"))
-    if any(as_mapping(each).get("receivers") for each in pipelines.values()):
+    defined = _in_config(written, "receivers")
+    # A patch may have only a part of the config. The receivers and pipelines that it has count.
+    is_emptied = _in_config(written, "service").get("pipelines") == {}
+    if is_emptied or any("receivers" in as_mapping(each) for each in pipelines.values()):
         scraping = {
             str(name): {"receivers": receivers}
             for name, each in pipelines.items()
-            if (receivers := [*filter(_scrapes, as_texts(as_mapping(each).get("receivers")))])
+            for named in [as_texts(as_mapping(each).get("receivers"))]
+            if (receivers := [e for e in named if _scrapes(e) and (e in defined or not defined)])
         }
         spec["config"] = {"service": {"pipelines": scraping}}
     return spec
@@ -69,11 +78,14 @@ def unread(body: Json) -> Iterator[tuple[str, object]]:
     spec = as_mapping(body.get("spec"))
     if jobs := spec.get("scrapeConfigs"):
         yield "scrapeConfigs", jobs
+    has_own = as_mapping(spec.get("targetAllocator")).get("enabled")
     if isinstance(text := spec.get("config"), str) and "job_name" in text:
         yield "config", text
+    elif isinstance(text, str) and has_own:
+        # v1alpha1 has its config as text, which decides whether the receiver is in a pipeline.
+        yield "config", [line.strip() for line in text.splitlines() if "prometheus" in line]
     # It may be the one that scrapes for an allocator that stands alone.
     asked = as_mapping(as_mapping(body.get("metadata")).get("labels")).get(_ALLOCATOR_LABEL)
-    has_own = as_mapping(spec.get("targetAllocator")).get("enabled")
     for name, receiver in _in_config(spec, "receivers").items():
         jobs = as_mapping(as_mapping(receiver).get("config")).get("scrape_configs")
         asks = _scrapes(str(name)) and (asked or "target_allocator" in as_mapping(receiver))
@@ -90,8 +102,10 @@ def server(resource: Resource) -> OtherServer | None:
     (kind, namespace, name), spec = resource.ref, resource.spec
     at = ("targetAllocator",) if kind == COLLECTOR else ()
     allocator, written = dig(spec, *at), dig(spec, *at, "prometheusCR")
-    # The CRD fills in the rest of `prometheusCR`, so only these show what is meant.
-    if not written.get("enabled") and all(e.selector_field not in written for e in _KINDS):
+    # The CRD fills in the rest of `prometheusCR`, so only these show what is meant. A cluster also
+    # gives empty selectors to every collector that was written as v1alpha1.
+    given = [written[e.selector_field] for e in _KINDS if e.selector_field in written]
+    if not written.get("enabled") and not (any(given) if "uid" in resource.metadata else given):
         return None
     like = {
         "scrapeInterval": written.get("scrapeInterval", ""),

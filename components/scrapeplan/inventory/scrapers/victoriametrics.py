@@ -28,6 +28,13 @@ _PREFIXES = {
     "Probe": "probe",
     "ScrapeConfig": "scrapeConfig",
 }
+# The same, for the kinds whose targets are not predicted.
+UNPREDICTED = {
+    "VMNodeScrape": "nodeScrape",
+    "VMProbe": "probe",
+    "VMScrapeConfig": "scrapeConfig",
+    "VMStaticScrape": "staticScrape",
+}
 _AS_IN_PROMETHEUS = {
     **dict.fromkeys(("scrapeInterval", "scrapeTimeout", "enforcedNamespaceLabel"), Text),
     **dict.fromkeys(("hostNetwork", "ignoreNamespaceSelectors", "overrideHonorLabels"), bool),
@@ -37,7 +44,11 @@ _AS_IN_PROMETHEUS = {
 }
 _AGENT = {
     **_AS_IN_PROMETHEUS,
-    **{f"{p}{s}Selector": SELECTOR for p in _PREFIXES.values() for s in ("", "Namespace")},
+    **{
+        f"{prefix}{each}Selector": SELECTOR
+        for prefix in (_PREFIXES | UNPREDICTED).values()
+        for each in ("", "Namespace")
+    },
     **dict.fromkeys(("daemonSetMode", "ingestOnlyMode", "selectAllByDefault"), bool),
 }
 _JOBS = ("additionalScrapeConfigs", "inlineScrapeConfig")
@@ -89,17 +100,12 @@ _KEEPS_ITS_OWN = ("operator.victoriametrics.com/ignore-prometheus-updates", "ena
 
 
 def conformed(body: Json) -> Json:
-    """Returns the checked spec, without the fields that may hold credentials. Raises ShapeError."""
+    """Returns the checked spec. Of a VMAgent, only what is read stays. Raises ShapeError."""
     is_agent = body["kind"] in SERVERS
     spec: Json = conformer({"spec": _AGENT if is_agent else _SCRAPE})(body).get("spec", {})
     if is_agent:
         is_off = spec.get("replicaCount") == 0 and not spec.get("daemonSetMode")
         return {**records.only(spec, _AGENT), **({"replicaCount": 0} if is_off else {})}
-    for endpoint in (each for field in kinds.ENDPOINTS_FIELDS for each in spec.get(field, ())):
-        if dig(endpoint, "vm_scrape_params").get("headers"):
-            endpoint["vm_scrape_params"] = endpoint["vm_scrape_params"] | {"headers": "HIDDEN"}
-        if "@" in as_text(endpoint.get("proxyURL")):
-            endpoint["proxyURL"] = "HIDDEN"
     return spec
 
 
@@ -129,22 +135,15 @@ def monitor(resource: Resource) -> OtherMonitor:
 
 
 def server(resource: Resource) -> OtherServer | None:
-    """Returns the view of a VMAgent, or None if it only takes in what others push.
-
-    Models `VisitSelected`: either selector of a kind is enough, unlike in a Prometheus.
-    """
+    """Returns the view of a VMAgent, or None if it only takes in what others push."""
     spec, name = resource.spec, resource.ref.name
     if spec.get("ingestOnlyMode"):
         return None
     by_label, by_namespace = dict[str, Json](), dict[str, Json]()
-    for kind, prefix in _PREFIXES.items():
-        labels, namespaces = (spec.get(f"{prefix}{each}Selector") for each in ("", "Namespace"))
-        if spec.get("daemonSetMode") and prefix != "podScrape":
-            continue
-        if labels is not None or namespaces is not None or spec.get("selectAllByDefault"):
-            by_label[kind] = labels or {}
-        if labels is None or namespaces is not None:
-            by_namespace[kind] = namespaces or {}
+    for kind in _PREFIXES:
+        labels, namespaces = selectors_for(kind, spec)
+        by_label |= {} if labels is None else {kind: labels}
+        by_namespace |= {} if namespaces is None else {kind: namespaces}
     unmodelled = (field for field in resource.body.get("unread", ()) if field in _NOT_MODELLED)
     return records.server_like(
         {field: spec[field] for field in _AS_IN_PROMETHEUS if field in spec},
@@ -166,6 +165,21 @@ def server(resource: Resource) -> OtherServer | None:
         pod_account=spec.get("serviceAccountName") or f"vmagent-{name}",
         has_own_rights=not spec.get("serviceAccountName"),
     )
+
+
+def selectors_for(kind: str, spec: Json) -> tuple[Json | None, Json | None]:
+    """Returns a VMAgent's label and namespace selectors for a kind, in a Prometheus's terms.
+
+    Models `VisitSelected`: either selector of a kind is enough, unlike in a Prometheus.
+    """
+    prefix = (_PREFIXES | UNPREDICTED)[kind]
+    if spec.get("daemonSetMode") and prefix != "podScrape":
+        return None, None
+    labels, namespaces = (spec.get(f"{prefix}{each}Selector") for each in ("", "Namespace"))
+    if labels is not None:
+        return labels, namespaces
+    selects = namespaces is not None or spec.get("selectAllByDefault")
+    return {} if selects else None, namespaces or {}
 
 
 def original_of(scrape: Resource) -> Ref:

@@ -35,6 +35,8 @@ class _Listing:
     resources: list[Resource] = field(default_factory=list)
     # 403 or 404, if the kind could not be listed.
     refusal: int | None = None
+    # Whether the list failed, which counts as a 403.
+    has_failed: bool = False
 
 
 def read(
@@ -62,6 +64,7 @@ def read(
         scope=None if scope is None else frozenset(scope),
         forbidden=frozenset(kind for kind, each in listings.items() if each.refusal == 403),
         unserved=frozenset(kind for kind, each in listings.items() if each.refusal == 404),
+        unanswered=frozenset(kind for kind, each in listings.items() if each.has_failed),
     )
 
 
@@ -95,7 +98,7 @@ def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) ->
             return _Listing(refusal=error.status)
         if error.status >= 500 and kind in kinds.OTHER_SCRAPERS:
             # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
-            return _Listing(refusal=403)
+            return _Listing(refusal=403, has_failed=True)
         raise
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from scrapeplan.inventory.kinds import MonitorKind
 from scrapeplan.inventory.monitors import Endpoint
 from scrapeplan.inventory.resources import FieldPath, Json, dig
+from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections.record import Rejection
 
@@ -24,7 +25,9 @@ _PROXY_URL = re.compile(
 def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iterator[Rejection]:
     """Yields the faults that the `Validate` methods of the operator's HTTP settings find."""
     fields, path = endpoint.fields, endpoint.path
-    if kind.can_be_denied_files and server and server.denies_files:
+    # An allocator denies files later, and job by job.
+    is_denied = kind.can_be_denied_files and not isinstance(server, OtherServer)
+    if is_denied and server and server.denies_files:
         yield from _file_faults(fields, path, server)
     yield from _credential_faults(fields, path)
     yield from _transport_faults(fields, path)

@@ -1,0 +1,106 @@
+"""What a change may cost where other scrapers run, and the input cannot tell."""
+
+import re
+from collections.abc import Iterator
+
+from scrapeplan.checks import skipped
+from scrapeplan.features.diff import edits
+from scrapeplan.features.diff.records import Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds, scrapers, workloads
+from scrapeplan.inventory.resources import Resource, as_mappings, as_texts, dig
+from scrapeplan.inventory.scrapers import victoriametrics
+from scrapeplan.targets import changes, engine
+from scrapeplan.targets.changes import Scraped
+
+_VM_OPERATOR = re.compile(r"(^|/)victoriametrics/operator([:@]|$)")
+_VM_SCOPE = re.compile(
+    r"VM_ENABLEDPROMETHEUSCONVERTER_(PODMONITOR|PROBE|SCRAPECONFIG|SERVICESCRAPE)|WATCH_NAMESPACE"
+)
+
+
+def between(before: Side, after: Side) -> Iterator[Unknown]:
+    for each in skipped.unanswered(after.inventory):
+        yield Unknown(f"{each.reason}, so what the other scrapers lose is not known")
+    yield from _unselected(before, after)
+    yield from _of_unpredicted_kinds(before, after)
+    yield from _of_vm_operator(before, after)
+
+
+def _of_unpredicted_kinds(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields each VMAgent that may no longer select a VMNodeScrape or its like."""
+    scrapes = [e.ref for e in before.inventory.custom if e.ref.kind in victoriametrics.UNPREDICTED]
+    for was in before.inventory.of_kind("VMAgent"):
+        now = after.inventory.get(was.ref)
+        if affected := some(
+            ref
+            for ref in scrapes
+            if (old := _selection(was, ref.kind))
+            and _selection(now, ref.kind) not in (old, ({}, {}))
+        ):
+            reason = f"it may no longer scrape for {affected}, whose targets are not predicted"
+            yield _edited(was, now, reason)
+
+
+def _selection(agent: Resource | None, kind: str) -> object:
+    """Returns how the VMAgent selects the kind, or None if it scrapes none of it."""
+    if agent is None or agent.spec.get("ingestOnlyMode") or agent.spec.get("replicaCount") == 0:
+        return None
+    labels, namespaces = victoriametrics.selectors_for(kind, agent.spec)
+    return None if labels is None else (labels, namespaces)
+
+
+def _of_vm_operator(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the VictoriaMetrics operator, if it no longer runs or converts other monitors."""
+    scopes = [_vm_scope(each) for each in after.inventory.of_kind("Deployment")]
+    for was in before.inventory.of_kind("Deployment"):
+        if (scope := _vm_scope(was)) is not None and scope not in scopes:
+            reason = "a VMAgent gets only the monitors that this operator watches and converts"
+            yield _edited(was, after.inventory.get(was.ref), reason)
+
+
+def _vm_scope(workload: Resource) -> set[str] | None:
+    """Returns the settings that say what a running VictoriaMetrics operator looks after."""
+    for container in dig(workloads.template(workload), "spec").get("containers", ()):
+        if _VM_OPERATOR.search(container.get("image", "")) and not workloads.is_off(workload):
+            return {
+                f"{each['name']}={each.get('value') or each.get('valueFrom')}"
+                for each in as_mappings(container.get("env"))
+                if _VM_SCOPE.fullmatch(str(each.get("name")))
+                and (each.get("valueFrom") or each.get("value") not in (None, "", "true"))
+            } | {each for each in as_texts(container.get("args")) if "disableReconcileFor" in each}
+    return None
+
+
+def _edited(was: Resource, now: Resource | None, reason: str) -> Unknown:
+    places = (each.cause.location for each in edits.between(was, now))
+    location, verb = next(places, (now or was).locate()), "changed" if now else "was deleted"
+    return Unknown(f"{was.ref} {verb}, and {reason}", location, was.ref, not now)
+
+
+def _unselected(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields each monitor that no scraper selects, and that a Prometheus elsewhere would lose."""
+    old = before.analysis.prediction
+    if old.servers or not old.other_servers or "Prometheus" in before.inventory.listed:
+        return
+    unselected = {
+        each.ref
+        for each in before.inventory.of_kind(*kinds.MONITORS)
+        if all(outcome.status == "not-selected" for outcome in old.outcomes_of(each.ref))
+    }
+    if not unselected:
+        return
+    was = engine.predict(scrapers.left_out(before.inventory), lambda each: each.ref in unselected)
+    now = engine.predict(scrapers.left_out(after.inventory))
+    found = changes.changes(*(Scraped(each.targets, each.cluster) for each in (was, now)))
+    scraped = {(each.object, each.port, each.path) for each in after.targets}
+    for target in (each.target for each in found if each.effect == "lost"):
+        if (target.object, target.port, target.path) not in scraped:
+            kept = after.inventory.get(target.monitor)
+            location = (kept or before.inventory.objects[target.monitor]).locate()
+            reason = (
+                f"{target.monitor} no longer reaches {target.object}, "
+                "and a Prometheus that is not in the input may select it"
+            )
+            yield Unknown(reason, location, target.monitor, not kept)
