@@ -56,9 +56,10 @@ def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Faul
     """Yields at most one fault for each workload and port. `scraped` has those of all targets."""
     if route.endpoint.has_proxy or not route.pool.targets:
         return
-    pods = {key: pod for pod in route.pool.pods for key in (pod.owner, pod.ref)}
+    has_stand_ins = any(each.pod is None for each in route.pool.targets)
+    by_owner = {pod.owner: pod for pod in route.pool.pods} if has_stand_ins else {}
     for target in {(each.object, each.port): each for each in route.pool.targets}.values():
-        pod = pods.get(target.pod or target.object)
+        pod = route.pool.cluster.pods.get(target.pod) if target.pod else by_owner.get(target.object)
         # Relabelling may have pointed the target at another host, such as a prober.
         if pod is None or pod.ip not in target.whole.url.partition("//")[2].partition("/")[0]:
             continue

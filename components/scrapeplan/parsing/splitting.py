@@ -34,21 +34,24 @@ class Part(NamedTuple):
 
 def split(text: str) -> Iterator[Part]:
     """Yields parts that hold what the text holds, provided that each of them can be parsed."""
-    if json_text.is_likely(text) and (values := json_text.values(text)):
-        # One value may be hundreds of megabytes, and is not copied.
-        for part in _cut(text, values, 1) if len(values) > 1 else [Part(text, 1)]:
-            yield from _json_items(part)
+    is_json = json_text.is_likely(text)
+    # A List may be hundreds of megabytes, and is neither copied nor scanned twice.
+    if is_json and (items := _json_items(Part(text, 1))):
+        yield from items
+    elif is_json and (values := json_text.values(text)):
+        for part in _cut(text, values, 1):
+            yield from _json_items(part) or [part]
     else:
         starts = [0, *(each.start() + 1 for each in _DOCUMENT_START.finditer(text)), len(text)]
         for part in _cut(text, (slice(*each) for each in pairwise(starts)), 1):
             yield from _yaml_items(part)
 
 
-def _json_items(whole: Part) -> Iterable[Part]:
+def _json_items(whole: Part) -> Iterator[Part] | None:
     text = whole.text
     items = json_text.items(text) if '"items"' in text else []
     if not items or not (kind := _list_type(text[: items[0].start] + text[items[-1].stop :])):
-        return [whole]
+        return None
     fields = json.dumps(kind).removeprefix("{")
     parts = _cut(text, items, whole.first_line)
     if kind["kind"] == "List" and all(text[each.start] == "{" for each in items):
