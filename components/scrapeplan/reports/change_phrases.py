@@ -13,7 +13,8 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.rules.alerts import Alert
-from scrapeplan.targets.changes import Difference, Effect
+from scrapeplan.targets.changes import Effect
+from scrapeplan.targets.differences import Difference
 from scrapeplan.targets.prometheus.scraping import Target
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
@@ -174,6 +175,8 @@ def _extent(impact: Impact) -> str:
     targets = [each.target for each in impact.changes]
     if pods := {each.pod for each in targets if each.pod}:
         return f" ({counted(len(pods), 'pod')})"
+    if any(each.probed for each in targets):
+        return f" ({counted(len(targets), 'target')})"  # The host in their URLs is the prober.
     hosts = {each.url.split("/")[2] for each in targets if each.url}
     return f" ({counted(len(hosts), 'host')})" if hosts else ""
 

@@ -1,38 +1,22 @@
 """Which targets are lost, gained and changed. They are matched by object, port and path."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
-from urllib.parse import urlencode
 
-from scrapeplan.inventory import conversions, credentials, kinds, workloads
-from scrapeplan.inventory.resources import Json, Ref, as_text
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.inventory import conversions, kinds, workloads
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.targets.differences import Difference, differences, member_of, params_of, prober_of
 from scrapeplan.targets.kubernetes.cluster import Cluster
-from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
 # An object, a port and a path; or an object, 0 and what is probed.
 _Identity = tuple[Ref, int, str]
-_PER_POD = frozenset(
-    {"instance", "node", "pod"}
-    | {key.translate(str.maketrans("./-", "___")) for key in stand_ins.PER_POD_LABELS}
-)
 
 Effect = Literal["lost", "changed", "gained"]
-
-
-class Difference(NamedTuple):
-    """A label, or a way of scraping such as the interval. None stands for an absent one."""
-
-    name: str
-    before: str | None
-    after: str | None
-    is_label: bool = False
 
 
 class TargetChange(NamedTuple):
@@ -75,6 +59,11 @@ def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
                 if successor not in old and _continues(key, successor, before, after):
                     old[successor] = old.pop(key)
                     break
+    # Two Probes that ask for the same URL are two scrapes of one target, as two monitors are.
+    asked = {e.url: key for key in new if key in old for e in new[key] if e.monitor.kind == "Probe"}
+    for key in sorted(old.keys() - new.keys()):
+        if twin := asked.get(old[key][0].url):
+            old[twin] += old.pop(key)
     heirs = dict(_heirs(old.keys() - new.keys(), new, before, after))
     inherited = set(heirs.values()) - old.keys()
     return [
@@ -86,24 +75,6 @@ def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
         # The pods that an heir had before are no gain.
         if change.before or heirs.get(key) not in old
     ]
-
-
-def spelled_credentials(given: Json, scheme: str) -> str:
-    """Returns the names of a job's credentials and TLS settings, and what each refers to."""
-    # TLS settings mean nothing to a plain-text scrape.
-    tls = given.get("tlsConfig", {}) if scheme == "https" else {}
-    return ", ".join(
-        sorted(
-            name if value is True or value == HIDDEN else f"{name} {_as_text(value)}"
-            for name, value in (*given.items(), *tls.items())
-            if name != "tlsConfig" and value
-        )
-    )
-
-
-def _as_text(value: object) -> str:
-    shown = credentials.hidden(value)
-    return shown if isinstance(shown, str) else json.dumps(shown, sort_keys=True)
 
 
 def _heirs(
@@ -134,7 +105,7 @@ def _pods_and_path(side: Scraped, target: Target) -> Hashable:
 
 def _probed(_: Scraped, target: Target) -> Hashable:
     """Returns what a host keeps when it passes to another Probe or Ingress."""
-    return (target.probed, _params(target)) if target.probed else _identity(target)
+    return (target.probed, params_of(target)) if target.probed else _identity(target)
 
 
 def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
@@ -162,19 +133,10 @@ def _identity(target: Target) -> _Identity:
     return target.object, target.port, target.path
 
 
-def _member(target: Target) -> Ref | str:
-    """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
-    if target.pod or not target.url:
-        return target.pod or ""
-    # Where the job names what is probed, what it discovers is the prober.
-    is_prober = target.monitor.kind != "Probe" and "target" in target.job.params
-    return ("" if is_prober else target.probed) or target.url.split("/")[2]
-
-
 def _of_endpoint(
     olds: Sequence[Target], news: Sequence[Target], before: Scraped, after: Scraped
 ) -> Iterator[TargetChange]:
-    old, new = _grouped(olds, _member), _grouped(news, _member)
+    old, new = _grouped(olds, member_of), _grouped(news, member_of)
     # Pods come and go. A pod is lost only if it is still there, or if nothing takes its place.
     left = [old.pop(key) for key in list(old) if news and key not in new and _lacks(after, key)]
     came = [new.pop(key) for key in list(new) if olds and key not in old and _lacks(before, key)]
@@ -192,14 +154,17 @@ def _lacks(side: Scraped, member: Ref | str) -> bool:
 
 def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes for one pod or host. A target that any one server loses is lost."""
-    for of_server in _paired(olds, news, lambda target: target.server):
-        # Each module with which a host is probed is a check of its own.
-        for was, now in _paired(*of_server, lambda target: target.probed and _params(target)):
-            if was and now:
-                yield from _of_server(was, now)
-            else:
-                yield from (TargetChange(each, None) for each in was)
-                yield from (TargetChange(None, each) for each in now)
+    pairs = _paired(olds, news, lambda target: target.server)
+    if any(each.probed for each in (*olds, *news)):
+        # Each module and each prober with which a host is probed is a check of its own.
+        for key in (params_of, prober_of):
+            pairs = [each for pair in pairs for each in _paired(*pair, key)]
+    for was, now in pairs:
+        if was and now:
+            yield from _of_server(was, now)
+        else:
+            yield from (TargetChange(each, None) for each in was)
+            yield from (TargetChange(None, each) for each in now)
 
 
 def _paired(
@@ -214,15 +179,15 @@ def _paired(
 def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes under one server, where several monitors may scrape the same thing."""
     # Only targets that are alike in these can be the same. One prober may have thousands.
-    is_one_member = _member(olds[0]) == _member(news[0])
+    is_one_member = member_of(olds[0]) == member_of(news[0])
 
     def outline(target: Target) -> Hashable:
-        return _params(target), frozenset(target.labels.items()) if is_one_member else None
+        return params_of(target), frozenset(target.labels.items()) if is_one_member else None
 
     gone, kept, alike = [], set(), _grouped(news, outline)
     for old in olds:
         candidates = alike.get(outline(old), [])
-        same = next((i for i, new in enumerate(candidates) if not _differences(old, new)), None)
+        same = next((i for i, new in enumerate(candidates) if not differences(old, new)), None)
         if same is None:
             gone.append(old)
         else:
@@ -231,72 +196,7 @@ def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
     count = Difference("scrapes", str(len(olds)), str(len(news)))
     for was, now in zip_longest(gone, fresh):
         pair = (was or olds[0], now or news[0])
-        yield TargetChange(*pair, (*_differences(*pair), *([] if was and now else [count])))
-
-
-def _differences(old: Target, new: Target) -> list[Difference]:
-    ways = [
-        Difference("namespace", old.object.namespace, new.object.namespace),
-        Difference("name", old.object.name, new.object.name),
-        Difference("port", str(old.port), str(new.port)),
-        Difference("scheme", old.scheme, new.scheme),
-        Difference("interval", old.interval, new.interval),
-        Difference("timeout", old.timeout, new.timeout),
-        Difference("params", _params(old), _params(new)),
-        Difference("honorLabels", as_text(old.job.honor_labels), as_text(new.job.honor_labels)),
-        Difference("credentials", _credentials(old), _credentials(new)),
-        *(
-            Difference(name, _limit(old, name), _limit(new, name))
-            for name in sorted({*old.job.limits, *new.job.limits})
-        ),
-    ]
-    if old.probed:
-        ways.append(Difference("prober", _prober(old), _prober(new)))
-    ways += _of_servers(old, new)
-    names = {*old.labels, *new.labels} if old.labels != new.labels else set()
-    if _member(old) != _member(new):
-        names -= _per_pod(old) | _per_pod(new)
-    labels = [
-        Difference(name, old.labels.get(name), new.labels.get(name), is_label=True)
-        for name in sorted(names, key=lambda name: (name != "job", name))
-    ]
-    return [each for each in (*labels, *ways) if each.before != each.after]
-
-
-def _prober(target: Target) -> str:
-    return ("" if target.pod else target.host) + target.path
-
-
-def _of_servers(old: Target, new: Target) -> list[Difference]:
-    """Returns the difference in who scrapes. One that was assumed may be the one that is known."""
-    was, now = old.server, new.server
-    if {each.kind for each in (was, now) if each} <= {*kinds.SERVERS}:
-        return [Difference("server", was.qualified, now.qualified)] if was and now else []
-    is_assumed = not all(each and each.namespace for each in (was, now))
-    if was == now or (is_assumed and old.monitor == new.monitor):
-        return []
-    return [Difference("server", str(was or "prometheus"), str(now or "prometheus"))]
-
-
-def _params(target: Target) -> str | None:
-    """Returns the parameters as a query, without the probed host, which is in the identity."""
-    found = dict(target.params)
-    if target.probed and len(found["target"]) == 1:
-        del found["target"]
-    return urlencode(sorted(found.items()), doseq=True) or None
-
-
-def _limit(target: Target, name: str) -> str | None:
-    return as_text(target.job.limits.get(name)) or None
-
-
-def _credentials(target: Target) -> str | None:
-    return spelled_credentials(target.job.credentials, target.scheme) or None
-
-
-def _per_pod(target: Target) -> frozenset[str]:
-    own = (target.pod and target.pod.name, target.labels.get("instance"))
-    return _PER_POD | {name for name, value in target.labels.items() if value in own}
+        yield TargetChange(*pair, (*differences(*pair), *([] if was and now else [count])))
 
 
 def _grouped(targets: Iterable[Target], key: Callable[[Target], _Key]) -> dict[_Key, list[Target]]:

@@ -1,7 +1,9 @@
 """What a change may cost where other scrapers run, and the input cannot tell."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from urllib.parse import urlencode
 
 from scrapeplan.checks import skipped
 from scrapeplan.features.diff import edits
@@ -9,10 +11,11 @@ from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, scrapers, workloads
-from scrapeplan.inventory.resources import Resource, as_mappings, as_texts, dig
+from scrapeplan.inventory.resources import Ref, Resource, as_mappings, as_texts, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes, engine
 from scrapeplan.targets.changes import Scraped
+from scrapeplan.targets.prometheus.scraping import Target
 
 _VM_OPERATOR = re.compile(r"(^|/)victoriametrics/operator([:@]|$)")
 _VM_SCOPE = re.compile(
@@ -91,16 +94,25 @@ def _unselected(before: Side, after: Side) -> Iterator[Unknown]:
     }
     if not unselected:
         return
-    was = engine.predict(scrapers.left_out(before.inventory), lambda each: each.ref in unselected)
-    now = engine.predict(scrapers.left_out(after.inventory))
+    # Both sides have every monitor, so that one that stays is not taken for a successor.
+    was, now = (engine.predict(scrapers.left_out(side.inventory)) for side in (before, after))
     found = changes.changes(*(Scraped(each.targets, each.cluster) for each in (was, now)))
-    scraped = {(each.object, each.port, each.path) for each in after.targets}
+    scraped = set(map(_asked, after.targets))
+    lost = defaultdict[tuple[Ref, Ref], list[str]](list)
     for target in (each.target for each in found if each.effect == "lost"):
-        if (target.object, target.port, target.path) not in scraped:
-            kept = after.inventory.get(target.monitor)
-            location = (kept or before.inventory.objects[target.monitor]).locate()
-            reason = (
-                f"{target.monitor} no longer reaches {target.object}, "
-                "and a Prometheus that is not in the input may select it"
-            )
-            yield Unknown(reason, location, target.monitor, not kept)
+        if target.monitor in unselected and _asked(target) not in scraped:
+            lost[target.monitor, target.object].append(target.probed)
+    for (monitor, reached), probed in lost.items():
+        kept = after.inventory.get(monitor)
+        location = (kept or before.inventory.objects[monitor]).locate()
+        what = f"probes {some(probed)}" if all(probed) else f"reaches {reached}"
+        reason = (
+            f"{monitor} no longer {what}, and a Prometheus that is not in the input may select it"
+        )
+        yield Unknown(reason, location, monitor, not kept)
+
+
+def _asked(target: Target) -> tuple[Ref, int, str, str]:
+    """Returns the object, port and path, and for a prober the query with the host and module."""
+    query = urlencode(sorted(target.params.items()), doseq=True) if target.probed else ""
+    return target.object, target.port, target.path, query

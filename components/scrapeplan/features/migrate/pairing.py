@@ -9,7 +9,7 @@ from scrapeplan.checks.no_targets import spelled
 from scrapeplan.features.migrate.records import PER_POD, Pair, Status
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.targets import plain_jobs
-from scrapeplan.targets.changes import Difference, spelled_credentials
+from scrapeplan.targets.differences import Difference, spelled_credentials
 from scrapeplan.targets.prometheus.relabel import Rule
 from scrapeplan.targets.prometheus.scraping import Target
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.rules.alerts import Alert
-from scrapeplan.targets.changes import Difference
+from scrapeplan.targets.differences import Difference
 from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["lost", "changed", "gained", "identical"]

@@ -1,0 +1,96 @@
+"""`diff` on Probes that share a host or a prober."""
+
+from scrapeplan.reports import change_phrases
+from tests.builders import ingress, probe, prometheus, rows, service
+from tests.features.diff.comparing import compare
+from tests.scrapers import collector
+
+SERVER = prometheus(probeSelector={}, probeNamespaceSelector={})
+WEB = {"selector": {"matchLabels": {"app": "web"}}}
+
+
+def static(name, *hosts, url="blackbox:9115", module="http"):
+    spec = {"prober": {"url": url}, "module": module}
+    return probe(name, spec=spec, staticConfig={"static": list(hosts)})
+
+
+def through(url, module="http"):
+    return probe(f"{url}-{module}", spec={"prober": {"url": url}, "module": module}, ingress=WEB)
+
+
+def effects(before, after):
+    report = compare(before, after)
+    found = sorted((e.effect, e.target.probed) for each in report.impacts for e in each.changes)
+    return found + [each.reason for each in report.unknown]
+
+
+ONE, SITE = static("one", "a"), ingress("web", "a")
+
+
+@rows(
+    "before, after, expected",
+    duplicate_removed=([ONE, static("two", "a")], [ONE], [("changed", "a")]),
+    with_a_host_of_its_own=(
+        [ONE, static("two", "a", "b")],
+        [ONE],
+        [("changed", "a"), ("lost", "b")],
+    ),
+    other_module_removed=([ONE, static("two", "a", module="tcp")], [ONE], [("lost", "a")]),
+    other_prober_removed=([ONE, static("two", "a", url="eu")], [ONE], [("lost", "a")]),
+    other_prober_of_an_ingress_removed=(
+        [SITE, through("eu"), through("us")],
+        [SITE, through("us")],
+        [("lost", "http://a/")],
+    ),
+    prober_of_an_ingress_replaced=(
+        [SITE, through("eu")],
+        [SITE, through("us")],
+        [("changed", "http://a/")],
+    ),
+)
+def test_a_host_that_two_probes_share(before, after, expected):
+    assert effects([SERVER, *before], [SERVER, *after]) == expected
+
+
+def exporter(port=9115, namespace="monitoring", **spec):
+    return service("blackbox", ports=[{"port": port}], namespace=namespace, **spec)
+
+
+GONE = "service/monitoring/blackbox was deleted, and it is the prober for a"
+
+
+@rows(
+    "url, before, after, expected",
+    deleted=("blackbox.monitoring:9115", [exporter()], [], [GONE]),
+    full_name=("blackbox.monitoring.svc.cluster.local:9115", [exporter()], [], [GONE]),
+    beside_the_server=("blackbox:9115", [exporter()], [], [GONE]),
+    renumbered=(
+        "blackbox.monitoring.svc:9115",
+        [exporter()],
+        [exporter(80)],
+        ["service/monitoring/blackbox no longer has the port 9115, and it is the prober for a"],
+    ),
+    headless=("blackbox:9115", [exporter(clusterIP="None")], [exporter(80, clusterIP="None")], []),
+    kept=("blackbox:9115", [exporter()], [exporter()], []),
+    never_in_the_input=("blackbox:9115", [], [], []),
+    of_another_namespace=("blackbox:9115", [exporter(namespace="shop")], [], []),
+    outside_the_cluster=("blackbox.monitoring.example:9115", [exporter()], [], []),
+)
+def test_the_service_of_the_prober(url, before, after, expected):
+    shared = [SERVER, static("one", "a", url=url)]
+    assert effects([*shared, *before], [*shared, *after]) == expected
+
+
+def test_another_module_hides_no_loss_of_a_probe_that_no_collector_selects():
+    selected = through("eu", "tcp")
+    selected["metadata"]["labels"] = {"by": "otel"}
+    shared = [collector(probeSelector={"matchLabels": {"by": "otel"}}), SITE, selected]
+    assert effects([*shared, through("eu")], shared) == [
+        "probe/shop/eu-http no longer probes http://a/, and a Prometheus that is not in the input "
+        "may select it"
+    ]
+
+
+def test_the_report_counts_what_is_probed_and_not_the_prober():
+    (impact,) = compare([SERVER, static("one", "a", "b", "c")], [SERVER, ONE]).impacts
+    assert change_phrases.heading(impact) == "shop/one (2 targets): b, c"
