@@ -24,6 +24,8 @@ def of(
     `known` holds the sources and the servers. `linked` are the Services that this plan makes or
     relabels for hand-written monitors.
     """
+    if all(map(ownership.is_generated, known.of_kind(*kinds.ALL_MONITORS))):
+        return Coverage({}, {})
     # What the last run generated must not count, or one run would undo the other.
     generated = [ref for ref, each in known.objects.items() if ownership.is_generated(each)]
     # The cluster keeps its own version of a refused object, and is asked below.

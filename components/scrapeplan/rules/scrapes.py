@@ -35,7 +35,9 @@ class Scrape:
     @property
     def endpoint(self) -> Hashable:
         """What stays the same when its labels or its monitor change."""
-        return (self.object, self.target.port, self.target.path) if self.target else self.job.name
+        if (target := self.target) is None:
+            return self.job.name
+        return self.object, target.probed or (target.port, target.path)
 
     @cached_property
     def identity(self) -> Hashable:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
+from operator import is_
 from typing import Literal, NamedTuple, TypeVar
 
 from scrapeplan.inventory import conversions, kinds, workloads
@@ -136,6 +137,8 @@ def _identity(target: Target) -> _Identity:
 def _of_endpoint(
     olds: Sequence[Target], news: Sequence[Target], before: Scraped, after: Scraped
 ) -> Iterator[TargetChange]:
+    if len(olds) == len(news) and all(map(is_, olds, news)):
+        return  # A pool that the change cannot touch is shared by both sides.
     old, new = _grouped(olds, member_of), _grouped(news, member_of)
     # Pods come and go. A pod is lost only if it is still there, or if nothing takes its place.
     left = [old.pop(key) for key in list(old) if news and key not in new and _lacks(after, key)]

@@ -4,6 +4,7 @@ from scrapeplan.reports.targets import address
 from scrapeplan.targets.engine import predict
 from tests.builders import deployment, inventory, probe, rows, service, service_monitor
 from tests.features.diff.comparing import compare, pod
+from tests.features.diff.comparing import rules as alerting
 
 
 def asking(host, **more):
@@ -88,3 +89,17 @@ def test_a_stand_in_of_the_prober_is_shown_with_what_it_is_asked():
         "http://<pod>:9102/probe?module=tcp&target=a",
         "http://<pod>:9102/probe?target=b%3A443",
     ]
+
+
+def test_only_the_alert_on_the_removed_host_goes_blind():
+    instance = {"relabelings": [{"sourceLabels": ["__param_target"], "targetLabel": "instance"}]}
+    alerts = alerting(
+        OnA='probe_success{job="web", instance="a.example"} == 0',
+        OnB='probe_success{job="web", instance="b.example"} == 0',
+    )
+    before, after = (
+        [deployment(), service(), service_monitor(endpoints=[e | instance for e in side]), alerts]
+        for side in ([A, B], [B])
+    )
+    (impact,) = compare(before, after).impacts
+    assert [(each.name, each.state) for each in impact.alerts] == [("OnA", "silent")]
