@@ -377,3 +377,29 @@ def test_the_defaults_of_the_crds_are_no_drift():
     found.live["Probe", "shop", "web"]["spec"] = stored["spec"]
     inputs = found.inputs(probed({}, rule, token))
     assert changes.due(planning.make_plan(inputs), inputs) == {}
+
+
+@rows(
+    "files, options",
+    manage_is_removed=([WEB], {"sources": [PLAIN]}),
+    the_source_is_removed=([], {"sources": [APPS]}),
+    its_file_is_emptied=([], {"blank": ("web.yaml",)}),
+)
+def test_a_monitor_that_has_lost_our_annotations_is_given_back(stack, files, options):
+    stack.body()["metadata"]["annotations"] = {"team": "shop"}
+    assert pruning.leftovers(stack.inputs(*files, **options)).objects == ()
+    assert "managed/given-back" in checks(stack.up(*files, **options))
+    stack.up(*files, **options)
+    assert stack.body() == service_monitor(labels=FREE, annotations={"team": "shop"})
+
+
+@rows("layout", own="per-subject", shared="shared")
+def test_a_generated_monitor_that_has_lost_our_annotations_is_still_deleted(layout):
+    apps = [deployment(annotations=ASKS)]
+    found = Stack(*apps)
+    for each in found.up(apps=apps, layout=layout).objects:
+        if each.ref.kind == "ServiceMonitor":
+            found.live[each.ref]["metadata"]["annotations"] = {}
+    assert len(found.monitors) == 1
+    found.up(apps=[deployment()], layout=layout)
+    assert found.monitors == {}

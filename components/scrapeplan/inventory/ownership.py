@@ -1,5 +1,7 @@
 """The marks on the objects that we write. They are stored in clusters, so they never change."""
 
+import re
+
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping
 
@@ -38,6 +40,8 @@ EXTERNAL_KINDS = ("Endpoints", "ScrapeConfig")
 # What a source with `manage: true` has applied as written.
 MANAGED_KINDS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
 WRITTEN_KINDS = tuple(sorted({*GENERATED_KINDS, *EXTERNAL_KINDS, *MANAGED_KINDS}))
+# What `plan.names` calls a subject's monitor, and a shared one.
+_GENERATED_NAME = re.compile(r".+-metrics-[0-9a-f]{6}|shared-[0-9a-f]{10}")
 
 
 def owner_of(resource: Resource) -> str | None:
@@ -49,7 +53,10 @@ def is_generated(resource: Resource) -> bool:
     owner = owner_of(resource)
     if not owner or resource.ref.kind not in MANAGED_KINDS or marked_subject(resource):
         return bool(owner)
-    return owner != UNCLAIMED and SOURCE_ANNOTATION not in resource.annotations
+    if owner == UNCLAIMED or SOURCE_ANNOTATION in resource.annotations:
+        return False
+    # Its annotations were removed by hand, and a refresh takes them out of Pulumi's state too.
+    return bool(_GENERATED_NAME.fullmatch(resource.ref.name))
 
 
 def is_hand_written(resource: Resource) -> bool:

@@ -57,8 +57,8 @@ def decide(
     by_path = {each.path: each for each in inputs.managed}
     given_back, deleted = set[Ref](), set[Ref]()
     for live in ours:
-        ref = live.ref
-        if ref in wanted or (path := ownership.managed_from(live)) is None:
+        ref, path = live.ref, live.annotations.get(ownership.SOURCE_ANNOTATION, "")
+        if ref in wanted or not ownership.is_hand_written(live):
             continue
         if why := _why_given_back(ref, path, inputs):
             if ref in state.objects or settings.manages(ref.namespace):
@@ -198,6 +198,8 @@ def _why_given_back(ref: Ref, path: str, inputs: Inputs) -> str | None:
     """Returns None if the only thing that has changed is that the monitor's file is gone."""
     if not inputs.settings.manages(ref.namespace):
         return f"the stack no longer has the namespace {ref.namespace}"
+    if not path:
+        return f"no managed file has it, and its annotation {ownership.SOURCE_ANNOTATION} is gone"
     if all(each.path != path for each in inputs.managed):
         return f"its source, {path}, is no longer managed"
     return "it is now in a source that is not managed" if ref in inputs.unmanaged else None
