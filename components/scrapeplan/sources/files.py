@@ -15,6 +15,8 @@ STDIN = "-"
 MAX_BYTES = 512 * 2**20
 
 _CHUNK_BYTES = 2**20
+# A longer file is not read again to see whether it is blank.
+_BLANK_BYTES = 64
 _SUFFIXES = (".yaml", ".yml", ".json")
 # UTF-32 goes first: its little-endian mark begins with that of UTF-16.
 _MARKS = (
@@ -36,7 +38,9 @@ def find(path: str) -> list[str]:
 
 
 def is_blank(path: str) -> bool:
-    return path != STDIN and Path(path).is_file() and Path(path).stat().st_size == 0
+    """Returns whether the file has only white space, as `echo >` and many editors leave it."""
+    is_small = path != STDIN and Path(path).is_file() and Path(path).stat().st_size < _BLANK_BYTES
+    return is_small and not read_text(path).strip()
 
 
 def display_name(path: str) -> str:

@@ -32,6 +32,7 @@ def read(
     allow_empty: bool = False,
     name_of: Callable[[str], str] = files.display_name,
     known: Known | None = None,
+    is_managed: bool = False,
 ) -> Inventory:
     """Returns what the path holds. `known` spares reading again what another revision has."""
     names, known = files.find(path), {} if known is None else known
@@ -49,7 +50,9 @@ def read(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
             "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
         )
-    blank = () if allow_empty else tuple(map(name_of, filter(files.is_blank, names)))
+    # A managed folder needs `allowEmpty` to lose its last file, which excuses no emptied one.
+    is_excused = allow_empty and not (is_managed and names != [path])
+    blank = () if is_excused else tuple(map(name_of, filter(files.is_blank, names)))
     with progress.step("Reading files"):
         inventory = inventory_of(found, default_namespace)
     return replace(inventory, blank_files=blank, passed_over=(*inventory.passed_over, *others))

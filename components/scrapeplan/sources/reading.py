@@ -86,7 +86,9 @@ def read_source(
     def name_of(file: str) -> str:
         return tree.name(path if file == start else Path(path, os.path.relpath(file, start)))
 
-    return manifests.read(start, source.default_namespace, source.allow_empty, name_of, known)
+    return manifests.read(
+        start, source.default_namespace, source.allow_empty, name_of, known, source.manage
+    )
 
 
 def overlaid(

@@ -95,3 +95,27 @@ def test_taking_over_changes_no_target_and_creates_nothing(diff):  # noqa: F811
     assert [(each["action"], each["role"]) for each in report["objects"]] == [
         ("update", "managed")
     ] * 2
+
+
+@rows(
+    "content, allow_empty",
+    nothing=(b"", False),
+    a_line_feed=(b"\n", False),
+    a_byte_order_mark=(b"\xef\xbb\xbf\r\n", False),
+    as_powershell_leaves_it=("\r\n".encode("utf-16"), False),
+    in_a_folder_that_may_be_empty=(b"", True),
+)
+def test_an_emptied_file_deletes_nothing(diff, content, allow_empty):  # noqa: F811
+    configure(sources=[APPS, MANAGED | {"allowEmpty": allow_empty}])
+    Path("monitors/web.yaml").write_bytes(content)
+    _, counts, report = diff("-s", "dev")
+    assert (counts, report["objects"]) == ([0, 0, 0], [])
+    assert "managed/not-deleted" in [each["check"] for each in report["findings"]]
+
+
+def test_a_source_that_is_one_file_may_be_emptied(diff):  # noqa: F811
+    configure(sources=[APPS, {"path": "monitors/web.yaml", "manage": True, "allowEmpty": True}])
+    commit()
+    Path("monitors/web.yaml").write_text("")
+    _, counts, report = diff("-s", "dev")
+    assert (counts, [each["action"] for each in report["objects"]]) == ([1, 0, 0], ["delete"])
