@@ -13,7 +13,7 @@ from scrapeplan.cli import options, streams
 from scrapeplan.cli.options import OUTPUT
 from scrapeplan.errors import InputError, ScrapeplanError, suggestion
 from scrapeplan.features.diff.records import Harm, Report
-from scrapeplan.reports import changes, environments, github, gitlab
+from scrapeplan.reports import changes, credentials, environments, github, gitlab
 
 Format = Literal["text", "json", "markdown", "github", "gitlab"]
 Output = Annotated[Format, OUTPUT]
@@ -60,6 +60,7 @@ class Delivery:
         report = replace(
             report.only(self.namespace) if self.namespace else report, stack=self.stack
         )
+        report = credentials.hidden(report)
         # The file first: a reader of stdout may leave early, as `head` does.
         self._write_file(report)
         write = streams.write_annotations if self.output == "github" else sys.stdout.write
@@ -72,7 +73,7 @@ class Delivery:
         try:
             yield
         except ScrapeplanError as error:
-            report = Report(self.stack, stop=str(error), is_compared=False)
+            report = Report(self.stack, stop=credentials.hidden(str(error)), is_compared=False)
             # In a terminal, the error itself is about to say the same.
             is_repeated = self.output == "text" and sys.stdout.isatty()
             (self._write_file if is_repeated else self.write)(report)

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import Json
+from scrapeplan.reports import credentials
 from scrapeplan.reports.text import printable, ref_json
 
 
 def as_paragraph(finding: Finding) -> str:
+    finding = credentials.hidden(finding)
     where = f"{finding.location}: " if finding.location.file else ""
     head = f"{where}{finding.severity}: {finding.object}: {finding.message} [{finding.check}]"
     return f"{printable(head)}\n  Fix: {printable(finding.fix)}"

@@ -1,9 +1,9 @@
 """Credentials that are written into a monitor itself, where a reference to a Secret belongs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from scrapeplan.inventory.resources import FieldPath, Resource, as_mapping
+from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_mapping
 from scrapeplan.sources.prometheus.redaction import Redactor
 
 _PARAM = "__param_"
@@ -11,15 +11,33 @@ _PARAM = "__param_"
 
 def in_monitor(monitor: Resource) -> list[FieldPath]:
     """Returns the fields with a password in a URL, or a parameter named like a credential."""
-    return list(_found(monitor.spec, ("spec",), ""))
+    return [path for path, _, _ in _found(monitor.spec, ("spec",), "")]
 
 
-def _found(value: Any, path: FieldPath, param: str) -> Iterator[FieldPath]:
-    """`param` is the name of the URL parameter that this value is for, if any."""
+def hidden(part: Any, *bodies: Json) -> Any:
+    """Returns a part of one of these bodies, with `HIDDEN` in place of their credentials."""
+    found = _found(list(bodies), (), "")
+    return _replaced(part, {value: redacted for _, value, redacted in found})
+
+
+def _replaced(value: Any, redacted: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(each, redacted) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_replaced(each, redacted) for each in value]
+    return redacted.get(value, value) if isinstance(value, str) else value
+
+
+def _found(value: Any, path: FieldPath, param: str) -> Iterator[tuple[FieldPath, str, str]]:
+    """Yields each field with a credential, its value, and that value redacted.
+
+    `param` is the name of the URL parameter that this value is for, if any.
+    """
     if isinstance(value, str):
+        redacted = Redactor(is_secret=False).param(param, value)
         # A value that starts with `$` is copied from a label.
-        if not value.startswith("$") and Redactor(is_secret=False).param(param, value) != value:
-            yield path
+        if redacted != value and not value.startswith("$"):
+            yield path, value, redacted
     elif isinstance(value, list):
         for i, item in enumerate(value):
             yield from _found(item, (*path, i), param)

@@ -13,7 +13,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline.analysis import Analysis, with_dead_rules
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.reports import annotations, github, gitlab, limits
+from scrapeplan.reports import annotations, credentials, github, gitlab, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
 from scrapeplan.rules.dead import Judge
@@ -48,6 +48,7 @@ def check(
     if running:
         analysis, is_complete = _with_series(analysis, inputs.settings, running)
     found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
+    found = credentials.hidden(found)
     gaps = analysing.gaps_in(analysis, namespace)
     read = summary.of(_everything(inputs), namespace)
     if output == "json":

@@ -5,8 +5,8 @@ import typer
 
 from scrapeplan.cli import analysing, options
 from scrapeplan.features.explain import alerts, explaining, lookup
+from scrapeplan.reports import credentials, rule_walks
 from scrapeplan.reports import explanations as reports
-from scrapeplan.reports import rule_walks
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import reading
 
@@ -44,11 +44,13 @@ def explain(
     is_json = output == "json"
     if isinstance(asked, alerts.RuleName):
         walks = alerts.explain(asked, namespace, analysis.rules, inputs.settings)
+        walks = credentials.hidden(walks)
         sys.stdout.write(
             as_json(rule_walks.walks_json(walks)) if is_json else rule_walks.as_text(walks)
         )
         raise typer.Exit(int(walks[0].verdict in alerts.FAILURES))
     found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
+    found = credentials.hidden(found)
     sys.stdout.write(
         as_json(reports.explanation_json(found)) if is_json else reports.as_text(found)
     )

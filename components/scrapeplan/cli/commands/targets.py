@@ -5,7 +5,7 @@ from scrapeplan.checks.skipped import SELECTION
 from scrapeplan.cli import analysing, options
 from scrapeplan.cli.options import OUTPUT
 from scrapeplan.findings.wording import counted
-from scrapeplan.reports import limits
+from scrapeplan.reports import credentials, limits
 from scrapeplan.reports import targets as target_reports
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import reading
@@ -27,6 +27,7 @@ def targets(
     inputs = reading.read(asked)
     analysis = analysing.analysed(inputs, current)
     shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
+    shown = credentials.hidden(shown)
     gaps = analysing.gaps_in(analysis, namespace)
     assumed = [each for each in analysis.not_checked if each.name == SELECTION]
     options.say_findings(analysis.findings, namespace)

@@ -10,6 +10,7 @@ from scrapeplan.features.verify.records import FAILURES, Verification
 from scrapeplan.inventory import scrapers
 from scrapeplan.pipeline import forecast
 from scrapeplan.pipeline.analysis import Analysis
+from scrapeplan.reports import credentials
 from scrapeplan.reports import verifications as reports
 from scrapeplan.reports.text import as_json, printable
 from scrapeplan.sources import reading
@@ -73,4 +74,4 @@ def _verified(
     server, shard = servers.identified(running.url, prediction.servers, named, identity)
     pairs = pairing.pairs(prediction, analysis.findings, server, shard, running.targets())
     shown = (each for each in pairs if namespace in (None, pairing.namespace_of(each)))
-    return Verification(running.url, server, shard, tuple(shown))
+    return Verification(running.url, server, shard, credentials.hidden(tuple(shown)))

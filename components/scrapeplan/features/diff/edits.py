@@ -1,13 +1,14 @@
 """An edit to one object, in words."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from scrapeplan.features.diff import fields, views
 from scrapeplan.features.diff.records import Cause, FieldChange
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
+from scrapeplan.sources import inline_credentials
 
 _LONGEST_VALUE = 80
 # Settings that no target depends on.
@@ -32,11 +33,22 @@ def between(
         if new:
             return [Edit(Cause(f"{new.ref} was added", new.locate()))]
         return [Edit(Cause(f"{old.ref} was deleted", old.locate(), True))] if old else []
-    found = [] if old is new else fields.changes(view(old), view(new))
+    found = [] if old is new else shown_changes(view(old), view(new))
     return [
         Edit(Cause(_sentence(each, new), new.locate(*_anchor(each))), each.path, _ports(each, new))
         for each in sorted(found, key=lambda each: each.before is None)
     ]
+
+
+def shown_changes(
+    old: Json, new: Json, unordered: Collection[str] = fields.UNORDERED
+) -> list[FieldChange]:
+    """Returns the fields that differ, with the credentials in their values hidden."""
+    found = fields.changes(old, new, unordered)
+    if not found:
+        return []
+    values = inline_credentials.hidden([[each.before, each.after] for each in found], old, new)
+    return [FieldChange(each.path, *pair) for each, pair in zip(found, values, strict=True)]
 
 
 def of_settings(old: Resource | None, new: Resource | None) -> list[Edit]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from scrapeplan.features.diff import fields, views
+from scrapeplan.features.diff import edits, fields, views
 from scrapeplan.features.diff.records import Action, ObjectChange, Role
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
@@ -90,7 +90,7 @@ def _compared(
         action: Action = "create" if ref not in old else "update" if ref in new else "delete"
         if action != "update" and role != "patch":
             yield ObjectChange(ref, action, role)
-        elif found := fields.changes(
+        elif found := edits.shown_changes(
             old.get(ref, as_patch({})), new.get(ref, as_patch({})), unordered
         ):
             yield ObjectChange(ref, action, role, tuple(found))

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import quote_plus, unquote_plus
 
 from pydantic.alias_generators import to_camel
 
@@ -13,7 +14,8 @@ from scrapeplan.targets.prometheus.relabel import Rule
 _PARAM = "__param_"
 _MOST_NESTED = 50
 _TELLING_NAME = re.compile(r"auth|cred|key|pass|pwd|secret|sig|token", re.IGNORECASE)
-_USER = re.compile(r"(//)(?!\$)\S+@|^(?!\$)[^\s/:]*:(?!//)\S+@")
+# In `//host/@name` the sign belongs to the path.
+_USER = re.compile(r"(//)(?!\$|[^\s:@]*/@)\S+@|^(?!\$)[^\s/:]*:(?!//)\S+@")
 _QUERY_VALUE = re.compile(r"([?&]([^=&\s]*)=)([^&]*)")
 _ONLY_GROUPS = re.compile(r"(\$\w+|\$\{\w+\})*")
 _TLS_NAMES = ("ca_file", "cert_file", "key_file", "server_name", "min_version", "max_version")
@@ -37,22 +39,28 @@ class Redactor:
         if text.count("?") > _MOST_NESTED:
             return self._noted(text, HIDDEN)
         hidden = _USER.sub(lambda match: f"{match[1] or ''}{HIDDEN}@", text)
-        hidden = _QUERY_VALUE.sub(lambda match: match[1] + self.param(match[2], match[3]), hidden)
+        hidden = _QUERY_VALUE.sub(lambda match: match[1] + self._quoted(match[2], match[3]), hidden)
         return self._noted(text, hidden)
 
     def group(self, group: StaticGroup) -> StaticGroup:
-        labels = {name: self._label(name, value) for name, value in group.labels.items()}
+        labels = {name: self.label(name, value) for name, value in group.labels.items()}
         return StaticGroup(tuple(map(self.text, group.addresses)), labels)
 
     def rule(self, rule: Rule) -> Rule:
         if _ONLY_GROUPS.fullmatch(rule.replacement):
             return rule
-        return rule._replace(replacement=self._label(rule.target_label, rule.replacement))
+        return rule._replace(replacement=self.label(rule.target_label, rule.replacement))
 
-    def _label(self, name: str, value: str) -> str:
+    def label(self, name: str, value: str) -> str:
         # Labels that start with `__` are on no series, so they are not public.
         is_param = name.startswith(_PARAM) or (name[:2] == "__" and _TELLING_NAME.search(name))
         return self.param(name.removeprefix(_PARAM), value) if is_param else self.text(value)
+
+    def _quoted(self, name: str, value: str) -> str:
+        """A prober's `target` is a URL of its own, and is percent-encoded."""
+        plain = unquote_plus(value)
+        hidden = self.param(name, plain)
+        return value if hidden == plain else hidden if plain == value else quote_plus(hidden)
 
     def _noted(self, before: str, after: str) -> str:
         self.has_hidden |= before != after

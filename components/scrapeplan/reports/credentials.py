@@ -1,0 +1,84 @@
+"""What is about to be reported, without the credentials that monitors have written into URLs.
+
+Predictions need the real values, so they are hidden last, in whatever record holds them.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from operator import is_
+from typing import Any, TypeVar, cast
+
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.rules.losses import Loss
+from scrapeplan.sources.prometheus.client import ActiveTarget
+from scrapeplan.sources.prometheus.redaction import Redactor
+from scrapeplan.targets.differences import Difference
+from scrapeplan.targets.prometheus.jobs import Job
+from scrapeplan.targets.prometheus.relabel import Effect, Rule
+from scrapeplan.targets.prometheus.scraping import Target, Trace
+
+_Record = TypeVar("_Record")
+# By id: the value itself, so that no other gets its id, and the value as it is shown.
+_Done = dict[tuple[int, bool], tuple[Any, Any]]
+
+# In a chart's or a repository's address, `@` follows a user's name or precedes a digest.
+_URL = re.compile(r"""\b(?!oci:|ssh:)[a-z][a-z0-9]{0,20}://[^\s"'`]+""")
+_REDACTOR = Redactor(is_secret=False)
+
+
+def hidden(record: _Record) -> _Record:
+    """Returns the record with `HIDDEN` for each password in a URL, and each telling parameter."""
+    return cast(_Record, _hidden(record, True, {}))
+
+
+def _hidden(value: Any, is_prose: bool, done: _Done) -> Any:
+    """Searches each record once, since many impacts share their causes and findings."""
+    key = (id(value), is_prose)
+    if key not in done:
+        done[key] = (value, _searched(value, is_prose, done))
+    return done[key][1]
+
+
+def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
+    """In prose only URLs are searched. A target's address may lack the scheme."""
+    match value:
+        case str() if "@" not in value and "=" not in value:
+            return value
+        case str():
+            text = _REDACTOR.text
+            return _URL.sub(lambda url: text(url[0]), value) if is_prose else text(value)
+        # No report prints a job or a loss, and each alert may have a loss for every target.
+        case None | int() | Ref() | Location() | Job() | Loss():
+            return value
+        case Rule():
+            return _REDACTOR.rule(value)
+        case Difference(name="params", is_label=False):
+            return value._replace(before=_query(value.before), after=_query(value.after))
+        case Effect():
+            value = value._replace(value=_REDACTOR.label(_names(value.rule), value.value))
+        case Mapping() if not is_prose:
+            return {name: _label(name, each) for name, each in value.items()}
+    is_prose = is_prose and not isinstance(value, ActiveTarget | Difference | Target | Trace)
+    if isinstance(value, tuple | list):
+        items = [_hidden(each, is_prose, done) for each in value]
+        return value if all(map(is_, items, value)) else getattr(value, "_make", type(value))(items)
+    if is_dataclass(value) and not isinstance(value, type):
+        old = {each.name: getattr(value, each.name) for each in fields(value)}
+        new = {name: _hidden(each, is_prose, done) for name, each in old.items()}
+        return value if all(map(is_, new.values(), old.values())) else replace(value, **new)
+    return value
+
+
+def _label(name: str, value: str) -> str:
+    """A discovered label comes from the cluster's metadata, whatever its name suggests."""
+    return _REDACTOR.label("" if name.startswith("__meta_") else name, value)
+
+
+def _query(params: str | None) -> str | None:
+    return params and _REDACTOR.text(f"?{params}")[1:]
+
+
+def _names(rule: Rule) -> str:
+    """Returns the parameters that a rule joins, as one name that is telling if any of them is."""
+    return ";".join(name for name in rule.source_labels if name.startswith("__param_"))
