@@ -85,7 +85,9 @@ def read_text(path: str) -> str:
 
 def decoded(content: bytes | bytearray, errors: str = "strict") -> str:
     """Text with no byte order mark, whose lines end in a line feed."""
-    text = content.decode(_encoding(content), errors).replace("\r\n", "\n").replace("\r", "\n")
+    text = content.decode(_encoding(content), errors)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with `cat` keep their marks at the start of a line.
     return text.replace("\n\ufeff", "\n").removeprefix("\ufeff")
 

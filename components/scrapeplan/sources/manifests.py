@@ -75,7 +75,7 @@ def _in_part(
     """Returns what a part holds. An ordinary object is read at once, to free what was parsed."""
     line_of, key = Document(None, *part).line_of, (part.text, default_namespace)
     if (same := known.get(key)) and same.origin:
-        return [replace(same, origin=Origin(name, line_of, same.origin.prefix))]
+        return [Resource(same.ref, same.body, Origin(name, line_of, same.origin.prefix))]
     held = _in_documents(parsed := part.parse(), name)
     match held:
         case [(dict() as body, Origin() as at)] if len(parsed) == 1 and _is_ordinary(body):
