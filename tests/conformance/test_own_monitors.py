@@ -32,7 +32,7 @@ def subjects(namespace):
         labels = {"app": app or name}
         return objects.workload(kind, name, namespace, labels, CONTAINERS, annotations, **spec)
 
-    for kind in kinds.WORKLOADS:
+    for kind in kinds.BUILT_IN_WORKLOADS:
         two = {"replicas": 2} if kind in ("Deployment", "StatefulSet") else {}
         yield workload(kind, kind.lower(), **two), True
     by_expression = {"matchExpressions": [expression("app", "In", "loose", "other")]}
@@ -152,4 +152,8 @@ def test_shared_monitors_give_the_same_urls_and_labels(observation):
 
     assert scraped_by([each.ref.qualified for each in shared]) == scraped_by(members)
     assert len(shared) == len(ANNOTATIONS) + 2
-    assert len(scraped_by(members)) > len(members) == len(ANNOTATIONS) * len(kinds.WORKLOADS) + 4
+    assert (
+        len(scraped_by(members))
+        > len(members)
+        == len(ANNOTATIONS) * len(kinds.BUILT_IN_WORKLOADS) + 4
+    )
