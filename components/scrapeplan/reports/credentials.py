@@ -3,7 +3,6 @@
 Predictions need the real values, so they are hidden last, in whatever record holds them.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from operator import is_
@@ -12,7 +11,7 @@ from typing import Any, TypeVar, cast
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules.losses import Loss
 from scrapeplan.sources.prometheus.client import ActiveTarget
-from scrapeplan.sources.prometheus.redaction import Redactor
+from scrapeplan.sources.prometheus.redaction import Redactor, in_prose
 from scrapeplan.targets.differences import Difference
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Effect, Rule
@@ -22,8 +21,6 @@ _Record = TypeVar("_Record")
 # By id: the value itself, so that no other gets its id, and the value as it is shown.
 _Done = dict[tuple[int, bool], tuple[Any, Any]]
 
-# In a chart's or a repository's address, `@` follows a user's name or precedes a digest.
-_URL = re.compile(r"""\b(?!oci:|ssh:)[a-z][a-z0-9]{0,20}://[^\s"'`]+""")
 _REDACTOR = Redactor(is_secret=False)
 
 
@@ -46,8 +43,7 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
         case str() if "@" not in value and "=" not in value:
             return value
         case str():
-            text = _REDACTOR.text
-            return _URL.sub(lambda url: text(url[0]), value) if is_prose else text(value)
+            return in_prose(value) if is_prose else _REDACTOR.text(value)
         # No report prints a job or a loss, and each alert may have a loss for every target.
         case None | int() | Ref() | Location() | Job() | Loss():
             return value

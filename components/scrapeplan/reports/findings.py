@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import Json
-from scrapeplan.reports import credentials
 from scrapeplan.reports.text import printable, ref_json
+from scrapeplan.sources.prometheus.redaction import in_prose
 
 
 def as_paragraph(finding: Finding) -> str:
-    finding = credentials.hidden(finding)
+    message, fix = in_prose(finding.message), in_prose(finding.fix)
     where = f"{finding.location}: " if finding.location.file else ""
-    head = f"{where}{finding.severity}: {finding.object}: {finding.message} [{finding.check}]"
-    return f"{printable(head)}\n  Fix: {printable(finding.fix)}"
+    head = f"{where}{finding.severity}: {finding.object}: {message} [{finding.check}]"
+    return f"{printable(head)}\n  Fix: {printable(fix)}"
 
 
 def tally(findings: Iterable[Finding]) -> list[str]:

@@ -16,9 +16,16 @@ _MOST_NESTED = 50
 _TELLING_NAME = re.compile(r"auth|cred|key|pass|pwd|secret|sig|token", re.IGNORECASE)
 # In `//host/@name` the sign belongs to the path.
 _USER = re.compile(r"(//)(?!\$|[^\s:@]*/@)\S+@|^(?!\$)[^\s/:]*:(?!//)\S+@")
+# In a chart's or a repository's address, `@` follows a user's name or precedes a digest.
+_URL = re.compile(r"""\b(?!oci:|ssh:)[a-z][a-z0-9]{0,20}://[^\s"'`]+""")
 _QUERY_VALUE = re.compile(r"([?&]([^=&\s]*)=)([^&]*)")
 _ONLY_GROUPS = re.compile(r"(\$\w+|\$\{\w+\})*")
 _TLS_NAMES = ("ca_file", "cert_file", "key_file", "server_name", "min_version", "max_version")
+
+
+def in_prose(text: str) -> str:
+    """Returns a sentence with the credentials redacted from the URLs in it."""
+    return _URL.sub(lambda url: Redactor(is_secret=False).text(url[0]), text)
 
 
 class Redactor:
