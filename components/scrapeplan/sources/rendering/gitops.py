@@ -1,9 +1,12 @@
 """The Flux and Argo CD objects in a folder, and all that they lead to."""
 
 import posixpath
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import cache
 from itertools import chain
 
 from scrapeplan.inventory.resources import Ref, as_text
@@ -28,6 +31,8 @@ from scrapeplan.sources.rendering.session import Session, in_parallel
 
 MAX_DEPTH = 20
 MAX_PARTS = 5000
+# How alike a group or a kind must be to count as a slip for one that leads on.
+_SLIP = 0.85
 
 # Fields that say when and how a controller applies, and not what.
 _TIMING = {
@@ -39,6 +44,12 @@ _TIMING = {
 
 def _not_rendered(context: Context) -> Rendering:
     raise RenderError(f"a {context.about.ref.kind} is not rendered")
+
+
+def _misspelt(context: Context) -> Rendering:
+    group, kind = context.about.group, context.about.ref.kind
+    meant = " ".join(_meant(group, kind) or ())
+    raise BrokenError(f"its type {group} {kind} is unknown, and seems to be a slip for {meant}")
 
 
 RENDERERS: dict[tuple[str, str], Callable[[Context], Rendering]] = {
@@ -60,7 +71,26 @@ class _Outcome:
 
 
 def leads_on(each: Rendered) -> bool:
-    return (each.group, each.ref.kind) in RENDERERS
+    return _meant(each.group, each.ref.kind) is not None
+
+
+@cache
+def _meant(group: str, kind: str) -> tuple[str, str] | None:
+    """Returns the group and kind that lead on, if these are the same or a slip for them.
+
+    A controller refuses a slip and keeps what it has deployed, so that must not count as removed.
+    """
+
+    def likeness(known: tuple[str, str]) -> float:
+        return min(
+            SequenceMatcher(
+                None, unicodedata.normalize("NFKC", typed).lower(), each.lower()
+            ).ratio()
+            for typed, each in zip((group, kind), known, strict=True)
+        )
+
+    closest = max(RENDERERS, key=likeness)
+    return closest if likeness(closest) >= _SLIP else None
 
 
 def render(session: Session, repository: Repository, path: str, namespace: str) -> Rendering:
@@ -228,7 +258,7 @@ def _outcome(context: Context) -> _Outcome:
     about, name = context.about, str(context.about.ref)
     errors = context.doubts
     try:
-        rendering = RENDERERS[about.group, about.ref.kind](context)
+        rendering = RENDERERS.get((about.group, about.ref.kind), _misspelt)(context)
     except RenderError as error:
         is_sure = not (errors or unknowns.occur_in(about.body))
         failure = error if is_sure or isinstance(error, AbsentError) else RenderError(str(error))
