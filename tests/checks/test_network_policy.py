@@ -1,4 +1,4 @@
-from tests.builders import deployment, namespace, prometheus, rows, service, service_monitor
+from tests.builders import deployment, namespace, probe, prometheus, rows, service, service_monitor
 from tests.checks.broken import APP
 from tests.checks.worlds import analysed, pod, policy
 
@@ -67,6 +67,30 @@ def test_a_pod_on_the_hosts_network_is_beyond_policies():
 def test_a_scrape_through_a_proxy_is_not_judged():
     monitor = service_monitor(endpoints=[{"port": "metrics", "proxyUrl": "http://proxy:3128"}])
     assert analysed(*APP, monitor, prometheus(), policy()).findings == ()
+
+
+SHUT_OUT = (
+    "prometheus/monitoring/main cannot connect to port 9102 of deployment/shop/web: "
+    "no ingress rule of networkpolicy/shop/fence allows it"
+)
+
+
+@rows(
+    "url, spec, fence, expected",
+    shut_out=("web.shop.svc:80", {}, policy(), [SHUT_OUT]),
+    on_the_default_port=("web.shop", {}, policy(), [SHUT_OUT]),
+    open_on_the_pods_port=("web.shop.svc:80", {}, opening(port=9102), []),
+    open_on_the_services_port=("web.shop.svc:80", {}, opening(port=80), [SHUT_OUT]),
+    headless=("web.shop.svc:9102", {"clusterIP": "None"}, opening(port=80), [SHUT_OUT]),
+    a_bare_name_is_in_the_servers_namespace=("web:80", {}, policy(), []),
+    in_another_cluster=("web.shop.svc.clusterset.local:80", {}, policy(), []),
+    outside_the_cluster=("web.shop.example:80", {}, policy(), []),
+)
+def test_the_way_to_a_prober(url, spec, fence, expected):
+    asking = probe(spec={"prober": {"url": url}}, staticConfig={"static": ["a", "b"]})
+    server = prometheus(probeSelector={}, probeNamespaceSelector={})
+    findings = analysed(deployment(), service(**spec), asking, server, fence).findings
+    assert [each.message for each in findings] == expected
 
 
 @rows("replicas, expected", itself=(1, []), its_twin=(2, ["scrape/network-policy"]))

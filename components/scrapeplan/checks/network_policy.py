@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 
 from scrapeplan.checks import network_policy_rules as rules
@@ -25,9 +25,11 @@ from scrapeplan.inventory import (
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
 from scrapeplan.inventory.servers import Server
+from scrapeplan.targets import service_hosts
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
+from scrapeplan.targets.service_hosts import Listener
 
 _NAME = "NetworkPolicy"
 _UNSEEN = "some policies go by addresses or labels that the input does not have"
@@ -39,6 +41,7 @@ class Network:
         self._scraper = cache(self._identity_of_server)
         self._evidence = cache(self._with_earlier)
         self._left = cache(self._left_in)
+        self._listeners = cache(partial(service_hosts.listeners, cluster=cluster))
         self._named = cache(_named)
         self._why_unsure = cache(_why_unsure)
         self._of_cilium = cluster.inventory.of_kind(*cilium.KINDS)
@@ -58,22 +61,23 @@ class Network:
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Alike]]]](list)
         failing, doubted = list[Target](), set[Alike]()
-        on_pods = list(self._on_pod_network(route))
-        homes = frozenset(pod.ref.namespace for _, pod in on_pods)
-        for target, pod in on_pods:
+        reached = list(self._on_pod_network(route))
+        on_pods = [(target, each) for target, found in reached for each in found]
+        homes = frozenset(each.pod.ref.namespace for _, each in on_pods)
+        for target, (pod, number) in on_pods:
             ip = None if pod.is_stand_in else pod.ip
             if (ip and scraper and ip == scraper.ip) or _is_lone_server(pod, route):
                 continue  # No policy comes between a pod and itself.
             labels = self._with_account(pod.resource.labels, pod.resource.spec)
             scraped = PodIdentity(pod.ref.namespace, labels, ip=ip)
             declared = workloads.tcp_ports(pod.resource)
-            port = Port(target.port, frozenset(p.name for p in declared if p.number == target.port))
+            port = Port(number, frozenset(p.name for p in declared if p.number == number))
             ends: dict[Direction, tuple[PodIdentity | None, PodIdentity | None]]
             ends = {"ingress": (scraped, scraper), "egress": (scraper, scraped)}
             for direction, (own, peer) in ends.items():
                 answer, policies = self._passes(direction, own, peer, port) if own else (True, [])
                 if answer is False:
-                    blocked[direction, port.number].append((target.object, policies))
+                    blocked[direction, port.number].append((pod.owner, policies))
                     failing.append(target)
                 elif answer is None:
                     doubted.update(policies)
@@ -88,7 +92,7 @@ class Network:
             return fault._replace(failing=failing, evidence=evidence)
         evidence = self._evidence(frozenset(doubted), homes) if doubted else ()
         doubt = self._why_unsure(frozenset(doubted)) if doubted else None
-        if len(on_pods) < len(route.pool.targets) and (beyond := self._beyond_pods(scraper)):
+        if len(reached) < len(route.pool.targets) and (beyond := self._beyond_pods(scraper)):
             evidence += beyond
             doubt = doubt or f"{some(beyond)} may govern targets outside the pod network"
         if self._forbidden and doubt in (None, _UNSEEN):
@@ -151,19 +155,24 @@ class Network:
             return False, allowing
         return rules.both([is_open, rules.negated(denied)]), [*allowing, *denying]
 
-    def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, Pod]]:
+    def _on_pod_network(self, route: Route) -> Iterator[tuple[Target, list[Listener]]]:
+        """Yields each target that is known to be on the pod network, with the pods that answer."""
         if route.endpoint.has_proxy:
             return  # It is the proxy that connects to the pod.
-        for rule in route.pool.job.rules:
-            if rule.target_label == "__address__" and not rule.replacement.lstrip("[").startswith(
-                "$"
-            ):
-                return  # The scrape goes to a fixed address, such as a prober's.
+        # Such a scrape does not go to the pod that was discovered.
+        has_fixed_address = any(
+            rule.target_label == "__address__" and not rule.replacement.lstrip("[").startswith("$")
+            for rule in route.pool.job.rules
+        )
         for target in route.pool.targets:
-            pod = self._cluster.pods.get(target.pod) if target.pod else None
-            pod = pod or (None if target.url else self._stand_ins.get(target.object))
-            if pod and not pod.resource.spec.get("hostNetwork"):
-                yield target, pod
+            service = service_hosts.service_of(target)
+            found = self._listeners(service, target.port) if service else []
+            if not (found or has_fixed_address):
+                pod = self._cluster.pods.get(target.pod) if target.pod else None
+                pod = pod or (None if target.url else self._stand_ins.get(target.object))
+                found = [Listener(pod, target.port)] if pod else []
+            if found := [each for each in found if not each.pod.resource.spec.get("hostNetwork")]:
+                yield target, found
 
     @cached_property
     def _stand_ins(self) -> Mapping[Ref, Pod]:

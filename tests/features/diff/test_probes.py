@@ -1,7 +1,18 @@
 """`diff` on Probes that share a host or a prober."""
 
 from scrapeplan.reports import change_phrases
-from tests.builders import ingress, probe, prometheus, rows, service
+from tests.builders import (
+    as_yaml,
+    deployment,
+    ingress,
+    manifest,
+    probe,
+    prometheus,
+    rows,
+    service,
+    service_monitor,
+)
+from tests.checks.worlds import policy
 from tests.features.diff.comparing import compare
 from tests.scrapers import collector
 
@@ -79,6 +90,81 @@ GONE = "service/monitoring/blackbox was deleted, and it is the prober for a"
 def test_the_service_of_the_prober(url, before, after, expected):
     shared = [SERVER, static("one", "a", url=url)]
     assert effects([*shared, *before], [*shared, *after]) == expected
+
+
+def running(name="blackbox", port="http", **spec):
+    ports, labels = {port: 9115}, spec.pop("labels", {"app": "blackbox"})
+    return deployment(name, ports=ports, namespace="monitoring", labels=labels, **spec)
+
+
+FRONT = service("blackbox", ports=[{"port": 80, "targetPort": "http"}], namespace="monitoring")
+THROUGH_FRONT = [SERVER, FRONT, static("one", "a", url="blackbox.monitoring:80")]
+NO_PODS = (
+    "service/monitoring/blackbox no longer reaches deployment/monitoring/blackbox on port 80, "
+    "and it is the prober for a"
+)
+
+
+@rows(
+    "before, after, expected",
+    deleted=([running()], [], [NO_PODS]),
+    scaled_to_zero=([running()], [running(replicas=0)], [NO_PODS]),
+    relabelled=([running()], [running(labels={"app": "prober"})], [NO_PODS]),
+    port_renamed=([running()], [running(port="web")], [NO_PODS]),
+    renamed=([running()], [running("prober")], []),
+    one_of_two_deleted=([running(), running("prober")], [running()], []),
+    never_in_the_input=([], [], []),
+    shut_out=([running()], [running(), policy(namespace="monitoring")], [("lost", "a")]),
+    let_in_on_the_pods_port=(
+        [running()],
+        [running(), policy(namespace="monitoring", ingress=[{"ports": [{"port": 9115}]}])],
+        [],
+    ),
+)
+def test_the_pods_of_the_prober(before, after, expected):
+    assert effects([*THROUGH_FRONT, *before], [*THROUGH_FRONT, *after]) == expected
+
+
+def test_the_line_that_stops_the_prober_is_named():
+    after = [running(replicas=0), *THROUGH_FRONT]
+    (unknown,) = compare([running(), *THROUGH_FRONT], after).unknown
+    assert as_yaml(*after).splitlines()[unknown.location.line - 1] == "  replicas: 0"
+
+
+ADDRESS = "blackbox.monitoring.svc:80"
+TO_THE_PROBER = [
+    {"targetLabel": "__param_target", "replacement": "a"},
+    {"targetLabel": "__address__", "replacement": ADDRESS},
+]
+
+
+@rows(
+    "asking, use",
+    a_static_target=(
+        [
+            manifest(
+                "monitoring.coreos.com/v1alpha1",
+                "ScrapeConfig",
+                "own",
+                spec={"staticConfigs": [{"targets": [ADDRESS]}]},
+            )
+        ],
+        "the address of a target of scrapeconfig/shop/own",
+    ),
+    a_relabelled_address=(
+        [
+            deployment(),
+            service(labels={"app": "web"}),
+            service_monitor(endpoints=[{"port": "metrics", "relabelings": TO_THE_PROBER}]),
+        ],
+        "the prober for a",
+    ),
+)
+def test_other_scrapes_that_go_to_a_service_by_name(asking, use):
+    shared = [prometheus(scrapeConfigSelector={}, scrapeConfigNamespaceSelector={}), *asking]
+    assert effects([*shared, FRONT], shared) == [
+        f"service/monitoring/blackbox was deleted, and it is {use}"
+    ]
 
 
 def test_another_module_hides_no_loss_of_a_probe_that_no_collector_selects():

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from scrapeplan.checks.obstacles import JobKey
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.features.diff import edits, effects, risks, unknown_probers, unknown_scrapers
+from scrapeplan.features.diff import edits, effects, risks, unknown_scrapers, unknown_services
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
@@ -30,7 +30,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     whole = {e.target.monitor for e in changes if e.effect == "lost" and e.target.is_unlisted}
     yield from _of_monitors(before, after, lost, whole)
     yield from unknown_scrapers.between(before, after)
-    yield from unknown_probers.between(before, after)
+    yield from unknown_services.between(before, after)
     yield from _of_checks(before, after)
     yield from _of_credentials(after, changes)
     yield from _of_servers(before, after)
