@@ -14,6 +14,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership, workloads
 from scrapeplan.inventory.resources import Json, Ref, as_mapping, as_mappings, as_text, as_texts
+from scrapeplan.inventory.workloads import ContainerPort
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
@@ -63,16 +64,20 @@ def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Faul
         # Relabelling may have pointed the target at another host, such as a prober.
         if pod is None or pod.ip not in target.whole.url.partition("//")[2].partition("/")[0]:
             continue
+        ports = workloads.tcp_ports(pod.resource)
+        declared = [each for each in ports if each.number == target.port]
         fault = (
-            _on_loopback(route, target, pod)
-            or _undeclared(route, target, pod, scraped)
-            or _wrong_scheme(route, target, pod)
+            _on_loopback(route, target, pod, declared)
+            or (None if declared else _undeclared(route, target, pod, scraped))
+            or _wrong_scheme(route, target, pod, [each.name for each in declared])
         )
         if fault:
             yield fault
 
 
-def _on_loopback(route: Route, target: Target, pod: Pod) -> Fault | None:
+def _on_loopback(
+    route: Route, target: Target, pod: Pod, declared: list[ContainerPort]
+) -> Fault | None:
     text = _invocations(pod)
     if not any(sign in text for sign in ("localhost", "127.", "::1")):
         return None
@@ -81,8 +86,7 @@ def _on_loopback(route: Route, target: Target, pod: Pod) -> Fault | None:
     if not binding or not all(_LOOPBACK.fullmatch(host) for _, host in binding):
         return None
     setting = binding[0][0]
-    declaring = {e.container for e in workloads.tcp_ports(pod.resource) if e.number == target.port}
-    if declaring - {setting.container}:
+    if any(each.container != setting.container for each in declared):
         return None
     message = (
         f"the container {setting.container} of {pod.owner} has {setting.written}={setting.value}, "
@@ -117,12 +121,11 @@ def _listeners(settings: list[_Setting], port: int) -> Iterator[tuple[_Setting, 
 def _undeclared(
     route: Route, target: Target, pod: Pod, scraped: Collection[tuple[Ref, int]]
 ) -> Fault | None:
-    declared = workloads.tcp_ports(pod.resource)
-    if target.port in _PROXY_PORTS or any(each.number == target.port for each in declared):
+    if target.port in _PROXY_PORTS:
         return None
     likely = [
         f"{each.name} ({each.number})"
-        for each in declared
+        for each in workloads.tcp_ports(pod.resource)
         if _METRICS.search(each.name)
         and each.number not in _PROXY_PORTS
         and (pod.owner, each.number) not in scraped
@@ -131,7 +134,7 @@ def _undeclared(
     if not likely or ownership.external_subject(route.monitor):
         return None
     # Nothing obliges a pod to declare a port, and its flags or probes may show that it is in use.
-    if _probe_schemes(pod, target.port):
+    if _probe_schemes(pod, {str(target.port)}):
         return None
     if re.search(rf"(?<!\d){target.port}(?!\d)", _invocations(pod)):
         return None
@@ -145,9 +148,10 @@ def _undeclared(
     return Fault("port", monitor_checks.UNDECLARED_PORT, message, fix, route.locate("port"))
 
 
-def _wrong_scheme(route: Route, target: Target, pod: Pod) -> Fault | None:
+def _wrong_scheme(route: Route, target: Target, pod: Pod, names: list[str]) -> Fault | None:
+    """`names` are those that the pod gives the port."""
     tls = as_mapping(target.job.credentials.get("tlsConfig"))
-    signs = _scheme_signs(route, target, pod)
+    signs = _scheme_signs(route, target, pod, names)
     if target.scheme in signs or len(signs) != 1:
         return None
     ((scheme, (sign, is_name)),) = signs.items()
@@ -163,13 +167,14 @@ def _wrong_scheme(route: Route, target: Target, pod: Pod) -> Fault | None:
     return Fault("port", monitor_checks.SCHEME, message, fix, route.locate("scheme"))
 
 
-def _scheme_signs(route: Route, target: Target, pod: Pod) -> dict[str, tuple[str, bool]]:
+def _scheme_signs(
+    route: Route, target: Target, pod: Pod, on_pod: list[str]
+) -> dict[str, tuple[str, bool]]:
     """Returns each scheme that the port seems to speak, the sign of it, and if that is a name."""
-    if probed := _probe_schemes(pod, target.port):
+    if probed := _probe_schemes(pod, {str(target.port), *on_pod}):
         return {each: (f"its own probes use {each}", False) for each in probed}
-    names = [e.name for e in workloads.tcp_ports(pod.resource) if e.number == target.port]
-    leading_there = {target.port, *names}
-    protocols = []
+    leading_there = {target.port, *on_pod}
+    names, protocols = list(on_pod), []
     for service in route.pool.services:
         for port in service.spec.get("ports", ()) if service.ref == target.service else ():
             if (port.get("targetPort") or port["port"]) in leading_there:
@@ -184,17 +189,18 @@ def _scheme_signs(route: Route, target: Target, pod: Pod) -> dict[str, tuple[str
     }
 
 
-def _probe_schemes(pod: Pod, port: int) -> set[str]:
-    names = {each.name for each in workloads.tcp_ports(pod.resource) if each.number == port}
+def _probe_schemes(pod: Pod, spellings: Collection[str]) -> set[str]:
+    """Returns the schemes of the pod's HTTP probes on a port, given by its number and names."""
     requests = (
-        as_mapping(as_mapping(container.get(f"{probe}Probe")).get("httpGet"))
+        as_mapping(as_mapping(container[probe]).get("httpGet"))
         for container in _containers(pod)
-        for probe in ("liveness", "readiness", "startup")
+        for probe in ("livenessProbe", "readinessProbe", "startupProbe")
+        if probe in container
     )
     return {
         as_text(each.get("scheme") or "http").lower()
         for each in requests
-        if each and not each.get("host") and as_text(each.get("port")) in {str(port), *names}
+        if each and not each.get("host") and as_text(each.get("port")) in spellings
     }
 
 

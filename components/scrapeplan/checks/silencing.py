@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.catalog import all_checks, monitor_checks
@@ -33,21 +34,19 @@ def applied(findings: Iterable[Finding], inventory: Inventory, settings: Setting
 
 
 def misspelt(inventory: Inventory) -> Iterator[Finding]:
-    for each in (*inventory.objects.values(), *inventory.custom):
-        for name, place in _named(each):
-            if name not in all_checks() and not _is_a_copy(each):
-                message = f'{SILENCE_KEY}: "{name}" is not a check, so it silences nothing'
-                fix = suggestion(name, all_checks())
-                yield monitor_checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
+    for name, place in _named(inventory):
+        if name not in all_checks() and not _is_a_copy(each := place.resource):
+            message = f'{SILENCE_KEY}: "{name}" is not a check, so it silences nothing'
+            fix = suggestion(name, all_checks())
+            yield monitor_checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
 
 
 def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:
     silenced = defaultdict[_Key, set[str]](set)
-    for each in (*inventory.objects.values(), *inventory.custom):
-        for name, _ in _named(each):
-            silenced[_key(each.ref)].add(name)
-            if (controller := workloads.controller(each)) and not controller.is_workload:
-                silenced[_key(controller.ref)].add(name)
+    for name, place in _named(inventory):
+        silenced[_key(place.resource.ref)].add(name)
+        if (controller := workloads.controller(place.resource)) and not controller.is_workload:
+            silenced[_key(controller.ref)].add(name)
     if any(_key(spec.ref) in silenced for spec in inventory.of_kind("Monitor")):
         for found in specs.read(inventory, subjects_in(inventory)):
             if isinstance(found, Intent):
@@ -58,14 +57,19 @@ def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:
     return silenced
 
 
-def _named(resource: Resource) -> Iterator[tuple[str, Place]]:
-    kind = resource.ref.kind
+def _named(inventory: Inventory) -> Iterator[tuple[str, Place]]:
+    """Yields each check that an object or a pod template silences."""
+    for each in (*inventory.objects.values(), *inventory.custom):
+        for path in _annotation_paths(each.ref.kind):
+            if (value := dig(each.body, *path).get(SILENCE_KEY)) is not None:
+                for name in filter(None, map(str.strip, as_text(value).split(","))):
+                    yield name, Place(each, (*path, SILENCE_KEY))
+
+
+@cache
+def _annotation_paths(kind: str) -> list[tuple[str, ...]]:
     template = workloads.template_path(kind) if kind in kinds.WORKLOADS else ()
-    for base in {(), template}:
-        path = (*base, "metadata", "annotations")
-        if (value := dig(resource.body, *path).get(SILENCE_KEY)) is not None:
-            for name in filter(None, map(str.strip, as_text(value).split(","))):
-                yield name, Place(resource, (*path, SILENCE_KEY))
+    return [(*base, "metadata", "annotations") for base in dict.fromkeys([(), template])]
 
 
 def _is_a_copy(resource: Resource) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text, dig
 
 OWNER_LABEL = "scrapeplan/owner"
 SUBJECT_ANNOTATION = "scrapeplan/subject"
@@ -91,7 +91,7 @@ def subject_mark(subject: Ref) -> str:
 
 
 def marked_subject(resource: Resource) -> str:
-    return resource.annotations.get(SUBJECT_ANNOTATION, "")
+    return as_text(dig(resource.body, "metadata", "annotations").get(SUBJECT_ANNOTATION))
 
 
 def subject_key(resource: Resource) -> tuple[str, str]:

@@ -19,7 +19,7 @@ def watches(server: Resource, kind: str, namespace: str, inventory: Inventory) -
     selector = servers.of(server).namespace_selectors.get(kind)
     if selector is None:
         return namespace == server.ref.namespace
-    return selectors.matches(selector, inventory.namespace_labels(namespace))
+    return not selector or selectors.matches(selector, inventory.namespace_labels(namespace))
 
 
 def selects(server: Resource, monitor: Resource, inventory: Inventory) -> bool:

@@ -62,7 +62,7 @@ def held(
 def _forbidden(ours: Sequence[Resource], sources: Inventory) -> Iterator[Finding]:
     """Yields the subjects that a run with wider rights has marked, unless a file has them now."""
     hidden = {kinds.KINDS[each].resource for each in sources.forbidden}
-    for each in ours:
+    for each in ours if hidden else ():
         if (resource := each.annotations.get(ownership.READ_FROM_ANNOTATION)) in hidden:
             spelling, _, name = ownership.marked_subject(each).partition("/")
             subject = Ref(kinds.spelled(spelling), each.ref.namespace, name)

@@ -36,7 +36,7 @@ def after(plan: Plan, inputs: Inputs) -> Inputs:
         if (service := inputs.sources.get(patch.service))
     )
     # The lines that asked for them are the base's, and would mislead.
-    objects = (replace(each, origin=None) for each in plan.objects)
+    objects = (Resource(each.ref, each.body) for each in plan.objects)
     return replace(inputs, sources=inputs.sources.changed([*objects, *patched]))
 
 

@@ -1,6 +1,7 @@
 """Edits that may cost targets, where only a running cluster can tell whether they do."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import cilium, network_policies, selectors, workloads
@@ -23,6 +24,18 @@ def operator_scope(workload: Resource) -> dict[str, set[str]] | None:
             line = " ".join((*as_texts(container.get("command")), *as_texts(container.get("args"))))
             return {flag: set(value.split(",")) for flag, value in _OPERATOR_SCOPE.findall(line)}
     return None
+
+
+def left_undone(
+    scope_of: Callable[[Resource], object], before: Side, after: Side
+) -> Iterator[Resource]:
+    """Yields the base's operators whose scope none has now. Other Deployments have None."""
+    for was in before.inventory.of_kind("Deployment"):
+        if (now := after.inventory.get(was.ref)) and now.body is was.body:
+            continue
+        running = after.inventory.of_kind("Deployment")
+        if (scope := scope_of(was)) is not None and scope not in map(scope_of, running):
+            yield was
 
 
 def riskier_connection(was: Target, now: Target) -> str | None:

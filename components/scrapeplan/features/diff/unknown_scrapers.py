@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from scrapeplan.checks import skipped
-from scrapeplan.features.diff import edits
+from scrapeplan.features.diff import edits, risks
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
@@ -56,11 +56,9 @@ def _selection(agent: Resource | None, kind: str) -> object:
 
 def _of_vm_operator(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the VictoriaMetrics operator, if it no longer runs or converts other monitors."""
-    scopes = [_vm_scope(each) for each in after.inventory.of_kind("Deployment")]
-    for was in before.inventory.of_kind("Deployment"):
-        if (scope := _vm_scope(was)) is not None and scope not in scopes:
-            reason = "a VMAgent gets only the monitors that this operator watches and converts"
-            yield _edited(was, after.inventory.get(was.ref), reason)
+    reason = "a VMAgent gets only the monitors that this operator watches and converts"
+    for was in risks.left_undone(_vm_scope, before, after):
+        yield _edited(was, after.inventory.get(was.ref), reason)
 
 
 def _vm_scope(workload: Resource) -> set[str] | None:

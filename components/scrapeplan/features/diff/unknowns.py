@@ -179,15 +179,11 @@ def _of_servers(before: Side, after: Side) -> Iterator[Unknown]:
 
 def _of_operator(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the operator, if it no longer runs or looks at other objects."""
-    scopes = [risks.operator_scope(each) for each in after.inventory.of_kind("Deployment")]
-    for was in before.inventory.of_kind("Deployment"):
-        if (scope := risks.operator_scope(was)) is not None and scope not in scopes:
-            reason = "Prometheus gets its jobs only from an operator that runs and watches them"
-            now = after.inventory.get(was.ref)
-            verb = "changed" if now else "was deleted"
-            yield Unknown(
-                f"{was.ref} {verb}, and {reason}", (now or was).locate(), was.ref, not now
-            )
+    reason = "Prometheus gets its jobs only from an operator that runs and watches them"
+    for was in risks.left_undone(risks.operator_scope, before, after):
+        now = after.inventory.get(was.ref)
+        verb = "changed" if now else "was deleted"
+        yield Unknown(f"{was.ref} {verb}, and {reason}", (now or was).locate(), was.ref, not now)
 
 
 def _mounted(server: Server) -> set[Ref]:

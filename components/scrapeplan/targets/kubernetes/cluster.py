@@ -15,8 +15,7 @@ from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.ingresses import Ingress
 from scrapeplan.targets.prometheus.label_index import Index
 
-# A namespace and a label, where None stands for any.
-_PodKey = tuple[str | None, tuple[str, str] | None]
+_Label = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Cluster:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self._pod_indexes: dict[str | None, Index[Pod]] = {}
+        self._pod_labels: dict[str | None, Mapping[_Label, Sequence[Pod]]] = {}
         self._service_indexes: dict[str | None, Index[Service]] = {}
         self._ingresses: dict[str | None, Sequence[Ingress]] = {}
         self._ingress_indexes: dict[str | None, Index[Ingress]] = {}
@@ -95,8 +95,8 @@ class Cluster:
 
     def pods_matching(self, selector: Json, namespace: str | None) -> list[Pod]:
         equal = selectors.equalities(selector).items()
-        narrowed = (self._pods_by.get((namespace, label), ()) for label in equal)
-        fewest = min(narrowed, key=len, default=self._pods_by.get((namespace, None), ()))
+        narrowed = (self._pods_by_label(namespace).get(label, ()) for label in equal)
+        fewest = min(narrowed, key=len, default=self._pods_in.get(namespace, ()))
         found = [pod for pod in fewest if equal <= pod.resource.labels.items()]
         if selector.get("matchExpressions"):
             return [pod for pod in found if selectors.matches(selector, pod.resource.labels)]
@@ -162,13 +162,20 @@ class Cluster:
     def _has_stand_ins(self) -> bool:
         return any(pod.is_stand_in for pod in self.pods.values())
 
+    def _pods_by_label(self, namespace: str | None) -> Mapping[_Label, Sequence[Pod]]:
+        if namespace not in self._pod_labels:
+            index = self._pod_labels[namespace] = defaultdict[_Label, list[Pod]](list)
+            for pod in self._pods_in.get(namespace, ()):
+                for label in pod.resource.labels.items():
+                    index[label].append(pod)
+        return self._pod_labels[namespace]
+
     @cached_property
-    def _pods_by(self) -> Mapping[_PodKey, Sequence[Pod]]:
-        index = defaultdict[_PodKey, list[Pod]](list)
+    def _pods_in(self) -> Mapping[str | None, Sequence[Pod]]:
+        index = defaultdict[str | None, list[Pod]](list)
         for ref, pod in sorted(self.pods.items()):
-            for label in (None, *pod.resource.labels.items()):
-                index[ref.namespace, label].append(pod)
-                index[None, label].append(pod)
+            index[ref.namespace].append(pod)
+            index[None].append(pod)
         return index
 
     @cached_property
