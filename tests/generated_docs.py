@@ -11,7 +11,7 @@ from pathlib import Path
 
 import typer
 
-from scrapeplan import cli
+from scrapeplan.cli import running
 from tests.builders import ROOT
 
 MARKER = "<!-- `make docs` writes the rest of this page from the code. -->\n"
@@ -81,7 +81,7 @@ def with_real_output(text, in_sample_shop=False):
 
 def with_command_reference(text):
     """Returns the page with a section for each command after the marker."""
-    group = typer.main.get_command(cli._application([]))
+    group = typer.main.get_command(running.application([]))
     root = typer.Context(group, info_name="scrapeplan")
     sections = [command_section(name, group.commands[name], root) for name in group.commands]
     return text[: text.index(MARKER)] + MARKER + "".join(sections)

@@ -12,7 +12,7 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import typer.main
 
 import scrapeplan
-from scrapeplan import cli
+from scrapeplan.cli import running
 from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.specs import Monitor
@@ -29,7 +29,7 @@ _PROTOCOLS = ("__enter__", "__exit__", "__iter__", "__next__")
 def today():
     """Each public name, such as "command check > --output", with what is promised about it."""
     return {
-        **dict(commands(cli._application([]))),
+        **dict(commands(running.application([]))),
         **dict(e for name in scrapeplan.__all__ for e in python(name, getattr(scrapeplan, name))),
         **dict(fields("settings", Settings)),
         **dict(fields("spec", Monitor)),

@@ -1,64 +1,13 @@
 """The `scrapeplan` command. Each command parses its flags, calls the library and prints."""
 
-import os
-import pkgutil
 import sys
-from importlib import import_module
 
-import typer
-
-from scrapeplan.cli import commands, source_flags, streams
-from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.pipeline import memory
-from scrapeplan.reports.text import printable
-from scrapeplan.sources import progress
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with streams.guarded():
-        _run(sys.argv[1:] if arguments is None else arguments)
+    with memory.collector_paused():
+        # Imported here, since the collector would add a tenth to the time of the imports.
+        from scrapeplan.cli import running
 
-
-def _run(arguments: list[str]) -> None:
-    try:
-        with memory.collector_paused(), progress.shown():
-            _application(arguments)(arguments, prog_name="scrapeplan")
-    except ScrapeplanError as error:
-        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        sys.exit(_exit_code(error))
-    except MemoryError:
-        print("error: out of memory. Read less at once, or allow the run more.", file=sys.stderr)
-        sys.exit(2)
-    except UnicodeEncodeError as error:
-        if error.encoding == "utf-8":
-            raise
-        problem = f"the locale cannot write the path {printable(error.object)}"
-        print(f"error: {problem}. Set PYTHONUTF8=1.", file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _application(arguments: list[str]) -> typer.Typer:
-    application = typer.Typer(
-        no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    application.callback()(_scrapeplan)
-    # `import` is a keyword, so its module and function end in an underscore.
-    names = {e.name.removesuffix("_"): e.name for e in pkgutil.iter_modules(commands.__path__)}
-    # Only the command that is asked for is imported, which keeps the start quick.
-    for name in [each for each in arguments[:1] if each in names] or names:
-        command = getattr(import_module(f"{commands.__name__}.{names[name]}"), names[name])
-        application.command(name, cls=source_flags.OrderedCommand)(source_flags.with_flags(command))
-    return application
-
-
-def _scrapeplan() -> None:
-    """Prometheus scrape targets as code."""
-
-
-def _exit_code(error: ScrapeplanError) -> int:
-    if isinstance(error, InputError):
-        return 2
-    return 4 if isinstance(error, RemoteError) else 1
+        running.run(sys.argv[1:] if arguments is None else arguments)
