@@ -4,7 +4,7 @@ Only a running pod could prove it, so these are warnings, and the target is stil
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from scrapeplan.checks import members
@@ -44,11 +44,13 @@ class _Setting(NamedTuple):
     value: str
 
 
-def findings(prediction: Prediction) -> Iterator[Finding]:
+def findings(prediction: Prediction, only: Callable[[Ref], bool] = bool) -> Iterator[Finding]:
+    """Yields the findings on the objects that `only` picks."""
     scraped = {(each.object, each.port) for each in prediction.targets}
     inventory = prediction.cluster.inventory
     outcomes = (part for each in prediction.distinct for part in members.split(each, inventory))
-    for route in (route for outcome in outcomes for route in routes(outcome)):
+    picked = (each for each in outcomes if only(members.about(each.monitor)))
+    for route in (route for outcome in picked for route in routes(outcome)):
         for fault in _faults(route, scraped):
             yield from fault.findings(members.about(route.monitor))
 

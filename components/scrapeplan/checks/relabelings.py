@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from scrapeplan.checks import faults, source_labels
@@ -13,7 +13,7 @@ from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import monitors, scrapers
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Location
+from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules import patterns, relabeling, scrapes
 from scrapeplan.rules.relabeling import PartialLabels, Unknown
 from scrapeplan.rules.scrapes import Scrape
@@ -24,9 +24,10 @@ from scrapeplan.targets.prometheus.relabel import Rule
 _TARGETS, _METRICS = "relabelings", "metricRelabelings"
 
 
-def findings(prediction: Prediction) -> Iterator[Finding]:
+def findings(prediction: Prediction, only: Callable[[Ref], bool] = bool) -> Iterator[Finding]:
+    """Yields the findings on the monitors that `only` picks."""
     inventory = prediction.cluster.inventory
-    for outcome in prediction.distinct:
+    for outcome in (each for each in prediction.distinct if only(each.monitor.ref)):
         for route in faults.routes(outcome):
             has_rules = route.endpoint.relabelings or route.endpoint.metric_relabelings
             if has_rules and route.monitor.kind.has_operator_schema:

@@ -5,7 +5,8 @@ jiter refuses duplicate keys and stores each short text once, which halves an ex
 
 import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import jiter
@@ -44,14 +45,21 @@ def values(text: str) -> list[slice]:
 
 def items(text: str) -> list[slice]:
     """Returns where each item is, in an object with a list named `items`. Any other has none."""
-    import msgspec
-
     try:
-        listed = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["items"]
-        found = msgspec.json.decode(listed, type=list[msgspec.Raw])
+        found = _list_decoder()(text).items
         return _places(found, text, text.index(str(found[0], "utf-8")))
     except (LookupError, ValueError, RecursionError):
         return []
+
+
+@cache
+def _list_decoder() -> Callable[[str], Any]:
+    import msgspec
+
+    class Listing(msgspec.Struct):
+        items: list[msgspec.Raw]
+
+    return msgspec.json.Decoder(Listing).decode
 
 
 def _places(found: Sequence[Any], text: str, start: int) -> list[slice]:

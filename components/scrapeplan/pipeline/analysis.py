@@ -1,6 +1,6 @@
 """An inventory's targets and findings: what every report is made from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.checks import (
@@ -39,6 +39,7 @@ from scrapeplan.findings.catalog.plan_checks import (
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import coverage, forecast, unrendered
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
@@ -70,13 +71,16 @@ class Analysis:
     obstacles: Obstacles
 
 
-def analyse(inputs: Inputs, plan: Plan | None, earlier: Analysis | None = None) -> Analysis:
+def analyse(
+    inputs: Inputs, plan: Plan | None, earlier: Analysis | None = None, is_base: bool = False
+) -> Analysis:
     """Returns the targets and findings once the plan is applied or, with none, as things are.
 
-    `earlier` is the analysis of similar inputs, which saves time.
+    `earlier` is the analysis of similar inputs, which saves time. So does `is_base`, which leaves
+    some findings to `findings_of_base`.
     """
     inventory = forecast.deployed(inputs) if plan is None else _after(inputs, plan)
-    found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs, earlier)
+    found = analyse_inventory(inventory, inputs.settings, plan, inputs.jobs, earlier, is_base)
     return replace(found, not_checked=(*found.not_checked, *inputs.refusals.not_checked))
 
 
@@ -86,6 +90,7 @@ def analyse_inventory(
     plan: Plan | None = None,
     jobs: Sequence[PlainJob] = (),
     earlier: Analysis | None = None,
+    is_base: bool = False,
 ) -> Analysis:
     """`plan` is the one that has been applied to the inventory, if any. Its findings are added."""
     prediction = predict(inventory, jobs=jobs, earlier=earlier.prediction if earlier else None)
@@ -97,9 +102,9 @@ def analyse_inventory(
     found = [
         *planned,
         *unrendered.broken(inventory),
-        *relabelings.findings(prediction),
+        *(() if is_base else _on_endpoints(prediction, plan)),
         *rule_loading.findings(rules.loading, inventory),
-        *_not_explained_by(plan, [*examined.findings, *listeners.findings(prediction)]),
+        *_not_explained_by(plan, examined.findings),
         *refused.findings(inventory),
         *hand_made_endpoints.findings(prediction),
         *plain_duplicates.findings(prediction),
@@ -115,6 +120,15 @@ def analyse_inventory(
     obstacles = examined.obstacles.only(silencing.applied(examined.findings, inventory, settings))
     analysis = Analysis(inventory, prediction, findings, omitted, rules, obstacles)
     return with_dead_rules(analysis, settings)
+
+
+def findings_of_base(
+    base: Analysis, plan: Plan, settings: Settings, later: Iterable[Finding]
+) -> list[Finding]:
+    """Returns enough of the base's findings to tell which of the later ones are new."""
+    named = {each.object[1:] for each in later}
+    found = _on_endpoints(base.prediction, plan, lambda ref: ref[1:] in named)
+    return [*base.findings, *silencing.applied(found, base.inventory, settings)]
 
 
 def with_dead_rules(
@@ -146,6 +160,14 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
 
 def _after(inputs: Inputs, plan: Plan) -> Inventory:
     return forecast.applied(forecast.deployed(forecast.before_up(inputs)), plan)
+
+
+def _on_endpoints(
+    prediction: Prediction, plan: Plan | None, only: Callable[[Ref], bool] = bool
+) -> list[Finding]:
+    """Returns the findings that take long, and on which no target depends."""
+    unexplained = _not_explained_by(plan, listeners.findings(prediction, only))
+    return [*relabelings.findings(prediction, only), *unexplained]
 
 
 def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Finding]:

@@ -23,7 +23,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import forecast, planning
-from scrapeplan.pipeline.analysis import analyse
+from scrapeplan.pipeline.analysis import analyse, findings_of_base
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.sources.prometheus.client import Prometheus
@@ -59,7 +59,8 @@ def compare(
         unknown += unknowns.of_left_out_cluster(before, after)
     if current:
         unknown += unknowns.of_annotations(before, after)
-    new, older = findings.split(before.analysis.findings, found)
+    known = findings_of_base(before.analysis, before.plan, revisions.base.inputs.settings, found)
+    new, older = findings.split(known, found)
     report = Report(
         unknown=(*unknown, *unknown_files.between(before, after)),
         objects=in_object_order(changed),
@@ -80,7 +81,7 @@ def _with_the_cluster(
     # With nothing to write, the cluster stays as it is.
     now = after.analysis
     if pending:
-        now = analyse(forecast.before_up(head.inputs), None, after.analysis)
+        now = analyse(forecast.before_up(head.inputs), None, after.analysis, is_base=True)
     report = Report(
         unknown=tuple(Unknown(e.reason, e.location, e.object) for e in head.inputs.sources.unread),
         objects=in_object_order(pending),
@@ -95,12 +96,12 @@ def _base(base: Revision, current: bool, unknown: list[Unknown]) -> Side:
     inputs, nothing = base.inputs, Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
     try:
         plan = planning.make_plan(inputs) if base.has_plan and not current else nothing
-        return Side(base, plan, analyse(inputs, None if current else plan))
+        return Side(base, plan, analyse(inputs, None if current else plan, is_base=True))
     except (InputError, UnsafeRunError) as error:
         unknown.append(_unusable(str(error)))
     # Only specs can be broken at this point. Hand-written monitors are still compared.
     sources = inputs.sources.changed(remove=(e.ref for e in inputs.sources.of_kind("Monitor")))
-    return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing))
+    return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing, is_base=True))
 
 
 def _unusable(problem: str) -> Unknown:
@@ -183,10 +184,10 @@ def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
 
 
 def _rests_on_the_plan(report: Report, before: Side, after: Side) -> bool:
-    planned = (each for side in (before, after) for each in side.plan.objects)
-    generated = {each.ref for each in planned if ownership.is_generated(each)}
     touched = {each.target.monitor for impact in report.impacts for each in impact.changes}
-    return not generated.isdisjoint({*touched, *(each.ref for each in report.objects)})
+    touched.update(each.ref for each in report.objects)
+    planned = (each for side in (before, after) for each in side.plan.objects)
+    return any(each.ref in touched and ownership.is_generated(each) for each in planned)
 
 
 def _impact_order(impact: Impact) -> tuple[object, ...]:

@@ -86,13 +86,12 @@ def _compared(
     new: Mapping[Ref, Json],
     unordered: Collection[str] = fields.UNORDERED,
 ) -> Iterator[ObjectChange]:
-    for ref in sorted({*old, *new}):
+    blank = as_patch({})
+    for ref in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
         action: Action = "create" if ref not in old else "update" if ref in new else "delete"
         if action != "update" and role != "patch":
             yield ObjectChange(ref, action, role)
-        elif found := edits.shown_changes(
-            old.get(ref, as_patch({})), new.get(ref, as_patch({})), unordered
-        ):
+        elif found := edits.shown_changes(old.get(ref, blank), new.get(ref, blank), unordered):
             yield ObjectChange(ref, action, role, tuple(found))
 
 

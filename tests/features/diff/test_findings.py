@@ -1,0 +1,53 @@
+"""Findings that the base is asked about only once the change has them."""
+
+from tests.builders import deployment, rows, service, service_monitor
+from tests.features.diff.comparing import compare
+
+
+def app(name="web", silence=None, **endpoint):
+    annotations = {"scrapeplan/silence": silence} if silence else None
+    endpoints = [{"port": "metrics"} | endpoint]
+    return [
+        deployment(name, ports={"http": 9102}),
+        service(name, labels={"app": name}),
+        service_monitor(name, annotations=annotations, endpoints=endpoints),
+    ]
+
+
+def asking(scheme):
+    request = {"scrapeplan/endpoints": f"[{{port: 9102, scheme: {scheme}}}]"}
+    return [deployment(annotations=request, ports={"http": 9102})]
+
+
+NO_SOURCE = {"relabelings": [{"sourceLabels": ["__name__"], "targetLabel": "name"}]}
+SCHEME, RELABELING = ["scrape/scheme"], ["relabeling/no-source-label"]
+
+
+@rows(
+    "before, after, settings, new, older",
+    a_scheme_stays_wrong=(app(scheme="https"), app(scheme="https"), {}, [], SCHEME),
+    a_scheme_becomes_wrong=(app(), app(scheme="https"), {}, SCHEME, []),
+    a_relabeling_stays=(app(**NO_SOURCE), app(**NO_SOURCE), {}, [], RELABELING),
+    a_relabeling_is_added=(app(), app(**NO_SOURCE), {}, RELABELING, []),
+    another_monitor_had_it=(app("cart", **NO_SOURCE), app(**NO_SOURCE), {}, RELABELING, []),
+    no_longer_silenced=(
+        app(silence=SCHEME[0], scheme="https"),
+        app(scheme="https"),
+        {},
+        SCHEME,
+        [],
+    ),
+    with_another_severity=(
+        app(scheme="https"),
+        app(scheme="https"),
+        {"checks": {"scrape/scheme": "error"}},
+        [],
+        SCHEME,
+    ),
+    of_a_generated_monitor=(asking("https"), asking("https"), {}, [], SCHEME),
+    of_a_shared_monitor=(asking("https"), asking("https"), {"layout": "shared"}, [], SCHEME),
+)
+def test_new_and_older(before, after, settings, new, older):
+    report = compare(before, after, **settings)
+    found = [[e.check for e in each] for each in (report.new_findings, report.older_findings)]
+    assert found == [new, older]
