@@ -45,6 +45,7 @@ def _export(folder: Path) -> Iterator[Row]:
         [*_SCRAPEPLAN, "check", "-f", servers],
         [*_SCRAPEPLAN, *_diff(*lists)],
         [*_SCRAPEPLAN, *_diff(*documents)],
+        rounds=9,
     )
     work = f"`check`, {WORKLOADS:,} workloads in {lists[1].stat().st_size / 1e6:.0f} MB of JSON"
     yield _time(work, "`json.loads`", check, loads, 2.5)
