@@ -235,6 +235,12 @@ def test_deleting_the_values_that_a_release_needs_blocks(repo):
     repo.assert_unknown("configmap/shop/held is not in the files", verdict="blocked")
 
 
+def test_a_slip_in_the_kind_blocks_and_loses_nothing(repo):
+    text = release().replace("kind: HelmRelease", "kind: ((HelmRelease|HelmRelese))")
+    repo.change(under("charts/web", CHART) | {TOP: text})
+    repo.assert_unknown("Write the kind HelmRelease", verdict="blocked")
+
+
 def test_a_cycle_is_named(repo):
     a, b = (kustomization(path=path, name=name) for path, name in (("b", "a"), ("a", "b")))
     repo.change({"a/a.yaml": a.replace("flux-system}\nspec", "shop}\nspec"), "b/b.yaml": b})

@@ -42,29 +42,35 @@ def test_a_submodule_that_is_not_checked_out(repo, top, submodule):
     assert holding(gitops="top") == []
 
 
+RELEASE, APPLICATION = ("helm.toolkit.fluxcd.io", "HelmRelease"), ("argoproj.io", "Application")
+KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
+
+
 @rows(
     "api_version, kind, meant",
-    a_letter_less=("helm.toolkit.fluxcd.io/v2", "HelmRelese", "helm.toolkit.fluxcd.io HelmRelease"),
-    lower_case=("argoproj.io/v1alpha1", "application", "argoproj.io Application"),
-    full_width=("argoproj.io/v1alpha1", "\uff21pplicationSet", "argoproj.io ApplicationSet"),
-    in_the_group=(
-        "kustomize.toolkit.flux.io/v1",
-        "Kustomization",
-        "kustomize.toolkit.fluxcd.io Kustomization",
-    ),
+    a_letter_less=("helm.toolkit.fluxcd.io/v2", "HelmRelese", RELEASE),
+    lower_case=("argoproj.io/v1alpha1", "application", APPLICATION),
+    full_width=("argoproj.io/v1alpha1", "\uff21pplication", APPLICATION),
+    in_the_group=("kustomize.toolkit.flux.io/v1", "Kustomization", KUSTOMIZATION),
+    a_word_less=("kustomize.fluxcd.io/v1", "Kustomization", KUSTOMIZATION),
+    the_group_of_its_source=("source.toolkit.fluxcd.io/v2", "HelmRelease", RELEASE),
+    no_version=("helm.toolkit.fluxcd.io", "HelmRelease", RELEASE),
+    the_products_name=("argocd.io/v1alpha1", "Application", APPLICATION),
+    flux_1=("helm.fluxcd.io/v1", "HelmRelease", None),
     another_kind_of_argo=("argoproj.io/v1alpha1", "AppProject", None),
     a_source_of_flux=("source.toolkit.fluxcd.io/v1", "HelmRepository", None),
     a_namesake_of_another_group=("app.k8s.io/v1beta1", "Application", None),
+    one_of_crossplane=("applications.argocd.crossplane.io/v1alpha1", "Application", None),
     an_input_of_a_set=("fluxcd.controlplane.io/v1", "ResourceSetInputProvider", None),
 )
 def test_a_slip_in_the_type_of_a_part(repo, api_version, kind, meant):
     part = f"apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: web}}\n"
     write({"top/app.yaml": APP, "top/top.yaml": part})
-    said = (
-        f"{kind.lower()}/default/web is not rendered: its type {api_version.split('/')[0]} {kind} "
-        f"is unknown, and seems to be a slip for {meant}"
-    )
-    assert holding(gitops="top") == ([said] if meant else [])
+    assert holding(gitops="top") == [
+        f"{right.lower()}/default/web is not rendered: its type {api_version} {kind} is unknown. "
+        f"Write the kind {right}, in the group {group}"
+        for group, right in ([meant] if meant else [])
+    ]
 
 
 def test_a_file_that_may_not_be_read(repo, tmp_path):

@@ -1,17 +1,14 @@
 """The Flux and Argo CD objects in a folder, and all that they lead to."""
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
-from functools import cache
 from itertools import chain
 
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import charts, helm, kustomize, listing, staging, unknowns
+from scrapeplan.sources.rendering import charts, helm, kustomize, listing, slips, staging, unknowns
 from scrapeplan.sources.rendering.argocd import applications, applicationsets
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.flux import kustomizations, releases
@@ -31,8 +28,6 @@ from scrapeplan.sources.rendering.session import Session, in_parallel
 
 MAX_DEPTH = 20
 MAX_PARTS = 5000
-# How alike a group or a kind must be to count as a slip for one that leads on.
-_SLIP = 0.85
 
 # Fields that say when and how a controller applies, and not what.
 _TIMING = {
@@ -47,9 +42,9 @@ def _not_rendered(context: Context) -> Rendering:
 
 
 def _misspelt(context: Context) -> Rendering:
-    group, kind = context.about.group, context.about.ref.kind
-    meant = " ".join(_meant(group, kind) or ())
-    raise BrokenError(f"its type {group} {kind} is unknown, and seems to be a slip for {meant}")
+    typed = f"{context.about.body.get('apiVersion')} {context.about.ref.kind}"
+    group, kind = _meant(context.about) or ("", "")
+    raise BrokenError(f"its type {typed} is unknown. Write the kind {kind}, in the group {group}")
 
 
 RENDERERS: dict[tuple[str, str], Callable[[Context], Rendering]] = {
@@ -71,26 +66,17 @@ class _Outcome:
 
 
 def leads_on(each: Rendered) -> bool:
-    return _meant(each.group, each.ref.kind) is not None
+    return _meant(each) is not None
 
 
-@cache
-def _meant(group: str, kind: str) -> tuple[str, str] | None:
-    """Returns the group and kind that lead on, if these are the same or a slip for them.
+def _meant(each: Rendered) -> tuple[str, str] | None:
+    return slips.meant(str(each.body.get("apiVersion")), each.ref.kind, tuple(RENDERERS))
 
-    A controller refuses a slip and keeps what it has deployed, so that must not count as removed.
-    """
 
-    def likeness(known: tuple[str, str]) -> float:
-        return min(
-            SequenceMatcher(
-                None, unicodedata.normalize("NFKC", typed).lower(), each.lower()
-            ).ratio()
-            for typed, each in zip((group, kind), known, strict=True)
-        )
-
-    closest = max(RENDERERS, key=likeness)
-    return closest if likeness(closest) >= _SLIP else None
+def _name(part: Rendered) -> str:
+    """Returns what a part is called, which a slip in its kind does not change."""
+    _, kind = _meant(part) or ("", part.ref.kind)
+    return str(part.ref._replace(kind=kind))
 
 
 def render(session: Session, repository: Repository, path: str, namespace: str) -> Rendering:
@@ -255,7 +241,7 @@ def _is_current(
 
 
 def _outcome(context: Context) -> _Outcome:
-    about, name = context.about, str(context.about.ref)
+    about, name = context.about, _name(context.about)
     errors = context.doubts
     try:
         rendering = RENDERERS.get((about.group, about.ref.kind), _misspelt)(context)
@@ -312,7 +298,7 @@ def _what_it_asks(each: Rendered) -> object:
 
 
 def _refused(part: Rendered, reason: str, kind: type[RenderError] = RenderError) -> Unrendered:
-    name, fingerprint = str(part.ref), digest(_what_it_asks(part))
+    name, fingerprint = _name(part), digest(_what_it_asks(part))
     return Unrendered(
         name, kind(reason), fingerprint, part, (), (*part.parts, name), part.destination
     )
