@@ -60,11 +60,11 @@ class Network:
         is_host = route.server is not None and route.server.is_on_host_network
         scraper = self._scraper(route.server.ref) if route.server and not is_host else None
         blocked = defaultdict[tuple[Direction, int], list[tuple[Ref, list[Alike]]]](list)
-        failing, doubted = list[Target](), set[Alike]()
+        closed, doubted = set[tuple[Ref, int]](), set[Alike]()
         reached = list(self._on_pod_network(route))
-        on_pods = [(target, each) for target, found in reached for each in found]
-        homes = frozenset(each.pod.ref.namespace for _, each in on_pods)
-        for target, (pod, number) in on_pods:
+        on_pods = {(e.pod.ref, e.port, e.is_local): e for _, found in reached for e in found}
+        homes = frozenset(ref.namespace for ref, *_ in on_pods)
+        for pod, number, is_local in on_pods.values():
             ip = None if pod.is_stand_in else pod.ip
             if (ip and scraper and ip == scraper.ip) or _is_lone_server(pod, route):
                 continue  # No policy comes between a pod and itself.
@@ -76,10 +76,10 @@ class Network:
             ends = {"ingress": (scraped, scraper), "egress": (scraper, scraped)}
             for direction, (own, peer) in ends.items():
                 answer, policies = self._passes(direction, own, peer, port) if own else (True, [])
-                if answer is False:
+                if answer is False and is_local:
                     blocked[direction, port.number].append((pod.owner, policies))
-                    failing.append(target)
-                elif answer is None:
+                    closed.add((pod.ref, number))
+                elif not answer:
                     doubted.update(policies)
         if blocked:
             cases = blocked[min(blocked)]
@@ -89,9 +89,15 @@ class Network:
             if scraper and any(direction == "egress" for direction, _ in blocked):
                 homes |= {scraper.namespace}
             evidence = self._evidence(frozenset(closing), homes)
-            return fault._replace(failing=failing, evidence=evidence)
+            # Behind a Service, one open pod lets some scrapes through.
+            failing = [
+                t for t, found in reached if all((e.pod.ref, e.port) in closed for e in found)
+            ]
+            return fault._replace(failing=failing, evidence=(*evidence, *self._on_the_way(failing)))
         evidence = self._evidence(frozenset(doubted), homes) if doubted else ()
         doubt = self._why_unsure(frozenset(doubted)) if doubted else None
+        if doubt == _UNSEEN and not all(each.is_local for each in on_pods.values()):
+            doubt = "a host under another domain than cluster.local may be in another cluster"
         if len(reached) < len(route.pool.targets) and (beyond := self._beyond_pods(scraper)):
             evidence += beyond
             doubt = doubt or f"{some(beyond)} may govern targets outside the pod network"
@@ -104,6 +110,12 @@ class Network:
         if scraper and self._is_unread(scraper.namespace):
             doubt = doubt or f"egress from {scraper.namespace} is unknown, as it was not read"
         return NotChecked(_NAME, doubt, evidence) if doubt else None
+
+    def _on_the_way(self, targets: Iterable[Target]) -> list[Ref]:
+        """Returns the Services that these targets name as their hosts, and what is behind them."""
+        named = {service_hosts.address_of(each, self._inventory) for each in targets}
+        behind = ((e.service, each.pod.owner) for e in named if e for each in self._listeners(e))
+        return sorted(set(chain(*behind)))
 
     def _is_unread(self, namespace: str) -> bool:
         return _NAME in self._inventory.listed and not self._inventory.lists(_NAME, namespace)
@@ -165,8 +177,8 @@ class Network:
             for rule in route.pool.job.rules
         )
         for target in route.pool.targets:
-            service = service_hosts.service_of(target)
-            found = self._listeners(service, target.port) if service else []
+            address = service_hosts.address_of(target, self._inventory)
+            found = self._listeners(address) if address else []
             if not (found or has_fixed_address):
                 pod = self._cluster.pods.get(target.pod) if target.pod else None
                 pod = pod or (None if target.url else self._stand_ins.get(target.object))

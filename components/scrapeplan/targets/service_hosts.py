@@ -3,29 +3,51 @@
 import re
 from typing import NamedTuple
 
+from scrapeplan.inventory import workloads
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 
-# A name under `clusterset` may lead to another cluster.
-_URL = re.compile(
-    r"\w+://(?P<name>[a-z][^./:]*)(\.(?P<namespace>[^./:]+)(\.svc(?!\.clusterset\.)(\.[^/:]*)?)?)?"
-    r"(:\d+)?(/|$)"
-)
+_LABEL = "[a-z0-9-]+"
+_FULL = re.compile(rf"(?:({_LABEL})\.)?({_LABEL})\.({_LABEL})\.svc(?:\.(.*))?")
+_SHORT = re.compile(rf"({_LABEL})(?:\.({_LABEL}))?")
+_HOST = re.compile(r"//([a-z][^/:]*)")
+
+
+class Address(NamedTuple):
+    service: Ref
+    port: int
+    # The one pod that the name asks for, as in `db-0.db.shop.svc`.
+    hostname: str = ""
+    # False under another domain than the usual one, which may be another cluster's.
+    is_local: bool = True
 
 
 class Listener(NamedTuple):
     pod: Pod
     port: int
+    # As in the address that leads to it.
+    is_local: bool = True
+
+    @property
+    def is_declared(self) -> bool:
+        return any(each.number == self.port for each in workloads.tcp_ports(self.pod.resource))
 
 
-def service_of(target: Target) -> Ref | None:
-    """Returns the Service that the target's host may name. The server looks up a bare name."""
-    if not (found := _URL.match(target.whole.url)):
+def address_of(target: Target, inventory: Inventory) -> Address | None:
+    """Returns the Service that the target's host may name, or that this one is an alias for."""
+    if not (host := _HOST.match(target.whole.url, len(target.scheme) + 1)):
         return None
+    # It is the server that looks up a bare name.
     own = (target.server and target.server.namespace) or target.monitor.namespace
-    return Ref("Service", found["namespace"] or own, found["name"])
+    found = _named(host[1], target.port, own)
+    alias = inventory.get(found.service) if found and found.is_local else None
+    if alias and alias.spec.get("type") == "ExternalName":
+        meant = str(alias.spec.get("externalName"))
+        return _named(meant, target.port, own) if _FULL.fullmatch(meant) else found
+    return found
 
 
 def forwards(service: Resource, port: int) -> bool:
@@ -33,20 +55,43 @@ def forwards(service: Resource, port: int) -> bool:
     return _passes_any_port(service) or _port_name(service, port) is not None
 
 
-def listeners(ref: Ref, port: int, cluster: Cluster) -> list[Listener]:
-    """Returns the pods that a connection to this port of the Service may reach."""
-    service = cluster.services.get(ref)
+def listeners(address: Address, cluster: Cluster) -> list[Listener]:
+    """Returns the pods behind the address that seem to be meant to answer.
+
+    Those are the ones that declare the port. If none does, they are all but the pods of Jobs.
+    """
+    service = cluster.services.get(address.service)
     if service is None or service.resource is None:
         return []
-    name, is_direct = _port_name(service.resource, port), _passes_any_port(service.resource)
-    return [
-        Listener(pod, number)
+    name = _port_name(service.resource, address.port)
+    direct: list[int | None] = [address.port] if _passes_any_port(service.resource) else []
+    found = [
+        Listener(pod, number, address.is_local)
         for group in cluster.groups(service, "endpoints")
         for backend in group.backends
         if backend.target and (pod := cluster.pods.get(backend.target))
-        for number in ([port] if is_direct else [e.number for e in backend.ports if e.name == name])
+        if not address.hostname or _has_hostname(pod, address.hostname)
+        for number in direct or [each.number for each in backend.ports if each.name == name]
         if number
     ]
+    declared = [each for each in found if each.is_declared]
+    return declared or [each for each in found if each.pod.owner.kind not in ("CronJob", "Job")]
+
+
+def _named(host: str, port: int, own: str) -> Address | None:
+    if full := _FULL.fullmatch(host):
+        hostname, name, namespace, domain = full.groups("")
+        is_local = domain.rstrip(".") in ("", "cluster.local")
+        return Address(Ref("Service", namespace, name), port, hostname, is_local)
+    short = _SHORT.fullmatch(host)
+    return Address(Ref("Service", short[2] or own, short[1]), port) if short else None
+
+
+def _has_hostname(pod: Pod, hostname: str) -> bool:
+    own = str(pod.resource.spec.get("hostname", ""))
+    # One stand-in is there for all the pods of a StatefulSet.
+    is_sibling = pod.is_stand_in and pod.owner.name == hostname.rpartition("-")[0]
+    return own == hostname or is_sibling
 
 
 def _passes_any_port(service: Resource) -> bool:

@@ -6,6 +6,7 @@ from tests.builders import (
     deployment,
     ingress,
     manifest,
+    pod_template,
     probe,
     prometheus,
     rows,
@@ -123,6 +124,106 @@ NO_PODS = (
 )
 def test_the_pods_of_the_prober(before, after, expected):
     assert effects([*THROUGH_FRONT, *before], [*THROUGH_FRONT, *after]) == expected
+
+
+def front(name="blackbox", port=80, target=9115, **spec):
+    ports = [{"port": port, "targetPort": target}]
+    spec.setdefault("selector", {"app": "blackbox"})
+    return service(name, ports=ports, namespace="monitoring", **spec)
+
+
+def via(url):
+    return static("one", "a", url=url)
+
+
+def fence(name="fence", **labels):
+    return policy(name, "monitoring", podSelector={"matchLabels": labels})
+
+
+ASKS, MOVED, LOST = via("blackbox:80"), ("changed", "a"), ("lost", "a")
+WORKING = [front(), running(), ASKS]
+TEMPLATE = pod_template({"app": "blackbox", "track": "extra"}, ports={})
+JOB = manifest("batch/v1", "Job", "setup", "monitoring", spec={"template": TEMPLATE})
+CANARY = running("canary", labels={"app": "blackbox", "track": "extra"})
+ALIAS = manifest(
+    "v1",
+    "Service",
+    "alias",
+    "monitoring",
+    spec={"type": "ExternalName", "externalName": "blackbox.monitoring.svc.cluster.local"},
+)
+SET = running(serviceName="blackbox") | {"kind": "StatefulSet"}
+BY_POD = [front(clusterIP="None"), SET, via("blackbox-1.blackbox.monitoring.svc:9115")]
+FAR = [front(), running(), via("blackbox.monitoring.svc.eu.example:80")]
+
+
+def unanswered(predicate, name="blackbox"):
+    return f"service/monitoring/{name} {predicate}, and it is the prober for a"
+
+
+@rows(
+    "before, after, expected",
+    the_url_has_another_port=(
+        WORKING,
+        [front(), running(), via("blackbox:81")],
+        [MOVED, unanswered("has no port 81")],
+    ),
+    renamed_in_both=(WORKING, [front("prober"), running(), via("prober:80")], [MOVED]),
+    renamed_differently=(
+        WORKING,
+        [front("prober"), running(), via("probe:80")],
+        [MOVED, unanswered("is not in the input, unlike service/monitoring/blackbox", "probe")],
+    ),
+    renamed_with_its_selector=(
+        WORKING,
+        [front("prober", selector={"app": "prober"}), running(), via("prober:80")],
+        [
+            MOVED,
+            unanswered("no longer reaches deployment/monitoring/blackbox on port 80", "prober"),
+        ],
+    ),
+    moved_out_of_the_cluster=(WORKING, [via("prober.example:80")], [MOVED]),
+    another_target_port=(
+        WORKING,
+        [front(target=8080), running(), ASKS],
+        [
+            unanswered(
+                "leads to port 8080 of deployment/monitoring/blackbox, which is not declared there"
+            )
+        ],
+    ),
+    only_a_job_is_left=([*WORKING, JOB], [front(), ASKS, JOB], [NO_PODS]),
+    a_job_is_shut_out=(WORKING, [*WORKING, JOB, fence(track="extra")], []),
+    one_of_two_is_shut_out=([*WORKING, CANARY], [*WORKING, CANARY, fence(track="extra")], []),
+    and_then_the_other=(
+        [*WORKING, CANARY, fence(track="extra")],
+        [*WORKING, CANARY, fence(track="extra"), fence("all")],
+        [LOST],
+    ),
+    behind_an_alias=(
+        [front(), ALIAS, via("alias:80")],
+        [ALIAS, via("alias:80")],
+        [unanswered("was deleted")],
+    ),
+    one_pod_by_its_name=(BY_POD, [*BY_POD, fence()], [LOST]),
+    under_another_domain=(
+        FAR,
+        [*FAR, fence()],
+        [
+            "networkpolicy/monitoring/fence was added, and NetworkPolicy cannot be checked: "
+            "a host under another domain than cluster.local may be in another cluster"
+        ],
+    ),
+)
+def test_the_way_to_the_prober(before, after, expected):
+    assert effects([SERVER, *before], [SERVER, *after]) == expected
+
+
+def test_an_edit_to_the_prober_that_meets_a_policy_is_the_cause():
+    shared = [SERVER, front(), ASKS, fence(track="extra")]
+    relabelled = running(labels={"app": "blackbox", "track": "extra"})
+    (impact,) = compare([*shared, running()], [*shared, relabelled]).impacts
+    assert impact.causes[0].text == 'the pod label track ("extra") was added'
 
 
 def test_the_line_that_stops_the_prober_is_named():

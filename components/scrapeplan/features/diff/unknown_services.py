@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.records import Unknown
@@ -10,37 +11,55 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.targets import service_hosts
+from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
+from scrapeplan.targets.service_hosts import Address
 
 
-def between(before: Side, after: Side) -> Iterator[Unknown]:
+def between(before: Side, after: Side, changes: Sequence[TargetChange]) -> Iterator[Unknown]:
     """Yields each such Service. Prometheus keeps the targets, and their scrapes may all fail."""
-    reaching = defaultdict[tuple[Ref, int], list[Target]](list)
+    earlier = {id(now): was for was, now, _ in changes if was and now}
+    reaching = defaultdict[tuple[Address, Address], list[Target]](list)
     for each in after.targets:
-        if service := service_hosts.service_of(each):
-            reaching[service, each.port].append(each)
-    for (ref, port), targets in reaching.items():
-        was, now = before.inventory.get(ref), after.inventory.get(ref)
-        if was is None or not service_hosts.forwards(was, port):
+        new = service_hosts.address_of(each, after.inventory)
+        if new and (old := service_hosts.address_of(earlier.get(id(each), each), before.inventory)):
+            reaching[old, new].append(each)
+    for (old, new), targets in reaching.items():
+        was = before.inventory.get(old.service)
+        if was is None or not service_hosts.forwards(was, old.port):
             continue
-        use = _use(targets)
-        if after.inventory.was_deleted(ref):
-            yield Unknown(f"{ref} was deleted, and {use}", was.locate(), ref, True)
-        elif now and not service_hosts.forwards(now, port):
-            yield Unknown(f"{ref} no longer has the port {port}, and {use}", now.locate(), ref)
-        elif now and (owners := _left(ref, port, before, after)):
-            reason = f"{ref} no longer reaches {some(owners)} on port {port}, and {use}"
-            place, is_in_base = next(_edits((*owners, ref), before, after), (now.locate(), False))
-            yield Unknown(reason, place, ref, is_in_base)
+        if fault := _fault(old, new, before, after):
+            monitors = sorted({each.monitor for each in targets})
+            edited = _edits([*fault.suspects, new.service, *monitors], before, after)
+            place, is_in_base = next(edited, (was.locate(), True))
+            reason = f"{new.service} {fault.predicate}, and {_use(targets)}"
+            yield Unknown(reason, place, new.service, is_in_base)
 
 
-def _left(service: Ref, port: int, before: Side, after: Side) -> list[Ref]:
-    """Returns the workloads that were behind the port, if none is there now."""
-    was, now = (
-        service_hosts.listeners(service, port, side.analysis.prediction.cluster)
-        for side in (before, after)
-    )
-    return [] if now else sorted({each.pod.owner for each in was})
+class _Fault(NamedTuple):
+    predicate: str
+    # The workloads whose edits may have led to it.
+    suspects: Sequence[Ref] = ()
+
+
+def _fault(old: Address, new: Address, before: Side, after: Side) -> _Fault | None:
+    """Returns why the new address may not answer, where the old one seemed to."""
+    if after.inventory.was_deleted(new.service):
+        return _Fault("was deleted")
+    if (service := after.inventory.get(new.service)) is None:
+        is_beside = new.service != old.service and new.service.namespace == old.service.namespace
+        return _Fault(f"is not in the input, unlike {old.service}") if is_beside else None
+    if not service_hosts.forwards(service, new.port):
+        return _Fault(f"{'no longer has the' if old == new else 'has no'} port {new.port}")
+    was = service_hosts.listeners(old, before.analysis.prediction.cluster)
+    now = service_hosts.listeners(new, after.analysis.prediction.cluster)
+    owners = sorted({each.pod.owner for each in was})
+    if was and not now:
+        return _Fault(f"no longer reaches {some(owners)} on port {new.port}", owners)
+    if was and was[0].is_declared and not now[0].is_declared:
+        leads = f"leads to port {now[0].port} of {some(each.pod.owner for each in now)}"
+        return _Fault(f"{leads}, which is not declared there", owners)
+    return None
 
 
 def _edits(refs: Sequence[Ref], before: Side, after: Side) -> Iterator[tuple[Location, bool]]:

@@ -30,7 +30,7 @@ def of_objects(before: Side, after: Side, changes: Sequence[TargetChange]) -> It
     whole = {e.target.monitor for e in changes if e.effect == "lost" and e.target.is_unlisted}
     yield from _of_monitors(before, after, lost, whole)
     yield from unknown_scrapers.between(before, after)
-    yield from unknown_services.between(before, after)
+    yield from unknown_services.between(before, after, changes)
     yield from _of_checks(before, after)
     yield from _of_credentials(after, changes)
     yield from _of_servers(before, after)
