@@ -64,7 +64,7 @@ def _faults(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Faul
     for target in {(each.object, each.port): each for each in route.pool.targets}.values():
         pod = route.pool.cluster.pods.get(target.pod) if target.pod else by_owner.get(target.object)
         # Relabelling may have pointed the target at another host, such as a prober.
-        if pod is None or pod.ip not in target.whole.url.partition("//")[2].partition("/")[0]:
+        if pod is None or pod.ip not in target.whole.authority:
             continue
         ports = workloads.tcp_ports(pod.resource)
         declared = [each for each in ports if each.number == target.port]

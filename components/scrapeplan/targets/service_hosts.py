@@ -13,7 +13,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 _LABEL = "[a-z0-9-]+"
 _FULL = re.compile(rf"(?:({_LABEL})\.)?({_LABEL})\.({_LABEL})\.svc(?:\.(.*))?")
 _SHORT = re.compile(rf"({_LABEL})(?:\.({_LABEL}))?")
-_HOST = re.compile(r"//([a-z][^/:]*)")
+_HOST = re.compile(r"[a-z][^:]*")
 
 
 class Address(NamedTuple):
@@ -38,11 +38,11 @@ class Listener(NamedTuple):
 
 def address_of(target: Target, inventory: Inventory) -> Address | None:
     """Returns the Service that the target's host may name, or that this one is an alias for."""
-    if not (host := _HOST.match(target.whole.url, len(target.scheme) + 1)):
+    if not (host := _HOST.match(target.whole.authority)):
         return None
     # It is the server that looks up a bare name.
     own = (target.server and target.server.namespace) or target.monitor.namespace
-    found = _named(host[1], target.port, own)
+    found = _named(host[0], target.port, own)
     alias = inventory.get(found.service) if found and found.is_local else None
     if alias and alias.spec.get("type") == "ExternalName":
         meant = str(alias.spec.get("externalName"))

@@ -55,7 +55,7 @@ def place(target: Target) -> _Place:
     """
     if probed := target.probed:
         return plain_jobs.behind(target), probed, 0, ""
-    address = target.whole.url.partition("//")[2].partition("/")[0]
+    address = target.whole.authority
     host = address.removesuffix(f":{target.port}")
     return plain_jobs.behind(target), host, target.port, target.path
 

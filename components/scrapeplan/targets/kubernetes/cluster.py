@@ -1,9 +1,10 @@
 """An inventory as Prometheus's discovery would see it, with what is missing filled in."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
@@ -15,6 +16,7 @@ from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.ingresses import Ingress
 from scrapeplan.targets.prometheus.label_index import Index
 
+_Item = TypeVar("_Item")
 _Label = tuple[str, str]
 
 
@@ -172,19 +174,11 @@ class Cluster:
 
     @cached_property
     def _pods_in(self) -> Mapping[str | None, Sequence[Pod]]:
-        index = defaultdict[str | None, list[Pod]](list)
-        for ref, pod in sorted(self.pods.items()):
-            index[ref.namespace].append(pod)
-            index[None].append(pod)
-        return index
+        return _by_namespace(sorted(self.pods.items()))
 
     @cached_property
     def _services_in(self) -> Mapping[str | None, Sequence[Service]]:
-        index = defaultdict[str | None, list[Service]](list)
-        for ref, service in self.services.items():
-            index[ref.namespace].append(service)
-            index[None].append(service)
-        return index
+        return _by_namespace(self.services.items())
 
 
 def service_of(resource: Resource) -> Ref:
@@ -194,6 +188,15 @@ def service_of(resource: Resource) -> Ref:
         return Ref("Service", namespace, name)
     service = resource.labels.get(backends.SERVICE_NAME_LABEL)
     return Ref("Service", namespace, service) if service else resource.ref
+
+
+def _by_namespace(items: Iterable[tuple[Ref, _Item]]) -> Mapping[str | None, Sequence[_Item]]:
+    """Returns the items of each namespace, and under None all of them."""
+    index = defaultdict[str | None, list[_Item]](list)
+    for ref, item in items:
+        index[ref.namespace].append(item)
+        index[None].append(item)
+    return index
 
 
 def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[Group]:

@@ -20,6 +20,11 @@ class Whole(NamedTuple):
     url: str
     labels: Labels
 
+    @property
+    def authority(self) -> str:
+        """Returns the host and the port, as the URL has them."""
+        return self.url.partition("//")[2].partition("/")[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -51,7 +56,7 @@ class Target:
     @property
     def host(self) -> str:
         """Returns the IP or host name in the URL, or "" for a stand-in."""
-        authority = (self.url or "").partition("//")[2].partition("/")[0]
+        authority = self.whole.authority if self.url else ""
         return authority.removesuffix(f":{self.port}").strip("[]")
 
     @property
