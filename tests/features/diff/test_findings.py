@@ -1,6 +1,8 @@
 """Findings that the base is asked about only once the change has them."""
 
+from scrapeplan.features.diff import findings
 from tests.builders import deployment, rows, service, service_monitor
+from tests.checks.worlds import analysed
 from tests.features.diff.comparing import compare
 
 
@@ -51,3 +53,5 @@ def test_new_and_older(before, after, settings, new, older):
     report = compare(before, after, **settings)
     found = [[e.check for e in each] for each in (report.new_findings, report.older_findings)]
     assert found == [new, older]
+    in_full = (analysed(*side, **settings).findings for side in (before, after))
+    assert (report.new_findings, report.older_findings) == findings.split(*in_full)

@@ -98,8 +98,18 @@ def running(name="blackbox", port="http", **spec):
     return deployment(name, ports=ports, namespace="monitoring", labels=labels, **spec)
 
 
-FRONT = service("blackbox", ports=[{"port": 80, "targetPort": "http"}], namespace="monitoring")
-THROUGH_FRONT = [SERVER, FRONT, static("one", "a", url="blackbox.monitoring:80")]
+def front(name="blackbox", port=80, target=9115, **spec):
+    ports = [{"port": port, "targetPort": target}]
+    spec.setdefault("selector", {"app": "blackbox"})
+    return service(name, ports=ports, namespace="monitoring", **spec)
+
+
+def via(url):
+    return static("one", "a", url=url)
+
+
+FRONT = front(target="http")
+THROUGH_FRONT = [SERVER, FRONT, via("blackbox.monitoring:80")]
 NO_PODS = (
     "service/monitoring/blackbox no longer reaches deployment/monitoring/blackbox on port 80, "
     "and it is the prober for a"
@@ -124,16 +134,6 @@ NO_PODS = (
 )
 def test_the_pods_of_the_prober(before, after, expected):
     assert effects([*THROUGH_FRONT, *before], [*THROUGH_FRONT, *after]) == expected
-
-
-def front(name="blackbox", port=80, target=9115, **spec):
-    ports = [{"port": port, "targetPort": target}]
-    spec.setdefault("selector", {"app": "blackbox"})
-    return service(name, ports=ports, namespace="monitoring", **spec)
-
-
-def via(url):
-    return static("one", "a", url=url)
 
 
 def fence(name="fence", **labels):
