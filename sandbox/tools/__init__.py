@@ -25,6 +25,8 @@ ACTIONLINT = "1.7.12"
 HELM = "4.2.0"
 OLDEST_HELM = "3.14.4"
 KUSTOMIZE = "5.8.1"
+FLUX = "2.8.8"
+ARGOCD = "3.4.3"
 
 PROVIDER_DOWNLOAD_SECONDS = 60
 PYTHON_HOST = (
@@ -66,6 +68,14 @@ def helm(version: str = HELM) -> Path:
 
 def kustomize() -> Path:
     return conda.programs("kustomize", KUSTOMIZE, ["kustomize"], ["kustomize"]) / "kustomize"
+
+
+def flux() -> Path:
+    return conda.programs("flux", FLUX, ["flux"], ["flux"]) / "flux"
+
+
+def argocd() -> Path:
+    return conda.programs("argocd", ARGOCD, ["argocd-cli"], ["argocd"]) / "argocd"
 
 
 def pulumi(choice: PulumiChoice) -> Path:
@@ -117,12 +127,21 @@ def operator_crds() -> Path:
 
 
 def prometheus() -> Path:
+    return _prometheus_program("prometheus")
+
+
+def promtool() -> Path:
+    return _prometheus_program("promtool")
+
+
+def _prometheus_program(name: str) -> Path:
     def install(folder: Path) -> None:
-        package = "github.com/prometheus/prometheus/cmd/prometheus"
+        package = f"github.com/prometheus/prometheus/cmd/{name}"
         stamp = f"github.com/prometheus/common/version.Version={PROMETHEUS}"
         golang.build("prometheus", package, folder, stamp, "remove_all_sd,enable_kubernetes_sd")
+        (folder / "prometheus").rename(folder / name)
 
-    return cache.installed("prometheus", PROMETHEUS, install) / "prometheus"
+    return cache.installed(name, PROMETHEUS, install) / name
 
 
 def allocator() -> Path:
@@ -137,8 +156,8 @@ def allocator() -> Path:
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
-    helm()
-    kustomize()
+    for tool in (promtool, helm, kustomize, flux):
+        tool()
     pulumi("current")
     allocator()
 
