@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
-import io
 import json
-import tarfile
+import subprocess
+import tempfile
 import threading
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import yaml
 
@@ -26,7 +28,7 @@ class Host(ThreadingHTTPServer):
         """Serves a chart, given by its files, in both ways."""
         about = yaml.safe_load(files["Chart.yaml"]) | {"version": version}
         name = about["name"]
-        archive = packed(name, files | {"Chart.yaml": yaml.safe_dump(about)})
+        archive = packed(files | {"Chart.yaml": yaml.safe_dump(about)})
         self.pages[f"/{name}-{version}.tgz"] = archive
         self._entries.setdefault(name, []).append(about | {"urls": [f"{name}-{version}.tgz"]})
         self._index()
@@ -87,14 +89,21 @@ def serving():
             thread.join()
 
 
-def packed(name, files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
-        for path, text in files.items():
-            member = tarfile.TarInfo(f"{name}/{path}")
-            member.size = len(text.encode())
-            tar.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
+def packed(files):
+    """Returns the archive that `helm package` makes of a chart's files."""
+    return _packed(tuple(files.items()))
+
+
+@cache
+def _packed(files):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files:
+            path = Path(folder, "chart", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        subprocess.run(["helm", "package", "chart"], cwd=folder, check=True, capture_output=True)
+        (archive,) = Path(folder).glob("*.tgz")
+        return archive.read_bytes()
 
 
 def _digest(content):

@@ -67,7 +67,7 @@ def test_a_chart_reaches_nothing_outside(repo, host, tmp_path):
     write(under("chart", CHART | {"values.schema.json": schema}))
     Path("chart/charts").mkdir()
     inner = {"Chart.yaml": CHART["Chart.yaml"].replace("web", "in"), "values.schema.json": schema}
-    Path("chart/charts/in-1.0.0.tgz").write_bytes(hosts.packed("in", inner))
+    Path("chart/charts/in-1.0.0.tgz").write_bytes(hosts.packed(inner))
     assert (repo.targets("--helm", "chart"), host.requests) == (["default/release-name"], [])
     (tmp_path / "outside").write_text("x")
     Path("chart/link").symlink_to(tmp_path / "outside")

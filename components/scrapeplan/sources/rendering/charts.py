@@ -1,5 +1,6 @@
 """A chart's files, with its dependencies, from the repository or from an archive."""
 
+import gzip
 import io
 import json
 import posixpath
@@ -143,7 +144,11 @@ def _is_vendored(files: Mapping[str, bytes], name: str, version: str) -> bool:
 def _unpacked(archive: bytes) -> dict[str, bytes]:
     files, size = {}, 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+        # Helm writes an extra field into the gzip header, which tarfile's "r|gz" cannot skip.
+        with (
+            gzip.open(io.BytesIO(archive)) as stream,
+            tarfile.open(fileobj=stream, mode="r|") as tar,
+        ):
             for member in tar:
                 if (size := size + member.size + tarfile.BLOCKSIZE) > MAX_BYTES:
                     raise RenderError(f"the chart is larger than {MAX_BYTES >> 20} MiB")
@@ -152,7 +157,7 @@ def _unpacked(archive: bytes) -> dict[str, bytes]:
                     raise BrokenError("the chart's archive has a file outside the chart")
                 if member.isfile() and name != "." and (file := tar.extractfile(member)):
                     files[name] = file.read()
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BrokenError("the chart is not a valid archive") from error
     # Its rules were applied when the chart was packed.
     files.pop(".helmignore", None)
