@@ -25,8 +25,9 @@ ExitCode = Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if ther
 FailOn = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="lost,blind,unknown",
-        help="Exit with 1 if a target is lost, an alert goes blind, or something is unknown.",
+        metavar="lost,unscraped,blind,unknown",
+        help="Exit with 1 if any target is lost, if one is lost while its workload stays, if an "
+        "alert goes blind, or if something is unknown.",
     ),
 ]
 Dashboards = Annotated[

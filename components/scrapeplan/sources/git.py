@@ -66,6 +66,23 @@ def commit(ref: str) -> str:
     raise InputError(f"{problem}. Check the name, or run `git fetch`.")
 
 
+def merge_base(commit: str) -> str | None:
+    """Returns the commit at which the checked-out branch left another, if the clone has it."""
+    return _ask(Path(), "merge-base", commit, "HEAD")
+
+
+def changed_paths(repository: Path, commit: str) -> set[str]:
+    """Returns each path that differs between a commit and the working tree.
+
+    These are files, links and submodules, from the repository's root. Untracked files count
+    unless git ignores them.
+    """
+    flags = ("--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-z")
+    tracked = _git(repository, "--no-optional-locks", "diff", *flags, commit, "--")
+    untracked = _git(repository, "ls-files", "--others", "--exclude-standard", "-z")
+    return {path.rstrip("/") for path in f"{tracked}\0{untracked}".split("\0") if path}
+
+
 def ancestry(folder: Path, most: int = -1) -> list[str]:
     """Returns the commit that a folder is checked out at, and then its ancestors."""
     return (_ask(folder, "rev-list", f"--max-count={most}", "HEAD", "--") or "").split()

@@ -1,7 +1,7 @@
 """The working tree and a base: where a path lies in each, and what a report calls it."""
 
+import filecmp
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +29,8 @@ class Tree:
     keeps_names: bool = False
     # It is the earlier version of one path, and its files have names of their own.
     is_counterpart: bool = False
+    # The commit whose files it holds, if it is not a folder that the user gave.
+    commit: str | None = None
 
     def holds(self, path: str | Path) -> bool:
         """Whether the path has a counterpart here. If not, it is the same in both trees."""
@@ -103,11 +105,25 @@ def base(name: str, only_path: str | None = None) -> Iterator[Tree]:
         if path.is_dir():
             yield tree
             return
-    commit = git.commit(name)
+    commit, notes = _fork_point(name)
     with tempfile.TemporaryDirectory(prefix="scrapeplan-base-") as scratch:
         folder = Path(scratch).resolve() / "tree"
         absent = tuple(git.export(top, commit, folder))
-        yield Tree(top, folder, top, absent, _if_behind(commit))
+        yield Tree(top, folder, top, absent, notes, commit=commit)
+
+
+def changed_paths(base: Tree) -> set[str]:
+    """Returns the files, links and submodules that differ between a base and the working tree.
+
+    The paths start at the repository's root. Those that git ignores are left out.
+    """
+    if base.commit:
+        return git.changed_paths(base.top, base.commit)
+    assert base.folder is not None
+    names = _differing_files(base.folder, base.stands_for)
+    paths = {(base.stands_for / name).relative_to(base.top).as_posix() for name in names}
+    ignored = git.ignored(base.top)
+    return {path for path in paths if ignored.isdisjoint(map(str, (path, *Path(path).parents)))}
 
 
 def _is_counterpart(base: Tree, path: str) -> bool:
@@ -119,15 +135,43 @@ def _is_counterpart(base: Tree, path: str) -> bool:
     return is_alike and not (is_inside and base.find(path).exists())
 
 
-def _if_behind(commit: str) -> tuple[str, ...]:
-    """There is no answer, and so no note, where a shallow clone lacks the common history."""
-    asked = subprocess.run(["git", "merge-base", commit, "HEAD"], capture_output=True, text=True)
-    if (fork := asked.stdout.strip()) in ("", commit):
-        return ()
-    return (
-        "The base has commits that this branch lacks, so what they added shows as lost. "
-        f"For this branch's own changes, give `--base {fork[:12]}`.",
+def _fork_point(name: str) -> tuple[str, tuple[str, ...]]:
+    """Returns the commit to compare with, and a note if that is not the merge base.
+
+    A pull request is compared with the merge base, so a branch that is behind loses nothing.
+    """
+    named = git.commit(name)
+    if fork := git.merge_base(named):
+        return fork, ()
+    note = (
+        f"This clone has no commit that both HEAD and {name} descend from, so the two are compared "
+        "as they are. If the clone is shallow, fetch more with `git fetch --unshallow`."
     )
+    return named, (note,)
+
+
+def _differing_files(old: Path, new: Path) -> set[str]:
+    """Returns the files and links that only one of two folders has, or that differ."""
+
+    def contents(folder: Path, skipped: Path) -> dict[str, Path]:
+        paths = {}
+        for parent, folders, names in os.walk(folder):
+            here = Path(parent)
+            links = [name for name in folders if (here / name).is_symlink()]
+            folders[:] = [name for name in folders if name != ".git" and here / name != skipped]
+            for name in (*names, *links):
+                paths[(here / name).relative_to(folder).as_posix()] = here / name
+        return paths
+
+    def is_same(one: Path, other: Path) -> bool:
+        if one.is_symlink() or other.is_symlink():
+            return one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink()
+        return filecmp.cmp(one, other, shallow=False)
+
+    before, after = contents(old, new), contents(new, old)
+    shared = before.keys() & after.keys()
+    edited = {path for path in shared if not is_same(before[path], after[path])}
+    return edited | (before.keys() ^ after.keys())
 
 
 def _absolute(path: str | Path) -> Path:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.edits import Edit
 from scrapeplan.features.diff.records import Cause, Impact
+from scrapeplan.features.diff.retirement import Retirements
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
@@ -33,6 +34,7 @@ class Explainer:
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
         self._renamed = conversions.renamed_servers(before.inventory, after.inventory)
+        self._retirements = Retirements(before, after)
         self._edits = cache(self._edits_to)
         self._machines = cache(self._machines_behind)
         self._settings = edits.of_settings(before.revision.stack_file, after.revision.stack_file)
@@ -51,7 +53,10 @@ class Explainer:
         found = (cause for change in routes.values() for cause in self._of_change(change))
         first, causes = changes[0], tuple(dict.fromkeys(found))
         impact = Impact(first.effect, first.target.object, tuple(changes), causes)
-        return self._with_fix(impact) if first.effect == "lost" else impact
+        if first.effect != "lost":
+            return impact
+        is_retired = self._retirements.include(first.target)
+        return self._with_fix(replace(impact, is_unscraped=not is_retired))
 
     def _with_fix(self, impact: Impact) -> Impact:
         """Returns the impact with the fix of the worst finding on the way to its targets."""

@@ -18,7 +18,7 @@ Role = Literal["generated", "managed", "patch", "hand-written"]
 # The gravest first.
 Verdict = Literal["blocked", "targets lost", "incomplete", "changes", "no changes"]
 # What `--fail-on` can name.
-Harm = Literal["lost", "blind", "unknown"]
+Harm = Literal["lost", "unscraped", "blind", "unknown"]
 
 
 class FieldChange(NamedTuple):
@@ -71,6 +71,8 @@ class Impact:
     alerts: tuple[Alert, ...] = ()
     # The new findings that say the same as this loss.
     findings: tuple[Finding, ...] = ()
+    # The targets are lost while their workload stays.
+    is_unscraped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +156,7 @@ class Report:
     def harms(self) -> list[Harm]:
         found: dict[Harm, object] = {
             "lost": self.targets("lost"),
+            "unscraped": any(impact.is_unscraped for impact in self.impacts),
             "blind": self.blind_alerts,
             "unknown": self.unknown,
         }

@@ -9,10 +9,14 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from scrapeplan.sources.rendering.records import RenderError
+
+if TYPE_CHECKING:
+    from scrapeplan.repository_settings import RepositorySettings
 
 MAX_SECONDS = 20 * 60
 _MOST_WORKERS = 8
@@ -47,6 +51,13 @@ class Session:
     deadline: float = field(default_factory=_deadline)
     _done: dict[str, Any] = field(default_factory=dict)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
+
+    @cached_property
+    def settings(self) -> "RepositorySettings":
+        """The working tree's `.scrapeplan.yaml`. `diff` may put the base's copy in its place."""
+        from scrapeplan.sources import settings_file  # Slow to import.
+
+        return settings_file.read()
 
     @property
     def scratch(self) -> Path:

@@ -1,0 +1,61 @@
+"""Tells a target that goes with its workload from one whose workload runs on unscraped."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.targets.prometheus.scraping import Target
+
+_TAG_OR_DIGEST = re.compile(r"(:[^/@]*)?(@.*)?$")
+
+
+class Retirements:
+    """The workloads that a change deletes or scales to zero, with nothing in their place."""
+
+    def __init__(self, before: Side, after: Side) -> None:
+        self._before, self._after = before, after
+
+    def include(self, target: Target) -> bool:
+        """Returns whether a lost target's workload is retired, so that the loss is meant."""
+        after = self._after.inventory
+        if Ref("Namespace", "", target.object.namespace) in self._after.deleted_namespaces(target):
+            return True
+        if workload := after.get(target.object):
+            return workloads.is_off(workload)
+        if target.is_unlisted:
+            return self._owner_was_deleted(target)
+        was = self._before.inventory.get(target.object)
+        if was and was.ref.kind in kinds.WORKLOADS:
+            return not _images(was) & self._images_of_new_workloads[was.ref.namespace]
+        return True
+
+    def _owner_was_deleted(self, target: Target) -> bool:
+        """Returns whether whatever runs the pods of a deleted monitor seems to go with it.
+
+        The input lacks those pods, so their Service or a custom resource has to stand for them.
+        """
+        if target.service:
+            return self._after.inventory.was_deleted(target.service)
+        before, after = (
+            {custom.ref for custom in side.inventory.custom} for side in (self._before, self._after)
+        )
+        return any(ref.namespace == target.monitor.namespace for ref in before - after)
+
+    @cached_property
+    def _images_of_new_workloads(self) -> dict[str, set[str]]:
+        """By namespace. A new workload with a deleted one's image is that workload, renamed."""
+        images = defaultdict[str, set[str]](set)
+        scraped = {target.object for target in self._after.targets}
+        for workload in self._after.inventory.of_kind(*kinds.WORKLOADS):
+            if not self._before.inventory.get(workload.ref) and workload.ref not in scraped:
+                images[workload.ref.namespace] |= _images(workload)
+        return images
+
+
+def _images(workload: Resource) -> set[str]:
+    """Returns the images of a workload's containers, without tag or digest."""
+    containers = dig(workloads.template(workload), "spec").get("containers", ())
+    return {_TAG_OR_DIGEST.sub("", container.get("image", "")) for container in containers} - {""}
