@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,12 +29,35 @@ class BrokenError(RenderError):
     """The part is wrong in itself, so it would not render anywhere."""
 
 
+class RefusedError(BrokenError):
+    """Flux or Argo CD would refuse the part and apply none of it. `fix` is a whole sentence.
+
+    Unlike other errors, it blocks a change even if the base does not have the part.
+    """
+
+    def __init__(
+        self, reason: str, fix: str, file: str | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(reason, file, line)
+        self.fix = fix
+
+
 class AbsentError(RenderError):
     """The part names an object that the files lack. A cluster may have it."""
 
     def __init__(self, reason: str, ref: Ref) -> None:
         super().__init__(reason)
         self.ref = ref
+
+
+@dataclass(frozen=True, eq=False)
+class ChartPackage:
+    """A chart from git that Flux packages once, and keeps until `cache_key` changes."""
+
+    cache_key: str
+    files: Mapping[str, bytes]
+    # Renders the same release, with the same values, from other chart files.
+    render: Callable[[Mapping[str, bytes]], list["Rendered"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +79,8 @@ class Rendered:
     template: str | None = None
     # Returns the object as Helm printed it, and as Helm prints it when it is run once more.
     again: Callable[[], tuple[Json, Json]] | None = None
+    # The chart that it came from, if an edit to that chart needs a new version to take effect.
+    package: ChartPackage | None = None
 
     @property
     def ref(self) -> Ref:
@@ -78,6 +103,23 @@ class Rendered:
         for each in found:
             found += [parent for parent in each.parents if parent not in found]
         return found
+
+
+@dataclass(frozen=True, slots=True)
+class SyncPolicy:
+    """How a deployer, which is a Flux or Argo CD object, treats the objects that it deploys."""
+
+    # It applies nothing.
+    is_suspended: bool = False
+    # It deletes an object that it no longer renders.
+    prunes: bool = True
+    # Its objects are deleted when the deployer itself is.
+    cascades: bool = True
+    # Whether an object's own annotations or labels protect it from deletion, or from updates.
+    never_deletes: Callable[[Json], bool] = lambda _: False
+    never_updates: Callable[[Json], bool] = lambda _: False
+    # The deployers that must exist before it applies anything.
+    depends_on: tuple[Ref, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
