@@ -118,12 +118,21 @@ def changed_paths(base: Tree) -> set[str]:
     The paths start at the repository's root. Those that git ignores are left out.
     """
     if base.commit:
-        return git.changed_paths(base.top, base.commit)
+        paths = git.changed_paths(base.top, base.commit)
+        return {file for path in paths for file in _files_of_submodule(base, path) or [path]}
     assert base.folder is not None
     names = _differing_files(base.folder, base.stands_for)
     paths = {(base.stands_for / name).relative_to(base.top).as_posix() for name in names}
     ignored = git.ignored(base.top)
     return {path for path in paths if ignored.isdisjoint(map(str, (path, *Path(path).parents)))}
+
+
+def _files_of_submodule(base: Tree, path: str) -> list[str]:
+    """Returns the files that differ in a submodule, if both of its commits are at hand."""
+    old, new = base.find(base.top / path), base.top / path
+    if new in base.absent or old.is_symlink() or not (old.is_dir() and (new / ".git").exists()):
+        return []
+    return [f"{path}/{name}" for name in _differing_files(old, new)]
 
 
 def _is_counterpart(base: Tree, path: str) -> bool:

@@ -1,0 +1,264 @@
+"""Accounts for each changed path that no source read: it is no input to a cluster, or unknown."""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from scrapeplan.inventory.index import Unread
+from scrapeplan.inventory.resources import FieldPath, Location
+from scrapeplan.repository_settings import RepositorySettings
+from scrapeplan.sources import non_inputs
+from scrapeplan.sources.rendering import listing
+from scrapeplan.sources.rendering.records import RenderError, changed_paths
+from scrapeplan.sources.rendering.repository import (
+    MANIFEST_SUFFIXES,
+    Repository,
+    is_within,
+    parent,
+)
+
+_PROGRAM_SUFFIXES = (".py", ".ts", ".js", ".mjs", ".go", ".cs", ".fs", ".java", ".kt")
+_PROGRAM_FILES = re.compile(
+    r"Pulumi(\..+)?\.ya?ml|cdk8s\.yaml|package(-lock)?\.json|requirements.*\.txt|go\.(mod|sum)"
+    r"|pyproject\.toml|(uv|poetry|yarn)\.lock"
+)
+_PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "cdk8s.yaml")
+_IMPORTS_KUBERNETES = re.compile(
+    r"""(?m)^\s*(import|from|using|const|\}|\w* *")[^\n]*"""
+    r"(pulumi[_/.-][kK]ubernetes|\bcdk8s|\bimport scrapeplan\b)|^\s*from scrapeplan\b"
+    r"|^\s*type: *kubernetes:"
+)
+_TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tf.json", ".tfvars", ".tftpl", ".hcl")
+_TERRAFORM_PROVIDER = re.compile(
+    r'(?m)^\s*(resource|provider) +"(kubernetes|helm|kubectl|kustomization|flux|argocd)(_\w+)?"'
+)
+_TERRAFORM_MODULE = re.compile(r'(?m)^\s*module +"')
+_SCRIPTS = re.compile(
+    r"(?i).*\.(sh|bash|zsh|fish|ps1|bat|mk|just)|(gnu)?makefile.*|\.?justfile|tiltfile"
+    r"|taskfile.*\.ya?ml"
+)
+_DEPLOYING_COMMAND = re.compile(
+    r"(?i)\b(helm(file)?\W.*\b(install|upgrade|uninstall|apply|sync)"
+    r"|(kubectl|oc)\W.*\b(apply|create|patch|replace|delete|label|annotate|scale|set)"
+    r"|kustomize\W+edit)\b"
+)
+_SPEAKS_OF_SCRAPING = re.compile(r"(?i)metrics|prometheus|scrap(e|ing)|monitor|exporter")
+_JSONNET_FILES = re.compile(r".*\.(jsonnet|libsonnet)|jsonnetfile(\.lock)?\.json")
+_OUTPUT_FOLDERS = ("manifests", "generated", "rendered", "compiled", "output", "out", "dist")
+
+
+def unaccounted(
+    settings: RepositorySettings,
+    base: Repository,
+    head: Repository,
+    changed: Collection[str],
+    used: Collection[str],
+) -> list[Unread]:
+    """Returns a record for each changed path that may reach a cluster and that no source read.
+
+    `used` are the paths that the sources read on either side. All paths start at the root.
+    """
+    change = _Change(base.tracked(), head.tracked(), changed, used)
+    unread = []
+    for path in sorted(changed):
+        if not settings.ignores(path) and (doubt := _doubt(path, change)):
+            location = Location(head.name_of(path), _first_changed_line(path, change))
+            setting = f"ignore: [{json.dumps(_as_pattern(path))}]"
+            unread.append(Unread(location, doubt, setting=setting))
+    return unread
+
+
+@dataclass(frozen=True)
+class _Change:
+    base: Repository
+    head: Repository
+    changed: Collection[str]
+    used: Collection[str]
+
+    @property
+    def sides(self) -> tuple[Repository, Repository]:
+        return self.base, self.head
+
+    def texts(self, path: str) -> tuple[str, str]:
+        """Returns a file's text before and after. It is empty where there is none to read."""
+        return listing.text_of(self.base, path), listing.text_of(self.head, path)
+
+    def has_file(self, path: str) -> bool:
+        with suppress(RenderError):
+            return any(side.is_file(path) for side in self.sides)
+        return False
+
+    @cached_property
+    def files(self) -> set[str]:
+        """The working tree's files, and the changed files of the base."""
+        return {*listing.files_in(self.head), *self.changed}
+
+    @cached_property
+    def used_folders(self) -> set[str]:
+        """The folders that hold a file which a source read, at any depth."""
+        return {folder for path in self.used for folder in _folders_above(path)}
+
+    @cached_property
+    def terraform_modules(self) -> set[str]:
+        """The folders whose Terraform code uses a Kubernetes or Helm provider."""
+        code = (path for path in self.files if path.endswith((".tf", ".tofu")))
+        return {parent(path) for path in code if self.mentions(path, _TERRAFORM_PROVIDER)}
+
+    @cached_property
+    def kubernetes_programs(self) -> set[str]:
+        """The folders of the Pulumi and cdk8s projects that make Kubernetes objects."""
+        projects = {parent(path) for path in self.files if path.endswith(_PROJECT_FILES)}
+        code = [path for path in self.files if path.endswith(_PROGRAM_SUFFIXES + _PROJECT_FILES)]
+        return {
+            project
+            for project in projects
+            if any(is_within(p, project) and self.mentions(p, _IMPORTS_KUBERNETES) for p in code)
+        }
+
+    def mentions(self, path: str, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self.texts(path)))
+
+
+def _doubt(path: str, change: _Change) -> str | None:
+    """Returns why a changed path may bear on scraping, or None if it is accounted for."""
+    name = posixpath.basename(path)
+    # A source reads the file that a link leads to, so it never reads the link itself.
+    if any(side.is_link(path) for side in change.sides):
+        doubt = "this link changed, and whatever follows it may now find other files"
+        return None if non_inputs.is_no_input(path) else doubt
+    if path in change.used:
+        return None
+    if _is_kubernetes_program(path, change):
+        return "this file changed, and it is part of a program that makes Kubernetes objects"
+    if non_inputs.is_no_input(path):
+        return None
+    if not change.has_file(path):
+        return "this submodule moved to another commit, and it is not checked out at both"
+    if path.endswith(_TERRAFORM_SUFFIXES):
+        doubt = "this Terraform code changed, and it uses a Kubernetes or Helm provider"
+        return doubt if _is_kubernetes_terraform(path, change) else None
+    if _is_script(path, change):
+        doubt = "this script deploys to a cluster, and what it deploys may have changed"
+        return doubt if _changes_a_deployment(*change.texts(path)) else None
+    if _is_jsonnet_with_committed_output(path, change) or _has_only_moved(path, change):
+        return None
+    if name.endswith(MANIFEST_SUFFIXES) and _changes_only_images_and_resources(path, change):
+        return None
+    return "this file changed, and no entry point that was found reads it"
+
+
+def _is_kubernetes_program(path: str, change: _Change) -> bool:
+    """Returns whether a file is code, settings or dependencies of Pulumi or cdk8s for a cluster."""
+    is_code = path.endswith(_PROGRAM_SUFFIXES)
+    if is_code and change.mentions(path, _IMPORTS_KUBERNETES):
+        return True
+    if not (is_code or _PROGRAM_FILES.fullmatch(posixpath.basename(path))):
+        return False
+    folders = _folders_above(path)
+    in_project = any(change.has_file(_join(f, name)) for f in folders for name in _PROJECT_FILES)
+    return in_project and not change.kubernetes_programs.isdisjoint(folders)
+
+
+def _is_kubernetes_terraform(path: str, change: _Change) -> bool:
+    if parent(path) in change.terraform_modules:
+        return True
+    # Variables, templates and calls of modules may feed a module in any other folder.
+    may_feed_others = not path.endswith((".tf", ".tofu")) or any(
+        change.mentions(sibling, _TERRAFORM_MODULE)
+        for sibling in change.files
+        if parent(sibling) == parent(path) and sibling.endswith((".tf", ".tofu"))
+    )
+    return may_feed_others and bool(change.terraform_modules)
+
+
+def _is_script(path: str, change: _Change) -> bool:
+    is_task = path.lower().startswith((".taskfiles/", ".task/")) and path.endswith(".yaml")
+    has_shebang = any(text.startswith("#!") for text in change.texts(path))
+    return is_task or has_shebang or bool(_SCRIPTS.fullmatch(posixpath.basename(path)))
+
+
+def _changes_a_deployment(old_script: str, new_script: str) -> bool:
+    """Returns whether an edit is to a command that deploys, or speaks of scraping beside one."""
+    old_commands, new_commands = (set(_commands(script)) for script in (old_script, new_script))
+    if not any(map(_DEPLOYING_COMMAND.search, old_commands | new_commands)):
+        return False
+    return any(
+        _DEPLOYING_COMMAND.search(command) or _SPEAKS_OF_SCRAPING.search(command)
+        for command in old_commands ^ new_commands
+    )
+
+
+def _commands(script: str) -> Iterator[str]:
+    """Yields a script's lines, with continued lines joined and without comments."""
+    for line in script.replace("\\\n", " ").splitlines():
+        if not line.lstrip().startswith("#"):
+            yield " ".join(line.split())
+
+
+def _is_jsonnet_with_committed_output(path: str, change: _Change) -> bool:
+    """Returns whether a file belongs to Jsonnet whose output is committed, and so is reviewed."""
+    is_jsonnet = bool(_JSONNET_FILES.fullmatch(posixpath.basename(path)))
+    stem = posixpath.splitext(path)[0]
+    if is_jsonnet and any(stem + suffix in change.used for suffix in MANIFEST_SUFFIXES):
+        return True
+    folders = _folders_above(path)
+    projects = [folder for folder in folders if change.has_file(_join(folder, "jsonnetfile.json"))]
+    # Jsonnet imports data files too, such as a list of versions.
+    is_imported = not is_jsonnet and any(project != "." for project in projects)
+    homes = [*projects, parent(path)] if is_jsonnet else projects if is_imported else []
+    return any(_join(home, out) in change.used_folders for home in homes for out in _OUTPUT_FOLDERS)
+
+
+def _has_only_moved(path: str, change: _Change) -> bool:
+    """Returns whether an unread file moved, unchanged, along with the files that are read."""
+    name, texts = posixpath.basename(path), change.texts(path)
+    if not any(texts) or all(texts) or parent(path) not in change.used_folders:
+        return False
+    return any(
+        change.texts(other) == texts[::-1]
+        for other in change.changed
+        if posixpath.basename(other) == name
+        and other not in change.used
+        and parent(other) in change.used_folders
+    )
+
+
+def _changes_only_images_and_resources(path: str, change: _Change) -> bool:
+    """Returns whether a YAML or JSON file differs only in layout, images or requested resources."""
+    with suppress(RenderError):
+        old, new = (side.data(path) if side.is_file(path) else [] for side in change.sides)
+        return all(map(_is_image_or_resource, changed_paths(old, new))) or not any((*old, *new))
+    return False
+
+
+def _is_image_or_resource(field: FieldPath) -> bool:
+    is_image = field[-1:] == ("image",) or field[-2:] in (("image", "tag"), ("image", "digest"))
+    return is_image or field[-3:-1] in (("resources", "requests"), ("resources", "limits"))
+
+
+def _first_changed_line(path: str, change: _Change) -> int | None:
+    old_lines, new_lines = (text.splitlines() for text in change.texts(path))
+    pairs = zip(old_lines, new_lines, strict=False)
+    differing = (number for number, (old, new) in enumerate(pairs, 1) if old != new)
+    return next(differing, min(len(old_lines) + 1, len(new_lines))) or None
+
+
+def _as_pattern(path: str) -> str:
+    """Returns the line of a .gitignore that matches this path alone."""
+    return "/" + re.sub(r"[\\*?\[]| $", r"\\\g<0>", path)
+
+
+def _folders_above(path: str) -> list[str]:
+    """Returns the folders that a path lies in, from its own up to the root."""
+    folders = [parent(path)]
+    while folders[-1] not in (".", "/"):
+        folders.append(parent(folders[-1]))
+    return folders
+
+
+def _join(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
