@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 
 from scrapeplan.features.diff.records import Report
+from scrapeplan.findings.wording import counted
 from scrapeplan.reports import changes, markdown, text
 from scrapeplan.reports.annotations import Annotation
 
@@ -18,11 +19,19 @@ def annotations(report: Report) -> list[Annotation]:
 
 def as_markdown(report: Report) -> str:
     """Returns as many reports as a comment can hold, and the first line of each of the others."""
-    first, *others = (markdown.as_markdown(each) for each in report.environments or [report])
-    for each in others:
-        fits = len((first + each).encode()) <= markdown.MAX_BYTES
-        first += "\n" + (each if fits else each.partition("\n")[0] + "\n")
-    return first
+    reports = report.environments or [report]
+    # An environment with nothing to say is left out. If all are, the whole report is one line.
+    shown = [part for part in reports if not markdown.has_nothing_to_say(part)]
+    shown = shown or [reports[0] if len(reports) == 1 else report]
+    comment, *others = map(markdown.as_markdown, shown)
+    for position, section in enumerate(others):
+        headline = section.partition("\n")[0] + "\n"
+        room = markdown.MAX_BYTES - len(comment.encode())
+        if len(headline.encode()) > room:
+            rest = counted(len(others) - position, "more environment")
+            return f"{comment}\nLeft out to fit a comment: {rest}. `-o json` has everything.\n"
+        comment += "\n" + (section if len(section.encode()) <= room else headline)
+    return comment
 
 
 def as_json(report: Report) -> str:

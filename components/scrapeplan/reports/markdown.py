@@ -37,7 +37,13 @@ class _Table(NamedTuple):
     is_folded: bool = False
 
 
+def has_nothing_to_say(report: Report) -> bool:
+    return report.verdict == "no changes" and not report.violations
+
+
 def as_markdown(report: Report) -> str:
+    if has_nothing_to_say(report):
+        return f"### {_text(phrases.title(report))}\n"
     head = [f"### {_text(phrases.title(report))}", f"**{_text(phrases.summary(report))}**"]
     if report.stop:
         head += [
@@ -45,7 +51,8 @@ def as_markdown(report: Report) -> str:
             _fenced(report.stop),
         ]
     notes = [*report.notes[:_MOST_NOTES], *(f"{each}." for each in phrases.not_checked(report))]
-    foot = ["\n".join(f"- {_note(each)}" for each in notes)] if notes else []
+    items = [f"- {_note(note)}" for note in notes]
+    foot = [_rendered(_Table("Notes", "note", (), items, is_folded=True), items)] if notes else []
     room = MAX_BYTES - _RESERVE - sum(map(_size, (*head, *foot)))
     tables = [each for each in _tables(report) if each.rows]
     body, left_out = [], []

@@ -2,20 +2,53 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline.analysis import findings_of_base
+
+NewAndOlder = tuple[tuple[Finding, ...], tuple[Finding, ...]]
 
 
-def split(
-    before: Sequence[Finding], after: Sequence[Finding]
-) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
-    """The new ones and the older ones. Each old finding accounts for one at most."""
+def new_and_older(before: Side, after: Side, findings: Sequence[Finding]) -> NewAndOlder:
+    """Divides the findings after a change into those that it brings and those that the base had."""
+    new_names = _renamed(before.inventory, after.inventory, {found.object for found in findings})
+    old_names = {new: old for old, new in new_names.items()}
+    as_in_base = [_with_name(finding, old_names) for finding in findings]
+    settings = before.revision.inputs.settings
+    in_base = findings_of_base(before.analysis, before.plan, settings, as_in_base)
+    return split([_with_name(finding, new_names) for finding in in_base], findings)
+
+
+def split(before: Sequence[Finding], after: Sequence[Finding]) -> NewAndOlder:
+    """Returns the new findings and the older ones. Each old finding accounts for one at most."""
     unused, new = list(before), list(after)
-    for likeness in (_wording, _gist):
+    for likeness in (_wording, _gist, _duplicated_target):
         unused, new = _without(unused, new, likeness), _without(new, unused, likeness)
     fresh = set(new)
-    return tuple(new), tuple(each for each in after if each not in fresh)
+    return tuple(new), tuple(finding for finding in after if finding not in fresh)
+
+
+def _renamed(before: Inventory, after: Inventory, among: set[Ref]) -> dict[Ref, Ref]:
+    """Maps a deleted object to the added one, among those given, that has the same spec."""
+    new_names: dict[Ref, Ref] = {}
+    for ref in sorted(among - before.objects.keys()):
+        added = after.get(ref)
+        for old in before.of_kind(ref.kind) if added and added.spec else ():
+            is_deleted = not after.get(old.ref) and old.ref not in new_names
+            if is_deleted and added and old.spec == added.spec:
+                new_names[old.ref] = ref
+                break
+    return new_names
+
+
+def _with_name(finding: Finding, names: Mapping[Ref, Ref]) -> Finding:
+    return replace(finding, object=names[finding.object]) if finding.object in names else finding
 
 
 def _wording(finding: Finding) -> Hashable:
@@ -23,7 +56,7 @@ def _wording(finding: Finding) -> Hashable:
 
 
 def _gist(finding: Finding) -> Hashable:
-    """A message also tells of lines, counts and near misses, which move while the fault stays."""
+    """Returns what identifies a finding when the lines, counts and hints in its message move."""
     quoted = re.search(r'"[^"]*"', finding.message)
     about = finding.object
     # Under the shared layout, a subject's Service gets the findings that its own monitor would.
@@ -31,12 +64,20 @@ def _gist(finding: Finding) -> Hashable:
     return finding.check, finding.severity, about, quoted and quoted[0]
 
 
+def _duplicated_target(finding: Finding) -> Hashable:
+    """Identifies a double scrape by its target, since a rename moves it to the other monitor."""
+    if finding.check != monitor_checks.TWICE.id:
+        return finding
+    return finding.check, finding.severity, finding.message.partition(": by ")[0]
+
+
 def _without(
     findings: Sequence[Finding], others: Sequence[Finding], likeness: Callable[[Finding], Hashable]
 ) -> list[Finding]:
+    """Returns the findings that are left once each of the others has cancelled one like it."""
     spare, rest = Counter(map(likeness, others)), []
-    for each in findings:
-        spare[likeness(each)] -= 1
-        if spare[likeness(each)] < 0:
-            rest.append(each)
+    for finding in findings:
+        spare[likeness(finding)] -= 1
+        if spare[likeness(finding)] < 0:
+            rest.append(finding)
     return rest
