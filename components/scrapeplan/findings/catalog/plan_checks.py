@@ -42,3 +42,5 @@ RANCHER_NO_MATCH = Check("rancher/no-match", "warning")
 RANCHER_NO_SELECTOR = Check("rancher/no-selector", "error")
 
 NO_MATCH = Check("spec/no-match", "warning")
+GUARDED = Check("plan/guarded", "error")
+NAME_TAKEN = Check("plan/name-taken", "error")
