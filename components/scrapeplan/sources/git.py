@@ -71,6 +71,11 @@ def merge_base(commit: str) -> str | None:
     return _ask(Path(), "merge-base", commit, "HEAD")
 
 
+def file_at(commit: str, path: str) -> bytes:
+    """Returns the content of a commit's file, by its path from the root. Raises if it has none."""
+    return os.fsencode(_git(Path(), "cat-file", "blob", f"{commit}:{path}"))
+
+
 def changed_paths(repository: Path, commit: str) -> set[str]:
     """Returns each path that differs between a commit and the working tree.
 

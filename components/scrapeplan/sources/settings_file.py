@@ -1,25 +1,44 @@
 """Reads `.scrapeplan.yaml` from the root of the working tree or of a base."""
 
+import os
+from pathlib import Path
+
 from pydantic import ValidationError
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Origin
 from scrapeplan.parsing import validation
 from scrapeplan.repository_settings import FILE_NAME, RepositorySettings
-from scrapeplan.sources import files, trees
+from scrapeplan.sources import files, git, trees
 
 
-def read(tree: trees.Tree | None = None) -> RepositorySettings:
-    """Returns a tree's settings, or the defaults if it has no settings file.
+def read() -> RepositorySettings:
+    """Returns the working tree's settings, or the defaults if it has no settings file."""
+    return _in_folder(trees.working().top)
 
-    The tree is the working tree unless another is given. Raises InputError for a faulty file.
-    """
-    tree = tree or trees.working()
-    path = tree.find(tree.top / FILE_NAME)
+
+def in_base(base: str) -> RepositorySettings:
+    """Returns the settings of a `--base`. A faulty file counts as none, so that it can be fixed."""
+    try:
+        if Path(base).exists():
+            top = os.path.relpath(trees.working().top)
+            return _in_folder(Path(base, top)) if Path(base).is_dir() else read()
+        commit, _ = trees.fork_point(base)
+        return _parsed(files.decoded(git.file_at(commit, FILE_NAME), "replace"))
+    except InputError:
+        return RepositorySettings.model_construct()
+
+
+def _in_folder(folder: Path) -> RepositorySettings:
+    path = folder / FILE_NAME
     # A link could lead out of the repository, and an error would then quote that file.
     if path.is_symlink():
         raise InputError(f"{FILE_NAME}: is a link. Put the file itself at the repository's root.")
-    documents = files.parsed(files.read_text(str(path)), FILE_NAME) if path.exists() else []
+    return _parsed(files.read_text(str(path)) if path.exists() else "")
+
+
+def _parsed(text: str) -> RepositorySettings:
+    documents = files.parsed(text, FILE_NAME)
     if not documents:
         return RepositorySettings.model_construct()
     if len(documents) > 1 or not isinstance(documents[0].data, dict):

@@ -105,7 +105,7 @@ def base(name: str, only_path: str | None = None) -> Iterator[Tree]:
         if path.is_dir():
             yield tree
             return
-    commit, notes = _fork_point(name)
+    commit, notes = fork_point(name)
     with tempfile.TemporaryDirectory(prefix="scrapeplan-base-") as scratch:
         folder = Path(scratch).resolve() / "tree"
         absent = tuple(git.export(top, commit, folder))
@@ -144,7 +144,7 @@ def _is_counterpart(base: Tree, path: str) -> bool:
     return is_alike and not (is_inside and base.find(path).exists())
 
 
-def _fork_point(name: str) -> tuple[str, tuple[str, ...]]:
+def fork_point(name: str) -> tuple[str, tuple[str, ...]]:
     """Returns the commit to compare with, and a note if that is not the merge base.
 
     A pull request is compared with the merge base, so a branch that is behind loses nothing.

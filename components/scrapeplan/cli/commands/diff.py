@@ -4,11 +4,12 @@ import typer
 
 from scrapeplan.cli import analysing, options, prometheus, reporting
 from scrapeplan.errors import InputError
-from scrapeplan.features.diff import comparison
+from scrapeplan.features.diff import comparison, repository_settings
 from scrapeplan.features.diff.records import Report
 from scrapeplan.settings import Settings
 from scrapeplan.sources import progress, revisions
 from scrapeplan.sources.cluster import admission
+from scrapeplan.sources.reading import ReadOptions
 
 
 def diff(
@@ -65,11 +66,13 @@ def diff(
             with progress.step("Comparing targets"):
                 return comparison.compare(read, current=current or without_plan, running=running)
 
-        sources = asked.settings.sources
-        if against and not stack and (not sources or any(each.gitops for each in sources)):
-            from scrapeplan.features.diff import environments  # Slow to import.
+        def review(asked: ReadOptions) -> Report:
+            sources = asked.settings.sources
+            if against and not stack and (not sources or any(each.gitops for each in sources)):
+                from scrapeplan.features.diff import environments  # Slow to import.
 
-            report = environments.compare(asked, against, judge)
-        else:
-            report = judge(revisions.read(asked, against))
+                return environments.compare(asked, against, judge)
+            return judge(revisions.read(asked, against))
+
+        report = repository_settings.under_both(asked, base, review) if base else review(asked)
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code, harms))
