@@ -26,6 +26,8 @@ class Unread(NamedTuple):
     is_touched: bool = True
     # False if only a comparison lacks it, and `pulumi up` does not.
     holds_deletions: bool = True
+    # The lines of `.scrapeplan.yaml` that would settle it.
+    setting: str | None = None
 
 
 class Refusal(NamedTuple):

@@ -83,7 +83,7 @@ def _with_the_cluster(
     if pending:
         now = analyse(forecast.before_up(head.inputs), None, after.analysis, is_base=True)
     report = Report(
-        unknown=tuple(Unknown(e.reason, e.location, e.object) for e in head.inputs.sources.unread),
+        unknown=tuple(map(Unknown.of_unread, head.inputs.sources.unread)),
         objects=in_object_order(pending),
         older_findings=after.analysis.findings,
         stop=plan.stop,

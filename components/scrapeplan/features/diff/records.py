@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.rules.alerts import Alert, Panel
 from scrapeplan.targets.changes import Effect, TargetChange
@@ -49,14 +49,28 @@ class Cause(NamedTuple):
 
 
 class Unknown(NamedTuple):
-    """Something that the change touches, and whose effect on scraping cannot be told."""
+    """A changed file, object or field whose effect on targets and alerts was not judged."""
 
-    # A clause that names it, with no capital or full stop.
+    # A clause that names it, with no capital or full stop. It never holds a field's value.
     reason: str
     location: Location = Location()
     object: Ref | None = None
     # It is gone, so the location is one in the base.
     is_in_base: bool = False
+    # The field of the object that changed. Empty for a file, or for an object as a whole.
+    path: FieldPath = ()
+    # The namespaces whose targets or alerts it may affect. None stands for any namespace.
+    namespaces: frozenset[str] | None = None
+    # The lines of `.scrapeplan.yaml` that would settle it.
+    setting: str | None = None
+
+    @classmethod
+    def of_unread(cls, part: Unread) -> "Unknown":
+        """Returns the record of a part of a source that could not be read."""
+        return cls(part.reason, part.location, part.object, setting=part.setting)
+
+    def bears_on(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,14 +186,7 @@ class Report:
             self,
             impacts=tuple(each for each in self.impacts if _concerns(each, namespace)),
             costs=tuple(filter(None, (_cost_in(each, namespace) for each in self.costs))),
-            # Most of what is unknown reaches beyond the namespace of the object that it is about.
-            unknown=tuple(
-                each
-                for each in self.unknown
-                if each.object is None
-                or each.object.namespace == namespace
-                or each.object.kind not in (*kinds.WORKLOADS, "Monitor", "Service")
-            ),
+            unknown=tuple(unknown for unknown in self.unknown if unknown.bears_on(namespace)),
             objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
             new_findings=_within(self.new_findings, namespace),
             older_findings=_within(self.older_findings, namespace),

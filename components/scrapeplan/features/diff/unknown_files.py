@@ -17,7 +17,7 @@ def between(before: Side, after: Side) -> Iterator[Unknown]:
     known = {(each.object or each.location.file, each.reason) for each in before.inventory.unread}
     for each in after.inventory.unread:
         if (each.object or each.location.file, each.reason) not in known:
-            yield Unknown(each.reason, each.location, each.object)
+            yield Unknown.of_unread(each)
 
 
 def _passed_over(before: Side, after: Side) -> Iterator[Unknown]:
