@@ -1,6 +1,7 @@
 """Findings that the base is asked about only once the change has them."""
 
 from scrapeplan.features.diff import findings
+from scrapeplan.findings.catalog import monitor_checks
 from tests.builders import deployment, rows, service, service_monitor
 from tests.checks.worlds import analysed
 from tests.features.diff.comparing import compare
@@ -23,6 +24,7 @@ def asking(scheme):
 
 NO_SOURCE = {"relabelings": [{"sourceLabels": ["__name__"], "targetLabel": "name"}]}
 SCHEME, RELABELING = ["scrape/scheme"], ["relabeling/no-source-label"]
+TWICE = [monitor_checks.TWICE.id]
 
 
 @rows(
@@ -55,3 +57,27 @@ def test_new_and_older(before, after, settings, new, older):
     assert found == [new, older]
     in_full = (analysed(*side, **settings).findings for side in (before, after))
     assert (report.new_findings, report.older_findings) == findings.split(*in_full)
+
+
+def second_monitor(name):
+    return service_monitor(name, selector={"matchLabels": {"app": "web"}})
+
+
+def renamed(objects, name):
+    *others, monitor = objects
+    return [*others, monitor | {"metadata": monitor["metadata"] | {"name": name}}]
+
+
+@rows(
+    "before, after, older",
+    its_own_finding=(app(**NO_SOURCE), renamed(app(**NO_SOURCE), "other"), RELABELING),
+    a_double_scrape=([*app(), second_monitor("x")], [*app(), second_monitor("y")], TWICE),
+    one_that_moves_to_the_other=(
+        [*app(), second_monitor("x")],
+        [*app(), second_monitor("a")],
+        TWICE,
+    ),
+)
+def test_a_renamed_monitor_brings_no_finding(before, after, older):
+    report = compare(before, after)
+    assert (report.new_findings, [found.check for found in report.older_findings]) == ((), older)
