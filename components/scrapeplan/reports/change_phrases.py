@@ -12,6 +12,7 @@ from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
+from scrapeplan.repository_settings import FILE_NAME
 from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Effect
 from scrapeplan.targets.differences import Difference
@@ -118,7 +119,15 @@ def folded(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 
 def unknown(entry: Unknown) -> str:
-    return f"{entry.location}: {entry.reason}" if entry.location.file else entry.reason
+    reason = unknown_reason(entry)
+    return f"{entry.location}: {reason}" if entry.location.file else reason
+
+
+def unknown_reason(entry: Unknown) -> str:
+    """Returns why something was not judged, with the setting that would settle it."""
+    if entry.setting is None:
+        return entry.reason
+    return f"{entry.reason}. To settle it in {FILE_NAME}: {entry.setting}"
 
 
 def object_counts(report: Report) -> str:

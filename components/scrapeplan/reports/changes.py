@@ -6,7 +6,7 @@ from scrapeplan.features.diff import grouping
 from scrapeplan.features.diff.grouping import Group
 from scrapeplan.features.diff.records import Cause, Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Severity
-from scrapeplan.inventory.resources import Json, Location
+from scrapeplan.inventory.resources import Json, Location, dotted
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports import costs, findings, limits, text
 from scrapeplan.reports.annotations import Annotation, of_finding
@@ -65,7 +65,10 @@ def annotations(report: Report) -> list[Annotation]:
     return [
         Annotation(level, phrases.title(report), head),
         *(_annotation(each) for each in groups if each.effect != "gained"),
-        *(Annotation("warning", "Unknown", [e.reason], _in_head(e)) for e in report.unknown),
+        *(
+            Annotation("warning", "Unknown", [phrases.unknown_reason(e)], _in_head(e))
+            for e in report.unknown
+        ),
         *map(of_finding, (*alone, *phrases.folded(new_findings), *report.violations)),
     ]
 
@@ -138,7 +141,13 @@ def _in_head(entry: Cause | Unknown) -> Location:
 
 def _unknown_json(entry: Unknown) -> Json:
     about = ref_json(entry.object) if entry.object else None
-    return {"object": about, **entry.location._asdict(), "reason": entry.reason}
+    return {
+        "object": about,
+        **entry.location._asdict(),
+        "field": dotted(entry.path) or None,
+        "reason": entry.reason,
+        "setting": entry.setting,
+    }
 
 
 def _target_json(change: TargetChange) -> Json:

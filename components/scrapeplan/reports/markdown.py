@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from scrapeplan.features.diff import grouping
 from scrapeplan.features.diff.grouping import Group
-from scrapeplan.features.diff.records import Impact, ObjectChange, Report
+from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import Location
 from scrapeplan.reports import change_phrases as phrases
 from scrapeplan.reports.text import printable
+from scrapeplan.repository_settings import FILE_NAME
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is for the action that posts it.
 MAX_BYTES = 60_000
@@ -84,7 +85,7 @@ def _tables(report: Report) -> Iterator[_Table]:
         return _Table(title, noun, ("Check", "Object", "Problem"), rows, is_folded)
 
     yield causes("lost", "losing edit")
-    unknown = [f"- {_located(each.location, each.reason)}" for each in report.unknown]
+    unknown = [_unknown_item(entry) for entry in report.unknown]
     yield _Table("Unknown", "unknown", (), unknown)
     yield findings("New findings", "new finding", phrases.folded(new_findings))
     yield findings("Policy violations", "policy violation", report.violations)
@@ -114,6 +115,13 @@ def _group_block(group: Group) -> str:
         for label, line in phrases.costs(group)
     )
     return "\n".join([f"- {edits}", *costs])
+
+
+def _unknown_item(entry: Unknown) -> str:
+    item = f"- {_located(entry.location, entry.reason)}"
+    if entry.setting is None:
+        return item
+    return f"{item}. To settle it in {_code(FILE_NAME)}: {_code(entry.setting)}"
 
 
 def _located(location: Location, text: str) -> str:
