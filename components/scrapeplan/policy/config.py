@@ -1,11 +1,19 @@
-"""The setting `policies`."""
+"""The settings `policies` and `annotationPrivileges`."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from scrapeplan.intents.values import Count, Duration, LabelKey, Namespace, any_case
-from scrapeplan.parsing.validation import Model
+from scrapeplan.intents.values import (
+    DNS_LABEL,
+    Count,
+    Duration,
+    LabelKey,
+    Namespace,
+    any_case,
+    shaped,
+)
+from scrapeplan.parsing.validation import Model, Text
 
 # CrossGuard's own words.
 Enforcement = Literal["advisory", "mandatory", "disabled"]
@@ -25,6 +33,14 @@ AS_FOUND = "scrapeplanAsFound"
 
 _Level = Annotated[Enforcement, any_case(Enforcement)]
 
+ALL_NAMESPACES = "*"
+_Namespaces = tuple[
+    Annotated[
+        Text, shaped(rf"\*|{DNS_LABEL}", "a namespace name", 'Name a namespace, or "*" for all.')
+    ],
+    ...,
+]
+
 
 class Policies(Model):
     enforcement: _Level = "advisory"
@@ -37,3 +53,12 @@ class Policies(Model):
 
     def level(self, rule: RuleName) -> Enforcement:
         return self.rules.get(rule, self.enforcement)
+
+
+class AnnotationPrivileges(Model):
+    """For each way of reaching past a subject's own pods, the namespaces whose annotations may."""
+
+    namespace_label: _Namespaces = ()
+    other_hosts: _Namespaces = ()
+    prometheus_files: _Namespaces = ()
+    secrets: _Namespaces = ()
