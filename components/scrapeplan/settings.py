@@ -17,7 +17,7 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.istio import Injection
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing.validation import Model, refuse
-from scrapeplan.policy.config import Policies
+from scrapeplan.policy.config import AnnotationPrivileges, Policies
 
 Layout = Literal["per-subject", "shared"]
 
@@ -179,6 +179,7 @@ class Settings(Model):
     deletion_guard: DeletionGuard = Field(default_factory=DeletionGuard)
     release: tuple[Namespace, ...] = ()
     policies: Policies | None = None
+    annotation_privileges: AnnotationPrivileges = Field(default_factory=AnnotationPrivileges)
     # A severity for some checks, in place of their own. Not "off", which YAML reads as false.
     checks: dict[
         Annotated[str, AfterValidator(_check)], Literal["error", "warning", "info", "ignore"]

@@ -22,6 +22,7 @@ TOO_LARGE = Check("monitor/too-large", "warning")
 TARGET_LIMIT = Check("monitor/target-limit", "error")
 UNKNOWN_FIELD = Check("monitor/unknown-field", "error")
 UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
+UNLOADABLE = Check("monitor/unloadable", "error")
 
 NO_CONFIGURATION = Check("server/no-configuration", "error")
 

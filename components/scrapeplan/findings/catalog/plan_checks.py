@@ -8,6 +8,7 @@ MISPLACED = Check("annotation/misplaced", "warning")
 MISSPELT = Check("annotation/misspelt", "warning")
 NO_PORT = Check("annotation/no-port", "error")
 SEVERAL_PORTS = Check("annotation/several-ports", "warning")
+NOT_ALLOWED = Check("annotation/not-allowed", "error")
 
 AMBIGUOUS = Check("input/ambiguous", "error")
 BLANK = Check("input/blank", "warning")
