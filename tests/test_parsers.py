@@ -12,10 +12,10 @@ from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import selectors, servers
 from scrapeplan.inventory.resources import Origin, Resource
-from scrapeplan.parsing import durations
+from scrapeplan.parsing import durations, regexes
 from scrapeplan.rules import promql
 from scrapeplan.sources.prometheus import job_format
-from scrapeplan.targets.prometheus import regexes, urls, versions
+from scrapeplan.targets.prometheus import urls, versions
 from tests.builders import deployment, prometheus, rows
 
 ODD = ["", " ", "\n", "\x00", "é", "²", "٣", "9" * 30, "9" * 5000]

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Origin
+from scrapeplan.parsing import regexes
 from scrapeplan.sources import manifests
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes.controllers import rebuilt
-from scrapeplan.targets.prometheus import label_index, regexes
+from scrapeplan.targets.prometheus import label_index
 from scrapeplan.targets.prometheus.relabel import Rule
 from tests import builders
 from tests.conformance import generator, named_cases, named_world, objects

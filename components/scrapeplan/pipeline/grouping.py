@@ -12,12 +12,12 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Relabeling
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.servers import Server
+from scrapeplan.parsing import regexes
 from scrapeplan.plan import drafts, live_objects, names, shared_monitors
 from scrapeplan.plan.drafts import Draft, Shared
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.operator.rejections import rejection
-from scrapeplan.targets.prometheus import regexes
 
 # Gives a monitor the labels that a server selects it by, given its predecessor in the cluster.
 Labeller = Callable[[Resource, Resource | None], tuple[Resource, list[Finding]]]

@@ -7,12 +7,12 @@ from itertools import chain
 
 import re2
 
+from scrapeplan.parsing import regexes
 from scrapeplan.rules import exporters, matching, patterns
 from scrapeplan.rules.matching import Match
 from scrapeplan.rules.relabeling import Unknown
 from scrapeplan.rules.scrapes import Scope, Scrape
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.targets.prometheus import regexes
 
 # With more values than this, one search through them all beats a match for each.
 _FEW_VALUES = 30

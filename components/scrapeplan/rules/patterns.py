@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from scrapeplan.targets.prometheus import regexes
+from scrapeplan.parsing import regexes
 
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|.", re.DOTALL)
 _PREFIX = re.compile(r"(?:(?:[^\\.+*?()|\[\]{}^$]|\\[^\w])(?![*?{]))*")

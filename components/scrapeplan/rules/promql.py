@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import promql_parser
 from promql_parser import AggregateExpr, BinaryExpr, Call, MatrixSelector, VectorSelector
 
+from scrapeplan.parsing import regexes
 from scrapeplan.rules import lexing
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.targets.prometheus import regexes
 
 # Each may nest the tree one level deeper, and the parser overflows the stack on a deep one.
 MAX_OPERATIONS = 1000

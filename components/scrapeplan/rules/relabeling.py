@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache
 
+from scrapeplan.parsing import regexes
 from scrapeplan.rules import patterns
 from scrapeplan.rules.selectors import Matcher
-from scrapeplan.targets.prometheus import regexes, relabel, versions
+from scrapeplan.targets.prometheus import relabel, versions
 from scrapeplan.targets.prometheus.relabel import FILTERS, Rule
 
 LABEL_FILTERS = ("labeldrop", "labelkeep")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Literal, NamedTuple
 
-from scrapeplan.targets.prometheus import regexes
+from scrapeplan.parsing import regexes
 
 NAME = "__name__"
 

@@ -8,12 +8,12 @@ from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
 from scrapeplan.inventory.servers import Server
-from scrapeplan.parsing import durations
+from scrapeplan.parsing import durations, regexes
 from scrapeplan.targets import ingress_gaps, made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
-from scrapeplan.targets.prometheus import label_index, meta_labels, regexes, versions
+from scrapeplan.targets.prometheus import label_index, meta_labels, versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from scrapeplan.parsing import regexes
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.kubernetes.pods import Pod
-from scrapeplan.targets.prometheus import meta_labels, regexes, relabel, versions
+from scrapeplan.targets.prometheus import meta_labels, relabel, versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.inventory.servers import Server
+from scrapeplan.parsing import regexes
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.operator import config_generator
-from scrapeplan.targets.prometheus import pools, regexes
+from scrapeplan.targets.prometheus import pools
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from scrapeplan.intents import bounds
 from scrapeplan.inventory.monitors import Monitor, Relabeling
+from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections import Rejection
-from scrapeplan.targets.prometheus import regexes
 
 _LONGEST_LABEL = 64 * 1024
 # What a discovered label is taken to be: as long as the longest name of an object.

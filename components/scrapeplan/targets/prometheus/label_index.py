@@ -11,7 +11,8 @@ from functools import cache
 from typing import Generic, Protocol, TypeVar
 
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.targets.prometheus import jobs, meta_labels, regexes, relabel
+from scrapeplan.parsing import regexes
+from scrapeplan.targets.prometheus import jobs, meta_labels, relabel
 from scrapeplan.targets.prometheus.relabel import Rule
 
 # Trying this many objects is cheaper than asking RE2 for the bounds of a regex.

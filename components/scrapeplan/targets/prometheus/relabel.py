@@ -6,7 +6,8 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.targets.prometheus import regexes, versions
+from scrapeplan.parsing import regexes
+from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.versions import Version
 
 Step = Literal["selector", "port", "running", "operator", "scrape-class", "relabeling", "sharding"]

@@ -10,8 +10,9 @@ from pydantic.alias_generators import to_snake
 from scrapeplan.inventory.monitors import Endpoint, Relabeling
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.inventory.servers import ScrapeClass
+from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections.record import Rejection
-from scrapeplan.targets.prometheus import regexes, versions
+from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.versions import Version
 
 _BY_NAME = ("sourceLabels", "targetLabel", "modulus", "separator", "replacement")
