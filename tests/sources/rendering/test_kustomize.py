@@ -54,6 +54,7 @@ K = "overlays/prod/kustomization.yaml"
     },
     a_chart={
         K: "namespace: shop\nhelmGlobals: {chartHome: ../../charts}\nhelmCharts:\n- name: web\n"
+        "  apiVersions: [monitoring.coreos.com/v1]\n"
         "  releaseName: web\n  valuesInline:\n    monitor: {enabled: <<true|false>>}",
         **under("charts/web", CHART),
     },

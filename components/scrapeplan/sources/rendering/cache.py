@@ -11,6 +11,8 @@ from typing import Any
 
 from scrapeplan.sources.rendering.session import Session
 
+# Raise this when what is stored for a render changes, so that older entries are not read.
+_FORMAT = 2
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
@@ -28,27 +30,34 @@ def read(name: str, max_age: float | None = None) -> bytes | None:
     return None
 
 
-def write(name: str, content: bytes) -> None:
-    with suppress(OSError):
-        path = folder() / name
+def write(session: Session, name: str, content: bytes) -> None:
+    """Replaces an entry in one step. If that fails, it leaves no part of it, and says so."""
+    path = folder() / name
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(content)
-        Path(file.name).replace(path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            (draft := Path(scratch, path.name)).touch(0o600)
+            draft.write_bytes(content)
+            draft.replace(path)
+    except OSError as error:
+        session.note(
+            f"The cache cannot be written ({error.strerror}), so the next run downloads and "
+            "renders everything again. Set SCRAPEPLAN_CACHE to a folder that can be written."
+        )
 
 
 def rendered(session: Session, key: str, render: Callable[[], tuple[list[Any], bool]]) -> list[Any]:
     """Returns the JSON data for a key. `render` makes it, and says whether it may be stored."""
 
     def load() -> list[Any]:
-        name = f"renders/{key}.json"
+        name = f"renders/{_FORMAT}-{key}.json"
         with suppress(ValueError):
             if isinstance(stored := json.loads(read(name) or b""), list):
                 return stored
         found, may_store = render()
         if may_store:
             session.once("expire", _expire)
-            write(name, json.dumps(found).encode())
+            write(session, name, json.dumps(found).encode())
         return found
 
     return session.once(key, load)

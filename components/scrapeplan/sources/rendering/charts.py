@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import fetching
+from scrapeplan.sources.rendering import fetching, versions
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.records import BrokenError, RenderError, leaves
 from scrapeplan.sources.rendering.repository import Repository
@@ -44,7 +44,10 @@ class Chart:
 
 
 def remote(session: Session, address: Remote) -> Chart:
-    return Chart({"": fetching.archive(session, address)})
+    if session.dry_run and not session.dry_run.fetches_charts:
+        session.dry_run.lacks_chart = True
+        return Chart({})
+    return Chart({"": fetching.archive(session, address, _unpacked)})
 
 
 def is_chart(repository: Repository, folder: str) -> bool:
@@ -130,13 +133,13 @@ def _dependencies(repository: Repository, folder: str) -> list[tuple[str, str, s
         name, url, version = (as_text(each.get(k)) for k in ("name", "repository", "version"))
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise BrokenError(f'"{name}" is not the name of a chart', f"{folder}/Chart.yaml")
-        is_range = not fetching.is_exact(version)
+        is_range = not versions.is_exact(version)
         found.append((name, url, as_text(locked.get(name, version)) if is_range else version))
     return found
 
 
 def _is_vendored(files: Mapping[str, bytes], name: str, version: str) -> bool:
-    wanted = re.escape(version.removeprefix("v")) if fetching.is_exact(version) else r"\d[^/]*"
+    wanted = re.escape(version.removeprefix("v")) if versions.is_exact(version) else r"\d[^/]*"
     pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?{wanted}\.tgz)")
     return any(map(pattern.fullmatch, files))
 

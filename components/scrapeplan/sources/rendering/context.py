@@ -1,11 +1,12 @@
 """What one Flux or Argo CD object may look at while it is rendered, and what it has looked at."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.sources.rendering import secrets
+from scrapeplan.sources.rendering import remotes, secrets
 from scrapeplan.sources.rendering.records import (
     AbsentError,
     Rendered,
@@ -22,6 +23,8 @@ BOOTSTRAP = "flux-system"
 # Kinds whose controller writes a Secret that the files do not hold.
 _SECRET_WRITERS = ("ExternalSecret", "SealedSecret", "SopsSecret", "OnePasswordItem")
 
+_Answer = TypeVar("_Answer")
+
 
 @dataclass
 class Context:
@@ -35,6 +38,9 @@ class Context:
     # The answer to each look-up. If one of them changes, the object is rendered again.
     found: dict[Ref, Rendered | None] = field(default_factory=dict)
     listed: dict[str, list[Rendered]] = field(default_factory=dict)
+    answers: list[tuple[Callable[[Mapping[Ref, Rendered]], object], object]] = field(
+        default_factory=list
+    )
     # What it was rendered without.
     doubts: list[RenderError] = field(default_factory=list)
 
@@ -53,8 +59,19 @@ class Context:
         self.listed[kind] = [each for ref, each in self.objects.items() if ref.kind == kind]
         return self.listed[kind]
 
+    def derive(self, compute: Callable[[Mapping[Ref, Rendered]], _Answer]) -> _Answer:
+        """Returns what `compute` makes of the cluster's objects.
+
+        The object is rendered again if that changes, and does not become a child of what was read.
+        """
+        answer = compute(self.objects)
+        self.answers.append((compute, answer))
+        return answer
+
     def is_current(self, objects: Mapping[Ref, Rendered]) -> bool:
         """Whether each look-up would have the same answer among these objects."""
+        if any(compute(objects) != answer for compute, answer in self.answers):
+            return False
         return all(
             _body(objects.get(ref)) == _body(each) for ref, each in self.found.items()
         ) and all(
@@ -79,7 +96,23 @@ class Context:
         """Whether a git URL is that of this repository."""
         bootstrap = self.find("GitRepository", BOOTSTRAP, BOOTSTRAP)
         own = mapping(bootstrap.body, "spec").get("url") if bootstrap else None
-        return url_key(url) in self.repository.remotes or url_key(url) == url_key(str(own))
+        return remotes.is_ours(self.session, self.repository, url) or url_key(url) == url_key(
+            str(own)
+        )
+
+    def repository_of(self, url: str, revision: str = "", is_range: bool = False) -> Repository:
+        """Returns the files of a git repository. Start each path in it with `path` or `top_of`.
+
+        The tree stands in for any revision of this repository. Another repository is fetched at
+        the revision: a branch, a tag, a ref, a commit or, with `is_range`, a range of versions.
+        """
+        if self.is_ours(url):
+            return self.repository
+        return self.repository.with_tree(remotes.git_tree(self.session, url, revision, is_range))
+
+    def top_of(self, repository: Repository) -> str:
+        """Returns the folder that an object's paths start from."""
+        return "." if repository.copies is not None else repository.fetched_top or self.top
 
     def require_ours(self, url: str) -> None:
         if not self.is_ours(url):
@@ -88,7 +121,7 @@ class Context:
 
     def path(self, repository: Repository, path: str) -> str:
         """Returns the place of a path that an object gives, which may start with a slash."""
-        return repository.join("." if repository.copies is not None else self.top, path.lstrip("/"))
+        return repository.join(self.top_of(repository), path.lstrip("/"))
 
     def following(self, revision: object) -> Rendering:
         """Returns a rendering that only records the revision for which the tree stands in."""

@@ -1,31 +1,25 @@
 """Remote charts. Helm fetches them, with its own credentials, and they are cached."""
 
-import hashlib
 import ipaddress
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from scrapeplan.sources.rendering import cache, programs
-from scrapeplan.sources.rendering.records import BrokenError, RenderError, digest
+from scrapeplan.sources.rendering import downloads, programs, versions
+from scrapeplan.sources.rendering.downloads import Download
+from scrapeplan.sources.rendering.records import BrokenError, RenderError
 from scrapeplan.sources.rendering.repository import MAX_FILE_BYTES
 from scrapeplan.sources.rendering.session import Session
 
-# How long a range such as 69.x keeps the version that it last stood for.
-RANGE_SECONDS = 3600
-
-_EXACT = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]*)?")
 _NAME = re.compile(r"\w[\w./-]*")
 _NOT_FOUND = re.compile(r"not found|no chart (version|name)|could not locate a version")
-_NAMED_HOST = re.compile(
-    r"""(?m)^[^#\n]*?\b(?:(?:url|repo|repository)["']?: *["']?(?:https?|oci)://"""
-    r"""|repoURL["']?: *["']?(?:\w+://)?)(?:[^@/\s]*@)?([\w.:\[\]-]+)"""
-)
+
+hosts_named_in = downloads.urls_named_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,17 +45,25 @@ class Remote:
         return f"{url}{self.pin} {self.version}".strip()
 
 
-def is_exact(version: str) -> bool:
-    return bool(_EXACT.fullmatch(version))
+def archive(session: Session, remote: Remote, unpack: Callable[[bytes], object]) -> bytes:
+    """Returns a chart's archive. One that `unpack` rejects is not cached."""
+    version = remote.version or remote.pin[1:]
+    is_pinned = versions.is_exact(version) or remote.pin.startswith("@")
+    download = Download(f"the chart {remote}", remote.address, version, is_pinned)
 
+    def fetch() -> bytes:
+        file_name, content = _pull(session, remote)
+        try:
+            unpack(content)
+        except BrokenError as error:
+            # A proxy's error page or a cut transfer says nothing about the chart itself.
+            raise RenderError("what the host sent is not a valid chart archive") from error
+        # A later change that pins the version which a range stood for needs no download.
+        if not is_pinned and (named := re.search(rf"-({versions.EXACT.pattern})\.tgz$", file_name)):
+            downloads.store(session, replace(download, version=named[1]), content)
+        return content
 
-def hosts_named_in(texts: Iterable[str]) -> frozenset[str]:
-    """Returns the hosts, with any port, of the repositories that some YAML names."""
-    return frozenset(host.lower() for text in texts for host in _NAMED_HOST.findall(text))
-
-
-def archive(session: Session, remote: Remote) -> bytes:
-    return session.once(f"chart {remote!r}", lambda: _archive(session, remote))
+    return downloads.get(session, download, fetch)
 
 
 def repository_url(session: Session, name: str) -> str:
@@ -71,44 +73,24 @@ def repository_url(session: Session, name: str) -> str:
     raise RenderError(f'Helm knows no repository "{name}". Add it with `helm repo add`')
 
 
-def _archive(session: Session, remote: Remote) -> bytes:
-    is_fixed = is_exact(remote.version or remote.pin[1:]) or remote.pin.startswith("@")
-    if fresh := _cached(remote, None if is_fixed else RANGE_SECONDS):
-        return fresh
-    try:
-        file_name, content = _pull(session, remote)
-    except RenderError:
-        if stale := _cached(remote, None):
-            return stale
-        raise
-    checksum = hashlib.sha256(content).hexdigest()
-    cache.write(f"charts/{checksum}.tgz", content)
-    found = re.search(rf"-({_EXACT.pattern})\.tgz$", file_name)
-    for version in {remote.version or remote.pin[1:], *(found.groups()[:1] if found else ())}:
-        cache.write(f"charts/{digest(remote.address, version)}", checksum.encode())
-    return content
-
-
-def _cached(remote: Remote, max_age: float | None) -> bytes | None:
-    name = digest(remote.address, remote.version or remote.pin[1:])
-    checksum = (cache.read(f"charts/{name}", max_age) or b"").decode(errors="replace")
-    content = cache.read(f"charts/{checksum}.tgz") if checksum.isalnum() else None
-    return content if content and hashlib.sha256(content).hexdigest() == checksum else None
-
-
 def _pull(session: Session, remote: Remote) -> tuple[str, bytes]:
-    host = _allowed_host(session, remote)
+    """Returns the file name and the content of the archive that `helm pull` downloads."""
+    host, scheme = downloads.host_of(remote.url), remote.url.partition("://")[0].lower()
+    if "://" in remote.url and not host and scheme != "file":
+        raise BrokenError("its URL is not valid")
+    if remote.name and not _NAME.fullmatch(remote.name):
+        raise BrokenError(f'"{remote.name}" is not the name of a chart')
+    # Any other scheme is a plugin's, and only the user's own `helm repo add` vouches for that.
+    if scheme not in ("http", "https", "oci") and not _added_name(session, remote.url):
+        raise RenderError("it needs a Helm plugin")
     attempts = [["--plain-http"]] if remote.plain_http else [[]]
-    if remote.url.startswith("oci://") and _is_loopback(host) and not remote.plain_http:
+    if scheme == "oci" and _is_loopback(host) and not remote.plain_http:
         attempts.insert(0, ["--plain-http"])
     problems = []
     for flags in attempts:
         with session.staged({}) as folder:
             try:
                 _helm_pull(session, remote, folder, flags)
-            except programs.TooSlowError as error:
-                session.silent_hosts.add(host)
-                raise RenderError(f"the chart {remote} cannot be fetched: {error}") from error
             except BrokenError as error:
                 problems.append(programs.in_one_line(str(error), session))
                 continue
@@ -116,40 +98,20 @@ def _pull(session: Session, remote: Remote) -> tuple[str, bytes]:
                 if file.stat().st_size <= MAX_FILE_BYTES:
                     return file.name, file.read_bytes()
             problems.append(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-    said = re.sub(r"(?<=://)[^/\s]*@", "", problems[0])
     # A host that answers, and lacks the chart, would tell Flux and Argo CD the same.
-    is_absent = _NOT_FOUND.search(said) and "cannot be reached" not in said
-    raise (BrokenError if is_absent else RenderError)(
-        f"the chart {remote} cannot be fetched: {said}"
-    )
-
-
-def _allowed_host(session: Session, remote: Remote) -> str:
-    if not session.fetches:
-        raise RenderError(f"the chart {remote} is not in the cache, and --no-fetch was given")
-    try:
-        parts = urlsplit(remote.url)
-    except ValueError as error:
-        raise BrokenError(f"the chart {remote} has no valid URL") from error
-    host = parts.netloc.rpartition("@")[2].lower()
-    if remote.name and not _NAME.fullmatch(remote.name):
-        raise BrokenError(f'"{remote.name}" is not the name of a chart')
-    # Any other scheme is a plugin's, and only the user's own `helm repo add` vouches for that.
-    if parts.scheme not in ("http", "https", "oci") and not _added_name(session, remote.url):
-        raise RenderError(f"the chart {remote} needs a Helm plugin")
-    if session.is_untrusted and host not in session.hosts:
-        raise RenderError(f"the chart {remote} is not fetched, since the base does not name {host}")
-    if host in session.silent_hosts:
-        raise RenderError(f"the chart {remote} cannot be fetched: {host} does not answer")
-    return host
+    is_absent = _NOT_FOUND.search(problems[0]) and "cannot be reached" not in problems[0]
+    raise (BrokenError if is_absent else RenderError)(problems[0])
 
 
 def _helm_pull(session: Session, remote: Remote, folder: Path, flags: list[str]) -> None:
     (folder / "chart").mkdir()
     # Helm 3 takes a tag that is a version only as a flag.
-    if is_exact(remote.pin[1:]):
+    if versions.is_exact(remote.pin[1:]):
         remote = replace(remote, version=remote.pin[1:], pin="")
-    env, chart = os.environ | {"KUBECONFIG": os.devnull}, remote.address + remote.pin
+    # Helm gets a cache of its own. It would blame the host if it could not write to the user's.
+    caches = ("HELM_CACHE_HOME", "HELM_CONTENT_CACHE", "HELM_REPOSITORY_CACHE")
+    env = os.environ | {"KUBECONFIG": os.devnull} | dict.fromkeys(caches, str(folder / "cache"))
+    chart = remote.address + remote.pin
     if remote.name and not remote.url.startswith("oci://"):
         # Helm uses stored credentials only for a repository that is given by its name.
         if added := _added_name(session, remote.url):
@@ -164,7 +126,6 @@ def _helm_pull(session: Session, remote: Remote, folder: Path, flags: list[str])
             session.once(f"index {added}", lambda: _update(session, update, env))
             chart = f"{added}/{remote.name}"
         else:
-            env["HELM_REPOSITORY_CACHE"] = str(folder / "indexes")
             chart, flags = remote.name, [*flags, f"--repo={remote.url}"]
     flags = [*flags, f"--destination={folder / 'chart'}"]
     flags += [f"--version={remote.version}"] if remote.version else []

@@ -1,6 +1,5 @@
 """`helm template`, for a cluster that has the operator."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import cache, programs, secrets
+from scrapeplan.sources.rendering import cache, hooks, printed, programs, secrets
 from scrapeplan.sources.rendering.charts import Chart
 from scrapeplan.sources.rendering.records import BrokenError, Rendered, digest
 from scrapeplan.sources.rendering.repository import objects_of
@@ -38,6 +37,15 @@ _PLACE = re.compile(r"[^/\s(]*/((?:charts/[^/\s]+/)*templates/[^\s:]+)(?::(\d+))
 
 
 @dataclass(frozen=True, slots=True)
+class Capabilities:
+    """What a chart sees of the cluster. Helm adds the built-in API groups."""
+
+    # Each is GROUP/VERSION or GROUP/VERSION/KIND.
+    api_versions: tuple[str, ...] = tuple(API_VERSIONS)
+    kube_version: str = KUBE_VERSION
+
+
+@dataclass(frozen=True, slots=True)
 class Release:
     name: str
     namespace: str
@@ -47,6 +55,11 @@ class Release:
     flags: Sequence[str] = ()
     # For --set-file: the content under each key.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    capabilities: Capabilities = Capabilities()
+    # Whether the files in the chart's crds/ folder are applied.
+    includes_crds: bool = True
+    # False if the output is applied as plain manifests, among which a hook is an ordinary object.
+    runs_hooks: bool = True
 
 
 def render(
@@ -56,10 +69,17 @@ def render(
 
     An object that names no namespace is left so, since a patch would see it that way.
     """
+    if session.dry_run:
+        words = " ".join([release.name, release.namespace, *release.flags]).encode()
+        session.dry_run.inputs += [*chart.files.values(), *release.values, *release.files.values()]
+        session.dry_run.inputs.append(words)
+        return []
     command = [
         *programs.helm(session),
         *("template", "--skip-tests", f"--namespace={release.namespace}"),
-        *(f"--kube-version={KUBE_VERSION}", f"--api-versions={','.join(API_VERSIONS)}"),
+        f"--kube-version={release.capabilities.kube_version}",
+        *(f"--api-versions={name}" for name in release.capabilities.api_versions),
+        *(["--include-crds"] if release.includes_crds else []),
         *release.flags,
     ]
     asked = [release.name, command[1:], list(release.values), dict(release.files)]
@@ -87,6 +107,7 @@ def render(
     return [
         Rendered(body, _file(chart, name), shaping, template=name, again=partial(again, i))
         for i, (name, body) in enumerate(pairs)
+        if not release.runs_hooks or hooks.stays_deployed(body)
     ]
 
 
@@ -97,7 +118,7 @@ def _template(session: Session, command: list[str], chart: Chart, release: Relea
     with session.staged(files) as folder:
         flags = [f"--values={folder}/values-{i}.yaml" for i in range(len(release.values))]
         flags += [f"--set-file={key}={folder}/file-{i}" for i, key in enumerate(release.files)]
-        env = os.environ | {"KUBECONFIG": os.devnull, "HELM_PLUGINS": str(folder / "none")}
+        env = programs.helm_environment(folder)
         try:
             return programs.run(
                 session, [*command, *flags, "--", release.name, f"{folder}/chart"], env
@@ -112,14 +133,13 @@ def _template(session: Session, command: list[str], chart: Chart, release: Relea
 
 def _objects(output: str) -> list[tuple[str, Json]]:
     try:
-        parsed = documents.parse(output, last_key_wins=True)
+        parsed = printed.parse(output)
     except documents.DocumentError as error:
         raise BrokenError(f"what helm printed cannot be read: {error.problem}") from error
     return [
         (source[1] if (source := _SOURCE.search(document.text)) else "", body)
         for document in parsed
         for body in objects_of(document.data)
-        if body["kind"] != "CustomResourceDefinition"
     ]
 
 

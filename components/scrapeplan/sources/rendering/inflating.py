@@ -25,10 +25,18 @@ class _HelmChart(Spec):
     values_merge: Literal["override", "merge", "replace"] = "override"
     skip_hooks: bool = False
     api_versions: tuple[str, ...] = ()
+    kube_version: str = ""
+    include_crds: bool = Field(False, alias="includeCRDs")
 
 
 def inflated(
-    session: Session, repository: Repository, folder: str, entry: Json, shared: Json, owner: Json
+    session: Session,
+    repository: Repository,
+    folder: str,
+    entry: Json,
+    shared: Json,
+    owner: Json,
+    capabilities: helm.Capabilities | None,
 ) -> list[Rendered]:
     """Returns the objects of one entry. `shared` is `helmGlobals`, of the kustomization `owner`."""
     spec = _HelmChart.of(entry, "helmCharts")
@@ -48,9 +56,20 @@ def inflated(
         chart = charts.local(session, repository, vendored)
     else:
         chart = charts.remote(session, Remote(spec.repo, spec.name, spec.version))
-    flags = [f"--api-versions={each}" for each in spec.api_versions]
+    # Kustomize asks no cluster, so a chart sees only the APIs that it is told about.
+    given = capabilities or helm.Capabilities((), "")
+    capabilities = helm.Capabilities(
+        given.api_versions or spec.api_versions,
+        given.kube_version or spec.kube_version or helm.KUBE_VERSION,
+    )
     namespace = spec.namespace or as_text(owner.get("namespace")) or "default"
     release = helm.Release(
-        spec.release_name, namespace, values, flags + ["--no-hooks"] * spec.skip_hooks
+        spec.release_name,
+        namespace,
+        values,
+        flags=["--no-hooks"] if spec.skip_hooks else [],
+        capabilities=capabilities,
+        includes_crds=spec.include_crds,
+        runs_hooks=False,
     )
     return helm.render(session, chart, release, [*map(repository.real, reversed(first + last))])

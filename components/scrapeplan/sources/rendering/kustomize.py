@@ -8,7 +8,7 @@ from typing import Any
 
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import cache, programs, secrets
+from scrapeplan.sources.rendering import cache, helm, printed, programs, secrets
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -32,13 +32,23 @@ def build(
     folder: str,
     kustomization: Json | None = None,
     root_only: bool = False,
+    capabilities: helm.Capabilities | None = None,
 ) -> Rendering:
     """Returns a folder's objects. `kustomization` takes the place of the folder's own.
 
     `root_only` is Kustomize's default, by which a file must lie below its kustomization.
+    `capabilities` is what the deployer passes on to the charts that Kustomize renders.
     """
-    stage = Stage(session, repository, lambda inner: build(session, repository, inner))
+    stage = Stage(
+        session,
+        repository,
+        lambda inner: build(session.with_dry_run(None), repository, inner),
+        capabilities,
+    )
     folder = stage.add(folder, kustomization)
+    if session.dry_run:
+        session.dry_run.inputs += stage.files.values()
+        return Rendering([], stage.unrendered)
     try:
         built = _run(session, stage.files, folder, root_only, stage.secrets)
     except BrokenError as error:
@@ -79,14 +89,14 @@ def _run(
         with session.staged(files) as top:
             try:
                 output = programs.run(session, [*command, str(top / folder)], env)
-                parsed = documents.parse(output, last_key_wins=True)
+                parsed = printed.parse(output)
             except BrokenError as error:
                 said = programs.in_one_line(secrets.redacted(str(error), held()), session)
                 raise BrokenError(f"kustomize says: {said}") from error
             except documents.DocumentError as error:
                 raise BrokenError(f"what kustomize printed is {error.problem}") from error
         bodies = objects_of([each.data for each in parsed])
-        found = [_without_origin(e) for e in bodies if e["kind"] != "CustomResourceDefinition"]
+        found = [_without_origin(body) for body in bodies]
         values = (secrets.entries(body).values() for _, body in found if secrets.is_secret(body))
         has_secret = any(each and secrets.ENCRYPTED not in each for some in values for each in some)
         return found, not (has_secret or secrets.occur_in(found, set(session.secrets)))

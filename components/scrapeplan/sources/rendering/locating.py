@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scrapeplan.inventory.resources import FieldPath, Location, as_text
@@ -11,7 +12,7 @@ from scrapeplan.sources import files
 from scrapeplan.sources.rendering import lines
 from scrapeplan.sources.rendering.lines import Line
 from scrapeplan.sources.rendering.records import Rendered, leaves, mapping, value_at
-from scrapeplan.sources.rendering.repository import Repository
+from scrapeplan.sources.rendering.repository import Repository, fetched_top
 
 
 class Place(NamedTuple):
@@ -42,6 +43,8 @@ class Locator:
         return self._texts[file]
 
     def place(self, each: Rendered, path: FieldPath = ()) -> Place | None:
+        if each.file and fetched_top(each.file):
+            each = replace(each, file=None)  # Nobody can edit another repository's file here.
         own, value = self._document(each), value_at(each.body, path)
         given = leaves(value, path) if path and value is not None else ()
         # What the object's own file does not say, a patch or a value does.
@@ -60,7 +63,7 @@ class Locator:
             )
             return Place(each.file, best.number if best else 1, False)
         asking = self.place(each.parents[0]) if each.parents else None
-        found_in = Place(each.inputs[0], 1) if each.inputs else None
+        found_in = next((Place(file, 1) for file in each.inputs if not fetched_top(file)), None)
         return last._replace(is_exact=False) if (last := asking or found_in) else None
 
     def span(self, each: Rendered) -> range | None:
@@ -107,7 +110,8 @@ class Locator:
         """Yields the lines that hold a value. For a JSON patch, each comes with its `path` line."""
         spans = {e.file: self.span(e) for e in reversed(each.lineage())}
         for file in each.files():
-            if file == each.file or "templates/" in file or value not in self.text(file):
+            is_editable = file != each.file and "templates/" not in file and not fetched_top(file)
+            if not is_editable or value not in self.text(file):
                 continue
             written, span = lines.of(self.text(file)), spans.get(file)
             for line in written.values():

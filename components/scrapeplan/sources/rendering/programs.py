@@ -24,6 +24,7 @@ MAX_OUTPUT_BYTES = 64 * 2**20
 MAX_MEMORY_BYTES = 4 * 2**30
 
 _LONGEST_MESSAGE = 400
+_TOO_LARGE = re.compile(rf"(?i)file too large|died of signal {signal.SIGXFSZ.value}\b")
 _NOISE = re.compile(r"(?i)(# )?warning|level=(info|warn)|Use --debug|\w+\.go:\d+:")
 # Both programs quote whole objects and values in errors, and those may be a Secret's.
 _QUOTED_DATA = re.compile(r"(?s)(map\[|\{\"|\{\{0|`|\bapiVersion: ).*")
@@ -54,6 +55,25 @@ def kustomize(session: Session) -> list[str]:
     )
 
 
+def git() -> list[str]:
+    if path := _which("git"):
+        return [path]
+    raise RenderError("git is not on PATH")
+
+
+def helm_environment(scratch: Path) -> dict[str, str]:
+    """Returns the environment for `helm template`: no cluster and no plugins."""
+    return os.environ | {"KUBECONFIG": os.devnull, "HELM_PLUGINS": str(scratch / "no-plugins")}
+
+
+def seconds_left(session: Session) -> float:
+    """Returns how long the next program or download may take. Raises if the time is up."""
+    seconds = min(MAX_SECONDS, session.deadline - time.monotonic())
+    if seconds <= 0:
+        raise RenderError(f"rendering has taken more than {sessions.MAX_SECONDS // 60} minutes")
+    return seconds
+
+
 def identity(session: Session, program: str) -> str:
     """Returns a digest that differs between versions. Asking the program would take longer."""
 
@@ -71,11 +91,10 @@ def run(
     command: Sequence[str],
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    max_file_bytes: int | None = None,
 ) -> str:
     """Returns the output. Raises BrokenError, with the program's own words, if it fails."""
-    name, seconds = Path(command[0]).name, min(MAX_SECONDS, session.deadline - time.monotonic())
-    if seconds <= 0:
-        raise RenderError(f"rendering has taken more than {sessions.MAX_SECONDS // 60} minutes")
+    name, seconds = Path(command[0]).name, seconds_left(session)
     with tempfile.TemporaryFile(dir=session.scratch) as errors:
         try:
             process = subprocess.Popen(
@@ -91,6 +110,7 @@ def run(
             problem = getattr(error, "strerror", error)
             raise RenderError(f"{name} cannot be run ({problem})") from error
         started = time.monotonic()
+        _limit(process, max_file_bytes)
         output = _output(process, seconds)
         if len(output) > MAX_OUTPUT_BYTES:
             raise RenderError(f"{name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB")
@@ -99,6 +119,10 @@ def run(
         if process.returncode:
             errors.seek(0)
             said = errors.read(2**16).decode(errors="replace")
+            if max_file_bytes and (
+                process.returncode == -signal.SIGXFSZ or _TOO_LARGE.search(said)
+            ):
+                raise RenderError(f"it is larger than {max_file_bytes >> 20} MiB")
             if process.returncode < 0 or "out of memory" in said:
                 raise RenderError(f"{name} ran out of memory, or was killed")
             raise BrokenError(said or f"{name} exited with {process.returncode}")
@@ -114,14 +138,19 @@ def in_one_line(said: str, session: Session) -> str:
     return text if len(text) <= _LONGEST_MESSAGE else f"{text[:100]} ... {text[-295:]}"
 
 
+def _limit(process: "subprocess.Popen[bytes]", max_file_bytes: int | None) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES,) * 2)
+            if max_file_bytes:
+                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (max_file_bytes,) * 2)
+
+
 def _output(process: "subprocess.Popen[bytes]", seconds: float) -> bytes:
     def kill() -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    if sys.platform == "linux":
-        with suppress(OSError, ValueError):
-            resource.prlimit(process.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES,) * 2)
     timer = threading.Timer(seconds, kill)
     timer.start()
     assert process.stdout is not None

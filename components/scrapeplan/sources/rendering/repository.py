@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from scrapeplan.sources.rendering.records import BrokenError, RenderError
 
 MAX_FILE_BYTES = 64 * 2**20
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+# The folder under which the files of other git repositories appear. No file of this repository
+# can have such a path.
+FETCHED = ".git/fetched"
 
 _URL = re.compile(r"(?:[a-z+]+://)?(?:[^@/]*@)?([^/:]*)(?::\d+(?=/))?[:/]*(.*?)(?:\.git)?/*")
 _API_VERSION, _KIND = (
@@ -28,6 +31,17 @@ class _Entry(NamedTuple):
     real: str
     # Zero if there is nothing at the path.
     mode: int
+
+
+@dataclass(frozen=True, slots=True)
+class FetchedTree:
+    """The files of another git repository at one revision."""
+
+    # The path under which they appear, a child of FETCHED.
+    top: str
+    # Where they are on disk.
+    folder: Path
+    submodules: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -44,7 +58,7 @@ class Repository:
     outside: frozenset[str] = frozenset()
     # Each file that was read, by its real path. What is put here beforehand takes a file's place.
     contents: dict[str, bytes] = field(default_factory=dict)
-    # The files that were read through this view.
+    # The files of this repository that were read through this view.
     used: set[str] = field(default_factory=set)
     # The files that a secretGenerator reads.
     secret_files: set[str] = field(default_factory=set)
@@ -52,60 +66,103 @@ class Repository:
     copies: Mapping[str, str] | None = None
     # The content of those copies that were merged from several files.
     merges: Mapping[str, bytes] = field(default_factory=dict)
+    # Where the paths of a Flux or Argo CD object start, if this is a view of a fetched tree.
+    fetched_top: str | None = None
+    _fetched: dict[str, FetchedTree] = field(default_factory=dict)
+    # What the file system has answered, shared by all views.
     _entries: dict[str, _Entry] = field(default_factory=dict)
+    _links: dict[str, bool] = field(default_factory=dict)
+    _listings: dict[str, list[str]] = field(default_factory=dict)
 
     def tracked(self) -> "Repository":
         """Returns a view whose `used` starts empty."""
         return replace(self, used=set())
 
+    def with_tree(self, tree: FetchedTree) -> "Repository":
+        """Lets every view read a fetched tree, and returns a view that starts in it."""
+        self._fetched[tree.top] = tree
+        return replace(self, fetched_top=tree.top)
+
     def join(self, folder: str, reference: str) -> str:
-        """Returns the path that a file in `folder` means. Raises if it leaves the repository."""
+        """Returns the path that a file in `folder` means. Raises if it leaves that repository."""
         path = posixpath.normpath(posixpath.join(folder, reference))
-        if path.startswith(("/", "../")) or path == ".." or "\0" in path:
+        is_above = path.startswith(("/", "../")) or path == ".."
+        if is_above or "\0" in path or fetched_top(path) != fetched_top(folder):
             raise RenderError(f'"{reference}" lies outside the repository, so it is not read')
         return path
 
     def real(self, path: str) -> str:
         """Returns the path with links followed. Raises if they lead out, or into .git."""
-        if self.copies is not None:
-            return self.copies.get(path, path)
+        if (copies := self._copies_for(path)) is not None:
+            return copies.get(path, path)
         return self._entry(path).real
 
     def is_file(self, path: str) -> bool:
-        return (
-            path in self.copies if self.copies is not None else stat.S_ISREG(self._entry(path).mode)
-        )
+        if (copies := self._copies_for(path)) is not None:
+            return path in copies
+        return stat.S_ISREG(self._entry(path).mode)
 
     def is_dir(self, path: str) -> bool:
-        if self.copies is not None:
+        if self._copies_for(path) is not None:
             return path in self._copied_folders
         return stat.S_ISDIR(self._entry(path).mode)
 
+    def is_link(self, path: str) -> bool:
+        if self._copies_for(path) is not None:
+            return False
+        if path not in self._links:
+            self._links[path] = os.path.islink(self._on_disk(path))  # noqa: PTH114
+        return self._links[path]
+
+    def _copies_for(self, path: str) -> Mapping[str, str] | None:
+        return None if self.copies is None or fetched_top(path) else self.copies
+
+    def _on_disk(self, path: str) -> str:
+        if (top := fetched_top(path)) is None:
+            return path if path in self.outside else f"{self.folder}/{path}"
+        if top not in self._fetched:
+            raise RenderError(f"{path} lies outside the repository, so it is not read")
+        return f"{self._fetched[top].folder}{path.removeprefix(top)}"
+
     def _entry(self, path: str) -> _Entry:
         if path not in self._entries:
-            whole, found = f"{self.folder}/{path}", path
-            if path in self.outside:
-                whole = path
-            elif path != "." and (self.is_link(path) or self.real(parent(path)) != parent(path)):
-                found = Path(os.path.relpath(os.path.realpath(whole), self.folder)).as_posix()
-            if {"..", ".git"} & set(found.lower().split("/")):
-                raise RenderError(
-                    f"{self.name_of(path)} leads outside the repository, so it is not read"
-                )
+            real = path if path in self.outside else self._followed(path)
             try:
-                self._entries[path] = _Entry(found, os.stat(whole).st_mode)  # noqa: PTH116
+                mode = os.stat(self._on_disk(path)).st_mode  # noqa: PTH116
             except OSError:
-                self._entries[path] = _Entry(found, 0)
+                mode = 0
+            self._entries[path] = _Entry(real, mode)
         return self._entries[path]
 
-    def is_link(self, path: str) -> bool:
-        return self.copies is None and os.path.islink(f"{self.folder}/{path}")  # noqa: PTH114
+    def _followed(self, path: str) -> str:
+        """Returns the path with links followed. Raises unless it stays in its own repository."""
+        top = fetched_top(path) or "."
+        if path == top:
+            return path
+        inner = path if top == "." else path.removeprefix(f"{top}/")
+        if self.is_link(path) or self.real(parent(path)) != parent(path):
+            target = os.path.realpath(self._on_disk(path))
+            inner = Path(os.path.relpath(target, self._on_disk(top))).as_posix()
+        if {"..", ".git"} & set(inner.lower().split("/")):
+            raise RenderError(
+                f"{self.name_of(path)} leads outside the repository, so it is not read"
+            )
+        if top == ".":
+            return inner
+        if inner in self._fetched[top].submodules:
+            raise RenderError(f"{inner} is a submodule of another repository, and is not fetched")
+        return posixpath.normpath(f"{top}/{inner}")
 
     def children(self, folder: str) -> list[str]:
-        if self.copies is not None:
+        if self._copies_for(folder) is not None:
             return sorted(self._copied_folders.get(folder, ()))
+        if folder not in self._listings:
+            self._listings[folder] = self._listed(folder)
+        return list(self._listings[folder])
+
+    def _listed(self, folder: str) -> list[str]:
         try:
-            names = [each.name for each in (self.folder / self.real(folder)).iterdir()]
+            names = [child.name for child in Path(self._on_disk(self.real(folder))).iterdir()]
         except OSError as error:
             raise RenderError(
                 f"{self.name_of(folder)} cannot be read ({error.strerror})"
@@ -127,7 +184,7 @@ class Repository:
         real = self.real(path)
         if real not in self.contents:
             try:
-                with (self.folder / real).open("rb") as file:
+                with Path(self._on_disk(real)).open("rb") as file:
                     if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                         raise RenderError(
                             f"{self.name_of(real)} is larger than {MAX_FILE_BYTES >> 20} MiB"
@@ -136,16 +193,17 @@ class Repository:
             except OSError as error:
                 problem = f"{self.name_of(real)} cannot be read ({error.strerror})"
                 raise RenderError(problem) from error
-        self.used.add(real)
+        if not fetched_top(real):
+            self.used.add(real)
         return self.merges.get(path, self.contents[real])
 
     def text(self, path: str) -> str:
         return files.decoded(self.read(path), "replace")
 
     def data(self, path: str) -> list[Any]:
-        """Returns the documents of a YAML or JSON file."""
+        """Returns the documents of a YAML or JSON file. They are shared, so never change one."""
         try:
-            return [each.data for each in documents.parse(self.text(path), last_key_wins=True)]
+            return _parsed(self.read(path))
         except documents.DocumentError as error:
             problem = f"{self.name_of(self.real(path))}:{error.line}: {error.problem}"
             raise BrokenError(problem, self.real(path), error.line) from error
@@ -171,6 +229,17 @@ class Repository:
                 folders.setdefault(parent(path), set()).add(path)
                 path = parent(path)
         return folders
+
+
+@lru_cache(maxsize=4096)
+def _parsed(content: bytes) -> list[Any]:
+    text = files.decoded(content, "replace")
+    return [document.data for document in documents.parse(text, last_key_wins=True)]
+
+
+def fetched_top(path: str) -> str | None:
+    """Returns the top folder of the fetched tree that a path lies in, or None for our own files."""
+    return "/".join(path.split("/", 3)[:3]) if path.startswith(f"{FETCHED}/") else None
 
 
 def parent(path: str) -> str:

@@ -1,5 +1,6 @@
 """What all rendering in one run shares: its permissions, its limits and what it has done."""
 
+import copy
 import os
 import shutil
 import tempfile
@@ -29,6 +30,26 @@ def _deadline() -> float:
     return time.monotonic() + MAX_SECONDS
 
 
+@dataclass
+class DryRun:
+    """What a part would hand to Helm or Kustomize. In a dry run neither program runs."""
+
+    # False to leave remote charts and remote bases unfetched.
+    fetches_charts: bool = False
+    # The content of each file, archive, values file and flag.
+    inputs: list[bytes] = field(default_factory=list)
+    # A remote chart or base was left unfetched, so `inputs` lacks it.
+    lacks_chart: bool = False
+
+
+class _Scratch:
+    """A private folder, which is removed when the last view of its session is gone."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="scrapeplan-render-")).resolve()
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 @dataclass(eq=False)
 class Session:
     fetches: bool = True
@@ -42,6 +63,8 @@ class Session:
     needs_programs: bool = True
     # Is told of each part that is not rendered.
     say: Callable[[str], None] = lambda _: None
+    # What the user should know about how the result came about, such as an outdated download.
+    notes: list[str] = field(default_factory=list)
     # The values of Secrets that went into rendering.
     secrets: set[str] = field(default_factory=set)
     # Those of them that a chart has in its own files, and so are no secret.
@@ -49,6 +72,7 @@ class Session:
     # Hosts that have let a fetch time out, and are not asked again.
     silent_hosts: set[str] = field(default_factory=set)
     deadline: float = field(default_factory=_deadline)
+    dry_run: DryRun | None = None
     _done: dict[str, Any] = field(default_factory=dict)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
 
@@ -62,18 +86,30 @@ class Session:
     @property
     def scratch(self) -> Path:
         """A private folder, removed with the session. Programs run on copies in it."""
+        return self.once("scratch", _Scratch).path
 
-        def make() -> Path:
-            made = Path(tempfile.mkdtemp(prefix="scrapeplan-render-")).resolve()
-            weakref.finalize(self, shutil.rmtree, made, ignore_errors=True)
-            return made
+    def with_dry_run(self, dry_run: DryRun | None) -> "Session":
+        """Returns a view that shares all else with this session."""
+        view = copy.copy(self)
+        view.dry_run = dry_run
+        return view
 
-        return self.once("scratch", make)
+    def note(self, sentence: str) -> None:
+        """Tells the user something, once. `diff` puts the notes into its report."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+            self.say(sentence)
 
     def renewed(self) -> "Session":
         """Returns a session with the same permissions, which has read nothing yet."""
         return replace(
-            self, secrets=set(), silent_hosts=set(), deadline=_deadline(), _done={}, _locks={}
+            self,
+            notes=[],
+            secrets=set(),
+            silent_hosts=set(),
+            deadline=_deadline(),
+            _done={},
+            _locks={},
         )
 
     def once(self, key: str, compute: Callable[[], _Out]) -> _Out:

@@ -15,7 +15,7 @@ from typing import Any
 
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import inflating, secrets
+from scrapeplan.sources.rendering import helm, inflating, secrets
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -60,8 +60,13 @@ def is_remote(reference: str) -> bool:
 
 class Stage:
     def __init__(
-        self, session: Session, repository: Repository, build: Callable[[str], Rendering]
+        self,
+        session: Session,
+        repository: Repository,
+        build: Callable[[str], Rendering],
+        capabilities: helm.Capabilities | None = None,
     ) -> None:
+        self._capabilities = capabilities
         self._session, self._repository, self._build = session, repository, build
         self._added: set[str] = set()
         self._open: list[str] = []
@@ -205,7 +210,9 @@ class Stage:
     ) -> list[str]:
         tracked, names = self._repository.tracked(), []
         try:
-            found = inflating.inflated(self._session, tracked, folder, chart, shared, data)
+            found = inflating.inflated(
+                self._session, tracked, folder, chart, shared, data, self._capabilities
+            )
         except RenderError as error:
             read = [tracked.contents[each] for each in sorted(tracked.used)]
             name = f"{tracked.name_of(folder)}#{chart.get('name')}"
