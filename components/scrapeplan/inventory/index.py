@@ -38,6 +38,8 @@ class Refusal(NamedTuple):
     # A clause, with no capital or full stop.
     reason: str
     fix: str
+    # For a refused update, the version that the cluster keeps. None if the object is left out.
+    stays_as: Resource | None = None
 
 
 class PassedOver(NamedTuple):

@@ -23,7 +23,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import forecast, planning
-from scrapeplan.pipeline.analysis import analyse, findings_of_base
+from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.sources.prometheus.client import Prometheus
@@ -59,8 +59,7 @@ def compare(
         unknown += unknowns.of_left_out_cluster(before, after)
     if current:
         unknown += unknowns.of_annotations(before, after)
-    known = findings_of_base(before.analysis, before.plan, revisions.base.inputs.settings, found)
-    new, older = findings.split(known, found)
+    new, older = findings.new_and_older(before, after, found)
     report = Report(
         unknown=(*unknown, *unknown_files.between(before, after)),
         objects=in_object_order(changed),

@@ -115,6 +115,9 @@ class Report:
     # Losses first.
     impacts: tuple[Impact, ...] = ()
     unknown: tuple[Unknown, ...] = ()
+    # Scraped workloads whose arguments, environment or configuration changed in ways that do not
+    # mention metrics. Only the program knows what those do, and they count as harmless.
+    unjudged_programs: tuple[Ref, ...] = ()
     objects: tuple[ObjectChange, ...] = ()
     new_findings: tuple[Finding, ...] = ()
     older_findings: tuple[Finding, ...] = ()
@@ -187,6 +190,7 @@ class Report:
             impacts=tuple(each for each in self.impacts if _concerns(each, namespace)),
             costs=tuple(filter(None, (_cost_in(each, namespace) for each in self.costs))),
             unknown=tuple(unknown for unknown in self.unknown if unknown.bears_on(namespace)),
+            unjudged_programs=tuple(r for r in self.unjudged_programs if r.namespace == namespace),
             objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
             new_findings=_within(self.new_findings, namespace),
             older_findings=_within(self.older_findings, namespace),
