@@ -127,10 +127,6 @@ def looking_in(**namespaces):
         [*WEB, BY_TEAM, service_monitor()],
         "prometheus/monitoring/main selects namespaces by label, and shop is not in the input",
     ),
-    port_that_is_no_regex=(
-        [*WEB, service_monitor(endpoints=[{"port": "a("}])],
-        'the port "a(" makes Prometheus refuse its whole configuration',
-    ),
     servers_timeout_above_its_interval=(
         [*WEB, prometheus(scrapeTimeout="1m"), service_monitor()],
         "prometheus/monitoring/main gets no configuration: "

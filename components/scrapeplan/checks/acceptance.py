@@ -26,6 +26,9 @@ def rejected(
     whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
     who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else "the operator"
     message = f"{who} rejects {what}: {rejection.reason}"
+    if rejection.is_unloadable:
+        check = monitor_checks.UNLOADABLE
+        message = f"{what} stops Prometheus's reloads for every team: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
 
 
@@ -34,7 +37,7 @@ def unconfigured(servers: Sequence[Server]) -> list[Finding]:
     return [
         monitor_checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
         for server in servers
-        if (reason := gaps.of_configuration(server, ()))
+        if (reason := gaps.of_configuration(server))
     ]
 
 

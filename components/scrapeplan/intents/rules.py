@@ -6,6 +6,8 @@ from functools import cache
 from scrapeplan.inventory.resources import Json
 
 META = "__meta_kubernetes_"
+# The config reloader fills these in from its environment, before Prometheus reads its file.
+RELOADER_VARIABLE = re.compile(r"\$\(\w+\)", re.ASCII)
 
 _ESCAPES = {ord(each): f"\\{each}" for each in "\\.+*?()|[]{}^$"}
 

@@ -59,6 +59,7 @@ class Server(Resource):
     scrape_classes: tuple[ScrapeClass, ...]
     pod_target_labels: tuple[str, ...]
     overrides_honor_labels: bool
+    name_validation_scheme: str
     # Both by the name of the monitor's field, such as `sampleLimit`.
     limits: Mapping[str, int]
     enforced_limits: Mapping[str, int]
@@ -104,6 +105,7 @@ def of(resource: Resource) -> Server:
         scrape_classes=tuple(map(_scrape_class, spec.get("scrapeClasses", ()))),
         pod_target_labels=tuple(spec.get("podTargetLabels", ())),
         overrides_honor_labels=spec.get("overrideHonorLabels", False),
+        name_validation_scheme=spec.get("nameValidationScheme", ""),
         limits=_picked(spec, {limit: limit for limit in shapes.LIMITS}),
         enforced_limits=_picked(spec, shapes.ENFORCED_LIMITS),
         enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),

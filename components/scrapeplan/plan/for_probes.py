@@ -18,6 +18,7 @@ from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.plan import drafts, endpoints, live_objects, names
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.plan.endpoints import Route
+from scrapeplan.policy import privileges
 from scrapeplan.settings import Settings
 
 # With no stack, a spec's probes are still predicted, so that a lost one shows.
@@ -42,6 +43,8 @@ def _with_probe(draft: Draft, intent: ProbeIntent, cluster: Inventory, settings:
     findings = [*draft.findings, *(e for e in intent.findings if e not in draft.findings)]
     if draft.is_held or any(each.severity == "error" for each in intent.findings):
         return drafts.held(draft.subject, findings)
+    if overreach := privileges.probe_finding(intent, settings.annotation_privileges):
+        return drafts.held(draft.subject, [*findings, overreach])
     try:
         _require_means(intent, cluster, settings)
         probe = _probe(intent, settings)

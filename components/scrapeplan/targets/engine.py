@@ -10,7 +10,7 @@ from scrapeplan.inventory import kinds, monitors, scrapers, selection, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
+from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import allocator, gaps, plain_jobs, reuse, vmagent
 from scrapeplan.targets.kubernetes.cluster import Cluster
@@ -125,7 +125,7 @@ def predict(
     outcomes = []
     for server in running:
         # Its gaps name the server.
-        is_odd = bool(gaps.of_configuration(server, ())) or bool(server and server.shards_by_zone)
+        is_odd = bool(gaps.of_configuration(server)) or bool(server and server.shards_by_zone)
         outcomes += [_outcome(server, each, cluster, {} if is_odd else ran) for each in wanted]
     for other, each in scrapers.pairs(inventory):
         if only is None or only(each):
@@ -176,7 +176,7 @@ def _outcome(
 def _under_other(server: OtherServer, monitor: Monitor, cluster: Cluster) -> Outcome:
     if isinstance(monitor, OtherMonitor) and monitor.doubt:
         return Outcome(server, monitor, "not-predicted", gaps=(monitor.doubt,))
-    if server.ref.kind == "VMAgent":
+    if server.ref.kind in victoriametrics.SERVERS:
         monitor = vmagent.as_read(monitor, server)
     return _outcome(server, monitor, cluster, {})
 
@@ -186,9 +186,9 @@ def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> O
         return Outcome(server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess)
     if fault := rejection(monitor, server, cluster.inventory):
         return Outcome(server, monitor, "rejected", rejection=fault)
-    jobs = config_generator.jobs_of(monitor, server)
-    if fatal := gaps.of_configuration(server, jobs):
+    if fatal := gaps.of_configuration(server):
         return Outcome(server, monitor, "not-predicted", gaps=(fatal,))
+    jobs = config_generator.jobs_of(monitor, server)
     routes = list(zip(jobs, monitor.endpoints, strict=True))
     denials = [allocator.denial(job, endpoint, monitor, server) for job, endpoint in routes]
     if denial := next(filter(None, denials), None):

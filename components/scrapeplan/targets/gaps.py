@@ -1,20 +1,20 @@
 """What the input cannot tell. Each gap is a clause that can follow "not predicted: "."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer
+from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
-from scrapeplan.parsing import durations, regexes
+from scrapeplan.parsing import durations
 from scrapeplan.targets import ingress_gaps, made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.prometheus import label_index, meta_labels, versions
-from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule
 
@@ -32,20 +32,9 @@ _INJECTED = {
 }
 
 
-def of_configuration(server: Server | None, jobs: Iterable[Job]) -> str | None:
+def of_configuration(server: Server | None) -> str | None:
     """Returns the fault, if any, that leaves the server on the configuration it had before."""
-    for rule in (rule for job in jobs for rule in job.rules):
-        # The operator puts a port's name into a regex unchecked.
-        if rule.step == "port" and regexes.fault(rule.regex):
-            return f'the port "{rule.regex}" makes Prometheus refuse its whole configuration'
-        # It does the same with a Probe's selector.
-        if (
-            rule.step == "selector"
-            and "_ingress_" in rule.source_labels[0]
-            and regexes.fault(rule.regex)
-        ):
-            return "a value in its selector makes Prometheus refuse its whole configuration"
-    if server is None or server.ref.kind == "VMAgent":
+    if server is None or server.ref.kind in victoriametrics.SERVERS:
         return None
     if server.spec.get("scrapeInterval") == "":
         return f"{server.ref} gets no configuration: its scrapeInterval is empty"

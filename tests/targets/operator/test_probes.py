@@ -115,10 +115,6 @@ def test_each_path_of_an_ingress_is_a_target_of_its_own(before, after, expected,
         inventory(OF_WEB, WEB, ingress()),
         "ingress/shop/web is defined twice, differently",
     ),
-    broken_regex=(
-        inventory(probe(ingress=labelled(app="(")), WEB),
-        "a value in its selector makes Prometheus refuse its whole configuration",
-    ),
 )
 def test_ingresses_that_are_not_known_are_a_gap_and_no_fault(known, gap):
     prediction = predict(known)

@@ -1,4 +1,7 @@
-"""Why the operator would reject a monitor. One fault drops the whole monitor."""
+"""Why the operator would reject a monitor, or Prometheus refuse to load it.
+
+One fault costs the whole monitor.
+"""
 
 from collections.abc import Iterator
 
@@ -6,7 +9,7 @@ from scrapeplan.inventory import monitors, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.inventory.scrapers import OtherMonitor
+from scrapeplan.inventory.scrapers import OtherMonitor, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import (
     connections,
@@ -14,6 +17,7 @@ from scrapeplan.targets.operator.rejections import (
     references,
     relabelings,
     settings,
+    unloadable,
 )
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
@@ -22,13 +26,16 @@ __all__ = ["Rejection", "rejection"]
 
 
 def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) -> Rejection | None:
-    """Returns the monitor's first fault, or None if the operator accepts it.
+    """Returns the monitor's first fault, or None if it is accepted and Prometheus loads it.
 
     Models `checkServiceMonitor` and its likes for the other kinds. With no server, only
     what any current server would object to counts.
     """
-    return next(
-        _faults(monitors.of(monitor), servers.of(server) if server else None, inventory), None
+    faults = _faults(monitors.of(monitor), servers.of(server) if server else None, inventory)
+    # A monitor that the operator rejects never reaches Prometheus. Missing Secrets come last, so
+    # that a caller who passes over them has seen every other fault.
+    return min(
+        faults, key=lambda fault: (bool(fault.missing_reference), fault.is_unloadable), default=None
     )
 
 
@@ -36,7 +43,9 @@ def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> It
     if isinstance(monitor, OtherMonitor) and monitor.defect:
         yield Rejection(*monitor.defect)
     # The other scrapers have their own rules for credentials, TLS and proxies.
-    is_strict = monitor.kind.has_operator_schema and not (server and server.ref.kind == "VMAgent")
+    is_strict = monitor.kind.has_operator_schema and not (
+        server and server.ref.kind in victoriametrics.SERVERS
+    )
     yield from settings.faults(monitor, server)
     if monitor.kind.has_prober:
         yield from probes.faults(monitor, versions.of(server))
@@ -44,6 +53,11 @@ def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> It
         yield from settings.timing_faults(endpoint, monitor.kind, server)
         yield from connections.faults(endpoint, monitor.kind, server) if is_strict else ()
         yield from relabelings.faults(endpoint, endpoint.path, versions.of(server))
-    # These come last, so that a caller who passes over them has seen every other fault.
-    for endpoint in monitor.endpoints:
         yield from references.faults(endpoint, monitor.ref.namespace, inventory)
+    if is_strict:
+        yield from unloadable.faults(monitor, server or servers.DEFAULT)
+        return
+    # Any other scraper loses only this monitor to a regex that it cannot compile.
+    yield from unloadable.selector_faults(monitor)
+    for endpoint in monitor.endpoints:
+        yield from unloadable.port_faults(endpoint)

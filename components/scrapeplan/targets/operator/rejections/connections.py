@@ -29,6 +29,10 @@ def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iter
     is_denied = kind.can_be_denied_files and not isinstance(server, OtherServer)
     if is_denied and server and server.denies_files:
         yield from _file_faults(fields, path, server)
+    given = [field for field in _EXCLUSIVE if field in fields]
+    # The operator does not look for this in a Probe, so there it is Prometheus that refuses.
+    if len(given) > 1 and not kind.has_prober:
+        yield _conflict(given[0], given[1], path)
     yield from _credential_faults(fields, path)
     yield from _transport_faults(fields, path)
     if "oauth2" in fields:
@@ -44,9 +48,6 @@ def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Reje
 
 
 def _credential_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
-    given = [field for field in _EXCLUSIVE if field in fields]
-    if len(given) > 1:
-        yield _conflict(given[0], given[1], path)
     if (authorization := fields.get("authorization")) is not None:
         at = (*path, "authorization")
         if authorization.get("type", "").strip().lower() == "basic":

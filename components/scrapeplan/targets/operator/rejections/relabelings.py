@@ -39,7 +39,7 @@ _SINCE = {
 }
 _WITH_TARGET = ("replace", "hashmod", *_SINCE)
 _GROUP_REFERENCE = re.compile(r"\$(?:\{\w+\}|\w)", re.ASCII)
-_NAME_FIX = "Use letters, digits and `_`; other names need Prometheus 3."
+NAME_FIX = "Use letters, digits and `_`; other names need Prometheus 3."
 
 
 def faults(
@@ -49,6 +49,24 @@ def faults(
     at = holder.relabelings_path if isinstance(holder, Endpoint) else ("relabelings",)
     yield from faults_of_rules(holder.relabelings, (*path, *at), version)
     yield from faults_of_rules(holder.metric_relabelings, (*path, "metricRelabelings"), version)
+
+
+def legacy_name_faults(endpoint: Endpoint) -> Iterator[Rejection]:
+    """Yields the label names that Prometheus refuses under `nameValidationScheme: Legacy`."""
+    for path, rules in (
+        (endpoint.relabelings_path, endpoint.relabelings),
+        (("metricRelabelings",), endpoint.metric_relabelings),
+    ):
+        for i, rule in enumerate(rules):
+            action = rule.action.lower()
+            field = "replacement" if action == "labelmap" else "targetLabel"
+            name = rule.replacement if action == "labelmap" else rule.target_label
+            is_template = action in ("labelmap", "replace")
+            expanded = _GROUP_REFERENCE.sub("_", name) if is_template else name
+            if action in (*_WITH_TARGET, "labelmap") and not versions.is_legacy_name(expanded):
+                reason = f'"{name}" is not a label name under nameValidationScheme: Legacy'
+                fix = "Use letters, digits and `_`."
+                yield Rejection(reason, fix, (*endpoint.path, *path, i, field))
 
 
 def faults_of_rules(
@@ -87,7 +105,7 @@ def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
         replacement = rule.replacement
         if not versions.is_label_name(_GROUP_REFERENCE.sub("_", replacement), version):
             reason = f'the replacement "{replacement}" does not give a label name'
-            yield Rejection(reason, _NAME_FIX, ("replacement",))
+            yield Rejection(reason, NAME_FIX, ("replacement",))
     for field in _FORBIDDEN[action]:
         if getattr(rule, to_snake(field)) != getattr(Relabeling(), to_snake(field)):
             yield Rejection(f"the action {action} takes no {field}", "Remove it.", (field,))
@@ -98,4 +116,4 @@ def _target_faults(target: str, action: str, version: Version) -> Iterator[Rejec
         fix = "Add targetLabel, or set the action that was meant."
         yield Rejection(f"the action {action} needs a targetLabel", fix, ())
     elif not versions.is_label_name(target, version):
-        yield Rejection(f'"{target}" is not a label name', _NAME_FIX, ("targetLabel",))
+        yield Rejection(f'"{target}" is not a label name', NAME_FIX, ("targetLabel",))

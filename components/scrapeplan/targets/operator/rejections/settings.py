@@ -1,5 +1,6 @@
 """Faults in a monitor's selector, scrape class, static labels and timing."""
 
+import re
 from collections.abc import Iterator
 
 from scrapeplan.inventory import names
@@ -12,6 +13,7 @@ from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
 
 _LABEL_FIX = "Use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end."
+_CRD_DURATION = re.compile("".join(f"([0-9]+{unit})?" for unit in (*"ywdhms", "ms")))
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
@@ -47,8 +49,12 @@ def timing_faults(
     own, timeout = endpoint.interval, endpoint.timeout
     for field, text in ((kind.interval_field, own), ("scrapeTimeout", timeout)):
         if text and durations.milliseconds(text) is None:
+            reason = f'{field} "{text}" is not a duration'
             fix = "Write whole numbers with units, as in 30s or 1m30s."
-            yield Rejection(f'{field} "{text}" is not a duration', fix, (*endpoint.path, field))
+            # The CRD takes a duration that overflows, and the operator parses an interval only to
+            # compare it with a timeout.
+            is_unnoticed = not timeout and bool(_CRD_DURATION.fullmatch(text))
+            yield Rejection(reason, fix, (*endpoint.path, field), is_unloadable=is_unnoticed)
     interval = own or (server.interval if server else "")
     timeout_ms, interval_ms = durations.milliseconds(timeout), durations.milliseconds(interval)
     if timeout_ms is not None and interval_ms is not None and timeout_ms > interval_ms:
