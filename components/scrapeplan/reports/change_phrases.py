@@ -145,6 +145,13 @@ def older_counts(report: Report) -> str:
     return f"{total} ({counted(errors, 'error')})" if errors else total
 
 
+def unjudged_programs(report: Report) -> list[str]:
+    """Returns a sentence on the scraped programs whose own settings changed, if there are any."""
+    names = _few([ref.qualified for ref in report.unjudged_programs], 3)
+    sentence = f"The changed settings of {names} do not speak of metrics, and were not judged."
+    return [sentence] if names else []
+
+
 def not_checked(report: Report) -> list[str]:
     names = dict.fromkeys(each.name for each in report.not_checked)
     return [f"Not checked: {', '.join(names)}"] if names else []

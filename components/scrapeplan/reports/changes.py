@@ -49,7 +49,7 @@ def as_json(report: Report) -> str:
             "findings": [findings.finding_json(each) for each in report.new_findings],
             "olderFindings": [findings.finding_json(each) for each in report.older_findings],
             "policyViolations": [findings.finding_json(each) for each in report.violations],
-            "notes": list(report.notes),
+            "notes": _notes(report),
             "notChecked": limits.not_checked_json(report.not_checked),
         }
     )
@@ -57,7 +57,7 @@ def as_json(report: Report) -> str:
 
 def annotations(report: Report) -> list[Annotation]:
     """Returns the messages for lines. GitHub shows ten of each level, so the losses come early."""
-    head = [phrases.summary(report), *(report.stop or "").splitlines(), *report.notes]
+    head = [phrases.summary(report), *(report.stop or "").splitlines(), *_notes(report)]
     level: Severity = "error" if report.is_blocked else "info"
     groups, new_findings = grouping.by_cause(report)
     # A finding that alone accounts for a loss is on the line to correct, which may be another.
@@ -104,7 +104,11 @@ def _lines(report: Report) -> Iterator[str]:
     for change in report.objects:
         yield f"  {phrases.SIGNS[change.action]} {change.ref}{phrases.role(change)}"
         yield from (f"      {line}" for line in phrases.field_lines(change))
-    yield from (f"> {note}" for note in report.notes)
+    yield from (f"> {note}" for note in _notes(report))
+
+
+def _notes(report: Report) -> list[str]:
+    return [*phrases.unjudged_programs(report), *report.notes]
 
 
 def _group_lines(group: Group) -> Iterator[str]:

@@ -44,14 +44,16 @@ def has_nothing_to_say(report: Report) -> bool:
 
 def as_markdown(report: Report) -> str:
     if has_nothing_to_say(report):
-        return f"### {_text(phrases.title(report))}\n"
+        headline = f"**{_text(phrases.title(report))}.**"
+        return " ".join([headline, *map(_text, phrases.unjudged_programs(report))]) + "\n"
     head = [f"### {_text(phrases.title(report))}", f"**{_text(phrases.summary(report))}**"]
     if report.stop:
         head += [
             "`pulumi up` would stop:" if report.is_compared else "The reason:",
             _fenced(report.stop),
         ]
-    notes = [*report.notes[:_MOST_NOTES], *(f"{each}." for each in phrases.not_checked(report))]
+    notes = [*phrases.unjudged_programs(report), *report.notes[:_MOST_NOTES]]
+    notes += [f"{sentence}." for sentence in phrases.not_checked(report)]
     items = [f"- {_note(note)}" for note in notes]
     foot = [_rendered(_Table("Notes", "note", (), items, is_folded=True), items)] if notes else []
     room = MAX_BYTES - _RESERVE - sum(map(_size, (*head, *foot)))

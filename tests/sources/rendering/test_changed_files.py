@@ -142,7 +142,7 @@ def test_a_branch_that_is_behind_loses_nothing(repo):
     git("commit", "--message", "Add the cart")
     git("switch", "behind")
     code, comment, _ = repo.run("diff", "--base", "main", "-o", "markdown")
-    assert (code, comment) == (0, "### scrapeplan: no changes\n")
+    assert (code, comment) == (0, "**scrapeplan: no changes.**\n")
 
 
 def test_a_review_leaves_the_index_alone(repo):
