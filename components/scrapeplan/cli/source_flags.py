@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
@@ -20,6 +20,7 @@ from typer.core import TyperCommand
 from scrapeplan.errors import InputError
 from scrapeplan.reports.text import printable
 from scrapeplan.settings import Source
+from scrapeplan.sources import confinement, trees
 from scrapeplan.sources.cluster.choice import CURRENT, Choice
 from scrapeplan.sources.rendering.session import Session
 
@@ -120,7 +121,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
                 )
             arguments["cluster"] = True
         given = Given(_sources(context.meta["order"], flags), session, choice)
-        command(**arguments, **{holder: given})
+        with confinement.to_repository(trees.working().top) if is_untrusted else nullcontext():
+            command(**arguments, **{holder: given})
 
     first = inspect.Parameter("context", parameters[0].kind, annotation=typer.Context)
     run.__signature__ = inspect.Signature([first, *parameters])  # type: ignore[attr-defined]

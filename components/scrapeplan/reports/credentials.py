@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules.losses import Loss
+from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.sources.prometheus.redaction import Redactor, in_prose
 from scrapeplan.targets.differences import Difference
@@ -67,7 +68,9 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
 
 
 def _label(name: str, value: str) -> str:
-    """A discovered label comes from the cluster's metadata, whatever its name suggests."""
+    """A discovered label is public whatever its name, unless an annotation sets parameters by it."""
+    if name.startswith("__meta_") and "_annotation_" in name:
+        return inline_credentials.in_annotation(name, value)
     return _REDACTOR.label("" if name.startswith("__meta_") else name, value)
 
 

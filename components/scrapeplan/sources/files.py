@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from scrapeplan.errors import CHART_FIX, InputError
 from scrapeplan.parsing import documents
+from scrapeplan.sources import confinement
 
 STDIN = "-"
 MAX_BYTES = 512 * 2**20
@@ -29,6 +30,7 @@ _MARKS = (
 
 def find(path: str) -> list[str]:
     """The path itself or, for a folder, the YAML and JSON files below it that are not hidden."""
+    confinement.check_links(path)
     try:
         if path != STDIN and Path(path).is_dir():
             return [str(file) for file in _walk(Path(path), set())]
@@ -64,6 +66,7 @@ def read_text(path: str) -> str:
     name = display_name(path)
     if path == STDIN and sys.stdin is None:
         raise InputError(f"{name}: standard input is closed. Pipe the text in, or give a file.")
+    confinement.check_links(path)
     try:
         if path == STDIN:
             content = _bounded(sys.stdin.buffer, name)
@@ -120,6 +123,7 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
         if entry.name.startswith(".") or real in seen or _is_loop(entry):
             continue
         if entry.is_dir():
+            confinement.check_links(entry)
             yield from _walk(entry, seen)
         # A broken link may have led to a folder of manifests. Reading it reports it.
         elif (entry.suffix.lower() in _SUFFIXES and entry.is_file()) or not entry.exists():

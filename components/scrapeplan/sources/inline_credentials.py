@@ -1,10 +1,14 @@
-"""Credentials that are written into a monitor itself, where a reference to a Secret belongs."""
+"""Credentials that are written into a monitor or an annotation, where a reference to a Secret belongs."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_mapping
+from scrapeplan.parsing import documents
 from scrapeplan.sources.prometheus.redaction import Redactor
+from scrapeplan.targets.plain_jobs import HIDDEN
 
 _PARAM = "__param_"
 
@@ -18,6 +22,23 @@ def hidden(part: Any, *bodies: Json) -> Any:
     """Returns a part of one of these bodies, with `HIDDEN` in place of their credentials."""
     found = _found(list(bodies), (), "")
     return _replaced(part, {value: redacted for _, value, redacted in found})
+
+
+def in_annotation(name: str, value: str) -> str:
+    """Returns an annotation's value with `HIDDEN` in place of its credentials.
+
+    The annotation may be one parameter, as `prometheus.io/param_token` is, or hold endpoints.
+    """
+    redacted = Redactor(is_secret=False).param(name.partition("param_")[2], value)
+    if redacted == HIDDEN or not re.search("(?i)param", value):
+        return redacted
+    try:
+        data = [document.data for document in documents.parse(value, last_key_wins=True)]
+    except documents.DocumentError:
+        return HIDDEN
+    # YAML may spell a value in many ways, so the text is written anew and not searched.
+    shown = hidden(data, *data)
+    return redacted if shown == data else json.dumps(shown[0] if len(shown) == 1 else shown)
 
 
 def _replaced(value: Any, redacted: Mapping[str, str]) -> Any:
@@ -35,6 +56,8 @@ def _found(value: Any, path: FieldPath, param: str) -> Iterator[tuple[FieldPath,
     """
     if isinstance(value, str):
         redacted = Redactor(is_secret=False).param(param, value)
+        if path[-2:-1] == ("annotations",):
+            redacted = in_annotation(str(path[-1]), value)
         # A value that starts with `$` is copied from a label.
         if redacted != value and not value.startswith("$"):
             yield path, value, redacted

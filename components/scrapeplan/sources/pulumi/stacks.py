@@ -1,7 +1,7 @@
 """A Pulumi project's stack file, read without Pulumi."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -17,7 +17,7 @@ from scrapeplan.parsing import scalars, validation
 from scrapeplan.parsing.documents import Document, parse
 from scrapeplan.plan import names
 from scrapeplan.settings import Settings
-from scrapeplan.sources import files
+from scrapeplan.sources import confinement, files
 
 PREFIX = "scrapeplan:"
 # Pulumi reads `kubernetes:config:context` as `kubernetes:context`.
@@ -48,9 +48,16 @@ def read(stack: str, start: Path = Path()) -> Stack:
     if not isinstance(project.get("name"), str):
         raise InputError(f"{project_file}:1: the project has no name. Add `name: NAME`.")
     name, root = stack.rpartition("/")[2], project_file.parent
-    file = _stack_file(root / str(project.get("stackConfigDir") or ""), name, project_file.suffix)
+    folder = root / str(project.get("stackConfigDir") or "")
+    confinement.check_setting(
+        folder, project_file, f"{project_file}:{document.line_of(('stackConfigDir',))}"
+    )
+    file = _stack_file(folder, name, project_file.suffix)
     document = _mapping(file)
     settings = _settings(document, file)
+    origin = Origin(str(file), document.line_of, ("config",))
+    for (key, *steps), path in _paths_in(settings):
+        confinement.check_setting(root / path, file, origin.locate(f"{PREFIX}{key}", *steps))
     owner = settings.owner or names.owner(project["name"], name)
     settings = settings.model_copy(update={"owner": owner})
     return Stack(name, root, file, settings, bool(document.data.get("environment")))
@@ -64,6 +71,15 @@ def refuse_cluster_choice(keys: Iterable[str], locate: Callable[[str], object]) 
             "context instead. Remove it. Choose the cluster with KUBECONFIG, and pin it with "
             f"{PREFIX}clusterUid."
         )
+
+
+def _paths_in(settings: Settings) -> Iterator[tuple[FieldPath, str]]:
+    """Yields each setting that names plain files, with the path. Rendering guards its own reads."""
+    for i, source in enumerate(settings.sources):
+        if source.path is not None:
+            yield ("sources", i), source.path
+    for i, path in enumerate(settings.scrape_configs):
+        yield ("scrapeConfigs", i), path
 
 
 def _project_file(start: Path) -> Path:

@@ -41,6 +41,8 @@ class Context:
     answers: list[tuple[Callable[[Mapping[Ref, Rendered]], object], object]] = field(
         default_factory=list
     )
+    # The values from Secrets that may decide scraping, and that it got stand-ins for.
+    masked_settings: list[object] = field(default_factory=list)
     # What it was rendered without.
     doubts: list[RenderError] = field(default_factory=list)
 
@@ -80,7 +82,9 @@ class Context:
             for kind, before in self.listed.items()
         )
 
-    def entries(self, kind: str, name: str, is_optional: bool) -> dict[str, str] | None:
+    def entries(
+        self, kind: str, name: str, is_optional: bool, values_key: str = ""
+    ) -> dict[str, str] | None:
         """Returns the data of a ConfigMap or Secret. Raises if only a cluster can have it."""
         if is_optional and not self.find(kind, name):
             is_written = kind == "Secret" and any(self.find(e, name) for e in _SECRET_WRITERS)
@@ -91,6 +95,15 @@ class Context:
             raise RenderError(f"{found.ref} is made by a chart, whose Secrets are not kept")
         self.session.secrets.update(secrets.values_of([found.body]))
         return secrets.entries(found.body)
+
+    def secret_settings(self) -> Rendering:
+        """Returns a rendering that only records the settings for which stand-ins were rendered.
+
+        What an edit to one of them does is not known, so such an edit counts as not rendered.
+        """
+        error = RenderError("a setting in one of its Secrets changed, and those are not read")
+        name, fingerprint = f"{self.about.ref}#secrets", digest(self.masked_settings)
+        return Rendering(revisions=[Unrendered(name, error, fingerprint)])
 
     def is_ours(self, url: str) -> bool:
         """Whether a git URL is that of this repository."""
