@@ -68,7 +68,7 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
 
 
 def _label(name: str, value: str) -> str:
-    """A discovered label is public whatever its name, unless an annotation sets parameters by it."""
+    """A discovered label is public whatever its name, unless its annotation sets parameters."""
     if name.startswith("__meta_") and "_annotation_" in name:
         return inline_credentials.in_annotation(name, value)
     return _REDACTOR.label("" if name.startswith("__meta_") else name, value)

@@ -40,7 +40,10 @@ def check_links(path: str | Path) -> None:
 def check_setting(path: Path, settings_file: Path, location: object) -> None:
     """Raises InputError if a settings file in the repository names a path outside it."""
     top = _REPOSITORY.get()
-    if top and _is_inside(settings_file, top) and not _is_inside(path, top):
+    if top is None or not _is_inside(settings_file, top):
+        return
+    # After a link, `..` means one folder to the system and another to `normpath`.
+    if not (_is_inside(path, top) and _is_inside(Path(os.path.normpath(path)), top)):
         raise InputError(
             f"{location}: names a path outside the repository, which is not read for an untrusted "
             "change. Move the files into the repository."

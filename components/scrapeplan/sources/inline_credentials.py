@@ -1,4 +1,4 @@
-"""Credentials that are written into a monitor or an annotation, where a reference to a Secret belongs."""
+"""Credentials written into a monitor or an annotation, where a reference to a Secret belongs."""
 
 import json
 import re

@@ -80,7 +80,7 @@ class Masks:
             return _with_leaves(data, (), masked)
 
     def unmask_for_chart(self, values: bytes, chart_files: Callable[[], Iterable[bytes]]) -> bytes:
-        """Returns a values file with the real text of each setting that the chart itself spells out.
+        """Returns a values file with the real text of each setting that the chart spells out.
 
         A template may compare a value with such a word, as in `eq .Values.mode "standalone"`.
         """

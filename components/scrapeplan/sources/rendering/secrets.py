@@ -15,6 +15,7 @@ from scrapeplan.sources.rendering.records import digest, leaves, mapping, with_t
 REDACTED = "redacted"
 # How SOPS begins a value.
 ENCRYPTED = "ENC[AES256_GCM,"
+_ALERTMANAGER_KEYS = ("alertmanager.yaml", "alertmanager.yml")
 # Shorter text, such as `true` or a port, turns up everywhere by chance.
 _SHORTEST = 6
 # A chart's values may pass these on, and the operator knows no other word in their place.
@@ -50,7 +51,8 @@ def values_of(bodies: Iterable[Json]) -> set[str]:
 def emptied(bodies: list[Json]) -> list[Json]:
     """Returns the objects with only the keys of each Secret.
 
-    A Secret with a Prometheus's additional jobs keeps a digest, so that an edit to them shows.
+    A Prometheus's additional jobs and Alertmanager's configuration keep a digest, so that an edit
+    to them shows.
     """
     servers = (each for each in bodies if each.get("kind") in kinds.SERVERS)
     jobs = [mapping(each, "spec", "additionalScrapeConfigs").get("name") for each in servers]
@@ -58,7 +60,10 @@ def emptied(bodies: list[Json]) -> list[Json]:
     def empty(body: Json) -> Json:
         metadata = {k: v for k, v in mapping(body, "metadata").items() if k != "annotations"}
         has_jobs = metadata.get("name") in jobs
-        data = {key: digest(value) if has_jobs else "" for key, value in entries(body).items()}
+        data = {
+            key: digest(value) if has_jobs or key in _ALERTMANAGER_KEYS else ""
+            for key, value in entries(body).items()
+        }
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
 
     return [empty(each) if is_secret(each) else each for each in bodies]
