@@ -25,7 +25,7 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions, bool],
 
     `judge` leaves the plan out if its second argument is true.
     """
-    sources, session, strays = options.settings.sources, options.session, list[Unknown]()
+    sources, session, unjudged = options.settings.sources, options.session, list[Unknown]()
     with trees.base(base.name) as tree:
         working = trees.working()
         if sources:
@@ -34,8 +34,8 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions, bool],
         else:
             repository = environments.find(session, working, tree)
             found, options = list(repository.environments), replace(options, root=repository.top)
-            strays = [Unknown(each.reason, each.location) for each in repository.strays]
-        if not (found or strays):
+            unjudged = [Unknown.of_unread(part) for part in repository.unjudged]
+        if not (found or unjudged):
             raise InputError(environments.NOTHING_FOUND)
 
         def of(each: Environment) -> Report:
@@ -49,12 +49,36 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions, bool],
                 report = replace(report, notes=(*report.notes, _NO_HANDOVER))
             return replace(report, stack=each.name or None)
 
-        reports = [of(each) for each in found if each.is_touched or sources]
+        reports = _without_repeats([(e, of(e)) for e in found if e.is_touched or sources])
     reports.sort(key=lambda each: _VERDICTS.index(each.verdict))
     first, *others = reports or [Report()]
     notes = (*first.notes, *(() if sources else [environments.choice(found)]))
-    reports = [replace(first, unknown=(*first.unknown, *strays), notes=notes), *others]
-    return _merged(reports) if others or first.stack else reports[0]
+    reports = [replace(first, unknown=(*first.unknown, *unjudged), notes=notes), *others]
+    return merged(reports) if others or first.stack else reports[0]
+
+
+def _without_repeats(reviews: Sequence[tuple[Environment, Report]]) -> list[Report]:
+    """Returns the reports, but for those on a chart's other values that have nothing to add."""
+    reports, said = [], dict[str, set[object]]()
+    for environment, report in reviews:
+        news = _news(report)
+        if environment.chart in said and news <= said[environment.chart]:
+            continue
+        reports.append(report)
+        if environment.chart:
+            said.setdefault(environment.chart, set()).update(news)
+    return reports
+
+
+def _news(report: Report) -> set[object]:
+    """Returns what a report says, without the details that a chart's values change."""
+    return {
+        *((impact.effect, impact.object, impact.is_unscraped) for impact in report.impacts),
+        *((finding.check, finding.severity, finding.object) for finding in report.new_findings),
+        *((unknown.location, unknown.object, unknown.path) for unknown in report.unknown),
+        *report.blind_alerts,
+        *([report.stop] if report.stop else ()),
+    }
 
 
 def _hands_over(report: Report) -> bool:
@@ -73,7 +97,7 @@ def _settings(sources: Sequence[Source], options: ReadOptions) -> Settings:
     return options.settings.model_copy(update={"sources": given})
 
 
-def _merged(reports: list[Report]) -> Report:
+def merged(reports: list[Report]) -> Report:
     """Returns a report with all that each holds, for exit codes, annotations and JSON's totals."""
     fields = (
         "impacts",

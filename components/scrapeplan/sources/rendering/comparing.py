@@ -12,7 +12,7 @@ from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.sources import progress
 from scrapeplan.sources.rendering import fetching, gitops, inventories, listing
-from scrapeplan.sources.rendering.outputs import Output
+from scrapeplan.sources.rendering.outputs import Output, chart_setting
 from scrapeplan.sources.rendering.records import (
     AbsentError,
     BrokenError,
@@ -136,6 +136,8 @@ def _unread(
             edited = tracer.behind(part) if is_touched else None
             unread = inventories.as_unread(head if edited else output, part, hidden, edited)
             is_skipped = inventories.is_skipped(head, part)
+            if head.source.helm and _may_lack_values(part) and not is_broken:
+                unread = unread._replace(setting=chart_setting(head.path))
             found.append(
                 unread._replace(
                     is_touched=is_touched,
@@ -163,6 +165,12 @@ def _unread(
             add(head, each, True)
             found[-1] = found[-1]._replace(holds_deletions=False)
     return found
+
+
+def _may_lack_values(part: Unrendered) -> bool:
+    """Returns whether Helm refused a chart of the repository that no deployer gives values to."""
+    is_local = any(file.endswith("Chart.yaml") for file in part.files)
+    return is_local and part.about is None and isinstance(part.error, BrokenError)
 
 
 def _without_randomness(

@@ -2,19 +2,22 @@
 
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from scrapeplan.errors import InputError
+from scrapeplan.inventory import kinds
 from scrapeplan.parsing import documents
 from scrapeplan.settings import Source
 from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import charts, gitops, listing, outputs, staging
 from scrapeplan.sources.rendering.context import BOOTSTRAP
 from scrapeplan.sources.rendering.outputs import Output
-from scrapeplan.sources.rendering.records import RenderError
+from scrapeplan.sources.rendering.records import Rendered, RenderError, in_namespace
 from scrapeplan.sources.rendering.repository import (
     MANIFEST_SUFFIXES,
     Repository,
@@ -34,29 +37,61 @@ _CHART_PARTS = ("templates", "crds", "charts", "files", "ci")
 _VALUES = re.compile(
     r"(?:values[-_.]([^/]+)|([^/]+)[-_.]values|(?:values|envs?|environments)/(?:values[-_.])?([^/]+?)(?:/values)?)\.ya?ml"
 )
+_SAMPLES = re.compile(
+    r"(?:^|/)[_.]?(tests?|testdata|e2e|examples?|samples?|docs?|hack|fixtures|archived?|attic"
+    r"|disabled|deprecated|unused)(?:$|/)"
+)
+# The kinds by which two entry points are told apart, or recognised as one.
+_TELLING_KINDS = (
+    *(*kinds.WORKLOADS, *kinds.MONITORS, *kinds.SERVERS),
+    *("Service", "PrometheusRule", "HelmRelease"),
+)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class EntryPoint:
     # Its paths are relative to the top of the repository.
     source: Source
     # The files that it consists of. Whatever reads one of them leads to this entry point.
     own: frozenset[str]
+    repository: Repository
     # For a chart: the environment that its values file is named after.
     variant: str = ""
+    # None for plain manifests, which need no rendering.
     output: Output | None = None
+    # For an entry point of the base: the path that the change moves it to.
+    moved_to: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The path and the variant, which are the same on both sides of a change."""
+        return self.moved_to or self.source.target, self.variant
+
+    @property
+    def is_sample(self) -> bool:
+        return bool(_SAMPLES.search(self.source.target))
 
     @property
     def used(self) -> set[str]:
         return self.output.repository.used if self.output else set(self.own)
 
-    @property
+    @cached_property
     def deploys(self) -> bool:
         """Whether Flux or Argo CD applies other folders because of it."""
         if self.output is None or self.source.gitops is None:
             return False
-        found = self.output.rendering.objects
-        return any(gitops.leads_on(each) and each.ref.kind != "HelmRelease" for each in found)
+        objects = self.output.rendering.objects
+        return any(gitops.leads_on(found) and found.ref.kind != "HelmRelease" for found in objects)
+
+    @cached_property
+    def objects(self) -> list[Rendered]:
+        """Its workloads, Services, monitors, rules, servers and HelmReleases."""
+        objects = list(self.output.rendering.objects) if self.output else []
+        for path in () if self.output else sorted(self.own):
+            with suppress(RenderError):
+                bodies = objects_of(self.repository.tracked().data(path))
+                objects += (Rendered(in_namespace(body, "default"), path) for body in bodies)
+        return [found for found in objects if found.ref.kind in _TELLING_KINDS]
 
 
 def unreadable(repository: Repository) -> set[str]:
@@ -81,13 +116,15 @@ def find(
     In a cycle, one of the `earlier` folders is taken for the start.
     """
     repository, top = outputs.repository_at(session, Path.cwd(), tree)
-    paths = listing.files_in(repository)
+    settings = session.settings
+    paths = [path for path in listing.files_in(repository) if not settings.ignores(path)]
+    declared = {folder for folders in settings.environments.values() for folder in folders}
     deploying = {
         e
         for e in paths
         if e.endswith(MANIFEST_SUFFIXES) and _DEPLOYS.search(listing.text_of(repository, e))
     }
-    candidates = list(_candidates(repository, paths, deploying, left_out, earlier))
+    candidates = list(_candidates(repository, paths, deploying, left_out, earlier, declared))
 
     def rendered(entry: EntryPoint) -> EntryPoint:
         source = entry.source
@@ -101,30 +138,46 @@ def find(
         ):
             source = Source.model_construct(gitops=source.target)
             output = outputs.of(session, source, top, tree)
-        return EntryPoint(source, entry.own, entry.variant, output)
+        return replace(entry, source=source, output=output)
 
     def rank(entry: EntryPoint) -> tuple[bool, bool, int]:
         is_bootstrap = any(posixpath.basename(parent(each)) == BOOTSTRAP for each in entry.own)
         return not is_bootstrap, entry.source.gitops is None, entry.source.target.count("/")
 
     # Those that may lead to others go first, so that the others need not be rendered alone.
-    first = [
-        e
-        for e in candidates
-        if e.source.path is None and any(is_within(p, e.source.target) for p in deploying)
-    ]
+    above_deployers = {*deploying, *(folder for path in deploying for folder in _folders(path))}
+    first = [e for e in candidates if e.source.path is None and e.source.target in above_deployers]
     found, used = list[EntryPoint](), set[str]()
+
+    def is_wanted(entry: EntryPoint) -> bool:
+        return entry.source.target in declared or not entry.own <= used
+
     for entry in sorted(first, key=rank):
-        if entry.variant or not entry.own <= used:
+        if entry.variant or is_wanted(entry):
             found.append(rendered(entry))
             used |= found[-1].used
-    found += in_parallel(rendered, [e for e in candidates if e not in first and not e.own <= used])
-    kept = list(found)
-    for entry in reversed(found):
-        others = (e.used for e in kept if e.source.target != entry.source.target)
-        if entry.own <= set[str]().union(*(entry.own & each for each in others)):
-            kept.remove(entry)
-    return sorted(_without_used_files(kept), key=lambda e: (e.source.target, e.variant))
+    rest = [e for e in candidates if e.source.path or e.source.target not in above_deployers]
+    found += in_parallel(rendered, filter(is_wanted, rest))
+    kept = _without_used_files(_without_included(found, declared))
+    return sorted(kept, key=lambda entry: (entry.source.target, entry.variant))
+
+
+def _without_included(entries: list[EntryPoint], declared: Collection[str]) -> list[EntryPoint]:
+    """Leaves out each entry point whose files others read, unless the settings name its folder."""
+    readers = defaultdict[str, Counter[str]](Counter)
+    for entry in entries:
+        for path in entry.used:
+            readers[path][entry.source.target] += 1
+    kept = []
+    # From the last to the first, so that the first of two that read each other stays.
+    for entry in reversed(entries):
+        target = entry.source.target
+        if target in declared or not all(set(+readers[path]) - {target} for path in entry.own):
+            kept.append(entry)
+        else:
+            for path in entry.used:
+                readers[path][target] -= 1
+    return kept
 
 
 def _without_used_files(entries: list[EntryPoint]) -> Iterator[EntryPoint]:
@@ -135,7 +188,9 @@ def _without_used_files(entries: list[EntryPoint]) -> Iterator[EntryPoint]:
             yield entry
         else:
             for path in sorted(entry.own - used):
-                yield EntryPoint(Source.model_construct(path=path), frozenset([path]))
+                yield replace(
+                    entry, source=Source.model_construct(path=path), own=frozenset([path])
+                )
 
 
 def _candidates(
@@ -144,18 +199,23 @@ def _candidates(
     deploying: set[str],
     left_out: Collection[str],
     earlier: Collection[str],
+    declared: set[str],
 ) -> Iterator[EntryPoint]:
     chart_folders, built = _chart_folders(paths), _kustomizations(paths)
     bootstraps = {parent(e) for e in paths if re.search(rf"(^|/){BOOTSTRAP}/gotk-\w+\.yaml$", e)}
     for folder in sorted(bootstraps):
         own = frozenset(e for e in paths if parent(e) == folder and "/gotk-" in e)
-        yield EntryPoint(Source.model_construct(gitops=parent(folder)), own)
+        yield EntryPoint(Source.model_construct(gitops=parent(folder)), own, repository)
     for folder in sorted(chart_folders):
         if not any(is_within(folder, repository.join(e, "charts")) for e in chart_folders):
             yield from _of_chart(repository, folder, paths)
-    for folder in sorted(_roots(repository, built, earlier) - bootstraps):
+    for folder in sorted(
+        (_roots(repository, built, earlier) | (declared & set(built))) - bootstraps
+    ):
         if not _COMPONENT.search(listing.text_of(repository, built[folder])):
-            yield EntryPoint(Source.model_construct(kustomize=folder), frozenset([built[folder]]))
+            yield EntryPoint(
+                Source.model_construct(kustomize=folder), frozenset([built[folder]]), repository
+            )
 
     loose = _loose(repository, paths)
     leading = {
@@ -165,13 +225,16 @@ def _candidates(
     homes = {parent(each) for each in leading} - {"."}
     beside = leading | {each for each in loose if parent(each) in homes}
     plain = loose - beside - set(left_out)
+    # A folder is no entry point as a whole if it holds an ignored manifest, or an environment.
+    ignored = set(listing.files_in(repository)).difference(paths)
     others = {*built.values(), *(f"{each}/Chart.yaml" for each in chart_folders), *plain}
+    others |= {path for path in ignored if path.endswith(MANIFEST_SUFFIXES)} | declared - {"."}
     for path, own in _grouped(beside, others).items():
-        yield EntryPoint(Source.model_construct(gitops=path), own)
+        yield EntryPoint(Source.model_construct(gitops=path), own, repository)
     # `-f` would follow a link in a folder, perhaps out of the repository.
     others |= {e for e in paths if e.endswith(MANIFEST_SUFFIXES) or repository.is_link(e)}
     for path, own in _grouped(plain, others - plain).items():
-        yield EntryPoint(Source.model_construct(path=path), own)
+        yield EntryPoint(Source.model_construct(path=path), own, repository)
 
 
 def _roots(repository: Repository, built: dict[str, str], earlier: Collection[str]) -> set[str]:
@@ -257,5 +320,7 @@ def _of_chart(repository: Repository, folder: str, paths: list[str]) -> Iterator
     source = Source.model_construct(helm=folder, release=name)
     for path, found in named.items():
         variant = next(filter(None, found.groups()))
-        yield EntryPoint(source.model_copy(update={"values": (path,)}), frozenset([file]), variant)
-    yield EntryPoint(source, frozenset([file]))
+        yield EntryPoint(
+            source.model_copy(update={"values": (path,)}), frozenset([file]), repository, variant
+        )
+    yield EntryPoint(source, frozenset([file]), repository)

@@ -2,22 +2,32 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
+from scrapeplan.errors import InputError
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Unread
-from scrapeplan.inventory.resources import Json, Location, Origin, Ref
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.repository_settings import FILE_NAME
 from scrapeplan.settings import Source
-from scrapeplan.sources import passed_over
-from scrapeplan.sources.rendering import comparing, entry_points, listing, outputs
+from scrapeplan.sources import trees
+from scrapeplan.sources.rendering import (
+    changed_files,
+    chart_variants,
+    comparing,
+    entry_points,
+    listing,
+    moves,
+    outputs,
+)
 from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
 from scrapeplan.sources.rendering.entry_points import EntryPoint
-from scrapeplan.sources.rendering.records import Rendered, RenderError, Rendering, in_namespace
-from scrapeplan.sources.rendering.repository import MANIFEST_SUFFIXES, Repository, objects_of
+from scrapeplan.sources.rendering.records import Rendering
+from scrapeplan.sources.rendering.repository import Repository, is_within
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
 
@@ -32,9 +42,6 @@ _NAMED = re.compile(
     r"(?:^|[/_. -])(prod|production|prd|staging|stage|stg|preprod|qa|uat|dev|development)"
     r"(?=$|[/_.-])"
 )
-_SAMPLES = re.compile(
-    r"(?:^|/)(tests?|testdata|e2e|examples?|samples?|docs?|hack|fixtures|archived?)(?:$|/)"
-)
 _SYNONYMS = {
     "production": "prod",
     "prd": "prod",
@@ -42,7 +49,9 @@ _SYNONYMS = {
     "stg": "staging",
     "development": "dev",
 }
-_OTHER_TOOLS = (".jsonnet", ".libsonnet", ".cue", ".gotmpl")
+
+# An entry point's path and variant.
+_Key = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +63,8 @@ class Environment:
     is_touched: bool = True
     # It is a sample, or something that the repository's Flux or Argo CD does not deploy.
     is_aside: bool = False
+    # The folder of the chart, if this is one of the sets of values that a chart is reviewed with.
+    chart: str | None = None
 
     @property
     def flags(self) -> str:
@@ -67,45 +78,56 @@ class Environment:
 class Found:
     top: Path
     environments: tuple[Environment, ...]
-    # Changed files that may bear on scraping, and that no environment reads.
-    strays: tuple[Unread, ...] = ()
+    # What the change does that no environment's comparison would show.
+    unjudged: tuple[Unread, ...] = ()
+
+
+class _Group(NamedTuple):
+    members: set[_Key]
+    is_aside: bool = False
 
 
 def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
     """Returns the repository's environments, the likeliest to be production first."""
     head, top = outputs.repository_at(session, Path.cwd(), working)
     old = outputs.repository_at(session, Path.cwd(), base)[0] if base else head
-    if base:
-        comparing.trust_hosts_of(session, old)
-    # A file that was already unreadable must not stop the review of every other.
-    refused = entry_points.unreadable(old) if base else set()
-    before = entry_points.find(session, base, refused) if base else []
-    after = entry_points.find(session, working, refused, [e.source.target for e in before])
-    if base:
-        # A folder that was only taken out of a kustomization is no new entry point, or its
-        # targets would seem to stay. Nor is one that was only put in, where Flux or Argo CD rule.
-        before, after = _without_members(before, after, True), _without_members(after, before)
-        before, after = _read_alike(before, after), _read_alike(after, before)
-    found = []
-    for name, (members, is_aside) in _grouped(before, after, old, head).items():
-        was, now = ([e for e in side if _key(e) in members] for side in (before, after))
-        used = set[str]().union(*(each.used for each in (*was, *now)))
-        is_touched = not base or any(_differs(old, head, each) for each in used)
-        found.append(Environment(name, _sources(now), _sources(was), is_touched, is_aside))
-    found = _with_renamed(found) if base else found
-    split = [each for one in found for each in by_destination(session, one, top, working, base)]
-    split.sort(key=lambda e: (e.is_aside, stage(e.name) != "prod", e.name))
-    used = set[str]().union(*(each.used for each in (*before, *after)))
-    return Found(top, tuple(split), tuple(_strays(old, head, used, refused)) if base else ())
+    declared = session.settings.environments
+    _require_folders(declared, old, head)
+    before, after = _entry_points(session, working, base, old)
+    before = moves.with_moves(before, after, partial(_home, declared))
+    differs = cache(partial(_differs, old, head))
+    found, unjudged = list[Environment](), list[Unread]()
+    groups = _as_declared(declared, before, after) if declared else _by_path(before, after)
+    for name, members in _members(groups, before, after):
+        was, now = members
+        is_touched = not base or any(differs(path) for e in (*was, *now) for path in _inputs(e))
+        whole = Environment(name, _sources(now), _sources(was), is_touched, groups[name].is_aside)
+        found += by_destination(session, whole, top, working, base)
+        if is_touched and not declared:
+            unjudged += moves.moved_out(was, now, head, name)
+    found.sort(key=lambda e: (e.is_aside, stage(e.name) != "prod", e.name))
+    if base is None:
+        return Found(top, tuple(found))
+
+    def render(source: Source) -> chart_variants.Sides:
+        return chart_variants.Sides(*(outputs.of(session, source, top, t) for t in (base, working)))
+
+    for chart in _edited_charts(before, after, differs):
+        variants = chart_variants.find(chart, render)
+        found = _with_variants(found, chart, variants, render(chart).renders)
+        unjudged += variants.unjudged
+    used = set[str]().union(*(entry.used for entry in (*before, *after)))
+    changed = trees.changed_paths(base)
+    unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
+    return Found(top, tuple(found), tuple(dict.fromkeys(unjudged)))
 
 
 def choice(found: Sequence[Environment]) -> str:
     """Returns a sentence on the entry points that were reviewed, and on those that were not."""
-    touched = [e for each in found if each.is_touched for e in each.sources or each.base_sources]
-    touched.sort(key=lambda each: not each.is_rendered)  # Plain folders can be many.
-    others = [each.name for each in found if not each.is_touched]
-    reviewed = some(list(dict.fromkeys(each.flags for each in touched)))
-    said = f"Entry points: {reviewed}." if touched else "The change touches no entry point."
+    touched = [environment for environment in found if environment.is_touched]
+    flags = [source.flags for e in touched for source in e.sources or e.base_sources]
+    said = f"Entry points: {some(flags)}." if flags else "The change touches no entry point."
+    others = [e.name for e in found if e.name and not e.is_touched]
     return f"{said} Not touched: {some(others)}." if others else said
 
 
@@ -132,6 +154,8 @@ def by_destination(
             files[each.destination].update(each.files())
         for part in rendering.unrendered:
             files[part.destination].update(part.files, part.about.files() if part.about else ())
+        for part in rendering.revisions:
+            files[part.destination].update(part.files)
     repositories = [
         outputs.repository_at(session, Path.cwd(), tree)[0] for tree in (base or working, working)
     ]
@@ -148,7 +172,7 @@ def by_destination(
         is_touched = not (base and name) or any(
             _differs(repositories[0], repositories[1], e) for e in files[name]
         )
-        label = f"{whole.name} ({name or IN_CLUSTER})".strip()
+        label = f"{whole.name} ({name or IN_CLUSTER})" if whole.name else name or IN_CLUSTER
         return Environment(
             label,
             narrowed(whole.sources),
@@ -167,73 +191,194 @@ def _deploys_elsewhere(rendering: Rendering) -> bool:
 
 
 def _sources(entries: list[EntryPoint]) -> tuple[Source, ...]:
-    return tuple(each.source.model_copy(update={"allow_empty": True}) for each in entries)
+    return tuple(entry.source.model_copy(update={"allow_empty": True}) for entry in entries)
 
 
-def _key(entry: EntryPoint) -> tuple[str, str]:
-    return entry.source.target, entry.variant
+def _require_folders(declared: Mapping[str, Sequence[str]], *sides: Repository) -> None:
+    """Raises InputError if the settings give an environment a path that neither side has."""
+    for name, paths in declared.items():
+        for path in paths:
+            if not any((side.folder / path).exists() for side in sides):
+                raise InputError(
+                    f"{FILE_NAME}: environments.{name}: there is no {path}. "
+                    "Give a folder from the repository's root."
+                )
+
+
+def _entry_points(
+    session: Session, working: Tree, base: Tree | None, old: Repository
+) -> tuple[list[EntryPoint], list[EntryPoint]]:
+    """Returns the entry points of the base, and those of the working tree."""
+    if base is None:
+        return [], entry_points.find(session, working)
+    comparing.trust_hosts_of(session, old)
+    # A file that was already unreadable must not stop the review of every other.
+    refused = entry_points.unreadable(old)
+    before = entry_points.find(session, base, refused)
+    after = entry_points.find(session, working, refused, {e.source.target for e in before})
+    # A folder that was only taken out of a kustomization is no new entry point, or its
+    # targets would seem to stay. Nor is one that was only put in, where Flux or Argo CD rule.
+    before, after = _without_members(before, after, True), _without_members(after, before)
+    return _read_alike(before, after), _read_alike(after, before)
+
+
+def _inputs(entry: EntryPoint) -> set[str]:
+    """Returns the files that an entry point reads, and those that its unrendered parts may."""
+    rendering = entry.output.rendering if entry.output else Rendering()
+    return entry.used.union(*(part.files for part in (*rendering.unrendered, *rendering.revisions)))
 
 
 def _read_alike(side: list[EntryPoint], other: list[EntryPoint]) -> list[EntryPoint]:
     """A folder that gives Flux or Argo CD objects on one side is followed on both."""
-    followed = {_key(each): each.source for each in other if each.source.gitops}
-    return [replace(e, source=followed.get(_key(e), e.source)) if e.output else e for e in side]
+    followed = {entry.key: entry.source for entry in other if entry.source.gitops}
+    return [replace(e, source=followed.get(e.key, e.source)) if e.output else e for e in side]
 
 
 def _without_members(
     side: list[EntryPoint], other: list[EntryPoint], is_base: bool = False
 ) -> list[EntryPoint]:
     """Leaves out the entry points that, on the other side, are part of one that both sides have."""
-    keys, other_keys = set(map(_key, side)), set(map(_key, other))
-    owners = [e for e in other if _key(e) in keys and e.output and (e.deploys or not is_base)]
+    keys, other_keys = {entry.key for entry in side}, {entry.key for entry in other}
+    owners = [e for e in other if e.key in keys and e.output and (e.deploys or not is_base)]
     return [
         e
         for e in side
-        if _key(e) in other_keys
+        if e.key in other_keys
         or not any(e.own <= o.used and o.source.target != e.source.target for o in owners)
     ]
 
 
-def _grouped(
-    before: list[EntryPoint], after: list[EntryPoint], old: Repository, head: Repository
-) -> dict[str, tuple[set[tuple[str, str]], bool]]:
-    """Returns each environment's entry points, and whether it stands aside."""
-    entries = {_key(each): each for each in (*before, *after)}
-    deploying = {_key(each) for each in (*before, *after) if each.deploys}
-    objects = defaultdict[tuple[str, str], dict[tuple[int, str, Ref], Json]](dict)
-    if len(entries) > 1:
-        for i, (side, repository) in enumerate(((before, old), (after, head))):
-            for entry in side:
-                found = _objects(entry, repository)
-                objects[_key(entry)] |= {(i, e.destination, e.ref): e.body for e in found}
+def _home(declared: Mapping[str, Sequence[str]], entry: EntryPoint) -> str:
+    """Returns the folder of the settings that an entry point lies in, or else its stage."""
+    folders = (folder for folders in declared.values() for folder in folders)
+    holding = (folder for folder in folders if is_within(entry.source.target, folder))
+    return next(holding, stage(*entry.key))
 
-    def clashes(key: tuple[str, str], members: set[tuple[str, str]]) -> bool:
+
+def _members(
+    groups: Mapping[str, _Group], before: list[EntryPoint], after: list[EntryPoint]
+) -> Iterator[tuple[str, tuple[list[EntryPoint], list[EntryPoint]]]]:
+    """Yields each group's name with its entry points on each side, both in the same order."""
+    olds, news = ({entry.key: entry for entry in side} for side in (before, after))
+    for name, group in groups.items():
+        keys = sorted(group.members)
+        yield name, ([olds[k] for k in keys if k in olds], [news[k] for k in keys if k in news])
+
+
+def _as_declared(
+    declared: Mapping[str, Sequence[str]], before: list[EntryPoint], after: list[EntryPoint]
+) -> dict[str, _Group]:
+    """Returns the environments of the settings. An entry point that is in none stands alone."""
+    entries, groups = [*before, *after], {}
+    for name, folders in declared.items():
+        keys = {e.key for e in entries if any(is_within(e.source.target, f) for f in folders)}
+        # A chart takes the values file that is named after the environment, or else none.
+        named = {key for key in keys if key[1] and stage(*key) == stage("", name)}
+        with_values = {path for path, _ in named}
+        plain = {(path, variant) for path, variant in keys if not (variant or path in with_values)}
+        groups[name] = _Group(named | plain)
+    rest = {entry.key for entry in entries}.difference(*(g.members for g in groups.values()))
+    alone = {_label(key): _Group({key}, is_aside=True) for key in sorted(rest)}
+    alone = {f"./{name}" if name in groups else name: group for name, group in alone.items()}
+    return {name: group for name, group in groups.items() if group.members} | alone
+
+
+def _by_path(before: list[EntryPoint], after: list[EntryPoint]) -> dict[str, _Group]:
+    """Returns the environments that the entry points' paths suggest."""
+    sides = defaultdict[_Key, dict[int, EntryPoint]](dict)
+    for side, entries in enumerate((before, after)):
+        for entry in entries:
+            sides[entry.key][side] = entry
+    latest = {entry.key: entry for entry in (*before, *after)}
+    deploying = {entry.key for entry in (*before, *after) if entry.deploys}
+
+    @cache
+    def bodies(key: _Key) -> dict[tuple[int, str, Ref], Json]:
+        return {
+            (side, found.destination, found.ref): found.body
+            for side, entry in sides[key].items()
+            for found in entry.objects
+            if found.ref.kind != "PrometheusRule"
+        }
+
+    def clashes(key: _Key, members: set[_Key]) -> bool:
         return any(
             other[0] == key[0]
-            or any(objects[other].get(k, body) != body for k, body in objects[key].items())
+            or any(bodies(other).get(place, body) != body for place, body in bodies(key).items())
             for other in members
         )
 
-    stages, shared, alone = defaultdict[str, set[tuple[str, str]]](set), set[tuple[str, str]](), {}
-    by_path = {stage(path) for path, _ in entries}
-    for key in sorted(entries, key=lambda key: (not stage(*key), key)):
+    stages, shared, alone = defaultdict[str, set[_Key]](set), set[_Key](), dict[str, _Group]()
+    by_path = {stage(path) for path, _ in latest}
+    has_only_charts = _has_only_charts(list(latest.values()))
+    for key in sorted(latest, key=lambda key: (not stage(*key), key)):
         label = stage(*key)
         # A values file such as values-ha.yaml is an option, and names no environment.
         is_option = bool(key[1]) and label not in by_path and not _NAMED.search(label)
-        is_aside = key not in deploying and bool(
-            deploying or (not label and _SAMPLES.search(key[0]))
-        )
+        is_sample = not label and latest[key].is_sample
+        is_aside = key not in deploying and (bool(deploying) or is_sample)
         groups = [stages[label]] if label and not is_aside else [shared, *stages.values()]
-        if is_aside or is_option or any(clashes(key, each) for each in groups):
-            alone[" ".join(key).strip()] = ({key}, is_aside or is_option or not label)
+        if is_aside or is_option or has_only_charts:
+            alone[_label(key)] = _Group({key}, is_aside or is_option)
+        elif any(clashes(key, members) for members in groups):
+            alone[_label(key)] = _Group({key}, is_aside=not label)
         else:
             groups[0].add(key)
-    named = {_name(own, label): (own | shared, False) for label, own in stages.items()}
-    return (named or ({_name(shared, ""): (shared, False)} if shared else {})) | alone
+    named = {_name(own, label): _Group(own | shared) for label, own in stages.items() if own}
+    return (named or ({_name(shared, ""): _Group(shared)} if shared else {})) | alone
 
 
-def _name(keys: set[tuple[str, str]], label: str) -> str:
-    return " ".join(next(iter(keys))).strip() if len(keys) == 1 else label
+def _has_only_charts(entries: list[EntryPoint]) -> bool:
+    """Returns whether the repository publishes charts, rather than describing a cluster.
+
+    Then it has nothing else to deploy, and its charts lie in no environment's folder. One of them
+    may well ship a values-production.yaml, but only a cluster's repository has such a file for
+    most charts.
+    """
+    charts = {entry.source.target for entry in entries if entry.source.helm}
+    others = (entry for entry in entries if not (entry.source.helm or entry.is_sample))
+    if any(not any(is_within(e.source.target, chart) for chart in charts) for e in others):
+        return False
+    staged = {e.source.target for e in entries if e.source.helm and _NAMED.search(e.variant)}
+    return not any(map(stage, charts)) and len(staged) < len(charts) / 2
+
+
+def _label(key: _Key) -> str:
+    """Returns the name of an environment that has this entry point alone."""
+    path, variant = key
+    return f"{'' if path == '.' else path} {variant}".strip()
+
+
+def _name(keys: set[_Key], label: str) -> str:
+    return _label(next(iter(keys))) if len(keys) == 1 else label
+
+
+def _edited_charts(
+    before: list[EntryPoint], after: list[EntryPoint], differs: Callable[[str], bool]
+) -> Iterator[Source]:
+    """Yields each chart that is an entry point on both sides, and that the change touches."""
+    olds = {entry.source.helm: entry for entry in before if not entry.variant}
+    for entry in after:
+        old = olds.get(entry.source.helm) if entry.source.helm and not entry.variant else None
+        if old and any(map(differs, old.used | entry.used)):
+            yield _sources([entry])[0]
+
+
+def _with_variants(
+    found: list[Environment], chart: Source, variants: chart_variants.Variants, renders: bool
+) -> list[Environment]:
+    """Adds an environment for each variant of a chart. `renders` is false if its defaults do not
+    render on either side, and the variants then take their place."""
+    kept = []
+    for environment in found:
+        if environment.sources != (chart,):
+            kept.append(environment)
+        elif renders or not variants.sources:
+            kept.append(replace(environment, chart=chart.target))
+    for name, variant in variants.sources.items():
+        label = _label((chart.target, f"with {name}"))
+        kept.append(Environment(label, (variant,), (variant,), is_aside=True, chart=chart.target))
+    return kept
 
 
 def stage(path: str, variant: str = "") -> str:
@@ -243,53 +388,5 @@ def stage(path: str, variant: str = "") -> str:
     return "" if name in ("base", "common", "shared") else _SYNONYMS.get(name, name)
 
 
-def _objects(entry: EntryPoint, repository: Repository) -> Iterator[Rendered]:
-    found = list(entry.output.rendering.objects) if entry.output else []
-    for path in () if entry.output else entry.own:
-        with suppress(RenderError):
-            found += (
-                Rendered(in_namespace(e, "default"))
-                for e in objects_of(repository.tracked().data(path))
-            )
-    matters = (*kinds.WORKLOADS, *kinds.MONITORS, *kinds.SERVERS, "Service", "HelmRelease")
-    return (each for each in found if each.ref.kind in matters)
-
-
-def _with_renamed(found: list[Environment]) -> list[Environment]:
-    """One environment that is gone and one that is new are taken to be the same."""
-    gone = [each for each in found if not each.sources and not each.is_aside]
-    new = [each for each in found if not each.base_sources and not each.is_aside]
-    if len(gone) != 1 or len(new) != 1:
-        return found
-    renamed = replace(new[0], base_sources=gone[0].base_sources)
-    return [renamed, *(each for each in found if each not in (*gone, *new))]
-
-
 def _differs(old: Repository, head: Repository, path: str) -> bool:
     return listing.text_of(old, path) != listing.text_of(head, path)
-
-
-def _strays(
-    old: Repository, head: Repository, used: set[str], refused: set[str]
-) -> Iterator[Unread]:
-    paths = {*listing.files_in(old), *listing.files_in(head)} - used
-    for path in sorted(
-        each for each in paths if each.endswith((*MANIFEST_SUFFIXES, *_OTHER_TOOLS))
-    ):
-        if not _differs(old, head, path):
-            continue
-        is_concern = path.endswith(_OTHER_TOOLS) or path in refused
-        for repository in () if is_concern else (old, head):
-            with suppress(RenderError):
-                for data in repository.tracked().data(path):
-                    record = passed_over.of_document(data, Origin(path, lambda _: 1))
-                    is_object = isinstance(data, dict) and "kind" in data
-                    is_concern |= (
-                        bool(record.concern)
-                        and not is_object
-                        and record.what != "patch"
-                        and record.what != "kustomization"
-                    )
-        if is_concern:
-            reason = "this file changed, and no entry point that was found reads it"
-            yield Unread(Location(head.name_of(path)), reason)

@@ -1,6 +1,7 @@
 """The Flux and Argo CD objects in a folder, and all that they lead to."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -35,6 +36,10 @@ _TIMING = {
     *("retryInterval", "rollback", "test", "timeout", "uninstall", "upgrade", "wait"),
     *("ignoreDifferences", "info", "revisionHistoryLimit", "syncPolicy"),
 }
+_DOCS_OR_TESTS = re.compile(
+    r"(?i)\.(md|md\.gotmpl|rst|png|svg|snap)$|(^|/)(NOTES\.txt|LICENSE|OWNERS)$|_test\.ya?ml$"
+    r"|(^|/)templates/tests/"
+)
 
 
 def _not_rendered(context: Context) -> Rendering:
@@ -154,9 +159,11 @@ def _start(session: Session, repository: Repository, path: str, namespace: str) 
 
 
 def failed(name: str, error: RenderError, tracked: Repository, *more: object) -> Unrendered:
-    """Returns a part that gave no objects. An edit to any file that it has read touches it."""
+    """Returns a part that gave no objects. An edit to a file that it has read touches it, unless
+    that file is a chart's documentation or one of its tests."""
     files = tuple(sorted(tracked.used))
-    fingerprint = digest([tracked.contents[each] for each in files], more)
+    inputs = [file for file in files if file == error.file or not _DOCS_OR_TESTS.search(file)]
+    fingerprint = digest([tracked.contents[file] for file in inputs], more)
     return Unrendered(name, error, fingerprint, files=files)
 
 

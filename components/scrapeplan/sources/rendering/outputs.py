@@ -1,5 +1,6 @@
 """What one source renders to in one tree."""
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -20,11 +21,19 @@ from scrapeplan.sources.rendering.records import (
     RenderError,
     Rendering,
     Unrendered,
+    dumped,
     in_namespace,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of, url_key
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
+
+
+class ChartVariant(Source):
+    """A chart with values that `diff` chose, to review what is off by default."""
+
+    # Values as JSON. They win over the files.
+    overrides: str = "{}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,8 @@ class Output:
     _render: Callable[[Repository], Rendering]
     # The tree lacks the source's folder.
     is_missing: bool = False
+    # The source's file or folder, from the repository's root.
+    path: str = "."
 
     @property
     def can_be_tried(self) -> bool:
@@ -58,6 +69,11 @@ def of(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     output = session.once(key, lambda: _output(session, whole, root, tree))
     rendering = _for_destination(output.rendering, source.destination)
     return replace(output, source=source, rendering=rendering)
+
+
+def chart_setting(chart: str) -> str:
+    """Returns the line of `.scrapeplan.yaml` that gives values to the chart in a folder."""
+    return f"charts: {{{json.dumps(chart)}: {{values: {{KEY: VALUE}}}}}}"
 
 
 def empty(session: Session, source: Source, root: Path, tree: Tree) -> Output:
@@ -124,7 +140,8 @@ def _output(session: Session, source: Source, root: Path, tree: Tree) -> Output:
         rendering = render(repository)
     is_missing = not is_remote and not os.path.lexists(repository.folder / path)
     fallback = Location() if is_remote or source.command else Location(repository.name_of(path))
-    return Output(source, rendering, repository, Locator(repository, fallback), render, is_missing)
+    locator = Locator(repository, fallback)
+    return Output(source, rendering, repository, locator, render, is_missing, path)
 
 
 def _rendering(
@@ -141,9 +158,15 @@ def _rendering(
         return gitops.render(session, repository, path, source.default_namespace)
     if source.helm is None:
         return _of_command(session, source, repository.folder / path)
-    contents = [repository.read(each) for each in values]
-    for each in values:
-        repository.mapping(each)  # Helm would name our copy of a broken file.
+    configured = None if is_remote else session.settings.charts.get(path)
+    values = [*(configured.value_files if configured else ()), *values]
+    contents = [repository.read(file) for file in values]
+    for file in values:
+        repository.mapping(file)  # Helm would name our copy of a broken file.
+    if configured:
+        contents.insert(len(configured.value_files), dumped(configured.values))
+    if isinstance(source, ChartVariant):
+        contents.append(source.overrides.encode())
     chart = (
         charts.remote(session, _remote(session, path))
         if is_remote

@@ -1,0 +1,92 @@
+"""Entry points that a change moves, and objects that it moves from one entry point to another."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Unread
+from scrapeplan.inventory.resources import Location
+from scrapeplan.sources.rendering.entry_points import EntryPoint
+from scrapeplan.sources.rendering.repository import Repository, parent
+
+
+def with_moves(
+    before: Sequence[EntryPoint], after: Sequence[EntryPoint], home: Callable[[EntryPoint], str]
+) -> list[EntryPoint]:
+    """Returns the base's entry points, each that was moved marked with its new path.
+
+    `home` names the environment that an entry point's path puts it in. A move to another
+    environment is a deletion and an addition, unless that environment was itself renamed.
+    """
+    old_keys, new_keys = ({entry.key for entry in side} for side in (before, after))
+    gone = [entry for entry in before if entry.key not in new_keys]
+    added = [entry for entry in after if entry.key not in old_keys]
+    if not (gone and added):
+        return list(before)
+    old_homes, new_homes = ({home(entry) for entry in side} for side in (before, after))
+
+    def may_be_one(old: EntryPoint, new: EntryPoint) -> bool:
+        is_renamed = home(old) not in {"", *new_homes} and home(new) not in {"", *old_homes}
+        is_alike = (old.variant, old.is_sample) == (new.variant, new.is_sample)
+        return is_alike and old.deploys == new.deploys and (home(old) == home(new) or is_renamed)
+
+    pairs = [
+        (_likeness(old, new), old, new) for old in gone for new in added if may_be_one(old, new)
+    ]
+    new_paths, taken = dict[tuple[str, str], str](), set[tuple[str, str]]()
+    for likeness, old, new in sorted(pairs, key=lambda pair: -pair[0]):
+        if likeness and old.key not in new_paths and new.key not in taken:
+            new_paths[old.key] = new.source.target
+            taken.add(new.key)
+    return [replace(entry, moved_to=new_paths.get(entry.key)) for entry in before]
+
+
+def _likeness(old: EntryPoint, new: EntryPoint) -> int:
+    """Counts the objects that two entry points share, and twice those that are unchanged."""
+    bodies = {found.ref: found.body for found in old.objects}
+    shared = [found for found in new.objects if found.ref in bodies]
+    return len(shared) + sum(found.body == bodies[found.ref] for found in shared)
+
+
+def moved_out(
+    before: Sequence[EntryPoint], after: Sequence[EntryPoint], head: Repository, environment: str
+) -> Iterator[Unread]:
+    """Yields a record for each folder that objects moved to, if nothing shows that it is deployed.
+
+    Every folder of manifests is taken for an entry point, so such a move would look harmless.
+    """
+    olds, news = ({entry.key: entry for entry in side} for side in (before, after))
+    origins = {}
+    for key in sorted(olds.keys() & news.keys()):
+        kept = {found.ref for found in news[key].objects}
+        origins |= {found.ref: olds[key] for found in olds[key].objects if found.ref not in kept}
+    for key, entry in news.items() if origins else ():
+        for found in entry.objects:
+            origin = origins.get(found.ref)
+            if origin and not _is_deployed_like(origin, entry, olds.get(key)):
+                old_path, new_path = origin.source.target, entry.source.target
+                yield Unread(
+                    Location(head.name_of(found.file or new_path)),
+                    f"{found.ref} moved from {old_path} to {new_path}, and nothing shows that "
+                    f"{new_path} is deployed",
+                    found.ref,
+                    setting=_environment_setting(environment, after),
+                )
+                break
+
+
+def _is_deployed_like(origin: EntryPoint, entry: EntryPoint, in_base: EntryPoint | None) -> bool:
+    """Returns whether an entry point that took over objects from another is as surely deployed."""
+    if entry.deploys:
+        return True
+    if in_base is None:
+        is_plain = not (origin.output or entry.output)
+        return is_plain and not {*map(parent, origin.own)}.isdisjoint(map(parent, entry.own))
+    has_server = any(found.ref.kind in kinds.SERVERS for found in in_base.objects)
+    return entry.output is not None or origin.output is None or has_server
+
+
+def _environment_setting(name: str, entries: Sequence[EntryPoint]) -> str:
+    folders = sorted({entry.source.target for entry in entries})
+    return f"environments: {json.dumps({name or 'main': folders})}"
