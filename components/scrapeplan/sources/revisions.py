@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import ownership
-from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
@@ -115,8 +115,13 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
             options.session, old_settings.sources, settings.sources, root, base
         )
         notes += layers.untouched(now.values())
+        notes += options.session.notes
         old = [was.get(i, layer) for i, layer in enumerate(old)]
         new = [*(now.pop(i, layer) for i, layer in enumerate(new)), *now.values()]
+    if not wanted.is_found:
+        sources = (*old_settings.sources, *settings.sources)
+        if unread := _unread_changes(options, sources, base):
+            new.append(Inventory(unread=unread))
 
     has_cluster = None in (*old, *new)
     live = remaining = None
@@ -156,6 +161,35 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         base_problems=tuple(problems),
         stop=_gone_source(stack, base) if stack else None,
     )
+
+
+def _unread_changes(
+    options: ReadOptions, sources: Sequence[Source], base: Tree
+) -> tuple[Unread, ...]:
+    """Returns the changed paths in `path` and `gitops` folders that may matter, and that no source
+    reads. Examples are a manifest in a hidden folder, a link and a submodule."""
+    named = (reading.path_of(e, options.root) for e in sources if e.path or e.gitops)
+    held = {path for path in named if base.holds(path)}
+    folders = {path for path in held if Path(path).is_dir() or base.find(path).is_dir()}
+    if not folders or base.is_counterpart:
+        return ()
+
+    def from_top(path: str | Path) -> str:
+        return Path(os.path.relpath(path, base.top)).as_posix()
+
+    used = {
+        from_top(Path(path, os.path.relpath(file, start)))
+        for path in held.difference(reading.path_of(e, options.root) for e in sources if e.gitops)
+        for start in (path, str(base.find(path)))
+        for file in files.find(start)
+    }
+    prefixes = tuple(f"{from_top(folder)}/".removeprefix("./") for folder in folders)
+    changed = {path for path in trees.changed_paths(base) - used if path.startswith(prefixes)}
+    if not changed:
+        return ()
+    from scrapeplan.sources.rendering import layers  # Most plain diffs do not pay for the import.
+
+    return layers.unread_changes(options.session, sources, options.root, base, changed, used)
 
 
 def _paths(settings: Settings, root: Path) -> list[tuple[Source, str | None]]:

@@ -10,6 +10,22 @@ OVERLAYS = under("base", BASE) | {
     for name in ("dev", "prod")
 }
 NO_PODS = "namespace: shop\nresources: [../../base]\nreplicas: [{name: web, count: <<1|0>>}]"
+SERVER = {"monitoring/server.yaml": as_yaml(prometheus())}
+SERVER_THAT_STOPS = {
+    "monitoring/server.yaml": as_yaml(prometheus()).replace(
+        "serviceMonitorSelector: {}", "((serviceMonitorSelector: {}|))"
+    )
+}
+
+
+def overlay(folder, namespace, depth=2):
+    text = f"namespace: {namespace}\nresources: [{'../' * depth}base]\n"
+    return {f"{folder}/kustomization.yaml": text}
+
+
+def moved(files, old, new):
+    deleted = {name: f"(({text}|))" for name, text in files.items()}
+    return deleted | {name.replace(old, new): f"((|{text}))" for name, text in files.items()}
 
 
 @rows(
@@ -27,12 +43,45 @@ NO_PODS = "namespace: shop\nresources: [../../base]\nreplicas: [{name: web, coun
         },
         {"overlays/lab": 0},
     ),
-    what_all_share=(
+    two_overlays_that_move_beside_what_all_share=(
+        moved(overlay("overlays/eu", "eu"), "overlays/eu", "overlays/europe")
+        | moved(overlay("overlays/us", "us"), "overlays/us", "overlays/america")
+        | SERVER,
+        {"overlays/america": 0, "overlays/europe": 0},
+    ),
+    an_overlay_that_moves_to_another_environment=(
+        moved(overlay("envs/dev/cart", "cart", 3), "envs/dev/cart", "envs/prod/cart"),
+        {"dev": 1, "prod": 0},
+    ),
+    an_overlay_that_moves_to_the_samples=(
+        moved(overlay("apps/cart", "cart"), "apps/cart", "examples/cart"),
+        {"overlays/prod": 1, "overlays/dev": 1, "examples/cart": 0},
+    ),
+    folders_that_the_settings_join=(
+        overlay("east/cart", "cart")
+        | overlay("west/pay", "pay")
+        | SERVER_THAT_STOPS
+        | {".scrapeplan.yaml": "environments: {east: [east, monitoring], west: [west]}"},
+        {"east": 1},
+    ),
+    a_base_that_the_settings_name=(
+        {"base/app.yaml": BROKEN_APP, ".scrapeplan.yaml": "environments: {lab: [base]}"},
+        {"lab": 1, "overlays/prod": 1, "overlays/dev": 1},
+    ),
+    an_ignored_overlay=(
+        {"base/app.yaml": BROKEN_APP, ".scrapeplan.yaml": "ignore: [overlays/dev]"},
+        {"overlays/prod": 1},
+    ),
+    an_ignored_file_among_plain_ones=(
         {
-            "monitoring/server.yaml": as_yaml(prometheus()).replace(
-                "serviceMonitorSelector: {}", "((serviceMonitorSelector: {}|))"
-            )
-        },
+            "monitoring/new.yaml": as_yaml(service("other")),
+            ".scrapeplan.yaml": "ignore: [server.yaml]",
+        }
+        | SERVER_THAT_STOPS,
+        {},
+    ),
+    what_all_share=(
+        SERVER_THAT_STOPS,
         {"overlays/prod": 1, "overlays/dev": 1},
     ),
     a_charts_values_for_one=(
@@ -58,8 +107,53 @@ def test_the_report_says_what_it_chose_from_any_folder(repo):
 
 
 def test_a_changed_file_that_nothing_reads_is_unknown(repo):
-    repo.change(OVERLAYS | {"helmfile.yaml": "releases: ((a|b))", "tools/x.yaml": "a: ((1|2))"})
+    repo.change(OVERLAYS | {"helmfile.yaml": "releases: ((a|b))", "tools/x.md": "((a|b))"})
     assert repo.assert_unknown("no entry point")["unknown"][0]["file"] == "helmfile.yaml"
+
+
+@rows(
+    ("files", "unknown"),
+    a_new_folder=({}, ["parked/monitor.yaml"]),
+    a_folder_of_other_leftovers=(
+        {"parked/old.yaml": as_yaml(service("old"))},
+        ["parked/monitor.yaml"],
+    ),
+    the_folder_of_the_server=({"parked/server.yaml": as_yaml(prometheus())}, []),
+    a_folder_that_the_settings_name=(
+        {".scrapeplan.yaml": "environments: {main: [shop, parked]}"},
+        [],
+    ),
+)
+def test_a_monitor_that_moves_to_a_folder_that_may_not_be_deployed(repo, files, unknown):
+    shop = {
+        "shop/kustomization.yaml": "resources: [app.yaml((, monitor.yaml|))]",
+        "shop/app.yaml": as_yaml(deployment(), service()),
+    }
+    monitor = moved({"shop/monitor.yaml": as_yaml(service_monitor())}, "shop/", "parked/")
+    repo.change(shop | monitor | files)
+    report = repo.diff()
+    assert [entry["file"] for entry in report["unknown"]] == unknown
+    assert report["targets"]["removed"] == []
+    printed = repo.run("diff", "--base", "main")[1]
+    assert ('environments: {"main": ["parked", "shop"]}' in printed) == bool(unknown)
+
+
+def test_an_environment_whose_folder_does_not_exist_is_refused(repo):
+    repo.change(OVERLAYS | {".scrapeplan.yaml": "environments: {prod: [overlays/production]}"})
+    code, _, said = repo.run("diff", "--base", "main")
+    assert (code, "environments.prod: there is no overlays/production" in said) == (2, True)
+
+
+def test_an_environment_with_no_name_is_not_listed(repo):
+    repo.change(BASE | {"README.md": "((a|b))"})
+    assert "Not touched" not in repo.run("diff", "--base", "main")[1]
+
+
+@rows(("flag",), plain_files=("-f",), gitops=("--gitops",))
+def test_a_changed_file_that_a_named_folder_hides_is_unknown(repo, flag):
+    hidden = {"k8s/.old/app.yaml": BROKEN_APP, "elsewhere/app.yaml": BROKEN_APP}
+    repo.change({"k8s/app.yaml": APP, "k8s/README.md": "((a|b))"} | hidden)
+    assert [entry["file"] for entry in repo.diff(flag, "k8s")["unknown"]] == ["k8s/.old/app.yaml"]
 
 
 def test_a_file_that_was_already_unreadable_stops_nothing(repo):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import fetching, gitops, inventories, listing
+from scrapeplan.sources.rendering import downloads, gitops, hooks, inventories, listing, staging
 from scrapeplan.sources.rendering.outputs import Output, chart_setting
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -33,8 +33,9 @@ def trust_hosts_of(session: Session, base: Repository) -> None:
     """For a stranger's pull request, lets the session fetch from the hosts that the base names."""
 
     def named() -> frozenset[str]:
-        paths = (each for each in listing.files_in(base) if each.endswith(MANIFEST_SUFFIXES))
-        return fetching.hosts_named_in(listing.text_of(base, each) for each in paths)
+        suffixes = (*MANIFEST_SUFFIXES, *staging.FILE_NAMES)
+        paths = (path for path in listing.files_in(base) if path.endswith(suffixes))
+        return downloads.urls_named_in(listing.text_of(base, path) for path in paths)
 
     if session.is_untrusted:
         session.hosts = session.once("hosts", named)
@@ -44,7 +45,9 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
     if head.source.command is not None:
         _read_everything(base, head)
     old, new = inventories.checked(base), inventories.checked(head)
-    olds, news = ({each.ref: each for each in side.objects} for side in (old, new))
+    olds = {found.ref: found for found in old.objects}
+    new.objects = hooks.after_upgrade(olds, new.objects)
+    news = {found.ref: found for found in new.objects}
     with progress.step("Finding the edited lines"):
         steadied = _without_randomness(olds, news)
         new.objects = [steadied.get(each, each) for each in new.objects]

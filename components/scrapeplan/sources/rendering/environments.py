@@ -346,11 +346,11 @@ def _has_only_charts(entries: list[EntryPoint]) -> bool:
 def _label(key: _Key) -> str:
     """Returns the name of an environment that has this entry point alone."""
     path, variant = key
-    return f"{'' if path == '.' else path} {variant}".strip()
+    return f"{'the root folder' if path == '.' else path} {variant}".strip()
 
 
 def _name(keys: set[_Key], label: str) -> str:
-    return _label(next(iter(keys))) if len(keys) == 1 else label
+    return _label(min(keys)) if len(keys) == 1 and keys != {(".", "")} else label
 
 
 def _edited_charts(

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from scrapeplan.errors import InputError
-from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.settings import Source
 from scrapeplan.sources import trees
-from scrapeplan.sources.rendering import comparing, inventories, listing, outputs
+from scrapeplan.sources.rendering import changed_files, comparing, inventories, listing, outputs
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import BrokenError
 from scrapeplan.sources.rendering.repository import Repository
@@ -68,6 +68,25 @@ def compared(
         # What is unknown of a source that is gone has to be said all the same.
         after[len(new) + len(after) if j is None else j] = other
     return before, after
+
+
+def unread_changes(
+    session: Session,
+    sources: Sequence[Source],
+    root: Path,
+    base: Tree,
+    changed: set[str],
+    read_as_files: set[str],
+) -> tuple[Unread, ...]:
+    """Returns a record for each of the changed paths that may matter, and that no source reads."""
+    sides = (base, Tree(base.top))
+    rendered = (
+        outputs.of(session, e, root, tree) for e in sources if e.is_rendered for tree in sides
+    )
+    used = read_as_files.union(*(output.repository.used for output in rendered))
+    old, head = (outputs.repository_at(session, Path.cwd(), tree)[0] for tree in sides)
+    unread = changed_files.unaccounted(session.settings, old, head, changed, used)
+    return tuple(part._replace(holds_deletions=False) for part in unread)
 
 
 def untouched(layers: Iterable[Inventory]) -> Iterator[str]:
