@@ -7,7 +7,8 @@ WRONG_PORT = {"templates/monitor.yaml": MONITOR.replace(".port }}", ".port }}((|
 NEEDS_PASSWORD = {"templates/secret.yaml": '# {{ required "give a password" .Values.password }}'}
 OPTION = MONITOR.replace(
     "{{- end }}",
-    "  {{- with .Values.monitor.jobLabel }}\n  <<jobLabel|joblabel>>: {{ . }}\n  {{- end }}\n{{- end }}",
+    "  {{- with .Values.monitor.jobLabel }}\n  <<jobLabel|joblabel>>: {{ . }}\n"
+    "  {{- end }}\n{{- end }}",
 )
 
 
@@ -19,7 +20,7 @@ OPTION = MONITOR.replace(
     ),
     a_switch_that_a_variable_hides=(
         {
-            "values.yaml": "replicas: 1\nmonitor: {port: metrics, path: /}\npodMonitor: {enabled: false}",
+            "values.yaml": "monitor: {port: metrics, path: /}\npodMonitor: {enabled: false}",
             "templates/monitor.yaml": "{{- $own := .Values.podMonitor }}\n"
             + WRONG_PORT["templates/monitor.yaml"].replace(
                 ".Values.monitor.enabled", "$own.enabled"

@@ -108,6 +108,7 @@ def merged(reports: list[Report]) -> Report:
         "older_findings",
         "not_checked",
         "notes",
+        "unjudged_programs",
     )
     joined = {name: [e for report in reports for e in getattr(report, name)] for name in fields}
     # The same target in two clusters is two targets, but the same sentence is said once.
