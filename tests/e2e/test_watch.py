@@ -15,11 +15,11 @@ from benchmarks import soaking, watchers
 from sandbox import environment, tools
 from sandbox.control_plane import CLUSTER_UID
 from scrapeplan.components.runs import Runs
-from scrapeplan.features.watch import commits
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import Run
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.pulumi import state, urns
+from scrapeplan.sources.pulumi.history import ANCESTRY_FILE
 from tests.builders import deployment, service
 from tests.e2e.scenes import asking
 
@@ -168,7 +168,7 @@ def test_the_deployments_command_works_under_its_service_account(
     account = box.kubeconfig_for(f"system:serviceaccount:scrapeplan:{pod['serviceAccountName']}")
 
     # As in the image: no repository, and the pack beside the project.
-    (project.folder / commits.ANCESTRY_FILE).write_text("a" * 40)
+    (project.folder / ANCESTRY_FILE).write_text("a" * 40)
     shutil.copytree(written / "policies", project.folder / "policies")
     pack = project.folder / "policies/PulumiPolicy.yaml"
     pack.write_text(pack.read_text().replace("../.venv", sys.prefix))

@@ -363,7 +363,7 @@ def test_a_broken_request_on_the_reference_holds_the_rollout_too():
         return planning.make_plan(reading.overlaid(settings, [files], live_cluster(*live)))
 
     ours = planned(ASK).objects
-    held = planned({"scrapeplan/endpoints": "["}, *(each.body for each in ours)).held
+    held = planned({"scrapeplan/endpoints": "["}, *(each.body for each in ours)).refs("hold")
     assert (len(ours), held) == (4, {each.ref for each in ours})
 
 

@@ -3,7 +3,8 @@
 import copy
 from dataclasses import replace
 
-from scrapeplan.pipeline import forecast, planning
+from scrapeplan.features.prune import pruning
+from scrapeplan.pipeline import forecast, guard, planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import StackState
@@ -32,6 +33,26 @@ def up(files, cluster=None, **settings):
         annotations[live_objects.MANAGER_ANNOTATION] = "scrapeplan-labels"
     state = StackState(frozenset(each.ref for each in plan.objects), patched, plan.owner)
     return list(bodies.values()), state
+
+
+def leftovers(inputs):
+    """What `prune` removes from a stack that has lost its state."""
+    return pruning.leftovers(pruning.plan_without_state(inputs), inputs, StackState())
+
+
+def lost_monitors(plan, cluster):
+    """What the guard counts as lost, where no file has the subjects."""
+    settings = Settings.model_validate({"sources": [{"path": "app.yaml"}], "owner": plan.owner})
+    finder = guard.LossFinder(plan, Inputs(settings, inventory(), cluster), cluster)
+    return [loss.text for loss in finder.losses()]
+
+
+def foreign(plan):
+    return {change.ref for change in plan.changes if change.reason == "owned by another"}
+
+
+def repairs(plan):
+    return [change.repair for change in plan.changes if change.repair]
 
 
 def apps(count):

@@ -6,15 +6,15 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapeplan.features.prune import pruning
 from scrapeplan.inventory import sharing
-from scrapeplan.pipeline import pending, planning, safety
+from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import predict
 from tests.builders import deployment, inventory, live_cluster, prometheus, rows
+from tests.pipeline import stacks
 
 REQUESTS = {
     "plain": "[{port: 9102}]",
@@ -54,9 +54,9 @@ class Cluster:
         writes = {
             each.ref: replace(each, origin=None)
             for each in plan.objects
-            if each != self.live.get(each.ref) and each.ref not in plan.foreign
+            if each != self.live.get(each.ref) and each.ref not in stacks.foreign(plan)
         }
-        needs = plan.prerequisites
+        needs = {change.ref: change.prerequisites for change in plan.changes}
         refs = [e for ref in order(list(writes)) for e in (*sorted(needs.get(ref, ())), ref)]
         gone = sorted(plan.state.objects - {each.ref for each in plan.objects})
         return [(ref, writes[ref]) for ref in dict.fromkeys(refs)] + [
@@ -75,12 +75,12 @@ class Cluster:
         for ref, written in self.steps(plan):
             done.append(("-" if not written else "~" if self.live.get(ref) else "+") + ref.kind)
             self.take(plan.owner, ref, written)
-        held = frozenset(each.ref for each in plan.objects) - plan.retained
+        held = frozenset(each.ref for each in plan.objects) - plan.refs("release")
         self.states[plan.owner] = StackState(held, owner=plan.owner)
         return " ".join(sorted(done))
 
     def prune(self, requests, **settings):
-        found = pruning.leftovers(self.inputs(requests, **settings)).objects
+        found = stacks.leftovers(self.inputs(requests, **settings)).objects
         self.live = self.live.changed(remove=(each.ref for each in found))
         return len(found)
 
@@ -161,7 +161,7 @@ def test_losing_a_shared_monitor_counts_every_member():
     cluster.up("plain plain plain")
 
     def lost(requests, **settings):
-        found = safety.lost_monitors(cluster.plan(requests, **settings), cluster.live)
+        found = stacks.lost_monitors(cluster.plan(requests, **settings), cluster.live)
         return [each.partition(" for deployment/")[2].partition(" from")[0] for each in found]
 
     assert lost("none none none") == [f"{each} (deleted)" for each in NAMES]
@@ -227,8 +227,8 @@ def test_an_annotation_that_someone_else_adds(key, writes):
     added.metadata.update(managedFields=[entry], resourceVersion="7")
     cluster.live = cluster.live.changed([added])
     plan = cluster.plan("plain")
-    assert [each.action for each in pending.writes(plan, cluster.live)] == writes
-    assert list(plan.repairs.values()) == ["7"] * len(writes)
+    assert [change.verb for change in plan.writes] == writes
+    assert stacks.repairs(plan) == ["7"] * len(writes)
 
 
 @given(

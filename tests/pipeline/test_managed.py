@@ -6,11 +6,10 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from scrapeplan.features.prune import pruning
 from scrapeplan.features.watch import changes
 from scrapeplan.inventory import ownership
 from scrapeplan.parsing import validation
-from scrapeplan.pipeline import analysis, pending, planning
+from scrapeplan.pipeline import analysis, planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings, Source
@@ -29,6 +28,7 @@ from tests.builders import (
     service_monitor,
 )
 from tests.features.diff.comparing import pod
+from tests.pipeline import stacks
 from tests.pipeline.stacks import ASKS, linked
 from tests.sources.cluster.test_admission import DENIED, Server
 
@@ -63,9 +63,9 @@ class Stack:
         planned = {each.ref: each.body for each in plan.objects}
         for ref in self.state.objects - planned.keys():
             self.live.pop(ref, None)
-        untouched = plan.foreign | plan.refused
+        untouched = stacks.foreign(plan) | plan.refused
         self.live |= {k: copy.deepcopy(v) for k, v in planned.items() if k not in untouched}
-        self.state = StackState(frozenset(planned) - plan.retained, owner=plan.owner)
+        self.state = StackState(frozenset(planned) - plan.refs("release"), owner=plan.owner)
         return plan
 
     @property
@@ -110,7 +110,7 @@ def test_the_four_kinds_are_applied_as_written_and_nothing_else():
     marks = {"scrapeplan/applied-as": "shop/web", "scrapeplan/source": "monitors", "team": "shop"}
     labels = {"a": "b", "scrapeplan/owner": "us"}
     assert empty.body() == service_monitor(labels=labels, annotations=marks)
-    assert pending.writes(empty.up(*files), empty.inputs().cluster) == []
+    assert empty.up(*files).writes == []
 
 
 def test_without_the_setting_nothing_is_applied():
@@ -149,7 +149,7 @@ def test_a_monitor_that_has_lost_its_label_is_forgotten_and_not_deleted(stack):
 def test_an_imported_monitor_waits_for_its_file():
     found = Stack(*APP, service_monitor(labels=FREE))
     inputs = found.inputs(sources=[MANAGED, CLUSTER])
-    assert pruning.leftovers(inputs).objects == ()
+    assert stacks.leftovers(inputs).objects == ()
     assert changes.due(planning.make_plan(inputs), inputs) == {}
     # With no stack, `unclaimed` is the plan's own owner.
     alone = Inputs(Settings.model_validate({"sources": [CLUSTER]}), inputs.cluster, inputs.cluster)
@@ -160,7 +160,7 @@ def test_a_copy_under_another_name_is_not_ours(stack):
     copied = copy.deepcopy(stack.body())
     copied["metadata"]["name"] = "copy"
     stack.live |= Stack(copied).live
-    assert pruning.leftovers(stack.inputs(WEB)).objects == ()
+    assert stacks.leftovers(stack.inputs(WEB)).objects == ()
     assert checks(stack.up(WEB, service_monitor("copy"))) == ["managed/unlabelled"]
 
 
@@ -168,8 +168,8 @@ def test_a_copy_under_another_name_is_not_ours(stack):
 def test_the_file_decides_in_any_order_of_sources(stack, sources):
     stack.up(service_monitor(sampleLimit=5), sources=sources)
     assert stack.body()["spec"]["sampleLimit"] == 5
-    left = pruning.leftovers(stack.inputs(sources=sources)).objects
-    assert [str(each.ref) for each in left] == [*OURS]
+    # Only Pulumi deletes a hand-written monitor.
+    assert stacks.leftovers(stack.inputs(sources=sources)).objects == ()
     stack.up(sources=sources)
     assert stack.monitors == {}
 
@@ -186,7 +186,7 @@ def test_the_file_decides_in_any_order_of_sources(stack, sources):
     the_namespace_leaves_the_stack=([WEB], {"namespaces": ["other"]}),
 )
 def test_a_monitor_is_given_back(stack, files, options):
-    assert pruning.leftovers(stack.inputs(*files, **options)).objects == ()
+    assert stacks.leftovers(stack.inputs(*files, **options)).objects == ()
     assert "managed/given-back" in checks(stack.up(*files, **options))
     assert stack.up(*files, **options).objects == ()
     assert stack.body()["spec"] == WEB["spec"]
@@ -362,7 +362,10 @@ def test_a_field_that_the_file_lacks(stack, manager, is_stored, is_repaired, fix
     stack.body()["metadata"] |= {"managedFields": [entry], "resourceVersion": "7", "generation": 2}
     stack.body()["spec"]["sampleLimit"] = 5
     plan = planning.make_plan(stack.inputs(WEB), stack.state if is_stored else StackState())
-    assert (bool(plan.repairs), [e.fix for e in plan.findings]) == (is_repaired, [fix] * bool(fix))
+    assert (bool(stacks.repairs(plan)), [e.fix for e in plan.findings]) == (
+        is_repaired,
+        [fix] * bool(fix),
+    )
 
 
 def test_the_defaults_of_the_crds_are_no_drift():
@@ -387,7 +390,7 @@ def test_the_defaults_of_the_crds_are_no_drift():
 )
 def test_a_monitor_that_has_lost_our_annotations_is_given_back(stack, files, options):
     stack.body()["metadata"]["annotations"] = {"team": "shop"}
-    assert pruning.leftovers(stack.inputs(*files, **options)).objects == ()
+    assert stacks.leftovers(stack.inputs(*files, **options)).objects == ()
     assert "managed/given-back" in checks(stack.up(*files, **options))
     stack.up(*files, **options)
     assert stack.body() == service_monitor(labels=FREE, annotations={"team": "shop"})

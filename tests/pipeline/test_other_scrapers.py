@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from scrapeplan.inventory import kinds, names, ownership
-from scrapeplan.pipeline import pending, planning, safety
+from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
 from tests.builders import (
@@ -17,6 +17,7 @@ from tests.builders import (
     service_monitor,
 )
 from tests.checks.worlds import ASKS
+from tests.pipeline import stacks
 from tests.scrapers import (
     allocator,
     collector,
@@ -110,7 +111,7 @@ BUSY = [service_monitor(name, labels=OTEL) for name in ("a", "b")]
     collector_alone=([COLLECTOR], [COLLECTOR, service_monitor(labels=OTEL)]),
 )
 def test_what_exists_stays_as_it_is(before, after):
-    assert pending.writes(*planned(*applied(*before), *after)) == []
+    assert planned(*applied(*before), *after)[0].writes == []
 
 
 def test_a_new_prometheus_leaves_the_collector_its_label():
@@ -128,8 +129,8 @@ BOTH = (*applied(COLLECTOR), COLLECTOR, PROMETHEUS)
     beside_a_monitor_that_it_does_not_select=(applied(COLLECTOR), [service_monitor()]),
 )
 def test_a_failed_list_of_collectors_changes_nothing(existing, others):
-    assert pending.writes(*planned(*existing, *others, COLLECTOR)) == []
-    assert pending.writes(*planned(*existing, *others, unanswered=[COLLECTOR["kind"]])) == []
+    assert planned(*existing, *others, COLLECTOR)[0].writes == []
+    assert planned(*existing, *others, unanswered=[COLLECTOR["kind"]])[0].writes == []
 
 
 @rows(
@@ -147,7 +148,7 @@ def test_the_running_collector_keeps_its_label_whatever_its_file_says(written):
 def test_the_guard_counts_a_monitor_that_a_collector_would_lose():
     cluster = live_cluster(*APP, *applied(COLLECTOR), COLLECTOR)
     settings = SETTINGS.model_copy(update={"monitor_labels": KPS})
-    (lost,) = safety.lost_monitors(planning.make_plan(Inputs(settings, cluster, cluster)), cluster)
+    (lost,) = stacks.lost_monitors(planning.make_plan(Inputs(settings, cluster, cluster)), cluster)
     assert lost.endswith("(hidden from opentelemetrycollector/monitoring/otel)")
 
 
@@ -164,5 +165,5 @@ def test_a_converted_copy_of_ours_is_neither_ours_nor_a_rival():
     existing = applied(AGENT)
     monitor = next(each for each in existing if each["kind"] == "ServiceMonitor")
     copy = monitor | {"apiVersion": AGENT["apiVersion"], "kind": "VMServiceScrape"}
-    found, cluster = planned(*existing, AGENT, copy)
-    assert (pending.writes(found, cluster), found.findings) == ([], ())
+    found, _ = planned(*existing, AGENT, copy)
+    assert (found.writes, found.findings) == ([], ())

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from scrapeplan.errors import UnsafeRunError
 from scrapeplan.features.diff import comparison
-from scrapeplan.features.prune import pruning
 from scrapeplan.pipeline import planning, safety
 from scrapeplan.plan.records import StackState
 from scrapeplan.sources.revisions import Revision, Revisions
 from tests.builders import deployment, namespace, prometheus, rows, service
+from tests.pipeline import stacks
 from tests.pipeline.stacks import ASKS, apps, inputs_of, linked, up
 
 GOING = namespace()
@@ -75,13 +75,13 @@ def test_prune_keeps_to_its_owner_and_its_namespaces():
         *up([deployment("free", ASKS)], owner=None)[0],
     ]
     inputs = inputs_of([web], cluster, namespaces=["shop"], deletionGuard={"maxCount": 1})
-    marks = [each.annotations["scrapeplan/subject"] for each in pruning.leftovers(inputs).objects]
+    marks = [each.annotations["scrapeplan/subject"] for each in stacks.leftovers(inputs).objects]
     assert marks == ["deployment/old"] * 2
 
 
 def test_prune_detaches_no_monitor():
     inputs = inputs_of(links(1, asks=False), up(links(1))[0])
-    assert pruning.leftovers(inputs) == safety.Leftovers((), ())
+    assert stacks.leftovers(inputs) == safety.Leftovers((), ())
 
 
 def _subject(i, kind, asks):
@@ -95,7 +95,7 @@ def _subject(i, kind, asks):
 
 def _stop_of_prune(inputs):
     try:
-        pruning.leftovers(inputs)
+        stacks.leftovers(inputs)
     except UnsafeRunError as error:
         return str(error)
     return None

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan.errors import RemoteError, UnsafeRunError
+from scrapeplan.errors import RemoteError
 from scrapeplan.pipeline import planning, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from tests.builders import deployment, inventory, live_cluster, manifest, plan, prometheus, rows
 from tests.external import ASKS, SELECTING, at, entry, machine, spec
+from tests.pipeline import stacks
 
 VMS = spec(addresses=["192.0.2.1", "vm.example.com"])
 BROKEN = spec(addresses=["127.0.0.1"])
@@ -38,14 +39,14 @@ OURS, THEIRS = applied(VMS), applied(VMS, owner="them")
 
 @rows(
     "source, cluster, settings, expected, marked",
-    held=(BROKEN, OURS, {}, OURS, "held"),
-    released=(VMS, OURS, {"release": ["shop"]}, applied(VMS, owner=None), "retained"),
-    taken_by_another_stack=(VMS, THEIRS, {}, THEIRS, "foreign"),
+    held=(BROKEN, OURS, {}, OURS, "hold"),
+    released=(VMS, OURS, {"release": ["shop"]}, applied(VMS, owner=None), "release"),
+    taken_by_another_stack=(VMS, THEIRS, {}, THEIRS, "release"),
 )
 def test_objects_stay_as_the_cluster_has_them(source, cluster, settings, expected, marked):
     planned = plan(source, cluster=cluster, state=state_of(OURS), owner="us", **settings)
     assert [each.body for each in planned.objects] == expected
-    assert sorted(ref.kind for ref in getattr(planned, marked)) == FOUR
+    assert sorted(ref.kind for ref in planned.refs(marked)) == FOUR
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=FOUR[:2])
@@ -54,8 +55,8 @@ def test_a_name_that_is_taken(index):
     assert (skipped.objects, [e.check for e in skipped.findings]) == ((), ["plan/owned-elsewhere"])
     unowned = copy.deepcopy(OURS[index])
     del unowned["metadata"]["labels"]
-    with pytest.raises(UnsafeRunError, match="no scrapeplan/owner label"):
-        plan(VMS, cluster=[unowned], owner="us")
+    skipped = plan(VMS, cluster=[unowned], owner="us")
+    assert (skipped.objects, [e.check for e in skipped.findings]) == ((), ["plan/name-taken"])
 
 
 def test_prune_takes_our_endpoints_and_leaves_those_of_kubernetes():
@@ -68,7 +69,7 @@ def test_prune_takes_our_endpoints_and_leaves_those_of_kubernetes():
     cluster = [*OURS, *following, *inherited]
     planned = plan(deployment("idle"), cluster=cluster, owner="us")
     going = safety.leftovers(
-        planned, Inputs(FROM_CLUSTER, inventory(), live_cluster(*cluster))
+        planned, Inputs(FROM_CLUSTER, inventory(), live_cluster(*cluster)), StackState()
     ).objects
     assert len(inherited) == 2
     assert {each.ref for each in going} == set(inventory(*OURS, *following).objects)
@@ -83,7 +84,7 @@ def test_endpoints_that_lost_their_annotation_are_still_ours():
 
 def test_the_guard_counts_a_subject_once():
     planned = plan(WEB, cluster=OURS, owner="us")
-    lost = safety.lost_monitors(planned, live_cluster(*OURS))
+    lost = stacks.lost_monitors(planned, live_cluster(*OURS))
     assert lost == [f"{inventory(OURS[1]).of_kind('ScrapeConfig')[0].ref} (deleted)"]
 
 
@@ -93,7 +94,7 @@ def test_the_guard_sees_either_monitor_hidden(kind):
     server = prometheus(**fields | {f"{kind}Selector": {"matchLabels": {"release": "a"}}})
     cluster = [server, *applied(VMS, server)]
     planned = plan(VMS, cluster=cluster, owner="us", monitorLabels={})
-    assert [e.split("/")[0] for e in safety.lost_monitors(planned, live_cluster(*cluster))] == [
+    assert [e.split("/")[0] for e in stacks.lost_monitors(planned, live_cluster(*cluster))] == [
         kind.lower()
     ]
 

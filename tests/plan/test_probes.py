@@ -4,7 +4,6 @@ import pytest
 from pydantic import ValidationError
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.features.prune import pruning
 from scrapeplan.features.sd.discovering import Discoverer
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
@@ -12,6 +11,7 @@ from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.plan import names
 from tests.builders import as_yaml, deployment, manifest, plan, probe, rows, scrapeplan, service
 from tests.features.diff.comparing import compare
+from tests.pipeline import stacks
 from tests.pipeline.stacks import inputs_of, up
 from tests.probes import ASKS_FOR_PROBE, PROBER
 
@@ -196,7 +196,7 @@ ASKING = spec(services=["web"], probe={})
 def test_a_broken_request_keeps_its_probe(after, settings, check):
     cluster, state = up([service(), ASKING], prober=PROBER)
     found = planning.make_plan(inputs_of(after, cluster, **{"prober": PROBER} | settings), state)
-    assert (found.held, kinds_of(found)) == ({Ref("Probe", "shop", NAME)}, ["Probe"])
+    assert (found.refs("hold"), kinds_of(found)) == ({Ref("Probe", "shop", NAME)}, ["Probe"])
     assert [each.check for each in found.findings if each.severity == "error"] == [check]
 
 
@@ -243,7 +243,7 @@ def test_the_guard_counts_a_probe_and_a_scrape_apart(annotations, settings, kind
 def test_prune_removes_a_probe_that_nothing_asks_for_and_no_hand_written_one():
     cluster, _ = up([service(annotations=ASKS_FOR_PROBE | SCRAPE)], prober=PROBER)
     cluster.append(probe(staticConfig={"static": [SITE]}))
-    found = pruning.leftovers(inputs_of([service(annotations=SCRAPE)], cluster, prober=PROBER))
+    found = stacks.leftovers(inputs_of([service(annotations=SCRAPE)], cluster, prober=PROBER))
     assert [each.ref for each in found.objects] == [Ref("Probe", "shop", NAME)]
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan.errors import UnsafeRunError
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
@@ -15,7 +14,6 @@ from tests.builders import (
     deployment,
     inventory,
     live_cluster,
-    manifest,
     namespace,
     plan,
     prometheus,
@@ -23,6 +21,7 @@ from tests.builders import (
     service,
     service_monitor,
 )
+from tests.pipeline import stacks
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
 WEB = deployment("web", ASKS)
@@ -38,7 +37,8 @@ def state_of(bodies, owner="us"):
 
 def summary(planned):
     owners = [each.labels["scrapeplan/owner"] for each in planned.objects]
-    marks = [name for name in ("held", "retained", "foreign") if getattr(planned, name)]
+    marks = [action for action in ("hold", "release") if planned.refs(action)]
+    marks += ["foreign"] * bool(stacks.foreign(planned))
     return owners, marks, [each.check for each in planned.findings]
 
 
@@ -59,7 +59,7 @@ ELSEWHERE = ["plan/owned-elsewhere"]
         THEIRS,
         state_of(OURS),
         {},
-        (["them"] * 2, ["retained", "foreign"], ELSEWHERE),
+        (["them"] * 2, ["release", "foreign"], ELSEWHERE),
     ),
     our_last_owner=([WEB], THEIRS, state_of(OURS, "them"), {}, (["us"] * 2, [], [])),
     an_owner_that_a_failed_run_was_replacing=(
@@ -69,14 +69,14 @@ ELSEWHERE = ["plan/owned-elsewhere"]
         {},
         (["us"] * 2, [], []),
     ),
-    broken=([BROKEN], OURS, None, {}, (["us"] * 2, ["held"], ["annotation/invalid", "plan/held"])),
+    broken=([BROKEN], OURS, None, {}, (["us"] * 2, ["hold"], ["annotation/invalid", "plan/held"])),
     broken_from_the_start=([BROKEN], [], None, {}, ([], [], ["annotation/invalid"])),
     released=(
         [WEB],
         OURS,
         state_of(OURS),
         {"release": ["shop"]},
-        (["unclaimed"] * 2, ["retained"], []),
+        (["unclaimed"] * 2, ["release"], []),
     ),
     released_and_taken=([WEB], THEIRS, None, {"release": ["shop"]}, ([], [], [])),
     out_of_scope=([BROKEN], [], None, {"namespaces": ["other"]}, ([], [], [])),
@@ -108,7 +108,7 @@ def test_a_label_patch_goes_with_its_monitor(annotation, owner, in_state, patche
     state = replace(state_of([monitor]), patches={db}) if in_state else None
     source = service("db", {"scrapeplan/endpoints": annotation})
     planned = plan(source, cluster=[live, monitor], state=state, owner="us", attach="label")
-    assert (bool(planned.patches), db in planned.retained) == (patched, retained)
+    assert (bool(planned.patches), db in planned.refs("release")) == (patched, retained)
 
 
 def test_a_held_subject_is_planned_without_what_the_server_added():
@@ -119,10 +119,13 @@ def test_a_held_subject_is_planned_without_what_the_server_added():
     assert [each.body for each in plan(BROKEN, cluster=live, owner="us").objects] == OURS
 
 
-def test_a_name_with_no_owner_stops_the_run():
-    squatter = manifest("v1", "Service", OURS[0]["metadata"]["name"])
-    with pytest.raises(UnsafeRunError, match="objects with no scrapeplan/owner label"):
-        plan(WEB, cluster=[squatter], owner="us")
+@pytest.mark.parametrize("squatted", OURS, ids=lambda body: body["kind"])
+def test_a_name_with_no_owner_holds_only_its_subject(squatted):
+    squatter = copy.deepcopy(squatted) | {"metadata": {"name": squatted["metadata"]["name"]}}
+    squatter["metadata"]["namespace"] = "shop"
+    planned = plan(WEB, deployment("other", ASKS), cluster=[squatter], owner="us")
+    assert [(e.check, e.object.name) for e in planned.findings] == [("plan/name-taken", "web")]
+    assert [(e.action, e.ref.name[:5]) for e in planned.changes] == [("create", "other")] * 2
 
 
 def test_a_missing_pod_monitor_crd_skips_only_who_needs_it():

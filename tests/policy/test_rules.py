@@ -159,7 +159,7 @@ def test_a_violation_keeps_the_monitor_that_works(asking, line):
     settings = MANDATORY | {"owner": "p.dev"}
     live = plan(scraped("web", "1m"), **settings).objects
     made = plan(*asking, cluster=[each.body for each in live], **settings)
-    assert (made.objects, made.held) == (live, {each.ref for each in live})
+    assert (made.objects, made.refs("hold")) == (live, {each.ref for each in live})
     assert said(made.findings) == [
         ("error", "policy/min-interval", "web"),
         ("warning", "plan/held", "web"),

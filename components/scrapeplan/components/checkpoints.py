@@ -4,7 +4,6 @@ import os
 
 import pulumi
 
-from scrapeplan.plan import writes
 from scrapeplan.plan.records import Plan
 
 # Writes times objects. At this product, as in a first run of 300, checkpoints add about 15 s.
@@ -17,8 +16,8 @@ def advice(plan: Plan) -> str | None:
     is_skipped = os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() in ("1", "true")
     if is_skipped or pulumi.get_organization() != _NO_ORGANIZATION:
         return None
-    count = len(writes.of(plan))
-    if count * len(writes.wanted(plan) | plan.state.objects | plan.state.patches) < _SLOW:
+    count = sum(change.is_pulumi_step for change in plan.changes)
+    if count * len(plan.changes) < _SLOW:
         return None
     return (
         f"This run writes {count:,} objects, and this backend saves the whole state for each, "

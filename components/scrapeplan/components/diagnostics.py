@@ -5,7 +5,6 @@ import pulumi
 from scrapeplan.findings.catalog import managed_checks, plan_checks, source_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import ownership
-from scrapeplan.plan import writes
 from scrapeplan.plan.records import Plan
 from scrapeplan.reports.findings import as_paragraph, tally
 from scrapeplan.reports.text import printable, without_commands
@@ -48,14 +47,15 @@ def log_findings(plan: Plan) -> None:
 
 
 def _shown(plan: Plan) -> list[Finding]:
-    written = writes.of(plan)
+    steps = [change for change in plan.changes if change.is_pulumi_step]
+    written = {change.ref for change in steps}
     marks = {(ref.namespace, ownership.subject_mark(ref)) for ref in written}
     marks |= {
         (each.ref.namespace, ownership.marked_subject(each))
         for each in (*plan.objects, *plan.present)
         if each.ref in written
     }
-    deletes = not written <= writes.wanted(plan)
+    deletes = any(change.action == "delete" for change in steps)
     return [
         each
         for each in plan.findings

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from scrapeplan.components import checkpoints, diagnostics
 from scrapeplan.errors import InputError, ScrapeplanError, listing
+from scrapeplan.inventory import ownership
 from scrapeplan.pipeline import analysis, memory, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
@@ -54,11 +55,7 @@ def _plan() -> Plan:
     safety.require_safe(plan)
     for line in limits.not_checked_lines(inputs.refusals.not_checked):
         pulumi.log.info(line)
-    if left := _left_for_prune(plan, inputs):
-        diagnostics.warn(
-            f"These are no longer wanted, but stay, because the state does not have them:\n"
-            f"{listing(left)}\nRemove them with: scrapeplan prune -s {stack.name} --yes"
-        )
+    _warn_of_leftovers(plan, inputs, stack.name)
     if advice := checkpoints.advice(plan):
         diagnostics.warn(advice)
     return replace(plan, findings=analysis.findings_on_ours(inputs, plan))
@@ -75,13 +72,27 @@ def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
         return reading.read(options), export.result()
 
 
-def _left_for_prune(plan: Plan, inputs: Inputs) -> list[str]:
-    """Returns the leftovers that Pulumi will not remove, because its state does not have them."""
-    found = safety.leftovers(plan, inputs)
-    return [
-        *(str(each.ref) for each in found.objects if each.ref not in plan.state.objects),
-        *(f"{e.ref} (our label)" for e in found.patched if e.ref not in plan.state.patches),
+def _warn_of_leftovers(plan: Plan, inputs: Inputs, stack: str) -> None:
+    """Names what is no longer wanted, and stays because Pulumi's state does not have it."""
+    headline = "These are no longer wanted, but stay, because the state does not have them:"
+    left = safety.leftovers(plan, inputs, plan.state)
+    generated = [
+        *(str(live.ref) for live in left.objects),
+        *(f"{service.ref} (our label)" for service in left.patched),
     ]
+    if generated:
+        fix = f"Remove them with: scrapeplan prune -s {stack} --yes"
+        diagnostics.warn(f"{headline}\n{listing(generated)}\n{fix}")
+    unstored = plan.refs("delete") - plan.state.objects
+    hand_written = [
+        str(live.ref)
+        for live in plan.present
+        if live.ref in unstored and ownership.is_hand_written(live)
+        if inputs.settings.manages(live.ref.namespace)
+    ]
+    if hand_written:
+        fix = "They are hand-written, so `prune` leaves them. Delete them with kubectl."
+        diagnostics.warn(f"{headline}\n{listing(hand_written)}\n{fix}")
 
 
 def _end_quietly_on_interrupt() -> None:

@@ -1,4 +1,4 @@
-"""The watcher's runs of `pulumi up`, through the Automation API.
+"""The runs of `pulumi up` that `watch` and `prune` make, through the Automation API.
 
 Pulumi deletes whatever a program does not register, unless the run has `--target`. So the only
 program that registers a part of a plan is the one inside `up_only`. It lives in this process, no
@@ -24,6 +24,7 @@ from pulumi.automation import errors, events
 from scrapeplan.components import workspace
 from scrapeplan.components.stack_monitors import StackMonitors
 from scrapeplan.errors import RemoteError, ScrapeplanError
+from scrapeplan.features.watch.changes import urn_of
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import LockedError, Run
 from scrapeplan.plan.records import Plan
@@ -36,6 +37,8 @@ TIMEOUT = 3600.0
 GRACE = 20.0
 # Seconds between that interrupt, on which Pulumi saves its state and unlocks, and a kill.
 _LAST_CHANCE = 60.0
+# A `--target` that matches nothing. Pulumi refuses a literal URN that its state lacks.
+_NO_RESOURCE = "urn:pulumi*:none::none::none:none:none::none"
 
 
 class Runs:
@@ -49,7 +52,7 @@ class Runs:
         self._end_by = min(self._end_by, time.monotonic() + GRACE)
 
     def up(self, run: Run) -> None:
-        self._up(run, {history.WATCHED_AFTER: run.after})
+        self._apply(run, {history.WATCHED_AFTER: run.after})
 
     def up_only(
         self, run: Run, checkpoint: Checkpoint, targets: Collection[Urn], plan: Callable[[], Plan]
@@ -63,19 +66,15 @@ class Runs:
         def program() -> None:
             try:
                 whole = plan()
-                outputs = self._outputs() if checkpoint.has_outputs else {}
+                if checkpoint.has_outputs:
+                    self._export_outputs_again()
             except ScrapeplanError as error:
                 stopped.append(error)
                 raise pulumi.RunError("scrapeplan stopped the run.") from None
-            # Even a targeted run replaces the stack's outputs.
-            for name, output in outputs.items():
-                pulumi.export(
-                    name, pulumi.Output.secret(output.value) if output.secret else output.value
-                )
             StackMonitors(urns.parse(component).name, _narrowed(whole, part))
 
         try:
-            self._up(
+            self._apply(
                 run,
                 {},
                 program=program,
@@ -87,20 +86,53 @@ class Runs:
                 raise stopped[0] from None
             raise
 
+    def while_locked(self, work: Callable[[], None]) -> None:
+        """Calls `work` while it holds the stack's lock. Raises LockedError if another run has it.
+
+        Pulumi has no command that only locks, so this is an update that targets no resource.
+        """
+        stopped: list[ScrapeplanError] = []
+
+        def program() -> None:
+            self._export_outputs_again()
+            try:
+                work()
+            except ScrapeplanError as error:
+                stopped.append(error)
+
+        self._up(history.PRUNE_MESSAGE, {}, lambda *_: None, program=program, target=[_NO_RESOURCE])
+        if stopped:
+            raise stopped[0]
+
     def cancel(self) -> None:
         try:
             self._stack({}).cancel()
         except automation.CommandError as error:
             raise RemoteError(f"`pulumi cancel` failed: {workspace.failure((), error)}") from error
 
-    def _outputs(self) -> automation.OutputMap:
+    def _export_outputs_again(self) -> None:
+        """Keeps the stack's outputs, which even a targeted run replaces."""
         try:
-            return self._stack({}).workspace.stack_outputs(self._name)
+            outputs = self._stack({}).workspace.stack_outputs(self._name)
         except automation.CommandError as error:
             reason = workspace.failure((), error)
             raise RemoteError(f"The stack's outputs cannot be read: {reason}") from error
+        for name, output in outputs.items():
+            pulumi.export(
+                name, pulumi.Output.secret(output.value) if output.secret else output.value
+            )
 
-    def _up(self, run: Run, env: Mapping[str, str], **options: Any) -> None:
+    def _apply(self, run: Run, env: Mapping[str, str], **options: Any) -> None:
+        saving = {"PULUMI_SKIP_CHECKPOINTS": "false"} if run.needs_checkpoints else {}
+        self._up(history.message(run.commit), {**env, **saving}, run.on_write, **options)
+
+    def _up(
+        self,
+        message: str,
+        env: Mapping[str, str],
+        on_write: Callable[[str, Urn], None],
+        **options: Any,
+    ) -> None:
         said: list[events.EngineEvent] = []
 
         def on_event(event: events.EngineEvent) -> None:
@@ -110,12 +142,11 @@ class Runs:
                 step = event.res_outputs_event.metadata
                 action, urn = workspace.ACTIONS.get(step.op.value), urns.parse(step.urn)
                 if action and not urn.is_scaffolding:
-                    run.on_write(action, urn)
+                    on_write(action, urn)
 
-        saving = {"PULUMI_SKIP_CHECKPOINTS": "false"} if run.needs_checkpoints else {}
         try:
-            self._stack({**env, **saving}).up(
-                message=history.message(run.commit),
+            self._stack(env).up(
+                message=message,
                 refresh=True,
                 color="never",
                 show_secrets=False,
@@ -208,6 +239,13 @@ def _is_an_object(urn: Urn) -> bool:
 
 
 def _narrowed(plan: Plan, part: Collection[Urn]) -> Plan:
-    objects = tuple(each for each in plan.objects if urns.planned(each.ref, False) in part)
-    patches = tuple(each for each in plan.patches if urns.planned(each.service, True) in part)
-    return replace(plan, objects=objects, patches=patches, findings=())
+    """Returns the plan that registers the targeted part alone.
+
+    The other entries stay in the list with nothing to register, since the component's outputs
+    name the owners of all our objects.
+    """
+    changes = (
+        change if urn_of(change) in part else replace(change, planned=None)
+        for change in plan.changes
+    )
+    return replace(plan, changes=tuple(changes), findings=())

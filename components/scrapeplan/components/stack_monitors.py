@@ -9,9 +9,8 @@ import pulumi_kubernetes
 from scrapeplan.components import diagnostics, resources
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.policy.config import AS_FOUND
 from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.pulumi import state, urns
@@ -31,23 +30,20 @@ class StackMonitors(pulumi.ComponentResource):
         _start_registering()
         diagnostics.log_findings(plan)
         self._registered: dict[Ref, pulumi.Resource] = {}
-        # To take an object into the state, Pulumi would have to make the write that is refused.
-        untouchable = plan.refused - plan.state.objects - plan.state.patches
-        for each in sorted(plan.objects, key=lambda each: each.ref in plan.prerequisites):
-            if each.ref not in untouchable:
-                self._object(each)
-        for patch in plan.patches:
-            if patch.service not in untouchable:
-                self._patch(patch)
+        for change in sorted(plan.changes, key=lambda change: bool(change.prerequisites)):
+            # To take an object into the state, Pulumi would have to make the write that is refused.
+            if change.planned is None or (change.ref in plan.refused and not change.is_in_state):
+                continue
+            register = self._patch if change.is_patch else self._object
+            register(change, change.planned)
         # The next run reads this, to know its own objects after the setting has changed.
         # It is stored before they are relabelled, so a run that breaks off needs the old ones too.
         former = {ownership.owner_of(each) or plan.owner for each in plan.present} - {plan.owner}
         losses = {state.LOSSES_OUTPUT: dict(plan.losses)} if plan.losses else {}
         self.register_outputs({"owner": plan.owner, "formerOwners": sorted(former), **losses})
 
-    def _object(self, planned: Resource) -> None:
-        ref = planned.ref
-        mark = self._plan.repairs.get(ref)
+    def _object(self, change: PlannedChange, planned: Resource) -> None:
+        ref, mark = change.ref, change.repair
         metadata = resources.for_provider(
             planned.metadata, {REPAIR_ANNOTATION: mark} if mark else None
         )
@@ -57,39 +53,41 @@ class StackMonitors(pulumi.ComponentResource):
             fields[content] = pulumi.Output.secret(fields[content])
             # The state also has the live annotations, where kubectl keeps a copy of the spec.
             metadata["annotations"] = pulumi.Output.secret(metadata["annotations"])
-        options = self._options(ref)
+        options = self._options(change)
         # A shared monitor lets a Service go only once its new monitor exists.
-        needed = sorted(self._plan.prerequisites.get(ref, frozenset()) & self._registered.keys())
+        needed = sorted(change.prerequisites & self._registered.keys())
         options.depends_on = [self._registered[each] for each in needed]
         self._registered[ref] = resources.register(
             urns.resource_name(ref), ref.kind, fields, options
         )
 
-    def _patch(self, patch: Patch) -> None:
-        ref = patch.service
+    def _patch(self, change: PlannedChange, planned: Resource) -> None:
+        ref = change.ref
         metadata = {
             "name": ref.name,
             "namespace": ref.namespace,
-            "labels": dict(patch.labels),
+            "labels": dict(planned.labels),
             "annotations": ownership.PATCH_ANNOTATIONS,
         }
         resources.register(
             urns.resource_name(ref),
             ref.kind,
             {"metadata": metadata},
-            self._options(ref),
+            self._options(change),
             is_patch=True,
         )
 
-    def _options(self, ref: Ref) -> pulumi.ResourceOptions:
-        is_untouched = ref in self._plan.foreign or ref in self._plan.refused
+    def _options(self, change: PlannedChange) -> pulumi.ResourceOptions:
+        ref = change.ref
+        is_foreign = change.reason == "owned by another" and not change.is_patch
+        is_untouched = is_foreign or ref in self._plan.refused
         ignored = ["metadata", kinds.content_field(ref.kind)] if is_untouched else []
-        if ref in self._plan.held or ref in self._plan.retained:
+        if change.action in ("hold", "release"):
             ignored.append(AS_FOUND)
         return pulumi.ResourceOptions(
             parent=self,
             provider=self._cluster,
-            retain_on_delete=ref in self._plan.retained,
+            retain_on_delete=change.action == "release",
             ignore_changes=ignored or None,
         )
 

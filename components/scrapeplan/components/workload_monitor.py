@@ -125,7 +125,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
         if excess := bounds.excess(monitors.of(monitor)):
             raise self._error(f"{excess.reason}. {excess.fix}")
         if rejected := rejection(monitor, None, Inventory()):
-            raise self._error(f"the operator would reject it: {rejected.reason}. {rejected.fix}")
+            raise self._error(f"{rejected.consequence('it')}. {rejected.fix}")
         return {each.ref.kind: each.spec for each in built}
 
     def _error(self, message: str) -> pulumi.RunError:

@@ -41,7 +41,7 @@ EXTERNAL_KINDS = ("Endpoints", "ScrapeConfig")
 MANAGED_KINDS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
 WRITTEN_KINDS = tuple(sorted({*GENERATED_KINDS, *EXTERNAL_KINDS, *MANAGED_KINDS}))
 # What `plan.names` calls a subject's monitor, and a shared one.
-_GENERATED_NAME = re.compile(r".+-metrics-[0-9a-f]{6}|shared-[0-9a-f]{10}")
+GENERATED_NAME = re.compile(r".+-metrics-[0-9a-f]{6}|shared-[0-9a-f]{10}")
 
 
 def owner_of(resource: Resource) -> str | None:
@@ -56,7 +56,7 @@ def is_generated(resource: Resource) -> bool:
     if owner == UNCLAIMED or SOURCE_ANNOTATION in resource.annotations:
         return False
     # Its annotations were removed by hand, and a refresh takes them out of Pulumi's state too.
-    return bool(_GENERATED_NAME.fullmatch(resource.ref.name))
+    return bool(GENERATED_NAME.fullmatch(resource.ref.name))
 
 
 def is_hand_written(resource: Resource) -> bool:

@@ -45,7 +45,7 @@ def applied(before: Inventory, plan: Plan) -> Inventory:
         if service.ref in ours
     ]
     # A monitor that is given back is someone else's to deploy again, as their file has it.
-    let_go = filter(None, map(before.get, plan.retained))
+    let_go = filter(None, map(before.get, plan.refs("release")))
     theirs = (each for each in let_go if ownership.is_hand_written(each))
     gone = (each.ref for each in plan.present)
     after = before.changed([*plan.objects, *theirs, *relabelled], gone)

@@ -1,7 +1,7 @@
-"""Inputs become a plan: drafts, labelled and judged, then weighed against the cluster."""
+"""Turns the inputs into a plan: drafts for each subject, and then a list of changes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from scrapeplan.checks import policies as policy_findings
@@ -14,9 +14,9 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import (
     coverage,
     grouping,
+    guard,
     managed,
     refusals,
-    safety,
     successors,
     unrendered,
 )
@@ -30,7 +30,6 @@ from scrapeplan.plan import (
     mesh,
     monitor_labels,
     reconciling,
-    releasing,
     unseen_workloads,
     validity,
 )
@@ -44,63 +43,134 @@ from scrapeplan.targets.operator.rejections import rejection
 Planner = Callable[[Inputs, StackState | None], Plan]
 
 
-def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
-    """Returns what should exist, and whether it is safe to apply.
+@dataclass(frozen=True, slots=True)
+class _Context:
+    """What every step of planning reads."""
 
-    `state` is the stack's Pulumi state. Without it, the one that the cluster implies counts.
+    inputs: Inputs
+    deployed: reconciling.Deployed
+    # The sources, with their Istio sidecars and with the cluster's servers and Namespaces.
+    known: Inventory
+
+    @property
+    def cluster(self) -> Inventory:
+        return self.deployed.cluster
+
+    @property
+    def settings(self) -> Settings:
+        return self.inputs.settings
+
+
+def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
+    """Returns the list of changes that the inputs ask for, and whether it is safe to apply.
+
+    `state` is the stack's Pulumi state. Without it, the state that the cluster implies counts.
     """
+    context = _context_of(inputs, state)
+    hand_written = _decide_managed_monitors(context)
+    requested, request_findings = _draft_requests(context, hand_written)
+    wanted, layout_notes = _lay_out(context, requested, hand_written)
+    plan = _reconcile(context, wanted, hand_written)
+    plan = unrendered.without_deletions(plan, inputs)
+    plan = guard.applied_to(plan, inputs)
+    findings = [
+        *plan.findings,
+        *request_findings,
+        *layout_notes,
+        *hand_written.findings,
+        *mesh.advice(plan.objects, context.known, inputs.settings),
+        *_blank(inputs.sources),
+    ]
+    return replace(plan, findings=in_order(findings), refused=frozenset(inputs.refusals.reasons))
+
+
+def _context_of(inputs: Inputs, state: StackState | None) -> _Context:
     settings = inputs.settings
     # Offline, an export among the files stands in for the cluster.
     cluster = inputs.cluster or managed.without_files(inputs)
     state = state or live_objects.implied_state(cluster, inputs.sources, settings)
+    deployed = reconciling.Deployed(
+        cluster,
+        state,
+        live_objects.ours(cluster, settings, state),
+        live_objects.patched_by_us(cluster, inputs.sources, settings, state),
+    )
     injected = istio.injected(inputs.sources, cluster, settings.istio_injection)
-    known = _with_servers(injected, cluster)
+    return _Context(inputs, deployed, _with_servers(injected, cluster))
 
-    def judged(draft: Draft) -> Draft:
-        return _policed(_judged(validity.admissible(draft), known, cluster), settings)
 
-    ours = live_objects.ours(cluster, settings, state)
-    decided = managed.decide(inputs, cluster, ours, state, judged)
-    asking = managed.once_applied(known, decided, inputs, cluster)
-    running = inputs.cluster and managed.once_applied(inputs.cluster, decided, inputs, cluster)
+def _decide_managed_monitors(context: _Context) -> managed.Decisions:
+    """Returns what becomes of the hand-written monitors of sources with `manage: true`."""
+    deployed, vetted = context.deployed, partial(_vetted, context)
+    return managed.decide(context.inputs, deployed.cluster, deployed.ours, deployed.state, vetted)
+
+
+def _draft_requests(
+    context: _Context, hand_written: managed.Decisions
+) -> tuple[list[Draft], list[Finding]]:
+    """Returns a draft for each subject that asks to be scraped, and the findings on no subject."""
+    inputs, known, cluster, settings = (
+        context.inputs,
+        context.known,
+        context.cluster,
+        context.settings,
+    )
+    asking = managed.once_applied(known, hand_written, inputs, cluster)
+    running = inputs.cluster and managed.once_applied(inputs.cluster, hand_written, inputs, cluster)
     covered = partial(coverage.of, replace(inputs, cluster=running), asking)
     is_member = partial(grouping.follows_cluster, cluster, settings)
-    wanted, findings = drafting.draft_all(asking, settings, covered, is_member)
-    wanted = for_probes.added_to(wanted, known, cluster, settings)
-    wanted = unseen_workloads.held(wanted, ours, known, cluster, settings)
+    scrapes, findings = drafting.draft_all(asking, settings, covered, is_member)
+    with_probes = for_probes.added_to(scrapes, known, cluster, settings)
+    requested = unseen_workloads.held(with_probes, context.deployed.ours, known, cluster, settings)
+    return requested, findings
+
+
+def _lay_out(
+    context: _Context, requested: Sequence[Draft], hand_written: managed.Decisions
+) -> tuple[list[Draft], list[Finding]]:
+    """Returns the drafts as they are to be written: labelled, vetted, and grouped if they share."""
+    inputs, known, cluster, settings = (
+        context.inputs,
+        context.known,
+        context.cluster,
+        context.settings,
+    )
+    ours = context.deployed.ours
     ranked = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
     labeller = partial(_labelled_monitor, ranked, known, cluster, settings)
-    wanted = [judged(_labelled(draft, labeller, cluster)) for draft in wanted]
-
+    vetted = [_vetted(context, _labelled(draft, labeller, cluster)) for draft in requested]
     may_delete = not unrendered.holding(inputs)
-    wanted, notes = grouping.laid_out(wanted, ours, labeller, known, cluster, settings, may_delete)
+    grouped, notes = grouping.laid_out(vetted, ours, labeller, known, cluster, settings, may_delete)
     if settings.hide_from_istio:
-        wanted = [mesh.hidden(draft) for draft in wanted]
-    wanted = managed.merged(wanted, decided, cluster)
-    patched = tuple(live_objects.patched_by_us(cluster, inputs.sources, settings, state))
-    forbidden_kinds.refuse(wanted, ours, state.objects, known, cluster, settings)
+        grouped = [mesh.hidden(draft) for draft in grouped]
+    wanted = managed.merged(grouped, hand_written, cluster)
+    forbidden_kinds.refuse(wanted, ours, context.deployed.state.objects, known, cluster, settings)
+    return wanted, notes
+
+
+def _reconcile(context: _Context, wanted: Sequence[Draft], hand_written: managed.Decisions) -> Plan:
+    """Returns the changes, with each subject held whose write is refused or successor is missing.
+
+    Holding a subject can change a monitor or a patch that it shares, so the list is made anew.
+    """
+    inputs = context.inputs
 
     def reconciled(wanted: Sequence[Draft]) -> Plan:
-        plan = reconciling.reconcile(wanted, ours, cluster, settings)
-        plan = replace(plan, patched=patched, state=state)
-        return releasing.let_go(plan, decided.given_back, cluster, settings)
+        given_back = hand_written.given_back
+        return reconciling.reconcile(wanted, given_back, context.deployed, context.settings)
 
-    plan = asked = reconciled(wanted)
+    plan = as_requested = reconciled(wanted)
     if inputs.refusals.reasons or inputs.refusals.quotas:
-        wanted = refusals.held(wanted, asked, inputs.refusals, cluster)
+        wanted = refusals.held(wanted, as_requested, inputs.refusals, context.cluster)
         plan = reconciled(wanted)
-    if held_back := successors.held_back(wanted, plan, asked, inputs):
-        plan = reconciled(held_back)
-    if not may_delete:
-        plan = unrendered.without_deletions(plan, inputs)
-    notes += [*decided.findings, *mesh.advice(plan.objects, known, settings)]
-    return replace(
-        plan,
-        findings=in_order([*plan.findings, *findings, *notes, *_blank(inputs.sources)]),
-        stop=safety.reason_to_stop(plan, inputs),
-        losses=safety.losses_to_keep(plan, inputs),
-        refused=frozenset(inputs.refusals.reasons),
-    )
+    waiting = successors.held_back(wanted, plan, as_requested, inputs)
+    return reconciled(waiting) if waiting else plan
+
+
+def _vetted(context: _Context, draft: Draft) -> Draft:
+    """Returns the draft, or its subject held if it is invalid, rejected or against a policy."""
+    valid = validity.admissible(draft)
+    return _policed(_judged(valid, context.known, context.cluster), context.settings)
 
 
 def _blank(sources: Inventory) -> list[Finding]:
@@ -201,7 +271,7 @@ def _rejected(
     # A Secret may well come from somewhere that we do not read. The checks speak of it.
     if found is None or found.missing_reference:
         return None
-    message = f"the operator would reject its monitor: {found.reason}"
+    message = found.consequence("its monitor")
     return plan_checks.WOULD_BE_REJECTED.finding(
         draft.subject, message, found.fix, monitor.locate(*found.path)
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
@@ -11,10 +11,9 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.pipeline import pending
-from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan import changes, drafts, live_objects
 from scrapeplan.plan.drafts import Draft
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.records import Plan, PlannedChange
 
 _FIX = "Change the request, or ask the cluster's administrators about that policy, quota or CRD."
 
@@ -65,8 +64,8 @@ def held(
 
     reasons = refusals.reasons
     concerned = [each for each in _concerned(wanted, plan, cluster) if each[1] in reasons]
-    for write in pending.compared(plan, cluster):
-        if write.ref in reasons and (live := cluster.get(write.ref)) and sharing.is_shared(live):
+    for write in plan.changes:
+        if write.ref in reasons and write.live and sharing.is_shared(write.live):
             members = [each for each in concerned if each[1] == write.ref]
             concerned = [each for each in concerned if each[1] != write.ref]
             concerned += _concerned_by_shared(write, members, plan, cluster)
@@ -95,7 +94,7 @@ def _concerned(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Itera
 
 
 def _concerned_by_shared(
-    write: pending.Write, members: Sequence[_Concern], plan: Plan, cluster: Inventory
+    write: PlannedChange, members: Sequence[_Concern], plan: Plan, cluster: Inventory
 ) -> list[_Concern]:
     """Returns whom a write to an existing shared monitor is for, or else the group itself.
 
@@ -105,7 +104,7 @@ def _concerned_by_shared(
     if write.before and write.after:
         now, then = (each["spec"].get("selector", {}) for each in (write.before, write.after))
         rest = write.after | {"spec": write.after["spec"] | {"selector": now}}
-        found = found if pending.differs(replace(write, after=rest)) else []
+        found = found if changes.bodies_differ(write.before, rest) else []
         found += [
             (_subject(ref.namespace, ownership.marked_subject(each)), ref, each.locate())
             for each in plan.objects

@@ -6,7 +6,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import hand_written, istio, kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
-from scrapeplan.plan import drafts
+from scrapeplan.plan import drafts, names
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 
@@ -34,6 +34,7 @@ def ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Reso
         and (owner == current or (owner in earlier and each.ref in state.objects))
         and not _is_inherited(each, cluster)
         and not ownership.is_copy(each)
+        and (each.ref in state.objects or not _is_renamed_copy(each))
         # An imported monitor is nobody's yet, even to a command that has no stack.
         and (ownership.is_generated(each) or owner != ownership.UNCLAIMED)
     ]
@@ -93,6 +94,13 @@ def is_patched(service: Resource) -> bool:
     """Returns whether any stack has patched the Service, even if the labels are gone since."""
     manager = dig(service.metadata, "annotations").get(MANAGER_ANNOTATION)
     return manager == ownership.PATCH_FIELD_MANAGER
+
+
+def _is_renamed_copy(live: Resource) -> bool:
+    """Returns whether an object is marked as generated, under a name that we never give."""
+    if not ownership.is_generated(live):
+        return False
+    return not names.is_generated_for(ownership.marked_subject(live), live.ref.name)
 
 
 def _is_inherited(resource: Resource, inventory: Inventory) -> bool:

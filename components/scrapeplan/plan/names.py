@@ -20,6 +20,21 @@ def object_name(subject: Ref, scope: str | None = None) -> str:
     return stem[: _MAX_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
+def is_generated_for(mark: str, name: str) -> bool:
+    """Returns whether we may give this name to an object whose subject annotation is `mark`."""
+    if not ownership.GENERATED_NAME.fullmatch(name):
+        return False
+    kind, _, subject = mark.partition("/")
+    if kind == sharing.GROUP.lower():
+        return name == subject
+    # A linked Service is named after its workload, and marked with the monitor that asked for it.
+    if not mark or kind == "servicemonitor":
+        return True
+    # A scope changes the digest alone.
+    stem = object_name(Ref(kind, "", subject)).rpartition("-")[0]
+    return name.rpartition("-")[0] == stem
+
+
 def scrape_config_name(subject: Ref, endpoint: int) -> str:
     return object_name(subject, f"hosts/{endpoint}" if endpoint else None)
 

@@ -52,9 +52,9 @@ def test_the_order_of_commits(entries, objection, monkeypatch):
 
 def test_files_outside_git_need_a_list_of_commits(tmp_path):
     with pytest.raises(OutdatedError, match="these files have no commit"):
-        commits.require_newest(commits.ancestry(tmp_path), [])
-    (tmp_path / commits.ANCESTRY_FILE).write_bytes(f"\ufeff{OURS}\r\n{OLD}\r\n".encode())
-    assert commits.ancestry(tmp_path) == [OURS, OLD]
+        commits.require_newest(history.commits_of(tmp_path), [])
+    (tmp_path / history.ANCESTRY_FILE).write_bytes(f"\ufeff{OURS}\r\n{OLD}\r\n".encode())
+    assert history.commits_of(tmp_path) == [OURS, OLD]
 
 
 def locked(*locks):

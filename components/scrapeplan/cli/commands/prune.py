@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,11 +29,22 @@ def prune(
             "prune does not take -f: whatever those files left out would be deleted. "
             "It uses the stack's own sources."
         )
-    is_clean, session = True, Session() if permissions is None else permissions.session
-    for action, ref in pruning.prune(stack, not yes, session):
-        is_clean = False
-        print(_DONE[action] if yes else f"would {action}", ref, flush=True)
-    if is_clean:
+    removals: list[pruning.Removal] = []
+
+    def report(removal: pruning.Removal) -> None:
+        removals.append(removal)
+        print(_DONE[removal.action] if yes else f"would {removal.action}", removal.ref, flush=True)
+
+    def lock(root: Path, work: Callable[[], None]) -> None:
+        # Slow to import, and most runs have nothing to remove.
+        from scrapeplan.components.runs import Runs
+        from scrapeplan.features.watch.locks import OwnRuns
+
+        Runs(stack, root, OwnRuns(root, stack)).while_locked(work)
+
+    session = Session() if permissions is None else permissions.session
+    pruning.prune(stack, session, report, lock if yes else None)
+    if not removals:
         options.say("There is nothing to prune.")
     elif not yes:
         options.say("Nothing was changed. Add --yes to remove these.")

@@ -131,7 +131,10 @@ def _sparing(plan: Plan, settings: Settings) -> Plan:
     planned = set(map(_subject_of, plan.objects))
     present = sharing.by_subject(plan.present)
     spared = {each.ref for key in present.keys() - planned for each in present[key]}
-    return replace(plan, present=tuple(e for e in plan.present if e.ref not in spared))
+    spared &= plan.refs("delete")
+    return replace(
+        plan, changes=tuple(change for change in plan.changes if change.ref not in spared)
+    )
 
 
 def _subject_of(generated: Resource) -> tuple[str, str]:

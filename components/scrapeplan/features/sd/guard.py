@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.errors import listing
 from scrapeplan.features.sd import folders
 from scrapeplan.features.sd.records import Discovery
-from scrapeplan.pipeline import safety
+from scrapeplan.pipeline.guard import are_few, digest
 from scrapeplan.settings import DeletionGuard
 
 # For each monitor, by the name of its file: the addresses of its targets.
@@ -33,15 +33,17 @@ def lost(before: Addresses, discovery: Discovery) -> list[str]:
 
 def objection(before: Addresses, discovery: Discovery, guard: DeletionGuard) -> str | None:
     """Returns why these targets must not replace those before, if they must not."""
-    names = [folders.monitor_of(each) for each in lost(before, discovery)]
+    # The digest covers the addresses, so it does not accept the loss of later pods.
+    targets = {folders.monitor_of(file): before[file] for file in lost(before, discovery)}
+    names = list(targets)
     total = sum(map(bool, before.values()))
-    if safety.are_few(len(names), total, guard) or guard.accept == safety.digest(names):
+    if are_few(len(names), total, guard) or guard.accept == digest(targets):
         return None
     return (
         f"Stopped by the deletion guard: {len(names)} of {total} monitors would lose every "
         f"target.\n{listing(names)}\n"
         "If the sources are right and this is what you want, run again with: "
-        f"--accept {safety.digest(names)}"
+        f"--accept {digest(targets)}"
     )
 
 

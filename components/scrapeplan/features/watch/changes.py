@@ -4,13 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from scrapeplan.inventory import sharing
-from scrapeplan.inventory.resources import Resource
-from scrapeplan.pipeline import pending, safety
+from scrapeplan.pipeline import safety
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.pipeline.pending import Write
-from scrapeplan.plan import live_objects
-from scrapeplan.plan.drafts import Patch
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.changes import held
+from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.sources.pulumi import urns
 from scrapeplan.sources.pulumi.state import Checkpoint
 from scrapeplan.sources.pulumi.urns import Urn
@@ -19,28 +16,25 @@ from scrapeplan.sources.pulumi.urns import Urn
 MOST_TARGETS = 200
 
 
-def due(plan: Plan, inputs: Inputs) -> dict[Urn, Write]:
+def due(plan: Plan, inputs: Inputs) -> dict[Urn, PlannedChange]:
     """Returns what differs from the cluster, and what is ours but missing from the state."""
-    assert inputs.cluster is not None
-    left = safety.leftovers(plan, inputs)
-    adoptable = {each.ref for each in (*left.objects, *left.patched)}
-    found = {}
-    for write in pending.compared(plan, inputs.cluster):
-        live = inputs.cluster.get(write.ref)
-        if live and "deletionTimestamp" in live.metadata:
-            is_due = False
-        elif write.after is None:
-            is_due = is_stored(write, plan) or write.ref in adoptable
-        else:
-            is_unstored = not is_stored(write, plan) and write.ref not in plan.retained
-            is_due = (pending.differs(write) or is_unstored) and write.ref not in plan.refused
-        if is_due:
-            found[urns.planned(write.ref, write.is_patch)] = write
-    return found
+    left = safety.leftovers(plan, inputs, plan.state)
+    leftovers = {live.ref for live in (*left.objects, *left.patched)}
+
+    def is_due(change: PlannedChange) -> bool:
+        if change.live and "deletionTimestamp" in change.live.metadata:
+            return False
+        if change.action == "delete":
+            return change.is_pulumi_step or change.ref in leftovers
+        # `plan.state` leaves out what is released, so only a difference shows work to do there.
+        has_work = change.differs if change.action == "release" else change.is_pulumi_step
+        return has_work and change.ref not in plan.refused
+
+    return {urn_of(change): change for change in plan.changes if is_due(change)}
 
 
-def is_stored(write: Write, plan: Plan) -> bool:
-    return write.ref in (plan.state.patches if write.is_patch else plan.state.objects)
+def urn_of(change: PlannedChange) -> Urn:
+    return urns.planned(change.ref, change.is_patch)
 
 
 def targets(changed: Iterable[Urn], checkpoint: Checkpoint, plan: Plan) -> set[Urn] | None:
@@ -56,23 +50,18 @@ def targets(changed: Iterable[Urn], checkpoint: Checkpoint, plan: Plan) -> set[U
 
 
 def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
-    """Returns the plan with these objects and patches added as the cluster has them.
+    """Returns the plan with the deletion of these objects and patches held.
 
     Pulumi deletes only what its state has. So a leftover of a killed run is taken into the state
     this way, and the next run deletes it, if the guard agrees.
     """
-
-    def among(found: Iterable[Resource], is_patch: bool) -> list[Resource]:
-        return [each for each in found if urns.planned(each.ref, is_patch) in kept]
-
-    objects = [live_objects.as_planned(each) for each in among(plan.present, False)]
-    patches = [Patch(e.ref, live_objects.patched_labels(e)) for e in among(plan.patched, True)]
-    return replace(
-        plan,
-        objects=(*plan.objects, *objects),
-        patches=(*plan.patches, *patches),
-        held=plan.held | {each.ref for each in objects},
+    changed = (
+        held(change, "deleted by a later run", plan.owner, plan.state)
+        if change.action == "delete" and urn_of(change) in kept
+        else change
+        for change in plan.changes
     )
+    return replace(plan, changes=tuple(changed))
 
 
 def needed(latest: Plan, plan: Plan) -> set[Urn]:
@@ -87,7 +76,4 @@ def needed(latest: Plan, plan: Plan) -> set[Urn]:
 
 
 def registered(plan: Plan) -> set[Urn]:
-    return {
-        *(urns.planned(each.ref, False) for each in plan.objects),
-        *(urns.planned(each.service, True) for each in plan.patches),
-    }
+    return {urn_of(change) for change in plan.changes if change.planned}

@@ -1,24 +1,9 @@
 """A watcher must not undo what CI has applied from a newer commit."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from scrapeplan.features.watch.records import OutdatedError
-from scrapeplan.sources import git
-from scrapeplan.sources.pulumi.history import Update
-
-# Beside Pulumi.yaml, in place of a repository: the output of `git rev-list HEAD`.
-ANCESTRY_FILE = ".scrapeplan-commits"
-
-
-def ancestry(root: Path, most: int = -1) -> list[str]:
-    """Returns the commit of the project's files and then its ancestors, or nothing."""
-    if found := git.ancestry(root, most):
-        return found
-    try:
-        return (root / ANCESTRY_FILE).read_text("utf-8-sig", "replace").split()
-    except OSError:
-        return []
+from scrapeplan.sources.pulumi.history import ANCESTRY_FILE, Update
 
 
 def require_newest(ours: Sequence[str], updates: Sequence[Update]) -> None:

@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
-from scrapeplan.features.watch import commits
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.sources import feeds, reading, trees
-from scrapeplan.sources.pulumi import stacks, state
+from scrapeplan.sources.pulumi import history, stacks, state
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.rendering.session import Session
 
@@ -35,7 +34,7 @@ class Followed:
             stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
         self._stamp = self._stack_file_stamp()
         # Before the files, so that they are never older than the commit that they are taken for.
-        self.ancestry = commits.ancestry(stack.root)
+        self.ancestry = history.commits_of(stack.root)
         self._server = reading.connect().server
         options = ReadOptions(
             stack.settings, stack.root, with_cluster=True, session=(session or Session()).renewed()
@@ -65,7 +64,7 @@ class Followed:
         return self._stack_file_stamp() != self._stamp or not self._reader.is_alive()
 
     def has_new_commit(self) -> bool:
-        return commits.ancestry(self.stack.root, most=1)[:1] != self.ancestry[:1]
+        return history.commits_of(self.stack.root, most=1)[:1] != self.ancestry[:1]
 
     def close(self) -> None:
         self._reader.close()

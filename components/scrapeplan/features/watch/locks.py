@@ -52,7 +52,7 @@ class OwnRuns:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
-                f"{self._folder}: cannot be made ({error.strerror}). The watcher notes its runs "
+                f"{self._folder}: cannot be made ({error.strerror}). scrapeplan notes its runs "
                 "there. Set XDG_STATE_HOME to a folder that it may write to."
             ) from error
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping
 
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.pipeline.pending import Write
+from scrapeplan.plan.records import PlannedChange
 from scrapeplan.sources.pulumi.urns import Urn
 
 FIRST_PAUSE = 2.0
@@ -45,15 +45,17 @@ class Applied:
     def __init__(self) -> None:
         self._writes: dict[Urn, tuple[object, float]] = {}
 
-    def add(self, written: Mapping[Urn, Write], cluster: Inventory, now: float) -> None:
+    def add(self, written: Mapping[Urn, PlannedChange], cluster: Inventory, now: float) -> None:
         for urn, write in written.items():
-            is_lasting = write.action == "update"
+            is_lasting = write.verb == "update"
             self._writes[urn] = (
                 _identity(write, cluster),
                 float("inf") if is_lasting else now + ECHO,
             )
 
-    def others(self, due: Mapping[Urn, Write], cluster: Inventory, now: float) -> dict[Urn, Write]:
+    def others(
+        self, due: Mapping[Urn, PlannedChange], cluster: Inventory, now: float
+    ) -> dict[Urn, PlannedChange]:
         """Returns the writes that have not been made to this very version of their object."""
         self._writes = {
             urn: (identity, until)
@@ -72,6 +74,6 @@ def about(seconds: float) -> float:
     return seconds * random.uniform(0.9, 1.0)
 
 
-def _identity(write: Write, cluster: Inventory) -> object:
+def _identity(write: PlannedChange, cluster: Inventory) -> object:
     live = cluster.get(write.ref)
     return write.after, live and live.metadata.get("resourceVersion")

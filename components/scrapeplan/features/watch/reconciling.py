@@ -14,8 +14,7 @@ from scrapeplan.features.watch.records import LockedError, OutdatedError, Pulumi
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline import safety
-from scrapeplan.pipeline.pending import Write
-from scrapeplan.plan.records import Plan
+from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, state
 from scrapeplan.sources.pulumi.urns import Urn
@@ -29,7 +28,7 @@ _DONE = {"create": "created", "update": "updated", "delete": "deleted"}
 class Round(NamedTuple):
     cluster: Inventory
     plan: Plan
-    due: Mapping[Urn, Write]
+    due: Mapping[Urn, PlannedChange]
 
 
 class Reconciler:
@@ -131,8 +130,8 @@ class Reconciler:
         assert self._followed is not None
         safety.require_safe(planned.plan)
         self._followed.connect()
-        loses = bool(safety.lost_monitors(planned.plan, planned.cluster))
-        return Run(self._followed.ancestry[0], mark, loses, on_write=self._log)
+        adds_losses = planned.plan.losses.items() - planned.plan.state.losses.items()
+        return Run(self._followed.ancestry[0], mark, bool(adds_losses), on_write=self._log)
 
     def _run(self, run: Run, planned: Round, is_whole: bool) -> None:
         checkpoint, (cluster, plan, due) = self._checkpoint, planned
@@ -142,7 +141,7 @@ class Reconciler:
         writing = {urn: write for urn, write in due.items() if write.after is not None}
         if writing and self._failures % 2:
             due, run = writing, replace(run, goes_on_after_errors=True)
-        leftovers = {u for u, e in due.items() if not (e.after or changes.is_stored(e, plan))}
+        leftovers = {urn for urn, change in due.items() if not change.is_pulumi_step}
         # Only the program reads the namespaces that the stack has left.
         is_whole = is_whole or not all(cluster.lists("Service", e.ref.namespace) for e in due)
         targets = None if is_whole else changes.targets(due, checkpoint, plan)

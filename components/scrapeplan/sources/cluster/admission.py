@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.errors import InputError, RemoteError, UnsafeRunError
 from scrapeplan.inventory import kinds, ownership, schemas
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, dig
-from scrapeplan.pipeline import pending, planning, refusals
+from scrapeplan.pipeline import planning, refusals
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.pipeline.pending import Write
 from scrapeplan.pipeline.refusals import Quota, Refusals
-from scrapeplan.plan.records import Plan, StackState
+from scrapeplan.plan import changes
+from scrapeplan.plan.records import Plan, PlannedChange, StackState
 from scrapeplan.sources import progress, reading
 from scrapeplan.sources.revisions import Revision, Revisions
 
@@ -55,12 +54,12 @@ class Admission:
 
     def ask(self, inputs: Inputs, state: StackState | None = None) -> tuple[Inputs, Plan]:
         """Returns the inputs with the cluster's answers, and their plan."""
-        plan, cluster = planning.make_plan(inputs, state), inputs.cluster
-        if cluster is None or inputs.settings.owner is None:
+        plan = planning.make_plan(inputs, state)
+        if inputs.cluster is None or inputs.settings.owner is None:
             return inputs, plan
         known, notes = Refusals(), set[NotChecked]()
         # Holding one subject can change what is written for another that shares its monitor.
-        while asked := _to_ask_about(plan, cluster):
+        while asked := _to_ask_about(plan):
             with progress.step("Asking the API server about the changes"):
                 reasons = self._refused(asked, notes)
                 quotas = self._limits(asked, notes)
@@ -74,15 +73,15 @@ class Admission:
     def _api(self) -> "Api":
         return self._connect()
 
-    def _refused(self, asked: Sequence[Write], notes: set[NotChecked]) -> dict[Ref, str]:
+    def _refused(self, asked: Sequence[PlannedChange], notes: set[NotChecked]) -> dict[Ref, str]:
         tried, reasons = [], dict[Ref, str | None]()
         for write in asked:
-            verbs = ("patch",) if write.is_patch else _VERBS[write.action]
+            verbs = ("patch",) if write.is_patch else _VERBS[write.verb]
             if all(self._may(verb, write.ref) for verb in verbs):
                 tried.append(write)
             elif self._is_an_older_role(verbs, write.ref):
                 plural = kinds.KINDS[write.ref.kind].plural
-                reasons[write.ref] = f"the credentials may not {write.action} {plural}"
+                reasons[write.ref] = f"the credentials may not {write.verb} {plural}"
             else:
                 notes.add(NO_DRY_RUN)
                 reasons[write.ref] = self._against_schema(write)
@@ -105,7 +104,7 @@ class Admission:
                 return True
         return False
 
-    def _dry_run(self, write: Write) -> str | None:
+    def _dry_run(self, write: PlannedChange) -> str | None:
         """Returns the server's objection. Any other failure is left for the real write to meet."""
         manager = ownership.PATCH_FIELD_MANAGER if write.is_patch else ownership.FIELD_MANAGER
         body = _applied(write)
@@ -116,7 +115,7 @@ class Admission:
             self._reasons[key] = " ".join(message.split()).rstrip(".") if is_refusal else None
         return self._reasons[key]
 
-    def _against_schema(self, write: Write) -> str | None:
+    def _against_schema(self, write: PlannedChange) -> str | None:
         """Anyone may read the schema, so this stands in for a dry run that is not allowed."""
         kind = write.ref.kind
         if write.after is None or kind not in kinds.MONITORS:
@@ -129,9 +128,9 @@ class Admission:
         schema = dig(self._schemas[version], kind, "properties", "spec")
         return "; ".join(schemas.violations(write.after["spec"], schema, ("spec",))) or None
 
-    def _limits(self, asked: Sequence[Write], notes: set[NotChecked]) -> frozenset[Quota]:
+    def _limits(self, asked: Sequence[PlannedChange], notes: set[NotChecked]) -> frozenset[Quota]:
         """A dry run sees one object, so only the quota itself tells whether they all fit."""
-        namespaces = {e.ref.namespace for e in asked if e.action == "create" and not e.is_patch}
+        namespaces = {e.ref.namespace for e in asked if e.verb == "create" and not e.is_patch}
         new = sorted(namespaces - self._quotas.keys())
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             self._quotas |= zip(new, pool.map(self._quotas_in, new), strict=True)
@@ -167,29 +166,27 @@ def with_answers(read: Revisions, state: StackState | None = None) -> Revisions:
     return replace(read, head=head, base=read.base and answered(read.base, state))
 
 
-def _to_ask_about(plan: Plan, cluster: Inventory) -> list[Write]:
+def _to_ask_about(plan: Plan) -> list[PlannedChange]:
     """Returns Pulumi's writes, less those for which a dry run could object and Pulumi succeed."""
-    found = []
-    for write in pending.compared(plan, cluster):
-        is_stored = write.ref in (plan.state.patches if write.is_patch else plan.state.objects)
-        live = cluster.get(write.ref)
-        if write.after is None:
-            is_asked = is_stored
-        elif live is None or write.is_patch:
-            is_asked = pending.differs(write) or not is_stored
-        else:
-            # The provider replaces a Service whose address changes, and it takes kubectl's fields
-            # over before it repairs a hand edit.
-            is_replaced = live.spec.get("clusterIP") != dig(write.after, "spec").get("clusterIP")
-            # kubectl's fields in a managed monitor are no sign of a hand edit: it may have made it.
-            is_repair = pending.is_repair_due(plan, live) and not ownership.is_hand_written(live)
-            is_asked = (pending.differs(write) or not is_stored) and not (is_replaced or is_repair)
-        if is_asked:
-            found.append(write)
-    return found
+    return [change for change in plan.changes if change.is_pulumi_step and not _is_forced(change)]
 
 
-def _applied(write: Write) -> Json | None:
+def _is_forced(change: PlannedChange) -> bool:
+    """Returns whether the provider does more than apply the object, so a dry run proves nothing.
+
+    It replaces a Service whose address changes, and it takes kubectl's fields over before it
+    repairs a hand edit.
+    """
+    live = change.live
+    if live is None or change.planned is None or change.is_patch:
+        return False
+    is_replaced = live.spec.get("clusterIP") != change.planned.spec.get("clusterIP")
+    # kubectl's fields in a managed monitor are no sign of a hand edit: it may have made it.
+    is_repair = changes.is_repair_due(live, change.repair) and not ownership.is_hand_written(live)
+    return is_replaced or is_repair
+
+
+def _applied(write: PlannedChange) -> Json | None:
     """Returns what the provider would apply, or None if it would delete the object."""
     if write.after is None and not write.is_patch:
         return None

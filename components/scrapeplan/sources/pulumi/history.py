@@ -10,10 +10,15 @@ from typing import NamedTuple
 
 from scrapeplan.errors import UnsafeRunError
 from scrapeplan.inventory.resources import Json
+from scrapeplan.sources import git
 from scrapeplan.sources.pulumi import state
 
 # A watcher gives its whole runs the `mark` that it planned after. See `require_latest`.
 WATCHED_AFTER = "SCRAPEPLAN_WATCHED_AFTER"
+# Beside Pulumi.yaml, in place of a repository: the output of `git rev-list HEAD`.
+ANCESTRY_FILE = ".scrapeplan-commits"
+# The message of the empty update by which `prune` holds the lock. It applies no commit.
+PRUNE_MESSAGE = "scrapeplan prune"
 
 _PAGE_SIZE = 10
 # Pulumi Cloud also lists the run that is under way.
@@ -34,6 +39,16 @@ class Update(NamedTuple):
 
 def message(commit: str) -> str:
     return f"scrapeplan watch at {commit}"
+
+
+def commits_of(root: Path, most: int = -1) -> list[str]:
+    """Returns the commit of a project's files and then its ancestors, or nothing."""
+    if commits := git.ancestry(root, most):
+        return commits
+    try:
+        return (root / ANCESTRY_FILE).read_text("utf-8-sig", "replace").split()
+    except OSError:
+        return []
 
 
 def read(stack: str, root: Path) -> list[Update]:
@@ -62,7 +77,9 @@ def _updates(stack: str, root: Path) -> Iterator[Update]:
     for page in count(1):
         paging = [f"--page-size={_PAGE_SIZE}", f"--page={page}"]
         entries = state.ask(["stack", "history", "--json", *paging], stack, root, why) or ()
-        yield from (_update(each) for each in entries if each.get("result") not in _UNFINISHED)
+        for entry in entries:
+            if entry.get("result") not in _UNFINISHED and entry.get("message") != PRUNE_MESSAGE:
+                yield _update(entry)
         if len(entries) < _PAGE_SIZE:
             return
 

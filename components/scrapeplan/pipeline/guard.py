@@ -1,0 +1,384 @@
+"""The deletion guard: losing many monitors at once is likely an accident.
+
+Losses that come from the stack's files or settings stop the run. Losses that come from edits in the
+cluster are held for their namespace, because one team's edits must not stop another team's run.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from scrapeplan.errors import listing
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
+from scrapeplan.intents import links, precedence, subjects
+from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.sharing import SubjectKey
+from scrapeplan.parsing import durations
+from scrapeplan.pipeline.inputs import Inputs
+from scrapeplan.plan import live_objects, reconciling
+from scrapeplan.plan.records import Plan, PlannedChange
+from scrapeplan.settings import DeletionGuard, Settings
+
+_DELETED = " (deleted)"
+_PROBED = " probed"
+# In the state's record of recent losses, this starts a loss that an edit in the cluster caused.
+_BY_CLUSTER_EDIT = "in the cluster: "
+_ACCEPT = "pulumi config set --path scrapeplan:deletionGuard.accept"
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """A monitor that the plan deletes, hides from a Prometheus or detaches from its Services."""
+
+    # Such as `servicemonitor/shop/web-metrics-752b78 (deleted)`.
+    text: str
+    subject: Ref
+    # The changes that bring it about.
+    changes: tuple[PlannedChange, ...]
+    # Whether an edit in the subject's namespace causes it, and not the stack's files or settings.
+    is_cluster_edit: bool
+
+
+def applied_to(plan: Plan, inputs: Inputs) -> Plan:
+    """Returns the plan with the guard's verdict: its `stop`, its holds and its `losses`.
+
+    Each subject counts as one monitor, shared or not. A watcher's run also counts the losses of
+    the runs before it, or many small ones would slip past. With no cluster or no stack, nothing
+    is written, so nothing is guarded.
+    """
+    cluster, limits = inputs.cluster, inputs.settings.deletion_guard
+    if cluster is None or inputs.settings.owner is None:
+        return replace(plan, losses=plan.state.losses)
+    finder = LossFinder(plan, inputs, cluster)
+    lost = finder.losses()
+    groups = [group for group in _by_cause(lost) if _digest_of(group) != limits.accept]
+    is_accepted = sum(map(len, groups)) < len(lost)
+    # Accepting a loss starts the window anew.
+    remembered = {} if is_accepted else _earlier_losses(plan, inputs)
+    going_ahead = list[Loss]()
+    if groups:
+        earlier = remembered.keys() - map(_record_of, lost)
+        total = finder.monitor_count() + sum(text.endswith(_DELETED) for text in earlier)
+        total = max(total, len(lost) + len(earlier))
+        from_files = [loss for group in groups for loss in group if not loss.is_cluster_edit]
+        by_namespace = [group for group in groups if group[0].is_cluster_edit]
+        stop = _reason_to_stop(from_files, earlier, total, limits)
+        other_losses = len(earlier) + (0 if stop else len(from_files))
+        held, findings = _namespaces_to_hold(by_namespace, other_losses, total, limits)
+        plan = replace(_with_held(plan, held, findings, cluster, inputs.settings), stop=stop)
+        held_texts = {loss.text for loss in held}
+        going_ahead = [loss for group in groups for loss in group if loss.text not in held_texts]
+    if inputs.watched_at is None:
+        return replace(plan, losses=plan.state.losses)
+    new = dict.fromkeys(map(_record_of, going_ahead), inputs.watched_at)
+    return replace(plan, losses=remembered | new)
+
+
+def _by_cause(losses: Iterable[Loss]) -> list[list[Loss]]:
+    """Returns a group for each namespace's own edits, and one for the files and settings."""
+    groups = defaultdict[str | None, list[Loss]](list)
+    for loss in losses:
+        groups[loss.subject.namespace if loss.is_cluster_edit else None].append(loss)
+    return list(groups.values())
+
+
+def _reason_to_stop(
+    from_files: Sequence[Loss], earlier: Iterable[str], total: int, limits: DeletionGuard
+) -> str | None:
+    """Returns the objection to what the files and settings lose. No edit in the cluster counts."""
+    before = sum(not text.startswith(_BY_CLUSTER_EDIT) for text in earlier)
+    if not from_files or are_few(len(from_files) + before, total, limits):
+        return None
+    also = f", after {before} that were lost in the last {limits.window}" if before else ""
+    return (
+        f"Stopped by the deletion guard: this run would lose {len(from_files)} of {total} monitors"
+        f"{also}.\n{listing(loss.text for loss in from_files)}\n"
+        "If the sources are right and this is what you want, accept exactly this set:\n"
+        f"  {_ACCEPT} {_digest_of(from_files)}"
+    )
+
+
+def _namespaces_to_hold(
+    by_namespace: Iterable[list[Loss]], other_losses: int, total: int, limits: DeletionGuard
+) -> tuple[list[Loss], list[Finding]]:
+    """Returns the losses to hold, with a finding for each of their namespaces.
+
+    The namespace that loses most is held first, then the next, until the rest is within the limits.
+    """
+    remaining = sorted(by_namespace, key=len)
+    count = other_losses + sum(map(len, remaining))
+    held, findings = list[Loss](), list[Finding]()
+    while remaining and not are_few(count, total, limits):
+        losses = remaining.pop()
+        held += losses
+        count -= len(losses)
+        also = f", on top of {count} other losses" if are_few(len(losses), total, limits) else ""
+        message = (
+            f"held by the deletion guard: this namespace would lose {len(losses)} of the stack's "
+            f"{total} monitors{also}: {some(loss.text for loss in losses)}"
+        )
+        fix = f"Restore the requests, or accept exactly this set: {_ACCEPT} {_digest_of(losses)}"
+        namespace = Ref("Namespace", "", losses[0].subject.namespace)
+        findings.append(plan_checks.GUARDED.finding(namespace, message, fix))
+    return held, findings
+
+
+def _with_held(
+    plan: Plan, held: list[Loss], findings: list[Finding], cluster: Inventory, settings: Settings
+) -> Plan:
+    if not held:
+        return plan
+    changes = (change for loss in held for change in loss.changes)
+    return replace(
+        reconciling.with_held(plan, changes, "deletion guard", cluster, settings),
+        findings=(*plan.findings, *findings),
+        held_subjects=plan.held_subjects | {loss.subject for loss in held},
+    )
+
+
+def are_few(count: int, total: int, limits: DeletionGuard) -> bool:
+    """Returns whether the guard lets `count` of `total` monitors go without being asked."""
+    return count <= limits.max_count or 100 * count <= limits.max_percent * total
+
+
+def digest(lost: Mapping[str, Iterable[str]]) -> str:
+    """Returns the word that accepts exactly these losses, given their objects' identities."""
+    lines = (" ".join([text, *sorted(lost[text])]) for text in sorted(lost))
+    exact = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+    # The letters in it keep `pulumi config set` from reading it as a number.
+    return f"lose-{len(lost)}-{exact}"
+
+
+def by_monitor(objects: Iterable[Resource]) -> dict[SubjectKey, list[Resource]]:
+    """Returns our objects by subject, with each Probe apart: it and a scrape are two monitors."""
+    every = list(objects)
+    probes = sharing.by_subject(resource for resource in every if resource.ref.kind == "Probe")
+    others = sharing.by_subject(resource for resource in every if resource.ref.kind != "Probe")
+    return others | {(ns, mark + _PROBED): probe for (ns, mark), probe in probes.items()}
+
+
+def monitors_among(objects: Iterable[Resource]) -> list[Resource]:
+    return [resource for resource in objects if resource.ref.kind in kinds.MONITORS]
+
+
+class LossFinder:
+    """Finds the monitors that a plan loses, and the cause of each loss."""
+
+    def __init__(self, plan: Plan, inputs: Inputs, cluster: Inventory) -> None:
+        self._plan, self._cluster = plan, cluster
+        self._sources, self._settings = inputs.sources, inputs.settings
+        self._present, self._planned = by_monitor(plan.present), by_monitor(plan.objects)
+        self._changes = {change.ref: change for change in plan.changes if not change.is_patch}
+        self._is_cluster_a_source = any(source.cluster for source in self._settings.sources)
+
+    def losses(self) -> list[Loss]:
+        return sorted(
+            [*self._deleted(), *self._hidden(), *self._detached()], key=lambda loss: loss.text
+        )
+
+    def monitor_count(self) -> int:
+        """Returns how many monitors the stack has, leaving out those whose subject is gone."""
+        return sum(
+            any(self._is_in_reach(live.ref) for live in objects)
+            and (key in self._planned or not self._is_gone(_subject_of(key)))
+            for key, objects in self._present.items()
+        )
+
+    def _is_in_reach(self, ref: Ref) -> bool:
+        return ref in self._plan.state.objects or self._settings.manages(ref.namespace)
+
+    def _is_deleted(self, ref: Ref) -> bool:
+        change = self._changes.get(ref)
+        return change is not None and change.action == "delete" and change.is_in_state
+
+    def _deleted(self) -> Iterator[Loss]:
+        """Yields the subjects that still exist, and that the plan leaves without a monitor."""
+        for key, objects in self._present.items():
+            after, subject = self._planned.get(key, []), _subject_of(key)
+            if after and (monitors_among(after) or not monitors_among(objects)):
+                continue
+            deletions = tuple(
+                self._changes[live.ref] for live in objects if self._is_deleted(live.ref)
+            )
+            if not deletions or live_objects.is_going(subject.namespace, self._cluster):
+                continue
+            if not self._is_gone(subject):
+                monitor = _main_object(objects)
+                is_cluster_edit = self._is_withdrawn_in_cluster(subject, monitor)
+                yield Loss(_name(monitor, key) + _DELETED, subject, deletions, is_cluster_edit)
+
+    def _hidden(self) -> Iterator[Loss]:
+        """Yields the monitors that a server selects now, and would not once the plan is applied."""
+        existing = (change.live for change in self._changes.values() if change.live)
+        for key, objects in by_monitor(existing).items():
+            planned = {
+                monitor.ref: monitor for monitor in monitors_among(self._planned.get(key, []))
+            }
+            # An external subject may have several monitors, and servers select each kind apart.
+            for monitor in monitors_among(objects) if planned else ():
+                successor = planned.get(monitor.ref) or planned[min(planned)]
+                if loss := self._hidden_loss(key, monitor, successor):
+                    yield loss
+                    break
+
+    def _hidden_loss(self, key: SubjectKey, monitor: Resource, successor: Resource) -> Loss | None:
+        cluster, is_cluster_edit = self._cluster, False
+        if cluster.forbidden.intersection(kinds.SERVERS):
+            # With the servers out of sight, any label that goes may be the one they select on.
+            dropped = dict(monitor.labels.items() - successor.labels.items())
+            dropped.pop(ownership.OWNER_LABEL, None)
+            if not dropped:
+                return None
+            server = f"any server that selects on {min(dropped)}"
+        else:
+            blinded = _servers_losing(monitor, successor, cluster)
+            if not blinded:
+                return None
+            server = str(blinded[0])
+            # As when a team labels our monitors by hand, for a Prometheus of its own.
+            is_local = all(ref.namespace == monitor.ref.namespace for ref in blinded)
+            is_cluster_edit = self._is_cluster_a_source and is_local
+        text = f"{_name(monitor, key)} (hidden from {server})"
+        return Loss(text, _subject_of(key), (self._changes[monitor.ref],), is_cluster_edit)
+
+    def _detached(self) -> Iterator[Loss]:
+        """Yields the hand-written monitors that lose a Service when its label is taken away."""
+        by_ref = defaultdict[Ref, list[PlannedChange]](list)
+        for change in self._plan.changes:
+            if not (change.is_patch and change.is_in_state and change.live):
+                continue
+            keeps_label = change.planned is not None and links.LABEL in change.planned.labels
+            if keeps_label or live_objects.is_going(change.ref.namespace, self._cluster):
+                continue
+            for monitor in live_objects.relying_on_patch(change.live, self._cluster):
+                # A managed monitor that is deleted has been counted.
+                if not ownership.is_generated(monitor) and not self._is_deleted(monitor.ref):
+                    by_ref[monitor.ref].append(change)
+        for ref, unlabellings in by_ref.items():
+            is_cluster_edit = (
+                self._is_read_from_cluster(ref)
+                and "rancher" in self._settings.conventions
+                and not self._changes.get(ref)
+            )
+            text = f"{ref} (detached from its Services)"
+            yield Loss(text, ref, tuple(unlabellings), is_cluster_edit)
+
+    def _is_gone(self, subject: Ref) -> bool:
+        """Returns whether complete lists show the subject to be gone, as a finished Job is."""
+        # The controller of some pods may be of a kind that we do not read. It goes with its pods.
+        proof = (subject.kind,) if subject.kind in kinds.KINDS else kinds.BUILT_IN_WORKLOADS
+        return (
+            bool(subject.name)
+            and all(self._cluster.lists(kind, subject.namespace) for kind in proof)
+            and not (self._cluster.get(subject) or self._sources.get(subject))
+            and _key_of(subject) not in self._subjects_in_sight
+        )
+
+    def _is_withdrawn_in_cluster(self, subject: Ref, monitor: Resource) -> bool:
+        """Returns whether the request for a monitor was taken away, or covered, in the cluster."""
+        settings = self._settings
+        if ownership.is_hand_written(monitor) or subject.kind == "Monitor":
+            return False
+        if monitor.ref.kind == "Probe":
+            reads_probes = settings.prober is not None and "prometheus.io" in settings.conventions
+            return reads_probes and self._is_read_from_cluster(subject)
+        if _key_of(subject) in self._covered:
+            return self._is_cluster_a_source
+        return self._is_read_from_cluster(subject) and _key_of(subject) not in self._switched_off
+
+    def _is_read_from_cluster(self, ref: Ref) -> bool:
+        """Returns whether the stack takes this object from the cluster, and from no file."""
+        in_sources = self._sources.get(ref)
+        is_in_a_file = in_sources is not None and in_sources.origin is not None
+        is_managed = self._settings.manages(ref.namespace)
+        return self._is_cluster_a_source and is_managed and not is_in_a_file
+
+    @cached_property
+    def _subjects_in_sight(self) -> set[SubjectKey]:
+        inventories = [self._cluster]
+        if self._sources is not self._cluster:
+            inventories.append(self._sources)
+        return {
+            _key_of(subject.ref)
+            for inventory in inventories
+            for subject in subjects.subjects_in(inventory)
+        }
+
+    @cached_property
+    def _covered(self) -> set[SubjectKey]:
+        findings = self._plan.findings
+        return {_key_of(note.object) for note in findings if note.check == plan_checks.COVERED.id}
+
+    @cached_property
+    def _switched_off(self) -> set[SubjectKey]:
+        """The subjects that ask by a default convention which the stack's settings leave out."""
+        unread = set(Settings.model_fields["conventions"].default) - set(self._settings.conventions)
+        intents = precedence.read(self._sources, unread)[0] if unread else ()
+        return {_key_of(intent.subject.ref) for intent in intents if intent.convention}
+
+
+def _servers_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> list[Ref]:
+    """Returns the servers that select the monitor, and would not select its successor."""
+    selecting = list(selection.servers_selecting(monitor, cluster))
+    for other in scrapers.servers_in(cluster):
+        if selection.selects(other, monitor, cluster):
+            selecting.append(other)
+    return [server.ref for server in selecting if not selection.selects(server, successor, cluster)]
+
+
+def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:
+    """Returns a watcher's losses within the window, less the monitors that have come back."""
+    if inputs.watched_at is None or not plan.state.losses:
+        return {}
+    window = (durations.milliseconds(inputs.settings.deletion_guard.window) or 0) / 1000
+    back = {
+        _name(_main_object(objects), key) + _DELETED
+        for key, objects in by_monitor(plan.present).items()
+    }
+    return {
+        text: when
+        for text, when in plan.state.losses.items()
+        if inputs.watched_at - when < window and text.removeprefix(_BY_CLUSTER_EDIT) not in back
+    }
+
+
+def _record_of(loss: Loss) -> str:
+    """Returns the key under which the state remembers a watcher's loss."""
+    return _BY_CLUSTER_EDIT + loss.text if loss.is_cluster_edit else loss.text
+
+
+def _digest_of(losses: Collection[Loss]) -> str:
+    return digest({loss.text: map(_identity, loss.changes) for loss in losses})
+
+
+def _identity(change: PlannedChange) -> str:
+    """Returns a text that the live object never has again once the change is made."""
+    assert change.live is not None
+    uid = change.live.metadata.get("uid", "")
+    if change.action == "delete" and not change.is_patch:
+        return str(uid)
+    return f"{uid}@{change.live.metadata.get('resourceVersion', '')}"
+
+
+def _subject_of(key: SubjectKey) -> Ref:
+    spelling, _, name = key[1].removesuffix(_PROBED).partition("/")
+    return Ref(kinds.spelled(spelling), key[0], name)
+
+
+def _key_of(subject: Ref) -> SubjectKey:
+    return subject.namespace, ownership.subject_mark(subject)
+
+
+def _name(monitor: Resource, key: SubjectKey) -> str:
+    return f"{monitor.ref} for {key[1]}" if sharing.is_shared(monitor) else str(monitor.ref)
+
+
+def _main_object(objects: list[Resource]) -> Resource:
+    """Returns a subject's first monitor or, if it has none, its first object."""
+    return min(monitors_among(objects) or objects, key=lambda resource: resource.ref)
