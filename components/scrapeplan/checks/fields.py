@@ -41,7 +41,7 @@ def refused(route: Route) -> Fault | None:
     """Returns a fault if Prometheus refuses some of the targets, which only its log would show."""
     if not route.pool.invalid:
         return None
-    message = f"Prometheus refuses one or more of the targets: {route.pool.invalid}"
+    message = f"Prometheus cannot scrape one or more of the targets: {route.pool.invalid}"
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
     groups = route.monitor.static_configs
     location = route.monitor.locate(*groups[0].path[:2]) if groups else route.locate("relabelings")

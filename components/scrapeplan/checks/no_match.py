@@ -8,6 +8,7 @@ from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
+from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
@@ -53,6 +54,38 @@ def how_to_look_in(namespace: str, route: Route) -> str:
     return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
 
 
+def shared_meta_label(route: Route, selectables: Selectables) -> Fault | None:
+    """Returns the fault of a selector that matches nothing because two keys are one meta label.
+
+    The operator turns a selector into relabelings, which see `a.b` and `a/b` alike as `a_b`.
+    """
+    monitor, selector = route.monitor, route.monitor.selector
+    if route.pool.sources or monitor.uses_role_selector or not monitor.kind.selects:
+        return None
+    is_for_pods = monitor.kind.selects == "Pod"
+    index = selectables.templates if is_for_pods else selectables.services
+    matching = index.matching(selector, namespaces_of(route.pool))
+    labels = matching[0].labels if matching else selectors.equalities(selector)
+    for requirement in selectors.requirements(selector):
+        key = requirement["key"]
+        rivals = [
+            other
+            for other in sorted(labels)
+            if sanitised(other) == sanitised(key) and labels[other] != labels.get(key)
+        ]
+        if rivals and requirement["operator"] != "Exists":
+            message = (
+                f"no {'pod' if is_for_pods else 'Service'} matches the monitor: Prometheus cannot "
+                f"tell the label {key} from {rivals[0]}, since it reads both as {sanitised(key)}"
+            )
+            fix = "Select by another label, or set spec.selectorMechanism to RoleSelector."
+            location = monitor.locate("spec", "selector")
+            if is_for_pods:
+                return Fault("pods", monitor_checks.NO_PODS, message, fix, location)
+            return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
+    return None
+
+
 def no_service(route: Route, selectables: Selectables) -> Fault:
     """Returns the fault of a monitor whose selector matches no Service."""
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
@@ -65,6 +98,9 @@ def no_service(route: Route, selectables: Selectables) -> Fault:
     if subject := subject_of(monitor):
         why = f"it was generated for {subject}, and its Service is gone or has lost a label"
         fix = f"Run `pulumi up`, or remove {editable(monitor)}."
+    elif closest and selectors.matches(selector, closest.labels):
+        why = f"{_name(closest)} has the labels that it wants, but discovery does not offer it"
+        fix = f"Run `scrapeplan explain {closest.resource.ref}` to see where it is left out."
     elif not is_near and (
         elsewhere := selectables.services.example(selector, monitor.ref.namespace)
     ):

@@ -40,13 +40,15 @@ def cause(route: Route, selectables: Selectables) -> Fault | None:
         return None
     if refusal := refused.cause(route):
         return refusal
+    if collision := no_match.shared_meta_label(route, selectables):
+        return collision
     if unknowns(route):
         is_sure = _has_seen_every_namespace(pool) and not gaps.made_beside(
             pool, route.monitor.selector
         )
         return ports.unknown_to_services(route) if is_sure else None
     if pool.invalid:
-        message = f"Prometheus refuses every target: {pool.invalid}"
+        message = f"Prometheus can scrape no target: {pool.invalid}"
         fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
         location = route.locate("relabelings")
         return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)

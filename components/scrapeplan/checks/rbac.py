@@ -12,7 +12,7 @@ from scrapeplan.inventory import kinds, rbac, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.rbac import Binding, PolicyRule
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.inventory.scrapers import OtherServer
+from scrapeplan.inventory.scrapers import OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
@@ -251,9 +251,8 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
 def _without_account(route: Route, server: Server) -> Fault:
     account = server.service_account
     message = f"{server.ref} discovers nothing: its service account {account.qualified} was deleted"
-    field = (
-        "serviceAccountName" if server.ref.kind in (*kinds.SERVERS, "VMAgent") else "serviceAccount"
-    )
+    is_named = server.ref.kind in (*kinds.SERVERS, *victoriametrics.SERVERS)
+    field = "serviceAccountName" if is_named else "serviceAccount"
     fix = f"Keep the account, or give the server another with {field}."
     location = server.locate("spec", field)
     check = monitor_checks.FORBIDDEN

@@ -80,7 +80,7 @@ def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
     """With no Prometheus in the input, one is assumed that selects all, unless told otherwise."""
     servers = rulers.in_inventory(inventory)
     # The VictoriaMetrics operator converts PrometheusRules, for a VMAlert to load.
-    is_listed = "Prometheus" in inventory.listed and not inventory.of_kind("VMAgent")
+    is_listed = "Prometheus" in inventory.listed and not inventory.of_kind("VMAgent", "VMSingle")
     is_whole = has_every_server or is_listed or inventory.of_kind("Prometheus")
     outcomes, scopes = {}, {}
     rules: list[Rule] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from scrapeplan.inventory import kinds, monitors, scrapers, selection, servers
+from scrapeplan.inventory import kinds, monitors, openshift, scrapers, selection, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
@@ -124,9 +124,8 @@ def predict(
     ran = _still_valid(earlier, inventory) if earlier else {}
     outcomes = []
     for server in running:
-        # Its gaps name the server.
-        is_odd = bool(gaps.of_configuration(server)) or bool(server and server.shards_by_zone)
-        outcomes += [_outcome(server, each, cluster, {} if is_odd else ran) for each in wanted]
+        reusable = ran if _may_reuse(server, inventory) else {}
+        outcomes += [_outcome(server, monitor, cluster, reusable) for monitor in wanted]
     for other, each in scrapers.pairs(inventory):
         if only is None or only(each):
             outcomes.append(_under_other(other, each, cluster))
@@ -137,6 +136,15 @@ def predict(
 def _may_assume_server(inventory: Inventory) -> bool:
     is_refused = any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
     return not is_refused and not scrapers.replace_prometheus(inventory)
+
+
+def _may_reuse(server: Server | None, inventory: Inventory) -> bool:
+    """Returns whether outcomes that have the same `job_settings` hold for this server too."""
+    if server is None:
+        # No `job_settings` show that OpenShift's Prometheus rejects a monitor.
+        return not openshift.monitors_user_workloads(inventory)
+    # These give gaps that name the server.
+    return not gaps.of_configuration(server) and not server.shards_by_zone
 
 
 def _key(server: Server | None, monitor: Monitor) -> _Key:

@@ -89,7 +89,7 @@ def servers_in(inventory: Inventory) -> list[OtherServer]:
         server = _server(each)
         if server is None or opentelemetry.collector_of(each) in inventory.objects:
             continue
-        if each.ref.kind == "VMAgent" and not victoriametrics.converts(inventory):
+        if each.ref.kind in victoriametrics.SERVERS and not victoriametrics.converts(inventory):
             own = {k: v for k, v in server.selectors.items() if k in victoriametrics.MONITORS}
             server = replace(server, reads=tuple(victoriametrics.MONITORS), selectors=own)
         found.append(server)
@@ -112,13 +112,13 @@ def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
     running, own = servers_in(inventory), monitors_in(inventory)
     # One that a change deletes is not assumed in its own place.
     earlier = servers_in(inventory.base) if inventory.base else []
-    if all(each.ref.kind != "VMAgent" for each in (*running, *earlier)):
+    if all(each.ref.kind not in victoriametrics.SERVERS for each in (*running, *earlier)):
         running.append(victoriametrics.ASSUMED)
     # There is room for one VMServiceScrape of a name, so a written one keeps a copy out.
     taken = {victoriametrics.original_of(e) for e in own if e.ref.kind in victoriametrics.MONITORS}
     for server in (*running, azure.SERVER, google.SERVER):
         for each in _of_kinds(server.reads, own, inventory):
-            if server.ref.kind != "VMAgent" or each.ref not in taken:
+            if server.ref.kind not in victoriametrics.SERVERS or each.ref not in taken:
                 yield server, each
 
 

@@ -46,6 +46,7 @@ _checked = conformer({"spec": _SPEC})
 _POD = "__meta_kubernetes_pod_"
 _NAME, _TYPE = "top_level_controller_name", "top_level_controller_type"
 _DEFAULT_METADATA = ("container", "namespace", "pod", _NAME, _TYPE)
+_ACTIONS = ("drop", "hashmod", "keep", "labeldrop", "labelkeep", "replace")
 _PROTECTED = ("__address__", "cluster", "instance", "job", "location", "namespace", "project_id")
 
 
@@ -69,7 +70,7 @@ def monitor(resource: Resource) -> OtherMonitor:
         each._replace(pool=f"{each.pool.rpartition('/')[0]}/{fields.get('port', '')}")
         for each, fields in zip(view.endpoints, written, strict=True)
     )
-    return replace(view, endpoints=tuple(endpoints))
+    return replace(view, endpoints=tuple(endpoints), protected_labels=_PROTECTED)
 
 
 def _endpoint(fields: Json, resource: Resource) -> Json:
@@ -152,7 +153,7 @@ def _defects(spec: Json) -> Iterator[Defect]:
         ports.add(str(port))
         for j, rule in enumerate(endpoint.get("metricRelabeling", ())):
             action, where = (rule.get("action") or "replace").lower(), (*at, "metricRelabeling", j)
-            if action == "labelmap":
-                yield Defect("the action labelmap is not allowed", "Use replace.", where)
+            if action not in _ACTIONS:
+                yield Defect(f"the action {action} is not allowed", "Use replace.", where)
             elif action in ("replace", "hashmod") and rule.get("targetLabel") in _PROTECTED:
                 yield Defect(f"the label {rule['targetLabel']} is protected", other_label, where)

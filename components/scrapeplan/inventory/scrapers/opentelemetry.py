@@ -49,7 +49,8 @@ def conformed(body: Json) -> Json:
     if body["kind"] == COLLECTOR:
         allocator = _OLD_ALLOCATOR if _is_old(body) else _ALLOCATOR
         shape = {
-            "targetAllocator": allocator | {"enabled": bool},
+            "targetAllocator": allocator | {"enabled": bool, "allocationStrategy": Text},
+            "mode": Text,
             "hostNetwork": bool,
             "serviceAccount": Text,
         }
@@ -70,6 +71,12 @@ def conformed(body: Json) -> Json:
             if (receivers := [e for e in named if _scrapes(e) and (e in defined or not defined)])
         }
         spec["config"] = {"service": {"pipelines": scraping}}
+    # Only a whole config shows that this is no patch, and so that what is absent has its default.
+    is_whole = all(_in_config(written, part) for part in ("receivers", "exporters", "service"))
+    if is_whole and "config" in spec and "targetAllocator" in spec:
+        spec["config"]["receivers"] = {name: {} for name in map(str, defined) if _scrapes(name)}
+        spec.setdefault("mode", "deployment")
+        spec["targetAllocator"].setdefault("allocationStrategy", "consistent-hashing")
     return spec
 
 
@@ -171,6 +178,24 @@ def _defects(spec: Json, at: tuple[str, ...]) -> Iterator[Defect]:
     if "config" in spec and not dig(spec, "config", "service", "pipelines"):
         fix = "Add the receiver `prometheus` to a metrics pipeline."
         yield Defect("has no pipeline with a Prometheus receiver", fix, ("spec", "config"))
+    yield from _webhook_defects(spec)
+
+
+def _webhook_defects(spec: Json) -> Iterator[Defect]:
+    """Yields what the operator's `validateTargetAllocatorConfig` refuses in a collector."""
+    mode, strategy = spec.get("mode"), dig(spec, "targetAllocator").get("allocationStrategy")
+    refused = "is refused by its operator, since"
+    if mode in ("deployment", "sidecar"):
+        reason = f"{refused} the mode {mode} can have no target allocator"
+        yield Defect(reason, "Set spec.mode to statefulset.", ("spec", "mode"))
+    elif mode and strategy and (mode == "daemonset") != (strategy == "per-node"):
+        reason = f"{refused} the mode {mode} cannot have the allocationStrategy {strategy}"
+        fix = "Use the mode daemonset and the strategy per-node together, or neither."
+        yield Defect(reason, fix, ("spec", "mode"))
+    receivers = dig(spec, "config").get("receivers")
+    if receivers is not None and "prometheus" not in receivers:
+        reason = f"{refused} a target allocator needs a receiver named just `prometheus`"
+        yield Defect(reason, "Give the receiver that name.", ("spec", "config", "receivers"))
 
 
 def _is_old(body: Json) -> bool:

@@ -24,6 +24,8 @@ class OtherMonitor(Monitor):
 
     # Why its own operator rejects it, where prometheus-operator has no such rule.
     defect: Defect | None = None
+    # The labels that its operator lets no metric relabeling drop.
+    protected_labels: tuple[str, ...] = ()
     # Why nothing can be said of it.
     doubt: str = ""
     # Its settings that the engine does not model.

@@ -1,4 +1,4 @@
-"""VMServiceScrape, VMPodScrape and VMAgent.
+"""VMServiceScrape, VMPodScrape, and the two servers VMAgent and VMSingle.
 
 Their operator writes the same relabelings as prometheus-operator: see `generateServiceScrapeConfig`
 and `generatePodScrapeConfig`. It also copies each of the operator's monitors to a namesake of its
@@ -18,7 +18,7 @@ from scrapeplan.inventory.workload_shapes import LABELS, SELECTOR
 
 # Each kind, with the operator's kind that is copied to it.
 MONITORS = {"VMPodScrape": "PodMonitor", "VMServiceScrape": "ServiceMonitor"}
-SERVERS = ("VMAgent",)
+SERVERS = ("VMAgent", "VMSingle")
 ASSUMED = records.implied(Ref("VMAgent", "", "(assumed)"), tuple(MONITORS))
 
 # Starts the names of the fields by which a VMAgent selects each kind.
@@ -100,7 +100,7 @@ _KEEPS_ITS_OWN = ("operator.victoriametrics.com/ignore-prometheus-updates", "ena
 
 
 def conformed(body: Json) -> Json:
-    """Returns the checked spec. Of a VMAgent, only what is read stays. Raises ShapeError."""
+    """Returns the checked spec. Of a server, only what is read stays. Raises ShapeError."""
     is_agent = body["kind"] in SERVERS
     spec: Json = conformer({"spec": _AGENT if is_agent else _SCRAPE})(body).get("spec", {})
     if is_agent:
@@ -135,9 +135,9 @@ def monitor(resource: Resource) -> OtherMonitor:
 
 
 def server(resource: Resource) -> OtherServer | None:
-    """Returns the view of a VMAgent, or None if it only takes in what others push."""
-    spec, name = resource.spec, resource.ref.name
-    if spec.get("ingestOnlyMode"):
+    """Returns the view of a server, or None if it only takes in what others push."""
+    spec, name, program = resource.spec, resource.ref.name, resource.ref.kind.lower()
+    if is_ingest_only(resource):
         return None
     by_label, by_namespace = dict[str, Json](), dict[str, Json]()
     for kind in _PREFIXES:
@@ -157,14 +157,19 @@ def server(resource: Resource) -> OtherServer | None:
         defect=_ONLY_PODS if spec.get("daemonSetMode") and by_label else None,
         replicas_field="replicaCount",
         pod_selector={
-            "app.kubernetes.io/name": "vmagent",
+            "app.kubernetes.io/name": program,
             "app.kubernetes.io/instance": name,
             "app.kubernetes.io/component": "monitoring",
             "managed-by": "vm-operator",
         },
-        pod_account=spec.get("serviceAccountName") or f"vmagent-{name}",
+        pod_account=spec.get("serviceAccountName") or f"{program}-{name}",
         has_own_rights=not spec.get("serviceAccountName"),
     )
+
+
+def is_ingest_only(resource: Resource) -> bool:
+    """Returns whether a server scrapes nothing. That is the default for a VMSingle alone."""
+    return bool(resource.spec.get("ingestOnlyMode", resource.ref.kind == "VMSingle"))
 
 
 def selectors_for(kind: str, spec: Json) -> tuple[Json | None, Json | None]:

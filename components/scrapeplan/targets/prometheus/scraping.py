@@ -236,10 +236,13 @@ def _numbered(rule: Rule, shard: str) -> Rule:
 
 
 def _problem(labels: Labels) -> str | None:
-    """Returns why Prometheus's `PopulateLabels` would refuse the target, or None."""
+    """Returns why the target cannot be scraped, or None. Models Prometheus's `PopulateLabels`."""
     address = labels.get("__address__")
     if not address:
         return "it has no address"
+    if address.startswith(":"):
+        # Prometheus lists such a target, but its scrapes never reach the pod.
+        return f'its address "{address}" has no host, and so leads to Prometheus itself'
     if "/" in address:
         return f'its address "{address}" is more than a host and a port'
     interval, timeout = labels.get("__scrape_interval__", ""), labels.get("__scrape_timeout__", "")

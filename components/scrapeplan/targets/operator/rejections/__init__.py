@@ -5,7 +5,7 @@ One fault costs the whole monitor.
 
 from collections.abc import Iterator
 
-from scrapeplan.inventory import monitors, servers
+from scrapeplan.inventory import monitors, openshift, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Resource
@@ -49,10 +49,14 @@ def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> It
     yield from settings.faults(monitor, server)
     if monitor.kind.has_prober:
         yield from probes.faults(monitor, versions.of(server))
+    # Of a server that is not in the input, only OpenShift's is known to deny files.
+    denier = server or openshift.server_of(monitor, inventory)
     for endpoint in monitor.endpoints:
         yield from settings.timing_faults(endpoint, monitor.kind, server)
-        yield from connections.faults(endpoint, monitor.kind, server) if is_strict else ()
+        yield from connections.faults(endpoint, monitor.kind, denier) if is_strict else ()
         yield from relabelings.faults(endpoint, endpoint.path, versions.of(server))
+        if isinstance(monitor, OtherMonitor):
+            yield from relabelings.protected_label_faults(endpoint, monitor.protected_labels)
         yield from references.faults(endpoint, monitor.ref.namespace, inventory)
     if is_strict:
         yield from unloadable.faults(monitor, server or servers.DEFAULT)

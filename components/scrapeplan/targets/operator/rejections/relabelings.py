@@ -1,7 +1,7 @@
 """Faults in relabelings and metric relabelings."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -67,6 +67,19 @@ def legacy_name_faults(endpoint: Endpoint) -> Iterator[Rejection]:
                 reason = f'"{name}" is not a label name under nameValidationScheme: Legacy'
                 fix = "Use letters, digits and `_`."
                 yield Rejection(reason, fix, (*endpoint.path, *path, i, field))
+
+
+def protected_label_faults(endpoint: Endpoint, protected: Sequence[str]) -> Iterator[Rejection]:
+    """Yields each metric relabeling that would drop a label that Google's operator protects."""
+    for i, rule in enumerate(endpoint.metric_relabelings):
+        action = rule.action.lower()
+        if action not in ("labeldrop", "labelkeep") or regexes.fault(rule.regex):
+            continue
+        matches, drops_matches = regexes.matcher(rule.regex), action == "labeldrop"
+        if dropped := [name for name in protected if bool(matches(name)) == drops_matches]:
+            reason = f"the {action} rule would drop the protected label {dropped[0]}"
+            fix = f"Change the regex, so that these stay: {', '.join(dropped)}."
+            yield Rejection(reason, fix, (*endpoint.path, "metricRelabeling", i, "regex"))
 
 
 def faults_of_rules(
