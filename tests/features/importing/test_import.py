@@ -84,6 +84,14 @@ def test_the_file_is_clean_and_only_yes_labels(cluster, run):
     assert cluster.labelled == [("web", {"scrapeplan/owner": "unclaimed"})]
 
 
+@rows("flags", looking=[], labelling=["--yes"])
+def test_it_says_what_deletes_an_imported_monitor_and_how_to_give_one_back(cluster, run, flags):
+    cluster.objects = [service_monitor()]
+    said = run(*flags)[2]
+    assert "deleting its file or running `pulumi destroy` deletes it from the cluster" in said
+    assert "move its file to a source without `manage: true` and run `pulumi up`" in said
+
+
 @rows(
     "metadata, reason",
     helm=(

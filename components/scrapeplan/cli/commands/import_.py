@@ -13,6 +13,12 @@ from scrapeplan.inventory import ownership
 from scrapeplan.reports import objects as object_reports
 from scrapeplan.reports.text import printable
 
+_DELETION_NOTE = (
+    "Once the stack has taken a monitor over, deleting its file or running `pulumi destroy` "
+    "deletes it from the cluster. To give one back instead, move its file to a source without "
+    "`manage: true` and run `pulumi up`. To give all back, remove `manage` and run `pulumi up`."
+)
+
 
 def import_(
     stack: Annotated[
@@ -45,11 +51,13 @@ def import_(
         print(printable(_line(step)), flush=True)
     if not (filed := done["wrote"] + done["kept"]):
         options.say("There is no monitor to import.")
-    elif yes:
+        return
+    if yes:
         them = counted(filed, "monitor")
         options.say(f"Commit the files. The next `pulumi up` takes over {them} in place.")
     else:
         options.say("The cluster was not changed. Add --yes to let the stack take these over.")
+    options.say(_DELETION_NOTE)
 
 
 def _line(step: Step) -> str:
