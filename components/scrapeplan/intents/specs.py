@@ -223,7 +223,7 @@ def read(
         for field, choices in spec.choices.items():
             nearby = candidates[resource.ref.namespace, field]
             for i, choice in enumerate(choices):
-                chosen = _chosen(choice, nearby)
+                chosen = _chosen(choice, nearby, inventory)
                 for subject in chosen:
                     if spec.endpoints:
                         yield _narrowed(spec.intent(subject, place, spec.attach), choice)
@@ -244,16 +244,33 @@ def _spelling(name: str) -> str:
     return f"{kinds.spelled(kind or 'service').lower()}/{name}".removeprefix("service/")
 
 
-def _chosen(choice: Choice, nearby: dict[str, Subject]) -> list[Subject]:
+def _chosen(choice: Choice, nearby: dict[str, Subject], inventory: Inventory) -> list[Subject]:
     if choice.selector is None:
         named = nearby.get(_spelling(choice.name or ""))
         return [named] if named else []
     selector = choice.selector.given()
+
+    def is_selected(member: Resource) -> bool:
+        # A running Rollout is read through its ReplicaSets, which lack the Rollout's own labels.
+        carriers = filter(None, (member, workloads.custom_owner(member, inventory)))
+        return any(selectors.matches(selector, _labels(carrier)) for carrier in carriers)
+
     narrowed = (
-        Subject(each.ref, tuple(m for m in each.members if selectors.matches(selector, _labels(m))))
-        for each in nearby.values()
+        Subject(subject.ref, tuple(filter(is_selected, subject.members)))
+        for subject in nearby.values()
     )
-    return [each for each in narrowed if each.members]
+    return [subject for subject in narrowed if subject.members]
+
+
+def needs_own_labels(spec: Resource, workload: Resource) -> bool:
+    """Returns whether a spec selects a workload by labels that its pods do not have."""
+    choices = parse(spec).workloads
+    given = [choice.selector.given() for choice in choices if choice.selector is not None]
+    return any(
+        selectors.matches(selector, _labels(workload))
+        and not selectors.matches(selector, workloads.pod_labels(workload))
+        for selector in given
+    )
 
 
 def _labels(member: Resource) -> Labels:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents import keys
-from scrapeplan.intents.records import Intent
+from scrapeplan.intents import keys, specs
+from scrapeplan.intents.records import Intent, Place
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
@@ -26,8 +26,7 @@ def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
     kind = kinds.KINDS[workload.body["kind"]]
     # A Rollout has an origin too if it takes its template from a file.
     is_live = workload.origin is None or "resourceVersion" in workload.metadata
-    places = (each.place for each in intent.scrapes)
-    is_on_itself = any(e.resource is workload and e.path[:1] == ("metadata",) for e in places)
+    is_on_itself = any(_is_read_from(workload, scrape.place) for scrape in intent.scrapes)
     if not (kind.name in inventory.listed and is_live and (is_on_itself or intent.is_inherited)):
         return draft
     mark = {ownership.READ_FROM_ANNOTATION: kind.resource}
@@ -35,6 +34,13 @@ def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
     if shared := draft.shared:
         shared = shared._replace(service=drafts.with_annotations(shared.service, mark))
     return replace(draft, objects=objects, shared=shared)
+
+
+def _is_read_from(workload: Resource, request: Place) -> bool:
+    """Returns whether a request rests on the workload's own annotations or labels."""
+    if request.resource.ref.kind == "Monitor":
+        return specs.needs_own_labels(request.resource, workload)
+    return request.resource is workload and request.path[:1] == ("metadata",)
 
 
 def held(
