@@ -53,7 +53,7 @@ _NAMES = {
     "StatefulSet": _DNS_LABEL,
 }
 # Flux, Kustomize or a template fills these in before the API server sees them.
-_PLACEHOLDER = re.compile(r"\$[{(]|\{\{")
+PLACEHOLDER = re.compile(r"\$[{(]|\{\{")
 # `monitor/rejected` has better advice for a bare number here. A status is not applied.
 _JUDGED_ELSEWHERE = frozenset({"interval", "scrapeInterval", "scrapeTimeout", "status"})
 
@@ -96,9 +96,10 @@ def of(resource: Resource, written: Json) -> list[Refusal]:
 
 
 def admitted(inventory: Inventory) -> Inventory:
-    """Returns the inventory without the refused objects."""
-    refused = [e.resource.ref for e in inventory.refusals]
-    return inventory.changed(remove=refused) if refused else inventory
+    """Returns the inventory without the refused objects. A refused update leaves the old one."""
+    refused = [refusal.resource.ref for refusal in inventory.refusals]
+    kept = filter(None, (refusal.stays_as for refusal in inventory.refusals))
+    return inventory.changed(kept, remove=refused) if refused else inventory
 
 
 def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
@@ -230,7 +231,7 @@ def _number(holder: Json, field: str, path: FieldPath) -> _Faults:
 
 
 def _ip(text: str, version: int | None, path: FieldPath) -> _Faults:
-    if _PLACEHOLDER.search(text):
+    if PLACEHOLDER.search(text):
         return
     try:
         address = ipaddress.ip_address(text)
@@ -254,7 +255,7 @@ def _labels(labels: Any, path: FieldPath) -> _Faults:
 # The names of namespaces, containers and ports come up again and again.
 @lru_cache(maxsize=1024)
 def _fits(pattern: str, text: str) -> bool:
-    return bool(re.fullmatch(pattern, text) or _PLACEHOLDER.search(text))
+    return bool(re.fullmatch(pattern, text) or PLACEHOLDER.search(text))
 
 
 def _text(text: str, wanted: _Format, path: FieldPath) -> _Faults:

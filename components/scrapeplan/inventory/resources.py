@@ -49,6 +49,8 @@ class Origin:
     location_of: Callable[[FieldPath], Location] | None = None
     # For a base's rendered object that the working tree lacks: the edit that takes it away.
     removed_at: Location | None = None
+    # Whether its deployer deletes it and creates it again when the API server refuses an update.
+    is_recreated: bool = False
 
     def locate(self, *path: str | int) -> Location:
         if self.location_of:
