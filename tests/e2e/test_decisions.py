@@ -5,6 +5,7 @@ import json
 import yaml
 
 from tests.builders import deployment, manifest, service, service_monitor
+from tests.pipeline.test_coverage import SAME_LABELS
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
 WEB = "web-metrics-752b78"
@@ -12,7 +13,8 @@ WEB = "web-metrics-752b78"
 
 def test_ours_stays_until_the_files_monitor_is_in_the_cluster(box, ns, project):
     web = deployment("web", ASKS, namespace=ns)
-    spec = {"selector": web["spec"]["selector"], "podMetricsEndpoints": [{"port": "metrics"}]}
+    endpoints = [{"port": "metrics", "relabelings": SAME_LABELS}]
+    spec = {"selector": web["spec"]["selector"], "podMetricsEndpoints": endpoints}
     theirs = manifest("monitoring.coreos.com/v1", "PodMonitor", "web", ns, spec=spec)
     box.apply([web])
     box.settle()

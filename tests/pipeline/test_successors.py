@@ -5,6 +5,7 @@ import pytest
 from scrapeplan.pipeline import analysis, planning
 from tests.builders import deployment, manifest, prometheus, rows, service, service_monitor
 from tests.pipeline.stacks import ASKS, inputs_of, linked, up
+from tests.pipeline.test_coverage import SAME_LABELS
 from tests.scrapers import pod_monitoring
 
 WEB, QUIET = deployment("web", ASKS), deployment("web")
@@ -30,7 +31,8 @@ def server(**labels):
 
 
 def pod_monitor(labels=SELECTED, port="metrics"):
-    spec = {"selector": {"matchLabels": {"app": "web"}}, "podMetricsEndpoints": [{"port": port}]}
+    endpoints = [{"port": port, "relabelings": SAME_LABELS}]
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "podMetricsEndpoints": endpoints}
     return manifest("monitoring.coreos.com/v1", "PodMonitor", "web", labels=labels, spec=spec)
 
 
@@ -42,7 +44,9 @@ def second_run(first, files, deployed=(), forbidden=(), **settings):
     return plan, sorted(each.check for each in analysis.findings_on_ours(inputs, plan))
 
 
-BY_SERVICE = service_monitor(labels=SELECTED)
+BY_SERVICE = service_monitor(
+    labels=SELECTED, endpoints=[{"port": "metrics", "relabelings": SAME_LABELS}]
+)
 BLIND = {"forbidden": ["Prometheus"], "monitorLabels": SELECTED}
 
 
@@ -64,8 +68,8 @@ BLIND = {"forbidden": ["Prometheus"], "monitorLabels": SELECTED}
         [WEB, pod_monitor()],
         [pod_monitor()],
         BLIND,
-        [],
-        ["intent/covered"],
+        OURS,
+        ["intent/not-covered", "scrape/duplicate"],
     ),
     its_service_in_a_file=([WEB, service(), BY_SERVICE], [BY_SERVICE], {}, OURS, HELD),
     its_service_in_a_file_and_workloads_out_of_sight=(

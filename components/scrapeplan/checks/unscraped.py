@@ -1,5 +1,6 @@
 """Scrapes that are asked for, and that no monitor carries out."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from scrapeplan.checks.faults import subject_of
@@ -9,8 +10,9 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import istio, kinds, ownership, sharing
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.intents.records import Scrape
+from scrapeplan.inventory import istio, kinds, ownership, sharing, workloads
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import coverage
 from scrapeplan.settings import Settings
@@ -56,15 +58,51 @@ def findings(
     for intent in open_intents:
         subject, members = intent.subject.ref, list(intent.subject.members)
         behind = backends.of(members[0]) if subject.kind == "Service" else members
-        left = coverage.uncovered(intent, behind, scraped)[0].scrapes
+        left = coverage.scrapes_outside(intent, behind, scraped)
         if not left or (not behind and subject in through):
+            continue
+        is_turned_off = intent.convention and intent.convention not in settings.conventions
+        if is_turned_off and not settings.owner:
+            # With no stack, a job that we cannot see may well read this annotation.
+            yield from _ports_left_behind(subject, left, behind, scraped)
             continue
         what = some(f"port {each.port or '(unnamed)'}, path {each.path}" for each in left)
         asker = f"its {intent.convention} annotation" if intent.convention else "a Monitor spec"
         fix = "Add a monitor for it. `scrapeplan render` prints one that you can apply."
         if settings.owner:  # Only a stack has one.
             fix = "Run `pulumi up` in a stack that has this object among its sources."
-        if intent.convention and intent.convention not in settings.conventions:
+        if is_turned_off:
             fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
         message = f"{asker} asks for {what}, and no monitor scrapes that"
         yield monitor_checks.NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())
+
+
+def _ports_left_behind(
+    subject: Ref,
+    scrapes: list[Scrape],
+    behind: list[Resource],
+    scraped: Collection[coverage.ScrapeKey],
+) -> Iterator[Finding]:
+    """Yields a finding for each annotated port that a workload lacks beside its metrics port."""
+    for workload in behind:
+        ports = workloads.tcp_ports(workload)
+        pod_spec = str(workloads.template(workload).get("spec"))
+        asked = {scrape.port for scrape in scrapes}
+        for scrape in scrapes:
+            likely = [
+                f"{port.name} ({port.number})"
+                for port in ports
+                if "metric" in port.name
+                and asked.isdisjoint((port.name, port.number))
+                and (workload.ref, port.number, scrape.path) not in scraped
+            ]
+            # Nothing obliges a pod to declare a port, and its flags may show that it is in use.
+            is_mentioned = re.search(rf"(?<!\d){re.escape(str(scrape.port))}(?!\d)", pod_spec)
+            if likely and isinstance(scrape.port, int) and not is_mentioned:
+                message = (
+                    f"its annotation names port {scrape.port}, and {workload.ref} does not declare "
+                    f"it. It declares {some(likely)}, which nothing scrapes"
+                )
+                fix = "If the port has moved, correct the annotation. If not, declare the port."
+                location = scrape.place.locate()
+                yield monitor_checks.UNDECLARED_PORT.finding(subject, message, fix, location)

@@ -1,19 +1,24 @@
-"""What hand-written monitors scrape: as the sources promise it, and as the cluster has it."""
+"""What hand-written monitors scrape, and whether they can stand in for generated ones."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from scrapeplan.intents import links
-from scrapeplan.inventory import istio, kinds, ownership, refusals, scrapers, selection
+from scrapeplan.inventory import istio, kinds, ownership, refusals, scrapers, selection, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import monitor_labels
-from scrapeplan.plan.coverage import Coverage, Covered
-from scrapeplan.targets.coverage import covered, scraped
+from scrapeplan.plan.coverage import Coverage, GeneratedMonitor, OtherMonitor, ScrapeKey
+from scrapeplan.targets import series
+from scrapeplan.targets.coverage import scraped
 from scrapeplan.targets.prometheus.scraping import Target
+
+_TargetsByScrape = Mapping[ScrapeKey, Sequence[Target]]
+_ALL_SERVERS = (*kinds.SERVERS, *kinds.OTHER_SCRAPERS)
 
 
 def of(
@@ -25,91 +30,170 @@ def of(
     relabels for hand-written monitors.
     """
     if all(map(ownership.is_generated, known.of_kind(*kinds.ALL_MONITORS))):
-        return Coverage({}, {})
+        return Coverage()
     # What the last run generated must not count, or one run would undo the other.
-    generated = [ref for ref, each in known.objects.items() if ownership.is_generated(each)]
+    generated = [ref for ref, resource in known.objects.items() if ownership.is_generated(resource)]
     # The cluster keeps its own version of a refused object, and is asked below.
     existing = known if inputs.cluster else refusals.admitted(known)
     written = istio.with_proxies(existing.changed(linked, generated))
-    promised = _covered(written, inputs, namespaces)
-    cluster = inputs.cluster
-    if cluster is None or not promised:
-        return Coverage(promised, promised)
-    declared = written.of_kind(*kinds.MONITORS, *kinds.SERVERS, *kinds.OTHER_SCRAPERS)
-    is_blind = not cluster.forbidden.isdisjoint(kinds.SERVERS)
-    if all(cluster.get(each.ref) is each for each in declared) and not is_blind:
-        return Coverage(promised, promised)
-    # Where the servers cannot be read, the labels that ours need are all that tells of selection.
-    needed = (inputs.settings.monitor_labels or {}) if is_blind else {}
-    live = (
-        found
-        for each in declared
-        if (found := cluster.get(each.ref)) and needed.items() <= found.labels.items()
-    )
-    accepted = _covered(
-        written.changed(live, remove=(each.ref for each in declared)), inputs, namespaces
-    )
-    return Coverage({key: accepted[key] for key in promised if key in accepted}, promised)
-
-
-def _covered(inventory: Inventory, inputs: Inputs, namespaces: set[str]) -> Covered:
-    """Returns what a Prometheus scrapes, and what is scraped by all the others that ours would be.
-
-    Another scraper's coverage only keeps a monitor from being made. It removes none.
-    """
-    if inputs.cluster and not inputs.cluster.forbidden.isdisjoint(kinds.SERVERS):
-        inventory = scrapers.left_out(inventory)  # A Prometheus that we cannot see may serve ours.
-    by_scrape = defaultdict[tuple[Ref, int, str], list[Target]](list)
-    for each in scraped(
-        inventory, lambda e: links.is_left_by_rancher(e) or not looks_in(e, namespaces)
-    ):
-        # Only a cluster can show that there is no Prometheus.
-        if inputs.cluster or each.monitor.kind in kinds.MONITORS:
-            by_scrape[each.object, each.port, each.path].append(each)
-    serving = cache(partial(_selecting_ours, inventory, inputs))
-    served = cache(partial(_scraped_by_ours, inventory, inputs.cluster or inputs.sources))
-    is_unsure = inputs.cluster is not None and scrapers.may_be_missing(inputs.cluster)
-    found = {}
-    for key, targets in by_scrape.items():
-        first = targets[0]
-        # The server is assumed, and the one that the cluster failed to list may select only ours.
-        if first.server is None and is_unsure and key in served():
-            continue
-        if first.server and first.server.kind not in kinds.SERVERS:
-            needed = serving(first.object.namespace)
-            is_enough = needed <= {each.server for each in targets}
-            if (
-                not (is_enough and (needed or first.monitor.kind in kinds.MONITORS))
-                or key in served()
-            ):
-                continue
-        found[key] = first.monitor
-    return found
-
-
-def _selecting_ours(inventory: Inventory, inputs: Inputs, namespace: str) -> set[Ref]:
-    """Returns the servers that would select a monitor that is generated in this namespace."""
-    servers = monitor_labels.ranked_servers(inventory, inputs.cluster or inputs.sources)
-    found = set[Ref]()
-    for kind in ("PodMonitor", "ServiceMonitor"):
-        ref, labels = Ref(kind, namespace, ""), inputs.settings.monitor_labels
-        if labels is None:
-            labels = dict(
-                monitor_labels.wanted_by_servers(Resource(ref, {}), None, servers, inventory)[0]
-            )
-        monitor = Resource(ref, {"metadata": {"labels": labels}})
-        found |= {each.ref for each in servers if selection.selects(each, monitor, inventory)}
-    return found
-
-
-def _scraped_by_ours(inventory: Inventory, cluster: Inventory) -> Covered:
-    """Returns what the generated monitors that exist would scrape, whoever selects them."""
-    servers = (each.ref for each in inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SCRAPERS))
-    now = inventory.changed(cluster.of_kind(*kinds.MONITORS, "Service"), remove=servers)
-    return covered(now, ignore=lambda each: not ownership.is_generated(each))
+    if _cannot_read_servers(inputs):
+        written = scrapers.left_out(written)  # A Prometheus that we cannot see may serve ours.
+    targets = _hand_written_targets(written, inputs, namespaces)
+    promised = actual = _other_monitors(targets, written, inputs)
+    if not promised:
+        return Coverage()
+    applied = _with_live_monitors(written, inputs)
+    if applied is not written:
+        targets = _hand_written_targets(applied, inputs, namespaces)
+        live = _other_monitors(targets, applied, inputs)
+        # A workload that is not deployed yet will come with the monitors in the files.
+        actual = {key: other for key, other in promised.items() if _is_undeployed(key[0], inputs)}
+        actual |= {key: other for key, other in live.items() if key in promised}
+    contested = {workload.namespace for workload, _, _ in actual}
+    return Coverage(actual, promised, _generated_monitors(targets, applied, inputs, contested))
 
 
 def looks_in(monitor: Monitor, namespaces: set[str]) -> bool:
     """Returns whether the monitor may find targets in any of these namespaces."""
     named = {monitor.ref.namespace, *monitor.match_names}
     return bool(namespaces) and (monitor.any_namespace or bool(named & namespaces))
+
+
+def subject_of(target: Target, inventory: Inventory) -> SubjectKey:
+    """Returns the subject of the target's monitor. A hand-written monitor is its own."""
+    monitor = inventory.objects[sharing.stands_for(target.monitor, target.service)]
+    mark = ownership.marked_subject(monitor) if ownership.owner_of(monitor) else ""
+    return monitor.ref.namespace, mark or ownership.subject_mark(monitor.ref)
+
+
+def without_servers(inventory: Inventory) -> Inventory:
+    """Returns an inventory in which every monitor counts as selected."""
+    return inventory.changed(remove=(server.ref for server in inventory.of_kind(*_ALL_SERVERS)))
+
+
+def _cannot_read_servers(inputs: Inputs) -> bool:
+    return inputs.cluster is not None and not inputs.cluster.forbidden.isdisjoint(kinds.SERVERS)
+
+
+def _is_undeployed(workload: Ref, inputs: Inputs) -> bool:
+    cluster = inputs.cluster
+    is_listed = cluster is not None and cluster.lists(workload.kind, workload.namespace)
+    return cluster is not None and is_listed and not cluster.get(workload)
+
+
+def _with_live_monitors(written: Inventory, inputs: Inputs) -> Inventory:
+    """Returns the inventory with its monitors and servers as the cluster has them, if at all."""
+    cluster, declared = inputs.cluster, written.of_kind(*kinds.MONITORS, *_ALL_SERVERS)
+    if cluster is None:
+        return written
+    needed: Mapping[str, str] = {}
+    if _cannot_read_servers(inputs):
+        # The labels that ours need are then all that tells of selection.
+        needed = inputs.settings.monitor_labels or {}
+    elif all(cluster.get(resource.ref) is resource for resource in declared):
+        return written
+    refs = [resource.ref for resource in declared]
+    live = filter(None, map(cluster.get, refs))
+    selected = (resource for resource in live if needed.items() <= resource.labels.items())
+    return written.changed(selected, remove=refs)
+
+
+def _hand_written_targets(
+    inventory: Inventory, inputs: Inputs, namespaces: set[str]
+) -> _TargetsByScrape:
+    def is_ignored(monitor: Monitor) -> bool:
+        # Only a cluster can show that there is no Prometheus, so that another scraper is enough.
+        is_foreign = inputs.cluster is None and monitor.ref.kind not in kinds.MONITORS
+        return is_foreign or links.is_left_by_rancher(monitor) or not looks_in(monitor, namespaces)
+
+    return _by_scrape(scraped(inventory, is_ignored))
+
+
+def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
+    grouped = defaultdict[ScrapeKey, list[Target]](list)
+    for target in targets:
+        grouped[target.object, target.port, target.path].append(target)
+    return dict(grouped)
+
+
+def _other_monitors(
+    targets: _TargetsByScrape, inventory: Inventory, inputs: Inputs
+) -> dict[ScrapeKey, OtherMonitor]:
+    """Returns a monitor for each scrape, with why it is not enough where ours does not exist."""
+    servers_of_ours = cache(partial(_servers_of_new_monitor, inventory, inputs))
+    others = {}
+    for key, candidates in targets.items():
+        complete = [target for target in candidates if not series.shortfall(target, inventory)]
+        first, needed = (complete or candidates)[0], servers_of_ours(key[0].namespace)
+        shortfall = series.shortfall(first, inventory)
+        if unserved := needed - {target.server for target in complete}:
+            shortfall = shortfall or f"is not selected by {min(unserved)}"
+        elif not needed and first.monitor.kind not in kinds.MONITORS:
+            continue  # It belongs to a scraper that would never read ours.
+        others[key] = OtherMonitor(first.monitor, shortfall)
+    return others
+
+
+def _servers_of_new_monitor(inventory: Inventory, inputs: Inputs, namespace: str) -> set[Ref]:
+    """Returns the servers that would select a monitor that is generated in this namespace.
+
+    Other scrapers count only where no Prometheus would.
+    """
+    servers = monitor_labels.ranked_servers(inventory, inputs.cluster or inputs.sources)
+    for kind in ("ServiceMonitor", "PodMonitor"):
+        ref, labels = Ref(kind, namespace, ""), inputs.settings.monitor_labels
+        if labels is None:
+            wanted, _ = monitor_labels.wanted_by_servers(
+                Resource(ref, {}), None, servers, inventory
+            )
+            labels = dict(wanted)
+        monitor = Resource(ref, {"metadata": {"labels": labels}})
+        refs = {server.ref for server in servers if selection.selects(server, monitor, inventory)}
+        if refs:
+            return {server for server in refs if server.kind in kinds.SERVERS} or refs
+    return set()
+
+
+def _generated_monitors(
+    others: _TargetsByScrape, inventory: Inventory, inputs: Inputs, namespaces: Collection[str]
+) -> dict[SubjectKey, GeneratedMonitor]:
+    """Returns the generated monitors that exist in these namespaces, compared with the others."""
+    live = inputs.cluster or inputs.sources
+
+    def is_ignored(monitor: Resource) -> bool:
+        return monitor.ref.namespace not in namespaces or not ownership.is_generated(monitor)
+
+    ours = [monitor for monitor in live.of_kind(*kinds.MONITORS) if not is_ignored(monitor)]
+    if not ours:
+        return {}
+    # Ours were made for the workloads and Services that run, which the files may be ahead of.
+    running = live.of_kind(*kinds.WORKLOADS, "Service")
+    current = istio.with_proxies(inventory.changed([*ours, *running]))
+    selected = _by_scrape(scraped(current, is_ignored))
+    is_blind = _cannot_read_servers(inputs) or scrapers.may_be_missing(live)
+    differences = defaultdict[SubjectKey, dict[ScrapeKey, str | None]](dict)
+    monitors = {}
+    for target in scraped(without_servers(current), is_ignored):
+        subject, key = subject_of(target, current), (target.object, target.port, target.path)
+        own = [served for served in selected.get(key, ()) if subject_of(served, current) == subject]
+        monitors[subject] = target.monitor
+        if is_blind or not own:
+            differences[subject][key] = "is not known to serve the same servers"
+        else:
+            reasons = (_difference(served, others.get(key, ()), current) for served in own)
+            differences[subject][key] = next(filter(None, reasons), None)
+    return {key: GeneratedMonitor(ref, differences[key]) for key, ref in monitors.items()}
+
+
+def _difference(ours: Target, others: Sequence[Target], inventory: Inventory) -> str | None:
+    """Returns why none of the other targets replaces ours, or None if one does."""
+    if ours.server and ours.server.kind not in kinds.SERVERS:
+        return f"is not known to give the same series to {ours.server}"
+    reasons = [
+        series.difference(ours, other, inventory)
+        for other in others
+        if other.server == ours.server and other.monitor.kind in kinds.MONITORS
+    ]
+    if not reasons:
+        return f"is not selected by {ours.server or 'a Prometheus'}"
+    return reasons[0] if all(reasons) else None

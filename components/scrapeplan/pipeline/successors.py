@@ -1,18 +1,20 @@
 """Nothing that works is removed before its successor is in the cluster.
 
 Files may promise a Service, a monitor or a label that nobody has applied yet. A scrape that would
-survive the plan only by such a promise keeps the objects that serve it now.
+survive the plan only by such a promise keeps the objects that serve it now. So does one that
+would move to a port which the running pods do not have yet.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, sharing, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, workloads
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
-from scrapeplan.pipeline import coverage, forecast
+from scrapeplan.pipeline import coverage, forecast, running_pods
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.drafts import Draft
@@ -58,30 +60,48 @@ def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectK
             found.setdefault(scrape, []).append(each)
         return found
 
-    if not (promised := targets(forecast.applied(forecast.deployed(inputs), asked))):
+    deployed = forecast.deployed(inputs)
+    if not (promised := targets(forecast.applied(deployed, asked))):
         return
     # Workloads that cannot be read are taken to run as their files say.
     unread = cluster.forbidden.intersection(kinds.BUILT_IN_WORKLOADS)
     running = cluster.changed(inputs.sources.of_kind(*unread))
     now, after = targets(running), targets(forecast.applied(running, plan))
-    admitted = (
-        promised if plan is asked else targets(forecast.applied(forecast.deployed(inputs), plan))
-    )
-    for scrape in sorted(now.keys() & promised.keys() - after.keys()):
+    admitted = promised if plan is asked else targets(forecast.applied(deployed, plan))
+    by_workload = defaultdict[Ref, list[Target]](list)
+    for scrape, found in promised.items():
+        by_workload[scrape[0]] += found[:1]
+    for scrape in sorted(now.keys() - after.keys()):
         for target in now[scrape]:
-            if (key := _served_for(target, cluster)) in shrinking:
+            if (key := coverage.subject_of(target, cluster)) not in shrinking:
+                continue
+            if scrape in promised:
                 yield key, _finding(key, promised[scrape][0], scrape not in admitted, inputs)
+            elif successor := _on_new_port(target, by_workload[scrape[0]], running, deployed):
+                yield key, _finding(key, successor, False, inputs)
+
+
+def _on_new_port(
+    lost: Target, promised: Sequence[Target], running: Inventory, deployed: Inventory
+) -> Target | None:
+    """Returns a promised target on a port that the workload's template has and the pod lacks."""
+    pod, workload = running.get(lost.pod or lost.object), deployed.get(lost.object)
+    if pod is None or workload is None or (lost.pod and not running_pods.is_running(pod)):
+        return None
+    new_ports = {port.number for port in workloads.tcp_ports(workload)}
+    new_ports -= {port.number for port in workloads.tcp_ports(pod)}
+    return next((target for target in promised if target.port in new_ports), None)
 
 
 def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
-    """Returns the subjects that lose an object, a Service's label or a covered endpoint."""
+    """Returns the subjects that lose an object, or one of whose objects may select less."""
     planned = {each.ref: each for each in plan.objects}
     found = {_key(each.object) for each in plan.findings if each.check == plan_checks.COVERED.id}
     served = set()
     for live in plan.present:
         served.add(key := ownership.subject_key(live))
         after = planned.get(live.ref)
-        if after is None or (live.ref.kind == "Service" and after.labels != live.labels):
+        if after is None or _selection(after) != _selection(live):
             found.add(key)
     patches = {each.service: each.labels for each in plan.patches}
     return found & served | {
@@ -93,11 +113,15 @@ def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     }
 
 
-def _served_for(target: Target, cluster: Inventory) -> SubjectKey:
-    """Returns the subject of the target's monitor. A hand-written monitor is its own."""
-    monitor = cluster.objects[sharing.stands_for(target.monitor, target.service)]
-    mark = ownership.marked_subject(monitor) if ownership.owner_of(monitor) else ""
-    return (monitor.ref.namespace, mark) if mark else _key(monitor.ref)
+def _selection(resource: Resource) -> object:
+    """Returns the part of a generated object that decides which pods and ports are scraped."""
+    if resource.ref.kind == "Service":
+        ports = live_objects.as_stored(resource.spec.get("ports"), "ports")
+        return resource.labels, resource.spec.get("selector"), ports
+    if resource.ref.kind in kinds.SELECTING_MONITORS and ownership.is_generated(resource):
+        monitor = monitors.of(resource)
+        return monitor.selector, [(end.port, end.relabelings) for end in monitor.endpoints]
+    return None
 
 
 def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Inputs) -> Finding:

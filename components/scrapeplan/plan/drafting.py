@@ -24,6 +24,7 @@ from scrapeplan.plan import (
 )
 from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
+from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods
 from scrapeplan.settings import Settings
 
 
@@ -32,12 +33,13 @@ def draft_all(
     settings: Settings,
     covered: Callable[[Sequence[Resource], set[str]], Coverage],
     is_member: Callable[[Ref], bool],
+    running: RunningPods = NO_PODS,
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, and the findings that belong to none.
 
     `covered` is asked only if it matters. It is given the Services that this plan makes or
     relabels for hand-written monitors, and the namespaces that have annotations. `is_member` picks
-    subjects that need a shared form whatever the layout.
+    subjects that need a shared form whatever the layout. `running` are the cluster's pods.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     findings += unpredicted.findings(inventory, settings.conventions)
@@ -52,7 +54,7 @@ def draft_all(
         lambda: covered(for_links.services_after(linked, inventory, settings), annotated)
     )
     requested = [
-        _for_intent(intent, inventory, settings, backends, scraped, is_member)
+        _for_intent(intent, inventory, settings, backends, scraped, is_member, running)
         for intent in intents
         if settings.manages(intent.subject.ref.namespace)
     ]
@@ -66,6 +68,7 @@ def _for_intent(
     backends: Callable[[], Backends],
     covered: Callable[[], Coverage],
     is_member: Callable[[Ref], bool],
+    running: RunningPods,
 ) -> Draft:
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
@@ -75,8 +78,8 @@ def _for_intent(
     is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
     if intent.convention and settings.skip_covered and not is_external and covered().promised:
-        intent, skipped = coverage.uncovered(intent, scraped, covered().actual)
-        findings += skipped + coverage.only_promised(intent, scraped, covered().promised)
+        intent, on_other_monitors = coverage.without_covered(intent, scraped, covered())
+        findings += on_other_monitors
         if not intent.scrapes:
             return Draft(subject, findings=tuple(findings))
     intent = annotation_jobs.tuned(intent, settings.annotation_jobs)
@@ -90,7 +93,8 @@ def _for_intent(
             draft = for_external.draft(intent, inventory, backends(), defaults)
         else:
             may_share = settings.layout == "shared" or is_member(subject)
-            draft = for_workloads.draft(intent, names.object_name(subject), defaults, may_share)
+            name = names.object_name(subject)
+            draft = for_workloads.draft(intent, name, defaults, may_share, running)
             draft = unseen_workloads.marked(draft, intent, inventory)
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])

@@ -1,5 +1,6 @@
 """A workload's objects: a headless Service and a ServiceMonitor, or else a PodMonitor."""
 
+from dataclasses import replace
 from functools import partial
 
 from scrapeplan.intents import rules
@@ -7,20 +8,33 @@ from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.plan import drafts, endpoints, names, pods, shared_monitors
+from scrapeplan.plan import drafts, endpoints, names, outgoing_pods, pods, shared_monitors
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.endpoints import Route
+from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods
 from scrapeplan.settings import EndpointDefaults
 
 
-def draft(intent: Intent, name: str, defaults: EndpointDefaults, may_share: bool = False) -> Draft:
-    subject = intent.subject.ref
-    selector, own_pods = pods.selector(intent.subject), pods.controller_rule(intent.subject)
+def draft(
+    intent: Intent,
+    name: str,
+    defaults: EndpointDefaults,
+    may_share: bool = False,
+    running: RunningPods = NO_PODS,
+) -> Draft:
+    """Returns the objects that scrape the workload's next pods, and those that run now."""
+    subject, own_pods = intent.subject.ref, pods.controller_rule(intent.subject)
+    wanted_selector = pods.selector(intent.subject)
+    selector = outgoing_pods.widened_selector(wanted_selector, subject, running)
+    labels = selectors.equalities(selector)
+    route_to = partial(_through_service if labels else _to_pod, intent)
+    current = endpoints.routed(outgoing_pods.with_ports_by_number(intent, running), route_to)
+    limited = outgoing_pods.scrapes_by_generation(intent, [s for s, _ in current], running)
+    scrapes = [(scrape, _with_rules(route_to(scrape), only)) for scrape, only in limited]
     fields = endpoints.monitor_fields(intent, defaults)
-    if labels := selectors.equalities(selector):
-        scrapes = endpoints.routed(intent, partial(_through_service, intent))
+    if labels:
         keep, link = [own_pods, *pods.expression_rules(selector)], {ownership.MONITOR_LABEL: name}
-        listed = [endpoints.endpoint(*each, keep, defaults) for each in scrapes]
+        listed = [endpoints.endpoint(scrape, route, keep, defaults) for scrape, route in scrapes]
         parts = [
             ("Service", link, drafts.headless_service(labels, _service_ports(intent, scrapes))),
             (
@@ -30,20 +44,26 @@ def draft(intent: Intent, name: str, defaults: EndpointDefaults, may_share: bool
             ),
         ]
     else:
-        scrapes = endpoints.routed(intent, partial(_to_pod, intent))
-        listed = [endpoints.endpoint(*each, [own_pods], defaults) for each in scrapes]
+        listed = [endpoints.endpoint(*routed, [own_pods], defaults) for routed in scrapes]
         parts = [("PodMonitor", {}, {"selector": selector, "podMetricsEndpoints": listed} | fields)]
     places = [scrape.place for scrape, _ in scrapes]
     objects = tuple(
         drafts.generated(Ref(kind, subject.namespace, name), subject, marks, spec, places)
         for kind, marks, spec in parts
     )
-    shared = None
-    if may_share and labels:
+    outgoing, shared = limited[len(current) :], None
+    # A shared monitor cannot tell generations apart, so the subject has its own meanwhile.
+    if may_share and labels and not outgoing:
         expressed = pods.expression_rules(selector)
         shared = shared_monitors.objects(intent, scrapes, objects[0], expressed, defaults)
-    findings = tuple(endpoints.same_labels(intent, scrapes))
-    return Draft(subject, objects, findings=findings, shared=shared)
+    findings = endpoints.same_labels(intent, current)
+    if outgoing or selector != wanted_selector:
+        findings.append(outgoing_pods.finding(intent, outgoing))
+    return Draft(subject, objects, findings=tuple(findings), shared=shared)
+
+
+def _with_rules(route: Route, first: list[Json]) -> Route:
+    return replace(route, rules=[*first, *route.rules]) if first else route
 
 
 def _number(intent: Intent, scrape: Scrape) -> int:

@@ -1,0 +1,199 @@
+"""Serving the pods that still run from an earlier template, beside those of the current one.
+
+A file may be ahead of the cluster, and a rollout may be stuck. Until the old pods are gone, the
+Service selects both generations, and each is scraped by an endpoint of its own.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.intents import keys, rules
+from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.rules import META
+from scrapeplan.inventory import selectors, services, workloads
+from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig
+
+_DECLARED_PORT = f"{META}pod_container_port_number"
+_REQUEST_HASH = "__tmp_scrapeplan_request"
+_HASH_MODULUS = 2**31 - 1
+
+
+class Url(NamedTuple):
+    """A scrape's URL without the pod's address."""
+
+    port: int
+    path: str
+    scheme: str
+    params: tuple[tuple[str, tuple[str, ...]], ...]
+
+    @classmethod
+    def of(cls, port: int, path: str, scheme: str, params: Json) -> "Url":
+        pairs = sorted((name, tuple(values)) for name, values in params.items())
+        return cls(port, path, scheme.lower(), tuple(pairs))
+
+
+class RunningPods(NamedTuple):
+    """What the cluster says of a subject's pods."""
+
+    of: Callable[[Ref], Sequence[Resource]]
+    # How the subject's generated monitor scrapes one pod now. The first call is slow.
+    urls: Callable[[Ref, Resource], Collection[Url]]
+
+
+NO_PODS = RunningPods(lambda _: (), lambda _subject, _pod: ())
+
+
+class LimitedScrape(NamedTuple):
+    scrape: Scrape
+    # Relabelings that keep the scrape to one generation of pods.
+    rules: list[Json]
+
+
+def widened_selector(selector: Json, subject: Ref, running: RunningPods) -> Json:
+    """Returns the selector without the requirements that a pod which is scraped now does not meet.
+
+    The monitor also keeps pods by their controller, so no other pod comes in. If no label would be
+    left for a Service, the selector stays as it is, and `pipeline.successors` holds the subject.
+    """
+    unmet = [
+        requirement
+        for pod in running.of(subject)
+        if not selectors.matches(selector, pod.labels) and running.urls(subject, pod)
+        for requirement in selectors.unmet(selector, pod.labels)
+    ]
+    if not unmet:
+        return selector
+    widened = {"matchExpressions": [r for r in selectors.requirements(selector) if r not in unmet]}
+    has_label = selectors.equalities(widened) or not selectors.equalities(selector)
+    return widened if has_label else selector
+
+
+def with_ports_by_number(intent: Intent, running: RunningPods) -> Intent:
+    """Returns the intent with a number for each port name that a scraped pod does not have."""
+    subject, (workload, *other_members) = intent.subject.ref, intent.subject.members
+    if other_members:
+        return intent  # The members of a custom resource have different ports all the time.
+    scrapes = []
+    for scrape in intent.scrapes:
+        lacking = (pod for pod in running.of(subject) if not services.number_in(pod, scrape.port))
+        is_new_name = any(running.urls(subject, pod) for pod in lacking)
+        number = services.number_in(workload, scrape.port) if is_new_name else None
+        scrapes.append(replace(scrape, port=number) if number else scrape)
+    return replace(intent, scrapes=tuple(scrapes))
+
+
+def scrapes_by_generation(
+    intent: Intent, scrapes: Sequence[Scrape], running: RunningPods
+) -> list[LimitedScrape]:
+    """Returns the scrapes in order, followed by those that only outgoing pods still need.
+
+    A pod is outgoing if its own annotations or ports show that it predates the request, and the
+    request replaces a URL that it is scraped on. A request that only ends a scrape holds at once.
+    """
+    subject, workload = intent.subject.ref, intent.subject.members[0]
+    current = [LimitedScrape(scrape, []) for scrape in scrapes]
+    if len(intent.subject.members) > 1 or any(map(_rewrites_url, scrapes)):
+        return current
+    pods, outgoing = running.of(subject), dict[tuple[Url, str], LimitedScrape]()
+    is_on_template = intent.convention and scrapes[0].place.path[:1] == ("spec",)
+    annotation_keys = _request_keys([workload, *pods]) if is_on_template and pods else []
+    request = _annotation_values(workload, annotation_keys)
+    for pod in pods:
+        pod_request = _annotation_values(pod, annotation_keys)
+        new_ports = _declared_ports(workload) - _declared_ports(pod)
+        if pod_request == request and not new_ports:
+            continue
+        served = running.urls(subject, pod)
+        asked = [(_url(limited.scrape, pod), limited) for limited in current]
+        gained = [(url, limited) for url, limited in asked if url not in served]
+        if pod_request == request:
+            gained = [(url, limited) for url, limited in gained if url.port in new_ports]
+        lost = sorted(set(served) - {url for url, _ in asked})
+        if not (gained and lost):
+            continue
+        for url, limited in gained:
+            only_new = _port_rules(url.port)
+            if pod_request != request:
+                only_new = _request_rules(annotation_keys, pod_request, rules.drop)
+            limited.rules.extend(rule for rule in only_new if rule not in limited.rules)
+        for url in lost:
+            is_port_removed = url.port in _declared_ports(pod) - _declared_ports(workload)
+            only_old = _port_rules(url.port) if is_port_removed else []
+            if pod_request != request:
+                only_old = _request_rules(annotation_keys, pod_request, rules.keep)
+            scrape = _moved_to(gained[0][1].scrape, url)
+            outgoing[url, repr(only_old)] = LimitedScrape(scrape, only_old)
+    return [*current, *(outgoing[key] for key in sorted(outgoing))]
+
+
+def finding(intent: Intent, outgoing: Sequence[LimitedScrape]) -> Finding:
+    """Returns the warning for a subject whose objects also serve outgoing pods."""
+    places = sorted({f":{limited.scrape.port}{limited.scrape.path}" for limited in outgoing})
+    how = f"scraped on {', '.join(places)}" if places else "selected by their old labels"
+    return plan_checks.NOT_IN_CLUSTER.finding(
+        intent.subject.ref,
+        f"pods of an earlier template still run, so they stay {how} until they are gone",
+        "Deploy the workload, which `pulumi up` does not do, or finish its rollout.",
+        intent.scrapes[0].place.locate(),
+    )
+
+
+def _rewrites_url(scrape: Scrape) -> bool:
+    """Returns whether the scrape's own relabelings decide the URL, as those for Istio do."""
+    written = (rule.get("targetLabel", "") for rule in scrape.fields.get("relabelings", ()))
+    return any(label.startswith("__") and not label.startswith("__tmp") for label in written)
+
+
+def _pod_annotations(workload: Resource) -> Labels:
+    return dig(workloads.template(workload), "metadata", "annotations")
+
+
+def _request_keys(templates: Sequence[Resource]) -> list[str]:
+    present = {key for template in templates for key in _pod_annotations(template)}
+    return sorted(filter(keys.is_read, present))
+
+
+def _annotation_values(workload: Resource, annotation_keys: list[str]) -> list[str]:
+    annotations = _pod_annotations(workload)
+    return [as_text(annotations.get(key)) for key in annotation_keys]
+
+
+def _declared_ports(workload: Resource) -> set[int]:
+    return {port.number for port in workloads.tcp_ports(workload)}
+
+
+def _url(scrape: Scrape, pod: Resource) -> Url:
+    scheme, params = scrape.fields.get("scheme", "http"), scrape.fields.get("params", {})
+    return Url.of(services.number_in(pod, scrape.port) or 0, scrape.path, scheme, params)
+
+
+def _moved_to(scrape: Scrape, url: Url) -> Scrape:
+    params = {name: list(values) for name, values in url.params}
+    fields = scrape.fields | {"path": url.path, "scheme": url.scheme, "params": params}
+    return replace(scrape, port=url.port, fields=fields)
+
+
+def _port_rules(port: int) -> list[Json]:
+    """Returns relabelings that keep the pods which declare the port."""
+    return [rules.keep([_DECLARED_PORT], str(port))]
+
+
+def _request_rules(
+    annotation_keys: list[str], values: list[str], action: Callable[[list[str], str], Json]
+) -> list[Json]:
+    """Returns relabelings that keep or drop the pods whose annotations have these values.
+
+    They compare Prometheus's `hashmod` of the values, since an annotation may hold a token.
+    """
+    digest = hashlib.md5(";".join(values).encode(errors="replace"), usedforsecurity=False).digest()
+    hashing = {
+        "action": "hashmod",
+        "sourceLabels": [f"{META}pod_annotation_{rules.sanitised(key)}" for key in annotation_keys],
+        "modulus": _HASH_MODULUS,
+        "targetLabel": _REQUEST_HASH,
+    }
+    return [hashing, action([_REQUEST_HASH], str(int.from_bytes(digest[8:]) % _HASH_MODULUS))]
