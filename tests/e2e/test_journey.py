@@ -18,9 +18,10 @@ from tests.e2e.workflows import Runner
 UV = Path(sys.executable).with_name("uv")
 NOT_ACCEPTED = (
     "!contains(github.event.pull_request.labels.*.name, 'scrapeplan/accept') "
-    "&& 'blind,unknown' || ''"
+    "&& 'blind,unscraped,unknown' || ''"
 )
 NS = "scrapeplan-example"
+LEFTOVER = "old-metrics-24a4f3"
 GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
@@ -115,10 +116,13 @@ def test_from_a_wheel_to_verified_targets(source, tmp_path):
         box.kubectl("delete", "deployment", "retired", "-n", NS)
         config = yaml.safe_load((repo / "stacks/Pulumi.dev.yaml").read_text())["config"]
         owner = {"scrapeplan/owner": config["scrapeplan:owner"]}
-        box.apply([service("leftover", namespace=NS, labels=owner, clusterIP="None")])
+        leftover = json.dumps(service(LEFTOVER, namespace=NS, labels=owner, clusterIP="None"))
+        (tmp_path / "leftover.json").write_text(leftover)
+        as_pulumi = ("--server-side", "--field-manager=scrapeplan")
+        box.kubectl("apply", *as_pulumi, "-f", tmp_path / "leftover.json")
         user.deploys()
         assert user.drift() == {"changed": "true"}
-        assert f"deleted service/{NS}/leftover" in user.applies()
+        assert f"deleted service/{NS}/{LEFTOVER}" in user.applies()
         assert (user.monitored(), user.drift()) == (["example"], {})
 
         box.settle()
@@ -178,10 +182,14 @@ class User:
         self.box.settle()
 
     def job(self, workflow, name, account):
-        context = {"matrix.stack": "dev", "inputs.stack": "dev", NOT_ACCEPTED: "blind,unknown"}
+        context = {"matrix.stack": "dev", "inputs.stack": "dev", "secrets.SCRAPEPLAN_GIT_TOKEN": ""}
+        context[NOT_ACCEPTED] = "blind,unscraped,unknown"
         if account:
             context |= {
                 "secrets.KUBECONFIG": self._kubeconfig(account).read_text(),
+                "secrets.DRIFT_KUBECONFIG_DEV": self._kubeconfig(account).read_text(),
+                "secrets.DRIFT_KUBECONFIG_STAGING": "",
+                "secrets.DRIFT_KUBECONFIG_PROD": "",
                 "secrets.PULUMI_ACCESS_TOKEN": "",
                 "secrets.PULUMI_CONFIG_PASSPHRASE": self.env["PULUMI_CONFIG_PASSPHRASE"],
                 "vars.PULUMI_BACKEND_URL": self.env["PULUMI_BACKEND_URL"],
@@ -194,8 +202,11 @@ class User:
         return job.log
 
     def drift(self):
+        """The outputs of the stage's own check, which the scheduled job must agree with."""
+        scheduled = self.job("scrapeplan-apply", "_drift", "preview")
         job = self.job("scrapeplan-stack", "drift", "preview")
-        assert job.failure is None, job.log
+        assert (scheduled.failure, job.failure) == (None, None), scheduled.log + job.log
+        assert scheduled.outputs.get("dev") == job.outputs.get("changed")
         return job.outputs
 
     def monitored(self):

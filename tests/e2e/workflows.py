@@ -84,9 +84,11 @@ class Runner:
             if not step.get("uses", "").startswith("./"):
                 yield step, context
                 continue
-            given = _filled(step.get("with"), context)
+            action = self._read(f"{step['uses']}/action.yml")
+            defaults = {name: about["default"] for name, about in action["inputs"].items()}
+            given = defaults | _filled(step.get("with"), context)
             inputs = {f"inputs.{name}": value for name, value in given.items()}
-            for inner in self._read(f"{step['uses']}/action.yml")["runs"]["steps"]:
+            for inner in action["runs"]["steps"]:
                 if "if" not in inner or inputs.get(inner["if"].removesuffix(" != ''")):
                     yield inner, inputs
 

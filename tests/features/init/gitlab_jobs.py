@@ -41,7 +41,7 @@ def run(job, folder, env, prelude=""):
     """Returns the exit code and the log."""
 
     def shell(lines):
-        kept = (each for each in lines if "pip install" not in each and "curl " not in each)
+        kept = (each for each in lines if "pip install" not in each and "curl -fsSL" not in each)
         return subprocess.run(
             ["bash", "-eo", "pipefail", "-c", "\n".join([prelude, *kept])],
             cwd=folder,

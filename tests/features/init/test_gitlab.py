@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import resources
@@ -10,6 +11,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from scrapeplan.features.init import pipelines, project
+from scrapeplan.sources import git
 from tests.builders import as_yaml, deployment, rows, scrapeplan, service, service_monitor
 from tests.features.init import gitlab_jobs
 from tests.features.note import gitlab
@@ -87,9 +90,9 @@ def test_only_previews_and_drift_checks_get_the_read_only_credentials(repo):
 
 @rows(
     ("labels", "fail_on"),
-    none=("", "blind,unknown"),
+    none=("", "blind,unscraped,unknown"),
     accepted=("bug,scrapeplan/accept", ""),
-    another=("scrapeplan/accept-not", "blind,unknown"),
+    another=("scrapeplan/accept-not", "blind,unscraped,unknown"),
 )
 def test_a_preview_is_of_the_merge_and_obeys_the_label(repo, labels, fail_on):
     stub = 'scrapeplan() { test -f later && echo "$*" | grep -o -- "--fail-on.* -o" >&2; }'
@@ -101,8 +104,8 @@ def test_a_preview_is_of_the_merge_and_obeys_the_label(repo, labels, fail_on):
 @rows(
     ("source", "status", "code", "child"),
     merged=("push", 4, 0, "apply"),
-    drifted=("schedule", 3, 0, "apply"),
-    unchanged=("schedule", 0, 0, "unchanged"),
+    drifted=("pipeline", 3, 0, "apply"),
+    unchanged=("pipeline", 0, 0, "unchanged"),
     unreachable=("web", 4, 4, None),
 )
 def test_the_drift_check_decides_whether_to_apply(repo, source, status, code, child):
@@ -111,6 +114,49 @@ def test_the_drift_check_decides_whether_to_apply(repo, source, status, code, ch
     if child:
         assert list(gitlab_jobs.jobs(repo, ".reports/child.yml")) == [child]
         assert faults((repo / ".reports/child.yml").read_text()) == []
+
+
+@rows(
+    "drifted, unset, starts",
+    nothing=("", "", False),
+    one_stack=("staging", "", True),
+    a_variable_is_missing=("", "DRIFT_KUBECONFIG_PROD", True),
+)
+def test_a_schedule_runs_one_job_that_starts_a_pipeline_on_drift(repo, drifted, unset, starts):
+    jobs = gitlab_jobs.jobs(repo)
+    conditions = {name: job["rules"][0]["if"] for name, job in jobs.items()}
+    scheduled = [n for n, rule in conditions.items() if not re.search('_IID|!= "schedule"', rule)]
+    assert scheduled == ["scheduled check"]
+    env = {f"DRIFT_KUBECONFIG_{stack.upper()}": stack for stack in ("dev", "staging", "prod")}
+    stubs = f"""
+        scrapeplan() {{ [ "$KUBECONFIG" = $3 ] && [ $3 != "{drifted}" ]; }}
+        curl() {{ touch started; }}"""
+    code, log = gitlab_jobs.run(
+        jobs["scheduled check"], repo, ENV | env | {unset or "_": ""}, stubs
+    )
+    assert (code, (repo / "started").exists(), unset in log) == (0, starts, True)
+
+
+def test_a_forks_job_knows_the_repository_that_it_is_merged_into(repo):
+    env = ENV | {"CI_MERGE_REQUEST_PROJECT_URL": "https://git.example.com/shop/deploy"}
+    for _reused_workspace in range(2):
+        job = gitlab_jobs.jobs(repo)["dev offline"]
+        assert gitlab_jobs.run(job, repo, env, "scrapeplan() { :; }")[0] == 0
+    assert "https://git.example.com/shop/deploy.git" in git.remotes(repo)
+
+
+@rows(
+    "pipeline, stage",
+    no_stages=("lint: {script: [x]}", "test"),
+    with_test=("stages: [build, test]", "test"),
+    without_test=("stages: [.pre, lint, ship]\nx: {script: !reference [a, b]}", "lint"),
+    after_a_header=("spec: {inputs: {}}\n---\nstages: [check]", "check"),
+    broken=("stages: [", "test"),
+)
+def test_the_review_goes_in_a_stage_that_the_pipeline_has(tmp_path, pipeline, stage):
+    (tmp_path / ".gitlab-ci.yml").write_text(pipeline)
+    (text,) = project.review_files([], "x", "gitlab", pipelines.gitlab_stage(tmp_path)).values()
+    assert [job["stage"] for job in gitlab_jobs.parsed(text).values()] == [stage] * 2
 
 
 @rows("applied, goes_on", still_on_its_way=("first", True), overtaken=("second", False))
@@ -135,10 +181,12 @@ def test_a_review_fails_on_a_lost_port_with_a_note_and_a_code_quality_report(tmp
         env = {
             "CI_MERGE_REQUEST_DIFF_BASE_SHA": "first",
             "CI_MERGE_REQUEST_SOURCE_PROJECT_ID": "12",
+            "CI_MERGE_REQUEST_PROJECT_URL": "https://git.example.com/shop/deploy",
         }
         job = gitlab_jobs.jobs(tmp_path, path)["scrapeplan review"]
         code, log = gitlab_jobs.run(job, tmp_path, ENV | server.env | env | {"HOME": str(tmp_path)})
     ((_, note),) = server.notes
+    assert "https://git.example.com/shop/deploy.git" in git.remotes(tmp_path)
     assert (code, "blocked" in note) == (1, True), log
     issues = json.loads((tmp_path / ".reports/code-quality.json").read_text())
     assert ("monitor/no-port", "critical", "app.yaml") in {
@@ -146,7 +194,7 @@ def test_a_review_fails_on_a_lost_port_with_a_note_and_a_code_quality_report(tmp
     }
 
 
-@rows(("source", "calls"), merged=("push", "up\nup\n"), scheduled=("schedule", "watch\n"))
+@rows(("source", "calls"), merged=("push", "up\nup\n"), scheduled=("pipeline", "watch\n"))
 def test_beside_a_watcher_it_waits_for_the_lock_and_never_prunes(tmp_path, capsys, source, calls):
     assert scrapeplan(capsys, "init", tmp_path, "--ci", "gitlab", "--watch")[0] == 0
     sh(f"{HISTORY} git switch -q trunk", tmp_path)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from scrapeplan.features.init import cluster_info, project, requirements
+from scrapeplan.features.init import cluster_info, pipelines, project, requirements
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.sources.cluster import listing
 from scrapeplan.sources.pulumi import stacks
@@ -113,29 +113,61 @@ def test_any_folder_gives_a_project_name(tmp_path, folder, name):
 
 
 @rows(
-    ("origin", "source", "has_caveat"),
-    by_name=({}, "==1.0", True),
-    folder=({"url": "file:///a%20b", "dir_info": {"editable": True}}, " @ file:///a%20b", True),
+    ("origin", "source", "caveat"),
+    by_name=({}, "==1.0", "not on PyPI"),
+    folder=(
+        {"url": "file:///a%20b", "dir_info": {"editable": True}},
+        " @ file:///a%20b",
+        "on this machine",
+    ),
     signed_wheel=(
         {"url": "https://u:p@example.com/s.whl?sig=x", "archive_info": {"hashes": {"sha256": "f"}}},
         " @ https://example.com/s.whl#sha256=f",
-        False,
+        "no key or password",
     ),
     token_as_user=(
         GIT | {"url": "https://token@example.com:8443/s.git", "subdirectory": "py"},
         " @ git+https://example.com:8443/s.git@abc123#subdirectory=py",
-        False,
+        "If that repository is private",
     ),
     ssh=(
         GIT | {"url": "ssh://git:p@example.com/s.git"},
         " @ git+ssh://git@example.com/s.git@abc123",
-        False,
+        "no key or password",
     ),
-    local_git=(GIT | {"url": "file:///s"}, " @ git+file:///s@abc123", True),
+    local_git=(GIT | {"url": "file:///s"}, " @ git+file:///s@abc123", "on this machine"),
 )
-def test_where_scrapeplan_is_installed_from(origin, source, has_caveat):
+def test_where_scrapeplan_is_installed_from(origin, source, caveat):
     line = requirements.own_line(origin, "1.0")
-    assert (line, bool(requirements.caveat(line))) == (f"scrapeplan{source}", has_caveat)
+    assert (line, caveat in requirements.caveat(line)) == (f"scrapeplan{source}", True)
+
+
+def test_git_is_given_the_token_of_a_private_repository(tmp_path):
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "SCRAPEPLAN_GIT_TOKEN": "s3cret"}
+    asked = subprocess.run(
+        ["sh", "-c", f"{pipelines.WITH_GIT_TOKEN} git credential fill"],
+        input="url=https://git.example.com/s.git\n",
+        env=env,
+        capture_output=True,
+        text=True,
+    )
+    assert asked.stdout.split()[-2:] == ["username=oauth2", "password=s3cret"]
+
+
+@rows(
+    "drifted, unset, started",
+    nothing=("", "", []),
+    one_stack=("staging", "", ["staging=true"]),
+    a_secret_is_missing=("", "DRIFT_KUBECONFIG_PROD", ["prod=true"]),
+)
+def test_the_schedule_starts_only_the_stages_that_have_drifted(tmp_path, drifted, unset, started):
+    step = WORKFLOWS[".github/workflows/scrapeplan-apply.yml"]["jobs"]["_drift"]["steps"][-1]
+    secrets = {name: name.rpartition("_")[2].lower() * (name != unset) for name in step["env"]}
+    stub = f'scrapeplan() {{ grep -qx $3 "$KUBECONFIG" && [ $3 != "{drifted}" ]; }}'
+    (output := tmp_path / "output").touch()
+    env = {"PATH": os.environ["PATH"], "RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(output)}
+    subprocess.run(["bash", "-ec", f"{stub}\n{step['run']}"], env=env | secrets, check=True)
+    assert output.read_text().split() == started
 
 
 @rows(
@@ -185,10 +217,11 @@ def test_external_targets_have_roles_of_their_own():
 
 def test_environments_are_applied_in_turn():
     jobs = WORKFLOWS[".github/workflows/scrapeplan-apply.yml"]["jobs"]
-    assert [(job["with"]["environment"], job.get("needs")) for job in jobs.values()] == [
-        ("dev", None),
-        ("staging", ["dev"]),
-        ("prod", ["dev", "staging"]),
+    stages = (job for job in jobs.values() if "uses" in job)
+    assert [(job["with"]["environment"], job["needs"]) for job in stages] == [
+        ("dev", ["_drift"]),
+        ("staging", ["_drift", "dev"]),
+        ("prod", ["_drift", "dev", "staging"]),
     ]
 
 
@@ -224,6 +257,6 @@ def test_no_expression_reaches_a_shell_and_no_secret_reaches_a_fork():
     jobs = [job for each in WORKFLOWS.values() for job in each.get("jobs", {}).values()]
     jobs += [each["runs"] for each in WORKFLOWS.values() if "runs" in each]
     scripts = [step["run"] for job in jobs for step in job.get("steps", ()) if "run" in step]
-    assert (len(scripts), [each for each in scripts if "${{" in each]) == (7, [])
+    assert (len(scripts), [each for each in scripts if "${{" in each]) == (8, [])
     offline = WORKFLOWS[".github/workflows/scrapeplan-preview.yml"]["jobs"]["offline"]
     assert re.findall("secrets|environment|permissions", yaml.safe_dump(offline)) == []

@@ -10,6 +10,8 @@ import yaml
 from scrapeplan.features.init import project, watcher
 from scrapeplan.features.watch import serving
 from scrapeplan.features.watch.records import Status
+from scrapeplan.sources import git
+from scrapeplan.sources.pulumi import history
 from tests.builders import rows, scrapeplan
 
 FILES = watcher.added_to(project.files("p", ["dev", "prod"], [], None), ["dev", "prod"], None)
@@ -29,6 +31,27 @@ def test_the_flag_adds_the_watchers_files(tmp_path, capsys):
         capsys, "targets", "-f", tmp_path / "watcher/stacks", "-o", "json"
     )
     assert (code, '"job": "scrapeplan/watch-dev"' in targets) == (0, True)
+
+
+def test_the_image_keeps_the_commits_and_the_remotes_but_no_credentials(tmp_path):
+    step = FILES["watcher/Dockerfile"].partition("\nRUN ")[2].partition("\n\n")[0]
+    clone = """
+        git init -q && git -c user.name=T -c user.email=t@example.com commit -qm a --allow-empty
+        git remote add origin https://ci:s3cret@git.example.com/shop/deploy.git
+        git remote add other git@git.example.com:shop/mirror.git
+        git config http.extraheader s3cret"""
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+    subprocess.run(["sh", "-ec", clone], cwd=tmp_path, env=env, check=True)
+    commits = history.commits_of(tmp_path)
+
+    subprocess.run(["sh", "-ec", step], cwd=tmp_path, env=env, check=True)
+
+    assert (len(commits), history.commits_of(tmp_path)) == (1, commits)
+    assert set(git.remotes(tmp_path)) == {
+        "https://git.example.com/shop/deploy.git",
+        "git@git.example.com:shop/mirror.git",
+    }
+    assert "s3cret" not in (tmp_path / ".git/config").read_text()
 
 
 def test_the_alerts_read_metrics_that_the_watcher_has():

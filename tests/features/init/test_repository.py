@@ -55,24 +55,30 @@ def test_the_default_branch(tmp_path, capsys, script, branch):
 
 
 @rows(
-    ("outcomes", "started"),
-    nothing_to_apply=({"dev": "skipped", "staging": "skipped"}, ["dev", "staging", "prod"]),
-    applied=({}, ["dev", "staging", "prod"]),
-    failed=({"dev": "failure"}, ["dev"]),
-    cancelled=({"staging": "cancelled"}, ["dev", "staging"]),
+    ("drifted", "outcomes", "started"),
+    merged=(None, {}, ["dev", "staging", "prod"]),
+    failed=(None, {"dev": "failure"}, ["dev"]),
+    cancelled=(None, {"staging": "cancelled"}, ["dev", "staging"]),
+    no_drift=([], {}, ["_drift"]),
+    drift_in_the_last=(["prod"], {}, ["_drift", "prod"]),
+    drift_behind_a_failure=(["dev", "prod"], {"dev": "failure"}, ["_drift", "dev"]),
 )
-def test_only_a_failure_holds_back_the_later_stages(outcomes, started):
-    """As GitHub documents `needs`: with no condition, whatever did not succeed skips a job."""
+def test_which_stages_run(drifted, outcomes, started):
+    """After a push, or on a schedule that finds these stacks drifted."""
     files = project.files("p", ["dev", "staging", "prod"], [], None)
+    jobs = yaml.safe_load(files[".github/workflows/scrapeplan-apply.yml"])["jobs"]
     results, ran = {}, []
-    for name, job in yaml.safe_load(files[".github/workflows/scrapeplan-apply.yml"])[
-        "jobs"
-    ].items():
+    for name, job in jobs.items():
         needed = [results[each] for each in job.get("needs", ())]
-        terms = {"!cancelled()": True, "success()": set(needed) <= {"success"}} | {
-            f"!contains(needs.*.result, '{e}')": e not in needed for e in ("failure", "cancelled")
+        is_due = f"(github.event_name == 'push' || needs._drift.outputs.{name} == 'true')"
+        terms = {
+            "!cancelled()": True,
+            "!contains(needs.*.result, 'failure')": "failure" not in needed,
+            "!contains(needs.*.result, 'cancelled')": "cancelled" not in needed,
+            "github.event_name != 'push'": drifted is not None,
+            is_due: drifted is None or name in drifted,
         }
-        runs = all(terms[each] for each in job.get("if", "success()").strip("${} ").split(" && "))
+        runs = all(terms[term] for term in job["if"].strip("${} ").split(" && "))
         results[name] = outcomes.get(name, "success") if runs else "skipped"
         ran += [name] * runs
     assert ran == started

@@ -8,7 +8,7 @@ import typer
 from scrapeplan.cli import options, source_flags
 from scrapeplan.errors import InputError
 from scrapeplan.features.init import cluster_info, project, requirements, watcher, writing
-from scrapeplan.features.init.pipelines import Service
+from scrapeplan.features.init.pipelines import Service, gitlab_stage
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
@@ -25,7 +25,7 @@ Next:
 
 For CI, apply rbac.yaml to each cluster and {setup}."""
 _SETUP = {
-    "github": "create the GitHub environments.\nscrapeplan's docs/ci.md lists what each needs",
+    "github": "create the GitHub environments.\nscrapeplan's docs/ci.md lists the secrets",
     "gitlab": "add the CI/CD variables.\nscrapeplan's docs/gitlab.md lists them",
 }
 
@@ -115,7 +115,7 @@ def init(
         notes.append(f"To pin {stacks[0]} to this cluster, set scrapeplan:clusterUid: {found.uid}")
     elif found:
         notes += [f"The stack {stacks[0]} is pinned to the cluster {found.uid}.", *found.notes]
-    for note in filter(None, [*notes, requirements.caveat(pins[0])]):
+    for note in (*notes, requirements.caveat(pins[0])):
         options.say(printable(f"Note: {note}"))
     creations = "\n".join(f"  pulumi stack init {stack}" for stack in stacks)
     where = printable(shlex.quote(folder))
@@ -131,9 +131,9 @@ def _review_only(folder: Path, found: list[str], service: Service) -> None:
             "Argo CD object. Run this in the repository that you deploy from."
         )
     own = requirements.pinned()[0]
-    notes = _write(folder, project.review_files(found, own, service))
+    notes = _write(folder, project.review_files(found, own, service, gitlab_stage(folder)))
     caveat = requirements.caveat(own, "the workflow")
-    for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat) if e)):
+    for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat))):
         options.say(printable(line))
     if service == "gitlab":
         options.say("Include that file in .gitlab-ci.yml, as scrapeplan's docs/gitlab.md shows.")

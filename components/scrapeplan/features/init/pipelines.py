@@ -2,12 +2,27 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
+
+import yaml
 
 Service = Literal["github", "gitlab"]
 
+# Starts a shell command. git then offers the token to a host that asks for a password.
+WITH_GIT_TOKEN = (
+    "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=credential.helper "
+    'GIT_CONFIG_VALUE_0="!echo username=oauth2; echo password=\\$SCRAPEPLAN_GIT_TOKEN; :"'
+)
+
+# A stage that a failure has skipped counts as skipped too, so each needs all that come before it.
 _GITHUB_STAGE = """\
-  {stack}:{needs}
+  {stack}:
+    needs: [{earlier}]
+    if: ${{{{ !cancelled() && !contains(needs.*.result, 'failure') && \
+!contains(needs.*.result, 'cancelled') && \
+(github.event_name == 'push' || needs._drift.outputs.{stack} == 'true') }}}}
     strategy:
       fail-fast: false
       matrix:
@@ -17,11 +32,6 @@ _GITHUB_STAGE = """\
       environment: {stack}
       stack: ${{{{ matrix.stack }}}}
     secrets: inherit"""
-# A stage that a failure has skipped counts as skipped too, so each needs all that come before it.
-_GITHUB_NEEDS = """
-    needs: [{earlier}]
-    if: ${{{{ !cancelled() && !contains(needs.*.result, 'failure') && \
-!contains(needs.*.result, 'cancelled') }}}}"""
 _GITLAB_JOBS = """\
 {stack} preview:
   extends: .preview
@@ -42,7 +52,7 @@ _GITLAB_JOBS = """\
   stage: apply-{stack}
   needs: [{stack} drift]
   rules:
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE != "schedule"
   resource_group: scrapeplan-{stack}
   variables: {{STACK: {stack}, ENVIRONMENT: {stack}, PARENT_SOURCE: $CI_PIPELINE_SOURCE}}
   trigger:
@@ -61,20 +71,49 @@ kustomize%2Fv5.8.1/kustomize_v5.8.1_linux_amd64.tar.gz | tar -xzC /usr/local/bin
 def values(stacks: Sequence[str], default_branch: str) -> dict[str, str]:
     """Returns what the CI templates of a project ask for."""
     stages = (
-        _GITHUB_STAGE.format(
-            stack=stack, needs=_GITHUB_NEEDS.format(earlier=", ".join(stacks[:i])) if i else ""
-        )
+        _GITHUB_STAGE.format(stack=stack, earlier=", ".join(["_drift", *stacks[:i]]))
         for i, stack in enumerate(stacks)
     )
+
+    def for_each_stack(line: str) -> str:
+        return "\n".join(line.format(stack=stack, secret=_drift_secret(stack)) for stack in stacks)
+
     return {
         "branch": json.dumps(default_branch),
         "stacks": f"[{', '.join(stacks)}]",
-        "matrix": "\n".join(f"          - {{stack: {e}, environment: {e}}}" for e in stacks),
+        "matrix": for_each_stack("          - {{stack: {stack}, environment: {stack}}}"),
+        "drift_outputs": for_each_stack("      {stack}: ${{{{ steps.drift.outputs.{stack} }}}}"),
+        "drift_secrets": for_each_stack("          {secret}: ${{{{ secrets.{secret} }}}}"),
+        "drift_checks": for_each_stack("          check {stack} {stack} {secret}"),
+        "gitlab_drift_checks": for_each_stack("      check {stack} {secret}"),
+        "with_git_token": WITH_GIT_TOKEN,
         "stages": "\n\n".join(stages),
         "gitlab_stages": f"[preview, note, {', '.join(f'apply-{each}' for each in stacks)}]",
         "gitlab_jobs": "\n\n".join(_GITLAB_JOBS.format(stack=each) for each in stacks),
         "renderers": GITLAB_RENDERERS,
     }
+
+
+def _drift_secret(stack: str) -> str:
+    return f"DRIFT_KUBECONFIG_{stack.upper().replace('-', '_')}"
+
+
+def gitlab_stage(folder: Path) -> str:
+    """Returns a stage for the review that the folder's pipeline has: `test`, or else its first.
+
+    GitLab refuses a whole pipeline over one job in a stage that is not listed. `.pre` always
+    exists, but a pipeline with no job in another stage is never started.
+    """
+    listed: list[str] = []
+    with suppress(OSError, yaml.YAMLError):
+        # This loader reads GitLab's own tags, such as `!reference`, as plain values.
+        for document in yaml.load_all((folder / ".gitlab-ci.yml").read_bytes(), yaml.BaseLoader):
+            if isinstance(document, dict) and isinstance(document.get("stages"), list):
+                listed = document["stages"]
+    usable = [
+        stage for stage in listed if isinstance(stage, str) and stage not in (".pre", ".post")
+    ]
+    return usable[0] if usable and "test" not in usable else "test"
 
 
 def is_for(service: Service, path: str) -> bool:

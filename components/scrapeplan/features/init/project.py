@@ -28,6 +28,10 @@ _STACK_NAME = re.compile("[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 # YAML would read these as other than text.
 _NOT_TEXT = ("false", "n", "no", "null", "off", "on", "true", "y", "yes")
 
+_TOKEN_ENV = """
+        env:
+          # Needed only if scrapeplan's repository is private.
+          SCRAPEPLAN_GIT_TOKEN: ${{ secrets.SCRAPEPLAN_GIT_TOKEN }}"""
 _UNPINNED = """\
   # Pin the stack to its cluster, so that a wrong kubeconfig stops the run:
   #   kubectl get namespace kube-system -o jsonpath={.metadata.uid}
@@ -99,13 +103,23 @@ def stack_file(stack: str) -> str:
     return _STACK_FILE.replace("STACK", stack)
 
 
-def review_files(entry_points: Sequence[str], requirement: str, service: Service) -> dict[str, str]:
+def review_files(
+    entry_points: Sequence[str], requirement: str, service: Service, gitlab_stage: str = "test"
+) -> dict[str, str]:
     """Returns the one workflow that reviews pull requests, by its path."""
     template = Template((_TEMPLATES / f"{_REVIEWS[service]}.in").read_text("utf-8"))
     # A folder's name must not end the comment that it stands in.
     listed = "\n".join(f"#   {''.join(filter(str.isprintable, each))}" for each in entry_points)
-    values = {"entry_points": listed, "requirement": shlex.quote(requirement), "python": PYTHON}
-    return {_REVIEWS[service]: template.substitute(values, renderers=pipelines.GITLAB_RENDERERS)}
+    text = template.substitute(
+        entry_points=listed,
+        requirement=shlex.quote(requirement),
+        python=PYTHON,
+        renderers=pipelines.GITLAB_RENDERERS,
+        stage=json.dumps(gitlab_stage),
+        with_git_token=pipelines.WITH_GIT_TOKEN,
+        token_env=_TOKEN_ENV if " @ git+http" in requirement else "",
+    )
+    return {_REVIEWS[service]: text}
 
 
 def _settings(stack: str, cluster: ClusterInfo | None) -> Mapping[str, str]:

@@ -34,19 +34,30 @@ def own_line(origin: Json, version: str) -> str:
     return f"{_NAME} @ {url}#{'&'.join(fragment)}".removesuffix("#")
 
 
-def caveat(line: str, file: str = "requirements.txt") -> str | None:
-    """Returns a warning if a CI runner could not install this requirement."""
+def caveat(line: str, file: str = "requirements.txt") -> str:
+    """Returns what a CI runner may lack to install this requirement."""
     if "==" in line.partition(" ")[0]:
         return (
             f"This copy does not record where it came from, so {file} asks for it by "
             "name. scrapeplan is not on PyPI: put the URL of your copy there."
         )
-    if line.partition(" @ ")[2].removeprefix("git+").startswith("file:"):
+    url = line.partition(" @ ")[2]
+    if url.removeprefix("git+").startswith("file:"):
         return (
             f"{file} installs scrapeplan from a path on this machine. For CI, put a URL "
             "there that the runner can reach, or commit a wheel and give its path."
         )
-    return None
+    if url.startswith("git+http"):
+        return (
+            f"{file} installs scrapeplan from git, with no credentials. If that repository is "
+            "private, give CI a token that can read it, as the secret SCRAPEPLAN_GIT_TOKEN. "
+            "Forks get no secret: for them, commit a wheel and give its path."
+        )
+    return (
+        f"{file} installs scrapeplan from a URL, and CI has no key or password for it. If it needs "
+        "one, use a git+https URL and the secret SCRAPEPLAN_GIT_TOKEN, or commit a wheel and give "
+        "its path."
+    )
 
 
 def _without_credentials(url: str) -> str:

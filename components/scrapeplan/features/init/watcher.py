@@ -8,6 +8,7 @@ import yaml
 
 from scrapeplan.features.init import project
 from scrapeplan.features.init.cluster_info import ClusterInfo
+from scrapeplan.features.init.pipelines import WITH_GIT_TOKEN
 
 _TEMPLATES = Path(__file__).parent / "watch_templates"
 # For each CI service's file: the line from which it applies and prunes, and what replaces that.
@@ -26,7 +27,9 @@ def added_to(
     written = {
         **files,
         path: files[path][: files[path].index(start)] + _filled(steps),
-        "watcher/Dockerfile": _filled("Dockerfile", python=project.PYTHON, stack=stacks[0]),
+        "watcher/Dockerfile": _filled(
+            "Dockerfile", python=project.PYTHON, stack=stacks[0], with_git_token=WITH_GIT_TOKEN
+        ),
         "watcher/Dockerfile.dockerignore": ".venv\n**/__pycache__\n",
         "watcher/rbac.yaml": _filled("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),
     }
