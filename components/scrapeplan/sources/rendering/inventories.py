@@ -26,10 +26,12 @@ from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
     BrokenError,
+    RefusedError,
     Rendered,
     RenderError,
     Rendering,
     Unrendered,
+    WithheldError,
     digest,
     mapping,
 )
@@ -135,6 +137,8 @@ def _creators(output: Output) -> Iterator[Resource]:
     for each in output.rendering.objects if output.rendering.unrendered else ():
         namespaces[each.parts].add(each.ref.namespace)
     for part in output.rendering.unrendered:
+        if isinstance(part.error, RefusedError) and part.is_partial:
+            continue  # Its objects are known.
         about = part.about or Rendered({"kind": "Source", "metadata": {"name": part.name}})
         spec = mapping(about.body, "spec")
         named = spec.get("targetNamespace") or mapping(spec, "destination").get("namespace")
@@ -157,13 +161,14 @@ def as_unread(
     output: Output, part: Unrendered, hidden: set[str], edited: Place | None = None
 ) -> Unread:
     about = part.about.ref if part.about and str(part.about.ref) == part.name else None
-    reason = str(
-        secrets.redacted(
-            f"{part.name} is not rendered{' in full' * part.is_partial}: {part.error}", hidden
-        )
-    )
+    refusal = part.error if isinstance(part.error, RefusedError) else None
+    is_rendered = isinstance(part.error, RefusedError | WithheldError)
+    state = "is not applied" if is_rendered else "is not rendered" + " in full" * part.is_partial
+    reason = str(secrets.redacted(f"{part.name} {state}: {part.error}", hidden))
     location = output.locator.location(edited or _place(output, part))
-    return Unread(location, reason, about, is_broken=isinstance(part.error, BrokenError))
+    is_broken = isinstance(part.error, BrokenError)
+    reason += f". {refusal.fix.removesuffix('.')}" if refusal else ""
+    return Unread(location, reason, about, is_broken, setting=part.error.setting)
 
 
 def is_skipped(output: Output, part: Unrendered) -> bool:

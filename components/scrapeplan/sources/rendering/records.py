@@ -14,9 +14,17 @@ from scrapeplan.inventory.resources import FieldPath, Json, Ref
 class RenderError(ScrapeplanError):
     """One part cannot be rendered here. The message is a clause, with no capital or full stop."""
 
-    def __init__(self, reason: str, file: str | None = None, line: int | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        file: str | None = None,
+        line: int | None = None,
+        *,
+        setting: str | None = None,
+    ) -> None:
+        """`setting` holds the lines of `.scrapeplan.yaml` that would settle it."""
         super().__init__(reason)
-        self.file, self.line = file, line
+        self.file, self.line, self.setting = file, line, setting
 
     def reworded(self, reason: str) -> "RenderError":
         """Returns an error of the same kind and place."""
@@ -40,6 +48,10 @@ class RefusedError(BrokenError):
     ) -> None:
         super().__init__(reason, file, line)
         self.fix = fix
+
+
+class WithheldError(RenderError):
+    """The part renders, but its deployer does not apply the change to it yet."""
 
 
 class AbsentError(RenderError):

@@ -3,16 +3,21 @@
 import re
 
 from scrapeplan.inventory import kinds, names
-from scrapeplan.inventory.resources import FieldPath, Json, dotted
-from scrapeplan.sources.rendering import secrets
+from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
+from scrapeplan.sources.rendering import masking, secrets
 from scrapeplan.sources.rendering.records import leaves
 
 PLACEHOLDER = names.UNKNOWN
 
-_DECISIVE = re.compile(
-    r"metadata\.(name|namespace)$|.*\b(labels|replicas)\b|.*[sS]elector\b|.*\bports\b"
-    r"|.*annotations\.(scrapeplan|prometheus\.io|k8s\.grafana\.com|field\.cattle\.io)/"
+_SCRAPE_ANNOTATION = (
+    r".*annotations\.(scrapeplan|prometheus\.io|k8s\.grafana\.com|field\.cattle\.io)/"
 )
+_DECISIVE = re.compile(
+    r"metadata\.(name|namespace)$|.*\b(labels|replicas)\b|.*[sS]elector\b|.*\bports\b|"
+    + _SCRAPE_ANNOTATION
+)
+# A stand-in for a Secret's value is as good as that value, except in text that is interpreted.
+_INTERPRETED = re.compile(rf".*\.regex$|{_SCRAPE_ANNOTATION}(?!.*param_)")
 
 
 def must_be_certain(body: Json) -> bool:
@@ -28,12 +33,14 @@ def must_be_certain(body: Json) -> bool:
 def first_in(body: Json) -> FieldPath | None:
     """Returns the path of an unknown value that decides what is scraped, if there is one."""
     kind = str(body.get("kind"))
-    if not must_be_certain(body) or not occur_in(body):
+    if not must_be_certain(body) or not (occur_in(body) or masking.has_stand_in(as_text(body))):
         return None
     is_monitor = kind in ("Monitor", *kinds.MONITORS)
     for path, value in leaves(body):
         is_unknown = occur_in(value) or occur_in(path)
         if is_unknown and (_DECISIVE.match(dotted(path)) or (is_monitor and path[0] == "spec")):
+            return path
+        if masking.has_stand_in(as_text(value)) and _INTERPRETED.match(dotted(path)):
             return path
     return None
 

@@ -3,43 +3,33 @@
 import posixpath
 from dataclasses import replace
 
-from pydantic import Field
-
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import kustomize, listing, secrets, staging, unknowns
+from scrapeplan.parsing import documents
+from scrapeplan.sources.rendering import kustomize, lines, listing, staging
 from scrapeplan.sources.rendering.context import Context
-from scrapeplan.sources.rendering.flux import sources, substitution
+from scrapeplan.sources.rendering.flux import metadata, sources, substitution
+from scrapeplan.sources.rendering.flux.ignoring import Exclusion
+from scrapeplan.sources.rendering.flux.sources import Artifact
 from scrapeplan.sources.rendering.records import (
     BrokenError,
-    Rendered,
-    RenderError,
+    RefusedError,
     Rendering,
     Unrendered,
     digest,
-    leaves,
-    merged,
+    mapping,
 )
+from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.specs import Patch, Spec
 
-
-class CommonMetadata(Spec):
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
-
-    def put_on(self, each: Rendered) -> Rendered:
-        given = {key: value for key, value in self.model_dump().items() if value}
-        return replace(each, body=merged(each.body, {"metadata": given})) if given else each
-
-
-class _Variables(Spec):
-    kind: str
-    name: str
-    optional: bool = False
-
-
-class _PostBuild(Spec):
-    substitute: Json = Field(default_factory=dict)
-    substitute_from: tuple[_Variables, ...] = ()
+# The fields of a kustomization file, in lower case since Go matches keys in any case.
+_FIELDS = {
+    *("apiversion", "kind", "metadata", "openapi", "nameprefix", "namesuffix", "namespace"),
+    *("commonlabels", "labels", "commonannotations", "patchesstrategicmerge", "patchesjson6902"),
+    *("patches", "images", "imagetags", "replacements", "replicas", "vars", "sortoptions"),
+    *("resources", "components", "crds", "bases", "configmapgenerator", "secretgenerator"),
+    *("helmglobals", "helmcharts", "helmchartinflationgenerator", "generatoroptions"),
+    *("configurations", "generators", "transformers", "validators", "buildmetadata"),
+}
 
 
 class _Kustomization(Spec):
@@ -52,99 +42,172 @@ class _Kustomization(Spec):
     images: tuple[Json, ...] = ()
     components: tuple[str, ...] = ()
     ignore_missing_components: bool = False
-    common_metadata: CommonMetadata = CommonMetadata()
-    post_build: _PostBuild = _PostBuild()
+    common_metadata: metadata.CommonMetadata = metadata.CommonMetadata()
+    post_build: substitution.PostBuild = substitution.PostBuild()
 
 
 def render(context: Context) -> Rendering:
+    """Returns a Kustomization's objects, and each reason for which Flux would refuse them.
+
+    A refused Kustomization still gives its objects where it can, because the Kustomizations and
+    releases among them go on reconciling. A comparison then keeps the base's objects.
+    """
     spec = _Kustomization.of(context.about.body.get("spec"))
     artifact = sources.artifact(context, spec.source_ref)
     folder = context.path(artifact.files, spec.path)
     if not artifact.files.is_dir(folder):
         raise BrokenError(f"its path {spec.path} is not a folder")
-    rendering = context.following(artifact.revision)
-    if not staging.kustomization_in(artifact.files, folder):
-        rendering.unrendered += listing.missing_submodules(artifact.files, folder)
-    kustomization = _kustomization(spec, artifact, folder)
-    if any(kustomization.values()):
-        rendering.extend(kustomize.build(context.session, artifact.files, folder, kustomization))
-    rendering.objects = [spec.common_metadata.put_on(each) for each in rendering.objects]
-    _substitute(context, spec.post_build, rendering)
+    rendering = artifact.following
+    refusals = _build(context, spec, artifact, folder, rendering)
+    refusals += substitution.substitute(context, artifact.files, spec.post_build, rendering)
+    rendering.extend(context.secret_settings())
+    rendering.objects = [
+        replace(built, body=metadata.applied(built.body, spec.common_metadata, context.about))
+        for built in rendering.objects
+    ]
+    fingerprint = digest([built.body for built in rendering.objects]) if refusals else ""
+    rendering.unrendered += [Unrendered("", refusal, fingerprint) for refusal in refusals]
     return rendering
 
 
-def _kustomization(spec: _Kustomization, artifact: sources.Artifact, folder: str) -> Json:
-    """Returns the file as Generator.WriteFile leaves it."""
+def _build(
+    context: Context, spec: _Kustomization, artifact: Artifact, folder: str, rendering: Rendering
+) -> list[RefusedError]:
+    """Adds what Kustomize builds to the rendering, and returns what Flux would refuse."""
+    repository, refusals = artifact.files, list[RefusedError]()
+    if exclusion := _folder_exclusion(artifact, folder):
+        raise exclusion.refusal(repository.name_of(folder))
+    if file := _kustomization_in(artifact, folder):
+        # Flux rewrites this file, and drops a misspelt field that Kustomize would refuse.
+        written = repository.mapping(file)
+        kustomization = {key: written[key] for key in written if key.casefold() in _FIELDS}
+    else:
+        rendering.unrendered += listing.missing_submodules(repository, folder)
+        resources, refusals = _scan(artifact, folder)
+        kustomization = {"resources": resources}
+    kustomization = _with_overrides(kustomization, spec, artifact, folder)
+    if not any(kustomization.values()):
+        return refusals
+    tracked = repository.tracked()
+    try:
+        rendering.extend(kustomize.build(context.session, tracked, folder, kustomization))
+    finally:
+        repository.used.update(tracked.used)
+    # `used` has no file of another repository, so the objects are asked for theirs too.
+    needed = {path for built in rendering.objects for path in (built.file, *built.inputs) if path}
+    needed = tracked.used | {path for path in needed if path in repository.contents}
+    left_out: dict[Exclusion, RefusedError] = {}
+    for path in sorted(needed | ({repository.real(file)} if file else set())):
+        if exclusion := artifact.exclusion(path, False):
+            left_out.setdefault(exclusion, exclusion.refusal(repository.name_of(path)))
+        elif posixpath.basename(path) in staging.FILE_NAMES:
+            refusals += _helm_charts(repository, path)
+    return [*left_out.values(), *refusals]
+
+
+def _kustomization_in(artifact: Artifact, folder: str) -> str | None:
+    file = staging.kustomization_in(artifact.files, folder)
+    return None if file is None or artifact.exclusion(file, False) else file
+
+
+def _folder_exclusion(artifact: Artifact, folder: str) -> Exclusion | None:
+    """Returns what leaves out a folder, unless a later rule brings back something in it."""
+    exclusion = artifact.exclusion(folder, True)
+    if exclusion and all(artifact.exclusion(path, False) for path in artifact.files.walk(folder)):
+        return exclusion
+    return None
+
+
+def _helm_charts(repository: Repository, file: str) -> list[RefusedError]:
+    """Returns a refusal for each field of a kustomization file that needs Helm."""
+    text = repository.contents[file].decode(errors="replace")
+    if "helmChart" not in text:
+        return []
+    kustomization = mapping(documents.parse(text, last_key_wins=True)[0].data)
+    key_lines = {
+        line.keys[0]: line.number for line in reversed(lines.of(text).values()) if line.keys
+    }
+    return [
+        RefusedError(
+            f"Flux builds without Helm, and {repository.name_of(file)} has `{field}`",
+            "Deploy the chart with a HelmRelease.",
+            file,
+            key_lines.get(field, 1),
+        )
+        for field in ("helmCharts", "helmChartInflationGenerator")
+        if kustomization.get(field)
+    ]
+
+
+def _scan(artifact: Artifact, folder: str) -> tuple[list[str], list[RefusedError]]:
+    """Returns the resources of a folder that has no kustomization file, as scanManifests does.
+
+    They are its YAML files and the subfolders that have a kustomization file. A YAML file with
+    anything but Kubernetes objects in it is refused.
+    """
+    repository, resources, refusals = artifact.files, [], []
+    for path in repository.walk(folder, lambda inner: not _kustomization_in(artifact, inner)):
+        resource = f"./{posixpath.relpath(path, folder)}"
+        if repository.is_dir(path):
+            resources += [resource] if _kustomization_in(artifact, path) else []
+        elif path.endswith((".yaml", ".yml")) and repository.is_file(path):
+            if artifact.exclusion(path, False):
+                continue
+            if stray := _stray(repository, path):
+                refusals.append(stray)
+            elif repository.has_objects(path):
+                resources.append(resource)
+    return resources, refusals
+
+
+def _stray(repository: Repository, path: str) -> RefusedError | None:
+    """Returns a refusal at the first document of a file that is no Kubernetes object, if any."""
+    fix, file = "Correct the file, move it, or name it in .sourceignore.", repository.real(path)
+    try:
+        if all(map(_is_object, repository.data(path))):
+            return None
+    except BrokenError as error:
+        return RefusedError(str(error), fix, file, error.line)
+    parsed = documents.parse(repository.text(path), last_key_wins=True)
+    line = next(document.line_of(()) for document in parsed if not _is_object(document.data))
+    reason = (
+        f"Flux applies every YAML file in its path, and a document in {repository.name_of(file)} "
+        "lacks an apiVersion, a kind or a name"
+    )
+    return RefusedError(reason, fix, file, line)
+
+
+def _is_object(document: object) -> bool:
+    """Whether a document is a Kubernetes object, a List of them, or empty."""
+    body = mapping(document)
+    is_named = body.get("apiVersion") and body.get("kind") and mapping(body, "metadata").get("name")
+    return bool(is_named) or as_text(body.get("kind")).endswith("List") or document in ({}, [])
+
+
+def _with_overrides(
+    kustomization: Json, spec: _Kustomization, artifact: Artifact, folder: str
+) -> Json:
+    """Returns a kustomization with the spec's fields added, as Flux's Generator writes it."""
     repository = artifact.files
-    file = staging.kustomization_in(repository, folder)
-    data = dict(repository.mapping(file)) if file else {"resources": _scanned(artifact, folder)}
+
+    def exists(component: str) -> bool:
+        path = repository.join(folder, component)
+        return repository.is_dir(path) and not _folder_exclusion(artifact, path)
+
     replaced = {
         "namespace": spec.target_namespace,
         "namePrefix": spec.name_prefix,
         "nameSuffix": spec.name_suffix,
     }
-    components = [
-        each
-        for each in spec.components
-        if not spec.ignore_missing_components or repository.is_dir(repository.join(folder, each))
-    ]
-    patches = [each.written() for each in spec.patches]
-    for field, more in (("patches", patches), ("images", spec.images), ("components", components)):
-        if more and isinstance(own := data.get(field) or [], list):
-            data[field] = [*own, *more]
-    return data | {key: value for key, value in replaced.items() if value}
-
-
-def _scanned(artifact: sources.Artifact, folder: str) -> list[str]:
-    """Returns what scanManifests finds: YAML files, and subfolders that have a kustomization."""
-    repository = artifact.files
-    found = repository.walk(folder, lambda inner: not staging.kustomization_in(repository, inner))
-
-    def is_resource(path: str) -> bool:
-        if repository.is_dir(path):
-            file = staging.kustomization_in(repository, path)
-            return file is not None and not artifact.ignores(file)
-        is_yaml = path.endswith((".yaml", ".yml"))
-        return is_yaml and not artifact.ignores(path) and repository.has_objects(path)
-
-    return [f"./{posixpath.relpath(each, folder)}" for each in found if is_resource(each)]
-
-
-def _substitute(context: Context, post_build: _PostBuild, rendering: Rendering) -> None:
-    variables: dict[str, str] = {}
-    hidden: dict[str, RenderError] = {}
-    absent: RenderError | None = None
-    for each in post_build.substitute_from:
-        try:
-            entries = context.entries(each.kind, each.name, each.optional) or {}
-        except RenderError as error:
-            absent = error
-            continue
-        variables |= {name: value.replace("\n", "") for name, value in entries.items()}
-        locked = RenderError(f"{each.kind.lower()}/{each.name} is encrypted")
-        hidden |= {name: locked for name, value in entries.items() if secrets.ENCRYPTED in value}
-    variables |= {name: as_text(value) for name, value in post_build.substitute.items()}
-    if not (variables or absent):
-        return
-    missed: dict[str, RenderError] = {}
-
-    def lookup(name: str, has_default: bool) -> str:
-        value = variables.get(name)
-        if value is not None and secrets.ENCRYPTED not in value:
-            return value
-        if value is None and not absent:
-            return ""
-        missed[name] = hidden.get(name) or absent or RenderError("it is encrypted")
-        return "" if has_default and value is None else unknowns.PLACEHOLDER
-
-    before, uses = rendering.objects, list[object]()
-    rendering.objects = [replace(e, body=substitution.substituted(e.body, lookup)) for e in before]
-    if missed:
-        for old in before:
-            texts = ((path, text) for path, text in leaves(old.body) if isinstance(text, str))
-            uses += [(old.ref, p, t) for p, t in texts if any(f"${{{name}" in t for name in missed)]
-        first = next(iter(missed.values()))
-        names = ", ".join(f"${{{name}}}" for name in sorted(missed)[:5])
-        doubt = first.reworded(f"the value of {names} is unknown, since {first}")
-        fingerprint = digest(uses, {name: variables.get(name) for name in missed})
-        rendering.unrendered.append(Unrendered("", doubt, fingerprint))
+    appended = {
+        "patches": [patch.written() for patch in spec.patches],
+        "images": spec.images,
+        "components": [
+            c for c in spec.components if not spec.ignore_missing_components or exists(c)
+        ],
+    }
+    result = kustomization | {key: value for key, value in replaced.items() if value}
+    for field, entries in appended.items():
+        if entries and isinstance(own := result.get(field) or [], list):
+            result[field] = [*own, *entries]
+    return result

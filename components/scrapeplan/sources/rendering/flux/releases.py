@@ -1,34 +1,35 @@
 """A HelmRelease, as helm-controller renders it."""
 
 import hashlib
-import re
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import charts, helm, kustomize, secrets
+from scrapeplan.sources.rendering import capabilities, charts, helm, kustomize
 from scrapeplan.sources.rendering.charts import Chart
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.fetching import Remote
-from scrapeplan.sources.rendering.flux import sources
-from scrapeplan.sources.rendering.flux.kustomizations import CommonMetadata
+from scrapeplan.sources.rendering.flux import metadata, sources, values
+from scrapeplan.sources.rendering.flux.metadata import CommonMetadata
 from scrapeplan.sources.rendering.flux.sources import SourceRef
 from scrapeplan.sources.rendering.records import (
     BrokenError,
-    RenderError,
+    ChartPackage,
+    Rendered,
     Rendering,
+    digest,
     dumped,
     in_namespace,
-    mapping,
     merged,
-    with_value,
 )
 from scrapeplan.sources.rendering.specs import Patch, Spec
 
 _LONGEST_NAME = 53
+# Helm adds this label when it installs an object, so `helm template` does not show it.
+_MANAGED_BY_HELM = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
 
 
 class _HelmChart(Spec):
@@ -37,6 +38,7 @@ class _HelmChart(Spec):
     version: str = ""
     values_files: tuple[str, ...] = ()
     ignore_missing_values_files: bool = False
+    reconcile_strategy: str = "ChartVersion"
 
 
 class _Ref(Spec):
@@ -49,14 +51,6 @@ class _Repository(Spec):
     url: str
     insecure: bool = False
     ref: _Ref = _Ref()
-
-
-class _ValuesFrom(Spec):
-    kind: str
-    name: str
-    values_key: str = "values.yaml"
-    target_path: str = ""
-    optional: bool = False
 
 
 class _Kustomize(Spec):
@@ -76,35 +70,66 @@ class _HelmRelease(Spec):
     chart_ref: SourceRef | None = None
     release_name: str = ""
     target_namespace: str = ""
-    values: Json = Field(default_factory=dict)
-    values_from: tuple[_ValuesFrom, ...] = ()
+    inline_values: Json = Field(default_factory=dict, alias="values")
+    values_from: tuple[values.ValuesFrom, ...] = ()
     post_renderers: tuple[_PostRenderer, ...] = ()
     common_metadata: CommonMetadata = CommonMetadata()
     install: Json = Field(default_factory=dict)
+    upgrade: Json = Field(default_factory=dict)
+
+
+class _ChartSource(NamedTuple):
+    chart: Chart
+    # The repository's files that stand for the chart's default values, the strongest first.
+    values_files: list[str]
+    # Set if source-controller packages the chart again only when this key changes.
+    cache_key: str | None = None
 
 
 def render(context: Context) -> Rendering:
     spec = _HelmRelease.of(context.about.body.get("spec"))
-    values, rendering = dumped(_values(context, spec)), Rendering()
-    chart, files = _chart(context, spec, rendering)
-    if spec.install.get("disableSchemaValidation"):
-        chart = chart.without_schemas()
+    given = dumped(values.merge(context, spec.values_from, spec.inline_values))
+    rendering = context.secret_settings()
+    chart, values_files, cache_key = _chart(context, spec, rendering)
     namespace = spec.target_namespace or context.about.ref.namespace
-    release = helm.Release(_name(spec, context.about.ref.name), namespace, [values])
-    objects = helm.render(context.session, chart, release, files)
-    for each in (renderer.kustomize for renderer in spec.post_renderers):
-        patches = [patch.written() for patch in each.patches]
-        patches += [{"patch": dumped(patch).decode()} for patch in each.patches_strategic_merge]
-        for patch in each.patches_json6902:
-            patches.append(
-                {"patch": dumped(patch.get("patch")).decode(), "target": patch.get("target")}
-            )
-        objects = kustomize.patched(
-            context.session, objects, {"patches": patches, "images": each.images}
-        )
-    placed = (replace(each, body=in_namespace(each.body, namespace)) for each in objects)
-    rendering.objects = [spec.common_metadata.put_on(each) for each in placed]
+    skips_crds = spec.install.get("skipCRDs") or spec.install.get("crds") == "Skip"
+    release = helm.Release(
+        _name(spec, context.about.ref.name),
+        namespace,
+        [given],
+        ["--no-hooks"] if all(a.get("disableHooks") for a in (spec.install, spec.upgrade)) else [],
+        capabilities=helm.Capabilities(capabilities.api_versions(context, chart)),
+        includes_crds=not skips_crds,
+    )
+
+    def install(files: Mapping[str, bytes]) -> list[Rendered]:
+        installed = replace(chart, files=files)
+        if spec.install.get("disableSchemaValidation"):
+            installed = installed.without_schemas()
+        objects = helm.render(context.session, installed, release, values_files)
+        for renderer in spec.post_renderers:
+            objects = kustomize.patched(context.session, objects, _patches(renderer.kustomize))
+        labelled = []
+        for made in objects:
+            body = in_namespace(made.body, namespace)
+            body = metadata.applied(body, spec.common_metadata, context.about)
+            labelled.append(replace(made, body=merged(body, _MANAGED_BY_HELM)))
+        return labelled
+
+    package = ChartPackage(cache_key, chart.files, install) if cache_key else None
+    rendering.objects = [replace(made, package=package) for made in install(chart.files)]
     return rendering
+
+
+def _patches(renderer: _Kustomize) -> Json:
+    """Returns a post-renderer as a kustomization."""
+    patches = [patch.written() for patch in renderer.patches]
+    patches += [{"patch": dumped(patch).decode()} for patch in renderer.patches_strategic_merge]
+    patches += [
+        {"patch": dumped(patch.get("patch")).decode(), "target": patch.get("target")}
+        for patch in renderer.patches_json6902
+    ]
+    return {"patches": patches, "images": renderer.images}
 
 
 def _name(spec: _HelmRelease, own: str) -> str:
@@ -115,17 +140,15 @@ def _name(spec: _HelmRelease, own: str) -> str:
     return f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
-def _chart(
-    context: Context, release: _HelmRelease, rendering: Rendering
-) -> tuple[Chart, list[str]]:
-    """Returns the chart, and the repository's files that stand for its default values."""
+def _chart(context: Context, release: _HelmRelease, rendering: Rendering) -> _ChartSource:
+    """Returns a release's chart, and adds the revision that it follows to the rendering."""
     ref, namespace, session = release.chart_ref, "", context.session
     if ref and ref.kind == "OCIRepository":
         source = _Repository.of(context.require(ref.kind, ref.name, ref.namespace).body.get("spec"))
         pin = f"@{source.ref.digest}" if source.ref.digest else f":{source.ref.tag}"
         version = "" if source.ref.digest else source.ref.semver
         address = Remote(source.url, "", version, "" if version else pin, source.insecure)
-        return charts.remote(session, address), []
+        return _ChartSource(charts.remote(session, address), [])
     if ref and ref.kind == "HelmChart":
         found = context.require(ref.kind, ref.name, ref.namespace)
         spec, namespace = _HelmChart.of(found.body.get("spec")), found.ref.namespace
@@ -134,79 +157,49 @@ def _chart(
     else:
         spec = _HelmChart.of(release.chart.get("spec"), "spec.chart.spec")
     ref = spec.source_ref.model_copy(update={"namespace": spec.source_ref.namespace or namespace})
-    given: dict[str, bytes | None]
-    if ref.kind == "HelmRepository":
-        source = _Repository.of(context.require(ref.kind, ref.name, ref.namespace).body.get("spec"))
-        version = "" if spec.version == "*" else spec.version
-        chart = charts.remote(session, Remote(source.url, spec.chart, version, "", source.insecure))
-        given, paths = (
-            {e: chart.unpacked().get(e.removeprefix("./")) for e in spec.values_files},
-            [],
-        )
-    else:
-        repository, _, revision = sources.artifact(context, ref)
-        rendering.extend(context.following(revision))
-        chart = charts.local(session, repository, context.path(repository, spec.chart))
-        paths = [context.path(repository, each) for each in spec.values_files]
-        given = {e: repository.read(e) if repository.is_file(e) else None for e in paths}
-        paths = [repository.real(each) for each in reversed(paths) if given[each] is not None]
-    if not given:
-        return chart, paths
+    if ref.kind != "HelmRepository":
+        return _packaged(context, spec, ref, rendering)
+    source = _Repository.of(context.require(ref.kind, ref.name, ref.namespace).body.get("spec"))
+    version = "" if spec.version == "*" else spec.version
+    chart = charts.remote(session, Remote(source.url, spec.chart, version, "", source.insecure))
+    contents = {name: chart.unpacked().get(name.removeprefix("./")) for name in spec.values_files}
+    return _ChartSource(_with_defaults(chart, spec, contents), [])
+
+
+def _packaged(
+    context: Context, spec: _HelmChart, ref: SourceRef, rendering: Rendering
+) -> _ChartSource:
+    """Returns the chart that source-controller packages from the files of a source."""
+    artifact = sources.artifact(context, ref)
+    repository = artifact.files
+    rendering.extend(artifact.following)
+    folder = context.path(repository, spec.chart)
+    chart = charts.local(context.session, repository, folder)
+    needed = folder if repository.is_file(folder) else repository.join(folder, "Chart.yaml")
+    if exclusion := artifact.exclusion(needed, False):
+        raise exclusion.refusal(repository.name_of(needed))
+    ignored = {name for name, path in chart.paths.items() if artifact.exclusion(path, False)}
+    chart = replace(chart, files={k: v for k, v in chart.files.items() if k not in ignored})
+    contents: dict[str, bytes | None] = {}
+    for path in (context.path(repository, name) for name in spec.values_files):
+        exists = repository.is_file(path) and not artifact.exclusion(path, False)
+        contents[path] = repository.read(path) if exists else None
+    paths = [repository.real(path) for path in reversed(contents) if contents[path] is not None]
+    cache_key = None
+    if ref.kind == "GitRepository" and spec.reconcile_strategy == "ChartVersion":
+        text = chart.unpacked().get("Chart.yaml", b"").decode(errors="replace")
+        about = values.parse(text, "Chart.yaml")
+        cache_key = digest(spec.model_dump(), about.get("name"), about.get("version"))
+    return _ChartSource(_with_defaults(chart, spec, contents), paths, cache_key)
+
+
+def _with_defaults(chart: Chart, spec: _HelmChart, contents: Mapping[str, bytes | None]) -> Chart:
+    """Returns the chart with its `valuesFiles`, merged in order, in place of values.yaml."""
+    if not contents:
+        return chart
     defaults: Json = {}
-    for name, content in given.items():
+    for name, content in contents.items():
         if content is None and not spec.ignore_missing_values_files:
             raise BrokenError(f"there is no values file {name}")
-        defaults = merged(defaults, _parsed((content or b"").decode(errors="replace"), name))
-    return replace(chart, files=chart.unpacked() | {"values.yaml": dumped(defaults)}), paths
-
-
-def _values(context: Context, spec: _HelmRelease) -> Json:
-    """Returns what ChartValuesFromReferences gives. A value with a `targetPath` wins over all."""
-    values: Json = {}
-    targeted = []
-    for each in spec.values_from:
-        name = f"{each.kind.lower()}/{context.about.ref.namespace}/{each.name}"
-        try:
-            entries = context.entries(each.kind, each.name, each.optional)
-        except RenderError as error:
-            context.doubts.append(error.reworded(f"some of its values are unknown, since {error}"))
-            continue
-        if entries is None or (each.values_key not in entries and each.optional):
-            continue
-        if each.values_key not in entries:
-            raise BrokenError(f'{name} has no key "{each.values_key}"')
-        if secrets.ENCRYPTED in (text := entries[each.values_key]):
-            context.doubts.append(
-                RenderError(f"some of its values are in {name}, which is encrypted")
-            )
-        elif each.target_path:
-            targeted.append((each.target_path, text))
-        else:
-            values = merged(values, _parsed(text, name))
-    values = merged(values, spec.values)
-    for path, text in targeted:
-        steps = re.findall(r"((?:\\.|[^.\[\\])+)|\[(\d{1,4})\]", path)
-        keys = [int(index) if index else re.sub(r"\\(.)", r"\1", key) for key, index in steps]
-        values = mapping(with_value(values, tuple(keys), _typed(text)))
-    return values
-
-
-def _parsed(text: str, name: str) -> Json:
-    try:
-        found = [each.data for each in documents.parse(text, last_key_wins=True)]
-    except documents.DocumentError as error:
-        raise BrokenError(f"the values in {name} are {error.problem}") from error
-    if found and not isinstance(found[0], dict):
-        raise BrokenError(f"the values in {name} are not a mapping")
-    return mapping(found[0]) if found else {}
-
-
-def _typed(text: str) -> Any:
-    """Returns a value as Helm's strvals reads it."""
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    if text.startswith("{") and text.endswith("}"):
-        return [_typed(each) for each in text[1:-1].split(",")]
-    if re.fullmatch(r"0|-?[1-9]\d{0,17}", text):
-        return int(text)
-    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
+        defaults = merged(defaults, values.parse((content or b"").decode(errors="replace"), name))
+    return replace(chart, files=chart.unpacked() | {"values.yaml": dumped(defaults)})

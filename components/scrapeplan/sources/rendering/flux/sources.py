@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
 from wcmatch import glob
 
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources.rendering.context import BOOTSTRAP, Context
+from scrapeplan.sources.rendering.flux.ignoring import Exclusion, Filter
 from scrapeplan.sources.rendering.records import (
     AbsentError,
     BrokenError,
+    RefusedError,
     RenderError,
+    Rendering,
     dumped,
     mapping,
     merged,
@@ -22,11 +24,7 @@ from scrapeplan.sources.rendering.records import (
 from scrapeplan.sources.rendering.repository import Repository, parent
 from scrapeplan.sources.rendering.specs import Spec
 
-# Those of sourceignore.DefaultPatterns that can be YAML.
-_IGNORED = (
-    *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml"),
-    *("cloudbuild.yaml", "codeship-*.yml", ".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
-)
+_MAX_INCLUDE_DEPTH = 5
 _GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB
 
 
@@ -34,6 +32,40 @@ class SourceRef(Spec):
     kind: str
     name: str
     namespace: str = ""
+
+
+class _GitRef(Spec):
+    commit: str = ""
+    name: str = ""
+    semver: str = ""
+    tag: str = ""
+    branch: str = "master"
+
+    def revision(self) -> tuple[str, bool]:
+        """Returns the field that takes precedence, and whether it is a range of versions."""
+        if self.commit or self.name:
+            return self.commit or self.name, False
+        if self.semver:
+            return self.semver, True
+        return f"refs/tags/{self.tag}" if self.tag else f"refs/heads/{self.branch}", False
+
+
+class _Name(Spec):
+    name: str
+
+
+class _Include(Spec):
+    repository: _Name
+    from_path: str = "."
+    to_path: str = ""
+
+
+class _GitRepository(Spec):
+    url: str = ""
+    ref: _GitRef = _GitRef()
+    ignore: str = ""
+    sparse_checkout: tuple[str, ...] = ()
+    include: tuple[_Include, ...] = ()
 
 
 class _Copy(Spec):
@@ -46,10 +78,6 @@ class _Alias(SourceRef):
     alias: str
 
 
-class _Artifact(Spec):
-    name: str
-
-
 class _Made(NamedTuple):
     copies: dict[str, str]
     merges: dict[str, bytes]
@@ -57,53 +85,60 @@ class _Made(NamedTuple):
 
 class Artifact(NamedTuple):
     files: Repository
-    # Whether Flux leaves out a file or, with a slash at its end, a folder.
-    ignores: Callable[[str], bool]
-    # The branch, tag or commit that the source asks for.
-    revision: object = None
+    # Returns what leaves a path out of the artifact. The flag says whether it is a folder.
+    exclusion: Callable[[str, bool], Exclusion | None]
+    # Records the revision of this repository that the source asks for, if it asks for one.
+    following: Rendering
 
 
-def artifact(context: Context, ref: SourceRef) -> Artifact:
+def artifact(context: Context, ref: SourceRef, including: tuple[str, ...] = ()) -> Artifact:
+    """Returns a source's files. `including` names the GitRepositories that include this one."""
     if ref.kind == "ExternalArtifact":
-        return Artifact(_generated(context, ref), lambda _: False)
+        return Artifact(_generated(context, ref), lambda *_: None, context.following(None))
     find = context.find if ref.name == BOOTSTRAP else context.require
     source = find(ref.kind, ref.name, ref.namespace)
-    spec = mapping(source.body, "spec") if source else {}
-    url = re.sub(r"(?<=://)[^/]*@", "", as_text(spec.get("url") or spec.get("bucketName")))
-    if ref.name != BOOTSTRAP and not (ref.kind == "GitRepository" and context.is_ours(url)):
-        raise RenderError(f"it is in another repository, {url}")
-    if spec.get("include"):
-        context.doubts.append(RenderError(f"{ref.name} includes files of another repository"))
-    return Artifact(context.repository, _ignores(context, spec.get("ignore")), spec.get("ref"))
+    spec = _GitRepository.of(mapping(source.body, "spec") if source else {})
+    name = f"{ref.kind.lower()}/{ref.name}"
+    if ref.name == BOOTSTRAP:
+        repository = context.repository
+    elif ref.kind == "GitRepository":
+        repository = context.repository_of(spec.url, *spec.ref.revision())
+    else:
+        raise RenderError(f"its source is {name}, and only git repositories are fetched")
+    for path in spec.sparse_checkout:
+        checked_out = context.path(repository, path)
+        if not (repository.is_dir(checked_out) or repository.is_file(checked_out)):
+            reason = f"`sparseCheckout` of {name} names {path}, which does not exist"
+            raise RefusedError(reason, "Remove it from the list.")
+    rules = Filter(repository, context.top_of(repository), name, spec.ignore, spec.sparse_checkout)
+    revision = mapping(source.body, "spec").get("ref") if source else None
+    following = Rendering() if repository.fetched_top else context.following(revision)
+    own = Artifact(repository, rules.exclusion, following)
+    if not spec.include:
+        return own
+    if ref.name in including or len(including) >= _MAX_INCLUDE_DEPTH:
+        raise BrokenError(f"the includes of {name} form a cycle, or are nested too deep")
+    copies = _files_below(context, own, ".")
+    for include in spec.include:
+        inner_ref = ref.model_copy(update={"name": include.repository.name})
+        included = artifact(context, inner_ref, (*including, ref.name))
+        to = (include.to_path or inner_ref.name).lstrip("/")
+        files = _files_below(context, included, include.from_path)
+        copies |= {context.repository.join(".", f"{to}/{name}"): files[name] for name in files}
+    return Artifact(replace(context.repository, copies=copies), lambda *_: None, following)
 
 
-def _ignores(context: Context, given: object) -> Callable[[str], bool]:
-    repository, specs = context.repository, dict[str, GitIgnoreSpec]()
-
-    def rules(folder: str) -> GitIgnoreSpec:
-        if folder not in specs:
-            file = repository.join(folder, ".sourceignore")
-            lines = repository.text(file).splitlines() if repository.is_file(file) else []
-            if folder == context.top:
-                lines = [*_IGNORED, *lines, *as_text(given).splitlines()]
-            try:
-                specs[folder] = GitIgnoreSpec.from_lines(lines)
-            except ValueError as error:
-                raise RenderError(
-                    f"{repository.name_of(file)} has a rule that is not valid"
-                ) from error
-        return specs[folder]
-
-    def ignores(path: str) -> bool:
-        folder = path.rstrip("/")
-        while folder not in (context.top, "."):
-            folder = parent(folder)
-            inner = posixpath.relpath(path, folder) + "/" * path.endswith("/")
-            if (verdict := rules(folder).check_file(inner).include) is not None:
-                return verdict
-        return False
-
-    return ignores
+def _files_below(context: Context, source: Artifact, folder: str) -> dict[str, str]:
+    """Returns the real path of each file in a folder of an artifact, by its path in that folder."""
+    repository = source.files
+    start = context.path(repository, folder)
+    if not repository.is_dir(start):
+        raise BrokenError(f"it includes {folder}, which is not a folder")
+    return {
+        posixpath.relpath(path, start): repository.real(path)
+        for path in repository.walk(start)
+        if not repository.is_link(path) and not source.exclusion(path, False)
+    }
 
 
 def _generated(context: Context, ref: SourceRef) -> Repository:
@@ -113,7 +148,7 @@ def _generated(context: Context, ref: SourceRef) -> Repository:
         spec = mapping(generator.body, "spec")
         listed = spec.get("artifacts") if generator.ref.namespace == namespace else None
         for each in listed if isinstance(listed, list) else ():
-            if _Artifact.of(each, "artifacts").name != ref.name:
+            if _Name.of(each, "artifacts").name != ref.name:
                 continue
             aliases = [_Alias.of(e, "sources") for e in _list(spec.get("sources"))]
             sources = {
@@ -144,6 +179,7 @@ def _generated(context: Context, ref: SourceRef) -> Repository:
 def _copy(context: Context, source: Artifact, pattern: str, step: _Copy, made: _Made) -> None:
     copies, merges = made
     repository, to = source.files, step.to.removeprefix("@artifact").lstrip("/")
+    top = context.top_of(repository)
     if step.strategy == "Extract":
         raise RenderError("an ArtifactGenerator's strategy Extract is not rendered")
     fixed = re.split(r"[*?\[{]", pattern)[0]
@@ -154,21 +190,20 @@ def _copy(context: Context, source: Artifact, pattern: str, step: _Copy, made: _
         found = {posixpath.join(to, posixpath.basename(start)) if is_into else to: start}
     else:
         # `dir/**` copies what the folder holds, `dir` the folder, and other globs whole paths.
-        above = start if pattern.endswith("/**") or start == context.top else parent(start)
-        above = context.top if is_glob and not pattern.endswith("/**") else above
+        above = start if pattern.endswith("/**") or start == top else parent(start)
+        above = top if is_glob and not pattern.endswith("/**") else above
         paths = repository.walk(start) if repository.is_dir(start) else ()
         found = {
             posixpath.join(to, posixpath.relpath(each, above)): each
             for each in paths
-            if not is_glob
-            or glob.globmatch(posixpath.relpath(each, context.top), pattern, flags=_GLOB)
+            if not is_glob or glob.globmatch(posixpath.relpath(each, top), pattern, flags=_GLOB)
         }
     if not found:
         raise BrokenError(f'an ArtifactGenerator copies "{pattern}", which matches no file')
     for name, path in found.items():
-        names = (posixpath.relpath(path, e) for e in (context.top, start, parent(path)))
+        names = (posixpath.relpath(path, e) for e in (top, start, parent(path)))
         is_excluded = any(glob.globmatch(e, step.exclude, flags=_GLOB) for e in names)
-        if is_excluded or source.ignores(path) or not repository.is_file(path):
+        if is_excluded or source.exclusion(path, False) or not repository.is_file(path):
             continue
         name, real = repository.join(".", name), repository.real(path)
         if step.strategy == "Merge" and name in copies:

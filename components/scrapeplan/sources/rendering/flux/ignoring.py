@@ -1,0 +1,125 @@
+"""The files that source-controller leaves out of a GitRepository's artifact."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from wcmatch import glob
+
+from scrapeplan.sources.rendering.records import RefusedError
+from scrapeplan.sources.rendering.repository import Repository, fetched_top, parent
+
+_IGNORE_FILE = ".sourceignore"
+# sourceignore.DefaultPatterns. They apply only to a source that has no rule of its own.
+_DEFAULTS = (
+    *("*.jpg", "*.jpeg", "*.gif", "*.png", "*.wmv", "*.flv", "*.tar.gz", "*.zip"),
+    *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml"),
+    *("cloudbuild.yaml", "codeship-services.yml", "codeship-steps.yml"),
+    *(".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
+)
+
+
+class Exclusion(NamedTuple):
+    """What leaves a path out: words for a message, and the place of the rule if it is in a file."""
+
+    by: str
+    file: str | None = None
+    line: int | None = None
+
+    def refusal(self, path: str) -> RefusedError:
+        """Returns the error of a Kustomization or a release that needs the path."""
+        reason = f"it needs {path}, which is left out by {self.by}"
+        fix = "Let the source include that path, or stop using it."
+        return RefusedError(reason, fix, self.file, self.line)
+
+
+class _Rule(NamedTuple):
+    # The folder that the pattern is relative to.
+    folder: str
+    pattern: str
+    origin: Exclusion
+
+    def matches(self, path: str, is_folder: bool) -> bool:
+        """Whether the pattern matches a path or any folder above it."""
+        pattern = self.pattern.removeprefix("!").rstrip(" ")
+        names = posixpath.relpath(path, self.folder).split("/")
+        if pattern.endswith("/") and not is_folder:
+            names.pop()
+        pattern = pattern.removesuffix("/")
+        pattern = pattern.removesuffix("/**").lstrip("/") if "/" in pattern else f"**/{pattern}"
+        prefixes = ["/".join(names[:end]) for end in range(1, len(names) + 1)]
+        return bool(glob.globfilter(prefixes, pattern, flags=glob.GLOBSTAR | glob.DOTGLOB))
+
+
+@dataclass
+class Filter:
+    """The `.sourceignore` files, `ignore` and `sparseCheckout` of one source."""
+
+    repository: Repository
+    # The root of the source in the repository.
+    top: str
+    # What a message calls the source.
+    source: str
+    ignore: str
+    sparse_checkout: Sequence[str]
+    _file_rules: dict[str, list[_Rule]] = field(default_factory=dict)
+
+    def exclusion(self, path: str, is_folder: bool = False) -> Exclusion | None:
+        """Returns what leaves a path out of the artifact, or None if the artifact has it."""
+        if path == self.top or fetched_top(path) != fetched_top(self.top):
+            return None
+        if not self._is_checked_out(path, is_folder):
+            return Exclusion(f"`sparseCheckout` of {self.source}")
+        # Unlike in git, the last rule that matches wins even below a folder that is ignored.
+        rules = [*self._rules_above(path), *self._inline_rules]
+        for rule in reversed(rules):
+            if rule.matches(path, is_folder):
+                return None if rule.pattern.startswith("!") else rule.origin
+        if rules:
+            return None
+        default = Exclusion("Flux's default ignore rules")
+        is_default = any(_Rule(self.top, p, default).matches(path, is_folder) for p in _DEFAULTS)
+        return default if is_default and not self._has_any_rule else None
+
+    def _is_checked_out(self, path: str, is_folder: bool) -> bool:
+        # go-git compares plain prefixes, so `apps` also checks out `apps-old`.
+        name = posixpath.relpath(path, self.top) + "/" * is_folder
+        prefixes = [folder.removeprefix("./") for folder in self.sparse_checkout] or [""]
+        return any(name.startswith(p) or (is_folder and p.startswith(name)) for p in prefixes)
+
+    def _rules_above(self, path: str) -> list[_Rule]:
+        """Returns the rules of the ignore files in the folders above a path, the deepest last."""
+        rules: list[_Rule] = []
+        while path not in (self.top, "."):
+            path = parent(path)
+            rules = self._rules_in(path) + rules
+        return rules
+
+    def _rules_in(self, folder: str) -> list[_Rule]:
+        if folder not in self._file_rules:
+            file = self.repository.join(folder, _IGNORE_FILE)
+            exists = self.repository.is_file(file) and self._is_checked_out(file, False)
+            patterns = _patterns(self.repository.text(file)) if exists else {}
+            self._file_rules[folder] = [
+                _Rule(folder, pattern, Exclusion(self.repository.name_of(file), file, line))
+                for line, pattern in patterns.items()
+            ]
+        return self._file_rules[folder]
+
+    @cached_property
+    def _inline_rules(self) -> list[_Rule]:
+        origin = Exclusion(f"`ignore` of {self.source}")
+        return [_Rule(self.top, pattern, origin) for pattern in _patterns(self.ignore).values()]
+
+    @cached_property
+    def _has_any_rule(self) -> bool:
+        paths = self.repository.walk(self.top)
+        return any(self._rules_in(parent(path)) for path in paths if path.endswith(_IGNORE_FILE))
+
+
+def _patterns(text: str) -> dict[int, str]:
+    """Returns each line that is neither blank nor a comment, by its number."""
+    numbered = enumerate(text.splitlines(), 1)
+    return {number: line for number, line in numbered if line.strip() and line[0] != "#"}

@@ -1,0 +1,73 @@
+"""When Flux applies, updates and deletes the objects of a Kustomization or a HelmRelease."""
+
+from scrapeplan.inventory.resources import Json, Ref, as_text
+from scrapeplan.sources.rendering.records import Rendered, SyncPolicy, mapping
+
+_PREFIX = "kustomize.toolkit.fluxcd.io"
+
+
+def of_kustomization(kustomization: Rendered) -> SyncPolicy:
+    spec = mapping(kustomization.body, "spec")
+    prunes = spec.get("prune") is not False
+    deletion_policy = spec.get("deletionPolicy") or "MirrorPrune"
+    sources = (read for read in kustomization.parents if read.ref == _source(kustomization))
+    return SyncPolicy(
+        is_suspended=any(map(_is_suspended, (kustomization, *sources))),
+        prunes=prunes,
+        cascades=prunes if deletion_policy == "MirrorPrune" else deletion_policy != "Orphan",
+        never_deletes=lambda body: _is_ignored(body) or _is_marked(body, "prune", "disabled"),
+        never_updates=lambda body: _is_ignored(body) or _is_marked(body, "ssa", "ifnotpresent"),
+        depends_on=_dependencies(kustomization),
+    )
+
+
+def of_release(release: Rendered) -> SyncPolicy:
+    return SyncPolicy(
+        is_suspended=_is_suspended(release),
+        never_deletes=_is_kept_by_helm,
+        depends_on=_dependencies(release),
+    )
+
+
+def waits_for(deployer: Rendered, dependency: Rendered) -> bool:
+    """Whether a Kustomization applies no commit that `dependency` has not applied.
+
+    kustomize-controller compares revisions only if the two have the same source.
+    """
+    source = _source(deployer)
+    is_shared = source is not None and source == _source(dependency)
+    return is_shared and dependency.ref in _dependencies(deployer)
+
+
+def _is_suspended(resource: Rendered) -> bool:
+    return mapping(resource.body, "spec").get("suspend") is True
+
+
+def _source(deployer: Rendered) -> Ref | None:
+    source = mapping(deployer.body, "spec", "sourceRef")
+    kind, namespace, name = (as_text(source.get(key)) for key in ("kind", "namespace", "name"))
+    return Ref(kind, namespace or deployer.ref.namespace, name) if source else None
+
+
+def _dependencies(deployer: Rendered) -> tuple[Ref, ...]:
+    kind, namespace, _ = deployer.ref
+    listed = mapping(deployer.body, "spec").get("dependsOn")
+    entries = map(mapping, listed) if isinstance(listed, list) else ()
+    return tuple(
+        Ref(kind, as_text(entry.get("namespace")) or namespace, as_text(entry.get("name")))
+        for entry in entries
+    )
+
+
+def _is_ignored(body: Json) -> bool:
+    return _is_marked(body, "reconcile", "disabled") or _is_marked(body, "ssa", "ignore")
+
+
+def _is_marked(body: Json, key: str, value: str) -> bool:
+    """Whether a label or annotation of kustomize-controller has this value, in any case."""
+    marks = (mapping(body, "metadata", field) for field in ("labels", "annotations"))
+    return any(as_text(given.get(f"{_PREFIX}/{key}")).lower() == value for given in marks)
+
+
+def _is_kept_by_helm(body: Json) -> bool:
+    return mapping(body, "metadata", "annotations").get("helm.sh/resource-policy") == "keep"
