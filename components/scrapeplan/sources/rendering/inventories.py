@@ -21,7 +21,7 @@ from scrapeplan.inventory.resources import (
 )
 from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import files, manifests
-from scrapeplan.sources.rendering import gitops, lines, secrets, unknowns
+from scrapeplan.sources.rendering import gitops, lines, recreation, secrets, unknowns
 from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
@@ -109,6 +109,7 @@ def built(
             (),
             location_of,
             removed_at(each),
+            recreation.is_recreated(each),
         )
         body = each.body if secrets.is_secret(each.body) else secrets.redacted(each.body, hidden)
         if output.source.gitops is not None:
