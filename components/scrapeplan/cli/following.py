@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from scrapeplan.cli import options
 from scrapeplan.reports.text import printable
+from scrapeplan.sources.rendering import programs
 
 
 def reads_cluster(stack: str | None, paths: options.Files, cluster: bool) -> bool:
@@ -23,7 +24,12 @@ def say(message: str) -> None:
 def until_terminated() -> Iterator[None]:
     """SIGTERM is the usual end of a service. As a container's first process, we would ignore it."""
     gc.enable()  # The commands that end soon run without it.
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    def stop(*_: object) -> None:
+        programs.stop_all()
+        sys.exit(0)
+
+    before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     finally:

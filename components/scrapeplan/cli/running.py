@@ -2,7 +2,11 @@
 
 import os
 import pkgutil
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import typer
@@ -11,11 +15,39 @@ from scrapeplan.cli import commands, source_flags, streams
 from scrapeplan.errors import InputError, RemoteError, ScrapeplanError
 from scrapeplan.reports.text import printable
 from scrapeplan.sources import progress
+from scrapeplan.sources.rendering import programs
 
 
 def run(arguments: list[str]) -> None:
-    with streams.guarded():
+    with streams.guarded(), _clean_exit_on_signals():
         _run(arguments)
+
+
+@contextmanager
+def _clean_exit_on_signals() -> Iterator[None]:
+    """Turns a signal that ends the process into an exit, which removes the temporary folders."""
+
+    def stop(number: int, _: object) -> None:
+        programs.stop_all()
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    handlers = {
+        number: signal.getsignal(number)
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+    }
+    defaults = (signal.SIG_DFL, signal.default_int_handler)
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    # A signal that is ignored, as under nohup, stays ignored.
+    taken = [
+        number for number, handler in handlers.items() if is_main_thread and handler in defaults
+    ]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, handlers[number])
 
 
 def _run(arguments: list[str]) -> None:

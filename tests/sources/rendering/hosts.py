@@ -1,8 +1,9 @@
-"""A chart repository and an OCI registry on loopback."""
+"""A chart repository, an OCI registry and a git server on loopback."""
 
 import base64
 import hashlib
 import json
+import os
 import subprocess
 import tempfile
 import threading
@@ -12,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import yaml
+
+from tests.sources.rendering.changes import git
 
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
@@ -23,6 +26,28 @@ class Host(ThreadingHTTPServer):
         self.requests, self.login = [], None
         self.pages, self._entries = {"/v2/": b"{}"}, {}
         self._index()
+        self._git_folder = tempfile.TemporaryDirectory()
+        self.git_root = Path(self._git_folder.name)
+
+    def server_close(self):
+        super().server_close()
+        self._git_folder.cleanup()
+
+    def commit(self, files, tag, name="team/app.git"):
+        """Commits files to `main` of a git repository, tags them, and returns the commit.
+
+        None deletes a file, and a Path makes a link.
+        """
+        folder = self.git_root / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, content in files.items():
+            (path := folder / file).parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            if content is not None:
+                path.symlink_to(content) if isinstance(content, Path) else path.write_text(content)
+        for command in ("init --initial-branch main", "add --all", "commit -m Edit", f"tag {tag}"):
+            git("-C", folder, *command.split())
+        return git("-C", folder, "rev-parse", "HEAD").decode().strip()
 
     def publish(self, files, version="1.0.0"):
         """Serves a chart, given by its files, in both ways."""
@@ -57,13 +82,44 @@ class Host(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        is_git = "git-upload-pack" in self.path and not self._is_refused()
+        self.wfile.write(self._ask_git() if is_git else self.do_HEAD())
+
+    do_POST = do_GET  # noqa: N815
+
+    def _ask_git(self):
+        """Sends the headers of git's own HTTP server, and returns its body."""
+        self.server.requests.append(self.path)
+        path, _, query = self.path.partition("?")
+        repository = path.rpartition("/info/" if "/info/" in path else "/")[0]
+        env = {
+            "GIT_PROJECT_ROOT": str(self.server.git_root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": f"{repository.removesuffix('.git')}.git{path.removeprefix(repository)}",
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "PATH": os.environ["PATH"],
+        }
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        answer = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True)
+        head, _, content = answer.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        self.send_response(int(headers.pop("Status", "200")[:3]))
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        return content
+
+    def _is_refused(self):
+        login = self.server.login
+        wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
+        return wanted and self.headers["Authorization"] != wanted
 
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        page, login = self.server.pages.get(self.path.partition("?")[0]), self.server.login
-        wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
-        is_refused = wanted and self.headers["Authorization"] != wanted
+        page, is_refused = self.server.pages.get(self.path.partition("?")[0]), self._is_refused()
         content = b"" if is_refused or page is None else page
         self.send_response(401 if is_refused else 404 if page is None else 200)
         self.send_header("WWW-Authenticate", 'Basic realm="charts"')

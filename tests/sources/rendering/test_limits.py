@@ -43,8 +43,10 @@ def stack(*sources):
         "metadata: {name: a}, path: OUTSIDE}']",
         "outside the repository",
     ),
-    a_url=("patches: [{path: 'http://HOST/patch.yaml'}]", "reads a URL"),
-    a_remote_resource=("resources: ['http://HOST/app.yaml']", "another repository"),
+    a_url=("patches: [{path: 'http://HOST/patch.yaml'}]", "the base does not name"),
+    a_remote_resource=("resources: ['http://HOST/app.yaml']", "the base does not name"),
+    a_repository_on_disk=("resources: ['file://OUTSIDE//k']", "its URL is not HTTP, SSH or git"),
+    a_fetched_trees_folder=("resources: [../.git/fetched/a/b]", "outside the repository"),
     a_plugin=("generators: [plugin.yaml]", "Run is a Kustomize plugin"),
 )
 def test_a_kustomization_reaches_nothing_outside(repo, host, tmp_path, text, words):
@@ -57,7 +59,7 @@ def test_a_kustomization_reaches_nothing_outside(repo, host, tmp_path, text, wor
     repo.change(files, OUTSIDE=str(tmp_path / "outside.yaml"), HOST=host.address)
     Path("k/run.sh").chmod(0o755)
     Path("k/link.yaml").symlink_to(tmp_path / "outside.yaml")
-    _, out, said = repo.run("targets", "-k", "k")
+    _, out, said = repo.run("targets", "-k", "k", "--untrusted")
     assert words in said
     assert (out, host.requests, (tmp_path / "ran").exists()) == ("", [], False)
 
@@ -143,6 +145,6 @@ def test_a_skipped_part_is_not_spoken_of(repo):
         "base", BASE | {"kustomization.yaml": "resources: [app.yaml, https://git.example/o]"}
     )
     repo.change(files | stack({"kustomize": "base"}))
-    assert "not rendered" in repo.run("targets", "-s", "dev")[2]
+    assert "not rendered" in repo.run("targets", "-s", "dev", "--no-fetch")[2]
     write(stack({"kustomize": "base", "skip": ["https://git.example/*"]}))
-    assert "not rendered" not in repo.run("targets", "-s", "dev")[2]
+    assert "not rendered" not in repo.run("targets", "-s", "dev", "--no-fetch")[2]

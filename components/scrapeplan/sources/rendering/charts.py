@@ -78,7 +78,7 @@ def local(
         files[name] = repository.read(file)
         if (size := size + len(files[name])) > MAX_BYTES:
             raise RenderError(f"the chart is larger than {MAX_BYTES >> 20} MiB")
-    for name, url, version in _dependencies(repository, folder):
+    for name, url, version in _dependencies(session, repository, folder):
         inner = f"charts/{name}"
         if url.startswith("file://"):
             where = repository.join(folder, url.removeprefix("file://"))
@@ -117,7 +117,9 @@ def _paths(repository: Repository, folder: str, depth: int) -> dict[str, str]:
     return found
 
 
-def _dependencies(repository: Repository, folder: str) -> list[tuple[str, str, str]]:
+def _dependencies(
+    session: Session, repository: Repository, folder: str
+) -> list[tuple[str, str, str]]:
     """Returns the name, repository and version of each. A lock file narrows a range."""
 
     def listed(*names: str) -> list[Json]:
@@ -125,17 +127,32 @@ def _dependencies(repository: Repository, folder: str) -> list[tuple[str, str, s
         lists = (repository.mapping(e).get("dependencies") for e in paths if repository.is_file(e))
         return [e for each in lists if isinstance(each, list) for e in each if isinstance(e, dict)]
 
-    locked = {
-        str(e.get("name")): e.get("version") for e in listed("Chart.lock", "requirements.lock")
-    }
-    found = []
-    for each in listed("Chart.yaml", "requirements.yaml"):
-        name, url, version = (as_text(each.get(k)) for k in ("name", "repository", "version"))
+    lock = listed("Chart.lock", "requirements.lock")
+    dependencies = []
+    for entry in listed("Chart.yaml", "requirements.yaml"):
+        name, url, version = (as_text(entry.get(key)) for key in ("name", "repository", "version"))
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise BrokenError(f'"{name}" is not the name of a chart', f"{folder}/Chart.yaml")
-        is_range = not versions.is_exact(version)
-        found.append((name, url, as_text(locked.get(name, version)) if is_range else version))
-    return found
+        locked = [as_text(pin.get("version")) for pin in lock if pin.get("name") == name]
+        is_fetched = url and not url.startswith("file://")
+        if locked and is_fetched and not versions.is_exact(version):
+            version = _locked_version(session, name, version, locked, f"{folder}/Chart.yaml")
+        dependencies.append((name, url, version))
+    return dependencies
+
+
+def _locked_version(session: Session, name: str, wanted: str, locked: list[str], file: str) -> str:
+    """Returns the version that the lock file has for a range. Raises if it is out of date."""
+    if session.dry_run or wanted in ("", "*"):
+        return locked[-1]
+    if version := versions.newest_in_range(session, wanted, locked):
+        return version
+    # Helm refuses to build such a chart and Flux keeps the old version, so neither is certain.
+    raise RenderError(
+        f"it asks for {name} {wanted}, but its lock file has {locked[-1]}. "
+        "Run `helm dependency update`",
+        posixpath.normpath(file),
+    )
 
 
 def _is_vendored(files: Mapping[str, bytes], name: str, version: str) -> bool:

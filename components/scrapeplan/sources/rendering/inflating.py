@@ -1,16 +1,28 @@
-"""A kustomization's `helmCharts`, as Kustomize's HelmChartInflationGenerator renders them."""
+"""A kustomization's charts, as Kustomize's HelmChartInflationGenerator renders them."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import charts, helm
+from scrapeplan.sources.rendering import charts, helm, remotes
 from scrapeplan.sources.rendering.fetching import Remote
-from scrapeplan.sources.rendering.records import Rendered, RenderError, dumped
+from scrapeplan.sources.rendering.records import Rendered, dumped, mapping
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.rendering.specs import Spec
+
+# The fields of an entry of `helmChartInflationGenerator`, with their names in `helmCharts`.
+_DEPRECATED_NAMES = {
+    "chartName": "name",
+    "chartVersion": "version",
+    "chartRepoUrl": "repo",
+    "values": "valuesFile",
+    "valuesLocal": "valuesInline",
+    "valuesMerge": "valuesMerge",
+    "releaseName": "releaseName",
+}
 
 
 class _HelmChart(Spec):
@@ -29,6 +41,15 @@ class _HelmChart(Spec):
     include_crds: bool = Field(False, alias="includeCRDs")
 
 
+def charts_in(fields: Json) -> Iterator[tuple[Json, Json]]:
+    """Yields each chart that a kustomization lists, with its `helmGlobals`. Keys are lower case."""
+    listed, deprecated = fields.get("helmcharts"), fields.get("helmchartinflationgenerator")
+    for chart in listed if isinstance(listed, list) else ():
+        yield mapping(chart), mapping(fields, "helmglobals")
+    for old in map(mapping, deprecated if isinstance(deprecated, list) else ()):
+        yield {new: old[name] for name, new in _DEPRECATED_NAMES.items() if name in old}, old
+
+
 def inflated(
     session: Session,
     repository: Repository,
@@ -43,16 +64,23 @@ def inflated(
     named = [spec.values_file] if spec.values_file else []
     if spec.values_inline and spec.values_merge == "replace":
         named = []
-    if any("://" in each for each in (*named, *spec.additional_values_files)):
-        raise RenderError("its values are at a URL")
-    first = [repository.join(folder, each) for each in named]
-    last = [repository.join(folder, each) for each in spec.additional_values_files]
-    values = [*map(repository.read, first), dumped(spec.values_inline)]
+    paths = []
+
+    def read(name: str) -> bytes:
+        if "://" in name:
+            return remotes.file_at(session, name)
+        content = repository.read(path := repository.join(folder, name))
+        paths.append(repository.real(path))
+        return content
+
+    values = [*map(read, named), dumped(spec.values_inline)]
     values = values[::-1] if spec.values_merge == "merge" else values
-    values += map(repository.read, last)
+    values += map(read, spec.additional_values_files)
     home = repository.join(folder, as_text(shared.get("chartHome")) or "charts")
+    if spec.repo and spec.version:
+        home = repository.join(home, f"{spec.name}-{spec.version}")
     vendored = repository.join(home, spec.name)
-    if not spec.repo or (not spec.version and charts.is_chart(repository, vendored)):
+    if not spec.repo or charts.is_chart(repository, vendored):
         chart = charts.local(session, repository, vendored)
     else:
         chart = charts.remote(session, Remote(spec.repo, spec.name, spec.version))
@@ -72,4 +100,4 @@ def inflated(
         includes_crds=spec.include_crds,
         runs_hooks=False,
     )
-    return helm.render(session, chart, release, [*map(repository.real, reversed(first + last))])
+    return helm.render(session, chart, release, paths[::-1])

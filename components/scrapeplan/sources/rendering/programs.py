@@ -29,6 +29,10 @@ _NOISE = re.compile(r"(?i)(# )?warning|level=(info|warn)|Use --debug|\w+\.go:\d+
 # Both programs quote whole objects and values in errors, and those may be a Secret's.
 _QUOTED_DATA = re.compile(r"(?s)(map\[|\{\"|\{\{0|`|\bapiVersion: ).*")
 
+# Each program has a process group of its own, which a signal to ours does not reach.
+_RUNNING: set["subprocess.Popen[bytes]"] = set()
+_STOPPING = threading.Event()
+
 
 class TooSlowError(RenderError):
     """A program was stopped at the limit on time."""
@@ -129,6 +133,13 @@ def run(
     return output.decode(errors="replace")
 
 
+def stop_all() -> None:
+    """Kills every running program, and each that starts later. For a process that is ending."""
+    _STOPPING.set()
+    for process in list(_RUNNING):
+        _kill(process)
+
+
 def in_one_line(said: str, session: Session) -> str:
     """Returns what a program said, with no warnings, quoted data or temporary folders."""
     lines = (line.strip() for line in said.splitlines())
@@ -147,23 +158,30 @@ def _limit(process: "subprocess.Popen[bytes]", max_file_bytes: int | None) -> No
 
 
 def _output(process: "subprocess.Popen[bytes]", seconds: float) -> bytes:
-    def kill() -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-    timer = threading.Timer(seconds, kill)
-    timer.start()
+    """Returns what a program prints, up to one byte past the limit, and leaves it ended."""
+    timer = threading.Timer(seconds, _kill, [process])
+    timer.daemon = True
     assert process.stdout is not None
     with process:
         try:
+            _RUNNING.add(process)
+            timer.start()
+            if _STOPPING.is_set():
+                _kill(process)
             output: bytes = process.stdout.read(MAX_OUTPUT_BYTES + 1)
             if len(output) <= MAX_OUTPUT_BYTES:
                 process.wait()
         finally:
             timer.cancel()
+            _RUNNING.discard(process)
             if process.returncode is None:
-                kill()
+                _kill(process)
     return output
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _which(name: str) -> str | None:

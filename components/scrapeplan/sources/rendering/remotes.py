@@ -44,6 +44,10 @@ _REPOSITORY_VARIABLES = re.compile(
 )
 
 
+class NoFileError(RenderError):
+    """The host answers, but not with the file that was asked for."""
+
+
 def is_pinned(revision: str) -> bool:
     """Returns whether a revision is a commit or a version tag, which are taken never to move."""
     return bool(_COMMIT.fullmatch(revision)) or versions.is_exact(revision.rpartition("/")[2])
@@ -59,20 +63,16 @@ def git_tree(session: Session, url: str, revision: str = "", is_range: bool = Fa
 
     With `is_range`, the revision is a range of versions, and the newest tag in it is fetched.
     """
-    revision = revision or "HEAD"
-    title = f"the repository {downloads.without_credentials(url)} at {revision}"
+    download = _git_download(session, url, revision, is_range)
+    revision, title, version = revision or "HEAD", download.title, download.version
     if not _GIT_URL.fullmatch(url):
         raise RenderError(f"{title} is not fetched, since its URL is not HTTP, SSH or git")
     if not (is_range or _REVISION.fullmatch(revision)):
         raise BrokenError(f'"{revision}" is not the name of a branch, tag or commit')
-    # A fork must not use our credentials to read another private repository on the same host.
-    is_anonymous = session.is_untrusted and not downloads.is_named_by_base(session, url)
-    version = f"git {revision} {is_range=} {is_anonymous=}"
-    download = Download(title, url, version, is_pinned(revision) and not is_range)
 
     def fetch_and_unpack() -> FetchedTree:
         archive = downloads.get(
-            session, download, lambda: _archive(session, url, revision, is_range, is_anonymous)
+            session, download, lambda: _archive(session, url, revision, is_range)
         )
         name = re.sub(r"[^\w.@-]", "+", f"{url_key(url)}@{revision}", flags=re.ASCII)[-100:]
         name = f"{name}-{digest(url, version)[:8]}"
@@ -82,10 +82,27 @@ def git_tree(session: Session, url: str, revision: str = "", is_range: bool = Fa
     return session.once(f"tree {url} {version}", fetch_and_unpack)
 
 
-def _archive(session: Session, url: str, revision: str, is_range: bool, anonymous: bool) -> bytes:
+def has_git_tree(session: Session, url: str, revision: str) -> bool:
+    """Returns whether the cache has a repository at this revision."""
+    return downloads.cached(_git_download(session, url, revision, is_range=False)) is not None
+
+
+def _git_download(session: Session, url: str, revision: str, is_range: bool) -> Download:
+    revision = revision or "HEAD"
+    title = f"the repository {downloads.without_credentials(url)} at {revision}"
+    version = f"git {revision} range={is_range} anonymous={_is_anonymous(session, url)}"
+    return Download(title, url, version, is_pinned(revision) and not is_range)
+
+
+def _is_anonymous(session: Session, url: str) -> bool:
+    """A fork must not use our credentials to read another private repository on the same host."""
+    return session.is_untrusted and not downloads.is_named_by_base(session, url)
+
+
+def _archive(session: Session, url: str, revision: str, is_range: bool) -> bytes:
     """Fetches one commit into an empty bare repository, and returns its files as a .tar.gz."""
     with session.staged({"info/attributes": _PLAIN_ATTRIBUTES}) as folder:
-        env = _git_environment(folder, anonymous)
+        env = _git_environment(folder, _is_anonymous(session, url))
 
         def git(*arguments: str) -> str:
             command = [*programs.git(), f"--git-dir={folder}", *_GIT_OPTIONS, *arguments]
@@ -186,7 +203,7 @@ def _http_get(url: str, seconds: float) -> bytes:
         raise programs.TooSlowError(f"it did not arrive in {seconds:.0f} s") from error
     except HTTPError as error:
         error.close()
-        raise RenderError(f"the host answers with the status {error.code}") from error
+        raise NoFileError(f"the host answers with the status {error.code}") from error
     except (HTTPException, ValueError) as error:
         raise RenderError("its URL or the host's answer is not valid") from error
     except OSError as error:

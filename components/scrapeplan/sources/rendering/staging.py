@@ -1,8 +1,8 @@
 """The copy that Kustomize runs on.
 
 Kustomize reads any path or URL that a kustomization names. So each kustomization is rewritten
-to name only files that were copied from the repository. Plugins and remote bases are taken
-out and reported, and `helmCharts` are rendered beforehand.
+to name only files that were copied from the repository. Remote bases and files are fetched
+and copied too, charts are rendered beforehand, and plugins are taken out and reported.
 """
 
 import json
@@ -11,11 +11,14 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import helm, inflating, secrets
+from scrapeplan.sources import files
+from scrapeplan.sources.rendering import bases, downloads, helm, inflating, remotes, secrets
+from scrapeplan.sources.rendering.bases import is_remote
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -26,15 +29,15 @@ from scrapeplan.sources.rendering.records import (
     dumped,
     mapping,
 )
-from scrapeplan.sources.rendering.repository import Repository, objects_of
+from scrapeplan.sources.rendering.repository import Repository, fetched_top, objects_of
 from scrapeplan.sources.rendering.session import Session
 
 FILE_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_DEPTH = 30
 
-_REMOTE = re.compile(r"(?i)(git::)?([a-z][\w+]*://|[\w.-]+@[\w.-]+[:/]|github\.com[:/])")
 _FOLDER_LISTS = ("resources", "bases", "components")
 _PLUGIN_LISTS = ("generators", "transformers", "validators")
+_CHART_FIELDS = ("helmcharts", "helmglobals", "helmchartinflationgenerator")
 # Fields that name files, in a kustomization and in the configuration of a built-in plugin. Go
 # matches keys in any case, so these are in lower case.
 _FILE_FIELDS = {
@@ -54,10 +57,6 @@ def kustomization_in(repository: Repository, folder: str) -> str | None:
     return next(filter(repository.is_file, paths), None)
 
 
-def is_remote(reference: str) -> bool:
-    return bool(_REMOTE.match(reference))
-
-
 class Stage:
     def __init__(
         self,
@@ -73,6 +72,8 @@ class Stage:
         # For each open kustomization: all that it does to its resources.
         self._effects: list[Any] = []
         self._kustomizations: dict[str, Json] = {}
+        # The `replacements` and `vars` that were taken out, each with its kustomization.
+        self._secret_copies: list[tuple[str | None, Json]] = []
         self.files: dict[str, bytes] = {}
         # The repository's path of each copy, and the chart's object in each file that has one.
         self.paths: dict[str, str] = {}
@@ -86,6 +87,7 @@ class Stage:
         folder = self._add(folder, kustomization)
         top = self._kustomizations[posixpath.normpath(f"{folder}/{FILE_NAMES[0]}")]
         top["buildMetadata"] = ["originAnnotations"]
+        self._report_secret_copies()
         for path, each in self._kustomizations.items():
             written = self._with_targets(each, path) if self.unrendered else each
             self.files[path] = dumped(written)
@@ -135,75 +137,112 @@ class Stage:
         try:
             self._kustomizations[copy] = self._rewritten(data, folder, self.paths.get(copy))
         except RenderError as error:
-            error.file = error.file or self.paths.get(copy)
+            if not error.file or (fetched_top(error.file) and not fetched_top(copy)):
+                error.file, error.line = self.paths.get(copy), None if error.file else error.line
             raise
         self._open.pop()
         return folder
 
     def _rewritten(self, data: Json, folder: str, file: str | None) -> Json:
-        special = (*_FOLDER_LISTS, *_PLUGIN_LISTS, "helmcharts", "helmglobals", "buildmetadata")
+        special = (*_FOLDER_LISTS, *_PLUGIN_LISTS, *_CHART_FIELDS, "buildmetadata")
         taken = {key.casefold(): value for key, value in data.items() if key.casefold() in special}
         rest = {key: value for key, value in data.items() if key.casefold() not in special}
-        if any(key.casefold() == "helmchartinflationgenerator" for key in rest):
-            raise RenderError("helmChartInflationGenerator is not rendered. Use helmCharts")
         known = set(self.inputs)
-        written: Json = self._with_files(rest, (), folder)
+        written: Json = self._with_files(
+            self._without_secret_copies(rest, folder, file), (), folder
+        )
         shaping = [self._repository.contents[each] for each in self.inputs if each not in known]
         self._effects.append([rest, shaping])
+        generated: list[str] = []
         for field in (*_FOLDER_LISTS, *_PLUGIN_LISTS):
             entries = taken.get(field) or []
             if not isinstance(entries, list):
                 raise BrokenError(f"{field} must be a list")
-            copy = self._resource if field in _FOLDER_LISTS else self._plugins
+            copy = self._resource if field in _FOLDER_LISTS else partial(self._plugins, generated)
             if kept := [e for entry in entries for e in copy(as_text(entry), folder, file)]:
                 written[field] = kept
-        listed = taken.get("helmcharts")
-        for chart in listed if isinstance(listed, list) else ():
-            names = self._chart(mapping(chart), mapping(taken, "helmglobals"), data, folder, file)
-            written["resources"] = [*written.get("resources", ()), *names]
+        for chart, shared in inflating.charts_in(taken):
+            generated += self._chart(chart, shared, data, folder, file)
+        if generated:
+            written["resources"] = [*written.get("resources", ()), *generated]
         self._effects.pop()
         return {"resources": []} | written
 
     def _resource(self, entry: str, folder: str, file: str | None) -> Iterator[str]:
-        if is_remote(entry):
-            name = re.sub(r"(?<=://)[^/]*@", "", entry)
-            self._leave_out(name, RenderError("it is in another repository"), file, entry)
-            return
-        path = self._repository.join(folder, entry)
-        path = self._copy(path) if self._repository.is_file(path) else self._add(path)
-        yield _relative(path, folder)
+        target = self._resolve(entry, folder, file)
+        if isinstance(target, bytes):
+            yield self._download(entry, target, folder)
+        elif target is not None:
+            path = self._copy(target) if self._repository.is_file(target) else self._add(target)
+            yield _relative(path, folder)
 
-    def _plugins(self, entry: str, folder: str, file: str | None) -> Iterator[str]:
-        """Yields the configuration of each built-in plugin, to stand inline."""
-        repository, name = self._repository, entry
-        if is_remote(entry):
-            yield from self._resource(entry, folder, file)
-            return
-        if "\n" in entry or entry.startswith("{"):
-            configs, name = _parsed(entry), repository.name_of(file or folder)
-        elif repository.is_dir(path := repository.join(folder, entry)):
-            if repository.real(path) in self._open:
-                raise BrokenError(f"kustomizations form a cycle at {repository.name_of(path)}")
-            inner = Stage(self._session, repository, self._build)
-            inner._open = list(self._open)
-            inner._add(path)
-            built = self._build(path)
-            configs = [each.body for each in built.objects]
-            self.inputs |= dict.fromkeys(file for each in built.objects for file in each.files())
-            self.unrendered += built.unrendered
-        else:
-            configs, name = list(objects_of(repository.data(path))), repository.name_of(path)
-            self.inputs[repository.real(path)] = None
+    def _resolve(self, entry: str, folder: str, file: str | None) -> str | bytes | None:
+        """Returns an entry's path or its downloaded content, or None if it has to be left out."""
+        if not is_remote(entry):
+            return self._repository.join(folder, entry)
+        try:
+            if own_path := bases.own_path(self._session, self._repository, entry):
+                return own_path
+            if not self._skips_fetch(entry):
+                return bases.fetch(self._session, self._repository, entry)
+        except RenderError as error:
+            self._leave_out(downloads.without_credentials(entry), error, file, entry)
+        return None
+
+    def _skips_fetch(self, url: str) -> bool:
+        """Returns whether this is a dry run that leaves a URL unfetched, and records that."""
+        dry_run = self._session.dry_run
+        if dry_run is None or dry_run.fetches_charts:
+            return False
+        dry_run.lacks_chart = True
+        dry_run.inputs.append(url.encode())
+        return True
+
+    def _plugins(
+        self, generated: list[str], entry: str, folder: str, file: str | None
+    ) -> Iterator[str]:
+        """Yields the configuration of each built-in plugin, to stand inline.
+
+        A chart generator is run here, and the files with its objects are added to `generated`.
+        """
+        name, configs = self._plugin_configs(entry, folder, file)
         for config in configs:
             kind = str(config.get("kind"))
             is_function = "config.k" in json.dumps(config.get("metadata")).replace(
                 "config.kubernetes.io/local-config", ""
             )
-            if config.get("apiVersion") != "builtin" or is_function or "helm" in kind.lower():
+            is_built_in = config.get("apiVersion") == "builtin" and not is_function
+            if is_built_in and kind == "HelmChartInflationGenerator":
+                generated += self._chart(config, config, {}, folder, file)
+            elif is_built_in and "helm" not in kind.lower():
+                kept = self._without_secret_copies(config, folder, file)
+                yield _inline([self._with_files(kept, (), folder)])
+            else:
                 error = RenderError(f"{kind} is a Kustomize plugin, and none is run")
                 self._leave_out(name, error, file, config)
-            else:
-                yield _inline([self._with_files(config, (), folder)])
+
+    def _plugin_configs(self, entry: str, folder: str, file: str | None) -> tuple[str, list[Json]]:
+        """Returns what a message calls an entry of `generators` or the like, and its objects."""
+        repository = self._repository
+        if "\n" in entry or entry.startswith("{"):
+            return repository.name_of(file or folder), _parsed(entry)
+        path = self._resolve(entry, folder, file)
+        if not isinstance(path, str):
+            return downloads.without_credentials(entry), bases.objects_in(path) if path else []
+        if not repository.is_dir(path):
+            configs = list(objects_of(repository.data(path)))
+            self.inputs[repository.real(path)] = None
+            return repository.name_of(path), configs
+        if repository.real(path) in self._open:
+            raise BrokenError(f"kustomizations form a cycle at {repository.name_of(path)}")
+        # Staging the folder first finds a cycle that passes through the open kustomizations.
+        inner = Stage(self._session, repository, self._build)
+        inner._open = list(self._open)
+        inner._add(path)
+        built = self._build(path)
+        self.inputs |= dict.fromkeys(file for config in built.objects for file in config.files())
+        self.unrendered += built.unrendered
+        return repository.name_of(path), [config.body for config in built.objects]
 
     def _chart(
         self, chart: Json, shared: Json, data: Json, folder: str, file: str | None
@@ -232,10 +271,11 @@ class Stage:
         error: RenderError,
         file: str | None,
         what: Any,
-        files: tuple[str, ...] = (),
+        read: tuple[str, ...] = (),
     ) -> None:
-        files = (*([file] if file else ()), *files, *self.inputs)
-        self.unrendered.append(Unrendered(name, error, digest(what, self._effects), files=files))
+        paths = (*([file] if file else ()), *read, *self.inputs)
+        own = tuple(path for path in paths if not fetched_top(path))
+        self.unrendered.append(Unrendered(name, error, digest(what, self._effects), files=own))
 
     def _with_files(self, value: Any, field: tuple[str, ...], folder: str) -> Any:
         """Returns the value, after copying each file that it names."""
@@ -251,14 +291,59 @@ class Stage:
         is_patch = field[-1] in ("patchesstrategicmerge", "paths")
         if is_patch and ("\n" in text or text.startswith("{")) and (patches := _parsed(text)):
             return _inline(patches)
-        key, equals, reference = text.rpartition("=") if field[-1] == "files" else ("", "", text)
+        has_key = field[-1] == "files" and not is_remote(text)
+        key, equals, reference = text.partition("=") if has_key and "=" in text else ("", "", text)
         if is_remote(reference):
-            raise RenderError(f"it reads a URL in {'.'.join(field)}")
+            content = (
+                b"" if self._skips_fetch(reference) else remotes.file_at(self._session, reference)
+            )
+            return f"{key}{equals}{self._download(reference, content, folder)}"
         path = self._copy(self._repository.join(folder, reference))
         self.inputs[self.paths[path]] = None
         if field[0] in ("secretgenerator", "files", "envs", "env"):
             self._repository.secret_files.add(self.paths[path])
         return f"{key}{equals}{_relative(path, folder)}"
+
+    def _download(self, url: str, content: bytes, folder: str) -> str:
+        """Puts a downloaded file below a kustomization, and returns its path from there."""
+        # A generator takes its key from the file's name.
+        name = re.sub(r"[^\w.-]|^\.*$", "_", posixpath.basename(url.partition("?")[0])[-100:])
+        path = self._repository.join(folder, f".downloads/{digest(url)[:16]}/{name}")
+        self.files[path] = content
+        return _relative(path, folder)
+
+    def _without_secret_copies(self, config: Json, folder: str, file: str | None) -> Json:
+        """Takes out each replacement or variable that copies a Secret's value to another object."""
+        kept = dict(config)
+        for key, entries in config.items():
+            if key.casefold() not in ("replacements", "vars") or not isinstance(entries, list):
+                continue
+            kept[key] = []
+            for entry in entries:
+                rules, path = [entry], as_text(mapping(entry).get("path"))
+                if path and not is_remote(path):
+                    path = self._repository.join(folder, path)
+                    self.inputs[self._repository.real(path)] = None
+                    first = next(iter(self._repository.data(path)), [])
+                    rules = first if isinstance(first, list) else [first]
+                copies = [rule for rule in rules if _copies_secret(rule)]
+                self._secret_copies += [(file, rule) for rule in copies]
+                kept[key] += [rule for rule in rules if rule not in copies] if copies else [entry]
+        return kept
+
+    def _report_secret_copies(self) -> None:
+        """An edit to a Secret, a generator's file or a patch may change what would be copied."""
+        if not self._secret_copies:
+            return
+        sources = [
+            self._repository.read(path)
+            for path, real in self.paths.items()
+            if real in self.inputs or re.search(rb"kind\W+Secret\b", self.files.get(path, b""))
+        ]
+        error = RenderError("it copies a Secret's value to another object, and those are not read")
+        for file, rule in self._secret_copies:
+            name = f"{self._repository.name_of(file or '.')}#Secret"
+            self._leave_out(name, error, file, [rule, sources])
 
     def _copy(self, path: str) -> str:
         self.files[path], self.paths[path] = (
@@ -279,10 +364,28 @@ class Stage:
                 patches.append(each)
                 continue
             file = self._repository.join(folder, each["path"]) if each.get("path") else None
-            for patch in _parsed(self._repository.text(file) if file else str(each.get("patch"))):
+            text = files.decoded(self.files[file], "replace") if file else str(each.get("patch"))
+            for patch in _parsed(text):
                 target = {"kind": patch["kind"], "name": re.escape(Rendered(patch).ref.name)}
                 patches.append({"patch": _inline([patch]), "target": target})
         return kustomization | {"patches": patches, "patchesStrategicMerge": []}
+
+
+def _copies_secret(rule: Any) -> bool:
+    """Returns whether a replacement or a variable takes a Secret's value out of Secrets."""
+    source = mapping(rule, "source") or mapping(rule, "objref")
+    reference = mapping(rule, "fieldref")
+    field = as_text(
+        source.get("fieldPath") or reference.get("fieldpath") or reference.get("fieldPath")
+    )
+    is_secret = source.get("kind") == "Secret" and field.startswith("data")
+    targets = mapping(rule).get("targets")
+    kinds = (
+        [mapping(target, "select").get("kind") for target in targets]
+        if isinstance(targets, list)
+        else [None]
+    )
+    return (is_secret or field.startswith("stringData")) and any(kind != "Secret" for kind in kinds)
 
 
 def _relative(path: str, folder: str) -> str:

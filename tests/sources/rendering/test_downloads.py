@@ -1,0 +1,94 @@
+"""The cache of downloads, and what a run leaves behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from scrapeplan.sources.rendering import downloads
+from tests.builders import rows
+from tests.sources.rendering import hosts
+from tests.sources.rendering.changes import CHART, write
+
+UMBRELLA = "apiVersion: v2\nname: all\nversion: 1.0.0\ndependencies:\n- name: web\n"
+FOUND = ["default/release-name"]
+
+
+@rows("damage", an_error_page=lambda _: b"<html>Sign in</html>", cut_short=lambda good: good[:-200])
+def test_a_bad_download_is_not_cached(repo, host, damage):
+    host.publish(CHART)
+    chart, good = f"http://{host.address}/web@1.0.0", host.pages["/web-1.0.0.tgz"]
+    host.pages["/web-1.0.0.tgz"] = damage(good)
+    assert "is not a valid chart archive" in repo.run("targets", "--helm", chart)[2]
+    host.pages["/web-1.0.0.tgz"] = good
+    assert repo.targets("--helm", chart) == FOUND
+
+
+def test_a_range_that_comes_from_an_old_cache_says_so(repo, host, monkeypatch):
+    host.publish(CHART)
+    flags = ("--helm", f"http://{host.address}/web@1.x", "--values", "v.yaml")
+    repo.change({"v.yaml": "replicas: ((1|2))"})
+    assert "as it was cached" not in str(repo.diff(*flags)["notes"])
+    monkeypatch.setattr(downloads, "FRESH_SECONDS", 0)
+    del host.pages["/index.yaml"]
+    assert (
+        f"Using the chart web 1.x from http://{host.address} as it was cached more than an hour "
+        "ago, since it could not be fetched again. A newer version may be deployed."
+    ) in repo.diff(*flags)["notes"]
+
+
+def test_a_cache_that_cannot_be_written_is_named_and_stops_nothing(repo, host, monkeypatch):
+    host.publish(CHART)
+    write({"file": "not a folder"})
+    for name in ("SCRAPEPLAN_CACHE", "HELM_CACHE_HOME"):
+        monkeypatch.setenv(name, f"{Path.cwd()}/file/cache")
+    code, out, said = repo.run("targets", "--helm", f"http://{host.address}/web@1.0.0")
+    assert (code, FOUND[0] in out, said.count("The cache cannot be written")) == (0, True, 1)
+
+
+@rows(
+    ("wanted", "expected"),
+    in_range=("1.x", ""),
+    out_of_date=("2.x", "it asks for web 2.x, but its lock file has 1.0.0"),
+)
+def test_a_lock_file_narrows_a_range_unless_it_is_out_of_date(repo, wanted, expected):
+    source = "  repository: https://charts.example\n"
+    write({"all/Chart.yaml": f"{UMBRELLA}  version: {wanted}\n{source}", "all/charts/.keep": " "})
+    write({"all/Chart.lock": f"dependencies:\n- name: web\n  version: 1.0.0\n{source}"})
+    Path("all/charts/web-1.0.0.tgz").write_bytes(hosts.packed(CHART))
+    _, out, said = repo.run("targets", "--no-fetch", "--helm", "all")
+    assert (FOUND[0] in out, expected in said) == (not expected, True)
+
+
+def test_sigterm_leaves_no_helm_process_and_no_temporary_folder(repo, host, tmp_path):
+    asked, finished = threading.Event(), threading.Event()
+
+    class Hanging(dict):
+        def get(self, _):
+            asked.set()
+            finished.wait(60)
+
+    host.pages = Hanging()
+    source = f"{{repoURL: 'http://{host.address}', chart: web, targetRevision: ((1.0.0|1.0.1))}}"
+    application = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: web}\n"
+    repo.change({"apps/web.yaml": f"{application}spec: {{source: {source}}}"})
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, "-m", "scrapeplan", "diff", "--base", "main"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as run:
+        try:
+            assert asked.wait(60)
+            assert _processes_using(scratch)
+            run.terminate()
+            assert run.wait(30) == 128 + signal.SIGTERM
+            assert (_processes_using(scratch), list(scratch.iterdir())) == ([], [])
+        finally:
+            finished.set()
+
+
+def _processes_using(folder):
+    listing = subprocess.run(
+        ["ps", "-eww", "-o", "args"], check=True, capture_output=True, text=True
+    )
+    return [line for line in listing.stdout.splitlines() if str(folder) in line]
