@@ -26,6 +26,7 @@ HELM = "4.2.0"
 OLDEST_HELM = "3.14.4"
 KUSTOMIZE = "5.8.1"
 FLUX = "2.8.8"
+CRANE = "0.21.6"
 ARGOCD = "3.4.3"
 
 PROVIDER_DOWNLOAD_SECONDS = 60
@@ -76,6 +77,11 @@ def flux() -> Path:
 
 def argocd() -> Path:
     return conda.programs("argocd", ARGOCD, ["argocd-cli"], ["argocd"]) / "argocd"
+
+
+def crane() -> Path:
+    """`crane registry serve` is go-containerregistry's OCI registry."""
+    return conda.programs("crane", CRANE, ["crane"], ["crane"]) / "crane"
 
 
 def pulumi(choice: PulumiChoice) -> Path:
@@ -156,7 +162,7 @@ def allocator() -> Path:
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
-    for tool in (promtool, helm, kustomize, flux):
+    for tool in (promtool, helm, kustomize, crane, flux):
         tool()
     pulumi("current")
     allocator()

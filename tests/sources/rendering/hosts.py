@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ class Host(ThreadingHTTPServer):
         self._index()
         self._git_folder = tempfile.TemporaryDirectory()
         self.git_root = Path(self._git_folder.name)
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # A test may kill the client.
+            super().handle_error(request, client_address)
 
     def server_close(self):
         super().server_close()

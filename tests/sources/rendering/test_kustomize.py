@@ -125,12 +125,12 @@ def test_the_rest_is_judged_beside_a_remote_base(repo):
     """
     app = APP.replace("- port: metrics", "- port: <<metrics|x>>")
     repo.change(under("base", BASE) | {K: text, "base/app.yaml": app})
-    assert "in another repository" in " ".join(repo.assert_loses()["notes"])
+    assert "--no-fetch" in " ".join(repo.assert_loses("--no-fetch")["notes"])
 
 
 def test_a_base_that_becomes_remote_is_unknown_and_not_lost(repo):
     repo.change(under("base", BASE) | {K: "resources:\n- <<../../base|https://git.example/o//x>>"})
-    repo.assert_unknown("in another repository")
+    repo.assert_unknown("cannot be fetched")
 
 
 def test_kubectl_stands_in_and_a_missing_program_is_explained(repo, monkeypatch, tmp_path):

@@ -86,7 +86,11 @@ def test_a_build_with_remote_parts_equals_kustomizes_own(repo, host):
 def test_a_bump_is_reviewed_and_fetched_once(repo, host, url, entry):
     host.pages |= {"/v1.0.0/app.yaml": APP.encode(), "/v1.1.0/app.yaml": BROKEN_APP.encode()}
     repo.change({K: f"namespace: shop\nresources:\n- {entry}"}, URL=url, HOST=host.address)
-    repo.assert_unknown("is not in the cache, and --no-fetch was given", "--no-fetch")
+    report = repo.diff("--no-fetch")
+    reasons = {
+        unknown["reason"].rpartition(" is not in the cache")[2] for unknown in report["unknown"]
+    }
+    assert (report["verdict"], reasons) == ("incomplete", {", and --no-fetch was given"})
     assert host.requests == []
     repo.assert_loses()
     host.requests.clear()
@@ -200,11 +204,12 @@ PLAIN_CHART = {
         **under("k/charts/web", CHART),
     },
     the_deprecated_field={
-        K: "helmChartInflationGenerator:\n- {chartName: web, releaseName: a, valuesLocal: {replicas: 2}}",
+        K: "helmChartInflationGenerator:\n"
+        "- {chartName: web, releaseName: a, valuesLocal: {replicas: 2}}",
         **under("k/charts/web", PLAIN_CHART),
     },
     a_chart_that_kustomize_pulled={
-        K: "helmCharts: [{name: web, releaseName: a, version: 1.0.0, repo: 'http://127.0.0.1:1'}]",
+        K: "helmCharts: [{name: web, releaseName: a, version: 1.0.0, repo: 'http://a.example'}]",
         **under("k/charts/web-1.0.0/web", PLAIN_CHART),
     },
 )

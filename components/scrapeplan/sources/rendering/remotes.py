@@ -186,11 +186,11 @@ def file_at(session: Session, url: str, check: Callable[[bytes], object] = len) 
 
 
 def _http_get(url: str, seconds: float) -> bytes:
-    from urllib.request import urlopen  # Slow to import, and seldom needed.
+    from urllib.request import build_opener  # Slow to import, and seldom needed.
 
     deadline, content = time.monotonic() + seconds, bytearray()
     try:
-        with urlopen(url, timeout=seconds) as response:
+        with build_opener().open(url, timeout=seconds) as response:
             while chunk := response.read1(2**20):
                 content += chunk
                 if len(content) > MAX_FILE_BYTES:
