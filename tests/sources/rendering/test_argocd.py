@@ -1,4 +1,7 @@
-from tests.builders import rows
+import json
+
+from tests.builders import as_yaml, rows
+from tests.sources.rendering.argocd_cases import PLUGIN, config_map
 from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, under
 
 BROKEN_APP = APP.replace("- port: metrics", "- port: <<metrics|other>>")
@@ -132,15 +135,19 @@ def test_a_loss_in_one_cluster_is_not_hidden_by_another(repo):
 @rows(
     ("text", "words"),
     a_plugin=(of_path("apps", "    plugin: {name: <<a|b>>}"), "needs an Argo CD plugin"),
-    another_repository=(
-        of_path("<<a|b>>").replace(URL, "https://git.example/o"),
-        "another repository",
+    another_repository=(of_path("<<a|b>>").replace(URL, "https://git.example/o"), "--no-fetch"),
+    a_pull_request_generator=(
+        application_set("pullRequest: {github: {repo: <<a|b>>}}", "{{number}}", "apps"),
+        "pullRequest generator",
     ),
-    a_cluster_generator=(application_set("clusters: {}", "<<a|b>>", "apps"), "clusters generator"),
+    a_selector_of_unknown_clusters=(
+        application_set("clusters: {selector: {matchLabels: {env: <<a|b>>} } }", "web", "apps"),
+        "stand-in cluster",
+    ),
 )
 def test_what_cannot_be_rendered_is_named(repo, text, words):
     repo.change({TOP: text, "apps/app.yaml": APP})
-    repo.assert_unknown(words)
+    repo.assert_unknown(words, "--no-fetch")
 
 
 @rows("flags", found=[], named=["--gitops", "argocd"])
@@ -164,3 +171,107 @@ def test_a_broken_chart_of_applications_is_one_unknown(repo):
     }
     repo.change(files)
     repo.assert_unknown("helm says", verdict="blocked")
+
+
+EU = "https://eu.example"
+PROD = "clusters: {selector: {matchLabels: {env: prod} } }"
+SETTINGS = ".scrapeplan.yaml"
+
+
+def for_clusters(generator, path="apps", name="all"):
+    text = application_set(generator, f"{name}-{{{{name}}}}", path, cluster="{{server}}")
+    return text.replace("destination: {name:", "destination: {server:").replace(
+        "{name: all}", f"{{name: {name}, namespace: argocd}}"
+    )
+
+
+def test_a_stand_in_cluster_is_judged_and_named(repo):
+    repo.change({TOP: for_clusters(PROD), "apps/app.yaml": BROKEN_APP})
+    assert "rendered for the stand-in cluster in-cluster" in json.dumps(repo.assert_loses())
+
+
+def test_selectors_that_exclude_each_other_do_not_share_a_stand_in(repo):
+    staging = for_clusters(PROD.replace("prod", "staging"), "staging", "staging")
+    files = {"prod/app.yaml": BROKEN_APP, "staging/app.yaml": APP}
+    repo.change({TOP: as_yaml(for_clusters(PROD, "prod", "prod"), staging)} | files)
+    assert repo.assert_loses()["environments"][0]["name"] == "argocd (stand-in-prod)"
+
+
+RELABELLED = APP.replace(
+    "kind: ServiceMonitor\nmetadata:\n",
+    "kind: ServiceMonitor\nmetadata:\n  annotations: {a: <<b|c>>}\n",
+)
+BY_NAME = (
+    "merge: {mergeKeys: [name], generators: [{clusters: {values: {dir: none} } },"
+    " {list: {elements: [{name: eu, values.dir: eu}]} }]}"
+)
+EU_OVERLAY = {"apps/eu/kustomization.yaml": "resources: [../../base]"}
+
+
+def test_an_image_bump_in_a_named_clusters_folder_is_not_unknown(repo):
+    bumped = APP.replace("image: ", "image: ((a|b))")
+    top = for_clusters(BY_NAME, "apps/{{values.dir}}")
+    repo.change({TOP: top} | EU_OVERLAY | under("base", BASE | {"app.yaml": bumped}))
+    report = repo.diff()
+    assert (report["unknown"], report["blocked"]) == ([], False)
+
+
+def plugin(*command, **spec):
+    return as_yaml(PLUGIN | {"spec": {"generate": {"command": list(command)}, **spec}})
+
+
+BUILT_BY_PLUGIN = {TOP: of_path("apps", "    plugin: {name: build}"), **under("apps", BASE)}
+
+
+@rows(
+    "files",
+    the_settings={SETTINGS: "plugins: {build: kustomize}"},
+    a_config_map={
+        "argocd/cmp.yaml": as_yaml(config_map("cmp", {"p.yaml": plugin("kustomize", "build")}))
+    },
+    values_of_argos_chart={
+        "install/values.yaml": "configs: {cmp: {plugins: {build: {generate: "
+        "{command: [/bin/sh, -c], args: [kustomize build --enable-helm .]} } } } }"
+    },
+)
+def test_a_plugin_that_runs_kustomize_is_rendered(repo, files):
+    repo.change(BUILT_BY_PLUGIN | {"apps/app.yaml": BROKEN_APP} | files)
+    repo.assert_loses("--gitops", "argocd")
+
+
+@rows(
+    "definition",
+    a_pipe=plugin("sh", "-c", "kustomize build . | envsubst"),
+    another_folder=plugin("kustomize", "build", "prod"),
+    a_step_before=plugin("kustomize", "build", init={"command": ["./prepare"]}),
+)
+def test_a_plugin_that_does_more_is_unknown_and_names_its_setting(repo, definition):
+    repo.change(BUILT_BY_PLUGIN | {"apps/app.yaml": BROKEN_APP, "cmp/plugin.yaml": definition})
+    report = repo.assert_unknown("needs an Argo CD plugin", "--gitops", "argocd")
+    assert report["unknown"][0]["setting"].startswith('plugins: {"build": kustomize}')
+
+
+PARENT = of_path("children", name="root").replace("{name: root}", "{name: root, namespace: argocd}")
+MOVED_CHILD = of_path("apps").replace("{name: web}", "{name: web, namespace: <<argocd|shop>>}")
+PARAMETERS = as_yaml(config_map("argocd-cmd-params-cm", namespace="argocd"))
+
+
+def test_a_move_to_a_namespace_that_may_be_unwatched_is_unknown(repo):
+    repo.change({TOP: PARENT, "children/web.yaml": MOVED_CHILD, "apps/app.yaml": APP})
+    repo.assert_unknown("which namespaces Argo CD watches")
+
+
+def test_label_tracking_overwrites_the_label_that_a_monitor_selects(repo):
+    workload, service, monitor = APP.split("---\n")
+    by_instance = [
+        text.replace("app: web", "app.kubernetes.io/instance: own", 1)
+        for text in (service, monitor)
+    ]
+    tracking = {"application.resourceTrackingMethod": "<<annotation|label>>"}
+    files = {
+        TOP: of_path("apps").replace("{name: web}", "{name: web, namespace: argocd}"),
+        "install/cm.yaml": as_yaml(config_map("argocd-cm", tracking, namespace="argocd")),
+        "apps/app.yaml": as_yaml(workload, *by_instance),
+    }
+    repo.change(files)
+    repo.assert_loses()

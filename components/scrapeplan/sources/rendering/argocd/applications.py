@@ -1,20 +1,31 @@
 """An Application, as Argo CD's repo server renders it (GenerateManifests)."""
 
-import fnmatch
 import posixpath
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import charts, kustomize, listing, staging
-from scrapeplan.sources.rendering.argocd import helm_sources
+from scrapeplan.sources.rendering import charts, hooks, lines, listing, staging
+from scrapeplan.sources.rendering.argocd import (
+    clusters,
+    globs,
+    helm_sources,
+    installation,
+    kustomize_sources,
+    plugins,
+    templates,
+    variables,
+)
+from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER as IN_CLUSTER
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.records import (
     BrokenError,
+    RefusedError,
     Rendered,
     RenderError,
     Rendering,
@@ -22,27 +33,18 @@ from scrapeplan.sources.rendering.records import (
     digest,
     in_namespace,
     mapping,
-    merged,
+    with_value,
 )
-from scrapeplan.sources.rendering.repository import is_within, objects_of
-from scrapeplan.sources.rendering.specs import Patch, Spec
+from scrapeplan.sources.rendering.repository import Repository, objects_of
+from scrapeplan.sources.rendering.specs import Spec
 
-IN_CLUSTER = "in-cluster"
-_HOME = ("", IN_CLUSTER, "https://kubernetes.default.svc", "https://kubernetes.default.svc:443")
-
-
-class _Kustomize(Spec):
-    name_prefix: str = ""
-    name_suffix: str = ""
-    namespace: str = ""
-    common_labels: dict[str, str] = Field(default_factory=dict)
-    label_without_selector: bool = False
-    label_include_templates: bool = False
-    common_annotations: dict[str, str] = Field(default_factory=dict)
-    replicas: tuple[Json, ...] = ()
-    patches: tuple[Json, ...] = ()
-    components: tuple[str, ...] = ()
-    ignore_missing_components: bool = False
+_TYPES = ("helm", "kustomize", "directory", "plugin")
+# Hooks that a sync does not apply.
+_UNAPPLIED_HOOKS = {"Skip", "SyncFail", "PreDelete", "PostDelete"}
+_MAX_LABEL_LENGTH = 63
+_SKIP_MARKER = "+argocd:skip-file-rendering"
+# A targetRevision such as 1.2.*, ^1.2 or >=1.0.0 picks the newest tag in that range.
+_VERSION_RANGE = re.compile(r"\*|^[<>~^=]|^v?[\d.]+\.x$")
 
 
 class _Directory(Spec):
@@ -58,18 +60,17 @@ class _Source(Spec):
     target_revision: str = ""
     ref: str = ""
     helm: helm_sources.Options | None = None
-    kustomize: _Kustomize | None = None
+    kustomize: kustomize_sources.Options | None = None
     directory: _Directory | None = None
     plugin: Json | None = None
 
 
 class _Destination(Spec):
-    server: str = ""
-    name: str = ""
     namespace: str = ""
 
 
 class _Application(Spec):
+    project: str = ""
     source: Json | None = None
     sources: tuple[Json, ...] = ()
     source_hydrator: Json = Field(default_factory=dict)
@@ -79,46 +80,120 @@ class _Application(Spec):
 
 def destination(application: Rendered) -> str:
     """Returns the name or URL of the cluster, which is empty for Argo CD's own."""
-    given = mapping(application.body, "spec", "destination")
-    name = as_text(given.get("name") or given.get("server")).rstrip("/")
-    return application.destination if name in _HOME else name
+    written = _written_destination(application)
+    return application.destination if clusters.is_own(written) else written
+
+
+def cluster_of(context: Context) -> str:
+    """Returns the name of the Application's cluster, which is empty for Argo CD's own.
+
+    A cluster that is not known keeps the name or URL that the Application gives it.
+    """
+    written = _written_destination(context.about)
+    if not clusters.is_own(written):
+        for cluster in clusters.known(context):
+            if written in (cluster.name, cluster.server.rstrip("/")):
+                written = cluster.server if clusters.is_own(cluster.server) else cluster.name
+    return context.about.destination if clusters.is_own(written) else written
+
+
+def cluster_named(rendering: Rendering, name_or_url: str) -> str:
+    """Returns what `cluster_of` gave for the Applications that name their cluster in this way."""
+    wanted = name_or_url.rstrip("/")
+    if wanted == IN_CLUSTER:
+        return ""
+    for resource in rendering.objects:
+        for parent in resource.parents:
+            if parent.ref.kind == "Application" and _written_destination(parent) == wanted:
+                return resource.destination
+    return wanted
+
+
+def open_repository(context: Context, url: str, revision: str) -> Repository:
+    """Returns the files of a git repository at a `targetRevision`."""
+    return context.repository_of(url, revision, bool(_VERSION_RANGE.search(revision)))
 
 
 def render(context: Context) -> Rendering:
     spec = _Application.of(context.about.body.get("spec"))
-    given = spec.sources or [spec.source or spec.source_hydrator.get("drySource")]
-    sources = [_Source.of(each, "source") for each in given]
-    refs = {f"${each.ref}": each.repo_url for each in sources if each.ref}
-    namespace = spec.destination.namespace or "default"
+    _require_watched(context)
+    written = spec.sources or [spec.source or spec.source_hydrator.get("drySource")]
+    sources = [(_Source.of(data, "source"), mapping(data)) for data in written]
+    refs = {
+        f"${source.ref}": partial(open_repository, context, source.repo_url, source.target_revision)
+        for source, _ in sources
+        if source.ref
+    }
     rendering = context.following(
-        [e.target_revision for e in sources if context.is_ours(e.repo_url)]
+        sorted({s.target_revision for s, _ in sources if context.is_ours(s.repo_url)})
     )
-    for data, source in zip(given, sources, strict=True):
-        if source.ref and not (source.chart or source.path):
-            continue
+    deploying = [data for source, data in sources if source.chart or source.path or not source.ref]
+    for data in deploying:
         try:
-            rendering.extend(_of_source(context, mapping(data), refs, namespace))
+            rendering.extend(_render_source(context, spec, data, refs))
         except RenderError as error:
-            if len(sources) - len(refs) <= 1 or isinstance(error, BrokenError):
+            if len(deploying) == 1 or isinstance(error, BrokenError):
                 raise
             context.doubts.append(error)
-    rendering.objects = [
-        *_namespace(spec),
-        *(
-            replace(each, body=in_namespace(each.body, namespace))
-            for each in rendering.objects
-            if mapping(each.body, "metadata", "annotations").get("argocd.argoproj.io/hook")
-            != "Skip"
-        ),
+    namespace = spec.destination.namespace or "default"
+    applied = [
+        replace(resource, body=in_namespace(resource.body, namespace))
+        for resource in rendering.objects
+        if _stays_applied(resource.body)
     ]
+    rendering.objects = [*_managed_namespace(spec), *_with_tracking_label(context, applied)]
+    rendering.revisions += _namespaces_of_children(context, applied)
     return rendering
 
 
-def _helm(source: _Source) -> helm_sources.Options:
-    return source.helm or helm_sources.Options()
+def _written_destination(application: Rendered) -> str:
+    written = mapping(application.body, "spec", "destination")
+    return as_text(written.get("name") or written.get("server")).rstrip("/")
 
 
-def _namespace(spec: _Application) -> list[Rendered]:
+def _require_watched(context: Context) -> None:
+    about = context.about
+    parents = [p for p in about.lineage()[1:] if p.destination == about.destination]
+    if installation.watches(context, about.ref.namespace, parents) is False:
+        raise RefusedError(
+            f"Argo CD does not watch the namespace {about.ref.namespace}",
+            "Move the Application to Argo CD's namespace, or add this one to "
+            f"{installation.WATCHED_NAMESPACES} in argocd-cmd-params-cm.",
+        )
+
+
+def _namespaces_of_children(context: Context, objects: list[Rendered]) -> list[Unrendered]:
+    """Returns a record that changes if a child moves to a namespace that may be unwatched."""
+    namespaces = {
+        child.ref.namespace
+        for child in objects
+        if child.ref.kind in ("Application", "ApplicationSet") and child.group == installation.GROUP
+    }
+    if not namespaces:
+        return []
+    parents = context.about.lineage()
+    doubtful = sorted(n for n in namespaces if installation.watches(context, n, parents) is None)
+    error = RenderError(
+        "it has changed its namespace, and no argocd-cmd-params-cm in the repository says which "
+        "namespaces Argo CD watches"
+    )
+    files = tuple(dict.fromkeys(c.file for c in objects if c.file and c.ref.namespace in doubtful))
+    return [Unrendered(f"a child of {context.about.ref}", error, digest(doubtful), files=files)]
+
+
+def _stays_applied(body: Json) -> bool:
+    annotations = mapping(body, "metadata", "annotations")
+
+    def listed(key: str) -> set[str]:
+        return set(re.findall(r"\w+", as_text(annotations.get(f"argocd.argoproj.io/{key}"))))
+
+    phases = listed("hook")
+    if not phases:
+        return hooks.stays_deployed(body)
+    return not (phases <= _UNAPPLIED_HOOKS or "HookSucceeded" in listed("hook-delete-policy"))
+
+
+def _managed_namespace(spec: _Application) -> list[Rendered]:
     metadata = mapping(spec.sync_policy, "managedNamespaceMetadata")
     if not (metadata and spec.destination.namespace):
         return []
@@ -126,114 +201,168 @@ def _namespace(spec: _Application) -> list[Rendered]:
     return [Rendered({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})]
 
 
-def _of_source(context: Context, data: Json, refs: dict[str, str], namespace: str) -> Rendering:
-    source, repository = _Source.of(data, "source"), context.repository
-    if source.plugin is not None:
-        return _of_plugin(context, source, [data, namespace])
-    if source.chart or source.repo_url.startswith("oci://"):
-        url = source.repo_url if "://" in source.repo_url else f"oci://{source.repo_url}"
-        name = (
-            ""
-            if url.rstrip("/").endswith(f"/{source.chart}") and "oci://" in source.repo_url
-            else source.chart
+def _instance_name(context: Context) -> str:
+    """Returns the Application's name, after its namespace if that is not Argo CD's own."""
+    _, namespace, name = context.about.ref
+    return name if namespace == installation.of(context).namespace else f"{namespace}_{name}"
+
+
+def _with_tracking_label(context: Context, objects: list[Rendered]) -> list[Rendered]:
+    """Sets the label by which Argo CD finds its objects. Pod templates keep their own."""
+    settings = installation.of(context)
+    if settings.tracking_label is None:
+        return objects
+    path = ("metadata", "labels", settings.tracking_label)
+    value = _instance_name(context)[:_MAX_LABEL_LENGTH].rstrip("-_.")
+    return [
+        resource
+        if resource.ref.kind == "CustomResourceDefinition"
+        else replace(
+            resource,
+            body=with_value(resource.body, path, value),
+            inputs=(*resource.inputs, *settings.files),
         )
-        version = "" if source.target_revision in ("*", "HEAD") else source.target_revision
-        values = helm_sources.value_files(context, _helm(source), None, refs)
-        chart = charts.remote(context.session, Remote(url, name, version))
-        return helm_sources.render(context, chart, _helm(source), values, namespace)
-    context.require_ours(source.repo_url)
+        for resource in objects
+    ]
+
+
+def _render_source(
+    context: Context, spec: _Application, data: Json, refs: Mapping[str, Callable[[], Repository]]
+) -> Rendering:
+    data = _without_empty_types(data)
+    _require_one_type(data)
+    source = _Source.of(data, "source")
+    environment = variables.build_environment(
+        _instance_name(context),
+        spec.project,
+        spec.destination.namespace,
+        source.repo_url,
+        source.path or "",
+        source.target_revision,
+    )
+    if source.chart or source.repo_url.startswith("oci://"):
+        if source.plugin is not None and plugins.tool_of(context, source.plugin) != "helm":
+            raise RenderError("it passes a chart to an Argo CD plugin that does not run Helm")
+        load = partial(charts.remote, context.session, _remote_chart(source))
+        options = source.helm or helm_sources.Options()
+        return helm_sources.render(context, helm_sources.Source(options, environment, refs, load))
+    repository = open_repository(context, source.repo_url, source.target_revision)
     folder = context.path(repository, source.path or ".")
     if not repository.is_dir(folder):
         raise BrokenError(f"its path {source.path} is not a folder")
-    for name in (".argocd-source.yaml", f".argocd-source-{context.about.ref.name}.yaml"):
-        if repository.is_file(file := repository.join(folder, name)):
-            data = merged(data, repository.mapping(file))
-            source = _Source.of(data, "source")
-    is_plain = source.directory is not None and not (source.helm or source.kustomize)
-    has_kustomization = staging.kustomization_in(repository, folder)
+    source = _Source.of(_with_source_files(context, repository, folder, data), "source")
+    try:
+        tool = _tool(context, repository, folder, source)
+    except RenderError as error:
+        return _unknown_plugin(repository, folder, error, [data, spec.destination.namespace])
+    if tool == "kustomize":
+        edits = source.kustomize or kustomize_sources.Options()
+        rendering = kustomize_sources.render(context, repository, folder, edits, environment)
+    elif tool == "helm":
+        load = partial(charts.local, context.session, repository, folder)
+        options = source.helm or helm_sources.Options()
+        chart = helm_sources.Source(options, environment, refs, load, (repository, folder))
+        rendering = helm_sources.render(context, chart)
+    else:
+        rendering = _render_directory(context, repository, folder, source.directory or _Directory())
     if source.plugin is not None:
-        return _of_plugin(context, source, [data, namespace])
-    if not is_plain and (source.kustomize or (has_kustomization and not source.helm)):
-        return _of_kustomization(context, folder, source.kustomize or _Kustomize())
-    if not is_plain and (source.helm or charts.is_chart(repository, folder)):
-        values = helm_sources.value_files(context, _helm(source), folder, refs)
-        chart = charts.local(context.session, repository, folder)
-        return helm_sources.render(context, chart, _helm(source), values, namespace)
-    return _of_directory(context, folder, source.directory or _Directory())
+        error = RenderError("what it passes to its Argo CD plugin has changed, and none is run")
+        name = f"the plugin of {context.about.ref} in {source.path}"
+        rendering.revisions.append(Unrendered(name, error, digest(source.plugin | {"name": ""})))
+    return rendering
 
 
-def _of_plugin(context: Context, source: _Source, asked: object) -> Rendering:
+def _remote_chart(source: _Source) -> Remote:
+    url = source.repo_url if "://" in source.repo_url else f"oci://{source.repo_url}"
+    names_chart = source.repo_url.startswith("oci://") and url.rstrip("/").endswith(
+        f"/{source.chart}"
+    )
+    version = "" if source.target_revision in ("*", "HEAD") else source.target_revision
+    return Remote(url, "" if names_chart else source.chart, version)
+
+
+def _without_empty_types(source: Json) -> Json:
+    """Drops `helm`, `kustomize` and `directory` if they set nothing, as the controller does."""
+    return {
+        field: value
+        for field, value in source.items()
+        if field not in _TYPES[:3] or not isinstance(value, dict) or _sets_something(value)
+    }
+
+
+def _sets_something(options: Json) -> bool:
+    return any(
+        _sets_something(value) if field == "jsonnet" and isinstance(value, dict) else value
+        for field, value in options.items()
+    )
+
+
+def _require_one_type(source: Json, file: str | None = None, text: str = "") -> None:
+    """Raises for a source of two types. `file` and its `text` are what has added the second."""
+    types = [field for field in _TYPES if source.get(field) is not None]
+    if len(types) > 1:
+        keys = (line.number for line in lines.of(text).values() if line.keys[:1] in zip(types))
+        raise RefusedError(
+            f"Argo CD refuses a source that has both `{types[0]}` and `{types[1]}`",
+            "Remove one of the two.",
+            file,
+            next(keys, None),
+        )
+
+
+def _with_source_files(context: Context, repository: Repository, folder: str, source: Json) -> Json:
+    """Returns the source with the options of the .argocd-source files in its folder."""
+    for name in (".argocd-source.yaml", f".argocd-source-{_instance_name(context)}.yaml"):
+        file = repository.join(folder, name)
+        if repository.is_file(file):
+            patch = {k: v for k, v in repository.mapping(file).items() if k in _TYPES}
+            # Argo CD reads the patched JSON over the old source, so a null removes nothing.
+            source = templates.merge_patch(source, patch, removes=False)
+            _require_one_type(source, repository.real(file), repository.text(file))
+    return source
+
+
+def _tool(context: Context, repository: Repository, folder: str, source: _Source) -> str:
+    """Returns "helm", "kustomize" or "directory": what the source says, or what its files show."""
+    if source.plugin is not None:
+        return plugins.tool_of(context, source.plugin)
+    for tool in _TYPES:
+        if getattr(source, tool) is not None:
+            return tool
+    if staging.kustomization_in(repository, folder):
+        return "kustomize"
+    return "helm" if charts.is_chart(repository, folder) else "directory"
+
+
+def _unknown_plugin(
+    repository: Repository, folder: str, error: RenderError, source: object
+) -> Rendering:
     """Returns a part that is not rendered. An edit to any file in its folder touches it."""
-    repository, texts = context.repository, dict[str, str]()
-    folder = context.path(repository, source.path or ".")
-    is_here = not source.chart and context.is_ours(source.repo_url) and repository.is_dir(folder)
-    for path in listing.files_in(repository) if is_here else ():
-        if is_within(path, folder) and not path.endswith(listing.DOCS_SUFFIXES):
+    texts = {}
+    for path in repository.walk(folder):
+        if not path.endswith(listing.DOCS_SUFFIXES):
             # A kustomization or a chart stays an entry point, so that its bases are reviewed.
             is_entry = posixpath.basename(path) in (*staging.FILE_NAMES, "Chart.yaml")
             texts[path] = listing.text_of(repository, path, is_used=not is_entry)
-    error = RenderError("it needs an Argo CD plugin, and none is run")
-    return Rendering(unrendered=[Unrendered("", error, digest(asked, texts), files=(*texts,))])
+    return Rendering(unrendered=[Unrendered("", error, digest(source, texts), files=(*texts,))])
 
 
-def _of_kustomization(context: Context, folder: str, options: _Kustomize) -> Rendering:
-    """Argo CD runs `kustomize edit` for each option."""
-    repository = context.repository
-    if not (file := staging.kustomization_in(repository, folder)):
-        raise BrokenError(f"there is no kustomization.yaml in {repository.name_of(folder)}")
-    data = dict(repository.mapping(file))
-    labels = {
-        "pairs": options.common_labels,
-        "includeSelectors": not options.label_without_selector,
-        "includeTemplates": options.label_include_templates,
-    }
-    components = [
-        each
-        for each in options.components
-        if not options.ignore_missing_components or repository.is_dir(repository.join(folder, each))
-    ]
-    added: dict[str, list[Any]] = {
-        "labels": [labels] if options.common_labels else [],
-        "replicas": [
-            e | {"count": int(n)} if (n := str(e.get("count"))).isdecimal() else e
-            for e in options.replicas
-        ],
-        "patches": [
-            e if e.get("path") else Patch.of(e, "patches").written() for e in options.patches
-        ],
-        "components": components,
-    }
-    for field, more in added.items():
-        if more and isinstance(own := data.get(field) or [], list):
-            data[field] = [*own, *more]
-    replaced = options.model_dump(
-        by_alias=True, include={"name_prefix", "name_suffix", "namespace", "common_annotations"}
-    )
-    data = merged(data, {key: value for key, value in replaced.items() if value})
-    return kustomize.build(context.session, repository, folder, data)
-
-
-def _of_directory(context: Context, folder: str, options: _Directory) -> Rendering:
-    repository, objects = context.repository, list[Rendered]()
+def _render_directory(
+    context: Context, repository: Repository, folder: str, options: _Directory
+) -> Rendering:
+    objects = list[Rendered]()
     for path in repository.walk(folder, lambda _: options.recurse):
         name = posixpath.relpath(path, folder)
-        if matches(name, options.exclude) or not matches(name, options.include or "*"):
+        if options.exclude and globs.matches_name(name, options.exclude):
+            continue
+        if options.include and not globs.matches_name(name, options.include):
             continue
         if path.endswith((".jsonnet", ".libsonnet")):
             repository.read(path)
             if path.endswith(".jsonnet"):
                 context.doubts.append(RenderError(f"{repository.name_of(path)} is Jsonnet"))
-        elif repository.has_objects(path) and "+argocd:skip-file-rendering" not in repository.text(
-            path
-        ):
-            objects += [
-                Rendered(e, repository.real(path)) for e in objects_of(repository.data(path))
-            ]
+        elif repository.has_objects(path) and _SKIP_MARKER not in repository.text(path):
+            bodies = objects_of(repository.data(path))
+            objects += (Rendered(body, repository.real(path)) for body in bodies)
     is_whole = options.recurse or not repository.children(folder)
     return Rendering(objects, listing.missing_submodules(repository, folder) if is_whole else [])
-
-
-def matches(name: str, pattern: str) -> bool:
-    """In Argo CD's globs a star also matches a slash."""
-    before, choices, after = re.fullmatch(r"(?s)([^{]*)(?:\{([^{}]*)\})?(.*)", pattern).groups("")  # type: ignore[union-attr]
-    return any(fnmatch.fnmatchcase(name, before + e.strip() + after) for e in choices.split(","))

@@ -2,21 +2,17 @@
 
 import posixpath
 import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from wcmatch import glob
-
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import helm
+from scrapeplan.sources.rendering import capabilities, helm, remotes
+from scrapeplan.sources.rendering.argocd import globs, variables
 from scrapeplan.sources.rendering.charts import Chart
 from scrapeplan.sources.rendering.context import Context
-from scrapeplan.sources.rendering.records import (
-    BrokenError,
-    RenderError,
-    Rendering,
-    dumped,
-    mapping,
-)
+from scrapeplan.sources.rendering.records import BrokenError, RenderError, Rendering, dumped
+from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.specs import Spec
 
 
@@ -39,84 +35,157 @@ class Options(Spec):
     file_parameters: tuple[_Parameter, ...] = ()
     kube_version: str = ""
     api_versions: tuple[str, ...] = ()
+    skip_crds: bool = False
     skip_schema_validation: bool = False
 
 
-def value_files(
-    context: Context, options: Options, folder: str | None, refs: dict[str, str]
-) -> dict[str, list[str] | None]:
-    """Returns the repository's files for each name, or None for a file in a remote chart.
-
-    `refs` has the URL of each `$ref`.
-    """
-    repository, found = context.repository, dict[str, list[str] | None]()
-    for name in (*options.value_files, *(each.path for each in options.file_parameters)):
-        given = _with_build_environment(context, name)
-        first, _, rest = given.partition("/")
-        if "://" in given:
-            raise RenderError("some of its values are at a URL, or behind a Helm plugin")
-        if first.startswith("$") and first not in refs:
-            raise BrokenError(f"no source has `ref: {first[1:]}`")
-        if first in refs:
-            context.require_ours(refs[first])
-        elif folder is None:
-            found[name] = None
-            continue
-        is_from_top = first in refs or not first
-        path = (
-            context.path(repository, rest) if is_from_top else repository.join(str(folder), given)
-        )
-        start = posixpath.dirname(re.split(r"[*?\[]", path)[0]) or "."
-        if glob.is_magic(path) and repository.is_dir(start):
-            found[name] = glob.globfilter(list(repository.walk(start)), path, flags=glob.GLOBSTAR)
-        else:
-            is_skipped = options.ignore_missing_value_files and not repository.is_file(path)
-            found[name] = [] if is_skipped else [path]
-        for each in found[name] or ():
-            repository.read(each)
-    return found
+@dataclass(frozen=True, slots=True)
+class Source:
+    options: Options
+    environment: Mapping[str, str]
+    # For each `$ref` of the Application: opens that source's repository.
+    refs: Mapping[str, Callable[[], Repository]]
+    load_chart: Callable[[], Chart]
+    # The repository and the folder of a chart from git.
+    location: tuple[Repository, str] | None = None
 
 
-def render(
-    context: Context,
-    chart: Chart,
-    options: Options,
-    paths: dict[str, list[str] | None],
-    namespace: str,
-) -> Rendering:
-    repository = context.repository
+@dataclass(frozen=True, slots=True)
+class _File:
+    """A values file or a pattern. With no repository, it is a URL or lies in a remote chart."""
 
-    def contents(name: str) -> list[bytes]:
-        if (own := paths[name]) is not None:
-            return [repository.read(each) for each in own]
-        content = chart.unpacked().get(posixpath.normpath(name))
-        if content is None and not options.ignore_missing_value_files:
-            raise BrokenError(f"the chart has no file {name}")
-        return [] if content is None else [content]
+    repository: Repository | None
+    path: str
 
-    values = [content for name in options.value_files for content in contents(name)]
-    values.append(
-        dumped(options.values_object) if options.values_object else options.values.encode()
-    )
-    flags = [f"--api-versions={each}" for each in options.api_versions]
-    flags += [f"--kube-version={options.kube_version}"] if options.kube_version else []
-    for each in options.parameters:
-        value = _with_build_environment(context, as_text(each.value))
-        value = value if value.startswith("{") else re.sub(r"(?<!\\),", r"\\,", value)
-        flags.append(f"--set{'-string' * each.force_string}={each.name}={value}")
-    files = {each.name: b"".join(contents(each.path)) for each in options.file_parameters}
+    @property
+    def is_url(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
+
+    @property
+    def is_pattern(self) -> bool:
+        return not self.is_url and bool(re.search(r"[*?\[]", self.path))
+
+
+def own_capabilities(api_versions: Sequence[str], kube_version: str) -> helm.Capabilities:
+    """Returns what a chart sees. An Application's own settings replace those of the cluster."""
+    result = helm.Capabilities()
+    if api_versions:
+        result = replace(result, api_versions=tuple(api_versions))
+    if kube_version:
+        version = re.match(r"\s*v?(\d+(?:\.\d+)+)", kube_version)
+        if version is None:
+            raise BrokenError(f"its kubeVersion {kube_version} is not a version")
+        result = replace(result, kube_version=version[1])
+    return result
+
+
+def render(context: Context, source: Source) -> Rendering:
+    options = source.options
+    value_files = _value_files(context, source)
+    file_parameters = {p.name: _resolve(context, source, p.path) for p in options.file_parameters}
     # A comma or an equals sign would let the name bring a path of its own.
-    if any(re.search("[=,]", name) for name in files):
+    if any(re.search("[=,]", name) for name in file_parameters):
         raise BrokenError("the name of a file parameter has a comma or an equals sign")
-    if options.skip_schema_validation:
-        chart = chart.without_schemas()
-    name = options.release_name or context.about.ref.name
-    release = helm.Release(name, options.namespace or namespace, values, flags, files)
-    inputs = [repository.real(path) for each in paths.values() for path in each or ()]
-    return Rendering(helm.render(context.session, chart, release, inputs[::-1]))
+    # Read these before the chart is fetched, so that an edit to them counts even if that fails.
+    inputs = []
+    for file in (*value_files, *file_parameters.values()):
+        if file.repository:
+            file.repository.read(file.path)
+            inputs.append(file.repository.real(file.path))
+    chart = source.load_chart()
+
+    def content(file: _File) -> bytes:
+        if file.repository:
+            return file.repository.read(file.path)
+        if file.is_url:
+            return remotes.file_at(context.session, file.path)
+        if file.path not in chart.unpacked():
+            raise BrokenError(f"the chart has no file {file.path}")
+        return chart.unpacked()[file.path]
+
+    inline = (
+        options.values.encode() if options.values_object is None else dumped(options.values_object)
+    )
+    api_versions = options.api_versions or capabilities.api_versions(context, chart)
+    release = helm.Release(
+        options.release_name or context.about.ref.name,
+        options.namespace or source.environment["ARGOCD_APP_NAMESPACE"] or "default",
+        [*map(content, _value_files(context, source, chart)), inline],
+        _parameter_flags(source),
+        {name: content(file) for name, file in file_parameters.items()},
+        capabilities=own_capabilities(api_versions, options.kube_version),
+        includes_crds=not options.skip_crds,
+    )
+    rendered_chart = chart.without_schemas() if options.skip_schema_validation else chart
+    return Rendering(helm.render(context.session, rendered_chart, release, inputs[::-1]))
 
 
-def _with_build_environment(context: Context, text: str) -> str:
-    namespace = mapping(context.about.body, "spec", "destination").get("namespace")
-    known = {"NAME": context.about.ref.name, "NAMESPACE": as_text(namespace)}
-    return re.sub(r"\$\{?ARGOCD_APP_(NAMESPACE|NAME)\b\}?", lambda found: known[found[1]], text)
+def _value_files(context: Context, source: Source, chart: Chart | None = None) -> list[_File]:
+    """Returns the values files in Helm's order. With no chart, those inside it are left out.
+
+    Each file is read once. One that is named outright keeps its place, even if a glob matches it.
+    """
+    entries = [_resolve(context, source, name) for name in source.options.value_files]
+    named = {entry.path for entry in entries if not entry.is_pattern}
+    files: dict[tuple[bool, str], _File] = {}
+    for entry, name in zip(entries, source.options.value_files, strict=True):
+        if entry.repository is None and chart is None:
+            continue
+        paths = [entry.path] if entry.is_url else _existing(entry, chart)
+        if not paths and not source.options.ignore_missing_value_files:
+            if entry.is_pattern:
+                raise BrokenError(f"no values file matches {name}")
+            paths = [entry.path]  # Reading it fails with its name.
+        for path in paths:
+            if not (entry.is_pattern and path in named):
+                files.setdefault((entry.repository is None, path), replace(entry, path=path))
+    return list(files.values())
+
+
+def _existing(entry: _File, chart: Chart | None) -> list[str]:
+    """Returns the files that an entry means: those of a folder first, then of its subfolders."""
+    repository, start = entry.repository, globs.fixed_folder(entry.path)
+    if repository is None:
+        paths = list(chart.unpacked()) if chart else []
+    elif entry.is_pattern:
+        paths = list(repository.walk(start)) if repository.is_dir(start) else []
+    else:
+        paths = [entry.path] if repository.is_file(entry.path) else []
+    if not entry.is_pattern:
+        return [path for path in paths if path == entry.path]
+    matching = (path for path in paths if globs.matches_doublestar(path, entry.path))
+    return sorted(matching, key=lambda path: (path.split("/")[:-1], path))
+
+
+def _resolve(context: Context, source: Source, name: str) -> _File:
+    first, _, rest = name.partition("/")
+    if first in source.refs:
+        repository = source.refs[first]()
+        return _File(
+            repository, context.path(repository, variables.expand(rest, source.environment))
+        )
+    if source.refs and first.startswith("$"):
+        raise BrokenError(f"no source has `ref: {first[1:]}`")
+    path = variables.expand(name, source.environment)
+    if _File(None, path).is_url:
+        return _File(None, path)
+    if "://" in path:
+        raise RenderError("some of its values are behind a Helm plugin")
+    if source.location is None:
+        return _File(None, posixpath.normpath(path.lstrip("/")))
+    repository, folder = source.location
+    is_from_top = path.startswith("/")
+    return _File(
+        repository, context.path(repository, path) if is_from_top else repository.join(folder, path)
+    )
+
+
+def _parameter_flags(source: Source) -> list[str]:
+    flags = []
+    for parameter in source.options.parameters:
+        value = variables.expand(as_text(parameter.value), source.environment)
+        is_list = value.startswith("{") and value.endswith("}")
+        escaped = value if is_list else re.sub(r"(?<!\\),", r"\\,", value)
+        flag = "--set-string" if parameter.force_string else "--set"
+        flags.append(f"{flag}={parameter.name}={escaped}")
+    return flags

@@ -1,0 +1,187 @@
+"""The clusters that Argo CD knows: from their Secrets, from the settings, or else stand-ins."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapeplan.inventory import selectors
+from scrapeplan.inventory.resources import Json, Ref, as_text
+from scrapeplan.repository_settings import FILE_NAME
+from scrapeplan.sources.rendering import secrets, staging
+from scrapeplan.sources.rendering.argocd import installation
+from scrapeplan.sources.rendering.argocd.selectors import label_selector
+from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.records import BrokenError, Rendered, mapping
+from scrapeplan.sources.rendering.repository import parent
+
+IN_CLUSTER = "in-cluster"
+_OWN_SERVER = "https://kubernetes.default.svc"
+_SECRET_TYPE = "argocd.argoproj.io/secret-type"
+# This annotation holds a copy of the whole Secret, with its credentials.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# For each kind that is or makes a Secret: the path to that Secret's metadata and data.
+_SECRET_AT = {
+    "Secret": (),
+    "SealedSecret": ("spec", "template"),
+    "ExternalSecret": ("spec", "target", "template"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    name: str
+    # The URL of its API server. Where that is not known, the name takes its place.
+    server: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    project: str = ""
+    # The files that define it.
+    files: tuple[str, ...] = field(default=(), compare=False)
+
+
+OWN_CLUSTER = Cluster(IN_CLUSTER, _OWN_SERVER)
+
+
+def is_own(name_or_server: str) -> bool:
+    """Returns whether a destination is the cluster that Argo CD runs in."""
+    return name_or_server.rstrip("/") in ("", IN_CLUSTER, _OWN_SERVER, f"{_OWN_SERVER}:443")
+
+
+def known(context: Context) -> list[Cluster]:
+    """Returns the clusters of the repository's Secrets and of its settings, which win by name."""
+    namespaces = (installation.of(context).namespace, "")
+
+    def from_secrets(objects: Mapping[Ref, Rendered]) -> list[Cluster]:
+        resources = [objects[ref] for ref in objects if ref.kind in _SECRET_AT]
+        resources = list(filter(_is_cluster_secret, resources)) or _loose_secrets(context)
+        return [_of_secret(secret) for secret in resources if secret.ref.namespace in namespaces]
+
+    by_name = {cluster.name: cluster for cluster in context.derive(from_secrets)}
+    for listed in context.session.settings.clusters:
+        server = listed.server or (_OWN_SERVER if listed.name == IN_CLUSTER else listed.name)
+        labels = {_SECRET_TYPE: "cluster"} | listed.labels
+        by_name[listed.name] = Cluster(
+            listed.name, server, labels, listed.annotations, files=(FILE_NAME,)
+        )
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def select(clusters: list[Cluster], selector: Json) -> list[Cluster]:
+    """Returns the clusters that a selector picks. An empty one also picks Argo CD's own."""
+    picked = [cluster for cluster in clusters if selectors.matches(selector, cluster.labels)]
+    if selectors.requirements(selector) or any(is_own(cluster.server) for cluster in clusters):
+        return picked
+    return [*picked, OWN_CLUSTER]
+
+
+def stand_ins(context: Context, selector: Json) -> list[Cluster]:
+    """Returns what a selector picks when no cluster is known.
+
+    One stand-in, Argo CD's own cluster, meets the selectors of all ApplicationSets. Selectors that
+    exclude each other, such as env=prod and env=staging, get one each: in a shared cluster, the
+    objects of one would hide those of the other.
+    """
+    groups = context.derive(_compatible_selectors)
+    wanted = selectors.requirements(selector)
+    labels = [selectors.equalities({"matchExpressions": group}) for group in groups]
+    picked = [i for i, group in enumerate(groups) if all(rule in group for rule in wanted)]
+    if len(groups) == 1:
+        return [Cluster(IN_CLUSTER, _OWN_SERVER, labels[0])] if picked else []
+    result = [] if wanted else [OWN_CLUSTER]
+    for i in picked:
+        own = [value for key, value in labels[i].items() if _differs(labels, key)]
+        is_unique = own and labels.count(labels[i]) == 1
+        name = "-".join(["stand-in", *(own if is_unique else [str(i + 1)])])
+        result.append(Cluster(name, name, labels[i]))
+    return result
+
+
+def _differs(label_sets: list[dict[str, str]], key: str) -> bool:
+    return len({labels.get(key) for labels in label_sets} - {None}) > 1
+
+
+def _compatible_selectors(objects: Mapping[Ref, Rendered]) -> list[list[Json]]:
+    """Returns the requirements of all `clusters` generators, in groups that a cluster can meet."""
+    application_sets = (objects[ref] for ref in objects if ref.kind == "ApplicationSet")
+    by_text = {
+        json.dumps(rules): rules
+        for application_set in application_sets
+        for rules in _cluster_requirements(mapping(application_set.body, "spec").get("generators"))
+    }
+    groups: list[list[Json]] = [[]]
+    # The second pass adds the earlier selectors to the groups that a later one has started.
+    for text in 2 * sorted(by_text):
+        fitting = [group for group in groups if _can_be_met([*group, *by_text[text]])]
+        for group in fitting:
+            group += (rule for rule in by_text[text] if rule not in group)
+        if not fitting and _can_be_met(by_text[text]):
+            groups.append(list(by_text[text]))
+    return groups
+
+
+def _cluster_requirements(generators: Any) -> Iterator[list[Json]]:
+    for generator in generators if isinstance(generators, list) else ():
+        for nested in ("matrix", "merge"):
+            yield from _cluster_requirements(mapping(generator, nested).get("generators"))
+        written = mapping(generator, "clusters", "selector")
+        try:
+            rules = selectors.requirements(label_selector(written))
+        except BrokenError:
+            continue  # Rendering that ApplicationSet reports it.
+        if "{{" not in str(written):
+            yield rules
+
+
+def _can_be_met(requirements: list[Json]) -> bool:
+    for key in {rule["key"] for rule in requirements}:
+        rules = [rule for rule in requirements if rule["key"] == key]
+        values = ["any other value", *(value for rule in rules for value in rule["values"])]
+        candidates = [{}, *({key: value} for value in values)]
+        if not any(selectors.matches({"matchExpressions": rules}, c) for c in candidates):
+            return False
+    return True
+
+
+def _loose_secrets(context: Context) -> list[Rendered]:
+    """Returns the cluster Secrets of plain files, which someone applies by hand.
+
+    A file beside a kustomization is left out: an overlay may change it, or not list it at all.
+    """
+    return [
+        resource
+        for resource in filter(_is_cluster_secret, installation.objects_in_files(context))
+        if not staging.kustomization_in(context.repository, parent(resource.file or "."))
+    ]
+
+
+def _is_cluster_secret(resource: Rendered) -> bool:
+    path = _SECRET_AT.get(resource.ref.kind)
+    labels = {} if path is None else mapping(resource.body, *path, "metadata", "labels")
+    return labels.get(_SECRET_TYPE) == "cluster"
+
+
+def _of_secret(resource: Rendered) -> Cluster:
+    """Reads the keys `name`, `server` and `project`, and never `config` with the credentials."""
+    secret = mapping(resource.body, *_SECRET_AT[resource.ref.kind])
+
+    def entry(key: str) -> str:
+        only_key = {
+            section: {key: mapping(secret, section)[key]}
+            for section in ("data", "stringData")
+            if key in mapping(secret, section)
+        }
+        text = secrets.entries(secret | {"data": {}, "stringData": {}} | only_key).get(key, "")
+        return "" if secrets.ENCRYPTED in text or "{{" in text else text.strip()
+
+    def metadata(section: str) -> dict[str, str]:
+        items = mapping(secret, "metadata", section).items()
+        return {key: as_text(value) for key, value in items if key != _LAST_APPLIED}
+
+    name = entry("name") or resource.ref.name
+    scheme, slashes, address = entry("server").rpartition("://")
+    server = f"{scheme}{slashes}{address.rpartition('@')[2]}" or name
+    files = tuple(resource.files())
+    return Cluster(
+        name, server, metadata("labels"), metadata("annotations"), entry("project"), files
+    )
