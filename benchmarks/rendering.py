@@ -46,11 +46,11 @@ spec: {path: ./apps, sourceRef: {kind: GitRepository, name: flux-system}}
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    programs = [str(tool().parent) for tool in (tools.helm, tools.kustomize)]
-    path = os.pathsep.join([*programs, os.environ["PATH"]])
-    env = os.environ | {"PATH": path, "SCRAPEPLAN_CACHE": str(folder / "cache")}
+    env = environment(folder)
     names = [f"app-{i}" for i in range(RELEASES)]
-    repository = _written(folder / "fleet", names, env)
+    repository = fleet(folder / "fleet", RELEASES, env)
+    changed = _RELEASE.format(name=names[0]).replace("monitor: true", "monitor: false")
+    (repository / f"apps/{names[0]}.yaml").write_text(changed)
 
     diff = shlex.join([sys.executable, "-m", "scrapeplan", "diff", "--base", "main", "-o", "json"])
     report = json.loads(processes.run(["sh", "-c", f"cd {repository} && {diff}"], env))
@@ -74,18 +74,24 @@ def rows(folder: Path) -> Iterator[Row]:
         yield Row(f"{work}, processor time", peer, ours.processor_seconds, helm.processor_seconds)
 
 
-def _written(repository: Path, names: list[str], env: dict[str, str]) -> Path:
-    """Each release has the chart that `helm create` writes, with a PodMonitor added."""
+def environment(folder: Path) -> dict[str, str]:
+    """Returns the variables that put Helm and Kustomize on PATH, and the cache into a folder."""
+    programs = [str(tool().parent) for tool in (tools.helm, tools.kustomize)]
+    path = os.pathsep.join([*programs, os.environ["PATH"]])
+    return os.environ | {"PATH": path, "SCRAPEPLAN_CACHE": str(folder / "cache")}
+
+
+def fleet(repository: Path, releases: int, env: dict[str, str]) -> Path:
+    """Commits a Flux repository. Each release has the chart of `helm create`, and a PodMonitor."""
     for each in ("charts", "apps", "clusters/prod"):
         (repository / each).mkdir(parents=True)
     processes.run([tools.helm(), "create", repository / "charts/app"], env)
     (repository / "charts/app/templates/monitor.yaml").write_text(_MONITOR)
     (repository / "clusters/prod/apps.yaml").write_text(_KUSTOMIZATION)
-    for name in names:
+    (repository / "README.md").write_text("The fleet.\n")
+    for name in (f"app-{i}" for i in range(releases)):
         (repository / f"apps/{name}.yaml").write_text(_RELEASE.format(name=name))
     git: Command = ["git", "-C", repository, "-c", "user.name=b", "-c", "user.email=b@example.com"]
     for arguments in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Base"]):
         processes.run([*git, *arguments], env)
-    changed = _RELEASE.format(name=names[0]).replace("monitor: true", "monitor: false")
-    (repository / f"apps/{names[0]}.yaml").write_text(changed)
     return repository

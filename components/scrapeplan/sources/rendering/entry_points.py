@@ -126,26 +126,27 @@ def find(
     }
     candidates = list(_candidates(repository, paths, deploying, left_out, earlier, declared))
 
+    above_deployers = {*deploying, *(folder for path in deploying for folder in _folders(path))}
+
     def rendered(entry: EntryPoint) -> EntryPoint:
         source = entry.source
         if source.path is not None:
             return entry
-        output = outputs.of(session, source, top, tree)
-        if (
-            not source.gitops
-            and not source.values
-            and any(map(gitops.leads_on, output.rendering.objects))
-        ):
-            source = Source.model_construct(gitops=source.target)
-            output = outputs.of(session, source, top, tree)
-        return replace(entry, source=source, output=output)
+        # A folder with Flux or Argo CD files most likely gives such objects, so it is built once.
+        is_likely = source.kustomize in above_deployers
+        if is_likely or (not (source.gitops or source.values) and gives_deployers(source)):
+            followed = Source.model_construct(gitops=source.target)
+            source = followed if not is_likely or gives_deployers(followed) else source
+        return replace(entry, source=source, output=outputs.of(session, source, top, tree))
+
+    def gives_deployers(source: Source) -> bool:
+        return any(map(gitops.leads_on, outputs.of(session, source, top, tree).rendering.objects))
 
     def rank(entry: EntryPoint) -> tuple[bool, bool, int]:
         is_bootstrap = any(posixpath.basename(parent(each)) == BOOTSTRAP for each in entry.own)
         return not is_bootstrap, entry.source.gitops is None, entry.source.target.count("/")
 
     # Those that may lead to others go first, so that the others need not be rendered alone.
-    above_deployers = {*deploying, *(folder for path in deploying for folder in _folders(path))}
     first = [e for e in candidates if e.source.path is None and e.source.target in above_deployers]
     found, used = list[EntryPoint](), set[str]()
 

@@ -22,7 +22,9 @@ from scrapeplan.sources.rendering import (
     entry_points,
     listing,
     moves,
+    neighbours,
     outputs,
+    scope,
 )
 from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
 from scrapeplan.sources.rendering.entry_points import EntryPoint
@@ -94,17 +96,24 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
     declared = session.settings.environments
     _require_folders(declared, old, head)
     before, after = _entry_points(session, working, base, old)
-    before = moves.with_moves(before, after, partial(_home, declared))
     differs = cache(partial(_differs, old, head))
-    found, unjudged = list[Environment](), list[Unread]()
-    groups = _as_declared(declared, before, after) if declared else _by_path(before, after)
-    for name, members in _members(groups, before, after):
-        was, now = members
-        is_touched = not base or any(differs(path) for e in (*was, *now) for path in _inputs(e))
-        whole = Environment(name, _sources(now), _sources(was), is_touched, groups[name].is_aside)
-        found += by_destination(session, whole, top, working, base)
-        if is_touched and not declared:
-            unjudged += moves.moved_out(was, now, head, name)
+    is_settled = False
+    # The objects of a part that is rendered later may put its entry point in another environment.
+    while not is_settled:
+        before = [_up_to_date(session, entry, top, base or working) for entry in before]
+        after = [_up_to_date(session, entry, top, working) for entry in after]
+        moved = moves.with_moves(before, after, partial(_home, declared))
+        found, unjudged = list[Environment](), list[Unread]()
+        groups = _as_declared(declared, moved, after) if declared else _by_path(moved, after)
+        for name, (was, now) in _members(groups, moved, after):
+            is_touched = not base or any(differs(p) for e in (*was, *now) for p in _inputs(e))
+            whole = Environment(
+                name, _sources(now), _sources(was), is_touched, groups[name].is_aside
+            )
+            found += by_destination(session, whole, top, working, base)
+            if is_touched and not declared:
+                unjudged += moves.moved_out(was, now, head, name)
+        is_settled = base is None or not widen(session, found, top, working, base)
     found.sort(key=lambda e: (e.is_aside, stage(e.name) != "prod", e.name))
     if base is None:
         return Found(top, tuple(found))
@@ -117,9 +126,59 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         found = _with_variants(found, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
     used = set[str]().union(*(entry.used for entry in (*before, *after)))
-    changed = trees.changed_paths(base)
+    changed = _changed_paths(session, base)
     unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
     return Found(top, tuple(found), tuple(dict.fromkeys(unjudged)))
+
+
+def skip_untouched_parts(session: Session, base: Tree) -> None:
+    """Has the session render only the parts that `widen` asks for, and those that lead to them."""
+    sides = [outputs.repository_at(session, Path.cwd(), t)[0] for t in (base, Tree(base.top))]
+
+    def may_be_in_a_chart(path: str) -> bool:
+        charts = (
+            side.folder / folder / "Chart.yaml" for side in sides for folder in Path(path).parents
+        )
+        # A link, a submodule or an archive may stand for a chart, and .sourceignore may cut one.
+        is_plain = all(
+            (side.folder / path).is_file() or not (side.folder / path).exists() for side in sides
+        )
+        return (
+            not is_plain
+            or path.endswith((".tgz", ".sourceignore"))
+            or any(map(Path.exists, charts))
+        )
+
+    in_scope = scope.of(session)
+    in_scope.skips_parts = True
+    in_scope.edits_a_chart = any(map(may_be_in_a_chart, _changed_paths(session, base)))
+
+
+def widen(
+    session: Session, found: Sequence[Environment], root: Path, working: Tree, base: Tree
+) -> bool:
+    """Asks for more of the parts that the touched environments need. Returns False if none do."""
+    side_of = partial(neighbours.Side.of, session)
+    grew = [
+        neighbours.widen(
+            session, side_of(e.base_sources, root, base), side_of(e.sources, root, working)
+        )
+        for e in found
+        if e.is_touched and skipped_parts(session, e, root, working, base)
+    ]
+    return any(grew)
+
+
+def skipped_parts(
+    session: Session, environment: Environment, root: Path, working: Tree, base: Tree
+) -> int:
+    """Counts the parts of an environment that are not rendered, since the review needs none."""
+    sides = [(environment.base_sources, base), (environment.sources, working)]
+    rendered = (
+        (source, tree) for sources, tree in sides for source in sources if source.is_rendered
+    )
+    parts = (outputs.of(session, source, root, tree).skipped for source, tree in rendered)
+    return len({part.key for skipped in parts for part in skipped})
 
 
 def choice(found: Sequence[Environment]) -> str:
@@ -146,9 +205,12 @@ def by_destination(
         if e.gitops and not e.destination
     ]
     renderings = [each.rendering for each in rendered]
-    if not any(map(_deploys_elsewhere, renderings)):
+    skipped = [part for output in rendered for part in output.skipped]
+    if not any(map(_deploys_elsewhere, renderings)) and not any(p.destination for p in skipped):
         return [whole]
     files = defaultdict[str, set[str]](set, {"": set()})
+    for unseen in skipped:
+        files[unseen.destination].update(unseen.files)
     for rendering in renderings:
         for each in rendering.objects:
             files[each.destination].update(each.files())
@@ -220,6 +282,17 @@ def _entry_points(
     # targets would seem to stay. Nor is one that was only put in, where Flux or Argo CD rule.
     before, after = _without_members(before, after, True), _without_members(after, before)
     return _read_alike(before, after), _read_alike(after, before)
+
+
+def _up_to_date(session: Session, entry: EntryPoint, top: Path, tree: Tree) -> EntryPoint:
+    """Returns the entry point with the parts that the scope has come to want."""
+    if entry.output is None or all(map(scope.of(session).skips, entry.output.skipped)):
+        return entry
+    return replace(entry, output=outputs.of(session, entry.source, top, tree))
+
+
+def _changed_paths(session: Session, base: Tree) -> set[str]:
+    return session.once(f"changed since {base.folder}", lambda: trees.changed_paths(base))
 
 
 def _inputs(entry: EntryPoint) -> set[str]:

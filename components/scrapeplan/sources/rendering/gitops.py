@@ -4,12 +4,23 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import charts, helm, kustomize, listing, slips, staging, unknowns
+from scrapeplan.sources.rendering import (
+    charts,
+    helm,
+    kustomize,
+    listing,
+    scope,
+    secrets,
+    slips,
+    staging,
+    unknowns,
+)
 from scrapeplan.sources.rendering.argocd import applications, applicationsets
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.flux import kustomizations, releases
@@ -21,11 +32,12 @@ from scrapeplan.sources.rendering.records import (
     Rendering,
     Unrendered,
     digest,
+    dumped,
     in_namespace,
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of, parent
-from scrapeplan.sources.rendering.session import Session, in_parallel
+from scrapeplan.sources.rendering.session import DryRun, Session, in_parallel
 
 MAX_DEPTH = 20
 MAX_PARTS = 5000
@@ -36,6 +48,8 @@ _TIMING = {
     *("retryInterval", "rollback", "test", "timeout", "uninstall", "upgrade", "wait"),
     *("ignoreDifferences", "info", "revisionHistoryLimit", "syncPolicy"),
 }
+# Fields that name other objects, and shape none.
+_REFERENCES = {"chart", "chartRef", "dependsOn", "sourceRef"}
 _DOCS_OR_TESTS = re.compile(
     r"(?i)\.(md|md\.gotmpl|rst|png|svg|snap)$|(^|/)(NOTES\.txt|LICENSE|OWNERS)$|_test\.ya?ml$"
     r"|(^|/)templates/tests/"
@@ -68,6 +82,37 @@ _Key = tuple[str, Ref]
 class _Outcome:
     context: Context
     rendering: Rendering
+    # Set if only a dry run was made, so that `rendering` lacks what a program would give.
+    skipped: scope.Part | None = None
+
+
+@dataclass
+class Progress:
+    """What has been rendered of one source. A later call of `render` does only what is left."""
+
+    # The source's flags.
+    name: str = ""
+    start: Rendering | None = None
+    outcomes: dict[_Key, _Outcome] = field(default_factory=dict)
+
+    @property
+    def skipped(self) -> list[scope.Part]:
+        return [outcome.skipped for outcome in self.outcomes.values() if outcome.skipped]
+
+    @property
+    def missing(self) -> set[Ref]:
+        """The objects that a rendered part looked for, and did not find."""
+        contexts = (outcome.context for outcome in self.outcomes.values() if not outcome.skipped)
+        return {ref for context in contexts for ref, found in context.found.items() if not found}
+
+    def without(self, path: str) -> "Progress":
+        """Returns the progress that still holds if a file has other content."""
+        kept = {
+            key: outcome
+            for key, outcome in self.outcomes.items()
+            if path not in outcome.context.repository.used
+        }
+        return Progress(self.name, outcomes=kept)
 
 
 def leads_on(each: Rendered) -> bool:
@@ -84,16 +129,23 @@ def _name(part: Rendered) -> str:
     return str(part.ref._replace(kind=kind))
 
 
-def render(session: Session, repository: Repository, path: str, namespace: str) -> Rendering:
+def render(
+    session: Session, repository: Repository, path: str, namespace: str, done: Progress
+) -> Rendering:
     """Returns the objects in a folder or file, and those that a controller would make of them.
 
     An object may need another that only a later one leads to, such as a ConfigMap with values.
     So this goes in rounds, and renders an object again when something that it read has changed.
     """
-    start = _start(session, repository, path, namespace)
-    start.objects = [replace(e, body=in_namespace(e.body, namespace)) for e in start.objects]
+    if done.start is None:
+        done.start = _start(session, repository, path, namespace)
+        placed = (replace(e, body=in_namespace(e.body, namespace)) for e in done.start.objects)
+        done.start.objects = list(placed)
+    start, outcomes, in_scope = done.start, done.outcomes, scope.of(session)
     top = _top(repository, path, start.objects)
-    outcomes: dict[_Key, _Outcome] = {}
+    for key, outcome in list(outcomes.items()):
+        if outcome.skipped and not in_scope.skips(outcome.skipped):
+            del outcomes[key]
     for rounds_left in reversed(range(3 * MAX_DEPTH)):
         whole, parts = _gathered(start, outcomes)
         clusters = defaultdict[str, dict[Ref, Rendered]](dict)
@@ -107,16 +159,15 @@ def render(session: Session, repository: Repository, path: str, namespace: str) 
         contexts = [
             Context(session, repository.tracked(), top, e, clusters[e.destination]) for e in due
         ]
-        for i, outcome in enumerate(in_parallel(_outcome, contexts), 1):
+        for i, outcome in enumerate(_outcomes(done.name, contexts), 1):
             progress.retitle(f"Rendering {i} of {len(due)}: {outcome.context.about.ref}")
             outcomes[_key(outcome.context.about)] = outcome
     whole.unrendered += [
         _refused(each, "what it reads never settles, as in a cycle") for each in due
     ]
-    for each in parts:
-        repository.used.update(
-            outcomes[_key(each)].context.repository.used if _key(each) in outcomes else ()
-        )
+    done.outcomes = {key: outcomes[key] for key in map(_key, parts) if key in outcomes}
+    for outcome in done.outcomes.values():
+        repository.used.update(outcome.context.repository.used)
     return whole
 
 
@@ -245,6 +296,47 @@ def _is_current(
     if outcome is None or outcome.context.about.body != part.body:
         return False
     return outcome.context.is_current(clusters[part.destination])
+
+
+def _outcomes(source: str, contexts: list[Context]) -> Iterator[_Outcome]:
+    """Yields the outcome of each part. Dry runs gain nothing from threads, so they go first."""
+    due = []
+    for context in contexts:
+        if outcome := _dry_outcome(source, context):
+            yield outcome
+        else:
+            due.append(context)
+    yield from in_parallel(_outcome, due)
+
+
+def _dry_outcome(source: str, context: Context) -> _Outcome | None:
+    """Returns the outcome of a part's dry run, or None if the part has to be rendered."""
+    session, about, in_scope = context.session, context.about, scope.of(context.session)
+    if not in_scope.skips_parts:
+        return None
+
+    def run(view: Session) -> _Outcome:
+        fresh = Context(view, context.repository.tracked(), context.top, about, context.objects)
+        return _outcome(fresh)
+
+    dry_run = DryRun()
+    outcome = run(session.with_dry_run(dry_run))
+    if not dry_run.inputs:
+        # No program was called. An unfetched chart may have stopped it short of that.
+        return None if dry_run.lacks_chart else outcome
+    seen = outcome.context
+    read = [found for found in (*seen.found.values(), *chain(*seen.listed.values())) if found]
+    answers = [answer for _, answer in seen.answers]
+    options = {k: v for k, v in mapping(about.body, "spec").items() if k not in _REFERENCES}
+    part = scope.Part(
+        (source, _destination(about), str(about.ref)),
+        (about.body, [found.body for found in read], answers, scope.contents(seen.repository)),
+        dry_run,
+        partial(scope.with_fetching, session, lambda view: run(view).rendering),
+        frozenset(seen.repository.used).union(*(found.files() for found in (about, *read))),
+        dumped([options, [secrets.entries(found.body) for found in read]]),
+    )
+    return replace(outcome, skipped=part) if in_scope.skips(part) else None
 
 
 def _outcome(context: Context) -> _Outcome:

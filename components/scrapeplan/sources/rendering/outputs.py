@@ -3,15 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from scrapeplan.inventory.resources import Location
+from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.parsing import documents
 from scrapeplan.settings import Source
 from scrapeplan.sources import git, progress
-from scrapeplan.sources.rendering import charts, fetching, gitops, helm, kustomize, programs
+from scrapeplan.sources.rendering import charts, fetching, gitops, helm, kustomize, programs, scope
 from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.locating import Locator
@@ -25,7 +26,7 @@ from scrapeplan.sources.rendering.records import (
     in_namespace,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of, url_key
-from scrapeplan.sources.rendering.session import Session
+from scrapeplan.sources.rendering.session import DryRun, Session
 from scrapeplan.sources.trees import Tree
 
 
@@ -43,11 +44,16 @@ class Output:
     # Its `used` are the files that the source read.
     repository: Repository
     locator: Locator
-    _render: Callable[[Repository], Rendering]
+    # Renders it from other files, of which the one named differs.
+    _render: Callable[[Repository, str], Rendering]
     # The tree lacks the source's folder.
     is_missing: bool = False
     # The source's file or folder, from the repository's root.
     path: str = "."
+    # The parts that the review's scope leaves out, whose objects `rendering` lacks.
+    skipped: tuple[scope.Part, ...] = ()
+    # The objects that a Flux or Argo CD object looked for, and did not find.
+    missing: frozenset[Ref] = frozenset()
 
     @property
     def can_be_tried(self) -> bool:
@@ -58,7 +64,7 @@ class Output:
         """Returns the rendering as it would be if a file had this content."""
         contents = self.repository.contents | {path: content}
         with progress.shown(False):
-            tried = self._render(replace(self.repository, contents=contents, used=set()))
+            tried = self._render(replace(self.repository, contents=contents, used=set()), path)
         return _for_destination(tried, self.source.destination)
 
 
@@ -66,9 +72,17 @@ def of(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     """Returns the output of a source whose paths are relative to `root`."""
     whole = source.model_copy(update={"destination": None, "skip": (), "allow_empty": False})
     key = f"source {whole.model_dump()} {root.absolute()} {tree.folder} {tree.keeps_names}"
-    output = session.once(key, lambda: _output(session, whole, root, tree))
-    rendering = _for_destination(output.rendering, source.destination)
-    return replace(output, source=source, rendering=rendering)
+    done = session.once(f"progress of {key}", lambda: gitops.Progress(whole.flags))
+    outputs = session.once(key, lambda: [_output(session, whole, root, tree, done)])
+    if not all(map(scope.of(session).skips, outputs[-1].skipped)):
+        outputs.append(_output(session, whole, root, tree, done, outputs[-1].repository.used))
+    output, cluster = outputs[-1], _cluster(source.destination)
+    return replace(
+        output,
+        source=source,
+        rendering=_for_destination(output.rendering, source.destination),
+        skipped=tuple(part for part in output.skipped if cluster in (None, part.destination)),
+    )
 
 
 def chart_setting(chart: str) -> str:
@@ -80,7 +94,7 @@ def empty(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     """Returns the output of a source that a tree does not have."""
     repository = repository_at(session, Path(os.path.normpath(root.absolute())), tree)[0]
     return Output(
-        source, Rendering(), repository, Locator(repository, Location()), lambda _: Rendering()
+        source, Rendering(), repository, Locator(repository, Location()), lambda *_: Rendering()
     )
 
 
@@ -106,7 +120,16 @@ def repository_at(session: Session, path: Path, tree: Tree) -> tuple[Repository,
     return session.once(f"repository {top} {tree.folder} {tree.keeps_names}", opened).tracked(), top
 
 
-def _output(session: Session, source: Source, root: Path, tree: Tree) -> Output:
+def _output(
+    session: Session,
+    source: Source,
+    root: Path,
+    tree: Tree,
+    done: gitops.Progress,
+    used: Collection[str] = (),
+) -> Output:
+    """Renders a source. `done` and `used` are what an earlier call has rendered and read."""
+
     def absolute(path: str) -> Path:
         return Path(os.path.normpath(root.absolute() / path))
 
@@ -116,19 +139,19 @@ def _output(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     repository, top = repository_at(session, start, tree)
     values = [absolute(each) for each in source.values]
     outside = frozenset(str(each) for each in values if not each.is_relative_to(top))
-    repository = replace(repository, outside=outside)
+    repository = replace(repository, outside=outside, used=set(used))
     path = start.relative_to(top).as_posix()
     paths = [str(e) if str(e) in outside else e.relative_to(top).as_posix() for e in values]
     name = source.target if is_remote or source.command else repository.name_of(path)
 
-    def render(repository: Repository) -> Rendering:
+    def render(session: Session, repository: Repository, done: gitops.Progress) -> Rendering:
         try:
             if session.is_untrusted and (
                 outside or top != repository_at(session, Path.cwd(), tree)[1]
             ):
                 raise RenderError("it lies outside the repository, so it is not read")
             found = _rendering(
-                session, source, repository, given if is_remote else path, is_remote, paths
+                session, source, repository, given if is_remote else path, is_remote, paths, done
             )
         except RenderError as error:
             found = Rendering(unrendered=[gitops.failed(name, error, repository, given)])
@@ -136,12 +159,44 @@ def _output(session: Session, source: Source, root: Path, tree: Tree) -> Output:
         found.objects = [replace(e, body=in_namespace(e.body, namespace)) for e in found.objects]
         return found.within(name)
 
+    def render_with(changed: Repository, path: str) -> Rendering:
+        return render(session, changed, done.without(path))
+
     with progress.step(f"Rendering {name}"):
-        rendering = render(repository)
+        dry = _dry_run(session, source, repository, partial(render, done=done))
+        rendering, skipped = dry or (render(session, repository, done), done.skipped)
     is_missing = not is_remote and not os.path.lexists(repository.folder / path)
     fallback = Location() if is_remote or source.command else Location(repository.name_of(path))
     locator = Locator(repository, fallback)
-    return Output(source, rendering, repository, locator, render, is_missing, path)
+    return Output(
+        *(source, rendering, repository, locator, render_with, is_missing, path),
+        skipped=tuple(skipped),
+        missing=frozenset(done.missing),
+    )
+
+
+def _dry_run(
+    session: Session,
+    source: Source,
+    repository: Repository,
+    render: Callable[[Session, Repository], Rendering],
+) -> tuple[Rendering, list[scope.Part]] | None:
+    """Returns what the dry run of a kustomization or chart shows, unless it has to be rendered."""
+    in_scope = scope.of(session)
+    if not (in_scope.skips_parts and (source.kustomize or source.helm)):
+        return None
+    run = DryRun()
+    rendering = render(session.with_dry_run(run), repository)
+    part = scope.Part(
+        (source.flags, "", ""),
+        scope.contents(repository),
+        run,
+        partial(scope.with_fetching, session, lambda view: render(view, repository.tracked())),
+        frozenset(repository.used),
+    )
+    # Its objects decide whether it is followed as Flux and Argo CD objects are.
+    is_needed = part.has_releases or not run.inputs or isinstance(source, ChartVariant)
+    return (rendering, [part]) if in_scope.skips(part) and not is_needed else None
 
 
 def _rendering(
@@ -151,11 +206,12 @@ def _rendering(
     path: str,
     is_remote: bool,
     values: list[str],
+    done: gitops.Progress,
 ) -> Rendering:
     if source.kustomize is not None:
         return kustomize.build(session, repository, path, root_only=True)
     if source.gitops is not None:
-        return gitops.render(session, repository, path, source.default_namespace)
+        return gitops.render(session, repository, path, source.default_namespace, done)
     if source.helm is None:
         return _of_command(session, source, repository.folder / path)
     configured = None if is_remote else session.settings.charts.get(path)
@@ -215,10 +271,14 @@ def _of_command(session: Session, source: Source, folder: Path) -> Rendering:
     return Rendering([Rendered(each) for each in objects_of([e.data for e in parsed])])
 
 
+def _cluster(destination: str | None) -> str | None:
+    """Returns a source's `destination` as rendered objects have it."""
+    return destination and ("" if destination == IN_CLUSTER else destination.rstrip("/"))
+
+
 def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
-    if destination is None:
+    if (wanted := _cluster(destination)) is None:
         return whole
-    wanted = "" if destination == IN_CLUSTER else destination.rstrip("/")
     return Rendering(
         [each for each in whole.objects if each.destination == wanted],
         # What was not rendered at home may have held Applications for any cluster.
