@@ -10,6 +10,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
+from scrapeplan.pipeline import refused_updates, stackless
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import dashboards, files, manifests, reading, trees
@@ -148,14 +149,13 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, options.job_paths)
     problems += [problem] if problem else []
     new_file = _stack_file(stack, working) if stack else None
+    before, after = stackless.with_own_requests_only(
+        reading.overlaid(old_settings, old, live, old_jobs),
+        reading.overlaid(settings, new, remaining, jobs),
+    )
     return Revisions(
-        Revision(reading.overlaid(settings, new, remaining, jobs), new_file),
-        Revision(
-            reading.overlaid(old_settings, old, live, old_jobs),
-            old_file,
-            has_plan,
-            base.name_in_head,
-        ),
+        Revision(refused_updates.added_to(after, before), new_file),
+        Revision(before, old_file, has_plan, base.name_in_head),
         leaves_out_cluster=wanted.offline and has_cluster,
         notes=tuple(notes),
         base_problems=tuple(problems),

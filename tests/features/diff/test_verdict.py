@@ -286,11 +286,11 @@ CASES = ROOT.parent / "shared/cases/changes"
 @rows(
     "case, verdict, lost, changed",
     left_behind=("annotated-port-left-behind", "changes", 0, 0),
-    binding=("binding-deleted", "blocked", 2, 0),
+    binding=("binding-deleted", "blocked", 1, 0),
     node=("keep-rule-on-the-node", "incomplete", 0, 0),
     label_limit=("label-limit-too-low", "blocked", 1, 0),
     renumbered=("named-port-renumbered", "changes", 0, 1),
-    no_replicas=("prometheus-scaled-to-zero", "targets lost", 2, 0),
+    no_replicas=("prometheus-scaled-to-zero", "targets lost", 1, 0),
     secret=("secret-deleted", "blocked", 1, 0),
     kubelet=("unpredicted-monitor-deleted", "targets lost", 1, 0),
     unrelated_secret=("unrelated-first-secret", "no changes", 0, 0),

@@ -15,17 +15,10 @@ from scrapeplan.sources.revisions import Base, Revisions
 from scrapeplan.sources.trees import Tree
 
 _VERDICTS = ("blocked", "targets lost", "incomplete", "changes", "no changes")
-_NO_HANDOVER = (
-    "The monitors that scrapeplan would generate in place of yours are left out. "
-    "If `pulumi up` applies them, give `-s STACK`."
-)
 
 
-def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions, bool], Report]) -> Report:
-    """Returns the report for the sources given or, if there are none, for those that are found.
-
-    `judge` leaves the plan out if its second argument is true.
-    """
+def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Report]) -> Report:
+    """Returns the report for the sources given or, if there are none, for those that are found."""
     session = options.session
     with trees.base(base.name) as tree:
         if _may_skip_parts(options):
@@ -48,7 +41,7 @@ def _may_skip_parts(options: ReadOptions) -> bool:
 
 
 def _review(
-    options: ReadOptions, base: Base, tree: Tree, judge: Callable[[Revisions, bool], Report]
+    options: ReadOptions, base: Base, tree: Tree, judge: Callable[[Revisions], Report]
 ) -> tuple[Report, bool]:
     """Returns the report, and whether parts of the reviewed environments were skipped."""
     sources, session, working = options.settings.sources, options.session, trees.working()
@@ -68,11 +61,7 @@ def _review(
         before = _settings(environment.base_sources, options)
         wanted = replace(base, with_flags=lambda _: before, is_found=not sources)
         read = revisions.against(replace(options, settings=settings), wanted, tree)
-        report = judge(read, False)
-        # With no source named, nothing says that anyone runs `pulumi up`.
-        if not sources and _hands_over(report):
-            report = judge(read, True)
-            report = replace(report, notes=(*report.notes, _NO_HANDOVER))
+        report = judge(read)
         report = _without_claims_on_the_rest(report, skipped_parts) if skipped_parts else report
         return replace(report, stack=environment.name or None)
 
@@ -129,16 +118,6 @@ def _news(report: Report) -> set[object]:
         *report.blind_alerts,
         *([report.stop] if report.stop else ()),
     }
-
-
-def _hands_over(report: Report) -> bool:
-    """Whether a target stays only because a generated monitor replaces someone else's."""
-    generated = {each.ref for each in report.objects if each.role == "generated"}
-    return any(
-        e.before and e.after and e.after.monitor in generated and e.before.monitor not in generated
-        for impact in report.impacts
-        for e in impact.changes
-    )
 
 
 def _settings(sources: Sequence[Source], options: ReadOptions) -> Settings:
