@@ -179,7 +179,7 @@ def test_a_monitor_that_nobody_applies_hides_no_loss(repo):
     }
     repo.change(under("shop", files))
     repo.assert_loses()
-    assert repo.diff("-k", "shop")["targets"]["removed"] == []
+    repo.assert_loses("-k", "shop")
 
 
 def test_a_deleted_application_is_the_cause_and_not_its_template(repo):

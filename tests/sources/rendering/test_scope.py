@@ -54,6 +54,11 @@ def server(**spec):
 
 
 WEB = release("web", "shop", *app("shop"))
+STOPPED = edited(
+    release("web", "shop", deployment(replicas=1), service(), service_monitor()),
+    "replicas: 1",
+    "replicas: 0",
+)
 UNMONITORED = release("web", "shop", deployment(), service(labels={"app": "web", "scrape": "me"}))
 BY_LABEL = {"selector": {"matchLabels": {"scrape": "me"}}}
 RULE = manifest(
@@ -70,7 +75,7 @@ RULE = manifest(
     a_readme=(WEB | {"README.md": "((a|b))"}, 0, 0),
     an_image=(edited(WEB, "example/app", "example/new") | server(), 0, 2),
     a_port_that_only_its_own_release_knows=(edited(WEB, "port: metrics", "port: other"), 1, 0),
-    a_workload_that_is_retired=(edited(WEB, "kind: Deployment", "kind: PodTemplate"), 1, 1),
+    a_workload_that_stops=(STOPPED, 1, 1),
     a_label_that_a_server_in_another_chart_wants=(
         edited(
             release("web", "shop", deployment(), service(), service_monitor(labels={"a": "one"})),
@@ -79,7 +84,7 @@ RULE = manifest(
         )
         | server(serviceMonitorSelector={"matchLabels": {"a": "one"}}),
         1,
-        1,
+        0,
     ),
     a_label_that_a_monitor_of_any_namespace_wants=(
         edited(UNMONITORED, "scrape: me", "scrape: not")
@@ -93,7 +98,7 @@ RULE = manifest(
         edited(UNMONITORED, "scrape: me", "scrape: not")
         | release("guest", "ops", service_monitor("guest", "shop", **BY_LABEL)),
         1,
-        1,
+        0,
     ),
     a_monitor_of_other_namespaces=(
         edited(
@@ -117,9 +122,7 @@ RULE = manifest(
         0,
     ),
     an_alert_whose_job_another_namespace_has_too=(
-        edited(WEB, "kind: Deployment", "kind: PodTemplate")
-        | release("twin", "other", *app("other"))
-        | release("rules", "alerts", RULE),
+        STOPPED | release("twin", "other", *app("other")) | release("rules", "alerts", RULE),
         1,
         0,
     ),
@@ -171,7 +174,10 @@ RULE = manifest(
     ),
 )
 def test_skipping_parts_changes_no_result(repo, monkeypatch, files, lost, skipped):
-    """The release `bystander` has a target, and no change but to the server can affect it."""
+    """The release `bystander` has a target, and no change but to the server can affect it.
+
+    It is rendered all the same when the review finds a new error or a blind alert.
+    """
     repo.change(under("charts/raw", RAW) | release("bystander", "far", *app("far", "cart")) | files)
     monkeypatch.setattr(neighbours, "FEWEST_SKIPPED", 0)
     quick = repo.diff()

@@ -11,7 +11,15 @@ from dataclasses import replace
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import downloads, gitops, hooks, inventories, listing, staging
+from scrapeplan.sources.rendering import (
+    applying,
+    downloads,
+    gitops,
+    hooks,
+    inventories,
+    listing,
+    staging,
+)
 from scrapeplan.sources.rendering.outputs import Output, chart_setting
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -51,8 +59,10 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
     with progress.step("Finding the edited lines"):
         steadied = _without_randomness(olds, news)
         new.objects = [steadied.get(each, each) for each in new.objects]
+        applied = applying.as_applied(session, head, old, new)
+        old, new = applied.old, applied.new
         news = {each.ref: each for each in new.objects}
-        held, lent = _held(olds, news, new, old), _held(news, olds, old, new)
+        held, lent = _held(olds, news, new, old) | applied.kept, _held(news, olds, old, new)
         tracer = Tracer(base, head, olds | lent, news | held)
     hidden = inventories.hidden_values(session, [base, head])
 
@@ -85,6 +95,7 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
         return head.locator.location(edited)
 
     unread = _unread(base, head, old, new, olds, tracer, hidden)
+    unread += applied.unread(head, tracer, hidden)
     # What both sides lack alike is no news.
     untouched = [each for each in unread if not each.is_touched]
     return (

@@ -26,7 +26,7 @@ from scrapeplan.sources.rendering import (
     outputs,
     scope,
 )
-from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
+from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER
 from scrapeplan.sources.rendering.entry_points import EntryPoint
 from scrapeplan.sources.rendering.records import Rendering
 from scrapeplan.sources.rendering.repository import Repository, is_within
@@ -125,7 +125,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         variants = chart_variants.find(chart, render)
         found = _with_variants(found, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
-    used = set[str]().union(*(entry.used for entry in (*before, *after)))
+    used = set[str]().union(*map(_inputs, (*before, *after)))
     changed = _changed_paths(session, base)
     unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
     return Found(top, tuple(found), tuple(dict.fromkeys(unjudged)))

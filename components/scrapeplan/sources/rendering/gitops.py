@@ -329,7 +329,7 @@ def _dry_outcome(source: str, context: Context) -> _Outcome | None:
     answers = [answer for _, answer in seen.answers]
     options = {k: v for k, v in mapping(about.body, "spec").items() if k not in _REFERENCES}
     part = scope.Part(
-        (source, _destination(about), str(about.ref)),
+        (source, _destination(seen), str(about.ref)),
         (about.body, [found.body for found in read], answers, scope.contents(seen.repository)),
         dry_run,
         partial(scope.with_fetching, session, lambda view: run(view).rendering),
@@ -355,7 +355,7 @@ def _outcome(context: Context) -> _Outcome:
         rendering.unrendered.append(
             failed("", errors[0].reworded(reason), context.repository, bodies)
         )
-    cluster = _destination(about)
+    cluster = _destination(context)
     origin = replace(about, parents=(*about.parents, *read))
     parts = about.parts if name in about.parts else (*about.parts, name)
     rendering.objects = [
@@ -383,9 +383,9 @@ def _outcome(context: Context) -> _Outcome:
     return _Outcome(context, rendering)
 
 
-def _destination(part: Rendered) -> str:
-    if part.ref.kind == "Application":
-        return applications.destination(part)
+def _destination(context: Context) -> str:
+    if (part := context.about).ref.kind == "Application":
+        return applications.cluster_of(context)
     remote = mapping(part.body, "spec", "kubeConfig")
     names: Iterator[object] = (mapping(each).get("name") for each in remote.values())
     return as_text(next(names, None)) or part.destination

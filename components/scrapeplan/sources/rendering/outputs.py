@@ -13,7 +13,7 @@ from scrapeplan.parsing import documents
 from scrapeplan.settings import Source
 from scrapeplan.sources import git, progress
 from scrapeplan.sources.rendering import charts, fetching, gitops, helm, kustomize, programs, scope
-from scrapeplan.sources.rendering.argocd.applications import IN_CLUSTER
+from scrapeplan.sources.rendering.argocd import applications
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.locating import Locator
 from scrapeplan.sources.rendering.records import (
@@ -76,7 +76,8 @@ def of(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     outputs = session.once(key, lambda: [_output(session, whole, root, tree, done)])
     if not all(map(scope.of(session).skips, outputs[-1].skipped)):
         outputs.append(_output(session, whole, root, tree, done, outputs[-1].repository.used))
-    output, cluster = outputs[-1], _cluster(source.destination)
+    output, destination = outputs[-1], source.destination
+    cluster = destination and applications.cluster_named(output.rendering, destination)
     return replace(
         output,
         source=source,
@@ -271,14 +272,10 @@ def _of_command(session: Session, source: Source, folder: Path) -> Rendering:
     return Rendering([Rendered(each) for each in objects_of([e.data for e in parsed])])
 
 
-def _cluster(destination: str | None) -> str | None:
-    """Returns a source's `destination` as rendered objects have it."""
-    return destination and ("" if destination == IN_CLUSTER else destination.rstrip("/"))
-
-
 def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
-    if (wanted := _cluster(destination)) is None:
+    if destination is None:
         return whole
+    wanted = applications.cluster_named(whole, destination)
     return Rendering(
         [each for each in whole.objects if each.destination == wanted],
         # What was not rendered at home may have held Applications for any cluster.

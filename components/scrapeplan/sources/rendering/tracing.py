@@ -161,7 +161,8 @@ class Tracer:
 
 def _edits(base: Output, head: Output) -> dict[str, list[Edit]]:
     found = {}
-    for file in changed_files(base, head, head.repository.used):
+    paths = head.repository.used.union(*(part.files for part in head.rendering.unrendered))
+    for file in changed_files(base, head, paths & head.repository.contents.keys()):
         old = base.repository.contents.get(file)
         before = None if old is None else files.decoded(old, "replace")
         if b"\0" not in head.repository.contents[file]:
