@@ -28,6 +28,8 @@ class Unread(NamedTuple):
     holds_deletions: bool = True
     # The lines of `.scrapeplan.yaml` that would settle it.
     setting: str | None = None
+    # What to do about a broken part, as a sentence, where that is known.
+    fix: str | None = None
 
 
 class Refusal(NamedTuple):
