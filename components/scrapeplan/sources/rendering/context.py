@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
-from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.sources.rendering import remotes, secrets
+from scrapeplan.inventory.resources import Json, Ref, as_text
+from scrapeplan.sources.rendering import masking, remotes, secrets
 from scrapeplan.sources.rendering.records import (
     AbsentError,
     Rendered,
@@ -14,7 +15,9 @@ from scrapeplan.sources.rendering.records import (
     Rendering,
     Unrendered,
     digest,
+    dumped,
     mapping,
+    value_at,
 )
 from scrapeplan.sources.rendering.repository import Repository, url_key
 from scrapeplan.sources.rendering.session import Session
@@ -85,7 +88,11 @@ class Context:
     def entries(
         self, kind: str, name: str, is_optional: bool, values_key: str = ""
     ) -> dict[str, str] | None:
-        """Returns the data of a ConfigMap or Secret. Raises if only a cluster can have it."""
+        """Returns the data of a ConfigMap or Secret. Raises if only a cluster can have it.
+
+        A Secret's values are replaced by stand-ins. With `values_key`, only that entry of a
+        Secret is returned, and it is YAML whose values are replaced one by one.
+        """
         if is_optional and not self.find(kind, name):
             is_written = kind == "Secret" and any(self.find(e, name) for e in _SECRET_WRITERS)
             if not is_written:
@@ -93,8 +100,30 @@ class Context:
         found = self.require(kind, name)
         if kind == "Secret" and found.template is not None:
             raise RenderError(f"{found.ref} is made by a chart, whose Secrets are not kept")
-        self.session.secrets.update(secrets.values_of([found.body]))
-        return secrets.entries(found.body)
+        entries = secrets.entries(found.body)
+        if kind != "Secret":
+            return entries
+        return {
+            key: self._masked(found.ref, key, text, is_yaml=bool(values_key))
+            for key, text in entries.items()
+            if values_key in ("", key)
+        }
+
+    def _masked(self, secret: Ref, key: str, text: str, is_yaml: bool) -> str:
+        if secrets.ENCRYPTED in text:
+            # Part of a SOPS file may be plain text. The digest lets an edit show.
+            return f"{secrets.ENCRYPTED}{digest(text)}]"
+        data = secrets.values_in(secret, text) if is_yaml else {key: text}
+        settings = dict(masking.settings_in(data))
+        wanted = set(settings.values())
+        open_values = self.derive(partial(masking.open_among, wanted)) if wanted else set()
+        masked = self.session.masks.mask(data, f"{secret}/{key}", open_values)
+        self.masked_settings += [
+            [path, value]
+            for path, value in settings.items()
+            if as_text(value_at(masked, path)) != value
+        ]
+        return dumped(masked).decode() if is_yaml else masked[key]
 
     def secret_settings(self) -> Rendering:
         """Returns a rendering that only records the settings for which stand-ins were rendered.

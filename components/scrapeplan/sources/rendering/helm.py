@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import cache, hooks, printed, programs, secrets
+from scrapeplan.sources.rendering import cache, hooks, masking, printed, programs, secrets
 from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.records import BrokenError, Rendered, digest
+from scrapeplan.sources.rendering.records import BrokenError, Rendered, RenderError, digest
 from scrapeplan.sources.rendering.repository import objects_of
 from scrapeplan.sources.rendering.session import Session
 
@@ -74,6 +74,11 @@ def render(
         session.dry_run.inputs += [*chart.files.values(), *release.values, *release.files.values()]
         session.dry_run.inputs.append(words)
         return []
+    values = [
+        session.masks.unmask_for_chart(content, lambda: chart.for_helm().values())
+        for content in release.values
+    ]
+    release = replace(release, values=values)
     command = [
         *programs.helm(session),
         *("template", "--skip-tests", f"--namespace={release.namespace}"),
@@ -90,11 +95,9 @@ def render(
 
     def run() -> tuple[list[Any], bool]:
         found = _objects(_template(session, command, chart, release))
-        held = secrets.values_of(body for _, body in found) | set(session.secrets)
         bodies = secrets.emptied([body for _, body in found])
-        if shows_secret := secrets.occur_in(bodies, held):
-            own = b"\n".join(chart.for_helm().values()).decode(errors="replace")
-            session.published.update(each for each in held if each in own)
+        # A chart may repeat a password that it generates, or that plain values give it.
+        shows_secret = secrets.occur_in(bodies, secrets.values_of(body for _, body in found))
         named = [[name, body] for (name, _), body in zip(found, bodies, strict=True)]
         return named, not shows_secret
 
@@ -128,7 +131,10 @@ def _template(session: Session, command: list[str], chart: Chart, release: Relea
             place = _PLACE.search(said)
             file = _file(chart, place[1]) if place else None
             line = int(place[2]) if place and place[2] else None
-            raise BrokenError(f"helm says: {said}", file, line) from error
+            # The real value of a stand-in might have passed the chart's schema or its checks.
+            texts = (content.decode(errors="replace") for content in release.values)
+            kind = RenderError if any(map(masking.has_stand_in, texts)) else BrokenError
+            raise kind(f"helm says: {said}", file, line) from error
 
 
 def _objects(output: str) -> list[tuple[str, Json]]:

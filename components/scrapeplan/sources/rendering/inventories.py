@@ -20,8 +20,8 @@ from scrapeplan.inventory.resources import (
     dotted,
 )
 from scrapeplan.parsing.documents import Document
-from scrapeplan.sources import files, manifests
-from scrapeplan.sources.rendering import gitops, lines, recreation, secrets, unknowns
+from scrapeplan.sources import manifests
+from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
 from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
@@ -37,10 +37,6 @@ from scrapeplan.sources.rendering.records import (
 )
 from scrapeplan.sources.rendering.session import Session
 
-_HOLDS_SECRETS = re.compile(
-    rb"""stringData|secretGenerator|(?m:^kind: *["']?Secret\b)"""
-    rb"""|"kind": *"Secret"|[{,] *kind: Secret"""
-)
 # What Flux and Argo CD objects stand for has been rendered, or is reported as not rendered.
 _FOLLOWED = re.compile(r".*\.fluxcd\.io")
 
@@ -111,7 +107,7 @@ def built(
             removed_at(each),
             recreation.is_recreated(each),
         )
-        body = each.body if secrets.is_secret(each.body) else secrets.redacted(each.body, hidden)
+        body = each.body
         if output.source.gitops is not None:
             followed.update(
                 e.ref
@@ -165,7 +161,7 @@ def as_unread(
     refusal = part.error if isinstance(part.error, RefusedError) else None
     is_rendered = isinstance(part.error, RefusedError | WithheldError)
     state = "is not applied" if is_rendered else "is not rendered" + " in full" * part.is_partial
-    reason = str(secrets.redacted(f"{part.name} {state}: {part.error}", hidden))
+    reason = f"{part.name} {state}: {part.error}"
     location = output.locator.location(edited or _place(output, part))
     is_broken = isinstance(part.error, BrokenError)
     reason += f". {refusal.fix.removesuffix('.')}" if refusal else ""
@@ -180,14 +176,7 @@ def is_skipped(output: Output, part: Unrendered) -> bool:
 
 
 def hidden_values(session: Session, outputs: Sequence[Output]) -> set[str]:
-    """Returns the values of Secrets that went into rendering, and that no open file has too."""
-    hidden = session.secrets - session.published
-    for repository in (each.repository for each in outputs if hidden):
-        for path in repository.used - repository.secret_files:
-            if not _HOLDS_SECRETS.search(content := repository.contents[path]):
-                text = files.decoded(content, "replace")
-                hidden = {each for each in hidden if each not in text}
-    return hidden
+    return set()
 
 
 def _located(output: Output, each: Rendered, path: FieldPath) -> Location:

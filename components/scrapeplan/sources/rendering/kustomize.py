@@ -99,7 +99,7 @@ def _run(
         found = [_without_origin(body) for body in bodies]
         values = (secrets.entries(body).values() for _, body in found if secrets.is_secret(body))
         has_secret = any(each and secrets.ENCRYPTED not in each for some in values for each in some)
-        return found, not (has_secret or secrets.occur_in(found, set(session.secrets)))
+        return found, not has_secret
 
     key = digest(programs.identity(session, command[0]), command[1:], folder, files)
     return cache.rendered(session, key, run)

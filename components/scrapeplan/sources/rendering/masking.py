@@ -7,12 +7,13 @@ value matches none, and equal values share one stand-in.
 
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from scrapeplan.inventory.resources import FieldPath, as_text
-from scrapeplan.sources.rendering.records import digest, leaves
+from scrapeplan.inventory.resources import FieldPath, Ref, as_text
+from scrapeplan.sources.rendering.records import Rendered, digest, leaves
 
 _STAND_IN = re.compile(r"/?redacted-[0-9a-f]{8}")
 _CREDENTIAL_NAME = re.compile(
@@ -24,6 +25,7 @@ _PLAIN_SETTING = re.compile(
     r"|replace|keep|drop|keepequal|dropequal|hashmod|labelmap|labeldrop|labelkeep|(lower|upper)case"
 )
 _WORD = re.compile(r"[\w./:-]+")
+_VALUES_OF = WeakKeyDictionary[Rendered, set[str]]()
 
 
 def is_credential(path: FieldPath) -> bool:
@@ -44,6 +46,18 @@ def settings_in(data: Any) -> Iterator[tuple[FieldPath, str]]:
     for path, value in leaves(data):
         if needs_stand_in(path, value) and not is_credential(path):
             yield path, as_text(value)
+
+
+def open_among(values: set[str], objects: Mapping[Ref, Rendered]) -> set[str]:
+    """Returns those of the values that an object other than a Secret has too."""
+    return {value for rendered in objects.values() for value in values & _open_values(rendered)}
+
+
+def _open_values(rendered: Rendered) -> set[str]:
+    if rendered not in _VALUES_OF:
+        body = {} if rendered.ref.kind == "Secret" else rendered.body
+        _VALUES_OF[rendered] = {as_text(value) for _, value in leaves(body)}
+    return _VALUES_OF[rendered]
 
 
 def has_stand_in(text: str) -> bool:

@@ -60,8 +60,6 @@ class Repository:
     contents: dict[str, bytes] = field(default_factory=dict)
     # The files of this repository that were read through this view.
     used: set[str] = field(default_factory=set)
-    # The files that a secretGenerator reads.
-    secret_files: set[str] = field(default_factory=set)
     # For an artifact that Flux assembles: its only files, each with the path that it copies.
     copies: Mapping[str, str] | None = None
     # The content of those copies that were merged from several files.

@@ -1,18 +1,16 @@
-"""The values of Secrets, and how they are kept out of reports and the cache."""
+"""The values of Secrets, and how a program's errors and the cache are kept free of them."""
 
 import base64
 import json
-import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering.records import digest, leaves, mapping, with_texts
+from scrapeplan.sources.rendering.records import BrokenError, digest, leaves, mapping
 
-REDACTED = "redacted"
 # How SOPS begins a value.
 ENCRYPTED = "ENC[AES256_GCM,"
 _ALERTMANAGER_KEYS = ("alertmanager.yaml", "alertmanager.yml")
@@ -31,6 +29,17 @@ def entries(body: Json) -> dict[str, str]:
 
 def is_secret(body: Json) -> bool:
     return body.get("kind") == "Secret" and body.get("apiVersion") == "v1"
+
+
+def values_in(secret: Ref, text: str) -> Json:
+    """Returns the Helm values in a Secret's entry. An error quotes nothing from it."""
+    try:
+        parsed = [document.data for document in documents.parse(text, last_key_wins=True)]
+    except documents.DocumentError as error:
+        raise BrokenError(f"the values in {secret} are not valid YAML") from error
+    if parsed and not isinstance(parsed[0], dict):
+        raise BrokenError(f"the values in {secret} are not a mapping")
+    return mapping(parsed[0]) if parsed else {}
 
 
 def texts_in(value: str) -> set[str]:
@@ -74,14 +83,11 @@ def occur_in(data: Any, secrets: Collection[str]) -> bool:
     return any(json.dumps(each)[1:-1] in text for each in secrets)
 
 
-def redacted(data: Any, secrets: Collection[str]) -> Any:
-    if not occur_in(data, secrets):
-        return data
-    # Each has its own number, so that a change from one to another still shows.
-    found = [each for each in sorted(secrets) if occur_in(data, [each])]
-    names = {each: f"{REDACTED}-{i}" for i, each in enumerate(sorted(secrets), 1)}
-    pattern = re.compile("|".join(map(re.escape, sorted(found, key=len, reverse=True))))
-    return with_texts(data, lambda text: pattern.sub(lambda it: names[it[0]], text), keys=False)
+def redacted(message: str, secrets: Collection[str]) -> str:
+    """Returns a program's error message without the values that it quotes."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        message = message.replace(secret, "redacted")
+    return message
 
 
 def _decoded(value: str) -> str:

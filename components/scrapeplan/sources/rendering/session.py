@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from scrapeplan.sources.rendering.masking import Masks
 from scrapeplan.sources.rendering.records import RenderError
 
 if TYPE_CHECKING:
@@ -65,10 +66,7 @@ class Session:
     say: Callable[[str], None] = lambda _: None
     # What the user should know about how the result came about, such as an outdated download.
     notes: list[str] = field(default_factory=list)
-    # The values of Secrets that went into rendering.
-    secrets: set[str] = field(default_factory=set)
-    # Those of them that a chart has in its own files, and so are no secret.
-    published: set[str] = field(default_factory=set)
+    masks: Masks = field(default_factory=Masks)
     # Hosts that have let a fetch time out, and are not asked again.
     silent_hosts: set[str] = field(default_factory=set)
     deadline: float = field(default_factory=_deadline)
@@ -105,7 +103,7 @@ class Session:
         return replace(
             self,
             notes=[],
-            secrets=set(),
+            masks=Masks(),
             silent_hosts=set(),
             deadline=_deadline(),
             _done={},

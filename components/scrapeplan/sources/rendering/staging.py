@@ -300,8 +300,6 @@ class Stage:
             return f"{key}{equals}{self._download(reference, content, folder)}"
         path = self._copy(self._repository.join(folder, reference))
         self.inputs[self.paths[path]] = None
-        if field[0] in ("secretgenerator", "files", "envs", "env"):
-            self._repository.secret_files.add(self.paths[path])
         return f"{key}{equals}{_relative(path, folder)}"
 
     def _download(self, url: str, content: bytes, folder: str) -> str:
