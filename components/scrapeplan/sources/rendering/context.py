@@ -1,6 +1,5 @@
 """What one Flux or Argo CD object may look at while it is rendered, and what it has looked at."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -155,11 +154,6 @@ class Context:
     def top_of(self, repository: Repository) -> str:
         """Returns the folder that an object's paths start from."""
         return "." if repository.copies is not None else repository.fetched_top or self.top
-
-    def require_ours(self, url: str) -> None:
-        if not self.is_ours(url):
-            shown = re.sub(r"(?<=://)[^/]*@", "", url)
-            raise RenderError(f"it is in another repository, {shown}, which is no git remote here")
 
     def path(self, repository: Repository, path: str) -> str:
         """Returns the place of a path that an object gives, which may start with a slash."""

@@ -19,8 +19,6 @@ from scrapeplan.sources.rendering.session import Session
 _NAME = re.compile(r"\w[\w./-]*")
 _NOT_FOUND = re.compile(r"not found|no chart (version|name)|could not locate a version")
 
-hosts_named_in = downloads.urls_named_in
-
 
 @dataclass(frozen=True, slots=True)
 class Remote:

@@ -112,7 +112,9 @@ class Stage:
                 except BrokenError as exact:
                     return exact
         # It may have failed for want of what was taken out.
-        return RenderError(str(error)) if self.unrendered else error
+        if self.unrendered:
+            return RenderError(f"{self.unrendered[0].error}; without it, {error}")
+        return error
 
     def _add(self, folder: str, given: Json | None = None) -> str:
         repository = self._repository
