@@ -3,6 +3,7 @@
 Predictions need the real values, so they are hidden last, in whatever record holds them.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from operator import is_
@@ -23,6 +24,8 @@ _Record = TypeVar("_Record")
 _Done = dict[tuple[int, bool], tuple[Any, Any]]
 
 _REDACTOR = Redactor(is_secret=False)
+# A path with a query, as a finding about it quotes it.
+_QUOTED_PATH = re.compile(r'(?<=")[^\s":?]*\?[^\s"]+')
 
 
 def hidden(record: _Record) -> _Record:
@@ -43,8 +46,10 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
     match value:
         case str() if "@" not in value and "=" not in value:
             return value
+        case str() if is_prose:
+            return _QUOTED_PATH.sub(lambda path: _REDACTOR.text(path[0]), in_prose(value))
         case str():
-            return in_prose(value) if is_prose else _REDACTOR.text(value)
+            return _REDACTOR.text(value)
         # No report prints a job or a loss, and each alert may have a loss for every target.
         case None | int() | Ref() | Location() | Job() | Loss():
             return value

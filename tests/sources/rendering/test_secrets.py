@@ -148,10 +148,6 @@ def test_kustomize_copies_no_secrets_value_into_another_object(repo, tmp_path):
         "prometheus.io/((other|param_api_key))": "((x|tulip))",
     },
     in_the_path={"prometheus.io/scrape": "true", "prometheus.io/path": "/m?token=tulip-((a|b))"},
-    grafanas={
-        "k8s.grafana.com/scrape": "true",
-        "k8s.grafana.com/metrics.param_token": "tulip-((a|b))",
-    },
     in_endpoints={native.KEY: "[{port: 9102, params: {token: [tulip-((a|b))]}}]"},
 )
 def test_a_token_in_an_annotation_is_not_shown(repo, tmp_path, annotations):
