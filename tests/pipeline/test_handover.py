@@ -20,7 +20,7 @@ REQUESTS = {
     "plain": "[{port: 9102}]",
     "fast": "[{port: 9102, interval: 15s}]",
     "slow": "[{port: 9102, interval: 1m}]",
-    "own": "[{port: 9102, bearerTokenFile: /token}]",
+    "own": "[{port: 9102, authorization: {credentials: {name: a, key: b}}}]",
     "broken": "[{port: gone}]",
     "none": "[]",
 }

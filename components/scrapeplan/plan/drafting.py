@@ -25,6 +25,7 @@ from scrapeplan.plan import (
 from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods
+from scrapeplan.policy import privileges
 from scrapeplan.settings import Settings
 
 
@@ -70,6 +71,7 @@ def _for_intent(
     is_member: Callable[[Ref], bool],
     running: RunningPods,
 ) -> Draft:
+    intent = privileges.confined(intent, settings.annotation_privileges)
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
         return drafts.held(subject, findings)
