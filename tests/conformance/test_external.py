@@ -210,6 +210,8 @@ def test_leftovers_go_whole_by_prune_and_by_up(project):
         "ServiceMonitor",
     ]
     write(project, two=None)
+    project.lose_state()
+    project.up()
     assert project.scrapeplan("prune", "-s", "dev", "--yes").code == 0
     assert subjects(project) == {k: v for k, v in before.items() if k != "monitor/two"}
 

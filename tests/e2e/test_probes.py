@@ -119,6 +119,8 @@ def test_the_life_of_a_generated_probe(box, ns, project, tmp_path):
     assert (left["spec"]["module"], "interval" in left["spec"]) == ("http_2xx", False)
 
     annotate("a", "false")
+    project.lose_state()
+    project.create()
     pruned = project.scrapeplan("prune", "-s", "dev", "--yes")
     assert pruned.code == 0, pruned.output
     assert live() == ["ServiceMonitor a", "ServiceMonitor c"]

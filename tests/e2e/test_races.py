@@ -141,6 +141,8 @@ def test_prune_leaves_what_changes_under_it_and_goes_on(box, ns, tmp_path):
         project.write(*asked, deployment("old", asking(), namespace=ns))
         project.up()
         project.write(deployment("web", namespace=ns))
+        project.lose_state()
+        project.create()
 
         with scene.proxy.injecting(Fault(is_write, meddle)):
             run = project.run(*scenes.PRUNE.split())

@@ -56,10 +56,11 @@ def test_lost_state(box, ns, project):
     ]
     assert project.uids() == uids
 
-    project.configure(deletionGuard={"maxCount": 1})
+    # The Deployment `old` is in neither the files nor the cluster, so only `db` counts.
+    project.configure(deletionGuard={"maxCount": 0})
     guarded = project.scrapeplan("prune", "-s", "dev", "--yes")
     assert (guarded.code, project.uids()) == (1, uids)
-    assert "this run would lose 2 of 3 monitors" in guarded.stderr
+    assert "this run would lose 1 of 2 monitors" in guarded.stderr
 
     project.configure()
     assert project.scrapeplan("prune", "-s", "dev", "--yes").code == 0

@@ -4,6 +4,7 @@ Each test starts from a stack that has monitors, since a run that went on would 
 """
 
 import json
+import re
 
 import pytest
 
@@ -76,17 +77,18 @@ def test_allow_empty_lets_an_empty_source_delete(ns, project):
     assert project.live() == {}
 
 
-def test_an_object_with_no_owner_stops_the_run_until_it_is_handed_over(box, ns, project):
-    squatter = service(WEB, namespace=ns, clusterIP="None")
-    box.apply([squatter])
+def test_an_object_with_no_owner_holds_one_subject_until_it_is_handed_over(box, ns, project):
+    box.apply([service(WEB, namespace=ns, clusterIP="None")])
     before = project.live(selector="")
-    project.write(deployment("web", ASKS, namespace=ns))
+    project.write(*(deployment(name, ASKS, namespace=ns) for name in ("web", "old")))
 
-    said = project.stopped()
+    run = project.up()
 
-    assert project.live(selector="") == before
-    hand_over = next(line.split() for line in said.splitlines() if "kubectl label" in line)
-    box.kubectl(*hand_over[1:])
+    assert run.changes == [
+        f"create {kind} old-metrics-24a4f3" for kind in ("Service", "ServiceMonitor")
+    ]
+    assert project.live(selector="!scrapeplan/owner") == before
+    box.kubectl(*re.search("kubectl (label .*=unclaimed)", run.said)[1].split())
     project.up()
     assert project.uids()[f"Service {WEB}"] == before[f"Service {WEB}"]["metadata"]["uid"]
 

@@ -91,10 +91,10 @@ def test_a_watcher_writes_what_changed_and_never_fights_ci(box, ns, project):
         assert watcher.terminate() == 0
         box.apply(apps(ns, "c", None))
         watcher.start()
-        watcher.wait_until(lambda: watcher.metrics()['blocked{reason="guard"}'])
-        watcher.wait_until(lambda: "1 of 5 monitors, after 1 that" in watcher.log)
+        watcher.wait_until(lambda: "1 of the stack's 5 monitors, on top of 1 other" in watcher.log)
+        watcher.settle()
         found = watcher.metrics()
-        assert (found["guard_stops_total"], found["changes_pending"]) == (1, 2)
+        assert (found["guard_stops_total"], found["subjects_held"]) == (0, 1)
         assert (served(project), watcher.terminate()) == ("acde", 0)
 
     # CI applies a newer commit, and a watcher with the older files leaves that alone.
