@@ -30,6 +30,7 @@ from tests.builders import (
 from tests.features.diff.comparing import pod
 from tests.pipeline import stacks
 from tests.pipeline.stacks import ASKS, linked
+from tests.pipeline.test_coverage import SAME_LABELS
 from tests.sources.cluster.test_admission import DENIED, Server
 
 MANAGED, PLAIN, APPS = {"path": "monitors", "manage": True}, {"path": "monitors"}, {"path": "apps"}
@@ -306,15 +307,17 @@ def test_a_scrape_passes_between_an_annotation_and_a_managed_monitor_in_one_run(
     apps = [deployment(annotations=ASKS), service()]
     both, generated = Stack(*apps), {f"servicemonitor/shop/{GENERATED}": "us"}
     rejected = service_monitor(endpoints=[{"port": "metrics", "relabelings": [{"regex": "("}]}])
+    same = service_monitor(endpoints=[{"port": "metrics", "relabelings": SAME_LABELS}])
     steps = [
         ([], {}, generated),
-        ([WEB], {"server": Server(DENIED, "web")}, generated),
+        ([same], {"server": Server(DENIED, "web")}, generated),
         ([rejected], {}, generated),
-        ([WEB], {}, OURS),
+        ([same], {}, OURS),
         ([WEB], {}, OURS),
         ([rejected], {}, OURS),
         ([service_monitor(endpoints=[{"port": "other"}])], {}, OURS | generated),
-        ([WEB], {}, OURS),
+        ([WEB], {}, OURS | generated),
+        ([same], {}, OURS),
         ([], {}, generated),
     ]
     for files, options, expected in steps:

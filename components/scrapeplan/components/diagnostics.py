@@ -16,6 +16,7 @@ _KEPT_BACK = {
     plan_checks.DEFERRED.id,
     plan_checks.HELD.id,
     plan_checks.NO_SERVICE.id,
+    plan_checks.NOT_COVERED.id,
     plan_checks.NOT_IN_CLUSTER.id,
 }
 # These name no subject, and may be why objects are deleted.

@@ -17,6 +17,7 @@ from scrapeplan.pipeline import (
     guard,
     managed,
     refusals,
+    running_pods,
     successors,
     unrendered,
 )
@@ -119,7 +120,8 @@ def _draft_requests(
     running = inputs.cluster and managed.once_applied(inputs.cluster, hand_written, inputs, cluster)
     covered = partial(coverage.of, replace(inputs, cluster=running), asking)
     is_member = partial(grouping.follows_cluster, cluster, settings)
-    scrapes, findings = drafting.draft_all(asking, settings, covered, is_member)
+    pods = running_pods.of(inputs.cluster)
+    scrapes, findings = drafting.draft_all(asking, settings, covered, is_member, pods)
     with_probes = for_probes.added_to(scrapes, known, cluster, settings)
     requested = unseen_workloads.held(with_probes, context.deployed.ours, known, cluster, settings)
     return requested, findings

@@ -45,7 +45,7 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
 def broken(sources: Inventory) -> list[Finding]:
     fix = "Correct it, or undo the edit."
     return [
-        source_checks.BROKEN.finding(_about(each), each.reason, fix, each.location)
+        source_checks.BROKEN.finding(_about(each), each.reason, each.fix or fix, each.location)
         for each in sources.unread
         if each.is_broken
     ]
