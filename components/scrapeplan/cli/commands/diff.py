@@ -60,11 +60,11 @@ def diff(
 
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
 
-        def judge(read: revisions.Revisions, without_plan: bool = False) -> Report:
+        def judge(read: revisions.Revisions) -> Report:
             read = admission.with_answers(read)
             read = revisions.with_dashboards(read, dashboard_paths or ())
             with progress.step("Comparing targets"):
-                return comparison.compare(read, current=current or without_plan, running=running)
+                return comparison.compare(read, current=current, running=running)
 
         def review(asked: ReadOptions) -> Report:
             sources = asked.settings.sources
