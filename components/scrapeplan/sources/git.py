@@ -1,7 +1,9 @@
 """The files of a commit. Neither the working tree nor the index is touched."""
 
 import os
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from scrapeplan.errors import InputError
@@ -83,7 +85,13 @@ def changed_paths(repository: Path, commit: str) -> set[str]:
     unless git ignores them.
     """
     flags = ("--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-z")
-    tracked = _git(repository, "--no-optional-locks", "diff", *flags, commit, "--")
+    index = repository / _git(repository, "rev-parse", "--git-path", "index")
+    # `git diff` refreshes the index, so it gets a copy.
+    with tempfile.TemporaryDirectory(prefix="scrapeplan-index-") as scratch:
+        if index.exists():
+            shutil.copy2(index, f"{scratch}/index")
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        tracked = _git(repository, "diff", *flags, commit, "--", env=env)
     untracked = _git(repository, "ls-files", "--others", "--exclude-standard", "-z")
     return {path.rstrip("/") for path in f"{tracked}\0{untracked}".split("\0") if path}
 

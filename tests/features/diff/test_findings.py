@@ -71,7 +71,7 @@ def renamed(objects, name):
 @rows(
     "before, after, older",
     its_own_finding=(app(**NO_SOURCE), renamed(app(**NO_SOURCE), "other"), RELABELING),
-    a_double_scrape=([*app(), second_monitor("x")], [*app(), second_monitor("y")], TWICE),
+    a_double_scrape=([*app(), second_monitor("x")], [*app(), second_monitor("z")], TWICE),
     one_that_moves_to_the_other=(
         [*app(), second_monitor("x")],
         [*app(), second_monitor("a")],

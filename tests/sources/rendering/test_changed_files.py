@@ -116,7 +116,10 @@ def test_a_change_cannot_ignore_its_own_loss(repo):
 
 @rows(
     "text, error",
-    a_misspelt_key=("\nignores: [a]", ".scrapeplan.yaml:2: ignores: unknown field. Did you mean"),
+    a_misspelt_key=(
+        "mirrors: []\nignores: [a]",
+        ".scrapeplan.yaml:2: ignores: unknown field. Did you mean",
+    ),
     a_path_outside=("charts: {../a: {}}", ".scrapeplan.yaml:1: charts"),
     a_list=("- a", ".scrapeplan.yaml:1: must be one YAML mapping"),
     not_yaml=("ignore: [", ".scrapeplan.yaml:"),
