@@ -55,6 +55,14 @@ def by_ref(bodies):
     return {str(Rendered(body).ref): body for body in bodies}
 
 
+def without_origin(body):
+    """Flux notes where an object came from if a kustomization lists no resources. We do not."""
+    annotations = body["metadata"].get("annotations", {})
+    if annotations.pop("config.kubernetes.io/origin", None) and not annotations:
+        del body["metadata"]["annotations"]
+    return body
+
+
 def ours(session, folder, kustomization, is_strict):
     objects = {STRICT_CONTROLLER.ref: STRICT_CONTROLLER} if is_strict else {}
     context = Context(session, Repository(folder), ".", Rendered(kustomization), objects)
@@ -96,7 +104,7 @@ def test_we_build_the_same_objects_or_both_refuse(session, tmp_path, seed):
     ]
     real = flux(tmp_path, "build", "kustomization", "apps", "--dry-run", *flags)
     assert real.returncode in (0, 1), real.stderr
-    built = by_ref(document.data for document in documents.parse(real.stdout))
+    built = by_ref(without_origin(document.data) for document in documents.parse(real.stdout))
     assert predicted == (REFUSED if real.returncode else built), real.stderr
 
 

@@ -327,3 +327,147 @@ def test_a_monitor_for_a_chart_that_is_not_rendered_is_no_error(repo):
         {TOP: text, "clusters/prod/m.yaml": f"{other}((|---\n{as_yaml(service_monitor())}))"}
     )
     assert repo.diff("--no-fetch")["findings"] == []
+
+
+SUBSTITUTES = kustomization("  postBuild: {substitute: {env: prod}}")
+FROM_SECRET = kustomization("  postBuild: {substituteFrom: [{kind: Secret, name: held}]}")
+NOTE = APP + holder("ConfigMap", "note", "((plain|TEXT))")
+NOTE_LINE = f"apps/app.yaml:{NOTE.count(chr(10))}"
+
+
+def controller(version, flag=""):
+    container = {"name": "manager", "image": f"fluxcd/kustomize-controller:{version}", "args": [flag]}
+    body = deployment("kustomize-controller")
+    body["metadata"]["namespace"] = "flux-system"
+    body["spec"]["template"]["spec"]["containers"] = [container]
+    return "---\n" + as_yaml(body)
+
+
+def crd(description="plain"):
+    schema = f"    schema:\n      openAPIV3Schema:\n        description: {description}\n"
+    return (
+        "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n"
+        "metadata: {name: boards.example.com}\nspec:\n  group: example.com\n"
+        f"  names: {{kind: Board}}\n  versions:\n  - name: v1\n    served: true\n{schema}"
+    )
+
+
+def own_source(more):
+    return flux("GitRepository", "flux-system", f"  url: {URL}\n{more}")
+
+
+@rows(
+    ("files", "line", "words"),
+    an_expression_that_it_cannot_parse=(
+        {TOP: SUBSTITUTES, "apps/app.yaml": NOTE.replace("TEXT", "${a.b}")},
+        NOTE_LINE,
+        "Flux cannot parse ${a.b} in configmap/shop/held",
+    ),
+    one_in_a_secret_is_not_quoted=(
+        {TOP: SUBSTITUTES, "apps/s.yaml": holder("Secret", "password", "((x|pa${s.s))")},
+        "apps/s.yaml:6",
+        "Flux cannot parse an expression in secret/shop/held",
+    ),
+    one_in_the_schema_of_a_crd=(
+        {TOP: SUBSTITUTES, "apps/crd.yaml": crd("((x|${a.b}))")},
+        "apps/crd.yaml:12",
+        "Flux cannot parse ${a.b}",
+    ),
+    an_unset_variable=(
+        {TOP: SUBSTITUTES + controller("v1.9.0"), "apps/app.yaml": NOTE.replace("TEXT", "${x}")},
+        NOTE_LINE,
+        "nothing sets ${x}",
+    ),
+    stray_yaml=(
+        {TOP: kustomization(), "apps/app.yaml": APP + "((|---\ntests: []\n))"},
+        f"apps/app.yaml:{APP.count(chr(10)) + 2}",
+        "lacks an apiVersion, a kind or a name",
+    ),
+    a_listed_file_is_ignored=(
+        {TOP: kustomization(), ".sourceignore": "*.md\n((|app.*))", **under("apps", BASE)},
+        ".sourceignore:2",
+        "it needs apps/app.yaml, which is left out by .sourceignore",
+    ),
+    its_path_is_not_checked_out=(
+        {TOP: own_source("  sparseCheckout: [clusters((, apps|))]") + kustomization()},
+        f"{TOP}:7",
+        "it needs apps, which is left out by `sparseCheckout`",
+    ),
+)
+def test_what_flux_refuses_blocks_and_is_not_applied(repo, files, line, words):
+    lost = BROKEN_APP.replace("web", "cart").replace("<<", "((").replace(">>", "))")
+    repo.change({"apps/app.yaml": APP, "apps/cart.yaml": lost} | files)
+    report = repo.diff("--gitops", "clusters/prod")
+    assert (report["verdict"], report["targets"]["removed"]) == ("blocked", [])
+    (finding,) = report["findings"]
+    assert (finding["check"], place(finding)) == ("source/broken", line)
+    assert words in finding["message"]
+
+
+@rows(
+    ("top", "verdict"),
+    before_it_was_the_default=(SUBSTITUTES + controller("v1.8.5"), "no changes"),
+    switched_off=(
+        SUBSTITUTES + controller("v1.9.0", "--feature-gates=StrictPostBuildSubstitutions=false"),
+        "no changes",
+    ),
+    a_secret_of_the_cluster_may_set_it=(FROM_SECRET + controller("v1.9.0"), "incomplete"),
+)
+def test_an_unset_variable_is_no_error_without_evidence(repo, top, verdict):
+    repo.change({TOP: top, "apps/app.yaml": NOTE.replace("TEXT", "a${x}")})
+    report = repo.diff("--gitops", "clusters/prod")
+    assert (report["verdict"], report["findings"]) == (verdict, [])
+
+
+@rows(
+    ("version", "lost"),
+    the_same_version_keeps_the_old_chart=("1.0.0", ["shop/web"]),
+    a_new_version=("1.0.1", []),
+)
+def test_a_chart_that_renames_a_value(repo, version, lost):
+    renamed = {
+        "Chart.yaml": CHART["Chart.yaml"].replace("1.0.0", f"((1.0.0|{version}))"),
+        "values.yaml": CHART["values.yaml"].replace("replicas: 1", "((replicas|pods)): 0"),
+        "templates/app.yaml": CHART["templates/app.yaml"].replace(".replicas", ".((replicas|pods))"),
+    }
+    top = release("  values: {((replicas|pods)): 1}")
+    repo.change(under("charts/web", CHART | renamed) | {TOP: top})
+    assert names(repo.diff("--gitops", "clusters/prod")["targets"]["removed"]) == lost
+
+
+def test_a_chart_sees_the_crds_that_the_repository_installs(repo):
+    monitor = CHART["templates/monitor.yaml"].replace(
+        'Has "monitoring.coreos.com/v1"', 'Has "example.com/v1/Board"'
+    )
+    files = under("charts/web", CHART | {"templates/monitor.yaml": monitor})
+    served = crd().replace("served: true", "served: ((true|false))")
+    repo.change(files | {TOP: release() + kustomization(), "apps/crd.yaml": served})
+    assert names(repo.diff("--gitops", "clusters/prod")["targets"]["removed"]) == ["shop/web"]
+
+
+def test_a_monitor_may_select_by_the_labels_of_a_release(repo):
+    labels = {
+        "helm.toolkit.fluxcd.io/name": "web",
+        "helm.toolkit.fluxcd.io/namespace": "shop",
+        "app.kubernetes.io/managed-by": "Helm",
+    }
+    monitor = service_monitor()
+    monitor["spec"]["selector"] = {"matchLabels": labels}
+    templates = {"templates/monitor.yaml": as_yaml(service(), monitor)}
+    repo.change(under("charts/web", CHART | templates) | {TOP: release()})
+    assert repo.targets("--gitops", "clusters/prod") == ["shop/web"]
+
+
+@rows(
+    ("path", "source"),
+    named=("./deploy", "other"),
+    included=("./vendor", "flux-system"),
+)
+def test_a_new_tag_of_another_repository_is_reviewed(repo, host, path, source):
+    host.commit({"deploy/app.yaml": APP}, "v1.0.0")
+    host.commit({"deploy/app.yaml": APP.replace("- port: metrics", "- port: other")}, "v2.0.0")
+    other = f"  url: http://{host.address}/team/app.git\n  ref: {{tag: <<v1.0.0|v2.0.0>>}}"
+    include = "  include: [{repository: {name: other}, fromPath: deploy, toPath: vendor}]"
+    top = kustomization(path=path, source=f"{{kind: GitRepository, name: {source}}}")
+    repo.change({TOP: top + flux("GitRepository", "other", other) + own_source(include)})
+    repo.assert_loses("--gitops", "clusters/prod")

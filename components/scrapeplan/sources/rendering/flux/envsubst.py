@@ -134,7 +134,9 @@ def _substring(value: str, arguments: list[str]) -> str:
     if not all(map(_INTEGER.fullmatch, arguments)):
         return value
     offset, *length = map(int, arguments)
-    return value[offset:][: length[0] if length else None]
+    # Go counts bytes. Half a character becomes a control character, which is not valid YAML either.
+    part = value.encode()[offset:][: length[0] if length else None]
+    return re.sub("[\udc80-\udcff]", "\0", part.decode(errors="surrogateescape"))
 
 
 def _without_prefix(value: str, pattern: str, is_greedy: bool) -> str:

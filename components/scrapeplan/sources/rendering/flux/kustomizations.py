@@ -201,7 +201,6 @@ def _with_overrides(
     }
     appended = {
         "patches": [patch.written() for patch in spec.patches],
-        "images": spec.images,
         "components": [
             c for c in spec.components if not spec.ignore_missing_components or exists(c)
         ],
@@ -210,4 +209,9 @@ def _with_overrides(
     for field, entries in appended.items():
         if entries and isinstance(own := result.get(field) or [], list):
             result[field] = [*own, *entries]
+    if spec.images and isinstance(own := result.get("images") or [], list):
+        # An entry of the spec takes the place of the file's entry for the same image.
+        overrides = {as_text(image.get("name")): image for image in spec.images}
+        images = [overrides.pop(as_text(mapping(image).get("name")), image) for image in own]
+        result["images"] = [*images, *overrides.values()]
     return result

@@ -130,6 +130,8 @@ def _set_in_place(holder: Any, path: FieldPath, value: Any, name: str) -> Any:
     if isinstance(step, str):
         inner = holder.get(step, inner)
     elif step >= len(holder):
+        if rest and value == "":
+            return holder  # Helm's parser meets the end of its input before it adds the new item.
         holder = holder + [None] * (step + 1 - len(holder))
     elif isinstance(holder[step], type(inner)):
         inner = holder[step]
