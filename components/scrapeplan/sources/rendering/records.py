@@ -149,6 +149,9 @@ class Unrendered:
     destination: str = ""
     # It gave objects all the same.
     is_partial: bool = False
+    # For a part that was judged but for these digests. Adding one, or adding the whole part, takes
+    # nothing away and does not touch it. Removing one does.
+    entries: frozenset[str] | None = None
 
 
 @dataclass(slots=True)
