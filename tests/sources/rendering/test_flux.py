@@ -336,7 +336,11 @@ NOTE_LINE = f"apps/app.yaml:{NOTE.count(chr(10))}"
 
 
 def controller(version, flag=""):
-    container = {"name": "manager", "image": f"fluxcd/kustomize-controller:{version}", "args": [flag]}
+    container = {
+        "name": "manager",
+        "image": f"fluxcd/kustomize-controller:{version}",
+        "args": [flag],
+    }
     body = deployment("kustomize-controller")
     body["metadata"]["namespace"] = "flux-system"
     body["spec"]["template"]["spec"]["containers"] = [container]
@@ -428,7 +432,9 @@ def test_a_chart_that_renames_a_value(repo, version, lost):
     renamed = {
         "Chart.yaml": CHART["Chart.yaml"].replace("1.0.0", f"((1.0.0|{version}))"),
         "values.yaml": CHART["values.yaml"].replace("replicas: 1", "((replicas|pods)): 0"),
-        "templates/app.yaml": CHART["templates/app.yaml"].replace(".replicas", ".((replicas|pods))"),
+        "templates/app.yaml": CHART["templates/app.yaml"].replace(
+            ".replicas", ".((replicas|pods))"
+        ),
     }
     top = release("  values: {((replicas|pods)): 1}")
     repo.change(under("charts/web", CHART | renamed) | {TOP: top})

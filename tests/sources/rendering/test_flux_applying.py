@@ -159,8 +159,9 @@ def test_what_the_cluster_has_after_a_change(base, head, cluster, reported):
 
     present = [*applied.new.objects, *applied.kept.values()]
     services = sorted(f"{s.ref.name}{s.body['version']}" for s in present if "version" in s.body)
+    outcomes = {(True, True): "error", (True, False): "unknown", (False, False): "untouched"}
     said = [
-        f"{'error' if is_broken else 'unknown' if is_touched else 'untouched'} {part.about.ref.name}"
+        f"{outcomes[is_touched, is_broken]} {part.about.ref.name}"
         for part, is_touched, is_broken in applied.unapplied
     ]
     assert (" ".join(services), said + ["note"] * len(session.notes)) == (cluster, reported)

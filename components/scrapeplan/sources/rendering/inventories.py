@@ -164,8 +164,8 @@ def as_unread(
     reason = f"{part.name} {state}: {part.error}"
     location = output.locator.location(edited or _place(output, part))
     is_broken = isinstance(part.error, BrokenError)
-    reason += f". {refusal.fix.removesuffix('.')}" if refusal else ""
-    return Unread(location, reason, about, is_broken, setting=part.error.setting)
+    fix = refusal.fix if refusal else None
+    return Unread(location, reason, about, is_broken, setting=part.error.setting, fix=fix)
 
 
 def is_skipped(output: Output, part: Unrendered) -> bool:
