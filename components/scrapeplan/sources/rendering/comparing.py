@@ -165,6 +165,10 @@ def _unread(
             each.name,
             each.fingerprint,
         ) not in before
+        if each.entries is not None:
+            earlier = [part for part in old.unrendered if part.name == each.name]
+            lost = any(not (part.entries or set()) <= each.entries for part in earlier)
+            is_touched = bool(earlier) and (is_touched or lost)
         was_deleted = isinstance(each.error, AbsentError) and each.error.ref in olds
         is_fault = was_deleted or isinstance(each.error, BrokenError)
         add(head, each, is_touched, is_touched and is_fault and each.parts[-1] in rendered)

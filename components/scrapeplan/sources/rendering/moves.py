@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Unread
-from scrapeplan.inventory.resources import Location
+from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.sources.rendering.entry_points import EntryPoint
 from scrapeplan.sources.rendering.repository import Repository, parent
 
@@ -57,7 +57,7 @@ def moved_out(
     Every folder of manifests is taken for an entry point, so such a move would look harmless.
     """
     olds, news = ({entry.key: entry for entry in side} for side in (before, after))
-    origins = {}
+    origins: dict[Ref, EntryPoint] = {}
     for key in sorted(olds.keys() & news.keys()):
         kept = {found.ref for found in news[key].objects}
         origins |= {found.ref: olds[key] for found in olds[key].objects if found.ref not in kept}
