@@ -387,6 +387,17 @@ def own_source(more):
         f"apps/app.yaml:{APP.count(chr(10)) + 2}",
         "lacks an apiVersion, a kind or a name",
     ),
+    a_generator_that_needs_helm=(
+        {
+            TOP: kustomization(),
+            "apps/kustomization.yaml": "resources: [app.yaml]\n((|generators: [g.yaml]))",
+            "apps/g.yaml": "apiVersion: builtin\nkind: HelmChartInflationGenerator\n"
+            "metadata: {name: g}\nname: web\nreleaseName: made\n",
+            **under("apps/charts/web", CHART),
+        },
+        "apps/kustomization.yaml:2",
+        "Flux builds without Helm",
+    ),
     a_listed_file_is_ignored=(
         {TOP: kustomization(), ".sourceignore": "*.md\n((|app.*))", **under("apps", BASE)},
         ".sourceignore:2",

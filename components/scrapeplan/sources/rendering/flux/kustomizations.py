@@ -21,6 +21,7 @@ from scrapeplan.sources.rendering.records import (
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.specs import Patch, Spec
 
+_USE_A_RELEASE = "Deploy the chart with a HelmRelease."
 # The fields of a kustomization file, in lower case since Go matches keys in any case.
 _FIELDS = {
     *("apiversion", "kind", "metadata", "openapi", "nameprefix", "namesuffix", "namespace"),
@@ -102,6 +103,9 @@ def _build(
             left_out.setdefault(exclusion, exclusion.refusal(repository.name_of(path)))
         elif posixpath.basename(path) in staging.FILE_NAMES:
             refusals += _helm_charts(repository, path)
+    if not refusals and any(built.template for built in rendering.objects):
+        reason = "Flux builds without Helm, and it uses a HelmChartInflationGenerator"
+        refusals.append(RefusedError(reason, _USE_A_RELEASE))
     return [*left_out.values(), *refusals]
 
 
@@ -130,7 +134,7 @@ def _helm_charts(repository: Repository, file: str) -> list[RefusedError]:
     return [
         RefusedError(
             f"Flux builds without Helm, and {repository.name_of(file)} has `{field}`",
-            "Deploy the chart with a HelmRelease.",
+            _USE_A_RELEASE,
             file,
             key_lines.get(field, 1),
         )

@@ -2,14 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import yaml
 from pydantic import Field
 
-from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import secrets, unknowns
 from scrapeplan.sources.rendering.context import BOOTSTRAP, Context
@@ -49,7 +49,6 @@ class PostBuild(Spec):
 
 @dataclass
 class _Variables:
-    context: Context
     values: dict[str, str] = field(default_factory=dict)
     # The ConfigMap or Secret that sets each variable. An inline variable has none.
     origins: dict[str, str] = field(default_factory=dict)
@@ -57,6 +56,8 @@ class _Variables:
     unreadable: RenderError | None = None
     # An optional ConfigMap or Secret is not in the files, and the cluster may have it.
     lacks_optional: bool = False
+    # Whether an unset variable fails the build.
+    is_strict: bool = False
     # The variables that were used and whose value is unknown, each with the reason.
     unknown: dict[str, RenderError] = field(default_factory=dict)
 
@@ -75,10 +76,6 @@ class _Variables:
             return True  # Nothing can set `${1}`, not even a Secret that only the cluster has.
         return name not in self.values and not (self.unreadable or self.lacks_optional)
 
-    @cached_property
-    def is_strict(self) -> bool:
-        return _is_strict(self.context)
-
 
 def substitute(
     context: Context, repository: Repository, post_build: PostBuild, rendering: Rendering
@@ -87,6 +84,7 @@ def substitute(
     variables = _load(context, post_build)
     if not (variables.values or variables.unreadable or post_build.substitute_strategy == "Always"):
         return []
+    variables.is_strict = context.derive(_is_strict)
     refusals: list[RefusedError] = []
     built = rendering.objects
     if not all(_opts_out(resource.body) for resource in built):
@@ -103,7 +101,7 @@ def substitute(
 
 def _load(context: Context, post_build: PostBuild) -> _Variables:
     """Reads `substituteFrom` in order, and then the inline variables. A later value wins."""
-    variables = _Variables(context)
+    variables = _Variables()
     for source in post_build.substitute_from:
         try:
             entries = context.entries(source.kind, source.name, source.optional)
@@ -120,15 +118,15 @@ def _load(context: Context, post_build: PostBuild) -> _Variables:
     return variables
 
 
-def _is_strict(context: Context) -> bool:
+def _is_strict(objects: Mapping[Ref, Rendered]) -> bool:
     """Whether the files show a kustomize-controller that fails on an unset variable.
 
     The feature gate decides, or else the version: 1.9, which Flux 2.9 ships, is strict by default.
     """
-    if controller := context.find("Deployment", "kustomize-controller", BOOTSTRAP):
+    if controller := objects.get(Ref("Deployment", BOOTSTRAP, "kustomize-controller")):
         settings = json.dumps(mapping(controller.body, "spec", "template", "spec"))
         minor = re.search(r"kustomize-controller:v?1\.(\d+)", settings)
-    elif instance := context.find("FluxInstance", "flux", BOOTSTRAP):
+    elif instance := objects.get(Ref("FluxInstance", BOOTSTRAP, "flux")):
         settings = json.dumps(mapping(instance.body, "spec", "kustomize"))
         version = as_text(mapping(instance.body, "spec", "distribution").get("version"))
         minor = re.match(r"v?2\.(\d+)", version)
