@@ -395,7 +395,7 @@ def own_source(more):
             "metadata: {name: g}\nname: web\nreleaseName: made\n",
             **under("apps/charts/web", CHART),
         },
-        "apps/kustomization.yaml:2",
+        "apps/g.yaml:2",
         "Flux builds without Helm",
     ),
     a_listed_file_is_ignored=(

@@ -1,11 +1,12 @@
 """A Flux Kustomization, as kustomize-controller builds it."""
 
 import posixpath
+from contextlib import suppress
 from dataclasses import replace
 
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import kustomize, lines, listing, staging
+from scrapeplan.sources.rendering import kustomize, listing, staging
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.flux import metadata, sources, substitution
 from scrapeplan.sources.rendering.flux.ignoring import Exclusion
@@ -21,7 +22,6 @@ from scrapeplan.sources.rendering.records import (
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.specs import Patch, Spec
 
-_USE_A_RELEASE = "Deploy the chart with a HelmRelease."
 # The fields of a kustomization file, in lower case since Go matches keys in any case.
 _FIELDS = {
     *("apiversion", "kind", "metadata", "openapi", "nameprefix", "namesuffix", "namespace"),
@@ -101,11 +101,8 @@ def _build(
     for path in sorted(needed | ({repository.real(file)} if file else set())):
         if exclusion := artifact.exclusion(path, False):
             left_out.setdefault(exclusion, exclusion.refusal(repository.name_of(path)))
-        elif posixpath.basename(path) in staging.FILE_NAMES:
-            refusals += _helm_charts(repository, path)
-    if not refusals and any(built.template for built in rendering.objects):
-        reason = "Flux builds without Helm, and it uses a HelmChartInflationGenerator"
-        refusals.append(RefusedError(reason, _USE_A_RELEASE))
+        else:
+            refusals += _uses_of_helm(repository, path)
     return [*left_out.values(), *refusals]
 
 
@@ -122,25 +119,23 @@ def _folder_exclusion(artifact: Artifact, folder: str) -> Exclusion | None:
     return None
 
 
-def _helm_charts(repository: Repository, file: str) -> list[RefusedError]:
-    """Returns a refusal for each field of a kustomization file that needs Helm."""
-    text = repository.contents[file].decode(errors="replace")
-    if "helmChart" not in text:
+def _uses_of_helm(repository: Repository, file: str) -> list[RefusedError]:
+    """Returns a refusal for each way in which a file has Kustomize render a chart."""
+    content = repository.contents[file]
+    if not (b"helmChart" in content or b"HelmChartInflationGenerator" in content):
         return []
-    kustomization = mapping(documents.parse(text, last_key_wins=True)[0].data)
-    key_lines = {
-        line.keys[0]: line.number for line in reversed(lines.of(text).values()) if line.keys
-    }
-    return [
-        RefusedError(
-            f"Flux builds without Helm, and {repository.name_of(file)} has `{field}`",
-            _USE_A_RELEASE,
-            file,
-            key_lines.get(field, 1),
-        )
-        for field in ("helmCharts", "helmChartInflationGenerator")
-        if kustomization.get(field)
-    ]
+    uses: list[tuple[str, int]] = []
+    with suppress(documents.DocumentError):  # A generator may read any kind of file.
+        for document in documents.parse(content.decode(errors="replace"), last_key_wins=True):
+            body = mapping(document.data)
+            if posixpath.basename(file) in staging.FILE_NAMES:
+                fields = filter(body.get, ("helmCharts", "helmChartInflationGenerator"))
+                uses += [(field, document.line_of((field,))) for field in fields]
+            elif body.get("kind") == "HelmChartInflationGenerator":
+                uses.append((body["kind"], document.line_of(("kind",))))
+    reason = f"Flux builds without Helm, and {repository.name_of(file)} has"
+    fix = "Deploy the chart with a HelmRelease."
+    return [RefusedError(f"{reason} `{use}`", fix, file, line) for use, line in uses]
 
 
 def _scan(artifact: Artifact, folder: str) -> tuple[list[str], list[RefusedError]]:
