@@ -25,8 +25,8 @@ class Host(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.requests, self.login = [], None
-        self.pages, self._entries = {"/v2/": b"{}"}, {}
-        self._index()
+        self.pages, self._versions = {"/v2/": b"{}"}, {}
+        self.pages["/index.yaml"] = b'{"apiVersion": "v1", "entries": {}}'
         self._git_folder = tempfile.TemporaryDirectory()
         self.git_root = Path(self._git_folder.name)
 
@@ -55,13 +55,14 @@ class Host(ThreadingHTTPServer):
         return git("-C", folder, "rev-parse", "HEAD").decode().strip()
 
     def publish(self, files, version="1.0.0"):
-        """Serves a chart, given by its files, in both ways."""
+        """Serves a chart, given by its files, in both ways. Only the registry is an imitation."""
         about = yaml.safe_load(files["Chart.yaml"]) | {"version": version}
         name = about["name"]
         archive = packed(files | {"Chart.yaml": yaml.safe_dump(about)})
         self.pages[f"/{name}-{version}.tgz"] = archive
-        self._entries.setdefault(name, []).append(about | {"urls": [f"{name}-{version}.tgz"]})
-        self._index()
+        self._versions.setdefault(name, []).append(version)
+        archives = tuple(page for page in self.pages.items() if page[0].endswith(".tgz"))
+        self.pages["/index.yaml"] = _index(archives)
         manifest = {
             "schemaVersion": 2,
             "mediaType": _MANIFEST,
@@ -71,13 +72,8 @@ class Host(ThreadingHTTPServer):
         content = json.dumps(manifest).encode()
         for reference in (version, _digest(content)):
             self.pages[f"/v2/{name}/manifests/{reference}"] = content
-        tags = [each["version"] for each in self._entries[name]]
+        tags = self._versions[name]
         self.pages[f"/v2/{name}/tags/list"] = json.dumps({"name": name, "tags": tags}).encode()
-
-    def _index(self):
-        self.pages["/index.yaml"] = json.dumps(
-            {"apiVersion": "v1", "entries": self._entries}
-        ).encode()
 
     def _blob(self, name, kind, content):
         self.pages[f"/v2/{name}/blobs/{_digest(content)}"] = content
@@ -165,6 +161,16 @@ def _packed(files):
         subprocess.run(["helm", "package", "chart"], cwd=folder, check=True, capture_output=True)
         (archive,) = Path(folder).glob("*.tgz")
         return archive.read_bytes()
+
+
+@cache
+def _index(archives):
+    """Returns the index that `helm repo index` makes of archives, each given with its path."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path, content in archives:
+            Path(folder + path).write_bytes(content)
+        subprocess.run(["helm", "repo", "index", folder], check=True, capture_output=True)
+        return Path(folder, "index.yaml").read_bytes()
 
 
 def _digest(content):

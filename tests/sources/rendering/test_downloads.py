@@ -9,7 +9,6 @@ from pathlib import Path
 
 from scrapeplan.sources.rendering import downloads
 from tests.builders import rows
-from tests.sources.rendering import hosts
 from tests.sources.rendering.changes import CHART, write
 
 UMBRELLA = "apiVersion: v2\nname: all\nversion: 1.0.0\ndependencies:\n- name: web\n"
@@ -53,11 +52,12 @@ def test_a_cache_that_cannot_be_written_is_named_and_stops_nothing(repo, host, m
     in_range=("1.x", ""),
     out_of_date=("2.x", "it asks for web 2.x, but its lock file has 1.0.0"),
 )
-def test_a_lock_file_narrows_a_range_unless_it_is_out_of_date(repo, wanted, expected):
-    source = "  repository: https://charts.example\n"
-    write({"all/Chart.yaml": f"{UMBRELLA}  version: {wanted}\n{source}", "all/charts/.keep": " "})
-    write({"all/Chart.lock": f"dependencies:\n- name: web\n  version: 1.0.0\n{source}"})
-    Path("all/charts/web-1.0.0.tgz").write_bytes(hosts.packed(CHART))
+def test_a_lock_file_narrows_a_range_unless_it_is_out_of_date(repo, host, wanted, expected):
+    host.publish(CHART)
+    chart = f"{UMBRELLA}  repository: http://{host.address}\n  version: "
+    write({"all/Chart.yaml": chart + "1.x"})
+    subprocess.run(["helm", "dependency", "update", "all"], check=True, capture_output=True)
+    write({"all/Chart.yaml": chart + wanted})
     _, out, said = repo.run("targets", "--no-fetch", "--helm", "all")
     assert (FOUND[0] in out, expected in said) == (not expected, True)
 

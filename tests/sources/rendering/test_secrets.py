@@ -31,10 +31,12 @@ def release(values, **reference):
     return under("charts/web", CHART) | {TOP: text}
 
 
-def everything_written(repo, tmp_path):
+def everything_written(repo, tmp_path, *flags):
     """Returns what `diff` prints and caches."""
     comment = tmp_path / "comment.md"
-    printed = repo.run("diff", "--base", "main", "-o", "json", "--markdown-file", str(comment))[1:]
+    printed = repo.run(
+        "diff", "--base", "main", "-o", "json", "--markdown-file", str(comment), *flags
+    )[1:]
     cached = [path for path in (tmp_path / "scrapeplan_cache").rglob("*") if path.is_file()]
     return "".join([*printed, *(path.read_text() for path in (comment, *cached))])
 
@@ -147,15 +149,14 @@ def test_kustomize_copies_no_secrets_value_into_another_object(repo, tmp_path):
         "prometheus.io/scrape": "true",
         "prometheus.io/((other|param_api_key))": "((x|tulip))",
     },
-    in_the_path={"prometheus.io/scrape": "true", "prometheus.io/path": "/m?token=tulip-((a|b))"},
+    in_the_path={"prometheus.io/scrape": "true", "prometheus.io/path": "/m((|?token=tulip))"},
     in_endpoints={native.KEY: "[{port: 9102, params: {token: [tulip-((a|b))]}}]"},
 )
 def test_a_token_in_an_annotation_is_not_shown(repo, tmp_path, annotations):
-    workload = APP.split("---\n")[0]
-    repo.change(
-        {"app.yaml": as_yaml(workload, service(namespace="default", annotations=annotations))}
-    )
-    written = everything_written(repo, tmp_path)
+    app = as_yaml(APP.split("---\n")[0], service(namespace="default", annotations=annotations))
+    stack = "config: {'scrapeplan:sources': [{path: app.yaml}]}"
+    repo.change({"app.yaml": app, "Pulumi.yaml": "name: shop", "Pulumi.dev.yaml": stack})
+    written = everything_written(repo, tmp_path, "-s", "dev")
     assert "HIDDEN" in written
     for command in (("check",), ("targets", "-o", "json"), ("explain", "service/default/web")):
         code, out, err = repo.run(*command, "-f", "app.yaml")

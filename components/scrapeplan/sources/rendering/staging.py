@@ -324,7 +324,7 @@ class Stage:
                 if path and not is_remote(path):
                     path = self._repository.join(folder, path)
                     self.inputs[self._repository.real(path)] = None
-                    first = next(iter(self._repository.data(path)), [])
+                    first: Any = next(iter(self._repository.data(path)), [])
                     rules = first if isinstance(first, list) else [first]
                 copies = [rule for rule in rules if _copies_secret(rule)]
                 self._secret_copies += [(file, rule) for rule in copies]
