@@ -16,6 +16,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.values import DNS_LABEL
+from scrapeplan.reports import credentials
 from scrapeplan.reports import findings as finding_reports
 from scrapeplan.reports.text import printable
 from scrapeplan.settings import Layout, Settings, Source
@@ -140,4 +141,4 @@ def say(message: str) -> None:
 def say_findings(findings: Iterable[Finding], namespace: str | None = None) -> None:
     for finding in findings:
         if namespace in (None, finding.object.namespace):
-            say(finding_reports.as_paragraph(finding))
+            say(finding_reports.as_paragraph(credentials.hidden(finding)))
