@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from scrapeplan.sources.rendering.flux import envsubst
+from scrapeplan.sources.rendering.records import RenderError
 from tests.builders import ROOT, as_yaml, deployment, ingress, probe, rows, service, service_monitor
 from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, git, names, place, under
 
@@ -259,6 +260,18 @@ def test_a_cycle_is_named(repo):
 )
 def test_substitution(text, expected):
     assert envsubst.expand(text, lambda name, _: {"A": "web-app"}.get(name, "")) == expected
+
+
+def test_the_same_files_in_two_clusters_do_not_differ_by_their_labels(repo):
+    remote = kustomization("  kubeConfig: {secretRef: {name: edge}}", name="edge")
+    repo.change({TOP: kustomization() + remote, "apps/app.yaml": APP})
+    assert repo.targets("--gitops", "clusters/prod") == ["shop/web"]
+
+
+def test_an_expression_that_explodes_is_refused():
+    text = "${A//x/" * 20 + "x" + "}" * 20
+    with pytest.raises(RenderError, match="expand to more than 16 MiB"):
+        envsubst.expand(text, lambda *_: "x" * 100)
 
 
 @needs_repos

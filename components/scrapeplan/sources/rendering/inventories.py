@@ -22,6 +22,7 @@ from scrapeplan.inventory.resources import (
 from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
+from scrapeplan.sources.rendering.flux import metadata
 from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
@@ -68,7 +69,7 @@ def checked(output: Output) -> Rendering:
         rival = first.setdefault(each.ref, each) if unknowns.must_be_certain(each.body) else each
         if path := unknowns.first_in(each.body):
             error = RenderError(f"the value of {dotted(path)} is unknown")
-        elif rival.destination != each.destination and rival.body != each.body:
+        elif rival.destination != each.destination and metadata.differ(rival.body, each.body):
             error = RenderError("it differs between clusters. Give the source a `destination`")
         else:
             try:
@@ -144,9 +145,9 @@ def _creators(output: Output) -> Iterator[Resource]:
         origin = Origin("", lambda _: 1, (), partial(_located_part, output, part))
         for namespace in sorted(homes or {output.source.default_namespace}):
             version = about.body.get("apiVersion") or "scrapeplan/v1"
-            metadata = {"name": about.ref.name, "namespace": namespace}
+            identity = {"name": about.ref.name, "namespace": namespace}
             yield Resource.of(
-                {"apiVersion": version, "kind": about.ref.kind, "metadata": metadata}, origin
+                {"apiVersion": version, "kind": about.ref.kind, "metadata": identity}, origin
             )
 
 

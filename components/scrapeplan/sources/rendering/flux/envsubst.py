@@ -5,8 +5,12 @@ import re
 from collections.abc import Callable
 
 from scrapeplan.sources.rendering import unknowns
+from scrapeplan.sources.rendering.records import RenderError
 
 MAX_DEPTH = 50
+# Nested replacements grow exponentially, and trimming takes time by the square of the length.
+MAX_EXPANDED = 16 * 2**20
+MAX_TRIMMED = 4096
 
 # Returns a variable's value, given its name and whether the expression has a default.
 Lookup = Callable[[str, bool], str]
@@ -35,7 +39,7 @@ class ExpressionError(ValueError):
 
 def expand(text: str, lookup: Lookup) -> str:
     """Returns the text with each expression replaced by its value, and each `$$` by `$`."""
-    pieces, position = [], 0
+    pieces, position, size = [], 0, 0
     while dollar := _DOLLAR.search(text, position):
         pieces.append(text[position : dollar.start()])
         if dollar[0] == "$$":
@@ -44,7 +48,8 @@ def expand(text: str, lookup: Lookup) -> str:
         else:
             parser = _Parser(text, dollar.start(), lookup)
             pieces.append(parser.expression(depth=0))
-            position = parser.position
+            position, size = parser.position, size + len(pieces[-1])
+            _check_size(size)
     return "".join(pieces) + text[position:]
 
 
@@ -70,10 +75,12 @@ class _Parser:
         return value if value == unknowns.PLACEHOLDER else _evaluate(value, operator, arguments)
 
     def _arguments(self, operator: str, depth: int) -> list[str]:
-        arguments = []
+        arguments, size = [], 0
         if operator in _DEFAULT_OPERATORS:
             while not self._is_at("}"):
                 arguments.append(self._argument(_UNTIL_BRACE, depth))
+                size += len(arguments[-1])
+                _check_size(size)
         elif operator == ":":
             arguments.append(self._argument(_UNTIL_COLON, depth))
             if not self._is_at("}"):
@@ -116,6 +123,7 @@ def _evaluate(value: str, operator: str, arguments: list[str]) -> str:
         case ":", _:
             return _substring(value, arguments)
         case "/" | "//", [old, *new]:
+            _check_size(value.count(old) * len("".join(new)))
             return value.replace(old, "".join(new), 1 if operator == "/" else -1)
         case "/#", [old, new] if value.startswith(old):
             return new + value.removeprefix(old)
@@ -127,6 +135,11 @@ def _evaluate(value: str, operator: str, arguments: list[str]) -> str:
             return _without_prefix(value[::-1], pattern[::-1], is_greedy=operator == "%%")[::-1]
     # Flux treats `:+` and `:?` as defaults too.
     return "".join(arguments) if operator in _DEFAULT_OPERATORS and not value else value
+
+
+def _check_size(characters: int) -> None:
+    if characters > MAX_EXPANDED:
+        raise RenderError(f"its variables expand to more than {MAX_EXPANDED >> 20} MiB")
 
 
 def _substring(value: str, arguments: list[str]) -> str:
@@ -141,6 +154,8 @@ def _substring(value: str, arguments: list[str]) -> str:
 
 def _without_prefix(value: str, pattern: str, is_greedy: bool) -> str:
     """Removes the shortest or the longest prefix, of one character or more, that a glob matches."""
+    if len(value) > MAX_TRIMMED:
+        raise RenderError(f"it trims a variable of more than {MAX_TRIMMED:,} characters")
     sizes = range(1, len(value) + 1)
     for size in reversed(sizes) if is_greedy else sizes:
         if fnmatch.fnmatchcase(value[:size], pattern):

@@ -198,7 +198,7 @@ def _with_overrides(
         "namePrefix": spec.name_prefix,
         "nameSuffix": spec.name_suffix,
     }
-    appended = {
+    appended: dict[str, list[Json] | list[str]] = {
         "patches": [patch.written() for patch in spec.patches],
         "components": [
             c for c in spec.components if not spec.ignore_missing_components or exists(c)

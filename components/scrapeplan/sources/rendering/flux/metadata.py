@@ -1,10 +1,14 @@
 """The labels and annotations that Flux puts on what it applies."""
 
+import re
+
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.sources.rendering.records import Rendered, merged
+from scrapeplan.sources.rendering.records import Rendered, changed_paths, merged
 from scrapeplan.sources.rendering.specs import Spec
+
+_OWNER_LABEL = re.compile(r"(kustomize|helm)\.toolkit\.fluxcd\.io/(name|namespace)")
 
 
 class CommonMetadata(Spec):
@@ -22,3 +26,8 @@ def applied(body: Json, common: CommonMetadata, deployer: Rendered) -> Json:
     if common.annotations:
         added["annotations"] = common.annotations
     return merged(body, {"metadata": added})
+
+
+def differ(one: Json, other: Json) -> bool:
+    """Whether two objects differ in more than the labels that name their deployers."""
+    return any(not _OWNER_LABEL.fullmatch(str(path[-1])) for path in changed_paths(one, other))

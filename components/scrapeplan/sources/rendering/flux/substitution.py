@@ -192,11 +192,18 @@ def _faults_in_schema(
     if resource.ref.kind != "CustomResourceDefinition" or resource.template or not resource.file:
         return []
     text = repository.contents.get(resource.file, b"").decode(errors="replace")
-    for document in documents.parse(text, last_key_wins=True) if "${" in text else ():
-        if mapping(document.data, "metadata").get("name") == resource.ref.name:
-            whole = replace(resource, body=resource.body | {"spec": document.data.get("spec")})
+    for written in _documents(text) if "${" in text else ():
+        if mapping(written, "metadata").get("name") == resource.ref.name:
+            whole = replace(resource, body=resource.body | {"spec": written.get("spec")})
             return _substituted(whole, replace(variables, unknown={}), repository)[1]
     return []
+
+
+def _documents(text: str) -> list[Any]:
+    try:
+        return [document.data for document in documents.parse(text, last_key_wins=True)]
+    except documents.DocumentError as error:
+        raise RenderError(f"the file of a CRD is {error.problem}") from error
 
 
 def _refusal(
