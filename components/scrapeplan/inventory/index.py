@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.dashboards import Dashboard
+from scrapeplan.inventory.outlines import Outline
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 
 
@@ -53,8 +54,11 @@ class PassedOver(NamedTuple):
     object: Ref | None
     # Why it may bear on scraping, as a clause. None if nothing suggests that it does.
     concern: str | None
-    # Differs if the content does. It stays in memory, since the content may be a Secret's.
+    # Of the content that `concern` is about, or empty if the object is judged field by field.
+    # It stays in memory, since the content may be a Secret's.
     digest: bytes
+    # None for a document.
+    outline: Outline | None = None
 
 
 @dataclass(frozen=True)

@@ -114,14 +114,12 @@ _PROBE = {
 class ServerField(NamedTuple):
     # None lets any value pass.
     shape: object = None
-    # Whether `diff` shows an edit to it, and may name that edit as a cause.
-    is_compared: bool = True
     # Whether `export` copies it.
     is_exported: bool = True
 
 
-# Every field of a Prometheus or PrometheusAgent that bears on scraping. `servers.of`, `diff` and
-# `export` see no other.
+# Every field of a Prometheus or PrometheusAgent that bears on scraping. `servers.of` and `export`
+# see no other.
 SERVER_FIELDS = {
     **{
         field: ServerField(SELECTOR)
@@ -145,8 +143,8 @@ SERVER_FIELDS = {
     "arbitraryFSAccessThroughSMs": ServerField({"deny": bool}),
     "serviceAccountName": ServerField(),
     # These decide which NetworkPolicies apply to the server's pods, and change no target.
-    "podMetadata": ServerField({"labels": LABELS}, is_compared=False),
-    "hostNetwork": ServerField(is_compared=False, is_exported=False),
+    "podMetadata": ServerField({"labels": LABELS}),
+    "hostNetwork": ServerField(is_exported=False),
     # These change how targets are scraped, in ways that no prediction depends on.
     **dict.fromkeys(
         (

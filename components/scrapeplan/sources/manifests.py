@@ -142,7 +142,7 @@ def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
                 unknown.append(passed_over.of_server(body, resource, origin))
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
-                unknown += filter(None, [passed_over.of_values(whole, resource.ref, origin)])
+                unknown.append(passed_over.of_values(whole, resource.ref, origin))
         elif not is_used:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(passed_over.of_object(body, resource.ref, origin))

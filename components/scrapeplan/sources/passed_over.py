@@ -4,24 +4,33 @@ import base64
 import hashlib
 import json
 import re
-from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, scrapers
+from scrapeplan.inventory import kinds, outlines, scrapers
 from scrapeplan.inventory.index import PassedOver
-from scrapeplan.inventory.resources import Json, Origin, Ref, Resource
+from scrapeplan.inventory.resources import (
+    Json,
+    Origin,
+    Ref,
+    Resource,
+    as_mapping,
+    as_mappings,
+    as_text,
+)
 
 _NOT_RENDERED = "what it deploys was not rendered"
 _NOT_FOLLOWED = f"{_NOT_RENDERED}. Give its folder with --gitops instead"
 _NOT_BUILT = "it was not built. Give its folder with -k instead"
-# By a pattern for `GROUP/KIND`.
-_CONCERNS = {
+# Both tables go by a pattern for `GROUP/KIND`. Any field of a deployer may change any object.
+_DEPLOYERS = {
     r"(helm|kustomize|source)\.(toolkit\.|extensions\.)?fluxcd\.io/.*": _NOT_FOLLOWED,
     r"argoproj\.io/Application(Set)?": _NOT_FOLLOWED,
     r"helm\.cattle\.io/.*|helm\.crossplane\.io/.*": _NOT_RENDERED,
     r"kustomize\.config\.k8s\.io/.*": _NOT_BUILT,
+}
+_CONCERNS = {
     r".*/(\w*NetworkPolicy|AuthorizationPolicy)|policy\.linkerd\.io/.*": (
         "whether it lets scrapes through is not worked out"
     ),
@@ -43,17 +52,34 @@ _RENDERERS_FILES = re.compile(r"(chart|helmfile|fleet|skaffold)\.ya?ml", re.IGNO
 def of_object(body: Json, ref: Ref, origin: Origin) -> PassedOver:
     """Returns the record of an object whose kind is not one of ours."""
     group = kinds.group_of(body["apiVersion"])
-    if group == "apiextensions.k8s.io":
-        return PassedOver(origin, ref.kind, ref, None, b"")  # Large, and it names every field.
+    if ref.kind == "CustomResourceDefinition":
+        return PassedOver(origin, ref.kind, ref, None, b"", outlines.of(_served(body), group))
     # Charts put their version into every object's labels.
     content = _as_json({k: v for k, v in body.items() if k not in ("metadata", "status")})
-    named = (why for kind, why in _CONCERNS.items() if re.fullmatch(kind, f"{group}/{ref.kind}"))
-    concern = next(named, None)
+    if concern := _concern_of_kind(_DEPLOYERS, group, ref.kind):
+        return PassedOver(origin, ref.kind, ref, concern, _digest(content))
+    concern = _concern_of_kind(_CONCERNS, group, ref.kind)
     if concern is None and _POD_TEMPLATE.search(content):
         concern = "the pods of its kind are not predicted"
     elif concern is None and _SCRAPING.search(content):
         concern = "it speaks of scraping, and its kind is not understood"
-    return PassedOver(origin, ref.kind, ref, concern, _digest(content))
+    return PassedOver(origin, ref.kind, ref, concern, b"", outlines.of(body, group))
+
+
+def _concern_of_kind(concerns: dict[str, str], group: str, kind: str) -> str | None:
+    matching = (
+        why for pattern, why in concerns.items() if re.fullmatch(pattern, f"{group}/{kind}")
+    )
+    return next(matching, None)
+
+
+def _served(definition: Json) -> Json:
+    """Returns a CRD with only what decides which API it serves. Its schemas are very large."""
+    spec = as_mapping(definition.get("spec"))
+    versions = as_mappings(spec.get("versions"))
+    served = {as_text(version.get("name")): True for version in versions if version.get("served")}
+    kept = {field: spec.get(field) for field in ("group", "names", "scope")}
+    return {"kind": definition["kind"], "spec": kept | {"versions": served}}
 
 
 def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:
@@ -63,25 +89,36 @@ def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:
     concern = f"what it scrapes by {fields} is not predicted" if fields else None
     if malformed := server.body.get("malformed"):
         content, concern = body.get("spec"), f"what it selects is not known: {malformed[1]}"
-    return PassedOver(origin, server.ref.kind, server.ref, concern, _digest(_as_json(content)))
+    outline = outlines.of(body, kinds.group_of(body["apiVersion"]))
+    digest = _digest(_as_json(content))
+    return PassedOver(origin, server.ref.kind, server.ref, concern, digest, outline)
 
 
-def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver | None:
-    """Returns a record if a Secret or ConfigMap holds scrape jobs, a chart's values or ciphers."""
-    values = {**body.get("data", {}), **body.get("stringData", {})}
-    texts = [str(each) for each in values.values()]
-    for encoded in body.get("data", {}).values() if ref.kind == "Secret" else ():
-        with suppress(ValueError):
-            texts.append(base64.b64decode(str(encoded)).decode(errors="replace"))
-    if any("job_name" in text and _JOBS.search(text) for text in texts):
+def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver:
+    """Returns the record of a Secret's or a ConfigMap's values, which are all put under `data`."""
+    encoded, plain = ("data", "stringData") if ref.kind == "Secret" else ("binaryData", "data")
+    values = {key: _decoded(as_text(value)) for key, value in body.get(encoded, {}).items()}
+    values |= {key: as_text(value) for key, value in body.get(plain, {}).items()}
+    concern = None
+    if any("job_name" in text and _JOBS.search(text) for text in values.values()):
         concern = "the scrape jobs in it were not read. Give its file with --scrape-config"
     elif any(map(_VALUES.search, values)):
         concern = "the chart that takes these values was not rendered"
-    elif "sops" in body:
-        concern = None
-    else:
-        return None
-    return PassedOver(origin, ref.kind, ref, concern, _digest(_as_json(values)))
+    outline = outlines.of({"kind": ref.kind, "metadata": body["metadata"], "data": values}, "")
+    digest = _digest(_as_json(values)) if concern else b""
+    return PassedOver(origin, ref.kind, ref, concern, digest, outline)
+
+
+def _decoded(value: str) -> str:
+    """Returns the text of a value in base64. Any other, such as a SOPS cipher, stays as it is."""
+    try:
+        raw = base64.b64decode("".join(value.split()), validate=True)
+    except ValueError:
+        return value
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return value
 
 
 def of_document(data: Any, origin: Origin) -> PassedOver:
@@ -112,7 +149,8 @@ def of_document(data: Any, origin: Origin) -> PassedOver:
         )
     else:
         what, concern = "document", None
-    return PassedOver(origin, what, None, concern, _digest(content))
+    is_inert = not data or (isinstance(data, dict) and "panels" in data)  # Empty, or a dashboard.
+    return PassedOver(origin, what, None, concern, b"" if is_inert else _digest(content))
 
 
 def _as_json(data: Any) -> str:

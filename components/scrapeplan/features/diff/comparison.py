@@ -1,7 +1,7 @@
 """Two revisions, or one and the cluster, become a report."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -12,8 +12,12 @@ from scrapeplan.features.diff import (
     findings,
     objects,
     offline,
-    unknown_files,
-    unknowns,
+)
+from scrapeplan.features.diff.accounting import (
+    prediction_gaps,
+    proven_harm,
+    remainder,
+    unread_parts,
 )
 from scrapeplan.features.diff.causes import Explainer
 from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown, in_object_order
@@ -56,14 +60,14 @@ def compare(
     found = after.analysis.findings
     if revisions.leaves_out_cluster:
         found = offline.provable(found, before.analysis, notes)
-        unknown += unknowns.of_left_out_cluster(before, after)
-    if current:
-        unknown += unknowns.of_annotations(before, after)
+        unknown += prediction_gaps.of_left_out_cluster(before, after)
+    unknown += prediction_gaps.of_annotations(before, after, has_plan=not current)
     new, older = findings.new_and_older(before, after, found)
+    harm = proven_harm.between(before, after)
     report = Report(
-        unknown=(*unknown, *unknown_files.between(before, after)),
+        unknown=(*unknown, *unread_parts.between(before, after), *harm.unknown),
         objects=in_object_order(changed),
-        new_findings=new,
+        new_findings=(*new, *harm.findings),
         older_findings=older,
         stop=revisions.stop or after.plan.stop,
         notes=tuple(notes),
@@ -147,22 +151,15 @@ def _with_effects(
     explainer = Explainer(before, after, report.new_findings)
     report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
     report = blindness.added_to(report, (before, after), found, explainer, running)
-    unknown = (*report.unknown, *found.unknown, *unknowns.of_objects(before, after, found.changes))
+    left = remainder.of(before, after, found.changes)
     report = replace(
         report,
         impacts=tuple(sorted(report.impacts, key=_impact_order)),
-        unknown=_once(unknown),
+        unknown=remainder.once_each((*report.unknown, *found.unknown, *left.unknown)),
+        unjudged_programs=left.unjudged_programs,
         not_checked=after.analysis.not_checked,
     )
     return replace(report, notes=(*report.notes, *_assumptions(report, before, after)))
-
-
-def _once(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
-    """Returns the first entry for each object, and each of the others once."""
-    first: dict[object, Unknown] = {}
-    for each in unknown:
-        first.setdefault(each.object or each, each)
-    return tuple(first.values())
 
 
 def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:

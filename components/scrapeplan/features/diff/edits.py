@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from scrapeplan.features.diff import fields, views
+from scrapeplan.features.diff import fields
+from scrapeplan.features.diff.accounting import table
 from scrapeplan.features.diff.records import Cause, FieldChange
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
@@ -24,7 +25,7 @@ class Edit(NamedTuple):
 
 
 def between(
-    old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = views.of
+    old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = table.shown_part
 ) -> list[Edit]:
     """What was changed or removed comes first, since an addition rarely breaks anything."""
     if old and new is None and old.origin and old.origin.removed_at:
@@ -33,7 +34,7 @@ def between(
         if new:
             return [Edit(Cause(f"{new.ref} was added", new.locate()))]
         return [Edit(Cause(f"{old.ref} was deleted", old.locate(), True))] if old else []
-    found = [] if old is new else shown_changes(view(old), view(new))
+    found = [] if old.body is new.body else shown_changes(view(old), view(new))
     return [
         Edit(Cause(_sentence(each, new), new.locate(*_anchor(each))), each.path, _ports(each, new))
         for each in sorted(found, key=lambda each: each.before is None)

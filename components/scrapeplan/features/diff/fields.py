@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -11,7 +11,7 @@ from deepdiff.helper import notpresent
 
 from scrapeplan.features.diff.records import FieldChange
 from scrapeplan.inventory import credentials, kinds
-from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory.resources import FieldPath, Json
 
 # Lists whose order has no meaning. That of relabelings and of sourceLabels has.
 UNORDERED = frozenset(
@@ -19,22 +19,27 @@ UNORDERED = frozenset(
         *kinds.ENDPOINTS_FIELDS,
         "containers",
         "endpoints",
+        "env",
+        "groups",
         "initContainers",
         "matchExpressions",
         "matchNames",
         "podTargetLabels",
         "ports",
+        "rules",
         "scrapeClasses",
         "services",
         "staticConfigs",
         "targetLabels",
         "targets",
         "values",
+        "volumeMounts",
+        "volumes",
         "workloads",
     }
 )
 _RULE_LISTS = ("relabelings", "metricRelabelings")
-_IDENTITIES = ("name", "key", "containerPort", "port", "targetPort")
+_IDENTITIES = ("name", "alert", "record", "key", "containerPort", "port", "targetPort")
 
 
 def changes(old: Json, new: Json, unordered: Collection[str] = UNORDERED) -> list[FieldChange]:
@@ -55,6 +60,21 @@ def changes(old: Json, new: Json, unordered: Collection[str] = UNORDERED) -> lis
         for path in [level.path(output_format="list")]
     ]
     return sorted(found, key=lambda each: ([f"{step:>6}" for step in each.path], _text(each)))
+
+
+def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldChange]:
+    """Yields the outermost fields that differ, with their values as they are. Never show those."""
+    yield from _differences(*_aligned(old, new, "", UNORDERED), path)
+
+
+def _differences(old: Any, new: Any, path: FieldPath) -> Iterator[FieldChange]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        yield FieldChange(path, old, new)
+        return
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            step = ~key if isinstance(key, int) and key < 0 else key
+            yield from _differences(old.get(key), new.get(key), (*path, step))
 
 
 def _aligned(old: Any, new: Any, field: str, unordered: Collection[str]) -> tuple[Any, Any]:

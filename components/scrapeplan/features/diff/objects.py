@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from scrapeplan.features.diff import edits, fields, views
+from scrapeplan.features.diff import edits, fields
+from scrapeplan.features.diff.accounting import table
 from scrapeplan.features.diff.records import Action, ObjectChange, Role
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
@@ -37,14 +38,21 @@ def hand_written(before: Side, after: Side) -> list[ObjectChange]:
     )
     old, new = (
         {
-            each.ref: views.of(each)
+            each.ref: table.shown_part(each)
             for each in (*inventory.of_kind(*shown), *inventory.refused_in(None))
             if each.ref.kind in shown and not ownership.is_generated(each)
-            if each.ref not in managed
+            if each.ref not in managed and not _is_shared(each.ref, before, after)
         }
         for inventory in (before.inventory, after.inventory)
     )
     return list(_compared("hand-written", old, new))
+
+
+def _is_shared(ref: Ref, before: Side, after: Side) -> bool:
+    """Returns whether both sides have the very same body, which saves comparing them."""
+    was, now = before.inventory.get(ref), after.inventory.get(ref)
+    is_refused = any(side.inventory.refusals for side in (before, after))
+    return bool(was and now and was.body is now.body and not is_refused)
 
 
 def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:

@@ -60,10 +60,15 @@ def _may_have_other_pods(workload: Resource, selector: Json) -> bool:
     return selectors.matches(selector, trial)
 
 
+def may_make_pods(group: str, kind: str) -> bool:
+    """Returns False for a kind of custom resource that is known to make no pods."""
+    return kind == "ScaledJob" or not group.endswith(_INERT_GROUPS)
+
+
 def _may_create(resource: Resource, selector: Json) -> bool:
     kind, group = resource.ref.kind, kinds.group_of(resource.body["apiVersion"])
     if group != _OPERATOR_GROUP:
-        return kind == "ScaledJob" or not group.endswith(_INERT_GROUPS)
+        return may_make_pods(group, kind)
     if kind not in _OPERATED:
         return False
     app, name = _OPERATED[kind], resource.ref.name

@@ -1,0 +1,169 @@
+"""Every object that differs between the two sides, whether or not its kind is modelled."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from scrapeplan.features.diff import fields
+from scrapeplan.features.diff.records import FieldChange, Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory.index import Inventory, PassedOver
+from scrapeplan.inventory.resources import FieldPath, Location, Ref, Resource, dotted
+from scrapeplan.targets.changes import TargetChange
+
+DATA_KINDS = ("ConfigMap", "Secret")
+
+
+@dataclass(frozen=True)
+class Change:
+    """Two versions of an object. One is None if the object was added or deleted."""
+
+    before: Resource | None
+    after: Resource | None
+    # The API group, if the two are outlines, whose values are masked. None if they are whole.
+    outlined_group: str | None = None
+
+    @property
+    def resource(self) -> Resource:
+        resource = self.after or self.before
+        assert resource is not None
+        return resource
+
+    @property
+    def ref(self) -> Ref:
+        return self.resource.ref
+
+    @property
+    def verb(self) -> str:
+        return "was added" if self.before is None else "changed" if self.after else "was deleted"
+
+    @cached_property
+    def fields(self) -> list[FieldChange]:
+        """Returns the outermost fields that differ. Their values must never reach a report."""
+        if self.before is None or self.after is None:
+            return []
+        return list(fields.differences(self.before.body, self.after.body))
+
+    def unknown(self, reason: str, path: FieldPath = (), others: int = 0) -> Unknown:
+        """Returns the record of this object, or of one field and a number of other fields."""
+        more = f" and {others} more field{'s' * (others > 1)}" if others else ""
+        subject = f"{dotted(path)}{more} of {self.ref}" if path else self.ref
+        text = f"{subject} {self.verb}, and {reason}"
+        return Unknown(text, self._locate(path), self.ref, self.after is None, path)
+
+    def _locate(self, path: FieldPath) -> Location:
+        if self.ref.kind in DATA_KINDS and path[:1] == ("data",):
+            # An outline has all keys under `data`. An absent field is located at a line above.
+            holders = ("data", "stringData", "binaryData")
+            places = (self.resource.locate(holder, *path[1:]) for holder in holders)
+            return max(places, key=lambda place: place.line or 0)
+        return self.resource.locate(*path)
+
+
+class OutlineKey(NamedTuple):
+    group: str
+    ref: Ref
+
+
+class Outlines:
+    """The outlines of one side's Secrets, ConfigMaps and objects of kinds that are not modelled."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._bodies: dict[OutlineKey, Resource] = {}
+        self.entries: dict[OutlineKey, PassedOver] = {}
+        for entry in inventory.passed_over:
+            if entry.outline and (ref := entry.object):
+                # A manifest that names no namespace was given the default one when it was read.
+                is_cluster_wide = ref.kind == "CustomResourceDefinition"
+                ref = ref._replace(namespace="") if is_cluster_wide else ref
+                self.entries[OutlineKey(entry.outline.group, ref)] = entry
+
+    def get(self, key: OutlineKey) -> Resource | None:
+        entry = self.entries.get(key)
+        if key not in self._bodies and entry and entry.outline:
+            self._bodies[key] = Resource(key.ref, entry.outline.body(), entry.origin)
+        return self._bodies.get(key)
+
+    def digest(self, key: OutlineKey) -> str | None:
+        entry = self.entries.get(key)
+        return entry.outline.digest if entry and entry.outline else None
+
+
+def of_outlines(before: Outlines, after: Outlines, sides: Sequence[Side]) -> Iterator[Change]:
+    for key in sorted(before.entries.keys() | after.entries.keys()):
+        if before.digest(key) == after.digest(key):
+            continue
+        change = Change(before.get(key), after.get(key), key.group)
+        # A ConfigMap that only one side's renderer consumed has no outline there, yet it exists.
+        is_on_both_sides = not key.group and all(side.inventory.get(key.ref) for side in sides)
+        if change.verb == "changed" or not is_on_both_sides:
+            yield change
+
+
+def of_objects(before: Side, after: Side, effects: Sequence[TargetChange]) -> Iterator[Change]:
+    """Yields the changed objects of modelled kinds. A renamed or moved one is a single change."""
+    old, new = before.inventory.objects, after.inventory.objects
+    # An object that the API server refuses has a finding of its own.
+    refused = {refusal.resource.ref for refusal in after.inventory.refusals}
+    deleted = {ref for ref in old.keys() - new.keys() - refused if _is_written(old[ref])}
+    added = {ref for ref in new.keys() - old.keys() if _is_written(new[ref])}
+    successors = _successors(deleted, added, before, after, effects) if deleted and added else {}
+    edited = [
+        ref
+        for ref, resource in new.items()
+        if (was := old.get(ref)) and was.body is not resource.body and was.body != resource.body
+    ]
+    yield from (Change(old[ref], new[ref]) for ref in sorted(edited) if _is_written(new[ref]))
+    for ref in sorted(deleted):
+        yield Change(old[ref], new[successors[ref]] if ref in successors else None)
+    yield from (Change(None, new[ref]) for ref in sorted(added - {*successors.values()}))
+
+
+def of_shadowed(before: Side, after: Side) -> Iterator[Change]:
+    """Yields the edits to a definition that lost to another, as a Kustomize patch's base does."""
+    old = {resource.ref: resource for resource in before.revision.inputs.sources.shadowed}
+    for resource in after.revision.inputs.sources.shadowed:
+        if old.get(resource.ref, resource) != resource:
+            yield Change(old[resource.ref], resource)
+
+
+def _is_written(resource: Resource) -> bool:
+    """Returns False for a controller's copy of a template, and for kinds that have an outline."""
+    if resource.ref.kind in (*DATA_KINDS, *kinds.OTHER_SERVERS):
+        return False
+    controller = workloads.controller(resource)
+    return not (controller and controller.is_workload)
+
+
+def _successors(
+    deleted: set[Ref], added: set[Ref], before: Side, after: Side, effects: Sequence[TargetChange]
+) -> Mapping[Ref, Ref]:
+    """Maps a deleted object to the added one of its kind that has its name or its targets."""
+    heirs = {was.object: now.object for was, now, _ in effects if was and now}
+    old, new = _traits(deleted, before), _traits(added, after)
+    by_trait = defaultdict[object, list[Ref]](list)
+    for ref in sorted(added):
+        for trait in new[ref]:
+            by_trait[ref.kind, trait].append(ref)
+    successors, free = {}, set(added)
+    for ref in sorted(deleted):
+        alike = (other for trait in old[ref] for other in by_trait[ref.kind, trait])
+        candidates = (heirs.get(ref), *alike)
+        if heir := next((r for r in candidates if r and r in free and r.kind == ref.kind), None):
+            successors[ref] = heir
+            free.remove(heir)
+    return successors
+
+
+def _traits(refs: set[Ref], side: Side) -> Mapping[Ref, Sequence[object]]:
+    """Returns what each object would keep if it were renamed or moved."""
+    traits: dict[Ref, list[object]] = {ref: [] for ref in refs}
+    for target in (*side.targets, *side.unlisted):
+        scraped = target.labels.get("job") if target.is_unlisted else (target.object, target.port)
+        for ref in (target.monitor, target.service, target.server):
+            if ref in traits:
+                traits[ref].append(scraped)
+    return {ref: [*dict.fromkeys(own), ref.name] for ref, own in traits.items()}

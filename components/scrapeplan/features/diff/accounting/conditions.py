@@ -1,0 +1,385 @@
+"""The cases in which a row of the table does not hold.
+
+Each function takes one changed field. It returns why that field is unknown after all, as a clause,
+or None if the row holds.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from scrapeplan.features.diff.accounting import scrape_path
+from scrapeplan.features.diff.accounting.changes import Change, OutlineKey
+from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds, outlines, workloads
+from scrapeplan.inventory.outlines import Masked, digest
+from scrapeplan.inventory.resources import (
+    FieldPath,
+    Resource,
+    as_mapping,
+    as_mappings,
+    as_text,
+    as_texts,
+    dig,
+    dotted,
+)
+from scrapeplan.parsing import durations
+from scrapeplan.rules.groups import Rule
+from scrapeplan.targets.prometheus.scraping import Target
+
+# How long Prometheus shows a series' last sample.
+_LOOKBACK_MS = 300_000
+# Prometheus's default. Targets that need longer have had their timeout raised.
+_USUAL_TIMEOUT_MS = 10_000
+_RANGE = re.compile(r"\[\s*(\w+)\s*\]")
+_FILE_FIELD = re.compile(r'"\w+File": "([^"]+)"')
+_MESH_KEY = re.compile(r"linkerd\.io/|istio\.io/|kuma\.io/|consul\.hashicorp\.com/|cilium\.io/")
+_ASKS_FOR_SCRAPING = re.compile(
+    r"(?i)(service|pod)_?monitor|prometheus\.io/|scrape|job_name"
+    r"|\.(monitoring|exporter|telemetry|metrics\w*)(\.[a-z]|$)"
+)
+_SHAPES_PODS = re.compile(r"(?i)label|selector|ports?($|[.\[N])|hibernat|suspend|paused|shutdown")
+_POD_COUNT = re.compile(r"(?i)replicas|instances|count|size")
+_TARGET_DECIDES = "only the target knows whether it accepts that"
+
+
+class Edit(NamedTuple):
+    """One changed field. None stands for an absent value, and a value may be masked."""
+
+    change: Change
+    path: FieldPath
+    before: Any
+    after: Any
+    scrapes: ScrapePath
+
+
+def replaces_a_value(edit: Edit) -> str | None:
+    return None if edit.before is None else "what relied on its old value is not known"
+
+
+def turns_it_on(edit: Edit) -> str | None:
+    return "later changes no longer reach its pods" if edit.after else None
+
+
+def turns_it_off(edit: Edit) -> str | None:
+    return "whatever sent samples to it is not in the input" if edit.before else None
+
+
+def is_no_rule(edit: Edit) -> str | None:
+    is_rule = edit.change.ref.kind.endswith(("Rule", "Rules"))
+    return None if is_rule else "what it scrapes or routes is not predicted"
+
+
+def drops_a_needed_token(edit: Edit) -> str | None:
+    is_dropped = edit.after is False
+    return "discovery and the review of a scraper's token need it" if is_dropped else None
+
+
+def is_unserved_version(edit: Edit) -> str | None:
+    known = kinds.KINDS.get(edit.change.ref.kind)
+    if not known or edit.change.outlined_group is not None or edit.after == known.api_version:
+        return None
+    is_fixed = "coreos" in known.api_version or not kinds.is_custom(known.api_version)
+    return "the cluster may not serve that version" if is_fixed else None
+
+
+def may_be_selected_elsewhere(edit: Edit) -> str | None:
+    """A label that is changed or removed may be the one by which an unseen server selects."""
+    inventory = edit.scrapes.after.side.inventory
+    if edit.before is None or inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SERVERS):
+        return None
+    kind = edit.change.ref.kind
+    if kind == "Namespace" and not outlines.ABOUT_METRICS.search(f" {edit.path[-1]}"):
+        return None
+    if kind in kinds.OTHER_MONITORS and not kind.startswith("VM"):
+        return None  # A cloud's managed Prometheus reads every monitor of its kinds.
+    return "a Prometheus that is not in the input may select by that label"
+
+
+def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
+    key = str(edit.path[-1])
+    if _MESH_KEY.search(key):
+        return "it configures a mesh's proxy, which may refuse scrapes"
+    is_checksum = re.search(r"(?i)checksum|hash|sha256", key)
+    if outlines.ABOUT_METRICS.search(key) and not is_checksum and edit.before is not None:
+        return "whatever reads that annotation is not in the input"
+    return None
+
+
+def changes_the_connection(edit: Edit) -> str | None:
+    """TLS settings mean nothing to a plain-text scrape, and not verifying refuses no target."""
+    pairs = edit.scrapes.target_pairs(edit.change)
+    if "tlsConfig" in edit.path and "oauth2" not in edit.path:
+        is_plain = pairs and all(now.scheme == "http" for _, now in pairs)
+        is_lenient = edit.path[-1] == "insecureSkipVerify" and not edit.before
+        if is_plain or is_lenient:
+            return None
+    if edit.path[-1] == "scheme" and len({_scheme(edit.before), _scheme(edit.after)}) == 1:
+        return None
+    if edit.path[-1] == "optional" or (edit.path[-1] == "type" and "Bearer" in edit[2:4]):
+        return None
+    return _TARGET_DECIDES
+
+
+def changes_a_parameter(edit: Edit) -> str | None:
+    """A prober's host and module are part of a target's identity, which the prediction compares."""
+    is_probe = any(now.probed for _, now in edit.scrapes.target_pairs(edit.change))
+    return None if is_probe or "target" in edit.path else _TARGET_DECIDES
+
+
+def tightens_a_limit(edit: Edit) -> str | None:
+    name = str(edit.path[-1]).removeprefix("enforced")
+    name = name[0].lower() + name[1:]
+    pairs = edit.scrapes.target_pairs(edit.change)
+    limits = [(was.job.limits.get(name), now.job.limits.get(name)) for was, now in pairs]
+    if not any(map(any, limits)):
+        limits = [(edit.before, edit.after)]
+    if any(new and (not old or _size(new) < _size(old)) for old, new in limits):
+        return "a scrape above that limit fails as a whole"
+    return None
+
+
+def shortens_the_timeout(edit: Edit) -> str | None:
+    for was, now in edit.scrapes.target_pairs(edit.change):
+        old, new = _milliseconds(was.timeout), _milliseconds(now.timeout)
+        if new < min(old, _USUAL_TIMEOUT_MS // 2):
+            return "the target may need longer than that to answer"
+    return None
+
+
+def starves_a_rule(edit: Edit) -> str | None:
+    """A range needs two samples for a rate, and an instant query one within the lookback."""
+    before, after = edit.scrapes.before, edit.scrapes.after
+    slower = [
+        (was, now)
+        for was, now in edit.scrapes.target_pairs(edit.change)
+        if _milliseconds(now.interval) > _milliseconds(was.interval)
+    ]
+    for was, now in {now.pool: (was, now) for was, now in slower}.values():
+        if starved := _starved_rules(now, after) - _starved_rules(was, before):
+            return f"a range in {some(starved)} may now hold fewer than two samples"
+        if _milliseconds(was.interval) <= _LOOKBACK_MS < _milliseconds(now.interval):
+            return "its series now go stale between two scrapes"
+    return None
+
+
+def shortens_a_range(edit: Edit) -> str | None:
+    after, ref = edit.scrapes.after, edit.change.ref
+    old, new = (_shortest_range(as_text(text)) for text in (edit.before, edit.after))
+    if edit.before is None or new >= old:
+        return None
+    own = (r for r in after.side.analysis.rules.loading.rules if r.resource.ref == ref)
+    edited = [rule for rule in own if rule.path == edit.path[:-1]]
+    for target in {t.pool: t for t in (*after.side.targets, *after.side.unlisted)}.values():
+        is_starved = new < 2 * _milliseconds(target.interval) <= old
+        if is_starved and any(reads(rule, target) for rule in edited):
+            return f"its range may now hold fewer than two samples of {target.monitor}"
+    return None
+
+
+def outlasts_the_lookback(edit: Edit) -> str | None:
+    is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS
+    return "results now go stale between two evaluations" if is_long else None
+
+
+def may_change_a_route(edit: Edit) -> str | None:
+    """Routes match on an alert's labels, so those matter wherever alerts are sent somewhere."""
+    inventory = edit.scrapes.after.side.inventory
+    rulers = inventory.of_kind(*kinds.RULERS)
+    is_sent = any(r.spec.get(f) for r in rulers for f in ("alerting", "alertmanagersUrl"))
+    is_stored = any(server.spec.get("remoteWrite") for server in rulers)
+    if edit.before is None or not (
+        is_sent or (is_stored and edit.change.ref.kind in kinds.SERVERS)
+    ):
+        return None
+    return "which routes and receivers rely on that label is not worked out"
+
+
+def had_a_destination(edit: Edit) -> str | None:
+    """A server that sent nothing before cannot send less."""
+    was = edit.change.before
+    had_one = was and as_mapping(was.body.get("spec")).get(edit.path[1])
+    return "where alerts and samples arrive is not worked out" if had_one else None
+
+
+def removes_a_destination(edit: Edit) -> str | None:
+    return None if edit.before is None else had_a_destination(edit)
+
+
+def changes_the_major_version(edit: Edit) -> str | None:
+    majors = {re.sub(r"^v|\..*", "", as_text(version)) for version in (edit.before, edit.after)}
+    if len(majors) == 1 or edit.before is None or edit.change.ref.kind not in kinds.SERVERS:
+        return None
+    return (
+        "Prometheus 3 is stricter than 2 about what targets answer"
+        if "2" in majors and edit.after
+        else None
+    )
+
+
+def unmounts_a_file(edit: Edit) -> str | None:
+    """A `caFile`, a token file and their like lead to one of the server's volumes."""
+    was, now = edit.change.before, edit.change.after
+    assert was is not None and now is not None
+    jobs = {t.pool: t.job.credentials for t in edit.scrapes.after.targets.get(now.ref, ())}
+    for file in sorted(set(_FILE_FIELD.findall(as_text([*jobs.values(), now.spec])))):
+        if (source := _source_of(file, was)) and source != _source_of(file, now):
+            return "a monitor or the server reads a file from a volume that is gone or replaced"
+    return None
+
+
+def leaves_nodes(edit: Edit) -> str | None:
+    """A DaemonSet has a target on each node that it runs on."""
+    was, now = edit.change.before, edit.change.after
+    if was is None or now is None or now.ref.kind != "DaemonSet":
+        return None
+    old, new = (dig(workloads.template(version), "spec") for version in (was, now))
+    if "tolerations" in edit.path:
+        kept = as_mappings(new.get("tolerations"))
+        is_narrower = {"operator": "Exists"} not in kept and any(
+            toleration not in kept for toleration in as_mappings(old.get("tolerations"))
+        )
+    elif "affinity" in edit.path:
+        is_narrower = "nodeAffinity" in edit.path and bool(dig(new, "affinity", "nodeAffinity"))
+    else:
+        is_narrower = edit.after is not None
+    return "it may leave nodes, whose targets go with it" if is_narrower else None
+
+
+def removes_the_listener(edit: Edit) -> str | None:
+    """A target that is addressed by number stays when the container that answered is gone."""
+    if edit.after is not None:
+        return None
+    scraped = {now.port for _, now in edit.scrapes.target_pairs(edit.change)}
+    kept = {port.number for port in workloads.tcp_ports(edit.change.resource)}
+    declared = {port["containerPort"] for port in edit.before.get("ports", ())}
+    is_exporter = outlines.ABOUT_METRICS.search(f" {edit.before.get('name')}")
+    is_listener = (scraped - kept) & declared or (scraped - kept and is_exporter)
+    return "the scraped port may have been that container's" if is_listener else None
+
+
+def stops_monitoring(edit: Edit) -> str | None:
+    """Covers the deletion of an operator, a scraper or an Alertmanager, and scaling one to zero."""
+    was, now = edit.change.before, edit.change.after
+    if was is None or workloads.is_off(was) or not scrape_path.monitoring_containers(was):
+        return None
+    if now and not workloads.is_off(now) and scrape_path.monitoring_containers(now):
+        return None
+    return "it ran an operator, a scraper or an Alertmanager, and no other is known to do its work"
+
+
+def scales_to_zero(edit: Edit) -> str | None:
+    is_off = edit.after is not None and digest(edit.after) == digest(0)
+    return "it no longer runs" if is_off else None
+
+
+def changes_a_used_key(edit: Edit) -> str | None:
+    for user, reference in edit.scrapes.users[OutlineKey("", edit.change.ref)]:
+        is_new_to_a_monitor = edit.before is None and user.kind in kinds.ALL_MONITORS
+        if reference.key_digest in (None, digest(edit.path[1])) and not is_new_to_a_monitor:
+            return f"{user} uses it"
+    return None
+
+
+def is_needed(edit: Edit) -> str | None:
+    key = OutlineKey(edit.change.outlined_group or "", edit.change.ref)
+    users = some({user for user, _ in edit.scrapes.users[key]})
+    return (
+        f"{users} needs {'it' if key.ref.kind in ('ConfigMap', 'Secret') else 'what it provides'}"
+    )
+
+
+def is_dropped_on_reading(edit: Edit) -> str | None:
+    """Of another scraper's spec, the inventory keeps exactly the fields that are read."""
+    for side in (edit.scrapes.before.side, edit.scrapes.after.side):
+        kept: Any = resource.body if (resource := side.inventory.get(edit.change.ref)) else None
+        for step in edit.path:
+            if isinstance(kept, list):
+                return None
+            kept = as_mapping(kept).get(str(step))
+        if kept is not None:
+            return None
+    return "what that does to its scrapes is not worked out"
+
+
+def asks_for_scraping(edit: Edit) -> str | None:
+    """An operator may make a monitor, or open a metrics port, because its resource says so."""
+    if edit.path:
+        fields = (
+            [dotted(edit.path)] if edit.before is not None or edit.after != digest(True) else []
+        )
+        is_off_switch = re.search(r"(?i)disable", str(edit.path[-1]))
+        fields = [dotted(edit.path)] if is_off_switch else fields
+    else:
+        fields = list(_field_names(edit.change.resource.body.get("spec"), "spec"))
+    if any(map(_ASKS_FOR_SCRAPING.search, fields)):
+        return "it speaks of scraping, and its kind is not understood"
+    return None
+
+
+def shapes_scraped_pods(edit: Edit) -> str | None:
+    """Of a resource whose pods are not predicted, these fields may change what a monitor finds."""
+    field = dotted(edit.path)
+    old, new = (set(v.settings) if isinstance(v, Masked) else set() for v in edit[2:4])
+    is_about_metrics = any(setting.is_about_metrics for setting in old ^ new)
+    is_off = _POD_COUNT.fullmatch(str(edit.path[-1])) and scales_to_zero(edit)
+    if is_about_metrics or is_off or _SHAPES_PODS.search(field) or asks_for_scraping(edit):
+        return "a monitor may select its pods, which are not predicted"
+    return None
+
+
+def reads(rule: Rule, target: Target) -> bool:
+    """Returns whether a rule names the target's job or, naming none, lives beside the target."""
+    is_beside = rule.resource.ref.namespace in (target.monitor.namespace, target.object.namespace)
+    jobs = (use.selector.job for use in rule.expression.uses)
+    return any(job.accepts(target.labels.get("job", "")) if job else is_beside for job in jobs)
+
+
+def _starved_rules(target: Target, scrapes: Scrapes) -> set[str]:
+    needed = 2 * _milliseconds(target.interval)
+    rules = (rule for rule, _ in scrapes.side.analysis.rules.loading.loaded)
+    return {r.name for r in rules if _shortest_range(r.text) < needed and reads(r, target)}
+
+
+def _shortest_range(query: str) -> float:
+    lengths = filter(None, map(durations.milliseconds, _RANGE.findall(query)))
+    return min(lengths, default=float("inf"))
+
+
+def _milliseconds(duration: str) -> int:
+    return durations.milliseconds(duration) or 0
+
+
+def _scheme(value: object) -> str:
+    return as_text(value).lower() or "http"
+
+
+def _size(limit: object) -> float:
+    """Returns a count, or a size such as `10MB` in bytes. What cannot be read counts as 0."""
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?)(?:([KMGTPE]?)i?B)?", as_text(limit))
+    return float(parts[1]) * 1024 ** " KMGTPE".index(parts[2] or " ") if parts else 0
+
+
+def _source_of(file: str, server: Resource) -> object:
+    """Returns the volume from which a server's pods get a file, or None if it mounts none there."""
+    for field in ("secrets", "configMaps"):
+        for name in as_texts(server.spec.get(field)):
+            if file.startswith(f"/etc/prometheus/{field.lower()}/{name}/"):
+                return field, name
+    volumes = {volume.get("name"): volume for volume in as_mappings(server.spec.get("volumes"))}
+    for mount in as_mappings(server.spec.get("volumeMounts")):
+        if f"{file}/".startswith(f"{as_text(mount.get('mountPath')).rstrip('/')}/"):
+            return mount, volumes.get(mount.get("name"))
+    return None
+
+
+def _field_names(value: Any, name: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _field_names(inner, f"{name}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _field_names(item, f"{name}[]")
+    elif value != digest(False):
+        yield name

@@ -1,0 +1,141 @@
+"""What the service accounts on the path may no longer do.
+
+A server's rights to discover targets are checked by the prediction. This covers the other
+accounts: the operator's, another scraper's, and that of a pod which reviews a scraper's token.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from scrapeplan.features.diff.accounting import scrape_path
+from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
+from scrapeplan.features.diff.records import Unknown
+from scrapeplan.inventory import kinds, rbac, selectors, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource, dig
+
+_BINDINGS = ("ClusterRoleBinding", "RoleBinding")
+_REVIEWS = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
+
+
+class _Right(NamedTuple):
+    # Empty for every namespace.
+    namespace: str
+    group: str
+    # Or a URL, or the name of a role that the input does not have.
+    resource: str
+    verb: str
+
+    def covers(self, other: "_Right") -> bool:
+        is_here = self.namespace in ("", other.namespace)
+        pairs = zip(self[1:], other[1:], strict=True)
+        return is_here and all(own in ("*", wanted) for own, wanted in pairs)
+
+
+class _Need(NamedTuple):
+    before: Ref
+    after: Ref
+    # Picks the rights that matter.
+    matters: Callable[[_Right], bool]
+    # Why they do, as a clause.
+    reason: str
+    # The workload whose account it is, if there is one.
+    workload: Change | None = None
+
+
+def lost(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Unknown]:
+    """Yields the edits that take a needed right away, and the deleted accounts of pods."""
+    edited = {
+        (change.before or change.resource).ref: change
+        for change in changes
+        if change.outlined_group is None and scrape_path.role_of_kind(change.ref.kind) is Role.RBAC
+    }
+    before, after = scrapes.before.side.inventory, scrapes.after.side.inventory
+    old_grants, new_grants = _Grants(before), _Grants(after)
+    for need in _needs(changes, scrapes, of_all_workloads=bool(edited)):
+        if need.workload and need.after in edited and after.was_deleted(need.after):
+            yield edited[need.after].unknown(f"the pods of {need.workload.ref} need it")
+        kept = [right for right, _ in new_grants.of(need.after)]
+        for right, sources in old_grants.of(need.before):
+            if need.matters(right) and not any(other.covers(right) for other in kept):
+                suspects = [*(edited[ref] for ref in sources if ref in edited), need.workload]
+                if suspect := next(filter(None, suspects), None):
+                    yield suspect.unknown(need.reason, _first_field(suspect))
+                    break
+
+
+def _first_field(change: Change) -> tuple[str | int, ...]:
+    paths = [field.path for field in change.fields if field.path[0] != "metadata"]
+    of_account = (path for path in paths if "serviceAccountName" in path)
+    return next(of_account, paths[0] if paths else ())
+
+
+def _needs(
+    changes: Sequence[Change], scrapes: ScrapePath, of_all_workloads: bool
+) -> Iterator[_Need]:
+    before, after = scrapes.before.side.inventory, scrapes.after.side.inventory
+    running = {
+        c.ref: c for c in changes if c.ref.kind in kinds.WORKLOADS and c.outlined_group is None
+    }
+    for now in after.of_kind(*kinds.WORKLOADS) if of_all_workloads else ():
+        running.setdefault(now.ref, Change(before.get(now.ref), now))
+    for workload in running.values():
+        if not (workload.before and workload.after) or scrapes.role(workload) is not Role.WORKLOAD:
+            continue
+        accounts = _account(workload.before), _account(workload.after)
+        if not of_all_workloads and accounts[0] == accounts[1]:
+            continue
+        if scrape_path.monitoring_containers(workload.before):
+            reason = f"{workload.ref} may need a right that it no longer has"
+            yield _Need(*accounts, lambda _: True, reason, workload)
+        else:
+            reason = f"{workload.ref} may no longer review the token that a scraper sends"
+            has_token = any(now.job.credentials for _, now in scrapes.target_pairs(workload))
+            yield _Need(*accounts, _is_review if has_token else lambda _: False, reason, workload)
+    if of_all_workloads and not before.of_kind(*kinds.SERVERS):
+        subjects = {s for b in before.of_kind(*_BINDINGS) for s in rbac.binding(b).subjects}
+        reason = "the Prometheus that it seems to be for is not in the input"
+        for subject in sorted(s for s in subjects if "prometheus" in s.name):
+            yield _Need(subject, subject, lambda _: True, reason)
+
+
+def _is_review(right: _Right) -> bool:
+    return right.resource in _REVIEWS
+
+
+def _account(workload: Resource) -> Ref:
+    spec = dig(workloads.template(workload), "spec")
+    name = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+    return Ref("ServiceAccount", workload.ref.namespace, str(name))
+
+
+class _Grants:
+    """The rights of each account on one side. The bindings are indexed on the first question."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._bindings: dict[Ref, list[Resource]] | None = None
+
+    def of(self, account: Ref) -> Iterator[tuple[_Right, tuple[Ref, ...]]]:
+        """Yields each right with the role and the binding that give it."""
+        if self._bindings is None:
+            self._bindings = {}
+            for binding in self._inventory.of_kind(*_BINDINGS):
+                for subject in rbac.binding(binding).subjects:
+                    self._bindings.setdefault(subject, []).append(binding)
+        for binding in self._bindings.get(account, ()):
+            namespace, named = binding.ref.namespace, rbac.binding(binding).role
+            if (role := self._inventory.get(named)) is None:
+                yield _Right(namespace, "", named.name, ""), (binding.ref,)
+            for part in self._with_aggregated(role) if role else ():
+                for rule in rbac.role(part).rules:
+                    resources = (*rule.resources, *rule.non_resource_urls)
+                    for right in product(rule.api_groups or [""], resources, rule.verbs):
+                        yield _Right(namespace, *right), (part.ref, named, binding.ref)
+
+    def _with_aggregated(self, role: Resource) -> list[Resource]:
+        wanted = rbac.role(role).aggregates
+        others = self._inventory.of_kind("ClusterRole") if wanted else ()
+        return [role, *(r for r in others if any(selectors.matches(s, r.labels) for s in wanted))]

@@ -1,0 +1,461 @@
+"""Edits to fields that the prediction reads, where it reaches no answer.
+
+The table takes a field as accounted for if the prediction reads it. That holds only if the targets
+can be listed and the checks can be made. Each function here covers one way in which they cannot.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import urlencode
+
+from scrapeplan.checks import skipped
+from scrapeplan.checks.obstacles import JobKey
+from scrapeplan.checks.skipped import NotChecked
+from scrapeplan.features.diff import edits, effects
+from scrapeplan.features.diff.accounting import table
+from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.scrape_path import role_of_kind
+from scrapeplan.features.diff.records import Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.wording import counted, some
+from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.inventory import cilium, kinds, network_policies, scrapers, selectors, workloads
+from scrapeplan.inventory.network_policies import NetworkPolicy, Rule
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, dig
+from scrapeplan.inventory.scrapers import victoriametrics
+from scrapeplan.targets import changes as target_changes
+from scrapeplan.targets import engine, service_hosts
+from scrapeplan.targets.changes import Scraped, TargetChange
+from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+from scrapeplan.targets.prometheus.scraping import Target
+from scrapeplan.targets.service_hosts import Address
+
+
+def between(
+    before: Side, after: Side, changes: Sequence[Change], effects: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """`effects` are the changes to targets that are certain."""
+    yield from _unlisted_targets(before, after, effects)
+    yield from _unseen_servers(before, after)
+    yield from _unpredicted_scrape_kinds(before, after)
+    yield from _services_as_hosts(before, after, effects)
+    yield from _skipped_checks(before, after)
+    yield from _replaced_connections(after, effects)
+    yield from _policies_on_unlisted_pods(changes, after)
+    yield from _ports_behind_unjudged_policies(after, effects)
+    for omission in skipped.unanswered(after.inventory):
+        yield Unknown(f"{omission.reason}, so what the other scrapers lose is not known")
+
+
+def of_annotations(before: Side, after: Side, has_plan: bool) -> Iterator[Unknown]:
+    """Yields the edits to annotated objects that only a job outside the input can be scraping."""
+    planned = after.revision.inputs.settings.conventions if has_plan else ()
+    foreign = re.compile("|".join(c.keys for c in CONVENTIONS if c.name not in planned) or "(?!)")
+    old, new = before.revision.inputs.sources, after.revision.inputs.sources
+    scraped = {ref for target in before.targets for ref in (target.object, target.service)}
+    for was in old.of_kind(*kinds.WORKLOADS, "Service"):
+        now = new.get(was.ref)
+        if (now and now.body is was.body) or was.ref in scraped:
+            continue
+        holders = (was.body, workloads.template(was))
+        annotations = {k: v for h in holders for k, v in dig(h, "metadata", "annotations").items()}
+        asking = [value for key, value in annotations.items() if foreign.fullmatch(key)]
+        # A Service that goes with its pods is retired, as a deleted workload is.
+        is_retired = now is None and has_plan and not _leaves_pods_behind(was, after)
+        if asking and not {"false", False} & set(map(_hashable, asking)) and not is_retired:
+            paths = [e.path for e in edits.between(was, now) if not _is_only_a_label(e.path, was)]
+            reason = "it has scrape annotations, and no monitor or job in the input reads them"
+            yield from (Change(was, now).unknown(reason, path) for path in paths[:1])
+
+
+def _hashable(value: object) -> object:
+    return value if isinstance(value, bool) else str(value)
+
+
+def _is_only_a_label(path: FieldPath, resource: Resource) -> bool:
+    """A job that reads annotations finds its targets whatever their labels are."""
+    return "labels" in path
+
+
+def _leaves_pods_behind(service: Resource, after: Side) -> bool:
+    selector = service.spec.get("selector") if service.ref.kind == "Service" else None
+    cluster = after.analysis.prediction.cluster
+    return bool(
+        selector and cluster.pods_matching({"matchLabels": selector}, service.ref.namespace)
+    )
+
+
+def of_left_out_cluster(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the edits that may also reach workloads which only the cluster has."""
+    reason = "it may reach workloads that only the cluster has, and that is left out"
+    old, new = before.revision.inputs.sources, after.revision.inputs.sources
+    for was in old.of_kind("Monitor", *kinds.SERVERS, *kinds.OTHER_SERVERS):
+        yield from _if_edited(was, new.get(was.ref), reason)
+    for edit in edits.of_settings(before.revision.stack_file, after.revision.stack_file):
+        yield Unknown(
+            f"the stack's settings changed, and {reason}", edit.cause.location, path=edit.path
+        )
+
+
+def _if_edited(was: Resource | None, now: Resource | None, reason: str) -> list[Unknown]:
+    """Returns a record at the first edit to a field that the prediction reads, if there is one."""
+    paths = sorted(
+        (edit.path for edit in edits.between(was, now)), key=lambda p: "metadata" in p[:1]
+    )
+    return [Change(was, now).unknown(reason, path) for path in paths[:1]]
+
+
+def _about(resource: Resource, predicate: str) -> Unknown:
+    return Unknown(f"{resource.ref} {predicate}", resource.locate(), resource.ref)
+
+
+def _unlisted_targets(
+    before: Side, after: Side, certain: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """Yields the monitors that are not fully predicted, if they select in another way now."""
+    losses = [change.target for change in certain if change.effect == "lost"]
+    with_losses = {target.monitor for target in losses}
+    wholly_lost = {target.monitor for target in losses if target.is_unlisted}
+    for old in before.analysis.prediction.outcomes:
+        ref = old.monitor.ref
+        if old.status in ("not-selected", "rejected") or ref in wholly_lost:
+            continue
+        new = after.outcome(ref, old.server.ref if old.server else None)
+        if not old.gaps:
+            if new and new.gaps and old.targets and ref not in with_losses:
+                yield _about(new.monitor, f"can no longer be fully predicted: {new.gaps[0]}")
+        elif effects.runs_on(ref, before, after):
+            continue
+        elif edited := next(_selecting_edits(old, new, before, after), None):
+            change, path = edited
+            yield change.unknown(f"not all targets of {ref} can be listed: {old.gaps[0]}", path)
+        elif new and new.pools and _discovery(old) != _discovery(new):
+            yield _about(new.monitor, f"finds its targets in another way, and {old.gaps[0]}")
+
+
+def _selecting_edits(
+    old: Outcome, new: Outcome | None, before: Side, after: Side
+) -> Iterator[tuple[Change, FieldPath]]:
+    """Yields the edits to a monitor and its Services that may change which targets there are."""
+    services = _services(old)
+    # A selector that changes together with its Service's labels selects what it did.
+    finds_the_same = bool(services) and new is not None and services == _services(new)
+    for ref in (old.monitor.ref, *sorted(services)):
+        change = Change(before.inventory.objects[ref], after.inventory.get(ref))
+        if change.after is None:
+            yield change, ()
+        for outermost in change.fields:
+            for field, row in table.rows_of(role_of_kind(ref.kind), outermost):
+                is_selector = ref == old.monitor.ref and field.path[:2] == ("spec", "selector")
+                is_new_item = outermost.before is None and isinstance(outermost.path[-1], int)
+                is_new_port = (
+                    is_new_item
+                    and len(outermost.path) == 3
+                    and "elabel" not in str(outermost.path[1])
+                )
+                if (
+                    row
+                    and row.selects_targets
+                    and not (is_selector and finds_the_same)
+                    and not is_new_port
+                ):
+                    if (field.path[-1], field.before or field.after) != ("protocol", "TCP"):
+                        yield change, field.path
+
+
+def _services(outcome: Outcome) -> set[Ref]:
+    return {service.ref for pool in outcome.pools for service in pool.services}
+
+
+def _discovery(outcome: Outcome) -> set[str]:
+    """Returns how a monitor's jobs find targets, as far as its server or scrape class decides."""
+    own = ("selector", "port", "relabeling")
+    return {
+        repr(
+            (
+                [
+                    d._replace(selector=None) if isinstance(d, KubernetesDiscovery) else d
+                    for d in pool.job.discoveries
+                ],
+                [r for r in pool.job.rules if r.step not in own and r.action in ("keep", "drop")],
+            )
+        )
+        for pool in outcome.pools
+    }
+
+
+def _unseen_servers(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields each monitor that no scraper selects, and that a Prometheus elsewhere would lose."""
+    old = before.analysis.prediction
+    if old.servers or not old.other_servers or "Prometheus" in before.inventory.listed:
+        return
+    unselected = {
+        monitor.ref
+        for monitor in before.inventory.of_kind(*kinds.MONITORS)
+        if all(outcome.status == "not-selected" for outcome in old.outcomes_of(monitor.ref))
+    }
+    if not unselected:
+        return
+    # Both sides have every monitor, so that one that stays is not taken for a successor.
+    assumed = (engine.predict(scrapers.left_out(side.inventory)) for side in (before, after))
+    changed = target_changes.changes(*(Scraped(p.targets, p.cluster) for p in assumed))
+    scraped = set(map(_request, after.targets))
+    lost = defaultdict[tuple[Ref, Ref], list[str]](list)
+    for target in (change.target for change in changed if change.effect == "lost"):
+        if target.monitor in unselected and _request(target) not in scraped:
+            lost[target.monitor, target.object].append(target.probed)
+    for (monitor, reached), probed in lost.items():
+        kept = after.inventory.get(monitor)
+        location = (kept or before.inventory.objects[monitor]).locate()
+        what = f"probes {some(probed)}" if all(probed) else f"reaches {reached}"
+        reason = "a Prometheus that is not in the input may select it"
+        yield Unknown(f"{monitor} no longer {what}, and {reason}", location, monitor, not kept)
+
+
+def _request(target: Target) -> tuple[Ref, int, str, str]:
+    """Returns the object, port and path, and for a prober the query with the host and module."""
+    query = urlencode(sorted(target.params.items()), doseq=True) if target.probed else ""
+    return target.object, target.port, target.path, query
+
+
+def _unpredicted_scrape_kinds(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields each VMAgent that may no longer select a VMNodeScrape or its like."""
+    scrapes = [r.ref for r in before.inventory.custom if r.ref.kind in victoriametrics.UNPREDICTED]
+    for was in before.inventory.of_kind(*victoriametrics.SERVERS):
+        now = after.inventory.get(was.ref)
+        if affected := some(
+            ref
+            for ref in scrapes
+            if (old := _selection(was, ref.kind))
+            and _selection(now, ref.kind) not in (old, ({}, {}))
+        ):
+            reason = f"it may no longer scrape for {affected}, whose targets are not predicted"
+            yield from _if_edited(was, now, reason)
+
+
+def _selection(agent: Resource | None, kind: str) -> object:
+    """Returns how a VMAgent selects a kind, or None if it scrapes none of it."""
+    if agent is None or agent.spec.get("ingestOnlyMode") or agent.spec.get("replicaCount") == 0:
+        return None
+    labels, namespaces = victoriametrics.selectors_for(kind, agent.spec)
+    return None if labels is None else (labels, namespaces)
+
+
+def _services_as_hosts(
+    before: Side, after: Side, certain: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """Yields each Service that stops answering while scrapes go to it by name, as to a prober."""
+    earlier = {id(now): was for was, now, _ in certain if was and now}
+    reaching = defaultdict[tuple[Address, Address], list[Target]](list)
+    for target in after.targets:
+        if new := service_hosts.address_of(target, after.inventory):
+            if old := service_hosts.address_of(earlier.get(id(target), target), before.inventory):
+                reaching[old, new].append(target)
+    for (old, new), targets in reaching.items():
+        service = before.inventory.get(old.service)
+        if service is None or not service_hosts.forwards(service, old.port):
+            continue
+        fault, owners = _why_unanswered(old, new, before, after)
+        if fault:
+            monitors = sorted({target.monitor for target in targets})
+            suspects = _edit_locations([*owners, new.service, *monitors], before, after)
+            location, is_in_base = next(suspects, (service.locate(), True))
+            probed = some(filter(None, (target.probed for target in targets)))
+            use = f"prober for {probed}" if probed else f"address of a target of {some(monitors)}"
+            yield Unknown(
+                f"{new.service} {fault}, and it is the {use}", location, new.service, is_in_base
+            )
+
+
+def _why_unanswered(old: Address, new: Address, before: Side, after: Side) -> tuple[str, list[Ref]]:
+    """Returns why the new address may not answer, or "", and the workloads that were behind it."""
+    if after.inventory.was_deleted(new.service):
+        return "was deleted", []
+    if (service := after.inventory.get(new.service)) is None:
+        is_beside = new.service != old.service and new.service.namespace == old.service.namespace
+        return f"is not in the input, unlike {old.service}" if is_beside else "", []
+    if not service_hosts.forwards(service, new.port):
+        return f"{'no longer has the' if old == new else 'has no'} port {new.port}", []
+    was = service_hosts.listeners(old, before.analysis.prediction.cluster)
+    now = service_hosts.listeners(new, after.analysis.prediction.cluster)
+    owners = sorted({listener.pod.owner for listener in was})
+    if was and not now:
+        return f"no longer reaches {some(owners)} on port {new.port}", owners
+    if was and was[0].is_declared and not now[0].is_declared:
+        reached = some(listener.pod.owner for listener in now)
+        return f"leads to port {now[0].port} of {reached}, which is not declared there", owners
+    return "", []
+
+
+def _edit_locations(
+    refs: Sequence[Ref], before: Side, after: Side
+) -> Iterator[tuple[Location, bool]]:
+    """Yields where these objects were edited, and whether that place is in the base."""
+    for ref in refs:
+        was, now = before.inventory.get(ref), after.inventory.get(ref)
+        if now and workloads.is_off(now):
+            yield now.locate("spec", "replicas"), False
+        yield from (
+            (edit.cause.location, edit.cause.is_in_base) for edit in edits.between(was, now)
+        )
+
+
+def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the checks that can no longer be made, and those that hinge on an edited object."""
+    earlier_jobs = _earlier_jobs(before, after) if after.analysis.obstacles.doubts else {}
+    affected = defaultdict[tuple[Ref | None, NotChecked], list[str]](list)
+    for job, doubts in after.analysis.obstacles.doubts.items():
+        for doubt in doubts if job in earlier_jobs else ():
+            affected[job[0], doubt].append(job[1])
+    for (server, doubt), pools in affected.items():
+        reason = f"{doubt.name} cannot be checked: {doubt.reason}"
+        newly_in_doubt = [
+            monitor
+            for monitor, earlier in (earlier_jobs[server, pool] for pool in pools)
+            if doubt.is_about_the_job and not _had_doubt(before, earlier, doubt)
+        ]
+        suspects = [*([server] if server and newly_in_doubt else []), *doubt.evidence]
+        changes = (Change(before.inventory.get(ref), after.inventory.get(ref)) for ref in suspects)
+        edited = (
+            u for c in changes if _changes_content(c) for u in _if_edited(c.before, c.after, reason)
+        )
+        if unknown := next(edited, None):
+            yield unknown
+        elif newly_in_doubt:
+            count = len(set(newly_in_doubt)) - 1
+            others = f", like {counted(count, 'other')}," if count else ""
+            monitor = after.inventory.objects[newly_in_doubt[0]]
+            yield Unknown(f"for {monitor.ref}{others} {reason}", monitor.locate(), monitor.ref)
+
+
+def _changes_content(change: Change) -> bool:
+    """Returns False if only metadata differs, as when a chart's version label does."""
+    if change.before is None or change.after is None:
+        return change.before is not change.after
+    is_selected = change.ref.kind == "Namespace"
+    return is_selected or any(field.path[0] != "metadata" for field in change.fields)
+
+
+def _earlier_jobs(before: Side, after: Side) -> Mapping[JobKey, tuple[Ref, JobKey]]:
+    """Maps each job to its monitor and to the base's job that had its targets."""
+    had = {(t.server, t.object, t.port, t.path): (t.server, t.pool) for t in before.targets}
+    jobs: dict[JobKey, tuple[Ref, JobKey]] = {}
+    # The monitor was renamed or moved.
+    for target in (t for t in after.targets if not before.inventory.get(t.monitor)):
+        if job := had.get((target.server, target.object, target.port, target.path)):
+            jobs[target.server, target.pool] = target.monitor, job
+    # Another scraper took the target over.
+    staying = {(t.server, t.object, t.port, t.path) for t in after.targets}
+    left = {key[1:]: job for key, job in had.items() if key not in staying}
+    for target in after.targets if left else ():
+        is_other = target.server and target.server.kind not in kinds.SERVERS
+        if is_other and (job := left.get((target.object, target.port, target.path))):
+            jobs[target.server, target.pool] = target.monitor, job
+    # The server was renamed or moved.
+    ran = {t.pool: t.server for t in (*before.targets, *before.unlisted) if t.server}
+    for target in (*after.targets, *after.unlisted):
+        if (old := ran.get(target.pool)) and target.server and after.inventory.was_deleted(old):
+            jobs[target.server, target.pool] = target.monitor, (old, target.pool)
+    for target in (*before.targets, *before.unlisted):
+        jobs[target.server, target.pool] = target.monitor, (target.server, target.pool)
+    return jobs
+
+
+def _had_doubt(before: Side, job: JobKey, doubt: NotChecked) -> bool:
+    earlier = before.analysis.obstacles.doubts.get(job, ())
+    # One Secret that was unknown says nothing of another.
+    return any(
+        old.reason == doubt.reason and {*doubt.evidence} <= {*old.evidence} for old in earlier
+    )
+
+
+def _replaced_connections(after: Side, certain: Sequence[TargetChange]) -> Iterator[Unknown]:
+    """Yields the monitors that take a target over from another, and connect in another way."""
+    for was, now, differences in certain:
+        if not (was and now) or (was.monitor, was.pool) == (now.monitor, now.pool):
+            continue
+        ways = [
+            d.name for d in differences if not d.is_label and d.name in ("scheme", "credentials")
+        ]
+        if ways and (monitor := after.inventory.get(now.monitor)):
+            doubt = "only the target knows whether it accepts that"
+            yield _about(
+                monitor, f"scrapes {now.object} with other {some(ways)} settings, and {doubt}"
+            )
+
+
+def _policies_on_unlisted_pods(changes: Sequence[Change], after: Side) -> Iterator[Unknown]:
+    """Yields the edited network policies that may govern the pods of a job that is not listed."""
+    for change in changes:
+        is_policy = change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
+        if not is_policy or change.outlined_group is not None or not _changes_content(change):
+            continue
+        versions = filter(None, (change.before, change.after))
+        policies = [policy for version in versions for policy in cilium.views(version)]
+        jobs = (job for job in after.unlisted if any(_may_govern(p, job, after) for p in policies))
+        if job := next(jobs, None):
+            reason = f"the pods that {job.monitor} scrapes are not in the input"
+            yield from _if_edited(change.before, change.after, reason)
+
+
+def _may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
+    """Returns whether a policy may apply to a job whose targets cannot be listed."""
+    namespace, selector = policy.ref.namespace, _pod_selector(policy)
+    if job.server and "egress" in policy.rules and _may_confine(policy, job.server, side):
+        return True
+    known_pods = side.analysis.prediction.cluster.pods_matching(selector, namespace or None)
+    if known_pods and selectors.requirements(selector):
+        return False
+    if service := job.service and side.inventory.get(job.service):
+        labels = service.spec.get("selector", {})
+        known = [term for term in selectors.requirements(selector) if term["key"] in labels]
+        fits = selectors.matches({"matchExpressions": known}, labels)
+        return namespace in ("", service.ref.namespace) and fits
+    discoveries = (d for d in job.job.discoveries if isinstance(d, KubernetesDiscovery))
+    return not namespace or any(
+        namespace in (d.namespaces or ()) for d in discoveries if d.role != "ingress"
+    )
+
+
+def _pod_selector(policy: NetworkPolicy) -> Json:
+    """Returns a policy's selector without the label that only Cilium sees."""
+    terms = selectors.requirements(policy.pod_selector or {})
+    return {"matchExpressions": [term for term in terms if term["key"] != cilium.SERVICE_ACCOUNT]}
+
+
+def _may_confine(policy: NetworkPolicy, server: Ref, side: Side) -> bool:
+    """Returns whether a policy bears on the server's egress, and that may not be wholly open."""
+    if policy.ref.namespace not in ("", server.namespace):
+        return False
+    neighbours = side.analysis.prediction.cluster.pods_matching({}, server.namespace)
+    pod = next((pod.resource for pod in neighbours if pod.owner == server), None)
+    if pod is None:
+        return True
+    if policy.ref.kind in cilium.KINDS:
+        return selectors.matches(_pod_selector(policy), pod.labels)
+
+    def isolates(other: NetworkPolicy) -> bool:
+        return "egress" in other.rules and selectors.matches(other.pod_selector or {}, pod.labels)
+
+    policies = side.inventory.of_kind("NetworkPolicy", namespace=server.namespace)
+    isolating = list(filter(isolates, map(network_policies.of, policies)))
+    is_open = any(Rule((), ()) in other.rules["egress"] for other in isolating)
+    return isolates(policy) and bool(isolating) and not is_open
+
+
+def _ports_behind_unjudged_policies(
+    after: Side, certain: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """Yields the renumbered ports that a policy of Calico's, or one like it, may not allow."""
+    moved = [new for old, new, _ in certain if old and new and old.port != new.port]
+    unjudged = (
+        {policy.ref for policy in network_policies.unjudged(after.inventory)} if moved else ()
+    )
+    for target in moved:
+        doubts = after.analysis.obstacles.doubts.get((target.server, target.pool), ())
+        if policies := some(ref for doubt in doubts for ref in doubt.evidence if ref in unjudged):
+            scraped = after.inventory.get(target.object) or after.inventory.objects[target.monitor]
+            reason = f"is now scraped on port {target.port}, which {policies} may not allow"
+            yield Unknown(f"{target.object} {reason}", scraped.locate(), target.object)

@@ -1,0 +1,207 @@
+"""A program's own settings: its arguments, its environment and the configuration that it mounts.
+
+Only the program knows what they do. For a scraped program, a changed setting is unknown if it
+speaks of metrics or names the scraped port or path. For the operator, a scraper or an
+Alertmanager, it is unknown unless it is routine, such as the log level.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from scrapeplan.features.diff.accounting import references, scrape_path
+from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey
+from scrapeplan.features.diff.accounting.references import Reference
+from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
+from scrapeplan.features.diff.records import Unknown
+from scrapeplan.inventory import kinds, outlines, workloads
+from scrapeplan.inventory.outlines import Setting, digest
+from scrapeplan.inventory.resources import (
+    FieldPath,
+    Json,
+    Ref,
+    Resource,
+    as_mapping,
+    as_mappings,
+    as_text,
+    as_texts,
+    dig,
+)
+
+
+class Verdicts(NamedTuple):
+    unknown: list[Unknown]
+    # The scraped workloads whose settings changed in ways that count as harmless.
+    unjudged: list[Ref]
+
+
+class _Written(NamedTuple):
+    """A setting, with the object and field that hold it and the container that gets it."""
+
+    setting: Setting
+    holder: Resource
+    path: FieldPath
+    container: str
+
+
+def judge(changes: Sequence[Change], scrapes: ScrapePath) -> Verdicts:
+    verdicts = Verdicts([], [])
+    for workload in _affected_workloads(changes, scrapes):
+        unknown = [*_missing_inputs(workload, scrapes)]
+        differing = _differing_settings(workload, scrapes)
+        unknown += _relevant(differing, workload, scrapes)
+        verdicts.unknown.extend(unknown)
+        if differing and not unknown and scrapes.stays_scraped(workload):
+            verdicts.unjudged.append(workload.ref)
+    return verdicts
+
+
+def _affected_workloads(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Change]:
+    """Yields the workloads on the path that changed, or that live beside a changed outline."""
+    edited = [c for c in changes if c.ref.kind in kinds.WORKLOADS and c.outlined_group is None]
+    seen = {change.ref for change in edited}
+    for namespace in sorted({c.ref.namespace for c in changes if c.outlined_group is not None}):
+        for now in scrapes.after.side.inventory.of_kind(*kinds.WORKLOADS, namespace=namespace):
+            was = scrapes.before.side.inventory.get(now.ref)
+            if was and now.ref not in seen and _uses_changed_data(now, scrapes):
+                edited.append(Change(was, now))
+    for change in edited:
+        if change.verb == "changed" and scrapes.role(change) is scrape_path.Role.WORKLOAD:
+            yield change
+
+
+def _uses_changed_data(workload: Resource, scrapes: ScrapePath) -> bool:
+    before, after = scrapes.before, scrapes.after
+    for reference in references.in_fields(_pod_spec(workload), workload.ref.namespace):
+        for key in (*before.providers.of(reference), *after.providers.of(reference)):
+            if before.outlines.digest(key) != after.outlines.digest(key):
+                return True
+    return False
+
+
+def _missing_inputs(workload: Change, scrapes: ScrapePath) -> Iterator[Unknown]:
+    """Yields the deleted Secrets, ConfigMaps and makers of them without which no pod starts."""
+    spec, before = _pod_spec(workload.resource), scrapes.before
+    for reference in references.in_fields(spec, workload.ref.namespace):
+        if not reference.is_optional and not scrapes.after.providers.of(reference):
+            for key in before.providers.of(reference):
+                if not scrapes.after.side.inventory.get(key.ref):
+                    deleted = Change(before.outlines.get(key), None, key.group)
+                    yield deleted.unknown(f"the pods of {workload.ref} cannot start without it")
+
+
+def _differing_settings(workload: Change, scrapes: ScrapePath) -> list[_Written]:
+    """Returns the settings that only one side has, the new ones first.
+
+    A setting that follows a renumbered port is the same setting. One that stays behind is not.
+    """
+    assert workload.before is not None and workload.after is not None
+    pairs = scrapes.target_pairs(workload)
+    kept_ports = {now.port for _, now in pairs}
+    moved = {digest(was.port): digest(now.port) for was, now in pairs if was.port not in kept_ports}
+    old = [_renumbered(written, moved) for written in _settings(workload.before, scrapes.before)]
+    new = list(_settings(workload.after, scrapes.after))
+    old_count, new_count = (Counter(written.setting for written in side) for side in (old, new))
+    added = [written for written in new if new_count[written.setting] > old_count[written.setting]]
+    return added + [w for w in old if old_count[w.setting] > new_count[w.setting]]
+
+
+def _renumbered(written: _Written, moved: Mapping[str, str]) -> _Written:
+    words = tuple(moved.get(word, word) for word in written.setting.ports_and_paths)
+    return written._replace(setting=written.setting._replace(ports_and_paths=words))
+
+
+def _relevant(
+    differing: Sequence[_Written], workload: Change, scrapes: ScrapePath
+) -> list[Unknown]:
+    """Returns a record for the first of the differing settings that may bear on scraping."""
+    assert workload.before is not None
+    targets = [target for pair in scrapes.target_pairs(workload) for target in pair]
+    scraped = {digest(word) for target in targets for word in (target.port, target.path)}
+    monitoring = scrape_path.monitoring_containers(workload.before)
+    is_scraped = scrapes.stays_scraped(workload)
+    for setting, holder, path, container in differing:
+        if container in monitoring:
+            is_relevant = not setting.is_routine
+            reason = "it is a setting of an operator, a scraper or an Alertmanager"
+        elif scraped.intersection(setting.ports_and_paths):
+            is_relevant, reason = (
+                True,
+                f"it names the port or path on which {workload.ref} is scraped",
+            )
+        else:
+            is_relevant = is_scraped and setting.is_about_metrics
+            reason = f"it speaks of metrics, and {workload.ref} is scraped"
+        if is_relevant:
+            now = holder
+            if holder is workload.before:
+                now = workload.resource
+            elif holder.ref.kind in DATA_KINDS:
+                now = scrapes.after.outlines.get(OutlineKey("", holder.ref)) or holder
+            return [Change(holder, now).unknown(reason, path)]
+    return []
+
+
+def _settings(workload: Resource, side: Scrapes) -> Iterator[_Written]:
+    spec, base = _pod_spec(workload), (*workloads.template_path(workload.ref.kind), "spec")
+    volumes = {volume.get("name"): volume for volume in as_mappings(spec.get("volumes"))}
+    for group in ("containers", "initContainers"):
+        for i, container in enumerate(spec.get(group, ())):
+            name = container.get("name", "")
+            for path, text in _inline_settings(container):
+                for setting in outlines.settings_in(text):
+                    yield _Written(setting, workload, (*base, group, i, *path), name)
+            mounted = [
+                volumes.get(m.get("name")) for m in as_mappings(container.get("volumeMounts"))
+            ]
+            sources = [*mounted, container.get("envFrom")]
+            for reference in references.in_fields(sources, workload.ref.namespace):
+                yield from _stored_settings(reference, side, name)
+            for variable in as_mappings(container.get("env")):
+                for reference in references.in_fields(
+                    variable.get("valueFrom"), workload.ref.namespace
+                ):
+                    yield from _stored_settings(
+                        reference, side, name, as_text(variable.get("name"))
+                    )
+
+
+def _inline_settings(container: Json) -> Iterator[tuple[FieldPath, str]]:
+    """Yields each flag with its value, and each variable, with its path in the container."""
+    for field in ("command", "args"):
+        words = as_texts(container.get(field))
+        for i, word in enumerate(words):
+            is_value = i > 0 and _awaits_a_value(words[i - 1]) and not word.startswith("-")
+            if is_value and "\n" not in word:
+                yield (field, i), f"{words[i - 1]}={word}"
+            elif not (_awaits_a_value(word) and words[i + 1 : i + 2] and words[i + 1][:1] != "-"):
+                yield (field, i), word
+    for i, variable in enumerate(as_mappings(container.get("env"))):
+        source = as_mapping(variable.get("valueFrom"))
+        # The name of a generated ConfigMap changes with its content, which is compared by itself.
+        value = variable.get("value", [as_mapping(v).get("key") or v for v in source.values()])
+        yield ("env", i), f"{variable.get('name')}={as_text(value)}"
+
+
+def _awaits_a_value(word: str) -> bool:
+    return word.startswith("-") and "=" not in word
+
+
+def _stored_settings(
+    reference: Reference, side: Scrapes, container: str, variable: str = ""
+) -> Iterator[_Written]:
+    """Yields the settings in a Secret or ConfigMap. `variable` is the one that takes its value."""
+    is_about_metrics = bool(outlines.ABOUT_METRICS.search(variable))
+    for key in side.providers.of(reference):
+        holder = side.outlines.get(key) if key.ref.kind in DATA_KINDS else None
+        for name, value in holder.body["data"].items() if holder else ():
+            if holder and reference.key_digest in (None, digest(name)):
+                for setting in value.settings:
+                    setting = (
+                        setting._replace(is_about_metrics=True) if is_about_metrics else setting
+                    )
+                    yield _Written(setting, holder, ("data", name), container)
+
+
+def _pod_spec(workload: Resource) -> Json:
+    return dig(workloads.template(workload), "spec")

@@ -1,0 +1,126 @@
+"""Edits whose harm the two sides show together, though neither side shows it alone."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from scrapeplan.checks import examiner, silencing
+from scrapeplan.features.diff.records import Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.catalog import monitor_checks, rule_checks
+from scrapeplan.findings.records import Finding
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory.resources import Resource, as_text
+from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.selectors import Matcher
+from scrapeplan.targets.engine import Outcome, predict
+
+_NO_MATCH = (monitor_checks.NO_SERVICE.id, monitor_checks.NO_PODS.id)
+# Words that nearly every label or API group has, which tie a selector to no custom resource.
+_COMMON_WORDS = {"app", "com", "dev", "instance", "kubernetes", "name", "net", "org", "metrics"}
+
+
+class Harm(NamedTuple):
+    findings: list[Finding]
+    # The same edits, where jobs that the input does not hold could make them harmless.
+    unknown: list[Unknown]
+
+
+def between(before: Side, after: Side) -> Harm:
+    harm = Harm(list(_monitors_without_a_match(before, after)), [])
+    reported = {(f.check, f.object) for f in after.analysis.findings}
+    prediction = after.analysis.prediction
+    servers = (*kinds.SERVERS, *kinds.OTHER_SERVERS)
+    has_all_jobs = prediction.servers and not any(
+        r.kind in servers for r, _ in prediction.unpredicted
+    )
+    for rule, job, old_jobs in _rules_moved_off_their_jobs(before, after):
+        ref = rule.resource.ref
+        if (rule_checks.NO_TARGET.id, ref) in reported:
+            continue
+        if has_all_jobs:
+            message = f"{rule.name} now asks for {job}, which no target has, so it can never fire"
+            fix = f"Write the job {old_jobs} again, or list the new one in `externalJobs`."
+            harm.findings.append(rule_checks.NO_TARGET.finding(ref, message, fix, rule.location))
+        else:
+            reason = f"{rule.name} in {ref} now asks for a job that no target in the input has"
+            harm.unknown.append(Unknown(reason, rule.location, ref, path=(*rule.path, "expr")))
+    settings = after.revision.inputs.settings
+    return harm._replace(findings=silencing.applied(harm.findings, after.inventory, settings))
+
+
+def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rule, Matcher, str]]:
+    """Yields each rule that read a job with targets, and now asks for one without."""
+    old_rules = {
+        (r.resource.ref, r.name, r.text): r for r, _ in before.analysis.rules.loading.loaded
+    }
+    loaded = (rule for rule, _ in after.analysis.rules.loading.loaded)
+    edited = [rule for rule in loaded if (rule.resource.ref, rule.name, rule.text) not in old_rules]
+    if not edited:
+        return
+    old_matchers: dict[object, set[Matcher]] = {}
+    for (ref, name, _), rule in old_rules.items():
+        old_matchers.setdefault((ref, name), set()).update(_job_matchers(rule))
+    old_jobs, new_jobs = _jobs(before), _jobs(after)
+    new_jobs.update(after.revision.inputs.settings.external_jobs)
+    for rule in edited:
+        was, now = old_matchers.get((rule.resource.ref, rule.name), set()), _job_matchers(rule)
+        left = [job for job in old_jobs if any(matcher.accepts(job) for matcher in was - now)]
+        for matcher in sorted(now - was) if left else ():
+            if not any(map(matcher.accepts, new_jobs)):
+                yield rule, matcher, some(left)
+                break
+
+
+def _job_matchers(rule: Rule) -> set[Matcher]:
+    return {job for use in rule.expression.uses if (job := use.selector.job)}
+
+
+def _jobs(side: Side) -> set[str]:
+    return {target.labels.get("job", "") for target in (*side.targets, *side.unlisted)}
+
+
+def _monitors_without_a_match(before: Side, after: Side) -> Iterator[Finding]:
+    """Yields the new monitors that could match only what an unrelated custom resource makes.
+
+    Any operator may make a Service, so these are warnings, where they would otherwise be errors.
+    """
+    for outcome in after.analysis.prediction.distinct:
+        ref = outcome.monitor.ref
+        if outcome.targets or not outcome.gaps or before.inventory.get(ref):
+            continue
+        unrendered = {part.object for part in after.inventory.unread}
+        words = _selected_words(outcome)
+        related = tuple(
+            custom
+            for custom in after.inventory.custom
+            if custom.ref in unrendered or not _is_plain(custom) or words & _words_of(custom)
+        )
+        if len(related) < len(after.inventory.custom):
+            inventory = replace(after.inventory, custom=related)
+            prediction = predict(inventory, only=lambda monitor, ref=ref: monitor.ref == ref)
+            findings = examiner.examine(prediction).findings
+            yield from (replace(f, severity="warning") for f in findings if f.check in _NO_MATCH)
+
+
+def _is_plain(custom: Resource) -> bool:
+    """Returns False for what deploys any objects at all, such as a HelmRelease."""
+    return not re.search(r"fluxcd|argoproj|helm|scrapeplan|coreos", custom.body["apiVersion"])
+
+
+def _selected_words(outcome: Outcome) -> set[str]:
+    selected = [service.spec.get("selector") for pool in outcome.pools for service in pool.services]
+    terms = [(t["key"], t.get("values")) for t in selectors.requirements(outcome.monitor.selector)]
+    return _words(as_text([terms, selected]))
+
+
+def _words_of(custom: Resource) -> set[str]:
+    kind_words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", custom.ref.kind)
+    group = kinds.group_of(custom.body["apiVersion"])
+    return _words(f"{custom.ref.name} {custom.ref.kind} {kind_words} {group}")
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[a-z][a-z0-9]{2,}", text.lower())) - _COMMON_WORDS
