@@ -55,7 +55,11 @@ def passed_over(tmp_path, file, content):
         manifest("v1", "ConfigMap", "a", data={"values.yaml": "a: 1"}),
         [("ConfigMap", True)],
     ),
-    plain_secret=("a.yaml", manifest("v1", "Secret", "a", data={"a": "not base64"}), []),
+    plain_secret=(
+        "a.yaml",
+        manifest("v1", "Secret", "a", data={"a": "not base64"}),
+        [("Secret", False)],
+    ),
 )
 def test_what_may_bear_on_scraping(tmp_path, file, content, expected):
     found = passed_over(tmp_path, file, content)

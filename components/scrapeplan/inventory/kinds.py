@@ -220,6 +220,7 @@ KINDS = {
         Kind("OpenTelemetryCollector", "opentelemetry.io/v1beta1", "opentelemetrycollectors"),
         Kind("TargetAllocator", "opentelemetry.io/v1alpha1", "targetallocators"),
         Kind("VMAgent", _VICTORIA, "vmagents"),
+        Kind("VMSingle", _VICTORIA, "vmsingles"),
         *OTHER_MONITOR_KINDS.values(),
         Kind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
         Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
@@ -245,7 +246,7 @@ SERVERS = ("Prometheus", "PrometheusAgent")
 # What loads PrometheusRules.
 RULERS = ("Prometheus", "ThanosRuler")
 MONITORS = tuple(sorted(MONITOR_KINDS))
-OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent")
+OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent", "VMSingle")
 OTHER_MONITORS = tuple(sorted(OTHER_MONITOR_KINDS))
 OTHER_SCRAPERS = (*OTHER_SERVERS, *OTHER_MONITORS)
 ALL_MONITORS = (*MONITORS, *OTHER_MONITORS)

@@ -129,6 +129,7 @@ SERVER_FIELDS = {
     **dict.fromkeys((*LIMITS, *ENFORCED_LIMITS.values()), ServerField(int)),
     "version": ServerField(Text),
     "shards": ServerField(int),
+    "nameValidationScheme": ServerField(str),
     "additionalScrapeConfigs": ServerField(KEY, is_exported=False),
     "shardingStrategy": ServerField({"mode": str}),
     "scrapeInterval": ServerField(Text),

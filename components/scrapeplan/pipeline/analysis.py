@@ -24,10 +24,12 @@ from scrapeplan.checks.obstacles import Obstacles
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog.monitor_checks import (
     BLOCKED,
+    DROPPED,
     NO_PORT,
     REJECTED,
     TWICE,
     UNDECLARED_PORT,
+    UNLOADABLE,
 )
 from scrapeplan.findings.catalog.plan_checks import (
     COVERED,
@@ -53,9 +55,10 @@ from scrapeplan.targets.plain_jobs import PlainJob
 # A held monitor still asks for the port that is gone. One that is kept until its successor is in
 # the cluster would scrape twice only after that. A Service's port number is not one that the pods
 # should declare or open.
+# An endpoint for the pods of an earlier template has no target once those are gone.
 _CONSEQUENCES = {
     UNKNOWN_PORT.id: (NO_PORT.id,),
-    NOT_IN_CLUSTER.id: (TWICE.id,),
+    NOT_IN_CLUSTER.id: (TWICE.id, DROPPED.id),
     SERVICE_PORT.id: (BLOCKED.id, UNDECLARED_PORT.id),
 }
 
@@ -179,7 +182,8 @@ def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Fi
     }
     # A managed monitor is its own subject.
     consequences |= {
-        (REJECTED.id, *each.object[1:])
+        (check.id, *each.object[1:])
+        for check in (REJECTED, UNLOADABLE)
         for each in (plan.findings if plan else ())
         if each.check == WOULD_BE_REJECTED.id and each.object.kind in ownership.MANAGED_KINDS
     }

@@ -10,7 +10,7 @@ from typing import Any
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents import unpredicted
-from scrapeplan.inventory import kinds, operated, ownership, refusals, scrapers, shapes
+from scrapeplan.inventory import kinds, openshift, operated, ownership, refusals, scrapers, shapes
 from scrapeplan.inventory.conforming import ShapeError
 from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
@@ -238,7 +238,7 @@ def _keys_only(body: Json) -> Json:
     keys = [key for field in ("data", "stringData", "binaryData") for key in body.get(field, ())]
     metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
     identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
-    return identity | {"data": dict.fromkeys(sorted(keys), "")}
+    return identity | {"data": dict.fromkeys(sorted(keys), "")} | openshift.switches(body)
 
 
 def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resource:

@@ -137,7 +137,7 @@ def with_config(token="s3cret", job="a"):
     node_scrapes_deselected=(
         [NODES, AGENT],
         [NODES, vmagent(selectAllByDefault=True, nodeScrapeSelector={"matchLabels": {"a": "b"}})],
-        [f"unknown: {VM} changed, and {NODES_UNKNOWN}"],
+        [f"unknown: spec.nodeScrapeSelector of {VM} changed, and {NODES_UNKNOWN}"],
     ),
     vmagent_for_node_scrapes_deleted=(
         [NODES, AGENT],
@@ -149,8 +149,8 @@ def with_config(token="s3cret", job="a"):
         [MONITOR, AGENT, vm_operator()],
         [MONITOR, AGENT, vm_operator(VM_ENABLEDPROMETHEUSCONVERTER_SERVICESCRAPE="false")],
         [
-            "unknown: deployment/shop/operator changed, and a VMAgent gets only the monitors that "
-            "this operator watches and converts"
+            "unknown: spec.template.spec.containers[0].env[0] of deployment/shop/operator changed, "
+            "and it is a setting of an operator, a scraper or an Alertmanager"
         ],
     ),
     converter_gives_owners=(

@@ -142,6 +142,8 @@ class Explainer:
 
     def _of_rejection(self, target: Target, monitor: Resource, rejection: Rejection) -> list[Cause]:
         text = f"the operator rejects {target.monitor}: {rejection.reason}"
+        if rejection.is_unloadable:
+            text = rejection.consequence(str(target.monitor))
         if not self._edits(target.monitor):
             suspects = [rejection.missing_reference or target.server]
             if edited := self._edits_to_any(filter(None, suspects)):

@@ -10,8 +10,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.pipeline.pending import as_patch, writes
 from scrapeplan.plan import live_objects
+from scrapeplan.plan.changes import patch_body
 from scrapeplan.plan.records import Plan
 
 
@@ -60,7 +60,7 @@ def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
     assert inputs.cluster is not None
     changes = [
         change
-        for each in writes(plan, inputs.cluster)
+        for each in plan.writes
         # Pulumi writes an object whose lists are in another order, so here that is a change.
         for change in _compared(
             "patch" if each.is_patch else "generated",
@@ -94,7 +94,7 @@ def _compared(
     new: Mapping[Ref, Json],
     unordered: Collection[str] = fields.UNORDERED,
 ) -> Iterator[ObjectChange]:
-    blank = as_patch({})
+    blank = patch_body({})
     for ref in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
         action: Action = "create" if ref not in old else "update" if ref in new else "delete"
         if action != "update" and role != "patch":
@@ -104,4 +104,4 @@ def _compared(
 
 
 def _patches(plan: Plan) -> dict[Ref, Json]:
-    return {each.service: as_patch(each.labels) for each in plan.patches}
+    return {each.service: patch_body(each.labels) for each in plan.patches}

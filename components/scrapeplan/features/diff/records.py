@@ -115,9 +115,6 @@ class Report:
     # Losses first.
     impacts: tuple[Impact, ...] = ()
     unknown: tuple[Unknown, ...] = ()
-    # Scraped workloads whose arguments, environment or configuration changed in ways that do not
-    # mention metrics. Only the program knows what those do, and they count as harmless.
-    unjudged_programs: tuple[Ref, ...] = ()
     objects: tuple[ObjectChange, ...] = ()
     new_findings: tuple[Finding, ...] = ()
     older_findings: tuple[Finding, ...] = ()
@@ -135,6 +132,9 @@ class Report:
     not_checked: tuple[NotChecked, ...] = ()
     # If this sums up environments: the report of each, whose `stack` is its name.
     environments: tuple["Report", ...] = ()
+    # Scraped workloads whose arguments, environment or configuration changed in ways that do not
+    # mention metrics. Only the program knows what those do, and they count as harmless.
+    unjudged_programs: tuple[Ref, ...] = ()
 
     @property
     def is_blocked(self) -> bool:

@@ -9,9 +9,17 @@ from typing import NamedTuple
 from scrapeplan.features.diff import fields
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds, monitor_defaults, workloads
 from scrapeplan.inventory.index import Inventory, PassedOver
-from scrapeplan.inventory.resources import FieldPath, Location, Ref, Resource, dotted
+from scrapeplan.inventory.resources import (
+    FieldPath,
+    Json,
+    Location,
+    Ref,
+    Resource,
+    as_mapping,
+    dotted,
+)
 from scrapeplan.targets.changes import TargetChange
 
 DATA_KINDS = ("ConfigMap", "Secret")
@@ -45,7 +53,7 @@ class Change:
         """Returns the outermost fields that differ. Their values must never reach a report."""
         if self.before is None or self.after is None:
             return []
-        return list(fields.differences(self.before.body, self.after.body))
+        return list(fields.differences(_compared_body(self.before), _compared_body(self.after)))
 
     def unknown(self, reason: str, path: FieldPath = (), others: int = 0) -> Unknown:
         """Returns the record of this object, or of one field and a number of other fields."""
@@ -61,6 +69,12 @@ class Change:
             places = (self.resource.locate(holder, *path[1:]) for holder in holders)
             return max(places, key=lambda place: place.line or 0)
         return self.resource.locate(*path)
+
+
+def _compared_body(resource: Resource) -> Json:
+    if resource.ref.kind not in kinds.ALL_MONITORS or "spec" not in resource.body:
+        return resource.body
+    return resource.body | {"spec": monitor_defaults.without_defaults(as_mapping(resource.spec))}
 
 
 class OutlineKey(NamedTuple):

@@ -115,7 +115,7 @@ def changes_the_connection(edit: Edit) -> str | None:
         is_lenient = edit.path[-1] == "insecureSkipVerify" and not edit.before
         if is_plain or is_lenient:
             return None
-    if edit.path[-1] == "scheme" and len({_scheme(edit.before), _scheme(edit.after)}) == 1:
+    if edit.path[-1] == "scheme" and _scheme(edit.before) == _scheme(edit.after):
         return None
     if edit.path[-1] == "optional" or (edit.path[-1] == "type" and "Bearer" in edit[2:4]):
         return None
@@ -221,7 +221,8 @@ def changes_the_major_version(edit: Edit) -> str | None:
 def unmounts_a_file(edit: Edit) -> str | None:
     """A `caFile`, a token file and their like lead to one of the server's volumes."""
     was, now = edit.change.before, edit.change.after
-    assert was is not None and now is not None
+    if was is None or now is None:
+        return None
     jobs = {t.pool: t.job.credentials for t in edit.scrapes.after.targets.get(now.ref, ())}
     for file in sorted(set(_FILE_FIELD.findall(as_text([*jobs.values(), now.spec])))):
         if (source := _source_of(file, was)) and source != _source_of(file, now):

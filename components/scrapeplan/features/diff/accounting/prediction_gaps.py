@@ -16,13 +16,13 @@ from scrapeplan.features.diff import edits, effects
 from scrapeplan.features.diff.accounting import table
 from scrapeplan.features.diff.accounting.changes import Change
 from scrapeplan.features.diff.accounting.scrape_path import role_of_kind
-from scrapeplan.features.diff.records import Unknown
+from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import cilium, kinds, network_policies, scrapers, selectors, workloads
 from scrapeplan.inventory.network_policies import NetworkPolicy, Rule
-from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, dig
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes as target_changes
 from scrapeplan.targets import engine, service_hosts
@@ -61,22 +61,14 @@ def of_annotations(before: Side, after: Side, has_plan: bool) -> Iterator[Unknow
             continue
         holders = (was.body, workloads.template(was))
         annotations = {k: v for h in holders for k, v in dig(h, "metadata", "annotations").items()}
-        asking = [value for key, value in annotations.items() if foreign.fullmatch(key)]
-        # A Service that goes with its pods is retired, as a deleted workload is.
+        asking = [as_text(value) for key, value in annotations.items() if foreign.fullmatch(key)]
+        # A deleted workload is retired, and so is a Service that goes with its pods.
         is_retired = now is None and has_plan and not _leaves_pods_behind(was, after)
-        if asking and not {"false", False} & set(map(_hashable, asking)) and not is_retired:
-            paths = [e.path for e in edits.between(was, now) if not _is_only_a_label(e.path, was)]
+        if asking and "false" not in asking and not is_retired:
+            # A job that reads annotations finds its targets whatever their labels are.
+            paths = [edit.path for edit in edits.between(was, now) if "labels" not in edit.path]
             reason = "it has scrape annotations, and no monitor or job in the input reads them"
             yield from (Change(was, now).unknown(reason, path) for path in paths[:1])
-
-
-def _hashable(value: object) -> object:
-    return value if isinstance(value, bool) else str(value)
-
-
-def _is_only_a_label(path: FieldPath, resource: Resource) -> bool:
-    """A job that reads annotations finds its targets whatever their labels are."""
-    return "labels" in path
 
 
 def _leaves_pods_behind(service: Resource, after: Side) -> bool:
@@ -147,43 +139,30 @@ def _selecting_edits(
         if change.after is None:
             yield change, ()
         for outermost in change.fields:
-            for field, row in table.rows_of(role_of_kind(ref.kind), outermost):
-                is_selector = ref == old.monitor.ref and field.path[:2] == ("spec", "selector")
-                is_new_item = outermost.before is None and isinstance(outermost.path[-1], int)
-                is_new_port = (
-                    is_new_item
-                    and len(outermost.path) == 3
-                    and "elabel" not in str(outermost.path[1])
-                )
-                if (
-                    row
-                    and row.selects_targets
-                    and not (is_selector and finds_the_same)
-                    and not is_new_port
-                ):
-                    if (field.path[-1], field.before or field.after) != ("protocol", "TCP"):
-                        yield change, field.path
+            is_selector = ref == old.monitor.ref and outermost.path[:2] == ("spec", "selector")
+            if not (is_selector and finds_the_same) and not _takes_no_target(outermost):
+                rows = table.rows_of(role_of_kind(ref.kind), outermost)
+                yield from ((change, f.path) for f, row in rows if row and row.selects_targets)
+
+
+def _takes_no_target(field: FieldChange) -> bool:
+    """Returns True for a new endpoint or port, and for a default that is only spelled out."""
+    is_listed = field.path[1:2] in [(name,) for name in (*kinds.ENDPOINTS_FIELDS, "ports")]
+    is_new_item = is_listed and len(field.path) == 3 and field.before is None
+    is_default = field.path[-1] == "protocol" and {field.before, field.after} <= {None, "TCP"}
+    return is_new_item or is_default
 
 
 def _services(outcome: Outcome) -> set[Ref]:
     return {service.ref for pool in outcome.pools for service in pool.services}
 
 
-def _discovery(outcome: Outcome) -> set[str]:
-    """Returns how a monitor's jobs find targets, as far as its server or scrape class decides."""
-    own = ("selector", "port", "relabeling")
-    return {
-        repr(
-            (
-                [
-                    d._replace(selector=None) if isinstance(d, KubernetesDiscovery) else d
-                    for d in pool.job.discoveries
-                ],
-                [r for r in pool.job.rules if r.step not in own and r.action in ("keep", "drop")],
-            )
-        )
-        for pool in outcome.pools
-    }
+def _discovery(outcome: Outcome) -> set[object]:
+    """Returns what a monitor's server and scrape class add to the way that it finds targets."""
+    jobs = [pool.job for pool in outcome.pools]
+    discoveries = (d for job in jobs for d in job.discoveries if isinstance(d, KubernetesDiscovery))
+    inherited = (rule for job in jobs for rule in job.rules if rule.step == "scrape-class")
+    return {*((d.role, d.namespaces) for d in discoveries), *inherited}
 
 
 def _unseen_servers(before: Side, after: Side) -> Iterator[Unknown]:
@@ -237,7 +216,11 @@ def _unpredicted_scrape_kinds(before: Side, after: Side) -> Iterator[Unknown]:
 
 def _selection(agent: Resource | None, kind: str) -> object:
     """Returns how a VMAgent selects a kind, or None if it scrapes none of it."""
-    if agent is None or agent.spec.get("ingestOnlyMode") or agent.spec.get("replicaCount") == 0:
+    if (
+        agent is None
+        or victoriametrics.is_ingest_only(agent)
+        or agent.spec.get("replicaCount") == 0
+    ):
         return None
     labels, namespaces = victoriametrics.selectors_for(kind, agent.spec)
     return None if labels is None else (labels, namespaces)
@@ -250,9 +233,10 @@ def _services_as_hosts(
     earlier = {id(now): was for was, now, _ in certain if was and now}
     reaching = defaultdict[tuple[Address, Address], list[Target]](list)
     for target in after.targets:
-        if new := service_hosts.address_of(target, after.inventory):
-            if old := service_hosts.address_of(earlier.get(id(target), target), before.inventory):
-                reaching[old, new].append(target)
+        new = service_hosts.address_of(target, after.inventory)
+        was = earlier.get(id(target), target)
+        if new and (old := service_hosts.address_of(was, before.inventory)):
+            reaching[old, new].append(target)
     for (old, new), targets in reaching.items():
         service = before.inventory.get(old.service)
         if service is None or not service_hosts.forwards(service, old.port):

@@ -95,12 +95,12 @@ def _differing_settings(workload: Change, scrapes: ScrapePath) -> list[_Written]
 
     A setting that follows a renumbered port is the same setting. One that stays behind is not.
     """
-    assert workload.before is not None and workload.after is not None
+    assert workload.before is not None
     pairs = scrapes.target_pairs(workload)
     kept_ports = {now.port for _, now in pairs}
     moved = {digest(was.port): digest(now.port) for was, now in pairs if was.port not in kept_ports}
     old = [_renumbered(written, moved) for written in _settings(workload.before, scrapes.before)]
-    new = list(_settings(workload.after, scrapes.after))
+    new = list(_settings(workload.resource, scrapes.after))
     old_count, new_count = (Counter(written.setting for written in side) for side in (old, new))
     added = [written for written in new if new_count[written.setting] > old_count[written.setting]]
     return added + [w for w in old if old_count[w.setting] > new_count[w.setting]]

@@ -18,7 +18,7 @@ from scrapeplan.features.diff.accounting.conditions import Edit
 from scrapeplan.features.diff.accounting.scrape_path import Role, role_of_kind
 from scrapeplan.features.diff.records import FieldChange
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory import kinds, monitor_defaults, ownership, workloads
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_text
 
 Condition = Callable[[Edit], str | None]
@@ -99,7 +99,8 @@ _RUNS_PODS = [
     no_effect("a new release is taken to keep its metrics", "image imagePull* tag sha baseImage"),
     no_effect(
         "it sizes the pods or their disks",
-        "resources resizePolicy overhead storage* resourceClaims volumeClaimTemplate* persistentVolumeClaimRetentionPolicy",
+        """resources resizePolicy overhead storage* resourceClaims volumeClaimTemplate*
+        persistentVolumeClaimRetentionPolicy""",
     ),
     no_effect("it decides where pods run", "nodeSelector affinity tolerations", when.leaves_nodes),
     no_effect(
@@ -429,7 +430,8 @@ TABLE: dict[Role, Section] = {
             no_effect("a new port takes nothing away", "spec.ports[]", when.replaces_a_value),
             no_effect(
                 "it does not decide which pods answer inside the cluster",
-                "spec.type spec.loadBalancer* spec.externalTrafficPolicy spec.sessionAffinity* spec.ipFamil* spec.ports.appProtocol spec.ports.nodePort",
+                """spec.type spec.loadBalancer* spec.externalTrafficPolicy spec.sessionAffinity*
+                spec.ipFamil* spec.ports.appProtocol spec.ports.nodePort""",
             ),
         ],
         added=_ONLY_ADDS,
@@ -443,7 +445,8 @@ TABLE: dict[Role, Section] = {
                 read("none run without it", "replicas", when.stops_monitoring, shown=False),
                 read(
                     "it decides the pods' names and labels",
-                    "selector serviceName ordinals reserveOrdinals workloadRef strategy.canary strategy.blueGreen",
+                    """selector serviceName ordinals reserveOrdinals workloadRef strategy.canary
+                    strategy.blueGreen""",
                     shown=False,
                 ),
                 no_effect("it is as if it were not set", "paused suspend", when.turns_it_on),
@@ -460,16 +463,18 @@ TABLE: dict[Role, Section] = {
         deleted=replace(_PREDICTED, unless=when.stops_monitoring),
     ),
     Role.NAMESPACE: Section(
-        rows=under(
-            "metadata",
-            no_effect(
-                "it is no setting of a mesh",
-                "annotations labels.istio.io/dataplane-mode labels.kuma.io/*",
-                when.configures_a_mesh_or_scraping,
+        rows=[
+            *under(
+                "metadata",
+                no_effect(
+                    "it is no setting of a mesh",
+                    "annotations labels.istio.io/dataplane-mode labels.kuma.io/*",
+                    when.configures_a_mesh_or_scraping,
+                ),
+                read("servers and policies select by it", "labels", when.may_be_selected_elsewhere),
             ),
-            read("servers and policies select by it", "labels", when.may_be_selected_elsewhere),
-        )
-        + [no_effect("it only delays a deletion", "spec.finalizers")]
+            no_effect("it only delays a deletion", "spec.finalizers"),
+        ]
     ),
     Role.INGRESS: Section(
         rows=[
@@ -508,7 +513,8 @@ TABLE: dict[Role, Section] = {
         rows=[
             no_effect(
                 "it decides when the Secret is renewed",
-                "spec.refresh* spec.duration spec.renewBefore* spec.revisionHistoryLimit spec.privateKey.rotationPolicy",
+                """spec.refresh* spec.duration spec.renewBefore* spec.revisionHistoryLimit
+                spec.privateKey.rotationPolicy""",
             ),
             no_effect("it is the cipher's own bookkeeping", "sops"),
             no_effect("nothing uses what it makes", "spec", when.is_needed),
@@ -598,9 +604,9 @@ TABLE: dict[Role, Section] = {
 
 def row_of(role: Role, path: FieldPath, is_whole_item: bool = False) -> Row | None:
     """Returns the row for a field or, with `is_whole_item`, for an added or removed list item."""
-    if path[-2:-1] == ("annotations",) and keys.is_read(str(path[-1])):
-        if role not in (Role.POD_MAKER, Role.CUSTOM):
-            return _READ_ANNOTATION
+    is_modelled = role not in (Role.POD_MAKER, Role.CUSTOM)
+    if is_modelled and path[-2:-1] == ("annotations",) and keys.is_read(str(path[-1])):
+        return _READ_ANNOTATION
     name = ".".join(step for step in path if isinstance(step, str))
     return _first_match(role, name, is_whole_item)
 
@@ -635,8 +641,11 @@ def shown_part(resource: Resource) -> Json:
     shown: Json = _pruned(resource.body, role, ()) or {}
     if role is Role.WORKLOAD and kind == "Pod":
         shown.setdefault("metadata", {})["labels"] = dict(resource.labels)
-    if role in (Role.MONITOR, Role.OTHER_SERVER, Role.RULE):
-        shown["spec"] = resource.spec  # These hold references, and no credentials.
+    # These specs hold references to credentials, and never the credentials themselves.
+    if role is Role.MONITOR:
+        shown["spec"] = monitor_defaults.without_defaults(resource.spec)
+    elif role in (Role.OTHER_SERVER, Role.RULE):
+        shown["spec"] = resource.spec
     return _with_defaults(shown, kind, role)
 
 
