@@ -240,9 +240,9 @@ def moved(*names):
         ["  CHANGED shop/web: moved to store, so new series"],
     ),
     limit=(
-        spec("monitor", sampleLimit=10),
+        spec("monitor", targetLimit=10),
         "changes. Targets -0 +0 ~1",
-        ["  CHANGED shop/web: sampleLimit (none) -> 10"],
+        ["  CHANGED shop/web: targetLimit (none) -> 10"],
     ),
 )
 def test_what_is_harmless_is_no_loss(change, first_line, lines):
@@ -285,7 +285,7 @@ CASES = ROOT.parent / "shared/cases/changes"
 @pytest.mark.skipif(not CASES.is_dir(), reason="../shared/cases is absent")
 @rows(
     "case, verdict, lost, changed",
-    left_behind=("annotated-port-left-behind", "changes", 0, 0),
+    left_behind=("annotated-port-left-behind", "incomplete", 0, 0),
     binding=("binding-deleted", "blocked", 1, 0),
     node=("keep-rule-on-the-node", "incomplete", 0, 0),
     label_limit=("label-limit-too-low", "blocked", 1, 0),
