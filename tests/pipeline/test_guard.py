@@ -108,13 +108,24 @@ def test_a_team_that_unlinks_its_monitors_is_held():
     assert (verdict(plan), len(plan.refs("hold")), plan.writes) == ((False, ["shop"], ""), 6, [])
 
 
-def test_a_team_that_labels_our_monitors_for_its_own_prometheus_stops_nobody():
+@rows(
+    "settings, expected",
+    nothing_is_written=({}, (False, [], "")),
+    an_update_would_remove_it=({"endpointDefaults": {"interval": "15s"}}, (False, ["a"], "")),
+)
+def test_a_label_that_a_team_adds_for_its_own_prometheus_stops_nobody(settings, expected):
     ours, state = deployed(team("a", 6), monitorLabels={})
     for body in ours:
+        marks = {
+            f"f:{field}": {f"f:{name}": {} for name in body["metadata"][field]}
+            for field in ("labels", "annotations")
+        }
+        fields = {"f:metadata": marks, "f:spec": {f"f:{name}": {} for name in body["spec"]}}
+        body["metadata"]["managedFields"] = [{"manager": "scrapeplan", "fieldsV1": fields}]
         body["metadata"]["labels"]["mine"] = "yes"
     own = prometheus(namespace="a", serviceMonitorSelector={"matchLabels": {"mine": "yes"}})
-    plan = plan_of([*ours, *team("a", 6), own], state, monitorLabels={})
-    assert verdict(plan) == (False, ["a"], "")
+    plan = plan_of([*ours, *team("a", 6), own], state, monitorLabels={}, **settings)
+    assert (verdict(plan), plan.writes) == (expected, [])
 
 
 def test_a_watchers_earlier_losses_hold_a_namespace_and_stop_nothing():

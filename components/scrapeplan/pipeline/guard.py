@@ -17,7 +17,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.intents import links, precedence, subjects
 from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.parsing import durations
 from scrapeplan.pipeline.inputs import Inputs
@@ -228,24 +228,14 @@ class LossFinder:
                     break
 
     def _hidden_loss(self, key: SubjectKey, monitor: Resource, successor: Resource) -> Loss | None:
-        cluster, is_cluster_edit = self._cluster, False
-        if cluster.forbidden.intersection(kinds.SERVERS):
-            # With the servers out of sight, any label that goes may be the one they select on.
-            dropped = dict(monitor.labels.items() - successor.labels.items())
-            dropped.pop(ownership.OWNER_LABEL, None)
-            if not dropped:
-                return None
-            server = f"any server that selects on {min(dropped)}"
-        else:
-            blinded = _servers_losing(monitor, successor, cluster)
-            if not blinded:
-                return None
-            server = str(blinded[0])
-            # As when a team labels our monitors by hand, for a Prometheus of its own.
-            is_local = all(ref.namespace == monitor.ref.namespace for ref in blinded)
-            is_cluster_edit = self._is_cluster_a_source and is_local
+        change = self._changes[monitor.ref]
+        if not change.differs or not (server := _server_losing(monitor, successor, self._cluster)):
+            return None
+        # If all the labels that we wrote stay, the server selects on one that was added by hand.
+        written = dig(change.before or {}, "metadata", "labels")
+        is_cluster_edit = change.is_ours and not _dropped_labels(written, successor.labels)
         text = f"{_name(monitor, key)} (hidden from {server})"
-        return Loss(text, _subject_of(key), (self._changes[monitor.ref],), is_cluster_edit)
+        return Loss(text, _subject_of(key), (change,), is_cluster_edit)
 
     def _detached(self) -> Iterator[Loss]:
         """Yields the hand-written monitors that lose a Service when its label is taken away."""
@@ -323,13 +313,22 @@ class LossFinder:
         return {_key_of(intent.subject.ref) for intent in intents if intent.convention}
 
 
-def _servers_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> list[Ref]:
-    """Returns the servers that select the monitor, and would not select its successor."""
-    selecting = list(selection.servers_selecting(monitor, cluster))
-    for other in scrapers.servers_in(cluster):
-        if selection.selects(other, monitor, cluster):
-            selecting.append(other)
-    return [server.ref for server in selecting if not selection.selects(server, successor, cluster)]
+def _server_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> str | None:
+    """Names a server that selects the monitor, and would not select its successor."""
+    if cluster.forbidden.intersection(kinds.SERVERS):
+        # With the servers out of sight, any label that goes may be the one they select on.
+        dropped = _dropped_labels(monitor.labels, successor.labels)
+        return f"any server that selects on {min(dropped)}" if dropped else None
+    for server in (*selection.servers_selecting(monitor, cluster), *scrapers.servers_in(cluster)):
+        selects_now = selection.selects(server, monitor, cluster)
+        if selects_now and not selection.selects(server, successor, cluster):
+            return str(server.ref)
+    return None
+
+
+def _dropped_labels(before: Labels, after: Labels) -> set[str]:
+    """Returns the labels that are removed or changed, other than the owner label."""
+    return {name for name, _ in before.items() - after.items()} - {ownership.OWNER_LABEL}
 
 
 def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:

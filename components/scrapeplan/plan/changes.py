@@ -51,6 +51,10 @@ def held(change: PlannedChange, reason: Reason, owner: str, state: StackState) -
     """Returns a change that keeps the object, or the patch, as the cluster has it."""
     assert change.live is not None
     planned = as_in_cluster(change.live, owner, change.is_patch)
+    if change.action == "update" and change.before and not change.is_patch:
+        # To register a label that someone else has added would make it ours.
+        written = change.before["metadata"]["labels"] | {ownership.OWNER_LABEL: owner}
+        planned = drafts.with_only_labels(planned, written)
     return replace(with_planned(change, planned, state), action="hold", reason=reason)
 
 
