@@ -49,7 +49,8 @@ def test_prune(box, ns, tmp_path):
         uids = project.uids()
 
         def prune():
-            return project.run(*scenes.PRUNE.split())
+            # Past the proxy, which answers nobody while it holds a write of `up`.
+            return project.run(*scenes.PRUNE.split(), env={"KUBECONFIG": str(box.kubeconfig)})
 
         project.run("git", "checkout", "-q", older)
         behind = prune()
