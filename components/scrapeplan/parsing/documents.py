@@ -193,7 +193,8 @@ class _Builder:
                     raise _error_at(event, "a key is not plain text", TEMPLATE_FIX)
                 key = as_text(key)
             value = self.value(self.next_event(), depth + 1)
-            if key == "<<":
+            # In quotes, it is a key like any other.
+            if key == "<<" and not getattr(event, "style", None):
                 for defaults in value if isinstance(value, list) else [value]:
                     if not isinstance(defaults, dict):
                         raise _error_at(event, "<< merges mappings only", "Point it at a mapping.")
