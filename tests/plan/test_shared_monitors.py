@@ -34,6 +34,7 @@ def asks(*endpoints, **fields):
 
 def groups(*objects, **settings):
     """The subjects of each monitor, with `*` for a shared one."""
+    settings["annotationPrivileges"] = {"otherHosts": ["*"], "prometheusFiles": ["*"]}
     planned = plan(*objects, layout="shared", conventions=CONVENTIONS, **settings)
     found = {}
     for (_, mark), own in sharing.by_subject(planned.objects).items():
@@ -89,6 +90,7 @@ B = deployment("b", asks())
 @rows(
     "objects, settings, wanted",
     job_and_labels=([B, monitor_spec("b", job="x", labels={"team": "y"})], {}, TOGETHER),
+    another_namespace_label=([B, monitor_spec("b", labels={"namespace": "x"})], {}, OWN),
     sample_limit=([B, monitor_spec("b", sampleLimit=9)], {}, APART),
     scrape_class=([B, monitor_spec("b", scrapeClass="unknown")], {}, APART),
     node_labels=([B, monitor_spec("b", attachMetadata={"node": True})], {}, APART),

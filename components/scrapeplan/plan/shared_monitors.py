@@ -39,6 +39,7 @@ _FITS_A_KEY = re.compile(r"[a-zA-Z]([a-zA-Z0-9_]{0,48}[a-zA-Z0-9])?")
 # One of the two is set, depending on the discovery role.
 _PORT_NAME = [f"{META}endpoint_port_name", f"{META}endpointslice_port_name"]
 _WANTED_PORT, _CONTROLLER = "__tmp_scrapeplan_port", "__tmp_scrapeplan_controller"
+_NAMESPACE = "__tmp_scrapeplan_namespace"
 
 
 class _Settings(NamedTuple):
@@ -66,6 +67,8 @@ def objects(
     fields, controller = endpoints.monitor_fields(intent, defaults), pods.pod_key(intent.subject)
     # A targetLimit counts all of a monitor's targets.
     if not controller or fields.get("targetLimit") or _has_own_settings(intent):
+        return None
+    if any(_sets_namespace(scrape) for scrape, _ in scrapes):
         return None
     split = [_split(scrape, keep, defaults) for scrape, _ in scrapes]
     if len(split) > 1 and all(each == split[0] for each in split):
@@ -101,6 +104,12 @@ def _has_own_settings(intent: Intent) -> bool:
         or scrape.fields.get("tlsConfig", {}).keys() - _SHAREABLE_TLS
         for scrape in intent.scrapes
     )
+
+
+def _sets_namespace(scrape: Scrape) -> bool:
+    """Returns whether a spec fixes the label `namespace`, which no member's annotation may hold."""
+    constants = filter(None, map(_constant, scrape.labelling.get("relabelings", ())))
+    return not scrape.chart_job and any(name == "namespace" for name, _ in constants)
 
 
 def _split(
@@ -150,7 +159,13 @@ def _endpoint(monitor: str, index: int, settings: _Settings) -> Json:
         rules.copy_label(annotation(f"default.{each}"), each) if isinstance(each, str) else each
         for each in settings.labelling
     ]
-    own_labels = {"action": "labelmap", "regex": f"{annotation('label.')}(.+)"}
+    # Anyone in the namespace can write a Service with a member's annotations. So they can set no
+    # hidden label, no scheme that holds a host, and no other namespace.
+    own_labels = [
+        rules.copy_label("namespace", _NAMESPACE),
+        {"action": "labelmap", "regex": f"{annotation('label.')}([a-zA-Z].*)"},
+        rules.copy_label(_NAMESPACE, "namespace"),
+    ]
     wanted_pods = _meta_label(sharing.key(monitor, "pods"))
     relabelings = [
         # Prometheus also offers the pods' other declared ports, which have no name here.
@@ -161,8 +176,8 @@ def _endpoint(monitor: str, index: int, settings: _Settings) -> Json:
         *pods.key_rules(wanted_pods, _CONTROLLER),
         rules.keep_equal(wanted_pods, _CONTROLLER),
         rules.rewrite([annotation("path")], "(.+)", "__metrics_path__"),
-        rules.rewrite([annotation("scheme")], "(.+)", "__scheme__"),
-        *([*labelling, own_labels, forget] if settings.has_labels else [forget, *labelling]),
+        rules.rewrite([annotation("scheme")], "(https?)", "__scheme__"),
+        *([*labelling, *own_labels, forget] if settings.has_labels else [forget, *labelling]),
         *settings.fields.get("relabelings", ()),
     ]
     return settings.fields | {"relabelings": relabelings}
