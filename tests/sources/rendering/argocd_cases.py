@@ -412,6 +412,7 @@ CASES = {
         "{{.n}}",
         "{{toJson .m}}",
     ),
+    "empty_generator": _set([{}, _AB], "{{n}}"),
     "name_twice": _set(_AB, "same", "{{n}}"),
     "own_cluster_only": _clusters({"clusters": {}}, "default"),
     "own_cluster_has_a_secret": _clusters({"clusters": {}}, "new_globbing"),

@@ -1,8 +1,8 @@
 import json
 
 from tests.builders import as_yaml, rows
-from tests.sources.rendering.argocd_cases import PLUGIN, config_map
-from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, under
+from tests.sources.rendering.argocd_cases import PLUGIN, cluster_secret, config_map
+from tests.sources.rendering.changes import APP, BASE, CHART, UNNAME, URL, place, under
 
 BROKEN_APP = APP.replace("- port: metrics", "- port: <<metrics|other>>")
 TOP = "argocd/root.yaml"
@@ -185,6 +185,38 @@ def for_clusters(generator, path="apps", name="all"):
     )
 
 
+@rows(
+    "files",
+    a_secret_beside_it={"argocd/eu.yaml": as_yaml(cluster_secret("eu", EU, env="prod"))},
+    a_secret_that_nothing_deploys={
+        "secrets/eu.yaml": as_yaml(cluster_secret("eu", EU, env="prod"))
+    },
+    the_settings={SETTINGS: "clusters: [{name: eu, labels: {env: prod}}, {name: us}]"},
+)
+def test_the_clusters_generator_gives_each_known_cluster(repo, tmp_path, files):
+    top = for_clusters(PROD, "apps/{{name}}")
+    repo.change({TOP: top, "apps/eu/app.yaml": BROKEN_APP, "apps/us/app.yaml": APP} | files)
+    report = repo.assert_loses()
+    assert report["environments"][0]["name"] == "argocd (eu)"
+    cached = [path.read_text(errors="replace") for path in tmp_path.glob("*cache*/**/*.*")]
+    assert "s3cr3t" not in json.dumps([report, cached])
+
+
+def test_a_clusters_name_and_its_url_are_one_cluster(repo):
+    workload, service, monitor = BROKEN_APP.split("---\n")
+    files = {
+        "argocd/eu.yaml": as_yaml(cluster_secret("eu", EU, env="prod")),
+        "argocd/workload.yaml": for_clusters(PROD, "workload"),
+        "argocd/monitor.yaml": of_path("monitor")
+        .replace("in-cluster", "eu")
+        .replace("{name: web}", "{name: web, namespace: argocd}"),
+        "workload/app.yaml": as_yaml(workload, service),
+        "monitor/app.yaml": monitor,
+    }
+    repo.change(files)
+    repo.assert_loses()
+
+
 def test_a_stand_in_cluster_is_judged_and_named(repo):
     repo.change({TOP: for_clusters(PROD), "apps/app.yaml": BROKEN_APP})
     assert "rendered for the stand-in cluster in-cluster" in json.dumps(repo.assert_loses())
@@ -208,12 +240,54 @@ BY_NAME = (
 EU_OVERLAY = {"apps/eu/kustomization.yaml": "resources: [../../base]"}
 
 
+@rows(
+    ("top", "setting"),
+    a_folder_for_each_cluster=(for_clusters(PROD, "apps/{{name}}"), "clusters"),
+    a_folder_by_label=(for_clusters(PROD, "apps/{{metadata.labels.region}}"), "clusters"),
+    a_merge_that_names_clusters=(for_clusters(BY_NAME, "apps/{{values.dir}}"), "clusters"),
+    folders_below_each_cluster=(
+        for_clusters(
+            "matrix: {generators: [{clusters: {} },"
+            f" {{git: {{repoURL: {URL}, directories: [{{path: 'apps/{{{{name}}}}'}}]}} }}]}}",
+            "{{path}}",
+        ),
+        "clusters",
+    ),
+    a_plugin_generator=(for_clusters("plugin: {}", "apps/{{dir}}"), "environments"),
+)
+def test_an_edit_to_what_an_unexpanded_set_may_deploy_is_unknown(repo, top, setting):
+    repo.change({TOP: top} | EU_OVERLAY | under("base", BASE | {"app.yaml": RELABELLED}))
+    report = repo.assert_unknown("other folders that it may deploy")
+    assert report["unknown"][0]["setting"].startswith(f"{setting}:")
+
+
 def test_an_image_bump_in_a_named_clusters_folder_is_not_unknown(repo):
     bumped = APP.replace("image: ", "image: ((a|b))")
     top = for_clusters(BY_NAME, "apps/{{values.dir}}")
     repo.change({TOP: top} | EU_OVERLAY | under("base", BASE | {"app.yaml": bumped}))
     report = repo.diff()
     assert (report["unknown"], report["blocked"]) == ([], False)
+
+
+NAMES_US = BY_NAME.replace("eu}]", "eu}((|, {name: us, values.dir: us}))]")
+
+
+@rows(
+    ("generator", "files", "is_unknown"),
+    a_new_cluster_with_the_same_monitors=(NAMES_US, {"apps/us/app.yaml": APP}, False),
+    a_new_cluster_without_them=(NAMES_US, {"apps/us/app.yaml": as_yaml(config_map("a"))}, True),
+    a_cluster_that_is_no_longer_named=(
+        BY_NAME.replace("{name: eu, values.dir: eu}", "(({name: eu, values.dir: eu}|))"),
+        {},
+        True,
+    ),
+)
+def test_a_merges_list_of_clusters_is_unknown_only_if_one_may_lose(
+    repo, generator, files, is_unknown
+):
+    top = for_clusters(generator, "apps/{{values.dir}}")
+    repo.change({TOP: top, "apps/none/app.yaml": APP, "apps/eu/app.yaml": APP} | files)
+    assert bool(repo.diff()["unknown"]) == is_unknown
 
 
 def plugin(*command, **spec):
@@ -256,6 +330,32 @@ MOVED_CHILD = of_path("apps").replace("{name: web}", "{name: web, namespace: <<a
 PARAMETERS = as_yaml(config_map("argocd-cmd-params-cm", namespace="argocd"))
 
 
+@rows(
+    ("files", "words"),
+    a_second_type=(
+        {TOP: of_path("apps", "    directory: {recurse: true}\n    <<|plugin: {}>>")},
+        "both `directory` and `plugin`",
+    ),
+    a_second_type_in_a_source_file=(
+        {
+            TOP: of_path("apps", "    directory: {recurse: true}"),
+            "apps/.argocd-source.yaml": "# Options\n<<|kustomize: {namePrefix: a}>>",
+        },
+        "both `kustomize` and `directory`",
+    ),
+    an_unwatched_namespace=(
+        {TOP: PARENT, "children/web.yaml": MOVED_CHILD, "install/params.yaml": PARAMETERS},
+        "does not watch the namespace shop",
+    ),
+)
+def test_what_argo_cd_refuses_blocks_at_its_line(repo, files, words):
+    repo.change(files | {"apps/app.yaml": APP})
+    report = repo.diff("--gitops", "argocd")
+    (finding,) = (f for f in report["findings"] if f["severity"] == "error")
+    assert (report["verdict"], place(finding)) == ("blocked", repo.edit)
+    assert words in finding["message"]
+
+
 def test_a_move_to_a_namespace_that_may_be_unwatched_is_unknown(repo):
     repo.change({TOP: PARENT, "children/web.yaml": MOVED_CHILD, "apps/app.yaml": APP})
     repo.assert_unknown("which namespaces Argo CD watches")
@@ -275,3 +375,9 @@ def test_label_tracking_overwrites_the_label_that_a_monitor_selects(repo):
     }
     repo.change(files)
     repo.assert_loses()
+
+
+def test_two_sets_on_one_stand_in_do_not_hide_each_others_loss(repo):
+    sets = [for_clusters(PROD.replace("env", name), name, name) for name in ("blue", "green")]
+    repo.change({TOP: as_yaml(*sets), "blue/app.yaml": BROKEN_APP, "green/app.yaml": APP})
+    assert repo.diff()["verdict"] in ("incomplete", "blocked")

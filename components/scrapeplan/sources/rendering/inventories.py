@@ -22,6 +22,7 @@ from scrapeplan.inventory.resources import (
 from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
+from scrapeplan.sources.rendering.argocd import unexpanded
 from scrapeplan.sources.rendering.flux import metadata
 from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
@@ -71,6 +72,11 @@ def checked(output: Output) -> Rendering:
             error = RenderError(f"the value of {dotted(path)} is unknown")
         elif rival.destination != each.destination and metadata.differ(rival.body, each.body):
             error = RenderError("it differs between clusters. Give the source a `destination`")
+        elif unexpanded.clash_in_stand_in(rival, each):
+            error = RenderError(
+                "two Applications define it, and no Secret or setting says if they share a cluster",
+                setting=unexpanded.CLUSTERS_SETTING,
+            )
         else:
             try:
                 objects = manifests.objects_in([Document(each.body, "", 1)], "")

@@ -20,7 +20,6 @@ from scrapeplan.sources.rendering.argocd import (
     templates,
     variables,
 )
-from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER as IN_CLUSTER
 from scrapeplan.sources.rendering.context import Context
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.records import (
@@ -78,12 +77,6 @@ class _Application(Spec):
     sync_policy: Json = Field(default_factory=dict)
 
 
-def destination(application: Rendered) -> str:
-    """Returns the name or URL of the cluster, which is empty for Argo CD's own."""
-    written = _written_destination(application)
-    return application.destination if clusters.is_own(written) else written
-
-
 def cluster_of(context: Context) -> str:
     """Returns the name of the Application's cluster, which is empty for Argo CD's own.
 
@@ -100,7 +93,7 @@ def cluster_of(context: Context) -> str:
 def cluster_named(rendering: Rendering, name_or_url: str) -> str:
     """Returns what `cluster_of` gave for the Applications that name their cluster in this way."""
     wanted = name_or_url.rstrip("/")
-    if wanted == IN_CLUSTER:
+    if wanted == clusters.IN_CLUSTER:
         return ""
     for resource in rendering.objects:
         for parent in resource.parents:
@@ -266,9 +259,9 @@ def _render_source(
     else:
         rendering = _render_directory(context, repository, folder, source.directory or _Directory())
     if source.plugin is not None:
-        error = RenderError("what it passes to its Argo CD plugin has changed, and none is run")
+        reason = RenderError("its env or parameters have changed, and no Argo CD plugin is run")
         name = f"the plugin of {context.about.ref} in {source.path}"
-        rendering.revisions.append(Unrendered(name, error, digest(source.plugin | {"name": ""})))
+        rendering.revisions.append(Unrendered(name, reason, digest(source.plugin | {"name": ""})))
     return rendering
 
 
@@ -301,12 +294,12 @@ def _require_one_type(source: Json, file: str | None = None, text: str = "") -> 
     """Raises for a source of two types. `file` and its `text` are what has added the second."""
     types = [field for field in _TYPES if source.get(field) is not None]
     if len(types) > 1:
-        keys = (line.number for line in lines.of(text).values() if line.keys[:1] in zip(types))
+        numbers = (n for n, line in lines.of(text).items() if set(line.keys[:1]) & set(types))
         raise RefusedError(
             f"Argo CD refuses a source that has both `{types[0]}` and `{types[1]}`",
             "Remove one of the two.",
             file,
-            next(keys, None),
+            next(numbers, None),
         )
 
 

@@ -104,7 +104,9 @@ class Expansion:
 
     def generate(self, generator: Json) -> list[Parameters]:
         """Returns the generator's sets, or one INCOMPLETE set if it cannot be expanded."""
-        kind = next((key for key in generator if key != "selector"), "empty")
+        kind = next((key for key in generator if key != "selector"), None)
+        if kind is None:
+            return []
         try:
             sets = self._generate(kind, generator.get(kind))
         except BrokenError:
