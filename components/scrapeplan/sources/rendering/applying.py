@@ -57,13 +57,13 @@ class Applied:
     kept: dict[Ref, Rendered]
     unapplied: list[_Unapplied]
 
-    def unread(self, head: Output, tracer: Tracer, hidden: set[str]) -> Iterator[Unread]:
+    def unread(self, head: Output, tracer: Tracer) -> Iterator[Unread]:
         """Yields what the report must say about the parts of the change that are not applied."""
         for part, is_touched, is_broken in self.unapplied:
             is_skipped = inventories.is_skipped(head, part)
             edited = tracer.behind(part) if is_touched and part.error.line is None else None
             if is_touched or not is_skipped:
-                yield inventories.as_unread(head, part, hidden, edited)._replace(
+                yield inventories.as_unread(head, part, edited)._replace(
                     is_touched=is_touched,
                     is_broken=is_broken,
                     holds_deletions=isinstance(part.error, RefusedError) and not is_skipped,

@@ -46,7 +46,7 @@ def trust_hosts_of(session: Session, base: Repository) -> None:
         return downloads.urls_named_in(listing.text_of(base, path) for path in paths)
 
     if session.is_untrusted:
-        session.hosts = session.once("hosts", named)
+        session.trusted_urls = session.once("trusted URLs", named)
 
 
 def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inventory]:
@@ -64,7 +64,6 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
         news = {each.ref: each for each in new.objects}
         held, lent = _held(olds, news, new, old) | applied.kept, _held(news, olds, old, new)
         tracer = Tracer(base, head, olds | lent, news | held)
-    hidden = inventories.hidden_values(session, [base, head])
 
     def in_base(each: Rendered, path: FieldPath) -> Location:
         locator = (head if lent.get(each.ref) is each else base).locator
@@ -94,15 +93,13 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
             return None
         return head.locator.location(edited)
 
-    unread = _unread(base, head, old, new, olds, tracer, hidden)
-    unread += applied.unread(head, tracer, hidden)
+    unread = _unread(base, head, old, new, olds, tracer)
+    unread += applied.unread(head, tracer)
     # What both sides lack alike is no news.
     untouched = [each for each in unread if not each.is_touched]
     return (
-        inventories.built(
-            base, [*old.objects, *lent.values()], untouched, hidden, in_base, removed_at
-        ),
-        inventories.built(head, [*new.objects, *held.values()], unread, hidden, in_head),
+        inventories.built(base, [*old.objects, *lent.values()], untouched, in_base, removed_at),
+        inventories.built(head, [*new.objects, *held.values()], unread, in_head),
     )
 
 
@@ -121,6 +118,12 @@ def _held(
     """Returns the objects that a side lacks only because it could not render their part."""
     same = {(each.name, str(each.error)) for each in other.unrendered}
     parts = {each.parts[-1] for each in side.unrendered if (each.name, str(each.error)) not in same}
+    # An ApplicationSet's stand-in cluster has given way to real ones, which have its objects now.
+    parts |= {
+        part.name
+        for part in other.unrendered
+        if part.entries is not None and part.about and part.about.ref in lacking
+    } - {part.name for part in side.unrendered}
     return {
         ref: each
         for ref, each in having.items()
@@ -135,7 +138,6 @@ def _unread(
     new: Rendering,
     olds: Mapping[Ref, Rendered],
     tracer: Tracer,
-    hidden: set[str],
 ) -> list[Unread]:
     """Returns the parts that were not rendered, each marked with what the change does to it."""
     before = {(each.name, each.fingerprint) for each in old.unrendered}
@@ -148,7 +150,7 @@ def _unread(
     def add(output: Output, part: Unrendered, is_touched: bool, is_broken: bool = False) -> None:
         if is_touched or not inventories.is_skipped(head, part):
             edited = tracer.behind(part) if is_touched else None
-            unread = inventories.as_unread(head if edited else output, part, hidden, edited)
+            unread = inventories.as_unread(head if edited else output, part, edited)
             is_skipped = inventories.is_skipped(head, part)
             if head.source.helm and _may_lack_values(part) and not is_broken:
                 unread = unread._replace(setting=chart_setting(head.path))

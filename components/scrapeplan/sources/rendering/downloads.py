@@ -64,7 +64,7 @@ def _fetch(session: Session, download: Download, fetch: Callable[[], bytes]) -> 
     if not session.fetches:
         raise RenderError(f"{download.title} is not in the cache, and --no-fetch was given")
     host = host_of(download.url)
-    if session.is_untrusted and host not in map(host_of, session.hosts):
+    if session.is_untrusted and host not in map(host_of, session.trusted_urls):
         raise RenderError(f"{download.title} is not fetched, since the base does not name {host}")
     if host in session.silent_hosts:
         raise RenderError(f"{download.title} cannot be fetched: {host} does not answer")
@@ -101,7 +101,7 @@ def urls_named_in(texts: Iterable[str]) -> frozenset[str]:
 def is_named_by_base(session: Session, git_url: str) -> bool:
     """Returns whether the base of an untrusted change names this repository, or a path in it."""
     wanted = f"{url_key(git_url)}/"
-    named = (re.sub(r"\.git\b|\?.*", "", url_key(url)) for url in session.hosts)
+    named = (re.sub(r"\.git\b|\?.*", "", url_key(url)) for url in session.trusted_urls)
     return any(f"{key}/".startswith(wanted) for key in named)
 
 

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -37,26 +37,20 @@ from scrapeplan.sources.rendering.records import (
     digest,
     mapping,
 )
-from scrapeplan.sources.rendering.session import Session
 
 # What Flux and Argo CD objects stand for has been rendered, or is reported as not rendered.
 _FOLLOWED = re.compile(r".*\.fluxcd\.io")
 
 
-def of(session: Session, output: Output) -> Inventory:
+def of(output: Output) -> Inventory:
     usable = checked(output)
-    hidden = hidden_values(session, [output])
-    unread = [
-        as_unread(output, each, hidden)
-        for each in usable.unrendered
-        if not is_skipped(output, each)
-    ]
+    unread = [as_unread(output, each) for each in usable.unrendered if not is_skipped(output, each)]
     if not (usable.objects or usable.unrendered or output.source.allow_empty):
         raise InputError(
             f"{output.source.target}: renders no Kubernetes object. Check it, or give this "
             "source `allowEmpty: true` in the stack."
         )
-    return built(output, usable.objects, unread, hidden, partial(_located, output))
+    return built(output, usable.objects, unread, partial(_located, output))
 
 
 def checked(output: Output) -> Rendering:
@@ -99,7 +93,6 @@ def built(
     output: Output,
     objects: Iterable[Rendered],
     unread: Iterable[Unread],
-    hidden: set[str],
     locate: Callable[[Rendered, FieldPath], Location],
     removed_at: Callable[[Rendered], Location | None] = lambda _: None,
 ) -> Inventory:
@@ -161,9 +154,7 @@ def _located_part(output: Output, part: Unrendered, _: FieldPath) -> Location:
     return output.locator.location(_place(output, part))
 
 
-def as_unread(
-    output: Output, part: Unrendered, hidden: set[str], edited: Place | None = None
-) -> Unread:
+def as_unread(output: Output, part: Unrendered, edited: Place | None = None) -> Unread:
     about = part.about.ref if part.about and str(part.about.ref) == part.name else None
     refusal = part.error if isinstance(part.error, RefusedError) else None
     is_rendered = isinstance(part.error, RefusedError | WithheldError)
@@ -180,10 +171,6 @@ def is_skipped(output: Output, part: Unrendered) -> bool:
     names = [each.lower() for each in (part.name, *part.parts)]
     patterns = [each.lower() for each in output.source.skip]
     return any(name == e or fnmatch.fnmatchcase(name, e) for name in names for e in patterns)
-
-
-def hidden_values(session: Session, outputs: Sequence[Output]) -> set[str]:
-    return set()
 
 
 def _located(output: Output, each: Rendered, path: FieldPath) -> Location:

@@ -22,7 +22,7 @@ _MOST_REASONS = 5
 def read(session: Session, source: Source, root: Path, tree: Tree) -> Inventory:
     output = outputs.of(session, source, root, tree)
     _require_usable(session, output)
-    inventory = inventories.of(session, output)
+    inventory = inventories.of(output)
     for each in inventory.unread:
         session.say(f"{each.location}: {each.reason}.".removeprefix(": "))
     return inventory
@@ -113,5 +113,5 @@ def _require_usable(session: Session, output: Output) -> None:
     failures = output.rendering.unrendered
     is_whole = len(failures) == 1 and failures[0].about is None and not output.rendering.objects
     if is_whole and isinstance(failures[0].error, BrokenError) and session.is_strict:
-        unread = inventories.as_unread(output, failures[0], set())
+        unread = inventories.as_unread(output, failures[0])
         raise InputError(f"{unread.location}: {unread.reason}. Correct it.".removeprefix(": "))

@@ -59,7 +59,7 @@ class Part:
         return (
             has(r"kustomize\.toolkit\.flux|fluxcd\.controlplane|valuesFiles|kubeConfig")
             or (has(r"source\.\w+\.fluxcd") and has("GitRepository|ArtifactGenerator|Bucket"))
-            or (has("argoproj") and has(r"Application(Set)?\b|ArgoCD\b"))
+            or (has(r"apiVersion\W+argoproj") and has(r"kind\W+(Application|ArgoCD)"))
             or has(r"argocd-(cm|cmd-params)|argoproj\.io/secret-type|ConfigManagementPlugin")
             # The values of a remote chart that makes such objects.
             or (self.dry_run.lacks_chart and has("repoURL|sourceRef|gitRepository"))

@@ -55,9 +55,10 @@ class _Scratch:
 class Session:
     fetches: bool = True
     runs_commands: bool = False
-    # For a stranger's pull request: no command is run, and only `hosts` are fetched from.
+    # For a stranger's pull request: no command is run, and only the hosts of `trusted_urls`,
+    # which the base names, are fetched from.
     is_untrusted: bool = False
-    hosts: frozenset[str] = frozenset()
+    trusted_urls: frozenset[str] = frozenset()
     # Whether a source that gives nothing at all is bad input, as one that a flag names is.
     is_strict: bool = False
     # False to take a missing Helm or Kustomize as one more reason that a part is not rendered.

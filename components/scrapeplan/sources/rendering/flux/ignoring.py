@@ -1,9 +1,9 @@
 """The files that source-controller leaves out of a GitRepository's artifact."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from wcmatch import glob
@@ -43,14 +43,33 @@ class _Rule(NamedTuple):
 
     def matches(self, path: str, is_folder: bool) -> bool:
         """Whether the pattern matches a path or any folder above it."""
-        pattern = self.pattern.removeprefix("!").rstrip(" ")
-        names = posixpath.relpath(path, self.folder).split("/")
-        if pattern.endswith("/") and not is_folder:
-            names.pop()
-        pattern = pattern.removesuffix("/")
-        pattern = pattern.removesuffix("/**").lstrip("/") if "/" in pattern else f"**/{pattern}"
-        prefixes = ["/".join(names[:end]) for end in range(1, len(names) + 1)]
-        return bool(glob.globfilter(prefixes, pattern, flags=glob.GLOBSTAR | glob.DOTGLOB))
+        return _matches(self.pattern, _relative(path, self.folder), is_folder)
+
+
+# Each release asks again about each file of its chart, so the answers are kept.
+@lru_cache(maxsize=2**16)
+def _matches(pattern: str, path: str, is_folder: bool) -> bool:
+    pattern, names = pattern.removeprefix("!").rstrip(" "), path.split("/")
+    if pattern.endswith("/") and not is_folder:
+        names.pop()
+    matcher = _compiled(pattern.removesuffix("/"))
+    return any(matcher("/".join(names[:end])) for end in range(1, len(names) + 1))
+
+
+@lru_cache(maxsize=2**10)
+def _compiled(pattern: str) -> Callable[[str], bool]:
+    pattern = pattern.removesuffix("/**").lstrip("/") if "/" in pattern else f"**/{pattern}"
+    return glob.compile(pattern, flags=glob.GLOBSTAR | glob.DOTGLOB).match
+
+
+@lru_cache(maxsize=2**14)
+def _is_ignored_by_default(path: str, is_folder: bool) -> bool:
+    return any(_matches(pattern, path, is_folder) for pattern in _DEFAULTS)
+
+
+@lru_cache(maxsize=2**14)
+def _relative(path: str, folder: str) -> str:
+    return posixpath.relpath(path, folder)
 
 
 @dataclass
@@ -79,13 +98,16 @@ class Filter:
                 return None if rule.pattern.startswith("!") else rule.origin
         if rules:
             return None
-        default = Exclusion("Flux's default ignore rules")
-        is_default = any(_Rule(self.top, p, default).matches(path, is_folder) for p in _DEFAULTS)
-        return default if is_default and not self._has_any_rule else None
+        is_default = _is_ignored_by_default(_relative(path, self.top), is_folder)
+        return (
+            Exclusion("Flux's default ignore rules")
+            if is_default and not self._has_any_rule
+            else None
+        )
 
     def _is_checked_out(self, path: str, is_folder: bool) -> bool:
         # go-git compares plain prefixes, so `apps` also checks out `apps-old`.
-        name = posixpath.relpath(path, self.top) + "/" * is_folder
+        name = _relative(path, self.top) + "/" * is_folder
         prefixes = [folder.removeprefix("./") for folder in self.sparse_checkout] or [""]
         return any(name.startswith(p) or (is_folder and p.startswith(name)) for p in prefixes)
 
