@@ -24,7 +24,7 @@ from scrapeplan.plan import (
 )
 from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
-from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods
+from scrapeplan.plan.outgoing_pods import RunningPods
 from scrapeplan.policy import privileges
 from scrapeplan.settings import Settings
 
@@ -34,7 +34,7 @@ def draft_all(
     settings: Settings,
     covered: Callable[[Sequence[Resource], set[str]], Coverage],
     is_member: Callable[[Ref], bool],
-    running: RunningPods = NO_PODS,
+    running: RunningPods,
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, and the findings that belong to none.
 

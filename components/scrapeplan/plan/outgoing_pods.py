@@ -5,7 +5,7 @@ Service selects both generations, and each is scraped by an endpoint of its own.
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,6 +53,28 @@ class LimitedScrape(NamedTuple):
     rules: list[Json]
 
 
+class _Difference(NamedTuple):
+    """What tells a pod from those of the current template, in labels that discovery gives."""
+
+    # The pod's scrape annotations, or nothing if they are the template's.
+    annotations: Labels
+    # The ports that only the pod declares, and those that only the template does.
+    old_ports: set[int]
+    new_ports: set[int]
+
+    def rules_for_new_pods(self, port: int) -> list[Json]:
+        """Returns relabelings that keep such pods off a port, or none if they may serve it."""
+        if self.annotations:
+            return _annotation_rules(self.annotations, rules.drop)
+        return [rules.keep([_DECLARED_PORT], str(port))] if port in self.new_ports else []
+
+    def rules_for_old_pods(self, port: int) -> list[Json]:
+        """Returns relabelings that keep only such pods, or none if new ones may serve the port."""
+        if self.annotations:
+            return _annotation_rules(self.annotations, rules.keep)
+        return [rules.keep([_DECLARED_PORT], str(port))] if port in self.old_ports else []
+
+
 def widened_selector(selector: Json, subject: Ref, running: RunningPods) -> Json:
     """Returns the selector without the requirements that a pod which is scraped now does not meet.
 
@@ -94,39 +116,28 @@ def scrapes_by_generation(
     A pod is outgoing if its own annotations or ports show that it predates the request, and the
     request replaces a URL that it is scraped on. A request that only ends a scrape holds at once.
     """
-    subject, workload = intent.subject.ref, intent.subject.members[0]
+    subject = intent.subject.ref
     current = [LimitedScrape(scrape, []) for scrape in scrapes]
     if len(intent.subject.members) > 1 or any(map(_rewrites_url, scrapes)):
         return current
-    pods, outgoing = running.of(subject), dict[tuple[Url, str], LimitedScrape]()
-    is_on_template = intent.convention and scrapes[0].place.path[:1] == ("spec",)
-    annotation_keys = _request_keys([workload, *pods]) if is_on_template and pods else []
-    request = _annotation_values(workload, annotation_keys)
-    for pod in pods:
-        pod_request = _annotation_values(pod, annotation_keys)
-        new_ports = _declared_ports(workload) - _declared_ports(pod)
-        if pod_request == request and not new_ports:
-            continue
+    outgoing: dict[tuple[Url, str], LimitedScrape] = {}
+    for pod, difference in _earlier_pods(intent, running.of(subject)):
         served = running.urls(subject, pod)
         asked = [(_url(limited.scrape, pod), limited) for limited in current]
-        gained = [(url, limited) for url, limited in asked if url not in served]
-        if pod_request == request:
-            gained = [(url, limited) for url, limited in gained if url.port in new_ports]
-        lost = sorted(set(served) - {url for url, _ in asked})
+        lost = set(served) - {url for url, _ in asked}
+        gained = [
+            (limited, only_new)
+            for url, limited in asked
+            if url not in served and (only_new := difference.rules_for_new_pods(url.port))
+        ]
         if not (gained and lost):
             continue
-        for url, limited in gained:
-            only_new = _port_rules(url.port)
-            if pod_request != request:
-                only_new = _request_rules(annotation_keys, pod_request, rules.drop)
+        for limited, only_new in gained:
             limited.rules.extend(rule for rule in only_new if rule not in limited.rules)
+        model = gained[0][0].scrape
         for url in lost:
-            is_port_removed = url.port in _declared_ports(pod) - _declared_ports(workload)
-            only_old = _port_rules(url.port) if is_port_removed else []
-            if pod_request != request:
-                only_old = _request_rules(annotation_keys, pod_request, rules.keep)
-            scrape = _moved_to(gained[0][1].scrape, url)
-            outgoing[url, repr(only_old)] = LimitedScrape(scrape, only_old)
+            only_old = difference.rules_for_old_pods(url.port)
+            outgoing[url, repr(only_old)] = LimitedScrape(_moved_to(model, url), only_old)
     return [*current, *(outgoing[key] for key in sorted(outgoing))]
 
 
@@ -148,18 +159,29 @@ def _rewrites_url(scrape: Scrape) -> bool:
     return any(label.startswith("__") and not label.startswith("__tmp") for label in written)
 
 
-def _pod_annotations(workload: Resource) -> Labels:
+def _earlier_pods(
+    intent: Intent, pods: Sequence[Resource]
+) -> Iterator[tuple[Resource, _Difference]]:
+    """Yields the pods whose scrape annotations differ from the template's, or that lack a port."""
+    workload, annotation_keys = intent.subject.members[0], list[str]()
+    is_on_template = intent.convention and intent.scrapes[0].place.path[:1] == ("spec",)
+    if is_on_template:
+        present = {key for holder in (workload, *pods) for key in _pod_annotations(holder)}
+        annotation_keys = sorted(filter(keys.is_read, present))
+
+    def request_of(holder: Resource) -> Labels:
+        return {key: as_text(_pod_annotations(holder).get(key)) for key in annotation_keys}
+
+    request, ports = request_of(workload), _declared_ports(workload)
+    for pod in pods:
+        pod_request, pod_ports = request_of(pod), _declared_ports(pod)
+        annotations = {} if pod_request == request else pod_request
+        if annotations or ports - pod_ports:
+            yield pod, _Difference(annotations, pod_ports - ports, ports - pod_ports)
+
+
+def _pod_annotations(workload: Resource) -> Json:
     return dig(workloads.template(workload), "metadata", "annotations")
-
-
-def _request_keys(templates: Sequence[Resource]) -> list[str]:
-    present = {key for template in templates for key in _pod_annotations(template)}
-    return sorted(filter(keys.is_read, present))
-
-
-def _annotation_values(workload: Resource, annotation_keys: list[str]) -> list[str]:
-    annotations = _pod_annotations(workload)
-    return [as_text(annotations.get(key)) for key in annotation_keys]
 
 
 def _declared_ports(workload: Resource) -> set[int]:
@@ -177,22 +199,16 @@ def _moved_to(scrape: Scrape, url: Url) -> Scrape:
     return replace(scrape, port=url.port, fields=fields)
 
 
-def _port_rules(port: int) -> list[Json]:
-    """Returns relabelings that keep the pods which declare the port."""
-    return [rules.keep([_DECLARED_PORT], str(port))]
-
-
-def _request_rules(
-    annotation_keys: list[str], values: list[str], action: Callable[[list[str], str], Json]
-) -> list[Json]:
+def _annotation_rules(annotations: Labels, action: Callable[[list[str], str], Json]) -> list[Json]:
     """Returns relabelings that keep or drop the pods whose annotations have these values.
 
     They compare Prometheus's `hashmod` of the values, since an annotation may hold a token.
     """
-    digest = hashlib.md5(";".join(values).encode(errors="replace"), usedforsecurity=False).digest()
+    values = ";".join(annotations.values()).encode(errors="replace")
+    digest = hashlib.md5(values, usedforsecurity=False).digest()
     hashing = {
         "action": "hashmod",
-        "sourceLabels": [f"{META}pod_annotation_{rules.sanitised(key)}" for key in annotation_keys],
+        "sourceLabels": [f"{META}pod_annotation_{rules.sanitised(key)}" for key in annotations],
         "modulus": _HASH_MODULUS,
         "targetLabel": _REQUEST_HASH,
     }
