@@ -17,19 +17,19 @@ from scrapeplan.inventory.resources import Json, as_mapping, as_text
 # `monitoring` and `exporter` are also common in host names, which say nothing about scraping.
 ABOUT_METRICS = re.compile(
     r"(?i)metric|prometheus|telemetry|actuator|scrap(e|ing)|(service|pod)_?monitor"
-    r"|(?<![./])(monitoring|exporter)(?!\.svc|\.\w+:\d|/)"
+    r"|(?<![./])(monitoring|exporter)(?!\.svc|\.\w+:\d|/|_otlp)"
 )
-# Settings of an operator or a scraper that do not decide what is scraped.
+# The names of an operator's or a scraper's settings that do not decide what is scraped.
 _ROUTINE = re.compile(
     r"(?i)(?<![a-z])(log(s|ging|level|format)?|loki|image|reloader|traces|tracing|tz"
     r"|gogc|gomaxprocs|gomemlimit|retention)(?![a-z])|ownerreferences|web\.(enable-)?(tls|cert|key)"
 )
 # A release changes these, and they configure nothing.
-_VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(?![\d.])(-[\w.]+)?|@sha256:\w+")
+_VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(?!\.?\d)(-[\w.]+)?|@sha256:\w+")
 _PORT_OR_PATH = re.compile(r"(?<![\w.])\d{2,5}(?![\w.])|(?<![\w/])/[\w/.-]+")
 _SECTION = re.compile(r"\[\[?[\w.\"' -]+\]\]?")
 # Certificates, keys, archives and Grafana dashboards hold no settings.
-_NO_SETTINGS = re.compile(r'\A\s*-----BEGIN|\A\S{1000}|\ufffd|"(panels|rows)"\s*:\s*\[')
+_NO_SETTINGS = re.compile(r'\A\s*-----BEGIN|\A\S{1000}|"(panels|rows)"\s*:\s*\[')
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -117,16 +117,17 @@ def settings_in(text: str, heading: str = "") -> Iterator[Setting]:
         while enclosing and enclosing[-1][0] >= indent:
             enclosing.pop()
         # The limits keep a hostile file's cost in proportion to its size.
-        context = " ".join([heading, section, *(above for _, above in enclosing[:12])])
-        yield _setting(context, words)
+        yield _setting(f"{heading} {section}", [*(above for _, above in enclosing[:12]), words])
         enclosing.append((indent, words[:200]))
 
 
-def _setting(context: str, line: str) -> Setting:
-    text = _VERSION.sub("", f"{context} {line}")
+def _setting(heading: str, lines: list[str]) -> Setting:
+    text = _VERSION.sub("", " ".join([heading, *lines]))
+    # Only names count as routine: a namespace called `logging` is a value like any other.
+    names = " ".join(re.split(r'[=:"]', line.lstrip('"- '))[0] for line in lines)
     return Setting(
         digest(_PORT_OR_PATH.sub("", text)),
         tuple(map(digest, _PORT_OR_PATH.findall(text))),
         is_about_metrics=bool(ABOUT_METRICS.search(text)),
-        is_routine=bool(_ROUTINE.search(text)),
+        is_routine=bool(_ROUTINE.search(names)),
     )

@@ -79,7 +79,7 @@ def _served(definition: Json) -> Json:
     versions = as_mappings(spec.get("versions"))
     served = {as_text(version.get("name")): True for version in versions if version.get("served")}
     kept = {field: spec.get(field) for field in ("group", "names", "scope")}
-    return {"kind": definition["kind"], "spec": kept | {"versions": served}}
+    return {"kind": definition["kind"], "spec": kept | {"versions": served or None}}
 
 
 def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:

@@ -1,8 +1,11 @@
 """Custom resources that may create the Services or pods that a selector finds none of."""
 
+import re
+from collections.abc import Iterable
+
 from scrapeplan.inventory import custom_workloads, kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Resource, dig
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_text, dig
 
 _OPERATOR_GROUP = kinds.group_of(kinds.OPERATOR)
 # What the operator's own kinds are called in the labels of their pods and Services.
@@ -29,6 +32,21 @@ _INERT_GROUPS = (
     "traefik.containo.us",
     "traefik.io",
 )
+# Groups whose resources deploy any objects at all, and stand for them if they are not rendered.
+_DEPLOYER_GROUPS = re.compile(r"fluxcd|argoproj|helm|^$")
+# Words that nearly every label or API group has, and that tie a selector to no custom resource.
+_COMMON_WORDS = {
+    "app",
+    "com",
+    "dev",
+    "instance",
+    "io",
+    "k8s",
+    "kubernetes",
+    "metrics",
+    "name",
+    "org",
+}
 
 
 def possible_creator(
@@ -63,6 +81,22 @@ def _may_have_other_pods(workload: Resource, selector: Json) -> bool:
 def may_make_pods(group: str, kind: str) -> bool:
     """Returns False for a kind of custom resource that is known to make no pods."""
     return kind == "ScaledJob" or not group.endswith(_INERT_GROUPS)
+
+
+def is_suggested_by(wanted: Iterable[Json], group: str, custom: Ref) -> bool:
+    """Returns whether some label selectors share a word with a resource's name, kind or group.
+
+    Operators label what they make after these. A deployer may make anything, and always counts.
+    """
+    terms = [term for selector in wanted for term in selectors.requirements(selector)]
+    selected = _words(as_text([(term["key"], term.get("values")) for term in terms]))
+    kind_words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", custom.kind)
+    own = _words(f"{custom.name} {custom.kind} {kind_words} {group}")
+    return bool(_DEPLOYER_GROUPS.search(group) or selected & own)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[a-z][a-z0-9]+", text.lower())) - _COMMON_WORDS
 
 
 def _may_create(resource: Resource, selector: Json) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scrapeplan.features.diff.accounting import scrape_path
-from scrapeplan.features.diff.accounting.changes import Change, OutlineKey
+from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, outlines, workloads
@@ -30,16 +30,22 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 # How long Prometheus shows a series' last sample.
 _LOOKBACK_MS = 300_000
-# Prometheus's default. Targets that need longer have had their timeout raised.
-_USUAL_TIMEOUT_MS = 10_000
+# Half of Prometheus's default. A timeout that stays at this or above counts as enough.
+_SHORT_TIMEOUT_MS = 5_000
 _RANGE = re.compile(r"\[\s*(\w+)\s*\]")
 _FILE_FIELD = re.compile(r'"\w+File": "([^"]+)"')
 _MESH_KEY = re.compile(r"linkerd\.io/|istio\.io/|kuma\.io/|consul\.hashicorp\.com/|cilium\.io/")
+# The prediction reads the first of these, and the others size a proxy or set its logging.
+_HARMLESS_MESH_KEY = re.compile(
+    r"sidecar\.istio\.io/(inject|status|\w+InboundPorts)$|istio\.io/rev$|(?i:cpu|memory|log|version)"
+)
 _ASKS_FOR_SCRAPING = re.compile(
     r"(?i)(service|pod)_?monitor|prometheus\.io/|scrape|job_name"
     r"|\.(monitoring|exporter|telemetry|metrics\w*)(\.[a-z]|$)"
 )
-_SHAPES_PODS = re.compile(r"(?i)label|selector|ports?($|[.\[N])|hibernat|suspend|paused|shutdown")
+_SHAPES_PODS = re.compile(
+    r"(?i:label|selector|hibernat|suspend|paused|shutdown)|(\.p|P)ort(s|Name|Number)?\b"
+)
 _POD_COUNT = re.compile(r"(?i)replicas|instances|count|size")
 _TARGET_DECIDES = "only the target knows whether it accepts that"
 
@@ -76,6 +82,10 @@ def drops_a_needed_token(edit: Edit) -> str | None:
     return "discovery and the review of a scraper's token need it" if is_dropped else None
 
 
+def changes_the_operator(_: Edit) -> str | None:
+    return "another operator may be in charge of it now"
+
+
 def is_unserved_version(edit: Edit) -> str | None:
     known = kinds.KINDS.get(edit.change.ref.kind)
     if not known or edit.change.outlined_group is not None or edit.after == known.api_version:
@@ -99,7 +109,7 @@ def may_be_selected_elsewhere(edit: Edit) -> str | None:
 
 def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
     key = str(edit.path[-1])
-    if _MESH_KEY.search(key):
+    if _MESH_KEY.search(key) and not _HARMLESS_MESH_KEY.search(key):
         return "it configures a mesh's proxy, which may refuse scrapes"
     is_checksum = re.search(r"(?i)checksum|hash|sha256", key)
     if outlines.ABOUT_METRICS.search(key) and not is_checksum and edit.before is not None:
@@ -117,7 +127,9 @@ def changes_the_connection(edit: Edit) -> str | None:
             return None
     if edit.path[-1] == "scheme" and _scheme(edit.before) == _scheme(edit.after):
         return None
-    if edit.path[-1] == "optional" or (edit.path[-1] == "type" and "Bearer" in edit[2:4]):
+    if edit.path[-1] == "optional" or (
+        edit.path[-1] == "type" and "Bearer" in (edit.before, edit.after)
+    ):
         return None
     return _TARGET_DECIDES
 
@@ -143,7 +155,7 @@ def tightens_a_limit(edit: Edit) -> str | None:
 def shortens_the_timeout(edit: Edit) -> str | None:
     for was, now in edit.scrapes.target_pairs(edit.change):
         old, new = _milliseconds(was.timeout), _milliseconds(now.timeout)
-        if new < min(old, _USUAL_TIMEOUT_MS // 2):
+        if new < min(old, _SHORT_TIMEOUT_MS):
             return "the target may need longer than that to answer"
     return None
 
@@ -196,26 +208,14 @@ def may_change_a_route(edit: Edit) -> str | None:
     return "which routes and receivers rely on that label is not worked out"
 
 
-def had_a_destination(edit: Edit) -> str | None:
-    """A server that sent nothing before cannot send less."""
-    was = edit.change.before
-    had_one = was and as_mapping(was.body.get("spec")).get(edit.path[1])
-    return "where alerts and samples arrive is not worked out" if had_one else None
-
-
 def removes_a_destination(edit: Edit) -> str | None:
-    return None if edit.before is None else had_a_destination(edit)
+    return None if edit.before is None else "where alerts and samples arrive is not worked out"
 
 
 def changes_the_major_version(edit: Edit) -> str | None:
-    majors = {re.sub(r"^v|\..*", "", as_text(version)) for version in (edit.before, edit.after)}
-    if len(majors) == 1 or edit.before is None or edit.change.ref.kind not in kinds.SERVERS:
-        return None
-    return (
-        "Prometheus 3 is stricter than 2 about what targets answer"
-        if "2" in majors and edit.after
-        else None
-    )
+    majors = {as_text(version).lstrip("v")[:2] for version in (edit.before, edit.after)}
+    is_crossed = edit.change.ref.kind in kinds.SERVERS and majors == {"2.", "3."}
+    return "Prometheus 2 and 3 treat a target's answer differently" if is_crossed else None
 
 
 def unmounts_a_file(edit: Edit) -> str | None:
@@ -285,10 +285,8 @@ def changes_a_used_key(edit: Edit) -> str | None:
 
 def is_needed(edit: Edit) -> str | None:
     key = OutlineKey(edit.change.outlined_group or "", edit.change.ref)
-    users = some({user for user, _ in edit.scrapes.users[key]})
-    return (
-        f"{users} needs {'it' if key.ref.kind in ('ConfigMap', 'Secret') else 'what it provides'}"
-    )
+    needed = "it" if key.ref.kind in DATA_KINDS else "what it provides"
+    return f"{needed} is needed by {some({user for user, _ in edit.scrapes.users[key]})}"
 
 
 def is_dropped_on_reading(edit: Edit) -> str | None:
@@ -306,14 +304,13 @@ def is_dropped_on_reading(edit: Edit) -> str | None:
 
 def asks_for_scraping(edit: Edit) -> str | None:
     """An operator may make a monitor, or open a metrics port, because its resource says so."""
-    if edit.path:
-        fields = (
-            [dotted(edit.path)] if edit.before is not None or edit.after != digest(True) else []
-        )
-        is_off_switch = re.search(r"(?i)disable", str(edit.path[-1]))
-        fields = [dotted(edit.path)] if is_off_switch else fields
-    else:
+    is_switched_on = edit.before in (None, digest(False)) and edit.after == digest(True)
+    if not edit.path:
         fields = list(_field_names(edit.change.resource.body.get("spec"), "spec"))
+    elif is_switched_on and "disable" not in str(edit.path[-1]).lower():
+        fields = []
+    else:
+        fields = [dotted(edit.path)]
     if any(map(_ASKS_FOR_SCRAPING.search, fields)):
         return "it speaks of scraping, and its kind is not understood"
     return None
@@ -322,7 +319,8 @@ def asks_for_scraping(edit: Edit) -> str | None:
 def shapes_scraped_pods(edit: Edit) -> str | None:
     """Of a resource whose pods are not predicted, these fields may change what a monitor finds."""
     field = dotted(edit.path)
-    old, new = (set(v.settings) if isinstance(v, Masked) else set() for v in edit[2:4])
+    values = (edit.before, edit.after)
+    old, new = ({*value.settings} if isinstance(value, Masked) else set() for value in values)
     is_about_metrics = any(setting.is_about_metrics for setting in old ^ new)
     is_off = _POD_COUNT.fullmatch(str(edit.path[-1])) and scales_to_zero(edit)
     if is_about_metrics or is_off or _SHAPES_PODS.search(field) or asks_for_scraping(edit):
@@ -339,7 +337,7 @@ def reads(rule: Rule, target: Target) -> bool:
 
 def _starved_rules(target: Target, scrapes: Scrapes) -> set[str]:
     needed = 2 * _milliseconds(target.interval)
-    rules = (rule for rule, _ in scrapes.side.analysis.rules.loading.loaded)
+    rules = scrapes.side.analysis.rules.loading.rules
     return {r.name for r in rules if _shortest_range(r.text) < needed and reads(r, target)}
 
 

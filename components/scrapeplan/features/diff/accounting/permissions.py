@@ -14,7 +14,7 @@ from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.inventory import kinds, rbac, selectors, workloads
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource, dig
+from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
 _REVIEWS = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
@@ -66,7 +66,7 @@ def lost(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Unknown]:
                     break
 
 
-def _first_field(change: Change) -> tuple[str | int, ...]:
+def _first_field(change: Change) -> FieldPath:
     paths = [field.path for field in change.fields if field.path[0] != "metadata"]
     of_account = (path for path in paths if "serviceAccountName" in path)
     return next(of_account, paths[0] if paths else ())
@@ -94,11 +94,23 @@ def _needs(
             reason = f"{workload.ref} may no longer review the token that a scraper sends"
             has_token = any(now.job.credentials for _, now in scrapes.target_pairs(workload))
             yield _Need(*accounts, _is_review if has_token else lambda _: False, reason, workload)
-    if of_all_workloads and not before.of_kind(*kinds.SERVERS):
-        subjects = {s for b in before.of_kind(*_BINDINGS) for s in rbac.binding(b).subjects}
-        reason = "the Prometheus that it seems to be for is not in the input"
-        for subject in sorted(s for s in subjects if "prometheus" in s.name):
+    yield from _needs_of_scrapers(scrapes) if of_all_workloads else ()
+
+
+def _needs_of_scrapers(scrapes: ScrapePath) -> Iterator[_Need]:
+    """Yields the accounts that may be an unseen server's, or whose token a monitor may send."""
+    before, after = scrapes.before.side, scrapes.after.side
+    servers = {server.service_account for server in before.analysis.prediction.servers}
+    bindings = map(rbac.binding, before.inventory.of_kind(*_BINDINGS))
+    jobs = (target.job.credentials for target in (*after.targets, *after.unlisted))
+    sends_a_token = any(job.keys() & {"authorization", "bearerTokenSecret"} for job in jobs)
+    for subject in sorted({subject for binding in bindings for subject in binding.subjects}):
+        if not servers and "prometheus" in subject.name:
+            reason = "the Prometheus that it seems to be for is not in the input"
             yield _Need(subject, subject, lambda _: True, reason)
+        elif sends_a_token and subject not in servers:
+            reason = f"a monitor may send the token of {subject}, which may no longer read metrics"
+            yield _Need(subject, subject, lambda right: "/metrics" in right.resource, reason)
 
 
 def _is_review(right: _Right) -> bool:

@@ -34,17 +34,17 @@ from scrapeplan.targets.service_hosts import Address
 
 
 def between(
-    before: Side, after: Side, changes: Sequence[Change], effects: Sequence[TargetChange]
+    before: Side, after: Side, changes: Sequence[Change], certain: Sequence[TargetChange]
 ) -> Iterator[Unknown]:
-    """`effects` are the changes to targets that are certain."""
-    yield from _unlisted_targets(before, after, effects)
+    """`certain` are the changes to targets that are certain."""
+    yield from _unlisted_targets(before, after, certain)
     yield from _unseen_servers(before, after)
     yield from _unpredicted_scrape_kinds(before, after)
-    yield from _services_as_hosts(before, after, effects)
+    yield from _services_as_hosts(before, after, certain)
     yield from _skipped_checks(before, after)
-    yield from _replaced_connections(after, effects)
-    yield from _policies_on_unlisted_pods(changes, after)
-    yield from _ports_behind_unjudged_policies(after, effects)
+    yield from _replaced_connections(after, certain)
+    yield from _policies_beyond_listed_targets(changes, after)
+    yield from _ports_behind_unjudged_policies(after, certain)
     for omission in skipped.unanswered(after.inventory):
         yield Unknown(f"{omission.reason}, so what the other scrapers lose is not known")
 
@@ -370,8 +370,8 @@ def _replaced_connections(after: Side, certain: Sequence[TargetChange]) -> Itera
             )
 
 
-def _policies_on_unlisted_pods(changes: Sequence[Change], after: Side) -> Iterator[Unknown]:
-    """Yields the edited network policies that may govern the pods of a job that is not listed."""
+def _policies_beyond_listed_targets(changes: Sequence[Change], after: Side) -> Iterator[Unknown]:
+    """Yields the edited network policies that may govern unlisted pods, or the way of alerts."""
     for change in changes:
         is_policy = change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
         if not is_policy or change.outlined_group is not None or not _changes_content(change):
@@ -382,6 +382,24 @@ def _policies_on_unlisted_pods(changes: Sequence[Change], after: Side) -> Iterat
         if job := next(jobs, None):
             reason = f"the pods that {job.monitor} scrapes are not in the input"
             yield from _if_edited(change.before, change.after, reason)
+        elif any(_may_stop_alerts(policy, after) for policy in policies):
+            reason = "whether it lets alerts and samples through is not worked out"
+            yield from _if_edited(change.before, change.after, reason)
+
+
+def _may_stop_alerts(policy: NetworkPolicy, side: Side) -> bool:
+    """Returns whether a policy bears on what a server sends, or on an Alertmanager's traffic."""
+    namespace, prediction = policy.ref.namespace or None, side.analysis.prediction
+    servers = side.inventory.of_kind(*kinds.SERVERS) if "egress" in policy.rules else ()
+    senders = (s.ref for s in servers if s.spec.get("alerting") or s.spec.get("remoteWrite"))
+    if any(_may_confine(policy, sender, side) for sender in senders):
+        return True
+    pods = prediction.cluster.pods_matching(_pod_selector(policy), namespace)
+    alertmanagers = {pod.owner for pod in pods if pod.owner.kind == "Alertmanager"}
+    is_confined = "egress" in policy.rules and Rule((), ()) not in policy.rules["egress"]
+    # Alerts arrive on the port that is scraped, so the prediction covers the ingress of those.
+    unscraped = alertmanagers - {target.object for target in prediction.targets}
+    return bool(alertmanagers if is_confined else unscraped)
 
 
 def _may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:

@@ -5,8 +5,10 @@ speaks of metrics or names the scraped port or path. For the operator, a scraper
 Alertmanager, it is unknown unless it is routine, such as the log level.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from scrapeplan.features.diff.accounting import references, scrape_path
@@ -27,6 +29,8 @@ from scrapeplan.inventory.resources import (
     as_texts,
     dig,
 )
+
+_NEXT_FLAG = re.compile(r"(?<=\S) +(?=--?[A-Za-z])")
 
 
 class Verdicts(NamedTuple):
@@ -118,7 +122,7 @@ def _relevant(
     assert workload.before is not None
     targets = [target for pair in scrapes.target_pairs(workload) for target in pair]
     scraped = {digest(word) for target in targets for word in (target.port, target.path)}
-    monitoring = scrape_path.monitoring_containers(workload.before)
+    monitoring = _containers_on_the_path(workload.before, scrapes.before) if differing else ()
     is_scraped = scrapes.stays_scraped(workload)
     for setting, holder, path, container in differing:
         if container in monitoring:
@@ -131,7 +135,7 @@ def _relevant(
             )
         else:
             is_relevant = is_scraped and setting.is_about_metrics
-            reason = f"it speaks of metrics, and {workload.ref} is scraped"
+            reason = f"it may change how {workload.ref} serves its metrics"
         if is_relevant:
             now = holder
             if holder is workload.before:
@@ -142,6 +146,14 @@ def _relevant(
     return []
 
 
+def _containers_on_the_path(workload: Resource, side: Scrapes) -> list[str]:
+    """Returns the monitoring containers, without agents whose settings never mention metrics."""
+    containers = scrape_path.monitoring_containers(workload)
+    settings = _settings(workload, side) if any(containers.values()) else ()
+    scraping = {written.container for written in settings if written.setting.is_about_metrics}
+    return [name for name, is_agent in containers.items() if name in scraping or not is_agent]
+
+
 def _settings(workload: Resource, side: Scrapes) -> Iterator[_Written]:
     spec, base = _pod_spec(workload), (*workloads.template_path(workload.ref.kind), "spec")
     volumes = {volume.get("name"): volume for volume in as_mappings(spec.get("volumes"))}
@@ -149,13 +161,15 @@ def _settings(workload: Resource, side: Scrapes) -> Iterator[_Written]:
         for i, container in enumerate(spec.get(group, ())):
             name = container.get("name", "")
             for path, text in _inline_settings(container):
-                for setting in outlines.settings_in(text):
+                # A shell command or JAVA_OPTS holds many flags, and each is a setting of its own.
+                parts = [text] if "\n" in text else _NEXT_FLAG.split(text)
+                for setting in chain.from_iterable(map(outlines.settings_in, parts)):
                     yield _Written(setting, workload, (*base, group, i, *path), name)
-            mounted = [
-                volumes.get(m.get("name")) for m in as_mappings(container.get("volumeMounts"))
-            ]
-            sources = [*mounted, container.get("envFrom")]
-            for reference in references.in_fields(sources, workload.ref.namespace):
+            for mount in as_mappings(container.get("volumeMounts")):
+                volume, folder = volumes.get(mount.get("name")), as_text(mount.get("mountPath"))
+                for reference in references.in_fields(volume, workload.ref.namespace):
+                    yield from _stored_settings(reference, side, name, folder=folder)
+            for reference in references.in_fields(container.get("envFrom"), workload.ref.namespace):
                 yield from _stored_settings(reference, side, name)
             for variable in as_mappings(container.get("env")):
                 for reference in references.in_fields(
@@ -188,19 +202,20 @@ def _awaits_a_value(word: str) -> bool:
 
 
 def _stored_settings(
-    reference: Reference, side: Scrapes, container: str, variable: str = ""
+    reference: Reference, side: Scrapes, container: str, variable: str = "", folder: str = ""
 ) -> Iterator[_Written]:
-    """Yields the settings in a Secret or ConfigMap. `variable` is the one that takes its value."""
-    is_about_metrics = bool(outlines.ABOUT_METRICS.search(variable))
-    for key in side.providers.of(reference):
-        holder = side.outlines.get(key) if key.ref.kind in DATA_KINDS else None
-        for name, value in holder.body["data"].items() if holder else ():
-            if holder and reference.key_digest in (None, digest(name)):
-                for setting in value.settings:
-                    setting = (
-                        setting._replace(is_about_metrics=True) if is_about_metrics else setting
-                    )
-                    yield _Written(setting, holder, ("data", name), container)
+    """Yields the settings in a Secret or ConfigMap, as mounted in a folder or put in a variable."""
+    is_for_metrics = bool(outlines.ABOUT_METRICS.search(variable))
+    keys = (key for key in side.providers.of(reference) if key.ref.kind in DATA_KINDS)
+    for holder in filter(None, map(side.outlines.get, keys)):
+        for name, value in holder.body["data"].items():
+            is_used = reference.key_digest in (None, digest(name))
+            for setting in value.settings if is_used else ():
+                placed = setting._replace(
+                    digest=setting.digest + folder,
+                    is_about_metrics=setting.is_about_metrics or is_for_metrics,
+                )
+                yield _Written(placed, holder, ("data", name), container)
 
 
 def _pod_spec(workload: Resource) -> Json:

@@ -1,25 +1,22 @@
 """Edits whose harm the two sides show together, though neither side shows it alone."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.checks import examiner, silencing
+from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.catalog import monitor_checks, rule_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, selectors
-from scrapeplan.inventory.resources import Resource, as_text
+from scrapeplan.inventory import kinds
 from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.selectors import Matcher
-from scrapeplan.targets.engine import Outcome, predict
+from scrapeplan.targets.engine import predict
 
 _NO_MATCH = (monitor_checks.NO_SERVICE.id, monitor_checks.NO_PODS.id)
-# Words that nearly every label or API group has, which tie a selector to no custom resource.
-_COMMON_WORDS = {"app", "com", "dev", "instance", "kubernetes", "name", "net", "org", "metrics"}
 
 
 class Harm(NamedTuple):
@@ -53,11 +50,9 @@ def between(before: Side, after: Side) -> Harm:
 
 def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rule, Matcher, str]]:
     """Yields each rule that read a job with targets, and now asks for one without."""
-    old_rules = {
-        (r.resource.ref, r.name, r.text): r for r, _ in before.analysis.rules.loading.loaded
-    }
-    loaded = (rule for rule, _ in after.analysis.rules.loading.loaded)
-    edited = [rule for rule in loaded if (rule.resource.ref, rule.name, rule.text) not in old_rules]
+    old_rules = {(r.resource.ref, r.name, r.text): r for r in before.analysis.rules.loading.rules}
+    new_rules = after.analysis.rules.loading.rules
+    edited = [r for r in new_rules if (r.resource.ref, r.name, r.text) not in old_rules]
     if not edited:
         return
     old_matchers: dict[object, set[Matcher]] = {}
@@ -91,36 +86,9 @@ def _monitors_without_a_match(before: Side, after: Side) -> Iterator[Finding]:
         ref = outcome.monitor.ref
         if outcome.targets or not outcome.gaps or before.inventory.get(ref):
             continue
-        unrendered = {part.object for part in after.inventory.unread}
-        words = _selected_words(outcome)
-        related = tuple(
-            custom
-            for custom in after.inventory.custom
-            if custom.ref in unrendered or not _is_plain(custom) or words & _words_of(custom)
-        )
+        related = scrape_path.suggested_makers(outcome, after.inventory.custom)
         if len(related) < len(after.inventory.custom):
-            inventory = replace(after.inventory, custom=related)
+            inventory = replace(after.inventory, custom=tuple(related))
             prediction = predict(inventory, only=lambda monitor, ref=ref: monitor.ref == ref)
             findings = examiner.examine(prediction).findings
             yield from (replace(f, severity="warning") for f in findings if f.check in _NO_MATCH)
-
-
-def _is_plain(custom: Resource) -> bool:
-    """Returns False for what deploys any objects at all, such as a HelmRelease."""
-    return not re.search(r"fluxcd|argoproj|helm|scrapeplan|coreos", custom.body["apiVersion"])
-
-
-def _selected_words(outcome: Outcome) -> set[str]:
-    selected = [service.spec.get("selector") for pool in outcome.pools for service in pool.services]
-    terms = [(t["key"], t.get("values")) for t in selectors.requirements(outcome.monitor.selector)]
-    return _words(as_text([terms, selected]))
-
-
-def _words_of(custom: Resource) -> set[str]:
-    kind_words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", custom.ref.kind)
-    group = kinds.group_of(custom.body["apiVersion"])
-    return _words(f"{custom.ref.name} {custom.ref.kind} {kind_words} {group}")
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[a-z][a-z0-9]{2,}", text.lower())) - _COMMON_WORDS

@@ -72,8 +72,7 @@ class Providers:
             key
             for key in self._by_name.get(reference.name_digest, ())
             if key.ref.namespace == reference.namespace or _is_cluster_wide(key.ref.kind)
-            if (reference.kind == "supplier") == bool(_SUPPLIER_KINDS.fullmatch(key.ref.kind))
-            if key.ref.kind == reference.kind or key.ref.kind not in DATA_KINDS
+            if reference.kind in _provided_kinds(key.ref.kind)
         ]
 
     def behind(self, references: Iterable[Reference]) -> Iterator[tuple[OutlineKey, Reference]]:
@@ -110,6 +109,12 @@ def _output_names(maker: Resource) -> Iterator[str]:
         )
         if name:
             yield digest(name)
+
+
+def _provided_kinds(kind: str) -> tuple[str, ...]:
+    if _SUPPLIER_KINDS.fullmatch(kind):
+        return ("supplier",)
+    return DATA_KINDS if kind == "Bundle" else ("ConfigMap" if kind == "ConfigMap" else "Secret",)
 
 
 def _is_cluster_wide(kind: str) -> bool:

@@ -133,7 +133,7 @@ def _affected_namespaces(ref: Ref | None, scrapes: ScrapePath) -> frozenset[str]
         return None
     namespaces = {r.namespace for t in targets for r in (ref, t.object, t.monitor)}
     jobs = {target.labels.get("job", "") for target in targets}
-    for rule, _ in scrapes.after.side.analysis.rules.loading.loaded:
+    for rule in scrapes.after.side.analysis.rules.loading.rules:
         matchers = [use.selector.job for use in rule.expression.uses]
         if any(matcher is None or any(map(matcher.accepts, jobs)) for matcher in matchers):
             namespaces.add(rule.resource.ref.namespace)

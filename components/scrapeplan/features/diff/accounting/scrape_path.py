@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
@@ -12,7 +12,15 @@ from scrapeplan.features.diff.accounting.references import Providers, Reference
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import cilium, kinds, network_policies, workloads
 from scrapeplan.inventory.outlines import digest
-from scrapeplan.inventory.resources import Ref, Resource, as_mapping, as_mappings, as_text, dig
+from scrapeplan.inventory.resources import (
+    Json,
+    Ref,
+    Resource,
+    as_mapping,
+    as_mappings,
+    as_text,
+    dig,
+)
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -65,7 +73,7 @@ _ROLE_OF_KIND = {
     "Namespace": Role.NAMESPACE,
     "Ingress": Role.INGRESS,
 }
-# These three match `GROUP/KIND`.
+# The next three patterns match `GROUP/KIND`.
 _TRAFFIC_POLICIES = re.compile(
     r".*/\w*(NetworkPolicy|AuthorizationPolicy|NetworkSet|CIDRGroup|EgressFirewall)"
     r"|(policy\.linkerd\.io|security\.istio\.io|access\.smi-spec\.io|kuma\.io)/.*"
@@ -79,9 +87,9 @@ _MONITORING = re.compile(
 _MESH_WIDE = re.compile(r".*/(\w*Cluster|Global|\w*Admin|Mesh|Proxy|CiliumCIDR).*")
 _MESH_NAMESPACES = ("istio-system", "kuma-system", "linkerd")
 _MONITORING_IMAGES = re.compile(
-    r"(^|/)(prometheus-operator|victoriametrics/operator|opentelemetry-operator|target-allocator"
-    r"|prometheus|alertmanager|vmagent|vmalert|alloy|grafana/agent|grafana-agent(-operator)?"
-    r"|opentelemetry-collector[\w-]*)([:@]|$)"
+    r"(^|/)(prometheus-operator|victoriametrics/operator|target-allocator|prometheus|alertmanager"
+    r"|vmagent|vmalert|(?P<agent>alloy|grafana/agent|grafana-agent|opentelemetry-collector[\w-]*))"
+    r"([:@]|$)"
 )
 
 
@@ -90,10 +98,26 @@ def role_of_kind(kind: str) -> Role:
     return _ROLE_OF_KIND.get(kind, Role.WHOLLY_READ)
 
 
-def monitoring_containers(workload: Resource) -> list[str]:
-    """Returns the names of the containers that run an operator, a scraper or an Alertmanager."""
+def monitoring_containers(workload: Resource) -> dict[str, bool]:
+    """Returns the containers that run an operator, a scraper or an Alertmanager, by name.
+
+    The value is True for an agent such as Alloy, which may be collecting only logs or traces.
+    """
     containers = dig(workloads.template(workload), "spec").get("containers", ())
-    return [c.get("name", "") for c in containers if _MONITORING_IMAGES.search(c.get("image", ""))]
+    images = {c.get("name", ""): _MONITORING_IMAGES.search(c.get("image", "")) for c in containers}
+    return {name: bool(image["agent"]) for name, image in images.items() if image}
+
+
+def suggested_makers(outcome: Outcome, custom: Iterable[Resource]) -> list[Resource]:
+    """Returns the custom resources whose pods or Services a monitor seems to be meant for."""
+    wanted = _selectors(outcome)
+    groups = ((resource, kinds.group_of(resource.body["apiVersion"])) for resource in custom)
+    return [
+        resource
+        for resource, group in groups
+        if custom_resources.may_make_pods(group, resource.ref.kind)
+        and custom_resources.is_suggested_by(wanted, group, resource.ref)
+    ]
 
 
 class Scrapes:
@@ -139,11 +163,20 @@ class Scrapes:
         return searched
 
     def may_make_unlisted_pods(self, key: OutlineKey) -> bool:
-        """Returns whether a monitor with unlisted targets may be for this custom resource."""
-        is_searched = (_searched_by(outcome) for outcome in self.partly_predicted)
-        if not any(wanted is None or key.ref.namespace in wanted for wanted in is_searched):
-            return False
-        return custom_resources.may_make_pods(key.group, key.ref.kind)
+        """Returns whether a monitor with unlisted targets may be for this custom resource.
+
+        It may if its selectors suggest the resource, or suggest none of those in the namespace.
+        """
+        neighbours = self.side.inventory.custom_in(key.ref.namespace)
+        for outcome in self.partly_predicted:
+            searched = _searched_by(outcome)
+            if searched is not None and key.ref.namespace not in searched:
+                continue
+            if custom_resources.is_suggested_by(_selectors(outcome), key.group, key.ref):
+                return True
+            if searched and not outcome.targets and not suggested_makers(outcome, neighbours):
+                return True
+        return False
 
     @cached_property
     def receiving_services(self) -> set[Ref]:
@@ -241,9 +274,8 @@ class ScrapePath:
             return Role.UNMODELLED_MONITORING
         if key in self.users:
             return Role.USED_DATA if kind in DATA_KINDS else Role.DATA_MAKER
-        if not kinds.is_custom(f"{key.group}/") or not custom_resources.may_make_pods(
-            key.group, kind
-        ):
+        is_custom = kinds.is_custom(f"{key.group}/") or kind == "Gateway"
+        if not (is_custom and custom_resources.may_make_pods(key.group, kind)):
             return Role.OFF_PATH
         return Role.POD_MAKER if self._may_make_scraped_pods(key) else Role.CUSTOM
 
@@ -268,6 +300,13 @@ class ScrapePath:
         makers = (key for key in self.users if key.group == group)
         is_maker = any(plural.startswith(key.ref.kind.lower()[:-1]) for key in makers)
         return name in in_use or is_maker or bool(_MONITORING.fullmatch(f"{group}/"))
+
+
+def _selectors(outcome: Outcome) -> list[Json]:
+    """Returns a monitor's selector, and those of the Services that it finds."""
+    services = (service for pool in outcome.pools for service in pool.services)
+    of_services = ({"matchLabels": service.spec.get("selector", {})} for service in services)
+    return [outcome.monitor.selector, *of_services]
 
 
 def _versions(change: Change) -> list[Resource]:

@@ -85,7 +85,7 @@ _ANY_OBJECT = [
     no_effect(
         "it names the operator in charge",
         "metadata.annotations.*/controller-id",
-        lambda _: "another operator may be in charge of it now",
+        when.changes_the_operator,
     ),
     no_effect("no selector matches on it, and relabelings that read it are predicted", "metadata"),
 ]
@@ -282,7 +282,7 @@ TABLE: dict[Role, Section] = {
             read("it decides which features exist", "version", when.changes_the_major_version),
             read(
                 "the server's own pods are predicted",
-                "replicas podMetadata hostNetwork portName",
+                "replicas podMetadata hostNetwork portName listenLocal",
                 shown=False,
             ),
             *under(
@@ -427,6 +427,9 @@ TABLE: dict[Role, Section] = {
     Role.RECEIVING_SERVICE: Section(
         "a server sends its alerts or samples there",
         [
+            no_effect(
+                "no server names it", "metadata.name metadata.namespace", when.removes_a_destination
+            ),
             no_effect("a new port takes nothing away", "spec.ports[]", when.replaces_a_value),
             no_effect(
                 "it does not decide which pods answer inside the cluster",
@@ -457,7 +460,7 @@ TABLE: dict[Role, Section] = {
                     jobTemplate.metadata triggers""",
                 ),
             ),
-            # A Pod is its own template, and this also has a workload's own `strategy` and its like.
+            # A Pod is its own template. These rows also cover a workload's `strategy` and its like.
             *(row for row in _POD if row.fields[0].startswith("spec.")),
         ],
         deleted=replace(_PREDICTED, unless=when.stops_monitoring),
@@ -639,7 +642,7 @@ def shown_part(resource: Resource) -> Json:
     """
     kind, role = resource.ref.kind, role_of_kind(resource.ref.kind)
     shown: Json = _pruned(resource.body, role, ()) or {}
-    if role is Role.WORKLOAD and kind == "Pod":
+    if kind == "Pod":
         shown.setdefault("metadata", {})["labels"] = dict(resource.labels)
     # These specs hold references to credentials, and never the credentials themselves.
     if role is Role.MONITOR:
