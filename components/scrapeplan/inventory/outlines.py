@@ -30,6 +30,8 @@ _PORT_OR_PATH = re.compile(r"(?<![\w.])\d{2,5}(?![\w.])|(?<![\w/])/[\w/.-]+")
 _SECTION = re.compile(r"\[\[?[\w.\"' -]+\]\]?")
 # Certificates, keys, archives and Grafana dashboards hold no settings.
 _NO_SETTINGS = re.compile(r'\A\s*-----BEGIN|\A\S{1000}|"(panels|rows)"\s*:\s*\[')
+# Any other empty mapping counts as a value, since `metrics: {}` may turn something on.
+_MAY_BE_EMPTY = ("annotations", "data", "labels", "spec")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -78,7 +80,7 @@ def of(body: Json, group: str) -> Outline:
 
 def masked(value: Any, field: str = "") -> Any:
     """Returns a copy with each value masked. `field` is the key that holds the value."""
-    if isinstance(value, dict) and (value or field in ("labels", "annotations", "data")):
+    if isinstance(value, dict) and (value or field in _MAY_BE_EMPTY):
         return {key: masked(inner, str(key)) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
         return [masked(item, field) for item in value]
