@@ -124,8 +124,8 @@ def _set_in_place(holder: Any, path: FieldPath, value: Any, name: str) -> Any:
     if not path:
         return value
     step, rest = path[0], path[1:]
-    expected: type = dict if isinstance(step, str) else list
-    if not isinstance(holder, expected):
+    fits = isinstance(holder, dict) if isinstance(step, str) else isinstance(holder, list)
+    if not fits:
         raise BrokenError(f"the targetPath of {name} leads through a value of another type")
     inner: Any = [] if rest and isinstance(rest[0], int) else {}
     if isinstance(step, str):
