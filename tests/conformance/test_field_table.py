@@ -62,8 +62,8 @@ def test_a_field_in_neither_column_is_unknown(kind):
     green = []
     for path in (*unlisted, ("spec", "ofALaterRelease")):
         change = Change(with_only(kind, path, "a"), with_only(kind, path, "b"))
-        accounts = [(a.path, bool(a.doubt)) for a in remainder.accounts(change, role, scrapes)]
-        green += [dotted(path)] if accounts != [(path, True)] else []
+        accounts = {(a.path, bool(a.doubt)) for a in remainder.accounts(change, role, scrapes)}
+        green += [dotted(path)] if accounts != {(path, True)} else []
     assert green == []
 
 

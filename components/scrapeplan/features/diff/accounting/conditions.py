@@ -6,6 +6,7 @@ or None if the row holds.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from scrapeplan.features.diff.accounting import scrape_path
@@ -108,6 +109,7 @@ def may_be_selected_elsewhere(edit: Edit) -> str | None:
 
 
 def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
+    """Covers the annotations of pods and namespaces that something outside the input reads."""
     key = str(edit.path[-1])
     if _MESH_KEY.search(key) and not _HARMLESS_MESH_KEY.search(key):
         return "it configures a mesh's proxy, which may refuse scrapes"
@@ -127,11 +129,8 @@ def changes_the_connection(edit: Edit) -> str | None:
             return None
     if edit.path[-1] == "scheme" and _scheme(edit.before) == _scheme(edit.after):
         return None
-    if edit.path[-1] == "optional" or (
-        edit.path[-1] == "type" and "Bearer" in (edit.before, edit.after)
-    ):
-        return None
-    return _TARGET_DECIDES
+    is_default_type = edit.path[-1] == "type" and {edit.before, edit.after} == {None, "Bearer"}
+    return None if is_default_type or edit.path[-1] == "optional" else _TARGET_DECIDES
 
 
 def changes_a_parameter(edit: Edit) -> str | None:
@@ -141,13 +140,15 @@ def changes_a_parameter(edit: Edit) -> str | None:
 
 
 def tightens_a_limit(edit: Edit) -> str | None:
+    """Goes by the limit that is in force, since a server may set or cap a monitor's."""
     name = str(edit.path[-1]).removeprefix("enforced")
     name = name[0].lower() + name[1:]
     pairs = edit.scrapes.target_pairs(edit.change)
     limits = [(was.job.limits.get(name), now.job.limits.get(name)) for was, now in pairs]
     if not any(map(any, limits)):
         limits = [(edit.before, edit.after)]
-    if any(new and (not old or _size(new) < _size(old)) for old, new in limits):
+    sizes = [(_size(old), _size(new)) for old, new in limits]
+    if any(new < old for old, new in sizes):
         return "a scrape above that limit fails as a whole"
     return None
 
@@ -168,8 +169,10 @@ def starves_a_rule(edit: Edit) -> str | None:
         for was, now in edit.scrapes.target_pairs(edit.change)
         if _milliseconds(now.interval) > _milliseconds(was.interval)
     ]
+    longest = max((_milliseconds(now.interval) for _, now in slower), default=0)
+    old_rules, new_rules = (_rules_with_a_range_under(2 * longest, s) for s in (before, after))
     for was, now in {now.pool: (was, now) for was, now in slower}.values():
-        if starved := _starved_rules(now, after) - _starved_rules(was, before):
+        if starved := _starved(new_rules, now) - _starved(old_rules, was):
             return f"a range in {some(starved)} may now hold fewer than two samples"
         if _milliseconds(was.interval) <= _LOOKBACK_MS < _milliseconds(now.interval):
             return "its series now go stale between two scrapes"
@@ -185,7 +188,7 @@ def shortens_a_range(edit: Edit) -> str | None:
     edited = [rule for rule in own if rule.path == edit.path[:-1]]
     for target in {t.pool: t for t in (*after.side.targets, *after.side.unlisted)}.values():
         is_starved = new < 2 * _milliseconds(target.interval) <= old
-        if is_starved and any(reads(rule, target) for rule in edited):
+        if is_starved and any(_reads(rule, target) for rule in edited):
             return f"its range may now hold fewer than two samples of {target.monitor}"
     return None
 
@@ -200,10 +203,10 @@ def may_change_a_route(edit: Edit) -> str | None:
     inventory = edit.scrapes.after.side.inventory
     rulers = inventory.of_kind(*kinds.RULERS)
     is_sent = any(r.spec.get(f) for r in rulers for f in ("alerting", "alertmanagersUrl"))
-    is_stored = any(server.spec.get("remoteWrite") for server in rulers)
-    if edit.before is None or not (
-        is_sent or (is_stored and edit.change.ref.kind in kinds.SERVERS)
-    ):
+    is_stored = edit.change.ref.kind in kinds.SERVERS and edit.change.resource.spec.get(
+        "remoteWrite"
+    )
+    if edit.before is None or not (is_sent or is_stored):
         return None
     return "which routes and receivers rely on that label is not worked out"
 
@@ -256,7 +259,8 @@ def removes_the_listener(edit: Edit) -> str | None:
     kept = {port.number for port in workloads.tcp_ports(edit.change.resource)}
     declared = {port["containerPort"] for port in edit.before.get("ports", ())}
     is_exporter = outlines.ABOUT_METRICS.search(f" {edit.before.get('name')}")
-    is_listener = (scraped - kept) & declared or (scraped - kept and is_exporter)
+    undeclared = scraped - kept
+    is_listener = undeclared & declared or (undeclared and is_exporter)
     return "the scraped port may have been that container's" if is_listener else None
 
 
@@ -328,19 +332,25 @@ def shapes_scraped_pods(edit: Edit) -> str | None:
     return None
 
 
-def reads(rule: Rule, target: Target) -> bool:
+def _reads(rule: Rule, target: Target) -> bool:
     """Returns whether a rule names the target's job or, naming none, lives beside the target."""
     is_beside = rule.resource.ref.namespace in (target.monitor.namespace, target.object.namespace)
     jobs = (use.selector.job for use in rule.expression.uses)
     return any(job.accepts(target.labels.get("job", "")) if job else is_beside for job in jobs)
 
 
-def _starved_rules(target: Target, scrapes: Scrapes) -> set[str]:
+def _rules_with_a_range_under(milliseconds: int, scrapes: Scrapes) -> list[Rule]:
+    rules = scrapes.side.analysis.rules.loading.rules if milliseconds else ()
+    return [rule for rule in rules if _shortest_range(rule.text) < milliseconds]
+
+
+def _starved(rules: list[Rule], target: Target) -> set[str]:
+    """Returns the names of the rules in whose shortest range the target has under two samples."""
     needed = 2 * _milliseconds(target.interval)
-    rules = scrapes.side.analysis.rules.loading.rules
-    return {r.name for r in rules if _shortest_range(r.text) < needed and reads(r, target)}
+    return {r.name for r in rules if _shortest_range(r.text) < needed and _reads(r, target)}
 
 
+@cache
 def _shortest_range(query: str) -> float:
     lengths = filter(None, map(durations.milliseconds, _RANGE.findall(query)))
     return min(lengths, default=float("inf"))
@@ -355,9 +365,11 @@ def _scheme(value: object) -> str:
 
 
 def _size(limit: object) -> float:
-    """Returns a count, or a size such as `10MB` in bytes. What cannot be read counts as 0."""
-    parts = re.fullmatch(r"(\d+(?:\.\d+)?)(?:([KMGTPE]?)i?B)?", as_text(limit))
-    return float(parts[1]) * 1024 ** " KMGTPE".index(parts[2] or " ") if parts else 0
+    """Returns a count, or a size such as `10MB` in bytes. Zero and None mean no limit."""
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?)(?:([KMGTPE]?)i?B)?", as_text(limit) or "0")
+    if parts is None:
+        return 0  # What cannot be read counts as the lowest limit.
+    return float(parts[1]) * (1 << 10 * " KMGTPE".index(parts[2] or " ")) or float("inf")
 
 
 def _source_of(file: str, server: Resource) -> object:

@@ -92,9 +92,9 @@ def once_each(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
 
 def _unaccounted(change: Change, scrapes: ScrapePath) -> list[Unknown]:
     role = scrapes.role(change)
-    doubted = (
-        [] if role is Role.OFF_PATH else [a for a in accounts(change, role, scrapes) if a.doubt]
-    )
+    if role is Role.OFF_PATH:
+        return []
+    doubted = [account for account in accounts(change, role, scrapes) if account.doubt]
     return [change.unknown(str(a.doubt), a.path, len(doubted) - 1) for a in doubted[:1]]
 
 
@@ -133,8 +133,7 @@ def _affected_namespaces(ref: Ref | None, scrapes: ScrapePath) -> frozenset[str]
         return None
     namespaces = {r.namespace for t in targets for r in (ref, t.object, t.monitor)}
     jobs = {target.labels.get("job", "") for target in targets}
-    for rule in scrapes.after.side.analysis.rules.loading.rules:
-        matchers = [use.selector.job for use in rule.expression.uses]
-        if any(matcher is None or any(map(matcher.accepts, jobs)) for matcher in matchers):
-            namespaces.add(rule.resource.ref.namespace)
+    for matcher, homes in scrapes.after.rule_namespaces.items():
+        if matcher is None or any(map(matcher.accepts, jobs)):
+            namespaces |= homes
     return frozenset(namespaces)

@@ -21,6 +21,7 @@ from scrapeplan.inventory.resources import (
     as_text,
     dig,
 )
+from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -151,6 +152,15 @@ class Scrapes:
     @cached_property
     def partly_predicted(self) -> list[Outcome]:
         return [outcome for outcome in self.side.analysis.prediction.outcomes if outcome.gaps]
+
+    @cached_property
+    def rule_namespaces(self) -> Mapping[Matcher | None, set[str]]:
+        """Maps each job matcher, or None for a selector with none, to its rules' namespaces."""
+        namespaces = defaultdict[Matcher | None, set[str]](set)
+        for rule in self.side.analysis.rules.loading.rules:
+            for use in rule.expression.uses:
+                namespaces[use.selector.job].add(rule.resource.ref.namespace)
+        return namespaces
 
     @cached_property
     def searched_namespaces(self) -> set[str] | None:

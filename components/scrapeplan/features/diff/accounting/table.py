@@ -144,9 +144,6 @@ _LIMITS = [
     ),
     no_effect("it limits a list in the UI", "keepDroppedTargets enforcedKeepDroppedTargets"),
     no_effect(
-        "it changes histograms' resolution, and not their series", "nativeHistogramMinBucketFactor"
-    ),
-    no_effect(
         "turning it on only adds to what is accepted",
         "fallbackScrapeProtocol scrapeClassicHistograms",
         when.replaces_a_value,
@@ -174,6 +171,9 @@ _ENDPOINT = [
         "honorTimestamps trackTimestampsStaleness",
     ),
     no_effect("the two sides negotiate it", "enableCompression"),
+    no_effect(
+        "it changes histograms' resolution, and not their series", "nativeHistogramMinBucketFactor"
+    ),
     _CONNECTION,
     *_LIMITS,
 ]
