@@ -88,7 +88,7 @@ def changes_the_operator(_: Edit) -> str | None:
 
 
 def is_unserved_version(edit: Edit) -> str | None:
-    known = kinds.KINDS.get(edit.change.ref.kind)
+    known = kinds.KINDS.get(edit.change.resource.body.get("kind", ""))
     if not known or edit.change.outlined_group is not None or edit.after == known.api_version:
         return None
     is_fixed = "coreos" in known.api_version or not kinds.is_custom(known.api_version)

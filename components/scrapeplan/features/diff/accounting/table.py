@@ -7,9 +7,9 @@ A row names fields by their dotted paths without list indexes, and covers all th
 The first row that matches decides. When code starts to read a field, give that field a row here.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, Literal
 
@@ -702,17 +702,17 @@ def _children(value: Any) -> list[tuple[str | int, Any]]:
 
 @cache
 def _first_match(role: Role, name: str, is_whole_item: bool) -> Row | None:
-    wanted = f"{name}[]" if is_whole_item else name
-    return next(
-        (row for pattern, row in _patterns(role, is_whole_item) if pattern.match(wanted)), None
-    )
-
-
-@cache
-def _patterns(role: Role, is_whole_item: bool) -> list[tuple[re.Pattern[str], Row]]:
-    patterns = []
     for row in (*TABLE[role].rows, *_ANY_OBJECT):
-        if names := [name for name in row.fields if name.endswith("[]") == is_whole_item]:
-            choices = "|".join(re.escape(name).replace(r"\*", ".*") for name in names)
-            patterns.append((re.compile(rf"({choices})(\.|$)"), row))
-    return patterns
+        patterns = (pattern for pattern in row.fields if pattern.endswith("[]") == is_whole_item)
+        if any(_covers(pattern, f"{name}[]" if is_whole_item else name) for pattern in patterns):
+            return row
+    return None
+
+
+def _covers(pattern: str, name: str) -> bool:
+    """Returns whether a row's pattern names this field or one above it."""
+    start, wildcard, _ = pattern.partition("*")
+    if not wildcard:
+        return name == pattern or name.startswith(f"{pattern}.")
+    # Testing the start first spares compiling most of the patterns.
+    return name.startswith(start) and fnmatchcase(f"{name}.", f"{pattern}.*")
