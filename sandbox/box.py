@@ -21,7 +21,7 @@ from sandbox.control_plane import ControlPlane
 from sandbox.errors import SandboxError
 from sandbox.monitoring import allocator
 from sandbox.monitoring.combined import Scrape
-from sandbox.monitoring.operator import Shard
+from sandbox.monitoring.operator import Operator, Shard
 from sandbox.monitoring.prometheus import Prometheus
 
 NEEDS_PROMETHEUS = "this needs a sandbox that was started with prometheus=True"
@@ -106,6 +106,10 @@ class Sandbox:
     def allocator_jobs(self, prometheus_cr: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         """Run a target allocator with this `prometheus_cr` section, and give its jobs by name."""
         return allocator.jobs(self._supervisor, self._cluster, dict(prometheus_cr))
+
+    @property
+    def operator(self) -> Operator:
+        return self._started_monitoring().operator
 
     def operator_is_idle(self) -> bool:
         return self._started_monitoring().operator.is_idle()

@@ -69,7 +69,7 @@ def test_annotations_that_would_harm_others_are_held(box, tmp_path):
         "create ServiceMonitor newcomer",
     ]
     assert before.items() < project.versions().items()
-    assert "deployment/shop/edited: its monitor would stop Prometheus's reloads" in run.said
+    assert "deployment/shop/edited: its monitor would break Prometheus's configuration" in run.said
     for name in ("allowed-once", "forged", "token"):
         assert f"deployment/shop/{name}: the annotation reaches past its own pods" in run.said
 
@@ -90,4 +90,4 @@ def test_check_names_the_monitor_that_stops_the_reloads(box, tmp_path):
     finally:
         box.kubectl("delete", "servicemonitor", "frozen", "-n", "shop")
     assert run.code == 1
-    assert "servicemonitor/shop/frozen: the monitor stops Prometheus's reloads" in run.output
+    assert "servicemonitor/shop/frozen: the monitor breaks Prometheus's configuration" in run.output

@@ -28,7 +28,7 @@ def rejected(
     message = f"{who} rejects {what}: {rejection.reason}"
     if rejection.is_unloadable:
         check = monitor_checks.UNLOADABLE
-        message = f"{what} stops Prometheus's reloads for every team: {rejection.reason}"
+        message = f"{what} breaks Prometheus's configuration for every team: {rejection.reason}"
     return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
 
 

@@ -27,6 +27,7 @@ _ALTERNATIVE = re.compile(rf"({_TEXT})\|")
 # Two opening brackets with none closed between them. It may err towards yes.
 _NESTED = re.compile(r"\((?!\?:)(?:[^()]|\\\)|\(\?:[^()]*\))*\((?!\?:)")
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
+_ESCAPE = re.compile(r"\\Q.*?(?:\\E|$)|\\.", re.DOTALL)
 _GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 _RANGE_BYTES = 300
 
@@ -35,6 +36,9 @@ def fault(regex: str) -> str | None:
     """Returns why Prometheus's `relabel.NewRegexp` would refuse this regex, or None."""
     if _segmented(regex) or literals(regex) is not None:
         return None
+    # RE2 has this escape for any byte, and Go does not.
+    if r"\C" in _ESCAPE.findall(regex):
+        return r"invalid escape sequence: \C"
     try:
         _compiled(regex)
     except re2.error as error:

@@ -8,7 +8,7 @@ from tests.conformance.objects import rule
 
 TOKEN = {"name": "auth", "key": "token"}
 EQUAL = rule("keepequal", "a", targetLabel="b")
-STOPS = "stops Prometheus's reloads for every team"
+BREAKS = "breaks Prometheus's configuration for every team"
 WITH_TOKEN = [{"name": "own", "default": True, "authorization": {"credentialsFile": "/token"}}]
 
 
@@ -26,9 +26,19 @@ def scraping(spec=None, **endpoint):
     null_regex=(
         scraping(metricRelabelings=[rule("drop", "a", regex="null")]),
         {},
-        'the regex "null" is read as a YAML null',
+        'the regex "null" replaces the default regex in every job',
     ),
     port=(scraping(port="a("), {}, 'the port "a(" is used as a regex, and is not a valid one'),
+    escape_that_go_lacks=(
+        scraping(port=r"\C"),
+        {},
+        r'the port "\C" is used as a regex, and is not a valid one',
+    ),
+    empty_target_label=(
+        scraping({"targetLabels": [""]}),
+        {},
+        '"" in targetLabels does not give a label name',
+    ),
     ingress_selector=(
         probe(ingress={"selector": {"matchLabels": {"app": "("}}}),
         {"probeSelector": {}, "probeNamespaceSelector": {}},
@@ -74,7 +84,7 @@ def scraping(spec=None, **endpoint):
 def test_anyones_monitor_is_an_error(monitor, server, reason):
     findings = analysed(deployment(), service(), monitor, prometheus(**server)).findings
     assert [(finding.severity, finding.check, finding.message) for finding in findings] == [
-        ("error", "monitor/unloadable", f"the monitor {STOPS}: {reason}")
+        ("error", "monitor/unloadable", f"the monitor {BREAKS}: {reason}")
     ]
 
 
@@ -94,7 +104,7 @@ def test_a_request_is_held_and_the_others_go_on():
     assert [(finding.object.name, finding.message) for finding in result.findings] == [
         (
             "bad",
-            "its monitor would stop Prometheus's reloads for every team: "
+            "its monitor would break Prometheus's configuration for every team: "
             "the action keepequal takes no regex, not even the default",
         )
     ]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from scrapeplan.inventory import monitors, openshift, servers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.inventory.resources import Resource, as_mappings
 from scrapeplan.inventory.scrapers import OtherMonitor, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import (
@@ -49,6 +49,9 @@ def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> It
     yield from settings.faults(monitor, server)
     if monitor.kind.has_prober:
         yield from probes.faults(monitor, versions.of(server))
+    for field in monitor.sd_configs:
+        for i, discovery in enumerate(as_mappings(monitor.spec[field])):
+            yield from connections.authorization_type_faults(discovery, ("spec", field, i))
     # Of a server that is not in the input, only OpenShift's is known to deny files.
     denier = server or openshift.server_of(monitor, inventory)
     for endpoint in monitor.endpoints:

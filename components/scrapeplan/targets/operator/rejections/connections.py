@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from scrapeplan.inventory.kinds import MonitorKind
 from scrapeplan.inventory.monitors import Endpoint
-from scrapeplan.inventory.resources import FieldPath, Json, dig
+from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_text, dig
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections.record import Rejection
@@ -39,6 +39,13 @@ def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iter
         yield from _oauth2_faults(fields["oauth2"], (*path, "oauth2"))
 
 
+def authorization_type_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields a fault if an endpoint or a discovery has an authorization of type Basic."""
+    if as_text(as_mapping(fields.get("authorization")).get("type")).strip().lower() == "basic":
+        at = (*path, "authorization", "type")
+        yield Rejection("authorization cannot be of type Basic", "Use basicAuth.", at)
+
+
 def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Rejection]:
     """Yields a fault for each file that is read, as `testForArbitraryFSAccess` does."""
     for *parents, field in [("bearerTokenFile",), *(("tlsConfig", f) for f in _TLS_FILES.values())]:
@@ -48,13 +55,9 @@ def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Reje
 
 
 def _credential_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    yield from authorization_type_faults(fields, path)
     if (authorization := fields.get("authorization")) is not None:
-        at = (*path, "authorization")
-        if authorization.get("type", "").strip().lower() == "basic":
-            yield Rejection(
-                "authorization cannot be of type Basic", "Use basicAuth.", (*at, "type")
-            )
-        yield from _required(authorization, at, "credentials")
+        yield from _required(authorization, (*path, "authorization"), "credentials")
     if "basicAuth" in fields:
         yield from _required(fields["basicAuth"], (*path, "basicAuth"), "username", "password")
 

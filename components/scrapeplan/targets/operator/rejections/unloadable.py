@@ -10,10 +10,10 @@ from dataclasses import replace
 from itertools import chain
 from urllib.parse import urlsplit
 
-from scrapeplan.intents.rules import RELOADER_VARIABLE
+from scrapeplan.intents.rules import RELOADER_VARIABLE, sanitised
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.monitors import Endpoint, Monitor
-from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text, dig
+from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator import config_generator
@@ -22,16 +22,11 @@ from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions
 
 _CREDENTIALS = ("authorization", "basicAuth", "bearerTokenFile", "bearerTokenSecret", "oauth2")
-# Prometheus's YAML library takes these for null even in quotes, and then cannot build a regex.
+# Prometheus does load a regex that is one of these, but its YAML library then writes it over the
+# default regex that all rules share. Every job's rules that give no regex stop matching.
 _YAML_NULLS = ("null", "~")
 # The operator writes this key without quotes, so Prometheus reads it as a YAML merge.
 _MERGE_KEY = "<<"
-_FREE_FORM_MAPPINGS = (
-    ("params",),
-    ("proxyConnectHeader",),
-    ("oauth2", "endpointParams"),
-    ("oauth2", "proxyConnectHeader"),
-)
 _SIZE = re.compile(r"0|([0-9]{0,18}\.?[0-9]{1,18})(?:([KMGTPE])i?)?B")
 
 
@@ -48,8 +43,9 @@ def faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
 def port_faults(endpoint: Endpoint) -> Iterator[Rejection]:
     """Yields a fault if the port's name is no regex. The operator writes it into one unchecked."""
     field, port = ("port", endpoint.port) if endpoint.port else ("targetPort", endpoint.target_port)
-    if isinstance(port, str) and port and _is_bad_regex(port):
-        reason = f'the {field} "{port}" is used as a regex, and is not a valid one'
+    if isinstance(port, str) and port and (port in _YAML_NULLS or _is_bad_regex(port)):
+        harm = "replaces the default one" if port in _YAML_NULLS else "is not a valid one"
+        reason = f'the {field} "{port}" is used as a regex, and {harm}'
         yield Rejection(reason, "Give the port another name.", (*endpoint.path, field))
 
 
@@ -77,8 +73,26 @@ def _monitor_faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
     if is_emptied and versions.SCRAPE_PROTOCOLS <= versions.of(server) < versions.THREE:
         reason = "scrapeProtocols has no protocol that Prometheus 2 knows"
         yield Rejection(reason, "Add PrometheusText0.0.4.", ("spec", "scrapeProtocols"))
+    for field in ("scrapeInterval", "scrapeTimeout") if monitor.kind.has_static_configs else ():
+        if spec.get(field) == "":
+            yield Rejection(f"{field} is empty", "Remove it.", ("spec", field))
+    yield from _copied_label_faults(monitor, server)
     for group in monitor.static_configs:
         yield from _key_faults(dict(group.labels), (*group.path, "labels"))
+
+
+def _copied_label_faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
+    """Yields each Service or pod label that the operator would copy to an invalid name."""
+    is_legacy = _has_legacy_names(monitor, server) or versions.of(server) < versions.THREE
+    for field, keys in (
+        ("targetLabels", monitor.target_labels),
+        ("podTargetLabels", monitor.pod_target_labels),
+    ):
+        for i, key in enumerate(keys):
+            if not key or (is_legacy and not versions.is_legacy_name(sanitised(key))):
+                reason = f'"{key}" in {field} does not give a label name'
+                fix = "Remove it, or copy the label with a relabeling."
+                yield Rejection(reason, fix, ("spec", field, i))
 
 
 def _endpoint_faults(endpoint: Endpoint, monitor: Monitor, server: Server) -> Iterator[Rejection]:
@@ -96,8 +110,7 @@ def _endpoint_faults(endpoint: Endpoint, monitor: Monitor, server: Server) -> It
         )
         fix = "Use `authorization`, or name another scrapeClass."
         yield Rejection(reason, fix, (*path, credentials[0]))
-    for mapping in _FREE_FORM_MAPPINGS:
-        yield from _key_faults(as_mapping(dig(fields, *mapping)), (*path, *mapping))
+    yield from _client_key_faults(fields, path)
     for field, at in (
         ("relabelings", endpoint.relabelings_path),
         ("metricRelabelings", ("metricRelabelings",)),
@@ -117,7 +130,7 @@ def _relabeling_faults(
         reason = f"the action {action} takes no regex, not even the default"
         yield Rejection(reason, "Remove it.", (*path, "regex"))
     elif regex in _YAML_NULLS:
-        reason = f'the regex "{regex}" is read as a YAML null'
+        reason = f'the regex "{regex}" replaces the default regex in every job'
         yield Rejection(reason, f'Write "({regex})".', (*path, "regex"))
     elif regex and "$(" in regex and _is_bad_regex(regex):
         reason = f'the regex "{regex}" is invalid once the config reloader fills in its variables'
@@ -134,6 +147,7 @@ def _discovery_faults(monitor: Monitor) -> Iterator[Rejection]:
         for i, config in enumerate(as_mappings(monitor.spec[field])):
             path = ("spec", field, i)
             yield from _credential_faults(_credentials_in(config), path)
+            yield from _client_key_faults(config, path)
             if field == "kubernetesSDConfigs" and not config.get("apiServer"):
                 for setting in _client_settings(config):
                     fix = f"Set apiServer, or remove {setting}."
@@ -170,6 +184,14 @@ def _credential_faults(credentials: list[str], path: FieldPath) -> Iterator[Reje
         yield Rejection(reason, "Remove one of them.", (*path, credentials[1]))
 
 
+def _client_key_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults in the keys that the user chooses, of an endpoint or a discovery."""
+    for field in ("params", "proxyConnectHeader", "endpointParams"):
+        yield from _key_faults(as_mapping(fields.get(field)), (*path, field))
+    if oauth2 := as_mapping(fields.get("oauth2")):
+        yield from _client_key_faults(oauth2, (*path, "oauth2"))
+
+
 def _key_faults(mapping: Json, path: FieldPath) -> Iterator[Rejection]:
     if _MERGE_KEY in mapping:
         reason = f'the key "{_MERGE_KEY}" in {path[-1]} is read as a YAML merge'
@@ -184,7 +206,7 @@ def _has_legacy_names(monitor: Monitor, server: Server) -> bool:
 
 
 def _is_bad_regex(regex: str) -> bool:
-    return regex in _YAML_NULLS or bool(regexes.fault(RELOADER_VARIABLE.sub("0", regex)))
+    return bool(regexes.fault(RELOADER_VARIABLE.sub("0", regex)))
 
 
 def _is_size(text: str) -> bool:
