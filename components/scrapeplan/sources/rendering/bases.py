@@ -52,6 +52,8 @@ def own_path(session: Session, repository: Repository, entry: str) -> str | None
 
     The tree stands in for that branch, so that an edit to the base shows in what includes it.
     """
+    if entry.partition("?")[0].endswith(MANIFEST_SUFFIXES):
+        return None  # A release's asset or a raw file has a URL below the repository's.
     base = parse(entry)
     is_ours = repository.copies is None and remotes.is_ours(session, repository, base.url)
     return (
