@@ -3,7 +3,8 @@
 from tests.builders import as_yaml, deployment
 
 ASK = {"scrapeplan/endpoints": "[{port: 9102}]"}
-REMOTE = "https://git.example/other//apps"
+# A repository on disk is never read, so this part stays unknown with no network.
+REMOTE = "file:///other//apps"
 
 
 def test_an_overlay_is_applied_and_nothing_goes_while_a_part_is_unknown(project, ns):

@@ -123,6 +123,9 @@ def _archive(session: Session, url: str, revision: str, is_range: bool) -> bytes
             wanted = f"refs/tags/{tag}"
         git("fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", url, wanted)
         git("archive", "--format=tar", f"--output={folder / 'tree.tar'}", "FETCH_HEAD")
+        # The limit on files applies only on Linux, and only once git has started.
+        if (folder / "tree.tar").stat().st_size > MAX_TREE_BYTES:
+            raise RenderError(f"it is larger than {MAX_TREE_BYTES >> 20} MiB")
         return gzip.compress((folder / "tree.tar").read_bytes(), compresslevel=1)
 
 
