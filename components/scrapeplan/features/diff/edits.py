@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from scrapeplan.features.diff import fields
-from scrapeplan.features.diff.accounting import table
+from scrapeplan.features.diff.accounting import shown_fields
 from scrapeplan.features.diff.records import Cause, FieldChange
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
@@ -25,7 +25,7 @@ class Edit(NamedTuple):
 
 
 def between(
-    old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = table.shown_part
+    old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = shown_fields.of
 ) -> list[Edit]:
     """What was changed or removed comes first, since an addition rarely breaks anything."""
     if old and new is None and old.origin and old.origin.removed_at:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from scrapeplan.features.diff import edits, fields
-from scrapeplan.features.diff.accounting import table
+from scrapeplan.features.diff.accounting import shown_fields
 from scrapeplan.features.diff.records import Action, ObjectChange, Role
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
@@ -38,7 +38,7 @@ def hand_written(before: Side, after: Side) -> list[ObjectChange]:
     )
     old, new = (
         {
-            each.ref: table.shown_part(each)
+            each.ref: shown_fields.of(each)
             for each in (*inventory.of_kind(*shown), *inventory.refused_in(None))
             if each.ref.kind in shown and not ownership.is_generated(each)
             if each.ref not in managed and not _is_shared(each.ref, before, after)

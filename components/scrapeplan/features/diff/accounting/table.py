@@ -15,11 +15,10 @@ from typing import Any, Literal
 
 from scrapeplan.features.diff.accounting import conditions as when
 from scrapeplan.features.diff.accounting.conditions import Edit
-from scrapeplan.features.diff.accounting.scrape_path import Role, role_of_kind
+from scrapeplan.features.diff.accounting.scrape_path import Role
 from scrapeplan.features.diff.records import FieldChange
 from scrapeplan.intents import keys
-from scrapeplan.inventory import kinds, monitor_defaults, ownership, workloads
-from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_text
+from scrapeplan.inventory.resources import FieldPath, as_text
 
 Condition = Callable[[Edit], str | None]
 
@@ -75,7 +74,7 @@ _RELEASE_LABELS = """
     labels.version labels.app.kubernetes.io/managed-by labels.*.toolkit.fluxcd.io/*
     labels.argocd.argoproj.io/instance labels.scrapeplan/*
 """
-_READ_ANNOTATION = read("it asks for a scrape, or silences a check")
+READ_ANNOTATION = read("it asks for a scrape, or silences a check")
 # These follow the rows of every section.
 _ANY_OBJECT = [
     no_effect("a controller reports it, and it cannot be applied", "status"),
@@ -609,7 +608,7 @@ def row_of(role: Role, path: FieldPath, is_whole_item: bool = False) -> Row | No
     """Returns the row for a field or, with `is_whole_item`, for an added or removed list item."""
     is_modelled = role not in (Role.POD_MAKER, Role.CUSTOM)
     if is_modelled and path[-2:-1] == ("annotations",) and keys.is_read(str(path[-1])):
-        return _READ_ANNOTATION
+        return READ_ANNOTATION
     name = ".".join(step for step in path if isinstance(step, str))
     return _first_match(role, name, is_whole_item)
 
@@ -632,66 +631,6 @@ def rows_of(role: Role, changed: FieldChange) -> Iterator[tuple[FieldChange, Row
             yield changed, row_of(role, path)
     elif as_text(before) != as_text(after):
         yield changed, row_of(role, path)
-
-
-def shown_part(resource: Resource) -> Json:
-    """Returns the fields of an object that a report may show, each still at its own path.
-
-    So an image tag is never a cause, and neither a container's environment nor a server's
-    remote-write password can reach a report.
-    """
-    kind, role = resource.ref.kind, role_of_kind(resource.ref.kind)
-    shown: Json = _pruned(resource.body, role, ()) or {}
-    if kind == "Pod":
-        shown.setdefault("metadata", {})["labels"] = dict(resource.labels)
-    # These specs hold references to credentials, and never the credentials themselves.
-    if role is Role.MONITOR:
-        shown["spec"] = monitor_defaults.without_defaults(resource.spec)
-    elif role in (Role.OTHER_SERVER, Role.RULE):
-        shown["spec"] = resource.spec
-    return _with_defaults(shown, kind, role)
-
-
-def _pruned(value: Any, role: Role, path: FieldPath) -> Any:
-    if isinstance(value, dict) and value:
-        inner = {key: _pruned(item, role, (*path, key)) for key, item in value.items()}
-        return {key: item for key, item in inner.items() if item is not None} or None
-    if isinstance(value, list) and value:
-        items = [_pruned(item, role, (*path, i)) for i, item in enumerate(value)]
-        return (
-            [{} if item is None else item for item in items]
-            if items != [None] * len(items)
-            else None
-        )
-    # The API server fills in the protocol, and a monitor gets the owner label when taken over.
-    if (path[-1], value) == ("protocol", "TCP") or path[-1] == ownership.OWNER_LABEL:
-        return None
-    row = row_of(role, path)
-    if row is _READ_ANNOTATION:
-        return as_text(value)
-    return value if row and row.is_shown else None
-
-
-def _with_defaults(shown: Json, kind: str, role: Role) -> Json:
-    """Adds empty labels, annotations and ports, so that the first one is an edit of its own."""
-    holders = [] if role in (Role.SERVER, Role.OTHER_SERVER, Role.RBAC) else [shown]
-    if role is Role.WORKLOAD:
-        template = shown
-        for step in workloads.template_path(kind):
-            template = template.setdefault(step, {})
-        holders.append(template)
-        for group in ("containers", "initContainers"):
-            for container in template.setdefault("spec", {}).setdefault(group, []):
-                container.setdefault("ports", [])
-    elif role is Role.SERVICE:
-        shown.setdefault("spec", {}).setdefault("ports", [])
-    elif role is Role.USED_DATA:
-        shown.setdefault("data", {})
-    elif kind in kinds.SERVERS:
-        shown.setdefault("spec", {})
-    for holder in holders:
-        holder["metadata"] = {"labels": {}, "annotations": {}} | holder.get("metadata", {})
-    return shown
 
 
 def _children(value: Any) -> list[tuple[str | int, Any]]:
