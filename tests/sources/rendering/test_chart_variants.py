@@ -75,6 +75,16 @@ def test_a_chart_is_reviewed_alone_with_each_set_of_values(repo, files, expected
 @rows(
     ("files", "words"),
     a_line_that_no_values_reach=({"templates/monitor.yaml": OPTION}, "none of the values"),
+    a_branch_that_no_values_reach_beside_one_that_they_do=(
+        {
+            "templates/monitor.yaml": MONITOR.replace(
+                "      path: {{ .Values.monitor.path }}\n",
+                "<<{{- if .Values.url }}\n      path: a\n{{- else }}|"
+                "{{- with .Values.url }}\n      path: b\n{{ else }}>>\n      path: /\n{{- end }}\n",
+            )
+        },
+        "none of the values",
+    ),
     a_chart_that_lacks_values=(
         NEEDS_PASSWORD | {"templates/monitor.yaml": OPTION},
         "give a password",

@@ -28,6 +28,7 @@ from scrapeplan.sources.rendering.records import (
 _MONITOR_KIND = re.compile(r"""(?m)^[ -]*kind: *["']?(ServiceMonitor|PodMonitor|Probe)\b""")
 _CI_VALUES = re.compile(r"ci/[^/]*values\.ya?ml")
 _ACTION = re.compile(r"(?s)\{\{-?\s*(else if|if|with|range|define|block|end)\b(.*?)\}\}")
+_BLOCK_EDGE = re.compile(r"\{\{-?\s*(if|else|with|range|end)\b")
 _VALUE = re.compile(r"(not[\s(]+)?\$?\w*\.Values((?:\.\w+)+)")
 _SWITCH_KEYS = ("enabled", "enable", "create")
 # A template line that adds nothing to the output.
@@ -171,10 +172,10 @@ def _unreached_edits(chart: str, sides: Sides, bases: Sequence[Output]) -> Itera
     for path, old_text in _monitor_templates(chart, sides.base).items():
         new_text = listing.text_of(sides.head.repository, path)
         old_lines = old_text.split("\n")
+        working = [base for base in bases if any(o.file == path for o in base.rendering.objects)]
         for index, new_line in _edited_lines(old_lines, new_text.split("\n"))[:_MOST_PROBES]:
             probed = [*old_lines[: index + 1], _PROBE, *old_lines[index + 1 :]]
             content = "\n".join(probed).encode()
-            working = (base for base in bases if not base.rendering.unrendered)
             if not any(base.with_file(path, content).unrendered for base in working):
                 location = Location(sides.head.repository.name_of(path), new_line)
                 reason = (
@@ -186,12 +187,15 @@ def _unreached_edits(chart: str, sides: Sides, bases: Sequence[Output]) -> Itera
 
 
 def _edited_lines(old_lines: list[str], new_lines: list[str]) -> list[tuple[int, int]]:
-    """Returns, for each run of lines that was replaced or deleted, the index of its last old line
-    that does something, and its line number in the new text."""
+    """Returns the index of old lines that were replaced or deleted, each with its line number in
+    the new text. Of the edited lines in one block of the template, the first stands for all."""
     edited = []
     matcher = SequenceMatcher(None, old_lines, new_lines, autojunk=False)
     for action, start, end, new_start, _ in matcher.get_opcodes():
-        active = [i for i in range(start, end) if not _IDLE_LINE.fullmatch(old_lines[i])]
-        if action != "equal" and active:
-            edited.append((active[-1], min(new_start + 1, len(new_lines))))
+        is_covered = False
+        for index in range(start, end) if action != "equal" else ():
+            is_covered &= not _BLOCK_EDGE.search(old_lines[index])
+            if not (is_covered or _IDLE_LINE.fullmatch(old_lines[index])):
+                edited.append((index, min(new_start + 1, len(new_lines))))
+                is_covered = True
     return edited
