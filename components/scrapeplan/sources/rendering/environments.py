@@ -97,6 +97,9 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
     _require_folders(declared, old, head)
     before, after = _entry_points(session, working, base, old)
     differs = cache(partial(_differs, old, head))
+    edited_charts = list(_edited_charts(before, after, differs))
+    # A chart that follows a link to the edited file looks undeployed while its release is skipped.
+    scope.of(session).edits_a_chart |= bool(edited_charts)
     is_settled = False
     # The objects of a part that is rendered later may put its entry point in another environment.
     while not is_settled:
@@ -107,9 +110,8 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         groups = _as_declared(declared, moved, after) if declared else _by_path(moved, after)
         for name, (was, now) in _members(groups, moved, after):
             is_touched = not base or any(differs(p) for e in (*was, *now) for p in _inputs(e))
-            whole = Environment(
-                name, _sources(now), _sources(was), is_touched, groups[name].is_aside
-            )
+            is_aside = groups[name].is_aside
+            whole = Environment(name, _sources(now), _sources(was), is_touched, is_aside)
             found += by_destination(session, whole, top, working, base)
             if is_touched and not declared:
                 unjudged += moves.moved_out(was, now, head, name)
@@ -121,7 +123,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
     def render(source: Source) -> chart_variants.Sides:
         return chart_variants.Sides(*(outputs.of(session, source, top, t) for t in (base, working)))
 
-    for chart in _edited_charts(before, after, differs):
+    for chart in edited_charts:
         variants = chart_variants.find(chart, render)
         found = _with_variants(found, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
@@ -134,51 +136,42 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
 def skip_untouched_parts(session: Session, base: Tree) -> None:
     """Has the session render only the parts that `widen` asks for, and those that lead to them."""
     sides = [outputs.repository_at(session, Path.cwd(), t)[0] for t in (base, Tree(base.top))]
-
-    def may_be_in_a_chart(path: str) -> bool:
-        charts = (
-            side.folder / folder / "Chart.yaml" for side in sides for folder in Path(path).parents
-        )
-        # A link, a submodule or an archive may stand for a chart, and .sourceignore may cut one.
-        is_plain = all(
-            (side.folder / path).is_file() or not (side.folder / path).exists() for side in sides
-        )
-        return (
-            not is_plain
-            or path.endswith((".tgz", ".sourceignore"))
-            or any(map(Path.exists, charts))
-        )
-
+    changed = _changed_paths(session, base)
     in_scope = scope.of(session)
     in_scope.skips_parts = True
-    in_scope.edits_a_chart = any(map(may_be_in_a_chart, _changed_paths(session, base)))
+    in_scope.edits_a_chart = any(_may_alter_a_chart(s, path) for s in sides for path in changed)
+
+
+def _may_alter_a_chart(repository: Repository, path: str) -> bool:
+    """A link, a submodule or an archive may stand for a chart, and .sourceignore may cut one."""
+    on_disk = repository.folder / path
+    if on_disk.is_dir() or on_disk.is_symlink() or path.endswith((".tgz", ".sourceignore")):
+        return True
+    return any((repository.folder / above / "Chart.yaml").exists() for above in Path(path).parents)
 
 
 def widen(
     session: Session, found: Sequence[Environment], root: Path, working: Tree, base: Tree
 ) -> bool:
     """Asks for more of the parts that the touched environments need. Returns False if none do."""
-    side_of = partial(neighbours.Side.of, session)
-    grew = [
-        neighbours.widen(
-            session, side_of(e.base_sources, root, base), side_of(e.sources, root, working)
-        )
-        for e in found
-        if e.is_touched and skipped_parts(session, e, root, working, base)
-    ]
-    return any(grew)
+    has_grown = False
+    for environment in found:
+        if environment.is_touched and skipped_parts(session, environment, root, working, base):
+            old = neighbours.Side.of(session, environment.base_sources, root, base)
+            new = neighbours.Side.of(session, environment.sources, root, working)
+            has_grown |= neighbours.widen(session, old, new)
+    return has_grown
 
 
 def skipped_parts(
     session: Session, environment: Environment, root: Path, working: Tree, base: Tree
 ) -> int:
     """Counts the parts of an environment that are not rendered, since the review needs none."""
-    sides = [(environment.base_sources, base), (environment.sources, working)]
-    rendered = (
-        (source, tree) for sources, tree in sides for source in sources if source.is_rendered
-    )
-    parts = (outputs.of(session, source, root, tree).skipped for source, tree in rendered)
-    return len({part.key for skipped in parts for part in skipped})
+    keys = set[scope.PartKey]()
+    for sources, tree in ((environment.base_sources, base), (environment.sources, working)):
+        for source in (source for source in sources if source.is_rendered):
+            keys.update(part.key for part in outputs.of(session, source, root, tree).skipped)
+    return len(keys)
 
 
 def choice(found: Sequence[Environment]) -> str:
