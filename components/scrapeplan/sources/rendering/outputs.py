@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from scrapeplan.inventory.resources import Location, Ref
@@ -101,16 +101,18 @@ def empty(session: Session, source: Source, root: Path, tree: Tree) -> Output:
 
 def repository_at(session: Session, path: Path, tree: Tree) -> tuple[Repository, Path]:
     """Returns the repository that a path lies in, and its top folder in the working tree."""
-    here = session.once(f"top {Path.cwd()}", git.root)
-    top, is_git = here or Path.cwd(), here is not None
+    current = Path.cwd()
+    here = session.once(f"top {current}", git.root)
+    top, is_git = here or current, here is not None
     if not path.is_relative_to(top):
         other = git.root(next(each for each in (path, *path.parents) if each.is_dir()))
         is_git = other is not None and path.is_relative_to(other)
         top = other if other and is_git else Path(path.anchor)
 
+    @cache
     def name_of(file: str) -> str:
         whole = top / file
-        is_near = tree.keeps_names and whole.is_relative_to(here or Path.cwd())
+        is_near = tree.keeps_names and whole.is_relative_to(here or current)
         return tree.name(os.path.relpath(whole) if is_near else whole)
 
     def opened() -> Repository:
