@@ -92,3 +92,15 @@ def _processes_using(folder):
         ["ps", "-eww", "-o", "args"], check=True, capture_output=True, text=True
     )
     return [line for line in listing.stdout.splitlines() if str(folder) in line]
+
+
+@rows(
+    ("text", "named"),
+    a_flux_source=("spec:\n  url: ssh://git@a.example:22/team/app", ["a.example:22"]),
+    an_application=("source: {repoURL: a.example/charts, chart: web}", ["a.example"]),
+    bases=("resources: [github.com/a/b, 'git@a.example:a/b']", ["a.example", "github.com"]),
+    a_comment=("# url: https://a.example\nresources: []  # https://b.example", []),
+    a_probes_target=("static:\n- https://internal.example/health", []),
+)
+def test_the_hosts_that_a_base_names(text, named):
+    assert sorted(map(downloads.host_of, downloads.urls_named_in([text]))) == named

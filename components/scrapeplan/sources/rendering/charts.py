@@ -106,7 +106,7 @@ def _paths(repository: Repository, folder: str, depth: int) -> dict[str, str]:
         raise BrokenError(f"the links in {repository.name_of(folder)} form a cycle")
     found: dict[str, str] = {}
     for path in repository.walk(folder, lambda each: not each.endswith(".venv")):
-        name = posixpath.relpath(path, folder)
+        name = path.removeprefix(f"{folder}/")
         if path.endswith(".venv"):
             continue
         if repository.is_dir(path):

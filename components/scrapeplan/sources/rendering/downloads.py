@@ -16,12 +16,12 @@ from scrapeplan.sources.rendering.session import Session
 FRESH_SECONDS = 3600
 
 _SCP_LIKE = re.compile(r"([\w.-]+@[\w.-]+|github\.com)[:/](?!/)(.*)")
-# A URL under a key that names a repository, or as a list item, as in a kustomization's `resources`.
-_NAMED_URL = re.compile(
-    r"""(?m)^[^#\n]*?(?:\b(?:url|repo|repository|path)["']?: *|- +|[\[,] *)["']?(?:git::)?"""
-    r"""((?:(?:https?|oci|ssh|git)://|git@|github\.com/)[^\s"',\]}]+)"""
-    r"""|^[^#\n]*?\brepoURL["']?: *["']?([^\s"',\]}]+)"""
+_URL = r"""(?:(?:https?|oci|ssh|git)://|git@|\bgithub\.com/)[^\s"',\]}]+"""
+_REPOSITORY_URL = re.compile(
+    rf"""\b(?:url|repo|repository)["']?: *["']?({_URL})|\brepoURL["']?: *["']?([^\s"',\]}}]+)"""
 )
+_KUSTOMIZATION = re.compile(r"(?m)^(resources|bases|components):")
+_COMMENT = re.compile(r"(?m)(^|\s)#.*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,8 +94,14 @@ def store(session: Session, download: Download, content: bytes) -> None:
 
 def urls_named_in(texts: Iterable[str]) -> frozenset[str]:
     """Returns the URLs of the chart repositories, git repositories and bases in some YAML."""
-    matches = (match for text in texts for match in _NAMED_URL.finditer(text))
-    return frozenset(match[1] or match[2] for match in matches)
+    urls = set[str]()
+    for commented in texts:
+        text = _COMMENT.sub("", commented)
+        urls.update(match[1] or match[2] for match in _REPOSITORY_URL.finditer(text))
+        # Elsewhere, a bare URL may be an internal host, such as a Probe's target.
+        if _KUSTOMIZATION.search(text):
+            urls.update(re.findall(_URL, text))
+    return frozenset(urls)
 
 
 def is_named_by_base(session: Session, git_url: str) -> bool:

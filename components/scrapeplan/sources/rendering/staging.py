@@ -390,7 +390,7 @@ def _copies_secret(rule: Any) -> bool:
 
 def _relative(path: str, folder: str) -> str:
     """With "./" in front, no name can pass for a URL or for inline YAML."""
-    return f"./{posixpath.relpath(path, folder)}"
+    return f"./{posixpath.relpath(f'/{path}', f'/{folder}')}"
 
 
 def _inline(objects: list[Json]) -> str:
