@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.sources.rendering import masking, remotes, secrets
@@ -37,6 +37,8 @@ class Context:
     about: Rendered
     # The other objects of its cluster that are known so far.
     objects: Mapping[Ref, Rendered]
+    # What each function given to `derive` makes of those objects. The parts of a round share it.
+    derived: dict[object, Any] = field(default_factory=dict)
     # The answer to each look-up. If one of them changes, the object is rendered again.
     found: dict[Ref, Rendered | None] = field(default_factory=dict)
     listed: dict[str, list[Rendered]] = field(default_factory=dict)
@@ -68,13 +70,13 @@ class Context:
 
         The object is rendered again if that changes, and does not become a child of what was read.
         """
-        answer = compute(self.objects)
+        answer = _derived(compute, self.objects, self.derived)
         self.answers.append((compute, answer))
         return answer
 
-    def is_current(self, objects: Mapping[Ref, Rendered]) -> bool:
+    def is_current(self, objects: Mapping[Ref, Rendered], derived: dict[object, Any]) -> bool:
         """Whether each look-up would have the same answer among these objects."""
-        if any(compute(objects) != answer for compute, answer in self.answers):
+        if any(_derived(compute, objects, derived) != answer for compute, answer in self.answers):
             return False
         return all(
             _body(objects.get(ref)) == _body(each) for ref, each in self.found.items()
@@ -163,6 +165,16 @@ class Context:
         """Returns a rendering that only records the revision for which the tree stands in."""
         error = RenderError("it now follows another revision of this repository")
         return Rendering(revisions=[Unrendered("", error, digest(revision))])
+
+
+def _derived(
+    compute: Callable[[Mapping[Ref, Rendered]], _Answer],
+    objects: Mapping[Ref, Rendered],
+    known: dict[object, _Answer],
+) -> _Answer:
+    if compute not in known:
+        known[compute] = compute(objects)
+    return known[compute]
 
 
 def _body(each: Rendered | None) -> Json | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
+from typing import Any, NamedTuple
 
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources import progress
@@ -76,6 +77,13 @@ RENDERERS: dict[tuple[str, str], Callable[[Context], Rendering]] = {
 
 # A cluster, and an object in it.
 _Key = tuple[str, Ref]
+
+
+class _Cluster(NamedTuple):
+    """What one round knows of a cluster, as `Context` takes it."""
+
+    objects: dict[Ref, Rendered]
+    derived: dict[object, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,16 +156,16 @@ def render(
             del outcomes[key]
     for rounds_left in reversed(range(3 * MAX_DEPTH)):
         whole, parts = _gathered(start, outcomes)
-        clusters = defaultdict[str, dict[Ref, Rendered]](dict)
+        clusters = defaultdict[str, _Cluster](lambda: _Cluster({}, {}))
         for each in whole.objects:
-            clusters[each.destination][each.ref] = each
+            clusters[each.destination].objects[each.ref] = each
         due = [e for e in parts if not _is_current(outcomes.get(_key(e)), e, clusters)]
         if not due or not rounds_left:
             break
         # Charts cost the most, so they wait until their values are all known.
         due = [each for each in due if each.ref.kind != "HelmRelease"] or due
         contexts = [
-            Context(session, repository.tracked(), top, e, clusters[e.destination]) for e in due
+            Context(session, repository.tracked(), top, e, *clusters[e.destination]) for e in due
         ]
         for i, outcome in enumerate(_outcomes(done.name, contexts), 1):
             progress.retitle(f"Rendering {i} of {len(due)}: {outcome.context.about.ref}")
@@ -290,12 +298,10 @@ def _key(each: Rendered) -> _Key:
     return each.destination, each.ref
 
 
-def _is_current(
-    outcome: _Outcome | None, part: Rendered, clusters: dict[str, dict[Ref, Rendered]]
-) -> bool:
+def _is_current(outcome: _Outcome | None, part: Rendered, clusters: dict[str, _Cluster]) -> bool:
     if outcome is None or outcome.context.about.body != part.body:
         return False
-    return outcome.context.is_current(clusters[part.destination])
+    return outcome.context.is_current(*clusters[part.destination])
 
 
 def _outcomes(source: str, contexts: list[Context]) -> Iterator[_Outcome]:
@@ -316,7 +322,9 @@ def _dry_outcome(source: str, context: Context) -> _Outcome | None:
         return None
 
     def run(view: Session) -> _Outcome:
-        fresh = Context(view, context.repository.tracked(), context.top, about, context.objects)
+        fresh = Context(
+            view, context.repository.tracked(), context.top, about, context.objects, context.derived
+        )
         return _outcome(fresh)
 
     dry_run = DryRun()
