@@ -275,6 +275,7 @@ NAMES_US = BY_NAME.replace("eu}]", "eu}((|, {name: us, values.dir: us}))]")
 @rows(
     ("generator", "files", "is_unknown"),
     a_new_cluster_with_the_same_monitors=(NAMES_US, {"apps/us/app.yaml": APP}, False),
+    a_new_cluster_with_no_folder_here=(NAMES_US, {}, False),
     a_new_cluster_without_them=(NAMES_US, {"apps/us/app.yaml": as_yaml(config_map("a"))}, True),
     a_cluster_that_is_no_longer_named=(
         BY_NAME.replace("{name: eu, values.dir: eu}", "(({name: eu, values.dir: eu}|))"),
@@ -381,3 +382,32 @@ def test_two_sets_on_one_stand_in_do_not_hide_each_others_loss(repo):
     sets = [for_clusters(PROD.replace("env", name), name, name) for name in ("blue", "green")]
     repo.change({TOP: as_yaml(*sets), "blue/app.yaml": BROKEN_APP, "green/app.yaml": APP})
     assert repo.diff()["verdict"] in ("incomplete", "blocked")
+
+
+def test_the_first_cluster_secret_loses_no_target(repo):
+    secret = f"((|{as_yaml(cluster_secret('eu', EU, env='prod'))}))"
+    repo.change({TOP: for_clusters(PROD), "apps/app.yaml": APP, "argocd/eu.yaml": secret})
+    assert repo.diff()["targets"]["removed"] == []
+
+
+OTHER = "http://HOST/team/app.git"
+BUMPED = "<<v1.0.0|v2.0.0>>"
+
+
+@rows(
+    "top",
+    a_source=application(
+        f"  source: {{repoURL: '{OTHER}', path: apps/web, targetRevision: {BUMPED} }}"
+    ),
+    a_git_generator=application_set(
+        f"git: {{repoURL: '{OTHER}', revision: {BUMPED}, files: [{{path: app.json}}]}}",
+        "web",
+        "{{folder}}",
+    ),
+)
+def test_a_new_tag_of_another_repository_is_reviewed(repo, host, top):
+    broken = APP.replace("- port: metrics", "- port: other")
+    host.commit({"apps/web/app.yaml": APP, "app.json": '{"folder": "old"}'}, "v1.0.0")
+    host.commit({"apps/web/app.yaml": broken, "app.json": '{"folder": "new"}'}, "v2.0.0")
+    repo.change({TOP: top, "old/app.yaml": APP, "new/app.yaml": broken}, HOST=host.address)
+    repo.assert_loses("--gitops", "argocd")

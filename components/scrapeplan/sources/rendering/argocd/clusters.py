@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from scrapeplan.inventory import selectors
@@ -104,33 +106,39 @@ def _differs(label_sets: list[dict[str, str]], key: str) -> bool:
 def _compatible_selectors(objects: Mapping[Ref, Rendered]) -> list[list[Json]]:
     """Returns the requirements of all `clusters` generators, in groups that a cluster can meet."""
     application_sets = (objects[ref] for ref in objects if ref.kind == "ApplicationSet")
-    by_text = {
-        json.dumps(rules): rules
+    texts = {
+        json.dumps(selector, sort_keys=True)
         for application_set in application_sets
-        for rules in _cluster_requirements(mapping(application_set.body, "spec").get("generators"))
+        for selector in _cluster_selectors(mapping(application_set.body, "spec").get("generators"))
     }
+    return _grouped(tuple(sorted(texts)))
+
+
+@lru_cache(maxsize=64)
+def _grouped(selector_texts: tuple[str, ...]) -> list[list[Json]]:
+    """Groups selectors, given as JSON. Every ApplicationSet of a cluster asks for the same."""
+    requirements = []
+    for text in selector_texts:
+        # Rendering its ApplicationSet reports a selector of the wrong type.
+        with suppress(BrokenError):
+            if "{{" not in text:
+                requirements.append(selectors.requirements(label_selector(json.loads(text))))
     groups: list[list[Json]] = [[]]
     # The second pass adds the earlier selectors to the groups that a later one has started.
-    for text in 2 * sorted(by_text):
-        fitting = [group for group in groups if _can_be_met([*group, *by_text[text]])]
+    for rules in 2 * requirements:
+        fitting = [group for group in groups if _can_be_met([*group, *rules])]
         for group in fitting:
-            group += (rule for rule in by_text[text] if rule not in group)
-        if not fitting and _can_be_met(by_text[text]):
-            groups.append(list(by_text[text]))
+            group += (rule for rule in rules if rule not in group)
+        if not fitting and _can_be_met(rules):
+            groups.append(list(rules))
     return groups
 
 
-def _cluster_requirements(generators: Any) -> Iterator[list[Json]]:
+def _cluster_selectors(generators: Any) -> Iterator[Json]:
     for generator in generators if isinstance(generators, list) else ():
         for nested in ("matrix", "merge"):
-            yield from _cluster_requirements(mapping(generator, nested).get("generators"))
-        written = mapping(generator, "clusters", "selector")
-        try:
-            rules = selectors.requirements(label_selector(written))
-        except BrokenError:
-            continue  # Rendering that ApplicationSet reports it.
-        if "{{" not in str(written):
-            yield rules
+            yield from _cluster_selectors(mapping(generator, nested).get("generators"))
+        yield mapping(generator, "clusters", "selector")
 
 
 def _can_be_met(requirements: list[Json]) -> bool:

@@ -113,6 +113,9 @@ def _part(
         paths = set(_source_paths(expansion, outline.body))
         if paths and all(_is_below_any(path, declared) for path in paths):
             continue
+        # Overlays share one list of clusters, and only the cluster's own has its folder.
+        if paths and not _files(context, paths, ()):
+            continue
         objects = _selected_objects(context, paths)
         files += objects.values()
         entry = digest(_identity(outline), sorted(objects))
