@@ -84,15 +84,16 @@ class Filter:
     ignore: str
     sparse_checkout: Sequence[str]
     _file_rules: dict[str, list[_Rule]] = field(default_factory=dict)
+    _inherited_rules: dict[str, list[_Rule]] = field(default_factory=dict)
 
     def exclusion(self, path: str, is_folder: bool = False) -> Exclusion | None:
         """Returns what leaves a path out of the artifact, or None if the artifact has it."""
         if path == self.top or fetched_top(path) != fetched_top(self.top):
             return None
-        if not self._is_checked_out(path, is_folder):
+        if self.sparse_checkout and not self._is_checked_out(path, is_folder):
             return Exclusion(f"`sparseCheckout` of {self.source}")
         # Unlike in git, the last rule that matches wins even below a folder that is ignored.
-        rules = [*self._rules_above(path), *self._inline_rules]
+        rules = [*self._rules_down_to(parent(path)), *self._inline_rules]
         for rule in reversed(rules):
             if rule.matches(path, is_folder):
                 return None if rule.pattern.startswith("!") else rule.origin
@@ -111,13 +112,12 @@ class Filter:
         prefixes = [folder.removeprefix("./") for folder in self.sparse_checkout] or [""]
         return any(name.startswith(p) or (is_folder and p.startswith(name)) for p in prefixes)
 
-    def _rules_above(self, path: str) -> list[_Rule]:
-        """Returns the rules of the ignore files in the folders above a path, the deepest last."""
-        rules: list[_Rule] = []
-        while path not in (self.top, "."):
-            path = parent(path)
-            rules = self._rules_in(path) + rules
-        return rules
+    def _rules_down_to(self, folder: str) -> list[_Rule]:
+        """Returns the rules of the ignore files in a folder and above it, the deepest last."""
+        if folder not in self._inherited_rules:
+            above = [] if folder in (self.top, ".") else self._rules_down_to(parent(folder))
+            self._inherited_rules[folder] = above + self._rules_in(folder)
+        return self._inherited_rules[folder]
 
     def _rules_in(self, folder: str) -> list[_Rule]:
         if folder not in self._file_rules:
