@@ -27,7 +27,7 @@ _EDITS = {
 # The last commit of scrapeplan that rendered every part for each review.
 _EARLIER = "8106aa5"
 _UPSTREAM = "https://github.com/redhat-appstudio/infra-deployments.git"
-_COMMITS = {"an image": "ff1c746ff", "a monitor": "67c0797fd"}
+_COMMITS = {"a remote base": "67b476197", "an image": "ff1c746ff", "the dashboards": "4dd00724c"}
 _DIFF = shlex.join([sys.executable, "-m", "scrapeplan", "diff", "--no-fetch", "-o", "json"])
 _EMPTY_CACHE = 'rm -rf "$SCRAPEPLAN_CACHE"'
 

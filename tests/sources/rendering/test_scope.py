@@ -188,5 +188,33 @@ def test_skipping_parts_changes_no_result(repo, monkeypatch, files, lost, skippe
     assert (len(whole["targets"]["removed"]), sum(map(int, counts))) == (lost, skipped)
 
 
+@rows(
+    ("edit", "lost", "is_fetched"),
+    an_image=(("example/app", "example/new"), 0, False),
+    a_label_that_its_server_wants=(("a: one", "a: two"), 1, True),
+)
+def test_an_untouched_chart_is_fetched_only_if_it_may_matter(
+    repo, host, monkeypatch, edit, lost, is_fetched
+):
+    stack = prometheus(serviceMonitorSelector={"matchLabels": {"a": "one"}})
+    host.publish({"Chart.yaml": CHART["Chart.yaml"], "templates/server.yaml": as_yaml(stack)})
+    source = {"kind": "HelmRepository", "name": "charts"}
+    chart = {"spec": {"chart": "web", "version": "1.0.0", "sourceRef": source}}
+    remote = as_yaml(
+        manifest(
+            "source.toolkit.fluxcd.io/v1",
+            **source,
+            namespace="ops",
+            spec={"url": f"http://{host.address}"},
+        ),
+        manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "stack", "ops", spec={"chart": chart}),
+    )
+    web = release("web", "shop", deployment(), service(), service_monitor(labels={"a": "one"}))
+    repo.change(under("charts/raw", RAW) | edited(web, *edit) | {"cluster/stack.yaml": remote})
+    monkeypatch.setattr(neighbours, "FEWEST_SKIPPED", 0)
+    report = repo.diff()
+    assert (len(report["targets"]["removed"]), bool(host.requests)) == (lost, is_fetched)
+
+
 def results(report):
     return {key: report[key] for key in ("verdict", "targets", "rules", "unknown", "objects")}
