@@ -1,5 +1,7 @@
 """When a hand-written monitor keeps a generated one from being made, and when it replaces one."""
 
+from dataclasses import replace
+
 import pytest
 
 from scrapeplan.pipeline import planning
@@ -113,6 +115,22 @@ def test_the_same_series_replace_ours_unless_the_servers_are_unknown(layout):
         True,
         "is not known to serve the same servers",
     )
+
+
+@rows(
+    "namespace, is_in_a_file, stays",
+    beside_the_workload=("shop", False, False),
+    beside_the_server=("monitoring", False, False),
+    in_the_stacks_files=("search", True, False),
+    another_teams=("search", False, True),
+)
+def test_another_teams_monitor_never_replaces_ours(namespace, is_in_a_file, stays):
+    cluster, state = up([WEB, service(), MAIN], **SETTINGS)
+    inputs = inputs_of([twin(namespace)] * is_in_a_file, [*cluster, twin(namespace)], **SETTINGS)
+    plan = planning.make_plan(
+        replace(inputs, sources=inputs.cluster.overlay(inputs.sources)), state
+    )
+    assert bool(plan.objects) == stays
 
 
 @layouts

@@ -180,20 +180,34 @@ def _generated_monitors(
         if is_blind or not own:
             differences[subject][key] = "is not known to serve the same servers"
         else:
-            reasons = (_difference(served, others.get(key, ()), current) for served in own)
+            reasons = (_difference(served, others.get(key, ()), current, inputs) for served in own)
             differences[subject][key] = next(filter(None, reasons), None)
     return {key: GeneratedMonitor(ref, differences[key]) for key, ref in monitors.items()}
 
 
-def _difference(ours: Target, others: Sequence[Target], inventory: Inventory) -> str | None:
+def _difference(
+    ours: Target, others: Sequence[Target], inventory: Inventory, inputs: Inputs
+) -> str | None:
     """Returns why none of the other targets replaces ours, or None if one does."""
     if ours.server and ours.server.kind not in kinds.SERVERS:
         return f"is not known to give the same series to {ours.server}"
     reasons = [
-        series.difference(ours, other, inventory)
+        series.difference(ours, other, inventory) or _in_other_hands(other, inputs)
         for other in others
         if other.server == ours.server and other.monitor.kind in kinds.MONITORS
     ]
     if not reasons:
         return f"is not selected by {ours.server or 'a Prometheus'}"
     return reasons[0] if all(reasons) else None
+
+
+def _in_other_hands(target: Target, inputs: Inputs) -> str | None:
+    """Returns a reason if another team could end this scrape by editing a monitor of its own.
+
+    A monitor can be relied on if it is beside the workload or the server, or in the stack's files.
+    """
+    namespace, written = target.monitor.namespace, inputs.sources.get(target.monitor)
+    beside = {ref.namespace for ref in (target.object, target.server) if ref}
+    if namespace in beside or (written and written.origin):
+        return None
+    return f"belongs to the namespace {namespace}, whose owners may change it at any time"
