@@ -24,8 +24,9 @@ from scrapeplan.rules.versions import Versions
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
 
-# "fires": an `absent()` becomes true. "partial": it goes on, without one side of an `or` or
-# `unless`, or without a label that it groups by.
+# "silent": the rule gives no result any more. "fires": an `absent()` becomes true.
+# "partial": the rule still gives results, but lacks one side of an `or` or `unless`, or a label
+# that it groups by.
 State = Literal["silent", "fires", "partial", "unloaded", "deleted"]
 
 
@@ -47,6 +48,8 @@ class Alert(NamedTuple):
 
 
 class Panel(NamedTuple):
+    """A dashboard's panel that a change affects."""
+
     dashboard: str
     title: str
     selector: str
@@ -57,6 +60,8 @@ class Panel(NamedTuple):
 
 @dataclass(frozen=True)
 class Blindness:
+    """The rules, panels and series that a change affects."""
+
     alerts: tuple[Alert, ...] = ()
     panels: tuple[Panel, ...] = ()
     # These lose some series, and the input does not tell whether any are left.
@@ -69,6 +74,8 @@ class Blindness:
 
 
 class _Harm(NamedTuple):
+    """The first selector that loses its series or a label, what that leads to, and why."""
+
     selector: Selector
     state: State
     losses: tuple[Loss, ...]
@@ -82,158 +89,175 @@ class Comparison:
     ) -> None:
         self.change, self.before, self.after = change, before, after
         self.observer, self.versions = Observer(change), Versions(before, after)
-        self._offline = cache(change.losses)
-        recorders = (
-            {
-                (each.name, each.expression, scope, *each.labels.items())
-                for each, scope in side.loaded
-                if each.kind == "record"
-            }
-            for side in (before, after)
-        )
+        self._offline_losses = cache(change.losses)
         # Reading thousands of queries takes seconds, and most changes cannot affect any.
-        may_harm = change.touched.scrapes or set.difference(*recorders)
+        may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
         self._dashboards = dashboards if may_harm else ()
 
     def questions(self, today: Series) -> list[Question]:
-        """Returns the selectors to count. `today` answers the first questions of the observer."""
+        """Returns the second round of queries for Prometheus: the selectors that may lose series.
+
+        `today` holds the answers to the first round, which is `Observer.questions`.
+        """
         names = {group.labels[NAME] for groups in today.values() for group in groups}
         asked: dict[Selector, Question] = {}
 
-        def note(was: Scope, now: Scope, selector: Selector) -> tuple[Loss, ...]:
-            listed, is_named = selector.names, any(e.is_specific for e in selector.on(NAME))
+        def collect(old_scope: Scope, new_scope: Scope, selector: Selector) -> tuple[Loss, ...]:
+            """Adds the selector's questions to `asked`, and reports no loss."""
+            listed = selector.names
+            is_named = any(matcher.is_specific for matcher in selector.on(NAME))
             # With no name and no job, a selector could touch every series that the server has.
             is_bounded = listed or is_named or selector.job
             if is_bounded and (
                 any(map(selector.accepts_name, names & listed if listed else names))
-                or self._offline(selector, was, now)
+                or self._offline_losses(selector, old_scope, new_scope)
             ):
-                asked.update(
-                    (e.selector, e) for e in self.observer.questions_on(selector, was, now)
-                )
+                for question in self.observer.questions_on(selector, old_scope, new_scope):
+                    asked[question.selector] = question
             return ()
 
-        follower = cache(
-            lambda was, now: Follower(self._recorders(was, now), partial(note, was, now))
-        )
-        for expression, was, now in self._expressions():
-            follower(was, now).judge(expression)
-        return [each for each in asked.values() if each.selector not in today]
+        @cache
+        def follower(old_scope: Scope, new_scope: Scope) -> Follower[Loss]:
+            recorders = self._recorders(old_scope, new_scope)
+            return Follower(recorders, partial(collect, old_scope, new_scope))
+
+        for expression, old_scope, new_scope in self._expressions():
+            follower(old_scope, new_scope).judge(expression)
+        return [question for question in asked.values() if question.selector not in today]
 
     def blindness(self, today: Series | None = None) -> Blindness:
-        """`today` holds the answers to both rounds of questions, if a Prometheus was asked."""
+        """Returns the rules and panels that the change leaves without series, or unloads.
+
+        `today` holds the answers to both rounds of questions, if a Prometheus was asked.
+        """
         losses = cache(partial(self._losses, today or {}))
 
         @cache
-        def follower(was: Scope, now: Scope, is_certain: bool) -> Follower[Loss]:
+        def follower(old_scope: Scope, new_scope: Scope, is_certain: bool) -> Follower[Loss]:
             def why_empty(selector: Selector) -> tuple[Loss, ...]:
                 return tuple(
-                    e for e in losses(selector, was, now) if e.is_certain or not is_certain
+                    loss
+                    for loss in losses(selector, old_scope, new_scope)
+                    if loss.is_certain or not is_certain
                 )
 
-            return Follower(self._recorders(was, now), why_empty)
+            return Follower(self._recorders(old_scope, new_scope), why_empty)
 
         alerts, doubtful_alerts = self._harmed_rules(follower)
         panels, doubtful_panels = self._harmed_panels(follower)
-        texts = [text for each in self._dashboards for p in each.panels for text in p.queries]
-        recorded = (each.name for each in self.before.rules if each.kind == "record")
-        unread = (e.name for e, _ in self.after.loaded if not e.expression.is_read)
+        all_panels = (panel for dashboard in self._dashboards for panel in dashboard.panels)
+        texts = [text for panel in all_panels for text in panel.queries]
+        recorded = (rule.name for rule in self.before.rules if rule.kind == "record")
+        unread = (rule.name for rule, _ in self.after.loaded if not rule.expression.is_read)
         return Blindness(
             alerts=_in_order([*alerts, *self._unloaded()]),
             panels=tuple(panels),
             doubtful_alerts=_in_order(doubtful_alerts),
             doubtful_panels=tuple(doubtful_panels),
             unread=tuple(sorted(set(unread))) if self.change.touched.scrapes else (),
-            unread_queries=sum(not queries.parse(each).is_read for each in texts),
+            unread_queries=sum(not queries.parse(text).is_read for text in texts),
             lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
         )
 
-    def _recorders(self, was: Scope, now: Scope) -> Callable[[Selector], list[Rule]]:
-        return partial(self.versions.recorders, was, now)
+    def _recorders(self, old_scope: Scope, new_scope: Scope) -> Callable[[Selector], list[Rule]]:
+        """Returns a function that gives the recording rules behind a selector, after the change."""
+        return partial(self.versions.recorders, old_scope, new_scope)
 
     def _losses(
-        self, today: Series, selector: Selector, was: Scope, now: Scope
+        self, today: Series, selector: Selector, old_scope: Scope, new_scope: Scope
     ) -> tuple[Loss, ...]:
-        if recorders := self.before.recorders(selector, was):
-            is_scraped = self.change.is_scraped(selector, now)
-            return () if is_scraped else tuple(Loss(recorder=each) for each in recorders)
+        """Returns why the change leaves the selector with no series, or () if it does not."""
+        if recorders := self.before.recorders(selector, old_scope):
+            is_scraped = self.change.is_scraped(selector, new_scope)
+            return () if is_scraped else tuple(Loss(recorder=rule) for rule in recorders)
         for rule, former, _ in self.versions.rewrites(selector):
-            had_targets = any(self.change.before.tied(former, was))
-            if had_targets and not any(self.change.after.tied(selector, now)):
-                return self._offline(selector, was, now) or (Loss(recorder=rule),)
-        offline = self._offline(selector, was, now)
+            had_targets = any(self.change.before.tied(former, old_scope))
+            if had_targets and not any(self.change.after.tied(selector, new_scope)):
+                return self._offline_losses(selector, old_scope, new_scope) or (
+                    Loss(recorder=rule),
+                )
+        offline = self._offline_losses(selector, old_scope, new_scope)
         is_unseen = any(
-            each.scrape and self.observer.is_unseen(each.scrape, today) for each in offline
+            loss.scrape and self.observer.is_unseen(loss.scrape, today) for loss in offline
         )
         if selector not in today or is_unseen:
             return offline
-        return self.observer.losses(selector, today, was, now)
+        return self.observer.losses(selector, today, old_scope, new_scope)
 
     def _harmed_rules(
         self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
     ) -> tuple[list[Alert], list[Alert]]:
+        """Returns the rules that are certainly harmed, and those that may be."""
         certain, doubtful = [], []
-        for rule, now in self.after.loaded:
-            was = self.versions.former_scope(rule, now)
-            harm = _harm([rule.expression], follower(was, now, True))
-            if harm := harm or self._without_label([rule.expression], was, now):
+        for rule, new_scope in self.after.loaded:
+            old_scope = self.versions.former_scope(rule, new_scope)
+            harm = _harm_to([rule.expression], follower(old_scope, new_scope, True))
+            harm = harm or self._harm_by_lost_label([rule.expression], old_scope, new_scope)
+            if harm:
                 certain.append(_alert(rule, harm))
-            elif harm := _harm([rule.expression], follower(was, now, False)):
+            elif harm := _harm_to([rule.expression], follower(old_scope, new_scope, False)):
                 doubtful.append(_alert(rule, harm))
         return certain, doubtful
 
     def _harmed_panels(
         self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
     ) -> tuple[list[Panel], list[Panel]]:
+        """Returns the panels that are certainly harmed, and those that may be."""
         certain, doubtful = list[Panel](), list[Panel]()
         for dashboard in self._dashboards:
             for title, texts in dashboard.panels:
-                expressions = [queries.parse(each) for each in texts]
-                harm = _harm(expressions, follower(None, None, True))
-                harm = harm or self._without_label(expressions, None, None)
-                into = certain if harm else doubtful
-                if harm := harm or _harm(expressions, follower(None, None, False)):
+                expressions = [queries.parse(text) for text in texts]
+                harm = _harm_to(expressions, follower(None, None, True))
+                harm = harm or self._harm_by_lost_label(expressions, None, None)
+                panels = certain if harm else doubtful
+                harm = harm or _harm_to(expressions, follower(None, None, False))
+                if harm:
                     selector, state, losses = harm
-                    into.append(
+                    panels.append(
                         Panel(
                             dashboard.title, title, str(selector), state, dashboard.location, losses
                         )
                     )
         return certain, doubtful
 
-    def _without_label(
-        self, expressions: Sequence[Expression], was: Scope, now: Scope
+    def _harm_by_lost_label(
+        self, expressions: Sequence[Expression], old_scope: Scope, new_scope: Scope
     ) -> _Harm | None:
+        """Returns the harm if a selector's series lose a label that is grouped or joined by."""
         if not self.change.touched.scrapes:
             return None
-        for selector, passage in (use for each in expressions for use in each.uses):
+        for selector, passage in (use for expression in expressions for use in expression.uses):
             for label in sorted(passage.needed):
-                if losses := self._label_losses(selector, label, was, now):
+                if losses := self._label_losses(selector, label, old_scope, new_scope):
                     return _Harm(selector, "silent" if label == "le" else "partial", losses)
         return None
 
     def _label_losses(
-        self, selector: Selector, label: str, was: Scope, now: Scope
+        self, selector: Selector, label: str, old_scope: Scope, new_scope: Scope
     ) -> tuple[Loss, ...]:
         """Returns why the series that give the selector its label have lost it, if all have."""
         losses: list[Loss] = []
-        recorders = partial(self.after.recorders, scope=now)
+        recorders = partial(self.after.recorders, scope=new_scope)
         for source in following.sources_of(label, selector, recorders):
-            lost = self.change.label_losses(source, label, was, now)
+            lost = self.change.label_losses(source, label, old_scope, new_scope)
             if not lost or self.after.records(source.metric):
                 return ()
             losses += lost
         return tuple(dict.fromkeys(losses))
 
     def _expressions(self) -> Iterator[tuple[Expression, Scope, Scope]]:
-        for rule, now in self.after.loaded:
-            yield rule.expression, self.versions.former_scope(rule, now), now
+        """Yields every loaded rule's expression and every panel's query, with both its scopes."""
+        for rule, new_scope in self.after.loaded:
+            yield rule.expression, self.versions.former_scope(rule, new_scope), new_scope
         for dashboard in self._dashboards:
             for panel in dashboard.panels:
-                yield from ((queries.parse(each), None, None) for each in panel.queries)
+                yield from ((queries.parse(text), None, None) for text in panel.queries)
 
     def _unloaded(self) -> Iterator[Alert]:
-        """Yields the rules that were loaded and are not. One may move to another object."""
+        """Yields the rules that were loaded before the change and are not after it.
+
+        A rule that only moves to another loaded PrometheusRule is not among them.
+        """
         for old, _ in self.before.loaded:
             new = self.versions.successors.get(old)
             if not new or new.resource.ref not in self.after.scopes:
@@ -242,16 +266,28 @@ class Comparison:
                 yield Alert(rule.name, rule.kind, rule.resource.ref, "", state, rule.location)
 
 
-def _harm(expressions: Sequence[Expression], follower: Follower[Loss]) -> _Harm | None:
-    judged = [follower.judge(each) for each in expressions]
-    harmed = [each for each in judged if each.empty]
+def _recordings(rules: Loading) -> set[tuple[object, ...]]:
+    """Returns, for each loaded recording rule, all that decides which series it records."""
+    return {
+        (rule.name, rule.expression, scope, *rule.labels.items())
+        for rule, scope in rules.loaded
+        if rule.kind == "record"
+    }
+
+
+def _harm_to(expressions: Sequence[Expression], follower: Follower[Loss]) -> _Harm | None:
+    """Returns the harm to a rule's or panel's expressions, or None if no selector is empty."""
+    judgements = [follower.judge(expression) for expression in expressions]
+    harmed = [judgement for judgement in judgements if judgement.empty]
     if not harmed:
         return None
-    results = {each.result for each in judged}
-    state: State = (
-        "fires" if "absent" in results else "silent" if results == {"empty"} else "partial"
-    )
-    losses = dict.fromkeys(loss for each in harmed for loss in each.reasons)
+    results = {judgement.result for judgement in judgements}
+    state: State = "partial"
+    if "absent" in results:
+        state = "fires"
+    elif results == {"empty"}:
+        state = "silent"
+    losses = dict.fromkeys(loss for judgement in harmed for loss in judgement.reasons)
     return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
 
 
@@ -263,10 +299,12 @@ def _alert(rule: Rule, harm: _Harm) -> Alert:
 
 
 def _in_order(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
-    return tuple(sorted(alerts, key=lambda each: (each.kind, *each[:5], str(each.location))))
+    return tuple(sorted(alerts, key=lambda alert: (alert.kind, *alert[:5], str(alert.location))))
 
 
 class Affected(NamedTuple):
+    """The affected alerts, by what happens to a target and by the object behind that target."""
+
     alerts: dict[tuple[Effect, Ref], tuple[Alert, ...]]
     # Rules whose expression cannot be parsed.
     unread: tuple[str, ...]
@@ -276,17 +314,23 @@ def affected(
     changes: Sequence[TargetChange], after: Sequence[Target], rules: Inventory
 ) -> Affected:
     """Returns the alerts that changes to targets affect, under whichever server they are."""
-    effects = {id(each.before): each.effect for each in changes if each.before}
+    effects = {
+        id(target_change.before): target_change.effect
+        for target_change in changes
+        if target_change.before
+    }
     if not effects or not rules.of_kind("PrometheusRule"):
         return Affected({}, ())
-    old = Evaluation.index_of((each.before for each in changes if each.before), ())
+    old = Evaluation.index_of(
+        (target_change.before for target_change in changes if target_change.before), ()
+    )
     loaded = loading.predict(rules)
     loaded = Loading(loaded.outcomes, loaded.rules, dict.fromkeys(loaded.outcomes))
     change = Change(old, Evaluation.index_of(after, ()), has_server=False)
-    found = Comparison(change, loaded, loaded).blindness()
+    blindness = Comparison(change, loaded, loaded).blindness()
     alerts = defaultdict[tuple[Effect, Ref], list[Alert]](list)
-    for alert in found.alerts:
-        scrapes = (each.scrape for each in alert.losses if each.scrape)
-        for key in {(effects[id(each.target)], each.object) for each in scrapes}:
+    for alert in blindness.alerts:
+        scrapes = (loss.scrape for loss in alert.losses if loss.scrape)
+        for key in {(effects[id(scrape.target)], scrape.object) for scrape in scrapes}:
             alerts[key].append(alert)
-    return Affected({key: tuple(each) for key, each in alerts.items()}, found.unread)
+    return Affected({key: tuple(group) for key, group in alerts.items()}, blindness.unread)

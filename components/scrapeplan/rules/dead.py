@@ -1,4 +1,4 @@
-"""Selectors that can match no series. One counts as dead only on evidence in the input."""
+"""Dead selectors: those that can match no series. Only evidence in the input makes one dead."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
@@ -38,6 +38,11 @@ Answer = tuple[Dead, ...] | None
 
 
 class Judge:
+    """Decides whether the selectors of rules are dead, and remembers the answers.
+
+    `external_jobs` are scraped outside the input. `today` holds a running Prometheus's series.
+    """
+
     def __init__(
         self,
         evaluation: Evaluation,
@@ -51,68 +56,91 @@ class Judge:
         self._followers: dict[tuple[Scope, Home], tuple[Follower[Dead], Follower[bool]]] = {}
 
     def of_rule(self, rule: Rule, scope: Scope) -> Judgement[Dead]:
-        return self._following(scope, Home.of(rule.resource))[0].judge(rule.expression)
+        """Returns what the rule gives, and which of its selectors are dead and why."""
+        return self._followers_for(scope, Home.of(rule.resource))[0].judge(rule.expression)
 
     def is_unchecked(self, rule: Rule, scope: Scope) -> bool:
-        """Returns whether it has a selector of which the input tells nothing."""
-        follower = self._following(scope, Home.of(rule.resource))[1]
+        """Returns whether the rule is unparsed, or has a selector that the input cannot judge."""
+        follower = self._followers_for(scope, Home.of(rule.resource))[1]
         return not rule.expression.is_read or bool(follower.judge(rule.expression).empty)
 
     def of_selector(self, selector: Selector, scope: Scope, home: Home) -> Answer:
-        """Returns why the selector is dead. `home` is that of the rule that has it."""
+        """Returns why the selector is dead. `home` is its rule's namespace and Helm release."""
         key = selector, scope, home
         if key not in self._answers:
-            offline = self._offline(selector, scope, home)
+            offline = self._judge_offline(selector, scope, home)
             is_asked = selector in self._today
-            self._answers[key] = self._by_today(selector, scope, offline) if is_asked else offline
+            self._answers[key] = (
+                self._judge_by_series(selector, scope, offline) if is_asked else offline
+            )
         return self._answers[key]
 
     def questions(self) -> list[Question]:
-        """Returns what a running Prometheus could add to the answers."""
+        """Returns the queries by which a running Prometheus could confirm or settle the answers."""
         for rule, scope in self._evaluation.loading.loaded:
             self.of_rule(rule, scope)
-        open_ = {key[0] for key, answer in self._answers.items() if answer != ()}
-        jobs = {Selector("up", (each.job,)) for each in open_ if each.job}
+        unsettled = {key[0] for key, answer in self._answers.items() if answer != ()}
+        jobs = {Selector("up", (selector.job,)) for selector in unsettled if selector.job}
         read = series.labels_read(self._index.relabelling)
         # A selector with no name could touch every series that the server has.
-        return [series.question(each, read) for each in sorted(open_ | jobs) if each.names]
+        return [
+            series.question(selector, read)
+            for selector in sorted(unsettled | jobs)
+            if selector.names
+        ]
 
-    def _following(self, scope: Scope, home: Home) -> tuple[Follower[Dead], Follower[bool]]:
+    def _followers_for(self, scope: Scope, home: Home) -> tuple[Follower[Dead], Follower[bool]]:
+        """Returns two followers: the first finds dead selectors, the second unchecked ones."""
         if (scope, home) not in self._followers:
+
+            def why_dead(selector: Selector) -> tuple[Dead, ...]:
+                return self.of_selector(selector, scope, home) or ()
+
+            def why_unchecked(selector: Selector) -> tuple[bool, ...]:
+                return (True,) if self.of_selector(selector, scope, home) is None else ()
+
             recorders = partial(self._evaluation.loading.recorders, scope=scope)
             self._followers[scope, home] = (
-                Follower(recorders, lambda s: self.of_selector(s, scope, home) or ()),
-                Follower(recorders, lambda s: (True,) * (self.of_selector(s, scope, home) is None)),
+                Follower(recorders, why_dead),
+                Follower(recorders, why_unchecked),
             )
         return self._followers[scope, home]
 
-    def _offline(self, selector: Selector, scope: Scope, home: Home) -> Answer:
+    def _judge_offline(self, selector: Selector, scope: Scope, home: Home) -> Answer:
+        """Returns why the selector is dead, going by the input and no running Prometheus."""
         job, exporter = selector.job, exporters.of_metric(selector.metric)
         named = self._index.named_by(selector, scope)
         if exporter:
-            every = list(named)
-            own = (matching.by_target_labels(e, selector) for e in every if e.exporter == exporter)
-            named = iter([e.scrape for e in own if isinstance(e, Match)] or every)
+            # Prefer the scrapes of the exporter that gives this metric, if any of them match.
+            candidates = list(named)
+            of_exporter = [
+                scrape
+                for scrape in candidates
+                if scrape.exporter == exporter
+                and isinstance(matching.by_target_labels(scrape, selector), Match)
+            ]
+            named = iter(of_exporter or candidates)
         misses = []
         for scrape in named:
-            found = matching.match(scrape, selector)
-            if isinstance(found, Miss):
-                misses.append(found)
-            elif found.ties:
+            result = matching.match(scrape, selector)
+            if isinstance(result, Miss):
+                misses.append(result)
+            elif result.ties:
                 return ()
         is_external = job and any(map(job.accepts, self._external))
         if is_external or selector.metric.startswith("ALERTS"):
             return None
         if any(self._evaluation.idle.tied(selector, scope)):
             return None
-        if relabelled := tuple(self._relabelled(selector, misses)):
+        if relabelled := tuple(self._dead_by_relabeling(selector, misses)):
             return relabelled
-        misses = [each for each in misses if _is_named(each.scrape, selector)]
+        misses = [miss for miss in misses if _is_surely_meant(miss.scrape, selector)]
         if misses:
-            return self._of_label(selector, misses, scope, home)
-        return self._of_job(selector, job, scope, home) if job else None
+            return self._judge_label(selector, misses, scope, home)
+        return self._judge_job(selector, job, scope, home) if job else None
 
-    def _relabelled(self, selector: Selector, misses: Sequence[Miss]) -> Iterator[Dead]:
+    def _dead_by_relabeling(self, selector: Selector, misses: Sequence[Miss]) -> Iterator[Dead]:
+        """Yields a reason for each scrape that would match, but for its `metricRelabelings`."""
         for scrape, matcher, _, rule in misses:
             before = matching.by_target_labels(scrape, selector)
             # A name with colons that no rule here records is most likely recorded elsewhere.
@@ -120,97 +148,116 @@ class Judge:
             if rule and is_scraped and isinstance(before, Match) and before.ties & {"job", NAME}:
                 yield Dead("relabelled", selector.metric, matcher, scrape, relabeling=rule)
 
-    def _of_label(
+    def _judge_label(
         self, selector: Selector, misses: Sequence[Miss], scope: Scope, home: Home
     ) -> Answer:
-        """The job exists, and another matcher fits none of its targets."""
-        miss = max(misses, key=lambda each: _progress(each, selector))
-        scrape, matcher, found, rule = miss
+        """Judges a selector whose job exists, while another of its matchers fits no target."""
+        miss = max(misses, key=lambda candidate: _matchers_passed(candidate, selector))
+        scrape, matcher, value, rule = miss
         if rule or matcher is None or ":" in selector.metric or not matcher.is_specific:
             return None
-        text = found if isinstance(found, str) else f"{scrape.object.name}-..."
+        text = value if isinstance(value, str) else f"{scrape.object.name}-..."
         if matcher.label in exporters.own_labels(selector.metric):
             return (Dead("overridden", selector.metric, matcher, scrape, text),)
         # Only a Prometheus in the input shows that nothing adds the label later.
         is_open = scrape.server is None or scrape.server.kind not in kinds.SERVERS
-        if (not found and is_open) or (matcher.label != "pod" and text != found):
+        if (not value and is_open) or (matcher.label != "pod" and text != value):
             return None
-        is_near = bool(found) and any(near_misses.is_near(e, text) for e in matcher.choices or ())
-        if not (is_near or self._is_whole(scope) or home.namespace == scrape.object.namespace):
+        is_near = bool(value) and any(
+            near_misses.is_near(choice, text) for choice in matcher.choices or ()
+        )
+        if not (
+            is_near or self._sees_every_series(scope) or home.namespace == scrape.object.namespace
+        ):
             return None
         is_own = selector.metric not in REPORT_SERIES and not is_near
         return (
             Dead("overridden" if is_own else "no-target", selector.metric, matcher, scrape, text),
         )
 
-    def _of_job(self, selector: Selector, job: Matcher, scope: Scope, home: Home) -> Answer:
+    def _judge_job(self, selector: Selector, job: Matcher, scope: Scope, home: Home) -> Answer:
+        """Judges a selector whose job no target in the scope has."""
         if any(self._evaluation.idle.named_by(selector, scope)):
             return None
         metric, is_report = selector.metric, selector.metric in REPORT_SERIES
-        open_ended = [each for each in self._index.open_ended if each.is_in(scope)]
-        others = [each.scrape for each in matching.matches(open_ended, Selector(metric, (job,)))]
-        if self._has_unseen_jobs(scope) or any(_may_bring(each, job) for each in others):
+        open_ended = [scrape for scrape in self._index.open_ended if scrape.is_in(scope)]
+        others = [match.scrape for match in matching.matches(open_ended, Selector(metric, (job,)))]
+        if self._has_unseen_jobs(scope) or any(_may_have_job(other, job) for other in others):
             return None
         if scrape := next(self._index.named_by(selector, None), None):
-            is_sure = _is_named(scrape, selector) and not self._may_receive(scrape, scope)
+            is_sure = _is_surely_meant(scrape, selector) and not self._may_receive(scrape, scope)
             return (Dead("elsewhere", metric, job, scrape),) if is_sure else None
         exporter = exporters.of_metric(metric)
         for near in self._jobs.near(job, scope):
-            is_likely = near.distance == Distance.CLOSE or self._is_beside(near, home)
+            is_likely = near.distance == Distance.CLOSE or self._comes_with_rule(near, home)
             if exporter and exporter == near.scrape.exporter and near.distance < Distance.LAST_WORD:
                 is_likely = True
             elif exporter and exporter.own_labels:
                 continue
-            # Under honorLabels its series may bring any job, unless one chart holds both.
-            if is_likely and (is_report or near.scrape not in others or self._is_in(near, home)):
+            # Under honorLabels the scrape's series may have any job. That is unlikely if its
+            # monitor and the rule come from one Helm release.
+            if is_likely and (
+                is_report or near.scrape not in others or self._is_in_same_release(near, home)
+            ):
                 return (Dead("no-target", metric, job, near.scrape, near.job),)
-        return (Dead("no-target", metric, job),) if not others and self._is_whole(scope) else None
+        return (
+            (Dead("no-target", metric, job),)
+            if not others and self._sees_every_series(scope)
+            else None
+        )
 
-    def _by_today(self, selector: Selector, scope: Scope, offline: Answer) -> Answer:
+    def _judge_by_series(self, selector: Selector, scope: Scope, offline: Answer) -> Answer:
+        """Confirms or corrects the offline answer by the series that Prometheus has today."""
         groups, job = self._today[selector], selector.job
         if not groups:
-            is_unknown = job and offline is None and self._today.get(Selector("up", (job,))) == ()
-            if not (job and is_unknown and scope is not None) or any(
-                map(job.accepts, self._external)
-            ):
+            if not job or offline is not None or scope is None:
+                return offline
+            is_job_absent = self._today.get(Selector("up", (job,))) == ()
+            if not is_job_absent or any(map(job.accepts, self._external)):
                 return offline
             indexes = self._index, self._evaluation.idle
-            is_coming = any(any(each.named_by(selector, scope)) for each in indexes)
+            is_coming = any(any(index.named_by(selector, scope)) for index in indexes)
             return None if is_coming else (Dead("no-target", selector.metric, job),)
         dead = []
         for group in groups:
-            found = [series.match(each, selector, group, each) for each in self._owners.of(group)]
-            if not found and offline and _is_renamed(group.labels, offline[0].scrape):
+            results = [
+                series.match(owner, selector, group, owner) for owner in self._owners.of(group)
+            ]
+            if not results and offline and _is_renamed(group.labels, offline[0].scrape):
                 return offline
-            for each in found:
-                if isinstance(each, Match):
+            for result in results:
+                if isinstance(result, Match):
                     return ()
-                if each.rule:
+                if result.rule:
                     dead.append(
                         Dead(
-                            "relabelled", selector.metric, each.matcher, each.scrape, "", each.rule
+                            "relabelled",
+                            selector.metric,
+                            result.matcher,
+                            result.scrape,
+                            "",
+                            result.rule,
                         )
                     )
-            if not found:
+            if not results:
                 return ()
         return tuple(dict.fromkeys(dead)) or offline
 
-    def _is_whole(self, scope: Scope) -> bool:
-        """Returns whether a cluster was read whole, and its servers have only what they scrape."""
+    def _sees_every_series(self, scope: Scope) -> bool:
+        """Returns whether the whole cluster was read, and no server gets series from elsewhere."""
         inventory = self._evaluation.inventory
-        is_read = inventory.scope is None and inventory.listed >= {
-            *kinds.MONITORS,
-            "Pod",
-            "Service",
-        }
+        needed = {*kinds.MONITORS, "Pod", "Service"}
+        is_read = inventory.scope is None and inventory.listed >= needed
         if scope is None or not is_read:
             return False
-        return not any(e.has_other_series for e in self._rulers if e.ref in scope)
+        return not any(ruler.has_other_series for ruler in self._rulers if ruler.ref in scope)
 
     def _may_receive(self, scrape: Scrape, scope: Scope) -> bool:
         """Returns whether another scraper may push these series to a server in the scope."""
         is_pushed = scrape.server is not None and scrape.server.kind not in kinds.SERVERS
-        return is_pushed and any(e.has_other_series for e in self._rulers if e.ref in (scope or ()))
+        return is_pushed and any(
+            ruler.has_other_series for ruler in self._rulers if ruler.ref in (scope or ())
+        )
 
     def _has_unseen_jobs(self, scope: Scope) -> bool:
         """Returns whether a server has `additionalScrapeConfigs` that were not given."""
@@ -220,24 +267,25 @@ class Judge:
             ref.kind in servers and (scope is None or ref in scope) for ref, _ in unpredicted
         )
 
-    def _is_beside(self, near: NearMiss, home: Home) -> bool:
+    def _comes_with_rule(self, near: NearMiss, home: Home) -> bool:
         """Returns whether the job comes with the rule, and no rule asks for it by its real name."""
         if near.distance == Distance.LAST_WORD:
-            is_beside = self._is_in(near, home)
+            is_beside = self._is_in_same_release(near, home)
         else:
             is_beside = home.namespace in (
                 near.scrape.object.namespace,
                 near.scrape.monitor.namespace,
             )
-        return is_beside and not any(each.accepts(near.job) for each in self._job_matchers)
+        return is_beside and not any(matcher.accepts(near.job) for matcher in self._job_matchers)
 
-    def _is_in(self, near: NearMiss, home: Home) -> bool:
+    def _is_in_same_release(self, near: NearMiss, home: Home) -> bool:
         """Returns whether the job's monitor is in the rule's Helm release."""
         monitor = self._evaluation.inventory.get(near.scrape.monitor)
         return bool(home.release and monitor and Home.of(monitor).release == home.release)
 
     @cached_property
     def _job_matchers(self) -> set[Matcher]:
+        """Every matcher by which a rule names a job."""
         uses = (use for rule in self._evaluation.loading.rules for use in rule.expression.uses)
         return {job for use in uses if (job := use.selector.job)}
 
@@ -250,7 +298,7 @@ class Judge:
         return near_misses.Jobs(self._index, self._evaluation.inventory)
 
 
-def _is_named(scrape: Scrape, selector: Selector) -> bool:
+def _is_surely_meant(scrape: Scrape, selector: Selector) -> bool:
     """Returns whether the selector means this scrape for sure: by its job, or by its exporter."""
     value, job = scrape.labels.get("job"), selector.job
     if job:
@@ -258,19 +306,22 @@ def _is_named(scrape: Scrape, selector: Selector) -> bool:
     return scrape.exporter is not None and scrape.exporter == exporters.of_metric(selector.metric)
 
 
-def _progress(miss: Miss, selector: Selector) -> int:
+def _matchers_passed(miss: Miss, selector: Selector) -> int:
+    """Returns how many of the selector's matchers come before the one that failed."""
     return selector.matchers.index(miss.matcher) if miss.matcher else len(selector.matchers)
 
 
-def _may_bring(scrape: Scrape, job: Matcher) -> bool:
-    """Returns whether a scrape whose jobs are not known is likely to have this one."""
+def _may_have_job(scrape: Scrape, job: Matcher) -> bool:
+    """Returns whether a scrape whose series may have any job is likely to have the wanted one."""
     names = f"{scrape.monitor.name} {scrape.object.name} {scrape.job.path}"
     if isinstance(scrape.labels.get("job"), str):
-        return any(each in names for each in _GATEWAYS) or not scrape.job.honor_labels
-    return any(near_misses.is_near(each, scrape.monitor.name) for each in job.choices or ())
+        return any(gateway in names for gateway in _GATEWAYS) or not scrape.job.honor_labels
+    return any(near_misses.is_near(wanted, scrape.monitor.name) for wanted in job.choices or ())
 
 
 def _is_renamed(labels: Labels, nearest: Scrape | None) -> bool:
     """Returns whether today's series are those of the nearest scrape, under its former job."""
     shared = ("namespace", "service")
-    return nearest is not None and all(labels.get(e) == nearest.labels.get(e, 0) for e in shared)
+    return nearest is not None and all(
+        labels.get(name) == nearest.labels.get(name, 0) for name in shared
+    )

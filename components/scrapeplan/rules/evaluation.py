@@ -16,7 +16,10 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Each part is worked out when it is first asked for, so no rules cost nothing."""
+    """The loaded rules and the indexed scrapes of a prediction.
+
+    Each part is computed on first use, so an input without rules costs nothing.
+    """
 
     prediction: Prediction
 
@@ -30,6 +33,7 @@ class Evaluation:
 
     @cached_property
     def unlisted(self) -> list[Scrape]:
+        """The scrapes that stand for targets which cannot be listed, such as the kubelets."""
         return scrapes.unlisted(self.prediction)
 
     @cached_property
@@ -39,17 +43,15 @@ class Evaluation:
     @cached_property
     def idle(self) -> Index:
         """What the loaded monitors would scrape, if there were pods for them."""
-        return Index(
-            [
-                scrape
-                for outcome in self.prediction.outcomes
-                if not outcome.gaps
-                for pool in outcome.pools
-                if not pool.targets or len(pool.services) > 1
-                for wanted in [selectors.equalities(monitors.of(outcome.monitor).selector)]
-                for scrape in scrapes.of_pool(pool, wanted)
-            ]
-        )
+        idle_scrapes: list[Scrape] = []
+        for outcome in self.prediction.outcomes:
+            if outcome.gaps:
+                continue
+            for pool in outcome.pools:
+                if not pool.targets or len(pool.services) > 1:
+                    match_labels = selectors.equalities(monitors.of(outcome.monitor).selector)
+                    idle_scrapes += scrapes.of_pool(pool, match_labels)
+        return Index(idle_scrapes)
 
     @staticmethod
     def index_of(targets: Iterable[Target], unlisted: Iterable[Scrape]) -> Index:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 class Exporter(NamedTuple):
     name: str
+    # A regex that matches the start of the exporter's metric names.
     metrics: str
-    # Matches the names of its monitor, job and workload, followed by its port and path.
+    # A regex for the names of the exporter's monitor, workload and job, then its port and path.
     targets: str
-    # Labels that its series bring, since they are about other objects, by a regex for the metric.
+    # Labels that the series bring themselves, since they describe other objects. Each label comes
+    # with a regex for the metrics that have it.
     own_labels: tuple[tuple[str, str], ...] = ()
 
 
@@ -57,12 +59,14 @@ _EXPORTERS = (
 
 @cache
 def of_metric(metric: str) -> Exporter | None:
-    return next((each for each in _EXPORTERS if re.match(each.metrics, metric)), None)
+    """Returns the well-known exporter that gives the metric, if any."""
+    return next((exporter for exporter in _EXPORTERS if re.match(exporter.metrics, metric)), None)
 
 
 def of_target(names: str, port: object, path: object) -> Exporter | None:
+    """Returns the well-known exporter that a target seems to be, by its names, port and path."""
     text = f"{names} :{port} {path}"
-    return next((each for each in _EXPORTERS if re.search(each.targets, text)), None)
+    return next((exporter for exporter in _EXPORTERS if re.search(exporter.targets, text)), None)
 
 
 @cache

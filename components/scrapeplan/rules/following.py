@@ -10,62 +10,72 @@ from scrapeplan.rules.selectors import NAME, Selector
 Reason = TypeVar("Reason")
 
 # A longer chain of recording rules is taken to give data.
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 
 class Judgement(NamedTuple, Generic[Reason]):
+    """What an expression gives, and which of its selectors have no series."""
+
     result: Result
     # Each selector of the expression that is empty, with the reasons at the end of its chain.
     empty: dict[Selector, tuple[Reason, ...]]
 
     @property
     def reasons(self) -> list[Reason]:
-        return list(dict.fromkeys(each for found in self.empty.values() for each in found))
+        return list(dict.fromkeys(reason for reasons in self.empty.values() for reason in reasons))
 
 
 class Follower(Generic[Reason]):
+    """Finds out which selectors are empty, by following recording rules down to scraped series."""
+
     def __init__(
         self,
         recorders: Callable[[Selector], list[Rule]],
         why_empty: Callable[[Selector], tuple[Reason, ...]],
     ) -> None:
-        """`why_empty` is asked about each selector that no rule records. It gives () for data."""
+        """`why_empty` is called for each selector that no rule records. () means it has data."""
         self._recorders, self._why_empty = recorders, why_empty
         self._known: dict[Selector, tuple[Reason, ...]] = {}
         self._depth = 0
 
     def judge(self, expression: Expression) -> Judgement[Reason]:
+        """Returns what the expression gives, and which of its selectors are empty and why."""
         reasons = [self.why_empty(use.selector) for use in expression.uses]
         if not any(reasons):
             return Judgement("data", {})
         empty = {
             use.selector: why for use, why in zip(expression.uses, reasons, strict=True) if why
         }
-        return Judgement(expression.result([bool(each) for each in reasons]), empty)
+        return Judgement(expression.result([bool(why) for why in reasons]), empty)
 
     def why_empty(self, selector: Selector) -> tuple[Reason, ...]:
+        """Returns why the selector has no series, or () if it has some."""
         if (known := self._known.get(selector)) is not None:
             return known
-        # A rule that reads its own result finds this.
+        # Stored first, so that a rule which reads its own result ends the recursion.
         self._known[selector] = ()
         recorders = self._recorders(selector)
         if not recorders:
             self._known[selector] = self._why_empty(selector)
-        elif self._depth < _DEEPEST:
+        elif self._depth < _MAX_DEPTH:
             self._depth += 1
-            self._known[selector] = self._of_recorded(selector, recorders)
+            self._known[selector] = self._why_recorded_is_empty(selector, recorders)
             self._depth -= 1
         return self._known[selector]
 
-    def _of_recorded(self, selector: Selector, recorders: list[Rule]) -> tuple[Reason, ...]:
+    def _why_recorded_is_empty(
+        self, selector: Selector, recorders: list[Rule]
+    ) -> tuple[Reason, ...]:
+        """Returns why all the selector's recording rules give nothing, or () if one has data."""
         reasons: list[Reason] = []
         has_data = False
         for rule in recorders:
-            inputs = list(inputs_of(rule, selector))
-            found = [() if each.is_contradictory else self.why_empty(each) for each in inputs]
-            empty = [bool(why) or e.is_contradictory for e, why in zip(inputs, found, strict=True)]
+            empty = []
+            for source in inputs_of(rule, selector):
+                why = () if source.is_contradictory else self.why_empty(source)
+                empty.append(bool(why) or source.is_contradictory)
+                reasons += why
             has_data |= rule.expression.result(empty) != "empty"
-            reasons += [each for why in found for each in why]
         return () if has_data else tuple(dict.fromkeys(reasons))
 
 
@@ -74,23 +84,27 @@ def inputs_of(recorder: Rule, reader: Selector) -> Iterator[Selector]:
 
     So `job:errors:sum{job="web"}` leads to `errors{job="web"}`.
     """
-    wanted = [e for e in reader.matchers if e.label != NAME and e.label not in recorder.labels]
+    wanted = [
+        matcher
+        for matcher in reader.matchers
+        if matcher.label != NAME and matcher.label not in recorder.labels
+    ]
     for selector, passage in recorder.expression.uses:
-        yield selector.narrowed(each for each in wanted if passage.keeps(each.label))
+        yield selector.narrowed(matcher for matcher in wanted if passage.keeps(matcher.label))
 
 
 def sources_of(
     label: str, selector: Selector, recorders: Callable[[Selector], list[Rule]]
 ) -> list[Selector]:
-    """Returns the selectors of scraped series that hand a label on to this one.
+    """Returns the selectors of scraped series from which the selector's series get the label.
 
     It returns none if a recording rule on the way sets the label itself.
     """
-    found, pending, seen = [], [selector], {selector}
+    sources, pending, seen = [], [selector], {selector}
     while pending:
         reader = pending.pop()
         if not (rules := recorders(reader)):
-            found.append(reader)
+            sources.append(reader)
         for rule in rules:
             if label in rule.labels or label in rule.expression.written:
                 return []
@@ -98,4 +112,4 @@ def sources_of(
                 if use.passage.keeps(label) and source not in seen:
                     seen.add(source)
                     pending.append(source)
-    return found
+    return sources

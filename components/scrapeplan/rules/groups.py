@@ -13,13 +13,15 @@ Kind = Literal["alert", "record"]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
+    """An alerting or recording rule. `text` is its `expr` as written."""
+
     name: str
     kind: Kind
     resource: Resource
     path: FieldPath
     text: str
     expression: Expression
-    # Those that it sets on its results, with those of its group.
+    # The labels that the rule sets on its results, including those of its group.
     labels: Labels
 
     @property
@@ -28,7 +30,7 @@ class Rule:
 
 
 def rules_of(resource: Resource) -> Iterator[Rule]:
-    """Passes over whatever has the wrong type, which `rejections` reports."""
+    """Yields the object's rules. It skips items of the wrong type, which `rejections` reports."""
     for i, group in _mappings(resource.spec, "groups"):
         shared = _labels(group)
         for j, rule in _mappings(group, "rules"):
@@ -39,6 +41,7 @@ def rules_of(resource: Resource) -> Iterator[Rule]:
 
 
 def _mappings(parent: Json, field: str) -> list[tuple[int, Json]]:
+    """Returns the items of a list field that are mappings, each with its index."""
     items = parent.get(field)
     numbered = enumerate(items if isinstance(items, list) else ())
     return [(i, item) for i, item in numbered if isinstance(item, dict)]
@@ -46,4 +49,8 @@ def _mappings(parent: Json, field: str) -> list[tuple[int, Json]]:
 
 def _labels(parent: Json) -> dict[str, str]:
     labels: Any = parent.get("labels")
-    return {str(k): as_text(v) for k, v in labels.items()} if isinstance(labels, dict) else {}
+    return (
+        {str(name): as_text(value) for name, value in labels.items()}
+        if isinstance(labels, dict)
+        else {}
+    )

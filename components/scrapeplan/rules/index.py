@@ -20,118 +20,143 @@ _BY_LINE = re2.Options()
 _BY_LINE.never_nl, _BY_LINE.log_errors = True, False
 
 
-class _Label:
+class _LabelIndex:
     """The scrapes by their value of one label."""
 
     def __init__(self, name: str, scrapes: Iterable[Scrape]) -> None:
         self.by_value = defaultdict[str, list[Scrape]](list)
-        # Stand-ins by their workload's name, and those whose value is not known in advance.
+        # The stand-in pods of StatefulSets, by the StatefulSet's name.
         self._by_workload = defaultdict[str, list[Scrape]](list)
+        # The scrapes whose `metricRelabelings` compute the label, so that any value may match.
         self._loose: list[Scrape] = []
-        for each in scrapes:
-            writers = [rule for rule in each.job.metric_rules if rule.target_label == name]
-            values = {each.labels.get(name), *(rule.replacement for rule in writers)}
+        for scrape in scrapes:
+            writers = [rule for rule in scrape.job.metric_rules if rule.target_label == name]
+            values = {scrape.labels.get(name), *(rule.replacement for rule in writers)}
             if any("$" in rule.replacement for rule in writers):
-                self._loose.append(each)
+                self._loose.append(scrape)
                 continue
             for value in values:
                 if isinstance(value, str):
-                    self.by_value[value].append(each)
-                elif value is Unknown.TARGET and each.target:
-                    self.by_value[each.target.whole.labels.get(name, "")].append(each)
-                    if each.object.kind == "StatefulSet":
-                        self._by_workload[each.object.name].append(each)
+                    self.by_value[value].append(scrape)
+                elif value is Unknown.TARGET and scrape.target:
+                    self.by_value[scrape.target.whole.labels.get(name, "")].append(scrape)
+                    if scrape.object.kind == "StatefulSet":
+                        self._by_workload[scrape.object.name].append(scrape)
 
     def accepted_by(self, matcher: Matcher) -> Iterator[Scrape]:
+        """Yields the scrapes whose value of the label the matcher may accept, some repeatedly."""
         choices = matcher.choices
-        for value in sorted(choices) if choices is not None else self._searched(matcher):
+        for value in sorted(choices) if choices is not None else self._values_matching(matcher):
             yield from self.by_value.get(value, ())
             yield from self._by_workload.get(value.rpartition("-")[0], ())
         yield from self._loose
 
-    def _searched(self, matcher: Matcher) -> Iterable[str]:
+    def _values_matching(self, matcher: Matcher) -> Iterable[str]:
         if len(self.by_value) <= _FEW_VALUES:
             return filter(matcher.accepts, self.by_value)
         if start := patterns.prefix(matcher.value):
             return filter(matcher.accepts, self._starting_with(start))
         lines = re2.compile(regexes.encoded(f"(?m)^(?:{matcher.value})$"), _BY_LINE)
-        return (each[0].decode() for each in lines.finditer(self._lines))
+        return (line[0].decode() for line in lines.finditer(self._lines))
 
     def _starting_with(self, start: str) -> Iterator[str]:
-        lines, wanted, at = self._lines, regexes.encoded(f"\n{start}"), 0
-        while (at := lines.find(wanted, at) + 1) > 0:
-            yield lines[at : lines.index(b"\n", at)].decode()
+        """Yields the label's values that have this prefix."""
+        lines, wanted, position = self._lines, regexes.encoded(f"\n{start}"), 0
+        while (position := lines.find(wanted, position) + 1) > 0:
+            yield lines[position : lines.index(b"\n", position)].decode()
 
     @cached_property
     def _lines(self) -> bytes:
+        """All the label's values as one text to search, each between two newlines."""
         return regexes.encoded("\n".join(["", *self.by_value, ""]))
 
 
 class Index:
+    """Scrapes, searchable by selector. Each label is indexed when it is first asked for."""
+
     def __init__(self, scrapes: Sequence[Scrape]) -> None:
         self.scrapes = scrapes
-        self._labels: dict[str, _Label] = {}
+        self._labels: dict[str, _LabelIndex] = {}
 
     def named_by(self, selector: Selector, scope: Scope) -> Iterator[Scrape]:
-        """Yields each scrape that one of the selector's matchers, or its metric, names."""
+        """Yields the scrapes that have the selector's job or, if it names none, another label.
+
+        Without a job, the scrapes of its metric's exporter count too. They need not match in full.
+        """
         if job := selector.job:
-            found: Iterable[Scrape] = self._label("job").accepted_by(job)
+            candidates: Iterable[Scrape] = self._label("job").accepted_by(job)
         else:
-            specific = [e for e in selector.matchers if e.label != NAME and e.is_specific]
+            specific = [
+                matcher
+                for matcher in selector.matchers
+                if matcher.label != NAME and matcher.is_specific
+            ]
             known = {exporters.of_metric(name) for name in selector.names or ()} - {None}
-            found = chain(
-                (each for exporter in known for each in self._by_exporter.get(exporter, ())),
-                (each for m in specific for each in self._label(m.label).accepted_by(m)),
+            candidates = chain(
+                (scrape for exporter in known for scrape in self._by_exporter.get(exporter, ())),
+                (
+                    scrape
+                    for matcher in specific
+                    for scrape in self._label(matcher.label).accepted_by(matcher)
+                ),
             )
         seen = set()
-        for each in found:
-            if each not in seen and each.is_in(scope):
-                seen.add(each)
-                yield each
+        for scrape in candidates:
+            if scrape not in seen and scrape.is_in(scope):
+                seen.add(scrape)
+                yield scrape
 
     def tied(self, selector: Selector, scope: Scope) -> Iterator[Match]:
-        """Yields the matches of the scrapes that the selector names."""
-        return (e for e in matching.matches(self.named_by(selector, scope), selector) if e.ties)
+        """Yields the matches among the scrapes that the selector names by a label or its metric."""
+        matches = matching.matches(self.named_by(selector, scope), selector)
+        return (match for match in matches if match.ties)
 
     def best(self, selector: Selector, scope: Scope) -> list[Match]:
         """Returns the matches of the scrapes that the selector names most closely."""
-        found = list(self.tied(selector, scope))
-        top = max((each.rank for each in found), default=None)
-        return [each for each in found if each.rank == top]
+        matches = list(self.tied(selector, scope))
+        top_rank = max((match.rank for match in matches), default=None)
+        return [match for match in matches if match.rank == top_rank]
 
     def values(self, label: str) -> dict[str, list[Scrape]]:
+        """Returns the scrapes by their value of the label."""
         return self._label(label).by_value
 
     def within(self, scope: Scope) -> Iterator[Scrape]:
-        return (each for each in self.scrapes if each.is_in(scope))
+        """Yields the scrapes of the servers in the scope."""
+        return (scrape for scrape in self.scrapes if scrape.is_in(scope))
 
     @cached_property
     def open_ended(self) -> list[Scrape]:
-        """Those whose series may have any job: by `honorLabels`, or since it is not known."""
+        """The scrapes whose series may have any job: by `honorLabels`, or since it is unknown."""
         return [
-            each
-            for each in self.scrapes
-            if not isinstance(each.labels.get("job"), str)
-            or (each.job.honor_labels and not each.exporter)
+            scrape
+            for scrape in self.scrapes
+            if not isinstance(scrape.labels.get("job"), str)
+            or (scrape.job.honor_labels and not scrape.exporter)
             or any(
-                rule.target_label == "job" and rule.source_labels for rule in each.job.metric_rules
+                rule.target_label == "job" and rule.source_labels
+                for rule in scrape.job.metric_rules
             )
         ]
 
     @cached_property
     def relabelling(self) -> list[Scrape]:
-        """One for each set of `metricRelabelings` in each server."""
-        found = {(e.server, e.job.metric_rules): e for e in self.scrapes if e.job.metric_rules}
-        return list(found.values())
+        """One scrape for each distinct list of `metricRelabelings` in each server."""
+        by_rules = {
+            (scrape.server, scrape.job.metric_rules): scrape
+            for scrape in self.scrapes
+            if scrape.job.metric_rules
+        }
+        return list(by_rules.values())
 
-    def _label(self, name: str) -> _Label:
+    def _label(self, name: str) -> _LabelIndex:
         if name not in self._labels:
-            self._labels[name] = _Label(name, self.scrapes)
+            self._labels[name] = _LabelIndex(name, self.scrapes)
         return self._labels[name]
 
     @cached_property
     def _by_exporter(self) -> dict[Hashable, list[Scrape]]:
-        found = defaultdict[Hashable, list[Scrape]](list)
-        for each in self.scrapes:
-            found[each.exporter].append(each)
-        return found
+        by_exporter = defaultdict[Hashable, list[Scrape]](list)
+        for scrape in self.scrapes:
+            by_exporter[scrape.exporter].append(scrape)
+        return by_exporter

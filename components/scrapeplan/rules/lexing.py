@@ -1,8 +1,8 @@
 """The parts of PromQL that the parser library reads differently from Prometheus.
 
-Those are strings, regexes and digit separators. They are read here as `promql/parser/lex.go`
-does, and the library gets stand-ins for them. Metrics and thresholds get stand-ins too, so that
-rules of one shape share one parse.
+The two differ on strings, regexes and digit separators. This module reads those as
+`promql/parser/lex.go` does, and gives the library placeholders for them. Metrics and thresholds
+get placeholders too, so that rules of the same shape share one parse.
 """
 
 import re
@@ -48,19 +48,22 @@ _IN_BRACES = re.compile(r"\{[^{}]*$")
 _FEATURE = re.compile("|".join(_FEATURES.values()))
 
 
-class Masked(NamedTuple):
-    # It has `="N"` for each matcher and `_N` for each metric, where N is a place in these lists.
+class MaskedQuery(NamedTuple):
+    # The text has `="N"` for each matcher and `_N` for each metric. N is an index into these lists.
     text: str
     values: list[tuple[Operator, str]]
     metrics: list[str]
 
 
-def masked(text: str) -> Masked:
-    """Raises ValueError for a string that Prometheus cannot read."""
+def masked(text: str) -> MaskedQuery:
+    """Returns the PromQL with placeholders for its matchers, metrics and thresholds.
+
+    Raises ValueError for a string that Prometheus cannot read.
+    """
     values: list[tuple[Operator, str]] = []
     metrics: list[str] = []
     if "#" in text:
-        text = _COMMENTS.sub(lambda found: found[1] or " ", text)
+        text = _COMMENTS.sub(lambda match: match[1] or " ", text)
 
     def matcher(operator: str, string: str) -> str:
         values.append((cast(Operator, operator), unquoted(string)))
@@ -85,7 +88,7 @@ def masked(text: str) -> Masked:
             return f"{before}{NAME}{matcher('=', token['string'])}"
         return before + quoted(unquoted(token["string"]))
 
-    return Masked(_TOKEN.sub(replacement, text), values, metrics)
+    return MaskedQuery(_TOKEN.sub(replacement, text), values, metrics)
 
 
 def unquoted(string: str) -> str:
@@ -108,7 +111,7 @@ def features(masked_text: str) -> tuple[tuple[str, str], ...]:
     """Returns each piece of experimental syntax in the text, with the flag that it needs."""
     flags = list(_FEATURES)
     return tuple(
-        (found[found.lastindex], flags[found.lastindex - 1])
-        for found in _FEATURE.finditer(_STRINGS.sub('""', masked_text))
-        if found.lastindex
+        (match[match.lastindex], flags[match.lastindex - 1])
+        for match in _FEATURE.finditer(_STRINGS.sub('""', masked_text))
+        if match.lastindex
     )

@@ -37,6 +37,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Loading:
+    """Which servers load which rules."""
+
     outcomes: Mapping[Ref, Sequence[Outcome]]
     # Every rule, loaded or not, in the order of the objects.
     rules: tuple[Rule, ...]
@@ -45,8 +47,11 @@ class Loading:
 
     @cached_property
     def loaded(self) -> list[tuple[Rule, Scope]]:
+        """The rules that some server loads, each with the servers whose series it sees."""
         scopes = self.scopes
-        return [(e, scopes[e.resource.ref]) for e in self.rules if e.resource.ref in scopes]
+        return [
+            (rule, scopes[rule.resource.ref]) for rule in self.rules if rule.resource.ref in scopes
+        ]
 
     def recorders(self, selector: Selector, scope: Scope) -> list[Rule]:
         """Returns the loaded rules that record series which the selector may match."""
@@ -56,28 +61,35 @@ class Loading:
             for rule, own in self._recorders.get(name, ())
             if (scope is None or own is None or scope & own)
             and all(
-                m.accepts(rule.labels[m.label]) for m in selector.matchers if m.label in rule.labels
+                matcher.accepts(rule.labels[matcher.label])
+                for matcher in selector.matchers
+                if matcher.label in rule.labels
             )
         ]
 
     def records(self, name: str) -> bool:
+        """Returns whether a loaded rule records the metric."""
         return name in self._recorders
 
     @cached_property
     def _recorders(self) -> Mapping[str, list[tuple[Rule, Scope]]]:
-        found = defaultdict[str, list[tuple[Rule, Scope]]](list)
+        by_metric = defaultdict[str, list[tuple[Rule, Scope]]](list)
         for rule, scope in self.loaded:
             # A rule may add to a metric that targets give too.
             is_scraped = rule.name in matching.REPORT_SERIES or (
                 ":" not in rule.name and exporters.of_metric(rule.name)
             )
             if rule.kind == "record" and not is_scraped:
-                found[rule.name].append((rule, scope))
-        return found
+                by_metric[rule.name].append((rule, scope))
+        return by_metric
 
 
 def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
-    """With no Prometheus in the input, one is assumed that selects all, unless told otherwise."""
+    """Returns which servers load each PrometheusRule of the inventory.
+
+    If the input has no Prometheus and may lack one, a server that selects all rules is assumed.
+    `has_every_server` turns that assumption off.
+    """
     servers = rulers.in_inventory(inventory)
     # The VictoriaMetrics operator converts PrometheusRules, for a VMAlert to load.
     is_listed = "Prometheus" in inventory.listed and not inventory.of_kind("VMAgent", "VMSingle")
@@ -85,15 +97,15 @@ def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
     outcomes, scopes = {}, {}
     rules: list[Rule] = []
     for resource in inventory.of_kind("PrometheusRule"):
-        found = [_outcome(each, resource, inventory) for each in servers]
-        if not is_whole and all(each.status == "not-selected" for each in found):
+        by_server = [_outcome(server, resource, inventory) for server in servers]
+        if not is_whole and all(outcome.status == "not-selected" for outcome in by_server):
             rejection = rejections.rejection(resource, Dialect())
-            found.append(Outcome(None, "rejected" if rejection else "assumed", rejection))
-        outcomes[resource.ref] = found
-        loaders = [each.server for each in found if each.is_loaded]
+            by_server.append(Outcome(None, "rejected" if rejection else "assumed", rejection))
+        outcomes[resource.ref] = by_server
+        loaders = [outcome.server for outcome in by_server if outcome.is_loaded]
         if loaders:
-            scopes[resource.ref] = _scope(loaders)
-        rules += _enforced(resource, loaders)
+            scopes[resource.ref] = _scope_of(loaders)
+        rules += _with_enforced_namespace(resource, loaders)
     return Loading(outcomes, tuple(rules), scopes)
 
 
@@ -105,6 +117,7 @@ def watches(server: Ruler, namespace: str, inventory: Inventory) -> bool:
 
 
 def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> Outcome:
+    """Returns whether the server selects the PrometheusRule, accepts it, and runs."""
     if server.selector is None or not selectors.matches(server.selector, resource.labels):
         return Outcome(server, "not-selected")
     namespace = resource.ref.namespace
@@ -113,43 +126,47 @@ def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> Outcome
         return Outcome(server, "not-selected")
     if rejection := rejections.rejection(resource, _dialect(server)):
         return Outcome(server, "rejected", rejection)
-    status: Status = "stopped" if server.replicas == 0 else "assumed" if is_unsure else "loaded"
-    return Outcome(server, status)
+    if server.replicas == 0:
+        return Outcome(server, "stopped")
+    return Outcome(server, "assumed" if is_unsure else "loaded")
 
 
 def _lacks_namespace(server: Ruler, namespace: str, inventory: Inventory) -> bool:
-    """Returns whether it depends on labels of a Namespace that is not in the input."""
+    """Returns whether the selection depends on labels of a Namespace that is not in the input."""
     if inventory.get(Ref("Namespace", "", namespace)):
         return False
     unmet = selectors.unmet(server.namespace_selector or {}, inventory.namespace_labels(namespace))
-    return bool(unmet) and all(each["key"] != "kubernetes.io/metadata.name" for each in unmet)
+    return bool(unmet) and all(
+        requirement["key"] != "kubernetes.io/metadata.name" for requirement in unmet
+    )
 
 
 def _dialect(server: Ruler) -> Dialect:
+    """Returns what the server's version and feature flags allow in a rule."""
     version = versions.parsed(server.version)
     if server.is_thanos:
         return Dialect(version >= _THANOS_UTF8_NAMES, version >= _THANOS_GROUP_LABELS, frozenset())
     return Dialect(version >= versions.THREE, version >= versions.THREE, server.features)
 
 
-def _scope(loaders: Sequence[Ruler | None]) -> Scope:
-    own = [each.ref for each in loaders if each and not each.is_thanos]
+def _scope_of(loaders: Sequence[Ruler | None]) -> Scope:
+    """Returns the servers whose series the rules see. A ThanosRuler or unknown server sees all."""
+    own = [server.ref for server in loaders if server and not server.is_thanos]
     return frozenset(own) if len(own) == len(loaders) else None
 
 
-def _enforced(resource: Resource, loaders: Sequence[Ruler | None]) -> Iterator[Rule]:
+def _with_enforced_namespace(resource: Resource, loaders: Sequence[Ruler | None]) -> Iterator[Rule]:
     """Yields the rules as `Labeler.EnforceNamespaceLabel` leaves them, if all loaders agree."""
-    labels = {each.enforced_label(resource.ref) if each else "" for each in loaders}
+    labels = {server.enforced_label(resource.ref) if server else "" for server in loaders}
     label = labels.pop() if len(labels) == 1 else ""
     own = Matcher(label, "=", resource.ref.namespace)
     for rule in groups.rules_of(resource):
         if not label:
             yield rule
             continue
-        uses = tuple(
-            use._replace(selector=Selector(use.selector.metric, (*others, own)))
-            for use in rule.expression.uses
-            for others in [[each for each in use.selector.matchers if each[:2] != own[:2]]]
-        )
-        expression = rule.expression._replace(uses=uses)
+        uses = []
+        for use in rule.expression.uses:
+            others = [matcher for matcher in use.selector.matchers if matcher[:2] != own[:2]]
+            uses.append(use._replace(selector=Selector(use.selector.metric, (*others, own))))
+        expression = rule.expression._replace(uses=tuple(uses))
         yield replace(rule, expression=expression, labels={**rule.labels, label: own.value})

@@ -20,12 +20,12 @@ class Loss(NamedTuple):
     """Where a selector's series came from: a scrape, or a rule that is gone or changed."""
 
     scrape: Scrape | None = None
-    # What the scrape has become, unless it is gone, and its new item of `metricRelabelings`
-    # that is the reason, if one is.
+    # What the scrape has become, or None if it is gone.
     successor: Scrape | None = None
+    # The successor's item of `metricRelabelings` that causes the loss, if one does.
     relabeling: relabel.Rule | None = None
     recorder: Rule | None = None
-    # If not, other targets may give the series too, and only a running Prometheus can tell.
+    # False if other targets may give the series too, which only a running Prometheus can tell.
     is_certain: bool = True
 
 
@@ -34,200 +34,227 @@ class Change:
 
     def __init__(self, before: Index, after: Index, has_server: bool) -> None:
         self.before, self.after, self._has_server = before, after, has_server
-        self._kept = {each.identity for each in after.scrapes}
-        self.touched = Index([each for each in before.scrapes if each.identity not in self._kept])
+        self._kept = {scrape.identity for scrape in after.scrapes}
+        # The old scrapes that are gone, or that give other series after the change.
+        self.touched = Index(
+            [scrape for scrape in before.scrapes if scrape.identity not in self._kept]
+        )
 
-    def losses(self, selector: Selector, was: Scope, now: Scope) -> tuple[Loss, ...]:
+    def losses(self, selector: Selector, old_scope: Scope, new_scope: Scope) -> tuple[Loss, ...]:
         """Returns why the selector is left with no series, judged by the input alone."""
-        is_moved = was != now
+        is_moved = old_scope != new_scope
         if not is_moved and not self.touched.scrapes:
             return ()
-        if is_moved or any(self.touched.named_by(selector, was)):
-            givers = self.before.best(selector, was)
-        elif any(self.before.tied(selector, was)):
+        if is_moved or any(self.touched.named_by(selector, old_scope)):
+            sources = self.before.best(selector, old_scope)
+        elif any(self.before.tied(selector, old_scope)):
             return ()
         else:
-            givers = []
-        if not givers:
-            return self._of_untied(selector, was, now)
-        losses = [self._loss(e.scrape, selector) for e in givers if self.has_left(e.scrape, now)]
+            sources = []
+        if not sources:
+            return self._losses_of_unspecific(selector, old_scope, new_scope)
+        losses = [
+            self._loss(source.scrape, selector)
+            for source in sources
+            if self.has_left(source.scrape, new_scope)
+        ]
         if not losses:
             return ()
-        doubt = False
-        for each in self.after.tied(selector, now):
-            if each.rank < givers[0].rank:
-                is_open = not each.scrape.target and not each.scrape.exporter
-                doubt |= is_open and each.supplied >= givers[0].supplied
-            elif self._has_taken_over(each, givers, selector):
-                doubt = True
+        is_doubtful = False
+        for match in self.after.tied(selector, new_scope):
+            if match.rank < sources[0].rank:
+                is_open = not match.scrape.target and not match.scrape.exporter
+                is_doubtful |= is_open and match.supplied >= sources[0].supplied
+            elif self._has_taken_over(match, sources, selector):
+                is_doubtful = True
             else:
                 # What one endpoint of a job drops, the others may never have had.
                 dropped = (loss for loss in losses if loss.relabeling)
-                return doubtful((*dropped, *_thinned(each, givers, selector)))
-        successors = [each.successor for each in losses if each.successor]
-        doubt |= any(
-            each.supplied >= givers[0].supplied and each.scrape.is_in(now)
-            for each in matching.matches(successors, selector)
+                return doubtful((*dropped, *_losses_by_new_filters(match, sources, selector)))
+        successors = [loss.successor for loss in losses if loss.successor]
+        is_doubtful |= any(
+            match.supplied >= sources[0].supplied and match.scrape.is_in(new_scope)
+            for match in matching.matches(successors, selector)
         )
-        return doubtful(losses) if doubt else tuple(losses)
+        return doubtful(losses) if is_doubtful else tuple(losses)
 
-    def label_losses(self, selector: Selector, label: str, was: Scope, now: Scope) -> list[Loss]:
-        """Returns why the selector's series, which go on, no longer have the label."""
-        if not any(self.touched.named_by(selector, was)):
+    def label_losses(
+        self, selector: Selector, label: str, old_scope: Scope, new_scope: Scope
+    ) -> list[Loss]:
+        """Returns why the selector's series, which are still scraped, no longer have the label."""
+        if not any(self.touched.named_by(selector, old_scope)):
             return []
         pairs = [
-            (giver, each)
-            for giver in self.before.best(selector, was)
-            for each in matching.matches(self.successors(giver.scrape), selector)
-            if each.scrape.is_in(now)
+            (source, match)
+            for source in self.before.best(selector, old_scope)
+            for match in matching.matches(self.successors(source.scrape), selector)
+            if match.scrape.is_in(new_scope)
         ]
-        if not all(_has_lost(label, selector.metric, *pair) for pair in pairs):
+        if not all(_has_lost_label(label, selector.metric, *pair) for pair in pairs):
             return []
         return [
             Loss(old.scrape, new.scrape, new.labels.changed_by.get(label)) for old, new in pairs
         ]
 
-    def is_scraped(self, selector: Selector, now: Scope) -> bool:
-        """Returns whether a target is to give what a recording rule gave."""
+    def is_scraped(self, selector: Selector, new_scope: Scope) -> bool:
+        """Returns whether a new target will give the series that a recording rule gave."""
         return ":" not in selector.metric and any(
-            not self.predecessor(e.scrape) for e in self.after.tied(selector, now)
+            not self.predecessor(match.scrape) for match in self.after.tied(selector, new_scope)
         )
 
-    def _has_taken_over(self, found: Match, givers: Sequence[Match], selector: Selector) -> bool:
-        """Returns whether another workload now has the labels. It may not have the metric."""
-        if selector.metric in REPORT_SERIES or not self.predecessor(found.scrape):
+    def _has_taken_over(self, match: Match, sources: Sequence[Match], selector: Selector) -> bool:
+        """Returns whether another workload now has the sources' labels. It may lack the metric."""
+        if selector.metric in REPORT_SERIES or not self.predecessor(match.scrape):
             return False
-        return all(each.scrape.object != found.scrape.object for each in givers)
+        return all(source.scrape.object != match.scrape.object for source in sources)
 
-    def _of_untied(self, selector: Selector, was: Scope, now: Scope) -> tuple[Loss, ...]:
-        """The selector names no target, as with a bare `errors_total`."""
+    def _losses_of_unspecific(
+        self, selector: Selector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[Loss, ...]:
+        """Returns the losses of a selector that names no target, such as a bare `errors_total`."""
         if selector.metric.startswith("ALERTS"):
             return ()
         exporter = exporters.of_metric(selector.metric)
         suspects = self.touched.open_ended if selector.job else self._rewritten
-        givers = matching.matches((each for each in suspects if each.is_in(was)), selector)
-        losses = [
-            loss
-            for each in givers
-            if (loss := self._loss(each.scrape, selector)).relabeling or selector.job
-            if not any(matching.matches(self.successors(each.scrape), selector))
-            if not exporter or (loss.relabeling and loss.relabeling.action == "drop")
-        ]
+        losses = []
+        for match in matching.matches((old for old in suspects if old.is_in(old_scope)), selector):
+            loss = self._loss(match.scrape, selector)
+            if not (loss.relabeling or selector.job):
+                continue
+            if any(matching.matches(self.successors(match.scrape), selector)):
+                continue
+            if not exporter or (loss.relabeling and loss.relabeling.action == "drop"):
+                losses.append(loss)
         if selector.job:
             return doubtful(losses)
         is_sure = self._has_server and not (exporter and exporter.own_labels)
-        likely = [*losses, *(() if exporter else self._of_namesakes(selector, was, now))]
+        likely = [
+            *losses,
+            *(() if exporter else self._losses_by_metric_name(selector, old_scope, new_scope)),
+        ]
         if not (losses or is_sure or selector.metric in REPORT_SERIES):
             return doubtful(likely)
-        leaving = (self.touched if was == now else self.before).within(was)
-        gone = (each.scrape for each in matching.matches(leaving, selector))
-        if (first := next(gone, None)) is None or any(
-            matching.matches(self.after.within(now), selector)
-        ):
+        leaving = (self.touched if old_scope == new_scope else self.before).within(old_scope)
+        gone = (match.scrape for match in matching.matches(leaving, selector))
+        first = next(gone, None)
+        if first is None or any(matching.matches(self.after.within(new_scope), selector)):
             return doubtful(likely)
-        return tuple(self._loss(each, selector) for each in (first, *gone))
+        return tuple(self._loss(scrape, selector) for scrape in (first, *gone))
 
-    def _of_namesakes(self, selector: Selector, was: Scope, now: Scope) -> list[Loss]:
+    def _losses_by_metric_name(
+        self, selector: Selector, old_scope: Scope, new_scope: Scope
+    ) -> list[Loss]:
         """Returns the lost scrapes that the metric is named after, as `redis_up` is after redis.
 
-        One that remains stands in for them, unless its name is longer, as redis-operator is.
+        A remaining job with that word replaces them, unless its name is longer (redis-operator).
         """
         word, _, rest = selector.metric.partition("_")
         lost = [
-            (length, each)
-            for length, each in (self._lost_by_word.get(word, ()) if rest else ())
-            if each.is_in(was) and isinstance(matching.match(each, selector), Match)
+            (length, scrape)
+            for length, scrape in (self._lost_by_word.get(word, ()) if rest else ())
+            if scrape.is_in(old_scope) and isinstance(matching.match(scrape, selector), Match)
         ]
         if not lost:
             return []
-        left = [length for length, each in self._left_by_word.get(word, ()) if each.is_in(now)]
-        shortest = min(left, default=None)
-        return [Loss(each) for length, each in lost if shortest is None or length < shortest]
+        remaining = [
+            length
+            for length, scrape in self._remaining_by_word.get(word, ())
+            if scrape.is_in(new_scope)
+        ]
+        shortest = min(remaining, default=None)
+        return [Loss(scrape) for length, scrape in lost if shortest is None or length < shortest]
 
     @cached_property
     def _lost_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
-        return _by_word(each for each in self.touched.scrapes if not self.successors(each))
+        return _by_word(scrape for scrape in self.touched.scrapes if not self.successors(scrape))
 
     @cached_property
-    def _left_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
+    def _remaining_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
         return _by_word(self.after.scrapes)
 
     def _loss(self, scrape: Scrape, selector: Selector) -> Loss:
+        """Returns the loss of a scrape's series, with its successor and the rule to blame."""
         successor = next(iter(self.successors(scrape)), None)
-        found = matching.match(successor, selector) if successor else None
-        return Loss(scrape, successor, found.rule if isinstance(found, Miss) else None)
+        result = matching.match(successor, selector) if successor else None
+        return Loss(scrape, successor, result.rule if isinstance(result, Miss) else None)
 
-    def has_left(self, scrape: Scrape, now: Scope) -> bool:
-        return scrape.identity not in self._kept or not scrape.is_in(now)
+    def has_left(self, scrape: Scrape, new_scope: Scope) -> bool:
+        """Returns whether an old scrape is gone, gives other series, or is out of the new scope."""
+        return scrape.identity not in self._kept or not scrape.is_in(new_scope)
 
     def successors(self, scrape: Scrape) -> list[Scrape]:
         """Returns the scrapes of the same endpoint, one for each pool, the same server's first."""
-        found = self._by_endpoint.get(scrape.endpoint, {}).values()
+        successors = self._by_endpoint.get(scrape.endpoint, {}).values()
         return sorted(
-            found, key=lambda each: (each.server != scrape.server, each.monitor != scrape.monitor)
+            successors,
+            key=lambda other: (other.server != scrape.server, other.monitor != scrape.monitor),
         )
 
     def predecessor(self, scrape: Scrape) -> Scrape | None:
+        """Returns the scrape of the same endpoint before the change, or None if it is new."""
         return self._old_by_endpoint.get(scrape.endpoint)
 
     @cached_property
     def _old_by_endpoint(self) -> dict[Hashable, Scrape]:
-        return {each.endpoint: each for each in self.before.scrapes}
+        return {scrape.endpoint: scrape for scrape in self.before.scrapes}
 
     @cached_property
     def _by_endpoint(self) -> dict[Hashable, dict[Hashable, Scrape]]:
-        found = defaultdict[Hashable, dict[Hashable, Scrape]](dict)
-        for each in self.after.scrapes:
-            found[each.endpoint].setdefault((each.server, each.job.name), each)
-        return found
+        by_endpoint = defaultdict[Hashable, dict[Hashable, Scrape]](dict)
+        for scrape in self.after.scrapes:
+            by_endpoint[scrape.endpoint].setdefault((scrape.server, scrape.job.name), scrape)
+        return by_endpoint
 
     @cached_property
     def _rewritten(self) -> list[Scrape]:
         """One scrape for each way in which `metricRelabelings` change."""
-        found: dict[Hashable, Scrape] = {}
-        for each in self.touched.scrapes:
-            for successor in self.successors(each)[:1]:
-                if successor.job.metric_rules != each.job.metric_rules:
-                    found.setdefault(
-                        (each.server, each.job.metric_rules, successor.job.metric_rules), each
+        by_change: dict[Hashable, Scrape] = {}
+        for scrape in self.touched.scrapes:
+            for successor in self.successors(scrape)[:1]:
+                if successor.job.metric_rules != scrape.job.metric_rules:
+                    by_change.setdefault(
+                        (scrape.server, scrape.job.metric_rules, successor.job.metric_rules), scrape
                     )
-        return list(found.values())
+        return list(by_change.values())
 
 
 def _by_word(scrapes: Iterable[Scrape]) -> dict[str, list[tuple[int, Scrape]]]:
     """Returns the scrapes by each word of their job's name, with that name's length in words."""
-    found = defaultdict[str, list[tuple[int, Scrape]]](list)
-    for each in scrapes:
-        job = each.labels.get("job")
+    by_word = defaultdict[str, list[tuple[int, Scrape]]](list)
+    for scrape in scrapes:
+        job = scrape.labels.get("job")
         # A PodMonitor's job starts with its namespace.
-        name = job.rpartition("/")[2] if isinstance(job, str) else each.monitor.name
+        name = job.rpartition("/")[2] if isinstance(job, str) else scrape.monitor.name
         words = re.findall(r"[a-z0-9]+", name)
         for word in set(words):
-            found[word].append((len(words), each))
-    return found
+            by_word[word].append((len(words), scrape))
+    return by_word
 
 
-def _thinned(found: Match, givers: Sequence[Match], selector: Selector) -> Iterator[Loss]:
-    """Yields each new filter that drops some of the values which the selector asks for."""
-    old = next((e.scrape for e in givers if e.scrape.endpoint == found.scrape.endpoint), None)
-    for rule in found.labels.undecided if old else ():
-        is_new = old and all(rule[:3] != each[:3] for each in old.job.metric_rules)
+def _losses_by_new_filters(
+    match: Match, sources: Sequence[Match], selector: Selector
+) -> Iterator[Loss]:
+    """Yields a loss for each new filter that drops some of the values that the selector wants."""
+    old_scrapes = (source.scrape for source in sources)
+    old = next((scrape for scrape in old_scrapes if scrape.endpoint == match.scrape.endpoint), None)
+    if old is None:
+        return
+    for rule in match.labels.undecided:
+        is_new = all(rule[:3] != old_rule[:3] for old_rule in old.job.metric_rules)
         if is_new and any(map(selector.on, rule.source_labels)):
-            yield Loss(old, found.scrape, rule)
+            yield Loss(old, match.scrape, rule)
 
 
-def _has_lost(label: str, metric: str, old: Match, new: Match) -> bool:
-    before, after, rule = (
-        old.labels.get(label),
-        new.labels.get(label),
-        new.labels.changed_by.get(label),
-    )
+def _has_lost_label(label: str, metric: str, old: Match, new: Match) -> bool:
+    """Returns whether the old scrape's series of the metric had the label, and the new lack it."""
+    before, after = old.labels.get(label), new.labels.get(label)
+    rule = new.labels.changed_by.get(label)
     if before not in ("", Unknown.EXPORTER):
         return after == "" or (after is Unknown.EXPORTER and not new.scrape.job.honor_labels)
     if before is Unknown.EXPORTER and label in exporters.own_labels(metric):
-        # The target's value in its place is the same on every series.
+        # The target's value replaces the exporter's, and is the same on every series.
         return after not in (Unknown.EXPORTER, Unknown.RELABELING)
-    # That a `labelkeep` leaves a label out does not show that the series had it.
+    # A `labelkeep` that leaves a label out does not prove that the series had the label.
     return (
         before != ""
         and after == ""
@@ -237,4 +264,5 @@ def _has_lost(label: str, metric: str, old: Match, new: Match) -> bool:
 
 
 def doubtful(losses: Iterable[Loss]) -> tuple[Loss, ...]:
-    return tuple(each._replace(is_certain=False) for each in losses)
+    """Returns the losses, marked as uncertain."""
+    return tuple(loss._replace(is_certain=False) for loss in losses)

@@ -50,8 +50,10 @@ class Match(NamedTuple):
 
 
 class Miss(NamedTuple):
+    """The scrape gives no series that the selector matches."""
+
     scrape: Scrape
-    # The matcher that fails, and the value that it meets. None if the series is dropped whole.
+    # The matcher that fails, or None if the whole series is dropped. `found` is the label's value.
     matcher: Matcher | None
     found: Value = ""
     # The item of `metricRelabelings` that is the reason, if one is.
@@ -59,30 +61,39 @@ class Miss(NamedTuple):
 
 
 def match(scrape: Scrape, selector: Selector, own: Mapping[str, str] = _NO_LABELS) -> Match | Miss:
-    """`own` holds labels that the exporter is known to give."""
+    """Returns whether the scrape can give series that the selector matches, or else why not.
+
+    `own` holds labels that the exporter is known to give.
+    """
     miss = None
     for name in sorted(selector.names or [""]):
         for exposed in _exposed_names(scrape, name):
-            found = _matched(scrape, selector, name, exposed, own)
-            if isinstance(found, Match):
-                return found
-            miss = found
+            result = _match_name(scrape, selector, name, exposed, own)
+            if isinstance(result, Match):
+                return result
+            miss = result
     assert miss is not None
     return miss
 
 
 def matches(scrapes: Iterable[Scrape], selector: Selector) -> Iterator[Match]:
-    return (found for each in scrapes if isinstance(found := match(each, selector), Match))
+    """Yields a Match for each of the scrapes that can give the selector's series."""
+    for scrape in scrapes:
+        result = match(scrape, selector)
+        if isinstance(result, Match):
+            yield result
 
 
 def by_target_labels(scrape: Scrape, selector: Selector) -> Match | Miss:
-    """As `match`, but before `metricRelabelings`."""
+    """Matches the selector against the scrape's series as they are before `metricRelabelings`."""
     name = min(selector.names or [""])
-    return _judged(scrape, selector, name, _merged(scrape, selector, name, name, _NO_LABELS), ())
+    return _apply_matchers(
+        scrape, selector, name, _series_labels(scrape, selector, name, name, _NO_LABELS), ()
+    )
 
 
 def _exposed_names(scrape: Scrape, stored: str) -> Iterator[Value]:
-    """Yields the names that may be stored under this one, and last the name itself."""
+    """Yields the metric names that `metricRelabelings` may rename to `stored`, then `stored`."""
     for rule in scrape.job.metric_rules if stored and stored not in REPORT_SERIES else ():
         if rule.target_label == NAME:
             is_simple = rule.action == "replace" and rule.source_labels == (NAME,)
@@ -94,12 +105,13 @@ def _exposed_names(scrape: Scrape, stored: str) -> Iterator[Value]:
     yield stored or Unknown.EXPORTER
 
 
-def _matched(
+def _match_name(
     scrape: Scrape, selector: Selector, name: str, exposed: Value, own: Mapping[str, str]
 ) -> Match | Miss:
-    labels = _merged(scrape, selector, name, exposed, own)
+    """Matches the series that the exporter calls `exposed`, and that must be stored as `name`."""
+    labels = _series_labels(scrape, selector, name, exposed, own)
     if name in REPORT_SERIES or not scrape.job.metric_rules:
-        return _judged(scrape, selector, name, labels, ())
+        return _apply_matchers(scrape, selector, name, labels, ())
     if dropped_by := labels.run(scrape.job.metric_rules):
         return Miss(scrape, None, rule=dropped_by)
     stored, renaming = labels.get(NAME), labels.changed_by.get(NAME)
@@ -108,28 +120,31 @@ def _matched(
     if renaming and stored is Unknown.RELABELING and not name and _is_renamed(selector, renaming):
         return Miss(scrape, None, stored, renaming)
     # A replacement with no text of its own, such as `$1`, can give any name at all.
-    is_made = renaming and exposed != name and patterns.has_own_text(renaming.replacement)
-    return _judged(scrape, selector, name, labels, (NAME,) if is_made and name else ())
-
-
-def _is_renamed(selector: Selector, rule: relabel.Rule) -> bool:
-    """Returns whether the rule gives every name that the selector wants one that it does not."""
-    result = re.escape(rule.replacement.partition("$")[0]) + ".*"
-    return rule.source_labels == (NAME,) and any(
-        patterns.covers(rule.regex, each.value) and patterns.are_disjoint(result, each.value)
-        for each in selector.on(NAME)
-        if each.operator == "=~"
+    is_name_written = renaming and exposed != name and patterns.has_own_text(renaming.replacement)
+    return _apply_matchers(
+        scrape, selector, name, labels, (NAME,) if is_name_written and name else ()
     )
 
 
-def _merged(
+def _is_renamed(selector: Selector, rule: relabel.Rule) -> bool:
+    """Returns whether the rule renames every metric the selector wants to one it does not want."""
+    result = re.escape(rule.replacement.partition("$")[0]) + ".*"
+    return rule.source_labels == (NAME,) and any(
+        patterns.covers(rule.regex, matcher.value) and patterns.are_disjoint(result, matcher.value)
+        for matcher in selector.on(NAME)
+        if matcher.operator == "=~"
+    )
+
+
+def _series_labels(
     scrape: Scrape, selector: Selector, name: str, exposed: Value, own: Mapping[str, str]
 ) -> PartialLabels:
+    """Returns a series' labels before `metricRelabelings`: the exporter's and the target's."""
     if name in REPORT_SERIES and scrape.target:
         return PartialLabels({**scrape.labels, NAME: name}, _absent_unless_external)
     values = {**own, **scrape.labels, NAME: exposed or Unknown.EXPORTER}
     if scrape.job.honor_labels and name not in REPORT_SERIES:
-        for label in _honored(scrape, selector, name):
+        for label in _overridable_labels(scrape, selector, name):
             values[label] = own.get(label) or Unknown.EXPORTER
     else:
         # Without honorLabels, a label of the exporter's that the target has too gets this prefix.
@@ -138,25 +153,30 @@ def _merged(
                 values.setdefault(label, Unknown.RELABELING)
     rules = scrape.job.metric_rules
     # What the selector asks of a label that no rule touches also held before the rules.
-    assumed = [
-        each
-        for each in (selector.matchers if rules else ())
-        if not any(r.target_label == each.label or relabeling.removes(r, each.label) for r in rules)
-    ]
+    assumed = []
+    if rules:
+        assumed = [
+            matcher for matcher in selector.matchers if not _is_relabelled(rules, matcher.label)
+        ]
     return PartialLabels(values, lambda _: Unknown.EXPORTER, assumed)
+
+
+def _is_relabelled(rules: Iterable[relabel.Rule], label: str) -> bool:
+    """Returns whether any of the relabel rules writes or removes the label."""
+    return any(rule.target_label == label or relabeling.removes(rule, label) for rule in rules)
 
 
 def _absent_unless_external(label: str) -> Value:
     return Unknown.EXPORTER if label in EXTERNAL_LABELS else ""
 
 
-def _honored(scrape: Scrape, selector: Selector, name: str) -> set[str]:
-    """Returns the target's labels in whose place the series may bring its own."""
+def _overridable_labels(scrape: Scrape, selector: Selector, name: str) -> set[str]:
+    """Returns the target's labels that the series may override with its own, under honorLabels."""
     differing = {
-        each.label
-        for each in selector.matchers
-        if each.label in scrape.labels
-        and _accepts(each, scrape.labels[each.label], scrape) is False
+        matcher.label
+        for matcher in selector.matchers
+        if matcher.label in scrape.labels
+        and _accepts(matcher, scrape.labels[matcher.label], scrape) is False
     }
     if scrape.exporter is None:
         return differing | exporters.own_labels(name) & scrape.labels.keys()
@@ -165,25 +185,27 @@ def _honored(scrape: Scrape, selector: Selector, name: str) -> set[str]:
     return (differing | exporters.own_labels(name)) - {"job", "instance", "metrics_path"}
 
 
-def _judged(
-    scrape: Scrape, selector: Selector, name: str, labels: PartialLabels, made: tuple[str, ...]
+def _apply_matchers(
+    scrape: Scrape, selector: Selector, name: str, labels: PartialLabels, written: tuple[str, ...]
 ) -> Match | Miss:
-    ties, supplied, wants_job = set[str](), set(made), False
-    for each in selector.matchers:
-        if each.label == NAME:
+    """Tests the selector's matchers on a series' labels. `written` counts as supplied already."""
+    ties, supplied, wants_job = set[str](), set(written), False
+    for matcher in selector.matchers:
+        if matcher.label == NAME:
             continue
-        value = labels.get(each.label)
-        is_accepted = _accepts(each, value, scrape)
+        value = labels.get(matcher.label)
+        is_accepted = _accepts(matcher, value, scrape)
         if is_accepted is False:
-            return Miss(scrape, each, value, labels.changed_by.get(each.label))
-        if value is not Unknown.EXPORTER and not each.accepts(""):
-            supplied.add(each.label)
-        if each.is_specific:
-            wants_job |= each.label == "job"
-            ties.update([each.label] if is_accepted else ())
+            return Miss(scrape, matcher, value, labels.changed_by.get(matcher.label))
+        if value is not Unknown.EXPORTER and not matcher.accepts(""):
+            supplied.add(matcher.label)
+        if matcher.is_specific:
+            wants_job |= matcher.label == "job"
+            if is_accepted:
+                ties.add(matcher.label)
     exporter = exporters.of_metric(name)
     if exporter and exporter.own_labels:
-        # Its `namespace` or `pod` is that of what it tells about, and not that of a target.
+        # Such an exporter's `namespace` and `pod` name the object described, not the target.
         ties &= {"job"}
     if exporter and exporter == scrape.exporter:
         ties.add(NAME)
@@ -193,7 +215,7 @@ def _judged(
 
 
 def _accepts(matcher: Matcher, value: Value, scrape: Scrape) -> bool | None:
-    """Returns None if the value is not known well enough."""
+    """Returns whether the matcher accepts the value, or None if too little of it is known."""
     if isinstance(value, str):
         return matcher.accepts(value)
     target = scrape.target
@@ -201,16 +223,18 @@ def _accepts(matcher: Matcher, value: Value, scrape: Scrape) -> bool | None:
         return None
     if not matcher.is_specific:
         return False if matcher.choices == frozenset({""}) else None
-    made_up, choices = target.whole.labels.get(matcher.label, ""), matcher.choices
-    if made_up.startswith(start := target.object.name[:_SURE_POD_PREFIX]):
+    placeholder, choices = target.whole.labels.get(matcher.label, ""), matcher.choices
+    if placeholder.startswith(start := target.object.name[:_SURE_POD_PREFIX]):
         # The label holds the pod's name, which starts with the workload's.
-        if matcher.accepts(made_up):
+        if matcher.accepts(placeholder):
             return True
-        heads = choices or [patterns.prefix(each) for each in patterns.alternatives(matcher.value)]
-        if any(head.startswith(f"{start}-") for head in heads):
+        prefixes = choices or [
+            patterns.prefix(regex) for regex in patterns.alternatives(matcher.value)
+        ]
+        if any(prefix.startswith(f"{start}-") for prefix in prefixes):
             return True if choices and target.object.kind == "StatefulSet" else None
-        return None if any(map(start.startswith, heads)) and not choices else False
+        return None if any(map(start.startswith, prefixes)) and not choices else False
     port = matcher.value.rpartition(":")[2]
-    if made_up.endswith(f":{target.port}") and port.isdecimal() and "|" not in matcher.value:
-        return (matcher.accepts(made_up) or None) if port == str(target.port) else False
+    if placeholder.endswith(f":{target.port}") and port.isdecimal() and "|" not in matcher.value:
+        return (matcher.accepts(placeholder) or None) if port == str(target.port) else False
     return None

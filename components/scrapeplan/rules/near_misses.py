@@ -30,12 +30,12 @@ _PLATFORM = frozenset(
     | {"kube-controller-manager", "kube-dns", "kube-etcd", "kube-proxy", "kube-scheduler"}
     | {"prometheus"}
 )
-# A slip in a shorter word gives another word too often, as with `cart` and `card`.
+# A typo in a shorter word gives another word too often, as with `cart` and `card`.
 _SHORTEST_MISSPELT = 6
 
 
 class Distance(IntEnum):
-    # The same name, but for the release, a word such as `metrics`, or a slip.
+    # The same name, but for the release, a word such as `metrics`, or a typo.
     CLOSE = 0
     # One name ends with the other, as `payments-api` does with `api`.
     SUFFIX = 1
@@ -44,13 +44,15 @@ class Distance(IntEnum):
 
 
 class NearMiss(NamedTuple):
+    """An existing job whose name is like the one that a rule asks for."""
+
     distance: Distance
     job: str
     scrape: Scrape
 
 
 class Home(NamedTuple):
-    """Where an object lives. A distant near miss counts only among the objects beside a rule."""
+    """An object's namespace and Helm release. A distant near miss counts only in a rule's own."""
 
     namespace: str
     release: str
@@ -66,95 +68,97 @@ class Jobs:
 
     def __init__(self, index: Index, inventory: Inventory) -> None:
         self._by_name = defaultdict[Words, list[NearMiss]](list)
-        self._by_slip = defaultdict[str, list[tuple[str, NearMiss]]](list)
+        self._by_typo = defaultdict[str, list[tuple[str, NearMiss]]](list)
         for job, scrapes in sorted(index.values("job").items()):
-            for scrape in {each.server: each for each in reversed(scrapes)}.values():
-                near, words = NearMiss(Distance.CLOSE, job, scrape), _trimmed(_words(job))
-                for name in {words, *_names(words, scrape, inventory)}:
+            for scrape in {other.server: other for other in reversed(scrapes)}.values():
+                near, words = NearMiss(Distance.CLOSE, job, scrape), _without_suffixes(_words(job))
+                for name in {words, *_other_names(words, scrape, inventory)}:
                     self._by_name[name].append(near)
                 for start in range(1, len(words)):
                     self._by_name[words[start:]].append(near._replace(distance=Distance.SUFFIX))
-                for key in _without_one("".join(words)):
-                    self._by_slip[key].append(("".join(words), near))
+                for key in _with_one_letter_deleted("".join(words)):
+                    self._by_typo[key].append(("".join(words), near))
 
     def near(self, matcher: Matcher, scope: Scope) -> list[NearMiss]:
         """Returns the jobs that the matcher was probably meant for, the likeliest first."""
-        found = [
-            each
+        near_misses = [
+            near
             for wanted in sorted(matcher.choices or _stems(matcher.value))
-            for each in self._near(wanted)
-            if each.scrape.is_in(scope) and (wanted not in _PLATFORM or _is_platform(wanted, each))
+            for near in self._near(wanted)
+            if near.scrape.is_in(scope) and (wanted not in _PLATFORM or _is_platform(wanted, near))
         ]
-        return sorted(found, key=lambda each: (each.distance, len(each.job), each.job))
+        return sorted(near_misses, key=lambda near: (near.distance, len(near.job), near.job))
 
     def _near(self, wanted: str) -> Iterator[NearMiss]:
-        if not (words := _trimmed(_words(wanted))):
+        """Yields the jobs whose names are like the wanted one, in any scope."""
+        if not (words := _without_suffixes(_words(wanted))):
             return
         yield from self._by_name.get(words, ())
         # The rule may hold the name of another release or namespace.
         if len(words) > 1:
             is_distinct = len(words) > 2 or "/" in wanted
-            for each in self._by_name.get(words[1:], ()):
-                if each.distance == Distance.CLOSE and (is_distinct or each.job == words[-1]):
-                    yield each._replace(distance=Distance.SUFFIX)
-            for each in self._by_name.get(words[-1:], ()):
-                yield each._replace(distance=Distance.LAST_WORD)
+            for near in self._by_name.get(words[1:], ()):
+                if near.distance == Distance.CLOSE and (is_distinct or near.job == words[-1]):
+                    yield near._replace(distance=Distance.SUFFIX)
+            for near in self._by_name.get(words[-1:], ()):
+                yield near._replace(distance=Distance.LAST_WORD)
         text = "".join(words)
-        for key in _without_one(text):
-            yield from (each for own, each in self._by_slip.get(key, ()) if is_slip(text, own))
+        for key in _with_one_letter_deleted(text):
+            yield from (near for name, near in self._by_typo.get(key, ()) if is_typo(text, name))
 
 
-def is_near(wanted: str, found: str) -> bool:
-    """Returns whether one value of a label is the other with a word added, or with a slip."""
-    short, long = sorted((_words(wanted), _words(found)), key=len)
+def is_near(wanted: str, actual: str) -> bool:
+    """Returns whether one value of a label is the other with a word added, or with a typo."""
+    short, long = sorted((_words(wanted), _words(actual)), key=len)
     is_part = short in (long[: len(short)], long[-len(short) :])
-    return is_part or is_slip("".join(short), "".join(long))
+    return is_part or is_typo("".join(short), "".join(long))
 
 
-def is_slip(one: str, other: str) -> bool:
-    """Returns whether they differ by one letter, or by two letters that are swapped."""
+def is_typo(one: str, other: str) -> bool:
+    """Returns whether the texts are equal, or differ by one letter or by two swapped letters."""
     if one == other:
         return True
-    at = next((i for i, pair in enumerate(zip(one, other, strict=False)) if len({*pair}) > 1), None)
-    at = min(len(one), len(other)) if at is None else at
-    first, second = one[at:], other[at:]
+    common, shortest = 0, min(len(one), len(other))
+    while common < shortest and one[common] == other[common]:
+        common += 1
+    first, second = one[common:], other[common:]
     if any(map(str.isdigit, first[:1] + second[:1])):
         return False
     if len(first) > 1 and first[1] + first[0] + first[2:] == second:
         return True
     # `shard-a` and `shard-b` are two things.
     is_replaced = first[1:] == second[1:] != "" and len(one) >= _SHORTEST_MISSPELT
-    return is_replaced or (
-        min(len(one), len(other)) > 2 and (first[1:] == second or first == second[1:])
-    )
+    return is_replaced or (shortest > 2 and (first[1:] == second or first == second[1:]))
 
 
 def _words(name: str) -> Words:
     return tuple(re.findall(r"[^\W_]+", name.lower()))
 
 
-def _trimmed(words: Words) -> Words:
+def _without_suffixes(words: Words) -> Words:
+    """Returns a job's words without closing ones such as `metrics` or `svc`."""
     while len(words) > 1 and words[-1] in _SUFFIXES:
         words = words[:-1]
     return words
 
 
-def _without_one(text: str) -> set[str]:
+def _with_one_letter_deleted(text: str) -> set[str]:
+    """Returns the text and each variant that lacks one letter. Texts a typo apart share one."""
     return {text, *(text[:i] + text[i + 1 :] for i in range(len(text)))}
 
 
 def _stems(regex: str) -> list[str]:
-    """Returns `web` for `web.*`: a name with nothing but wildcards around it."""
-    stems = (re.sub(r"^\.[*+]|\.[*+]$", "", each) for each in patterns.alternatives(regex))
-    return [each for each in stems if re.fullmatch(r"[\w/-]+", each)]
+    """Returns the regex's alternatives that are a name between wildcards: `web` for `web.*`."""
+    stems = (re.sub(r"^\.[*+]|\.[*+]$", "", choice) for choice in patterns.alternatives(regex))
+    return [stem for stem in stems if re.fullmatch(r"[\w/-]+", stem)]
 
 
-def _names(job: Words, scrape: Scrape, inventory: Inventory) -> Iterator[Words]:
+def _other_names(job: Words, scrape: Scrape, inventory: Inventory) -> Iterator[Words]:
     """Yields what else the job's owner calls it: without the release, or by its objects' names."""
     service = scrape.target.service if scrape.target else None
     prefixes = {_words(scrape.object.namespace)}
     for ref in filter(None, (scrape.object, service, scrape.monitor)):
-        yield _trimmed(_words(ref.name))
+        yield _without_suffixes(_words(ref.name))
         if resource := inventory.get(ref):
             labels = {
                 **resource.labels,
@@ -162,7 +166,9 @@ def _names(job: Words, scrape: Scrape, inventory: Inventory) -> Iterator[Words]:
             }
             prefixes |= {_words(labels[key]) for key in _RELEASE_LABELS if key in labels}
             # All parts of a chart may share its name, so this counts only for the part so named.
-            named = (_trimmed(_words(labels[key])) for key in _NAME_LABELS if key in labels)
+            named = (
+                _without_suffixes(_words(labels[key])) for key in _NAME_LABELS if key in labels
+            )
             yield from (name for name in named if name and job[-len(name) :] == name)
     for _ in range(2):
         for prefix in sorted(prefixes, key=len, reverse=True):
@@ -172,10 +178,13 @@ def _names(job: Words, scrape: Scrape, inventory: Inventory) -> Iterator[Words]:
 
 
 def _is_platform(wanted: str, near: NearMiss) -> bool:
-    """Returns whether the job is that part of the platform, and not a chart's namesake."""
+    """Returns whether the job is the wanted cluster component, and not an app named like it."""
     scrape = near.scrape
     if wanted in ("alertmanager", "prometheus"):
-        return _trimmed(_words(near.job))[-1:] == (wanted,) and near.distance == Distance.CLOSE
+        return (
+            _without_suffixes(_words(near.job))[-1:] == (wanted,)
+            and near.distance == Distance.CLOSE
+        )
     return (
         scrape.labels.get("namespace") == "kube-system"
         and _words(near.job)[-1:] == _words(wanted)[-1:]

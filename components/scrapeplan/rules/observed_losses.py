@@ -20,121 +20,146 @@ class Observer:
 
     def questions(self) -> list[Question]:
         """Returns the questions for the series of every scrape that the change touches."""
-        found = {}
-        for each in self._change.touched.scrapes:
-            if selector := _all_of(each):
-                found[selector] = series.question(selector, self._read, each.job.honor_labels)
-        return list(found.values())
+        questions = {}
+        for scrape in self._change.touched.scrapes:
+            if selector := _job_selector(scrape):
+                questions[selector] = series.question(
+                    selector, self._labels_read, scrape.job.honor_labels
+                )
+        return list(questions.values())
 
-    def questions_on(self, selector: Selector, was: Scope, now: Scope) -> list[Question]:
-        heirs = (asked for _, asked in self._heirs(selector, was, now) if asked)
-        return [series.question(each, self._read) for each in (selector, *heirs)]
+    def questions_on(
+        self, selector: Selector, old_scope: Scope, new_scope: Scope
+    ) -> list[Question]:
+        """Returns the questions for the selector, and for the series that will newly match it."""
+        former = (
+            asked for _, asked in self._newly_matched(selector, old_scope, new_scope) if asked
+        )
+        return [series.question(counted, self._labels_read) for counted in (selector, *former)]
 
-    def losses(self, selector: Selector, today: Series, was: Scope, now: Scope) -> tuple[Loss, ...]:
+    def losses(
+        self, selector: Selector, today: Series, old_scope: Scope, new_scope: Scope
+    ) -> tuple[Loss, ...]:
         """Returns why the selector loses all its series. One that has none today loses nothing."""
         change, losses = self._change, list[Loss]()
         for group in today[selector]:
-            owners = [each for each in self._owners.of(group) if each.is_in(was)]
+            owners = [scrape for scrape in self._owners.of(group) if scrape.is_in(old_scope)]
             if not owners:
                 # Under honorLabels, a series does not tell which target it comes from.
-                gone = [e for e in change.touched.open_ended if not self._goes_on(e)]
-                return doubtful(Loss(each.scrape) for each in matching.matches(gone, selector))
-            found = [self._loss(group, each, selector, now) for each in owners]
-            if not all(found):
+                open_ended = change.touched.open_ended
+                gone = [scrape for scrape in open_ended if not self._keeps_relabeling(scrape)]
+                return doubtful(Loss(match.scrape) for match in matching.matches(gone, selector))
+            owner_losses = [self._loss(group, owner, selector, new_scope) for owner in owners]
+            if not all(owner_losses):
                 return ()
-            losses += filter(None, found)
-        for heir, asked in self._heirs(selector, was, now) if losses else ():
-            owners = [
-                each
-                for group in today.get(asked or selector, ())
-                for each in self._owners.of(group)
-            ]
-            if asked is None or any(each.endpoint == heir.endpoint for each in owners):
+            losses += filter(None, owner_losses)
+        if not losses:
+            return ()
+        for scrape, asked in self._newly_matched(selector, old_scope, new_scope):
+            if asked is None:
                 return ()
+            for group in today.get(asked, ()):
+                if any(owner.endpoint == scrape.endpoint for owner in self._owners.of(group)):
+                    return ()
         return tuple(dict.fromkeys(losses))
 
     def lost_series(self, today: Series, recorded: Iterable[str]) -> Counter[Loss]:
         """Returns how many of today's series each loss takes."""
         lost, derived = Counter[Loss](), {*recorded, "ALERTS", "ALERTS_FOR_STATE"}
-        groups = (each for question in self.questions() for each in today[question.selector])
-        for group in {frozenset(each.labels.items()): each for each in groups}.values():
+        groups = (counted for question in self.questions() for counted in today[question.selector])
+        for group in {frozenset(counted.labels.items()): counted for counted in groups}.values():
             owners = () if group.labels[NAME] in derived else self._owners.of(group)
-            found = [self._loss(group, each, Selector(""), None) for each in owners]
-            if found and found[0] and all(found):
-                lost[found[0]] += group.size
+            losses = [self._loss(group, owner, Selector(""), None) for owner in owners]
+            if losses and losses[0] and all(losses):
+                lost[losses[0]] += group.size
         return lost
 
     def is_unseen(self, scrape: Scrape, today: Series) -> bool:
         """Returns whether the Prometheus has no scraped series of a touched scrape's job.
 
-        A target that is down just now has `up` and its likes alone, which prove nothing.
+        A target that is down just now has only `up` and the `scrape_*` series, which prove nothing.
         """
-        if (selector := _all_of(scrape)) is None:
+        if (selector := _job_selector(scrape)) is None:
             return True
         groups = today.get(selector)
-        return groups is not None and all(e.labels[NAME] in matching.REPORT_SERIES for e in groups)
+        return groups is not None and all(
+            group.labels[NAME] in matching.REPORT_SERIES for group in groups
+        )
 
-    def _loss(self, group: Group, owner: Scrape, selector: Selector, now: Scope) -> Loss | None:
-        if not self._change.has_left(owner, now):
+    def _loss(
+        self, group: Group, owner: Scrape, selector: Selector, new_scope: Scope
+    ) -> Loss | None:
+        """Returns why the owner's group of series stops matching the selector, or None."""
+        if not self._change.has_left(owner, new_scope):
             return None
         before = series.match(owner, selector, group, owner)
         supplied = before.supplied if isinstance(before, Match) else frozenset()
         loss = Loss(owner)
         for successor in self._change.successors(owner) or self._replacements(owner):
-            found = series.match(successor, selector, group, owner)
-            if isinstance(found, Match) and found.supplied >= supplied and successor.is_in(now):
+            result = series.match(successor, selector, group, owner)
+            if (
+                isinstance(result, Match)
+                and result.supplied >= supplied
+                and successor.is_in(new_scope)
+            ):
                 return None
             if successor.endpoint == owner.endpoint:
-                loss = Loss(owner, successor, found.rule if isinstance(found, Miss) else None)
+                loss = Loss(owner, successor, result.rule if isinstance(result, Miss) else None)
         return loss
 
-    def _heirs(
-        self, selector: Selector, was: Scope, now: Scope
+    def _newly_matched(
+        self, selector: Selector, old_scope: Scope, new_scope: Scope
     ) -> Iterator[tuple[Scrape, Selector | None]]:
         """Yields the scrapes that the selector names only after the change.
 
-        Each comes with a selector for the same series under its present labels, unless it is new.
+        Each comes with a selector for its series under today's labels, or None for a new scrape.
         """
-        givers = self._change.before.best(selector, was)
-        known = {each.scrape.endpoint for each in givers}
-        for heir in self._change.after.tied(selector, now):
-            if heir.scrape.endpoint in known or (givers and heir.rank < givers[0].rank):
+        sources = self._change.before.best(selector, old_scope)
+        known = {source.scrape.endpoint for source in sources}
+        for match in self._change.after.tied(selector, new_scope):
+            if match.scrape.endpoint in known or (sources and match.rank < sources[0].rank):
                 continue
-            old = self._change.predecessor(heir.scrape)
-            if old is None or (whole := _all_of(old)) is None:
-                yield heir.scrape, None
+            old = self._change.predecessor(match.scrape)
+            if old is None or (whole := _job_selector(old)) is None:
+                yield match.scrape, None
             else:
-                own = (each for each in selector.matchers if each.label not in heir.supplied)
-                yield heir.scrape, Selector(selector.metric, (*whole.matchers, *own))
+                own = (
+                    matcher for matcher in selector.matchers if matcher.label not in match.supplied
+                )
+                yield match.scrape, Selector(selector.metric, (*whole.matchers, *own))
 
-    def _goes_on(self, scrape: Scrape) -> bool:
+    def _keeps_relabeling(self, scrape: Scrape) -> bool:
+        """Returns whether a successor of the scrape has its honorLabels and `metricRelabelings`."""
         job = scrape.job
         return any(
-            (each.job.honor_labels, each.job.metric_rules) == (job.honor_labels, job.metric_rules)
-            for each in self._change.successors(scrape)
+            (successor.job.honor_labels, successor.job.metric_rules)
+            == (job.honor_labels, job.metric_rules)
+            for successor in self._change.successors(scrape)
         )
 
     def _replacements(self, scrape: Scrape) -> list[Scrape]:
         """Returns new scrapes of the same workload or job, as when a port or a name has changed."""
         keys = (scrape.object, scrape.labels.get("job"))
-        return [each for key in keys for each in self._new.get(key, ())]
+        return [new for key in keys for new in self._new_scrapes.get(key, ())]
 
     @cached_property
-    def _new(self) -> dict[Hashable, list[Scrape]]:
-        found = defaultdict[Hashable, list[Scrape]](list)
-        for each in self._change.after.scrapes:
-            if self._change.predecessor(each) is None:
-                found[each.object].append(each)
-                found[each.labels.get("job")].append(each)
-        return found
+    def _new_scrapes(self) -> dict[Hashable, list[Scrape]]:
+        """The scrapes that have no predecessor, both by their object and by their job."""
+        by_key = defaultdict[Hashable, list[Scrape]](list)
+        for scrape in self._change.after.scrapes:
+            if self._change.predecessor(scrape) is None:
+                by_key[scrape.object].append(scrape)
+                by_key[scrape.labels.get("job")].append(scrape)
+        return by_key
 
     @cached_property
-    def _read(self) -> set[str]:
+    def _labels_read(self) -> set[str]:
+        """The labels that `metricRelabelings` of the touched scrapes read after the change."""
         touched = self._change.touched.scrapes
-        return series.labels_read(e for each in touched for e in self._change.successors(each))
+        return series.labels_read(new for old in touched for new in self._change.successors(old))
 
 
-def _all_of(scrape: Scrape) -> Selector | None:
+def _job_selector(scrape: Scrape) -> Selector | None:
     """Returns a selector for the series of the scrape's job, or None if the job is not known."""
     job, namespace = scrape.labels.get("job"), scrape.labels.get("namespace")
     if not isinstance(job, str):

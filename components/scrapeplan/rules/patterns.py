@@ -17,49 +17,53 @@ def alternatives(regex: str) -> tuple[str, ...]:
     """Returns the regexes of which one must match: `a` and `b.*` for `^(a|b.*)$`."""
     regex = re.sub(r"^\^|(?<!\\)\$$", "", regex)
     if len(choices := _split(regex, "|")) > 1:
-        return tuple(each for choice in choices for each in alternatives(choice))
+        return tuple(alternative for choice in choices for alternative in alternatives(choice))
     enclosed = re.fullmatch(r"\((?:\?:|(?!\?))(.*)\)", regex, re.DOTALL)
     return alternatives(enclosed[1]) if enclosed and _split(enclosed[1], "|") else (regex,)
 
 
 @cache
 def by_source(regex: str, separator: str, count: int) -> tuple[tuple[str, ...], ...] | None:
-    """Returns each alternative as one regex for each source label, or None if it is not so made."""
+    """Splits each alternative of a relabeling's regex into one regex for each source label.
+
+    `count` is the number of source labels. Returns None if the regex cannot be split so.
+    """
     # A flag such as (?i) reaches beyond the part that it stands in.
     if re.search(r"\(\?[a-zA-OQ-Z]", regex) or (count > 1 and len(separator) != 1):
         return None
-    found = []
-    for each in alternatives(regex):
-        parts = _split(each, separator) if count > 1 else [each]
+    split = []
+    for choice in alternatives(regex):
+        parts = _split(choice, separator) if count > 1 else [choice]
         # A closing `.*` takes in the source labels that follow.
         if parts and re.fullmatch(r"[\w:|()]*\.\*", parts[-1]):
             parts += [".*"] * (count - len(parts))
         if len(parts) != count or any(map(regexes.fault, parts)):
             return None
-        found.append(tuple(parts))
-    return tuple(found)
+        split.append(tuple(parts))
+    return tuple(split)
 
 
 @cache
 def prefix(regex: str) -> str:
     """Returns the text that every match starts with."""
     choices = alternatives(regex)
-    found = _PREFIX.match(choices[0]) if len(choices) == 1 else None
-    return re.sub(r"\\(.)", r"\1", found[0]) if found else ""
+    match = _PREFIX.match(choices[0]) if len(choices) == 1 else None
+    return re.sub(r"\\(.)", r"\1", match[0]) if match else ""
 
 
 def covers(wide: str, narrow: str) -> bool:
     """Returns whether `wide` certainly matches all that `narrow` does."""
-    return all(_covered(each, wide) for each in alternatives(narrow))
+    return all(_covered(choice, wide) for choice in alternatives(narrow))
 
 
 def _covered(choice: str, wide: str) -> bool:
+    """Returns whether `wide` certainly matches all that one alternative of a regex does."""
     if (texts := regexes.literals(choice)) is not None:
         return all(map(regexes.matcher(wide), texts))
-    for each in alternatives(wide):
-        start = prefix(each)
-        rest = each.removeprefix(start)
-        if each == choice or (rest in (".*", "(.*)") and prefix(choice).startswith(start)):
+    for alternative in alternatives(wide):
+        start = prefix(alternative)
+        rest = alternative.removeprefix(start)
+        if alternative == choice or (rest in (".*", "(.*)") and prefix(choice).startswith(start)):
             return True
         if rest in (".+", "(.+)") and prefix(choice).startswith(start):
             return not regexes.matcher(choice)(start)
@@ -74,6 +78,7 @@ def are_disjoint(first: str, second: str) -> bool:
 
 
 def _disjoint(first: str, second: str) -> bool:
+    """Returns whether no text can match both regexes, each of which is a single alternative."""
     for one, other in ((first, second), (second, first)):
         if (texts := regexes.literals(one)) is not None:
             return not any(map(regexes.matcher(other), texts))
@@ -89,6 +94,7 @@ def may_expand_to(template: str, text: str) -> bool:
 
 
 def has_own_text(template: str) -> bool:
+    """Returns whether a replacement has any text besides references such as `$1`."""
     return bool(_REFERENCE.sub("", template))
 
 
@@ -98,7 +104,7 @@ def sources_of(regex: str, template: str, text: str) -> frozenset[str] | None:
         return frozenset()
     if (texts := regexes.literals(regex)) is not None:
         capture, expand = regexes.capturer(regex), regexes.expander(template, regex)
-        return frozenset(each for each in texts if expand(capture(each) or ()) == text)
+        return frozenset(source for source in texts if expand(capture(source) or ()) == text)
     before, after = _ONE_GROUP.fullmatch(regex.strip("^$")), _FIRST_GROUP.fullmatch(template)
     if not (before and after):
         return None
@@ -106,10 +112,13 @@ def sources_of(regex: str, template: str, text: str) -> frozenset[str] | None:
 
 
 def _split(regex: str, mark: str) -> list[str]:
-    """Splits outside groups and classes. Returns nothing if a group is closed that is not open."""
+    """Splits a regex at `mark`, outside groups and classes. A stray `)` gives an empty list."""
     parts, depth = [""], 0
     for token in _TOKEN.findall(regex):
-        depth += (token == "(") - (token == ")")
+        if token == "(":
+            depth += 1
+        elif token == ")":
+            depth -= 1
         if depth < 0:
             return []
         if token == mark and not depth:

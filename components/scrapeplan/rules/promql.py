@@ -12,13 +12,13 @@ from scrapeplan.parsing import regexes
 from scrapeplan.rules import lexing
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
 
-# Each may nest the tree one level deeper, and the parser overflows the stack on a deep one.
+# Each operation may nest the tree one level deeper, and a deep tree overflows the parser's stack.
 MAX_OPERATIONS = 1000
 
 _OPERATION = re.compile(r"[-+*/%^<>(\[]|==|!=|(?<![a-z_])(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _LITERALS = (promql_parser.NumberLiteral, promql_parser.StringLiteral)
 
-# "absent" means that it gives data only because an `absent()` in it has nothing to look at.
+# "absent": the expression gives data only because an `absent()` in it finds no series.
 Result = Literal["data", "empty", "absent"]
 # An operation and its number of operands, or "selector" and its place among the uses.
 _Step = tuple[Literal["selector", "all", "any", "first", "absent", "always"], int]
@@ -27,17 +27,21 @@ _Step = tuple[Literal["selector", "all", "any", "first", "absent", "always"], in
 class Passage(NamedTuple):
     """What the expression around a selector does with the labels of its series."""
 
-    # Labels that it groups or joins by.
+    # The labels that the expression groups or joins by.
     needed: frozenset[str] = frozenset()
-    # The only labels that reach the result, if it names them, and labels that do not.
+    # If not None, only these labels reach the result.
     only: frozenset[str] | None = None
+    # These labels do not reach the result.
     without: frozenset[str] = frozenset()
 
     def keeps(self, label: str) -> bool:
+        """Returns whether the label reaches the expression's result."""
         return label not in self.without and (self.only is None or label in self.only)
 
 
 class Use(NamedTuple):
+    """One occurrence of a selector in an expression."""
+
     selector: Selector
     passage: Passage
 
@@ -49,15 +53,16 @@ class Expression(NamedTuple):
     uses: tuple[Use, ...] = ()
     # Operands come before their operation.
     steps: tuple[_Step, ...] = ()
-    # Labels that it writes itself, as `label_replace` does.
+    # The labels that the expression writes itself, as `label_replace` does.
     written: frozenset[str] = frozenset()
-    # Why Prometheus cannot parse it.
+    # Why Prometheus cannot parse the expression.
     fault: str = ""
-    # What it uses that a server has only by a feature flag, each with that flag.
+    # The experimental syntax that the expression uses, each piece with its feature flag.
     features: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_read(self) -> bool:
+        """Whether the expression could be parsed."""
         return bool(self.steps)
 
     def may_give(self, label: str) -> bool:
@@ -69,7 +74,7 @@ class Expression(NamedTuple):
         )
 
     def result(self, empty: Sequence[bool]) -> Result:
-        """Returns what it gives if these of its uses have no series."""
+        """Returns what the expression gives. `empty` says, for each use, if it has no series."""
         stack: list[Result] = ["data"]
         for operation, number in self.steps:
             if operation == "selector":
@@ -80,6 +85,7 @@ class Expression(NamedTuple):
 
 
 def _combined(operation: str, operands: list[Result]) -> Result:
+    """Returns an operation's result from its operands'. "all" and "any" say which need data."""
     match operation:
         case "first":
             return operands[0]
@@ -101,32 +107,36 @@ def parse(text: str) -> Expression:
         masked, values, metrics = lexing.masked(text)
     except ValueError as error:
         return Expression(fault=str(error))
-    shape = _parsed(masked)
+    shape = _parse_masked(masked)
     uses = []
     for (metric, masks), passage in shape.uses:
-        matchers = [Matcher(each.label, *values[int(each.value)]) for each in masks]
+        matchers = [Matcher(mask.label, *values[int(mask.value)]) for mask in masks]
         if metric[:1] == "_":
             metric = metrics[int(metric[1:])]
-        if fault := _fault(metric, matchers):
+        if fault := _selector_fault(metric, matchers):
             return Expression(fault=fault)
-        if not metric and (named := [m for m in matchers if m[:2] == (NAME, "=")]):
+        if not metric and (
+            named := [matcher for matcher in matchers if matcher[:2] == (NAME, "=")]
+        ):
             metric = named[0].value
             matchers.remove(named[0])
         uses.append(Use(Selector(metric, tuple(matchers)), passage))
     return Expression(tuple(uses), *shape[1:])
 
 
-def _fault(metric: str, matchers: Sequence[Matcher]) -> str | None:
-    for each in matchers:
-        if each.operator[-1] == "~" and (fault := regexes.fault(each.value)):
-            return f"the regex of {each} is invalid: {fault}"
-    if not metric and all(each.accepts("") for each in matchers):
+def _selector_fault(metric: str, matchers: Sequence[Matcher]) -> str | None:
+    """Returns why Prometheus would refuse the selector, or None."""
+    for matcher in matchers:
+        if matcher.operator[-1] == "~" and (fault := regexes.fault(matcher.value)):
+            return f"the regex of {matcher} is invalid: {fault}"
+    if not metric and all(matcher.accepts("") for matcher in matchers):
         return "vector selector must contain at least one non-empty matcher"
     return None
 
 
 @lru_cache(maxsize=65_536)
-def _parsed(masked: str) -> Expression:
+def _parse_masked(masked: str) -> Expression:
+    """Parses the text that `lexing.masked` gives. The result's selectors hold placeholders."""
     features = lexing.features(masked)
     if len(masked) > MAX_OPERATIONS and len(_OPERATION.findall(masked)) > MAX_OPERATIONS:
         return Expression(features=features)
@@ -143,7 +153,10 @@ def _parsed(masked: str) -> Expression:
 
 
 def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...], frozenset[str]]:
-    """The parser's own walk takes seconds on 200 terms joined by `or`."""
+    """Returns a syntax tree's selectors, its steps, and the labels that it writes.
+
+    The parser's own walk is not used, since it takes seconds on 200 terms joined by `or`.
+    """
     uses: list[Use] = []
     steps: list[_Step] = []
     written: set[str] = set()
@@ -159,11 +172,11 @@ def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...], frozenset
             step, operands = _operation(node, passage)
             steps.append(step)
             pending += reversed(operands)
-            written.update(filter(passage.keeps, _written(node)))
+            written.update(filter(passage.keeps, _labels_written(node)))
     return tuple(uses), tuple(reversed(steps)), frozenset(written)
 
 
-def _written(node: Any) -> set[str]:
+def _labels_written(node: Any) -> set[str]:
     if type(node) is Call and node.func.name in ("label_replace", "label_join"):
         return {getattr(node.args[1], "val", "")}
     if type(node) is AggregateExpr and str(node.op) == "count_values":
@@ -176,17 +189,19 @@ def _selector(node: VectorSelector) -> Selector:
     if matchers.or_matchers:
         raise ValueError('unexpected "or" in label matching')
     return Selector(
-        node.name or "", tuple(Matcher(e.name, "=", e.value) for e in matchers.matchers)
+        node.name or "",
+        tuple(Matcher(matcher.name, "=", matcher.value) for matcher in matchers.matchers),
     )
 
 
 def _operation(node: Any, passage: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+    """Returns the step for a syntax node, and its operands with what becomes of their labels."""
     if type(node) is BinaryExpr:
-        return _binary(node, passage)
+        return _binary_operation(node, passage)
     if type(node) is Call:
-        return _call(node, passage)
+        return _call_operation(node, passage)
     if type(node) is AggregateExpr:
-        operands = [(node.expr, _aggregated(node, passage))]
+        operands = [(node.expr, _passage_through_aggregation(node, passage))]
         if (param := node.param) is not None and not isinstance(param, _LITERALS):
             operands.append((param, Passage(only=frozenset())))
         return ("first", len(operands)), operands
@@ -195,7 +210,8 @@ def _operation(node: Any, passage: Passage) -> tuple[_Step, list[tuple[Any, Pass
     return ("first", 1), [(node.expr, passage)]
 
 
-def _aggregated(node: AggregateExpr, outer: Passage) -> Passage:
+def _passage_through_aggregation(node: AggregateExpr, outer: Passage) -> Passage:
+    """Returns what becomes of labels inside an aggregation, given what does outside it."""
     operator, modifier = str(node.op), node.modifier
     if operator in ("topk", "bottomk", "limitk", "limit_ratio"):
         return outer
@@ -205,12 +221,13 @@ def _aggregated(node: AggregateExpr, outer: Passage) -> Passage:
     return Passage(labels, labels if outer.only is None else labels & outer.only, outer.without)
 
 
-def _call(node: Call, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+def _call_operation(node: Call, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+    """Returns the step for a function call, and its arguments that give series."""
     name, arguments = node.func.name, node.args
     needed, only, without = outer
     if name in ("absent", "absent_over_time"):
         return ("absent", 1), [(arguments[0], Passage(only=frozenset()))]
-    if written := _written(node):
+    if written := _labels_written(node):
         outer = Passage(needed - written, only, without | written)
     elif name == "histogram_quantile":
         outer = Passage(needed | {"le"}, only, without | {"le"})
@@ -218,27 +235,33 @@ def _call(node: Call, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]
         return ("always", 1), [(arguments[0], Passage(only=frozenset()))]
     # The second argument of info() only filters the labels that it adds.
     series = arguments[:1] if name == "info" else arguments
-    operands = [(each, outer) for each in series if not isinstance(each, _LITERALS)]
+    operands = [(argument, outer) for argument in series if not isinstance(argument, _LITERALS)]
     return ("all", len(operands)), operands
 
 
-def _binary(node: BinaryExpr, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+def _binary_operation(node: BinaryExpr, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+    """Returns the step for a binary operator, and its sides with what becomes of their labels."""
     operator, modifier, sides = str(node.op), node.modifier, (node.lhs, node.rhs)
-    if len(series := [each for each in sides if not isinstance(each, _LITERALS)]) < 2:
-        return ("all", len(series)), [(each, outer) for each in series]
+    series = [side for side in sides if not isinstance(side, _LITERALS)]
+    if len(series) < 2:
+        return ("all", len(series)), [(side, outer) for side in series]
     fill = modifier and modifier.fill_values
     if operator == "or" or (fill and (fill.lhs, fill.rhs) != (None, None)):
-        return ("any", 2), [(each, outer) for each in sides]
+        return ("any", 2), [(side, outer) for side in sides]
     matching = modifier and modifier.matching
     listed = frozenset(matching.labels if matching else ())
     copied = frozenset((modifier and modifier.group_labels) or ())
-    many = Passage(outer.needed - copied, outer.only, outer.without | copied)
+    many_side = Passage(outer.needed - copied, outer.only, outer.without | copied)
     if matching and matching.type == promql_parser.LabelModifierType.Include:
-        many = many._replace(needed=many.needed | listed)
+        many_side = many_side._replace(needed=many_side.needed | listed)
         shared = listed | copied
-        one = Passage(shared, shared if outer.only is None else shared & outer.only, outer.without)
+        one_side = Passage(
+            shared, shared if outer.only is None else shared & outer.only, outer.without
+        )
     else:
-        one = Passage(outer.needed - listed | copied, outer.only, outer.without | listed)
+        one_side = Passage(outer.needed - listed | copied, outer.only, outer.without | listed)
     is_right = modifier and modifier.card == promql_parser.VectorMatchCardinality.OneToMany
-    operands = list(zip(sides, (one, many) if is_right else (many, one), strict=True))
+    operands = list(
+        zip(sides, (one_side, many_side) if is_right else (many_side, one_side), strict=True)
+    )
     return ("first" if operator == "unless" else "all", 2), operands

@@ -37,29 +37,34 @@ def parse(query: str) -> Expression:
         return promql.parse(text)
     if _ANY in _STRINGS.sub("", text):
         # A variable that stands alone is a number or, failing that, a metric.
-        text = _placed(text)
-        as_number = _ALONE.sub(lambda found: found[1] or "1", text)
+        text = _replace_variables_by_place(text)
+        as_number = _ALONE.sub(lambda match: match[1] or "1", text)
         text = as_number if promql.parse(as_number).is_read else text
     expression = promql.parse(text)
-    uses = tuple(Use(_widened(selector), passage) for selector, passage in expression.uses)
+    uses = tuple(
+        Use(_with_variables_as_wildcards(selector), passage)
+        for selector, passage in expression.uses
+    )
     return Expression(uses, *expression[1:])
 
 
-def _placed(text: str) -> str:
+def _replace_variables_by_place(text: str) -> str:
+    """Replaces the variables whose place shows what they are, such as a range or an offset."""
     for place, replacement in _BY_PLACE:
-        text = place.sub(lambda found, new=replacement: found[1] or new, text)  # type: ignore[misc]
+        text = place.sub(lambda match, new=replacement: match[1] or new, text)  # type: ignore[misc]
     return text
 
 
-def _widened(selector: Selector) -> Selector:
+def _with_variables_as_wildcards(selector: Selector) -> Selector:
+    """Returns the selector with `.*` for each variable, less the matchers that need its value."""
     metric, matchers = selector
     if _ANY in metric:
         metric, matchers = "", (Matcher(NAME, "=", metric), *matchers)
     kept = []
-    for each in matchers:
-        if _ANY not in each.label + each.value:
-            kept.append(each)
-        elif _ANY not in each.label and each.operator[0] == "=" and each.value != _ANY:
-            regex = each.value if each.operator == "=~" else re.escape(each.value)
-            kept.append(Matcher(each.label, "=~", regex.replace(_ANY, ".*")))
+    for matcher in matchers:
+        if _ANY not in matcher.label + matcher.value:
+            kept.append(matcher)
+        elif _ANY not in matcher.label and matcher.operator[0] == "=" and matcher.value != _ANY:
+            regex = matcher.value if matcher.operator == "=~" else re.escape(matcher.value)
+            kept.append(Matcher(matcher.label, "=~", regex.replace(_ANY, ".*")))
     return Selector(metric, tuple(kept))

@@ -1,6 +1,6 @@
 """Why a PrometheusRule is not loaded: the CRD's schema, and the operator's `ValidateRule`.
 
-One fault costs the whole object.
+One fault keeps all the object's rules from being loaded.
 """
 
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ from scrapeplan.rules import lexing, promql, selectors, templates
 from scrapeplan.targets.prometheus import versions
 
 # The operator's `MaxConfigMapDataSize`.
-_MOST_BYTES = 512 * 1024
+_MAX_BYTES = 512 * 1024
 
-_OF_GROUP: dict[str, type] = {
+_GROUP_FIELDS: dict[str, type] = {
     **dict.fromkeys(("name", "interval", "query_offset", "partial_response_strategy"), str),
     "labels": dict,
     "rules": list,
     "limit": int,
 }
-_OF_RULE: dict[str, type] = {
+_RULE_FIELDS: dict[str, type] = {
     **dict.fromkeys(("alert", "record", "for", "keep_firing_for"), str),
     "labels": dict,
     "annotations": dict,
@@ -34,7 +34,7 @@ class Dialect(NamedTuple):
 
     has_utf8_names: bool = True
     has_group_labels: bool = True
-    # None if they are not known.
+    # The server's feature flags, or None if they are not known.
     features: frozenset[str] | None = None
 
 
@@ -46,17 +46,20 @@ class Rejection(NamedTuple):
 
 
 def rejection(resource: Resource, dialect: Dialect) -> Rejection | None:
-    """Returns the first fault. The later checks rely on the types that the schema checks."""
+    """Returns the first fault that keeps the PrometheusRule from being loaded, or None."""
+    # The order matters: the later checks rely on the types that the schema's have checked.
     spec = resource.spec
-    return next(chain(_by_schema(spec), _by_operator(spec, dialect), _by_prometheus(spec)), None)
+    return next(
+        chain(_schema_faults(spec), _operator_faults(spec, dialect), _prometheus_faults(spec)), None
+    )
 
 
-def _by_schema(spec: Json) -> Iterator[Rejection]:
-    yield from _mistyped(spec, {"groups": list}, ("spec",))
+def _schema_faults(spec: Json) -> Iterator[Rejection]:
+    yield from _type_faults(spec, {"groups": list}, ("spec",))
     names = set()
     for i, group in enumerate(spec.get("groups") or ()):
         path: FieldPath = ("spec", "groups", i)
-        yield from _mistyped(group, _OF_GROUP, path)
+        yield from _type_faults(group, _GROUP_FIELDS, path)
         if not (name := group.get("name")):
             yield Rejection(path, "a group has no name", "Give it one.", "the API server")
         if name in names:
@@ -64,21 +67,26 @@ def _by_schema(spec: Json) -> Iterator[Rejection]:
             yield Rejection((*path, "name"), reason, "Rename one, or merge them.", "the API server")
         names.add(name)
         if (group.get("partial_response_strategy") or "").lower() not in ("", "abort", "warn"):
-            at = (*path, "partial_response_strategy")
+            field_path = (*path, "partial_response_strategy")
             yield Rejection(
-                at, "partial_response_strategy is unknown", "Use abort or warn.", "the API server"
+                field_path,
+                "partial_response_strategy is unknown",
+                "Use abort or warn.",
+                "the API server",
             )
-        yield from _durations(group, ("interval", "query_offset"), path)
+        yield from _duration_faults(group, ("interval", "query_offset"), path)
         for j, rule in enumerate(group.get("rules") or ()):
-            at = (*path, "rules", j)
-            yield from _mistyped(rule, _OF_RULE, at)
+            field_path = (*path, "rules", j)
+            yield from _type_faults(rule, _RULE_FIELDS, field_path)
             if type(rule.get("expr")) not in (str, int):
                 reason = f"{_title(rule)} has no expr that is text"
-                yield Rejection((*at, "expr"), reason, "Give it one, in quotes.", "the API server")
-            yield from _durations(rule, ("for", "keep_firing_for"), at)
+                yield Rejection(
+                    (*field_path, "expr"), reason, "Give it one, in quotes.", "the API server"
+                )
+            yield from _duration_faults(rule, ("for", "keep_firing_for"), field_path)
 
 
-def _mistyped(fields: Any, types: dict[str, type], path: FieldPath) -> Iterator[Rejection]:
+def _type_faults(fields: Any, types: dict[str, type], path: FieldPath) -> Iterator[Rejection]:
     if not isinstance(fields, dict):
         yield Rejection(
             path, f"an item of {path[-2]} is not a mapping", "Correct it.", "the API server"
@@ -90,13 +98,15 @@ def _mistyped(fields: Any, types: dict[str, type], path: FieldPath) -> Iterator[
             yield Rejection(
                 (*path, name), f"{name} is not {_TYPE_NAMES[wanted]}", fix, "the API server"
             )
-        for key, text in value.items() if wanted is dict and value else ():
+        if wanted is not dict or not value:
+            continue
+        for key, text in value.items():
             if text is not None and type(text) is not str:
                 reason = f"the value of {key} in {name} is not text"
                 yield Rejection((*path, name, key), reason, "Put it in quotes.", "the API server")
 
 
-def _durations(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterator[Rejection]:
+def _duration_faults(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterator[Rejection]:
     for name in names:
         text = fields.get(name)
         is_unset = text is None or (text == "" and name != "keep_firing_for")
@@ -107,49 +117,50 @@ def _durations(fields: Json, names: tuple[str, ...], path: FieldPath) -> Iterato
             )
 
 
-def _by_operator(spec: Json, dialect: Dialect) -> Iterator[Rejection]:
+def _operator_faults(spec: Json, dialect: Dialect) -> Iterator[Rejection]:
     size = 0
     for i, group in enumerate(spec.get("groups") or ()):
         path: FieldPath = ("spec", "groups", i)
         if group.get("query_offset") == "":
             yield Rejection((*path, "query_offset"), "query_offset is empty", "Remove it.")
         if dialect.has_group_labels:
-            yield from _names(group, "labels", path, dialect)
+            yield from _label_name_faults(group, "labels", path, dialect)
         for j, rule in enumerate(group.get("rules") or ()):
-            yield from _of_rule(rule, (*path, "rules", j), dialect)
+            yield from _rule_faults(rule, (*path, "rules", j), dialect)
             texts = (rule["expr"], *(rule.get("annotations") or {}).values())
-            size += sum(len(as_text(each)) for each in texts)
-    if size > _MOST_BYTES:
+            size += sum(len(as_text(text)) for text in texts)
+    if size > _MAX_BYTES:
         yield Rejection(("spec",), "its rules take more than 512 KiB", "Split it into several.")
 
 
-def _by_prometheus(spec: Json) -> Iterator[Rejection]:
-    """The operator leaves an empty duration out when it validates, and then writes it."""
+def _prometheus_faults(spec: Json) -> Iterator[Rejection]:
+    """Yields the empty durations, which the operator lets through and Prometheus refuses."""
     reason = "{} is empty, which also keeps every other rule file from being loaded"
     for i, group in enumerate(spec.get("groups") or ()):
         if group.get("interval") == "":
-            at: FieldPath = ("spec", "groups", i, "interval")
-            yield Rejection(at, reason.format("interval"), "Remove it.", "Prometheus")
+            field_path: FieldPath = ("spec", "groups", i, "interval")
+            yield Rejection(field_path, reason.format("interval"), "Remove it.", "Prometheus")
         for j, rule in enumerate(group.get("rules") or ()):
             if rule.get("for") == "":
-                at = ("spec", "groups", i, "rules", j, "for")
-                yield Rejection(at, reason.format("for"), "Remove it.", "Prometheus")
+                field_path = ("spec", "groups", i, "rules", j, "for")
+                yield Rejection(field_path, reason.format("for"), "Remove it.", "Prometheus")
 
 
-def _of_rule(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+def _rule_faults(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
     if bool(rule.get("alert")) == bool(rule.get("record")):
         has = "both alert and record" if rule.get("alert") else "neither alert nor record"
         yield Rejection(path, f"a rule has {has}", "Give it one of the two.")
-    yield from _of_expression(rule, (*path, "expr"), dialect)
-    yield from _names(rule, "labels", path, dialect)
-    yield from _names(rule, "annotations", path, dialect)
+    yield from _expression_faults(rule, (*path, "expr"), dialect)
+    yield from _label_name_faults(rule, "labels", path, dialect)
+    yield from _label_name_faults(rule, "annotations", path, dialect)
     if name := rule.get("record"):
         for field in ("annotations", "for", "keep_firing_for"):
             value = rule.get(field)
             if durations.milliseconds(value) if isinstance(value, str) else value:
                 reason = f"{_title(rule)} has {field}, which only an alert may have"
                 yield Rejection((*path, field), reason, "Remove it.")
-        if not (selectors.is_metric_name(name) or dialect.has_utf8_names) or {*name} & {*"{}"}:
+        has_braces = "{" in name or "}" in name
+        if has_braces or not (selectors.is_metric_name(name) or dialect.has_utf8_names):
             fix = "Use letters, digits, colons and underscores."
             yield Rejection((*path, "record"), f'"{name}" is not the name of a metric', fix)
         return
@@ -160,21 +171,25 @@ def _of_rule(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejectio
                 yield Rejection((*path, field, key), reason, "Correct the template.")
 
 
-def _of_expression(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+def _expression_faults(rule: Json, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
     expression = promql.parse(as_text(rule["expr"]))
     if expression.fault:
         reason = f"the expr of {_title(rule)} is not PromQL: {expression.fault}"
         yield Rejection(path, reason, "Correct the expression.")
-    for syntax, flag in expression.features if dialect.features is not None else ():
+    if dialect.features is None:
+        return
+    for syntax, flag in expression.features:
         if flag == lexing.REMOVED:
             reason = f"{_title(rule)} uses {syntax}, which Prometheus 3 has renamed"
             yield Rejection(path, reason, "Use double_exponential_smoothing.")
-        elif flag not in (dialect.features or ()):
+        elif flag not in dialect.features:
             reason = f"{_title(rule)} uses {syntax}, which is experimental"
             yield Rejection(path, reason, f"Add {flag} to enableFeatures of the Prometheus.")
 
 
-def _names(fields: Json, field: str, path: FieldPath, dialect: Dialect) -> Iterator[Rejection]:
+def _label_name_faults(
+    fields: Json, field: str, path: FieldPath, dialect: Dialect
+) -> Iterator[Rejection]:
     version = versions.THREE if dialect.has_utf8_names else (2, 0)
     for name in fields.get(field) or ():
         is_reserved = field == "labels" and name == selectors.NAME
@@ -184,4 +199,5 @@ def _names(fields: Json, field: str, path: FieldPath, dialect: Dialect) -> Itera
 
 
 def _title(rule: Json) -> str:
+    """Returns the rule's name, for a message."""
     return str(rule.get("alert") or rule.get("record") or "a rule")

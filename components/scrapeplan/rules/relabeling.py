@@ -27,11 +27,11 @@ class Unknown(Enum):
 
 Value = str | Unknown
 
-_matches: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
+_matcher: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
 
 
 class PartialLabels:
-    """A label that is absent has the value ""."""
+    """A label set in which some values are unknown. An absent label has the value ""."""
 
     def __init__(
         self,
@@ -39,46 +39,53 @@ class PartialLabels:
         others: Callable[[str], Value],
         assumed: Sequence[Matcher] = (),
     ) -> None:
-        """`others` gives each label that is not in `values`. `assumed` holds for unknown ones."""
+        """`others` gives the value of a label that is not in `values`.
+
+        The `assumed` matchers are taken to hold for labels whose value is unknown.
+        """
         self.values = dict(values)
         # The rule that last wrote or removed each label.
         self.changed_by: dict[str, Rule] = {}
-        # The filters that drop it or not, by values that are unknown.
+        # The keep and drop rules whose outcome depends on unknown values.
         self.undecided: list[Rule] = []
         self._others, self._assumed = others, assumed
         # These rules act on names, so they are applied to a label when it is first asked for.
-        self._on_names: list[Rule] = []
+        self._name_rules: list[Rule] = []
 
     def get(self, name: str) -> Value:
+        """Returns the label's value after the rules that have run so far."""
         if name not in self.values:
             self.values[name] = self._others(name)
-            for rule in self._on_names:
-                self._by_name(rule, name)
+            for rule in self._name_rules:
+                self._run_on_name(rule, name)
         return self.values[name]
 
     def run(self, rules: Iterable[Rule]) -> Rule | None:
-        """Relabels in place. Returns the rule that certainly drops the whole, if one does."""
+        """Relabels in place. Returns the rule that certainly drops the series or target, if any."""
         for rule in rules:
             if rule.action in FILTERS:
                 is_matched = self._is_matched(rule)
                 if is_matched is rule.action.startswith("drop"):
                     return rule
-                self.undecided += [rule] if is_matched is None else []
+                if is_matched is None:
+                    self.undecided.append(rule)
             elif rule.action == "labelmap" or rule.action in LABEL_FILTERS:
-                self._on_all_names(rule)
+                self._run_on_names(rule)
             else:
                 self._write(rule)
         return None
 
-    def _on_all_names(self, rule: Rule) -> None:
+    def _run_on_names(self, rule: Rule) -> None:
+        """Runs a `labelmap`, `labeldrop` or `labelkeep` on all labels."""
         known = {name: value for name, value in self.values.items() if isinstance(value, str)}
         for name in list(self.values):
-            self._by_name(rule, name)
-        self._on_names.append(rule)
+            self._run_on_name(rule, name)
+        self._name_rules.append(rule)
         if rule.action == "labelmap":
             self._apply(rule, {name: value for name, value in known.items() if value})
 
-    def _by_name(self, rule: Rule, name: str) -> None:
+    def _run_on_name(self, rule: Rule, name: str) -> None:
+        """Runs a `labelmap`, `labeldrop` or `labelkeep` on one label."""
         if rule.action in LABEL_FILTERS:
             if removes(rule, name) and self.values[name] != "":
                 self._set(name, "", rule)
@@ -89,6 +96,7 @@ class PartialLabels:
             self._set(name, Unknown.RELABELING, rule)
 
     def _write(self, rule: Rule) -> None:
+        """Runs a rule that writes its target label, which may become unknown."""
         sources = {name: self.get(name) for name in rule.source_labels}
         known = {name: value for name, value in sources.items() if isinstance(value, str)}
         is_fixed = rule.action == "replace" and "$" not in rule.replacement
@@ -119,38 +127,41 @@ class PartialLabels:
         self.values[name], self.changed_by[name] = value, rule
 
     def _is_matched(self, rule: Rule) -> bool | None:
-        """Returns None if that depends on what is unknown."""
+        """Returns whether the rule matches its source labels, or None if that is unknown."""
         values = [self.get(name) for name in rule.source_labels]
-        known = [each for each in values if isinstance(each, str)]
+        known = [value for value in values if isinstance(value, str)]
         if rule.action.endswith("equal"):
             other = self.get(rule.target_label)
             is_known = len(known) == len(values) and isinstance(other, str)
             return rule.separator.join(known) == other if is_known else None
         if len(known) == len(values):
-            return bool(_matches(rule.regex)(rule.separator.join(known)))
+            return bool(_matcher(rule.regex)(rule.separator.join(known)))
         if rule.regex in ("(.*)", ".*"):
             return True
         choices = patterns.by_source(rule.regex, rule.separator, len(values))
         if choices is None:
             return None
-        results = [set(map(self._fits, rule.source_labels, parts)) for parts in choices]
+        results = [set(map(self._label_matches, rule.source_labels, parts)) for parts in choices]
         if {True} in results:
             return True
-        return False if all(False in each for each in results) else None
+        return False if all(False in result for result in results) else None
 
-    def _fits(self, name: str, regex: str) -> bool | None:
+    def _label_matches(self, name: str, regex: str) -> bool | None:
+        """Returns whether the label's value matches the regex, or None if that is unknown."""
         value = self.get(name)
         if isinstance(value, str):
-            return bool(_matches(regex)(value))
+            return bool(_matcher(regex)(value))
         if patterns.alternatives(regex) == (".*",):
             return True
-        assumed = [each for each in self._assumed if each.label == name]
-        if patterns.alternatives(regex) == (".+",) and not all(m.accepts("") for m in assumed):
+        assumed = [other for other in self._assumed if other.label == name]
+        if patterns.alternatives(regex) == (".+",) and not all(
+            other.accepts("") for other in assumed
+        ):
             return True
         for matcher in assumed:
             if (choices := matcher.choices) is not None:
-                found = {bool(_matches(regex)(each)) for each in choices}
-                return found.pop() if len(found) == 1 else None
+                results = {bool(_matcher(regex)(choice)) for choice in choices}
+                return results.pop() if len(results) == 1 else None
             if matcher.operator == "=~" and patterns.covers(regex, matcher.value):
                 return True
             if matcher.operator == "=~" and patterns.are_disjoint(regex, matcher.value):
@@ -158,11 +169,13 @@ class PartialLabels:
             if matcher.operator == "!~" and patterns.covers(matcher.value, regex):
                 return False
         texts = regexes.literals(regex)
-        is_refused = texts and not any(all(m.accepts(text) for m in assumed) for text in texts)
+        is_refused = texts and not any(
+            all(other.accepts(text) for other in assumed) for text in texts
+        )
         return False if is_refused else None
 
 
 def removes(rule: Rule, label: str) -> bool:
     """Returns whether the rule is a `labeldrop` or `labelkeep` that removes this label."""
     is_drop = rule.action == "labeldrop"
-    return rule.action in LABEL_FILTERS and bool(_matches(rule.regex)(label)) == is_drop
+    return rule.action in LABEL_FILTERS and bool(_matcher(rule.regex)(label)) == is_drop

@@ -21,6 +21,8 @@ Scope = frozenset[Ref] | None
 
 @dataclass(frozen=True, eq=False)
 class Scrape:
+    """One source of series: a predicted target, or all the unknown targets of a job."""
+
     server: Ref | None
     monitor: Ref
     job: Job
@@ -30,11 +32,12 @@ class Scrape:
 
     @property
     def object(self) -> Ref:
+        """The scraped object, or the monitor if the target is not known."""
         return self.target.object if self.target else self.monitor
 
     @property
     def endpoint(self) -> Hashable:
-        """What stays the same when its labels or its monitor change."""
+        """A key for what is scraped, which stays the same when the labels or the monitor change."""
         if (target := self.target) is None:
             return self.job.name
         return self.object, target.probed or (target.port, target.path)
@@ -53,14 +56,19 @@ class Scrape:
         return exporters.of_target(names, port, path)
 
     def is_in(self, scope: Scope) -> bool:
+        """Returns whether the scrape's server may be one of those in the scope."""
         return scope is None or self.server is None or self.server in scope
 
 
 def of_targets(targets: Iterable[Target]) -> list[Scrape]:
-    return [Scrape(each.server, each.monitor, each.job, _labels(each), each) for each in targets]
+    return [
+        Scrape(target.server, target.monitor, target.job, _labels(target), target)
+        for target in targets
+    ]
 
 
 def _labels(target: Target) -> Mapping[str, Value]:
+    """Returns the target's labels. Those that only a running pod has are unknown."""
     if target.url:
         return target.labels
     return {**dict.fromkeys(target.whole.labels, Unknown.TARGET), **target.labels}
@@ -68,11 +76,18 @@ def _labels(target: Target) -> Mapping[str, Value]:
 
 def unlisted(prediction: Prediction) -> list[Scrape]:
     """Returns the jobs that have targets beyond the predicted ones, with the known labels."""
-    found = [each for outcome in prediction.outcomes if outcome.gaps for each in _of_gap(outcome)]
-    return found + [e for plain in prediction.plain if plain.gaps for e in of_pool(plain.pool, {})]
+    scrapes: list[Scrape] = []
+    for outcome in prediction.outcomes:
+        if outcome.gaps:
+            scrapes += _unlisted_of(outcome)
+    for plain in prediction.plain:
+        if plain.gaps:
+            scrapes += of_pool(plain.pool, {})
+    return scrapes
 
 
-def _of_gap(outcome: Outcome) -> Iterator[Scrape]:
+def _unlisted_of(outcome: Outcome) -> Iterator[Scrape]:
+    """Yields the scrapes that stand for a monitor's targets which cannot be predicted."""
     monitor = monitors.of(outcome.monitor)
     for pool in outcome.pools:
         yield from of_pool(pool, selectors.equalities(monitor.selector))
@@ -86,30 +101,33 @@ def _of_gap(outcome: Outcome) -> Iterator[Scrape]:
 def of_pool(pool: Pool, selected: Labels) -> Iterator[Scrape]:
     """Yields what the pool would scrape beyond its targets. `selected` are its matchLabels."""
     served = {target.service for target in pool.targets}
-    idle = [each for each in pool.services if each.ref not in served]
-    reached = {each.ref.namespace for each in pool.sources}
-    discovered = [_of_service(each) for each in idle]
+    idle = [service for service in pool.services if service.ref not in served]
+    reached = {source.ref.namespace for source in pool.sources}
+    discovered = [_service_meta_labels(service) for service in idle]
     for config in pool.job.discoveries or [None]:
         if not isinstance(config, KubernetesDiscovery):
             discovered.append({})
             continue
         role = config.role if config.role in ("pod", "ingress") else "service"
-        wanted = {meta_labels.names(role, "label", k)[0]: value for k, value in selected.items()}
-        if config.namespaces is None:
-            discovered += [] if idle else [wanted]
+        wanted = {
+            meta_labels.names(role, "label", key)[0]: value for key, value in selected.items()
+        }
+        if config.namespaces is None and not idle:
+            discovered.append(wanted)
         for namespace in config.namespaces or ():
             if namespace not in reached or not (idle or pool.targets):
                 discovered.append(wanted | {meta_labels.NAMESPACE: namespace})
     for known in discovered:
-        if (labels := _relabelled(pool.job, known)) is not None:
+        if (labels := _target_labels(pool.job, known)) is not None:
             yield Scrape(pool.server, pool.monitor, pool.job, labels)
 
 
-def _of_service(service: Resource) -> dict[str, str]:
+def _service_meta_labels(service: Resource) -> dict[str, str]:
     return dict(meta_labels.of_service(service))
 
 
-def _relabelled(job: Job, discovered: Labels) -> dict[str, Value] | None:
+def _target_labels(job: Job, discovered: Labels) -> dict[str, Value] | None:
+    """Relabels a target of which only some meta labels are known. None means it is dropped."""
     has_service = f"{meta_labels.PREFIX}service_name" in discovered
 
     def others(name: str) -> Value:
@@ -119,7 +137,7 @@ def _relabelled(job: Job, discovered: Labels) -> dict[str, Value] | None:
 
     defaults = {"job": job.name, "__scheme__": job.scheme, "__metrics_path__": job.path}
     labels = PartialLabels({**defaults, **discovered}, others)
-    if labels.run(each for each in job.rules if each.step != "sharding"):
+    if labels.run(rule for rule in job.rules if rule.step != "sharding"):
         return None
     kept = {name: value for name, value in labels.values.items() if value and name[:2] != "__"}
     return {"instance": Unknown.TARGET, **kept}

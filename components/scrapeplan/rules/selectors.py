@@ -17,7 +17,7 @@ _LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 # No real label has this value, so a regex that accepts it accepts anything.
 _ARBITRARY = "\x01"
 
-_test: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
+_regex_matcher: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
 
 
 class Matcher(NamedTuple):
@@ -29,8 +29,10 @@ class Matcher(NamedTuple):
         return f"{label_text(self.label)}{self.operator}{quoted(self.value)}"
 
     def accepts(self, value: str) -> bool:
-        found = _test(self.value)(value) if self.operator[-1] == "~" else value == self.value
-        return bool(found) != (self.operator[0] == "!")
+        is_match = (
+            _regex_matcher(self.value)(value) if self.operator[-1] == "~" else value == self.value
+        )
+        return bool(is_match) != (self.operator[0] == "!")
 
     @property
     def choices(self) -> frozenset[str] | None:
@@ -59,17 +61,26 @@ class Selector(NamedTuple):
         return _braced([*named, *self.matchers])
 
     def on(self, label: str) -> list[Matcher]:
-        return [each for each in self.matchers if each.label == label]
+        """Returns the selector's matchers on this label."""
+        return [matcher for matcher in self.matchers if matcher.label == label]
 
     @property
     def job(self) -> Matcher | None:
         """The matcher that names its jobs, if it has one."""
-        return next((e for e in self.matchers if e.label == "job" and e.is_specific), None)
+        return next(
+            (
+                matcher
+                for matcher in self.matchers
+                if matcher.label == "job" and matcher.is_specific
+            ),
+            None,
+        )
 
     def accepts_name(self, name: str) -> bool:
-        return self.metric in ("", name) and all(each.accepts(name) for each in self.on(NAME))
+        return self.metric in ("", name) and all(matcher.accepts(name) for matcher in self.on(NAME))
 
     def narrowed(self, more: Iterable[Matcher]) -> "Selector":
+        """Returns the selector with these matchers added."""
         return Selector(self.metric, tuple(dict.fromkeys((*self.matchers, *more))))
 
     @property
@@ -77,16 +88,17 @@ class Selector(NamedTuple):
         """Every metric that it reads, if those can be listed."""
         if self.metric:
             return frozenset({self.metric})
-        listed = next((each.choices for each in self.on(NAME) if each.choices), None)
+        listed = next((matcher.choices for matcher in self.on(NAME) if matcher.choices), None)
         return listed and frozenset(filter(self.accepts_name, listed))
 
     @property
     def is_contradictory(self) -> bool:
+        """Whether two matchers exclude each other, as `a="1"` and `a="2"` do."""
         return any(
-            not other.accepts(each.value)
-            for each in self.matchers
-            if each.operator == "="
-            for other in self.on(each.label)
+            not other.accepts(matcher.value)
+            for matcher in self.matchers
+            if matcher.operator == "="
+            for other in self.on(matcher.label)
         )
 
 

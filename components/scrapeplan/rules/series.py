@@ -43,14 +43,18 @@ Series = Mapping[Selector, Sequence[Group]]
 
 
 def question(selector: Selector, read: Iterable[str], is_honored: bool = False) -> Question:
-    """`read` are the labels that `metricRelabelings` decide by."""
+    """Returns the query that counts the selector's series by metric and target.
+
+    It also groups by `read`, the labels that `metricRelabelings` read.
+    """
     is_honored |= any(map(exporters.own_labels, selector.names or ()))
     identity = _HONORED_IDENTITY if is_honored else _IDENTITY
     return Question(selector, frozenset({NAME, *identity, *read}))
 
 
 def labels_read(scrapes: Iterable[Scrape]) -> set[str]:
-    rules = {rule for each in scrapes for rule in each.job.metric_rules}
+    """Returns the source labels of the scrapes' `metricRelabelings`."""
+    rules = {rule for scrape in scrapes for rule in scrape.job.metric_rules}
     return {name for rule in rules for name in rule.source_labels}
 
 
@@ -62,27 +66,30 @@ class Owners:
         self._known: dict[tuple[Matcher, ...], list[Scrape]] = {}
 
     def of(self, group: Group) -> list[Scrape]:
-        """Returns none for series from outside the input, and several if the labels do not tell."""
+        """Returns the scrapes that the group's series may come from: none if outside the input."""
         labels = group.labels
         identity = tuple(Matcher(name, "=", labels[name]) for name in _IDENTITY if name in labels)
         if identity not in self._known:
-            self._known[identity] = self._found(identity) if labels.get("job") else []
+            self._known[identity] = self._scrapes_with(identity) if labels.get("job") else []
         return self._known[identity]
 
-    def _found(self, identity: tuple[Matcher, ...]) -> list[Scrape]:
-        found: list[Match] = []
+    def _scrapes_with(self, identity: tuple[Matcher, ...]) -> list[Scrape]:
+        """Returns the scrapes that match the most of a target's identifying labels."""
+        matches: list[Match] = []
         for scrape in self._index.named_by(Selector("", identity), None):
             # A job that cannot be listed may or may not have each label.
-            wanted = Selector(
-                "",
-                tuple(
-                    e for e in identity if e.label in scrape.labels and (e.value or scrape.target)
-                ),
+            matchers = tuple(
+                matcher
+                for matcher in identity
+                if matcher.label in scrape.labels and (matcher.value or scrape.target)
             )
-            results = matching.by_target_labels(scrape, wanted), matching.match(scrape, wanted)
-            found += [each for each in results if isinstance(each, Match) and each.ties][:1]
-        best = max((len(each.ties) for each in found), default=0)
-        return [each.scrape for each in found if len(each.ties) == best]
+            wanted = Selector("", matchers)
+            for result in matching.by_target_labels(scrape, wanted), matching.match(scrape, wanted):
+                if isinstance(result, Match) and result.ties:
+                    matches.append(result)
+                    break
+        most_ties = max((len(result.ties) for result in matches), default=0)
+        return [result.scrape for result in matches if len(result.ties) == most_ties]
 
 
 def match(scrape: Scrape, selector: Selector, group: Group, owner: Scrape) -> Match | Miss:
@@ -94,5 +101,7 @@ def match(scrape: Scrape, selector: Selector, group: Group, owner: Scrape) -> Ma
         if name not in (NAME, *written)
         if name not in owner.labels or (owner.job.honor_labels and name not in _HONORED_IDENTITY)
     }
-    named = Selector(group.labels[NAME], tuple(e for e in selector.matchers if e.label != NAME))
+    named = Selector(
+        group.labels[NAME], tuple(matcher for matcher in selector.matchers if matcher.label != NAME)
+    )
     return matching.match(scrape, named, own)

@@ -38,13 +38,14 @@ def fault(template: str) -> str | None:
     scopes = [set(_VARIABLES)]
     try:
         for action in _actions(template):
-            _follow(action, scopes)
+            _check_action(action, scopes)
     except ValueError as error:
         return str(error)
     return "an if, range or with lacks its {{ end }}" if len(scopes) > 1 else None
 
 
 def _actions(template: str) -> Iterator[list[str]]:
+    """Yields the tokens of each `{{ … }}` action. Raises ValueError if one cannot be read."""
     position = 0
     while start := _START.search(template, position):
         position, tokens = start.end(), []
@@ -66,7 +67,8 @@ def _actions(template: str) -> Iterator[list[str]]:
         yield tokens
 
 
-def _follow(action: list[str], scopes: list[set[str]]) -> None:
+def _check_action(action: list[str], scopes: list[set[str]]) -> None:
+    """Raises ValueError for a faulty action, and updates the variables in `scopes`."""
     if not action or action in (["if"], ["range"], ["with"]):
         raise ValueError("an action lacks its value")
     if action.count("(") != action.count(")"):

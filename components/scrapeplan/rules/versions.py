@@ -11,9 +11,9 @@ from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import NAME, Selector
 
-# Rules may share a name, as a warning and its critical twin do. They are paired by each of these
-# in turn. The flag tells whether a server loads the rule.
-_LIKENESSES: Sequence[Callable[[Rule, bool], Hashable]] = (
+# Rules may share a name, as the warning and the critical form of an alert do. Old and new rules
+# are paired by each of these keys in turn. The flag tells whether a server loads the rule.
+_PAIRING_KEYS: Sequence[Callable[[Rule, bool], Hashable]] = (
     lambda rule, is_loaded: (is_loaded, rule.resource.ref, rule.text, *sorted(rule.labels.items())),
     lambda rule, is_loaded: (is_loaded, rule.text, *sorted(rule.labels.items())),
     lambda rule, _: (rule.resource.ref, rule.text, *sorted(rule.labels.items())),
@@ -34,64 +34,80 @@ class Rewrite(NamedTuple):
 
 
 class Versions:
+    """Pairs each rule before a change with its version after the change."""
+
     def __init__(self, before: Loading, after: Loading) -> None:
         self._before, self._after = before, after
-        # A rule that was deleted is not in here.
+        # The new version of each old rule. A deleted rule has no entry.
         self.successors = dict(_paired(before, after))
         self._predecessors = {new: old for old, new in self.successors.items()}
 
-    def former_scope(self, rule: Rule, now: Scope) -> Scope:
-        """Returns the servers whose series the rule saw, though it was in another object."""
-        return self._before.scopes.get(self._predecessors.get(rule, rule).resource.ref, now)
+    def former_scope(self, rule: Rule, new_scope: Scope) -> Scope:
+        """Returns the servers whose series the rule saw before the change, even if it has moved."""
+        return self._before.scopes.get(self._predecessors.get(rule, rule).resource.ref, new_scope)
 
-    def recorders(self, was: Scope, now: Scope, selector: Selector) -> list[Rule]:
-        """Returns the selector's recording rules, or none if an edit has put them out of reach."""
-        found = self._after.recorders(selector, now)
-        if any(_may_record(each, selector, now) for each in found):
-            return found
-        former = self._before.recorders(selector, was) if found else []
-        return [] if any(_may_record(each, selector, was) for each in former) else found
+    def recorders(self, old_scope: Scope, new_scope: Scope, selector: Selector) -> list[Rule]:
+        """Returns the selector's recording rules after the change.
+
+        It returns none if they could give the selector's series before, and no longer can.
+        """
+        recorders = self._after.recorders(selector, new_scope)
+        if any(_may_record(rule, selector, new_scope) for rule in recorders):
+            return recorders
+        former = self._before.recorders(selector, old_scope) if recorders else []
+        return [] if any(_may_record(rule, selector, old_scope) for rule in former) else recorders
 
     def rewrites(self, selector: Selector) -> Iterator[Rewrite]:
-        """The selector may have more matchers, from a rule that reads the rewritten one."""
+        """Yields each rewrite that gives this selector, with what the selector was before.
+
+        The selector may have more matchers, from a rule that reads the rewritten one.
+        """
         for rule, before, after in self._rewrites.get(selector.metric, ()):
             if {*after.matchers} <= {*selector.matchers}:
-                more = (each for each in selector.matchers if each not in after.matchers)
+                more = (matcher for matcher in selector.matchers if matcher not in after.matchers)
                 yield Rewrite(rule, before.narrowed(more), selector)
 
     @cached_property
     def _rewrites(self) -> dict[str, list[Rewrite]]:
-        found = defaultdict[str, list[Rewrite]](list)
+        by_metric = defaultdict[str, list[Rewrite]](list)
         for old, _ in self._before.loaded:
             new = self.successors.get(old)
             if new and new.text == old.text and new.expression != old.expression:
-                for was, now in zip(old.expression.uses, new.expression.uses, strict=True):
-                    found[now.selector.metric].append(Rewrite(old, was.selector, now.selector))
-        return found
+                for old_use, new_use in zip(old.expression.uses, new.expression.uses, strict=True):
+                    by_metric[new_use.selector.metric].append(
+                        Rewrite(old, old_use.selector, new_use.selector)
+                    )
+        return by_metric
 
 
 def _paired(before: Loading, after: Loading) -> Iterator[tuple[Rule, Rule]]:
+    """Yields each old rule with its new version, which has the same kind and name."""
     olds, news = list(before.rules), list(after.rules)
-    for likeness in _LIKENESSES:
+    for key_of in _PAIRING_KEYS:
         free = defaultdict[Hashable, list[Rule]](list)
         for new in reversed(news):
-            free[new.kind, new.name, likeness(new, new.resource.ref in after.scopes)].append(new)
-        pairs = {
-            old: alike.pop()
-            for old in olds
-            if (alike := free[old.kind, old.name, likeness(old, old.resource.ref in before.scopes)])
-        }
+            free[new.kind, new.name, key_of(new, new.resource.ref in after.scopes)].append(new)
+        pairs = {}
+        for old in olds:
+            alike = free[old.kind, old.name, key_of(old, old.resource.ref in before.scopes)]
+            if alike:
+                pairs[old] = alike.pop()
         yield from pairs.items()
         taken = set(pairs.values())
-        olds, news = [e for e in olds if e not in pairs], [e for e in news if e not in taken]
+        olds = [old for old in olds if old not in pairs]
+        news = [new for new in news if new not in taken]
 
 
 def _may_record(rule: Rule, selector: Selector, scope: Scope) -> bool:
     """Returns whether the rule's results can have the labels that the selector needs."""
     expression = rule.expression
     given = {NAME, *rule.labels, *(matching.EXTERNAL_LABELS if scope is None else ())}
-    needed = (e.label for e in selector.matchers if e.label not in given and not e.accepts(""))
+    needed = (
+        matcher.label
+        for matcher in selector.matchers
+        if matcher.label not in given and not matcher.accepts("")
+    )
     if not all(map(expression.may_give, needed)):
         return False
-    empty = [each.is_contradictory for each in following.inputs_of(rule, selector)]
+    empty = [source.is_contradictory for source in following.inputs_of(rule, selector)]
     return expression.result(empty) != "empty"

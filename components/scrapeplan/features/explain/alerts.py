@@ -33,13 +33,15 @@ class RuleStep(NamedTuple):
     name: Literal["valid", "selected", "selector", "recorded"]
     result: Result
     detail: str
-    # How many recording rules lie between it and the rule.
+    # How many recording rules lie between this step and the explained rule.
     depth: int = 0
     targets: tuple[Target, ...] = ()
     fix: str | None = None
 
 
 class RuleWalk(NamedTuple):
+    """The explanation of one rule: its steps from being loaded to the targets that it reads."""
+
     rule: Rule
     verdict: Verdict
     summary: str
@@ -55,30 +57,30 @@ def asked(text: str) -> RuleName | None:
 def explain(
     wanted: RuleName, namespace: str | None, evaluation: Evaluation, settings: Settings
 ) -> list[RuleWalk]:
-    """Returns a walk for each rule of that name, the worst first. Raises InputError for none."""
+    """Explains each rule of that name, the worst first. Raises InputError if there is none."""
     kind, name = wanted
-    every = [
-        each
-        for each in evaluation.loading.rules
-        if each.kind == kind and namespace in (None, each.resource.ref.namespace)
+    of_kind = [
+        rule
+        for rule in evaluation.loading.rules
+        if rule.kind == kind and namespace in (None, rule.resource.ref.namespace)
     ]
-    rules = [each for each in every if each.name == name]
+    rules = [rule for rule in of_kind if rule.name == name]
     if not rules:
-        hint = suggestion(name, {each.name for each in every})
+        hint = suggestion(name, {rule.name for rule in of_kind})
         fix = hint if hint.startswith("Did") else "Check -f, -s, -n and --cluster."
         raise InputError(f"{kind}/{name} is in no PrometheusRule of the input. {fix}")
     judge = Judge(evaluation, settings.external_jobs)
-    walks = (_walk(each, evaluation, judge) for each in rules)
-    return sorted(walks, key=lambda each: _WORST_FIRST.index(each.verdict))
+    walks = (_explain_rule(rule, evaluation, judge) for rule in rules)
+    return sorted(walks, key=lambda walk: _WORST_FIRST.index(walk.verdict))
 
 
-def _walk(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
+def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
     ref, loading = rule.resource.ref, evaluation.loading
     steps = list(_loading_steps(rule, evaluation))
     if ref not in loading.scopes:
-        failed = next(each for each in steps if each.result == "failed")
+        failed = next(step for step in steps if step.result == "failed")
         selectors = dict.fromkeys(str(use.selector) for use in rule.expression.uses)
-        steps += [RuleStep("selector", "not-reached", each) for each in selectors]
+        steps += [RuleStep("selector", "not-reached", selector) for selector in selectors]
         return RuleWalk(rule, "not-loaded", failed.detail, tuple(steps))
     scope, walker = loading.scopes[ref], _Walker(evaluation, judge, Home.of(rule.resource))
     for use in rule.expression.uses:
@@ -89,29 +91,33 @@ def _walk(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
         verdict = "never-fires" if judgement.result == "empty" else "always-absent"
         summary = f"it asks for {dead_rules.describe(judgement.reasons[0])}"
     elif judge.is_unchecked(rule, scope):
-        verdict, summary = (
-            "not-checked",
-            "the input does not tell where some of its series come from",
-        )
+        verdict = "not-checked"
+        summary = "the input does not tell where some of its series come from"
     else:
         verdict, summary = "has-targets", "it is loaded, and its selectors lead to targets"
-        summary += ", but for one that it can do without" if judgement.empty else ""
+        if judgement.empty:
+            summary += ", but for one that it can do without"
     return RuleWalk(rule, verdict, summary, tuple(steps))
 
 
 def _loading_steps(rule: Rule, evaluation: Evaluation) -> Iterator[RuleStep]:
+    """Yields the steps "selected" and "valid" for the rule's PrometheusRule."""
     outcomes = evaluation.loading.outcomes[rule.resource.ref]
     fault = rule_loading.fault(rule.resource, outcomes, evaluation.inventory)
-    selecting = [each for each in outcomes if each.status != "not-selected"]
-    running = [each.server.ref for each in selecting if each.server and each.status != "stopped"]
+    selecting = [outcome for outcome in outcomes if outcome.status != "not-selected"]
+    running = [
+        outcome.server.ref
+        for outcome in selecting
+        if outcome.server and outcome.status != "stopped"
+    ]
     if fault and not selecting:
         yield RuleStep("selected", "failed", fault.message, fix=fault.fix)
         yield RuleStep("valid", "not-reached", "")
         return
     if running:
-        is_sure = any(each.status != "assumed" for each in selecting)
+        is_sure = any(outcome.status != "assumed" for outcome in selecting)
         yield RuleStep("selected", "ok" if is_sure else "unknown", f"by {some(running)}")
-    elif stopped := [each.server.ref for each in selecting if each.server]:
+    elif stopped := [outcome.server.ref for outcome in selecting if outcome.server]:
         detail = f"by {some(stopped)}, which has no replicas"
         yield RuleStep("selected", "failed", detail, fix="Raise its spec.replicas.")
     else:
@@ -123,12 +129,14 @@ def _loading_steps(rule: Rule, evaluation: Evaluation) -> Iterator[RuleStep]:
 
 
 class _Walker:
+    """Makes the steps for one rule's selectors, following recording rules down to targets."""
+
     def __init__(self, evaluation: Evaluation, judge: Judge, home: Home) -> None:
         self._evaluation, self._judge, self._home = evaluation, judge, home
         self._seen: set[Selector] = set()
 
     def steps(self, start: Selector, scope: Scope, depth: int) -> Iterator[RuleStep]:
-        """Yields each selector once, with the recording rules behind it."""
+        """Yields a step for the selector and for each behind its recording rules, none twice."""
         pending = [(start, depth)]
         while pending:
             selector, depth = pending.pop()
@@ -137,14 +145,19 @@ class _Walker:
             self._seen.add(selector)
             recorders = self._evaluation.loading.recorders(selector, scope)
             if not recorders:
-                yield self._scraped(selector, scope, depth)
+                yield self._scraped_step(selector, scope, depth)
                 continue
-            where = some(str(each.location) or each.resource.ref for each in recorders)
+            where = some(str(rule.location) or rule.resource.ref for rule in recorders)
             yield RuleStep("recorded", "ok", f"{selector}, by the rule in {where}", depth)
-            inputs = [e for rule in recorders for e in following.inputs_of(rule, selector)]
-            pending += [(each, depth + 1) for each in reversed(inputs) if not each.is_contradictory]
+            inputs = [
+                source for rule in recorders for source in following.inputs_of(rule, selector)
+            ]
+            pending += [
+                (source, depth + 1) for source in reversed(inputs) if not source.is_contradictory
+            ]
 
-    def _scraped(self, selector: Selector, scope: Scope, depth: int) -> RuleStep:
+    def _scraped_step(self, selector: Selector, scope: Scope, depth: int) -> RuleStep:
+        """Returns the step for a selector that no rule records: its targets, or why it has none."""
         answer = self._judge.of_selector(selector, scope, self._home)
         if answer:
             detail = f"{selector} asks for {dead_rules.describe(answer[0])}"
@@ -153,11 +166,12 @@ class _Walker:
         if answer is None:
             detail = f"{selector}: no target in the input is known to give it"
             return RuleStep("selector", "unknown", detail, depth)
-        found = [each.scrape for each in self._evaluation.index.best(selector, scope)]
-        targets = tuple(each.target for each in found if each.target)
-        detail = f"{selector}: {_counted(targets)} of {some(each.monitor for each in found)}"
+        scrapes = [match.scrape for match in self._evaluation.index.best(selector, scope)]
+        targets = tuple(scrape.target for scrape in scrapes if scrape.target)
+        monitors = some(scrape.monitor for scrape in scrapes)
+        detail = f"{selector}: {_count_text(targets)} of {monitors}"
         return RuleStep("selector", "ok", detail, depth, targets)
 
 
-def _counted(targets: Sequence[Target]) -> str:
+def _count_text(targets: Sequence[Target]) -> str:
     return counted(len(targets), "target") if targets else "the targets, which cannot be listed,"

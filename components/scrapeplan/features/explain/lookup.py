@@ -31,13 +31,14 @@ class ExplainedObject:
     subjects: frozenset[Ref]
 
     def selectable_by(self, monitor: Monitor) -> Sequence[Labelled]:
+        """Returns what the monitor's selector is tested on: the object's pods or its Services."""
         return self.templates if monitor.kind.selects == "Pod" else self.services
 
 
 def parsed(text: str, namespace: str | None = None) -> Ref:
     """Returns the object that KIND/NS/NAME names, or KIND/NAME in the given namespace.
 
-    With no namespace at all, that of the result is empty, and `resolved` looks in every one.
+    Given no namespace, the result has an empty one, and `resolved` then searches all namespaces.
     """
     parts = text.split("/")
     if len(parts) not in (2, 3) or not all(parts):
@@ -56,23 +57,21 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
     A custom resource counts as present if it owns a pod.
     """
     usable = (*kinds.ALL_MONITORS, *kinds.WORKLOADS, "Service", "Ingress", *kinds.EXTERNAL)
-    known = {each.ref for each in cluster.inventory.of_kind(*usable)}
+    known = {resource.ref for resource in cluster.inventory.of_kind(*usable)}
     known |= {pod.owner for pod in cluster.pods.values()}
     alike = sorted(ref for ref in known if ref.kind.lower() == asked.kind.lower())
-    found = [e for e in alike if e.name == asked.name and asked.namespace in ("", e.namespace)]
-    if len(spaces := {each.namespace for each in found}) > 1:
-        raise InputError(f"{asked} is in several namespaces: {some(spaces)}. Name one with -n.")
-    if found:
-        # A converted copy is predicted as its original is.
-        original = scrapers.original_of(found[0], cluster.inventory)
+    named = [ref for ref in alike if _is_asked_for(ref, asked)]
+    namespaces = {ref.namespace for ref in named}
+    if len(namespaces) > 1:
+        raise InputError(f"{asked} is in several namespaces: {some(namespaces)}. Name one with -n.")
+    if named:
+        # Another scraper's converted copy of a monitor is explained through the original.
+        original = scrapers.original_of(named[0], cluster.inventory)
         if original and original in known:
             return original
-        return _runner_of(found[0], cluster.inventory)
-    for kind, namespace, name in (each.ref for each in cluster.inventory.custom):
-        if (kind.lower(), name) == (asked.kind.lower(), asked.name) and asked.namespace in (
-            "",
-            namespace,
-        ):
+        return _runner_of(named[0], cluster.inventory)
+    for custom in cluster.inventory.custom:
+        if _is_asked_for(custom.ref, asked):
             problem = f"{asked} is a custom resource, and the input has none of its pods"
             raise InputError(f"{problem}. Add --cluster, and name one of its pods.")
     if not alike and asked.kind not in usable:
@@ -81,18 +80,24 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
         )
     near = [ref for ref in known if ref.name == asked.name] or alike
     fix = "Check -f, -s and --cluster."
-    spellings = (str(e if asked.namespace else e._replace(namespace="")) for e in near)
+    spellings = (str(ref if asked.namespace else ref._replace(namespace="")) for ref in near)
     if near and (hint := suggestion(str(asked), spellings)).startswith("Did"):
         fix = hint
     raise InputError(f"{asked} is not in the input. {fix}")
 
 
+def _is_asked_for(ref: Ref, asked: Ref) -> bool:
+    """Returns whether the user named this object: in any case of its kind, or with no namespace."""
+    is_same_kind = ref.kind.lower() == asked.kind.lower()
+    return is_same_kind and ref.name == asked.name and asked.namespace in ("", ref.namespace)
+
+
 def _runner_of(ref: Ref, inventory: Inventory) -> Ref:
     """Returns the Rollout that runs a scaled-down Deployment's template, or else the object."""
-    found = inventory.get(ref)
+    workload = inventory.get(ref)
     rollouts = inventory.of_kind("Rollout", namespace=ref.namespace)
-    referring = (each.ref for each in rollouts if workloads.referenced_by(each) == ref)
-    return next(referring, ref) if found and workloads.is_off(found) else ref
+    referring = (rollout.ref for rollout in rollouts if workloads.referenced_by(rollout) == ref)
+    return next(referring, ref) if workload and workloads.is_off(workload) else ref
 
 
 def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
@@ -101,17 +106,19 @@ def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
     if ref.kind == "Service":
         pods = list(cluster.selected_by(cluster.services[ref]))
     else:
-        pods = [p for p in cluster.pods_matching({}, ref.namespace) if _belongs(p, ref)]
-    templates = [Labelled(inventory.get(p.owner) or p.resource, p.resource.labels) for p in pods]
+        pods = [pod for pod in cluster.pods_matching({}, ref.namespace) if _belongs(pod, ref)]
+    templates = [
+        Labelled(inventory.get(pod.owner) or pod.resource, pod.resource.labels) for pod in pods
+    ]
     if resource and not pods and ref.kind != "Service":
         templates = [Labelled(resource, workloads.pod_labels(resource))]
     services = [
-        Labelled(each, each.labels)
-        for each in inventory.of_kind("Service", namespace=ref.namespace)
-        if (each.ref == ref if ref.kind == "Service" else _selects_any(each, templates))
+        Labelled(service, service.labels)
+        for service in inventory.of_kind("Service", namespace=ref.namespace)
+        if (service.ref == ref if ref.kind == "Service" else _selects_any(service, templates))
     ]
-    subjects = {ref, *(pod.owner for pod in pods), *(each.resource.ref for each in services)}
-    subjects.update(cluster.subject_behind(each.resource.ref) for each in services)
+    subjects = {ref, *(pod.owner for pod in pods), *(service.resource.ref for service in services)}
+    subjects.update(cluster.subject_behind(service.resource.ref) for service in services)
     return ExplainedObject(ref, pods, templates, services, frozenset(subjects))
 
 
@@ -119,19 +126,19 @@ def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
     """Returns the monitors that select the object or, if none does, the closest one."""
     every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
     every += scrapers.monitors_in(cluster.inventory)
-    if selecting := [each for each in every if _selects_through(each, obj, cluster)]:
+    if selecting := [monitor for monitor in every if _selects_through(monitor, obj, cluster)]:
         return selecting
-    misses = [
-        (not each.looks_in(obj.ref.namespace), nearest[0], each.ref)
-        for each in every
-        if not subject_of(each) and (nearest := _near_miss(each, obj))
-    ]
+    misses = []
+    for monitor in every:
+        if not subject_of(monitor) and (distances := _near_miss(monitor, obj)):
+            misses.append((not monitor.looks_in(obj.ref.namespace), distances[0], monitor.ref))
     return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
 
 
 def _selects_through(monitor: Monitor, obj: ExplainedObject, cluster: Cluster) -> bool:
+    """Returns whether the monitor selects the object, which for a shared one takes a member."""
     if sharing.is_shared(monitor):
-        return any(is_for(each, obj) for each in sharing.members(monitor, cluster.inventory))
+        return any(is_for(service, obj) for service in sharing.members(monitor, cluster.inventory))
     return selects(monitor, obj)
 
 
@@ -145,38 +152,43 @@ def is_for(generated: Resource, obj: ExplainedObject) -> bool:
 
 
 def selects(monitor: Monitor, obj: ExplainedObject) -> bool:
+    """Returns whether the monitor selects the object's pods or Services, or was made for it."""
     if not monitor.looks_in(obj.ref.namespace):
         return False
     selector = monitor.selector
     if subject_of(monitor):
         return is_for(monitor, obj)
-    return any(selectors.matches(selector, each.labels) for each in obj.selectable_by(monitor))
+    return any(selectors.matches(selector, item.labels) for item in obj.selectable_by(monitor))
 
 
 def narrowed(pool: Pool, obj: ExplainedObject, monitor: Monitor) -> Pool:
     """Returns the part of the pool that belongs to the object."""
-    pods, services = {p.ref for p in obj.pods}, {s.resource.ref for s in obj.services}
+    pods = {pod.ref for pod in obj.pods}
+    services = {service.resource.ref for service in obj.services}
     # A Service is scraped too if a monitor reaches its pods by another way.
-    is_direct = obj.ref.kind == "Service" and obj.ref in {each.ref for each in pool.sources}
+    is_direct = obj.ref.kind == "Service" and obj.ref in {source.ref for source in pool.sources}
     stand_ins = {pod.owner for pod in obj.pods if pod.is_stand_in}
-    targets = [
-        each
-        for each in pool.targets
-        if (
-            each.service == obj.ref
-            if is_direct
-            else each.pod in pods or (each.url is None and each.object in stand_ins)
-        )
-    ]
-    if is_direct or monitor.kind.selects == "Pod":
-        sources = [e for e in pool.sources if e.ref in pods or e.ref in services]
+    if is_direct:
+        targets = [target for target in pool.targets if target.service == obj.ref]
     else:
-        sources = [e for e in pool.sources if e.ref in services or subject_of(monitor)]
+        targets = [
+            target
+            for target in pool.targets
+            if target.pod in pods or (target.url is None and target.object in stand_ins)
+        ]
+    if is_direct or monitor.kind.selects == "Pod":
+        sources = [
+            source for source in pool.sources if source.ref in pods or source.ref in services
+        ]
+    else:
+        sources = [
+            source for source in pool.sources if source.ref in services or subject_of(monitor)
+        ]
     part = replace(pool, targets=tuple(targets), sources=tuple(sources))
     if targets or not pool.targets:
         return part
-    traces = [pool.trace(each) for each in discovered(part, obj)]
-    furthest = max(traces, key=lambda each: len(each.effects), default=None)
+    traces = [pool.trace(address) for address in discovered(part, obj)]
+    furthest = max(traces, key=lambda trace: len(trace.effects), default=None)
     is_dropped = furthest is not None and furthest.effects[-1].dropped
     rule = furthest.effects[-1].rule if furthest and is_dropped else None
     return replace(part, emptied_by=rule, invalid=furthest.invalid if furthest else None)
@@ -185,13 +197,12 @@ def narrowed(pool: Pool, obj: ExplainedObject, monitor: Monitor) -> Pool:
 def discovered(pool: Pool, obj: ExplainedObject | None) -> list[DiscoveredTarget]:
     """Returns the pool's discovered addresses before relabelling, or only those of `obj`."""
     if obj is None:
-        return [c for each in pool.sources for c in pool.discovered(each.ref)] or [
-            *pool.discovered()
-        ]
+        addresses = [address for source in pool.sources for address in pool.discovered(source.ref)]
+        return addresses or list(pool.discovered())
     pods = {pod.ref for pod in obj.pods}
-    sources = [e.ref for e in pool.sources] or sorted({*pods, *obj.subjects})
-    found = (each for source in sources for each in pool.discovered(source))
-    return [each for each in found if each.pod is None or each.pod.ref in pods]
+    sources = [source.ref for source in pool.sources] or sorted({*pods, *obj.subjects})
+    addresses = [address for source in sources for address in pool.discovered(source)]
+    return [address for address in addresses if address.pod is None or address.pod.ref in pods]
 
 
 def _near_miss(monitor: Monitor, obj: ExplainedObject) -> tuple[closest_match.Distance, ...]:
@@ -202,18 +213,18 @@ def _near_miss(monitor: Monitor, obj: ExplainedObject) -> tuple[closest_match.Di
     selector, name = monitor.selector, monitor.ref.name
     wanted, items = selectors.equalities(selector), [*obj.services, *obj.templates]
     if monitor.looks_in(obj.ref.namespace):
-        is_namesake = name in {each.name for each in obj.subjects}
+        is_namesake = name in {subject.name for subject in obj.subjects}
         is_close = any(
-            len(selectors.unmet(selector, each.labels)) <= 1
-            and (is_namesake or _resembles(wanted, each))
-            for each in items
+            len(selectors.unmet(selector, item.labels)) <= 1
+            and (is_namesake or _resembles(wanted, item))
+            for item in items
         )
         is_near = is_namesake or is_close
     else:
-        is_near = bool(wanted) and any(selectors.matches(selector, e.labels) for e in items)
-    return (
-        tuple(sorted(closest_match.distance(selector, e, name) for e in items)) if is_near else ()
-    )
+        is_near = bool(wanted) and any(selectors.matches(selector, item.labels) for item in items)
+    if not is_near:
+        return ()
+    return tuple(sorted(closest_match.distance(selector, item, name) for item in items))
 
 
 def _resembles(wanted: dict[str, str], item: Labelled) -> bool:
@@ -223,11 +234,12 @@ def _resembles(wanted: dict[str, str], item: Labelled) -> bool:
     """
     values = [item.resource.ref.name, *filter(None, item.labels.values())]
     return bool(wanted) and all(
-        any(one in other or other in one for other in values) for one in wanted.values()
+        any(value in other or other in value for other in values) for value in wanted.values()
     )
 
 
 def _belongs(pod: Pod, ref: Ref) -> bool:
+    """Returns whether `ref` is the pod itself, its controller or its topmost owner."""
     controller = workloads.controller(pod.resource)
     return ref in (pod.ref, pod.owner, controller and controller.ref)
 
@@ -235,5 +247,5 @@ def _belongs(pod: Pod, ref: Ref) -> bool:
 def _selects_any(service: Resource, templates: Sequence[Labelled]) -> bool:
     wanted = service.spec.get("selector")
     return bool(wanted) and any(
-        selectors.matches({"matchLabels": wanted}, each.labels) for each in templates
+        selectors.matches({"matchLabels": wanted}, template.labels) for template in templates
     )

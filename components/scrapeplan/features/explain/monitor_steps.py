@@ -23,7 +23,7 @@ from scrapeplan.targets.prometheus.scraping import Trace
 
 _ORDER: tuple[Stage, ...] = get_args(Stage)
 _STAGE_OF_OMISSION: dict[str, Stage] = {"RBAC": "access", "NetworkPolicy": "network"}
-# By what the monitor selects.
+# The steps of discovery, by the kind that the monitor selects.
 _DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
     "Service": ("access", "service", "pods", "port"),
     "Pod": ("access", "pods", "port"),
@@ -42,89 +42,100 @@ def of(
     Servers that do not select the monitor are left out, but one is kept if none selects it. Of a
     shared monitor, only the members with these `services` are shown.
     """
-    chosen = [each for each in outcomes if each.status != "not-selected"] or outcomes[:1]
+    chosen = [outcome for outcome in outcomes if outcome.status != "not-selected"] or outcomes[:1]
     if services:
-        parts = (part for each in chosen for part in members.split(each, examiner.inventory))
-        chosen = [each for each in parts if members.about(each.monitor) in services]
+        parts = (part for outcome in chosen for part in members.split(outcome, examiner.inventory))
+        chosen = [part for part in parts if members.about(part.monitor) in services]
     for outcome in chosen:
         if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
             yield _without_pools(outcome, fault)
         for route in faults.routes(outcome):
             explained, seen = _of_route(route, obj, examiner)
-            yield replace(explained, trace=_furthest(seen, obj)) if with_trace else explained
+            yield replace(explained, trace=_furthest_trace(seen, obj)) if with_trace else explained
 
 
 def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:
+    """Returns the route of a monitor that gives no scrape pool, such as a rejected one."""
     monitor = outcome.monitor
     server = outcome.server if outcome.status != "not-selected" else None
     # The operator judges only the monitors that a server selects.
     passed: dict[Stage, str] = {"monitor": f"{monitor.ref.qualified} is in the input"}
     if fault and fault.stage != "selected":
-        passed["selected"] = _selected(monitor, server)
-    found = [fault] if fault else []
-    steps = (
-        _steps(_stages(monitor), passed, {}, found)
-        if fault
-        else (
+        passed["selected"] = _selection_text(monitor, server)
+    steps: tuple[Step, ...]
+    if fault:
+        steps = _steps(_stages(monitor), passed, {}, [fault])
+    else:
+        steps = (
             Step("monitor", "ok", passed["monitor"]),
             Step("targets", "unknown", "; ".join(outcome.gaps)),
         )
-    )
-    return ExplainedRoute(monitor.ref, server.ref if server else None, None, steps, tuple(found))
+    failures = (fault,) if fault else ()
+    return ExplainedRoute(monitor.ref, server.ref if server else None, None, steps, failures)
 
 
 def _of_route(
     route: Route, obj: ExplainedObject | None, examiner: Examiner
 ) -> tuple[ExplainedRoute, Route]:
-    """Returns the route's steps, and the route that they describe, which may be narrowed."""
+    """Explains a route. It also returns the route as explained, which may be narrowed to `obj`."""
     monitor, whole = route.monitor, route
     if obj:
         route = replace(route, pool=lookup.narrowed(route.pool, obj, monitor))
-    # A monitor that reaches nothing at all has one cause, whoever asks.
+    # If the monitor reaches nothing at all, show that cause, whichever object is asked about.
     may_reach = whole.pool.targets or (
-        obj and not _watches(whole, obj) and no_targets.unknowns(whole)
+        obj and not _watches_namespace(whole, obj) and no_targets.unknowns(whole)
     )
     is_missed = obj and may_reach and not route.pool.sources
     route = route if route.pool.sources or route.pool.targets or is_missed else whole
     obstacles = examiner.of_route(route)
-    found = [each for each in obstacles if isinstance(each, Fault)]
+    failures = [obstacle for obstacle in obstacles if isinstance(obstacle, Fault)]
     if obj and is_missed:
-        found = [_missed(route, obj)]
+        failures = [_why_missed(route, obj)]
     elif obj and route.pool.targets:
-        # The limit counts the whole pool.
+        # targetLimit counts the whole pool, and not only this object's targets.
         limits = (
-            e for e in examiner.of_route(whole) if isinstance(e, Fault) and e.stage == "limit"
+            fault
+            for fault in examiner.of_route(whole)
+            if isinstance(fault, Fault) and fault.stage == "limit"
         )
-        found = [*(each for each in found if each.stage != "limit"), *limits]
+        failures = [*(fault for fault in failures if fault.stage != "limit"), *limits]
     elif obj and obj.pods and not any(map(no_targets.is_running, obj.pods)):
-        found = [e for e in found if e.stage == "access"] + [no_match.idle(str(obj.ref))]
-    found.sort(key=lambda each: _ORDER.index(each.stage))
+        failures = [fault for fault in failures if fault.stage == "access"]
+        failures.append(no_match.idle(str(obj.ref)))
+    failures.sort(key=lambda fault: _ORDER.index(fault.stage))
     doubts: dict[Stage, str] = {
-        _STAGE_OF_OMISSION[each.name]: f"not checked: {each.reason}"
-        for each in obstacles
-        if isinstance(each, NotChecked)
+        _STAGE_OF_OMISSION[obstacle.name]: f"not checked: {obstacle.reason}"
+        for obstacle in obstacles
+        if isinstance(obstacle, NotChecked)
     }
     if route.server is None or route.server is victoriametrics.ASSUMED:
-        doubts["selected"] = _selected(monitor, route.server)
+        doubts["selected"] = _selection_text(monitor, route.server)
     stages = _stages(monitor, has_limit="targetLimit" in route.pool.job.limits)
-    unknowns = [] if found else no_targets.unknowns(route)
+    unknowns = [] if failures else no_targets.unknowns(route)
     if unknowns and not route.pool.targets:
         known: set[Stage] = {"monitor", "selected", "access"}
-        stages = [s for s in stages if s in known or (s == "service" and route.pool.services)]
-    steps = _steps(stages, _passed(route, obj), doubts, found)
+        stages = [
+            stage
+            for stage in stages
+            if stage in known or (stage == "service" and route.pool.services)
+        ]
+    steps = _steps(stages, _success_texts(route, obj), doubts, failures)
     if unknowns:
         steps += (Step("targets", "unknown", "; ".join(unknowns)),)
-    targets, server = () if found else route.pool.targets, route.pool.server
+    targets, server = () if failures else route.pool.targets, route.pool.server
     return ExplainedRoute(
-        monitor.ref, server, route.pool.job.name, steps, tuple(found), targets
+        monitor.ref, server, route.pool.job.name, steps, tuple(failures), targets
     ), route
 
 
 def _stages(monitor: Monitor, has_limit: bool = False) -> list[Stage]:
+    """Returns the stages that apply to this kind of monitor, in order."""
     discovery = _DISCOVERY.get(monitor.kind.selects, ())
     wanted = {"monitor", "selected", *discovery, "relabel"}
-    wanted |= {"access", "ingress"} if monitor.probes_ingresses else set()
-    wanted |= {"network"} if discovery else set()
+    if monitor.probes_ingresses:
+        wanted |= {"access", "ingress"}
+    if discovery:
+        wanted.add("network")
     return [stage for stage in _ORDER if stage in wanted or (stage == "limit" and has_limit)]
 
 
@@ -132,9 +143,13 @@ def _steps(
     stages: Sequence[Stage],
     passed: dict[Stage, str],
     doubts: dict[Stage, str],
-    found: Sequence[Fault],
+    failures: Sequence[Fault],
 ) -> tuple[Step, ...]:
-    failed = {each.stage: _detail(each) for each in found}
+    """Returns a step for each stage. Those after the first failure count as not reached.
+
+    `passed` and `doubts` hold the text for a stage that passes, or that could not be checked.
+    """
+    failed = {fault.stage: _detail(fault) for fault in failures}
     end = min(map(_ORDER.index, failed), default=len(_ORDER))
     steps = []
     for stage in sorted({*stages, *failed}, key=_ORDER.index):
@@ -155,7 +170,7 @@ def _detail(fault: Fault) -> str:
     return (is_implied and fault.message.partition(": ")[2]) or fault.message
 
 
-def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
+def _success_texts(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
     """Returns, for each step, the text to show if it passes."""
     monitor, pool, subject = route.monitor, route.pool, subject_of(route.monitor)
     whence = f", generated for {subject}," if subject else ""
@@ -168,21 +183,23 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
         pods = f"the pods of {some(pod.owner for pod in running)}, going by the manifests"
     is_external = ownership.external_subject(monitor)
     written = f"the addresses of {subject}" if is_external else "written by hand"
-    numbers = some(each.port for each in pool.targets)
+    numbers = some(target.port for target in pool.targets)
     field, value = ports.asked(route) or ("", "")
     port = f"{field}: {value}" if field else "the endpoint names no port"
     if not field and monitor.ref.kind in google.MONITORS:
         port = "a port by its number"
+    access = f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}"
+    if isinstance(route.server, OtherServer) and route.server.has_own_rights:
+        access = "its own operator grants it"
+    ingresses = ""
+    if monitor.probes_ingresses:
+        ingresses = some(address.object.qualified for address in pool.discovered())
     return {
         "monitor": f"{name}{whence} is accepted by the operator",
-        "selected": _selected(monitor, route.server),
-        "access": "its own operator grants it"
-        if isinstance(route.server, OtherServer) and route.server.has_own_rights
-        else f"RBAC lets it read {some(namespaces) if namespaces else 'every namespace'}",
-        "ingress": some(e.object.qualified for e in pool.discovered())
-        if monitor.probes_ingresses
-        else "",
-        "service": some(each.ref.qualified for each in pool.services),
+        "selected": _selection_text(monitor, route.server),
+        "access": access,
+        "ingress": ingresses,
+        "service": some(service.ref.qualified for service in pool.services),
         "pods": pods if running else f"none; the endpoints are {written}",
         "port": f"{port}, which comes to {numbers}" if numbers else port,
         "relabel": f"keeps {counted(len(pool.targets), 'target')}",
@@ -191,7 +208,8 @@ def _passed(route: Route, obj: ExplainedObject | None) -> dict[Stage, str]:
     }
 
 
-def _selected(monitor: Monitor, server: Server | None) -> str:
+def _selection_text(monitor: Monitor, server: Server | None) -> str:
+    """Returns the text that says which server selects the monitor, or that one is assumed."""
     if server is None:
         return f"assumed: {NO_SERVER}"
     if server is victoriametrics.ASSUMED:
@@ -201,18 +219,19 @@ def _selected(monitor: Monitor, server: Server | None) -> str:
     return f"by {who} (which selects {wants})"
 
 
-def _watches(route: Route, obj: ExplainedObject) -> bool:
+def _watches_namespace(route: Route, obj: ExplainedObject) -> bool:
+    """Returns whether the route discovers targets in the object's namespace."""
     namespaces = no_match.namespaces_of(route.pool)
     return namespaces is None or obj.ref.namespace in namespaces
 
 
-def _missed(route: Route, obj: ExplainedObject) -> Fault:
+def _why_missed(route: Route, obj: ExplainedObject) -> Fault:
     """Returns the fault of a monitor that finds other targets, but not this object."""
     monitor, items = route.monitor, obj.selectable_by(route.monitor)
     is_for_pods, selector = monitor.kind.selects == "Pod", monitor.selector
-    closest = min(items, key=lambda e: closest_match.distance(selector, e, ""), default=None)
+    closest = min(items, key=lambda item: closest_match.distance(selector, item, ""), default=None)
     location, namespace = monitor.locate("spec", "selector"), obj.ref.namespace
-    if not _watches(route, obj):
+    if not _watches_namespace(route, obj):
         why = f"it does not look in the namespace {namespace}"
         fix = no_match.how_to_look_in(namespace, route)
         location = monitor.locate("spec", "namespaceSelector")
@@ -230,7 +249,9 @@ def _missed(route: Route, obj: ExplainedObject) -> Fault:
     return Fault("pods" if is_for_pods else "service", check, message, fix, location)
 
 
-def _furthest(route: Route, obj: ExplainedObject | None) -> Trace | None:
+def _furthest_trace(route: Route, obj: ExplainedObject | None) -> Trace | None:
     """Returns the relabelling trace of the address that passes the most rules."""
     traces = map(route.pool.trace, lookup.discovered(route.pool, obj))
-    return max(traces, key=lambda t: (len(t.effects), not t.effects[-1].dropped), default=None)
+    return max(
+        traces, key=lambda trace: (len(trace.effects), not trace.effects[-1].dropped), default=None
+    )

@@ -14,23 +14,27 @@ from scrapeplan.targets.engine import Prediction
 def of(prediction: Prediction, obj: ExplainedObject, with_trace: bool) -> Iterator[ExplainedRoute]:
     """Yields a route for each job that scrapes the object, or annotation job that drops it."""
     pods = {pod.ref for pod in obj.pods}
-    near = {*pods, obj.ref, *(each.resource.ref for each in obj.services)}
+    near = {*pods, obj.ref, *(service.resource.ref for service in obj.services)}
     stand_ins = {pod.owner for pod in obj.pods if pod.is_stand_in}
     for outcome in prediction.plain:
         pool, job = outcome.pool, outcome.written
         targets = tuple(
-            each
-            for each in pool.targets
-            if each.pod in pods or each.service == obj.ref or each.object in stand_ins
+            target
+            for target in pool.targets
+            if target.pod in pods or target.service == obj.ref or target.object in stand_ins
         )
         traces = [
-            pool.trace(each)
+            pool.trace(address)
             for source in pool.sources
             if source.ref in near
-            for each in pool.discovered(source.ref)
-            if each.pod is None or each.pod.ref in pods
+            for address in pool.discovered(source.ref)
+            if address.pod is None or address.pod.ref in pods
         ]
-        trace = max(traces, key=lambda t: sum(not e.dropped for e in t.effects), default=None)
+        trace = max(
+            traces,
+            key=lambda trace: sum(not effect.dropped for effect in trace.effects),
+            default=None,
+        )
         faults: tuple[Fault, ...] = ()
         if targets:
             last = Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}")
@@ -50,7 +54,7 @@ def of_ingress(prediction: Prediction, ingress: Ref) -> Iterator[ExplainedRoute]
     """Yields a route for each job that probes the Ingress."""
     for outcome in prediction.plain:
         pool, job = outcome.pool, outcome.written
-        if targets := tuple(each for each in pool.targets if each.object == ingress):
+        if targets := tuple(target for target in pool.targets if target.object == ingress):
             steps = (
                 Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"),
                 Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}"),

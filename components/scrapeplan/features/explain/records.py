@@ -29,7 +29,7 @@ class ExplainedRoute:
     # In the order of their steps.
     faults: tuple[Fault, ...] = ()
     targets: tuple[Target, ...] = ()
-    # The one discovered address that got furthest, if relabelling was asked about.
+    # The trace of the discovered address that passed the most relabel rules, if it was asked for.
     trace: Trace | None = None
 
 
@@ -39,7 +39,7 @@ class Explanation:
     verdict: Verdict
     summary: str
     routes: tuple[ExplainedRoute, ...]
-    # Those on the object and its monitors that the routes do not already tell of.
+    # The findings on the object and its monitors that the routes do not already show.
     findings: tuple[Finding, ...]
     # For an object that no monitor comes near: how to have it scraped.
     fix: str | None = None

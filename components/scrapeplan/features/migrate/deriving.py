@@ -23,7 +23,7 @@ from scrapeplan.targets.prometheus import relabel
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.relabel import Rule
 
-_ROUTE = ("__address__", "__scheme__", "__metrics_path__", "__param_")
+_URL_LABELS = ("__address__", "__scheme__", "__metrics_path__", "__param_")
 _ANNOTATION = "_annotation_prometheus_io_"
 _DEFAULT = Rule()
 _OWN_SPEC = "give its targets a Monitor spec"
@@ -38,7 +38,9 @@ def derived(
     """
     value, unmatched = settings.annotation_jobs.given(), []
     followed: dict[ChartJob, str] = {}
-    for outcome in sorted(filter(_roles, retired), key=lambda each: -len(each.pool.targets)):
+    for outcome in sorted(
+        filter(_discovery_roles, retired), key=lambda plain: -len(plain.pool.targets)
+    ):
         name, kind = outcome.pool.job.name, _chart_job(outcome)
         if kind is None:
             problems = ["it does not keep pods or endpoints by prometheus.io/scrape"]
@@ -50,28 +52,32 @@ def derived(
                 tuning = _tuning(outcome.pool.job, kind, settings, server)
                 value[to_camel(kind)] = Tuning.model_validate(tuning).given()
             except ValidationError as error:
-                problems += [f"a monitor refuses {e.message}" for e in validation.faults(error)]
-        unmatched += [f"{name}: {each}." for each in problems]
-    unmatched += [
-        f"The stack's `annotationJobs.{key}` differs from {followed[kind]}. It holds for every "
-        "namespace, so replacing it changes the series of those that have moved."
-        for kind in followed
-        if (own := settings.annotation_jobs.given().get(key := to_camel(kind)))
-        and own != value[key]
-    ]
+                problems += [
+                    f"a monitor refuses {fault.message}" for fault in validation.faults(error)
+                ]
+        unmatched += [f"{name}: {problem}." for problem in problems]
+    in_stack = settings.annotation_jobs.given()
+    for kind, name in followed.items():
+        key = to_camel(kind)
+        if in_stack.get(key) and in_stack[key] != value[key]:
+            unmatched.append(
+                f"The stack's `annotationJobs.{key}` differs from {name}. It holds for every "
+                "namespace, so replacing it changes the series of those that have moved."
+            )
     if value and settings.labels == "native":
         unmatched.append("The setting `labels: native` overrides every job's labels. Remove it.")
     return {key: value[key] for key in sorted(value) if value[key]}, sorted(unmatched)
 
 
-def _roles(outcome: PlainOutcome) -> set[str]:
-    found = outcome.pool.job.discoveries
-    return {each.role for each in found if isinstance(each, KubernetesDiscovery)}
+def _discovery_roles(outcome: PlainOutcome) -> set[str]:
+    """Returns the roles of the job's `kubernetes_sd_configs`."""
+    discoveries = outcome.pool.job.discoveries
+    return {config.role for config in discoveries if isinstance(config, KubernetesDiscovery)}
 
 
 def _chart_job(outcome: PlainOutcome) -> ChartJob | None:
     """Returns which of the prometheus chart's jobs this job corresponds to, if any."""
-    roles = _roles(outcome)
+    roles = _discovery_roles(outcome)
     if outcome.written.probes_services and roles == {"service"}:
         return "probes"
     for carrier, fitting in (("pod", {"pod"}), ("service", {"endpoints", "endpointslice"})):
@@ -93,17 +99,21 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
         tuning |= {"interval": job.interval, "scrapeTimeout": job.timeout}
     if job.honor_labels != usual["honorLabels"] and kind != "probes":
         tuning["honorLabels"] = job.honor_labels
+    # The first of the chart's rules sets the label `job`.
     chart = prometheus_io.chart_rules(kind)
-    name, own = monitor_rules.set_label("job", job.name), list(filter(_labels, job.rules))
-    charts = filter(_labels, relabel_configs.written(monitors.relabelings(chart[1:]), "relabeling"))
-    if name != chart[0] or _writing(own) != _writing(list(charts)):
-        tuning["relabelings"] = [*([name] if name != chart[0] else []), *map(_as_json, own)]
+    chart_rules = relabel_configs.written(monitors.relabelings(chart[1:]), "relabeling")
+    chart_writers = _label_writers(list(filter(_should_copy, chart_rules)))
+    job_rule = monitor_rules.set_label("job", job.name)
+    own_rules = list(filter(_should_copy, job.rules))
+    is_renamed = job_rule != chart[0]
+    if is_renamed or _label_writers(own_rules) != chart_writers:
+        tuning["relabelings"] = [*([job_rule] if is_renamed else []), *map(_as_json, own_rules)]
     if job.metric_rules:
         tuning["metricRelabelings"] = list(map(_as_json, job.metric_rules))
     return tuning
 
 
-def _labels(rule: Rule) -> bool:
+def _should_copy(rule: Rule) -> bool:
     """Returns whether to copy a rule: it sets labels, or filters on the pod's phase.
 
     The annotations already choose the targets and their URLs. Other filters are not copied, since
@@ -111,33 +121,41 @@ def _labels(rule: Rule) -> bool:
     """
     if rule.action in relabel.FILTERS:
         return rule.source_labels == (f"{META}pod_phase",)
-    return rule.step != "sharding" and not _routes(rule) and HIDDEN not in rule.replacement
+    return rule.step != "sharding" and not _sets_url(rule) and HIDDEN not in rule.replacement
 
 
-def _routes(rule: Rule) -> bool:
+def _sets_url(rule: Rule) -> bool:
     """Returns whether the rule sets a part of the target's URL."""
-    return (rule.replacement if rule.action == "labelmap" else rule.target_label).startswith(_ROUTE)
+    return (rule.replacement if rule.action == "labelmap" else rule.target_label).startswith(
+        _URL_LABELS
+    )
 
 
-def _writing(rules: Sequence[Rule]) -> list[Json]:
-    return [_as_json(each) for each in rules if each.action not in relabel.FILTERS]
+def _label_writers(rules: Sequence[Rule]) -> list[Json]:
+    """Returns the rules that are not keep or drop filters, as a monitor spells them."""
+    return [_as_json(rule) for rule in rules if rule.action not in relabel.FILTERS]
 
 
 def _as_json(rule: Rule) -> Json:
+    """Returns a relabel rule as a monitor spells it, without the fields at their defaults."""
     fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
     own = {
-        to_camel(e): getattr(rule, e) for e in fields if getattr(rule, e) != getattr(_DEFAULT, e)
+        to_camel(name): getattr(rule, name)
+        for name in fields
+        if getattr(rule, name) != getattr(_DEFAULT, name)
     }
     return {"action": rule.action} | own
 
 
 def _beyond_annotations(job: Job) -> Iterator[str]:
     """Yields a clause for each thing that the job does to its URLs and annotations cannot."""
-    for rule in filter(_routes, job.rules):
+    for rule in filter(_sets_url, job.rules):
         if not any(_ANNOTATION in text for text in (rule.regex, *rule.source_labels)):
             yield f"the rule `{spelled(rule)}` sets the URL without an annotation; {_OWN_SPEC}"
     defaults = {"scheme": job.scheme != "http", "metrics_path": job.path != "/metrics"}
-    named = [name for name, differs in defaults.items() if differs] + ["params"] * bool(job.params)
+    named = [name for name, differs in defaults.items() if differs]
+    if job.params:
+        named.append("params")
     if named:
         yield f"no setting changes the default {' and '.join(named)}; {_OWN_SPEC}"
 
@@ -146,7 +164,7 @@ def _beyond_settings(outcome: PlainOutcome, kind: ChartJob) -> Iterator[str]:
     """Yields a clause for each thing that the job does and `annotationJobs` cannot."""
     job = outcome.pool.job
     if kind == "probes":
-        yield from probers.beyond_settings(job, filter(_routes, job.rules))
+        yield from probers.beyond_settings(job, filter(_sets_url, job.rules))
     else:
         yield from _beyond_annotations(job)
     if job.credentials:

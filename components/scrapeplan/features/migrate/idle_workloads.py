@@ -9,15 +9,16 @@ from scrapeplan.targets.kubernetes import stand_ins
 
 
 def idle_in(inventory: Inventory, namespace: str | None) -> list[Ref]:
+    """Returns the top-level workloads that have a scrape annotation and no pod now."""
     running = {workloads.top_owner(pod, inventory) for pod in inventory.of_kind("Pod")}
     return sorted(
-        each.ref
-        for each in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
-        if each.ref not in running
-        and not workloads.controller(each)
-        and stand_ins.has_only_known_pods(each, inventory)
+        workload.ref
+        for workload in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
+        if workload.ref not in running
+        and not workloads.controller(workload)
+        and stand_ins.has_only_known_pods(workload, inventory)
         and any(
             value == "true" and sanitised(key) in prometheus_io.OPT_INS
-            for key, value in dig(workloads.template(each), "metadata", "annotations").items()
+            for key, value in dig(workloads.template(workload), "metadata", "annotations").items()
         )
     )

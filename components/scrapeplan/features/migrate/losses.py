@@ -16,15 +16,16 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
     """Returns the pairs, with a reason on each lost one."""
+    # The ports and paths of the new targets, by object and host.
     scraped = defaultdict[tuple[Ref, str], set[tuple[int, str]]](set)
-    for each in (place(pair.new) for pair in pairs if pair.new):
-        scraped[each[:2]].add(each[2:])
+    for key in (place(pair.new) for pair in pairs if pair.new):
+        scraped[key[:2]].add(key[2:])
     findings = defaultdict[tuple[str, str], list[Finding]](list)
     for finding in after.findings:
         findings[_subject(finding.object, after)].append(finding)
 
     def reason(lost: Target) -> str:
-        namespace, there = lost.object.namespace, scraped[place(lost)[:2]]
+        namespace, new_routes = lost.object.namespace, scraped[place(lost)[:2]]
         if not namespace and lost.probed:
             return "a static target, which no Monitor spec has among its `probe.targets`"
         if not namespace:
@@ -37,28 +38,32 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
             return "the job scrapes the Service's own address, and monitors scrape each pod"
         pod = after.prediction.cluster.pods.get(lost.pod) if lost.pod else None
         phase = dig(pod.resource.body, "status").get("phase") if pod else None
-        if phase not in (None, "Running") and not there:
+        if phase not in (None, "Running") and not new_routes:
             return f"the pod is {phase}, and monitors leave such pods out"
-        if place(lost)[2:] in there:
+        if place(lost)[2:] in new_routes:
             return "it was scraped more than once, with other labels each time"
-        said = [
-            e for ref in (lost.service, lost.object) if ref for e in findings[_subject(ref, after)]
+        related = [
+            finding
+            for ref in filter(None, (lost.service, lost.object))
+            for finding in findings[_subject(ref, after)]
         ]
-        if errors := [each for each in said if each.severity == "error"]:
+        if errors := [finding for finding in related if finding.severity == "error"]:
             return errors[0].message
-        if there and ":" not in lost.whole.url.split("/")[2].rpartition("]")[2]:
+        if new_routes and ":" not in lost.whole.url.split("/")[2].rpartition("]")[2]:
             return "the job made a target with no port out of a container that declares none"
-        if there:
-            return f"we scrape only {', '.join(f':{port}{path}' for port, path in sorted(there))}"
-        return said[0].message if said else "nothing that scrapeplan reads asks for it"
+        if new_routes:
+            return (
+                f"we scrape only {', '.join(f':{port}{path}' for port, path in sorted(new_routes))}"
+            )
+        return related[0].message if related else "nothing that scrapeplan reads asks for it"
 
     return [
-        each._replace(reason=reason(each.target)) if each.status == "lost" else each
-        for each in pairs
+        pair._replace(reason=reason(pair.target)) if pair.status == "lost" else pair
+        for pair in pairs
     ]
 
 
 def _subject(ref: Ref, after: Analysis) -> tuple[str, str]:
     """Returns the namespace and subject of a generated object, or else of the object itself."""
-    found = after.inventory.get(ref) if ref.kind in (*kinds.MONITORS, "Service") else None
-    return ref.namespace, (found and subject_of(found)) or ownership.subject_mark(ref)
+    resource = after.inventory.get(ref) if ref.kind in (*kinds.MONITORS, "Service") else None
+    return ref.namespace, (resource and subject_of(resource)) or ownership.subject_mark(ref)

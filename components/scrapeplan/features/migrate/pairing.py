@@ -38,20 +38,21 @@ def pairs(
     for group, targets in ((olds, old), (news, (*ours, *others))):
         for target in targets:
             group[place(target)].append(target)
-    gains = {id(each) for each in ours}
-    found = [
+    gains = {id(target) for target in ours}
+    paired = [
         pair
         for key in sorted({*olds, *news})
-        for pair in _matched(olds[key], news[key], options)
+        for pair in _closest_pairs(olds[key], news[key], options)
         if pair.old or id(pair.new) in gains
     ]
-    return sorted(found, key=lambda each: get_args(Status).index(each.status))
+    return sorted(paired, key=lambda pair: get_args(Status).index(pair.status))
 
 
 def place(target: Target) -> _Place:
     """Returns the object, host, port and path, by which targets are paired.
 
-    A stand-in pod has the same made-up host on both sides. For a prober, what it is asked counts.
+    A stand-in pod has the same placeholder host on both sides. A prober's target is paired by the
+    address that it probes.
     """
     if probed := target.probed:
         return plain_jobs.behind(target), probed, 0, ""
@@ -60,52 +61,56 @@ def place(target: Target) -> _Place:
     return plain_jobs.behind(target), host, target.port, target.path
 
 
-def _matched(
+def _closest_pairs(
     olds: Sequence[Target], news: Sequence[Target], options: Mapping[str, Sequence[str]]
 ) -> Iterator[Pair]:
     """Yields one-to-one pairs, those with the fewest differences first, and then the unpaired.
 
     A pod that two jobs scraped needs two new scrapes, or the series of one job end.
     """
-    possible = [
-        (len(found), i, j, found)
-        for i, old in enumerate(olds)
-        for j, new in enumerate(news)
-        for found in [tuple(_differences(old, new, options.get(old.pool, ())))]
-    ]
-    left, spare = dict(enumerate(olds)), dict(enumerate(news))
-    for _, i, j, found in sorted(possible, key=lambda each: each[:3]):
-        if i in left and j in spare:
-            yield Pair(left.pop(i), spare.pop(j), found)
-    yield from (Pair(each, None) for each in left.values())
-    yield from (Pair(None, each) for each in spare.values())
+    candidates = []
+    for i, old in enumerate(olds):
+        for j, new in enumerate(news):
+            differences = tuple(_differences(old, new, options.get(old.pool, ())))
+            candidates.append((len(differences), i, j, differences))
+    unpaired_olds, unpaired_news = dict(enumerate(olds)), dict(enumerate(news))
+    for _, i, j, differences in sorted(candidates, key=lambda candidate: candidate[:3]):
+        if i in unpaired_olds and j in unpaired_news:
+            yield Pair(unpaired_olds.pop(i), unpaired_news.pop(j), differences)
+    yield from (Pair(old, None) for old in unpaired_olds.values())
+    yield from (Pair(None, new) for new in unpaired_news.values())
 
 
 def _differences(old: Target, new: Target, options: Sequence[str]) -> Iterator[Difference]:
-    was, now = old.whole.labels, new.whole.labels
-    for name in sorted({*was, *now}, key=lambda name: (name != "job", name)) if was != now else ():
-        if was.get(name) != now.get(name):
-            yield Difference(name, _label(old, name), _label(new, name), is_label=True)
+    """Yields how two targets differ in labels and settings. `options` are the old job's alone."""
+    old_labels, new_labels = old.whole.labels, new.whole.labels
+    if old_labels != new_labels:
+        for name in sorted({*old_labels, *new_labels}, key=lambda name: (name != "job", name)):
+            if old_labels.get(name) != new_labels.get(name):
+                yield Difference(
+                    name, _label_value(old, name), _label_value(new, name), is_label=True
+                )
     if old.server and new.server and old.server != new.server:
         yield Difference("prometheus", str(old.server), str(new.server))
-    before, after = _ways(old), _ways(new)
+    before, after = _scrape_settings(old), _scrape_settings(new)
     yield from (
         Difference(name, value or None, after[name] or None)
         for name, value in before.items()
         if value != after[name]
     )
-    if _plain(old.job.metric_rules) != _plain(new.job.metric_rules):
-        rules = ("; ".join(map(spelled, each.job.metric_rules)) or None for each in (old, new))
+    if _without_positions(old.job.metric_rules) != _without_positions(new.job.metric_rules):
+        rules = ("; ".join(map(spelled, target.job.metric_rules)) or None for target in (old, new))
         yield Difference("metricRelabelings", next(rules), next(rules))
     if options:
         yield Difference("options", ", ".join(options), None)
 
 
-def _label(target: Target, name: str) -> str | None:
+def _label_value(target: Target, name: str) -> str | None:
+    """Returns the label's value: PER_POD if only a running pod has it, None if it is absent."""
     return target.labels.get(name, PER_POD) if name in target.whole.labels else None
 
 
-def _ways(target: Target) -> dict[str, str]:
+def _scrape_settings(target: Target) -> dict[str, str]:
     """Returns the target's scrape settings as text, by name."""
     job = target.job
     # A Probe cannot honor labels, which matters only where the prober's own would clash.
@@ -123,5 +128,6 @@ def _ways(target: Target) -> dict[str, str]:
 
 
 @cache
-def _plain(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    return tuple(each._replace(step="relabeling", position=None) for each in rules)
+def _without_positions(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    """Returns the rules without the record of where they were written, to compare them."""
+    return tuple(rule._replace(step="relabeling", position=None) for rule in rules)

@@ -13,13 +13,15 @@ from scrapeplan.targets.prometheus.relabel import Rule
 
 def of(job: Job) -> Prober | None:
     """Returns the job's prober, or None if it does not name one that a Probe could."""
-    urls = [each.replacement for each in job.rules if _sets_prober(each)]
+    urls = [rule.replacement for rule in job.rules if _sets_prober(rule)]
     modules = job.params.get("module", ())
     if not urls or HIDDEN in (*urls, *modules):
         return None
     given = {"url": urls[-1], "module": modules[0] if modules else None}
-    given |= {"scheme": job.scheme} if job.scheme != "http" else {}
-    given |= {"path": job.path} if job.path != "/probe" else {}
+    if job.scheme != "http":
+        given["scheme"] = job.scheme
+    if job.path != "/probe":
+        given["path"] = job.path
     try:
         return Prober.model_validate(given)
     except ValidationError:
@@ -32,9 +34,8 @@ def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
         yield "its prober or module cannot be told, so set `prober` by hand"
     for rule in routing:
         is_target = (rule.source_labels, rule.target_label) == (("__address__",), "__param_target")
-        if not _sets_prober(rule) and not (
-            is_target and (rule.regex, rule.replacement) == ("(.*)", "$1")
-        ):
+        copies_address = is_target and (rule.regex, rule.replacement) == ("(.*)", "$1")
+        if not _sets_prober(rule) and not copies_address:
             yield f"the rule `{spelled(rule)}` sets the URL; give its targets a spec with a `probe`"
     if others := sorted(job.params.keys() - {"module"}):
         yield f"no setting gives the prober the parameters {', '.join(others)}"
@@ -42,11 +43,12 @@ def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
 
 def hints(jobs: Iterable[PlainJob]) -> Iterator[str]:
     """Yields a note for each job that would be compared if the stack had a prober."""
-    for each in jobs:
-        if each.probes_services and (prober := of(each.job)):
+    for plain in jobs:
+        if plain.probes_services and (prober := of(plain.job)):
             fields = ", ".join(f'{key}: "{value}"' for key, value in prober.given().items())
-            yield f"To move {each.job.name} too, set `prober: {{{fields}}}` in the stack."
+            yield f"To move {plain.job.name} too, set `prober: {{{fields}}}` in the stack."
 
 
 def _sets_prober(rule: Rule) -> bool:
+    """Returns whether the rule sends every scrape to one fixed address, which is the prober's."""
     return (rule.action, rule.source_labels, rule.target_label) == ("replace", (), "__address__")

@@ -16,9 +16,10 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 def left_in(inventory: Inventory) -> dict[Ref, Resource]:
+    """Returns the ServiceMonitors and Services that Rancher's controller created."""
     monitors = filter(links.is_left_by_rancher, inventory.of_kind("ServiceMonitor"))
     services = filter(_is_left_service, inventory.of_kind("Service"))
-    return {each.ref: each for each in (*monitors, *services)}
+    return {resource.ref: resource for resource in (*monitors, *services)}
 
 
 def _is_left_service(service: Resource) -> bool:
@@ -27,9 +28,12 @@ def _is_left_service(service: Resource) -> bool:
 
 
 def _owners(resource: Resource, *wanted: str) -> list[Ref]:
+    """Returns the resource's ownerReferences of the wanted kinds."""
     owners = resource.metadata.get("ownerReferences", ())
     namespace = resource.ref.namespace
-    return [Ref(each["kind"], namespace, each["name"]) for each in owners if each["kind"] in wanted]
+    return [
+        Ref(owner["kind"], namespace, owner["name"]) for owner in owners if owner["kind"] in wanted
+    ]
 
 
 def leftovers(
@@ -40,34 +44,42 @@ def leftovers(
     Deleting a monitor deletes the Services that it owns, so it must stay while one of them must.
     """
     needed = dict[Ref, str]()
-    errors = {each.object for each in after.findings if each.severity == "error"}
-    for pair in (each for each in pairs if each.old):
+    errors = {finding.object for finding in after.findings if finding.severity == "error"}
+    for pair in pairs:
+        if not pair.old:
+            continue
         ours = pair.new and sharing.stands_for(pair.new.monitor, pair.new.service)
         if pair.status in HARMFUL or ours in errors:
             why = f"a target is {pair.status}" if pair.status in HARMFUL else "ours has an error"
             needed |= dict.fromkeys(filter(None, (pair.target.monitor, pair.target.service)), why)
     # With no pods there are no targets to compare, so the successor itself has to be there.
-    served = {(ref.namespace, subject_of(each)) for ref, each in after.inventory.objects.items()}
-    for ref, each in left.items():
-        owners = _owners(each, *kinds.WORKLOADS, "ServiceMonitor")
+    served = {
+        (ref.namespace, subject_of(resource)) for ref, resource in after.inventory.objects.items()
+    }
+    for ref, resource in left.items():
+        owners = _owners(resource, *kinds.WORKLOADS, "ServiceMonitor")
         if ref.kind == "Service" and (monitor := left.get(owners[0])):
             owners = _owners(monitor, *kinds.WORKLOADS)
-        if not any((ref.namespace, ownership.subject_mark(e)) in served for e in owners):
+        if not any((ref.namespace, ownership.subject_mark(owner)) in served for owner in owners):
             needed.setdefault(ref, "nothing of ours takes its place")
-    for ref, each in left.items():
-        for owner in _owners(each, "ServiceMonitor") if ref in needed else ():
-            needed.setdefault(owner, f"it owns {ref}")
-    return (Leftover(ref, needed.get(ref)) for ref in sorted(left, key=lambda e: (*e[1:], e.kind)))
+    for ref, resource in left.items():
+        if ref in needed:
+            for owner in _owners(resource, "ServiceMonitor"):
+                needed.setdefault(owner, f"it owns {ref}")
+    in_order = sorted(left, key=lambda ref: (ref.namespace, ref.name, ref.kind))
+    return (Leftover(ref, needed.get(ref)) for ref in in_order)
 
 
 def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[Finding]:
+    """Yields a warning where Rancher skipped TLS verification and the new monitor does not."""
     ports = defaultdict[tuple[Ref, Ref], set[int]](set)
     for old, new, *_ in pairs:
         if old and new and old.monitor in left and _skips_tls(old) and not _skips_tls(new):
             ports[old.object, old.monitor].add(old.port)
-    for (workload, monitor), found in ports.items():
+    for (workload, monitor), numbers in ports.items():
+        listed = ", ".join(map(str, sorted(numbers)))
         message = (
-            f"Rancher did not verify the certificate on port {', '.join(map(str, sorted(found)))}. "
+            f"Rancher did not verify the certificate on port {listed}. "
             "We do, so the scrape fails unless it is trusted and names the pod's address"
         )
         fix = (
@@ -78,5 +90,6 @@ def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[F
 
 
 def _skips_tls(target: Target) -> bool:
+    """Returns whether the target is scraped over HTTPS with `insecureSkipVerify`."""
     is_skipped = dig(target.job.credentials, "tlsConfig").get("insecureSkipVerify")
     return target.scheme == "https" and bool(is_skipped)

@@ -18,10 +18,12 @@ PER_POD = "<per pod>"
 
 
 class Pair(NamedTuple):
+    """An old target and the new one that takes its place. Either may be absent."""
+
     old: Target | None
     new: Target | None
     differences: tuple[Difference, ...] = ()
-    # Why it is lost or, where that is no doing of our monitors, why it changes. A clause.
+    # A clause: why the target is lost, or why it changes if a hand-written monitor is the cause.
     reason: str = ""
 
     @property
@@ -41,7 +43,7 @@ class Leftover(NamedTuple):
     """An object that Rancher's controller wrote."""
 
     ref: Ref
-    # Why it has to stay, or None if it can go once our monitors run.
+    # Why the object has to stay, or None if it can go once our monitors run.
     needed: str | None
 
 
@@ -78,11 +80,12 @@ class Migration:
     @property
     def is_safe(self) -> bool:
         """Whether there are targets, all were compared, and none is harmed or has an error."""
-        harmed = any(each.status in HARMFUL for each in self.pairs)
-        has_errors = any(each.severity == "error" for each in self.findings)
+        harmed = any(pair.status in HARMFUL for pair in self.pairs)
+        has_errors = any(finding.severity == "error" for finding in self.findings)
         return bool(self.pairs) and not (harmed or has_errors or self.gaps)
 
 
 def counts(pairs: Iterable[Pair]) -> dict[Status, int]:
-    found = Counter(each.status for each in pairs)
-    return {status: found[status] for status in get_args(Status)}
+    """Returns how many pairs have each status."""
+    by_status = Counter(pair.status for pair in pairs)
+    return {status: by_status[status] for status in get_args(Status)}

@@ -36,7 +36,8 @@ def body(reports: Sequence[str]) -> str:
     """Returns the note's text. Whole reports are left out where it would be too long."""
     parts, room = [_MARK], _LONGEST
     for i, report in enumerate(reports):
-        if (room := room - len(report)) < 0:
+        room -= len(report)
+        if room < 0:
             parts.append(f"**{len(reports) - i} more did not fit.** See the jobs' logs.")
             break
         # GitLab obeys a line such as `/merge`, unless something stands before the slash.
@@ -45,16 +46,16 @@ def body(reports: Sequence[str]) -> str:
 
 
 def post(text: str) -> bool:
-    """Puts the text in the note of this pipeline's merge request. Returns whether it is new."""
+    """Writes or updates our note on this pipeline's merge request. Returns whether it is new."""
     project, number = map(_variable, ("CI_MERGE_REQUEST_PROJECT_ID", "CI_MERGE_REQUEST_IID"))
     gitlab, notes = _GitLab(), f"/projects/{project}/merge_requests/{number}/notes"
     try:
         author = gitlab.ask("GET", "/user")["id"]
         # Someone who quotes our note copies its mark too.
         ours = (
-            each["id"]
-            for each in gitlab.pages(f"{notes}?order_by=created_at&sort=asc")
-            if each["author"]["id"] == author and each["body"].startswith(_MARK)
+            existing["id"]
+            for existing in gitlab.pages(f"{notes}?order_by=created_at&sort=asc")
+            if existing["author"]["id"] == author and existing["body"].startswith(_MARK)
         )
         note = next(ours, None)
     except (KeyError, TypeError, AttributeError):
@@ -67,6 +68,8 @@ def post(text: str) -> bool:
 
 
 class _GitLab:
+    """A client for the API of the GitLab that runs this job."""
+
     def __init__(self) -> None:
         self.url = _variable("CI_API_V4_URL").rstrip("/")
         self._token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -80,6 +83,7 @@ class _GitLab:
         self._pool = transport.pool(self.url, transport.tls(authority, Path(ca_file)))
 
     def pages(self, path: str) -> Iterator[Json]:
+        """Yields the items on every page of a list. `path` must have a query string."""
         for number in count(1):
             page = self.ask("GET", f"{path}&per_page={PAGE_SIZE}&page={number}")
             if not page:
@@ -87,6 +91,7 @@ class _GitLab:
             yield from page
 
     def ask(self, method: str, path: str, fields: Json | None = None) -> Any:
+        """Makes a request and returns the JSON of the response. Raises RemoteError on failure."""
         try:
             response = self._pool.request(
                 method,
@@ -111,6 +116,7 @@ class _GitLab:
 
 
 def _variable(name: str) -> str:
+    """Returns an environment variable that GitLab CI sets. Raises InputError if it is unset."""
     if not (value := os.environ.get(name)):
         raise InputError(f"{name} is not set. Run this in a GitLab merge request pipeline.")
     return value

@@ -26,7 +26,7 @@ class Subscription:
     def __init__(self, query: Query, options: ReadOptions, say: Callable[[str], None]) -> None:
         """Not public: call `subscribe`."""
         self._feed = Feed(options, say)
-        self._changes = records.changes(answer(query, each) for each in self._feed)
+        self._changes = records.changes(answer(query, inputs) for inputs in self._feed)
 
     def __iter__(self) -> Self:
         return self
@@ -72,17 +72,20 @@ def subscribe(
     cluster_domain: str = DOMAIN,
     trust_domain: str = DOMAIN,
 ) -> Subscription:
-    """As `resolve`, but gives the current addresses and then each change to them.
+    """Like `resolve`, but yields the current addresses and then every change to them.
 
-    Only this call raises. Later trouble is a warning of the logger `scrapeplan`, and removes no
-    address.
+    Only this call raises. A later failure is logged as a warning by the logger `scrapeplan`, and
+    removes no address.
     """
     query = queries.parse(target, namespace, labels, cluster_domain, trust_domain)
     return Subscription(query, _options(query, files), logging.getLogger("scrapeplan").warning)
 
 
 def lists(query: Query) -> Lists:
-    """Workloads only name a pod's owner, so the addresses do not depend on a right to them."""
+    """Returns the kinds to list from the cluster for this query.
+
+    Workloads are optional: they only name a pod's owner, and no address depends on them.
+    """
     namespaces = [query.namespace] if query.namespace else None
     required = (*_ALWAYS, *(_ISTIO if query.kind == "host" else ()))
     optional = (*kinds.BUILT_IN_WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
@@ -90,11 +93,13 @@ def lists(query: Query) -> Lists:
 
 
 def answer(query: Query, inputs: Inputs) -> Resolution:
+    """Returns the query's addresses among the objects that the inputs deploy."""
     return resolving.resolved(query, forecast.deployed(inputs))
 
 
 def _options(query: Query, files: Sequence[str | os.PathLike[str]]) -> ReadOptions:
-    # One path is a sequence too, of letters, among which "/" would be read.
+    """Returns the options that read the files or, if there are none, the cluster."""
+    # A single path is a sequence too. Taken letter by letter, its "/" would be read as a source.
     paths = [files] if isinstance(files, str | os.PathLike) else files
     sources = tuple(Source.model_construct(path=os.fspath(path)) for path in paths)
     return ReadOptions(

@@ -9,7 +9,8 @@ from scrapeplan.inventory.resources import Resource
 
 
 def resolved(query: Query, lookup: AddressLookup) -> Resolution:
-    entries = _declaring(query, lookup)
+    """Returns the ready addresses behind a host, on the query's port."""
+    entries = _entries_with_host(query, lookup)
     if not entries:
         where = f" in {query.namespace}" if query.namespace else ""
         message = (
@@ -31,21 +32,24 @@ def resolved(query: Query, lookup: AddressLookup) -> Resolution:
     addresses: dict[str, Address] = {}
     reasons = []
     for entry, name in named:
-        backends, reason = _chosen(entry, query, lookup)
-        for each in backends:
-            address = lookup.of_entry(each, each.ports.get(name), entry)
+        backends, reason = _ready_backends(entry, query, lookup)
+        for backend in backends:
+            address = lookup.of_entry(backend, backend.ports.get(name), entry)
             addresses.setdefault(address.address, address)
         reasons.append(f"The ServiceEntry {entry.ref.qualified} has no backend: {reason}.")
     return records.found(addresses.values(), " ".join(reasons))
 
 
-def _declaring(query: Query, lookup: AddressLookup) -> list[Resource]:
+def _entries_with_host(query: Query, lookup: AddressLookup) -> list[Resource]:
     """Returns the ServiceEntries with the host, or else with the longest wildcard for it."""
     entries = lookup.inventory.of_kind("ServiceEntry", namespace=query.namespace)
     parts = query.name.split(".")
     for host in (query.name, *(".".join(["*", *parts[i:]]) for i in range(1, len(parts)))):
-        if found := [e for e in entries if host in map(str.lower, e.spec.get("hosts", ()))]:
-            return found
+        declaring = [
+            entry for entry in entries if host in map(str.lower, entry.spec.get("hosts", ()))
+        ]
+        if declaring:
+            return declaring
     return []
 
 
@@ -54,21 +58,23 @@ def _port_names(entry: Resource, wanted: int | str | None) -> list[str]:
     ports = entry.spec.get("ports", ())
     if wanted is None:
         return [ports[0].get("name", "") if ports else ""]
-    meant = (each for each in ports if wanted in (each.get("name", "").lower(), each["number"]))
-    return [each.get("name", "") for each in meant][:1]
+    for port in ports:
+        if wanted in (port.get("name", "").lower(), port["number"]):
+            return [port.get("name", "")]
+    return []
 
 
-def _chosen(
+def _ready_backends(
     entry: Resource, query: Query, lookup: AddressLookup
 ) -> tuple[list[service_entries.Backend], str]:
     """Returns the ready backends that match the query, and the reason to give if there are none."""
     backends, reason = service_entries.backends(entry, lookup.inventory)
     if not entry.spec.get("endpoints") and service_entries.selector_of(entry) is None:
-        # Each host stands for itself alone.
-        backends = tuple(each for each in backends if each.address == query.name)
+        # With no endpoints and no selector, each host of the entry is its own backend.
+        backends = tuple(backend for backend in backends if backend.address == query.name)
         reason = reason or "a wildcard host has no address"
-    labelled = [each for each in backends if query.labels.items() <= each.labels.items()]
+    labelled = [backend for backend in backends if query.labels.items() <= backend.labels.items()]
     if backends:
         wanted = ",".join(f"{key}={value}" for key, value in sorted(query.labels.items()))
         reason = "none is ready" if labelled else f"none has the labels {wanted}"
-    return [each for each in labelled if each.is_ready], reason
+    return [backend for backend in labelled if backend.is_ready], reason

@@ -15,11 +15,13 @@ def of_pod(pod: Resource, trust_domain: str) -> str | None:
     `trust_domain` is used only if the proxy does not give its own.
     """
     namespace, account = pod.ref.namespace, str(pod.spec.get("serviceAccountName") or "default")
-    containers = {each.fields.get("name"): each.fields for each in meta_labels.containers(pod)}
+    containers = {
+        container.fields.get("name"): container.fields for container in meta_labels.containers(pod)
+    }
     if proxy := containers.get("linkerd-proxy"):
         # Linkerd fills these two from the pod's own fields.
         settings = {"_pod_sa": account, "_pod_ns": namespace} | _environment(proxy)
-        return _linkerd(pod, settings, trust_domain)
+        return _linkerd_identity(pod, settings, trust_domain)
     if proxy := containers.get("istio-proxy"):
         return spiffe(_environment(proxy).get("TRUST_DOMAIN") or trust_domain, namespace, account)
     is_ambient = pod.annotations.get(_AMBIENT) == "enabled"
@@ -30,7 +32,8 @@ def spiffe(trust_domain: str, namespace: str, account: str) -> str:
     return f"spiffe://{trust_domain}/ns/{namespace}/sa/{account}"
 
 
-def _linkerd(pod: Resource, settings: dict[str, str], trust_domain: str) -> str | None:
+def _linkerd_identity(pod: Resource, settings: dict[str, str], trust_domain: str) -> str | None:
+    """Returns the pod's Linkerd identity, if it has one. `settings` is the proxy's environment."""
     if "LINKERD2_PROXY_IDENTITY_DISABLED" in settings:
         return None
     template = settings.get("LINKERD2_PROXY_IDENTITY_LOCAL_NAME", "")
@@ -48,9 +51,11 @@ def _environment(container: Json) -> dict[str, str]:
 
     The inventory does not validate `env`, so that a fault there stops no other command.
     """
-    entries = container.get("env")
+    variables = container.get("env")
+    if not isinstance(variables, list):
+        return {}
     return {
-        str(each.get("name")): str(each["value"])
-        for each in (entries if isinstance(entries, list) else ())
-        if isinstance(each, dict) and each.get("value")
+        str(variable.get("name")): str(variable["value"])
+        for variable in variables
+        if isinstance(variable, dict) and variable.get("value")
     }

@@ -15,6 +15,8 @@ from scrapeplan.targets.kubernetes.pods import Pod
 
 
 class AddressLookup:
+    """Builds the `Address` records for one query."""
+
     def __init__(self, inventory: Inventory, query: Query) -> None:
         self.inventory, self.cluster, self._query = inventory, Cluster(inventory), query
         self._dns_names: dict[Ref, Mapping[str, str]] = {}
@@ -32,6 +34,7 @@ class AddressLookup:
     def of_object(
         self, host: str, port: int | None, owner: Ref, identity: str | None = None
     ) -> Address:
+        """Returns an address that belongs to an object other than a pod."""
         host = canonical(host)
         return Address(
             host=host,
@@ -44,6 +47,7 @@ class AddressLookup:
         )
 
     def of_pod(self, host: str, port: int | None, pod: Pod) -> Address:
+        """Returns a pod's address, with its owner, DNS name and mesh identity."""
         host, (_, namespace, name) = canonical(host), pod.ref
         governing = Ref("Service", namespace, pod.resource.spec.get("subdomain", ""))
         return Address(
@@ -60,7 +64,9 @@ class AddressLookup:
     def of_entry(
         self, backend: service_entries.Backend, port: int | None, entry: Resource
     ) -> Address:
-        if pod := backend.behind and self.cluster.pods.get(backend.behind):
+        """Returns the address of a ServiceEntry's backend, which may be a pod."""
+        pod = self.cluster.pods.get(backend.behind) if backend.behind else None
+        if pod:
             return self.of_pod(backend.address, port, pod)
         identity = self.identity(entry.ref.namespace, backend.service_account)
         return self.of_object(backend.address, port, backend.behind or entry.ref, identity)
@@ -72,12 +78,13 @@ class AddressLookup:
     def _dns_name(self, host: str, service: Ref) -> str | None:
         """Returns the host's DNS name if it is a ready, named endpoint of a headless Service."""
         if service not in self._dns_names:
-            found = self.inventory.get(service)
-            is_headless = found and found.spec.get("clusterIP") == "None"
+            resource = self.inventory.get(service)
+            is_headless = resource and resource.spec.get("clusterIP") == "None"
+            backends = self.backends(service) if is_headless else ()
             suffix = f"{service.name}.{service.namespace}.svc.{self._query.cluster_domain}"
             self._dns_names[service] = {
-                canonical(each.address): f"{each.hostname}.{suffix}"
-                for each in (self.backends(service) if is_headless else ())
-                if each.hostname and each.ready is not False
+                canonical(backend.address): f"{backend.hostname}.{suffix}"
+                for backend in backends
+                if backend.hostname and backend.ready is not False
             }
         return self._dns_names[service].get(host)

@@ -35,7 +35,7 @@ class Query:
     kind: Literal["service", "host", "ip"]
     name: str
     port: int | str | None
-    # A Service always has one. None means every namespace.
+    # None means every namespace. A query for a Service always names a namespace.
     namespace: str | None
     labels: Labels
     cluster_domain: str
@@ -50,6 +50,7 @@ def parse(
     trust_domain: str = DOMAIN,
     default_namespace: str = "default",
 ) -> Query:
+    """Returns the query for a `kubernetes://` URL, a host or an IP. Raises InputError otherwise."""
     if namespace is not None and not re.fullmatch(DNS_LABEL, namespace):
         raise InputError(f'"{namespace}" is not a namespace name.')
     for domain in (cluster_domain, trust_domain):
@@ -68,10 +69,11 @@ def parse(
         raise InputError(f'"{target}": the port of an IP must be a number.')
     if labels and (is_url or is_ip):
         raise InputError("Labels choose among a ServiceEntry's backends. Give a host, or no label.")
+    kind: Literal["service", "host", "ip"] = "ip" if is_ip else "host"
     if is_url:
-        namespace = match["namespace"] or namespace or default_namespace
+        kind, namespace = "service", match["namespace"] or namespace or default_namespace
     return Query(
-        "service" if is_url else "ip" if is_ip else "host",
+        kind,
         canonical(match["name"]),
         port,
         namespace,
@@ -82,6 +84,7 @@ def parse(
 
 
 def _port(text: str | None, target: str) -> int | str | None:
+    """Returns a port as a name or a number. Raises InputError for a number out of range."""
     if text is None or not text.isdigit():
         return text
     if len(text) > 5 or not 0 < int(text) < 65536:

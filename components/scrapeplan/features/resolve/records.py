@@ -18,7 +18,7 @@ class Address:
     # The owner is a pod's topmost controller, or else the object that lists the address.
     owner_kind: str
     owner_name: str
-    # The owner's and the pod's. Empty for a Node.
+    # The namespace of the owner and the pod. Empty for a Node.
     namespace: str
     pod: str | None = None
     dns_name: str | None = None
@@ -36,13 +36,13 @@ class Address:
 class Resolution:
     status: Status
     addresses: tuple[Address, ...] = ()
-    # For people: why there is no address, or what is doubtful about those that there are.
+    # For people to read: why there is no address, or a warning about the addresses.
     message: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """Apply `removed` first. An address that is added again has new details."""
+    """How the addresses have changed. Apply `removed` first: one added again has new details."""
 
     status: Status
     added: tuple[Address, ...] = ()
@@ -52,31 +52,45 @@ class Change:
 
 def found(addresses: Iterable[Address], otherwise: str, remark: str = "") -> Resolution:
     """Returns the addresses sorted and unique, or "no-endpoints" with the message `otherwise`."""
-    once = {_key(each): each for each in sorted(addresses, key=_order)}
-    if not once:
+    unique = {_key(address): address for address in sorted(addresses, key=_order)}
+    if not unique:
         return Resolution(status="no-endpoints", message=otherwise)
-    return Resolution(status="ok", addresses=tuple(once.values()), message=remark)
+    return Resolution(status="ok", addresses=tuple(unique.values()), message=remark)
 
 
 def changes(resolutions: Iterable[Resolution]) -> Iterator[Change]:
     """Yields the first resolution in full, and then each difference from the one before."""
     status, before = None, dict[object, Address]()
-    for each in resolutions:
-        now = {_key(address): address for address in each.addresses}
-        added = tuple(address for key, address in now.items() if before.get(key) != address)
-        removed = tuple(address for key, address in before.items() if key not in now)
-        if added or removed or each.status != status:
-            yield Change(status=each.status, added=added, removed=removed, message=each.message)
-        status, before = each.status, now
+    for resolution in resolutions:
+        current = {_key(address): address for address in resolution.addresses}
+        added = tuple(address for key, address in current.items() if before.get(key) != address)
+        removed = tuple(address for key, address in before.items() if key not in current)
+        if added or removed or resolution.status != status:
+            yield Change(
+                status=resolution.status, added=added, removed=removed, message=resolution.message
+            )
+        status, before = resolution.status, current
 
 
-def _key(each: Address) -> object:
+def _key(address: Address) -> object:
     """Returns what identifies an address. A pod keeps it when its owner or DNS name changes."""
-    return each.address, each.namespace, each.pod or (each.owner_kind, each.owner_name)
+    return (
+        address.address,
+        address.namespace,
+        address.pod or (address.owner_kind, address.owner_name),
+    )
 
 
-def _order(each: Address) -> tuple[object, ...]:
-    version = ip_version(each.host)
-    place = (version, int(ip_address(each.host))) if version else (7, each.host)
-    owner = (each.namespace, each.owner_kind, each.owner_name)
-    return *place, each.port or 0, *owner, each.pod or "", each.dns_name or "", each.identity or ""
+def _order(address: Address) -> tuple[object, ...]:
+    """Returns a sort key: IPv4, then IPv6, each in numeric order, and then host names."""
+    version = ip_version(address.host)
+    place = (version, int(ip_address(address.host))) if version else (7, address.host)
+    owner = (address.namespace, address.owner_kind, address.owner_name)
+    return (
+        *place,
+        address.port or 0,
+        *owner,
+        address.pod or "",
+        address.dns_name or "",
+        address.identity or "",
+    )

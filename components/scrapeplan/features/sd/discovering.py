@@ -21,11 +21,11 @@ from scrapeplan.targets.engine import Outcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 # A broken request does not say how many endpoints it had, and each may have a file.
-_MOST_ENDPOINTS = 100
+_MAX_ENDPOINTS = 100
 
 
 def lists(settings: Settings) -> Lists:
-    """Without a right to any required kind, targets would go missing unnoticed."""
+    """Returns the kinds to list. Those without which targets would go missing are required."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
     monitors = (name for name in kinds.MONITORS if name != "Probe")
     optional = ("Ingress", "Node", "Probe", *kinds.CUSTOM_WORKLOADS)
@@ -40,31 +40,38 @@ class Discoverer:
         self._planned: Sequence[Resource] | None = None
 
     def discover(self, inputs: Inputs) -> Discovery:
+        """Returns each monitor's target groups, the scrape jobs that they need, and findings."""
         settings = _unshared(_without_required_labels(inputs.settings))
         require_objects(inputs.cluster, settings)
         sources = _without_operator(inputs.sources)
         running = sources
         if inputs.cluster is not None:
             # Addresses are those of what runs now. Files add only their monitors.
-            written = (each for each in sources.of_kind(*kinds.MONITORS) if each.origin)
+            written = (monitor for monitor in sources.of_kind(*kinds.MONITORS) if monitor.origin)
             running = _without_operator(inputs.cluster).changed(written)
-        unapplied = (each for each in self._planned or () if each.ref not in running.objects)
+        unapplied = (
+            planned for planned in self._planned or () if planned.ref not in running.objects
+        )
         remembered = running.changed(unapplied)
         plan = planning.make_plan(Inputs(settings, sources, remembered))
         self._planned = plan.objects
-        inventory = forecast.applied(running, _sparing(plan, settings))
+        inventory = forecast.applied(running, _without_foreign_deletions(plan, settings))
         analysed = analysis.analyse_inventory(inventory, settings, plan)
-        found: dict[Ref, Sequence[Json]] = {}
+        by_monitor: dict[Ref, Sequence[Json]] = {}
         needed, findings = dict(jobs.STANDING), list[Finding]()
         for outcome in analysed.prediction.outcomes:
-            if self._shows(outcome.monitor.ref, settings):
-                found[outcome.monitor.ref] = self._groups(outcome, needed, findings)
-                findings += _incomplete(outcome)
+            if self._is_in_scope(outcome.monitor.ref, settings):
+                by_monitor[outcome.monitor.ref] = self._groups(outcome, needed, findings)
+                findings += _incomplete_findings(outcome)
         findings = [*analysed.findings, *silencing.applied(findings, inventory, settings)]
-        shown = in_order(each for each in findings if self._shows(each.object, settings))
-        return Discovery(found, needed, frozenset(_held(plan) - found.keys()), shown)
+        shown = in_order(
+            finding for finding in findings if self._is_in_scope(finding.object, settings)
+        )
+        return Discovery(
+            by_monitor, needed, frozenset(_held_monitors(plan) - by_monitor.keys()), shown
+        )
 
-    def _shows(self, ref: Ref, settings: Settings) -> bool:
+    def _is_in_scope(self, ref: Ref, settings: Settings) -> bool:
         is_read = settings.namespaces is None or ref.namespace in settings.namespaces
         return is_read and self._namespace in (None, ref.namespace)
 
@@ -72,22 +79,24 @@ class Discoverer:
         self, outcome: Outcome, needed: dict[str, Json], findings: list[Finding]
     ) -> list[Json]:
         """Returns the monitor's target groups, and adds to `needed` and `findings`."""
-        monitor, found = outcome.monitor, []
+        monitor, target_groups = outcome.monitor, []
         endpoints = monitor.endpoints if outcome.pools else ()
         for endpoint, pool in zip(endpoints, outcome.pools, strict=True):
             need = jobs.need_of(monitor, endpoint, pool.job, self._utf8_labels)
             needed[need.job] = need.settings
             if need.job not in jobs.STANDING:
-                findings.append(_not_carried(monitor, endpoint, need))
+                findings.append(_not_carried_finding(monitor, endpoint, need))
             is_timed = bool(endpoint.interval or endpoint.timeout)
             refused = set[str]()
-            for target in (each for each in pool.targets if each.url):
+            for target in pool.targets:
+                if not target.url:
+                    continue
                 group, left_out = groups.of(target, need.job, is_timed, self._utf8_labels)
-                found.append(group)
+                target_groups.append(group)
                 refused |= left_out
             in_job = {f"__param_{name}" for name in need.settings.get("params", ())}
-            findings += (_refused(monitor, endpoint, name) for name in refused - in_job)
-        return found
+            findings += (_label_name_finding(monitor, endpoint, name) for name in refused - in_job)
+        return target_groups
 
 
 def _without_operator(inventory: Inventory) -> Inventory:
@@ -95,9 +104,14 @@ def _without_operator(inventory: Inventory) -> Inventory:
 
     It also drops Endpoints that Kubernetes cut off at 1,000 addresses: the slices have them all.
     """
-    cut = (e for e in inventory.of_kind("Endpoints") if _OVER_CAPACITY in e.annotations)
-    gone = [each.ref for each in (*inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SCRAPERS), *cut)]
-    # Nothing is written, so a planned Probe needs no right to those in the cluster.
+    truncated = [
+        endpoints
+        for endpoints in inventory.of_kind("Endpoints")
+        if _OVER_CAPACITY in endpoints.annotations
+    ]
+    scrapers = inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SCRAPERS)
+    gone = [resource.ref for resource in (*scrapers, *truncated)]
+    # `sd` writes nothing to the cluster, so planning a Probe needs no right to list Probes.
     forbidden = inventory.forbidden - {"Probe"}
     return replace(inventory.changed(remove=gone), unserved=frozenset(), forbidden=forbidden)
 
@@ -105,7 +119,7 @@ def _without_operator(inventory: Inventory) -> Inventory:
 def _unshared(settings: Settings) -> Settings:
     """Returns a stack's settings with a monitor for each subject, and so a file for each.
 
-    Sharing would spare Prometheus nothing here, where a monitor is no job.
+    Sharing would save Prometheus nothing here, since a monitor does not become a scrape job.
     """
     return settings.model_copy(update={"layout": "per-subject"}) if settings.owner else settings
 
@@ -121,16 +135,16 @@ def _without_required_labels(settings: Settings) -> Settings:
     return settings.model_copy(update={"policies": policies})
 
 
-def _sparing(plan: Plan, settings: Settings) -> Plan:
-    """Returns the plan, changed to delete no unplanned subject's objects if there is no stack.
+def _without_foreign_deletions(plan: Plan, settings: Settings) -> Plan:
+    """Without a stack, returns the plan less its deletions for subjects that it does not know.
 
-    Such objects were rendered or released from sources that this run has not read.
+    Those objects were rendered or released from sources that this run has not read.
     """
     if settings.owner:
         return plan
     planned = set(map(_subject_of, plan.objects))
     present = sharing.by_subject(plan.present)
-    spared = {each.ref for key in present.keys() - planned for each in present[key]}
+    spared = {resource.ref for key in present.keys() - planned for resource in present[key]}
     spared &= plan.refs("delete")
     return replace(
         plan, changes=tuple(change for change in plan.changes if change.ref not in spared)
@@ -138,27 +152,32 @@ def _sparing(plan: Plan, settings: Settings) -> Plan:
 
 
 def _subject_of(generated: Resource) -> tuple[str, str]:
+    """Returns the namespace and the subject for which an object was generated."""
     return generated.ref.namespace, ownership.marked_subject(generated)
 
 
-def _held(plan: Plan) -> set[Ref]:
+def _held_monitors(plan: Plan) -> set[Ref]:
     """Returns every monitor that a subject may have had, if it has an error and nothing planned."""
     planned = set(map(_subject_of, plan.objects))
     held = set[Ref]()
-    for subject in {each.object for each in plan.findings if each.severity == "error"}:
+    for subject in {finding.object for finding in plan.findings if finding.severity == "error"}:
         if (subject.namespace, ownership.subject_mark(subject)) in planned:
             continue
         held |= {
             Ref(kind, subject.namespace, names.object_name(subject)) for kind in kinds.MONITORS
         }
-        for i in range(_MOST_ENDPOINTS if subject.kind in kinds.EXTERNAL else 0):
-            held.add(Ref("ScrapeConfig", subject.namespace, names.scrape_config_name(subject, i)))
+        if subject.kind in kinds.EXTERNAL:
+            for i in range(_MAX_ENDPOINTS):
+                held.add(
+                    Ref("ScrapeConfig", subject.namespace, names.scrape_config_name(subject, i))
+                )
     return held
 
 
-def _incomplete(outcome: Outcome) -> Iterator[Finding]:
+def _incomplete_findings(outcome: Outcome) -> Iterator[Finding]:
+    """Yields a finding for each reason why the monitor's targets may not all be known."""
     reasons = dict.fromkeys(outcome.gaps, "Add that to the input, or write a job for it by hand.")
-    for owner in {each.object for each in outcome.targets if not each.url}:
+    for owner in {target.object for target in outcome.targets if not target.url}:
         reasons[f"only the cluster knows the addresses of {owner}"] = "Add --cluster."
     monitor = outcome.monitor
     for reason, fix in reasons.items():
@@ -166,13 +185,17 @@ def _incomplete(outcome: Outcome) -> Iterator[Finding]:
         yield sd_checks.INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
 
 
-def _not_carried(monitor: Resource, endpoint: monitors.Endpoint, need: jobs.Need) -> Finding:
+def _not_carried_finding(
+    monitor: Resource, endpoint: monitors.Endpoint, need: jobs.RequiredJob
+) -> Finding:
+    """Returns the finding that an endpoint has settings which need a scrape job of their own."""
     message = f"discovery cannot carry {', '.join(need.fields)}"
     fix = f"Give Prometheus the job {need.job}, as sd prints it."
     return sd_checks.NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
 
 
-def _refused(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
+def _label_name_finding(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
+    """Returns the finding that a label was left out, since Prometheus 2 refuses its name."""
     message = f'the label "{name}" is left out, or Prometheus 2 would refuse all the targets'
     fix = "Name it with letters, digits and underscores. For Prometheus 3, add --utf8-labels."
     return sd_checks.LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))

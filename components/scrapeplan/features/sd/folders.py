@@ -21,7 +21,7 @@ _SUFFIX = ".scrapeplan.json"
 _LONGEST_NAME = 140
 
 
-class Written(NamedTuple):
+class FileCounts(NamedTuple):
     changed: int
     removed: int
 
@@ -41,35 +41,43 @@ def refuse_among_sources(folder: Path, sources: Iterable[str]) -> None:
                 raise InputError(f"--dir: {folder} is within the source {path}. Choose another.")
 
 
-def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> Written:
+def write(folder: Path, discovery: Discovery, namespace: str | None = None) -> FileCounts:
     """Writes each monitor's file, removes stale ones, and returns both counts.
 
-    It removes only files that are named as ours are and, if one is given, are of that namespace.
+    It removes only files that are named as `file_name` names them, and only those of `namespace`
+    if one is given.
     """
-    wanted = {file_name(ref): groups.as_json(each) for ref, each in discovery.groups.items()}
+    wanted = {
+        file_name(ref): groups.as_json(target_groups)
+        for ref, target_groups in discovery.groups.items()
+    }
     kept = {*wanted, *map(file_name, discovery.held)}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        changed = sum(_replace(folder / name, text.encode()) for name, text in wanted.items())
-        # Only now, so that targets which move to another monitor are never in neither file.
-        stale = [path for path in _ours(folder, namespace) if path.name not in kept]
+        changed = sum(
+            _write_if_changed(folder / name, text.encode()) for name, text in wanted.items()
+        )
+        # Remove after writing, so that a target which moves to another monitor is always in a file.
+        stale = [path for path in _our_files(folder, namespace) if path.name not in kept]
         for path in stale:
             path.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"--dir: {folder} cannot be written ({error.strerror}). Check the path and its rights."
         ) from error
-    return Written(changed, len(stale))
+    return FileCounts(changed, len(stale))
 
 
 def addresses(folder: Path, namespace: str | None) -> dict[str, frozenset[str]]:
     """Returns the addresses in each file that `write` may replace. A broken file has none."""
-    found = {}
-    for path in _ours(folder, namespace):
+    by_file = {}
+    for path in _our_files(folder, namespace):
         with suppress(OSError, ValueError, KeyError, TypeError):
             written = json.loads(path.read_bytes())
-            found[path.name] = frozenset(each for group in written for each in group["targets"])
-    return found
+            by_file[path.name] = frozenset(
+                address for group in written for address in group["targets"]
+            )
+    return by_file
 
 
 def monitor_of(name: str) -> str:
@@ -78,16 +86,19 @@ def monitor_of(name: str) -> str:
 
 
 def file_name(monitor: Ref) -> str:
-    return f"{monitor.kind.lower()}_{_safe(monitor.namespace)}_{_safe(monitor.name)}{_SUFFIX}"
+    """Returns the name of the file_sd file that holds the monitor's targets."""
+    namespace, name = _safe_name(monitor.namespace), _safe_name(monitor.name)
+    return f"{monitor.kind.lower()}_{namespace}_{name}{_SUFFIX}"
 
 
-def _ours(folder: Path, namespace: str | None) -> list[Path]:
-    scope = "[^_]+" if namespace is None else re.escape(_safe(namespace))
+def _our_files(folder: Path, namespace: str | None) -> list[Path]:
+    """Returns the files in the folder that `sd` wrote, for one namespace or for all."""
+    scope = "[^_]+" if namespace is None else re.escape(_safe_name(namespace))
     ours = re.compile(rf"({'|'.join(kinds.MONITORS).lower()})_{scope}_[^_]+{re.escape(_SUFFIX)}")
     return [path for path in folder.glob("*") if ours.fullmatch(path.name) and path.is_file()]
 
 
-def _safe(name: str) -> str:
+def _safe_name(name: str) -> str:
     """Returns the name as part of a file name. An unsafe one gets a hash, to keep it unique."""
     if re.fullmatch(rf"[-a-z0-9.]{{1,{_LONGEST_NAME}}}", name):
         return name
@@ -95,11 +106,11 @@ def _safe(name: str) -> str:
     return f"{re.sub('[^a-z0-9]', '-', name.lower())[:60]}+{digest}"
 
 
-def _replace(path: Path, content: bytes) -> bool:
+def _write_if_changed(path: Path, content: bytes) -> bool:
     """Writes the file atomically if its content differs, and returns whether it did."""
     if path.is_file() and path.read_bytes() == content:
         return False
-    # Not from tempfile, whose files a Prometheus under another user could not read.
+    # tempfile is not used: a Prometheus that runs as another user could not read its files.
     draft = path.with_name(f".scrapeplan-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:

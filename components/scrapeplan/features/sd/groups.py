@@ -13,11 +13,11 @@ JOB_LABEL = "__meta_scrapeplan_job"
 
 
 def of(target: Target, job: str, is_timed: bool, utf8_labels: bool) -> tuple[Json, set[str]]:
-    """Returns the target group, and the label names that Prometheus would refuse and it omits.
+    """Returns the target's group, and the label names left out because Prometheus refuses them.
 
     `is_timed` says that the monitor sets an interval or timeout, which the group then carries.
     """
-    place, _, query = (target.url or "").partition("//")[2].partition("?")
+    host_and_path, _, query = (target.url or "").partition("//")[2].partition("?")
     labels = {
         **target.labels,
         JOB_LABEL: job,
@@ -32,10 +32,11 @@ def of(target: Target, job: str, is_timed: bool, utf8_labels: bool) -> tuple[Jso
         labels |= {"__scrape_interval__": target.interval, "__scrape_timeout__": target.timeout}
     refused = {name for name in labels if not is_label_name(name, utf8_labels)}
     kept = {name: value for name, value in sorted(labels.items()) if value and name not in refused}
-    return {"targets": [unquote(place.partition("/")[0])], "labels": kept}, refused
+    return {"targets": [unquote(host_and_path.partition("/")[0])], "labels": kept}, refused
 
 
 def is_label_name(name: str, utf8_labels: bool) -> bool:
+    """Returns whether Prometheus accepts the label name: version 3 if `utf8_labels`, else 2."""
     return versions.is_label_name(name, versions.THREE if utf8_labels else (2, 0))
 
 

@@ -14,8 +14,11 @@ Addresses = Mapping[str, frozenset[str]]
 
 
 def addresses(discovery: Discovery) -> Addresses:
+    """Returns the addresses of each monitor's targets, by the name of the monitor's file."""
     return {
-        folders.file_name(ref): frozenset(each for group in groups for each in group["targets"])
+        folders.file_name(ref): frozenset(
+            address for group in groups for address in group["targets"]
+        )
         for ref, groups in discovery.groups.items()
     }
 
@@ -32,7 +35,7 @@ def lost(before: Addresses, discovery: Discovery) -> list[str]:
 
 
 def objection(before: Addresses, discovery: Discovery, guard: DeletionGuard) -> str | None:
-    """Returns why these targets must not replace those before, if they must not."""
+    """Returns the deletion guard's message if too many monitors lose every target, else None."""
     # The digest covers the addresses, so it does not accept the loss of later pods.
     targets = {folders.monitor_of(file): before[file] for file in lost(before, discovery)}
     names = list(targets)
@@ -48,8 +51,8 @@ def objection(before: Addresses, discovery: Discovery, guard: DeletionGuard) -> 
 
 
 def with_lost_kept(last: Discovery, discovery: Discovery) -> Discovery:
-    """Returns the discovery with the last targets of the lost monitors. The others go on."""
+    """Returns the new discovery, in which monitors that lost every target keep their last ones."""
     names = set(lost(addresses(last), discovery))
-    kept = {ref: each for ref, each in last.groups.items() if folders.file_name(ref) in names}
+    kept = {ref: targets for ref, targets in last.groups.items() if folders.file_name(ref) in names}
     groups = dict(sorted({**discovery.groups, **kept}.items()))
     return replace(discovery, groups=groups, jobs={**last.jobs, **discovery.jobs})

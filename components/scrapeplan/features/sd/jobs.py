@@ -15,11 +15,11 @@ from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Rule
 
 PLAIN = "scrapeplan"
-# Always printed, since any `prometheus.io/scrape` annotation may come to need the second.
+# These jobs are always printed, since a `prometheus.io/scrape` annotation needs the second.
 STANDING: Mapping[str, Json] = {PLAIN: {}, f"{PLAIN}/honor_labels": {"honor_labels": True}}
 
 # Endpoints that agree on these and need nothing else share a job.
-_SHARED = {
+_SHAREABLE_FIELDS = {
     "honorLabels",
     "sampleLimit",
     "labelLimit",
@@ -27,14 +27,14 @@ _SHARED = {
     "labelValueLengthLimit",
 }
 # Prometheus spells these in snake case, and takes their values as they are.
-_AS_THEY_ARE = (
+_COPIED_FIELDS = (
     *("bodySizeLimit", "enableCompression", "enableHttp2", "enableHTTP2", "followRedirects"),
     *("fallbackScrapeProtocol", "scrapeProtocols", "honorTimestamps", "trackTimestampsStaleness"),
     *("nativeHistogramBucketLimit", "scrapeNativeHistograms", "convertClassicHistogramsToNHCB"),
 )
 
 
-class Need(NamedTuple):
+class RequiredJob(NamedTuple):
     """The name and the settings of the scrape job that an endpoint needs."""
 
     job: str
@@ -43,13 +43,17 @@ class Need(NamedTuple):
     fields: list[str]
 
 
-def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> Need:
+def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> RequiredJob:
     """Returns the scrape job for an endpoint, which is PLAIN if labels can hold its settings."""
     written = monitor.spec | endpoint.fields
     by_field: dict[str, Json] = {
         **({"honorLabels": {"honor_labels": True}} if job.honor_labels else {}),
         **{name: {credentials.snake(name): limit} for name, limit in sorted(job.limits.items())},
-        **{f: {credentials.snake(f): written[f]} for f in _AS_THEY_ARE if f in written},
+        **{
+            field: {credentials.snake(field): written[field]}
+            for field in _COPIED_FIELDS
+            if field in written
+        },
         **credentials.settings(job.credentials, monitor.ref.namespace),
         **credentials.proxy_settings(written),
     }
@@ -60,18 +64,20 @@ def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) 
             "native_histogram_min_bucket_factor": _quantity(factor)
         }
     if job.metric_rules:
-        rules = list(map(_rule, job.metric_rules))
+        rules = list(map(_relabel_config, job.metric_rules))
         by_field["metricRelabelings"] = {"metric_relabel_configs": rules}
-    if params := {
+    # A label can carry a URL parameter only if it has one non-empty value and a valid name.
+    params = {
         name: list(values)
         for name, values in sorted(job.params.items())
         if values[1:] or "" in values or not groups.is_label_name(f"_{name}", utf8_labels)
-    }:
+    }
+    if params:
         by_field["params"] = {"params": params}
-    settings = {name: value for each in by_field.values() for name, value in each.items()}
+    settings = {name: value for setting in by_field.values() for name, value in setting.items()}
     parts = [name if value is True else f"{name}={value}" for name, value in settings.items()]
-    name = "/".join([PLAIN, *(parts if by_field.keys() <= _SHARED else [job.name])])
-    return Need(name, settings, sorted(by_field))
+    name = "/".join([PLAIN, *(parts if by_field.keys() <= _SHAREABLE_FIELDS else [job.name])])
+    return RequiredJob(name, settings, sorted(by_field))
 
 
 def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
@@ -79,7 +85,7 @@ def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
 
     The plain job keeps all other targets, so a monitor that is added later is still scraped.
     """
-    patterns = {name: re.sub(r"[^\w/=-]", lambda m: re.escape(m[0]), name) for name in jobs}
+    patterns = {name: re.sub(r"[^\w/=-]", lambda match: re.escape(match[0]), name) for name in jobs}
     others = "|".join(patterns[name] for name in sorted(jobs) if name != PLAIN)
     configs = []
     for name, settings in sorted(jobs.items()):
@@ -89,11 +95,11 @@ def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
     return configs
 
 
-def _rule(rule: Rule) -> Json:
+def _relabel_config(rule: Rule) -> Json:
     """Returns a relabel config as Prometheus spells it, without the fields at their defaults."""
     fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
     usual = Rule()._asdict()
-    given = {name: value for name in fields if (value := getattr(rule, name)) != usual[name]}
+    given = {name: getattr(rule, name) for name in fields if getattr(rule, name) != usual[name]}
     listed = {"source_labels": list(rule.source_labels)} if rule.source_labels else {}
     return given | listed | {"action": rule.action}
 

@@ -13,7 +13,7 @@ class Discovery:
     groups: Mapping[Ref, Sequence[Json]]
     # By name, the settings of the scrape jobs that those targets need.
     jobs: Mapping[str, Json]
-    # Monitors whose requests are broken, and of which nothing is known. Their files must stay.
+    # Monitors whose requests are broken and whose targets are unknown. Their files must stay.
     held: frozenset[Ref]
     findings: tuple[Finding, ...]
 

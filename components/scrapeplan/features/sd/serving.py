@@ -14,6 +14,8 @@ _PATH = "/targets"
 
 
 class Server:
+    """Answers Prometheus's http_sd requests with the target groups that were last published."""
+
     def __init__(self) -> None:
         self.url = ""
         self._body: bytes | None = None
@@ -24,6 +26,7 @@ class Server:
         return {"http_sd_configs": [{"url": self.url, "refresh_interval": "10s"}]}
 
     def publish(self, discovery: Discovery) -> None:
+        """Serves these target groups from now on."""
         self._body = groups.as_json(discovery.all_groups).encode()
 
     async def answer(self, _: web.Request) -> web.Response:
@@ -35,6 +38,7 @@ class Server:
 
 @contextmanager
 def serving(address: str) -> Iterator[Server]:
+    """Runs an http_sd server at the address, for the length of the `with` block."""
     server = Server()
     with listening(address, {_PATH: server.answer}) as url:
         server.url = url + _PATH

@@ -15,7 +15,7 @@ from scrapeplan.targets.prometheus import urls
 from scrapeplan.targets.prometheus.scraping import Target
 
 _KINDS = {kind.prefix: kind.name for kind in kinds.MONITOR_KINDS.values()}
-# A pool, scheme, port and path, and then the labels.
+# What a stand-in shares with its real targets: the pool, scheme, port, path and labels.
 _Traits = tuple[object, ...]
 
 
@@ -26,34 +26,41 @@ def pairs(
     shard: int | None,
     active: Iterable[ActiveTarget],
 ) -> list[Pair]:
+    """Pairs one server's (or shard's) predicted targets with its active ones, worst first."""
     # Prometheus would show the credentials in these jobs' URLs, which were hidden from us.
-    hidden = {each.pool.job.name for each in prediction.plain if each.written.is_redacted}
-    active = [_without_url(each) if each.pool in hidden else each for each in active]
-    # A job whose server cannot be told from the input is this one's if this one runs it.
-    adopted = {e.pool.job.name for e in prediction.plain if e.pool.server is None} & {
-        each.pool for each in active
-    }
+    hidden = {plain.pool.job.name for plain in prediction.plain if plain.written.is_redacted}
+    active = [_without_url(real) if real.pool in hidden else real for real in active]
+    active_pools = {real.pool for real in active}
+    # If the input does not tell which server has a job, the job belongs to the one that runs it.
+    unassigned = {plain.pool.job.name for plain in prediction.plain if plain.pool.server is None}
+    adopted = unassigned & active_pools
     expected = [
-        each
-        for each in prediction.targets
-        if each.pool not in hidden
-        and (each.server == server or each.pool in adopted)
-        and (shard is None or each.url is None or shard in each.shards)
+        target
+        for target in prediction.targets
+        if target.pool not in hidden
+        and (target.server == server or target.pool in adopted)
+        and (shard is None or target.url is None or shard in target.shards)
     ]
-    actual = sorted(active, key=lambda each: (each.pool, each.url, sorted(each.labels.items())))
-    found, missing, spare = _by_url([each for each in expected if each.url], actual)
-    stood_for, unseen, spare = _by_stand_in([each for each in expected if not each.url], spare)
+    actual = sorted(active, key=lambda real: (real.pool, real.url, sorted(real.labels.items())))
+    with_url = [target for target in expected if target.url]
+    stand_ins = [target for target in expected if not target.url]
+    paired, missing, unpaired = _pair_by_url(with_url, actual)
+    stand_in_pairs, unseen, unpaired = _pair_by_stand_in(stand_ins, unpaired)
     # A stand-in's pods may all fall to other shards, and a workload may be meant to have none.
-    missing += [each for each in unseen if shard is None and not _is_idle(each, prediction)]
-    pools = {each.pool for each in actual}
-    errors = {each.object: each for each in reversed(findings) if each.severity == "error"}
-    found += stood_for
-    found += [Pair("missing", e, None, _why_missing(e, pools, errors)) for e in missing]
-    found += [_unexpected(each, prediction, server) for each in spare]
-    return sorted(found, key=lambda each: get_args(Status).index(each.status))
+    if shard is None:
+        missing += [target for target in unseen if not _is_idle(target, prediction)]
+    errors = {
+        finding.object: finding for finding in reversed(findings) if finding.severity == "error"
+    }
+    paired += stand_in_pairs
+    for target in missing:
+        paired.append(Pair("missing", target, None, _why_missing(target, active_pools, errors)))
+    paired += [_unexpected(real, prediction, server) for real in unpaired]
+    return sorted(paired, key=lambda pair: get_args(Status).index(pair.status))
 
 
 def _without_url(active: ActiveTarget) -> ActiveTarget:
+    """Returns the target without its URL, labels and error, which may show a credential."""
     return ActiveTarget(active.pool, "(hidden)", {}, active.health, "")
 
 
@@ -65,7 +72,7 @@ def namespace_of(pair: Pair) -> str | None:
     return labels.get("namespace") or (monitor.namespace if monitor else None)
 
 
-def _by_url(
+def _pair_by_url(
     expected: Sequence[Target], actual: Sequence[ActiveTarget]
 ) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
     """Returns the pairs by pool and URL, the unpaired predictions, and the unpaired targets.
@@ -73,67 +80,83 @@ def _by_url(
     Equal labels are paired first, since several targets of a pool may share a URL.
     """
     waiting = defaultdict[tuple[str, str | None], list[ActiveTarget]](list)
-    for each in actual:
-        waiting[each.pool, each.url].append(each)
-    found, unequal, missing = [], [], []
+    for real in actual:
+        waiting[real.pool, real.url].append(real)
+    paired, unequal, missing = [], [], []
     for target in expected:
         same_url = waiting[target.pool, target.url]
-        if twin := next((each for each in same_url if each.labels == target.labels), None):
-            same_url.remove(twin)
-            found.append(_by_health(target, twin))
+        if identical := next((real for real in same_url if real.labels == target.labels), None):
+            same_url.remove(identical)
+            paired.append(_pair_with_health(target, identical))
         else:
             unequal.append(target)
     for target in unequal:
         if same_url := waiting[target.pool, target.url]:
-            found.append(_different(target, same_url.pop(0)))
+            paired.append(_pair_with_other_labels(target, same_url.pop(0)))
         else:
             missing.append(target)
-    return found, missing, [each for rest in waiting.values() for each in rest]
+    return paired, missing, [real for rest in waiting.values() for real in rest]
 
 
-def _by_stand_in(
+def _pair_by_stand_in(
     stand_ins: Sequence[Target], actual: Sequence[ActiveTarget]
 ) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
     """Returns the pairs, the stand-ins that match no target, and the unpaired targets.
 
     A stand-in matches every target that has its pool, scheme, port, path and labels.
     """
+    # For each set of traits: the index of a stand-in, by the name of its workload.
     groups = defaultdict[_Traits, dict[str, int]](dict)
+    # For each pool: the distinct lists of label names that its stand-ins have.
     label_names = defaultdict[str, dict[tuple[str, ...], None]](dict)
     traits = [
-        (each.pool, each.scheme, each.port, each.path or "/", *each.labels.items())
-        for each in stand_ins
+        (
+            stand_in.pool,
+            stand_in.scheme,
+            stand_in.port,
+            stand_in.path or "/",
+            *stand_in.labels.items(),
+        )
+        for stand_in in stand_ins
     ]
-    for i, each in enumerate(stand_ins):
-        groups[traits[i]].setdefault(each.object.name, i)
-        label_names[each.pool][tuple(each.labels)] = None
-    found, spare = [], []
-    # A stand-in is seen by its name, or with all that look like it (None).
+    for i, stand_in in enumerate(stand_ins):
+        groups[traits[i]].setdefault(stand_in.object.name, i)
+        label_names[stand_in.pool][tuple(stand_in.labels)] = None
+    paired, unpaired = [], []
+    # The traits of each stand-in that has a real target, with its workload's name. None in place
+    # of the name stands for all stand-ins with those traits.
     seen = set[tuple[_Traits, str | None]]()
     for real in actual:
         scheme, _, rest = real.url.partition("://")
         host, _, path = rest.partition("?")[0].partition("/")
         route = (real.pool, scheme, urls.port(host, scheme), f"/{unquote(path)}")
-        views = ((*route, *((n, real.labels.get(n)) for n in ns)) for ns in label_names[real.pool])
-        if not (fits := [each for each in views if each in groups]):
-            spare.append(real)
+        fits = []
+        for names in label_names[real.pool]:
+            real_traits = (*route, *((name, real.labels.get(name)) for name in names))
+            if real_traits in groups:
+                fits.append(real_traits)
+        if not fits:
+            unpaired.append(real)
             continue
         # Workloads behind one Service may differ in nothing but the names of their pods.
         pod = real.labels.get("pod", "")
         prefixes = (pod[:end] for end in range(len(pod), 0, -1))
-        named = next(((fit, p) for p in prefixes for fit in fits if p in groups[fit]), None)
+        named = next(
+            ((fit, prefix) for prefix in prefixes for fit in fits if prefix in groups[fit]), None
+        )
         seen.update([named] if named else [(fit, None) for fit in fits])
         fit, name = named or (fits[0], next(iter(groups[fits[0]])))
-        found.append(_by_health(stand_ins[groups[fit][name]], real))
+        paired.append(_pair_with_health(stand_ins[groups[fit][name]], real))
     unseen = [
-        each
-        for each, own in zip(stand_ins, traits, strict=True)
-        if seen.isdisjoint([(own, each.object.name), (own, None)])
+        stand_in
+        for stand_in, own in zip(stand_ins, traits, strict=True)
+        if seen.isdisjoint([(own, stand_in.object.name), (own, None)])
     ]
-    return found, unseen, spare
+    return paired, unseen, unpaired
 
 
-def _by_health(target: Target | None, active: ActiveTarget) -> Pair:
+def _pair_with_health(target: Target | None, active: ActiveTarget) -> Pair:
+    """Returns the pair as "up", "down" or "pending", by the active target's health."""
     if active.health == "down":
         return Pair("down", target, active, active.last_error)
     if active.health == "up":
@@ -141,16 +164,18 @@ def _by_health(target: Target | None, active: ActiveTarget) -> Pair:
     return Pair("pending", target, active, "Prometheus has not tried it yet")
 
 
-def _different(target: Target, active: ActiveTarget) -> Pair:
-    changes = [
-        f'{name} is "{real}", not "{predicted}"'
-        for name in sorted({*target.labels, *active.labels})
-        if (real := active.labels.get(name, "")) != (predicted := target.labels.get(name, ""))
-    ]
+def _pair_with_other_labels(target: Target, active: ActiveTarget) -> Pair:
+    """Returns the pair as "different", with the labels that are not as predicted."""
+    changes = []
+    for name in sorted({*target.labels, *active.labels}):
+        real, predicted = active.labels.get(name, ""), target.labels.get(name, "")
+        if real != predicted:
+            changes.append(f'{name} is "{real}", not "{predicted}"')
     return Pair("different", target, active, _with_error(", ".join(changes), active))
 
 
 def _is_idle(stand_in: Target, prediction: Prediction) -> bool:
+    """Returns whether the workload may have no pods: it is scaled to zero, a Job or a CronJob."""
     workload = prediction.cluster.inventory.get(stand_in.object)
     is_off = workload is not None and workload.spec.get("replicas") == 0
     return is_off or stand_in.object.kind in ("CronJob", "Job")
@@ -170,7 +195,8 @@ def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None
     It is "extra" only if the input was enough to predict it.
     """
     inventory, monitor = prediction.cluster.inventory, _monitor_of(active.pool)
-    if job := next((e for e in prediction.plain if e.pool.job.name == active.pool), None):
+    job = next((plain for plain in prediction.plain if plain.pool.job.name == active.pool), None)
+    if job:
         if job.written.is_redacted:
             return Pair("not-predicted", None, active, "its URL may hold a credential")
         if job.gaps or job.pool.server not in (None, server):
@@ -178,18 +204,20 @@ def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None
             return Pair("not-predicted", None, active, why)
         return Pair("extra", None, active, _with_error("its job should not give it", active))
     if monitor is None:
-        found = next((each for each in prediction.servers if each.ref == server), None)
-        if found is None or found.has_additional_configs:
+        own = next((known for known in prediction.servers if known.ref == server), None)
+        if own is None or own.has_additional_configs:
             return Pair("not-predicted", None, active, "its job does not come from a monitor")
     elif outcomes := prediction.outcomes_of(monitor):
-        own = (each for each in outcomes if (each.server.ref if each.server else None) == server)
-        if gaps := [gap for each in own for gap in each.gaps]:
-            is_down = active.health == "down"
-            return (
-                _by_health(None, active)
-                if is_down
-                else Pair("not-predicted", None, active, gaps[0])
-            )
+        gaps = [
+            gap
+            for outcome in outcomes
+            if (outcome.server.ref if outcome.server else None) == server
+            for gap in outcome.gaps
+        ]
+        if gaps and active.health == "down":
+            return _pair_with_health(None, active)
+        if gaps:
+            return Pair("not-predicted", None, active, gaps[0])
         return Pair("extra", None, active, _with_error(f"{monitor} should not give it", active))
     elif not inventory.lists(monitor.kind, monitor.namespace) and not inventory.of_kind(
         *kinds.MONITORS, namespace=monitor.namespace
@@ -201,9 +229,11 @@ def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None
 
 
 def _with_error(detail: str, active: ActiveTarget) -> str:
+    """Returns the detail, followed by the scrape error if the target is down."""
     return f"{detail}; it is down: {active.last_error}" if active.health == "down" else detail
 
 
 def _monitor_of(pool: str) -> Ref | None:
+    """Returns the monitor in a pool's name such as `serviceMonitor/shop/cart/0`, or None."""
     kind, *names = pool.split("/")
     return Ref(_KINDS[kind], *names[:2]) if kind in _KINDS and len(names) >= 2 else None

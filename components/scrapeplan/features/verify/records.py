@@ -12,19 +12,21 @@ FAILURES: tuple[Status, ...] = ("missing", "extra", "different", "down")
 
 
 class Pair(NamedTuple):
+    """A predicted target and the active one that matches it. Either may be absent."""
+
     status: Status
     predicted: Target | None
     active: ActiveTarget | None
-    # A clause: why it is missing, what differs, or Prometheus's last error.
+    # A clause: why the target is missing, what differs, or Prometheus's last error.
     detail: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """One running Prometheus. The worst pairs come first."""
+    """The comparison with one running Prometheus. The worst pairs come first."""
 
     url: str
     server: Ref | None
-    # None if the server has only one.
+    # None if the server has only one shard.
     shard: int | None
     pairs: tuple[Pair, ...]

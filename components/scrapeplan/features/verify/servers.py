@@ -17,16 +17,16 @@ def identified(
 
     `identity` makes a request, so it is called only if there are several servers or shards.
     """
-    names = [each.ref.qualified for each in servers]
+    names = [server.ref.qualified for server in servers]
     if named is not None:
-        servers = [each for each in servers if named in (each.ref.qualified, str(each.ref))]
+        servers = [server for server in servers if named in (server.ref.qualified, str(server.ref))]
         if not servers:
             fix = suggestion(named, names)
             raise InputError(f"--server: the input has no Prometheus object {named}. {fix}")
     if len(servers) > 1:
         # The operator names the object in an external label, under a key that can be changed.
         values = identity().external_labels.values()
-        servers = [each for each in servers if each.ref.qualified in values]
+        servers = [server for server in servers if server.ref.qualified in values]
         if len(servers) != 1:
             raise InputError(
                 f"{url} does not say which Prometheus object it is. "
@@ -39,7 +39,7 @@ def identified(
 
 def left_out(servers: Sequence[Server], done: Iterable[Verification]) -> list[str]:
     """Returns the names of the servers and shards that were not verified."""
-    seen, names = {(each.server, each.shard) for each in done}, []
+    seen, names = {(verification.server, verification.shard) for verification in done}, []
     for server in servers:
         shards = {shard for ref, shard in seen if ref == server.ref}
         if not shards:
