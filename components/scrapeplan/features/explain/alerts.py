@@ -96,7 +96,7 @@ def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
     else:
         verdict, summary = "has-targets", "it is loaded, and its selectors lead to targets"
         if judgement.empty:
-            summary += ", but for one that it can do without"
+            summary += ", except one that the expression does not need"
     return RuleWalk(rule, verdict, summary, tuple(steps))
 
 

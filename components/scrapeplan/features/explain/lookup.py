@@ -87,7 +87,7 @@ def resolved(asked: Ref, cluster: Cluster) -> Ref:
 
 
 def _is_asked_for(ref: Ref, asked: Ref) -> bool:
-    """Returns whether the user named this object: in any case of its kind, or with no namespace."""
+    """Returns whether `asked` names the object, in any letter case of the kind."""
     is_same_kind = ref.kind.lower() == asked.kind.lower()
     return is_same_kind and ref.name == asked.name and asked.namespace in ("", ref.namespace)
 
@@ -136,7 +136,7 @@ def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
 
 
 def _selects_through(monitor: Monitor, obj: ExplainedObject, cluster: Cluster) -> bool:
-    """Returns whether the monitor selects the object, which for a shared one takes a member."""
+    """Returns whether the monitor selects the object or, if shared, has a member for it."""
     if sharing.is_shared(monitor):
         return any(is_for(service, obj) for service in sharing.members(monitor, cluster.inventory))
     return selects(monitor, obj)

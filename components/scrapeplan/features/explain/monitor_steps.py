@@ -245,7 +245,7 @@ def _why_missed(route: Route, obj: ExplainedObject) -> Fault:
         fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
         location = route.locate("relabelings")
     check = monitor_checks.NO_PODS if is_for_pods else monitor_checks.NO_SERVICE
-    message = f"the monitor passes over {obj.ref}: {why}"
+    message = f"the monitor does not scrape {obj.ref}: {why}"
     return Fault("pods" if is_for_pods else "service", check, message, fix, location)
 
 

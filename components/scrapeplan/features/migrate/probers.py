@@ -31,7 +31,7 @@ def of(job: Job) -> Prober | None:
 def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
     """Yields a clause for each thing that the job does to its URLs and `prober` cannot."""
     if of(job) is None:
-        yield "its prober or module cannot be told, so set `prober` by hand"
+        yield "its prober or module cannot be read from the job, so set `prober` by hand"
     for rule in routing:
         is_target = (rule.source_labels, rule.target_label) == (("__address__",), "__param_target")
         copies_address = is_target and (rule.regex, rule.replacement) == ("(.*)", "$1")

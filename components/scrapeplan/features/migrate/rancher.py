@@ -50,7 +50,11 @@ def leftovers(
             continue
         ours = pair.new and sharing.stands_for(pair.new.monitor, pair.new.service)
         if pair.status in HARMFUL or ours in errors:
-            why = f"a target is {pair.status}" if pair.status in HARMFUL else "ours has an error"
+            why = (
+                f"a target is {pair.status}"
+                if pair.status in HARMFUL
+                else "its replacement has an error"
+            )
             needed |= dict.fromkeys(filter(None, (pair.target.monitor, pair.target.service)), why)
     # With no pods there are no targets to compare, so the successor itself has to be there.
     served = {
