@@ -6,7 +6,7 @@ import pytest
 import scrapeplan as api
 from scrapeplan import Address, Resolution
 from scrapeplan.errors import InputError
-from scrapeplan.features.resolve import queries, records, resolving
+from scrapeplan.features.resolve import api, queries, records
 from tests.builders import as_yaml, deployment, inventory, manifest, rows, scrapeplan, service
 from tests.targets.running import cluster, pod_of
 
@@ -47,7 +47,7 @@ def entry(name="db", **spec):
 
 
 def resolved(target, *objects, **options):
-    return resolving.resolved(queries.parse(target, **options), cluster(*objects))
+    return api.resolve_in(queries.parse(target, **options), cluster(*objects))
 
 
 def brief(found):
@@ -141,7 +141,7 @@ def test_a_service_gives_its_ready_addresses(port, objects, expected):
 
 
 def test_manifests_alone_give_no_made_up_address():
-    found = resolving.resolved(queries.parse("kubernetes://shop/web"), inventory(WEB, deployment()))
+    found = api.resolve_in(queries.parse("kubernetes://shop/web"), inventory(WEB, deployment()))
     message = "Only the cluster knows the addresses of deployment/shop/web."
     assert found == Resolution(status="no-endpoints", message=message)
 

@@ -5,14 +5,17 @@ from dataclasses import replace
 
 from scrapeplan.checks import silencing
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.migrate import deriving, idle_workloads, losses, pairing, probers, rancher
+from scrapeplan.features.migrate import deriving, losses, pairing, probers, rancher
 from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
 from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
-from scrapeplan.inventory import ownership, sharing
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.intents.conventions import prometheus_io
+from scrapeplan.intents.rules import sanitised
+from scrapeplan.inventory import kinds, ownership, sharing, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.inventory.servers import Server
 from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
@@ -23,6 +26,7 @@ from scrapeplan.settings import AnnotationJobs, Settings
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.engine import Prediction, predict
+from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus.jobs import StaticGroup
 from scrapeplan.targets.prometheus.scraping import Target
@@ -65,9 +69,7 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         with_settings = _analyse_and_pair(tuned, before, left, namespace)[1]
 
     warnings = silencing.applied(rancher.tls_warnings(pairs, left), deployed, inputs.settings)
-    idle = (
-        idle_workloads.idle_in(deployed, namespace) if any(job.opt_ins for job in retired) else []
-    )
+    idle = _idle_workloads(deployed, namespace) if any(job.opt_ins for job in retired) else []
     if idle:
         scope.append(f"No pods now, so their targets were not compared: {some(idle)}.")
     findings = in_order([*_obstacles(after, pairs, idle), *warnings])
@@ -117,6 +119,22 @@ def _not_compared(
     ]
     if namespace and (names := some(static)):
         yield f"The static targets of {names} are in no namespace, and are compared without -n."
+
+
+def _idle_workloads(inventory: Inventory, namespace: str | None) -> list[Ref]:
+    """Returns the annotated workloads that have no pod now, such as a CronJob between runs."""
+    running = {workloads.top_owner(pod, inventory) for pod in inventory.of_kind("Pod")}
+    return sorted(
+        workload.ref
+        for workload in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
+        if workload.ref not in running
+        and not workloads.controller(workload)
+        and stand_ins.has_only_known_pods(workload, inventory)
+        and any(
+            value == "true" and sanitised(key) in prometheus_io.OPT_INS
+            for key, value in dig(workloads.template(workload), "metadata", "annotations").items()
+        )
+    )
 
 
 def _nothing_to_retire(jobs: Sequence[PlainJob]) -> InputError:

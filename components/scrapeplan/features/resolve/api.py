@@ -3,12 +3,15 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
-from scrapeplan.features.resolve import queries, records, resolving
+from scrapeplan.features.resolve import hosts, ips, queries, records, services
+from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import DOMAIN, Query
 from scrapeplan.features.resolve.records import Change, Resolution
 from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline import forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
@@ -18,6 +21,7 @@ from scrapeplan.sources.reading import Lists, ReadOptions
 
 _ALWAYS = ("EndpointSlice", "Pod", "Service")
 _ISTIO = ("ServiceEntry", "WorkloadEntry")
+_RESOLVERS = {"service": services.resolved, "host": hosts.resolved, "ip": ips.resolved}
 
 
 class Subscription:
@@ -94,7 +98,18 @@ def lists(query: Query) -> Lists:
 
 def answer(query: Query, inputs: Inputs) -> Resolution:
     """Returns the query's addresses among the objects that the inputs deploy."""
-    return resolving.resolved(query, forecast.deployed(inputs))
+    return resolve_in(query, forecast.deployed(inputs))
+
+
+def resolve_in(query: Query, inventory: Inventory) -> Resolution:
+    """Returns the addresses of the query's Service, host or IP in the inventory."""
+    resolution = _RESOLVERS[query.kind](query, AddressLookup(inventory, query))
+    if resolution.status != "not-found" or query.kind != "ip" or not inventory.forbidden:
+        return resolution
+    unread = ", ".join(sorted(inventory.forbidden))
+    return replace(
+        resolution, message=f"{resolution.message} The cluster did not let us read: {unread}."
+    )
 
 
 def _options(query: Query, files: Sequence[str | os.PathLike[str]]) -> ReadOptions:
