@@ -15,12 +15,12 @@ from scrapeplan.rules.following import Follower
 from scrapeplan.rules.groups import Kind, Rule
 from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.losses import Change, Loss
-from scrapeplan.rules.observed_losses import Observer
-from scrapeplan.rules.promql import Expression
+from scrapeplan.rules.observed_losses import ObservedLosses
+from scrapeplan.rules.promql import PromqlExpression
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import NAME, Selector
 from scrapeplan.rules.series import Question, Series
-from scrapeplan.rules.versions import Versions
+from scrapeplan.rules.versions import RuleVersions
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -88,7 +88,7 @@ class Comparison:
         self, change: Change, before: Loading, after: Loading, dashboards: Sequence[Dashboard] = ()
     ) -> None:
         self.change, self.before, self.after = change, before, after
-        self.observer, self.versions = Observer(change), Versions(before, after)
+        self.observer, self.versions = ObservedLosses(change), RuleVersions(before, after)
         self._offline_losses = cache(change.losses)
         # Reading thousands of queries takes seconds, and most changes cannot affect any.
         may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
@@ -97,7 +97,7 @@ class Comparison:
     def questions(self, today: Series) -> list[Question]:
         """Returns the second round of queries for Prometheus: the selectors that may lose series.
 
-        `today` holds the answers to the first round, which is `Observer.questions`.
+        `today` holds the answers to the first round, which is `ObservedLosses.questions`.
         """
         names = {group.labels[NAME] for groups in today.values() for group in groups}
         asked: dict[Selector, Question] = {}
@@ -221,13 +221,13 @@ class Comparison:
         return certain, doubtful
 
     def _harm_by_lost_label(
-        self, expressions: Sequence[Expression], old_scope: Scope, new_scope: Scope
+        self, expressions: Sequence[PromqlExpression], old_scope: Scope, new_scope: Scope
     ) -> _Harm | None:
         """Returns the harm if a selector's series lose a label that is grouped or joined by."""
         if not self.change.touched.scrapes:
             return None
-        for selector, passage in (use for expression in expressions for use in expression.uses):
-            for label in sorted(passage.needed):
+        for selector, flow in (use for expression in expressions for use in expression.uses):
+            for label in sorted(flow.needed):
                 if losses := self._label_losses(selector, label, old_scope, new_scope):
                     return _Harm(selector, "silent" if label == "le" else "partial", losses)
         return None
@@ -245,7 +245,7 @@ class Comparison:
             losses += lost
         return tuple(dict.fromkeys(losses))
 
-    def _expressions(self) -> Iterator[tuple[Expression, Scope, Scope]]:
+    def _expressions(self) -> Iterator[tuple[PromqlExpression, Scope, Scope]]:
         """Yields every loaded rule's expression and every panel's query, with both its scopes."""
         for rule, new_scope in self.after.loaded:
             yield rule.expression, self.versions.former_scope(rule, new_scope), new_scope
@@ -275,7 +275,7 @@ def _recordings(rules: Loading) -> set[tuple[object, ...]]:
     }
 
 
-def _harm_to(expressions: Sequence[Expression], follower: Follower[Loss]) -> _Harm | None:
+def _harm_to(expressions: Sequence[PromqlExpression], follower: Follower[Loss]) -> _Harm | None:
     """Returns the harm to a rule's or panel's expressions, or None if no selector is empty."""
     judgements = [follower.judge(expression) for expression in expressions]
     harmed = [judgement for judgement in judgements if judgement.empty]

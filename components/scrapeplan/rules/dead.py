@@ -14,7 +14,7 @@ from scrapeplan.rules.matching import REPORT_SERIES, Match, Miss
 from scrapeplan.rules.near_misses import Distance, Home, NearMiss
 from scrapeplan.rules.scrapes import Scope, Scrape
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.rules.series import Owners, Question, Series
+from scrapeplan.rules.series import Question, Series, SeriesOwners
 from scrapeplan.targets.prometheus import relabel
 
 _GATEWAYS = ("pushgateway", "federat")
@@ -51,7 +51,7 @@ class Judge:
     ) -> None:
         self._evaluation, self._index = evaluation, evaluation.index
         self._external, self._today = external_jobs, today or {}
-        self._owners = Owners(self._index)
+        self._owners = SeriesOwners(self._index)
         self._answers: dict[tuple[Selector, Scope, Home], Answer] = {}
         self._followers: dict[tuple[Scope, Home], tuple[Follower[Dead], Follower[bool]]] = {}
 
@@ -294,8 +294,8 @@ class Judge:
         return rulers.in_inventory(self._evaluation.inventory)
 
     @cached_property
-    def _jobs(self) -> near_misses.Jobs:
-        return near_misses.Jobs(self._index, self._evaluation.inventory)
+    def _jobs(self) -> near_misses.JobNames:
+        return near_misses.JobNames(self._index, self._evaluation.inventory)
 
 
 def _is_surely_meant(scrape: Scrape, selector: Selector) -> bool:

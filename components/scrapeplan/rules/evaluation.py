@@ -7,7 +7,7 @@ from functools import cached_property
 from scrapeplan.inventory import monitors, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.rules import loading, scrapes
-from scrapeplan.rules.index import Index
+from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.scrapes import Scrape
 from scrapeplan.targets.engine import Prediction
@@ -37,11 +37,11 @@ class Evaluation:
         return scrapes.unlisted(self.prediction)
 
     @cached_property
-    def index(self) -> Index:
+    def index(self) -> ScrapeIndex:
         return self.index_of(self.prediction.targets, self.unlisted)
 
     @cached_property
-    def idle(self) -> Index:
+    def idle(self) -> ScrapeIndex:
         """What the loaded monitors would scrape, if there were pods for them."""
         idle_scrapes: list[Scrape] = []
         for outcome in self.prediction.outcomes:
@@ -51,8 +51,8 @@ class Evaluation:
                 if not pool.targets or len(pool.services) > 1:
                     match_labels = selectors.equalities(monitors.of(outcome.monitor).selector)
                     idle_scrapes += scrapes.of_pool(pool, match_labels)
-        return Index(idle_scrapes)
+        return ScrapeIndex(idle_scrapes)
 
     @staticmethod
-    def index_of(targets: Iterable[Target], unlisted: Iterable[Scrape]) -> Index:
-        return Index([*scrapes.of_targets(targets), *unlisted])
+    def index_of(targets: Iterable[Target], unlisted: Iterable[Scrape]) -> ScrapeIndex:
+        return ScrapeIndex([*scrapes.of_targets(targets), *unlisted])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from scrapeplan.rules.groups import Rule
-from scrapeplan.rules.promql import Expression, Result
+from scrapeplan.rules.promql import PromqlExpression, Result
 from scrapeplan.rules.selectors import NAME, Selector
 
 Reason = TypeVar("Reason")
@@ -38,7 +38,7 @@ class Follower(Generic[Reason]):
         self._known: dict[Selector, tuple[Reason, ...]] = {}
         self._depth = 0
 
-    def judge(self, expression: Expression) -> Judgement[Reason]:
+    def judge(self, expression: PromqlExpression) -> Judgement[Reason]:
         """Returns what the expression gives, and which of its selectors are empty and why."""
         reasons = [self.why_empty(use.selector) for use in expression.uses]
         if not any(reasons):
@@ -89,8 +89,8 @@ def inputs_of(recorder: Rule, reader: Selector) -> Iterator[Selector]:
         for matcher in reader.matchers
         if matcher.label != NAME and matcher.label not in recorder.labels
     ]
-    for selector, passage in recorder.expression.uses:
-        yield selector.narrowed(matcher for matcher in wanted if passage.keeps(matcher.label))
+    for selector, flow in recorder.expression.uses:
+        yield selector.narrowed(matcher for matcher in wanted if flow.keeps(matcher.label))
 
 
 def sources_of(
@@ -109,7 +109,7 @@ def sources_of(
             if label in rule.labels or label in rule.expression.written:
                 return []
             for source, use in zip(inputs_of(rule, reader), rule.expression.uses, strict=True):
-                if use.passage.keeps(label) and source not in seen:
+                if use.flow.keeps(label) and source not in seen:
                     seen.add(source)
                     pending.append(source)
     return sources

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Resource, as_text
 from scrapeplan.rules import promql
-from scrapeplan.rules.promql import Expression
+from scrapeplan.rules.promql import PromqlExpression
 
 Kind = Literal["alert", "record"]
 
@@ -20,7 +20,7 @@ class Rule:
     resource: Resource
     path: FieldPath
     text: str
-    expression: Expression
+    expression: PromqlExpression
     # The labels that the rule sets on its results, including those of its group.
     labels: Labels
 

@@ -71,7 +71,7 @@ class _LabelIndex:
         return regexes.encoded("\n".join(["", *self.by_value, ""]))
 
 
-class Index:
+class ScrapeIndex:
     """Scrapes, searchable by selector. Each label is indexed when it is first asked for."""
 
     def __init__(self, scrapes: Sequence[Scrape]) -> None:

@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.rulers import Ruler
 from scrapeplan.rules import exporters, groups, matching, rejections
 from scrapeplan.rules.groups import Rule
-from scrapeplan.rules.rejections import Dialect, Rejection
+from scrapeplan.rules.rejections import Dialect, RuleRejection
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import Matcher, Selector
 from scrapeplan.targets.prometheus import versions
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
     server: Ruler | None
     status: Status
-    rejection: Rejection | None = None
+    rejection: RuleRejection | None = None
 
     @property
     def is_loaded(self) -> bool:
@@ -99,7 +99,7 @@ def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
     for resource in inventory.of_kind("PrometheusRule"):
         by_server = [_outcome(server, resource, inventory) for server in servers]
         if not is_whole and all(outcome.status == "not-selected" for outcome in by_server):
-            rejection = rejections.rejection(resource, Dialect())
+            rejection = rejections.first_fault(resource, Dialect())
             by_server.append(Outcome(None, "rejected" if rejection else "assumed", rejection))
         outcomes[resource.ref] = by_server
         loaders = [outcome.server for outcome in by_server if outcome.is_loaded]
@@ -124,7 +124,7 @@ def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> Outcome
     is_unsure = _lacks_namespace(server, namespace, inventory)
     if not is_unsure and not watches(server, namespace, inventory):
         return Outcome(server, "not-selected")
-    if rejection := rejections.rejection(resource, _dialect(server)):
+    if rejection := rejections.first_fault(resource, _dialect(server)):
         return Outcome(server, "rejected", rejection)
     if server.replicas == 0:
         return Outcome(server, "stopped")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scrapeplan.rules import exporters, matching
 from scrapeplan.rules.groups import Rule
-from scrapeplan.rules.index import Index
+from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.matching import REPORT_SERIES, Match, Miss
 from scrapeplan.rules.relabeling import Unknown
 from scrapeplan.rules.scrapes import Scope, Scrape
@@ -32,11 +32,11 @@ class Loss(NamedTuple):
 class Change:
     """The scrapes before and after. With no server in the input, others may exist beside them."""
 
-    def __init__(self, before: Index, after: Index, has_server: bool) -> None:
+    def __init__(self, before: ScrapeIndex, after: ScrapeIndex, has_server: bool) -> None:
         self.before, self.after, self._has_server = before, after, has_server
         self._kept = {scrape.identity for scrape in after.scrapes}
         # The old scrapes that are gone, or that give other series after the change.
-        self.touched = Index(
+        self.touched = ScrapeIndex(
             [scrape for scrape in before.scrapes if scrape.identity not in self._kept]
         )
 
@@ -70,13 +70,13 @@ class Change:
             else:
                 # What one endpoint of a job drops, the others may never have had.
                 dropped = (loss for loss in losses if loss.relabeling)
-                return doubtful((*dropped, *_losses_by_new_filters(match, sources, selector)))
+                return as_uncertain((*dropped, *_losses_by_new_filters(match, sources, selector)))
         successors = [loss.successor for loss in losses if loss.successor]
         is_doubtful |= any(
             match.supplied >= sources[0].supplied and match.scrape.is_in(new_scope)
             for match in matching.matches(successors, selector)
         )
-        return doubtful(losses) if is_doubtful else tuple(losses)
+        return as_uncertain(losses) if is_doubtful else tuple(losses)
 
     def label_losses(
         self, selector: Selector, label: str, old_scope: Scope, new_scope: Scope
@@ -126,19 +126,19 @@ class Change:
             if not exporter or (loss.relabeling and loss.relabeling.action == "drop"):
                 losses.append(loss)
         if selector.job:
-            return doubtful(losses)
+            return as_uncertain(losses)
         is_sure = self._has_server and not (exporter and exporter.own_labels)
         likely = [
             *losses,
             *(() if exporter else self._losses_by_metric_name(selector, old_scope, new_scope)),
         ]
         if not (losses or is_sure or selector.metric in REPORT_SERIES):
-            return doubtful(likely)
+            return as_uncertain(likely)
         leaving = (self.touched if old_scope == new_scope else self.before).within(old_scope)
         gone = (match.scrape for match in matching.matches(leaving, selector))
         first = next(gone, None)
         if first is None or any(matching.matches(self.after.within(new_scope), selector)):
-            return doubtful(likely)
+            return as_uncertain(likely)
         return tuple(self._loss(scrape, selector) for scrape in (first, *gone))
 
     def _losses_by_metric_name(
@@ -263,6 +263,6 @@ def _has_lost_label(label: str, metric: str, old: Match, new: Match) -> bool:
     )
 
 
-def doubtful(losses: Iterable[Loss]) -> tuple[Loss, ...]:
+def as_uncertain(losses: Iterable[Loss]) -> tuple[Loss, ...]:
     """Returns the losses, marked as uncertain."""
     return tuple(loss._replace(is_certain=False) for loss in losses)

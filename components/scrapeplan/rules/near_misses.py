@@ -11,7 +11,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kinds import WORKLOADS
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.rules import patterns
-from scrapeplan.rules.index import Index
+from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.scrapes import Scope, Scrape
 from scrapeplan.rules.selectors import Matcher
 
@@ -63,10 +63,10 @@ class Home(NamedTuple):
         return cls(resource.ref.namespace, release)
 
 
-class Jobs:
+class JobNames:
     """The jobs of an input, by the names that people would give them."""
 
-    def __init__(self, index: Index, inventory: Inventory) -> None:
+    def __init__(self, index: ScrapeIndex, inventory: Inventory) -> None:
         self._by_name = defaultdict[Words, list[NearMiss]](list)
         self._by_typo = defaultdict[str, list[tuple[str, NearMiss]]](list)
         for job, scrapes in sorted(index.values("job").items()):

@@ -5,18 +5,18 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 from scrapeplan.rules import matching, series
-from scrapeplan.rules.losses import Change, Loss, doubtful
+from scrapeplan.rules.losses import Change, Loss, as_uncertain
 from scrapeplan.rules.matching import Match, Miss
 from scrapeplan.rules.scrapes import Scope, Scrape
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.rules.series import Group, Owners, Question, Series
+from scrapeplan.rules.series import Group, Question, Series, SeriesOwners
 
 
-class Observer:
+class ObservedLosses:
     """Says what to ask a Prometheus about a change, and what its answers (`today`) mean."""
 
     def __init__(self, change: Change) -> None:
-        self._change, self._owners = change, Owners(change.before)
+        self._change, self._owners = change, SeriesOwners(change.before)
 
     def questions(self) -> list[Question]:
         """Returns the questions for the series of every scrape that the change touches."""
@@ -48,7 +48,9 @@ class Observer:
                 # Under honorLabels, a series does not tell which target it comes from.
                 open_ended = change.touched.open_ended
                 gone = [scrape for scrape in open_ended if not self._keeps_relabeling(scrape)]
-                return doubtful(Loss(match.scrape) for match in matching.matches(gone, selector))
+                return as_uncertain(
+                    Loss(match.scrape) for match in matching.matches(gone, selector)
+                )
             owner_losses = [self._loss(group, owner, selector, new_scope) for owner in owners]
             if not all(owner_losses):
                 return ()

@@ -24,7 +24,7 @@ Result = Literal["data", "empty", "absent"]
 _Step = tuple[Literal["selector", "all", "any", "first", "absent", "always"], int]
 
 
-class Passage(NamedTuple):
+class LabelFlow(NamedTuple):
     """What the expression around a selector does with the labels of its series."""
 
     # The labels that the expression groups or joins by.
@@ -39,18 +39,18 @@ class Passage(NamedTuple):
         return label not in self.without and (self.only is None or label in self.only)
 
 
-class Use(NamedTuple):
+class SelectorUse(NamedTuple):
     """One occurrence of a selector in an expression."""
 
     selector: Selector
-    passage: Passage
+    flow: LabelFlow
 
 
-class Expression(NamedTuple):
+class PromqlExpression(NamedTuple):
     """An expression that cannot be read has no uses, and always gives data."""
 
     # From left to right.
-    uses: tuple[Use, ...] = ()
+    uses: tuple[SelectorUse, ...] = ()
     # Operands come before their operation.
     steps: tuple[_Step, ...] = ()
     # The labels that the expression writes itself, as `label_replace` does.
@@ -70,7 +70,7 @@ class Expression(NamedTuple):
         # `absent()` takes labels from its selector, and `info()` from another metric.
         is_open = not self.uses or self.features or ("absent", 1) in self.steps
         return bool(
-            is_open or label in self.written or any(use.passage.keeps(label) for use in self.uses)
+            is_open or label in self.written or any(use.flow.keeps(label) for use in self.uses)
         )
 
     def result(self, empty: Sequence[bool]) -> Result:
@@ -101,27 +101,27 @@ def _combined(operation: str, operands: list[Result]) -> Result:
 
 
 @lru_cache(maxsize=65_536)
-def parse(text: str) -> Expression:
+def parse(text: str) -> PromqlExpression:
     """Returns the expression, or its fault as `parser.ParseExpr` would find one."""
     try:
         masked, values, metrics = lexing.masked(text)
     except ValueError as error:
-        return Expression(fault=str(error))
+        return PromqlExpression(fault=str(error))
     shape = _parse_masked(masked)
     uses = []
-    for (metric, masks), passage in shape.uses:
+    for (metric, masks), flow in shape.uses:
         matchers = [Matcher(mask.label, *values[int(mask.value)]) for mask in masks]
         if metric[:1] == "_":
             metric = metrics[int(metric[1:])]
         if fault := _selector_fault(metric, matchers):
-            return Expression(fault=fault)
+            return PromqlExpression(fault=fault)
         if not metric and (
             named := [matcher for matcher in matchers if matcher[:2] == (NAME, "=")]
         ):
             metric = named[0].value
             matchers.remove(named[0])
-        uses.append(Use(Selector(metric, tuple(matchers)), passage))
-    return Expression(tuple(uses), *shape[1:])
+        uses.append(SelectorUse(Selector(metric, tuple(matchers)), flow))
+    return PromqlExpression(tuple(uses), *shape[1:])
 
 
 def _selector_fault(metric: str, matchers: Sequence[Matcher]) -> str | None:
@@ -135,44 +135,44 @@ def _selector_fault(metric: str, matchers: Sequence[Matcher]) -> str | None:
 
 
 @lru_cache(maxsize=65_536)
-def _parse_masked(masked: str) -> Expression:
+def _parse_masked(masked: str) -> PromqlExpression:
     """Parses the text that `lexing.masked` gives. The result's selectors hold placeholders."""
     features = lexing.features(masked)
     if len(masked) > MAX_OPERATIONS and len(_OPERATION.findall(masked)) > MAX_OPERATIONS:
-        return Expression(features=features)
+        return PromqlExpression(features=features)
     try:
-        return Expression(*_flattened(promql_parser.parse(masked)), features=features)
+        return PromqlExpression(*_flattened(promql_parser.parse(masked)), features=features)
     except (ValueError, OverflowError) as error:
         # The library does not know all the experimental syntax.
-        return Expression(features=features, fault="" if features else str(error))
+        return PromqlExpression(features=features, fault="" if features else str(error))
     except BaseException as error:
         # The parser panics on a range such as [1e30], and that class cannot be imported.
         if type(error).__name__ != "PanicException":
             raise
-        return Expression(features=features)
+        return PromqlExpression(features=features)
 
 
-def _flattened(tree: Any) -> tuple[tuple[Use, ...], tuple[_Step, ...], frozenset[str]]:
+def _flattened(tree: Any) -> tuple[tuple[SelectorUse, ...], tuple[_Step, ...], frozenset[str]]:
     """Returns a syntax tree's selectors, its steps, and the labels that it writes.
 
     The parser's own walk is not used, since it takes seconds on 200 terms joined by `or`.
     """
-    uses: list[Use] = []
+    uses: list[SelectorUse] = []
     steps: list[_Step] = []
     written: set[str] = set()
-    pending = [(tree, Passage())]
+    pending = [(tree, LabelFlow())]
     while pending:
-        node, passage = pending.pop()
+        node, flow = pending.pop()
         if type(node) is MatrixSelector:
             node = node.vector_selector
         if type(node) is VectorSelector:
             steps.append(("selector", len(uses)))
-            uses.append(Use(_selector(node), passage))
+            uses.append(SelectorUse(_selector(node), flow))
         else:
-            step, operands = _operation(node, passage)
+            step, operands = _operation(node, flow)
             steps.append(step)
             pending += reversed(operands)
-            written.update(filter(passage.keeps, _labels_written(node)))
+            written.update(filter(flow.keeps, _labels_written(node)))
     return tuple(uses), tuple(reversed(steps)), frozenset(written)
 
 
@@ -194,52 +194,54 @@ def _selector(node: VectorSelector) -> Selector:
     )
 
 
-def _operation(node: Any, passage: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+def _operation(node: Any, flow: LabelFlow) -> tuple[_Step, list[tuple[Any, LabelFlow]]]:
     """Returns the step for a syntax node, and its operands with what becomes of their labels."""
     if type(node) is BinaryExpr:
-        return _binary_operation(node, passage)
+        return _binary_operation(node, flow)
     if type(node) is Call:
-        return _call_operation(node, passage)
+        return _call_operation(node, flow)
     if type(node) is AggregateExpr:
-        operands = [(node.expr, _passage_through_aggregation(node, passage))]
+        operands = [(node.expr, _flow_through_aggregation(node, flow))]
         if (param := node.param) is not None and not isinstance(param, _LITERALS):
-            operands.append((param, Passage(only=frozenset())))
+            operands.append((param, LabelFlow(only=frozenset())))
         return ("first", len(operands)), operands
     if isinstance(node, _LITERALS):
         return ("always", 0), []
-    return ("first", 1), [(node.expr, passage)]
+    return ("first", 1), [(node.expr, flow)]
 
 
-def _passage_through_aggregation(node: AggregateExpr, outer: Passage) -> Passage:
+def _flow_through_aggregation(node: AggregateExpr, outer: LabelFlow) -> LabelFlow:
     """Returns what becomes of labels inside an aggregation, given what does outside it."""
     operator, modifier = str(node.op), node.modifier
     if operator in ("topk", "bottomk", "limitk", "limit_ratio"):
         return outer
     labels = frozenset(modifier.labels if modifier else ())
     if modifier and modifier.type == promql_parser.AggModifierType.Without:
-        return Passage(outer.needed - labels, outer.only, outer.without | labels)
-    return Passage(labels, labels if outer.only is None else labels & outer.only, outer.without)
+        return LabelFlow(outer.needed - labels, outer.only, outer.without | labels)
+    return LabelFlow(labels, labels if outer.only is None else labels & outer.only, outer.without)
 
 
-def _call_operation(node: Call, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+def _call_operation(node: Call, outer: LabelFlow) -> tuple[_Step, list[tuple[Any, LabelFlow]]]:
     """Returns the step for a function call, and its arguments that give series."""
     name, arguments = node.func.name, node.args
     needed, only, without = outer
     if name in ("absent", "absent_over_time"):
-        return ("absent", 1), [(arguments[0], Passage(only=frozenset()))]
+        return ("absent", 1), [(arguments[0], LabelFlow(only=frozenset()))]
     if written := _labels_written(node):
-        outer = Passage(needed - written, only, without | written)
+        outer = LabelFlow(needed - written, only, without | written)
     elif name == "histogram_quantile":
-        outer = Passage(needed | {"le"}, only, without | {"le"})
+        outer = LabelFlow(needed | {"le"}, only, without | {"le"})
     elif name in ("scalar", "vector"):
-        return ("always", 1), [(arguments[0], Passage(only=frozenset()))]
+        return ("always", 1), [(arguments[0], LabelFlow(only=frozenset()))]
     # The second argument of info() only filters the labels that it adds.
     series = arguments[:1] if name == "info" else arguments
     operands = [(argument, outer) for argument in series if not isinstance(argument, _LITERALS)]
     return ("all", len(operands)), operands
 
 
-def _binary_operation(node: BinaryExpr, outer: Passage) -> tuple[_Step, list[tuple[Any, Passage]]]:
+def _binary_operation(
+    node: BinaryExpr, outer: LabelFlow
+) -> tuple[_Step, list[tuple[Any, LabelFlow]]]:
     """Returns the step for a binary operator, and its sides with what becomes of their labels."""
     operator, modifier, sides = str(node.op), node.modifier, (node.lhs, node.rhs)
     series = [side for side in sides if not isinstance(side, _LITERALS)]
@@ -251,15 +253,15 @@ def _binary_operation(node: BinaryExpr, outer: Passage) -> tuple[_Step, list[tup
     matching = modifier and modifier.matching
     listed = frozenset(matching.labels if matching else ())
     copied = frozenset((modifier and modifier.group_labels) or ())
-    many_side = Passage(outer.needed - copied, outer.only, outer.without | copied)
+    many_side = LabelFlow(outer.needed - copied, outer.only, outer.without | copied)
     if matching and matching.type == promql_parser.LabelModifierType.Include:
         many_side = many_side._replace(needed=many_side.needed | listed)
         shared = listed | copied
-        one_side = Passage(
+        one_side = LabelFlow(
             shared, shared if outer.only is None else shared & outer.only, outer.without
         )
     else:
-        one_side = Passage(outer.needed - listed | copied, outer.only, outer.without | listed)
+        one_side = LabelFlow(outer.needed - listed | copied, outer.only, outer.without | listed)
     is_right = modifier and modifier.card == promql_parser.VectorMatchCardinality.OneToMany
     operands = list(
         zip(sides, (one_side, many_side) if is_right else (many_side, one_side), strict=True)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from scrapeplan.rules import lexing, promql
-from scrapeplan.rules.promql import Expression, Use
+from scrapeplan.rules.promql import PromqlExpression, SelectorUse
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
 
 _VARIABLES = re.compile(r"\$(?:\{[^{}]+\}|[A-Za-z_]\w*)|\[\[[\w:]+\]\]")
@@ -30,7 +30,7 @@ _ALONE = re.compile(
 
 
 @lru_cache(maxsize=65_536)
-def parse(query: str) -> Expression:
+def parse(query: str) -> PromqlExpression:
     """Returns the query without the matchers that only a variable decides."""
     text = _VARIABLES.sub(_ANY, query).replace(f"[{_ANY}]", "[5m]")
     if _ANY not in text:
@@ -42,10 +42,10 @@ def parse(query: str) -> Expression:
         text = as_number if promql.parse(as_number).is_read else text
     expression = promql.parse(text)
     uses = tuple(
-        Use(_with_variables_as_wildcards(selector), passage)
-        for selector, passage in expression.uses
+        SelectorUse(_with_variables_as_wildcards(selector), flow)
+        for selector, flow in expression.uses
     )
-    return Expression(uses, *expression[1:])
+    return PromqlExpression(uses, *expression[1:])
 
 
 def _replace_variables_by_place(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory.resources import Labels
 from scrapeplan.rules import exporters, matching
-from scrapeplan.rules.index import Index
+from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.matching import Match, Miss
 from scrapeplan.rules.scrapes import Scrape
 from scrapeplan.rules.selectors import NAME, Matcher, Selector
@@ -58,10 +58,10 @@ def labels_read(scrapes: Iterable[Scrape]) -> set[str]:
     return {name for rule in rules for name in rule.source_labels}
 
 
-class Owners:
+class SeriesOwners:
     """Finds the scrapes that a group of series comes from."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: ScrapeIndex) -> None:
         self._index = index
         self._known: dict[tuple[Matcher, ...], list[Scrape]] = {}
 

@@ -33,7 +33,7 @@ class Rewrite(NamedTuple):
     after: Selector
 
 
-class Versions:
+class RuleVersions:
     """Pairs each rule before a change with its version after the change."""
 
     def __init__(self, before: Loading, after: Loading) -> None:

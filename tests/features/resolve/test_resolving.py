@@ -6,7 +6,8 @@ import pytest
 import scrapeplan as api
 from scrapeplan import Address, Resolution
 from scrapeplan.errors import InputError
-from scrapeplan.features.resolve import api, queries, records
+from scrapeplan.features.resolve import queries, records
+from scrapeplan.features.resolve.api import resolve_in
 from tests.builders import as_yaml, deployment, inventory, manifest, rows, scrapeplan, service
 from tests.targets.running import cluster, pod_of
 
@@ -47,7 +48,7 @@ def entry(name="db", **spec):
 
 
 def resolved(target, *objects, **options):
-    return api.resolve_in(queries.parse(target, **options), cluster(*objects))
+    return resolve_in(queries.parse(target, **options), cluster(*objects))
 
 
 def brief(found):
@@ -141,7 +142,7 @@ def test_a_service_gives_its_ready_addresses(port, objects, expected):
 
 
 def test_manifests_alone_give_no_made_up_address():
-    found = api.resolve_in(queries.parse("kubernetes://shop/web"), inventory(WEB, deployment()))
+    found = resolve_in(queries.parse("kubernetes://shop/web"), inventory(WEB, deployment()))
     message = "Only the cluster knows the addresses of deployment/shop/web."
     assert found == Resolution(status="no-endpoints", message=message)
 
@@ -352,7 +353,10 @@ def test_changes_hold_only_what_differs():
     one, two = address(1), address(2)
     named, successor = replace(two, dns_name="two"), replace(two, pod="next")
     states = [[], [], [one], [one], [one, two], [named], [successor]]
-    answers = [Resolution(status="not-found"), *(records.found(each, "") for each in states)]
+    answers = [
+        Resolution(status="not-found"),
+        *(records.resolution_of(each, "") for each in states),
+    ]
     assert [(each.status, each.added, each.removed) for each in records.changes(answers)] == [
         ("not-found", (), ()),
         ("no-endpoints", (), ()),

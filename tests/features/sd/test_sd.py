@@ -161,7 +161,7 @@ FILE = "/etc/prometheus/secrets/shop/login/k"
 )
 def test_what_labels_cannot_carry_goes_into_a_job(written, job, settings):
     found = discover(*APP, written)
-    assert found.jobs == {**jobs.STANDING, job: settings}
+    assert found.jobs == {**jobs.ALWAYS_PRINTED, job: settings}
     assert found.all_groups[0]["labels"]["__meta_scrapeplan_job"] == job
     assert [each.check for each in found.findings] == ["sd/not-carried"]
 
@@ -173,7 +173,7 @@ def test_what_labels_cannot_carry_goes_into_a_job(written, job, settings):
     not_pasted_yet=("scrapeplan/a-b", "scrapeplan"),
 )
 def test_exactly_one_job_takes_each_target(label, job):
-    configs = jobs.scrape_configs({**jobs.STANDING, "scrapeplan/a.b": {}}, {})
+    configs = jobs.scrape_configs({**jobs.ALWAYS_PRINTED, "scrapeplan/a.b": {}}, {})
     rules = {each["job_name"]: each["relabel_configs"][0] for each in configs}
     assert [
         name

@@ -51,7 +51,7 @@ def explain(
             if subject_of(monitor) in marks or monitor.ref in members
         ]
     else:
-        obj = lookup.on(ref, cluster)
+        obj = lookup.explained_object(ref, cluster)
         monitors = [monitor.ref for monitor in lookup.monitors_of(obj, cluster)]
         members = _members(monitors, cluster.inventory, partial(lookup.is_for, obj=obj))
         related = set(obj.subjects)
@@ -59,7 +59,7 @@ def explain(
     routes = tuple(
         route
         for monitor in monitors
-        for route in monitor_steps.of(
+        for route in monitor_steps.routes_of(
             prediction.outcomes_of(monitor), obj, members.get(monitor, ()), examiner, with_trace
         )
     )
@@ -69,11 +69,11 @@ def explain(
         routes = tuple(_narrowed_to_ingress(ref, route) for route in routes)
         routes += tuple(plain_job_steps.of_ingress(prediction, ref))
     if obj:
-        routes += tuple(plain_job_steps.of(prediction, obj, with_trace))
+        routes += tuple(plain_job_steps.routes_of(prediction, obj, with_trace))
     probes = _generated_probes(ref, cluster.inventory) if ref.kind == "Service" else []
     for probe in probes:
         routes += tuple(
-            monitor_steps.of(prediction.outcomes_of(probe), None, (), examiner, with_trace)
+            monitor_steps.routes_of(prediction.outcomes_of(probe), None, (), examiner, with_trace)
         )
     # The findings that the routes already show, which are not listed a second time.
     shown = {

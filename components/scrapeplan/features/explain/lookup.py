@@ -100,7 +100,7 @@ def _runner_of(ref: Ref, inventory: Inventory) -> Ref:
     return next(referring, ref) if workload and workloads.is_off(workload) else ref
 
 
-def on(ref: Ref, cluster: Cluster) -> ExplainedObject:
+def explained_object(ref: Ref, cluster: Cluster) -> ExplainedObject:
     """Returns the object with its pods and the Services that select them."""
     inventory, resource = cluster.inventory, cluster.inventory.get(ref)
     if ref.kind == "Service":

@@ -30,7 +30,7 @@ _DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
 }
 
 
-def of(
+def routes_of(
     outcomes: Sequence[Outcome],
     obj: ExplainedObject | None,
     services: Collection[Ref],

@@ -11,7 +11,9 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Prediction
 
 
-def of(prediction: Prediction, obj: ExplainedObject, with_trace: bool) -> Iterator[ExplainedRoute]:
+def routes_of(
+    prediction: Prediction, obj: ExplainedObject, with_trace: bool
+) -> Iterator[ExplainedRoute]:
     """Yields a route for each job that scrapes the object, or annotation job that drops it."""
     pods = {pod.ref for pod in obj.pods}
     near = {*pods, obj.ref, *(service.resource.ref for service in obj.services)}

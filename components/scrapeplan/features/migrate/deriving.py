@@ -29,7 +29,7 @@ _DEFAULT = Rule()
 _OWN_SPEC = "give its targets a Monitor spec"
 
 
-def derived(
+def annotation_jobs_setting(
     retired: Sequence[PlainOutcome], settings: Settings, server: Server | None
 ) -> tuple[Json, list[str]]:
     """Returns the setting's value, and a sentence for each thing that it cannot express.

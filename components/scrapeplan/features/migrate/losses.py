@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.features.migrate.pairing import place
+from scrapeplan.features.migrate.pairing import pairing_key
 from scrapeplan.features.migrate.records import Pair
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership
@@ -14,18 +14,18 @@ from scrapeplan.settings import Settings
 from scrapeplan.targets.prometheus.scraping import Target
 
 
-def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
+def with_loss_reasons(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
     """Returns the pairs, with a reason on each lost one."""
     # The ports and paths of the new targets, by object and host.
     scraped = defaultdict[tuple[Ref, str], set[tuple[int, str]]](set)
-    for key in (place(pair.new) for pair in pairs if pair.new):
+    for key in (pairing_key(pair.new) for pair in pairs if pair.new):
         scraped[key[:2]].add(key[2:])
     findings = defaultdict[tuple[str, str], list[Finding]](list)
     for finding in after.findings:
         findings[_subject(finding.object, after)].append(finding)
 
     def reason(lost: Target) -> str:
-        namespace, new_routes = lost.object.namespace, scraped[place(lost)[:2]]
+        namespace, new_routes = lost.object.namespace, scraped[pairing_key(lost)[:2]]
         if not namespace and lost.probed:
             return "a static target, which no Monitor spec has among its `probe.targets`"
         if not namespace:
@@ -40,7 +40,7 @@ def explained(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> lis
         phase = dig(pod.resource.body, "status").get("phase") if pod else None
         if phase not in (None, "Running") and not new_routes:
             return f"the pod is {phase}, and monitors leave such pods out"
-        if place(lost)[2:] in new_routes:
+        if pairing_key(lost)[2:] in new_routes:
             return "it was scraped more than once, with other labels each time"
         related = [
             finding

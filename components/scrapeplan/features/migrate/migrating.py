@@ -59,9 +59,9 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
     after, pairs = _analyse_and_pair(inputs, before, left, namespace)
 
     server = _our_server(after.prediction, pairs)
-    value, unmatched = deriving.derived(before.plain, inputs.settings, server)
+    value, unmatched = deriving.annotation_jobs_setting(before.plain, inputs.settings, server)
     is_new, with_settings = value != inputs.settings.annotation_jobs.given(), pairs
-    named = (probers.of(plain.job) for plain in retired if plain.probes_services)
+    named = (probers.prober_of(plain.job) for plain in retired if plain.probes_services)
     prober = next(filter(None, named), inputs.settings.prober)
     if is_new or prober != inputs.settings.prober:
         update = {"annotation_jobs": AnnotationJobs.model_validate(value), "prober": prober}
@@ -191,7 +191,7 @@ def _analyse_and_pair(
         if pair.status == "changed" and pair.new and not is_ours(pair.new):
             reason = f"the hand-written {pair.new.monitor} scrapes it, and we do not"
             pairs[i] = pair._replace(reason=reason)
-    return after, losses.explained(pairs, after, inputs.settings)
+    return after, losses.with_loss_reasons(pairs, after, inputs.settings)
 
 
 def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Server | None:

@@ -37,7 +37,7 @@ def pairs(
     olds, news = defaultdict[_Place, list[Target]](list), defaultdict[_Place, list[Target]](list)
     for group, targets in ((olds, old), (news, (*ours, *others))):
         for target in targets:
-            group[place(target)].append(target)
+            group[pairing_key(target)].append(target)
     gains = {id(target) for target in ours}
     paired = [
         pair
@@ -48,7 +48,7 @@ def pairs(
     return sorted(paired, key=lambda pair: get_args(Status).index(pair.status))
 
 
-def place(target: Target) -> _Place:
+def pairing_key(target: Target) -> _Place:
     """Returns the object, host, port and path, by which targets are paired.
 
     A stand-in pod has the same placeholder host on both sides. A prober's target is paired by the

@@ -11,7 +11,7 @@ from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Rule
 
 
-def of(job: Job) -> Prober | None:
+def prober_of(job: Job) -> Prober | None:
     """Returns the job's prober, or None if it does not name one that a Probe could."""
     urls = [rule.replacement for rule in job.rules if _sets_prober(rule)]
     modules = job.params.get("module", ())
@@ -30,7 +30,7 @@ def of(job: Job) -> Prober | None:
 
 def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
     """Yields a clause for each thing that the job does to its URLs and `prober` cannot."""
-    if of(job) is None:
+    if prober_of(job) is None:
         yield "its prober or module cannot be read from the job, so set `prober` by hand"
     for rule in routing:
         is_target = (rule.source_labels, rule.target_label) == (("__address__",), "__param_target")
@@ -44,7 +44,7 @@ def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
 def hints(jobs: Iterable[PlainJob]) -> Iterator[str]:
     """Yields a note for each job that would be compared if the stack had a prober."""
     for plain in jobs:
-        if plain.probes_services and (prober := of(plain.job)):
+        if plain.probes_services and (prober := prober_of(plain.job)):
             fields = ", ".join(f'{key}: "{value}"' for key, value in prober.given().items())
             yield f"To move {plain.job.name} too, set `prober: {{{fields}}}` in the stack."
 

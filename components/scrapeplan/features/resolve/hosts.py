@@ -37,7 +37,7 @@ def resolved(query: Query, lookup: AddressLookup) -> Resolution:
             address = lookup.of_entry(backend, backend.ports.get(name), entry)
             addresses.setdefault(address.address, address)
         reasons.append(f"The ServiceEntry {entry.ref.qualified} has no backend: {reason}.")
-    return records.found(addresses.values(), " ".join(reasons))
+    return records.resolution_of(addresses.values(), " ".join(reasons))
 
 
 def _entries_with_host(query: Query, lookup: AddressLookup) -> list[Resource]:

@@ -17,12 +17,14 @@ def resolved(query: Query, lookup: AddressLookup) -> Resolution:
     pods = [pod for pod in lookup.cluster.pods.values() if _has_ip(pod, query)]
     # A node's IP is also that of every pod on its network. The port may tell them apart.
     if listening := [pod for pod in pods if _declares_port(pod, port)]:
-        return records.found((lookup.of_pod(query.name, port, pod) for pod in listening), "")
+        return records.resolution_of(
+            (lookup.of_pod(query.name, port, pod) for pod in listening), ""
+        )
     owners = [lookup.of_pod(query.name, port, pod) for pod in pods]
     owners += _objects_with_ip(query, port, lookup)
     owners = owners or list(_objects_with_endpoint(query, port, lookup))
     if owners:
-        return records.found(owners, "")
+        return records.resolution_of(owners, "")
     where = f" in {query.namespace}" if query.namespace else ""
     return Resolution(status="not-found", message=f"Nothing{where} has the IP {query.name}.")
 

@@ -50,7 +50,7 @@ class Change:
     message: str = ""
 
 
-def found(addresses: Iterable[Address], otherwise: str, remark: str = "") -> Resolution:
+def resolution_of(addresses: Iterable[Address], otherwise: str, remark: str = "") -> Resolution:
     """Returns the addresses sorted and unique, or "no-endpoints" with the message `otherwise`."""
     unique = {_key(address): address for address in sorted(addresses, key=_order)}
     if not unique:

@@ -27,7 +27,7 @@ def resolved(query: Query, lookup: AddressLookup) -> Resolution:
         number = ports[wanted]["port"] if isinstance(wanted, str) else wanted
         hosts = filter(None, [service.spec.get("externalName")])
         aliases = (lookup.of_object(host, number, ref) for host in hosts)
-        return records.found(aliases, f"The Service {ref.qualified} has no externalName.")
+        return records.resolution_of(aliases, f"The Service {ref.qualified} has no externalName.")
     return _ready_addresses(service, wanted, lookup)
 
 
@@ -56,7 +56,7 @@ def _ready_addresses(
         unknown = f"Only the cluster knows the addresses of {', '.join(sorted(stand_ins))}."
     none_ready = f"The Service {service.ref.qualified} has no ready endpoint"
     none_ready += f" ({len(unready)} not ready)." if unready else "."
-    return records.found(
+    return records.resolution_of(
         addresses, unknown or none_ready, unknown or _service_port_hint(service, port)
     )
 

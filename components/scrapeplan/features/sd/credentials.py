@@ -8,7 +8,7 @@ _MOUNTS = "/etc/prometheus"
 _TO_FILL_IN = "FILL-IN"
 
 
-def snake(name: str) -> str:
+def snake_case(name: str) -> str:
     """Returns a camelCase name in snake_case."""
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
@@ -23,7 +23,7 @@ def settings(credentials: Json, namespace: str) -> dict[str, Json]:
 def proxy_settings(fields: Json) -> dict[str, Json]:
     """Returns Prometheus's settings for each of the monitor's proxy fields, without secrets."""
     by_field: dict[str, Json] = {
-        name: {snake(name): fields[name]}
+        name: {snake_case(name): fields[name]}
         for name in ("noProxy", "proxyFromEnvironment")
         if fields.get(name)
     }
@@ -78,13 +78,13 @@ def _tls(fields: Json, namespace: str) -> Json:
 
 def _in_snake_case(fields: Json, *names: str) -> Json:
     """Returns those of the named fields that are set, with their names in snake case."""
-    return {snake(name): fields[name] for name in names if fields.get(name)}
+    return {snake_case(name): fields[name] for name in names if fields.get(name)}
 
 
 def _file_settings(fields: Json, namespace: str, *names: str) -> Json:
     """Returns a `NAME_file` setting for each named field that refers to a Secret or ConfigMap."""
     return {
-        f"{snake(name)}_file": _mount_path(fields[name], namespace)
+        f"{snake_case(name)}_file": _mount_path(fields[name], namespace)
         for name in names
         if fields.get(name)
     }

@@ -58,7 +58,7 @@ class Discoverer:
         inventory = forecast.applied(running, _without_foreign_deletions(plan, settings))
         analysed = analysis.analyse_inventory(inventory, settings, plan)
         by_monitor: dict[Ref, Sequence[Json]] = {}
-        needed, findings = dict(jobs.STANDING), list[Finding]()
+        needed, findings = dict(jobs.ALWAYS_PRINTED), list[Finding]()
         for outcome in analysed.prediction.outcomes:
             if self._is_in_scope(outcome.monitor.ref, settings):
                 by_monitor[outcome.monitor.ref] = self._groups(outcome, needed, findings)
@@ -82,16 +82,16 @@ class Discoverer:
         monitor, target_groups = outcome.monitor, []
         endpoints = monitor.endpoints if outcome.pools else ()
         for endpoint, pool in zip(endpoints, outcome.pools, strict=True):
-            need = jobs.need_of(monitor, endpoint, pool.job, self._utf8_labels)
+            need = jobs.required_job(monitor, endpoint, pool.job, self._utf8_labels)
             needed[need.job] = need.settings
-            if need.job not in jobs.STANDING:
+            if need.job not in jobs.ALWAYS_PRINTED:
                 findings.append(_not_carried_finding(monitor, endpoint, need))
             is_timed = bool(endpoint.interval or endpoint.timeout)
             refused = set[str]()
             for target in pool.targets:
                 if not target.url:
                     continue
-                group, left_out = groups.of(target, need.job, is_timed, self._utf8_labels)
+                group, left_out = groups.target_group(target, need.job, is_timed, self._utf8_labels)
                 target_groups.append(group)
                 refused |= left_out
             in_job = {f"__param_{name}" for name in need.settings.get("params", ())}

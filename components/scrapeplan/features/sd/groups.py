@@ -12,7 +12,9 @@ from scrapeplan.targets.prometheus.scraping import Target
 JOB_LABEL = "__meta_scrapeplan_job"
 
 
-def of(target: Target, job: str, is_timed: bool, utf8_labels: bool) -> tuple[Json, set[str]]:
+def target_group(
+    target: Target, job: str, is_timed: bool, utf8_labels: bool
+) -> tuple[Json, set[str]]:
     """Returns the target's group, and the label names left out because Prometheus refuses them.
 
     `is_timed` says that the monitor sets an interval or timeout, which the group then carries.

@@ -16,7 +16,7 @@ from scrapeplan.targets.prometheus.relabel import Rule
 
 PLAIN = "scrapeplan"
 # These jobs are always printed, since a `prometheus.io/scrape` annotation needs the second.
-STANDING: Mapping[str, Json] = {PLAIN: {}, f"{PLAIN}/honor_labels": {"honor_labels": True}}
+ALWAYS_PRINTED: Mapping[str, Json] = {PLAIN: {}, f"{PLAIN}/honor_labels": {"honor_labels": True}}
 
 # Endpoints that agree on these and need nothing else share a job.
 _SHAREABLE_FIELDS = {
@@ -43,14 +43,17 @@ class RequiredJob(NamedTuple):
     fields: list[str]
 
 
-def need_of(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> RequiredJob:
+def required_job(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> RequiredJob:
     """Returns the scrape job for an endpoint, which is PLAIN if labels can hold its settings."""
     written = monitor.spec | endpoint.fields
     by_field: dict[str, Json] = {
         **({"honorLabels": {"honor_labels": True}} if job.honor_labels else {}),
-        **{name: {credentials.snake(name): limit} for name, limit in sorted(job.limits.items())},
         **{
-            field: {credentials.snake(field): written[field]}
+            name: {credentials.snake_case(name): limit}
+            for name, limit in sorted(job.limits.items())
+        },
+        **{
+            field: {credentials.snake_case(field): written[field]}
             for field in _COPIED_FIELDS
             if field in written
         },
