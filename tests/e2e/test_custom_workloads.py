@@ -9,7 +9,7 @@ import pytest
 from scrapeplan.settings import Settings
 from scrapeplan.sources import feeds, reading
 from tests.builders import deployment, manifest, service
-from tests.checks.test_cilium import NAMESPACE, calico, cilium, ports
+from tests.checks.scrape.test_cilium import NAMESPACE, calico, cilium, ports
 from tests.custom_workloads import ASK, TYPES, custom, pod, referring, revision
 from tests.e2e.scenes import RBAC, binding
 

@@ -7,7 +7,7 @@ import urllib3
 
 import sandbox
 from sandbox.processes import eventually
-from scrapeplan.checks.rbac import Rbac
+from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.cluster import listing
 from scrapeplan.sources.cluster.api import Api

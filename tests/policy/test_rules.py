@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from scrapeplan.checks.policies import in_inventory
+from scrapeplan.checks.policy.violations import in_inventory
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.parsing import validation
 from scrapeplan.pipeline import planning

@@ -3,23 +3,15 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from scrapeplan.checks import (
-    acceptance,
-    dual_stack,
-    duplicates,
-    faults,
-    fields,
-    limits,
-    members,
-    mtls,
-    no_targets,
-    skipped,
-)
+from scrapeplan.checks import faults, members, skipped
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.network_policy import Network
-from scrapeplan.checks.no_match import Selectables
+from scrapeplan.checks.istio import strict_mtls
+from scrapeplan.checks.monitor import limits, missing_label, no_targets, not_selected
+from scrapeplan.checks.monitor.no_match import Selectables
 from scrapeplan.checks.obstacles import JobKey, Obstacles
-from scrapeplan.checks.rbac import Rbac
+from scrapeplan.checks.scrape import dual_stack, duplicates
+from scrapeplan.checks.scrape.network_policy import Network
+from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
@@ -46,7 +38,7 @@ class Examiner:
         """Returns the fault that keeps a monitor or endpoint out, unless another server has it."""
         if outcome.rejection:
             what = "an endpoint" if outcome.pools else "the monitor"
-            return acceptance.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
+            return not_selected.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
         if excess := outcome.excess:
             message = f"its targets are not predicted: {excess.reason}"
             location = outcome.monitor.locate(*excess.path)
@@ -57,7 +49,7 @@ class Examiner:
         if any(each.status != "not-selected" for each in outcomes):
             return None
         servers = [each.server for each in outcomes if each.server]
-        return acceptance.not_selected(outcome.monitor, servers, self.inventory)
+        return not_selected.not_selected(outcome.monitor, servers, self.inventory)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
@@ -100,16 +92,16 @@ def examine(prediction: Prediction) -> Examination:
                     doubts[job].append(each)
             if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
                 working.append(route)
-                found += [fields.refused(route), dual_stack.fault(route, prediction.cluster)]
-                found += () if outcome.gaps else fields.missing_labels(route)
+                found += [missing_label.refused(route), dual_stack.fault(route, prediction.cluster)]
+                found += () if outcome.gaps else missing_label.missing_labels(route)
         omitted += [each for each in found if isinstance(each, NotChecked)]
         for fault in (each for each in found if isinstance(each, Fault)):
             findings += fault.findings(members.about(outcome.monitor))
-    for about, fault in mtls.faults(prediction):
+    for about, fault in strict_mtls.faults(prediction):
         findings += fault.findings(about)
         for job in {(each.server, each.pool) for each in fault.failing}:
             blocking[job].append((about, fault))
-    servers = acceptance.scaled_to_zero((*prediction.servers, *prediction.other_servers))
+    servers = not_selected.scaled_to_zero((*prediction.servers, *prediction.other_servers))
     findings += (each for ref, fault in servers.items() for each in fault.findings(ref))
     return Examination(
         [*findings, *duplicates.findings(working)],

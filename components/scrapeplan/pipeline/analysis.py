@@ -3,24 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.checks import (
-    acceptance,
-    dead_rules,
-    examiner,
-    hand_made_endpoints,
-    listeners,
-    mtls,
-    plain_duplicates,
-    refused,
-    relabelings,
-    rule_loading,
-    silencing,
-    skipped,
-    unknown_fields,
-    unscraped,
-)
-from scrapeplan.checks import policies as policy_findings
+from scrapeplan.checks import examiner, silencing, skipped
+from scrapeplan.checks.annotation import not_scraped
+from scrapeplan.checks.input import refused
+from scrapeplan.checks.istio import strict_mtls
+from scrapeplan.checks.monitor import not_selected, unknown_fields, unused_endpoints
 from scrapeplan.checks.obstacles import Obstacles
+from scrapeplan.checks.policy import violations as policy_findings
+from scrapeplan.checks.relabeling import relabelings
+from scrapeplan.checks.rule import loading, never_firing
+from scrapeplan.checks.scrape import listeners, plain_duplicates
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog.monitor_checks import (
     BLOCKED,
@@ -106,20 +98,20 @@ def analyse_inventory(
         *planned,
         *unrendered.broken(inventory),
         *(() if is_base else _on_endpoints(prediction, plan)),
-        *rule_loading.findings(rules.loading, inventory),
+        *loading.findings(rules.loading, inventory),
         *_not_explained_by(plan, examined.findings),
         *refused.findings(inventory),
-        *hand_made_endpoints.findings(prediction),
+        *unused_endpoints.findings(prediction),
         *plain_duplicates.findings(prediction),
-        *unscraped.findings(prediction, settings, explained),
-        *acceptance.unconfigured(prediction.servers),
+        *not_scraped.findings(prediction, settings, explained),
+        *not_selected.unconfigured(prediction.servers),
         *unknown_fields.findings(inventory),
         *silencing.misspelt(inventory),
         *policy_findings.in_inventory(inventory, settings),
     ]
     findings = _settled(found, inventory, settings)
-    omitted = (*examined.not_checked, *mtls.not_checked(inventory))
-    omitted += skipped.merged(rule_loading.not_checked(rules.loading, inventory))
+    omitted = (*examined.not_checked, *strict_mtls.not_checked(inventory))
+    omitted += skipped.merged(loading.not_checked(rules.loading, inventory))
     obstacles = examined.obstacles.only(silencing.applied(examined.findings, inventory, settings))
     analysis = Analysis(inventory, prediction, findings, omitted, rules, obstacles)
     return with_dead_rules(analysis, settings)
@@ -138,9 +130,9 @@ def with_dead_rules(
     analysis: Analysis, settings: Settings, today: Series | None = None
 ) -> Analysis:
     """Returns the analysis with the rules that can never fire, judged anew by today's series."""
-    found, omitted = dead_rules.examine(analysis.rules, settings, today)
-    others = [each for each in analysis.findings if each.check not in dead_rules.CHECKS]
-    omitted[:0] = (each for each in analysis.not_checked if each.name != dead_rules.NOT_CHECKED)
+    found, omitted = never_firing.examine(analysis.rules, settings, today)
+    others = [each for each in analysis.findings if each.check not in never_firing.CHECKS]
+    omitted[:0] = (each for each in analysis.not_checked if each.name != never_firing.NOT_CHECKED)
     findings = in_order([*others, *silencing.applied(found, analysis.inventory, settings)])
     return replace(analysis, findings=findings, not_checked=tuple(omitted))
 

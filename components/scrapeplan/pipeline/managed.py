@@ -7,7 +7,9 @@ file, whose source is still managed, from a source that no longer is.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.checks import refused, silencing, unknown_fields
+from scrapeplan.checks import silencing
+from scrapeplan.checks.input import refused
+from scrapeplan.checks.monitor import unknown_fields
 from scrapeplan.findings.catalog import managed_checks, plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from scrapeplan.checks import policies as policy_findings
+from scrapeplan.checks.policy import violations as policy_findings
 from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.intents.bounds import too_large

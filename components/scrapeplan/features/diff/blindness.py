@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from scrapeplan.checks import dead_rules, relabelings, rule_loading
-from scrapeplan.checks.no_targets import spelled
+from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling import relabelings
+from scrapeplan.checks.rule import loading as rule_loading
+from scrapeplan.checks.rule import never_firing
 from scrapeplan.errors import RemoteError
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.causes import Explainer
@@ -277,7 +279,7 @@ def _costs(found: Blindness, blamer: _Blamer, report: Report) -> Iterator[Cost]:
     on_rules = [each for each in report.new_findings if each.object.kind == "PrometheusRule"]
     for key in dict.fromkeys((*alerts, *panels, *counts)):
         states = {(each.rule, each.state == "unloaded") for each in alerts[key]}
-        told = (e for e in on_rules if (e.object, e.check not in dead_rules.CHECKS) in states)
+        told = (e for e in on_rules if (e.object, e.check not in never_firing.CHECKS) in states)
         yield Cost(*key, tuple(alerts[key]), tuple(panels[key]), counts[key], tuple(told))
 
 

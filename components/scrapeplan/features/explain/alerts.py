@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from scrapeplan.checks import dead_rules, rule_loading
+from scrapeplan.checks.rule import loading, never_firing
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.explain.records import Result
 from scrapeplan.findings.wording import counted, some
@@ -89,7 +89,7 @@ def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
     verdict: Verdict
     if judgement.result != "data":
         verdict = "never-fires" if judgement.result == "empty" else "always-absent"
-        summary = f"it asks for {dead_rules.describe(judgement.reasons[0])}"
+        summary = f"it asks for {never_firing.describe(judgement.reasons[0])}"
     elif judge.is_unchecked(rule, scope):
         verdict = "not-checked"
         summary = "the input does not tell where some of its series come from"
@@ -103,7 +103,7 @@ def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
 def _loading_steps(rule: Rule, evaluation: Evaluation) -> Iterator[RuleStep]:
     """Yields the steps "selected" and "valid" for the rule's PrometheusRule."""
     outcomes = evaluation.loading.outcomes[rule.resource.ref]
-    fault = rule_loading.fault(rule.resource, outcomes, evaluation.inventory)
+    fault = loading.fault(rule.resource, outcomes, evaluation.inventory)
     selecting = [outcome for outcome in outcomes if outcome.status != "not-selected"]
     running = [
         outcome.server.ref
@@ -160,8 +160,8 @@ class _Walker:
         """Returns the step for a selector that no rule records: its targets, or why it has none."""
         answer = self._judge.of_selector(selector, scope, self._home)
         if answer:
-            detail = f"{selector} asks for {dead_rules.describe(answer[0])}"
-            fix = dead_rules.fix(answer[0], self._evaluation.inventory)
+            detail = f"{selector} asks for {never_firing.describe(answer[0])}"
+            fix = never_firing.fix(answer[0], self._evaluation.inventory)
             return RuleStep("selector", "failed", detail, depth, fix=fix)
         if answer is None:
             detail = f"{selector}: no target in the input is known to give it"

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from scrapeplan.checks import closest_match, faults, members, no_match, no_targets, ports
+from scrapeplan.checks import closest_match, faults, members
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, Route, Stage, subject_of
+from scrapeplan.checks.monitor import no_match, no_targets, ports
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.features.explain import lookup
 from scrapeplan.features.explain.lookup import ExplainedObject

@@ -2,9 +2,10 @@
 
 from itertools import chain, islice
 
-from scrapeplan.checks import no_ingress, no_match, ports, refused
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
-from scrapeplan.checks.no_match import Selectables
+from scrapeplan.checks.input import refused
+from scrapeplan.checks.monitor import no_ingress, no_match, ports
+from scrapeplan.checks.monitor.no_match import Selectables
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from scrapeplan.checks import relabelings, silencing
-from scrapeplan.checks.no_targets import spelled
+from scrapeplan.checks import silencing
+from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from scrapeplan.checks import faults, source_labels
+from scrapeplan.checks import faults
 from scrapeplan.checks.faults import Route
-from scrapeplan.checks.source_labels import Absence
+from scrapeplan.checks.relabeling import source_labels
+from scrapeplan.checks.relabeling.source_labels import Absence
 from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import monitors, scrapers

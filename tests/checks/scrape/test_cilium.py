@@ -11,7 +11,7 @@ from tests.builders import (
     service_monitor,
 )
 from tests.checks.broken import APP
-from tests.checks.test_network_policy import verdict
+from tests.checks.scrape.test_network_policy import verdict
 from tests.checks.worlds import analysed, inputs, pod, policy, said
 from tests.features.diff.comparing import compare
 

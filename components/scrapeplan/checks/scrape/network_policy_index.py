@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from scrapeplan.checks import network_policy_rules as rules
-from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
+from scrapeplan.checks.scrape import network_policy_rules as rules
+from scrapeplan.checks.scrape.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.network_policies import Direction, NetworkPolicy, Peer, Rule

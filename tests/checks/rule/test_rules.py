@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from scrapeplan.checks import rule_loading
+from scrapeplan.checks.rule import loading as rule_loading
 from scrapeplan.rules import loading
 from tests.builders import ROOT, inventory, rows, scrapeplan
 from tests.rules.worlds import (

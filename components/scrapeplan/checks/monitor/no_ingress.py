@@ -1,8 +1,9 @@
 """A Probe whose selector matches no Ingress."""
 
-from scrapeplan.checks import closest_match, no_match
+from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route
+from scrapeplan.checks.monitor import no_match
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import selectors

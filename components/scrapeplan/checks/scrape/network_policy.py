@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
 from itertools import chain
 
-from scrapeplan.checks import network_policy_rules as rules
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.network_policy_index import VARYING, Alike, Index
-from scrapeplan.checks.network_policy_rules import Answer, PodIdentity, Port
+from scrapeplan.checks.scrape import network_policy_rules as rules
+from scrapeplan.checks.scrape.network_policy_index import VARYING, Alike, Index
+from scrapeplan.checks.scrape.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import some

@@ -1,0 +1,1 @@
+"""The `annotation/*` checks: annotations that have no effect."""

@@ -1,0 +1,1 @@
+"""The `input/*` checks: objects that the API server would refuse."""

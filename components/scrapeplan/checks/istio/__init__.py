@@ -1,0 +1,1 @@
+"""The `istio/*` checks: scrapes of pods that have Istio's sidecar."""

@@ -1,0 +1,1 @@
+"""The `monitor/*` checks: mistakes in a monitor, whoever wrote it."""

@@ -1,0 +1,1 @@
+"""The `policy/*` checks: violations of the rules in the setting `policies`."""

@@ -1,0 +1,1 @@
+"""The `relabeling/*` checks: relabelings that cannot do what they were written for."""

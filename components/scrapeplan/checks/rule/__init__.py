@@ -1,0 +1,1 @@
+"""The `rule/*` checks: alerting and recording rules that are not loaded, or cannot fire."""

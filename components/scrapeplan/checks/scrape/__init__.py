@@ -1,0 +1,1 @@
+"""The `scrape/*` checks: targets that Prometheus cannot reach, or scrapes twice."""

@@ -1,0 +1,1 @@
+"""The `server/*` checks: Prometheus servers that scrape nothing."""
