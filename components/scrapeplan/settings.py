@@ -4,10 +4,9 @@ import shlex
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from scrapeplan.errors import suggestion
-from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.endpoints import MonitorFields, Tuning
 from scrapeplan.intents.probing import Prober
@@ -29,9 +28,14 @@ def _convention(name: str) -> str:
     return name
 
 
-def _check(name: str) -> str:
-    if name not in all_checks():
-        raise refuse(f'"{name}" is not a check', suggestion(name, all_checks()))
+def _check(name: str, info: ValidationInfo) -> str:
+    """Refuses an id that no check has.
+
+    Checks are declared in higher layers, so whoever reads a stack file passes the function
+    `all_checks` in pydantic's validation context.
+    """
+    if info.context and name not in (known := info.context["all_checks"]()):
+        raise refuse(f'"{name}" is not a check', suggestion(name, known))
     return name
 
 

@@ -6,17 +6,18 @@ from typing import NamedTuple
 from scrapeplan.checks import faults, members, skipped
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.istio import strict_mtls
-from scrapeplan.checks.monitor import limits, missing_label, no_targets, not_selected
+from scrapeplan.checks.monitor import limits, missing_label, no_targets, not_selected, rejected
 from scrapeplan.checks.monitor.no_match import Selectables
 from scrapeplan.checks.obstacles import JobKey, Obstacles
 from scrapeplan.checks.scrape import dual_stack, duplicates
 from scrapeplan.checks.scrape.network_policy import Network
 from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Outcome, Prediction
+
+TOO_LARGE = Check("monitor/too-large", "warning")
 
 
 class Examination(NamedTuple):
@@ -38,11 +39,11 @@ class Examiner:
         """Returns the fault that keeps a monitor or endpoint out, unless another server has it."""
         if outcome.rejection:
             what = "an endpoint" if outcome.pools else "the monitor"
-            return not_selected.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
+            return rejected.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
         if excess := outcome.excess:
             message = f"its targets are not predicted: {excess.reason}"
             location = outcome.monitor.locate(*excess.path)
-            return Fault("monitor", monitor_checks.TOO_LARGE, message, excess.fix, location)
+            return Fault("monitor", TOO_LARGE, message, excess.fix, location)
         if outcome.status != "not-selected":
             return no_targets.without_endpoints(outcome.monitor)
         outcomes = self._prediction.outcomes_of(outcome.monitor.ref)

@@ -1,13 +1,12 @@
 """The stack's severities, and the annotation that silences checks for one object."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
 from scrapeplan.errors import suggestion
-from scrapeplan.findings.catalog import all_checks, monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.annotated import SILENCE_KEY
 from scrapeplan.intents.records import Intent, Place, ProbeIntent
@@ -16,6 +15,8 @@ from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, as_text, dig
 from scrapeplan.settings import Settings
+
+UNKNOWN_SILENCE = Check("annotation/unknown-check", "warning")
 
 # A namespace and a subject mark, which is all that a generated object knows of its subject.
 _Key = tuple[str, str]
@@ -33,12 +34,12 @@ def applied(findings: Iterable[Finding], inventory: Inventory, settings: Setting
     return kept
 
 
-def misspelt(inventory: Inventory) -> Iterator[Finding]:
+def misspelt(inventory: Inventory, all_checks: Callable[[], Collection[str]]) -> Iterator[Finding]:
     for name, place in _named(inventory):
         if name not in all_checks() and not _is_a_copy(each := place.resource):
             message = f'{SILENCE_KEY}: "{name}" is not a check, so it silences nothing'
             fix = suggestion(name, all_checks())
-            yield monitor_checks.UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
+            yield UNKNOWN_SILENCE.finding(each.ref, message, fix, place.locate())
 
 
 def _silenced(inventory: Inventory) -> Mapping[_Key, set[str]]:

@@ -2,25 +2,28 @@
 
 import pulumi
 
-from scrapeplan.findings.catalog import managed_checks, plan_checks, source_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
+from scrapeplan.intents import specs
 from scrapeplan.inventory import ownership
+from scrapeplan.pipeline import managed, planning, unrendered
+from scrapeplan.plan import coverage, patches, reconciling
 from scrapeplan.plan.records import Plan
 from scrapeplan.reports.findings import as_paragraph, tally
 from scrapeplan.reports.text import printable, without_commands
 
 # These say that something is kept back, so they explain a run that writes nothing.
 _KEPT_BACK = {
-    managed_checks.FIELD_STAYS.id,
-    managed_checks.NOT_DELETED.id,
-    plan_checks.DEFERRED.id,
-    plan_checks.HELD.id,
-    plan_checks.NO_SERVICE.id,
-    plan_checks.NOT_COVERED.id,
-    plan_checks.NOT_IN_CLUSTER.id,
+    managed.FIELD_STAYS.id,
+    managed.NOT_DELETED.id,
+    reconciling.DEFERRED.id,
+    reconciling.HELD.id,
+    patches.NO_SERVICE.id,
+    coverage.NOT_COVERED.id,
+    catalog.NOT_IN_CLUSTER.id,
 }
 # These name no subject, and may be why objects are deleted.
-_BEHIND_DELETIONS = {plan_checks.BLANK.id, plan_checks.NO_MATCH.id}
+_BEHIND_DELETIONS = {planning.BLANK.id, specs.NO_MATCH.id}
 
 
 def escaped(message: str) -> str:
@@ -61,7 +64,7 @@ def _shown(plan: Plan) -> list[Finding]:
         each
         for each in plan.findings
         if each.severity == "error"
-        or each.check in (*_KEPT_BACK, source_checks.DELETIONS_HELD.id)
+        or each.check in (*_KEPT_BACK, unrendered.DELETIONS_HELD.id)
         or (deletes and each.check in _BEHIND_DELETIONS)
         or (each.object.namespace, ownership.subject_mark(each.object)) in marks
     ]

@@ -6,14 +6,15 @@ from dataclasses import replace
 from functools import cache
 
 from scrapeplan.errors import suggestion
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
 from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Place
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
+
+MISPLACED = Check("annotation/misplaced", "warning")
 
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
@@ -109,7 +110,7 @@ def _misplaced(subject: Ref, member: Resource, found: ParsedAnnotations) -> Pars
     template = "the pod template of its workload"
     if kind != "Service":
         template = ".".join((*workloads.template_path(kind), "metadata", "annotations"))
-    finding: Finding = plan_checks.MISPLACED.finding(
+    finding: Finding = MISPLACED.finding(
         subject,
         f"the scrape annotation is on the {kind} and not on its pods, so it has no effect",
         f"Move it to {template}.",

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.resources import Location, Ref
+
+TOO_LARGE = Check("intent/too-large", "error")
 
 MOST_ENDPOINTS = 2_000
 MOST_PORTS = 128
@@ -30,4 +31,4 @@ def excess(endpoints: Sequence[Any]) -> str | None:
 
 def too_large(subject: Ref, reason: str, location: Location, fix: str = FIX) -> Finding:
     message = f"the request is too large: {reason}"
-    return plan_checks.TOO_LARGE.finding(subject, message, fix, location)
+    return TOO_LARGE.finding(subject, message, fix, location)

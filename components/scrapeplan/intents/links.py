@@ -5,14 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Place
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, as_text
+
+RANCHER_NO_MATCH = Check("rancher/no-match", "warning")
+RANCHER_NO_SELECTOR = Check("rancher/no-selector", "error")
 
 LABEL = "cattle.io/metrics"
 WORKLOADS_KEY = "field.cattle.io/targetWorkloadIds"
@@ -66,10 +68,10 @@ def _link(annotations: Annotations, inventory: Inventory) -> Link:
         fix = f"Add `{LABEL}: {digest(monitor.ref)}` to spec.selector.matchLabels."
         location = monitor.locate("spec", "selector")
         raise BrokenAnnotationError(
-            plan_checks.RANCHER_NO_SELECTOR.finding(monitor.ref, message, fix, location)
+            RANCHER_NO_SELECTOR.finding(monitor.ref, message, fix, location)
         )
     missing = [
-        plan_checks.RANCHER_NO_MATCH.finding(
+        RANCHER_NO_MATCH.finding(
             monitor.ref,
             f"{key} names {ref}, which is not in the sources",
             "Correct the name, or remove it.",

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, bounds, specs
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
@@ -14,6 +14,9 @@ from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
+
+DUPLICATE = Check("input/duplicate", "warning")
+OVERRIDDEN = Check("intent/overridden", "info")
 
 
 def read(
@@ -37,9 +40,9 @@ def read(
             continue  # It asks for nothing. A job that looks at it has a gap.
         # Which definition wins must not decide whether, or how, a subject is scraped.
         if ref in intents or _intent(Subject(ref, (earlier,)), [], enabled):
-            intents[ref] = _broken(ref, defined_twice(plan_checks.AMBIGUOUS, earlier, inventory))
+            intents[ref] = _broken(ref, defined_twice(catalog.AMBIGUOUS, earlier, inventory))
         else:
-            findings.append(defined_twice(plan_checks.DUPLICATE, earlier, inventory))
+            findings.append(defined_twice(DUPLICATE, earlier, inventory))
     for subject in subjects:
         is_open = subject.ref.kind == "Rollout" and subject.ref not in intents
         if is_open and only(subject.ref) and (intent := _inherited(subject, intents, inventory)):
@@ -117,9 +120,7 @@ def _merged(subject: Subject, intents: list[Intent]) -> Intent:
             if value != first:
                 message = f"two specs give different values for {field}; the other is at {where}"
                 fix = "Make them agree, or set it in one spec only."
-                finding = plan_checks.CONFLICT.finding(
-                    subject.ref, message, fix, place.locate(field)
-                )
+                finding = catalog.CONFLICT.finding(subject.ref, message, fix, place.locate(field))
                 return _broken(subject.ref, finding)
     return Intent(
         subject,
@@ -143,15 +144,13 @@ def _broken(subject: Ref, *findings: Finding) -> Intent:
 
 def overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
     message = f"the {convention} annotation is ignored: the request at {winner} comes first"
-    return plan_checks.OVERRIDDEN.finding(
-        subject, message, "Remove one of the two.", loser.locate()
-    )
+    return OVERRIDDEN.finding(subject, message, "Remove one of the two.", loser.locate())
 
 
 def _left_out(subject: Ref, member: Resource, place: Place, winner: Resource) -> Finding:
     message = f"{member.ref} is not scraped: it shares a monitor with {winner.ref}, which differs"
     fix = "Annotate their Services instead, or give both the same annotations."
-    return plan_checks.CONFLICT.finding(subject, message, fix, place.locate())
+    return catalog.CONFLICT.finding(subject, message, fix, place.locate())
 
 
 def defined_twice(check: Check, earlier: Resource, inventory: Inventory) -> Finding:

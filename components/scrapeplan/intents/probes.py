@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.intents import annotated, precedence, rules, specs
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Place, ProbeIntent
@@ -30,7 +30,7 @@ def read(inventory: Inventory, reads_annotation: bool) -> list[ProbeIntent]:
         # Which definition wins must not decide whether, or how, a subject is probed.
         lost = _of_annotation(earlier) if reads_annotation else None
         if found := intents.get(earlier.ref, lost):
-            finding = precedence.defined_twice(plan_checks.AMBIGUOUS, earlier, inventory)
+            finding = precedence.defined_twice(catalog.AMBIGUOUS, earlier, inventory)
             intents[earlier.ref] = replace(found, findings=(finding,))
     return [intents[ref] for ref in sorted(intents)]
 
@@ -78,7 +78,5 @@ def _first(asked: Sequence[ProbeIntent]) -> ProbeIntent:
         elif other != first:
             message = f"two specs ask for different probes; the other is at {first.place}"
             fix = "Make them agree, or give one its own `probe.targets`."
-            findings.append(
-                plan_checks.CONFLICT.finding(subject, message, fix, other.place.locate())
-            )
+            findings.append(catalog.CONFLICT.finding(subject, message, fix, other.place.locate()))
     return replace(first, findings=tuple(findings))

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.addresses import Address
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource
 from scrapeplan.parsing import validation
+
+INVALID = Check("annotation/invalid", "error")
+LOOSE = Check("annotation/loose", "warning")
 
 Attach = Literal["name", "label"]
 ChartJob = Literal["pods", "pods_slow", "services", "services_slow", "probes"]
@@ -115,14 +117,10 @@ class Annotations:
 
     def invalid(self, key: str, problem: str, fix: str) -> Finding:
         fix = validation.fix_for(self.values.get(key), fix)
-        return plan_checks.INVALID.finding(
-            self.subject, f"{key}: {problem}", fix, self.at(key).locate()
-        )
+        return INVALID.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
 
     def loose(self, key: str, problem: str, fix: str) -> Finding:
-        return plan_checks.LOOSE.finding(
-            self.subject, f"{key}: {problem}", fix, self.at(key).locate()
-        )
+        return LOOSE.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
 
     def unquoted(self, key: str) -> list[Finding]:
         if isinstance(self.values[key], str):

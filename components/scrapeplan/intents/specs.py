@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values, probing
 from scrapeplan.intents.addresses import Written
 from scrapeplan.intents.endpoints import Endpoint, MonitorFields
@@ -20,6 +19,8 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.validation import Model, Text, refuse
+
+NO_MATCH = Check("spec/no-match", "warning")
 
 
 class Requirement(Model):
@@ -295,4 +296,4 @@ def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Findi
             if _spelling(choice.name or "") in members:
                 fix = f"A custom resource controls it. Name that, {name}, or use a selector."
     message = f"{what} matches none of the {place.path[1]} in the namespace {spec.namespace}"
-    return plan_checks.NO_MATCH.finding(spec, message, fix, place.locate())
+    return NO_MATCH.finding(spec, message, fix, place.locate())

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, keys
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Annotations, Place
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
+
+NOT_PREDICTED = Check("intent/not-predicted", "warning")
 
 # The field of a custom resource's stored body that holds the result of `pod_annotations`.
 FIELD = "scrapeplan/podAnnotations"
@@ -58,4 +59,4 @@ def findings(inventory: Inventory, conventions: Collection[str]) -> Iterator[Fin
                 "so no monitor is generated"
             )
             fix = "Add the cluster to the sources, or write a PodMonitor for its pods."
-            yield plan_checks.NOT_PREDICTED.finding(each.ref, message, fix, first.place.locate())
+            yield NOT_PREDICTED.finding(each.ref, message, fix, first.place.locate())

@@ -7,36 +7,30 @@ from scrapeplan.checks import examiner, silencing, skipped
 from scrapeplan.checks.annotation import not_scraped
 from scrapeplan.checks.input import refused
 from scrapeplan.checks.istio import strict_mtls
-from scrapeplan.checks.monitor import not_selected, unknown_fields, unused_endpoints
+from scrapeplan.checks.monitor import (
+    no_targets,
+    not_selected,
+    ports,
+    rejected,
+    unknown_fields,
+    unused_endpoints,
+)
 from scrapeplan.checks.obstacles import Obstacles
 from scrapeplan.checks.policy import violations as policy_findings
 from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.rule import loading, never_firing
-from scrapeplan.checks.scrape import listeners, plain_duplicates
+from scrapeplan.checks.scrape import duplicates, listeners, network_policy, plain_duplicates
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog.monitor_checks import (
-    BLOCKED,
-    DROPPED,
-    NO_PORT,
-    REJECTED,
-    TWICE,
-    UNDECLARED_PORT,
-    UNLOADABLE,
-)
-from scrapeplan.findings.catalog.plan_checks import (
-    COVERED,
-    NOT_IN_CLUSTER,
-    SERVICE_PORT,
-    UNKNOWN_PORT,
-    WOULD_BE_REJECTED,
-)
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.pipeline import coverage, forecast, unrendered
+from scrapeplan.pipeline import coverage, forecast, planning, unrendered
+from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import names
+from scrapeplan.plan import for_services, names
+from scrapeplan.plan.coverage import COVERED
 from scrapeplan.plan.records import Plan
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.series import Series
@@ -49,9 +43,9 @@ from scrapeplan.targets.plain_jobs import PlainJob
 # should declare or open.
 # An endpoint for the pods of an earlier template has no target once those are gone.
 _CONSEQUENCES = {
-    UNKNOWN_PORT.id: (NO_PORT.id,),
-    NOT_IN_CLUSTER.id: (TWICE.id, DROPPED.id),
-    SERVICE_PORT.id: (BLOCKED.id, UNDECLARED_PORT.id),
+    catalog.UNKNOWN_PORT.id: (ports.NO_PORT.id,),
+    catalog.NOT_IN_CLUSTER.id: (duplicates.SCRAPED_TWICE.id, no_targets.DROPPED.id),
+    for_services.SERVICE_PORT.id: (network_policy.BLOCKED.id, listeners.UNDECLARED_PORT.id),
 }
 
 
@@ -106,7 +100,7 @@ def analyse_inventory(
         *not_scraped.findings(prediction, settings, explained),
         *not_selected.unconfigured(prediction.servers),
         *unknown_fields.findings(inventory),
-        *silencing.misspelt(inventory),
+        *silencing.misspelt(inventory, all_checks),
         *policy_findings.in_inventory(inventory, settings),
     ]
     findings = _settled(found, inventory, settings)
@@ -175,9 +169,10 @@ def _not_explained_by(plan: Plan | None, findings: Iterable[Finding]) -> list[Fi
     # A managed monitor is its own subject.
     consequences |= {
         (check.id, *each.object[1:])
-        for check in (REJECTED, UNLOADABLE)
+        for check in (rejected.REJECTED, rejected.UNLOADABLE)
         for each in (plan.findings if plan else ())
-        if each.check == WOULD_BE_REJECTED.id and each.object.kind in ownership.MANAGED_KINDS
+        if each.check == planning.WOULD_BE_REJECTED.id
+        and each.object.kind in ownership.MANAGED_KINDS
     }
     return [each for each in findings if (each.check, *each.object[1:]) not in consequences]
 

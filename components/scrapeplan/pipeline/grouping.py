@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import monitors, ownership, selection, servers, sharing
 from scrapeplan.inventory.index import Inventory
@@ -18,6 +17,8 @@ from scrapeplan.plan.drafts import Draft, Shared
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.operator.rejections import rejection
+
+NOT_SHARED = Check("plan/not-shared", "info")
 
 # Gives a monitor the labels that a server selects it by, given its predecessor in the cluster.
 Labeller = Callable[[Resource, Resource | None], tuple[Resource, list[Finding]]]
@@ -138,7 +139,7 @@ def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | 
         why, fix = f"the operator would reject a shared one: {found.reason}", "Upgrade Prometheus"
     else:
         return None
-    return plan_checks.NOT_SHARED.finding(
+    return NOT_SHARED.finding(
         server.ref,
         f"the workloads {whom} keep their own monitors, because {why}",
         f"{fix}, or set `layout: per-subject`.",

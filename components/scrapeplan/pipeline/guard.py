@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scrapeplan.errors import listing
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import links, precedence, subjects
 from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
@@ -21,9 +20,11 @@ from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.parsing import durations
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects, reconciling
+from scrapeplan.plan import coverage, live_objects, reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.settings import DeletionGuard, Settings
+
+GUARDED = Check("plan/guarded", "error")
 
 _DELETED = " (deleted)"
 _PROBED = " probed"
@@ -125,7 +126,7 @@ def _namespaces_to_hold(
         )
         fix = f"Restore the requests, or accept exactly this set: {_ACCEPT} {_digest_of(losses)}"
         namespace = Ref("Namespace", "", losses[0].subject.namespace)
-        findings.append(plan_checks.GUARDED.finding(namespace, message, fix))
+        findings.append(GUARDED.finding(namespace, message, fix))
     return held, findings
 
 
@@ -303,7 +304,7 @@ class LossFinder:
     @cached_property
     def _covered(self) -> set[SubjectKey]:
         findings = self._plan.findings
-        return {_key_of(note.object) for note in findings if note.check == plan_checks.COVERED.id}
+        return {_key_of(note.object) for note in findings if note.check == coverage.COVERED.id}
 
     @cached_property
     def _switched_off(self) -> set[SubjectKey]:

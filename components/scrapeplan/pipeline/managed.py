@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from scrapeplan.checks import silencing
 from scrapeplan.checks.input import refused
 from scrapeplan.checks.monitor import unknown_fields
-from scrapeplan.findings.catalog import managed_checks, plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import hand_written, kinds, ownership
 from scrapeplan.inventory.index import Inventory
@@ -20,6 +20,14 @@ from scrapeplan.pipeline.inputs import Inputs, ManagedSource
 from scrapeplan.plan import drafts, live_objects, reconciling
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import StackState
+
+FIELD_STAYS = Check("managed/field-stays", "warning")
+FORBIDDEN = Check("managed/forbidden", "error")
+GIVEN_BACK = Check("managed/given-back", "info")
+NAME_TAKEN = Check("managed/name-taken", "error")
+NOT_DELETED = Check("managed/not-deleted", "warning")
+OTHER_NAMESPACE = Check("managed/other-namespace", "info")
+UNLABELLED = Check("managed/unlabelled", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +153,7 @@ def _faults(written: Resource, source: ManagedSource, inputs: Inputs) -> Iterato
     for other in (each for each in files.shadowed if each.ref == ref):
         message = f"defined twice in one source, differently; the other is at {other.locate()}"
         fix = "Remove one. A managed source holds whole monitors, and no Kustomize patches."
-        yield plan_checks.AMBIGUOUS.finding(ref, message, fix, written.locate())
+        yield catalog.AMBIGUOUS.finding(ref, message, fix, written.locate())
     own = tuple(each for each in files.refusals if each.resource.ref == ref)
     alone = Inventory({ref: written}, refusals=own)
     yield from refused.findings(alone)
@@ -159,11 +167,11 @@ def _obstacles(written: Resource, cluster: Inventory) -> Iterator[Finding]:
     if ref.kind in cluster.forbidden:
         message = f"not applied: the cluster does not let us list {kinds.KINDS[ref.kind].plural}"
         fix = "Grant the rights in the rbac.yaml that `scrapeplan init` writes."
-        yield managed_checks.FORBIDDEN.finding(ref, message, fix, written.locate())
+        yield FORBIDDEN.finding(ref, message, fix, written.locate())
     elif live and (not ownership.owner_of(live) or ownership.is_copy(live)):
         message = "not applied: the cluster has a monitor of this name that nobody has handed over"
         fix = "Run `scrapeplan import -s STACK --yes`, or give this one another name."
-        yield managed_checks.UNLABELLED.finding(ref, message, fix, written.locate())
+        yield UNLABELLED.finding(ref, message, fix, written.locate())
 
 
 def _staying_fields(
@@ -180,11 +188,7 @@ def _staying_fields(
             fields = some(map(dotted, paths))
             message = f"the file lacks {fields}, which stays because {manager} has set it"
             fix = "Run `pulumi up` once more." if is_kubectl else "Remove it with `kubectl edit`."
-            findings.append(
-                managed_checks.FIELD_STAYS.finding(
-                    planned.ref, message, fix, planned.locate("spec")
-                )
-            )
+            findings.append(FIELD_STAYS.finding(planned.ref, message, fix, planned.locate("spec")))
     return tuple(findings)
 
 
@@ -211,7 +215,7 @@ def _doubt(
     ref: Ref, source: ManagedSource, wanted: dict[Ref, Draft], cluster: Inventory
 ) -> Finding | None:
     """Returns a finding if the monitor may be missing from its source by accident."""
-    files, finding = source.inventory, managed_checks.NOT_DELETED.finding
+    files, finding = source.inventory, NOT_DELETED.finding
     for unknown in files.passed_over:
         if unknown.object == ref:
             fix = f"Write `apiVersion: {kinds.KINDS[ref.kind].api_version}`, or remove it."
@@ -236,17 +240,17 @@ def _other_namespace(written: Resource) -> Finding:
     message = f"not applied: {written.ref.namespace} is not one of the stack's namespaces"
     fix = "Correct metadata.namespace, or add it to the setting `namespaces`."
     location = written.locate("metadata", "namespace")
-    return managed_checks.OTHER_NAMESPACE.finding(written.ref, message, fix, location)
+    return OTHER_NAMESPACE.finding(written.ref, message, fix, location)
 
 
 def _given_back(ref: Ref, why: str) -> Finding:
     message = f"given back, and not deleted, because {why}"
     fix = "If nobody needs it, delete it with kubectl."
-    return managed_checks.GIVEN_BACK.finding(ref, message, fix)
+    return GIVEN_BACK.finding(ref, message, fix)
 
 
 def _name_taken(draft: Draft, rival: Ref) -> Finding:
     message = f"the managed {draft.subject} has the name of the monitor that {rival} needs"
     location = draft.objects[0].locate("metadata", "name") if draft.objects else None
-    finding = managed_checks.NAME_TAKEN.finding(draft.subject, message, "Rename the managed one.")
+    finding = NAME_TAKEN.finding(draft.subject, message, "Rename the managed one.")
     return replace(finding, location=location or finding.location)

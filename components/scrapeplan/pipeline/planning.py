@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from scrapeplan.checks.policy import violations as policy_findings
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.findings.records import Check, Finding, in_order
 from scrapeplan.intents.bounds import too_large
 from scrapeplan.inventory import istio, kinds, monitors, ownership, selection, servers
 from scrapeplan.inventory.index import Inventory
@@ -39,6 +38,9 @@ from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import bounds
 from scrapeplan.targets.operator.rejections import rejection
+
+BLANK = Check("input/blank", "warning")
+WOULD_BE_REJECTED = Check("intent/rejected", "error")
 
 # `make_plan`, or a function that also asks the API server what it would refuse.
 Planner = Callable[[Inputs, StackState | None], Plan]
@@ -178,7 +180,7 @@ def _vetted(context: _Context, draft: Draft) -> Draft:
 def _blank(sources: Inventory) -> list[Finding]:
     message = "the file is empty, as when the step that writes it has failed"
     return [
-        plan_checks.BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
+        BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
         for file in sources.blank_files
     ]
 
@@ -274,6 +276,4 @@ def _rejected(
     if found is None or found.missing_reference:
         return None
     message = found.consequence("its monitor")
-    return plan_checks.WOULD_BE_REJECTED.finding(
-        draft.subject, message, found.fix, monitor.locate(*found.path)
-    )
+    return WOULD_BE_REJECTED.finding(draft.subject, message, found.fix, monitor.locate(*found.path))

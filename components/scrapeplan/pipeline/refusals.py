@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership, selectors, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.plan import changes, drafts, live_objects
+from scrapeplan.plan import changes, coverage, drafts, live_objects
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, PlannedChange
 
@@ -59,7 +59,7 @@ def held(
     def hold(subject: Ref, finding: Finding) -> None:
         said = by_subject[subject].findings if subject in by_subject else ()
         # The note that it is covered says that nothing is generated, which is no longer so.
-        kept = (each for each in said if each.check != plan_checks.COVERED.id)
+        kept = (each for each in said if each.check != coverage.COVERED.id)
         by_subject[subject] = drafts.held(subject, [*kept, finding])
 
     reasons = refusals.reasons
@@ -163,4 +163,4 @@ def _over_quota(
 
 def _finding(subject: Ref, ref: Ref, reason: str, location: Location) -> Finding:
     message = f"the API server would refuse the write to {ref}: {reason}"
-    return plan_checks.REFUSED.finding(subject, message, _FIX, location)
+    return catalog.REFUSED.finding(subject, message, _FIX, location)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scrapeplan.findings.catalog.monitor_checks import REFUSED
+from scrapeplan.checks.input.refused import REFUSED
 from scrapeplan.intents.annotated import SILENCE_KEY
 from scrapeplan.inventory import immutable_fields, workloads
 from scrapeplan.inventory.index import Inventory, Refusal

@@ -8,7 +8,7 @@ would move to a port which the running pods do not have yet.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, monitors, ownership, workloads
 from scrapeplan.inventory.index import Inventory
@@ -17,6 +17,7 @@ from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline import coverage, forecast, running_pods
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan.coverage import COVERED
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan
 from scrapeplan.targets.engine import predict
@@ -40,7 +41,7 @@ def held_back(
     for key, finding in waiting.items():
         said = by_subject[key].findings if key in by_subject else ()
         # The note that it is covered says that nothing is generated, which is no longer so.
-        kept = (each for each in said if each.check != plan_checks.COVERED.id)
+        kept = (each for each in said if each.check != COVERED.id)
         by_subject[key] = drafts.held(finding.object, [*kept, finding])
     return list(by_subject.values())
 
@@ -96,7 +97,7 @@ def _on_new_port(
 def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     """Returns the subjects that lose an object, or one of whose objects may select less."""
     planned = {each.ref: each for each in plan.objects}
-    found = {_key(each.object) for each in plan.findings if each.check == plan_checks.COVERED.id}
+    found = {_key(each.object) for each in plan.findings if each.check == COVERED.id}
     served = set()
     for live in plan.present:
         served.add(key := ownership.subject_key(live))
@@ -133,8 +134,8 @@ def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Input
     why = "that works only once the files are applied"
     fix = "Deploy those files, which `pulumi up` does not do."
     if is_refused:
-        why, fix = "the API server would refuse that", f"Fix the finding {plan_checks.REFUSED.id}."
-    return plan_checks.NOT_IN_CLUSTER.finding(
+        why, fix = "the API server would refuse that", f"Fix the finding {catalog.REFUSED.id}."
+    return catalog.NOT_IN_CLUSTER.finding(
         subject,
         f"{successor.monitor} is to scrape {successor.object} on :{successor.port}{successor.path}"
         f"{through}, but {why}, so ours stays",

@@ -2,14 +2,16 @@
 
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import source_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import reconciling
 from scrapeplan.plan.records import Plan, Reason
+
+BROKEN = Check("source/broken", "error")
+DELETIONS_HELD = Check("source/deletions-held", "warning")
 
 FIX = "Make that part render, or list it in the source's `skip`."
 
@@ -32,7 +34,7 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
     staying = [change.ref for change in deletions if not change.is_patch]
     names = f", so {some(staying)} stay" if staying else ""
     findings = [
-        source_checks.DELETIONS_HELD.finding(
+        DELETIONS_HELD.finding(
             _about(part), f"{part.reason}. This run deletes nothing{names}", FIX, part.location
         )
         for part in parts
@@ -45,7 +47,7 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
 def broken(sources: Inventory) -> list[Finding]:
     fix = "Correct it, or undo the edit."
     return [
-        source_checks.BROKEN.finding(_about(each), each.reason, each.fix or fix, each.location)
+        BROKEN.finding(_about(each), each.reason, each.fix or fix, each.location)
         for each in sources.unread
         if each.is_broken
     ]

@@ -8,13 +8,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory import ownership, services, workloads
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.plan import names
+
+COVERED = Check("intent/covered", "info")
+NOT_COVERED = Check("intent/not-covered", "warning")
 
 # A workload, the port on its pods, and a path.
 ScrapeKey = tuple[Ref, int, str]
@@ -112,7 +115,7 @@ def _first_unfit(
 
 
 def _covered(subject: Ref, scrape: Scrape, others: Collection[OtherMonitor]) -> Finding:
-    return plan_checks.COVERED.finding(
+    return COVERED.finding(
         subject,
         f"{_spelled(scrape)} is already scraped by {_listed(others)}, so nothing is generated",
         "Remove the annotation, or remove that monitor to hand the scrape to scrapeplan.",
@@ -124,7 +127,7 @@ def _not_covered(
     subject: Ref, scrape: Scrape, other: OtherMonitor, generated: GeneratedMonitor | None
 ) -> Finding:
     ours = str(generated.ref) if generated else names.object_name(subject)
-    return plan_checks.NOT_COVERED.finding(
+    return NOT_COVERED.finding(
         subject,
         f"{other.ref} also scrapes {_spelled(scrape)}, but it {other.shortfall}, "
         f"so the generated {ours} stays",
@@ -137,7 +140,7 @@ def _only_promised(subject: Ref, scrape: Scrape, others: list[OtherMonitor]) -> 
     """Returns a finding if these monitors would cover the scrape once the files are applied."""
     if any(other.shortfall for other in others):
         return []
-    finding = plan_checks.NOT_IN_CLUSTER.finding(
+    finding = catalog.NOT_IN_CLUSTER.finding(
         subject,
         f"{_listed(others)} would scrape {_spelled(scrape)}, but the cluster does not have that "
         "monitor as the files do, or no Prometheus there selects it, so ours stays",

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.addresses import Address
 from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing import durations
 from scrapeplan.plan.drafts import UnbuildableError
 from scrapeplan.settings import EndpointDefaults
+
+SAME_LABELS = Check("intent/same-labels", "warning")
 
 _RULE_LISTS = ("relabelings", "metricRelabelings")
 
@@ -47,9 +49,7 @@ def is_first(
             f"the other is at {first.place}"
         )
         fix = "Make them agree, or remove one."
-        finding = plan_checks.CONFLICT.finding(
-            intent.subject.ref, message, fix, scrape.place.locate()
-        )
+        finding = catalog.CONFLICT.finding(intent.subject.ref, message, fix, scrape.place.locate())
         raise UnbuildableError(finding)
     return first is None
 
@@ -80,7 +80,7 @@ def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Fin
         return []
     seen: dict[tuple[object, ...], Scrape] = {}
     return [
-        plan_checks.SAME_LABELS.finding(
+        SAME_LABELS.finding(
             intent.subject.ref,
             f"two endpoints on {_port(scrape)} give targets with the same labels, "
             "so one's `up` series overwrites the other's",
@@ -99,15 +99,13 @@ def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -
     fix = "Use a name that exists, or the pod's port number."
     location = scrape.place.locate("port")
     return UnbuildableError(
-        plan_checks.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location)
+        catalog.UNKNOWN_PORT.finding(intent.subject.ref, message, fix, location)
     )
 
 
 def unsupported(intent: Intent, scrape: Scrape, message: str, fix: str) -> UnbuildableError:
     location = scrape.place.locate()
-    return UnbuildableError(
-        plan_checks.UNSUPPORTED.finding(intent.subject.ref, message, fix, location)
-    )
+    return UnbuildableError(catalog.UNSUPPORTED.finding(intent.subject.ref, message, fix, location))
 
 
 def file_fields(scrape: Scrape) -> list[str]:

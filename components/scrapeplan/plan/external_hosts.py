@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scrapeplan.findings.catalog import external_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import addresses
 from scrapeplan.intents.addresses import Address
 from scrapeplan.intents.records import Intent, Place, Scrape
@@ -15,6 +14,9 @@ from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.inventory.service_entries import Backend
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import endpoints
+
+BAD_ADDRESS = Check("external/bad-address", "error")
+NO_BACKEND = Check("external/no-backend", "warning")
 
 
 class Pods(NamedTuple):
@@ -158,7 +160,7 @@ def _fault(intent: Intent, host: str, place: Place) -> Finding | None:
     else:
         return None
     message = f"{problem}, so it is not scraped"
-    return external_checks.BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
+    return BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
 
 
 def _no_backend(member: Resource, scrape: Scrape, reason: str) -> Finding:
@@ -168,6 +170,4 @@ def _no_backend(member: Resource, scrape: Scrape, reason: str) -> Finding:
         wanted = map(selectors.describe, selectors.requirements({"matchLabels": scrape.subset}))
         reason = f"none of its backends has the labels of the subset ({','.join(wanted)})"
         fix, location = "Correct the subset, or the backends' labels.", scrape.place.locate()
-    return external_checks.NO_BACKEND.finding(
-        member.ref, f"nothing to scrape: {reason}", fix, location
-    )
+    return NO_BACKEND.finding(member.ref, f"nothing to scrape: {reason}", fix, location)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import links
 from scrapeplan.intents.links import Link
 from scrapeplan.intents.records import Place, Subject
@@ -15,6 +15,8 @@ from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.plan import drafts, live_objects, names, patches, pods
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
 from scrapeplan.settings import Settings
+
+RANCHER_INEXACT = Check("rancher/inexact", "warning")
 
 
 def draft(link: Link) -> Draft:
@@ -109,13 +111,9 @@ def _inexact(link: Link, workload: Resource) -> list[Finding]:
     )
     fix = "Use scrapeplan/endpoints on the workload, which scrapes its pods and no others."
     return [
-        plan_checks.RANCHER_INEXACT.finding(
-            link.monitor.ref, message, fix, link.monitor.locate("metadata")
-        )
+        RANCHER_INEXACT.finding(link.monitor.ref, message, fix, link.monitor.locate("metadata"))
     ]
 
 
 def _unsupported(link: Link, message: str, fix: str) -> Finding:
-    return plan_checks.UNSUPPORTED.finding(
-        link.monitor.ref, message, fix, link.monitor.locate("spec")
-    )
+    return catalog.UNSUPPORTED.finding(link.monitor.ref, message, fix, link.monitor.locate("spec"))

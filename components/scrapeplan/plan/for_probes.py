@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check
 from scrapeplan.intents import probes, rules
 from scrapeplan.intents.addresses import Address
@@ -20,6 +20,8 @@ from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.plan.endpoints import Route
 from scrapeplan.policy import privileges
 from scrapeplan.settings import Settings
+
+ASSUMED_PROBER = Check("intent/assumed-prober", "warning")
 
 # With no stack, a spec's probes are still predicted, so that a lost one shows.
 _ASSUMED = "blackbox:9115"
@@ -54,18 +56,18 @@ def _with_probe(draft: Draft, intent: ProbeIntent, cluster: Inventory, settings:
         message = f"no stack gives the setting `prober`, so {_ASSUMED} is assumed"
         fix = "Give the stack with -s, to see the Probe that `pulumi up` writes."
         location = intent.place.locate()
-        findings.append(plan_checks.ASSUMED_PROBER.finding(draft.subject, message, fix, location))
+        findings.append(ASSUMED_PROBER.finding(draft.subject, message, fix, location))
     return replace(draft, objects=(*draft.objects, probe), findings=tuple(findings))
 
 
 def _require_means(intent: ProbeIntent, cluster: Inventory, settings: Settings) -> None:
     if settings.prober is None and settings.owner:
         problem, fix = "a probe is asked for, and the stack has no prober", f"Set {_SETTING}."
-        raise _fault(plan_checks.UNSUPPORTED, intent, problem, fix)
+        raise _fault(catalog.UNSUPPORTED, intent, problem, fix)
     if "Probe" in cluster.forbidden:
         problem = "it needs a Probe, and the cluster does not let us list those"
         fix = "Grant the rights in the rbac.yaml that `scrapeplan init` writes."
-        raise _fault(plan_checks.REFUSED, intent, problem, fix)
+        raise _fault(catalog.REFUSED, intent, problem, fix)
 
 
 def _probe(intent: ProbeIntent, settings: Settings) -> Resource:
@@ -152,7 +154,7 @@ def _ports(intent: ProbeIntent) -> list[Address]:
     ports = service.spec.get("ports", ())
     if not ports:
         problem = "the Service has no ports, so there is nothing to probe"
-        raise _fault(plan_checks.UNSUPPORTED, intent, problem, "Give it a port.")
+        raise _fault(catalog.UNSUPPORTED, intent, problem, "Give it a port.")
     if chosen := [e for e in ports if wanted is None or wanted in (e["port"], e.get("name"))]:
         return [
             Address(f"{service.ref.name}.{service.ref.namespace}.svc", e["port"]) for e in chosen
@@ -160,7 +162,7 @@ def _ports(intent: ProbeIntent) -> list[Address]:
     known = ", ".join(f"{each.get('name', '')} {each['port']}".strip() for each in ports)
     problem = f'the Service has no port "{wanted}" to probe: it has only {known}'
     fix = "Use the Service's own port, and not the pod's."
-    raise _fault(plan_checks.UNKNOWN_PORT, intent, problem, fix, "port")
+    raise _fault(catalog.UNKNOWN_PORT, intent, problem, fix, "port")
 
 
 def _fault(

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Attach, Intent, Scrape
 from scrapeplan.intents.rules import META
@@ -14,6 +14,8 @@ from scrapeplan.plan import drafts, endpoints, names
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
 from scrapeplan.plan.endpoints import Route
 from scrapeplan.settings import EndpointDefaults
+
+SERVICE_PORT = Check("intent/service-port", "warning")
 
 # Prometheus also offers the pods' other declared ports, which have no name here either, but
 # lack a protocol. One of the two labels is set, depending on the discovery role.
@@ -47,7 +49,7 @@ def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
     """A number that the Service has and its pods do not was most likely meant as the Service's."""
     service = intent.subject.members[0]
     return [
-        plan_checks.SERVICE_PORT.finding(
+        SERVICE_PORT.finding(
             service.ref,
             f"port {scrape.port} is scraped on the pods, but it is the Service's port, "
             f"which leads to {target}",
@@ -69,7 +71,7 @@ def _refuse_without_endpoints(intent: Intent) -> None:
         return
     message = f"the Service {problem}, so Prometheus finds no endpoints for it"
     location = intent.scrapes[0].place.locate()
-    raise UnbuildableError(plan_checks.UNSUPPORTED.finding(service.ref, message, fix, location))
+    raise UnbuildableError(catalog.UNSUPPORTED.finding(service.ref, message, fix, location))
 
 
 def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> Route:

@@ -6,14 +6,15 @@ For a headless Service, Istio gives every sidecar in the mesh a listener for eac
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import istio_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import istio
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.settings import Settings
+
+VISIBLE_SERVICES = Check("istio/visible-services", "info")
 
 
 def hidden(draft: Draft) -> Draft:
@@ -35,7 +36,7 @@ def advice(planned: Sequence[Resource], known: Inventory, settings: Settings) ->
     if not has_services or not (namespace := istio.first_namespace(known)):
         return []
     return [
-        istio_checks.VISIBLE_SERVICES.finding(
+        VISIBLE_SERVICES.finding(
             Ref("Namespace", "", namespace),
             "Istio is here, and gives every sidecar a listener for each pod of a generated Service",
             "Set `hideFromIstio: true`, or `false` if Prometheus scrapes through its own sidecar.",

@@ -1,11 +1,13 @@
 """The labels that a generated monitor needs for a server to select it."""
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, ownership, scrapers, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 from scrapeplan.plan import validity
+
+RIVAL_SERVERS = Check("plan/rival-servers", "warning")
 
 
 def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
@@ -128,7 +130,7 @@ def still_selected(
 
 def _not_applied(server: Resource, kind: str) -> Finding:
     field = kinds.MONITOR_KINDS[kind].selector_field
-    return plan_checks.NOT_IN_CLUSTER.finding(
+    return catalog.NOT_IN_CLUSTER.finding(
         server.ref,
         f"the cluster has another {field}, so generated {kind}s keep the labels that it selects",
         "Apply it and run `pulumi up` again. To leave no gap, first let it accept both values.",
@@ -145,7 +147,7 @@ def _satisfying(selector: Json) -> dict[str, str]:
 
 
 def _rival(loser: Resource, winner: Resource, kind: str) -> Finding:
-    return plan_checks.RIVAL_SERVERS.finding(
+    return RIVAL_SERVERS.finding(
         loser.ref,
         f"generated {kind}s get the labels that {winner.ref} selects on, and not this server's",
         "Say which labels they should have with the setting monitorLabels.",

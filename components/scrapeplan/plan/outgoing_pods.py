@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import keys, rules
 from scrapeplan.intents.records import Intent, Scrape
@@ -145,7 +145,7 @@ def finding(intent: Intent, outgoing: Sequence[LimitedScrape]) -> Finding:
     """Returns the warning for a subject whose objects also serve outgoing pods."""
     places = sorted({f":{limited.scrape.port}{limited.scrape.path}" for limited in outgoing})
     how = f"scraped on {', '.join(places)}" if places else "selected by their old labels"
-    return plan_checks.NOT_IN_CLUSTER.finding(
+    return catalog.NOT_IN_CLUSTER.finding(
         intent.subject.ref,
         f"pods of an earlier template still run, so they stay {how} until they are gone",
         "Deploy the workload, which `pulumi up` does not do, or finish its rollout.",

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import links
 from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.drafts import Draft, Patch
+
+LABEL_TAKEN = Check("plan/label-taken", "error")
+NO_SERVICE = Check("plan/no-service", "warning")
 
 
 def merged(
@@ -70,9 +72,7 @@ def _obstacle(
     if service is None and cluster.lists("Service", patch.service.namespace):
         # The provider would try to create it, and fail the run for everyone.
         message = f"{patch.service} is not in the cluster yet, so its label is deferred"
-        return plan_checks.NO_SERVICE.finding(
-            subject, message, "Deploy the Service, then run `pulumi up`."
-        )
+        return NO_SERVICE.finding(subject, message, "Deploy the Service, then run `pulumi up`.")
     others = {}
     if service and links.LABEL in service.labels and not live_objects.patched_labels(service):
         others = {links.LABEL: service.labels[links.LABEL]}
@@ -82,5 +82,5 @@ def _obstacle(
                 f"{patch.service} needs the label {key}={value}, but another has set it to {taken}"
             )
             fix = "A Service can be attached to one such monitor. Use a Monitor spec for the other."
-            return plan_checks.LABEL_TAKEN.finding(subject, message, fix)
+            return LABEL_TAKEN.finding(subject, message, fix)
     return None

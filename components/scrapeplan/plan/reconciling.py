@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding, in_order
+from scrapeplan.findings.records import Check, Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource, dig
@@ -13,6 +12,12 @@ from scrapeplan.plan import changes, drafts, handover, live_objects, patches
 from scrapeplan.plan.drafts import Draft, Patch
 from scrapeplan.plan.records import Plan, PlannedChange, Reason, StackState
 from scrapeplan.settings import Settings
+
+DEFERRED = Check("plan/deferred", "warning")
+HELD = Check("plan/held", "warning")
+NAME_TAKEN = Check("plan/name-taken", "error")
+NO_CRD = Check("plan/no-crd", "error")
+OWNED_ELSEWHERE = Check("plan/owned-elsewhere", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +110,7 @@ def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Setting
         state = "does not exist" if is_missing else "is terminating"
         then = ", then run `pulumi up`" if settings.owner else ""  # Only a stack has an owner.
         fix = f"Create the namespace{then}; scrapeplan never creates one."
-        finding = plan_checks.DEFERRED.finding(
+        finding = DEFERRED.finding(
             subject, f"deferred: the namespace {namespace} {state}", fix, _location_of(draft)
         )
         return Draft(subject, findings=(*draft.findings, finding))
@@ -125,7 +130,7 @@ def _why_unwritable(
     if ref.kind in cluster.unserved:
         message = f"skipped: it needs a {ref.kind}, and the cluster lacks that CRD"
         fix = "Install the operator's CRDs."
-        return plan_checks.NO_CRD.finding(subject, message, fix, location())
+        return NO_CRD.finding(subject, message, fix, location())
     live = cluster.get(ref)
     if live is None or settings.owner is None:
         return None
@@ -136,11 +141,11 @@ def _why_unwritable(
             f"-n {ref.namespace} {ref.kind.lower()} {ref.name} "
             f"{ownership.OWNER_LABEL}={ownership.UNCLAIMED}"
         )
-        return plan_checks.NAME_TAKEN.finding(subject, message, fix, location())
+        return NAME_TAKEN.finding(subject, message, fix, location())
     if owner not in (ownership.UNCLAIMED, settings.owner):
         message = f'skipped: {ref} belongs to the owner "{owner}"'
         fix = f"Leave the namespace to one stack, or set `release: [{ref.namespace}]` in that one."
-        return plan_checks.OWNED_ELSEWHERE.finding(subject, message, fix, location())
+        return OWNED_ELSEWHERE.finding(subject, message, fix, location())
     return None
 
 
@@ -239,7 +244,7 @@ def _in_order(unsorted: Iterable[PlannedChange]) -> tuple[PlannedChange, ...]:
 def _held_finding(draft: Draft) -> Finding:
     message = "held: its objects stay as the cluster has them"
     fix = "Fix the other findings on it."
-    return plan_checks.HELD.finding(draft.subject, message, fix, _location_of(draft))
+    return HELD.finding(draft.subject, message, fix, _location_of(draft))
 
 
 def _location_of(draft: Draft) -> Location:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import keys, specs
 from scrapeplan.intents.records import Intent, Place
 from scrapeplan.inventory import kinds, ownership, workloads
@@ -13,6 +12,8 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.settings import Settings
+
+UNSEEN = Check("plan/unseen", "warning")
 
 
 def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
@@ -75,7 +76,7 @@ def _forbidden(ours: Sequence[Resource], sources: Inventory) -> Iterator[Finding
             if not ((written := sources.get(subject)) and workloads.is_custom(written)):
                 message = f"its request was read from {resource}, which this run may not list"
                 fix = "Grant that right, as the role scrapeplan-read from `scrapeplan init` does."
-                yield plan_checks.UNSEEN.finding(subject, message, fix)
+                yield UNSEEN.finding(subject, message, fix)
 
 
 def _incomplete(manifest: Resource, sources: Inventory, cluster: Inventory) -> Finding | None:
@@ -87,7 +88,7 @@ def _incomplete(manifest: Resource, sources: Inventory, cluster: Inventory) -> F
         source = workloads.referenced_by(manifest) or "its pod template"
         message = f"what it asks for is unknown, since {source} is not in the input"
         fix = "Correct spec.workloadRef, or add what it names to the sources."
-        return plan_checks.UNSEEN.finding(ref, message, fix, manifest.locate("spec", "workloadRef"))
+        return UNSEEN.finding(ref, message, fix, manifest.locate("spec", "workloadRef"))
     # If a template had the annotation, this change removes it. If none had, a webhook adds it.
     versions = (manifest, cluster.get(ref), sources.base.get(ref) if sources.base else None)
     if any(map(keys.are_on, filter(None, versions))):
@@ -97,4 +98,4 @@ def _incomplete(manifest: Resource, sources: Inventory, cluster: Inventory) -> F
         return None
     message = "its running pods have scrape annotations that its manifest lacks"
     fix = 'Deploy the manifest. If a webhook adds them, write them or `scrapeplan/ignore: "true"`.'
-    return plan_checks.UNSEEN.finding(ref, message, fix, manifest.locate("spec", "template"))
+    return UNSEEN.finding(ref, message, fix, manifest.locate("spec", "template"))

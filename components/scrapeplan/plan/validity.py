@@ -6,7 +6,7 @@ Requests are validated as they are read. This covers what is copied from other p
 import re
 from collections.abc import Iterator
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.inventory import names
 from scrapeplan.inventory.resources import Labels, Location
 from scrapeplan.parsing import validation
@@ -21,7 +21,7 @@ def admissible(draft: Draft) -> Draft:
     location = draft.objects[0].locate() if draft.objects else Location()
     fix = "Correct it in the workload or monitor that it is copied from."
     findings = [
-        plan_checks.UNSUPPORTED.finding(
+        catalog.UNSUPPORTED.finding(
             draft.subject,
             f"Kubernetes would refuse {what}",
             validation.fix_for(what, fix),

@@ -11,8 +11,7 @@ from typing import Literal, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Intent, Place, ProbeIntent, Scrape, Subject
 from scrapeplan.intents.rules import META
@@ -21,6 +20,8 @@ from scrapeplan.inventory.monitors import Relabeling
 from scrapeplan.inventory.resources import Ref, dig
 from scrapeplan.parsing import regexes
 from scrapeplan.policy.config import ALL_NAMESPACES, AnnotationPrivileges
+
+NOT_ALLOWED = Check("annotation/not-allowed", "error")
 
 Privilege = Literal["namespace_label", "other_hosts", "prometheus_files", "secrets"]
 
@@ -89,7 +90,7 @@ def _is_granted(privilege: Privilege, subject: Ref, privileges: AnnotationPrivil
 
 def _finding(subject: Ref, overreach: _Overreach, place: Place) -> Finding:
     setting = f"annotationPrivileges.{to_camel(overreach.privilege)}"
-    return plan_checks.NOT_ALLOWED.finding(
+    return NOT_ALLOWED.finding(
         subject,
         f"the annotation reaches past its own pods: {overreach.problem}",
         f"{overreach.fix}, or add {subject.namespace} to the stack's setting `{setting}`.",

@@ -8,12 +8,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from scrapeplan.findings.catalog import policy_checks
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_mapping
 from scrapeplan.parsing import durations
 from scrapeplan.policy.config import Policies, RuleName
+
+FILE_CREDENTIALS = Check("policy/file-credentials", "warning")
+HEADLESS_SERVICE = Check("policy/headless-service", "warning")
+MIN_INTERVAL = Check("policy/min-interval", "warning")
+REQUIRED_LABELS = Check("policy/required-labels", "warning")
+SAME_NAMESPACE = Check("policy/same-namespace", "warning")
+SAMPLE_LIMIT = Check("policy/sample-limit", "warning")
+VERIFIED_TLS = Check("policy/verified-tls", "warning")
 
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("endpointParams", "labels", "matchLabels", "params", "proxyConnectHeader")
@@ -147,47 +154,47 @@ _CONNECTIONS = (*kinds.ENDPOINTS_FIELDS, "oauth2", "tlsConfig")
 
 RULES: dict[RuleName, Rule] = {
     "file-credentials": Rule(
-        policy_checks.FILE_CREDENTIALS,
+        FILE_CREDENTIALS,
         "Credentials come from Secrets, and not from Prometheus's file system.",
         _file_credentials,
         reads=(*_CONNECTIONS, *_CREDENTIAL_FILES),
     ),
     "headless-service": Rule(
-        policy_checks.HEADLESS_SERVICE,
+        HEADLESS_SERVICE,
         "Generated Services are headless.",
         _headless_service,
         reads=("clusterIP",),
         kinds=("Service",),
     ),
     "min-interval": Rule(
-        policy_checks.MIN_INTERVAL,
+        MIN_INTERVAL,
         "No target is scraped more often than the platform allows.",
         _min_interval,
         reads=(*kinds.ENDPOINTS_FIELDS, *_INTERVALS),
         parameters=("min_interval",),
     ),
     "required-labels": Rule(
-        policy_checks.REQUIRED_LABELS,
+        REQUIRED_LABELS,
         "Monitors carry the labels that the platform requires.",
         _required_labels,
         reads=("metadata", "labels"),
         parameters=("required_labels",),
     ),
     "same-namespace": Rule(
-        policy_checks.SAME_NAMESPACE,
+        SAME_NAMESPACE,
         "A monitor looks for targets in its own namespace only.",
         _same_namespace,
         reads=("any", "kubernetesSDConfigs", "matchNames", "names", "namespaceSelector"),
     ),
     "sample-limit": Rule(
-        policy_checks.SAMPLE_LIMIT,
+        SAMPLE_LIMIT,
         "Every monitor has a sample limit.",
         _sample_limit,
         reads=("sampleLimit",),
         parameters=("max_sample_limit",),
     ),
     "verified-tls": Rule(
-        policy_checks.VERIFIED_TLS,
+        VERIFIED_TLS,
         "Certificates are verified.",
         _verified_tls,
         reads=(*_CONNECTIONS, "insecureSkipVerify"),

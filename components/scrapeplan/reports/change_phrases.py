@@ -8,10 +8,10 @@ from typing import get_args
 from scrapeplan.features.diff.edits import shown
 from scrapeplan.features.diff.grouping import Group
 from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report, Unknown
-from scrapeplan.findings.catalog import plan_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
+from scrapeplan.plan import reconciling
 from scrapeplan.repository_settings import FILE_NAME
 from scrapeplan.rules.alerts import Alert
 from scrapeplan.targets.changes import Effect
@@ -71,7 +71,7 @@ def costs(group: Group) -> Iterator[tuple[str, str]]:
     yield from _readers(group)
     for found in alike(group.findings, lambda each: each.check):
         first = found[0]
-        if first.check == plan_checks.HELD.id:
+        if first.check == reconciling.HELD.id:
             continue
         is_told = len(found) > 1 or any(
             each.text.endswith(first.message.rpartition(": ")[2])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.features.explain.records import ExplainedRoute, Explanation
 from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.reports.findings import as_paragraph, finding_json

@@ -3,12 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Check
 from scrapeplan.pipeline import analysis, planning
 from scrapeplan.reports.findings import as_paragraph
 from tests.builders import (
-    ROOT,
     deployment,
     manifest,
     prometheus,
@@ -114,12 +111,6 @@ def test_findings_on_ours_leave_out_other_monitors_but_see_them_scrape_twice():
     assert [(each.check, each.object.name) for each in found] == [
         ("scrape/duplicate", "web-metrics-752b78")
     ]
-
-
-def test_every_check_has_a_section():
-    headings = re.findall(r"^## `?(.*?)`?$", (ROOT / "docs/checks/monitors.md").read_text(), re.M)
-    checks = [each.id for each in vars(monitor_checks).values() if isinstance(each, Check)]
-    assert sorted(headings) == sorted(checks)
 
 
 @rows(

@@ -1,7 +1,7 @@
 """Findings that the base is asked about only once the change has them."""
 
+from scrapeplan.checks.scrape import duplicates
 from scrapeplan.features.diff import findings
-from scrapeplan.findings.catalog import monitor_checks
 from tests.builders import deployment, rows, service, service_monitor
 from tests.checks.worlds import analysed
 from tests.features.diff.comparing import compare
@@ -24,7 +24,7 @@ def asking(scheme):
 
 NO_SOURCE = {"relabelings": [{"sourceLabels": ["__name__"], "targetLabel": "name"}]}
 SCHEME, RELABELING = ["scrape/scheme"], ["relabeling/no-source-label"]
-TWICE = [monitor_checks.TWICE.id]
+TWICE = [duplicates.SCRAPED_TWICE.id]
 
 
 @rows(

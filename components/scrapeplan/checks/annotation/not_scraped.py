@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterator
 
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.catalog.istio_checks import UNASKED
-from scrapeplan.findings.records import Finding
+from scrapeplan.checks.scrape import listeners
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
+from scrapeplan.intents.conventions.istio import UNASKED
 from scrapeplan.intents.records import Scrape
 from scrapeplan.inventory import istio, kinds, ownership, sharing, workloads
 from scrapeplan.inventory.resources import Ref, Resource
@@ -18,6 +18,8 @@ from scrapeplan.plan import coverage
 from scrapeplan.settings import Settings
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.engine import Prediction
+
+NOT_SCRAPED = Check("annotation/not-scraped", "warning")
 
 
 def findings(
@@ -74,7 +76,7 @@ def findings(
         if is_turned_off:
             fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
         message = f"{asker} asks for {what}, and no monitor scrapes that"
-        yield monitor_checks.NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())
+        yield NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())
 
 
 def _ports_left_behind(
@@ -105,4 +107,4 @@ def _ports_left_behind(
                 )
                 fix = "If the port has moved, correct the annotation. If not, declare the port."
                 location = scrape.place.locate()
-                yield monitor_checks.UNDECLARED_PORT.finding(subject, message, fix, location)
+                yield listeners.UNDECLARED_PORT.finding(subject, message, fix, location)

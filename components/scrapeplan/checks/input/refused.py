@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory, Refusal
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.kubernetes.cluster import service_of
 
+REFUSED = Check("input/refused", "error")
+
 
 def findings(inventory: Inventory) -> Iterator[Finding]:
     for each in inventory.refusals:
         message, at = f"the API server refuses it: {each.reason}", each.resource.locate(*each.path)
-        yield monitor_checks.REFUSED.finding(each.resource.ref, message, each.fix, at)
+        yield REFUSED.finding(each.resource.ref, message, each.fix, at)
 
 
 def cause(route: Route) -> Fault | None:

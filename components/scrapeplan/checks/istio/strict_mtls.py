@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog import istio_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import istio, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus.scraping import Target
+
+STRICT_MTLS = Check("istio/strict-mtls", "warning")
 
 _KIND = "PeerAuthentication"
 _ROOT_NAMESPACE = "istio-system"
@@ -43,7 +45,7 @@ def faults(prediction: Prediction) -> Iterator[tuple[Ref, Fault]]:
         # A policy that was deleted may have made an exception.
         earlier = inventory.base.of_kind(_KIND) if inventory.base else ()
         evidence = (ref, *(each.ref for each in earlier if inventory.was_deleted(each.ref)))
-        check = istio_checks.STRICT_MTLS
+        check = STRICT_MTLS
         yield monitor, Fault("network", check, message, fix, location, targets, evidence)
 
 

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 
 from scrapeplan.checks.faults import Fault, Route, editable
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.inventory import shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.targets.prometheus import relabel
 from scrapeplan.targets.prometheus.scraping import Target
+
+LABEL_LIMIT = Check("monitor/label-limit", "error")
+TARGET_LIMIT = Check("monitor/target-limit", "error")
 
 # For each limit: what it counts, and the least that a series of a target has. Each has `__name__`.
 _LABEL_LIMITS: dict[str, tuple[str, Callable[[Target], int]]] = {
@@ -40,7 +43,7 @@ def over_target_limit(route: Route, inventory: Inventory) -> Fault | None:
     message = f"{count} targets{where} exceed the targetLimit of {limit}, so every scrape fails"
     fix = _raise(route, "targetLimit", count)
     location = route.monitor.locate("spec", "targetLimit")
-    return Fault("limit", monitor_checks.TARGET_LIMIT, message, fix, location, targets)
+    return Fault("limit", TARGET_LIMIT, message, fix, location, targets)
 
 
 def _replicas(stand_in: Target, inventory: Inventory) -> int:
@@ -64,7 +67,7 @@ def over_label_limit(route: Route) -> Fault | None:
                 f"above the {field} of {limit}, so every scrape fails"
             )
             fix, location = _raise(route, field, needed), route.monitor.locate("spec", field)
-            return Fault("limit", monitor_checks.LABEL_LIMIT, message, fix, location, failing)
+            return Fault("limit", LABEL_LIMIT, message, fix, location, failing)
     return None
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault, Route, editable
 from scrapeplan.errors import suggestion
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory.resources import FieldPath
+
+INVALID_TARGET = Check("monitor/invalid-target", "error")
+MISSING_LABEL = Check("monitor/missing-label", "warning")
 
 
 def missing_labels(route: Route) -> Iterator[Fault]:
@@ -32,9 +35,7 @@ def missing_labels(route: Route) -> Iterator[Fault]:
         message = f'{path[0]} names the label "{key}", which is not on {whose}, so {effect}'
         fix = f"Label the {holder}, or correct {path[0]} in {editable(monitor)}."
         fix += f" {suggestion(key, keys)}" if keys else ""
-        yield Fault(
-            "relabel", monitor_checks.MISSING_LABEL, message, fix, monitor.locate("spec", *path)
-        )
+        yield Fault("relabel", MISSING_LABEL, message, fix, monitor.locate("spec", *path))
 
 
 def refused(route: Route) -> Fault | None:
@@ -45,4 +46,4 @@ def refused(route: Route) -> Fault | None:
     fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
     groups = route.monitor.static_configs
     location = route.monitor.locate(*groups[0].path[:2]) if groups else route.locate("relabelings")
-    return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
+    return Fault("relabel", INVALID_TARGET, message, fix, location)

@@ -4,9 +4,11 @@ from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.monitor import no_match
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import selectors
+
+NO_INGRESS = Check("monitor/no-ingress", "warning")
 
 
 def cause(route: Route) -> Fault | None:
@@ -29,4 +31,4 @@ def cause(route: Route) -> Fault | None:
         fix = "Correct spec.targets.ingress.selector, or the labels of the Ingress."
     location = monitor.locate(*monitor.selectors_path, "selector")
     message = f"the Probe finds no Ingress to probe: {why}"
-    return Fault("ingress", monitor_checks.NO_INGRESS, message, fix, location)
+    return Fault("ingress", NO_INGRESS, message, fix, location)

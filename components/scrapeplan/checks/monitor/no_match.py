@@ -6,7 +6,7 @@ from functools import cached_property
 from scrapeplan.checks import closest_match
 from scrapeplan.checks.closest_match import LabelIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
 from scrapeplan.inventory import selectors, workloads
@@ -14,6 +14,9 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Location, Resource
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
+
+NO_PODS = Check("monitor/no-pods", "error")
+NO_SERVICE = Check("monitor/no-service", "error")
 
 
 class Selectables:
@@ -81,8 +84,8 @@ def shared_meta_label(route: Route, selectables: Selectables) -> Fault | None:
             fix = "Select by another label, or set spec.selectorMechanism to RoleSelector."
             location = monitor.locate("spec", "selector")
             if is_for_pods:
-                return Fault("pods", monitor_checks.NO_PODS, message, fix, location)
-            return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
+                return Fault("pods", NO_PODS, message, fix, location)
+            return Fault("service", NO_SERVICE, message, fix, location)
     return None
 
 
@@ -127,7 +130,7 @@ def no_service(route: Route, selectables: Selectables) -> Fault:
         why = f"there is no Service in {_spelled(namespaces)}"
         fix = "Create one, or name the right namespace in spec.namespaceSelector."
     message = f"no Service matches the monitor: {why}"
-    return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
+    return Fault("service", NO_SERVICE, message, fix, location)
 
 
 def no_matching_pod(route: Route, selectables: Selectables) -> Fault:
@@ -149,9 +152,7 @@ def no_matching_pod(route: Route, selectables: Selectables) -> Fault:
     else:
         why = _missed_pods(selector, namespaces, monitor.ref.name, selectables)
         fix = "Correct spec.selector, or the labels of the pod template."
-    return Fault(
-        "pods", monitor_checks.NO_PODS, f"no pod matches the monitor: {why}", fix, location
-    )
+    return Fault("pods", NO_PODS, f"no pod matches the monitor: {why}", fix, location)
 
 
 def nothing_behind(route: Route, service: Resource, selectables: Selectables) -> Fault:
@@ -161,22 +162,20 @@ def nothing_behind(route: Route, service: Resource, selectables: Selectables) ->
         message = f"the Service {name} is of type ExternalName, which has no endpoints to scrape"
         fix = f"Scrape {service.spec.get('externalName', 'its host')} with a ScrapeConfig instead."
         location = route.monitor.locate("spec", "selector")
-        return Fault("service", monitor_checks.NO_SERVICE, message, fix, location)
+        return Fault("service", NO_SERVICE, message, fix, location)
     location = service.locate("spec", "selector")
     location = route.monitor.locate() if location == Location() else location
     if not selector["matchLabels"]:
         message = f"the Service {name} has no selector, and discovery finds no endpoints for it"
         fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
-        return Fault("pods", monitor_checks.NO_PODS, message, fix, location)
+        return Fault("pods", NO_PODS, message, fix, location)
     if fitting := selectables.templates.matching(selector, [service.ref.namespace]):
         return idle(some(each.resource.ref for each in fitting))
     why = _missed_pods(selector, [service.ref.namespace], service.ref.name, selectables)
     fix = "Correct the Service's spec.selector, or the labels of the pod template."
     if subject := subject_of(service):
         fix = f"Run `pulumi up`, so that the Service follows {subject}, or goes with it."
-    return Fault(
-        "pods", monitor_checks.NO_PODS, f"the Service {name} selects no pods: {why}", fix, location
-    )
+    return Fault("pods", NO_PODS, f"the Service {name} selects no pods: {why}", fix, location)
 
 
 def _missed_pods(

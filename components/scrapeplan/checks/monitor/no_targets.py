@@ -4,9 +4,10 @@ from itertools import chain, islice
 
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.input import refused
-from scrapeplan.checks.monitor import no_ingress, no_match, ports
+from scrapeplan.checks.monitor import missing_label, no_ingress, no_match, ports
 from scrapeplan.checks.monitor.no_match import Selectables
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.monitors import Monitor
@@ -15,6 +16,8 @@ from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule
+
+DROPPED = Check("monitor/all-dropped", "error")
 
 # How many discovered targets are tried for an example of what a rule drops.
 _MOST_TRACED = 200
@@ -25,7 +28,7 @@ def without_endpoints(monitor: Monitor) -> Fault | None:
     if field is None or monitor.endpoints:
         return None
     message, fix = f"the monitor has no {field}", f"List a port under spec.{field}."
-    return Fault("port", monitor_checks.NO_PORT, message, fix, monitor.locate("spec", field))
+    return Fault("port", ports.NO_PORT, message, fix, monitor.locate("spec", field))
 
 
 def unknowns(route: Route) -> list[str]:
@@ -52,7 +55,7 @@ def cause(route: Route, selectables: Selectables) -> Fault | None:
         message = f"Prometheus can scrape no target: {pool.invalid}"
         fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
         location = route.locate("relabelings")
-        return Fault("relabel", monitor_checks.INVALID_TARGET, message, fix, location)
+        return Fault("relabel", missing_label.INVALID_TARGET, message, fix, location)
     if unmatched := no_ingress.cause(route):
         return unmatched
     is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
@@ -73,13 +76,6 @@ def is_running(pod: Pod) -> bool:
     phase = dig(pod.resource.body, "status").get("phase")
     is_over = phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod.resource.metadata
     return bool(pod.ip) and not is_over
-
-
-def spelled(rule: Rule) -> str:
-    """Returns a rule on one line, without the fields that its action does not use."""
-    sources = f" [{', '.join(rule.source_labels)}]" if rule.source_labels else ""
-    regex = "" if rule.regex == "(.*)" else f" /{rule.regex}/"
-    return f"{rule.action}{sources}{regex}" + (f" -> {rule.target_label}" * bool(rule.target_label))
 
 
 def _before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
@@ -112,13 +108,13 @@ def _dropped(route: Route, rule: Rule) -> Fault:
     message = f"relabelling leaves no target: the rule `{spelled(rule)}`{seen} drops the last one"
     if rule.step == "scrape-class":
         fix = "Correct that rule in the Prometheus's scrapeClasses, or use another class."
-        return Fault("relabel", monitor_checks.DROPPED, message, fix, route.locate())
+        return Fault("relabel", DROPPED, message, fix, route.locate())
     also = ", or in the stack setting `endpointDefaults`" if subject_of(route.monitor) else ""
     fix = (
         f"Correct that rule in {editable(route.monitor)}{also}. A regex must match the whole value."
     )
     location = route.locate("relabelings", rule.position or 0)
-    return Fault("relabel", monitor_checks.DROPPED, message, fix, location)
+    return Fault("relabel", DROPPED, message, fix, location)
 
 
 def _has_seen_every_namespace(pool: Pool) -> bool:

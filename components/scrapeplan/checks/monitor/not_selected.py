@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.faults import Fault, editable, subject_of
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.checks.faults import Fault, subject_of
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
@@ -14,28 +13,16 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import gaps
-from scrapeplan.targets.operator.rejections import Rejection
 
-
-def rejected(
-    monitor: Monitor, rejection: Rejection, server: Server | None, what: str = "the monitor"
-) -> Fault:
-    check = (
-        monitor_checks.MISSING_SECRET if rejection.missing_reference else monitor_checks.REJECTED
-    )
-    whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
-    who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else "the operator"
-    message = f"{who} rejects {what}: {rejection.reason}"
-    if rejection.is_unloadable:
-        check = monitor_checks.UNLOADABLE
-        message = f"{what} breaks Prometheus's configuration for every team: {rejection.reason}"
-    return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
+NOT_SELECTED = Check("monitor/not-selected", "error")
+NO_CONFIGURATION = Check("server/no-configuration", "error")
+NO_REPLICAS = Check("server/no-replicas", "warning")
 
 
 def unconfigured(servers: Sequence[Server]) -> list[Finding]:
     fix = "Correct its spec. Until then no change to any monitor reaches it."
     return [
-        monitor_checks.NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
+        NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
         for server in servers
         if (reason := gaps.of_configuration(server))
     ]
@@ -46,7 +33,7 @@ def scaled_to_zero(servers: Sequence[Server]) -> dict[Ref, Fault]:
     return {
         each.ref: Fault(
             "server",
-            monitor_checks.NO_REPLICAS,
+            NO_REPLICAS,
             f"{each.ref} has no replicas, so it scrapes nothing",
             f"Set spec.{field} to 1 or more.",
             each.locate("spec", field),
@@ -76,7 +63,7 @@ def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Invento
     if not defect and not selection.watches(server, kind, namespace, inventory):
         reasons.append(_wrong_namespace(server, monitor, inventory))
     who = str(server.ref) if len(servers) == 1 else f"the closest, {server.ref},"
-    check, what = monitor_checks.NOT_SELECTED, "Prometheus"
+    check, what = NOT_SELECTED, "Prometheus"
     if isinstance(server, OtherServer):
         what = "scraper"
         if kind in kinds.MONITORS and "Prometheus" not in inventory.listed:

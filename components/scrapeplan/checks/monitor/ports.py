@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.errors import suggestion
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, Resource
+
+NO_PORT = Check("monitor/no-port", "error")
 
 _Advice = tuple[str, str]
 
@@ -116,4 +118,4 @@ def _services(services: Sequence[Resource]) -> str:
 def _fault(route: Route, field: str, why: str, fix: str) -> Fault:
     if subject_of(route.monitor):
         fix = f"Make the port in {editable(route.monitor)} one that the pods have."
-    return Fault("port", monitor_checks.NO_PORT, why, fix, route.locate(field))
+    return Fault("port", NO_PORT, why, fix, route.locate(field))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitor_fields import LEVELS, Level, Levels
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
+
+UNKNOWN_FIELD = Check("monitor/unknown-field", "error")
 
 # These will never have other fields.
 _CLOSED = {
@@ -35,9 +36,7 @@ def findings(inventory: Inventory) -> Iterator[Finding]:
         if not ownership.is_generated(monitor):
             for path, fix in _unknown(monitor.body, (), LEVELS[kind]):
                 message = f"{dotted(path)} is no field of a {kind}, so it has no effect"
-                yield monitor_checks.UNKNOWN_FIELD.finding(
-                    monitor.ref, message, fix, monitor.locate(*path)
-                )
+                yield UNKNOWN_FIELD.finding(monitor.ref, message, fix, monitor.locate(*path))
 
 
 def _unknown(value: object, path: FieldPath, levels: Levels) -> Iterator[tuple[FieldPath, str]]:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from scrapeplan.checks.faults import Fault, Route, routes
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.kubernetes.backends import SERVICE_NAME_LABEL
 from scrapeplan.targets.kubernetes.cluster import Service, service_of
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+
+UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
 
 
 def findings(prediction: Prediction) -> Iterator[Finding]:
@@ -35,7 +36,7 @@ def _faults(route: Route) -> Iterator[Fault]:
             if each.origin and (found := _why_unused(each, ref, inventory)):
                 message = f"the Service {ref.qualified} has no endpoints: {each.ref} {found[0]}"
                 location = each.locate("metadata")
-                yield Fault("pods", monitor_checks.UNUSED_ENDPOINTS, message, found[1], location)
+                yield Fault("pods", UNUSED_ENDPOINTS, message, found[1], location)
 
 
 def _why_unused(written: Resource, service: Ref, inventory: Inventory) -> tuple[str, str] | None:

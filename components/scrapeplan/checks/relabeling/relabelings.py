@@ -10,7 +10,6 @@ from scrapeplan.checks import faults
 from scrapeplan.checks.faults import Route
 from scrapeplan.checks.relabeling import source_labels
 from scrapeplan.checks.relabeling.source_labels import Absence
-from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import monitors, scrapers
 from scrapeplan.inventory.index import Inventory
@@ -21,6 +20,10 @@ from scrapeplan.rules.scrapes import Scrape
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
 from scrapeplan.targets.prometheus.relabel import Rule
+
+COLLISION = Check("relabeling/series-collide", "warning")
+EXCLUSIVE_KEEPS = Check("relabeling/exclusive-keeps", "warning")
+NO_SOURCE = Check("relabeling/no-source-label", "warning")
 
 _TARGETS, _METRICS = "relabelings", "metricRelabelings"
 
@@ -43,6 +46,13 @@ def locate(scrape: Scrape, rule: Rule, inventory: Inventory) -> Location:
     endpoints = scrapers.monitor_of(monitor).endpoints if monitor else ()
     path = next((each.path for each in endpoints if each.pool == scrape.job.name), ())
     return monitor.locate(*path, _METRICS, rule.position or 0) if monitor else Location()
+
+
+def spelled(rule: Rule) -> str:
+    """Returns a rule on one line, without the fields that its action does not use."""
+    sources = f" [{', '.join(rule.source_labels)}]" if rule.source_labels else ""
+    regex = "" if rule.regex == "(.*)" else f" /{rule.regex}/"
+    return f"{rule.action}{sources}{regex}" + (f" -> {rule.target_label}" * bool(rule.target_label))
 
 
 def _of_route(route: Route, inventory: Inventory) -> Iterator[Finding]:
@@ -74,9 +84,7 @@ def _absent_sources(route: Route, field: str, rules: Sequence[Rule]) -> Iterator
             message = (
                 f'{field}[{rule.position}] reads "{label}", which {absence.reason}, {_effect(rule)}'
             )
-            yield _finding(
-                rule_checks.NO_SOURCE, route, field, rule, message, _fix(rule, label, absence)
-            )
+            yield _finding(NO_SOURCE, route, field, rule, message, _fix(rule, label, absence))
 
 
 def _absence(route: Route, field: str, label: str) -> Absence | None:
@@ -150,7 +158,7 @@ def _exclusive_keeps(route: Route, field: str, rules: Sequence[Rule]) -> Iterato
             )
             alike = (e.regex for _, e in keeps if e.source_labels == labels)
             fix = f"Merge them into one item: `{_line(first._replace(regex='|'.join(alike)))}`."
-            yield _finding(rule_checks.EXCLUSIVE_KEEPS, route, field, second, message, fix)
+            yield _finding(EXCLUSIVE_KEEPS, route, field, second, message, fix)
             return
 
 
@@ -192,7 +200,7 @@ def _collisions(route: Route, inventory: Inventory) -> Iterator[Finding]:
             rule,
             "instance" if field == _METRICS and relabeling.removes(rule, "instance") else "pod",
         )
-        yield _finding(rule_checks.COLLISION, route, field, rule, message, fix)
+        yield _finding(COLLISION, route, field, rule, message, fix)
 
 
 def _pods(scrape: Scrape, inventory: Inventory) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks import closest_match
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog import rule_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import kinds, selectors
 from scrapeplan.inventory.index import Inventory
@@ -14,6 +13,9 @@ from scrapeplan.inventory.rulers import Ruler
 from scrapeplan.rules import groups, loading
 from scrapeplan.rules.loading import Loading, Outcome
 
+NOT_SELECTED = Check("rule/not-selected", "warning")
+REJECTED = Check("rule/rejected", "error")
+
 _NAME = "rule selection"
 
 
@@ -21,7 +23,7 @@ def findings(loaded: Loading, inventory: Inventory) -> Iterator[Finding]:
     for ref, outcomes in loaded.outcomes.items():
         finding = fault(inventory.objects[ref], outcomes, inventory)
         # A server that could not be listed may select it.
-        if finding and not (finding.check == rule_checks.NOT_SELECTED.id and _unlisted(inventory)):
+        if finding and not (finding.check == NOT_SELECTED.id and _unlisted(inventory)):
             yield finding
 
 
@@ -45,14 +47,14 @@ def fault(resource: Resource, outcomes: Sequence[Outcome], inventory: Inventory)
             where = f" for {server.ref}" if server and any(e.is_loaded for e in outcomes) else ""
             message = f"{rejection.by} rejects it{where}, with its {count}: {rejection.reason}"
             at = resource.locate(*rejection.path)
-            return rule_checks.REJECTED.finding(resource.ref, message, rejection.fix, at)
+            return REJECTED.finding(resource.ref, message, rejection.fix, at)
     if not count or not any(groups.rules_of(resource)):
         return None
     servers = [each.server for each in outcomes if each.server]
     reason, fix, field = _why_not_selected(resource, servers, inventory)
     message = f"no server loads its {count}: {reason}"
     at = resource.locate("metadata", field)
-    return rule_checks.NOT_SELECTED.finding(resource.ref, message, fix, at)
+    return NOT_SELECTED.finding(resource.ref, message, fix, at)
 
 
 def _fails(outcomes: Sequence[Outcome]) -> bool:

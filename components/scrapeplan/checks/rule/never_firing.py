@@ -5,10 +5,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.checks import silencing
-from scrapeplan.checks.monitor.no_targets import spelled
 from scrapeplan.checks.relabeling import relabelings
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.catalog import rule_checks
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.index import Inventory
@@ -24,9 +23,11 @@ from scrapeplan.rules.selectors import Matcher, quoted
 from scrapeplan.rules.series import Series
 from scrapeplan.settings import Settings
 
-CHECKS = frozenset(
-    each.id for each in (rule_checks.DROPPED_METRIC, rule_checks.NO_TARGET, rule_checks.OVERRIDDEN)
-)
+DROPPED_METRIC = Check("rule/dropped-metric", "warning")
+NO_TARGET = Check("rule/no-target", "warning")
+OVERRIDDEN = Check("relabeling/overridden-label", "warning")
+
+CHECKS = frozenset(each.id for each in (DROPPED_METRIC, NO_TARGET, OVERRIDDEN))
 NOT_CHECKED = "rule targets"
 
 
@@ -137,8 +138,8 @@ def _not_silenced(hits: Sequence[_Hit], inventory: Inventory, settings: Settings
 
 
 def _check(dead: Dead) -> Check:
-    by_kind = {"relabelled": rule_checks.DROPPED_METRIC, "overridden": rule_checks.OVERRIDDEN}
-    return by_kind.get(dead.kind, rule_checks.NO_TARGET)
+    by_kind = {"relabelled": DROPPED_METRIC, "overridden": OVERRIDDEN}
+    return by_kind.get(dead.kind, NO_TARGET)
 
 
 def _finding(hits: Sequence[_Hit], inventory: Inventory) -> Finding | None:

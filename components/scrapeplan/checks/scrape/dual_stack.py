@@ -1,12 +1,14 @@
 """A dual-stack Service has slices in both families, and an older Prometheus scrapes both."""
 
 from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.targets.kubernetes import backends
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+
+DUAL_STACK = Check("scrape/dual-stack", "warning")
 
 _ROLE = "endpointslice"
 
@@ -25,7 +27,7 @@ def fault(route: Route, cluster: Cluster) -> Fault | None:
         return None
     return Fault(
         "pods",
-        monitor_checks.DUAL_STACK,
+        DUAL_STACK,
         f"Prometheus {job.version[0]}.{job.version[1]} scrapes each pod behind the dual-stack "
         f"Service {some(ref.qualified for ref in doubled)} twice, by IPv4 and by IPv6, so sums "
         "over its series count it again",

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from scrapeplan.checks import members
 from scrapeplan.checks.faults import Route, editable, subject_of
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.prometheus.scraping import Target
+
+SCRAPED_TWICE = Check("scrape/duplicate", "warning")
 
 
 class _Way(NamedTuple):
@@ -65,4 +66,4 @@ def _finding(ways: tuple[_Way, ...], route: Route, targets: list[Target]) -> Fin
         fix = "Narrow the monitor's selector to one of these Services, with a label if need be."
     else:
         fix = f"Keep one route: remove this endpoint from {editable(route.monitor)}, or the other."
-    return monitor_checks.TWICE.finding(members.about(route.monitor), message, fix, route.locate())
+    return SCRAPED_TWICE.finding(members.about(route.monitor), message, fix, route.locate())

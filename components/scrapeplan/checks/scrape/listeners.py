@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from scrapeplan.checks import members
 from scrapeplan.checks.faults import Fault, Route, editable, routes, subject_of
-from scrapeplan.findings.catalog import monitor_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership, workloads
 from scrapeplan.inventory.resources import Json, Ref, as_mapping, as_mappings, as_text, as_texts
@@ -18,6 +17,10 @@ from scrapeplan.inventory.workloads import ContainerPort
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
+
+LOOPBACK = Check("scrape/loopback", "warning")
+SCHEME = Check("scrape/scheme", "warning")
+UNDECLARED_PORT = Check("scrape/undeclared-port", "warning")
 
 _FLAG = re.compile(r"(?<![\w.-])--?(\w[\w.-]*)(?:=|\s+(?!-))[\"']?([^\s\"']*)")
 # A flag or variable that says where the program listens, and not where it connects to.
@@ -95,7 +98,7 @@ def _on_loopback(
         f"so port {target.port} most likely answers only inside the pod"
     )
     fix = "Listen on all addresses, as with 0.0.0.0, or scrape the port of a proxy in front of it."
-    return Fault("port", monitor_checks.LOOPBACK, message, fix, route.locate("port"))
+    return Fault("port", LOOPBACK, message, fix, route.locate("port"))
 
 
 def _listeners(settings: list[_Setting], port: int) -> Iterator[tuple[_Setting, str]]:
@@ -147,7 +150,7 @@ def _undeclared(
     is_ours = subject_of(route.monitor) or not route.pool.services
     where = editable(route.monitor) if is_ours else "the Service's targetPort"
     fix = f"If the port has moved, correct {where}. If not, declare it in the pod template."
-    return Fault("port", monitor_checks.UNDECLARED_PORT, message, fix, route.locate("port"))
+    return Fault("port", UNDECLARED_PORT, message, fix, route.locate("port"))
 
 
 def _wrong_scheme(route: Route, target: Target, pod: Pod, names: list[str]) -> Fault | None:
@@ -166,7 +169,7 @@ def _wrong_scheme(route: Route, target: Target, pod: Pod, names: list[str]) -> F
     )
     also = ", with a tlsConfig" * (scheme == "https")
     fix = f"Set the scheme to {scheme} in {editable(route.monitor)}{also}."
-    return Fault("port", monitor_checks.SCHEME, message, fix, route.locate("scheme"))
+    return Fault("port", SCHEME, message, fix, route.locate("scheme"))
 
 
 def _scheme_signs(

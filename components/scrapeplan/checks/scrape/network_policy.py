@@ -10,7 +10,7 @@ from scrapeplan.checks.scrape import network_policy_rules as rules
 from scrapeplan.checks.scrape.network_policy_index import VARYING, Alike, Index
 from scrapeplan.checks.scrape.network_policy_rules import Answer, PodIdentity, Port
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import (
     cilium,
@@ -30,6 +30,8 @@ from scrapeplan.targets.kubernetes.cluster import Cluster
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 from scrapeplan.targets.service_hosts import Listener
+
+BLOCKED = Check("scrape/network-policy", "error")
 
 _NAME = "NetworkPolicy"
 _UNSEEN = "some policies go by addresses or labels that the input does not have"
@@ -274,4 +276,4 @@ def _blocked(
         fix = f"Leave TCP port {port} {rule} out of that rule: it wins over any that allows."
     message = f"{who} cannot connect to port {port} of {scraped}: {why}"
     location = first.locate(*first.path, field) if first.origin else route.locate()
-    return Fault("network", monitor_checks.BLOCKED, message, fix, location)
+    return Fault("network", BLOCKED, message, fix, location)

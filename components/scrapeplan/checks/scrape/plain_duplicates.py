@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.checks.scrape import duplicates
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import sharing
@@ -32,7 +32,7 @@ def findings(prediction: Prediction) -> Iterator[Finding]:
         message = f"{what} is scraped twice: by the job {job.name} and by {targets[0].pool}"
         fix = "Take it out of the job. `scrapeplan migrate` gives the rule, and the order of steps."
         about = targets[0].object if second.kind == plain_jobs.KIND else second
-        yield monitor_checks.TWICE.finding(about, message, fix, places[job])
+        yield duplicates.SCRAPED_TWICE.finding(about, message, fix, places[job])
 
 
 def _scraped(target: Target) -> tuple[Ref, str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
-from scrapeplan.findings.catalog import monitor_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, rbac, selectors
 from scrapeplan.inventory.index import Inventory
@@ -15,6 +15,9 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.scrapers import OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
+
+FORBIDDEN = Check("scrape/rbac", "error")
+NO_WATCH = Check("scrape/no-watch", "warning")
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
@@ -114,7 +117,7 @@ class Rbac:
             "so it lists them over and over, and sees changes late"
         )
         fix = f"Grant the service account {account.qualified} watch on them."
-        return Fault("access", monitor_checks.NO_WATCH, message, fix, route.locate())
+        return Fault("access", NO_WATCH, message, fix, route.locate())
 
     def _doubt(self, account: Ref, namespace: str | None, resource: str) -> str | None:
         """Returns why the account may have a right that the input does not give it."""
@@ -245,7 +248,7 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
         for each in route.pool.targets
         if len(namespaces) < len(denied) or each.object.namespace in namespaces
     ]
-    return Fault("access", monitor_checks.FORBIDDEN, message, fix, location, failing)
+    return Fault("access", FORBIDDEN, message, fix, location, failing)
 
 
 def _without_account(route: Route, server: Server) -> Fault:
@@ -255,5 +258,5 @@ def _without_account(route: Route, server: Server) -> Fault:
     field = "serviceAccountName" if is_named else "serviceAccount"
     fix = f"Keep the account, or give the server another with {field}."
     location = server.locate("spec", field)
-    check = monitor_checks.FORBIDDEN
+    check = FORBIDDEN
     return Fault("access", check, message, fix, location, route.pool.targets, (account,))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from scrapeplan.checks.monitor.no_targets import spelled
 from scrapeplan.checks.relabeling import relabelings
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.checks.rule import loading as rule_loading
 from scrapeplan.checks.rule import never_firing
 from scrapeplan.errors import RemoteError

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+from scrapeplan.checks.monitor import not_selected
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.edits import Edit
 from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.retirement import Retirements
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.findings.catalog import monitor_checks, plan_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import (
     conversions,
@@ -22,6 +22,7 @@ from scrapeplan.inventory import (
     workloads,
 )
 from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.plan import reconciling
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.operator.rejections import Rejection
@@ -66,19 +67,19 @@ class Explainer:
         if failure and failure.stage == "server" and target.server:
             refs = {target.server}
         found = in_order(each for ref in refs for each in self._findings.get(ref, ()))
-        telling = (each for each in found if each.check != plan_checks.HELD.id)
+        telling = (each for each in found if each.check != reconciling.HELD.id)
         worst = min(
             telling, key=lambda e: (e.severity != "error", not e.location.file), default=None
         )
         if worst is None:
             return impact
         fix = f"{worst.location}: {worst.fix}" if worst.location.file else worst.fix
-        if worst.check == monitor_checks.NOT_SELECTED.id and self._selector_edits(target):
+        if worst.check == not_selected.NOT_SELECTED.id and self._selector_edits(target):
             fix = "Undo this edit, or give those monitors the labels that it now selects."
         elif failure and self._edits_to_any(failure.evidence):
             fix = f"Undo this edit. Or else: {failure.fix}"
         same = (
-            e for e in found if e in self._new and e.check in (worst.check, plan_checks.HELD.id)
+            e for e in found if e in self._new and e.check in (worst.check, reconciling.HELD.id)
         )
         return replace(impact, fix=fix, findings=tuple(same))
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from scrapeplan.checks.scrape import duplicates
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
@@ -66,7 +66,7 @@ def _gist(finding: Finding) -> Hashable:
 
 def _duplicated_target(finding: Finding) -> Hashable:
     """Identifies a double scrape by its target, since a rename moves it to the other monitor."""
-    if finding.check != monitor_checks.TWICE.id:
+    if finding.check != duplicates.SCRAPED_TWICE.id:
         return finding
     return finding.check, finding.severity, finding.message.partition(": by ")[0]
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import external_checks, monitor_checks, plan_checks
+from scrapeplan.checks.monitor import no_match, rejected
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
+from scrapeplan.intents import links, specs
 from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan import drafts, external_hosts, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan
 
@@ -18,12 +19,12 @@ from scrapeplan.plan.records import Plan
 _ABSENCES = frozenset(
     check.id
     for check in (
-        external_checks.NO_BACKEND,
-        monitor_checks.MISSING_SECRET,
-        monitor_checks.NO_PODS,
-        monitor_checks.NO_SERVICE,
-        plan_checks.NO_MATCH,
-        plan_checks.RANCHER_NO_MATCH,
+        external_hosts.NO_BACKEND,
+        rejected.MISSING_SECRET,
+        no_match.NO_PODS,
+        no_match.NO_SERVICE,
+        specs.NO_MATCH,
+        links.RANCHER_NO_MATCH,
     )
 )
 

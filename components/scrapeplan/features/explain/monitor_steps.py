@@ -12,7 +12,6 @@ from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.features.explain import lookup
 from scrapeplan.features.explain.lookup import ExplainedObject
 from scrapeplan.features.explain.records import ExplainedRoute, Step
-from scrapeplan.findings.catalog import monitor_checks
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.monitors import Monitor
@@ -245,7 +244,7 @@ def _why_missed(route: Route, obj: ExplainedObject) -> Fault:
         why = "a keep rule among its relabelings excludes it"
         fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
         location = route.locate("relabelings")
-    check = monitor_checks.NO_PODS if is_for_pods else monitor_checks.NO_SERVICE
+    check = no_match.NO_PODS if is_for_pods else no_match.NO_SERVICE
     message = f"the monitor does not scrape {obj.ref}: {why}"
     return Fault("pods" if is_for_pods else "service", check, message, fix, location)
 

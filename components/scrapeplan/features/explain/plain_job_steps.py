@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault
-from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.features.explain.lookup import ExplainedObject
 from scrapeplan.features.explain.records import ExplainedRoute, Step
 from scrapeplan.findings.wording import counted

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.features.migrate import probers
 from scrapeplan.intents import rules as monitor_rules
 from scrapeplan.intents.conventions import prometheus_io

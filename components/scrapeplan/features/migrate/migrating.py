@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.checks import silencing
+from scrapeplan.checks.istio import strict_mtls
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.migrate import deriving, losses, pairing, probers, rancher
 from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
-from scrapeplan.findings.catalog import istio_checks
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
@@ -208,7 +208,7 @@ def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> I
     new = (pair.new for pair in pairs if pair.old and pair.new)
     successors = {sharing.stands_for(target.monitor, target.service) for target in new} | {*idle}
     for finding in after.findings:
-        is_grave = finding.severity == "error" or finding.check == istio_checks.STRICT_MTLS.id
+        is_grave = finding.severity == "error" or finding.check == strict_mtls.STRICT_MTLS.id
         if is_grave and finding.object in successors:
             yield finding
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import get_args
 
-from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.features.migrate.records import PER_POD, Pair, Status
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.targets import plain_jobs

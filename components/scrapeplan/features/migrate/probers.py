@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from scrapeplan.checks.monitor.no_targets import spelled
+from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.intents.probing import Prober
 from scrapeplan.targets.plain_jobs import HIDDEN, PlainJob
 from scrapeplan.targets.prometheus.jobs import Job

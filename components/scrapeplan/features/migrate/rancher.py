@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.features.migrate.records import HARMFUL, Leftover, Pair
-from scrapeplan.findings.catalog import migration_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
 from scrapeplan.inventory import kinds, ownership, sharing
@@ -90,7 +90,7 @@ def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[F
             "Ask for it in a Monitor spec whose tlsConfig has `ca` and `serverName`, or "
             "`insecureSkipVerify: true`; docs/checks/migration.md has one that keeps its labels."
         )
-        yield migration_checks.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
+        yield catalog.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
 
 
 def _skips_tls(target: Target) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.checks import silencing
 from scrapeplan.features.sd import groups, jobs
 from scrapeplan.features.sd.records import Discovery
-from scrapeplan.findings.catalog import sd_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import kinds, monitors, ownership, sharing
 from scrapeplan.inventory.index import Inventory
@@ -182,7 +182,7 @@ def _incomplete_findings(outcome: Outcome) -> Iterator[Finding]:
     monitor = outcome.monitor
     for reason, fix in reasons.items():
         message = f"targets may be missing: {reason}"
-        yield sd_checks.INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
+        yield catalog.SD_INCOMPLETE.finding(monitor.ref, message, fix, monitor.locate())
 
 
 def _not_carried_finding(
@@ -191,11 +191,11 @@ def _not_carried_finding(
     """Returns the finding that an endpoint has settings which need a scrape job of their own."""
     message = f"discovery cannot carry {', '.join(need.fields)}"
     fix = f"Give Prometheus the job {need.job}, as sd prints it."
-    return sd_checks.NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
+    return catalog.SD_NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
 
 
 def _label_name_finding(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
     """Returns the finding that a label was left out, since Prometheus 2 refuses its name."""
     message = f'the label "{name}" is left out, or Prometheus 2 would refuse all the targets'
     fix = "Name it with letters, digits and underscores. For Prometheus 3, add --utf8-labels."
-    return sd_checks.LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
+    return catalog.SD_LABEL_NAME.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))

@@ -4,7 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-from scrapeplan.findings.catalog import plan_checks
+from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
@@ -93,9 +93,9 @@ def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
 
 
 def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Finding]:
-    check, problem = plan_checks.NO_PORT, "no declared TCP port fits its annotations"
+    check, problem = catalog.ANNOTATION_WITHOUT_PORT, "no declared TCP port fits its annotations"
     if ports:
-        check = plan_checks.SEVERAL_PORTS
+        check = catalog.SEVERAL_PORTS
         problem = f"it has no port, and every port is scraped: {', '.join(map(str, ports))}"
     fix, location = (
         f"Set {_NAME} or {_NUMBER} to the metrics port.",

@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
-from scrapeplan.findings.catalog import istio_checks
+from scrapeplan.findings.records import Check
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.records import Annotations, ParsedAnnotations
 from scrapeplan.inventory import istio
+
+UNASKED = Check("istio/unasked-scrape", "info")
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
     if not istio.is_unasked(annotations.values) or not (found := prometheus_io.read(annotations)):
         return None
-    note = istio_checks.UNASKED.finding(
+    note = UNASKED.finding(
         annotations.subject,
         "it asks for no scrape, but Istio annotates the pods that it injects, for port 15020",
         'If that is unwanted, add prometheus.io/scrape: "false", or set `istioInjection: never`.',

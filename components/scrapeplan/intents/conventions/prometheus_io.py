@@ -6,14 +6,16 @@ from functools import cache
 
 from pydantic_core import PydanticCustomError
 
-from scrapeplan.findings.catalog import plan_checks
-from scrapeplan.findings.records import Finding
+from scrapeplan.findings import catalog
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values, rules, values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, ChartJob, Convention, ParsedAnnotations, Scrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import istio, ownership, services, workloads
 from scrapeplan.inventory.resources import Json, as_text
+
+MISSPELT = Check("annotation/misspelt", "warning")
 
 _PREFIX = "prometheus_io_"
 _KEYS = ("scrape", "scrape_slow", "port", "path", "scheme")
@@ -62,7 +64,7 @@ def _misspelt(
     annotations: Annotations, keys: dict[str, str], known: tuple[str, ...]
 ) -> list[Finding]:
     return [
-        plan_checks.MISSPELT.finding(
+        MISSPELT.finding(
             annotations.subject,
             f"{key} is not read",
             f'Did you mean "prometheus.io/{close[0].replace("_", "-")}"?',
@@ -121,10 +123,10 @@ def _declared_ports(annotations: Annotations, key: str) -> tuple[list[int | str]
         ports = [*sorted({port.number for port in workloads.tcp_ports(carrier)})]
     if len(ports) == 1:
         return ports, []
-    check, problem = plan_checks.NO_PORT, "no TCP port is declared"
+    check, problem = catalog.ANNOTATION_WITHOUT_PORT, "no TCP port is declared"
     if ports:
         check, problem = (
-            plan_checks.SEVERAL_PORTS,
+            catalog.SEVERAL_PORTS,
             f"every port is scraped: {', '.join(map(str, ports))}",
         )
     fix = "Add prometheus.io/port with the number of the pod's metrics port."

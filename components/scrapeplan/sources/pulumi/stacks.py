@@ -15,6 +15,7 @@ from scrapeplan.errors import InputError, suggestion
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, as_text
 from scrapeplan.parsing import scalars, validation
 from scrapeplan.parsing.documents import Document, parse
+from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.plan import names
 from scrapeplan.settings import Settings
 from scrapeplan.sources import confinement, files
@@ -136,7 +137,7 @@ def _settings(document: Document, file: Path) -> Settings:
             problem = "is a secret, and settings end up in objects and in state"
             raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")
     try:
-        settings = Settings.model_validate(ours(config))
+        settings = Settings.model_validate(ours(config), context={"all_checks": all_checks})
     except ValidationError as error:
         lines = (
             f"{origin.locate(PREFIX + str(fault.path[0]), *fault.path[1:])}: "

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.checks import examiner, silencing
+from scrapeplan.checks.monitor import no_match
+from scrapeplan.checks.rule import never_firing
 from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.findings.catalog import monitor_checks, rule_checks
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
@@ -16,7 +17,7 @@ from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.engine import predict
 
-_NO_MATCH = (monitor_checks.NO_SERVICE.id, monitor_checks.NO_PODS.id)
+_NO_MATCH = (no_match.NO_SERVICE.id, no_match.NO_PODS.id)
 
 
 class Harm(NamedTuple):
@@ -35,12 +36,12 @@ def between(before: Side, after: Side) -> Harm:
     )
     for rule, job, old_jobs in _rules_moved_off_their_jobs(before, after):
         ref = rule.resource.ref
-        if (rule_checks.NO_TARGET.id, ref) in reported:
+        if (never_firing.NO_TARGET.id, ref) in reported:
             continue
         if has_all_jobs:
             message = f"{rule.name} now asks for {job}, which no target has, so it can never fire"
             fix = f"Write the job {old_jobs} again, or list the new one in `externalJobs`."
-            harm.findings.append(rule_checks.NO_TARGET.finding(ref, message, fix, rule.location))
+            harm.findings.append(never_firing.NO_TARGET.finding(ref, message, fix, rule.location))
         else:
             reason = f"{rule.name} in {ref} now asks for a job that no target in the input has"
             harm.unknown.append(Unknown(reason, rule.location, ref, path=(*rule.path, "expr")))
