@@ -109,8 +109,8 @@ def as_markdown(help_text):
 GENERATED = {
     "README.md": partial(with_real_output, in_sample_shop=True),
     "docs/pull-requests.md": partial(with_real_output, in_sample_shop=True),
-    "docs/tutorial.md": with_real_output,
-    "docs/commands.md": with_command_reference,
+    "docs/deploying.md": with_real_output,
+    "docs/reference/commands.md": with_command_reference,
     "docs/monitor.schema.json": lambda _: shell("scrapeplan schema", ROOT),
 }
 

@@ -28,13 +28,13 @@ def test_stale_output_is_replaced():
 
 
 def test_every_check_has_a_section():
-    pages = (ROOT / "docs/checks").glob("*.md")
+    pages = (ROOT / "docs/reference/checks").glob("*.md")
     documented = [title for page in pages for title in headings(page) if "/" in title]
     assert sorted(documented) == sorted(all_checks())
 
 
 def test_every_setting_has_a_row():
-    text = (ROOT / "docs/settings.md").read_text()
+    text = (ROOT / "docs/reference/settings.md").read_text()
     assert [f.alias for f in Settings.model_fields.values() if f"| `{f.alias}` |" not in text] == []
 
 

@@ -119,7 +119,7 @@ def assert_stand_ins_conform(observation, from_manifests):
 
 
 def report(suite, observation, monitors):
-    """The counts in docs/prediction.md. Pytest shows them with `-s`."""
+    """The counts in docs/reference/prediction.md. Pytest shows them with `-s`."""
     with_targets = len({each.monitor for each in observation.targets})
     refused = len({monitor for _, monitor in observation.rejected})
     counts = f"{with_targets} with targets, {refused} rejected, {len(observation.targets)} targets"

@@ -244,7 +244,7 @@ def test_a_credential_plugin_replaces_a_token_that_expires_mid_list(scene):
 
 @rows(
     ("role", "is_deployed", "expected"),
-    new_to_the_stack=(None, False, "Grant that right: see docs/safety.md."),
+    new_to_the_stack=(None, False, "Grant that right: see docs/reference/safety.md."),
     with_our_objects=(None, True, 'cannot get resource "services"'),
     read_only=("reader", False, 'cannot patch resource "service'),
 )

@@ -214,7 +214,9 @@ def test_which_jobs_retire(run, jobs, arguments, code, said):
     assert (found, said in text) == (code, True), text
 
 
-KEEPS_TLS = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/checks/migration.md").read_text())[1]
+KEEPS_TLS = re.search(
+    r"(?s)```yaml\n(.*?)```", (ROOT / "docs/reference/checks/migration.md").read_text()
+)[1]
 SECURE = [deployment(annotations=workload_metrics("HTTPS")), rancher_monitor(scheme="https")]
 
 

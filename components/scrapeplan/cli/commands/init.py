@@ -26,7 +26,7 @@ Next:
 For CI, apply rbac.yaml to each cluster and {setup}."""
 _SETUP = {
     "github": "create the GitHub environments.\nscrapeplan's docs/ci.md lists the secrets",
-    "gitlab": "add the CI/CD variables.\nscrapeplan's docs/gitlab.md lists them",
+    "gitlab": "add the CI/CD variables.\nscrapeplan's docs/reference/gitlab.md lists them",
 }
 
 
@@ -108,7 +108,7 @@ def init(
     if kept:
         notes.append(f"Kept the stack file of {some(kept)}, with its owner and settings.")
     if watch:
-        notes.append("scrapeplan's docs/watch.md says how to deploy what is in watcher/.")
+        notes.append("scrapeplan's docs/reference/watch.md says how to deploy what is in watcher/.")
     if offers := {each for stack in stacks if stack not in kept for each in offered(stack)}:
         notes.append(f"The stack files offer these sources, commented out: {some(offers)}.")
     if found and stacks[0] in kept:
@@ -136,7 +136,9 @@ def _review_only(folder: Path, found: list[str], service: Service) -> None:
     for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat))):
         options.say(printable(line))
     if service == "gitlab":
-        options.say("Include that file in .gitlab-ci.yml, as scrapeplan's docs/gitlab.md shows.")
+        options.say(
+            "Include that file in .gitlab-ci.yml, as scrapeplan's docs/reference/gitlab.md shows."
+        )
     base = printable(shlex.quote(git.default_branch(folder)))
     options.say(f"Commit the workflow. To review this branch now: scrapeplan diff --base {base}")
 

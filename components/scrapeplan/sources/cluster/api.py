@@ -26,7 +26,7 @@ _AUTHORIZATION = "authorization.k8s.io/v1"
 _PASSING = (429, 500, 502, 503, 504)
 _FIXES = {
     401: " Log in again.",
-    403: " Grant that right: see docs/safety.md.",
+    403: " Grant that right: see docs/reference/safety.md.",
     **dict.fromkeys((410, *_PASSING), " Run again once the API server has recovered."),
 }
 _LONGEST_WAIT = 30
