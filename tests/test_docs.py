@@ -7,7 +7,7 @@ from scrapeplan.settings import Settings
 from tests.builders import ROOT
 from tests.generated_docs import GENERATED, with_real_output
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def headings(page):
