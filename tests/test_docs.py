@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from scrapeplan.findings.catalog import all_checks
+from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.settings import Settings
 from tests.builders import ROOT
 from tests.generated_docs import GENERATED, with_real_output
