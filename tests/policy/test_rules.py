@@ -181,6 +181,6 @@ def test_the_samples_are_advisory_in_dev_and_pass_in_prod():
 
 
 def test_each_rule_has_its_check_and_its_section():
-    page = (ROOT / "docs/checks/policies.md").read_text()
+    page = (ROOT / "docs/reference/checks/policies.md").read_text()
     assert [rule.check.id for rule in RULES.values()] == [f"policy/{name}" for name in RULES]
     assert [name for name in RULES if f"## policy/{name}\n" not in page] == []

@@ -88,7 +88,8 @@ def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[F
         )
         fix = (
             "Ask for it in a Monitor spec whose tlsConfig has `ca` and `serverName`, or "
-            "`insecureSkipVerify: true`; docs/checks/migration.md has one that keeps its labels."
+            "`insecureSkipVerify: true`; docs/reference/checks/migration.md has one that keeps "
+            "its labels."
         )
         yield catalog.TLS_VERIFIED.finding(workload, message, fix, left[monitor].locate())
 

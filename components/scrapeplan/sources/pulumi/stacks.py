@@ -99,7 +99,7 @@ def _stack_file(folder: Path, name: str, suffix: str) -> Path:
         if file.suffix in _SUFFIXES
     }
     if name not in known:
-        fix = suggestion(name, known) if known else "Create it: see docs/settings.md."
+        fix = suggestion(name, known) if known else "Create it: see docs/reference/settings.md."
         raise InputError(f"{folder / f'Pulumi.{name}.yaml'}: there is no such stack file. {fix}")
     return known[name]
 
