@@ -62,7 +62,7 @@ SOURCES = {
     ),
 }
 PERMISSIONS = {
-    "no_fetch": _switch("--no-fetch", "Take remote charts from the cache alone."),
+    "no_fetch": _switch("--no-fetch", "Take charts, bases and repositories from the cache alone."),
     "allow_commands": _switch("--allow-commands", "Run the stack's `command` sources."),
     "untrusted": _switch(
         "--untrusted",
