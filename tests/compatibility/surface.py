@@ -13,9 +13,9 @@ import typer.main
 
 import scrapeplan
 from scrapeplan.cli import running
-from scrapeplan.findings.catalog import all_checks
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.specs import Monitor
+from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.settings import Settings
 from tests.compatibility import outputs
 
