@@ -4,6 +4,7 @@ import re
 import pytest
 
 from scrapeplan.cli.commands.sd import Publisher
+from scrapeplan.features.sd import guard
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.settings import DeletionGuard
@@ -75,3 +76,16 @@ def test_a_running_sd_keeps_the_lost_targets_and_follows_the_others(tmp_path, ca
     assert publish(2) == ([1] * 6 + [2], 1)
     assert publish(3, 0, 0) == ([1] * 6 + [3], 0)
     assert publish(3, 2, 2, 0) == ([0, 2, 2, 3], 0)
+
+
+def test_a_running_sd_accepts_a_loss_once(tmp_path):
+    groups = {Ref("ScrapeConfig", "shop", f"m{i}"): [{"targets": [f"vm{i}:80"]}] for i in range(6)}
+    full, empty = Discovery(groups, {}, frozenset(), ()), Discovery({}, {}, frozenset(), ())
+    Publisher(tmp_path, None, None, False, DeletionGuard()).publish(full)
+    digest = guard.objection(guard.addresses(full), empty, DeletionGuard()).split()[-1]
+    publisher = Publisher(tmp_path, None, None, False, DeletionGuard(accept=digest))
+    files = []
+    for discovery in (empty, full, empty):
+        publisher.publish_or_keep(lambda discovery=discovery: discovery)
+        files.append(len(counts(tmp_path)))
+    assert files == [0, 6, 6]

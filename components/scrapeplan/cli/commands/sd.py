@@ -149,3 +149,5 @@ class Publisher:
         if self._is_first or (discovery.groups, discovery.jobs) != (last.groups, last.jobs):
             options.say(summary)
         self._last, self._is_first = discovery, False
+        # The digest works once. Static targets that come back and go again would have the same one.
+        self._limits = self._limits.model_copy(update={"accept": None})
