@@ -147,3 +147,21 @@ def test_a_services_label_follows_the_monitor_that_runs(edited, is_applied, valu
     files = [QUIET, *selected(edited)]
     plan, _ = second_run([QUIET, POD, *selected(linked("web"))], files, files[2:] * is_applied)
     assert [each.labels for each in plan.patches] == [{"cattle.io/metrics": value}]
+
+
+RENAMED = deployment("store", ASKS)
+
+
+@rows(
+    "files, deployed, is_held",
+    renamed_in_a_file=([RENAMED], [], True),
+    the_new_one_runs=([RENAMED], [RENAMED], False),
+    the_new_one_does_not_ask=([deployment("store")], [], False),
+    request_removed_beside_a_new_workload=([QUIET, RENAMED], [], False),
+)
+@pytest.mark.parametrize("layout", ["per-subject", "shared"])
+def test_a_renamed_workload_keeps_its_monitor_until_the_new_one_runs(
+    files, deployed, is_held, layout
+):
+    plan, checks = second_run([WEB, POD], files, deployed, layout=layout)
+    assert (bool(plan.refs("delete")), checks) == (not is_held, HELD if is_held else [])

@@ -2,7 +2,7 @@
 
 Files may promise a Service, a monitor or a label that nobody has applied yet. A scrape that would
 survive the plan only by such a promise keeps the objects that serve it now. So does one that
-would move to a port which the running pods do not have yet.
+would move to a port which the running pods do not have yet, or to a renamed workload.
 """
 
 from collections import defaultdict
@@ -72,14 +72,23 @@ def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectK
     by_workload = defaultdict[Ref, list[Target]](list)
     for scrape, found in promised.items():
         by_workload[scrape[0]] += found[:1]
+    undeployed = {
+        (scrape[0].namespace, *scrape[1:]): promised[scrape][0]
+        for scrape in sorted(promised.keys() - after.keys())
+        if not running.get(promised[scrape][0].object)
+    }
     for scrape in sorted(now.keys() - after.keys()):
         for target in now[scrape]:
             if (key := coverage.subject_of(target, cluster)) not in shrinking:
                 continue
+            renamed = undeployed.get((target.object.namespace, *scrape[1:]))
             if scrape in promised:
                 yield key, _finding(key, promised[scrape][0], scrape not in admitted, inputs)
             elif successor := _on_new_port(target, by_workload[scrape[0]], running, deployed):
                 yield key, _finding(key, successor, False, inputs)
+            elif renamed and not inputs.sources.get(target.object):
+                # The files no longer have the workload, and may have it under a new name.
+                yield key, _finding(key, renamed, False, inputs)
 
 
 def _on_new_port(
