@@ -85,9 +85,15 @@ TEN = [*team("a", 8), *team("b", 2)]
         {},
         (False, ["a"], "a" * 30 + "bb"),
     ),
-    two_teams_together=(TEN, [*team("a", 8, 4), *team("b", 2, 0)], {}, (False, ["a"], "bb")),
+    two_teams_together=(TEN, [*team("a", 8, 4), *team("b", 2, 0)], {}, (False, ["a", "b"], "")),
     the_stack_leaves_a_namespace=(TEN, TEN, {"namespaces": ["b"]}, (True, [], "a" * 8)),
-    the_stack_drops_a_convention=(TEN, TEN, {"conventions": []}, (True, [], "aaaaaaaabb")),
+    the_stack_drops_a_convention=(TEN, TEN, {"conventions": []}, (False, ["a"], "bb")),
+    a_team_moves_to_a_convention_that_is_off=(
+        TEN,
+        [*team("a", 8, annotations=PROMETHEUS_IO), *team("b", 2)],
+        {"conventions": ["scrapeplan"]},
+        (False, ["a"], ""),
+    ),
 )
 @pytest.mark.parametrize("layout", ["per-subject", "shared"])
 def test_whose_loss_it_is(before, after, options, expected, layout):
@@ -95,6 +101,17 @@ def test_whose_loss_it_is(before, after, options, expected, layout):
     plan = plan_of([*ours, *after], state, layout=layout, **options)
     assert verdict(plan) == expected
     assert [change.ref for change in plan.writes if change.action == "hold"] == []
+
+
+def test_a_loss_that_is_spread_over_namespaces_is_held_and_accepted_as_a_whole():
+    """If a few went in each run, a scheduled `up` would soon have deleted them all."""
+    ours, state = deployed([*team("a", 5), *team("b", 5)])
+    cluster = [*ours, *team("a", 5, 0), *team("b", 5, 0)]
+    plan = plan_of(cluster, state)
+    assert verdict(plan) == (False, ["a", "b"], "")
+    (digest,) = {finding.fix.split()[-1] for finding in plan.findings}
+    accepted = plan_of(cluster, state, deletionGuard={"accept": digest})
+    assert verdict(accepted) == (False, [], "aaaaabbbbb")
 
 
 def test_a_team_that_unlinks_its_monitors_is_held():

@@ -13,12 +13,13 @@ from functools import cached_property
 from scrapeplan.errors import listing
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.intents import links, precedence, subjects
+from scrapeplan.intents import links, subjects
 from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.parsing import durations
+from scrapeplan.pipeline import finalizers
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import coverage, live_objects, reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
@@ -58,20 +59,22 @@ def applied_to(plan: Plan, inputs: Inputs) -> Plan:
         return replace(plan, losses=plan.state.losses)
     finder = LossFinder(plan, inputs, cluster)
     lost = finder.losses()
-    groups = [group for group in _by_cause(lost) if _digest_of(group) != limits.accept]
+    monitor_count = finder.monitor_count() if lost else 0
+    every_group = _judged_together(lost, max(monitor_count, len(lost)), limits)
+    groups = [group for group in every_group if _digest_of(group) != limits.accept]
     is_accepted = sum(map(len, groups)) < len(lost)
     # Accepting a loss starts the window anew.
     remembered = {} if is_accepted else _earlier_losses(plan, inputs)
     going_ahead = list[Loss]()
     if groups:
         earlier = remembered.keys() - map(_record_of, lost)
-        total = finder.monitor_count() + sum(text.endswith(_DELETED) for text in earlier)
+        total = monitor_count + sum(text.endswith(_DELETED) for text in earlier)
         total = max(total, len(lost) + len(earlier))
         from_files = [loss for group in groups for loss in group if not loss.is_cluster_edit]
-        by_namespace = [group for group in groups if group[0].is_cluster_edit]
+        from_cluster = [group for group in groups if group[0].is_cluster_edit]
         stop = _reason_to_stop(from_files, earlier, total, limits)
         other_losses = len(earlier) + (0 if stop else len(from_files))
-        held, findings = _namespaces_to_hold(by_namespace, other_losses, total, limits)
+        held, findings = _losses_to_hold(from_cluster, other_losses, total, limits)
         plan = replace(_with_held(plan, held, findings, cluster, inputs.settings), stop=stop)
         held_texts = {loss.text for loss in held}
         going_ahead = [loss for group in groups for loss in group if loss.text not in held_texts]
@@ -81,12 +84,25 @@ def applied_to(plan: Plan, inputs: Inputs) -> Plan:
     return replace(plan, losses=remembered | new)
 
 
-def _by_cause(losses: Iterable[Loss]) -> list[list[Loss]]:
-    """Returns a group for each namespace's own edits, and one for the files and settings."""
-    groups = defaultdict[str | None, list[Loss]](list)
+def _judged_together(losses: Sequence[Loss], total: int, limits: DeletionGuard) -> list[list[Loss]]:
+    """Returns the groups of losses that are stopped, held or accepted as a whole.
+
+    The losses from files and settings are one group, and so is each namespace that exceeds the
+    limits alone. The other namespaces form one group. If they were let through a few at a time,
+    repeated runs would delete all of their monitors.
+    """
+    by_namespace = defaultdict[str, list[Loss]](list)
     for loss in losses:
-        groups[loss.subject.namespace if loss.is_cluster_edit else None].append(loss)
-    return list(groups.values())
+        if loss.is_cluster_edit:
+            by_namespace[loss.subject.namespace].append(loss)
+    from_files = [loss for loss in losses if not loss.is_cluster_edit]
+    large, scattered = list[list[Loss]](), list[Loss]()
+    for group in by_namespace.values():
+        if are_few(len(group), total, limits):
+            scattered += group
+        else:
+            large.append(group)
+    return [group for group in (from_files, *large, scattered) if group]
 
 
 def _reason_to_stop(
@@ -105,28 +121,30 @@ def _reason_to_stop(
     )
 
 
-def _namespaces_to_hold(
-    by_namespace: Iterable[list[Loss]], other_losses: int, total: int, limits: DeletionGuard
+def _losses_to_hold(
+    groups: Iterable[list[Loss]], other_losses: int, total: int, limits: DeletionGuard
 ) -> tuple[list[Loss], list[Finding]]:
     """Returns the losses to hold, with a finding for each of their namespaces.
 
-    The namespace that loses most is held first, then the next, until the rest is within the limits.
+    The largest group is held first, then the next, until the rest is within the limits.
     """
-    remaining = sorted(by_namespace, key=len)
+    remaining = sorted(groups, key=len)
     count = other_losses + sum(map(len, remaining))
     held, findings = list[Loss](), list[Finding]()
     while remaining and not are_few(count, total, limits):
-        losses = remaining.pop()
-        held += losses
-        count -= len(losses)
-        also = f", on top of {count} other losses" if are_few(len(losses), total, limits) else ""
-        message = (
-            f"held by the deletion guard: this namespace would lose {len(losses)} of the stack's "
-            f"{total} monitors{also}: {some(loss.text for loss in losses)}"
-        )
-        fix = f"Restore the requests, or accept exactly this set: {_ACCEPT} {_digest_of(losses)}"
-        namespace = Ref("Namespace", "", losses[0].subject.namespace)
-        findings.append(GUARDED.finding(namespace, message, fix))
+        group = remaining.pop()
+        held += group
+        fix = f"Restore the requests, or accept exactly this set: {_ACCEPT} {_digest_of(group)}"
+        for namespace in sorted({loss.subject.namespace for loss in group}):
+            texts = [loss.text for loss in group if loss.subject.namespace == namespace]
+            is_few = are_few(len(texts), total, limits)
+            also = f", on top of {count - len(texts)} other losses" if is_few else ""
+            message = (
+                f"held by the deletion guard: this namespace would lose {len(texts)} of the "
+                f"stack's {total} monitors{also}: {some(texts)}"
+            )
+            findings.append(GUARDED.finding(Ref("Namespace", "", namespace), message, fix))
+        count -= len(group)
     return held, findings
 
 
@@ -196,7 +214,9 @@ class LossFinder:
 
     def _is_deleted(self, ref: Ref) -> bool:
         change = self._changes.get(ref)
-        return change is not None and change.action == "delete" and change.is_in_state
+        if change is None or finalizers.is_blocked_deletion(change):
+            return False
+        return change.action == "delete" and change.is_in_state
 
     def _deleted(self) -> Iterator[Loss]:
         """Yields the subjects that still exist, and that the plan leaves without a monitor."""
@@ -281,7 +301,9 @@ class LossFinder:
             return reads_probes and self._is_read_from_cluster(subject)
         if _key_of(subject) in self._covered:
             return self._is_cluster_a_source
-        return self._is_read_from_cluster(subject) and _key_of(subject) not in self._switched_off
+        # A convention that the stack has just switched off looks like a team's move to one that
+        # was off already. Both count as the team's edit, so that neither stops the run.
+        return self._is_read_from_cluster(subject)
 
     def _is_read_from_cluster(self, ref: Ref) -> bool:
         """Returns whether the stack takes this object from the cluster, and from no file."""
@@ -305,13 +327,6 @@ class LossFinder:
     def _covered(self) -> set[SubjectKey]:
         findings = self._plan.findings
         return {_key_of(note.object) for note in findings if note.check == coverage.COVERED.id}
-
-    @cached_property
-    def _switched_off(self) -> set[SubjectKey]:
-        """The subjects that ask by a default convention which the stack's settings leave out."""
-        unread = set(Settings.model_fields["conventions"].default) - set(self._settings.conventions)
-        intents = precedence.read(self._sources, unread)[0] if unread else ()
-        return {_key_of(intent.subject.ref) for intent in intents if intent.convention}
 
 
 def _server_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> str | None:

@@ -12,6 +12,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import (
     coverage,
+    finalizers,
     grouping,
     guard,
     managed,
@@ -76,6 +77,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     plan = _reconcile(context, wanted, hand_written)
     plan = unrendered.without_deletions(plan, inputs)
     plan = guard.applied_to(plan, inputs)
+    plan = finalizers.with_blocked_deletions_held(plan, inputs)
     findings = [
         *plan.findings,
         *request_findings,

@@ -22,6 +22,7 @@ Reason = Literal[
     "shared monitor still in use",
     "source not rendered",
     "deletion guard",
+    "has a finalizer",
     "deleted by a later run",
     # For release.
     "namespace released",
