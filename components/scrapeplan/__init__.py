@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line starts without loading Pulumi.
-_HOMES = {
+_MODULE_OF = {
     "Address": "features.resolve.records",
     "Change": "features.resolve.records",
     "Resolution": "features.resolve.records",
@@ -43,6 +43,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -27,7 +27,7 @@ class UnsafeRunError(ScrapeplanError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The fix for a misspelt name: the nearest choice, or all of them."""
+    """Returns the fix for a misspelt name: the closest choice, or else a list of all choices."""
     by_folded = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), sorted(by_folded), n=1):
         return f'Did you mean "{by_folded[close[0]]}"?'
@@ -35,7 +35,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def listing(lines: Iterable[str]) -> str:
-    """Indented lines for a message, cut short if there are many."""
-    every = list(lines)
-    rest = [f"... and {len(every) - _MOST_LISTED} more"] if len(every) > _MOST_LISTED else []
-    return "\n".join(f"  {line}" for line in every[:_MOST_LISTED] + rest)
+    """Returns the lines indented for an error message, cut short if there are many."""
+    all_lines = list(lines)
+    rest = (
+        [f"... and {len(all_lines) - _MOST_LISTED} more"] if len(all_lines) > _MOST_LISTED else []
+    )
+    return "\n".join(f"  {line}" for line in all_lines[:_MOST_LISTED] + rest)

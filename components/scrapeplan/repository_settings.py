@@ -1,4 +1,4 @@
-"""A repository's settings: what `.scrapeplan.yaml` says, because the files cannot."""
+"""The model of `.scrapeplan.yaml`: facts about a repository that its manifests do not show."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -13,13 +13,14 @@ FILE_NAME = ".scrapeplan.yaml"
 
 
 def _path_in_repository(path: str) -> str:
+    """Returns the path normalised. Refuses a path that leaves the repository."""
     steps = [step for step in path.split("/") if step not in ("", ".")]
     if ".." in steps:
         raise refuse("leaves the repository", "Give a path from the repository's root.")
     return "/".join(steps) or "."
 
 
-def _path_pattern(pattern: str) -> str:
+def _valid_gitignore_pattern(pattern: str) -> str:
     try:
         GitIgnoreSpec.from_lines([pattern])
     except ValueError as error:
@@ -54,7 +55,7 @@ class ArgoCluster(Model):
 class RepositorySettings(Model):
     """What scrapeplan cannot find out from a repository's files."""
 
-    ignore: tuple[Annotated[Word, AfterValidator(_path_pattern)], ...] = Field(
+    ignore: tuple[Annotated[Word, AfterValidator(_valid_gitignore_pattern)], ...] = Field(
         (), description="Paths that are no input to a cluster, written as in .gitignore."
     )
     environments: dict[Word, Annotated[tuple[RepositoryPath, ...], Field(min_length=1)]] = Field(

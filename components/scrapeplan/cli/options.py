@@ -83,7 +83,7 @@ def read_options(
     base finds them itself.
     """
     given = Given() if given is None else given
-    paths = [each.path for each in given.sources]
+    paths = [source.path for source in given.sources]
     given.session.is_strict = bool(given)
     if [*paths, *(job_paths or ())].count(files.STDIN) > 1 and job_paths:
         raise InputError("Standard input can be read only once. Put one of the two in a file.")
@@ -93,14 +93,14 @@ def read_options(
         raise InputError("-f needs a path, and standard input can be read only once.")
     sources, root = (*([Source(cluster=True)] if cluster else ()), *given.sources), Path()
     if not (stack or sources or compares):
-        sources, root = _found(given.session)
+        sources, root = _discover_sources(given.session)
     settings = Settings.model_construct(sources=sources)
     if stack:
-        found = stacks.read(stack)
-        settings = found.settings.model_copy(update={"sources": sources} if paths else {})
-        root = Path() if paths else found.root
+        stack_file = stacks.read(stack)
+        settings = stack_file.settings.model_copy(update={"sources": sources} if paths else {})
+        root = Path() if paths else stack_file.root
         if job_paths is None:
-            job_paths = scrape_configs.joined(found.root, settings.scrape_configs)
+            job_paths = scrape_configs.joined(stack_file.root, settings.scrape_configs)
     if default_namespace:
         update = {"default_namespace": default_namespace}
         sources = tuple(source.model_copy(update=update) for source in settings.sources)
@@ -113,20 +113,22 @@ def read_options(
     )
 
 
-def _found(session: Session) -> tuple[tuple[Source, ...], Path]:
+def _discover_sources(session: Session) -> tuple[tuple[Source, ...], Path]:
+    """Returns the sources of the repository's first environment, and their root. Says which."""
     from scrapeplan.sources.rendering import environments  # Slow to import.
 
-    found = environments.find(session, trees.current())
-    if not found.environments:
+    discovered = environments.find(session, trees.current())
+    if not discovered.environments:
         raise InputError(environments.NOTHING_FOUND)
-    chosen, *others = found.environments
+    chosen, *others = discovered.environments
     say(printable(f"Reading {chosen.flags}."))
     if others:
-        say(printable(f"Also found, and not read: {some(each.flags for each in others)}."))
-    return chosen.sources, Path(os.path.relpath(found.top))
+        say(printable(f"Also found, and not read: {some(other.flags for other in others)}."))
+    return chosen.sources, Path(os.path.relpath(discovered.top))
 
 
 def policy_packs(given: Sequence[Path] | None) -> Sequence[Path]:
+    """Returns the `--policy-pack` folders. Raises InputError if any is not a policy pack."""
     for pack in given or ():
         if not any(pack.glob("PulumiPolicy.*")):
             raise InputError(f"--policy-pack: {pack} has no PulumiPolicy.yaml. Check the path.")
@@ -134,11 +136,12 @@ def policy_packs(given: Sequence[Path] | None) -> Sequence[Path]:
 
 
 def say(message: str) -> None:
-    """Messages go to stderr, so that stdout holds the data alone."""
+    """Prints a message to stderr, so that stdout holds the data alone."""
     print(message, file=sys.stderr)
 
 
 def say_findings(findings: Iterable[Finding], namespace: str | None = None) -> None:
+    """Prints the findings to stderr with credentials hidden: all, or those of one namespace."""
     for finding in findings:
         if namespace in (None, finding.object.namespace):
             say(finding_reports.as_paragraph(credentials.hidden(finding)))

@@ -51,36 +51,43 @@ _RENDERERS: dict[Format, Callable[[Report], str]] = {
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """Where, and in which format, a change report is written."""
+
     stack: str | None
     namespace: str | None
     output: Format
     markdown_file: Path | None
 
     def write(self, report: Report) -> Report:
-        """Gives the report as it was shown."""
+        """Writes the report to stdout and the Markdown file. Returns it as it was shown."""
         report = replace(
             report.only(self.namespace) if self.namespace else report, stack=self.stack
         )
         report = credentials.hidden(report)
         # The file first: a reader of stdout may leave early, as `head` does.
-        self._write_file(report)
+        self._write_markdown_file(report)
         write = streams.write_annotations if self.output == "github" else sys.stdout.write
         write(_RENDERERS[self.output](report))
         return report
 
     @contextmanager
     def reporting_stops(self) -> Iterator[None]:
-        """A run that stops still leaves a report, or a pull request would keep its last one."""
+        """Writes a report for an error raised in the block, and raises the error again.
+
+        Otherwise a pull request would keep the comment of its last successful run.
+        """
         try:
             yield
         except ScrapeplanError as error:
             report = Report(self.stack, stop=credentials.hidden(str(error)), is_compared=False)
-            # In a terminal, the error itself is about to say the same.
-            is_repeated = self.output == "text" and sys.stdout.isatty()
-            (self._write_file if is_repeated else self.write)(report)
+            # In a terminal the error itself is about to be printed, so stdout gets no report.
+            if self.output == "text" and sys.stdout.isatty():
+                self._write_markdown_file(report)
+            else:
+                self.write(report)
             raise
 
-    def _write_file(self, report: Report) -> None:
+    def _write_markdown_file(self, report: Report) -> None:
         if self.markdown_file is None:
             return
         try:
@@ -94,13 +101,16 @@ class Delivery:
 
 def harms(flags: list[str] | None) -> set[str]:
     """Returns what `--fail-on` names. An empty value names nothing."""
-    named = {each.strip() for flag in flags or () for each in flag.split(",")} - {""}
+    named = {word.strip() for flag in flags or () for word in flag.split(",")} - {""}
     for word in sorted(named.difference(get_args(Harm))):
         raise InputError(f'--fail-on: "{word}" is not known. {suggestion(word, get_args(Harm))}')
     return named
 
 
 def exit_code(report: Report, on_changes: bool, fail_on: set[str]) -> int:
-    if found := [each for each in report.harms if each in fail_on]:
-        options.say(f"Failed because of --fail-on {','.join(found)}.")
-    return 1 if report.is_blocked or found else 3 if on_changes and report.has_changes else 0
+    """Returns 1 if the change is blocked or `--fail-on` applies, 3 for `--exit-code`, or 0."""
+    if failures := [harm for harm in report.harms if harm in fail_on]:
+        options.say(f"Failed because of --fail-on {','.join(failures)}.")
+    if report.is_blocked or failures:
+        return 1
+    return 3 if on_changes and report.has_changes else 0

@@ -19,8 +19,9 @@ from scrapeplan.sources.rendering import programs
 
 
 def run(arguments: list[str]) -> None:
+    """Runs the command that the arguments name, with guarded output and a clean exit on signals."""
     with streams.guarded(), _clean_exit_on_signals():
-        _run(arguments)
+        _run_and_report_errors(arguments)
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def _clean_exit_on_signals() -> Iterator[None]:
             signal.signal(number, handlers[number])
 
 
-def _run(arguments: list[str]) -> None:
+def _run_and_report_errors(arguments: list[str]) -> None:
     try:
         with progress.shown():
             application(arguments)(arguments, prog_name="scrapeplan")
@@ -72,12 +73,17 @@ def _run(arguments: list[str]) -> None:
 
 
 def application(arguments: list[str]) -> typer.Typer:
+    """Returns the Typer app with the command that the arguments name, or else with all commands."""
     group = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     group.callback()(_scrapeplan)
     # `import` is a keyword, so its module and function end in an underscore.
-    names = {e.name.removesuffix("_"): e.name for e in pkgutil.iter_modules(commands.__path__)}
+    names = {
+        module.name.removesuffix("_"): module.name
+        for module in pkgutil.iter_modules(commands.__path__)
+    }
     # Only the command that is asked for is imported, which keeps the start quick.
-    for name in [each for each in arguments[:1] if each in names] or names:
+    is_command_named = bool(arguments) and arguments[0] in names
+    for name in [arguments[0]] if is_command_named else names:
         command = getattr(import_module(f"{commands.__name__}.{names[name]}"), names[name])
         group.command(name, cls=source_flags.OrderedCommand)(source_flags.with_flags(command))
     return group

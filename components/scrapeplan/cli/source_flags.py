@@ -27,7 +27,7 @@ from scrapeplan.sources.rendering.session import Session
 
 @dataclass(frozen=True, slots=True)
 class Given:
-    """False if no flag names a source."""
+    """What the source, cluster and permission flags say. It is false if no flag names a source."""
 
     sources: tuple[Source, ...] = ()
     session: Session = field(default_factory=Session)
@@ -37,34 +37,44 @@ class Given:
         return bool(self.sources)
 
 
-def _repeatable(*names: str, metavar: str, text: str) -> Any:
+def _repeatable_option(*names: str, metavar: str, text: str) -> Any:
     return Annotated[list[str] | None, typer.Option(*names, metavar=metavar, help=text)]
 
 
-def _switch(name: str, text: str) -> Any:
+def _boolean_option(name: str, text: str) -> Any:
     return Annotated[bool, typer.Option(name, help=text)]
 
 
 SOURCES = {
-    "path": _repeatable(
+    "path": _repeatable_option(
         "--filename",
         "-f",
         metavar="PATH",
         text="A file, a folder or -, with manifests and specs. Sources can be repeated and mixed, "
         "and replace a stack's own. With none, the repository's entry points are read.",
     ),
-    "kustomize": _repeatable("--kustomize", "-k", metavar="DIR", text="A kustomization to build."),
-    "helm": _repeatable("--helm", metavar="CHART", text="A chart to render: a path or a URL."),
-    "values": _repeatable("--values", metavar="FILE", text="Values for the --helm before it."),
-    "release": _repeatable("--release", metavar="NAME", text="A name for the --helm before it."),
-    "gitops": _repeatable(
+    "kustomize": _repeatable_option(
+        "--kustomize", "-k", metavar="DIR", text="A kustomization to build."
+    ),
+    "helm": _repeatable_option(
+        "--helm", metavar="CHART", text="A chart to render: a path or a URL."
+    ),
+    "values": _repeatable_option(
+        "--values", metavar="FILE", text="Values for the --helm before it."
+    ),
+    "release": _repeatable_option(
+        "--release", metavar="NAME", text="A name for the --helm before it."
+    ),
+    "gitops": _repeatable_option(
         "--gitops", metavar="DIR", text="Flux and Argo CD objects, and all that they lead to."
     ),
 }
 PERMISSIONS = {
-    "no_fetch": _switch("--no-fetch", "Take charts, bases and repositories from the cache alone."),
-    "allow_commands": _switch("--allow-commands", "Run the stack's `command` sources."),
-    "untrusted": _switch(
+    "no_fetch": _boolean_option(
+        "--no-fetch", "Take charts, bases and repositories from the cache alone."
+    ),
+    "allow_commands": _boolean_option("--allow-commands", "Run the stack's `command` sources."),
+    "untrusted": _boolean_option(
         "--untrusted",
         "For a fork's pull request: run no command, and fetch only from hosts that the base names.",
     ),
@@ -87,22 +97,24 @@ class OrderedCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))
-        ctx.meta["order"] = [each.name for each in order]
+        ctx.meta["order"] = [parameter.name for parameter in order]
         return super().parse_args(ctx, args)
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Returns the command with the group's flags in place of the parameter that stands for it."""
     parameters, holder = list[inspect.Parameter](), None
-    for each in inspect.signature(command).parameters.values():
-        group = next(iter(getattr(each.annotation, "__metadata__", ())), None)
+    for parameter in inspect.signature(command).parameters.values():
+        group = next(iter(getattr(parameter.annotation, "__metadata__", ())), None)
         if isinstance(group, dict):
-            holder = each.name
+            holder = parameter.name
             for name, annotation in group.items():
                 default = False if name in PERMISSIONS else None
-                parameters.append(each.replace(name=name, annotation=annotation, default=default))
+                parameters.append(
+                    parameter.replace(name=name, annotation=annotation, default=default)
+                )
         else:
-            parameters.append(each)
+            parameters.append(parameter)
     if holder is None:
         return command
 
@@ -120,13 +132,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
                     "to the current context. Choose a stack's cluster with KUBECONFIG."
                 )
             arguments["cluster"] = True
-        given = Given(_sources(context.meta["order"], flags), session, choice)
+        given = Given(_sources_in_flag_order(context.meta["order"], flags), session, choice)
         with confinement.to_repository(trees.working().top) if is_untrusted else nullcontext():
             command(**arguments, **{holder: given})
 
     first = inspect.Parameter("context", parameters[0].kind, annotation=typer.Context)
     run.__signature__ = inspect.Signature([first, *parameters])  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in (first, *parameters)}
+    run.__annotations__ = {
+        parameter.name: parameter.annotation for parameter in (first, *parameters)
+    }
     del run.__wrapped__  # Or `inspect` would look past the new parameters.
     return run
 
@@ -138,7 +152,8 @@ def chosen(kubeconfig: str | None, context: str | None) -> Choice:
     return Choice(kubeconfig, context)
 
 
-def _sources(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:
+def _sources_in_flag_order(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:
+    """Returns the flags' sources. `--values` and `--release` go to the preceding `--helm`."""
     given = {name: iter(flags[name] or ()) for name in SOURCES}
     sources: list[Source] = []
     for name, value in ((name, next(given[name])) for name in order if name in given):
@@ -148,19 +163,19 @@ def _sources(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ..
             # Paths skip validation, which would strip their spaces and refuse undecodable names.
             sources.append(Source.model_construct(**{name: value}))
             continue
-        at = max((i for i, each in enumerate(sources) if each.helm), default=None)
-        if at is None:
+        chart = max((i for i, source in enumerate(sources) if source.helm), default=None)
+        if chart is None:
             raise InputError(f"--{name} belongs to a chart. Put --helm CHART before it.")
-        update = (*sources[at].values, value) if name == "values" else value
-        sources[at] = sources[at].model_copy(update={name: update})
+        update = (*sources[chart].values, value) if name == "values" else value
+        sources[chart] = sources[chart].model_copy(update={name: update})
     return tuple(sources)
 
 
 def _is_a_forks_job() -> bool:
-    """Returns whether GitHub Actions or GitLab CI says so, in case the flag was forgotten."""
+    """Returns whether CI says that this job is for a fork, in case --untrusted was forgotten."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
         head, base = (event[side]["repo"] or {} for side in ("head", "base"))
         return bool(head.get("full_name") != base.get("full_name"))
-    source, target = (os.environ.get(f"CI_MERGE_REQUEST_{e}PROJECT_ID") for e in ("SOURCE_", ""))
-    return source != target
+    source = os.environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID")
+    return source != os.environ.get("CI_MERGE_REQUEST_PROJECT_ID")

@@ -11,6 +11,8 @@ from scrapeplan.reports.text import without_commands
 
 
 class _Guarded:
+    """A text stream that escapes CI log commands in whatever is written to it."""
+
     def __init__(self, stream: TextIO) -> None:
         self.unguarded = stream
 
@@ -27,7 +29,7 @@ class _Guarded:
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Guards both streams, whoever writes to them: a report, a usage error or a library's log."""
+    """Makes stdout and stderr UTF-8, and escapes CI log commands in all that is written there."""
     for stream in (sys.stdout, sys.stderr):
         # A bare container's locale, or a pipe on Windows, has no way to write most names.
         if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name != "utf-8":

@@ -13,6 +13,7 @@ _NO_ORGANIZATION = "organization"
 
 
 def advice(plan: Plan) -> str | None:
+    """Returns advice to skip checkpoints if a file or bucket backend will make this run slow."""
     is_skipped = os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() in ("1", "true")
     if is_skipped or pulumi.get_organization() != _NO_ORGANIZATION:
         return None

@@ -44,12 +44,16 @@ def serve_policies() -> None:
     try:
         settings = stack_policies(pulumi.runtime.get_config_env())
     except ValidationError as error:
-        sys.exit(f"{_SETTING}: {_explained(error)}")
+        sys.exit(f"{_SETTING}: {_describe_faults(error)}")
     PolicyPack("scrapeplan", [*pack_policies(settings)])
 
 
 def stack_policies(config: Mapping[str, str]) -> Policies:
-    """A stack of ours has only the policies that it sets. Other programs start from advisory."""
+    """Returns the setting `policies` from Pulumi's config.
+
+    If it is not set, policies are disabled for a scrapeplan stack and advisory for any other
+    program.
+    """
     given: Any = config.get(_SETTING)
     if not given:
         is_ours = f"{stacks.PREFIX}sources" in config
@@ -60,6 +64,7 @@ def stack_policies(config: Mapping[str, str]) -> Policies:
 
 
 def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
+    """Yields a CrossGuard policy for each rule, and an advisory policy for held objects."""
     schemas = Policies.model_json_schema()["properties"]
     # Pulumi would pass each default on as configuration, which would outrank the stack file.
     for schema in schemas.values():
@@ -85,57 +90,66 @@ def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
 def _validate(
     rule: Rule, settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
-    if urns.kind_of(args.resource_type) not in rule.kinds or _is_as_found(args):
+    """Reports a resource's violations of one rule, unless the resource is held or released."""
+    if urns.kind_of(args.resource_type) not in rule.kinds or _is_held_or_released(args):
         return
     if overrides := args.get_config():
         try:
             settings = Policies.model_validate(settings.given() | _plain(overrides, []))
         except ValidationError as error:
-            report(f"--policy-pack-config: {_explained(error)}", None)
+            report(f"--policy-pack-config: {_describe_faults(error)}", None)
             return
-    _judge([rule], settings, args, report)
+    _report_violations([rule], settings, args, report)
 
 
 def _validate_held(
     settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
-    if urns.kind_of(args.resource_type) and _is_as_found(args):
+    """Reports a held or released resource's violations of every enabled rule."""
+    if urns.kind_of(args.resource_type) and _is_held_or_released(args):
         rules = [rule for name, rule in RULES.items() if settings.level(name) != "disabled"]
-        _judge(rules, settings, args, report)
+        _report_violations(rules, settings, args, report)
 
 
-def _judge(
+def _report_violations(
     rules: Sequence[Rule], settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
-    """Reports all that is known first: an unknown value must not excuse the rest of an object."""
+    """Reports the violations among known values, then raises if a rule needs an unknown value.
+
+    An unknown value must not excuse the rest of an object.
+    """
     unknowns: list[UnknownValueError] = []
     resource = _resource(urns.kind_of(args.resource_type) or "", _plain(args.props, unknowns))
-    unknown_paths = [tuple(each.props) for each in unknowns]
+    unknown_paths = [tuple(unknown.props) for unknown in unknowns]
     rules = [rule for rule in rules if rule.covers(resource, settings)]
     for rule in rules:
         for path, message, fix in rule.judge(resource, settings):
             steps = tuple(map(str, path))
-            if not any(each[: len(steps)] == steps[: len(each)] for each in unknown_paths):
+            if not any(
+                unknown_path[: len(steps)] == steps[: len(unknown_path)]
+                for unknown_path in unknown_paths
+            ):
                 report(diagnostics.escaped(printable(f"{dotted(path)}: {message}. {fix}")), None)
     read = {"spec", *(field for rule in rules for field in rule.reads)} if rules else set()
-    for each in unknowns:
-        if next(step for step in reversed(each.props) if not step.isdecimal()) in read:
+    for unknown in unknowns:
+        if next(step for step in reversed(unknown.props) if not step.isdecimal()) in read:
             # The SDK turns this into a notice. `up` asks again, with the value.
-            raise each
+            raise unknown
 
 
-def _is_as_found(args: ResourceValidationArgs) -> bool:
+def _is_held_or_released(args: ResourceValidationArgs) -> bool:
     return AS_FOUND in args.opts.ignore_changes and urns.parse(args.urn).is_planned
 
 
 def _resource(kind: str, body: Json) -> Resource:
-    metadata, spec = (_mapping(body, key) for key in ("metadata", "spec"))
+    """Returns unvalidated Pulumi inputs as a Resource with labels, annotations and spec."""
+    metadata, spec = (_mapping_or_empty(body, key) for key in ("metadata", "spec"))
     ref = Ref(kind, str(metadata.get("namespace") or ""), str(metadata.get("name") or ""))
-    marks = {key: _mapping(metadata, key) for key in ("labels", "annotations")}
+    marks = {key: _mapping_or_empty(metadata, key) for key in ("labels", "annotations")}
     return Resource(ref, {"metadata": marks, "spec": spec})
 
 
-def _mapping(parent: Json, key: str) -> Json:
+def _mapping_or_empty(parent: Json, key: str) -> Json:
     value = parent.get(key)
     return value if isinstance(value, dict) else {}
 
@@ -157,6 +171,6 @@ def _plain(value: Any, unknowns: list[UnknownValueError]) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _explained(error: ValidationError) -> str:
-    faults = (f"{each.message}. {each.fix}" for each in validation.faults(error))
+def _describe_faults(error: ValidationError) -> str:
+    faults = (f"{fault.message}. {fault.fix}" for fault in validation.faults(error))
     return diagnostics.escaped(" ".join(faults))

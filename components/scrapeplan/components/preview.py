@@ -15,25 +15,26 @@ from scrapeplan.sources.pulumi import urns
 
 
 def run(stack: str, root: Path, policy_packs: Sequence[Path] = ()) -> Preview:
+    """Runs `pulumi preview --refresh`, and returns its steps, policy violations and any failure."""
     seen: list[events.EngineEvent] = []
     failure = None
     try:
         automation.Stack.select(stack, workspace.Workspace(work_dir=str(root.resolve()))).preview(
             refresh=True,
             color="never",
-            policy_packs=[str(each.resolve()) for each in policy_packs] or None,
+            policy_packs=[str(pack.resolve()) for pack in policy_packs] or None,
             on_event=seen.append,
         )
     except automation.CommandError as error:
         failure = workspace.failure(seen, error)
     except (automation.InvalidVersionError, OSError, RuntimeError) as error:
         raise RemoteError(f"`pulumi preview` cannot be run: {error}") from error
-    violations = in_order(_violation(each.policy_event) for each in seen if each.policy_event)
-    steps = [each.resource_pre_event.metadata for each in seen if each.resource_pre_event]
+    violations = in_order(_violation(event.policy_event) for event in seen if event.policy_event)
+    steps = [event.resource_pre_event.metadata for event in seen if event.resource_pre_event]
     writes = {
-        (urns.parse(e.urn), workspace.ACTIONS[e.op.value])
-        for e in steps
-        if e.op.value in workspace.ACTIONS
+        (urns.parse(step.urn), workspace.ACTIONS[step.op.value])
+        for step in steps
+        if step.op.value in workspace.ACTIONS
     }
     ours = sorted(Step(urn.ref, action, urn.is_patch) for urn, action in writes if urn.is_planned)
     others = {urn for urn, _ in writes if not urn.is_planned and not urn.is_scaffolding}
@@ -41,6 +42,7 @@ def run(stack: str, root: Path, policy_packs: Sequence[Path] = ()) -> Preview:
 
 
 def _violation(event: events.PolicyEvent) -> Finding:
+    """Returns a CrossGuard violation as a finding, which is an error if the policy is mandatory."""
     is_mandatory = event.enforcement_level == "mandatory"
     return Finding(
         f"policy/{event.policy_name}",

@@ -25,7 +25,10 @@ def register(
     opts: pulumi.ResourceOptions,
     is_patch: bool = False,
 ) -> pulumi.CustomResource:
-    """The SDK's typed classes have the same type tokens, but are slow to import and to run."""
+    """Registers a Kubernetes object, or a patch of one, as a Pulumi resource.
+
+    The SDK's typed classes have the same type tokens, but are slow to import and to run.
+    """
     api_version = kinds.KINDS[kind].api_version
     token = urns.type_token(kind, is_patch)
     opts.version = _sdk_version()

@@ -42,9 +42,11 @@ _NO_RESOURCE = "urn:pulumi*:none::none::none:none:none::none"
 
 
 class Runs:
+    """Runs Pulumi on one stack, for `watch` and `prune`."""
+
     def __init__(self, stack: str, root: Path, own: OwnRuns, policy_packs: Sequence[Path] = ()):
         self._name, self._root, self._own = stack, root.resolve(), own
-        self._packs = [str(each.resolve()) for each in policy_packs]
+        self._packs = [str(pack.resolve()) for pack in policy_packs]
         self._end_by = float("inf")
 
     def wind_down(self) -> None:
@@ -52,14 +54,17 @@ class Runs:
         self._end_by = min(self._end_by, time.monotonic() + GRACE)
 
     def up(self, run: Run) -> None:
+        """Runs `pulumi up` on the whole stack, with the project's own program."""
         self._apply(run, {history.WATCHED_AFTER: run.after})
 
     def up_only(
         self, run: Run, checkpoint: Checkpoint, targets: Collection[Urn], plan: Callable[[], Plan]
     ) -> None:
+        """Runs `pulumi up --target` on these objects. `plan` is called once the lock is held."""
         part, component = frozenset(targets), checkpoint.component
-        # The SDK takes no targets for all. A targeted parent or provider takes its children along.
-        if not part or component is None or not all(_is_an_object(each) for each in part):
+        # The SDK reads an empty list of targets as everything, and a targeted parent or provider
+        # takes its children along.
+        if not part or component is None or not all(_is_single_object(urn) for urn in part):
             raise ValueError("A targeted run needs a stack that has run, and some of its objects.")
         stopped: list[ScrapeplanError] = []
 
@@ -78,7 +83,7 @@ class Runs:
                 run,
                 {},
                 program=program,
-                target=[urns.target_pattern(component, e) for e in sorted(part)],
+                target=[urns.target_pattern(component, urn) for urn in sorted(part)],
                 continue_on_error=run.goes_on_after_errors,
             )
         except RemoteError:
@@ -105,6 +110,7 @@ class Runs:
             raise stopped[0]
 
     def cancel(self) -> None:
+        """Runs `pulumi cancel`, which removes every lock of the stack."""
         try:
             self._stack({}).cancel()
         except automation.CommandError as error:
@@ -123,6 +129,7 @@ class Runs:
             )
 
     def _apply(self, run: Run, env: Mapping[str, str], **options: Any) -> None:
+        """Runs `pulumi up` with the run's commit in its message, and checkpoints if needed."""
         saving = {"PULUMI_SKIP_CHECKPOINTS": "false"} if run.needs_checkpoints else {}
         self._up(history.message(run.commit), {**env, **saving}, run.on_write, **options)
 
@@ -133,11 +140,12 @@ class Runs:
         on_write: Callable[[str, Urn], None],
         **options: Any,
     ) -> None:
-        said: list[events.EngineEvent] = []
+        """Runs `pulumi up --refresh`, and calls `on_write` for each resource that it writes."""
+        diagnostics: list[events.EngineEvent] = []
 
         def on_event(event: events.EngineEvent) -> None:
             if event.diagnostic_event:
-                said.append(event)
+                diagnostics.append(event)
             elif event.res_outputs_event:
                 step = event.res_outputs_event.metadata
                 action, urn = workspace.ACTIONS.get(step.op.value), urns.parse(step.urn)
@@ -158,11 +166,14 @@ class Runs:
         except automation.ConcurrentUpdateError as error:
             raise LockedError(workspace.failure((), error).removeprefix("error: ")) from error
         except automation.CommandError as error:
-            raise RemoteError(f"`pulumi up` failed: {workspace.failure(said, error)}") from error
+            raise RemoteError(
+                f"`pulumi up` failed: {workspace.failure(diagnostics, error)}"
+            ) from error
         except OSError as error:
             raise RemoteError(f"`pulumi up` cannot be run: {error}") from error
 
     def _stack(self, env: Mapping[str, str]) -> automation.Stack:
+        """Returns the Automation API's handle on the stack, with these environment variables."""
         place = workspace.Workspace(str(self._root), env_vars=env, pulumi_command=self._command)
         return _Stack.select(self._name, place)
 
@@ -176,7 +187,7 @@ class Runs:
 
 class _Stack(automation.Stack):
     def outputs(self) -> automation.OutputMap:
-        """`up` asks for these, which would load the whole state twice more."""
+        """Returns no outputs. `up` asks for them, which would load the whole state twice more."""
         return {}
 
 
@@ -190,8 +201,9 @@ class _Command(automation.PulumiCommand):
     def run(
         self, args: list[str], cwd: str, additional_env: Mapping[str, str], *_: Any, **__: Any
     ) -> automation.CommandResult:
-        # The last word before Pulumi starts, whatever the SDK has made of our arguments.
-        if any(each.startswith("--client") for each in args) and "--target" not in args:
+        """Runs the Pulumi CLI in a process group of its own, and records its process id."""
+        # A last check before Pulumi starts, whatever the SDK has made of our arguments.
+        if any(argument.startswith("--client") for argument in args) and "--target" not in args:
             raise ValueError("Without --target, this run would delete all that it leaves out.")
         # Files, because a pipe would kill Pulumi, with its lock held, if we died first.
         with (
@@ -223,6 +235,7 @@ class _Command(automation.PulumiCommand):
         return result
 
     def _wait(self, process: "subprocess.Popen[bytes]") -> int:
+        """Returns the process's exit code. At the deadline it is interrupted, and later killed."""
         timeout_at = time.monotonic() + TIMEOUT
         while time.monotonic() < min(timeout_at, self._end_by()):
             with suppress(subprocess.TimeoutExpired):
@@ -234,7 +247,8 @@ class _Command(automation.PulumiCommand):
         return process.wait()
 
 
-def _is_an_object(urn: Urn) -> bool:
+def _is_single_object(urn: Urn) -> bool:
+    """Returns whether the URN names exactly one planned object or patch, with no wildcard."""
     return urn.is_planned and urn == urns.planned(urn.ref, urn.is_patch) and "*" not in urn.name
 
 

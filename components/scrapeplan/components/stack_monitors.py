@@ -34,15 +34,15 @@ class StackMonitors(pulumi.ComponentResource):
             # To take an object into the state, Pulumi would have to make the write that is refused.
             if change.planned is None or (change.ref in plan.refused and not change.is_in_state):
                 continue
-            register = self._patch if change.is_patch else self._object
+            register = self._register_patch if change.is_patch else self._register_object
             register(change, change.planned)
         # The next run reads this, to know its own objects after the setting has changed.
         # It is stored before they are relabelled, so a run that breaks off needs the old ones too.
-        former = {ownership.owner_of(each) or plan.owner for each in plan.present} - {plan.owner}
+        former = {ownership.owner_of(live) or plan.owner for live in plan.present} - {plan.owner}
         losses = {state.LOSSES_OUTPUT: dict(plan.losses)} if plan.losses else {}
         self.register_outputs({"owner": plan.owner, "formerOwners": sorted(former), **losses})
 
-    def _object(self, change: PlannedChange, planned: Resource) -> None:
+    def _register_object(self, change: PlannedChange, planned: Resource) -> None:
         ref, mark = change.ref, change.repair
         metadata = resources.for_provider(
             planned.metadata, {REPAIR_ANNOTATION: mark} if mark else None
@@ -54,14 +54,14 @@ class StackMonitors(pulumi.ComponentResource):
             # The state also has the live annotations, where kubectl keeps a copy of the spec.
             metadata["annotations"] = pulumi.Output.secret(metadata["annotations"])
         options = self._options(change)
-        # A shared monitor lets a Service go only once its new monitor exists.
+        # A shared monitor stops selecting a Service only once the Service's new monitor exists.
         needed = sorted(change.prerequisites & self._registered.keys())
-        options.depends_on = [self._registered[each] for each in needed]
+        options.depends_on = [self._registered[prerequisite] for prerequisite in needed]
         self._registered[ref] = resources.register(
             urns.resource_name(ref), ref.kind, fields, options
         )
 
-    def _patch(self, change: PlannedChange, planned: Resource) -> None:
+    def _register_patch(self, change: PlannedChange, planned: Resource) -> None:
         ref = change.ref
         metadata = {
             "name": ref.name,
@@ -78,6 +78,7 @@ class StackMonitors(pulumi.ComponentResource):
         )
 
     def _options(self, change: PlannedChange) -> pulumi.ResourceOptions:
+        """Returns the Pulumi options for a change, with `ignore_changes` if it must not write."""
         ref = change.ref
         is_foreign = change.reason == "owned by another" and not change.is_patch
         is_untouched = is_foreign or ref in self._plan.refused
@@ -106,6 +107,7 @@ def _start_registering() -> None:
 
 
 def _provider() -> pulumi_kubernetes.Provider:
+    """Returns the stack's own Kubernetes provider, which uses server-side apply."""
     return pulumi_kubernetes.Provider(
         urns.PROVIDER_NAME,
         cluster_identifier=urns.PROVIDER_NAME,
@@ -114,8 +116,8 @@ def _provider() -> pulumi_kubernetes.Provider:
         enable_server_side_apply=True,
         # From 4.29 on, needed to take objects back after lost state. Before, it is the only way.
         upsert_existing_objects=True,
-        # Either would turn an outage into a green run. Said outright, since the SDK also reads
-        # them from the environment.
+        # Either would turn an outage into a green run. They are set explicitly, since the SDK also
+        # reads them from the environment.
         delete_unreachable=False,
         skip_update_unreachable=False,
         # The API server's own fairness rules protect it better than the default 50 a second.

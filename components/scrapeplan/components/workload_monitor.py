@@ -60,22 +60,27 @@ class WorkloadMonitor(pulumi.ComponentResource):
         self._logical_name = resource_name
         # Names depend on the workload's identity alone. If they were unknown whenever an image
         # tag is, every such preview would show a replacement.
-        identity = _plain(workload, "kind", "metadata")
-        subject = identity.apply(self._subject)
+        identity = _manifest_fields(workload, "kind", "metadata")
+        subject = identity.apply(self._workload_ref)
         if job is None:
-            identity.apply(self._warn_of_made_up_name)
+            identity.apply(self._warn_of_generated_name)
         asked = {"endpoints": endpoints, "job": job, "labels": labels}
-        specs = pulumi.Output.all(identity, _plain(workload, "spec"), asked, limits or {}).apply(
-            lambda known: self._specs(*known)
-        )
+        specs = pulumi.Output.all(
+            identity, _manifest_fields(workload, "spec"), asked, limits or {}
+        ).apply(lambda known: self._build_specs(*known))
         self.name = subject.apply(lambda ref: names.object_name(ref, resource_name))
         constant = drafts.headless_service({}, [])
         service = constant | {key: specs["Service"][key] for key in ("selector", "ports")}
-        self._child("Service", subject, {ownership.MONITOR_LABEL: self.name}, service)
-        self._child("ServiceMonitor", subject, monitor_labels or {}, specs["ServiceMonitor"])
+        self._register_child("Service", subject, {ownership.MONITOR_LABEL: self.name}, service)
+        self._register_child(
+            "ServiceMonitor", subject, monitor_labels or {}, specs["ServiceMonitor"]
+        )
         self.register_outputs({"name": self.name})
 
-    def _child(self, kind: str, subject: pulumi.Output[Ref], labels: Any, spec: Any) -> None:
+    def _register_child(
+        self, kind: str, subject: pulumi.Output[Ref], labels: Any, spec: Any
+    ) -> None:
+        """Registers the component's Service or ServiceMonitor, with its name and owner label."""
         # An owner of its own, so that a stack's `prune` never takes these for leftovers.
         owner = names.owner(pulumi.get_project(), pulumi.get_stack(), self._logical_name)
         metadata = {
@@ -89,13 +94,14 @@ class WorkloadMonitor(pulumi.ComponentResource):
         fields = {"metadata": resources.for_provider(metadata), "spec": spec}
         resources.register(self._logical_name, kind, fields, pulumi.ResourceOptions(parent=self))
 
-    def _subject(self, identity: Json) -> Ref:
+    def _workload_ref(self, identity: Json) -> Ref:
+        """Returns the workload's reference. Raises unless it is a named built-in workload."""
         kind, metadata = identity.get("kind"), identity.get("metadata", {})
         if kind not in kinds.BUILT_IN_WORKLOADS or not metadata.get("name"):
             raise self._error(f"workload must be a named {', '.join(kinds.BUILT_IN_WORKLOADS)}.")
         return Ref(kind, metadata.get("namespace", ""), metadata["name"])
 
-    def _warn_of_made_up_name(self, identity: Json) -> None:
+    def _warn_of_generated_name(self, identity: Json) -> None:
         metadata = identity.get("metadata", {})
         if _AUTONAMED in metadata.get("annotations", {}) or metadata.get("generateName"):
             message = (
@@ -105,19 +111,25 @@ class WorkloadMonitor(pulumi.ComponentResource):
             )
             pulumi.log.warn(diagnostics.escaped(message), self)
 
-    def _specs(self, identity: Json, workload: Json, asked: Json, limits: Json) -> dict[str, Json]:
-        ref = self._subject(identity)
+    def _build_specs(
+        self, identity: Json, workload: Json, asked: Json, limits: Json
+    ) -> dict[str, Json]:
+        """Returns the specs of the Service and the ServiceMonitor, by kind. Raises on bad input."""
+        ref = self._workload_ref(identity)
         try:
             member = Resource(ref, shapes.conform(workload | {"metadata": {}}, ref.kind))
             scraping = Scraping.model_validate({**limits, **asked})
             intent = scraping.intent(Subject(ref, (member,)), Place(member))
             name = names.object_name(ref, self._logical_name)
-            monitor = (built := for_workloads.draft(intent, name, EndpointDefaults()).objects)[-1]
+            built = for_workloads.draft(intent, name, EndpointDefaults()).objects
+            monitor = built[-1]
         except ShapeError as error:
             raise self._error(f"workload.{dotted(error.path)} {error}.") from None
         except ValidationError as error:
             faults = validation.faults(error)
-            raise self._error(" ".join(f"{each.message}. {each.fix}" for each in faults)) from None
+            raise self._error(
+                " ".join(f"{fault.message}. {fault.fix}" for fault in faults)
+            ) from None
         except drafts.UnbuildableError as error:
             raise self._error(f"{error.finding.message}. {error.finding.fix}") from None
         if monitor.ref.kind != "ServiceMonitor":
@@ -126,7 +138,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
             raise self._error(f"{excess.reason}. {excess.fix}")
         if rejected := rejection(monitor, None, Inventory()):
             raise self._error(f"{rejected.consequence('it')}. {rejected.fix}")
-        return {each.ref.kind: each.spec for each in built}
+        return {resource.ref.kind: resource.spec for resource in built}
 
     def _error(self, message: str) -> pulumi.RunError:
         return pulumi.RunError(
@@ -134,7 +146,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
         )
 
 
-def _plain(workload: _Workload, *fields: str) -> pulumi.Output[Json]:
+def _manifest_fields(workload: _Workload, *fields: str) -> pulumi.Output[Json]:
     """Some fields of a workload, spelt as in a manifest.
 
     A secret environment variable makes a whole spec secret, but only labels and ports are used.
@@ -151,13 +163,17 @@ def _plain(workload: _Workload, *fields: str) -> pulumi.Output[Json]:
 
 
 def _as_manifest(value: Any, key: str = "") -> Any:
-    """The SDK's typed outputs spell `matchLabels` as `match_labels`, and 80 as 80.0."""
+    """Returns the SDK's typed output as a manifest, with camelCase keys and 80 for 80.0."""
     if isinstance(value, Mapping):
-        is_labels = key == "selector" and all(isinstance(each, str) for each in value.values())
+        is_labels = key == "selector" and all(isinstance(item, str) for item in value.values())
         if key in _FREE_FORM or is_labels:
             return dict(value)
-        fields = ((to_camel(k) if "_" in k else k, v) for k, v in value.items() if v is not None)
+        fields = (
+            (to_camel(name) if "_" in name else name, inner)
+            for name, inner in value.items()
+            if inner is not None
+        )
         return {field: _as_manifest(inner, field) for field, inner in fields}
     if isinstance(value, list | tuple):
-        return [_as_manifest(each) for each in value]
+        return [_as_manifest(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

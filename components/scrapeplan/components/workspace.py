@@ -19,16 +19,21 @@ _COLOURS = re.compile(r"<\{%.*?%\}>")
 
 class Workspace(automation.LocalWorkspace):
     def select_stack(self, stack_name: str) -> None:
-        """Every command names its stack, and the user's next `pulumi up` must find theirs."""
+        """Does nothing, so that the user's selected stack stays. Every command names its stack."""
 
 
 def plain(message: str) -> str:
+    """Returns a message of Pulumi's without its colour codes."""
     return _COLOURS.sub("", message)
 
 
 def failure(seen: Sequence[events.EngineEvent], error: automation.CommandError) -> str:
     """Returns why a command failed, in Pulumi's words."""
-    said = (each.diagnostic_event for each in seen if each.diagnostic_event)
-    messages = {plain(each.message).strip() for each in said if each.severity == "error"}
+    diagnostics = (event.diagnostic_event for event in seen if event.diagnostic_event)
+    messages = {
+        plain(diagnostic.message).strip()
+        for diagnostic in diagnostics
+        if diagnostic.severity == "error"
+    }
     causes = messages - {"preview failed", "update failed"} or messages
     return "\n".join(sorted(causes)) or str(error).rpartition("stderr:")[2].strip()

@@ -51,7 +51,7 @@ def forbidden_as(host: str) -> str | None:
 
 
 def parsed(value: Any) -> Address:
-    """Returns the address, or raises a validator's error."""
+    """Parses `host`, `host:port` or `[ipv6]:port`. Raises a validator's error for anything else."""
     text = as_text(value).strip()
     if isinstance(value, list | dict):
         raise refuse("must be text", 'Quote it, as in "[2001:db8::1]:9100".')

@@ -1,4 +1,4 @@
-"""What a subject's annotations ask for, and which of them wins."""
+"""Reads the annotations of a subject's members, and notices those in the wrong place."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,15 +19,16 @@ MISPLACED = Check("annotation/misplaced", "warning")
 IGNORE_KEY = "scrapeplan/ignore"
 SILENCE_KEY = "scrapeplan/silence"
 _OUR_KEYS = (native.KEY, native.SUBSET_KEY, IGNORE_KEY, SILENCE_KEY)
-# What we write on a managed monitor asks for nothing.
+# The annotations that scrapeplan itself writes on a managed monitor. They request nothing.
 _MARKS = (ownership.APPLIED_AS_ANNOTATION, ownership.REPAIR_ANNOTATION, ownership.SOURCE_ANNOTATION)
-# A regex for our own keys and their misspellings, since a misspelt one holds its subject.
+# A regex for scrapeplan's keys and their misspellings, since a misspelt key holds its subject.
 KEYS = f"(?!(?:{'|'.join(_MARKS)})$)(?i:scrapeplan).*"
 _LOOKS_OURS = re.compile(KEYS)
 
 
 def has_annotations(member: Resource) -> bool:
-    return any(dig(member.body, *path) for path in _paths(member.ref.kind))
+    """Returns whether the object or its pod template has any annotation at all."""
+    return any(dig(member.body, *path) for path in _annotation_paths(member.ref.kind))
 
 
 def is_ignored(subject: Ref, member: Resource) -> bool:
@@ -35,7 +36,7 @@ def is_ignored(subject: Ref, member: Resource) -> bool:
 
     Raises BrokenAnnotationError for one of our keys that is misspelt or has a bad value.
     """
-    everywhere = list(_places(subject, member))
+    everywhere = list(_annotation_maps(subject, member))
     for annotations in everywhere:
         if IGNORE_KEY in annotations.values and annotation_values.switch(annotations, IGNORE_KEY):
             return True
@@ -51,37 +52,40 @@ def parsed(
     subject: Ref, member: Resource, conventions: Sequence[Convention]
 ) -> list[tuple[Convention, ParsedAnnotations]]:
     """Returns what each convention asks of this member of a subject, the winner first."""
-    everywhere = list(_places(subject, member))
+    everywhere = list(_annotation_maps(subject, member))
     placed, misplaced = [], []
     for convention in conventions:
-        # No other tool reads its annotations on an entry, so there they ask for nothing.
+        # Other tools ignore their annotations on a ServiceEntry or WorkloadEntry, so we do too.
         if member.ref.kind in kinds.EXTERNAL and not convention.on_entries:
             continue
         for annotations in everywhere:
-            if found := asked(convention, annotations):
-                if _belongs(convention, annotations):
-                    placed.append((convention, found))
-                elif not _is_overruled(found, convention, everywhere):
-                    misplaced.append((convention, _misplaced(subject, member, found)))
+            if request := asked(convention, annotations):
+                if _is_well_placed(convention, annotations):
+                    placed.append((convention, request))
+                elif not _is_overruled(request, convention, everywhere):
+                    misplaced.append((convention, _as_misplaced(subject, member, request)))
     # Charts often put the same annotations in both places, which does no harm.
     return placed or misplaced[:1]
 
 
-def _places(subject: Ref, member: Resource) -> Iterator[Annotations]:
-    for path in _paths(member.ref.kind):
+def _annotation_maps(subject: Ref, member: Resource) -> Iterator[Annotations]:
+    """Yields the annotations of the object itself, of its Job template and of its pod template."""
+    for path in _annotation_paths(member.ref.kind):
         if values := dig(member.body, *path):
             yield Annotations(subject, values, Place(member, path))
 
 
 @cache
-def _paths(kind: str) -> list[tuple[str, ...]]:
+def _annotation_paths(kind: str) -> list[tuple[str, ...]]:
+    """Returns the field paths at which an object of this kind can have annotations."""
     template = workloads.template_path(kind) if kind != "Service" else ()
     # A CronJob's Job template has metadata too, and it is easily taken for the pod's.
     bases = dict.fromkeys([(), template[:-2], template])
     return [(*base, "metadata", "annotations") for base in bases]
 
 
-def _belongs(convention: Convention, annotations: Annotations) -> bool:
+def _is_well_placed(convention: Convention, annotations: Annotations) -> bool:
+    """Returns whether the convention is read at the place where these annotations are."""
     kind = annotations.place.resource.ref.kind
     if kind == "Service":
         return convention.on_services
@@ -90,11 +94,14 @@ def _belongs(convention: Convention, annotations: Annotations) -> bool:
 
 
 def _is_overruled(
-    found: ParsedAnnotations, convention: Convention, everywhere: list[Annotations]
+    request: ParsedAnnotations, convention: Convention, everywhere: list[Annotations]
 ) -> bool:
-    """Returns whether the same key is also in the right place, where it has the last word."""
-    key = found.place.path[-1]
-    return any(key in each.values and _belongs(convention, each) for each in everywhere)
+    """Returns whether a misplaced annotation's key is also in the right place, where it wins."""
+    key = request.place.path[-1]
+    return any(
+        key in annotations.values and _is_well_placed(convention, annotations)
+        for annotations in everywhere
+    )
 
 
 def asked(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
@@ -105,7 +112,8 @@ def asked(convention: Convention, annotations: Annotations) -> ParsedAnnotations
         return ParsedAnnotations(annotations.place, findings=error.findings)
 
 
-def _misplaced(subject: Ref, member: Resource, found: ParsedAnnotations) -> ParsedAnnotations:
+def _as_misplaced(subject: Ref, member: Resource, request: ParsedAnnotations) -> ParsedAnnotations:
+    """Returns the request with no scrapes, and a finding that says where to move the annotation."""
     kind = member.ref.kind
     template = "the pod template of its workload"
     if kind != "Service":
@@ -114,6 +122,6 @@ def _misplaced(subject: Ref, member: Resource, found: ParsedAnnotations) -> Pars
         subject,
         f"the scrape annotation is on the {kind} and not on its pods, so it has no effect",
         f"Move it to {template}.",
-        found.place.locate(),
+        request.place.locate(),
     )
-    return replace(found, scrapes=(), findings=(finding,))
+    return replace(request, scrapes=(), findings=(finding,))

@@ -18,12 +18,15 @@ _SWITCH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
 
 
 class BrokenAnnotationError(Exception):
+    """An annotation cannot be understood. The findings say why."""
+
     def __init__(self, *findings: Finding) -> None:
         super().__init__()
         self.findings = findings
 
 
 def switch(annotations: Annotations, key: str) -> bool:
+    """Returns an annotation's value as a boolean, or raises BrokenAnnotationError."""
     text = as_text(annotations.values[key]).strip(" \t\n\"'")
     if text.lower() not in _SWITCH:
         problem = f'"{text}" is neither true nor false'
@@ -36,35 +39,37 @@ def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
     value, fix = annotations.values[key], f"Write a list such as {example}."
     if isinstance(value, str):
         try:
-            parsed = _parsed(value)
+            parsed = _parse_yaml(value)
         except documents.DocumentError as error:
             raise BrokenAnnotationError(annotations.invalid(key, error.problem, fix)) from error
         value = parsed[0].data if len(parsed) == 1 else None
     if not isinstance(value, list | dict):
         raise BrokenAnnotationError(annotations.invalid(key, "not a list", fix))
     items = value if isinstance(value, list) else [value]
-    # Before they are validated, since a few aliases can stand for a great many.
+    # Check the size before validation, since a few YAML aliases can expand to a great many items.
     if reason := bounds.excess(items):
         location = annotations.at(key).locate()
         raise BrokenAnnotationError(bounds.too_large(annotations.subject, reason, location))
     return items
 
 
-# Most workloads of a cluster have one of a few texts.
+# Cached, since most workloads of a cluster repeat the same few annotation values.
 @lru_cache(maxsize=64)
-def _parsed(text: str) -> list[documents.Document]:
+def _parse_yaml(text: str) -> list[documents.Document]:
     return documents.parse(text, verbatim=True)
 
 
 def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:
+    """Returns one item of an annotation's list as an Endpoint, or raises BrokenAnnotationError."""
     try:
         return Endpoint.model_validate(entry)
     except ValidationError as error:
-        faults = (each._replace(path=(index, *each.path)) for each in validation.faults(error))
-        findings = (annotations.invalid(key, each.message, each.fix) for each in faults)
+        faults = (fault._replace(path=(index, *fault.path)) for fault in validation.faults(error))
+        findings = (annotations.invalid(key, fault.message, fault.fix) for fault in faults)
         raise BrokenAnnotationError(*findings) from error
 
 
 def scrape_of(endpoint: Endpoint, labelling: Json, place: Place) -> Scrape:
+    """Returns a validated endpoint as the record of one requested scrape."""
     fields = endpoint.given()
     return Scrape(fields.pop("port", ""), fields, labelling, place)

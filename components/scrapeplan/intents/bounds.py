@@ -15,14 +15,22 @@ FIX = "Split it, or ask for less."
 
 
 def excess(endpoints: Sequence[Any]) -> str | None:
-    """Returns a clause on the bound that these endpoints break. They need not be valid."""
-    mappings = [each for each in endpoints if isinstance(each, dict)]
-    lists = (each.get(field) for each in mappings for field in ("relabelings", "metricRelabelings"))
-    ports = {port for each in mappings if isinstance(port := each.get("port"), int | str)}
+    """Returns a phrase on the size limit that these unvalidated endpoints exceed, or None."""
+    mappings = [endpoint for endpoint in endpoints if isinstance(endpoint, dict)]
+    lists = (
+        endpoint.get(field)
+        for endpoint in mappings
+        for field in ("relabelings", "metricRelabelings")
+    )
+    ports = {port for endpoint in mappings if isinstance(port := endpoint.get("port"), int | str)}
     for what, count, most in (
         ("endpoints", len(endpoints), MOST_ENDPOINTS),
         ("ports", len(ports), MOST_PORTS),
-        ("relabelings", sum(len(e) for e in lists if isinstance(e, list)), MOST_RELABELINGS),
+        (
+            "relabelings",
+            sum(len(relabelings) for relabelings in lists if isinstance(relabelings, list)),
+            MOST_RELABELINGS,
+        ),
     ):
         if count > most:
             return f"it has {count:,} {what}, and scrapeplan takes at most {most:,}"
@@ -30,5 +38,6 @@ def excess(endpoints: Sequence[Any]) -> str | None:
 
 
 def too_large(subject: Ref, reason: str, location: Location, fix: str = FIX) -> Finding:
+    """Returns the finding that a request exceeds a size limit."""
     message = f"the request is too large: {reason}"
     return TOO_LARGE.finding(subject, message, fix, location)

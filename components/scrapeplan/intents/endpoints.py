@@ -50,7 +50,7 @@ _Protocol = Annotated[_ProtocolName, any_case(_ProtocolName)]
 _Factor = Annotated[Text, shaped(r"[0-9]+(\.[0-9]+)?", "a number", "Write it as in 1.1.")]
 
 
-def _once_each(items: tuple[str, ...]) -> tuple[str, ...]:
+def _without_repeats(items: tuple[str, ...]) -> tuple[str, ...]:
     """Returns the items without repeats, which the API server would refuse."""
     return tuple(dict.fromkeys(items))
 
@@ -147,7 +147,9 @@ class MonitorFields(Model):
     keep_dropped_targets: Count | None = None
     scrape_class: Word | None = None
     attach_metadata: AttachMetadata | None = None
-    scrape_protocols: Annotated[tuple[_Protocol, ...], AfterValidator(_once_each)] | None = None
+    scrape_protocols: Annotated[tuple[_Protocol, ...], AfterValidator(_without_repeats)] | None = (
+        None
+    )
     fallback_scrape_protocol: _Protocol | None = None
     scrape_native_histograms: bool | None = None
     scrape_classic_histograms: bool | None = None
@@ -159,6 +161,7 @@ class MonitorFields(Model):
 
     @classmethod
     def _instead_of(cls, key: str, known: list[str]) -> str:
+        """Returns the fix for an unknown field name."""
         if key == "jobLabel":
             return 'Use "job" in a Monitor spec, which takes the name itself.'
         return super()._instead_of(key, known)
@@ -183,6 +186,7 @@ class Endpoint(Tuning, _Proxied):
 
     @classmethod
     def _instead_of(cls, key: str, known: list[str]) -> str:
+        """Returns the fix for an unknown field name."""
         if key in ("targetPort", "portNumber"):
             return 'Use "port": a number there is the pod\'s port.'
         if key in (field.alias for field in MonitorFields.model_fields.values()):

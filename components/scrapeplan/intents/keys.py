@@ -7,7 +7,9 @@ from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Resource, dig
 
-_READ = re.compile("|".join((annotated.KEYS, links.KEYS, *(each.keys for each in CONVENTIONS))))
+_READ = re.compile(
+    "|".join((annotated.KEYS, links.KEYS, *(convention.keys for convention in CONVENTIONS)))
+)
 
 
 def is_read(key: str) -> bool:
@@ -18,4 +20,4 @@ def is_read(key: str) -> bool:
 def are_on(resource: Resource) -> bool:
     """Returns whether an object or its pod template has an annotation that scrapeplan reads."""
     holders = (resource.body, workloads.template(resource))
-    return any(is_read(key) for each in holders for key in dig(each, "metadata", "annotations"))
+    return any(is_read(key) for holder in holders for key in dig(holder, "metadata", "annotations"))

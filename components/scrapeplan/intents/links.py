@@ -24,6 +24,8 @@ KEYS = "|".join(map(re.escape, (WORKLOADS_KEY, SERVICES_KEY)))
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """A hand-written monitor, and the workloads and Services that its Rancher annotations name."""
+
     monitor: Resource
     workloads: tuple[Resource, ...] = ()
     services: tuple[Resource, ...] = ()
@@ -36,6 +38,7 @@ class Link:
 
 
 def digest(monitor: Ref) -> str:
+    """Returns the hash that Rancher uses as a monitor's `cattle.io/metrics` label value."""
     return hashlib.md5(monitor.qualified.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -48,6 +51,7 @@ def is_left_by_rancher(monitor: Resource) -> bool:
 
 
 def read(inventory: Inventory) -> Iterator[Link]:
+    """Yields a link for each hand-written ServiceMonitor that has Rancher's annotations."""
     for monitor in inventory.of_kind("ServiceMonitor"):
         values = monitor.metadata.get("annotations", {})
         if (WORKLOADS_KEY in values or SERVICES_KEY in values) and not is_left_by_rancher(monitor):
@@ -60,9 +64,15 @@ def read(inventory: Inventory) -> Iterator[Link]:
 
 
 def _link(annotations: Annotations, inventory: Inventory) -> Link:
+    """Looks up the workloads and Services that a monitor's Rancher annotations name."""
     monitor = annotations.place.resource
-    workloads = [_workload_ref(annotations, text) for text in _ids(annotations, WORKLOADS_KEY)]
-    services = [Ref("Service", monitor.ref.namespace, n) for n in _ids(annotations, SERVICES_KEY)]
+    workloads = [
+        _workload_ref(annotations, text) for text in _listed_ids(annotations, WORKLOADS_KEY)
+    ]
+    services = [
+        Ref("Service", monitor.ref.namespace, name)
+        for name in _listed_ids(annotations, SERVICES_KEY)
+    ]
     if (workloads or services) and not Link(monitor).label_value:
         message = f"Rancher's annotations have no effect unless the selector has the label {LABEL}"
         fix = f"Add `{LABEL}: {digest(monitor.ref)}` to spec.selector.matchLabels."
@@ -89,7 +99,8 @@ def _link(annotations: Annotations, inventory: Inventory) -> Link:
     )
 
 
-def _ids(annotations: Annotations, key: str) -> list[str]:
+def _listed_ids(annotations: Annotations, key: str) -> list[str]:
+    """Returns the distinct IDs in the annotation's list, sorted."""
     if key not in annotations.values:
         return []
     example = '["deployment:shop:checkout"]' if key == WORKLOADS_KEY else '["checkout"]'
@@ -98,6 +109,7 @@ def _ids(annotations: Annotations, key: str) -> list[str]:
 
 
 def _workload_ref(annotations: Annotations, text: str) -> Ref:
+    """Parses Rancher's `kind:namespace:name`. The namespace must be the monitor's own."""
     parts, own = text.split(":"), annotations.subject.namespace
     if len(parts) != 3 or kinds.spelled(parts[0]) not in kinds.WORKLOADS:
         problem, fix = f'"{text}" is not a workload ID', f"Write it as deployment:{own}:NAME."

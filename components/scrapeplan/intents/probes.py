@@ -1,4 +1,4 @@
-"""One request to be probed for each subject: from a spec, or from `prometheus.io/probe`."""
+"""Reads the requests for blackbox probes, from specs and from `prometheus.io/probe`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,34 +19,49 @@ _KEY = "prometheus_io_probe"
 
 def read(inventory: Inventory, reads_annotation: bool) -> list[ProbeIntent]:
     """Returns the requests, sorted by subject. A spec wins over the annotation."""
-    asked = defaultdict[Ref, list[ProbeIntent]](list)
-    for each in _of_specs(inventory):
-        asked[each.subject.ref].append(each)
-    for service in inventory.of_kind("Service") if reads_annotation else ():
-        if found := _of_annotation(service):
-            asked[service.ref].append(found)
-    intents = {ref: _first(each) for ref, each in asked.items() if not _is_ignored(each[0].subject)}
-    for earlier in (each for each in inventory.shadowed if each.ref.kind == "Service"):
+    requests = defaultdict[Ref, list[ProbeIntent]](list)
+    for request in _requests_in_specs(inventory):
+        requests[request.subject.ref].append(request)
+    if reads_annotation:
+        for service in inventory.of_kind("Service"):
+            if annotated_request := _request_in_annotation(service):
+                requests[service.ref].append(annotated_request)
+    intents = {
+        ref: _winning_request(rivals)
+        for ref, rivals in requests.items()
+        if not _is_ignored(rivals[0].subject)
+    }
+    for earlier in inventory.shadowed:
+        if earlier.ref.kind != "Service":
+            continue
         # Which definition wins must not decide whether, or how, a subject is probed.
-        lost = _of_annotation(earlier) if reads_annotation else None
-        if found := intents.get(earlier.ref, lost):
+        shadowed_request = _request_in_annotation(earlier) if reads_annotation else None
+        if intent := intents.get(earlier.ref, shadowed_request):
             finding = precedence.defined_twice(catalog.AMBIGUOUS, earlier, inventory)
-            intents[earlier.ref] = replace(found, findings=(finding,))
+            intents[earlier.ref] = replace(intent, findings=(finding,))
     return [intents[ref] for ref in sorted(intents)]
 
 
-def _of_specs(inventory: Inventory) -> Iterator[ProbeIntent]:
-    if any("probe" in each.spec for each in inventory.of_kind("Monitor")):
-        found = specs.read(inventory, subjects_in(inventory))
-        yield from (each for each in found if isinstance(each, ProbeIntent))
+def _requests_in_specs(inventory: Inventory) -> Iterator[ProbeIntent]:
+    if any("probe" in spec.spec for spec in inventory.of_kind("Monitor")):
+        results = specs.read(inventory, subjects_in(inventory))
+        yield from (result for result in results if isinstance(result, ProbeIntent))
 
 
-def _of_annotation(service: Resource) -> ProbeIntent | None:
-    """Returns the Service's request. Other values, such as `pushgateway`, are for other jobs."""
+def _request_in_annotation(service: Resource) -> ProbeIntent | None:
+    """Returns the request of a Service with `prometheus.io/probe: "true"`, or else None.
+
+    Other values, such as `pushgateway`, are meant for other jobs.
+    """
     path = ("metadata", "annotations")
     values = dig(service.body, *path)
     key = next(
-        (e for e in sorted(values) if e.endswith("probe") and rules.sanitised(e) == _KEY), ""
+        (
+            name
+            for name in sorted(values)
+            if name.endswith("probe") and rules.sanitised(name) == _KEY
+        ),
+        "",
     )
     text = as_text(values.get(key))
     if text.strip().lower() != "true" or ownership.owner_of(service):
@@ -66,11 +81,11 @@ def _is_ignored(subject: Resource) -> bool:
         return False  # The request for a scrape reports it, and holds the subject.
 
 
-def _first(asked: Sequence[ProbeIntent]) -> ProbeIntent:
-    """Returns the request that counts, with findings on the others."""
-    first, findings = asked[0], list(asked[0].findings)
+def _winning_request(requests: Sequence[ProbeIntent]) -> ProbeIntent:
+    """Returns the first request, with a finding for each other request that it overrides."""
+    first, findings = requests[0], list(requests[0].findings)
     subject = first.subject.ref
-    for other in asked[1:]:
+    for other in requests[1:]:
         if other.is_annotation:
             findings.append(
                 precedence.overridden(subject, "prometheus.io/probe", other.place, first.place)

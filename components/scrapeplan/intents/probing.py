@@ -18,7 +18,7 @@ _Target = Annotated[
 _Path = Annotated[Text, shaped(r"/[^\s{}]*", "a path", "Write it as in /healthz.")]
 
 
-def _host_and_port(text: str) -> str:
+def _valid_host_and_port(text: str) -> str:
     if "/" in text or "@" in text:
         # The text is not shown, since it may hold a password.
         fix = "Write it as in blackbox:9115. The scheme and the path have fields of their own."
@@ -30,7 +30,7 @@ def _host_and_port(text: str) -> str:
 class Prober(Model):
     """The blackbox exporter that generated Probes go through."""
 
-    url: Annotated[Word, AfterValidator(_host_and_port)]
+    url: Annotated[Word, AfterValidator(_valid_host_and_port)]
     module: _Module = "http_2xx"
     scheme: Annotated[_Scheme, any_case(_Scheme)] | None = None
     path: UrlPath | None = None
@@ -58,27 +58,30 @@ class Probing(Model):
         listed: Sequence[addresses.Address],
         is_scraped: bool,
     ) -> None:
-        """Raises a validator's error if the spec has nothing to probe, or names one in vain."""
+        """Raises a validator's error if the spec has nothing to probe, or has a needless field."""
         if not (self.targets or listed or choices["services"]):
             fix = "Add services or addresses to the spec, or URLs under probe.targets."
             raise refuse("has nothing to probe", fix, "probe")
-        for field, named in () if is_scraped else (*choices.items(), ("addresses", listed)):
-            if named and (self.targets or field not in ("services", "addresses")):
-                raise refuse("neither scraped nor probed", "Add endpoints, or remove it.", field)
-        for field in ("port", "scheme", "path") if self.targets else ():
-            if getattr(self, field) is not None:
+        if not is_scraped:
+            for field, named in (*choices.items(), ("addresses", listed)):
+                if named and (self.targets or field not in ("services", "addresses")):
+                    fix = "Add endpoints, or remove it."
+                    raise refuse("neither scraped nor probed", fix, field)
+        for field in ("port", "scheme", "path"):
+            if self.targets and getattr(self, field) is not None:
                 raise refuse("does not apply to targets", "Write it in each.", "probe", field)
-        if isinstance(self.port, str) and any(each.port is None for each in listed):
+        if isinstance(self.port, str) and any(address.port is None for address in listed):
             fix = "Give a port number here, or with each address."
             raise refuse("must be a number, since an address has no port", fix, "probe", "port")
 
 
-def _switched(value: Any) -> Any:
+def _expand_boolean_shorthand(value: Any) -> Any:
     """Returns `true` as a probe with every default, and `false` as none."""
     is_scalar = isinstance(value, bool | str)
     return {"true": {}, "false": None}.get(str(value).lower(), value) if is_scalar else value
 
 
 Asked = Annotated[
-    Probing | None, BeforeValidator(_switched, json_schema_input_type=Probing | bool | None)
+    Probing | None,
+    BeforeValidator(_expand_boolean_shorthand, json_schema_input_type=Probing | bool | None),
 ]

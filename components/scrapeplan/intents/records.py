@@ -1,4 +1,4 @@
-"""The one record that every way of asking for a scrape comes down to."""
+"""The records that specs and all annotation conventions are parsed into."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,15 +19,17 @@ ChartJob = Literal["pods", "pods_slow", "services", "services_slow", "probes"]
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where something was asked for."""
+    """The object, and the field in it, where a scrape or probe was requested."""
 
     resource: Resource
     path: FieldPath = ()
 
     def locate(self, *path: str | int) -> Location:
+        """Returns the file and line of this field, or of a field below it."""
         return self.resource.locate(*self.path, *path)
 
     def inside(self, *path: str | int) -> "Place":
+        """Returns the place of a field below this one."""
         return Place(self.resource, self.path + path)
 
     def __str__(self) -> str:
@@ -36,6 +38,8 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Scrape:
+    """One port of a subject to scrape, and how."""
+
     # The pod's port number, or a port's name. "" is a Service's one port, if it has no name.
     port: int | str
     # The operator's endpoint fields that were asked for.
@@ -55,6 +59,8 @@ class Scrape:
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """The thing that one monitor scrapes: a workload, custom resource, Service or external host."""
+
     ref: Ref
     # The Service or workload itself, or the workloads that a custom resource controls.
     members: tuple[Resource, ...]
@@ -71,9 +77,9 @@ class Intent:
     # The operator's fields that hold for the whole monitor.
     fields: Json = field(default_factory=dict)
     attach: Attach | None = None
-    # Those that a spec lists, if that spec is the subject.
+    # The spec's `addresses`, if the subject is the spec itself.
     addresses: tuple[Address, ...] = ()
-    # Whether it is a Rollout's, and was asked of the Deployment that the Rollout refers to.
+    # True for a Rollout's intent that comes from the Deployment in its `workloadRef`.
     is_inherited: bool = False
     # What is wrong with the request. If it could not be understood, there are no scrapes.
     findings: tuple[Finding, ...] = ()
@@ -86,7 +92,7 @@ class ProbeIntent:
     subject: Resource
     place: Place = field(compare=False)
     is_annotation: bool = False
-    # Those of a spec's `probe`.
+    # The fields under `probe` in a spec.
     fields: Json = field(default_factory=dict)
     labels: Labels = field(default_factory=dict)
     # The operator's fields that hold for the whole monitor.
@@ -113,16 +119,20 @@ class Annotations:
     place: Place
 
     def at(self, key: str) -> Place:
+        """Returns the place of the annotation with this key."""
         return self.place.inside(key)
 
     def invalid(self, key: str, problem: str, fix: str) -> Finding:
+        """Returns the error finding for an annotation whose value cannot be used."""
         fix = validation.fix_for(self.values.get(key), fix)
         return INVALID.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
 
     def loose(self, key: str, problem: str, fix: str) -> Finding:
+        """Returns the warning for a value that scrapeplan understands but other tools would not."""
         return LOOSE.finding(self.subject, f"{key}: {problem}", fix, self.at(key).locate())
 
     def unquoted(self, key: str) -> list[Finding]:
+        """Returns a warning if the annotation's value is not a YAML string, or else nothing."""
         if isinstance(self.values[key], str):
             return []
         return [self.loose(key, "the value is not text, so kubectl refuses it", "Quote it.")]
@@ -130,6 +140,8 @@ class Annotations:
 
 @dataclass(frozen=True, slots=True)
 class Convention:
+    """A family of scrape annotations, such as `prometheus.io/*`, and where it may be written."""
+
     name: str
     # A regex for the annotation keys that it reads. `diff` looks for causes among them.
     keys: str
@@ -138,11 +150,12 @@ class Convention:
     # Every convention is read on pod templates.
     on_workloads: bool = False
     on_services: bool = False
-    # Nobody wrote these annotations, so it is no news when a request overrides them.
+    # True if a tool adds these annotations, so overriding them needs no finding.
     is_implied: bool = False
     on_entries: bool = False
 
 
 def native_labelling(job: str, labels: Mapping[str, str] | None = None) -> Json:
+    """Returns the endpoint fields that set `job` and the given fixed labels on every target."""
     fixed = {"job": job} | dict(sorted((labels or {}).items()))
     return {"relabelings": [rules.set_label(name, value) for name, value in fixed.items()]}

@@ -69,20 +69,28 @@ class SpecEndpoint(Endpoint):
     )
 
 
-def _named(value: Any) -> Any:
+def _expand_name_shorthand(value: Any) -> Any:
+    """Returns a plain string as `{"name": ...}`, and a mapping or list unchanged."""
     return value if isinstance(value, dict | list) else {"name": value}
 
 
-def _with_kind(value: Any) -> Any:
-    value = _named(value)
+def _expand_workload_shorthand(value: Any) -> Any:
+    """Returns a plain `kind/name` as a mapping. Refuses a name that has no kind."""
+    value = _expand_name_shorthand(value)
     if isinstance(value, dict) and (name := value.get("name")) and "/" not in str(name):
         raise refuse(f'"{name}" has no kind', f"Write it as deployment/{name}, for example.")
     return value
 
 
-_Workload = Annotated[Choice, BeforeValidator(_with_kind, json_schema_input_type=str | Choice)]
-_Service = Annotated[Choice, BeforeValidator(_named, json_schema_input_type=str | Choice)]
-_Entry = Annotated[EntryChoice, BeforeValidator(_named, json_schema_input_type=str | EntryChoice)]
+_Workload = Annotated[
+    Choice, BeforeValidator(_expand_workload_shorthand, json_schema_input_type=str | Choice)
+]
+_Service = Annotated[
+    Choice, BeforeValidator(_expand_name_shorthand, json_schema_input_type=str | Choice)
+]
+_Entry = Annotated[
+    EntryChoice, BeforeValidator(_expand_name_shorthand, json_schema_input_type=str | EntryChoice)
+]
 # The kinds that a spec names without their kind, and the fields that it does so in.
 _FIELDS = {
     "Service": "services",
@@ -102,6 +110,7 @@ class Scraping(MonitorFields):
     pod_target_labels: tuple[LabelKey, ...] | None = None
 
     def intent(self, subject: Subject, place: Place, attach: Attach | None = None) -> Intent:
+        """Returns the intent to scrape a subject with these endpoints, job and labels."""
         labelling = native_labelling(self.job or subject.ref.name, self.labels)
         scrapes = tuple(
             annotation_values.scrape_of(endpoint, labelling, place.inside("endpoints", i))
@@ -136,7 +145,7 @@ class MonitorSpec(Scraping):
 
     @model_validator(mode="after")
     def _has_ports(self) -> Self:
-        portless = next((each for each in self.addresses if each.port is None), None)
+        portless = next((address for address in self.addresses if address.port is None), None)
         for i, endpoint in enumerate(self.endpoints):
             at = ("endpoints", i, "port")
             if endpoint.port is None and any(self.choices.values()):
@@ -147,6 +156,7 @@ class MonitorSpec(Scraping):
         return self
 
     def probe_intent(self, subject: Resource, place: Place) -> ProbeIntent:
+        """Returns the intent to probe a Service, or the spec's own targets, as `probe` says."""
         assert self.probe is not None
         # Beside a scrape, one `job` would mix the prober's `up` with the application's.
         job = {"job": self.job} if self.job and not self.endpoints else {}
@@ -161,6 +171,7 @@ class MonitorSpec(Scraping):
 
     @property
     def choices(self) -> dict[str, Sequence[Choice]]:
+        """The names and selectors of the spec's subjects, by the field that lists them."""
         return {
             "workloads": self.workloads,
             "services": self.services,
@@ -186,6 +197,7 @@ class Monitor(Model):
 
 
 def parse(resource: Resource) -> MonitorSpec:
+    """Returns a Monitor's validated spec. Raises InputError with the line of each fault."""
     try:
         return Monitor.model_validate(resource.body).spec
     except ValidationError as error:
@@ -213,7 +225,7 @@ def read(
         if field := _FIELDS.get(subject.members[0].ref.kind):
             candidates[namespace, field][name] = subject
         elif subject.members[0].ref.kind != "Monitor":
-            candidates[namespace, "workloads"][_spelling(f"{kind}/{name}")] = subject
+            candidates[namespace, "workloads"][_canonical_name(f"{kind}/{name}")] = subject
     for resource in inventory.of_kind("Monitor"):
         spec, place = parse(resource), Place(resource, ("spec",))
         if spec.probe and (spec.addresses or spec.probe.targets):
@@ -222,43 +234,50 @@ def read(
             own = spec.intent(Subject(resource.ref, (resource,)), place)
             yield replace(own, addresses=spec.addresses)
         for field, choices in spec.choices.items():
-            nearby = candidates[resource.ref.namespace, field]
+            in_namespace = candidates[resource.ref.namespace, field]
             for i, choice in enumerate(choices):
-                chosen = _chosen(choice, nearby, inventory)
+                chosen = _selected_subjects(choice, in_namespace, inventory)
                 for subject in chosen:
                     if spec.endpoints:
-                        yield _narrowed(spec.intent(subject, place, spec.attach), choice)
+                        yield _with_subset(spec.intent(subject, place, spec.attach), choice)
                     if spec.probe and field == "services" and not spec.probe.targets:
                         yield spec.probe_intent(subject.members[0], place)
                 if not chosen:
-                    yield _no_match(choice, nearby, place.inside(field, i))
+                    yield _no_match(choice, in_namespace, place.inside(field, i))
 
 
-def _narrowed(intent: Intent, choice: Choice) -> Intent:
+def _with_subset(intent: Intent, choice: Choice) -> Intent:
+    """Returns the intent limited to the backends in the choice's `subset`, if it has that field."""
     if not isinstance(choice, EntryChoice):
         return intent
-    return replace(intent, scrapes=tuple(replace(e, subset=choice.subset) for e in intent.scrapes))
+    return replace(
+        intent, scrapes=tuple(replace(scrape, subset=choice.subset) for scrape in intent.scrapes)
+    )
 
 
-def _spelling(name: str) -> str:
+def _canonical_name(name: str) -> str:
+    """Returns `kind/name` with the kind in full and lower case. A Service has its name alone."""
     kind, _, name = name.strip().rpartition("/")
     return f"{kinds.spelled(kind or 'service').lower()}/{name}".removeprefix("service/")
 
 
-def _chosen(choice: Choice, nearby: dict[str, Subject], inventory: Inventory) -> list[Subject]:
+def _selected_subjects(
+    choice: Choice, candidates: dict[str, Subject], inventory: Inventory
+) -> list[Subject]:
+    """Returns the candidates that a spec's name or selector picks, with only matching members."""
     if choice.selector is None:
-        named = nearby.get(_spelling(choice.name or ""))
+        named = candidates.get(_canonical_name(choice.name or ""))
         return [named] if named else []
     selector = choice.selector.given()
 
     def is_selected(member: Resource) -> bool:
         # A running Rollout is read through its ReplicaSets, which lack the Rollout's own labels.
         carriers = filter(None, (member, workloads.custom_owner(member, inventory)))
-        return any(selectors.matches(selector, _labels(carrier)) for carrier in carriers)
+        return any(selectors.matches(selector, _selectable_labels(carrier)) for carrier in carriers)
 
     narrowed = (
         Subject(subject.ref, tuple(filter(is_selected, subject.members)))
-        for subject in nearby.values()
+        for subject in candidates.values()
     )
     return [subject for subject in narrowed if subject.members]
 
@@ -268,20 +287,21 @@ def needs_own_labels(spec: Resource, workload: Resource) -> bool:
     choices = parse(spec).workloads
     given = [choice.selector.given() for choice in choices if choice.selector is not None]
     return any(
-        selectors.matches(selector, _labels(workload))
+        selectors.matches(selector, _selectable_labels(workload))
         and not selectors.matches(selector, workloads.pod_labels(workload))
         for selector in given
     )
 
 
-def _labels(member: Resource) -> Labels:
+def _selectable_labels(member: Resource) -> Labels:
     """Returns an object's labels with those of its pods, as many label only the pod template."""
     is_entry = member.ref.kind == "WorkloadEntry"
     inner = member.spec.get("labels", {}) if is_entry else workloads.pod_labels(member)
     return {**inner, **member.labels}
 
 
-def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Finding:
+def _no_match(choice: Choice, candidates: dict[str, Subject], place: Place) -> Finding:
+    """Returns the finding that a spec's name or selector matches nothing, with the likely fix."""
     spec = place.resource.ref
     fix = "Check metadata.namespace, and that the sources include what the spec names."
     if choice.selector is not None:
@@ -289,11 +309,14 @@ def _no_match(choice: Choice, nearby: dict[str, Subject], place: Place) -> Findi
         what = f"the selector {','.join(map(selectors.describe, wanted)) or '{}'}"
     else:
         what = f'"{choice.name}"'
-        if (hint := suggestion(_spelling(choice.name or ""), nearby)).endswith("?"):
+        if (hint := suggestion(_canonical_name(choice.name or ""), candidates)).endswith("?"):
             fix = hint
-        for name, subject in nearby.items():
-            members = (_spelling(f"{each.ref.kind}/{each.ref.name}") for each in subject.members)
-            if _spelling(choice.name or "") in members:
+        for name, subject in candidates.items():
+            members = (
+                _canonical_name(f"{member.ref.kind}/{member.ref.name}")
+                for member in subject.members
+            )
+            if _canonical_name(choice.name or "") in members:
                 fix = f"A custom resource controls it. Name that, {name}, or use a selector."
     message = f"{what} matches none of the {place.path[1]} in the namespace {spec.namespace}"
     return NO_MATCH.finding(spec, message, fix, place.locate())

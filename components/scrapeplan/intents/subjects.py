@@ -1,5 +1,4 @@
-"""What can be scraped: workloads that stand alone, custom resources' workloads, Services, and
-what lies outside the cluster."""
+"""Lists what can be scraped: workloads, custom resources, Services and external hosts."""
 
 import re
 from collections import defaultdict
@@ -12,28 +11,34 @@ from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 
-# As under Argo's Rollout and OpenShift's DeploymentConfig.
+# The kinds that hold the revisions of Argo's Rollout and OpenShift's DeploymentConfig.
 _REVISIONS = ("ReplicaSet", "ReplicationController")
-_ON_WORKLOADS = re.compile("|".join([IGNORE_KEY, *(e.keys for e in CONVENTIONS if e.on_workloads)]))
+_ON_WORKLOADS = re.compile(
+    "|".join(
+        [IGNORE_KEY, *(convention.keys for convention in CONVENTIONS if convention.on_workloads)]
+    )
+)
 
 
 def subjects_in(inventory: Inventory) -> list[Subject]:
+    """Returns everything in the inventory that could get a monitor, sorted by reference."""
     members = defaultdict[Ref, list[Resource]](list)
     for workload in workloads.with_own_templates(inventory, prefer=_asks_outside_its_template):
         members[_subject_of(workload, inventory)].append(workload)
     for service in inventory.of_kind("Service"):
         if ownership.owner_of(service) is None:
             members[service.ref] = [service]
-    for each in inventory.of_kind(*kinds.EXTERNAL):
-        if each.ref.kind in kinds.ENTRIES or each.spec.get("addresses"):
-            members[each.ref] = [each]
-    return [Subject(ref, _current(members[ref])) for ref in sorted(members)]
+    for external in inventory.of_kind(*kinds.EXTERNAL):
+        if external.ref.kind in kinds.ENTRIES or external.spec.get("addresses"):
+            members[external.ref] = [external]
+    return [Subject(ref, _without_old_revisions(members[ref])) for ref in sorted(members)]
 
 
 def _subject_of(workload: Resource, inventory: Inventory) -> Ref:
-    """Returns the workload's controller or else itself, under the kind that its pods give it.
+    """Returns the ref of the workload's controller, or else its own, as its pods name it.
 
-    So an OpenKruise set shares the subject of a namesake in `apps`, if one monitor can serve.
+    An OpenKruise set thus shares the subject of the `apps` workload with the same name, if one
+    monitor can serve both.
     """
     controller = workloads.controller(workload)
     ref = controller.ref if controller else workloads.as_written(workload.ref)
@@ -49,17 +54,20 @@ def _asks_outside_its_template(workload: Resource) -> bool:
     return any(map(_ON_WORKLOADS.fullmatch, workload.annotations))
 
 
-def _current(members: list[Resource]) -> tuple[Resource, ...]:
+def _without_old_revisions(members: list[Resource]) -> tuple[Resource, ...]:
     """Returns the members, newest first, with only the newest of a custom resource's revisions."""
     if len(members) == 1:
         return (members[0],)
-    newest_first = sorted(members, key=_age, reverse=True)
-    revisions = [each for each in newest_first if each.ref.kind in _REVISIONS]
+    newest_first = sorted(members, key=_recency, reverse=True)
+    revisions = [member for member in newest_first if member.ref.kind in _REVISIONS]
     return tuple(
-        each for each in newest_first if each.ref.kind not in _REVISIONS or each is revisions[0]
+        member
+        for member in newest_first
+        if member.ref.kind not in _REVISIONS or member is revisions[0]
     )
 
 
-def _age(member: Resource) -> tuple[bool, str, Ref]:
+def _recency(member: Resource) -> tuple[bool, str, Ref]:
+    """Returns a sort key that is highest for the newest member that is not scaled to zero."""
     is_active = member.spec.get("replicas") != 0
     return (is_active, member.metadata.get("creationTimestamp", ""), member.ref)

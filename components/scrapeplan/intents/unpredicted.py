@@ -16,7 +16,7 @@ NOT_PREDICTED = Check("intent/not-predicted", "warning")
 # The field of a custom resource's stored body that holds the result of `pod_annotations`.
 FIELD = "scrapeplan/podAnnotations"
 
-# No two kinds agree on where a pod template is, but they do on the words for it.
+# Custom resources keep pod templates at different paths, but use the same words in those paths.
 _OF_PODS = re.compile(
     r"(?i).*((template|pod)\w*(\[\d+\])?\.(metadata\.)?annotations|\.podAnnotations)"
 )
@@ -32,8 +32,9 @@ def pod_annotations(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPat
             yield from pod_annotations(item, (*path, i))
     elif isinstance(value, dict) and path[-1:] in (("annotations",), ("podAnnotations",)):
         if _OF_PODS.fullmatch(dotted(path)) and not _OF_OTHERS.fullmatch(dotted(path)):
-            read = {key: text for key, text in value.items() if keys.is_read(key)}
-            yield from [(path, read)] if read else ()
+            known = {key: text for key, text in value.items() if keys.is_read(key)}
+            if known:
+                yield path, known
     elif isinstance(value, dict):
         for key, inner in value.items():
             if isinstance(inner, dict | list) and key not in _VALUES:
@@ -41,22 +42,26 @@ def pod_annotations(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPat
 
 
 def findings(inventory: Inventory, conventions: Collection[str]) -> Iterator[Finding]:
-    """Yields a finding for each such resource in the files that asks for a scrape."""
-    enabled = [each for each in CONVENTIONS if each.name in conventions]
+    """Yields a finding for each custom resource that asks for a scrape of unpredictable pods."""
+    enabled = [convention for convention in CONVENTIONS if convention.name in conventions]
     if "Pod" in inventory.listed:
-        return  # The cluster is a source, so what these create gets its monitor once it runs.
-    for each in inventory.custom:
+        return  # The cluster is a source, so these pods get their monitor once they run.
+    for resource in inventory.custom:
         templates = (
-            Annotations(each.ref, values, Place(each, path))
-            for path, values in each.body.get(FIELD, ())
+            Annotations(resource.ref, values, Place(resource, path))
+            for path, values in resource.body.get(FIELD, ())
             if str(values.get(annotated.IGNORE_KEY)).lower() != "true"
         )
-        asked = (annotated.asked(how, template) for template in templates for how in enabled)
-        if first := next(filter(None, asked), None):
+        requests = (
+            annotated.asked(convention, template)
+            for template in templates
+            for convention in enabled
+        )
+        if first := next(filter(None, requests), None):
             message = (
                 "not predicted: its pod template asks for a scrape, but the pods of a "
-                f"{each.ref.kind} of {each.body['apiVersion']} are not known from files, "
+                f"{resource.ref.kind} of {resource.body['apiVersion']} are not known from files, "
                 "so no monitor is generated"
             )
             fix = "Add the cluster to the sources, or write a PodMonitor for its pods."
-            yield NOT_PREDICTED.finding(each.ref, message, fix, first.place.locate())
+            yield NOT_PREDICTED.finding(resource.ref, message, fix, first.place.locate())

@@ -1,5 +1,7 @@
-"""Single values in specs, annotations and settings: read as meant, and refused before the API
-server would refuse them, since that would fail the run for every team."""
+"""Validated types for single values in specs, annotations and settings.
+
+A value that the API server would refuse is refused here, or it would fail the run for every team.
+"""
 
 import re
 from typing import Annotated, Any, get_args
@@ -16,6 +18,7 @@ DNS_LABEL = names.DNS_LABEL
 
 
 def port(value: Any) -> int | str:
+    """Returns a port number or a lower-case port name. Raises a validator's error for others."""
     # Pulumi's Outputs hold every number as a float.
     text = as_text(value).strip().lower().removesuffix(".0")
     if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
@@ -30,6 +33,7 @@ def port(value: Any) -> int | str:
 
 
 def _duration(value: Any) -> str:
+    """Returns a Prometheus duration above zero, in lower case, or raises a validator's error."""
     text = as_text(value).strip().lower()
     if not durations.milliseconds(text):
         fix = "Use whole numbers with units, above zero, such as 30s or 1m30s."
@@ -52,6 +56,8 @@ def any_case(literal: Any) -> BeforeValidator:
 
 
 def shaped(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidator:
+    """Returns a validator that strips a text and refuses it unless the pattern matches it whole."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text.strip()):
             raise refuse(f'"{text}" is not {what}', fix)
@@ -76,13 +82,13 @@ def path_fault(text: str) -> tuple[str, str] | None:
     return None
 
 
-def _plain_path(text: str) -> str:
+def _valid_url_path(text: str) -> str:
     if fault := path_fault(text):
         raise refuse(*fault)
     return url_path(text)
 
 
-def _rendered(text: str) -> str:
+def _refuse_template_braces(text: str) -> str:
     if validation.is_template(text):
         raise refuse(f'"{text}" has braces', TEMPLATE_FIX)
     return text
@@ -105,8 +111,8 @@ Duration = Annotated[
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Word = Annotated[Text, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-Rendered = Annotated[Text, AfterValidator(_rendered)]
-UrlPath = Annotated[Word, AfterValidator(_plain_path)]
+Rendered = Annotated[Text, AfterValidator(_refuse_template_braces)]
+UrlPath = Annotated[Word, AfterValidator(_valid_url_path)]
 Namespace = Annotated[
     Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")
 ]

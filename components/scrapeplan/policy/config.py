@@ -15,7 +15,7 @@ from scrapeplan.intents.values import (
 )
 from scrapeplan.parsing.validation import Model, Text
 
-# CrossGuard's own words.
+# The enforcement levels, as CrossGuard names them.
 Enforcement = Literal["advisory", "mandatory", "disabled"]
 RuleName = Literal[
     "file-credentials",
@@ -44,7 +44,7 @@ _Namespaces = tuple[
 
 class Policies(Model):
     enforcement: _Level = "advisory"
-    # An enforcement for some rules, in place of the one above.
+    # The enforcement of single rules, which overrides `enforcement`.
     rules: dict[Annotated[RuleName, any_case(RuleName)], _Level] = Field(default_factory=dict)
     exempt_namespaces: tuple[Namespace, ...] = ()
     min_interval: Duration = "10s"
@@ -52,6 +52,7 @@ class Policies(Model):
     required_labels: tuple[LabelKey, ...] = ()
 
     def level(self, rule: RuleName) -> Enforcement:
+        """Returns the rule's enforcement: its own if it has one, or else the general one."""
         return self.rules.get(rule, self.enforcement)
 
 

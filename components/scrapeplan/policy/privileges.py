@@ -45,8 +45,10 @@ _OBJECT_KEYS = re.compile(rf"{META}(pod|service|node)_(label|annotation)_\(\.[*+
 
 
 class _Overreach(NamedTuple):
+    """Something that an annotation does, for which its namespace needs a privilege."""
+
     privilege: Privilege
-    # A clause on what the annotation does, and one on what to do instead.
+    # A clause on what the annotation does, and another on what to do instead.
     problem: str
     fix: str
 
@@ -60,7 +62,7 @@ def confined(intent: Intent, privileges: AnnotationPrivileges) -> Intent:
         return intent
     subject = intent.subject
     findings = [
-        _finding(subject.ref, overreach, scrape.place)
+        _not_allowed_finding(subject.ref, overreach, scrape.place)
         for scrape in intent.scrapes
         for overreach in _overreaches(scrape, subject)
         if not _is_granted(overreach.privilege, subject.ref, privileges)
@@ -69,7 +71,9 @@ def confined(intent: Intent, privileges: AnnotationPrivileges) -> Intent:
         return replace(intent, scrapes=(), findings=(*intent.findings, *dict.fromkeys(findings)))
     if _is_granted("namespace_label", subject.ref, privileges):
         return intent
-    return replace(intent, scrapes=tuple(_pinned(scrape, subject) for scrape in intent.scrapes))
+    return replace(
+        intent, scrapes=tuple(_with_namespace_pinned(scrape, subject) for scrape in intent.scrapes)
+    )
 
 
 def probe_finding(intent: ProbeIntent, privileges: AnnotationPrivileges) -> Finding | None:
@@ -80,15 +84,16 @@ def probe_finding(intent: ProbeIntent, privileges: AnnotationPrivileges) -> Find
         return None
     problem = "the Service is of type ExternalName, so the probe goes to any host that it names"
     overreach = _Overreach("other_hosts", problem, "Probe the host with a Monitor spec")
-    return _finding(service.ref, overreach, intent.place)
+    return _not_allowed_finding(service.ref, overreach, intent.place)
 
 
 def _is_granted(privilege: Privilege, subject: Ref, privileges: AnnotationPrivileges) -> bool:
+    """Returns whether the settings give the subject's namespace this privilege."""
     namespaces = getattr(privileges, privilege)
     return subject.namespace in namespaces or ALL_NAMESPACES in namespaces
 
 
-def _finding(subject: Ref, overreach: _Overreach, place: Place) -> Finding:
+def _not_allowed_finding(subject: Ref, overreach: _Overreach, place: Place) -> Finding:
     setting = f"annotationPrivileges.{to_camel(overreach.privilege)}"
     return NOT_ALLOWED.finding(
         subject,
@@ -99,29 +104,33 @@ def _finding(subject: Ref, overreach: _Overreach, place: Place) -> Finding:
 
 
 def _overreaches(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]:
+    """Yields everything that a requested scrape does beyond scraping its own pods."""
     fields = scrape.fields
     if variable := rules.RELOADER_VARIABLE.search(repr((fields, scrape.labelling))):
         problem = f"{variable[0]} is filled in from the environment of Prometheus's pod"
         yield _Overreach("prometheus_files", problem, "Remove it")
     if scrape.chart_job:
-        return  # `prometheus.io/*` can ask for no other field. Any rules here are ours.
-    tls_files = [name for name in _TLS_FILES if name in dig(fields, "tlsConfig")]
-    for name in (*(["bearerTokenFile"] if "bearerTokenFile" in fields else []), *tls_files):
+        return  # `prometheus.io/*` can ask for no other field, and its relabelings are ours.
+    file_fields = ["bearerTokenFile"] if "bearerTokenFile" in fields else []
+    file_fields += [name for name in _TLS_FILES if name in dig(fields, "tlsConfig")]
+    for name in file_fields:
         problem = f"{name} reads one of Prometheus's own files"
         yield _Overreach("prometheus_files", problem, "Refer to a Secret")
     for name in filter(fields.get, _OTHER_HOST_FIELDS):
         problem = f"{name} has Prometheus connect to another host"
         yield _Overreach("other_hosts", problem, "Ask for it in a Monitor spec")
-    # Whoever can edit a pod can already mount its namespace's Secrets. That is not so for whoever
-    # edits an entry or a Service with no selector, which can lead to any host.
-    for name in () if _has_own_pods(subject) else filter(fields.get, _SENT_SECRETS):
-        problem = f"{name} sends a Secret to addresses that need not be pods"
-        yield _Overreach("secrets", problem, "Ask for it in a Monitor spec")
+    # Whoever can edit a pod can already mount its namespace's Secrets. Whoever edits a
+    # ServiceEntry or a Service with no selector cannot, and those can lead to any host.
+    if not _has_own_pods(subject):
+        for name in filter(fields.get, _SENT_SECRETS):
+            problem = f"{name} sends a Secret to addresses that need not be pods"
+            yield _Overreach("secrets", problem, "Ask for it in a Monitor spec")
     yield from _rerouting(monitors.relabelings(fields.get("relabelings", ())), subject)
     yield from _namespace_changes(scrape, subject)
 
 
 def _rerouting(relabelings: Sequence[Relabeling], subject: Subject) -> Iterator[_Overreach]:
+    """Yields an overreach for each relabeling that can send the scrape to another host."""
     for i, (rule, is_intact) in enumerate(_with_discovery_state(relabelings, subject)):
         if _is_object_labelmap(rule, is_intact) or _stays_on_the_pod(rule, is_intact):
             continue
@@ -134,7 +143,7 @@ def _namespace_changes(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]
     """Yields each way in which a series may end up with another `namespace` label, or none."""
     namespace = subject.ref.namespace
     for i, is_object_labelmap in _unrestored_changes(scrape, subject):
-        # `_pinned` makes such a labelmap safe, but must not change a label that is in use.
+        # `_with_namespace_pinned` makes such a labelmap safe, but must not change a label in use.
         if not is_object_labelmap or _has_other_namespace_label(subject):
             problem = f"relabelings[{i}] can change the label namespace"
             yield _Overreach("namespace_label", problem, "Leave that label as it is")
@@ -167,8 +176,8 @@ def _unrestored_changes(scrape: Scrape, subject: Subject) -> list[tuple[int, boo
     return changes
 
 
-def _pinned(scrape: Scrape, subject: Subject) -> Scrape:
-    """Returns the scrape with a last rule that sets `namespace`, if a pod's label could.
+def _with_namespace_pinned(scrape: Scrape, subject: Subject) -> Scrape:
+    """Returns the scrape with a last rule that resets `namespace`, if a labelmap may change it.
 
     Mapping a pod's labels is ordinary, but anyone may give a pod a label named `namespace`.
     """
@@ -192,6 +201,7 @@ def _with_discovery_state(
 
 
 def _has_own_pods(subject: Subject) -> bool:
+    """Returns whether the subject is a workload, or a Service that selects pods."""
     member = subject.members[0]
     if member.ref.kind == "Service":
         return bool(member.spec.get("selector"))
@@ -199,6 +209,7 @@ def _has_own_pods(subject: Subject) -> bool:
 
 
 def _has_other_namespace_label(subject: Subject) -> bool:
+    """Returns whether the subject has a label `namespace` that names another namespace."""
     for member in subject.members:
         labels = member.labels if member.ref.kind == "Service" else workloads.pod_labels(member)
         if labels.get("namespace") not in (None, subject.ref.namespace):
@@ -207,6 +218,7 @@ def _has_other_namespace_label(subject: Subject) -> bool:
 
 
 def _is_object_labelmap(rule: Relabeling, is_intact: bool) -> bool:
+    """Returns whether the rule only copies a pod's, Service's or node's labels or annotations."""
     is_labelmap = rule.action == "labelmap" and rule.replacement in _FIRST_GROUP
     return is_intact and is_labelmap and bool(_OBJECT_KEYS.fullmatch(rule.regex))
 
@@ -226,15 +238,18 @@ def _stays_on_the_pod(rule: Relabeling, is_intact: bool) -> bool:
 
 
 def _copies(rule: Relabeling, source: str) -> bool:
+    """Returns whether the rule copies the whole value of the label `source`."""
     is_whole = rule.regex in _WHOLE_VALUE and rule.replacement in _FIRST_GROUP
     return rule.action == "replace" and rule.source_labels == (source,) and is_whole
 
 
 def _sets_namespace(rule: Relabeling, namespace: str) -> bool:
+    """Returns whether the rule does nothing but set the label `namespace` to this value."""
     return rule == Relabeling(target_label="namespace", replacement=namespace)
 
 
 def _removes(rule: Relabeling, label: str) -> bool:
+    """Returns whether a labeldrop or labelkeep rule removes this label."""
     # A rule with a faulty regex is held later, as one that the operator rejects.
     if rule.action not in ("labeldrop", "labelkeep") or regexes.fault(rule.regex):
         return False
@@ -242,6 +257,7 @@ def _removes(rule: Relabeling, label: str) -> bool:
 
 
 def _may_write(rule: Relabeling, label: str) -> bool:
+    """Returns whether the rule could set this label, for some target."""
     return any(
         parts == [label]
         or (len(parts) > 1 and label.startswith(parts[0]) and label.endswith(parts[-1]))

@@ -1,7 +1,7 @@
-"""What each rule forbids.
+"""What each policy rule forbids.
 
-The pack hands these objects that nothing has validated, so a value of the wrong type counts as
-absent. The API server refuses such an object anyway.
+The CrossGuard pack passes in unvalidated objects, so a value of the wrong type counts as absent.
+The API server refuses such an object anyway.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ VERIFIED_TLS = Check("policy/verified-tls", "warning")
 
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("endpointParams", "labels", "matchLabels", "params", "proxyConnectHeader")
-_INTERVALS = tuple(sorted({each.interval_field for each in kinds.MONITOR_KINDS.values()}))
+_INTERVALS = tuple(sorted({kind.interval_field for kind in kinds.MONITOR_KINDS.values()}))
 _CREDENTIAL_FILES = ("bearerTokenFile", "certFile", "credentialsFile", "keyFile")
 
 
@@ -36,23 +36,27 @@ class Violation(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One policy: what it forbids, on which kinds, and the function that finds violations."""
+
     check: Check
     description: str
     judge: Callable[[Resource, Policies], Iterator[Violation]]
-    # The fields that its verdict rests on, and those of `Policies` that tune it.
+    # The fields that the verdict depends on, and the fields of `Policies` that tune the rule.
     reads: tuple[str, ...]
     parameters: tuple[str, ...] = ()
     kinds: tuple[str, ...] = kinds.MONITORS
 
     def covers(self, resource: Resource, policies: Policies) -> bool:
+        """Returns whether the rule applies to the object's kind and namespace."""
         ref = resource.ref
         return ref.kind in self.kinds and ref.namespace not in policies.exempt_namespaces
 
     def violations(self, resource: Resource, policies: Policies) -> list[Violation]:
+        """Returns the object's violations of this rule, or none if the rule does not apply."""
         return list(self.judge(resource, policies)) if self.covers(resource, policies) else []
 
 
-def _min_interval(monitor: Resource, policies: Policies) -> Iterator[Violation]:
+def _min_interval_violations(monitor: Resource, policies: Policies) -> Iterator[Violation]:
     least = durations.milliseconds(policies.min_interval) or 0
     for path, fields in _mappings(monitor.spec):
         # A relabeling can set a target's interval, too.
@@ -64,7 +68,7 @@ def _min_interval(monitor: Resource, policies: Policies) -> Iterator[Violation]:
                 yield Violation((*path, key), message, f"Use {policies.min_interval} or more.")
 
 
-def _sample_limit(monitor: Resource, policies: Policies) -> Iterator[Violation]:
+def _sample_limit_violations(monitor: Resource, policies: Policies) -> Iterator[Violation]:
     limit, most, path = monitor.spec.get("sampleLimit"), policies.max_sample_limit, ("spec",)
     if not isinstance(limit, int) or limit <= 0:
         fix = "Set sampleLimit."
@@ -76,7 +80,7 @@ def _sample_limit(monitor: Resource, policies: Policies) -> Iterator[Violation]:
         yield Violation((*path, "sampleLimit"), message, f"Use {most} or less.")
 
 
-def _verified_tls(monitor: Resource, _: Policies) -> Iterator[Violation]:
+def _verified_tls_violations(monitor: Resource, _: Policies) -> Iterator[Violation]:
     fix = "Remove it, and give tlsConfig the `ca` and `serverName` that fit the certificate."
     for path, fields in _mappings(monitor.spec):
         if fields.get("insecureSkipVerify") is True:
@@ -84,7 +88,7 @@ def _verified_tls(monitor: Resource, _: Policies) -> Iterator[Violation]:
             yield Violation((*path, "insecureSkipVerify"), message, fix)
 
 
-def _file_credentials(monitor: Resource, _: Policies) -> Iterator[Violation]:
+def _file_credential_violations(monitor: Resource, _: Policies) -> Iterator[Violation]:
     for path, fields in _mappings(monitor.spec):
         for key in filter(fields.get, _CREDENTIAL_FILES):
             instead = {"certFile": "cert", "keyFile": "keySecret"}.get(key)
@@ -95,13 +99,13 @@ def _file_credentials(monitor: Resource, _: Policies) -> Iterator[Violation]:
             )
 
 
-def _same_namespace(monitor: Resource, _: Policies) -> Iterator[Violation]:
+def _same_namespace_violations(monitor: Resource, _: Policies) -> Iterator[Violation]:
     own = monitor.ref.namespace
     fix = "Give each namespace a monitor of its own."
     for path, names in _namespace_selections(monitor):
         if names is None:
             yield Violation(path, "it looks for targets in every namespace", fix)
-        # Where its own namespace is not known yet, any one name may turn out to be it.
+        # While the monitor's namespace is unknown, any single name may turn out to be its own.
         elif (others := sorted(names - {own})) and (own or len(others) > 1):
             yield Violation(path, f"it looks for targets in {', '.join(others)}", fix)
 
@@ -113,20 +117,20 @@ def _namespace_selections(monitor: Resource) -> Iterator[tuple[FieldPath, set[st
             if fields.get("any") is True:
                 yield (*path, "any"), None
             else:
-                yield (*path, "matchNames"), _texts(fields.get("matchNames"))
+                yield (*path, "matchNames"), _strings_in_list(fields.get("matchNames"))
         elif path[-2:-1] == ("kubernetesSDConfigs",) and str(fields.get("role")).lower() != "node":
             chosen = as_mapping(fields.get("namespaces"))
-            names = _texts(chosen.get("names"))
+            names = _strings_in_list(chosen.get("names"))
             yield (*path, "namespaces"), names if names or chosen.get("ownNamespace") else None
 
 
-def _headless_service(service: Resource, _: Policies) -> Iterator[Violation]:
+def _headless_service_violations(service: Resource, _: Policies) -> Iterator[Violation]:
     if ownership.owner_of(service) and service.spec.get("clusterIP") != "None":
         message = f"the Service has the label {ownership.OWNER_LABEL}, but is not headless"
         yield Violation(("spec", "clusterIP"), message, "Set clusterIP: None, or remove the label.")
 
 
-def _required_labels(monitor: Resource, policies: Policies) -> Iterator[Violation]:
+def _required_label_violations(monitor: Resource, policies: Policies) -> Iterator[Violation]:
     is_generated = ownership.is_generated(monitor)
     fix = f"Add it to {'the setting monitorLabels' if is_generated else 'metadata.labels'}."
     for key in policies.required_labels:
@@ -146,8 +150,8 @@ def _mappings(value: Any, path: FieldPath = ("spec",)) -> Iterator[tuple[FieldPa
                 yield from _mappings(inner, (*path, key))
 
 
-def _texts(value: Any) -> set[str]:
-    return {each for each in value if isinstance(each, str)} if isinstance(value, list) else set()
+def _strings_in_list(value: Any) -> set[str]:
+    return {item for item in value if isinstance(item, str)} if isinstance(value, list) else set()
 
 
 _CONNECTIONS = (*kinds.ENDPOINTS_FIELDS, "oauth2", "tlsConfig")
@@ -156,47 +160,47 @@ RULES: dict[RuleName, Rule] = {
     "file-credentials": Rule(
         FILE_CREDENTIALS,
         "Credentials come from Secrets, and not from Prometheus's file system.",
-        _file_credentials,
+        _file_credential_violations,
         reads=(*_CONNECTIONS, *_CREDENTIAL_FILES),
     ),
     "headless-service": Rule(
         HEADLESS_SERVICE,
         "Generated Services are headless.",
-        _headless_service,
+        _headless_service_violations,
         reads=("clusterIP",),
         kinds=("Service",),
     ),
     "min-interval": Rule(
         MIN_INTERVAL,
         "No target is scraped more often than the platform allows.",
-        _min_interval,
+        _min_interval_violations,
         reads=(*kinds.ENDPOINTS_FIELDS, *_INTERVALS),
         parameters=("min_interval",),
     ),
     "required-labels": Rule(
         REQUIRED_LABELS,
         "Monitors carry the labels that the platform requires.",
-        _required_labels,
+        _required_label_violations,
         reads=("metadata", "labels"),
         parameters=("required_labels",),
     ),
     "same-namespace": Rule(
         SAME_NAMESPACE,
         "A monitor looks for targets in its own namespace only.",
-        _same_namespace,
+        _same_namespace_violations,
         reads=("any", "kubernetesSDConfigs", "matchNames", "names", "namespaceSelector"),
     ),
     "sample-limit": Rule(
         SAMPLE_LIMIT,
         "Every monitor has a sample limit.",
-        _sample_limit,
+        _sample_limit_violations,
         reads=("sampleLimit",),
         parameters=("max_sample_limit",),
     ),
     "verified-tls": Rule(
         VERIFIED_TLS,
         "Certificates are verified.",
-        _verified_tls,
+        _verified_tls_violations,
         reads=(*_CONNECTIONS, "insecureSkipVerify"),
     ),
 }

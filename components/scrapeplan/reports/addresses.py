@@ -10,10 +10,11 @@ from scrapeplan.reports.text import SCHEMA_VERSION, ref_json
 
 
 def as_table(addresses: Sequence[Address]) -> str:
+    """Returns resolved addresses as an aligned table, with each one's owner and pod."""
     rows = [("ADDRESS", "OWNER", "POD", "DNS NAME", "IDENTITY")]
-    for each in addresses:
-        details = (each.pod or "-", each.dns_name or "-", each.identity or "-")
-        rows.append((each.address, str(_owner(each)), *details))
+    for address in addresses:
+        details = (address.pod or "-", address.dns_name or "-", address.identity or "-")
+        rows.append((address.address, str(_owner_ref(address)), *details))
     return aligned(rows)
 
 
@@ -26,6 +27,7 @@ def resolution_json(resolution: Resolution) -> Json:
 
 
 def as_line(change: Change) -> str:
+    """Returns a change of addresses as one line of JSON."""
     fields = {
         "schemaVersion": SCHEMA_VERSION,
         "status": change.status,
@@ -36,17 +38,17 @@ def as_line(change: Change) -> str:
     return json.dumps(fields) + "\n"
 
 
-def _address_json(each: Address) -> Json:
+def _address_json(address: Address) -> Json:
     return {
-        "address": each.address,
-        "host": each.host,
-        "port": each.port,
-        "pod": each.pod,
-        "owner": ref_json(_owner(each)),
-        "dnsName": each.dns_name,
-        "identity": each.identity,
+        "address": address.address,
+        "host": address.host,
+        "port": address.port,
+        "pod": address.pod,
+        "owner": ref_json(_owner_ref(address)),
+        "dnsName": address.dns_name,
+        "identity": address.identity,
     }
 
 
-def _owner(each: Address) -> Ref:
-    return Ref(each.owner_kind, each.namespace, each.owner_name)
+def _owner_ref(address: Address) -> Ref:
+    return Ref(address.owner_kind, address.namespace, address.owner_name)

@@ -15,9 +15,11 @@ class Annotation(NamedTuple):
 
     @property
     def file(self) -> str | None:
+        """The file to annotate, or None if there is none or the input came from stdin."""
         return None if self.at.file == "<stdin>" else self.at.file
 
 
 def of_finding(finding: Finding) -> Annotation:
+    """Returns a finding as a message for the line that it concerns."""
     lines = [f"{finding.object}: {finding.message}", f"Fix: {finding.fix}"]
     return Annotation(finding.severity, finding.check, lines, finding.location)

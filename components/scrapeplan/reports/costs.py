@@ -1,4 +1,4 @@
-"""The rules, panels and series that a change takes, as JSON."""
+"""The rules, panels and series that a change breaks, as JSON."""
 
 from collections import defaultdict
 
@@ -9,7 +9,7 @@ from scrapeplan.rules.alerts import Alert, Panel
 
 
 def as_json(report: Report) -> Json:
-    """Returns each rule and panel once, with every edit that bears on it."""
+    """Returns each affected rule and panel once, with every edit that affects it."""
     rules = defaultdict[tuple[Alert, bool], list[Cause]](list)
     panels = defaultdict[tuple[Panel, bool], list[Cause]](list)
     for cost in report.costs:
@@ -20,15 +20,17 @@ def as_json(report: Report) -> Json:
     dashboards = defaultdict[tuple[str, Location], list[Json]](list)
     for (panel, is_certain), causes in panels.items():
         fields = {"title": panel.title, "selector": panel.selector, "state": panel.state}
-        dashboards[panel.dashboard, panel.location].append(fields | _why(is_certain, causes))
+        dashboards[panel.dashboard, panel.location].append(
+            fields | _causes_json(is_certain, causes)
+        )
     return {
         "rules": [
-            alert_json(alert) | {"state": alert.state} | _why(is_certain, causes)
+            alert_json(alert) | {"state": alert.state} | _causes_json(is_certain, causes)
             for (alert, is_certain), causes in rules.items()
         ],
         "dashboards": [
-            {"title": title, **location._asdict(), "panels": found}
-            for (title, location), found in dashboards.items()
+            {"title": title, **location._asdict(), "panels": affected}
+            for (title, location), affected in dashboards.items()
         ],
         "seriesLost": report.lost_series if report.has_series else None,
     }
@@ -45,6 +47,8 @@ def alert_json(alert: Alert) -> Json:
     }
 
 
-def _why(is_certain: bool, causes: list[Cause]) -> Json:
-    listed = [{"message": each.text, **each.location._asdict()} for each in dict.fromkeys(causes)]
+def _causes_json(is_certain: bool, causes: list[Cause]) -> Json:
+    listed = [
+        {"message": cause.text, **cause.location._asdict()} for cause in dict.fromkeys(causes)
+    ]
     return {"certain": is_certain, "causes": listed}

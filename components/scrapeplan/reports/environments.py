@@ -1,4 +1,4 @@
-"""A report on several environments, the gravest first."""
+"""A change report on several environments, with the worst verdict first."""
 
 import json
 from collections.abc import Callable
@@ -10,11 +10,17 @@ from scrapeplan.reports.annotations import Annotation
 
 
 def one_after_another(render: Callable[[Report], str]) -> Callable[[Report], str]:
+    """Returns a function that renders each environment of a report, and joins the texts."""
     return lambda report: "\n".join(map(render, report.environments or [report]))
 
 
 def annotations(report: Report) -> list[Annotation]:
-    return [one for each in report.environments or [report] for one in changes.annotations(each)]
+    """Returns the pull-request line messages of all environments."""
+    return [
+        annotation
+        for part in report.environments or [report]
+        for annotation in changes.annotations(part)
+    ]
 
 
 def as_markdown(report: Report) -> str:
@@ -38,8 +44,8 @@ def as_json(report: Report) -> str:
     """Returns the totals, as for one environment, and each environment's own under its name."""
     if not report.environments:
         return changes.as_json(report)
-    whole, *parts = (json.loads(changes.as_json(each)) for each in (report, *report.environments))
-    for each in parts:
-        del each["schemaVersion"]
-    named = [{"name": each.pop("stack")} | each for each in parts]
+    whole, *parts = (json.loads(changes.as_json(part)) for part in (report, *report.environments))
+    for part in parts:
+        del part["schemaVersion"]
+    named = [{"name": part.pop("stack")} | part for part in parts]
     return text.as_json(whole | {"environments": named})

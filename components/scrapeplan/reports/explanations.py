@@ -16,13 +16,15 @@ _MOST_TARGETS = 10
 
 
 def as_text(explanation: Explanation) -> str:
+    """Returns the output of `explain` for a terminal: the verdict, then each route's steps."""
     lines = [f"{explanation.verdict.replace('-', ' ').upper()}: {explanation.summary}"]
     for route in explanation.routes:
         if len(explanation.routes) > 1:
             under = f" under {route.server}" if route.server else ""
             lines += ["", f"{route.pool or route.monitor}{under}"]
-        lines += _lines(route)
-    lines += [f"Fix:  {explanation.fix}"] if explanation.fix else []
+        lines += _route_lines(route)
+    if explanation.fix:
+        lines.append(f"Fix:  {explanation.fix}")
     paragraphs = ["\n".join(map(printable, lines)), *map(as_paragraph, explanation.findings)]
     return "\n\n".join(paragraphs) + "\n"
 
@@ -33,12 +35,12 @@ def explanation_json(explanation: Explanation) -> Json:
         "verdict": explanation.verdict,
         "summary": explanation.summary,
         "fix": explanation.fix,
-        "routes": [_route_json(each) for each in explanation.routes],
-        "findings": [finding_json(each) for each in explanation.findings],
+        "routes": [_route_json(route) for route in explanation.routes],
+        "findings": [finding_json(finding) for finding in explanation.findings],
     }
 
 
-def _lines(route: ExplainedRoute) -> Iterator[str]:
+def _route_lines(route: ExplainedRoute) -> Iterator[str]:
     for step in route.steps:
         # The released JSON calls this step `access`.
         name = "rbac" if step.name == "access" else step.name
@@ -51,28 +53,32 @@ def _lines(route: ExplainedRoute) -> Iterator[str]:
 
 
 def target_lines(targets: Sequence[Target]) -> Iterator[str]:
+    """Yields a line for each of the first few targets, and then a count of the rest."""
     for target in targets[:_MOST_TARGETS]:
-        yield f"      target    {address(target)} every {target.interval} {_braced(target.labels)}"
+        labels = _in_braces(target.labels)
+        yield f"      target    {address(target)} every {target.interval} {labels}"
     if len(targets) > _MOST_TARGETS:
         yield f"      ... and {len(targets) - _MOST_TARGETS} more"
 
 
 def _trace_lines(trace: Trace) -> Iterator[str]:
+    """Yields a target's discovered labels, and what each relabel rule did to them."""
     yield from ("", "Discovered:")
     yield from (f'  {name}="{value}"' for name, value in trace.labels.items())
     yield "Relabelling:"
     for effect in trace.effects:
-        yield f"  {effect.rule.step:<13}{spelled(effect.rule)}: {_outcome(effect)}"
+        yield f"  {effect.rule.step:<13}{spelled(effect.rule)}: {_describe_effect(effect)}"
 
 
-def _outcome(effect: Effect) -> str:
+def _describe_effect(effect: Effect) -> str:
+    """Returns what one relabel rule did: it dropped the target, changed labels, or nothing."""
     if effect.dropped:
         return f'DROPPED, on "{effect.value}"'
     changes = [f'{name}="{value}"' for name, value in sorted(effect.written.items())]
     return ", ".join(changes + [f"removed {name}" for name in effect.removed]) or "no change"
 
 
-def _braced(labels: Labels) -> str:
+def _in_braces(labels: Labels) -> str:
     return "{" + ", ".join(f'{name}="{value}"' for name, value in labels.items()) + "}"
 
 
@@ -81,12 +87,20 @@ def _route_json(route: ExplainedRoute) -> Json:
         "monitor": ref_json(route.monitor),
         "prometheus": ref_json(route.server) if route.server else None,
         "pool": route.pool,
-        "steps": [{"step": s.name, "result": s.result, "detail": s.detail} for s in route.steps],
-        "fixes": [
-            {"step": e.stage, "fix": e.fix, "file": e.location.file, "line": e.location.line}
-            for e in route.faults
+        "steps": [
+            {"step": step.name, "result": step.result, "detail": step.detail}
+            for step in route.steps
         ],
-        "targets": [target_json(each) for each in route.targets],
+        "fixes": [
+            {
+                "step": fault.stage,
+                "fix": fault.fix,
+                "file": fault.location.file,
+                "line": fault.location.line,
+            }
+            for fault in route.faults
+        ],
+        "targets": [target_json(target) for target in route.targets],
         "relabeling": _trace_json(route.trace) if route.trace else None,
     }
 
@@ -94,13 +108,13 @@ def _route_json(route: ExplainedRoute) -> Json:
 def _trace_json(trace: Trace) -> Json:
     rules = [
         {
-            "purpose": each.rule.step,
-            "rule": spelled(each.rule),
-            "value": each.value,
-            "written": dict(sorted(each.written.items())),
-            "removed": list(each.removed),
-            "dropped": each.dropped,
+            "purpose": effect.rule.step,
+            "rule": spelled(effect.rule),
+            "value": effect.value,
+            "written": dict(sorted(effect.written.items())),
+            "removed": list(effect.removed),
+            "dropped": effect.dropped,
         }
-        for each in trace.effects
+        for effect in trace.effects
     ]
     return {"discovered": dict(trace.labels), "rules": rules}

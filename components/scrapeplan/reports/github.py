@@ -16,6 +16,7 @@ def as_commands(annotations: Iterable[Annotation]) -> str:
 
 
 def _command(annotation: Annotation) -> str:
+    """Returns the annotation as a line such as `::error file=…,line=…::message`."""
     severity, title, lines, at = annotation
     place = {"file": at.file, "line": at.line} if annotation.file else {}
     properties = ",".join(

@@ -15,14 +15,14 @@ _NOWHERE = "."
 
 def as_code_quality(annotations: Iterable[Annotation]) -> str:
     """Returns the report. Files must be named from the repository's root."""
-    issues = {issue["fingerprint"]: issue for issue in map(_issue, annotations)}
+    issues = {issue["fingerprint"]: issue for issue in map(_code_quality_issue, annotations)}
     return json.dumps(list(issues.values()), indent=2) + "\n"
 
 
-def _issue(annotation: Annotation) -> Json:
+def _code_quality_issue(annotation: Annotation) -> Json:
     description = " ".join(f"{printable(line).removesuffix('.')}." for line in annotation.lines)
     path = printable(annotation.file or _NOWHERE)
-    # GitLab follows an issue from run to run by this, so the line is not part of it.
+    # GitLab tracks an issue across runs by its fingerprint, so the line number is left out.
     identity = "\n".join([annotation.title, path, description])
     return {
         "description": description,

@@ -1,4 +1,4 @@
-"""What was passed over, not checked and not predicted, as text and JSON."""
+"""What a run skipped, did not check or could not predict, as text and JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -27,10 +27,10 @@ def not_predicted_json(gaps: Iterable[tuple[Ref, str]]) -> list[Json]:
 
 
 def summary_lines(summary: Summary) -> list[str]:
-    """Returns a line for each reason to pass something over, and then one for what was read."""
+    """Returns a line for each reason why input was skipped, and then a count of what was read."""
     by_reason = defaultdict[str, list[str]](list)
-    for each in summary.passed_over:
-        by_reason[each.reason].append(_name(each))
+    for omission in summary.passed_over:
+        by_reason[omission.reason].append(_omission_name(omission))
     read = f"{counted(summary.workloads, 'workload')} and {counted(summary.monitors, 'monitor')}"
     return [
         *(printable(f"Passed over: {some(names)}: {why}.") for why, names in by_reason.items()),
@@ -43,15 +43,15 @@ def summary_json(summary: Summary) -> Json:
         "read": {"workloads": summary.workloads, "monitors": summary.monitors},
         "passedOver": [
             {
-                "what": each.what,
-                "object": each.object and ref_json(each.object),
-                "reason": each.reason,
-                **each.location._asdict(),
+                "what": omission.what,
+                "object": omission.object and ref_json(omission.object),
+                "reason": omission.reason,
+                **omission.location._asdict(),
             }
-            for each in summary.passed_over
+            for omission in summary.passed_over
         ],
     }
 
 
-def _name(omission: Omission) -> str:
+def _omission_name(omission: Omission) -> str:
     return str(omission.object or omission.location.file or omission.what)

@@ -17,15 +17,20 @@ _INDENT = " " * 9
 
 
 def as_text(migration: Migration) -> str:
+    """Returns the output of `migrate` for a terminal."""
+    unmatched = [f"  {reason}" for reason in migration.unmatched]
     sections = [
-        [_headline(migration), *_groups(migration.pairs), *_alerts(migration)],
-        [line for each in migration.findings for line in as_paragraph(each).split("\n")],
+        [
+            _headline(migration),
+            *_grouped_target_lines(migration.pairs),
+            *_affected_alert_lines(migration),
+        ],
+        [line for finding in migration.findings for line in as_paragraph(finding).split("\n")],
         limits.not_predicted_lines(migration.gaps),
-        list(_settings(migration)),
-        ["Cannot be matched:", *(f"  {e}" for e in migration.unmatched)]
-        * bool(migration.unmatched),
-        list(_cut_over(migration)),
-        list(_leftovers(migration)),
+        list(_suggested_settings_lines(migration)),
+        ["Cannot be matched:", *unmatched] if unmatched else [],
+        list(_cut_over_lines(migration)),
+        list(_rancher_leftover_lines(migration)),
         list(migration.notes),
     ]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines) + "\n"
@@ -36,14 +41,19 @@ def migration_json(migration: Migration) -> Json:
         "safe": migration.is_safe,
         "jobs": list(migration.jobs),
         "counts": counts(migration.pairs),
-        "targets": [_pair_json(each) for each in migration.pairs],
+        "targets": [_pair_json(pair) for pair in migration.pairs],
         "alerts": [
-            {"name": e.name, "kind": e.kind, "object": ref_json(e.rule), "selector": e.selector}
-            for e in migration.alerts
+            {
+                "name": alert.name,
+                "kind": alert.kind,
+                "object": ref_json(alert.rule),
+                "selector": alert.selector,
+            }
+            for alert in migration.alerts
         ],
-        "findings": [finding_json(each) for each in migration.findings],
+        "findings": [finding_json(finding) for finding in migration.findings],
         "notPredicted": limits.not_predicted_json(migration.gaps),
-        "settings": _asked_for(migration),
+        "settings": _suggested_settings(migration),
         "countsWithSettings": counts(migration.with_settings),
         "unmatched": list(migration.unmatched),
         "cutOver": migration.cut_over._asdict(),
@@ -58,8 +68,8 @@ def _pair_json(pair: Pair) -> Json:
         "old": target_json(pair.old) if pair.old else None,
         "new": target_json(pair.new) if pair.new else None,
         "differences": [
-            {"name": each.name, "label": each.is_label, "old": each.before, "new": each.after}
-            for each in pair.differences
+            {"name": diff.name, "label": diff.is_label, "old": diff.before, "new": diff.after}
+            for diff in pair.differences
         ],
         "reason": pair.reason or None,
     }
@@ -72,69 +82,80 @@ def _headline(migration: Migration) -> str:
 
 
 def _tally(pairs: Sequence[Pair]) -> str:
+    """Returns the number of targets in each status, as in "3 identical, 1 lost"."""
     return ", ".join(f"{count} {status}" for status, count in counts(pairs).items())
 
 
-def _groups(pairs: Sequence[Pair]) -> Iterator[str]:
+def _grouped_target_lines(pairs: Sequence[Pair]) -> Iterator[str]:
     """Yields the report's lines, grouping targets by status, old job and differences."""
     groups = defaultdict[tuple[str, str, tuple[str, ...]], list[Pair]](list)
-    for pair in (each for each in pairs if each.status != "identical"):
-        old = pair.old
-        source = "" if old is None else old.monitor.name if not old.monitor.namespace else "Rancher"
-        groups[pair.status, source, tuple(_details(pair))].append(pair)
-    for (status, source, details), found in groups.items():
+    for pair in pairs:
+        if pair.status == "identical":
+            continue
+        source = ""
+        if pair.old is not None:
+            source = "Rancher" if pair.old.monitor.namespace else pair.old.monitor.name
+        groups[pair.status, source, tuple(_difference_lines(pair))].append(pair)
+    for (status, source, details), similar in groups.items():
         whose = f" of {source}" if source else ""
-        what = some(_where(each.target) for each in found)
-        yield f"{status.upper():<9}{counted(len(found), 'target')}{whose}: {what}"
-        yield from (_INDENT + each for each in details)
+        what = some(_target_name(pair.target) for pair in similar)
+        yield f"{status.upper():<9}{counted(len(similar), 'target')}{whose}: {what}"
+        yield from (_INDENT + detail for detail in details)
 
 
-def _where(target: Target) -> str:
+def _target_name(target: Target) -> str:
     return f"{target.object} {target.probed or f':{target.port}{target.path}'}"
 
 
-def _asked_for(migration: Migration) -> Json:
+def _suggested_settings(migration: Migration) -> Json:
     """Returns the settings that would match the jobs, by their keys in a stack file."""
-    found = {"scrapeplan:annotationJobs": migration.settings, "scrapeplan:prober": migration.prober}
-    return {key: value for key, value in found.items() if value is not None}
+    settings = {
+        "scrapeplan:annotationJobs": migration.settings,
+        "scrapeplan:prober": migration.prober,
+    }
+    return {key: value for key, value in settings.items() if value is not None}
 
 
-def _details(pair: Pair) -> Iterator[str]:
+def _difference_lines(pair: Pair) -> Iterator[str]:
+    """Yields why an old target has no successor, or how its successor differs."""
     yield from filter(None, [pair.reason])
-    labels = [each for each in pair.differences if each.is_label]
+    labels = [difference for difference in pair.differences if difference.is_label]
     for words, names in (
-        ("labels lost", [each.name for each in labels if each.after is None]),
-        ("labels added", [each.name for each in labels if each.before is None]),
+        ("labels lost", [difference.name for difference in labels if difference.after is None]),
+        ("labels added", [difference.name for difference in labels if difference.before is None]),
     ):
-        yield from [f"{words}: {', '.join(names)}"] * bool(names)
+        if names:
+            yield f"{words}: {', '.join(names)}"
     for name, before, after, is_label in pair.differences:
         if not is_label or (before and after):
-            yield f"{'label ' * is_label}{name}: {before or 'none'} -> {after or 'none'}"
+            prefix = "label " if is_label else ""
+            yield f"{prefix}{name}: {before or 'none'} -> {after or 'none'}"
 
 
-def _alerts(migration: Migration) -> Iterator[str]:
-    for each in migration.alerts:
-        effect = "would fire" if each.fires else "would match nothing"
-        where = each.location if each.location.file else each.rule
-        yield f"{each.kind.upper():<9}{each.name} ({where}): {each.selector} {effect}"
+def _affected_alert_lines(migration: Migration) -> Iterator[str]:
+    for alert in migration.alerts:
+        effect = "would fire" if alert.fires else "would match nothing"
+        where = alert.location if alert.location.file else alert.rule
+        yield f"{alert.kind.upper():<9}{alert.name} ({where}): {alert.selector} {effect}"
 
 
-def _settings(migration: Migration) -> Iterator[str]:
-    if not (settings := _asked_for(migration)):
+def _suggested_settings_lines(migration: Migration) -> Iterator[str]:
+    if not (settings := _suggested_settings(migration)):
         return
     yield "To match these jobs, put this under `config:` in the stack file:"
-    yield from _pasted(settings)
+    yield from _indented_yaml_lines(settings)
     yield f"With it: {_tally(migration.with_settings)}"
-    harmed = [each for each in migration.with_settings if each.status in HARMFUL]
-    known = [each for each in migration.pairs if each.status == "lost"]
-    yield from _groups([] if harmed == known else harmed)
+    harmed = [pair for pair in migration.with_settings if pair.status in HARMFUL]
+    known = [pair for pair in migration.pairs if pair.status == "lost"]
+    yield from _grouped_target_lines([] if harmed == known else harmed)
 
 
-def _pasted(data: object) -> list[str]:
+def _indented_yaml_lines(data: object) -> list[str]:
     return ["", *(f"  {line}" for line in as_snippet(data).splitlines()), ""]
 
 
-def _cut_over(migration: Migration) -> Iterator[str]:
+def _cut_over_lines(migration: Migration) -> Iterator[str]:
+    """Yields the steps to move namespaces from the old jobs to our monitors, and to go back."""
     ready, blocked, rule = migration.cut_over
     if blocked:
         hint = "" if rule else " For the steps of one even so, add -n NS."
@@ -145,15 +166,15 @@ def _cut_over(migration: Migration) -> Iterator[str]:
     yield "1. Add to the stack's `namespaces`, if set, and run `pulumi up`. Both sides scrape."
     yield "2. Run `scrapeplan verify --prometheus URL` until our targets are up."
     yield f"3. Put this first in the relabel_configs of {', '.join(migration.jobs)}, and reload:"
-    yield from _pasted([rule])
+    yield from _indented_yaml_lines([rule])
     yield "The way back: remove the rule and reload. Once the old targets are up, take the"
     yield "namespace out of `namespaces` and run `pulumi up`."
 
 
-def _leftovers(migration: Migration) -> Iterator[str]:
+def _rancher_leftover_lines(migration: Migration) -> Iterator[str]:
     if free := [ref for ref, needed in migration.leftovers if needed is None]:
         yield "Left by Rancher. Once its controller is off and our targets are up, delete:"
         yield from (f"  {ref}" for ref in free)
-    if kept := [each for each in migration.leftovers if each.needed]:
+    if kept := [leftover for leftover in migration.leftovers if leftover.needed]:
         yield "Left by Rancher, and still needed:"
         yield from (f"  {ref}: {why}" for ref, why in kept)

@@ -17,6 +17,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 
 
 def _represent_text(dumper: _Dumper, text: str) -> Any:
+    """Represents a YAML string, in double quotes if it holds what CI would take for a command."""
     # Only in double quotes can a log command be escaped. Any `::` may come to start a line.
     is_risky = without_commands(text) != text or re.search(r"\s::", text)
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if is_risky else None)
@@ -33,10 +34,12 @@ _Dumper.add_implicit_resolver(
 
 
 def as_yaml(objects: Sequence[Resource]) -> str:
-    return as_documents(each.body for each in objects)
+    """Returns the objects as a stream of YAML documents."""
+    return as_documents(resource.body for resource in objects)
 
 
 def as_documents(bodies: Iterable[Json]) -> str:
+    """Returns the mappings as a stream of YAML documents, with their keys in order."""
     return yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=1000)
 
 
@@ -46,5 +49,6 @@ def as_snippet(data: object) -> str:
 
 
 def as_list(objects: Sequence[Resource]) -> str:
-    items = [each.body for each in objects]
+    """Returns the objects as a Kubernetes `List` in JSON."""
+    items = [resource.body for resource in objects]
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2) + "\n"

@@ -10,20 +10,22 @@ from scrapeplan.reports.text import printable, ref_json
 
 
 def as_text(walks: Sequence[RuleWalk]) -> str:
+    """Returns the output of `explain alert/NAME` for a terminal: the verdict, then each rule."""
     lines = [f"{walks[0].verdict.replace('-', ' ').upper()}: {walks[0].summary}"]
     for walk in walks:
-        lines += _lines(walk)
-    return "".join(f"{printable(each).rstrip()}\n" for each in lines)
+        lines += _rule_lines(walk)
+    return "".join(f"{printable(line).rstrip()}\n" for line in lines)
 
 
 def walks_json(walks: Sequence[RuleWalk]) -> Json:
+    """Returns the output of `explain alert/NAME` as JSON: the verdict, and each rule's steps."""
     first = walks[0]
     named = {"kind": first.rule.kind, "name": first.rule.name}
-    rules = [_walk_json(each) for each in walks]
+    rules = [_rule_json(walk) for walk in walks]
     return named | {"verdict": first.verdict, "summary": first.summary, "rules": rules}
 
 
-def _lines(walk: RuleWalk) -> Iterator[str]:
+def _rule_lines(walk: RuleWalk) -> Iterator[str]:
     rule = walk.rule
     yield ""
     yield f"{rule.resource.ref}{f' in {rule.location}' if rule.location.file else ''}"
@@ -34,17 +36,17 @@ def _lines(walk: RuleWalk) -> Iterator[str]:
     yield from dict.fromkeys(f"Fix:  {step.fix}" for step in walk.steps if step.fix)
 
 
-def _walk_json(walk: RuleWalk) -> Json:
+def _rule_json(walk: RuleWalk) -> Json:
     steps = [
         {
-            "step": each.name,
-            "result": each.result,
-            "detail": each.detail,
-            "depth": each.depth,
-            "fix": each.fix,
-            "targets": [target_json(target) for target in each.targets],
+            "step": step.name,
+            "result": step.result,
+            "detail": step.detail,
+            "depth": step.depth,
+            "fix": step.fix,
+            "targets": [target_json(target) for target in step.targets],
         }
-        for each in walk.steps
+        for step in walk.steps
     ]
     return {
         "object": ref_json(walk.rule.resource.ref),

@@ -34,15 +34,18 @@ def address(target: Target) -> str:
 
 
 def as_table(targets: Sequence[Target], with_labels: bool) -> str:
-    has_several_servers = len({each.server for each in targets}) > 1
+    """Returns the targets as an aligned table. It names their servers only if there are several."""
+    has_several_servers = len({target.server for target in targets}) > 1
     shown = [True, True, True, True, True, has_several_servers, with_labels]
     rows = [("OBJECT", "URL", "JOB", "EVERY", "POOL", "PROMETHEUS", "LABELS")]
-    for each in sorted(targets, key=lambda each: (each.object.namespace, each.object)):
-        labels = ",".join(f"{name}={value}" for name, value in each.labels.items())
-        what = (str(each.object), address(each), each.labels.get("job", ""), each.interval)
-        rows.append((*what, each.pool, _server(each.server), labels))
+    for target in sorted(targets, key=lambda target: (target.object.namespace, target.object)):
+        labels = ",".join(f"{name}={value}" for name, value in target.labels.items())
+        what = (str(target.object), address(target), target.labels.get("job", ""), target.interval)
+        rows.append((*what, target.pool, _server_name(target.server), labels))
     return aligned(list(compress(row, shown)) for row in rows)
 
 
-def _server(ref: Ref | None) -> str:
-    return "" if ref is None else ref.qualified if ref.kind in kinds.SERVERS else str(ref)
+def _server_name(ref: Ref | None) -> str:
+    if ref is None:
+        return ""
+    return ref.qualified if ref.kind in kinds.SERVERS else str(ref)

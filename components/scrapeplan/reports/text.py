@@ -39,6 +39,7 @@ def without_commands(text: str) -> str:
 
 
 def as_json(fields: Json) -> str:
+    """Returns the fields as an indented JSON document, with `schemaVersion` first."""
     return json.dumps({"schemaVersion": SCHEMA_VERSION} | fields, indent=2) + "\n"
 
 

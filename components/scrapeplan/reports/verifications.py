@@ -15,10 +15,14 @@ def as_text(verification: Verification) -> str:
     pairs, lines = verification.pairs, []
     for pair in pairs:
         if pair.status not in ("up", "not-predicted"):
-            lines += [f"{pair.status.upper():<11}{_name(pair)}", f"{'':<11}{pair.detail}"]
-    unknown = (p for p in pairs if p.status == "not-predicted")
-    for (pool, why), n in Counter((p.active.pool, p.detail) for p in unknown if p.active).items():
-        lines.append(f"Not predicted: {n} in {pool}: {why}.")
+            lines += [f"{pair.status.upper():<11}{_target_name(pair)}", f"{'':<11}{pair.detail}"]
+    unpredicted = Counter(
+        (pair.active.pool, pair.detail)
+        for pair in pairs
+        if pair.status == "not-predicted" and pair.active
+    )
+    for (pool, why), count in unpredicted.items():
+        lines.append(f"Not predicted: {count} in {pool}: {why}.")
     shard = "" if verification.shard is None else f", shard {verification.shard}"
     who = f" ({verification.server}{shard})" if verification.server else ""
     counts = Counter(pair.status.replace("-", " ") for pair in pairs)
@@ -46,7 +50,7 @@ def verification_json(verification: Verification) -> Json:
     }
 
 
-def _name(pair: Pair) -> str:
+def _target_name(pair: Pair) -> str:
     predicted, active = pair.predicted, pair.active
     if active:
         return f"{f'{predicted.object}  ' if predicted else ''}{active.url}  {active.pool}"

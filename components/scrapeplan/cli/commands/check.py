@@ -40,71 +40,80 @@ def check(
     output: Annotated[Literal["text", "json", "github", "gitlab"], OUTPUT] = "text",
 ) -> None:
     """Find monitors, annotations and rules that will not do what they should. Exits 1 on errors."""
-    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    running = prometheus.servers(urls, token_file, username, password_file, ca_file)
-    inputs = reading.read(asked)
+    read_options = options.read_options(
+        stack, paths, cluster, default_namespace, job_paths, layout=layout
+    )
+    servers = prometheus.servers(urls, token_file, username, password_file, ca_file)
+    inputs = reading.read(read_options)
     analysis = analysing.analysed(inputs, current)
     is_complete = True
-    if running:
-        analysis, is_complete = _with_series(analysis, inputs.settings, running)
-    found = [each for each in analysis.findings if namespace in (None, each.object.namespace)]
-    found = credentials.hidden(found)
+    if servers:
+        analysis, is_complete = _with_series(analysis, inputs.settings, servers)
+    findings = [
+        finding for finding in analysis.findings if namespace in (None, finding.object.namespace)
+    ]
+    findings = credentials.hidden(findings)
     gaps = analysing.gaps_in(analysis, namespace)
-    read = summary.of(_everything(inputs), namespace)
+    totals = summary.of(_sources_over_cluster(inputs), namespace)
     if output == "json":
         fields = {
-            "findings": [finding_json(each) for each in found],
+            "findings": [finding_json(finding) for finding in findings],
             "notChecked": limits.not_checked_json(analysis.not_checked),
             "notPredicted": limits.not_predicted_json(gaps),
-            **limits.summary_json(read),
+            **limits.summary_json(totals),
             **({} if is_complete else {"verdict": "incomplete"}),
         }
         sys.stdout.write(as_json(fields))
     elif output in ("github", "gitlab"):
         tree = trees.working()
-        notes = (annotations.of_finding(_named_in(tree, each)) for each in found)
+        notes = (
+            annotations.of_finding(_with_repository_path(tree, finding)) for finding in findings
+        )
         if output == "github":
             streams.write_annotations(github.as_commands(notes))
         else:
             sys.stdout.write(gitlab.as_code_quality(notes))
     else:
-        sys.stdout.writelines(f"{as_paragraph(each)}\n" for each in found)
+        sys.stdout.writelines(f"{as_paragraph(finding)}\n" for finding in findings)
     sys.stdout.flush()
     analysing.say_all(limits.not_predicted_lines(gaps))
     analysing.say_all(limits.not_checked_lines(analysis.not_checked))
     caveat = "" if is_complete else " The answer is incomplete: Prometheus could not be asked."
-    analysing.say_all([*limits.summary_lines(read), _verdict(found, read) + caveat])
-    if any(each.severity == "error" for each in found):
+    analysing.say_all([*limits.summary_lines(totals), _closing_line(findings, totals) + caveat])
+    if any(finding.severity == "error" for finding in findings):
         raise typer.Exit(1)
 
 
 def _with_series(
-    analysis: Analysis, settings: Settings, running: list[Prometheus]
+    analysis: Analysis, settings: Settings, servers: list[Prometheus]
 ) -> tuple[Analysis, bool]:
-    """Returns the analysis with today's series, or as it was, and whether Prometheus answered."""
+    """Adds the findings that need live series to the analysis, and says if Prometheus answered."""
     try:
-        today = series.count(running, Judge(analysis.rules, settings.external_jobs).questions())
+        today = series.count(servers, Judge(analysis.rules, settings.external_jobs).questions())
     except RemoteError as error:
         omission = NotChecked("series", str(error).removesuffix("."))
         return replace(analysis, not_checked=(*analysis.not_checked, omission)), False
     return with_dead_rules(analysis, settings, today), True
 
 
-def _everything(inputs: Inputs) -> Inventory:
+def _sources_over_cluster(inputs: Inputs) -> Inventory:
+    """Returns all objects that were read. An object in the sources replaces the cluster's."""
     if inputs.cluster is None or inputs.cluster is inputs.sources:
         return inputs.sources
     return inputs.cluster.overlay(inputs.sources)
 
 
-def _verdict(found: list[Finding], read: summary.Summary) -> str:
-    if found:
-        return f"{', '.join(tally(found))}."
-    if not read.workloads and not read.monitors:
+def _closing_line(findings: list[Finding], totals: summary.Summary) -> str:
+    """Returns the last line of `check`: the counts of findings, or that there are none."""
+    if findings:
+        return f"{', '.join(tally(findings))}."
+    if not totals.workloads and not totals.monitors:
         return "Nothing was checked: no workload or monitor was read."
-    return "No findings in what was read." if read.passed_over else "No findings."
+    return "No findings in what was read." if totals.passed_over else "No findings."
 
 
-def _named_in(tree: trees.Tree, finding: Finding) -> Finding:
+def _with_repository_path(tree: trees.Tree, finding: Finding) -> Finding:
+    """Returns the finding with its file named from the repository's root."""
     file = finding.location.file
     if file in (None, files.display_name(files.STDIN)):
         return finding

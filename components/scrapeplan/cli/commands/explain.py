@@ -37,22 +37,24 @@ def explain(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Show each step from a monitor or rule to its targets. Exits 1 if one of them fails."""
-    asked = alerts.asked(name) or lookup.parsed(name, namespace)
-    read = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    inputs = reading.read(read)
+    subject = alerts.asked(name) or lookup.parsed(name, namespace)
+    read_options = options.read_options(
+        stack, paths, cluster, default_namespace, job_paths, layout=layout
+    )
+    inputs = reading.read(read_options)
     analysis = analysing.analysed(inputs, current)
     is_json = output == "json"
-    if isinstance(asked, alerts.RuleName):
-        walks = alerts.explain(asked, namespace, analysis.rules, inputs.settings)
+    if isinstance(subject, alerts.RuleName):
+        walks = alerts.explain(subject, namespace, analysis.rules, inputs.settings)
         walks = credentials.hidden(walks)
         sys.stdout.write(
             as_json(rule_walks.walks_json(walks)) if is_json else rule_walks.as_text(walks)
         )
         raise typer.Exit(int(walks[0].verdict in alerts.FAILURES))
-    found = explaining.explain(asked, analysis.prediction, analysis.findings, relabelings)
-    found = credentials.hidden(found)
+    explanation = explaining.explain(subject, analysis.prediction, analysis.findings, relabelings)
+    explanation = credentials.hidden(explanation)
     sys.stdout.write(
-        as_json(reports.explanation_json(found)) if is_json else reports.as_text(found)
+        as_json(reports.explanation_json(explanation)) if is_json else reports.as_text(explanation)
     )
-    if found.verdict in ("not-scraped", "partly-scraped"):
+    if explanation.verdict in ("not-scraped", "partly-scraped"):
         raise typer.Exit(1)

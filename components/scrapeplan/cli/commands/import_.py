@@ -48,7 +48,7 @@ def import_(
     request, done = Request(stack, into, namespace, selector or "", yes), Counter[str]()
     for step in importing.run(request, lambda body: object_reports.as_documents([body])):
         done[step.action] += 1
-        print(printable(_line(step)), flush=True)
+        print(printable(_describe_step(step)), flush=True)
     if not (filed := done["wrote"] + done["kept"]):
         options.say("There is no monitor to import.")
         return
@@ -60,7 +60,7 @@ def import_(
     options.say(_DELETION_NOTE)
 
 
-def _line(step: Step) -> str:
+def _describe_step(step: Step) -> str:
     action, about, detail = step
     if action in ("wrote", "kept"):
         return f"{action} {detail} for {about}"

@@ -83,25 +83,27 @@ def init(
         raise InputError("--review-only needs no stack and no cluster. Leave out -s and --cluster.")
     environments = entry_points.find(Path(folder))
     if review_only:
-        _review_only(Path(folder), [each.flags for each in environments], service)
+        _init_review_only(
+            Path(folder), [environment.flags for environment in environments], service
+        )
         return
     stacks = stacks or ["dev", "staging", "prod"]
     project.check_stack_names(stacks)
-    found = _read_cluster(choice) if cluster else None
+    info = _read_cluster(choice) if cluster else None
     pins = requirements.pinned()
     offered = partial(entry_points.offered, environments)
     files = project.files(
         project.project_name(Path(folder)),
         stacks,
         pins,
-        found,
+        info,
         offered,
         service,
         git.default_branch(Path(folder)),
     )
-    files = watcher.added_to(files, stacks, found) if watch else files
+    files = watcher.added_to(files, stacks, info) if watch else files
     # A stack's file holds its owner, which must not change.
-    kept = [each for each in stacks if Path(folder, project.stack_file(each)).is_file()]
+    kept = [stack for stack in stacks if Path(folder, project.stack_file(stack)).is_file()]
     for stack in kept:
         del files[project.stack_file(stack)]
     notes = _write(Path(folder), files)
@@ -109,12 +111,12 @@ def init(
         notes.append(f"Kept the stack file of {some(kept)}, with its owner and settings.")
     if watch:
         notes.append("scrapeplan's docs/reference/watch.md says how to deploy what is in watcher/.")
-    if offers := {each for stack in stacks if stack not in kept for each in offered(stack)}:
+    if offers := {source for stack in stacks if stack not in kept for source in offered(stack)}:
         notes.append(f"The stack files offer these sources, commented out: {some(offers)}.")
-    if found and stacks[0] in kept:
-        notes.append(f"To pin {stacks[0]} to this cluster, set scrapeplan:clusterUid: {found.uid}")
-    elif found:
-        notes += [f"The stack {stacks[0]} is pinned to the cluster {found.uid}.", *found.notes]
+    if info and stacks[0] in kept:
+        notes.append(f"To pin {stacks[0]} to this cluster, set scrapeplan:clusterUid: {info.uid}")
+    elif info:
+        notes += [f"The stack {stacks[0]} is pinned to the cluster {info.uid}.", *info.notes]
     for note in (*notes, requirements.caveat(pins[0])):
         options.say(printable(f"Note: {note}"))
     creations = "\n".join(f"  pulumi stack init {stack}" for stack in stacks)
@@ -124,16 +126,19 @@ def init(
     )
 
 
-def _review_only(folder: Path, found: list[str], service: Service) -> None:
-    if not found:
+def _init_review_only(folder: Path, entry_points: list[str], service: Service) -> None:
+    """Writes only the workflow that reviews pull requests, and prints what to do next."""
+    if not entry_points:
         raise InputError(
             f"There is no entry point in {folder}: no manifest, kustomization, chart, or Flux or "
             "Argo CD object. Run this in the repository that you deploy from."
         )
     own = requirements.pinned()[0]
-    notes = _write(folder, project.review_files(found, own, service, gitlab_stage(folder)))
+    notes = _write(folder, project.review_files(entry_points, own, service, gitlab_stage(folder)))
     caveat = requirements.caveat(own, "the workflow")
-    for line in (*(f"Found: {e}" for e in found), *(f"Note: {e}" for e in (*notes, caveat))):
+    lines = [f"Found: {entry_point}" for entry_point in entry_points]
+    lines += [f"Note: {note}" for note in (*notes, caveat)]
+    for line in lines:
         options.say(printable(line))
     if service == "gitlab":
         options.say(
@@ -144,6 +149,7 @@ def _review_only(folder: Path, found: list[str], service: Service) -> None:
 
 
 def _write(folder: Path, files: dict[str, str]) -> list[str]:
+    """Writes the missing files and prints their paths. Returns notes for the user."""
     written, notes = writing.write(folder, files)
     for path in written:
         print("wrote", printable(str(path)))
@@ -153,10 +159,9 @@ def _write(folder: Path, files: dict[str, str]) -> list[str]:
 
 
 def _read_cluster(choice: Choice) -> cluster_info.ClusterInfo:
-    from scrapeplan.sources.cluster import (
-        api,
-        listing,  # Slow to import, and only --cluster needs them.
-    )
+    """Reads the cluster's UID and its Prometheus servers, for the first stack's settings."""
+    # Slow to import, and only --cluster needs them.
+    from scrapeplan.sources.cluster import api, listing
 
     server = api.Api(choice)
     return cluster_info.of(listing.read(server, None, kinds.SERVERS), listing.uid(server))

@@ -29,11 +29,15 @@ def migrate(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Hold old jobs and Rancher's monitors against the plan. Exits 1 if a target would suffer."""
-    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    inputs = reading.read(asked).for_prometheus()
+    read_options = options.read_options(
+        stack, paths, cluster, default_namespace, job_paths, layout=layout
+    )
+    inputs = reading.read(read_options).for_prometheus()
     with progress.step("Comparing targets"):
-        found = migrating.migrate(inputs, jobs or (), namespace)
+        migration = migrating.migrate(inputs, jobs or (), namespace)
     is_json = output == "json"
-    sys.stdout.write(as_json(reports.migration_json(found)) if is_json else reports.as_text(found))
-    if not found.is_safe:
+    sys.stdout.write(
+        as_json(reports.migration_json(migration)) if is_json else reports.as_text(migration)
+    )
+    if not migration.is_safe:
         raise typer.Exit(1)

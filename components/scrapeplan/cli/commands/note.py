@@ -13,5 +13,5 @@ def note(
     ],
 ) -> None:
     """Post reports as one note on this GitLab pipeline's merge request, or update that note."""
-    is_new = posting.post(posting.body([files.read_text(each) for each in paths]))
+    is_new = posting.post(posting.body([files.read_text(path) for path in paths]))
     options.say("Posted the note." if is_new else "Updated the note.")

@@ -21,8 +21,8 @@ def render(
     output: Annotated[Literal["yaml", "json"], OUTPUT] = "yaml",
 ) -> None:
     """Print the objects that should exist, as manifests."""
-    asked = options.read_options(stack, paths, cluster, default_namespace, layout=layout)
-    inputs = reading.read(asked)
+    read_options = options.read_options(stack, paths, cluster, default_namespace, layout=layout)
+    inputs = reading.read(read_options)
     with progress.step("Planning"):
         plan = planning.make_plan(inputs)
     findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)
@@ -33,7 +33,7 @@ def render(
             options.say(
                 printable(f"Left out: the patch that labels {patch.service} with {labels}.")
             )
-    objects = [each for each in plan.objects if namespace in (None, each.ref.namespace)]
+    objects = [resource for resource in plan.objects if namespace in (None, resource.ref.namespace)]
     if not objects:
         options.say("There are no objects to generate.")
     as_text = object_reports.as_list if output == "json" else object_reports.as_yaml

@@ -45,31 +45,38 @@ def resolve(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """List the ready addresses of a Service or a host, or find what an IP belongs to."""
-    asked = options.read_options(stack, paths, cluster, default_namespace)
+    read_options = options.read_options(stack, paths, cluster, default_namespace)
     domains = (cluster_domain, trust_domain)
     query = queries.parse(
-        target, namespace, _labels(labels or []), *domains, default_namespace or "default"
+        target,
+        namespace,
+        _parse_label_flags(labels or []),
+        *domains,
+        default_namespace or "default",
     )
     with_cluster = following.reads_cluster(stack, paths, cluster)
-    asked = replace(asked, with_cluster=with_cluster, lists=api.lists(query))
+    read_options = replace(read_options, with_cluster=with_cluster, lists=api.lists(query))
     if watch:
-        with following.until_terminated(), api.Subscription(query, asked, following.say) as it:
-            for change in it:
+        with (
+            following.until_terminated(),
+            api.Subscription(query, read_options, following.say) as changes,
+        ):
+            for change in changes:
                 print(reports.as_line(change), end="", flush=True)
         return
-    found = api.answer(query, reading.read(asked))
+    resolution = api.answer(query, reading.read(read_options))
     if output == "json":
-        sys.stdout.write(as_json(reports.resolution_json(found)))
-    elif found.addresses:
-        sys.stdout.write(reports.as_table(found.addresses))
+        sys.stdout.write(as_json(reports.resolution_json(resolution)))
+    elif resolution.addresses:
+        sys.stdout.write(reports.as_table(resolution.addresses))
     sys.stdout.flush()
-    if found.message:
-        following.say(found.message)
-    if found.status in ("not-found", "no-port"):
+    if resolution.message:
+        following.say(resolution.message)
+    if resolution.status in ("not-found", "no-port"):
         raise typer.Exit(1)
 
 
-def _labels(flags: list[str]) -> dict[str, str]:
+def _parse_label_flags(flags: list[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for pair in (pair for flag in flags for pair in flag.split(",")):
         key, equals, value = map(str.strip, pair.partition("="))

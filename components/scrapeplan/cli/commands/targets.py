@@ -23,17 +23,23 @@ def targets(
     output: Annotated[Literal["text", "wide", "json"], OUTPUT] = "text",
 ) -> None:
     """List the targets that Prometheus will have once the plan is applied."""
-    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    inputs = reading.read(asked)
+    read_options = options.read_options(
+        stack, paths, cluster, default_namespace, job_paths, layout=layout
+    )
+    inputs = reading.read(read_options)
     analysis = analysing.analysed(inputs, current)
-    shown = [t for t in analysis.prediction.targets if namespace in (None, t.object.namespace)]
+    shown = [
+        target
+        for target in analysis.prediction.targets
+        if namespace in (None, target.object.namespace)
+    ]
     shown = credentials.hidden(shown)
     gaps = analysing.gaps_in(analysis, namespace)
-    assumed = [each for each in analysis.not_checked if each.name == SELECTION]
+    assumed = [skipped for skipped in analysis.not_checked if skipped.name == SELECTION]
     options.say_findings(analysis.findings, namespace)
     if output == "json":
         fields = {
-            "targets": [target_reports.target_json(each) for each in shown],
+            "targets": [target_reports.target_json(target) for target in shown],
             "notPredicted": limits.not_predicted_json(gaps),
             "notChecked": limits.not_checked_json(analysis.not_checked),
         }
@@ -42,5 +48,6 @@ def targets(
         sys.stdout.write(target_reports.as_table(shown, with_labels=output == "wide"))
     sys.stdout.flush()
     analysing.say_all(limits.not_predicted_lines(gaps) + limits.not_checked_lines(assumed))
-    stand_ins = " <pod> stands for each pod of a workload." * any(not t.url for t in shown)
+    has_stand_ins = any(not target.url for target in shown)
+    stand_ins = " <pod> stands for each pod of a workload." if has_stand_ins else ""
     options.say(f"{counted(len(shown), 'target')} predicted.{stand_ins}")

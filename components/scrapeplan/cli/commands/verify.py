@@ -43,19 +43,21 @@ def verify(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Compare the prediction with a running Prometheus. Exits 1 if a target is amiss or down."""
-    running = prometheus.servers(urls, token_file, username, password_file, ca_file)
-    asked = options.read_options(stack, paths, cluster, default_namespace, job_paths, layout=layout)
-    inputs = reading.read(asked)
+    clients = prometheus.servers(urls, token_file, username, password_file, ca_file)
+    read_options = options.read_options(
+        stack, paths, cluster, default_namespace, job_paths, layout=layout
+    )
+    inputs = reading.read(read_options)
     analysis = analysing.analysed(inputs.for_prometheus(), current)
-    done = [_verified(each, analysis, server, namespace) for each in running]
-    left_out = servers.left_out(analysis.prediction.servers, done)
-    others = sorted({str(each.ref) for each, _ in scrapers.pairs(forecast.deployed(inputs))})
+    verifications = [_verify_server(client, analysis, server, namespace) for client in clients]
+    left_out = servers.left_out(analysis.prediction.servers, verifications)
+    others = sorted({str(scraper.ref) for scraper, _ in scrapers.pairs(forecast.deployed(inputs))})
     if output == "json":
-        verified = list(map(reports.verification_json, done))
+        verified = list(map(reports.verification_json, verifications))
         fields = {"servers": verified, "notVerified": [*left_out, *others]}
         sys.stdout.write(as_json(fields))
     else:
-        sys.stdout.write("\n".join(map(reports.as_text, done)))
+        sys.stdout.write("\n".join(map(reports.as_text, verifications)))
     sys.stdout.flush()
     analysing.say_all(
         printable(f"Not verified: {name}. Add --prometheus URL.") for name in left_out
@@ -63,15 +65,18 @@ def verify(
     analysing.say_all(
         printable(f"Not verified: {name}, which is no Prometheus.") for name in others
     )
-    if any(pair.status in FAILURES for each in done for pair in each.pairs):
+    if any(
+        pair.status in FAILURES for verification in verifications for pair in verification.pairs
+    ):
         raise typer.Exit(1)
 
 
-def _verified(
-    running: Prometheus, analysis: Analysis, named: str | None, namespace: str | None
+def _verify_server(
+    client: Prometheus, analysis: Analysis, named: str | None, namespace: str | None
 ) -> Verification:
-    prediction, identity = analysis.prediction, cache(running.identity)
-    server, shard = servers.identified(running.url, prediction.servers, named, identity)
-    pairs = pairing.pairs(prediction, analysis.findings, server, shard, running.targets())
-    shown = (each for each in pairs if namespace in (None, pairing.namespace_of(each)))
-    return Verification(running.url, server, shard, credentials.hidden(tuple(shown)))
+    """Compares the predicted targets with those that one running Prometheus has."""
+    prediction, identity = analysis.prediction, cache(client.identity)
+    server, shard = servers.identified(client.url, prediction.servers, named, identity)
+    pairs = pairing.pairs(prediction, analysis.findings, server, shard, client.targets())
+    shown = (pair for pair in pairs if namespace in (None, pairing.namespace_of(pair)))
+    return Verification(client.url, server, shard, credentials.hidden(tuple(shown)))

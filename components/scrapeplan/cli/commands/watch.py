@@ -43,7 +43,7 @@ def watch(
     own_runs = locks.OwnRuns(root, stack)
     runs = Runs(stack, root, own_runs, options.policy_packs(policy_packs))
     reconciler = reconciling.Reconciler(
-        stack, runs, own_runs, following.say, lambda each: options.say_findings([each])
+        stack, runs, own_runs, following.say, lambda finding: options.say_findings([finding])
     )
     if permissions is not None:
         reconciler.session = permissions.session
@@ -65,13 +65,16 @@ def watch(
 
 @contextmanager
 def _on_signals(*actions: Callable[[], None]) -> Iterator[None]:
-    """Raising from the handler would leave Pulumi running, with the stack locked."""
+    """Calls the actions on SIGINT or SIGTERM during the block, and raises nothing.
+
+    Raising from the handler would leave Pulumi running, with the stack locked.
+    """
 
     def handle(*_: object) -> None:
         for action in actions:
             action()
 
-    before = {each: signal.signal(each, handle) for each in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:

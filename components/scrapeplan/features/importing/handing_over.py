@@ -17,10 +17,12 @@ def metadata_patch(monitor: Resource) -> Json:
     others = []
     for entry in monitor.metadata.get("managedFields", ()):
         rest = entry.get("fieldsV1", {})
-        for path in () if entry.get("subresource") else _HANDED_OVER:
-            if owned := dig(rest, *path):
-                ours, rest = _union(ours, _nested(path, owned)), _without(rest, path)
-        others += [entry | {"fieldsV1": rest}] if rest else []
+        if not entry.get("subresource"):
+            for path in _HANDED_OVER:
+                if owned := dig(rest, *path):
+                    ours, rest = _union(ours, _nested(path, owned)), _without(rest, path)
+        if rest:
+            others.append(entry | {"fieldsV1": rest})
     entry = {
         "manager": ownership.FIELD_MANAGER,
         "operation": "Apply",
@@ -36,14 +38,17 @@ def metadata_patch(monitor: Resource) -> Json:
 
 
 def _nested(path: tuple[str, ...], fields: Json) -> Json:
+    """Returns the fields wrapped in one mapping for each key of the path."""
     return {path[0]: _nested(path[1:], fields)} if path else fields
 
 
-def _union(one: Json, other: Json) -> Json:
-    return {key: _union(one.get(key, {}), other.get(key, {})) for key in one | other}
+def _union(first: Json, second: Json) -> Json:
+    """Returns the deep union of two `fieldsV1` sets."""
+    return {key: _union(first.get(key, {}), second.get(key, {})) for key in first | second}
 
 
 def _without(fields: Json, path: tuple[str, ...]) -> Json:
+    """Returns a `fieldsV1` set without the subtree at the path, and without emptied parents."""
     rest = {key: value for key, value in fields.items() if key != path[0]}
     inner = _without(fields[path[0]], path[1:]) if path[1:] else {}
     return rest | ({path[0]: inner} if inner else {})

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -27,6 +28,8 @@ _LONGEST_NAME = 200
 
 
 class Request(NamedTuple):
+    """The arguments of `scrapeplan import`."""
+
     stack: str
     # A managed source's folder, or one inside it. None means the stack's only one.
     folder: Path | None = None
@@ -36,6 +39,8 @@ class Request(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One thing that `import` has done or skipped, for the command to print."""
+
     action: Literal["wrote", "kept", "labelled", "passed over", "warning"]
     # A monitor, or a kind that could not be read.
     about: Ref | str
@@ -44,24 +49,32 @@ class Step(NamedTuple):
 
 
 def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
-    """Yields each step once it is done. No monitor is labelled before it has its file."""
+    """Writes a file for each monitor that the stack may take, and yields each step once it is done.
+
+    If the request says so, it then labels the monitor as free to take.
+    """
     from scrapeplan.sources.cluster import listing as cluster  # `--help` does not need it.
 
     stack = stacks.read(request.stack)
-    folder, namespaces = _folder(stack, request.folder), _namespaces(stack, request.namespace)
+    folder, namespaces = (
+        _target_folder(stack, request.folder),
+        _namespaces(stack, request.namespace),
+    )
     if stack.has_environments:
         keys = state.config_keys(request.stack, stack.root)
         stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
-    filed = _filed(stack)
+    in_files = _objects_in_managed_sources(stack)
     api = reading.connect()
     cluster.require_pinned(api, stack.settings.cluster_uid)
-    found, forbidden = _listed(api, namespaces, request.selector)
-    yield from (Step("passed over", each, "the cluster forbids that list") for each in forbidden)
-    left = []
-    for monitor in found:
-        ref, existing = monitor.ref, filed.get(monitor.ref)
-        path = _path(folder, ref)
-        if reason := _why_not(monitor, stack) or (None if existing else _obstacle(path, folder)):
+    monitors, forbidden = _list_monitors(api, namespaces, request.selector)
+    yield from (Step("passed over", kind, "the cluster forbids that list") for kind in forbidden)
+    failures = []
+    for monitor in monitors:
+        ref, existing = monitor.ref, in_files.get(monitor.ref)
+        path = _file_path(folder, ref)
+        if reason := _reason_to_skip(monitor, stack) or (
+            None if existing else _reason_not_to_write(path, folder)
+        ):
             yield Step("passed over", ref, reason)
             continue
         if existing:
@@ -69,22 +82,22 @@ def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
         else:
             _create(path, as_text(_manifest(monitor)))
             yield Step("wrote", ref, str(path))
-        yield from (Step("warning", ref, each) for each in _warnings(monitor, existing))
+        yield from (Step("warning", ref, warning) for warning in _warnings(monitor, existing))
         if not request.hands_over:
             continue
         if failure := _hand_over(monitor, api):
-            left.append(f"{ref}: {failure}")
+            failures.append(f"{ref}: {failure}")
         else:
             yield Step("labelled", ref)
-    if left:
+    if failures:
         raise RemoteError(
-            f"These have their files, but were not labelled:\n{listing(left)}\n"
+            f"These have their files, but were not labelled:\n{listing(failures)}\n"
             "Run import again once that is put right."
         )
 
 
 def _hand_over(monitor: Resource, api: "Api") -> str | None:
-    """Returns why the monitor could not be labelled, if so. One refusal stops no other."""
+    """Labels a monitor as free to take. Returns None, or the reason why that failed."""
     from scrapeplan.sources.cluster.api import StatusError
 
     try:
@@ -95,10 +108,19 @@ def _hand_over(monitor: Resource, api: "Api") -> str | None:
     return "it has changed since it was read, so its file may be out of date"
 
 
-def _folder(stack: Stack, asked: Path | None) -> Path:
-    paths = (Path(reading.path_of(e, stack.root)) for e in stack.settings.sources if e.manage)
+def _target_folder(stack: Stack, asked: Path | None) -> Path:
+    """Returns the managed folder to write into: `--into`, or else the stack's only one."""
+    paths = (
+        Path(reading.path_of(source, stack.root))
+        for source in stack.settings.sources
+        if source.manage
+    )
     # A source that does not exist yet is a folder, unless it is named like a file.
-    folders = [e for e in paths if e.is_dir() or (not os.path.lexists(e) and not _is_manifest(e))]
+    folders = [
+        path
+        for path in paths
+        if path.is_dir() or (not os.path.lexists(path) and not _has_manifest_suffix(path))
+    ]
     if not folders:
         raise InputError(
             f"{stack.file}: no source is a folder with `manage: true`, so there is nowhere to "
@@ -106,17 +128,17 @@ def _folder(stack: Stack, asked: Path | None) -> Path:
         )
     if asked is None and len(folders) == 1:
         return folders[0]
-    for each in folders if asked else ():
-        assert asked is not None
-        with suppress(ValueError):
-            inside = Path(os.path.realpath(asked)).relative_to(os.path.realpath(each))
-            # Hidden folders are not read.
-            if not any(part.startswith(".") for part in inside.parts):
-                return each / inside
+    if asked is not None:
+        for folder in folders:
+            with suppress(ValueError):
+                inside = Path(os.path.realpath(asked)).relative_to(os.path.realpath(folder))
+                # Hidden folders are not read.
+                if not any(part.startswith(".") for part in inside.parts):
+                    return folder / inside
     raise InputError(f"Give --into with a folder that the stack manages: {some(folders)}.")
 
 
-def _is_manifest(path: Path) -> bool:
+def _has_manifest_suffix(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml", ".json")
 
 
@@ -134,37 +156,39 @@ def _namespaces(stack: Stack, asked: str | None) -> list[str | None]:
     return [asked]
 
 
-def _filed(stack: Stack) -> dict[Ref, Resource]:
+def _objects_in_managed_sources(stack: Stack) -> dict[Ref, Resource]:
     """Returns what the managed sources have already, whatever their files are called."""
-    found: dict[Ref, Resource] = {}
-    for source in (each for each in stack.settings.sources if each.manage):
+    objects: dict[Ref, Resource] = {}
+    for source in (source for source in stack.settings.sources if source.manage):
         if os.path.lexists(path := reading.path_of(source, stack.root)):
-            found |= manifests.read(path, source.default_namespace, allow_empty=True).objects
-    return found
+            objects |= manifests.read(path, source.default_namespace, allow_empty=True).objects
+    return objects
 
 
-def _listed(
+def _list_monitors(
     api: "Api", namespaces: list[str | None], selector: str
 ) -> tuple[list[Resource], list[str]]:
     """Returns the monitors with their `managedFields`, and the lists that are forbidden."""
     from scrapeplan.sources.cluster.api import StatusError
 
-    found, forbidden = list[Resource](), []
-    for kind, namespace in ((k, n) for k in ownership.MANAGED_KINDS for n in namespaces):
+    monitors, forbidden = list[Resource](), []
+    for kind, namespace in product(ownership.MANAGED_KINDS, namespaces):
         try:
-            found += map(_resource, api.list(kind, namespace, selector))
+            monitors += map(_resource, api.list(kind, namespace, selector))
         except StatusError as error:
             if error.status == 400 and selector:
                 raise InputError(f"--selector: {error.detail}. Correct it.") from error
             # An older operator or role lacks the other kinds.
             if error.status not in (403, 404) or kind == "ServiceMonitor":
                 raise
-            where = f" in {namespace}" if namespace else ""
-            forbidden += [f"{kinds.KINDS[kind].plural}{where}"] if error.status == 403 else []
-    return sorted(found, key=lambda each: (*each.ref[1:], each.ref.kind)), forbidden
+            if error.status == 403:
+                where = f" in {namespace}" if namespace else ""
+                forbidden.append(f"{kinds.KINDS[kind].plural}{where}")
+    return sorted(monitors, key=lambda monitor: (*monitor.ref[1:], monitor.ref.kind)), forbidden
 
 
 def _resource(body: Json) -> Resource:
+    """Returns a listed object as a Resource. Raises RemoteError if a field has the wrong type."""
     try:
         return Resource.of(shapes.conform(body, body["kind"]))
     except ShapeError as error:
@@ -172,9 +196,10 @@ def _resource(body: Json) -> Resource:
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error
 
 
-def _why_not(monitor: Resource, stack: Stack) -> str | None:
+def _reason_to_skip(monitor: Resource, stack: Stack) -> str | None:
+    """Returns why the stack may not import the monitor, or None if it may."""
     _, namespace, name = monitor.ref
-    # These two become a path.
+    # The namespace and the name become a file's path.
     if not (re.fullmatch(names.DNS_LABEL, namespace) and re.fullmatch(names.DNS_SUBDOMAIN, name)):
         return "its name is not one that Kubernetes allows"
     if not stack.settings.manages(namespace):
@@ -182,14 +207,16 @@ def _why_not(monitor: Resource, stack: Stack) -> str | None:
     return owners.other_owner(monitor, stack.settings.owner)
 
 
-def _path(folder: Path, ref: Ref) -> Path:
+def _file_path(folder: Path, ref: Ref) -> Path:
+    """Returns the monitor's file: FOLDER/NAMESPACE/KIND-NAME.yaml, with a long name shortened."""
     name = ref.name
     if len(name) > _LONGEST_NAME:
         name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return folder / ref.namespace / f"{ref.kind.lower()}-{name}.yaml"
 
 
-def _obstacle(path: Path, folder: Path) -> str | None:
+def _reason_not_to_write(path: Path, folder: Path) -> str | None:
+    """Returns why the file cannot be created: it exists, or a link leads out of the folder."""
     if os.path.lexists(path):
         return f"{path} exists and does not hold it. Move that file away"
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
@@ -198,11 +225,13 @@ def _obstacle(path: Path, folder: Path) -> str | None:
 
 
 def _manifest(monitor: Resource) -> Json:
+    """Returns the monitor as its author would write it, without what the cluster adds."""
     body = hand_written.as_written(monitor).body
     return body | {"metadata": {key: value for key, value in body["metadata"].items() if value}}
 
 
 def _create(path: Path, text: str) -> None:
+    """Writes a new file, and never overwrites one. A failed write leaves no partial file."""
     is_created = False
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -220,6 +249,7 @@ def _create(path: Path, text: str) -> None:
 
 
 def _warnings(monitor: Resource, existing: Resource | None) -> Iterator[str]:
+    """Yields a warning if a new file may hold a credential, or an existing one is out of date."""
     if existing is None:
         if paths := inline_credentials.in_monitor(monitor):
             yield f"{some(map(dotted, paths))} may hold a credential. Look before you commit it"

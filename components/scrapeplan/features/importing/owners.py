@@ -26,7 +26,7 @@ _FIELD_MANAGERS = {
     "terraform-": "Terraform",
 }
 _MANAGED_BY = "app.kubernetes.io/managed-by"
-# These keep no record of what they apply.
+# These tools keep no record of what they apply.
 _BY_HAND = ("kubectl", "kustomize", "scrapeplan")
 
 
@@ -41,14 +41,17 @@ def other_owner(monitor: Resource, stack_owner: str | None) -> str | None:
         return "this stack has it already"
     if owner and owner != ownership.UNCLAIMED:
         return f'it belongs to the owner "{owner}"'
-    for each in monitor.metadata.get("ownerReferences", ()):
-        return f"a controller owns it, for {each['kind'].lower()}/{each['name']}"
+    if references := monitor.metadata.get("ownerReferences"):
+        return f"a controller owns it, for {references[0]['kind'].lower()}/{references[0]['name']}"
     for sort, marks in (("label", monitor.labels), ("annotation", monitor.annotations)):
-        for key in (key for key in _MARKS if key in marks):
-            return f"{_MARKS[key]} owns it, as its {sort} {key} says"
-    for manager in (e.get("manager", "") for e in monitor.metadata.get("managedFields", ())):
-        for tool in (v for k, v in _FIELD_MANAGERS.items() if manager.startswith(k)):
-            return f"{tool} owns it, as its field manager {manager} says"
+        for key, tool in _MARKS.items():
+            if key in marks:
+                return f"{tool} owns it, as its {sort} {key} says"
+    for entry in monitor.metadata.get("managedFields", ()):
+        manager = entry.get("manager", "")
+        for prefix, tool in _FIELD_MANAGERS.items():
+            if manager.startswith(prefix):
+                return f"{tool} owns it, as its field manager {manager} says"
     tool = monitor.labels.get(_MANAGED_BY, "")
     if tool and tool.lower() not in _BY_HAND:
         return f"{tool} owns it, as its label {_MANAGED_BY} says"

@@ -21,15 +21,15 @@ class ClusterInfo:
 def of(cluster: Inventory, uid: str) -> ClusterInfo:
     """Returns where the cluster's servers are, and the labels that they select monitors on."""
     servers = monitor_labels.ranked_servers(cluster, cluster)
-    blanks = (
-        Resource.of({"kind": kind, "metadata": {"name": "any", "namespace": each.ref.name}})
+    samples = (
+        Resource.of({"kind": kind, "metadata": {"name": "any", "namespace": namespace.ref.name}})
         for kind in ("PodMonitor", "ServiceMonitor")
-        for each in cluster.of_kind("Namespace")
+        for namespace in cluster.of_kind("Namespace")
     )
     answers = [
-        monitor_labels.wanted_by_servers(blank, None, servers, cluster)
-        for blank in blanks
-        if any(monitor_labels.watches(server, blank, cluster) for server in servers)
+        monitor_labels.wanted_by_servers(sample, None, servers, cluster)
+        for sample in samples
+        if any(monitor_labels.watches(server, sample, cluster) for server in servers)
     ]
     labels, notes = None, []
     if not answers:
@@ -38,5 +38,5 @@ def of(cluster: Inventory, uid: str) -> ClusterInfo:
         notes.append("No one set of labels suits every Prometheus, so each run works them out.")
     else:
         labels = dict(sorted(answers[0][0].items()))
-    homes = tuple(sorted({server.ref.namespace for server in servers}))
-    return ClusterInfo(uid, homes, labels, tuple(notes))
+    namespaces = tuple(sorted({server.ref.namespace for server in servers}))
+    return ClusterInfo(uid, namespaces, labels, tuple(notes))

@@ -17,28 +17,43 @@ from scrapeplan.sources.rendering.session import Session
 def find(folder: Path) -> list[Environment]:
     """Returns the environments, with paths relative to the folder. Nothing is fetched."""
     folder = folder.resolve()
-    nearest = next(each for each in (folder, *folder.parents) if each.is_dir())
-    if nearest != folder and not any((each / ".git").exists() for each in folder.parents):
+    nearest = next(path for path in (folder, *folder.parents) if path.is_dir())
+    if nearest != folder and not any((path / ".git").exists() for path in folder.parents):
         return []
     with chdir(nearest):
-        found = environments.find(Session(fetches=False, needs_programs=False), trees.working())
+        discovered = environments.find(
+            Session(fetches=False, needs_programs=False), trees.working()
+        )
 
     def moved(source: Source) -> Source:
-        kind = next(e for e in ("path", "kustomize", "helm", "gitops") if getattr(source, e))
+        kind = next(
+            field for field in ("path", "kustomize", "helm", "gitops") if getattr(source, field)
+        )
         target, *values = (
-            os.path.relpath(found.top / each, folder) for each in (source.target, *source.values)
+            os.path.relpath(discovered.top / path, folder)
+            for path in (source.target, *source.values)
         )
         return source.model_copy(update={kind: target, "values": tuple(values)})
 
-    return [replace(e, sources=tuple(map(moved, e.sources))) for e in found.environments]
+    return [
+        replace(environment, sources=tuple(map(moved, environment.sources)))
+        for environment in discovered.environments
+    ]
 
 
-def offered(found: Sequence[Environment], stack: str) -> list[str]:
-    """Returns the rendered sources of a stack's namesake, or else all, as YAML."""
-    deployed = [each for each in found if not each.is_aside] or found
-    alike = [e for e in deployed if environments.stage(e.name) == environments.stage("", stack)]
-    sources = (e for each in alike or deployed for e in each.sources if e.is_rendered)
-    given = (e.model_dump(exclude_defaults=True, exclude={"allow_empty"}) for e in sources)
-    return list(
-        dict.fromkeys(", ".join(f"{k}: {json.dumps(v)}" for k, v in e.items()) for e in given)
-    )
+def offered(discovered: Sequence[Environment], stack: str) -> list[str]:
+    """Returns, as YAML, the sources to suggest in a stack's file.
+
+    They are the rendered sources of the environments that are named like the stack, or else of all.
+    """
+    deployed = [environment for environment in discovered if not environment.is_aside] or discovered
+    stage = environments.stage("", stack)
+    matching = [env for env in deployed if environments.stage(env.name) == stage]
+    lines = []
+    for environment in matching or deployed:
+        for source in environment.sources:
+            if source.is_rendered:
+                fields = source.model_dump(exclude_defaults=True, exclude={"allow_empty"})
+                pairs = (f"{key}: {json.dumps(value)}" for key, value in fields.items())
+                lines.append(", ".join(pairs))
+    return list(dict.fromkeys(lines))

@@ -10,7 +10,7 @@ import yaml
 
 Service = Literal["github", "gitlab"]
 
-# Starts a shell command. git then offers the token to a host that asks for a password.
+# A prefix for a shell command, with which git offers the token to a host that asks for a password.
 WITH_GIT_TOKEN = (
     "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=credential.helper "
     'GIT_CONFIG_VALUE_0="!echo username=oauth2; echo password=\\$SCRAPEPLAN_GIT_TOKEN; :"'
@@ -69,7 +69,7 @@ kustomize%2Fv5.8.1/kustomize_v5.8.1_linux_amd64.tar.gz | tar -xzC /usr/local/bin
 
 
 def values(stacks: Sequence[str], default_branch: str) -> dict[str, str]:
-    """Returns what the CI templates of a project ask for."""
+    """Returns the values of the placeholders in a project's CI templates."""
     stages = (
         _GITHUB_STAGE.format(stack=stack, earlier=", ".join(["_drift", *stacks[:i]]))
         for i, stack in enumerate(stacks)
@@ -88,13 +88,14 @@ def values(stacks: Sequence[str], default_branch: str) -> dict[str, str]:
         "gitlab_drift_checks": for_each_stack("      check {stack} {secret}"),
         "with_git_token": WITH_GIT_TOKEN,
         "stages": "\n\n".join(stages),
-        "gitlab_stages": f"[preview, note, {', '.join(f'apply-{each}' for each in stacks)}]",
-        "gitlab_jobs": "\n\n".join(_GITLAB_JOBS.format(stack=each) for each in stacks),
+        "gitlab_stages": f"[preview, note, {', '.join(f'apply-{stack}' for stack in stacks)}]",
+        "gitlab_jobs": "\n\n".join(_GITLAB_JOBS.format(stack=stack) for stack in stacks),
         "renderers": GITLAB_RENDERERS,
     }
 
 
 def _drift_secret(stack: str) -> str:
+    """Returns the name of the CI secret with the kubeconfig for a stack's drift check."""
     return f"DRIFT_KUBECONFIG_{stack.upper().replace('-', '_')}"
 
 
@@ -117,5 +118,5 @@ def gitlab_stage(folder: Path) -> str:
 
 
 def is_for(service: Service, path: str) -> bool:
-    """Returns whether a project on this service has the file."""
+    """Returns whether a project that uses this CI service needs the template at this path."""
     return path.startswith(f".{service}") or not path.startswith((".github", ".gitlab"))

@@ -44,6 +44,7 @@ class Template(string.Template):
 
 
 def check_stack_names(stacks: Sequence[str]) -> None:
+    """Raises InputError for a stack name that is repeated, or that Pulumi or CI cannot use."""
     for name in stacks:
         if not _STACK_NAME.fullmatch(name) or name in _NOT_TEXT or name.endswith("-preview"):
             raise InputError(
@@ -89,9 +90,9 @@ def files(
     stack_template = templates.pop(_STACK_FILE)
     written = {path: template.substitute(values) for path, template in templates.items()}
     for stack in stacks:
-        offers = "".join(f"\n    # - {{{each}}}" for each in offered(stack))
+        offers = "".join(f"\n    # - {{{source}}}" for source in offered(stack))
         content = stack_template.substitute(
-            _settings(stack, cluster if stack == stacks[0] else None),
+            _stack_file_values(stack, cluster if stack == stacks[0] else None),
             owner=json.dumps(names.owner(name, stack, secrets.token_hex(4))),
             offered=offers and f"{_OFFER}{offers}",
         )
@@ -100,6 +101,7 @@ def files(
 
 
 def stack_file(stack: str) -> str:
+    """Returns the path of a stack's config file in the project."""
     return _STACK_FILE.replace("STACK", stack)
 
 
@@ -109,7 +111,9 @@ def review_files(
     """Returns the one workflow that reviews pull requests, by its path."""
     template = Template((_TEMPLATES / f"{_REVIEWS[service]}.in").read_text("utf-8"))
     # A folder's name must not end the comment that it stands in.
-    listed = "\n".join(f"#   {''.join(filter(str.isprintable, each))}" for each in entry_points)
+    listed = "\n".join(
+        f"#   {''.join(filter(str.isprintable, entry_point))}" for entry_point in entry_points
+    )
     text = template.substitute(
         entry_points=listed,
         requirement=shlex.quote(requirement),
@@ -122,14 +126,15 @@ def review_files(
     return {_REVIEWS[service]: text}
 
 
-def _settings(stack: str, cluster: ClusterInfo | None) -> Mapping[str, str]:
+def _stack_file_values(stack: str, cluster: ClusterInfo | None) -> Mapping[str, str]:
+    """Returns the values of the placeholders in a stack file's template."""
     lines = [f"  scrapeplan:clusterUid: {json.dumps(cluster.uid)}" if cluster else _UNPINNED]
     if cluster and cluster.monitor_labels:
         lines.append("  # The labels that Prometheus selects monitors on.")
         lines.append(f"  scrapeplan:monitorLabels: {json.dumps(cluster.monitor_labels)}")
-    homes = cluster.server_namespaces if cluster else ("monitoring",)
+    server_namespaces = cluster.server_namespaces if cluster else ("monitoring",)
     return {
         "cluster": "\n".join(lines),
         "enforcement": "mandatory" if stack.startswith("prod") else "advisory",
-        "exempt": json.dumps(sorted({"kube-system", *homes})),
+        "exempt": json.dumps(sorted({"kube-system", *server_namespaces})),
     }

@@ -14,10 +14,10 @@ _NAME = "scrapeplan"
 
 
 def pinned() -> list[str]:
-    """scrapeplan first, then all that it needs, at the installed versions."""
+    """Returns requirement lines for scrapeplan and its dependencies, at the installed versions."""
     installed = metadata.distribution(_NAME)
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
-    return [own_line(origin, installed.version), *sorted(set(_pins(_NAME, "", set())))]
+    return [own_line(origin, installed.version), *sorted(set(_dependency_pins(_NAME, "", set())))]
 
 
 def own_line(origin: Json, version: str) -> str:
@@ -35,7 +35,7 @@ def own_line(origin: Json, version: str) -> str:
 
 
 def caveat(line: str, file: str = "requirements.txt") -> str:
-    """Returns what a CI runner may lack to install this requirement."""
+    """Returns a note on what a CI runner may lack to install scrapeplan from this requirement."""
     if "==" in line.partition(" ")[0]:
         return (
             f"This copy does not record where it came from, so {file} asks for it by "
@@ -69,7 +69,8 @@ def _without_credentials(url: str) -> str:
     return urlunsplit((parts.scheme, user + host, parts.path, "", ""))
 
 
-def _pins(name: str, extra: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+def _dependency_pins(name: str, extra: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+    """Yields `name==version` for each installed dependency of a package, at any depth."""
     if (name, extra) in seen:
         return
     seen.add((name, extra))
@@ -83,4 +84,4 @@ def _pins(name: str, extra: str, seen: set[tuple[str, str]]) -> Iterator[str]:
         except metadata.PackageNotFoundError:
             continue  # An editable install may be behind its own list. pip then chooses.
         for inner_extra in ("", *needed.extras):
-            yield from _pins(inner, inner_extra, seen)
+            yield from _dependency_pins(inner, inner_extra, seen)

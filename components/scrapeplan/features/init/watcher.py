@@ -26,28 +26,28 @@ def added_to(
     start, steps = _LAST_STEPS[path]
     written = {
         **files,
-        path: files[path][: files[path].index(start)] + _filled(steps),
-        "watcher/Dockerfile": _filled(
+        path: files[path][: files[path].index(start)] + _render_template(steps),
+        "watcher/Dockerfile": _render_template(
             "Dockerfile", python=project.PYTHON, stack=stacks[0], with_git_token=WITH_GIT_TOKEN
         ),
         "watcher/Dockerfile.dockerignore": ".venv\n**/__pycache__\n",
-        "watcher/rbac.yaml": _filled("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),
+        "watcher/rbac.yaml": _render_template("rbac.yaml", rules=_watch_rules(files["rbac.yaml"])),
     }
     for stack in stacks:
         labels = cluster.monitor_labels if cluster and stack == stacks[0] else None
-        written[f"watcher/stacks/{stack}.yaml"] = _filled(
+        written[f"watcher/stacks/{stack}.yaml"] = _render_template(
             "stack.yaml", stack=stack, labels=json.dumps(labels or {})
         )
     return dict(sorted(written.items()))
 
 
-def _filled(name: str, **values: str) -> str:
+def _render_template(name: str, **values: str) -> str:
     return project.Template((_TEMPLATES / f"{name}.in").read_text("utf-8")).substitute(values)
 
 
 def _watch_rules(rbac: str) -> str:
     """Returns rules to watch whatever the project's roles may list."""
-    rules = (rule for each in yaml.safe_load_all(rbac) for rule in each.get("rules", ()))
+    rules = (rule for role in yaml.safe_load_all(rbac) for rule in role.get("rules", ()))
     return "\n".join(
         f"  - apiGroups: {json.dumps(rule['apiGroups'])}\n"
         f"    resources: [{', '.join(rule['resources'])}]\n"

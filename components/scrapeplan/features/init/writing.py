@@ -15,7 +15,9 @@ def write(folder: Path, files: Mapping[str, str]) -> tuple[list[Path], list[str]
     """Writes all the missing files, or none. Returns the new files, and notes for the user."""
     wanted = {folder / path: content for path, content in files.items()}
     missing = [path for path in wanted if not os.path.lexists(path)]
-    differing = [path for path in wanted if path not in missing and not _holds(path, wanted[path])]
+    differing = [
+        path for path in wanted if path not in missing and not _has_content(path, wanted[path])
+    ]
     if taken := [path for path in differing if path.name != _OPTIONAL]:
         raise InputError(
             f"Nothing was written, since these exist with other content:\n"
@@ -24,16 +26,17 @@ def write(folder: Path, files: Mapping[str, str]) -> tuple[list[Path], list[str]
         )
     _create({path: wanted[path] for path in missing})
     notes = [f"Kept {path}. See that it ignores .venv/ and __pycache__/." for path in differing]
-    return missing, notes + _misplaced(folder.resolve(), files)
+    return missing, notes + _subfolder_note(folder.resolve(), files)
 
 
-def _holds(path: Path, content: str) -> bool:
+def _has_content(path: Path, content: str) -> bool:
     with suppress(OSError):
         return path.is_file() and path.read_bytes() == content.encode()
     return False
 
 
 def _create(files: Mapping[Path, str]) -> None:
+    """Creates all these files or, if any write fails, removes those that it has created."""
     created = []
     try:
         for path, content in files.items():
@@ -42,17 +45,17 @@ def _create(files: Mapping[Path, str]) -> None:
                 created.append(path)
                 file.write(content.encode())
     except OSError as error:
-        for each in created:
-            each.unlink()
+        for created_path in created:
+            created_path.unlink()
         raise InputError(
             f"{error.filename or path}: cannot be written ({error.strerror}), so no file was. "
             "Check the path and its rights."
         ) from error
 
 
-def _misplaced(folder: Path, files: Collection[str]) -> list[str]:
+def _subfolder_note(folder: Path, files: Collection[str]) -> list[str]:
     """Returns a note if the folder is inside a git repository and is not its root."""
-    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    root = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)
     if root == folder:
         return []
     if any(path.startswith(".gitlab") for path in files):

@@ -1,4 +1,4 @@
-"""Which resources a run must target, so that it costs what has changed."""
+"""Works out which resources a Pulumi run must target, so that a small change runs quickly."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -17,7 +17,7 @@ MOST_TARGETS = 200
 
 
 def due(plan: Plan, inputs: Inputs) -> dict[Urn, PlannedChange]:
-    """Returns what differs from the cluster, and what is ours but missing from the state."""
+    """Returns the changes that need a run: those that differ from the cluster or the state."""
     left = safety.leftovers(plan, inputs, plan.state)
     leftovers = {live.ref for live in (*left.objects, *left.patched)}
 
@@ -34,19 +34,20 @@ def due(plan: Plan, inputs: Inputs) -> dict[Urn, PlannedChange]:
 
 
 def urn_of(change: PlannedChange) -> Urn:
+    """Returns the Pulumi URN of a change's object or patch."""
     return urns.planned(change.ref, change.is_patch)
 
 
 def targets(changed: Iterable[Urn], checkpoint: Checkpoint, plan: Plan) -> set[Urn] | None:
     """Returns the resources with all that depends on them, or None if that needs a whole run."""
-    found, waiting = set[Urn](), list(changed)
+    selected, waiting = set[Urn](), list(changed)
     while waiting:
-        if (urn := waiting.pop()) not in found:
-            found.add(urn)
+        if (urn := waiting.pop()) not in selected:
+            selected.add(urn)
             waiting += checkpoint.dependents.get(urn, ())
     is_set_up = checkpoint.component and checkpoint.state.owner == plan.owner
-    is_small = len(found) <= MOST_TARGETS and all(each.is_planned for each in found)
-    return found if is_set_up and is_small else None
+    is_small = len(selected) <= MOST_TARGETS and all(urn.is_planned for urn in selected)
+    return selected if is_set_up and is_small else None
 
 
 def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
@@ -65,15 +66,18 @@ def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
 
 
 def needed(latest: Plan, plan: Plan) -> set[Urn]:
-    """Returns what a later plan wants, and what serves the subjects that only it wants.
+    """Returns the URNs that must not be deleted, given a newer plan than the one being applied.
 
-    One that has come back with other settings has only its old monitor until the next run.
+    These are all that the newer plan registers, and the live objects of subjects that it wants
+    again. A subject that has come back with other settings has only its old monitor until the next
+    run.
     """
-    back = sharing.by_subject(latest.objects).keys() - sharing.by_subject(plan.objects).keys()
+    returned = sharing.by_subject(latest.objects).keys() - sharing.by_subject(plan.objects).keys()
     present = sharing.by_subject(plan.present)
-    serving = (each for key in back for each in present.get(key, ()))
-    return registered(latest) | {urns.planned(each.ref, False) for each in serving}
+    serving = (live for key in returned for live in present.get(key, ()))
+    return registered(latest) | {urns.planned(live.ref, False) for live in serving}
 
 
 def registered(plan: Plan) -> set[Urn]:
+    """Returns the URNs of the objects and patches that the plan registers with Pulumi."""
     return {urn_of(change) for change in plan.changes if change.planned}

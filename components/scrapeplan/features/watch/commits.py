@@ -7,7 +7,7 @@ from scrapeplan.sources.pulumi.history import ANCESTRY_FILE, Update
 
 
 def require_newest(ours: Sequence[str], updates: Sequence[Update]) -> None:
-    """Raises OutdatedError unless these runs all applied our commit or its ancestors."""
+    """Raises OutdatedError unless these updates all applied our commit or its ancestors."""
     if not ours:
         raise OutdatedError(
             "Nothing is written: these files have no commit, so CI may have applied newer ones. "

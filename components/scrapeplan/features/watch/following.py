@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Followed:
-    """One commit and one stack file. If either changes, the watcher makes a new one of these."""
+    """A stack's live inputs, at one commit and stack file. If either changes, it is replaced."""
 
     def __init__(
         self,
@@ -32,14 +32,16 @@ class Followed:
         if stack.has_environments:
             keys = state.config_keys(name, stack.root)
             stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
-        self._stamp = self._stack_file_stamp()
-        # Before the files, so that they are never older than the commit that they are taken for.
+        self._stack_file_bytes = self._read_stack_file()
+        # Read the commits before the files, so that the files are never older than the commit.
         self.ancestry = history.commits_of(stack.root)
         self._server = reading.connect().server
         options = ReadOptions(
             stack.settings, stack.root, with_cluster=True, session=(session or Session()).renewed()
         )
-        self._reader = _Watched(options, say, on_change) if on_change else _Listed(options)
+        self._reader = (
+            _WatchingReader(options, say, on_change) if on_change else _ListingReader(options)
+        )
 
     def inputs(self) -> Inputs:
         """Returns the latest inputs. Raises RemoteError while the cluster cannot be read."""
@@ -48,7 +50,7 @@ class Followed:
         return replace(inputs, watched_at=time.time())
 
     def connect(self) -> "Api":
-        """Returns a new connection, as Pulumi's provider will make one, if it is to our cluster."""
+        """Connects anew, as Pulumi's provider will. Raises if that leads to another cluster."""
         from scrapeplan.sources.cluster import listing
 
         api = reading.connect()
@@ -61,7 +63,8 @@ class Followed:
         return api
 
     def is_outdated(self) -> bool:
-        return self._stack_file_stamp() != self._stamp or not self._reader.is_alive()
+        """Returns whether the stack file has changed, or the thread that watches has ended."""
+        return self._read_stack_file() != self._stack_file_bytes or not self._reader.is_alive()
 
     def has_new_commit(self) -> bool:
         return history.commits_of(self.stack.root, most=1)[:1] != self.ancestry[:1]
@@ -69,14 +72,16 @@ class Followed:
     def close(self) -> None:
         self._reader.close()
 
-    def _stack_file_stamp(self) -> bytes | None:
+    def _read_stack_file(self) -> bytes | None:
         try:
             return self.stack.file.read_bytes()
         except OSError:
             return None
 
 
-class _Watched:
+class _WatchingReader:
+    """Keeps the inputs current from a background thread that watches the cluster and sources."""
+
     def __init__(
         self, options: ReadOptions, say: Callable[[str], None], on_change: Callable[[], None]
     ) -> None:
@@ -88,24 +93,28 @@ class _Watched:
         thread.start()
 
     def latest(self) -> Inputs:
+        """Returns the latest inputs. Raises RemoteError while the cluster cannot be read."""
         self._is_read.wait(feeds.POLL * 5)
         if self._inputs is None or not self._feed.is_current:
             raise RemoteError("Nothing is written until the cluster can be read.")
         return self._inputs
 
     def _follow(self, on_change: Callable[[], None]) -> None:
+        """Stores each new set of inputs, and calls `on_change`. Runs in the background."""
         for inputs in self._feed:
             self._inputs = inputs
             self._is_read.set()
             on_change()
 
 
-class _Listed:
+class _ListingReader:
+    """Reads the sources once, and lists the cluster anew whenever it is asked for the inputs."""
+
     def __init__(self, options: ReadOptions) -> None:
         self._options, self._api = options, reading.connect()
         self._layers = [
-            reading.read_source(each, options.root, trees.current(), options.session)
-            for each in options.settings.sources
+            reading.read_source(source, options.root, trees.current(), options.session)
+            for source in options.settings.sources
         ]
 
     def latest(self) -> Inputs:
@@ -116,4 +125,4 @@ class _Listed:
         return True
 
     def close(self) -> None:
-        """Nothing runs between two lists."""
+        """Does nothing, since this reader has no thread or watch to stop."""

@@ -1,4 +1,4 @@
-"""Telling the lock of our own dead run from anyone else's. `pulumi cancel` removes them all.
+"""Tells a lock that our own killed run left from any other. `pulumi cancel` removes them all.
 
 A lock on a folder or a bucket names a host, a process id and a time. Each of our runs has a
 record of those, which outlives the run only if that is killed. The Pulumi process holds an
@@ -29,21 +29,26 @@ _LOCKS_WITHIN = 120
 
 
 class Record:
+    """The file that notes one Pulumi run's host, process id and start time."""
+
     def __init__(self, file: IO[str]) -> None:
         self._file, self._started = file, time.time()
         # To be inherited by the Pulumi process.
         self.descriptor = file.fileno()
 
     def started(self, pid: int) -> None:
+        """Writes the host, process id and start time, by which Pulumi's lock can be recognised."""
         json.dump({"host": socket.gethostname(), "pid": pid, "time": self._started}, self._file)
         self._file.flush()
 
     def ended(self) -> None:
-        """Pulumi has exited by itself, and so has removed its lock."""
+        """Removes the record: Pulumi has exited by itself, and so has removed its lock."""
         Path(self._file.name).unlink(missing_ok=True)
 
 
 class OwnRuns:
+    """The records of the Pulumi runs that this machine has started for one stack."""
+
     def __init__(self, root: Path, stack: str) -> None:
         home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
         name = hashlib.sha256(os.fsencode(f"{root.resolve()}\0{stack}")).hexdigest()[:16]
@@ -58,6 +63,7 @@ class OwnRuns:
 
     @contextmanager
     def recording(self) -> Iterator[Record]:
+        """Opens a new, flocked record for a run that is about to start."""
         with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield Record(file)
@@ -67,22 +73,24 @@ class OwnRuns:
         counted, locks = _COUNT.search(message), _LOCK.findall(message)
         if not counted or not locks or int(counted[1]) != len(locks):
             return False
-        records = [text for _, text in self._dead()]
-        return all(any(_is_from(record, *lock) for record in records) for lock in locks)
+        records = [text for _, text in self._dead_records()]
+        return all(any(_record_matches_lock(record, *lock) for record in records) for lock in locks)
 
     def forget_dead(self) -> None:
-        """Call this once a run has got the lock, which shows that no earlier one is left."""
-        for path, _ in self._dead():
+        """Removes the records of killed runs. Call it after a run has got the stack's lock."""
+        for path, _ in self._dead_records():
             path.unlink(missing_ok=True)
 
-    def _dead(self) -> Iterator[tuple[Path, str]]:
+    def _dead_records(self) -> Iterator[tuple[Path, str]]:
+        """Yields the path and text of each record whose process no longer holds its flock."""
         for path in self._folder.iterdir():
             with suppress(OSError), path.open(errors="replace") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 yield path, file.read()
 
 
-def _is_from(record: str, host: str, pid: str, when: str) -> bool:
+def _record_matches_lock(record: str, host: str, pid: str, when: str) -> bool:
+    """Returns whether a lock with this host, process id and time was made by the recorded run."""
     try:
         run = json.loads(record)
         # Pulumi prints whole seconds.

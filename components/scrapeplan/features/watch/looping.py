@@ -1,4 +1,4 @@
-"""When to have a round: after a change, after a pause that follows a failure, and on the hour."""
+"""The watcher's loop: it reconciles after a change, after a failure's pause, and periodically."""
 
 import threading
 import time
@@ -20,9 +20,11 @@ _MOST_RUNS_AT_ONCE = 3
 
 
 class Watcher:
+    """Decides when the reconciler plans and applies, and backs off after failures."""
+
     def __init__(self, reconciler: Reconciler, say: Callable[[str], None]) -> None:
         self._reconciler, self._say = reconciler, say
-        self._stirred, self._backoff = threading.Event(), pacing.Backoff()
+        self._changed, self._backoff = threading.Event(), pacing.Backoff()
         self._is_stopping = False
         self._problem: str | None = None
 
@@ -43,22 +45,26 @@ class Watcher:
             except LockedError as error:
                 if time.monotonic() > deadline:
                     raise
-                self._failed(error, None)
+                self._note_failure(error, None)
                 self._sleep(self._backoff.wait(time.monotonic(), None))
         if self._is_stopping:
             raise RemoteError("Ended by a signal, and changes may be left. Run it again.")
 
     def forever(self, whole_every: float) -> None:
-        self._reconciler.on_change = self._stirred.set
+        """Reconciles until stopped, and runs on the whole stack every `whole_every` seconds."""
+        self._reconciler.on_change = self._changed.set
         whole_at, round_at = time.monotonic() + pacing.about(whole_every), 0.0
         status, is_unreadable = self._reconciler.status, False
         while not self._is_stopping:
             status.heartbeat = now = time.monotonic()
-            is_stirred = self._stirred.is_set() or self._reconciler.is_unsettled
-            if now < round_at and (is_unreadable or not is_stirred):
-                self._sleep(TICK) if self._stirred.is_set() else self._stirred.wait(TICK)
+            has_news = self._changed.is_set() or self._reconciler.is_unsettled
+            if now < round_at and (is_unreadable or not has_news):
+                if self._changed.is_set():
+                    self._sleep(TICK)
+                else:
+                    self._changed.wait(TICK)
                 continue
-            self._stirred.clear()
+            self._changed.clear()
             attempt: object = None
             try:
                 is_unreadable = True
@@ -66,7 +72,7 @@ class Watcher:
                 is_unreadable, is_whole = False, now >= whole_at
                 attempt = dict(planned.due), planned.plan.stop, is_whole
                 if not (planned.due or is_whole):
-                    self._recovered()
+                    self._note_success()
                     round_at = min(now + RESYNC, whole_at)
                     # In a busy cluster, planning gets at most half of the time.
                     self._sleep(max(time.monotonic() - now, TICK / 2))
@@ -74,36 +80,37 @@ class Watcher:
                     round_at = time.monotonic() + min(wait, RESYNC)
                     self._sleep(min(wait, max(time.monotonic() - now, TICK / 2)))
                 elif not self._is_stopping:
-                    # A whole run that keeps failing must leave room for the targeted ones.
-                    whole_at = (
-                        now + min(whole_every, pacing.LONGEST_PAUSE) if is_whole else whole_at
-                    )
+                    if is_whole:
+                        # A whole run that keeps failing must leave room for the targeted ones.
+                        whole_at = now + min(whole_every, pacing.LONGEST_PAUSE)
                     self._reconciler.apply(planned, is_whole)
-                    whole_at = (
-                        time.monotonic() + pacing.about(whole_every) if is_whole else whole_at
-                    )
-                    self._recovered()
+                    if is_whole:
+                        whole_at = time.monotonic() + pacing.about(whole_every)
+                    self._note_success()
                     round_at = 0.0
             except ScrapeplanError as error:
-                self._failed(error, attempt)
+                self._note_failure(error, attempt)
                 round_at = time.monotonic() + self._backoff.wait(time.monotonic(), attempt)
 
-    def _failed(self, error: ScrapeplanError, attempt: object) -> None:
-        is_passing = attempt is None or isinstance(error, LockedError)
-        longest = pacing.SHORT_PAUSE if is_passing else pacing.LONGEST_PAUSE
+    def _note_failure(self, error: ScrapeplanError, attempt: object) -> None:
+        """Lengthens the backoff, and prints the error unless it is the same as the last."""
+        is_transient = attempt is None or isinstance(error, LockedError)
+        longest = pacing.SHORT_PAUSE if is_transient else pacing.LONGEST_PAUSE
         self._backoff.failed(time.monotonic(), attempt, longest)
         if str(error) != self._problem:
             self._problem = str(error)
             waiting = "Waiting for a lock that is not provably this watcher's. Pulumi says: "
             self._say(waiting + str(error) if isinstance(error, LockedError) else str(error))
 
-    def _recovered(self) -> None:
+    def _note_success(self) -> None:
+        """Resets the backoff, and says so if this ends a problem that was reported."""
         self._backoff.reset()
         if self._problem:
             self._problem = None
             self._say("That is over, and the watcher goes on.")
 
     def _sleep(self, seconds: float) -> None:
+        """Sleeps for this long, or until the watcher is told to stop."""
         deadline = time.monotonic() + seconds
         while not self._is_stopping and (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, TICK))

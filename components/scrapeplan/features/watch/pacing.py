@@ -28,6 +28,7 @@ class Backoff:
         return max(self._failed_at + pause - now, 0.0)
 
     def failed(self, now: float, attempt: object, longest: float = LONGEST_PAUSE) -> None:
+        """Records a failed attempt, and doubles the pause up to `longest`."""
         self._pause = min(max(2 * self._pause, FIRST_PAUSE), longest)
         self._failed_at, self._tried = now, attempt
 
@@ -46,34 +47,37 @@ class Applied:
         self._writes: dict[Urn, tuple[object, float]] = {}
 
     def add(self, written: Mapping[Urn, PlannedChange], cluster: Inventory, now: float) -> None:
+        """Remembers writes: an update until its object changes, and others for a few seconds."""
         for urn, write in written.items():
             is_lasting = write.verb == "update"
             self._writes[urn] = (
-                _identity(write, cluster),
+                _write_and_version(write, cluster),
                 float("inf") if is_lasting else now + ECHO,
             )
 
     def others(
         self, due: Mapping[Urn, PlannedChange], cluster: Inventory, now: float
     ) -> dict[Urn, PlannedChange]:
-        """Returns the writes that have not been made to this very version of their object."""
+        """Returns the due writes that have not yet been made to this version of their object."""
         self._writes = {
             urn: (identity, until)
             for urn, (identity, until) in self._writes.items()
-            if urn in due and now < until and identity == _identity(due[urn], cluster)
+            if urn in due and now < until and identity == _write_and_version(due[urn], cluster)
         }
         return {urn: write for urn, write in due.items() if urn not in self._writes}
 
     @property
     def is_echoing(self) -> bool:
+        """Whether a recent create or delete may not yet be visible in the watched cluster."""
         return any(until < float("inf") for _, until in self._writes.values())
 
 
 def about(seconds: float) -> float:
-    """Returns up to a tenth less, so that watchers that start together do not stay in step."""
+    """Returns the seconds less a random tenth at most, so that watchers do not stay in step."""
     return seconds * random.uniform(0.9, 1.0)
 
 
-def _identity(write: PlannedChange, cluster: Inventory) -> object:
+def _write_and_version(write: PlannedChange, cluster: Inventory) -> object:
+    """Returns what a write sends, with the live object's resourceVersion, to detect a repeat."""
     live = cluster.get(write.ref)
     return write.after, live and live.metadata.get("resourceVersion")

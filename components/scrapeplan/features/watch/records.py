@@ -1,4 +1,4 @@
-"""What the watcher asks of Pulumi, and what it tells of itself."""
+"""The watcher's records: a Pulumi run, the interface that makes it, and the watcher's status."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -23,13 +23,15 @@ class OutdatedError(UnsafeRunError):
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """What one `pulumi up` of the watcher needs to know."""
+
     # The commit of the files.
     commit: str
     # The `history.mark` that it was planned after.
     after: str
-    # It loses monitors, so the guard's record must be saved before they go.
+    # The run removes monitors, so the guard's record must be saved before they are deleted.
     needs_checkpoints: bool
-    # A failed write does not end it. Such a run must have nothing to delete.
+    # A failed write does not end the run. Such a run must have nothing to delete.
     goes_on_after_errors: bool = False
     # Called for each write that Pulumi has made, with "create", "update" or "delete".
     on_write: Callable[[str, Urn], None] = lambda *_: None

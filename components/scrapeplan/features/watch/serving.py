@@ -21,6 +21,7 @@ _PREFIX = "scrapeplan_watch_"
 
 
 def serving(address: str, status: Status) -> AbstractContextManager[str]:
+    """Returns a context that serves /healthz and /metrics at this address, and gives its URL."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Collector(status))

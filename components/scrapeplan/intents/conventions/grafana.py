@@ -30,6 +30,7 @@ _FIELDS = {
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
+    """Returns the scrapes that the `k8s.grafana.com/*` annotations ask for, or None."""
     if _SCRAPE not in annotations.values or not annotation_values.switch(annotations, _SCRAPE):
         return None
     given = {
@@ -38,43 +39,48 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
         if key.startswith(_PREFIX) and (text := as_text(value).strip())
     }
     fields: Json = {
-        field: _valid(annotations, key, field) for key, field in _FIELDS.items() if key in given
+        field: _validated_field(annotations, key, field)
+        for key, field in _FIELDS.items()
+        if key in given
     }
-    for key in (each for each in given if each.startswith(_PARAM) and each != _PARAM):
-        fields.setdefault("params", {})[rules.sanitised(key.removeprefix(_PARAM))] = [given[key]]
+    for key, text in given.items():
+        if key.startswith(_PARAM) and key != _PARAM:
+            fields.setdefault("params", {})[rules.sanitised(key.removeprefix(_PARAM))] = [text]
     ports = _ports(annotations, given)
     findings = [finding for key in given for finding in annotations.unquoted(key)]
     if isinstance(written := annotations.values[_SCRAPE], str) and written != "true":
         problem = f'"{written}" is read as "true", which Grafana\'s collector does not do'
         findings.append(annotations.loose(_SCRAPE, problem, 'Write "true".'))
-    findings += _unless_one(annotations, ports) if len(ports) != 1 else []
+    if len(ports) != 1:
+        findings.append(_port_count_finding(annotations, ports))
     place, labelling = annotations.at(_SCRAPE), _labelling(annotations, given)
     scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
     return ParsedAnnotations(place, scrapes, tuple(findings))
 
 
-def _valid(annotations: Annotations, key: str, field: str) -> object:
+def _validated_field(annotations: Annotations, key: str, field: str) -> object:
+    """Returns an annotation's value as the endpoint field, or raises BrokenAnnotationError."""
     try:
         endpoint = Endpoint.model_validate({"port": 1, field: annotations.values[key]})
     except ValidationError as error:
         faults = validation.faults(error)
         raise BrokenAnnotationError(
-            *(annotations.invalid(key, each.problem, each.fix) for each in faults)
+            *(annotations.invalid(key, fault.problem, fault.fix) for fault in faults)
         ) from error
     return endpoint.given()[field]
 
 
 def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
-    """Returns the ports to scrape. A number must be one of a Service's, but not of a pod's."""
-    carrier, name = annotations.place.resource, given.get(_NAME)
-    number = _valid(annotations, _NUMBER, "port") if _NUMBER in given else None
+    """Returns the ports to scrape. A Service must declare a given number, but a pod need not."""
+    resource, name = annotations.place.resource, given.get(_NAME)
+    number = _validated_field(annotations, _NUMBER, "port") if _NUMBER in given else None
     if not isinstance(number, int | None):
         problem, fix = f'"{number}" is not a number', f"Use {_NAME} for a name."
         raise BrokenAnnotationError(annotations.invalid(_NUMBER, problem, fix))
-    if carrier.ref.kind == "Service":
+    if resource.ref.kind == "Service":
         by_target = {
             port.get("targetPort") or port["port"]: port.get("name", "")
-            for port in reversed(carrier.spec.get("ports", ()))
+            for port in reversed(resource.spec.get("ports", ()))
             if port.get("protocol", "TCP") == "TCP"
             and name in (None, port.get("name"))
             and number in (None, port["port"])
@@ -82,26 +88,28 @@ def _ports(annotations: Annotations, given: dict[str, str]) -> list[int | str]:
         return [*sorted(by_target.values())]
     declared = {
         port.number
-        for port in workloads.tcp_ports(carrier)
+        for port in workloads.tcp_ports(resource)
         if name in (None, port.name) and given.get(_CONTAINER) in (None, port.container)
     }
-    containers = workloads.template(carrier).get("spec", {}).get("containers", ())
-    has_container = given.get(_CONTAINER) in (None, *(each.get("name") for each in containers))
-    return (
-        [number] if number and (declared or (has_container and not name)) else [*sorted(declared)]
+    containers = workloads.template(resource).get("spec", {}).get("containers", ())
+    has_container = given.get(_CONTAINER) in (
+        None,
+        *(container.get("name") for container in containers),
     )
+    if number and (declared or (has_container and not name)):
+        return [number]
+    return [*sorted(declared)]
 
 
-def _unless_one(annotations: Annotations, ports: list[int | str]) -> list[Finding]:
+def _port_count_finding(annotations: Annotations, ports: list[int | str]) -> Finding:
+    """Returns the finding that the annotations select no port, or several."""
     check, problem = catalog.ANNOTATION_WITHOUT_PORT, "no declared TCP port fits its annotations"
     if ports:
         check = catalog.SEVERAL_PORTS
         problem = f"it has no port, and every port is scraped: {', '.join(map(str, ports))}"
-    fix, location = (
-        f"Set {_NAME} or {_NUMBER} to the metrics port.",
-        annotations.at(_SCRAPE).locate(),
-    )
-    return [check.finding(annotations.subject, f"{_SCRAPE}: {problem}", fix, location)]
+    fix = f"Set {_NAME} or {_NUMBER} to the metrics port."
+    location = annotations.at(_SCRAPE).locate()
+    return check.finding(annotations.subject, f"{_SCRAPE}: {problem}", fix, location)
 
 
 def _labelling(annotations: Annotations, given: dict[str, str]) -> Json:

@@ -11,7 +11,8 @@ UNASKED = Check("istio/unasked-scrape", "info")
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
-    if not istio.is_unasked(annotations.values) or not (found := prometheus_io.read(annotations)):
+    """Returns the scrape that Istio's own annotations ask for, with a note, or else None."""
+    if not istio.is_unasked(annotations.values) or not (request := prometheus_io.read(annotations)):
         return None
     note = UNASKED.finding(
         annotations.subject,
@@ -19,7 +20,7 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
         'If that is unwanted, add prometheus.io/scrape: "false", or set `istioInjection: never`.',
         annotations.place.locate(),
     )
-    return replace(found, findings=(*found.findings, note))
+    return replace(request, findings=(*request.findings, note))
 
 
 CONVENTION = replace(prometheus_io.CONVENTION, read=read, on_services=False, is_implied=True)

@@ -13,6 +13,7 @@ SUBSET_KEY = "scrapeplan/subset"
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
+    """Returns the scrapes that `scrapeplan/endpoints` asks for, or None."""
     if KEY not in annotations.values:
         return None
     entries = annotation_values.entries(annotations, KEY, "[{port: 9102, path: /metrics}]")
@@ -24,19 +25,21 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
         for i, entry in enumerate(entries)
     )
     if SUBSET_KEY in annotations.values:
-        scrapes = tuple(replace(each, subset=_subset(annotations)) for each in scrapes)
+        scrapes = tuple(replace(scrape, subset=_subset(annotations)) for scrape in scrapes)
     return ParsedAnnotations(place, scrapes, tuple(annotations.unquoted(KEY))) if scrapes else None
 
 
 def _subset(annotations: Annotations) -> Labels:
+    """Returns the labels in `scrapeplan/subset`. Raises BrokenAnnotationError if it is invalid."""
     text = as_text(annotations.values[SUBSET_KEY])
-    pairs = [[part.strip() for part in each.split("=")] for each in text.split(",")]
+    pairs = [[part.strip() for part in pair.split("=")] for pair in text.split(",")]
     if annotations.subject.kind != "ServiceEntry":
         problem, fix = "only a ServiceEntry has subsets", "Remove it."
     elif all(
-        len(e) == 2 and LABEL_KEY.fullmatch(e[0]) and LABEL_VALUE.fullmatch(e[1]) for e in pairs
+        len(pair) == 2 and LABEL_KEY.fullmatch(pair[0]) and LABEL_VALUE.fullmatch(pair[1])
+        for pair in pairs
     ):
-        return {each[0]: each[1] for each in pairs}
+        return {pair[0]: pair[1] for pair in pairs}
     else:
         problem, fix = f'"{text}" is not a list of labels', "Write it as role=primary,zone=a."
     raise BrokenAnnotationError(annotations.invalid(SUBSET_KEY, problem, fix))

@@ -25,6 +25,7 @@ SLOW_TIMING = {"interval": "5m", "scrapeTimeout": "30s"}
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
+    """Returns the scrapes that the `prometheus.io/*` annotations ask for, or None."""
     # Jobs see keys only after Prometheus has sanitised them, so `scrape_slow` is `scrape-slow`.
     keys = {
         rules.sanitised(key).removeprefix(_PREFIX): key
@@ -33,25 +34,24 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     }
     switches = (keys[name] for name in ("scrape_slow", "scrape") if name in keys)
     opt_in = next((key for key in switches if annotation_values.switch(annotations, key)), None)
-    misspelt = _misspelt(annotations, keys, _KEYS if opt_in else _KEYS[:2])
+    misspelt = _misspelt_key_findings(annotations, keys, _KEYS if opt_in else _KEYS[:2])
     if opt_in is None:
-        is_unclear = misspelt and "scrape" not in keys
-        return (
-            ParsedAnnotations(annotations.place, findings=tuple(misspelt)) if is_unclear else None
-        )
+        if misspelt and "scrape" not in keys:
+            return ParsedAnnotations(annotations.place, findings=tuple(misspelt))
+        return None
     is_slow = opt_in == keys.get("scrape_slow")
     # Charts leave blank what their values do not set, and jobs read blank as absent.
     given = {name: key for name, key in keys.items() if as_text(annotations.values[key]).strip()}
-    fields, findings = _fields(annotations, given)
+    fields, findings = _endpoint_fields(annotations, given)
     if is_slow:
         fields |= SLOW_TIMING
     if istio.is_merged(annotations.values):
-        fields["relabelings"] = _as_each_pod_asks()
+        fields["relabelings"] = _port_and_path_from_pod_rules()
     if "port" in given:
         ports, port_findings = _given_ports(annotations, given["port"])
     else:
         ports, port_findings = _declared_ports(annotations, opt_in)
-    findings += port_findings + misspelt + _inexact(annotations, opt_in, "true")
+    findings += port_findings + misspelt + _spelling_warnings(annotations, opt_in, "true")
     job = chart_job(annotations.subject.kind == "Service", is_slow)
     place = annotations.at(given.get("port", opt_in))
     scrapes = tuple(
@@ -60,7 +60,7 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     return ParsedAnnotations(annotations.at(opt_in), scrapes, tuple(findings))
 
 
-def _misspelt(
+def _misspelt_key_findings(
     annotations: Annotations, keys: dict[str, str], known: tuple[str, ...]
 ) -> list[Finding]:
     return [
@@ -75,14 +75,15 @@ def _misspelt(
     ]
 
 
-def _fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[Finding]]:
+def _endpoint_fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[Finding]]:
+    """Returns the endpoint's path, scheme and params from the annotations, with any warnings."""
     fields: Json = {}
     findings = []
     for name, key in keys.items():
         text = as_text(annotations.values[key])
         if name == "path":
             fields["path"] = values.url_path(text)
-            findings += _inexact(annotations, key, text.strip())
+            findings += _spelling_warnings(annotations, key, text.strip())
             if fault := values.path_fault(text):
                 raise BrokenAnnotationError(annotations.invalid(key, *fault))
         elif name == "scheme":
@@ -90,7 +91,7 @@ def _fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[
             if fields["scheme"] not in ("http", "https"):
                 problem, fix = f'"{text}" is not a scheme', 'Write "http" or "https".'
                 raise BrokenAnnotationError(annotations.invalid(key, problem, fix))
-            findings += _inexact(annotations, key, fields["scheme"])
+            findings += _spelling_warnings(annotations, key, fields["scheme"])
         elif name.startswith("param_") and name != "param_":
             fields.setdefault("params", {})[name.removeprefix("param_")] = [text]
             findings += annotations.unquoted(key)
@@ -98,6 +99,7 @@ def _fields(annotations: Annotations, keys: dict[str, str]) -> tuple[Json, list[
 
 
 def _given_ports(annotations: Annotations, key: str) -> tuple[list[int | str], list[Finding]]:
+    """Returns the ports that `prometheus.io/port` lists, with any warnings."""
     words = re.split(r"\s*,\s*", as_text(annotations.values[key]).strip(" \t\n[]"))
     try:
         ports = [values.port(word.strip("\"'")) for word in words]
@@ -105,7 +107,7 @@ def _given_ports(annotations: Annotations, key: str) -> tuple[list[int | str], l
         why = error.context or {}
         raise BrokenAnnotationError(annotations.invalid(key, why["problem"], why["fix"])) from error
     if len(ports) == 1 and isinstance(ports[0], int):
-        return ports, _inexact(annotations, key, str(ports[0]))
+        return ports, _spelling_warnings(annotations, key, str(ports[0]))
     problem = "a name or a list, which annotation jobs ignore"
     return ports, [
         annotations.loose(key, problem, "Write one number, or use scrapeplan/endpoints.")
@@ -113,14 +115,15 @@ def _given_ports(annotations: Annotations, key: str) -> tuple[list[int | str], l
 
 
 def _declared_ports(annotations: Annotations, key: str) -> tuple[list[int | str], list[Finding]]:
-    carrier = annotations.place.resource
+    """Returns every declared TCP port, for a request with no port. Warns unless there is one."""
+    resource = annotations.place.resource
     ports: list[int | str]
-    if carrier.ref.kind == "Service":
+    if resource.ref.kind == "Service":
         # Two ports of a Service that lead to one port of the pod are one target.
-        by_target = {port.target: port.name for port in reversed(services.tcp_ports(carrier))}
+        by_target = {port.target: port.name for port in reversed(services.tcp_ports(resource))}
         ports = [*sorted(by_target.values())]
     else:
-        ports = [*sorted({port.number for port in workloads.tcp_ports(carrier)})]
+        ports = [*sorted({port.number for port in workloads.tcp_ports(resource)})]
     if len(ports) == 1:
         return ports, []
     check, problem = catalog.ANNOTATION_WITHOUT_PORT, "no TCP port is declared"
@@ -134,7 +137,8 @@ def _declared_ports(annotations: Annotations, key: str) -> tuple[list[int | str]
     return ports, [check.finding(annotations.subject, message, fix, location)]
 
 
-def _inexact(annotations: Annotations, key: str, meant: str) -> list[Finding]:
+def _spelling_warnings(annotations: Annotations, key: str, meant: str) -> list[Finding]:
+    """Returns a warning if the value is unquoted, or is not written exactly as `meant`."""
     written = annotations.values[key]
     if written == meant or not isinstance(written, str):
         return annotations.unquoted(key)
@@ -143,6 +147,7 @@ def _inexact(annotations: Annotations, key: str, meant: str) -> list[Finding]:
 
 
 def chart_job(on_service: bool, is_slow: bool) -> ChartJob:
+    """Returns which of the prometheus chart's jobs would scrape such a Service or pod."""
     if on_service:
         return "services_slow" if is_slow else "services"
     return "pods_slow" if is_slow else "pods"
@@ -186,12 +191,14 @@ def labelling(job: ChartJob, own: list[Json] | None = None) -> Json:
 _chart_labelling = cache(labelling)
 
 
-def _as_each_pod_asks() -> list[Json]:
+def _port_and_path_from_pod_rules() -> list[Json]:
     """Returns rules that take the port and path from each pod's own annotations.
 
     While Istio's sidecar comes or goes, only some of the pods have the merged endpoint.
     """
-    scrape, port, path = (f"{META}pod_annotation_{_PREFIX}{e}" for e in ("scrape", "port", "path"))
+    scrape, port, path = (
+        f"{META}pod_annotation_{_PREFIX}{name}" for name in ("scrape", "port", "path")
+    )
     address = rules.set_address("__address__", "(.+):[0-9]+;([0-9]+)", "${1}:${2}")
     return [
         rules.keep([scrape, port], "true;[0-9]+"),
@@ -201,11 +208,11 @@ def _as_each_pod_asks() -> list[Json]:
     ]
 
 
-def _read_if_asked(annotations: Annotations) -> ParsedAnnotations | None:
+def _read_unless_added_by_istio(annotations: Annotations) -> ParsedAnnotations | None:
     return None if istio.is_unasked(annotations.values) else read(annotations)
 
 
 # Any spelling that Prometheus sanitises to `prometheus_io_`.
 _SPELLINGS = "prometheus[^a-zA-Z0-9]io[^a-zA-Z0-9].*"
 
-CONVENTION = Convention("prometheus.io", _SPELLINGS, _read_if_asked, on_services=True)
+CONVENTION = Convention("prometheus.io", _SPELLINGS, _read_unless_added_by_istio, on_services=True)

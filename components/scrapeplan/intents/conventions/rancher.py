@@ -15,6 +15,7 @@ _FIELDS = {"port": "port", "path": "path", "schema": "scheme", "scheme": "scheme
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
+    """Returns the scrapes that Rancher's workloadMetrics annotation asks for, or None."""
     if KEY not in annotations.values:
         return None
     entries = annotation_values.entries(annotations, KEY, _EXAMPLE)
@@ -26,29 +27,30 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
         )
         for i, entry in enumerate(entries)
     )
-    return (
-        ParsedAnnotations(place, scrapes, tuple(_looseness(annotations, entries)))
-        if scrapes
-        else None
-    )
+    if not scrapes:
+        return None
+    return ParsedAnnotations(place, scrapes, tuple(_compatibility_warnings(annotations, entries)))
 
 
 def _as_endpoint(entry: Any) -> Any:
+    """Returns an entry of Rancher's list with the operator's field names, and no unknown keys."""
     if not isinstance(entry, dict):
         return entry
     known = ((_FIELDS.get(key.lower()), value) for key, value in entry.items())
     return {field: value for field, value in known if field and value != ""}
 
 
-def _looseness(annotations: Annotations, entries: list[dict[str, Any]]) -> list[Finding]:
+def _compatibility_warnings(
+    annotations: Annotations, entries: list[dict[str, Any]]
+) -> list[Finding]:
+    """Returns warnings about spellings that scrapeplan accepts and Rancher does not."""
     if unquoted := annotations.unquoted(KEY):
         return unquoted
-    findings = [
-        annotations.loose(KEY, f'Rancher ignores the key "{key}"', fix)
-        for key in sorted({key for entry in entries for key in entry})
-        if key.lower() not in ("port", "path", "schema")
-        for fix in ['Write "schema".' if key.lower() == "scheme" else "Remove it: so do we."]
-    ]
+    findings = []
+    for key in sorted({key for entry in entries for key in entry}):
+        if key.lower() not in ("port", "path", "schema"):
+            fix = 'Write "schema".' if key.lower() == "scheme" else "Remove it: so do we."
+            findings.append(annotations.loose(KEY, f'Rancher ignores the key "{key}"', fix))
     try:
         is_strict = json.loads(str(annotations.values[KEY])) == entries
     except ValueError:
