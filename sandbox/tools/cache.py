@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sandbox import progress
+from sandbox import network, progress
 from sandbox.errors import SandboxError
 
 
@@ -29,7 +29,8 @@ def installed(name: str, version: str, install: Callable[[Path], None]) -> Path:
             if not marker.exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
-                install(folder)
+                with network.opened():
+                    install(folder)
                 marker.touch()
     except OSError as error:
         raise SandboxError(f"cannot install {name} {version} in {root()}: {error}") from error

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import sandbox
-from sandbox import tools
+from sandbox import network, tools
 from tests.builders import ROOT, deployment, service
 from tests.e2e.workflows import Runner
 
@@ -38,6 +38,13 @@ def sh(*command, cwd, env=os.environ):
 def commit(folder):
     sh("git", "add", "--all", cwd=folder)
     sh("git", "commit", "--quiet", "--message", "Change", cwd=folder)
+
+
+@pytest.fixture(autouse=True)
+def _package_index():
+    """These tests install scrapeplan and its dependencies, as a user and a workflow do."""
+    with network.opened():
+        yield
 
 
 @pytest.fixture

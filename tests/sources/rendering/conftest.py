@@ -1,5 +1,4 @@
 import os
-import socket
 from functools import cache, partial
 
 import pytest
@@ -18,22 +17,7 @@ def _programs():
 
 
 @pytest.fixture
-def loopback_only(monkeypatch):
-    """Sends git, Helm and downloads for any other host to a port of ours that refuses them."""
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        proxy = f"http://127.0.0.1:{refusing.getsockname()[1]}"
-        variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,localhost"}
-        _programs()  # Installing them needs the real proxy, if there is one.
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-            monkeypatch.setenv(name.upper(), value)
-        monkeypatch.setenv("GIT_SSH_COMMAND", "false")
-        yield
-
-
-@pytest.fixture
-def repo(tmp_path, monkeypatch, capsys, loopback_only):
+def repo(tmp_path, monkeypatch, capsys):
     """An empty git repository as the current folder, with Helm, Kustomize and an empty cache."""
     monkeypatch.setenv("PATH", os.pathsep.join([*_programs(), os.environ["PATH"]]))
     for name in ("GITHUB_EVENT_PATH", "CI_MERGE_REQUEST_PROJECT_ID"):
