@@ -62,7 +62,17 @@ def test_a_lock_file_narrows_a_range_unless_it_is_out_of_date(repo, host, wanted
     assert (FOUND[0] in out, expected in said) == (not expected, True)
 
 
-def test_sigterm_leaves_no_helm_process_and_no_temporary_folder(repo, host, tmp_path):
+APPLICATION = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: web}\n"
+
+
+@rows(
+    ("source", "runs_a_program"),
+    a_chart=("{repoURL: 'http://HOST', chart: web, targetRevision: ((1.0.0|1.0.1))}", True),
+    a_file_at_a_url=("{repoURL: 'https://git.example/team/fleet', path: ((k|./k))}", False),
+)
+def test_sigterm_ends_a_hung_download_and_leaves_nothing(
+    repo, host, tmp_path, source, runs_a_program
+):
     asked, finished = threading.Event(), threading.Event()
 
     class Hanging(dict):
@@ -71,15 +81,16 @@ def test_sigterm_leaves_no_helm_process_and_no_temporary_folder(repo, host, tmp_
             finished.wait(60)
 
     host.pages = Hanging()
-    source = f"{{repoURL: 'http://{host.address}', chart: web, targetRevision: ((1.0.0|1.0.1))}}"
-    application = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: web}\n"
-    repo.change({"apps/web.yaml": f"{application}spec: {{source: {source}}}"})
+    files = {"apps/web.yaml": f"{APPLICATION}spec: {{source: {source}}}"}
+    if not runs_a_program:
+        files["k/kustomization.yaml"] = "resources: ['http://HOST/((a|b)).yaml']"
+    repo.change(files, HOST=host.address)
     (scratch := tmp_path / "scratch").mkdir()
     command = [sys.executable, "-m", "scrapeplan", "diff", "--base", "main"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as run:
         try:
             assert asked.wait(60)
-            assert _processes_using(scratch)
+            assert _processes_using(scratch) or not runs_a_program
             run.terminate()
             assert run.wait(30) == 128 + signal.SIGTERM
             assert (_processes_using(scratch), list(scratch.iterdir())) == ([], [])

@@ -1,6 +1,7 @@
 """Finding Helm and Kustomize, and running a program within limits."""
 
 import os
+import queue
 import re
 import resource
 import shutil
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ MAX_OUTPUT_BYTES = 64 * 2**20
 MAX_MEMORY_BYTES = 4 * 2**30
 
 _LONGEST_MESSAGE = 400
+_POLL_SECONDS = 0.1
 _TOO_LARGE = re.compile(rf"(?i)file too large|died of signal {signal.SIGXFSZ.value}\b")
 _NOISE = re.compile(r"(?i)(# )?warning|level=(info|warn)|Use --debug|\w+\.go:\d+:")
 # Both programs quote whole objects and values in errors, and those may be a Secret's.
@@ -138,6 +140,33 @@ def stop_all() -> None:
     _STOPPING.set()
     for process in list(_RUNNING):
         _kill(process)
+
+
+def run_in_thread(work: Callable[[], bytes], seconds: float) -> bytes:
+    """Returns the result of a blocking call. Raises TimeoutError if it takes longer than `seconds`.
+
+    A hung socket cannot be killed as a program can, so its thread is left behind at the time
+    limit and on `stop_all`.
+    """
+    outcome = queue.SimpleQueue[bytes | Exception]()
+
+    def call() -> None:
+        try:
+            outcome.put(work())
+        except Exception as error:
+            outcome.put(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not _STOPPING.is_set():
+        try:
+            result = outcome.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            continue
+        if isinstance(result, Exception):
+            raise result
+        return result
+    raise TimeoutError
 
 
 def in_one_line(said: str, session: Session) -> str:

@@ -191,8 +191,8 @@ def file_at(session: Session, url: str, check: Callable[[bytes], object] = len) 
 def _http_get(url: str, seconds: float) -> bytes:
     from urllib.request import build_opener  # Slow to import, and seldom needed.
 
-    deadline, content = time.monotonic() + seconds, bytearray()
-    try:
+    def read() -> bytes:
+        deadline, content = time.monotonic() + seconds, bytearray()
         with build_opener().open(url, timeout=seconds) as response:
             while chunk := response.read1(2**20):
                 content += chunk
@@ -202,6 +202,10 @@ def _http_get(url: str, seconds: float) -> bytes:
                     raise TimeoutError
             if response.length:
                 raise RenderError("the download was cut short")
+        return bytes(content)
+
+    try:
+        return programs.run_in_thread(read, seconds)
     except TimeoutError as error:
         raise programs.TooSlowError(f"it did not arrive in {seconds:.0f} s") from error
     except HTTPError as error:
@@ -211,4 +215,3 @@ def _http_get(url: str, seconds: float) -> bytes:
         raise RenderError("its URL or the host's answer is not valid") from error
     except OSError as error:
         raise RenderError(str(getattr(error, "reason", error))) from error
-    return bytes(content)
