@@ -411,3 +411,22 @@ def test_a_new_tag_of_another_repository_is_reviewed(repo, host, top):
     host.commit({"apps/web/app.yaml": broken, "app.json": '{"folder": "new"}'}, "v2.0.0")
     repo.change({TOP: top, "old/app.yaml": APP, "new/app.yaml": broken}, HOST=host.address)
     repo.assert_loses("--gitops", "argocd")
+
+
+@rows("destination", its_name="eu", its_url=EU, its_url_with_a_slash=f"{EU}/")
+def test_a_stacks_destination_names_a_known_cluster(repo, destination):
+    workload, service, monitor = APP.split("---\n")
+    source = {"gitops": "argocd", "destination": destination}
+    files = {
+        SETTINGS: f"clusters: [{{name: eu, server: '{EU}', labels: {{env: prod}} }}]",
+        "argocd/workload.yaml": for_clusters(PROD, "workload"),
+        "argocd/monitor.yaml": of_path("monitor").replace("in-cluster", "eu"),
+        "argocd/other.yaml": of_path("other", name="other"),
+        "workload/app.yaml": as_yaml(workload, service),
+        "monitor/app.yaml": monitor,
+        "other/app.yaml": APP.replace("web", "other"),
+        "Pulumi.yaml": "name: monitors\nruntime: python",
+        "Pulumi.prod.yaml": as_yaml({"config": {"scrapeplan:sources": [source]}}),
+    }
+    repo.change(files)
+    assert repo.targets("-s", "prod") == ["shop/web"]
