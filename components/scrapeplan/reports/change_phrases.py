@@ -44,8 +44,8 @@ def summary(report: Report) -> str:
     if total := sum(blind.values()):
         names = " and ".join(counted(count, noun) for noun, count in blind.items() if count)
         parts.append(f"{names} {'goes' if total == 1 else 'go'} blind")
-    if report.unknown:
-        parts.append(f"{len(report.unknown)} unknown")
+    if unknown := report.unknown_without_finding:
+        parts.append(f"{len(unknown)} unknown")
     parts += [counted(severities[s], f"new {s}") for s in ("error", "warning") if severities[s]]
     if report.violations:
         parts.append(counted(len(report.violations), "policy violation"))

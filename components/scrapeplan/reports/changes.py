@@ -67,7 +67,7 @@ def annotations(report: Report) -> list[Annotation]:
         *(_annotation(each) for each in groups if each.effect != "gained"),
         *(
             Annotation("warning", "Unknown", [phrases.unknown_reason(e)], _in_head(e))
-            for e in report.unknown
+            for e in report.unknown_without_finding
         ),
         *map(of_finding, (*alone, *phrases.folded(new_findings), *report.violations)),
     ]
@@ -80,8 +80,9 @@ def _lines(report: Report) -> Iterator[str]:
     groups, new_findings = grouping.by_cause(report)
     losses = [each for each in groups if each.effect == "lost"]
     yield from (line for each in losses for line in _group_lines(each))
-    yield from (f"UNKNOWN  {phrases.unknown(each)}" for each in report.unknown[:_MOST_UNKNOWN])
-    if more := report.unknown[_MOST_UNKNOWN:]:
+    unknown = report.unknown_without_finding
+    yield from (f"UNKNOWN  {phrases.unknown(entry)}" for entry in unknown[:_MOST_UNKNOWN])
+    if more := unknown[_MOST_UNKNOWN:]:
         yield f"UNKNOWN  and {len(more)} more. `-o json` lists them all."
     yield from (line for each in groups[len(losses) :] for line in _group_lines(each))
     # A target that went dark with a deployment from elsewhere shows only here in a drift check.

@@ -87,7 +87,7 @@ def _tables(report: Report) -> Iterator[_Table]:
         return _Table(title, noun, ("Check", "Object", "Problem"), rows, is_folded)
 
     yield causes("lost", "losing edit")
-    unknown = [_unknown_item(entry) for entry in report.unknown]
+    unknown = [_unknown_item(entry) for entry in report.unknown_without_finding]
     yield _Table("Unknown", "unknown", (), unknown)
     yield findings("New findings", "new finding", phrases.folded(new_findings))
     yield findings("Policy violations", "policy violation", report.violations)

@@ -141,6 +141,12 @@ class Report:
         return bool(self.stop) or any(each.severity == "error" for each in self.new_findings)
 
     @property
+    def unknown_without_finding(self) -> list[Unknown]:
+        """The unknowns to show to people. A broken part is already shown as a new error."""
+        reported = {(finding.location, finding.message) for finding in self.new_findings}
+        return [entry for entry in self.unknown if (entry.location, entry.reason) not in reported]
+
+    @property
     def has_changes(self) -> bool:
         return bool(self.objects or self.impacts or self.costs)
 
