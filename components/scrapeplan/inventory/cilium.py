@@ -51,38 +51,49 @@ _UNJUDGED_PEERS = ("CIDR", "CIDRSet", "FQDNs", "Groups", "Services")
 _PEERS = ("Endpoints", "Entities", "Nodes", *_UNJUDGED_PEERS)
 # With any of these, an open port may still refuse the scrape.
 _LAYER_7 = ("listener", "originatingTLS", "rules", "serverNames", "terminatingTLS")
-# No pod has a label with a colon, so this stands for nodes and for what is outside the cluster.
+# Stands for nodes and for peers outside the cluster. No pod has a label with a colon, so this
+# selector matches no pod.
 _NO_POD = ANYONE._replace(pod_selector={"matchLabels": {"reserved:host": ""}})
 
 
-class _Selector(NamedTuple):
+class _EndpointSelector(NamedTuple):
     pods: list[Json]
     namespaces: list[Json]
-    # False if it has requirements besides these.
+    # False if the selector has further requirements, on labels that depend on Cilium's settings.
     is_certain: bool
 
 
 def views(resource: Resource) -> tuple[NetworkPolicy, ...]:
-    """Returns the typed views of a NetworkPolicy, which has one, or of one of Cilium's."""
-    return _views(resource) if resource.ref.kind in KINDS else (network_policies.of(resource),)
+    """Returns a NetworkPolicy or a Cilium policy as typed NetworkPolicies.
+
+    A Cilium policy may give several.
+    """
+    if resource.ref.kind in KINDS:
+        return _cilium_views(resource)
+    return (network_policies.of(resource),)
 
 
 @parsed_once
-def _views(resource: Resource) -> tuple[NetworkPolicy, ...]:
+def _cilium_views(resource: Resource) -> tuple[NetworkPolicy, ...]:
     """Returns a view for what each of the object's specs allows or denies in each direction."""
     specs = [(path, spec) for path, spec in _specs(resource) if "nodeSelector" not in spec]
-    found = [each for path, spec in specs for each in _of_spec(resource, path, spec)]
-    # Cilium ignores the whole object if it finds a fault in it.
+    policies = [
+        policy for path, spec in specs for policy in _policies_of_spec(resource, path, spec)
+    ]
+    # Cilium ignores the whole object if any of its specs is invalid.
     is_valid = all(_is_valid(spec) for _, spec in specs)
-    return tuple(found if is_valid else (replace(each, is_certain=False) for each in found))
+    if not is_valid:
+        policies = [replace(policy, is_certain=False) for policy in policies]
+    return tuple(policies)
 
 
 def selects_nodes(resource: Resource) -> bool:
-    """Returns whether it is a host policy, which governs pods on the host's network."""
+    """Returns whether a Cilium policy is a host policy, which governs pods on the host network."""
     return any("nodeSelector" in spec for _, spec in _specs(resource))
 
 
 def _specs(resource: Resource) -> Iterator[tuple[FieldPath, Json]]:
+    """Yields a policy's `spec` and the items of its `specs`, with their paths."""
     if resource.spec:
         yield ("spec",), resource.spec
     for i, spec in enumerate(as_mappings(resource.body.get("specs"))):
@@ -90,38 +101,43 @@ def _specs(resource: Resource) -> Iterator[tuple[FieldPath, Json]]:
 
 
 def _is_valid(spec: Json) -> bool:
-    rules = [
+    """Returns whether a spec has a selector and rules, and no rule names peers in two ways."""
+    ways_per_rule = [
         sum(bool(rule.get(prefix + way)) for way in _PEERS)
         for direction, prefix in PEER_FIELDS.items()
         for field in (direction, f"{direction}Deny")
         for rule in as_mappings(spec.get(field))
     ]
-    return spec.get("endpointSelector") is not None and max(rules, default=2) <= 1
+    return spec.get("endpointSelector") is not None and max(ways_per_rule, default=2) <= 1
 
 
-def _of_spec(resource: Resource, path: FieldPath, spec: Json) -> Iterator[NetworkPolicy]:
-    pods, spaces, is_certain = _selector(spec.get("endpointSelector"))
+def _policies_of_spec(resource: Resource, path: FieldPath, spec: Json) -> Iterator[NetworkPolicy]:
+    """Yields one spec's allow rules and deny rules, as a policy for each direction."""
+    pod_terms, namespace_terms, is_certain = _split_selector(spec.get("endpointSelector"))
     if namespace := resource.ref.namespace:
         # Cilium overrides another namespace, or selects nothing, depending on the key's prefix.
-        named = _joined([each for each in spaces if each["key"] == _NAMESPACE_NAME])
+        named = _as_label_selector(
+            [term for term in namespace_terms if term["key"] == _NAMESPACE_NAME]
+        )
         is_certain &= selectors.matches(named, {_NAMESPACE_NAME: namespace})
-        spaces = [each for each in spaces if each["key"] != _NAMESPACE_NAME]
+        namespace_terms = [term for term in namespace_terms if term["key"] != _NAMESPACE_NAME]
     common = NetworkPolicy(
         resource.ref,
         resource.body,
         resource.origin,
-        pod_selector=_joined(pods),
-        namespace_selector=_joined(spaces),
+        pod_selector=_as_label_selector(pod_terms),
+        namespace_selector=_as_label_selector(namespace_terms),
         is_certain=is_certain,
         rules={},
         path=path,
     )
     for direction, prefix in PEER_FIELDS.items():
-        allow, deny = (as_mappings(spec.get(direction + each)) for each in ("", "Deny"))
+        allow = as_mappings(spec.get(direction))
+        deny = as_mappings(spec.get(f"{direction}Deny"))
         isolates = _isolates(spec, direction, allow, deny)
-        allowed = tuple(rule for each in allow for rule in _rules(each, prefix, namespace))
-        denied = tuple(rule for each in deny for rule in _rules(each, prefix, namespace))
-        if any(each.get(f"{prefix}Requires") for each in allow):
+        allowed = tuple(rule for fields in allow for rule in _rules(fields, prefix, namespace))
+        denied = tuple(rule for fields in deny for rule in _rules(fields, prefix, namespace))
+        if any(fields.get(f"{prefix}Requires") for fields in allow):
             denied += (Rule((), (SOMEONE,)),)
         if allowed or isolates is not False:
             yield replace(common, rules={direction: allowed}, isolates=isolates)
@@ -130,34 +146,49 @@ def _of_spec(resource: Resource, path: FieldPath, spec: Json) -> Iterator[Networ
 
 
 def _isolates(spec: Json, direction: Direction, allow: list[Json], deny: list[Json]) -> bool | None:
-    asked = as_mapping(spec.get("enableDefaultDeny")).get(direction)
+    """Returns whether a spec turns on default deny in a direction, or None if that is unknown."""
+    default_deny = as_mapping(spec.get("enableDefaultDeny")).get(direction)
     if not allow and not deny:
-        return None if asked else False  # Releases of Cilium differ here.
-    # HTTP rules drop other requests even so.
-    ports = (each for rule in allow for each in as_mappings(rule.get("toPorts")))
-    has_http = any(as_mapping(each.get("rules")).get("http") for each in ports)
-    return True if asked is not False else None if has_http else False
+        return None if default_deny else False  # Releases of Cilium differ here.
+    if default_deny is not False:
+        return True
+    # Without default deny, HTTP rules still drop the requests that they do not match.
+    ports = (port for rule in allow for port in as_mappings(rule.get("toPorts")))
+    has_http = any(as_mapping(port.get("rules")).get("http") for port in ports)
+    return None if has_http else False
 
 
 def _rules(fields: Json, prefix: str, namespace: str) -> Iterator[Rule]:
-    """Yields nothing for `{}`, which in Cilium allows nothing."""
+    """Yields a Cilium rule as NetworkPolicy rules.
+
+    `prefix` is "from" or "to". The empty rule `{}` allows nothing in Cilium, and so yields nothing.
+    """
     peers, to_ports = list(_peers(fields, prefix, namespace)), as_mappings(fields.get("toPorts"))
     if not peers and to_ports:
         # Releases of Cilium differ on whether an empty list means everyone.
         peers = [SOMEONE if any(fields.get(prefix + way) == [] for way in _PEERS) else ANYONE]
     if not peers or fields.get("icmps"):
         return
-    for each in to_ports or [{}]:
-        ports = tuple(map(_port, as_mappings(each.get("ports"))))
-        has_more = fields.get("authentication") or any(map(each.get, _LAYER_7))
-        is_unsure = has_more or (to_ports and not ports)
-        yield Rule(ports, tuple(e._replace(is_certain=False) if is_unsure else e for e in peers))
+    for port_rule in to_ports or [{}]:
+        ports = tuple(map(_port, as_mappings(port_rule.get("ports"))))
+        has_layer_7 = fields.get("authentication") or any(map(port_rule.get, _LAYER_7))
+        if has_layer_7 or (to_ports and not ports):
+            yield Rule(ports, tuple(peer._replace(is_certain=False) for peer in peers))
+        else:
+            yield Rule(ports, tuple(peers))
 
 
 def _peers(fields: Json, prefix: str, namespace: str) -> Iterator[Peer]:
-    for each in as_mappings(fields.get(f"{prefix}Endpoints")):
-        pods, spaces, is_certain = _selector(each)
-        yield Peer(None, _joined(pods), bool(spaces) or not namespace, _joined(spaces), is_certain)
+    """Yields the peers that a Cilium rule names. `prefix` is "from" or "to"."""
+    for selector in as_mappings(fields.get(f"{prefix}Endpoints")):
+        pods, namespaces, is_certain = _split_selector(selector)
+        yield Peer(
+            None,
+            _as_label_selector(pods),
+            bool(namespaces) or not namespace,
+            _as_label_selector(namespaces),
+            is_certain,
+        )
     for entity in as_texts(fields.get(f"{prefix}Entities")):
         yield ANYONE if entity in ("all", "cluster") else _NO_POD
     if fields.get(f"{prefix}Nodes"):
@@ -176,22 +207,22 @@ def _port(fields: Json) -> PolicyPort:
     return PolicyPort(is_tcp, numbers if first else None)
 
 
-def _selector(value: object) -> _Selector:
+def _split_selector(value: object) -> _EndpointSelector:
     """Returns an endpoint selector's requirements on the labels of a pod and of its namespace."""
     checked = shapes.as_selector(value)
-    pods, spaces, is_certain = [], [], checked is not None
-    for each in selectors.requirements(checked or {}):
-        key = re.sub("^(any|k8s):", "", each["key"])
+    pods, namespaces, is_certain = [], [], checked is not None
+    for requirement in selectors.requirements(checked or {}):
+        key = re.sub("^(any|k8s):", "", requirement["key"])
         if key == _NAMESPACE:
-            spaces.append(each | {"key": _NAMESPACE_NAME})
+            namespaces.append(requirement | {"key": _NAMESPACE_NAME})
         elif key.startswith(_NAMESPACE_LABELS):
-            spaces.append(each | {"key": key.removeprefix(_NAMESPACE_LABELS)})
+            namespaces.append(requirement | {"key": key.removeprefix(_NAMESPACE_LABELS)})
         elif key == SERVICE_ACCOUNT or key.startswith("reserved:") or not _UNSURE.match(key):
-            pods.append(each | {"key": key})
+            pods.append(requirement | {"key": key})
         else:
             is_certain = False
-    return _Selector(pods, spaces, is_certain)
+    return _EndpointSelector(pods, namespaces, is_certain)
 
 
-def _joined(requirements: list[Json]) -> Json:
+def _as_label_selector(requirements: list[Json]) -> Json:
     return {"matchExpressions": requirements} if requirements else {}

@@ -8,36 +8,41 @@ from scrapeplan.inventory.resources import Ref, Resource
 
 
 def heirs(ref: Ref, before: Inventory, after: Inventory) -> list[Resource]:
-    """Returns the workloads that carry on for one that a change deletes or scales to zero.
+    """Returns the workloads that take over from a workload that is deleted or scaled to zero.
 
-    One carries on if it has the same name, or if either takes its template from the other. Like
-    labels are not enough, since a canary has those.
+    A successor has the same name, or one of the two takes its pod template from the other. Equal
+    labels are not enough, since a canary has those too.
     """
-    old, now = before.get(ref), after.get(ref)
-    if old is None or ref.kind not in kinds.WORKLOADS or (now and not workloads.is_off(now)):
+    old, new = before.get(ref), after.get(ref)
+    if old is None or ref.kind not in kinds.WORKLOADS or (new and not workloads.is_off(new)):
         return []
     namesakes = (
         other
         for other in (ref._replace(kind=kind) for kind in kinds.WORKLOADS)
-        if _lineage(other) == _lineage(ref)
+        if _convertible_identity(other) == _convertible_identity(ref)
     )
     rollouts = after.of_kind("Rollout", namespace=ref.namespace)
-    referring = (each.ref for each in rollouts if workloads.referenced_by(each) == ref)
+    referring = (rollout.ref for rollout in rollouts if workloads.referenced_by(rollout) == ref)
     refs = filter(None, (*referring, workloads.referenced_by(old), *namesakes))
-    found = filter(None, map(after.get, dict.fromkeys(refs)))
-    return [each for each in found if each.ref != ref and not workloads.is_off(each)]
+    candidates = filter(None, map(after.get, dict.fromkeys(refs)))
+    return [
+        workload
+        for workload in candidates
+        if workload.ref != ref and not workloads.is_off(workload)
+    ]
 
 
 def renamed_servers(before: Inventory, after: Inventory) -> dict[Ref, Resource]:
-    """Returns, for each deleted server, the added one that it has evidently become."""
-    gone = [each for each in before.of_kind(*kinds.SERVERS) if after.was_deleted(each.ref)]
-    added = [each for each in after.of_kind(*kinds.SERVERS) if not before.get(each.ref)]
+    """Returns the added Prometheus or agent that evidently replaces each deleted one."""
+    deleted = [server for server in before.of_kind(*kinds.SERVERS) if after.was_deleted(server.ref)]
+    added = [server for server in after.of_kind(*kinds.SERVERS) if not before.get(server.ref)]
     return {
         old.ref: new
-        for old, new in product(gone, added)
-        if len(gone) == len(added) == 1 or old.ref.name == new.ref.name or old.spec == new.spec
+        for old, new in product(deleted, added)
+        if len(deleted) == len(added) == 1 or old.ref.name == new.ref.name or old.spec == new.spec
     }
 
 
-def _lineage(ref: Ref) -> Ref:
+def _convertible_identity(ref: Ref) -> Ref:
+    """Returns a ref that is equal for workloads of one name whose kinds can replace each other."""
     return workloads.as_deployment(workloads.as_written(ref))

@@ -12,7 +12,7 @@ from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, Ref, Resource, dig
 
 _TEMPLATE = ("spec", "template")
-# What Argo adds to the pods of the revision that serves, and to those of the one on trial.
+# Where a Rollout lists the metadata that Argo adds to its stable pods, and to its canary pods.
 _AT_REST = (("canary", "stableMetadata"), ("blueGreen", "activeMetadata"))
 _ON_TRIAL = (("canary", "canaryMetadata"), ("blueGreen", "previewMetadata"))
 _SCALES_DOWN = ("onsuccess", "progressively")
@@ -21,61 +21,76 @@ _SCALES_DOWN = ("onsuccess", "progressively")
 def resolved(sources: Inventory, live: Inventory | None) -> tuple[Inventory, Inventory | None]:
     """Returns the sources and the cluster, each with its custom workloads filled in."""
     both = (sources, live) if live else (sources,)
-    cluster = live and with_templates(_under_own_kinds(live, both))
+    cluster = live and with_templates(_with_kruise_kinds_as_written(live, both))
     if cluster and sources is live:
         return cluster, cluster
-    sources = with_templates(_under_own_kinds(sources, both), cluster)
-    if unknown := tuple(_without_templates(sources)):
+    sources = with_templates(_with_kruise_kinds_as_written(sources, both), cluster)
+    if unknown := tuple(_missing_templates(sources)):
         sources = replace(sources, passed_over=sources.passed_over + unknown)
     return sources, cluster
 
 
 def with_templates(inventory: Inventory, fallback: Inventory | None = None) -> Inventory:
-    """Returns the inventory with each template filled in. `fallback` may hold a referenced one."""
-    filled = [_deployment_config(each) for each in inventory.of_kind("DeploymentConfig")]
+    """Returns the inventory with the pod templates of Rollouts and DeploymentConfigs filled in.
+
+    A Rollout's `workloadRef` is looked up in `fallback` if the inventory lacks it.
+    """
+    filled = [
+        _with_deploymentconfig_label(workload) for workload in inventory.of_kind("DeploymentConfig")
+    ]
     for rollout in inventory.of_kind("Rollout"):
         ref = workloads.referenced_by(rollout)
-        own = ref and inventory.get(ref)
-        source = own or (ref and fallback and fallback.get(ref))
-        filled.append(_at_rest(_with_template_of(source, rollout) if source else rollout))
-        if own and _is_scaled_down(own, rollout):
-            filled.append(_with_spec(own, {"replicas": 0}))
-    changed = [each for each in filled if each != inventory.objects[each.ref]]
+        local = ref and inventory.get(ref)
+        source = local or (ref and fallback and fallback.get(ref))
+        filled.append(
+            _with_stable_metadata(_with_template_of(source, rollout) if source else rollout)
+        )
+        if local and _is_scaled_down(local, rollout):
+            filled.append(_with_spec(local, {"replicas": 0}))
+    changed = [workload for workload in filled if workload != inventory.objects[workload.ref]]
     return inventory.changed(changed) if changed else inventory
 
 
 def trial_labels(rollout: Resource) -> Json | None:
     """Returns the labels of a Rollout's canary or preview pods, if they have their own."""
-    trial, at_rest = (dig(_metadata(rollout, each), "labels") for each in (_ON_TRIAL, _AT_REST))
+    canary = dig(_strategy_metadata(rollout, _ON_TRIAL), "labels")
+    if not canary:
+        return None
+    stable = dig(_strategy_metadata(rollout, _AT_REST), "labels")
     labels = workloads.pod_labels(rollout)
-    return {k: v for k, v in labels.items() if k not in at_rest} | trial if trial else None
+    return {key: value for key, value in labels.items() if key not in stable} | canary
 
 
-def _under_own_kinds(inventory: Inventory, both: tuple[Inventory, ...]) -> Inventory:
-    """Returns the inventory with OpenKruise's StatefulSets and DaemonSets under those kinds.
+def _with_kruise_kinds_as_written(inventory: Inventory, both: tuple[Inventory, ...]) -> Inventory:
+    """Returns the inventory with OpenKruise's sets listed as StatefulSets and DaemonSets.
 
-    That is what their pods call them, and so what targets, specs and generated names do. One that
-    has a namesake in `apps` stays under its other kind, so that neither hides the other.
+    Their pods call them so, and therefore targets, specs and generated names do too. A set with a
+    namesake in `apps` keeps its `Advanced` kind, so that neither hides the other.
     """
-    moved = {
-        each.ref: replace(each, ref=ref)
-        for each in inventory.of_kind(*kinds.CUSTOM_WORKLOADS)
-        if (ref := workloads.as_written(each.ref)) != each.ref and not any(e.get(ref) for e in both)
-    }
+    moved = {}
+    for workload in inventory.of_kind(*kinds.CUSTOM_WORKLOADS):
+        ref = workloads.as_written(workload.ref)
+        if ref != workload.ref and not any(side.get(ref) for side in both):
+            moved[workload.ref] = replace(workload, ref=ref)
     if not moved:
         return inventory
     return replace(
         inventory.changed(moved.values(), remove=moved),
-        shadowed=tuple(replace(e, ref=moved.get(e.ref, e).ref) for e in inventory.shadowed),
+        shadowed=tuple(
+            replace(loser, ref=moved.get(loser.ref, loser).ref) for loser in inventory.shadowed
+        ),
         refusals=tuple(
-            each._replace(resource=moved.get(each.resource.ref, each.resource))
-            for each in inventory.refusals
+            refusal._replace(resource=moved.get(refusal.resource.ref, refusal.resource))
+            for refusal in inventory.refusals
         ),
     )
 
 
-def _deployment_config(config: Resource) -> Resource:
-    """Models `MakeDeployment` of OpenShift's library-go."""
+def _with_deploymentconfig_label(config: Resource) -> Resource:
+    """Returns a DeploymentConfig with the label that OpenShift adds to its selector and pods.
+
+    Models `MakeDeployment` of OpenShift's library-go.
+    """
     if not workloads.template(config):
         return config
     own = {"deploymentconfig": config.ref.name}
@@ -84,7 +99,10 @@ def _deployment_config(config: Resource) -> Resource:
 
 
 def _with_template_of(source: Resource, rollout: Resource) -> Resource:
-    """Models `Resolve` of Argo's `informerBasedTemplateResolver`."""
+    """Returns the Rollout with the pod template of `source`, the workload that it refers to.
+
+    Models `Resolve` of Argo's `informerBasedTemplateResolver`.
+    """
     selector = rollout.spec.get("selector") or source.spec.get("selector", {})
     filled = _with_spec(rollout, {"template": workloads.template(source), "selector": selector})
     origin = rollout.origin or source.origin
@@ -96,14 +114,16 @@ def _with_template_of(source: Resource, rollout: Resource) -> Resource:
         return first.locate(*path) if first.origin else second.locate("metadata")
 
     if workloads.is_manifest(source):
-        # It no longer says what runs, but what will.
+        # With a template from a file, the Rollout describes what will run. Without its uid, it
+        # counts as a manifest.
         metadata = {key: value for key, value in filled.metadata.items() if key != "uid"}
         filled = replace(filled, body=filled.body | {"metadata": metadata})
     return replace(filled, origin=Origin(origin.file, origin.line_of, (), location_of))
 
 
-def _at_rest(rollout: Resource) -> Resource:
-    added = _metadata(rollout, _AT_REST)
+def _with_stable_metadata(rollout: Resource) -> Resource:
+    """Returns the Rollout with the labels and annotations that Argo adds to its stable pods."""
+    added = _strategy_metadata(rollout, _AT_REST)
     is_changed = added and workloads.has_template(rollout)
     return _with_pod_metadata(rollout, added) if is_changed else rollout
 
@@ -115,16 +135,20 @@ def _is_scaled_down(source: Resource, rollout: Resource) -> bool:
     return is_asked and is_ahead and source.ref.kind == "Deployment"
 
 
-def _without_templates(inventory: Inventory) -> Iterator[PassedOver]:
-    for each in inventory.of_kind(*kinds.CUSTOM_WORKLOADS):
-        if each.origin and not workloads.has_template(each):
-            source: Ref | str = workloads.referenced_by(each) or "its pod template"
+def _missing_templates(inventory: Inventory) -> Iterator[PassedOver]:
+    """Yields a record for each custom workload in the files whose pod template is unknown."""
+    for workload in inventory.of_kind(*kinds.CUSTOM_WORKLOADS):
+        if workload.origin and not workloads.has_template(workload):
+            source: Ref | str = workloads.referenced_by(workload) or "its pod template"
             concern = f"its pods are not predicted, since {source} is not in the input"
-            content = repr((source, each.spec.get("selector"), workloads.is_off(each)))
-            yield PassedOver(each.origin, each.ref.kind, each.ref, concern, content.encode())
+            content = repr((source, workload.spec.get("selector"), workloads.is_off(workload)))
+            yield PassedOver(
+                workload.origin, workload.ref.kind, workload.ref, concern, content.encode()
+            )
 
 
-def _metadata(rollout: Resource, paths: tuple[tuple[str, str], ...]) -> Json:
+def _strategy_metadata(rollout: Resource, paths: tuple[tuple[str, str], ...]) -> Json:
+    """Returns the pod metadata at the first of these paths in a Rollout's `strategy`."""
     return next(filter(None, (dig(rollout.spec, "strategy", *path) for path in paths)), {})
 
 

@@ -11,9 +11,9 @@ class Panel(NamedTuple):
 
 
 class Dashboard(NamedTuple):
-    # For one that cannot be read, the name of its file, object or key.
+    # For a dashboard that cannot be read, the name of its file, object or key.
     title: str
     location: Location
     panels: tuple[Panel, ...] = ()
-    # Why it cannot be read, if it cannot.
+    # Why the dashboard cannot be read; empty if it can.
     fault: str = ""

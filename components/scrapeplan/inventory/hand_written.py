@@ -14,7 +14,7 @@ _ADDED_ANNOTATIONS = frozenset(
         ownership.SUBJECT_ANNOTATION,
     }
 )
-# Such annotations steer Pulumi's provider, and one team's could stall the run for all.
+# Annotations with this prefix steer Pulumi's provider, so one team's could stall the run for all.
 _PULUMI = "pulumi.com/"
 
 
@@ -55,7 +55,7 @@ def is_kubectl(entry: Json) -> bool:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server drops them too."""
+    """Returns the value without null fields, which the API server drops too."""
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -14,7 +14,7 @@ from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_mapping
 class ImmutableField(NamedTuple):
     kinds: tuple[str, ...]
     path: tuple[str, ...]
-    # Whether the API server refuses to go from the first value to the second. None is absent.
+    # Whether the API server refuses a change from the first value to the second. None means absent.
     is_refused: Callable[[Any, Any], bool]
     # False if a refusal costs no target unless the pod template changes in the same update.
     matters_alone: bool = True
@@ -26,7 +26,8 @@ def _selector_differs(old: Json | None, new: Json | None) -> bool:
 
 
 def _cluster_ip_differs(old: str | None, new: str | None) -> bool:
-    # An absent address keeps the old one. A new one may be the very one that was allocated.
+    # An update without an address keeps the old one. A newly written address may equal the
+    # allocated one.
     return bool(new) and new != old and (bool(old) or new == "None")
 
 
@@ -35,15 +36,16 @@ def _role_differs(old: Any, new: Any) -> bool:
     return bool(old and new) and roles[0] != roles[1]
 
 
-def _claims_differ(old: Any, new: Any) -> bool:
-    def essence(claim: Json) -> Any:
+def _volume_claims_differ(old: Any, new: Any) -> bool:
+    def normalised(claim: Json) -> Any:
         spec = {"volumeMode": "Filesystem"} | as_mapping(claim.get("spec"))
         return _without_empty({"metadata": claim.get("metadata"), "spec": spec})
 
-    return list(map(essence, as_mappings(old))) != list(map(essence, as_mappings(new)))
+    return list(map(normalised, as_mappings(old))) != list(map(normalised, as_mappings(new)))
 
 
 def _differs(default: str) -> Callable[[Any, Any], bool]:
+    """Returns a function that compares two values, reading an absent value as `default`."""
     return lambda old, new: (old or default) != (new or default)
 
 
@@ -54,7 +56,9 @@ FIELDS = (
     ImmutableField(
         ("StatefulSet",), ("spec", "podManagementPolicy"), _differs("OrderedReady"), False
     ),
-    ImmutableField(("StatefulSet",), ("spec", "volumeClaimTemplates"), _claims_differ, False),
+    ImmutableField(
+        ("StatefulSet",), ("spec", "volumeClaimTemplates"), _volume_claims_differ, False
+    ),
     ImmutableField(("Service",), ("spec", "clusterIP"), _cluster_ip_differs),
     ImmutableField(("EndpointSlice",), ("addressType",), _differs("")),
     ImmutableField(("ClusterRoleBinding", "RoleBinding"), ("roleRef",), _role_differs),

@@ -19,15 +19,15 @@ class Unread(NamedTuple):
     location: Location
     # A clause, with no capital or full stop.
     reason: str
-    # The object that asks for that part, if one does.
+    # The object that refers to the unread part, if any.
     object: Ref | None = None
-    # It is wrong in itself or, in a comparison, the change has made it so.
+    # Whether the part is wrong in itself or, in a comparison, the change has broken it.
     is_broken: bool = False
-    # In a comparison: whether the change touches it.
+    # In a comparison: whether the change touches the part.
     is_touched: bool = True
-    # False if only a comparison lacks it, and `pulumi up` does not.
+    # False if only a comparison lacks the part, and `pulumi up` does not need it.
     holds_deletions: bool = True
-    # The lines of `.scrapeplan.yaml` that would settle it.
+    # The lines of `.scrapeplan.yaml` that would make the part readable.
     setting: str | None = None
     # What to do about a broken part, as a sentence, where that is known.
     fix: str | None = None
@@ -52,10 +52,10 @@ class PassedOver(NamedTuple):
     # The object's kind, or "kustomization", "values file", "patch" or "document".
     what: str
     object: Ref | None
-    # Why it may bear on scraping, as a clause. None if nothing suggests that it does.
+    # Why the document may affect scraping, as a clause. None if nothing suggests so.
     concern: str | None
-    # Of the content that `concern` is about, or empty if the object is judged field by field.
-    # It stays in memory, since the content may be a Secret's.
+    # A digest of the content that `concern` is about, or empty if the object is judged field by
+    # field. It is never written out, since the content may be a Secret's.
     digest: bytes
     # None for a document.
     outline: Outline | None = None
@@ -63,7 +63,10 @@ class PassedOver(NamedTuple):
 
 @dataclass(frozen=True)
 class Inventory:
-    """Every listing is sorted by identity, so the order of the input never shows."""
+    """All the objects that were read, indexed, with a record of what could not be read.
+
+    Every listing is sorted by identity, so the order of the input never shows.
+    """
 
     objects: Mapping[Ref, Resource] = field(default_factory=dict)
     # Custom resources of kinds that we do not use, with their metadata alone. They may yet
@@ -78,17 +81,17 @@ class Inventory:
     # Kinds that the cluster would not let us read, and kinds that it does not serve.
     forbidden: frozenset[str] = frozenset()
     unserved: frozenset[str] = frozenset()
-    # Those of the forbidden kinds whose list failed. The last run may have seen their objects.
+    # The forbidden kinds whose list request failed. The last run may have seen their objects.
     unanswered: frozenset[str] = frozenset()
-    # Files of no length in a folder that has others.
+    # Empty files in a folder that has other files.
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
     passed_over: tuple[PassedOver, ...] = ()
     # From files alone, since ConfigMaps are never read from a cluster.
     dashboards: tuple[Dashboard, ...] = ()
     refusals: tuple[Refusal, ...] = ()
-    # What this is a change to, where two revisions are compared. What it has and this lacks was
-    # deleted, while other objects that the files lack may come from elsewhere.
+    # In a comparison, the inventory before the change. An object that only the base has was
+    # deleted, while an object that both lack may come from elsewhere.
     base: "Inventory | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -101,7 +104,11 @@ class Inventory:
     def of_kind(self, *kinds: str, namespace: str | None = None) -> Sequence[Resource]:
         if len(kinds) == 1:
             return self._by_kind.get((kinds[0], namespace), ())
-        return [each for kind in sorted(kinds) for each in self.of_kind(kind, namespace=namespace)]
+        return [
+            resource
+            for kind in sorted(kinds)
+            for resource in self.of_kind(kind, namespace=namespace)
+        ]
 
     def matching(self, kind: str, selector: Json, namespace: str | None) -> list[Resource]:
         """Returns the objects that a label selector matches, in one namespace or (None) in all."""
@@ -110,9 +117,10 @@ class Inventory:
             for key, value in selectors.equalities(selector).items()
         )
         candidates = min(narrowed, key=len, default=self.of_kind(kind, namespace=namespace))
-        return [each for each in candidates if selectors.matches(selector, each.labels)]
+        return [resource for resource in candidates if selectors.matches(selector, resource.labels)]
 
     def custom_in(self, namespace: str) -> Sequence[Resource]:
+        """Returns a namespace's custom resources of kinds that scrapeplan does not model."""
         return self._custom_by_namespace.get(namespace, ())
 
     def lists(self, kind: str, namespace: str) -> bool:
@@ -120,13 +128,17 @@ class Inventory:
         return kind in self.listed and (self.scope is None or namespace in self.scope)
 
     def was_deleted(self, ref: Ref) -> bool:
+        """Returns whether the compared change deletes the object.
+
+        A refused object is not deleted.
+        """
         is_gone = self.base is not None and ref in self.base.objects and ref not in self.objects
-        return is_gone and all(each.ref != ref for each in self.refused_in(ref.namespace))
+        return is_gone and all(refused.ref != ref for refused in self.refused_in(ref.namespace))
 
     def refused_in(self, namespace: str | None) -> list[Resource]:
         """Returns the objects that the API server would refuse, in one namespace or in all."""
-        every = (each.resource for each in self.refusals)
-        return [each for each in every if namespace in (None, each.ref.namespace)]
+        refused = (refusal.resource for refusal in self.refusals)
+        return [resource for resource in refused if namespace in (None, resource.ref.namespace)]
 
     def namespace_labels(self, name: str) -> Labels:
         """Returns a namespace's labels, with the one that the API server always adds."""
@@ -149,16 +161,17 @@ class Inventory:
             passed_over=self.passed_over + top.passed_over,
             dashboards=self.dashboards + top.dashboards,
             refusals=(
-                *(each for each in self.refusals if each.resource.ref not in top.objects),
+                *(refusal for refusal in self.refusals if refusal.resource.ref not in top.objects),
                 *top.refusals,
             ),
             base=top.base or self.base,
         )
 
     def changed(self, add: Iterable[Resource] = (), remove: Iterable[Ref] = ()) -> "Inventory":
-        gone = set(remove)
-        objects = {ref: each for ref, each in self.objects.items() if ref not in gone}
-        return replace(self, objects=objects | {each.ref: each for each in add})
+        """Returns a copy without the objects in `remove`, and with those in `add`."""
+        removed = set(remove)
+        objects = {ref: resource for ref, resource in self.objects.items() if ref not in removed}
+        return replace(self, objects=objects | {resource.ref: resource for resource in add})
 
     @cached_property
     def _by_kind(self) -> Mapping[tuple[str, str | None], Sequence[Resource]]:
@@ -183,6 +196,6 @@ class Inventory:
     @cached_property
     def _custom_by_namespace(self) -> Mapping[str, Sequence[Resource]]:
         index = defaultdict[str, list[Resource]](list)
-        for resource in sorted(self.custom, key=lambda each: each.ref):
+        for resource in sorted(self.custom, key=lambda custom: custom.ref):
             index[resource.ref.namespace].append(resource)
         return index

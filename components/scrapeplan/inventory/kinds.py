@@ -22,7 +22,7 @@ class Kind:
     plural: str
     short: str = ""
     namespaced: bool = True
-    # Its `kind` in manifests, where a kind of another group has that name here.
+    # The `kind` in manifests, where it differs from `name` because another API group has it too.
     written: str = ""
 
     @property
@@ -68,9 +68,10 @@ class MonitorKind(Kind):
 class CustomWorkload(Kind):
     """A custom resource that runs the pod template at `spec.template`."""
 
-    # The kind that it makes for each revision, as NAME-SUFFIX. With None, it controls its pods.
+    # The kind that the workload creates for each revision, named NAME-SUFFIX. With None, it
+    # controls its pods directly.
     revisions: Literal["ReplicaSet", "ReplicationController"] | None = None
-    # The label by which it tells the pods of one revision from those of the next.
+    # The label that tells the pods of one revision from those of the next.
     revision_label: str = "controller-revision-hash"
 
 
@@ -144,7 +145,8 @@ MONITOR_KINDS = {
 }
 
 
-def _like(kind: str, name: str, api_version: str, **changes: Any) -> MonitorKind:
+def _variant_of(kind: str, name: str, api_version: str, **changes: Any) -> MonitorKind:
+    """Returns another scraper's monitor kind, which behaves as the operator's `kind` does."""
     own: dict[str, Any] = {"plural": f"{name.lower()}s", "short": "", "has_operator_schema": False}
     return replace(MONITOR_KINDS[kind], name=name, api_version=api_version, **own | changes)
 
@@ -153,10 +155,10 @@ def _like(kind: str, name: str, api_version: str, **changes: Any) -> MonitorKind
 OTHER_MONITOR_KINDS = {
     kind.name: kind
     for kind in (
-        _like("ServiceMonitor", "VMServiceScrape", _VICTORIA, prefix="serviceScrape"),
-        _like("PodMonitor", "VMPodScrape", _VICTORIA, prefix="podScrape"),
+        _variant_of("ServiceMonitor", "VMServiceScrape", _VICTORIA, prefix="serviceScrape"),
+        _variant_of("PodMonitor", "VMPodScrape", _VICTORIA, prefix="podScrape"),
         *(
-            _like(
+            _variant_of(
                 *("PodMonitor", name, _GOOGLE),
                 namespaced=name == "PodMonitoring",
                 prefix=name,
@@ -166,7 +168,7 @@ OTHER_MONITOR_KINDS = {
             for name in ("ClusterPodMonitoring", "PodMonitoring")
         ),
         *(
-            _like(
+            _variant_of(
                 *(name, f"Azure{name}", "azmonitoring.coreos.com/v1"),
                 plural=MONITOR_KINDS[name].plural,
                 written=name,
@@ -252,7 +254,7 @@ OTHER_SCRAPERS = (*OTHER_SERVERS, *OTHER_MONITORS)
 ALL_MONITORS = (*MONITORS, *OTHER_MONITORS)
 # The operator's monitors that find their targets with a label selector.
 SELECTING_MONITORS = tuple(name for name in MONITORS if MONITOR_KINDS[name].selects)
-ENDPOINTS_FIELDS = tuple(filter(None, (each.endpoints_field for each in MONITOR_KINDS.values())))
+ENDPOINTS_FIELDS = tuple(filter(None, (kind.endpoints_field for kind in MONITOR_KINDS.values())))
 ENTRIES = ("ServiceEntry", "WorkloadEntry")
 # Subjects outside the cluster. A Monitor spec is the subject of its own addresses.
 EXTERNAL = ("Monitor", *ENTRIES)
@@ -273,7 +275,10 @@ _NAMES = {
     **{("extensions", name): name for name in KINDS},
     # OpenShift 3 served it in the core group, and `oc` still takes that.
     ("", "DeploymentConfig"): "DeploymentConfig",
-    **{(group_of(e.api_version), e.written or e.name): e.name for e in KINDS.values()},
+    **{
+        (group_of(kind.api_version), kind.written or kind.name): kind.name
+        for kind in KINDS.values()
+    },
 }
 
 
@@ -283,10 +288,12 @@ def name_of(api_version: str, kind: str) -> str | None:
 
 
 def is_used(api_version: str, kind: str) -> bool:
+    """Returns whether scrapeplan reads objects of this type."""
     return name_of(api_version, kind) is not None
 
 
 def is_custom(api_version: str) -> bool:
+    """Returns whether the API group belongs to a CRD, and not to Kubernetes itself."""
     group = group_of(api_version)
     return "." in group and not group.endswith(".k8s.io")
 

@@ -46,15 +46,15 @@ def without_defaults(spec: Json) -> Json:
     """Returns a monitor's spec without the fields that only spell out their default."""
     kept = {}
     for field, written in spec.items():
-        value = _inside(written) if field in _NESTED else written
+        value = _nested_without_defaults(written) if field in _NESTED else written
         if value not in _DEFAULTS.get(field, ()) or _is_refused_default(field, spec):
             kept[field] = value
     return kept
 
 
-def _inside(value: Any) -> Any:
+def _nested_without_defaults(value: Any) -> Any:
     if isinstance(value, list):
-        return [_inside(item) for item in value]
+        return [_nested_without_defaults(item) for item in value]
     return without_defaults(value) if isinstance(value, dict) else value
 
 

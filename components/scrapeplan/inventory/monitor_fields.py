@@ -34,7 +34,11 @@ _STATIC = ("spec", "targets", "staticConfig")
 _INGRESS = ("spec", "targets", "ingress")
 
 
-def _selecting(field: str, spec: str, endpoint: str, tls: str) -> Levels:
+def _selecting_monitor_levels(field: str, spec: str, endpoint: str, tls: str) -> Levels:
+    """Returns the fields of a ServiceMonitor or PodMonitor, whose endpoints are under `field`.
+
+    The other arguments list the fields that only this kind has, at each level.
+    """
     at = ("spec", field)
     return {
         (): _TOP,
@@ -49,13 +53,13 @@ def _selecting(field: str, spec: str, endpoint: str, tls: str) -> Levels:
 
 
 LEVELS: Mapping[str, Levels] = {
-    "ServiceMonitor": _selecting(
+    "ServiceMonitor": _selecting_monitor_levels(
         "endpoints",
         "serviceDiscoveryRole targetLabels",
         "bearerTokenFile",
         "caFile certFile keyFile",
     ),
-    "PodMonitor": _selecting("podMetricsEndpoints", "", "portNumber", ""),
+    "PodMonitor": _selecting_monitor_levels("podMetricsEndpoints", "", "portNumber", ""),
     # Without its many `...SDConfigs`.
     "ScrapeConfig": {
         (): _TOP,

@@ -31,7 +31,7 @@ class Relabeling(NamedTuple):
 class StaticConfig(NamedTuple):
     targets: tuple[str, ...]
     labels: Labels
-    # Where it is in the monitor.
+    # Where the static config is in the monitor.
     path: FieldPath
 
 
@@ -42,7 +42,7 @@ class Endpoint(NamedTuple):
     """
 
     pool: str
-    # Where it is in the monitor.
+    # Where the endpoint is in the monitor.
     path: FieldPath
     # As written, for the HTTP client's settings, which are validated and passed on whole.
     fields: Json
@@ -58,7 +58,7 @@ class Endpoint(NamedTuple):
     filter_running: bool
     has_proxy: bool
     relabelings: tuple[Relabeling, ...]
-    # Where those are in the endpoint.
+    # Where the relabelings are in the endpoint.
     relabelings_path: FieldPath
     metric_relabelings: tuple[Relabeling, ...]
 
@@ -102,7 +102,7 @@ class Monitor(Resource):
         return ("spec", "targets", "ingress") if self.probes_ingresses else ("spec",)
 
     def looks_in(self, namespace: str) -> bool:
-        """Returns whether its `namespaceSelector` takes in this namespace."""
+        """Returns whether the monitor's `namespaceSelector` includes this namespace."""
         return self.any_namespace or namespace in (self.match_names or (self.ref.namespace,))
 
 
@@ -112,12 +112,16 @@ def of(resource: Resource) -> Monitor:
     kind = kinds.MONITOR_KINDS[resource.ref.kind]
     # Only the fields that `shapes` has checked for this kind are read.
     spec = resource.spec
-    selecting, static = spec if kind.selects else {}, spec if kind.has_static_configs else {}
+    selecting = spec if kind.selects else {}
+    static = spec if kind.has_static_configs else {}
     probe = spec if kind.has_prober else {}
     discoveries = [field for field in static if field.endswith("SDConfigs") and static[field]]
-    probes_ingresses = _probed_field(probe) == "ingress"
-    finding = probe["targets"]["ingress"] if probes_ingresses else selecting
-    namespaces, attached = finding.get("namespaceSelector", {}), selecting.get("attachMetadata")
+    probes_ingresses = _probe_targets_field(probe) == "ingress"
+    selector_fields = probe["targets"]["ingress"] if probes_ingresses else selecting
+    namespaces, attached = (
+        selector_fields.get("namespaceSelector", {}),
+        selecting.get("attachMetadata"),
+    )
     return Monitor(
         resource.ref,
         resource.body,
@@ -126,7 +130,7 @@ def of(resource: Resource) -> Monitor:
         endpoints=_endpoints(kind, resource),
         scrape_class=spec.get("scrapeClass", ""),
         limits={limit: spec[limit] for limit in shapes.LIMITS if limit in spec},
-        selector=finding.get("selector", {}),
+        selector=selector_fields.get("selector", {}),
         has_selector="selector" in selecting,
         uses_role_selector=spec.get("selectorMechanism") == "RoleSelector",
         any_namespace=namespaces.get("any", False),
@@ -137,7 +141,10 @@ def of(resource: Resource) -> Monitor:
         attach_node=None if attached is None else attached.get("node", False),
         discovery_role=selecting.get("serviceDiscoveryRole"),
         job_name=static.get("jobName", probe.get("jobName") or None),
-        static_configs=(*_static_configs(static), *_probed(probe, resource.ref.namespace)),
+        static_configs=(
+            *_static_configs(static),
+            *_probe_static_configs(probe, resource.ref.namespace),
+        ),
         sd_configs=tuple(sorted(discoveries)),
         prober=dig(probe, "prober").get("url", ""),
         probes_ingresses=probes_ingresses,
@@ -148,15 +155,15 @@ def relabelings(written: Iterable[Json]) -> tuple[Relabeling, ...]:
     """Returns typed rules. An empty regex is the default; an empty replacement stays empty."""
     return tuple(
         Relabeling(
-            each.get("action") or "replace",
-            tuple(each.get("sourceLabels", ())),
-            each.get("regex") or "(.*)",
-            each.get("targetLabel", ""),
-            each.get("replacement", "$1"),
-            each.get("separator", ";"),
-            each.get("modulus", 0),
+            rule.get("action") or "replace",
+            tuple(rule.get("sourceLabels", ())),
+            rule.get("regex") or "(.*)",
+            rule.get("targetLabel", ""),
+            rule.get("replacement", "$1"),
+            rule.get("separator", ";"),
+            rule.get("modulus", 0),
         )
-        for each in written
+        for rule in written
     )
 
 
@@ -167,8 +174,8 @@ def _endpoints(kind: MonitorKind, monitor: Resource) -> tuple[Endpoint, ...]:
     if field is None:
         return (_endpoint(kind, pool, ("spec",), monitor.spec),)
     return tuple(
-        _endpoint(kind, f"{pool}/{i}", ("spec", field, i), each)
-        for i, each in enumerate(monitor.spec.get(field, ()))
+        _endpoint(kind, f"{pool}/{i}", ("spec", field, i), fields)
+        for i, fields in enumerate(monitor.spec.get(field, ()))
     )
 
 
@@ -196,17 +203,19 @@ def _endpoint(kind: MonitorKind, pool: str, path: FieldPath, fields: Json) -> En
 
 
 def _static_configs(spec: Json) -> Iterator[StaticConfig]:
-    for i, each in enumerate(spec.get("staticConfigs", ())):
+    for i, config in enumerate(spec.get("staticConfigs", ())):
         path = ("spec", "staticConfigs", i)
-        yield StaticConfig(tuple(each.get("targets", ())), each.get("labels", {}), path)
+        yield StaticConfig(tuple(config.get("targets", ())), config.get("labels", {}), path)
 
 
-def _probed_field(probe: Json) -> str | None:
-    """Returns the field of a Probe's `targets` that counts. With both, Ingresses are left out."""
-    return next((f for f in ("staticConfig", "ingress") if f in dig(probe, "targets")), None)
+def _probe_targets_field(probe: Json) -> str | None:
+    """Returns which field of a Probe's `targets` is used. `staticConfig` wins over `ingress`."""
+    return next(
+        (field for field in ("staticConfig", "ingress") if field in dig(probe, "targets")), None
+    )
 
 
-def _probed(probe: Json, namespace: str) -> Iterator[StaticConfig]:
+def _probe_static_configs(probe: Json, namespace: str) -> Iterator[StaticConfig]:
     if (given := dig(probe, "targets").get("staticConfig")) is not None:
         labels = {"namespace": namespace, **given.get("labels", {})}
         path = ("spec", "targets", "staticConfig")
@@ -215,10 +224,10 @@ def _probed(probe: Json, namespace: str) -> Iterator[StaticConfig]:
 
 def _probe_endpoint(kind: MonitorKind, pool: str, probe: Json) -> Endpoint:
     """Returns the endpoint of a Probe, whose fields are spread over its spec."""
-    params = {each["name"]: each.get("values", []) for each in probe.get("params", ())}
+    params = {param["name"]: param.get("values", []) for param in probe.get("params", ())}
     if module := probe.get("module"):
         params["module"] = [module]
-    at = ("targets", _probed_field(probe) or "staticConfig")
+    at = ("targets", _probe_targets_field(probe) or "staticConfig")
     fields = {
         **{name: probe[name] for name in _PROBE_CLIENT if name in probe},
         "path": "/probe",

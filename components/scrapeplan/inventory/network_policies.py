@@ -26,7 +26,8 @@ Direction = Literal["ingress", "egress"]
 
 PEER_FIELDS: dict[Direction, str] = {"ingress": "from", "egress": "to"}
 CALICO_KINDS = ("CalicoNetworkPolicy", "GlobalNetworkPolicy")
-# The policies of other groups that can overrule a NetworkPolicy. A prefix means every namespace.
+# Policy kinds of other API groups that can overrule a NetworkPolicy. Those with a prefix are
+# cluster-wide.
 _UNJUDGED = re.compile("(Admin|BaselineAdmin|Cluster|Global)?NetworkPolicy")
 
 
@@ -47,7 +48,7 @@ class Peer(NamedTuple):
     # Without a namespace selector, the peer is in the policy's own namespace.
     has_namespace_selector: bool
     namespace_selector: Json | None
-    # False if the rule asks for more than these, so a match is only a possible one.
+    # False if the rule asks for more than these selectors, so that a match is only a possible one.
     is_certain: bool = True
 
 
@@ -56,7 +57,7 @@ SOMEONE = ANYONE._replace(is_certain=False)
 
 
 class Rule(NamedTuple):
-    """With no ports it allows every port, and with no peers every peer."""
+    """An ingress or egress rule. With no ports it allows every port; with no peers, every peer."""
 
     ports: tuple[PolicyPort, ...]
     peers: tuple[Peer, ...]
@@ -67,22 +68,25 @@ class NetworkPolicy(Resource):
     pod_selector: Json | None
     # Has a key for each direction in which the policy isolates the pods that it selects.
     rules: Mapping[Direction, tuple[Rule, ...]]
-    # The rest is for policies of other kinds. One with no namespace selects pods in all.
+    # The remaining fields are for Cilium's and Calico's policies. A policy without a namespace
+    # selects pods in all namespaces.
     namespace_selector: Json = field(default_factory=dict)
-    # False if it may not apply to the pods that the selectors match.
+    # False if the policy may not apply to the pods that the selectors match.
     is_certain: bool = True
-    # Whether it shuts out what no policy allows. None if that is unknown.
+    # Whether the policy blocks traffic that no policy allows. None if that is unknown.
     isolates: bool | None = True
-    # Whether its rules deny, which wins over all that is allowed.
+    # Whether the rules deny traffic. A deny wins over every allow.
     denies: bool = False
-    # Where in the object it is written.
+    # Where the policy's spec is in the object.
     path: FieldPath = ("spec",)
 
     @property
     def is_judged(self) -> bool:
-        """Returns whether it goes by selectors and ports alone."""
+        """Returns whether the policy's effect is fully known from its selectors and ports."""
         peers = (peer for rules in self.rules.values() for rule in rules for peer in rule.peers)
-        return self.is_certain and self.isolates is not None and all(e.is_certain for e in peers)
+        return (
+            self.is_certain and self.isolates is not None and all(peer.is_certain for peer in peers)
+        )
 
 
 @parsed_once
@@ -97,29 +101,29 @@ def of(resource: Resource) -> NetworkPolicy:
         resource.origin,
         pod_selector=shapes.as_selector(spec.get("podSelector")),
         rules={
-            direction: tuple(_rule(each, peers) for each in as_mappings(spec.get(direction)))
-            for direction, peers in PEER_FIELDS.items()
+            direction: tuple(_rule(rule, peer_field) for rule in as_mappings(spec.get(direction)))
+            for direction, peer_field in PEER_FIELDS.items()
             if direction.capitalize() in types
         },
     )
 
 
 def unjudged(inventory: Inventory) -> Iterator[NetworkPolicy]:
-    """Yields Calico's policies and their like, as ones that may allow or deny anything."""
-    refs = [each.ref for each in inventory.of_kind(*CALICO_KINDS)]
-    for each in inventory.passed_over:
-        if each.object and (kind := _UNJUDGED.fullmatch(each.object.kind)):
-            refs.append(each.object._replace(namespace="") if kind[1] else each.object)
+    """Yields unmodelled policies, such as Calico's, as if they may allow or deny anything."""
+    refs = [policy.ref for policy in inventory.of_kind(*CALICO_KINDS)]
+    for document in inventory.passed_over:
+        if document.object and (kind := _UNJUDGED.fullmatch(document.object.kind)):
+            refs.append(document.object._replace(namespace="") if kind[1] else document.object)
     rules = dict.fromkeys(PEER_FIELDS, (Rule((), ()),))
     for ref in sorted(set(refs)):
         policy = NetworkPolicy(ref, {}, pod_selector={}, rules=rules, is_certain=False)
         yield from (policy, replace(policy, denies=True))
 
 
-def _rule(fields: Json, peers: str) -> Rule:
+def _rule(fields: Json, peer_field: str) -> Rule:
     return Rule(
         tuple(map(_port, as_mappings(fields.get("ports")))),
-        tuple(map(_peer, as_mappings(fields.get(peers)))),
+        tuple(map(_peer, as_mappings(fields.get(peer_field)))),
     )
 
 

@@ -24,7 +24,10 @@ _SERVER = servers.of(
 
 
 def switches(body: Json) -> Json:
-    """Returns what to keep of a ConfigMap's or Secret's values: only whether this server is on."""
+    """Returns whether a ConfigMap turns on OpenShift's user workload monitoring, as fields to keep.
+
+    The result is empty for any other ConfigMap or Secret, whose values are all dropped.
+    """
     metadata = body["metadata"]
     if Ref(body["kind"], metadata["namespace"], metadata["name"]) != _CONFIG:
         return {}
@@ -33,6 +36,7 @@ def switches(body: Json) -> Json:
 
 
 def monitors_user_workloads(inventory: Inventory) -> bool:
+    """Returns whether OpenShift's user workload monitoring is turned on."""
     config = inventory.get(_CONFIG)
     return config is not None and _SWITCH in config.body
 

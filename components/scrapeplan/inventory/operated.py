@@ -11,8 +11,8 @@ from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 
 
-class _Kind(NamedTuple):
-    # Its `app.kubernetes.io/name`, and what the names of its StatefulSets start with.
+class _OperatedKind(NamedTuple):
+    # The pods' `app.kubernetes.io/name`, and the prefix of the StatefulSets' names.
     app: str
     prefix: str
     container: str
@@ -20,9 +20,9 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "Alertmanager": _Kind("alertmanager", "alertmanager", "alertmanager", 9093),
-    "Prometheus": _Kind("prometheus", "prometheus", "prometheus", 9090),
-    "PrometheusAgent": _Kind("prometheus-agent", "prom-agent", "prometheus", 9090),
+    "Alertmanager": _OperatedKind("alertmanager", "alertmanager", "alertmanager", 9093),
+    "Prometheus": _OperatedKind("prometheus", "prometheus", "prometheus", 9090),
+    "PrometheusAgent": _OperatedKind("prometheus-agent", "prom-agent", "prometheus", 9090),
 }
 _MESH_PORTS = (
     {"name": "mesh-tcp", "containerPort": 9094},
@@ -44,13 +44,13 @@ _checked = conformer(_POD_FIELDS)
 
 
 def is_operated(body: Json) -> bool:
-    """Returns whether the object is of a kind whose pods are worked out here."""
+    """Returns whether the object is a Prometheus, PrometheusAgent or Alertmanager."""
     group = kinds.group_of(body.get("apiVersion", kinds.OPERATOR))
     return body["kind"] in _KINDS and group == kinds.group_of(kinds.OPERATOR)
 
 
 def has_stand_in(entry: PassedOver, inventory: Inventory) -> bool:
-    """Returns whether it is an Alertmanager whose pods are predicted, since none were listed."""
+    """Returns whether the entry is an Alertmanager with predicted pods, as none were listed."""
     return entry.what == "Alertmanager" and "Pod" not in inventory.listed
 
 
@@ -61,10 +61,10 @@ def pod_fields(spec: object) -> Json | None:
     except ShapeError:
         return None
     kept = {name: value for name, value in checked.items() if name in _POD_FIELDS}
-    # The rest of these two may hold passwords.
+    # The other fields of `containers` and `thanos` may hold passwords.
     kept["containers"] = [
-        {"name": each.get("name", ""), "ports": each.get("ports", [])}
-        for each in kept.get("containers", ())
+        {"name": container.get("name", ""), "ports": container.get("ports", [])}
+        for container in kept.get("containers", ())
     ]
     return kept | ({"thanos": {}} if "thanos" in kept else {})
 
@@ -108,12 +108,14 @@ def stateful_set(resource: Resource) -> Resource | None:
 
 
 def _pod_spec(kind: str, spec: Json) -> Json:
+    """Returns the containers and ports of the pods that the operator runs for this spec."""
+
     def unless_local(name: str, number: int) -> list[Json]:
         return [] if spec.get("listenLocal") else [{"name": name, "containerPort": number}]
 
-    own = unless_local(spec.get("portName") or "web", _KINDS[kind].web_port)
+    web_ports = unless_local(spec.get("portName") or "web", _KINDS[kind].web_port)
     ports = {
-        _KINDS[kind].container: [*own, *(_MESH_PORTS if kind == "Alertmanager" else ())],
+        _KINDS[kind].container: [*web_ports, *(_MESH_PORTS if kind == "Alertmanager" else ())],
         "config-reloader": unless_local("reloader-web", 8080),
     }
     if "thanos" in spec:
@@ -125,7 +127,7 @@ def _pod_spec(kind: str, spec: Json) -> Json:
         name = container.get("name", "")
         ports[name] = [
             *added,
-            *(p for p in ports.get(name, ()) if p["containerPort"] not in numbers),
+            *(port for port in ports.get(name, ()) if port["containerPort"] not in numbers),
         ]
     return {
         "containers": [{"name": name, "ports": declared} for name, declared in ports.items()],

@@ -38,17 +38,17 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 class Setting(NamedTuple):
     """One flag, variable or line of configuration, with the sections that enclose it."""
 
-    # Of its text, without versions and without `ports_and_paths`.
+    # The digest of the setting's text, without versions and without `ports_and_paths`.
     digest: str
-    # The digest of each word in it that could be a port number or a URL's path.
+    # The digest of each word in the setting that could be a port number or a URL's path.
     ports_and_paths: tuple[str, ...]
     is_about_metrics: bool
-    # It is about logs, images or the runtime.
+    # Whether the setting is about logs, images or the runtime.
     is_routine: bool
 
 
 class Masked(str):
-    """Stands for a value. Its own text is the value's digest."""
+    """A value's digest, which takes the place of the value."""
 
     settings: tuple[Setting, ...] = ()
 
@@ -124,6 +124,7 @@ def settings_in(text: str, heading: str = "") -> Iterator[Setting]:
 
 
 def _setting(heading: str, lines: list[str]) -> Setting:
+    """Returns the masked setting for the last of `lines`. The other lines enclose it."""
     text = _VERSION.sub("", " ".join([heading, *lines]))
     # Only names count as routine: a namespace called `logging` is a value like any other.
     names = " ".join(re.split(r'[=:"]', line.lstrip('"- '))[0] for line in lines)

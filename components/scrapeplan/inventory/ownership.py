@@ -23,9 +23,9 @@ FIELD_MANAGER = "scrapeplan"
 PATCH_FIELD_MANAGER = "scrapeplan-labels"
 MANAGER_ANNOTATION = "pulumi.com/patchFieldManager"
 
-# These steer Pulumi's provider. Forcing is what repairs a hand edit; the owner label has already
-# said that we may write. Without skipAwait, a patch would wait for the Service's pods and a
-# refresh would list them.
+# These annotations steer Pulumi's provider. Forcing repairs a hand edit, and the owner label has
+# already shown that we may write. Without skipAwait, a patch would wait for the Service's pods and
+# a refresh would list them.
 _FOR_ALL = {"pulumi.com/patchForce": "true", "pulumi.com/skipAwait": "true"}
 PATCH_ANNOTATIONS = _FOR_ALL | {MANAGER_ANNOTATION: PATCH_FIELD_MANAGER}
 OBJECT_ANNOTATIONS = _FOR_ALL | {
@@ -45,17 +45,22 @@ GENERATED_NAME = re.compile(r".+-metrics-[0-9a-f]{6}|shared-[0-9a-f]{10}")
 
 
 def owner_of(resource: Resource) -> str | None:
+    """Returns the stack named in the object's owner label, if it has the label."""
     return resource.labels.get(OWNER_LABEL)
 
 
 def is_generated(resource: Resource) -> bool:
-    """Returns whether scrapeplan made it. An imported or managed monitor has an owner too."""
+    """Returns whether scrapeplan generated the object.
+
+    The owner label alone does not tell, since an imported or managed monitor has it too.
+    """
     owner = owner_of(resource)
     if not owner or resource.ref.kind not in MANAGED_KINDS or marked_subject(resource):
         return bool(owner)
     if owner == UNCLAIMED or SOURCE_ANNOTATION in resource.annotations:
         return False
-    # Its annotations were removed by hand, and a refresh takes them out of Pulumi's state too.
+    # The subject annotation was removed by hand, and a refresh takes it out of Pulumi's state too.
+    # Only the name is left to go by.
     return bool(GENERATED_NAME.fullmatch(resource.ref.name))
 
 
@@ -91,11 +96,15 @@ def subject_mark(subject: Ref) -> str:
 
 
 def marked_subject(resource: Resource) -> str:
+    """Returns the object's subject annotation, as `kind/name`, or "" if it has none."""
     return as_text(dig(resource.body, "metadata", "annotations").get(SUBJECT_ANNOTATION))
 
 
 def subject_key(resource: Resource) -> tuple[str, str]:
-    """Returns the namespace and mark of an object's subject. A hand-written monitor is its own."""
+    """Returns the namespace and `kind/name` of the subject that an object was generated for.
+
+    A hand-written monitor is its own subject.
+    """
     own = subject_mark(resource.ref) if resource.ref.kind in MANAGED_KINDS else ""
     return resource.ref.namespace, marked_subject(resource) or own
 
@@ -110,5 +119,5 @@ def external_subject(resource: Resource) -> Ref | None:
 def probed_service(resource: Resource) -> Ref | None:
     """Returns the Service that this Probe was generated for, if it is such a Probe."""
     spelling, _, name = marked_subject(resource).partition("/")
-    is_such = resource.ref.kind == "Probe" and spelling == "service"
-    return Ref("Service", resource.ref.namespace, name) if is_such else None
+    is_service_probe = resource.ref.kind == "Probe" and spelling == "service"
+    return Ref("Service", resource.ref.namespace, name) if is_service_probe else None

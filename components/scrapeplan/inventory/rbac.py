@@ -1,7 +1,7 @@
 """Typed views of roles and their bindings.
 
-A malformed one must not stop a run that is about monitors, so a value of the wrong type counts
-as absent.
+A malformed role or binding must not stop a run that is about monitors, so a value of the wrong
+type counts as absent.
 """
 
 from typing import NamedTuple
@@ -49,31 +49,37 @@ def role(resource: Resource) -> Role:
     """Returns the typed view of a Role or ClusterRole."""
     rules = tuple(
         PolicyRule(
-            as_texts(each.get("verbs")),
-            as_texts(each.get("apiGroups")),
-            as_texts(each.get("resources")),
-            bool(each.get("resourceNames")),
-            as_texts(each.get("nonResourceURLs")),
+            as_texts(rule.get("verbs")),
+            as_texts(rule.get("apiGroups")),
+            as_texts(rule.get("resources")),
+            bool(rule.get("resourceNames")),
+            as_texts(rule.get("nonResourceURLs")),
         )
-        for each in as_mappings(resource.body.get("rules"))
+        for rule in as_mappings(resource.body.get("rules"))
     )
     written = as_mapping(resource.body.get("aggregationRule")).get("clusterRoleSelectors")
     selectors = map(shapes.as_selector, as_mappings(written))
-    aggregates = tuple(each for each in selectors if each is not None)
+    aggregates = tuple(selector for selector in selectors if selector is not None)
     return Role(rules, "aggregationRule" in resource.body, aggregates)
 
 
 @parsed_once
 def binding(resource: Resource) -> Binding:
     """Returns the typed view of a RoleBinding or ClusterRoleBinding."""
-    named, home = as_mapping(resource.body.get("roleRef")), resource.ref.namespace
-    kind = as_text(named.get("kind"))
+    role_ref, namespace = as_mapping(resource.body.get("roleRef")), resource.ref.namespace
+    kind = as_text(role_ref.get("kind"))
     subjects = tuple(
-        Ref(_string(e.get("kind")), _string(e.get("namespace") or home), _string(e.get("name")))
-        for e in as_mappings(resource.body.get("subjects"))
+        Ref(
+            _string_or_empty(subject.get("kind")),
+            _string_or_empty(subject.get("namespace") or namespace),
+            _string_or_empty(subject.get("name")),
+        )
+        for subject in as_mappings(resource.body.get("subjects"))
     )
-    return Binding(Ref(kind, home if kind == "Role" else "", as_text(named.get("name"))), subjects)
+    return Binding(
+        Ref(kind, namespace if kind == "Role" else "", as_text(role_ref.get("name"))), subjects
+    )
 
 
-def _string(value: object) -> str:
+def _string_or_empty(value: object) -> str:
     return value if isinstance(value, str) else ""

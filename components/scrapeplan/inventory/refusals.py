@@ -59,9 +59,9 @@ _JUDGED_ELSEWHERE = frozenset({"interval", "scrapeInterval", "scrapeTimeout", "s
 
 
 def conformed(body: Json, kind: str) -> Json:
-    """Returns `shapes.conform` of the body, with a number in quotes read as that number.
+    """Returns `shapes.conform` of the body, with a quoted number read as that number.
 
-    `of` then refuses the object, and the run goes on. Any other wrong type raises ShapeError.
+    The run can then go on, and `of` reports the quotes. Any other wrong type raises ShapeError.
     """
     while True:
         try:
@@ -85,13 +85,16 @@ def _as_number(value: Any, path: FieldPath) -> Any:
 
 
 def of(resource: Resource, written: Json) -> list[Refusal]:
-    """Returns an object's refusals. `written` is its body before `shapes.conform`."""
+    """Returns why the API server would refuse the object.
+
+    `written` is its body before `shapes.conform`.
+    """
     if resource.ref.kind not in _KINDS:
         return []
     # Most of an export is what controllers have made. It was accepted, and nobody applies it.
     if "uid" in resource.metadata and workloads.controller(resource):
         return []
-    faults = (*_unquoted(written, resource.body, ()), *_faults(resource))
+    faults = (*_quoting_faults(written, resource.body, ()), *_object_faults(resource))
     return [Refusal(resource, path, f"{dotted(path)} {what}", fix) for path, what, fix in faults]
 
 
@@ -102,17 +105,17 @@ def admitted(inventory: Inventory) -> Inventory:
     return inventory.changed(kept, remove=refused) if refused else inventory
 
 
-def _unquoted(written: Any, conformed: Any, path: FieldPath) -> _Faults:
+def _quoting_faults(written: Any, conformed: Any, path: FieldPath) -> _Faults:
     """Yields a fault for each value that lacks its quotes, or is a number and has them."""
     if written is conformed or written == conformed or written is None:
         return
     if isinstance(written, dict):
         for key in written:
             if key in conformed and (key not in _JUDGED_ELSEWHERE or _holds_labels(path)):
-                yield from _unquoted(written[key], conformed[key], (*path, key))
+                yield from _quoting_faults(written[key], conformed[key], (*path, key))
     elif isinstance(written, list):
         for i, pair in enumerate(zip(written, conformed, strict=True)):
-            yield from _unquoted(pair[0], pair[1], (*path, i))
+            yield from _quoting_faults(pair[0], pair[1], (*path, i))
     elif not isinstance(written, str):
         what = "a boolean" if isinstance(written, bool) else "a number"
         yield path, f"is {what}, and not text", "Put it in quotes."
@@ -124,48 +127,52 @@ def _holds_labels(path: FieldPath) -> bool:
     return path[-1:] in (("labels",), ("matchLabels",), ("selector",))
 
 
-def _faults(resource: Resource) -> _Faults:
+def _object_faults(resource: Resource) -> _Faults:
+    """Yields the faults in an object's name, labels, and the fields of its kind that we read."""
     kind, namespace, name = resource.ref
-    yield from _text(name, _NAMES.get(kind, _SUBDOMAIN), ("metadata", "name"))
-    yield from _text(namespace, _DNS_LABEL, ("metadata", "namespace"))
-    yield from _labels(resource.labels, ("metadata", "labels"))
+    yield from _format_faults(name, _NAMES.get(kind, _SUBDOMAIN), ("metadata", "name"))
+    yield from _format_faults(namespace, _DNS_LABEL, ("metadata", "namespace"))
+    yield from _label_faults(resource.labels, ("metadata", "labels"))
     if kind in kinds.WORKLOADS:
-        yield from _of_workload(resource)
+        yield from _workload_faults(resource)
     elif kind == "Service":
-        yield from _of_service(resource.spec)
+        yield from _service_faults(resource.spec)
     elif kind == "Endpoints":
-        yield from _of_endpoints(resource.body)
+        yield from _endpoints_faults(resource.body)
     elif kind == "EndpointSlice":
-        yield from _of_slice(resource.body)
+        yield from _endpoint_slice_faults(resource.body)
     elif kind in kinds.SELECTING_MONITORS:
-        yield from _of_monitor(resource)
+        yield from _monitor_faults(resource)
 
 
-def _of_monitor(monitor: Resource) -> _Faults:
+def _monitor_faults(monitor: Resource) -> _Faults:
     for endpoint in monitors.of(monitor).endpoints:
         if monitor.ref.kind == "PodMonitor":
-            yield from _number(endpoint.fields, "portNumber", endpoint.path)
+            yield from _port_number_faults(endpoint.fields, "portNumber", endpoint.path)
         if isinstance(endpoint.fields.get("port"), int):
             other = kinds.MONITOR_KINDS[monitor.ref.kind].port_fields[1]
             fix = f"Give the port's name, or write the pod's port number as `{other}`."
             yield (*endpoint.path, "port"), "is a number, and not a name", fix
 
 
-def _of_workload(workload: Resource) -> _Faults:
+def _workload_faults(workload: Resource) -> _Faults:
     path = workloads.template_path(workload.ref.kind)
     template = dig(workload.body, *path)
     if path:
         labels = dig(template, "metadata", "labels")
-        yield from _labels(labels, (*path, "metadata", "labels"))
-        yield from _of_selector(workload, labels)
+        yield from _label_faults(labels, (*path, "metadata", "labels"))
+        yield from _selector_faults(workload, labels)
     for group in ("containers", "initContainers"):
         for i, container in enumerate(dig(template, "spec").get(group, ())):
             at = (*path, "spec", group, i)
-            yield from _text(container.get("name", ""), _DNS_LABEL, (*at, "name"))
-            yield from _ports(container.get("ports", []), "containerPort", (*at, "ports"))
+            yield from _format_faults(container.get("name", ""), _DNS_LABEL, (*at, "name"))
+            yield from _port_list_faults(
+                container.get("ports", []), "containerPort", (*at, "ports")
+            )
 
 
-def _of_selector(workload: Resource, labels: Json) -> _Faults:
+def _selector_faults(workload: Resource, labels: Json) -> _Faults:
+    """Yields a fault if a workload's selector does not match its pod template's labels."""
     # A Job gets its selector, and the labels that go with it, from the API server.
     if not labels or workload.ref.kind in ("CronJob", "Job"):
         return
@@ -176,47 +183,47 @@ def _of_selector(workload: Resource, labels: Json) -> _Faults:
         yield ("spec", "selector"), problem, "Give the template the labels that the selector wants."
 
 
-def _of_service(spec: Json) -> _Faults:
+def _service_faults(spec: Json) -> _Faults:
     ports, seen = spec.get("ports", []), set()
-    yield from _labels(spec.get("selector", {}), ("spec", "selector"))
-    yield from _ports(ports, "port", ("spec", "ports"))
+    yield from _label_faults(spec.get("selector", {}), ("spec", "selector"))
+    yield from _port_list_faults(ports, "port", ("spec", "ports"))
     for i, port in enumerate(ports):
         at, target = ("spec", "ports", i), port.get("targetPort")
         if isinstance(target, str):
-            yield from _text(target, _PORT_NAME, (*at, "targetPort"))
+            yield from _format_faults(target, _PORT_NAME, (*at, "targetPort"))
         elif target:
-            yield from _number(port, "targetPort", at)
+            yield from _port_number_faults(port, "targetPort", at)
         if (key := (port["port"], port.get("protocol") or "TCP")) in seen:
             yield (*at, "port"), f"repeats {port['port']}", "Give each port its own number."
         seen.add(key)
 
 
-def _of_endpoints(body: Json) -> _Faults:
+def _endpoints_faults(body: Json) -> _Faults:
     for i, subset in enumerate(body.get("subsets", ())):
-        yield from _ports(subset.get("ports", []), "port", ("subsets", i, "ports"))
+        yield from _port_list_faults(subset.get("ports", []), "port", ("subsets", i, "ports"))
         for group in ("addresses", "notReadyAddresses"):
             for j, address in enumerate(subset.get(group, ())):
-                yield from _ip(address["ip"], None, ("subsets", i, group, j, "ip"))
+                yield from _ip_faults(address["ip"], None, ("subsets", i, group, j, "ip"))
 
 
-def _of_slice(body: Json) -> _Faults:
+def _endpoint_slice_faults(body: Json) -> _Faults:
     for i, port in enumerate(body.get("ports", ())):
-        yield from _text(port.get("name", ""), _DNS_LABEL, ("ports", i, "name"))
-        yield from _text(port.get("protocol", ""), _PROTOCOL, ("ports", i, "protocol"))
+        yield from _format_faults(port.get("name", ""), _DNS_LABEL, ("ports", i, "name"))
+        yield from _format_faults(port.get("protocol", ""), _PROTOCOL, ("ports", i, "protocol"))
     if version := {"IPv4": 4, "IPv6": 6}.get(body.get("addressType", "")):
         for i, endpoint in enumerate(body.get("endpoints", ())):
             for j, address in enumerate(endpoint["addresses"]):
-                yield from _ip(address, version, ("endpoints", i, "addresses", j))
+                yield from _ip_faults(address, version, ("endpoints", i, "addresses", j))
 
 
-def _ports(ports: list[Json], field: str, path: FieldPath) -> _Faults:
+def _port_list_faults(ports: list[Json], field: str, path: FieldPath) -> _Faults:
     """Yields the faults of a container's ports, or of those of a Service or Endpoints."""
     of_container, seen = field == "containerPort", set()
     for i, port in enumerate(ports):
         at, name = (*path, i), port.get("name", "")
-        yield from _number(port, field, at)
-        yield from _text(name, _PORT_NAME if of_container else _DNS_LABEL, (*at, "name"))
-        yield from _text(port.get("protocol", ""), _PROTOCOL, (*at, "protocol"))
+        yield from _port_number_faults(port, field, at)
+        yield from _format_faults(name, _PORT_NAME if of_container else _DNS_LABEL, (*at, "name"))
+        yield from _format_faults(port.get("protocol", ""), _PROTOCOL, (*at, "protocol"))
         if not name and not of_container and len(ports) > 1:
             yield at, "has no name, and is one of several", "Name every port."
         # Endpoints may repeat a name.
@@ -225,12 +232,12 @@ def _ports(ports: list[Json], field: str, path: FieldPath) -> _Faults:
         seen.add(name)
 
 
-def _number(holder: Json, field: str, path: FieldPath) -> _Faults:
+def _port_number_faults(holder: Json, field: str, path: FieldPath) -> _Faults:
     if not 0 < holder.get(field, 1) < 65536:
         yield (*path, field), f"is {holder[field]}, which is no port", "Use 1 to 65535."
 
 
-def _ip(text: str, version: int | None, path: FieldPath) -> _Faults:
+def _ip_faults(text: str, version: int | None, path: FieldPath) -> _Faults:
     if PLACEHOLDER.search(text):
         return
     try:
@@ -245,19 +252,19 @@ def _ip(text: str, version: int | None, path: FieldPath) -> _Faults:
         yield path, f'is "{text}", which leads to no other host', "Give the host's own IP."
 
 
-def _labels(labels: Any, path: FieldPath) -> _Faults:
+def _label_faults(labels: Any, path: FieldPath) -> _Faults:
     for key, value in labels.items():
         if not names.is_label(key, value):
-            yield from _text(key, _LABEL_KEY, (*path, key))
-            yield from _text(value, _LABEL_VALUE, (*path, key))
+            yield from _format_faults(key, _LABEL_KEY, (*path, key))
+            yield from _format_faults(value, _LABEL_VALUE, (*path, key))
 
 
 # The names of namespaces, containers and ports come up again and again.
 @lru_cache(maxsize=1024)
-def _fits(pattern: str, text: str) -> bool:
+def _matches_or_has_placeholder(pattern: str, text: str) -> bool:
     return bool(re.fullmatch(pattern, text) or PLACEHOLDER.search(text))
 
 
-def _text(text: str, wanted: _Format, path: FieldPath) -> _Faults:
-    if text and not _fits(wanted.pattern, text):
+def _format_faults(text: str, wanted: _Format, path: FieldPath) -> _Faults:
+    if text and not _matches_or_has_placeholder(wanted.pattern, text):
         yield path, f'has "{text}", which is not {wanted.what}', wanted.fix

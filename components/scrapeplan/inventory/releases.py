@@ -58,25 +58,34 @@ _DEFAULT_PROMETHEUS = {
 
 
 def newest(image_name: str, *inventories: Inventory) -> Release | None:
-    """Returns an image's highest tag in the first inventory with a Deployment that runs it."""
+    """Returns an image's highest (major, minor) tag in the first inventory that deploys it."""
     for inventory in inventories:
         images = (
             _IMAGE.fullmatch(container.get("image", ""))
             for deployment in inventory.of_kind("Deployment")
             for container in dig(workloads.template(deployment), "spec").get("containers", ())
         )
-        if found := [(int(e[2]), int(e[3])) for e in images if e and e[1] == image_name]:
-            return max(found)
+        tags = [
+            (int(image[2]), int(image[3])) for image in images if image and image[1] == image_name
+        ]
+        if tags:
+            return max(tags)
     return None
 
 
 def with_default_versions(inventory: Inventory, live: Inventory | None) -> Inventory:
     """Returns the inventory with the `spec.version` that an older operator assumes for a server."""
-    unset = [each for each in inventory.of_kind(*kinds.SERVERS) if not each.spec.get("version")]
-    operator = newest("prometheus-operator", inventory, live or Inventory()) if unset else None
+    unversioned = [
+        server for server in inventory.of_kind(*kinds.SERVERS) if not server.spec.get("version")
+    ]
+    operator = (
+        newest("prometheus-operator", inventory, live or Inventory()) if unversioned else None
+    )
     if operator is None or operator > (0, max(_DEFAULT_PROMETHEUS)):
         return inventory
-    default = {"version": f"v{_DEFAULT_PROMETHEUS[max(operator[1], min(_DEFAULT_PROMETHEUS))]}.0"}
+    minor = max(operator[1], min(_DEFAULT_PROMETHEUS))
+    default = {"version": f"v{_DEFAULT_PROMETHEUS[minor]}.0"}
     return inventory.changed(
-        replace(each, body=each.body | {"spec": each.spec | default}) for each in unset
+        replace(server, body=server.body | {"spec": server.spec | default})
+        for server in unversioned
     )

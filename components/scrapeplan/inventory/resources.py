@@ -47,9 +47,9 @@ class Origin:
     prefix: FieldPath = ()
     # In place of `file` and `line_of` for a rendered object, whose fields come from many files.
     location_of: Callable[[FieldPath], Location] | None = None
-    # For a base's rendered object that the working tree lacks: the edit that takes it away.
+    # For a rendered object that only the base revision has: the edit that removes it.
     removed_at: Location | None = None
-    # Whether its deployer deletes it and creates it again when the API server refuses an update.
+    # Whether the object's deployer deletes and recreates it when the API server refuses an update.
     is_recreated: bool = False
 
     def locate(self, *path: str | int) -> Location:
@@ -58,6 +58,7 @@ class Origin:
         return Location(self.file, self.line_of(self.prefix + path))
 
     def inside(self, *path: str | int) -> "Origin":
+        """Returns the origin of an object that is nested at this path, such as a List's item."""
         return Origin(self.file, self.line_of, self.prefix + path, self.location_of)
 
 
@@ -102,7 +103,7 @@ class Resource:
 
 
 def parsed_once(parse: Callable[[Resource], _View]) -> Callable[[Resource], _View]:
-    """Returns `parse`, made to keep its result on the object for as long as that object lives."""
+    """Decorates a parser of objects, so that its result is cached on each object."""
 
     @wraps(parse)
     def cached(resource: Resource) -> _View:
@@ -137,7 +138,7 @@ def as_mapping(value: object) -> Json:
 
 def as_mappings(value: object) -> list[Json]:
     """Returns the mappings in a list, and nothing for a value that is not a list."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def dig(data: Json, *path: str) -> Json:

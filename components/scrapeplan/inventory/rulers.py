@@ -9,7 +9,8 @@ from scrapeplan.inventory.resources import Json, Ref, Resource
 
 class Ruler(NamedTuple):
     resource: Resource
-    # None is not the same as {}: it selects no rule, and only the server's own namespace.
+    # None differs from {}: a None `selector` selects no rule, and a None `namespace_selector` only
+    # the ruler's own namespace.
     selector: Json | None
     namespace_selector: Json | None
     version: str
@@ -18,7 +19,7 @@ class Ruler(NamedTuple):
     enforced_namespace_label: str
     # Namespaces and names of the PrometheusRules that are exempt. An empty name stands for all.
     exempt: frozenset[tuple[str, str]]
-    # It gets series that it does not scrape: by remote write, remote read or OTLP.
+    # Whether the ruler gets series that it does not scrape: by remote write, remote read or OTLP.
     has_other_series: bool
 
     @property
@@ -36,19 +37,22 @@ class Ruler(NamedTuple):
 
 
 def in_inventory(inventory: Inventory) -> list[Ruler]:
-    return [_of(each) for each in inventory.of_kind(*kinds.RULERS)]
+    """Returns every Prometheus and ThanosRuler, as evaluators of rules."""
+    return [_parse_ruler(resource) for resource in inventory.of_kind(*kinds.RULERS)]
 
 
-def _of(resource: Resource) -> Ruler:
+def _parse_ruler(resource: Resource) -> Ruler:
     spec = resource.spec
     features = frozenset(spec.get("enableFeatures", ()))
     exempt = {
-        (each.get("namespace", ""), each.get("name", ""))
-        for each in spec.get("excludedFromEnforcement", ())
-        if each.get("resource") == "prometheusrules"
+        (exclusion.get("namespace", ""), exclusion.get("name", ""))
+        for exclusion in spec.get("excludedFromEnforcement", ())
+        if exclusion.get("resource") == "prometheusrules"
     }
     older = spec.get("prometheusRulesExcludedFromEnforce", ())
-    exempt |= {(each.get("ruleNamespace", ""), each.get("ruleName", "")) for each in older}
+    exempt |= {
+        (exclusion.get("ruleNamespace", ""), exclusion.get("ruleName", "")) for exclusion in older
+    }
     receivers = ("remoteRead", "enableRemoteWriteReceiver", "enableOTLPReceiver", "otlp")
     return Ruler(
         resource=resource,
@@ -60,5 +64,5 @@ def _of(resource: Resource) -> Ruler:
         enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),
         exempt=frozenset(exempt),
         has_other_series=any(map(spec.get, receivers))
-        or any(each.endswith("receiver") for each in features),
+        or any(feature.endswith("receiver") for feature in features),
     )

@@ -36,4 +36,8 @@ def selects(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
 
 
 def servers_selecting(monitor: Resource, inventory: Inventory) -> list[Resource]:
-    return [each for each in inventory.of_kind(*kinds.SERVERS) if selects(each, monitor, inventory)]
+    return [
+        server
+        for server in inventory.of_kind(*kinds.SERVERS)
+        if selects(server, monitor, inventory)
+    ]

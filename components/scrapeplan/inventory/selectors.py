@@ -8,7 +8,7 @@ def matches(selector: Json, labels: Labels) -> bool:
     if "matchLabels" in selector and not selector["matchLabels"].items() <= labels.items():
         return False
     expressions = selector.get("matchExpressions")
-    return not expressions or all(_holds(each, labels) for each in expressions)
+    return not expressions or all(_meets(expression, labels) for expression in expressions)
 
 
 def requirements(selector: Json) -> list[Json]:
@@ -22,7 +22,9 @@ def requirements(selector: Json) -> list[Json]:
 
 def unmet(selector: Json, labels: Labels) -> list[Json]:
     """Returns the requirements that the labels do not meet."""
-    return [each for each in requirements(selector) if not _holds(each, labels)]
+    return [
+        requirement for requirement in requirements(selector) if not _meets(requirement, labels)
+    ]
 
 
 def equalities(selector: Json) -> dict[str, str]:
@@ -30,9 +32,9 @@ def equalities(selector: Json) -> dict[str, str]:
     if "matchExpressions" not in selector:
         return dict(sorted(selector.get("matchLabels", {}).items()))
     return {
-        each["key"]: each["values"][0]
-        for each in requirements(selector)
-        if each["operator"] == "In" and len(each.get("values", ())) == 1
+        requirement["key"]: requirement["values"][0]
+        for requirement in requirements(selector)
+        if requirement["operator"] == "In" and len(requirement.get("values", ())) == 1
     }
 
 
@@ -52,7 +54,7 @@ def describe(requirement: Json) -> str:
             return f"{key} {operator.lower()} ({','.join(values)})"
 
 
-def _holds(requirement: Json, labels: Labels) -> bool:
+def _meets(requirement: Json, labels: Labels) -> bool:
     value = labels.get(requirement["key"])
     match requirement["operator"]:
         case "In":

@@ -44,7 +44,10 @@ class Exclusion(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Server(Resource):
-    """Text that is not set is empty, unless the CRD has a default for it."""
+    """A Prometheus or PrometheusAgent.
+
+    Text that is not set is empty, unless the CRD has a default for it.
+    """
 
     # By kind of monitor. A selector that is not set has no entry, since {} means something else.
     selectors: Mapping[str, Json]
@@ -76,7 +79,11 @@ class Server(Resource):
     job_settings: str = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        names = (e.name for e in fields(self) if e.init and e.name not in _NOT_IN_JOBS)
+        names = (
+            attribute.name
+            for attribute in fields(self)
+            if attribute.init and attribute.name not in _NOT_IN_JOBS
+        )
         settings = (self.ref.kind, *(getattr(self, name) for name in names))
         object.__setattr__(self, "job_settings", repr(settings))
 
@@ -91,8 +98,8 @@ def of(resource: Resource) -> Server:
         resource.ref,
         resource.body,
         resource.origin,
-        selectors=_picked(spec, {kind.name: kind.selector_field for kind in selected}),
-        namespace_selectors=_picked(
+        selectors=_renamed_fields(spec, {kind.name: kind.selector_field for kind in selected}),
+        namespace_selectors=_renamed_fields(
             spec, {kind.name: kind.namespace_selector_field for kind in selected}
         ),
         ignores_namespace_selectors=spec.get("ignoreNamespaceSelectors", False),
@@ -106,12 +113,16 @@ def of(resource: Resource) -> Server:
         pod_target_labels=tuple(spec.get("podTargetLabels", ())),
         overrides_honor_labels=spec.get("overrideHonorLabels", False),
         name_validation_scheme=spec.get("nameValidationScheme", ""),
-        limits=_picked(spec, {limit: limit for limit in shapes.LIMITS}),
-        enforced_limits=_picked(spec, shapes.ENFORCED_LIMITS),
+        limits=_renamed_fields(spec, {limit: limit for limit in shapes.LIMITS}),
+        enforced_limits=_renamed_fields(spec, shapes.ENFORCED_LIMITS),
         enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),
         excluded_from_enforcement=tuple(
-            Exclusion(each.get("resource", ""), each.get("namespace", ""), each.get("name", ""))
-            for each in spec.get("excludedFromEnforcement", ())
+            Exclusion(
+                exclusion.get("resource", ""),
+                exclusion.get("namespace", ""),
+                exclusion.get("name", ""),
+            )
+            for exclusion in spec.get("excludedFromEnforcement", ())
         ),
         denies_files=dig(spec, "arbitraryFSAccessThroughSMs").get("deny", False),
         has_additional_configs="additionalScrapeConfigs" in spec,
@@ -127,7 +138,8 @@ def in_inventory(inventory: Inventory) -> tuple[Server, ...]:
     return tuple(map(of, inventory.of_kind(*kinds.SERVERS)))
 
 
-def _picked(spec: Json, names: Mapping[str, str]) -> Json:
+def _renamed_fields(spec: Json, names: Mapping[str, str]) -> Json:
+    """Returns the spec's values under new keys. `names` maps each new key to a field's name."""
     return {key: spec[name] for key, name in names.items() if name in spec}
 
 

@@ -1,4 +1,4 @@
-"""What stands behind an Istio ServiceEntry.
+"""The addresses behind an Istio ServiceEntry.
 
 Istio makes an instance for each host, endpoint and port. The hosts are only names for the same
 backends, so here each backend comes once. One machine that is listed with two sets of labels
@@ -47,27 +47,30 @@ def backends(entry: Resource, inventory: Inventory) -> Backends:
     if not has_backends(entry):
         return Backends((), f"its resolution is {resolution}, so each caller picks the address")
     if entry.spec.get("endpoints"):
-        listed = [_backend(entry, each, each.get("labels", {})) for each in entry.spec["endpoints"]]
-        none = "it lists no endpoint"
+        listed = [
+            _backend(entry, endpoint, endpoint.get("labels", {}))
+            for endpoint in entry.spec["endpoints"]
+        ]
+        why_empty = "it lists no endpoint"
     elif (labels := selector_of(entry)) is not None:
-        listed = list(_selected(entry, labels, inventory))
+        listed = list(_selected_backends(entry, labels, inventory))
         wanted = ",".join(map(selectors.describe, selectors.requirements({"matchLabels": labels})))
-        none = (
+        why_empty = (
             f"its workloadSelector ({wanted or 'empty'}) matches no WorkloadEntry and no running "
             f"Pod in {entry.ref.namespace}"
         )
     elif resolution in _BY_NAME:
         hosts = [host for host in entry.spec.get("hosts", ()) if not host.startswith("*")]
         listed = [_backend(entry, {"address": host}, {}) for host in hosts]
-        none = "it has no endpoints, and no host but wildcards"
+        why_empty = "it has no endpoints, and no host but wildcards"
     else:
-        listed, none = [], "it has neither endpoints nor a workloadSelector"
-    return _usable(listed, resolution) if listed else Backends((), none)
+        listed, why_empty = [], "it has neither endpoints nor a workloadSelector"
+    return _usable_backends(listed, resolution) if listed else Backends((), why_empty)
 
 
 def alone(workload_entry: Resource) -> Backends:
     """Returns a WorkloadEntry as its own backend, with the ports that it names itself."""
-    spec, labels = workload_entry.spec, _labels(workload_entry)
+    spec, labels = workload_entry.spec, _workload_entry_labels(workload_entry)
     address, account = canonical(spec.get("address", "")), spec.get("serviceAccount", "")
     if not address or address.startswith(_UNIX):
         return Backends((), "it is a Unix socket or has no address")
@@ -87,7 +90,7 @@ def ports_of(entry: Resource) -> Ports:
 
 def named_ports(workload: Resource) -> Ports:
     """Returns a pod's or a template's ports by name, as `getPortMap`: the first of a name wins."""
-    return {each.name: each.number for each in workloads.tcp_ports(workload)[::-1] if each.name}
+    return {port.name: port.number for port in workloads.tcp_ports(workload)[::-1] if port.name}
 
 
 def selector_of(entry: Resource) -> Labels | None:
@@ -112,45 +115,53 @@ def canonical(address: str) -> str:
     return str(getattr(ip, "ipv4_mapped", None) or ip)
 
 
-def _usable(listed: list[Backend], resolution: str) -> Backends:
-    reachable = [each for each in listed if each.address and not each.address.startswith(_UNIX)]
+def _usable_backends(listed: list[Backend], resolution: str) -> Backends:
+    """Returns the backends that Istio can reach under this resolution, without duplicates."""
+    reachable = [
+        backend for backend in listed if backend.address and not backend.address.startswith(_UNIX)
+    ]
     if not reachable:
         return Backends((), "its endpoints are Unix sockets or have no address")
-    usable = [each for each in reachable if resolution in _BY_NAME or ip_version(each.address)]
+    usable = [
+        backend for backend in reachable if resolution in _BY_NAME or ip_version(backend.address)
+    ]
     if not usable:
         return Backends((), "its endpoints are host names, which the resolution STATIC ignores")
-    once: dict[tuple[str, tuple[int, ...], tuple[tuple[str, str], ...]], Backend] = {}
-    for each in sorted(usable, key=lambda each: not each.is_ready):
-        labels = tuple(sorted(each.labels.items()))
-        once.setdefault((each.address, tuple(each.ports.values()), labels), each)
-    return Backends(tuple(once[key] for key in sorted(once)))
+    unique: dict[tuple[str, tuple[int, ...], tuple[tuple[str, str], ...]], Backend] = {}
+    for backend in sorted(usable, key=lambda backend: not backend.is_ready):
+        labels = tuple(sorted(backend.labels.items()))
+        unique.setdefault((backend.address, tuple(backend.ports.values()), labels), backend)
+    return Backends(tuple(unique[key] for key in sorted(unique)))
 
 
-def _selected(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator[Backend]:
+def _selected_backends(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator[Backend]:
+    """Yields the WorkloadEntries and running pods that a ServiceEntry's selector matches."""
     namespace = entry.ref.namespace
-    for each in inventory.of_kind("WorkloadEntry", namespace=namespace):
-        labels = _labels(each)
+    for workload_entry in inventory.of_kind("WorkloadEntry", namespace=namespace):
+        labels = _workload_entry_labels(workload_entry)
         if wanted.items() <= labels.items():
-            is_ready = _condition(each, "Healthy") != "False"
-            yield _backend(entry, each.spec, labels, each.ref, is_ready)
+            is_ready = _condition_status(workload_entry, "Healthy") != "False"
+            yield _backend(entry, workload_entry.spec, labels, workload_entry.ref, is_ready)
     for pod in inventory.matching("Pod", {"matchLabels": wanted}, namespace):
         status = pod.body.get("status", {})
         if status.get("podIP") and status.get("phase") not in ("Succeeded", "Failed"):
             account = pod.spec.get("serviceAccountName", "default")
-            is_ready = _condition(pod, "Ready") == "True"
-            is_leaving = "deletionTimestamp" in pod.metadata
+            is_ready = _condition_status(pod, "Ready") == "True"
+            is_terminating = "deletionTimestamp" in pod.metadata
             endpoint = {"address": status["podIP"], "serviceAccount": account}
             endpoint["ports"] = named_ports(pod)
-            yield _backend(entry, endpoint, pod.labels, pod.ref, is_ready and not is_leaving)
+            yield _backend(entry, endpoint, pod.labels, pod.ref, is_ready and not is_terminating)
 
 
-def _labels(workload_entry: Resource) -> Labels:
+def _workload_entry_labels(workload_entry: Resource) -> Labels:
     return {**workload_entry.spec.get("labels", {}), **workload_entry.labels}
 
 
-def _condition(resource: Resource, name: str) -> str | None:
+def _condition_status(resource: Resource, name: str) -> str | None:
     conditions = resource.body.get("status", {}).get("conditions", ())
-    return next((each.get("status") for each in conditions if each.get("type") == name), None)
+    return next(
+        (condition.get("status") for condition in conditions if condition.get("type") == name), None
+    )
 
 
 def _backend(
@@ -160,6 +171,7 @@ def _backend(
     behind: Ref | None = None,
     is_ready: bool = True,
 ) -> Backend:
+    """Returns an endpoint of a ServiceEntry as a backend. Its own ports override the entry's."""
     own = endpoint.get("ports", {})
     ports = {name: own.get(name) or usual for name, usual in ports_of(entry).items()}
     address = canonical(endpoint.get("address", ""))

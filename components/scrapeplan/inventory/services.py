@@ -27,30 +27,38 @@ class Backends:
     def __init__(self, inventory: Inventory) -> None:
         self._templates = Inventory.of(
             Resource(
-                each.ref._replace(kind="Pod", name=f"{each.ref.kind}/{each.ref.name}"),
-                {"metadata": {"labels": workloads.pod_labels(each)}, "workload": each},
+                workload.ref._replace(kind="Pod", name=f"{workload.ref.kind}/{workload.ref.name}"),
+                {"metadata": {"labels": workloads.pod_labels(workload)}, "workload": workload},
             )
-            for each in workloads.with_own_templates(inventory)
+            for workload in workloads.with_own_templates(inventory)
         )
 
     def of(self, service: Resource) -> list[Resource]:
+        """Returns the workloads whose pod templates the Service selects."""
         if not (labels := service.spec.get("selector")):
             return []
-        found = self._templates.matching("Pod", {"matchLabels": labels}, service.ref.namespace)
-        return [template.body["workload"] for template in found]
+        templates = self._templates.matching("Pod", {"matchLabels": labels}, service.ref.namespace)
+        return [template.body["workload"] for template in templates]
 
 
 def number_in(workload: Resource, port: int | str) -> int | None:
     """Returns the number that a port, given by number or by name, has in a workload's pods."""
     if isinstance(port, int):
         return port
-    return next((each.number for each in workloads.tcp_ports(workload) if each.name == port), None)
+    return next(
+        (declared.number for declared in workloads.tcp_ports(workload) if declared.name == port),
+        None,
+    )
 
 
 def target_meant_by(port: int | str, service: Resource, behind: list[Resource]) -> int | str | None:
     """Returns the `targetPort` for a number that is the Service's own port, and not its pods'."""
-    on_pods = {declared.number for each in behind for declared in workloads.tcp_ports(each)}
-    if port in on_pods or any(each.target == port for each in tcp_ports(service)):
+    on_pods = {declared.number for workload in behind for declared in workloads.tcp_ports(workload)}
+    if port in on_pods or any(exposed.target == port for exposed in tcp_ports(service)):
         return None
-    targets = (e.get("targetPort") for e in service.spec.get("ports", ()) if e["port"] == port)
-    return next((each for each in targets if each and (behind or isinstance(each, int))), None)
+    for exposed in service.spec.get("ports", ()):
+        target: int | str | None = exposed.get("targetPort")
+        # A port's name means nothing without a workload that declares it.
+        if exposed["port"] == port and target and (behind or isinstance(target, int)):
+            return target
+    return None

@@ -232,7 +232,7 @@ _SHAPES: dict[str, Json] = {
 
 def conform(body: Json, kind: str) -> Json:
     """Returns a checked copy, with labels as text. Nulls are dropped, as the API server does."""
-    conformed: Json = _for_kind(kind)(body)
+    conformed: Json = _conformer_for(kind)(body)
     return conformed
 
 
@@ -248,7 +248,7 @@ _selector = conformer(SELECTOR)
 
 
 @cache
-def _for_kind(kind: str) -> Conformer:
+def _conformer_for(kind: str) -> Conformer:
     monitor = kinds.MONITOR_KINDS.get(kind)
     own = {"spec": _monitor_spec(monitor)} if monitor else {}
     common = {"metadata": METADATA, "spec": dict, "status": dict}
@@ -256,6 +256,7 @@ def _for_kind(kind: str) -> Conformer:
 
 
 def _monitor_spec(kind: kinds.MonitorKind) -> Json:
+    """Returns the shape of the spec of this kind of monitor."""
     if kind.has_prober:
         return _PROBE
     spec = _SELECTING_MONITOR if kind.selects else _STATIC_MONITOR

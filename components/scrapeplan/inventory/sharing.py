@@ -26,14 +26,17 @@ SubjectKey = tuple[str, str]
 
 
 def key(monitor: str, name: str) -> str:
+    """Returns the key of a Service's label or annotation that is meant for this shared monitor."""
     return f"{monitor}{_DOMAIN}{name}"
 
 
 def label(monitor: str) -> str:
+    """Returns the key of the label by which a Service joins this shared monitor."""
     return key(monitor, "monitor")
 
 
 def endpoint_key(monitor: str, endpoint: int, name: str) -> str:
+    """Returns the key of a Service's annotation for one endpoint of a shared monitor."""
     return key(monitor, f"{endpoint}.{name}")
 
 
@@ -44,13 +47,14 @@ def monitor_in(mark: str) -> str | None:
 
 
 def selector(monitor: str, successors: Collection[str] = ()) -> Json:
-    """Returns the monitor's selector, which passes over the Services that have gone to these."""
-    gone = {"key": label(monitor), "operator": "NotIn", "values": sorted(successors)}
+    """Returns a shared monitor's selector, which excludes Services that moved to `successors`."""
+    not_moved = {"key": label(monitor), "operator": "NotIn", "values": sorted(successors)}
     exists = {"key": label(monitor), "operator": "Exists"}
-    return {"matchExpressions": [exists, gone] if successors else [exists]}
+    return {"matchExpressions": [exists, not_moved] if successors else [exists]}
 
 
 def is_shared(resource: Resource) -> bool:
+    """Returns whether the object is a generated ServiceMonitor that several Services share."""
     kind, _, name = resource.ref
     is_named = kind == "ServiceMonitor" and bool(_NAME.fullmatch(name))
     return is_named and ownership.is_generated(resource)
@@ -73,29 +77,31 @@ def selects(monitor: Resource, service: Resource) -> bool:
 def monitors_of(service: Resource, inventory: Inventory) -> list[Resource]:
     """Returns the shared monitors that select the Service."""
     named = filter(None, map(inventory.get, sorted(memberships(service))))
-    return [each for each in named if selects(each, service)]
+    return [monitor for monitor in named if selects(monitor, service)]
 
 
 def members(monitor: Resource, inventory: Inventory) -> list[Resource]:
     """Returns the generated Services that a shared monitor selects."""
-    found = inventory.matching("Service", monitor.spec.get("selector", {}), monitor.ref.namespace)
-    return [each for each in found if ownership.owner_of(each)]
+    selected = inventory.matching(
+        "Service", monitor.spec.get("selector", {}), monitor.ref.namespace
+    )
+    return [service for service in selected if ownership.owner_of(service)]
 
 
 def stands_for(monitor: Ref, service: Ref | None) -> Ref:
-    """Returns the object that a finding on a target is about, and that names its subject.
+    """Returns the object that a finding on a target is about: its monitor, or else its Service.
 
-    That is the target's monitor, unless it is shared. Then it is the member's Service.
+    The Service is used where the monitor is shared, since only the Service names the subject.
     """
     return service if service and _NAME.fullmatch(monitor.name) else monitor
 
 
 def by_subject(objects: Iterable[Resource]) -> dict[SubjectKey, list[Resource]]:
     """Returns our objects by subject. A shared monitor is listed for each of its members."""
-    among, grouped = Inventory.of(objects), defaultdict[SubjectKey, list[Resource]](list)
-    for each in among.objects.values():
-        if not is_shared(each):
-            shared = monitors_of(each, among) if each.ref.kind == "Service" else []
-            mark = ownership.subject_key(each)[1] or each.ref.name
-            grouped[each.ref.namespace, mark] += [each, *shared]
+    inventory, grouped = Inventory.of(objects), defaultdict[SubjectKey, list[Resource]](list)
+    for resource in inventory.objects.values():
+        if not is_shared(resource):
+            shared = monitors_of(resource, inventory) if resource.ref.kind == "Service" else []
+            mark = ownership.subject_key(resource)[1] or resource.ref.name
+            grouped[resource.ref.namespace, mark] += [resource, *shared]
     return dict(grouped)

@@ -7,7 +7,7 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource, dig, parsed_once
 
-# The kinds that run a number of like pods. A team may change one of these into another.
+# The kinds that run interchangeable replicas. A team may convert one of these into another.
 _REPLICATED = ("CloneSet", "Deployment", "DeploymentConfig", "Rollout")
 
 
@@ -20,9 +20,9 @@ class ContainerPort(NamedTuple):
 
 class Controller(NamedTuple):
     ref: Ref
-    # Whether it is a built-in workload, of whose template this object is a copy.
+    # Whether the controller is a built-in workload, whose template the controlled object copies.
     is_workload: bool
-    # Its key in `kinds.CUSTOM_WORKLOADS`, if it has one.
+    # The controller's key in `kinds.CUSTOM_WORKLOADS`, if it is a custom workload.
     custom_kind: str | None = None
 
 
@@ -50,6 +50,7 @@ def selector(workload: Resource) -> Json:
 
 
 def is_custom(workload: Resource) -> bool:
+    """Returns whether the workload is a custom resource, such as an Argo Rollout."""
     return workload.body.get("kind") in kinds.CUSTOM_WORKLOADS
 
 
@@ -70,7 +71,7 @@ def as_written(ref: Ref) -> Ref:
 
 
 def as_deployment(ref: Ref) -> Ref:
-    """Returns the same ref for a Deployment and for a namesake that it may be converted to."""
+    """Returns the ref with the kind Deployment, if its kind can replace a Deployment."""
     return ref._replace(kind="Deployment") if ref.kind in _REPLICATED else ref
 
 
@@ -110,13 +111,13 @@ def controller(resource: Resource) -> Controller | None:
     """Returns an object's controller. A custom workload has none: objects are named after it."""
     if "ownerReferences" not in resource.body["metadata"]:
         return None
-    # Other kinds keep a view of their own on the object.
-    return (_kept_controller if resource.ref.kind in ("Pod", "ReplicaSet") else _controller)(
-        resource
-    )
+    # An object caches one parsed view, and the other kinds need that slot for their own.
+    if resource.ref.kind in ("Pod", "ReplicaSet"):
+        return _cached_controller(resource)
+    return _find_controller(resource)
 
 
-def _controller(resource: Resource) -> Controller | None:
+def _find_controller(resource: Resource) -> Controller | None:
     if is_custom(resource):
         return None
     for owner in resource.metadata.get("ownerReferences", ()):
@@ -132,7 +133,7 @@ def _controller(resource: Resource) -> Controller | None:
     return None
 
 
-_kept_controller = parsed_once(_controller)
+_cached_controller = parsed_once(_find_controller)
 
 
 def custom_owner(resource: Resource, inventory: Inventory) -> Resource | None:
@@ -140,36 +141,47 @@ def custom_owner(resource: Resource, inventory: Inventory) -> Resource | None:
     owner = controller(resource)
     if owner is None or owner.custom_kind is None:
         return None
-    found = inventory.get(owner.ref._replace(kind=owner.custom_kind)) or inventory.get(owner.ref)
-    return found if found and is_custom(found) else None
+    workload = inventory.get(owner.ref._replace(kind=owner.custom_kind)) or inventory.get(owner.ref)
+    return workload if workload and is_custom(workload) else None
 
 
 def with_own_templates(
     inventory: Inventory, prefer: Callable[[Resource], bool] = lambda _: False
 ) -> list[Resource]:
-    """Returns the workloads whose pod templates count, which leaves out their copies.
+    """Returns the workloads that define a pod template, without the copies that controllers make.
 
-    For a custom workload that runs, those are its ReplicaSets or pods, so the right to read its
-    kind changes nothing. It counts itself if it is a manifest, has none of those or is preferred.
+    A running custom workload is represented by its ReplicaSets or pods, so the right to read its
+    kind changes nothing. It represents itself if it is a manifest, has none of those, or `prefer`
+    picks it.
     """
-    every = [
-        each
-        for each in inventory.of_kind(*kinds.WORKLOADS)
-        if not ((owner := controller(each)) and owner.is_workload)
+    originals = [
+        workload
+        for workload in inventory.of_kind(*kinds.WORKLOADS)
+        if not ((owner := controller(workload)) and owner.is_workload)
     ]
-    if not (custom := list(filter(is_custom, every))):
-        return every
-    owners = {each.ref: found.ref for each in every if (found := custom_owner(each, inventory))}
+    custom = list(filter(is_custom, originals))
+    if not custom:
+        return originals
+    owners = {
+        workload.ref: parent.ref
+        for workload in originals
+        if (parent := custom_owner(workload, inventory))
+    }
     running = set(owners.values())
     counted = {
-        each.ref
-        for each in custom
-        if has_template(each) and (each.ref not in running or is_manifest(each) or prefer(each))
+        workload.ref
+        for workload in custom
+        if has_template(workload)
+        and (workload.ref not in running or is_manifest(workload) or prefer(workload))
     }
     return [
-        each
-        for each in every
-        if (each.ref in counted if is_custom(each) else owners.get(each.ref) not in counted)
+        workload
+        for workload in originals
+        if (
+            workload.ref in counted
+            if is_custom(workload)
+            else owners.get(workload.ref) not in counted
+        )
     ]
 
 

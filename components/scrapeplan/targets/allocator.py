@@ -17,7 +17,10 @@ _FILES = (
 def denial(
     job: Job, endpoint: Endpoint, monitor: Monitor, server: Server | None
 ) -> Rejection | None:
-    """Returns why `filterScrapeConfigs` drops the job, if it does. The monitor's others stay."""
+    """Returns why the allocator drops a job that reads a file, or None if it keeps the job.
+
+    Models `filterScrapeConfigs`. The monitor's other jobs stay.
+    """
     if not isinstance(server, OtherServer) or not server.denies_files:
         return None
     for *parents, field in _FILES:
@@ -27,7 +30,7 @@ def denial(
         if not dig(endpoint.fields, *parents).get(field):
             fix = "Let the class refer to a Secret instead."
             return Rejection(f"the {field} of its scrape class {denies}", fix, endpoint.path)
-        # The other kinds have no such field, so the API server drops it.
+        # Only a ServiceMonitor has such a field. The API server drops it from the other kinds.
         if monitor.kind.can_be_denied_files:
             path = (*endpoint.path, *parents, field)
             return Rejection(f"{field} {denies}", "Refer to a Secret instead.", path)

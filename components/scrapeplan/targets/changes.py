@@ -27,7 +27,9 @@ class TargetChange(NamedTuple):
 
     @property
     def effect(self) -> Effect:
-        return "gained" if self.before is None else "changed" if self.after else "lost"
+        if self.before is None:
+            return "gained"
+        return "changed" if self.after else "lost"
 
     @property
     def target(self) -> Target:
@@ -37,9 +39,9 @@ class TargetChange(NamedTuple):
 
     @property
     def has_moved(self) -> bool:
-        """Returns whether its workload has another namespace, name or kind."""
-        was, now = self.before, self.after
-        return bool(was and now and was.object != now.object and not was.probed)
+        """Returns whether the target's workload has another namespace, name or kind now."""
+        old, new = self.before, self.after
+        return bool(old and new and old.object != new.object and not old.probed)
 
 
 class Scraped(NamedTuple):
@@ -52,122 +54,153 @@ class Scraped(NamedTuple):
 def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
     """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
-    for mark in (_name_and_path, _pods_and_path, _probed):
-        fresh = (new[key][0] for key in new.keys() - old.keys())
-        gained = _grouped(fresh, partial(mark, after))
+    _match_renamed(old, new, before, after)
+    # Two Probes that ask for the same URL are two scrapes of one target, as two monitors are.
+    probes_by_url = {
+        target.url: key
+        for key in new
+        if key in old
+        for target in new[key]
+        if target.monitor.kind == "Probe"
+    }
+    for key in sorted(old.keys() - new.keys()):
+        if same_url := probes_by_url.get(old[key][0].url):
+            old[same_url] += old.pop(key)
+    taken_over = dict(_taken_over_endpoints(old.keys() - new.keys(), new, before, after))
+    inherited = set(taken_over.values()) - old.keys()
+    result = []
+    for key in sorted({*old, *new} - inherited):
+        news = new.get(taken_over.get(key, key), [])
+        for change in _endpoint_changes(old.get(key, []), news, before, after):
+            # The pods that a successor workload had before the change are no gain.
+            if change.before or taken_over.get(key) not in old:
+                result.append(change)
+    return result
+
+
+def _match_renamed(
+    old: dict[_Identity, list[Target]],
+    new: dict[_Identity, list[Target]],
+    before: Scraped,
+    after: Scraped,
+) -> None:
+    """Moves each entry of `old` that was renamed, moved or renumbered to its key in `new`."""
+    for match_key in (_name_and_path, _pods_and_path, _probed_host):
+        unmatched = (new[key][0] for key in new.keys() - old.keys())
+        gained = _grouped(unmatched, partial(match_key, after))
         for key in sorted(old.keys() - new.keys()):
-            for successor in sorted(map(_identity, gained.get(mark(before, old[key][0]), ()))):
-                if successor not in old and _continues(key, successor, before, after):
+            candidates = gained.get(match_key(before, old[key][0]), ())
+            for successor in sorted(map(_identity, candidates)):
+                if successor not in old and _is_same_target(key, successor, before, after):
                     old[successor] = old.pop(key)
                     break
-    # Two Probes that ask for the same URL are two scrapes of one target, as two monitors are.
-    asked = {e.url: key for key in new if key in old for e in new[key] if e.monitor.kind == "Probe"}
-    for key in sorted(old.keys() - new.keys()):
-        if twin := asked.get(old[key][0].url):
-            old[twin] += old.pop(key)
-    heirs = dict(_heirs(old.keys() - new.keys(), new, before, after))
-    inherited = set(heirs.values()) - old.keys()
-    return [
-        change
-        for key in sorted({*old, *new} - inherited)
-        for change in _of_endpoint(
-            old.get(key, []), new.get(heirs.get(key, key), []), before, after
-        )
-        # The pods that an heir had before are no gain.
-        if change.before or heirs.get(key) not in old
-    ]
 
 
-def _heirs(
+def _taken_over_endpoints(
     lost: Iterable[_Identity], new: Iterable[_Identity], before: Scraped, after: Scraped
 ) -> Iterator[tuple[_Identity, _Identity]]:
-    """Yields each endpoint that a workload of another kind has taken over, with that one's."""
-    was, now = before.cluster.inventory, after.cluster.inventory
+    """Yields (lost endpoint, new endpoint) where a workload of another kind has taken over."""
+    old_inventory, new_inventory = before.cluster.inventory, after.cluster.inventory
     scraped = set(new)
     for ref, port, path in sorted(lost):
-        takers = ((each.ref, port, path) for each in conversions.heirs(ref, was, now))
-        if heir := next((each for each in takers if each in scraped), None):
-            yield (ref, port, path), heir
+        candidates = (
+            (workload.ref, port, path)
+            for workload in conversions.heirs(ref, old_inventory, new_inventory)
+        )
+        if successor := next((candidate for candidate in candidates if candidate in scraped), None):
+            yield (ref, port, path), successor
 
 
 def _name_and_path(_: Scraped, target: Target) -> Hashable:
+    """Returns the key by which a target is recognised in another namespace or on another port."""
     return target.object.kind, target.object.name, target.probed or target.path
 
 
 def _pods_and_path(side: Scraped, target: Target) -> Hashable:
-    """Returns what a renamed object keeps: the labels of its pods, or else its addresses."""
+    """Returns the key by which a renamed object's target is recognised: pod labels, or else URL."""
     kind, namespace, name = target.object
-    found = side.cluster.inventory.get(target.object)
-    if found and kind in kinds.WORKLOADS:
-        labels = frozenset(workloads.pod_labels(found).items())
+    resource = side.cluster.inventory.get(target.object)
+    if resource and kind in kinds.WORKLOADS:
+        labels = frozenset(workloads.pod_labels(resource).items())
         return kind, namespace, labels or name, target.probed or target.path
     return kind, namespace, name if target.pod or not target.url else target.url
 
 
-def _probed(_: Scraped, target: Target) -> Hashable:
-    """Returns what a host keeps when it passes to another Probe or Ingress."""
+def _probed_host(_: Scraped, target: Target) -> Hashable:
+    """Returns the key by which a probed host is recognised under another Probe or Ingress."""
     return (target.probed, params_of(target)) if target.probed else _identity(target)
 
 
-def _continues(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
-    """Returns whether this is one target, which was moved, renamed or renumbered."""
+def _is_same_target(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
+    """Returns whether `new` is the target `old` after a move, a rename or a change of port."""
     (old_ref, old_port, _), (new_ref, new_port, _) = old, new
-    was, now = before.cluster.inventory, after.cluster.inventory
+    old_inventory, new_inventory = before.cluster.inventory, after.cluster.inventory
     if old_port == 0 and old[1:] == new[1:]:
         return True  # The same host is probed.
-    if old_ref != new_ref and (now.get(old_ref) or was.get(new_ref)):
+    if old_ref != new_ref and (new_inventory.get(old_ref) or old_inventory.get(new_ref)):
         return False
     if old_port == new_port:
         return True
-    old_workload, new_workload = was.get(old_ref), now.get(new_ref)
+    old_workload, new_workload = old_inventory.get(old_ref), new_inventory.get(new_ref)
     if old_workload is None or new_workload is None:
         return False
     old_ports, new_ports = (
-        {port.number for port in workloads.tcp_ports(each)} for each in (old_workload, new_workload)
+        {port.number for port in workloads.tcp_ports(workload)}
+        for workload in (old_workload, new_workload)
     )
     return old_port in old_ports - new_ports and new_port in new_ports - old_ports
 
 
 def _identity(target: Target) -> _Identity:
+    """Returns the object, port and path by which a target is matched across a change."""
     if probed := target.probed:
         return target.object, 0, probed
     return target.object, target.port, target.path
 
 
-def _of_endpoint(
+def _endpoint_changes(
     olds: Sequence[Target], news: Sequence[Target], before: Scraped, after: Scraped
 ) -> Iterator[TargetChange]:
+    """Yields the changes among the targets that have one object, port and path."""
     if len(olds) == len(news) and all(map(is_, olds, news)):
         return  # A pool that the change cannot touch is shared by both sides.
     old, new = _grouped(olds, member_of), _grouped(news, member_of)
     # Pods come and go. A pod is lost only if it is still there, or if nothing takes its place.
-    left = [old.pop(key) for key in list(old) if news and key not in new and _lacks(after, key)]
-    came = [new.pop(key) for key in list(new) if olds and key not in old and _lacks(before, key)]
-    if left and not came and not old.keys() & new.keys():
-        came = [new.pop(key) for key in list(new)[: len(left)]]
-    for each, successor in zip(left, came, strict=False):
-        yield from _of_member(each, successor)
+    gone = [
+        old.pop(key) for key in list(old) if news and key not in new and _lacks_member(after, key)
+    ]
+    arrived = [
+        new.pop(key) for key in list(new) if olds and key not in old and _lacks_member(before, key)
+    ]
+    if gone and not arrived and not old.keys() & new.keys():
+        arrived = [new.pop(key) for key in list(new)[: len(gone)]]
+    for departed, successor in zip(gone, arrived, strict=False):
+        yield from _member_changes(departed, successor)
     for key in sorted({*old, *new}, key=str):
-        yield from _of_member(old.get(key, []), new.get(key, []))
+        yield from _member_changes(old.get(key, []), new.get(key, []))
 
 
-def _lacks(side: Scraped, member: Ref | str) -> bool:
+def _lacks_member(side: Scraped, member: Ref | str) -> bool:
+    """Returns whether one side of the change lacks this pod.
+
+    "" is a stand-in, which no side has.
+    """
     return member not in side.cluster.pods if isinstance(member, Ref) else not member
 
 
-def _of_member(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
+def _member_changes(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes for one pod or host. A target that any one server loses is lost."""
     pairs = _paired(olds, news, lambda target: target.server)
-    if any(each.probed for each in (*olds, *news)):
+    if any(target.probed for target in (*olds, *news)):
         # Each module and each prober with which a host is probed is a check of its own.
         for key in (params_of, prober_of):
-            pairs = [each for pair in pairs for each in _paired(*pair, key)]
-    for was, now in pairs:
-        if was and now:
-            yield from _of_server(was, now)
+            pairs = [split for pair in pairs for split in _paired(*pair, key)]
+    for old_group, new_group in pairs:
+        if old_group and new_group:
+            yield from _server_changes(old_group, new_group)
         else:
-            yield from (TargetChange(each, None) for each in was)
-            yield from (TargetChange(None, each) for each in now)
+            yield from (TargetChange(target, None) for target in old_group)
+            yield from (TargetChange(None, target) for target in new_group)
 
 
 def _paired(
@@ -175,11 +208,11 @@ def _paired(
 ) -> list[tuple[list[Target], list[Target]]]:
     """Returns the groups with the same key in pairs, and then the other groups, paired in order."""
     old, new = _grouped(olds, key), _grouped(news, key)
-    same = [(old.pop(each), new.pop(each)) for each in list(old) if each in new]
+    same = [(old.pop(group_key), new.pop(group_key)) for group_key in list(old) if group_key in new]
     return [*same, *zip_longest(old.values(), new.values(), fillvalue=list[Target]())]
 
 
-def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
+def _server_changes(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes under one server, where several monitors may scrape the same thing."""
     # Only targets that are alike in these can be the same. One prober may have thousands.
     is_one_member = member_of(olds[0]) == member_of(news[0])
@@ -197,9 +230,12 @@ def _of_server(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[Targe
             kept.add(id(candidates.pop(same)))
     fresh = [new for new in news if id(new) not in kept]
     count = Difference("scrapes", str(len(olds)), str(len(news)))
-    for was, now in zip_longest(gone, fresh):
-        pair = (was or olds[0], now or news[0])
-        yield TargetChange(*pair, (*differences(*pair), *([] if was and now else [count])))
+    for lost, added in zip_longest(gone, fresh):
+        pair = (lost or olds[0], added or news[0])
+        changed = differences(*pair)
+        if not (lost and added):
+            changed.append(count)
+        yield TargetChange(*pair, tuple(changed))
 
 
 def _grouped(targets: Iterable[Target], key: Callable[[Target], _Key]) -> dict[_Key, list[Target]]:

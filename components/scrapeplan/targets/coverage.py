@@ -17,7 +17,10 @@ def covered(
     inventory: Inventory, ignore: Callable[[Monitor], bool]
 ) -> Mapping[tuple[Ref, int, str], Ref]:
     """Returns the first monitor that scrapes each (object, port, path), of those not ignored."""
-    return {(t.object, t.port, t.path): t.monitor for t in reversed(scraped(inventory, ignore))}
+    return {
+        (target.object, target.port, target.path): target.monitor
+        for target in reversed(scraped(inventory, ignore))
+    }
 
 
 def scraped(inventory: Inventory, ignore: Callable[[Monitor], bool]) -> Sequence[Target]:
@@ -25,31 +28,44 @@ def scraped(inventory: Inventory, ignore: Callable[[Monitor], bool]) -> Sequence
 
     Every workload counts with one stand-in pod, so the answer stays as pods come and go.
     """
-    if all(ignore(scrapers.monitor_of(each)) for each in inventory.of_kind(*kinds.ALL_MONITORS)):
+    if all(
+        ignore(scrapers.monitor_of(monitor)) for monitor in inventory.of_kind(*kinds.ALL_MONITORS)
+    ):
         return ()
-    return engine.predict(_templates_only(inventory), only=lambda each: not ignore(each)).targets
+    return engine.predict(
+        _templates_only(inventory), only=lambda monitor: not ignore(monitor)
+    ).targets
 
 
 def _templates_only(inventory: Inventory) -> Inventory:
+    """Returns the inventory without running pods and their endpoints, so that templates decide."""
     objects = dict(inventory.objects)
-    for each in inventory.of_kind("Endpoints", "EndpointSlice"):
-        service = inventory.get(service_of(each))
+    for endpoints in inventory.of_kind("Endpoints", "EndpointSlice"):
+        service = inventory.get(service_of(endpoints))
         if service and service.spec.get("selector"):
-            del objects[each.ref]
-    counted = {each.ref for each in workloads.with_own_templates(inventory)}
-    for each in inventory.of_kind(*kinds.WORKLOADS):
-        if each.ref not in counted and _is_stood_for(each, inventory):
-            del objects[each.ref]
-        elif each.ref.kind == "Pod" or stand_ins.IDLE in each.body or workloads.is_off(each):
-            body = {k: v for k, v in each.body.items() if k not in ("status", stand_ins.IDLE)}
-            spec = {key: value for key, value in each.spec.items() if key != "replicas"}
-            objects[each.ref] = replace(each, body=body | {"spec": spec})
+            del objects[endpoints.ref]
+    counted = {workload.ref for workload in workloads.with_own_templates(inventory)}
+    for workload in inventory.of_kind(*kinds.WORKLOADS):
+        if workload.ref not in counted and _has_owner_in(workload, inventory):
+            del objects[workload.ref]
+        elif (
+            workload.ref.kind == "Pod"
+            or stand_ins.IDLE in workload.body
+            or workloads.is_off(workload)
+        ):
+            body = {
+                key: value
+                for key, value in workload.body.items()
+                if key not in ("status", stand_ins.IDLE)
+            }
+            spec = {key: value for key, value in workload.spec.items() if key != "replicas"}
+            objects[workload.ref] = replace(workload, body=body | {"spec": spec})
     # Listed kinds would say that a workload without pods has none.
     return replace(inventory, objects=objects, listed=inventory.listed - set(kinds.WORKLOADS))
 
 
-def _is_stood_for(workload: Resource, inventory: Inventory) -> bool:
-    """Returns False for a copy of a template that the inventory lacks."""
+def _has_owner_in(workload: Resource, inventory: Inventory) -> bool:
+    """Returns False for a pod or ReplicaSet whose controllers are all absent from the inventory."""
     parent = workloads.controller(workload)
     if parent is None or parent.ref in inventory.objects:
         return True

@@ -26,19 +26,20 @@ Status = Literal["not-selected", "rejected", "not-predicted", "predicted"]
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One monitor under one server. The server is None if the input has none."""
+    """What one server does with one monitor. The server is None if the input has none."""
 
     server: Server | None
     monitor: Monitor
     status: Status
-    # With pools, it is about an endpoint that an allocator drops, and that `monitor` then lacks.
+    # If there are also pools, the rejection is of one endpoint that an allocator drops. `monitor`
+    # then lacks that endpoint.
     rejection: Rejection | None = None
     # One for each endpoint, in the monitor's order.
     pools: tuple[Pool, ...] = ()
     # What could not be predicted, and why. With any target at all the status is still
     # "predicted", and then the targets may be incomplete.
     gaps: tuple[str, ...] = ()
-    # The bound that keeps it from being predicted.
+    # The size limit that keeps the monitor from being predicted.
     excess: Rejection | None = None
 
     @property
@@ -52,7 +53,10 @@ _Key = tuple[Ref, str | None]
 
 @dataclass(frozen=True)
 class Prediction:
-    """Outcomes are sorted by server and monitor; targets by those, then by pool and object."""
+    """The predicted targets of every server, with what became of each monitor.
+
+    Outcomes are sorted by server and monitor; targets by those, then by pool and object.
+    """
 
     outcomes: tuple[Outcome, ...]
     servers: tuple[Server, ...]
@@ -76,23 +80,28 @@ class Prediction:
     def distinct(self) -> tuple[Outcome, ...]:
         """Returns the outcomes with pools, less those that only repeat another server's."""
         first: dict[_Key, Outcome] = {}
-        for each in self.outcomes:
-            if each.pools:
-                first.setdefault(_key(each.server, each.monitor), each)
+        for outcome in self.outcomes:
+            if outcome.pools:
+                first.setdefault(_cache_key(outcome.server, outcome.monitor), outcome)
         return tuple(first.values())
 
     @cached_property
     def unpredicted(self) -> tuple[tuple[Ref, str], ...]:
         """Returns every gap once, with the monitor or the server that it is about."""
-        found = {(each.monitor.ref, gap) for each in self.outcomes for gap in each.gaps}
-        found |= {(each.written.ref, gap) for each in self.plain for gap in each.gaps}
-        given = {each.pool.server for each in self.plain}
+        subject_gaps = {
+            (outcome.monitor.ref, gap) for outcome in self.outcomes for gap in outcome.gaps
+        }
+        subject_gaps |= {
+            (outcome.written.ref, gap) for outcome in self.plain for gap in outcome.gaps
+        }
+        with_plain_jobs = {outcome.pool.server for outcome in self.plain}
         for server in self.servers:
-            if server.has_additional_configs and server.ref not in given:
-                found.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
-        for other in (each for each in self.other_servers if each.jobs_field):
-            found.add((other.ref, f"the jobs in its {other.jobs_field} are not read"))
-        return tuple(sorted(found))
+            if server.has_additional_configs and server.ref not in with_plain_jobs:
+                subject_gaps.add((server.ref, "its additionalScrapeConfigs are kept in a Secret"))
+        for other in self.other_servers:
+            if other.jobs_field:
+                subject_gaps.add((other.ref, f"the jobs in its {other.jobs_field} are not read"))
+        return tuple(sorted(subject_gaps))
 
     def outcomes_of(self, monitor: Ref) -> Sequence[Outcome]:
         return self._by_monitor.get(monitor, ())
@@ -121,20 +130,21 @@ def predict(
     running: Sequence[Server | None] = (
         [None] if not known and _may_assume_server(inventory) else known
     )
-    ran = _still_valid(earlier, inventory) if earlier else {}
+    cache = _still_valid(earlier, inventory) if earlier else {}
     outcomes = []
     for server in running:
-        reusable = ran if _may_reuse(server, inventory) else {}
+        reusable = cache if _may_reuse(server, inventory) else {}
         outcomes += [_outcome(server, monitor, cluster, reusable) for monitor in wanted]
-    for other, each in scrapers.pairs(inventory):
-        if only is None or only(each):
-            outcomes.append(_under_other(other, each, cluster))
-    plain = tuple(plain_jobs.run(each, known, cluster) for each in jobs)
+    for other, monitor in scrapers.pairs(inventory):
+        if only is None or only(monitor):
+            outcomes.append(_outcome_under_other_scraper(other, monitor, cluster))
+    plain = tuple(plain_jobs.run(job, known, cluster) for job in jobs)
     return Prediction(tuple(outcomes), known, cluster, plain, tuple(scrapers.servers_in(inventory)))
 
 
 def _may_assume_server(inventory: Inventory) -> bool:
-    is_refused = any(each.ref.kind in kinds.SERVERS for each in inventory.refused_in(None))
+    """Returns whether a default Prometheus may be assumed for an input that has none."""
+    is_refused = any(refused.ref.kind in kinds.SERVERS for refused in inventory.refused_in(None))
     return not is_refused and not scrapers.replace_prometheus(inventory)
 
 
@@ -143,45 +153,52 @@ def _may_reuse(server: Server | None, inventory: Inventory) -> bool:
     if server is None:
         # No `job_settings` show that OpenShift's Prometheus rejects a monitor.
         return not openshift.monitors_user_workloads(inventory)
-    # These give gaps that name the server.
+    # A broken configuration and sharding by zone give gaps that name the server.
     return not gaps.of_configuration(server) and not server.shards_by_zone
 
 
-def _key(server: Server | None, monitor: Monitor) -> _Key:
+def _cache_key(server: Server | None, monitor: Monitor) -> _Key:
     return monitor.ref, server.job_settings if server else None
 
 
 def _still_valid(earlier: Prediction, inventory: Inventory) -> dict[_Key, Outcome]:
-    """Returns the outcomes that nothing can have changed. One with gaps rests on what is absent."""
+    """Returns the earlier outcomes that the change cannot have affected.
+
+    An outcome with gaps is never reused, since it depends on which objects are absent.
+    """
     changed = reuse.changed_namespaces(earlier.cluster.inventory, inventory)
+    if changed is None:
+        return {}
     return {
-        _key(each.server, each.monitor): each
-        for each in earlier.distinct
-        if changed is not None
-        and not each.gaps
-        and all(reuse.is_untouched(pool, changed) for pool in each.pools)
+        _cache_key(outcome.server, outcome.monitor): outcome
+        for outcome in earlier.distinct
+        if not outcome.gaps and all(reuse.is_untouched(pool, changed) for pool in outcome.pools)
     }
 
 
 def _outcome(
-    server: Server | None, monitor: Monitor, cluster: Cluster, ran: dict[_Key, Outcome]
+    server: Server | None, monitor: Monitor, cluster: Cluster, cache: dict[_Key, Outcome]
 ) -> Outcome:
-    """Returns one monitor's outcome. `ran` has those with pools so far, and gains this one."""
+    """Returns what a server does with a monitor. Outcomes with pools are reused from `cache`."""
     inventory = cluster.inventory
     if server and not selection.selects(server, monitor, inventory):
         if doubt := gaps.of_selection(server, monitor, inventory):
             return Outcome(server, monitor, "not-predicted", gaps=(doubt,))
         return Outcome(server, monitor, "not-selected")
-    if same := ran.get(key := _key(server, monitor)):
-        moved = (reuse.moved(each, server.ref if server else None, cluster) for each in same.pools)
-        return Outcome(server, monitor, same.status, pools=tuple(moved), gaps=same.gaps)
-    outcome = _of_selected(server, monitor, cluster)
+    if cached := cache.get(key := _cache_key(server, monitor)):
+        moved = (
+            reuse.moved(pool, server.ref if server else None, cluster) for pool in cached.pools
+        )
+        return Outcome(server, monitor, cached.status, pools=tuple(moved), gaps=cached.gaps)
+    outcome = _outcome_of_selected(server, monitor, cluster)
     if outcome.pools:
-        ran[key] = outcome
+        cache[key] = outcome
     return outcome
 
 
-def _under_other(server: OtherServer, monitor: Monitor, cluster: Cluster) -> Outcome:
+def _outcome_under_other_scraper(
+    server: OtherServer, monitor: Monitor, cluster: Cluster
+) -> Outcome:
     if isinstance(monitor, OtherMonitor) and monitor.doubt:
         return Outcome(server, monitor, "not-predicted", gaps=(monitor.doubt,))
     if server.ref.kind in victoriametrics.SERVERS:
@@ -189,7 +206,8 @@ def _under_other(server: OtherServer, monitor: Monitor, cluster: Cluster) -> Out
     return _outcome(server, monitor, cluster, {})
 
 
-def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
+def _outcome_of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
+    """Returns the outcome of a monitor that the server selects: its rejection, or its pools."""
     if excess := bounds.excess(monitor):
         return Outcome(server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess)
     if fault := rejection(monitor, server, cluster.inventory):
@@ -202,14 +220,18 @@ def _of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> O
     if denial := next(filter(None, denials), None):
         if all(denials):
             return Outcome(server, monitor, "rejected", rejection=denial)
-        kept = (each for each, why in zip(monitor.endpoints, denials, strict=True) if not why)
-        rest = _of_selected(server, replace(monitor, endpoints=tuple(kept)), cluster)
+        kept = (
+            endpoint
+            for endpoint, denied in zip(monitor.endpoints, denials, strict=True)
+            if not denied
+        )
+        rest = _outcome_of_selected(server, replace(monitor, endpoints=tuple(kept)), cluster)
         return replace(rest, rejection=denial)
-    ran = tuple(
+    job_pools = tuple(
         pools.run(job, server.ref if server else None, monitor.ref, cluster) for job in jobs
     )
-    unknown = {gap for pool in ran for gap in gaps.of_pool(pool, monitor.selector)}
+    unknown = {gap for pool in job_pools for gap in gaps.of_pool(pool, monitor.selector)}
     unknown.update(gaps.of_monitor(monitor, server))
-    is_known = not unknown or any(pool.targets for pool in ran)
+    is_known = not unknown or any(pool.targets for pool in job_pools)
     status: Status = "predicted" if is_known else "not-predicted"
-    return Outcome(server, monitor, status, pools=ran, gaps=tuple(sorted(unknown)))
+    return Outcome(server, monitor, status, pools=job_pools, gaps=tuple(sorted(unknown)))

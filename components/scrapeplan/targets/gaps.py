@@ -1,4 +1,7 @@
-"""What the input cannot tell. Each gap is a clause that can follow "not predicted: "."""
+"""Why a prediction may be incomplete.
+
+Each such reason is called a gap, and is a clause that can follow "not predicted: ".
+"""
 
 from collections.abc import Iterator
 
@@ -43,11 +46,13 @@ def of_configuration(server: Server | None) -> str | None:
     if timeout and interval and timeout > interval:
         return f"{server.ref} gets no configuration: its scrapeTimeout is above its scrapeInterval"
     classes = server.scrape_classes
-    if sum(each.is_default for each in classes) > 1:
+    if sum(scrape_class.is_default for scrape_class in classes) > 1:
         return f"{server.ref} has several default scrape classes, so it gets no configuration"
-    for each in classes:
-        for fault in relabelings.faults(each, (), versions.of(server)):
-            return f"{server.ref} gets no configuration: in class {each.name}, {fault.reason}"
+    for scrape_class in classes:
+        for fault in relabelings.faults(scrape_class, (), versions.of(server)):
+            return (
+                f"{server.ref} gets no configuration: in class {scrape_class.name}, {fault.reason}"
+            )
     return None
 
 
@@ -63,7 +68,7 @@ def of_selection(server: Server, monitor: Monitor, inventory: Inventory) -> str 
         return None
     selector = server.namespace_selectors.get(kind, {})
     unmet = selectors.unmet(selector, inventory.namespace_labels(namespace))
-    if unmet and all(each["key"] != "kubernetes.io/metadata.name" for each in unmet):
+    if unmet and all(requirement["key"] != "kubernetes.io/metadata.name" for requirement in unmet):
         return f"{server.ref} selects namespaces by label, and {namespace} is not in the input"
     return None
 
@@ -72,8 +77,9 @@ def of_monitor(monitor: Monitor, server: Server | None) -> Iterator[str]:
     """Yields a gap for each feature of the monitor or server that the engine does not model."""
     for field in monitor.sd_configs:
         yield f"only Prometheus knows what {field} discovers"
-    for each in (monitor, server):
-        yield from each.gaps if isinstance(each, OtherMonitor | OtherServer) else ()
+    for holder in (monitor, server):
+        if isinstance(holder, OtherMonitor | OtherServer):
+            yield from holder.gaps
     if server and server.shards_by_zone:
         yield f"{server.ref} shards by zone, and may leave out targets in other zones"
 
@@ -82,19 +88,25 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
     """Yields the reasons why a pool may have other targets. `selector` is the monitor's."""
     inventory = pool.cluster.inventory
     for config in pool.job.discoveries:
-        if isinstance(config, KubernetesDiscovery) and config.role == "ingress":
-            yield from _unread(config, inventory)
+        if not isinstance(config, KubernetesDiscovery):
+            continue
+        yield from _unread_gaps(config, inventory)
+        if config.role == "ingress":
             yield from ingress_gaps.of(pool, config)
-        elif isinstance(config, KubernetesDiscovery):
-            yield from _unread(config, inventory)
-            yield from [*_unseen(pool, config, selector)] or _built_in(config, selector, inventory)
-            for source in pool.sources:
-                if isinstance(source, Service) and config.role != "service":
-                    yield from _behind(source, config.role, pool.cluster)
-    yield from filter(None, [made_beside(pool, selector)])
+            continue
+        if namespace_gaps := list(_empty_namespace_gaps(pool, config, selector)):
+            yield from namespace_gaps
+        else:
+            yield from _api_server_gaps(config, selector, inventory)
+        for source in pool.sources:
+            if isinstance(source, Service) and config.role != "service":
+                yield from _service_backend_gaps(source, config.role, pool.cluster)
+    if gap := made_beside(pool, selector):
+        yield gap
     yield from of_relabeling(pool)
-    for rule in () if pool.targets else pool.dropped_stand_ins:
-        yield from _injected(rule)
+    if not pool.targets:
+        for rule in pool.dropped_stand_ins:
+            yield from _injected_sidecar_gaps(rule)
 
 
 def of_relabeling(pool: Pool) -> Iterator[str]:
@@ -106,20 +118,23 @@ def of_relabeling(pool: Pool) -> Iterator[str]:
         )
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
-            yield from _without_nodes(pool, config)
+            yield from _missing_node_gaps(pool, config)
 
 
 def made_beside(pool: Pool, selector: Json) -> str | None:
-    """Returns a gap if the Services without the port may not be the ones that are meant.
+    """Returns a gap if a pool has no targets, and a custom resource may create its real Services.
 
-    That takes a custom resource that the selector names, and no Service named as the monitor is.
+    The selector must name that custom resource, and no selected Service may have the monitor's
+    name.
     """
     services, wanted = pool.services, selectors.equalities(selector)
-    if pool.targets or any(each.ref.name == pool.monitor.name for each in services):
+    if pool.targets or any(service.ref.name == pool.monitor.name for service in services):
         return None
-    for namespace in sorted({each.ref.namespace for each in services}):
+    for namespace in sorted({service.ref.namespace for service in services}):
         custom = pool.cluster.inventory.custom_in(namespace)
-        named = Inventory(custom=tuple(e for e in custom if e.ref.name in wanted.values()))
+        named = Inventory(
+            custom=tuple(resource for resource in custom if resource.ref.name in wanted.values())
+        )
         if creator := custom_resources.possible_creator(selector, namespace, named):
             return f"{creator.ref} may create more Services that it selects"
     return None
@@ -130,12 +145,12 @@ def of_plain_pool(pool: Pool) -> Iterator[str]:
 
     A plain job looks everywhere, so a namespace in which it finds nothing is no gap.
     """
-    configs = (each for each in pool.job.discoveries if isinstance(each, KubernetesDiscovery))
-    unseen = {gap for config in configs for gap in _unseen(pool, config, {})}
+    configs = (config for config in pool.job.discoveries if isinstance(config, KubernetesDiscovery))
+    unseen = {gap for config in configs for gap in _empty_namespace_gaps(pool, config, {})}
     return (gap for gap in of_pool(pool, {}) if gap not in unseen)
 
 
-def _injected(rule: Rule) -> Iterator[str]:
+def _injected_sidecar_gaps(rule: Rule) -> Iterator[str]:
     """Yields a gap if a rule that dropped a stand-in would keep a mesh's sidecar."""
     for mesh, labels in _INJECTED.items():
         reads_sidecar = not labels.keys().isdisjoint(rule.source_labels)
@@ -143,7 +158,8 @@ def _injected(rule: Rule) -> Iterator[str]:
             yield f"it looks for the proxy that {mesh} injects, which manifests do not have"
 
 
-def _unread(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
+def _unread_gaps(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
+    """Yields a gap for each kind or namespace that the job needs and that was not read."""
     if config.role not in ("pod", "ingress") and "Service" in inventory.forbidden:
         yield "the cluster did not let us read Services"
     if inventory.scope is None:
@@ -154,19 +170,21 @@ def _unread(config: KubernetesDiscovery, inventory: Inventory) -> Iterator[str]:
         yield f"the namespace {namespace} was not read"
 
 
-def _unseen(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator[str]:
+def _empty_namespace_gaps(pool: Pool, config: KubernetesDiscovery, selector: Json) -> Iterator[str]:
     """Yields a gap for each namespace in which the job found nothing, though there may be more."""
     inventory, kind = pool.cluster.inventory, "Pod" if config.role == "pod" else "Service"
-    reached = {each.ref.namespace for each in pool.sources}
+    reached = {source.ref.namespace for source in pool.sources}
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
         if namespace in reached or (reached and namespace is None):
             continue
-        is_held = namespace not in (None, _SYSTEM) and _holds(inventory, namespace, "Service")
+        is_held = namespace not in (None, _SYSTEM) and _has_workloads(
+            inventory, namespace, "Service"
+        )
         if not is_held and kind not in inventory.listed:
             where = f"the namespace {namespace}" if namespace else "every namespace"
             hint = "" if reached else _match_elsewhere(pool.cluster, config, selector)
             yield f"the input does not hold the {kind}s of {where}{hint}"
-        elif reached or any(_built_in(config, selector, inventory)):
+        elif reached or any(_api_server_gaps(config, selector, inventory)):
             continue
         elif creator := custom_resources.possible_creator(selector, namespace, inventory):
             yield f"{creator.ref} may create the {kind}s that it selects"
@@ -182,7 +200,9 @@ def _match_elsewhere(cluster: Cluster, config: KubernetesDiscovery, selector: Js
     return f"; {ref} would match, but the monitor does not look in {ref.namespace}"
 
 
-def _built_in(config: KubernetesDiscovery, selector: Json, inventory: Inventory) -> Iterator[str]:
+def _api_server_gaps(
+    config: KubernetesDiscovery, selector: Json, inventory: Inventory
+) -> Iterator[str]:
     """Yields a gap if the job wants the API server's Service, which every cluster has."""
     is_wanted = (
         config.role != "pod"
@@ -194,42 +214,49 @@ def _built_in(config: KubernetesDiscovery, selector: Json, inventory: Inventory)
         yield f"the input does not hold {_API_SERVER}"
 
 
-def _behind(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
+def _service_backend_gaps(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
+    """Yields a gap if the input lacks the pods or endpoints behind a Service."""
     inventory, (_, namespace, _) = cluster.inventory, service.ref
     name, groups = service.ref.qualified, cluster.groups(service, role)
     targets = [backend.target for group in groups for backend in group.backends]
     if "Pod" not in inventory.listed and any(
-        each and each.kind == "Pod" and each not in cluster.pods for each in targets
+        target and target.kind == "Pod" and target not in cluster.pods for target in targets
     ):
         yield f"the pods behind the Service {name} are not in the input"
     if targets or not service.resource or service.resource.spec.get("type") == "ExternalName":
         return
     if not service.selector:
         kind = "Endpoints" if role == "endpoints" else "EndpointSlice"
-        is_refused = any(service_of(e) == service.ref for e in inventory.refused_in(namespace))
+        is_refused = any(
+            service_of(refused) == service.ref for refused in inventory.refused_in(namespace)
+        )
         if not groups and not is_refused and not inventory.lists(kind, namespace):
             yield f"the Service {name} has no selector, and no {kind} for it is in the input"
     elif not cluster.selected_by(service):
-        yield from _without_pods(service, cluster)
+        yield from _podless_service_gaps(service, cluster)
 
 
-def _without_pods(service: Service, cluster: Cluster) -> Iterator[str]:
+def _podless_service_gaps(service: Service, cluster: Cluster) -> Iterator[str]:
+    """Yields a gap if a Service selects no pod in the input, and may select some in a cluster."""
     inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
     if creator := custom_resources.possible_creator(
         {"matchLabels": service.selector}, namespace, inventory
     ):
         yield f"{creator.ref} may create the pods of the Service {name}"
-    elif "Pod" not in inventory.listed and not _holds(inventory, namespace):
+    elif "Pod" not in inventory.listed and not _has_workloads(inventory, namespace):
         yield f"the input holds no workload of the namespace {namespace}"
     elif "Pod" not in inventory.listed and not _has_likely_workload(service, inventory):
         yield f"no workload in the input resembles what the Service {name} selects"
     elif per_pod := sorted(stand_ins.PER_POD_LABELS & service.selector.keys()):
         shared = {key: value for key, value in service.selector.items() if key not in per_pod}
-        if any(p.is_stand_in for p in cluster.pods_matching({"matchLabels": shared}, namespace)):
+        if any(
+            pod.is_stand_in for pod in cluster.pods_matching({"matchLabels": shared}, namespace)
+        ):
             yield f"the Service {name} selects by {per_pod[0]}, which manifests do not have"
 
 
-def _without_nodes(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
+def _missing_node_gaps(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
+    """Yields a gap if the relabelings read Node labels, and the input has no Nodes."""
     if not config.attach_node or not pool.sources or pool.cluster.inventory.of_kind("Node"):
         return
     texts = (text for rule in pool.job.rules for text in (rule.regex, *rule.source_labels))
@@ -246,20 +273,28 @@ def _has_likely_workload(service: Service, inventory: Inventory) -> bool:
     before = inventory.base or Inventory()
     if (old := before.get(service.ref)) and (selected := old.spec.get("selector", {}).items()):
         earlier = before.of_kind(*kinds.WORKLOADS, namespace=namespace)
-        if any(selected <= workloads.pod_labels(each).items() for each in earlier):
+        if any(selected <= workloads.pod_labels(workload).items() for workload in earlier):
             return True
-    refused = (each for each in inventory.refused_in(namespace) if each.ref.kind in kinds.WORKLOADS)
-    for each in (*inventory.of_kind(*kinds.WORKLOADS, namespace=namespace), *refused):
-        labels = workloads.pod_labels(each)
-        if f"{name}-".startswith(f"{each.ref.name}-") or labels.items() & service.selector.items():
+    refused = (
+        workload
+        for workload in inventory.refused_in(namespace)
+        if workload.ref.kind in kinds.WORKLOADS
+    )
+    for workload in (*inventory.of_kind(*kinds.WORKLOADS, namespace=namespace), *refused):
+        labels = workloads.pod_labels(workload)
+        if (
+            f"{name}-".startswith(f"{workload.ref.name}-")
+            or labels.items() & service.selector.items()
+        ):
             return True
         if namespace != _SYSTEM and labels.keys() & service.selector.keys():
             return True
     return False
 
 
-def _holds(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
+def _has_workloads(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
+    """Returns whether the input has a workload, or an object of `other_kinds`, in the namespace."""
     wanted = (*kinds.WORKLOADS, *other_kinds)
     return any(inventory.of_kind(kind, namespace=namespace) for kind in wanted) or any(
-        each.ref.kind in wanted for each in inventory.refused_in(namespace)
+        refused.ref.kind in wanted for refused in inventory.refused_in(namespace)
     )

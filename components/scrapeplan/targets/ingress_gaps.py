@@ -14,26 +14,26 @@ def of(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
     if "Ingress" in inventory.forbidden:
         yield "the cluster did not let us read Ingresses"
         return
-    twice = {each.ref for each in inventory.shadowed}
+    twice = {ingress.ref for ingress in inventory.shadowed}
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
-        if "Ingress" not in inventory.listed and not _holds(pool, config, namespace):
+        if "Ingress" not in inventory.listed and not _input_has_ingresses(pool, config, namespace):
             where = f"the namespace {namespace}" if namespace else "every namespace"
             yield f"the input does not hold the Ingresses of {where}"
-        for each in pool.cluster.ingresses(namespace):
-            if each.has_unknown_value:
-                yield f"a value in {each.resource.ref} is unknown"
-            elif each.resource.ref in twice:
-                yield f"{each.resource.ref} is defined twice, differently"
+        for ingress in pool.cluster.ingresses(namespace):
+            if ingress.has_unknown_value:
+                yield f"a value in {ingress.resource.ref} is unknown"
+            elif ingress.resource.ref in twice:
+                yield f"{ingress.resource.ref} is defined twice, differently"
 
 
-def _holds(pool: Pool, config: KubernetesDiscovery, namespace: str | None) -> bool:
-    """Returns whether the files are where the Ingresses of a namespace, or (None) of all, are kept.
+def _input_has_ingresses(pool: Pool, config: KubernetesDiscovery, namespace: str | None) -> bool:
+    """Returns whether the input seems to hold a namespace's Ingresses (with None, those of all).
 
-    The base of a change decides too, so that only a target makes a gap come or go.
+    The base of a change counts too, so that only a target makes a gap come or go.
     """
     inventory = pool.cluster.inventory
-    there = config._replace(namespaces=(namespace,) if namespace else None)
+    narrowed = config._replace(namespaces=(namespace,) if namespace else None)
     if namespace and (inventory.base or inventory).of_kind("Ingress", namespace=namespace):
         return True
     sides = [pool.cluster, *([Cluster(inventory.base)] if inventory.base else ())]
-    return any(next(discovery.ingress_targets(pool.job, there, each), None) for each in sides)
+    return any(next(discovery.ingress_targets(pool.job, narrowed, side), None) for side in sides)

@@ -34,55 +34,68 @@ _OTHERS = frozenset(
         "__address__",
     }
 )
-_MADE_UP = _NAMES | _OTHERS
+_RUNTIME_LABELS = _NAMES | _OTHERS
 _ALWAYS_SET = frozenset(
     {"__address__", *(f"{_META}pod_{name}" for name in ("name", "ip", "host_ip", "node_name"))}
 )
-# A shared monitor's own labels. Its rules read a pod's name only where that is a Pod's real one.
+# The prefix of a shared monitor's temporary labels. Its rules read a pod's name only for a Pod in
+# the files, whose name is real.
 _OURS = "__tmp_scrapeplan_"
-# Regexes that match whatever is made up: any value at all, or any host with a given port.
+# Regexes that match every synthetic value: any value at all, or any host with a given port.
 _ANY_VALUE = re.compile(r"\^?\(?\.[*+]\)?\$?")
 _ANY_HOST = re.compile(r"\^?\(?(\.|\[\^:\])[*+]\)?:([^|]*|\([\d|]+\)\$?)")
 
 
 def deciding_rules(pool: Pool) -> list[Rule]:
-    """Returns the rules that keep or drop a stand-in by a made-up name, address or node."""
-    if not any(_deciding(pool.job, _MADE_UP)):
+    """Returns the rules that keep or drop a stand-in by its synthetic name, address or node."""
+    if not any(_filters_reading(pool.job, _RUNTIME_LABELS)):
         return []
     pods = list(_stand_ins(pool))
     if not pods:
         return []
     # A Pod in the files has its real name, and no controller's pod will have it.
     named = {pod.ref.name for pod in pods if pod.owner.kind == "Pod"}
-    made_up = _OTHERS if all(pod.ref.name in named for pod in pods) else _MADE_UP
-    return [rule for rule in _deciding(pool.job, made_up) if not _picks_among(rule, named)]
+    runtime_labels = _OTHERS if all(pod.ref.name in named for pod in pods) else _RUNTIME_LABELS
+    return [
+        rule
+        for rule in _filters_reading(pool.job, runtime_labels)
+        if not _names_only_these_pods(rule, named)
+    ]
 
 
-def _picks_among(rule: Rule, names: set[str]) -> bool:
+def _names_only_these_pods(rule: Rule, names: set[str]) -> bool:
+    """Returns whether the rule's regex lists pod names, all of which are in `names`."""
     wanted = regexes.literals(rule.regex) if rule.source_labels == (f"{_META}pod_name",) else None
     return wanted is not None and names.issuperset(wanted)
 
 
 def _stand_ins(pool: Pool) -> Iterator[Pod]:
     """Yields the stand-ins that the job reaches. A rule on a pod's name may have hidden them."""
-    pods = pool.pods or (each.pod for each in pool.discovered())
+    pods = pool.pods or (target.pod for target in pool.discovered())
     return (pod for pod in pods if pod and pod.is_stand_in)
 
 
-def _deciding(job: Job, made_up: frozenset[str]) -> Iterator[Rule]:
-    """Yields the filters that read a made-up label, or one that a rule has derived from it."""
-    read = {name for rule in job.rules if _is_written_filter(rule) for name in _read_by(rule)}
+def _filters_reading(job: Job, runtime_labels: frozenset[str]) -> Iterator[Rule]:
+    """Yields the job's filters that read one of `runtime_labels`, or a label derived from one."""
+    read = {name for rule in job.rules if _is_user_filter(rule) for name in _labels_read_by(rule)}
     # Most filters read only what discovery gives and manifests know.
-    if all(e.startswith(_META) and e not in made_up and not _is_of_a_node(e, job) for e in read):
+    if all(
+        name.startswith(_META)
+        and name not in runtime_labels
+        and not _is_attached_node_label(name, job)
+        for name in read
+    ):
         return
-    unknown = set(made_up)
+    unknown = set(runtime_labels)
     for rule in job.rules:
-        is_unknown = any(name in unknown or _is_of_a_node(name, job) for name in _read_by(rule))
-        if _is_written_filter(rule):
-            if is_unknown and not _holds_for_any(rule):
+        is_unknown = any(
+            name in unknown or _is_attached_node_label(name, job) for name in _labels_read_by(rule)
+        )
+        if _is_user_filter(rule):
+            if is_unknown and not _matches_any_pod(rule):
                 yield rule
         elif rule.action == "labelmap":
-            unknown |= _mapped(rule, unknown)
+            unknown |= _labelmap_results(rule, unknown)
         elif rule.action in relabel.FILTERS or not rule.target_label:
             continue
         elif is_unknown and not rule.target_label.startswith(_OURS):
@@ -91,24 +104,26 @@ def _deciding(job: Job, made_up: frozenset[str]) -> Iterator[Rule]:
             unknown.discard(rule.target_label)
 
 
-def _read_by(rule: Rule) -> tuple[str, ...]:
+def _labels_read_by(rule: Rule) -> tuple[str, ...]:
     return (
         (*rule.source_labels, rule.target_label) if "equal" in rule.action else rule.source_labels
     )
 
 
-def _is_of_a_node(name: str, job: Job) -> bool:
-    """Without `attachMetadata` no target has such a label, wherever its pod runs."""
+def _is_attached_node_label(name: str, job: Job) -> bool:
+    """Returns whether this is a Node's meta label, and the job has `attachMetadata`."""
     return name.startswith(NODE_LABELS) and any(
-        isinstance(each, KubernetesDiscovery) and each.attach_node for each in job.discoveries
+        isinstance(config, KubernetesDiscovery) and config.attach_node for config in job.discoveries
     )
 
 
-def _is_written_filter(rule: Rule) -> bool:
+def _is_user_filter(rule: Rule) -> bool:
+    """Returns whether the rule keeps or drops targets, and comes from a monitor or scrape class."""
     return rule.action in relabel.FILTERS and rule.step in ("relabeling", "scrape-class")
 
 
-def _holds_for_any(rule: Rule) -> bool:
+def _matches_any_pod(rule: Rule) -> bool:
+    """Returns whether the rule's regex matches whatever name or address a pod gets."""
     if "equal" in rule.action or len(rule.source_labels) != 1:
         return False
     (name,) = rule.source_labels
@@ -117,7 +132,7 @@ def _holds_for_any(rule: Rule) -> bool:
     return name in _ALWAYS_SET and bool(_ANY_VALUE.fullmatch(rule.regex))
 
 
-def _mapped(rule: Rule, names: set[str]) -> set[str]:
+def _labelmap_results(rule: Rule, names: set[str]) -> set[str]:
     """Returns the labels that a `labelmap` rule writes from these."""
     labels = dict.fromkeys(names, "?")
     relabel.program([rule], versions.CURRENT)(labels)

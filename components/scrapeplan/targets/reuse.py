@@ -18,17 +18,21 @@ from scrapeplan.targets.prometheus.pools import Pool
 def changed_namespaces(old: Inventory, new: Inventory) -> set[str] | None:
     """Returns the namespaces in which the two differ, or None if that may bear on every one."""
     if any(
-        getattr(old, e) != getattr(new, e) for e in ("listed", "scope", "forbidden", "unserved")
+        getattr(old, field) != getattr(new, field)
+        for field in ("listed", "scope", "forbidden", "unserved")
     ):
         return None
     refs = old.objects.keys() - new.objects.keys()
-    refs.update(ref for ref, each in new.objects.items() if not _is_same(old.get(ref), each))
-    was, now = (
-        Counter(map(_identity, (*e.custom, *e.shadowed, *e.refused_in(None)))) for e in (old, new)
+    refs.update(
+        ref for ref, resource in new.objects.items() if not _is_same(old.get(ref), resource)
     )
-    refs.update(ref for ref, _ in (was - now) + (now - was))
-    found = {ref.name if ref.kind == "Namespace" else ref.namespace for ref in refs}
-    return None if "" in found else found
+    old_others, new_others = (
+        Counter(map(_identity, (*side.custom, *side.shadowed, *side.refused_in(None))))
+        for side in (old, new)
+    )
+    refs.update(ref for ref, _ in (old_others - new_others) + (new_others - old_others))
+    namespaces = {ref.name if ref.kind == "Namespace" else ref.namespace for ref in refs}
+    return None if "" in namespaces else namespaces
 
 
 def is_untouched(pool: Pool, changed: Container[str]) -> bool:
@@ -48,23 +52,26 @@ def is_untouched(pool: Pool, changed: Container[str]) -> bool:
                 for backend in group.backends
                 if backend.target
             )
-    return bool(pool.targets) and not any(each in changed for each in read)
+    return bool(pool.targets) and not any(namespace in changed for namespace in read)
 
 
 def moved(pool: Pool, server: Ref | None, cluster: Cluster) -> Pool:
-    """Returns the pool as this server has it in this cluster, which has its own origins."""
+    """Returns a cached pool, pointed at another server and at another cluster's own objects."""
     targets, sources = pool.targets, pool.sources
     if server != pool.server:
-        targets = tuple(replace(each, server=server) for each in targets)
+        targets = tuple(replace(target, server=server) for target in targets)
     if cluster is not pool.cluster:
         sources = tuple(
-            cluster.services[e.ref] if isinstance(e, Service) else cluster.pods[e.ref]
-            for e in sources
+            cluster.services[source.ref]
+            if isinstance(source, Service)
+            else cluster.pods[source.ref]
+            for source in sources
         )
     return replace(pool, server=server, targets=targets, sources=sources, cluster=cluster)
 
 
 def _is_same(old: Resource | None, new: Resource) -> bool:
+    """Returns whether two versions of an object give the same targets."""
     # A workload in a file gets stand-ins for its pods, and one in a cluster does not.
     if old is None or (old.origin is None) != (new.origin is None):
         return False

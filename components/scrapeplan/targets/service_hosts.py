@@ -21,37 +21,41 @@ class Address(NamedTuple):
     port: int
     # The one pod that the name asks for, as in `db-0.db.shop.svc`.
     hostname: str = ""
-    # False under another domain than the usual one, which may be another cluster's.
+    # False under a domain other than `cluster.local`, which may be another cluster's.
     is_local: bool = True
 
 
 class Listener(NamedTuple):
     pod: Pod
     port: int
-    # As in the address that leads to it.
+    # Copied from the address that leads to this pod.
     is_local: bool = True
 
     @property
     def is_declared(self) -> bool:
-        return any(each.number == self.port for each in workloads.tcp_ports(self.pod.resource))
+        return any(port.number == self.port for port in workloads.tcp_ports(self.pod.resource))
 
 
 def address_of(target: Target, inventory: Inventory) -> Address | None:
-    """Returns the Service that the target's host may name, or that this one is an alias for."""
+    """Returns the Service that the target's host may name, following an ExternalName alias."""
     if not (host := _HOST.match(target.whole.authority)):
         return None
-    # It is the server that looks up a bare name.
-    own = (target.server and target.server.namespace) or target.monitor.namespace
-    found = _named(host[0], target.port, own)
-    alias = inventory.get(found.service) if found and found.is_local else None
+    # A bare name is looked up in the server's namespace.
+    default_namespace = (target.server and target.server.namespace) or target.monitor.namespace
+    address = _parse_service_host(host[0], target.port, default_namespace)
+    alias = inventory.get(address.service) if address and address.is_local else None
     if alias and alias.spec.get("type") == "ExternalName":
         meant = str(alias.spec.get("externalName"))
-        return _named(meant, target.port, own) if _FULL.fullmatch(meant) else found
-    return found
+        return (
+            _parse_service_host(meant, target.port, default_namespace)
+            if _FULL.fullmatch(meant)
+            else address
+        )
+    return address
 
 
 def forwards(service: Resource, port: int) -> bool:
-    """Returns whether the port is reached."""
+    """Returns whether a connection to this port of the Service is passed on to a backend."""
     return _passes_any_port(service) or _port_name(service, port) is not None
 
 
@@ -65,26 +69,29 @@ def listeners(address: Address, cluster: Cluster) -> list[Listener]:
         return []
     name = _port_name(service.resource, address.port)
     direct: list[int | None] = [address.port] if _passes_any_port(service.resource) else []
-    found = [
+    reached = [
         Listener(pod, number, address.is_local)
         for group in cluster.groups(service, "endpoints")
         for backend in group.backends
         if backend.target and (pod := cluster.pods.get(backend.target))
         if not address.hostname or _has_hostname(pod, address.hostname)
-        for number in direct or [each.number for each in backend.ports if each.name == name]
+        for number in direct or [port.number for port in backend.ports if port.name == name]
         if number
     ]
-    declared = [each for each in found if each.is_declared]
-    return declared or [each for each in found if each.pod.owner.kind not in ("CronJob", "Job")]
+    declared = [listener for listener in reached if listener.is_declared]
+    return declared or [
+        listener for listener in reached if listener.pod.owner.kind not in ("CronJob", "Job")
+    ]
 
 
-def _named(host: str, port: int, own: str) -> Address | None:
+def _parse_service_host(host: str, port: int, default_namespace: str) -> Address | None:
+    """Returns the Service that a DNS name stands for, or None if it is no Service's name."""
     if full := _FULL.fullmatch(host):
         hostname, name, namespace, domain = full.groups("")
         is_local = domain.rstrip(".") in ("", "cluster.local")
         return Address(Ref("Service", namespace, name), port, hostname, is_local)
     short = _SHORT.fullmatch(host)
-    return Address(Ref("Service", short[2] or own, short[1]), port) if short else None
+    return Address(Ref("Service", short[2] or default_namespace, short[1]), port) if short else None
 
 
 def _has_hostname(pod: Pod, hostname: str) -> bool:
@@ -95,10 +102,14 @@ def _has_hostname(pod: Pod, hostname: str) -> bool:
 
 
 def _passes_any_port(service: Resource) -> bool:
-    """A Service with no address of its own resolves to those behind it."""
+    """Returns whether the Service has no IP of its own, so its name resolves to its backends."""
     return service.spec.get("clusterIP") == "None" or service.spec.get("type") == "ExternalName"
 
 
 def _port_name(service: Resource, port: int) -> str | None:
-    tcp = (each for each in service.spec.get("ports", ()) if each.get("protocol", "TCP") == "TCP")
-    return next((each.get("name", "") for each in tcp if each["port"] == port), None)
+    tcp = (
+        declared
+        for declared in service.spec.get("ports", ())
+        if declared.get("protocol", "TCP") == "TCP"
+    )
+    return next((declared.get("name", "") for declared in tcp if declared["port"] == port), None)

@@ -18,26 +18,30 @@ from scrapeplan.targets.prometheus.scraping import Target, Whole
 
 def targets(prediction: Prediction) -> Iterator[Target]:
     """Yields a target for each job with a gap and no listed target. Its object is the monitor."""
-    for outcome in (each for each in prediction.outcomes if each.gaps):
-        yield from _of_monitor(outcome)
+    for outcome in prediction.outcomes:
+        if outcome.gaps:
+            yield from _monitor_placeholders(outcome)
     for plain in prediction.plain:
         if plain.gaps and not plain.pool.targets:
-            yield _target(plain.pool.job, plain.pool.server, plain.pool.monitor, {})
+            yield _placeholder_target(plain.pool.job, plain.pool.server, plain.pool.monitor, {})
 
 
-def _of_monitor(outcome: Outcome) -> Iterator[Target]:
+def _monitor_placeholders(outcome: Outcome) -> Iterator[Target]:
+    """Yields a placeholder target for each of a monitor's pools that has a gap and no target."""
     monitor, server = outcome.monitor, outcome.server
-    by = server.ref if server else None
+    server_ref = server.ref if server else None
     for pool in outcome.pools:
         if pool.targets or not (monitor.sd_configs or any(gaps.of_pool(pool, monitor.selector))):
             continue
         services: Sequence[Resource | None] = pool.services
         for service in services or [None]:
-            discovered = _discovered(monitor, pool, service)
-            yield _target(pool.job, by, monitor.ref, discovered, service.ref if service else None)
+            discovered = _known_meta_labels(monitor, pool, service)
+            yield _placeholder_target(
+                pool.job, server_ref, monitor.ref, discovered, service.ref if service else None
+            )
 
 
-def _discovered(monitor: Monitor, pool: Pool, service: Resource | None) -> Labels:
+def _known_meta_labels(monitor: Monitor, pool: Pool, service: Resource | None) -> Labels:
     """Returns the meta labels that all of the pool's targets are known to have."""
     if service is not None:
         return meta_labels.of_service(service)
@@ -47,16 +51,17 @@ def _discovered(monitor: Monitor, pool: Pool, service: Resource | None) -> Label
     # A monitor that selects on its own name is nearly always named after its Service.
     is_namesake = monitor.kind.selects == "Service" and monitor.ref.name in labels.values()
     metadata = {"name": monitor.ref.name if is_namesake else "", "labels": labels}
-    found = meta_labels.of_object(monitor.kind.selects.lower(), metadata)
+    known = meta_labels.of_object(monitor.kind.selects.lower(), metadata)
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery) and len(config.namespaces or ()) == 1:
-            found[meta_labels.NAMESPACE] = (config.namespaces or ())[0]
-    return found
+            known[meta_labels.NAMESPACE] = (config.namespaces or ())[0]
+    return known
 
 
-def _target(
+def _placeholder_target(
     job: Job, server: Ref | None, monitor: Ref, discovered: Labels, service: Ref | None = None
 ) -> Target:
+    """Returns one target that represents all of a job's targets, with the labels that are known."""
     labels = {"job": job.name, "__metrics_path__": job.path, **discovered}
     writing = (rule for rule in job.rules if rule.action not in relabel.FILTERS)
     relabel.program(writing, job.version)(labels)

@@ -12,14 +12,14 @@ def as_read(monitor: Monitor, agent: Server) -> OtherMonitor:
     """Returns the monitor without what the converter drops, and with the timeouts in force."""
     gaps = [
         f'only VictoriaMetrics may read the duration "{text}"'
-        for each in monitor.endpoints
-        for text in (each.interval, each.timeout)
+        for endpoint in monitor.endpoints
+        for text in (endpoint.interval, endpoint.timeout)
         if text and durations.milliseconds(text) is None
     ]
     view = records.values_of(monitor)
     changes: dict[str, Any] = {
-        "endpoints": tuple(_endpoint(each, agent) for each in monitor.endpoints),
-        "limits": {name: n for name, n in monitor.limits.items() if name == "sampleLimit"},
+        "endpoints": tuple(_with_capped_timeout(endpoint, agent) for endpoint in monitor.endpoints),
+        "limits": {name: limit for name, limit in monitor.limits.items() if name == "sampleLimit"},
         "scrape_class": "",
         "uses_role_selector": False,
         "gaps": (*view.get("gaps", ()), *gaps),
@@ -27,20 +27,23 @@ def as_read(monitor: Monitor, agent: Server) -> OtherMonitor:
     return OtherMonitor(**view | changes)
 
 
-def _endpoint(endpoint: Endpoint, agent: Server) -> Endpoint:
-    """A timeout above the interval is cut to it, as `getScrapeWorkConfig` does."""
+def _with_capped_timeout(endpoint: Endpoint, agent: Server) -> Endpoint:
+    """Returns the endpoint as vmagent reads it, with a timeout no longer than the interval.
+
+    Models `getScrapeWorkConfig`.
+    """
     interval = endpoint.interval if durations.milliseconds(endpoint.interval) else ""
     longest = durations.milliseconds(interval or agent.interval) or 0
     timeout = min(durations.milliseconds(endpoint.timeout) or 0, longest)
     return endpoint._replace(
         interval=interval,
         timeout=durations.spelled(timeout) if timeout else "",
-        relabelings=tuple(map(_rule, endpoint.relabelings)),
-        metric_relabelings=tuple(map(_rule, endpoint.metric_relabelings)),
+        relabelings=tuple(map(_without_ignored_fields, endpoint.relabelings)),
+        metric_relabelings=tuple(map(_without_ignored_fields, endpoint.metric_relabelings)),
     )
 
 
-def _rule(rule: Relabeling) -> Relabeling:
+def _without_ignored_fields(rule: Relabeling) -> Relabeling:
     """Returns the rule without the fields that its action ignores, which Prometheus refuses."""
     action = rule.action.lower()
     if action in ("labeldrop", "labelkeep"):

@@ -43,15 +43,15 @@ def conform(body: Json) -> Json:
     # kubectl keeps a copy of the whole object in an annotation.
     annotations = {k: v for k, v in metadata.get("annotations", {}).items() if "kubectl" not in k}
     kept = {field: metadata[field] for field in _METADATA if field in metadata}
-    found = {"apiVersion": body["apiVersion"], "kind": kind}
-    found["metadata"] = kept | {"annotations": annotations}
+    checked = {"apiVersion": body["apiVersion"], "kind": kind}
+    checked["metadata"] = kept | {"annotations": annotations}
     try:
-        found["spec"] = credentials.hidden(_CONFORMERS[kind](body))
+        checked["spec"] = credentials.hidden(_CONFORMERS[kind](body))
     except ShapeError as error:
-        found |= {"spec": {}, "malformed": [list(error.path), f"{dotted(error.path)} {error}"]}
-    read = [kept, body.get("spec")] if kind in _MONITOR_READERS else found["spec"]
-    found["is_uncertain"] = names.UNKNOWN in json.dumps(read)
-    return found | {"unread": sorted({field for field, _ in unread(body)})}
+        checked |= {"spec": {}, "malformed": [list(error.path), f"{dotted(error.path)} {error}"]}
+    fields_read = [kept, body.get("spec")] if kind in _MONITOR_READERS else checked["spec"]
+    checked["is_uncertain"] = names.UNKNOWN in json.dumps(fields_read)
+    return checked | {"unread": sorted({field for field, _ in unread(body)})}
 
 
 def unread(body: Json) -> list[tuple[str, object]]:
@@ -63,15 +63,17 @@ def unread(body: Json) -> list[tuple[str, object]]:
 
 def monitor_of(resource: Resource) -> Monitor:
     """Returns the typed view of an object of one of `kinds.ALL_MONITORS`."""
-    return _monitor(resource) if resource.ref.kind in _MONITOR_READERS else monitors.of(resource)
+    return (
+        _parse_monitor(resource) if resource.ref.kind in _MONITOR_READERS else monitors.of(resource)
+    )
 
 
 def monitors_in(inventory: Inventory) -> list[Monitor]:
     """Returns the monitors of the other scrapers' own kinds. A converted copy is left out."""
     return [
-        monitor_of(each)
-        for each in inventory.of_kind(*kinds.OTHER_MONITORS)
-        if original_of(each.ref, inventory) is None
+        monitor_of(resource)
+        for resource in inventory.of_kind(*kinds.OTHER_MONITORS)
+        if original_of(resource.ref, inventory) is None
     ]
 
 
@@ -84,22 +86,24 @@ def original_of(ref: Ref, inventory: Inventory) -> Ref | None:
 
 def servers_in(inventory: Inventory) -> list[OtherServer]:
     """Returns the collectors, allocators and VMAgents that may select monitors, by identity."""
-    found = []
-    for each in inventory.of_kind(*kinds.OTHER_SERVERS):
-        server = _server(each)
-        if server is None or opentelemetry.collector_of(each) in inventory.objects:
+    servers = []
+    for resource in inventory.of_kind(*kinds.OTHER_SERVERS):
+        server = _parse_server(resource)
+        if server is None or opentelemetry.collector_of(resource) in inventory.objects:
             continue
-        if each.ref.kind in victoriametrics.SERVERS and not victoriametrics.converts(inventory):
-            own = {k: v for k, v in server.selectors.items() if k in victoriametrics.MONITORS}
-            server = replace(server, reads=tuple(victoriametrics.MONITORS), selectors=own)
-        found.append(server)
-    return found
+        if resource.ref.kind in victoriametrics.SERVERS and not victoriametrics.converts(inventory):
+            native = {k: v for k, v in server.selectors.items() if k in victoriametrics.MONITORS}
+            server = replace(server, reads=tuple(victoriametrics.MONITORS), selectors=native)
+        servers.append(server)
+    return servers
 
 
 def replace_prometheus(inventory: Inventory) -> bool:
-    """Returns whether other scrapers read the operator's monitors, so that none is assumed to."""
+    """Returns whether other scrapers read ServiceMonitors, so that no Prometheus is assumed."""
     is_hidden = not inventory.forbidden.isdisjoint(kinds.SERVERS)
-    return not is_hidden and any("ServiceMonitor" in each.reads for each in servers_in(inventory))
+    return not is_hidden and any(
+        "ServiceMonitor" in server.reads for server in servers_in(inventory)
+    )
 
 
 def may_be_missing(cluster: Inventory) -> bool:
@@ -109,40 +113,53 @@ def may_be_missing(cluster: Inventory) -> bool:
 
 def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
     """Yields each other scraper with each monitor of a kind that it reads."""
-    running, own = servers_in(inventory), monitors_in(inventory)
-    # One that a change deletes is not assumed in its own place.
+    running, native_monitors = servers_in(inventory), monitors_in(inventory)
+    # Assume a VMAgent only if neither revision has one: a VMAgent that the change deletes must not
+    # be replaced by an assumed one.
     earlier = servers_in(inventory.base) if inventory.base else []
-    if all(each.ref.kind not in victoriametrics.SERVERS for each in (*running, *earlier)):
+    if all(server.ref.kind not in victoriametrics.SERVERS for server in (*running, *earlier)):
         running.append(victoriametrics.ASSUMED)
-    # There is room for one VMServiceScrape of a name, so a written one keeps a copy out.
-    taken = {victoriametrics.original_of(e) for e in own if e.ref.kind in victoriametrics.MONITORS}
+    # The converter's copy has the name of its original, so a written VMServiceScrape of that name
+    # keeps the copy from being made.
+    taken = {
+        victoriametrics.original_of(monitor)
+        for monitor in native_monitors
+        if monitor.ref.kind in victoriametrics.MONITORS
+    }
     for server in (*running, azure.SERVER, google.SERVER):
-        for each in _of_kinds(server.reads, own, inventory):
-            if server.ref.kind not in victoriametrics.SERVERS or each.ref not in taken:
-                yield server, each
+        for monitor in _monitors_of_kinds(server.reads, native_monitors, inventory):
+            if server.ref.kind not in victoriametrics.SERVERS or monitor.ref not in taken:
+                yield server, monitor
 
 
 def left_out(inventory: Inventory) -> Inventory:
     """Returns the inventory without the objects of other scrapers."""
-    others = [each.ref for each in inventory.of_kind(*kinds.OTHER_SCRAPERS)]
+    others = [resource.ref for resource in inventory.of_kind(*kinds.OTHER_SCRAPERS)]
     return inventory.changed(remove=others) if others else inventory
 
 
-def _of_kinds(wanted: Sequence[str], own: list[Monitor], inventory: Inventory) -> list[Monitor]:
+def _monitors_of_kinds(
+    wanted: Sequence[str], native_monitors: list[Monitor], inventory: Inventory
+) -> list[Monitor]:
+    """Returns the monitors of these kinds: the operator's first, and then the other scrapers'."""
     operators = inventory.of_kind(*(kind for kind in wanted if kind in kinds.MONITORS))
-    return [*map(monitors.of, operators), *(each for each in own if each.ref.kind in wanted)]
+    return [
+        *map(monitors.of, operators),
+        *(monitor for monitor in native_monitors if monitor.ref.kind in wanted),
+    ]
 
 
 @parsed_once
-def _monitor(resource: Resource) -> OtherMonitor:
+def _parse_monitor(resource: Resource) -> OtherMonitor:
     view = _MONITOR_READERS[resource.ref.kind](resource)
     if malformed := resource.body.get("malformed"):
         view = replace(view, defect=Defect(malformed[1], "Correct it.", tuple(malformed[0])))
-    return replace(view, doubt=_uncertainty(resource))
+    return replace(view, doubt=_unknown_variable_doubt(resource))
 
 
 @parsed_once
-def _server(resource: Resource) -> OtherServer | None:
+def _parse_server(resource: Resource) -> OtherServer | None:
+    """Returns the view of a collector, allocator or VMAgent, or None if it reads no monitor."""
     is_agent = resource.ref.kind in victoriametrics.SERVERS
     view = (victoriametrics.server if is_agent else opentelemetry.server)(resource)
     if malformed := resource.body.get("malformed"):
@@ -152,9 +169,10 @@ def _server(resource: Resource) -> OtherServer | None:
     if view is None:
         return None
     jobs = view.jobs_field if is_agent else next(iter(resource.body["unread"]), "")
-    return replace(view, jobs_field=jobs, doubt=_uncertainty(resource))
+    return replace(view, jobs_field=jobs, doubt=_unknown_variable_doubt(resource))
 
 
-def _uncertainty(resource: Resource) -> str:
+def _unknown_variable_doubt(resource: Resource) -> str:
+    """Returns a clause saying that the object has an unresolved variable, or "" if it has none."""
     is_uncertain = resource.body["is_uncertain"]
     return f"{resource.ref} has a variable whose value is unknown" if is_uncertain else ""

@@ -25,4 +25,5 @@ def conformed(body: Json) -> Json:
 
 
 def monitor(resource: Resource) -> OtherMonitor:
+    """Returns an Azure monitor, read as the operator's kind that it copies."""
     return records.monitor_like(MONITORS[resource.ref.kind], resource.spec, resource)

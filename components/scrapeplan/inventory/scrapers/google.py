@@ -57,18 +57,21 @@ def conformed(body: Json) -> Json:
 
 
 def monitor(resource: Resource) -> OtherMonitor:
+    """Returns a PodMonitoring or ClusterPodMonitoring, read as the equivalent PodMonitor."""
     spec, written = resource.spec, resource.spec.get("endpoints", ())
-    like = {
+    as_pod_monitor = {
         **({"selector": spec["selector"]} if "selector" in spec else {}),
         "namespaceSelector": {"any": not resource.ref.namespace},
-        "podMetricsEndpoints": [_endpoint(each, resource) for each in written],
-        **{_LIMITS[name]: n for name, n in dig(spec, "limits").items() if name in _LIMITS},
+        "podMetricsEndpoints": [_endpoint(fields, resource) for fields in written],
+        **{_LIMITS[name]: limit for name, limit in dig(spec, "limits").items() if name in _LIMITS},
     }
-    view = records.monitor_like("PodMonitor", like, resource, defect=next(_defects(spec), None))
+    view = records.monitor_like(
+        "PodMonitor", as_pod_monitor, resource, defect=next(_defects(spec), None)
+    )
     # A pool is named after its port, and not after its place in the list.
     endpoints = (
-        each._replace(pool=f"{each.pool.rpartition('/')[0]}/{fields.get('port', '')}")
-        for each, fields in zip(view.endpoints, written, strict=True)
+        endpoint._replace(pool=f"{endpoint.pool.rpartition('/')[0]}/{fields.get('port', '')}")
+        for endpoint, fields in zip(view.endpoints, written, strict=True)
     )
     return replace(view, endpoints=tuple(endpoints), protected_labels=_PROTECTED)
 
@@ -97,50 +100,55 @@ def _endpoint(fields: Json, resource: Resource) -> Json:
 
 def _relabelings(port: int | str, resource: Resource) -> Iterator[Json]:
     """Yields the rules that turn the labels of a PodMonitor's target into Google's."""
-    asked = dig(resource.spec, "targetLabels")
-    metadata = {*asked.get("metadata", _DEFAULT_METADATA)}
-    metadata |= {"namespace"} if resource.ref.namespace else set()
-    # A number needs no declared port, and so belongs to no container.
-    metadata -= {"container"} if isinstance(port, int) else set()
+    target_labels = dig(resource.spec, "targetLabels")
+    metadata = {*target_labels.get("metadata", _DEFAULT_METADATA)}
+    if resource.ref.namespace:
+        metadata.add("namespace")
+    if isinstance(port, int):
+        # A number needs no declared port, and so belongs to no container.
+        metadata.discard("container")
     unwanted = {"container", "endpoint", "namespace", "pod"} - metadata
     yield {"action": "labeldrop", "regex": "|".join(sorted(unwanted))}
     yield {"targetLabel": "job", "replacement": resource.ref.name}
     if "node" in metadata:
-        yield _rule("node", "node_name")
+        yield _pod_label_rule("node", "node_name")
     of_deployment = ("controller_kind", "labelpresent_pod_template_hash", "controller_name")
     for label, field, deployment, cron_job in (
         (_NAME, "controller_name", "$1", "$1"),
         (_TYPE, "controller_kind", "Deployment", "CronJob"),
     ):
         if label in metadata:
-            yield _rule(label, field)
-            yield _rule(
+            yield _pod_label_rule(label, field)
+            yield _pod_label_rule(
                 label, *of_deployment, regex="ReplicaSet;true;(.+)-[a-z0-9]+", to=deployment
             )
-            yield _rule(label, *of_deployment[::2], regex=r"Job;(.+)-\d{8}", to=cron_job)
-    name = ("container_port_name",) if isinstance(port, str) else ()
-    suffix = ":${2}" if name else f":{port}"
-    regex = "(.*);(.+)" if name else "(.*)"
-    yield _rule("instance", "name", *name, regex=regex, to="${1}" + suffix)
-    on_node = ("controller_kind", "node_name", *name)
-    yield _rule("instance", *on_node, regex=f"DaemonSet;{regex}", to="${1}" + suffix)
-    if not name:
-        yield _rule("__address__", "ip", to="${1}" + suffix)
-    for each in asked.get("fromPod", ()):
-        key = "".join(e if e.isascii() and e.isalnum() else "_" for e in each["from"])
-        yield _rule(each.get("to") or each["from"], f"label_{key}")
+            yield _pod_label_rule(label, *of_deployment[::2], regex=r"Job;(.+)-\d{8}", to=cron_job)
+    port_name = ("container_port_name",) if isinstance(port, str) else ()
+    suffix = ":${2}" if port_name else f":{port}"
+    regex = "(.*);(.+)" if port_name else "(.*)"
+    yield _pod_label_rule("instance", "name", *port_name, regex=regex, to="${1}" + suffix)
+    on_node = ("controller_kind", "node_name", *port_name)
+    yield _pod_label_rule("instance", *on_node, regex=f"DaemonSet;{regex}", to="${1}" + suffix)
+    if not port_name:
+        yield _pod_label_rule("__address__", "ip", to="${1}" + suffix)
+    for mapping in target_labels.get("fromPod", ()):
+        key = "".join(
+            char if char.isascii() and char.isalnum() else "_" for char in mapping["from"]
+        )
+        yield _pod_label_rule(mapping.get("to") or mapping["from"], f"label_{key}")
 
 
-def _rule(label: str, *fields: str, regex: str = "", to: str = "$1") -> Json:
-    sources = [_POD + each for each in fields]
+def _pod_label_rule(label: str, *fields: str, regex: str = "", to: str = "$1") -> Json:
+    """Returns a relabeling that writes `label` from the pod's meta labels named in `fields`."""
+    sources = [_POD + field for field in fields]
     return {"sourceLabels": sources, "regex": regex, "targetLabel": label, "replacement": to}
 
 
 def _defects(spec: Json) -> Iterator[Defect]:
     """Yields what `validateDistinctJobNames`, `convertRelabelingRule` and their caller refuse."""
     other_label, ports = "Write to another label.", set[str]()
-    for i, each in enumerate(dig(spec, "targetLabels").get("fromPod", ())):
-        if (label := each.get("to") or each["from"]) in _PROTECTED:
+    for i, mapping in enumerate(dig(spec, "targetLabels").get("fromPod", ())):
+        if (label := mapping.get("to") or mapping["from"]) in _PROTECTED:
             path = ("spec", "targetLabels", "fromPod", i)
             yield Defect(f"the label {label} is protected", other_label, path)
     for i, endpoint in enumerate(spec.get("endpoints", ())):

@@ -1,7 +1,7 @@
 """An OpenTelemetryCollector with a target allocator, and a TargetAllocator.
 
-The allocator hands prometheus-operator's own code a Prometheus that it makes up, so a monitor
-gives the same jobs as there. Models `NewPrometheusCRWatcher`.
+The allocator runs prometheus-operator's own code on a Prometheus object that it builds, so a
+monitor gives the same jobs as under the operator. Models `NewPrometheusCRWatcher`.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,9 @@ COLLECTOR = "OpenTelemetryCollector"
 SERVERS = (COLLECTOR, "TargetAllocator")
 
 _KINDS = kinds.MONITOR_KINDS.values()
-_SELECTORS = [f for kind in _KINDS for f in (kind.selector_field, kind.namespace_selector_field)]
+_SELECTORS = [
+    field for kind in _KINDS for field in (kind.selector_field, kind.namespace_selector_field)
+]
 # A class that names a file costs its jobs under `denyFSAccessThroughSMs`.
 _CLASS_FILES = {
     "authorization": {"credentialsFile": Text},
@@ -47,7 +49,7 @@ def conformed(body: Json) -> Json:
     """
     shape: Json = _ALLOCATOR
     if body["kind"] == COLLECTOR:
-        allocator = _OLD_ALLOCATOR if _is_old(body) else _ALLOCATOR
+        allocator = _OLD_ALLOCATOR if _is_v1alpha1(body) else _ALLOCATOR
         shape = {
             "targetAllocator": allocator | {"enabled": bool, "allocationStrategy": Text},
             "mode": Text,
@@ -56,52 +58,64 @@ def conformed(body: Json) -> Json:
         }
     spec: Json = records.only(conformer({"spec": shape})(body).get("spec", {}), shape)
     written = as_mapping(body.get("spec"))
-    spec |= {"replicas": 0} if written.get("replicas") == 0 else {}
+    if written.get("replicas") == 0:
+        spec["replicas"] = 0
     if "targetAllocator" in spec and written["targetAllocator"].get("replicas") == 0:
         spec["targetAllocator"]["replicas"] = 0
-    pipelines = as_mapping(_in_config(written, "service").get("pipelines"))
-    defined = _in_config(written, "receivers")
+    pipelines = as_mapping(_config_section(written, "service").get("pipelines"))
+    defined = _config_section(written, "receivers")
     # A patch may have only a part of the config. The receivers and pipelines that it has count.
-    is_emptied = _in_config(written, "service").get("pipelines") == {}
-    if is_emptied or any("receivers" in as_mapping(each) for each in pipelines.values()):
-        scraping = {
-            str(name): {"receivers": receivers}
-            for name, each in pipelines.items()
-            for named in [as_texts(as_mapping(each).get("receivers"))]
-            if (receivers := [e for e in named if _scrapes(e) and (e in defined or not defined)])
-        }
+    is_emptied = _config_section(written, "service").get("pipelines") == {}
+    if is_emptied or any("receivers" in as_mapping(pipeline) for pipeline in pipelines.values()):
+        scraping = {}
+        for name, pipeline in pipelines.items():
+            receivers = [
+                receiver
+                for receiver in as_texts(as_mapping(pipeline).get("receivers"))
+                if _is_prometheus_receiver(receiver) and (receiver in defined or not defined)
+            ]
+            if receivers:
+                scraping[str(name)] = {"receivers": receivers}
         spec["config"] = {"service": {"pipelines": scraping}}
     # Only a whole config shows that this is no patch, and so that what is absent has its default.
-    is_whole = all(_in_config(written, part) for part in ("receivers", "exporters", "service"))
+    is_whole = all(_config_section(written, part) for part in ("receivers", "exporters", "service"))
     if is_whole and "config" in spec and "targetAllocator" in spec:
-        spec["config"]["receivers"] = {name: {} for name in map(str, defined) if _scrapes(name)}
+        spec["config"]["receivers"] = {
+            name: {} for name in map(str, defined) if _is_prometheus_receiver(name)
+        }
         spec.setdefault("mode", "deployment")
         spec["targetAllocator"].setdefault("allocationStrategy", "consistent-hashing")
     return spec
 
 
 def unread(body: Json) -> Iterator[tuple[str, object]]:
-    """Yields the fields that hold scrape jobs, with their values. Those may hold credentials."""
+    """Yields the fields that hold scrape jobs, with their values, which may hold credentials."""
     spec = as_mapping(body.get("spec"))
     if jobs := spec.get("scrapeConfigs"):
         yield "scrapeConfigs", jobs
-    has_own = as_mapping(spec.get("targetAllocator")).get("enabled")
+    has_allocator = as_mapping(spec.get("targetAllocator")).get("enabled")
     if isinstance(text := spec.get("config"), str) and "job_name" in text:
         yield "config", text
-    elif isinstance(text, str) and has_own:
+    elif isinstance(text, str) and has_allocator:
         # v1alpha1 has its config as text, which decides whether the receiver is in a pipeline.
         yield "config", [line.strip() for line in text.splitlines() if "prometheus" in line]
-    # It may be the one that scrapes for an allocator that stands alone.
-    asked = as_mapping(as_mapping(body.get("metadata")).get("labels")).get(_ALLOCATOR_LABEL)
-    for name, receiver in _in_config(spec, "receivers").items():
+    # This collector may be the one that scrapes for a standalone TargetAllocator.
+    allocator_label = as_mapping(as_mapping(body.get("metadata")).get("labels")).get(
+        _ALLOCATOR_LABEL
+    )
+    for name, receiver in _config_section(spec, "receivers").items():
         jobs = as_mapping(as_mapping(receiver).get("config")).get("scrape_configs")
-        asks = _scrapes(str(name)) and (asked or "target_allocator" in as_mapping(receiver))
+        uses_allocator = _is_prometheus_receiver(str(name)) and (
+            allocator_label or "target_allocator" in as_mapping(receiver)
+        )
         discovers = str(name).startswith(("prometheus_simple", "receiver_creator"))
-        if jobs or discovers or (asks and not has_own):
+        if jobs or discovers or (uses_allocator and not has_allocator):
             # Whether a pipeline has the receiver decides whether its jobs run.
-            pipelines = as_mapping(_in_config(spec, "service").get("pipelines")).values()
-            used = any(name in as_texts(as_mapping(e).get("receivers")) for e in pipelines)
-            yield "config", (receiver, used, asked, spec.get("replicas") == 0)
+            pipelines = as_mapping(_config_section(spec, "service").get("pipelines")).values()
+            used = any(
+                name in as_texts(as_mapping(pipeline).get("receivers")) for pipeline in pipelines
+            )
+            yield "config", (receiver, used, allocator_label, spec.get("replicas") == 0)
 
 
 def server(resource: Resource) -> OtherServer | None:
@@ -111,10 +125,14 @@ def server(resource: Resource) -> OtherServer | None:
     allocator, written = dig(spec, *at), dig(spec, *at, "prometheusCR")
     # The CRD fills in the rest of `prometheusCR`, so only these show what is meant. A cluster also
     # gives empty selectors to every collector that was written as v1alpha1.
-    given = [written[e.selector_field] for e in _KINDS if e.selector_field in written]
+    given = [
+        written[monitor_kind.selector_field]
+        for monitor_kind in _KINDS
+        if monitor_kind.selector_field in written
+    ]
     if not written.get("enabled") and not (any(given) if "uid" in resource.metadata else given):
         return None
-    like = {
+    as_prometheus = {
         "scrapeInterval": written.get("scrapeInterval", ""),
         "scrapeClasses": written.get("scrapeClasses", ()),
         "serviceDiscoveryRole": "EndpointSlice",
@@ -123,38 +141,44 @@ def server(resource: Resource) -> OtherServer | None:
         "hostNetwork": spec.get("hostNetwork"),
     }
     if (defect := next(_defects(spec, at), None)) is None:
-        like |= _selectors(written, _is_old(resource.body))
-    own = {
+        as_prometheus |= _selectors(written, _is_v1alpha1(resource.body))
+    collector_labels = {
         "app.kubernetes.io/managed-by": "opentelemetry-operator",
         "app.kubernetes.io/instance": f"{namespace}.{name}",
         "app.kubernetes.io/part-of": "opentelemetry",
         "app.kubernetes.io/component": "opentelemetry-collector",
     }
     return records.server_like(
-        like,
+        as_prometheus,
         resource,
         reads=kinds.MONITORS,
-        selector_fields={e.name: ".".join((*at, "prometheusCR", e.selector_field)) for e in _KINDS},
+        selector_fields={
+            monitor_kind.name: ".".join((*at, "prometheusCR", monitor_kind.selector_field))
+            for monitor_kind in _KINDS
+        },
         defect=defect,
         pod_labels={"app.kubernetes.io/name": f"{name}-collector", **resource.labels},
         pod_account=spec.get("serviceAccount") or f"{name}-collector",
-        # Any collector may ask an allocator that stands alone.
-        pod_selector=own if kind == COLLECTOR else None,
+        # Any collector may use a standalone TargetAllocator, so the pods that scrape are unknown.
+        pod_selector=collector_labels if kind == COLLECTOR else None,
     )
 
 
 def collector_of(resource: Resource) -> Ref | None:
     """Returns the collector for which the operator made this TargetAllocator, if it did."""
     owners = resource.metadata.get("ownerReferences", ())
-    names = (each["name"] for each in owners if each["kind"] == COLLECTOR)
+    names = (owner["name"] for owner in owners if owner["kind"] == COLLECTOR)
     return next((Ref(COLLECTOR, resource.ref.namespace, name) for name in names), None)
 
 
 def _selectors(written: Json, is_old: bool) -> Json:
-    """Returns a Prometheus's selectors. Unlike there, no namespace selector means all."""
-    found = {e.selector_field: written.get(e.selector_field) for e in _KINDS}
+    """Returns the selectors of `prometheusCR` as a Prometheus would spell them.
+
+    An absent namespace selector means all namespaces here, unlike in a Prometheus.
+    """
+    selectors = {kind.selector_field: written.get(kind.selector_field) for kind in _KINDS}
     if is_old:
-        found = {field: {"matchLabels": written.get(field, {})} for field in _OLD_SELECTORS}
+        selectors = {field: {"matchLabels": written.get(field, {})} for field in _OLD_SELECTORS}
     by_name = [
         {"key": _NAME_LABEL, "operator": operator, "values": written[field]}
         for field, operator in (("allowNamespaces", "In"), ("denyNamespaces", "NotIn"))
@@ -163,11 +187,12 @@ def _selectors(written: Json, is_old: bool) -> Json:
     for kind in _KINDS:
         selector = written.get(kind.namespace_selector_field, {})
         expressions = [*selector.get("matchExpressions", ()), *by_name]
-        found[kind.namespace_selector_field] = selector | {"matchExpressions": expressions}
-    return {field: selector for field, selector in found.items() if selector is not None}
+        selectors[kind.namespace_selector_field] = selector | {"matchExpressions": expressions}
+    return {field: selector for field, selector in selectors.items() if selector is not None}
 
 
 def _defects(spec: Json, at: tuple[str, ...]) -> Iterator[Defect]:
+    """Yields the reasons why an allocator reads no monitors. `at` is its path in the spec."""
     for path in filter(None, (at, (*at, "prometheusCR"))):
         if not dig(spec, *path).get("enabled"):
             field = ".".join(path)
@@ -198,13 +223,13 @@ def _webhook_defects(spec: Json) -> Iterator[Defect]:
         yield Defect(reason, "Give the receiver that name.", ("spec", "config", "receivers"))
 
 
-def _is_old(body: Json) -> bool:
+def _is_v1alpha1(body: Json) -> bool:
     return body["kind"] == COLLECTOR and str(body["apiVersion"]).endswith("/v1alpha1")
 
 
-def _in_config(spec: Json, section: str) -> Json:
+def _config_section(spec: Json, section: str) -> Json:
     return as_mapping(as_mapping(spec.get("config")).get(section))
 
 
-def _scrapes(receiver: str) -> bool:
+def _is_prometheus_receiver(receiver: str) -> bool:
     return receiver.partition("/")[0] == "prometheus"

@@ -11,7 +11,10 @@ from scrapeplan.inventory.servers import Server
 
 
 class Defect(NamedTuple):
-    """`reason` is a clause, with no capital or full stop. `fix` is a sentence."""
+    """Why a scraper rejects a monitor, or reads none.
+
+    `reason` is a clause, with no capital or full stop. `fix` is a sentence.
+    """
 
     reason: str
     fix: str
@@ -22,11 +25,11 @@ class Defect(NamedTuple):
 class OtherMonitor(Monitor):
     """A monitor as a scraper other than Prometheus reads it."""
 
-    # Why its own operator rejects it, where prometheus-operator has no such rule.
+    # Why the scraper's operator rejects the monitor, where prometheus-operator has no such rule.
     defect: Defect | None = None
     # The labels that its operator lets no metric relabeling drop.
     protected_labels: tuple[str, ...] = ()
-    # Why nothing can be said of it.
+    # Why nothing can be predicted for the monitor.
     doubt: str = ""
     # Its settings that the engine does not model.
     gaps: tuple[str, ...] = ()
@@ -34,24 +37,27 @@ class OtherMonitor(Monitor):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OtherServer(Server):
-    """A collector, an allocator or a VMAgent. One with no namespace is no object of the input."""
+    """A collector, an allocator or a VMAgent.
+
+    Without a namespace, it is assumed and was not read.
+    """
 
     # The kinds of monitor that it may select.
     reads: tuple[str, ...]
     # Where each kind's selector is in its spec, such as `prometheusCR.podMonitorSelector`.
     selector_fields: Mapping[str, str] = field(default_factory=dict)
-    # Why it selects nothing, whatever its selectors say. The reason follows its name.
+    # Why the server selects nothing, whatever its selectors say. The reason follows its name.
     defect: Defect | None = None
     # Why the monitors that it selects are not known.
     doubt: str = ""
     # Its settings that bear on every monitor, and that the engine does not model.
     gaps: tuple[str, ...] = ()
-    # Where it has scrape jobs that come from no monitor.
+    # The field that holds scrape jobs that come from no monitor.
     jobs_field: str = ""
     replicas_field: str = "replicas"
     # The labels that its operator puts on every pod that scrapes. None if those are not known.
     pod_selector: Labels | None = None
-    # Their service account. An allocator discovers under another.
+    # The service account of the pods that scrape. An allocator discovers under another.
     pod_account: str = ""
     # Whether its operator or its cloud gives it the rights that discovery needs.
     has_own_rights: bool = False
@@ -59,17 +65,17 @@ class OtherServer(Server):
 
 def monitor_like(kind: str, spec: Json, resource: Resource, **changes: Any) -> OtherMonitor:
     """Returns the view of `resource`, given its spec as the operator's `kind` would spell it."""
-    like = monitors.of(Resource(resource.ref._replace(kind=kind), {"spec": spec}))
-    own = kinds.OTHER_MONITOR_KINDS[resource.ref.kind]
+    as_operators = monitors.of(Resource(resource.ref._replace(kind=kind), {"spec": spec}))
+    own_kind = kinds.OTHER_MONITOR_KINDS[resource.ref.kind]
     endpoints = tuple(
-        each._replace(
-            pool=f"{own.prefix}/{resource.ref.qualified}/{i}",
-            path=("spec", own.endpoints_field or "", i),
+        endpoint._replace(
+            pool=f"{own_kind.prefix}/{resource.ref.qualified}/{i}",
+            path=("spec", own_kind.endpoints_field or "", i),
         )
-        for i, each in enumerate(like.endpoints)
+        for i, endpoint in enumerate(as_operators.endpoints)
     )
     view: dict[str, Any] = (
-        values_of(like) | values_of(resource) | {"kind": own, "endpoints": endpoints}
+        values_of(as_operators) | values_of(resource) | {"kind": own_kind, "endpoints": endpoints}
     )
     return OtherMonitor(**view | changes)
 
@@ -94,14 +100,19 @@ def implied(ref: Ref, reads: tuple[str, ...], spec: Json | None = None) -> Other
 
 
 def values_of(record: Resource) -> dict[str, Any]:
-    return {each.name: getattr(record, each.name) for each in fields(record) if each.init}
+    """Returns a dataclass's constructor arguments by name."""
+    return {
+        attribute.name: getattr(record, attribute.name)
+        for attribute in fields(record)
+        if attribute.init
+    }
 
 
 def only(value: Any, shape: Any) -> Any:
     """Returns a conformed value without the fields that its shape does not name."""
     if isinstance(shape, list):
-        return [only(each, shape[0]) for each in value]
+        return [only(item, shape[0]) for item in value]
     if not isinstance(shape, dict) or "*" in shape:
         return value
     named = {key.removesuffix("!"): inner for key, inner in shape.items()}
-    return {key: only(each, named[key]) for key, each in value.items() if key in named}
+    return {key: only(item, named[key]) for key, item in value.items() if key in named}

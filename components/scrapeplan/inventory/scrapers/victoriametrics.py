@@ -28,7 +28,7 @@ _PREFIXES = {
     "Probe": "probe",
     "ScrapeConfig": "scrapeConfig",
 }
-# The same, for the kinds whose targets are not predicted.
+# The same prefixes, for the kinds whose targets are not predicted.
 UNPREDICTED = {
     "VMNodeScrape": "nodeScrape",
     "VMProbe": "probe",
@@ -45,9 +45,9 @@ _AS_IN_PROMETHEUS = {
 _AGENT = {
     **_AS_IN_PROMETHEUS,
     **{
-        f"{prefix}{each}Selector": SELECTOR
+        f"{prefix}{scope}Selector": SELECTOR
         for prefix in (_PREFIXES | UNPREDICTED).values()
-        for each in ("", "Namespace")
+        for scope in ("", "Namespace")
     },
     **dict.fromkeys(("daemonSetMode", "ingestOnlyMode", "selectAllByDefault"), bool),
 }
@@ -116,21 +116,24 @@ def unread(body: Json) -> Iterator[tuple[str, object]]:
 
 
 def monitor(resource: Resource) -> OtherMonitor:
+    """Returns a VMServiceScrape or VMPodScrape, read as a ServiceMonitor or PodMonitor."""
     spec, kind = resource.spec, MONITORS[resource.ref.kind]
     field = kinds.MONITOR_KINDS[kind].endpoints_field or ""
     written, gaps = spec.get(field, ()), set[str]()
     role = _ROLES.get(spec.get("discoveryRole", ""), "Endpoints")
-    like = {
+    as_operators = {
         "selector": {},
         **{name: spec[name] for name in _SAME_IN_SPEC if name in spec},
-        field: [_endpoint(each, role, gaps) for each in written],
+        field: [_endpoint(endpoint, role, gaps) for endpoint in written],
         "serviceDiscoveryRole": role,
         "attachMetadata": {
-            "node": any(dig(e, "attach_metadata").get("node") for e in (spec, *written))
+            "node": any(dig(fields, "attach_metadata").get("node") for fields in (spec, *written))
         },
     }
-    view = records.monitor_like(kind, like, resource, gaps=tuple(sorted(gaps)))
-    endpoints = (each._replace(relabelings_path=("relabelConfigs",)) for each in view.endpoints)
+    view = records.monitor_like(kind, as_operators, resource, gaps=tuple(sorted(gaps)))
+    endpoints = (
+        endpoint._replace(relabelings_path=("relabelConfigs",)) for endpoint in view.endpoints
+    )
     return replace(view, endpoints=tuple(endpoints))
 
 
@@ -142,8 +145,10 @@ def server(resource: Resource) -> OtherServer | None:
     by_label, by_namespace = dict[str, Json](), dict[str, Json]()
     for kind in _PREFIXES:
         labels, namespaces = selectors_for(kind, spec)
-        by_label |= {} if labels is None else {kind: labels}
-        by_namespace |= {} if namespaces is None else {kind: namespaces}
+        if labels is not None:
+            by_label[kind] = labels
+        if namespaces is not None:
+            by_namespace[kind] = namespaces
     unmodelled = (field for field in resource.body.get("unread", ()) if field in _NOT_MODELLED)
     return records.server_like(
         {field: spec[field] for field in _AS_IN_PROMETHEUS if field in spec},
@@ -153,7 +158,7 @@ def server(resource: Resource) -> OtherServer | None:
         namespace_selectors=by_namespace,
         selector_fields={kind: f"{prefix}Selector" for kind, prefix in _PREFIXES.items()},
         gaps=tuple(f"the {field} of {resource.ref} is not applied" for field in unmodelled),
-        jobs_field=next((e for e in resource.body.get("unread", ()) if e in _JOBS), ""),
+        jobs_field=next((field for field in resource.body.get("unread", ()) if field in _JOBS), ""),
         defect=_ONLY_PODS if spec.get("daemonSetMode") and by_label else None,
         replicas_field="replicaCount",
         pod_selector={
@@ -180,7 +185,7 @@ def selectors_for(kind: str, spec: Json) -> tuple[Json | None, Json | None]:
     prefix = (_PREFIXES | UNPREDICTED)[kind]
     if spec.get("daemonSetMode") and prefix != "podScrape":
         return None, None
-    labels, namespaces = (spec.get(f"{prefix}{each}Selector") for each in ("", "Namespace"))
+    labels, namespaces = (spec.get(f"{prefix}{scope}Selector") for scope in ("", "Namespace"))
     if labels is not None:
         return labels, namespaces
     selects = namespaces is not None or spec.get("selectAllByDefault")
@@ -188,12 +193,12 @@ def selectors_for(kind: str, spec: Json) -> tuple[Json | None, Json | None]:
 
 
 def original_of(scrape: Resource) -> Ref:
-    """Returns the operator's monitor that this one would be a copy of."""
+    """Returns the ref of the ServiceMonitor or PodMonitor that `scrape` would be converted from."""
     return scrape.ref._replace(kind=MONITORS[scrape.ref.kind])
 
 
 def is_copy(scrape: Resource, inventory: Inventory) -> bool:
-    """Returns whether the converter keeps this one in step with a ServiceMonitor or PodMonitor.
+    """Returns whether `scrape` is the converter's copy of a ServiceMonitor or PodMonitor.
 
     By default a copy has no mark but its name, and the labels of its original.
     """
@@ -201,18 +206,21 @@ def is_copy(scrape: Resource, inventory: Inventory) -> bool:
     if _KEEPS_ITS_OWN in scrape.annotations.items():
         return False
     if ownership.owner_of(scrape) or owners:
-        return not owners or any(each["kind"] == original.kind for each in owners)
+        return not owners or any(owner["kind"] == original.kind for owner in owners)
     is_live = scrape.origin is None or "uid" in scrape.metadata
     return is_live and original in inventory.objects
 
 
 def converts(inventory: Inventory) -> bool:
-    """Returns False if a cluster has the operator's monitors, and no copy of any."""
+    """Returns whether the VictoriaMetrics operator converts prometheus-operator's monitors.
+
+    It is taken to, unless a cluster has such monitors and no copy of any.
+    """
     if not inventory.listed >= MONITORS.keys():
         return True
-    if any(is_copy(each, inventory) for each in inventory.of_kind(*MONITORS)):
+    if any(is_copy(scrape, inventory) for scrape in inventory.of_kind(*MONITORS)):
         return True
-    return not any("uid" in each.metadata for each in inventory.of_kind(*MONITORS.values()))
+    return not any("uid" in original.metadata for original in inventory.of_kind(*MONITORS.values()))
 
 
 def _endpoint(fields: Json, role: str, gaps: set[str]) -> Json:
@@ -221,19 +229,23 @@ def _endpoint(fields: Json, role: str, gaps: set[str]) -> Json:
         **({"targetPort": ""} if role == "Service" else {}),
         "interval": fields.get("scrape_interval") or fields.get("interval", ""),
         "proxyUrl": fields.get("proxyURL"),
-        "relabelings": [_rule(each, gaps) for each in fields.get("relabelConfigs", ())],
-        "metricRelabelings": [_rule(each, gaps) for each in fields.get("metricRelabelConfigs", ())],
+        "relabelings": [_rule(rule, gaps) for rule in fields.get("relabelConfigs", ())],
+        "metricRelabelings": [_rule(rule, gaps) for rule in fields.get("metricRelabelConfigs", ())],
     }
 
 
 def _rule(fields: Json, gaps: set[str]) -> Json:
+    """Returns a relabeling as the operator spells it.
+
+    A rule that only VictoriaMetrics can run is replaced by a no-op, and noted in `gaps`.
+    """
     action, regex = fields.get("action", "").lower(), fields.get("regex")
-    own = {
+    extensions = {
         f"the action {action}": action in _OWN_ACTIONS,
         "`if`": fields.get("if"),
         "a `{{label}}` in a replacement": "{{" in fields.get("replacement", ""),
     }
-    if used := next((what for what, is_used in own.items() if is_used), None):
+    if used := next((what for what, is_used in extensions.items() if is_used), None):
         gaps.add(f"its relabelings use {used}, which only VictoriaMetrics has")
         return _NO_EFFECT
     return fields | {

@@ -41,10 +41,11 @@ class Group(NamedTuple):
 
 
 def read(resource: Resource) -> Group:
+    """Returns the addresses and ports in an Endpoints or EndpointSlice object."""
     if resource.ref.kind == "Endpoints":
-        return Group(resource.metadata, list(_in_endpoints(resource)))
+        return Group(resource.metadata, list(_endpoints_backends(resource)))
     address_type = resource.body.get("addressType", "")
-    return Group(resource.metadata, list(_in_slice(resource)), address_type)
+    return Group(resource.metadata, list(_slice_backends(resource)), address_type)
 
 
 def families(service: Resource) -> Sequence[str | None]:
@@ -63,18 +64,21 @@ def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str
     backends = []
     for pod in pods:
         status = dig(pod.body, "status")
-        addresses = dict.fromkeys(filter(None, (_address(status, each) for each in served)))
+        addresses = dict.fromkeys(filter(None, (_pod_ip(status, family) for family in served)))
         if not addresses or status.get("phase") in ("Succeeded", "Failed"):
             continue
-        ports = [port for each in wanted if (port := _resolved(each, pod))]
+        ports = [
+            port for service_port in wanted if (port := _resolve_target_port(service_port, pod))
+        ]
         serving = meta_labels.readiness(pod) == "true"
         terminating = "deletionTimestamp" in pod.metadata
         ready = always_ready or (serving and not terminating)
         named = pod.spec.get("subdomain") == service.ref.name
-        hostname, node = pod.spec.get("hostname") if named else None, pod.spec.get("nodeName")
+        hostname = pod.spec.get("hostname") if named else None
+        node = pod.spec.get("nodeName")
         state = ready, serving, terminating
         zone = zones.get(node or "")
-        backends += [Backend(e, ports, pod.ref, node, hostname, *state, zone) for e in addresses]
+        backends += [Backend(ip, ports, pod.ref, node, hostname, *state, zone) for ip in addresses]
     return backends
 
 
@@ -83,16 +87,21 @@ def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
     keeps_all = service.spec.get("publishNotReadyAddresses", False)
     family = families(service)[0]
     kept = [
-        each._replace(ready=True) if each.ready is None else each
-        for each in backends
-        if (keeps_all or not each.terminating) and family in (None, _family(each.address))
+        backend._replace(ready=True) if backend.ready is None else backend
+        for backend in backends
+        if (keeps_all or not backend.terminating) and family in (None, _family(backend.address))
     ]
-    labels = _inherited(service) | {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
+    labels = _inherited_labels(service) | {
+        "endpoints.kubernetes.io/managed-by": "endpoint-controller"
+    }
     return [Group({"name": service.ref.name, "labels": labels}, kept)]
 
 
 def as_slices(service: Resource, backends: Sequence[Backend]) -> list[Group]:
-    return _slices(service, _inherited(service) | {MANAGED_BY_LABEL: _SLICE_CONTROLLER}, backends)
+    """Returns the EndpointSlices that Kubernetes would make for a Service with these backends."""
+    return _slices_by_family(
+        service, _inherited_labels(service) | {MANAGED_BY_LABEL: _SLICE_CONTROLLER}, backends
+    )
 
 
 def mirrored(service: Resource, endpoints: Resource) -> list[Group]:
@@ -100,23 +109,25 @@ def mirrored(service: Resource, endpoints: Resource) -> list[Group]:
     if endpoints.labels.get(_SKIP_MIRROR_LABEL) == "true":
         return []
     labels = {**endpoints.labels, MANAGED_BY_LABEL: _MIRRORING_CONTROLLER}
-    return _slices(service, labels, read(endpoints).backends)
+    return _slices_by_family(service, labels, read(endpoints).backends)
 
 
 def is_mirror(endpoint_slice: Resource) -> bool:
+    """Returns whether Kubernetes has mirrored this slice from hand-written Endpoints."""
     return endpoint_slice.labels.get(MANAGED_BY_LABEL) == _MIRRORING_CONTROLLER
 
 
-def _slices(service: Resource, labels: Json, backends: Sequence[Backend]) -> list[Group]:
+def _slices_by_family(service: Resource, labels: Json, backends: Sequence[Backend]) -> list[Group]:
     metadata = {"labels": labels | {SERVICE_NAME_LABEL: service.ref.name}}
     return [
         Group(metadata, members, family)
         for family in ("IPv4", "IPv6")
-        if (members := [each for each in backends if _family(each.address) == family])
+        if (members := [backend for backend in backends if _family(backend.address) == family])
     ]
 
 
-def _inherited(service: Resource) -> Json:
+def _inherited_labels(service: Resource) -> Json:
+    """Returns the labels that a Service passes on to its Endpoints and slices."""
     headless = service.spec.get("clusterIP") == "None"
     return {**service.labels, **({"service.kubernetes.io/headless": ""} if headless else {})}
 
@@ -125,52 +136,67 @@ def _family(address: str) -> str:
     return "IPv6" if ":" in address else "IPv4"
 
 
-def _address(status: Json, family: str | None) -> str | None:
+def _pod_ip(status: Json, family: str | None) -> str | None:
     if family and (ips := status.get("podIPs")):
-        return next((each["ip"] for each in ips if _family(each["ip"]) == family), None)
+        return next((entry["ip"] for entry in ips if _family(entry["ip"]) == family), None)
     return status.get("podIP")
 
 
-def _resolved(port: Json, pod: Resource) -> Port | None:
+def _resolve_target_port(port: Json, pod: Resource) -> Port | None:
+    """Returns a Service's port with its number on the pod, or None if the pod lacks that name."""
     protocol, target = port.get("protocol", "TCP"), port.get("targetPort") or port["port"]
     if isinstance(target, str):
         declared = (
-            each["containerPort"]
+            container_port["containerPort"]
             for container in meta_labels.containers(pod)
             if not container.is_init or container.fields.get("restartPolicy") == "Always"
-            for each in container.ports
-            if (each.get("name"), each.get("protocol", "TCP")) == (target, protocol)
+            for container_port in container.ports
+            if (container_port.get("name"), container_port.get("protocol", "TCP"))
+            == (target, protocol)
         )
         target = next(declared, None)
     return Port(port.get("name", ""), target, protocol, port.get("appProtocol")) if target else None
 
 
-def _in_endpoints(endpoints: Resource) -> Iterator[Backend]:
+def _endpoints_backends(endpoints: Resource) -> Iterator[Backend]:
     for subset in endpoints.body.get("subsets", ()):
         ports = _ports(subset)
         for field, ready in (("addresses", True), ("notReadyAddresses", False)):
-            for each in subset.get(field, ()):
-                yield Backend(each["ip"], ports, *_place(each), ready)
+            for address in subset.get(field, ()):
+                yield Backend(address["ip"], ports, *_target_node_and_hostname(address), ready)
 
 
-def _in_slice(endpoint_slice: Resource) -> Iterator[Backend]:
+def _slice_backends(endpoint_slice: Resource) -> Iterator[Backend]:
     ports = _ports(endpoint_slice.body)
-    for each in endpoint_slice.body.get("endpoints", ()):
-        state = each.get("conditions", {}).get
+    for endpoint in endpoint_slice.body.get("endpoints", ()):
+        state = endpoint.get("conditions", {}).get
         ready, serving, terminating = state("ready"), state("serving"), state("terminating")
-        zone = each.get("zone")
-        for address in each["addresses"]:
-            yield Backend(address, ports, *_place(each), ready, serving, terminating, zone)
+        zone = endpoint.get("zone")
+        for address in endpoint["addresses"]:
+            yield Backend(
+                address,
+                ports,
+                *_target_node_and_hostname(endpoint),
+                ready,
+                serving,
+                terminating,
+                zone,
+            )
 
 
 def _ports(holder: Json) -> list[Port]:
     return [
-        Port(p.get("name", ""), p.get("port"), p.get("protocol", "TCP"), p.get("appProtocol"))
-        for p in holder.get("ports", ())
+        Port(
+            port.get("name", ""),
+            port.get("port"),
+            port.get("protocol", "TCP"),
+            port.get("appProtocol"),
+        )
+        for port in holder.get("ports", ())
     ]
 
 
-def _place(entry: Json) -> tuple[Ref | None, str | None, str | None]:
+def _target_node_and_hostname(entry: Json) -> tuple[Ref | None, str | None, str | None]:
     named = entry.get("targetRef")
     target = named and Ref(named.get("kind", ""), named.get("namespace", ""), named.get("name", ""))
     return target or None, entry.get("nodeName"), entry.get("hostname")

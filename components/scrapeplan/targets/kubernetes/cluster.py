@@ -44,7 +44,10 @@ class Service:
 
 
 class Cluster:
-    """Works out each part when it is first asked for, so predicting a few monitors is cheap."""
+    """The pods, Services and Ingresses of an inventory, indexed for discovery.
+
+    Each part is worked out on first use, so predicting a few monitors is cheap.
+    """
 
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
@@ -64,10 +67,12 @@ class Cluster:
     @cached_property
     def services(self) -> Mapping[Ref, Service]:
         slices = defaultdict[Ref, list[Resource]](list)
-        for each in self.inventory.of_kind("EndpointSlice"):
-            slices[service_of(each)].append(each)
-        endpoints = {service_of(each): each for each in self.inventory.of_kind("Endpoints")}
-        named = (each.ref for each in self.inventory.of_kind("Service"))
+        for endpoint_slice in self.inventory.of_kind("EndpointSlice"):
+            slices[service_of(endpoint_slice)].append(endpoint_slice)
+        endpoints = {
+            service_of(resource): resource for resource in self.inventory.of_kind("Endpoints")
+        }
+        named = (resource.ref for resource in self.inventory.of_kind("Service"))
         get = self.inventory.get
         return {
             ref: Service(ref, get(ref), endpoints.get(ref), slices.get(ref, ()))
@@ -86,8 +91,8 @@ class Cluster:
 
     def ingresses(self, namespace: str | None) -> Sequence[Ingress]:
         if namespace not in self._ingresses:
-            found = self.inventory.of_kind("Ingress", namespace=namespace)
-            self._ingresses[namespace] = [Ingress(each) for each in found]
+            resources = self.inventory.of_kind("Ingress", namespace=namespace)
+            self._ingresses[namespace] = [Ingress(ingress) for ingress in resources]
         return self._ingresses[namespace]
 
     def ingress_index(self, namespace: str | None) -> Index[Ingress]:
@@ -99,35 +104,35 @@ class Cluster:
         equal = selectors.equalities(selector).items()
         narrowed = (self._pods_by_label(namespace).get(label, ()) for label in equal)
         fewest = min(narrowed, key=len, default=self._pods_in.get(namespace, ()))
-        found = [pod for pod in fewest if equal <= pod.resource.labels.items()]
+        candidates = [pod for pod in fewest if equal <= pod.resource.labels.items()]
         if selector.get("matchExpressions"):
-            return [pod for pod in found if selectors.matches(selector, pod.resource.labels)]
-        return found
+            return [pod for pod in candidates if selectors.matches(selector, pod.resource.labels)]
+        return candidates
 
     def example(self, kind: str, selector: Json) -> Ref | None:
         """Returns one Service, or one Pod's owner, that the selector matches in any namespace."""
         key = kind, repr(selector)
         if key not in self._examples:
             if kind == "Pod":
-                found = [pod.owner for pod in self.pods_matching(selector, None)]
+                matches = [pod.owner for pod in self.pods_matching(selector, None)]
             else:
-                found = [each.ref for each in self.inventory.matching(kind, selector, None)]
-            self._examples[key] = min(found, default=None)
+                matches = [service.ref for service in self.inventory.matching(kind, selector, None)]
+            self._examples[key] = min(matches, default=None)
         return self._examples[key]
 
     def selected_by(self, service: Service) -> Sequence[Pod]:
         """Returns the pods that a Service's selector matches, whatever their state."""
         if service.ref not in self._selected:
             selector, namespace = {"matchLabels": service.selector}, service.ref.namespace
-            found = self.pods_matching(selector, namespace) if service.selector else []
-            self._selected[service.ref] = found
+            selected = self.pods_matching(selector, namespace) if service.selector else []
+            self._selected[service.ref] = selected
         return self._selected[service.ref]
 
     def subject_behind(self, ref: Ref) -> Ref:
         """Returns the object that owns the podless targets of a Service, ScrapeConfig or Probe."""
-        if (found := self.inventory.get(ref)) is None:
+        if (resource := self.inventory.get(ref)) is None:
             return ref
-        return ownership.external_subject(found) or ownership.probed_service(found) or ref
+        return ownership.external_subject(resource) or ownership.probed_service(resource) or ref
 
     def groups(self, service: Service, role: str) -> Sequence[Group]:
         """Returns the Service's Endpoints or its slices, whichever the role reads."""
@@ -136,6 +141,7 @@ class Cluster:
         return self._groups[service.ref, role]
 
     def _find_groups(self, service: Service, as_slices: bool) -> Sequence[Group]:
+        """Returns a Service's slices or Endpoints: as read, converted, or derived from pods."""
         resource, endpoints = service.resource, [service.endpoints] if service.endpoints else []
         wanted, other = (service.slices, endpoints) if as_slices else (endpoints, service.slices)
         convert = backends.as_slices if as_slices else backends.as_endpoints
@@ -143,8 +149,15 @@ class Cluster:
             selected = (pod.resource for pod in self.selected_by(service))
             return convert(resource, backends.derived(resource, selected, self._zones))
         if resource and service.selector and not wanted:
-            return convert(resource, [b for each in other for b in backends.read(each).backends])
-        groups = [backends.read(each) for each in wanted]
+            return convert(
+                resource,
+                [
+                    backend
+                    for endpoints_object in other
+                    for backend in backends.read(endpoints_object).backends
+                ],
+            )
+        groups = [backends.read(endpoints_object) for endpoints_object in wanted]
         if resource and not service.selector:
             groups += _mirrored(service, resource, as_slices)
         return groups
@@ -157,8 +170,9 @@ class Cluster:
 
     @cached_property
     def _zones(self) -> Mapping[str, str]:
+        """Returns each Node's zone, by the Node's name."""
         nodes = self.inventory.of_kind("Node")
-        return {each.ref.name: each.labels.get("topology.kubernetes.io/zone", "") for each in nodes}
+        return {node.ref.name: node.labels.get("topology.kubernetes.io/zone", "") for node in nodes}
 
     @cached_property
     def _has_stand_ins(self) -> bool:
@@ -200,10 +214,19 @@ def _by_namespace(items: Iterable[tuple[Ref, _Item]]) -> Mapping[str | None, Seq
 
 
 def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[Group]:
-    """Returns the missing side of mirrored Endpoints. A hand-written slice is never mirrored."""
-    mirrors = [backends.read(each) for each in service.slices if backends.is_mirror(each)]
+    """Returns the slices mirrored from Endpoints, or the reverse, where the input has only one.
+
+    A hand-written slice is never mirrored.
+    """
+    mirrors = [
+        backends.read(endpoint_slice)
+        for endpoint_slice in service.slices
+        if backends.is_mirror(endpoint_slice)
+    ]
     if as_slices and service.endpoints and not mirrors:
         return backends.mirrored(resource, service.endpoints)
     if not as_slices and mirrors and not service.endpoints:
-        return backends.as_endpoints(resource, [b for each in mirrors for b in each.backends])
+        return backends.as_endpoints(
+            resource, [backend for mirror in mirrors for backend in mirror.backends]
+        )
     return []

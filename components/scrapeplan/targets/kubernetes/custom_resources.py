@@ -58,24 +58,24 @@ def possible_creator(
     """
     custom = inventory.custom if namespace is None else inventory.custom_in(namespace)
     servers = [
-        each
-        for each in inventory.of_kind(*kinds.SERVERS, namespace=namespace)
-        if each.origin or "Pod" not in inventory.listed
+        resource
+        for resource in inventory.of_kind(*kinds.SERVERS, namespace=namespace)
+        if resource.origin or "Pod" not in inventory.listed
     ]
-    creators = [each for each in (*custom, *servers) if _may_create(each, selector)]
+    creators = [resource for resource in (*custom, *servers) if _may_create(resource, selector)]
     others = inventory.of_kind(*kinds.CUSTOM_WORKLOADS, namespace=namespace)
-    creators += [each for each in others if _may_have_other_pods(each, selector)]
-    return min(creators, key=lambda each: each.ref, default=None)
+    creators += [resource for resource in others if _may_have_other_pods(resource, selector)]
+    return min(creators, key=lambda resource: resource.ref, default=None)
 
 
 def _may_have_other_pods(workload: Resource, selector: Json) -> bool:
     """Returns whether a custom workload's template is unknown, or the selector wants its canary."""
     if not workloads.has_template(workload):
         return workload.origin is not None
-    trial = custom_workloads.trial_labels(workload) if workload.ref.kind == "Rollout" else None
-    if trial is None or selectors.matches(selector, workloads.pod_labels(workload)):
+    canary = custom_workloads.trial_labels(workload) if workload.ref.kind == "Rollout" else None
+    if canary is None or selectors.matches(selector, workloads.pod_labels(workload)):
         return False
-    return selectors.matches(selector, trial)
+    return selectors.matches(selector, canary)
 
 
 def may_make_pods(group: str, kind: str) -> bool:
@@ -89,17 +89,18 @@ def is_suggested_by(wanted: Iterable[Json], group: str, custom: Ref) -> bool:
     Operators label what they make after these. A deployer may make anything, and always counts.
     """
     terms = [term for selector in wanted for term in selectors.requirements(selector)]
-    selected = _words(as_text([(term["key"], term.get("values")) for term in terms]))
+    selected = _distinctive_words(as_text([(term["key"], term.get("values")) for term in terms]))
     kind_words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", custom.kind)
-    own = _words(f"{custom.name} {custom.kind} {kind_words} {group}")
+    own = _distinctive_words(f"{custom.name} {custom.kind} {kind_words} {group}")
     return bool(_DEPLOYER_GROUPS.search(group) or selected & own)
 
 
-def _words(text: str) -> set[str]:
+def _distinctive_words(text: str) -> set[str]:
     return set(re.findall(r"[a-z][a-z0-9]+", text.lower())) - _COMMON_WORDS
 
 
 def _may_create(resource: Resource, selector: Json) -> bool:
+    """Returns whether a custom resource may create pods or Services that the selector matches."""
     kind, group = resource.ref.kind, kinds.group_of(resource.body["apiVersion"])
     if group != _OPERATOR_GROUP:
         return may_make_pods(group, kind)
@@ -116,5 +117,9 @@ def _may_create(resource: Resource, selector: Json) -> bool:
         f"operated-{app.removesuffix('-agent')}": "true",
     }
     # We do not know every label, so those that we know must agree, and at least one must be used.
-    known = [each for each in selectors.requirements(selector) if each["key"] in labels]
+    known = [
+        requirement
+        for requirement in selectors.requirements(selector)
+        if requirement["key"] in labels
+    ]
     return bool(known) and selectors.matches({"matchExpressions": known}, labels)

@@ -14,7 +14,7 @@ from scrapeplan.targets.prometheus import meta_labels
 class Pod:
     resource: Resource
     owner: Ref
-    # Only a stand-in has one.
+    # For a stand-in, a second pod in which every synthetic value differs. None for a real pod.
     twin: Resource | None = None
 
     @property
@@ -35,13 +35,14 @@ class Pod:
 
 
 def of(inventory: Inventory) -> dict[Ref, Pod]:
+    """Returns the inventory's real pods, and a stand-in for each workload that has none."""
     owners: dict[object, Ref] = {}
     pods = {}
     for pod in filter(stand_ins.has_status, inventory.of_kind("Pod")):
-        siblings = workloads.controller(pod) or pod.ref
-        if siblings not in owners:
-            owners[siblings] = workloads.top_owner(pod, inventory)
-        pods[pod.ref] = Pod(pod, owners[siblings])
-    for each in stand_ins.needed(inventory, with_pods=set(owners.values())):
-        pods.setdefault(each.pod.ref, Pod(each.pod, each.owner, each.twin))
+        controller = workloads.controller(pod) or pod.ref
+        if controller not in owners:
+            owners[controller] = workloads.top_owner(pod, inventory)
+        pods[pod.ref] = Pod(pod, owners[controller])
+    for stand_in in stand_ins.needed(inventory, with_pods=set(owners.values())):
+        pods.setdefault(stand_in.pod.ref, Pod(stand_in.pod, stand_in.owner, stand_in.twin))
     return pods

@@ -8,13 +8,13 @@ from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections import Rejection
 
 _LONGEST_LABEL = 64 * 1024
-# What a discovered label is taken to be: as long as the longest name of an object.
+# The assumed length of a discovered label: that of the longest name of an object.
 _DISCOVERED = 253
 
 
 def excess(monitor: Monitor) -> Rejection | None:
-    """Returns the first bound that the monitor breaks."""
-    if reason := bounds.excess([each.fields for each in monitor.endpoints]):
+    """Returns the first of scrapeplan's size limits that the monitor exceeds, if any."""
+    if reason := bounds.excess([endpoint.fields for endpoint in monitor.endpoints]):
         return Rejection(reason, bounds.FIX, ("spec",))
     for endpoint in monitor.endpoints:
         for path, rules in (
@@ -29,7 +29,7 @@ def excess(monitor: Monitor) -> Rejection | None:
 
 
 def _first_overlong(rules: Iterable[Relabeling]) -> int | None:
-    """Returns the first rule that may read or write too long a value, whatever is discovered."""
+    """Returns the index of the first rule that may read or write too long a value, if any."""
     written: dict[str, int] = {}
     # The longest that any label may be, which grows where a rule computes a label's name.
     floor = _DISCOVERED

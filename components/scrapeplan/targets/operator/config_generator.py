@@ -41,7 +41,7 @@ def additional(job: Job, server: Server | None) -> Job:
     """
     server = server or servers.DEFAULT
     shards = _shards(server)
-    interval, timeout = _timing(job.interval, job.timeout, server)
+    interval, timeout = _interval_and_timeout(job.interval, job.timeout, server)
     rules = (*job.rules, *(relabel_configs.sharding(shards) if shards > 1 else ()))
     version = versions.of(server)
     return replace(
@@ -55,15 +55,17 @@ def _shards(server: Server) -> int:
 
 def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
     scrape_class, shards = scrape_class_of(monitor, server), _shards(server)
-    interval, timeout = _timing(endpoint.interval, endpoint.timeout, server)
-    enforced = _enforced(monitor, server)
+    interval, timeout = _interval_and_timeout(endpoint.interval, endpoint.timeout, server)
+    enforced = _enforced_namespace_rules(monitor, server)
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
     if monitor.probes_ingresses:
         discovery = _discovery(monitor, "ingress", scrape_class, server)
         discoveries = (discovery._replace(attach_node=False),)
         rules = _probe_rules(monitor, endpoint, scrape_class, server)
     elif monitor.kind.role is None:
-        discoveries = tuple(StaticGroup(e.targets, e.labels) for e in monitor.static_configs)
+        discoveries = tuple(
+            StaticGroup(group.targets, group.labels) for group in monitor.static_configs
+        )
         rules_of = _probe_rules if monitor.kind.has_prober else _static_rules
         rules = rules_of(monitor, endpoint, scrape_class, server)
     else:
@@ -101,8 +103,12 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
 def scrape_class_of(monitor: Monitor, server: Server) -> ScrapeClass:
     """Returns the named class, or the default, or an empty one. See `getScrapeClassOrDefault`."""
     name = monitor.scrape_class
-    found = (c for c in server.scrape_classes if (c.name == name if name else c.is_default))
-    return next(found, ScrapeClass())
+    matching = (
+        scrape_class
+        for scrape_class in server.scrape_classes
+        if (scrape_class.name == name if name else scrape_class.is_default)
+    )
+    return next(matching, ScrapeClass())
 
 
 def _discovery(
@@ -135,6 +141,7 @@ def _discovery(
 def _selecting_rules(
     monitor: Monitor, endpoint: Endpoint, role: Role, server: Server
 ) -> list[Rule]:
+    """Returns the operator's own rules for an endpoint of a PodMonitor or ServiceMonitor."""
     if role == "pod":
         return list(relabel_configs.for_pod_monitor(monitor, endpoint, server))
     return list(relabel_configs.for_service_monitor(monitor, endpoint, role, server))
@@ -143,11 +150,12 @@ def _selecting_rules(
 def _static_rules(
     monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
 ) -> list[Rule]:
+    """Returns all the relabel rules of a ScrapeConfig's job."""
     class_rules = relabel_configs.written(scrape_class.relabelings, "scrape-class")
     rules, shards = list(relabel_configs.for_scrape_config(monitor, class_rules)), _shards(server)
     # The operator enforces the namespace label on a ScrapeConfig only if it has relabelings.
     if own := relabel_configs.written(endpoint.relabelings, "relabeling"):
-        rules += own + _enforced(monitor, server)
+        rules += own + _enforced_namespace_rules(monitor, server)
     if shards > 1 and not any(rule.action == "hashmod" for rule in rules):
         rules += relabel_configs.sharding(shards)
     return rules
@@ -156,39 +164,39 @@ def _static_rules(
 def _probe_rules(
     monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
 ) -> list[Rule]:
+    """Returns all the relabel rules of a Probe's job."""
     return [
         *relabel_configs.for_probe(monitor),
         *relabel_configs.written(scrape_class.relabelings, "scrape-class"),
         *relabel_configs.written(endpoint.relabelings, "relabeling"),
-        *_enforced(monitor, server),
+        *_enforced_namespace_rules(monitor, server),
         *relabel_configs.sharding(_shards(server), "__param_target"),
     ]
 
 
-def _enforced(monitor: Monitor, server: Server) -> list[Rule]:
+def _enforced_namespace_rules(monitor: Monitor, server: Server) -> list[Rule]:
     """Returns the rule for `enforcedNamespaceLabel`, unless the monitor is excluded from it."""
     label, (_, namespace, name) = server.enforced_namespace_label, monitor.ref
     is_excluded = any(
-        (each.resource, each.namespace) == (monitor.kind.plural, namespace)
-        and each.name in ("", name)
-        for each in server.excluded_from_enforcement
+        (exclusion.resource, exclusion.namespace) == (monitor.kind.plural, namespace)
+        and exclusion.name in ("", name)
+        for exclusion in server.excluded_from_enforcement
     )
     return [relabel_configs.fixed(label, namespace)] if label and not is_excluded else []
 
 
-def _timing(asked: str, asked_timeout: str, server: Server) -> tuple[str, str]:
+def _interval_and_timeout(asked: str, asked_timeout: str, server: Server) -> tuple[str, str]:
     """Returns the interval and timeout in force. 0 is unset; an unset timeout shrinks to fit."""
-    own_interval, own_timeout, usual_interval, usual_timeout = (
+    own_interval, own_timeout, server_interval, server_timeout = (
         durations.milliseconds(text or "0")
         for text in (asked, asked_timeout, server.interval, server.timeout)
     )
-    usual_interval = usual_interval or 60_000
-    usual_timeout = usual_timeout or min(_DEFAULT_TIMEOUT_MS, usual_interval)
+    server_interval = server_interval or 60_000
+    server_timeout = server_timeout or min(_DEFAULT_TIMEOUT_MS, server_interval)
     # A server that we know nothing of is taken to allow the monitor's timeout.
-    interval = own_interval or max(usual_interval, own_timeout or 0)
-    return durations.spelled(interval), durations.spelled(
-        own_timeout or min(usual_timeout, interval)
-    )
+    interval = own_interval or max(server_interval, own_timeout or 0)
+    timeout = own_timeout or min(server_timeout, interval)
+    return durations.spelled(interval), durations.spelled(timeout)
 
 
 def _credentials(fields: Json, scrape_class: ScrapeClass) -> Json:
@@ -197,17 +205,19 @@ def _credentials(fields: Json, scrape_class: ScrapeClass) -> Json:
     Models `mergeAuthorizationWithScrapeClass` and `mergeTLSConfigWithScrapeClass`.
     """
     inherited = {"authorization": scrape_class.authorization, "tlsConfig": scrape_class.tls_config}
-    found = {key: value for key in _CREDENTIALS if (value := fields.get(key) or inherited.get(key))}
+    merged = {
+        key: value for key in _CREDENTIALS if (value := fields.get(key) or inherited.get(key))
+    }
     if own := fields.get("tlsConfig"):
         files = {
             file: path
             for file, reference in _TLS_FILES.items()
             if (path := (scrape_class.tls_config or {}).get(file)) and not own.get(reference)
         }
-        found["tlsConfig"] = files | own
-    if not dig(found, "bearerTokenSecret").get("name"):
-        found.pop("bearerTokenSecret", None)
-    return found
+        merged["tlsConfig"] = files | own
+    if not dig(merged, "bearerTokenSecret").get("name"):
+        merged.pop("bearerTokenSecret", None)
+    return merged
 
 
 def _limits(monitor: Monitor, server: Server) -> dict[str, int]:
@@ -218,5 +228,5 @@ def _limits(monitor: Monitor, server: Server) -> dict[str, int]:
         asked = monitor.limits.get(limit) or server.limits.get(limit)
         cap = server.enforced_limits.get(limit)
         if asked or cap:
-            limits[limit] = min(each for each in (asked, cap) if each)
+            limits[limit] = min(value for value in (asked, cap) if value)
     return limits

@@ -44,18 +44,18 @@ def for_service_monitor(
     """Yields the rules that `generateServiceMonitorConfig` puts before the user's own."""
     prefix = "endpoint" if role == "endpoints" else role
     yield _JOB_NAME
-    yield from _selector(monitor, "service")
+    yield from _selector_rules(monitor, "service")
     if endpoint.port:
         yield _keep_port(f"{prefix}_port_name", endpoint.port)
     else:
-        yield from _container_port(endpoint.target_port)
-    yield from _identity(prefix)
+        yield from _container_port_rules(endpoint.target_port)
+    yield from _identity_rules(prefix)
     if endpoint.filter_running:
         yield _RUNNING
-    yield from _copied("service", monitor.target_labels)
-    yield from _copied("pod", monitor.pod_target_labels + server.pod_target_labels)
+    yield from _label_copy_rules("service", monitor.target_labels)
+    yield from _label_copy_rules("pod", monitor.pod_target_labels + server.pod_target_labels)
     yield _COPY["job"]
-    yield from _naming(monitor, endpoint, "service")
+    yield from _job_and_endpoint_rules(monitor, endpoint, "service")
 
 
 def for_pod_monitor(monitor: Monitor, endpoint: Endpoint, server: Server) -> Iterator[Rule]:
@@ -63,12 +63,12 @@ def for_pod_monitor(monitor: Monitor, endpoint: Endpoint, server: Server) -> Ite
     yield _JOB_NAME
     if endpoint.filter_running:
         yield _RUNNING
-    yield from _selector(monitor, "pod")
-    yield from _container_port(endpoint.port or endpoint.port_number or endpoint.target_port)
+    yield from _selector_rules(monitor, "pod")
+    yield from _container_port_rules(endpoint.port or endpoint.port_number or endpoint.target_port)
     yield from (_COPY["namespace"], _COPY["container"], _COPY["pod"])
-    yield from _copied("pod", monitor.pod_target_labels + server.pod_target_labels)
+    yield from _label_copy_rules("pod", monitor.pod_target_labels + server.pod_target_labels)
     yield fixed("job", monitor.ref.qualified)
-    yield from _naming(monitor, endpoint, "pod")
+    yield from _job_and_endpoint_rules(monitor, endpoint, "pod")
 
 
 def for_scrape_config(monitor: Monitor, class_rules: Iterable[Rule]) -> Iterator[Rule]:
@@ -83,7 +83,7 @@ def for_probe(monitor: Monitor) -> Iterator[Rule]:
     """Yields the rules that `generateProbeConfig` puts before the user's own."""
     yield from for_scrape_config(monitor, ())
     if monitor.probes_ingresses:
-        yield from _selector(monitor, "ingress")
+        yield from _selector_rules(monitor, "ingress")
         yield from _FROM_INGRESS
     else:
         yield Rule(source_labels=("__address__",), target_label="__param_target", step="operator")
@@ -93,7 +93,7 @@ def for_probe(monitor: Monitor) -> Iterator[Rule]:
 
 def written(relabelings: Iterable[Relabeling], step: Step) -> list[Rule]:
     """Returns the user's relabelings as Prometheus's rules, as `generateRelabelConfig` does."""
-    return [_rule(each, step, position) for position, each in enumerate(relabelings)]
+    return [_rule(relabeling, step, position) for position, relabeling in enumerate(relabelings)]
 
 
 # Most monitors of a cluster share most of their rules.
@@ -113,6 +113,7 @@ def _rule(relabeling: Relabeling, step: Step, position: int) -> Rule:
 
 
 def fixed(label: str, value: str) -> Rule:
+    """Returns a rule that sets a label to a constant."""
     return Rule(target_label=label, replacement=value, step="operator")
 
 
@@ -130,22 +131,23 @@ def sharding(shards: int, label: str = "__address__") -> tuple[Rule, ...]:
     )
 
 
-def _selector(monitor: Monitor, role: str) -> Iterator[Rule]:
+def _selector_rules(monitor: Monitor, role: str) -> Iterator[Rule]:
     """Yields a rule for each requirement. Values are not escaped, so a dot matches anything."""
     if monitor.uses_role_selector:
         return
-    for each in selectors.requirements(monitor.selector):
-        value, present = meta_labels.names(role, "label", each["key"])
-        action = "keep" if each["operator"] in ("In", "Exists") else "drop"
-        # A Probe's selector is not validated, and the operator passes over any other operator.
-        if each["operator"] in ("In", "NotIn"):
-            regex = f"({'|'.join(each.get('values', ()))});true"
+    for requirement in selectors.requirements(monitor.selector):
+        value, present = meta_labels.names(role, "label", requirement["key"])
+        action = "keep" if requirement["operator"] in ("In", "Exists") else "drop"
+        # A Probe's selector is not validated, and prometheus-operator skips an unknown operator.
+        if requirement["operator"] in ("In", "NotIn"):
+            regex = f"({'|'.join(requirement.get('values', ()))});true"
             yield Rule(action, (value, present), regex, step="selector")
-        elif each["operator"] in ("Exists", "DoesNotExist"):
+        elif requirement["operator"] in ("Exists", "DoesNotExist"):
             yield Rule(action, (present,), "true", step="selector")
 
 
-def _container_port(port: int | str) -> Iterator[Rule]:
+def _container_port_rules(port: int | str) -> Iterator[Rule]:
+    """Yields the rule that keeps one container port, by name or number, if a port is given."""
     if port:
         yield _keep_port(
             f"pod_container_port_{'name' if isinstance(port, str) else 'number'}", port
@@ -157,7 +159,8 @@ def _keep_port(field: str, port: int | str) -> Rule:
 
 
 @cache
-def _identity(prefix: str) -> tuple[Rule, ...]:
+def _identity_rules(prefix: str) -> tuple[Rule, ...]:
+    """Returns the rules that set the labels node, pod, namespace, service and container."""
     target = (f"{PREFIX}{prefix}_address_target_kind", f"{PREFIX}{prefix}_address_target_name")
     return (
         Rule("replace", target, "Node;(.*)", "node", step="operator"),
@@ -166,17 +169,18 @@ def _identity(prefix: str) -> tuple[Rule, ...]:
     )
 
 
-def _naming(monitor: Monitor, endpoint: Endpoint, role: str) -> Iterator[Rule]:
+def _job_and_endpoint_rules(monitor: Monitor, endpoint: Endpoint, role: str) -> Iterator[Rule]:
     if key := monitor.job_label:
         yield _copy_if_set(role, key, "job")
     if name := endpoint.port or str(endpoint.target_port):
         yield fixed("endpoint", name)
 
 
-def _copied(role: str, keys: Iterable[str]) -> list[Rule]:
+def _label_copy_rules(role: str, keys: Iterable[str]) -> list[Rule]:
     return [_copy_if_set(role, key, sanitised(key)) for key in keys]
 
 
 def _copy_if_set(role: str, key: str, label: str) -> Rule:
+    """Returns a rule that copies a pod's or Service's label `key` to the target's `label`."""
     source, _ = meta_labels.names(role, "label", key)
     return Rule("replace", (source,), "(.+)", label, step="operator")

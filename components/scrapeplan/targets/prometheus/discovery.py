@@ -30,7 +30,7 @@ def sources(
                 if all(label_index.passes(rule, pod.meta_labels) for rule in rules):
                     yield pod
         elif config.selector:
-            yield from _served(config.role, config.selector, namespace, cluster)
+            yield from _services_matching(config.role, config.selector, namespace, cluster)
         elif config.role == "pod":
             yield from cluster.pod_index(namespace).passing(rules)
         else:
@@ -38,10 +38,11 @@ def sources(
 
 
 def discovered(
-    job: Job, config: KubernetesDiscovery, found: Iterable[Source], cluster: Cluster
+    job: Job, config: KubernetesDiscovery, reached: Iterable[Source], cluster: Cluster
 ) -> Iterator[DiscoveredTarget]:
+    """Yields the targets that the job discovers from these pods or Services, not relabelled."""
     discoverer = roles.Discoverer(cluster, config, job.version)
-    for source in found:
+    for source in reached:
         yield from roles.discovered(source, discoverer)
 
 
@@ -49,11 +50,13 @@ def ingress_targets(
     job: Job, config: KubernetesDiscovery, cluster: Cluster
 ) -> Iterator[DiscoveredTarget]:
     """Yields the targets of the Ingresses that the job's selector reaches."""
-    rules = [each for each in label_index.filters(job.rules, "ingress") if each.step == "selector"]
+    rules = [rule for rule in label_index.filters(job.rules, "ingress") if rule.step == "selector"]
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
         for ingress in cluster.ingress_index(namespace).passing(rules):
-            for host, own in ingress.targets:
-                yield DiscoveredTarget(host, (ingress.meta_labels, own), ingress.resource.ref)
+            for host, path_labels in ingress.targets:
+                yield DiscoveredTarget(
+                    host, (ingress.meta_labels, path_labels), ingress.resource.ref
+                )
 
 
 def static_targets(group: StaticGroup, owner: Ref) -> list[DiscoveredTarget]:
@@ -61,11 +64,14 @@ def static_targets(group: StaticGroup, owner: Ref) -> list[DiscoveredTarget]:
     return [DiscoveredTarget(address, (labels,), owner) for address in group.addresses]
 
 
-def _served(role: str, selector: Json, namespace: str | None, cluster: Cluster) -> list[Service]:
+def _services_matching(
+    role: str, selector: Json, namespace: str | None, cluster: Cluster
+) -> list[Service]:
+    """Returns the Services that a role selector reaches, by their labels or their endpoints'."""
     kinds = {"endpoints": ["Endpoints"], "endpointslice": ["EndpointSlice"]}.get(role, [])
     refs = {
-        service_of(each)
+        service_of(resource)
         for kind in ("Service", *kinds)
-        for each in cluster.inventory.matching(kind, selector, namespace)
+        for resource in cluster.inventory.matching(kind, selector, namespace)
     }
     return [cluster.services[ref] for ref in sorted(refs)]

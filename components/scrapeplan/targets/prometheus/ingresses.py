@@ -34,18 +34,20 @@ class Ingress:
     @cached_property
     def targets(self) -> list[tuple[str, Labels]]:
         """Returns a host and its own labels for each path of each rule, as `buildIngress` does."""
-        spec, found = self.resource.spec, list[tuple[str, Labels]]()
+        spec, targets = self.resource.spec, list[tuple[str, Labels]]()
         secured = [
             host for tls in as_mappings(spec.get("tls")) for host in as_texts(tls.get("hosts"))
         ]
         for rule in as_mappings(spec.get("rules")):
             host = as_text(rule.get("host"))
-            scheme = "https" if any(_matches(each, host) for each in secured) else "http"
-            for each in as_mappings(as_mapping(rule.get("http")).get("paths")) or [{}]:
-                path = as_text(each.get("path")) or "/"
-                own = meta_labels.of_fields("ingress", scheme=scheme, host=host, path=path)
-                found.append((host, own))
-        return found
+            scheme = (
+                "https" if any(_tls_host_matches(pattern, host) for pattern in secured) else "http"
+            )
+            for http_path in as_mappings(as_mapping(rule.get("http")).get("paths")) or [{}]:
+                path = as_text(http_path.get("path")) or "/"
+                labels = meta_labels.of_fields("ingress", scheme=scheme, host=host, path=path)
+                targets.append((host, labels))
+        return targets
 
     @cached_property
     def has_unknown_value(self) -> bool:
@@ -53,7 +55,7 @@ class Ingress:
         return names.UNKNOWN in str([self.resource.ref, self.resource.labels, self.targets])
 
 
-def _matches(pattern: str, host: str) -> bool:
+def _tls_host_matches(pattern: str, host: str) -> bool:
     """Returns whether a TLS host covers a rule's host, as `matchesHostnamePattern` does."""
     first, *rest = pattern.split(".")
     return pattern == host or (first == "*" and rest == host.split(".")[1:])

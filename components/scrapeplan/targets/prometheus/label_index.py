@@ -29,7 +29,7 @@ Item = TypeVar("Item", bound=Labelled)
 
 def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
     """Returns the selector's rules, and the `keep` rules that an object's own labels decide."""
-    found: list[Rule] = []
+    selected: list[Rule] = []
     written: set[str] = set()
     for rule in rules:
         if rule.action not in relabel.FILTERS:
@@ -39,15 +39,15 @@ def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
         elif (
             (rule.step == "selector" or rule.action == "keep")
             and jobs.SHARD not in rule.regex
-            and _are_own(rule.source_labels, role)
+            and _are_object_labels(rule.source_labels, role)
             and written.isdisjoint(rule.source_labels)
         ):
-            found.append(rule)
-    return found
+            selected.append(rule)
+    return selected
 
 
 @cache
-def _are_own(names: tuple[str, ...], role: str) -> bool:
+def _are_object_labels(names: tuple[str, ...], role: str) -> bool:
     """Returns whether these labels are the same for all the targets of one object."""
     stems = ("name", "label", "annotation") if role != "pod" else ("",)
     own = (meta_labels.NAMESPACE, *(f"{meta_labels.PREFIX}{role}_{stem}" for stem in stems))
@@ -56,6 +56,8 @@ def _are_own(names: tuple[str, ...], role: str) -> bool:
 
 
 class Index(Generic[Item]):
+    """Pods, Services or Ingresses, indexed by the values of their meta labels."""
+
     def __init__(self, items: Sequence[Item]) -> None:
         self._items = items
         self._having = defaultdict[str, list[int]](list)
@@ -68,11 +70,15 @@ class Index(Generic[Item]):
         """Yields the items that pass every one of these `filters`, in their order."""
         fewest: list[Sequence[int]] = [range(len(self._items))]
         keeps = [rule for rule in rules if rule.action == "keep" and not passes(rule, {})]
-        for rule in sorted(keeps, key=lambda each: regexes.literals(each.regex) is None):
+        for rule in sorted(keeps, key=lambda keep: regexes.literals(keep.regex) is None):
             if sum(map(len, fewest)) > _FEW:
-                found = self._column(rule).matching(rule.regex)
-                fewest = min(fewest, found, key=lambda groups: sum(map(len, groups)))
-        positions = fewest[0] if len(fewest) == 1 else sorted(p for each in fewest for p in each)
+                matching = self._column(rule).matching(rule.regex)
+                fewest = min(fewest, matching, key=lambda groups: sum(map(len, groups)))
+        positions = (
+            fewest[0]
+            if len(fewest) == 1
+            else sorted(position for group in fewest for position in group)
+        )
         for position in positions:
             item = self._items[position]
             if all(passes(rule, item.meta_labels) for rule in rules):
@@ -81,7 +87,9 @@ class Index(Generic[Item]):
     def _column(self, rule: Rule) -> "_Column":
         key = (rule.source_labels, rule.separator)
         if key not in self._columns:
-            positions = {each for name in rule.source_labels for each in self._having.get(name, ())}
+            positions = {
+                position for name in rule.source_labels for position in self._having.get(name, ())
+            }
             self._columns[key] = _Column(
                 (relabel.source_value(rule, self._items[position].meta_labels), position)
                 for position in sorted(positions)
@@ -90,6 +98,7 @@ class Index(Generic[Item]):
 
 
 def passes(rule: Rule, labels: Labels) -> bool:
+    """Returns whether the labels get past a `keep` or `drop` rule."""
     matches = regexes.matcher(rule.regex)(relabel.source_value(rule, labels))
     return bool(matches) == (rule.action == "keep")
 
@@ -104,12 +113,14 @@ class _Column:
         self._values = sorted(self._positions, key=regexes.encoded)
 
     def matching(self, regex: str) -> list[Sequence[int]]:
+        """Returns the items' positions for each value that the regex matches."""
         values: Iterable[str] | None = regexes.literals(regex)
         if values is None:
             values = filter(regexes.matcher(regex), self._within_bounds(regex))
         return [self._positions[value] for value in values if value in self._positions]
 
     def _within_bounds(self, regex: str) -> Sequence[str]:
+        """Returns the values that sort between the least and greatest text the regex can match."""
         if len(self._values) <= _FEW or (bounds := regexes.bounds(regex)) is None:
             return self._values
         start = bisect_left(self._values, bounds[0], key=regexes.encoded)

@@ -61,7 +61,7 @@ def of_pod(pod: Resource) -> Labels:
     """Returns a pod's meta labels, as Prometheus's `podLabels` does."""
     status, metadata = dig(pod.body, "status"), pod.metadata
     owners = metadata.get("ownerReferences", ())
-    controller: Json = next((each for each in owners if each.get("controller")), {})
+    controller: Json = next((owner for owner in owners if owner.get("controller")), {})
     facts = of_fields(
         "pod",
         ip=status.get("podIP"),
@@ -95,10 +95,10 @@ def readiness(pod: Resource) -> str:
 
 
 def containers(pod: Resource, with_init: bool = True) -> Iterator[Container]:
-    for each in pod.spec.get("containers", ()):
-        yield Container(each, is_init=False)
-    for each in pod.spec.get("initContainers", ()) if with_init else ():
-        yield Container(each, is_init=True)
+    for fields in pod.spec.get("containers", ()):
+        yield Container(fields, is_init=False)
+    for fields in pod.spec.get("initContainers", ()) if with_init else ():
+        yield Container(fields, is_init=True)
 
 
 @cache

@@ -15,6 +15,8 @@ from scrapeplan.targets.prometheus.scraping import Scraper, Target, Trace
 
 @dataclass(frozen=True, slots=True)
 class Pool:
+    """One job's targets, with what discovery reached and why any target was dropped."""
+
     job: Job
     server: Ref | None
     monitor: Ref
@@ -33,23 +35,28 @@ class Pool:
     @property
     def services(self) -> list[Resource]:
         return [
-            each.resource for each in self.sources if isinstance(each, Service) and each.resource
+            source.resource
+            for source in self.sources
+            if isinstance(source, Service) and source.resource
         ]
 
     @property
     def reads_ingresses(self) -> bool:
-        found = self.job.discoveries
-        return any(isinstance(e, KubernetesDiscovery) and e.role == "ingress" for e in found)
+        discoveries = self.job.discoveries
+        return any(
+            isinstance(config, KubernetesDiscovery) and config.role == "ingress"
+            for config in discoveries
+        )
 
     @property
     def pods(self) -> list[Pod]:
         """Returns the pods that were reached, or that the reached Services select, in any state."""
-        found = {
+        by_ref = {
             pod.ref: pod
-            for each in self.sources
-            for pod in ([each] if isinstance(each, Pod) else self.cluster.selected_by(each))
+            for source in self.sources
+            for pod in ([source] if isinstance(source, Pod) else self.cluster.selected_by(source))
         }
-        return [found[ref] for ref in sorted(found)]
+        return [by_ref[ref] for ref in sorted(by_ref)]
 
     def discovered(self, source: Ref | None = None) -> Iterator[DiscoveredTarget]:
         """Yields the targets before relabelling: all that the selector reaches, or one source's.
@@ -59,22 +66,26 @@ class Pool:
         for config in self.job.discoveries:
             if isinstance(config, StaticGroup):
                 owner = self.cluster.subject_behind(self.monitor)
-                yield from () if source else discovery.static_targets(config, owner)
+                if not source:
+                    yield from discovery.static_targets(config, owner)
                 continue
             if config.role == "ingress":
                 every = discovery.ingress_targets(self.job, config, self.cluster)
-                yield from (each for each in every if source in (None, each.object))
+                yield from (target for target in every if source in (None, target.object))
                 continue
             known = self.cluster.pods if config.role == "pod" else self.cluster.services
             if source is None:
-                rules = [r for r in discovery.filters(self.job, config) if r.step == "selector"]
-                found = list(discovery.sources(config, rules, self.cluster))
+                rules = [
+                    rule for rule in discovery.filters(self.job, config) if rule.step == "selector"
+                ]
+                reached = list(discovery.sources(config, rules, self.cluster))
             else:
                 is_watched = config.namespaces is None or source.namespace in config.namespaces
-                found = [known[source]] if is_watched and source in known else []
-            yield from discovery.discovered(self.job, config, found, self.cluster)
+                reached = [known[source]] if is_watched and source in known else []
+            yield from discovery.discovered(self.job, config, reached, self.cluster)
 
     def trace(self, found: DiscoveredTarget) -> Trace:
+        """Returns what each of the job's relabel rules does to one discovered target."""
         return Scraper(self.job, self.server, self.monitor).trace(found)
 
 
@@ -91,17 +102,17 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
             discovered += discovery.ingress_targets(job, config, cluster)
             continue
         filters = discovery.filters(job, config)
-        found = list(discovery.sources(config, filters, cluster))
-        sources += found
-        discovered += discovery.discovered(job, config, found, cluster)
-        excluded_by = excluded_by if found else _excluding(config, filters, cluster)
+        reached = list(discovery.sources(config, filters, cluster))
+        sources += reached
+        discovered += discovery.discovered(job, config, reached, cluster)
+        excluded_by = excluded_by if reached else _first_emptying_filter(config, filters, cluster)
     synced = Scraper(job, server, monitor).sync(discovered)
     last_drop = synced.last_drop if sources or discovered else excluded_by
     return Pool(
         job=job,
         server=server,
         monitor=monitor,
-        targets=tuple(sorted(synced.targets, key=_order)),
+        targets=tuple(sorted(synced.targets, key=_sort_key)),
         sources=tuple(sources),
         emptied_by=None if synced.targets or synced.invalid else last_drop,
         invalid=synced.invalid,
@@ -110,7 +121,7 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
     )
 
 
-def _excluding(
+def _first_emptying_filter(
     config: KubernetesDiscovery, filters: Sequence[Rule], cluster: Cluster
 ) -> Rule | None:
     """Returns the first filter that no pod or Service gets past."""
@@ -120,5 +131,5 @@ def _excluding(
     return None
 
 
-def _order(target: Target) -> tuple[object, ...]:
+def _sort_key(target: Target) -> tuple[object, ...]:
     return target.object, target.port, target.path, target.url or "", tuple(target.labels.items())

@@ -29,7 +29,7 @@ class Rule(NamedTuple):
     replacement: str = "$1"
     separator: str = ";"
     modulus: int = 0
-    # What the rule is there for and, for one that somebody wrote, its place in their list.
+    # The rule's purpose and, for a rule that a user wrote, its index in the user's list.
     step: Step = "relabeling"
     position: int | None = None
 
@@ -74,6 +74,7 @@ def effects(rules: Iterable[Rule], labels: Labels, version: Version) -> Iterator
 
 
 def source_value(rule: Rule, labels: Labels) -> str:
+    """Returns the rule's source labels' values, joined by its separator."""
     return rule.separator.join([labels.get(name, "") for name in rule.source_labels])
 
 
@@ -83,7 +84,7 @@ def _action(rule: Rule, version: Version) -> _Action:
     read, target = _reader(rule), rule.target_label
     match rule.action:
         case "replace":
-            return _replace(rule, version)
+            return _replace_action(rule, version)
         case "keep":
             keeps = regexes.matcher(rule.regex)
             return lambda labels: not keeps(read(labels))
@@ -101,9 +102,9 @@ def _action(rule: Rule, version: Version) -> _Action:
         case "hashmod":
             return lambda labels: _write(labels, target, _hashmod(read(labels), rule.modulus))
         case "labelmap":
-            return _labelmap(rule)
+            return _labelmap_action(rule)
         case _:
-            return _label_filter(rule.regex, keep=rule.action == "labelkeep")
+            return _label_filter_action(rule.regex, keep=rule.action == "labelkeep")
 
 
 def _reader(rule: Rule) -> Callable[[_Labels], str]:
@@ -118,7 +119,7 @@ def _reader(rule: Rule) -> Callable[[_Labels], str]:
             return lambda labels: source_value(rule, labels)
 
 
-def _replace(rule: Rule, version: Version) -> _Action:
+def _replace_action(rule: Rule, version: Version) -> _Action:
     read, target, replacement = _reader(rule), rule.target_label, rule.replacement
     if rule.regex == "(.*)" and "$" not in target:
         if replacement in ("$1", "${1}") and len(rule.source_labels) == 1:
@@ -149,7 +150,7 @@ def _copy(source: str, target: str) -> _Action:
     return copy
 
 
-def _labelmap(rule: Rule) -> _Action:
+def _labelmap_action(rule: Rule) -> _Action:
     capture = regexes.capturer(rule.regex)
     name_of = regexes.expander(rule.replacement, rule.regex)
 
@@ -165,7 +166,8 @@ def _labelmap(rule: Rule) -> _Action:
     return labelmap
 
 
-def _label_filter(regex: str, keep: bool) -> _Action:
+def _label_filter_action(regex: str, keep: bool) -> _Action:
+    """Returns the action of a `labelkeep` rule, or of a `labeldrop` rule if `keep` is False."""
     matches = regexes.matcher(regex)
 
     def remove(labels: _Labels) -> None:
@@ -176,6 +178,7 @@ def _label_filter(regex: str, keep: bool) -> _Action:
 
 
 def _write(labels: _Labels, name: str, value: str) -> None:
+    """Sets a label, or removes it if the value is empty."""
     if value:
         labels[name] = value
     else:
@@ -194,4 +197,4 @@ def _recased(text: str, convert: Callable[[str], str]) -> str:
     if text.isascii():
         return convert(text)
     letters = text.replace("İ", "I") if convert is str.lower else text
-    return "".join(new if len(new := convert(each)) == 1 else each for each in letters)
+    return "".join(new if len(new := convert(letter)) == 1 else letter for letter in letters)

@@ -34,14 +34,15 @@ class Discoverer(NamedTuple):
 
 
 def discovered(source: Pod | Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+    """Yields the targets that the role finds for a pod or Service, before relabelling."""
     if isinstance(source, Pod):
-        return _of_pod(source, discoverer)
+        return _pod_targets(source, discoverer)
     if discoverer.discovery.role == "service":
-        return _of_service(source)
-    return _of_endpoints(source, discoverer)
+        return _service_targets(source)
+    return _endpoints_targets(source, discoverer)
 
 
-def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+def _pod_targets(pod: Pod, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
     """Yields a target for each container port, as Prometheus's `buildPod` does."""
     if not pod.ip:
         return
@@ -53,19 +54,23 @@ def _of_pod(pod: Pod, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
             yield DiscoveredTarget(pod.ip, layers, pod.owner, pod)
         for port in container.ports:
             layers = (*shared, identity, of_container(container, port))
-            yield DiscoveredTarget(_joined(pod.ip, port["containerPort"]), layers, pod.owner, pod)
+            yield DiscoveredTarget(
+                _host_and_port(pod.ip, port["containerPort"]), layers, pod.owner, pod
+            )
 
 
-def _of_service(service: Service) -> Iterator[DiscoveredTarget]:
+def _service_targets(service: Service) -> Iterator[DiscoveredTarget]:
     """Yields a target for each port, as Prometheus's `buildService` does."""
     if service.resource is None:
         return
     spec, (_, namespace, name) = service.resource.spec, service.ref
     kind = spec.get("type", "ClusterIP")
     ingress = dig(service.resource.body, "status", "loadBalancer").get("ingress", ())
-    balancers = ",".join(e["ip"] for e in ingress if e.get("ip")) or spec.get("loadBalancerIP")
+    balancers = ",".join(entry["ip"] for entry in ingress if entry.get("ip")) or spec.get(
+        "loadBalancerIP"
+    )
     for port in spec.get("ports", ()):
-        own = of_fields(
+        port_labels = of_fields(
             "service",
             port_name=port.get("name"),
             port_number=port["port"],
@@ -77,11 +82,11 @@ def _of_service(service: Service) -> Iterator[DiscoveredTarget]:
         )
         address = f"{name}.{namespace}.svc:{port['port']}"
         yield DiscoveredTarget(
-            address, (service.meta_labels, own), service.ref, service=service.ref
+            address, (service.meta_labels, port_labels), service.ref, service=service.ref
         )
 
 
-def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+def _endpoints_targets(service: Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
     """Yields the targets that Prometheus's `buildEndpoints` or `buildEndpointSlice` gives."""
     role, _, selector, _ = discoverer.discovery
     if selector and service.resource and not selectors.matches(selector, service.resource.labels):
@@ -93,15 +98,18 @@ def _of_endpoints(service: Service, discoverer: Discoverer) -> Iterator[Discover
             continue
         shared = {**seen.meta_labels, **meta_labels.of_object(role, group.metadata)}
         if role == "endpointslice":
-            if discoverer.version >= versions.PRIMARY_FAMILY_ONLY and _is_secondary(group, seen):
+            if discoverer.version >= versions.PRIMARY_FAMILY_ONLY and _is_secondary_family(
+                group, seen
+            ):
                 continue
             shared |= of_fields(role, address_type=group.address_type)
-        yield from _of_group(group, shared, service.ref, discoverer)
+        yield from _group_targets(group, shared, service.ref, discoverer)
 
 
-def _of_group(
+def _group_targets(
     group: Group, shared: Labels, service: Ref, discoverer: Discoverer
 ) -> Iterator[DiscoveredTarget]:
+    """Yields the targets of one Endpoints object or slice. `shared` has their common labels."""
     role, with_init = discoverer.discovery.role, discoverer.version >= versions.THREE
     served: dict[Ref, set[int | None]] = {}
     owner = discoverer.cluster.subject_behind(service)
@@ -109,13 +117,18 @@ def _of_group(
         pod = discoverer.cluster.pods.get(backend.target) if backend.target else None
         layers = (shared, _backend_labels(backend, discoverer), pod.meta_labels if pod else {})
         for port in backend.ports:
-            address, own = _joined(backend.address, port.number), _port_labels(port, role)
+            address, port_labels = (
+                _host_and_port(backend.address, port.number),
+                _port_labels(port, role),
+            )
             if pod is None:
-                yield DiscoveredTarget(address, (*layers, own), owner, None, service)
+                yield DiscoveredTarget(address, (*layers, port_labels), owner, None, service)
                 continue
             served.setdefault(pod.ref, set()).add(port.number)
-            declared = _declaring(pod, port, role, with_init)
-            yield DiscoveredTarget(address, (*layers, own, declared), pod.owner, pod, service)
+            declared = _container_labels_for_port(pod, port, role, with_init)
+            yield DiscoveredTarget(
+                address, (*layers, port_labels, declared), pod.owner, pod, service
+            )
     # Declared ports that the Service leaves out are discovered too, without the endpoint's labels.
     for ref, numbers in served.items():
         pod = discoverer.cluster.pods[ref]
@@ -123,10 +136,12 @@ def _of_group(
             for extra in container.ports:
                 if (number := extra["containerPort"]) not in numbers:
                     layers = (shared, pod.meta_labels, of_container(container, extra))
-                    yield DiscoveredTarget(_joined(pod.ip, number), layers, pod.owner, pod, service)
+                    yield DiscoveredTarget(
+                        _host_and_port(pod.ip, number), layers, pod.owner, pod, service
+                    )
 
 
-def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
+def _container_labels_for_port(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
     """Returns the labels of the last container that declares this port number, in any protocol."""
     # The two roles differ in whose protocol they report: the Service's or the container's.
     protocol = port.protocol if role == "endpoints" else None
@@ -140,6 +155,7 @@ def _declaring(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
 
 
 def _backend_labels(backend: Backend, discoverer: Discoverer) -> Labels:
+    """Returns the meta labels of one address of Endpoints or of a slice, with its Node's."""
     kind, _, name = backend.target or (None, None, None)
     own_node = name if kind == "Node" else None
     if discoverer.discovery.role == "endpoints":
@@ -199,7 +215,7 @@ def _container_id(pod: Resource, container: Container) -> Labels:
     return {}
 
 
-def _is_secondary(group: Group, service: Service) -> bool:
+def _is_secondary_family(group: Group, service: Service) -> bool:
     """Returns whether Prometheus's `nonPrimaryIPFamilySlice` skips this slice."""
     spec = service.resource.spec if service.resource else {}
     # The API server makes a headless Service without a selector dual-stack, on any cluster.
@@ -210,7 +226,7 @@ def _is_secondary(group: Group, service: Service) -> bool:
     return bool(policy != "SingleStack" and primary != group.address_type)
 
 
-def _joined(host: str, port: int | None) -> str:
+def _host_and_port(host: str, port: int | None) -> str:
     if port is None:
         return host
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

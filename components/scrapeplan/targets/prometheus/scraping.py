@@ -15,7 +15,10 @@ from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 
 class Whole(NamedTuple):
-    """A target's URL and all its labels. A stand-in's hold made-up values: compare, never show."""
+    """A target's URL and all its labels.
+
+    For a stand-in they hold synthetic values: compare them, but never show them.
+    """
 
     url: str
     labels: Labels
@@ -28,7 +31,10 @@ class Whole(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A stand-in has no `url` or `pod`, and lacks the labels that differ from pod to pod."""
+    """One endpoint that Prometheus scrapes, after relabelling.
+
+    A stand-in's target has no `url` or `pod`, and lacks the labels that differ from pod to pod.
+    """
 
     pool: str
     object: Ref
@@ -43,7 +49,8 @@ class Target:
     service: Ref | None
     interval: str
     timeout: str
-    # The server's shards that scrape it. For a stand-in they follow from a made-up address.
+    # The server's shards that scrape the target. For a stand-in they follow from a synthetic
+    # address.
     shards: tuple[int, ...]
     job: Job = field(compare=False, repr=False)
     whole: Whole = field(compare=False, repr=False)
@@ -64,12 +71,12 @@ class Target:
         """Returns the URL's parameters, less those that a relabeling takes from a pod."""
         if not (query := self.whole.url.partition("?")[2]):
             return self.job.params
-        found, job = parse_qs(query, keep_blank_values=True), self.job
+        params, job = parse_qs(query, keep_blank_values=True), self.job
         if self.url and not self.pod:
-            return found
+            return params
         return {
             name: values
-            for name, values in found.items()
+            for name, values in params.items()
             if values[0] in job.params.get(name, ())
             or any(rule.replacement == values[0] for rule in job.rules)
         }
@@ -113,7 +120,11 @@ class Scraper:
             "__metrics_path__": job.path,
             "__scrape_interval__": job.interval,
             "__scrape_timeout__": job.timeout,
-            **{f"__param_{key}": all_[0] for key, all_ in job.params.items() if all_ and all_[0]},
+            **{
+                f"__param_{key}": values[0]
+                for key, values in job.params.items()
+                if values and values[0]
+            },
         }
         # The rules before the first mention of the shard run once for all shards.
         mentions = (i for i, rule in enumerate(job.rules) if _mentions_shard(rule))
@@ -128,11 +139,11 @@ class Scraper:
         """Returns the targets that relabelling keeps, each once, as `scrapePool.Sync` does."""
         kept: dict[object, tuple[DiscoveredTarget, dict[str, str], set[int]]] = {}
         last_drop, invalid, dropped_stand_ins = -1, None, set()
-        for found in discovered:
-            for shard, labels, drop in self._relabelled(found):
+        for candidate in discovered:
+            for shard, labels, drop in self._relabelled(candidate):
                 if drop is not None:
                     last_drop = max(last_drop, drop)
-                    if found.pod and found.pod.twin:
+                    if candidate.pod and candidate.pod.twin:
                         dropped_stand_ins.add(self._job.rules[drop])
                 elif problem := _problem(labels):
                     invalid = invalid or problem
@@ -140,34 +151,34 @@ class Scraper:
                     final = self._finished(labels)
                     # Targets of a pool that agree on every label, even hidden ones, are one.
                     identity = frozenset(final.items())
-                    kept.setdefault(identity, (found, final, set()))[2].add(shard)
-        targets = [self._target(*each) for each in kept.values()]
+                    kept.setdefault(identity, (candidate, final, set()))[2].add(shard)
+        targets = [self._target(*entry) for entry in kept.values()]
         rule = self._job.rules[last_drop] if last_drop >= 0 else None
         return SyncResult(targets, rule, invalid, dropped_stand_ins)
 
-    def trace(self, found: DiscoveredTarget) -> Trace:
+    def trace(self, candidate: DiscoveredTarget) -> Trace:
         """Returns what each rule did, in the shard that keeps the target or else in the first."""
-        runs = list(self._relabelled(found))
+        runs = list(self._relabelled(candidate))
         shard, after, drop = next((run for run in runs if run[2] is None), runs[0])
-        before = self._initial_labels(found)
+        before = self._initial_labels(candidate)
         effects = relabel.effects(_in_shard(self._job.rules, shard), before, self._job.version)
         invalid = _problem(after) if drop is None else None
         return Trace(dict(sorted(before.items())), tuple(effects), invalid)
 
-    def _initial_labels(self, found: DiscoveredTarget) -> dict[str, str]:
+    def _initial_labels(self, candidate: DiscoveredTarget) -> dict[str, str]:
         """Returns the labels before relabelling, as `PopulateDiscoveredLabels` does."""
         labels = self._defaults.copy()
-        for layer in found.layers:
+        for layer in candidate.layers:
             labels.update(layer)
-        if found.address:
-            labels["__address__"] = found.address
+        if candidate.address:
+            labels["__address__"] = candidate.address
         return labels
 
     def _relabelled(
-        self, found: DiscoveredTarget
+        self, candidate: DiscoveredTarget
     ) -> Iterator[tuple[int, dict[str, str], int | None]]:
         """Yields each shard's number, its labels, and the index of the rule that drops them."""
-        labels = self._initial_labels(found)
+        labels = self._initial_labels(candidate)
         if (drop := self._common(labels)) is not None:
             yield 0, labels, drop
             return
@@ -185,19 +196,20 @@ class Scraper:
         final.setdefault("instance", address)
         return final
 
-    def _target(self, found: DiscoveredTarget, final: Labels, shards: set[int]) -> Target:
-        pod, scheme = found.pod, final.get("__scheme__", "")
+    def _target(self, candidate: DiscoveredTarget, final: Labels, shards: set[int]) -> Target:
+        """Returns the target for these final labels. A stand-in keeps only its stable labels."""
+        pod, scheme = candidate.pod, final.get("__scheme__", "")
         visible = sorted([item for item in final.items() if item[0][:2] != "__"])
         whole = Whole(urls.of(final, self._job.params), dict(visible))
         if pod and pod.twin:
-            other = twins.labels(self._initial_labels(found), pod.resource, pod.twin)
+            other = twins.labels(self._initial_labels(candidate), pod.resource, pod.twin)
             self._twin_program(other)
             other = self._finished(other)
             visible = [(name, value) for name, value in visible if other.get(name) == value]
         is_real = pod is None or pod.twin is None
         return Target(
             pool=self._job.name,
-            object=found.object,
+            object=candidate.object,
             scheme=scheme,
             port=urls.port(final["__address__"], scheme),
             path=urls.rooted(final.get("__metrics_path__", "")),
@@ -206,7 +218,7 @@ class Scraper:
             server=self._server,
             monitor=self._monitor,
             pod=pod.ref if pod and is_real else None,
-            service=found.service,
+            service=candidate.service,
             interval=final["__scrape_interval__"],
             timeout=final["__scrape_timeout__"],
             shards=tuple(sorted(shards)),
@@ -216,6 +228,7 @@ class Scraper:
 
     @cached_property
     def _twin_program(self) -> relabel.Program:
+        """Returns the job's rules as they are run on a stand-in's second pod."""
         return relabel.program(twins.rules(self._job.rules), self._job.version)
 
 
@@ -224,11 +237,14 @@ def _mentions_shard(rule: Rule) -> bool:
 
 
 def _in_shard(rules: Sequence[Rule], shard: int) -> list[Rule]:
-    return [_numbered(rule, str(shard)) if _mentions_shard(rule) else rule for rule in rules]
+    """Returns the rules with this shard's number in place of `$(SHARD)`."""
+    return [
+        _with_shard_number(rule, str(shard)) if _mentions_shard(rule) else rule for rule in rules
+    ]
 
 
 @cache
-def _numbered(rule: Rule, shard: str) -> Rule:
+def _with_shard_number(rule: Rule, shard: str) -> Rule:
     regex, replacement = (
         text.replace(jobs.SHARD, shard) for text in (rule.regex, rule.replacement)
     )

@@ -1,4 +1,4 @@
-"""Runs a stand-in's twin through a job, to learn which labels derive from made-up values."""
+"""Finds a stand-in's labels that derive from synthetic values, by relabelling a second pod."""
 
 from collections.abc import Iterable
 
@@ -19,18 +19,18 @@ _POD_FIELDS = {
 
 
 def labels(discovered: Labels, pod: Resource, twin: Resource) -> dict[str, str]:
-    """Returns the labels that discovery would have given, had it found the twin."""
+    """Returns the discovered labels as they would be for `twin` in place of `pod`."""
     ip, other_ip = pod.body["status"]["podIP"], twin.body["status"]["podIP"]
-    found = {**discovered, **meta_labels.of_pod(twin)}
-    found["__address__"] = discovered.get("__address__", "").replace(ip, other_ip)
+    result = {**discovered, **meta_labels.of_pod(twin)}
+    result["__address__"] = discovered.get("__address__", "").replace(ip, other_ip)
     for label in _POD_FIELDS.keys() & discovered.keys():
         field = _POD_FIELDS[label]
-        found[label] = twin.ref.name if field == "name" else twin.spec.get(field, "")
-    return found
+        result[label] = twin.ref.name if field == "name" else twin.spec.get(field, "")
+    return result
 
 
 def rules(real: Iterable[Rule]) -> list[Rule]:
-    """Returns the rules for a twin: none that drops, and no hash, which could agree by chance."""
+    """Returns the rules for the second pod: no filter, and no hash, which could agree by chance."""
     return [
         Rule(target_label=rule.target_label, replacement="?") if rule.action == "hashmod" else rule
         for rule in real

@@ -22,7 +22,7 @@ def of(labels: Labels, params: Mapping[str, Sequence[str]]) -> str:
         if name[:8] == _PARAM:
             key = name.removeprefix(_PARAM)
             query[key] = [labels[name], *params.get(key, ())[1:]]
-    pairs = [f"{_escaped(key)}={_escaped(each)}" for key in sorted(query) for each in query[key]]
+    pairs = [f"{_escaped(key)}={_escaped(value)}" for key in sorted(query) for value in query[key]]
     scheme = f"{labels['__scheme__']}:" if "__scheme__" in labels else ""
     host = quote(labels["__address__"], _SAFE_IN_HOST, errors="replace")
     url = f"{scheme}//{host}{_path(labels.get('__metrics_path__', ''))}"
@@ -38,6 +38,7 @@ def port(address: str, scheme: str) -> int:
 
 
 def with_port(address: str, scheme: str) -> str:
+    """Returns the address with the scheme's default port added, unless it has a port."""
     return address if _has_port(address) else f"{address}:{port(address, scheme)}"
 
 

@@ -33,13 +33,14 @@ def rejection(monitor: Resource, server: Resource | None, inventory: Inventory) 
     """
     faults = _faults(monitors.of(monitor), servers.of(server) if server else None, inventory)
     # A monitor that the operator rejects never reaches Prometheus. Missing Secrets come last, so
-    # that a caller who passes over them has seen every other fault.
+    # that a caller that ignores them has seen every other fault.
     return min(
         faults, key=lambda fault: (bool(fault.missing_reference), fault.is_unloadable), default=None
     )
 
 
 def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> Iterator[Rejection]:
+    """Yields every reason for the operator to reject the monitor, or Prometheus to refuse it."""
     if isinstance(monitor, OtherMonitor) and monitor.defect:
         yield Rejection(*monitor.defect)
     # The other scrapers have their own rules for credentials, TLS and proxies.
@@ -56,7 +57,8 @@ def _faults(monitor: Monitor, server: Server | None, inventory: Inventory) -> It
     denier = server or openshift.server_of(monitor, inventory)
     for endpoint in monitor.endpoints:
         yield from settings.timing_faults(endpoint, monitor.kind, server)
-        yield from connections.faults(endpoint, monitor.kind, denier) if is_strict else ()
+        if is_strict:
+            yield from connections.faults(endpoint, monitor.kind, denier)
         yield from relabelings.faults(endpoint, endpoint.path, versions.of(server))
         if isinstance(monitor, OtherMonitor):
             yield from relabelings.protected_label_faults(endpoint, monitor.protected_labels)

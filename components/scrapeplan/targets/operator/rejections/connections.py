@@ -32,7 +32,7 @@ def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iter
     given = [field for field in _EXCLUSIVE if field in fields]
     # The operator does not look for this in a Probe, so there it is Prometheus that refuses.
     if len(given) > 1 and not kind.has_prober:
-        yield _conflict(given[0], given[1], path)
+        yield _both_set_fault(given[0], given[1], path)
     yield from _credential_faults(fields, path)
     yield from _transport_faults(fields, path)
     if "oauth2" in fields:
@@ -48,28 +48,35 @@ def authorization_type_faults(fields: Json, path: FieldPath) -> Iterator[Rejecti
 
 def _file_faults(fields: Json, path: FieldPath, server: Server) -> Iterator[Rejection]:
     """Yields a fault for each file that is read, as `testForArbitraryFSAccess` does."""
-    for *parents, field in [("bearerTokenFile",), *(("tlsConfig", f) for f in _TLS_FILES.values())]:
+    for *parents, field in [
+        ("bearerTokenFile",),
+        *(("tlsConfig", file) for file in _TLS_FILES.values()),
+    ]:
         if dig(fields, *parents).get(field):
             reason = f"{field} reads a file, which {server.ref} denies to monitors"
             yield Rejection(reason, "Refer to a Secret instead.", (*path, *parents, field))
 
 
 def _credential_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults in an endpoint's `authorization` and `basicAuth`."""
     yield from authorization_type_faults(fields, path)
     if (authorization := fields.get("authorization")) is not None:
-        yield from _required(authorization, (*path, "authorization"), "credentials")
+        yield from _missing_field_faults(authorization, (*path, "authorization"), "credentials")
     if "basicAuth" in fields:
-        yield from _required(fields["basicAuth"], (*path, "basicAuth"), "username", "password")
+        yield from _missing_field_faults(
+            fields["basicAuth"], (*path, "basicAuth"), "username", "password"
+        )
 
 
 def _oauth2_faults(oauth2: Json, path: FieldPath) -> Iterator[Rejection]:
     """Yields the faults that `OAuth2.Validate` finds."""
-    yield from _required(oauth2, path, "tokenUrl", "clientId", "clientSecret")
-    yield from _source_faults(dig(oauth2, "clientId"), (*path, "clientId"))
+    yield from _missing_field_faults(oauth2, path, "tokenUrl", "clientId", "clientSecret")
+    yield from _key_source_faults(dig(oauth2, "clientId"), (*path, "clientId"))
     yield from _transport_faults(oauth2, path)
 
 
 def _transport_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields the faults in the TLS and proxy settings of an endpoint or of its `oauth2`."""
     if tls := fields.get("tlsConfig"):
         yield from _tls_faults(tls, (*path, "tlsConfig"))
     yield from _proxy_faults(fields, path)
@@ -79,8 +86,8 @@ def _tls_faults(tls: Json, path: FieldPath) -> Iterator[Rejection]:
     """Yields the faults that `TLSConfig.Validate` finds."""
     for reference, file in _TLS_FILES.items():
         if tls.get(reference) and tls.get(file):
-            yield _conflict(reference, file, path)
-        yield from _source_faults(dig(tls, reference), (*path, reference))
+            yield _both_set_fault(reference, file, path)
+        yield from _key_source_faults(dig(tls, reference), (*path, reference))
     has_cert = bool(tls.get("cert") or tls.get("certFile"))
     if has_cert != bool(tls.get("keySecret") or tls.get("keyFile")):
         has, lacks = ("certificate", "key") if has_cert else ("key", "certificate")
@@ -101,27 +108,28 @@ def _proxy_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
         yield Rejection("proxyUrl is not a valid URL", fix, (*path, "proxyUrl"))
     for field in ("proxyUrl", "noProxy"):
         if from_environment and fields.get(field):
-            yield _conflict("proxyFromEnvironment", field, path)
+            yield _both_set_fault("proxyFromEnvironment", field, path)
     for field in ("noProxy", "proxyConnectHeader"):
         if fields.get(field) and not (url or from_environment):
             fix = f"Set proxyUrl, or remove {field}."
             yield Rejection(f"{field} is set without a proxy", fix, (*path, field))
     for header, secrets in sorted(dig(fields, "proxyConnectHeader").items()):
-        if not secrets or not all(each.get("name") for each in secrets):
+        if not secrets or not all(secret.get("name") for secret in secrets):
             at = (*path, "proxyConnectHeader", header)
             yield Rejection(f"the proxy header {header} names no Secret", "Name one.", at)
 
 
-def _source_faults(source: Json, path: FieldPath) -> Iterator[Rejection]:
+def _key_source_faults(source: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields a fault if a value is to come from both a Secret and a ConfigMap."""
     if "secret" in source and "configMap" in source:
-        yield _conflict("secret", "configMap", path)
+        yield _both_set_fault("secret", "configMap", path)
 
 
-def _required(fields: Json, path: FieldPath, *names: str) -> Iterator[Rejection]:
+def _missing_field_faults(fields: Json, path: FieldPath, *names: str) -> Iterator[Rejection]:
     for name in names:
         if not fields.get(name):
             yield Rejection(f"{path[-1]} has no {name}", f"Add {name}.", path)
 
 
-def _conflict(first: str, second: str, path: FieldPath) -> Rejection:
+def _both_set_fault(first: str, second: str, path: FieldPath) -> Rejection:
     return Rejection(f"{first} and {second} are both set", "Remove one of them.", (*path, second))

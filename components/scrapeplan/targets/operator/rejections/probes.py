@@ -26,14 +26,14 @@ def faults(probe: Monitor, version: Version) -> Iterator[Rejection]:
     path = ("spec", "targets", "ingress", "relabelingConfigs")
     rules = monitors.relabelings(dig(probe.body, *path[:-1]).get(path[-1], ()))
     yield from relabelings.faults_of_rules(rules, path, version)
-    if not _is_prober(probe.prober):
+    if not _is_valid_prober_url(probe.prober):
         # The URL is not shown, since it may hold a password.
         fix = "Write it as in blackbox:9115. The scheme and the path have fields of their own."
         yield Rejection("prober.url is not a host or a host:port", fix, ("spec", "prober", "url"))
 
 
-def _is_prober(url: str) -> bool:
-    """Returns whether `validateProberURL` takes it."""
+def _is_valid_prober_url(url: str) -> bool:
+    """Returns whether the URL is a host or a host:port, as `validateProberURL` requires."""
     if parts := _HOST_AND_PORT.fullmatch(url):
         return _is_host(parts[1] or parts[2] or "") and 0 < int(parts[3]) < 65536
     return _is_host(url)

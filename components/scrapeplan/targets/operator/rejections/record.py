@@ -7,7 +7,10 @@ from scrapeplan.inventory.resources import FieldPath, Ref
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """`reason` is a clause, with no capital or full stop. `fix` is a sentence."""
+    """Why a monitor is rejected, and where.
+
+    `reason` is a clause, with no capital or full stop. `fix` is a sentence.
+    """
 
     reason: str
     fix: str

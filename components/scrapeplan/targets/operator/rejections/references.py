@@ -33,15 +33,17 @@ def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator
                 reason = f"the {kind} {ref.qualified} was deleted"
                 fix = "Restore it, or refer to one that exists."
                 yield Rejection(reason, fix, (*path, "name"), missing_reference=ref)
-            elif (
-                holder and key not in (keys := _keys(ref, inventory)) and _is_filled(ref, inventory)
-            ):
+            elif holder:
+                keys = _data_of(ref, inventory)
+                if key in keys or not _has_ever_had_keys(ref, inventory):
+                    continue
                 reason = f'the {kind} {ref.qualified} has no key "{key}"'
                 fix = f"Add it, or use one of {', '.join(sorted(keys))}." if keys else "Add it."
                 yield Rejection(reason, fix, (*path, "key"), missing_reference=ref)
 
 
 def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
+    """Yields each reference to a Secret's or ConfigMap's key inside a value, with its path."""
     if isinstance(value, list):
         for i, item in enumerate(value):
             yield from _references(item, (*path, i))
@@ -53,25 +55,28 @@ def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]
             yield from _references(value[field], (*path, field))
 
 
-def _keys(ref: Ref, inventory: Inventory | None) -> Json:
+def _data_of(ref: Ref, inventory: Inventory | None) -> Json:
     holder = inventory.get(ref) if inventory else None
     return holder.body.get("data", {}) if holder else {}
 
 
-def _is_filled(ref: Ref, inventory: Inventory) -> bool:
-    """One that never had keys is waiting for a controller, as a service account's token is."""
-    return bool(_keys(ref, inventory) or _keys(ref, inventory.base))
+def _has_ever_had_keys(ref: Ref, inventory: Inventory) -> bool:
+    """Returns whether a Secret or ConfigMap has keys, before or after the change.
+
+    An object without any is waiting for a controller, as a service account's token is.
+    """
+    return bool(_data_of(ref, inventory) or _data_of(ref, inventory.base))
 
 
 def _is_gone(ref: Ref, inventory: Inventory) -> bool:
     """Returns whether the object was deleted, and not handed to a controller that makes it."""
     return inventory.was_deleted(ref) and not any(
-        each.ref.kind.endswith(("Secret", "Certificate"))
-        and (each.ref.name == ref.name or not _was_there(each.ref, inventory))
-        for each in inventory.custom_in(ref.namespace)
+        custom.ref.kind.endswith(("Secret", "Certificate"))
+        and (custom.ref.name == ref.name or not _is_in_base(custom.ref, inventory))
+        for custom in inventory.custom_in(ref.namespace)
     )
 
 
-def _was_there(custom: Ref, inventory: Inventory) -> bool:
+def _is_in_base(custom: Ref, inventory: Inventory) -> bool:
     before = inventory.base.custom_in(custom.namespace) if inventory.base else ()
-    return any(each.ref == custom for each in before)
+    return any(resource.ref == custom for resource in before)

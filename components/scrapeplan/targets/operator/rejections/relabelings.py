@@ -113,7 +113,7 @@ def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
     if action == "hashmod" and rule.modulus <= 0:
         yield Rejection("the action hashmod needs a modulus", "Set one above 0.", ())
     if action in _WITH_TARGET:
-        yield from _target_faults(rule.target_label, action, version)
+        yield from _target_label_faults(rule.target_label, action, version)
     if action == "labelmap":
         replacement = rule.replacement
         if not versions.is_label_name(_GROUP_REFERENCE.sub("_", replacement), version):
@@ -124,7 +124,7 @@ def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
             yield Rejection(f"the action {action} takes no {field}", "Remove it.", (field,))
 
 
-def _target_faults(target: str, action: str, version: Version) -> Iterator[Rejection]:
+def _target_label_faults(target: str, action: str, version: Version) -> Iterator[Rejection]:
     if not target:
         fix = "Add targetLabel, or set the action that was meant."
         yield Rejection(f"the action {action} needs a targetLabel", fix, ())

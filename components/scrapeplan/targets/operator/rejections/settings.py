@@ -29,7 +29,7 @@ def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
         reason = "RoleSelector needs Prometheus 2.17 or later"
         yield Rejection(reason, "Remove selectorMechanism.", ("spec", "selectorMechanism"))
     if server and (name := monitor.scrape_class):
-        known = sorted(each.name for each in server.scrape_classes)
+        known = sorted(scrape_class.name for scrape_class in server.scrape_classes)
         if name not in known:
             reason = f'{server.ref} has no scrape class "{name}"'
             fix = f"Use one of {', '.join(known)}." if known else "Remove scrapeClass."

@@ -51,7 +51,9 @@ def port_faults(endpoint: Endpoint) -> Iterator[Rejection]:
 
 def selector_faults(monitor: Monitor) -> Iterator[Rejection]:
     """Yields a fault if a Probe's Ingress selector, which nothing validates, gives no regex."""
-    for requirement in selectors.requirements(monitor.selector) if monitor.probes_ingresses else ():
+    if not monitor.probes_ingresses:
+        return
+    for requirement in selectors.requirements(monitor.selector):
         values = "|".join(requirement.get("values", ()))
         if requirement["operator"] in ("In", "NotIn") and _is_bad_regex(f"({values});true"):
             reason = f'the selector\'s value "{values}" is used as a regex, and is not a valid one'
@@ -73,12 +75,13 @@ def _monitor_faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
     if is_emptied and versions.SCRAPE_PROTOCOLS <= versions.of(server) < versions.THREE:
         reason = "scrapeProtocols has no protocol that Prometheus 2 knows"
         yield Rejection(reason, "Add PrometheusText0.0.4.", ("spec", "scrapeProtocols"))
-    for field in ("scrapeInterval", "scrapeTimeout") if monitor.kind.has_static_configs else ():
-        if spec.get(field) == "":
-            yield Rejection(f"{field} is empty", "Remove it.", ("spec", field))
+    if monitor.kind.has_static_configs:
+        for field in ("scrapeInterval", "scrapeTimeout"):
+            if spec.get(field) == "":
+                yield Rejection(f"{field} is empty", "Remove it.", ("spec", field))
     yield from _copied_label_faults(monitor, server)
     for group in monitor.static_configs:
-        yield from _key_faults(dict(group.labels), (*group.path, "labels"))
+        yield from _merge_key_faults(dict(group.labels), (*group.path, "labels"))
 
 
 def _copied_label_faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
@@ -101,7 +104,7 @@ def _endpoint_faults(endpoint: Endpoint, monitor: Monitor, server: Server) -> It
     credentials = _credentials_in(fields)
     if not monitor.kind.can_be_denied_files and "bearerTokenFile" in credentials:
         credentials.remove("bearerTokenFile")  # Only a ServiceMonitor has this field.
-    yield from _credential_faults(credentials, path)
+    yield from _several_credentials_faults(credentials, path)
     scrape_class = config_generator.scrape_class_of(monitor, server)
     if scrape_class.authorization is not None and credentials[:1] not in ([], ["authorization"]):
         reason = (
@@ -124,7 +127,10 @@ def _endpoint_faults(endpoint: Endpoint, monitor: Monitor, server: Server) -> It
 def _relabeling_faults(
     rule: Json, path: FieldPath, version: versions.Version
 ) -> Iterator[Rejection]:
-    """Takes the rule as written, since a default that is spelled out can be the fault."""
+    """Yields what Prometheus cannot load in one relabeling.
+
+    The rule is taken as written, since a default that is spelled out can be the fault.
+    """
     action, regex = rule.get("action", "").lower(), rule.get("regex")
     if regex and action in ("keepequal", "dropequal"):
         reason = f"the action {action} takes no regex, not even the default"
@@ -146,7 +152,7 @@ def _discovery_faults(monitor: Monitor) -> Iterator[Rejection]:
     for field in monitor.sd_configs:
         for i, config in enumerate(as_mappings(monitor.spec[field])):
             path = ("spec", field, i)
-            yield from _credential_faults(_credentials_in(config), path)
+            yield from _several_credentials_faults(_credentials_in(config), path)
             yield from _client_key_faults(config, path)
             if field == "kubernetesSDConfigs" and not config.get("apiServer"):
                 for setting in _client_settings(config):
@@ -178,7 +184,7 @@ def _credentials_in(fields: Json) -> list[str]:
     return names
 
 
-def _credential_faults(credentials: list[str], path: FieldPath) -> Iterator[Rejection]:
+def _several_credentials_faults(credentials: list[str], path: FieldPath) -> Iterator[Rejection]:
     if len(credentials) > 1:
         reason = f"{credentials[0]} and {credentials[1]} are both set"
         yield Rejection(reason, "Remove one of them.", (*path, credentials[1]))
@@ -187,12 +193,13 @@ def _credential_faults(credentials: list[str], path: FieldPath) -> Iterator[Reje
 def _client_key_faults(fields: Json, path: FieldPath) -> Iterator[Rejection]:
     """Yields the faults in the keys that the user chooses, of an endpoint or a discovery."""
     for field in ("params", "proxyConnectHeader", "endpointParams"):
-        yield from _key_faults(as_mapping(fields.get(field)), (*path, field))
+        yield from _merge_key_faults(as_mapping(fields.get(field)), (*path, field))
     if oauth2 := as_mapping(fields.get("oauth2")):
         yield from _client_key_faults(oauth2, (*path, "oauth2"))
 
 
-def _key_faults(mapping: Json, path: FieldPath) -> Iterator[Rejection]:
+def _merge_key_faults(mapping: Json, path: FieldPath) -> Iterator[Rejection]:
+    """Yields a fault if the mapping has the key `<<`, which Prometheus reads as a YAML merge."""
     if _MERGE_KEY in mapping:
         reason = f'the key "{_MERGE_KEY}" in {path[-1]} is read as a YAML merge'
         yield Rejection(reason, "Use another name.", path)
@@ -206,6 +213,7 @@ def _has_legacy_names(monitor: Monitor, server: Server) -> bool:
 
 
 def _is_bad_regex(regex: str) -> bool:
+    """Returns whether the regex is invalid once the config reloader has filled in its variables."""
     return bool(regexes.fault(RELOADER_VARIABLE.sub("0", regex)))
 
 
