@@ -75,6 +75,26 @@ def test_one_teams_deletions_stop_nobody(box, ns, project, writer):
         assert ("[plan/guarded]" in reconcile(), monitored(project, ns)) == (True, APPS)
 
 
+def test_a_finalizer_on_a_monitor_stalls_no_run(box, ns, project):
+    project.configure(sources=[{"cluster": True}], namespaces=[ns])
+    project.create()
+    box.apply(apps(ns, 1, asking()))
+    project.up()
+    monitor = box.kubectl("get", "servicemonitors", "-n", ns, "-o", "name").strip()
+
+    def set_finalizers(*finalizers):
+        patch = json.dumps({"metadata": {"finalizers": finalizers}})
+        box.kubectl("patch", monitor, "-n", ns, "--type", "merge", "-p", patch)
+
+    set_finalizers("example.com/keep")
+    box.apply(apps(ns, 1, None))
+    assert "would wait for the finalizer example.com/keep" in project.up().said
+    assert monitored(project, ns) == ["app0"]
+    set_finalizers()
+    project.up()
+    assert monitored(project, ns) == []
+
+
 class BusyTeam:
     """Makes random edits, good and bad, to the objects of its own namespace."""
 
