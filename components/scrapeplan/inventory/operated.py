@@ -5,7 +5,7 @@ Models `makeStatefulSetSpec` of each kind, as far as discovery reads it: labels 
 
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds, workload_shapes
+from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.conforming import ShapeError, Text, conformer
 from scrapeplan.inventory.index import Inventory, PassedOver
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
@@ -30,11 +30,11 @@ _MESH_PORTS = (
 )
 _THANOS_PORTS = ({"name": "http", "containerPort": 10902}, {"name": "grpc", "containerPort": 10901})
 _POD_FIELDS: Json = {
-    "containers": [workload_shapes.CONTAINER],
+    "containers": [shapes.CONTAINER],
     "hostNetwork": bool,
     "listenLocal": bool,
     "mode": str,
-    "podMetadata": workload_shapes.POD_METADATA,
+    "podMetadata": shapes.POD_METADATA,
     "portName": Text,
     "replicas": int,
     "thanos": dict,

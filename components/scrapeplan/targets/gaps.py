@@ -12,11 +12,11 @@ from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
-from scrapeplan.targets import ingress_gaps, made_up
+from scrapeplan.targets import made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
 from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
-from scrapeplan.targets.prometheus import label_index, meta_labels, versions
+from scrapeplan.targets.prometheus import discovery, label_index, meta_labels, versions
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.relabel import Rule
@@ -92,7 +92,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
             continue
         yield from _unread_gaps(config, inventory)
         if config.role == "ingress":
-            yield from ingress_gaps.of(pool, config)
+            yield from _ingress_gaps(pool, config)
             continue
         if namespace_gaps := list(_empty_namespace_gaps(pool, config, selector)):
             yield from namespace_gaps
@@ -298,3 +298,34 @@ def _has_workloads(inventory: Inventory, namespace: str | None, *other_kinds: st
     return any(inventory.of_kind(kind, namespace=namespace) for kind in wanted) or any(
         refused.ref.kind in wanted for refused in inventory.refused_in(namespace)
     )
+
+
+def _ingress_gaps(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]:
+    """Yields the reasons why a pool that discovers Ingresses may have other targets."""
+    inventory = pool.cluster.inventory
+    if "Ingress" in inventory.forbidden:
+        yield "the cluster did not let us read Ingresses"
+        return
+    twice = {ingress.ref for ingress in inventory.shadowed}
+    for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
+        if "Ingress" not in inventory.listed and not _input_has_ingresses(pool, config, namespace):
+            where = f"the namespace {namespace}" if namespace else "every namespace"
+            yield f"the input does not hold the Ingresses of {where}"
+        for ingress in pool.cluster.ingresses(namespace):
+            if ingress.has_unknown_value:
+                yield f"a value in {ingress.resource.ref} is unknown"
+            elif ingress.resource.ref in twice:
+                yield f"{ingress.resource.ref} is defined twice, differently"
+
+
+def _input_has_ingresses(pool: Pool, config: KubernetesDiscovery, namespace: str | None) -> bool:
+    """Returns whether the input seems to hold a namespace's Ingresses (with None, those of all).
+
+    The base of a change counts too, so that only a target makes a gap come or go.
+    """
+    inventory = pool.cluster.inventory
+    narrowed = config._replace(namespaces=(namespace,) if namespace else None)
+    if namespace and (inventory.base or inventory).of_kind("Ingress", namespace=namespace):
+        return True
+    sides = [pool.cluster, *([Cluster(inventory.base)] if inventory.base else ())]
+    return any(next(discovery.ingress_targets(pool.job, narrowed, side), None) for side in sides)

@@ -12,7 +12,6 @@ from scrapeplan.inventory.conforming import Text, conformer
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor
-from scrapeplan.inventory.workload_shapes import SELECTOR
 
 MONITORS = ("ClusterPodMonitoring", "PodMonitoring")
 SERVER = records.implied(Ref("ManagedPrometheus", "", "google"), MONITORS)
@@ -35,7 +34,7 @@ _LIMITS = {
     "labelValueLength": "labelValueLengthLimit",
 }
 _SPEC = {
-    "selector": SELECTOR,
+    "selector": shapes.SELECTOR,
     "endpoints": [_ENDPOINT],
     "targetLabels": {"metadata": [Text], "fromPod": [{"from!": Text, "to": Text}]},
     "limits": dict.fromkeys(_LIMITS, int),

@@ -11,7 +11,6 @@ from scrapeplan.inventory.conforming import Text, conformer
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_texts, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherServer
-from scrapeplan.inventory.workload_shapes import LABELS, SELECTOR
 
 COLLECTOR = "OpenTelemetryCollector"
 SERVERS = (COLLECTOR, "TargetAllocator")
@@ -26,7 +25,7 @@ _CLASS_FILES = {
     "tlsConfig": dict.fromkeys(("caFile", "certFile", "keyFile"), Text),
 }
 _PROMETHEUS_CR = {
-    **dict.fromkeys(_SELECTORS, SELECTOR),
+    **dict.fromkeys(_SELECTORS, shapes.SELECTOR),
     **dict.fromkeys(("allowNamespaces", "denyNamespaces"), [Text]),  # noqa: RUF024
     **dict.fromkeys(("enabled", "denyFSAccessThroughSMs"), bool),
     "scrapeInterval": Text,
@@ -36,7 +35,7 @@ _ALLOCATOR = {"serviceAccount": Text, "prometheusCR": _PROMETHEUS_CR}
 # v1alpha1 has plain labels for selectors, and takes every monitor without them.
 _OLD_SELECTORS = ("podMonitorSelector", "serviceMonitorSelector")
 _OLD_ALLOCATOR = _ALLOCATOR | {
-    "prometheusCR": _PROMETHEUS_CR | dict.fromkeys(_OLD_SELECTORS, LABELS)
+    "prometheusCR": _PROMETHEUS_CR | dict.fromkeys(_OLD_SELECTORS, shapes.LABELS)
 }
 _ALLOCATOR_LABEL = "opentelemetry.io/target-allocator"
 _NAME_LABEL = "kubernetes.io/metadata.name"

@@ -14,7 +14,6 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text, as_texts, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor, OtherServer
-from scrapeplan.inventory.workload_shapes import LABELS, SELECTOR
 
 # Each kind, with the operator's kind that is copied to it.
 MONITORS = {"VMPodScrape": "PodMonitor", "VMServiceScrape": "ServiceMonitor"}
@@ -40,12 +39,12 @@ _AS_IN_PROMETHEUS = {
     **dict.fromkeys(("hostNetwork", "ignoreNamespaceSelectors", "overrideHonorLabels"), bool),
     "sampleLimit": int,
     "serviceAccountName": Text,
-    "podMetadata": {"labels": LABELS},
+    "podMetadata": {"labels": shapes.LABELS},
 }
 _AGENT = {
     **_AS_IN_PROMETHEUS,
     **{
-        f"{prefix}{scope}Selector": SELECTOR
+        f"{prefix}{scope}Selector": shapes.SELECTOR
         for prefix in (_PREFIXES | UNPREDICTED).values()
         for scope in ("", "Namespace")
     },
@@ -74,7 +73,7 @@ _ENDPOINT = {
     "vm_scrape_params": dict,
 }
 _SAME_IN_SPEC = {
-    "selector": SELECTOR,
+    "selector": shapes.SELECTOR,
     "namespaceSelector": {"any": bool, "matchNames": [Text]},
     "jobLabel": Text,
     **dict.fromkeys(("targetLabels", "podTargetLabels"), [Text]),  # noqa: RUF024
