@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
+from scrapeplan.admission import Admission
 from scrapeplan.features.watch import changes
 from scrapeplan.inventory import ownership
 from scrapeplan.parsing import validation
@@ -14,7 +15,6 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import reading
-from scrapeplan.sources.cluster.admission import Admission
 from tests.builders import (
     deployment,
     inventory,

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from scrapeplan.admission import Admission
 from scrapeplan.inventory import sharing
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import Location
-from scrapeplan.sources.cluster.admission import Admission
 from tests.builders import rows
 from tests.pipeline.test_handover import EACH, SERVICE, Cluster, short
 

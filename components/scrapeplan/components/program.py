@@ -12,6 +12,7 @@ from dataclasses import replace
 import pulumi
 from pydantic import ValidationError
 
+from scrapeplan.admission import Admission
 from scrapeplan.components import checkpoints, diagnostics
 from scrapeplan.errors import InputError, ScrapeplanError, listing
 from scrapeplan.inventory import ownership
@@ -21,7 +22,6 @@ from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.reports import limits
 from scrapeplan.settings import Settings
 from scrapeplan.sources import reading
-from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, stacks, state
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.rendering.session import Session

@@ -9,11 +9,12 @@ from dataclasses import fields, is_dataclass, replace
 from operator import is_
 from typing import Any, TypeVar, cast
 
+from scrapeplan.inventory.credentials import PARAM_PREFIX, Redactor, in_prose
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules.losses import Loss
 from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.prometheus.client import ActiveTarget
-from scrapeplan.sources.prometheus.redaction import Redactor, in_prose
+from scrapeplan.sources.prometheus.redaction import redacted_rule
 from scrapeplan.targets.differences import Difference
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Effect, Rule
@@ -23,7 +24,7 @@ _Record = TypeVar("_Record")
 # By id: the value itself, so that no other gets its id, and the value as it is shown.
 _Done = dict[tuple[int, bool], tuple[Any, Any]]
 
-_REDACTOR = Redactor(is_secret=False)
+_REDACTOR = Redactor()
 # A path with a query, as a finding about it quotes it.
 _QUOTED_PATH = re.compile(r'(?<=")[^\s":?]*\?[^\s"]+')
 
@@ -54,7 +55,7 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
         case None | int() | Ref() | Location() | Job() | Loss():
             return value
         case Rule():
-            return _REDACTOR.rule(value)
+            return redacted_rule(value, _REDACTOR)
         case Difference(name="params", is_label=False):
             return value._replace(before=_query(value.before), after=_query(value.after))
         case Effect():
@@ -85,4 +86,4 @@ def _query(params: str | None) -> str | None:
 
 def _names(rule: Rule) -> str:
     """Returns the parameters that a rule joins, as one name that is telling if any of them is."""
-    return ";".join(name for name in rule.source_labels if name.startswith("__param_"))
+    return ";".join(name for name in rule.source_labels if name.startswith(PARAM_PREFIX))

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
+from scrapeplan.inventory.credentials import in_prose
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.text import printable, ref_json
-from scrapeplan.sources.prometheus.redaction import in_prose
 
 
 def as_paragraph(finding: Finding) -> str:

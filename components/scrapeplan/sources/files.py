@@ -1,7 +1,7 @@
 """Finding files, and reading them however an editor or shell saved them."""
 
-import codecs
 import errno
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -19,17 +19,10 @@ _CHUNK_BYTES = 2**20
 # A longer file is not read again to see whether it is blank.
 _BLANK_BYTES = 64
 _SUFFIXES = (".yaml", ".yml", ".json")
-# UTF-32 goes first: its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def find(path: str) -> list[str]:
-    """The path itself or, for a folder, the YAML and JSON files below it that are not hidden."""
+    """Returns the path itself or, for a folder, the non-hidden YAML and JSON files below it."""
     confinement.check_links(path)
     try:
         if path != STDIN and Path(path).is_dir():
@@ -54,26 +47,28 @@ def read_documents(path: str) -> list[documents.Document]:
 
 
 def parsed(text: str, path: str) -> list[documents.Document]:
+    """Parses a file's text as YAML or JSON. Raises InputError with the file, line and fix."""
     try:
         return documents.parse(text)
     except documents.DocumentError as error:
-        is_in_chart = any((each / "Chart.yaml").is_file() for each in Path(path).parents)
+        is_in_chart = any((folder / "Chart.yaml").is_file() for folder in Path(path).parents)
         fix = f" {CHART_FIX}" if is_in_chart and path != STDIN else ""
         raise InputError(f"{display_name(path)}:{error.line}: {error}{fix}") from error
 
 
 def read_text(path: str) -> str:
+    """Returns the text of a file or, for `-`, of standard input. Raises InputError."""
     name = display_name(path)
     if path == STDIN and sys.stdin is None:
         raise InputError(f"{name}: standard input is closed. Pipe the text in, or give a file.")
     confinement.check_links(path)
     try:
         if path == STDIN:
-            content = _bounded(sys.stdin.buffer, name)
+            content = _read_within_limit(sys.stdin.buffer, name)
         else:
             _require_within_limit(Path(path).stat().st_size, name)
             with Path(path).open("rb") as file:
-                content = _bounded(file, name)
+                content = _read_within_limit(file, name)
     except OSError as error:
         raise _unreadable(name, error) from error
     except ValueError as error:
@@ -81,22 +76,22 @@ def read_text(path: str) -> str:
     try:
         return decoded(content)
     except UnicodeDecodeError as error:
-        line = decoded(content[: error.start], "replace").count("\n") + 1
-        problem = f"not valid {_encoding(content).upper()}"
+        line = decoded(error.object[: error.start], "replace").count("\n") + 1
+        problem = f"not valid {error.encoding.upper()}"
         raise InputError(f"{name}:{line}: {problem}. Save it as UTF-8.") from error
 
 
 def decoded(content: bytes | bytearray, errors: str = "strict") -> str:
-    """Text with no byte order mark, whose lines end in a line feed."""
-    text = content.decode(_encoding(content), errors)
+    """Decodes UTF-8, UTF-16 or UTF-32, drops byte order marks and ends lines with a line feed."""
+    text = content.decode(json.detect_encoding(content), errors)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with `cat` keep their marks at the start of a line.
     return text.replace("\n\ufeff", "\n").removeprefix("\ufeff")
 
 
-def _bounded(stream: BinaryIO, name: str) -> bytearray:
-    """In pieces, since one read reserves all the memory that it may need."""
+def _read_within_limit(stream: BinaryIO, name: str) -> bytearray:
+    """Reads the stream in chunks, as read(n) allocates n bytes at once. Fails past MAX_BYTES."""
     content = bytearray()
     while chunk := stream.read(_CHUNK_BYTES):
         _require_within_limit(len(content) + len(chunk), name)
@@ -109,18 +104,12 @@ def _require_within_limit(size: int, name: str) -> None:
         raise InputError(f"{name}: larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
 
 
-def _encoding(content: bytes | bytearray) -> str:
-    encoding = next((found for mark, found in _MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and content[:2].count(0) == 1 and len(content) > 1:
-        return "utf-16-le" if content[1] == 0 else "utf-16-be"
-    return encoding
-
-
 def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
+    """Yields the YAML and JSON files below a folder. `seen` collects real paths, to skip repeats."""
     seen.add(os.path.realpath(folder))
     for entry in sorted(folder.iterdir()):
         real = os.path.realpath(entry)
-        if entry.name.startswith(".") or real in seen or _is_loop(entry):
+        if entry.name.startswith(".") or real in seen or _is_link_loop(entry):
             continue
         if entry.is_dir():
             confinement.check_links(entry)
@@ -131,8 +120,8 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
             yield entry
 
 
-def _is_loop(entry: Path) -> bool:
-    """A link to itself, or to a folder above it, which would bring in all that lies beside."""
+def _is_link_loop(entry: Path) -> bool:
+    """Returns whether the entry is a link to itself or to a folder above it."""
     if not entry.is_symlink():
         return False
     try:

@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.targets.kubernetes import stand_ins
-from scrapeplan.targets.plain_jobs import HIDDEN
 from scrapeplan.targets.prometheus.scraping import Target
 
 _PER_POD = frozenset(
@@ -69,7 +68,7 @@ def spelled_credentials(given: Json, scheme: str) -> str:
     tls = given.get("tlsConfig", {}) if scheme == "https" else {}
     return ", ".join(
         sorted(
-            name if value is True or value == HIDDEN else f"{name} {_as_text(value)}"
+            name if value is True or value == credentials.HIDDEN else f"{name} {_as_text(value)}"
             for name, value in (*given.items(), *tls.items())
             if name != "tlsConfig" and value
         )

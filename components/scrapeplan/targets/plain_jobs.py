@@ -16,8 +16,6 @@ from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target
 
 KIND = "ScrapeJob"
-# Takes the place of what may be a credential.
-HIDDEN = "HIDDEN"
 _PROBE_OPT_IN = "__meta_kubernetes_service_annotation_prometheus_io_probe"
 _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*scrape\w*")
 

@@ -1,8 +1,9 @@
 import pytest
 
+from scrapeplan import admission
 from scrapeplan.inventory import schemas
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.sources.cluster import admission
+from scrapeplan.sources.cluster import dry_runs
 from tests.builders import deployment, rows, service
 from tests.pipeline.stacks import ASKS, apps, inputs_of, up
 
@@ -61,7 +62,7 @@ def test_a_missing_right_means_not_checked():
     server = Server(DENIED, may=False)
     inputs, plan = admission.Admission(lambda: server).ask(inputs_of(apps(3), apps(3)))
     assert (held(plan), server.tried) == ([], [])
-    assert inputs.refusals.not_checked == (admission.NO_DRY_RUN, admission.NO_QUOTAS)
+    assert inputs.refusals.not_checked == (dry_runs.NO_DRY_RUN, dry_runs.NO_QUOTAS)
 
 
 def test_a_plan_with_nothing_to_write_asks_nothing():

@@ -2,13 +2,13 @@ from typing import Annotated
 
 import typer
 
+from scrapeplan import admission
 from scrapeplan.cli import analysing, options, prometheus, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison, repository_settings
 from scrapeplan.features.diff.records import Report
 from scrapeplan.settings import Settings
 from scrapeplan.sources import progress, revisions
-from scrapeplan.sources.cluster import admission
 from scrapeplan.sources.reading import ReadOptions
 
 

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
+from scrapeplan import admission
 from scrapeplan.cli import options, prometheus, reporting
 from scrapeplan.features.diff import comparison, previews
 from scrapeplan.sources import progress, revisions
-from scrapeplan.sources.cluster import admission
 from scrapeplan.sources.pulumi import stacks, state
 
 

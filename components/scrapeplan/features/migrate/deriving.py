@@ -13,12 +13,13 @@ from scrapeplan.intents.endpoints import Tuning
 from scrapeplan.intents.records import ChartJob
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import monitors
+from scrapeplan.inventory.credentials import HIDDEN
 from scrapeplan.inventory.resources import Json
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import config_generator, relabel_configs
-from scrapeplan.targets.plain_jobs import HIDDEN, PlainOutcome
+from scrapeplan.targets.plain_jobs import PlainOutcome
 from scrapeplan.targets.prometheus import relabel
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.relabel import Rule

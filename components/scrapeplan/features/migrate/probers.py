@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.intents.probing import Prober
-from scrapeplan.targets.plain_jobs import HIDDEN, PlainJob
+from scrapeplan.inventory.credentials import HIDDEN
+from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Rule
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from scrapeplan.admission import Admission
 from scrapeplan.errors import RemoteError, UnsafeRunError, listing
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
@@ -15,7 +16,6 @@ from scrapeplan.pipeline.safety import Leftovers
 from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.sources import reading
-from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, stacks, state
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.rendering.session import Session

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from scrapeplan.admission import Admission
 from scrapeplan.errors import ScrapeplanError
 from scrapeplan.features.watch import changes, commits, pacing
 from scrapeplan.features.watch.following import Followed
@@ -15,7 +16,6 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.pipeline import safety
 from scrapeplan.plan.records import Plan, PlannedChange
-from scrapeplan.sources.cluster.admission import Admission
 from scrapeplan.sources.pulumi import history, state
 from scrapeplan.sources.pulumi.urns import Urn
 from scrapeplan.sources.rendering.session import Session

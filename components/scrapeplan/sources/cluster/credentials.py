@@ -14,6 +14,7 @@ from itertools import pairwise
 from math import inf
 
 from scrapeplan.errors import RemoteError
+from scrapeplan.inventory.credentials import replace_secrets
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.cluster import kubeconfig, oidc
 from scrapeplan.sources.cluster.kubeconfig import Context, Exec
@@ -68,10 +69,8 @@ def basic(username: str, password: str) -> str:
 
 def redacted(text: str, secrets: Iterable[str]) -> str:
     """Returns another program's message without these secrets, and without any JSON web token."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "<hidden>")
-    return _JWT.sub("<hidden>", text)
+    long_enough = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+    return _JWT.sub("<hidden>", replace_secrets(text, long_enough, "<hidden>"))
 
 
 def _bearer(token: str, source: str) -> str:

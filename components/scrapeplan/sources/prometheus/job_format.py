@@ -10,10 +10,11 @@ from pydantic.alias_generators import to_camel, to_snake
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import Count, Word
 from scrapeplan.inventory import monitors, shapes
+from scrapeplan.inventory.credentials import Redactor
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text
-from scrapeplan.sources.prometheus.redaction import Redactor, credentials_of
+from scrapeplan.sources.prometheus.redaction import credentials_of, redacted_group, redacted_rule
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.plain_jobs import PlainJob
@@ -150,12 +151,20 @@ def _valid(model: Any, data: Any, origin: Origin) -> Any:
 
 def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None) -> PlainJob:
     redactor, extra = Redactor(is_secret=secret is not None), given.model_extra or {}
-    found = [_discovery(each) for each in given.kubernetes_sd_configs]
-    gaps = [each for each in found if isinstance(each, str)]
-    discoveries: list[KubernetesDiscovery | StaticGroup] = [
-        *(each for each in found if not isinstance(each, str)),
-        *(redactor.group(StaticGroup(tuple(e.targets), e.labels)) for e in given.static_configs),
-    ]
+
+    def redacted_rules(field: str) -> tuple[Rule, ...]:
+        return tuple(redacted_rule(rule, redactor) for rule in _rules(given, field, origin, secret))
+
+    gaps = []
+    discoveries: list[KubernetesDiscovery | StaticGroup] = []
+    for discovery in map(_discovery, given.kubernetes_sd_configs):
+        if isinstance(discovery, str):
+            gaps.append(discovery)
+        else:
+            discoveries.append(discovery)
+    for static in given.static_configs:
+        group = StaticGroup(tuple(static.targets), static.labels)
+        discoveries.append(redacted_group(group, redactor))
     others = sorted(key for key, value in extra.items() if key.endswith("_sd_configs") and value)
     interval = given.scrape_interval or inherited.scrape_interval
     timeout = given.scrape_timeout or min(inherited.scrape_timeout, interval, key=_length)
@@ -170,16 +179,14 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
     job = Job(
         name=given.job_name,
         discoveries=tuple(discoveries),
-        rules=tuple(map(redactor.rule, _rules(given, "relabel_configs", origin, secret))),
+        rules=redacted_rules("relabel_configs"),
         interval=interval,
         timeout=timeout,
         scheme=given.scheme,
         path=redactor.text(given.metrics_path or "/metrics"),
         params={key: [redactor.param(key, e) for e in all_] for key, all_ in given.params.items()},
         honor_labels=given.honor_labels,
-        metric_rules=tuple(
-            map(redactor.rule, _rules(given, "metric_relabel_configs", origin, secret))
-        ),
+        metric_rules=redacted_rules("metric_relabel_configs"),
         credentials=credentials_of(extra),
         limits=limits,
     )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering.records import BrokenError, digest, leaves, mapping
@@ -85,9 +85,7 @@ def occur_in(data: Any, secrets: Collection[str]) -> bool:
 
 def redacted(message: str, secrets: Collection[str]) -> str:
     """Returns a program's error message without the values that it quotes."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        message = message.replace(secret, "redacted")
-    return message
+    return credentials.replace_secrets(message, secrets, "redacted")
 
 
 def _decoded(value: str) -> str:
