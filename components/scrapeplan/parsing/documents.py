@@ -25,14 +25,14 @@ MAX_ALIASED_NODES = 1_000_000
 _CHARACTERS_PER_NODE = 32
 
 _TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
-# What a syntax error is most likely due to, by a sign near it.
-_CAUSES = (
+# The likeliest fix for a syntax error, by text that stands near the error.
+_FIX_BY_SYMPTOM = (
     ("{{", TEMPLATE_FIX),
     ("```", "Remove the Markdown fence."),
     ("\xa0", SPACE_FIX),
     ("\t", "Indent with spaces, not tabs."),
 )
-_WORDS: dict[str, bool | None] = {
+_KEYWORDS: dict[str, bool | None] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
     for word in words.split()
@@ -55,6 +55,8 @@ class DocumentError(ValueError):
 
 @dataclass(frozen=True)
 class Document:
+    """One YAML document or JSON value: its data, its text, and its first line in the file."""
+
     data: Any
     text: str
     first_line: int
@@ -67,7 +69,7 @@ class Document:
         try:
             return parse(self.text, verbatim=True)[0].data
         except DocumentError:
-            return self.data  # Keys such as 010 and "010" are one when they stay as written.
+            return self.data  # Left as written, the keys 010 and "010" are duplicates.
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field or, if it is not written there, of its nearest parent."""
@@ -88,6 +90,7 @@ class Document:
 
     @cached_property
     def _root(self) -> yaml.Node | None:
+        """PyYAML's node tree, which has positions. It is built only when a line is asked for."""
         try:
             # libyaml refuses the surrogate pairs that JSON allows; only positions matter here.
             root: yaml.Node | None = yaml.compose(self.text.replace("\\u", "_u"), _Loader)
@@ -120,18 +123,19 @@ def _parse_json(text: str, line: int) -> list[Document] | None:
     try:
         return [Document(json_text.loaded(text, MAX_DEPTH), text, line)]
     except ValueError as error:
-        places = json_text.values(text) if "trailing characters" in str(error) else ()
+        spans = json_text.values(text) if "trailing characters" in str(error) else ()
     documents, counted = [], 0
     try:
-        for place in places:
-            line, counted = line + text.count("\n", counted, place.start), place.start
-            documents.append(Document(json_text.loaded(text[place], MAX_DEPTH), text[place], line))
+        for span in spans:
+            line, counted = line + text.count("\n", counted, span.start), span.start
+            documents.append(Document(json_text.loaded(text[span], MAX_DEPTH), text[span], line))
     except ValueError:
         return None
     return documents or None
 
 
 def _parse_yaml(text: str, builder: "_Builder", line: int) -> Iterator[Document]:
+    """Yields the documents of a YAML stream that starts at this line of its file."""
     has_odd_breaks = not text.isascii() or "\r" in text
     lines = LINE_BREAK.split(text) if has_odd_breaks else text.split("\n")
     while not isinstance(event := builder.next_event(), yaml.StreamEndEvent):
@@ -145,6 +149,8 @@ def _parse_yaml(text: str, builder: "_Builder", line: int) -> Iterator[Document]
 
 
 class _Builder:
+    """Builds Python values from libyaml's events, within the limits on depth and aliases."""
+
     def __init__(
         self, parser: Any, scalar: Callable[[str], Any], last_key_wins: bool, max_aliased: int
     ) -> None:
@@ -155,6 +161,7 @@ class _Builder:
         self.nodes = self.aliased = self.deepest = 0
 
     def value(self, event: Any, depth: int) -> Any:
+        """Returns the value that starts with this event, and remembers it if it has an anchor."""
         kind = type(event)
         if kind is yaml.ScalarEvent and event.anchor is event.tag is None:
             self.nodes += 1 + len(event.value) // _CHARACTERS_PER_NODE
@@ -162,20 +169,21 @@ class _Builder:
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
-            return self._fresh(event, kind, depth)
+            return self._build(event, kind, depth)
         nodes, deepest, self.deepest = self.nodes, self.deepest, depth
-        value = self._fresh(event, kind, depth)
+        value = self._build(event, kind, depth)
         self.anchors[event.anchor] = (value, self.nodes - nodes, self.deepest - depth)
         self.deepest = max(deepest, self.deepest)
         return value
 
-    def _fresh(self, event: Any, kind: type, depth: int) -> Any:
+    def _build(self, event: Any, kind: type, depth: int) -> Any:
+        """Builds the scalar, mapping or list that starts with this event."""
         self.nodes += 1
         if kind is yaml.ScalarEvent:
             self.nodes += len(event.value) // _CHARACTERS_PER_NODE
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
             return event.value if is_text else self.plain(event.value)
-        self._reach(event, depth)
+        self._record_depth(event, depth)
         if kind is yaml.MappingStartEvent:
             return self._mapping(depth)
         items = []
@@ -184,6 +192,7 @@ class _Builder:
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
+        """Reads events to the end of a mapping. Applies `<<` and refuses duplicate keys."""
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
@@ -193,7 +202,7 @@ class _Builder:
                     raise _error_at(event, "a key is not plain text", TEMPLATE_FIX)
                 key = as_text(key)
             value = self.value(self.next_event(), depth + 1)
-            # In quotes, it is a key like any other.
+            # A quoted "<<" is an ordinary key.
             if key == "<<" and not getattr(event, "style", None):
                 for defaults in value if isinstance(value, list) else [value]:
                     if not isinstance(defaults, dict):
@@ -207,6 +216,7 @@ class _Builder:
         return merged | own if merged else own
 
     def _alias(self, event: Any, depth: int) -> Any:
+        """Returns an anchor's value, and counts its size and depth against the limits."""
         if event.anchor not in self.anchors:
             fix = "Define the anchor earlier in the same document, or quote the value."
             raise _error_at(event, "an alias has no anchor", fix)
@@ -216,10 +226,11 @@ class _Builder:
         if self.aliased > self.max_aliased:
             problem = f"aliases expand to more than {self.max_aliased:,} values"
             raise _error_at(event, problem, "Use fewer aliases, or split the file.")
-        self._reach(event, depth + height)
+        self._record_depth(event, depth + height)
         return value
 
-    def _reach(self, event: Any, depth: int) -> None:
+    def _record_depth(self, event: Any, depth: int) -> None:
+        """Notes the deepest nesting so far. Raises DocumentError past MAX_DEPTH."""
         if depth > self.deepest:
             self.deepest = depth
             if depth > MAX_DEPTH:
@@ -229,8 +240,9 @@ class _Builder:
 # Most scalars are repeats, and are then parsed and stored once.
 @lru_cache(maxsize=2**14)
 def _plain_scalar(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
+    """Returns the boolean, null, number or text that kubectl makes of an unquoted scalar."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if text[0] not in "0123456789+-.":
         return text
     digits = text.replace("_", "")
@@ -241,6 +253,7 @@ def _plain_scalar(text: str) -> Any:
 
 
 def _verbatim_scalar(text: str) -> Any:
+    """As `_plain_scalar`, but keeps text such as `NO` or `1.10` that typing would respell."""
     value = _plain_scalar(text)
     # JSON has no 1.0, so Pulumi passes on 1.
     is_exact = as_text(value) == text and not (type(value) is float and value.is_integer())
@@ -252,6 +265,7 @@ def _error_at(event: Any, problem: str, fix: str) -> DocumentError:
 
 
 def _syntax_error(error: yaml.YAMLError, text: str) -> DocumentError:
+    """Turns PyYAML's error into ours, with the line of the mistake and a likely fix."""
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
         return DocumentError(line, "not text: it has a control character", "Save it as UTF-8.")
@@ -262,5 +276,5 @@ def _syntax_error(error: yaml.YAMLError, text: str) -> DocumentError:
         return DocumentError(line, *_TOO_DEEP)
     nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
     usual = "Check the indentation, quotes and brackets near it."
-    fix = next((fix for sign, fix in _CAUSES if sign in nearby), usual)
+    fix = next((fix for symptom, fix in _FIX_BY_SYMPTOM if symptom in nearby), usual)
     return DocumentError(line, f"not valid YAML or JSON ({error.problem})", fix)

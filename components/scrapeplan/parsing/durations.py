@@ -25,7 +25,8 @@ def milliseconds(text: str) -> int | None:
     match = _DURATION.fullmatch(text)
     if not text or not match:
         return None
-    total = sum(int(n or 0) * ms for n, ms in zip(match.groups(), _UNITS_MS.values(), strict=True))
+    terms = zip(match.groups(), _UNITS_MS.values(), strict=True)
+    total = sum(int(count or 0) * unit_ms for count, unit_ms in terms)
     return total if total <= _LONGEST_MS else None
 
 

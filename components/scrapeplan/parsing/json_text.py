@@ -16,44 +16,46 @@ _VALUE = re.compile(f"[^,{_SPACE}]")
 
 
 def is_likely(text: str) -> bool:
-    return next((each for each in text if each not in _SPACE), "") in ("{", "[")
+    """Returns whether the text starts as JSON does, with `{` or `[`."""
+    return next((char for char in text if char not in _SPACE), "") in ("{", "[")
 
 
 def loaded(text: str, max_depth: int) -> Any:
-    """Returns the one value in the text. Raises ValueError if it is not just that."""
+    """Parses one JSON value. Raises ValueError if it is invalid, too deep or followed by more."""
     data = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     level = [data]
     for _ in range(max_depth):
         # The values of every mapping and list in the level, ten times as fast as a loop.
         if not (level := gc.get_referents(*level)):
             return data
-    if any(isinstance(each, dict | list) for each in level):
+    if any(isinstance(value, dict | list) for value in level):
         raise ValueError("too deep")
     return data
 
 
 def values(text: str) -> list[slice]:
-    """Returns where each value is, in a text of values one after another. Any other has none."""
+    """Returns the span of each of several concatenated JSON values, or [] for other text."""
     import msgspec  # YAML does not pay for the import.
 
     try:
-        found = msgspec.json.Decoder(msgspec.Raw).decode_lines(text)
-        return _places(found, text, _next_value(text, 0))
+        raw_values = msgspec.json.Decoder(msgspec.Raw).decode_lines(text)
+        return _spans(raw_values, text, _next_value_start(text, 0))
     except (ValueError, RecursionError):
         return []
 
 
 def items(text: str) -> list[slice]:
-    """Returns where each item is, in an object with a list named `items`. Any other has none."""
+    """Returns the span of each element of a JSON object's `items`, or [] for other text."""
     try:
-        found = _list_decoder()(text).items
-        return _places(found, text, text.index(str(found[0], "utf-8")))
+        raw_items = _list_decoder()(text).items
+        return _spans(raw_items, text, text.index(str(raw_items[0], "utf-8")))
     except (LookupError, ValueError, RecursionError):
         return []
 
 
 @cache
 def _list_decoder() -> Callable[[str], Any]:
+    """Returns a decoder that finds the `items` of a List and leaves them unparsed."""
     import msgspec
 
     class Listing(msgspec.Struct):
@@ -62,15 +64,16 @@ def _list_decoder() -> Callable[[str], Any]:
     return msgspec.json.Decoder(Listing).decode
 
 
-def _places(found: Sequence[Any], text: str, start: int) -> list[slice]:
-    """Returns where values stand that follow each other, with only spaces and commas between."""
-    places, is_ascii = [], text.isascii()
-    for each in found:
-        end = start + len(each if is_ascii else str(each, "utf-8"))
-        places.append(slice(start, end))
-        start = _next_value(text, end)
-    return places
+def _spans(raw_values: Sequence[Any], text: str, start: int) -> list[slice]:
+    """Returns the spans of raw values that follow `start`, separated by spaces and commas."""
+    spans, is_ascii = [], text.isascii()
+    for raw in raw_values:
+        end = start + len(raw if is_ascii else str(raw, "utf-8"))
+        spans.append(slice(start, end))
+        start = _next_value_start(text, end)
+    return spans
 
 
-def _next_value(text: str, position: int) -> int:
-    return found.start() if (found := _VALUE.search(text, position)) else position
+def _next_value_start(text: str, position: int) -> int:
+    match = _VALUE.search(text, position)
+    return match.start() if match else position

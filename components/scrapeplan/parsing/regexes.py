@@ -21,10 +21,10 @@ _TEXT = r"(?:[^\\.+*?()|\[\]{}^$]|\\[!-/:-@\[-`{-~])*"
 _CHOICE = rf"{_TEXT}(?:\|{_TEXT})*"
 _LITERALS = re.compile(rf"({_CHOICE})|({_TEXT})\((?:\?:)?({_CHOICE})\)({_TEXT})")
 _ONE_CAPTURE = re.compile(rf"({_TEXT})\(\.([*+])\)({_TEXT})")
-# As in the rule that keeps a Deployment's pods, which differs for each monitor.
+# `PREFIX[^-;]+SUFFIX`, as in the rule that keeps a Deployment's pods. Every monitor has its own.
 _ONE_SEGMENT = re.compile(rf"({_TEXT})\[\^-;\]\+({_TEXT})")
 _ALTERNATIVE = re.compile(rf"({_TEXT})\|")
-# Two opening brackets with none closed between them. It may err towards yes.
+# Finds a capture group inside another. It may also match where there is none.
 _NESTED = re.compile(r"\((?!\?:)(?:[^()]|\\\)|\(\?:[^()]*\))*\((?!\?:)")
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
 _ESCAPE = re.compile(r"\\Q.*?(?:\\E|$)|\\.", re.DOTALL)
@@ -34,7 +34,7 @@ _RANGE_BYTES = 300
 
 def fault(regex: str) -> str | None:
     """Returns why Prometheus's `relabel.NewRegexp` would refuse this regex, or None."""
-    if _segmented(regex) or literals(regex) is not None:
+    if _segment_matcher(regex) or literals(regex) is not None:
         return None
     # RE2 has this escape for any byte, and Go does not.
     if r"\C" in _ESCAPE.findall(regex):
@@ -58,9 +58,9 @@ def literals(regex: str) -> frozenset[str] | None:
 
 
 def bounds(regex: str) -> tuple[bytes, bytes] | None:
-    """Returns a range that holds the UTF-8 of everything that the regex matches, if known."""
+    """Returns the lowest and highest UTF-8 text that the regex can match, or None if unknown."""
     if re.search(r"\)[^(]*\|", regex):
-        return None  # It may have closed the group that anchors it.
+        return None  # In `a)|(b` the regex closes the group that anchors it.
     try:
         lowest, highest = _compiled(regex).possiblematchrange(_RANGE_BYTES)
     except re2.error:
@@ -70,17 +70,17 @@ def bounds(regex: str) -> tuple[bytes, bytes] | None:
 
 def matcher(regex: str) -> Callable[[str], object]:
     """Returns a function that is truthy for the texts that match."""
-    if segmented := _segmented(regex):
-        return segmented
+    if quick_matcher := _segment_matcher(regex):
+        return quick_matcher
     texts = literals(regex)
     return capturer(regex) if texts is None else texts.__contains__
 
 
 @cache
 def capturer(regex: str) -> Callable[[str], Groups | None]:
-    """Returns a function that gives the whole match and then each group, or None."""
+    """Returns a function from a text to its whole match and groups, or None for no match."""
     if simple := _ONE_CAPTURE.fullmatch(regex):
-        return _between(_unescaped(simple[1]), _unescaped(simple[3]), simple[2] == "+")
+        return _middle_capturer(_unescaped(simple[1]), _unescaped(simple[3]), simple[2] == "+")
     return partial(_captured, regex)
 
 
@@ -94,38 +94,41 @@ def expander(template: str, regex: str) -> Callable[[Groups], str]:
     numbers = _group_numbers(regex)
     pieces, position = [], 0
     for reference in _REFERENCE.finditer(template):
-        pieces.append(_without_fields(template[position : reference.start()]))
+        pieces.append(_escape_braces(template[position : reference.start()]))
         position = reference.end()
         name = reference[2] or reference[3]
         if reference[1]:
             pieces.append("$")
         elif name in numbers:
             pieces.append(f"{{0[{numbers[name]}]}}")
-    return "".join([*pieces, _without_fields(template[position:])]).format
+    return "".join([*pieces, _escape_braces(template[position:])]).format
 
 
 @lru_cache(maxsize=1024)
 def copies(template: str, regex: str) -> int:
-    """Returns how often at most the template repeats any part of the matched text."""
-    names = [each[2] or each[3] for each in _REFERENCE.finditer(template) if not each[1]]
+    """Returns the most times that a replacement template can repeat one part of the match."""
+    names = [match[2] or match[3] for match in _REFERENCE.finditer(template) if not match[1]]
     is_overlapping = "0" in names or not all(map(str.isdigit, names)) or _NESTED.search(regex)
     return len(names) if is_overlapping else max(Counter(names).values(), default=0)
 
 
 def encoded(text: str) -> bytes:
+    """Returns the text as UTF-8 for RE2, with `?` for a lone surrogate."""
     return text.encode(errors="replace")
 
 
 # Label names and controller names come up again and again; addresses never do.
 @lru_cache(maxsize=8192)
 def _captured(regex: str, text: str) -> Groups | None:
+    """Runs RE2, and returns the whole match followed by the groups, or None."""
     if match := _compiled(regex).search(encoded(text)):
-        return [each.decode(errors="replace") for each in (match[0], *match.groups(b""))]
+        return [group.decode(errors="replace") for group in (match[0], *match.groups(b""))]
     return None
 
 
 @cache
 def _compiled(regex: str) -> Any:
+    """Compiles the regex as Prometheus does: anchored, and with `.` matching a line feed."""
     return re2.compile(encoded(f"^(?s:{regex})$"), _OPTIONS)
 
 
@@ -140,14 +143,21 @@ def _group_numbers(regex: str) -> Mapping[str, int]:
 
 
 @cache
-def _segmented(regex: str) -> Callable[[str], object] | None:
+def _segment_matcher(regex: str) -> Callable[[str], object] | None:
+    """Returns a quick matcher for a regex of the form `PREFIX[^-;]+SUFFIX`, or else None."""
     if "[^-;]+" not in regex or not (parts := _ONE_SEGMENT.fullmatch(regex)):
         return None
-    capture = _between(_unescaped(parts[1]), _unescaped(parts[2]), needs_text=True)
-    return lambda text: (found := capture(text)) and "-" not in found[1] and ";" not in found[1]
+    capture = _middle_capturer(_unescaped(parts[1]), _unescaped(parts[2]), needs_text=True)
+
+    def matches(text: str) -> object:
+        groups = capture(text)
+        return groups and "-" not in groups[1] and ";" not in groups[1]
+
+    return matches
 
 
-def _between(before: str, after: str, needs_text: bool) -> Callable[[str], Groups | None]:
+def _middle_capturer(before: str, after: str, needs_text: bool) -> Callable[[str], Groups | None]:
+    """Returns a capturer for `BEFORE(.*)AFTER` or, with `needs_text`, `BEFORE(.+)AFTER`."""
     shortest = len(before) + len(after) + needs_text
     middle = slice(len(before), -len(after) or None)
 
@@ -163,5 +173,6 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
 
 
-def _without_fields(text: str) -> str:
+def _escape_braces(text: str) -> str:
+    """Makes text literal for `str.format`."""
     return text.replace("{", "{{").replace("}", "}}")

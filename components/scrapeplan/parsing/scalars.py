@@ -6,11 +6,11 @@ from typing import Any
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.parsing.documents import Document
 
-# Given a scalar's place, its text, and the boolean or number that kubectl makes of it.
-Choice = Callable[[FieldPath, str, Any], Any]
+# Takes a scalar's path, its text and kubectl's typed value, and returns the text or the value.
+ScalarChooser = Callable[[FieldPath, str, Any], Any]
 
 
-def chosen(document: Document, choose: Choice) -> Any:
+def chosen(document: Document, choose: ScalarChooser) -> Any:
     """Returns the data with its keys as written.
 
     `choose` picks the text or the typed value of each scalar that could be either, such as `NO`.
@@ -18,7 +18,8 @@ def chosen(document: Document, choose: Choice) -> Any:
     return _chosen(document.verbatim(), document.data, (), choose)
 
 
-def _chosen(written: Any, typed: Any, path: FieldPath, choose: Choice) -> Any:
+def _chosen(written: Any, typed: Any, path: FieldPath, choose: ScalarChooser) -> Any:
+    """Walks the verbatim and the typed data together, and calls `choose` where they differ."""
     if isinstance(written, list) and isinstance(typed, list) and len(written) == len(typed):
         items = enumerate(zip(written, typed, strict=True))
         return [_chosen(text, value, (*path, i), choose) for i, (text, value) in items]

@@ -1,4 +1,4 @@
-"""The base of everything that users write by hand, and plain words for what is wrong with it."""
+"""The pydantic base model for files that users write, and its errors in plain words."""
 
 import re
 from typing import Annotated, Any, NamedTuple
@@ -20,7 +20,9 @@ _EXPECTED = {
 }
 
 
-class Fault(NamedTuple):
+class FieldFault(NamedTuple):
+    """What is wrong with one field, and how to fix it."""
+
     path: FieldPath
     problem: str
     fix: str
@@ -39,6 +41,8 @@ def refuse(problem: str, fix: str, *field: str | int) -> PydanticCustomError:
 
 
 class Model(BaseModel):
+    """A frozen model with camelCase fields. It refuses unknown fields and ignores nulls."""
+
     # Validators are built on first use, which keeps the command line quick to start.
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True
@@ -57,10 +61,11 @@ class Model(BaseModel):
 
     @classmethod
     def _instead_of(cls, key: str, known: list[str]) -> str:
+        """Returns the fix to suggest for an unknown field."""
         return suggestion(key, known)
 
     def given(self, *only: str) -> Json:
-        """The fields that have a value, spelt as in a manifest."""
+        """Returns the fields that are not None, in camelCase. `only` limits them by name."""
         include = set(only) or None
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=include)
 
@@ -73,18 +78,19 @@ def _scalar_as_text(value: Any) -> Any:
 Text = Annotated[str, BeforeValidator(_scalar_as_text)]
 
 
-def faults(error: ValidationError) -> list[Fault]:
-    found = [
-        fault._replace(fix=fix_for(details["input"], fault.fix))
-        for details in error.errors()
-        for fault in [_fault(details)]
-    ]
-    # A list whose only item is faulty is also reported as too short.
-    parents = {fault.path[:length] for fault in found for length in range(len(fault.path))}
-    return [fault for fault in found if fault.path not in parents]
+def faults(error: ValidationError) -> list[FieldFault]:
+    """Returns pydantic's errors in plain words, each with a fix."""
+    all_faults = []
+    for details in error.errors():
+        fault = _fault(details)
+        all_faults.append(fault._replace(fix=fix_for(details["input"], fault.fix)))
+    # Pydantic also reports a list as too short if its only item is faulty. Keep only the item.
+    parents = {fault.path[:length] for fault in all_faults for length in range(len(fault.path))}
+    return [fault for fault in all_faults if fault.path not in parents]
 
 
 def is_template(text: str) -> bool:
+    """Returns whether the text has an unrendered `{{ … }}`."""
     return bool(_TEMPLATE.search(text))
 
 
@@ -97,17 +103,18 @@ def fix_for(value: Any, usual: str) -> str:
     return usual
 
 
-def _fault(details: ErrorDetails) -> Fault:
+def _fault(details: ErrorDetails) -> FieldFault:
+    """Rewords one of pydantic's errors."""
     path = tuple(step for step in details["loc"] if step != "[key]")
     match details["type"]:
         case "refused":
             context = details["ctx"]
-            return Fault(path + context["field"], context["problem"], context["fix"])
+            return FieldFault(path + context["field"], context["problem"], context["fix"])
         case "missing":
-            return Fault(path, "missing", "Add it.")
+            return FieldFault(path, "missing", "Add it.")
         case "too_short" | "string_too_short":
-            return Fault(path, "empty", "Fill it in.")
+            return FieldFault(path, "empty", "Fill it in.")
         case kind if kind in _EXPECTED:
-            return Fault(path, f"must be {_EXPECTED[kind]}", "Correct it.")
+            return FieldFault(path, f"must be {_EXPECTED[kind]}", "Correct it.")
         case _:
-            return Fault(path, details["msg"].replace("Input should", "must"), "Correct it.")
+            return FieldFault(path, details["msg"].replace("Input should", "must"), "Correct it.")

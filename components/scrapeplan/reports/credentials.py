@@ -1,6 +1,6 @@
-"""What is about to be reported, without the credentials that monitors have written into URLs.
+"""Hides the credentials in any record that is about to be reported.
 
-Predictions need the real values, so they are hidden last, in whatever record holds them.
+Predictions need the real values, so they are hidden last.
 """
 
 import re
@@ -21,8 +21,8 @@ from scrapeplan.targets.prometheus.relabel import Effect, Rule
 from scrapeplan.targets.prometheus.scraping import Target, Trace
 
 _Record = TypeVar("_Record")
-# By id: the value itself, so that no other gets its id, and the value as it is shown.
-_Done = dict[tuple[int, bool], tuple[Any, Any]]
+# By id and mode: the original, kept so that its id is not reused, and its redacted form.
+_Cache = dict[tuple[int, bool], tuple[Any, Any]]
 
 _REDACTOR = Redactor()
 # A path with a query, as a finding about it quotes it.
@@ -30,20 +30,23 @@ _QUOTED_PATH = re.compile(r'(?<=")[^\s":?]*\?[^\s"]+')
 
 
 def hidden(record: _Record) -> _Record:
-    """Returns the record with `HIDDEN` for each password in a URL, and each telling parameter."""
+    """Returns the record with `HIDDEN` for each login and credential parameter in its URLs."""
     return cast(_Record, _hidden(record, True, {}))
 
 
-def _hidden(value: Any, is_prose: bool, done: _Done) -> Any:
-    """Searches each record once, since many impacts share their causes and findings."""
+def _hidden(value: Any, is_prose: bool, cache: _Cache) -> Any:
+    """As `_redacted`, but once per record, since many impacts share their causes and findings."""
     key = (id(value), is_prose)
-    if key not in done:
-        done[key] = (value, _searched(value, is_prose, done))
-    return done[key][1]
+    if key not in cache:
+        cache[key] = (value, _redacted(value, is_prose, cache))
+    return cache[key][1]
 
 
-def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
-    """In prose only URLs are searched. A target's address may lack the scheme."""
+def _redacted(value: Any, is_prose: bool, cache: _Cache) -> Any:
+    """Returns a value with its credentials hidden, searching the records inside it too.
+
+    In prose only whole URLs are searched. Elsewhere a string may be an address with no scheme.
+    """
     match value:
         case str() if "@" not in value and "=" not in value:
             return value
@@ -59,31 +62,34 @@ def _searched(value: Any, is_prose: bool, done: _Done) -> Any:
         case Difference(name="params", is_label=False):
             return value._replace(before=_query(value.before), after=_query(value.after))
         case Effect():
-            value = value._replace(value=_REDACTOR.label(_names(value.rule), value.value))
+            value = value._replace(
+                value=_REDACTOR.label(_joined_param_names(value.rule), value.value)
+            )
         case Mapping() if not is_prose:
-            return {name: _label(name, each) for name, each in value.items()}
+            return {name: _label(name, text) for name, text in value.items()}
     is_prose = is_prose and not isinstance(value, ActiveTarget | Difference | Target | Trace)
     if isinstance(value, tuple | list):
-        items = [_hidden(each, is_prose, done) for each in value]
+        items = [_hidden(inner, is_prose, cache) for inner in value]
         return value if all(map(is_, items, value)) else getattr(value, "_make", type(value))(items)
     if is_dataclass(value) and not isinstance(value, type):
-        old = {each.name: getattr(value, each.name) for each in fields(value)}
-        new = {name: _hidden(each, is_prose, done) for name, each in old.items()}
+        old = {field.name: getattr(value, field.name) for field in fields(value)}
+        new = {name: _hidden(inner, is_prose, cache) for name, inner in old.items()}
         return value if all(map(is_, new.values(), old.values())) else replace(value, **new)
     return value
 
 
 def _label(name: str, value: str) -> str:
-    """A discovered label is public whatever its name, unless its annotation sets parameters."""
+    """Redacts a label's value. A `__meta_` label is public, unless it sets URL parameters."""
     if name.startswith("__meta_") and "_annotation_" in name:
         return inline_credentials.in_annotation(name, value)
     return _REDACTOR.label("" if name.startswith("__meta_") else name, value)
 
 
 def _query(params: str | None) -> str | None:
+    """Redacts a query string that has no leading `?`."""
     return params and _REDACTOR.text(f"?{params}")[1:]
 
 
-def _names(rule: Rule) -> str:
-    """Returns the parameters that a rule joins, as one name that is telling if any of them is."""
+def _joined_param_names(rule: Rule) -> str:
+    """Returns a rule's `__param_` labels as one name, which is a credential's if any of them is."""
     return ";".join(name for name in rule.source_labels if name.startswith(PARAM_PREFIX))

@@ -17,6 +17,7 @@ _REPOSITORY = ContextVar[Path | None]("repository", default=None)
 
 @contextmanager
 def to_repository(top: Path) -> Iterator[None]:
+    """Inside the block, `check_links` and `check_setting` refuse paths that leave `top`."""
     token = _REPOSITORY.set(top.resolve())
     try:
         yield
@@ -57,6 +58,7 @@ def _is_same(folder: Path, top: Path) -> bool:
 
 
 def _is_inside(path: Path, top: Path) -> bool:
+    """Returns whether the path, with links resolved, is under `top` and outside .git."""
     try:
         real = Path(os.path.realpath(path))
     except ValueError:

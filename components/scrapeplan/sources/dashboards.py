@@ -11,23 +11,31 @@ from scrapeplan.parsing import grafana
 from scrapeplan.sources import files
 
 _GROUPS = ("grafana.integreatly.org/", "integreatly.org/")
-# The ways of a GrafanaDashboard to say where Grafana's operator gets the JSON.
-_ELSEWHERE = ("configMapRef", "grafanaCom", "gzipConfigMapRef", "jsonnet", "jsonnetLib", "url")
+# The fields by which a GrafanaDashboard points to JSON that it does not hold itself.
+_EXTERNAL_JSON_FIELDS = (
+    "configMapRef",
+    "grafanaCom",
+    "gzipConfigMapRef",
+    "jsonnet",
+    "jsonnetLib",
+    "url",
+)
 
 
-def in_objects(found: Sequence[tuple[Json, Origin]]) -> tuple[Dashboard, ...]:
-    maps = [
+def in_objects(objects: Sequence[tuple[Json, Origin]]) -> tuple[Dashboard, ...]:
+    """Returns the dashboards in labelled ConfigMaps and in GrafanaDashboard objects."""
+    config_maps = [
         (body, at)
-        for body, at in found
+        for body, at in objects
         if (body["apiVersion"], body["kind"]) == ("v1", "ConfigMap")
     ]
     dashboards: list[Dashboard | None] = []
-    for body, origin in maps:
+    for body, origin in config_maps:
         if grafana.LABEL in _field(body, "metadata", "labels"):
             dashboards += _of_config_map(body, origin, _is_json)
-    for body, origin in found:
+    for body, origin in objects:
         if body["kind"] == "GrafanaDashboard" and body["apiVersion"].startswith(_GROUPS):
-            dashboards += _of_object(body, origin, maps)
+            dashboards += _of_object(body, origin, config_maps)
     return tuple(dict.fromkeys(filter(None, dashboards)))
 
 
@@ -40,11 +48,11 @@ def read(path: str, name_of: Callable[[str], str] = files.display_name) -> Itera
         if file != path and not _is_json(file):
             continue
         try:
-            found = grafana.from_text(files.read_text(file), name, Location(name))
+            dashboard = grafana.from_text(files.read_text(file), name, Location(name))
         except InputError:
-            found = Dashboard(name, Location(name), fault="it cannot be read as text")
-        if found or file == path:
-            yield found or Dashboard(name, Location(name), fault="it has no panels")
+            dashboard = Dashboard(name, Location(name), fault="it cannot be read as text")
+        if dashboard or file == path:
+            yield dashboard or Dashboard(name, Location(name), fault="it has no panels")
 
 
 def _is_json(name: str) -> bool:
@@ -54,6 +62,7 @@ def _is_json(name: str) -> bool:
 def _of_config_map(
     body: Json, origin: Origin, is_wanted: Callable[[str], bool]
 ) -> Iterator[Dashboard | None]:
+    """Yields the dashboard under each wanted key of a ConfigMap, or None for other JSON."""
     for field, parse in (("data", grafana.from_text), ("binaryData", grafana.from_base64)):
         for key, value in _field(body, field).items():
             if is_wanted(str(key)):
@@ -65,19 +74,22 @@ def _of_config_map(
 
 
 def _of_object(
-    body: Json, origin: Origin, maps: Iterable[tuple[Json, Origin]]
+    body: Json, origin: Origin, config_maps: Iterable[tuple[Json, Origin]]
 ) -> list[Dashboard | None]:
+    """Returns a GrafanaDashboard's dashboard, from its own JSON or the ConfigMap that it names."""
     spec, name = _field(body, "spec"), _name(body)
     for field, parse in (("json", grafana.from_text), ("gzipJson", grafana.from_base64)):
         if spec.get(field):
             return [parse(spec[field], name, origin.locate("spec", field))]
-    wanted = _field(spec, "configMapRef") or _field(spec, "gzipConfigMapRef")
+    reference = _field(spec, "configMapRef") or _field(spec, "gzipConfigMapRef")
     namespace = _field(body, "metadata").get("namespace")
-    for each, at in maps:
-        is_beside = _field(each, "metadata").get("namespace") == namespace
-        if is_beside and _name(each) == wanted.get("name"):
-            return list(_of_config_map(each, at, lambda key: key == wanted.get("key")))
-    field = next((each for each in _ELSEWHERE if spec.get(each)), "json")
+    for config_map, map_origin in config_maps:
+        is_same_namespace = _field(config_map, "metadata").get("namespace") == namespace
+        if is_same_namespace and _name(config_map) == reference.get("name"):
+            return list(
+                _of_config_map(config_map, map_origin, lambda key: key == reference.get("key"))
+            )
+    field = next((key for key in _EXTERNAL_JSON_FIELDS if spec.get(key)), "json")
     return [Dashboard(name, origin.locate(), fault=f"its {field} is not in the input")]
 
 
@@ -86,6 +98,7 @@ def _name(body: Json) -> str:
 
 
 def _field(data: Any, *path: str) -> Json:
+    """Returns the mapping at a path of keys, or an empty one."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}

@@ -15,43 +15,49 @@ _SUBMODULE = "160000"
 
 def root(folder: Path = Path()) -> Path | None:
     """Returns the top of the working tree that a folder is in."""
-    found = _ask(folder, "rev-parse", "--show-toplevel")
-    return Path(found).resolve() if found else None
+    top = _try_git(folder, "rev-parse", "--show-toplevel")
+    return Path(top).resolve() if top else None
 
 
 def remotes(repository: Path) -> list[str]:
     """Returns the URL of each remote, both as it is written and as `insteadOf` rewrites it."""
-    written = _ask(repository, "config", "--get-regexp", r"^remote\..*\.(push)?url$") or ""
-    lines = f"{written}\n{_ask(repository, 'remote', '--verbose') or ''}".splitlines()
+    written = _try_git(repository, "config", "--get-regexp", r"^remote\..*\.(push)?url$") or ""
+    lines = f"{written}\n{_try_git(repository, 'remote', '--verbose') or ''}".splitlines()
     return [words[1] for line in lines if len(words := line.split()) > 1]
 
 
 def ignored(repository: Path) -> set[str]:
     """Returns the untracked files and folders that git ignores."""
     flags = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
-    return {each.rstrip("/") for each in (_ask(repository, "ls-files", *flags) or "").split("\0")}
+    return {
+        path.rstrip("/") for path in (_try_git(repository, "ls-files", *flags) or "").split("\0")
+    }
 
 
 def default_branch(folder: Path) -> str:
     """Returns the default branch of the repository that a folder is in, or will be, or `main`."""
-    folder = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.is_dir())
-    if remote := _ask(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+    folder = next(
+        parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.is_dir()
+    )
+    if remote := _try_git(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("refs/remotes/origin/")
-    # With no clone to say, a usual name is likelier than the branch that is being worked on.
+    # With no origin/HEAD, a usual name is a better guess than the checked-out branch.
     for usual in ("main", "master", "trunk"):
-        if _ask(folder, "for-each-ref", f"refs/heads/{usual}", f"refs/remotes/origin/{usual}"):
+        if _try_git(folder, "for-each-ref", f"refs/heads/{usual}", f"refs/remotes/origin/{usual}"):
             return usual
-    return _ask(folder, "branch", "--show-current") or "main"
+    return _try_git(folder, "branch", "--show-current") or "main"
 
 
 def find_commit(ref: str) -> str | None:
+    """Returns the hash of the commit that a ref names, or None."""
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    return _ask(Path(), *arguments)
+    return _try_git(Path(), *arguments)
 
 
 def commit(ref: str) -> str:
-    if found := find_commit(ref):
-        return found
+    """Returns the hash of the commit that `--base` names. Raises InputError with a fix."""
+    if resolved := find_commit(ref):
+        return resolved
     problem = f'--base: "{ref}" is neither a folder nor a commit'
     try:
         is_shallow = _git(Path(), "rev-parse", "--is-shallow-repository") == "true"
@@ -70,7 +76,7 @@ def commit(ref: str) -> str:
 
 def merge_base(commit: str) -> str | None:
     """Returns the commit at which the checked-out branch left another, if the clone has it."""
-    return _ask(Path(), "merge-base", commit, "HEAD")
+    return _try_git(Path(), "merge-base", commit, "HEAD")
 
 
 def file_at(commit: str, path: str) -> bytes:
@@ -98,11 +104,11 @@ def changed_paths(repository: Path, commit: str) -> set[str]:
 
 def ancestry(folder: Path, most: int = -1) -> list[str]:
     """Returns the commit that a folder is checked out at, and then its ancestors."""
-    return (_ask(folder, "rev-list", f"--max-count={most}", "HEAD", "--") or "").split()
+    return (_try_git(folder, "rev-list", f"--max-count={most}", "HEAD", "--") or "").split()
 
 
 def export(repository: Path, commit: str, into: Path) -> list[Path]:
-    """Writes the commit's files, and gives the submodules whose own commit is not at hand.
+    """Writes a commit's files into a folder. Returns the submodules whose commit is not fetched.
 
     `git archive` would leave out whatever is marked export-ignore, and so hide its deletion.
     """
@@ -116,14 +122,15 @@ def export(repository: Path, commit: str, into: Path) -> list[Path]:
         if entry.startswith(_SUBMODULE):
             details, _, name = entry.partition("\t")
             inner, wanted = repository / name, details.split()[1]
-            if (inner / ".git").exists() and _ask(inner, "cat-file", "-t", wanted):
+            if (inner / ".git").exists() and _try_git(inner, "cat-file", "-t", wanted):
                 absent += export(inner, wanted, into / name)
             else:
                 absent.append(inner)
     return absent
 
 
-def _ask(folder: Path, *arguments: str) -> str | None:
+def _try_git(folder: Path, *arguments: str) -> str | None:
+    """Returns git's output, or None if it fails."""
     try:
         return _git(folder, *arguments)
     except InputError:
@@ -131,6 +138,7 @@ def _ask(folder: Path, *arguments: str) -> str | None:
 
 
 def _git(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str:
+    """Runs git in a folder and returns its output. Raises InputError if it fails."""
     try:
         done = subprocess.run(
             ["git", *_READ_ONLY, *arguments],

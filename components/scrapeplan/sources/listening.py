@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"(?:(?P<host>[-\w.]+|\[[0-9a-fA-F:.]+\])?:)?(?P<port>[0-9
 
 @contextmanager
 def listening(address: str, routes: Mapping[str, Handler]) -> Iterator[str]:
-    """Yields the server's URL. It has a thread of its own, so a slow cluster delays no request."""
+    """Serves GET routes and yields the URL. A thread of its own keeps requests from waiting."""
     host, port = host_and_port(address)
     with _bound(host, port) as listener:
         application = web.Application()
@@ -39,6 +39,7 @@ def listening(address: str, routes: Mapping[str, Handler]) -> Iterator[str]:
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Parses `--listen`, which is PORT or HOST:PORT. The default host is 127.0.0.1."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match["port"]) > 65535:
         raise InputError(f'--listen: "{address}" is not an address. Give PORT or HOST:PORT.')
@@ -46,6 +47,7 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 def _bound(host: str, port: int) -> socket.socket:
+    """Returns a listening socket. Raises InputError if the address cannot be used."""
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
         return socket.create_server((host.strip("[]"), port), family=family)

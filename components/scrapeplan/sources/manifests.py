@@ -20,9 +20,9 @@ from scrapeplan.sources import dashboards, files, passed_over, progress
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
-# An object as it was parsed or, if it has been read and nothing more is needed, as a Resource.
+# A parsed body with its origin, or a finished Resource if the body is no longer needed.
 Found = tuple[Json, Origin] | Resource
-# The objects already read, by the text of their part and the default namespace.
+# The objects already read, by the text of their fragment and the default namespace.
 Known = dict[tuple[str, str], Resource]
 
 
@@ -34,18 +34,21 @@ def read(
     known: Known | None = None,
     is_managed: bool = False,
 ) -> Inventory:
-    """Returns what the path holds. `known` spares reading again what another revision has."""
+    """Reads the objects in a file, a folder or standard input.
+
+    `known` is a cache that two revisions share, so that an unchanged object is parsed once.
+    """
     names, known = files.find(path), {} if known is None else known
-    # Standard input may be someone typing, or a command that has its own things to say.
+    # Standard input may be someone typing, or a command that prints to the terminal too.
     with nullcontext() if path == files.STDIN else progress.step("Reading files"):
-        held = [
-            each
+        contents = [
+            item
             for file in names
-            for each in _in_file(file, name_of(file), default_namespace, known)
+            for item in _in_file(file, name_of(file), default_namespace, known)
         ]
-    found = [each for each in held if not isinstance(each, PassedOver)]
-    others = [each for each in held if isinstance(each, PassedOver)]
-    if not found and not allow_empty:
+    objects = [item for item in contents if not isinstance(item, PassedOver)]
+    others = [item for item in contents if isinstance(item, PassedOver)]
+    if not objects and not allow_empty:
         raise InputError(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
             "writes it has failed. Check it, or give this source `allowEmpty: true` in the stack."
@@ -54,67 +57,78 @@ def read(
     is_excused = allow_empty and not (is_managed and names != [path])
     blank = () if is_excused else tuple(map(name_of, filter(files.is_blank, names)))
     with progress.step("Reading files"):
-        inventory = inventory_of(found, default_namespace)
+        inventory = inventory_of(objects, default_namespace)
     return replace(inventory, blank_files=blank, passed_over=(*inventory.passed_over, *others))
 
 
 def _in_file(
     file: str, name: str, default_namespace: str, known: Known
 ) -> list[Found | PassedOver]:
+    """Returns a file's objects and other documents. Parses it whole if it cannot be split."""
     text = files.read_text(file)
     try:
-        parts = splitting.split(text)
-        return [each for part in parts for each in _in_part(part, name, default_namespace, known)]
+        fragments = splitting.split(text)
+        return [
+            item
+            for fragment in fragments
+            for item in _in_fragment(fragment, name, default_namespace, known)
+        ]
     except DocumentError:
         return _in_documents(files.parsed(text, file), name)
 
 
-def _in_part(
-    part: splitting.Part, name: str, default_namespace: str, known: Known
+def _in_fragment(
+    fragment: splitting.Fragment, name: str, default_namespace: str, known: Known
 ) -> list[Found | PassedOver]:
-    """Returns what a part holds. An ordinary object is read at once, to free what was parsed."""
-    line_of, key = Document(None, *part).line_of, (part.text, default_namespace)
-    if (same := known.get(key)) and same.origin:
-        return [Resource(same.ref, same.body, Origin(name, line_of, same.origin.prefix))]
-    held = _in_documents(parsed := part.parse(), name)
-    match held:
-        case [(dict() as body, Origin() as at)] if len(parsed) == 1 and _is_ordinary(body):
-            resource = _resource(body, replace(at, line_of=line_of), default_namespace)
+    """Returns a fragment's contents. Most objects become a Resource at once, to save memory."""
+    line_of, key = Document(None, *fragment).line_of, (fragment.text, default_namespace)
+    if (cached := known.get(key)) and cached.origin:
+        return [Resource(cached.ref, cached.body, Origin(name, line_of, cached.origin.prefix))]
+    contents = _in_documents(parsed := fragment.parse(), name)
+    match contents:
+        case [(dict() as body, Origin() as at)] if len(parsed) == 1 and _needs_only_resource(body):
+            resource = _resource(body, replace(origin, line_of=line_of), default_namespace)
             if resource and not refusals.of(resource, body):
                 known[key] = resource
                 return [resource]
-    return held
+    return contents
 
 
-def _is_ordinary(body: Json) -> bool:
+def _needs_only_resource(body: Json) -> bool:
+    """Returns whether `inventory_of` needs nothing of this body but its Resource."""
     is_used = kinds.is_used(body["apiVersion"], body["kind"])
-    has_more = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS)
-    return is_used and body["kind"] not in has_more
+    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS)
+    return is_used and body["kind"] not in read_further
 
 
 def _in_documents(documents: Iterable[Document], name: str) -> list[Found | PassedOver]:
-    held: list[Found | PassedOver] = []
+    """Returns the objects in the documents, and a record of each document that has none."""
+    contents: list[Found | PassedOver] = []
     for document in documents:
         objects = list(objects_in([document], name))
-        held += objects or [passed_over.of_document(document.data, Origin(name, document.line_of))]
-    return held
+        contents += objects or [
+            passed_over.of_document(document.data, Origin(name, document.line_of))
+        ]
+    return contents
 
 
 def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json, Origin]]:
+    """Yields each Kubernetes object in the documents with its origin, unwrapping Lists."""
     for document in documents:
         origin = Origin(file, document.line_of)
-        found = list(_unwrap(document.data, origin))
-        if any(body["apiVersion"] == _SPEC_VERSION for body, _ in found):
+        objects = list(_unwrap(document.data, origin))
+        if any(body["apiVersion"] == _SPEC_VERSION for body, _ in objects):
             # A List may hold specs beside manifests, and only specs keep their spelling.
             written = {at.prefix: body for body, at in _unwrap(document.verbatim(), origin)}
-            found = [
+            objects = [
                 (written.get(at.prefix, body) if body["apiVersion"] == _SPEC_VERSION else body, at)
-                for body, at in found
+                for body, at in objects
             ]
-        yield from found
+        yield from objects
 
 
 def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
+    """Builds an inventory from objects. Of two with one name, the later wins."""
     objects: dict[Ref, Resource] = {}
     refused: dict[Ref, list[Refusal]] = {}
     custom, shadowed, unknown = [], [], list[PassedOver]()
@@ -126,12 +140,12 @@ def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
             shadowed.append(earlier)
         objects[resource.ref], refused[resource.ref] = resource, faults
 
-    for each in found:
-        if isinstance(each, Resource):
-            add(each, [])
+    for item in found:
+        if isinstance(item, Resource):
+            add(item, [])
             continue
-        parsed.append(each)
-        body, origin = each
+        parsed.append(item)
+        body, origin = item
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
         if is_used and (resource := _resource(body, origin, default_namespace)):
             add(resource, refusals.of(resource, body))
@@ -146,19 +160,20 @@ def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
         elif not is_used:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(passed_over.of_object(body, resource.ref, origin))
-            custom += [resource] if kinds.is_custom(body["apiVersion"]) else []
+            if kinds.is_custom(body["apiVersion"]):
+                custom.append(resource)
     return Inventory(
         objects,
         tuple(custom),
         tuple(shadowed),
         passed_over=tuple(unknown),
         dashboards=dashboards.in_objects(parsed),
-        refusals=tuple(each for ref in sorted(refused) for each in refused[ref]),
+        refusals=tuple(refusal for ref in sorted(refused) for refusal in refused[ref]),
     )
 
 
 def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:
-    """Objects, out of any List around them. Values files and the like yield nothing."""
+    """Yields the objects in the data, out of any List. A values file yields nothing."""
     if isinstance(data, list):
         for i, item in enumerate(data):
             yield from _unwrap(item, origin.inside(i))
@@ -177,15 +192,19 @@ def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:
 
 
 def _is_object(data: Json, origin: Origin) -> bool:
-    """Refuses near misses: a workload that was passed over would lose its monitor."""
+    """Returns whether a mapping is a Kubernetes object.
+
+    Raises InputError for a missing or misspelt type, since a skipped workload would lose its
+    monitor.
+    """
     api_version, kind, metadata = data.get("apiVersion"), data.get("kind"), data.get("metadata")
     if not isinstance(api_version, str) or not isinstance(kind, str):
         if metadata is not None and (api_version or kind or "spec" in data):
             missing = "kind" if isinstance(api_version, str) else "apiVersion"
             raise InputError(f"{origin.locate()}: this object has no {missing}. Add it.")
         return False
-    if not kinds.is_used(api_version, kind) and (meant := _meant(api_version, kind)):
-        fix = f"Write `apiVersion: {meant.api_version}` and `kind: {meant.written or meant.name}`."
+    if not kinds.is_used(api_version, kind) and (intended := _intended_kind(api_version, kind)):
+        fix = f"Write `apiVersion: {intended.api_version}` and `kind: {intended.written or intended.name}`."
         raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
     if kind == "Monitor" and api_version.startswith("scrapeplan/") and api_version != _SPEC_VERSION:
         raise InputError(f"{origin.locate()}: this release reads {_SPEC_VERSION}. Write that.")
@@ -193,21 +212,25 @@ def _is_object(data: Json, origin: Origin) -> bool:
 
 
 @cache
-def _meant(api_version: str, kind: str) -> kinds.Kind | None:
-    """The used kind that this is a slip for. Other people's groups may name kinds as they like."""
+def _intended_kind(api_version: str, kind: str) -> kinds.Kind | None:
+    """Returns the kind that a misspelt type most likely means, or None.
+
+    A third party's API group may name its kinds as it likes, so those are not taken for typos.
+    """
     group = kinds.group_of(api_version)
     if api_version.lower().startswith("scrapeplan"):
         return kinds.KINDS["Monitor"]
     candidates = list(kinds.KINDS)
     if "." in group and group != kinds.group_of(kinds.OPERATOR):
         custom = kinds.CUSTOM_WORKLOADS.values()
-        candidates = [each.name for each in custom if kinds.group_of(each.api_version) == group]
+        candidates = [known.name for known in custom if kinds.group_of(known.api_version) == group]
     typed = kinds.spelled(unicodedata.normalize("NFKC", kind))
     close = get_close_matches(typed, candidates, n=1, cutoff=0.85)
     return kinds.KINDS[close[0]] if close else None
 
 
 def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
+    """Validates a body and returns its Resource, or None if it has only a `generateName`."""
     kind = kinds.KINDS[kinds.name_of(body["apiVersion"], body["kind"]) or body["kind"]]
     try:
         if kind.name in kinds.OTHER_SCRAPERS:
@@ -234,7 +257,7 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
 
 
 def _keys_only(body: Json) -> Json:
-    """Drops the values, and the annotations, where kubectl keeps a copy of them."""
+    """Returns a Secret or ConfigMap without values, or annotations, where kubectl copies them."""
     keys = [key for field in ("data", "stringData", "binaryData") for key in body.get(field, ())]
     metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
     identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
@@ -242,6 +265,7 @@ def _keys_only(body: Json) -> Json:
 
 
 def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resource:
+    """Returns a Resource for a kind that is not modelled: its identity and hints of its pods."""
     given = body["metadata"] if isinstance(body["metadata"], dict) else {}
     namespace = str(given.get("namespace") or default_namespace)
     metadata = {"name": str(given.get("name", "")), "namespace": namespace}

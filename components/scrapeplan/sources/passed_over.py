@@ -1,4 +1,4 @@
-"""What the files hold besides the objects that we read, and whether it may bear on scraping."""
+"""Records the objects and documents that are not modelled, and whether they may affect scrapes."""
 
 import base64
 import hashlib
@@ -23,7 +23,8 @@ from scrapeplan.inventory.resources import (
 _NOT_RENDERED = "what it deploys was not rendered"
 _NOT_FOLLOWED = f"{_NOT_RENDERED}. Give its folder with --gitops instead"
 _NOT_BUILT = "it was not built. Give its folder with -k instead"
-# Both tables go by a pattern for `GROUP/KIND`. Any field of a deployer may change any object.
+# The keys of both tables are patterns for `GROUP/KIND`, and the values say why the kind matters.
+# Any field of a deployer may change any object.
 _DEPLOYERS = {
     r"(helm|kustomize|source)\.(toolkit\.|extensions\.)?fluxcd\.io/.*": _NOT_FOLLOWED,
     r"argoproj\.io/Application(Set)?": _NOT_FOLLOWED,
@@ -37,7 +38,7 @@ _CONCERNS = {
     r".*/\w*(Scrape|Monitoring|Monitor|Probe|ScrapeConfig)": "what it scrapes is not predicted",
     r"monitoring\.coreos\.com/Alertmanager": "its pods are not predicted",
 }
-# These are looked for in the content as JSON.
+# These patterns are searched for in an object's JSON.
 _POD_TEMPLATE = re.compile(r'"(containers|podTemplate|podTemplateSpec|podMetadata|workloadRef)":')
 _SCRAPING = re.compile(
     r'prometheus\.io/|"\w*(service|pod)_?monitors?":|"(scrape_configs|job_name)":', re.IGNORECASE
@@ -67,10 +68,11 @@ def of_object(body: Json, ref: Ref, origin: Origin) -> PassedOver:
 
 
 def _concern_of_kind(concerns: dict[str, str], group: str, kind: str) -> str | None:
-    matching = (
-        why for pattern, why in concerns.items() if re.fullmatch(pattern, f"{group}/{kind}")
-    )
-    return next(matching, None)
+    """Returns the table's reason why a kind may affect scrapes, or None if it has none."""
+    for pattern, concern in concerns.items():
+        if re.fullmatch(pattern, f"{group}/{kind}"):
+            return concern
+    return None
 
 
 def _served(definition: Json) -> Json:
@@ -124,7 +126,9 @@ def _decoded(value: str) -> str:
 def of_document(data: Any, origin: Origin) -> PassedOver:
     """Returns the record of a document that holds no Kubernetes object."""
     path, content = PurePath(origin.file), _as_json(data)
-    is_patch = isinstance(data, list) and all(isinstance(e, dict) and "op" in e for e in data)
+    is_patch = isinstance(data, list) and all(
+        isinstance(step, dict) and "op" in step for step in data
+    )
     concern: str | None
     if path.stem.lower() == "kustomization" or "kustomize.config.k8s.io/" in content:
         what, concern = "kustomization", _NOT_BUILT

@@ -16,6 +16,7 @@ _title = ContextVar[list[str] | None]("title", default=None)
 
 @contextmanager
 def shown(is_shown: bool = True) -> Iterator[None]:
+    """Turns the spinner on or off inside the block. It needs stderr to be a terminal."""
     token = _is_shown.set(is_shown and sys.stderr.isatty())
     try:
         yield
@@ -25,14 +26,16 @@ def shown(is_shown: bool = True) -> Iterator[None]:
 
 @contextmanager
 def step(title: str) -> Iterator[None]:
-    """Nothing may be printed or asked inside. The spinner leaves no trace."""
+    """Shows a spinner with this title if the block is slow. The block must not print or prompt."""
     if not _is_shown.get():
         yield
         return
-    now = [title]
-    token = _title.set(now)
+    current_title = [title]
+    token = _title.set(current_title)
     with ExitStack() as spinning, shown(False):
-        timer = threading.Timer(DELAY_SECONDS, lambda: spinning.enter_context(_spinner(now)))
+        timer = threading.Timer(
+            DELAY_SECONDS, lambda: spinning.enter_context(_spinner(current_title))
+        )
         timer.start()
         try:
             yield
@@ -43,9 +46,9 @@ def step(title: str) -> Iterator[None]:
 
 
 def retitle(title: str) -> None:
-    """Says how far the step that is running has got."""
-    if now := _title.get():
-        now[0] = title
+    """Changes the title of the running step, to show how far it has got."""
+    if current_title := _title.get():
+        current_title[0] = title
 
 
 @contextmanager
@@ -65,7 +68,7 @@ def _spinner(title: list[str]) -> Iterator[None]:
         redirect_stdout=False,
         redirect_stderr=False,
     ) as spinner:
-        # A signal that kills us would leave it hidden.
+        # rich hides the cursor, and a signal that kills the process would leave it hidden.
         spinner.console.show_cursor()
         spinner.add_task(title[0], total=None)
         yield

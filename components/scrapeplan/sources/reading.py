@@ -1,4 +1,4 @@
-"""The one way to read: `ReadOptions` say what, and each source gives an inventory."""
+"""Reads the sources that `ReadOptions` name, and merges their inventories into `Inputs`."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -39,6 +39,8 @@ class Lists:
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
+    """What to read: the stack's settings, and what the command line adds to them."""
+
     settings: Settings
     # The folder that the paths of the sources are relative to.
     root: Path = field(default_factory=Path)
@@ -46,13 +48,13 @@ class ReadOptions:
     with_cluster: bool = False
     # Namespaces to read besides the stack's, such as those that it has just left.
     also_namespaces: Collection[str] = ()
-    # In place of all that a plan needs of the cluster.
+    # List only these kinds in the cluster, and not all that a plan needs.
     lists: Lists | None = None
     # Files with plain Prometheus jobs.
     job_paths: Sequence[str] = ()
     # What rendering may do, and what it has already done.
     session: Session = field(default_factory=Session)
-    # For sources that are yet to be found.
+    # The default namespace for sources that are discovered later.
     default_namespace: str | None = None
     choice: Choice = CURRENT
 
@@ -65,7 +67,10 @@ def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
     """Returns the inputs as the working tree and the cluster have them now."""
     # Files first: a mistake in them should not wait for the network.
     jobs, tree = scrape_configs.read(options.job_paths), tree or trees.current()
-    layers = [read_source(e, options.root, tree, options.session) for e in options.settings.sources]
+    layers = [
+        read_source(source, options.root, tree, options.session)
+        for source in options.settings.sources
+    ]
     live = read_cluster(options, connect(options.choice)) if options.reads_cluster else None
     return overlaid(options.settings, layers, live, jobs)
 
@@ -101,9 +106,9 @@ def overlaid(
             path = os.path.normpath(source.target)
             managed.append(ManagedSource(path, source.default_namespace, layer))
         elif layer:
-            unmanaged |= {each.ref for each in layer.of_kind(*ownership.MANAGED_KINDS)}
+            unmanaged |= {monitor.ref for monitor in layer.of_kind(*ownership.MANAGED_KINDS)}
     # A managed monitor is what its file says, whatever a later source or the cluster has.
-    stacked = [*(e or live or Inventory() for e in layers), *map(_monitors_in, managed)]
+    stacked = [*(layer or live or Inventory() for layer in layers), *map(_monitors_in, managed)]
     sources = reduce(Inventory.overlay, stacked or [Inventory()])
     sources, live = custom_workloads.resolved(sources, live)
     cluster = live and releases.with_default_versions(live, None)
@@ -113,21 +118,24 @@ def overlaid(
 
 
 def _monitors_in(source: ManagedSource) -> Inventory:
+    """Returns only the monitors of a managed source."""
     whole = source.inventory
-    monitors = {each.ref: each for each in whole.of_kind(*ownership.MANAGED_KINDS)}
+    monitors = {monitor.ref: monitor for monitor in whole.of_kind(*ownership.MANAGED_KINDS)}
     return Inventory(
         monitors,
-        shadowed=tuple(each for each in whole.shadowed if each.ref in monitors),
-        refusals=tuple(each for each in whole.refusals if each.resource.ref in monitors),
+        shadowed=tuple(monitor for monitor in whole.shadowed if monitor.ref in monitors),
+        refusals=tuple(refusal for refusal in whole.refusals if refusal.resource.ref in monitors),
     )
 
 
 def path_of(source: Source, root: Path) -> str:
+    """Returns a source's path under the root. A command's path is the root itself."""
     path = "." if source.command else source.target
     return path if path == files.STDIN else os.path.normpath(root / path)
 
 
 def connect(choice: Choice = CURRENT) -> "Api":
+    """Returns a client for the API server of the chosen kubeconfig context."""
     # Offline commands should not pay for importing this.
     from scrapeplan.sources.cluster.api import Api
 
@@ -166,8 +174,11 @@ def require_objects(live: Inventory | None, settings: Settings) -> None:
 
 
 def _refuse_empty(live: Inventory, namespaces: Sequence[str] | None) -> None:
-    for each in live.of_kind(*kinds.WORKLOADS, *kinds.ENTRIES, "Service"):
-        if not ownership.owner_of(each) and (not namespaces or each.ref.namespace in namespaces):
+    """Raises InputError unless the namespaces have a workload or Service that we did not make."""
+    for resource in live.of_kind(*kinds.WORKLOADS, *kinds.ENTRIES, "Service"):
+        if not ownership.owner_of(resource) and (
+            not namespaces or resource.ref.namespace in namespaces
+        ):
             return
     where = f" in {', '.join(namespaces)}" if namespaces else ""
     raise InputError(

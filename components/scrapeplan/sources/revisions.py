@@ -23,17 +23,21 @@ from scrapeplan.targets.kubernetes import controllers
 
 @dataclass(frozen=True, slots=True)
 class Revision:
+    """One side of a comparison: the working tree or the base."""
+
     inputs: Inputs
     # The stack's settings, under "config", so that an edit to them can be found and located.
     stack_file: Resource | None = None
     # False for a base that has no such stack, or cannot be read.
     has_plan: bool = True
-    # Gives the working tree's name for one of its files. They differ if two paths are compared.
+    # Maps a file's name to its name in the working tree, which differs if two paths are compared.
     name_in_head: Callable[[str], str] = str
 
 
 @dataclass(frozen=True, slots=True)
 class Revisions:
+    """Both sides of a comparison, with what the report must say about reading them."""
+
     head: Revision
     base: Revision | None = None
     leaves_out_cluster: bool = False
@@ -51,11 +55,11 @@ class Base:
     # A commit or a folder.
     name: str
     stack: str | None = None
-    # Does to the base's settings what the flags did to the working tree's.
+    # Applies the command line's flags to the base's settings.
     with_flags: Callable[[Settings], Settings] = lambda settings: settings
     # Leave the cluster out, even if it is a source.
     offline: bool = False
-    # The sources were found, so each side has only those that it holds.
+    # The sources were discovered and not named by the user, so each side may have its own.
     is_found: bool = False
 
 
@@ -64,8 +68,8 @@ def with_dashboards(revisions: Revisions, paths: Sequence[str]) -> Revisions:
     if not paths:
         return revisions
     head, tree = revisions.head, trees.working()
-    found = [each for path in paths for each in dashboards.read(path, tree.name)]
-    sources = replace(head.inputs.sources, dashboards=(*head.inputs.sources.dashboards, *found))
+    added = [dashboard for path in paths for dashboard in dashboards.read(path, tree.name)]
+    sources = replace(head.inputs.sources, dashboards=(*head.inputs.sources.dashboards, *added))
     return replace(revisions, head=replace(head, inputs=replace(head.inputs, sources=sources)))
 
 
@@ -73,10 +77,10 @@ def read(options: ReadOptions, base: Base | None) -> Revisions:
     """Returns the working tree's inputs and, if one is given, the base's."""
     if base is None:
         return Revisions(Revision(reading.read(options, trees.working())))
-    paths = [path for _, path in _paths(options.settings, options.root) if path]
-    is_plain = not any(each.is_rendered for each in options.settings.sources) and not base.stack
-    alone = paths[0] if len(paths) == 1 and is_plain and paths[0] != files.STDIN else None
-    with trees.base(base.name, alone) as tree:
+    paths = [path for _, path in _sources_with_paths(options.settings, options.root) if path]
+    is_plain = not any(source.is_rendered for source in options.settings.sources) and not base.stack
+    only_path = paths[0] if len(paths) == 1 and is_plain and paths[0] != files.STDIN else None
+    with trees.base(base.name, only_path) as tree:
         return against(options, base, tree)
 
 
@@ -86,14 +90,17 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     working, notes, problems = Tree(base.top), list(base.notes), []
     stack = stacks.read(wanted.stack) if wanted.stack else None
     stack_jobs = scrape_configs.joined(stack.root, settings.scrape_configs) if stack else []
+    # The scrape configs that --scrape-config named, as opposed to those in the stack file.
     job_flags = [] if list(options.job_paths) == stack_jobs else options.job_paths
-    paths = _paths(settings, root)
+    paths = _sources_with_paths(settings, root)
     if not wanted.is_found:
-        _require_counterparts([*(e for _, e in paths if e), *job_flags], wanted, base, notes)
+        _require_counterparts(
+            [*(path for _, path in paths if path), *job_flags], wanted, base, notes
+        )
     known: manifests.Known = {}
     new = [
         Inventory()
-        if source.is_rendered or _is_gone(path, base)
+        if source.is_rendered or _was_deleted(path, base)
         else reading.read_source(source, root, working, options.session, known)
         for source, path in paths
     ]
@@ -102,23 +109,27 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     old_settings = settings if stack else wanted.with_flags(settings)
     old_file, has_plan = None, stack is None
     try:
-        if stack and (found := _base_stack(stack, base, notes)):
-            old_settings, has_plan = wanted.with_flags(found.settings), True
-            old_file = _stack_file(found, base)
-        old = [_base_layer(base, e, options, by_path, known, notes) for e in old_settings.sources]
+        if stack and (base_stack := _base_stack(stack, base, notes)):
+            old_settings, has_plan = wanted.with_flags(base_stack.settings), True
+            old_file = _stack_file(base_stack, base)
+        old = [
+            _base_layer(base, source, options, by_path, known, notes)
+            for source in old_settings.sources
+        ]
     except InputError as error:
         problems.append(base.plain(str(error)))
-        old, has_plan = [None if e.cluster else Inventory() for e in old_settings.sources], False
-    if any(each.is_rendered for each in (*old_settings.sources, *settings.sources)):
+        old = [None if source.cluster else Inventory() for source in old_settings.sources]
+        has_plan = False
+    if any(source.is_rendered for source in (*old_settings.sources, *settings.sources)):
         from scrapeplan.sources.rendering import layers  # Plain files do not pay for the import.
 
-        was, now = layers.compared(
+        old_rendered, new_rendered = layers.compared(
             options.session, old_settings.sources, settings.sources, root, base
         )
-        notes += layers.untouched(now.values())
+        notes += layers.untouched(new_rendered.values())
         notes += options.session.notes
-        old = [was.get(i, layer) for i, layer in enumerate(old)]
-        new = [*(now.pop(i, layer) for i, layer in enumerate(new)), *now.values()]
+        old = [old_rendered.get(i, layer) for i, layer in enumerate(old)]
+        new = [*(new_rendered.pop(i, layer) for i, layer in enumerate(new)), *new_rendered.values()]
     if not wanted.is_found:
         sources = (*old_settings.sources, *settings.sources)
         if unread := _unread_changes(options, sources, base):
@@ -134,11 +145,13 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         # Files that have only left the stack's sources are still deployed.
         followed = [
             layer
-            for (_, path), layer in zip(_paths(old_settings, root), old, strict=True)
+            for (_, path), layer in zip(_sources_with_paths(old_settings, root), old, strict=True)
             if path and (path in by_path or _is_missing(Path(path)))
         ]
         # The plan alone decides what becomes of a managed monitor.
-        managed = [e for source, e in zip(old_settings.sources, old, strict=True) if source.manage]
+        managed = [
+            layer for source, layer in zip(old_settings.sources, old, strict=True) if source.manage
+        ]
         deleted = _refs(followed) - _refs(new)
         deleted -= {ref for ref in _refs(managed) if ref.kind in ownership.MANAGED_KINDS}
         remaining = controllers.without(live, deleted) if deleted else live
@@ -147,7 +160,8 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     if stack and not job_flags:
         old_job_paths = scrape_configs.joined(stack.root, old_settings.scrape_configs)
     old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, options.job_paths)
-    problems += [problem] if problem else []
+    if problem:
+        problems.append(problem)
     new_file = _stack_file(stack, working) if stack else None
     before, after = stackless.with_own_requests_only(
         reading.overlaid(old_settings, old, live, old_jobs),
@@ -159,30 +173,34 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         leaves_out_cluster=wanted.offline and has_cluster,
         notes=tuple(notes),
         base_problems=tuple(problems),
-        stop=_gone_source(stack, base) if stack else None,
+        stop=_deleted_source_message(stack, base) if stack else None,
     )
 
 
 def _unread_changes(
     options: ReadOptions, sources: Sequence[Source], base: Tree
 ) -> tuple[Unread, ...]:
-    """Returns the changed paths in `path` and `gitops` folders that may matter, and that no source
-    reads. Examples are a manifest in a hidden folder, a link and a submodule."""
-    named = (reading.path_of(e, options.root) for e in sources if e.path or e.gitops)
-    held = {path for path in named if base.holds(path)}
-    folders = {path for path in held if Path(path).is_dir() or base.find(path).is_dir()}
+    """Returns the changed paths in `path` and `gitops` folders that no source reads.
+
+    Only those that may matter count, such as a manifest in a hidden folder, a link or a submodule.
+    """
+    named = (
+        reading.path_of(source, options.root) for source in sources if source.path or source.gitops
+    )
+    in_base = {path for path in named if base.holds(path)}
+    folders = {path for path in in_base if Path(path).is_dir() or base.find(path).is_dir()}
     if not folders or base.is_counterpart:
         return ()
 
     def from_top(path: str | Path) -> str:
         return Path(os.path.relpath(path, base.top)).as_posix()
 
-    used = {
-        from_top(Path(path, os.path.relpath(file, start)))
-        for path in held.difference(reading.path_of(e, options.root) for e in sources if e.gitops)
-        for start in (path, str(base.find(path)))
-        for file in files.find(start)
-    }
+    gitops_paths = {reading.path_of(source, options.root) for source in sources if source.gitops}
+    used: set[str] = set()
+    for path in in_base - gitops_paths:
+        for start in (path, str(base.find(path))):
+            relative = (os.path.relpath(file, start) for file in files.find(start))
+            used.update(from_top(Path(path, file)) for file in relative)
     prefixes = tuple(f"{from_top(folder)}/".removeprefix("./") for folder in folders)
     changed = {path for path in trees.changed_paths(base) - used if path.startswith(prefixes)}
     if not changed:
@@ -192,11 +210,16 @@ def _unread_changes(
     return layers.unread_changes(options.session, sources, options.root, base, changed, used)
 
 
-def _paths(settings: Settings, root: Path) -> list[tuple[Source, str | None]]:
-    return [(e, None if e.cluster else reading.path_of(e, root)) for e in settings.sources]
+def _sources_with_paths(settings: Settings, root: Path) -> list[tuple[Source, str | None]]:
+    """Returns each source with its path, which is None for the cluster."""
+    return [
+        (source, None if source.cluster else reading.path_of(source, root))
+        for source in settings.sources
+    ]
 
 
 def _require_counterparts(paths: list[str], wanted: Base, base: Tree, notes: list[str]) -> None:
+    """Raises InputError if the base covers none of the paths, and notes those that it lacks."""
     outside = [files.display_name(path) for path in paths if not base.holds(path)]
     if len(outside) == len(paths) and not wanted.stack:
         raise InputError(
@@ -217,6 +240,7 @@ def _base_layer(
     known: manifests.Known,
     notes: list[str],
 ) -> Inventory | None:
+    """Reads a source as the base has it. A path outside the base takes its layer from `shared`."""
     if source.is_rendered:
         return Inventory()  # Both sides of it are rendered together.
     if not source.cluster:
@@ -230,15 +254,17 @@ def _base_layer(
     return reading.read_source(optional, options.root, base, options.session, known)
 
 
-def _is_gone(path: str | None, base: Tree) -> bool:
+def _was_deleted(path: str | None, base: Tree) -> bool:
+    """Returns whether the base has files at this path and the working tree has none."""
     if path is None or not base.holds(path):
         return False
     return _is_missing(Path(path)) and not _is_missing(base.find(path))
 
 
-def _gone_source(stack: stacks.Stack, base: Tree) -> str | None:
-    for source, path in _paths(stack.settings, stack.root):
-        is_gone = path and source.path and _is_gone(path, base)
+def _deleted_source_message(stack: stacks.Stack, base: Tree) -> str | None:
+    """Returns the error that `pulumi up` would stop with, if a stack's source was deleted."""
+    for source, path in _sources_with_paths(stack.settings, stack.root):
+        is_gone = path and source.path and _was_deleted(path, base)
         if path and is_gone and not (source.allow_empty and Path(path).exists()):
             return (
                 f"The source {base.name(path)} is gone. Take it out of {base.name(stack.file)}, "
@@ -248,11 +274,12 @@ def _gone_source(stack: stacks.Stack, base: Tree) -> str | None:
 
 
 def _is_missing(path: Path) -> bool:
-    """Git knows no empty folders."""
+    """Returns whether the path is absent or has no manifests. Git stores no empty folders."""
     return not os.path.lexists(path) or not files.find(str(path))
 
 
 def _base_stack(stack: stacks.Stack, base: Tree, notes: list[str]) -> stacks.Stack | None:
+    """Reads the stack as the base has it, or adds a note and returns None if it has none."""
     folder = base.find(stack.root)
     # Without its own project file, the search would climb out of the base.
     if any(folder.glob("Pulumi.*")) and any(
@@ -264,6 +291,7 @@ def _base_stack(stack: stacks.Stack, base: Tree, notes: list[str]) -> stacks.Sta
 
 
 def _stack_file(stack: stacks.Stack, tree: Tree) -> Resource:
+    """Returns a stack's settings as a Resource, so that an edit can be traced to its line."""
     document = files.read_documents(str(stack.file))[0]
 
     def line_of(path: FieldPath) -> int:

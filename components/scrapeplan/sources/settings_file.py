@@ -38,6 +38,7 @@ def _in_folder(folder: Path) -> RepositorySettings:
 
 
 def _parsed(text: str) -> RepositorySettings:
+    """Validates the text of a settings file. Raises InputError with the line of each fault."""
     documents = files.parsed(text, FILE_NAME)
     if not documents:
         return RepositorySettings.model_construct()

@@ -1,4 +1,4 @@
-"""The working tree and a base: where a path lies in each, and what a report calls it."""
+"""The working tree and a base: where a path lies in each, and how reports name it."""
 
 import filecmp
 import os
@@ -14,7 +14,7 @@ from scrapeplan.sources import files, git
 
 @dataclass(frozen=True, slots=True)
 class Tree:
-    """Paths are given as in the working tree, relative to the current folder."""
+    """One version of the files. Its methods take paths of the working tree, as users give them."""
 
     # The repository's root or, outside one, the current folder. Names are relative to it.
     top: Path
@@ -27,13 +27,13 @@ class Tree:
     notes: tuple[str, ...] = ()
     # Reports name its files as the user did, and not from `top`.
     keeps_names: bool = False
-    # It is the earlier version of one path, and its files have names of their own.
+    # The base is the earlier version of a single file or folder, as in `-f new --base old`.
     is_counterpart: bool = False
     # The commit whose files it holds, if it is not a folder that the user gave.
     commit: str | None = None
 
     def holds(self, path: str | Path) -> bool:
-        """Whether the path has a counterpart here. If not, it is the same in both trees."""
+        """Returns whether this tree covers the path. If not, the path is the same in both trees."""
         is_inside = _absolute(path).is_relative_to(self.stands_for)
         is_beside = self.stands_for == Path.cwd() != self.top and _absolute(path).is_relative_to(
             self.top
@@ -41,22 +41,25 @@ class Tree:
         return str(path) != files.STDIN and (is_inside or is_beside)
 
     def find(self, path: str | Path) -> Path:
+        """Returns where this tree keeps its version of a path. The file need not exist."""
         if self.folder is None:
             return Path(path)
         wanted = _absolute(path)
         return Path(os.path.normpath(self.folder / os.path.relpath(wanted, self.stands_for)))
 
     def require_whole(self, path: str) -> None:
+        """Raises InputError if the path needs a submodule whose commit is not fetched."""
         wanted = _absolute(path)
-        for each in self.absent:
-            is_needed = wanted.is_relative_to(each) or each.is_relative_to(wanted)
-            if is_needed and (each / ".git").exists():
+        for submodule in self.absent:
+            is_needed = wanted.is_relative_to(submodule) or submodule.is_relative_to(wanted)
+            if is_needed and (submodule / ".git").exists():
                 raise InputError(
-                    f"--base: the submodule {self.name(each)} lacks the base's commit. "
+                    f"--base: the submodule {self.name(submodule)} lacks the base's commit. "
                     "Run `git fetch` in it, with --unshallow if it is shallow."
                 )
 
     def name(self, path: str | Path) -> str:
+        """Returns the name by which reports call this tree's version of a path."""
         if self.is_counterpart and self.holds(path):
             return Tree(self.top).name(self.find(path))
         is_renamed = not self.keeps_names and str(path) != files.STDIN
@@ -72,7 +75,7 @@ class Tree:
         return Tree(self.top).name(self.stands_for / path.relative_to(self.folder))
 
     def plain(self, message: str) -> str:
-        """The message without the temporary folder."""
+        """Returns a message with the base's temporary folder removed from its paths."""
         return message if self.is_counterpart else message.replace(f"{self.folder}{os.sep}", "")
 
 
@@ -88,9 +91,10 @@ def working() -> Tree:
 
 @contextmanager
 def base(name: str, only_path: str | None = None) -> Iterator[Tree]:
-    """Yields the base. A commit stands for the repository, and a folder for the current folder.
+    """Yields the tree that `--base` names: a commit of the repository, or a copy of this folder.
 
-    If `only_path` is all that is read and the folder lacks it, the file or folder stands for that.
+    If `only_path` is all that is read and the named folder lacks it, the named file or folder is
+    taken as the earlier version of `only_path`.
     """
     top, path = working().top, Path(name)
     if name and path.exists():
@@ -184,5 +188,5 @@ def _differing_files(old: Path, new: Path) -> set[str]:
 
 
 def _absolute(path: str | Path) -> Path:
-    """Links are not followed, since one may lead elsewhere in the base."""
+    """Makes a path absolute without following links, which may lead elsewhere in the base."""
     return Path(os.path.normpath(Path.cwd() / path))

@@ -1,11 +1,11 @@
-"""Which cluster to read. It is apart from `kubeconfig`, which offline commands do not import."""
+"""Which cluster to read. Kept out of `kubeconfig`, so that offline commands need not import it."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """kubectl's `--kubeconfig` and `--context`. Without them, the provider chooses alike."""
+    """kubectl's `--kubeconfig` and `--context`. None means the default, as for Pulumi's provider."""
 
     kubeconfig: str | None = None
     context: str | None = None

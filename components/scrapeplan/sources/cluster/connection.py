@@ -1,4 +1,4 @@
-"""A kubeconfig's context as something to send requests through, as `rest.TransportFor` is."""
+"""Turns a kubeconfig's context into an HTTP connection, as client-go's `rest.TransportFor` does."""
 
 import re
 import ssl
@@ -15,6 +15,8 @@ from scrapeplan.sources.cluster.kubeconfig import Context
 
 
 class Connection:
+    """Sends requests to an API server with a context's TLS, proxy and credentials."""
+
     def __init__(self, context: Context) -> None:
         cluster, user = context.cluster, context.user
         where = f"`server` in the kubeconfig {context.cluster_file}"
@@ -64,6 +66,7 @@ class Connection:
 
 
 def _tls(context: Context, given: Credentials) -> ssl.SSLContext:
+    """Returns the TLS context with the cluster's CA and the user's client certificate."""
     cluster, file = context.cluster, context.cluster_file
     authority = kubeconfig.content(
         cluster.certificate_authority_data,

@@ -64,6 +64,7 @@ def of(context: Context) -> Credentials:
 
 
 def basic(username: str, password: str) -> str:
+    """Returns the Authorization header for basic authentication."""
     return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
@@ -74,6 +75,7 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
 
 
 def _bearer(token: str, source: str) -> str:
+    """Returns the Authorization header for a token. `source` says in an error where it is from."""
     if not re.fullmatch("[ -~]+", token.strip()):
         raise RemoteError(
             f"The token from {source} is empty, or is not one line of ASCII. Write it again."
@@ -82,8 +84,8 @@ def _bearer(token: str, source: str) -> str:
 
 
 def _from_plugin(plugin: Exec, context: Context) -> Credentials:
-    """As `Authenticator.refreshCredsLocked` in client-go."""
-    printed = _run(plugin, context)
+    """Gets credentials from an exec plugin, as client-go's `refreshCredsLocked` does."""
+    printed = _run_plugin(plugin, context)
     try:
         answer = json.loads(printed)
         version, status = answer["apiVersion"], answer["status"]
@@ -102,7 +104,8 @@ def _from_plugin(plugin: Exec, context: Context) -> Credentials:
     return Credentials(bearer, certificate.encode(), key.encode(), expires)
 
 
-def _run(plugin: Exec, context: Context) -> bytes:
+def _run_plugin(plugin: Exec, context: Context) -> bytes:
+    """Runs an exec credential plugin, and returns what it printed."""
     is_interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not is_interactive:
         raise _failure(plugin, "it has `interactiveMode: Always`, and there is no terminal")
@@ -110,7 +113,7 @@ def _run(plugin: Exec, context: Context) -> bytes:
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(context)
     request = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
-    env = os.environ | {each.name: each.value for each in plugin.env}
+    env = os.environ | {variable.name: variable.value for variable in plugin.env}
     env["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
     command = plugin.command
     if os.sep in command:
@@ -130,13 +133,14 @@ def _run(plugin: Exec, context: Context) -> bytes:
         hint = " ".join(plugin.install_hint.split()) or "Install it, or correct `command`"
         raise _failure(plugin, f"it cannot be started: {reason}. {hint}") from None
     if done.returncode:
-        said = redacted((done.stderr or b"").decode(errors="replace"), _secrets(plugin, env))
-        lines = "".join(f"\n  {line}" for line in said.strip().splitlines()[-_STDERR_LINES:])
+        stderr = redacted((done.stderr or b"").decode(errors="replace"), _secrets(plugin, env))
+        lines = "".join(f"\n  {line}" for line in stderr.strip().splitlines()[-_STDERR_LINES:])
         raise RemoteError(f"{_failure(plugin, f'exit code {done.returncode}')}{lines}")
     return done.stdout
 
 
 def _cluster_info(context: Context) -> Json:
+    """Returns `spec.cluster` of an ExecCredential, for a plugin with `provideClusterInfo`."""
     cluster = context.cluster
     authority = kubeconfig.content(
         cluster.certificate_authority_data,
@@ -151,14 +155,14 @@ def _cluster_info(context: Context) -> Json:
         "certificate-authority-data": base64.b64encode(authority).decode(),
         "proxy-url": cluster.proxy_url,
     }
-    config = (each.extension for each in cluster.extensions if each.name == _EXEC_EXTENSION)
+    config = (entry.extension for entry in cluster.extensions if entry.name == _EXEC_EXTENSION)
     return {key: value for key, value in fields.items() if value} | {"config": next(config, None)}
 
 
 def _secrets(plugin: Exec, env: dict[str, str]) -> list[str]:
     """Returns the values of the plugin's variables and flags that are named like secrets."""
     flags = [pair for pair in pairwise(plugin.args) if pair[0].startswith("-")]
-    flags += [each.partition("=")[::2] for each in plugin.args]
+    flags += [argument.partition("=")[::2] for argument in plugin.args]
     return [value for name, value in (*env.items(), *flags) if _SECRET_NAME.search(name)]
 
 

@@ -24,13 +24,15 @@ RESUME_PAUSE = 0.5
 RETRY_PAUSES = (0.0, 1.0, 2.0, 5.0, 10.0)
 # Seconds between looks at a kind that the cluster does not serve, or forbids.
 ABSENT_PAUSE = 30.0
-# Seconds for which a kind that we could read must stay away before that is believed.
+# Seconds for which a kind that we could read must stay unlistable before it counts as gone.
 DOUBT = 60.0
 
 _EXPIRED = 410
 
 
 class Informer:
+    """Lists the cluster once, and then keeps the inventory current by watching it."""
+
     def __init__(
         self,
         api: Api,
@@ -47,7 +49,10 @@ class Informer:
         self._watches = _Watches(api, read(), on_change)
 
     def inventory(self) -> Inventory | None:
-        """The cluster as it is, or None while that is not known. Each call tries to mend that."""
+        """Returns the current inventory, or None while the watches are down.
+
+        If they are down and a retry is due, it lists the cluster again.
+        """
         watches = self._watches
         if not watches.retired.is_set():
             return watches.inventory()
@@ -56,40 +61,47 @@ class Informer:
         if not self._retry_at:
             # Watches that fail at once, as without the right to watch, must not flood the server.
             self._failures = self._failures + 1 if watches.age < RETRY_PAUSES[-1] else 0
-            self._failed(watches.problem)
+            self._schedule_retry(watches.problem)
         if time.monotonic() >= self._retry_at:
             try:
-                return self._relisted(watches.inventory())
+                return self._list_again(watches.inventory())
             except ScrapeplanError as error:
                 self._failures += 1
-                self._failed(error)
+                self._schedule_retry(error)
         return None
 
     def close(self) -> None:
         self._is_closed = True
         self._watches.retire()
 
-    def _failed(self, problem: ScrapeplanError | None) -> None:
+    def _schedule_retry(self, problem: ScrapeplanError | None) -> None:
+        """Sets when to list again, with backoff, and reports a problem that is new."""
         pause = RETRY_PAUSES[min(self._failures, len(RETRY_PAUSES) - 1)]
         self._retry_at = time.monotonic() + pause
         if problem and str(problem) != self._problem:
             self._problem = str(problem)
             self._say(f"The last answer stays until the cluster can be read. {problem}")
 
-    def _relisted(self, last: Inventory) -> Inventory:
+    def _list_again(self, last: Inventory) -> Inventory:
+        """Lists the cluster and starts new watches. `last` is the inventory before the break."""
         self._api.versions = {}
-        found = self._read()
-        self._doubt([k for k in sorted(found.unserved | found.forbidden) if last.of_kind(k)])
-        self._watches, self._retry_at = _Watches(self._api, found, self._on_change), 0.0
+        listed = self._read()
+        self._distrust_vanished_kinds(
+            [kind for kind in sorted(listed.unserved | listed.forbidden) if last.of_kind(kind)]
+        )
+        self._watches, self._retry_at = _Watches(self._api, listed, self._on_change), 0.0
         if self._is_closed:
             self._watches.retire()
         if self._problem:
             self._problem = None
             self._say("The cluster was read again.")
-        return found
+        return listed
 
-    def _doubt(self, vanished: Collection[str]) -> None:
-        """A server that is starting may not know its CRDs or its roles yet."""
+    def _distrust_vanished_kinds(self, vanished: Collection[str]) -> None:
+        """Raises RemoteError for the first DOUBT seconds in which these kinds cannot be listed.
+
+        A server that is starting may not know its CRDs or its roles yet.
+        """
         if vanished:
             self._doubted_since = self._doubted_since or time.monotonic()
             if time.monotonic() - self._doubted_since < DOUBT:
@@ -105,30 +117,31 @@ class _Watches:
         # None if they were retired for an everyday reason.
         self.problem: RemoteError | None = None
         self._api, self._on_change = api, on_change
-        self._shown, self._objects, self._is_changed = listed, dict(listed.objects), False
+        self._snapshot, self._objects, self._is_changed = listed, dict(listed.objects), False
         self._open: set[Watch] = set()
         self._lock = threading.Lock()
         self._started = time.monotonic()
         absent = listed.unserved | listed.forbidden
         for (kind, namespace), version in list(api.versions.items()):
             if kind not in absent:
-                self._start(self._follow, kind, namespace, version)
+                self._start_thread(self._follow, kind, namespace, version)
         if absent:
-            self._start(self._await, absent, listed.scope)
+            self._start_thread(self._wait_for_kinds, absent, listed.scope)
 
     @property
     def age(self) -> float:
         return time.monotonic() - self._started
 
     def inventory(self) -> Inventory:
-        """The very same object for as long as nothing changes."""
+        """Returns a snapshot, which is the very same object for as long as nothing changes."""
         with self._lock:
             if self._is_changed:
-                self._shown = replace(self._shown, objects=dict(self._objects))
+                self._snapshot = replace(self._snapshot, objects=dict(self._objects))
                 self._is_changed = False
-            return self._shown
+            return self._snapshot
 
     def retire(self, problem: RemoteError | None = None) -> None:
+        """Stops all the watches for good, and keeps the first problem that caused it."""
         with self._lock:
             if not self.retired.is_set():
                 self.problem = problem
@@ -137,7 +150,9 @@ class _Watches:
                 watch.interrupt()
         self._on_change()
 
-    def _start(self, work: Callable[..., None], *arguments: object) -> None:
+    def _start_thread(self, work: Callable[..., None], *arguments: object) -> None:
+        """Runs `work` in a thread. When the thread ends, all the watches are retired."""
+
         def run() -> None:
             problem = None
             try:
@@ -152,6 +167,7 @@ class _Watches:
         threading.Thread(target=run, name="scrapeplan-watch", daemon=True).start()
 
     def _follow(self, kind: str, namespace: str | None, version: str) -> None:
+        """Watches one kind and applies its events, reconnecting until the watches are retired."""
         while True:
             watch = self._api.watch(kind, namespace, version)
             with self._lock:
@@ -166,7 +182,7 @@ class _Watches:
                 return
 
     def _apply(self, kind: str, event: Json) -> str:
-        """Gives the version that the watch has reached."""
+        """Applies a watch event to the objects, and returns its resourceVersion."""
         body = event["object"]
         if event["type"] == "ERROR":
             message = f"{self._api.server} ended the watch of {kind}: {body.get('message')}."
@@ -183,7 +199,7 @@ class _Watches:
             self._on_change()
         return str(body["metadata"]["resourceVersion"])
 
-    def _await(self, absent: Collection[str], scope: Collection[str] | None) -> None:
+    def _wait_for_kinds(self, absent: Collection[str], scope: Collection[str] | None) -> None:
         """Returns once a CRD has been installed, or a right granted."""
         while not self.retired.wait(ABSENT_PAUSE):
             for kind in absent:

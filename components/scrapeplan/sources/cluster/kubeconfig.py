@@ -21,7 +21,9 @@ from scrapeplan.sources.cluster.choice import Choice
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-class _Entry(BaseModel):
+class _KubeconfigEntry(BaseModel):
+    """A part of a kubeconfig. Neither its repr nor its errors show its values."""
+
     model_config = ConfigDict(
         frozen=True, alias_generator=lambda name: name.replace("_", "-"), hide_input_in_errors=True
     )
@@ -37,12 +39,12 @@ class _Entry(BaseModel):
         return f"{type(self).__name__}(...)"
 
 
-class Extension(_Entry):
+class Extension(_KubeconfigEntry):
     name: str = ""
     extension: Any = None
 
 
-class Cluster(_Entry):
+class ClusterEntry(_KubeconfigEntry):
     server: str = Field(min_length=1)
     certificate_authority: str = ""
     certificate_authority_data: Base64Bytes = b""
@@ -52,12 +54,12 @@ class Cluster(_Entry):
     extensions: list[Extension] = []
 
 
-class Variable(_Entry):
+class Variable(_KubeconfigEntry):
     name: str
     value: str = ""
 
 
-class Exec(_Entry):
+class Exec(_KubeconfigEntry):
     command: str
     args: list[str] = []
     env: list[Variable] = []
@@ -69,12 +71,12 @@ class Exec(_Entry):
     )
 
 
-class AuthProvider(_Entry):
+class AuthProvider(_KubeconfigEntry):
     name: str
     config: dict[str, Any] = {}
 
 
-class User(_Entry):
+class User(_KubeconfigEntry):
     client_certificate: str = ""
     client_certificate_data: Base64Bytes = b""
     client_key: str = ""
@@ -91,16 +93,18 @@ class User(_Entry):
     as_user_extra: dict[str, list[str]] = {}
 
 
-class _Names(_Entry):
+class _ContextEntry(_KubeconfigEntry):
     cluster: str = ""
     user: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """A kubeconfig's context, with the cluster and the user that it names."""
+
     # None in a pod that has no kubeconfig.
     name: str | None
-    cluster: Cluster
+    cluster: ClusterEntry
     user: User
     user_name: str
     # The files that hold the two entries. An entry's paths are relative to its own file.
@@ -108,7 +112,7 @@ class Context:
     user_file: Path
 
 
-_Model = TypeVar("_Model", bound=_Entry)
+_Model = TypeVar("_Model", bound=_KubeconfigEntry)
 _Documents = dict[Path, Json]
 
 
@@ -116,10 +120,10 @@ def load(choice: Choice) -> Context:
     """Returns the chosen context or, in a pod that has none, the pod's service account."""
     named = choice.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     listed = [named] if choice.kubeconfig else filter(None, named.split(os.pathsep))
-    paths = (Path(each).expanduser() for each in listed)
+    paths = (Path(path).expanduser() for path in listed)
     documents = {path: read(path) for path in paths if choice.kubeconfig or path.exists()}
     # The first file that sets a value decides it.
-    current = (each.get("current-context") for each in documents.values())
+    current = (document.get("current-context") for document in documents.values())
     if name := choice.context or next(filter(None, current), None):
         return _context(str(name), documents, named)
     if "KUBERNETES_SERVICE_HOST" in os.environ and not choice.kubeconfig:
@@ -151,7 +155,10 @@ def read(path: Path) -> Json:
 
 
 def content(data: bytes, path: str, beside: Path, field: str) -> bytes:
-    """Returns what an entry gives inline or else by path, or nothing if it gives neither."""
+    """Returns a certificate, key or token: the inline `data`, or else the file at `path`.
+
+    `path` is relative to the kubeconfig `beside`. With neither, the result is empty.
+    """
     if data or not path:
         return data
     try:
@@ -166,10 +173,13 @@ def content(data: bytes, path: str, beside: Path, field: str) -> bytes:
 
 @cache
 def _read_once(pipe: Path) -> bytes:
+    """Reads a pipe such as `<(command)` and keeps the content, since it can be read only once."""
     return pipe.read_bytes()
 
 
 def _context(name: str, documents: _Documents, named: str) -> Context:
+    """Looks up a context with its cluster and user. `named` is the kubeconfig's name in errors."""
+
     def required(kind: str, wanted: str, model: type[_Model]) -> tuple[_Model, Path]:
         entries = _entries(documents, kind)
         if wanted not in entries:
@@ -185,8 +195,8 @@ def _context(name: str, documents: _Documents, named: str) -> Context:
                 f'The kubeconfig {path} cannot be used: {field} of "{wanted}": {first["msg"]}.'
             ) from None
 
-    names, path = required("context", name, _Names)
-    cluster, cluster_file = required("cluster", names.cluster, Cluster)
+    names, path = required("context", name, _ContextEntry)
+    cluster, cluster_file = required("cluster", names.cluster, ClusterEntry)
     # As for kubectl, a user that is not there is an anonymous one.
     has_user = names.user in _entries(documents, "user")
     user, user_file = required("user", names.user, User) if has_user else (User(), path)
@@ -195,21 +205,21 @@ def _context(name: str, documents: _Documents, named: str) -> Context:
 
 def _entries(documents: _Documents, kind: str) -> dict[str, tuple[Any, Path]]:
     """Returns the contexts, clusters or users by name, each from the first file that has it."""
-    found: dict[str, tuple[Any, Path]] = {}
+    by_name: dict[str, tuple[Any, Path]] = {}
     for path, document in documents.items():
         entries = document.get(f"{kind}s") or []
-        if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise RemoteError(f"The kubeconfig {path} cannot be used: `{kind}s` is not a list.")
-        names = [str(each.get("name", "")) for each in entries]
-        for name, each in zip(names, entries, strict=True):
+        names = [str(entry.get("name", "")) for entry in entries]
+        for name, entry in zip(names, entries, strict=True):
             if names.count(name) > 1:
                 raise RemoteError(f'The kubeconfig {path} has two {kind}s "{name}". Remove one.')
-            found.setdefault(name, (each.get(kind), path))
-    return found
+            by_name.setdefault(name, (entry.get(kind), path))
+    return by_name
 
 
 def _in_cluster() -> Context:
-    """As `rest.InClusterConfig`."""
+    """Returns the context of the pod's service account, as client-go's `rest.InClusterConfig`."""
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
@@ -219,5 +229,5 @@ def _in_cluster() -> Context:
             f"There is no kubeconfig, and this pod has no token at {token}. "
             "Set KUBECONFIG, or `automountServiceAccountToken: true`."
         )
-    cluster = Cluster.model_validate({"server": server, "certificate-authority": "ca.crt"})
+    cluster = ClusterEntry.model_validate({"server": server, "certificate-authority": "ca.crt"})
     return Context(None, cluster, User(tokenFile=token.name), "", token, token)

@@ -18,7 +18,7 @@ PIN = Ref("Namespace", "", "kube-system")
 # account matters only where a change deletes it, which the files show.
 _KINDS = sorted(kinds.KINDS.keys() - {"Secret", "ConfigMap", "Monitor", "ServiceAccount"})
 # These act on a namespace from outside it, so they are read everywhere if that is allowed.
-_FAR_REACHING = (
+_READ_CLUSTER_WIDE = (
     *kinds.SERVERS,
     *kinds.MONITORS,
     *kinds.OTHER_SCRAPERS,
@@ -49,27 +49,27 @@ def read(
     scope = None if namespaces is None else sorted(namespaces)
     # One request first, so that a cluster that is down is waited for only once.
     first = "Namespace" if "Namespace" in only else "Service"
-    listings = {first: _listing(api, first, scope, is_required=True)}
+    listings = {first: _list_kind(api, first, scope, is_required=True)}
     rest = [kind for kind in _KINDS if kind in only and kind not in listings]
     pool = ThreadPoolExecutor(_PARALLEL_LISTS)
     try:
-        found = pool.map(lambda kind: _listing(api, kind, scope, kind in required), rest)
+        results = pool.map(lambda kind: _list_kind(api, kind, scope, kind in required), rest)
         with progress.step("Reading the cluster"):
-            listings |= dict(zip(rest, found, strict=True))
+            listings |= dict(zip(rest, results, strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
     return Inventory(
-        {each.ref: each for listing in listings.values() for each in listing.resources},
-        listed=frozenset(kind for kind, each in listings.items() if each.refusal != 403),
+        {live.ref: live for listing in listings.values() for live in listing.resources},
+        listed=frozenset(kind for kind, listing in listings.items() if listing.refusal != 403),
         scope=None if scope is None else frozenset(scope),
-        forbidden=frozenset(kind for kind, each in listings.items() if each.refusal == 403),
-        unserved=frozenset(kind for kind, each in listings.items() if each.refusal == 404),
-        unanswered=frozenset(kind for kind, each in listings.items() if each.has_failed),
+        forbidden=frozenset(kind for kind, listing in listings.items() if listing.refusal == 403),
+        unserved=frozenset(kind for kind, listing in listings.items() if listing.refusal == 404),
+        unanswered=frozenset(kind for kind, listing in listings.items() if listing.has_failed),
     )
 
 
 def uid(api: Api) -> str:
-    """What identifies the cluster: `kube-system` is made once, and cannot be deleted."""
+    """Returns the UID of `kube-system`, which identifies the cluster: it cannot be deleted."""
     namespace = api.get(PIN)
     if namespace is None:
         raise RemoteError(f"{api.server} has no namespace {PIN.name}. Is it a Kubernetes cluster?")
@@ -77,21 +77,23 @@ def uid(api: Api) -> str:
 
 
 def require_pinned(api: Api, pinned: str | None) -> None:
-    if pinned and (found := uid(api)) != pinned:
+    """Raises UnsafeRunError if the stack is pinned to another cluster's UID."""
+    if pinned and (actual := uid(api)) != pinned:
         raise UnsafeRunError(
             f"Stopped: this stack is pinned to the cluster {pinned}, but "
-            f"{api.server} is the cluster {found}.\n"
+            f"{api.server} is the cluster {actual}.\n"
             "Switch the kubeconfig's context. Only if the stack is meant to move, run:\n"
-            f"  pulumi config set scrapeplan:clusterUid {found}"
+            f"  pulumi config set scrapeplan:clusterUid {actual}"
         )
 
 
-def _listing(api: Api, kind: str, scope: list[str] | None, is_required: bool) -> _Listing:
+def _list_kind(api: Api, kind: str, scope: list[str] | None, is_required: bool) -> _Listing:
+    """Lists one kind. A refusal that a run can do without is recorded, and others are raised."""
     try:
         return _Listing([as_resource(body) for body in _bodies(api, kind, scope)])
     except StatusError as error:
         if error.status == 403 and kind in _PLUGIN_POLICIES and not _is_served(api, kind):
-            # RBAC refuses even a kind that does not exist, which can hide no policy.
+            # RBAC answers 403 even for a kind that is not installed, and so has no policies.
             return _Listing(refusal=404)
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
@@ -112,7 +114,8 @@ def _is_served(api: Api, kind: str) -> bool:
 
 
 def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
-    if scope is None or kind in _FAR_REACHING or not kinds.KINDS[kind].namespaced:
+    """Lists a kind cluster-wide where that is wanted and allowed, or else namespace by namespace."""
+    if scope is None or kind in _READ_CLUSTER_WIDE or not kinds.KINDS[kind].namespaced:
         try:
             return api.list(kind)
         except StatusError as error:
@@ -125,6 +128,7 @@ def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
 
 
 def as_resource(body: Json) -> Resource:
+    """Converts an object from the API server. Raises RemoteError if its shape is wrong."""
     try:
         if body["kind"] in kinds.OTHER_SCRAPERS:
             return Resource.of(scrapers.conform(body))

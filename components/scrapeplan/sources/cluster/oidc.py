@@ -41,13 +41,14 @@ def id_token(provider: AuthProvider, context: Context) -> tuple[str, float]:
                 f"The kubeconfig {file} has no valid `id-token`, and renewing one takes "
                 f"`refresh-token`, `idp-issuer-url` and `client-id`. {_LOG_IN}"
             )
-        with _saved(context) as stored:
-            stored |= _refreshed(config, file)
+        with _saving_to_kubeconfig(context) as stored:
+            stored |= _refresh_tokens(config, file)
         token = stored["id-token"]
     return token, _expiry(token)
 
 
 def _expiry(token: str) -> float:
+    """Returns when a JSON web token should be renewed, in epoch seconds, or 0 if it is invalid."""
     try:
         _, claims, _ = token.split(".")
         return float(json.loads(base64.urlsafe_b64decode(f"{claims}=="))["exp"]) - _MARGIN
@@ -55,7 +56,8 @@ def _expiry(token: str) -> float:
         return 0
 
 
-def _refreshed(config: dict[str, str], file: Path) -> dict[str, str]:
+def _refresh_tokens(config: dict[str, str], file: Path) -> dict[str, str]:
+    """Spends the refresh token at the issuer, and returns the new ID and refresh tokens."""
     issuer = config["idp-issuer-url"].rstrip("/")
     try:
         inline = base64.b64decode(config.get("idp-certificate-authority-data", ""))
@@ -81,8 +83,8 @@ def _refreshed(config: dict[str, str], file: Path) -> dict[str, str]:
             answer = None
         return response.status, answer if isinstance(answer, dict) else {}
 
-    status, found = ask(f"{issuer}/.well-known/openid-configuration")
-    if not isinstance(endpoint := found.get("token_endpoint"), str):
+    status, discovery = ask(f"{issuer}/.well-known/openid-configuration")
+    if not isinstance(endpoint := discovery.get("token_endpoint"), str):
         raise RemoteError(f"{issuer} answered {status} and no token endpoint. Check {file}.")
     form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
     client, secret = config["client-id"], config.get("client-secret", "")
@@ -94,8 +96,8 @@ def _refreshed(config: dict[str, str], file: Path) -> dict[str, str]:
     if status >= 300 or not answer.get("id_token"):
         # Only the error's code is shown: some issuers repeat the token in its description.
         code = re.fullmatch("(invalid|unauthorized|unsupported)_[a-z_]+", str(answer.get("error")))
-        said = f"{status} {code[0]}" if code else status
-        raise RemoteError(f"The OIDC issuer {issuer} gave no new ID token ({said}). {_LOG_IN}")
+        reason = f"{status} {code[0]}" if code else status
+        raise RemoteError(f"The OIDC issuer {issuer} gave no new ID token ({reason}). {_LOG_IN}")
     return {
         "id-token": str(answer["id_token"]),
         "refresh-token": str(answer.get("refresh_token") or config["refresh-token"]),
@@ -103,7 +105,7 @@ def _refreshed(config: dict[str, str], file: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _saved(context: Context) -> Iterator[Json]:
+def _saving_to_kubeconfig(context: Context) -> Iterator[Json]:
     """Yields fields to set in the provider's config, and then writes them to the user's file.
 
     Many issuers take a refresh token only once, so losing the new one would log kubectl out.
@@ -117,9 +119,9 @@ def _saved(context: Context) -> Iterator[Json]:
             draft.chmod(file.stat().st_mode)
             yield fields
             document = kubeconfig.read(file)
-            for each in document.get("users") or ():
-                if str(each.get("name")) == context.user_name:
-                    each["user"]["auth-provider"]["config"] |= fields
+            for user in document.get("users") or ():
+                if str(user.get("name")) == context.user_name:
+                    user["user"]["auth-provider"]["config"] |= fields
             draft.write_text(yaml.safe_dump(document, sort_keys=False))
             if os.name == "posix" and os.geteuid() == 0:
                 os.chown(draft, file.stat().st_uid, file.stat().st_gid)

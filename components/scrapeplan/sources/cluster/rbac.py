@@ -8,6 +8,11 @@ from scrapeplan.sources.cluster.api import Api
 
 
 def unwritable(refs: Iterable[Ref]) -> list[Ref]:
-    """A preview is green for these whatever they hold: the provider ignores a refused dry run."""
+    """Returns the objects that RBAC does not let the credentials patch.
+
+    A preview is green for these whatever they hold: the provider ignores a refused dry run.
+    """
     may_apply = cache(partial(Api().may, "patch"))
-    return [e for e in refs if not (may_apply(e.kind, "") or may_apply(e.kind, e.namespace))]
+    return [
+        ref for ref in refs if not (may_apply(ref.kind, "") or may_apply(ref.kind, ref.namespace))
+    ]

@@ -40,7 +40,7 @@ def tls(authority: bytes, file: Path) -> ssl.SSLContext:
 
 
 def present(context: ssl.SSLContext, certificate: bytes, key: bytes, file: Path) -> None:
-    """Gives the context a client certificate."""
+    """Loads a client certificate and its key into the TLS context."""
     # `ssl` reads a key only from a file. Nobody else can open this folder.
     with tempfile.TemporaryDirectory() as folder:
         pair = Path(folder, "client.pem")
@@ -103,17 +103,18 @@ def proxy_from_environment(url: str) -> str:
     """Returns the proxy for a URL, if any, as `httpproxy.FromEnvironment` chooses it."""
     parts = urlsplit(url)
     host, port = parts.hostname or "", parts.port or _PORTS.get(parts.scheme)
-    address = _address(host)
+    address = _ip_address(host)
     if host == "localhost" or (address and address.is_loopback):
         return ""
-    rules = (each.strip() for each in _variable("NO_PROXY").lower().split(","))
+    rules = (rule.strip() for rule in _environment_variable("NO_PROXY").lower().split(","))
     if any(_exempts(rule, host, str(port)) for rule in rules if rule):
         return ""
-    return _variable(f"{parts.scheme.upper()}_PROXY")
+    return _environment_variable(f"{parts.scheme.upper()}_PROXY")
 
 
 def _exempts(rule: str, host: str, port: str) -> bool:
-    address = _address(host)
+    """Returns whether one entry of NO_PROXY matches this host and port."""
+    address = _ip_address(host)
     if rule == "*":
         return True
     with suppress(ValueError):
@@ -123,18 +124,19 @@ def _exempts(rule: str, host: str, port: str) -> bool:
     if only_port not in ("", port):
         return False
     if address:
-        return address == _address(name.strip("[]"))
+        return address == _ip_address(name.strip("[]"))
     if name.startswith((".", "*.")):
         return host.endswith(name.removeprefix("*"))
     return host == name or host.endswith(f".{name}")
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
     except ValueError:
         return None
 
 
-def _variable(name: str) -> str:
+def _environment_variable(name: str) -> str:
+    """Returns the variable under its upper-case name or else its lower-case one."""
     return os.environ.get(name) or os.environ.get(name.lower(), "")

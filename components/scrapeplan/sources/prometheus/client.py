@@ -43,25 +43,27 @@ class Identity(NamedTuple):
 def authorization(
     token_file: Path | None, username: str | None, password_file: Path | None
 ) -> str | None:
-    """The Authorization header. A flag wins over the environment."""
+    """Returns the Authorization header for Prometheus, if any. Flags win over the environment."""
     if token_file and (username or password_file):
         raise InputError("Give either --token-file or --username, not both.")
     if password_file and not username:
         raise InputError("--password-file needs --username.")
     if username:
-        password = _secret(password_file, PASSWORD_VARIABLE)
+        password = _read_secret(password_file, PASSWORD_VARIABLE)
         if not password:
             raise InputError(f"--username needs --password-file or {PASSWORD_VARIABLE}.")
         return f"Basic {base64.b64encode(os.fsencode(username) + b':' + password).decode()}"
-    token = _secret(token_file, TOKEN_VARIABLE).strip()
+    token = _read_secret(token_file, TOKEN_VARIABLE).strip()
     if token and not re.fullmatch(rb"[!-~]+", token):
         raise InputError(f"{token_file or TOKEN_VARIABLE} must hold the token alone, on one line.")
     return f"Bearer {token.decode()}" if token else None
 
 
 class Prometheus:
+    """A client for one Prometheus server. Its methods raise RemoteError on any failure."""
+
     def __init__(self, url: str, authorization: str | None, ca_file: Path | None) -> None:
-        self.url = _checked(url)
+        self.url = _validated_url(url)
         self._headers = urllib3.make_headers(accept_encoding=True)
         self._headers |= {"Authorization": authorization} if authorization else {}
         try:
@@ -79,17 +81,18 @@ class Prometheus:
         self._pool = urllib3.PoolManager(ssl_context=context, retries=False, timeout=_TIMEOUT)
 
     def targets(self) -> list[ActiveTarget]:
+        """Returns the server's active targets."""
         data = self._get("targets?state=active")
         try:
             return [
                 ActiveTarget(
-                    str(each["scrapePool"]),
-                    str(each["scrapeUrl"]),
-                    {name: str(value) for name, value in sorted(each["labels"].items())},
-                    str(each["health"]),
-                    str(each.get("lastError") or ""),
+                    str(target["scrapePool"]),
+                    str(target["scrapeUrl"]),
+                    {name: str(value) for name, value in sorted(target["labels"].items())},
+                    str(target["health"]),
+                    str(target.get("lastError") or ""),
                 )
-                for each in data["activeTargets"] or ()
+                for target in data["activeTargets"] or ()
             ]
         except (KeyError, TypeError, AttributeError) as error:
             raise self._not_prometheus() from error
@@ -100,13 +103,14 @@ class Prometheus:
         data = self._get("query", fields)
         try:
             return [
-                ({k: str(v) for k, v in each["metric"].items()}, int(float(each["value"][1])))
-                for each in data["result"]
+                ({k: str(v) for k, v in sample["metric"].items()}, int(float(sample["value"][1])))
+                for sample in data["result"]
             ]
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise self._not_prometheus() from error
 
     def identity(self) -> Identity:
+        """Returns the external labels and the shard number from the server's configuration."""
         data = self._get("status/config")
         try:
             config = yaml.load(data["yaml"], getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -124,6 +128,7 @@ class Prometheus:
             raise self._not_prometheus() from error
 
     def _get(self, path: str, fields: Labels | None = None) -> Any:
+        """Returns the `data` of an answer from /api/v1. `fields` is given only for queries."""
         url = f"{self.url}/api/v1/{path}"
         try:
             response = self._pool.request(
@@ -159,7 +164,7 @@ class Prometheus:
         return RemoteError(f"{self.url} did not answer as Prometheus does. Check the URL.")
 
 
-def _checked(url: str) -> str:
+def _validated_url(url: str) -> str:
     if "@" in url:
         raise InputError(f"--prometheus: leave credentials out of the URL. {_HOW_TO_SIGN_IN}")
     try:
@@ -171,7 +176,8 @@ def _checked(url: str) -> str:
     return url.rstrip("/")
 
 
-def _secret(file: Path | None, variable: str) -> bytes:
+def _read_secret(file: Path | None, variable: str) -> bytes:
+    """Returns a token or password from the file or, with no file, the environment variable."""
     if file is None:
         return os.fsencode(os.environ.get(variable, ""))
     try:

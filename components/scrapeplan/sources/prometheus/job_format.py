@@ -1,4 +1,4 @@
-"""Prometheus's format for scrape jobs. No credential gets past this module."""
+"""Parses Prometheus's format for scrape jobs, and hides their credentials while doing so."""
 
 import re
 from collections.abc import Iterator
@@ -33,17 +33,18 @@ _CREDENTIALS = (
 )
 # Prometheus spells these out when it shows its configuration. They are a monitor's defaults too.
 _ON_BY_DEFAULT = ("enable_compression", "enable_http2", "follow_redirects", "honor_timestamps")
-_NO_BEARING = ("keep_dropped_targets", "scrape_failure_log_file", "scrape_protocols")
+_IRRELEVANT_FIELDS = ("keep_dropped_targets", "scrape_failure_log_file", "scrape_protocols")
 _REQUIREMENT = re.compile(r"\s*([\w./-]+)\s*(==|!=|=)\s*([\w.-]*)\s*")
 
 
 def _duration(text: str) -> str:
+    """Validates a duration and spells it as Prometheus does. Zero becomes "", for the default."""
     if (length := durations.milliseconds(text or "0")) is None:
         raise validation.refuse("not a duration", "Write it as 30s or 1m30s.")
     return durations.spelled(length) if length else ""
 
 
-class _Section(BaseModel):
+class _ConfigBlock(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -52,7 +53,7 @@ class _Section(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class _Rule(_Section):
+class _RelabelConfig(_ConfigBlock):
     model_config = ConfigDict(extra="forbid")
 
     action: Text = "replace"
@@ -64,32 +65,32 @@ class _Rule(_Section):
     replacement: Text = "$1"
 
 
-class _Namespaces(_Section):
+class _Namespaces(_ConfigBlock):
     names: list[Text] = []
     own_namespace: bool = False
 
 
-class _Selector(_Section):
+class _SdSelector(_ConfigBlock):
     role: Text
     label: Text = ""
     field: Text = ""
 
 
-class _Kubernetes(_Section):
+class _KubernetesSdConfig(_ConfigBlock):
     role: Literal["endpoints", "endpointslice", "pod", "service", "node", "ingress"]
     namespaces: _Namespaces | None = None
-    selectors: list[_Selector] = []
+    selectors: list[_SdSelector] = []
     attach_metadata: dict[str, bool] = {}
     api_server: Text = ""
     kubeconfig_file: Text = ""
 
 
-class _Static(_Section):
+class _StaticConfig(_ConfigBlock):
     targets: list[Text] = []
     labels: dict[str, Text] = {}
 
 
-class _Inherited(_Section):
+class _GlobalDefaults(_ConfigBlock):
     scrape_interval: Annotated[Text, AfterValidator(_duration)] = ""
     scrape_timeout: Annotated[Text, AfterValidator(_duration)] = ""
     sample_limit: Count = 0
@@ -99,16 +100,16 @@ class _Inherited(_Section):
     label_value_length_limit: Count = 0
 
 
-class _Job(_Inherited):
+class _ScrapeConfig(_GlobalDefaults):
     job_name: Word
     scheme: Literal["http", "https"] = "http"
     metrics_path: Text = "/metrics"
     params: dict[str, list[Text]] = {}
     honor_labels: bool = False
-    kubernetes_sd_configs: list[_Kubernetes] = []
-    static_configs: list[_Static] = []
-    relabel_configs: list[_Rule] = []
-    metric_relabel_configs: list[_Rule] = []
+    kubernetes_sd_configs: list[_KubernetesSdConfig] = []
+    static_configs: list[_StaticConfig] = []
+    relabel_configs: list[_RelabelConfig] = []
+    metric_relabel_configs: list[_RelabelConfig] = []
 
 
 def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJob]:
@@ -116,12 +117,12 @@ def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJo
 
     `secret` is the name of the Secret that holds the configuration, if one does.
     """
-    inherited = _Inherited()
+    inherited = _GlobalDefaults()
     if isinstance(config, dict):
         # A whole configuration has its own defaults, while a list takes those of its server.
-        given = _valid(_Inherited, config.get("global") or {}, origin.inside("global"))
+        given = _validated(_GlobalDefaults, config.get("global") or {}, origin.inside("global"))
         interval = given.scrape_interval or "1m"
-        timeout = min(given.scrape_timeout or "10s", interval, key=_length)
+        timeout = min(given.scrape_timeout or "10s", interval, key=_milliseconds)
         update = {"scrape_interval": interval, "scrape_timeout": timeout}
         inherited = given.model_copy(update=update)
         if config.get("scrape_config_files"):
@@ -131,25 +132,33 @@ def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJo
         config, origin = config.get("scrape_configs") or [], origin.inside("scrape_configs")
     if not isinstance(config, list):
         raise InputError(f"{origin.locate()}: scrape_configs must be a list. Correct it.")
-    for i, each in enumerate(config):
-        yield _job(_valid(_Job, each, origin.inside(i)), inherited, origin.inside(i), secret)
+    for i, entry in enumerate(config):
+        yield _job(
+            _validated(_ScrapeConfig, entry, origin.inside(i)), inherited, origin.inside(i), secret
+        )
 
 
-def _length(duration: str) -> int:
+def _milliseconds(duration: str) -> int:
     return durations.milliseconds(duration) or 0
 
 
-def _valid(model: Any, data: Any, origin: Origin) -> Any:
+def _validated(model: Any, data: Any, origin: Origin) -> Any:
+    """Returns the data as a pydantic model. Raises InputError with the line of each fault."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
         faults = validation.faults(error)
-    named = (e if e.path else e._replace(path=origin.prefix) for e in faults)
-    lines = zip((origin.locate(*each.path) for each in faults), named, strict=True)
-    raise InputError("\n".join(f"{place}: {each.message}. {each.fix}" for place, each in lines))
+    lines = []
+    for fault in faults:
+        named = fault if fault.path else fault._replace(path=origin.prefix)
+        lines.append(f"{origin.locate(*fault.path)}: {named.message}. {fault.fix}")
+    raise InputError("\n".join(lines))
 
 
-def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None) -> PlainJob:
+def _job(
+    given: _ScrapeConfig, inherited: _GlobalDefaults, origin: Origin, secret: str | None
+) -> PlainJob:
+    """Converts a scrape config to a job, with defaults filled in and credentials hidden."""
     redactor, extra = Redactor(is_secret=secret is not None), given.model_extra or {}
 
     def redacted_rules(field: str) -> tuple[Rule, ...]:
@@ -167,8 +176,8 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
         discoveries.append(redacted_group(group, redactor))
     others = sorted(key for key, value in extra.items() if key.endswith("_sd_configs") and value)
     interval = given.scrape_interval or inherited.scrape_interval
-    timeout = given.scrape_timeout or min(inherited.scrape_timeout, interval, key=_length)
-    if interval and _length(timeout) > _length(interval):
+    timeout = given.scrape_timeout or min(inherited.scrape_timeout, interval, key=_milliseconds)
+    if interval and _milliseconds(timeout) > _milliseconds(interval):
         problem = "scrape_timeout is longer than the interval. Shorten it."
         raise InputError(f"{origin.locate('scrape_timeout')}: {problem}")
     limits = {
@@ -184,7 +193,10 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
         timeout=timeout,
         scheme=given.scheme,
         path=redactor.text(given.metrics_path or "/metrics"),
-        params={key: [redactor.param(key, e) for e in all_] for key, all_ in given.params.items()},
+        params={
+            key: [redactor.param(key, value) for value in values]
+            for key, values in given.params.items()
+        },
         honor_labels=given.honor_labels,
         metric_rules=redacted_rules("metric_relabel_configs"),
         credentials=credentials_of(extra),
@@ -193,24 +205,26 @@ def _job(given: _Job, inherited: _Inherited, origin: Origin, secret: str | None)
     options = [
         key
         for key, value in sorted(extra.items())
-        if key not in (*_CREDENTIALS, *_NO_BEARING, *others)
+        if key not in (*_CREDENTIALS, *_IRRELEVANT_FIELDS, *others)
         and bool(value) != (key in _ON_BY_DEFAULT)
     ]
-    options += ["a hidden part of the URL"] * redactor.has_hidden
+    if redactor.has_hidden:
+        options.append("a hidden part of the URL")
     gaps += [f"only Prometheus knows what {key} discovers" for key in others]
     return PlainJob(job, origin.locate(), secret, tuple(gaps), tuple(options), redactor.has_hidden)
 
 
-def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[Rule]:
-    spelled: list[Json] = [
-        {to_camel(key): value for key, value in each.model_dump().items()}
+def _rules(given: _ScrapeConfig, field: str, origin: Origin, secret: str | None) -> list[Rule]:
+    """Returns the relabel rules in a job's field. Raises InputError if Prometheus refuses one."""
+    in_camel_case: list[Json] = [
+        {to_camel(key): value for key, value in rule.model_dump().items()}
         # In a monitor an empty regex means the default. Here it matches empty text.
-        | ({} if each.regex else {"regex": "(?:)"})
-        for each in getattr(given, field)
+        | ({} if rule.regex else {"regex": "(?:)"})
+        for rule in getattr(given, field)
     ]
-    rules = monitors.relabelings(spelled)
+    rules = monitors.relabelings(in_camel_case)
     for fault in relabelings.faults_of_rules(rules, ("relabelings",), versions.CURRENT):
-        path: FieldPath = (field, fault.path[1], *(to_snake(str(e)) for e in fault.path[2:]))
+        path: FieldPath = (field, fault.path[1], *(to_snake(str(step)) for step in fault.path[2:]))
         reason = "Prometheus refuses it" if secret else fault.reason
         problem = f"{dotted(path)} of the job {given.job_name}: {reason}. {fault.fix}"
         raise InputError(
@@ -219,7 +233,7 @@ def _rules(given: _Job, field: str, origin: Origin, secret: str | None) -> list[
     return relabel_configs.written(rules, "relabeling")
 
 
-def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:
+def _discovery(config: _KubernetesSdConfig) -> KubernetesDiscovery | str:
     """Returns the discovery, or the reason why its targets cannot be predicted."""
     role: Any = config.role
     namespaces = config.namespaces or _Namespaces()
@@ -229,10 +243,10 @@ def _discovery(config: _Kubernetes) -> KubernetesDiscovery | str:
         return "it names its own API server, which may be another cluster's"
     if namespaces.own_namespace:
         return "own_namespace depends on where it runs; list that namespace under `names`"
-    terms = [term for each in config.selectors for term in each.label.split(",") if term]
+    terms = [term for selector in config.selectors for term in selector.label.split(",") if term]
     matches = [match for term in terms if (match := _REQUIREMENT.fullmatch(term))]
     if len(matches) < len(terms) or any(
-        each.field or (each.role, role) != ("pod", "pod") for each in config.selectors
+        selector.field or (selector.role, role) != ("pod", "pod") for selector in config.selectors
     ):
         return "of its selectors, only = and != on labels under the pod role are worked out"
     wanted = [

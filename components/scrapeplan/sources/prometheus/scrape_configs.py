@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrapeplan.errors import InputError
-from scrapeplan.inventory.resources import FieldPath, Json, Origin
+from scrapeplan.inventory.resources import FieldPath, Json, Origin, as_mapping
 from scrapeplan.parsing import documents, scalars
 from scrapeplan.sources import files, manifests
 from scrapeplan.sources.prometheus import job_format
@@ -23,16 +23,24 @@ _TEXT_FIELDS = frozenset(
         *("source_labels", "separator", "regex", "target_label", "replacement"),
     }
 )
-# A configuration or a list of jobs, where it is, and the name of the Secret that holds it.
-_Config = tuple[Any, Origin, str | None]
+
+
+class _Config(NamedTuple):
+    # A whole configuration, or a list of jobs.
+    data: Any
+    origin: Origin
+    # The name of the Secret that holds it, if any.
+    secret: str | None
 
 
 def joined(root: Path, paths: Iterable[str]) -> list[str]:
+    """Returns the paths joined to the root."""
     return [os.path.normpath(root / path) for path in paths]
 
 
 def read(paths: Iterable[str]) -> tuple[PlainJob, ...]:
-    return _jobs([each for path in paths for each in _in_file(path, files.display_name(path))])
+    """Returns the scrape jobs in these files, sorted by name."""
+    return _jobs([config for path in paths for config in _in_file(path, files.display_name(path))])
 
 
 def in_both(
@@ -42,10 +50,14 @@ def in_both(
     in_base = [path for path in old_paths if base.holds(path) and base.find(path).exists()]
     present = [path for path in paths if path not in in_base or Path(path).exists()]
     new = {path: _in_file(path, base.name(path)) for path in present}
-    jobs = _jobs([each for found in new.values() for each in found])
+    jobs = _jobs([config for configs in new.values() for config in configs])
     try:
-        old = [e for path in in_base for e in _in_file(str(base.find(path)), base.name(path))]
-        old += [e for path in old_paths if not base.holds(path) for e in new.get(path, ())]
+        old = [
+            config for path in in_base for config in _in_file(str(base.find(path)), base.name(path))
+        ]
+        old += [
+            config for path in old_paths if not base.holds(path) for config in new.get(path, ())
+        ]
         return _jobs(old), jobs, None
     except InputError as error:
         return (), jobs, base.plain(str(error))
@@ -53,15 +65,15 @@ def in_both(
 
 def _jobs(configs: Sequence[_Config]) -> tuple[PlainJob, ...]:
     """Returns all the jobs. A file from `scrape_config_files` takes the main file's `global`."""
-    mains = (e for e in configs if isinstance(e[0], dict) and e[0].get("scrape_config_files"))
-    main = next(mains, None)
-    lent = {"global": main[0].get("global")} if main else {}
+    whole = (config for config in configs if isinstance(config.data, dict))
+    main = next((config for config in whole if config.data.get("scrape_config_files")), None)
+    inherited = {"global": main.data.get("global")} if main else {}
     return _merged(
         job
         # The main file is read first, so that a fault in its `global` is placed there.
-        for data, origin, secret in sorted(configs, key=lambda each: each is not main)
+        for data, origin, secret in sorted(configs, key=lambda config: config is not main)
         for job in job_format.jobs_in(
-            lent | data if isinstance(data, dict) else data, origin, secret
+            inherited | data if isinstance(data, dict) else data, origin, secret
         )
     )
 
@@ -69,16 +81,17 @@ def _jobs(configs: Sequence[_Config]) -> tuple[PlainJob, ...]:
 def _merged(jobs: Iterable[PlainJob]) -> tuple[PlainJob, ...]:
     """Returns the jobs sorted by name. Like Prometheus, it refuses two jobs of one name."""
     by_name: dict[str, PlainJob] = {}
-    for each in jobs:
-        if (first := by_name.setdefault(each.job.name, each)) != each:
+    for plain in jobs:
+        if (first := by_name.setdefault(plain.job.name, plain)) != plain:
             raise InputError(
-                f'{each.location}: the job "{each.job.name}" is also at {first.location}. '
+                f'{plain.location}: the job "{plain.job.name}" is also at {first.location}. '
                 "Give the jobs of one Prometheus, each once."
             )
     return tuple(by_name[name] for name in sorted(by_name))
 
 
 def _in_file(path: str, name: str) -> list[_Config]:
+    """Returns the configurations in a file, bare or embedded. Raises InputError if it has none."""
     text = files.read_text(path)
     try:
         parsed = documents.parse(text)
@@ -87,7 +100,7 @@ def _in_file(path: str, name: str) -> list[_Config]:
     configs: list[_Config] = []
     for document in parsed:
         if _is_config(document.data):
-            configs.append((_data(document), Origin(name, document.line_of), None))
+            configs.append(_Config(_data(document), Origin(name, document.line_of), None))
             continue
         for body, origin in manifests.objects_in([document], name):
             configs += _embedded(body, origin, text)
@@ -107,18 +120,20 @@ def _data(document: documents.Document) -> Any:
 
 
 def _is_config(data: Any) -> bool:
+    """Returns whether the data is a Prometheus configuration or a list of jobs."""
     if isinstance(data, list):
-        return not data or any(isinstance(each, dict) and "job_name" in each for each in data)
+        return not data or any(isinstance(item, dict) and "job_name" in item for item in data)
     return isinstance(data, dict) and ("scrape_configs" in data or "scrape_config_files" in data)
 
 
 def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
+    """Yields the configurations in a ConfigMap's or Secret's values. `file` is the file's text."""
     if body["kind"] not in ("ConfigMap", "Secret"):
         return
     metadata = body.get("metadata")
     name = str(metadata.get("name")) if isinstance(metadata, dict) else "?"
     secret = name if body["kind"] == "Secret" else None
-    for text, at in _values(body, origin):
+    for text, at in _decoded_values(body, origin):
         if "job_name" not in text:
             continue
         start = at.locate().line or 1
@@ -133,23 +148,24 @@ def _embedded(body: Json, origin: Origin, file: str) -> Iterator[_Config]:
             raise InputError(
                 f"{at.locate()}: line {error.line} of {at.prefix[-1]}: {why}"
             ) from None
-        for each in parsed:
-            if _is_config(each.data):
-                yield _data(each), _inside(origin.file, start, each if is_block else None), secret
+        for document in parsed:
+            if _is_config(document.data):
+                place = _embedded_origin(origin.file, start, document if is_block else None)
+                yield _Config(_data(document), place, secret)
 
 
-def _inside(file: str, start: int, document: documents.Document | None) -> Origin:
+def _embedded_origin(file: str, start: int, document: documents.Document | None) -> Origin:
+    """Locates fields in a value that starts at line `start`. With no document, all are there."""
+
     def line_of(path: FieldPath) -> int:
         return start + (document.line_of(path) if document else 0)
 
     return Origin(file, line_of)
 
 
-def _values(body: Json, origin: Origin) -> Iterator[tuple[str, Origin]]:
-    plain, data = (
-        found if isinstance(found := body.get(field), dict) else {}
-        for field in ("stringData", "data")
-    )
+def _decoded_values(body: Json, origin: Origin) -> Iterator[tuple[str, Origin]]:
+    """Yields the text and origin of each value of a ConfigMap or Secret."""
+    plain, data = as_mapping(body.get("stringData")), as_mapping(body.get("data"))
     yield from ((str(value), origin.inside("stringData", key)) for key, value in plain.items())
     for key in sorted(data.keys() - plain.keys()):
         text, at = str(data[key]), origin.inside("data", key)

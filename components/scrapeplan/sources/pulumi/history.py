@@ -13,7 +13,7 @@ from scrapeplan.inventory.resources import Json
 from scrapeplan.sources import git
 from scrapeplan.sources.pulumi import state
 
-# A watcher gives its whole runs the `mark` that it planned after. See `require_latest`.
+# In this variable `watch` passes a full run the `mark` that it planned from. See `require_latest`.
 WATCHED_AFTER = "SCRAPEPLAN_WATCHED_AFTER"
 # Beside Pulumi.yaml, in place of a repository: the output of `git rev-list HEAD`.
 ANCESTRY_FILE = ".scrapeplan-commits"
@@ -28,6 +28,8 @@ _MESSAGE = re.compile(r"scrapeplan watch at ([0-9a-f]{40,64})")
 
 
 class Update(NamedTuple):
+    """One past run in a stack's history."""
+
     # Such as "update", "refresh" or "destroy".
     kind: str
     has_succeeded: bool
@@ -38,6 +40,7 @@ class Update(NamedTuple):
 
 
 def message(commit: str) -> str:
+    """Returns the update message by which `watch` records the commit that it applies."""
     return f"scrapeplan watch at {commit}"
 
 
@@ -53,16 +56,16 @@ def commits_of(root: Path, most: int = -1) -> list[str]:
 
 def read(stack: str, root: Path) -> list[Update]:
     """Returns the runs back to the last update or destroy that succeeded."""
-    found = []
+    updates = []
     for update in _updates(stack, root):
-        found.append(update)
+        updates.append(update)
         if update.has_succeeded and update.kind in ("update", "destroy"):
             break
-    return found
+    return updates
 
 
 def mark(updates: list[Update]) -> str:
-    """Returns a text that changes with each further run."""
+    """Returns a fingerprint of a stack's history, which changes with every further run."""
     return f"{len(updates)}-{updates[0].digest}" if updates else "none"
 
 
@@ -73,6 +76,7 @@ def require_latest(seen: str, stack: str, root: Path) -> None:
 
 
 def _updates(stack: str, root: Path) -> Iterator[Update]:
+    """Yields the finished runs, newest first, page by page. Those of `prune` are left out."""
     why = "scrapeplan must know which commit was applied last"
     for page in count(1):
         paging = [f"--page-size={_PAGE_SIZE}", f"--page={page}"]

@@ -1,4 +1,4 @@
-"""What only Pulumi's command line can tell of a stack. These commands take no lock."""
+"""Reads a stack's state and configuration through Pulumi's command line, without a lock."""
 
 import json
 import subprocess
@@ -21,7 +21,7 @@ _TIMEOUT = 600
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """The state, with what a run on a part of it must know of the rest."""
+    """A stack's state, with what a targeted run needs to know of the other resources."""
 
     state: StackState
     # The URN of StackMonitors. None before the first run.
@@ -32,10 +32,12 @@ class Checkpoint:
 
 
 def read(stack: str, root: Path) -> StackState:
+    """Returns the objects, patches and owner that a stack's Pulumi state records."""
     return checkpoint(stack, root).state
 
 
 def checkpoint(stack: str, root: Path) -> Checkpoint:
+    """Runs `pulumi stack export`, and returns the state with its dependencies."""
     why = "scrapeplan reads the state to know what a run would delete"
     export = ask(["stack", "export"], stack, root, why)
     component, has_outputs = None, False
@@ -58,7 +60,7 @@ def config_keys(stack: str, root: Path) -> list[str]:
 
 
 def ask(arguments: list[str], stack: str, root: Path, why: str) -> Any:
-    """Returns the JSON that a Pulumi command prints."""
+    """Runs a Pulumi command and returns its JSON. `why` tells in an error what it was needed for."""
     command = ["pulumi", *arguments, "--non-interactive", "--stack", stack]
     failed = f"`pulumi {' '.join(arguments)}` failed, and {why}"
     try:
@@ -75,6 +77,7 @@ def ask(arguments: list[str], stack: str, root: Path, why: str) -> Any:
 
 
 def stack_state_in(export: Json) -> StackState:
+    """Returns the objects, patches and owner recorded in the JSON of `pulumi stack export`."""
     objects, patches, outputs = set[Ref](), set[Ref](), {}
     for resource in _resources(export):
         urn = urns.parse(resource["urn"])
