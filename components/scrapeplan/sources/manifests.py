@@ -86,7 +86,9 @@ def _in_fragment(
         return [Resource(cached.ref, cached.body, Origin(name, line_of, cached.origin.prefix))]
     contents = _in_documents(parsed := fragment.parse(), name)
     match contents:
-        case [(dict() as body, Origin() as at)] if len(parsed) == 1 and _needs_only_resource(body):
+        case [(dict() as body, Origin() as origin)] if len(parsed) == 1 and _needs_only_resource(
+            body
+        ):
             resource = _resource(body, replace(origin, line_of=line_of), default_namespace)
             if resource and not refusals.of(resource, body):
                 known[key] = resource
@@ -204,7 +206,8 @@ def _is_object(data: Json, origin: Origin) -> bool:
             raise InputError(f"{origin.locate()}: this object has no {missing}. Add it.")
         return False
     if not kinds.is_used(api_version, kind) and (intended := _intended_kind(api_version, kind)):
-        fix = f"Write `apiVersion: {intended.api_version}` and `kind: {intended.written or intended.name}`."
+        spelling = intended.written or intended.name
+        fix = f"Write `apiVersion: {intended.api_version}` and `kind: {spelling}`."
         raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
     if kind == "Monitor" and api_version.startswith("scrapeplan/") and api_version != _SPEC_VERSION:
         raise InputError(f"{origin.locate()}: this release reads {_SPEC_VERSION}. Write that.")

@@ -23,25 +23,26 @@ TIMEOUT = (10.0, 60.0)
 BACKOFF = (0.25, 1.0, 3.0)
 
 _AUTHORIZATION = "authorization.k8s.io/v1"
-_PASSING = (429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
 _FIXES = {
     401: " Log in again.",
     403: " Grant that right: see docs/reference/safety.md.",
-    **dict.fromkeys((410, *_PASSING), " Run again once the API server has recovered."),
+    **dict.fromkeys((410, *_TRANSIENT_STATUSES), " Run again once the API server has recovered."),
 }
 _LONGEST_WAIT = 30
-_BROKEN = (urllib3.exceptions.HTTPError, OSError)
+_CONNECTION_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 
 class StatusError(RemoteError):
+    """The API server answered with an error status. `detail` is the server's own message."""
+
     def __init__(self, status: int, message: str, detail: str = "") -> None:
         super().__init__(message)
-        # The detail is the server's own words.
         self.status, self.detail = status, detail
 
 
 class Watch:
-    """The events of one connection. They end when it does, for whatever reason."""
+    """Iterates over the events of one watch, until its connection ends for any reason."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
@@ -49,7 +50,7 @@ class Watch:
     def __iter__(self) -> Iterator[Json]:
         try:
             # A line that was cut off is no JSON.
-            with suppress(*_BROKEN, ValueError):
+            with suppress(*_CONNECTION_ERRORS, ValueError):
                 yield from map(json.loads, self._response)
         finally:
             self._response.close()
@@ -61,7 +62,7 @@ class Watch:
 
 
 class Api:
-    """The API server of a kubeconfig's context: by default, the one that the provider uses."""
+    """A client for the API server of a kubeconfig's context, by default the current one."""
 
     def __init__(self, choice: Choice = CURRENT) -> None:
         context = kubeconfig.load(choice)
@@ -69,11 +70,11 @@ class Api:
         self._choice = Choice(choice.kubeconfig, context.name)
         self._connection, self._renewing = Connection(context), threading.Lock()
         self.server = self._connection.server
-        # For each kind and namespace that was listed: the version that a watch goes on from.
+        # For each kind and namespace that was listed: the resourceVersion to watch from.
         self.versions: dict[tuple[str, str | None], str] = {}
 
     def list(self, kind: str, namespace: str | None = None, selector: str = "") -> list[Json]:
-        """Every page, or an error: part of a list would look like deletions."""
+        """Returns all the objects of a kind, or raises: a partial list would look like deletions."""
         for _ in BACKOFF:
             try:
                 return list(self._items(kind, namespace, selector))
@@ -84,7 +85,7 @@ class Api:
         return list(self._items(kind, namespace, selector))
 
     def watch(self, kind: str, namespace: str | None, version: str) -> Watch:
-        """What has changed since a version. It is tried once."""
+        """Opens a watch on a kind from a resourceVersion. It does not retry."""
         path = _path(kind, namespace)
         query = {
             "watch": "true",
@@ -96,12 +97,13 @@ class Api:
         try:
             response = self._open("GET", path, query, None)
             if response.status >= 300:
-                raise self._refusal(response.status, "WATCH", path, response.read())
-        except _BROKEN as error:
+                raise self._status_error(response.status, "WATCH", path, response.read())
+        except _CONNECTION_ERRORS as error:
             raise self._unreachable(error) from error
         return Watch(response)
 
     def get(self, ref: Ref) -> Json | None:
+        """Returns an object, or None if it does not exist."""
         try:
             return self._request("GET", _path(*ref))
         except StatusError as error:
@@ -110,26 +112,31 @@ class Api:
             return None
 
     def delete(self, ref: Ref, as_read: Json) -> bool:
-        """False if the object was left because it has changed: it may have changed hands."""
-        return self._if_unchanged(ref, "DELETE", {}, {"preconditions": _version(as_read)})
+        """Deletes an object, unless it has changed since its metadata `as_read` was read.
+
+        Returns False if it has changed, since it may have another owner by now.
+        """
+        return self._write_if_unchanged(
+            ref, "DELETE", {}, {"preconditions": _preconditions(as_read)}
+        )
 
     def withdraw(self, ref: Ref, as_read: Json, manager: str) -> bool:
-        """Removes the fields that only this field manager has set. False as for `delete`."""
+        """Removes the fields that only `manager` has set. Returns False if the object changed."""
         body = {
             "apiVersion": kinds.KINDS[ref.kind].api_version,
             "kind": ref.kind,
-            "metadata": {"name": ref.name, "namespace": ref.namespace, **_version(as_read)},
+            "metadata": {"name": ref.name, "namespace": ref.namespace, **_preconditions(as_read)},
         }
-        return self._if_unchanged(ref, "PATCH", {"fieldManager": manager}, body)
+        return self._write_if_unchanged(ref, "PATCH", {"fieldManager": manager}, body)
 
     def patch_metadata(self, ref: Ref, as_read: Json, metadata: Json) -> bool:
-        """Merges these fields in. False as for `delete`."""
-        body = {"metadata": metadata | _version(as_read)}
-        return self._if_unchanged(ref, "PATCH", {"fieldManager": "scrapeplan-import"}, body)
+        """Merges fields into an object's metadata. Returns False if it changed since `as_read`."""
+        body = {"metadata": metadata | _preconditions(as_read)}
+        return self._write_if_unchanged(ref, "PATCH", {"fieldManager": "scrapeplan-import"}, body)
 
     def may(self, verb: str, kind: str, namespace: str) -> bool:
-        """Anyone may ask this, and nothing is stored. An empty namespace stands for all."""
-        asked = {
+        """Returns whether RBAC allows the verb on a kind. An empty namespace means all of them."""
+        attributes = {
             "verb": verb,
             "group": kinds.group_of(kinds.KINDS[kind].api_version),
             "resource": kinds.KINDS[kind].plural,
@@ -138,7 +145,7 @@ class Api:
         review = {"apiVersion": _AUTHORIZATION, "kind": "SelfSubjectAccessReview"}
         review_path = f"/apis/{_AUTHORIZATION}/selfsubjectaccessreviews"
         answer = self._request(
-            "POST", review_path, body=review | {"spec": {"resourceAttributes": asked}}
+            "POST", review_path, body=review | {"spec": {"resourceAttributes": attributes}}
         )
         return bool(answer.get("status", {}).get("allowed"))
 
@@ -147,9 +154,9 @@ class Api:
         applying = {"fieldManager": manager, "force": "true"} if body else {}
         method, query = "PATCH" if body else "DELETE", {"dryRun": "All"} | applying
         # The server answers an undeclared field with 500, so that is not tried again.
-        passing = [each for each in _PASSING if each != 500]
+        retried = [status for status in _TRANSIENT_STATUSES if status != 500]
         try:
-            self._request(method, _path(*ref), query, body, passing)
+            self._request(method, _path(*ref), query, body, retried)
         except StatusError as error:
             return error.status, error.detail
         return 200, ""
@@ -157,16 +164,17 @@ class Api:
     def quotas(self, namespace: str) -> Sequence[Json] | None:
         """Returns a namespace's ResourceQuotas, or None if they are forbidden."""
         try:
-            found = self._request("GET", f"/api/v1/namespaces/{namespace}/resourcequotas")
+            listed = self._request("GET", f"/api/v1/namespaces/{namespace}/resourcequotas")
         except StatusError as error:
             if error.status != 403:
                 raise
             return None
-        return found.get("items") or ()
+        return listed.get("items") or ()
 
     def plurals(self, version: str) -> set[str]:
-        """Returns the resources of a group's version. Anyone may ask this."""
-        return {e["name"] for e in self._request("GET", f"/apis/{version}").get("resources") or ()}
+        """Returns the plural names of the resources that an API version serves."""
+        resources = self._request("GET", f"/apis/{version}").get("resources") or ()
+        return {resource["name"] for resource in resources}
 
     def schemas(self, api_version: str) -> Json:
         """Returns the OpenAPI schema of each kind in a group's version."""
@@ -177,7 +185,8 @@ class Api:
             for served in schema.get("x-kubernetes-group-version-kind", ())
         }
 
-    def _if_unchanged(self, ref: Ref, method: str, query: dict[str, str], body: Json) -> bool:
+    def _write_if_unchanged(self, ref: Ref, method: str, query: dict[str, str], body: Json) -> bool:
+        """Sends a write with preconditions. Returns True if it passed or the object is gone."""
         try:
             self._request(method, _path(*ref), query, body)
         except StatusError as error:
@@ -188,6 +197,7 @@ class Api:
         return True
 
     def _items(self, kind: str, namespace: str | None, selector: str) -> Iterator[Json]:
+        """Yields a list's objects page by page, and records its resourceVersion at the end."""
         identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind}
         query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
         while True:
@@ -212,25 +222,26 @@ class Api:
         path: str,
         query: dict[str, str] | None = None,
         body: Json | None = None,
-        passing: Sequence[int] = _PASSING,
+        retried: Sequence[int] = _TRANSIENT_STATUSES,
     ) -> Json:
+        """Returns the JSON answer. Retries the statuses in `retried`, and renews a login once."""
         is_renewed = False
         for pause in (*BACKOFF, None):
             used = self._connection
             try:
                 response = self._open(method, path, query or {}, body)
                 status, content = response.status, response.read()
-            except _BROKEN as error:
+            except _CONNECTION_ERRORS as error:
                 problem = self._unreachable(error)
             else:
                 retry_after = response.headers.get("Retry-After", "")
                 if status < 300:
                     return self._decoded(content)
-                problem = self._refusal(status, method, path, content)
+                problem = self._status_error(status, method, path, content)
                 if status == 401 and not is_renewed:
                     self._renew(used)  # A plugin's token may have expired early.
                     is_renewed = True
-                elif status not in passing:
+                elif status not in retried:
                     raise problem
                 elif pause and retry_after.isdecimal():
                     pause = min(int(retry_after), _LONGEST_WAIT)
@@ -252,6 +263,7 @@ class Api:
     def _open(
         self, method: str, path: str, query: dict[str, str], body: Json | None
     ) -> urllib3.BaseHTTPResponse:
+        """Sends one request and returns the unread response. Renews expired credentials first."""
         if (used := self._connection).has_expired:
             self._renew(used)
         # An apply is a whole manifest.
@@ -280,7 +292,8 @@ class Api:
             raise RemoteError(f"{self.server} did not answer in JSON. Is a proxy in the way?")
         return decoded
 
-    def _refusal(self, status: int, method: str, path: str, content: bytes) -> StatusError:
+    def _status_error(self, status: int, method: str, path: str, content: bytes) -> StatusError:
+        """Returns the error for a failed request, with the server's message redacted."""
         try:
             detail = self._connection.redacted(str(json.loads(content)["message"]))
         except (ValueError, KeyError, TypeError):
@@ -289,11 +302,13 @@ class Api:
         return StatusError(status, f"{answer}.{_FIXES.get(status, '')}", detail)
 
 
-def _version(metadata: Json) -> Json:
+def _preconditions(metadata: Json) -> Json:
+    """Returns the UID and resourceVersion, which make a write fail if the object has changed."""
     return {key: metadata[key] for key in ("uid", "resourceVersion")}
 
 
 def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
+    """Returns the REST path of a kind's collection or, with a name, of one object."""
     known = kinds.KINDS[kind]
     root = "api" if known.api_version == "v1" else "apis"
     scope = ["namespaces", namespace] if namespace else []

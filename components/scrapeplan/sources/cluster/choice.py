@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """kubectl's `--kubeconfig` and `--context`. None means the default, as for Pulumi's provider."""
+    """kubectl's `--kubeconfig` and `--context`. None means the default, which Pulumi uses too."""
 
     kubeconfig: str | None = None
     context: str | None = None

@@ -13,6 +13,8 @@ from datetime import datetime
 from itertools import pairwise
 from math import inf
 
+import urllib3
+
 from scrapeplan.errors import RemoteError
 from scrapeplan.inventory.credentials import replace_secrets
 from scrapeplan.inventory.resources import Json
@@ -65,7 +67,8 @@ def of(context: Context) -> Credentials:
 
 def basic(username: str, password: str) -> str:
     """Returns the Authorization header for basic authentication."""
-    return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
+    headers = urllib3.make_headers(basic_auth=f"{username}:{password}", basic_auth_encoding="utf-8")
+    return headers["authorization"]
 
 
 def redacted(text: str, secrets: Iterable[str]) -> str:

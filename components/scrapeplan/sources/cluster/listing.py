@@ -114,7 +114,7 @@ def _is_served(api: Api, kind: str) -> bool:
 
 
 def _bodies(api: Api, kind: str, scope: list[str] | None) -> list[Json]:
-    """Lists a kind cluster-wide where that is wanted and allowed, or else namespace by namespace."""
+    """Lists a kind cluster-wide where that is wanted and allowed, or else by namespace."""
     if scope is None or kind in _READ_CLUSTER_WIDE or not kinds.KINDS[kind].namespaced:
         try:
             return api.list(kind)

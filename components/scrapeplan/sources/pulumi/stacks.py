@@ -28,6 +28,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 @dataclass(frozen=True, slots=True)
 class Stack:
+    """A stack's name, its files and its validated settings."""
+
     name: str
     # The folder of Pulumi.yaml, which the paths of sources are relative to.
     root: Path
@@ -38,7 +40,10 @@ class Stack:
 
 
 def read(stack: str, start: Path = Path()) -> Stack:
-    """Finds Pulumi.yaml in `start` or above it, as Pulumi does. `stack` may be `org/stack`."""
+    """Reads a stack's settings. `stack` may be `org/stack`.
+
+    Pulumi.yaml is looked for in `start` and above it, as Pulumi does.
+    """
     project_file = _project_file(start)
     document = _mapping(project_file)
     project = document.verbatim()
@@ -92,10 +97,12 @@ def _project_file(start: Path) -> Path:
 
 
 def _stack_file(folder: Path, name: str, suffix: str) -> Path:
-    """Of two files for one stack, Pulumi reads the one with the project file's suffix."""
+    """Returns a stack's file. Of two, Pulumi reads the one with the project file's suffix."""
     known = {
         file.stem.removeprefix("Pulumi."): file
-        for file in sorted(folder.glob("Pulumi.*.*"), key=lambda e: (e.suffix == suffix, e))
+        for file in sorted(
+            folder.glob("Pulumi.*.*"), key=lambda file: (file.suffix == suffix, file)
+        )
         if file.suffix in _SUFFIXES
     }
     if name not in known:
@@ -105,6 +112,7 @@ def _stack_file(folder: Path, name: str, suffix: str) -> Path:
 
 
 def _mapping(file: Path) -> Document:
+    """Reads a file that must hold a single YAML mapping."""
     documents = files.read_documents(str(file)) or parse("{}")
     if len(documents) > 1 or not isinstance(documents[0].data, dict):
         raise InputError(
@@ -114,6 +122,7 @@ def _mapping(file: Path) -> Document:
 
 
 def _settings(document: Document, file: Path) -> Settings:
+    """Validates the `scrapeplan:` keys of a stack file, with scalars typed as Pulumi types them."""
     origin = Origin(str(file), document.line_of, ("config",))
     altered: dict[FieldPath, tuple[str, Any]] = {}
 
@@ -152,7 +161,7 @@ def _settings(document: Document, file: Path) -> Settings:
 def _refuse_altered_text(
     settings: Settings, altered: dict[FieldPath, tuple[str, Any]], origin: Origin
 ) -> None:
-    """Unquoted, a version of 1.10 would label everything with 1.1."""
+    """Raises InputError for an unquoted text that Pulumi would change, such as 1.10 to 1.1."""
     given = settings.model_dump(mode="json", by_alias=True) if altered else {}
     read: Any = {"config": {PREFIX + key: value for key, value in given.items()}}
     for path, (text, value) in altered.items():
@@ -164,10 +173,12 @@ def _refuse_altered_text(
 
 
 def ours(config: Json) -> Json:
+    """Returns the `scrapeplan:` entries of a Pulumi configuration, without that prefix."""
     return {k.removeprefix(PREFIX): value for k, value in config.items() if k.startswith(PREFIX)}
 
 
 def _has_secret(value: Any) -> bool:
+    """Returns whether a value holds a Pulumi secret, which is written `{secure: …}`."""
     if isinstance(value, dict):
         return list(value) == ["secure"] or any(map(_has_secret, value.values()))
     return isinstance(value, list) and any(map(_has_secret, value))

@@ -60,7 +60,7 @@ def config_keys(stack: str, root: Path) -> list[str]:
 
 
 def ask(arguments: list[str], stack: str, root: Path, why: str) -> Any:
-    """Runs a Pulumi command and returns its JSON. `why` tells in an error what it was needed for."""
+    """Runs a Pulumi command and returns its JSON. An error gives `why` as its purpose."""
     command = ["pulumi", *arguments, "--non-interactive", "--stack", stack]
     failed = f"`pulumi {' '.join(arguments)}` failed, and {why}"
     try:
