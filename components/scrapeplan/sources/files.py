@@ -105,7 +105,7 @@ def _require_within_limit(size: int, name: str) -> None:
 
 
 def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
-    """Yields the YAML and JSON files below a folder. `seen` collects real paths, to skip repeats."""
+    """Yields the YAML and JSON files below a folder. `seen` holds real paths, to skip repeats."""
     seen.add(os.path.realpath(folder))
     for entry in sorted(folder.iterdir()):
         real = os.path.realpath(entry)
@@ -121,7 +121,10 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
 
 
 def _is_link_loop(entry: Path) -> bool:
-    """Returns whether the entry is a link to itself or to a folder above it."""
+    """Returns whether the entry is a link to itself or to a folder above it.
+
+    Following such a link would bring in everything that lies beside the folder.
+    """
     if not entry.is_symlink():
         return False
     try:

@@ -74,7 +74,7 @@ class Api:
         self.versions: dict[tuple[str, str | None], str] = {}
 
     def list(self, kind: str, namespace: str | None = None, selector: str = "") -> list[Json]:
-        """Returns all the objects of a kind, or raises: a partial list would look like deletions."""
+        """Returns all objects of a kind, or raises: a partial list would look like deletions."""
         for _ in BACKOFF:
             try:
                 return list(self._items(kind, namespace, selector))
