@@ -21,14 +21,14 @@ from scrapeplan.policy.config import AnnotationPrivileges, Policies
 Layout = Literal["per-subject", "shared"]
 
 
-def _convention(name: str) -> str:
+def _known_convention(name: str) -> str:
     known = [convention.name for convention in CONVENTIONS]
     if name not in known:
         raise refuse(f'"{name}" is not a convention', suggestion(name, known))
     return name
 
 
-def _check(name: str, info: ValidationInfo) -> str:
+def _known_check(name: str, info: ValidationInfo) -> str:
     """Refuses an id that no check has.
 
     Checks are declared in higher layers, so whoever reads a stack file passes the function
@@ -39,13 +39,13 @@ def _check(name: str, info: ValidationInfo) -> str:
     return name
 
 
-def _owner(name: str) -> str:
+def _valid_owner(name: str) -> str:
     if name in ("", ownership.UNCLAIMED):
         raise refuse(f'"{name}" cannot be an owner', "Choose a name that no other stack uses.")
     return name
 
 
-def _monitor_label(key: str) -> str:
+def _unreserved_label(key: str) -> str:
     if key == ownership.OWNER_LABEL:
         raise refuse("reserved", "Use the setting `owner`.")
     return key
@@ -74,21 +74,28 @@ class Source(Model):
     skip: tuple[Word, ...] = ()
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _has_one_kind(self) -> Self:
+        """Refuses a source with no kind or several, or with a field of another kind."""
         given = (self.path, self.kustomize, self.helm, self.gitops, self.command)
-        if self.cluster + sum(each is not None for each in given) != 1:
+        if self.cluster + sum(value is not None for value in given) != 1:
             fix = "Give one of `path`, `kustomize`, `helm`, `gitops`, `command` or `cluster: true`."
             raise refuse("is not one source", fix)
-        owners = {"values": "helm", "release": "helm", "destination": "gitops", "manage": "path"}
-        for name, owner in owners.items():
-            if getattr(self, name) and getattr(self, owner) is None:
-                raise refuse(f"is only for a `{owner}` source", "Remove it.", name)
+        kind_of_field = {
+            "values": "helm",
+            "release": "helm",
+            "destination": "gitops",
+            "manage": "path",
+        }
+        for name, kind in kind_of_field.items():
+            if getattr(self, name) and getattr(self, kind) is None:
+                raise refuse(f"is only for a `{kind}` source", "Remove it.", name)
         if self.skip and not self.is_rendered:
             raise refuse("is only for a source that is rendered", "Remove it.", "skip")
         return self
 
     @property
     def is_rendered(self) -> bool:
+        """Whether a program produces the objects, unlike with plain files or the cluster."""
         return not self.cluster and self.path is None
 
     @property
@@ -107,7 +114,7 @@ class Source(Model):
             "--gitops": self.gitops,
         }
         pairs = [*kinds.items(), ("--release", self.release)]
-        pairs += [("--values", each) for each in self.values]
+        pairs += [("--values", file) for file in self.values]
         return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in pairs if value)
 
 
@@ -116,10 +123,12 @@ class EndpointDefaults(Tuning, MonitorFields):
 
     @cached_property
     def for_endpoints(self) -> Json:
+        """The defaults that are set, and that go on each endpoint of a monitor."""
         return self.given(*Tuning.model_fields)
 
     @cached_property
     def for_monitors(self) -> Json:
+        """The defaults that are set, and that go on a monitor's spec."""
         return self.given(*MonitorFields.model_fields)
 
 
@@ -155,7 +164,7 @@ class DeletionGuard(Model):
 class Settings(Model):
     sources: tuple[Source, ...] = Field(min_length=1)
     namespaces: Annotated[tuple[Namespace, ...], Field(min_length=1)] | None = None
-    conventions: tuple[Annotated[str, AfterValidator(_convention)], ...] = (
+    conventions: tuple[Annotated[str, AfterValidator(_known_convention)], ...] = (
         "scrapeplan",
         "rancher",
         "prometheus.io",
@@ -164,16 +173,16 @@ class Settings(Model):
     layout: Layout = "per-subject"
     attach: Attach = "name"
     skip_covered: bool = True
-    # A stack always has one. None means that there is no stack.
-    owner: Annotated[LabelValue, AfterValidator(_owner)] | None = None
-    monitor_labels: dict[Annotated[LabelKey, AfterValidator(_monitor_label)], LabelValue] | None = (
-        None
-    )
+    # A stack always has an owner. None means that there is no stack.
+    owner: Annotated[LabelValue, AfterValidator(_valid_owner)] | None = None
+    monitor_labels: (
+        dict[Annotated[LabelKey, AfterValidator(_unreserved_label)], LabelValue] | None
+    ) = None
     endpoint_defaults: EndpointDefaults = Field(default_factory=EndpointDefaults)
     annotation_jobs: AnnotationJobs = Field(default_factory=AnnotationJobs)
     prober: Prober | None = None
     istio_injection: Injection = "auto"
-    # None is off too, with a note where Istio is present.
+    # None acts as False, and also gives a finding that suggests the setting where Istio is present.
     hide_from_istio: bool | None = None
     # Files with plain Prometheus jobs that also run, relative to Pulumi.yaml.
     scrape_configs: tuple[Word, ...] = ()
@@ -184,11 +193,13 @@ class Settings(Model):
     release: tuple[Namespace, ...] = ()
     policies: Policies | None = None
     annotation_privileges: AnnotationPrivileges = Field(default_factory=AnnotationPrivileges)
-    # A severity for some checks, in place of their own. Not "off", which YAML reads as false.
+    # Severities by check id, in place of the checks' own. "ignore" turns a check off: YAML would
+    # read "off" as false.
     checks: dict[
-        Annotated[str, AfterValidator(_check)], Literal["error", "warning", "info", "ignore"]
+        Annotated[str, AfterValidator(_known_check)], Literal["error", "warning", "info", "ignore"]
     ] = Field(default_factory=dict)
 
     def manages(self, namespace: str) -> bool:
+        """Returns whether the namespace is in scope for the stack, and is not being released."""
         in_scope = self.namespaces is None or namespace in self.namespaces
         return in_scope and namespace not in self.release

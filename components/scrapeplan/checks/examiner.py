@@ -1,111 +1,140 @@
-"""Runs the checks on monitors: each root cause once, on the monitor."""
+"""Finds the checks, runs them, and sorts what they yield into findings and obstacles."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple, get_args
 
-from scrapeplan.checks import faults, members, skipped
-from scrapeplan.checks.faults import Fault, Route
-from scrapeplan.checks.istio import strict_mtls
-from scrapeplan.checks.monitor import limits, missing_label, no_targets, not_selected, rejected
-from scrapeplan.checks.monitor.no_match import Selectables
+from scrapeplan.checks import discovery, faults, members, skipped
+from scrapeplan.checks.faults import Fault, Route, Stage
+from scrapeplan.checks.interface import AnyChecker, CheckContext, Checker, Result, WholeInput
 from scrapeplan.checks.obstacles import JobKey, Obstacles
-from scrapeplan.checks.scrape import dual_stack, duplicates
-from scrapeplan.checks.scrape.network_policy import Network
-from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.checks.skipped import NotChecked
-from scrapeplan.findings.records import Check, Finding
+from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Outcome, Prediction
 
-TOO_LARGE = Check("monitor/too-large", "warning")
-
 
 class Examination(NamedTuple):
+    """What the checks found, before any finding is silenced."""
+
     findings: list[Finding]
     not_checked: tuple[NotChecked, ...]
     obstacles: Obstacles
 
 
+def examine(
+    prediction: Prediction,
+    whole: WholeInput | None = None,
+    only: Callable[[AnyChecker], bool] = lambda _: True,
+) -> Examination:
+    """Runs the checks that `only` picks: on each monitor and route, and then on `whole`."""
+    context, collector = CheckContext(prediction), _Collector()
+    on_monitors, on_routes, on_whole = (
+        list(filter(only, _checkers(subject_type))) for subject_type in (Outcome, Route, WholeInput)
+    )
+    if on_monitors or on_routes:
+        for outcome in members.split_all(prediction.outcomes, context.inventory):
+            collector.add(_run(on_monitors, outcome, context), members.about(outcome.monitor))
+            for route in faults.routes(outcome):
+                collector.add_route(_run(on_routes, route, context), route)
+    assumptions = [*skipped.selection(prediction), *skipped.unanswered(context.inventory)]
+    not_checked = skipped.merged([*assumptions, *collector.not_checked])
+    findings = collector.findings
+    if whole:
+        findings = [finding for finding in findings if not whole.follows_from_plan(finding)]
+        whole = replace(whole, working_routes=collector.working_routes)
+        for checker in on_whole:
+            results = _run([checker], whole, context)
+            reported = collector.add_whole(results)
+            # The plan's findings are about generated monitors, as are those of these checks.
+            if checker.runs_in_up:
+                reported = [finding for finding in reported if not whole.follows_from_plan(finding)]
+            findings += reported
+            not_checked += skipped.merged(r for r in results if isinstance(r, NotChecked))
+    return Examination(findings, not_checked, collector.obstacles())
+
+
 class Examiner:
-    """Holds the indexes that the checks share."""
+    """Runs the same checks as `examine` on one monitor or route at a time, for `explain`."""
 
     def __init__(self, prediction: Prediction) -> None:
-        self._prediction, self.inventory = prediction, prediction.cluster.inventory
-        self._selectables = Selectables(self.inventory)
-        self._rbac = Rbac(self.inventory)
-        self._network = Network(prediction.cluster)
+        self._context = CheckContext(prediction)
+        self.inventory = self._context.inventory
 
     def of_monitor(self, outcome: Outcome) -> Fault | None:
-        """Returns the fault that keeps a monitor or endpoint out, unless another server has it."""
-        if outcome.rejection:
-            what = "an endpoint" if outcome.pools else "the monitor"
-            return rejected.rejected(outcome.monitor, outcome.rejection, outcome.server, what)
-        if excess := outcome.excess:
-            message = f"its targets are not predicted: {excess.reason}"
-            location = outcome.monitor.locate(*excess.path)
-            return Fault("monitor", TOO_LARGE, message, excess.fix, location)
-        if outcome.status != "not-selected":
-            return no_targets.without_endpoints(outcome.monitor)
-        outcomes = self._prediction.outcomes_of(outcome.monitor.ref)
-        if any(each.status != "not-selected" for each in outcomes):
-            return None
-        servers = [each.server for each in outcomes if each.server]
-        return not_selected.not_selected(outcome.monitor, servers, self.inventory)
+        """Returns the fault that keeps a monitor, or an endpoint, out of the configuration."""
+        results = _run(_checkers(Outcome), outcome, self._context)
+        return next((result for result in results if isinstance(result, Fault)), None)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:
         """Returns what keeps an endpoint's targets from being scraped, and what went unchecked."""
-        found = [
-            self._rbac.of(route),
-            self._rbac.of_token(route),
-            no_targets.cause(route, self._selectables),
-        ]
-        if route.pool.targets:
-            found += [
-                limits.over_target_limit(route, self.inventory),
-                limits.over_label_limit(route),
-                self._network.of(route),
-            ]
-        return [each for each in found if each]
-
-    def of_discovery(self, route: Route) -> Fault | None:
-        """Returns a fault that slows discovery down and loses no target."""
-        return self._rbac.unwatched(route)
+        results = _run(_checkers(Route), route, self._context)
+        return [result for result in results if not isinstance(result, Finding)]
 
 
-def examine(prediction: Prediction) -> Examination:
-    """Returns the findings on every monitor, and the checks that the input did not allow."""
-    examiner, inventory = Examiner(prediction), prediction.cluster.inventory
-    findings: list[Finding] = []
-    omitted = [*skipped.selection(prediction), *skipped.unanswered(inventory)]
-    working = []
-    blocking = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
-    doubts = defaultdict[JobKey, list[NotChecked]](list)
-    for outcome in (part for e in prediction.outcomes for part in members.split(e, inventory)):
-        found: list[Fault | NotChecked | None] = [examiner.of_monitor(outcome)]
-        for route in faults.routes(outcome):
-            obstacles = [*examiner.of_route(route), *skipped.unseen_references(route, inventory)]
-            found += [*obstacles, examiner.of_discovery(route)]
-            for each in obstacles:
-                job = (route.pool.server, route.pool.job.name)
-                if isinstance(each, Fault):
-                    blocking[job].append((members.about(outcome.monitor), each))
-                elif each.is_about_the_job or each.evidence:
-                    doubts[job].append(each)
-            if route.pool.targets and not any(isinstance(each, Fault) for each in obstacles):
-                working.append(route)
-                found += [missing_label.refused(route), dual_stack.fault(route, prediction.cluster)]
-                found += () if outcome.gaps else missing_label.missing_labels(route)
-        omitted += [each for each in found if isinstance(each, NotChecked)]
-        for fault in (each for each in found if isinstance(each, Fault)):
-            findings += fault.findings(members.about(outcome.monitor))
-    for about, fault in strict_mtls.faults(prediction):
-        findings += fault.findings(about)
-        for job in {(each.server, each.pool) for each in fault.failing}:
-            blocking[job].append((about, fault))
-    servers = not_selected.scaled_to_zero((*prediction.servers, *prediction.other_servers))
-    findings += (each for ref, fault in servers.items() for each in fault.findings(ref))
-    return Examination(
-        [*findings, *duplicates.findings(working)],
-        skipped.merged(omitted),
-        Obstacles(dict(blocking), dict(doubts), servers),
-    )
+@cache
+def _checkers(subject_type: type) -> list[AnyChecker]:
+    """Returns the checks on one type of subject, by stage. Those without a stage come last."""
+    stages = [*get_args(Stage), None]
+    declared: list[AnyChecker] = discovery.declared_in("checks", Checker)
+    matching = [checker for checker in declared if checker.subject_type is subject_type]
+    return sorted(matching, key=lambda checker: stages.index(checker.stage))
+
+
+def _run(checkers: Iterable[AnyChecker], subject: object, context: CheckContext) -> list[Result]:
+    return [result for checker in checkers for result in checker.run(subject, context)]
+
+
+class _Collector:
+    """Turns the results of checks into findings, and files faults and doubts by scrape job."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.not_checked: list[NotChecked] = []
+        self.working_routes: list[Route] = []
+        self._faults = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
+        self._doubts = defaultdict[JobKey, list[NotChecked]](list)
+        self._stopped_servers: dict[Ref, Fault] = {}
+
+    def add(self, results: Iterable[Result], about: Ref) -> None:
+        """Records the results for one monitor. Its faults become findings on `about`."""
+        for result in results:
+            if isinstance(result, NotChecked):
+                self.not_checked.append(result)
+            elif isinstance(result, Fault):
+                self.findings += result.findings(about)
+            else:
+                self.findings.append(result)
+
+    def add_route(self, results: Sequence[Result], route: Route) -> None:
+        """Records the results for one route, and whether the route works."""
+        self.add(results, route.about)
+        job, has_fault = (route.pool.server, route.pool.job.name), False
+        for result in results:
+            if isinstance(result, Fault):
+                self._faults[job].append((route.about, result))
+                has_fault = True
+            elif isinstance(result, NotChecked) and (result.is_about_the_job or result.evidence):
+                self._doubts[job].append(result)
+        if route.pool.targets and not has_fault:
+            self.working_routes.append(route)
+
+    def add_whole(self, results: Iterable[Result]) -> list[Finding]:
+        """Records the faults of a check on the whole input, and returns all of its findings."""
+        findings = []
+        for result in results:
+            if isinstance(result, Finding):
+                findings.append(result)
+            elif isinstance(result, Fault):
+                assert result.about, "a fault of the whole input must name its object"
+                findings += result.findings(result.about)
+                if result.stage == "server":
+                    self._stopped_servers[result.about] = result
+                for job in {(target.server, target.pool) for target in result.failing}:
+                    self._faults[job].append((result.about, result))
+        return findings
+
+    def obstacles(self) -> Obstacles:
+        return Obstacles(dict(self._faults), dict(self._doubts), self._stopped_servers)

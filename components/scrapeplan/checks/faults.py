@@ -1,9 +1,13 @@
-"""Where the way from a monitor to its targets ends. `check` and `explain` both tell of it."""
+"""The steps from a monitor to its targets, and the fault that ends them.
+
+`check` reports a fault as a finding, and `explain` shows it as the step that failed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from scrapeplan.checks import members
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.monitors import Endpoint, Monitor
@@ -13,6 +17,7 @@ from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target
 
+# In the order in which they must succeed.
 Stage = Literal[
     "server",
     "monitor",
@@ -29,6 +34,8 @@ Stage = Literal[
 
 
 class Fault(NamedTuple):
+    """The reason why some targets are not discovered, or cannot be scraped."""
+
     stage: Stage
     # None where nothing is broken, as with a workload that is scaled to zero.
     check: Check | None
@@ -37,10 +44,13 @@ class Fault(NamedTuple):
     location: Location = Location()
     # The targets that are discovered, and whose scrapes are certain to fail.
     failing: Sequence[Target] = ()
-    # The objects that decide it, other than the server, monitor, Service and workload.
+    # The objects that cause the fault, other than the server, monitor, Service and workload.
     evidence: tuple[Ref, ...] = ()
+    # The object that the finding names. Only a check on the whole input has to set it.
+    about: Ref | None = None
 
     def findings(self, about: Ref) -> list[Finding]:
+        """Returns the fault as a finding on `about`, or nothing if the fault has no check."""
         if self.check is None:
             return []
         return [self.check.finding(about, self.message, self.fix, self.location)]
@@ -54,6 +64,13 @@ class Route:
     monitor: Monitor
     endpoint: Endpoint
     pool: Pool
+    # Whether the input leaves some of the monitor's targets unknown.
+    has_gaps: bool = False
+
+    @property
+    def about(self) -> Ref:
+        """The object that findings on this route name."""
+        return members.about(self.monitor)
 
     def locate(self, *path: str | int) -> Location:
         """Returns where a field is written, given its path in a ServiceMonitor's endpoint."""
@@ -65,7 +82,10 @@ class Route:
 def routes(outcome: Outcome) -> list[Route]:
     """Returns a route for each endpoint, or none if the monitor got no scrape pools."""
     pairs = zip(outcome.monitor.endpoints, outcome.pools, strict=False)
-    return [Route(outcome.server, outcome.monitor, endpoint, pool) for endpoint, pool in pairs]
+    has_gaps = bool(outcome.gaps)
+    return [
+        Route(outcome.server, outcome.monitor, endpoint, pool, has_gaps) for endpoint, pool in pairs
+    ]
 
 
 def subject_of(resource: Resource) -> str:

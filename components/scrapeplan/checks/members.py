@@ -1,7 +1,10 @@
-"""A shared monitor as each of its members has it, so that checks and `explain` go by subject."""
+"""Splits a shared monitor into one monitor for each of its member Services.
+
+Checks and `explain` can then name the subject that is at fault, and not the shared monitor.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
 from scrapeplan.intents.rules import META, literal
@@ -30,6 +33,12 @@ def about(monitor: Monitor) -> Ref:
     return monitor.service if isinstance(monitor, Member) else monitor.ref
 
 
+def split_all(outcomes: Iterable[Outcome], inventory: Inventory) -> Iterator[Outcome]:
+    """Yields the outcomes, with that of each shared monitor split into its members' outcomes."""
+    for outcome in outcomes:
+        yield from split(outcome, inventory)
+
+
 def split(outcome: Outcome, inventory: Inventory) -> Iterator[Outcome]:
     """Yields an outcome for each member of a shared monitor, and any other outcome as it is."""
     monitor = outcome.monitor
@@ -40,32 +49,42 @@ def split(outcome: Outcome, inventory: Inventory) -> Iterator[Outcome]:
     for target in outcome.targets:
         targets[target.pool, target.service].append(target)
     for service in sharing.members(monitor, inventory):
-        endpoints, found = [], []
+        endpoints, member_pools = [], []
         for i, endpoint in enumerate(monitor.endpoints):
-            ports = _ports(service, monitor, int(endpoint.path[-1]))
+            ports = _port_names(service, monitor, int(endpoint.path[-1]))
             endpoints += [endpoint._replace(port=port) for port in ports]
             for pool in outcome.pools[i : i + 1]:
-                # With several ports, or none that works, only another run tells them apart.
-                own = targets[endpoint.pool, service.ref] if len(ports) == 1 else []
-                found += [_narrowed(pool, service.ref, port, own) for port in ports]
-        yield replace(outcome, monitor=_member(monitor, service, endpoints), pools=tuple(found))
+                # A target does not say which Service port it came from. With several ports, or
+                # with no target, the job has to be run again for each port.
+                known_targets = targets[endpoint.pool, service.ref] if len(ports) == 1 else []
+                member_pools += [
+                    _pool_for_port(pool, service.ref, port, known_targets) for port in ports
+                ]
+        yield replace(
+            outcome, monitor=_member(monitor, service, endpoints), pools=tuple(member_pools)
+        )
 
 
-def _ports(service: Resource, monitor: Monitor, endpoint: int) -> list[str]:
+def _port_names(service: Resource, monitor: Monitor, endpoint: int) -> list[str]:
+    """Returns the names of the Service's ports that the endpoint with this index scrapes."""
     named = service.annotations.get(sharing.endpoint_key(monitor.ref.name, endpoint, "port"))
-    return [named] if named else [each.get("name", "") for each in service.spec.get("ports", ())]
+    return [named] if named else [port.get("name", "") for port in service.spec.get("ports", ())]
 
 
 def _member(monitor: Monitor, service: Resource, endpoints: Sequence[Endpoint]) -> Member:
+    """Returns a copy of the shared monitor that has the Service's subject mark and origin."""
     mark = {ownership.SUBJECT_ANNOTATION: ownership.marked_subject(service)}
     body = monitor.body | {"metadata": monitor.metadata | {"annotations": mark}}
-    shared = {each.name: getattr(monitor, each.name) for each in fields(Monitor) if each.init}
+    shared = {field.name: getattr(monitor, field.name) for field in fields(Monitor) if field.init}
     shared |= {"body": body, "origin": service.origin, "endpoints": tuple(endpoints)}
     return Member(**shared, service=service.ref)
 
 
-def _narrowed(pool: Pool, service: Ref, port: str, targets: Sequence[Target]) -> Pool:
-    """Returns the pool's part for one port of one Service. `targets` are those, if known."""
+def _pool_for_port(pool: Pool, service: Ref, port: str, targets: Sequence[Target]) -> Pool:
+    """Returns the part of the pool that scrapes one port of one Service.
+
+    `targets` are that part's targets if they are known. Otherwise the job is run again.
+    """
     if targets:
         sources = (pool.cluster.services[service],)
         return replace(pool, targets=tuple(targets), sources=sources, invalid=None)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.skipped import NotChecked
@@ -16,7 +17,7 @@ JobKey = tuple[Ref | None, str]
 
 @dataclass(frozen=True)
 class Obstacles:
-    """Each fault comes with the object that its finding is about."""
+    """The faults and doubts of each scrape job. A fault comes with the object that it names."""
 
     faults: Mapping[JobKey, Sequence[tuple[Ref, Fault]]] = field(default_factory=dict)
     doubts: Mapping[JobKey, Sequence[NotChecked]] = field(default_factory=dict)
@@ -34,30 +35,37 @@ class Obstacles:
             return None
         if target.is_unlisted:
             return next((fault for _, fault in self.faults[key]), None)
-        return self._failing.get(_identity(target))
+        return self._fault_by_target.get(_identity(target))
+
+    def findings(self) -> list[Finding]:
+        """Returns the findings that report these faults."""
+        pairs = chain(self.servers.items(), *self.faults.values())
+        return [finding for about, fault in pairs for finding in fault.findings(about)]
 
     def only(self, reported: Iterable[Finding]) -> "Obstacles":
-        """Returns these without the faults whose findings were silenced, as not holding."""
-        kept = {(each.object, each.check) for each in reported}
+        """Returns a copy without the faults whose findings are not among `reported`.
+
+        Whoever silences a finding says that it is wrong, so its targets count as scraped.
+        """
+        kept = {(finding.object, finding.check) for finding in reported}
 
         def is_reported(about: Ref, fault: Fault) -> bool:
             return fault.check is not None and (about, fault.check.id) in kept
 
-        return replace(
-            self,
-            faults={
-                key: [each for each in faults if is_reported(*each)]
-                for key, faults in self.faults.items()
-            },
-            servers={ref: each for ref, each in self.servers.items() if is_reported(ref, each)},
-        )
+        faults = {
+            job: [(about, fault) for about, fault in of_job if is_reported(about, fault)]
+            for job, of_job in self.faults.items()
+        }
+        servers = {ref: fault for ref, fault in self.servers.items() if is_reported(ref, fault)}
+        return replace(self, faults=faults, servers=servers)
 
     @cached_property
-    def _failing(self) -> Mapping[object, Fault]:
+    def _fault_by_target(self) -> Mapping[object, Fault]:
+        """The first fault of each failing target, by the target's identity."""
         every = (fault for faults in self.faults.values() for _, fault in reversed(faults))
         return {_identity(target): fault for fault in every for target in fault.failing}
 
 
 def _identity(target: Target) -> object:
-    """Returns what is the same for one target on both sides of a change."""
+    """Returns a key for the target that is the same on both sides of a change."""
     return target.server, target.pool, target.object, target.port, target.pod or target.url

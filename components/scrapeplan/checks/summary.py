@@ -18,28 +18,33 @@ class Omission(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """What `check` read, and what it could not look into."""
+
     workloads: int
-    # Those in the files or the cluster, with Monitor specs. The plan's own are not counted.
+    # The monitors and Monitor specs in the files or the cluster, and not those in the plan.
     monitors: int
     passed_over: tuple[Omission, ...]
 
 
 def of(inventory: Inventory, namespace: str | None) -> Summary:
-    """Returns the summary of one namespace, or (None) of all. A file belongs to every one."""
+    """Counts what was read in one namespace, or in all if it is None, and lists what was not."""
     owners = {
-        workloads.top_owner(each, inventory)
-        for each in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
+        workloads.top_owner(workload, inventory)
+        for workload in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
     }
     monitors = inventory.of_kind(*kinds.ALL_MONITORS, "Monitor", namespace=namespace)
-    unread = [
-        Omission("source", e.object, e.location, e.reason.removeprefix(f"{e.object} is "))
-        for e in inventory.unread
-    ]
-    told = {each.object for each in unread if each.object}
-    # The namespace that a HelmRelease lives in says nothing of where it deploys, so all count.
-    others = [
-        Omission(each.what, each.object, each.origin.locate(), each.concern)
-        for each in inventory.passed_over
-        if each.concern and each.object not in told and not operated.has_stand_in(each, inventory)
-    ]
-    return Summary(len(owners), len(monitors), (*unread, *others))
+    # Omissions are listed whatever the namespace. A file has none, and the namespace that a
+    # HelmRelease lives in says nothing of where it deploys.
+    omissions = []
+    for part in inventory.unread:
+        reason = part.reason.removeprefix(f"{part.object} is ")
+        omissions.append(Omission("source", part.object, part.location, reason))
+    listed = {omission.object for omission in omissions if omission.object}
+    for item in inventory.passed_over:
+        if (
+            item.concern
+            and item.object not in listed
+            and not operated.has_stand_in(item, inventory)
+        ):
+            omissions.append(Omission(item.what, item.object, item.origin.locate(), item.concern))
+    return Summary(len(owners), len(monitors), tuple(omissions))

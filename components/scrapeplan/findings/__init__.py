@@ -1,1 +1,1 @@
-"""What scrapeplan has to say about an object, and the catalog of checks that can say it."""
+"""Findings: what scrapeplan reports about an object."""

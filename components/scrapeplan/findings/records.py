@@ -1,4 +1,4 @@
-"""What scrapeplan has to say about an object, as data."""
+"""A finding, which is what scrapeplan reports about an object, and the check that gives it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ _RANK = {"error": 0, "warning": 1, "info": 2}
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One problem with one object, and how to fix it. `check` is the id of its check."""
+
     check: str
     severity: Severity
     object: Ref
@@ -22,17 +24,18 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A kind of finding. Its id is stable, and heads a section in docs/checks/."""
+    """A kind of finding. Its id is stable, and heads a section in docs/reference/checks/."""
 
     id: str
     severity: Severity
 
     def finding(self, about: Ref, message: str, fix: str, at: Location = Location()) -> Finding:
+        """Returns a finding of this check on the object `about`, written at the location `at`."""
         return Finding(self.id, self.severity, about, message, fix, at)
 
 
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Each finding once, the worst first, whatever the order of the input."""
+    """Returns the findings without duplicates, sorted by severity and then by object."""
     return tuple(sorted(set(findings), key=_sort_key))
 
 

@@ -6,11 +6,12 @@ _MOST_NAMED = 5
 
 
 def some(names: Iterable[object]) -> str:
-    """Sorted names for a sentence, cut short if there are many."""
-    every = sorted(set(map(str, names)))
-    rest = f" and {len(every) - _MOST_NAMED} more" if len(every) > _MOST_NAMED else ""
-    return ", ".join(every[:_MOST_NAMED]) + rest
+    """Returns the names sorted and joined with commas, ending in "and N more" after five."""
+    distinct = sorted(set(map(str, names)))
+    rest = f" and {len(distinct) - _MOST_NAMED} more" if len(distinct) > _MOST_NAMED else ""
+    return ", ".join(distinct[:_MOST_NAMED]) + rest
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns the number with its noun, as in "1 rule" or "3 rules"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

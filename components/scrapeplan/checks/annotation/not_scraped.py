@@ -4,88 +4,106 @@ import re
 from collections.abc import Collection, Iterator
 
 from scrapeplan.checks.faults import subject_of
+from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.checks.scrape import listeners
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.conventions.istio import UNASKED
-from scrapeplan.intents.records import Scrape
+from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory import istio, kinds, ownership, sharing, workloads
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import coverage
-from scrapeplan.settings import Settings
 from scrapeplan.targets.coverage import covered
 from scrapeplan.targets.engine import Prediction
 
 NOT_SCRAPED = Check("annotation/not-scraped", "warning")
 
 
-def findings(
-    prediction: Prediction, settings: Settings, explained: Collection[Ref]
-) -> Iterator[Finding]:
-    """Yields a finding for each subject that asks for a scrape and gets none.
-
-    Subjects in `explained` are left out, since the plan has a finding on them.
-    """
-    if not prediction.plain and any(e.has_additional_configs for e in prediction.servers):
-        return  # Jobs that we cannot see are the usual readers of annotations.
-    if not prediction.servers and any(each.jobs_field for each in prediction.other_servers):
+@checker(WholeInput)
+def unscraped_subjects(whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding for each subject that asks for a scrape and gets none."""
+    prediction, inventory, settings = context.prediction, context.inventory, whole.settings
+    if _has_unseen_jobs(prediction):
+        return  # Such jobs are the usual readers of annotations.
+    intents = _intents_without_monitor(whole, inventory)
+    if not intents:
         return
-    inventory = prediction.cluster.inventory
-    # If a generated monitor fails, the finding is on that monitor.
-    shared = (e for e in inventory.of_kind("Service") if sharing.monitors_of(e, inventory))
-    serving = (*inventory.of_kind(*kinds.MONITORS), *shared)
-    served = {
-        (each.ref.namespace, subject_of(each)) for each in serving if each.ref.kind != "Probe"
-    }
-
-    def is_open(subject: Ref) -> bool:
-        is_served = (subject.namespace, ownership.subject_mark(subject)) in served
-        return not is_served and subject not in explained and settings.manages(subject.namespace)
-
-    intents, _ = precedence.read(inventory, [each.name for each in CONVENTIONS], only=is_open)
-    open_intents = [
-        intent
-        for intent in intents
-        if intent.scrapes and all(each.check != UNASKED.id for each in intent.findings)
-    ]
-    if not open_intents:
-        return
-    backends, through = Backends(inventory), {each.service for each in prediction.targets}
-    # Judged from pod templates too, so that a workload with no pods for now is not reported.
+    backends = Backends(inventory)
+    scraped_services = {target.service for target in prediction.targets}
     scraped = {(t.object, t.port, t.path): t.monitor for t in prediction.targets}
+    # Pod templates count too, so that a workload with no pods for now is not reported.
     scraped |= covered(istio.with_proxies(inventory), ignore=lambda _: False)
-    for intent in open_intents:
+    for intent in intents:
         subject, members = intent.subject.ref, list(intent.subject.members)
         behind = backends.of(members[0]) if subject.kind == "Service" else members
-        left = coverage.scrapes_outside(intent, behind, scraped)
-        if not left or (not behind and subject in through):
+        missing = coverage.scrapes_outside(intent, behind, scraped)
+        if not missing or (not behind and subject in scraped_services):
             continue
         is_turned_off = intent.convention and intent.convention not in settings.conventions
         if is_turned_off and not settings.owner:
             # With no stack, a job that we cannot see may well read this annotation.
-            yield from _ports_left_behind(subject, left, behind, scraped)
+            yield from _undeclared_annotated_ports(subject, missing, behind, scraped)
             continue
-        what = some(f"port {each.port or '(unnamed)'}, path {each.path}" for each in left)
+        what = some(f"port {scrape.port or '(unnamed)'}, path {scrape.path}" for scrape in missing)
         asker = f"its {intent.convention} annotation" if intent.convention else "a Monitor spec"
         fix = "Add a monitor for it. `scrapeplan render` prints one that you can apply."
-        if settings.owner:  # Only a stack has one.
+        if settings.owner:  # Only a stack has an owner.
             fix = "Run `pulumi up` in a stack that has this object among its sources."
         if is_turned_off:
             fix = f"Add {intent.convention} to the setting `conventions`, or remove the annotation."
         message = f"{asker} asks for {what}, and no monitor scrapes that"
-        yield NOT_SCRAPED.finding(subject, message, fix, left[0].place.locate())
+        yield NOT_SCRAPED.finding(subject, message, fix, missing[0].place.locate())
 
 
-def _ports_left_behind(
+def _has_unseen_jobs(prediction: Prediction) -> bool:
+    """Returns whether a server also runs plain scrape jobs that the input does not hold."""
+    if not prediction.servers:
+        return any(server.jobs_field for server in prediction.other_servers)
+    has_additional = any(server.has_additional_configs for server in prediction.servers)
+    return has_additional and not prediction.plain
+
+
+def _intents_without_monitor(whole: WholeInput, inventory: Inventory) -> list[Intent]:
+    """Returns the scrape requests that have no generated monitor, and no finding in the plan."""
+    explained = {
+        finding.object
+        for finding in whole.plan_findings
+        if finding.severity != "info" or finding.check == coverage.COVERED.id
+    }
+    # If a generated monitor fails, the finding is on that monitor.
+    services = inventory.of_kind("Service")
+    shared = (service for service in services if sharing.monitors_of(service, inventory))
+    served = {
+        (resource.ref.namespace, subject_of(resource))
+        for resource in (*inventory.of_kind(*kinds.MONITORS), *shared)
+        if resource.ref.kind != "Probe"
+    }
+
+    def lacks_monitor(subject: Ref) -> bool:
+        if (subject.namespace, ownership.subject_mark(subject)) in served or subject in explained:
+            return False
+        return whole.settings.manages(subject.namespace)
+
+    conventions = [convention.name for convention in CONVENTIONS]
+    intents, _ = precedence.read(inventory, conventions, only=lacks_monitor)
+    return [
+        intent
+        for intent in intents
+        if intent.scrapes and all(finding.check != UNASKED.id for finding in intent.findings)
+    ]
+
+
+def _undeclared_annotated_ports(
     subject: Ref,
     scrapes: list[Scrape],
     behind: list[Resource],
     scraped: Collection[coverage.ScrapeKey],
 ) -> Iterator[Finding]:
-    """Yields a finding for each annotated port that a workload lacks beside its metrics port."""
+    """Yields a finding where an annotation names an undeclared port, and not the metrics port."""
     for workload in behind:
         ports = workloads.tcp_ports(workload)
         pod_spec = str(workloads.template(workload).get("spec"))

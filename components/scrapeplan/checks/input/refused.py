@@ -2,56 +2,57 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Fault, Route
+from scrapeplan.checks.faults import Fault, Route, Stage
+from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, selectors, workloads
-from scrapeplan.inventory.index import Inventory, Refusal
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.kubernetes.cluster import service_of
 
 REFUSED = Check("input/refused", "error")
 
 
+@checker(WholeInput, runs_in_up=True)
+def refused_objects(_whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
+    return findings(context.inventory)
+
+
 def findings(inventory: Inventory) -> Iterator[Finding]:
-    for each in inventory.refusals:
-        message, at = f"the API server refuses it: {each.reason}", each.resource.locate(*each.path)
-        yield REFUSED.finding(each.resource.ref, message, each.fix, at)
+    """Yields a finding for each object that the API server would refuse."""
+    for refusal in inventory.refusals:
+        resource, message = refusal.resource, f"the API server refuses it: {refusal.reason}"
+        yield REFUSED.finding(resource.ref, message, refusal.fix, resource.locate(*refusal.path))
 
 
-def cause(route: Route) -> Fault | None:
-    """Returns the refusal that leaves an endpoint without targets. It has its own finding."""
-    for each in route.pool.cluster.inventory.refusals:
-        if route.monitor.looks_in(each.resource.ref.namespace) and _would_reach(
-            route, each.resource
-        ):
-            return _fault(each)
+def refused_dependency(route: Route) -> Fault | None:
+    """Returns a fault if the endpoint has no targets because an object that it needs is refused.
+
+    The fault has no check, since the refused object has a finding of its own.
+    """
+    for refusal in route.pool.cluster.inventory.refusals:
+        resource = refusal.resource
+        if route.monitor.looks_in(resource.ref.namespace) and _would_reach(route, resource):
+            stage: Stage = "service" if resource.ref.kind == "Service" else "pods"
+            message = f"the API server refuses {resource.ref}: {refusal.reason}"
+            return Fault(stage, None, message, refusal.fix, resource.locate(*refusal.path))
     return None
 
 
 def _would_reach(route: Route, refused: Resource) -> bool:
+    """Returns whether the endpoint would discover the refused object or its pods."""
     kind, monitor = refused.ref.kind, route.monitor
-    services = [each for each in route.pool.services if each.ref.namespace == refused.ref.namespace]
+    services = [
+        service for service in route.pool.services if service.ref.namespace == refused.ref.namespace
+    ]
     if kind == "Service":
         return monitor.kind.selects == kind and selectors.matches(monitor.selector, refused.labels)
     if kind in ("Endpoints", "EndpointSlice"):
-        return any(each.ref == service_of(refused) for each in services)
+        return any(service.ref == service_of(refused) for service in services)
     if kind not in kinds.WORKLOADS:
         return False
     labels = workloads.pod_labels(refused)
     if monitor.kind.selects == "Pod":
         return selectors.matches(monitor.selector, labels)
-    wanted = filter(None, (each.spec.get("selector") for each in services))
-    return any(each.items() <= labels.items() for each in wanted)
-
-
-def _fault(refusal: Refusal) -> Fault:
-    resource = refusal.resource
-    message = f"the API server refuses {resource.ref}: {refusal.reason}"
-    location = resource.locate(*refusal.path)
-    return Fault(
-        "service" if resource.ref.kind == "Service" else "pods",
-        None,
-        message,
-        refusal.fix,
-        location,
-    )
+    wanted = filter(None, (service.spec.get("selector") for service in services))
+    return any(selector.items() <= labels.items() for selector in wanted)

@@ -1,7 +1,7 @@
 """A Probe whose selector matches no Ingress."""
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import LabelIndex, Labelled
+from scrapeplan.checks.closest_match import CandidateIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.monitor import no_match
 from scrapeplan.findings.records import Check
@@ -11,14 +11,14 @@ from scrapeplan.inventory import selectors
 NO_INGRESS = Check("monitor/no-ingress", "warning")
 
 
-def cause(route: Route) -> Fault | None:
+def no_matching_ingress(route: Route) -> Fault | None:
     """Returns why a Probe of Ingresses discovers nothing, or None if it discovers something."""
     monitor, pool = route.monitor, route.pool
     if not monitor.probes_ingresses or next(pool.discovered(), None):
         return None
     namespaces = no_match.namespaces_of(pool)
-    every = pool.cluster.inventory.of_kind("Ingress")
-    index = LabelIndex(Labelled(each, each.labels) for each in every)
+    ingresses = pool.cluster.inventory.of_kind("Ingress")
+    index = CandidateIndex(Labelled(ingress, ingress.labels) for ingress in ingresses)
     closest = index.closest(monitor.selector, namespaces, monitor.ref.name)
     if closest is None:
         why = f"there is none in {some(namespaces) if namespaces else 'any namespace'}"

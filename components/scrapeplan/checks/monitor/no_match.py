@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import LabelIndex, Labelled
+from scrapeplan.checks.closest_match import CandidateIndex, Labelled
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
@@ -20,36 +20,49 @@ NO_SERVICE = Check("monitor/no-service", "error")
 
 
 class Selectables:
-    """What a selector could have been meant for. A healthy inventory is never indexed."""
+    """The Services and pod templates that a selector could have been meant for.
+
+    Each index is built on first use, so a healthy inventory is never indexed.
+    """
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
 
     @cached_property
-    def services(self) -> LabelIndex:
-        written = (each for each in self._inventory.of_kind("Service") if not subject_of(each))
-        return LabelIndex(Labelled(each, each.labels) for each in written)
+    def services(self) -> CandidateIndex:
+        """The Services that somebody wrote, by their own labels."""
+        written = (
+            service for service in self._inventory.of_kind("Service") if not subject_of(service)
+        )
+        return CandidateIndex(Labelled(service, service.labels) for service in written)
 
     @cached_property
-    def templates(self) -> LabelIndex:
-        return LabelIndex(
-            Labelled(each, workloads.pod_labels(each))
-            for each in workloads.with_own_templates(self._inventory)
+    def templates(self) -> CandidateIndex:
+        """The workloads, by the labels of their pod templates."""
+        return CandidateIndex(
+            Labelled(workload, workloads.pod_labels(workload))
+            for workload in workloads.with_own_templates(self._inventory)
         )
 
 
 def namespaces_of(pool: Pool) -> Sequence[str] | None:
     """Returns the namespaces that the pool's discovery looks in, or None for all."""
-    found = (e.namespaces for e in pool.job.discoveries if isinstance(e, KubernetesDiscovery))
-    return next(found, None)
+    namespaces = (
+        config.namespaces
+        for config in pool.job.discoveries
+        if isinstance(config, KubernetesDiscovery)
+    )
+    return next(namespaces, None)
 
 
 def idle(names: str) -> Fault:
+    """Returns a fault with no finding, for workloads that are selected and have no running pod."""
     message = f"{names} is not running, so there is nothing to scrape for now"
     return Fault("pods", None, message, "Start it, or find out why it does not run.")
 
 
 def how_to_look_in(namespace: str, route: Route) -> str:
+    """Returns a fix that makes the route's monitor look in this namespace."""
     if route.server and route.server.ignores_namespace_selectors:
         return f"Move the monitor to {namespace}: {route.server.ref} has ignoreNamespaceSelectors."
     if route.monitor.ref.kind == "PodMonitoring":
@@ -57,7 +70,7 @@ def how_to_look_in(namespace: str, route: Route) -> str:
     return f"Add {namespace} to spec.namespaceSelector.matchNames, or move the monitor."
 
 
-def shared_meta_label(route: Route, selectables: Selectables) -> Fault | None:
+def colliding_label_keys(route: Route, selectables: Selectables) -> Fault | None:
     """Returns the fault of a selector that matches nothing because two keys are one meta label.
 
     The operator turns a selector into relabelings, which see `a.b` and `a/b` alike as `a_b`.
@@ -89,25 +102,26 @@ def shared_meta_label(route: Route, selectables: Selectables) -> Fault | None:
     return None
 
 
-def no_service(route: Route, selectables: Selectables) -> Fault:
+def no_matching_service(route: Route, selectables: Selectables) -> Fault:
     """Returns the fault of a monitor whose selector matches no Service."""
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.selector, monitor.locate("spec", "selector")
     closest = selectables.services.closest(selector, namespaces, monitor.ref.name)
-    fitting = selectables.templates.matching(selector, namespaces)
-    fitting = fitting if selectors.requirements(selector) else []
-    # Staging and production share their labels, so what is near explains more than what matches.
+    has_requirements = selectors.requirements(selector)
+    fitting = selectables.templates.matching(selector, namespaces) if has_requirements else []
+    # Staging and production share their labels, so a near miss in the monitor's own namespaces
+    # explains more than a match in another.
     is_near = fitting or _has_same_name(closest, monitor)
+    elsewhere = None if is_near else selectables.services.example(selector, monitor.ref.namespace)
     if subject := subject_of(monitor):
         why = f"it was generated for {subject}, and its Service is gone or has lost a label"
         fix = f"Run `pulumi up`, or remove {editable(monitor)}."
     elif closest and selectors.matches(selector, closest.labels):
-        why = f"{_name(closest)} has the labels that it wants, but discovery does not offer it"
+        name = _qualified_name(closest)
+        why = f"{name} has the labels that it wants, but discovery does not offer it"
         fix = f"Run `scrapeplan explain {closest.resource.ref}` to see where it is left out."
-    elif not is_near and (
-        elsewhere := selectables.services.example(selector, monitor.ref.namespace)
-    ):
-        why, fix = _elsewhere(elsewhere, route)
+    elif elsewhere:
+        why, fix = _in_other_namespace(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
     elif fitting:
         workload = fitting[0]
@@ -117,17 +131,17 @@ def no_service(route: Route, selectables: Selectables) -> Fault:
         )
         if closest and _selects(closest.resource, workload):
             wants, has = closest_match.difference(selector, closest.labels)
-            why += f", but it is matched against Services, and {_name(closest)} has {has}"
+            why += f", but it is matched against Services, and {_qualified_name(closest)} has {has}"
             fix = f"Make the Service's own metadata.labels satisfy {wants}, or use a PodMonitor."
         else:
             why += ", but it is matched against Services"
             fix = "Give those pods a Service with these labels, or use a PodMonitor."
     elif closest:
         wants, has = closest_match.difference(selector, closest.labels)
-        why = f"the selector wants {wants}; the closest, {_name(closest)}, has {has}"
-        fix = f"Correct spec.selector, or the labels of the Service {_name(closest)}."
+        why = f"the selector wants {wants}; the closest, {_qualified_name(closest)}, has {has}"
+        fix = f"Correct spec.selector, or the labels of the Service {_qualified_name(closest)}."
     else:
-        why = f"there is no Service in {_spelled(namespaces)}"
+        why = f"there is no Service in {_namespaces_text(namespaces)}"
         fix = "Create one, or name the right namespace in spec.namespaceSelector."
     message = f"no Service matches the monitor: {why}"
     return Fault("service", NO_SERVICE, message, fix, location)
@@ -138,24 +152,23 @@ def no_matching_pod(route: Route, selectables: Selectables) -> Fault:
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.selector, monitor.locate("spec", "selector")
     if fitting := selectables.templates.matching(selector, namespaces):
-        return idle(some(each.resource.ref for each in fitting))
+        return idle(some(workload.resource.ref for workload in fitting))
     is_near = _has_same_name(
         selectables.templates.closest(selector, namespaces, monitor.ref.name), monitor
     )
+    elsewhere = None if is_near else selectables.templates.example(selector, monitor.ref.namespace)
     if subject := subject_of(monitor):
         why, fix = f"it was generated for {subject}, which is gone", "Run `pulumi up` to remove it."
-    elif not is_near and (
-        elsewhere := selectables.templates.example(selector, monitor.ref.namespace)
-    ):
-        why, fix = _elsewhere(elsewhere, route)
+    elif elsewhere:
+        why, fix = _in_other_namespace(elsewhere, route)
         location = monitor.locate("spec", "namespaceSelector")
     else:
-        why = _missed_pods(selector, namespaces, monitor.ref.name, selectables)
+        why = _why_no_pods(selector, namespaces, monitor.ref.name, selectables)
         fix = "Correct spec.selector, or the labels of the pod template."
     return Fault("pods", NO_PODS, f"no pod matches the monitor: {why}", fix, location)
 
 
-def nothing_behind(route: Route, service: Resource, selectables: Selectables) -> Fault:
+def service_without_endpoints(route: Route, service: Resource, selectables: Selectables) -> Fault:
     """Returns the fault of a Service that the monitor has found, and that has no endpoints."""
     name, selector = service.ref.qualified, {"matchLabels": service.spec.get("selector", {})}
     if service.spec.get("type") == "ExternalName":
@@ -170,20 +183,21 @@ def nothing_behind(route: Route, service: Resource, selectables: Selectables) ->
         fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
         return Fault("pods", NO_PODS, message, fix, location)
     if fitting := selectables.templates.matching(selector, [service.ref.namespace]):
-        return idle(some(each.resource.ref for each in fitting))
-    why = _missed_pods(selector, [service.ref.namespace], service.ref.name, selectables)
+        return idle(some(workload.resource.ref for workload in fitting))
+    why = _why_no_pods(selector, [service.ref.namespace], service.ref.name, selectables)
     fix = "Correct the Service's spec.selector, or the labels of the pod template."
     if subject := subject_of(service):
         fix = f"Run `pulumi up`, so that the Service follows {subject}, or goes with it."
     return Fault("pods", NO_PODS, f"the Service {name} selects no pods: {why}", fix, location)
 
 
-def _missed_pods(
+def _why_no_pods(
     selector: Json, namespaces: Sequence[str] | None, name: str, selectables: Selectables
 ) -> str:
+    """Returns why the selector matches no pod template, naming the closest workload."""
     closest = selectables.templates.closest(selector, namespaces, name)
     if closest is None:
-        return f"there is no workload in {_spelled(namespaces)}"
+        return f"there is no workload in {_namespaces_text(namespaces)}"
     wants, has = closest_match.difference(selector, closest.labels)
     return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
 
@@ -192,20 +206,23 @@ def _has_same_name(closest: Labelled | None, monitor: Resource) -> bool:
     return closest is not None and closest.resource.ref.name == monitor.ref.name
 
 
-def _elsewhere(found: Labelled, route: Route) -> tuple[str, str]:
-    ref = found.resource.ref
-    why = f"it looks in {_spelled(namespaces_of(route.pool))}, and {ref} is in {ref.namespace}"
+def _in_other_namespace(match: Labelled, route: Route) -> tuple[str, str]:
+    """Returns the reason and the fix for a match in a namespace that the monitor ignores."""
+    ref = match.resource.ref
+    watched = _namespaces_text(namespaces_of(route.pool))
+    why = f"it looks in {watched}, and {ref} is in {ref.namespace}"
     return why, how_to_look_in(ref.namespace, route)
 
 
 def _selects(service: Resource, workload: Labelled) -> bool:
+    """Returns whether the Service's selector matches the workload's pods."""
     wanted = service.spec.get("selector")
     return bool(wanted) and selectors.matches({"matchLabels": wanted}, workload.labels)
 
 
-def _name(item: Labelled) -> str:
+def _qualified_name(item: Labelled) -> str:
     return item.resource.ref.qualified
 
 
-def _spelled(namespaces: Sequence[str] | None) -> str:
+def _namespaces_text(namespaces: Sequence[str] | None) -> str:
     return "any namespace" if namespaces is None else some(namespaces)

@@ -1,16 +1,21 @@
-"""Why an endpoint has no targets: the first cause, and none of its consequences."""
+"""Why an endpoint has no targets.
 
+The possible causes are tried in order, so that only the first is reported and none of its
+consequences.
+"""
+
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from scrapeplan.checks.faults import Fault, Route, editable, subject_of
 from scrapeplan.checks.input import refused
-from scrapeplan.checks.monitor import missing_label, no_ingress, no_match, ports
+from scrapeplan.checks.interface import CheckContext, checker
+from scrapeplan.checks.monitor import invalid_target, no_ingress, no_match, ports
 from scrapeplan.checks.monitor.no_match import Selectables
 from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
-from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import dig
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.pods import Pod
@@ -19,69 +24,68 @@ from scrapeplan.targets.prometheus.relabel import Rule
 
 DROPPED = Check("monitor/all-dropped", "error")
 
-# How many discovered targets are tried for an example of what a rule drops.
+# How many discovered targets are tried for an example of what a relabeling drops.
 _MOST_TRACED = 200
-
-
-def without_endpoints(monitor: Monitor) -> Fault | None:
-    field = monitor.kind.endpoints_field
-    if field is None or monitor.endpoints:
-        return None
-    message, fix = f"the monitor has no {field}", f"List a port under spec.{field}."
-    return Fault("port", ports.NO_PORT, message, fix, monitor.locate("spec", field))
 
 
 def unknowns(route: Route) -> list[str]:
     """Returns the gaps of this endpoint: what the input does not tell about it."""
-    found = gaps.of_pool(route.pool, route.monitor.selector)
-    return sorted({*found, *gaps.of_monitor(route.monitor, route.server)})
+    of_pool = gaps.of_pool(route.pool, route.monitor.selector)
+    return sorted({*of_pool, *gaps.of_monitor(route.monitor, route.server)})
 
 
-def cause(route: Route, selectables: Selectables) -> Fault | None:
-    """Returns why the endpoint has no targets. None if it has some, or may have unseen ones."""
-    pool, rule = route.pool, route.pool.emptied_by
-    if pool.targets:
-        return None
-    if refusal := refused.cause(route):
+@checker(Route, stage="service")
+def endpoint_without_targets(route: Route, context: CheckContext) -> Iterator[Fault]:
+    """Yields the first cause that leaves the endpoint without targets, if it has none."""
+    if route.pool.targets:
+        return
+    if fault := _first_cause(route, context.index(Selectables, context.inventory)):
+        yield fault
+
+
+def _first_cause(route: Route, selectables: Selectables) -> Fault | None:
+    """Returns why the endpoint has no targets, or None if it may have some that we cannot see."""
+    monitor, pool, rule = route.monitor, route.pool, route.pool.emptied_by
+    if refusal := refused.refused_dependency(route):
         return refusal
-    if collision := no_match.shared_meta_label(route, selectables):
+    if collision := no_match.colliding_label_keys(route, selectables):
         return collision
     if unknowns(route):
-        is_sure = _has_seen_every_namespace(pool) and not gaps.made_beside(
-            pool, route.monitor.selector
-        )
-        return ports.unknown_to_services(route) if is_sure else None
+        # A wrong port name is still certain, unless a Service that we cannot see may have it.
+        if _has_service_in_every_namespace(pool) and not gaps.made_beside(pool, monitor.selector):
+            return ports.missing_service_port(route)
+        return None
     if pool.invalid:
-        message = f"Prometheus can scrape no target: {pool.invalid}"
-        fix = f"Correct the addresses or the relabelings in {editable(route.monitor)}."
-        location = route.locate("relabelings")
-        return Fault("relabel", missing_label.INVALID_TARGET, message, fix, location)
-    if unmatched := no_ingress.cause(route):
+        return invalid_target.all_targets_invalid(route)
+    if unmatched := no_ingress.no_matching_ingress(route):
         return unmatched
     is_relabelled = rule is not None and rule.step in ("relabeling", "scrape-class")
-    if route.monitor.kind.selects:
-        if not pool.sources and (subject_of(route.monitor) or not is_relabelled):
-            is_for_pods = route.monitor.kind.selects == "Pod"
-            return (no_match.no_matching_pod if is_for_pods else no_match.no_service)(
-                route, selectables
-            )
-        if pool.sources and (fault := _before_relabelling(route, selectables)):
+    if monitor.kind.selects:
+        if not pool.sources and (subject_of(monitor) or not is_relabelled):
+            if monitor.kind.selects == "Pod":
+                return no_match.no_matching_pod(route, selectables)
+            return no_match.no_matching_service(route, selectables)
+        if pool.sources and (fault := _cause_before_relabelling(route, selectables)):
             return fault
         if not is_relabelled:
-            return ports.unknown_to_pods(route)
-    return _dropped(route, rule) if rule else None
+            return ports.missing_pod_port(route)
+    return _dropped_by(route, rule) if rule else None
 
 
 def is_running(pod: Pod) -> bool:
+    """Returns whether the pod has an IP, and has neither ended nor begun to terminate."""
     phase = dig(pod.resource.body, "status").get("phase")
     is_over = phase in ("Succeeded", "Failed") or "deletionTimestamp" in pod.resource.metadata
     return bool(pod.ip) and not is_over
 
 
-def _before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
+def _cause_before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
+    """Returns why the selected Services or pods offer nothing to scrape, if that is so."""
     pool, subject = route.pool, subject_of(route.monitor)
-    has_endpoints = [each for each in pool.services if each.spec.get("type") != "ExternalName"]
-    if has_endpoints and (fault := ports.unknown_to_services(route)):
+    has_endpoints = [
+        service for service in pool.services if service.spec.get("type") != "ExternalName"
+    ]
+    if has_endpoints and (fault := ports.missing_service_port(route)):
         return fault
     pods = pool.pods
     # A canary or a Job may share a workload's labels. Its monitor drops their pods on purpose.
@@ -90,20 +94,25 @@ def _before_relabelling(route: Route, selectables: Selectables) -> Fault | None:
     if pods and is_for_workload and subject not in running:
         return no_match.idle(subject)
     if pods:
-        return None if running else no_match.idle(some(p.owner for p in pods))
+        return None if running else no_match.idle(some(pod.owner for pod in pods))
     if pool.emptied_by:
         return None  # There were endpoints, though not pods.
-    faults = [no_match.nothing_behind(route, service, selectables) for service in pool.services]
+    faults = [
+        no_match.service_without_endpoints(route, service, selectables) for service in pool.services
+    ]
     # One Service that merely waits for its pods shows that the monitor is sound.
-    return min(faults, key=lambda each: each.check is not None, default=None)
+    return min(faults, key=lambda fault: fault.check is not None, default=None)
 
 
-def _dropped(route: Route, rule: Rule) -> Fault:
+def _dropped_by(route: Route, rule: Rule) -> Fault:
+    """Returns the fault of a relabeling that drops the last target, with a value that it saw."""
     pool = route.pool
-    discovered = chain.from_iterable(pool.discovered(each.ref) for each in pool.sources)
+    discovered = chain.from_iterable(pool.discovered(source.ref) for source in pool.sources)
     tried = islice(discovered if pool.sources else pool.discovered(), _MOST_TRACED)
-    last_effects = (pool.trace(each).effects[-1] for each in tried)
-    value = next((e.value for e in last_effects if e.dropped and e.rule == rule), None)
+    last_effects = (pool.trace(target).effects[-1] for target in tried)
+    value = next(
+        (effect.value for effect in last_effects if effect.dropped and effect.rule == rule), None
+    )
     seen = "" if value is None else f' sees "{value}" and'
     message = f"relabelling leaves no target: the rule `{spelled(rule)}`{seen} drops the last one"
     if rule.step == "scrape-class":
@@ -117,6 +126,7 @@ def _dropped(route: Route, rule: Rule) -> Fault:
     return Fault("relabel", DROPPED, message, fix, location)
 
 
-def _has_seen_every_namespace(pool: Pool) -> bool:
+def _has_service_in_every_namespace(pool: Pool) -> bool:
+    """Returns whether the pool names its namespaces, and has found a Service in each one."""
     wanted = no_match.namespaces_of(pool)
-    return wanted is not None and {*wanted} <= {each.ref.namespace for each in pool.services}
+    return wanted is not None and {*wanted} <= {service.ref.namespace for service in pool.services}

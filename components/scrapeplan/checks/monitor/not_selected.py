@@ -1,53 +1,37 @@
-"""Monitors that never reach Prometheus's configuration: not selected, or rejected."""
+"""A monitor that no Prometheus selects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.checks import closest_match
 from scrapeplan.checks.faults import Fault, subject_of
-from scrapeplan.findings.records import Check, Finding
+from scrapeplan.checks.interface import CheckContext, checker
+from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds, selection, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
-from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets import gaps
+from scrapeplan.targets.engine import Outcome
 
 NOT_SELECTED = Check("monitor/not-selected", "error")
-NO_CONFIGURATION = Check("server/no-configuration", "error")
-NO_REPLICAS = Check("server/no-replicas", "warning")
 
 
-def unconfigured(servers: Sequence[Server]) -> list[Finding]:
-    fix = "Correct its spec. Until then no change to any monitor reaches it."
-    return [
-        NO_CONFIGURATION.finding(server.ref, reason, fix, server.locate("spec"))
-        for server in servers
-        if (reason := gaps.of_configuration(server))
-    ]
+@checker(Outcome)
+def unselected_monitor(outcome: Outcome, context: CheckContext) -> Iterator[Fault]:
+    """Yields a fault if neither this server nor any other selects the monitor."""
+    if outcome.status != "not-selected" or outcome.rejection or outcome.excess:
+        return
+    outcomes = context.prediction.outcomes_of(outcome.monitor.ref)
+    if all(other.status == "not-selected" for other in outcomes):
+        servers = [other.server for other in outcomes if other.server]
+        yield _why_not_selected(outcome.monitor, servers, context.inventory)
 
 
-def scaled_to_zero(servers: Sequence[Server]) -> dict[Ref, Fault]:
-    """Returns a fault for each server that has no replicas."""
-    return {
-        each.ref: Fault(
-            "server",
-            NO_REPLICAS,
-            f"{each.ref} has no replicas, so it scrapes nothing",
-            f"Set spec.{field} to 1 or more.",
-            each.locate("spec", field),
-        )
-        for each in servers
-        for field in [each.replicas_field if isinstance(each, OtherServer) else "replicas"]
-        if each.spec.get(field) == 0
-    }
-
-
-def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
-    """Returns why no server selects the monitor, told of the server that comes closest."""
-    servers = [each for each in servers if not isinstance(each, OtherServer)] or servers
-    server = min(servers, key=lambda each: _distance(each, monitor, inventory))
+def _why_not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
+    """Returns a fault that says why the server that comes closest does not select the monitor."""
+    servers = [server for server in servers if not isinstance(server, OtherServer)] or servers
+    server = min(servers, key=lambda server: _distance(server, monitor, inventory))
     kind, namespace, _ = monitor.ref
     selector = server.selectors.get(kind)
     reasons, location = [], monitor.locate("metadata", "namespace")
@@ -69,17 +53,20 @@ def not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Invento
         if kind in kinds.MONITORS and "Prometheus" not in inventory.listed:
             # The Prometheus that it is meant for may be deployed from elsewhere.
             check, what = replace(check, severity="warning"), "scraper in the input"
-    message = f"no {what} selects the monitor: {who} {'; it also '.join(r for r, _ in reasons)}"
-    return Fault("selected", check, message, " ".join(f for _, f in reasons), location)
+    why = "; it also ".join(reason for reason, _ in reasons)
+    message = f"no {what} selects the monitor: {who} {why}"
+    return Fault("selected", check, message, " ".join(fix for _, fix in reasons), location)
 
 
 def _selector_field(server: Server, monitor: Monitor) -> str:
+    """Returns the name of the server's field that selects monitors of this kind."""
     if isinstance(server, OtherServer):
         return server.selector_fields[monitor.ref.kind]
     return monitor.kind.selector_field
 
 
 def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[bool, int]:
+    """Returns how far the server is from selecting the monitor. A namespace weighs two labels."""
     kind, namespace, _ = monitor.ref
     selector = server.selectors.get(kind)
     is_elsewhere = not selection.watches(server, kind, namespace, inventory)
@@ -87,6 +74,7 @@ def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[b
 
 
 def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
+    """Returns the reason and the fix for a monitor whose labels the server's selector misses."""
     selector = server.selectors[monitor.ref.kind]
     wants, has = closest_match.difference(selector, monitor.labels)
     where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
@@ -94,6 +82,7 @@ def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
 
 
 def _wrong_namespace(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[str, str]:
+    """Returns the reason and the fix for a monitor in a namespace that the server ignores."""
     kind, namespace, _ = monitor.ref
     field = _selector_field(server, monitor).removesuffix("Selector") + "NamespaceSelector"
     selector = server.namespace_selectors.get(kind)

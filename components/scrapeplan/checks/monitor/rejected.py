@@ -1,25 +1,52 @@
-"""Monitors that the operator rejects."""
+"""Monitors that the operator rejects, or that break the configuration which it writes."""
 
-from scrapeplan.checks.faults import Fault, editable, subject_of
+from collections.abc import Iterator
+
+from scrapeplan.checks.faults import Fault, Route, editable, subject_of
+from scrapeplan.checks.interface import CheckContext, checker
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.inventory.servers import Server
-from scrapeplan.targets.operator.rejections import Rejection
+from scrapeplan.targets.engine import Outcome
 
 MISSING_SECRET = Check("monitor/missing-secret", "error")
 REJECTED = Check("monitor/rejected", "error")
 UNLOADABLE = Check("monitor/unloadable", "error")
 
 
-def rejected(
-    monitor: Monitor, rejection: Rejection, server: Server | None, what: str = "the monitor"
-) -> Fault:
-    check = MISSING_SECRET if rejection.missing_reference else REJECTED
-    whence = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
-    who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else "the operator"
-    message = f"{who} rejects {what}: {rejection.reason}"
+@checker(Outcome)
+def rejected_monitor(outcome: Outcome, _context: CheckContext) -> Iterator[Fault]:
+    """Yields a fault if the monitor, or one of its endpoints, is rejected for this server."""
+    monitor, server, rejection = outcome.monitor, outcome.server, outcome.rejection
+    if not rejection:
+        return
+    what = "an endpoint" if outcome.pools else "the monitor"
     if rejection.is_unloadable:
         check = UNLOADABLE
         message = f"{what} breaks Prometheus's configuration for every team: {rejection.reason}"
-    return Fault("monitor", check, message, rejection.fix + whence, monitor.locate(*rejection.path))
+    else:
+        check = MISSING_SECRET if rejection.missing_reference else REJECTED
+        who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else None
+        message = f"{who or 'the operator'} rejects {what}: {rejection.reason}"
+    origin = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
+    yield Fault("monitor", check, message, rejection.fix + origin, monitor.locate(*rejection.path))
+
+
+@checker(Route)
+def unseen_secrets(route: Route, context: CheckContext) -> Iterator[NotChecked]:
+    """Yields an entry for each Secret or ConfigMap that the endpoint needs and the input lacks."""
+    for kind, name in _key_references(route.pool.job.credentials, "Secret"):
+        ref = Ref(kind, route.monitor.ref.namespace, name)
+        if context.inventory.get(ref) is None:
+            reason = f"monitors refer to {kind}s that are not in the input"
+            yield NotChecked("Secrets", reason, (ref,))
+
+
+def _key_references(value: object, kind: str) -> Iterator[tuple[str, str]]:
+    """Yields the kind and name of each Secret or ConfigMap whose key a nested value selects."""
+    if isinstance(value, dict):
+        if "key" in value and value.get("name"):
+            yield kind, str(value["name"])
+        for field, inner in value.items():
+            yield from _key_references(inner, "ConfigMap" if field == "configMap" else "Secret")

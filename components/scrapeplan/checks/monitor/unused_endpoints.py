@@ -1,13 +1,13 @@
-"""Endpoints and slices that somebody wrote for a Service, and that do not reach it."""
+"""Hand-written Endpoints and EndpointSlices that their Service does not use."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from scrapeplan.checks.faults import Fault, Route, routes
+from scrapeplan.checks.faults import Route, routes
+from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.kubernetes.backends import SERVICE_NAME_LABEL
 from scrapeplan.targets.kubernetes.cluster import Service, service_of
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -15,34 +15,36 @@ from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 UNUSED_ENDPOINTS = Check("monitor/unused-endpoints", "warning")
 
 
-def findings(prediction: Prediction) -> Iterator[Finding]:
-    for route in (route for outcome in prediction.outcomes for route in routes(outcome)):
-        for fault in _faults(route):
-            yield from fault.findings(route.monitor.ref)
+@checker(WholeInput)
+def unused_endpoints(_whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
+    """Yields a finding for each such object that seems meant for a Service without endpoints."""
+    for outcome in context.prediction.outcomes:
+        for route in routes(outcome):
+            yield from _unused_on_route(route)
 
 
-def _faults(route: Route) -> Iterator[Fault]:
-    """Yields a fault for each that was most likely meant for a Service that has no endpoints."""
+def _unused_on_route(route: Route) -> Iterator[Finding]:
     pool, inventory = route.pool, route.pool.cluster.inventory
-    roles = {each.role for each in pool.job.discoveries if isinstance(each, KubernetesDiscovery)}
+    roles = {sd.role for sd in pool.job.discoveries if isinstance(sd, KubernetesDiscovery)}
     for service in pool.sources:
         if not isinstance(service, Service) or service.selector or not service.resource:
             continue
         if any(pool.cluster.groups(service, role) for role in roles):
             continue
         ref = service.ref
-        for each in inventory.of_kind("Endpoints", "EndpointSlice", namespace=ref.namespace):
-            # Where the cluster has none, `monitor/no-pods` is certain of it.
-            if each.origin and (found := _why_unused(each, ref, inventory)):
-                message = f"the Service {ref.qualified} has no endpoints: {each.ref} {found[0]}"
-                location = each.locate("metadata")
-                yield Fault("pods", UNUSED_ENDPOINTS, message, found[1], location)
+        for written in inventory.of_kind("Endpoints", "EndpointSlice", namespace=ref.namespace):
+            # Only objects from files count. In a live cluster, `monitor/no-pods` reports this.
+            if written.origin and (mistake := _why_unused(written, ref, inventory)):
+                reason, fix = mistake
+                message = f"the Service {ref.qualified} has no endpoints: {written.ref} {reason}"
+                location = written.locate("metadata")
+                yield UNUSED_ENDPOINTS.finding(route.monitor.ref, message, fix, location)
 
 
 def _why_unused(written: Resource, service: Ref, inventory: Inventory) -> tuple[str, str] | None:
-    """Returns the reason and the fix, or None if it seems to be meant for another Service."""
+    """Returns why the Service does not use `written`, and the fix. None if it is for another."""
     owner, is_slice = service_of(written), written.ref.kind == "EndpointSlice"
-    label = f"Give it the label `{SERVICE_NAME_LABEL}: {service.name}`."
+    label_fix = f"Give it the label `{SERVICE_NAME_LABEL}: {service.name}`."
     if is_slice and owner == service:
         fix = "Set `serviceDiscoveryRole: EndpointSlice` on the monitor, or write Endpoints."
         return "is a slice, and Prometheus reads Endpoints", fix
@@ -50,11 +52,10 @@ def _why_unused(written: Resource, service: Ref, inventory: Inventory) -> tuple[
         is_for_another = written.ref.name != service.name and inventory.get(
             service._replace(name=written.ref.name)
         )
-        return None if is_for_another else (f"has no label {SERVICE_NAME_LABEL}", label)
+        return None if is_for_another else (f"has no label {SERVICE_NAME_LABEL}", label_fix)
     names = [owner.name, written.ref.name]
     is_close = get_close_matches(service.name, names) or owner.name.startswith(service.name)
     if inventory.get(owner) or not is_close:
         return None
-    return f'belongs to a Service named "{owner.name}"', (
-        label if is_slice else f'Name it "{service.name}".'
-    )
+    fix = label_fix if is_slice else f'Name it "{service.name}".'
+    return f'belongs to a Service named "{owner.name}"', fix

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks import closest_match
+from scrapeplan.checks.interface import CheckContext, Result, WholeInput, checker
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted
@@ -19,19 +20,27 @@ REJECTED = Check("rule/rejected", "error")
 _NAME = "rule selection"
 
 
+@checker(WholeInput)
+def unloaded_rules(whole: WholeInput, context: CheckContext) -> Iterator[Result]:
+    yield from findings(whole.rules.loading, context.inventory)
+    yield from not_checked(whole.rules.loading, context.inventory)
+
+
 def findings(loaded: Loading, inventory: Inventory) -> Iterator[Finding]:
+    """Yields a finding for each PrometheusRule that is rejected, or that no server selects."""
     for ref, outcomes in loaded.outcomes.items():
         finding = fault(inventory.objects[ref], outcomes, inventory)
-        # A server that could not be listed may select it.
-        if finding and not (finding.check == NOT_SELECTED.id and _unlisted(inventory)):
+        # A server that could not be listed may select the PrometheusRule.
+        if finding and not (finding.check == NOT_SELECTED.id and _forbidden_ruler_kinds(inventory)):
             yield finding
 
 
 def not_checked(loaded: Loading, inventory: Inventory) -> Iterator[NotChecked]:
+    """Yields an entry wherever the input cannot tell whether a server loads some rules."""
     if "PrometheusRule" in inventory.forbidden:
         yield NotChecked("rules", "the cluster did not let us list PrometheusRules")
     for ref, outcomes in loaded.outcomes.items():
-        if ref not in loaded.scopes and (hidden := _unlisted(inventory)):
+        if ref not in loaded.scopes and (hidden := _forbidden_ruler_kinds(inventory)):
             yield NotChecked(_NAME, f"the cluster did not let us list the kind {hidden[0]}")
         for server, status, _ in outcomes:
             if status == "assumed" and server:
@@ -40,29 +49,33 @@ def not_checked(loaded: Loading, inventory: Inventory) -> Iterator[NotChecked]:
 
 
 def fault(resource: Resource, outcomes: Sequence[Outcome], inventory: Inventory) -> Finding | None:
-    """Returns what keeps the object out. That another server does not select it is no fault."""
-    count = counted(sum(1 for _ in groups.rules_of(resource)), "rule") if _fails(outcomes) else ""
+    """Returns why the PrometheusRule is not loaded: a server rejects it, or none selects it."""
+    if not _is_rejected_or_unselected(outcomes):
+        return None
+    count = counted(sum(1 for _ in groups.rules_of(resource)), "rule")
     for server, _, rejection in outcomes:
         if rejection:
-            where = f" for {server.ref}" if server and any(e.is_loaded for e in outcomes) else ""
+            is_loaded_elsewhere = any(outcome.is_loaded for outcome in outcomes)
+            where = f" for {server.ref}" if server and is_loaded_elsewhere else ""
             message = f"{rejection.by} rejects it{where}, with its {count}: {rejection.reason}"
-            at = resource.locate(*rejection.path)
-            return REJECTED.finding(resource.ref, message, rejection.fix, at)
-    if not count or not any(groups.rules_of(resource)):
+            location = resource.locate(*rejection.path)
+            return REJECTED.finding(resource.ref, message, rejection.fix, location)
+    if not any(groups.rules_of(resource)):
         return None
-    servers = [each.server for each in outcomes if each.server]
+    servers = [outcome.server for outcome in outcomes if outcome.server]
     reason, fix, field = _why_not_selected(resource, servers, inventory)
     message = f"no server loads its {count}: {reason}"
-    at = resource.locate("metadata", field)
-    return NOT_SELECTED.finding(resource.ref, message, fix, at)
+    location = resource.locate("metadata", field)
+    return NOT_SELECTED.finding(resource.ref, message, fix, location)
 
 
-def _fails(outcomes: Sequence[Outcome]) -> bool:
-    statuses = {each.status for each in outcomes}
+def _is_rejected_or_unselected(outcomes: Sequence[Outcome]) -> bool:
+    statuses = {outcome.status for outcome in outcomes}
     return "rejected" in statuses or statuses <= {"not-selected"}
 
 
-def _unlisted(inventory: Inventory) -> list[str]:
+def _forbidden_ruler_kinds(inventory: Inventory) -> list[str]:
+    """Returns the kinds of rule-loading server that the cluster did not let us list."""
     return [kind for kind in kinds.RULERS if kind in inventory.forbidden]
 
 
@@ -74,11 +87,10 @@ def _why_not_selected(
         return "there is no Prometheus or ThanosRuler", "Add one, or delete the rules.", "name"
     namespace = resource.ref.namespace
 
-    def distance(each: Ruler) -> tuple[bool, int]:
-        unmet = selectors.unmet(each.selector or {}, resource.labels)
-        return each.selector is None, len(unmet) + 2 * (
-            not loading.watches(each, namespace, inventory)
-        )
+    def distance(ruler: Ruler) -> tuple[bool, int]:
+        unmet = selectors.unmet(ruler.selector or {}, resource.labels)
+        namespace_cost = 0 if loading.watches(ruler, namespace, inventory) else 2
+        return ruler.selector is None, len(unmet) + namespace_cost
 
     server = min(servers, key=distance)
     who = str(server.ref) if len(servers) == 1 else f"the closest, {server.ref},"

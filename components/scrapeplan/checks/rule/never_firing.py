@@ -1,10 +1,11 @@
 """Rules that can never fire: one finding for each wrong value or relabeling, not for each rule."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.checks import silencing
+from scrapeplan.checks.interface import CheckContext, Result, WholeInput, checker
 from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.relabeling.relabelings import spelled
 from scrapeplan.checks.skipped import NotChecked
@@ -16,55 +17,62 @@ from scrapeplan.rules.dead import Dead, Judge
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.matching import Match
-from scrapeplan.rules.promql import Result
+from scrapeplan.rules.promql import Result as RuleResult
 from scrapeplan.rules.relabeling import Unknown
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import Matcher, quoted
-from scrapeplan.rules.series import Series
 from scrapeplan.settings import Settings
 
 DROPPED_METRIC = Check("rule/dropped-metric", "warning")
 NO_TARGET = Check("rule/no-target", "warning")
 OVERRIDDEN = Check("relabeling/overridden-label", "warning")
 
-CHECKS = frozenset(each.id for each in (DROPPED_METRIC, NO_TARGET, OVERRIDDEN))
+CHECKS = frozenset({DROPPED_METRIC.id, NO_TARGET.id, OVERRIDDEN.id})
 NOT_CHECKED = "rule targets"
 
 
 class _Hit(NamedTuple):
+    """One dead selector of one rule."""
+
     rule: Rule
-    # "data" is a rule that goes on, by a label that does not mean what it takes it to.
-    result: Result
+    # What the rule then returns. With "data" it still has results, but it groups or joins by a
+    # label that holds the target's value and not the exporter's.
+    result: RuleResult
     dead: Dead
 
 
-def examine(
-    evaluation: Evaluation, settings: Settings, today: Series | None = None
-) -> tuple[list[Finding], list[NotChecked]]:
-    loaded, inventory = evaluation.loading.loaded, evaluation.inventory
+@checker(WholeInput)
+def rules_that_never_fire(whole: WholeInput, context: CheckContext) -> Iterator[Result]:
+    """Yields a finding for each mistake that leaves rules without the series that they read."""
+    evaluation, loaded = whole.rules, whole.rules.loading.loaded
     if not loaded:
-        return [], []
-    judge = Judge(evaluation, settings.external_jobs, today)
-    hits, unchecked = defaultdict[Hashable, list[_Hit]](list), 0
+        return
+    judge = Judge(evaluation, whole.settings.external_jobs, whole.live_series)
+    hits_by_cause = defaultdict[Hashable, list[_Hit]](list)
+    unchecked = 0
     for rule, scope in loaded:
         judgement = judge.of_rule(rule, scope)
-        for dead in judgement.reasons if judgement.result != "data" else ():
-            hits[_fault(dead)].append(_Hit(rule, judgement.result, dead))
+        dead_selectors: Iterable[Dead] = judgement.reasons
         if judgement.result == "data":
             unchecked += judge.is_unchecked(rule, scope)
-            for dead in _overridden(rule, scope, evaluation):
-                hits[_fault(dead)].append(_Hit(rule, "data", dead))
-    heard = _not_silenced([each for found in hits.values() for each in found], inventory, settings)
-    kept = ([each for each in found if each in heard] for found in hits.values())
-    findings = [finding for each in kept if each and (finding := _finding(each, inventory))]
-    share = f"{unchecked} of {counted(len(loaded), 'rule')}"
-    reason = f"{share} read series that no target in the input is known to give"
-    return findings, [NotChecked(NOT_CHECKED, reason)] if unchecked else []
+            dead_selectors = _overridden(rule, scope, evaluation)
+        for dead in dead_selectors:
+            hits_by_cause[_cause_key(dead)].append(_Hit(rule, judgement.result, dead))
+    all_hits = [hit for hits in hits_by_cause.values() for hit in hits]
+    reported = _not_silenced(all_hits, context.inventory, whole.settings)
+    for hits in hits_by_cause.values():
+        kept = [hit for hit in hits if hit in reported]
+        if kept and (finding := _finding(kept, context.inventory)):
+            yield finding
+    if unchecked:
+        share = f"{unchecked} of {counted(len(loaded), 'rule')}"
+        reason = f"{share} read series that no target in the input is known to give"
+        yield NotChecked(NOT_CHECKED, reason)
 
 
 def describe(dead: Dead) -> str:
     """Returns what is wrong with a selector, as a clause that follows "asks for"."""
-    kind, metric, matcher, scrape, found, rule = dead
+    kind, metric, matcher, scrape, actual, rule = dead
     if scrape is None:
         return f"{matcher}, which no target has"
     if rule:
@@ -74,13 +82,14 @@ def describe(dead: Dead) -> str:
     if kind == "elsewhere":
         return f"{matcher}, which {scrape.server} scrapes, and no server that loads the rule"
     if matcher.label == "job":
-        return f"{matcher}; the job is {found}"
-    has = f"{matcher.label}={quoted(found)}" if found else f"no label {matcher.label}"
+        return f"{matcher}; the job is {actual}"
+    has = f"{matcher.label}={quoted(actual)}" if actual else f"no label {matcher.label}"
     return f"{matcher}; the targets of the job {scrape.labels.get('job')} have {has}"
 
 
 def fix(dead: Dead, inventory: Inventory) -> str:
-    kind, metric, matcher, scrape, found, rule = dead
+    """Returns a sentence that says how to make a dead selector match again."""
+    kind, metric, matcher, scrape, actual, rule = dead
     external = " If the job comes from outside the input, list it in the setting `externalJobs`."
     if scrape is None:
         return f"Correct the job, or add a monitor for it.{external}"
@@ -90,22 +99,21 @@ def fix(dead: Dead, inventory: Inventory) -> str:
         return f"Change that item of metricRelabelings{place}, or the rules."
     if kind == "elsewhere":
         return f"Have one server select both the rule and {scrape.monitor}."
-    right = Matcher(matcher.label, "=", found)
-    if found.endswith("-..."):
-        right = Matcher(matcher.label, "=~", found.removesuffix("..") + "*")
+    right = Matcher(matcher.label, "=", actual)
+    if actual.endswith("-..."):
+        right = Matcher(matcher.label, "=~", actual.removesuffix("..") + "*")
     if kind == "overridden":
         honor = f"Set `honorLabels: true` in {scrape.monitor}, or read exported_{matcher.label}."
         is_sure = matcher.label in exporters.own_labels(metric)
         return honor if is_sure else f"{honor} If the target's label is meant, write {right}."
-    if not found:
+    if not actual:
         return f"Remove the matcher, or give the targets that label in {scrape.monitor}."
-    return (
-        f"Write {right}, or set the label in {scrape.monitor}.{external * (right.label == 'job')}"
-    )
+    correction = f"Write {right}, or set the label in {scrape.monitor}."
+    return correction + external if right.label == "job" else correction
 
 
-def _fault(dead: Dead) -> Hashable:
-    """Returns what the rules that one edit would mend have in common."""
+def _cause_key(dead: Dead) -> Hashable:
+    """Returns a key that is the same for all the dead selectors that one edit would mend."""
     if dead.scrape and dead.relabeling:
         return dead.scrape.job.name, dead.relabeling
     if dead.scrape and dead.kind == "overridden":
@@ -117,51 +125,60 @@ def _overridden(rule: Rule, scope: Scope, evaluation: Evaluation) -> Iterator[De
     """Yields each label that the rule groups or joins by, where the target's value hides it."""
     for selector, passage in rule.expression.uses:
         labels = exporters.own_labels(selector.metric) & passage.needed
-        found = evaluation.index.best(selector, scope) if labels else []
-        for label in sorted(labels) if found else ():
-            if all(_hides(each, label, selector.metric) for each in found):
-                yield Dead("overridden", selector.metric, Matcher(label, "!=", ""), found[0].scrape)
+        matches = evaluation.index.best(selector, scope) if labels else []
+        if not matches:
+            continue
+        for label in sorted(labels):
+            if all(_hides(match, label, selector.metric) for match in matches):
+                matcher = Matcher(label, "!=", "")
+                yield Dead("overridden", selector.metric, matcher, matches[0].scrape)
 
 
-def _hides(found: Match, label: str, metric: str) -> bool:
-    is_exporter = found.scrape.exporter == exporters.of_metric(metric)
-    return is_exporter and found.labels.get(label) not in ("", Unknown.EXPORTER, Unknown.RELABELING)
+def _hides(match: Match, label: str, metric: str) -> bool:
+    """Returns whether the target sets a label that the metric's own exporter sets too."""
+    is_exporter = match.scrape.exporter == exporters.of_metric(metric)
+    return is_exporter and match.labels.get(label) not in ("", Unknown.EXPORTER, Unknown.RELABELING)
 
 
 def _not_silenced(hits: Sequence[_Hit], inventory: Inventory, settings: Settings) -> set[_Hit]:
-    """A finding names one PrometheusRule, whose annotation must not silence the others."""
-    probes = {e: _check(e.dead).finding(e.rule.resource.ref, "", "") for e in hits}
-    heard = {
-        (e.check, e.object) for e in silencing.applied({*probes.values()}, inventory, settings)
+    """Returns the hits whose own PrometheusRule does not silence their check.
+
+    A finding names only one PrometheusRule, whose annotation must not silence the others.
+    """
+    blank_findings = {
+        hit: _check_for(hit.dead).finding(hit.rule.resource.ref, "", "") for hit in hits
     }
-    return {hit for hit, probe in probes.items() if (probe.check, probe.object) in heard}
+    reported = silencing.applied({*blank_findings.values()}, inventory, settings)
+    keys = {(finding.check, finding.object) for finding in reported}
+    return {hit for hit, blank in blank_findings.items() if (blank.check, blank.object) in keys}
 
 
-def _check(dead: Dead) -> Check:
+def _check_for(dead: Dead) -> Check:
     by_kind = {"relabelled": DROPPED_METRIC, "overridden": OVERRIDDEN}
     return by_kind.get(dead.kind, NO_TARGET)
 
 
 def _finding(hits: Sequence[_Hit], inventory: Inventory) -> Finding | None:
+    """Returns one finding for hits that share a cause, or None if they are harmless."""
     # The rule that holds the wrong value comes before those that read its results.
-    rule, _, dead = min(hits, key=lambda each: not _reads(each.rule, each.dead.metric))
+    rule, _, dead = min(hits, key=lambda hit: not _reads_metric(hit.rule, hit.dead.metric))
     # Charts drop metrics on purpose, and keep recording rules that nothing then reads.
-    if dead.relabeling and all(each.rule.kind == "record" for each in hits):
+    if dead.relabeling and all(hit.rule.kind == "record" for hit in hits):
         return None
     problem = f"asks for {describe(dead)}"
     if dead.kind == "overridden" and dead.scrape:
-        labels = some(each.dead.matcher.label for each in hits if each.dead.matcher)
+        labels = some(hit.dead.matcher.label for hit in hits if hit.dead.matcher)
         problem = problem if dead.found else f"needs the exporter's own {labels}"
         problem += f"; {dead.scrape.monitor} puts the target's {labels} in place of the exporter's"
-    message = f"{problem}, {_cost(hits)}"
-    return _check(dead).finding(rule.resource.ref, message, fix(dead, inventory), rule.location)
+    message = f"{problem}, {_consequences(hits)}"
+    return _check_for(dead).finding(rule.resource.ref, message, fix(dead, inventory), rule.location)
 
 
-def _reads(rule: Rule, metric: str) -> bool:
+def _reads_metric(rule: Rule, metric: str) -> bool:
     return any(use.selector.metric == metric for use in rule.expression.uses)
 
 
-def _cost(hits: Sequence[_Hit]) -> str:
+def _consequences(hits: Sequence[_Hit]) -> str:
     """Returns a clause such as "so 3 rules can never fire: A, B, C"."""
     effects = {
         "empty": "can never fire",
@@ -170,9 +187,9 @@ def _cost(hits: Sequence[_Hit]) -> str:
     }
     clauses = []
     for result, effect in effects.items():
-        rules = {each.rule for each in hits if each.result == result}
-        alerts = {each.name for each in rules if each.kind == "alert"}
+        rules = {hit.rule for hit in hits if hit.result == result}
+        alerts = {rule.name for rule in rules if rule.kind == "alert"}
         if rules:
-            names = some(alerts or {each.name for each in rules})
+            names = some(alerts or {rule.name for rule in rules})
             clauses.append(f"{counted(len(rules), 'rule')} {effect} ({names})")
     return f"so {' and '.join(clauses)}"

@@ -5,8 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from scrapeplan.checks.faults import Fault, Route
+from scrapeplan.checks.interface import CheckContext, Result, checker
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
-from scrapeplan.findings.records import Check
+from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, rbac, selectors
 from scrapeplan.inventory.index import Inventory
@@ -20,7 +21,7 @@ FORBIDDEN = Check("scrape/rbac", "error")
 NO_WATCH = Check("scrape/no-watch", "warning")
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
-_CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
+_NAMESPACE_CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
 _TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 _READ_BY_ROLE = {
     "endpoints": ("endpoints", "pods", "services"),
@@ -33,19 +34,35 @@ _DISCOVERED = {"*", *(name for names in _READ_BY_ROLE.values() for name in names
 _GROUPS = {"endpointslices": "discovery.k8s.io", "ingresses": "networking.k8s.io"}
 
 
-class Grants(NamedTuple):
+@checker(Route, stage="access")
+def missing_permissions(route: Route, context: CheckContext) -> Iterator[Result]:
+    """Yields what RBAC denies the route's server: listing, watching, or the use of its token."""
+    access = context.index(Rbac, context.inventory)
+    results = (access.unlisted(route), access.lost_token_right(route), access.unwatched(route))
+    return filter(None, results)
+
+
+class AccountGrants(NamedTuple):
+    """The RBAC rules that the input gives one service account, in one namespace or in all."""
+
     rules: list[PolicyRule]
-    # Why there may be more than these.
+    # Why the account may have more rules than these.
     doubt: str | None
-    # The bindings and roles that they come from.
+    # The bindings and roles that the rules come from.
     sources: tuple[Ref, ...] = ()
 
     def allow(self, resource: str, verb: str = "list") -> bool:
-        """Discovery runs on informers. They never `get`, and without `watch` they list again."""
+        """Returns whether a rule allows the verb on the resource.
+
+        Discovery runs on informers. They never `get`, and without `watch` they list again.
+        """
         return any(_covers(rule, verb, resource) for rule in self.rules)
 
     def allow_scraping(self, path: str) -> set[str]:
-        """Returns the rights held, of those that a kubelet or kube-rbac-proxy asks of a token."""
+        """Returns which rights to scrape are held: `nodes/metrics`, and `get` on the path.
+
+        A kubelet asks a token for the first, and kube-rbac-proxy for the second.
+        """
         by_url = any(_covers_url(rule, path) for rule in self.rules)
         held = {"nodes/metrics": self.allow("nodes/metrics", "get"), path: by_url}
         return {right for right, is_held in held.items() if is_held}
@@ -57,59 +74,67 @@ class Grants(NamedTuple):
 
 
 class Rbac:
+    """Answers what a service account may do, from the roles and bindings of an inventory."""
+
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.grants = cache(self._grants)
-        self._cluster_wide = cache(self._bound_by)
+        self._cluster_wide = cache(self._grants_of_bindings)
         self._is_mentioned = cache(self._mentions)
-        self._before: Rbac | None = Rbac(inventory.base) if inventory.base else None
+        self._base: Rbac | None = Rbac(inventory.base) if inventory.base else None
 
-    def of(self, route: Route) -> Fault | NotChecked | None:
-        """Returns the fault or the doubt, or None if the server may read all that the job needs."""
-        needs = list(_needs(route))
+    def unlisted(self, route: Route) -> Fault | NotChecked | None:
+        """Returns a fault or a doubt, unless the server may list all that the job discovers."""
+        needs = list(_needed_resources(route))
         if route.server is None:
             return NotChecked("RBAC", NO_SERVER, is_about_the_job=False) if needs else None
         account = route.server.service_account
         if needs and self._inventory.was_deleted(account):
             return _without_account(route, route.server)
-        unmet = [(ns, what) for ns, what in needs if not self.grants(account, ns).allow(what)]
-        doubts = {need: self._doubt(account, *need) for need in unmet}
-        sides = filter(None, (self, self._before))
-        sources = {e for side in sides for ns, _ in unmet for e in side.grants(account, ns).sources}
+        unmet = [
+            (namespace, resource)
+            for namespace, resource in needs
+            if not self.grants(account, namespace).allow(resource)
+        ]
+        doubts = {need: self._why_unsure(account, *need) for need in unmet}
+        sources = set[Ref]()
+        for side in filter(None, (self, self._base)):
+            for namespace, _ in unmet:
+                sources.update(side.grants(account, namespace).sources)
         evidence = tuple(sorted(sources))
         if denied := [need for need in unmet if not doubts[need]]:
             return _forbidden(route, route.server, denied)._replace(evidence=evidence)
         doubt = next(filter(None, doubts.values()), None)
         return NotChecked("RBAC", doubt, evidence) if doubt else None
 
-    def of_token(self, route: Route) -> NotChecked | None:
-        """Returns a doubt if the job sends the server's token, and that has lost a right."""
+    def lost_token_right(self, route: Route) -> NotChecked | None:
+        """Returns a doubt if the job sends the server's token, which has lost a right to scrape."""
         job = route.pool.job
-        if not (self._before and route.server and job.scheme == "https"):
+        if not (self._base and route.server and job.scheme == "https"):
             return None
         if _TOKEN_FILE not in str(job.credentials):
             return None
         account = route.server.service_account
-        was, now = (side.grants(account, None) for side in (self._before, self))
-        lost = was.allow_scraping(job.path) - now.allow_scraping(job.path)
+        before, after = (side.grants(account, None) for side in (self._base, self))
+        lost = before.allow_scraping(job.path) - after.allow_scraping(job.path)
         # Only the kubelet asks for nodes/metrics, and it asks for nothing else.
         is_kubelet = "kubelet" in selectors.equalities(route.monitor.selector).values()
-        if (right := "nodes/metrics" if is_kubelet else job.path) not in lost:
+        right = "nodes/metrics" if is_kubelet else job.path
+        if right not in lost:
             return None
         reason = f"{account.qualified} may no longer get {right}, so targets may refuse its token"
-        return NotChecked("RBAC", reason, tuple(sorted({*was.sources, *now.sources})))
+        return NotChecked("RBAC", reason, tuple(sorted({*before.sources, *after.sources})))
 
-    def unwatched(self, route: Route) -> Fault | None:
-        """Returns a fault if the server may list, and may not watch, what the job needs."""
+    def unwatched(self, route: Route) -> Finding | None:
+        """Returns a finding if the server may list, but not watch, what the job discovers."""
         if route.server is None:
             return None
         account = route.server.service_account
-        unwatched = [
-            what
-            for namespace, what in _needs(route)
-            if (grants := self.grants(account, namespace)).allow(what)
-            and not (grants.allow(what, "watch") or grants.doubt)
-        ]
+        unwatched = []
+        for namespace, resource in _needed_resources(route):
+            grants = self.grants(account, namespace)
+            if grants.allow(resource) and not grants.allow(resource, "watch") and not grants.doubt:
+                unwatched.append(resource)
         if not unwatched:
             return None
         message = (
@@ -117,36 +142,39 @@ class Rbac:
             "so it lists them over and over, and sees changes late"
         )
         fix = f"Grant the service account {account.qualified} watch on them."
-        return Fault("access", NO_WATCH, message, fix, route.locate())
+        return NO_WATCH.finding(route.about, message, fix, route.locate())
 
-    def _doubt(self, account: Ref, namespace: str | None, resource: str) -> str | None:
+    def _why_unsure(self, account: Ref, namespace: str | None, resource: str) -> str | None:
         """Returns why the account may have a right that the input does not give it."""
         inventory, grants = self._inventory, self.grants(account, namespace)
         if grants.doubt or "RoleBinding" in inventory.listed:
             return grants.doubt
-        if self._before and self._before.grants(account, namespace).allow(resource):
+        if self._base and self._base.grants(account, namespace).allow(resource):
             return None
         if not self._is_mentioned(account):
             return f"the input binds no role to the service account {account.qualified}"
-        if namespace and not any(inventory.of_kind(k, namespace=namespace) for k in _CONTENTS):
+        contents = (inventory.of_kind(kind, namespace=namespace) for kind in _NAMESPACE_CONTENTS)
+        if namespace and not any(contents):
             return f"the input does not hold the namespace {namespace}"
-        # Files that set up discovery here, or at the server's home, are where it is granted.
+        # If the files grant some discovery rights here or in the server's namespace, they are
+        # taken to grant all that the account has.
         if grants.are_for_discovery or self.grants(account, account.namespace).are_for_discovery:
             return None
         return f"the input holds only some of the rights of the service account {account.qualified}"
 
-    def _grants(self, account: Ref, namespace: str | None) -> Grants:
+    def _grants(self, account: Ref, namespace: str | None) -> AccountGrants:
         """Returns the account's rules in one namespace or (None) across the cluster."""
-        found = [self._cluster_wide(account, None)]
-        found += [self._bound_by(account, namespace)] if namespace else []
-        doubts = [self._unread(namespace), *(each.doubt for each in found)]
-        return Grants(
-            [rule for each in found for rule in each.rules],
+        parts = [self._cluster_wide(account, None)]
+        parts += [self._grants_of_bindings(account, namespace)] if namespace else []
+        doubts = [self._why_unread(namespace), *(part.doubt for part in parts)]
+        return AccountGrants(
+            [rule for part in parts for rule in part.rules],
             next(filter(None, doubts), None),
-            tuple(ref for each in found for ref in each.sources),
+            tuple(ref for part in parts for ref in part.sources),
         )
 
-    def _unread(self, namespace: str | None) -> str | None:
+    def _why_unread(self, namespace: str | None) -> str | None:
+        """Returns why the cluster's roles or bindings were not all read, or None if they were."""
         inventory = self._inventory
         if refused := inventory.forbidden & {*_KINDS}:
             return f"the cluster did not let us read {some(f'{kind}s' for kind in refused)}"
@@ -158,39 +186,44 @@ class Rbac:
     def _mentions(self, account: Ref) -> bool:
         """Returns whether any binding names the account. If none does, the files lack its RBAC."""
         return any(
-            subject.name in (account.name, _user(account))
+            subject.name in (account.name, _user_name(account))
             for binding in self._inventory.of_kind("ClusterRoleBinding", "RoleBinding")
             for subject in rbac.binding(binding).subjects
         )
 
-    def _bound_by(self, account: Ref, namespace: str | None) -> Grants:
-        inventory, rules, doubt, sources = self._inventory, [], None, list[Ref]()
+    def _grants_of_bindings(self, account: Ref, namespace: str | None) -> AccountGrants:
+        """Returns what a namespace's RoleBindings grant or, with None, the ClusterRoleBindings."""
+        inventory = self._inventory
+        rules, sources, doubt = list[PolicyRule](), list[Ref](), None
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
-        for each in inventory.of_kind(kind, namespace=namespace):
-            if not _binds(binding := rbac.binding(each), account):
+        for resource in inventory.of_kind(kind, namespace=namespace):
+            binding = rbac.binding(resource)
+            if not _binds(binding, account):
                 continue
             role = inventory.get(binding.role)
-            sources += (each.ref, binding.role)
-            rules += self._rules_of(role) if role else []
-            is_open = (
-                rbac.role(role).is_aggregated if role else not inventory.was_deleted(binding.role)
-            )
-            if is_open and "ClusterRole" not in inventory.listed:
+            sources += (resource.ref, binding.role)
+            if role:
+                rules += self._rules_of(role)
+                may_have_more = rbac.role(role).is_aggregated
+            else:
+                may_have_more = not inventory.was_deleted(binding.role)
+            if may_have_more and "ClusterRole" not in inventory.listed:
                 doubt = doubt or f"the input does not hold all the rules of {binding.role}"
-        return Grants(rules, doubt, tuple(sources))
+        return AccountGrants(rules, doubt, tuple(sources))
 
     def _rules_of(self, role: Resource) -> list[PolicyRule]:
         """Returns the role's rules, and those of the ClusterRoles that it aggregates."""
         parts = [
-            each
+            part
             for selector in rbac.role(role).aggregates
-            for each in self._inventory.of_kind("ClusterRole")
-            if selectors.matches(selector, each.labels)
+            for part in self._inventory.of_kind("ClusterRole")
+            if selectors.matches(selector, part.labels)
         ]
-        return [rule for each in (role, *parts) for rule in rbac.role(each).rules]
+        return [rule for part in (role, *parts) for rule in rbac.role(part).rules]
 
 
-def _needs(route: Route) -> Iterator[tuple[str | None, str]]:
+def _needed_resources(route: Route) -> Iterator[tuple[str | None, str]]:
+    """Yields each namespace and resource that the job's discovery lists. None is cluster-wide."""
     if isinstance(route.server, OtherServer) and route.server.has_own_rights:
         return
     for config in route.pool.job.discoveries:
@@ -201,18 +234,22 @@ def _needs(route: Route) -> Iterator[tuple[str | None, str]]:
                 yield None, "nodes"
 
 
-def _user(account: Ref) -> str:
+def _user_name(account: Ref) -> str:
     return f"system:serviceaccount:{account.namespace}:{account.name}"
 
 
 def _binds(binding: Binding, account: Ref) -> bool:
+    """Returns whether the binding names the service account, its user or one of its groups."""
     identities = [
-        ("User", _user(account)),
+        ("User", _user_name(account)),
         ("Group", "system:authenticated"),
         ("Group", "system:serviceaccounts"),
         ("Group", f"system:serviceaccounts:{account.namespace}"),
     ]
-    return any(each == account or (each.kind, each.name) in identities for each in binding.subjects)
+    return any(
+        subject == account or (subject.kind, subject.name) in identities
+        for subject in binding.subjects
+    )
 
 
 def _covers(rule: PolicyRule, verb: str, resource: str) -> bool:
@@ -233,6 +270,7 @@ def _covers_url(rule: PolicyRule, path: str) -> bool:
 
 
 def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]]) -> Fault:
+    """Returns the fault of a server that may not list these resources in these namespaces."""
     account, what = server.service_account.qualified, some(resource for _, resource in denied)
     namespaces = [namespace for namespace, _ in denied if namespace]
     if len(namespaces) == len(denied):
@@ -244,19 +282,19 @@ def _forbidden(route: Route, server: Server, denied: list[tuple[str | None, str]
     location = route.monitor.locate(*route.monitor.selectors_path, "namespaceSelector")
     # One list that is refused keeps a namespace's informers from ever syncing.
     failing = [
-        each
-        for each in route.pool.targets
-        if len(namespaces) < len(denied) or each.object.namespace in namespaces
+        target
+        for target in route.pool.targets
+        if len(namespaces) < len(denied) or target.object.namespace in namespaces
     ]
     return Fault("access", FORBIDDEN, message, fix, location, failing)
 
 
 def _without_account(route: Route, server: Server) -> Fault:
+    """Returns the fault of a server whose service account was deleted."""
     account = server.service_account
     message = f"{server.ref} discovers nothing: its service account {account.qualified} was deleted"
     is_named = server.ref.kind in (*kinds.SERVERS, *victoriametrics.SERVERS)
     field = "serviceAccountName" if is_named else "serviceAccount"
     fix = f"Keep the account, or give the server another with {field}."
     location = server.locate("spec", field)
-    check = FORBIDDEN
-    return Fault("access", check, message, fix, location, route.pool.targets, (account,))
+    return Fault("access", FORBIDDEN, message, fix, location, route.pool.targets, (account,))

@@ -106,7 +106,7 @@ def _of_route(
     doubts: dict[Stage, str] = {
         _STAGE_OF_OMISSION[obstacle.name]: f"not checked: {obstacle.reason}"
         for obstacle in obstacles
-        if isinstance(obstacle, NotChecked)
+        if isinstance(obstacle, NotChecked) and obstacle.name in _STAGE_OF_OMISSION
     }
     if route.server is None or route.server is victoriametrics.ASSUMED:
         doubts["selected"] = _selection_text(monitor, route.server)
