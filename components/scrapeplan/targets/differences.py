@@ -25,7 +25,8 @@ class Difference(NamedTuple):
 
 
 def differences(old: Target, new: Target) -> list[Difference]:
-    ways = [
+    """Returns the labels and scrape settings in which two targets differ."""
+    settings = [
         Difference("namespace", old.object.namespace, new.object.namespace),
         Difference("name", old.object.name, new.object.name),
         Difference("port", str(old.port), str(new.port)),
@@ -41,23 +42,25 @@ def differences(old: Target, new: Target) -> list[Difference]:
         ),
     ]
     if old.probed:
-        ways.append(Difference("prober", prober_of(old), prober_of(new)))
-    ways += _of_servers(old, new)
+        settings.append(Difference("prober", prober_of(old), prober_of(new)))
+    settings += _server_difference(old, new)
     names = {*old.labels, *new.labels} if old.labels != new.labels else set()
     if member_of(old) != member_of(new):
-        names -= _per_pod(old) | _per_pod(new)
+        names -= _per_pod_labels(old) | _per_pod_labels(new)
     labels = [
         Difference(name, old.labels.get(name), new.labels.get(name), is_label=True)
         for name in sorted(names, key=lambda name: (name != "job", name))
     ]
-    return [each for each in (*labels, *ways) if each.before != each.after]
+    return [
+        difference for difference in (*labels, *settings) if difference.before != difference.after
+    ]
 
 
 def member_of(target: Target) -> Ref | str:
     """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
     if target.pod or not target.url:
         return target.pod or ""
-    # Where the job names what is probed, what it discovers is the prober.
+    # If the job itself names the probed host, then the discovered address is the prober's.
     is_prober = target.monitor.kind != "Probe" and "target" in target.job.params
     return ("" if is_prober else target.probed) or target.url.split("/")[2]
 
@@ -68,14 +71,16 @@ def spelled_credentials(given: Json, scheme: str) -> str:
     tls = given.get("tlsConfig", {}) if scheme == "https" else {}
     return ", ".join(
         sorted(
-            name if value is True or value == credentials.HIDDEN else f"{name} {_as_text(value)}"
+            name
+            if value is True or value == credentials.HIDDEN
+            else f"{name} {_redacted_text(value)}"
             for name, value in (*given.items(), *tls.items())
             if name != "tlsConfig" and value
         )
     )
 
 
-def _as_text(value: object) -> str:
+def _redacted_text(value: object) -> str:
     shown = credentials.hidden(value)
     return shown if isinstance(shown, str) else json.dumps(shown, sort_keys=True)
 
@@ -85,23 +90,27 @@ def prober_of(target: Target) -> str:
     return ("" if target.pod else target.host) + target.path
 
 
-def _of_servers(old: Target, new: Target) -> list[Difference]:
-    """Returns the difference in who scrapes. One that was assumed may be the one that is known."""
-    was, now = old.server, new.server
-    if {each.kind for each in (was, now) if each} <= {*kinds.SERVERS}:
-        return [Difference("server", was.qualified, now.qualified)] if was and now else []
-    is_assumed = not all(each and each.namespace for each in (was, now))
-    if was == now or (is_assumed and old.monitor == new.monitor):
+def _server_difference(old: Target, new: Target) -> list[Difference]:
+    """Returns the difference in which server scrapes. An assumed server may be the known one."""
+    old_server, new_server = old.server, new.server
+    if {server.kind for server in (old_server, new_server) if server} <= {*kinds.SERVERS}:
+        return (
+            [Difference("server", old_server.qualified, new_server.qualified)]
+            if old_server and new_server
+            else []
+        )
+    is_assumed = not all(server and server.namespace for server in (old_server, new_server))
+    if old_server == new_server or (is_assumed and old.monitor == new.monitor):
         return []
-    return [Difference("server", str(was or "prometheus"), str(now or "prometheus"))]
+    return [Difference("server", str(old_server or "prometheus"), str(new_server or "prometheus"))]
 
 
 def params_of(target: Target) -> str | None:
     """Returns the parameters as a query, without the probed host, which is in the identity."""
-    found = dict(target.params)
-    if target.probed and len(found["target"]) == 1:
-        del found["target"]
-    return urlencode(sorted(found.items()), doseq=True) or None
+    params = dict(target.params)
+    if target.probed and len(params["target"]) == 1:
+        del params["target"]
+    return urlencode(sorted(params.items()), doseq=True) or None
 
 
 def _limit(target: Target, name: str) -> str | None:
@@ -112,6 +121,7 @@ def _credentials(target: Target) -> str | None:
     return spelled_credentials(target.job.credentials, target.scheme) or None
 
 
-def _per_pod(target: Target) -> frozenset[str]:
+def _per_pod_labels(target: Target) -> frozenset[str]:
+    """Returns the names of the target's labels whose values differ from pod to pod."""
     own = (target.pod and target.pod.name, target.labels.get("instance"))
     return _PER_POD | {name for name, value in target.labels.items() if value in own}

@@ -22,17 +22,20 @@ _OPT_IN = re.compile(r"__meta_kubernetes_(pod|service)_annotation(present)?_\w*s
 
 @dataclass(frozen=True, slots=True)
 class PlainJob:
-    """It holds no credential. An empty interval or timeout is left to the server."""
+    """A scrape job in Prometheus's own format, without its credentials.
+
+    An empty interval or timeout is left to the server.
+    """
 
     job: Job
     location: Location
-    # The name of the Secret that it was read from.
+    # The name of the Secret that the job was read from.
     secret: str | None = None
-    # What it discovers in ways that are not worked out.
+    # Why the job may have other targets: discoveries that are not modelled.
     gaps: tuple[str, ...] = ()
     # The names of its other settings, such as `proxy_url`, where they are not the default.
     options: tuple[str, ...] = ()
-    # A part of its URLs may be a credential, and has been replaced.
+    # Whether a part of the job's URLs was replaced, since it may be a credential.
     is_redacted: bool = False
 
     @property
@@ -42,16 +45,22 @@ class PlainJob:
     @property
     def opt_ins(self) -> list[str]:
         """Returns the meta labels of the scrape annotations by which it keeps targets."""
-        kept = (name for r in self.job.rules if r.action == "keep" for name in r.source_labels)
+        kept = (
+            name for rule in self.job.rules if rule.action == "keep" for name in rule.source_labels
+        )
         return sorted(set(filter(_OPT_IN.fullmatch, kept)))
 
     @property
     def probes_services(self) -> bool:
         """Returns whether it probes the Services that have `prometheus.io/probe: "true"`."""
         rules = self.job.rules
-        keeps = (e for e in rules if e.action == "keep" and e.source_labels == (_PROBE_OPT_IN,))
-        is_asked = any(regexes.matcher(each.regex)("true") for each in keeps)
-        return is_asked and any(each.target_label == "__param_target" for each in rules)
+        keeps = (
+            rule
+            for rule in rules
+            if rule.action == "keep" and rule.source_labels == (_PROBE_OPT_IN,)
+        )
+        is_asked = any(regexes.matcher(rule.regex)("true") for rule in keeps)
+        return is_asked and any(rule.target_label == "__param_target" for rule in rules)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +71,7 @@ class PlainOutcome:
 
 
 def run(written: PlainJob, servers: Sequence[Server], cluster: Cluster) -> PlainOutcome:
+    """Returns a plain job's scrape pool in this cluster, with what could not be predicted."""
     server = _server(written, servers)
     job = config_generator.additional(written.job, server)
     pool = pools.run(job, server.ref if server else None, written.ref, cluster)
@@ -71,10 +81,10 @@ def run(written: PlainJob, servers: Sequence[Server], cluster: Cluster) -> Plain
 def within(written: PlainJob, namespace: str) -> PlainJob:
     """Returns the job with its discovery narrowed to one namespace."""
     discoveries = tuple(
-        each._replace(namespaces=(namespace,))
-        for each in written.job.discoveries
-        if isinstance(each, KubernetesDiscovery)
-        and (each.namespaces is None or namespace in each.namespaces)
+        config._replace(namespaces=(namespace,))
+        for config in written.job.discoveries
+        if isinstance(config, KubernetesDiscovery)
+        and (config.namespaces is None or namespace in config.namespaces)
     )
     return replace(written, job=replace(written.job, discoveries=discoveries))
 
@@ -86,7 +96,11 @@ def behind(target: Target) -> Ref:
 
 def _server(written: PlainJob, servers: Sequence[Server]) -> Server | None:
     """Returns the server that runs the job, or None if it is not in the input or is ambiguous."""
-    takers = [each for each in servers if each.has_additional_configs]
-    named = [each for each in takers if each.additional_configs_secret == written.secret]
-    found = named or takers
-    return found[0] if len(found) == 1 else None
+    with_additional_configs = [server for server in servers if server.has_additional_configs]
+    named = [
+        server
+        for server in with_additional_configs
+        if server.additional_configs_secret == written.secret
+    ]
+    candidates = named or with_additional_configs
+    return candidates[0] if len(candidates) == 1 else None
