@@ -66,6 +66,8 @@ class Document:
 
         For our own formats, whose fields know whether they want text.
         """
+        if not self.text:
+            return self.data  # A rendered object has no text of its own.
         try:
             return parse(self.text, verbatim=True)[0].data
         except DocumentError:
