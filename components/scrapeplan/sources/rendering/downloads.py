@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from scrapeplan.sources.rendering import cache
+from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.sources.rendering import cache, masking
 from scrapeplan.sources.rendering.programs import TooSlowError
 from scrapeplan.sources.rendering.records import BrokenError, RenderError, digest
 from scrapeplan.sources.rendering.repository import url_key
@@ -37,8 +38,19 @@ class Download:
 
 def get(session: Session, download: Download, fetch: Callable[[], bytes]) -> bytes:
     """Returns a download from the cache, or else from `fetch`, which must reject bad content."""
+    require_known(download)
     key = digest(download.url, download.version)
     return session.once(f"download {key}", lambda: _get(session, download, fetch))
+
+
+def require_known(download: Download) -> None:
+    """Raises if the URL or version has a placeholder, for which a host would say "not found"."""
+    address = f"{without_credentials(download.url)} {download.version}"
+    if UNKNOWN in address or masking.has_stand_in(address):
+        raise RenderError(
+            "a chart, repository or file is not fetched, since its address or version is not "
+            "known here"
+        )
 
 
 def _get(session: Session, download: Download, fetch: Callable[[], bytes]) -> bytes:

@@ -65,6 +65,7 @@ def git_tree(session: Session, url: str, revision: str = "", is_range: bool = Fa
     """
     download = _git_download(session, url, revision, is_range)
     revision, title, version = revision or "HEAD", download.title, download.version
+    downloads.require_known(download)
     if not _GIT_URL.fullmatch(url):
         raise RenderError(f"{title} is not fetched, since its URL is not HTTP, SSH or git")
     if not (is_range or _REVISION.fullmatch(revision)):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.names import UNKNOWN
 from scrapeplan.inventory.resources import Json, as_mappings, as_text, as_texts
@@ -159,7 +160,7 @@ def _error(expansion: Expansion, may_deploy_files: bool) -> RenderError:
     reasons = list(dict.fromkeys(str(error) for error, _ in expansion.failures))[:3]
     setting = _ENVIRONMENTS_SETTING if may_deploy_files else None
     if expansion.stand_ins or not reasons:
-        names = " and ".join(sorted(expansion.stand_ins))
+        names = some(expansion.stand_ins)
         stand_in = f", so it was rendered for the stand-in cluster {names}" if names else ""
         reasons.append(f"no Secret or setting says which clusters it selects{stand_in}")
         setting = CLUSTERS_SETTING
