@@ -1,7 +1,7 @@
 """The inventory: objects by identity, kind, namespace and label."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -90,6 +90,8 @@ class Inventory:
     # From files alone, since ConfigMaps are never read from a cluster.
     dashboards: tuple[Dashboard, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    # For each `gitops` source: whether Flux deletes a live object once the files lack it.
+    pruners: tuple[Callable[[Json], bool], ...] = field(default=(), compare=False, repr=False)
     # In a comparison, the inventory before the change. An object that only the base has was
     # deleted, while an object that both lack may come from elsewhere.
     base: "Inventory | None" = field(default=None, compare=False, repr=False)
@@ -164,6 +166,7 @@ class Inventory:
                 *(refusal for refusal in self.refusals if refusal.resource.ref not in top.objects),
                 *top.refusals,
             ),
+            pruners=self.pruners + top.pruners,
             base=top.base or self.base,
         )
 

@@ -1,10 +1,10 @@
-"""Custom workloads whose request a run may not see. Their objects are held, and not deleted."""
+"""Workloads whose request a run may not see. Their objects are held, and not deleted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.intents import keys, specs
+from scrapeplan.intents import keys, precedence, specs
 from scrapeplan.intents.records import Intent, Place
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
@@ -14,6 +14,8 @@ from scrapeplan.plan.drafts import Draft
 from scrapeplan.settings import Settings
 
 UNSEEN = Check("plan/unseen", "warning")
+
+_FLUX_LABELS = ("kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name")
 
 
 def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
@@ -61,9 +63,40 @@ def held(
         if (each.ref.namespace, ownership.subject_mark(each.ref)) in served
     )
     found = (*_forbidden(ours, sources), *(_incomplete(e, sources, cluster) for e in unasked))
+    found += tuple(_left_by_flux(ours, sources, cluster, settings))
     unseen = {e.object: e for e in found if e and settings.manages(e.object.namespace)}
     others = (each for each in wanted if each.subject not in unseen)
     return [*others, *(drafts.held(subject, [why]) for subject, why in unseen.items())]
+
+
+def _left_by_flux(
+    ours: Sequence[Resource], sources: Inventory, cluster: Inventory, settings: Settings
+) -> Iterator[Finding]:
+    """Yields the subjects that have left the files, and that Flux may leave running.
+
+    `diff` reports no loss for those, so `pulumi up` must not delete their monitors. A deployer
+    that has left the files too no longer says whether it prunes, so its subjects wait as well.
+    """
+    if not sources.pruners:
+        return
+    served = set(map(ownership.subject_key, ours))
+    orphans = {
+        live.ref: live
+        for live in cluster.of_kind(*kinds.WORKLOADS, "Service")
+        if (live.ref.namespace, ownership.subject_mark(live.ref)) in served
+        and not (sources.get(live.ref) or sources.was_deleted(live.ref))
+        and any(label in live.labels for label in _FLUX_LABELS)
+        and not any(prunes(live.body) for prunes in sources.pruners)
+    }
+    if not orphans:
+        return
+    with_orphans = sources.changed(add=orphans.values())
+    intents, _ = precedence.read(with_orphans, settings.conventions, only=orphans.__contains__)
+    message = "it is no longer in the files, but Flux has not deleted it from the cluster"
+    fix = "Delete it from the cluster, or put it back in the files."
+    for intent in intents:
+        if intent.subject.ref in orphans:
+            yield UNSEEN.finding(intent.subject.ref, message, fix)
 
 
 def _forbidden(ours: Sequence[Resource], sources: Inventory) -> Iterator[Finding]:

@@ -23,7 +23,7 @@ from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
 from scrapeplan.sources.rendering.argocd import unexpanded
-from scrapeplan.sources.rendering.flux import metadata
+from scrapeplan.sources.rendering.flux import metadata, policies
 from scrapeplan.sources.rendering.locating import Place
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
@@ -124,6 +124,10 @@ def built(
     # Flux and Argo CD let several parts declare one Namespace, and charts one ConfigMap.
     shadowed = tuple(each for each in inventory.shadowed if each.ref.kind != "Namespace")
     inventory = replace(inventory, custom=(*inventory.custom, *_creators(output)))
+    if output.source.gitops is not None:
+        rendered = output.rendering.objects
+        deployers = {deployer.ref: deployer for deployer in filter(gitops.leads_on, rendered)}
+        inventory = replace(inventory, pruners=(partial(policies.prunes, deployers),))
     return replace(inventory, unread=tuple(unread), passed_over=passed_over, shadowed=shadowed)
 
 

@@ -1,9 +1,12 @@
 """When Flux applies, updates and deletes the objects of a Kustomization or a HelmRelease."""
 
+from collections.abc import Mapping
+
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.sources.rendering.records import Rendered, SyncPolicy, mapping
 
 _PREFIX = "kustomize.toolkit.fluxcd.io"
+_HELM_PREFIX = "helm.toolkit.fluxcd.io"
 
 
 def of_kustomization(kustomization: Rendered) -> SyncPolicy:
@@ -27,6 +30,21 @@ def of_release(release: Rendered) -> SyncPolicy:
         never_deletes=_is_kept_by_helm,
         depends_on=_dependencies(release),
     )
+
+
+def prunes(deployers: Mapping[Ref, Rendered], live: Json) -> bool:
+    """Whether one of these deployers has applied a live object, and deletes it once it is gone
+    from the files. Flux's labels on the object name its deployer."""
+    labels = mapping(live, "metadata", "labels")
+    for group, kind, policy_of in (
+        (_PREFIX, "Kustomization", of_kustomization),
+        (_HELM_PREFIX, "HelmRelease", of_release),
+    ):
+        namespace, name = (as_text(labels.get(f"{group}/{key}")) for key in ("namespace", "name"))
+        if deployer := deployers.get(Ref(kind, namespace, name)):
+            policy = policy_of(deployer)
+            return policy.prunes and not (policy.is_suspended or policy.never_deletes(live))
+    return False
 
 
 def waits_for(deployer: Rendered, dependency: Rendered) -> bool:
