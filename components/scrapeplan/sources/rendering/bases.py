@@ -48,9 +48,9 @@ def parse(entry: str) -> GitBase:
 
 
 def own_path(session: Session, repository: Repository, entry: str) -> str | None:
-    """Returns the folder that an entry names on this repository's default branch, if it does.
+    """Returns the local folder if an entry's URL points at this repository's default branch.
 
-    The tree stands in for that branch, so that an edit to the base shows in what includes it.
+    The checked-out tree is used for that branch, so an edit to the base shows in its overlays.
     """
     if entry.partition("?")[0].endswith(MANIFEST_SUFFIXES):
         return None  # A release's asset or a raw file has a URL below the repository's.

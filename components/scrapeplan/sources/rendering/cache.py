@@ -1,4 +1,4 @@
-"""Charts and rendered objects, kept between runs. A cache that cannot be used is passed over."""
+"""Charts and rendered objects, kept between runs. A cache that cannot be used is ignored."""
 
 import json
 import os
@@ -17,12 +17,14 @@ _KEPT_SECONDS = 30 * 24 * 3600
 
 
 def folder() -> Path:
+    """Returns the cache's folder: SCRAPEPLAN_CACHE, or scrapeplan in the user's cache."""
     if chosen := os.environ.get("SCRAPEPLAN_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scrapeplan"
 
 
 def read(name: str, max_age: float | None = None) -> bytes | None:
+    """Returns an entry, or None if it is missing or older than `max_age` seconds."""
     with suppress(OSError):
         path = folder() / name
         if max_age is None or time.time() - path.stat().st_mtime < max_age:
@@ -54,17 +56,17 @@ def rendered(session: Session, key: str, render: Callable[[], tuple[list[Any], b
         with suppress(ValueError):
             if isinstance(stored := json.loads(read(name) or b""), list):
                 return stored
-        found, may_store = render()
+        data, may_store = render()
         if may_store:
-            session.once("expire", _expire)
-            write(session, name, json.dumps(found).encode())
-        return found
+            session.once("expire", _delete_old_renders)
+            write(session, name, json.dumps(data).encode())
+        return data
 
     return session.once(key, load)
 
 
-def _expire() -> None:
+def _delete_old_renders() -> None:
     with suppress(OSError):
-        for each in (folder() / "renders").iterdir():
-            if time.time() - each.stat().st_mtime > _KEPT_SECONDS:
-                each.unlink()
+        for entry in (folder() / "renders").iterdir():
+            if time.time() - entry.stat().st_mtime > _KEPT_SECONDS:
+                entry.unlink()

@@ -43,7 +43,11 @@ def api_versions(context: Context, chart: Chart) -> tuple[str, ...]:
 
 
 def _is_own_template(context: Context, crd: Rendered) -> bool:
-    """A chart may template a CRD only while the cluster lacks it, which would never settle."""
+    """Whether a CRD comes from the templates of the chart that is being rendered.
+
+    Such a CRD is ignored: a chart may template it only while the cluster lacks it, and rendering
+    would then never settle.
+    """
     is_own = any(parent.ref == context.about.ref for parent in crd.parents)
     return is_own and "templates/" in (crd.template or "")
 
@@ -51,12 +55,11 @@ def _is_own_template(context: Context, crd: Rendered) -> bool:
 def _served(crd: Rendered) -> Iterator[str]:
     """Yields GROUP/VERSION and GROUP/VERSION/KIND for each version that a CRD serves."""
     spec = mapping(crd.body, "spec")
-    group, kind, versions = (
-        spec.get("group"),
-        mapping(spec, "names").get("kind"),
-        spec.get("versions"),
-    )
-    for version in map(mapping, versions) if group and isinstance(versions, list) else ():
+    group, versions = spec.get("group"), spec.get("versions")
+    if not (group and isinstance(versions, list)):
+        return
+    kind = mapping(spec, "names").get("kind")
+    for version in map(mapping, versions):
         if version.get("served"):
             yield f"{group}/{version.get('name')}"
             yield f"{group}/{version.get('name')}/{kind}"

@@ -44,6 +44,7 @@ class Chart:
 
 
 def remote(session: Session, address: Remote) -> Chart:
+    """Fetches a chart. A dry run that fetches nothing gets an empty chart."""
     if session.dry_run and not session.dry_run.fetches_charts:
         session.dry_run.lacks_chart = True
         return Chart({})
@@ -101,31 +102,35 @@ def local(
 
 
 def _paths(repository: Repository, folder: str, depth: int) -> dict[str, str]:
-    """Follows links to folders, as Helm does."""
+    """Maps each file's name in a chart to its repository path. Follows links, as Helm does."""
     if depth > MAX_DEPTH:
         raise BrokenError(f"the links in {repository.name_of(folder)} form a cycle")
-    found: dict[str, str] = {}
-    for path in repository.walk(folder, lambda each: not each.endswith(".venv")):
+    paths: dict[str, str] = {}
+    for path in repository.walk(folder, lambda subfolder: not subfolder.endswith(".venv")):
         name = path.removeprefix(f"{folder}/")
         if path.endswith(".venv"):
             continue
         if repository.is_dir(path):
             inner = _paths(repository, repository.real(path), depth + 1)
-            found |= {f"{name}/{key}": file for key, file in inner.items()}
+            paths |= {f"{name}/{key}": file for key, file in inner.items()}
         elif repository.is_file(path):
-            found[name] = path
-    return found
+            paths[name] = path
+    return paths
 
 
 def _dependencies(
     session: Session, repository: Repository, folder: str
 ) -> list[tuple[str, str, str]]:
-    """Returns the name, repository and version of each. A lock file narrows a range."""
+    """Returns each dependency's name, repository and version. A lock file narrows a range."""
 
     def listed(*names: str) -> list[Json]:
-        paths = (repository.join(folder, name) for name in names)
-        lists = (repository.mapping(e).get("dependencies") for e in paths if repository.is_file(e))
-        return [e for each in lists if isinstance(each, list) for e in each if isinstance(e, dict)]
+        entries: list[Json] = []
+        for name in names:
+            path = repository.join(folder, name)
+            declared = repository.is_file(path) and repository.mapping(path).get("dependencies")
+            if isinstance(declared, list):
+                entries += [entry for entry in declared if isinstance(entry, dict)]
+        return entries
 
     lock = listed("Chart.lock", "requirements.lock")
     dependencies = []
@@ -156,12 +161,14 @@ def _locked_version(session: Session, name: str, wanted: str, locked: list[str],
 
 
 def _is_vendored(files: Mapping[str, bytes], name: str, version: str) -> bool:
+    """Whether a chart's charts/ folder already has a dependency, as a folder or an archive."""
     wanted = re.escape(version.removeprefix("v")) if versions.is_exact(version) else r"\d[^/]*"
     pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?{wanted}\.tgz)")
     return any(map(pattern.fullmatch, files))
 
 
 def _unpacked(archive: bytes) -> dict[str, bytes]:
+    """Returns the files in a chart's .tgz archive, by their path in the chart."""
     files, size = {}, 0
     try:
         # Helm writes an extra field into the gzip header, which tarfile's "r|gz" cannot skip.
@@ -179,19 +186,20 @@ def _unpacked(archive: bytes) -> dict[str, bytes]:
                     files[name] = file.read()
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BrokenError("the chart is not a valid archive") from error
-    # Its rules were applied when the chart was packed.
+    # The rules of .helmignore were applied when the chart was packed.
     files.pop(".helmignore", None)
     return files
 
 
 def _without_remote_schemas(files: dict[str, bytes], depth: int) -> dict[str, bytes]:
+    """Unpacks subchart archives, and drops each values schema that refers to a URL or a file."""
     if depth > MAX_DEPTH:
         raise RenderError(f"the chart's archives are nested more than {MAX_DEPTH} deep")
     kept: dict[str, bytes] = {}
     for name, content in files.items():
         if re.fullmatch(r"(.*/)?charts/[^/]*\.tgz", name):
             inner = _without_remote_schemas(_unpacked(content), depth + 1)
-            kept |= {f"{name.removesuffix('.tgz')}/{key}": each for key, each in inner.items()}
+            kept |= {f"{name.removesuffix('.tgz')}/{key}": data for key, data in inner.items()}
         elif not name.endswith("values.schema.json") or _is_self_contained(content):
             kept[name] = content
         if name.endswith(".tgz") and sum(map(len, kept.values())) > MAX_BYTES:
@@ -200,6 +208,8 @@ def _without_remote_schemas(files: dict[str, bytes], depth: int) -> dict[str, by
 
 
 def _is_self_contained(schema: bytes) -> bool:
+    """Whether a JSON schema refers to nothing outside itself."""
+
     def stays_inside(key: str | int, value: Any) -> bool:
         if key == "$schema":
             return bool(_DRAFT.fullmatch(str(value)))

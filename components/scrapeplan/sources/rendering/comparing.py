@@ -40,63 +40,65 @@ from scrapeplan.sources.rendering.tracing import Tracer, changed_files
 def trust_hosts_of(session: Session, base: Repository) -> None:
     """For a stranger's pull request, lets the session fetch from the hosts that the base names."""
 
-    def named() -> frozenset[str]:
+    def urls_in_base() -> frozenset[str]:
         suffixes = (*MANIFEST_SUFFIXES, *staging.FILE_NAMES)
         paths = (path for path in listing.files_in(base) if path.endswith(suffixes))
         return downloads.urls_named_in(listing.text_of(base, path) for path in paths)
 
     if session.is_untrusted:
-        session.trusted_urls = session.once("trusted URLs", named)
+        session.trusted_urls = session.once("trusted URLs", urls_in_base)
 
 
 def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inventory]:
+    """Returns the base's and the head's inventory of one source, ready to be compared."""
     if head.source.command is not None:
-        _read_everything(base, head)
+        _mark_all_files_used(base, head)
     old, new = inventories.checked(base), inventories.checked(head)
-    olds = {found.ref: found for found in old.objects}
+    olds = {obj.ref: obj for obj in old.objects}
     new.objects = hooks.after_upgrade(olds, new.objects)
-    news = {found.ref: found for found in new.objects}
+    news = {obj.ref: obj for obj in new.objects}
     with progress.step("Finding the edited lines"):
-        steadied = _without_randomness(olds, news)
-        new.objects = [steadied.get(each, each) for each in new.objects]
+        without_randomness = _without_randomness(olds, news)
+        new.objects = [without_randomness.get(obj, obj) for obj in new.objects]
         applied = applying.as_applied(session, head, old, new)
         old, new = applied.old, applied.new
-        news = {each.ref: each for each in new.objects}
-        held, lent = _held(olds, news, new, old) | applied.kept, _held(news, olds, old, new)
+        news = {obj.ref: obj for obj in new.objects}
+        # `held` are the base's objects that the head keeps, and `lent` the other way round.
+        held = _objects_of_failed_parts(olds, news, new, old) | applied.kept
+        lent = _objects_of_failed_parts(news, olds, old, new)
         tracer = Tracer(base, head, olds | lent, news | held)
 
-    def in_base(each: Rendered, path: FieldPath) -> Location:
-        locator = (head if lent.get(each.ref) is each else base).locator
-        # A template that stays is not what was deleted. The object that asked for it is.
-        askers = () if path or each.ref in news else reversed(each.lineage()[1:])
-        gone = next((e for e in askers if gitops.leads_on(e) and _is_deleted(head, e.file)), each)
-        return locator.location(locator.place(gone, path))
+    def in_base(obj: Rendered, path: FieldPath) -> Location:
+        locator = (head if lent.get(obj.ref) is obj else base).locator
+        if not path and obj.ref not in news:
+            # If a deployer's file was deleted, point at the deployer: the template is still there.
+            for ancestor in reversed(obj.lineage()[1:]):
+                if gitops.leads_on(ancestor) and _is_deleted(head, ancestor.file):
+                    return locator.location(locator.place(ancestor, path))
+        return locator.location(locator.place(obj, path))
 
-    def in_head(each: Rendered, path: FieldPath) -> Location:
-        if held.get(each.ref) is each:
-            return in_base(each, path)
-        own = head.locator.place(each, path)
+    def in_head(obj: Rendered, path: FieldPath) -> Location:
+        if held.get(obj.ref) is obj:
+            return in_base(obj, path)
+        own = head.locator.place(obj, path)
         is_exact = own is not None and own.is_exact
         # A new object's fields each have a line of their own, whatever brought it in.
-        edited = (
-            None if is_exact and each.ref not in olds and path else tracer.edited(each.ref, path)
-        )
-        return head.locator.location(
-            edited or (own if is_exact else tracer.in_part_of(each) or own)
-        )
+        edited = None if is_exact and obj.ref not in olds and path else tracer.edited(obj.ref, path)
+        return head.locator.location(edited or (own if is_exact else tracer.in_part_of(obj) or own))
 
-    def removed_at(each: Rendered) -> Location | None:
-        edited = None if each.ref in news or each.ref in held else tracer.edited(each.ref, ())
+    def removed_at(obj: Rendered) -> Location | None:
+        """Returns the location of the edit that removed an object, if that is known."""
+        edited = None if obj.ref in news or obj.ref in held else tracer.edited(obj.ref, ())
         # For a deleted file, an edit elsewhere would be a guess.
-        is_deleted = each.file is not None and each.file not in head.repository.contents
-        if edited is None or (is_deleted and edited.file not in each.files()):
+        is_deleted = obj.file is not None and obj.file not in head.repository.contents
+        if edited is None or (is_deleted and edited.file not in obj.files()):
             return None
         return head.locator.location(edited)
 
-    unread = _unread(base, head, old, new, olds, tracer)
+    unread = _unread_parts(base, head, old, new, olds, tracer)
     unread += applied.unread(head, tracer)
-    # What both sides lack alike is no news.
-    untouched = [each for each in unread if not each.is_touched]
+    # A part that the change does not touch is unread in the base as well.
+    untouched = [part for part in unread if not part.is_touched]
     return (
         inventories.built(base, [*old.objects, *lent.values()], untouched, in_base, removed_at),
         inventories.built(head, [*new.objects, *held.values()], unread, in_head),
@@ -109,15 +111,22 @@ def _is_deleted(head: Output, file: str | None) -> bool:
     return False
 
 
-def _held(
+def _objects_of_failed_parts(
     having: Mapping[Ref, Rendered],
     lacking: Mapping[Ref, Rendered],
     side: Rendering,
     other: Rendering,
 ) -> dict[Ref, Rendered]:
-    """Returns the objects that a side lacks only because it could not render their part."""
-    same = {(each.name, str(each.error)) for each in other.unrendered}
-    parts = {each.parts[-1] for each in side.unrendered if (each.name, str(each.error)) not in same}
+    """Returns the objects in `having` that `lacking` lacks only because their part failed.
+
+    `side` is the rendering behind `lacking`, and `other` the one behind `having`.
+    """
+    failed_alike = {(part.name, str(part.error)) for part in other.unrendered}
+    parts = {
+        part.parts[-1]
+        for part in side.unrendered
+        if (part.name, str(part.error)) not in failed_alike
+    }
     # An ApplicationSet's stand-in cluster has given way to real ones, which have its objects now.
     parts |= {
         part.name
@@ -125,13 +134,13 @@ def _held(
         if part.entries is not None and part.about and part.about.ref in lacking
     } - {part.name for part in side.unrendered}
     return {
-        ref: each
-        for ref, each in having.items()
-        if parts and ref not in lacking and not parts.isdisjoint((*each.parts, str(ref)))
+        ref: obj
+        for ref, obj in having.items()
+        if parts and ref not in lacking and not parts.isdisjoint((*obj.parts, str(ref)))
     }
 
 
-def _unread(
+def _unread_parts(
     base: Output,
     head: Output,
     old: Rendering,
@@ -140,12 +149,12 @@ def _unread(
     tracer: Tracer,
 ) -> list[Unread]:
     """Returns the parts that were not rendered, each marked with what the change does to it."""
-    before = {(each.name, each.fingerprint) for each in old.unrendered}
-    rendered = {part for ref, each in olds.items() for part in (*each.parts, str(ref))}
-    rendered -= {each.name for each in old.unrendered if isinstance(each.error, BrokenError)}
+    before = {(part.name, part.fingerprint) for part in old.unrendered}
+    rendered = {name for ref, obj in olds.items() for name in (*obj.parts, str(ref))}
+    rendered -= {part.name for part in old.unrendered if isinstance(part.error, BrokenError)}
     is_command = head.source.command is not None
     any_edit = is_command and changed_files(base, head, base.repository.used | head.repository.used)
-    found = []
+    records = []
 
     def add(output: Output, part: Unrendered, is_touched: bool, is_broken: bool = False) -> None:
         if is_touched or not inventories.is_skipped(head, part):
@@ -154,7 +163,7 @@ def _unread(
             is_skipped = inventories.is_skipped(head, part)
             if head.source.helm and _may_lack_values(part) and not is_broken:
                 unread = unread._replace(setting=chart_setting(head.path))
-            found.append(
+            records.append(
                 unread._replace(
                     is_touched=is_touched,
                     is_broken=is_broken,
@@ -162,29 +171,27 @@ def _unread(
                 )
             )
 
-    for each in new.unrendered:
-        is_touched = (bool(any_edit) and each.about is None) or (
-            each.name,
-            each.fingerprint,
-        ) not in before
-        if each.entries is not None:
-            earlier = [part for part in old.unrendered if part.name == each.name]
-            lost = any(not (part.entries or set()) <= each.entries for part in earlier)
+    for failure in new.unrendered:
+        is_changed = (failure.name, failure.fingerprint) not in before
+        is_touched = is_changed or (bool(any_edit) and failure.about is None)
+        if failure.entries is not None:
+            earlier = [part for part in old.unrendered if part.name == failure.name]
+            lost = any(not (part.entries or set()) <= failure.entries for part in earlier)
             is_touched = bool(earlier) and (is_touched or lost)
-        was_deleted = isinstance(each.error, AbsentError) and each.error.ref in olds
-        is_fault = was_deleted or isinstance(each.error, BrokenError)
-        add(head, each, is_touched, is_touched and is_fault and each.parts[-1] in rendered)
-    now = {each.name for each in new.unrendered}
-    failing = {each.parts[-1] for each in new.unrendered if each.name == each.parts[-1]}
-    for each in old.unrendered:
-        if each.name not in now and failing.isdisjoint(each.parts):
-            add(base, replace(each, error=RenderError(f"in the base, {each.error}")), True)
-    revisions = {each.name: each.fingerprint for each in old.revisions}
-    for each in new.revisions:
-        if revisions.get(each.name, each.fingerprint) != each.fingerprint:
-            add(head, each, True)
-            found[-1] = found[-1]._replace(holds_deletions=False)
-    return found
+        was_deleted = isinstance(failure.error, AbsentError) and failure.error.ref in olds
+        is_fault = was_deleted or isinstance(failure.error, BrokenError)
+        add(head, failure, is_touched, is_touched and is_fault and failure.parts[-1] in rendered)
+    failed_in_head = {failure.name for failure in new.unrendered}
+    failing = {failure.parts[-1] for failure in new.unrendered if failure.name == failure.parts[-1]}
+    for failure in old.unrendered:
+        if failure.name not in failed_in_head and failing.isdisjoint(failure.parts):
+            add(base, replace(failure, error=RenderError(f"in the base, {failure.error}")), True)
+    revisions = {failure.name: failure.fingerprint for failure in old.revisions}
+    for failure in new.revisions:
+        if revisions.get(failure.name, failure.fingerprint) != failure.fingerprint:
+            add(head, failure, True)
+            records[-1] = records[-1]._replace(holds_deletions=False)
+    return records
 
 
 def _may_lack_values(part: Unrendered) -> bool:
@@ -196,11 +203,16 @@ def _may_lack_values(part: Unrendered) -> bool:
 def _without_randomness(
     olds: Mapping[Ref, Rendered], news: Mapping[Ref, Rendered]
 ) -> dict[Rendered, Rendered]:
-    """Returns what to use for each object that differs from itself when it is rendered twice."""
-    found = {}
-    gone = [each for ref, each in olds.items() if ref not in news]
+    """Maps each head object with random fields to a copy that has the base's values there.
+
+    A field is random if it differs when Helm renders the same chart twice.
+    """
+    replacements = {}
+    gone = [obj for ref, obj in olds.items() if ref not in news]
     for ref, new in news.items():
-        old = olds.get(ref) or next((e for e in gone if _is_twin(e, new)), None)
+        old = olds.get(ref) or next(
+            (removed for removed in gone if _is_from_same_template(removed, new)), None
+        )
         if new.again is None or old is None or old.body == new.body:
             continue
         with suppress(RenderError):
@@ -210,18 +222,18 @@ def _without_randomness(
                 if value_at(body, path) == value_at(first, path):
                     body = with_value(body, path, value_at(old.body, path))
             if body is not new.body:
-                found[new] = replace(new, body=body)
-    return found
+                replacements[new] = replace(new, body=body)
+    return replacements
 
 
-def _is_twin(old: Rendered, new: Rendered) -> bool:
+def _is_from_same_template(old: Rendered, new: Rendered) -> bool:
     """Whether two objects may differ only by a random name."""
     return (old.parts, old.template, old.ref.kind) == (new.parts, new.template, new.ref.kind)
 
 
-def _read_everything(*outputs: Output) -> None:
-    """A command may read any file, so an edit to any but the docs touches it."""
-    for repository in (each.repository for each in outputs):
+def _mark_all_files_used(*outputs: Output) -> None:
+    """Marks every file but the docs as used, since a command may read any of them."""
+    for repository in (output.repository for output in outputs):
         for path in listing.files_in(repository):
             if not path.endswith(listing.DOCS_SUFFIXES):
                 listing.text_of(repository, path, is_used=True)

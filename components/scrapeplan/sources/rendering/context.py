@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.sources.rendering import masking, remotes, secrets
@@ -30,61 +30,70 @@ _Answer = TypeVar("_Answer")
 
 @dataclass
 class Context:
+    """The inputs for rendering one Flux or Argo CD object, and a record of its look-ups."""
+
     session: Session
     repository: Repository
     # The folder that the objects' paths start from.
     top: str
+    # The Flux or Argo CD object that is being rendered.
     about: Rendered
-    # The other objects of its cluster that are known so far.
+    # The other objects of the same cluster that are known so far.
     objects: Mapping[Ref, Rendered]
-    # What each function given to `derive` makes of those objects. The parts of a round share it.
+    # Cached results of `derive`, shared by all objects that are rendered in one round.
     derived: dict[object, Any] = field(default_factory=dict)
-    # The answer to each look-up. If one of them changes, the object is rendered again.
+    # The results of `find`, `of_kind` and `derive`. If one changes, `about` is rendered again.
     found: dict[Ref, Rendered | None] = field(default_factory=dict)
     listed: dict[str, list[Rendered]] = field(default_factory=dict)
     answers: list[tuple[Callable[[Mapping[Ref, Rendered]], object], object]] = field(
         default_factory=list
     )
-    # The values from Secrets that may decide scraping, and that it got stand-ins for.
+    # Values from Secrets that may affect scraping, and that were replaced by stand-ins.
     masked_settings: list[object] = field(default_factory=list)
-    # What it was rendered without.
+    # An error for each input that was unavailable, and that rendering went on without.
     doubts: list[RenderError] = field(default_factory=list)
 
     def find(self, kind: str, name: str, namespace: str = "") -> Rendered | None:
+        """Looks up an object of the cluster, by default in the namespace of `about`."""
         ref = Ref(kind, namespace or self.about.ref.namespace, name)
         self.found[ref] = self.objects.get(ref)
         return self.found[ref]
 
     def require(self, kind: str, name: str, namespace: str = "") -> Rendered:
-        if found := self.find(kind, name, namespace):
-            return found
+        """Like `find`, but raises AbsentError if the files do not define the object."""
+        if resource := self.find(kind, name, namespace):
+            return resource
         ref = Ref(kind, namespace or self.about.ref.namespace, name)
         raise AbsentError(f"{ref} is not in the files", ref)
 
     def of_kind(self, kind: str) -> list[Rendered]:
-        self.listed[kind] = [each for ref, each in self.objects.items() if ref.kind == kind]
+        """Returns the cluster's objects of one kind, and records the look-up."""
+        self.listed[kind] = [obj for ref, obj in self.objects.items() if ref.kind == kind]
         return self.listed[kind]
 
     def derive(self, compute: Callable[[Mapping[Ref, Rendered]], _Answer]) -> _Answer:
-        """Returns what `compute` makes of the cluster's objects.
+        """Returns `compute(objects)`, cached for the round.
 
-        The object is rendered again if that changes, and does not become a child of what was read.
+        `about` is rendered again if the result changes. Unlike with `find`, the objects that
+        `compute` reads do not become parents of what is rendered.
         """
-        answer = _derived(compute, self.objects, self.derived)
+        answer = _compute_once(compute, self.objects, self.derived)
         self.answers.append((compute, answer))
         return answer
 
     def is_current(self, objects: Mapping[Ref, Rendered], derived: dict[object, Any]) -> bool:
         """Whether each look-up would have the same answer among these objects."""
-        if any(_derived(compute, objects, derived) != answer for compute, answer in self.answers):
+        if any(
+            _compute_once(compute, objects, derived) != answer for compute, answer in self.answers
+        ):
             return False
-        return all(
-            _body(objects.get(ref)) == _body(each) for ref, each in self.found.items()
-        ) and all(
-            [each.body for ref, each in objects.items() if ref.kind == kind]
-            == [*map(_body, before)]
-            for kind, before in self.listed.items()
-        )
+        if any(_body(objects.get(ref)) != _body(before) for ref, before in self.found.items()):
+            return False
+        for kind, listed_before in self.listed.items():
+            bodies = [obj.body for ref, obj in objects.items() if ref.kind == kind]
+            if bodies != [obj.body for obj in listed_before]:
+                return False
+        return True
 
     def entries(
         self, kind: str, name: str, is_optional: bool, values_key: str = ""
@@ -95,22 +104,25 @@ class Context:
         Secret is returned, and it is YAML whose values are replaced one by one.
         """
         if is_optional and not self.find(kind, name):
-            is_written = kind == "Secret" and any(self.find(e, name) for e in _SECRET_WRITERS)
+            is_written = kind == "Secret" and any(
+                self.find(writer, name) for writer in _SECRET_WRITERS
+            )
             if not is_written:
                 return None
-        found = self.require(kind, name)
-        if kind == "Secret" and found.template is not None:
-            raise RenderError(f"{found.ref} is made by a chart, whose Secrets are not kept")
-        entries = secrets.entries(found.body)
+        resource = self.require(kind, name)
+        if kind == "Secret" and resource.template is not None:
+            raise RenderError(f"{resource.ref} is made by a chart, whose Secrets are not kept")
+        entries = secrets.entries(resource.body)
         if kind != "Secret":
             return entries
         return {
-            key: self._masked(found.ref, key, text, is_yaml=bool(values_key))
+            key: self._masked(resource.ref, key, text, is_yaml=bool(values_key))
             for key, text in entries.items()
             if values_key in ("", key)
         }
 
     def _masked(self, secret: Ref, key: str, text: str, is_yaml: bool) -> str:
+        """Returns one entry of a Secret with its values replaced by stand-ins."""
         if secrets.ENCRYPTED in text:
             # Part of a SOPS file may be plain text. The digest lets an edit show.
             return f"{secrets.ENCRYPTED}{digest(text)}]"
@@ -127,9 +139,9 @@ class Context:
         return dumped(masked).decode() if is_yaml else masked[key]
 
     def secret_settings(self) -> Rendering:
-        """Returns a rendering that only records the settings for which stand-ins were rendered.
+        """Returns an empty rendering with a fingerprint of the masked Secret values.
 
-        What an edit to one of them does is not known, so such an edit counts as not rendered.
+        The effect of editing such a value is unknown, so `diff` reports the edit as not rendered.
         """
         error = RenderError("a setting in one of its Secrets changed, and those are not read")
         name, fingerprint = f"{self.about.ref}#secrets", digest(self.masked_settings)
@@ -158,24 +170,28 @@ class Context:
         return "." if repository.copies is not None else repository.fetched_top or self.top
 
     def path(self, repository: Repository, path: str) -> str:
-        """Returns the place of a path that an object gives, which may start with a slash."""
+        """Returns the repository path for an object's `path`, which may start with a slash."""
         return repository.join(self.top_of(repository), path.lstrip("/"))
 
     def following(self, revision: object) -> Rendering:
-        """Returns a rendering that only records the revision for which the tree stands in."""
+        """Returns an empty rendering that records which git revision the object follows.
+
+        The checked-out tree is rendered for any revision, so `diff` reports a changed revision as
+        not rendered.
+        """
         error = RenderError("it now follows another revision of this repository")
         return Rendering(revisions=[Unrendered("", error, digest(revision))])
 
 
-def _derived(
+def _compute_once(
     compute: Callable[[Mapping[Ref, Rendered]], _Answer],
     objects: Mapping[Ref, Rendered],
-    known: dict[object, _Answer],
+    known: dict[object, Any],
 ) -> _Answer:
     if compute not in known:
         known[compute] = compute(objects)
-    return known[compute]
+    return cast(_Answer, known[compute])
 
 
-def _body(each: Rendered | None) -> Json | None:
-    return each.body if each else None
+def _body(obj: Rendered | None) -> Json | None:
+    return obj.body if obj else None

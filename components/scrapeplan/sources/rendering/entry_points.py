@@ -1,4 +1,4 @@
-"""The folders that a repository is deployed from: what nothing else in it leads to."""
+"""Finds a repository's entry points: the folders and charts that nothing else in it includes."""
 
 import posixpath
 import re
@@ -21,6 +21,7 @@ from scrapeplan.sources.rendering.records import Rendered, RenderError, in_names
 from scrapeplan.sources.rendering.repository import (
     MANIFEST_SUFFIXES,
     Repository,
+    folders_above,
     is_within,
     objects_of,
     parent,
@@ -42,7 +43,7 @@ _SAMPLES = re.compile(
     r"|disabled|deprecated|unused)(?:$|/)"
 )
 # The kinds by which two entry points are told apart, or recognised as one.
-_TELLING_KINDS = (
+_IDENTIFYING_KINDS = (
     *(*kinds.WORKLOADS, *kinds.MONITORS, *kinds.SERVERS),
     *("Service", "PrometheusRule", "HelmRelease"),
 )
@@ -50,9 +51,11 @@ _TELLING_KINDS = (
 
 @dataclass(frozen=True, eq=False)
 class EntryPoint:
+    """A kustomization, chart, GitOps folder or set of manifests that is deployed by itself."""
+
     # Its paths are relative to the top of the repository.
     source: Source
-    # The files that it consists of. Whatever reads one of them leads to this entry point.
+    # The files that define it. Another entry point that reads them includes this one.
     own: frozenset[str]
     repository: Repository
     # For a chart: the environment that its values file is named after.
@@ -69,10 +72,12 @@ class EntryPoint:
 
     @property
     def is_sample(self) -> bool:
+        """Whether it lies in a folder of tests, examples or archived files."""
         return bool(_SAMPLES.search(self.source.target))
 
     @property
     def used(self) -> set[str]:
+        """The files that were read to render it."""
         return self.output.repository.used if self.output else set(self.own)
 
     @cached_property
@@ -81,17 +86,20 @@ class EntryPoint:
         if self.output is None or self.source.gitops is None:
             return False
         objects = self.output.rendering.objects
-        return any(gitops.leads_on(found) and found.ref.kind != "HelmRelease" for found in objects)
+        return any(gitops.leads_on(obj) and obj.ref.kind != "HelmRelease" for obj in objects)
 
     @cached_property
     def objects(self) -> list[Rendered]:
         """Its workloads, Services, monitors, rules, servers and HelmReleases."""
-        objects = list(self.output.rendering.objects) if self.output else []
-        for path in () if self.output else sorted(self.own):
-            with suppress(RenderError):
-                bodies = objects_of(self.repository.tracked().data(path))
-                objects += (Rendered(in_namespace(body, "default"), path) for body in bodies)
-        return [found for found in objects if found.ref.kind in _TELLING_KINDS]
+        objects: list[Rendered] = []
+        if self.output:
+            objects += self.output.rendering.objects
+        else:
+            for path in sorted(self.own):
+                with suppress(RenderError):
+                    bodies = objects_of(self.repository.tracked().data(path))
+                    objects += (Rendered(in_namespace(body, "default"), path) for body in bodies)
+        return [obj for obj in objects if obj.ref.kind in _IDENTIFYING_KINDS]
 
 
 def unreadable(repository: Repository) -> set[str]:
@@ -105,7 +113,7 @@ def unreadable(repository: Repository) -> set[str]:
             return True
         return False
 
-    return set(filter(is_refused, _loose(repository, listing.files_in(repository))))
+    return set(filter(is_refused, _plain_manifests(repository, listing.files_in(repository))))
 
 
 def find(
@@ -120,13 +128,16 @@ def find(
     paths = [path for path in listing.files_in(repository) if not settings.ignores(path)]
     declared = {folder for folders in settings.environments.values() for folder in folders}
     deploying = {
-        e
-        for e in paths
-        if e.endswith(MANIFEST_SUFFIXES) and _DEPLOYS.search(listing.text_of(repository, e))
+        path
+        for path in paths
+        if path.endswith(MANIFEST_SUFFIXES) and _DEPLOYS.search(listing.text_of(repository, path))
     }
     candidates = list(_candidates(repository, paths, deploying, left_out, earlier, declared))
 
-    above_deployers = {*deploying, *(folder for path in deploying for folder in _folders(path))}
+    above_deployers = {
+        *deploying,
+        *(folder for path in deploying for folder in folders_above(path)),
+    }
 
     def rendered(entry: EntryPoint) -> EntryPoint:
         source = entry.source
@@ -143,23 +154,31 @@ def find(
         return any(map(gitops.leads_on, outputs.of(session, source, top, tree).rendering.objects))
 
     def rank(entry: EntryPoint) -> tuple[bool, bool, int]:
-        is_bootstrap = any(posixpath.basename(parent(each)) == BOOTSTRAP for each in entry.own)
+        is_bootstrap = any(posixpath.basename(parent(file)) == BOOTSTRAP for file in entry.own)
         return not is_bootstrap, entry.source.gitops is None, entry.source.target.count("/")
 
-    # Those that may lead to others go first, so that the others need not be rendered alone.
-    first = [e for e in candidates if e.source.path is None and e.source.target in above_deployers]
-    found, used = list[EntryPoint](), set[str]()
+    # Render folders with deployers first: what they deploy then need not be rendered alone.
+    first = [
+        entry
+        for entry in candidates
+        if entry.source.path is None and entry.source.target in above_deployers
+    ]
+    entries, used = list[EntryPoint](), set[str]()
 
     def is_wanted(entry: EntryPoint) -> bool:
         return entry.source.target in declared or not entry.own <= used
 
     for entry in sorted(first, key=rank):
         if entry.variant or is_wanted(entry):
-            found.append(rendered(entry))
-            used |= found[-1].used
-    rest = [e for e in candidates if e.source.path or e.source.target not in above_deployers]
-    found += in_parallel(rendered, filter(is_wanted, rest))
-    kept = _without_used_files(_without_included(found, declared))
+            entries.append(rendered(entry))
+            used |= entries[-1].used
+    rest = [
+        entry
+        for entry in candidates
+        if entry.source.path or entry.source.target not in above_deployers
+    ]
+    entries += in_parallel(rendered, filter(is_wanted, rest))
+    kept = _without_used_files(_without_included(entries, declared))
     return sorted(kept, key=lambda entry: (entry.source.target, entry.variant))
 
 
@@ -182,8 +201,8 @@ def _without_included(entries: list[EntryPoint], declared: Collection[str]) -> l
 
 
 def _without_used_files(entries: list[EntryPoint]) -> Iterator[EntryPoint]:
-    """A folder of plain files may also hold a patch or a resource that something else reads."""
-    used = set[str]().union(*(each.used for each in entries if each.output))
+    """Drops from folders of plain manifests the patches and resources that others read."""
+    used = set[str]().union(*(entry.used for entry in entries if entry.output))
     for entry in entries:
         if entry.source.path is None or entry.own.isdisjoint(used):
             yield entry
@@ -202,87 +221,103 @@ def _candidates(
     earlier: Collection[str],
     declared: set[str],
 ) -> Iterator[EntryPoint]:
-    chart_folders, built = _chart_folders(paths), _kustomizations(paths)
-    bootstraps = {parent(e) for e in paths if re.search(rf"(^|/){BOOTSTRAP}/gotk-\w+\.yaml$", e)}
+    """Yields all that may be an entry point, unrendered: Flux bootstraps, charts, and so on."""
+    chart_folders, kustomizations = _chart_folders(paths), _kustomizations(paths)
+    bootstraps = {
+        parent(path) for path in paths if re.search(rf"(^|/){BOOTSTRAP}/gotk-\w+\.yaml$", path)
+    }
     for folder in sorted(bootstraps):
-        own = frozenset(e for e in paths if parent(e) == folder and "/gotk-" in e)
+        own = frozenset(path for path in paths if parent(path) == folder and "/gotk-" in path)
         yield EntryPoint(Source.model_construct(gitops=parent(folder)), own, repository)
     for folder in sorted(chart_folders):
-        if not any(is_within(folder, repository.join(e, "charts")) for e in chart_folders):
-            yield from _of_chart(repository, folder, paths)
+        if not any(is_within(folder, repository.join(path, "charts")) for path in chart_folders):
+            yield from _chart_entry_points(repository, folder, paths)
     for folder in sorted(
-        (_roots(repository, built, earlier) | (declared & set(built))) - bootstraps
+        (_roots(repository, kustomizations, earlier) | (declared & set(kustomizations)))
+        - bootstraps
     ):
-        if not _COMPONENT.search(listing.text_of(repository, built[folder])):
+        if not _COMPONENT.search(listing.text_of(repository, kustomizations[folder])):
             yield EntryPoint(
-                Source.model_construct(kustomize=folder), frozenset([built[folder]]), repository
+                Source.model_construct(kustomize=folder),
+                frozenset([kustomizations[folder]]),
+                repository,
             )
 
-    loose = _loose(repository, paths)
-    leading = {
-        e for e in loose if e in deploying or _RELEASES.search(listing.text_of(repository, e))
+    loose = _plain_manifests(repository, paths)
+    deployer_files = {
+        path
+        for path in loose
+        if path in deploying or _RELEASES.search(listing.text_of(repository, path))
     }
     # What lies beside a Flux or Argo CD object is read with it, since it may hold its values.
-    homes = {parent(each) for each in leading} - {"."}
-    beside = leading | {each for each in loose if parent(each) in homes}
+    homes = {parent(path) for path in deployer_files} - {"."}
+    beside = deployer_files | {path for path in loose if parent(path) in homes}
     plain = loose - beside - set(left_out)
     # A folder is no entry point as a whole if it holds an ignored manifest, or an environment.
     ignored = set(listing.files_in(repository)).difference(paths)
-    others = {*built.values(), *(f"{each}/Chart.yaml" for each in chart_folders), *plain}
+    others = {*kustomizations.values(), *(f"{chart}/Chart.yaml" for chart in chart_folders), *plain}
     others |= {path for path in ignored if path.endswith(MANIFEST_SUFFIXES)} | declared - {"."}
     for path, own in _grouped(beside, others).items():
         yield EntryPoint(Source.model_construct(gitops=path), own, repository)
     # `-f` would follow a link in a folder, perhaps out of the repository.
-    others |= {e for e in paths if e.endswith(MANIFEST_SUFFIXES) or repository.is_link(e)}
+    others |= {
+        path for path in paths if path.endswith(MANIFEST_SUFFIXES) or repository.is_link(path)
+    }
     for path, own in _grouped(plain, others - plain).items():
         yield EntryPoint(Source.model_construct(path=path), own, repository)
 
 
-def _roots(repository: Repository, built: dict[str, str], earlier: Collection[str]) -> set[str]:
+def _roots(repository: Repository, files: dict[str, str], earlier: Collection[str]) -> set[str]:
     """Returns the kustomizations that no other includes, and one for each cycle."""
-    includes = {folder: set(_included(repository, folder, file)) for folder, file in built.items()}
+    includes = {folder: set(_included(repository, folder, file)) for folder, file in files.items()}
     included = set[str]().union(*includes.values())
     roots, reached = set[str](), set[str]()
-    for folder in sorted(built, key=lambda each: (each in included, each not in earlier, each)):
-        waiting = [] if folder in reached else [folder]
-        roots.update(waiting)
+    for folder in sorted(files, key=lambda name: (name in included, name not in earlier, name)):
+        if folder in reached:
+            continue
+        roots.add(folder)
+        waiting = [folder]
         while waiting:
-            reached.add(each := waiting.pop())
-            waiting += includes.get(each, set()) - reached
+            current = waiting.pop()
+            reached.add(current)
+            waiting += includes.get(current, set()) - reached
     return roots
 
 
 def _chart_folders(paths: list[str]) -> set[str]:
-    return {parent(each) for each in paths if posixpath.basename(each) == "Chart.yaml"}
+    return {parent(path) for path in paths if posixpath.basename(path) == "Chart.yaml"}
 
 
 def _kustomizations(paths: list[str]) -> dict[str, str]:
-    return {parent(each): each for each in paths if posixpath.basename(each) in staging.FILE_NAMES}
+    """Maps each folder with a kustomization to that file."""
+    return {parent(path): path for path in paths if posixpath.basename(path) in staging.FILE_NAMES}
 
 
-def _loose(repository: Repository, paths: list[str]) -> set[str]:
+def _plain_manifests(repository: Repository, paths: list[str]) -> set[str]:
     """Returns the manifests that lie neither below a kustomization nor in a chart."""
-    parts = (repository.join(e, inner) for e in _chart_folders(paths) for inner in _CHART_PARTS)
+    parts = (
+        repository.join(path, inner) for path in _chart_folders(paths) for inner in _CHART_PARTS
+    )
     claimed = {*_kustomizations(paths), *parts}
-    return {e for e in paths if claimed.isdisjoint(_folders(e)) and _is_manifest(repository, e)}
+    return {
+        path
+        for path in paths
+        if claimed.isdisjoint(folders_above(path)) and _is_manifest(repository, path)
+    }
 
 
 def _grouped(paths: set[str], others: set[str]) -> dict[str, frozenset[str]]:
     """Returns the files by their folder, or each by itself where the folder also holds others."""
-    whole = set(map(parent, paths)) - {e for other in others for e in _folders(other)} - {"."}
+    whole = (
+        set(map(parent, paths))
+        - {folder for other in others for folder in folders_above(other)}
+        - {"."}
+    )
     groups: dict[str, set[str]] = {}
     for path in sorted(paths):
-        folders = [each for each in _folders(path) if each in whole]
+        folders = [folder for folder in folders_above(path) if folder in whole]
         groups.setdefault(folders[-1] if folders else path, set()).add(path)
     return {path: frozenset(own) for path, own in groups.items()}
-
-
-def _folders(path: str) -> list[str]:
-    """Returns the folders that a path lies in, from its own up to the top."""
-    found = [parent(path)]
-    while found[-1] != ".":
-        found.append(parent(found[-1]))
-    return found
 
 
 def _is_manifest(repository: Repository, path: str) -> bool:
@@ -291,36 +326,45 @@ def _is_manifest(repository: Repository, path: str) -> bool:
             return False
         text = listing.text_of(repository, path)
         try:
-            found = objects_of(repository.tracked().data(path))
+            bodies = objects_of(repository.tracked().data(path))
         except RenderError:
-            # A broken manifest is still one, and reading it says what is wrong. A template is not.
+            # Invalid YAML counts as a manifest, so that its error is reported, unless it is a
+            # template.
             return "{{" not in text and "{%" not in text
         return any(
-            isinstance(each.get("metadata"), dict) and "apiVersion" in each for each in found
+            isinstance(body.get("metadata"), dict) and "apiVersion" in body for body in bodies
         )
     return False
 
 
 def _included(repository: Repository, folder: str, file: str) -> Iterator[str]:
+    """Yields the paths that a kustomization lists as resources, components or plugins."""
     with suppress(RenderError):
         data = repository.tracked().mapping(file)
         for field in ("resources", "bases", "components", "transformers", "generators"):
-            for entry in listed if isinstance(listed := data.get(field), list) else ():
+            entries = data.get(field)
+            if not isinstance(entries, list):
+                continue
+            for entry in entries:
                 with suppress(RenderError):
                     yield repository.join(folder, str(entry))
 
 
-def _of_chart(repository: Repository, folder: str, paths: list[str]) -> Iterator[EntryPoint]:
+def _chart_entry_points(
+    repository: Repository, folder: str, paths: list[str]
+) -> Iterator[EntryPoint]:
+    """Yields a chart once for each environment's values file, and once with its defaults."""
     file, name = repository.join(folder, "Chart.yaml"), None
     with suppress(RenderError):
         if repository.tracked().mapping(file).get("type") == "library":
             return
         name = charts.release_name(repository.tracked(), folder)
-    inner = (e for e in paths if is_within(e, folder))
-    named = {e: found for e in inner if (found := _VALUES.fullmatch(posixpath.relpath(e, folder)))}
     source = Source.model_construct(helm=folder, release=name)
-    for path, found in named.items():
-        variant = next(filter(None, found.groups()))
+    for path in paths:
+        match = is_within(path, folder) and _VALUES.fullmatch(posixpath.relpath(path, folder))
+        if not match:
+            continue
+        variant = next(filter(None, match.groups()))
         yield EntryPoint(
             source.model_copy(update={"values": (path,)}), frozenset([file]), repository, variant
         )

@@ -22,7 +22,7 @@ _NOT_FOUND = re.compile(r"not found|no chart (version|name)|could not locate a v
 
 @dataclass(frozen=True, slots=True)
 class Remote:
-    """`url` is a repository's, or the chart's own if there is no `name`."""
+    """The address of a remote chart. `url` is a repository's, or with no `name` the chart's."""
 
     url: str
     name: str = ""
@@ -66,7 +66,7 @@ def archive(session: Session, remote: Remote, unpack: Callable[[bytes], object])
 
 def repository_url(session: Session, name: str) -> str:
     """Returns the URL that `helm repo add` was given for a name."""
-    if url := _added(session).get(name):
+    if url := _added_repositories(session).get(name):
         return url
     raise RenderError(f'Helm knows no repository "{name}". Add it with `helm repo add`')
 
@@ -102,6 +102,7 @@ def _pull(session: Session, remote: Remote) -> tuple[str, bytes]:
 
 
 def _helm_pull(session: Session, remote: Remote, folder: Path, flags: list[str]) -> None:
+    """Runs `helm pull` once, which leaves the archive in `folder`/chart."""
     (folder / "chart").mkdir()
     # Helm 3 takes a tag that is a version only as a flag.
     if versions.is_exact(remote.pin[1:]):
@@ -121,7 +122,7 @@ def _helm_pull(session: Session, remote: Remote, folder: Path, flags: list[str])
                 "--fail-on-repo-update-fail",
                 added,
             ]
-            session.once(f"index {added}", lambda: _update(session, update, env))
+            session.once(f"index {added}", lambda: _update_index(session, update, env))
             chart = f"{added}/{remote.name}"
         else:
             chart, flags = remote.name, [*flags, f"--repo={remote.url}"]
@@ -130,30 +131,33 @@ def _helm_pull(session: Session, remote: Remote, folder: Path, flags: list[str])
     programs.run(session, [*programs.helm(session), "pull", *flags, "--", chart], env)
 
 
-def _update(session: Session, command: list[str], env: dict[str, str]) -> None:
+def _update_index(session: Session, command: list[str], env: dict[str, str]) -> None:
     try:
         programs.run(session, command, env)
     except BrokenError as error:
         if "unknown flag" not in str(error):
             raise
         # Helm 4 always fails on a failed update, and no longer has the flag.
-        programs.run(session, [each for each in command if not each.startswith("--")], env)
+        programs.run(session, [word for word in command if not word.startswith("--")], env)
 
 
-def _added(session: Session) -> dict[str, str]:
+def _added_repositories(session: Session) -> dict[str, str]:
+    """Returns the URL of each repository in `helm repo list`, by its name."""
+
     def ask() -> dict[str, str]:
         with suppress(BrokenError, ValueError):
             listed = programs.run(
                 session, [*programs.helm(session), "repo", "list", "--output=json"]
             )
-            return {each["name"]: each["url"] for each in json.loads(listed) or ()}
+            return {entry["name"]: entry["url"] for entry in json.loads(listed) or ()}
         return {}
 
     return session.once("helm repo list", ask)
 
 
 def _added_name(session: Session, url: str) -> str | None:
-    added = _added(session).items()
+    """Returns the name under which `helm repo add` knows a URL, if it does."""
+    added = _added_repositories(session).items()
     return next((name for name, known in added if known.rstrip("/") == url.rstrip("/")), None)
 
 

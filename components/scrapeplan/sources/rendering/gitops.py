@@ -1,4 +1,4 @@
-"""The Flux and Argo CD objects in a folder, and all that they lead to."""
+"""Renders a folder's Flux and Argo CD objects, and recursively everything that they deploy."""
 
 import posixpath
 import re
@@ -37,7 +37,7 @@ from scrapeplan.sources.rendering.records import (
     in_namespace,
     mapping,
 )
-from scrapeplan.sources.rendering.repository import Repository, objects_of, parent
+from scrapeplan.sources.rendering.repository import Repository, folders_above, objects_of
 from scrapeplan.sources.rendering.session import DryRun, Session, in_parallel
 
 MAX_DEPTH = 20
@@ -57,13 +57,13 @@ _DOCS_OR_TESTS = re.compile(
 )
 
 
-def _not_rendered(context: Context) -> Rendering:
+def _reject_unsupported_kind(context: Context) -> Rendering:
     raise RenderError(f"a {context.about.ref.kind} is not rendered")
 
 
-def _misspelt(context: Context) -> Rendering:
+def _reject_misspelt_type(context: Context) -> Rendering:
     typed = f"{context.about.body.get('apiVersion')} {context.about.ref.kind}"
-    group, kind = _meant(context.about) or ("", "")
+    group, kind = _deployer_type(context.about) or ("", "")
     raise BrokenError(f"its type {typed} is unknown. Write the kind {kind}, in the group {group}")
 
 
@@ -72,14 +72,14 @@ RENDERERS: dict[tuple[str, str], Callable[[Context], Rendering]] = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"): releases.render,
     ("argoproj.io", "Application"): applications.render,
     ("argoproj.io", "ApplicationSet"): applicationsets.render,
-    ("fluxcd.controlplane.io", "ResourceSet"): _not_rendered,
+    ("fluxcd.controlplane.io", "ResourceSet"): _reject_unsupported_kind,
 }
 
 # A cluster, and an object in it.
 _Key = tuple[str, Ref]
 
 
-class _Cluster(NamedTuple):
+class _ClusterObjects(NamedTuple):
     """What one round knows of a cluster, as `Context` takes it."""
 
     objects: dict[Ref, Rendered]
@@ -87,7 +87,9 @@ class _Cluster(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Outcome:
+class _PartResult:
+    """What one deployer rendered to, and what it looked up on the way."""
+
     context: Context
     rendering: Rendering
     # Set if only a dry run was made, so that `rendering` lacks what a program would give.
@@ -101,20 +103,21 @@ class Progress:
     # The source's flags.
     name: str = ""
     start: Rendering | None = None
-    outcomes: dict[_Key, _Outcome] = field(default_factory=dict)
+    outcomes: dict[_Key, _PartResult] = field(default_factory=dict)
 
     @property
     def skipped(self) -> list[scope.Part]:
+        """The parts that the review's scope left out after a dry run."""
         return [outcome.skipped for outcome in self.outcomes.values() if outcome.skipped]
 
     @property
     def missing(self) -> set[Ref]:
         """The objects that a rendered part looked for, and did not find."""
         contexts = (outcome.context for outcome in self.outcomes.values() if not outcome.skipped)
-        return {ref for context in contexts for ref, found in context.found.items() if not found}
+        return {ref for context in contexts for ref, result in context.found.items() if not result}
 
     def without(self, path: str) -> "Progress":
-        """Returns the progress that still holds if a file has other content."""
+        """Returns the progress without the parts that read a file, so they are rendered again."""
         kept = {
             key: outcome
             for key, outcome in self.outcomes.items()
@@ -123,17 +126,19 @@ class Progress:
         return Progress(self.name, outcomes=kept)
 
 
-def leads_on(each: Rendered) -> bool:
-    return _meant(each) is not None
+def leads_on(obj: Rendered) -> bool:
+    """Whether an object is a Flux or Argo CD object that deploys others, even if misspelt."""
+    return _deployer_type(obj) is not None
 
 
-def _meant(each: Rendered) -> tuple[str, str] | None:
-    return slips.meant(str(each.body.get("apiVersion")), each.ref.kind, tuple(RENDERERS))
+def _deployer_type(obj: Rendered) -> tuple[str, str] | None:
+    """Returns the deployer group and kind that an object has or misspells, or None."""
+    return slips.meant(str(obj.body.get("apiVersion")), obj.ref.kind, tuple(RENDERERS))
 
 
-def _name(part: Rendered) -> str:
-    """Returns what a part is called, which a slip in its kind does not change."""
-    _, kind = _meant(part) or ("", part.ref.kind)
+def _part_name(part: Rendered) -> str:
+    """Returns a deployer's name in reports, with any typo in its kind corrected."""
+    _, kind = _deployer_type(part) or ("", part.ref.kind)
     return str(part.ref._replace(kind=kind))
 
 
@@ -146,32 +151,34 @@ def render(
     So this goes in rounds, and renders an object again when something that it read has changed.
     """
     if done.start is None:
-        done.start = _start(session, repository, path, namespace)
-        placed = (replace(e, body=in_namespace(e.body, namespace)) for e in done.start.objects)
-        done.start.objects = list(placed)
+        done.start = _initial_objects(session, repository, path, namespace)
+        done.start.objects = [
+            replace(obj, body=in_namespace(obj.body, namespace)) for obj in done.start.objects
+        ]
     start, outcomes, in_scope = done.start, done.outcomes, scope.of(session)
-    top = _top(repository, path, start.objects)
+    top = _root_folder(repository, path, start.objects)
     for key, outcome in list(outcomes.items()):
         if outcome.skipped and not in_scope.skips(outcome.skipped):
             del outcomes[key]
     for rounds_left in reversed(range(3 * MAX_DEPTH)):
-        whole, parts = _gathered(start, outcomes)
-        clusters = defaultdict[str, _Cluster](lambda: _Cluster({}, {}))
-        for each in whole.objects:
-            clusters[each.destination].objects[each.ref] = each
-        due = [e for e in parts if not _is_current(outcomes.get(_key(e)), e, clusters)]
+        whole, parts = _collect(start, outcomes)
+        clusters = defaultdict[str, _ClusterObjects](lambda: _ClusterObjects({}, {}))
+        for obj in whole.objects:
+            clusters[obj.destination].objects[obj.ref] = obj
+        due = [part for part in parts if not _is_current(outcomes.get(_key(part)), part, clusters)]
         if not due or not rounds_left:
             break
         # Charts cost the most, so they wait until their values are all known.
-        due = [each for each in due if each.ref.kind != "HelmRelease"] or due
+        due = [part for part in due if part.ref.kind != "HelmRelease"] or due
         contexts = [
-            Context(session, repository.tracked(), top, e, *clusters[e.destination]) for e in due
+            Context(session, repository.tracked(), top, part, *clusters[part.destination])
+            for part in due
         ]
-        for i, outcome in enumerate(_outcomes(done.name, contexts), 1):
+        for i, outcome in enumerate(_render_parts(done.name, contexts), 1):
             progress.retitle(f"Rendering {i} of {len(due)}: {outcome.context.about.ref}")
             outcomes[_key(outcome.context.about)] = outcome
     whole.unrendered += [
-        _refused(each, "what it reads never settles, as in a cycle") for each in due
+        _failed_deployer(part, "what it reads never settles, as in a cycle") for part in due
     ]
     done.outcomes = {key: outcomes[key] for key in map(_key, parts) if key in outcomes}
     for outcome in done.outcomes.values():
@@ -179,7 +186,10 @@ def render(
     return whole
 
 
-def _start(session: Session, repository: Repository, path: str, namespace: str) -> Rendering:
+def _initial_objects(
+    session: Session, repository: Repository, path: str, namespace: str
+) -> Rendering:
+    """Returns the objects that a path itself holds: a chart, kustomizations or manifests."""
     if not (repository.is_dir(path) or repository.is_file(path)):
         raise BrokenError("there is no such file or folder")
     if repository.is_dir(path) and charts.is_chart(repository, path):
@@ -193,139 +203,159 @@ def _start(session: Session, repository: Repository, path: str, namespace: str) 
         return not (is_whole or posixpath.basename(folder).startswith("."))
 
     is_plain = repository.is_dir(path) and not staging.kustomization_in(repository, path)
-    rendering = Rendering(unrendered=listing.missing_submodules(repository, path) * is_plain)
+    submodules = listing.missing_submodules(repository, path)
+    rendering = Rendering(unrendered=submodules if is_plain else [])
     built: dict[str, tuple[set[str], Rendering]] = {}
-    for each in repository.walk(path, enters) if is_plain else [path]:
-        tracked, found = repository.tracked(), Rendering()
+    for child in repository.walk(path, enters) if is_plain else [path]:
+        tracked, result = repository.tracked(), Rendering()
         try:
-            if repository.is_dir(each) and staging.kustomization_in(repository, each):
-                found = kustomize.build(session, tracked, each)
-            elif tracked.has_objects(each):
-                bodies = objects_of(tracked.data(each))
-                found.objects = [Rendered(body, repository.real(each)) for body in bodies]
+            if repository.is_dir(child) and staging.kustomization_in(repository, child):
+                result = kustomize.build(session, tracked, child)
+            elif tracked.has_objects(child):
+                bodies = objects_of(tracked.data(child))
+                result.objects = [Rendered(body, repository.real(child)) for body in bodies]
         except RenderError as error:
-            if each == path:
+            if child == path:
                 repository.used.update(tracked.used)
                 raise
-            found.unrendered.append(failed(repository.name_of(each), error, tracked))
-        built[each] = tracked.used, found.within(repository.name_of(each))
-    for used, found in built.values():
+            result.unrendered.append(failed(repository.name_of(child), error, tracked))
+        built[child] = tracked.used, result.within(repository.name_of(child))
+    for used, result in built.values():
         repository.used.update(used)
-        # A base is rendered through the overlay that uses it. What could not even be read is none.
+        # Skip a base: an overlay has read all of its files, and renders it. An entry that read no
+        # file at all is not a base.
         if not (used and any(used < other for other, _ in built.values())):
-            rendering.extend(found)
+            rendering.extend(result)
     return rendering
 
 
 def failed(name: str, error: RenderError, tracked: Repository, *more: object) -> Unrendered:
-    """Returns a part that gave no objects. An edit to a file that it has read touches it, unless
-    that file is a chart's documentation or one of its tests."""
+    """Returns the record of a part that failed, with a fingerprint of the files that it read.
+
+    A chart's documentation and tests are left out, so editing them does not touch the part.
+    """
     files = tuple(sorted(tracked.used))
     inputs = [file for file in files if file == error.file or not _DOCS_OR_TESTS.search(file)]
     fingerprint = digest([tracked.contents[file] for file in inputs], more)
     return Unrendered(name, error, fingerprint, files=files)
 
 
-def _top(repository: Repository, path: str, objects: list[Rendered]) -> str:
-    """Returns the folder that paths start from. With no git repository, the paths show which."""
+def _root_folder(repository: Repository, path: str, objects: list[Rendered]) -> str:
+    """Returns the folder that the deployers' paths are relative to.
+
+    Outside git, that is the folder with a .sourceignore, or the one in which most paths exist.
+    """
     if repository.is_git:
         return "."
-    specs = [mapping(each.body, "spec") for each in objects if leads_on(each)]
-    paths = {as_text(e.get("path") or mapping(e, "source").get("path")).strip("/") for e in specs}
-    folders = [path if repository.is_dir(path) else parent(path)]
-    while folders[-1] != ".":
-        folders.append(parent(folders[-1]))
+    specs = [mapping(obj.body, "spec") for obj in objects if leads_on(obj)]
+    deployed_paths = {
+        as_text(spec.get("path") or mapping(spec, "source").get("path")).strip("/")
+        for spec in specs
+    }
+    folders = folders_above(path)
+    if repository.is_dir(path):
+        folders.insert(0, path)
 
     def fit(folder: str) -> tuple[bool, int]:
-        found = sum(
-            (repository.folder / folder / each).is_dir() for each in paths if each.strip(".")
-        )
-        return (repository.folder / folder / ".sourceignore").exists(), found
+        on_disk = repository.folder / folder
+        existing = sum((on_disk / inner).is_dir() for inner in deployed_paths if inner.strip("."))
+        return (on_disk / ".sourceignore").exists(), existing
 
     return max(reversed(folders), key=fit)
 
 
-def _gathered(start: Rendering, outcomes: dict[_Key, _Outcome]) -> tuple[Rendering, list[Rendered]]:
-    """Returns all that is known so far, and the objects in it that lead on."""
+def _collect(
+    start: Rendering, outcomes: dict[_Key, _PartResult]
+) -> tuple[Rendering, list[Rendered]]:
+    """Returns everything that is rendered so far, and the deployers among it."""
     whole = Rendering(unrendered=list(start.unrendered))
     parts: dict[_Key, Rendered] = {}
-    made, superseded = list[Rendered](), set[object]()
+    deployed, superseded = list[Rendered](), set[object]()
 
     def visit(part: Rendered, above: tuple[_Key, ...]) -> None:
         key = _key(part)
         if key in above[:-1]:
             names = " -> ".join(str(ref) for _, ref in (*above[above.index(key) :], key))
-            whole.unrendered.append(_refused(part, f"it is part of a cycle: {names}", BrokenError))
+            whole.unrendered.append(
+                _failed_deployer(part, f"it is part of a cycle: {names}", BrokenError)
+            )
         if key in parts:
             return
         if len(above) >= MAX_DEPTH or len(parts) >= MAX_PARTS:
             limit = f"nested more than {MAX_DEPTH} deep, or more than {MAX_PARTS:,} in all"
-            whole.unrendered.append(_refused(part, f"the parts are {limit}"))
+            whole.unrendered.append(_failed_deployer(part, f"the parts are {limit}"))
             return
         parts[key] = part
         if (outcome := outcomes.get(key)) is None:
             return
-        # One that applies itself, as flux-system does, is what its own patches make of it.
-        own = (each for each in outcome.rendering.objects if _key(each) == key and leads_on(each))
+        # A deployer that applies itself, as flux-system does, is used with its own patches applied.
+        own = (obj for obj in outcome.rendering.objects if _key(obj) == key and leads_on(obj))
         parts[key] = next(own, part)
-        made.extend(outcome.rendering.objects)
-        superseded.update(map(_written, outcome.rendering.objects))
+        deployed.extend(outcome.rendering.objects)
+        superseded.update(map(_source_identity, outcome.rendering.objects))
         whole.unrendered += outcome.rendering.unrendered
         whole.revisions += outcome.rendering.revisions
-        for each in filter(leads_on, outcome.rendering.objects):
-            visit(each, (*above, key))
+        for obj in filter(leads_on, outcome.rendering.objects):
+            visit(obj, (*above, key))
 
-    # The folder may also hold files that one of its objects leads to, and shapes on the way.
-    def reach(each: Rendered) -> int:
-        outcome = outcomes.get(_key(each))
+    # The folder may also hold files that one of its deployers applies, with patches. Visit first
+    # the deployers that apply most of those files, so that their versions win.
+    def by_files_applied(obj: Rendered) -> int:
+        outcome = outcomes.get(_key(obj))
         files = {inner.file for inner in outcome.rendering.objects} if outcome else set()
         return -len(files & own_files)
 
-    own_files = {each.file for each in start.objects if each.file}
-    for each in sorted(filter(leads_on, start.objects), key=reach):
-        if _written(each) not in superseded:
-            visit(each, ())
-    whole.objects = [*(e for e in start.objects if _written(e) not in superseded), *made]
+    own_files = {obj.file for obj in start.objects if obj.file}
+    for obj in sorted(filter(leads_on, start.objects), key=by_files_applied):
+        if _source_identity(obj) not in superseded:
+            visit(obj, ())
+    whole.objects = [
+        *(obj for obj in start.objects if _source_identity(obj) not in superseded),
+        *deployed,
+    ]
     return whole, list(parts.values())
 
 
-def _written(each: Rendered) -> object:
-    """The same for an object as its file has it and as a controller applies it."""
-    return (each.file, each.ref.kind, each.ref.name) if each.file and not each.template else each
+def _source_identity(obj: Rendered) -> object:
+    """Returns a key that is equal for an object in its file and as a controller applies it."""
+    return (obj.file, obj.ref.kind, obj.ref.name) if obj.file and not obj.template else obj
 
 
-def _key(each: Rendered) -> _Key:
-    return each.destination, each.ref
+def _key(obj: Rendered) -> _Key:
+    return obj.destination, obj.ref
 
 
-def _is_current(outcome: _Outcome | None, part: Rendered, clusters: dict[str, _Cluster]) -> bool:
+def _is_current(
+    outcome: _PartResult | None, part: Rendered, clusters: dict[str, _ClusterObjects]
+) -> bool:
+    """Whether a deployer's result still holds: neither it nor what it looked up has changed."""
     if outcome is None or outcome.context.about.body != part.body:
         return False
     return outcome.context.is_current(*clusters[part.destination])
 
 
-def _outcomes(source: str, contexts: list[Context]) -> Iterator[_Outcome]:
-    """Yields the outcome of each part. Dry runs gain nothing from threads, so they go first."""
+def _render_parts(source: str, contexts: list[Context]) -> Iterator[_PartResult]:
+    """Yields the result of each deployer. Dry runs gain nothing from threads, so they go first."""
     due = []
     for context in contexts:
-        if outcome := _dry_outcome(source, context):
+        if outcome := _result_of_dry_run(source, context):
             yield outcome
         else:
             due.append(context)
-    yield from in_parallel(_outcome, due)
+    yield from in_parallel(_render_part, due)
 
 
-def _dry_outcome(source: str, context: Context) -> _Outcome | None:
+def _result_of_dry_run(source: str, context: Context) -> _PartResult | None:
     """Returns the outcome of a part's dry run, or None if the part has to be rendered."""
     session, about, in_scope = context.session, context.about, scope.of(context.session)
     if not in_scope.skips_parts:
         return None
 
-    def run(view: Session) -> _Outcome:
+    def run(view: Session) -> _PartResult:
         fresh = Context(
             view, context.repository.tracked(), context.top, about, context.objects, context.derived
         )
-        return _outcome(fresh)
+        return _render_part(fresh)
 
     dry_run = DryRun()
     outcome = run(session.with_dry_run(dry_run))
@@ -333,33 +363,34 @@ def _dry_outcome(source: str, context: Context) -> _Outcome | None:
         # No program was called. An unfetched chart may have stopped it short of that.
         return None if dry_run.lacks_chart else outcome
     seen = outcome.context
-    read = [found for found in (*seen.found.values(), *chain(*seen.listed.values())) if found]
+    read = [obj for obj in (*seen.found.values(), *chain(*seen.listed.values())) if obj]
     answers = [answer for _, answer in seen.answers]
     options = {k: v for k, v in mapping(about.body, "spec").items() if k not in _REFERENCES}
     part = scope.Part(
         (source, _destination(seen), str(about.ref)),
-        (about.body, [found.body for found in read], answers, scope.contents(seen.repository)),
+        (about.body, [obj.body for obj in read], answers, scope.contents(seen.repository)),
         dry_run,
         partial(scope.with_fetching, session, lambda view: run(view).rendering),
-        frozenset(seen.repository.used).union(*(found.files() for found in (about, *read))),
-        dumped([options, [secrets.entries(found.body) for found in read]]),
+        frozenset(seen.repository.used).union(*(obj.files() for obj in (about, *read))),
+        dumped([options, [secrets.entries(obj.body) for obj in read]]),
     )
     return replace(outcome, skipped=part) if in_scope.skips(part) else None
 
 
-def _outcome(context: Context) -> _Outcome:
-    about, name = context.about, _name(context.about)
+def _render_part(context: Context) -> _PartResult:
+    """Renders one deployer, and marks the results with their parent, part and cluster."""
+    about, name = context.about, _part_name(context.about)
     errors = context.doubts
     try:
-        rendering = RENDERERS.get((about.group, about.ref.kind), _misspelt)(context)
+        rendering = RENDERERS.get((about.group, about.ref.kind), _reject_misspelt_type)(context)
     except RenderError as error:
         is_sure = not (errors or unknowns.occur_in(about.body))
         failure = error if is_sure or isinstance(error, AbsentError) else RenderError(str(error))
         rendering, errors = Rendering(), [failure, *errors]
-    read = [each for each in (*context.found.values(), *chain(*context.listed.values())) if each]
+    read = [obj for obj in (*context.found.values(), *chain(*context.listed.values())) if obj]
     if errors:
         reason = "; ".join(dict.fromkeys(map(str, errors[:3])))
-        bodies = [_what_it_asks(each) for each in (about, *read)]
+        bodies = [_rendering_inputs(obj) for obj in (about, *read)]
         rendering.unrendered.append(
             failed("", errors[0].reworded(reason), context.repository, bodies)
         )
@@ -368,44 +399,48 @@ def _outcome(context: Context) -> _Outcome:
     parts = about.parts if name in about.parts else (*about.parts, name)
     rendering.objects = [
         replace(
-            each,
-            body=in_namespace(each.body, "default"),
+            obj,
+            body=in_namespace(obj.body, "default"),
             parents=(origin,),
             parts=parts,
             destination=cluster,
         )
-        for each in rendering.objects
+        for obj in rendering.objects
     ]
-    for listed in (rendering.unrendered, rendering.revisions):
-        listed[:] = [
+    for failures in (rendering.unrendered, rendering.revisions):
+        failures[:] = [
             replace(
-                each,
-                name=each.name or name,
+                part,
+                name=part.name or name,
                 about=origin,
                 parts=parts,
                 destination=cluster,
-                is_partial=not each.name and bool(rendering.objects),
+                is_partial=not part.name and bool(rendering.objects),
             )
-            for each in listed
+            for part in failures
         ]
-    return _Outcome(context, rendering)
+    return _PartResult(context, rendering)
 
 
 def _destination(context: Context) -> str:
+    """Returns the name of the cluster that a deployer applies to. Empty for the source's own."""
     if (part := context.about).ref.kind == "Application":
         return applications.cluster_of(context)
     remote = mapping(part.body, "spec", "kubeConfig")
-    names: Iterator[object] = (mapping(each).get("name") for each in remote.values())
+    names: Iterator[object] = (mapping(reference).get("name") for reference in remote.values())
     return as_text(next(names, None)) or part.destination
 
 
-def _what_it_asks(each: Rendered) -> object:
-    spec = {k: v for k, v in mapping(each.body, "spec").items() if k not in _TIMING}
-    return [each.ref, spec, each.body.get("data"), each.body.get("stringData")]
+def _rendering_inputs(obj: Rendered) -> object:
+    """Returns the fields of an object that can affect what is rendered from it."""
+    spec = {k: v for k, v in mapping(obj.body, "spec").items() if k not in _TIMING}
+    return [obj.ref, spec, obj.body.get("data"), obj.body.get("stringData")]
 
 
-def _refused(part: Rendered, reason: str, kind: type[RenderError] = RenderError) -> Unrendered:
-    name, fingerprint = _name(part), digest(_what_it_asks(part))
+def _failed_deployer(
+    part: Rendered, reason: str, kind: type[RenderError] = RenderError
+) -> Unrendered:
+    name, fingerprint = _part_name(part), digest(_rendering_inputs(part))
     return Unrendered(
         name, kind(reason), fingerprint, part, (), (*part.parts, name), part.destination
     )

@@ -1,4 +1,4 @@
-"""`helm template`, for a cluster that has the operator."""
+"""Runs `helm template`, as for a cluster that has the Prometheus Operator."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ API_VERSIONS = sorted(
     {
         name
         for version, kind in (
-            *((each.api_version, each.name) for each in kinds.KINDS.values()),
+            *((known.api_version, known.name) for known in kinds.KINDS.values()),
             (kinds.OPERATOR, "Alertmanager"),
             ("policy/v1", "PodDisruptionBudget"),
         )
@@ -47,6 +47,8 @@ class Capabilities:
 
 @dataclass(frozen=True, slots=True)
 class Release:
+    """The name, namespace, values and options with which a chart is rendered."""
+
     name: str
     namespace: str
     # The content of each values file. A later one wins.
@@ -87,34 +89,38 @@ def render(
         *(["--include-crds"] if release.includes_crds else []),
         *release.flags,
     ]
-    asked = [release.name, command[1:], list(release.values), dict(release.files)]
-    key = digest(programs.identity(session, command[0]), dict(chart.files), asked)
+    request = [release.name, command[1:], list(release.values), dict(release.files)]
+    key = digest(programs.identity(session, command[0]), dict(chart.files), request)
     # Values and helpers come before the other templates, where an edit is seldom a cause.
-    own = sorted(chart.paths.values(), key=lambda e: (not e.endswith("values.yaml"), e.count("/")))
+    own = sorted(
+        chart.paths.values(), key=lambda path: (not path.endswith("values.yaml"), path.count("/"))
+    )
     shaping = (*inputs, *own)
 
     def run() -> tuple[list[Any], bool]:
-        found = _objects(_template(session, command, chart, release))
-        bodies = secrets.emptied([body for _, body in found])
+        objects = _objects(_template(session, command, chart, release))
+        bodies = secrets.emptied([body for _, body in objects])
         # A chart may repeat a password that it generates, or that plain values give it.
-        shows_secret = secrets.occur_in(bodies, secrets.values_of(body for _, body in found))
-        named = [[name, body] for (name, _), body in zip(found, bodies, strict=True)]
+        shows_secret = secrets.occur_in(bodies, secrets.values_of(body for _, body in objects))
+        named = [[name, body] for (name, _), body in zip(objects, bodies, strict=True)]
         return named, not shows_secret
 
     def again(i: int) -> tuple[Json, Json]:
+        """Returns object number `i` from the first run of Helm and from a second, uncached run."""
         second = session.once(f"again {key}", lambda: run()[0])
         is_alike = len(second) == len(pairs) and second[i][0] == pairs[i][0]
         return pairs[i][1], (second if is_alike else pairs)[i][1]
 
     pairs = cache.rendered(session, key, run)
     return [
-        Rendered(body, _file(chart, name), shaping, template=name, again=partial(again, i))
+        Rendered(body, _template_file(chart, name), shaping, template=name, again=partial(again, i))
         for i, (name, body) in enumerate(pairs)
         if not release.runs_hooks or hooks.stays_deployed(body)
     ]
 
 
 def _template(session: Session, command: list[str], chart: Chart, release: Release) -> str:
+    """Runs Helm on a copy of the chart and its values, and returns what it prints."""
     files = {f"chart/{name}": content for name, content in chart.for_helm().items()}
     files |= {f"values-{i}.yaml": content for i, content in enumerate(release.values)}
     files |= {f"file-{i}": content for i, content in enumerate(release.files.values())}
@@ -127,17 +133,18 @@ def _template(session: Session, command: list[str], chart: Chart, release: Relea
                 session, [*command, *flags, "--", release.name, f"{folder}/chart"], env
             )
         except BrokenError as error:
-            said = programs.in_one_line(str(error), session)
-            place = _PLACE.search(said)
-            file = _file(chart, place[1]) if place else None
+            message = programs.in_one_line(str(error), session)
+            place = _PLACE.search(message)
+            file = _template_file(chart, place[1]) if place else None
             line = int(place[2]) if place and place[2] else None
             # The real value of a stand-in might have passed the chart's schema or its checks.
             texts = (content.decode(errors="replace") for content in release.values)
             kind = RenderError if any(map(masking.has_stand_in, texts)) else BrokenError
-            raise kind(f"helm says: {said}", file, line) from error
+            raise kind(f"helm says: {message}", file, line) from error
 
 
 def _objects(output: str) -> list[tuple[str, Json]]:
+    """Returns each object in Helm's output, with the name of its template."""
     try:
         parsed = printed.parse(output)
     except documents.DocumentError as error:
@@ -149,8 +156,11 @@ def _objects(output: str) -> list[tuple[str, Json]]:
     ]
 
 
-def _file(chart: Chart, template: str) -> str | None:
-    """Helm calls a subchart by its name or alias, which its folder need not have."""
+def _template_file(chart: Chart, template: str) -> str | None:
+    """Returns the repository's path of a template that Helm names, if that is unambiguous.
+
+    Helm calls a subchart by its name or alias, which its folder need not have.
+    """
     if template in chart.paths or not template.startswith("charts/"):
         return chart.paths.get(template)
     inner = template.split("/", 2)[-1]

@@ -10,10 +10,10 @@ _DEPLOY_EVENTS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 
 def stays_deployed(body: Json) -> bool:
     """Returns False for a hook that no install or upgrade creates, or that is deleted at once."""
-    events = _words(body, "helm.sh/hook")
+    events = _annotation_values(body, "helm.sh/hook")
     if not events:
         return True
-    is_deleted = "hook-succeeded" in _words(body, "helm.sh/hook-delete-policy")
+    is_deleted = "hook-succeeded" in _annotation_values(body, "helm.sh/hook-delete-policy")
     return not (is_deleted or events.isdisjoint(_DEPLOY_EVENTS))
 
 
@@ -25,16 +25,20 @@ def after_upgrade(base: Mapping[Ref, Rendered], head: Iterable[Rendered]) -> lis
     """
 
     def is_deleted(rendered: Rendered) -> bool:
-        events = _words(rendered.body, "helm.sh/hook")
+        events = _annotation_values(rendered.body, "helm.sh/hook")
         if not events or "post-upgrade" in events or rendered.template is None:
             return False
         is_argo_cd = any(parent.ref.kind == "Application" for parent in rendered.parents)
         before = base.get(rendered.ref)
-        return not is_argo_cd and before is not None and not _words(before.body, "helm.sh/hook")
+        return (
+            not is_argo_cd
+            and before is not None
+            and not _annotation_values(before.body, "helm.sh/hook")
+        )
 
     return [rendered for rendered in head if not is_deleted(rendered)]
 
 
-def _words(body: Json, annotation: str) -> set[str]:
+def _annotation_values(body: Json, annotation: str) -> set[str]:
     value = as_text(mapping(body, "metadata", "annotations").get(annotation))
     return {word.strip().lower() for word in value.split(",")} - {""}

@@ -25,7 +25,7 @@ _DEPRECATED_NAMES = {
 }
 
 
-class _HelmChart(Spec):
+class _HelmChartEntry(Spec):
     name: str
     repo: str = ""
     version: str = ""
@@ -44,10 +44,12 @@ class _HelmChart(Spec):
 def charts_in(fields: Json) -> Iterator[tuple[Json, Json]]:
     """Yields each chart that a kustomization lists, with its `helmGlobals`. Keys are lower case."""
     listed, deprecated = fields.get("helmcharts"), fields.get("helmchartinflationgenerator")
-    for chart in listed if isinstance(listed, list) else ():
-        yield mapping(chart), mapping(fields, "helmglobals")
-    for old in map(mapping, deprecated if isinstance(deprecated, list) else ()):
-        yield {new: old[name] for name, new in _DEPRECATED_NAMES.items() if name in old}, old
+    if isinstance(listed, list):
+        for chart in listed:
+            yield mapping(chart), mapping(fields, "helmglobals")
+    if isinstance(deprecated, list):
+        for old in map(mapping, deprecated):
+            yield {new: old[name] for name, new in _DEPRECATED_NAMES.items() if name in old}, old
 
 
 def inflated(
@@ -59,8 +61,8 @@ def inflated(
     owner: Json,
     capabilities: helm.Capabilities | None,
 ) -> list[Rendered]:
-    """Returns the objects of one entry. `shared` is `helmGlobals`, of the kustomization `owner`."""
-    spec = _HelmChart.of(entry, "helmCharts")
+    """Renders one entry of `helmCharts`. `shared` is the `helmGlobals` of `owner`."""
+    spec = _HelmChartEntry.of(entry, "helmCharts")
     named = [spec.values_file] if spec.values_file else []
     if spec.values_inline and spec.values_merge == "replace":
         named = []

@@ -60,13 +60,13 @@ def build(
 
 def patched(session: Session, objects: Sequence[Rendered], kustomization: Json) -> list[Rendered]:
     """Returns objects that are already rendered, after a kustomization with inline patches."""
-    files = {f"{i}.json": dumped(each.body) for i, each in enumerate(objects)}
+    files = {f"{i}.json": dumped(obj.body) for i, obj in enumerate(objects)}
     top = kustomization | {"resources": list(files), "buildMetadata": ["originAnnotations"]}
     if not files:
         return []
     built = _run(session, files | {FILE_NAMES[0]: dumped(top)}, ".", True, set)
     by_file = dict(zip(files, objects, strict=True))
-    by_ref = {each.ref: each for each in objects}
+    by_ref = {obj.ref: obj for obj in objects}
     return [
         replace(by_file.get(origin) or by_ref.get(Rendered(body).ref, objects[0]), body=body)
         for origin, body in built
@@ -78,9 +78,12 @@ def _run(
     files: dict[str, bytes],
     folder: str,
     root_only: bool,
-    held: Callable[[], set[str]],
+    secret_values: Callable[[], set[str]],
 ) -> list[Any]:
-    """Returns each object with the path of its file. `held` gives the values of staged Secrets."""
+    """Runs Kustomize on the files, cached, and returns each object with the path of its file.
+
+    `secret_values` returns the texts to redact from an error.
+    """
     restrictor = "LoadRestrictionsRootOnly" if root_only else "LoadRestrictionsNone"
     command = [*programs.kustomize(session), f"--load-restrictor={restrictor}"]
 
@@ -91,30 +94,36 @@ def _run(
                 output = programs.run(session, [*command, str(top / folder)], env)
                 parsed = printed.parse(output)
             except BrokenError as error:
-                said = programs.in_one_line(secrets.redacted(str(error), held()), session)
-                raise BrokenError(f"kustomize says: {said}") from error
+                message = programs.in_one_line(
+                    secrets.redacted(str(error), secret_values()), session
+                )
+                raise BrokenError(f"kustomize says: {message}") from error
             except documents.DocumentError as error:
                 raise BrokenError(f"what kustomize printed is {error.problem}") from error
-        bodies = objects_of([each.data for each in parsed])
-        found = [_without_origin(body) for body in bodies]
-        values = (secrets.entries(body).values() for _, body in found if secrets.is_secret(body))
-        has_secret = any(each and secrets.ENCRYPTED not in each for some in values for each in some)
-        return found, not has_secret
+        bodies = objects_of([document.data for document in parsed])
+        objects = [_without_origin(body) for body in bodies]
+        values = (secrets.entries(body).values() for _, body in objects if secrets.is_secret(body))
+        has_secret = any(
+            text and secrets.ENCRYPTED not in text for texts in values for text in texts
+        )
+        return objects, not has_secret
 
     key = digest(programs.identity(session, command[0]), command[1:], folder, files)
     return cache.rendered(session, key, run)
 
 
 def _without_origin(body: Json) -> tuple[str, Json]:
+    """Removes Kustomize's origin annotation, and returns the path in it with the object."""
     metadata, annotations = mapping(body, "metadata"), mapping(body, "metadata", "annotations")
-    said = documents.parse(str(annotations.pop(_ORIGIN, "")))
+    parsed = documents.parse(str(annotations.pop(_ORIGIN, "")))
     if not annotations:
         metadata.pop("annotations", None)
-    origin = mapping(said[0].data) if said else {}
+    origin = mapping(parsed[0].data) if parsed else {}
     return str(origin.get("path") or origin.get("configuredIn") or ""), body
 
 
 def _rendered(body: Json, origin: str, top: str, stage: Stage, inputs: tuple[str, ...]) -> Rendered:
+    """Returns a built object with the repository file or the chart that it came from."""
     path = posixpath.normpath(posixpath.join(top, origin))
     if inflated := stage.inflated.get(path):
         return replace(inflated, body=body, inputs=(*inputs, *inflated.inputs))

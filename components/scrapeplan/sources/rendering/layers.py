@@ -20,11 +20,12 @@ _MOST_REASONS = 5
 
 
 def read(session: Session, source: Source, root: Path, tree: Tree) -> Inventory:
+    """Renders one source in one tree, and tells the user of each part that failed."""
     output = outputs.of(session, source, root, tree)
     _require_usable(session, output)
     inventory = inventories.of(output)
-    for each in inventory.unread:
-        session.say(f"{each.location}: {each.reason}.".removeprefix(": "))
+    for unread in inventory.unread:
+        session.say(f"{unread.location}: {unread.reason}.".removeprefix(": "))
     return inventory
 
 
@@ -34,14 +35,13 @@ def state(source: Source, root: Path) -> object:
     repository, top = outputs.repository_at(Session(), start, trees.current())
     if top == Path(top.anchor):
         repository = Repository(start)
-    found = []
-    for path in (
-        *(repository.folder / e for e in listing.files_in(repository)),
-        *(root / e for e in source.values),
-    ):
+    paths = [repository.folder / file for file in listing.files_in(repository)]
+    paths += [root / file for file in source.values]
+    change_times = []
+    for path in paths:
         with suppress(OSError):
-            found.append((path, path.stat().st_ctime_ns))
-    return found
+            change_times.append((path, path.stat().st_ctime_ns))
+    return change_times
 
 
 def compared(
@@ -50,23 +50,29 @@ def compared(
     """Returns the inventory of each rendered source of the base and of the head, by its index."""
     working = Tree(base.top)
     comparing.trust_hosts_of(session, outputs.repository_at(session, Path.cwd(), base)[0])
-    olds, news = ({i: e for i, e in enumerate(side) if e.is_rendered} for side in (old, new))
+    olds = {i: source for i, source in enumerate(old) if source.is_rendered}
+    news = {i: source for i, source in enumerate(new) if source.is_rendered}
     before, after = dict[int, Inventory](), dict[int, Inventory]()
     for i, j in _pairs(olds, news):
         source = olds[i] if j is None and i is not None else news[j or 0]
-        was = outputs.of(session, olds[i], root, base) if i is not None else None
-        now = outputs.of(session, source, root, working) if j is not None else None
-        if now and now.is_missing and (was is None or was.is_missing):
-            _require_usable(session, now)
+        base_output = outputs.of(session, olds[i], root, base) if i is not None else None
+        head_output = outputs.of(session, source, root, working) if j is not None else None
+        if (
+            head_output
+            and head_output.is_missing
+            and (base_output is None or base_output.is_missing)
+        ):
+            _require_usable(session, head_output)
         # A source that only one side has, or whose folder only one has, was added or deleted.
-        was, now = (
-            outputs.empty(session, source, root, tree) if each is None or each.is_missing else each
-            for each, tree in ((was, base), (now, working))
-        )
-        one, other = comparing.both(session, was, now)
-        before |= {} if i is None else {i: one}
-        # What is unknown of a source that is gone has to be said all the same.
-        after[len(new) + len(after) if j is None else j] = other
+        if base_output is None or base_output.is_missing:
+            base_output = outputs.empty(session, source, root, base)
+        if head_output is None or head_output.is_missing:
+            head_output = outputs.empty(session, source, root, working)
+        base_inventory, head_inventory = comparing.both(session, base_output, head_output)
+        if i is not None:
+            before[i] = base_inventory
+        # A removed source gets an index past the head's, so its unread parts are still reported.
+        after[len(new) + len(after) if j is None else j] = head_inventory
     return before, after
 
 
@@ -81,7 +87,10 @@ def unread_changes(
     """Returns a record for each of the changed paths that may matter, and that no source reads."""
     sides = (base, Tree(base.top))
     rendered = (
-        outputs.of(session, e, root, tree) for e in sources if e.is_rendered for tree in sides
+        outputs.of(session, source, root, tree)
+        for source in sources
+        if source.is_rendered
+        for tree in sides
     )
     used = read_as_files.union(*(output.repository.used for output in rendered))
     old, head = (outputs.repository_at(session, Path.cwd(), tree)[0] for tree in sides)
@@ -91,25 +100,29 @@ def unread_changes(
 
 def untouched(layers: Iterable[Inventory]) -> Iterator[str]:
     """Yields sentences on the parts that were not rendered, and that the change leaves alone."""
-    parts = [each for inventory in layers for each in inventory.unread if not each.is_touched]
-    yield from (f"Not touched by this change: {each.reason}." for each in parts[:_MOST_REASONS])
-    if rest := [str(each.object or each.location) for each in parts[_MOST_REASONS:]]:
+    parts = [part for inventory in layers for part in inventory.unread if not part.is_touched]
+    yield from (f"Not touched by this change: {part.reason}." for part in parts[:_MOST_REASONS])
+    if rest := [str(part.object or part.location) for part in parts[_MOST_REASONS:]]:
         yield f"Not rendered either, as `check` explains: {', '.join(dict.fromkeys(rest))}."
 
 
 def _pairs(olds: dict[int, Source], news: dict[int, Source]) -> list[tuple[int | None, int | None]]:
     """Pairs equal sources, then those of one folder or chart, then those that are left."""
     pairs, olds, news = list[tuple[int | None, int | None]](), dict(olds), dict(news)
-    for key in (Source.model_dump, lambda each: each.target, lambda _: None):
+    for key in (Source.model_dump, lambda source: source.target, lambda _: None):
         for j, source in list(news.items()):
-            if (i := next((i for i, e in olds.items() if key(e) == key(source)), None)) is not None:
+            i = next((i for i, old in olds.items() if key(old) == key(source)), None)
+            if i is not None:
                 pairs.append((i, j))
                 del olds[i], news[j]
     return [*pairs, *((i, None) for i in olds), *((None, j) for j in news)]
 
 
 def _require_usable(session: Session, output: Output) -> None:
-    """A source that a flag names is bad input if none of it renders. A stack's is reported."""
+    """Raises InputError if a source that a flag names is broken as a whole.
+
+    A stack's source is reported as not rendered instead.
+    """
     failures = output.rendering.unrendered
     is_whole = len(failures) == 1 and failures[0].about is None and not output.rendering.objects
     if is_whole and isinstance(failures[0].error, BrokenError) and session.is_strict:

@@ -24,11 +24,11 @@ def files_in(repository: Repository) -> list[str]:
         return not (name.startswith(".") or name in _NOT_OURS)
 
     ignored = git.ignored(repository.folder) if (repository.folder / ".git").exists() else set()
-    found: list[str] = []
+    files: list[str] = []
     with suppress(RenderError):
-        paths = repository.walk(".", lambda each: enters(each) and each not in ignored)
-        found += (e for e in itertools.islice(paths, MAX_FILES) if e not in ignored)
-    return found
+        paths = repository.walk(".", lambda folder: enters(folder) and folder not in ignored)
+        files += (path for path in itertools.islice(paths, MAX_FILES) if path not in ignored)
+    return files
 
 
 def text_of(repository: Repository, path: str, is_used: bool = False) -> str:
@@ -40,10 +40,10 @@ def text_of(repository: Repository, path: str, is_used: bool = False) -> str:
 
 def missing_submodules(repository: Repository, folder: str) -> list[Unrendered]:
     """Returns the submodules in a folder that are not checked out, and so look empty."""
-    error, found = RenderError("it is a git submodule that is not checked out"), []
+    error, missing = RenderError("it is a git submodule that is not checked out"), []
     for path in _SUBMODULE.findall(text_of(repository, ".gitmodules")):
         with suppress(RenderError):
             path = repository.join(".", path)
             if is_within(path, folder) and not repository.children(path):
-                found.append(Unrendered(repository.name_of(path), error, digest(path)))
-    return found
+                missing.append(Unrendered(repository.name_of(path), error, digest(path)))
+    return missing

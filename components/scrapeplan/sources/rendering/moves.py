@@ -26,13 +26,13 @@ def with_moves(
         return list(before)
     old_homes, new_homes = ({home(entry) for entry in side} for side in (before, after))
 
-    def may_be_one(old: EntryPoint, new: EntryPoint) -> bool:
+    def may_be_same(old: EntryPoint, new: EntryPoint) -> bool:
         is_renamed = home(old) not in {"", *new_homes} and home(new) not in {"", *old_homes}
         is_alike = (old.variant, old.is_sample) == (new.variant, new.is_sample)
         return is_alike and old.deploys == new.deploys and (home(old) == home(new) or is_renamed)
 
     pairs = [
-        (_likeness(old, new), old, new) for old in gone for new in added if may_be_one(old, new)
+        (_likeness(old, new), old, new) for old in gone for new in added if may_be_same(old, new)
     ]
     new_paths, taken = dict[tuple[str, str], str](), set[tuple[str, str]]()
     for likeness, old, new in sorted(pairs, key=lambda pair: -pair[0]):
@@ -44,9 +44,9 @@ def with_moves(
 
 def _likeness(old: EntryPoint, new: EntryPoint) -> int:
     """Counts the objects that two entry points share, and twice those that are unchanged."""
-    bodies = {found.ref: found.body for found in old.objects}
-    shared = [found for found in new.objects if found.ref in bodies]
-    return len(shared) + sum(found.body == bodies[found.ref] for found in shared)
+    bodies = {obj.ref: obj.body for obj in old.objects}
+    shared = [obj for obj in new.objects if obj.ref in bodies]
+    return len(shared) + sum(obj.body == bodies[obj.ref] for obj in shared)
 
 
 def moved_out(
@@ -59,18 +59,20 @@ def moved_out(
     olds, news = ({entry.key: entry for entry in side} for side in (before, after))
     origins: dict[Ref, EntryPoint] = {}
     for key in sorted(olds.keys() & news.keys()):
-        kept = {found.ref for found in news[key].objects}
-        origins |= {found.ref: olds[key] for found in olds[key].objects if found.ref not in kept}
-    for key, entry in news.items() if origins else ():
-        for found in entry.objects:
-            origin = origins.get(found.ref)
+        kept = {obj.ref for obj in news[key].objects}
+        origins |= {obj.ref: olds[key] for obj in olds[key].objects if obj.ref not in kept}
+    if not origins:
+        return
+    for key, entry in news.items():
+        for obj in entry.objects:
+            origin = origins.get(obj.ref)
             if origin and not _is_deployed_like(origin, entry, olds.get(key)):
                 old_path, new_path = origin.source.target, entry.source.target
                 yield Unread(
-                    Location(head.name_of(found.file or new_path)),
-                    f"{found.ref} moved from {old_path} to {new_path}, and nothing shows that "
+                    Location(head.name_of(obj.file or new_path)),
+                    f"{obj.ref} moved from {old_path} to {new_path}, and nothing shows that "
                     f"{new_path} is deployed",
-                    found.ref,
+                    obj.ref,
                     setting=_environment_setting(environment, after),
                 )
                 break
@@ -83,10 +85,11 @@ def _is_deployed_like(origin: EntryPoint, entry: EntryPoint, in_base: EntryPoint
     if in_base is None:
         is_plain = not (origin.output or entry.output)
         return is_plain and not {*map(parent, origin.own)}.isdisjoint(map(parent, entry.own))
-    has_server = any(found.ref.kind in kinds.SERVERS for found in in_base.objects)
+    has_server = any(obj.ref.kind in kinds.SERVERS for obj in in_base.objects)
     return entry.output is not None or origin.output is None or has_server
 
 
 def _environment_setting(name: str, entries: Sequence[EntryPoint]) -> str:
+    """Returns the line of `.scrapeplan.yaml` that lists these entry points as an environment."""
     folders = sorted({entry.source.target for entry in entries})
     return f"environments: {json.dumps({name or 'main': folders})}"

@@ -15,6 +15,8 @@ def parse(output: str) -> list[Document]:
 
     Nothing reads those schemas, and they can be most of the output and of the time to parse it.
     """
-    texts = _SEPARATOR.split(output)
-    shortened = (_SCHEMA.sub(r"\1openAPIV3Schema: {}\n", t) if _CRD.search(t) else t for t in texts)
+    shortened = (
+        _SCHEMA.sub(r"\1openAPIV3Schema: {}\n", text) if _CRD.search(text) else text
+        for text in _SEPARATOR.split(output)
+    )
     return documents.parse("".join(shortened), last_key_wins=True)

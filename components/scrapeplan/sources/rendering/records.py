@@ -27,7 +27,7 @@ class RenderError(ScrapeplanError):
         self.file, self.line, self.setting = file, line, setting
 
     def reworded(self, reason: str) -> "RenderError":
-        """Returns an error of the same kind and place."""
+        """Returns a copy of the error with another message."""
         error = type(self).__new__(type(self), reason)
         vars(error).update(vars(self))
         return error
@@ -74,16 +74,20 @@ class ChartPackage:
 
 @dataclass(frozen=True, eq=False)
 class Rendered:
-    """Files are paths in the repository."""
+    """A Kubernetes object, with the files and deployers that produced it.
+
+    Files are paths in the repository.
+    """
 
     body: Json
-    # The resource or the template, if the repository has it.
+    # The manifest or chart template that defines the object, if the repository has it.
     file: str | None = None
-    # The patches, kustomizations and values that shape it. The strongest comes first.
+    # The patches, kustomizations and values files that affect the object, strongest first.
     inputs: tuple[str, ...] = ()
-    # The Flux or Argo CD object that led to it, and then the objects that this one refers to.
+    # The Flux or Argo CD object that deploys this object. A deployer's own parents go on with the
+    # objects that it reads, such as its source and its ConfigMaps.
     parents: tuple["Rendered", ...] = ()
-    # The names of the parts that it lies in, from the source inwards.
+    # The names of the parts (source, Kustomization, release) that contain it, outermost first.
     parts: tuple[str, ...] = ()
     # The Argo CD destination. Empty for the cluster that the source itself is applied to.
     destination: str = ""
@@ -105,16 +109,16 @@ class Rendered:
         return kinds.group_of(str(self.body.get("apiVersion")))
 
     def files(self) -> list[str]:
-        """Returns every file that bears on the object, the nearest first."""
-        found = (file for each in self.lineage() for file in (each.file, *each.inputs) if file)
-        return list(dict.fromkeys(found))
+        """Returns every file that affects the object, the nearest first."""
+        paths = (path for obj in self.lineage() for path in (obj.file, *obj.inputs) if path)
+        return list(dict.fromkeys(paths))
 
     def lineage(self) -> list["Rendered"]:
-        """Returns the object and each that led to it, the nearest first."""
-        found = [self]
-        for each in found:
-            found += [parent for parent in each.parents if parent not in found]
-        return found
+        """Returns the object, its parents, their parents and so on, the nearest first."""
+        ancestors = [self]
+        for obj in ancestors:
+            ancestors += [parent for parent in obj.parents if parent not in ancestors]
+        return ancestors
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,26 +140,30 @@ class SyncPolicy:
 
 @dataclass(frozen=True, slots=True)
 class Unrendered:
+    """A part of a source, such as a release or a remote base, that could not be rendered."""
+
     # What `skip` calls it: an object such as helmrelease/shop/web, a path or a URL.
     name: str
     error: RenderError
     # Differs between two commits if the change touches this part.
     fingerprint: str
-    # The object that asks for it, and the files that bear on it besides that object's.
+    # The deployer that asks for the part, and the files that affect it besides the deployer's.
     about: Rendered | None = None
     files: tuple[str, ...] = ()
     # As in `Rendered`. The last is the part whose objects may be missing.
     parts: tuple[str, ...] = ()
     destination: str = ""
-    # It gave objects all the same.
+    # Some of the part's objects were rendered despite the error.
     is_partial: bool = False
-    # For a part that was judged but for these digests. Adding one, or adding the whole part, takes
-    # nothing away and does not touch it. Removing one does.
+    # For a part that was checked except for some entries: their digests. Adding an entry, or the
+    # whole part, loses nothing and does not count as touching the part. Removing an entry does.
     entries: frozenset[str] | None = None
 
 
 @dataclass(slots=True)
 class Rendering:
+    """The objects that a source or a part rendered to, and the parts that failed."""
+
     objects: list[Rendered] = field(default_factory=list)
     unrendered: list[Unrendered] = field(default_factory=list)
     # Parts that follow a revision of this repository. The tree stands in for any revision, so
@@ -163,10 +171,10 @@ class Rendering:
     revisions: list[Unrendered] = field(default_factory=list)
 
     def within(self, part: str) -> "Rendering":
-        """Returns the same, with each thing in it marked as lying in this part."""
+        """Returns a copy in which `part` is the outermost part of each object and failure."""
         return Rendering(
-            [replace(each, parts=(part, *each.parts)) for each in self.objects],
-            [replace(each, parts=(part, *each.parts)) for each in self.unrendered],
+            [replace(obj, parts=(part, *obj.parts)) for obj in self.objects],
+            [replace(failure, parts=(part, *failure.parts)) for failure in self.unrendered],
             self.revisions,
         )
 
@@ -183,7 +191,7 @@ def digest(*parts: Any) -> str:
 
 
 def dumped(data: Any) -> bytes:
-    """Returns JSON that is also YAML, which has no surrogate pairs."""
+    """Serialises data as JSON that YAML parsers accept too: with no escaped surrogate pairs."""
     return json.dumps(data, ensure_ascii=False).encode(errors="replace")
 
 
@@ -212,7 +220,7 @@ def value_at(data: Any, path: FieldPath) -> Any:
 
 
 def with_value(data: Any, path: FieldPath, value: Any) -> Any:
-    """Returns the data with a value at a path, and with whatever has to be made on the way."""
+    """Returns a copy of the data with a value at a path, creating missing lists and mappings."""
     if not path:
         return value
     step, rest = path[0], path[1:]
@@ -231,11 +239,11 @@ def changed_paths(old: Any, new: Any) -> list[FieldPath]:
 
 
 def with_texts(data: Any, change: Callable[[str], Any], keys: bool = True) -> Any:
-    """Returns the data with each text value changed and, unless told otherwise, each key."""
+    """Returns a copy with `change` applied to each string value and, if `keys`, to each key."""
     if isinstance(data, dict):
         return {str(change(k)) if keys else k: with_texts(v, change, keys) for k, v in data.items()}
     if isinstance(data, list):
-        return [with_texts(each, change, keys) for each in data]
+        return [with_texts(item, change, keys) for item in data]
     return change(data) if isinstance(data, str) else data
 
 

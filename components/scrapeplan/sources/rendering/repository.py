@@ -27,7 +27,7 @@ _API_VERSION, _KIND = (
 )
 
 
-class _Entry(NamedTuple):
+class _PathInfo(NamedTuple):
     real: str
     # Zero if there is nothing at the path.
     mode: int
@@ -46,17 +46,22 @@ class FetchedTree:
 
 @dataclass(frozen=True)
 class Repository:
-    """Paths are relative to `folder`, normalised and with slashes. The top is "."."""
+    """The files of a git repository, with a record of which were read.
+
+    Paths are relative to `folder`, normalised and with slashes. The top is ".". A "view" is a copy
+    of this object that shares its caches.
+    """
 
     folder: Path
-    # What a report calls a path.
+    # Returns the name under which reports show a path.
     name_of: Callable[[str], str] = str
     # The git remotes, as `url_key` gives them.
     remotes: frozenset[str] = frozenset()
     is_git: bool = True
     # Absolute paths of files elsewhere, which the user has named.
     outside: frozenset[str] = frozenset()
-    # Each file that was read, by its real path. What is put here beforehand takes a file's place.
+    # The content of each file that was read, by its real path. An entry that is put here beforehand
+    # overrides the file on disk.
     contents: dict[str, bytes] = field(default_factory=dict)
     # The files of this repository that were read through this view.
     used: set[str] = field(default_factory=set)
@@ -67,13 +72,13 @@ class Repository:
     # Where the paths of a Flux or Argo CD object start, if this is a view of a fetched tree.
     fetched_top: str | None = None
     _fetched: dict[str, FetchedTree] = field(default_factory=dict)
-    # What the file system has answered, shared by all views.
-    _entries: dict[str, _Entry] = field(default_factory=dict)
+    # Caches of file system calls, shared by all views.
+    _entries: dict[str, _PathInfo] = field(default_factory=dict)
     _links: dict[str, bool] = field(default_factory=dict)
     _listings: dict[str, list[str]] = field(default_factory=dict)
 
     def tracked(self) -> "Repository":
-        """Returns a view whose `used` starts empty."""
+        """Returns a view that records anew, in its own `used`, which files are read."""
         return replace(self, used=set())
 
     def with_tree(self, tree: FetchedTree) -> "Repository":
@@ -82,7 +87,7 @@ class Repository:
         return replace(self, fetched_top=tree.top)
 
     def join(self, folder: str, reference: str) -> str:
-        """Returns the path that a file in `folder` means. Raises if it leaves that repository."""
+        """Resolves a reference relative to `folder`. Raises if it leaves that repository."""
         path = posixpath.normpath(posixpath.join(folder, reference))
         is_above = path.startswith(("/", "../")) or path == ".."
         if is_above or "\0" in path or fetched_top(path) != fetched_top(folder):
@@ -93,17 +98,17 @@ class Repository:
         """Returns the path with links followed. Raises if they lead out, or into .git."""
         if (copies := self._copies_for(path)) is not None:
             return copies.get(path, path)
-        return self._entry(path).real
+        return self._path_info(path).real
 
     def is_file(self, path: str) -> bool:
         if (copies := self._copies_for(path)) is not None:
             return path in copies
-        return stat.S_ISREG(self._entry(path).mode)
+        return stat.S_ISREG(self._path_info(path).mode)
 
     def is_dir(self, path: str) -> bool:
         if self._copies_for(path) is not None:
             return path in self._copied_folders
-        return stat.S_ISDIR(self._entry(path).mode)
+        return stat.S_ISDIR(self._path_info(path).mode)
 
     def is_link(self, path: str) -> bool:
         if self._copies_for(path) is not None:
@@ -113,26 +118,29 @@ class Repository:
         return self._links[path]
 
     def _copies_for(self, path: str) -> Mapping[str, str] | None:
+        """Returns the Flux artifact's files, or None if the path is to be looked up on disk."""
         return None if self.copies is None or fetched_top(path) else self.copies
 
     def _on_disk(self, path: str) -> str:
+        """Returns the file system path of a repository path."""
         if (top := fetched_top(path)) is None:
             return path if path in self.outside else f"{self.folder}/{path}"
         if top not in self._fetched:
             raise RenderError(f"{path} lies outside the repository, so it is not read")
         return f"{self._fetched[top].folder}{path.removeprefix(top)}"
 
-    def _entry(self, path: str) -> _Entry:
+    def _path_info(self, path: str) -> _PathInfo:
+        """Returns a path's link target and file mode, cached."""
         if path not in self._entries:
-            real = path if path in self.outside else self._followed(path)
+            real = path if path in self.outside else self._follow_links(path)
             try:
                 mode = os.stat(self._on_disk(path)).st_mode  # noqa: PTH116
             except OSError:
                 mode = 0
-            self._entries[path] = _Entry(real, mode)
+            self._entries[path] = _PathInfo(real, mode)
         return self._entries[path]
 
-    def _followed(self, path: str) -> str:
+    def _follow_links(self, path: str) -> str:
         """Returns the path with links followed. Raises unless it stays in its own repository."""
         top = fetched_top(path) or "."
         if path == top:
@@ -152,13 +160,14 @@ class Repository:
         return posixpath.normpath(f"{top}/{inner}")
 
     def children(self, folder: str) -> list[str]:
+        """Returns the sorted paths of a folder's direct entries."""
         if self._copies_for(folder) is not None:
             return sorted(self._copied_folders.get(folder, ()))
         if folder not in self._listings:
-            self._listings[folder] = self._listed(folder)
+            self._listings[folder] = self._list_on_disk(folder)
         return list(self._listings[folder])
 
-    def _listed(self, folder: str) -> list[str]:
+    def _list_on_disk(self, folder: str) -> list[str]:
         try:
             names = [child.name for child in Path(self._on_disk(self.real(folder))).iterdir()]
         except OSError as error:
@@ -168,8 +177,10 @@ class Repository:
         return [self.join(folder, name) for name in sorted(names) if name != ".git"]
 
     def walk(self, folder: str, enters: Callable[[str], bool] = bool) -> Iterator[str]:
-        """Yields what lies below a folder, but for the subfolders that `enters` accepts, whose
-        content takes their place. A link is yielded and not followed."""
+        """Yields the paths below a folder, without following links.
+
+        A subfolder that `enters` rejects is yielded itself, in place of its content.
+        """
         for child in self.children(folder):
             if not self.is_link(child) and self.is_dir(child) and enters(child):
                 yield from self.walk(child, enters)
@@ -177,6 +188,7 @@ class Repository:
                 yield child
 
     def read(self, path: str) -> bytes:
+        """Returns a file's content, and records the file in `used`."""
         if not self.is_file(path):
             raise BrokenError(f"there is no file {self.name_of(path)}")
         real = self.real(path)
@@ -199,18 +211,19 @@ class Repository:
         return files.decoded(self.read(path), "replace")
 
     def data(self, path: str) -> list[Any]:
-        """Returns the documents of a YAML or JSON file. They are shared, so never change one."""
+        """Returns the documents of a YAML or JSON file. They are cached, so never change one."""
         try:
-            return _parsed(self.read(path))
+            return _parse_documents(self.read(path))
         except documents.DocumentError as error:
             problem = f"{self.name_of(self.real(path))}:{error.line}: {error.problem}"
             raise BrokenError(problem, self.real(path), error.line) from error
 
     def mapping(self, path: str) -> Json:
-        found: Any = next(iter(self.data(path)), {})
-        if not isinstance(found, dict):
+        """Returns the first document of a YAML file. Raises unless it is a mapping."""
+        document: Any = next(iter(self.data(path)), {})
+        if not isinstance(document, dict):
             raise BrokenError(f"{self.name_of(path)} is not a mapping", self.real(path))
-        return found
+        return document
 
     def has_objects(self, path: str) -> bool:
         """Whether this is a file that seems to hold Kubernetes objects."""
@@ -221,6 +234,7 @@ class Repository:
 
     @cached_property
     def _copied_folders(self) -> Mapping[str, set[str]]:
+        """The direct entries of each folder of a Flux artifact."""
         folders: dict[str, set[str]] = {".": set()}
         for path in self.copies or ():
             while path != ".":
@@ -230,7 +244,7 @@ class Repository:
 
 
 @lru_cache(maxsize=4096)
-def _parsed(content: bytes) -> list[Any]:
+def _parse_documents(content: bytes) -> list[Any]:
     text = files.decoded(content, "replace")
     return [document.data for document in documents.parse(text, last_key_wins=True)]
 
@@ -244,21 +258,29 @@ def parent(path: str) -> str:
     return posixpath.dirname(path) or "."
 
 
+def folders_above(path: str) -> list[str]:
+    """Returns the folders that a path lies in, from its own up to the top, which is "."."""
+    folders = [parent(path)]
+    while folders[-1] != ".":
+        folders.append(parent(folders[-1]))
+    return folders
+
+
 def is_within(path: str, folder: str) -> bool:
     return folder in (".", path) or path.startswith(f"{folder}/")
 
 
 def url_key(url: str) -> str:
     """Returns the host and path of a git URL, which are the same over HTTPS and SSH."""
-    found = _URL.fullmatch(url.strip().lower())
-    return "/".join(found.groups()) if found else url
+    match = _URL.fullmatch(url.strip().lower())
+    return "/".join(match.groups()) if match else url
 
 
 def objects_of(data: Any) -> Iterator[Json]:
     """Yields the Kubernetes objects in parsed documents, out of any List around them."""
     if isinstance(data, list):
-        for each in data:
-            yield from objects_of(each)
+        for item in data:
+            yield from objects_of(item)
     elif isinstance(data, dict) and isinstance(data.get("kind"), str):
         if data["kind"].endswith("List") and "items" in data:
             yield from objects_of(data["items"])

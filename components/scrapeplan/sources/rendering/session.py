@@ -53,6 +53,8 @@ class _Scratch:
 
 @dataclass(eq=False)
 class Session:
+    """The permissions, time limit, caches and scratch folder of one run's rendering."""
+
     fetches: bool = True
     runs_commands: bool = False
     # For a stranger's pull request: no command is run, and only the hosts of `trusted_urls`,
@@ -63,7 +65,7 @@ class Session:
     is_strict: bool = False
     # False to take a missing Helm or Kustomize as one more reason that a part is not rendered.
     needs_programs: bool = True
-    # Is told of each part that is not rendered.
+    # Prints a message to the user, such as that a part is not rendered.
     say: Callable[[str], None] = lambda _: None
     # What the user should know about how the result came about, such as an outdated download.
     notes: list[str] = field(default_factory=list)
@@ -112,32 +114,32 @@ class Session:
         )
 
     def once(self, key: str, compute: Callable[[], _Out]) -> _Out:
-        """Returns what `compute` gave the first time for this key, or raises what it raised."""
+        """Memoises `compute` under a key, across threads. A RenderError is memoised too."""
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._done:
                 try:
                     self._done[key] = compute()
                 except RenderError as error:
                     self._done[key] = error
-        if isinstance(found := self._done[key], RenderError):
-            raise found
-        return cast(_Out, found)
+        if isinstance(result := self._done[key], RenderError):
+            raise result
+        return cast(_Out, result)
 
     @contextmanager
     def staged(self, files: dict[str, bytes]) -> Iterator[Path]:
-        """Yields a new folder with these files, whose paths are relative and normalised."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as made:
+        """Yields a temporary folder with these files, whose paths are relative and normalised."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             try:
                 for name, content in files.items():
-                    (path := Path(made, name)).parent.mkdir(parents=True, exist_ok=True)
+                    (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content)
             except OSError as error:
                 raise RenderError(f"its files cannot be copied ({error.strerror})") from error
-            yield Path(made)
+            yield Path(folder)
 
 
 def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """Yields the results in the order of the items."""
+    """Runs `work` on the items in a thread pool, and yields the results in the items' order."""
     from concurrent.futures import ThreadPoolExecutor  # Only rendering pays for the import.
 
     pool = ThreadPoolExecutor(min(_MOST_WORKERS, (os.cpu_count() or 1) + 1))

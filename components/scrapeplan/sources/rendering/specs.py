@@ -21,6 +21,7 @@ class Spec(BaseModel):
 
     @classmethod
     def of(cls, data: Any, field: str = "spec") -> Self:
+        """Validates the data. Raises BrokenError with the path of the first wrong field."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
@@ -37,4 +38,5 @@ class Patch(Spec):
     options: dict[str, bool] | None = None
 
     def written(self) -> dict[str, Any]:
+        """Returns the patch as an entry of a kustomization's `patches`."""
         return self.model_dump(exclude_none=True)

@@ -53,11 +53,14 @@ _FILE_FIELDS = {
 
 
 def kustomization_in(repository: Repository, folder: str) -> str | None:
+    """Returns the path of a folder's kustomization file, if it has one."""
     paths = (repository.join(folder, name) for name in FILE_NAMES)
     return next(filter(repository.is_file, paths), None)
 
 
 class Stage:
+    """Collects the files of one `kustomize build`, with each kustomization rewritten."""
+
     def __init__(
         self,
         session: Session,
@@ -68,8 +71,9 @@ class Stage:
         self._capabilities = capabilities
         self._session, self._repository, self._build = session, repository, build
         self._added: set[str] = set()
+        # The folders of the kustomizations that are being copied, outermost first.
         self._open: list[str] = []
-        # For each open kustomization: all that it does to its resources.
+        # For each open kustomization: its transformations, to fingerprint what is left out.
         self._effects: list[Any] = []
         self._kustomizations: dict[str, Json] = {}
         # The `replacements` and `vars` that were taken out, each with its kustomization.
@@ -84,39 +88,42 @@ class Stage:
 
     def add(self, folder: str, kustomization: Json | None = None) -> str:
         """Copies a kustomization with all that it needs, and returns its folder in the copy."""
-        folder = self._add(folder, kustomization)
+        folder = self._add_folder(folder, kustomization)
         top = self._kustomizations[posixpath.normpath(f"{folder}/{FILE_NAMES[0]}")]
         top["buildMetadata"] = ["originAnnotations"]
         self._report_secret_copies()
-        for path, each in self._kustomizations.items():
-            written = self._with_targets(each, path) if self.unrendered else each
+        for path, rewritten in self._kustomizations.items():
+            written = self._with_targets(rewritten, path) if self.unrendered else rewritten
             self.files[path] = dumped(written)
         return folder
 
     def secrets(self) -> set[str]:
         """Returns the values of the copied Secrets, which an error of Kustomize may quote."""
-        found = set[str]()
+        values = set[str]()
         for path in self.paths:
             with suppress(RenderError):
-                found |= secrets.values_of(objects_of(self._repository.data(path)))
-        generators = (each.get("secretGenerator") for each in self._kustomizations.values())
+                values |= secrets.values_of(objects_of(self._repository.data(path)))
+        generators = (
+            kustomization.get("secretGenerator") for kustomization in self._kustomizations.values()
+        )
         words = re.findall(r'[^\s"=\[\]{},]+', json.dumps(list(filter(None, generators))))
-        return found | {each for each in words if len(each) > 5 and each != "literals"}
+        return values | {word for word in words if len(word) > 5 and word != "literals"}
 
     def explained(self, error: BrokenError) -> RenderError:
-        """Returns the failure with its file and line, if a file is simply not YAML."""
+        """Returns a more exact error for a failed build, such as the line of invalid YAML."""
         for path, real in self.paths.items():
             if path.endswith((".yaml", ".yml")) and posixpath.basename(real) in str(error):
                 try:
                     self._repository.data(path)
                 except BrokenError as exact:
                     return exact
-        # It may have failed for want of what was taken out.
+        # The build may have failed only because a plugin or a remote base was left out.
         if self.unrendered:
             return RenderError(f"{self.unrendered[0].error}; without it, {error}")
         return error
 
-    def _add(self, folder: str, given: Json | None = None) -> str:
+    def _add_folder(self, folder: str, given: Json | None = None) -> str:
+        """Copies one kustomization, recursively. `given` replaces the folder's own file."""
         repository = self._repository
         folder = folder if repository.copies is not None else repository.real(folder)
         if folder in self._open:
@@ -140,12 +147,15 @@ class Stage:
             self._kustomizations[copy] = self._rewritten(data, folder, self.paths.get(copy))
         except RenderError as error:
             if not error.file or (fetched_top(error.file) and not fetched_top(copy)):
-                error.file, error.line = self.paths.get(copy), None if error.file else error.line
+                if error.file:
+                    error.line = None  # The line was one of the fetched file.
+                error.file = self.paths.get(copy)
             raise
         self._open.pop()
         return folder
 
     def _rewritten(self, data: Json, folder: str, file: str | None) -> Json:
+        """Returns a kustomization that names only local copies, and makes those copies."""
         special = (*_FOLDER_LISTS, *_PLUGIN_LISTS, *_CHART_FIELDS, "buildmetadata")
         taken = {key.casefold(): value for key, value in data.items() if key.casefold() in special}
         rest = {key: value for key, value in data.items() if key.casefold() not in special}
@@ -153,29 +163,36 @@ class Stage:
         written: Json = self._with_files(
             self._without_secret_copies(rest, folder, file), (), folder
         )
-        shaping = [self._repository.contents[each] for each in self.inputs if each not in known]
+        shaping = [self._repository.contents[path] for path in self.inputs if path not in known]
         self._effects.append([rest, shaping])
         generated: list[str] = []
         for field in (*_FOLDER_LISTS, *_PLUGIN_LISTS):
             entries = taken.get(field) or []
             if not isinstance(entries, list):
                 raise BrokenError(f"{field} must be a list")
-            copy = self._resource if field in _FOLDER_LISTS else partial(self._plugins, generated)
-            if kept := [e for entry in entries for e in copy(as_text(entry), folder, file)]:
+            copy = (
+                self._copy_resource if field in _FOLDER_LISTS else partial(self._plugins, generated)
+            )
+            if kept := [
+                copied for entry in entries for copied in copy(as_text(entry), folder, file)
+            ]:
                 written[field] = kept
         for chart, shared in inflating.charts_in(taken):
-            generated += self._chart(chart, shared, data, folder, file)
+            generated += self._render_chart(chart, shared, data, folder, file)
         if generated:
             written["resources"] = [*written.get("resources", ()), *generated]
         self._effects.pop()
         return {"resources": []} | written
 
-    def _resource(self, entry: str, folder: str, file: str | None) -> Iterator[str]:
+    def _copy_resource(self, entry: str, folder: str, file: str | None) -> Iterator[str]:
+        """Copies one entry of `resources`, and yields its new path unless it is left out."""
         target = self._resolve(entry, folder, file)
         if isinstance(target, bytes):
             yield self._download(entry, target, folder)
         elif target is not None:
-            path = self._copy(target) if self._repository.is_file(target) else self._add(target)
+            path = (
+                self._copy(target) if self._repository.is_file(target) else self._add_folder(target)
+            )
             yield _relative(path, folder)
 
     def _resolve(self, entry: str, folder: str, file: str | None) -> str | bytes | None:
@@ -215,7 +232,7 @@ class Stage:
             )
             is_built_in = config.get("apiVersion") == "builtin" and not is_function
             if is_built_in and kind == "HelmChartInflationGenerator":
-                generated += self._chart(config, config, {}, folder, file)
+                generated += self._render_chart(config, config, {}, folder, file)
             elif is_built_in and "helm" not in kind.lower():
                 kept = self._without_secret_copies(config, folder, file)
                 yield _inline([self._with_files(kept, (), folder)])
@@ -227,7 +244,7 @@ class Stage:
         """Returns what a message calls an entry of `generators` or the like, and its objects."""
         repository = self._repository
         if "\n" in entry or entry.startswith("{"):
-            return repository.name_of(file or folder), _parsed(entry)
+            return repository.name_of(file or folder), _parse_inline(entry)
         path = self._resolve(entry, folder, file)
         if not isinstance(path, str):
             return downloads.without_credentials(entry), bases.objects_in(path) if path else []
@@ -240,31 +257,32 @@ class Stage:
         # Staging the folder first finds a cycle that passes through the open kustomizations.
         inner = Stage(self._session, repository, self._build)
         inner._open = list(self._open)
-        inner._add(path)
+        inner._add_folder(path)
         built = self._build(path)
         self.inputs |= dict.fromkeys(file for config in built.objects for file in config.files())
         self.unrendered += built.unrendered
         return repository.name_of(path), [config.body for config in built.objects]
 
-    def _chart(
+    def _render_chart(
         self, chart: Json, shared: Json, data: Json, folder: str, file: str | None
     ) -> list[str]:
+        """Renders one chart into staged files, and returns their names. A failure is recorded."""
         tracked, names = self._repository.tracked(), []
         try:
-            found = inflating.inflated(
+            objects = inflating.inflated(
                 self._session, tracked, folder, chart, shared, data, self._capabilities
             )
         except RenderError as error:
-            read = [tracked.contents[each] for each in sorted(tracked.used)]
+            read = [tracked.contents[used] for used in sorted(tracked.used)]
             name = f"{tracked.name_of(folder)}#{chart.get('name')}"
             self._leave_out(name, error, file, [chart, read], tuple(sorted(tracked.used)))
-            found = []
+            objects = []
         self._repository.used.update(tracked.used)
-        for each in found:
+        for obj in objects:
             names.append(f".chart-{len(self.inflated)}.json")
             path = self._repository.join(folder, names[-1])
-            self.inflated[path] = replace(each, file=each.file or file)
-            self.files[path] = dumped(each.body)
+            self.inflated[path] = replace(obj, file=obj.file or file)
+            self.files[path] = dumped(obj.body)
         return names
 
     def _leave_out(
@@ -275,23 +293,24 @@ class Stage:
         what: Any,
         read: tuple[str, ...] = (),
     ) -> None:
+        """Records an entry as not rendered. `what` goes into its fingerprint."""
         paths = (*([file] if file else ()), *read, *self.inputs)
         own = tuple(path for path in paths if not fetched_top(path))
         self.unrendered.append(Unrendered(name, error, digest(what, self._effects), files=own))
 
     def _with_files(self, value: Any, field: tuple[str, ...], folder: str) -> Any:
-        """Returns the value, after copying each file that it names."""
+        """Copies each file that a kustomization's field names, and returns it with new paths."""
         if isinstance(value, dict):
             return {
                 k: self._with_files(v, (*field, k.casefold()), folder) for k, v in value.items()
             }
         if isinstance(value, list):
-            return [self._with_files(each, field, folder) for each in value]
+            return [self._with_files(item, field, folder) for item in value]
         if field not in _FILE_FIELDS or value in ("", None):
             return value
         text = as_text(value)
         is_patch = field[-1] in ("patchesstrategicmerge", "paths")
-        if is_patch and ("\n" in text or text.startswith("{")) and (patches := _parsed(text)):
+        if is_patch and ("\n" in text or text.startswith("{")) and (patches := _parse_inline(text)):
             return _inline(patches)
         has_key = field[-1] == "files" and not is_remote(text)
         key, equals, reference = text.partition("=") if has_key and "=" in text else ("", "", text)
@@ -332,7 +351,10 @@ class Stage:
         return kept
 
     def _report_secret_copies(self) -> None:
-        """An edit to a Secret, a generator's file or a patch may change what would be copied."""
+        """Records each removed replacement that copies a Secret's value as not rendered.
+
+        Its fingerprint covers Secrets, generators' files and patches, which may change the value.
+        """
         if not self._secret_copies:
             return
         sources = [
@@ -353,19 +375,25 @@ class Stage:
         return path
 
     def _with_targets(self, kustomization: Json, path: str) -> Json:
-        """A patch with no target fails if its object was left out. One with a target does not."""
+        """Returns the kustomization with an explicit target on each patch.
+
+        A patch with no target fails if its object was left out. One with a target does not.
+        """
         patches, folder = list[Any](), posixpath.dirname(path)
         merges = kustomization.get("patchesStrategicMerge") or []
         given = kustomization.get("patches") or []
         if not (isinstance(merges, list) and isinstance(given, list)):
             return kustomization
-        for each in [*({"path" if _is_copy(e) else "patch": e} for e in merges), *given]:
-            if not isinstance(each, dict) or each.get("target"):
-                patches.append(each)
+        for entry in [
+            *({"path" if _is_staged_path(merge) else "patch": merge} for merge in merges),
+            *given,
+        ]:
+            if not isinstance(entry, dict) or entry.get("target"):
+                patches.append(entry)
                 continue
-            file = self._repository.join(folder, each["path"]) if each.get("path") else None
-            text = files.decoded(self.files[file], "replace") if file else str(each.get("patch"))
-            for patch in _parsed(text):
+            file = self._repository.join(folder, entry["path"]) if entry.get("path") else None
+            text = files.decoded(self.files[file], "replace") if file else str(entry.get("patch"))
+            for patch in _parse_inline(text):
                 target = {"kind": patch["kind"], "name": re.escape(Rendered(patch).ref.name)}
                 patches.append({"patch": _inline([patch]), "target": target})
         return kustomization | {"patches": patches, "patchesStrategicMerge": []}
@@ -389,21 +417,26 @@ def _copies_secret(rule: Any) -> bool:
 
 
 def _relative(path: str, folder: str) -> str:
-    """With "./" in front, no name can pass for a URL or for inline YAML."""
+    """Returns a path relative to a folder. It starts with "./", so it is no URL or inline YAML."""
     return f"./{posixpath.relpath(f'/{path}', f'/{folder}')}"
 
 
 def _inline(objects: list[Json]) -> str:
-    """Kustomize tries text that it cannot use as a path. With no slash, that leads nowhere."""
-    return "\n---\n".join(dumped(each).decode() for each in objects).replace("/", "\\u002f")
+    """Returns objects as inline YAML, with slashes escaped.
+
+    Kustomize tries text that it cannot parse as a path, which without a slash leads nowhere.
+    """
+    return "\n---\n".join(dumped(body).decode() for body in objects).replace("/", "\\u002f")
 
 
-def _is_copy(entry: Any) -> bool:
+def _is_staged_path(entry: Any) -> bool:
     return str(entry).startswith("./")
 
 
-def _parsed(text: str) -> list[Json]:
+def _parse_inline(text: str) -> list[Json]:
     try:
-        return list(objects_of([each.data for each in documents.parse(text, last_key_wins=True)]))
+        return list(
+            objects_of([document.data for document in documents.parse(text, last_key_wins=True)])
+        )
     except documents.DocumentError as error:
         raise BrokenError(f"an inline patch or plugin is {error.problem}") from error

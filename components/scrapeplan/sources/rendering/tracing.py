@@ -27,11 +27,13 @@ MAX_TRIALS = 12
 
 
 class Tracer:
+    """Finds the edited line that caused each difference between the base's and head's objects."""
+
     def __init__(
         self, base: Output, head: Output, olds: Mapping[Ref, Rendered], news: Mapping[Ref, Rendered]
     ) -> None:
         self._head, self._olds, self._news = head, olds, news
-        self._edits = _edits(base, head)
+        self._edits = _edits_by_file(base, head)
         self._changes = {
             ref: changed_paths(olds[ref].body, news[ref].body)
             if ref in olds and ref in news
@@ -42,7 +44,7 @@ class Tracer:
         self._candidates = cache(self._candidates_for)
         self._best = cache(self._best_for)
         self._of_part = cache(self._commonest_in)
-        # The objects with each edit undone.
+        # For each edit that was tried: the objects that are rendered with that edit undone.
         self._trials: dict[Edit, dict[Ref, Rendered]] = {}
         self._try_undoing()
 
@@ -53,18 +55,18 @@ class Tracer:
                 return _place(self._best(ref, changed))
         return None
 
-    def in_part_of(self, each: Rendered) -> Place | None:
+    def in_part_of(self, obj: Rendered) -> Place | None:
         """Returns the edit that changed the most in an object's release."""
-        return _place(self._of_part(each.parts))
+        return _place(self._of_part(obj.parts))
 
     def behind(self, part: Unrendered) -> Place | None:
         """Returns the edit that most likely touches a part that was not rendered."""
-        about, said = part.about, str(part.error)
-        named = [*filter(None, [part.error.file]), *(about.files() if about else ()), *part.files]
-        found = [e for file in dict.fromkeys(named) for e in self._edits.get(file, ())]
-        found = self._in_own_documents(found, about) if about else found
+        about, message = part.about, str(part.error)
+        paths = [*filter(None, [part.error.file]), *(about.files() if about else ()), *part.files]
+        edits = [edit for file in dict.fromkeys(paths) for edit in self._edits.get(file, ())]
+        edits = self._in_own_documents(edits, about) if about else edits
         # A deleted file leaves no line, and an edit elsewhere may have taken an object away.
-        wanted = lines.words(said, part.name)
+        wanted = lines.words(message, part.name)
 
         def score(edit: Edit) -> tuple[bool, int]:
             is_there = (edit.file, edit.line.number) == (part.error.file, part.error.line)
@@ -72,23 +74,24 @@ class Tracer:
                 wanted & lines.words(edit.line.text, edit.removed, *edit.line.keys[-2:])
             )
 
-        return _place(max(found, key=score, default=None))
+        return _place(max(edits, key=score, default=None))
 
     def _candidates_for(self, ref: Ref) -> list[Edit]:
-        versions = [each for each in (self._news.get(ref), self._olds.get(ref)) if each]
-        named = dict.fromkeys(file for each in versions for file in each.files())
-        found = [edit for file in named for edit in self._edits.get(file, ())]
+        """Returns the edits that may have changed an object: those in the files that affect it."""
+        versions = [obj for obj in (self._news.get(ref), self._olds.get(ref)) if obj]
+        paths = dict.fromkeys(file for obj in versions for file in obj.files())
+        candidates = [edit for file in paths for edit in self._edits.get(file, ())]
         if ref in self._news:
-            found = self._in_own_documents(found, self._news[ref]) or found
+            candidates = self._in_own_documents(candidates, self._news[ref]) or candidates
         # Kustomize's `replacements` take values from other resources, and a command from anywhere.
-        return found or [edit for edits in self._edits.values() for edit in edits]
+        return candidates or [edit for edits in self._edits.values() for edit in edits]
 
     def _in_own_documents(self, edits: list[Edit], about: Rendered) -> list[Edit]:
         """Leaves out the edits to other objects in the same files."""
         spans: dict[str, list[range | None]] = {}
-        for each in about.lineage():
-            if each.file in self._edits:
-                spans.setdefault(each.file, []).append(self._head.locator.span(each))
+        for obj in about.lineage():
+            if obj.file in self._edits:
+                spans.setdefault(obj.file, []).append(self._head.locator.span(obj))
         return [
             edit
             for edit in edits
@@ -98,32 +101,51 @@ class Tracer:
         ]
 
     def _try_undoing(self) -> None:
-        wanted = Counter[Edit]()
+        """Renders again with one edit undone, for the likeliest edits behind ambiguous changes."""
+        priorities = Counter[Edit]()
         for ref, paths in self._changes.items():
-            found = self._candidates(ref)
+            candidates = self._candidates(ref)
             matters = ref.kind in kinds.KINDS and ref.kind not in ("ConfigMap", "Secret")
-            if matters and len(found) > 1 and not all(self._direct(ref, each) for each in paths):
-                ranked = sorted(found, key=lambda edit: -self._score(edit, ref, paths[0]))
-                wanted.update({e: 100 // rank for rank, e in enumerate(ranked, 1) if e.undo})
-        known = {each.name for each in self._head.rendering.unrendered}
-        for edit, _ in wanted.most_common(MAX_TRIALS if self._head.can_be_tried else 0):
+            if (
+                matters
+                and len(candidates) > 1
+                and not all(self._direct_edit(ref, path) for path in paths)
+            ):
+                ranked = sorted(candidates, key=lambda edit: -self._score(edit, ref, paths[0]))
+                priorities.update(
+                    {
+                        candidate: 100 // rank
+                        for rank, candidate in enumerate(ranked, 1)
+                        if candidate.undo
+                    }
+                )
+        known = {part.name for part in self._head.rendering.unrendered}
+        for edit, _ in priorities.most_common(MAX_TRIALS if self._head.can_be_tried else 0):
             progress.retitle(f"Undoing the edit at {edit.file}:{edit.line.number}")
             trial = self._head.with_file(edit.file, edit.undone(self._head.locator.text(edit.file)))
-            if {each.name for each in trial.unrendered} <= known:
-                self._trials[edit] = {each.ref: each for each in trial.objects}
+            if {part.name for part in trial.unrendered} <= known:
+                self._trials[edit] = {obj.ref: obj for obj in trial.objects}
 
-    def _direct(self, ref: Ref, path: FieldPath) -> Edit | None:
+    def _direct_edit(self, ref: Ref, path: FieldPath) -> Edit | None:
         """Returns the edit to the very line that gives a field its value."""
         new = self._news.get(ref)
         if new is None or new.template is not None or (path and value_at(new.body, path) is None):
             return None
         place = self._head.locator.place(new, path or ("metadata", "name"))
         return next(
-            (e for e in self._candidates(ref) if _place(e) == place and not e.is_removal), None
+            (
+                edit
+                for edit in self._candidates(ref)
+                if _place(edit) == place and not edit.is_removal
+            ),
+            None,
         )
 
     def _best_for(self, ref: Ref, path: FieldPath) -> Edit | None:
+        """Returns the edit that most likely changed one field of an object."""
+
         def undoes(edit: Edit) -> int:
+            """Returns 1 if undoing the edit changes the field, -1 if not, and 0 if not tried."""
             if edit not in self._trials:
                 return 0
             tried, new = self._trials[edit].get(ref), self._news.get(ref)
@@ -131,26 +153,34 @@ class Tracer:
                 return 1 if (tried is None) != (new is None) else -1
             return 1 if value_at(tried.body, path) != value_at(new.body, path) else -1
 
-        found = self._candidates(ref)
-        if len(found) > 1 and (direct := self._direct(ref, path)):
+        candidates = self._candidates(ref)
+        if len(candidates) > 1 and (direct := self._direct_edit(ref, path)):
             return direct
-        return max(found, key=lambda e: (undoes(e), self._score(e, ref, path)), default=None)
+        return max(
+            candidates, key=lambda edit: (undoes(edit), self._score(edit, ref, path)), default=None
+        )
 
     def _score(self, edit: Edit, ref: Ref, path: FieldPath) -> int:
+        """Rates how well an edit's text matches the change to a field. Higher is likelier."""
         old, new = self._olds.get(ref), self._news.get(ref)
         either = new or old
         assert either is not None
-        before, after = (as_text(value_at(e.body, path)) if e and path else "" for e in (old, new))
-        about = lines.words(*path[-3:]) if path else lines.words(*ref, either.template, either.file)
-        said = lines.words(*edit.line.keys[-4:], edit.line.text, edit.removed)
+        before, after = (
+            as_text(value_at(obj.body, path)) if obj and path else "" for obj in (old, new)
+        )
+        field_words = (
+            lines.words(*path[-3:]) if path else lines.words(*ref, either.template, either.file)
+        )
+        edit_words = lines.words(*edit.line.keys[-4:], edit.line.text, edit.removed)
         return (
             4 * (not edit.is_removal and edit.line.holds(after))
             + 3 * (bool(before) and before in edit.removed)
-            + 2 * (not path and "enabled" in said)
-            + len(about & said)
+            + 2 * (not path and "enabled" in edit_words)
+            + len(field_words & edit_words)
         )
 
     def _commonest_in(self, parts: tuple[str, ...]) -> Edit | None:
+        """Returns the edit that explains the most changed objects of one part."""
         counts = Counter(
             self._best(ref, paths[0])
             for ref, paths in self._changes.items()
@@ -159,15 +189,15 @@ class Tracer:
         return next((edit for edit, _ in counts.most_common() if edit), None)
 
 
-def _edits(base: Output, head: Output) -> dict[str, list[Edit]]:
-    found = {}
+def _edits_by_file(base: Output, head: Output) -> dict[str, list[Edit]]:
+    edits = {}
     paths = head.repository.used.union(*(part.files for part in head.rendering.unrendered))
     for file in changed_files(base, head, paths & head.repository.contents.keys()):
         old = base.repository.contents.get(file)
         before = None if old is None else files.decoded(old, "replace")
         if b"\0" not in head.repository.contents[file]:
-            found[file] = list(lines.edits(file, before, head.locator.text(file)))
-    return found
+            edits[file] = list(lines.edits(file, before, head.locator.text(file)))
+    return edits
 
 
 def changed_files(base: Output, head: Output, paths: Iterable[str]) -> list[str]:
@@ -178,7 +208,7 @@ def changed_files(base: Output, head: Output, paths: Iterable[str]) -> list[str]
             return output.repository.contents.get(path) or output.repository.tracked().read(path)
         return None
 
-    return [each for each in sorted(paths) if content(base, each) != content(head, each)]
+    return [path for path in sorted(paths) if content(base, path) != content(head, path)]
 
 
 def _place(edit: Edit | None) -> Place | None:

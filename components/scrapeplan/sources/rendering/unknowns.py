@@ -21,10 +21,10 @@ _INTERPRETED = re.compile(rf".*\.regex$|{_SCRAPE_ANNOTATION}(?!.*param_)")
 
 
 def must_be_certain(body: Json) -> bool:
-    """Returns whether a doubt about the object makes its source's rendering incomplete.
+    """Returns whether an unknown value in this object makes its source count as incomplete.
 
-    A doubt about an Ingress concerns only the jobs that look at it, and is a gap of theirs. One
-    about another scraper's object is a gap of that scraper.
+    An unknown value in an Ingress, or in another scraper's object, is only a gap of the jobs or the
+    scraper that read it.
     """
     kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
     return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS)
@@ -46,4 +46,5 @@ def first_in(body: Json) -> FieldPath | None:
 
 
 def occur_in(data: object) -> bool:
+    """Whether the data holds the placeholder for an unknown value, or a SOPS-encrypted value."""
     return secrets.occur_in(data, (PLACEHOLDER, secrets.ENCRYPTED))
