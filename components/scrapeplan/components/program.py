@@ -35,21 +35,22 @@ def plan_stack() -> Plan:
     _end_quietly_on_interrupt()
     try:
         with memory.collector_paused():
-            return _plan()
+            return _checked_plan()
     except ScrapeplanError as error:
         message = f"{error}\nscrapeplan changed nothing in the cluster."
         raise pulumi.RunError(diagnostics.escaped(message)) from None
 
 
-def _plan() -> Plan:
+def _checked_plan() -> Plan:
+    """Reads the running stack's inputs and plans. Raises if the plan is not safe to apply."""
     _refuse_inline_program()
     stack = stacks.read(pulumi.get_stack())
     config = pulumi.runtime.get_config_env()
     stacks.refuse_cluster_choice(config, lambda _: "An ESC environment or a --config-file")
     _refuse_other_config(stack)
-    inputs, stack_state = _read(stack)
+    inputs, stack_state = _read_inputs_and_state(stack)
     if seen := os.environ.get(history.WATCHED_AFTER):
-        history.require_latest(seen, _full_name(), stack.root)
+        history.require_latest(seen, _full_stack_name(), stack.root)
         inputs = replace(inputs, watched_at=time.time())
     inputs, plan = Admission().ask(inputs, stack_state)
     safety.require_safe(plan)
@@ -61,9 +62,10 @@ def _plan() -> Plan:
     return replace(plan, findings=analysis.findings_on_ours(inputs, plan))
 
 
-def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
+def _read_inputs_and_state(stack: stacks.Stack) -> tuple[Inputs, StackState]:
+    """Reads the sources and the cluster while Pulumi exports the stack's state."""
     with ThreadPoolExecutor(1) as meanwhile:
-        export = meanwhile.submit(state.read, _full_name(), stack.root)
+        export = meanwhile.submit(state.read, _full_stack_name(), stack.root)
         # Namespaces that have left the settings are read too: their objects are about to go.
         left = export.result().namespaces if stack.settings.namespaces else ()
         options = ReadOptions(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
@@ -73,7 +75,7 @@ def _read(stack: stacks.Stack) -> tuple[Inputs, StackState]:
 
 
 def _warn_of_leftovers(plan: Plan, inputs: Inputs, stack: str) -> None:
-    """Names what is no longer wanted, and stays because Pulumi's state does not have it."""
+    """Warns of unwanted objects that this run cannot delete, since Pulumi's state lacks them."""
     headline = "These are no longer wanted, but stay, because the state does not have them:"
     left = safety.leftovers(plan, inputs, plan.state)
     generated = [
@@ -96,19 +98,25 @@ def _warn_of_leftovers(plan: Plan, inputs: Inputs, stack: str) -> None:
 
 
 def _end_quietly_on_interrupt() -> None:
-    """Pulumi interrupts the program when a write fails. A traceback would bury the reason."""
+    """Lets SIGINT end the program with no traceback.
+
+    Pulumi interrupts the program when a write fails, and a traceback would bury the reason.
+    """
     # Only the main thread may do this, and Pulumi does not interrupt a program in another.
     with suppress(ValueError):
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _full_name() -> str:
+def _full_stack_name() -> str:
     return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
 
 
 def _refuse_inline_program() -> None:
-    """Such a program cannot see its workspace's KUBECONFIG, which the provider would write with."""
+    """Raises InputError inside an inline Automation API program.
+
+    Such a program cannot see its workspace's KUBECONFIG, which the provider would write with.
+    """
     callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
     if "pulumi.automation._server" in callers:
         raise InputError(
@@ -119,17 +127,20 @@ def _refuse_inline_program() -> None:
 
 
 def _refuse_other_config(stack: stacks.Stack) -> None:
-    """The commands read only the stack file. If `up` saw more, `prune` would undo its work."""
+    """Raises InputError if Pulumi's config has scrapeplan settings that differ from the file's.
+
+    The commands read only the stack file. If `up` saw more, `prune` would undo its work.
+    """
     given = stacks.ours(pulumi.runtime.get_config_env())
     for key, text in given.items():
         if text.startswith(("[", "{")):
             with suppress(ValueError):
                 given[key] = json.loads(text)
     with suppress(ValidationError):
-        if (
-            Settings.model_validate({"owner": stack.settings.owner} | _filled(given))
-            == stack.settings
-        ):
+        settings = Settings.model_validate(
+            {"owner": stack.settings.owner} | _without_empty_values(given)
+        )
+        if settings == stack.settings:
             return
     raise InputError(
         f"Pulumi's configuration differs from {stack.file}. Keep every scrapeplan setting in "
@@ -137,6 +148,6 @@ def _refuse_other_config(stack: stacks.Stack) -> None:
     )
 
 
-def _filled(config: dict[str, object]) -> dict[str, object]:
-    """Pulumi passes a key with no value as an empty string."""
+def _without_empty_values(config: dict[str, object]) -> dict[str, object]:
+    """Leaves out keys with no value, which Pulumi passes as empty strings."""
     return {key: value for key, value in config.items() if value != ""}

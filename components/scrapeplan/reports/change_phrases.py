@@ -29,14 +29,16 @@ _PLACES = ("namespace", "name", "port")
 
 
 def title(report: Report) -> str:
+    """Returns a heading such as "scrapeplan prod: blocked"."""
     return f"scrapeplan{f' {report.stack}' if report.stack else ''}: {report.verdict}"
 
 
 def summary(report: Report) -> str:
+    """Returns the report's totals on one line, such as "Targets -2 +0 ~1; 1 alert goes blind"."""
     if not report.is_compared:
         return "Nothing was compared"
-    lost, gained, changed = (len(report.targets(each)) for each in _SUMMED)
-    severities = Counter(each.severity for each in report.new_findings)
+    lost, gained, changed = (len(report.targets(effect)) for effect in _SUMMED)
+    severities = Counter(finding.severity for finding in report.new_findings)
     parts = [f"Targets -{lost} +{gained} ~{changed}"]
     if report.lost_series:
         parts.append(f"-{report.lost_series:,} series")
@@ -46,79 +48,97 @@ def summary(report: Report) -> str:
         parts.append(f"{names} {'goes' if total == 1 else 'go'} blind")
     if unknown := report.unknown_without_finding:
         parts.append(f"{len(unknown)} unknown")
-    parts += [counted(severities[s], f"new {s}") for s in ("error", "warning") if severities[s]]
+    parts += [
+        counted(severities[level], f"new {level}")
+        for level in ("error", "warning")
+        if severities[level]
+    ]
     if report.violations:
         parts.append(counted(len(report.violations), "policy violation"))
     return "; ".join(parts)
 
 
 def causes(group: Group) -> list[Cause]:
-    """Returns the first few edits, and then a line for all that follows from them."""
+    """Returns a group's first few edits, and then one line for their consequences."""
     shown, rest = list(group.causes), len(group.causes) - _MOST_LISTED
     if rest > 1:
         shown[_MOST_LISTED:] = [Cause(f"and {rest} more edits")]
-    for first in group.consequences[:1]:
-        others = len(group.consequences) - 1
-        shown.append(Cause(f"so {first.text}" + f", and likewise {others} more" * bool(others)))
+    if group.consequences:
+        first, *others = group.consequences
+        likewise = f", and likewise {len(others)} more" if others else ""
+        shown.append(Cause(f"so {first.text}{likewise}"))
     return shown
 
 
 def costs(group: Group) -> Iterator[tuple[str, str]]:
     """Yields a label and a line for each kind of thing that the group's edits cost."""
     for effect in get_args(Effect):
-        lines = list(_targets([each for each in group.impacts if each.effect == effect]))
-        yield from ((effect.upper(), line) for line in _few_lines(lines))
-    yield from _readers(group)
-    for found in alike(group.findings, lambda each: each.check):
-        first = found[0]
+        lines = list(_impact_lines([impact for impact in group.impacts if impact.effect == effect]))
+        yield from ((effect.upper(), line) for line in _truncated_lines(lines))
+    yield from _series_and_rule_lines(group)
+    for findings in _grouped_by(group.findings, lambda finding: finding.check):
+        first = findings[0]
         if first.check == reconciling.HELD.id:
             continue
-        is_told = len(found) > 1 or any(
-            each.text.endswith(first.message.rpartition(": ")[2])
-            for each in (*group.causes, *group.consequences)
+        detail = first.message.rpartition(": ")[2]
+        repeats_a_cause = any(
+            cause.text.endswith(detail) for cause in (*group.causes, *group.consequences)
         )
-        about = _few([str(each.object) for each in found], 1)
-        line = f"{about} [{first.check}]" if is_told else f"{first.message} [{first.check}]"
+        if len(findings) > 1 or repeats_a_cause:
+            objects = _short_list([str(finding.object) for finding in findings], 1)
+            line = f"{objects} [{first.check}]"
+        else:
+            line = f"{first.message} [{first.check}]"
         yield "ERROR" if first.severity == "error" else "NEW", line
-    if fix := group.fix or next((each.fix for each in group.findings), None):
+    if fix := group.fix or next((finding.fix for finding in group.findings), None):
         yield "Fix:", fix
 
 
-def _readers(group: Group) -> Iterator[tuple[str, str]]:
-    """Yields the lines for the series, rules and panels that the group's edits take."""
+def _series_and_rule_lines(group: Group) -> Iterator[tuple[str, str]]:
+    """Yields a label and a line for the series, rules and panels that the group's edits break."""
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
-    rules = [each for cost in group.costs for each in cost.alerts]
-    left = [each for each in rules if each.state != "deleted"]
-    if names := [_alert(each) for each in left if each.kind == "alert"]:
-        yield "BLIND", _few(names)
-    if names := [_alert(each) for each in left if each.kind == "record"]:
-        yield "EMPTY", f"recorded as {_few(names)}"
+    rules = [rule for cost in group.costs for rule in cost.alerts]
+    remaining = [rule for rule in rules if rule.state != "deleted"]
+    if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
+        yield "BLIND", _short_list(names)
+    if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "record"]:
+        yield "EMPTY", f"recorded as {_short_list(names)}"
     titles = defaultdict[str, list[str]](list)
-    for panel in (each for cost in group.costs for each in cost.panels):
-        titles[panel.dashboard].append(panel.title + _STATES.get(panel.state, ""))
-    lines = [f"{dashboard}: {_few(panels, 3)}" for dashboard, panels in titles.items()]
-    yield from (("PANELS", line) for line in _few_lines(lines))
-    if names := [each.name for each in rules if each.state == "deleted"]:
-        yield "DELETED", _few(names)
+    for cost in group.costs:
+        for panel in cost.panels:
+            titles[panel.dashboard].append(panel.title + _STATES.get(panel.state, ""))
+    lines = [f"{dashboard}: {_short_list(panels, 3)}" for dashboard, panels in titles.items()]
+    yield from (("PANELS", line) for line in _truncated_lines(lines))
+    if names := [rule.name for rule in rules if rule.state == "deleted"]:
+        yield "DELETED", _short_list(names)
 
 
-def alike(findings: Sequence[Finding], key: Callable[[Finding], object]) -> list[list[Finding]]:
-    """Returns the findings in lists that share a key, in their order."""
-    found = defaultdict[object, list[Finding]](list)
-    for each in findings:
-        found[key(each)].append(each)
-    return list(found.values())
+def _grouped_by(
+    findings: Sequence[Finding], key: Callable[[Finding], object]
+) -> list[list[Finding]]:
+    """Returns the findings grouped by key, in their original order."""
+    groups = defaultdict[object, list[Finding]](list)
+    for finding in findings:
+        groups[key(finding)].append(finding)
+    return list(groups.values())
 
 
 def folded(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Yields the findings, with one in place of all that say the same of several objects."""
-    for first, *others in alike(findings, lambda e: (e.check, e.severity, e.message, e.fix)):
-        also = f" (likewise {_few([str(each.object) for each in others], 2)})" if others else ""
+    """Yields the findings, merging those that say the same thing about several objects."""
+    for first, *others in _grouped_by(
+        findings, lambda finding: (finding.check, finding.severity, finding.message, finding.fix)
+    ):
+        also = (
+            f" (likewise {_short_list([str(other.object) for other in others], 2)})"
+            if others
+            else ""
+        )
         yield replace(first, message=first.message + also)
 
 
 def unknown(entry: Unknown) -> str:
+    """Returns the line for a change that could not be judged: its location, and why."""
     reason = unknown_reason(entry)
     return f"{entry.location}: {reason}" if entry.location.file else reason
 
@@ -131,7 +151,8 @@ def unknown_reason(entry: Unknown) -> str:
 
 
 def object_counts(report: Report) -> str:
-    actions = Counter(each.action for each in report.objects)
+    """Returns the created, updated and deleted counts, as in "Objects +1 ~0 -2"."""
+    actions = Counter(change.action for change in report.objects)
     return "Objects " + " ".join(f"{sign}{actions[action]}" for action, sign in SIGNS.items())
 
 
@@ -140,118 +161,137 @@ def older_counts(report: Report) -> str:
 
     Older findings do not block, but each error is still a target that is not scraped.
     """
-    errors = sum(each.severity == "error" for each in report.older_findings)
+    errors = sum(finding.severity == "error" for finding in report.older_findings)
     total = counted(len(report.older_findings), "older finding")
     return f"{total} ({counted(errors, 'error')})" if errors else total
 
 
 def unjudged_programs(report: Report) -> list[str]:
     """Returns a sentence on the scraped programs whose own settings changed, if there are any."""
-    names = _few([ref.qualified for ref in report.unjudged_programs], 3)
+    names = _short_list([ref.qualified for ref in report.unjudged_programs], 3)
     sentence = f"The changed settings of {names} do not speak of metrics, and were not judged."
     return [sentence] if names else []
 
 
 def not_checked(report: Report) -> list[str]:
-    names = dict.fromkeys(each.name for each in report.not_checked)
+    """Returns a line that names the skipped checks, or no line if none was skipped."""
+    names = dict.fromkeys(skipped.name for skipped in report.not_checked)
     return [f"Not checked: {', '.join(names)}"] if names else []
 
 
 def heading(impact: Impact) -> str:
-    """Returns the workload, and what becomes of its targets."""
-    return f"{impact.object.qualified}{_extent(impact)}: {_what(impact)}"
+    """Returns a line that names a workload and says what happens to its targets."""
+    return f"{impact.object.qualified}{_extent(impact)}: {_describe_impact(impact)}"
 
 
-def _targets(impacts: Sequence[Impact]) -> Iterator[str]:
+def _impact_lines(impacts: Sequence[Impact]) -> Iterator[str]:
     """Yields a line for each workload or, where there are many, for each namespace."""
     if len(impacts) <= _MOST_ALONE:
         yield from map(heading, impacts)
         return
     shared, jobs = defaultdict[tuple[str, str], list[Impact]](list), list[Impact]()
-    for each in impacts:
-        what = _what(each) if each.effect == "changed" else ""
-        (
-            jobs if each.changes[0].target.is_unlisted else shared[each.object.namespace, what]
-        ).append(each)
-    for (namespace, what), found in shared.items():
-        count = counted(sum(len(each.changes) for each in found), "target")
-        line = f"{namespace}: {_few([each.object.name for each in found])} ({count})"
-        yield heading(found[0]) if len(found) == 1 else f"{line}: {what}" if what else line
+    for impact in impacts:
+        if impact.changes[0].target.is_unlisted:
+            jobs.append(impact)
+        else:
+            what = _describe_impact(impact) if impact.effect == "changed" else ""
+            shared[impact.object.namespace, what].append(impact)
+    for (namespace, what), similar in shared.items():
+        if len(similar) == 1:
+            yield heading(similar[0])
+            continue
+        count = counted(sum(len(impact.changes) for impact in similar), "target")
+        line = f"{namespace}: {_short_list([impact.object.name for impact in similar])} ({count})"
+        yield f"{line}: {what}" if what else line
     if jobs:
-        yield _jobs([change.target for each in jobs for change in each.changes])
+        yield _whole_jobs_phrase([change.target for impact in jobs for change in impact.changes])
 
 
-def _jobs(targets: Sequence[Target]) -> str:
-    names = list(dict.fromkeys(each.labels["job"] for each in targets))
-    return f"all targets of job{'s' * (len(names) > 1)} {_few(names)}"
+def _whole_jobs_phrase(targets: Sequence[Target]) -> str:
+    """Returns a phrase such as "all targets of jobs a, b"."""
+    names = list(dict.fromkeys(target.labels["job"] for target in targets))
+    return f"all targets of {'jobs' if len(names) > 1 else 'job'} {_short_list(names)}"
 
 
 def _extent(impact: Impact) -> str:
     """Returns words such as " (3 pods)". A workload known only from manifests has no number."""
-    targets = [each.target for each in impact.changes]
-    if pods := {each.pod for each in targets if each.pod}:
+    targets = [change.target for change in impact.changes]
+    if pods := {target.pod for target in targets if target.pod}:
         return f" ({counted(len(pods), 'pod')})"
-    if any(each.probed for each in targets):
+    if any(target.probed for target in targets):
         return f" ({counted(len(targets), 'target')})"  # The host in their URLs is the prober.
-    hosts = {each.url.split("/")[2] for each in targets if each.url}
+    hosts = {target.url.split("/")[2] for target in targets if target.url}
     return f" ({counted(len(hosts), 'host')})" if hosts else ""
 
 
-def _what(impact: Impact) -> str:
+def _describe_impact(impact: Impact) -> str:
+    """Returns which of a workload's targets are lost or gained, or how they change."""
     if impact.effect == "changed":
-        differences = [each for change in impact.changes for each in change.differences]
+        differences = [diff for change in impact.changes for diff in change.differences]
         if impact.changes[0].has_moved:
-            differences = [e for e in differences if (e.name, e.is_label) != ("namespace", True)]
+            differences = [
+                diff for diff in differences if (diff.name, diff.is_label) != ("namespace", True)
+            ]
         # A new value, such as that of `job`, says more than a label that comes or goes.
-        differences.sort(key=lambda e: (e.name not in _PLACES, e.before is None, e.after is None))
-        text = _few([_difference(each) for each in differences])
-        is_relabelled = any(e.is_label for change in impact.changes for e in change.differences)
+        differences.sort(
+            key=lambda diff: (diff.name not in _PLACES, diff.before is None, diff.after is None)
+        )
+        text = _short_list([_describe_difference(diff) for diff in differences])
+        is_relabelled = any(
+            diff.is_label for change in impact.changes for diff in change.differences
+        )
         return f"{text}, so new series" if is_relabelled else text
-    targets = [each.target for each in impact.changes]
+    targets = [change.target for change in impact.changes]
     if targets[0].is_unlisted:
-        return _jobs(targets)
+        return _whole_jobs_phrase(targets)
     if impact.effect == "lost":
-        return _few([_where(each) for each in targets])
-    return _few([f"{_where(each)} every {each.interval}" for each in targets])
+        return _short_list([_port_and_path(target) for target in targets])
+    return _short_list([f"{_port_and_path(target)} every {target.interval}" for target in targets])
 
 
-def _where(target: Target) -> str:
+def _port_and_path(target: Target) -> str:
+    """Returns `:port/path` or, for a probe, the probed address."""
     return target.probed or f":{target.port}{target.path}"
 
 
-def _difference(each: Difference) -> str:
-    if (each.name, each.is_label) == ("namespace", False):
-        return f"moved to {each.after}"
-    if (each.name, each.is_label) == ("name", False):
-        return f"renamed {each.after}"
-    if each.is_label and not (each.before and each.after):
-        return f"{'gains' if each.after else 'loses'} the label {each.name}"
-    return f"{each.name} {each.before or '(none)'} -> {each.after or '(none)'}"
+def _describe_difference(difference: Difference) -> str:
+    """Returns one changed field or label of a target, as in "interval 30s -> 1m"."""
+    if (difference.name, difference.is_label) == ("namespace", False):
+        return f"moved to {difference.after}"
+    if (difference.name, difference.is_label) == ("name", False):
+        return f"renamed {difference.after}"
+    if difference.is_label and not (difference.before and difference.after):
+        return f"{'gains' if difference.after else 'loses'} the label {difference.name}"
+    return f"{difference.name} {difference.before or '(none)'} -> {difference.after or '(none)'}"
 
 
 def role(change: ObjectChange) -> str:
+    """Returns the suffix that tells an object from a generated one, such as " (label patch)"."""
     return {"generated": "", "patch": " (label patch)"}.get(change.role, f" ({change.role})")
 
 
 def field_lines(change: ObjectChange) -> list[str]:
-    return [
-        f"{dotted(path)}: {' -> '.join('(none)' if e is None else shown(e) for e in values)}"
-        for path, *values in change.fields
-    ]
+    """Returns a line `path: old -> new` for each changed field of an object."""
+    lines = []
+    for path, *values in change.fields:
+        texts = ("(none)" if value is None else shown(value) for value in values)
+        lines.append(f"{dotted(path)}: {' -> '.join(texts)}")
+    return lines
 
 
-def _alert(alert: Alert) -> str:
+def _alert_with_state(alert: Alert) -> str:
     return alert.name + (" (will fire)" if alert.fires else _STATES.get(alert.state, ""))
 
 
-def _few(texts: Sequence[str], most: int = _MOST_LISTED) -> str:
+def _short_list(texts: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """Joins the distinct texts with commas, and ends a long list with "and N more"."""
     distinct = list(dict.fromkeys(texts))
     if len(distinct) <= most + 1:
         return ", ".join(distinct)
     return f"{', '.join(distinct[:most])} and {len(distinct) - most} more"
 
 
-def _few_lines(lines: Sequence[str]) -> Sequence[str]:
+def _truncated_lines(lines: Sequence[str]) -> Sequence[str]:
     rest = len(lines) - _MOST_LINES
     return (
         [*lines[:_MOST_LINES], f"and {rest} more lines; `-o json` has all"] if rest > 1 else lines

@@ -20,10 +20,13 @@ _MOST_UNKNOWN = 20
 
 
 def as_text(report: Report) -> str:
-    return "".join(f"{printable(line)}\n" for line in _lines(report))
+    """Returns the change report for a terminal."""
+    return "".join(f"{printable(line)}\n" for line in _report_lines(report))
 
 
 def as_json(report: Report) -> str:
+    """Returns one environment's change report as a JSON document."""
+
     def targets(effect: str) -> list[Json]:
         return [
             _target_json(change) | _reasons_json(impact)
@@ -38,17 +41,17 @@ def as_json(report: Report) -> str:
             "verdict": report.verdict,
             "blocked": report.is_blocked,
             "stop": report.stop,
-            "unknown": [_unknown_json(each) for each in report.unknown],
-            "objects": [_object_json(each) for each in report.objects],
+            "unknown": [_unknown_json(entry) for entry in report.unknown],
+            "objects": [_object_json(change) for change in report.objects],
             "targets": {
                 "added": targets("gained"),
                 "removed": targets("lost"),
                 "changed": targets("changed"),
             },
             **costs.as_json(report),
-            "findings": [findings.finding_json(each) for each in report.new_findings],
-            "olderFindings": [findings.finding_json(each) for each in report.older_findings],
-            "policyViolations": [findings.finding_json(each) for each in report.violations],
+            "findings": [findings.finding_json(finding) for finding in report.new_findings],
+            "olderFindings": [findings.finding_json(finding) for finding in report.older_findings],
+            "policyViolations": [findings.finding_json(finding) for finding in report.violations],
             "notes": _notes(report),
             "notChecked": limits.not_checked_json(report.not_checked),
         }
@@ -61,38 +64,48 @@ def annotations(report: Report) -> list[Annotation]:
     level: Severity = "error" if report.is_blocked else "info"
     groups, new_findings = grouping.by_cause(report)
     # A finding that alone accounts for a loss is on the line to correct, which may be another.
-    alone = [each.findings[0] for each in groups if len({e.object for e in each.findings}) == 1]
+    alone = [
+        group.findings[0]
+        for group in groups
+        if len({finding.object for finding in group.findings}) == 1
+    ]
     return [
         Annotation(level, phrases.title(report), head),
-        *(_annotation(each) for each in groups if each.effect != "gained"),
+        *(_annotation(group) for group in groups if group.effect != "gained"),
         *(
-            Annotation("warning", "Unknown", [phrases.unknown_reason(e)], _in_head(e))
-            for e in report.unknown_without_finding
+            Annotation(
+                "warning", "Unknown", [phrases.unknown_reason(entry)], _location_in_head(entry)
+            )
+            for entry in report.unknown_without_finding
         ),
         *map(of_finding, (*alone, *phrases.folded(new_findings), *report.violations)),
     ]
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _report_lines(report: Report) -> Iterator[str]:
+    """Yields the terminal report's lines: the verdict, losses, unknowns, findings and objects."""
     yield f"{phrases.title(report)}. {phrases.summary(report)}"
     for i, line in enumerate((report.stop or "").splitlines()):
         yield f"{'' if i else 'STOPPED':9}{line}"
     groups, new_findings = grouping.by_cause(report)
-    losses = [each for each in groups if each.effect == "lost"]
-    yield from (line for each in losses for line in _group_lines(each))
+    losses = [group for group in groups if group.effect == "lost"]
+    for group in losses:
+        yield from _group_lines(group)
     unknown = report.unknown_without_finding
     yield from (f"UNKNOWN  {phrases.unknown(entry)}" for entry in unknown[:_MOST_UNKNOWN])
     if more := unknown[_MOST_UNKNOWN:]:
         yield f"UNKNOWN  and {len(more)} more. `-o json` lists them all."
-    yield from (line for each in groups[len(losses) :] for line in _group_lines(each))
-    # A target that went dark with a deployment from elsewhere shows only here in a drift check.
-    errors = [each for each in report.older_findings if each.severity == "error"]
-    for label, found in (
+    for group in groups[len(losses) :]:
+        yield from _group_lines(group)
+    # Older errors are listed too. In a drift check, they are the only sign of a target that was
+    # lost through a deployment from elsewhere.
+    errors = [finding for finding in report.older_findings if finding.severity == "error"]
+    for label, listed in (
         ("NEW", phrases.folded(new_findings)),
         ("POLICY", report.violations),
         ("OLDER", errors[:_MOST_OLDER_ERRORS]),
     ):
-        for finding in found:
+        for finding in listed:
             first, fix = findings.as_paragraph(finding).split("\n")
             yield from (f"{label:9}{first}", _INDENT + fix.lstrip())
     if rest := errors[_MOST_OLDER_ERRORS:]:
@@ -113,34 +126,38 @@ def _notes(report: Report) -> list[str]:
 
 
 def _group_lines(group: Group) -> Iterator[str]:
+    """Yields the terminal lines for one cause: its edits, and then what they cost."""
     lines = list(phrases.costs(group))
     # A target that comes with its workload needs no explaining.
-    if not group.costs and all(each.effect == "gained" for each in group.impacts):
+    if not group.costs and all(impact.effect == "gained" for impact in group.impacts):
         yield from (f"{label:9}{line}" for label, line in lines)
         return
-    places = (
-        (
-            f"{each.location}{' in the base' * each.is_in_base}" if each.location.file else "",
-            each.text,
-        )
-        for each in phrases.causes(group)
-    )
-    for i, line in enumerate(filter(None, (line for place in places for line in place))):
+    cause_lines = []
+    for cause in phrases.causes(group):
+        if cause.location.file:
+            side = " in the base" if cause.is_in_base else ""
+            cause_lines.append(f"{cause.location}{side}")
+        if cause.text:
+            cause_lines.append(cause.text)
+    for i, line in enumerate(cause_lines):
         yield f"{'' if i else 'CAUSE':9}{line}"
     yield from (f"  {label:6} {line}" for label, line in lines)
 
 
 def _annotation(group: Group) -> Annotation:
+    """Returns the pull-request message for one cause, on the line of its first edit."""
     title = f"Targets {group.effect}" if group.impacts else "Rules and dashboards"
-    is_harm = group.effect == "lost" or any(each.is_harm for each in group.costs)
-    lines = [each.text for each in phrases.causes(group)]
+    is_harm = group.effect == "lost" or any(cost.is_harm for cost in group.costs)
+    lines = [cause.text for cause in phrases.causes(group)]
     lines += [f"{label.removesuffix(':').title()}: {line}" for label, line in phrases.costs(group)]
-    place = next((found for found in map(_in_head, group.causes) if found.file), Location())
+    place = next(
+        (location for location in map(_location_in_head, group.causes) if location.file), Location()
+    )
     return Annotation("warning" if is_harm else "info", title, lines, place)
 
 
-def _in_head(entry: Cause | Unknown) -> Location:
-    """Returns the place to annotate. A line of the base would be another in the working tree."""
+def _location_in_head(entry: Cause | Unknown) -> Location:
+    """Returns the line to annotate, or none for a line of the base, which may since have moved."""
     return Location() if entry.is_in_base else entry.location
 
 
@@ -166,20 +183,21 @@ def _target_json(change: TargetChange) -> Json:
         "after": target_json(change.after),
         "differences": [
             {
-                "label" if each.is_label else "field": each.name,
-                "before": each.before,
-                "after": each.after,
+                "label" if difference.is_label else "field": difference.name,
+                "before": difference.before,
+                "after": difference.after,
             }
-            for each in change.differences
+            for difference in change.differences
         ],
     }
 
 
 def _reasons_json(impact: Impact) -> Json:
+    """Returns the causes, the fix and the affected alerts of a target's change, as JSON."""
     return {
-        "causes": [{"message": each.text, **each.location._asdict()} for each in impact.causes],
+        "causes": [{"message": cause.text, **cause.location._asdict()} for cause in impact.causes],
         "fix": impact.fix,
-        "alerts": [costs.alert_json(each) for each in impact.alerts],
+        "alerts": [costs.alert_json(alert) for alert in impact.alerts],
     }
 
 
@@ -188,5 +206,5 @@ def _object_json(change: ObjectChange) -> Json:
         "action": change.action,
         "object": ref_json(change.ref),
         "role": change.role,
-        "fields": [each._asdict() for each in change.fields],
+        "fields": [field._asdict() for field in change.fields],
     }

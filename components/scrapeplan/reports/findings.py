@@ -11,6 +11,7 @@ from scrapeplan.reports.text import printable, ref_json
 
 
 def as_paragraph(finding: Finding) -> str:
+    """Returns a finding as two lines: the problem and its fix. Credentials are hidden."""
     message, fix = in_prose(finding.message), in_prose(finding.fix)
     where = f"{finding.location}: " if finding.location.file else ""
     head = f"{where}{finding.severity}: {finding.object}: {message} [{finding.check}]"
@@ -19,7 +20,7 @@ def as_paragraph(finding: Finding) -> str:
 
 def tally(findings: Iterable[Finding]) -> list[str]:
     """Returns a count for each severity, as in "2 warnings"."""
-    counts = Counter(each.severity for each in findings)
+    counts = Counter(finding.severity for finding in findings)
     return [counted(n, "note" if level == "info" else level) for level, n in counts.items()]
 
 

@@ -49,14 +49,16 @@ def diff(
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         running = prometheus.servers(urls, token_file, username, password_file, ca_file)
-        asked = options.read_options(
+        read_options = options.read_options(
             stack, paths, cluster, default_namespace, job_paths, layout=layout, compares=True
         )
 
         def with_flags(old: Settings) -> Settings:
             update = {"default_namespace": default_namespace} if default_namespace else {}
             own = tuple(source.model_copy(update=update) for source in old.sources)
-            return old.model_copy(update={"sources": asked.settings.sources if paths else own})
+            return old.model_copy(
+                update={"sources": read_options.settings.sources if paths else own}
+            )
 
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
 
@@ -66,13 +68,17 @@ def diff(
             with progress.step("Comparing targets"):
                 return comparison.compare(read, current=current, running=running)
 
-        def review(asked: ReadOptions) -> Report:
-            sources = asked.settings.sources
-            if against and not stack and (not sources or any(each.gitops for each in sources)):
+        def review(read_options: ReadOptions) -> Report:
+            sources = read_options.settings.sources
+            if against and not stack and (not sources or any(source.gitops for source in sources)):
                 from scrapeplan.features.diff import environments  # Slow to import.
 
-                return environments.compare(asked, against, judge)
-            return judge(revisions.read(asked, against))
+                return environments.compare(read_options, against, judge)
+            return judge(revisions.read(read_options, against))
 
-        report = repository_settings.under_both(asked, base, review) if base else review(asked)
+        report = (
+            repository_settings.under_both(read_options, base, review)
+            if base
+            else review(read_options)
+        )
     raise typer.Exit(reporting.exit_code(delivery.write(report), exit_code, harms))

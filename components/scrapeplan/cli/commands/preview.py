@@ -39,22 +39,24 @@ def preview(
     with delivery.reporting_stops():
         running = prometheus.servers(urls, token_file, username, password_file, ca_file)
         packs = options.policy_packs(policy_packs)
-        found = stacks.read(stack)
-        stack_state = state.read(stack, found.root)
-        asked = replace(
+        stack_file = stacks.read(stack)
+        stack_state = state.read(stack, stack_file.root)
+        read_options = replace(
             options.read_options(stack, permissions, True, None, None),
             also_namespaces=stack_state.namespaces,
         )
-        read = revisions.read(asked, None if base is None else revisions.Base(base, stack))
+        read = revisions.read(read_options, None if base is None else revisions.Base(base, stack))
         read = admission.with_answers(read, stack_state)
         read = revisions.with_dashboards(read, dashboard_paths or ())
         with progress.step("Comparing targets"):
             predicted = comparison.compare(read, stack_state, running=running)
         with progress.step("Running Pulumi's preview"):
-            ran = pulumi_preview.run(stack, found.root, packs)
-        unvalidated = rbac.unwritable(each.ref for each in ran.steps if each.action != "delete")
-    report = delivery.write(previews.merged(predicted, ran, stack_state, unvalidated))
-    if ran.failure is not None and not (predicted.stop or ran.breaks_policy):
+            previewed = pulumi_preview.run(stack, stack_file.root, packs)
+        unvalidated = rbac.unwritable(
+            step.ref for step in previewed.steps if step.action != "delete"
+        )
+    report = delivery.write(previews.merged(predicted, previewed, stack_state, unvalidated))
+    if previewed.failure is not None and not (predicted.stop or previewed.breaks_policy):
         options.say("error: `pulumi preview` failed. The report says why.")
         raise typer.Exit(4)
     raise typer.Exit(reporting.exit_code(report, exit_code, harms))

@@ -53,19 +53,25 @@ def sd(
 
     With --dir or --listen it prints the scrape jobs to paste, and otherwise the targets.
     """
-    runs_on = watch or listen is not None
+    keeps_running = watch or listen is not None
     if folder == "" or (watch and folder is None and listen is None):
         raise InputError("There is nowhere to put the targets. Give --dir DIR or --listen PORT.")
-    if runs_on and output == "json":
+    if keeps_running and output == "json":
         raise InputError("-o json prints the targets once. Leave it out with --watch or --listen.")
     if namespace is not None and not re.fullmatch(DNS_LABEL, namespace):
         raise InputError(f'-n: "{namespace}" is not a namespace name.')
-    asked = options.read_options(stack, paths, cluster, default_namespace)
+    read_options = options.read_options(stack, paths, cluster, default_namespace)
     if folder:
-        read = (path_of(source, asked.root) for source in asked.settings.sources if source.path)
+        read = (
+            path_of(source, read_options.root)
+            for source in read_options.settings.sources
+            if source.path
+        )
         folders.refuse_among_sources(Path(folder), read)
     with_cluster = following.reads_cluster(stack, paths, cluster)
-    asked = replace(asked, with_cluster=with_cluster, lists=discovering.lists(asked.settings))
+    read_options = replace(
+        read_options, with_cluster=with_cluster, lists=discovering.lists(read_options.settings)
+    )
     discoverer = discovering.Discoverer(namespace, utf8_labels)
     with ExitStack() as running:
         server = None
@@ -75,18 +81,18 @@ def sd(
 
             server = running.enter_context(serving(listen))
             options.say(f"Listening at {server.url}")
-        limits = asked.settings.deletion_guard.model_copy(update={"accept": accept})
+        limits = read_options.settings.deletion_guard.model_copy(update={"accept": accept})
         publisher = Publisher(
             Path(folder) if folder else None, namespace, server, output == "json", limits
         )
-        if runs_on:
+        if keeps_running:
             running.enter_context(following.until_terminated())
-            for inputs in running.enter_context(closing(feeds.Feed(asked, following.say))):
+            for inputs in running.enter_context(closing(feeds.Feed(read_options, following.say))):
                 publisher.publish_or_keep(partial(discoverer.discover, inputs))
             return
-        discovery = discoverer.discover(reading.read(asked))
+        discovery = discoverer.discover(reading.read(read_options))
         publisher.publish(discovery)
-    if any(each.severity == "error" for each in discovery.findings):
+    if any(finding.severity == "error" for finding in discovery.findings):
         raise typer.Exit(1)
 
 
@@ -102,13 +108,20 @@ class Publisher:
         limits: DeletionGuard,
     ) -> None:
         self._folder, self._namespace, self._server = folder, namespace, server
-        source = folders.source(folder) if folder else server.source if server else None
+        source = None
+        if folder:
+            source = folders.source(folder)
+        elif server:
+            source = server.source
         self._source: Json | None = None if as_json else source
         self._last = Discovery({}, {}, frozenset(), ())
         self._limits, self._is_first, self._problem = limits, True, ""
 
     def publish_or_keep(self, discover: Callable[[], Discovery]) -> None:
-        """Keeps the last targets if discovery fails after the first time. A failed write raises."""
+        """Publishes new targets, but keeps the last ones if discovery fails or the guard objects.
+
+        A failure of the first discovery raises, as does a failed write.
+        """
         try:
             discovery = discover()
         except ScrapeplanError as error:
@@ -125,23 +138,28 @@ class Publisher:
             self.publish(guard.with_lost_kept(self._last, discovery) if objection else discovery)
 
     def publish(self, discovery: Discovery) -> None:
-        """Raises UnsafeRunError if the first targets would empty many of the folder's files."""
+        """Serves, writes or prints the targets, and prints any new findings and scrape jobs.
+
+        Raises UnsafeRunError if the first targets would empty many of the folder's files.
+        """
         if self._is_first and self._folder:
             before = folders.addresses(self._folder, self._namespace)
             if objection := guard.objection(before, discovery, self._limits):
                 raise UnsafeRunError(f"{objection}\nNo file was changed.")
-        last, every = self._last, discovery.all_groups
+        last, all_groups = self._last, discovery.all_groups
         known = set(last.findings)
-        options.say_findings(each for each in discovery.findings if each not in known)
-        summary = f"{counted(len(every), 'target')} of {counted(len(discovery.groups), 'monitor')}."
+        options.say_findings(finding for finding in discovery.findings if finding not in known)
+        summary = (
+            f"{counted(len(all_groups), 'target')} of {counted(len(discovery.groups), 'monitor')}."
+        )
         if self._server:
             self._server.publish(discovery)
         if self._folder:
             changed, removed = folders.write(self._folder, discovery, self._namespace)
             summary += f" {counted(changed, 'file')} written, {removed} removed."
         if self._source is None:
-            sys.stdout.write(groups.as_json(every))
-        elif any(last.jobs.get(name) != each for name, each in discovery.jobs.items()):
+            sys.stdout.write(groups.as_json(all_groups))
+        elif any(last.jobs.get(name) != job for name, job in discovery.jobs.items()):
             configs = jobs.scrape_configs(discovery.jobs, self._source)
             sys.stdout.write(as_documents([{"scrape_configs": configs}]))
             summary += "" if self._is_first else " The scrape jobs have changed: paste them again."

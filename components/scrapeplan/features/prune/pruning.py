@@ -40,7 +40,7 @@ def prune(
     if stack.has_environments:
         keys = state.config_keys(name, stack.root)
         stacks.refuse_cluster_choice(keys, lambda _: f"An ESC environment of {stack.file}")
-    # Before the files, so that they are never older than the commit that they are taken for.
+    # Read the commits before the files, so that the files are never older than the commit.
     commits = history.commits_of(stack.root)
     inputs = reading.read(
         ReadOptions(stack.settings, stack.root, with_cluster=True, session=session)
@@ -68,7 +68,7 @@ def prune(
 
 
 def plan_without_state(inputs: Inputs, make_plan: planning.Planner = planning.make_plan) -> Plan:
-    """Returns the plan as if the state had all that is ours, so the guard counts leftovers too."""
+    """Plans as if Pulumi's state had every object of ours, so the guard counts leftovers too."""
     assert inputs.cluster is not None
     settings = inputs.settings
     implied = live_objects.implied_state(inputs.cluster, inputs.sources, settings)
@@ -89,7 +89,7 @@ def leftovers(plan: Plan, inputs: Inputs, stack_state: StackState) -> Leftovers:
 
 
 def _require_newest(commits: list[str], updates: list[history.Update]) -> None:
-    """Raises UnsafeRunError if an update applied a commit that is not among these."""
+    """Raises UnsafeRunError if the stack was updated from a commit that is not in `commits`."""
     for update in updates:
         if update.kind == "update" and update.commit and update.commit not in commits:
             raise UnsafeRunError(

@@ -26,12 +26,16 @@ _DONE = {"create": "created", "update": "updated", "delete": "deleted"}
 
 
 class Round(NamedTuple):
+    """A plan, the cluster that it was made against, and its changes that still need a run."""
+
     cluster: Inventory
     plan: Plan
     due: Mapping[Urn, PlannedChange]
 
 
 class Reconciler:
+    """Plans a stack against the live cluster, and runs Pulumi on what differs."""
+
     def __init__(
         self,
         stack: str,
@@ -49,7 +53,8 @@ class Reconciler:
         self._stack, self._pulumi, self._own_runs = stack, pulumi, own_runs
         self._say, self._say_finding = say, say_finding
         self._followed: Followed | None = None
-        # Pulumi's state, read only once there is something to write, and the history that it is of.
+        # Pulumi's state, read only once there is something to write, and the `history.mark` of the
+        # last update that it includes.
         self._checkpoint: state.Checkpoint | None = None
         self._mark: str | None = None
         self._admission: tuple[Admission, float] | None = None
@@ -65,7 +70,7 @@ class Reconciler:
         return is_stale or self._applied.is_echoing
 
     def plan(self) -> Round:
-        """Returns what is to be written. It starts no Pulumi."""
+        """Plans against the latest inputs, and returns the due changes. Runs no Pulumi."""
         followed = self._followed
         if followed is None or followed.is_outdated():
             followed = self._read_again()
@@ -98,7 +103,7 @@ class Reconciler:
         with self._noting_blockers(planned.plan):
             commits.require_newest(followed.ancestry, updates)
             try:
-                self._run(self._allowed(planned, mark), planned, is_whole)
+                self._run(self._checked_run(planned, mark), planned, is_whole)
             except LockedError as error:
                 if not self._own_runs.left_all(str(error)):
                     raise
@@ -106,9 +111,9 @@ class Reconciler:
                 self._pulumi.cancel()
                 self._checkpoint = state.checkpoint(self._stack, root)
                 planned = self.plan()
-                self._run(self._allowed(planned, mark), planned, is_whole)
+                self._run(self._checked_run(planned, mark), planned, is_whole)
         self._own_runs.forget_dead()
-        # Now, so that the next change does not wait for it.
+        # Read the new state now, so that the next change does not wait for it.
         updates = history.read(self._stack, root)
         if updates and updates[0].is_a_watchers:
             self._mark = history.mark(updates)
@@ -120,20 +125,22 @@ class Reconciler:
         self._followed = None
 
     def _read_again(self) -> Followed:
+        """Reads the stack file, sources and cluster anew, and follows those from now on."""
         self.close()
         self._admission = None
         self._followed = Followed(self._stack, self._say, self.on_change, self.session)
         return self._followed
 
-    def _allowed(self, planned: Round, mark: str) -> Run:
-        """Returns the run for this plan. Raises if the guard or the pin stops it."""
+    def _checked_run(self, planned: Round, mark: str) -> Run:
+        """Returns the run for this plan. Raises if the deletion guard or `clusterUid` stops it."""
         assert self._followed is not None
         safety.require_safe(planned.plan)
         self._followed.connect()
         adds_losses = planned.plan.losses.items() - planned.plan.state.losses.items()
-        return Run(self._followed.ancestry[0], mark, bool(adds_losses), on_write=self._log)
+        return Run(self._followed.ancestry[0], mark, bool(adds_losses), on_write=self._print_write)
 
     def _run(self, run: Run, planned: Round, is_whole: bool) -> None:
+        """Runs Pulumi on the due resources, or on the whole stack, and counts the result."""
         checkpoint, (cluster, plan, due) = self._checkpoint, planned
         assert checkpoint is not None
         # Pulumi deletes nothing after a failure, and gives up at the first. So every other try
@@ -143,7 +150,7 @@ class Reconciler:
             due, run = writing, replace(run, goes_on_after_errors=True)
         leftovers = {urn for urn, change in due.items() if not change.is_pulumi_step}
         # Only the program reads the namespaces that the stack has left.
-        is_whole = is_whole or not all(cluster.lists("Service", e.ref.namespace) for e in due)
+        is_whole = is_whole or not all(cluster.lists("Service", urn.ref.namespace) for urn in due)
         targets = None if is_whole else changes.targets(due, checkpoint, plan)
         if targets is None and len(leftovers) == len(due) > 0 and not is_whole:
             # A whole run leaves these alone, so they are taken a part at a time.
@@ -158,7 +165,10 @@ class Reconciler:
                 unasked = targets - due.keys() - changes.registered(plan)
                 kept = leftovers | unasked
                 self._pulumi.up_only(
-                    run, checkpoint, targets, lambda: self._confirmed(run, plan, targets, kept)
+                    run,
+                    checkpoint,
+                    targets,
+                    lambda: self._plan_under_lock(run, plan, targets, kept),
                 )
         except LockedError:
             raise
@@ -173,21 +183,22 @@ class Reconciler:
         written = {urn: write for urn, write in due.items() if urn not in leftovers}
         self._applied.add(written, cluster, time.monotonic())
 
-    def _confirmed(self, run: Run, plan: Plan, targets: set[Urn], kept: set[Urn]) -> Plan:
+    def _plan_under_lock(self, run: Run, plan: Plan, targets: set[Urn], kept: set[Urn]) -> Plan:
         """Returns the plan to register, now that Pulumi has started and holds the lock."""
         assert self._followed is not None
         history.require_latest(run.after, self._stack, self._followed.stack.root)
-        if going := targets - changes.registered(plan) - kept:
+        if to_delete := targets - changes.registered(plan) - kept:
             # In the seconds since it was planned, an object may have become wanted again.
             latest = Admission(self._followed.connect).make_plan(
                 self._followed.inputs(), plan.state
             )
             safety.require_safe(latest)
-            kept = kept | (going & changes.needed(latest, plan))
+            kept = kept | (to_delete & changes.needed(latest, plan))
         return changes.keeping(plan, kept)
 
     @contextmanager
     def _noting_blockers(self, plan: Plan) -> Iterator[None]:
+        """Records in the status what kept the block from writing, or else that it succeeded."""
         before, status = self.status.blocker, self.status
         try:
             yield
@@ -204,16 +215,17 @@ class Reconciler:
         status.last_success, status.blocker = time.time(), None
 
     def _report(self, plan: Plan, pending: int) -> None:
-        findings = [each for each in plan.findings if each.severity != "info"]
-        for each in findings:
-            if each not in self._findings:
-                self._say_finding(each)
+        """Prints the plan's new warnings and errors, and updates the counts in the status."""
+        findings = [finding for finding in plan.findings if finding.severity != "info"]
+        for finding in findings:
+            if finding not in self._findings:
+                self._say_finding(finding)
         self._findings = frozenset(findings)
         self.status.pending, self.status.held = pending, len(plan.held_subjects)
         if not pending:
             self.status.last_success, self.status.blocker = time.time(), None
 
-    def _log(self, action: str, urn: Urn) -> None:
+    def _print_write(self, action: str, urn: Urn) -> None:
         if not urn.is_planned:
             self._say(f"{_DONE[action]} {urn.type} {urn.name}")
         elif urn.is_patch:
