@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from scrapeplan.features.watch import commits
 from scrapeplan.features.watch.locks import OwnRuns
+from scrapeplan.features.watch.reconciling import require_newest_commit
 from scrapeplan.features.watch.records import OutdatedError
 from scrapeplan.sources.pulumi import history, state
 from tests.builders import rows
@@ -44,15 +44,15 @@ def test_the_order_of_commits(entries, objection, monkeypatch):
     monkeypatch.setattr(state, "ask", page)
     updates = history.read("dev", Path())
     if objection is None:
-        assert commits.require_newest([OURS, OLD], updates) is None
+        assert require_newest_commit([OURS, OLD], updates) is None
     else:
         with pytest.raises(OutdatedError, match=objection):
-            commits.require_newest([OURS, OLD], updates)
+            require_newest_commit([OURS, OLD], updates)
 
 
 def test_files_outside_git_need_a_list_of_commits(tmp_path):
     with pytest.raises(OutdatedError, match="these files have no commit"):
-        commits.require_newest(history.commits_of(tmp_path), [])
+        require_newest_commit(history.commits_of(tmp_path), [])
     (tmp_path / history.ANCESTRY_FILE).write_bytes(f"\ufeff{OURS}\r\n{OLD}\r\n".encode())
     assert history.commits_of(tmp_path) == [OURS, OLD]
 

@@ -1,14 +1,14 @@
 """One round: plan, and have Pulumi write what differs."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.admission import Admission
 from scrapeplan.errors import ScrapeplanError
-from scrapeplan.features.watch import changes, commits, pacing
+from scrapeplan.features.watch import changes, pacing
 from scrapeplan.features.watch.following import Followed
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import LockedError, OutdatedError, Pulumi, Run, Status
@@ -101,7 +101,7 @@ class Reconciler:
         if not (planned.due or is_whole):
             return
         with self._noting_blockers(planned.plan):
-            commits.require_newest(followed.ancestry, updates)
+            require_newest_commit(followed.ancestry, updates)
             try:
                 self._run(self._checked_run(planned, mark), planned, is_whole)
             except LockedError as error:
@@ -232,3 +232,32 @@ class Reconciler:
             self._say(f"{'unlabelled' if action == 'delete' else 'labelled'} {urn.ref}")
         else:
             self._say(f"{_DONE[action]} {urn.ref}")
+
+
+def require_newest_commit(ours: Sequence[str], updates: Sequence[history.Update]) -> None:
+    """Raises OutdatedError unless these updates all applied our commit or its ancestors.
+
+    A watcher must not undo what CI has applied from a newer commit.
+    """
+    if not ours:
+        raise OutdatedError(
+            "Nothing is written: these files have no commit, so CI may have applied newer ones. "
+            "Run in a git checkout, or put the output of `git rev-list HEAD` in "
+            f"{history.ANCESTRY_FILE}."
+        )
+    for update in updates:
+        if update.kind == "destroy":
+            raise OutdatedError(
+                "Nothing is written: the stack was destroyed. To bring it back, run `pulumi up`."
+            )
+        if update.kind == "update" and update.commit is None:
+            raise OutdatedError(
+                "Nothing is written: Pulumi's history has an update with no commit, so it may be "
+                "newer than these files. Run `pulumi up` from a git checkout, as CI does."
+            )
+        if update.kind == "update" and update.commit not in ours:
+            raise OutdatedError(
+                f"Nothing is written: Pulumi's history has the commit {update.commit!s:.12}, which "
+                f"is not {ours[0]:.12} or a known ancestor of it. Give the watcher the newer "
+                "files, with their whole git history."
+            )
