@@ -50,6 +50,8 @@ class _Unapplied(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Applied:
+    """What the cluster has before and after a change, once its deployers have acted."""
+
     # The two sides without their refusals. `new` has only the objects that reach the cluster.
     old: Rendering
     new: Rendering
@@ -106,6 +108,7 @@ class _Rollout:
         return applied, {ref: old for ref, old in kept.items() if ref.namespace not in namespaces}
 
     def is_unknown(self, old: Rendered) -> bool:
+        """Whether an object of the base is missing only because its part failed to render."""
         return old.ref not in self.news and not self.failed.isdisjoint((*old.parts, str(old.ref)))
 
     def _is_applied(self, new: Rendered) -> bool:
@@ -153,10 +156,17 @@ def as_applied(session: Session, head: Output, old: Rendering, new: Rendering) -
     at_merge, reasons = _at_merge(head, rollout)
     if reasons:
         applied_at_merge, kept_at_merge = at_merge.result()
-        now, later = _bodies(applied_at_merge, kept_at_merge), _bodies(applied, kept)
-        withheld = {ref for ref in now.keys() | later.keys() if now.get(ref) != later.get(ref)}
+        bodies_at_merge, bodies_later = (
+            _bodies(applied_at_merge, kept_at_merge),
+            _bodies(applied, kept),
+        )
+        withheld = {
+            ref
+            for ref in bodies_at_merge.keys() | bodies_later.keys()
+            if bodies_at_merge.get(ref) != bodies_later.get(ref)
+        }
         parts = _withheld_parts(withheld, reasons, at_merge, rollout)
-        if parts and now != _bodies([], olds):
+        if parts and bodies_at_merge != _bodies([], olds):
             applied, kept = applied_at_merge, kept_at_merge
             unapplied += map(_Unapplied, parts)
         else:
@@ -176,10 +186,11 @@ def as_applied(session: Session, head: Output, old: Rendering, new: Rendering) -
 
 
 def _deployer(resource: Rendered) -> Rendered | None:
+    """Returns the Flux or Argo CD object that applies an object, if there is one."""
     return next(filter(gitops.leads_on, resource.parents[:1]), None)
 
 
-def _chain(resource: Rendered | None) -> Iterator[Rendered]:
+def _with_deployers(resource: Rendered | None) -> Iterator[Rendered]:
     """Yields an object, its deployer, that one's deployer and so on."""
     while resource:
         yield resource
@@ -198,8 +209,11 @@ def _bodies(applied: list[Rendered], kept: Mapping[Ref, Rendered]) -> dict[Ref, 
 
 
 def _newly_failed(old: Rendering, new: Rendering) -> set[str]:
+    """Returns the names of the parts that fail entirely in `new` and did not in `old`."""
     known = {part.name for part in old.unrendered if not part.is_partial}
-    return {p.parts[-1] for p in new.unrendered if not p.is_partial and p.name not in known}
+    return {
+        part.parts[-1] for part in new.unrendered if not part.is_partial and part.name not in known
+    }
 
 
 def _missing_dependencies(rollout: _Rollout) -> list[Unrendered]:
@@ -221,7 +235,7 @@ def _missing_dependencies(rollout: _Rollout) -> list[Unrendered]:
 
 
 def _compared_with_base(old: Rendering, refusals: list[Unrendered]) -> Iterator[_Unapplied]:
-    """A new refusal blocks the change. An old one is unknown if the change touches its part."""
+    """Yields each refusal, marked as new (which blocks the change), touched or untouched."""
     fingerprints = {(part.name, str(part.error)): part.fingerprint for part in old.unrendered}
     for part in refusals:
         before = fingerprints.get((part.name, str(part.error)))
@@ -233,7 +247,7 @@ def _orphan_notes(rollout: _Rollout, kept: Mapping[Ref, Rendered]) -> Iterator[s
     orphans = defaultdict[Ref, list[Ref]](list)
     for ref, old in kept.items():
         deployer = _deployer(old)
-        is_refused = any(link.ref in rollout.halted for link in _chain(deployer))
+        is_refused = any(link.ref in rollout.halted for link in _with_deployers(deployer))
         if deployer and ref.kind in kinds.KINDS and ref not in rollout.news and not is_refused:
             orphans[deployer.ref].append(ref)
     for ref, left in orphans.items():
@@ -247,7 +261,7 @@ def _withheld_parts(
     versions = (
         side.get(ref) for ref in withheld for side in (later.olds, later.news, at_merge.news)
     )
-    behind = {link.ref for version in versions for link in _chain(version)}
+    behind = {link.ref for version in versions for link in _with_deployers(version)}
     return [
         Unrendered(
             str(ref), WithheldError(reasons[ref]), "", later.deployers.get(ref) or later.news[ref]
@@ -299,8 +313,10 @@ def _waiting(deployers: Mapping[Ref, Rendered], halted: set[Ref]) -> dict[Ref, s
 def _with_kept_charts(
     head: Output, rollout: _Rollout
 ) -> Iterator[tuple[Ref, list[Rendered] | None]]:
-    """Yields each release whose chart Flux does not package again, with the objects that the old
-    chart gives for the new values. They are None if it cannot render those values."""
+    """Yields each release whose edited chart Flux does not package again, with its objects.
+
+    The objects are those of the old chart with the new values, or None if that fails.
+    """
     before = {old.parents[0].ref: old.package for old in rollout.olds.values() if old.package}
     for ref, new in {new.parents[0].ref: new for new in rollout.objects if new.package}.items():
         old, package = before.get(ref), new.package
@@ -314,8 +330,8 @@ def _with_kept_charts(
             yield ref, None
             continue
         placed = [
-            replace(made, parents=new.parents, parts=new.parts, destination=new.destination)
-            for made in rendered
+            replace(obj, parents=new.parents, parts=new.parts, destination=new.destination)
+            for obj in rendered
         ]
         usable = inventories.checked(replace(head, rendering=Rendering(placed)))
         yield ref, None if usable.unrendered else usable.objects

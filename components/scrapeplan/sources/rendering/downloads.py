@@ -73,6 +73,7 @@ def _get(session: Session, download: Download, fetch: Callable[[], bytes]) -> by
 
 
 def _fetch(session: Session, download: Download, fetch: Callable[[], bytes]) -> bytes:
+    """Calls `fetch` if the session may and the host answers. Errors never show credentials."""
     if not session.fetches:
         raise RenderError(f"{download.title} is not in the cache, and --no-fetch was given")
     host = host_of(download.url)
@@ -99,6 +100,7 @@ def cached(download: Download, max_age: float | None = None) -> bytes | None:
 
 
 def store(session: Session, download: Download, content: bytes) -> None:
+    """Caches a download's content under its checksum."""
     checksum = hashlib.sha256(content).hexdigest()
     cache.write(session, f"downloads/{checksum}.data", content)
     cache.write(session, f"downloads/{digest(download.url, download.version)}", checksum.encode())

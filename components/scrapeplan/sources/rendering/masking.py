@@ -49,11 +49,12 @@ def settings_in(data: Any) -> Iterator[tuple[FieldPath, str]]:
 
 
 def open_among(values: set[str], objects: Mapping[Ref, Rendered]) -> set[str]:
-    """Returns those of the values that an object other than a Secret has too."""
+    """Returns those of the values that also occur in an object that is not a Secret."""
     return {value for rendered in objects.values() for value in values & _open_values(rendered)}
 
 
 def _open_values(rendered: Rendered) -> set[str]:
+    """Returns every scalar of an object as text, cached. A Secret has none."""
     if rendered not in _VALUES_OF:
         body = {} if rendered.ref.kind == "Secret" else rendered.body
         _VALUES_OF[rendered] = {as_text(value) for _, value in leaves(body)}
@@ -111,6 +112,7 @@ class Masks:
         return _STAND_IN.sub(lambda match: known.get(match[0], match[0]), text).encode()
 
     def _stand_in(self, text: str, place: object) -> str:
+        """Returns the stand-in for a text, and derives a new one from `place` the first time."""
         attempt = 0
         while text not in self._stand_ins:
             # A path keeps its slash, so that the URL around it stays valid.
@@ -122,6 +124,7 @@ class Masks:
 
 
 def _with_leaves(data: Any, path: FieldPath, change: Callable[[FieldPath, Any], Any]) -> Any:
+    """Returns a copy of the data with `change` applied to each scalar and its path."""
     if isinstance(data, dict):
         return {key: _with_leaves(value, (*path, key), change) for key, value in data.items()}
     if isinstance(data, list):

@@ -96,7 +96,10 @@ def _git_download(session: Session, url: str, revision: str, is_range: bool) -> 
 
 
 def _is_anonymous(session: Session, url: str) -> bool:
-    """A fork must not use our credentials to read another private repository on the same host."""
+    """Whether git must fetch this URL without the user's credentials.
+
+    A fork must not use them to read another private repository on the same host.
+    """
     return session.is_untrusted and not downloads.is_named_by_base(session, url)
 
 
@@ -110,10 +113,10 @@ def _archive(session: Session, url: str, revision: str, is_range: bool) -> bytes
             try:
                 return programs.run(session, command, env, max_file_bytes=MAX_TREE_BYTES)
             except BrokenError as error:
-                said = programs.in_one_line(str(error), session).removeprefix("fatal: ")
+                message = programs.in_one_line(str(error), session).removeprefix("fatal: ")
                 # Argo CD accepts an abbreviated commit, which git cannot fetch.
-                is_absent = "find remote ref" in said and not _SHORT_COMMIT.fullmatch(revision)
-                raise (BrokenError if is_absent else RenderError)(f"git says: {said}") from error
+                is_absent = "find remote ref" in message and not _SHORT_COMMIT.fullmatch(revision)
+                raise (BrokenError if is_absent else RenderError)(f"git says: {message}") from error
 
         git("init", "--bare", "--quiet", "--template=")
         wanted = revision

@@ -26,7 +26,7 @@ class Part:
     """A part as its dry run shows it."""
 
     key: PartKey
-    # All that its objects depend on. If two sides have equal ones, they have the same objects.
+    # Everything that its objects depend on. Equal fingerprints mean equal objects.
     fingerprint: object
     dry_run: DryRun
     # Makes the dry run again, and fetches what is remote. Raises RenderError if it cannot.
@@ -68,6 +68,8 @@ class Part:
 
 @dataclass
 class Scope:
+    """Which parts a run renders, and which it skips after their dry run."""
+
     # False to render every part, as all commands but `diff` do.
     skips_parts: bool = False
     # The change edits a chart, so it matters which HelmReleases use that chart.
@@ -77,6 +79,7 @@ class Scope:
     wanted: set[PartKey] = field(default_factory=set)
 
     def skips(self, part: Part) -> bool:
+        """Whether a part may stay unrendered: nobody wants it, and it leads to no other files."""
         hides_a_chart = self.edits_a_chart and part.has_releases
         return not (part.key in self.wanted or part.leads_to_files or hides_a_chart)
 
@@ -95,11 +98,13 @@ def contents(repository: Repository) -> dict[str, bytes]:
 
 
 def of(session: Session) -> Scope:
+    """Returns the session's scope."""
     return session.once("scope", Scope)
 
 
 @lru_cache(maxsize=2**16)
 def _occurs(pattern: str, content: bytes) -> bool:
+    """Whether a regular expression matches a file, or any file in a chart archive."""
     return any(re.search(pattern.encode(), text) for text in _unpacked(content))
 
 

@@ -52,7 +52,7 @@ class _Directory(Spec):
     exclude: str = ""
 
 
-class _Source(Spec):
+class _ApplicationSource(Spec):
     repo_url: str = Field(alias="repoURL")
     path: str | None = None
     chart: str = ""
@@ -108,17 +108,20 @@ def open_repository(context: Context, url: str, revision: str) -> Repository:
 
 
 def render(context: Context) -> Rendering:
+    """Returns the objects that Argo CD applies for an Application, from all of its sources."""
     spec = _Application.of(context.about.body.get("spec"))
     _require_watched(context)
     written = spec.sources or [spec.source or spec.source_hydrator.get("drySource")]
-    sources = [(_Source.of(data, "source"), mapping(data)) for data in written]
+    sources = [(_ApplicationSource.of(data, "source"), mapping(data)) for data in written]
     refs = {
         f"${source.ref}": partial(open_repository, context, source.repo_url, source.target_revision)
         for source, _ in sources
         if source.ref
     }
     rendering = context.following(
-        sorted({s.target_revision for s, _ in sources if context.is_ours(s.repo_url)})
+        sorted(
+            {source.target_revision for source, _ in sources if context.is_ours(source.repo_url)}
+        )
     )
     deploying = [data for source, data in sources if source.chart or source.path or not source.ref]
     for data in deploying:
@@ -145,8 +148,9 @@ def _written_destination(application: Rendered) -> str:
 
 
 def _require_watched(context: Context) -> None:
+    """Raises RefusedError if Argo CD is known not to watch the Application's namespace."""
     about = context.about
-    parents = [p for p in about.lineage()[1:] if p.destination == about.destination]
+    parents = [parent for parent in about.lineage()[1:] if parent.destination == about.destination]
     if installation.watches(context, about.ref.namespace, parents) is False:
         raise RefusedError(
             f"Argo CD does not watch the namespace {about.ref.namespace}",
@@ -165,16 +169,25 @@ def _namespaces_of_children(context: Context, objects: list[Rendered]) -> list[U
     if not namespaces:
         return []
     parents = context.about.lineage()
-    doubtful = sorted(n for n in namespaces if installation.watches(context, n, parents) is None)
+    doubtful = sorted(
+        namespace
+        for namespace in namespaces
+        if installation.watches(context, namespace, parents) is None
+    )
     error = RenderError(
         "it has changed its namespace, and no argocd-cmd-params-cm in the repository says which "
         "namespaces Argo CD watches"
     )
-    files = tuple(dict.fromkeys(c.file for c in objects if c.file and c.ref.namespace in doubtful))
+    files = tuple(
+        dict.fromkeys(
+            child.file for child in objects if child.file and child.ref.namespace in doubtful
+        )
+    )
     return [Unrendered(f"a child of {context.about.ref}", error, digest(doubtful), files=files)]
 
 
 def _stays_applied(body: Json) -> bool:
+    """Whether an object is in the cluster after a sync: it is no hook, or a hook that stays."""
     annotations = mapping(body, "metadata", "annotations")
 
     def listed(key: str) -> set[str]:
@@ -187,6 +200,7 @@ def _stays_applied(body: Json) -> bool:
 
 
 def _managed_namespace(spec: _Application) -> list[Rendered]:
+    """Returns the Namespace that `managedNamespaceMetadata` makes Argo CD apply, if any."""
     metadata = mapping(spec.sync_policy, "managedNamespaceMetadata")
     if not (metadata and spec.destination.namespace):
         return []
@@ -222,9 +236,10 @@ def _with_tracking_label(context: Context, objects: list[Rendered]) -> list[Rend
 def _render_source(
     context: Context, spec: _Application, data: Json, refs: Mapping[str, Callable[[], Repository]]
 ) -> Rendering:
+    """Renders one source of an Application with Helm, with Kustomize or as plain files."""
     data = _without_empty_types(data)
     _require_one_type(data)
-    source = _Source.of(data, "source")
+    source = _ApplicationSource.of(data, "source")
     environment = variables.build_environment(
         _instance_name(context),
         spec.project,
@@ -243,7 +258,7 @@ def _render_source(
     folder = context.path(repository, source.path or ".")
     if not repository.is_dir(folder):
         raise BrokenError(f"its path {source.path} is not a folder")
-    source = _Source.of(_with_source_files(context, repository, folder, data), "source")
+    source = _ApplicationSource.of(_with_source_files(context, repository, folder, data), "source")
     try:
         tool = _tool(context, repository, folder, source)
     except RenderError as error:
@@ -265,7 +280,7 @@ def _render_source(
     return rendering
 
 
-def _remote_chart(source: _Source) -> Remote:
+def _remote_chart(source: _ApplicationSource) -> Remote:
     url = source.repo_url if "://" in source.repo_url else f"oci://{source.repo_url}"
     names_chart = source.repo_url.startswith("oci://") and url.rstrip("/").endswith(
         f"/{source.chart}"
@@ -315,7 +330,7 @@ def _with_source_files(context: Context, repository: Repository, folder: str, so
     return source
 
 
-def _tool(context: Context, repository: Repository, folder: str, source: _Source) -> str:
+def _tool(context: Context, repository: Repository, folder: str, source: _ApplicationSource) -> str:
     """Returns "helm", "kustomize" or "directory": what the source says, or what its files show."""
     if source.plugin is not None:
         return plugins.tool_of(context, source.plugin)
@@ -343,6 +358,7 @@ def _unknown_plugin(
 def _render_directory(
     context: Context, repository: Repository, folder: str, options: _Directory
 ) -> Rendering:
+    """Returns the plain manifests of a folder, filtered by `include` and `exclude`."""
     objects = list[Rendered]()
     for path in repository.walk(folder, lambda _: options.recurse):
         name = posixpath.relpath(path, folder)

@@ -36,6 +36,7 @@ class _ApplicationSet(Spec):
 
 
 def render(context: Context) -> Rendering:
+    """Returns the Applications of an ApplicationSet, and a record of those that are unknown."""
     spec = _ApplicationSet.of(context.about.body.get("spec"))
     is_strict = "missingkey=error" in spec.go_template_options
     expansion = Expansion(context, templates.Engine(context.session, spec.go_template, is_strict))
@@ -57,7 +58,9 @@ def render(context: Context) -> Rendering:
                 raise
             except RenderError as error:
                 expansion.failures.append((error, generator))
-                unrendered += (replace(p, certainty=Certainty.INCOMPLETE) for p in batch)
+                unrendered += (
+                    replace(parameters, certainty=Certainty.INCOMPLETE) for parameters in batch
+                )
         outlines += _outlines(expansion, template, spec.template_patch, unrendered)
     if not expansion.assumed_selectors:
         _require_unique_names(applications)
@@ -74,7 +77,7 @@ def render(context: Context) -> Rendering:
 def _applications(
     expansion: Expansion, template: Json, patch: str, sets: list[Parameters]
 ) -> list[Rendered]:
-    """Returns one Application for each set. All sets have the same certainty."""
+    """Returns one Application for each parameter set. All sets have the same certainty."""
     is_stand_in = any(parameters.certainty for parameters in sets)
     engine = replace(expansion.engine, is_strict=False) if is_stand_in else expansion.engine
     filled = engine.fill([template, patch], [parameters.values for parameters in sets])
@@ -82,7 +85,9 @@ def _applications(
     for (body, patch_text), parameters in zip(filled, sets, strict=True):
         body = _patched(body, patch_text)
         if is_stand_in:
-            body["spec"] = with_texts(body.get("spec"), lambda t: _MISSING_METADATA.sub(UNKNOWN, t))
+            body["spec"] = with_texts(
+                body.get("spec"), lambda text: _MISSING_METADATA.sub(UNKNOWN, text)
+            )
         body |= {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"}
         body = with_value(body, ("metadata", "namespace"), expansion.context.about.ref.namespace)
         applications.append(Rendered(body, inputs=parameters.files))
@@ -97,9 +102,12 @@ def _patched(application: Json, patch_text: str) -> Json:
 def _outlines(
     expansion: Expansion, template: Json, patch: str, sets: list[Parameters]
 ) -> Iterator[Outline]:
+    """Yields the sources and destination of each Application that cannot be rendered."""
     fields = ("source", "sources", "destination")
     spec = {field: value for field, value in mapping(template, "spec").items() if field in fields}
-    filled = expansion.engine.fill_partly([{"spec": spec}, patch], [p.values for p in sets])
+    filled = expansion.engine.fill_partly(
+        [{"spec": spec}, patch], [parameters.values for parameters in sets]
+    )
     for (body, patch_text), parameters in zip(filled, sets, strict=True):
         try:
             yield Outline(_patched(body, patch_text), parameters)
@@ -114,5 +122,6 @@ def _require_unique_names(applications: list[Rendered]) -> None:
 
 
 def _without_blanks(data: Json) -> Json:
+    """Returns a mapping without its empty strings, nulls and empty mappings, at any depth."""
     inner = {k: _without_blanks(v) if isinstance(v, dict) else v for k, v in data.items()}
     return {key: value for key, value in inner.items() if value not in ("", None, {})}

@@ -100,6 +100,7 @@ def stand_ins(context: Context, selector: Json) -> list[Cluster]:
 
 
 def _differs(label_sets: list[dict[str, str]], key: str) -> bool:
+    """Whether a label has different values among the sets that have it."""
     return len({labels.get(key) for labels in label_sets} - {None}) > 1
 
 
@@ -135,18 +136,22 @@ def _grouped(selector_texts: tuple[str, ...]) -> list[list[Json]]:
 
 
 def _cluster_selectors(generators: Any) -> Iterator[Json]:
-    for generator in generators if isinstance(generators, list) else ():
+    """Yields the selector of each `clusters` generator, also within a matrix or a merge."""
+    if not isinstance(generators, list):
+        return
+    for generator in generators:
         for nested in ("matrix", "merge"):
             yield from _cluster_selectors(mapping(generator, nested).get("generators"))
         yield mapping(generator, "clusters", "selector")
 
 
 def _can_be_met(requirements: list[Json]) -> bool:
+    """Whether some set of labels satisfies all of a selector's requirements."""
     for key in {rule["key"] for rule in requirements}:
         rules = [rule for rule in requirements if rule["key"] == key]
         values = ["any other value", *(value for rule in rules for value in rule["values"])]
         candidates = [{}, *({key: value} for value in values)]
-        if not any(selectors.matches({"matchExpressions": rules}, c) for c in candidates):
+        if not any(selectors.matches({"matchExpressions": rules}, labels) for labels in candidates):
             return False
     return True
 

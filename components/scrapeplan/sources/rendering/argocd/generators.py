@@ -51,6 +51,8 @@ class Certainty(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Parameters:
+    """One set of template parameters, which gives one Application."""
+
     # Nested for Go templates. Otherwise flat, with text values.
     values: Json
     # The files that they were read from.
@@ -138,7 +140,7 @@ class Expansion:
                 sets = self._merge(_Combined.of(spec, kind))
             case _:
                 raise RenderError(f"its {kind} generator needs more than this repository")
-        _require_few(sets)
+        _require_within_limit(sets)
         return sets
 
     def _parameters(
@@ -167,6 +169,7 @@ class Expansion:
         return [self._parameters(element) for element in (*spec.elements, *more.elements)]
 
     def _clusters(self, spec: _Clusters) -> list[Parameters]:
+        """Returns a parameter set for each selected cluster, or for stand-ins if none is known."""
         selector = label_selector(spec.selector)
         known = clusters.known(self.context)
         if known and UNKNOWN not in json.dumps(selector):
@@ -193,6 +196,7 @@ class Expansion:
         ]
 
     def _matrix(self, spec: _Combined) -> list[Parameters]:
+        """Returns each combination of the parameter sets of a matrix's two generators."""
         if len(spec.generators) != 2:
             raise BrokenError("a matrix needs exactly two generators")
         sets = []
@@ -203,7 +207,7 @@ class Expansion:
                     _require_no_conflict(outer.values, inner.values)
                 values = merged(inner.values, outer.values)
                 sets.append(Parameters(values, outer.files + inner.files, certainty))
-            _require_few(sets)
+            _require_within_limit(sets)
         return sets
 
     def _interpolate(self, generator: Json, outer: Parameters) -> Json:
@@ -221,6 +225,7 @@ class Expansion:
         return result
 
     def _merge(self, spec: _Combined) -> list[Parameters]:
+        """Returns the first generator's sets, overridden by later ones with equal merge keys."""
         if len(spec.generators) < 2 or not spec.merge_keys:
             raise BrokenError("a merge needs mergeKeys and at least two generators")
         sets, *others = (self.generate(generator) for generator in spec.generators)
@@ -230,6 +235,7 @@ class Expansion:
         return sets
 
     def _git(self, spec: _Git) -> Iterator[Parameters]:
+        """Yields a parameter set for each matching folder, or each entry of a matching file."""
         repository = applications.open_repository(self.context, spec.repo_url, spec.revision)
         if self.context.is_ours(spec.repo_url):
             self.revisions.add(spec.revision)
@@ -274,6 +280,7 @@ def _without_values(generator: Any) -> Any:
 
 
 def _with_values(filled: Json, original: Json) -> Json:
+    """Puts back the `values` templates that `_without_values` took out."""
     own_values = {kind: mapping(spec, "values") for kind, spec in original.items()}
     return merged(
         filled, {kind: {"values": values} for kind, values in own_values.items() if values}
@@ -291,6 +298,7 @@ def _merge_key(parameters: Parameters, keys: tuple[str, ...]) -> str:
 
 
 def _by_merge_key(sets: list[Parameters], keys: tuple[str, ...]) -> dict[str, Parameters]:
+    """Indexes the renderable sets by their merge keys. Raises for a certain duplicate."""
     by_key: dict[str, Parameters] = {}
     for parameters in sets:
         if parameters.certainty <= Certainty.STAND_IN:
@@ -323,7 +331,7 @@ def _overridden(
         if any(other.certainty == Certainty.INCOMPLETE and not other.values for other in overrides):
             known = {key: base.values[key] for key in keys if key in base.values}
             sets.append(replace(base, values=known, certainty=Certainty.INCOMPLETE))
-    _require_few(sets)
+    _require_within_limit(sets)
     return sets
 
 
@@ -373,6 +381,7 @@ def _folders_below(repository: Repository, folder: str, includes_hidden: bool) -
 
 
 def _path_values(name: str, is_file: bool, is_go: bool) -> Json:
+    """Returns the `path` parameters, such as `path.basename`, that a git generator gives."""
     folder, file = posixpath.split(name) if is_file else (name, "")
     folder = folder or "."
     names = {"basename": posixpath.basename(folder)} | ({"filename": file} if is_file else {})
@@ -383,6 +392,6 @@ def _path_values(name: str, is_file: bool, is_go: bool) -> Json:
     return {"path": folder} | segments | {f"path.{key}": value for key, value in names.items()}
 
 
-def _require_few(sets: list[Parameters]) -> None:
+def _require_within_limit(sets: list[Parameters]) -> None:
     if len(sets) > MAX_APPLICATIONS:
         raise RenderError(f"it generates more than {MAX_APPLICATIONS:,} Applications")

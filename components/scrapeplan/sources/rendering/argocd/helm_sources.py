@@ -41,6 +41,8 @@ class Options(Spec):
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """An Application's Helm source, with what is needed to find its chart and its files."""
+
     options: Options
     environment: Mapping[str, str]
     # For each `$ref` of the Application: opens that source's repository.
@@ -80,9 +82,13 @@ def own_capabilities(api_versions: Sequence[str], kube_version: str) -> helm.Cap
 
 
 def render(context: Context, source: Source) -> Rendering:
+    """Renders a source's chart with its values files, inline values and parameters."""
     options = source.options
     value_files = _value_files(context, source)
-    file_parameters = {p.name: _resolve(context, source, p.path) for p in options.file_parameters}
+    file_parameters = {
+        parameter.name: _resolve(context, source, parameter.path)
+        for parameter in options.file_parameters
+    }
     # A comma or an equals sign would let the name bring a path of its own.
     if any(re.search("[=,]", name) for name in file_parameters):
         raise BrokenError("the name of a file parameter has a comma or an equals sign")
@@ -158,6 +164,7 @@ def _existing(entry: _File, chart: Chart | None) -> list[str]:
 
 
 def _resolve(context: Context, source: Source, name: str) -> _File:
+    """Returns where an entry of `valueFiles` lies: in a `$ref`, the chart, git or at a URL."""
     first, _, rest = name.partition("/")
     if first in source.refs:
         repository = source.refs[first]()
@@ -181,6 +188,7 @@ def _resolve(context: Context, source: Source, name: str) -> _File:
 
 
 def _parameter_flags(source: Source) -> list[str]:
+    """Returns a source's `parameters` as Helm's --set and --set-string flags."""
     flags = []
     for parameter in source.options.parameters:
         value = variables.expand(as_text(parameter.value), source.environment)

@@ -88,7 +88,9 @@ def watches(context: Context, namespace: str, parents: Iterable[Rendered]) -> bo
 
     def find(objects: Mapping[Ref, Rendered]) -> bool | None:
         by_namespace = _configurations(context, objects)
-        if namespace in by_namespace or any(c.watches(namespace) for c in by_namespace.values()):
+        if namespace in by_namespace or any(
+            config.watches(namespace) for config in by_namespace.values()
+        ):
             return True
         if _has_signs_of_argo(namespace, objects):
             return None
@@ -121,8 +123,10 @@ def configuration_files(context: Context) -> list[str]:
 
 
 def objects_in_files(context: Context) -> Iterator[Rendered]:
-    """Yields the objects of `configuration_files`, as written. They are not for other clusters."""
-    for path in () if context.about.destination else configuration_files(context):
+    """Yields the objects of `configuration_files`, unrendered. Other clusters get none."""
+    if context.about.destination:
+        return
+    for path in configuration_files(context):
         with suppress(RenderError):
             bodies = list(objects_of(context.repository.tracked().data(path)))
             # A file that counts as used is no entry point, so one with other objects must not.
@@ -132,9 +136,12 @@ def objects_in_files(context: Context) -> Iterator[Rendered]:
 
 
 def _configurations(context: Context, objects: Mapping[Ref, Rendered]) -> dict[str, _Configuration]:
+    """Returns the settings of each Argo CD in the repository, by its namespace."""
     resources = [objects[ref] for ref in objects if _is_configuration(ref)]
     if not any(resource.ref.kind == "ConfigMap" for resource in resources):
-        resources += (r for r in objects_in_files(context) if _is_configuration(r.ref))
+        resources += (
+            resource for resource in objects_in_files(context) if _is_configuration(resource.ref)
+        )
     by_namespace = defaultdict[str, _Configuration](_Configuration)
     for resource in resources:
         # A Kustomize patch may leave the namespace to its kustomization.
@@ -147,6 +154,7 @@ def _configurations(context: Context, objects: Mapping[Ref, Rendered]) -> dict[s
 
 
 def _is_configuration(ref: Ref) -> bool:
+    """Whether an object is argocd-cm, argocd-cmd-params-cm or the operator's ArgoCD."""
     return ref.name in (_SETTINGS, _PARAMETERS) if ref.kind == "ConfigMap" else ref.kind == "ArgoCD"
 
 
@@ -188,6 +196,7 @@ def _is_application(resource: Rendered) -> bool:
 
 
 def _namespace_matches(namespace: str, pattern: str) -> bool:
+    """Whether an entry of `application.namespaces`, a glob or a /regex/, matches."""
     if len(pattern) > 1 and pattern.startswith("/") and pattern.endswith("/"):
         regex = f".*(?:{pattern[1:-1]}).*"
         # Argo CD's regexes can do more than RE2. One that we cannot run may match.

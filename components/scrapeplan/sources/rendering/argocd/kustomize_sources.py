@@ -46,6 +46,7 @@ def render(
     options: Options,
     environment: Mapping[str, str],
 ) -> Rendering:
+    """Builds a folder's kustomization, with the edits that an Application's options ask for."""
     file = staging.kustomization_in(repository, folder)
     if file is None:
         raise BrokenError(f"there is no kustomization.yaml in {repository.name_of(folder)}")
@@ -73,6 +74,8 @@ def render(
 
 
 def _add_metadata(kustomization: Json, options: Options, environment: Mapping[str, str]) -> None:
+    """Adds the options' common labels and annotations to the kustomization, in place."""
+
     def expanded(pairs: dict[str, str]) -> dict[str, str]:
         return {key: variables.expand(value, environment) for key, value in pairs.items()}
 
@@ -88,6 +91,7 @@ def _add_metadata(kustomization: Json, options: Options, environment: Mapping[st
 
 
 def _add_pairs(kustomization: Json, field: str, pairs: dict[str, str], is_forced: bool) -> None:
+    """Adds labels or annotations to a field. Raises for a key that it has, unless forced."""
     existing = mapping(kustomization, field)
     if not is_forced and (taken := sorted(existing.keys() & pairs.keys())):
         option = f"force{field[0].upper()}{field[1:]}"

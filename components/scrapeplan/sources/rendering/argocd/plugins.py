@@ -52,11 +52,13 @@ def _only_runs_kustomize(spec: Json) -> bool:
 
 
 def _in_config_maps(objects: Mapping[Ref, Rendered]) -> list[tuple[set[str], Json]]:
+    """Returns the names and the spec of each plugin that a rendered ConfigMap defines."""
     config_maps = (objects[ref] for ref in objects if ref.kind == "ConfigMap")
     return [plugin for config_map in config_maps for plugin in _definitions(config_map.body)]
 
 
 def _in_files(context: Context) -> Iterator[tuple[set[str], Json]]:
+    """Yields the names and the spec of each plugin that the repository's files define."""
     for path in installation.configuration_files(context):
         with suppress(RenderError):
             parsed = context.repository.tracked().data(path)
@@ -87,6 +89,7 @@ def _definitions(data: Any) -> Iterator[tuple[set[str], Json]]:
 
 
 def _named(name: object, spec: Json) -> tuple[set[str], Json]:
+    """Returns the names by which an Application may refer to a plugin, and its spec."""
     return {as_text(name), f"{as_text(name)}-{as_text(spec.get('version'))}"}, spec
 
 

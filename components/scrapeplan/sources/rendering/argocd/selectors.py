@@ -12,11 +12,11 @@ class _Expression(Spec):
     values: list[str] = Field(default_factory=list)
 
 
-class _Selector(Spec):
+class _LabelSelector(Spec):
     match_labels: dict[str, str] = Field(default_factory=dict)
     match_expressions: list[_Expression] = Field(default_factory=list)
 
 
 def label_selector(written: object) -> Json:
     """Returns a selector with all of its fields. Raises BrokenError for one of the wrong type."""
-    return _Selector.of(written or {}, "selector").model_dump(by_alias=True)
+    return _LabelSelector.of(written or {}, "selector").model_dump(by_alias=True)

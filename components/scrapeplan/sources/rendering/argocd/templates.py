@@ -105,6 +105,7 @@ def merge_patch(target: Json, patch: Json, removes: bool = True) -> Json:
 
 
 def _go_fields(parameters: Json) -> dict[str, str]:
+    """Returns flat parameters under the names that a Go template uses, such as `.path.path`."""
     return {f".{name}": value for name, value in flatten(parameters).items()}
 
 
@@ -119,6 +120,8 @@ def _require_keys(texts: list[str], parameter_sets: list[Json]) -> None:
 
 
 def _replace(template: Any, table: dict[str, str]) -> Any:
+    """Replaces each `{{ name }}` that the table has, in all texts of a template."""
+
     def value(action: re.Match[str]) -> str:
         return table.get(action[1].strip(), action[0])
 
@@ -126,10 +129,13 @@ def _replace(template: Any, table: dict[str, str]) -> Any:
 
 
 def _look_up(template: Any, results: dict[str, str]) -> Any:
+    """Replaces each whole text of a template by its filled version in `results`."""
     return with_texts(template, lambda text: results.get(text, text))
 
 
 def _run_in_helm(session: Session, texts: list[str], parameter_sets: list[Json]) -> list[list[str]]:
+    """Evaluates Go templates through Helm. Returns a row of filled texts for each set."""
+
     def for_helm(action: re.Match[str]) -> str:
         return re.sub(r'(?<![.\w"$])normalize\b', 'include "normalize"', action[0])
 

@@ -60,7 +60,7 @@ def account_for(
     applications = [app for app in applications if names[app.ref.name] == 1]
     incomplete = Parameters({}, certainty=Certainty.INCOMPLETE)
     outlines = [*outlines, *(Outline(app.body, incomplete) for app in clashing)]
-    part = _part(expansion, applications, outlines, bool(clashing))
+    part = _unexpanded_part(expansion, applications, outlines, bool(clashing))
     rendered_sources = [_sources(application.body) for application in applications]
     if any(_sources(outline.body) not in rendered_sources for outline in outlines):
         # Real clusters get other sources than the stand-in, whose faults may not be theirs. An
@@ -72,9 +72,9 @@ def account_for(
 
 
 def clash_in_stand_in(first: Rendered, second: Rendered) -> bool:
-    """Returns whether one of two definitions of an object may hide the other in a stand-in.
+    """Returns whether two definitions of an object may meet only in a stand-in cluster.
 
-    Different selectors have put them there, so the real clusters may each get one of them.
+    That is so if different selectors put them there: the real clusters may each get one.
     """
     if first is second or first.body == second.body or first.ref.kind == "Namespace":
         return False
@@ -94,20 +94,28 @@ def _annotated(applications: list[Rendered], key: str, value: str) -> list[Rende
     return [replace(app, body=with_value(app.body, path, value)) for app in applications]
 
 
-def _part(
+def _unexpanded_part(
     expansion: Expansion, applications: list[Rendered], outlines: list[Outline], has_clash: bool
 ) -> Unrendered:
+    """Returns the record of the Applications that are not rendered.
+
+    Its fingerprint changes with any edit that may change what those Applications deploy.
+    """
     context = expansion.context
     rendered = {path for app in applications for path in _source_paths(expansion, app.body)}
     declared = {path for paths in context.session.settings.environments.values() for path in paths}
-    incomplete = [o.body for o in outlines if o.parameters.certainty == Certainty.INCOMPLETE]
+    incomplete = [
+        outline.body for outline in outlines if outline.parameters.certainty == Certainty.INCOMPLETE
+    ]
     patterns = {path for body in incomplete for path in _source_paths(expansion, body)}
     files = _files(context, patterns, rendered | declared)
     texts = {file: listing.text_of(context.repository, file) for file in files}
 
-    # A merge names its clusters, and their folders change daily. So of those folders, only what
-    # is selected across folders counts, and a newly named cluster takes nothing away.
-    overrides = [o for o in outlines if o.parameters.certainty == Certainty.OVERRIDE]
+    # A merge generator names its clusters, and their folders change daily. So in those folders only
+    # objects that are selected across folders count, and adding a cluster loses nothing.
+    overrides = [
+        outline for outline in outlines if outline.parameters.certainty == Certainty.OVERRIDE
+    ]
     default = _selected_objects(context, rendered) if overrides else {}
     entries, with_less = set[str](), set[str]()
     for outline in overrides:
@@ -121,7 +129,7 @@ def _part(
         files += objects.values()
         entry = digest(_identity(outline), sorted(objects))
         entries.add(entry)
-        # Unless its folder lacks something that it had by default.
+        # A new cluster does lose something if its folder lacks an object of the default folder.
         if not default.keys() <= objects.keys():
             with_less.add(entry)
 
@@ -157,6 +165,7 @@ def _identity(outline: Outline) -> object:
 
 
 def _error(expansion: Expansion, may_deploy_files: bool) -> RenderError:
+    """Returns why an ApplicationSet was not expanded in full, with the setting that helps."""
     reasons = list(dict.fromkeys(str(error) for error, _ in expansion.failures))[:3]
     setting = _ENVIRONMENTS_SETTING if may_deploy_files else None
     if expansion.stand_ins or not reasons:

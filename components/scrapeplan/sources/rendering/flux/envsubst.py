@@ -61,6 +61,7 @@ class _Parser:
         self.position = start
 
     def expression(self, depth: int) -> str:
+        """Consumes the `${…}` at the current position, and returns its value."""
         if depth > MAX_DEPTH:
             raise ExpressionError(self._start)
         self.position += len("${")
@@ -75,6 +76,7 @@ class _Parser:
         return value if value == unknowns.PLACEHOLDER else _evaluate(value, operator, arguments)
 
     def _arguments(self, operator: str, depth: int) -> list[str]:
+        """Consumes and returns the arguments that follow an operator."""
         arguments, size = [], 0
         if operator in _DEFAULT_OPERATORS:
             while not self._is_at("}"):
@@ -105,6 +107,7 @@ class _Parser:
         return self._text.startswith(text, self.position)
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
+        """Consumes a match of the pattern at the current position, or raises ExpressionError."""
         match = pattern.match(self._text, self.position)
         if match is None:
             raise ExpressionError(self._start)
@@ -113,6 +116,7 @@ class _Parser:
 
 
 def _evaluate(value: str, operator: str, arguments: list[str]) -> str:
+    """Applies an expression's operator, such as `:-` or `##`, to a variable's value."""
     match operator, arguments:
         case "length", _:
             return str(len(value.encode()))

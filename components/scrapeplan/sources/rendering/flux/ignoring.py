@@ -35,7 +35,7 @@ class Exclusion(NamedTuple):
         return RefusedError(reason, fix, self.file, self.line)
 
 
-class _Rule(NamedTuple):
+class _IgnoreRule(NamedTuple):
     # The folder that the pattern is relative to.
     folder: str
     pattern: str
@@ -49,6 +49,7 @@ class _Rule(NamedTuple):
 # Each release asks again about each file of its chart, so the answers are kept.
 @lru_cache(maxsize=2**16)
 def _matches(pattern: str, path: str, is_folder: bool) -> bool:
+    """Whether an ignore pattern matches a relative path, or any folder above it."""
     pattern, names = pattern.removeprefix("!").rstrip(" "), path.split("/")
     if pattern.endswith("/") and not is_folder:
         names.pop()
@@ -83,8 +84,8 @@ class Filter:
     source: str
     ignore: str
     sparse_checkout: Sequence[str]
-    _file_rules: dict[str, list[_Rule]] = field(default_factory=dict)
-    _inherited_rules: dict[str, list[_Rule]] = field(default_factory=dict)
+    _file_rules: dict[str, list[_IgnoreRule]] = field(default_factory=dict)
+    _inherited_rules: dict[str, list[_IgnoreRule]] = field(default_factory=dict)
 
     def exclusion(self, path: str, is_folder: bool = False) -> Exclusion | None:
         """Returns what leaves a path out of the artifact, or None if the artifact has it."""
@@ -107,36 +108,43 @@ class Filter:
         )
 
     def _is_checked_out(self, path: str, is_folder: bool) -> bool:
+        """Whether `sparseCheckout` includes a path."""
         # go-git compares plain prefixes, so `apps` also checks out `apps-old`.
-        name = _relative(path, self.top) + "/" * is_folder
+        name = _relative(path, self.top) + ("/" if is_folder else "")
         prefixes = [folder.removeprefix("./") for folder in self.sparse_checkout] or [""]
-        return any(name.startswith(p) or (is_folder and p.startswith(name)) for p in prefixes)
+        return any(
+            name.startswith(prefix) or (is_folder and prefix.startswith(name))
+            for prefix in prefixes
+        )
 
-    def _rules_down_to(self, folder: str) -> list[_Rule]:
+    def _rules_down_to(self, folder: str) -> list[_IgnoreRule]:
         """Returns the rules of the ignore files in a folder and above it, the deepest last."""
         if folder not in self._inherited_rules:
             above = [] if folder in (self.top, ".") else self._rules_down_to(parent(folder))
             self._inherited_rules[folder] = above + self._rules_in(folder)
         return self._inherited_rules[folder]
 
-    def _rules_in(self, folder: str) -> list[_Rule]:
+    def _rules_in(self, folder: str) -> list[_IgnoreRule]:
         if folder not in self._file_rules:
             file = self.repository.join(folder, _IGNORE_FILE)
             exists = self.repository.is_file(file) and self._is_checked_out(file, False)
             patterns = _patterns(self.repository.text(file)) if exists else {}
             self._file_rules[folder] = [
-                _Rule(folder, pattern, Exclusion(self.repository.name_of(file), file, line))
+                _IgnoreRule(folder, pattern, Exclusion(self.repository.name_of(file), file, line))
                 for line, pattern in patterns.items()
             ]
         return self._file_rules[folder]
 
     @cached_property
-    def _inline_rules(self) -> list[_Rule]:
+    def _inline_rules(self) -> list[_IgnoreRule]:
         origin = Exclusion(f"`ignore` of {self.source}")
-        return [_Rule(self.top, pattern, origin) for pattern in _patterns(self.ignore).values()]
+        return [
+            _IgnoreRule(self.top, pattern, origin) for pattern in _patterns(self.ignore).values()
+        ]
 
     @cached_property
     def _has_any_rule(self) -> bool:
+        """Whether any .sourceignore in the source has a rule, which turns the defaults off."""
         paths = self.repository.walk(self.top)
         return any(self._rules_in(parent(path)) for path in paths if path.endswith(_IGNORE_FILE))
 

@@ -107,6 +107,7 @@ def _build(
 
 
 def _kustomization_in(artifact: Artifact, folder: str) -> str | None:
+    """Returns a folder's kustomization file, unless the artifact leaves it out."""
     file = staging.kustomization_in(artifact.files, folder)
     return None if file is None or artifact.exclusion(file, False) else file
 
@@ -152,14 +153,14 @@ def _scan(artifact: Artifact, folder: str) -> tuple[list[str], list[RefusedError
         elif path.endswith((".yaml", ".yml")) and repository.is_file(path):
             if artifact.exclusion(path, False):
                 continue
-            if stray := _stray(repository, path):
+            if stray := _refusal_of_non_object(repository, path):
                 refusals.append(stray)
             elif repository.has_objects(path):
                 resources.append(resource)
     return resources, refusals
 
 
-def _stray(repository: Repository, path: str) -> RefusedError | None:
+def _refusal_of_non_object(repository: Repository, path: str) -> RefusedError | None:
     """Returns a refusal at the first document of a file that is no Kubernetes object, if any."""
     fix, file = "Correct the file, move it, or name it in .sourceignore.", repository.real(path)
     try:
@@ -201,7 +202,9 @@ def _with_overrides(
     appended: dict[str, list[Json] | list[str]] = {
         "patches": [patch.written() for patch in spec.patches],
         "components": [
-            c for c in spec.components if not spec.ignore_missing_components or exists(c)
+            component
+            for component in spec.components
+            if not spec.ignore_missing_components or exists(component)
         ],
     }
     result = kustomization | {key: value for key, value in replaced.items() if value}

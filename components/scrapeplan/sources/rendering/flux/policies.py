@@ -10,6 +10,7 @@ _HELM_PREFIX = "helm.toolkit.fluxcd.io"
 
 
 def of_kustomization(kustomization: Rendered) -> SyncPolicy:
+    """Returns how a Flux Kustomization applies and prunes its objects."""
     spec = mapping(kustomization.body, "spec")
     prunes = spec.get("prune") is not False
     deletion_policy = spec.get("deletionPolicy") or "MirrorPrune"
@@ -25,6 +26,7 @@ def of_kustomization(kustomization: Rendered) -> SyncPolicy:
 
 
 def of_release(release: Rendered) -> SyncPolicy:
+    """Returns how a HelmRelease applies and prunes its objects."""
     return SyncPolicy(
         is_suspended=_is_suspended(release),
         never_deletes=_is_kept_by_helm,
@@ -78,6 +80,7 @@ def _dependencies(deployer: Rendered) -> tuple[Ref, ...]:
 
 
 def _is_ignored(body: Json) -> bool:
+    """Whether an object is marked so that kustomize-controller neither updates nor prunes it."""
     return _is_marked(body, "reconcile", "disabled") or _is_marked(body, "ssa", "ignore")
 
 

@@ -32,7 +32,7 @@ _LONGEST_NAME = 53
 _MANAGED_BY_HELM = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
 
 
-class _HelmChart(Spec):
+class _HelmChartSpec(Spec):
     chart: str
     source_ref: SourceRef
     version: str = ""
@@ -41,16 +41,16 @@ class _HelmChart(Spec):
     reconcile_strategy: str = "ChartVersion"
 
 
-class _Ref(Spec):
+class _OciRef(Spec):
     digest: str = ""
     semver: str = ""
     tag: str = "latest"
 
 
-class _Repository(Spec):
+class _ChartRepository(Spec):
     url: str
     insecure: bool = False
-    ref: _Ref = _Ref()
+    ref: _OciRef = _OciRef()
 
 
 class _Kustomize(Spec):
@@ -87,17 +87,20 @@ class _ChartSource(NamedTuple):
 
 
 def render(context: Context) -> Rendering:
+    """Returns the objects that a HelmRelease installs, after its post-renderers."""
     spec = _HelmRelease.of(context.about.body.get("spec"))
-    given = dumped(values.merge(context, spec.values_from, spec.inline_values))
+    values_file = dumped(values.merge(context, spec.values_from, spec.inline_values))
     rendering = context.secret_settings()
     chart, values_files, cache_key = _chart(context, spec, rendering)
     namespace = spec.target_namespace or context.about.ref.namespace
     skips_crds = spec.install.get("skipCRDs") or spec.install.get("crds") == "Skip"
     release = helm.Release(
-        _name(spec, context.about.ref.name),
+        _release_name(spec, context.about.ref.name),
         namespace,
-        [given],
-        ["--no-hooks"] if all(a.get("disableHooks") for a in (spec.install, spec.upgrade)) else [],
+        [values_file],
+        ["--no-hooks"]
+        if all(action.get("disableHooks") for action in (spec.install, spec.upgrade))
+        else [],
         capabilities=helm.Capabilities(capabilities.api_versions(context, chart)),
         includes_crds=not skips_crds,
     )
@@ -110,14 +113,14 @@ def render(context: Context) -> Rendering:
         for renderer in spec.post_renderers:
             objects = kustomize.patched(context.session, objects, _patches(renderer.kustomize))
         labelled = []
-        for made in objects:
-            body = in_namespace(made.body, namespace)
+        for obj in objects:
+            body = in_namespace(obj.body, namespace)
             body = metadata.applied(body, spec.common_metadata, context.about)
-            labelled.append(replace(made, body=merged(body, _MANAGED_BY_HELM)))
+            labelled.append(replace(obj, body=merged(body, _MANAGED_BY_HELM)))
         return labelled
 
     package = ChartPackage(cache_key, chart.files, install) if cache_key else None
-    rendering.objects = [replace(made, package=package) for made in install(chart.files)]
+    rendering.objects = [replace(obj, package=package) for obj in install(chart.files)]
     return rendering
 
 
@@ -132,8 +135,8 @@ def _patches(renderer: _Kustomize) -> Json:
     return {"patches": patches, "images": renderer.images}
 
 
-def _name(spec: _HelmRelease, own: str) -> str:
-    """Returns what GetReleaseName and ShortenName give."""
+def _release_name(spec: _HelmRelease, own: str) -> str:
+    """Returns the Helm release's name, as Flux's GetReleaseName and ShortenName give it."""
     name = spec.release_name or (f"{spec.target_namespace}-{own}" if spec.target_namespace else own)
     if len(name) <= _LONGEST_NAME:
         return name
@@ -144,22 +147,26 @@ def _chart(context: Context, release: _HelmRelease, rendering: Rendering) -> _Ch
     """Returns a release's chart, and adds the revision that it follows to the rendering."""
     ref, namespace, session = release.chart_ref, "", context.session
     if ref and ref.kind == "OCIRepository":
-        source = _Repository.of(context.require(ref.kind, ref.name, ref.namespace).body.get("spec"))
+        source = _ChartRepository.of(
+            context.require(ref.kind, ref.name, ref.namespace).body.get("spec")
+        )
         pin = f"@{source.ref.digest}" if source.ref.digest else f":{source.ref.tag}"
         version = "" if source.ref.digest else source.ref.semver
         address = Remote(source.url, "", version, "" if version else pin, source.insecure)
         return _ChartSource(charts.remote(session, address), [])
     if ref and ref.kind == "HelmChart":
-        found = context.require(ref.kind, ref.name, ref.namespace)
-        spec, namespace = _HelmChart.of(found.body.get("spec")), found.ref.namespace
+        helm_chart = context.require(ref.kind, ref.name, ref.namespace)
+        spec, namespace = _HelmChartSpec.of(helm_chart.body.get("spec")), helm_chart.ref.namespace
     elif ref:
-        spec = _HelmChart.model_construct(chart=".", source_ref=ref)
+        spec = _HelmChartSpec.model_construct(chart=".", source_ref=ref)
     else:
-        spec = _HelmChart.of(release.chart.get("spec"), "spec.chart.spec")
+        spec = _HelmChartSpec.of(release.chart.get("spec"), "spec.chart.spec")
     ref = spec.source_ref.model_copy(update={"namespace": spec.source_ref.namespace or namespace})
     if ref.kind != "HelmRepository":
         return _packaged(context, spec, ref, rendering)
-    source = _Repository.of(context.require(ref.kind, ref.name, ref.namespace).body.get("spec"))
+    source = _ChartRepository.of(
+        context.require(ref.kind, ref.name, ref.namespace).body.get("spec")
+    )
     version = "" if spec.version == "*" else spec.version
     chart = charts.remote(session, Remote(source.url, spec.chart, version, "", source.insecure))
     contents = {name: chart.unpacked().get(name.removeprefix("./")) for name in spec.values_files}
@@ -167,7 +174,7 @@ def _chart(context: Context, release: _HelmRelease, rendering: Rendering) -> _Ch
 
 
 def _packaged(
-    context: Context, spec: _HelmChart, ref: SourceRef, rendering: Rendering
+    context: Context, spec: _HelmChartSpec, ref: SourceRef, rendering: Rendering
 ) -> _ChartSource:
     """Returns the chart that source-controller packages from the files of a source."""
     artifact = sources.artifact(context, ref)
@@ -188,12 +195,16 @@ def _packaged(
     cache_key = None
     if ref.kind == "GitRepository" and spec.reconcile_strategy == "ChartVersion":
         text = chart.unpacked().get("Chart.yaml", b"").decode(errors="replace")
-        about = values.parse(text, "Chart.yaml")
-        cache_key = digest(spec.model_dump(), about.get("name"), about.get("version"))
+        chart_metadata = values.parse(text, "Chart.yaml")
+        cache_key = digest(
+            spec.model_dump(), chart_metadata.get("name"), chart_metadata.get("version")
+        )
     return _ChartSource(_with_defaults(chart, spec, contents), paths, cache_key)
 
 
-def _with_defaults(chart: Chart, spec: _HelmChart, contents: Mapping[str, bytes | None]) -> Chart:
+def _with_defaults(
+    chart: Chart, spec: _HelmChartSpec, contents: Mapping[str, bytes | None]
+) -> Chart:
     """Returns the chart with its `valuesFiles`, merged in order, in place of values.yaml."""
     if not contents:
         return chart

@@ -15,6 +15,7 @@ from scrapeplan.sources.rendering.records import (
     AbsentError,
     BrokenError,
     RefusedError,
+    Rendered,
     RenderError,
     Rendering,
     dumped,
@@ -78,12 +79,16 @@ class _Alias(SourceRef):
     alias: str
 
 
-class _Made(NamedTuple):
+class _ArtifactFiles(NamedTuple):
+    """The files of a generated artifact, as in `Repository.copies` and `merges`."""
+
     copies: dict[str, str]
     merges: dict[str, bytes]
 
 
 class Artifact(NamedTuple):
+    """The files of a Flux source, with its ignore rules."""
+
     files: Repository
     # Returns what leaves a path out of the artifact. The flag says whether it is a folder.
     exclusion: Callable[[str, bool], Exclusion | None]
@@ -142,41 +147,40 @@ def _files_below(context: Context, source: Artifact, folder: str) -> dict[str, s
 
 
 def _generated(context: Context, ref: SourceRef) -> Repository:
-    """Returns what source-watcher's ArtifactBuilder copies."""
+    """Returns the files of an ExternalArtifact that an ArtifactGenerator of the cluster makes."""
     namespace = ref.namespace or context.about.ref.namespace
     for generator in context.of_kind("ArtifactGenerator"):
-        spec = mapping(generator.body, "spec")
-        listed = spec.get("artifacts") if generator.ref.namespace == namespace else None
-        for each in listed if isinstance(listed, list) else ():
-            if _Name.of(each, "artifacts").name != ref.name:
-                continue
-            aliases = [_Alias.of(e, "sources") for e in _list(spec.get("sources"))]
-            sources = {
-                e.alias: e.model_copy(update={"namespace": e.namespace or namespace})
-                for e in aliases
-            }
-            made = _Made({}, {})
-            for step in _list(each.get("copy")):
-                alias, _, pattern = (
-                    as_text(mapping(step).get("from")).removeprefix("@").partition("/")
-                )
-                if alias not in sources:
-                    raise BrokenError(f'{generator.ref} has no source "{alias}"', generator.file)
-                if sources[alias].kind == "ExternalArtifact":
-                    raise RenderError(f"{generator.ref} copies from another generated artifact")
-                _copy(
-                    context,
-                    artifact(context, sources[alias]),
-                    pattern,
-                    _Copy.of(step, "copy"),
-                    made,
-                )
-            return replace(context.repository, copies=made.copies, merges=made.merges)
+        if generator.ref.namespace != namespace:
+            continue
+        for entry in _list(mapping(generator.body, "spec").get("artifacts")):
+            if _Name.of(entry, "artifacts").name == ref.name:
+                return _assemble(context, generator, _list(mapping(entry).get("copy")))
     wanted = Ref(ref.kind, namespace, ref.name)
     raise AbsentError(f"no ArtifactGenerator in the files makes {wanted}", wanted)
 
 
-def _copy(context: Context, source: Artifact, pattern: str, step: _Copy, made: _Made) -> None:
+def _assemble(context: Context, generator: Rendered, steps: list[object]) -> Repository:
+    """Runs an artifact's `copy` steps, as source-watcher's ArtifactBuilder does."""
+    sources = {}
+    for entry in _list(mapping(generator.body, "spec").get("sources")):
+        source = _Alias.of(entry, "sources")
+        namespace = source.namespace or generator.ref.namespace
+        sources[source.alias] = source.model_copy(update={"namespace": namespace})
+    made = _ArtifactFiles({}, {})
+    for step in steps:
+        alias, _, pattern = as_text(mapping(step).get("from")).removeprefix("@").partition("/")
+        if alias not in sources:
+            raise BrokenError(f'{generator.ref} has no source "{alias}"', generator.file)
+        if sources[alias].kind == "ExternalArtifact":
+            raise RenderError(f"{generator.ref} copies from another generated artifact")
+        _copy(context, artifact(context, sources[alias]), pattern, _Copy.of(step, "copy"), made)
+    return replace(context.repository, copies=made.copies, merges=made.merges)
+
+
+def _copy(
+    context: Context, source: Artifact, pattern: str, step: _Copy, made: _ArtifactFiles
+) -> None:
+    """Adds to `made` the files of a source that one `copy` step matches."""
     copies, merges = made
     repository, to = source.files, step.to.removeprefix("@artifact").lstrip("/")
     top = context.top_of(repository)
@@ -186,23 +190,23 @@ def _copy(context: Context, source: Artifact, pattern: str, step: _Copy, made: _
     is_glob = fixed != pattern
     start = context.path(repository, posixpath.dirname(fixed) if is_glob else pattern)
     if repository.is_file(start):
-        is_into = to.endswith("/") or not to or any(e.startswith(f"{to}/") for e in copies)
-        found = {posixpath.join(to, posixpath.basename(start)) if is_into else to: start}
+        is_into = to.endswith("/") or not to or any(name.startswith(f"{to}/") for name in copies)
+        matches = {posixpath.join(to, posixpath.basename(start)) if is_into else to: start}
     else:
         # `dir/**` copies what the folder holds, `dir` the folder, and other globs whole paths.
         above = start if pattern.endswith("/**") or start == top else parent(start)
         above = top if is_glob and not pattern.endswith("/**") else above
         paths = repository.walk(start) if repository.is_dir(start) else ()
-        found = {
-            posixpath.join(to, posixpath.relpath(each, above)): each
-            for each in paths
-            if not is_glob or glob.globmatch(posixpath.relpath(each, top), pattern, flags=_GLOB)
+        matches = {
+            posixpath.join(to, posixpath.relpath(path, above)): path
+            for path in paths
+            if not is_glob or glob.globmatch(posixpath.relpath(path, top), pattern, flags=_GLOB)
         }
-    if not found:
+    if not matches:
         raise BrokenError(f'an ArtifactGenerator copies "{pattern}", which matches no file')
-    for name, path in found.items():
-        names = (posixpath.relpath(path, e) for e in (top, start, parent(path)))
-        is_excluded = any(glob.globmatch(e, step.exclude, flags=_GLOB) for e in names)
+    for name, path in matches.items():
+        names = (posixpath.relpath(path, folder) for folder in (top, start, parent(path)))
+        is_excluded = any(glob.globmatch(relative, step.exclude, flags=_GLOB) for relative in names)
         if is_excluded or source.exclusion(path, False) or not repository.is_file(path):
             continue
         name, real = repository.join(".", name), repository.real(path)

@@ -49,6 +49,8 @@ class PostBuild(Spec):
 
 @dataclass
 class _Variables:
+    """The variables of one Kustomization, and a record of those whose value is unknown."""
+
     values: dict[str, str] = field(default_factory=dict)
     # The ConfigMap or Secret that sets each variable. An inline variable has none.
     origins: dict[str, str] = field(default_factory=dict)
@@ -62,6 +64,7 @@ class _Variables:
     unknown: dict[str, RenderError] = field(default_factory=dict)
 
     def value_of(self, name: str, has_default: bool) -> str:
+        """Returns the text to substitute. An unknown value is recorded, and gets a placeholder."""
         value = self.values.get(name)
         if value is not None and secrets.ENCRYPTED in value:
             self.unknown[name] = RenderError(f"{self.origins.get(name, 'it')} is encrypted")
@@ -72,6 +75,7 @@ class _Variables:
         return value or ""
 
     def is_surely_unset(self, name: str) -> bool:
+        """Whether no ConfigMap or Secret, in the files or only in the cluster, can set it."""
         if not _VALID_NAME.fullmatch(name):
             return True  # Nothing can set `${1}`, not even a Secret that only the cluster has.
         return name not in self.values and not (self.unreadable or self.lacks_optional)
@@ -138,11 +142,13 @@ def _is_strict(objects: Mapping[Ref, Rendered]) -> bool:
 
 
 def _opts_out(body: Json) -> bool:
+    """Whether a label or an annotation disables substitution for an object."""
     switches = (mapping(body, "metadata", key).get(_SWITCH) for key in ("labels", "annotations"))
     return "disabled" in switches
 
 
 def _invalid_names(variables: _Variables) -> list[RefusedError]:
+    """Returns a refusal for each variable whose name Flux does not accept."""
     fix = "Use only letters, digits and underscores in its name, and no digit first."
     return [
         RefusedError(
@@ -168,7 +174,9 @@ def _substituted(
         return variables.value_of(name, has_default)
 
     # Flux substitutes in the object's YAML text, so `port: ${PORT}` becomes a number.
-    text = yaml.dump(resource.body, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=-1)
+    text = yaml.dump(
+        resource.body, Dumper=_FluxDumper, allow_unicode=True, sort_keys=False, width=-1
+    )
     try:
         body = documents.parse(envsubst.expand(text, lookup), last_key_wins=True)[0].data
     except envsubst.ExpressionError as error:
@@ -236,15 +244,17 @@ def _unknown_values(variables: _Variables, built: list[Rendered]) -> Unrendered:
     return Unrendered("", doubt, digest(uses, {name: variables.values.get(name) for name in names}))
 
 
-class _Dumper(yaml.CSafeDumper):
+class _FluxDumper(yaml.CSafeDumper):
     """Quotes text that has a `$` as Flux does, since the quotes decide what a value turns into."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = '"' if "$" not in text else "|" if "\n" in text else None
+        style: str | None = '"'
+        if "$" in text:
+            style = "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_FluxDumper.add_representer(str, _FluxDumper.represent_text)

@@ -82,7 +82,7 @@ def _read(context: Context, reference: ValuesFrom, name: str) -> str | None:
 def _assignments(reference: ValuesFrom, text: str, name: str) -> list[tuple[FieldPath, Any]]:
     """Returns what `--set targetPath=text` sets. After a comma, the text may set further paths."""
     if reference.literal:
-        return [(_path(reference.target_path), text)]
+        return [(_parse_path(reference.target_path), text)]
     is_quoted = text.startswith(("'", '"')) and text.endswith(text[0])
     line = reference.target_path + "=" + (text.strip("'\"") if is_quoted else text)
     convert = _unescape if is_quoted else _typed
@@ -96,14 +96,17 @@ def _assignments(reference: ValuesFrom, text: str, name: str) -> list[tuple[Fiel
             )
         path, items, scalar = match.groups()
         if items is None:
-            assignments.append((_path(path), convert(scalar)))
+            assignments.append((_parse_path(path), convert(scalar)))
         else:
-            assignments.append((_path(path), list(map(convert, _LIST_ITEM.findall(f"{items},")))))
+            assignments.append(
+                (_parse_path(path), list(map(convert, _LIST_ITEM.findall(f"{items},"))))
+            )
         position = match.end()
     return assignments
 
 
-def _path(text: str) -> FieldPath:
+def _parse_path(text: str) -> FieldPath:
+    """Splits a path of Helm's --set syntax, such as `a.b[0].c`, into its steps."""
     return tuple(int(index) if index else _unescape(key) for key, index in _PATH_STEP.findall(text))
 
 
