@@ -30,7 +30,7 @@ def examine(
     only: Callable[[AnyChecker], bool] = lambda _: True,
 ) -> Examination:
     """Runs the checks that `only` picks: on each monitor and route, and then on `whole`."""
-    context, collector = CheckContext(prediction), _Collector()
+    context, collector = CheckContext(prediction), _ResultCollector()
     on_monitors, on_routes, on_whole = (
         list(filter(only, _checkers(subject_type))) for subject_type in (Outcome, Route, WholeInput)
     )
@@ -87,7 +87,7 @@ def _run(checkers: Iterable[AnyChecker], subject: object, context: CheckContext)
     return [result for checker in checkers for result in checker.run(subject, context)]
 
 
-class _Collector:
+class _ResultCollector:
     """Turns the results of checks into findings, and files faults and doubts by scrape job."""
 
     def __init__(self) -> None:

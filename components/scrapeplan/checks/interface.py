@@ -10,16 +10,18 @@ Every such function is called as `function(subject, context)`, and yields any of
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from scrapeplan.checks.faults import Fault, Route, Stage
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.series import Series
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import Outcome, Prediction
+
+if TYPE_CHECKING:  # `render` imports some checks, and starts sooner without rules/.
+    from scrapeplan.rules.evaluation import Evaluation
+    from scrapeplan.rules.series import Series
 
 Result = Fault | Finding | NotChecked
 _Index = TypeVar("_Index")
@@ -46,7 +48,7 @@ class WholeInput:
     """The subject of a check that runs once, after the checks on single monitors and routes."""
 
     settings: Settings
-    rules: Evaluation
+    rules: "Evaluation"
     # Returns the id of every check. It is a function because the first call is slow.
     check_ids: Callable[[], Collection[str]]
     plan_findings: Sequence[Finding] = ()
@@ -55,7 +57,7 @@ class WholeInput:
     # The objects that a slow check has to report on.
     is_wanted: Callable[[Ref], bool] = lambda _: True
     # The series of a running Prometheus, if one was asked.
-    live_series: Series | None = None
+    live_series: "Series | None" = None
     # The routes that have targets and no fault. A slow check must not rely on them.
     working_routes: Sequence[Route] = ()
 

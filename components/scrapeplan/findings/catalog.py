@@ -1,7 +1,5 @@
 """The few checks that cannot be declared beside the code that reports them."""
 
-from importlib import import_module
-
 from scrapeplan.findings.records import Check
 
 # Several modules of the planner report each of these.
@@ -19,8 +17,3 @@ TLS_VERIFIED = Check("migration/tls-verified", "warning")
 SD_INCOMPLETE = Check("sd/incomplete", "warning")
 SD_LABEL_NAME = Check("sd/label-name", "warning")
 SD_NOT_CARRIED = Check("sd/not-carried", "warning")
-
-
-def all_checks() -> dict[str, Check]:
-    """Stays only until two test modules import it from pipeline/check_ids.py."""
-    return dict(import_module("scrapeplan.pipeline.check_ids").all_checks())
