@@ -235,7 +235,10 @@ def _missing_dependencies(rollout: _Rollout) -> list[Unrendered]:
 
 
 def _compared_with_base(old: Rendering, refusals: list[Unrendered]) -> Iterator[_Unapplied]:
-    """Yields each refusal, marked as new (which blocks the change), touched or untouched."""
+    """Yields each refusal, compared with the base's.
+
+    A new refusal blocks the change. An old one is unknown if the change touches its part.
+    """
     fingerprints = {(part.name, str(part.error)): part.fingerprint for part in old.unrendered}
     for part in refusals:
         before = fingerprints.get((part.name, str(part.error)))

@@ -38,13 +38,14 @@ from scrapeplan.sources.rendering.records import (
     mapping,
 )
 
-# What Flux and Argo CD objects stand for has been rendered, or is reported as not rendered.
+# Flux's API groups. What their objects deploy is rendered, or reported as not rendered.
 _FOLLOWED = re.compile(r".*\.fluxcd\.io")
 
 
 def of(output: Output) -> Inventory:
+    """Returns the inventory of one rendered source. Raises if it is empty and may not be."""
     usable = checked(output)
-    unread = [as_unread(output, each) for each in usable.unrendered if not is_skipped(output, each)]
+    unread = [as_unread(output, part) for part in usable.unrendered if not is_skipped(output, part)]
     if not (usable.objects or usable.unrendered or output.source.allow_empty):
         raise InputError(
             f"{output.source.target}: renders no Kubernetes object. Check it, or give this "
@@ -55,38 +56,38 @@ def of(output: Output) -> Inventory:
 
 def checked(output: Output) -> Rendering:
     """Returns the rendering with each object that cannot be judged moved to `unrendered`."""
-    found = Rendering([], list(output.rendering.unrendered), output.rendering.revisions)
+    result = Rendering([], list(output.rendering.unrendered), output.rendering.revisions)
     first: dict[Ref, Rendered] = {}
     nowhere = Origin("", lambda _: 1, location_of=lambda _: Location())
-    for each in output.rendering.objects:
+    for obj in output.rendering.objects:
         error: RenderError | None = None
-        is_used = kinds.is_used(str(each.body.get("apiVersion")), each.ref.kind)
-        rival = first.setdefault(each.ref, each) if unknowns.must_be_certain(each.body) else each
-        if path := unknowns.first_in(each.body):
+        is_used = kinds.is_used(str(obj.body.get("apiVersion")), obj.ref.kind)
+        rival = first.setdefault(obj.ref, obj) if unknowns.must_be_certain(obj.body) else obj
+        if path := unknowns.first_in(obj.body):
             error = RenderError(f"the value of {dotted(path)} is unknown")
-        elif rival.destination != each.destination and metadata.differ(rival.body, each.body):
+        elif rival.destination != obj.destination and metadata.differ(rival.body, obj.body):
             error = RenderError("it differs between clusters. Give the source a `destination`")
-        elif unexpanded.clash_in_stand_in(rival, each):
+        elif unexpanded.clash_in_stand_in(rival, obj):
             error = RenderError(
                 "two Applications define it, and no Secret or setting says if they share a cluster",
                 setting=unexpanded.CLUSTERS_SETTING,
             )
         else:
             try:
-                objects = manifests.objects_in([Document(each.body, "", 1)], "")
+                objects = manifests.objects_in([Document(obj.body, "", 1)], "")
                 manifests.inventory_of(
                     ((body, nowhere) for body, _ in objects if is_used), "default"
                 )
             except InputError as fault:
-                said = re.sub(r"^\S*: |\. .*", "", str(fault).removesuffix(TEMPLATE_FIX))
-                error = (RenderError if unknowns.occur_in(each.body) else BrokenError)(said)
+                problem = re.sub(r"^\S*: |\. .*", "", str(fault).removesuffix(TEMPLATE_FIX))
+                error = (RenderError if unknowns.occur_in(obj.body) else BrokenError)(problem)
         if error is None:
-            found.objects.append(each)
+            result.objects.append(obj)
         else:
-            name = str(each.ref)
-            parts = (*each.parts, name)
-            found.unrendered.append(Unrendered(name, error, digest(each.body), each, (), parts))
-    return found
+            name = str(obj.ref)
+            parts = (*obj.parts, name)
+            result.unrendered.append(Unrendered(name, error, digest(obj.body), obj, (), parts))
+    return result
 
 
 def built(
@@ -96,34 +97,39 @@ def built(
     locate: Callable[[Rendered, FieldPath], Location],
     removed_at: Callable[[Rendered], Location | None] = lambda _: None,
 ) -> Inventory:
-    found, followed = [], set[Ref]()
-    for each in objects:
-        location_of = partial(locate, each)
+    """Returns an inventory of the objects, without Flux's and Argo CD's own.
+
+    `locate` gives the location of a field, and `removed_at` that of the edit that removes an
+    object.
+    """
+    bodies, followed = [], set[Ref]()
+    for obj in objects:
+        location_of = partial(locate, obj)
         origin = Origin(
-            output.repository.name_of(each.file or "."),
+            output.repository.name_of(obj.file or "."),
             lambda _: 1,
             (),
             location_of,
-            removed_at(each),
-            recreation.is_recreated(each),
+            removed_at(obj),
+            recreation.is_recreated(obj),
         )
-        body = each.body
+        body = obj.body
         if output.source.gitops is not None:
             followed.update(
-                e.ref
-                for parent in each.parents
-                for e in parent.parents
-                if e.ref.kind in ("ConfigMap", "Secret")
+                read.ref
+                for parent in obj.parents
+                for read in parent.parents
+                if read.ref.kind in ("ConfigMap", "Secret")
             )
-            if gitops.leads_on(each) or _FOLLOWED.fullmatch(each.group):
+            if gitops.leads_on(obj) or _FOLLOWED.fullmatch(obj.group):
                 continue
         if isinstance(body.get("apiVersion"), str) and isinstance(body.get("metadata"), dict):
-            found.append((body, origin))
-    inventory = manifests.inventory_of(found, output.source.default_namespace)
-    passed_over = tuple(each for each in inventory.passed_over if each.object not in followed)
+            bodies.append((body, origin))
+    inventory = manifests.inventory_of(bodies, output.source.default_namespace)
+    passed_over = tuple(entry for entry in inventory.passed_over if entry.object not in followed)
     # Flux and Argo CD let several parts declare one Namespace, and charts one ConfigMap.
-    shadowed = tuple(each for each in inventory.shadowed if each.ref.kind != "Namespace")
-    inventory = replace(inventory, custom=(*inventory.custom, *_creators(output)))
+    shadowed = tuple(obj for obj in inventory.shadowed if obj.ref.kind != "Namespace")
+    inventory = replace(inventory, custom=(*inventory.custom, *_stand_ins_for_failed_parts(output)))
     if output.source.gitops is not None:
         rendered = output.rendering.objects
         deployers = {deployer.ref: deployer for deployer in filter(gitops.leads_on, rendered)}
@@ -131,12 +137,16 @@ def built(
     return replace(inventory, unread=tuple(unread), passed_over=passed_over, shadowed=shadowed)
 
 
-def _creators(output: Output) -> Iterator[Resource]:
-    """Yields a custom resource for each part that was not rendered, in each namespace that it
-    may deploy to. A monitor that finds nothing there is then unknown, and not wrong."""
+def _stand_ins_for_failed_parts(output: Output) -> Iterator[Resource]:
+    """Yields a custom resource for each failed part, in each namespace that it may deploy to.
+
+    A monitor that selects nothing there is then reported as unknown, and not as wrong.
+    """
+    if not output.rendering.unrendered:
+        return
     namespaces = defaultdict[tuple[str, ...], set[str]](set)
-    for each in output.rendering.objects if output.rendering.unrendered else ():
-        namespaces[each.parts].add(each.ref.namespace)
+    for obj in output.rendering.objects:
+        namespaces[obj.parts].add(obj.ref.namespace)
     for part in output.rendering.unrendered:
         if isinstance(part.error, RefusedError) and part.is_partial:
             continue  # Its objects are known.
@@ -159,10 +169,14 @@ def _located_part(output: Output, part: Unrendered, _: FieldPath) -> Location:
 
 
 def as_unread(output: Output, part: Unrendered, edited: Place | None = None) -> Unread:
+    """Returns the inventory's record of a failed part, located at `edited` if that is given."""
     about = part.about.ref if part.about and str(part.about.ref) == part.name else None
     refusal = part.error if isinstance(part.error, RefusedError) else None
     is_rendered = isinstance(part.error, RefusedError | WithheldError)
-    state = "is not applied" if is_rendered else "is not rendered" + " in full" * part.is_partial
+    if is_rendered:
+        state = "is not applied"
+    else:
+        state = "is not rendered in full" if part.is_partial else "is not rendered"
     reason = f"{part.name} {state}: {part.error}"
     location = output.locator.location(edited or _place(output, part))
     is_broken = isinstance(part.error, BrokenError)
@@ -172,21 +186,28 @@ def as_unread(output: Output, part: Unrendered, edited: Place | None = None) -> 
 
 def is_skipped(output: Output, part: Unrendered) -> bool:
     """Whether the source's `skip` names the part, or one that it lies in."""
-    names = [each.lower() for each in (part.name, *part.parts)]
-    patterns = [each.lower() for each in output.source.skip]
-    return any(name == e or fnmatch.fnmatchcase(name, e) for name in names for e in patterns)
+    names = [name.lower() for name in (part.name, *part.parts)]
+    patterns = [pattern.lower() for pattern in output.source.skip]
+    return any(
+        name == pattern or fnmatch.fnmatchcase(name, pattern)
+        for name in names
+        for pattern in patterns
+    )
 
 
-def _located(output: Output, each: Rendered, path: FieldPath) -> Location:
-    return output.locator.location(output.locator.place(each, path))
+def _located(output: Output, obj: Rendered, path: FieldPath) -> Location:
+    return output.locator.location(output.locator.place(obj, path))
 
 
 def _place(output: Output, part: Unrendered) -> Place | None:
-    file = part.error.file or (
-        None if part.about and str(part.about.ref) == part.name else next(iter(part.files), None)
-    )
+    """Returns the line at which to report a part that was not rendered."""
+    file = part.error.file or None
+    is_own_object = part.about and str(part.about.ref) == part.name
+    if file is None and not is_own_object:
+        file = next(iter(part.files), None)
     if file is None:
         return output.locator.place(part.about) if part.about else None
-    named = lines.of(output.locator.text(file)).values()
-    sought = part.name.rpartition("#")[2]
-    return Place(file, part.error.line or next((e.number for e in named if sought in e.text), 1))
+    file_lines = lines.of(output.locator.text(file)).values()
+    name = part.name.rpartition("#")[2]
+    mentions = (line.number for line in file_lines if name in line.text)
+    return Place(file, part.error.line or next(mentions, 1))

@@ -39,12 +39,14 @@ class ChartVariant(Source):
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """One source's rendering in one tree, with what is needed to locate and redo it."""
+
     source: Source
     rendering: Rendering
     # Its `used` are the files that the source read.
     repository: Repository
     locator: Locator
-    # Renders it from other files, of which the one named differs.
+    # Renders the source again from a repository in which the file at the given path differs.
     _render: Callable[[Repository, str], Rendering]
     # The tree lacks the source's folder.
     is_missing: bool = False
@@ -105,7 +107,7 @@ def repository_at(session: Session, path: Path, tree: Tree) -> tuple[Repository,
     here = session.once(f"top {current}", git.root)
     top, is_git = here or current, here is not None
     if not path.is_relative_to(top):
-        other = git.root(next(each for each in (path, *path.parents) if each.is_dir()))
+        other = git.root(next(folder for folder in (path, *path.parents) if folder.is_dir()))
         is_git = other is not None and path.is_relative_to(other)
         top = other if other and is_git else Path(path.anchor)
 
@@ -140,11 +142,13 @@ def _output(
     is_remote = source.helm is not None and _is_remote(given, absolute(given), tree)
     start = absolute("." if is_remote else given)
     repository, top = repository_at(session, start, tree)
-    values = [absolute(each) for each in source.values]
-    outside = frozenset(str(each) for each in values if not each.is_relative_to(top))
+    values = [absolute(file) for file in source.values]
+    outside = frozenset(str(file) for file in values if not file.is_relative_to(top))
     repository = replace(repository, outside=outside, used=set(used))
     path = start.relative_to(top).as_posix()
-    paths = [str(e) if str(e) in outside else e.relative_to(top).as_posix() for e in values]
+    paths = [
+        str(file) if str(file) in outside else file.relative_to(top).as_posix() for file in values
+    ]
     name = source.target if is_remote or source.command else repository.name_of(path)
 
     def render(session: Session, repository: Repository, done: gitops.Progress) -> Rendering:
@@ -153,14 +157,16 @@ def _output(
                 outside or top != repository_at(session, Path.cwd(), tree)[1]
             ):
                 raise RenderError("it lies outside the repository, so it is not read")
-            found = _rendering(
+            result = _render_by_kind(
                 session, source, repository, given if is_remote else path, is_remote, paths, done
             )
         except RenderError as error:
-            found = Rendering(unrendered=[gitops.failed(name, error, repository, given)])
+            result = Rendering(unrendered=[gitops.failed(name, error, repository, given)])
         namespace = source.default_namespace
-        found.objects = [replace(e, body=in_namespace(e.body, namespace)) for e in found.objects]
-        return found.within(name)
+        result.objects = [
+            replace(obj, body=in_namespace(obj.body, namespace)) for obj in result.objects
+        ]
+        return result.within(name)
 
     def render_with(changed: Repository, path: str) -> Rendering:
         return render(session, changed, done.without(path))
@@ -197,12 +203,12 @@ def _dry_run(
         partial(scope.with_fetching, session, lambda view: render(view, repository.tracked())),
         frozenset(repository.used),
     )
-    # Its objects decide whether it is followed as Flux and Argo CD objects are.
+    # Output with HelmReleases is always rendered: it decides whether the source is GitOps.
     is_needed = part.has_releases or not run.inputs or isinstance(source, ChartVariant)
     return (rendering, [part]) if in_scope.skips(part) and not is_needed else None
 
 
-def _rendering(
+def _render_by_kind(
     session: Session,
     source: Source,
     repository: Repository,
@@ -211,12 +217,13 @@ def _rendering(
     values: list[str],
     done: gitops.Progress,
 ) -> Rendering:
+    """Renders a source with Kustomize, Flux and Argo CD, Helm or its own command."""
     if source.kustomize is not None:
         return kustomize.build(session, repository, path, root_only=True)
     if source.gitops is not None:
         return gitops.render(session, repository, path, source.default_namespace, done)
     if source.helm is None:
-        return _of_command(session, source, repository.folder / path)
+        return _run_command(session, source, repository.folder / path)
     configured = None if is_remote else session.settings.charts.get(path)
     values = [*(configured.value_files if configured else ()), *values]
     contents = [repository.read(file) for file in values]
@@ -227,7 +234,7 @@ def _rendering(
     if isinstance(source, ChartVariant):
         contents.append(source.overrides.encode())
     chart = (
-        charts.remote(session, _remote(session, path))
+        charts.remote(session, _parse_remote_chart(session, path))
         if is_remote
         else charts.local(session, repository, path)
     )
@@ -236,16 +243,16 @@ def _rendering(
 
 
 def _is_remote(chart: str, path: Path, tree: Tree) -> bool:
-    """As for Helm, REPOSITORY/CHART is a path if there is such a path."""
+    """Whether a chart is a URL or REPOSITORY/CHART. As for Helm, an existing path wins."""
     is_named = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", chart))
     return "://" in chart or (
         is_named and not (path.parent.exists() or tree.find(path.parent).exists())
     )
 
 
-def _remote(session: Session, chart: str) -> Remote:
-    if found := re.fullmatch(r"(oci://[^/]+/[^:@]+)(:[^@]+|@sha256:\w+)", chart):
-        return Remote(found[1], pin=found[2])
+def _parse_remote_chart(session: Session, chart: str) -> Remote:
+    if match := re.fullmatch(r"(oci://[^/]+/[^:@]+)(:[^@]+|@sha256:\w+)", chart):
+        return Remote(match[1], pin=match[2])
     address, version = re.fullmatch(r"(?s)(.*?)(?:@([^/@]+))?", chart).groups("")  # type: ignore[union-attr]
     url, _, name = address.rpartition("/")
     if address.endswith(".tgz"):
@@ -253,7 +260,7 @@ def _remote(session: Session, chart: str) -> Remote:
     return Remote(url if "://" in url else fetching.repository_url(session, url), name, version)
 
 
-def _of_command(session: Session, source: Source, folder: Path) -> Rendering:
+def _run_command(session: Session, source: Source, folder: Path) -> Rendering:
     if session.is_untrusted:
         raise RenderError("a command is never run for a stranger's pull request")
     if not session.runs_commands:
@@ -265,26 +272,33 @@ def _of_command(session: Session, source: Source, folder: Path) -> Rendering:
         printed = programs.run(session, command, cwd=folder)
         parsed = documents.parse(printed, last_key_wins=True)
     except BrokenError as error:
-        # What it said may quote a Secret.
+        # The command's error output may quote a Secret.
         raise BrokenError("the command failed. Run it yourself to see why") from error
     except documents.DocumentError as error:
         raise BrokenError(
             f"line {error.line} of the command's output is {error.problem}"
         ) from error
-    return Rendering([Rendered(each) for each in objects_of([e.data for e in parsed])])
+    return Rendering(
+        [Rendered(body) for body in objects_of([document.data for document in parsed])]
+    )
 
 
 def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
+    """Returns the part of a rendering that goes to one cluster, or all of it for None."""
     if destination is None:
         return whole
     wanted = applications.cluster_named(whole, destination)
     return Rendering(
-        [each for each in whole.objects if each.destination == wanted],
-        # What was not rendered at home may have held Applications for any cluster.
-        [each for each in whole.unrendered if each.destination == wanted or _may_lead_on(each)],
-        [each for each in whole.revisions if each.destination == wanted],
+        [obj for obj in whole.objects if obj.destination == wanted],
+        [
+            part
+            for part in whole.unrendered
+            if part.destination == wanted or _may_deploy_elsewhere(part)
+        ],
+        [part for part in whole.revisions if part.destination == wanted],
     )
 
 
-def _may_lead_on(part: Unrendered) -> bool:
+def _may_deploy_elsewhere(part: Unrendered) -> bool:
+    """Whether a failed part of the source's own cluster may hold Applications for others."""
     return not part.destination and (part.about is None or gitops.leads_on(part.about))

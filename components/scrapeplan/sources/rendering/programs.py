@@ -41,8 +41,9 @@ class TooSlowError(RenderError):
 
 
 def helm(session: Session) -> list[str]:
-    if found := _which("helm"):
-        return [found]
+    """Returns the command that runs Helm. Raises if it is not installed."""
+    if path := _which("helm"):
+        return [path]
     raise (InputError if session.needs_programs else RenderError)(
         "Rendering a chart needs Helm 3 or 4, which is not on PATH. Install it with "
         "`brew install helm`, or as https://helm.sh/docs/intro/install/ says."
@@ -50,10 +51,11 @@ def helm(session: Session) -> list[str]:
 
 
 def kustomize(session: Session) -> list[str]:
-    if found := _which("kustomize"):
-        return [found, "build"]
-    if found := _which("kubectl"):
-        return [found, "kustomize"]
+    """Returns the command that builds a kustomization, with kustomize or else kubectl."""
+    if path := _which("kustomize"):
+        return [path, "build"]
+    if path := _which("kubectl"):
+        return [path, "kustomize"]
     raise (InputError if session.needs_programs else RenderError)(
         "Rendering a kustomization needs kustomize or kubectl, and neither is on PATH. Install "
         "one with `brew install kustomize`, or as "
@@ -81,7 +83,7 @@ def seconds_left(session: Session) -> float:
 
 
 def identity(session: Session, program: str) -> str:
-    """Returns a digest that differs between versions. Asking the program would take longer."""
+    """Returns a digest of a program's binary, for cache keys. Asking for its version is slower."""
 
     def read() -> str:
         with suppress(OSError), Path(program).open("rb") as file:
@@ -124,14 +126,14 @@ def run(
             raise TooSlowError(f"{name} did not finish in {seconds:.0f} s")
         if process.returncode:
             errors.seek(0)
-            said = errors.read(2**16).decode(errors="replace")
+            stderr = errors.read(2**16).decode(errors="replace")
             if max_file_bytes and (
-                process.returncode == -signal.SIGXFSZ or _TOO_LARGE.search(said)
+                process.returncode == -signal.SIGXFSZ or _TOO_LARGE.search(stderr)
             ):
                 raise RenderError(f"it is larger than {max_file_bytes >> 20} MiB")
-            if process.returncode < 0 or "out of memory" in said:
+            if process.returncode < 0 or "out of memory" in stderr:
                 raise RenderError(f"{name} ran out of memory, or was killed")
-            raise BrokenError(said or f"{name} exited with {process.returncode}")
+            raise BrokenError(stderr or f"{name} exited with {process.returncode}")
     return output.decode(errors="replace")
 
 
@@ -169,9 +171,9 @@ def run_in_thread(work: Callable[[], bytes], seconds: float) -> bytes:
     raise TimeoutError
 
 
-def in_one_line(said: str, session: Session) -> str:
+def in_one_line(message: str, session: Session) -> str:
     """Returns what a program said, with no warnings, quoted data or temporary folders."""
-    lines = (line.strip() for line in said.splitlines())
+    lines = (line.strip() for line in message.splitlines())
     text = " ".join(line for line in lines if line and not _NOISE.match(line))
     text = re.sub(rf"{re.escape(str(session.scratch))}/[^/\s'\"]*/?", "", text)
     text = _QUOTED_DATA.sub("...", re.sub("^[Ee]rror: ", "", text)).rstrip(". ")
@@ -179,6 +181,7 @@ def in_one_line(said: str, session: Session) -> str:
 
 
 def _limit(process: "subprocess.Popen[bytes]", max_file_bytes: int | None) -> None:
+    """Limits a process's memory and the size of the files that it writes, on Linux."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
             resource.prlimit(process.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES,) * 2)
@@ -214,6 +217,6 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _which(name: str) -> str | None:
-    """A relative entry of PATH would find a program in the repository."""
-    folders = (each for each in os.get_exec_path() if Path(each).is_absolute())
+    """Finds a program on PATH. Relative entries are skipped: they would search the repository."""
+    folders = (folder for folder in os.get_exec_path() if Path(folder).is_absolute())
     return shutil.which(name, path=os.pathsep.join(folders))

@@ -23,8 +23,8 @@ _WORDS = {"replace", "labeldrop", "labelkeep", "labelmap", "hashmod", "lowercase
 def entries(body: Json) -> dict[str, str]:
     """Returns the text under each key of a ConfigMap or a Secret."""
     coded, plain = ("data", "stringData") if is_secret(body) else ("binaryData", "data")
-    found = {key: _decoded(as_text(value)) for key, value in mapping(body, coded).items()}
-    return found | {key: as_text(value) for key, value in mapping(body, plain).items()}
+    decoded = {key: _decoded(as_text(value)) for key, value in mapping(body, coded).items()}
+    return decoded | {key: as_text(value) for key, value in mapping(body, plain).items()}
 
 
 def is_secret(body: Json) -> bool:
@@ -44,17 +44,18 @@ def values_in(secret: Ref, text: str) -> Json:
 
 def texts_in(value: str) -> set[str]:
     """Returns a Secret's value, each value in it if it is YAML, and all of these in base64."""
-    found = {value.strip()}
+    texts = {value.strip()}
     with suppress(documents.DocumentError):
-        parsed = [each.data for each in documents.parse(value, last_key_wins=True)]
-        found |= {as_text(leaf).strip() for _, leaf in leaves(parsed)}
-    found = {each for each in found - _WORDS if len(each) >= _SHORTEST and ENCRYPTED not in each}
-    return found | {base64.b64encode(each.encode()).decode() for each in found}
+        parsed = [document.data for document in documents.parse(value, last_key_wins=True)]
+        texts |= {as_text(leaf).strip() for _, leaf in leaves(parsed)}
+    texts = {text for text in texts - _WORDS if len(text) >= _SHORTEST and ENCRYPTED not in text}
+    return texts | {base64.b64encode(text.encode()).decode() for text in texts}
 
 
 def values_of(bodies: Iterable[Json]) -> set[str]:
-    held = (value for each in bodies if is_secret(each) for value in entries(each).values())
-    return {text for value in held for text in texts_in(value)}
+    """Returns every text by which a value of these objects' Secrets could be recognised."""
+    values = (value for body in bodies if is_secret(body) for value in entries(body).values())
+    return {text for value in values for text in texts_in(value)}
 
 
 def emptied(bodies: list[Json]) -> list[Json]:
@@ -63,8 +64,8 @@ def emptied(bodies: list[Json]) -> list[Json]:
     A Prometheus's additional jobs and Alertmanager's configuration keep a digest, so that an edit
     to them shows.
     """
-    servers = (each for each in bodies if each.get("kind") in kinds.SERVERS)
-    jobs = [mapping(each, "spec", "additionalScrapeConfigs").get("name") for each in servers]
+    servers = (obj for obj in bodies if obj.get("kind") in kinds.SERVERS)
+    jobs = [mapping(obj, "spec", "additionalScrapeConfigs").get("name") for obj in servers]
 
     def empty(body: Json) -> Json:
         metadata = {k: v for k, v in mapping(body, "metadata").items() if k != "annotations"}
@@ -75,12 +76,13 @@ def emptied(bodies: list[Json]) -> list[Json]:
         }
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
 
-    return [empty(each) if is_secret(each) else each for each in bodies]
+    return [empty(obj) if is_secret(obj) else obj for obj in bodies]
 
 
 def occur_in(data: Any, secrets: Collection[str]) -> bool:
+    """Whether any of the texts occurs anywhere in the data."""
     text = json.dumps(data) if secrets else ""
-    return any(json.dumps(each)[1:-1] in text for each in secrets)
+    return any(json.dumps(secret)[1:-1] in text for secret in secrets)
 
 
 def redacted(message: str, secrets: Collection[str]) -> str:

@@ -159,10 +159,9 @@ class Expansion:
         )
 
     def _list(self, spec: _List) -> list[Parameters]:
-        for element in () if self.engine.is_go else spec.elements:
-            for name, value in (mapping(element, "values") | element).items():
-                if not isinstance(value, dict if name == "values" else str):
-                    raise BrokenError(f"{name} in a list element must be text, or goTemplate on")
+        if not self.engine.is_go:
+            for element in spec.elements:
+                _require_text_values(element)
         if UNKNOWN in spec.elements_yaml:
             return [Parameters({}, certainty=Certainty.INCOMPLETE)]
         more = _List.of({"elements": parse_yaml(spec.elements_yaml, "elementsYaml")}, "list")
@@ -212,9 +211,8 @@ class Expansion:
 
     def _interpolate(self, generator: Json, outer: Parameters) -> Json:
         """Fills a matrix's second generator from the first. Its `values` wait for its own turn."""
-        (filled,) = (self.engine.fill_partly if outer.certainty else self.engine.fill)(
-            _without_values(generator), [outer.values]
-        )
+        fill = self.engine.fill_partly if outer.certainty else self.engine.fill
+        (filled,) = fill(_without_values(generator), [outer.values])
         if outer.certainty == Certainty.INCOMPLETE and "git" in filled:
             filled["git"] |= {
                 key: with_texts(filled["git"][key], lambda text: text.replace(UNKNOWN, "*"))
@@ -256,6 +254,13 @@ def parse_yaml(text: Any, field: str) -> Any:
     except documents.DocumentError as error:
         raise BrokenError(f"{field} is {error.problem}") from error
     return parsed[0].data if parsed else None
+
+
+def _require_text_values(element: Json) -> None:
+    """Raises for a list element with a value that is not text, which needs Go templates."""
+    for name, value in (mapping(element, "values") | element).items():
+        if not isinstance(value, dict if name == "values" else str):
+            raise BrokenError(f"{name} in a list element must be text, or goTemplate on")
 
 
 def _cluster_values(cluster: Cluster) -> Json:

@@ -113,7 +113,9 @@ def _require_keys(texts: list[str], parameter_sets: list[Json]) -> None:
     """Raises for a missing parameter in a text with no branch, which Go is sure to evaluate."""
     for text in texts:
         code = " ".join(_GO_STRING.sub("", action) for action in _ACTION.findall(text))
-        for field in () if _GO_BRANCH.search(code) else _GO_FIELD.findall(code):
+        if _GO_BRANCH.search(code):
+            continue
+        for field in _GO_FIELD.findall(code):
             *above, name = field[1:].split(".")
             if any(name not in mapping(parameters, *above) for parameters in parameter_sets):
                 raise BrokenError(f"its template uses {field}, which a generator does not give")

@@ -94,13 +94,12 @@ def render(context: Context) -> Rendering:
     chart, values_files, cache_key = _chart(context, spec, rendering)
     namespace = spec.target_namespace or context.about.ref.namespace
     skips_crds = spec.install.get("skipCRDs") or spec.install.get("crds") == "Skip"
+    skips_hooks = spec.install.get("disableHooks") and spec.upgrade.get("disableHooks")
     release = helm.Release(
         _release_name(spec, context.about.ref.name),
         namespace,
         [values_file],
-        ["--no-hooks"]
-        if all(action.get("disableHooks") for action in (spec.install, spec.upgrade))
-        else [],
+        ["--no-hooks"] if skips_hooks else [],
         capabilities=helm.Capabilities(capabilities.api_versions(context, chart)),
         includes_crds=not skips_crds,
     )

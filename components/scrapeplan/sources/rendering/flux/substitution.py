@@ -200,7 +200,9 @@ def _faults_in_schema(
     if resource.ref.kind != "CustomResourceDefinition" or resource.template or not resource.file:
         return []
     text = repository.contents.get(resource.file, b"").decode(errors="replace")
-    for written in _documents(text) if "${" in text else ():
+    if "${" not in text:
+        return []
+    for written in _documents(text):
         if mapping(written, "metadata").get("name") == resource.ref.name:
             whole = replace(resource, body=resource.body | {"spec": written.get("spec")})
             return _substituted(whole, replace(variables, unknown={}), repository)[1]
