@@ -49,7 +49,7 @@ class Runs:
         self._packs = [str(pack.resolve()) for pack in policy_packs]
         self._end_by = float("inf")
 
-    def wind_down(self) -> None:
+    def interrupt_after_grace(self) -> None:
         """Gives the present run a little longer, and then interrupts it."""
         self._end_by = min(self._end_by, time.monotonic() + GRACE)
 
@@ -84,7 +84,7 @@ class Runs:
                 {},
                 program=program,
                 target=[urns.target_pattern(component, urn) for urn in sorted(part)],
-                continue_on_error=run.goes_on_after_errors,
+                continue_on_error=run.continues_on_error,
             )
         except RemoteError:
             if stopped:

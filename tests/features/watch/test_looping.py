@@ -15,7 +15,7 @@ RUN = 5.0
 class Script:
     """A reconciler. `due` gives what differs at a time, and each run raises the next error."""
 
-    is_unsettled = False
+    needs_another_round = False
 
     def __init__(self, monkeypatch, due, until, errors=(), is_busy=False):
         self.status, self.now, self.runs, self.said = Status(), 0.0, [], []

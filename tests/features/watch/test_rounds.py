@@ -28,7 +28,7 @@ class World:
         self.while_starting = lambda: None
         self.stack, self.ancestry = SimpleNamespace(root=Path()), ["a" * 40]
         self.is_outdated = self.has_new_commit = self.close = self.forget_dead = lambda: False
-        monkeypatch.setattr(reconciling, "Followed", self._read)
+        monkeypatch.setattr(reconciling, "LiveStack", self._read)
         monkeypatch.setattr(history, "read", lambda *_: self._asked(self.updates))
         monkeypatch.setattr(state, "checkpoint", lambda *_: self._asked(self.stored))
         self.reconciler = reconciling.Reconciler("dev", self, self, print, print)
@@ -121,7 +121,7 @@ def test_the_guard_judges_the_plan_that_is_made_after_a_lock_is_cleared(monkeypa
     world.cluster, _ = up(world.files, monitorLabels={"r": "1"})
     world.cluster.append(prometheus(serviceMonitorSelector={"matchLabels": {"r": "1"}}))
     world.files, world.while_starting = apps(4), locked
-    world.left_all, world.cancel = lambda _: True, cancel
+    world.owns_every_lock, world.cancel = lambda _: True, cancel
     with pytest.raises(UnsafeRunError, match="deletion guard"):
         world.round()
     assert world.runs == []

@@ -85,7 +85,7 @@ def own(tmp_path, monkeypatch):
 def test_whose_lock_it_is(locks, is_ours, own):
     with own.recording() as record:
         record.started(41)
-    assert own.left_all(locked(*locks)) == is_ours
+    assert own.owns_every_lock(locked(*locks)) == is_ours
 
 
 def test_a_run_that_outlives_its_watcher_keeps_its_lock(own):
@@ -93,8 +93,8 @@ def test_a_run_that_outlives_its_watcher_keeps_its_lock(own):
         child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[record.descriptor])
         record.started(child.pid)
     message = locked((None, child.pid, 0))
-    assert not own.left_all(message)
+    assert not own.owns_every_lock(message)
     child.communicate()
-    assert own.left_all(message)
+    assert own.owns_every_lock(message)
     own.forget_dead()
-    assert not own.left_all(message)
+    assert not own.owns_every_lock(message)

@@ -52,7 +52,7 @@ def watch(
     with ExitStack() as running:
         running.callback(reconciler.close)
         running.enter_context(progress.shown(False))
-        running.enter_context(_on_signals(watcher.stop, runs.wind_down))
+        running.enter_context(_on_signals(watcher.stop, runs.interrupt_after_grace))
         if listen is not None:
             from scrapeplan.features.watch.serving import serving
 

@@ -50,7 +50,7 @@ def targets(changed: Iterable[Urn], checkpoint: Checkpoint, plan: Plan) -> set[U
     return selected if is_set_up and is_small else None
 
 
-def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
+def with_deletions_held(plan: Plan, kept: Collection[Urn]) -> Plan:
     """Returns the plan with the deletion of these objects and patches held.
 
     Pulumi deletes only what its state has. So a leftover of a killed run is taken into the state
@@ -65,7 +65,7 @@ def keeping(plan: Plan, kept: Collection[Urn]) -> Plan:
     return replace(plan, changes=tuple(changed))
 
 
-def needed(latest: Plan, plan: Plan) -> set[Urn]:
+def still_needed(latest: Plan, plan: Plan) -> set[Urn]:
     """Returns the URNs that must not be deleted, given a newer plan than the one being applied.
 
     These are all that the newer plan registers, and the live objects of subjects that it wants

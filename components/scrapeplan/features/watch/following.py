@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
 
 
-class Followed:
+class LiveStack:
     """A stack's live inputs, at one commit and stack file. If either changes, it is replaced."""
 
     def __init__(

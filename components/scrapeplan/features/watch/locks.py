@@ -28,7 +28,7 @@ _LOCK = re.compile(r"created by .*@(\S+) \(pid (\d+)\) at (\S+)")
 _LOCKS_WITHIN = 120
 
 
-class Record:
+class RunRecord:
     """The file that notes one Pulumi run's host, process id and start time."""
 
     def __init__(self, file: IO[str]) -> None:
@@ -62,13 +62,13 @@ class OwnRuns:
             ) from error
 
     @contextmanager
-    def recording(self) -> Iterator[Record]:
+    def recording(self) -> Iterator[RunRecord]:
         """Opens a new, flocked record for a run that is about to start."""
         with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            yield Record(file)
+            yield RunRecord(file)
 
-    def left_all(self, message: str) -> bool:
+    def owns_every_lock(self, message: str) -> bool:
         """Returns whether every lock that Pulumi's error names was left by a dead run of ours."""
         counted, locks = _COUNT.search(message), _LOCK.findall(message)
         if not counted or not locks or int(counted[1]) != len(locks):

@@ -53,11 +53,11 @@ class Watcher:
     def forever(self, whole_every: float) -> None:
         """Reconciles until stopped, and runs on the whole stack every `whole_every` seconds."""
         self._reconciler.on_change = self._changed.set
-        whole_at, round_at = time.monotonic() + pacing.about(whole_every), 0.0
+        whole_at, round_at = time.monotonic() + pacing.with_jitter(whole_every), 0.0
         status, is_unreadable = self._reconciler.status, False
         while not self._is_stopping:
             status.heartbeat = now = time.monotonic()
-            has_news = self._changed.is_set() or self._reconciler.is_unsettled
+            has_news = self._changed.is_set() or self._reconciler.needs_another_round
             if now < round_at and (is_unreadable or not has_news):
                 if self._changed.is_set():
                     self._sleep(TICK)
@@ -85,7 +85,7 @@ class Watcher:
                         whole_at = now + min(whole_every, pacing.LONGEST_PAUSE)
                     self._reconciler.apply(planned, is_whole)
                     if is_whole:
-                        whole_at = time.monotonic() + pacing.about(whole_every)
+                        whole_at = time.monotonic() + pacing.with_jitter(whole_every)
                     self._note_success()
                     round_at = 0.0
             except ScrapeplanError as error:

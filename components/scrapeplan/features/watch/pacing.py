@@ -36,7 +36,7 @@ class Backoff:
         self._pause = 0.0
 
 
-class Applied:
+class RecentWrites:
     """The writes of runs that succeeded, for as long as the cluster does not show them.
 
     That is a moment, as a rule. But where a mutating webhook alters our object, it differs from
@@ -67,12 +67,12 @@ class Applied:
         return {urn: write for urn, write in due.items() if urn not in self._writes}
 
     @property
-    def is_echoing(self) -> bool:
+    def awaits_watch_events(self) -> bool:
         """Whether a recent create or delete may not yet be visible in the watched cluster."""
         return any(until < float("inf") for _, until in self._writes.values())
 
 
-def about(seconds: float) -> float:
+def with_jitter(seconds: float) -> float:
     """Returns the seconds less a random tenth at most, so that watchers do not stay in step."""
     return seconds * random.uniform(0.9, 1.0)
 

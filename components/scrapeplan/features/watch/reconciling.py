@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scrapeplan.admission import Admission
 from scrapeplan.errors import ScrapeplanError
 from scrapeplan.features.watch import changes, pacing
-from scrapeplan.features.watch.following import Followed
+from scrapeplan.features.watch.following import LiveStack
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import LockedError, OutdatedError, Pulumi, Run, Status
 from scrapeplan.findings.records import Finding
@@ -52,22 +52,22 @@ class Reconciler:
         self.session = Session()
         self._stack, self._pulumi, self._own_runs = stack, pulumi, own_runs
         self._say, self._say_finding = say, say_finding
-        self._followed: Followed | None = None
+        self._followed: LiveStack | None = None
         # Pulumi's state, read only once there is something to write, and the `history.mark` of the
         # last update that it includes.
         self._checkpoint: state.Checkpoint | None = None
         self._mark: str | None = None
         self._admission: tuple[Admission, float] | None = None
-        self._applied = pacing.Applied()
+        self._applied = pacing.RecentWrites()
         self._findings = frozenset[Finding]()
         self._failures = 0
 
     @property
-    def is_unsettled(self) -> bool:
+    def needs_another_round(self) -> bool:
         """Whether another round is needed soon, even if no event comes."""
         followed = self._followed
         is_stale = followed is None or followed.is_outdated()
-        return is_stale or self._applied.is_echoing
+        return is_stale or self._applied.awaits_watch_events
 
     def plan(self) -> Round:
         """Plans against the latest inputs, and returns the due changes. Runs no Pulumi."""
@@ -105,7 +105,7 @@ class Reconciler:
             try:
                 self._run(self._checked_run(planned, mark), planned, is_whole)
             except LockedError as error:
-                if not self._own_runs.left_all(str(error)):
+                if not self._own_runs.owns_every_lock(str(error)):
                     raise
                 self._say("Removing the lock that a killed run of this watcher left.")
                 self._pulumi.cancel()
@@ -124,11 +124,11 @@ class Reconciler:
             self._followed.close()
         self._followed = None
 
-    def _read_again(self) -> Followed:
+    def _read_again(self) -> LiveStack:
         """Reads the stack file, sources and cluster anew, and follows those from now on."""
         self.close()
         self._admission = None
-        self._followed = Followed(self._stack, self._say, self.on_change, self.session)
+        self._followed = LiveStack(self._stack, self._say, self.on_change, self.session)
         return self._followed
 
     def _checked_run(self, planned: Round, mark: str) -> Run:
@@ -147,7 +147,7 @@ class Reconciler:
         # leaves the deletes out and goes on, or one object that fails would starve the rest.
         writing = {urn: write for urn, write in due.items() if write.after is not None}
         if writing and self._failures % 2:
-            due, run = writing, replace(run, goes_on_after_errors=True)
+            due, run = writing, replace(run, continues_on_error=True)
         leftovers = {urn for urn, change in due.items() if not change.is_pulumi_step}
         # Only the program reads the namespaces that the stack has left.
         is_whole = is_whole or not all(cluster.lists("Service", urn.ref.namespace) for urn in due)
@@ -193,8 +193,8 @@ class Reconciler:
                 self._followed.inputs(), plan.state
             )
             safety.require_safe(latest)
-            kept = kept | (to_delete & changes.needed(latest, plan))
-        return changes.keeping(plan, kept)
+            kept = kept | (to_delete & changes.still_needed(latest, plan))
+        return changes.with_deletions_held(plan, kept)
 
     @contextmanager
     def _noting_blockers(self, plan: Plan) -> Iterator[None]:

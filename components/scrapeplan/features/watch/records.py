@@ -32,7 +32,7 @@ class Run:
     # The run removes monitors, so the guard's record must be saved before they are deleted.
     needs_checkpoints: bool
     # A failed write does not end the run. Such a run must have nothing to delete.
-    goes_on_after_errors: bool = False
+    continues_on_error: bool = False
     # Called for each write that Pulumi has made, with "create", "update" or "delete".
     on_write: Callable[[str, Urn], None] = lambda *_: None
 
