@@ -61,6 +61,15 @@ STOPPED = edited(
 )
 UNMONITORED = release("web", "shop", deployment(), service(labels={"app": "web", "scrape": "me"}))
 BY_LABEL = {"selector": {"matchLabels": {"scrape": "me"}}}
+NARROW_MONITOR = as_yaml(
+    service_monitor("all", "ops", namespaceSelector={"any": False}, **BY_LABEL)
+)
+WIDENING_PATCH = """
+resources: [monitor.yaml]
+patches:
+  - target: {name: all}
+    patch: '- {op: replace, path: /spec/namespaceSelector/any, value: true}'
+"""
 RULE = manifest(
     "monitoring.coreos.com/v1",
     "PrometheusRule",
@@ -91,6 +100,32 @@ RULE = manifest(
         | release(
             "all", "ops", service_monitor("all", "ops", namespaceSelector={"any": True}, **BY_LABEL)
         ),
+        1,
+        1,
+    ),
+    any_namespace_in_another_spelling=(
+        edited(UNMONITORED, "scrape: me", "scrape: not")
+        | kustomization("ops", {"monitor.yaml": NARROW_MONITOR.replace("any: false", "any: True")}),
+        1,
+        1,
+    ),
+    any_namespace_by_a_patch=(
+        edited(UNMONITORED, "scrape: me", "scrape: not")
+        | kustomization(
+            "ops", {"monitor.yaml": NARROW_MONITOR, "kustomization.yaml": WIDENING_PATCH}
+        ),
+        1,
+        1,
+    ),
+    a_namespace_that_a_template_spells=(
+        edited(UNMONITORED, "scrape: me", "scrape: not")
+        | release("all", "ops", chart="all")
+        | under("charts/all", RAW)
+        | {
+            "charts/all/templates/all.yaml": NARROW_MONITOR.replace(
+                "any: false", 'matchNames:\n    - ops\n    - sh{{ "op" }}'
+            )
+        },
         1,
         1,
     ),

@@ -63,9 +63,11 @@ _TEMPLATED = r"[^\n]*?(\$\{|\{\{(?!-? *\$?\.Release\.Namespace *(\| *quote *)?-?
 _SIGNS_OF_REACH = (
     rf"""apiVersion["']? *: *["']?(?!({_LOCAL_GROUPS})/)([\w-]+\.[\w.-]+|scrapeplan)/""",
     r"""kind["']? *: *["']?(\{\{|\$\{|Prometheus|Alertmanager|Thanos|Probe|ScrapeConfig|Cluster)""",
-    r"""any["']? *: *(true|\{\{|\$\{)""",
+    # YAML has many ways to write true, and a patch or a Helm parameter names the field by a path.
+    r"""any(?<![\w-]any)["']? *:(?! *false\b)""",
+    r"namespaceSelector[./]any",
     rf"""namespace(Selector)?["']? *:{_TEMPLATED}""",
-    rf"matchNames: *(\n *-)?{_TEMPLATED}",
+    rf"matchNames: *(\r?\n *-[^\n]*)*?(\r?\n *(-|(?=\{{)))?{_TEMPLATED}",
     _HUB_PROGRAMS,
     # Dashboards and other readers of series.
     r'grafana_dashboard|"panels"',
