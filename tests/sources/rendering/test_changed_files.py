@@ -15,6 +15,9 @@ EDIT = "a: 1\nb: <<1|2>>\n"
 HELM_PROVIDER = 'resource "helm_release" "queue" {}\n'
 PULUMI = {"infra/Pulumi.yaml": "name: infra\nruntime: python\n"}
 JSONNET = {"jsonnetfile.json": "{}", "lib/app.libsonnet": "{a: <<1|2>>}"}
+PROGRAM = {"go.mod": "module example.com/shop\n"}
+DATA = '{"colours": ["<<red|blue>>"]}'
+BUDGET = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nspec: {minAvailable: <<1|2>>}\n"
 DEPLOY = "#!/bin/sh\nhelm upgrade --install queue example/queue \\\n  --set size=SIZE\necho DONE\n"
 
 
@@ -42,6 +45,18 @@ DEPLOY = "#!/bin/sh\nhelm upgrade --install queue example/queue \\\n  --set size
         PULUMI | {"infra/__main__.py": "import pulumi_kubernetes\n", "infra/Pulumi.a.yaml": EDIT},
         "program",
     ),
+    json_outside_a_program=({"data/theme.json": DATA}, "no entry point"),
+    json_that_a_script_names=(
+        PROGRAM | {"data/theme.json": DATA, "Makefile": "up:\n\thelm install -f data/theme.json"},
+        "no entry point",
+    ),
+    json_among_manifests=(PROGRAM | {"shop/theme.json": DATA}, "no entry point"),
+    json_named_like_values=(PROGRAM | {"data/values.json": DATA}, "no entry point"),
+    json_with_targets=(PROGRAM | {"a.json": DATA.replace("colours", "targets")}, "no entry point"),
+    an_unlisted_policy=(
+        {"shop/extra.yaml": BUDGET + "---\napiVersion: networking.k8s.io/v1\nkind: NetworkPolicy"},
+        "no entry point",
+    ),
     a_command_that_deploys=({"deploy": DEPLOY.replace("SIZE", "<<1|2>>")}, "script"),
 )
 def test_a_change_that_is_unknown(repo, files, words):
@@ -58,6 +73,8 @@ def test_a_change_that_is_unknown(repo, files, words):
     a_workflow={".github/workflows/deploy.yaml": EDIT},
     another_tools_settings={".yamllint.yaml": EDIT, "renovate.json": "<<{}|[]>>"},
     a_programs_source={"main.go": EDIT, "go.sum": EDIT, "Dockerfile": EDIT},
+    a_programs_data=PROGRAM | {"data/theme.json": DATA},
+    an_unlisted_disruption_budget={"shop/extra.yaml": BUDGET},
     a_comment={"settings/queue.yaml": "a: 1 # <<one|two>>\n"},
     an_image={"settings/queue.yaml": "image: {tag: <<v1|v2>>}\n"},
     terraform_for_a_cloud={"tf/a.tf": HELM_PROVIDER, "dns/main.tf": EDIT},
@@ -71,6 +88,15 @@ def test_a_change_that_is_accounted_for(repo, files):
     repo.change(SHOP | files)
     report = repo.diff()
     assert (report["verdict"], report["unknown"]) == ("no changes", [])
+
+
+def test_deleting_an_empty_file_that_a_kustomization_needs(repo):
+    generator = "resources: [app.yaml]\nconfigMapGenerator: [{name: a, envs: [empty.env]}]\n"
+    write(SHOP)
+    Path("shop/empty.env").touch()
+    repo.change({"shop/kustomization.yaml": generator})
+    Path("shop/empty.env").unlink()
+    assert repo.diff()["verdict"] == "blocked"
 
 
 def test_a_link_that_leads_elsewhere(repo):

@@ -48,6 +48,22 @@ _DEPLOYING_COMMAND = re.compile(
 )
 _SPEAKS_OF_SCRAPING = re.compile(r"(?i)metrics|prometheus|scrap(e|ing)|monitor|exporter")
 _JSONNET_FILES = re.compile(r".*\.(jsonnet|libsonnet)|jsonnetfile(\.lock)?\.json")
+_PACKAGE_FILES = (
+    *("package.json", "go.mod", "pyproject.toml", "setup.py", "Cargo.toml", "pom.xml"),
+    *("build.gradle", "build.gradle.kts", "Gemfile", "composer.json", "mix.exs"),
+)
+_JSON_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]+\.json\b")
+_DEPLOYMENT_PATH = re.compile(
+    r"(?i)values|deploy|helm|chart|k8s|kube|manifest|cluster|infra|overlay|(\b|_)env|prod|stag"
+)
+_DEPLOYMENT_KEY = re.compile(r'(?i)"(apiVersion|namespace|replica\w*|targets|expr|\w*ports?)" *:')
+# These kinds make no pod, admit no scrape and hold no credentials. An Ingress is not among them,
+# since a Probe may select it.
+_KINDS_OFF_THE_PATH = {
+    *("PodDisruptionBudget", "HorizontalPodAutoscaler", "VerticalPodAutoscaler", "PriorityClass"),
+    *("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "VolumeSnapshotClass"),
+    *("IngressClass", "GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "ReferenceGrant"),
+}
 _OUTPUT_FOLDERS = ("manifests", "generated", "rendered", "compiled", "output", "out", "dist")
 
 
@@ -119,13 +135,19 @@ class _Change:
             if any(is_within(p, project) and self.mentions(p, _IMPORTS_KUBERNETES) for p in code)
         }
 
+    @cached_property
+    def json_named_by_deployers(self) -> set[str]:
+        """The names of JSON files in scripts, Terraform, Jsonnet and whatever else may deploy."""
+        deployers = (path for path in self.files if not non_inputs.is_no_input(path))
+        texts = (text for path in deployers for text in self.texts(path) if ".json" in text)
+        return {name for text in texts for name in _JSON_FILE_NAME.findall(text)}
+
     def mentions(self, path: str, pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.search, self.texts(path)))
 
 
 def _doubt(path: str, change: _Change) -> str | None:
     """Returns why a changed path may bear on scraping, or None if it is accounted for."""
-    name = posixpath.basename(path)
     # A source reads the file that a link leads to, so it never reads the link itself.
     if any(side.is_link(path) for side in change.sides):
         doubt = "this link changed, and whatever follows it may now find other files"
@@ -146,7 +168,11 @@ def _doubt(path: str, change: _Change) -> str | None:
         return doubt if _changes_a_deployment(*change.texts(path)) else None
     if _is_jsonnet_with_committed_output(path, change) or _has_only_moved(path, change):
         return None
-    if name.endswith(MANIFEST_SUFFIXES) and _changes_only_images_and_resources(path, change):
+    if path.endswith(MANIFEST_SUFFIXES) and (
+        _changes_only_images_and_resources(path, change)
+        or _has_only_kinds_off_the_path(path, change)
+        or _is_application_data(path, change)
+    ):
         return None
     return "this file changed, and no entry point that was found reads it"
 
@@ -233,6 +259,39 @@ def _changes_only_images_and_resources(path: str, change: _Change) -> bool:
         old, new = (side.data(path) if side.is_file(path) else [] for side in change.sides)
         return all(map(_is_image_or_resource, changed_paths(old, new))) or not any((*old, *new))
     return False
+
+
+def _has_only_kinds_off_the_path(path: str, change: _Change) -> bool:
+    """Returns whether a manifest could not affect scraping, whoever may apply it."""
+    with suppress(RenderError):
+        documents = [d for side in change.sides if side.is_file(path) for d in side.data(path) if d]
+        kinds = {str(d.get("kind")) if isinstance(d, dict) else "" for d in documents}
+        return kinds <= _KINDS_OFF_THE_PATH and not change.mentions(path, _SPEAKS_OF_SCRAPING)
+    return False
+
+
+def _is_application_data(path: str, change: _Change) -> bool:
+    """Returns whether a file is JSON among a program's source, with no sign that it is deployed.
+
+    Like the source, such a file reaches a cluster only inside an image.
+    """
+    if not path.endswith(".json") or _DEPLOYMENT_PATH.search(path):
+        return False
+    folders = _folders_above(path)
+    packages = (f for f in folders if any(change.has_file(_join(f, n)) for n in _PACKAGE_FILES))
+    package = next(packages, None)
+    if package is None or not change.kubernetes_programs.isdisjoint(folders):
+        return False
+    # The package itself may well hold a folder of manifests beside its source.
+    is_among_manifests = not change.used_folders.isdisjoint(folders[: folders.index(package)])
+    if is_among_manifests or parent(path) in map(parent, change.used):
+        return False
+    # A file past the size limit has no text, so nothing is known of it.
+    if not any(change.texts(path)):
+        return False
+    if change.mentions(path, _SPEAKS_OF_SCRAPING) or change.mentions(path, _DEPLOYMENT_KEY):
+        return False
+    return posixpath.basename(path) not in change.json_named_by_deployers
 
 
 def _is_image_or_resource(field: FieldPath) -> bool:

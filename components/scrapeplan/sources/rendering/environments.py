@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +21,6 @@ from scrapeplan.sources.rendering import (
     chart_variants,
     comparing,
     entry_points,
-    listing,
     moves,
     neighbours,
     outputs,
@@ -28,7 +28,7 @@ from scrapeplan.sources.rendering import (
 )
 from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER
 from scrapeplan.sources.rendering.entry_points import EntryPoint
-from scrapeplan.sources.rendering.records import Rendering
+from scrapeplan.sources.rendering.records import RenderError, Rendering
 from scrapeplan.sources.rendering.repository import Repository, is_within
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
@@ -455,4 +455,11 @@ def stage(path: str, variant: str = "") -> str:
 
 
 def _differs(old: Repository, head: Repository, path: str) -> bool:
-    return listing.text_of(old, path) != listing.text_of(head, path)
+    return _content(old, path) != _content(head, path)
+
+
+def _content(repository: Repository, path: str) -> bytes | None:
+    """Returns None if the file is missing or unreadable, which is not the same as being empty."""
+    with suppress(RenderError):
+        return repository.tracked().read(path)
+    return None
