@@ -1,4 +1,5 @@
-from tests.builders import rows
+from tests.builders import as_yaml, rows
+from tests.features.diff.comparing import rules
 from tests.sources.rendering.changes import CHART, place, under
 
 MONITOR = CHART["templates/monitor.yaml"]
@@ -95,3 +96,19 @@ def test_an_edit_that_needs_other_values_is_unknown_and_names_the_setting(repo, 
     (unknown,) = repo.diff()["unknown"]
     assert (words in unknown["reason"], place(unknown)) == (True, repo.edit)
     assert 'charts: {"charts/web": {values: ' in repo.run("diff", "--base", "main")[1]
+
+
+@rows(
+    ("spec_line", "switch", "state"),
+    a_renamed_job=("((|  jobLabel: app\n))", ".Values.rules.enabled", "silent"),
+    rules_that_are_no_longer_made=("", "((.Values.rules.enabled|false))", "deleted"),
+)
+def test_rules_that_are_off_are_reviewed_with_the_monitors(repo, spec_line, switch, state):
+    alerts = as_yaml(rules(WebDown='up{job="default/web"} == 0'))
+    files = {
+        "values.yaml": OFF["values.yaml"] + "rules: {enabled: false}\n",
+        "templates/rules.yaml": "{{- if " + switch + " }}\n" + alerts + "{{- end }}\n",
+        "templates/monitor.yaml": MONITOR.replace("spec:\n", f"spec:\n{spec_line}"),
+    }
+    repo.change(under("charts/web", CHART | files))
+    assert [(rule["name"], rule["state"]) for rule in repo.diff()["rules"]] == [("WebDown", state)]

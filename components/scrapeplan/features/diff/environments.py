@@ -115,7 +115,7 @@ def _news(report: Report) -> set[object]:
         *((impact.effect, impact.object, impact.is_unscraped) for impact in report.impacts),
         *((finding.check, finding.severity, finding.object) for finding in report.new_findings),
         *((unknown.location, unknown.object, unknown.path) for unknown in report.unknown),
-        *report.blind_alerts,
+        *((alert.rule, alert.name, alert.state) for cost in report.costs for alert in cost.alerts),
         *([report.stop] if report.stop else ()),
     }
 

@@ -1,7 +1,7 @@
 """The values with which a chart is reviewed besides its defaults.
 
 These are each `ci/*-values.yaml`, which chart-testing installs, and values that switch on each
-monitor that is off by default.
+monitor that is off by default, and the chart's rules.
 """
 
 import json
@@ -26,6 +26,7 @@ from scrapeplan.sources.rendering.records import (
 )
 
 _MONITOR_KIND = re.compile(r"""(?m)^[ -]*kind: *["']?(ServiceMonitor|PodMonitor|Probe)\b""")
+_RULE_KIND = re.compile(r"""(?m)^[ -]*kind: *["']?(PrometheusRule)\b""")
 _CI_VALUES = re.compile(r"ci/[^/]*values\.ya?ml")
 _ACTION = re.compile(r"(?s)\{\{-?\s*(else if|if|with|range|define|block|end)\b(.*?)\}\}")
 _BLOCK_EDGE = re.compile(r"\{\{-?\s*(if|else|with|range|end)\b")
@@ -79,7 +80,7 @@ def find(source: Source, render: Callable[[Source], Sides]) -> Variants:
     variants = {name: variant for name, variant in variants.items() if render(variant).renders}
     # A chart with required values renders only on top of some that give them.
     start = start if defaults.renders else next(iter(variants.values()), start)
-    for switches in _monitor_switches(source.target, defaults):
+    for switches in _switch_sets(source.target, defaults):
         variant = start.model_copy(update={"overrides": _switched_on(switches)})
         if render(variant).renders:
             variants[",".join(f"{'.'.join(switch)}=true" for switch in switches)] = variant
@@ -95,19 +96,27 @@ def _ci_files(chart: str, sides: Sides) -> list[str]:
     return sorted(path for path in shared if _CI_VALUES.fullmatch(posixpath.relpath(path, chart)))
 
 
-def _monitor_templates(chart: str, output: Output) -> dict[str, str]:
-    """Returns the text of each of the chart's own templates that makes a monitor, by its path."""
+def _templates_of(kinds: re.Pattern[str], chart: str, output: Output) -> dict[str, str]:
+    """Returns the text of each of the chart's own templates that makes these kinds, by its path."""
     paths = sorted(output.repository.used)
     own = (path for path in paths if posixpath.relpath(path, chart).startswith("templates/"))
     texts = {path: listing.text_of(output.repository, path) for path in own}
-    return {path: text for path, text in texts.items() if _MONITOR_KIND.search(text)}
+    return {path: text for path, text in texts.items() if kinds.search(text)}
 
 
-def _monitor_switches(chart: str, sides: Sides) -> list[tuple[_Switch, ...]]:
-    """Returns the values to set to true, for each monitor that either side has off by default.
+def _switch_sets(chart: str, sides: Sides) -> list[tuple[_Switch, ...]]:
+    """Returns the values to set to true, for each variant.
 
     Each monitor is switched on alone, so that a PodMonitor cannot hide a broken ServiceMonitor.
+    The rules are switched on with all the monitors, whose series they read.
     """
+    monitors, rules = (_switches_of(kinds, chart, sides) for kinds in (_MONITOR_KIND, _RULE_KIND))
+    everything = tuple(sorted({switch for switches in monitors + rules for switch in switches}))
+    return monitors if not rules or everything in monitors else [*monitors, everything]
+
+
+def _switches_of(kinds: re.Pattern[str], chart: str, sides: Sides) -> list[tuple[_Switch, ...]]:
+    """Returns the values that switch on each such object that either side has off by default."""
     switch_sets = set[tuple[_Switch, ...]]()
     for output in sides:
         defaults: Json = {}
@@ -115,8 +124,8 @@ def _monitor_switches(chart: str, sides: Sides) -> list[tuple[_Switch, ...]]:
             defaults = output.repository.tracked().mapping(
                 posixpath.normpath(f"{chart}/values.yaml")
             )
-        for template in _monitor_templates(chart, output).values():
-            for kind in _MONITOR_KIND.finditer(template):
+        for template in _templates_of(kinds, chart, output).values():
+            for kind in kinds.finditer(template):
                 tested = list(_tested_values(template[: kind.start()]))
                 # A condition may also lie in a helper or a variable, which are not followed.
                 is_plain = any(isinstance(value_at(defaults, keys), bool) for keys in tested)
@@ -139,7 +148,7 @@ def _tested_values(template: str) -> Iterator[_Switch]:
 
 
 def _named_after(kind: str, defaults: Json) -> Iterator[_Switch]:
-    """Yields the switches such as `metrics.serviceMonitor.enabled`, for a kind of monitor."""
+    """Yields the switches such as `metrics.serviceMonitor.enabled`, for a kind of object."""
     for path, _ in leaves(defaults):
         keys = tuple(map(str, path))
         subject = keys[:-1] if keys and keys[-1] in _SWITCH_KEYS else keys
@@ -169,7 +178,7 @@ def _unreached_edits(chart: str, sides: Sides, bases: Sequence[Output]) -> Itera
     Such a line is in a block like `with .Values.relabelings`. Lines that were only added are
     taken for a new option, which nobody uses yet.
     """
-    for path, old_text in _monitor_templates(chart, sides.base).items():
+    for path, old_text in _templates_of(_MONITOR_KIND, chart, sides.base).items():
         new_text = listing.text_of(sides.head.repository, path)
         old_lines = old_text.split("\n")
         working = [base for base in bases if any(o.file == path for o in base.rendering.objects)]
