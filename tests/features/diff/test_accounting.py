@@ -109,6 +109,19 @@ def annotated(annotations):
     return edited("web", "spec", "template", "metadata", "annotations", to=annotations)
 
 
+def admitting(*ports, source="monitoring", namespace="shop"):
+    """Returns a policy for pods that an operator makes, along with their monitor."""
+    peer = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": source}}}
+    rule = {"from": [peer], "ports": [{"port": port} for port in ports]}
+    selector = {"matchLabels": {"cnpg.io/cluster": namespace}}
+    return policy(namespace, podSelector=selector, ingress=[rule])
+
+
+def vm_rule(**fields):
+    groups = [{"name": "a", "rules": [{"alert": "A", "expr": "up"} | fields]}]
+    return custom("operator.victoriametrics.com/v1beta1/VMRule", groups=groups)
+
+
 CA_FILE = endpoint(scheme="https", tlsConfig={"caFile": "/ca/ca.crt"})
 CA_VOLUME = {"volumeMounts": [{"name": "ca", "mountPath": "/ca"}]}
 CRD = "servicemonitors.monitoring.coreos.com"
@@ -267,6 +280,17 @@ def unknown(found):
         custom("a.io/v1/Db", podMonitor=False),
         "spec.podMonitor of db/shop/a",
     ),
+    own_metrics_put_behind_tls=(
+        custom("a.io/v1/Db", monitoring={"tls": {"enabled": False}}),
+        custom("a.io/v1/Db", monitoring={"tls": {"enabled": True}}),
+        "spec.monitoring.tls.enabled of db/shop/a",
+    ),
+    scraper_shut_out_of_unseen_pods=(
+        admitting(9187),
+        admitting(9188),
+        "spec.ingress[0].ports[0].port of networkpolicy/shop/p",
+    ),
+    unmodelled_rule=(vm_rule(), vm_rule(expr=""), "spec.groups[0].rules[0].expr of vmrule/shop/a"),
     alerting_removed=(
         alertmanager(),
         spec("server"),
@@ -340,6 +364,11 @@ def test_what_is_left_is_unknown(base, change, expected):
     pod_makers_image=(knative(), knative("a:2")),
     bystander_deleted=(database() | custom("a.io/v1/Topic"), {"Topic": None}),
     alertmanager_upgraded=(alertmanager(version="v1"), alertmanager(version="v2", replicas=3)),
+    scraper_admitted_to_another_port=(admitting(9187), admitting(9187, 9188)),
+    client_shut_out=(admitting(5432, source="blog"), admitting(5433, source="blog")),
+    policy_moved=(admitting(9187), admitting(9187, namespace="blog")),
+    last_policy_deleted=(admitting(9187), {"policy": None}),
+    empty_field_spelled_out=(vm_rule(), vm_rule(record="")),
     first_alertmanager=({}, alertmanager()),
 )
 def test_ordinary_work_is_accounted_for(base, change):

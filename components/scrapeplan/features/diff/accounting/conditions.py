@@ -44,6 +44,8 @@ _ASKS_FOR_SCRAPING = re.compile(
     r"(?i)(service|pod)_?monitor|prometheus\.io/|scrape|job_name"
     r"|\.(monitoring|exporter|telemetry|metrics\w*)(\.[a-z]|$)"
 )
+# Switching one of these on may end a scrape, where any other switch only adds one.
+_RESTRICTS_SCRAPING = re.compile(r"(?i)disable|tls|ssl|https|secure|auth|rbac|networkPolicy")
 _SHAPES_PODS = re.compile(
     r"(?i:label|selector|hibernat|suspend|paused|shutdown)|(\.p|P)ort(s|Name|Number)?\b"
 )
@@ -63,6 +65,11 @@ class Edit(NamedTuple):
 
 def replaces_a_value(edit: Edit) -> str | None:
     return None if edit.before is None else "what relied on its old value is not known"
+
+
+def has_a_value(edit: Edit) -> str | None:
+    is_empty = all(value in (None, digest("")) for value in (edit.before, edit.after))
+    return None if is_empty else "what it evaluates is not predicted"
 
 
 def turns_it_on(edit: Edit) -> str | None:
@@ -311,7 +318,7 @@ def asks_for_scraping(edit: Edit) -> str | None:
     is_switched_on = edit.before in (None, digest(False)) and edit.after == digest(True)
     if not edit.path:
         fields = list(_field_names(edit.change.resource.body.get("spec"), "spec"))
-    elif is_switched_on and "disable" not in str(edit.path[-1]).lower():
+    elif is_switched_on and not _RESTRICTS_SCRAPING.search(dotted(edit.path)):
         fields = []
     else:
         fields = [dotted(edit.path)]

@@ -21,7 +21,7 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import cilium, kinds, network_policies, scrapers, selectors, workloads
-from scrapeplan.inventory.network_policies import NetworkPolicy, Rule
+from scrapeplan.inventory.network_policies import NetworkPolicy, PolicyPort, Rule
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes as target_changes
@@ -31,6 +31,8 @@ from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
 from scrapeplan.targets.service_hosts import Address
+
+_NAMES_A_SCRAPER = re.compile(r"(?i)monitoring|observability|prometheus|vmagent|victoria|alloy")
 
 
 def between(
@@ -44,6 +46,7 @@ def between(
     yield from _skipped_checks(before, after)
     yield from _replaced_connections(after, certain)
     yield from _policies_beyond_listed_targets(changes, after)
+    yield from _narrowed_admissions(changes, before, after)
     yield from _ports_behind_unjudged_policies(after, certain)
     for omission in skipped.unanswered(after.inventory):
         yield Unknown(f"{omission.reason}, so what the other scrapers lose is not known")
@@ -385,6 +388,59 @@ def _policies_beyond_listed_targets(changes: Sequence[Change], after: Side) -> I
         elif any(_may_stop_alerts(policy, after) for policy in policies):
             reason = "whether it lets alerts and samples through is not worked out"
             yield from _if_edited(change.before, change.after, reason)
+
+
+def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the policies that stop admitting a scraper to pods that have no listed target.
+
+    The rule itself shows that the pods are scraped, as by a monitor that their operator makes.
+    """
+    for change in changes:
+        was, is_policy = change.before, change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
+        if was is None or not is_policy or change.outlined_group is not None:
+            continue
+        namespace = was.ref.namespace
+        remaining = after.inventory.of_kind("NetworkPolicy", *cilium.KINDS, namespace=namespace)
+        views = [view for policy in remaining for view in cilium.views(policy)]
+        # A policy that leaves together with whatever makes pods has nothing left to admit to.
+        is_retired = _leaves(change, namespace) and any(
+            _leaves(other, namespace)
+            for other in changes
+            if other.ref.kind in kinds.WORKLOADS or other.outlined_group
+        )
+        if is_retired or not any("ingress" in view.rules for view in views):
+            continue
+        scraped = {target.object for target in before.targets}
+        for policy in cilium.views(was):
+            selector = _pod_selector(policy)
+            pods = before.analysis.prediction.cluster.pods_matching(selector, namespace or None)
+            covering = (view for view in views if _pod_selector(view) == selector)
+            kept = {admission for view in covering for admission in _scraper_admissions(view)}
+            lost = _scraper_admissions(policy) - kept
+            is_narrowed = any((peer, None) not in kept for peer, _ in lost)
+            if is_narrowed and scraped.isdisjoint(pod.owner for pod in pods):
+                reason = "it admitted a scraper to pods whose targets are not in the input"
+                yield from _if_edited(was, change.after, reason)
+
+
+def _leaves(change: Change, namespace: str) -> bool:
+    """Returns whether an object of this namespace was deleted, or moved to another."""
+    was_there = change.before is not None and change.before.ref.namespace == namespace
+    return was_there and (change.after is None or change.after.ref.namespace != namespace)
+
+
+def _scraper_admissions(policy: NetworkPolicy) -> set[tuple[str, PolicyPort | None]]:
+    """Returns each peer that is named like a scraper, with each port on which it may connect.
+
+    None stands for every port.
+    """
+    return {
+        (repr(peer), port)
+        for rule in (() if policy.denies else policy.rules.get("ingress", ()))
+        for peer in rule.peers
+        if _NAMES_A_SCRAPER.search(as_text([peer.namespace_selector, peer.pod_selector]))
+        for port in rule.ports or (None,)
+    }
 
 
 def _may_stop_alerts(policy: NetworkPolicy, side: Side) -> bool:

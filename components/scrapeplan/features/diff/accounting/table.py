@@ -557,6 +557,7 @@ TABLE: dict[Role, Section] = {
             no_effect("a new release is taken to work as before", "spec.version"),
             *under("spec", *_OPERATED),
             *_BY_FIELD_NAME,
+            no_effect("an empty field is as if it were not set", "spec.groups", when.has_a_value),
         ],
         added=no_effect("a new rule takes nothing away", unless=when.is_no_rule),
         deleted=None,
