@@ -143,14 +143,13 @@ def test_a_source_that_up_could_not_read_blocks(diff, source, keeps_folder, is_b
     assert (report["stop"] or "").startswith(stop) == is_blocked
 
 
-def test_a_branch_that_is_behind_is_told_so(diff):
-    fork = git("rev-parse", "HEAD")[:12]
+def test_a_branch_that_is_behind_loses_nothing(diff):
+    fork = git("rev-parse", "HEAD")
     write("apps/cart.yaml", deployment("cart", ASK))
     commit()
-    assert "commits that" not in str(diff("-s", "dev", base=fork)[2]["notes"])
     git("switch", "--create", "old", fork)
     _, counts, report = diff("-s", "dev")
-    assert (counts, report["notes"][0].endswith(f"give `--base {fork}`.")) == ([1, 0, 0], True)
+    assert (counts, report["verdict"]) == ([0, 0, 0], "no changes")
 
 
 @rows(

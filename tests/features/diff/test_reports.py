@@ -32,7 +32,7 @@ def full_of(text, times=1):
         for effect in ("lost", "changed", "gained")
         for i in range(times)
     )
-    unknown = (Unknown(text, at, ref), Unknown(text)) * times
+    unknown = (Unknown(f"{text} changed", at, ref), Unknown(f"{text} moved")) * times
     return Report(
         text, impacts, unknown, (change,) * times, found, found, found, text, notes=(text,) * times
     )
@@ -93,7 +93,12 @@ def test_older_errors_are_counted():
 
 
 def test_nobody_is_mentioned():
-    assert "- @&#8288;team #&#8288;1\n" in markdown.as_markdown(Report(notes=("@team #1",)))
+    report = Report(impacts=(LOST,), notes=("@team #1",))
+    assert "- @&#8288;team #&#8288;1\n" in markdown.as_markdown(report)
+
+
+def test_a_comment_with_nothing_to_say_is_one_line():
+    assert markdown.as_markdown(Report(notes=("A note.",))) == "**scrapeplan: no changes.**\n"
 
 
 @rows(
