@@ -9,14 +9,14 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, Place
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import kinds, ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, as_text
 
 RANCHER_NO_MATCH = Check("rancher/no-match", "warning")
 RANCHER_NO_SELECTOR = Check("rancher/no-selector", "error")
 
-LABEL = "cattle.io/metrics"
+LABEL = ownership.RANCHER_LABEL
 WORKLOADS_KEY = "field.cattle.io/targetWorkloadIds"
 SERVICES_KEY = "field.cattle.io/serviceIDs"
 KEYS = "|".join(map(re.escape, (WORKLOADS_KEY, SERVICES_KEY)))

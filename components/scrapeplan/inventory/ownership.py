@@ -9,6 +9,8 @@ OWNER_LABEL = "scrapeplan/owner"
 SUBJECT_ANNOTATION = "scrapeplan/subject"
 # On the Service that a monitor selects. Its value is the monitor's name.
 MONITOR_LABEL = "scrapeplan/monitor"
+# On a Service that is linked to a hand-written monitor by Rancher's annotations.
+RANCHER_LABEL = "cattle.io/metrics"
 # On a hand-written monitor that a stack applies: the path of its source, and its `namespace/name`.
 SOURCE_ANNOTATION = "scrapeplan/source"
 APPLIED_AS_ANNOTATION = "scrapeplan/applied-as"
@@ -42,6 +44,16 @@ MANAGED_KINDS = ("PodMonitor", "Probe", "ScrapeConfig", "ServiceMonitor")
 WRITTEN_KINDS = tuple(sorted({*GENERATED_KINDS, *EXTERNAL_KINDS, *MANAGED_KINDS}))
 # What `plan.names` calls a subject's monitor, and a shared one.
 GENERATED_NAME = re.compile(r".+-metrics-[0-9a-f]{6}|shared-[0-9a-f]{10}")
+# A name has at most 63 characters, and ends in `-metrics-` and a digest of six.
+_MAX_NAME_STEM = 48
+
+
+def name_prefix(subject_name: str) -> str:
+    """Returns what precedes the digest in the names of a subject's objects, as `web-metrics`."""
+    stem = re.sub("[^a-z0-9]", "-", subject_name.lower()).strip("-")
+    # Before Kubernetes 1.36 a Service's name must start with a letter.
+    stem = stem if stem[:1].isalpha() else f"m{stem}"
+    return stem[:_MAX_NAME_STEM].rstrip("-") + "-metrics"
 
 
 def owner_of(resource: Resource) -> str | None:
@@ -107,6 +119,17 @@ def subject_key(resource: Resource) -> tuple[str, str]:
     """
     own = subject_mark(resource.ref) if resource.ref.kind in MANAGED_KINDS else ""
     return resource.ref.namespace, marked_subject(resource) or own
+
+
+def key_of(subject: Ref) -> tuple[str, str]:
+    """Returns the `subject_key` that the objects of this subject have."""
+    return subject.namespace, subject_mark(subject)
+
+
+def subject_from_mark(namespace: str, mark: str) -> Ref:
+    """Returns the subject that an annotation's `kind/name` refers to in this namespace."""
+    spelling, _, name = mark.partition("/")
+    return Ref(kinds.spelled(spelling), namespace, name)
 
 
 def external_subject(resource: Resource) -> Ref | None:

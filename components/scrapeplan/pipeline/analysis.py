@@ -19,7 +19,7 @@ from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.pipeline import coverage, forecast, planning, unrendered
+from scrapeplan.pipeline import coverage, forecast, unrendered, vetting
 from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import for_services, names
@@ -161,7 +161,7 @@ def _consequences(plan_findings: Iterable[Finding]) -> set[tuple[str, str, str]]
             consequences.add((check_id, subject.namespace, names.object_name(subject)))
         # A managed monitor is its own subject.
         is_managed = subject.kind in ownership.MANAGED_KINDS
-        if is_managed and finding.check == planning.WOULD_BE_REJECTED.id:
+        if is_managed and finding.check == vetting.WOULD_BE_REJECTED.id:
             for check in (rejected.REJECTED, rejected.UNLOADABLE):
                 consequences.add((check.id, subject.namespace, subject.name))
     return consequences

@@ -7,19 +7,20 @@ therefore stall and fail every run, so such an object is not deleted while it ha
 from dataclasses import replace
 
 from scrapeplan.findings.records import Finding
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
+from scrapeplan.settings import Settings
 
 
-def with_blocked_deletions_held(plan: Plan, inputs: Inputs) -> Plan:
+def with_blocked_deletions_held(plan: Plan, cluster: Inventory | None, settings: Settings) -> Plan:
     """Returns the plan with each deletion held that a finalizer would keep from finishing."""
     blocked = [change for change in plan.changes if is_blocked_deletion(change)]
-    if not blocked or inputs.cluster is None:
+    if not blocked or cluster is None:
         return plan
     findings = [_finding(change.live) for change in blocked if change.live]
-    held = reconciling.with_held(plan, blocked, "has a finalizer", inputs.cluster, inputs.settings)
+    held = reconciling.with_held(plan, blocked, "has a finalizer", cluster, settings)
     return replace(held, findings=(*plan.findings, *findings))
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import custom_workloads, istio, ownership, refusals
+from scrapeplan.inventory import custom_workloads, istio, ownership, refusals, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts, live_objects
+from scrapeplan.plan import drafts
 from scrapeplan.plan.records import Plan
 from scrapeplan.targets.kubernetes.controllers import rebuilt
 
@@ -53,6 +53,6 @@ def applied(before: Inventory, plan: Plan) -> Inventory:
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:
-    ours = live_objects.patched_labels(service)
+    ours = stack_objects.patched_labels(service)
     labels = {key: value for key, value in service.labels.items() if key not in ours} | {**wanted}
     return drafts.with_only_labels(service, labels)

@@ -1,12 +1,12 @@
 """Which subjects share a monitor. One that cannot do so safely keeps its own."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import monitors, ownership, selection, servers, sharing
+from scrapeplan.inventory import monitors, ownership, selection, servers, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Relabeling
 from scrapeplan.inventory.resources import Json, Ref, Resource
@@ -14,14 +14,12 @@ from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
 from scrapeplan.plan import drafts, live_objects, names, shared_monitors
 from scrapeplan.plan.drafts import Draft, Shared
+from scrapeplan.plan.monitor_labels import Labeller
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.operator.rejections import rejection
 
 NOT_SHARED = Check("plan/not-shared", "info")
-
-# Gives a monitor the labels that a server selects it by, given its predecessor in the cluster.
-Labeller = Callable[[Resource, Resource | None], tuple[Resource, list[Finding]]]
 
 
 def follows_cluster(cluster: Inventory, settings: Settings, subject: Ref) -> bool:
@@ -67,8 +65,9 @@ def _grouped(
         live = cluster.get(ref)
         if live and ref not in ours and ownership.owner_of(live) not in (None, ownership.UNCLAIMED):
             continue  # Another stack has such a group in this namespace.
-        before = [live_objects.monitor_now(_own(draft).ref, cluster) for draft, _ in group]
-        monitor, _ = labeller(group[0][1].monitor, live or next(filter(None, before), None))
+        before = [stack_objects.serving_monitor(_own(draft).ref, cluster) for draft, _ in group]
+        predecessor = live or next(filter(None, before), None)
+        monitor, _ = labeller.label_monitor(group[0][1].monitor, predecessor)
         selecting = {
             each.ref: servers.of(each)
             for inventory in (cluster, known)

@@ -14,14 +14,14 @@ from scrapeplan.errors import listing
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import links, subjects
-from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing
+from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.parsing import durations
 from scrapeplan.pipeline import finalizers
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import coverage, live_objects, reconciling
+from scrapeplan.plan import coverage, reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.settings import DeletionGuard, Settings
 
@@ -227,7 +227,7 @@ class LossFinder:
             deletions = tuple(
                 self._changes[live.ref] for live in objects if self._is_deleted(live.ref)
             )
-            if not deletions or live_objects.is_going(subject.namespace, self._cluster):
+            if not deletions or stack_objects.is_terminating(subject.namespace, self._cluster):
                 continue
             if not self._is_gone(subject):
                 monitor = _main_object(objects)
@@ -265,9 +265,9 @@ class LossFinder:
             if not (change.is_patch and change.is_in_state and change.live):
                 continue
             keeps_label = change.planned is not None and links.LABEL in change.planned.labels
-            if keeps_label or live_objects.is_going(change.ref.namespace, self._cluster):
+            if keeps_label or stack_objects.is_terminating(change.ref.namespace, self._cluster):
                 continue
-            for monitor in live_objects.relying_on_patch(change.live, self._cluster):
+            for monitor in stack_objects.monitors_using_patch(change.live, self._cluster):
                 # A managed monitor that is deleted has been counted.
                 if not ownership.is_generated(monitor) and not self._is_deleted(monitor.ref):
                     by_ref[monitor.ref].append(change)
@@ -288,7 +288,7 @@ class LossFinder:
             bool(subject.name)
             and all(self._cluster.lists(kind, subject.namespace) for kind in proof)
             and not (self._cluster.get(subject) or self._sources.get(subject))
-            and _key_of(subject) not in self._subjects_in_sight
+            and ownership.key_of(subject) not in self._subjects_in_sight
         )
 
     def _is_withdrawn_in_cluster(self, subject: Ref, monitor: Resource) -> bool:
@@ -299,7 +299,7 @@ class LossFinder:
         if monitor.ref.kind == "Probe":
             reads_probes = settings.prober is not None and "prometheus.io" in settings.conventions
             return reads_probes and self._is_read_from_cluster(subject)
-        if _key_of(subject) in self._covered:
+        if ownership.key_of(subject) in self._covered:
             return self._is_cluster_a_source
         # A convention that the stack has just switched off looks like a team's move to one that
         # was off already. Both count as the team's edit, so that neither stops the run.
@@ -318,7 +318,7 @@ class LossFinder:
         if self._sources is not self._cluster:
             inventories.append(self._sources)
         return {
-            _key_of(subject.ref)
+            ownership.key_of(subject.ref)
             for inventory in inventories
             for subject in subjects.subjects_in(inventory)
         }
@@ -326,7 +326,9 @@ class LossFinder:
     @cached_property
     def _covered(self) -> set[SubjectKey]:
         findings = self._plan.findings
-        return {_key_of(note.object) for note in findings if note.check == coverage.COVERED.id}
+        return {
+            ownership.key_of(note.object) for note in findings if note.check == coverage.COVERED.id
+        }
 
 
 def _server_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> str | None:
@@ -382,12 +384,9 @@ def _identity(change: PlannedChange) -> str:
 
 
 def _subject_of(key: SubjectKey) -> Ref:
-    spelling, _, name = key[1].removesuffix(_PROBED).partition("/")
-    return Ref(kinds.spelled(spelling), key[0], name)
-
-
-def _key_of(subject: Ref) -> SubjectKey:
-    return subject.namespace, ownership.subject_mark(subject)
+    """Returns the subject behind a key of `by_monitor`."""
+    namespace, mark = key
+    return ownership.subject_from_mark(namespace, mark.removesuffix(_PROBED))
 
 
 def _name(monitor: Resource, key: SubjectKey) -> str:

@@ -4,7 +4,7 @@ Each is its own subject. In the cluster it names its source, so a later run can 
 file, whose source is still managed, from a source that no longer is.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.checks import silencing
@@ -16,10 +16,11 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory import hand_written, kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource, dig, dotted
+from scrapeplan.pipeline import vetting
 from scrapeplan.pipeline.inputs import Inputs, ManagedSource
 from scrapeplan.plan import drafts, live_objects, reconciling
 from scrapeplan.plan.drafts import Draft
-from scrapeplan.plan.records import StackState
+from scrapeplan.settings import Settings
 
 FIELD_STAYS = Check("managed/field-stays", "warning")
 FORBIDDEN = Check("managed/forbidden", "error")
@@ -40,33 +41,16 @@ class Decisions:
     findings: tuple[Finding, ...] = ()
 
 
-def decide(
-    inputs: Inputs,
-    cluster: Inventory,
-    ours: Sequence[Resource],
-    state: StackState,
-    judged: Callable[[Draft], Draft],
-) -> Decisions:
+def decide(inputs: Inputs, deployed: reconciling.Deployed, known: Inventory) -> Decisions:
     """Returns what becomes of each monitor that is managed now, or is to be.
 
-    `judged` holds a draft that the operator would reject or a policy forbids.
+    `known` holds the sources and the servers.
     """
-    settings, our_refs = inputs.settings, {each.ref for each in ours}
-    wanted, findings = dict[Ref, Draft](), list[Finding]()
-    for ref, source in inputs.managed_monitors.items():
-        written = source.inventory.objects[ref]
-        if not settings.manages(ref.namespace):
-            findings += [] if ref.namespace in settings.release else [_other_namespace(written)]
-        elif faults := [*_faults(written, source, inputs), *_obstacles(written, cluster)]:
-            wanted[ref] = drafts.held(ref, faults)
-        else:
-            planned = hand_written.as_managed(written, source.path)
-            staying = _staying_fields(planned, cluster.get(ref), ref in state.objects)
-            draft = judged(Draft(ref, (planned,), findings=staying))
-            wanted[ref] = reconciling.admitted(draft, our_refs, cluster, settings)
-    by_path = {each.path: each for each in inputs.managed}
+    settings, cluster, state = inputs.settings, deployed.cluster, deployed.state
+    wanted, findings = _drafts_of_files(inputs.managed_monitors, deployed, known, settings)
+    sources_by_path = {source.path: source for source in inputs.managed}
     given_back, deleted = set[Ref](), set[Ref]()
-    for live in ours:
+    for live in deployed.ours:
         ref, path = live.ref, live.annotations.get(ownership.SOURCE_ANNOTATION, "")
         if ref in wanted or not ownership.is_hand_written(live):
             continue
@@ -74,13 +58,39 @@ def decide(
             if ref in state.objects or settings.manages(ref.namespace):
                 given_back.add(ref)
                 findings.append(_given_back(ref, why))
-        elif doubt := _doubt(ref, by_path[path], wanted, cluster):
+        elif doubt := _doubt(ref, sources_by_path[path], wanted, cluster):
             wanted[ref] = drafts.held(ref, [doubt])
         else:
             deleted.add(ref)
     return Decisions(
         tuple(wanted.values()), frozenset(given_back), frozenset(deleted), tuple(findings)
     )
+
+
+def _drafts_of_files(
+    monitors: Mapping[Ref, ManagedSource],
+    deployed: reconciling.Deployed,
+    known: Inventory,
+    settings: Settings,
+) -> tuple[dict[Ref, Draft], list[Finding]]:
+    """Returns a draft for each managed monitor, and a note on those outside our namespaces."""
+    cluster, our_refs = deployed.cluster, {live.ref for live in deployed.ours}
+    wanted, findings = dict[Ref, Draft](), list[Finding]()
+    for ref, source in monitors.items():
+        written = source.inventory.objects[ref]
+        if not settings.manages(ref.namespace):
+            if ref.namespace not in settings.release:
+                findings.append(_other_namespace(written))
+            continue
+        faults = [*_faults(written, source.inventory, settings), *_obstacles(written, cluster)]
+        if faults:
+            wanted[ref] = drafts.held(ref, faults)
+            continue
+        planned = hand_written.as_managed(written, source.path)
+        staying = _staying_fields(planned, cluster.get(ref), ref in deployed.state.objects)
+        draft = vetting.vetted(Draft(ref, (planned,), findings=staying), known, cluster, settings)
+        wanted[ref] = reconciling.admitted(draft, our_refs, cluster, settings)
+    return wanted, findings
 
 
 def without_files(inputs: Inputs) -> Inventory:
@@ -122,7 +132,7 @@ def merged(generated: Sequence[Draft], decisions: Decisions, cluster: Inventory)
         return list(generated)
     by_subject = {each.subject: each for each in generated}
     askers = {each.ref: draft.subject for draft in generated for each in draft.objects}
-    held = {(s.namespace, ownership.subject_mark(s)): s for s, e in by_subject.items() if e.is_held}
+    held = {ownership.key_of(s): s for s, e in by_subject.items() if e.is_held}
     for draft in decisions.drafts:
         ref, live = draft.subject, cluster.get(draft.subject)
         is_generated = live is not None and ownership.is_generated(live)
@@ -147,9 +157,9 @@ def _joined(monitor: Draft, services: Draft) -> Draft:
     return replace(services, objects=(*monitor.objects, *services.objects), findings=findings)
 
 
-def _faults(written: Resource, source: ManagedSource, inputs: Inputs) -> Iterator[Finding]:
+def _faults(written: Resource, files: Inventory, settings: Settings) -> Iterator[Finding]:
     """Yields the reasons why kubectl would not apply this file as its author meant it."""
-    ref, files = written.ref, source.inventory
+    ref = written.ref
     for other in (each for each in files.shadowed if each.ref == ref):
         message = f"defined twice in one source, differently; the other is at {other.locate()}"
         fix = "Remove one. A managed source holds whole monitors, and no Kustomize patches."
@@ -158,7 +168,7 @@ def _faults(written: Resource, source: ManagedSource, inputs: Inputs) -> Iterato
     alone = Inventory({ref: written}, refusals=own)
     yield from refused.findings(alone)
     # A newer operator may have such a field, so this check can be silenced.
-    unknown = silencing.applied(unknown_fields.findings(alone), alone, inputs.settings)
+    unknown = silencing.applied(unknown_fields.findings(alone), alone, settings)
     yield from (each for each in unknown if each.severity == "error")
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, selectors, sharing
+from scrapeplan.inventory import kinds, ownership, selectors, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.plan import changes, coverage, drafts, live_objects
+from scrapeplan.plan import changes, coverage
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan, PlannedChange
 
@@ -57,10 +57,7 @@ def held(
     by_subject = {each.subject: each for each in wanted}
 
     def hold(subject: Ref, finding: Finding) -> None:
-        said = by_subject[subject].findings if subject in by_subject else ()
-        # The note that it is covered says that nothing is generated, which is no longer so.
-        kept = (each for each in said if each.check != coverage.COVERED.id)
-        by_subject[subject] = drafts.held(subject, [*kept, finding])
+        by_subject[subject] = coverage.held_despite_coverage(by_subject.get(subject), finding)
 
     reasons = refusals.reasons
     concerned = [each for each in _concerned(wanted, plan, cluster) if each[1] in reasons]
@@ -85,10 +82,10 @@ def _concerned(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Itera
         asked |= places.keys()
         yield from ((draft.subject, ref, place) for ref, place in places.items())
     for (namespace, mark), objects in sharing.by_subject(plan.present).items():
-        if (subject := _subject(namespace, mark)).name:
+        if (subject := ownership.subject_from_mark(namespace, mark)).name:
             yield from ((subject, e.ref, Location()) for e in objects if e.ref not in asked)
     for service in (each for each in plan.patched if each.ref not in asked):
-        for monitor in live_objects.relying_on_patch(service, cluster):
+        for monitor in stack_objects.monitors_using_patch(service, cluster):
             subject = service.ref if ownership.is_generated(monitor) else monitor.ref
             yield subject, service.ref, Location()
 
@@ -106,18 +103,17 @@ def _concerned_by_shared(
         rest = write.after | {"spec": write.after["spec"] | {"selector": now}}
         found = found if changes.bodies_differ(write.before, rest) else []
         found += [
-            (_subject(ref.namespace, ownership.marked_subject(each)), ref, each.locate())
+            (
+                ownership.subject_from_mark(ref.namespace, ownership.marked_subject(each)),
+                ref,
+                each.locate(),
+            )
             for each in plan.objects
             if each.ref.kind == "Service" and each.ref.namespace == ref.namespace
             if selectors.matches(now, each.labels) != selectors.matches(then, each.labels)
         ]
     once_each = list({each[0]: each for each in found}.values())
     return once_each or [(ref._replace(kind=sharing.GROUP), ref, Location())]
-
-
-def _subject(namespace: str, mark: str) -> Ref:
-    spelling, _, name = mark.partition("/")
-    return Ref(kinds.spelled(spelling), namespace, name)
 
 
 def _over_quota(
@@ -136,7 +132,7 @@ def _over_quota(
     served = sharing.by_subject(plan.present)
 
     def rank(draft: Draft) -> tuple[bool, Ref]:
-        key = (draft.subject.namespace, ownership.subject_mark(draft.subject))
+        key = ownership.key_of(draft.subject)
         return key not in served, draft.subject
 
     for draft in sorted(wanted, key=rank):

@@ -33,7 +33,7 @@ def of(cluster: Inventory | None) -> RunningPods:
         return urls
 
     def urls_of(subject: Ref, pod: Resource) -> set[Url]:
-        key = (subject.namespace, ownership.subject_mark(subject))
+        key = ownership.key_of(subject)
         return all_urls().get((key, pod.ref if cluster.get(pod.ref) else None), set())
 
     return RunningPods(lambda subject: by_subject.get(workloads.as_written(subject), ()), urls_of)

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from scrapeplan.errors import UnsafeRunError, listing
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.pipeline import guard, unrendered
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects
 from scrapeplan.plan.records import Plan, StackState
 
 
@@ -54,8 +53,9 @@ def leftovers(plan: Plan, inputs: Inputs, state: StackState) -> Leftovers:
     unused = (
         service
         for service in patched
-        if live_objects.patched_labels(service)
-        and removed >= {user.ref for user in live_objects.relying_on_patch(service, inputs.cluster)}
+        if stack_objects.patched_labels(service)
+        and removed
+        >= {user.ref for user in stack_objects.monitors_using_patch(service, inputs.cluster)}
     )
     return Leftovers(tuple(objects), tuple(unused))
 

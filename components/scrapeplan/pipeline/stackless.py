@@ -39,7 +39,7 @@ def _conventions_in_use(inputs: Inputs) -> set[str]:
         return set()
 
     def is_served(subject: Ref) -> bool:
-        return (subject.namespace, ownership.subject_mark(subject)) in subjects
+        return ownership.key_of(subject) in subjects
 
     # A broken spec is reported by the plan, and must not stop the change that mends it.
     annotated = known.changed(remove=(spec.ref for spec in known.of_kind("Monitor")))

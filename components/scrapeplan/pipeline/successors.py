@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, monitors, ownership, workloads
+from scrapeplan.inventory import kinds, monitors, ownership, stack_objects, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline import coverage, forecast, running_pods
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts, live_objects
-from scrapeplan.plan.coverage import COVERED
+from scrapeplan.plan import live_objects
+from scrapeplan.plan.coverage import COVERED, held_despite_coverage
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.records import Plan
 from scrapeplan.targets.engine import predict
@@ -37,12 +37,9 @@ def held_back(
     waiting = dict(_waiting(plan, asked, inputs))
     if not waiting:
         return None
-    by_subject = {_key(each.subject): each for each in wanted}
+    by_subject = {ownership.key_of(each.subject): each for each in wanted}
     for key, finding in waiting.items():
-        said = by_subject[key].findings if key in by_subject else ()
-        # The note that it is covered says that nothing is generated, which is no longer so.
-        kept = (each for each in said if each.check != COVERED.id)
-        by_subject[key] = drafts.held(finding.object, [*kept, finding])
+        by_subject[key] = held_despite_coverage(by_subject.get(key), finding)
     return list(by_subject.values())
 
 
@@ -106,7 +103,7 @@ def _on_new_port(
 def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     """Returns the subjects that lose an object, or one of whose objects may select less."""
     planned = {each.ref: each for each in plan.objects}
-    found = {_key(each.object) for each in plan.findings if each.check == COVERED.id}
+    found = {ownership.key_of(each.object) for each in plan.findings if each.check == COVERED.id}
     served = set()
     for live in plan.present:
         served.add(key := ownership.subject_key(live))
@@ -115,10 +112,10 @@ def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
             found.add(key)
     patches = {each.service: each.labels for each in plan.patches}
     return found & served | {
-        _key(monitor.ref)
+        ownership.key_of(monitor.ref)
         for service in plan.patched
-        if patches.get(service.ref) != live_objects.patched_labels(service)
-        for monitor in live_objects.relying_on_patch(service, cluster)
+        if patches.get(service.ref) != stack_objects.patched_labels(service)
+        for monitor in stack_objects.monitors_using_patch(service, cluster)
         if not ownership.is_generated(monitor)
     }
 
@@ -135,8 +132,7 @@ def _selection(resource: Resource) -> object:
 
 
 def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Inputs) -> Finding:
-    spelling, _, name = key[1].partition("/")
-    subject = Ref(kinds.spelled(spelling), key[0], name)
+    subject = ownership.subject_from_mark(*key)
     route = filter(None, (successor.monitor, successor.service, successor.object))
     written = next((each for each in map(inputs.sources.get, route) if each and each.origin), None)
     through = f" through {successor.service}" if successor.service else ""
@@ -151,7 +147,3 @@ def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Input
         f"{fix} The next run then removes ours.",
         written.locate() if written else Location(),
     )
-
-
-def _key(subject: Ref) -> SubjectKey:
-    return subject.namespace, ownership.subject_mark(subject)

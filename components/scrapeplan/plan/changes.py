@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import hand_written, ownership
+from scrapeplan.inventory import hand_written, ownership, stack_objects
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 from scrapeplan.plan import drafts, live_objects
 from scrapeplan.plan.records import PlannedChange, Reason, StackState
@@ -21,8 +21,8 @@ def between(
     repair, before, after = None, None, planned.body if planned else None
     if is_patch:
         # A patch whose labels were removed by hand is still there, and is updated.
-        if live and live_objects.is_patched(live):
-            before = patch_body(live_objects.patched_labels(live))
+        if live and stack_objects.is_patched(live):
+            before = patch_body(stack_objects.patched_labels(live))
         differs = (before or patch_body({})) != (after or patch_body({}))
     else:
         if live:
@@ -94,7 +94,7 @@ def with_planned(change: PlannedChange, planned: Resource, state: StackState) ->
 def as_in_cluster(live: Resource, owner: str, is_patch: bool = False) -> Resource:
     """Returns what to register so that only the owner label of a live object can change."""
     if is_patch:
-        return Resource(live.ref, patch_body(live_objects.patched_labels(live)))
+        return Resource(live.ref, patch_body(stack_objects.patched_labels(live)))
     return drafts.with_labels(live_objects.as_planned(live), {ownership.OWNER_LABEL: owner})
 
 

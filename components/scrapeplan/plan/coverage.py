@@ -14,7 +14,8 @@ from scrapeplan.intents.records import Intent, Scrape
 from scrapeplan.inventory import ownership, services, workloads
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
-from scrapeplan.plan import names
+from scrapeplan.plan import drafts, names
+from scrapeplan.plan.drafts import Draft
 
 COVERED = Check("intent/covered", "info")
 NOT_COVERED = Check("intent/not-covered", "warning")
@@ -55,7 +56,7 @@ def without_covered(
     `scraped` holds the workloads behind the subject.
     """
     subject = intent.subject.ref
-    generated = coverage.generated.get((subject.namespace, ownership.subject_mark(subject)))
+    generated = coverage.generated.get(ownership.key_of(subject))
     keys_of_scrapes = [_keys(intent, scrape, scraped) for scrape in intent.scrapes]
     asked = {key for keys in keys_of_scrapes for key in keys}
     kept, findings = [], []
@@ -72,6 +73,17 @@ def without_covered(
         else:
             findings.append(_covered(subject, scrape, others.values()))
     return replace(intent, scrapes=tuple(kept)), findings
+
+
+def held_despite_coverage(draft: Draft | None, finding: Finding) -> Draft:
+    """Returns a held draft for the finding's subject, in place of `draft` if there is one.
+
+    A note that the subject is covered is dropped: it says that nothing is generated, and the
+    generated objects now stay.
+    """
+    earlier = draft.findings if draft else ()
+    kept = (note for note in earlier if note.check != COVERED.id)
+    return drafts.held(finding.object, [*kept, finding])
 
 
 def scrapes_outside(

@@ -9,10 +9,10 @@ from scrapeplan.intents import links
 from scrapeplan.intents.links import Link
 from scrapeplan.intents.records import Place, Subject
 from scrapeplan.intents.values import DNS_LABEL
-from scrapeplan.inventory import ownership, selectors, services
+from scrapeplan.inventory import ownership, selectors, services, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.plan import drafts, live_objects, names, patches, pods
+from scrapeplan.plan import drafts, names, patches, pods
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
 from scrapeplan.settings import Settings
 
@@ -40,10 +40,10 @@ def services_after(
     relabelled = {
         each.ref: _unlinked(each)
         for each in inventory.of_kind("Service")
-        if links.LABEL in live_objects.patched_labels(each)
+        if links.LABEL in stack_objects.patched_labels(each)
         and settings.manages(each.ref.namespace)
         and held.isdisjoint(
-            monitor.ref for monitor in live_objects.relying_on_patch(each, inventory)
+            monitor.ref for monitor in stack_objects.monitors_using_patch(each, inventory)
         )
     }
     wanted = [patch for each in linked for patch in each.patches]

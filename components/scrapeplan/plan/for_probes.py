@@ -11,11 +11,11 @@ from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.probing import Prober
 from scrapeplan.intents.records import ProbeIntent, Scrape
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitor_fields import LEVELS
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
-from scrapeplan.plan import drafts, endpoints, live_objects, names
+from scrapeplan.plan import drafts, endpoints, names
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.plan.endpoints import Route
 from scrapeplan.policy import privileges
@@ -120,7 +120,7 @@ def _labels(intent: ProbeIntent, own: list[Json] | None) -> tuple[dict[str, str]
 
 def _own_labels(service: Resource) -> Labels:
     """Returns the Service's labels, without those that a run of ours puts there."""
-    ours = {ownership.MONITOR_LABEL, *live_objects.patched_labels(service)}
+    ours = {ownership.MONITOR_LABEL, *stack_objects.patched_labels(service)}
     return {key: value for key, value in sorted(service.labels.items()) if key not in ours}
 
 

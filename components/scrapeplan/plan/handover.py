@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from scrapeplan.inventory import ownership, sharing
+from scrapeplan.inventory import ownership, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan import drafts, live_objects
@@ -50,7 +50,7 @@ def arranged(
         for ref in needed - planned.keys()
         if ref in ours
         and ref.namespace not in settings.release
-        and not live_objects.is_going(ref.namespace, cluster)
+        and not stack_objects.is_terminating(ref.namespace, cluster)
     }
     objects |= {ref: live_objects.as_planned(cluster.objects[ref]) for ref in kept}
     prerequisites = {}

@@ -1,12 +1,18 @@
-"""Our objects as a cluster has them."""
+"""Reads a live object back into the form that we plan, and detects edits made by hand."""
 
 from typing import Any
 
-from scrapeplan.intents import links
-from scrapeplan.inventory import hand_written, istio, kinds, ownership, selectors, sharing
+from scrapeplan.inventory import (
+    hand_written,
+    istio,
+    kinds,
+    ownership,
+    sharing,
+    stack_objects,
+)
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
-from scrapeplan.plan import drafts, names
+from scrapeplan.inventory.resources import Json, Resource, dig
+from scrapeplan.plan import drafts
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 
@@ -23,97 +29,13 @@ _DEFAULTS = {
 }
 
 
-def ours(cluster: Inventory, settings: Settings, state: StackState) -> list[Resource]:
-    """Returns the stack's objects, with those that it wrote under an earlier owner."""
-    current = settings.owner or ownership.UNCLAIMED
-    earlier = {state.owner, *state.former_owners}
-    return [
-        each
-        for each in cluster.of_kind(*ownership.WRITTEN_KINDS)
-        if (owner := ownership.owner_of(each))
-        and (owner == current or (owner in earlier and each.ref in state.objects))
-        and not _is_inherited(each, cluster)
-        and not ownership.is_copy(each)
-        and (each.ref in state.objects or not _is_renamed_copy(each))
-        # An imported monitor is nobody's yet, even to a command that has no stack.
-        and (ownership.is_generated(each) or owner != ownership.UNCLAIMED)
-    ]
-
-
-def patched_by_us(
-    cluster: Inventory, sources: Inventory, settings: Settings, state: StackState
-) -> list[Resource]:
-    """Returns the Services whose label patch is this stack's.
-
-    A patch has no owner label. Unless the state has it, the monitors that rely on it tell whose it
-    is: each must be ours, or hand-written and among our sources.
-    """
-
-    def is_ours(monitor: Resource) -> bool:
-        owner = ownership.owner_of(monitor)
-        is_nobodys = owner in (None, ownership.UNCLAIMED) and not ownership.is_generated(monitor)
-        return monitor.ref in sources.objects if is_nobodys else owner == settings.owner
-
-    return [
-        service
-        for service in cluster.of_kind("Service")
-        if is_patched(service)
-        and (
-            service.ref in state.patches
-            or (
-                settings.owner
-                and settings.manages(service.ref.namespace)
-                and all(map(is_ours, relying_on_patch(service, cluster)))
-            )
-        )
-    ]
-
-
 def implied_state(cluster: Inventory, sources: Inventory, settings: Settings) -> StackState:
-    """Returns the state of a stack whose last run was whole: all in the cluster that is ours."""
-    unknown = StackState()
+    """Returns the Pulumi state that a stack has after a complete run: all its live objects."""
+    ours = stack_objects.owned_by(cluster, settings.owner)
+    patched = stack_objects.patched_by(cluster, sources, settings.owner, settings.manages)
     return StackState(
-        frozenset(each.ref for each in ours(cluster, settings, unknown)),
-        frozenset(each.ref for each in patched_by_us(cluster, sources, settings, unknown)),
+        frozenset(live.ref for live in ours), frozenset(service.ref for service in patched)
     )
-
-
-def monitor_now(own: Ref, cluster: Inventory) -> Resource | None:
-    """Returns the monitor that serves a subject now: the one of this name, or a shared one."""
-    service = cluster.get(own._replace(kind="Service")) if own.kind == "ServiceMonitor" else None
-    shared = sharing.monitors_of(service, cluster) if service else []
-    return cluster.get(own) or next(iter(shared), None)
-
-
-def is_going(namespace: str, cluster: Inventory) -> bool:
-    found = cluster.get(Ref("Namespace", "", namespace))
-    return found is not None and "deletionTimestamp" in found.metadata
-
-
-def is_patched(service: Resource) -> bool:
-    """Returns whether any stack has patched the Service, even if the labels are gone since."""
-    manager = dig(service.metadata, "annotations").get(MANAGER_ANNOTATION)
-    return manager == ownership.PATCH_FIELD_MANAGER
-
-
-def _is_renamed_copy(live: Resource) -> bool:
-    """Returns whether an object is marked as generated, under a name that we never give."""
-    if not ownership.is_generated(live):
-        return False
-    return not names.is_generated_for(ownership.marked_subject(live), live.ref.name)
-
-
-def _is_inherited(resource: Resource, inventory: Inventory) -> bool:
-    """The Endpoints that Kubernetes makes for a Service get its labels, but not its annotations."""
-    if resource.ref.kind != "Endpoints" or ownership.marked_subject(resource):
-        return False
-    service = inventory.get(resource.ref._replace(kind="Service"))
-    return service is None or not ownership.external_subject(service) or _follows_pods(service)
-
-
-def _follows_pods(service: Resource) -> bool:
-    """A selector alone is no proof: someone may have added it by hand."""
-    return "selector" in service.spec and "publishNotReadyAddresses" in service.spec
 
 
 def as_planned(live: Resource) -> Resource:
@@ -148,24 +70,6 @@ def as_stored(value: Any, field: str = "") -> Any:
     items = [as_stored(each, field) for each in value]
     is_ports = field == "ports" and all(isinstance(each, dict) for each in items)
     return sorted(items, key=lambda each: str(sorted(each.items()))) if is_ports else items
-
-
-def patched_labels(service: Resource) -> Labels:
-    """The labels that a patch of ours has put on a Service."""
-    if not is_patched(service):
-        return {}
-    keys = (links.LABEL, ownership.MONITOR_LABEL)
-    return {key: service.labels[key] for key in keys if key in service.labels}
-
-
-def relying_on_patch(service: Resource, inventory: Inventory) -> list[Resource]:
-    """Returns the monitors that select a Service by a label that we put there."""
-    labels = patched_labels(service).items()
-    return [
-        monitor
-        for monitor in inventory.of_kind("ServiceMonitor", namespace=service.ref.namespace)
-        if labels & selectors.equalities(monitor.spec.get("selector", {})).items()
-    ]
 
 
 def repair_mark(planned: Resource, live: Resource) -> str | None:
@@ -224,6 +128,6 @@ def _content(live: Resource) -> Json | list[Json]:
         return list(live.body.get("subsets", ()))
     if live.ref.kind != "Service":
         return live.spec
-    has_family = ownership.external_subject(live) and not _follows_pods(live)
+    has_family = ownership.external_subject(live) and not stack_objects.was_generated_for_pods(live)
     fields = (*_SERVICE_FIELDS, *(_FAMILY_FIELDS if has_family else ()))
     return {field: live.spec[field] for field in fields if field in live.spec}

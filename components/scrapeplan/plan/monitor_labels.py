@@ -1,21 +1,63 @@
 """The labels that a generated monitor needs for a server to select it."""
 
+from dataclasses import dataclass, replace
+
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.inventory import kinds, ownership, scrapers, selection, selectors
+from scrapeplan.inventory import kinds, ownership, scrapers, selection, selectors, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
-from scrapeplan.plan import validity
+from scrapeplan.plan import drafts, validity
+from scrapeplan.plan.drafts import Draft
 
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
 
 
+@dataclass(frozen=True, slots=True)
+class Labeller:
+    """Gives generated monitors the labels that a server selects them by."""
+
+    # The setting `monitorLabels`. If it is None, the labels come from the servers' selectors.
+    fixed_labels: Labels | None
+    # As `ranked_servers` returns them.
+    servers: list[Resource]
+    known: Inventory
+    cluster: Inventory
+
+    def label_draft(self, draft: Draft) -> Draft:
+        """Returns the draft with its monitors labelled."""
+        objects, findings = [], list(draft.findings)
+        for planned in draft.objects:
+            if planned.ref.kind in kinds.MONITORS:
+                live = stack_objects.serving_monitor(planned.ref, self.cluster)
+                monitor, warnings = self.label_monitor(planned, live)
+                objects.append(monitor)
+                findings += warnings
+            else:
+                objects.append(planned)
+        return replace(draft, objects=tuple(objects), findings=tuple(findings))
+
+    def label_monitor(
+        self, monitor: Resource, live: Resource | None
+    ) -> tuple[Resource, list[Finding]]:
+        """Returns the monitor with its labels. `live` is its predecessor in the cluster."""
+        if self.fixed_labels is not None:
+            return drafts.with_labels(monitor, self.fixed_labels), []
+        labels, rivals = wanted_by_servers(monitor, live, self.servers, self.known)
+        labels, not_applied = still_selected(labels, live, self.known, self.cluster)
+        return drafts.with_labels(monitor, labels), rivals + not_applied
+
+
 def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
-    """The cluster's main server first: the one that selects the most monitors."""
-    others = (each for each in scrapers.servers_in(inventory) if not each.doubt)
+    """Returns the servers, sorted so that the one that selects the most monitors comes first."""
+    others = (scraper for scraper in scrapers.servers_in(inventory) if not scraper.doubt)
     servers = [*inventory.of_kind(*kinds.SERVERS), *others]
     monitors = cluster.of_kind(*kinds.MONITORS) if len(servers) > 1 else ()
-    return sorted(servers, key=lambda s: -sum(selection.selects(s, m, inventory) for m in monitors))
+
+    def selected_count(server: Resource) -> int:
+        return sum(selection.selects(server, monitor, inventory) for monitor in monitors)
+
+    return sorted(servers, key=lambda server: -selected_count(server))
 
 
 def wanted_by_servers(

@@ -11,28 +11,12 @@ _MAX_LENGTH = 63
 
 
 def object_name(subject: Ref, scope: str | None = None) -> str:
-    """Depends on nothing but its arguments. `scope` keeps apart two askers for one subject."""
+    """Returns the name of a subject's generated objects, such as `web-metrics-752b78`.
+
+    A `scope` changes the digest, for a subject that needs several objects of one kind.
+    """
     key = ownership.subject_mark(subject) + ("" if scope is None else f"/{scope}")
-    suffix = f"-metrics-{_digest(key)}"
-    stem = re.sub("[^a-z0-9]", "-", subject.name.lower()).strip("-")
-    # Before Kubernetes 1.36 a Service's name must start with a letter.
-    stem = stem if stem[:1].isalpha() else f"m{stem}"
-    return stem[: _MAX_LENGTH - len(suffix)].rstrip("-") + suffix
-
-
-def is_generated_for(mark: str, name: str) -> bool:
-    """Returns whether we may give this name to an object whose subject annotation is `mark`."""
-    if not ownership.GENERATED_NAME.fullmatch(name):
-        return False
-    kind, _, subject = mark.partition("/")
-    if kind == sharing.GROUP.lower():
-        return name == subject
-    # A linked Service is named after its workload, and marked with the monitor that asked for it.
-    if not mark or kind == "servicemonitor":
-        return True
-    # A scope changes the digest alone.
-    stem = object_name(Ref(kind, "", subject)).rpartition("-")[0]
-    return name.rpartition("-")[0] == stem
+    return f"{ownership.name_prefix(subject.name)}-{_digest(key)}"
 
 
 def scrape_config_name(subject: Ref, endpoint: int) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import links
-from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory import ownership, selectors, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.plan import live_objects
 from scrapeplan.plan.drafts import Draft, Patch
 
 LABEL_TAKEN = Check("plan/label-taken", "error")
@@ -56,7 +55,7 @@ def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Ite
     else:
         return
     for service in services:
-        if key in live_objects.patched_labels(service):
+        if key in stack_objects.patched_labels(service):
             yield Patch(service.ref, {key: service.labels[key]})
 
 
@@ -74,7 +73,7 @@ def _obstacle(
         message = f"{patch.service} is not in the cluster yet, so its label is deferred"
         return NO_SERVICE.finding(subject, message, "Deploy the Service, then run `pulumi up`.")
     others = {}
-    if service and links.LABEL in service.labels and not live_objects.patched_labels(service):
+    if service and links.LABEL in service.labels and not stack_objects.patched_labels(service):
         others = {links.LABEL: service.labels[links.LABEL]}
     for key, value in patch.labels.items():
         if (taken := (others | claimed).get(key, value)) != value:

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.findings.records import Check, Finding, in_order
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource, dig
-from scrapeplan.plan import changes, drafts, handover, live_objects, patches
+from scrapeplan.plan import changes, drafts, handover, patches
 from scrapeplan.plan.drafts import Draft, Patch
 from scrapeplan.plan.records import Plan, PlannedChange, Reason, StackState
 from scrapeplan.settings import Settings
@@ -104,7 +104,7 @@ def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Setting
     is_missing = cluster.lists("Namespace", namespace) and not cluster.get(
         Ref("Namespace", "", namespace)
     )
-    if (is_missing or live_objects.is_going(namespace, cluster)) and (
+    if (is_missing or stack_objects.is_terminating(namespace, cluster)) and (
         draft.objects or draft.patches or draft.is_held
     ):
         state = "does not exist" if is_missing else "is terminating"
@@ -162,7 +162,7 @@ def _objects_of(
         objects |= {planned.ref: planned for planned in draft.objects}
         if not draft.is_held:
             continue
-        key = (draft.subject.namespace, ownership.subject_mark(draft.subject))
+        key = ownership.key_of(draft.subject)
         for live in ours_by_subject[key]:
             objects[live.ref] = changes.as_in_cluster(live, owner)
             holds[live.ref] = "subject is held"

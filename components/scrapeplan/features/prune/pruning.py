@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from scrapeplan.admission import Admission
 from scrapeplan.errors import RemoteError, UnsafeRunError, listing
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning, safety
@@ -110,7 +110,7 @@ def _remove(
         else:
             changed.append(live.ref)
     for service in left.patched:
-        monitors = live_objects.relying_on_patch(service, cluster)
+        monitors = stack_objects.monitors_using_patch(service, cluster)
         is_needed = any(monitor.ref in changed for monitor in monitors)
         manager = ownership.PATCH_FIELD_MANAGER
         if not is_needed and api.withdraw(service.ref, service.metadata, manager):
