@@ -2,10 +2,12 @@
 
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from difflib import SequenceMatcher
+from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -18,7 +20,6 @@ from scrapeplan.sources.rendering import (
     listing,
     scope,
     secrets,
-    slips,
     staging,
     unknowns,
 )
@@ -55,6 +56,12 @@ _DOCS_OR_TESTS = re.compile(
     r"(?i)\.(md|md\.gotmpl|rst|png|svg|snap)$|(^|/)(NOTES\.txt|LICENSE|OWNERS)$|_test\.ya?ml$"
     r"|(^|/)templates/tests/"
 )
+_MIN_SIMILARITY = 0.85
+# API groups that can only be meant as Flux's or Argo CD's. Flux 1 is left out.
+_GROUP_FAMILIES = (
+    r"(?!helm\.fluxcd\.io/v1$)([^/]*\.)?flux(cd)?\.io(/.*)?",
+    r"argo\w*(\.io)?(/.*)?",
+)
 
 
 def _reject_unsupported_kind(context: Context) -> Rendering:
@@ -80,7 +87,7 @@ _Key = tuple[str, Ref]
 
 
 class _ClusterObjects(NamedTuple):
-    """What one round knows of a cluster, as `Context` takes it."""
+    """A cluster's objects as one round knows them, and the results derived from them."""
 
     objects: dict[Ref, Rendered]
     derived: dict[object, Any]
@@ -133,7 +140,28 @@ def leads_on(obj: Rendered) -> bool:
 
 def _deployer_type(obj: Rendered) -> tuple[str, str] | None:
     """Returns the deployer group and kind that an object has or misspells, or None."""
-    return slips.meant(str(obj.body.get("apiVersion")), obj.ref.kind, tuple(RENDERERS))
+    return _closest_type(str(obj.body.get("apiVersion")), obj.ref.kind)
+
+
+@cache
+def _closest_type(api_version: str, kind: str) -> tuple[str, str] | None:
+    """Returns the key of RENDERERS that a type equals or misspells, or None.
+
+    A controller refuses a misspelt object and keeps what it has deployed, so nothing is removed.
+    """
+    group, closest = max(RENDERERS, key=lambda known: _similarity(kind, known[1]))
+    is_related = _similarity(api_version.partition("/")[0], group) >= _MIN_SIMILARITY or any(
+        re.fullmatch(family, api_version) and re.fullmatch(family, group)
+        for family in _GROUP_FAMILIES
+    )
+    is_match = is_related and _similarity(kind, closest) >= _MIN_SIMILARITY
+    return (group, closest) if is_match else None
+
+
+def _similarity(typed: str, known: str) -> float:
+    """Returns how alike two names are, from 0 to 1, whatever their case."""
+    normalized = unicodedata.normalize("NFKC", typed).lower()
+    return SequenceMatcher(None, normalized, known.lower()).ratio()
 
 
 def _part_name(part: Rendered) -> str:
