@@ -1,4 +1,4 @@
-"""What a change costs in alerts, panels and series, under the edits that cause it."""
+"""Adds to a report the alerts, panels and series that a change loses, with the causes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -41,52 +41,62 @@ def added_to(
     explainer: Explainer,
     running: Sequence[Prometheus] = (),
 ) -> Report:
-    """Returns the report, which has its impacts, with what reads their series."""
+    """Returns the report with the alerts, panels and series that the change loses.
+
+    The report must already have its impacts. `running` are queried for their current series.
+    """
     before, after = sides
-    is_read = any(each.inventory.of_kind("PrometheusRule") for each in sides)
-    if not (is_read or after.inventory.dashboards or running):
+    has_rules = any(side.inventory.of_kind("PrometheusRule") for side in sides)
+    if not (has_rules or after.inventory.dashboards or running):
         return report
-    comparison = _comparison(before, after, effects)
-    today, unknown = _asked(comparison, running)
-    found = comparison.blindness(today)
-    blamer = _Blamer(sides, comparison, report.impacts, explainer)
-    costs = tuple(_costs(found, blamer, report))
-    by_impact = defaultdict[int, dict[Alert, None]](dict)
-    for alert in found.alerts:
-        for impact in filter(None, map(blamer.impact, alert.losses)):
-            by_impact[id(impact)][alert] = None
+    comparison = _rule_comparison(before, after, effects)
+    current_series, unknown = _query_series(comparison, running)
+    blindness = comparison.blindness(current_series)
+    finder = _CauseFinder(sides, comparison, report.impacts, explainer)
+    costs = tuple(_costs(blindness, finder, report))
+    alerts_by_impact = defaultdict[int, dict[Alert, None]](dict)
+    for alert in blindness.alerts:
+        for impact in filter(None, map(finder.impact, alert.losses)):
+            alerts_by_impact[id(impact)][alert] = None
     return replace(
         report,
-        impacts=tuple(replace(each, alerts=tuple(by_impact[id(each)])) for each in report.impacts),
+        impacts=tuple(
+            replace(impact, alerts=tuple(alerts_by_impact[id(impact)])) for impact in report.impacts
+        ),
         costs=costs,
-        has_series=today is not None,
-        unknown=(*report.unknown, *unknown, *_doubts(costs, bool(running))),
-        notes=(*report.notes, *_unread(found, after)),
+        has_series=current_series is not None,
+        unknown=(*report.unknown, *unknown, *_uncertain_costs(costs, bool(running))),
+        notes=(*report.notes, *_notes_on_unreadable(blindness, after)),
     )
 
 
-def _comparison(before: Side, after: Side, effects: Effects) -> Comparison:
-    was = _working_jobs(before)
-    known = {each.identity for each in was}
-    lost = defaultdict[tuple[Ref | None, str], set[str | None]](set)
-    for target in (each.target for each in effects.changes if each.effect == "lost"):
-        services = (
-            {target.service.name if target.service else None} if target.is_unlisted else set()
-        )
-        lost[target.server, target.pool] |= services
+def _rule_comparison(before: Side, after: Side, effects: Effects) -> Comparison:
+    """Pairs the working scrapes and the loaded rules of the base with those after the change."""
+    old_scrapes = _working_jobs(before)
+    old_identities = {scrape.identity for scrape in old_scrapes}
+    # For each scrape pool that loses targets: the Services of its unlisted ones. None means all.
+    lost_services = defaultdict[tuple[Ref | None, str], set[str | None]](set)
+    for target in (change.target for change in effects.changes if change.effect == "lost"):
+        of_pool = lost_services[target.server, target.pool]
+        if target.is_unlisted:
+            of_pool.add(target.service.name if target.service else None)
 
     def is_lost(scrape: Scrape) -> bool:
-        """A pool that loses its targets may then be unpredicted, which does not bring them back."""
-        services = lost.get((scrape.server, scrape.job.name))
+        """Returns whether an unlisted scrape stands only for targets that are known to be lost.
+
+        A pool that loses its targets may become unpredictable, which does not bring them back.
+        """
+        services = lost_services.get((scrape.server, scrape.job.name))
         if services is None:
             return False
-        return scrape.identity not in known or bool(services & {None, scrape.labels.get("service")})
+        is_new = scrape.identity not in old_identities
+        return is_new or bool(services & {None, scrape.labels.get("service")})
 
     change = Change(
-        Evaluation.index_of(before.targets, was),
+        Evaluation.index_of(before.targets, old_scrapes),
         Evaluation.index_of(
-            (each for each in effects.remaining if not each.is_unlisted),
-            (each for each in _working_jobs(after) if not is_lost(each)),
+            (target for target in effects.remaining if not target.is_unlisted),
+            (scrape for scrape in _working_jobs(after) if not is_lost(scrape)),
         ),
         has_server=bool(before.analysis.prediction.servers),
     )
@@ -94,56 +104,61 @@ def _comparison(before: Side, after: Side, effects: Effects) -> Comparison:
 
 
 def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
-    was, now = (rulers.in_inventory(side.inventory) for side in (before, after))
-    if was and all(each.selector is None and each.resource.origin for each in (*was, *now)):
+    """Returns which servers load which rules, before and after the change."""
+    old_rulers, new_rulers = (rulers.in_inventory(side.inventory) for side in (before, after))
+    if old_rulers and all(
+        ruler.selector is None and ruler.resource.origin for ruler in (*old_rulers, *new_rulers)
+    ):
         # Older exports leave ruleSelector out, so such files do not show that no rule is loaded.
-        refs = [each.ref for each in (*was, *now)]
-        old, new = (loading.predict(e.inventory.changed(remove=refs)) for e in (before, after))
+        refs = [ruler.ref for ruler in (*old_rulers, *new_rulers)]
+        old, new = (
+            loading.predict(side.inventory.changed(remove=refs)) for side in (before, after)
+        )
         return old, new
     old, new = before.analysis.rules.loading, after.analysis.rules.loading
-    if any(not after.inventory.get(each.ref) for each in was):
+    if any(not after.inventory.get(ruler.ref) for ruler in old_rulers):
         # A server was deleted, so none may be assumed in its place.
         new = loading.predict(after.inventory, has_every_server=True)
     return old, new
 
 
 def _working_jobs(side: Side) -> list[Scrape]:
-    """Returns the scrapes that cannot be listed, less those that are certain to fail."""
-    jobs = {(each.server, each.pool): each.labels["job"] for each in side.unlisted}
-    every = {(each.server, each.pool) for each in unlisted.targets(side.analysis.prediction)}
-    found = []
-    for each in side.analysis.rules.unlisted:
-        key = each.server, each.job.name
-        if key in jobs and not isinstance(each.labels.get("job"), str):
-            # The report calls the job by its likely name, and the alerts go with that.
-            found.append(replace(each, labels={**each.labels, "job": jobs[key]}))
-        elif key in jobs or key not in every:
-            found.append(each)
-    return found
+    """Returns the scrapes whose targets cannot be listed, less those that are certain to fail."""
+    job_labels = {(target.server, target.pool): target.labels["job"] for target in side.unlisted}
+    pools = {(target.server, target.pool) for target in unlisted.targets(side.analysis.prediction)}
+    working = []
+    for scrape in side.analysis.rules.unlisted:
+        pool = scrape.server, scrape.job.name
+        if pool in job_labels and not isinstance(scrape.labels.get("job"), str):
+            # The report calls the job by its likely name, so alerts are matched by that name too.
+            working.append(replace(scrape, labels={**scrape.labels, "job": job_labels[pool]}))
+        elif pool in job_labels or pool not in pools:
+            working.append(scrape)
+    return working
 
 
-def _asked(
+def _query_series(
     comparison: Comparison, running: Sequence[Prometheus]
 ) -> tuple[Series | None, list[Unknown]]:
-    """Returns today's series, or None, and what Prometheus left open."""
+    """Returns the running servers' series counts, if any, and what they could not answer."""
     if not running:
         return None, []
     try:
-        today = series.count(running, comparison.observer.questions())
-        if questions := comparison.questions(today):
-            today = {**today, **series.count(running, questions)}
+        counts = series.count(running, comparison.observer.questions())
+        if questions := comparison.questions(counts):
+            counts = {**counts, **series.count(running, questions)}
     except RemoteError as error:
         reason = "this is the offline answer, since Prometheus could not be asked"
         return None, [Unknown(f"{reason}: {str(error).removesuffix('.')}")]
     touched = comparison.change.touched.scrapes
-    unseen = {each.monitor for each in touched if comparison.observer.is_unseen(each, today)}
+    unseen = {scrape.monitor for scrape in touched if comparison.observer.is_unseen(scrape, counts)}
     reason = (
         f"Prometheus has no series of {some(unseen)}, so the answer for those is the offline one"
     )
-    return today, [Unknown(reason)] if unseen else []
+    return counts, [Unknown(reason)] if unseen else []
 
 
-class _Blamer:
+class _CauseFinder:
     """Finds the edits behind each loss of series, and behind each rule that is no longer loaded."""
 
     def __init__(
@@ -158,30 +173,33 @@ class _Blamer:
         self._successors = comparison.versions.successors
         self._impacts: dict[object, Impact] = {}
         for impact in impacts:
-            for target in filter(None, (each.before for each in impact.changes)):
+            for target in filter(None, (change.before for change in impact.changes)):
                 key = (target.server, target.pool) if target.is_unlisted else id(target)
                 self._impacts.setdefault(key, impact)
         self.of_loss, self.of_selection = cache(self._of_loss), cache(self._of_selection)
 
     def impact(self, loss: Loss) -> Impact | None:
+        """Returns the impact with the target behind a loss, unless relabeling is the cause."""
         if (scrape := loss.scrape) is None or loss.relabeling:
             return None
         key = id(scrape.target) if scrape.target else (scrape.server, scrape.job.name)
         return self._impacts.get(key)
 
     def of_alert(self, alert: Alert) -> list[_Causes]:
+        """Returns the causes of each distinct way in which an alert is affected."""
         if alert.state == "deleted":
             return [self._of_deletion(alert.rule)]
         if alert.state == "unloaded":
             return [self.of_selection(alert.rule)]
         # With no edit behind the loss, the rule has gone to a server that lacks the targets.
-        found = (self.of_loss(each) or self.of_selection(alert.rule) for each in alert.losses)
-        return list(dict.fromkeys(found))
+        causes = (self.of_loss(loss) or self.of_selection(alert.rule) for loss in alert.losses)
+        return list(dict.fromkeys(causes))
 
     def _of_loss(self, loss: Loss) -> _Causes:
+        """Returns the edits that make a scrape or a recording rule stop giving some series."""
         scrape, successor, rule, recorder, _ = loss
         if recorder:
-            return self._of_rule(recorder)
+            return self._of_recording_rule(recorder)
         assert scrape is not None
         if impact := self.impact(loss):
             return impact.causes
@@ -197,11 +215,12 @@ class _Blamer:
             "Service", str(scrape.labels.get("namespace")), str(scrape.labels.get("service"))
         )
         for ref in filter(None, (scrape.monitor, service, scrape.server)):
-            if found := edits.between(*self._versions(ref)):
-                return tuple(each.cause for each in found)
+            if edited := edits.between(*self._versions(ref)):
+                return tuple(edit.cause for edit in edited)
         return (Cause(f"{scrape.monitor} no longer gives the same series"),)
 
-    def _of_rule(self, old: Rule) -> _Causes:
+    def _of_recording_rule(self, old: Rule) -> _Causes:
+        """Returns why a recording rule of the base no longer gives the same series."""
         if not (new := self._successors.get(old)):
             return self._of_deletion(old.resource.ref)
         # `enforcedNamespaceLabel` changes the expression and the labels, and leaves the text.
@@ -214,36 +233,42 @@ class _Blamer:
         return self.of_selection(new.resource.ref)
 
     def _of_deletion(self, ref: Ref) -> _Causes:
-        was, now = self._versions(ref)
-        if now:
-            return (Cause(f"rules were removed from {ref}, or renamed", now.locate("spec")),)
-        return tuple(each.cause for each in edits.between(was, now))
+        """Returns the edit that removed rules from a PrometheusRule, or deleted it."""
+        old, new = self._versions(ref)
+        if new:
+            return (Cause(f"rules were removed from {ref}, or renamed", new.locate("spec")),)
+        return tuple(edit.cause for edit in edits.between(old, new))
 
     def _of_selection(self, ref: Ref) -> _Causes:
-        inventory, old = self._after.inventory, self._old
+        """Returns why the servers that loaded a PrometheusRule no longer do."""
+        inventory = self._after.inventory
         outcomes = self._new.outcomes[ref]
         fault = rule_loading.fault(inventory.objects[ref], outcomes, inventory)
-        if fault and any(each.rejection for each in outcomes):
+        if fault and any(outcome.rejection for outcome in outcomes):
             return (Cause(f"{ref}: {fault.message}", fault.location),)
-        found: list[Cause] = []
-        for server in (e.server.ref for e in old.outcomes.get(ref, ()) if e.server and e.is_loaded):
-            was, now = self._versions(server)
-            if now and workloads.is_off(now):
-                found.append(
-                    Cause(f"{server} was scaled to 0 replicas", now.locate("spec", "replicas"))
-                )
-            else:
-                found += (each.cause for each in edits.between(was, now, _selectors))
-        for each in () if found else (ref, Ref("Namespace", "", ref.namespace)):
-            found += (edit.cause for edit in edits.between(*self._versions(each), _labels))
-        other = Cause(f"{ref}: {fault.message}" if fault else f"other servers now load {ref}")
-        return tuple(found) or (other,)
+        causes: list[Cause] = []
+        for outcome in self._old.outcomes.get(ref, ()):
+            if outcome.server and outcome.is_loaded:
+                causes += self._of_server(outcome.server.ref)
+        if not causes:
+            for labelled in (ref, Ref("Namespace", "", ref.namespace)):
+                label_edits = edits.between(*self._versions(labelled), _label_fields)
+                causes += (edit.cause for edit in label_edits)
+        fallback = Cause(f"{ref}: {fault.message}" if fault else f"other servers now load {ref}")
+        return tuple(causes) or (fallback,)
+
+    def _of_server(self, server: Ref) -> list[Cause]:
+        """Returns the edits to a server that change which rules it evaluates."""
+        old, new = self._versions(server)
+        if new and workloads.is_off(new):
+            return [Cause(f"{server} was scaled to 0 replicas", new.locate("spec", "replicas"))]
+        return [edit.cause for edit in edits.between(old, new, _rule_selection_fields)]
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
         return self._before.inventory.get(ref), self._after.inventory.get(ref)
 
 
-def _selectors(server: Resource) -> Json:
+def _rule_selection_fields(server: Resource) -> Json:
     fields = (
         "ruleSelector",
         "ruleNamespaceSelector",
@@ -254,48 +279,60 @@ def _selectors(server: Resource) -> Json:
     return {"spec": {name: server.spec[name] for name in fields if name in server.spec}}
 
 
-def _labels(resource: Resource) -> Json:
+def _label_fields(resource: Resource) -> Json:
     return {"metadata": {"labels": dict(resource.labels)}}
 
 
-def _costs(found: Blindness, blamer: _Blamer, report: Report) -> Iterator[Cost]:
+def _costs(blindness: Blindness, finder: _CauseFinder, report: Report) -> Iterator[Cost]:
+    """Groups the affected alerts, panels and series by their causes and by certainty."""
     alerts = defaultdict[tuple[_Causes, bool], list[Alert]](list)
     panels = defaultdict[tuple[_Causes, bool], list[Panel]](list)
-    for is_certain, rules, shown in (
-        (True, found.alerts, found.panels),
-        (False, found.doubtful_alerts, found.doubtful_panels),
+    for is_certain, affected_alerts, affected_panels in (
+        (True, blindness.alerts, blindness.panels),
+        (False, blindness.doubtful_alerts, blindness.doubtful_panels),
     ):
-        for alert in rules:
-            for causes in blamer.of_alert(alert):
+        for alert in affected_alerts:
+            for causes in finder.of_alert(alert):
                 alerts[causes, is_certain].append(alert)
-        for panel in shown:
-            for causes in dict.fromkeys(map(blamer.of_loss, panel.losses)):
+        for panel in affected_panels:
+            for causes in dict.fromkeys(map(finder.of_loss, panel.losses)):
                 panels[causes, is_certain].append(panel)
     counts = defaultdict[tuple[_Causes, bool], dict[str, int]](dict)
-    for loss, count in found.lost_series.items():
-        by_namespace = counts[blamer.of_loss(loss), True]
+    for loss, count in blindness.lost_series.items():
+        by_namespace = counts[finder.of_loss(loss), True]
         namespace = loss.scrape.object.namespace if loss.scrape else ""
         by_namespace[namespace] = by_namespace.get(namespace, 0) + count
-    on_rules = [each for each in report.new_findings if each.object.kind == "PrometheusRule"]
+    rule_findings = [new for new in report.new_findings if new.object.kind == "PrometheusRule"]
     for key in dict.fromkeys((*alerts, *panels, *counts)):
-        states = {(each.rule, each.state == "unloaded") for each in alerts[key]}
-        told = (e for e in on_rules if (e.object, e.check not in never_firing.CHECKS) in states)
-        yield Cost(*key, tuple(alerts[key]), tuple(panels[key]), counts[key], tuple(told))
+        # A finding on loading repeats an unloaded rule; one on never firing repeats any other.
+        states = {(alert.rule, alert.state == "unloaded") for alert in alerts[key]}
+        repeating = (
+            finding
+            for finding in rule_findings
+            if (finding.object, finding.check not in never_firing.CHECKS) in states
+        )
+        yield Cost(*key, tuple(alerts[key]), tuple(panels[key]), counts[key], tuple(repeating))
 
 
-def _doubts(costs: Sequence[Cost], was_asked: bool) -> Iterator[Unknown]:
-    for cost in (each for each in costs if not each.is_certain):
-        names = [each.name for each in cost.alerts] + [f'"{e.dashboard}"' for e in cost.panels]
-        hint = "" if was_asked else "; --prometheus tells"
+def _uncertain_costs(costs: Sequence[Cost], has_prometheus: bool) -> Iterator[Unknown]:
+    """Yields an unknown for each cost whose series other targets may still provide."""
+    for cost in costs:
+        if cost.is_certain:
+            continue
+        names = [alert.name for alert in cost.alerts]
+        names += [f'"{panel.dashboard}"' for panel in cost.panels]
+        hint = "" if has_prometheus else "; --prometheus tells"
         cause = cost.causes[0]
         reason = f"{cause.text}, and {some(names)} may have no other source of its series{hint}"
         yield Unknown(reason, cause.location, is_in_base=cause.is_in_base)
 
 
-def _unread(found: Blindness, after: Side) -> Iterator[str]:
-    if found.unread:
-        yield f"Rules whose PromQL cannot be read: {some(found.unread)}."
-    if faulty := [f"{e.title} ({e.fault})" for e in after.inventory.dashboards if e.fault]:
+def _notes_on_unreadable(blindness: Blindness, after: Side) -> Iterator[str]:
+    """Yields a note on the rules, dashboards and queries that could not be parsed."""
+    if blindness.unread:
+        yield f"Rules whose PromQL cannot be read: {some(blindness.unread)}."
+    dashboards = after.inventory.dashboards
+    if faulty := [f"{board.title} ({board.fault})" for board in dashboards if board.fault]:
         yield f"{counted(len(faulty), 'dashboard')} cannot be read: {some(faulty)}."
-    if found.unread_queries:
-        yield f"Queries in dashboards that cannot be read as PromQL: {found.unread_queries}."
+    if blindness.unread_queries:
+        yield f"Queries in dashboards that cannot be read as PromQL: {blindness.unread_queries}."

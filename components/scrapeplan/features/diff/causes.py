@@ -1,4 +1,4 @@
-"""Why a workload's targets differ: the edits to the objects that lead to them."""
+"""Finds the edits that explain why a workload's targets were lost, gained or changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,27 +32,34 @@ _TIMING = frozenset({"scrapeInterval", "scrapeTimeout"})
 
 
 class Explainer:
+    """Gives changed targets their causes and, if they are lost, a fix.
+
+    A target's route is the objects that lead to it: workload, Service, monitor and Monitor spec.
+    """
+
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
-        self._renamed = conversions.renamed_servers(before.inventory, after.inventory)
+        self._renamed_servers = conversions.renamed_servers(before.inventory, after.inventory)
         self._retirements = Retirements(before, after)
         self._edits = cache(self._edits_to)
-        self._machines = cache(self._machines_behind)
-        self._settings = edits.of_settings(before.revision.stack_file, after.revision.stack_file)
+        self._workload_entries = cache(self._workload_entries_of)
+        self._setting_edits = edits.of_settings(
+            before.revision.stack_file, after.revision.stack_file
+        )
         self._specs = {id(side): self._edited_specs(side) for side in (before, after)}
         self._findings = defaultdict[Ref, list[Finding]](list)
-        self._new = set(new_findings)
-        errors = (each for each in after.analysis.findings if each.severity == "error")
-        for each in {*new_findings, *errors}:
-            if each.severity != "info":
-                self._findings[each.object].append(each)
+        self._new_findings = set(new_findings)
+        errors = (finding for finding in after.analysis.findings if finding.severity == "error")
+        for finding in {*new_findings, *errors}:
+            if finding.severity != "info":
+                self._findings[finding.object].append(finding)
 
     def impact(self, changes: Sequence[TargetChange]) -> Impact:
         """Returns one workload's changes of one effect, with their causes and the fix."""
         # Pods that are reached in the same way share their causes.
-        routes = {_route(each.target): each for each in changes}
-        found = (cause for change in routes.values() for cause in self._of_change(change))
-        first, causes = changes[0], tuple(dict.fromkeys(found))
+        routes = {_route(change.target): change for change in changes}
+        all_causes = (cause for change in routes.values() for cause in self._causes_of(change))
+        first, causes = changes[0], tuple(dict.fromkeys(all_causes))
         impact = Impact(first.effect, first.target.object, tuple(changes), causes)
         if first.effect != "lost":
             return impact
@@ -60,243 +67,296 @@ class Explainer:
         return self._with_fix(replace(impact, is_unscraped=not is_retired))
 
     def _with_fix(self, impact: Impact) -> Impact:
-        """Returns the impact with the fix of the worst finding on the way to its targets."""
+        """Returns the impact with the fix of the worst finding on the route to its targets."""
         target = impact.changes[0].target
-        refs = {r for e in impact.changes for r in self._route_objects(e.target, self._before)}
+        refs = {
+            ref
+            for change in impact.changes
+            for ref in self._route_objects(change.target, self._before)
+        }
         failure = self._after.analysis.obstacles.failure(target)
         if failure and failure.stage == "server" and target.server:
             refs = {target.server}
-        found = in_order(each for ref in refs for each in self._findings.get(ref, ()))
-        telling = (each for each in found if each.check != reconciling.HELD.id)
+        findings = in_order(finding for ref in refs for finding in self._findings.get(ref, ()))
         worst = min(
-            telling, key=lambda e: (e.severity != "error", not e.location.file), default=None
+            (finding for finding in findings if finding.check != reconciling.HELD.id),
+            key=lambda finding: (finding.severity != "error", not finding.location.file),
+            default=None,
         )
         if worst is None:
             return impact
         fix = f"{worst.location}: {worst.fix}" if worst.location.file else worst.fix
-        if worst.check == not_selected.NOT_SELECTED.id and self._selector_edits(target):
+        if worst.check == not_selected.NOT_SELECTED.id and self._server_selector_edits(target):
             fix = "Undo this edit, or give those monitors the labels that it now selects."
-        elif failure and self._edits_to_any(failure.evidence):
+        elif failure and self._causes_in(failure.evidence):
             fix = f"Undo this edit. Or else: {failure.fix}"
-        same = (
-            e for e in found if e in self._new and e.check in (worst.check, reconciling.HELD.id)
+        repeating = (
+            finding
+            for finding in findings
+            if finding in self._new_findings and finding.check in (worst.check, reconciling.HELD.id)
         )
-        return replace(impact, fix=fix, findings=tuple(same))
+        return replace(impact, fix=fix, findings=tuple(repeating))
 
-    def _of_change(self, change: TargetChange) -> list[Cause]:
+    def _causes_of(self, change: TargetChange) -> list[Cause]:
         target, effect = change.target, change.effect
         if change.after and change.has_moved:
-            return [self._move(target.object, change.after.object)]
-        if effect != "changed" and (decisive := self._decisive(target, effect)):
-            return decisive
+            return [self._move_cause(target.object, change.after.object)]
+        if effect != "changed" and (sufficient := self._sufficient_causes(target, effect)):
+            return sufficient
         side = self._after if effect == "lost" else self._before
         failure = side.analysis.obstacles.failure(target) if effect != "changed" else None
-        told = [Cause(failure.message, is_consequence=True)] if failure and effect == "lost" else []
-        if failure and (edited := self._edits_to_any(failure.evidence)):
-            return edited + told
-        return self._on_the_route(change) + told
+        consequences = []
+        if failure and effect == "lost":
+            consequences.append(Cause(failure.message, is_consequence=True))
+        if failure and (edited := self._causes_in(failure.evidence)):
+            return edited + consequences
+        return self._causes_on_route(change) + consequences
 
-    def _on_the_route(self, change: TargetChange) -> list[Cause]:
+    def _causes_on_route(self, change: TargetChange) -> list[Cause]:
         """Returns the edits to the workload, Service, monitor, spec, server and settings."""
         target, effect = change.target, change.effect
-        sides = ((change.before, self._before), (change.after, self._after))
-        refs = [ref for each, side in sides if each for ref in self._route_objects(each, side)]
+        refs: list[Ref] = []
+        for version, side in ((change.before, self._before), (change.after, self._after)):
+            if version:
+                refs += self._route_objects(version, side)
         written, generated = list[Edit](), list[Edit]()
         for ref in dict.fromkeys(refs):
-            found = [e for e in self._edits(ref) if not e.ports or target.port in e.ports]
-            (generated if self._is_generated(ref) else written).extend(found)
-        server = self._edits(target.server) if target.server else []
-        wider = [each for each in server if not _is_selector(each)]
-        wider = [*(self._settings if generated else ()), *wider]
-        found = [*written, *wider] if effect == "changed" else written or wider
-        return [each.cause for each in found] or self._indirect(target, effect, generated)
+            on_port = [
+                edit for edit in self._edits(ref) if not edit.ports or target.port in edit.ports
+            ]
+            (generated if self._is_generated(ref) else written).extend(on_port)
+        # Edits to the settings and the server affect many targets, so the route's come first.
+        general = list(self._setting_edits) if generated else []
+        if target.server:
+            general += [edit for edit in self._edits(target.server) if not _edits_a_selector(edit)]
+        relevant = [*written, *general] if effect == "changed" else (written or general)
+        return [edit.cause for edit in relevant] or self._indirect_causes(target, effect, generated)
 
-    def _decisive(self, target: Target, effect: Effect) -> list[Cause]:
-        """Returns a cause that is enough by itself, whatever else was edited."""
-        successor = self._moved.get((target.object.kind, target.object.name))
+    def _sufficient_causes(self, target: Target, effect: Effect) -> list[Cause]:
+        """Returns causes that explain a lost or gained target, whatever else was edited."""
+        successor = self._added_workloads.get((target.object.kind, target.object.name))
         if successor and self._after.inventory.was_deleted(target.object):
-            return [self._move(target.object, successor)]
-        heirs = conversions.heirs(target.object, self._before.inventory, self._after.inventory)
-        if effect == "lost" and heirs:
-            edited = edits.between(self._before.inventory.get(target.object), heirs[0])
-            return [*(each.cause for each in edited), self._move(target.object, heirs[0].ref)]
+            return [self._move_cause(target.object, successor)]
+        replacements = conversions.heirs(
+            target.object, self._before.inventory, self._after.inventory
+        )
+        if effect == "lost" and replacements:
+            edited = edits.between(self._before.inventory.get(target.object), replacements[0])
+            return [
+                *(edit.cause for edit in edited),
+                self._move_cause(target.object, replacements[0].ref),
+            ]
         if effect == "lost" and (namespaces := self._after.deleted_namespaces(target)):
-            return self._edits_to_any(namespaces)
+            return self._causes_in(namespaces)
         for ref in filter(None, (target.object, target.server)):
-            if whole := [each.cause for each in self._edits(ref) if not each.path]:
-                return whole + [each.cause for each in self._settings if each.path[1] == "sources"]
-            was, now = self._versions(ref)
-            if was and now and workloads.is_off(was) != workloads.is_off(now):
-                way = "to" if effect == "lost" else "up from"
-                return [Cause(f"{ref} was scaled {way} 0 replicas", now.locate("spec", "replicas"))]
+            if added_or_deleted := [edit.cause for edit in self._edits(ref) if not edit.path]:
+                return added_or_deleted + [
+                    edit.cause for edit in self._setting_edits if edit.path[1] == "sources"
+                ]
+            old, new = self._versions(ref)
+            if old and new and workloads.is_off(old) != workloads.is_off(new):
+                direction = "to" if effect == "lost" else "up from"
+                return [
+                    Cause(
+                        f"{ref} was scaled {direction} 0 replicas", new.locate("spec", "replicas")
+                    )
+                ]
         outcome = self._outcome(target, effect)
         if outcome and outcome.status == "not-selected":
             verb = "no longer selects" if effect == "lost" else "now selects"
-            reasons = (each.cause for each in self._selection_edits(target))
+            reasons = (edit.cause for edit in self._selection_edits(target))
             return [
                 *reasons,
                 Cause(f"{target.server} {verb} {target.monitor}", is_consequence=True),
             ]
         if outcome and outcome.rejection and effect == "lost":
-            return self._of_rejection(target, outcome.monitor, outcome.rejection)
+            return self._rejection_causes(target, outcome.monitor, outcome.rejection)
         return []
 
-    def _of_rejection(self, target: Target, monitor: Resource, rejection: Rejection) -> list[Cause]:
+    def _rejection_causes(
+        self, target: Target, monitor: Resource, rejection: Rejection
+    ) -> list[Cause]:
+        """Returns the rejection of a monitor, after the edit elsewhere that led to it, if any."""
         text = f"the operator rejects {target.monitor}: {rejection.reason}"
         if rejection.is_unloadable:
             text = rejection.consequence(str(target.monitor))
         if not self._edits(target.monitor):
             suspects = [rejection.missing_reference or target.server]
-            if edited := self._edits_to_any(filter(None, suspects)):
+            if edited := self._causes_in(filter(None, suspects)):
                 return [*edited, Cause(text, is_consequence=True)]
         return [Cause(text, monitor.locate(*rejection.path))]
 
-    def _move(self, old: Ref, new: Ref) -> Cause:
-        now = self._after.inventory.get(new)
-        if now and old.kind != new.kind:
-            return Cause(f"{new} takes the place of {old}", now.locate("kind"))
+    def _move_cause(self, old: Ref, new: Ref) -> Cause:
+        """Describes an object's change of kind, name or namespace."""
+        moved = self._after.inventory.get(new)
+        if moved and old.kind != new.kind:
+            return Cause(f"{new} takes the place of {old}", moved.locate("kind"))
         field = "name" if old.namespace == new.namespace else "namespace"
-        location = now.locate("metadata", field) if now else Location()
+        location = moved.locate("metadata", field) if moved else Location()
         if field == "name":
             return Cause(f"{old} was renamed {new.name}", location)
         return Cause(f"{old} moved to the namespace {new.namespace}", location)
 
     @cached_property
-    def _moved(self) -> dict[tuple[str, str], Ref]:
-        """Returns the added workloads by kind and name. A deleted namesake has moved there."""
-        workloads_now = self._after.inventory.of_kind(*kinds.WORKLOADS)
-        added = (each.ref for each in workloads_now if not self._before.inventory.get(each.ref))
+    def _added_workloads(self) -> dict[tuple[str, str], Ref]:
+        """By kind and name, to recognize a deleted workload that moved to another namespace."""
+        current = self._after.inventory.of_kind(*kinds.WORKLOADS)
+        added = (
+            workload.ref for workload in current if not self._before.inventory.get(workload.ref)
+        )
         return {(ref.kind, ref.name): ref for ref in added}
 
-    def _edits_to_any(self, refs: Iterable[Ref]) -> list[Cause]:
-        return [each.cause for ref in refs for each in self._edits(ref)]
+    def _causes_in(self, refs: Iterable[Ref]) -> list[Cause]:
+        """Returns every edit to these objects as a cause."""
+        return [edit.cause for ref in refs for edit in self._edits(ref)]
 
-    def _selector_edits(self, target: Target) -> list[Edit]:
+    def _server_selector_edits(self, target: Target) -> list[Edit]:
+        """Returns the edits to the server that may change whether it selects the monitor."""
         kind = kinds.MONITOR_KINDS.get(target.monitor.kind)
         fields = (kind.selector_field, kind.namespace_selector_field) if kind else ()
-        found = self._edits(target.server) if target.server else []
+        server_edits = self._edits(target.server) if target.server else []
         if target.server and target.server.kind in kinds.OTHER_SERVERS:
-            return [each for each in found if not _TIMING.intersection(each.path)]
-        return [each for each in found if _is_selector(each) and each.path[1] in fields]
+            return [edit for edit in server_edits if not _TIMING.intersection(edit.path)]
+        return [edit for edit in server_edits if _edits_a_selector(edit) and edit.path[1] in fields]
 
     def _selection_edits(self, target: Target) -> list[Edit]:
+        """Returns the selector, setting or label edits that changed the monitor's selection."""
         labels = [
-            each
+            edit
             for ref in (target.monitor, Ref("Namespace", "", target.monitor.namespace))
-            for each in self._edits(ref)
-            if each.path[:2] == ("metadata", "labels")
+            for edit in self._edits(ref)
+            if edit.path[:2] == ("metadata", "labels")
         ]
-        settings = [each for each in self._settings if each.path[1] == "monitorLabels"]
+        settings = [edit for edit in self._setting_edits if edit.path[1] == "monitorLabels"]
         # A chart's version label changes on every monitor, and is rarely what was selected on.
-        return self._selector_edits(target) or (
+        return self._server_selector_edits(target) or (
             settings if settings and self._is_generated(target.monitor) else labels
         )
 
-    def _indirect(self, target: Target, effect: Effect, generated: list[Edit]) -> list[Cause]:
+    def _indirect_causes(
+        self, target: Target, effect: Effect, generated: list[Edit]
+    ) -> list[Cause]:
         """Returns a cause where no edit on the route explains it, as when the cluster lags."""
         own = sharing.stands_for(target.monitor, target.service)
-        was, now = self._versions(own)
-        if was and not now:
-            subject = (each for each in self._after.plan.findings if each.object == target.object)
-            reason = next((Cause(each.message, each.location) for each in subject), None)
-            return [reason or Cause(f"no source asks for {own} any more")]
+        old, new = self._versions(own)
+        if old and not new:
+            for finding in self._after.plan.findings:
+                if finding.object == target.object:
+                    return [Cause(finding.message, finding.location)]
+            return [Cause(f"no source asks for {own} any more")]
         needed = (own, target.monitor) if effect == "gained" else (own,)
-        if now and (missing := [ref for ref in needed if not self._before.inventory.get(ref)]):
-            return [Cause(f"{missing[0]} is missing, and is asked for", now.locate())]
+        if new and (missing := [ref for ref in needed if not self._before.inventory.get(ref)]):
+            return [Cause(f"{missing[0]} is missing, and is asked for", new.locate())]
         if generated:
-            return [each.cause for each in generated]
+            return [edit.cause for edit in generated]
         if effect == "lost" and (creators := self._deleted_creators(target)):
             return creators
         verb = {"lost": "no longer reaches", "gained": "now reaches", "changed": "scrapes"}[effect]
-        return [Cause(f"{target.monitor} {verb} it", now.locate() if now else Location())]
+        return [Cause(f"{target.monitor} {verb} it", new.locate() if new else Location())]
 
     def _deleted_creators(self, target: Target) -> list[Cause]:
         """Returns the deleted custom resources that may have made an unlisted job's pods."""
-        remaining = {each.ref for each in self._after.inventory.custom}
+        remaining = {custom.ref for custom in self._after.inventory.custom}
         outcome = self._before.outcome(target.monitor, target.server)
         return [
-            Cause(f"{each.ref} was deleted", each.locate(), is_in_base=True)
-            for each in self._before.inventory.custom
-            if each.ref not in remaining
+            Cause(f"{custom.ref} was deleted", custom.locate(), is_in_base=True)
+            for custom in self._before.inventory.custom
+            if custom.ref not in remaining
             and outcome
-            and any(str(each.ref) in e for e in outcome.gaps)
+            and any(str(custom.ref) in gap for gap in outcome.gaps)
         ]
 
     def _outcome(self, target: Target, effect: Effect) -> Outcome | None:
         """Returns what becomes of the monitor on the side that lacks the target."""
         side = self._after if effect == "lost" else self._before
-        renamed = self._renamed.get(target.server) if target.server and effect == "lost" else None
+        renamed = (
+            self._renamed_servers.get(target.server) if target.server and effect == "lost" else None
+        )
         return side.outcome(target.monitor, renamed.ref if renamed else target.server)
 
     def _route_objects(self, target: Target, side: Side) -> Iterator[Ref]:
+        """Yields the objects that lead to a target, from its workload to its edited specs."""
         yield target.object
         if target.object.kind == "ServiceEntry":
-            yield from self._machines(target.object).get(target.host, ())
-        if service := target.service:
-            yield from (service, service._replace(kind="Endpoints"))[: 1 if target.pod else 2]
+            yield from self._workload_entries(target.object).get(target.host, ())
+        if target.service:
+            yield target.service
+            if not target.pod:
+                yield target.service._replace(kind="Endpoints")
         yield target.monitor
         monitor, specs = side.inventory.get(target.monitor), self._specs[id(side)]
         if monitor and specs and ownership.is_generated(monitor):
-            places = _endpoint_places(
-                monitor, target.service and side.inventory.get(target.service)
-            )
-            yield from (specs[place] for place in places if place in specs)
+            service = side.inventory.get(target.service) if target.service else None
+            locations = _endpoint_locations(monitor, service)
+            yield from (specs[location] for location in locations if location in specs)
 
-    def _machines_behind(self, entry: Ref) -> dict[str, list[Ref]]:
+    def _workload_entries_of(self, service_entry: Ref) -> dict[str, list[Ref]]:
         """Returns the WorkloadEntries that a ServiceEntry selects on either side, by address."""
-        machines = defaultdict[str, list[Ref]](list)
+        by_address = defaultdict[str, list[Ref]](list)
         for inventory in (self._before.inventory, self._after.inventory):
-            found = inventory.get(entry)
-            for each in service_entries.backends(found, inventory).found if found else ():
-                machines[each.address] += [each.behind] if each.behind else []
-        return machines
+            if resource := inventory.get(service_entry):
+                for backend in service_entries.backends(resource, inventory).found:
+                    if backend.behind:
+                        by_address[backend.address].append(backend.behind)
+        return by_address
 
     def _edited_specs(self, side: Side) -> dict[Location, Ref]:
-        """Returns the edited specs by their endpoints' places, which generated endpoints share."""
-        return {
-            spec.locate("spec", *path): spec.ref
-            for spec in side.inventory.of_kind("Monitor")
-            if self._edits(spec.ref)
-            for path in (
-                *(("endpoints", i) for i in range(len(spec.spec.get("endpoints", ())))),
-                *([("probe",)] if "probe" in spec.spec else []),
-            )
-        }
+        """Maps the location of each endpoint and probe of an edited Monitor spec to the spec.
+
+        A generated endpoint has the location of the spec's endpoint that asked for it.
+        """
+        specs = {}
+        for spec in side.inventory.of_kind("Monitor"):
+            if not self._edits(spec.ref):
+                continue
+            for index in range(len(spec.spec.get("endpoints", ()))):
+                specs[spec.locate("spec", "endpoints", index)] = spec.ref
+            if "probe" in spec.spec:
+                specs[spec.locate("spec", "probe")] = spec.ref
+        return specs
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
         return self._before.inventory.get(ref), self._after.inventory.get(ref)
 
     def _edits_to(self, ref: Ref) -> list[Edit]:
-        was, now = self._versions(ref)
-        if renamed := self._renamed.get(ref):
-            moved = Edit(self._move(ref, renamed.ref), ("metadata", "name"))
-            return [*edits.between(was, renamed), moved]
-        # Endpoints that no longer hold are dropped from a forecast, which is nobody's edit.
-        if ref.kind == "Endpoints" and not any(each and each.origin for each in (was, now)):
+        """Returns an object's edits, including a rename or a refusal by the API server."""
+        old, new = self._versions(ref)
+        if renamed := self._renamed_servers.get(ref):
+            moved = Edit(self._move_cause(ref, renamed.ref), ("metadata", "name"))
+            return [*edits.between(old, renamed), moved]
+        # The forecast drops the cluster's outdated Endpoints. No author made that edit.
+        if ref.kind == "Endpoints" and not any(
+            version and version.origin for version in (old, new)
+        ):
             return []
-        refusals = () if now else self._after.inventory.refusals
-        if refused := next((each for each in refusals if each.resource.ref == ref), None):
-            text = f"the API server would refuse {ref}: {refused.reason}"
-            return [Edit(Cause(text, refused.resource.locate(*refused.path)))]
-        return edits.between(was, now)
+        if not new:
+            for refusal in self._after.inventory.refusals:
+                if refusal.resource.ref == ref:
+                    text = f"the API server would refuse {ref}: {refusal.reason}"
+                    return [Edit(Cause(text, refusal.resource.locate(*refusal.path)))]
+        return edits.between(old, new)
 
     def _is_generated(self, ref: Ref) -> bool:
-        return any(each and ownership.is_generated(each) for each in self._versions(ref))
+        return any(version and ownership.is_generated(version) for version in self._versions(ref))
 
 
-def _endpoint_places(monitor: Resource, service: Resource | None) -> list[Location]:
-    """Returns where a generated monitor's endpoints were asked for, or else a member's."""
+def _endpoint_locations(monitor: Resource, service: Resource | None) -> list[Location]:
+    """Returns where a generated monitor's endpoints were asked for.
+
+    For a shared monitor, these are the locations that the given member Service records.
+    """
     endpoints = scrapers.monitor_of(monitor).endpoints
     if service and sharing.is_shared(monitor):
         count = max(len(endpoints), len(service.spec.get("ports", ())))
         return [service.locate("spec", "endpoints", i) for i in range(count)]
-    return [monitor.locate(*each.path) for each in endpoints]
+    return [monitor.locate(*endpoint.path) for endpoint in endpoints]
 
 
 def _route(target: Target) -> tuple[object, ...]:
+    """Returns a key that is equal for targets that are reached through the same objects."""
     machine = target.host if target.object.kind == "ServiceEntry" else None
     return target.server, target.monitor, target.service, target.port, machine
 
 
-def _is_selector(edit: Edit) -> bool:
+def _edits_a_selector(edit: Edit) -> bool:
     return bool(edit.path) and str(edit.path[1]).endswith("Selector")

@@ -1,4 +1,4 @@
-"""Two revisions, or one and the cluster, become a report."""
+"""Compares two revisions, or a revision with the cluster, and builds the report."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -43,26 +43,30 @@ def compare(
 ) -> Report:
     """Returns what the change does or, with no base, what `pulumi up` would do.
 
-    With `state`, the stack's Pulumi state, the objects are always those that `up` writes.
-    `current` leaves our plan out of both sides. `running` are asked for today's series.
+    With `state`, the stack's Pulumi state, the reported objects are always those that `up` writes.
+    `current` leaves scrapeplan's generated objects out of both sides. `running` are Prometheus
+    servers to query for their current series.
     """
     if revisions.base is None:
-        return _with_the_cluster(revisions.head, state, running)
-    notes, unknown = list(revisions.notes), [_unusable(e) for e in revisions.base_problems]
-    before = _base(revisions.base, current, unknown)
+        return _compare_with_cluster(revisions.head, state, running)
+    notes, unknown = (
+        list(revisions.notes),
+        [_unusable_base(problem) for problem in revisions.base_problems],
+    )
+    before = _base_side(revisions.base, current, unknown)
     sources = replace(revisions.head.inputs.sources, base=before.inventory)
     inputs = replace(revisions.head.inputs, sources=sources)
-    plan = None if current else _plan(inputs, before, state)
+    plan = None if current else _plan_after_base(inputs, before, state)
     after = Side(revisions.head, plan or before.plan, analyse(inputs, plan, before.analysis))
 
-    changed = [] if current else _generated(before, after, state, notes)
+    changed = [] if current else _generated_changes(before, after, state, notes)
     changed += objects.hand_written(before, after)
-    found = after.analysis.findings
+    head_findings = after.analysis.findings
     if revisions.leaves_out_cluster:
-        found = offline.provable(found, before.analysis, notes)
+        head_findings = offline.provable(head_findings, before.analysis, notes)
         unknown += prediction_gaps.of_left_out_cluster(before, after)
     unknown += prediction_gaps.of_annotations(before, after, has_plan=not current)
-    new, older = findings.new_and_older(before, after, found)
+    new, older = findings.new_and_older(before, after, head_findings)
     harm = proven_harm.between(before, after)
     report = Report(
         unknown=(*unknown, *unread_parts.between(before, after), *harm.unknown),
@@ -75,65 +79,79 @@ def compare(
     return _with_effects(report, before, after, running)
 
 
-def _with_the_cluster(
+def _compare_with_cluster(
     head: Revision, state: StackState | None, running: Sequence[Prometheus]
 ) -> Report:
+    """Returns what `pulumi up` would change in the cluster."""
     plan = planning.make_plan(head.inputs, state)
     after = Side(head, plan, analyse(head.inputs, plan))
     pending = objects.pending(plan, head.inputs)
     # With nothing to write, the cluster stays as it is.
-    now = after.analysis
+    live = after.analysis
     if pending:
-        now = analyse(forecast.before_up(head.inputs), None, after.analysis, is_base=True)
+        live = analyse(forecast.before_up(head.inputs), None, after.analysis, is_base=True)
     report = Report(
         unknown=tuple(map(Unknown.of_unread, head.inputs.sources.unread)),
         objects=in_object_order(pending),
         older_findings=after.analysis.findings,
         stop=plan.stop,
     )
-    return _with_effects(report, Side(head, Plan(plan.owner), now), after, running)
+    return _with_effects(report, Side(head, Plan(plan.owner), live), after, running)
 
 
-def _base(base: Revision, current: bool, unknown: list[Unknown]) -> Side:
-    """Returns the base's side. A broken base must not stop the change that mends it."""
-    inputs, nothing = base.inputs, Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
+def _base_side(base: Revision, current: bool, unknown: list[Unknown]) -> Side:
+    """Plans and analyses the base. If that fails, appends to `unknown` and leaves the specs out.
+
+    A broken base must not stop the change that mends it.
+    """
+    inputs, empty_plan = base.inputs, Plan(base.inputs.settings.owner or ownership.UNCLAIMED)
     try:
-        plan = planning.make_plan(inputs) if base.has_plan and not current else nothing
+        plan = planning.make_plan(inputs) if base.has_plan and not current else empty_plan
         return Side(base, plan, analyse(inputs, None if current else plan, is_base=True))
     except (InputError, UnsafeRunError) as error:
-        unknown.append(_unusable(str(error)))
+        unknown.append(_unusable_base(str(error)))
     # Only specs can be broken at this point. Hand-written monitors are still compared.
-    sources = inputs.sources.changed(remove=(e.ref for e in inputs.sources.of_kind("Monitor")))
-    return Side(base, nothing, analyse(replace(inputs, sources=sources), nothing, is_base=True))
+    sources = inputs.sources.changed(
+        remove=(spec.ref for spec in inputs.sources.of_kind("Monitor"))
+    )
+    return Side(
+        base, empty_plan, analyse(replace(inputs, sources=sources), empty_plan, is_base=True)
+    )
 
 
-def _unusable(problem: str) -> Unknown:
+def _unusable_base(problem: str) -> Unknown:
     reason = "the base cannot be used, so losses may be unseen and findings count as new"
     return Unknown(f"{reason}: {problem.removesuffix('.')}")
 
 
-def _plan(inputs: Inputs, before: Side, state: StackState | None) -> Plan:
+def _plan_after_base(inputs: Inputs, before: Side, state: StackState | None) -> Plan:
+    """Plans the head revision. Without a Pulumi state, assumes that the base was applied."""
     if state is not None:
         return planning.make_plan(inputs, state)
-    # The state is taken to hold what the base wrote, so that a new owner or scope is followed.
+    # With the base's objects in the state, the plan follows a change of owner or scope.
     base = before.plan
-    written = base.present if inputs.cluster else base.objects
-    patched = (
-        [each.ref for each in base.patched] if inputs.cluster else [e.service for e in base.patches]
-    )
-    state = StackState(frozenset(each.ref for each in written), frozenset(patched), base.owner)
-    return planning.make_plan(inputs if inputs.cluster else offline.after(base, inputs), state)
+    if inputs.cluster:
+        written = frozenset(resource.ref for resource in base.present)
+        patched = frozenset(service.ref for service in base.patched)
+    else:
+        written = frozenset(resource.ref for resource in base.objects)
+        patched = frozenset(patch.service for patch in base.patches)
+        inputs = offline.after(base, inputs)
+    return planning.make_plan(inputs, StackState(written, patched, base.owner))
 
 
-def _generated(
+def _generated_changes(
     before: Side, after: Side, state: StackState | None, notes: list[str]
 ) -> list[ObjectChange]:
+    """Returns the changes to what scrapeplan writes, and notes any other pending writes."""
     planned = objects.between_plans(before, after)
     if after.revision.inputs.cluster:
         pending = objects.pending(after.plan, after.revision.inputs)
-        if earlier := len({each.ref for each in pending} - {each.ref for each in planned}):
+        if unrelated := len(
+            {change.ref for change in pending} - {change.ref for change in planned}
+        ):
             notes.append(
-                f"`pulumi up` also writes {counted(earlier, 'object')} that this change "
+                f"`pulumi up` also writes {counted(unrelated, 'object')} that this change "
                 "does not touch. Leave out --base to see what that does to the targets."
             )
         planned = planned if state is None else pending
@@ -144,46 +162,48 @@ def _with_effects(
     report: Report, before: Side, after: Side, running: Sequence[Prometheus]
 ) -> Report:
     """Returns the report with what becomes of the targets, and of the alerts that read them."""
-    found = effects.between(before, after)
+    target_effects = effects.between(before, after)
     grouped = defaultdict[tuple[Effect, Ref], list[TargetChange]](list)
-    for change in found.changes:
+    for change in target_effects.changes:
         grouped[change.effect, change.target.object].append(change)
     explainer = Explainer(before, after, report.new_findings)
     report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
-    report = blindness.added_to(report, (before, after), found, explainer, running)
-    left = remainder.of(before, after, found.changes)
+    report = blindness.added_to(report, (before, after), target_effects, explainer, running)
+    unjudged = remainder.of(before, after, target_effects.changes)
     report = replace(
         report,
         impacts=tuple(sorted(report.impacts, key=_impact_order)),
-        unknown=remainder.once_each((*report.unknown, *found.unknown, *left.unknown)),
-        unjudged_programs=left.unjudged_programs,
+        unknown=remainder.once_each((*report.unknown, *target_effects.unknown, *unjudged.unknown)),
+        unjudged_programs=unjudged.unjudged_programs,
         not_checked=after.analysis.not_checked,
     )
     return replace(report, notes=(*report.notes, *_assumptions(report, before, after)))
 
 
 def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
+    """Yields the notes on what the comparison assumed or could not see."""
     old, new = before.analysis.prediction, after.analysis.prediction
     outcomes = (*old.outcomes, *new.outcomes)
-    is_for_others = bool(outcomes) and all(each.server for each in outcomes)
-    if old.assumes_selection and new.assumes_selection and not is_for_others:
+    all_have_a_server = bool(outcomes) and all(outcome.server for outcome in outcomes)
+    if old.assumes_selection and new.assumes_selection and not all_have_a_server:
         yield "There is no Prometheus object in the input, so every monitor counts as selected."
     if unknown := sorted({str(ref) for ref, _ in new.unpredicted}):
         yield f"Not fully predicted: {wording.some(unknown)}."
     if "PrometheusRule" in after.inventory.forbidden:
         yield "PrometheusRules cannot be read, so affected alerts may be missing."
-    if before.revision is not after.revision and _rests_on_the_plan(report, before, after):
+    if before.revision is not after.revision and _involves_generated_objects(report, before, after):
         yield (
             "This counts on the monitors that scrapeplan generates and `pulumi up` applies. "
             "If you do not use those, give `--current`."
         )
 
 
-def _rests_on_the_plan(report: Report, before: Side, after: Side) -> bool:
-    touched = {each.target.monitor for impact in report.impacts for each in impact.changes}
-    touched.update(each.ref for each in report.objects)
-    planned = (each for side in (before, after) for each in side.plan.objects)
-    return any(each.ref in touched and ownership.is_generated(each) for each in planned)
+def _involves_generated_objects(report: Report, before: Side, after: Side) -> bool:
+    """Returns whether a reported object, or a changed target's monitor, is a generated one."""
+    touched = {change.target.monitor for impact in report.impacts for change in impact.changes}
+    touched.update(change.ref for change in report.objects)
+    planned = (resource for side in (before, after) for resource in side.plan.objects)
+    return any(resource.ref in touched and ownership.is_generated(resource) for resource in planned)
 
 
 def _impact_order(impact: Impact) -> tuple[object, ...]:

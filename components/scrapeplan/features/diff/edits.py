@@ -1,4 +1,4 @@
-"""An edit to one object, in words."""
+"""Describes the edits to one object in words, with their file and line."""
 
 import json
 from collections.abc import Callable, Collection
@@ -13,31 +13,38 @@ from scrapeplan.sources import inline_credentials
 
 _LONGEST_VALUE = 80
 # Settings that no target depends on.
-_BYSTANDERS = ("checks", "clusterUid", "deletionGuard", "owner", "release")
+_UNRELATED_SETTINGS = ("checks", "clusterUid", "deletionGuard", "owner", "release")
 
 
 class Edit(NamedTuple):
     cause: Cause
-    # Empty if the whole object came or went.
+    # Empty if the whole object was added or deleted.
     path: FieldPath = ()
-    # If it is to a container's port: that port's numbers, before and after.
+    # For an edit to a container's port: the port's numbers, before and after.
     ports: frozenset[int] = frozenset()
 
 
 def between(
     old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = shown_fields.of
 ) -> list[Edit]:
-    """What was changed or removed comes first, since an addition rarely breaks anything."""
+    """Returns the edits between two versions of an object, in the fields that `view` picks.
+
+    Changed and removed fields come first, since an addition rarely breaks anything.
+    """
     if old and new is None and old.origin and old.origin.removed_at:
         return [Edit(Cause(f"{old.ref} is no longer rendered", old.origin.removed_at))]
-    if old is None or new is None:
-        if new:
-            return [Edit(Cause(f"{new.ref} was added", new.locate()))]
-        return [Edit(Cause(f"{old.ref} was deleted", old.locate(), True))] if old else []
-    found = [] if old.body is new.body else shown_changes(view(old), view(new))
+    if new is None:
+        return [Edit(Cause(f"{old.ref} was deleted", old.locate(), is_in_base=True))] if old else []
+    if old is None:
+        return [Edit(Cause(f"{new.ref} was added", new.locate()))]
+    changes = [] if old.body is new.body else shown_changes(view(old), view(new))
     return [
-        Edit(Cause(_sentence(each, new), new.locate(*_anchor(each))), each.path, _ports(each, new))
-        for each in sorted(found, key=lambda each: each.before is None)
+        Edit(
+            Cause(_describe(change, new), new.locate(*_path_to_locate(change))),
+            change.path,
+            _container_ports(change, new),
+        )
+        for change in sorted(changes, key=lambda change: change.before is None)
     ]
 
 
@@ -45,53 +52,58 @@ def shown_changes(
     old: Json, new: Json, unordered: Collection[str] = fields.UNORDERED
 ) -> list[FieldChange]:
     """Returns the fields that differ, with the credentials in their values hidden."""
-    found = fields.changes(old, new, unordered)
-    if not found:
+    changes = fields.changes(old, new, unordered)
+    if not changes:
         return []
-    values = inline_credentials.hidden([[each.before, each.after] for each in found], old, new)
-    return [FieldChange(each.path, *pair) for each, pair in zip(found, values, strict=True)]
+    values = inline_credentials.hidden(
+        [[change.before, change.after] for change in changes], old, new
+    )
+    return [FieldChange(change.path, *pair) for change, pair in zip(changes, values, strict=True)]
 
 
 def of_settings(old: Resource | None, new: Resource | None) -> list[Edit]:
     """Returns the edits to a stack file's settings that a target may depend on."""
-    found = between(old, new, view=lambda file: file.body)
-    return [each for each in found if each.path and each.path[1] not in _BYSTANDERS]
+    edits = between(old, new, view=lambda file: file.body)
+    return [edit for edit in edits if edit.path and edit.path[1] not in _UNRELATED_SETTINGS]
 
 
 def shown(value: Any) -> str:
+    """Returns a value as one line of JSON, shortened to fit into a sentence."""
     text = json.dumps(value, sort_keys=True, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
 
 
-def _sentence(change: FieldChange, resource: Resource) -> str:
+def _describe(change: FieldChange, resource: Resource) -> str:
+    """Returns a clause such as 'the pod label app changed from "a" to "b"'."""
     path, before, after = change
     is_workload = resource.ref.kind in kinds.WORKLOADS
-    whose = "" if is_workload else f" of {resource.ref}"
+    of_object = "" if is_workload else f" of {resource.ref}"
     match path:
         case (*_, "ports", int(), "name") if before and after:
-            return f"port {shown(before)}{whose} was renamed {shown(after)}"
+            return f"port {shown(before)}{of_object} was renamed {shown(after)}"
         case ("config", *rest):
-            what = f"the setting {dotted(tuple(rest))}"
+            field = f"the setting {dotted(tuple(rest))}"
         case (*_, "metadata", "labels", name):
-            what = f"the {'pod ' if is_workload else ''}label {name}{whose}"
+            field = f"the {'pod ' if is_workload else ''}label {name}{of_object}"
         case (*_, "metadata", "annotations", name):
-            what = f"the annotation {name}{whose}"
+            field = f"the annotation {name}{of_object}"
         case _:
-            what = dotted(path[path.index("ports") :] if is_workload and "ports" in path else path)
-            what += whose
+            field = dotted(path[path.index("ports") :] if is_workload and "ports" in path else path)
+            field += of_object
     if before is None or after is None:
-        was = "removed" if after is None else "added"
-        return f"{what} ({shown(after if before is None else before)}) was {was}"
-    return f"{what} changed from {shown(before)} to {shown(after)}"
+        verb = "removed" if after is None else "added"
+        return f"{field} ({shown(after if before is None else before)}) was {verb}"
+    return f"{field} changed from {shown(before)} to {shown(after)}"
 
 
-def _anchor(change: FieldChange) -> FieldPath:
-    """The index of an item that is gone now belongs to another."""
+def _path_to_locate(change: FieldChange) -> FieldPath:
+    """Returns the changed path or, for a removed item, its list: the index is now another's."""
     is_gone_item = change.after is None and isinstance(change.path[-1], int)
     return change.path[:-1] if is_gone_item else change.path
 
 
-def _ports(change: FieldChange, new: Resource) -> frozenset[int]:
+def _container_ports(change: FieldChange, new: Resource) -> frozenset[int]:
+    """Returns the old and new numbers of the container port that a change edits, if any."""
     match change.path:
         case _ if new.ref.kind not in kinds.WORKLOADS:
             return frozenset()

@@ -24,20 +24,21 @@ class Effects(NamedTuple):
 
 
 def between(before: Side, after: Side) -> Effects:
+    """Compares the working targets of both sides. A loss in doubt becomes an unknown."""
     old, new = (Scraped(side.targets, side.analysis.prediction.cluster) for side in (before, after))
-    found = [
+    target_changes = [
         *changes.changes(old, new),
-        *_pods_left_out(before, after),
+        *_narrowed_stateful_sets(before, after),
         *_unlisted_losses(before, after),
     ]
     effects = Effects([], [], [*after.targets, *after.unlisted])
     doubts: dict[object, str | None] = {}
-    for change in found:
+    for change in target_changes:
         target, doubt = change.target, None
         if change.effect == "lost" and not after.analysis.obstacles.failure(target):
             # One monitor may lose thousands of targets behind one prober.
             if (key := (target.server, target.monitor, target.object)) not in doubts:
-                doubts[key] = _doubt(target, before, after)
+                doubts[key] = _why_maybe_scraped(target, before, after)
             doubt = doubts[key]
         if doubt:
             monitor = after.inventory.objects[change.target.monitor]
@@ -49,7 +50,7 @@ def between(before: Side, after: Side) -> Effects:
     return effects
 
 
-def _doubt(target: Target, before: Side, after: Side) -> str | None:
+def _why_maybe_scraped(target: Target, before: Side, after: Side) -> str | None:
     """Returns why a target that is no longer predicted might be scraped all the same."""
     workload = after.inventory.get(target.object)
     is_gone = after.inventory.was_deleted(target.object) or (
@@ -61,7 +62,7 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
     if outcome is None and not (target.server and target.server.namespace):
         # The base has no object for the server that had the target, and the change has some.
         outcomes = after.analysis.prediction.outcomes_of(target.monitor)
-        outcome = next((each for each in outcomes if each.status != "not-selected"), None)
+        outcome = next((other for other in outcomes if other.status != "not-selected"), None)
         if outcomes and outcome is None:
             return "no server in the input selects it, and the base does not say which did"
     if outcome is None:
@@ -77,82 +78,103 @@ def _doubt(target: Target, before: Side, after: Side) -> str | None:
 
 
 def _unlisted_losses(before: Side, after: Side) -> Iterator[TargetChange]:
-    """Yields a loss for each job that cannot be listed, if none of its targets can remain."""
-    running = defaultdict[Ref, list[Target]](list)
-    for each in (*after.unlisted, *after.targets) if before.unlisted else ():
-        running[each.monitor].append(each)
-    # A monitor that was renamed or moved goes on under the same job.
-    renamed = {
-        each.labels.get("job")
-        for monitor, targets in running.items()
-        for each in targets
+    """Yields a loss for each job whose targets cannot be listed, if none of them can remain."""
+    if not before.unlisted:
+        return
+    new_targets = defaultdict[Ref, list[Target]](list)
+    for target in (*after.unlisted, *after.targets):
+        new_targets[target.monitor].append(target)
+    # A monitor that was renamed or moved keeps its job label.
+    jobs_of_new_monitors = {
+        target.labels.get("job")
+        for monitor, targets in new_targets.items()
+        for target in targets
         if not before.analysis.prediction.outcomes_of(monitor) and monitor.namespace
     }
-    ran = {(each.server, each.monitor) for each in (*before.unlisted, *before.targets)}
+    old_pairs = {(target.server, target.monitor) for target in (*before.unlisted, *before.targets)}
+
+    def continues(old: Target, new: Target) -> bool:
+        # A server that is gone may have been renamed, but not into one that ran the job too.
+        is_same_server = old.server == new.server or (
+            old.server not in after.inventory.objects and (new.server, new.monitor) not in old_pairs
+        )
+        # The base shows which Service the job needs, and that no other fits.
+        return is_same_server and (old.service is None or new.service is not None)
+
     lost: dict[object, Target] = {}
     for old in before.unlisted:
-        is_gone = old.server not in after.inventory.objects
-        kept = (
-            new
-            for new in running[old.monitor]
-            # A server that is gone may have been renamed, but not into one that ran the job too.
-            if (old.server == new.server or (is_gone and (new.server, new.monitor) not in ran))
-            # The base shows which Service the job needs, and that no other fits.
-            and (old.service is None or new.service is not None)
-        )
-        if not (any(kept) or old.labels["job"] in renamed or runs_on(old.monitor, before, after)):
+        if not (
+            any(continues(old, new) for new in new_targets[old.monitor])
+            or old.labels["job"] in jobs_of_new_monitors
+            or runs_on(old.monitor, before, after)
+        ):
             lost.setdefault((old.server, old.pool, old.service), old)
-    return (TargetChange(each, None) for each in lost.values())
+    yield from (TargetChange(target, None) for target in lost.values())
 
 
 def runs_on(monitor: Ref, before: Side, after: Side) -> bool:
-    """Returns whether a new monitor runs the very jobs of one that was renamed or moved."""
+    """Returns whether a deleted monitor was only renamed or moved: a new one has the same jobs."""
 
     def jobs(ref: Ref, side: Side) -> list[object]:
-        own = (each for each in side.unlisted if each.monitor == ref)
-        return [(each.server, replace(each.job, name="")) for each in own]
+        own = (target for target in side.unlisted if target.monitor == ref)
+        return [(target.server, replace(target.job, name="")) for target in own]
 
     if not after.inventory.was_deleted(monitor) or not (wanted := jobs(monitor, before)):
         return False
-    added = {each.monitor for each in after.unlisted if not before.inventory.get(each.monitor)}
-    return any(jobs(each, after) == wanted for each in added)
+    added = {
+        target.monitor for target in after.unlisted if not before.inventory.get(target.monitor)
+    }
+    return any(jobs(added_monitor, after) == wanted for added_monitor in added)
 
 
-def _pods_left_out(before: Side, after: Side) -> Iterator[TargetChange]:
-    """Yields a loss for each StatefulSet that is narrowed to some of its pods.
+def _narrowed_stateful_sets(before: Side, after: Side) -> Iterator[TargetChange]:
+    """Yields a loss for each StatefulSet of which fewer pods are selected than before.
 
-    One stand-in is predicted for it, and a selector that names that pod would seem to lose nothing.
+    One stand-in pod is predicted, so a selector that names that pod would seem to lose nothing.
     """
-    old, new = (_of_stateful_sets(side) for side in (before, after))
+    old, new = (_stateful_set_targets(side) for side in (before, after))
     for key in sorted(old.keys() & new.keys(), key=str):
-        was, now = (side.inventory.objects[key[0]] for side in (before, after))
-        selected_now = _selected_pods(now, new[key], after)
-        lost = _selected_pods(was, old[key], before) & stand_ins.stateful_pods(now).keys()
-        if lost - selected_now:
+        old_workload, new_workload = (side.inventory.objects[key[0]] for side in (before, after))
+        still_selected = _selected_pods(new_workload, new[key], after)
+        selected_before = (
+            _selected_pods(old_workload, old[key], before)
+            & stand_ins.stateful_pods(new_workload).keys()
+        )
+        if selected_before - still_selected:
             yield TargetChange(old[key][0], None)
 
 
-def _of_stateful_sets(side: Side) -> dict[tuple[Ref, int, str, Ref | None], list[Target]]:
-    found = defaultdict[tuple[Ref, int, str, Ref | None], list[Target]](list)
-    for each in side.targets:
-        if each.object.kind == "StatefulSet" and not each.url and side.inventory.get(each.object):
-            found[each.object, each.port, each.path, each.server].append(each)
-    return found
+def _stateful_set_targets(side: Side) -> dict[tuple[Ref, int, str, Ref | None], list[Target]]:
+    """Returns the targets of StatefulSets, by workload, port, path and server."""
+    grouped = defaultdict[tuple[Ref, int, str, Ref | None], list[Target]](list)
+    for target in side.targets:
+        if (
+            target.object.kind == "StatefulSet"
+            and not target.url
+            and side.inventory.get(target.object)
+        ):
+            grouped[target.object, target.port, target.path, target.server].append(target)
+    return grouped
 
 
 def _selected_pods(workload: Resource, targets: Sequence[Target], side: Side) -> set[str]:
     """Returns the names of the pods that the monitors of these targets select."""
-    outcomes = filter(None, (side.outcome(each.monitor, each.server) for each in targets))
+    outcomes = filter(None, (side.outcome(target.monitor, target.server) for target in targets))
     wanted = [selector for outcome in outcomes for selector in _pod_selectors(outcome)] or [{}]
     return {
         name
         for name, labels in stand_ins.stateful_pods(workload).items()
-        if any(selectors.matches(each, labels) for each in wanted)
+        if any(selectors.matches(selector, labels) for selector in wanted)
     }
 
 
 def _pod_selectors(outcome: Outcome) -> list[Json]:
+    """Returns the label selectors by which a monitor, or its Services, pick pods."""
     if outcome.monitor.kind.selects == "Pod":
         return [outcome.monitor.selector]
     services = (service for pool in outcome.pools for service in pool.services)
-    return [{"matchLabels": e.spec["selector"]} for e in services if e.spec.get("selector")]
+    return [
+        {"matchLabels": service.spec["selector"]}
+        for service in services
+        if service.spec.get("selector")
+    ]

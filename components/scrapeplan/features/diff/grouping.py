@@ -21,35 +21,43 @@ class Group(NamedTuple):
 
     @property
     def effect(self) -> Effect:
-        """Returns what becomes of its targets. Edits that only blind something count as a loss."""
+        """Returns what becomes of the targets. Harm to alerts or panels alone is a loss too."""
         if self.impacts:
             return self.impacts[0].effect
-        return "lost" if any(each.is_harm for each in self.costs) else "changed"
+        return "lost" if any(cost.is_harm for cost in self.costs) else "changed"
 
     @property
     def fix(self) -> str | None:
-        return next((each.fix for each in self.impacts if each.fix), None)
+        return next((impact.fix for impact in self.impacts if impact.fix), None)
 
 
 def by_cause(report: Report) -> tuple[list[Group], list[Finding]]:
     """Returns the groups, in the order of the impacts, and the new findings that are in none."""
-    shared = defaultdict[tuple[Cause, ...], list[Impact]](list)
+    impacts_by_edits = defaultdict[tuple[Cause, ...], list[Impact]](list)
     for impact in report.impacts:
-        shared[_edits(impact.causes)].append(impact)
-    costs = defaultdict[tuple[Cause, ...], list[Cost]](list)
-    for cost in (each for each in report.costs if each.is_certain):
-        costs[_edits(cost.causes)].append(cost)
-        shared.setdefault(_edits(cost.causes), [])
-    rest, groups = dict.fromkeys(report.new_findings), []
-    for causes, impacts in shared.items():
-        told = (cause for impact in impacts for cause in impact.causes if cause not in causes)
-        claimed = [each.findings for each in impacts] + [each.findings for each in costs[causes]]
-        found = tuple(e for some in claimed for e in some if e in rest and not rest.pop(e))
-        groups.append(
-            Group(causes, tuple(dict.fromkeys(told)), tuple(impacts), found, tuple(costs[causes]))
+        impacts_by_edits[_without_consequences(impact.causes)].append(impact)
+    costs_by_edits = defaultdict[tuple[Cause, ...], list[Cost]](list)
+    for cost in report.costs:
+        if cost.is_certain:
+            edits = _without_consequences(cost.causes)
+            costs_by_edits[edits].append(cost)
+            impacts_by_edits.setdefault(edits, [])
+    ungrouped, groups = dict.fromkeys(report.new_findings), []
+    for edits, impacts in impacts_by_edits.items():
+        costs = costs_by_edits[edits]
+        consequences = dict.fromkeys(
+            cause for impact in impacts for cause in impact.causes if cause not in edits
         )
-    return sorted(groups, key=lambda each: each.effect != "lost"), list(rest)
+        related = [finding for impact in impacts for finding in impact.findings]
+        related += [finding for cost in costs for finding in cost.findings]
+        # A finding is shown once, in the first group that accounts for it.
+        findings = tuple(finding for finding in dict.fromkeys(related) if finding in ungrouped)
+        for finding in findings:
+            del ungrouped[finding]
+        groups.append(Group(edits, tuple(consequences), tuple(impacts), findings, tuple(costs)))
+    return sorted(groups, key=lambda group: group.effect != "lost"), list(ungrouped)
 
 
-def _edits(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
-    return tuple(each for each in causes if not each.is_consequence) or causes
+def _without_consequences(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    """Returns the causes that are edits or, if none is, all of them."""
+    return tuple(cause for cause in causes if not cause.is_consequence) or causes

@@ -16,92 +16,103 @@ from scrapeplan.plan.records import Plan
 
 
 def between_plans(before: Side, after: Side) -> list[ObjectChange]:
-    managed = _managed(before.plan, after.plan)
+    """Returns the changes to the objects and Service patches that scrapeplan writes."""
+    managed = _managed_monitors(before.plan, after.plan)
 
     def bodies(side: Side) -> dict[Ref, Json]:
         # A monitor that is taken over or given back exists on both sides.
-        found = map(live_objects.as_planned, filter(None, map(side.inventory.get, managed)))
-        return {each.ref: each.body for each in (*found, *side.plan.objects)}
+        existing = map(live_objects.as_planned, filter(None, map(side.inventory.get, managed)))
+        return {resource.ref: resource.body for resource in (*existing, *side.plan.objects)}
 
-    changes = _compared("generated", bodies(before), bodies(after))
+    changes = _object_changes("generated", bodies(before), bodies(after))
     return [
-        *_with_roles(changes, managed),
-        *_compared("patch", _patches(before.plan), _patches(after.plan)),
+        *_mark_managed(changes, managed),
+        *_object_changes("patch", _patch_bodies(before.plan), _patch_bodies(after.plan)),
     ]
 
 
 def hand_written(before: Side, after: Side) -> list[ObjectChange]:
-    """Changes to the monitors and Prometheus objects that someone else applies."""
-    shown, managed = (
-        (*kinds.MONITORS, *kinds.SERVERS, *kinds.OTHER_SCRAPERS),
-        _managed(before.plan, after.plan),
-    )
-    old, new = (
-        {
-            each.ref: shown_fields.of(each)
-            for each in (*inventory.of_kind(*shown), *inventory.refused_in(None))
-            if each.ref.kind in shown and not ownership.is_generated(each)
-            if each.ref not in managed and not _is_shared(each.ref, before, after)
+    """Returns the changes to the monitors and servers that someone else applies."""
+    shown_kinds = (*kinds.MONITORS, *kinds.SERVERS, *kinds.OTHER_SCRAPERS)
+    managed = _managed_monitors(before.plan, after.plan)
+
+    def bodies(side: Side) -> dict[Ref, Json]:
+        return {
+            resource.ref: shown_fields.of(resource)
+            for resource in (
+                *side.inventory.of_kind(*shown_kinds),
+                *side.inventory.refused_in(None),
+            )
+            if resource.ref.kind in shown_kinds
+            and not ownership.is_generated(resource)
+            and resource.ref not in managed
+            and not _has_same_body(resource.ref, before, after)
         }
-        for inventory in (before.inventory, after.inventory)
-    )
-    return list(_compared("hand-written", old, new))
+
+    return list(_object_changes("hand-written", bodies(before), bodies(after)))
 
 
-def _is_shared(ref: Ref, before: Side, after: Side) -> bool:
+def _has_same_body(ref: Ref, before: Side, after: Side) -> bool:
     """Returns whether both sides have the very same body, which saves comparing them."""
-    was, now = before.inventory.get(ref), after.inventory.get(ref)
-    is_refused = any(side.inventory.refusals for side in (before, after))
-    return bool(was and now and was.body is now.body and not is_refused)
+    old, new = before.inventory.get(ref), after.inventory.get(ref)
+    has_refusals = any(side.inventory.refusals for side in (before, after))
+    return bool(old and new and old.body is new.body and not has_refusals)
 
 
 def pending(plan: Plan, inputs: Inputs) -> list[ObjectChange]:
-    """What `up`, and `prune` after it, would write to the cluster."""
+    """Returns what `up`, and `prune` after it, would write to the cluster."""
     assert inputs.cluster is not None
     changes = [
         change
-        for each in plan.writes
+        for write in plan.writes
         # Pulumi writes an object whose lists are in another order, so here that is a change.
-        for change in _compared(
-            "patch" if each.is_patch else "generated",
-            {each.ref: each.before} if each.before else {},
-            {each.ref: each.after} if each.after else {},
+        for change in _object_changes(
+            "patch" if write.is_patch else "generated",
+            {write.ref: write.before} if write.before else {},
+            {write.ref: write.after} if write.after else {},
             unordered=("ports",),
         )
     ]
-    return _with_roles(changes, _managed(plan))
+    return _mark_managed(changes, _managed_monitors(plan))
 
 
-def _managed(*plans: Plan) -> set[Ref]:
-    every = (each for plan in plans for each in (*plan.objects, *plan.present))
-    return {each.ref for each in every if ownership.is_hand_written(each)}
+def _managed_monitors(*plans: Plan) -> set[Ref]:
+    """Returns the hand-written monitors that these plans apply or have applied."""
+    resources = (resource for plan in plans for resource in (*plan.objects, *plan.present))
+    return {resource.ref for resource in resources if ownership.is_hand_written(resource)}
 
 
-def _with_roles(changes: Iterable[ObjectChange], managed: Collection[Ref]) -> list[ObjectChange]:
-    return [_as_managed(each) if each.ref in managed else each for each in changes]
+def _mark_managed(changes: Iterable[ObjectChange], managed: Collection[Ref]) -> list[ObjectChange]:
+    return [_as_managed(change) if change.ref in managed else change for change in changes]
 
 
 def _as_managed(change: ObjectChange) -> ObjectChange:
-    """The owner label is enough to show that a monitor is taken over or given back."""
-    marks = (ownership.APPLIED_AS_ANNOTATION, ownership.SOURCE_ANNOTATION)
-    telling = tuple(each for each in change.fields if each.path[-1] not in marks)
-    return replace(change, role="managed", fields=telling or change.fields)
+    """Gives a change the role "managed", and hides scrapeplan's bookkeeping annotations.
+
+    The owner label is enough to show that a monitor is taken over or given back.
+    """
+    bookkeeping = (ownership.APPLIED_AS_ANNOTATION, ownership.SOURCE_ANNOTATION)
+    shown = tuple(field for field in change.fields if field.path[-1] not in bookkeeping)
+    return replace(change, role="managed", fields=shown or change.fields)
 
 
-def _compared(
+def _object_changes(
     role: Role,
     old: Mapping[Ref, Json],
     new: Mapping[Ref, Json],
     unordered: Collection[str] = fields.UNORDERED,
 ) -> Iterator[ObjectChange]:
-    blank = patch_body({})
-    for ref in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
+    """Yields a change for each object whose body differs. Updates and patches list fields."""
+    empty_patch = patch_body({})
+    for ref in sorted(ref for ref in {*old, *new} if old.get(ref) != new.get(ref)):
         action: Action = "create" if ref not in old else "update" if ref in new else "delete"
         if action != "update" and role != "patch":
             yield ObjectChange(ref, action, role)
-        elif found := edits.shown_changes(old.get(ref, blank), new.get(ref, blank), unordered):
-            yield ObjectChange(ref, action, role, tuple(found))
+        elif changed := edits.shown_changes(
+            old.get(ref, empty_patch), new.get(ref, empty_patch), unordered
+        ):
+            yield ObjectChange(ref, action, role, tuple(changed))
 
 
-def _patches(plan: Plan) -> dict[Ref, Json]:
-    return {each.service: patch_body(each.labels) for each in plan.patches}
+def _patch_bodies(plan: Plan) -> dict[Ref, Json]:
+    return {patch.service: patch_body(patch.labels) for patch in plan.patches}

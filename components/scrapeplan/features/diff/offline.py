@@ -1,4 +1,4 @@
-"""Comparing with no cluster at hand."""
+"""Adjusts a comparison that has only files, and no cluster, to read."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,8 +15,8 @@ from scrapeplan.plan import drafts, external_hosts, live_objects
 from scrapeplan.plan.drafts import Patch
 from scrapeplan.plan.records import Plan
 
-# These say that something is absent, and the cluster may well have it.
-_ABSENCES = frozenset(
+# These checks report a missing object, which the cluster may well have.
+_ABSENCE_CHECKS = frozenset(
     check.id
     for check in (
         external_hosts.NO_BACKEND,
@@ -30,38 +30,46 @@ _ABSENCES = frozenset(
 
 
 def after(plan: Plan, inputs: Inputs) -> Inputs:
-    """The inputs with the base's plan as what the cluster has, which a held subject keeps."""
+    """Returns the inputs as if the base's plan had been applied, so a held subject keeps it."""
     patched = (
         _patched(service, patch)
         for patch in plan.patches
         if (service := inputs.sources.get(patch.service))
     )
-    # The lines that asked for them are the base's, and would mislead.
-    objects = (Resource(each.ref, each.body) for each in plan.objects)
+    # Drop the objects' origins: they point to lines of the base, and would mislead.
+    objects = (Resource(planned.ref, planned.body) for planned in plan.objects)
     return replace(inputs, sources=inputs.sources.changed([*objects, *patched]))
 
 
 def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> tuple[Finding, ...]:
-    """Leaves out those that the cluster could disprove, unless the base's files were enough."""
-    worked = {
+    """Returns the findings that the cluster could not disprove, and notes the others.
+
+    A finding that something is missing stays if its object had a match in the base's files.
+    """
+    matched_in_base = {
         ref
-        for each in base.prediction.targets
-        for ref in (sharing.stands_for(each.monitor, each.service), each.object)
+        for target in base.prediction.targets
+        for ref in (sharing.stands_for(target.monitor, target.service), target.object)
     }
     # No target names the spec that asked for it.
-    unmatched = {each.object for each in base.findings if each.check in _ABSENCES}
-    worked |= {each.ref for each in base.inventory.of_kind("Monitor")} - unmatched
-    doubted = {each for each in findings if each.check in _ABSENCES and each.object not in worked}
+    unmatched = {finding.object for finding in base.findings if finding.check in _ABSENCE_CHECKS}
+    matched_in_base |= {spec.ref for spec in base.inventory.of_kind("Monitor")} - unmatched
+    doubted = {
+        finding
+        for finding in findings
+        if finding.check in _ABSENCE_CHECKS and finding.object not in matched_in_base
+    }
     note = (
         "Offline: the stack's cluster source is left out. Workloads, monitors and alerts that "
         "only the cluster has are unknown, and so are their targets."
     )
-    names = sorted({str(each.object) for each in doubted})
+    names = sorted({str(finding.object) for finding in doubted})
     notes.append(f"{note} Nothing in the files matches {some(names)}." if names else note)
-    return tuple(each for each in findings if each not in doubted)
+    return tuple(finding for finding in findings if finding not in doubted)
 
 
 def _patched(service: Resource, patch: Patch) -> Resource:
+    """Returns the Service as the cluster has it once the patch is applied."""
     service = drafts.with_labels(service, patch.labels)
     mark = {live_objects.MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}
     metadata = service.metadata | {"annotations": dig(service.metadata, "annotations") | mark}

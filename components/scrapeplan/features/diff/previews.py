@@ -12,6 +12,8 @@ from scrapeplan.plan.records import StackState
 
 
 class Step(NamedTuple):
+    """A write that Pulumi's preview announces."""
+
     ref: Ref
     action: Action
     is_patch: bool = False
@@ -20,7 +22,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Preview:
     steps: tuple[Step, ...] = ()
-    # How many resources that are not ours the program would change.
+    # How many resources the program would change besides scrapeplan's.
     others: int = 0
     violations: tuple[Finding, ...] = ()
     # What Pulumi said, if the preview failed. Its steps are then only some of them.
@@ -28,43 +30,55 @@ class Preview:
 
     @property
     def breaks_policy(self) -> bool:
-        return any(each.severity == "error" for each in self.violations)
+        return any(violation.severity == "error" for violation in self.violations)
 
 
 def merged(
     report: Report, preview: Preview, state: StackState, unvalidated: Collection[Ref]
 ) -> Report:
-    """`unvalidated` are the objects that the credentials may not write."""
+    """Returns the report with the writes, policy violations and failure of Pulumi's preview.
+
+    `unvalidated` are the objects that the credentials may not write.
+    """
     report = replace(report, violations=preview.violations)
     if preview.failure is not None:
         reason = "A mandatory policy is violated." if preview.breaks_policy else preview.failure
         return replace(report, stop=report.stop or reason or "`pulumi preview` failed.")
-    known = {(e.ref, e.role == "patch"): e for e in report.objects if e.role != "hand-written"}
-    objects = [each for each in report.objects if each.role == "hand-written"]
-    for step in preview.steps:
-        # A retained object leaves the state, and stays in the cluster.
-        if step.action != "delete" or step.ref in (
-            state.patches if step.is_patch else state.objects
-        ):
-            change = ObjectChange(step.ref, step.action, "patch" if step.is_patch else "generated")
-            change = known.get((step.ref, step.is_patch), change)
-            # To take a monitor over, Pulumi "creates" it in place.
-            is_taken_over = change.role == "managed" and step.action == "create"
-            action = change.action if is_taken_over else step.action
-            objects.append(replace(change, action=action))
+    objects = [change for change in report.objects if change.role == "hand-written"]
+    objects += _previewed_changes(report, preview, state)
     notes = list(report.notes)
-    stepped = {each.ref for each in objects}
-    if left := [
-        str(e.ref) for e in report.objects if e.action == "delete" and e.ref not in stepped
-    ]:
+    covered = {change.ref for change in objects}
+    deleted = (change.ref for change in report.objects if change.action == "delete")
+    if left := [str(ref) for ref in deleted if ref not in covered]:
         notes.append(f"Not in Pulumi's state, so left for `prune` to remove: {wording.some(left)}.")
     if preview.others:
         notes.append(f"Other resources that the program changes: {preview.others}.")
     if unvalidated:
-        written = {each.ref for each in preview.steps if each.action != "delete"}
+        written = {step.ref for step in preview.steps if step.action != "delete"}
         extent = "nothing" if written <= {*unvalidated} else "only some of these changes"
         notes.append(
             f"The credentials are read-only, so the API server validated {extent}. "
             "`pulumi up` may still be refused."
         )
     return replace(report, objects=in_object_order(objects), stop=None, notes=tuple(notes))
+
+
+def _previewed_changes(report: Report, preview: Preview, state: StackState) -> list[ObjectChange]:
+    """Returns a change for each of Pulumi's steps, with the fields that the report has for it."""
+    predicted = {
+        (change.ref, change.role == "patch"): change
+        for change in report.objects
+        if change.role != "hand-written"
+    }
+    changes = []
+    for step in preview.steps:
+        deletable = state.patches if step.is_patch else state.objects
+        if step.action == "delete" and step.ref not in deletable:
+            # A retained object leaves the state, and stays in the cluster.
+            continue
+        change = ObjectChange(step.ref, step.action, "patch" if step.is_patch else "generated")
+        change = predicted.get((step.ref, step.is_patch), change)
+        # To take a monitor over, Pulumi "creates" it in place.
+        is_taken_over = change.role == "managed" and step.action == "create"
+        changes.append(change if is_taken_over else replace(change, action=step.action))
+    return changes

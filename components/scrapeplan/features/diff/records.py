@@ -22,7 +22,7 @@ Harm = Literal["lost", "unscraped", "blind", "unknown"]
 
 
 class FieldChange(NamedTuple):
-    """None stands for an absent field."""
+    """A field's value before and after a change. None stands for an absent field."""
 
     path: FieldPath
     before: Any
@@ -38,30 +38,30 @@ class ObjectChange:
 
 
 class Cause(NamedTuple):
-    """A clause, with no capital or full stop."""
+    """Why targets or alerts are affected. `text` is a clause, with no capital or full stop."""
 
     text: str
     location: Location = Location()
-    # What it speaks of is gone, so the location is one in the base.
+    # True if the object was deleted, so that the location is in the base.
     is_in_base: bool = False
-    # It says what follows from the edits beside it, and is no edit itself.
+    # True if the text is not an edit, but what follows from the edits listed with it.
     is_consequence: bool = False
 
 
 class Unknown(NamedTuple):
     """A changed file, object or field whose effect on targets and alerts was not judged."""
 
-    # A clause that names it, with no capital or full stop. It never holds a field's value.
+    # A clause that names what changed, with no capital or full stop, and never a field's value.
     reason: str
     location: Location = Location()
     object: Ref | None = None
-    # It is gone, so the location is one in the base.
+    # True if the file or object was deleted, so that the location is in the base.
     is_in_base: bool = False
     # The field of the object that changed. Empty for a file, or for an object as a whole.
     path: FieldPath = ()
-    # The namespaces whose targets or alerts it may affect. None stands for any namespace.
+    # The namespaces whose targets or alerts may be affected. None stands for any namespace.
     namespaces: frozenset[str] | None = None
-    # The lines of `.scrapeplan.yaml` that would settle it.
+    # The lines of `.scrapeplan.yaml` that would let the change be judged.
     setting: str | None = None
 
     @classmethod
@@ -70,6 +70,7 @@ class Unknown(NamedTuple):
         return cls(part.reason, part.location, part.object, setting=part.setting)
 
     def bears_on(self, namespace: str) -> bool:
+        """Returns whether the namespace's targets or alerts may be affected."""
         return self.namespaces is None or namespace in self.namespaces
 
 
@@ -91,26 +92,30 @@ class Impact:
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """The rules, panels and series that some edits take."""
+    """The rules, panels and series that are lost through the same edits."""
 
     causes: tuple[Cause, ...]
-    # If not, the input does not tell whether other targets give the same series.
+    # False if the input does not tell whether other targets give the same series.
     is_certain: bool
     alerts: tuple[Alert, ...]
     panels: tuple[Panel, ...]
     # How many of today's series are lost, by the namespace of their targets.
     series: Mapping[str, int]
-    # The new findings that say the same.
+    # The new findings that report the same loss.
     findings: tuple[Finding, ...]
 
     @property
     def is_harm(self) -> bool:
-        """Returns False for rules that their author deleted."""
-        return bool(self.panels or self.series or any(e.state != "deleted" for e in self.alerts))
+        """Returns whether more is lost than rules that their author deleted on purpose."""
+        return bool(
+            self.panels or self.series or any(alert.state != "deleted" for alert in self.alerts)
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """All that a comparison found: changed targets, objects, alerts and findings."""
+
     stack: str | None = None
     # Losses first.
     impacts: tuple[Impact, ...] = ()
@@ -138,7 +143,7 @@ class Report:
 
     @property
     def is_blocked(self) -> bool:
-        return bool(self.stop) or any(each.severity == "error" for each in self.new_findings)
+        return bool(self.stop) or any(finding.severity == "error" for finding in self.new_findings)
 
     @property
     def unknown_without_finding(self) -> list[Unknown]:
@@ -164,12 +169,17 @@ class Report:
     def blind_alerts(self) -> set[tuple[Ref, str]]:
         """Returns the affected alerts, each by its PrometheusRule and name."""
         alerts = (alert for cost in self.costs if cost.is_certain for alert in cost.alerts)
-        return {(e.rule, e.name) for e in alerts if e.kind == "alert" and e.state != "deleted"}
+        return {
+            (alert.rule, alert.name)
+            for alert in alerts
+            if alert.kind == "alert" and alert.state != "deleted"
+        }
 
     @property
     def blind_dashboards(self) -> set[tuple[str, Location]]:
+        """Returns the title and location of each dashboard with a panel that loses its data."""
         panels = (panel for cost in self.costs if cost.is_certain for panel in cost.panels)
-        return {(each.dashboard, each.location) for each in panels}
+        return {(panel.dashboard, panel.location) for panel in panels}
 
     @property
     def lost_series(self) -> int:
@@ -177,40 +187,52 @@ class Report:
 
     @property
     def harms(self) -> list[Harm]:
-        found: dict[Harm, object] = {
+        """Returns the `--fail-on` conditions that the report meets."""
+        evidence: dict[Harm, object] = {
             "lost": self.targets("lost"),
             "unscraped": any(impact.is_unscraped for impact in self.impacts),
             "blind": self.blind_alerts,
             "unknown": self.unknown,
         }
-        return [harm for harm, cases in found.items() if cases]
+        return [harm for harm, cases in evidence.items() if cases]
 
     def targets(self, effect: Effect) -> list[TargetChange]:
         return [
-            each for impact in self.impacts if impact.effect == effect for each in impact.changes
+            change
+            for impact in self.impacts
+            if impact.effect == effect
+            for change in impact.changes
         ]
 
     def only(self, namespace: str) -> "Report":
+        """Returns the part of the report that concerns one namespace."""
         return replace(
             self,
-            impacts=tuple(each for each in self.impacts if _concerns(each, namespace)),
-            costs=tuple(filter(None, (_cost_in(each, namespace) for each in self.costs))),
+            impacts=tuple(impact for impact in self.impacts if _is_in_namespace(impact, namespace)),
+            costs=tuple(filter(None, (_cost_in(cost, namespace) for cost in self.costs))),
             unknown=tuple(unknown for unknown in self.unknown if unknown.bears_on(namespace)),
-            unjudged_programs=tuple(r for r in self.unjudged_programs if r.namespace == namespace),
-            objects=tuple(each for each in self.objects if each.ref.namespace == namespace),
-            new_findings=_within(self.new_findings, namespace),
-            older_findings=_within(self.older_findings, namespace),
-            environments=tuple(each.only(namespace) for each in self.environments),
+            unjudged_programs=tuple(
+                ref for ref in self.unjudged_programs if ref.namespace == namespace
+            ),
+            objects=tuple(change for change in self.objects if change.ref.namespace == namespace),
+            new_findings=_findings_in(self.new_findings, namespace),
+            older_findings=_findings_in(self.older_findings, namespace),
+            environments=tuple(report.only(namespace) for report in self.environments),
         )
 
 
 def in_object_order(changes: Iterable[ObjectChange]) -> tuple[ObjectChange, ...]:
-    """Deletions first."""
-    rank = ("delete", "update", "create").index
-    return tuple(sorted(changes, key=lambda e: (rank(e.action), *e.ref[1:], e.ref.kind, e.role)))
+    """Sorts deletions before updates before creations, and then by namespace and name."""
+
+    def order(change: ObjectChange) -> tuple[int, str, str, str, str]:
+        kind, namespace, name = change.ref
+        rank = ("delete", "update", "create").index(change.action)
+        return rank, namespace, name, kind, change.role
+
+    return tuple(sorted(changes, key=order))
 
 
-def _concerns(impact: Impact, namespace: str) -> bool:
+def _is_in_namespace(impact: Impact, namespace: str) -> bool:
     """Returns whether the targets are in the namespace, or the job of those that are not listed."""
     target = impact.changes[0].target
     is_its_job = target.is_unlisted and target.labels.get("namespace") == namespace
@@ -218,20 +240,27 @@ def _concerns(impact: Impact, namespace: str) -> bool:
 
 
 def _cost_in(cost: Cost, namespace: str) -> Cost | None:
-    """Returns the part that the namespace's rules bear, or that its targets cause."""
+    """Returns the part of a cost that involves the namespace's rules or targets, if any."""
 
-    def is_caused(each: Alert | Panel) -> bool:
-        scrapes = (loss.scrape for loss in each.losses if loss.scrape)
-        return any(namespace in (e.object.namespace, e.labels.get("namespace")) for e in scrapes)
+    def reads_namespace(reader: Alert | Panel) -> bool:
+        scrapes = (loss.scrape for loss in reader.losses if loss.scrape)
+        return any(
+            namespace in (scrape.object.namespace, scrape.labels.get("namespace"))
+            for scrape in scrapes
+        )
 
     part = replace(
         cost,
-        alerts=tuple(e for e in cost.alerts if e.rule.namespace == namespace or is_caused(e)),
-        panels=tuple(filter(is_caused, cost.panels)),
+        alerts=tuple(
+            alert
+            for alert in cost.alerts
+            if alert.rule.namespace == namespace or reads_namespace(alert)
+        ),
+        panels=tuple(filter(reads_namespace, cost.panels)),
         series={name: count for name, count in cost.series.items() if name == namespace},
     )
     return part if part.alerts or part.panels or part.series else None
 
 
-def _within(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:
-    return tuple(each for each in findings if each.object.namespace == namespace)
+def _findings_in(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:
+    return tuple(finding for finding in findings if finding.object.namespace == namespace)

@@ -1,4 +1,4 @@
-"""Judges a change that edits `.scrapeplan.yaml` by both copies, so that it cannot ignore itself."""
+"""Reviews a change to `.scrapeplan.yaml` under both versions, so it cannot silence itself."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from scrapeplan.sources.reading import ReadOptions
 
 
 def under_both(options: ReadOptions, base: str, review: Callable[[ReadOptions], Report]) -> Report:
-    """Returns the review under the working tree's settings, with what only the base's bring out."""
+    """Runs the review with the working tree's settings, and adds what only the base's report."""
     old_settings, new_settings = settings_file.in_base(base), options.session.settings
     report = review(options)
     reads_stdin = any(source.path == files.STDIN for source in options.settings.sources)

@@ -1,4 +1,4 @@
-"""Tells a target that goes with its workload from one whose workload runs on unscraped."""
+"""Tells a target that is deleted with its workload from one whose workload is left unscraped."""
 
 import re
 from collections import defaultdict
@@ -27,9 +27,12 @@ class Retirements:
             return workloads.is_off(workload)
         if target.is_unlisted:
             return self._owner_was_deleted(target)
-        was = self._before.inventory.get(target.object)
-        if was and was.ref.kind in kinds.WORKLOADS:
-            return not _images(was) & self._images_of_new_workloads[was.ref.namespace]
+        old_workload = self._before.inventory.get(target.object)
+        if old_workload and old_workload.ref.kind in kinds.WORKLOADS:
+            return (
+                not _images(old_workload)
+                & self._images_of_new_workloads[old_workload.ref.namespace]
+            )
         return True
 
     def _owner_was_deleted(self, target: Target) -> bool:
@@ -46,7 +49,10 @@ class Retirements:
 
     @cached_property
     def _images_of_new_workloads(self) -> dict[str, set[str]]:
-        """By namespace. A new workload with a deleted one's image is that workload, renamed."""
+        """Returns the images of added, unscraped workloads, by namespace.
+
+        A new workload with a deleted workload's image is taken to be that workload, renamed.
+        """
         images = defaultdict[str, set[str]](set)
         scraped = {target.object for target in self._after.targets}
         for workload in self._after.inventory.of_kind(*kinds.WORKLOADS):

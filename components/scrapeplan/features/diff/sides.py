@@ -15,11 +15,13 @@ from scrapeplan.targets.engine import Outcome
 from scrapeplan.targets.prometheus.scraping import Target
 
 # The API server refuses to delete these.
-_IMMORTAL = ("default", "kube-public", "kube-system")
+_UNDELETABLE_NAMESPACES = ("default", "kube-public", "kube-system")
 
 
 @dataclass(frozen=True)
 class Side:
+    """The base or the head of a comparison: a revision, its plan and the predicted result."""
+
     revision: Revision
     plan: Plan
     analysis: Analysis
@@ -31,32 +33,41 @@ class Side:
     @cached_property
     def targets(self) -> Sequence[Target]:
         """Returns the predicted targets, less those whose scrapes are certain to fail."""
-        return [each for each in self.analysis.prediction.targets if self._works(each)]
+        return [target for target in self.analysis.prediction.targets if self._works(target)]
 
     @cached_property
     def unlisted(self) -> Sequence[Target]:
         """Returns a target for each working job whose targets cannot be listed."""
-        return [each for each in unlisted.targets(self.analysis.prediction) if self._works(each)]
+        return [
+            target for target in unlisted.targets(self.analysis.prediction) if self._works(target)
+        ]
 
     def outcome(self, monitor: Ref, server: Ref | None) -> Outcome | None:
         """Returns what a server makes of a monitor, if this side has both."""
-        outcomes = self.analysis.prediction.outcomes_of(monitor)
-        return next((e for e in outcomes if (e.server.ref if e.server else None) == server), None)
+        for outcome in self.analysis.prediction.outcomes_of(monitor):
+            if (outcome.server.ref if outcome.server else None) == server:
+                return outcome
+        return None
 
     def deleted_namespaces(self, target: Target) -> list[Ref]:
         """Returns the deleted Namespaces that take the target, its monitor or its server along."""
         if not self._deleted_namespaces:
             return []
         names = {ref.namespace for ref in (target.object, target.monitor, target.server) if ref}
-        return [each for each in self._deleted_namespaces if each.name in names]
+        return [namespace for namespace in self._deleted_namespaces if namespace.name in names]
 
     @cached_property
     def _deleted_namespaces(self) -> list[Ref]:
         base = self.inventory.base
-        refs = (each.ref for each in base.of_kind("Namespace")) if base else ()
-        return [e for e in refs if self.inventory.was_deleted(e) and e.name not in _IMMORTAL]
+        refs = (namespace.ref for namespace in base.of_kind("Namespace")) if base else ()
+        return [
+            ref
+            for ref in refs
+            if self.inventory.was_deleted(ref) and ref.name not in _UNDELETABLE_NAMESPACES
+        ]
 
     def _works(self, target: Target) -> bool:
+        """Returns False if the target's namespace or server is deleted, or its scrape must fail."""
         if self.deleted_namespaces(target):
             return False
         if target.server is None and target.monitor.namespace and self._has_lost_its_servers:
