@@ -11,6 +11,7 @@ from tests.builders import rows
 from tests.sources.rendering.changes import APP, BASE, git, place, under, write
 
 SHOP = under("shop", BASE)
+CART = APP.replace("web", "cart")
 EDIT = "a: 1\nb: <<1|2>>\n"
 HELM_PROVIDER = 'resource "helm_release" "queue" {}\n'
 PULUMI = {"infra/Pulumi.yaml": "name: infra\nruntime: python\n"}
@@ -30,6 +31,7 @@ DEPLOY = "#!/bin/sh\nhelm upgrade --install queue example/queue \\\n  --set size
     a_suffix_that_nobody_listed=({"deploy/app.dhall": EDIT}, "no entry point"),
     a_hidden_file_that_a_deployer_reads=({"other/.sourceignore": EDIT}, "no entry point"),
     jsonnet_with_no_output=(JSONNET, "no entry point"),
+    jsonnet_with_stale_output=(JSONNET | {"manifests/app.yaml": CART}, "output did not"),
     terraform_with_helm=({"tf/a.tf": HELM_PROVIDER, "tf/b.tf": EDIT}, "Terraform"),
     variables_for_it=({"tf/a.tf": HELM_PROVIDER, "envs/prod.tfvars": EDIT}, "Terraform"),
     a_call_of_its_module=(
@@ -81,7 +83,7 @@ def test_a_change_that_is_unknown(repo, files, words):
     pulumi_for_a_cloud=PULUMI | {"infra/__main__.py": "import pulumi_aws\n" + EDIT},
     a_script_that_deploys_nothing={"tools/metrics.sh": "curl <<a|b>>/metrics\n"},
     another_line_of_one_that_does={"deploy.sh": DEPLOY.replace("DONE", "<<done|ready>>")},
-    jsonnet_with_its_output=JSONNET | {"manifests/app.yaml": APP.replace("web", "cart")},
+    jsonnet_with_its_output=JSONNET | {"manifests/app.yaml": f"{CART}# ((old|new))\n"},
     an_ignored_file={".scrapeplan.yaml": "ignore: [settings/]", "settings/queue.yaml": EDIT},
 )
 def test_a_change_that_is_accounted_for(repo, files):
@@ -135,7 +137,7 @@ def test_the_printed_setting_settles_the_unknown_once_it_is_merged(repo):
 
 def test_a_change_cannot_ignore_its_own_loss(repo):
     broken = APP.replace("port: metrics", "port: <<metrics|other>>")
-    other = under("cart", BASE | {"app.yaml": APP.replace("web", "cart")})
+    other = under("cart", BASE | {"app.yaml": CART})
     repo.change(SHOP | other | {"shop/app.yaml": broken, ".scrapeplan.yaml": "((|ignore: [shop]))"})
     assert repo.run("diff", "--base", "main", "--fail-on", "unscraped")[0] == 1
 
@@ -166,7 +168,7 @@ def test_the_schema_tells_right_settings_from_wrong(repo):
 def test_a_branch_that_is_behind_loses_nothing(repo):
     repo.change(SHOP)
     git("branch", "behind")
-    write(under("cart", BASE | {"app.yaml": APP.replace("web", "cart")}))
+    write(under("cart", BASE | {"app.yaml": CART}))
     git("add", "--all")
     git("commit", "--message", "Add the cart")
     git("switch", "behind")

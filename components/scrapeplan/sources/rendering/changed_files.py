@@ -166,7 +166,10 @@ def _doubt(path: str, change: _Change) -> str | None:
     if _is_script(path, change):
         doubt = "this script deploys to a cluster, and what it deploys may have changed"
         return doubt if _changes_a_deployment(*change.texts(path)) else None
-    if _is_jsonnet_with_committed_output(path, change) or _has_only_moved(path, change):
+    if output := _committed_jsonnet_output(path, change):
+        is_stale = path.endswith((".jsonnet", ".libsonnet")) and output.isdisjoint(change.changed)
+        return "this Jsonnet changed, and its committed output did not" if is_stale else None
+    if _has_only_moved(path, change):
         return None
     if path.endswith(MANIFEST_SUFFIXES) and (
         _changes_only_images_and_resources(path, change)
@@ -225,18 +228,18 @@ def _commands(script: str) -> Iterator[str]:
             yield " ".join(line.split())
 
 
-def _is_jsonnet_with_committed_output(path: str, change: _Change) -> bool:
-    """Returns whether a file belongs to Jsonnet whose output is committed, and so is reviewed."""
+def _committed_jsonnet_output(path: str, change: _Change) -> set[str]:
+    """Returns the manifests that a file's Jsonnet project generates and that a source read."""
     is_jsonnet = bool(_JSONNET_FILES.fullmatch(posixpath.basename(path)))
-    stem = posixpath.splitext(path)[0]
-    if is_jsonnet and any(stem + suffix in change.used for suffix in MANIFEST_SUFFIXES):
-        return True
     folders = _folders_above(path)
     projects = [folder for folder in folders if change.has_file(_join(folder, "jsonnetfile.json"))]
     # Jsonnet imports data files too, such as a list of versions.
-    is_imported = not is_jsonnet and any(project != "." for project in projects)
-    homes = [*projects, parent(path)] if is_jsonnet else projects if is_imported else []
-    return any(_join(home, out) in change.used_folders for home in homes for out in _OUTPUT_FOLDERS)
+    if not is_jsonnet and all(project == "." for project in projects):
+        return set()
+    homes = [*projects, parent(path)] if is_jsonnet else projects
+    outputs = [_join(home, name) for home in homes for name in _OUTPUT_FOLDERS]
+    outputs += [posixpath.splitext(path)[0] + suffix for suffix in MANIFEST_SUFFIXES]
+    return {used for used in change.used if any(is_within(used, output) for output in outputs)}
 
 
 def _has_only_moved(path: str, change: _Change) -> bool:
