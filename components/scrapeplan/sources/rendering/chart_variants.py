@@ -55,7 +55,7 @@ class Sides(NamedTuple):
 
     @property
     def lacks_a_dependency(self) -> bool:
-        """Whether it fails in a way that no other values would mend."""
+        """Whether it fails for a reason, such as a failed download, that no values would fix."""
         failures = [part for output in self for part in output.rendering.unrendered]
         return any(not isinstance(part.error, BrokenError) for part in failures)
 
@@ -91,7 +91,10 @@ def find(source: Source, render: Callable[[Source], Sides]) -> Variants:
 
 
 def _ci_files(chart: str, sides: Sides) -> list[str]:
-    """A values file that only one side has is a test that was added or dropped, and no change."""
+    """Returns the chart's `ci/*values.yaml` files that both sides have.
+
+    A file that only one side has is a test that was added or dropped, and no change.
+    """
     shared = sides.base.repository.used & sides.head.repository.used
     return sorted(path for path in shared if _CI_VALUES.fullmatch(posixpath.relpath(path, chart)))
 
@@ -130,7 +133,7 @@ def _switches_of(kinds: re.Pattern[str], chart: str, sides: Sides) -> list[tuple
                 # A condition may also lie in a helper or a variable, which are not followed.
                 is_plain = any(isinstance(value_at(defaults, keys), bool) for keys in tested)
                 named = () if is_plain else _named_after(kind[1], defaults)
-                switch_sets.add(_those_off([*tested, *named], defaults))
+                switch_sets.add(_disabled_switches([*tested, *named], defaults))
     return sorted(switch_sets - {()})
 
 
@@ -156,7 +159,7 @@ def _named_after(kind: str, defaults: Json) -> Iterator[_Switch]:
             yield keys
 
 
-def _those_off(switches: Sequence[_Switch], defaults: Json) -> tuple[_Switch, ...]:
+def _disabled_switches(switches: Sequence[_Switch], defaults: Json) -> tuple[_Switch, ...]:
     """Returns the switches that are off, with those of the sections above and of their Service."""
     off = {keys for keys in switches if keys[-1] in _SWITCH_KEYS and not value_at(defaults, keys)}
     off |= {keys for keys in switches if value_at(defaults, keys) is False}
@@ -166,6 +169,7 @@ def _those_off(switches: Sequence[_Switch], defaults: Json) -> tuple[_Switch, ..
 
 
 def _switched_on(switches: Sequence[_Switch]) -> str:
+    """Returns Helm values, as JSON, that set each switch to true."""
     values: Json = {}
     for switch in switches:
         values = with_value(values, switch, True)
@@ -181,7 +185,9 @@ def _unreached_edits(chart: str, sides: Sides, bases: Sequence[Output]) -> Itera
     for path, old_text in _templates_of(_MONITOR_KIND, chart, sides.base).items():
         new_text = listing.text_of(sides.head.repository, path)
         old_lines = old_text.split("\n")
-        working = [base for base in bases if any(o.file == path for o in base.rendering.objects)]
+        working = [
+            base for base in bases if any(obj.file == path for obj in base.rendering.objects)
+        ]
         for index, new_line in _edited_lines(old_lines, new_text.split("\n"))[:_MOST_PROBES]:
             probed = [*old_lines[: index + 1], _PROBE, *old_lines[index + 1 :]]
             content = "\n".join(probed).encode()
@@ -196,13 +202,17 @@ def _unreached_edits(chart: str, sides: Sides, bases: Sequence[Output]) -> Itera
 
 
 def _edited_lines(old_lines: list[str], new_lines: list[str]) -> list[tuple[int, int]]:
-    """Returns the index of old lines that were replaced or deleted, each with its line number in
-    the new text. Of the edited lines in one block of the template, the first stands for all."""
+    """Returns the index of each replaced or deleted line, with its line number in the new text.
+
+    Of the edited lines in one block of the template, only the first is returned.
+    """
     edited = []
     matcher = SequenceMatcher(None, old_lines, new_lines, autojunk=False)
     for action, start, end, new_start, _ in matcher.get_opcodes():
+        if action == "equal":
+            continue
         is_covered = False
-        for index in range(start, end) if action != "equal" else ():
+        for index in range(start, end):
             is_covered &= not _BLOCK_EDGE.search(old_lines[index])
             if not (is_covered or _IDLE_LINE.fullmatch(old_lines[index])):
                 edited.append((index, min(new_start + 1, len(new_lines))))

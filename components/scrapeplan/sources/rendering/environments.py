@@ -58,8 +58,11 @@ _Key = tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class Environment:
+    """The sources that are deployed together to one cluster, and so are reviewed together."""
+
     name: str
-    # Relative to the top of the repository, if they were found. Each side has its own.
+    # The sources in the working tree and in the base. Those that were discovered have paths from
+    # the top of the repository.
     sources: tuple[Source, ...]
     base_sources: tuple[Source, ...] = ()
     is_touched: bool = True
@@ -70,21 +73,26 @@ class Environment:
 
     @property
     def flags(self) -> str:
-        named = [each.flags for each in self.sources]
-        rest = f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
-        only = {f" for {each.destination}" for each in self.sources if each.destination}
-        return " ".join(named[:_MOST_NAMED]) + rest + "".join(only)
+        """The command-line flags that select its sources, shortened for a message."""
+        flags = [source.flags for source in self.sources]
+        text = " ".join(flags[:_MOST_NAMED])
+        if len(flags) > _MOST_NAMED:
+            text += f" and {len(flags) - _MOST_NAMED} more"
+        clusters = {f" for {source.destination}" for source in self.sources if source.destination}
+        return text + "".join(clusters)
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """The environments that were discovered in a repository."""
+
     top: Path
     environments: tuple[Environment, ...]
     # What the change does that no environment's comparison would show.
     unjudged: tuple[Unread, ...] = ()
 
 
-class _Group(NamedTuple):
+class _EntryPointGroup(NamedTuple):
     members: set[_Key]
     is_aside: bool = False
 
@@ -106,44 +114,60 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         before = [_up_to_date(session, entry, top, base or working) for entry in before]
         after = [_up_to_date(session, entry, top, working) for entry in after]
         moved = moves.with_moves(before, after, partial(_home, declared))
-        found, unjudged = list[Environment](), list[Unread]()
+        environments, unjudged = list[Environment](), list[Unread]()
         groups = _as_declared(declared, moved, after) if declared else _by_path(moved, after)
-        for name, (was, now) in _members(groups, moved, after):
-            is_touched = not base or any(differs(p) for e in (*was, *now) for p in _inputs(e))
+        for name, (old_entries, new_entries) in _members(groups, moved, after):
+            inputs = (path for entry in (*old_entries, *new_entries) for path in _inputs(entry))
+            is_touched = not base or any(map(differs, inputs))
             is_aside = groups[name].is_aside
-            whole = Environment(name, _sources(now), _sources(was), is_touched, is_aside)
-            found += by_destination(session, whole, top, working, base)
+            whole = Environment(
+                name, _sources(new_entries), _sources(old_entries), is_touched, is_aside
+            )
+            environments += by_destination(session, whole, top, working, base)
             if is_touched and not declared:
-                unjudged += moves.moved_out(was, now, head, name)
-        is_settled = base is None or not widen(session, found, top, working, base)
-    found.sort(key=lambda e: (e.is_aside, stage(e.name) != "prod", e.name))
+                unjudged += moves.moved_out(old_entries, new_entries, head, name)
+        is_settled = base is None or not widen(session, environments, top, working, base)
+    environments.sort(
+        key=lambda env: (
+            env.is_aside,
+            stage(env.name) != "prod",
+            env.name,
+        )
+    )
     if base is None:
-        return Found(top, tuple(found))
+        return Found(top, tuple(environments))
 
     def render(source: Source) -> chart_variants.Sides:
-        return chart_variants.Sides(*(outputs.of(session, source, top, t) for t in (base, working)))
+        return chart_variants.Sides(
+            *(outputs.of(session, source, top, tree) for tree in (base, working))
+        )
 
     for chart in edited_charts:
         variants = chart_variants.find(chart, render)
-        found = _with_variants(found, chart, variants, render(chart).renders)
+        environments = _with_variants(environments, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
     used = set[str]().union(*map(_inputs, (*before, *after)))
     changed = _changed_paths(session, base)
     unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
-    return Found(top, tuple(found), tuple(dict.fromkeys(unjudged)))
+    return Found(top, tuple(environments), tuple(dict.fromkeys(unjudged)))
 
 
 def skip_untouched_parts(session: Session, base: Tree) -> None:
     """Has the session render only the parts that `widen` asks for, and those that lead to them."""
-    sides = [outputs.repository_at(session, Path.cwd(), t)[0] for t in (base, Tree(base.top))]
+    sides = [outputs.repository_at(session, Path.cwd(), tree)[0] for tree in (base, Tree(base.top))]
     changed = _changed_paths(session, base)
     in_scope = scope.of(session)
     in_scope.skips_parts = True
-    in_scope.edits_a_chart = any(_may_alter_a_chart(s, path) for s in sides for path in changed)
+    in_scope.edits_a_chart = any(
+        _may_alter_a_chart(side, path) for side in sides for path in changed
+    )
 
 
 def _may_alter_a_chart(repository: Repository, path: str) -> bool:
-    """A link, a submodule or an archive may stand for a chart, and .sourceignore may cut one."""
+    """Whether a changed path may change a chart's files.
+
+    A link, a submodule or an archive may stand for a chart, and .sourceignore may cut one.
+    """
     on_disk = repository.folder / path
     if on_disk.is_dir() or on_disk.is_symlink() or path.endswith((".tgz", ".sourceignore")):
         return True
@@ -151,11 +175,11 @@ def _may_alter_a_chart(repository: Repository, path: str) -> bool:
 
 
 def widen(
-    session: Session, found: Sequence[Environment], root: Path, working: Tree, base: Tree
+    session: Session, environments: Sequence[Environment], root: Path, working: Tree, base: Tree
 ) -> bool:
-    """Asks for more of the parts that the touched environments need. Returns False if none do."""
+    """Adds to the scope the next parts that touched environments need. False if they need none."""
     has_grown = False
-    for environment in found:
+    for environment in environments:
         if environment.is_touched and skipped_parts(session, environment, root, working, base):
             old = neighbours.Side.of(session, environment.base_sources, root, base)
             new = neighbours.Side.of(session, environment.sources, root, working)
@@ -174,13 +198,13 @@ def skipped_parts(
     return len(keys)
 
 
-def choice(found: Sequence[Environment]) -> str:
+def choice(environments: Sequence[Environment]) -> str:
     """Returns a sentence on the entry points that were reviewed, and on those that were not."""
-    touched = [environment for environment in found if environment.is_touched]
-    flags = [source.flags for e in touched for source in e.sources or e.base_sources]
-    said = f"Entry points: {some(flags)}." if flags else "The change touches no entry point."
-    others = [e.name for e in found if e.name and not e.is_touched]
-    return f"{said} Not touched: {some(others)}." if others else said
+    touched = [env for env in environments if env.is_touched]
+    flags = [source.flags for env in touched for source in env.sources or env.base_sources]
+    sentence = f"Entry points: {some(flags)}." if flags else "The change touches no entry point."
+    others = [env.name for env in environments if env.name and not env.is_touched]
+    return f"{sentence} Not touched: {some(others)}." if others else sentence
 
 
 def by_destination(
@@ -191,22 +215,23 @@ def by_destination(
         comparing.trust_hosts_of(session, outputs.repository_at(session, Path.cwd(), base)[0])
     sides = [(whole.base_sources, base), (whole.sources, working)]
     rendered = [
-        outputs.of(session, e, root, tree)
+        outputs.of(session, source, root, tree)
         for sources, tree in sides
         if tree
-        for e in sources
-        if e.gitops and not e.destination
+        for source in sources
+        if source.gitops and not source.destination
     ]
-    renderings = [each.rendering for each in rendered]
+    renderings = [output.rendering for output in rendered]
     skipped = [part for output in rendered for part in output.skipped]
-    if not any(map(_deploys_elsewhere, renderings)) and not any(p.destination for p in skipped):
+    skips_other_cluster = any(part.destination for part in skipped)
+    if not (skips_other_cluster or any(map(_deploys_elsewhere, renderings))):
         return [whole]
     files = defaultdict[str, set[str]](set, {"": set()})
     for unseen in skipped:
         files[unseen.destination].update(unseen.files)
     for rendering in renderings:
-        for each in rendering.objects:
-            files[each.destination].update(each.files())
+        for obj in rendering.objects:
+            files[obj.destination].update(obj.files())
         for part in rendering.unrendered:
             files[part.destination].update(part.files, part.about.files() if part.about else ())
         for part in rendering.revisions:
@@ -219,13 +244,13 @@ def by_destination(
         def narrowed(sources: Sequence[Source]) -> tuple[Source, ...]:
             update = {"destination": name or IN_CLUSTER, "allow_empty": True}
             return tuple(
-                e.model_copy(update=update) if e.gitops else e
-                for e in sources
-                if e.gitops or not name
+                source.model_copy(update=update) if source.gitops else source
+                for source in sources
+                if source.gitops or not name
             )
 
         is_touched = not (base and name) or any(
-            _differs(repositories[0], repositories[1], e) for e in files[name]
+            _differs(repositories[0], repositories[1], path) for path in files[name]
         )
         label = f"{whole.name} ({name or IN_CLUSTER})" if whole.name else name or IN_CLUSTER
         return Environment(
@@ -240,9 +265,9 @@ def by_destination(
 
 
 def _deploys_elsewhere(rendering: Rendering) -> bool:
-    return any(e.destination for e in rendering.objects) or any(
-        e.destination for e in rendering.unrendered
-    )
+    """Whether any object or failed part goes to a cluster other than the source's own."""
+    has_object = any(obj.destination for obj in rendering.objects)
+    return has_object or any(part.destination for part in rendering.unrendered)
 
 
 def _sources(entries: list[EntryPoint]) -> tuple[Source, ...]:
@@ -270,15 +295,16 @@ def _entry_points(
     # A file that was already unreadable must not stop the review of every other.
     refused = entry_points.unreadable(old)
     before = entry_points.find(session, base, refused)
-    after = entry_points.find(session, working, refused, {e.source.target for e in before})
-    # A folder that was only taken out of a kustomization is no new entry point, or its
-    # targets would seem to stay. Nor is one that was only put in, where Flux or Argo CD rule.
+    after = entry_points.find(session, working, refused, {entry.source.target for entry in before})
+    # A folder that the change only takes out of a kustomization is no new entry point, or its
+    # targets would seem to stay. With Flux or Argo CD, a folder that the change only adds to a
+    # kustomization was no entry point in the base either.
     before, after = _without_members(before, after, True), _without_members(after, before)
-    return _read_alike(before, after), _read_alike(after, before)
+    return _with_same_source_kind(before, after), _with_same_source_kind(after, before)
 
 
 def _up_to_date(session: Session, entry: EntryPoint, top: Path, tree: Tree) -> EntryPoint:
-    """Returns the entry point with the parts that the scope has come to want."""
+    """Returns the entry point, rendered again if the scope now wants parts that it skipped."""
     if entry.output is None or all(map(scope.of(session).skips, entry.output.skipped)):
         return entry
     return replace(entry, output=outputs.of(session, entry.source, top, tree))
@@ -294,10 +320,13 @@ def _inputs(entry: EntryPoint) -> set[str]:
     return entry.used.union(*(part.files for part in (*rendering.unrendered, *rendering.revisions)))
 
 
-def _read_alike(side: list[EntryPoint], other: list[EntryPoint]) -> list[EntryPoint]:
-    """A folder that gives Flux or Argo CD objects on one side is followed on both."""
+def _with_same_source_kind(side: list[EntryPoint], other: list[EntryPoint]) -> list[EntryPoint]:
+    """Makes an entry point a GitOps source on this side if it is one on the other side."""
     followed = {entry.key: entry.source for entry in other if entry.source.gitops}
-    return [replace(e, source=followed.get(e.key, e.source)) if e.output else e for e in side]
+    return [
+        replace(entry, source=followed.get(entry.key, entry.source)) if entry.output else entry
+        for entry in side
+    ]
 
 
 def _without_members(
@@ -305,12 +334,19 @@ def _without_members(
 ) -> list[EntryPoint]:
     """Leaves out the entry points that, on the other side, are part of one that both sides have."""
     keys, other_keys = {entry.key for entry in side}, {entry.key for entry in other}
-    owners = [e for e in other if e.key in keys and e.output and (e.deploys or not is_base)]
+    owners = [
+        entry
+        for entry in other
+        if entry.key in keys and entry.output and (entry.deploys or not is_base)
+    ]
     return [
-        e
-        for e in side
-        if e.key in other_keys
-        or not any(e.own <= o.used and o.source.target != e.source.target for o in owners)
+        entry
+        for entry in side
+        if entry.key in other_keys
+        or not any(
+            entry.own <= owner.used and owner.source.target != entry.source.target
+            for owner in owners
+        )
     ]
 
 
@@ -322,7 +358,7 @@ def _home(declared: Mapping[str, Sequence[str]], entry: EntryPoint) -> str:
 
 
 def _members(
-    groups: Mapping[str, _Group], before: list[EntryPoint], after: list[EntryPoint]
+    groups: Mapping[str, _EntryPointGroup], before: list[EntryPoint], after: list[EntryPoint]
 ) -> Iterator[tuple[str, tuple[list[EntryPoint], list[EntryPoint]]]]:
     """Yields each group's name with its entry points on each side, both in the same order."""
     olds, news = ({entry.key: entry for entry in side} for side in (before, after))
@@ -333,23 +369,29 @@ def _members(
 
 def _as_declared(
     declared: Mapping[str, Sequence[str]], before: list[EntryPoint], after: list[EntryPoint]
-) -> dict[str, _Group]:
+) -> dict[str, _EntryPointGroup]:
     """Returns the environments of the settings. An entry point that is in none stands alone."""
     entries, groups = [*before, *after], {}
     for name, folders in declared.items():
-        keys = {e.key for e in entries if any(is_within(e.source.target, f) for f in folders)}
+        keys = {
+            entry.key
+            for entry in entries
+            if any(is_within(entry.source.target, folder) for folder in folders)
+        }
         # A chart takes the values file that is named after the environment, or else none.
         named = {key for key in keys if key[1] and stage(*key) == stage("", name)}
         with_values = {path for path, _ in named}
         plain = {(path, variant) for path, variant in keys if not (variant or path in with_values)}
-        groups[name] = _Group(named | plain)
-    rest = {entry.key for entry in entries}.difference(*(g.members for g in groups.values()))
-    alone = {_label(key): _Group({key}, is_aside=True) for key in sorted(rest)}
+        groups[name] = _EntryPointGroup(named | plain)
+    rest = {entry.key for entry in entries}.difference(
+        *(group.members for group in groups.values())
+    )
+    alone = {_label(key): _EntryPointGroup({key}, is_aside=True) for key in sorted(rest)}
     alone = {f"./{name}" if name in groups else name: group for name, group in alone.items()}
     return {name: group for name, group in groups.items() if group.members} | alone
 
 
-def _by_path(before: list[EntryPoint], after: list[EntryPoint]) -> dict[str, _Group]:
+def _by_path(before: list[EntryPoint], after: list[EntryPoint]) -> dict[str, _EntryPointGroup]:
     """Returns the environments that the entry points' paths suggest."""
     sides = defaultdict[_Key, dict[int, EntryPoint]](dict)
     for side, entries in enumerate((before, after)):
@@ -361,20 +403,23 @@ def _by_path(before: list[EntryPoint], after: list[EntryPoint]) -> dict[str, _Gr
     @cache
     def bodies(key: _Key) -> dict[tuple[int, str, Ref], Json]:
         return {
-            (side, found.destination, found.ref): found.body
+            (side, obj.destination, obj.ref): obj.body
             for side, entry in sides[key].items()
-            for found in entry.objects
-            if found.ref.kind != "PrometheusRule"
+            for obj in entry.objects
+            if obj.ref.kind != "PrometheusRule"
         }
 
     def clashes(key: _Key, members: set[_Key]) -> bool:
+        """Whether a member has the entry point's path, or defines one of its objects otherwise."""
         return any(
             other[0] == key[0]
             or any(bodies(other).get(place, body) != body for place, body in bodies(key).items())
             for other in members
         )
 
-    stages, shared, alone = defaultdict[str, set[_Key]](set), set[_Key](), dict[str, _Group]()
+    stages = defaultdict[str, set[_Key]](set)
+    shared: set[_Key] = set()
+    alone: dict[str, _EntryPointGroup] = {}
     by_path = {stage(path) for path, _ in latest}
     has_only_charts = _has_only_charts(list(latest.values()))
     for key in sorted(latest, key=lambda key: (not stage(*key), key)):
@@ -385,13 +430,17 @@ def _by_path(before: list[EntryPoint], after: list[EntryPoint]) -> dict[str, _Gr
         is_aside = key not in deploying and (bool(deploying) or is_sample)
         groups = [stages[label]] if label and not is_aside else [shared, *stages.values()]
         if is_aside or is_option or has_only_charts:
-            alone[_label(key)] = _Group({key}, is_aside or is_option)
+            alone[_label(key)] = _EntryPointGroup({key}, is_aside or is_option)
         elif any(clashes(key, members) for members in groups):
-            alone[_label(key)] = _Group({key}, is_aside=not label)
+            alone[_label(key)] = _EntryPointGroup({key}, is_aside=not label)
         else:
             groups[0].add(key)
-    named = {_name(own, label): _Group(own | shared) for label, own in stages.items() if own}
-    return (named or ({_name(shared, ""): _Group(shared)} if shared else {})) | alone
+    named = {
+        _name(own, label): _EntryPointGroup(own | shared) for label, own in stages.items() if own
+    }
+    if shared and not named:
+        named = {_name(shared, ""): _EntryPointGroup(shared)}
+    return named | alone
 
 
 def _has_only_charts(entries: list[EntryPoint]) -> bool:
@@ -403,9 +452,13 @@ def _has_only_charts(entries: list[EntryPoint]) -> bool:
     """
     charts = {entry.source.target for entry in entries if entry.source.helm}
     others = (entry for entry in entries if not (entry.source.helm or entry.is_sample))
-    if any(not any(is_within(e.source.target, chart) for chart in charts) for e in others):
+    if any(not any(is_within(entry.source.target, chart) for chart in charts) for entry in others):
         return False
-    staged = {e.source.target for e in entries if e.source.helm and _NAMED.search(e.variant)}
+    staged = {
+        entry.source.target
+        for entry in entries
+        if entry.source.helm and _NAMED.search(entry.variant)
+    }
     return not any(map(stage, charts)) and len(staged) < len(charts) / 2
 
 
@@ -416,6 +469,7 @@ def _label(key: _Key) -> str:
 
 
 def _name(keys: set[_Key], label: str) -> str:
+    """Returns an environment's name: that of its only entry point, or else the label."""
     return _label(min(keys)) if len(keys) == 1 and keys != {(".", "")} else label
 
 
@@ -431,12 +485,14 @@ def _edited_charts(
 
 
 def _with_variants(
-    found: list[Environment], chart: Source, variants: chart_variants.Variants, renders: bool
+    environments: list[Environment], chart: Source, variants: chart_variants.Variants, renders: bool
 ) -> list[Environment]:
-    """Adds an environment for each variant of a chart. `renders` is false if its defaults do not
-    render on either side, and the variants then take their place."""
+    """Adds an environment for each variant of a chart.
+
+    `renders` is false if its defaults render on neither side. The variants then replace it.
+    """
     kept = []
-    for environment in found:
+    for environment in environments:
         if environment.sources != (chart,):
             kept.append(environment)
         elif renders or not variants.sources:
@@ -449,8 +505,8 @@ def _with_variants(
 
 def stage(path: str, variant: str = "") -> str:
     """Returns the environment that a path or a values file is named after, such as "prod"."""
-    found = _UNDER.search(path) or _NAMED.search(path)
-    name = variant or (found[1] if found else "")
+    match = _UNDER.search(path) or _NAMED.search(path)
+    name = variant or (match[1] if match else "")
     return "" if name in ("base", "common", "shared") else _SYNONYMS.get(name, name)
 
 

@@ -33,10 +33,12 @@ from scrapeplan.sources.rendering.scope import Part, PartKey
 from scrapeplan.sources.rendering.session import Session, in_parallel
 from scrapeplan.sources.trees import Tree
 
-# So few parts are rendered anyway. That takes a moment, and the report then has older findings.
+# With fewer skipped parts than this, all are rendered. That is quick, and lets the report list
+# findings that the base has too.
 FEWEST_SKIPPED = 10
 
-# The kinds that act only within their own namespace, unless `_is_hub` says otherwise.
+# The kinds that act only within their own namespace, unless `_scrapes_across_namespaces` says
+# otherwise.
 _LOCAL_KINDS = {
     *kinds.BUILT_IN_WORKLOADS,
     *("Service", "ServiceMonitor", "PodMonitor", "NetworkPolicy", "Ingress", "HTTPRoute"),
@@ -103,10 +105,10 @@ class Side:
                 side.missing |= output.missing
             else:
                 objects = _plain_objects(session, source, root, tree)
-            for found in objects:
-                # What a deployer's edit does shows in the objects that it deploys.
-                if not gitops.leads_on(found):
-                    side.bodies[found.ref].append(found.body)
+            for obj in objects:
+                # Deployers are left out: an edit to one shows in the objects that it deploys.
+                if not gitops.leads_on(obj):
+                    side.bodies[obj.ref].append(obj.body)
         return side
 
 
@@ -121,7 +123,7 @@ def _plain_objects(session: Session, source: Source, root: Path, tree: Tree) -> 
 
 
 def widen(session: Session, base: Side, head: Side) -> bool:
-    """Asks for the next parts that an environment's review needs. Returns False for none."""
+    """Adds to the scope the next parts that an environment's review needs. False if none."""
     current = scope.of(session)
     skipped = base.skipped | head.skipped
     is_whole = current.renders_whole_environments or len(skipped) < FEWEST_SKIPPED
@@ -134,7 +136,9 @@ def widen(session: Session, base: Side, head: Side) -> bool:
 
 def _touched(base: Side, head: Side) -> set[PartKey]:
     """Returns the parts whose inputs differ, and those with a CRD that their charts ask about."""
-    old, new = ({key: part.fingerprint for key, part in s.skipped.items()} for s in (base, head))
+    old, new = (
+        {key: part.fingerprint for key, part in side.skipped.items()} for side in (base, head)
+    )
     touched = {key for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
     parts = [part for side in (base, head) for key, part in side.skipped.items() if key in touched]
     files = (text for part in in_parallel(_fetched, parts) for text in scope.texts(part))
@@ -166,7 +170,7 @@ def _providers(missing: set[Ref], parts: Iterable[Part]) -> set[PartKey]:
 
 
 def _neighbours(base: Side, head: Side) -> set[PartKey]:
-    """Returns the parts that may bear on what the objects that differ do to scraping."""
+    """Returns the skipped parts that may interact with the changed objects in scraping."""
     changed = {
         ref
         for ref in base.bodies.keys() | head.bodies.keys()
@@ -179,9 +183,12 @@ def _neighbours(base: Side, head: Side) -> set[PartKey]:
         for side in (base, head)
         for ref, bodies in side.bodies.items()
         for body in bodies
-        if _is_hub(ref, body)
+        if _scrapes_across_namespaces(ref, body)
     ]
-    namespaces, hub_namespaces = {ref.namespace for ref in changed}, {r.namespace for r, _ in hubs}
+    namespaces, hub_namespaces = (
+        {ref.namespace for ref in changed},
+        {ref.namespace for ref, _ in hubs},
+    )
     # A Probe, for one, names the namespace of its prober.
     callers = json.dumps([body for ref, body in hubs if ref.kind in ("Probe", "ScrapeConfig")])
     is_local = all(ref.kind in _LOCAL_KINDS for ref in changed)
@@ -202,26 +209,29 @@ def _differs(ref: Ref, old: list[Json], new: list[Json]) -> bool:
     """Returns whether an object differs in more than a plain workload's image or resources."""
     if old == new:
         return False
-    if ref.kind not in kinds.BUILT_IN_WORKLOADS or any(_is_hub(ref, body) for body in old + new):
+    if ref.kind not in kinds.BUILT_IN_WORKLOADS or any(
+        _scrapes_across_namespaces(ref, body) for body in old + new
+    ):
         return True
     return not all(_IMAGE_OR_RESOURCES.match(dotted(path)) for path in changed_paths(old, new))
 
 
-def _is_hub(ref: Ref, body: Json) -> bool:
+def _scrapes_across_namespaces(ref: Ref, body: Json) -> bool:
     """Returns whether an object scrapes, or helps to scrape, targets in other namespaces."""
     if ref.kind in ("ServiceMonitor", "PodMonitor"):
         selector = mapping(body, "spec", "namespaceSelector")
-        return bool(selector.get("any")) or selector.get("matchNames") not in (
-            None,
-            [ref.namespace],
-        )
+        is_own_namespace = selector.get("matchNames") in (None, [ref.namespace])
+        return bool(selector.get("any")) or not is_own_namespace
     if ref.kind in (*kinds.BUILT_IN_WORKLOADS, "ConfigMap"):
         return bool(re.search(_HUB_PROGRAMS, json.dumps(body)))
     return ref.kind in _HUB_KINDS
 
 
 def _may_be_in(part: Part, namespace_pattern: str, is_default: bool) -> bool:
-    """An object that names no namespace goes to the default one, so any part may be in that."""
+    """Whether a part may have objects in a namespace that matches the pattern.
+
+    An object that names no namespace goes to the default one, so any part may be in that.
+    """
     return is_default or part.mentions(namespace_pattern)
 
 
@@ -239,4 +249,5 @@ def _fetched(part: Part) -> Part:
 
 
 def _any_word(words: Iterable[str]) -> str:
+    """Returns a regular expression that matches any of the words, whole."""
     return rf"(?<![\w-])({'|'.join(map(re.escape, sorted(words)))})(?![\w-])"

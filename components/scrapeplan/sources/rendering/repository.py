@@ -261,7 +261,8 @@ def parent(path: str) -> str:
 def folders_above(path: str) -> list[str]:
     """Returns the folders that a path lies in, from its own up to the top, which is "."."""
     folders = [parent(path)]
-    while folders[-1] != ".":
+    # A values file outside the repository has an absolute path.
+    while folders[-1] not in (".", "/"):
         folders.append(parent(folders[-1]))
     return folders
 

@@ -173,9 +173,10 @@ class Stage:
             copy = (
                 self._copy_resource if field in _FOLDER_LISTS else partial(self._plugins, generated)
             )
-            if kept := [
-                copied for entry in entries for copied in copy(as_text(entry), folder, file)
-            ]:
+            kept: list[str] = []
+            for entry in entries:
+                kept += copy(as_text(entry), folder, file)
+            if kept:
                 written[field] = kept
         for chart, shared in inflating.charts_in(taken):
             generated += self._render_chart(chart, shared, data, folder, file)
