@@ -17,6 +17,7 @@ from scrapeplan.sources.rendering.records import RenderError, changed_paths
 from scrapeplan.sources.rendering.repository import (
     MANIFEST_SUFFIXES,
     Repository,
+    folders_above,
     is_within,
     parent,
 )
@@ -59,7 +60,7 @@ _DEPLOYMENT_PATH = re.compile(
 _DEPLOYMENT_KEY = re.compile(r'(?i)"(apiVersion|namespace|replica\w*|targets|expr|\w*ports?)" *:')
 # These kinds make no pod, admit no scrape and hold no credentials. An Ingress is not among them,
 # since a Probe may select it.
-_KINDS_OFF_THE_PATH = {
+_KINDS_UNRELATED_TO_SCRAPING = {
     *("PodDisruptionBudget", "HorizontalPodAutoscaler", "VerticalPodAutoscaler", "PriorityClass"),
     *("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "VolumeSnapshotClass"),
     *("IngressClass", "GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "ReferenceGrant"),
@@ -78,10 +79,10 @@ def unaccounted(
 
     `used` are the paths that the sources read on either side. All paths start at the root.
     """
-    change = _Change(base.tracked(), head.tracked(), changed, used)
+    change = _ChangedTrees(base.tracked(), head.tracked(), changed, used)
     unread = []
     for path in sorted(changed):
-        if not settings.ignores(path) and (doubt := _doubt(path, change)):
+        if not settings.ignores(path) and (doubt := _reason_to_report(path, change)):
             location = Location(head.name_of(path), _first_changed_line(path, change))
             setting = f"ignore: [{json.dumps(_as_pattern(path))}]"
             unread.append(Unread(location, doubt, setting=setting))
@@ -89,7 +90,9 @@ def unaccounted(
 
 
 @dataclass(frozen=True)
-class _Change:
+class _ChangedTrees:
+    """Both sides of a change, the paths that differ, and the paths that a source read."""
+
     base: Repository
     head: Repository
     changed: Collection[str]
@@ -116,7 +119,7 @@ class _Change:
     @cached_property
     def used_folders(self) -> set[str]:
         """The folders that hold a file which a source read, at any depth."""
-        return {folder for path in self.used for folder in _folders_above(path)}
+        return {folder for path in self.used for folder in folders_above(path)}
 
     @cached_property
     def terraform_modules(self) -> set[str]:
@@ -132,7 +135,10 @@ class _Change:
         return {
             project
             for project in projects
-            if any(is_within(p, project) and self.mentions(p, _IMPORTS_KUBERNETES) for p in code)
+            if any(
+                is_within(file, project) and self.mentions(file, _IMPORTS_KUBERNETES)
+                for file in code
+            )
         }
 
     @cached_property
@@ -143,10 +149,11 @@ class _Change:
         return {name for text in texts for name in _JSON_FILE_NAME.findall(text)}
 
     def mentions(self, path: str, pattern: re.Pattern[str]) -> bool:
+        """Whether the pattern occurs in a file on either side."""
         return any(map(pattern.search, self.texts(path)))
 
 
-def _doubt(path: str, change: _Change) -> str | None:
+def _reason_to_report(path: str, change: _ChangedTrees) -> str | None:
     """Returns why a changed path may bear on scraping, or None if it is accounted for."""
     # A source reads the file that a link leads to, so it never reads the link itself.
     if any(side.is_link(path) for side in change.sides):
@@ -173,26 +180,29 @@ def _doubt(path: str, change: _Change) -> str | None:
         return None
     if path.endswith(MANIFEST_SUFFIXES) and (
         _changes_only_images_and_resources(path, change)
-        or _has_only_kinds_off_the_path(path, change)
+        or _has_only_unrelated_kinds(path, change)
         or _is_application_data(path, change)
     ):
         return None
     return "this file changed, and no entry point that was found reads it"
 
 
-def _is_kubernetes_program(path: str, change: _Change) -> bool:
+def _is_kubernetes_program(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a file is code, settings or dependencies of Pulumi or cdk8s for a cluster."""
     is_code = path.endswith(_PROGRAM_SUFFIXES)
     if is_code and change.mentions(path, _IMPORTS_KUBERNETES):
         return True
     if not (is_code or _PROGRAM_FILES.fullmatch(posixpath.basename(path))):
         return False
-    folders = _folders_above(path)
-    in_project = any(change.has_file(_join(f, name)) for f in folders for name in _PROJECT_FILES)
+    folders = folders_above(path)
+    in_project = any(
+        change.has_file(_join(folder, name)) for folder in folders for name in _PROJECT_FILES
+    )
     return in_project and not change.kubernetes_programs.isdisjoint(folders)
 
 
-def _is_kubernetes_terraform(path: str, change: _Change) -> bool:
+def _is_kubernetes_terraform(path: str, change: _ChangedTrees) -> bool:
+    """Whether a Terraform file is in, or may feed, a module with a Kubernetes or Helm provider."""
     if parent(path) in change.terraform_modules:
         return True
     # Variables, templates and calls of modules may feed a module in any other folder.
@@ -204,7 +214,7 @@ def _is_kubernetes_terraform(path: str, change: _Change) -> bool:
     return may_feed_others and bool(change.terraform_modules)
 
 
-def _is_script(path: str, change: _Change) -> bool:
+def _is_script(path: str, change: _ChangedTrees) -> bool:
     is_task = path.lower().startswith((".taskfiles/", ".task/")) and path.endswith(".yaml")
     has_shebang = any(text.startswith("#!") for text in change.texts(path))
     return is_task or has_shebang or bool(_SCRIPTS.fullmatch(posixpath.basename(path)))
@@ -228,10 +238,10 @@ def _commands(script: str) -> Iterator[str]:
             yield " ".join(line.split())
 
 
-def _committed_jsonnet_output(path: str, change: _Change) -> set[str]:
+def _committed_jsonnet_output(path: str, change: _ChangedTrees) -> set[str]:
     """Returns the manifests that a file's Jsonnet project generates and that a source read."""
     is_jsonnet = bool(_JSONNET_FILES.fullmatch(posixpath.basename(path)))
-    folders = _folders_above(path)
+    folders = folders_above(path)
     projects = [folder for folder in folders if change.has_file(_join(folder, "jsonnetfile.json"))]
     # Jsonnet imports data files too, such as a list of versions.
     if not is_jsonnet and all(project == "." for project in projects):
@@ -242,7 +252,7 @@ def _committed_jsonnet_output(path: str, change: _Change) -> set[str]:
     return {used for used in change.used if any(is_within(used, output) for output in outputs)}
 
 
-def _has_only_moved(path: str, change: _Change) -> bool:
+def _has_only_moved(path: str, change: _ChangedTrees) -> bool:
     """Returns whether an unread file moved, unchanged, along with the files that are read."""
     name, texts = posixpath.basename(path), change.texts(path)
     if not any(texts) or all(texts) or parent(path) not in change.used_folders:
@@ -256,7 +266,7 @@ def _has_only_moved(path: str, change: _Change) -> bool:
     )
 
 
-def _changes_only_images_and_resources(path: str, change: _Change) -> bool:
+def _changes_only_images_and_resources(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a YAML or JSON file differs only in layout, images or requested resources."""
     with suppress(RenderError):
         old, new = (side.data(path) if side.is_file(path) else [] for side in change.sides)
@@ -264,24 +274,39 @@ def _changes_only_images_and_resources(path: str, change: _Change) -> bool:
     return False
 
 
-def _has_only_kinds_off_the_path(path: str, change: _Change) -> bool:
+def _has_only_unrelated_kinds(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a manifest could not affect scraping, whoever may apply it."""
     with suppress(RenderError):
-        documents = [d for side in change.sides if side.is_file(path) for d in side.data(path) if d]
-        kinds = {str(d.get("kind")) if isinstance(d, dict) else "" for d in documents}
-        return kinds <= _KINDS_OFF_THE_PATH and not change.mentions(path, _SPEAKS_OF_SCRAPING)
+        documents = [
+            document
+            for side in change.sides
+            if side.is_file(path)
+            for document in side.data(path)
+            if document
+        ]
+        kinds = {
+            str(document.get("kind")) if isinstance(document, dict) else ""
+            for document in documents
+        }
+        return kinds <= _KINDS_UNRELATED_TO_SCRAPING and not change.mentions(
+            path, _SPEAKS_OF_SCRAPING
+        )
     return False
 
 
-def _is_application_data(path: str, change: _Change) -> bool:
+def _is_application_data(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a file is JSON among a program's source, with no sign that it is deployed.
 
     Like the source, such a file reaches a cluster only inside an image.
     """
     if not path.endswith(".json") or _DEPLOYMENT_PATH.search(path):
         return False
-    folders = _folders_above(path)
-    packages = (f for f in folders if any(change.has_file(_join(f, n)) for n in _PACKAGE_FILES))
+    folders = folders_above(path)
+    packages = (
+        folder
+        for folder in folders
+        if any(change.has_file(_join(folder, name)) for name in _PACKAGE_FILES)
+    )
     package = next(packages, None)
     if package is None or not change.kubernetes_programs.isdisjoint(folders):
         return False
@@ -302,7 +327,7 @@ def _is_image_or_resource(field: FieldPath) -> bool:
     return is_image or field[-3:-1] in (("resources", "requests"), ("resources", "limits"))
 
 
-def _first_changed_line(path: str, change: _Change) -> int | None:
+def _first_changed_line(path: str, change: _ChangedTrees) -> int | None:
     old_lines, new_lines = (text.splitlines() for text in change.texts(path))
     pairs = zip(old_lines, new_lines, strict=False)
     differing = (number for number, (old, new) in enumerate(pairs, 1) if old != new)
@@ -312,14 +337,6 @@ def _first_changed_line(path: str, change: _Change) -> int | None:
 def _as_pattern(path: str) -> str:
     """Returns the line of a .gitignore that matches this path alone."""
     return "/" + re.sub(r"[\\*?\[]| $", r"\\\g<0>", path)
-
-
-def _folders_above(path: str) -> list[str]:
-    """Returns the folders that a path lies in, from its own up to the root."""
-    folders = [parent(path)]
-    while folders[-1] not in (".", "/"):
-        folders.append(parent(folders[-1]))
-    return folders
 
 
 def _join(folder: str, name: str) -> str:

@@ -29,7 +29,7 @@ from scrapeplan.sources.rendering import (
 from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER
 from scrapeplan.sources.rendering.entry_points import EntryPoint
 from scrapeplan.sources.rendering.records import RenderError, Rendering
-from scrapeplan.sources.rendering.repository import Repository, is_within
+from scrapeplan.sources.rendering.repository import Repository, folders_above, is_within
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
 
@@ -171,7 +171,7 @@ def _may_alter_a_chart(repository: Repository, path: str) -> bool:
     on_disk = repository.folder / path
     if on_disk.is_dir() or on_disk.is_symlink() or path.endswith((".tgz", ".sourceignore")):
         return True
-    return any((repository.folder / above / "Chart.yaml").exists() for above in Path(path).parents)
+    return any((repository.folder / above / "Chart.yaml").exists() for above in folders_above(path))
 
 
 def widen(

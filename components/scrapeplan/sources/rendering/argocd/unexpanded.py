@@ -30,7 +30,7 @@ from scrapeplan.sources.rendering.records import (
     mapping,
     with_value,
 )
-from scrapeplan.sources.rendering.repository import MANIFEST_SUFFIXES, Repository, is_within
+from scrapeplan.sources.rendering.repository import MANIFEST_SUFFIXES, Repository, is_within, parent
 
 # A repoURL or targetRevision from one of these generators is another repository or branch.
 _DEPLOY_ELSEWHERE = {"scmProvider", "pullRequest"}
@@ -83,8 +83,8 @@ def clash_in_stand_in(first: Rendered, second: Rendered) -> bool:
 
 def _assumed_selectors(resource: Rendered) -> str:
     """Returns a digest of the selectors that put an object into a stand-in cluster, or ""."""
-    for parent in resource.lineage()[1:]:
-        if assumed := mapping(parent.body, "metadata", "annotations").get(_SELECTORS):
+    for ancestor in resource.lineage()[1:]:
+        if assumed := mapping(ancestor.body, "metadata", "annotations").get(_SELECTORS):
             return str(assumed)
     return ""
 
@@ -281,4 +281,4 @@ def _included(repository: Repository, kustomization: str) -> Iterator[str]:
         for field in ("resources", "bases", "components"):
             for entry in as_texts(repository.mapping(kustomization).get(field)):
                 if not bases.is_remote(entry):
-                    yield repository.join(posixpath.dirname(kustomization) or ".", entry)
+                    yield repository.join(parent(kustomization), entry)
