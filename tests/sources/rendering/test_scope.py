@@ -61,6 +61,9 @@ STOPPED = edited(
 )
 UNMONITORED = release("web", "shop", deployment(), service(labels={"app": "web", "scrape": "me"}))
 BY_LABEL = {"selector": {"matchLabels": {"scrape": "me"}}}
+IMAGE_LABEL = "__meta_kubernetes_pod_container_image"
+KEEP_IMAGE = {"action": "keep", "sourceLabels": [IMAGE_LABEL], "regex": "example/app"}
+BY_IMAGE = {"endpoints": [{"port": "metrics", "relabelings": [KEEP_IMAGE]}]}
 NARROW_MONITOR = as_yaml(
     service_monitor("all", "ops", namespaceSelector={"any": False}, **BY_LABEL)
 )
@@ -83,6 +86,12 @@ RULE = manifest(
     ("files", "lost", "skipped"),
     a_readme=(WEB | {"README.md": "((a|b))"}, 0, 0),
     an_image=(edited(WEB, "example/app", "example/new") | server(), 0, 2),
+    an_image_that_a_monitor_keeps=(
+        edited(UNMONITORED, "example/app", "example/new")
+        | release("guest", "ops", service_monitor("guest", "shop", **BY_LABEL, **BY_IMAGE)),
+        1,
+        0,
+    ),
     a_port_that_only_its_own_release_knows=(edited(WEB, "port: metrics", "port: other"), 1, 0),
     a_workload_that_stops=(STOPPED, 1, 1),
     a_label_that_a_server_in_another_chart_wants=(

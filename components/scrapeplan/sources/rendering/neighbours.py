@@ -177,7 +177,9 @@ def _neighbours(base: Side, head: Side) -> set[PartKey]:
         if _differs(ref, base.bodies.get(ref, []), head.bodies.get(ref, []))
     }
     if not changed:
-        return set()
+        # A new image can lose a target only to a relabeling that reads the image's name.
+        parts = head.skipped.values() if base.bodies != head.bodies else ()
+        return {part.key for part in parts if part.mentions("pod_container_image")}
     hubs = [
         (ref, body)
         for side in (base, head)
