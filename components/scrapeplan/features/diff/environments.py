@@ -1,4 +1,4 @@
-"""One comparison for each environment that a change touches."""
+"""Runs one comparison for each environment that a change touches, and merges the reports."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,13 +18,17 @@ _VERDICTS = ("blocked", "targets lost", "incomplete", "changes", "no changes")
 
 
 def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Report]) -> Report:
-    """Returns the report for the sources given or, if there are none, for those that are found."""
+    """Returns the report for the sources given or, if there are none, for those that are found.
+
+    `judge` makes the report for one environment's pair of revisions.
+    """
     session = options.session
     with trees.base(base.name) as tree:
         if _may_skip_parts(options):
             environments.skip_untouched_parts(session, tree)
         report, has_skipped = _review(options, base, tree, judge)
-        # A part that was skipped may keep an alert's series alive, or have what an error misses.
+        # A part that was skipped may still provide an alert's series, or hold the object that an
+        # error reports as missing.
         if has_skipped and (report.costs or report.is_blocked):
             scope.of(session).renders_whole_environments = True
             report, _ = _review(options, base, tree, judge)
@@ -32,7 +36,10 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Repor
 
 
 def _may_skip_parts(options: ReadOptions) -> bool:
-    """Returns False if the review has inputs whose reach the scope does not work out."""
+    """Returns whether untouched parts may be left unrendered.
+
+    They may not if the review has inputs whose reach the scope does not work out.
+    """
     sources = options.settings.sources
     are_rendered = all(source.is_rendered and not source.command for source in sources)
     return are_rendered and not (
@@ -46,47 +53,56 @@ def _review(
     """Returns the report, and whether parts of the reviewed environments were skipped."""
     sources, session, working = options.settings.sources, options.session, trees.working()
     if sources:
-        found, unjudged = _given(options, working, tree), []
+        all_environments, unjudged = _environments_of_sources(options, working, tree), []
     else:
         repository = environments.find(session, working, tree)
-        found, options = list(repository.environments), replace(options, root=repository.top)
+        all_environments, options = (
+            list(repository.environments),
+            replace(options, root=repository.top),
+        )
         unjudged = [Unknown.of_unread(part) for part in repository.unjudged]
-    if not (found or unjudged):
+    if not (all_environments or unjudged):
         raise InputError(environments.NOTHING_FOUND)
-    touched = [environment for environment in found if environment.is_touched]
-    skipped = [environments.skipped_parts(session, e, options.root, working, tree) for e in touched]
+    touched = [environment for environment in all_environments if environment.is_touched]
+    skipped = [
+        environments.skipped_parts(session, environment, options.root, working, tree)
+        for environment in touched
+    ]
 
     def report_on(environment: Environment, skipped_parts: int) -> Report:
-        settings = _settings(environment.sources, options)
-        before = _settings(environment.base_sources, options)
-        wanted = replace(base, with_flags=lambda _: before, is_found=not sources)
-        read = revisions.against(replace(options, settings=settings), wanted, tree)
-        report = judge(read)
-        report = _without_claims_on_the_rest(report, skipped_parts) if skipped_parts else report
+        settings = _settings_for(environment.sources, options)
+        before = _settings_for(environment.base_sources, options)
+        own_base = replace(base, with_flags=lambda _: before, is_found=not sources)
+        compared = revisions.against(replace(options, settings=settings), own_base, tree)
+        report = judge(compared)
+        report = _as_partial_report(report, skipped_parts) if skipped_parts else report
         return replace(report, stack=environment.name or None)
 
     reports = _without_repeats(
-        [(e, report_on(e, n)) for e, n in zip(touched, skipped, strict=True)]
+        [
+            (environment, report_on(environment, count))
+            for environment, count in zip(touched, skipped, strict=True)
+        ]
     )
     reports.sort(key=lambda report: _VERDICTS.index(report.verdict))
     first, *others = reports or [Report()]
-    notes = (*first.notes, *(() if sources else [environments.choice(found)]))
+    notes = (*first.notes, *(() if sources else [environments.choice(all_environments)]))
     reports = [replace(first, unknown=(*first.unknown, *unjudged), notes=notes), *others]
     return merged(reports) if others or first.stack else reports[0], any(skipped)
 
 
-def _given(options: ReadOptions, working: Tree, base: Tree) -> list[Environment]:
+def _environments_of_sources(options: ReadOptions, working: Tree, base: Tree) -> list[Environment]:
     """Returns an environment for each cluster that the sources of the command line deploy to."""
     session, sources = options.session, options.settings.sources
     whole = Environment("", sources, sources)
     while True:
         clusters = environments.by_destination(session, whole, options.root, working, base)
-        found = [replace(cluster, is_touched=True) for cluster in clusters]
-        if not environments.widen(session, found, options.root, working, base):
-            return found
+        touched = [replace(cluster, is_touched=True) for cluster in clusters]
+        if not environments.widen(session, touched, options.root, working, base):
+            return touched
 
 
-def _without_claims_on_the_rest(report: Report, skipped_parts: int) -> Report:
+def _as_partial_report(report: Report, skipped_parts: int) -> Report:
     """Leaves out what a report says of the whole environment, since only some of it was seen."""
     notes = [note for note in report.notes if not note.startswith("There is no Prometheus")]
     notes.append(
@@ -97,19 +113,22 @@ def _without_claims_on_the_rest(report: Report, skipped_parts: int) -> Report:
 
 
 def _without_repeats(reviews: Sequence[tuple[Environment, Report]]) -> list[Report]:
-    """Returns the reports, but for those on a chart's other values that have nothing to add."""
-    reports, said = [], dict[str, set[object]]()
+    """Drops a report on a chart's other values if it only repeats earlier ones on that chart."""
+    reports, reported_by_chart = [], dict[str, set[object]]()
     for environment, report in reviews:
-        news = _news(report)
-        if environment.chart in said and news <= said[environment.chart]:
+        essentials = _essentials(report)
+        if (
+            environment.chart in reported_by_chart
+            and essentials <= reported_by_chart[environment.chart]
+        ):
             continue
         reports.append(report)
         if environment.chart:
-            said.setdefault(environment.chart, set()).update(news)
+            reported_by_chart.setdefault(environment.chart, set()).update(essentials)
     return reports
 
 
-def _news(report: Report) -> set[object]:
+def _essentials(report: Report) -> set[object]:
     """Returns what a report says, without the details that a chart's values change."""
     return {
         *((impact.effect, impact.object, impact.is_unscraped) for impact in report.impacts),
@@ -120,31 +139,33 @@ def _news(report: Report) -> set[object]:
     }
 
 
-def _settings(sources: Sequence[Source], options: ReadOptions) -> Settings:
+def _settings_for(sources: Sequence[Source], options: ReadOptions) -> Settings:
     update = {"default_namespace": options.default_namespace} if options.default_namespace else {}
-    given = tuple(each.model_copy(update=update) for each in sources)
+    given = tuple(source.model_copy(update=update) for source in sources)
     return options.settings.model_copy(update={"sources": given})
 
 
 def merged(reports: list[Report]) -> Report:
-    """Returns a report with all that each holds, for exit codes, annotations and JSON's totals."""
-    fields = (
-        "impacts",
-        "costs",
-        "unknown",
-        "objects",
-        "new_findings",
-        "older_findings",
-        "not_checked",
-        "notes",
-        "unjudged_programs",
-    )
-    joined = {name: [e for report in reports for e in getattr(report, name)] for name in fields}
+    """Returns the sum of several reports, for exit codes, annotations and the totals in JSON."""
+
+    def joined(field: str) -> tuple[Any, ...]:
+        return tuple(item for report in reports for item in getattr(report, field))
+
+    def distinct(field: str) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(joined(field)))
+
     # The same target in two clusters is two targets, but the same sentence is said once.
-    once: dict[str, Any] = {
-        k: tuple(v if k in ("impacts", "costs", "objects") else dict.fromkeys(v))
-        for k, v in joined.items()
-    }
-    stop = next((each.stop for each in reports if each.stop), None)
-    has_series = any(each.has_series for each in reports)
-    return replace(Report(stop=stop, has_series=has_series, environments=tuple(reports)), **once)
+    return Report(
+        impacts=joined("impacts"),
+        costs=joined("costs"),
+        objects=joined("objects"),
+        unknown=distinct("unknown"),
+        new_findings=distinct("new_findings"),
+        older_findings=distinct("older_findings"),
+        not_checked=distinct("not_checked"),
+        notes=distinct("notes"),
+        unjudged_programs=distinct("unjudged_programs"),
+        stop=next((report.stop for report in reports if report.stop), None),
+        has_series=any(report.has_series for report in reports),
+        environments=tuple(reports),
+    )

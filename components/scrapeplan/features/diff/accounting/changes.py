@@ -46,7 +46,9 @@ class Change:
 
     @property
     def verb(self) -> str:
-        return "was added" if self.before is None else "changed" if self.after else "was deleted"
+        if self.before is None:
+            return "was added"
+        return "changed" if self.after else "was deleted"
 
     @cached_property
     def fields(self) -> list[FieldChange]:
@@ -56,8 +58,9 @@ class Change:
         return list(fields.differences(_compared_body(self.before), _compared_body(self.after)))
 
     def unknown(self, reason: str, path: FieldPath = (), others: int = 0) -> Unknown:
-        """Returns the record of this object, or of one field and a number of other fields."""
-        more = f" and {others} more field{'s' * (others > 1)}" if others else ""
+        """Returns an Unknown for this object, or for one field and a count of further fields."""
+        noun = "fields" if others > 1 else "field"
+        more = f" and {others} more {noun}" if others else ""
         subject = f"{dotted(path)}{more} of {self.ref}" if path else self.ref
         text = f"{subject} {self.verb}, and {reason}"
         return Unknown(text, self._locate(path), self.ref, self.after is None, path)
@@ -72,6 +75,7 @@ class Change:
 
 
 def _compared_body(resource: Resource) -> Json:
+    """Returns the body, without the fields of a monitor that only spell out a default."""
     if resource.ref.kind not in kinds.ALL_MONITORS or "spec" not in resource.body:
         return resource.body
     return resource.body | {"spec": monitor_defaults.without_defaults(as_mapping(resource.spec))}
@@ -107,6 +111,7 @@ class Outlines:
 
 
 def of_outlines(before: Outlines, after: Outlines, sides: Sequence[Side]) -> Iterator[Change]:
+    """Yields the changed Secrets, ConfigMaps and objects of kinds that are not modelled."""
     for key in sorted(before.entries.keys() | after.entries.keys()):
         if before.digest(key) == after.digest(key):
             continue
@@ -122,15 +127,19 @@ def of_objects(before: Side, after: Side, effects: Sequence[TargetChange]) -> It
     old, new = before.inventory.objects, after.inventory.objects
     # An object that the API server refuses has a finding of its own.
     refused = {refusal.resource.ref for refusal in after.inventory.refusals}
-    deleted = {ref for ref in old.keys() - new.keys() - refused if _is_written(old[ref])}
-    added = {ref for ref in new.keys() - old.keys() if _is_written(new[ref])}
+    deleted = {ref for ref in old.keys() - new.keys() - refused if _is_compared_whole(old[ref])}
+    added = {ref for ref in new.keys() - old.keys() if _is_compared_whole(new[ref])}
     successors = _successors(deleted, added, before, after, effects) if deleted and added else {}
     edited = [
         ref
         for ref, resource in new.items()
-        if (was := old.get(ref)) and was.body is not resource.body and was.body != resource.body
+        if (previous := old.get(ref))
+        and previous.body is not resource.body
+        and previous.body != resource.body
     ]
-    yield from (Change(old[ref], new[ref]) for ref in sorted(edited) if _is_written(new[ref]))
+    yield from (
+        Change(old[ref], new[ref]) for ref in sorted(edited) if _is_compared_whole(new[ref])
+    )
     for ref in sorted(deleted):
         yield Change(old[ref], new[successors[ref]] if ref in successors else None)
     yield from (Change(None, new[ref]) for ref in sorted(added - {*successors.values()}))
@@ -144,7 +153,7 @@ def of_shadowed(before: Side, after: Side) -> Iterator[Change]:
             yield Change(old[resource.ref], resource)
 
 
-def _is_written(resource: Resource) -> bool:
+def _is_compared_whole(resource: Resource) -> bool:
     """Returns False for a controller's copy of a template, and for kinds that have an outline."""
     if resource.ref.kind in (*DATA_KINDS, *kinds.OTHER_SERVERS):
         return False
@@ -156,23 +165,34 @@ def _successors(
     deleted: set[Ref], added: set[Ref], before: Side, after: Side, effects: Sequence[TargetChange]
 ) -> Mapping[Ref, Ref]:
     """Maps a deleted object to the added one of its kind that has its name or its targets."""
-    heirs = {was.object: now.object for was, now, _ in effects if was and now}
-    old, new = _traits(deleted, before), _traits(added, after)
+    by_targets = {
+        old_target.object: new_target.object
+        for old_target, new_target, _ in effects
+        if old_target and new_target
+    }
+    old, new = _identifying_traits(deleted, before), _identifying_traits(added, after)
     by_trait = defaultdict[object, list[Ref]](list)
     for ref in sorted(added):
         for trait in new[ref]:
             by_trait[ref.kind, trait].append(ref)
-    successors, free = {}, set(added)
+    successors, unpaired = {}, set(added)
     for ref in sorted(deleted):
         alike = (other for trait in old[ref] for other in by_trait[ref.kind, trait])
-        candidates = (heirs.get(ref), *alike)
-        if heir := next((r for r in candidates if r and r in free and r.kind == ref.kind), None):
-            successors[ref] = heir
-            free.remove(heir)
+        candidates = (by_targets.get(ref), *alike)
+        if successor := next(
+            (
+                candidate
+                for candidate in candidates
+                if candidate and candidate in unpaired and candidate.kind == ref.kind
+            ),
+            None,
+        ):
+            successors[ref] = successor
+            unpaired.remove(successor)
     return successors
 
 
-def _traits(refs: set[Ref], side: Side) -> Mapping[Ref, Sequence[object]]:
+def _identifying_traits(refs: set[Ref], side: Side) -> Mapping[Ref, Sequence[object]]:
     """Returns what each object would keep if it were renamed or moved."""
     traits: dict[Ref, list[object]] = {ref: [] for ref in refs}
     for target in (*side.targets, *side.unlisted):

@@ -64,28 +64,34 @@ class Edit(NamedTuple):
 
 
 def replaces_a_value(edit: Edit) -> str | None:
+    """Doubts a value that is changed or removed, and accepts one that is added."""
     return None if edit.before is None else "what relied on its old value is not known"
 
 
 def has_a_value(edit: Edit) -> str | None:
+    """Doubts the field unless it is absent or empty on both sides."""
     is_empty = all(value in (None, digest("")) for value in (edit.before, edit.after))
     return None if is_empty else "what it evaluates is not predicted"
 
 
 def turns_it_on(edit: Edit) -> str | None:
+    """Doubts pausing or suspending an object, since later changes no longer reach its pods."""
     return "later changes no longer reach its pods" if edit.after else None
 
 
 def turns_it_off(edit: Edit) -> str | None:
+    """Doubts switching off a receiver of samples."""
     return "whatever sent samples to it is not in the input" if edit.before else None
 
 
 def is_no_rule(edit: Edit) -> str | None:
+    """Doubts a monitoring object that is not modelled, unless its kind holds rules."""
     is_rule = edit.change.ref.kind.endswith(("Rule", "Rules"))
     return None if is_rule else "what it scrapes or routes is not predicted"
 
 
 def drops_a_needed_token(edit: Edit) -> str | None:
+    """Doubts no longer mounting the service account's token."""
     is_dropped = edit.after is False
     return "discovery and the review of a scraper's token need it" if is_dropped else None
 
@@ -95,6 +101,7 @@ def changes_the_operator(_: Edit) -> str | None:
 
 
 def is_unserved_version(edit: Edit) -> str | None:
+    """Doubts an unknown apiVersion on a kind of Kubernetes or of the Prometheus Operator."""
     known = kinds.KINDS.get(edit.change.resource.body.get("kind", ""))
     if not known or edit.change.outlined_group is not None or edit.after == known.api_version:
         return None
@@ -103,7 +110,7 @@ def is_unserved_version(edit: Edit) -> str | None:
 
 
 def may_be_selected_elsewhere(edit: Edit) -> str | None:
-    """A label that is changed or removed may be the one by which an unseen server selects."""
+    """Doubts a changed or removed label, by which a server outside the input may select."""
     inventory = edit.scrapes.after.side.inventory
     if edit.before is None or inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SERVERS):
         return None
@@ -116,7 +123,7 @@ def may_be_selected_elsewhere(edit: Edit) -> str | None:
 
 
 def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
-    """Covers the annotations of pods and namespaces that something outside the input reads."""
+    """Doubts the annotations of pods and namespaces that something outside the input reads."""
     key = str(edit.path[-1])
     if _MESH_KEY.search(key) and not _HARMLESS_MESH_KEY.search(key):
         return "it configures a mesh's proxy, which may refuse scrapes"
@@ -127,10 +134,13 @@ def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
 
 
 def changes_the_connection(edit: Edit) -> str | None:
-    """TLS settings mean nothing to a plain-text scrape, and not verifying refuses no target."""
+    """Doubts a change to a scrape's scheme, TLS or credentials, which the target may refuse.
+
+    TLS settings mean nothing to a plain-text scrape, and turning verification off loses no target.
+    """
     pairs = edit.scrapes.target_pairs(edit.change)
     if "tlsConfig" in edit.path and "oauth2" not in edit.path:
-        is_plain = pairs and all(now.scheme == "http" for _, now in pairs)
+        is_plain = pairs and all(target.scheme == "http" for _, target in pairs)
         is_lenient = edit.path[-1] == "insecureSkipVerify" and not edit.before
         if is_plain or is_lenient:
             return None
@@ -141,59 +151,73 @@ def changes_the_connection(edit: Edit) -> str | None:
 
 
 def changes_a_parameter(edit: Edit) -> str | None:
-    """A prober's host and module are part of a target's identity, which the prediction compares."""
-    is_probe = any(now.probed for _, now in edit.scrapes.target_pairs(edit.change))
+    """Doubts a changed URL parameter, except a probe's.
+
+    A prober's host and module are part of a target's identity, which the prediction compares.
+    """
+    is_probe = any(target.probed for _, target in edit.scrapes.target_pairs(edit.change))
     return None if is_probe or "target" in edit.path else _TARGET_DECIDES
 
 
 def tightens_a_limit(edit: Edit) -> str | None:
-    """Goes by the limit that is in force, since a server may set or cap a monitor's."""
+    """Doubts a lower scrape limit. Uses the one in force: a server may set or cap a monitor's."""
     name = str(edit.path[-1]).removeprefix("enforced")
     name = name[0].lower() + name[1:]
     pairs = edit.scrapes.target_pairs(edit.change)
-    limits = [(was.job.limits.get(name), now.job.limits.get(name)) for was, now in pairs]
+    limits = [(old.job.limits.get(name), new.job.limits.get(name)) for old, new in pairs]
     if not any(map(any, limits)):
         limits = [(edit.before, edit.after)]
-    sizes = [(_size(old), _size(new)) for old, new in limits]
+    sizes = [(_limit_value(old), _limit_value(new)) for old, new in limits]
     if any(new < old for old, new in sizes):
         return "a scrape above that limit fails as a whole"
     return None
 
 
 def shortens_the_timeout(edit: Edit) -> str | None:
-    for was, now in edit.scrapes.target_pairs(edit.change):
-        old, new = _milliseconds(was.timeout), _milliseconds(now.timeout)
+    """Doubts a scrape timeout that becomes shorter and ends up under five seconds."""
+    for old_target, new_target in edit.scrapes.target_pairs(edit.change):
+        old, new = _milliseconds(old_target.timeout), _milliseconds(new_target.timeout)
         if new < min(old, _SHORT_TIMEOUT_MS):
             return "the target may need longer than that to answer"
     return None
 
 
 def starves_a_rule(edit: Edit) -> str | None:
-    """A range needs two samples for a rate, and an instant query one within the lookback."""
+    """Doubts a longer scrape interval that leaves a rule too few samples.
+
+    A range needs two samples for a rate, and an instant query one within the lookback.
+    """
     before, after = edit.scrapes.before, edit.scrapes.after
     slower = [
-        (was, now)
-        for was, now in edit.scrapes.target_pairs(edit.change)
-        if _milliseconds(now.interval) > _milliseconds(was.interval)
+        (old, new)
+        for old, new in edit.scrapes.target_pairs(edit.change)
+        if _milliseconds(new.interval) > _milliseconds(old.interval)
     ]
-    longest = max((_milliseconds(now.interval) for _, now in slower), default=0)
-    old_rules, new_rules = (_rules_with_a_range_under(2 * longest, s) for s in (before, after))
-    for was, now in {now.pool: (was, now) for was, now in slower}.values():
-        if starved := _starved(new_rules, now) - _starved(old_rules, was):
+    longest = max((_milliseconds(new.interval) for _, new in slower), default=0)
+    old_rules, new_rules = (
+        _rules_with_a_range_under(2 * longest, side) for side in (before, after)
+    )
+    for old, new in {new.pool: (old, new) for old, new in slower}.values():
+        if starved := _rules_short_of_samples(new_rules, new) - _rules_short_of_samples(
+            old_rules, old
+        ):
             return f"a range in {some(starved)} may now hold fewer than two samples"
-        if _milliseconds(was.interval) <= _LOOKBACK_MS < _milliseconds(now.interval):
+        if _milliseconds(old.interval) <= _LOOKBACK_MS < _milliseconds(new.interval):
             return "its series now go stale between two scrapes"
     return None
 
 
 def shortens_a_range(edit: Edit) -> str | None:
+    """Doubts a rule whose range becomes too short for two samples of a target that it reads."""
     after, ref = edit.scrapes.after, edit.change.ref
     old, new = (_shortest_range(as_text(text)) for text in (edit.before, edit.after))
     if edit.before is None or new >= old:
         return None
-    own = (r for r in after.side.analysis.rules.loading.rules if r.resource.ref == ref)
+    own = (rule for rule in after.side.analysis.rules.loading.rules if rule.resource.ref == ref)
     edited = [rule for rule in own if rule.path == edit.path[:-1]]
-    for target in {t.pool: t for t in (*after.side.targets, *after.side.unlisted)}.values():
+    targets = (*after.side.targets, *after.side.unlisted)
+    target_per_pool = {target.pool: target for target in targets}
+    for target in target_per_pool.values():
         is_starved = new < 2 * _milliseconds(target.interval) <= old
         if is_starved and any(_reads(rule, target) for rule in edited):
             return f"its range may now hold fewer than two samples of {target.monitor}"
@@ -201,15 +225,18 @@ def shortens_a_range(edit: Edit) -> str | None:
 
 
 def outlasts_the_lookback(edit: Edit) -> str | None:
+    """Doubts an evaluation interval that is longer than Prometheus's five-minute lookback."""
     is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS
     return "results now go stale between two evaluations" if is_long else None
 
 
 def may_change_a_route(edit: Edit) -> str | None:
-    """Routes match on an alert's labels, so those matter wherever alerts are sent somewhere."""
+    """Doubts a changed label if alerts or samples are sent on, since routes match on labels."""
     inventory = edit.scrapes.after.side.inventory
     rulers = inventory.of_kind(*kinds.RULERS)
-    is_sent = any(r.spec.get(f) for r in rulers for f in ("alerting", "alertmanagersUrl"))
+    is_sent = any(
+        ruler.spec.get(field) for ruler in rulers for field in ("alerting", "alertmanagersUrl")
+    )
     is_stored = edit.change.ref.kind in kinds.SERVERS and edit.change.resource.spec.get(
         "remoteWrite"
     )
@@ -219,6 +246,7 @@ def may_change_a_route(edit: Edit) -> str | None:
 
 
 def removes_a_destination(edit: Edit) -> str | None:
+    """Doubts a changed or removed destination of alerts or samples."""
     return None if edit.before is None else "where alerts and samples arrive is not worked out"
 
 
@@ -229,23 +257,26 @@ def changes_the_major_version(edit: Edit) -> str | None:
 
 
 def unmounts_a_file(edit: Edit) -> str | None:
-    """A `caFile`, a token file and their like lead to one of the server's volumes."""
-    was, now = edit.change.before, edit.change.after
-    if was is None or now is None:
+    """Doubts removing or replacing a server's volume that holds a `caFile`, token or the like."""
+    old, new = edit.change.before, edit.change.after
+    if old is None or new is None:
         return None
-    jobs = {t.pool: t.job.credentials for t in edit.scrapes.after.targets.get(now.ref, ())}
-    for file in sorted(set(_FILE_FIELD.findall(as_text([*jobs.values(), now.spec])))):
-        if (source := _source_of(file, was)) and source != _source_of(file, now):
+    jobs = {
+        target.pool: target.job.credentials
+        for target in edit.scrapes.after.targets.get(new.ref, ())
+    }
+    for file in sorted(set(_FILE_FIELD.findall(as_text([*jobs.values(), new.spec])))):
+        if (source := _volume_of(file, old)) and source != _volume_of(file, new):
             return "a monitor or the server reads a file from a volume that is gone or replaced"
     return None
 
 
 def leaves_nodes(edit: Edit) -> str | None:
-    """A DaemonSet has a target on each node that it runs on."""
-    was, now = edit.change.before, edit.change.after
-    if was is None or now is None or now.ref.kind != "DaemonSet":
+    """Doubts narrower scheduling of a DaemonSet, which has a target on each of its nodes."""
+    before, after = edit.change.before, edit.change.after
+    if before is None or after is None or after.ref.kind != "DaemonSet":
         return None
-    old, new = (dig(workloads.template(version), "spec") for version in (was, now))
+    old, new = (dig(workloads.template(version), "spec") for version in (before, after))
     if "tolerations" in edit.path:
         kept = as_mappings(new.get("tolerations"))
         is_narrower = {"operator": "Exists"} not in kept and any(
@@ -259,10 +290,13 @@ def leaves_nodes(edit: Edit) -> str | None:
 
 
 def removes_the_listener(edit: Edit) -> str | None:
-    """A target that is addressed by number stays when the container that answered is gone."""
+    """Doubts removing the container that may have served the scraped port.
+
+    A target that is addressed by number is still predicted when that container is gone.
+    """
     if edit.after is not None:
         return None
-    scraped = {now.port for _, now in edit.scrapes.target_pairs(edit.change)}
+    scraped = {target.port for _, target in edit.scrapes.target_pairs(edit.change)}
     kept = {port.number for port in workloads.tcp_ports(edit.change.resource)}
     declared = {port["containerPort"] for port in edit.before.get("ports", ())}
     is_exporter = outlines.ABOUT_METRICS.search(f" {edit.before.get('name')}")
@@ -272,11 +306,11 @@ def removes_the_listener(edit: Edit) -> str | None:
 
 
 def stops_monitoring(edit: Edit) -> str | None:
-    """Covers the deletion of an operator, a scraper or an Alertmanager, and scaling one to zero."""
-    was, now = edit.change.before, edit.change.after
-    if was is None or workloads.is_off(was) or not scrape_path.monitoring_containers(was):
+    """Doubts deleting an operator, a scraper or an Alertmanager, or scaling one to zero."""
+    old, new = edit.change.before, edit.change.after
+    if old is None or workloads.is_off(old) or not scrape_path.monitoring_containers(old):
         return None
-    if now and not workloads.is_off(now) and scrape_path.monitoring_containers(now):
+    if new and not workloads.is_off(new) and scrape_path.monitoring_containers(new):
         return None
     return "it ran an operator, a scraper or an Alertmanager, and no other is known to do its work"
 
@@ -287,6 +321,7 @@ def scales_to_zero(edit: Edit) -> str | None:
 
 
 def changes_a_used_key(edit: Edit) -> str | None:
+    """Doubts a changed key of a Secret or ConfigMap that a monitor or a server reads."""
     for user, reference in edit.scrapes.users[OutlineKey("", edit.change.ref)]:
         is_new_to_a_monitor = edit.before is None and user.kind in kinds.ALL_MONITORS
         if reference.key_digest in (None, digest(edit.path[1])) and not is_new_to_a_monitor:
@@ -295,13 +330,17 @@ def changes_a_used_key(edit: Edit) -> str | None:
 
 
 def is_needed(edit: Edit) -> str | None:
+    """Always doubts, and names the objects that need this Secret, ConfigMap or maker of one."""
     key = OutlineKey(edit.change.outlined_group or "", edit.change.ref)
     needed = "it" if key.ref.kind in DATA_KINDS else "what it provides"
     return f"{needed} is needed by {some({user for user, _ in edit.scrapes.users[key]})}"
 
 
 def is_dropped_on_reading(edit: Edit) -> str | None:
-    """Of another scraper's spec, the inventory keeps exactly the fields that are read."""
+    """Doubts a field of another scraper's spec that the prediction does not read.
+
+    The inventory keeps exactly the fields that are read, so a field that it lacks is not.
+    """
     for side in (edit.scrapes.before.side, edit.scrapes.after.side):
         kept: Any = resource.body if (resource := side.inventory.get(edit.change.ref)) else None
         for step in edit.path:
@@ -314,7 +353,10 @@ def is_dropped_on_reading(edit: Edit) -> str | None:
 
 
 def asks_for_scraping(edit: Edit) -> str | None:
-    """An operator may make a monitor, or open a metrics port, because its resource says so."""
+    """Doubts a custom resource's field whose name speaks of scraping.
+
+    An operator may make a monitor, or open a metrics port, because its resource says so.
+    """
     is_switched_on = edit.before in (None, digest(False)) and edit.after == digest(True)
     if not edit.path:
         fields = list(_field_names(edit.change.resource.body.get("spec"), "spec"))
@@ -328,7 +370,7 @@ def asks_for_scraping(edit: Edit) -> str | None:
 
 
 def shapes_scraped_pods(edit: Edit) -> str | None:
-    """Of a resource whose pods are not predicted, these fields may change what a monitor finds."""
+    """Doubts a custom resource's field that may change the labels, ports or count of its pods."""
     field = dotted(edit.path)
     values = (edit.before, edit.after)
     old, new = ({*value.settings} if isinstance(value, Masked) else set() for value in values)
@@ -351,14 +393,17 @@ def _rules_with_a_range_under(milliseconds: int, scrapes: Scrapes) -> list[Rule]
     return [rule for rule in rules if _shortest_range(rule.text) < milliseconds]
 
 
-def _starved(rules: list[Rule], target: Target) -> set[str]:
+def _rules_short_of_samples(rules: list[Rule], target: Target) -> set[str]:
     """Returns the names of the rules in whose shortest range the target has under two samples."""
     needed = 2 * _milliseconds(target.interval)
-    return {r.name for r in rules if _shortest_range(r.text) < needed and _reads(r, target)}
+    return {
+        rule.name for rule in rules if _shortest_range(rule.text) < needed and _reads(rule, target)
+    }
 
 
 @cache
 def _shortest_range(query: str) -> float:
+    """Returns a query's shortest range selector in milliseconds, or infinity if it has none."""
     lengths = filter(None, map(durations.milliseconds, _RANGE.findall(query)))
     return min(lengths, default=float("inf"))
 
@@ -371,15 +416,16 @@ def _scheme(value: object) -> str:
     return as_text(value).lower() or "http"
 
 
-def _size(limit: object) -> float:
+def _limit_value(limit: object) -> float:
     """Returns a count, or a size such as `10MB` in bytes. Zero and None mean no limit."""
     parts = re.fullmatch(r"(\d+(?:\.\d+)?)(?:([KMGTPE]?)i?B)?", as_text(limit) or "0")
     if parts is None:
         return 0  # What cannot be read counts as the lowest limit.
-    return float(parts[1]) * (1 << 10 * " KMGTPE".index(parts[2] or " ")) or float("inf")
+    unit = 1 << (10 * " KMGTPE".index(parts[2] or " "))
+    return float(parts[1]) * unit or float("inf")
 
 
-def _source_of(file: str, server: Resource) -> object:
+def _volume_of(file: str, server: Resource) -> object:
     """Returns the volume from which a server's pods get a file, or None if it mounts none there."""
     for field in ("secrets", "configMaps"):
         for name in as_texts(server.spec.get(field)):
@@ -393,6 +439,7 @@ def _source_of(file: str, server: Resource) -> object:
 
 
 def _field_names(value: Any, name: str) -> Iterator[str]:
+    """Yields the dotted path of each value below `name`, except those that are false."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _field_names(inner, f"{name}.{key}")

@@ -1,4 +1,4 @@
-"""What the service accounts on the path may no longer do.
+"""Finds the RBAC rights that scraping may need and that a change takes from a service account.
 
 A server's rights to discover targets are checked by the prediction. This covers the other
 accounts: the operator's, another scraper's, and that of a pod which reviews a scraper's token.
@@ -17,14 +17,14 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
-_REVIEWS = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
+_TOKEN_REVIEW_RESOURCES = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
 
 
 class _Right(NamedTuple):
     # Empty for every namespace.
     namespace: str
     group: str
-    # Or a URL, or the name of a role that the input does not have.
+    # A resource, a non-resource URL, or the name of a role that the input does not have.
     resource: str
     verb: str
 
@@ -35,11 +35,13 @@ class _Right(NamedTuple):
 
 
 class _Need(NamedTuple):
+    """A service account, before and after the change, some of whose rights scraping needs."""
+
     before: Ref
     after: Ref
     # Picks the rights that matter.
     matters: Callable[[_Right], bool]
-    # Why they do, as a clause.
+    # Why those rights matter, as a clause.
     reason: str
     # The workload whose account it is, if there is one.
     workload: Change | None = None
@@ -67,6 +69,7 @@ def lost(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Unknown]:
 
 
 def _first_field(change: Change) -> FieldPath:
+    """Returns the changed field to point at: serviceAccountName, or the first outside metadata."""
     paths = [field.path for field in change.fields if field.path[0] != "metadata"]
     of_account = (path for path in paths if "serviceAccountName" in path)
     return next(of_account, paths[0] if paths else ())
@@ -75,16 +78,20 @@ def _first_field(change: Change) -> FieldPath:
 def _needs(
     changes: Sequence[Change], scrapes: ScrapePath, of_all_workloads: bool
 ) -> Iterator[_Need]:
+    """Yields the accounts to check: all that scraping uses, or only those a workload swapped."""
     before, after = scrapes.before.side.inventory, scrapes.after.side.inventory
     running = {
-        c.ref: c for c in changes if c.ref.kind in kinds.WORKLOADS and c.outlined_group is None
+        change.ref: change
+        for change in changes
+        if change.ref.kind in kinds.WORKLOADS and change.outlined_group is None
     }
-    for now in after.of_kind(*kinds.WORKLOADS) if of_all_workloads else ():
-        running.setdefault(now.ref, Change(before.get(now.ref), now))
+    if of_all_workloads:
+        for resource in after.of_kind(*kinds.WORKLOADS):
+            running.setdefault(resource.ref, Change(before.get(resource.ref), resource))
     for workload in running.values():
         if not (workload.before and workload.after) or scrapes.role(workload) is not Role.WORKLOAD:
             continue
-        accounts = _account(workload.before), _account(workload.after)
+        accounts = _service_account(workload.before), _service_account(workload.after)
         if not of_all_workloads and accounts[0] == accounts[1]:
             continue
         if scrape_path.monitoring_containers(workload.before):
@@ -92,9 +99,12 @@ def _needs(
             yield _Need(*accounts, lambda _: True, reason, workload)
         else:
             reason = f"{workload.ref} may no longer review the token that a scraper sends"
-            has_token = any(now.job.credentials for _, now in scrapes.target_pairs(workload))
-            yield _Need(*accounts, _is_review if has_token else lambda _: False, reason, workload)
-    yield from _needs_of_scrapers(scrapes) if of_all_workloads else ()
+            has_token = any(target.job.credentials for _, target in scrapes.target_pairs(workload))
+            yield _Need(
+                *accounts, _is_token_review if has_token else lambda _: False, reason, workload
+            )
+    if of_all_workloads:
+        yield from _needs_of_scrapers(scrapes)
 
 
 def _needs_of_scrapers(scrapes: ScrapePath) -> Iterator[_Need]:
@@ -113,18 +123,18 @@ def _needs_of_scrapers(scrapes: ScrapePath) -> Iterator[_Need]:
             yield _Need(subject, subject, lambda right: "/metrics" in right.resource, reason)
 
 
-def _is_review(right: _Right) -> bool:
-    return right.resource in _REVIEWS
+def _is_token_review(right: _Right) -> bool:
+    return right.resource in _TOKEN_REVIEW_RESOURCES
 
 
-def _account(workload: Resource) -> Ref:
+def _service_account(workload: Resource) -> Ref:
     spec = dig(workloads.template(workload), "spec")
     name = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
     return Ref("ServiceAccount", workload.ref.namespace, str(name))
 
 
 class _Grants:
-    """The rights of each account on one side. The bindings are indexed on the first question."""
+    """The rights of each account on one side. The bindings are indexed on first use."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
@@ -138,16 +148,25 @@ class _Grants:
                 for subject in rbac.binding(binding).subjects:
                     self._bindings.setdefault(subject, []).append(binding)
         for binding in self._bindings.get(account, ()):
-            namespace, named = binding.ref.namespace, rbac.binding(binding).role
-            if (role := self._inventory.get(named)) is None:
-                yield _Right(namespace, "", named.name, ""), (binding.ref,)
-            for part in self._with_aggregated(role) if role else ():
+            namespace, role_ref = binding.ref.namespace, rbac.binding(binding).role
+            if (role := self._inventory.get(role_ref)) is None:
+                yield _Right(namespace, "", role_ref.name, ""), (binding.ref,)
+                continue
+            for part in self._with_aggregated(role):
                 for rule in rbac.role(part).rules:
                     resources = (*rule.resources, *rule.non_resource_urls)
                     for right in product(rule.api_groups or [""], resources, rule.verbs):
-                        yield _Right(namespace, *right), (part.ref, named, binding.ref)
+                        yield _Right(namespace, *right), (part.ref, role_ref, binding.ref)
 
     def _with_aggregated(self, role: Resource) -> list[Resource]:
+        """Returns a role and the ClusterRoles that its aggregationRule selects."""
         wanted = rbac.role(role).aggregates
         others = self._inventory.of_kind("ClusterRole") if wanted else ()
-        return [role, *(r for r in others if any(selectors.matches(s, r.labels) for s in wanted))]
+        return [
+            role,
+            *(
+                other
+                for other in others
+                if any(selectors.matches(selector, other.labels) for selector in wanted)
+            ),
+        ]

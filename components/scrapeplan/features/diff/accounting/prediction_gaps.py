@@ -38,7 +38,10 @@ _NAMES_A_SCRAPER = re.compile(r"(?i)monitoring|observability|prometheus|vmagent|
 def between(
     before: Side, after: Side, changes: Sequence[Change], certain: Sequence[TargetChange]
 ) -> Iterator[Unknown]:
-    """`certain` are the changes to targets that are certain."""
+    """Yields every gap in the prediction that the change touches.
+
+    `certain` are the changes to targets that the prediction is sure of.
+    """
     yield from _unlisted_targets(before, after, certain)
     yield from _unseen_servers(before, after)
     yield from _unpredicted_scrape_kinds(before, after)
@@ -55,26 +58,44 @@ def between(
 def of_annotations(before: Side, after: Side, has_plan: bool) -> Iterator[Unknown]:
     """Yields the edits to annotated objects that only a job outside the input can be scraping."""
     planned = after.revision.inputs.settings.conventions if has_plan else ()
-    foreign = re.compile("|".join(c.keys for c in CONVENTIONS if c.name not in planned) or "(?!)")
+    unplanned_keys = re.compile(
+        "|".join(convention.keys for convention in CONVENTIONS if convention.name not in planned)
+        or "(?!)"
+    )
     old, new = before.revision.inputs.sources, after.revision.inputs.sources
     scraped = {ref for target in before.targets for ref in (target.object, target.service)}
-    for was in old.of_kind(*kinds.WORKLOADS, "Service"):
-        now = new.get(was.ref)
-        if (now and now.body is was.body) or was.ref in scraped:
+    for old_version in old.of_kind(*kinds.WORKLOADS, "Service"):
+        new_version = new.get(old_version.ref)
+        if (new_version and new_version.body is old_version.body) or old_version.ref in scraped:
             continue
-        holders = (was.body, workloads.template(was))
-        annotations = {k: v for h in holders for k, v in dig(h, "metadata", "annotations").items()}
-        asking = [as_text(value) for key, value in annotations.items() if foreign.fullmatch(key)]
+        holders = (old_version.body, workloads.template(old_version))
+        annotations = {
+            key: value
+            for holder in holders
+            for key, value in dig(holder, "metadata", "annotations").items()
+        }
+        scrape_values = [
+            as_text(value) for key, value in annotations.items() if unplanned_keys.fullmatch(key)
+        ]
         # A deleted workload is retired, and so is a Service that goes with its pods.
-        is_retired = now is None and has_plan and not _leaves_pods_behind(was, after)
-        if asking and "false" not in asking and not is_retired:
+        is_retired = (
+            new_version is None and has_plan and not _leaves_pods_behind(old_version, after)
+        )
+        if scrape_values and "false" not in scrape_values and not is_retired:
             # A job that reads annotations finds its targets whatever their labels are.
-            paths = [edit.path for edit in edits.between(was, now) if "labels" not in edit.path]
+            paths = [
+                edit.path
+                for edit in edits.between(old_version, new_version)
+                if "labels" not in edit.path
+            ]
             reason = "it has scrape annotations, and no monitor or job in the input reads them"
-            yield from (Change(was, now).unknown(reason, path) for path in paths[:1])
+            yield from (
+                Change(old_version, new_version).unknown(reason, path) for path in paths[:1]
+            )
 
 
 def _leaves_pods_behind(service: Resource, after: Side) -> bool:
+    """Returns whether pods that a deleted Service selected are still there after the change."""
     selector = service.spec.get("selector") if service.ref.kind == "Service" else None
     cluster = after.analysis.prediction.cluster
     return bool(
@@ -86,23 +107,24 @@ def of_left_out_cluster(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the edits that may also reach workloads which only the cluster has."""
     reason = "it may reach workloads that only the cluster has, and that is left out"
     old, new = before.revision.inputs.sources, after.revision.inputs.sources
-    for was in old.of_kind("Monitor", *kinds.SERVERS, *kinds.OTHER_SERVERS):
-        yield from _if_edited(was, new.get(was.ref), reason)
+    for resource in old.of_kind("Monitor", *kinds.SERVERS, *kinds.OTHER_SERVERS):
+        yield from _unknown_if_edited(resource, new.get(resource.ref), reason)
     for edit in edits.of_settings(before.revision.stack_file, after.revision.stack_file):
         yield Unknown(
             f"the stack's settings changed, and {reason}", edit.cause.location, path=edit.path
         )
 
 
-def _if_edited(was: Resource | None, now: Resource | None, reason: str) -> list[Unknown]:
+def _unknown_if_edited(old: Resource | None, new: Resource | None, reason: str) -> list[Unknown]:
     """Returns a record at the first edit to a field that the prediction reads, if there is one."""
     paths = sorted(
-        (edit.path for edit in edits.between(was, now)), key=lambda p: "metadata" in p[:1]
+        (edit.path for edit in edits.between(old, new)), key=lambda path: "metadata" in path[:1]
     )
-    return [Change(was, now).unknown(reason, path) for path in paths[:1]]
+    return [Change(old, new).unknown(reason, path) for path in paths[:1]]
 
 
-def _about(resource: Resource, predicate: str) -> Unknown:
+def _unknown_about(resource: Resource, predicate: str) -> Unknown:
+    """Returns an Unknown whose sentence is the object's name followed by `predicate`."""
     return Unknown(f"{resource.ref} {predicate}", resource.locate(), resource.ref)
 
 
@@ -120,14 +142,18 @@ def _unlisted_targets(
         new = after.outcome(ref, old.server.ref if old.server else None)
         if not old.gaps:
             if new and new.gaps and old.targets and ref not in with_losses:
-                yield _about(new.monitor, f"can no longer be fully predicted: {new.gaps[0]}")
+                yield _unknown_about(
+                    new.monitor, f"can no longer be fully predicted: {new.gaps[0]}"
+                )
         elif effects.runs_on(ref, before, after):
             continue
         elif edited := next(_selecting_edits(old, new, before, after), None):
             change, path = edited
             yield change.unknown(f"not all targets of {ref} can be listed: {old.gaps[0]}", path)
         elif new and new.pools and _discovery(old) != _discovery(new):
-            yield _about(new.monitor, f"finds its targets in another way, and {old.gaps[0]}")
+            yield _unknown_about(
+                new.monitor, f"finds its targets in another way, and {old.gaps[0]}"
+            )
 
 
 def _selecting_edits(
@@ -143,12 +169,14 @@ def _selecting_edits(
             yield change, ()
         for outermost in change.fields:
             is_selector = ref == old.monitor.ref and outermost.path[:2] == ("spec", "selector")
-            if not (is_selector and finds_the_same) and not _takes_no_target(outermost):
+            if not (is_selector and finds_the_same) and not _removes_no_target(outermost):
                 rows = table.rows_of(role_of_kind(ref.kind), outermost)
-                yield from ((change, f.path) for f, row in rows if row and row.selects_targets)
+                yield from (
+                    (change, field.path) for field, row in rows if row and row.selects_targets
+                )
 
 
-def _takes_no_target(field: FieldChange) -> bool:
+def _removes_no_target(field: FieldChange) -> bool:
     """Returns True for a new endpoint or port, and for a default that is only spelled out."""
     is_listed = field.path[1:2] in [(name,) for name in (*kinds.ENDPOINTS_FIELDS, "ports")]
     is_new_item = is_listed and len(field.path) == 3 and field.before is None
@@ -163,9 +191,14 @@ def _services(outcome: Outcome) -> set[Ref]:
 def _discovery(outcome: Outcome) -> set[object]:
     """Returns what a monitor's server and scrape class add to the way that it finds targets."""
     jobs = [pool.job for pool in outcome.pools]
-    discoveries = (d for job in jobs for d in job.discoveries if isinstance(d, KubernetesDiscovery))
+    discoveries = (
+        discovery
+        for job in jobs
+        for discovery in job.discoveries
+        if isinstance(discovery, KubernetesDiscovery)
+    )
     inherited = (rule for job in jobs for rule in job.rules if rule.step == "scrape-class")
-    return {*((d.role, d.namespaces) for d in discoveries), *inherited}
+    return {*((discovery.role, discovery.namespaces) for discovery in discoveries), *inherited}
 
 
 def _unseen_servers(before: Side, after: Side) -> Iterator[Unknown]:
@@ -182,7 +215,9 @@ def _unseen_servers(before: Side, after: Side) -> Iterator[Unknown]:
         return
     # Both sides have every monitor, so that one that stays is not taken for a successor.
     assumed = (engine.predict(scrapers.left_out(side.inventory)) for side in (before, after))
-    changed = target_changes.changes(*(Scraped(p.targets, p.cluster) for p in assumed))
+    changed = target_changes.changes(
+        *(Scraped(prediction.targets, prediction.cluster) for prediction in assumed)
+    )
     scraped = set(map(_request, after.targets))
     lost = defaultdict[tuple[Ref, Ref], list[str]](list)
     for target in (change.target for change in changed if change.effect == "lost"):
@@ -204,17 +239,21 @@ def _request(target: Target) -> tuple[Ref, int, str, str]:
 
 def _unpredicted_scrape_kinds(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields each VMAgent that may no longer select a VMNodeScrape or its like."""
-    scrapes = [r.ref for r in before.inventory.custom if r.ref.kind in victoriametrics.UNPREDICTED]
-    for was in before.inventory.of_kind(*victoriametrics.SERVERS):
-        now = after.inventory.get(was.ref)
+    scrapes = [
+        custom.ref
+        for custom in before.inventory.custom
+        if custom.ref.kind in victoriametrics.UNPREDICTED
+    ]
+    for old_agent in before.inventory.of_kind(*victoriametrics.SERVERS):
+        new_agent = after.inventory.get(old_agent.ref)
         if affected := some(
             ref
             for ref in scrapes
-            if (old := _selection(was, ref.kind))
-            and _selection(now, ref.kind) not in (old, ({}, {}))
+            if (old_selection := _selection(old_agent, ref.kind))
+            and _selection(new_agent, ref.kind) not in (old_selection, ({}, {}))
         ):
             reason = f"it may no longer scrape for {affected}, whose targets are not predicted"
-            yield from _if_edited(was, now, reason)
+            yield from _unknown_if_edited(old_agent, new_agent, reason)
 
 
 def _selection(agent: Resource | None, kind: str) -> object:
@@ -233,12 +272,16 @@ def _services_as_hosts(
     before: Side, after: Side, certain: Sequence[TargetChange]
 ) -> Iterator[Unknown]:
     """Yields each Service that stops answering while scrapes go to it by name, as to a prober."""
-    earlier = {id(now): was for was, now, _ in certain if was and now}
+    old_targets = {
+        id(new_target): old_target
+        for old_target, new_target, _ in certain
+        if old_target and new_target
+    }
     reaching = defaultdict[tuple[Address, Address], list[Target]](list)
     for target in after.targets:
         new = service_hosts.address_of(target, after.inventory)
-        was = earlier.get(id(target), target)
-        if new and (old := service_hosts.address_of(was, before.inventory)):
+        old_target = old_targets.get(id(target), target)
+        if new and (old := service_hosts.address_of(old_target, before.inventory)):
             reaching[old, new].append(target)
     for (old, new), targets in reaching.items():
         service = before.inventory.get(old.service)
@@ -265,14 +308,17 @@ def _why_unanswered(old: Address, new: Address, before: Side, after: Side) -> tu
         return f"is not in the input, unlike {old.service}" if is_beside else "", []
     if not service_hosts.forwards(service, new.port):
         return f"{'no longer has the' if old == new else 'has no'} port {new.port}", []
-    was = service_hosts.listeners(old, before.analysis.prediction.cluster)
-    now = service_hosts.listeners(new, after.analysis.prediction.cluster)
-    owners = sorted({listener.pod.owner for listener in was})
-    if was and not now:
+    old_listeners = service_hosts.listeners(old, before.analysis.prediction.cluster)
+    new_listeners = service_hosts.listeners(new, after.analysis.prediction.cluster)
+    owners = sorted({listener.pod.owner for listener in old_listeners})
+    if old_listeners and not new_listeners:
         return f"no longer reaches {some(owners)} on port {new.port}", owners
-    if was and was[0].is_declared and not now[0].is_declared:
-        reached = some(listener.pod.owner for listener in now)
-        return f"leads to port {now[0].port} of {reached}, which is not declared there", owners
+    if old_listeners and old_listeners[0].is_declared and not new_listeners[0].is_declared:
+        reached = some(listener.pod.owner for listener in new_listeners)
+        return (
+            f"leads to port {new_listeners[0].port} of {reached}, which is not declared there",
+            owners,
+        )
     return "", []
 
 
@@ -281,32 +327,37 @@ def _edit_locations(
 ) -> Iterator[tuple[Location, bool]]:
     """Yields where these objects were edited, and whether that place is in the base."""
     for ref in refs:
-        was, now = before.inventory.get(ref), after.inventory.get(ref)
-        if now and workloads.is_off(now):
-            yield now.locate("spec", "replicas"), False
+        old, new = before.inventory.get(ref), after.inventory.get(ref)
+        if new and workloads.is_off(new):
+            yield new.locate("spec", "replicas"), False
         yield from (
-            (edit.cause.location, edit.cause.is_in_base) for edit in edits.between(was, now)
+            (edit.cause.location, edit.cause.is_in_base) for edit in edits.between(old, new)
         )
 
 
 def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields the checks that can no longer be made, and those that hinge on an edited object."""
-    earlier_jobs = _earlier_jobs(before, after) if after.analysis.obstacles.doubts else {}
+    base_jobs = _base_jobs(before, after) if after.analysis.obstacles.doubts else {}
     affected = defaultdict[tuple[Ref | None, NotChecked], list[str]](list)
     for job, doubts in after.analysis.obstacles.doubts.items():
-        for doubt in doubts if job in earlier_jobs else ():
-            affected[job[0], doubt].append(job[1])
+        if job in base_jobs:
+            server, pool = job
+            for doubt in doubts:
+                affected[server, doubt].append(pool)
     for (server, doubt), pools in affected.items():
         reason = f"{doubt.name} cannot be checked: {doubt.reason}"
         newly_in_doubt = [
             monitor
-            for monitor, earlier in (earlier_jobs[server, pool] for pool in pools)
-            if doubt.is_about_the_job and not _had_doubt(before, earlier, doubt)
+            for monitor, base_job in (base_jobs[server, pool] for pool in pools)
+            if doubt.is_about_the_job and not _had_doubt(before, base_job, doubt)
         ]
         suspects = [*([server] if server and newly_in_doubt else []), *doubt.evidence]
         changes = (Change(before.inventory.get(ref), after.inventory.get(ref)) for ref in suspects)
         edited = (
-            u for c in changes if _changes_content(c) for u in _if_edited(c.before, c.after, reason)
+            record
+            for change in changes
+            if _changes_content(change)
+            for record in _unknown_if_edited(change.before, change.after, reason)
         )
         if unknown := next(edited, None):
             yield unknown
@@ -325,32 +376,47 @@ def _changes_content(change: Change) -> bool:
     return is_selected or any(field.path[0] != "metadata" for field in change.fields)
 
 
-def _earlier_jobs(before: Side, after: Side) -> Mapping[JobKey, tuple[Ref, JobKey]]:
+def _base_jobs(before: Side, after: Side) -> Mapping[JobKey, tuple[Ref, JobKey]]:
     """Maps each job to its monitor and to the base's job that had its targets."""
-    had = {(t.server, t.object, t.port, t.path): (t.server, t.pool) for t in before.targets}
+    base_job_of = {
+        (target.server, target.object, target.port, target.path): (target.server, target.pool)
+        for target in before.targets
+    }
     jobs: dict[JobKey, tuple[Ref, JobKey]] = {}
     # The monitor was renamed or moved.
-    for target in (t for t in after.targets if not before.inventory.get(t.monitor)):
-        if job := had.get((target.server, target.object, target.port, target.path)):
+    for target in after.targets:
+        if before.inventory.get(target.monitor):
+            continue
+        if job := base_job_of.get((target.server, target.object, target.port, target.path)):
             jobs[target.server, target.pool] = target.monitor, job
     # Another scraper took the target over.
-    staying = {(t.server, t.object, t.port, t.path) for t in after.targets}
-    left = {key[1:]: job for key, job in had.items() if key not in staying}
-    for target in after.targets if left else ():
-        is_other = target.server and target.server.kind not in kinds.SERVERS
-        if is_other and (job := left.get((target.object, target.port, target.path))):
-            jobs[target.server, target.pool] = target.monitor, job
+    staying = {(target.server, target.object, target.port, target.path) for target in after.targets}
+    abandoned = {key[1:]: job for key, job in base_job_of.items() if key not in staying}
+    if abandoned:
+        for target in after.targets:
+            is_other = target.server and target.server.kind not in kinds.SERVERS
+            if is_other and (job := abandoned.get((target.object, target.port, target.path))):
+                jobs[target.server, target.pool] = target.monitor, job
     # The server was renamed or moved.
-    ran = {t.pool: t.server for t in (*before.targets, *before.unlisted) if t.server}
+    base_server_of = {
+        target.pool: target.server
+        for target in (*before.targets, *before.unlisted)
+        if target.server
+    }
     for target in (*after.targets, *after.unlisted):
-        if (old := ran.get(target.pool)) and target.server and after.inventory.was_deleted(old):
-            jobs[target.server, target.pool] = target.monitor, (old, target.pool)
+        if (
+            (old_server := base_server_of.get(target.pool))
+            and target.server
+            and after.inventory.was_deleted(old_server)
+        ):
+            jobs[target.server, target.pool] = target.monitor, (old_server, target.pool)
     for target in (*before.targets, *before.unlisted):
         jobs[target.server, target.pool] = target.monitor, (target.server, target.pool)
     return jobs
 
 
 def _had_doubt(before: Side, job: JobKey, doubt: NotChecked) -> bool:
+    """Returns whether the same check could not be made for this job in the base either."""
     earlier = before.analysis.obstacles.doubts.get(job, ())
     # One Secret that was unknown says nothing of another.
     return any(
@@ -360,16 +426,18 @@ def _had_doubt(before: Side, job: JobKey, doubt: NotChecked) -> bool:
 
 def _replaced_connections(after: Side, certain: Sequence[TargetChange]) -> Iterator[Unknown]:
     """Yields the monitors that take a target over from another, and connect in another way."""
-    for was, now, differences in certain:
-        if not (was and now) or (was.monitor, was.pool) == (now.monitor, now.pool):
+    for old, new, differences in certain:
+        if not (old and new) or (old.monitor, old.pool) == (new.monitor, new.pool):
             continue
-        ways = [
-            d.name for d in differences if not d.is_label and d.name in ("scheme", "credentials")
+        settings = [
+            difference.name
+            for difference in differences
+            if not difference.is_label and difference.name in ("scheme", "credentials")
         ]
-        if ways and (monitor := after.inventory.get(now.monitor)):
+        if settings and (monitor := after.inventory.get(new.monitor)):
             doubt = "only the target knows whether it accepts that"
-            yield _about(
-                monitor, f"scrapes {now.object} with other {some(ways)} settings, and {doubt}"
+            yield _unknown_about(
+                monitor, f"scrapes {new.object} with other {some(settings)} settings, and {doubt}"
             )
 
 
@@ -381,13 +449,17 @@ def _policies_beyond_listed_targets(changes: Sequence[Change], after: Side) -> I
             continue
         versions = filter(None, (change.before, change.after))
         policies = [policy for version in versions for policy in cilium.views(version)]
-        jobs = (job for job in after.unlisted if any(_may_govern(p, job, after) for p in policies))
+        jobs = (
+            job
+            for job in after.unlisted
+            if any(_may_govern(policy, job, after) for policy in policies)
+        )
         if job := next(jobs, None):
             reason = f"the pods that {job.monitor} scrapes are not in the input"
-            yield from _if_edited(change.before, change.after, reason)
+            yield from _unknown_if_edited(change.before, change.after, reason)
         elif any(_may_stop_alerts(policy, after) for policy in policies):
             reason = "whether it lets alerts and samples through is not worked out"
-            yield from _if_edited(change.before, change.after, reason)
+            yield from _unknown_if_edited(change.before, change.after, reason)
 
 
 def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -> Iterator[Unknown]:
@@ -396,22 +468,22 @@ def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -
     The rule itself shows that the pods are scraped, as by a monitor that their operator makes.
     """
     for change in changes:
-        was, is_policy = change.before, change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
-        if was is None or not is_policy or change.outlined_group is not None:
+        old, is_policy = change.before, change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
+        if old is None or not is_policy or change.outlined_group is not None:
             continue
-        namespace = was.ref.namespace
+        namespace = old.ref.namespace
         remaining = after.inventory.of_kind("NetworkPolicy", *cilium.KINDS, namespace=namespace)
         views = [view for policy in remaining for view in cilium.views(policy)]
         # A policy that leaves together with whatever makes pods has nothing left to admit to.
-        is_retired = _leaves(change, namespace) and any(
-            _leaves(other, namespace)
+        is_retired = _leaves_namespace(change, namespace) and any(
+            _leaves_namespace(other, namespace)
             for other in changes
             if other.ref.kind in kinds.WORKLOADS or other.outlined_group
         )
         if is_retired or not any("ingress" in view.rules for view in views):
             continue
         scraped = {target.object for target in before.targets}
-        for policy in cilium.views(was):
+        for policy in cilium.views(old):
             selector = _pod_selector(policy)
             pods = before.analysis.prediction.cluster.pods_matching(selector, namespace or None)
             covering = (view for view in views if _pod_selector(view) == selector)
@@ -420,10 +492,10 @@ def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -
             is_narrowed = any((peer, None) not in kept for peer, _ in lost)
             if is_narrowed and scraped.isdisjoint(pod.owner for pod in pods):
                 reason = "it admitted a scraper to pods whose targets are not in the input"
-                yield from _if_edited(was, change.after, reason)
+                yield from _unknown_if_edited(old, change.after, reason)
 
 
-def _leaves(change: Change, namespace: str) -> bool:
+def _leaves_namespace(change: Change, namespace: str) -> bool:
     """Returns whether an object of this namespace was deleted, or moved to another."""
     was_there = change.before is not None and change.before.ref.namespace == namespace
     return was_there and (change.after is None or change.after.ref.namespace != namespace)
@@ -447,7 +519,11 @@ def _may_stop_alerts(policy: NetworkPolicy, side: Side) -> bool:
     """Returns whether a policy bears on what a server sends, or on an Alertmanager's traffic."""
     namespace, prediction = policy.ref.namespace or None, side.analysis.prediction
     servers = side.inventory.of_kind(*kinds.SERVERS) if "egress" in policy.rules else ()
-    senders = (s.ref for s in servers if s.spec.get("alerting") or s.spec.get("remoteWrite"))
+    senders = (
+        server.ref
+        for server in servers
+        if server.spec.get("alerting") or server.spec.get("remoteWrite")
+    )
     if any(_may_confine(policy, sender, side) for sender in senders):
         return True
     pods = prediction.cluster.pods_matching(_pod_selector(policy), namespace)
@@ -471,9 +547,13 @@ def _may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
         known = [term for term in selectors.requirements(selector) if term["key"] in labels]
         fits = selectors.matches({"matchExpressions": known}, labels)
         return namespace in ("", service.ref.namespace) and fits
-    discoveries = (d for d in job.job.discoveries if isinstance(d, KubernetesDiscovery))
+    discoveries = (
+        discovery for discovery in job.job.discoveries if isinstance(discovery, KubernetesDiscovery)
+    )
     return not namespace or any(
-        namespace in (d.namespaces or ()) for d in discoveries if d.role != "ingress"
+        namespace in (discovery.namespaces or ())
+        for discovery in discoveries
+        if discovery.role != "ingress"
     )
 
 

@@ -39,7 +39,7 @@ class Verdicts(NamedTuple):
     unjudged: list[Ref]
 
 
-class _Written(NamedTuple):
+class _PlacedSetting(NamedTuple):
     """A setting, with the object and field that hold it and the container that gets it."""
 
     setting: Setting
@@ -49,11 +49,12 @@ class _Written(NamedTuple):
 
 
 def judge(changes: Sequence[Change], scrapes: ScrapePath) -> Verdicts:
+    """Sorts the changed program settings into unknown ones and those that count as harmless."""
     verdicts = Verdicts([], [])
     for workload in _affected_workloads(changes, scrapes):
         unknown = [*_missing_inputs(workload, scrapes)]
         differing = _differing_settings(workload, scrapes)
-        unknown += _relevant(differing, workload, scrapes)
+        unknown += _first_relevant(differing, workload, scrapes)
         verdicts.unknown.extend(unknown)
         if differing and not unknown and scrapes.stays_scraped(workload):
             verdicts.unjudged.append(workload.ref)
@@ -62,19 +63,26 @@ def judge(changes: Sequence[Change], scrapes: ScrapePath) -> Verdicts:
 
 def _affected_workloads(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Change]:
     """Yields the workloads on the path that changed, or that live beside a changed outline."""
-    edited = [c for c in changes if c.ref.kind in kinds.WORKLOADS and c.outlined_group is None]
+    edited = [
+        change
+        for change in changes
+        if change.ref.kind in kinds.WORKLOADS and change.outlined_group is None
+    ]
     seen = {change.ref for change in edited}
-    for namespace in sorted({c.ref.namespace for c in changes if c.outlined_group is not None}):
-        for now in scrapes.after.side.inventory.of_kind(*kinds.WORKLOADS, namespace=namespace):
-            was = scrapes.before.side.inventory.get(now.ref)
-            if was and now.ref not in seen and _uses_changed_data(now, scrapes):
-                edited.append(Change(was, now))
+    for namespace in sorted(
+        {change.ref.namespace for change in changes if change.outlined_group is not None}
+    ):
+        for new in scrapes.after.side.inventory.of_kind(*kinds.WORKLOADS, namespace=namespace):
+            old = scrapes.before.side.inventory.get(new.ref)
+            if old and new.ref not in seen and _uses_changed_data(new, scrapes):
+                edited.append(Change(old, new))
     for change in edited:
         if change.verb == "changed" and scrapes.role(change) is scrape_path.Role.WORKLOAD:
             yield change
 
 
 def _uses_changed_data(workload: Resource, scrapes: ScrapePath) -> bool:
+    """Returns whether a Secret or ConfigMap that the pods use, or what makes it, changed."""
     before, after = scrapes.before, scrapes.after
     for reference in references.in_fields(_pod_spec(workload), workload.ref.namespace):
         for key in (*before.providers.of(reference), *after.providers.of(reference)):
@@ -94,29 +102,36 @@ def _missing_inputs(workload: Change, scrapes: ScrapePath) -> Iterator[Unknown]:
                     yield deleted.unknown(f"the pods of {workload.ref} cannot start without it")
 
 
-def _differing_settings(workload: Change, scrapes: ScrapePath) -> list[_Written]:
+def _differing_settings(workload: Change, scrapes: ScrapePath) -> list[_PlacedSetting]:
     """Returns the settings that only one side has, the new ones first.
 
     A setting that follows a renumbered port is the same setting. One that stays behind is not.
     """
     assert workload.before is not None
     pairs = scrapes.target_pairs(workload)
-    kept_ports = {now.port for _, now in pairs}
-    moved = {digest(was.port): digest(now.port) for was, now in pairs if was.port not in kept_ports}
+    kept_ports = {new_target.port for _, new_target in pairs}
+    moved = {
+        digest(old_target.port): digest(new_target.port)
+        for old_target, new_target in pairs
+        if old_target.port not in kept_ports
+    }
     old = [_renumbered(written, moved) for written in _settings(workload.before, scrapes.before)]
     new = list(_settings(workload.resource, scrapes.after))
     old_count, new_count = (Counter(written.setting for written in side) for side in (old, new))
     added = [written for written in new if new_count[written.setting] > old_count[written.setting]]
-    return added + [w for w in old if old_count[w.setting] > new_count[w.setting]]
+    return added + [
+        written for written in old if old_count[written.setting] > new_count[written.setting]
+    ]
 
 
-def _renumbered(written: _Written, moved: Mapping[str, str]) -> _Written:
+def _renumbered(written: _PlacedSetting, moved: Mapping[str, str]) -> _PlacedSetting:
+    """Returns a setting with the digests of old port numbers replaced by those of the new ones."""
     words = tuple(moved.get(word, word) for word in written.setting.ports_and_paths)
     return written._replace(setting=written.setting._replace(ports_and_paths=words))
 
 
-def _relevant(
-    differing: Sequence[_Written], workload: Change, scrapes: ScrapePath
+def _first_relevant(
+    differing: Sequence[_PlacedSetting], workload: Change, scrapes: ScrapePath
 ) -> list[Unknown]:
     """Returns a record for the first of the differing settings that may bear on scraping."""
     assert workload.before is not None
@@ -129,20 +144,18 @@ def _relevant(
             is_relevant = not setting.is_routine
             reason = "it is a setting of an operator, a scraper or an Alertmanager"
         elif scraped.intersection(setting.ports_and_paths):
-            is_relevant, reason = (
-                True,
-                f"it names the port or path on which {workload.ref} is scraped",
-            )
+            is_relevant = True
+            reason = f"it names the port or path on which {workload.ref} is scraped"
         else:
             is_relevant = is_scraped and setting.is_about_metrics
             reason = f"it may change how {workload.ref} serves its metrics"
         if is_relevant:
-            now = holder
+            new_holder = holder
             if holder is workload.before:
-                now = workload.resource
+                new_holder = workload.resource
             elif holder.ref.kind in DATA_KINDS:
-                now = scrapes.after.outlines.get(OutlineKey("", holder.ref)) or holder
-            return [Change(holder, now).unknown(reason, path)]
+                new_holder = scrapes.after.outlines.get(OutlineKey("", holder.ref)) or holder
+            return [Change(holder, new_holder).unknown(reason, path)]
     return []
 
 
@@ -154,7 +167,8 @@ def _containers_on_the_path(workload: Resource, side: Scrapes) -> list[str]:
     return [name for name, is_agent in containers.items() if name in scraping or not is_agent]
 
 
-def _settings(workload: Resource, side: Scrapes) -> Iterator[_Written]:
+def _settings(workload: Resource, side: Scrapes) -> Iterator[_PlacedSetting]:
+    """Yields each container's settings: command, arguments, variables and mounted files."""
     spec, base = _pod_spec(workload), (*workloads.template_path(workload.ref.kind), "spec")
     volumes = {volume.get("name"): volume for volume in as_mappings(spec.get("volumes"))}
     for group in ("containers", "initContainers"):
@@ -164,7 +178,7 @@ def _settings(workload: Resource, side: Scrapes) -> Iterator[_Written]:
                 # A shell command or JAVA_OPTS holds many flags, and each is a setting of its own.
                 parts = [text] if "\n" in text else _NEXT_FLAG.split(text)
                 for setting in chain.from_iterable(map(outlines.settings_in, parts)):
-                    yield _Written(setting, workload, (*base, group, i, *path), name)
+                    yield _PlacedSetting(setting, workload, (*base, group, i, *path), name)
             for mount in as_mappings(container.get("volumeMounts")):
                 volume, folder = volumes.get(mount.get("name")), as_text(mount.get("mountPath"))
                 for reference in references.in_fields(volume, workload.ref.namespace):
@@ -193,7 +207,10 @@ def _inline_settings(container: Json) -> Iterator[tuple[FieldPath, str]]:
     for i, variable in enumerate(as_mappings(container.get("env"))):
         source = as_mapping(variable.get("valueFrom"))
         # The name of a generated ConfigMap changes with its content, which is compared by itself.
-        value = variable.get("value", [as_mapping(v).get("key") or v for v in source.values()])
+        value = variable.get(
+            "value",
+            [as_mapping(reference).get("key") or reference for reference in source.values()],
+        )
         yield ("env", i), f"{variable.get('name')}={as_text(value)}"
 
 
@@ -203,19 +220,20 @@ def _awaits_a_value(word: str) -> bool:
 
 def _stored_settings(
     reference: Reference, side: Scrapes, container: str, variable: str = "", folder: str = ""
-) -> Iterator[_Written]:
+) -> Iterator[_PlacedSetting]:
     """Yields the settings in a Secret or ConfigMap, as mounted in a folder or put in a variable."""
     is_for_metrics = bool(outlines.ABOUT_METRICS.search(variable))
     keys = (key for key in side.providers.of(reference) if key.ref.kind in DATA_KINDS)
     for holder in filter(None, map(side.outlines.get, keys)):
         for name, value in holder.body["data"].items():
-            is_used = reference.key_digest in (None, digest(name))
-            for setting in value.settings if is_used else ():
+            if reference.key_digest not in (None, digest(name)):
+                continue
+            for setting in value.settings:
                 placed = setting._replace(
                     digest=setting.digest + folder,
                     is_about_metrics=setting.is_about_metrics or is_for_metrics,
                 )
-                yield _Written(placed, holder, ("data", name), container)
+                yield _PlacedSetting(placed, holder, ("data", name), container)
 
 
 def _pod_spec(workload: Resource) -> Json:

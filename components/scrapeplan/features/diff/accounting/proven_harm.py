@@ -1,4 +1,4 @@
-"""Edits whose harm the two sides show together, though neither side shows it alone."""
+"""Reports harmful edits that show only when both sides are compared, not in either alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +13,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.engine import predict
@@ -27,12 +29,13 @@ class Harm(NamedTuple):
 
 
 def between(before: Side, after: Side) -> Harm:
+    """Reports new monitors that match nothing, and rules edited to a job with no targets."""
     harm = Harm(list(_monitors_without_a_match(before, after)), [])
-    reported = {(f.check, f.object) for f in after.analysis.findings}
+    reported = {(finding.check, finding.object) for finding in after.analysis.findings}
     prediction = after.analysis.prediction
     servers = (*kinds.SERVERS, *kinds.OTHER_SERVERS)
     has_all_jobs = prediction.servers and not any(
-        r.kind in servers for r, _ in prediction.unpredicted
+        unpredicted.kind in servers for unpredicted, _ in prediction.unpredicted
     )
     for rule, job, old_jobs in _rules_moved_off_their_jobs(before, after):
         ref = rule.resource.ref
@@ -50,10 +53,18 @@ def between(before: Side, after: Side) -> Harm:
 
 
 def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rule, Matcher, str]]:
-    """Yields each rule that read a job with targets, and now asks for one without."""
-    old_rules = {(r.resource.ref, r.name, r.text): r for r in before.analysis.rules.loading.rules}
+    """Yields each rule that read a job with targets, and now asks for one without.
+
+    With the rule come its new job matcher and the old jobs' names.
+    """
+    old_rules = {
+        (rule.resource.ref, rule.name, rule.text): rule
+        for rule in before.analysis.rules.loading.rules
+    }
     new_rules = after.analysis.rules.loading.rules
-    edited = [r for r in new_rules if (r.resource.ref, r.name, r.text) not in old_rules]
+    edited = [
+        rule for rule in new_rules if (rule.resource.ref, rule.name, rule.text) not in old_rules
+    ]
     if not edited:
         return
     old_matchers: dict[object, set[Matcher]] = {}
@@ -62,11 +73,15 @@ def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rul
     old_jobs, new_jobs = _jobs(before), _jobs(after)
     new_jobs.update(after.revision.inputs.settings.external_jobs)
     for rule in edited:
-        was, now = old_matchers.get((rule.resource.ref, rule.name), set()), _job_matchers(rule)
-        left = [job for job in old_jobs if any(matcher.accepts(job) for matcher in was - now)]
-        for matcher in sorted(now - was) if left else ():
+        old, new = old_matchers.get((rule.resource.ref, rule.name), set()), _job_matchers(rule)
+        dropped_jobs = [
+            job for job in old_jobs if any(matcher.accepts(job) for matcher in old - new)
+        ]
+        if not dropped_jobs:
+            continue
+        for matcher in sorted(new - old):
             if not any(map(matcher.accepts, new_jobs)):
-                yield rule, matcher, some(left)
+                yield rule, matcher, some(dropped_jobs)
                 break
 
 
@@ -89,7 +104,12 @@ def _monitors_without_a_match(before: Side, after: Side) -> Iterator[Finding]:
             continue
         related = scrape_path.suggested_makers(outcome, after.inventory.custom)
         if len(related) < len(after.inventory.custom):
-            inventory = replace(after.inventory, custom=tuple(related))
-            prediction = predict(inventory, only=lambda monitor, ref=ref: monitor.ref == ref)
-            findings = examiner.examine(prediction).findings
-            yield from (replace(f, severity="warning") for f in findings if f.check in _NO_MATCH)
+            yield from _no_match_warnings(ref, replace(after.inventory, custom=tuple(related)))
+
+
+def _no_match_warnings(ref: Ref, inventory: Inventory) -> Iterator[Finding]:
+    """Predicts one monitor alone, and yields its no-match findings as warnings."""
+    prediction = predict(inventory, only=lambda monitor: monitor.ref == ref)
+    for finding in examiner.examine(prediction).findings:
+        if finding.check in _NO_MATCH:
+            yield replace(finding, severity="warning")

@@ -86,10 +86,13 @@ class Providers:
                 yield key, reference
                 if key.ref.kind not in DATA_KINDS and (provider := self._outlines.get(key)):
                     spec = as_mapping(provider.body.get("spec"))
-                    inputs = {k: v for k, v in spec.items() if k != "secretName"}
+                    inputs = {
+                        field: value for field, value in spec.items() if field != "secretName"
+                    }
                     pending += in_fields(inputs, key.ref.namespace)
 
     def _provided_names(self, key: OutlineKey) -> list[str]:
+        """Returns the digests of the names by which a reference can lead to this object."""
         kind, _, name = key.ref
         if kind in DATA_KINDS or _SUPPLIER_KINDS.fullmatch(kind):
             return [digest(name)]
@@ -99,6 +102,7 @@ class Providers:
 
 
 def _output_names(maker: Resource) -> Iterator[str]:
+    """Yields the digests of the names of the Secrets or ConfigMaps that an object creates."""
     spec = as_mapping(maker.body.get("spec"))
     lists = (spec.get(field) for field in ("secretObjects", "secretTemplates"))
     items = [item for listed in lists if isinstance(listed, list) for item in listed]
@@ -112,6 +116,7 @@ def _output_names(maker: Resource) -> Iterator[str]:
 
 
 def _provided_kinds(kind: str) -> tuple[str, ...]:
+    """Returns the kinds of reference that an object of this kind can satisfy."""
     if _SUPPLIER_KINDS.fullmatch(kind):
         return ("supplier",)
     return DATA_KINDS if kind == "Bundle" else ("ConfigMap" if kind == "ConfigMap" else "Secret",)

@@ -48,15 +48,19 @@ def of(before: Side, after: Side, effects: Sequence[TargetChange]) -> Remainder:
     unknown = [
         *prediction_gaps.between(before, after, changed, effects),
         *(record for change in changed for record in _unaccounted(change, scrapes)),
-        *_shadowed(scrapes),
+        *_shadowed_edits(scrapes),
         *settings.unknown,
         *permissions.lost(changed, scrapes),
     ]
-    located = [u._replace(namespaces=_affected_namespaces(u.object, scrapes)) for u in unknown]
+    located = [
+        record._replace(namespaces=_affected_namespaces(record.object, scrapes))
+        for record in unknown
+    ]
     return Remainder(located, tuple(settings.unjudged))
 
 
 def changed_objects(scrapes: ScrapePath, effects: Sequence[TargetChange]) -> list[Change]:
+    """Returns every object that differs between the sides, modelled or only outlined."""
     sides = scrapes.before.side, scrapes.after.side
     outlined = changes.of_outlines(scrapes.before.outlines, scrapes.after.outlines, sides)
     return [*changes.of_objects(*sides, effects), *outlined]
@@ -80,7 +84,7 @@ def accounts(change: Change, role: Role, scrapes: ScrapePath) -> Iterator[Accoun
 
 
 def once_each(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
-    """Returns the first record of each object, bearing on the namespaces of all its records."""
+    """Keeps the first Unknown of each object, with the namespaces of all its Unknowns."""
     first: dict[object, Unknown] = {}
     for record in unknown:
         kept = first.setdefault(record.object or record, record)
@@ -91,26 +95,34 @@ def once_each(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
 
 
 def _unaccounted(change: Change, scrapes: ScrapePath) -> list[Unknown]:
+    """Returns one Unknown if the table does not account for all of an object's changed fields."""
     role = scrapes.role(change)
     if role is Role.OFF_PATH:
         return []
     doubted = [account for account in accounts(change, role, scrapes) if account.doubt]
-    return [change.unknown(str(a.doubt), a.path, len(doubted) - 1) for a in doubted[:1]]
+    if not doubted:
+        return []
+    first, *others = doubted
+    return [change.unknown(str(first.doubt), first.path, len(others))]
 
 
-def _shadowed(scrapes: ScrapePath) -> Iterator[Unknown]:
+def _shadowed_edits(scrapes: ScrapePath) -> Iterator[Unknown]:
     """Yields the edits to a definition that the prediction never saw, since another replaced it."""
     reason = "it is defined again, as by a patch that was not applied"
     prediction = scrapes.after.side.analysis.prediction
     pools = [
-        *(p for o in prediction.outcomes for p in o.pools),
-        *(j.pool for j in prediction.plain),
+        *(pool for outcome in prediction.outcomes for pool in outcome.pools),
+        *(job.pool for job in prediction.plain),
     ]
     for change in changes.of_shadowed(scrapes.before.side, scrapes.after.side):
         if change.ref.kind == "Ingress" and not any(pool.reads_ingresses for pool in pools):
             continue
         accounted = accounts(change, role_of_kind(change.ref.kind), scrapes)
-        unseen = [a.path for a in accounted if a.doubt or (a.row and a.row.is_shown)]
+        unseen = [
+            account.path
+            for account in accounted
+            if account.doubt or (account.row and account.row.is_shown)
+        ]
         yield from (change.unknown(reason, path) for path in unseen[:1])
         yield from programs.judge([change], scrapes).unknown
 
@@ -128,12 +140,23 @@ def _affected_namespaces(ref: Ref | None, scrapes: ScrapePath) -> frozenset[str]
     is_shared = (
         any(map(monitoring_containers, versions)) or ref in scrapes.before.receiving_services
     )
-    is_open = any(o.monitor.ref == ref for side in sides for o in side.partly_predicted)
-    if is_shared or is_open or not targets or any(t.is_unlisted or t.probed for t in targets):
+    is_partly_predicted = any(
+        outcome.monitor.ref == ref for side in sides for outcome in side.partly_predicted
+    )
+    if (
+        is_shared
+        or is_partly_predicted
+        or not targets
+        or any(target.is_unlisted or target.probed for target in targets)
+    ):
         return None
-    namespaces = {r.namespace for t in targets for r in (ref, t.object, t.monitor)}
+    namespaces = {
+        involved.namespace
+        for target in targets
+        for involved in (ref, target.object, target.monitor)
+    }
     jobs = {target.labels.get("job", "") for target in targets}
-    for matcher, homes in scrapes.after.rule_namespaces.items():
+    for matcher, rule_namespaces in scrapes.after.rule_namespaces.items():
         if matcher is None or any(map(matcher.accepts, jobs)):
-            namespaces |= homes
+            namespaces |= rule_namespaces
     return frozenset(namespaces)

@@ -1,10 +1,11 @@
-"""Which objects lie on the path from a pod to a page, and in what role."""
+"""Gives each changed object its role on the scrape path: from a pod's metrics to an alert."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
+from itertools import chain
 
 from scrapeplan.features.diff.accounting import references
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey, Outlines
@@ -29,6 +30,8 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 class Role(Enum):
+    """What an object does on the scrape path. It picks the section of the table of fields."""
+
     MONITOR = auto()
     SERVER = auto()
     # A collector, a target allocator or a VMAgent.
@@ -105,7 +108,10 @@ def monitoring_containers(workload: Resource) -> dict[str, bool]:
     The value is True for an agent such as Alloy, which may be collecting only logs or traces.
     """
     containers = dig(workloads.template(workload), "spec").get("containers", ())
-    images = {c.get("name", ""): _MONITORING_IMAGES.search(c.get("image", "")) for c in containers}
+    images = {
+        container.get("name", ""): _MONITORING_IMAGES.search(container.get("image", ""))
+        for container in containers
+    }
     return {name: bool(image["agent"]) for name, image in images.items() if image}
 
 
@@ -145,7 +151,10 @@ class Scrapes:
         for outcome in self.partly_predicted:
             by_object.setdefault(outcome.monitor.ref, [])
             for pool in outcome.pools:
-                for ref in (*(s.ref for s in pool.services), *(pod.owner for pod in pool.pods)):
+                for ref in (
+                    *(service.ref for service in pool.services),
+                    *(pod.owner for pod in pool.pods),
+                ):
                     by_object.setdefault(ref, [])
         return {ref: targets for ref, targets in by_object.items() if ref}
 
@@ -206,7 +215,11 @@ class Scrapes:
     def data_references(self) -> Iterator[tuple[Ref, Reference]]:
         """Yields each monitor, server and Alertmanager with each Secret or ConfigMap it names."""
         inventory = self.side.inventory
-        monitors = (m for m in inventory.of_kind(*kinds.ALL_MONITORS) if m.ref in self.targets)
+        monitors = (
+            monitor
+            for monitor in inventory.of_kind(*kinds.ALL_MONITORS)
+            if monitor.ref in self.targets
+        )
         users = [*monitors, *inventory.of_kind(*{*kinds.SERVERS, *kinds.RULERS})]
         for key in self.outlines.entries:
             if _MONITORING.fullmatch(f"{key.group}/{key.ref.kind}"):
@@ -226,6 +239,7 @@ class ScrapePath:
         self.before, self.after = Scrapes(before), Scrapes(after)
 
     def role(self, change: Change) -> Role:
+        """Returns a changed object's role, or OFF_PATH if no remaining scrape depends on it."""
         if change.outlined_group is not None:
             return self._role_of_outline(OutlineKey(change.outlined_group, change.ref))
         kind, role = change.ref.kind, role_of_kind(change.ref.kind)
@@ -243,9 +257,9 @@ class ScrapePath:
 
     def stays_scraped(self, change: Change) -> bool:
         """Returns whether the object has targets on both sides. If not, the prediction says why."""
-        was, now = change.before, change.after
+        old, new = change.before, change.after
         return bool(
-            was and now and was.ref in self.before.targets and now.ref in self.after.targets
+            old and new and old.ref in self.before.targets and new.ref in self.after.targets
         )
 
     def target_pairs(self, change: Change) -> list[tuple[Target, Target]]:
@@ -270,12 +284,17 @@ class ScrapePath:
         return users
 
     def _role_of_outline(self, key: OutlineKey) -> Role:
+        """Returns the role of a Secret, a ConfigMap or an object of a kind that is not modelled."""
         kind, type_name = key.ref.kind, f"{key.group}/{key.ref.kind}"
         if kind == "CustomResourceDefinition":
             return Role.CRD if self._defines_a_kind_on_the_path(key.ref.name) else Role.OFF_PATH
         if kind in kinds.OTHER_SERVERS:
             servers = self.before.side.analysis.prediction.other_servers
-            return Role.OTHER_SERVER if key.ref in (s.ref for s in servers) else Role.OFF_PATH
+            return (
+                Role.OTHER_SERVER
+                if key.ref in (server.ref for server in servers)
+                else Role.OFF_PATH
+            )
         if type_name == "monitoring.coreos.com/Alertmanager":
             return Role.ALERTMANAGER
         if _TRAFFIC_POLICIES.fullmatch(type_name):
@@ -290,19 +309,22 @@ class ScrapePath:
         return Role.POD_MAKER if self._may_make_scraped_pods(key) else Role.CUSTOM
 
     def _may_make_scraped_pods(self, key: OutlineKey) -> bool:
+        """Returns whether a custom resource may create pods where some job looks for targets."""
         resource, searched = self.before.outlines.get(key), self.before.searched_namespaces
         if resource is None or (searched is not None and key.ref.namespace not in searched):
             return False
         return '"containers":' in as_text(resource.body) or self.before.may_make_unlisted_pods(key)
 
     def _role_of_policy(self, type_name: str, namespace: str) -> Role:
+        """Puts a policy on the path if it is mesh-wide, or in a namespace that scrapes involve."""
         is_wide = namespace in ("", *_MESH_NAMESPACES) or _MESH_WIDE.fullmatch(type_name)
         searched = self.after.searched_namespaces
-        homes = {ref.namespace for ref in self.after.targets}
-        is_near = searched is None or namespace in searched | homes
+        scrape_namespaces = {ref.namespace for ref in self.after.targets}
+        is_near = searched is None or namespace in searched | scrape_namespaces
         return Role.TRAFFIC_POLICY if is_wide or is_near else Role.OFF_PATH
 
     def _defines_a_kind_on_the_path(self, name: str) -> bool:
+        """Returns whether the CRD of this name defines a kind that scraping depends on."""
         plural, _, group = name.partition(".")
         in_use = {
             kinds.KINDS[ref.kind].resource for ref in self.after.targets if ref.kind in kinds.KINDS
@@ -326,7 +348,7 @@ def _versions(change: Change) -> list[Resource]:
 def _searched_by(outcome: Outcome) -> set[str] | None:
     """Returns the namespaces in which a monitor's jobs look, or None for all."""
     searched = set[str]()
-    for discovery in (d for pool in outcome.pools for d in pool.job.discoveries):
+    for discovery in chain.from_iterable(pool.job.discoveries for pool in outcome.pools):
         if isinstance(discovery, KubernetesDiscovery):
             if discovery.namespaces is None:
                 return None

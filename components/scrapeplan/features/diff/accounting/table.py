@@ -25,32 +25,39 @@ Condition = Callable[[Edit], str | None]
 
 @dataclass(frozen=True)
 class Row:
+    """Fields that the prediction reads, or that have no effect on scraping, and the reason."""
+
     column: Literal["read", "no effect"]
     reason: str
     fields: tuple[str, ...] = ()
     unless: Condition | None = None
-    # It decides which targets there are. That is an answer only where they can be listed.
+    # The fields decide which targets there are, so they are judged only if those can be listed.
     selects_targets: bool = False
     # Whether a report may show the field's values, and name an edit to it as a cause.
     is_shown: bool = False
 
     def under(self, prefix: str) -> "Row":
+        """Returns the row with its fields moved below `prefix`."""
         return replace(self, fields=tuple(f"{prefix}.{name}" for name in self.fields))
 
 
 def read(reason: str, fields: str = "", unless: Condition | None = None, shown: bool = True) -> Row:
+    """Returns a row for fields, separated by spaces, that the prediction reads."""
     return Row("read", reason, tuple(fields.split()), unless, is_shown=shown)
 
 
 def selecting(reason: str, fields: str) -> Row:
+    """Returns a row for fields that the prediction reads to decide which targets there are."""
     return replace(read(reason, fields), selects_targets=True)
 
 
 def no_effect(reason: str, fields: str = "", unless: Condition | None = None) -> Row:
+    """Returns a row for fields, separated by spaces, that cannot affect targets or alerts."""
     return Row("no effect", reason, tuple(fields.split()), unless)
 
 
 def under(prefixes: str, *rows: Row) -> list[Row]:
+    """Repeats the rows below each of the prefixes, which are separated by spaces."""
     return [row.under(prefix) for prefix in prefixes.split() for row in rows]
 
 
@@ -642,6 +649,7 @@ def _children(value: Any) -> list[tuple[str | int, Any]]:
 
 @cache
 def _first_match(role: Role, name: str, is_whole_item: bool) -> Row | None:
+    """Returns the first row that covers a dotted field name, or None."""
     for row in (*TABLE[role].rows, *_ANY_OBJECT):
         patterns = (pattern for pattern in row.fields if pattern.endswith("[]") == is_whole_item)
         if any(_covers(pattern, f"{name}[]" if is_whole_item else name) for pattern in patterns):

@@ -12,6 +12,7 @@ from scrapeplan.sources.non_inputs import is_no_input
 
 
 def between(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields the changed documents that were not understood, and the newly unreadable parts."""
     yield from _changed_entries(before, after)
     known = {(part.object or part.location.file, part.reason) for part in before.inventory.unread}
     for part in after.inventory.unread:
@@ -20,22 +21,26 @@ def between(before: Side, after: Side) -> Iterator[Unknown]:
 
 
 def _changed_entries(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields one Unknown for each skipped object or file whose change may bear on scraping."""
     old, new = _by_identity(before), _by_identity(after)
     for identity in sorted(old.keys() | new.keys(), key=str):
-        was, now = old.get(identity, []), new.get(identity, [])
-        digests = {entry.digest for entry in was} ^ {entry.digest for entry in now}
-        for entry in (entry for entry in (*now, *was) if entry.digest in digests):
-            if concern := _concern(entry, before, after):
-                # A Rollout is listed only while its template is missing, and exists all the same.
-                had, has = (
-                    entry.object in s.revision.inputs.sources.objects for s in (before, after)
-                )
-                verb = (
-                    "was added" if not (was or had) else "changed" if now or has else "was deleted"
-                )
-                reason = f"{entry.object or f'this {entry.what}'} {verb}, and {concern}"
-                yield Unknown(reason, entry.origin.locate(), entry.object, is_in_base=not now)
-                break
+        old_entries, new_entries = old.get(identity, []), new.get(identity, [])
+        differing = {entry.digest for entry in old_entries} ^ {
+            entry.digest for entry in new_entries
+        }
+        for entry in (*new_entries, *old_entries):
+            if entry.digest not in differing or not (concern := _concern(entry, before, after)):
+                continue
+            # A Rollout is listed only while its template is missing, and exists all the same.
+            if not old_entries and entry.object not in before.revision.inputs.sources.objects:
+                verb = "was added"
+            elif new_entries or entry.object in after.revision.inputs.sources.objects:
+                verb = "changed"
+            else:
+                verb = "was deleted"
+            reason = f"{entry.object or f'this {entry.what}'} {verb}, and {concern}"
+            yield Unknown(reason, entry.origin.locate(), entry.object, is_in_base=not new_entries)
+            break
 
 
 def _by_identity(side: Side) -> dict[Ref | str, list[PassedOver]]:
