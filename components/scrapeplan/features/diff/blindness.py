@@ -34,7 +34,7 @@ from scrapeplan.targets.changes import TargetChange
 _Causes = tuple[Cause, ...]
 
 
-def added_to(
+def with_costs(
     report: Report,
     sides: tuple[Side, Side],
     effects: Effects,

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from scrapeplan.checks.monitor import not_selected
 from scrapeplan.features.diff import edits
-from scrapeplan.features.diff.edits import Edit
+from scrapeplan.features.diff.edits import ObjectEdit
 from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.retirement import Retirements
 from scrapeplan.features.diff.sides import Side
@@ -119,7 +119,7 @@ class Explainer:
         for version, side in ((change.before, self._before), (change.after, self._after)):
             if version:
                 refs += self._route_objects(version, side)
-        written, generated = list[Edit](), list[Edit]()
+        written, generated = list[ObjectEdit](), list[ObjectEdit]()
         for ref in dict.fromkeys(refs):
             on_port = [
                 edit for edit in self._edits(ref) if not edit.ports or target.port in edit.ports
@@ -210,7 +210,7 @@ class Explainer:
         """Returns every edit to these objects as a cause."""
         return [edit.cause for ref in refs for edit in self._edits(ref)]
 
-    def _server_selector_edits(self, target: Target) -> list[Edit]:
+    def _server_selector_edits(self, target: Target) -> list[ObjectEdit]:
         """Returns the edits to the server that may change whether it selects the monitor."""
         kind = kinds.MONITOR_KINDS.get(target.monitor.kind)
         fields = (kind.selector_field, kind.namespace_selector_field) if kind else ()
@@ -219,7 +219,7 @@ class Explainer:
             return [edit for edit in server_edits if not _TIMING.intersection(edit.path)]
         return [edit for edit in server_edits if _edits_a_selector(edit) and edit.path[1] in fields]
 
-    def _selection_edits(self, target: Target) -> list[Edit]:
+    def _selection_edits(self, target: Target) -> list[ObjectEdit]:
         """Returns the selector, setting or label edits that changed the monitor's selection."""
         labels = [
             edit
@@ -234,7 +234,7 @@ class Explainer:
         )
 
     def _indirect_causes(
-        self, target: Target, effect: Effect, generated: list[Edit]
+        self, target: Target, effect: Effect, generated: list[ObjectEdit]
     ) -> list[Cause]:
         """Returns a cause where no edit on the route explains it, as when the cluster lags."""
         own = sharing.stands_for(target.monitor, target.service)
@@ -318,11 +318,11 @@ class Explainer:
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
         return self._before.inventory.get(ref), self._after.inventory.get(ref)
 
-    def _edits_to(self, ref: Ref) -> list[Edit]:
+    def _edits_to(self, ref: Ref) -> list[ObjectEdit]:
         """Returns an object's edits, including a rename or a refusal by the API server."""
         old, new = self._versions(ref)
         if renamed := self._renamed_servers.get(ref):
-            moved = Edit(self._move_cause(ref, renamed.ref), ("metadata", "name"))
+            moved = ObjectEdit(self._move_cause(ref, renamed.ref), ("metadata", "name"))
             return [*edits.between(old, renamed), moved]
         # The forecast drops the cluster's outdated Endpoints. No author made that edit.
         if ref.kind == "Endpoints" and not any(
@@ -333,7 +333,7 @@ class Explainer:
             for refusal in self._after.inventory.refusals:
                 if refusal.resource.ref == ref:
                     text = f"the API server would refuse {ref}: {refusal.reason}"
-                    return [Edit(Cause(text, refusal.resource.locate(*refusal.path)))]
+                    return [ObjectEdit(Cause(text, refusal.resource.locate(*refusal.path)))]
         return edits.between(old, new)
 
     def _is_generated(self, ref: Ref) -> bool:
@@ -358,5 +358,5 @@ def _route(target: Target) -> tuple[object, ...]:
     return target.server, target.monitor, target.service, target.port, machine
 
 
-def _edits_a_selector(edit: Edit) -> bool:
+def _edits_a_selector(edit: ObjectEdit) -> bool:
     return bool(edit.path) and str(edit.path[1]).endswith("Selector")

@@ -63,7 +63,7 @@ def compare(
     changed += objects.hand_written(before, after)
     head_findings = after.analysis.findings
     if revisions.leaves_out_cluster:
-        head_findings = offline.provable(head_findings, before.analysis, notes)
+        head_findings = offline.provable_findings(head_findings, before.analysis, notes)
         unknown += prediction_gaps.of_left_out_cluster(before, after)
     unknown += prediction_gaps.of_annotations(before, after, has_plan=not current)
     new, older = findings.new_and_older(before, after, head_findings)
@@ -136,7 +136,7 @@ def _plan_after_base(inputs: Inputs, before: Side, state: StackState | None) -> 
     else:
         written = frozenset(resource.ref for resource in base.objects)
         patched = frozenset(patch.service for patch in base.patches)
-        inputs = offline.after(base, inputs)
+        inputs = offline.as_if_applied(base, inputs)
     return planning.make_plan(inputs, StackState(written, patched, base.owner))
 
 
@@ -168,12 +168,14 @@ def _with_effects(
         grouped[change.effect, change.target.object].append(change)
     explainer = Explainer(before, after, report.new_findings)
     report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
-    report = blindness.added_to(report, (before, after), target_effects, explainer, running)
+    report = blindness.with_costs(report, (before, after), target_effects, explainer, running)
     unjudged = remainder.of(before, after, target_effects.changes)
     report = replace(
         report,
         impacts=tuple(sorted(report.impacts, key=_impact_order)),
-        unknown=remainder.once_each((*report.unknown, *target_effects.unknown, *unjudged.unknown)),
+        unknown=remainder.first_per_object(
+            (*report.unknown, *target_effects.unknown, *unjudged.unknown)
+        ),
         unjudged_programs=unjudged.unjudged_programs,
         not_checked=after.analysis.not_checked,
     )

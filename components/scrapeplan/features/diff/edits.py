@@ -16,7 +16,7 @@ _LONGEST_VALUE = 80
 _UNRELATED_SETTINGS = ("checks", "clusterUid", "deletionGuard", "owner", "release")
 
 
-class Edit(NamedTuple):
+class ObjectEdit(NamedTuple):
     cause: Cause
     # Empty if the whole object was added or deleted.
     path: FieldPath = ()
@@ -26,20 +26,24 @@ class Edit(NamedTuple):
 
 def between(
     old: Resource | None, new: Resource | None, view: Callable[[Resource], Json] = shown_fields.of
-) -> list[Edit]:
+) -> list[ObjectEdit]:
     """Returns the edits between two versions of an object, in the fields that `view` picks.
 
     Changed and removed fields come first, since an addition rarely breaks anything.
     """
     if old and new is None and old.origin and old.origin.removed_at:
-        return [Edit(Cause(f"{old.ref} is no longer rendered", old.origin.removed_at))]
+        return [ObjectEdit(Cause(f"{old.ref} is no longer rendered", old.origin.removed_at))]
     if new is None:
-        return [Edit(Cause(f"{old.ref} was deleted", old.locate(), is_in_base=True))] if old else []
+        return (
+            [ObjectEdit(Cause(f"{old.ref} was deleted", old.locate(), is_in_base=True))]
+            if old
+            else []
+        )
     if old is None:
-        return [Edit(Cause(f"{new.ref} was added", new.locate()))]
+        return [ObjectEdit(Cause(f"{new.ref} was added", new.locate()))]
     changes = [] if old.body is new.body else shown_changes(view(old), view(new))
     return [
-        Edit(
+        ObjectEdit(
             Cause(_describe(change, new), new.locate(*_path_to_locate(change))),
             change.path,
             _container_ports(change, new),
@@ -61,7 +65,7 @@ def shown_changes(
     return [FieldChange(change.path, *pair) for change, pair in zip(changes, values, strict=True)]
 
 
-def of_settings(old: Resource | None, new: Resource | None) -> list[Edit]:
+def of_settings(old: Resource | None, new: Resource | None) -> list[ObjectEdit]:
     """Returns the edits to a stack file's settings that a target may depend on."""
     edits = between(old, new, view=lambda file: file.body)
     return [edit for edit in edits if edit.path and edit.path[1] not in _UNRELATED_SETTINGS]

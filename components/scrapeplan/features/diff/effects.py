@@ -106,13 +106,13 @@ def _unlisted_losses(before: Side, after: Side) -> Iterator[TargetChange]:
         if not (
             any(continues(old, new) for new in new_targets[old.monitor])
             or old.labels["job"] in jobs_of_new_monitors
-            or runs_on(old.monitor, before, after)
+            or was_renamed(old.monitor, before, after)
         ):
             lost.setdefault((old.server, old.pool, old.service), old)
     yield from (TargetChange(target, None) for target in lost.values())
 
 
-def runs_on(monitor: Ref, before: Side, after: Side) -> bool:
+def was_renamed(monitor: Ref, before: Side, after: Side) -> bool:
     """Returns whether a deleted monitor was only renamed or moved: a new one has the same jobs."""
 
     def jobs(ref: Ref, side: Side) -> list[object]:

@@ -29,7 +29,7 @@ _ABSENCE_CHECKS = frozenset(
 )
 
 
-def after(plan: Plan, inputs: Inputs) -> Inputs:
+def as_if_applied(plan: Plan, inputs: Inputs) -> Inputs:
     """Returns the inputs as if the base's plan had been applied, so a held subject keeps it."""
     patched = (
         _patched(service, patch)
@@ -41,7 +41,9 @@ def after(plan: Plan, inputs: Inputs) -> Inputs:
     return replace(inputs, sources=inputs.sources.changed([*objects, *patched]))
 
 
-def provable(findings: Sequence[Finding], base: Analysis, notes: list[str]) -> tuple[Finding, ...]:
+def provable_findings(
+    findings: Sequence[Finding], base: Analysis, notes: list[str]
+) -> tuple[Finding, ...]:
     """Returns the findings that the cluster could not disprove, and notes the others.
 
     A finding that something is missing stays if its object had a match in the base's files.

@@ -53,7 +53,7 @@ _POD_COUNT = re.compile(r"(?i)replicas|instances|count|size")
 _TARGET_DECIDES = "only the target knows whether it accepts that"
 
 
-class Edit(NamedTuple):
+class FieldEdit(NamedTuple):
     """One changed field. None stands for an absent value, and a value may be masked."""
 
     change: Change
@@ -63,44 +63,44 @@ class Edit(NamedTuple):
     scrapes: ScrapePath
 
 
-def replaces_a_value(edit: Edit) -> str | None:
+def replaces_a_value(edit: FieldEdit) -> str | None:
     """Doubts a value that is changed or removed, and accepts one that is added."""
     return None if edit.before is None else "what relied on its old value is not known"
 
 
-def has_a_value(edit: Edit) -> str | None:
+def has_a_value(edit: FieldEdit) -> str | None:
     """Doubts the field unless it is absent or empty on both sides."""
     is_empty = all(value in (None, digest("")) for value in (edit.before, edit.after))
     return None if is_empty else "what it evaluates is not predicted"
 
 
-def turns_it_on(edit: Edit) -> str | None:
+def turns_it_on(edit: FieldEdit) -> str | None:
     """Doubts pausing or suspending an object, since later changes no longer reach its pods."""
     return "later changes no longer reach its pods" if edit.after else None
 
 
-def turns_it_off(edit: Edit) -> str | None:
+def turns_it_off(edit: FieldEdit) -> str | None:
     """Doubts switching off a receiver of samples."""
     return "whatever sent samples to it is not in the input" if edit.before else None
 
 
-def is_no_rule(edit: Edit) -> str | None:
+def is_no_rule(edit: FieldEdit) -> str | None:
     """Doubts a monitoring object that is not modelled, unless its kind holds rules."""
     is_rule = edit.change.ref.kind.endswith(("Rule", "Rules"))
     return None if is_rule else "what it scrapes or routes is not predicted"
 
 
-def drops_a_needed_token(edit: Edit) -> str | None:
+def drops_a_needed_token(edit: FieldEdit) -> str | None:
     """Doubts no longer mounting the service account's token."""
     is_dropped = edit.after is False
     return "discovery and the review of a scraper's token need it" if is_dropped else None
 
 
-def changes_the_operator(_: Edit) -> str | None:
+def changes_the_operator(_: FieldEdit) -> str | None:
     return "another operator may be in charge of it now"
 
 
-def is_unserved_version(edit: Edit) -> str | None:
+def is_unserved_version(edit: FieldEdit) -> str | None:
     """Doubts an unknown apiVersion on a kind of Kubernetes or of the Prometheus Operator."""
     known = kinds.KINDS.get(edit.change.resource.body.get("kind", ""))
     if not known or edit.change.outlined_group is not None or edit.after == known.api_version:
@@ -109,7 +109,7 @@ def is_unserved_version(edit: Edit) -> str | None:
     return "the cluster may not serve that version" if is_fixed else None
 
 
-def may_be_selected_elsewhere(edit: Edit) -> str | None:
+def may_be_selected_elsewhere(edit: FieldEdit) -> str | None:
     """Doubts a changed or removed label, by which a server outside the input may select."""
     inventory = edit.scrapes.after.side.inventory
     if edit.before is None or inventory.of_kind(*kinds.SERVERS, *kinds.OTHER_SERVERS):
@@ -122,7 +122,7 @@ def may_be_selected_elsewhere(edit: Edit) -> str | None:
     return "a Prometheus that is not in the input may select by that label"
 
 
-def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
+def configures_a_mesh_or_scraping(edit: FieldEdit) -> str | None:
     """Doubts the annotations of pods and namespaces that something outside the input reads."""
     key = str(edit.path[-1])
     if _MESH_KEY.search(key) and not _HARMLESS_MESH_KEY.search(key):
@@ -133,7 +133,7 @@ def configures_a_mesh_or_scraping(edit: Edit) -> str | None:
     return None
 
 
-def changes_the_connection(edit: Edit) -> str | None:
+def changes_the_connection(edit: FieldEdit) -> str | None:
     """Doubts a change to a scrape's scheme, TLS or credentials, which the target may refuse.
 
     TLS settings mean nothing to a plain-text scrape, and turning verification off loses no target.
@@ -150,7 +150,7 @@ def changes_the_connection(edit: Edit) -> str | None:
     return None if is_default_type or edit.path[-1] == "optional" else _TARGET_DECIDES
 
 
-def changes_a_parameter(edit: Edit) -> str | None:
+def changes_a_parameter(edit: FieldEdit) -> str | None:
     """Doubts a changed URL parameter, except a probe's.
 
     A prober's host and module are part of a target's identity, which the prediction compares.
@@ -159,7 +159,7 @@ def changes_a_parameter(edit: Edit) -> str | None:
     return None if is_probe or "target" in edit.path else _TARGET_DECIDES
 
 
-def tightens_a_limit(edit: Edit) -> str | None:
+def tightens_a_limit(edit: FieldEdit) -> str | None:
     """Doubts a lower scrape limit. Uses the one in force: a server may set or cap a monitor's."""
     name = str(edit.path[-1]).removeprefix("enforced")
     name = name[0].lower() + name[1:]
@@ -173,7 +173,7 @@ def tightens_a_limit(edit: Edit) -> str | None:
     return None
 
 
-def shortens_the_timeout(edit: Edit) -> str | None:
+def shortens_the_timeout(edit: FieldEdit) -> str | None:
     """Doubts a scrape timeout that becomes shorter and ends up under five seconds."""
     for old_target, new_target in edit.scrapes.target_pairs(edit.change):
         old, new = _milliseconds(old_target.timeout), _milliseconds(new_target.timeout)
@@ -182,7 +182,7 @@ def shortens_the_timeout(edit: Edit) -> str | None:
     return None
 
 
-def starves_a_rule(edit: Edit) -> str | None:
+def starves_a_rule(edit: FieldEdit) -> str | None:
     """Doubts a longer scrape interval that leaves a rule too few samples.
 
     A range needs two samples for a rate, and an instant query one within the lookback.
@@ -207,7 +207,7 @@ def starves_a_rule(edit: Edit) -> str | None:
     return None
 
 
-def shortens_a_range(edit: Edit) -> str | None:
+def shortens_a_range(edit: FieldEdit) -> str | None:
     """Doubts a rule whose range becomes too short for two samples of a target that it reads."""
     after, ref = edit.scrapes.after, edit.change.ref
     old, new = (_shortest_range(as_text(text)) for text in (edit.before, edit.after))
@@ -224,13 +224,13 @@ def shortens_a_range(edit: Edit) -> str | None:
     return None
 
 
-def outlasts_the_lookback(edit: Edit) -> str | None:
+def outlasts_the_lookback(edit: FieldEdit) -> str | None:
     """Doubts an evaluation interval that is longer than Prometheus's five-minute lookback."""
     is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS
     return "results now go stale between two evaluations" if is_long else None
 
 
-def may_change_a_route(edit: Edit) -> str | None:
+def may_change_a_route(edit: FieldEdit) -> str | None:
     """Doubts a changed label if alerts or samples are sent on, since routes match on labels."""
     inventory = edit.scrapes.after.side.inventory
     rulers = inventory.of_kind(*kinds.RULERS)
@@ -245,18 +245,18 @@ def may_change_a_route(edit: Edit) -> str | None:
     return "which routes and receivers rely on that label is not worked out"
 
 
-def removes_a_destination(edit: Edit) -> str | None:
+def removes_a_destination(edit: FieldEdit) -> str | None:
     """Doubts a changed or removed destination of alerts or samples."""
     return None if edit.before is None else "where alerts and samples arrive is not worked out"
 
 
-def changes_the_major_version(edit: Edit) -> str | None:
+def changes_the_major_version(edit: FieldEdit) -> str | None:
     majors = {as_text(version).lstrip("v")[:2] for version in (edit.before, edit.after)}
     is_crossed = edit.change.ref.kind in kinds.SERVERS and majors == {"2.", "3."}
     return "Prometheus 2 and 3 treat a target's answer differently" if is_crossed else None
 
 
-def unmounts_a_file(edit: Edit) -> str | None:
+def unmounts_a_file(edit: FieldEdit) -> str | None:
     """Doubts removing or replacing a server's volume that holds a `caFile`, token or the like."""
     old, new = edit.change.before, edit.change.after
     if old is None or new is None:
@@ -271,7 +271,7 @@ def unmounts_a_file(edit: Edit) -> str | None:
     return None
 
 
-def leaves_nodes(edit: Edit) -> str | None:
+def leaves_nodes(edit: FieldEdit) -> str | None:
     """Doubts narrower scheduling of a DaemonSet, which has a target on each of its nodes."""
     before, after = edit.change.before, edit.change.after
     if before is None or after is None or after.ref.kind != "DaemonSet":
@@ -289,7 +289,7 @@ def leaves_nodes(edit: Edit) -> str | None:
     return "it may leave nodes, whose targets go with it" if is_narrower else None
 
 
-def removes_the_listener(edit: Edit) -> str | None:
+def removes_the_listener(edit: FieldEdit) -> str | None:
     """Doubts removing the container that may have served the scraped port.
 
     A target that is addressed by number is still predicted when that container is gone.
@@ -305,7 +305,7 @@ def removes_the_listener(edit: Edit) -> str | None:
     return "the scraped port may have been that container's" if is_listener else None
 
 
-def stops_monitoring(edit: Edit) -> str | None:
+def stops_monitoring(edit: FieldEdit) -> str | None:
     """Doubts deleting an operator, a scraper or an Alertmanager, or scaling one to zero."""
     old, new = edit.change.before, edit.change.after
     if old is None or workloads.is_off(old) or not scrape_path.monitoring_containers(old):
@@ -315,12 +315,12 @@ def stops_monitoring(edit: Edit) -> str | None:
     return "it ran an operator, a scraper or an Alertmanager, and no other is known to do its work"
 
 
-def scales_to_zero(edit: Edit) -> str | None:
+def scales_to_zero(edit: FieldEdit) -> str | None:
     is_off = edit.after is not None and digest(edit.after) == digest(0)
     return "it no longer runs" if is_off else None
 
 
-def changes_a_used_key(edit: Edit) -> str | None:
+def changes_a_used_key(edit: FieldEdit) -> str | None:
     """Doubts a changed key of a Secret or ConfigMap that a monitor or a server reads."""
     for user, reference in edit.scrapes.users[OutlineKey("", edit.change.ref)]:
         is_new_to_a_monitor = edit.before is None and user.kind in kinds.ALL_MONITORS
@@ -329,14 +329,14 @@ def changes_a_used_key(edit: Edit) -> str | None:
     return None
 
 
-def is_needed(edit: Edit) -> str | None:
+def is_needed(edit: FieldEdit) -> str | None:
     """Always doubts, and names the objects that need this Secret, ConfigMap or maker of one."""
     key = OutlineKey(edit.change.outlined_group or "", edit.change.ref)
     needed = "it" if key.ref.kind in DATA_KINDS else "what it provides"
     return f"{needed} is needed by {some({user for user, _ in edit.scrapes.users[key]})}"
 
 
-def is_dropped_on_reading(edit: Edit) -> str | None:
+def is_dropped_on_reading(edit: FieldEdit) -> str | None:
     """Doubts a field of another scraper's spec that the prediction does not read.
 
     The inventory keeps exactly the fields that are read, so a field that it lacks is not.
@@ -352,7 +352,7 @@ def is_dropped_on_reading(edit: Edit) -> str | None:
     return "what that does to its scrapes is not worked out"
 
 
-def asks_for_scraping(edit: Edit) -> str | None:
+def asks_for_scraping(edit: FieldEdit) -> str | None:
     """Doubts a custom resource's field whose name speaks of scraping.
 
     An operator may make a monitor, or open a metrics port, because its resource says so.
@@ -369,7 +369,7 @@ def asks_for_scraping(edit: Edit) -> str | None:
     return None
 
 
-def shapes_scraped_pods(edit: Edit) -> str | None:
+def shapes_scraped_pods(edit: FieldEdit) -> str | None:
     """Doubts a custom resource's field that may change the labels, ports or count of its pods."""
     field = dotted(edit.path)
     values = (edit.before, edit.after)

@@ -145,7 +145,7 @@ def _unlisted_targets(
                 yield _unknown_about(
                     new.monitor, f"can no longer be fully predicted: {new.gaps[0]}"
                 )
-        elif effects.runs_on(ref, before, after):
+        elif effects.was_renamed(ref, before, after):
             continue
         elif edited := next(_selecting_edits(old, new, before, after), None):
             change, path = edited

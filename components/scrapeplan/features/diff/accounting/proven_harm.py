@@ -22,15 +22,15 @@ from scrapeplan.targets.engine import predict
 _NO_MATCH = (no_match.NO_SERVICE.id, no_match.NO_PODS.id)
 
 
-class Harm(NamedTuple):
+class ProvenHarm(NamedTuple):
     findings: list[Finding]
     # The same edits, where jobs that the input does not hold could make them harmless.
     unknown: list[Unknown]
 
 
-def between(before: Side, after: Side) -> Harm:
+def between(before: Side, after: Side) -> ProvenHarm:
     """Reports new monitors that match nothing, and rules edited to a job with no targets."""
-    harm = Harm(list(_monitors_without_a_match(before, after)), [])
+    harm = ProvenHarm(list(_monitors_without_a_match(before, after)), [])
     reported = {(finding.check, finding.object) for finding in after.analysis.findings}
     prediction = after.analysis.prediction
     servers = (*kinds.SERVERS, *kinds.OTHER_SERVERS)

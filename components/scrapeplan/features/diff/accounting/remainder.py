@@ -11,7 +11,7 @@ from scrapeplan.features.diff.accounting import (
     table,
 )
 from scrapeplan.features.diff.accounting.changes import Change
-from scrapeplan.features.diff.accounting.conditions import Edit
+from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.accounting.scrape_path import (
     Role,
     ScrapePath,
@@ -70,20 +70,20 @@ def accounts(change: Change, role: Role, scrapes: ScrapePath) -> Iterator[Accoun
     """Looks each changed field of an object up in the table."""
     section = table.TABLE[role]
 
-    def account(edit: Edit, row: Row | None) -> Account:
+    def account(edit: FieldEdit, row: Row | None) -> Account:
         if row is None:
             return Account(edit.path, None, section.otherwise)
         return Account(edit.path, row, row.unless(edit) if row.unless else None)
 
     if change.before is None or change.after is None:
         row = section.added if change.before is None else section.deleted
-        yield account(Edit(change, (), change.before, change.after, scrapes), row)
+        yield account(FieldEdit(change, (), change.before, change.after, scrapes), row)
     for outermost in change.fields:
         for field, row in table.rows_of(role, outermost):
-            yield account(Edit(change, *field, scrapes), row)
+            yield account(FieldEdit(change, *field, scrapes), row)
 
 
-def once_each(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
+def first_per_object(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
     """Keeps the first Unknown of each object, with the namespaces of all its Unknowns."""
     first: dict[object, Unknown] = {}
     for record in unknown:

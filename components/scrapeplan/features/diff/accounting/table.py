@@ -14,13 +14,13 @@ from functools import cache
 from typing import Any, Literal
 
 from scrapeplan.features.diff.accounting import conditions as when
-from scrapeplan.features.diff.accounting.conditions import Edit
+from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.accounting.scrape_path import Role
 from scrapeplan.features.diff.records import FieldChange
 from scrapeplan.intents import keys
 from scrapeplan.inventory.resources import FieldPath, as_text
 
-Condition = Callable[[Edit], str | None]
+Condition = Callable[[FieldEdit], str | None]
 
 
 @dataclass(frozen=True)
