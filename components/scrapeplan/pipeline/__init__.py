@@ -1,1 +1,1 @@
-"""The one path from inputs to the plan, the prediction, the findings and the stop."""
+"""Runs the lower layers in order: from inputs to the plan, the prediction and the findings."""

@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import monitor_labels
-from scrapeplan.plan.coverage import Coverage, GeneratedMonitor, OtherMonitor, ScrapeKey
+from scrapeplan.plan.coverage import Coverage, GeneratedMonitor, HandWrittenMonitor, ScrapeKey
 from scrapeplan.targets import series
 from scrapeplan.targets.coverage import scraped
 from scrapeplan.targets.prometheus.scraping import Target
@@ -21,7 +21,7 @@ _TargetsByScrape = Mapping[ScrapeKey, Sequence[Target]]
 _ALL_SERVERS = (*kinds.SERVERS, *kinds.OTHER_SCRAPERS)
 
 
-def of(
+def find_coverage(
     inputs: Inputs, known: Inventory, linked: Sequence[Resource], namespaces: set[str]
 ) -> Coverage:
     """Returns the scrapes of hand-written monitors in these namespaces.
@@ -67,7 +67,7 @@ def subject_of(target: Target, inventory: Inventory) -> SubjectKey:
 
 
 def without_servers(inventory: Inventory) -> Inventory:
-    """Returns an inventory in which every monitor counts as selected."""
+    """Returns the inventory without its servers, so that every monitor counts as selected."""
     return inventory.changed(remove=(server.ref for server in inventory.of_kind(*_ALL_SERVERS)))
 
 
@@ -76,6 +76,7 @@ def _cannot_read_servers(inputs: Inputs) -> bool:
 
 
 def _is_undeployed(workload: Ref, inputs: Inputs) -> bool:
+    """Returns whether a complete list from the cluster shows that it lacks the workload."""
     cluster = inputs.cluster
     is_listed = cluster is not None and cluster.lists(workload.kind, workload.namespace)
     return cluster is not None and is_listed and not cluster.get(workload)
@@ -88,7 +89,7 @@ def _with_live_monitors(written: Inventory, inputs: Inputs) -> Inventory:
         return written
     needed: Mapping[str, str] = {}
     if _cannot_read_servers(inputs):
-        # The labels that ours need are then all that tells of selection.
+        # With the servers unreadable, only the setting `monitorLabels` tells what they select.
         needed = inputs.settings.monitor_labels or {}
     elif all(cluster.get(resource.ref) is resource for resource in declared):
         return written
@@ -101,6 +102,8 @@ def _with_live_monitors(written: Inventory, inputs: Inputs) -> Inventory:
 def _hand_written_targets(
     inventory: Inventory, inputs: Inputs, namespaces: set[str]
 ) -> _TargetsByScrape:
+    """Returns the targets of the monitors that look in these namespaces, grouped by scrape."""
+
     def is_ignored(monitor: Monitor) -> bool:
         # Only a cluster can show that there is no Prometheus, so that another scraper is enough.
         is_foreign = inputs.cluster is None and monitor.ref.kind not in kinds.MONITORS
@@ -110,6 +113,7 @@ def _hand_written_targets(
 
 
 def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
+    """Groups targets by workload, port and path."""
     grouped = defaultdict[ScrapeKey, list[Target]](list)
     for target in targets:
         grouped[target.object, target.port, target.path].append(target)
@@ -118,8 +122,8 @@ def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
 
 def _other_monitors(
     targets: _TargetsByScrape, inventory: Inventory, inputs: Inputs
-) -> dict[ScrapeKey, OtherMonitor]:
-    """Returns a monitor for each scrape, with why it is not enough where ours does not exist."""
+) -> dict[ScrapeKey, HandWrittenMonitor]:
+    """Returns each scrape's hand-written monitor, with what it lacks to stand in for ours."""
     servers_of_ours = cache(partial(_servers_of_new_monitor, inventory, inputs))
     others = {}
     for key, candidates in targets.items():
@@ -129,8 +133,8 @@ def _other_monitors(
         if unserved := needed - {target.server for target in complete}:
             shortfall = shortfall or f"is not selected by {min(unserved)}"
         elif not needed and first.monitor.kind not in kinds.MONITORS:
-            continue  # It belongs to a scraper that would never read ours.
-        others[key] = OtherMonitor(first.monitor, shortfall)
+            continue  # The monitor is for a scraper that would never read ours.
+        others[key] = HandWrittenMonitor(first.monitor, shortfall)
     return others
 
 
@@ -166,7 +170,7 @@ def _generated_monitors(
     ours = [monitor for monitor in live.of_kind(*kinds.MONITORS) if not is_ignored(monitor)]
     if not ours:
         return {}
-    # Ours were made for the workloads and Services that run, which the files may be ahead of.
+    # Our monitors were made for the live workloads and Services, and the files may be newer.
     running = live.of_kind(*kinds.WORKLOADS, "Service")
     current = istio.with_proxies(inventory.changed([*ours, *running]))
     selected = _by_scrape(scraped(current, is_ignored))
@@ -180,19 +184,21 @@ def _generated_monitors(
         if is_blind or not own:
             differences[subject][key] = "is not known to serve the same servers"
         else:
-            reasons = (_difference(served, others.get(key, ()), current, inputs) for served in own)
+            reasons = (
+                _why_not_replaced(served, others.get(key, ()), current, inputs) for served in own
+            )
             differences[subject][key] = next(filter(None, reasons), None)
     return {key: GeneratedMonitor(ref, differences[key]) for key, ref in monitors.items()}
 
 
-def _difference(
+def _why_not_replaced(
     ours: Target, others: Sequence[Target], inventory: Inventory, inputs: Inputs
 ) -> str | None:
     """Returns why none of the other targets replaces ours, or None if one does."""
     if ours.server and ours.server.kind not in kinds.SERVERS:
         return f"is not known to give the same series to {ours.server}"
     reasons = [
-        series.difference(ours, other, inventory) or _in_other_hands(other, inputs)
+        series.difference(ours, other, inventory) or _why_unreliable(other, inputs)
         for other in others
         if other.server == ours.server and other.monitor.kind in kinds.MONITORS
     ]
@@ -201,7 +207,7 @@ def _difference(
     return reasons[0] if all(reasons) else None
 
 
-def _in_other_hands(target: Target, inputs: Inputs) -> str | None:
+def _why_unreliable(target: Target, inputs: Inputs) -> str | None:
     """Returns a reason if another team could end this scrape by editing a monitor of its own.
 
     A monitor can be relied on if it is beside the workload or the server, or in the stack's files.

@@ -19,7 +19,7 @@ def with_blocked_deletions_held(plan: Plan, cluster: Inventory | None, settings:
     blocked = [change for change in plan.changes if is_blocked_deletion(change)]
     if not blocked or cluster is None:
         return plan
-    findings = [_finding(change.live) for change in blocked if change.live]
+    findings = [_held_finding(change.live) for change in blocked if change.live]
     held = reconciling.with_held(plan, blocked, "has a finalizer", cluster, settings)
     return replace(held, findings=(*plan.findings, *findings))
 
@@ -30,7 +30,7 @@ def is_blocked_deletion(change: PlannedChange) -> bool:
     return is_deleted and change.live is not None and bool(change.live.metadata.get("finalizers"))
 
 
-def _finding(live: Resource) -> Finding:
+def _held_finding(live: Resource) -> Finding:
     names = ", ".join(live.metadata["finalizers"])
     message = f"held: it is no longer wanted, but deleting it would wait for the finalizer {names}"
     fix = "Remove the finalizer, or delete the object yourself. The next run then drops it."

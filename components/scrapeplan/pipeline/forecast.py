@@ -38,21 +38,22 @@ def before_up(inputs: Inputs) -> Inputs:
 def applied(before: Inventory, plan: Plan) -> Inventory:
     """Returns `before`, with our objects and label patches replaced by the plan's."""
     patches = {patch.service: patch.labels for patch in plan.patches}
-    ours = {*patches, *(service.ref for service in plan.patched)}
+    patched_refs = {*patches, *(service.ref for service in plan.patched)}
     relabelled = [
         _relabelled(service, patches.get(service.ref, {}))
         for service in before.of_kind("Service")
-        if service.ref in ours
+        if service.ref in patched_refs
     ]
-    # A monitor that is given back is someone else's to deploy again, as their file has it.
-    let_go = filter(None, map(before.get, plan.refs("release")))
-    theirs = (each for each in let_go if ownership.is_hand_written(each))
-    gone = (each.ref for each in plan.present)
-    after = before.changed([*plan.objects, *theirs, *relabelled], gone)
+    # Someone else deploys a monitor that is given back, so it stays as `before` has it.
+    released = filter(None, map(before.get, plan.refs("release")))
+    given_back = (monitor for monitor in released if ownership.is_hand_written(monitor))
+    gone = (live.ref for live in plan.present)
+    after = before.changed([*plan.objects, *given_back, *relabelled], gone)
     return rebuilt(before, after)
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:
+    """Returns the Service with the `wanted` labels in place of those that we patched onto it."""
     ours = stack_objects.patched_labels(service)
     labels = {key: value for key, value in service.labels.items() if key not in ours} | {**wanted}
     return drafts.with_only_labels(service, labels)

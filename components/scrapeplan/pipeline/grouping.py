@@ -1,4 +1,4 @@
-"""Which subjects share a monitor. One that cannot do so safely keeps its own."""
+"""Decides which subjects share a monitor. A subject that cannot share safely keeps its own."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -22,8 +22,8 @@ from scrapeplan.targets.operator.rejections import rejection
 NOT_SHARED = Check("plan/not-shared", "info")
 
 
-def follows_cluster(cluster: Inventory, settings: Settings, subject: Ref) -> bool:
-    """Returns whether nothing has chosen a layout, and the subject shares a monitor now.
+def keeps_shared_monitor(cluster: Inventory, settings: Settings, subject: Ref) -> bool:
+    """Returns whether the subject keeps its shared monitor because no layout is set.
 
     A command with no stack must not predict that the stack's shared monitors are replaced.
     """
@@ -33,7 +33,7 @@ def follows_cluster(cluster: Inventory, settings: Settings, subject: Ref) -> boo
     return service is not None and bool(sharing.memberships(service))
 
 
-def laid_out(
+def apply_layout(
     wanted: Sequence[Draft],
     ours: Sequence[Resource],
     labeller: Labeller,
@@ -42,9 +42,12 @@ def laid_out(
     settings: Settings,
     may_delete: bool,
 ) -> tuple[list[Draft], list[Finding]]:
-    """Returns the drafts, each member's with the group's monitor in place of its own."""
+    """Returns the drafts under the stack's layout, and notes on groups that cannot share.
+
+    The draft of a group's member gets the shared monitor in place of its own.
+    """
     if settings.layout == "shared":
-        return _grouped(wanted, {each.ref for each in ours}, labeller, known, cluster, may_delete)
+        return _grouped(wanted, {live.ref for live in ours}, labeller, known, cluster, may_delete)
     return [_as_in_cluster(draft, cluster) for draft in wanted], []
 
 
@@ -56,6 +59,7 @@ def _grouped(
     cluster: Inventory,
     may_delete: bool,
 ) -> tuple[list[Draft], list[Finding]]:
+    """Moves each subject that can share onto its group's monitor, for `layout: shared`."""
     groups = defaultdict[Ref, list[tuple[Draft, Shared]]](list)
     for draft in wanted:
         if draft.shared and not _must_keep_own(draft, ours if may_delete else (), cluster):
@@ -65,20 +69,23 @@ def _grouped(
         live = cluster.get(ref)
         if live and ref not in ours and ownership.owner_of(live) not in (None, ownership.UNCLAIMED):
             continue  # Another stack has such a group in this namespace.
-        before = [stack_objects.serving_monitor(_own(draft).ref, cluster) for draft, _ in group]
-        predecessor = live or next(filter(None, before), None)
+        live_monitors = [
+            stack_objects.serving_monitor(_own_monitor(draft).ref, cluster) for draft, _ in group
+        ]
+        predecessor = live or next(filter(None, live_monitors), None)
         monitor, _ = labeller.label_monitor(group[0][1].monitor, predecessor)
         selecting = {
-            each.ref: servers.of(each)
+            server.ref: servers.of(server)
             for inventory in (cluster, known)
-            for each in selection.servers_selecting(monitor, inventory)
+            for server in selection.servers_selecting(monitor, inventory)
         }
-        if obstacles := [f for e in selecting.values() if (f := _obstacle(monitor, e, known))]:
+        notes = (_why_not_shared(monitor, server, known) for server in selecting.values())
+        if obstacles := list(filter(None, notes)):
             findings += obstacles
             continue
-        for (draft, shared), present in zip(group, before, strict=True):
-            # Under other labels, it could pass from one server to another.
-            if present is None or _own(draft).labels == monitor.labels:
+        for (draft, shared), live_monitor in zip(group, live_monitors, strict=True):
+            # If its monitor's labels changed, the subject could pass from one server to another.
+            if live_monitor is None or _own_monitor(draft).labels == monitor.labels:
                 members[draft.subject] = replace(draft, objects=(shared.service, monitor))
     return [members.get(draft.subject, draft) for draft in wanted], findings
 
@@ -90,39 +97,46 @@ def _as_in_cluster(draft: Draft, cluster: Inventory) -> Draft:
     service, wanted = draft.shared
     for monitor in sharing.monitors_of(live, cluster):
         # The stack's defaults are unknown here, so the cluster's monitor may have more fields.
-        parts = zip(_plain(wanted), _plain(monitor), strict=False)
-        is_alike = all(asked.items() <= found.items() for asked, found in parts)
-        if is_alike and _values(service, wanted) == _values(live, monitor):
+        parts = zip(_comparable_fields(wanted), _comparable_fields(monitor), strict=False)
+        is_alike = all(asked.items() <= actual.items() for asked, actual in parts)
+        if is_alike and _member_values(service, wanted) == _member_values(live, monitor):
             member = drafts.with_spec(live_objects.as_planned(live), service.spec)
             member = replace(member, origin=service.origin)
             return replace(draft, objects=(member, live_objects.as_planned(monitor)))
     return draft
 
 
-def _values(service: Resource, monitor: Resource) -> dict[str, str]:
-    """Returns what the Service's annotations tell that monitor."""
+def _member_values(service: Resource, monitor: Resource) -> dict[str, str]:
+    """Returns the values that the Service's annotations give to this shared monitor."""
     name = monitor.ref.name
-    marks = service.annotations.items()
-    return {k.removeprefix(name): v for k, v in marks if sharing.monitor_in(k) == name}
+    annotations = service.annotations.items()
+    return {
+        key.removeprefix(name): value
+        for key, value in annotations
+        if sharing.monitor_in(key) == name
+    }
 
 
-def _plain(monitor: Resource) -> list[Json]:
+def _comparable_fields(monitor: Resource) -> list[Json]:
     """Returns the monitor's fields and each endpoint's, less those that hold the monitor's name."""
-    endpoints = (each.fields | {"relabelings": None} for each in monitors.of(monitor).endpoints)
+    endpoints = (
+        endpoint.fields | {"relabelings": None} for endpoint in monitors.of(monitor).endpoints
+    )
     return [monitor.spec | {"selector": None, "endpoints": None}, *endpoints]
 
 
-def _own(draft: Draft) -> Resource:
-    return next(each for each in draft.objects if each.ref.kind == "ServiceMonitor")
+def _own_monitor(draft: Draft) -> Resource:
+    """Returns the ServiceMonitor that the subject has if it does not share."""
+    return next(planned for planned in draft.objects if planned.ref.kind == "ServiceMonitor")
 
 
 def _must_keep_own(draft: Draft, deletable: Collection[Ref], cluster: Inventory) -> bool:
     """Returns whether the subject's own monitor is in the cluster, and cannot be deleted now."""
-    own = _own(draft).ref
+    own = _own_monitor(draft).ref
     return own not in deletable and cluster.get(own) is not None
 
 
-def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | None:
+def _why_not_shared(monitor: Resource, server: Server, known: Inventory) -> Finding | None:
     """Returns a note if the server would not scrape the members as it does under own monitors."""
     scrape_class = config_generator.scrape_class_of(monitors.of(monitor), server)
     whom = "that it scrapes"
@@ -134,8 +148,8 @@ def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | 
             whom, which = f'in its scrape class "{scrape_class.name}"', "that class"
         why = f"{which} has a relabeling that would give other labels"
         fix = "Move that rule to the setting endpointDefaults"
-    elif found := rejection(monitor, server, known):
-        why, fix = f"the operator would reject a shared one: {found.reason}", "Upgrade Prometheus"
+    elif fault := rejection(monitor, server, known):
+        why, fix = f"the operator would reject a shared one: {fault.reason}", "Upgrade Prometheus"
     else:
         return None
     return NOT_SHARED.finding(
@@ -147,9 +161,14 @@ def _obstacle(monitor: Resource, server: Server, known: Inventory) -> Finding | 
 
 
 def _tells_layouts_apart(rule: Relabeling) -> bool:
-    """Returns whether a rule that runs before the monitor's own sees or sets what differs."""
+    """Returns whether a scrape class's relabeling would act differently on a shared monitor.
+
+    Such a rule runs before the monitor's own, and some labels are not yet set at that point.
+    """
     if not rule.action.lower().startswith("label"):
         return not {*rule.source_labels, rule.target_label}.isdisjoint(shared_monitors.SET_LATE)
     marks = [f"{META}service_{group}_shared_0" for group in ("label", "annotation")]
-    matches = [bool(regexes.matcher(rule.regex)(e)) for e in (*shared_monitors.SET_LATE, *marks)]
+    matches = [
+        bool(regexes.matcher(rule.regex)(label)) for label in (*shared_monitors.SET_LATE, *marks)
+    ]
     return not all(matches) if rule.action.lower() == "labelkeep" else any(matches)

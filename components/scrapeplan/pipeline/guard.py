@@ -29,25 +29,25 @@ GUARDED = Check("plan/guarded", "error")
 
 _DELETED = " (deleted)"
 _PROBED = " probed"
-# In the state's record of recent losses, this starts a loss that an edit in the cluster caused.
+# In the state's record of recent losses, the prefix of a loss that a cluster edit caused.
 _BY_CLUSTER_EDIT = "in the cluster: "
 _ACCEPT = "pulumi config set --path scrapeplan:deletionGuard.accept"
 
 
 @dataclass(frozen=True, slots=True)
-class Loss:
+class MonitorLoss:
     """A monitor that the plan deletes, hides from a Prometheus or detaches from its Services."""
 
     # Such as `servicemonitor/shop/web-metrics-752b78 (deleted)`.
     text: str
     subject: Ref
-    # The changes that bring it about.
+    # The changes that cause the loss.
     changes: tuple[PlannedChange, ...]
     # Whether an edit in the subject's namespace causes it, and not the stack's files or settings.
     is_cluster_edit: bool
 
 
-def applied_to(plan: Plan, inputs: Inputs) -> Plan:
+def guard_deletions(plan: Plan, inputs: Inputs) -> Plan:
     """Returns the plan with the guard's verdict: its `stop`, its holds and its `losses`.
 
     Each subject counts as one monitor, shared or not. A watcher's run also counts the losses of
@@ -65,9 +65,9 @@ def applied_to(plan: Plan, inputs: Inputs) -> Plan:
     is_accepted = sum(map(len, groups)) < len(lost)
     # Accepting a loss starts the window anew.
     remembered = {} if is_accepted else _earlier_losses(plan, inputs)
-    going_ahead = list[Loss]()
+    going_ahead = list[MonitorLoss]()
     if groups:
-        earlier = remembered.keys() - map(_record_of, lost)
+        earlier = remembered.keys() - map(_state_key, lost)
         total = monitor_count + sum(text.endswith(_DELETED) for text in earlier)
         total = max(total, len(lost) + len(earlier))
         from_files = [loss for group in groups for loss in group if not loss.is_cluster_edit]
@@ -80,23 +80,25 @@ def applied_to(plan: Plan, inputs: Inputs) -> Plan:
         going_ahead = [loss for group in groups for loss in group if loss.text not in held_texts]
     if inputs.watched_at is None:
         return replace(plan, losses=plan.state.losses)
-    new = dict.fromkeys(map(_record_of, going_ahead), inputs.watched_at)
+    new = dict.fromkeys(map(_state_key, going_ahead), inputs.watched_at)
     return replace(plan, losses=remembered | new)
 
 
-def _judged_together(losses: Sequence[Loss], total: int, limits: DeletionGuard) -> list[list[Loss]]:
+def _judged_together(
+    losses: Sequence[MonitorLoss], total: int, limits: DeletionGuard
+) -> list[list[MonitorLoss]]:
     """Returns the groups of losses that are stopped, held or accepted as a whole.
 
     The losses from files and settings are one group, and so is each namespace that exceeds the
     limits alone. The other namespaces form one group. If they were let through a few at a time,
     repeated runs would delete all of their monitors.
     """
-    by_namespace = defaultdict[str, list[Loss]](list)
+    by_namespace = defaultdict[str, list[MonitorLoss]](list)
     for loss in losses:
         if loss.is_cluster_edit:
             by_namespace[loss.subject.namespace].append(loss)
     from_files = [loss for loss in losses if not loss.is_cluster_edit]
-    large, scattered = list[list[Loss]](), list[Loss]()
+    large, scattered = list[list[MonitorLoss]](), list[MonitorLoss]()
     for group in by_namespace.values():
         if are_few(len(group), total, limits):
             scattered += group
@@ -106,9 +108,9 @@ def _judged_together(losses: Sequence[Loss], total: int, limits: DeletionGuard) 
 
 
 def _reason_to_stop(
-    from_files: Sequence[Loss], earlier: Iterable[str], total: int, limits: DeletionGuard
+    from_files: Sequence[MonitorLoss], earlier: Iterable[str], total: int, limits: DeletionGuard
 ) -> str | None:
-    """Returns the objection to what the files and settings lose. No edit in the cluster counts."""
+    """Returns the error message if the files and settings lose too many monitors, or None."""
     before = sum(not text.startswith(_BY_CLUSTER_EDIT) for text in earlier)
     if not from_files or are_few(len(from_files) + before, total, limits):
         return None
@@ -122,15 +124,15 @@ def _reason_to_stop(
 
 
 def _losses_to_hold(
-    groups: Iterable[list[Loss]], other_losses: int, total: int, limits: DeletionGuard
-) -> tuple[list[Loss], list[Finding]]:
+    groups: Iterable[list[MonitorLoss]], other_losses: int, total: int, limits: DeletionGuard
+) -> tuple[list[MonitorLoss], list[Finding]]:
     """Returns the losses to hold, with a finding for each of their namespaces.
 
     The largest group is held first, then the next, until the rest is within the limits.
     """
     remaining = sorted(groups, key=len)
     count = other_losses + sum(map(len, remaining))
-    held, findings = list[Loss](), list[Finding]()
+    held, findings = list[MonitorLoss](), list[Finding]()
     while remaining and not are_few(count, total, limits):
         group = remaining.pop()
         held += group
@@ -149,8 +151,13 @@ def _losses_to_hold(
 
 
 def _with_held(
-    plan: Plan, held: list[Loss], findings: list[Finding], cluster: Inventory, settings: Settings
+    plan: Plan,
+    held: list[MonitorLoss],
+    findings: list[Finding],
+    cluster: Inventory,
+    settings: Settings,
 ) -> Plan:
+    """Returns the plan with the changes behind these losses held, and the findings added."""
     if not held:
         return plan
     changes = (change for loss in held for change in loss.changes)
@@ -167,18 +174,21 @@ def are_few(count: int, total: int, limits: DeletionGuard) -> bool:
 
 
 def digest(lost: Mapping[str, Iterable[str]]) -> str:
-    """Returns the word that accepts exactly these losses, given their objects' identities."""
+    """Returns the value of `deletionGuard.accept` that accepts exactly these losses.
+
+    `lost` has the versions of the objects concerned, by the text of the loss.
+    """
     lines = (" ".join([text, *sorted(lost[text])]) for text in sorted(lost))
     exact = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
-    # The letters in it keep `pulumi config set` from reading it as a number.
+    # The prefix keeps `pulumi config set` from reading the value as a number.
     return f"lose-{len(lost)}-{exact}"
 
 
 def by_monitor(objects: Iterable[Resource]) -> dict[SubjectKey, list[Resource]]:
-    """Returns our objects by subject, with each Probe apart: it and a scrape are two monitors."""
-    every = list(objects)
-    probes = sharing.by_subject(resource for resource in every if resource.ref.kind == "Probe")
-    others = sharing.by_subject(resource for resource in every if resource.ref.kind != "Probe")
+    """Groups our objects by subject. A subject's Probe is a group of its own."""
+    resources = list(objects)
+    probes = sharing.by_subject(resource for resource in resources if resource.ref.kind == "Probe")
+    others = sharing.by_subject(resource for resource in resources if resource.ref.kind != "Probe")
     return others | {(ns, mark + _PROBED): probe for (ns, mark), probe in probes.items()}
 
 
@@ -196,7 +206,7 @@ class LossFinder:
         self._changes = {change.ref: change for change in plan.changes if not change.is_patch}
         self._is_cluster_a_source = any(source.cluster for source in self._settings.sources)
 
-    def losses(self) -> list[Loss]:
+    def losses(self) -> list[MonitorLoss]:
         return sorted(
             [*self._deleted(), *self._hidden(), *self._detached()], key=lambda loss: loss.text
         )
@@ -210,15 +220,17 @@ class LossFinder:
         )
 
     def _is_in_reach(self, ref: Ref) -> bool:
+        """Returns whether the stack can delete the object: its state or its namespaces have it."""
         return ref in self._plan.state.objects or self._settings.manages(ref.namespace)
 
     def _is_deleted(self, ref: Ref) -> bool:
+        """Returns whether Pulumi will delete the object in this run."""
         change = self._changes.get(ref)
         if change is None or finalizers.is_blocked_deletion(change):
             return False
         return change.action == "delete" and change.is_in_state
 
-    def _deleted(self) -> Iterator[Loss]:
+    def _deleted(self) -> Iterator[MonitorLoss]:
         """Yields the subjects that still exist, and that the plan leaves without a monitor."""
         for key, objects in self._present.items():
             after, subject = self._planned.get(key, []), _subject_of(key)
@@ -232,33 +244,40 @@ class LossFinder:
             if not self._is_gone(subject):
                 monitor = _main_object(objects)
                 is_cluster_edit = self._is_withdrawn_in_cluster(subject, monitor)
-                yield Loss(_name(monitor, key) + _DELETED, subject, deletions, is_cluster_edit)
+                yield MonitorLoss(
+                    _display_name(monitor, key) + _DELETED, subject, deletions, is_cluster_edit
+                )
 
-    def _hidden(self) -> Iterator[Loss]:
+    def _hidden(self) -> Iterator[MonitorLoss]:
         """Yields the monitors that a server selects now, and would not once the plan is applied."""
         existing = (change.live for change in self._changes.values() if change.live)
         for key, objects in by_monitor(existing).items():
             planned = {
                 monitor.ref: monitor for monitor in monitors_among(self._planned.get(key, []))
             }
+            if not planned:
+                continue
             # An external subject may have several monitors, and servers select each kind apart.
-            for monitor in monitors_among(objects) if planned else ():
+            for monitor in monitors_among(objects):
                 successor = planned.get(monitor.ref) or planned[min(planned)]
                 if loss := self._hidden_loss(key, monitor, successor):
                     yield loss
                     break
 
-    def _hidden_loss(self, key: SubjectKey, monitor: Resource, successor: Resource) -> Loss | None:
+    def _hidden_loss(
+        self, key: SubjectKey, monitor: Resource, successor: Resource
+    ) -> MonitorLoss | None:
+        """Returns a loss if a server that selects the monitor would not select its successor."""
         change = self._changes[monitor.ref]
         if not change.differs or not (server := _server_losing(monitor, successor, self._cluster)):
             return None
         # If all the labels that we wrote stay, the server selects on one that was added by hand.
         written = dig(change.before or {}, "metadata", "labels")
         is_cluster_edit = change.is_ours and not _dropped_labels(written, successor.labels)
-        text = f"{_name(monitor, key)} (hidden from {server})"
-        return Loss(text, _subject_of(key), (change,), is_cluster_edit)
+        text = f"{_display_name(monitor, key)} (hidden from {server})"
+        return MonitorLoss(text, _subject_of(key), (change,), is_cluster_edit)
 
-    def _detached(self) -> Iterator[Loss]:
+    def _detached(self) -> Iterator[MonitorLoss]:
         """Yields the hand-written monitors that lose a Service when its label is taken away."""
         by_ref = defaultdict[Ref, list[PlannedChange]](list)
         for change in self._plan.changes:
@@ -278,7 +297,7 @@ class LossFinder:
                 and not self._changes.get(ref)
             )
             text = f"{ref} (detached from its Services)"
-            yield Loss(text, ref, tuple(unlabellings), is_cluster_edit)
+            yield MonitorLoss(text, ref, tuple(unlabellings), is_cluster_edit)
 
     def _is_gone(self, subject: Ref) -> bool:
         """Returns whether complete lists show the subject to be gone, as a finished Job is."""
@@ -314,6 +333,7 @@ class LossFinder:
 
     @cached_property
     def _subjects_in_sight(self) -> set[SubjectKey]:
+        """The subjects that the cluster or the sources still have."""
         inventories = [self._cluster]
         if self._sources is not self._cluster:
             inventories.append(self._sources)
@@ -325,6 +345,7 @@ class LossFinder:
 
     @cached_property
     def _covered(self) -> set[SubjectKey]:
+        """The subjects that a hand-written monitor already scrapes."""
         findings = self._plan.findings
         return {
             ownership.key_of(note.object) for note in findings if note.check == coverage.COVERED.id
@@ -355,7 +376,7 @@ def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:
         return {}
     window = (durations.milliseconds(inputs.settings.deletion_guard.window) or 0) / 1000
     back = {
-        _name(_main_object(objects), key) + _DELETED
+        _display_name(_main_object(objects), key) + _DELETED
         for key, objects in by_monitor(plan.present).items()
     }
     return {
@@ -365,17 +386,21 @@ def _earlier_losses(plan: Plan, inputs: Inputs) -> dict[str, float]:
     }
 
 
-def _record_of(loss: Loss) -> str:
+def _state_key(loss: MonitorLoss) -> str:
     """Returns the key under which the state remembers a watcher's loss."""
     return _BY_CLUSTER_EDIT + loss.text if loss.is_cluster_edit else loss.text
 
 
-def _digest_of(losses: Collection[Loss]) -> str:
-    return digest({loss.text: map(_identity, loss.changes) for loss in losses})
+def _digest_of(losses: Collection[MonitorLoss]) -> str:
+    """Returns the value of `deletionGuard.accept` that accepts this group of losses."""
+    return digest({loss.text: map(_version_of, loss.changes) for loss in losses})
 
 
-def _identity(change: PlannedChange) -> str:
-    """Returns a text that the live object never has again once the change is made."""
+def _version_of(change: PlannedChange) -> str:
+    """Returns the live object's UID and version, so that an acceptance works only once.
+
+    The object never has this text again after the change is made.
+    """
     assert change.live is not None
     uid = change.live.metadata.get("uid", "")
     if change.action == "delete" and not change.is_patch:
@@ -389,7 +414,8 @@ def _subject_of(key: SubjectKey) -> Ref:
     return ownership.subject_from_mark(namespace, mark.removesuffix(_PROBED))
 
 
-def _name(monitor: Resource, key: SubjectKey) -> str:
+def _display_name(monitor: Resource, key: SubjectKey) -> str:
+    """Returns the monitor's name for messages. A shared monitor is named with the subject."""
     return f"{monitor.ref} for {key[1]}" if sharing.is_shared(monitor) else str(monitor.ref)
 
 

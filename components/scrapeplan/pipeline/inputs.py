@@ -14,7 +14,7 @@ from scrapeplan.targets.plain_jobs import PlainJob
 class ManagedSource(NamedTuple):
     """A source with `manage: true`."""
 
-    # As the stack file has it, normalised.
+    # The source's path in the stack file, normalised.
     path: str
     default_namespace: str
     inventory: Inventory
@@ -38,7 +38,7 @@ class Inputs:
     unmanaged: frozenset[Ref] = frozenset()
 
     def for_prometheus(self) -> "Inputs":
-        """Returns these inputs without the objects of other scrapers."""
+        """Returns these inputs without the objects of scrapers other than Prometheus."""
         cluster = self.cluster and scrapers.left_out(self.cluster)
         sources = cluster if self.sources is self.cluster else scrapers.left_out(self.sources)
         return replace(self, sources=sources or self.sources, cluster=cluster)
@@ -47,7 +47,7 @@ class Inputs:
     def managed_monitors(self) -> dict[Ref, ManagedSource]:
         """Returns each monitor of the managed sources, with the last source that has it."""
         return {
-            each.ref: source
+            monitor.ref: source
             for source in self.managed
-            for each in source.inventory.of_kind(*ownership.MANAGED_KINDS)
+            for monitor in source.inventory.of_kind(*ownership.MANAGED_KINDS)
         }

@@ -1,7 +1,7 @@
 """The hand-written monitors of sources with `manage: true`: applied, held, deleted or given back.
 
-Each is its own subject. In the cluster it names its source, so a later run can tell a deleted
-file, whose source is still managed, from a source that no longer is.
+Such a monitor is its own subject. In the cluster it is annotated with its source, so a later run
+can tell a deleted file from a source that is no longer managed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +33,8 @@ UNLABELLED = Check("managed/unlabelled", "error")
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
+    """What a run does with the managed monitors."""
+
     drafts: tuple[Draft, ...] = ()
     # Monitors that stay in the cluster, and stop being ours.
     given_back: frozenset[Ref] = frozenset()
@@ -57,8 +59,8 @@ def decide(inputs: Inputs, deployed: reconciling.Deployed, known: Inventory) -> 
         if why := _why_given_back(ref, path, inputs):
             if ref in state.objects or settings.manages(ref.namespace):
                 given_back.add(ref)
-                findings.append(_given_back(ref, why))
-        elif doubt := _doubt(ref, sources_by_path[path], wanted, cluster):
+                findings.append(_given_back_finding(ref, why))
+        elif doubt := _reason_not_to_delete(ref, sources_by_path[path], wanted, cluster):
             wanted[ref] = drafts.held(ref, [doubt])
         else:
             deleted.add(ref)
@@ -80,21 +82,24 @@ def _drafts_of_files(
         written = source.inventory.objects[ref]
         if not settings.manages(ref.namespace):
             if ref.namespace not in settings.release:
-                findings.append(_other_namespace(written))
+                findings.append(_other_namespace_finding(written))
             continue
-        faults = [*_faults(written, source.inventory, settings), *_obstacles(written, cluster)]
+        faults = [
+            *_file_faults(written, source.inventory, settings),
+            *_cluster_obstacles(written, cluster),
+        ]
         if faults:
             wanted[ref] = drafts.held(ref, faults)
             continue
         planned = hand_written.as_managed(written, source.path)
-        staying = _staying_fields(planned, cluster.get(ref), ref in deployed.state.objects)
+        staying = _leftover_field_findings(planned, cluster.get(ref), ref in deployed.state.objects)
         draft = vetting.vetted(Draft(ref, (planned,), findings=staying), known, cluster, settings)
-        wanted[ref] = reconciling.admitted(draft, our_refs, cluster, settings)
+        wanted[ref] = reconciling.check_writable(draft, our_refs, cluster, settings)
     return wanted, findings
 
 
 def without_files(inputs: Inputs) -> Inventory:
-    """Returns the sources as a stand-in for the cluster: a managed file is not in it yet."""
+    """Returns the sources without the managed monitors, to stand in for the cluster offline."""
     files = [
         ref
         for ref, source in inputs.managed_monitors.items()
@@ -121,58 +126,71 @@ def once_applied(
             after.append(live)
         elif inputs.cluster:
             absent.add(draft.subject)
-    decided = {each.subject for each in decisions.drafts}
-    shadowed = tuple(each for each in inventory.shadowed if each.ref not in decided)
+    decided = {draft.subject for draft in decisions.drafts}
+    shadowed = tuple(duplicate for duplicate in inventory.shadowed if duplicate.ref not in decided)
     return replace(inventory.changed(after, absent), shadowed=shadowed)
 
 
-def merged(generated: Sequence[Draft], decisions: Decisions, cluster: Inventory) -> list[Draft]:
-    """Returns the drafts of both sorts, with one for each subject and one subject for each name."""
+def merge_with_generated(
+    generated: Sequence[Draft], decisions: Decisions, cluster: Inventory
+) -> list[Draft]:
+    """Returns the generated and the managed drafts together, one for each subject.
+
+    If a managed monitor has the name of a generated one, one of the two subjects is held.
+    """
     if not decisions.drafts:
         return list(generated)
-    by_subject = {each.subject: each for each in generated}
-    askers = {each.ref: draft.subject for draft in generated for each in draft.objects}
-    held = {ownership.key_of(s): s for s, e in by_subject.items() if e.is_held}
+    by_subject = {draft.subject: draft for draft in generated}
+    requesters = {planned.ref: draft.subject for draft in generated for planned in draft.objects}
+    held_subjects = {
+        ownership.key_of(subject): subject for subject, draft in by_subject.items() if draft.is_held
+    }
     for draft in decisions.drafts:
         ref, live = draft.subject, cluster.get(draft.subject)
         is_generated = live is not None and ownership.is_generated(live)
-        keeper = held.get(ownership.subject_key(live)) if live and is_generated else None
-        if (rival := askers.get(ref) or keeper) and rival != ref:
-            finding = _name_taken(draft, rival)
+        rival = requesters.get(ref)
+        if rival is None and live and is_generated:
+            rival = held_subjects.get(ownership.subject_key(live))
+        if rival and rival != ref:
+            finding = _name_taken_finding(draft, rival)
             # Whichever of the two the cluster has keeps the name.
             if live is None or is_generated:
                 draft = drafts.held(ref, [*draft.findings, finding])
             else:
-                said = (*by_subject[rival].findings, replace(finding, object=rival))
-                by_subject[rival] = drafts.held(rival, said)
-        # Rancher's annotations on a monitor ask for Services, which go with it.
-        by_subject[ref] = _joined(draft, by_subject[ref]) if ref in by_subject else draft
+                findings = (*by_subject[rival].findings, replace(finding, object=rival))
+                by_subject[rival] = drafts.held(rival, findings)
+        # Rancher's annotations on a monitor ask for Services, which have it as their subject.
+        if ref in by_subject:
+            draft = _with_linked_services(draft, by_subject[ref])
+        by_subject[ref] = draft
     return list(by_subject.values())
 
 
-def _joined(monitor: Draft, services: Draft) -> Draft:
+def _with_linked_services(monitor: Draft, services: Draft) -> Draft:
+    """Returns one draft for a managed monitor and its Services. It is held if either is."""
     findings = (*monitor.findings, *services.findings)
     if monitor.is_held or services.is_held:
         return drafts.held(monitor.subject, findings)
     return replace(services, objects=(*monitor.objects, *services.objects), findings=findings)
 
 
-def _faults(written: Resource, files: Inventory, settings: Settings) -> Iterator[Finding]:
+def _file_faults(written: Resource, files: Inventory, settings: Settings) -> Iterator[Finding]:
     """Yields the reasons why kubectl would not apply this file as its author meant it."""
     ref = written.ref
-    for other in (each for each in files.shadowed if each.ref == ref):
+    for other in (duplicate for duplicate in files.shadowed if duplicate.ref == ref):
         message = f"defined twice in one source, differently; the other is at {other.locate()}"
         fix = "Remove one. A managed source holds whole monitors, and no Kustomize patches."
         yield catalog.AMBIGUOUS.finding(ref, message, fix, written.locate())
-    own = tuple(each for each in files.refusals if each.resource.ref == ref)
-    alone = Inventory({ref: written}, refusals=own)
+    refusals = tuple(refusal for refusal in files.refusals if refusal.resource.ref == ref)
+    alone = Inventory({ref: written}, refusals=refusals)
     yield from refused.findings(alone)
     # A newer operator may have such a field, so this check can be silenced.
     unknown = silencing.applied(unknown_fields.findings(alone), alone, settings)
-    yield from (each for each in unknown if each.severity == "error")
+    yield from (finding for finding in unknown if finding.severity == "error")
 
 
-def _obstacles(written: Resource, cluster: Inventory) -> Iterator[Finding]:
+def _cluster_obstacles(written: Resource, cluster: Inventory) -> Iterator[Finding]:
+    """Yields a finding if we may not list the monitor's kind, or someone else has its name."""
     ref, live = written.ref, cluster.get(written.ref)
     if ref.kind in cluster.forbidden:
         message = f"not applied: the cluster does not let us list {kinds.KINDS[ref.kind].plural}"
@@ -184,7 +202,7 @@ def _obstacles(written: Resource, cluster: Inventory) -> Iterator[Finding]:
         yield UNLABELLED.finding(ref, message, fix, written.locate())
 
 
-def _staying_fields(
+def _leftover_field_findings(
     planned: Resource, live: Resource | None, is_stored: bool
 ) -> tuple[Finding, ...]:
     """Returns findings on the fields that the file lacks, and that another field manager keeps."""
@@ -194,7 +212,7 @@ def _staying_fields(
         if manager == ownership.FIELD_MANAGER or (is_kubectl and is_stored):
             continue
         owned = dig(entry, "fieldsV1", "f:spec")
-        if paths := list(_lacking(live_objects.as_stored(planned.spec), owned, ("spec",))):
+        if paths := list(_undeclared_paths(live_objects.as_stored(planned.spec), owned, ("spec",))):
             fields = some(map(dotted, paths))
             message = f"the file lacks {fields}, which stays because {manager} has set it"
             fix = "Run `pulumi up` once more." if is_kubectl else "Remove it with `kubectl edit`."
@@ -202,26 +220,27 @@ def _staying_fields(
     return tuple(findings)
 
 
-def _lacking(declared: Json, owned: Json, path: FieldPath) -> Iterator[FieldPath]:
+def _undeclared_paths(declared: Json, owned: Json, path: FieldPath) -> Iterator[FieldPath]:
+    """Yields the paths that `owned`, a tree from `managedFields`, has and `declared` lacks."""
     for name in (key.removeprefix("f:") for key in owned if key.startswith("f:")):
         if name not in declared:
             yield (*path, name)
         elif isinstance(declared[name], dict):
-            yield from _lacking(declared[name], owned[f"f:{name}"], (*path, name))
+            yield from _undeclared_paths(declared[name], owned[f"f:{name}"], (*path, name))
 
 
 def _why_given_back(ref: Ref, path: str, inputs: Inputs) -> str | None:
-    """Returns None if the only thing that has changed is that the monitor's file is gone."""
+    """Returns why a managed monitor is given back, or None if its file was simply deleted."""
     if not inputs.settings.manages(ref.namespace):
         return f"the stack no longer has the namespace {ref.namespace}"
     if not path:
         return f"no managed file has it, and its annotation {ownership.SOURCE_ANNOTATION} is gone"
-    if all(each.path != path for each in inputs.managed):
+    if all(source.path != path for source in inputs.managed):
         return f"its source, {path}, is no longer managed"
     return "it is now in a source that is not managed" if ref in inputs.unmanaged else None
 
 
-def _doubt(
+def _reason_not_to_delete(
     ref: Ref, source: ManagedSource, wanted: dict[Ref, Draft], cluster: Inventory
 ) -> Finding | None:
     """Returns a finding if the monitor may be missing from its source by accident."""
@@ -231,35 +250,37 @@ def _doubt(
             fix = f"Write `apiVersion: {kinds.KINDS[ref.kind].api_version}`, or remove it."
             message = "not deleted: its file has another API group"
             return finding(ref, message, fix, unknown.origin.locate("apiVersion"))
-    for each in files.of_kind(ref.kind):
+    for candidate in files.of_kind(ref.kind):
         # It may have been renamed, or its file may have lost the line with its namespace.
-        is_alike = each.spec.get("selector") == cluster.objects[ref].spec.get("selector")
-        is_renamed = each.ref.namespace == ref.namespace and is_alike
-        is_moved = each.ref == ref._replace(namespace=source.default_namespace)
-        is_applied = each.ref in wanted and wanted[each.ref].objects
-        if (is_renamed or is_moved) and not is_applied and not cluster.get(each.ref):
-            message = f"not deleted: it may have become {each.ref}, which is not applied"
-            return finding(ref, message, "Fix the findings on that one.", each.locate("metadata"))
+        is_alike = candidate.spec.get("selector") == cluster.objects[ref].spec.get("selector")
+        is_renamed = candidate.ref.namespace == ref.namespace and is_alike
+        is_moved = candidate.ref == ref._replace(namespace=source.default_namespace)
+        is_applied = candidate.ref in wanted and wanted[candidate.ref].objects
+        if (is_renamed or is_moved) and not is_applied and not cluster.get(candidate.ref):
+            message = f"not deleted: it may have become {candidate.ref}, which is not applied"
+            return finding(
+                ref, message, "Fix the findings on that one.", candidate.locate("metadata")
+            )
     if files.blank_files:
         message = f"not deleted: it may have been in {some(files.blank_files)}, which is empty"
         return finding(ref, message, "Write that file again, or remove it.")
     return None
 
 
-def _other_namespace(written: Resource) -> Finding:
+def _other_namespace_finding(written: Resource) -> Finding:
     message = f"not applied: {written.ref.namespace} is not one of the stack's namespaces"
     fix = "Correct metadata.namespace, or add it to the setting `namespaces`."
     location = written.locate("metadata", "namespace")
     return OTHER_NAMESPACE.finding(written.ref, message, fix, location)
 
 
-def _given_back(ref: Ref, why: str) -> Finding:
+def _given_back_finding(ref: Ref, why: str) -> Finding:
     message = f"given back, and not deleted, because {why}"
     fix = "If nobody needs it, delete it with kubectl."
     return GIVEN_BACK.finding(ref, message, fix)
 
 
-def _name_taken(draft: Draft, rival: Ref) -> Finding:
+def _name_taken_finding(draft: Draft, rival: Ref) -> Finding:
     message = f"the managed {draft.subject} has the name of the monitor that {rival} needs"
     location = draft.objects[0].locate("metadata", "name") if draft.objects else None
     finding = NAME_TAKEN.finding(draft.subject, message, "Rename the managed one.")

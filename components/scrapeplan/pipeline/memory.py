@@ -1,4 +1,7 @@
-"""A run builds millions of objects that live until it ends, and hardly any garbage in cycles."""
+"""Pauses Python's garbage collector during a run.
+
+A run builds millions of objects that live until it ends, and hardly any garbage in cycles.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -7,13 +10,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Python's search for cycles would take half the time on large inputs."""
+    """Turns the garbage collector off in the block. On large inputs it takes half the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        # Or the first search, at the latest on the way out, would go through all of it.
+        # Without freezing, the next collection would still go through all the new objects.
         gc.freeze()
         if was_enabled:
             gc.enable()

@@ -74,15 +74,15 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
     wanted, layout_notes = _lay_out(context, requested, hand_written)
     plan = _reconcile(context, wanted, hand_written)
     plan = unrendered.without_deletions(plan, inputs)
-    plan = guard.applied_to(plan, inputs)
+    plan = guard.guard_deletions(plan, inputs)
     plan = finalizers.with_blocked_deletions_held(plan, inputs.cluster, inputs.settings)
     findings = [
         *plan.findings,
         *request_findings,
         *layout_notes,
         *hand_written.findings,
-        *mesh.advice(plan.objects, context.known, inputs.settings),
-        *_blank(inputs.sources),
+        *mesh.visibility_notes(plan.objects, context.known, inputs.settings),
+        *_blank_file_findings(inputs.sources),
     ]
     return replace(plan, findings=in_order(findings), refused=frozenset(inputs.refusals.reasons))
 
@@ -120,38 +120,47 @@ def _draft_requests(
     cluster_after = inputs.cluster and managed.once_applied(
         inputs.cluster, hand_written, inputs, cluster
     )
-    find_coverage = partial(coverage.of, replace(inputs, cluster=cluster_after), sources_after)
-    is_member = partial(grouping.follows_cluster, cluster, settings)
-    pods = running_pods.of(inputs.cluster)
-    scrapes, findings = drafting.draft_all(sources_after, settings, find_coverage, is_member, pods)
-    with_probes = for_probes.added_to(scrapes, known, cluster, settings)
-    requested = unseen_workloads.held(with_probes, context.deployed.ours, known, cluster, settings)
+    get_coverage = partial(
+        coverage.find_coverage, replace(inputs, cluster=cluster_after), sources_after
+    )
+    is_member = partial(grouping.keeps_shared_monitor, cluster, settings)
+    pods = running_pods.in_cluster(inputs.cluster)
+    scrapes, findings = drafting.draft_all(sources_after, settings, get_coverage, is_member, pods)
+    with_probes = for_probes.add_probes(scrapes, known, cluster, settings)
+    requested = unseen_workloads.hold_unseen(
+        with_probes, context.deployed.ours, known, cluster, settings
+    )
     return requested, findings
 
 
 def _lay_out(
     context: _Context, requested: Sequence[Draft], hand_written: managed.Decisions
 ) -> tuple[list[Draft], list[Finding]]:
-    """Returns the drafts as they are to be written: labelled, vetted, and grouped if they share."""
+    """Returns the drafts as they are to be written: labelled, vetted, and grouped if shared."""
     inputs, settings = context.inputs, context.settings
     known, cluster, ours = context.known, context.cluster, context.deployed.ours
     ranked = monitor_labels.ranked_servers(known, inputs.cluster or inputs.sources)
     labeller = monitor_labels.Labeller(settings.monitor_labels, ranked, known, cluster)
     labelled = (labeller.label_draft(draft) for draft in requested)
     vetted = [vetting.vetted(draft, known, cluster, settings) for draft in labelled]
-    may_delete = not unrendered.holding(inputs)
-    grouped, notes = grouping.laid_out(vetted, ours, labeller, known, cluster, settings, may_delete)
+    may_delete = not unrendered.parts_blocking_deletion(inputs)
+    grouped, notes = grouping.apply_layout(
+        vetted, ours, labeller, known, cluster, settings, may_delete
+    )
     if settings.hide_from_istio:
-        grouped = [mesh.hidden(draft) for draft in grouped]
-    wanted = managed.merged(grouped, hand_written, cluster)
-    forbidden_kinds.refuse(wanted, ours, context.deployed.state.objects, known, cluster, settings)
+        grouped = [mesh.hide_services(draft) for draft in grouped]
+    wanted = managed.merge_with_generated(grouped, hand_written, cluster)
+    forbidden_kinds.require_listable(
+        wanted, ours, context.deployed.state.objects, known, cluster, settings
+    )
     return wanted, notes
 
 
 def _reconcile(context: _Context, wanted: Sequence[Draft], hand_written: managed.Decisions) -> Plan:
-    """Returns the changes, with each subject held whose write is refused or successor is missing.
+    """Compares the drafts with the cluster, and returns the list of changes.
 
-    Holding a subject can change a monitor or a patch that it shares, so the list is made anew.
+    A subject is held if the API server would refuse its write, or if its successor is missing. That
+    can change a monitor or a patch that the subject shares, so the list is then made anew.
     """
     inputs = context.inputs
 
@@ -161,13 +170,13 @@ def _reconcile(context: _Context, wanted: Sequence[Draft], hand_written: managed
 
     plan = as_requested = reconciled(wanted)
     if inputs.refusals.reasons or inputs.refusals.quotas:
-        wanted = refusals.held(wanted, as_requested, inputs.refusals, context.cluster)
+        wanted = refusals.hold_refused(wanted, as_requested, inputs.refusals, context.cluster)
         plan = reconciled(wanted)
-    waiting = successors.held_back(wanted, plan, as_requested, inputs)
+    waiting = successors.hold_until_replaced(wanted, plan, as_requested, inputs)
     return reconciled(waiting) if waiting else plan
 
 
-def _blank(sources: Inventory) -> list[Finding]:
+def _blank_file_findings(sources: Inventory) -> list[Finding]:
     message = "the file is empty, as when the step that writes it has failed"
     return [
         BLANK.finding(Ref("File", "", file), message, "Write it again, or remove it.")
@@ -178,6 +187,8 @@ def _blank(sources: Inventory) -> list[Finding]:
 def _with_servers(sources: Inventory, cluster: Inventory) -> Inventory:
     """Returns the sources with the cluster's Namespaces, and with the servers that they lack."""
     running = cluster.of_kind(*kinds.SERVERS, *kinds.OTHER_SERVERS)
-    lacking = [each for each in running if not sources.get(each.ref)]
+    lacking = [server for server in running if not sources.get(server.ref)]
     added = [*lacking, *cluster.of_kind("Namespace")]
-    return sources.changed(added) if any(sources.get(e.ref) is not e for e in added) else sources
+    if all(sources.get(resource.ref) is resource for resource in added):
+        return sources
+    return sources.changed(added)

@@ -1,4 +1,4 @@
-"""What the API server would refuse costs only its subject, which is held."""
+"""Holds the subjects whose writes the API server would refuse, so that the rest is applied."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,8 +17,14 @@ from scrapeplan.plan.records import Plan, PlannedChange
 
 _FIX = "Change the request, or ask the cluster's administrators about that policy, quota or CRD."
 
-# A subject, an object that is written for it, and where that was asked for.
-_Concern = tuple[Ref, Ref, Location]
+
+class _Write(NamedTuple):
+    """An object that is written for a subject."""
+
+    subject: Ref
+    ref: Ref
+    # Where the object was asked for.
+    location: Location
 
 
 class Quota(NamedTuple):
@@ -50,83 +56,89 @@ def quota_resources(kind: str) -> tuple[str, ...]:
     return (counted, known.plural) if kind == "Service" else (counted,)
 
 
-def held(
+def hold_refused(
     wanted: Sequence[Draft], plan: Plan, refusals: Refusals, cluster: Inventory
 ) -> list[Draft]:
     """Returns the drafts with the refused subjects held. `plan` was made with none held."""
-    by_subject = {each.subject: each for each in wanted}
+    by_subject = {draft.subject: draft for draft in wanted}
 
-    def hold(subject: Ref, finding: Finding) -> None:
+    def hold(finding: Finding) -> None:
+        subject = finding.object
         by_subject[subject] = coverage.held_despite_coverage(by_subject.get(subject), finding)
 
     reasons = refusals.reasons
-    concerned = [each for each in _concerned(wanted, plan, cluster) if each[1] in reasons]
-    for write in plan.changes:
-        if write.ref in reasons and write.live and sharing.is_shared(write.live):
-            members = [each for each in concerned if each[1] == write.ref]
-            concerned = [each for each in concerned if each[1] != write.ref]
-            concerned += _concerned_by_shared(write, members, plan, cluster)
-    for subject, ref, location in concerned:
-        hold(subject, _finding(subject, ref, reasons[ref], location))
+    refused = [write for write in _writes(wanted, plan, cluster) if write.ref in reasons]
+    for change in plan.changes:
+        if change.ref in reasons and change.live and sharing.is_shared(change.live):
+            members = [write for write in refused if write.ref == change.ref]
+            refused = [write for write in refused if write.ref != change.ref]
+            refused += _writes_to_shared_monitor(change, members, plan)
+    for subject, ref, location in refused:
+        hold(_refused_finding(subject, ref, reasons[ref], location))
     for finding in list(_over_quota(list(by_subject.values()), plan, refusals.quotas, cluster)):
-        hold(finding.object, finding)
+        hold(finding)
     return list(by_subject.values())
 
 
-def _concerned(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Iterator[_Concern]:
-    """Yields each subject with each object that is written for it, and where that was asked."""
-    asked = set[Ref]()
+def _writes(wanted: Sequence[Draft], plan: Plan, cluster: Inventory) -> Iterator[_Write]:
+    """Yields every object and patched Service that the plan may write, with its subject."""
+    requested = set[Ref]()
     for draft in wanted:
-        places = {each.ref: each.locate() for each in draft.objects}
-        places |= {patch.service: Location() for patch in draft.patches}
-        asked |= places.keys()
-        yield from ((draft.subject, ref, place) for ref, place in places.items())
+        locations = {planned.ref: planned.locate() for planned in draft.objects}
+        locations |= {patch.service: Location() for patch in draft.patches}
+        requested |= locations.keys()
+        for ref, location in locations.items():
+            yield _Write(draft.subject, ref, location)
     for (namespace, mark), objects in sharing.by_subject(plan.present).items():
-        if (subject := ownership.subject_from_mark(namespace, mark)).name:
-            yield from ((subject, e.ref, Location()) for e in objects if e.ref not in asked)
-    for service in (each for each in plan.patched if each.ref not in asked):
+        subject = ownership.subject_from_mark(namespace, mark)
+        for live in objects:
+            if subject.name and live.ref not in requested:
+                yield _Write(subject, live.ref, Location())
+    for service in plan.patched:
+        if service.ref in requested:
+            continue
         for monitor in stack_objects.monitors_using_patch(service, cluster):
             subject = service.ref if ownership.is_generated(monitor) else monitor.ref
-            yield subject, service.ref, Location()
+            yield _Write(subject, service.ref, Location())
 
 
-def _concerned_by_shared(
-    write: PlannedChange, members: Sequence[_Concern], plan: Plan, cluster: Inventory
-) -> list[_Concern]:
-    """Returns whom a write to an existing shared monitor is for, or else the group itself.
+def _writes_to_shared_monitor(
+    change: PlannedChange, members: Sequence[_Write], plan: Plan
+) -> list[_Write]:
+    """Returns the subjects that need a change to an existing shared monitor, or else its group.
 
-    A new selector is for the Services that it lets go or takes back, not for those that stay.
+    A new selector is needed by the Services that it drops or adds, and not by those that stay.
     """
-    ref, found = write.ref, list(members)
-    if write.before and write.after:
-        now, then = (each["spec"].get("selector", {}) for each in (write.before, write.after))
-        rest = write.after | {"spec": write.after["spec"] | {"selector": now}}
-        found = found if changes.bodies_differ(write.before, rest) else []
-        found += [
-            (
-                ownership.subject_from_mark(ref.namespace, ownership.marked_subject(each)),
-                ref,
-                each.locate(),
-            )
-            for each in plan.objects
-            if each.ref.kind == "Service" and each.ref.namespace == ref.namespace
-            if selectors.matches(now, each.labels) != selectors.matches(then, each.labels)
-        ]
-    once_each = list({each[0]: each for each in found}.values())
-    return once_each or [(ref._replace(kind=sharing.GROUP), ref, Location())]
+    ref, writes = change.ref, list(members)
+    if change.before and change.after:
+        old_selector = change.before["spec"].get("selector", {})
+        new_selector = change.after["spec"].get("selector", {})
+        other_fields = change.after | {"spec": change.after["spec"] | {"selector": old_selector}}
+        if not changes.bodies_differ(change.before, other_fields):
+            writes = []
+        for planned in plan.objects:
+            if planned.ref.kind != "Service" or planned.ref.namespace != ref.namespace:
+                continue
+            was_selected = selectors.matches(old_selector, planned.labels)
+            if was_selected != selectors.matches(new_selector, planned.labels):
+                mark = ownership.marked_subject(planned)
+                subject = ownership.subject_from_mark(ref.namespace, mark)
+                writes.append(_Write(subject, ref, planned.locate()))
+    by_subject = {write.subject: write for write in writes}
+    return list(by_subject.values()) or [_Write(ref._replace(kind=sharing.GROUP), ref, Location())]
 
 
 def _over_quota(
     wanted: Sequence[Draft], plan: Plan, quotas: frozenset[Quota], cluster: Inventory
 ) -> Iterator[Finding]:
-    """Yields a finding for each subject that no longer fits. It gets all its objects or none.
+    """Yields a finding for each subject whose new objects, taken together, exceed a quota.
 
     What the plan deletes makes no room, because Pulumi deletes last.
     """
     limits = defaultdict[tuple[str, str], list[Quota]](list)
     for quota in sorted(quotas):
         limits[quota.namespace, quota.resource].append(quota)
-    uncounted = {each.ref for each in plan.objects if not cluster.get(each.ref)}
+    uncounted = {planned.ref for planned in plan.objects if not cluster.get(planned.ref)}
     taken = Counter[Quota]()
     # A subject that has objects goes first: it may be waiting for their successors.
     served = sharing.by_subject(plan.present)
@@ -136,27 +148,28 @@ def _over_quota(
         return key not in served, draft.subject
 
     for draft in sorted(wanted, key=rank):
-        new = [each for each in draft.objects if each.ref in uncounted]
+        new = [planned for planned in draft.objects if planned.ref in uncounted]
         uses = [
-            (quota, each)
-            for each in new
-            for resource in quota_resources(each.ref.kind)
-            for quota in limits[each.ref.namespace, resource]
+            (quota, planned)
+            for planned in new
+            for resource in quota_resources(planned.ref.kind)
+            for quota in limits[planned.ref.namespace, resource]
         ]
         needs = Counter(quota for quota, _ in uses)
-        for quota, each in uses:
-            if (used := quota.used + taken[quota]) + needs[quota] > quota.hard:
+        for quota, planned in uses:
+            used = quota.used + taken[quota]
+            if used + needs[quota] > quota.hard:
                 reason = (
                     f"exceeded quota: {quota.name}, requested: {quota.resource}={needs[quota]}, "
                     f"used: {quota.resource}={used}, limited: {quota.resource}={quota.hard}"
                 )
-                yield _finding(draft.subject, each.ref, reason, each.locate())
+                yield _refused_finding(draft.subject, planned.ref, reason, planned.locate())
                 break
         else:
             taken += needs
-            uncounted -= {each.ref for each in new}
+            uncounted -= {planned.ref for planned in new}
 
 
-def _finding(subject: Ref, ref: Ref, reason: str, location: Location) -> Finding:
+def _refused_finding(subject: Ref, ref: Ref, reason: str, location: Location) -> Finding:
     message = f"the API server would refuse the write to {ref}: {reason}"
     return catalog.REFUSED.finding(subject, message, _FIX, location)

@@ -1,4 +1,4 @@
-"""A change to an immutable field is refused, while the rest of the pull request is applied."""
+"""Finds a pull request's edits to immutable fields, which the API server will refuse."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +28,7 @@ def added_to(head: Inputs, base: Inputs) -> Inputs:
 
 
 def _refusals(base: Inventory, head: Inventory, cluster: Inventory | None) -> Iterator[Refusal]:
+    """Yields a refusal for each immutable field that `head` changes in an existing object."""
     # An invalid object was never applied, and of two definitions either may have been.
     doubtful = {
         resource.ref

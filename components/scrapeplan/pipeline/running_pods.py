@@ -13,7 +13,7 @@ from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes import pods
 
 
-def of(cluster: Inventory | None) -> RunningPods:
+def in_cluster(cluster: Inventory | None) -> RunningPods:
     """Returns the cluster's pods. Where those cannot be listed, its pod templates stand in."""
     if cluster is None or not any(map(ownership.is_generated, cluster.of_kind(*kinds.MONITORS))):
         return NO_PODS
@@ -33,6 +33,7 @@ def of(cluster: Inventory | None) -> RunningPods:
         return urls
 
     def urls_of(subject: Ref, pod: Resource) -> set[Url]:
+        """Returns the URLs on which the subject's generated monitor scrapes this pod now."""
         key = ownership.key_of(subject)
         return all_urls().get((key, pod.ref if cluster.get(pod.ref) else None), set())
 

@@ -12,7 +12,7 @@ from scrapeplan.plan.records import Plan, StackState
 
 @dataclass(frozen=True, slots=True)
 class Leftovers:
-    """What we generated and nothing requests, and what Pulumi cannot delete: its state lacks it."""
+    """Our unrequested objects that Pulumi cannot delete, because its state lacks them."""
 
     objects: tuple[Resource, ...]
     # Other people's Services that carry a label of ours, which no remaining monitor selects.
@@ -27,7 +27,7 @@ def require_safe(plan: Plan) -> None:
 
 def require_rendered(inputs: Inputs) -> None:
     """Raises UnsafeRunError if a part of a source is unknown, for a run that only deletes."""
-    if parts := unrendered.holding(inputs):
+    if parts := unrendered.parts_blocking_deletion(inputs):
         raise UnsafeRunError(
             "Nothing is removed while a part of a source is not rendered:\n"
             f"{listing(part.reason for part in parts)}\n{unrendered.FIX}"
@@ -50,18 +50,16 @@ def leftovers(plan: Plan, inputs: Inputs, state: StackState) -> Leftovers:
         elif _was_generated_by_pulumi(live) and change.ref not in still_serving:
             objects.append(live)
     removed = {live.ref for live in objects}
-    unused = (
-        service
-        for service in patched
-        if stack_objects.patched_labels(service)
-        and removed
-        >= {user.ref for user in stack_objects.monitors_using_patch(service, inputs.cluster)}
-    )
+    unused = []
+    for service in filter(stack_objects.patched_labels, patched):
+        monitors = stack_objects.monitors_using_patch(service, inputs.cluster)
+        if all(monitor.ref in removed for monitor in monitors):
+            unused.append(service)
     return Leftovers(tuple(objects), tuple(unused))
 
 
 def _was_generated_by_pulumi(live: Resource) -> bool:
-    """Returns False for a hand-written monitor, and for someone else's copy of ours."""
+    """Returns whether a run of ours generated the object, and nobody wrote or copied it."""
     managers = {entry.get("manager") for entry in live.metadata.get("managedFields", ())}
     return ownership.is_generated(live) and (not managers or ownership.FIELD_MANAGER in managers)
 

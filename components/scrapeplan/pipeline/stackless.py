@@ -14,9 +14,10 @@ from scrapeplan.pipeline.inputs import Inputs
 
 
 def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
-    """Returns both sides with only the conventions that scrapeplan is known to serve.
+    """Returns both sides with only the annotation conventions that scrapeplan is known to serve.
 
-    Those are its own, and any for which the base has generated objects. A stack's stay as they are.
+    Those are its own, and any for which the base has generated objects. With a stack, the inputs
+    are returned unchanged.
     """
     if head.settings.owner:
         return base, head

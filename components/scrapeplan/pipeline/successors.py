@@ -1,7 +1,7 @@
-"""Nothing that works is removed before its successor is in the cluster.
+"""Holds a subject's objects until what replaces them is in the cluster.
 
 Files may promise a Service, a monitor or a label that nobody has applied yet. A scrape that would
-survive the plan only by such a promise keeps the objects that serve it now. So does one that
+survive the plan only by such a promise keeps the objects that serve it now. So does a scrape that
 would move to a port which the running pods do not have yet, or to a renamed workload.
 """
 
@@ -27,36 +27,33 @@ from scrapeplan.targets.prometheus.scraping import Target
 _Scrape = tuple[Ref, int, str, tuple[Ref, ...]]
 
 
-def held_back(
+def hold_until_replaced(
     wanted: Sequence[Draft], plan: Plan, asked: Plan, inputs: Inputs
 ) -> list[Draft] | None:
     """Returns the drafts with the subjects that must wait held, or None if none must.
 
     `asked` is the plan as it would be if the API server refused nothing.
     """
-    waiting = dict(_waiting(plan, asked, inputs))
+    waiting = dict(_waiting_subjects(plan, asked, inputs))
     if not waiting:
         return None
-    by_subject = {ownership.key_of(each.subject): each for each in wanted}
+    by_subject = {ownership.key_of(draft.subject): draft for draft in wanted}
     for key, finding in waiting.items():
         by_subject[key] = held_despite_coverage(by_subject.get(key), finding)
     return list(by_subject.values())
 
 
-def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectKey, Finding]]:
+def _waiting_subjects(
+    plan: Plan, asked: Plan, inputs: Inputs
+) -> Iterator[tuple[SubjectKey, Finding]]:
+    """Yields each subject that would lose a scrape whose successor is not in the cluster yet."""
     cluster = inputs.cluster
-    if cluster is None or not (shrinking := _shrinking(plan, cluster)):
+    if cluster is None or not (shrinking := _shrinking_subjects(plan, cluster)):
         return
     namespaces = {namespace for namespace, _ in shrinking}
 
     def targets(inventory: Inventory) -> dict[_Scrape, list[Target]]:
-        found: dict[_Scrape, list[Target]] = {}
-        for each in predict(inventory, only=lambda e: coverage.looks_in(e, namespaces)).targets:
-            # A Deployment's monitor stays until the Rollout that it becomes has pods.
-            other = (each.server,) if each.server and each.server.kind not in kinds.SERVERS else ()
-            scrape = (workloads.as_deployment(each.object), each.port, each.path, other)
-            found.setdefault(scrape, []).append(each)
-        return found
+        return _targets_by_scrape(inventory, namespaces)
 
     deployed = forecast.deployed(inputs)
     if not (promised := targets(forecast.applied(deployed, asked))):
@@ -64,28 +61,44 @@ def _waiting(plan: Plan, asked: Plan, inputs: Inputs) -> Iterator[tuple[SubjectK
     # Workloads that cannot be read are taken to run as their files say.
     unread = cluster.forbidden.intersection(kinds.BUILT_IN_WORKLOADS)
     running = cluster.changed(inputs.sources.of_kind(*unread))
-    now, after = targets(running), targets(forecast.applied(running, plan))
+    before, after = targets(running), targets(forecast.applied(running, plan))
     admitted = promised if plan is asked else targets(forecast.applied(deployed, plan))
     by_workload = defaultdict[Ref, list[Target]](list)
-    for scrape, found in promised.items():
-        by_workload[scrape[0]] += found[:1]
+    for scrape, promised_targets in promised.items():
+        by_workload[scrape[0]] += promised_targets[:1]
     undeployed = {
         (scrape[0].namespace, *scrape[1:]): promised[scrape][0]
         for scrape in sorted(promised.keys() - after.keys())
         if not running.get(promised[scrape][0].object)
     }
-    for scrape in sorted(now.keys() - after.keys()):
-        for target in now[scrape]:
+    for scrape in sorted(before.keys() - after.keys()):
+        for target in before[scrape]:
             if (key := coverage.subject_of(target, cluster)) not in shrinking:
                 continue
             renamed = undeployed.get((target.object.namespace, *scrape[1:]))
             if scrape in promised:
-                yield key, _finding(key, promised[scrape][0], scrape not in admitted, inputs)
+                yield (
+                    key,
+                    _waiting_finding(key, promised[scrape][0], scrape not in admitted, inputs),
+                )
             elif successor := _on_new_port(target, by_workload[scrape[0]], running, deployed):
-                yield key, _finding(key, successor, False, inputs)
+                yield key, _waiting_finding(key, successor, False, inputs)
             elif renamed and not inputs.sources.get(target.object):
                 # The files no longer have the workload, and may have it under a new name.
-                yield key, _finding(key, renamed, False, inputs)
+                yield key, _waiting_finding(key, renamed, False, inputs)
+
+
+def _targets_by_scrape(inventory: Inventory, namespaces: set[str]) -> dict[_Scrape, list[Target]]:
+    """Predicts the targets of the monitors that look in these namespaces, grouped by scrape."""
+    prediction = predict(inventory, only=lambda monitor: coverage.looks_in(monitor, namespaces))
+    grouped: dict[_Scrape, list[Target]] = {}
+    for target in prediction.targets:
+        server = target.server
+        other_scraper = (server,) if server and server.kind not in kinds.SERVERS else ()
+        # A Deployment's monitor stays until the Rollout that it becomes has pods.
+        workload = workloads.as_deployment(target.object)
+        grouped.setdefault((workload, target.port, target.path, other_scraper), []).append(target)
+    return grouped
 
 
 def _on_new_port(
@@ -100,24 +113,28 @@ def _on_new_port(
     return next((target for target in promised if target.port in new_ports), None)
 
 
-def _shrinking(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
+def _shrinking_subjects(plan: Plan, cluster: Inventory) -> set[SubjectKey]:
     """Returns the subjects that lose an object, or one of whose objects may select less."""
-    planned = {each.ref: each for each in plan.objects}
-    found = {ownership.key_of(each.object) for each in plan.findings if each.check == COVERED.id}
+    planned = {resource.ref: resource for resource in plan.objects}
+    covered = (note.object for note in plan.findings if note.check == COVERED.id)
+    shrinking = set(map(ownership.key_of, covered))
     served = set()
     for live in plan.present:
-        served.add(key := ownership.subject_key(live))
+        key = ownership.subject_key(live)
+        served.add(key)
         after = planned.get(live.ref)
         if after is None or _selection(after) != _selection(live):
-            found.add(key)
-    patches = {each.service: each.labels for each in plan.patches}
-    return found & served | {
-        ownership.key_of(monitor.ref)
-        for service in plan.patched
-        if patches.get(service.ref) != stack_objects.patched_labels(service)
-        for monitor in stack_objects.monitors_using_patch(service, cluster)
-        if not ownership.is_generated(monitor)
-    }
+            shrinking.add(key)
+    shrinking &= served
+    # A hand-written monitor may select less if our label on one of its Services changes.
+    patches = {patch.service: patch.labels for patch in plan.patches}
+    for service in plan.patched:
+        if patches.get(service.ref) == stack_objects.patched_labels(service):
+            continue
+        for monitor in stack_objects.monitors_using_patch(service, cluster):
+            if not ownership.is_generated(monitor):
+                shrinking.add(ownership.key_of(monitor.ref))
+    return shrinking
 
 
 def _selection(resource: Resource) -> object:
@@ -131,10 +148,14 @@ def _selection(resource: Resource) -> object:
     return None
 
 
-def _finding(key: SubjectKey, successor: Target, is_refused: bool, inputs: Inputs) -> Finding:
+def _waiting_finding(
+    key: SubjectKey, successor: Target, is_refused: bool, inputs: Inputs
+) -> Finding:
+    """Returns the warning that a subject's monitor stays until `successor` is scraped."""
     subject = ownership.subject_from_mark(*key)
     route = filter(None, (successor.monitor, successor.service, successor.object))
-    written = next((each for each in map(inputs.sources.get, route) if each and each.origin), None)
+    in_sources = filter(None, map(inputs.sources.get, route))
+    written = next((resource for resource in in_sources if resource.origin), None)
     through = f" through {successor.service}" if successor.service else ""
     why = "that works only once the files are applied"
     fix = "Deploy those files, which `pulumi up` does not do."

@@ -16,15 +16,16 @@ DELETIONS_HELD = Check("source/deletions-held", "warning")
 FIX = "Make that part render, or list it in the source's `skip`."
 
 
-def holding(inputs: Inputs) -> list[Unread]:
-    """Returns the parts that hold deletions back. With no cluster or no stack, none are made."""
-    writes = inputs.cluster is not None and inputs.settings.owner is not None
-    return [each for each in inputs.sources.unread if each.holds_deletions] if writes else []
+def parts_blocking_deletion(inputs: Inputs) -> list[Unread]:
+    """Returns the unrendered parts of the sources that keep this run from deleting anything."""
+    if inputs.cluster is None or inputs.settings.owner is None:
+        return []  # With no cluster or no stack, nothing is deleted anyway.
+    return [part for part in inputs.sources.unread if part.holds_deletions]
 
 
 def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
     """Returns the plan with every deletion held, if a part of a source is not rendered."""
-    if inputs.cluster is None or not (parts := holding(inputs)):
+    if inputs.cluster is None or not (parts := parts_blocking_deletion(inputs)):
         return plan
     deletions = [
         change
@@ -45,13 +46,15 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
 
 
 def broken(sources: Inventory) -> list[Finding]:
+    """Returns an error for each part of the sources that fails to render by its own fault."""
     fix = "Correct it, or undo the edit."
     return [
-        BROKEN.finding(_about(each), each.reason, each.fix or fix, each.location)
-        for each in sources.unread
-        if each.is_broken
+        BROKEN.finding(_about(part), part.reason, part.fix or fix, part.location)
+        for part in sources.unread
+        if part.is_broken
     ]
 
 
 def _about(part: Unread) -> Ref:
+    """Returns what a finding on this part is about: its object, or else its file."""
     return part.object or Ref("File", "", part.location.file or "source")

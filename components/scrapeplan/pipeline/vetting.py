@@ -19,7 +19,7 @@ WOULD_BE_REJECTED = Check("intent/rejected", "error")
 
 def vetted(draft: Draft, known: Inventory, cluster: Inventory, settings: Settings) -> Draft:
     """Returns the draft, or its subject held if it is invalid, rejected or against a policy."""
-    draft = validity.admissible(draft)
+    draft = validity.hold_if_invalid(draft)
     draft = _held_if_operator_rejects(draft, known, cluster)
     return _checked_against_policies(draft, settings)
 

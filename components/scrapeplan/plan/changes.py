@@ -68,7 +68,7 @@ def released(change: PlannedChange, reason: Reason, state: StackState) -> Planne
 
 
 def forgotten(live: Resource, state: StackState) -> PlannedChange:
-    """Returns the change for an object that the state has and another owns. It is never written."""
+    """Returns the change that drops someone else's object from our state, and writes nothing."""
     planned = live_objects.as_planned(live)
     return PlannedChange(
         live.ref,
@@ -99,6 +99,7 @@ def as_in_cluster(live: Resource, owner: str, is_patch: bool = False) -> Resourc
 
 
 def patch_body(labels: Labels) -> Json:
+    """Returns the body of a patch that sets these labels."""
     return {"metadata": {"labels": dict(labels)}}
 
 
@@ -108,7 +109,10 @@ def bodies_differ(before: Json | None, after: Json | None) -> bool:
 
 
 def is_repair_due(live: Resource, repair: str | None) -> bool:
-    """Returns whether the object has a hand edit that no run has undone yet."""
+    """Returns whether the object has a hand edit that no run has undone yet.
+
+    `repair` is the object's `repair_mark`.
+    """
     return repair != live.annotations.get(ownership.REPAIR_ANNOTATION)
 
 
@@ -124,6 +128,7 @@ def _fields_we_write(live: Resource, planned: Json, repair: str | None) -> Json:
             written |= entry.get("fieldsV1", {})
 
     def ours(*path: str) -> Json:
+        """Returns the live fields under `path` that the plan declares or that we wrote."""
         declared, owned = dig(planned, *path), dig(written, *(f"f:{step}" for step in path))
         fields = dig(body, *path).items()
         return {name: value for name, value in fields if name in declared or f"f:{name}" in owned}

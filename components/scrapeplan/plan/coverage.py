@@ -1,7 +1,8 @@
-"""Leaving out what a hand-written monitor already scrapes (`skipCovered`).
+"""Leaves out what a hand-written monitor already scrapes (`skipCovered`).
 
-It takes more to delete a generated monitor than to leave one out. A new one is not made if the
-other monitor gives all the series. One that exists goes only if the other gives the very same.
+It takes more to delete a generated monitor than to leave one out. A new monitor is not made if the
+hand-written one gives all the series. An existing monitor is deleted only if the hand-written one
+gives the very same series.
 """
 
 from collections.abc import Collection, Mapping
@@ -24,7 +25,7 @@ NOT_COVERED = Check("intent/not-covered", "warning")
 ScrapeKey = tuple[Ref, int, str]
 
 
-class OtherMonitor(NamedTuple):
+class HandWrittenMonitor(NamedTuple):
     """A hand-written monitor that scrapes a workload's port and path."""
 
     ref: Ref
@@ -41,10 +42,12 @@ class GeneratedMonitor(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    # Where the cluster was read, it has these monitors and a server selects them.
-    actual: Mapping[ScrapeKey, OtherMonitor] = {}
+    """What hand-written monitors scrape, and how the generated monitors compare with them."""
+
+    # The monitors that work now: if the cluster was read, it has them and a server selects them.
+    actual: Mapping[ScrapeKey, HandWrittenMonitor] = {}
     # The monitors as the sources have them.
-    promised: Mapping[ScrapeKey, OtherMonitor] = {}
+    promised: Mapping[ScrapeKey, HandWrittenMonitor] = {}
     generated: Mapping[SubjectKey, GeneratedMonitor] = {}
 
 
@@ -57,21 +60,23 @@ def without_covered(
     """
     subject = intent.subject.ref
     generated = coverage.generated.get(ownership.key_of(subject))
-    keys_of_scrapes = [_keys(intent, scrape, scraped) for scrape in intent.scrapes]
+    keys_of_scrapes = [_scrape_keys(intent, scrape, scraped) for scrape in intent.scrapes]
     asked = {key for keys in keys_of_scrapes for key in keys}
     kept, findings = [], []
     for scrape, keys in zip(intent.scrapes, keys_of_scrapes, strict=True):
-        if not _is_among(scrape, keys, coverage.actual):
+        if not _is_served(scrape, keys, coverage.actual):
             kept.append(scrape)
-            if _is_among(scrape, keys, coverage.promised):
-                findings += _only_promised(subject, scrape, [coverage.promised[k] for k in keys])
+            if _is_served(scrape, keys, coverage.promised):
+                findings += _not_applied_findings(
+                    subject, scrape, [coverage.promised[key] for key in keys]
+                )
             continue
         others = {key: coverage.actual[key] for key in keys}
         if unfit := _first_unfit(others, generated, asked):
             kept.append(scrape)
-            findings.append(_not_covered(subject, scrape, unfit, generated))
+            findings.append(_not_covered_finding(subject, scrape, unfit, generated))
         else:
-            findings.append(_covered(subject, scrape, others.values()))
+            findings.append(_covered_finding(subject, scrape, others.values()))
     return replace(intent, scrapes=tuple(kept)), findings
 
 
@@ -93,27 +98,29 @@ def scrapes_outside(
     return [
         scrape
         for scrape in intent.scrapes
-        if not _is_among(scrape, _keys(intent, scrape, scraped), served)
+        if not _is_served(scrape, _scrape_keys(intent, scrape, scraped), served)
     ]
 
 
-def _keys(intent: Intent, scrape: Scrape, scraped: list[Resource]) -> list[ScrapeKey]:
+def _scrape_keys(intent: Intent, scrape: Scrape, scraped: list[Resource]) -> list[ScrapeKey]:
+    """Returns the workload, pod port and path of a scrape, for each of the `scraped` workloads."""
     carrier, port = intent.subject.members[0], scrape.port
     if carrier.ref.kind == "Service":
-        port, scraped = _through(carrier, port, scraped)
-    return [_key(workload, port, scrape.path) for workload in scraped]
+        port, scraped = _pod_port_behind(carrier, port, scraped)
+    return [_scrape_key(workload, port, scrape.path) for workload in scraped]
 
 
-def _is_among(scrape: Scrape, keys: list[ScrapeKey], served: Collection[ScrapeKey]) -> bool:
+def _is_served(scrape: Scrape, keys: list[ScrapeKey], served: Collection[ScrapeKey]) -> bool:
+    """Returns whether `served` has the scrape on all of its workloads."""
     # Parameters choose what an exporter answers, so the same path may be another scrape.
     return bool(keys) and all(key in served for key in keys) and not scrape.fields.get("params")
 
 
 def _first_unfit(
-    others: Mapping[ScrapeKey, OtherMonitor],
+    others: Mapping[ScrapeKey, HandWrittenMonitor],
     generated: GeneratedMonitor | None,
     asked: Collection[ScrapeKey],
-) -> OtherMonitor | None:
+) -> HandWrittenMonitor | None:
     """Returns the first monitor that cannot take a scrape over, with the reason as `shortfall`."""
     differences = generated.differences if generated else {}
     # A request that moves to another port or path still has the series of the generated monitor.
@@ -122,77 +129,86 @@ def _first_unfit(
     if_unserved = "is not known to give the same series" if has_moved else None
     for key, other in others.items():
         if reason := other.shortfall or differences.get(key, if_unserved):
-            return OtherMonitor(other.ref, reason)
+            return HandWrittenMonitor(other.ref, reason)
     return None
 
 
-def _covered(subject: Ref, scrape: Scrape, others: Collection[OtherMonitor]) -> Finding:
+def _covered_finding(
+    subject: Ref, scrape: Scrape, others: Collection[HandWrittenMonitor]
+) -> Finding:
+    monitors = _monitor_names(others)
     return COVERED.finding(
         subject,
-        f"{_spelled(scrape)} is already scraped by {_listed(others)}, so nothing is generated",
+        f"{_port_and_path(scrape)} is already scraped by {monitors}, so nothing is generated",
         "Remove the annotation, or remove that monitor to hand the scrape to scrapeplan.",
         scrape.place.locate(),
     )
 
 
-def _not_covered(
-    subject: Ref, scrape: Scrape, other: OtherMonitor, generated: GeneratedMonitor | None
+def _not_covered_finding(
+    subject: Ref, scrape: Scrape, other: HandWrittenMonitor, generated: GeneratedMonitor | None
 ) -> Finding:
     ours = str(generated.ref) if generated else names.object_name(subject)
     return NOT_COVERED.finding(
         subject,
-        f"{other.ref} also scrapes {_spelled(scrape)}, but it {other.shortfall}, "
+        f"{other.ref} also scrapes {_port_and_path(scrape)}, but it {other.shortfall}, "
         f"so the generated {ours} stays",
         "Remove the annotation to hand the scrape over, or else remove or narrow that monitor.",
         scrape.place.locate(),
     )
 
 
-def _only_promised(subject: Ref, scrape: Scrape, others: list[OtherMonitor]) -> list[Finding]:
+def _not_applied_findings(
+    subject: Ref, scrape: Scrape, others: list[HandWrittenMonitor]
+) -> list[Finding]:
     """Returns a finding if these monitors would cover the scrape once the files are applied."""
     if any(other.shortfall for other in others):
         return []
     finding = catalog.NOT_IN_CLUSTER.finding(
         subject,
-        f"{_listed(others)} would scrape {_spelled(scrape)}, but the cluster does not have that "
-        "monitor as the files do, or no Prometheus there selects it, so ours stays",
+        f"{_monitor_names(others)} would scrape {_port_and_path(scrape)}, but the cluster does not "
+        "have that monitor as the files do, or no Prometheus there selects it, so ours stays",
         "Apply that monitor, which `pulumi up` does not do, and remove the annotation.",
         scrape.place.locate(),
     )
     return [finding]
 
 
-def _listed(others: Collection[OtherMonitor]) -> str:
+def _monitor_names(others: Collection[HandWrittenMonitor]) -> str:
     return ", ".join(sorted({str(other.ref) for other in others}))
 
 
-def _spelled(scrape: Scrape) -> str:
+def _port_and_path(scrape: Scrape) -> str:
     return f"port {scrape.port}, path {scrape.path}" if scrape.port else f"path {scrape.path}"
 
 
-def _through(
+def _pod_port_behind(
     service: Resource, port: int | str, behind: list[Resource]
 ) -> tuple[int | str, list[Resource]]:
     """Returns the pods' port that a request on a Service means, and the workloads that have it."""
     ports = services.tcp_ports(service)
     if isinstance(port, str):
-        port = next((each.target for each in ports if each.name == port), 0)
+        port = next((exposed.target for exposed in ports if exposed.name == port), 0)
     else:
         port = services.target_meant_by(port, service, behind) or port
     # A port that goes by a name does not lead to a workload that lacks it, such as a Job.
-    names = {each.target for each in ports if isinstance(each.target, str)}
+    target_names = {exposed.target for exposed in ports if isinstance(exposed.target, str)}
     having = [
-        each
-        for each in behind
-        if any(port in (declared.name, declared.number) for declared in workloads.tcp_ports(each))
+        workload
+        for workload in behind
+        if any(
+            port in (declared.name, declared.number) for declared in workloads.tcp_ports(workload)
+        )
     ]
     is_by_name = any(
-        name == port or services.number_in(each, name) == port for name in names for each in having
+        name == port or services.number_in(workload, name) == port
+        for name in target_names
+        for workload in having
     )
     return port, having if is_by_name else behind
 
 
-def _key(workload: Resource, port: int | str, path: str) -> ScrapeKey:
+def _scrape_key(workload: Resource, port: int | str, path: str) -> ScrapeKey:
     controller = workloads.controller(workload)
     owner = controller.ref if controller else workload.ref
     return owner, services.number_in(workload, port) or 0, path

@@ -6,13 +6,13 @@ from functools import cache
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links, precedence, unpredicted
-from scrapeplan.intents.records import Intent, native_labelling
+from scrapeplan.intents.conventions import prometheus_io
+from scrapeplan.intents.records import Intent, Scrape, native_labelling
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.services import Backends
 from scrapeplan.plan import (
-    annotation_jobs,
     coverage,
     drafts,
     for_external,
@@ -26,7 +26,7 @@ from scrapeplan.plan.coverage import Coverage
 from scrapeplan.plan.drafts import Draft, UnbuildableError
 from scrapeplan.plan.outgoing_pods import RunningPods
 from scrapeplan.policy import privileges
-from scrapeplan.settings import Settings
+from scrapeplan.settings import AnnotationJobs, Settings
 
 
 def draft_all(
@@ -44,13 +44,12 @@ def draft_all(
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     findings += unpredicted.findings(inventory, settings.conventions)
+    rancher_links = links.read(inventory) if "rancher" in settings.conventions else ()
     linked = [
-        _for_link(link)
-        for link in (links.read(inventory) if "rancher" in settings.conventions else ())
-        if settings.manages(link.monitor.ref.namespace)
+        _for_link(link) for link in rancher_links if settings.manages(link.monitor.ref.namespace)
     ]
     backends = cache(lambda: Backends(inventory))
-    annotated = {each.subject.ref.namespace for each in intents if each.convention}
+    annotated = {intent.subject.ref.namespace for intent in intents if intent.convention}
     scraped = cache(
         lambda: covered(for_links.services_after(linked, inventory, settings), annotated)
     )
@@ -59,7 +58,9 @@ def draft_all(
         for intent in intents
         if settings.manages(intent.subject.ref.namespace)
     ]
-    return requested + linked, [e for e in findings if settings.manages(e.object.namespace)]
+    return requested + linked, [
+        finding for finding in findings if settings.manages(finding.object.namespace)
+    ]
 
 
 def _for_intent(
@@ -71,6 +72,7 @@ def _for_intent(
     is_member: Callable[[Ref], bool],
     running: RunningPods,
 ) -> Draft:
+    """Returns the draft for one subject's request, without the scrapes that are covered."""
     intent = privileges.confined(intent, settings.annotation_privileges)
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
@@ -84,7 +86,7 @@ def _for_intent(
         findings += on_other_monitors
         if not intent.scrapes:
             return Draft(subject, findings=tuple(findings))
-    intent = annotation_jobs.tuned(intent, settings.annotation_jobs)
+    intent = _with_annotation_jobs(intent, settings.annotation_jobs)
     if intent.convention and settings.labels == "native":
         intent = _with_native_labels(intent)
     defaults = settings.endpoint_defaults
@@ -97,13 +99,14 @@ def _for_intent(
             may_share = settings.layout == "shared" or is_member(subject)
             name = names.object_name(subject)
             draft = for_workloads.draft(intent, name, defaults, may_share, running)
-            draft = unseen_workloads.marked(draft, intent, inventory)
+            draft = unseen_workloads.mark_source_kind(draft, intent, inventory)
     except UnbuildableError as error:
         return drafts.held(subject, [*findings, error.finding])
     return replace(draft, findings=(*findings, *draft.findings)) if findings else draft
 
 
 def _for_link(link: links.Link) -> Draft:
+    """Returns the draft for a hand-written monitor that has Rancher's annotations."""
     try:
         return for_links.draft(link)
     except UnbuildableError as error:
@@ -111,6 +114,27 @@ def _for_link(link: links.Link) -> Draft:
 
 
 def _with_native_labels(intent: Intent) -> Intent:
+    """Returns the intent with scrapeplan's own target labels, in place of its convention's."""
     labelling = native_labelling(intent.subject.ref.name)
-    scrapes = (replace(each, labelling=labelling, chart_job=None) for each in intent.scrapes)
+    scrapes = (replace(scrape, labelling=labelling, chart_job=None) for scrape in intent.scrapes)
     return replace(intent, scrapes=tuple(scrapes))
+
+
+def _with_annotation_jobs(intent: Intent, jobs: AnnotationJobs) -> Intent:
+    """Applies the setting `annotationJobs`, so `prometheus.io/*` is scraped as it was before."""
+    if not jobs.model_fields_set:
+        return intent
+    return replace(intent, scrapes=tuple(_tuned_scrape(scrape, jobs) for scrape in intent.scrapes))
+
+
+def _tuned_scrape(scrape: Scrape, jobs: AnnotationJobs) -> Scrape:
+    """Returns the scrape with the fields and relabelings that the setting gives to its job."""
+    if scrape.chart_job is None or (tuning := getattr(jobs, scrape.chart_job)) is None:
+        return scrape
+    fields, labelling = tuning.given(), scrape.labelling
+    if (own := fields.pop("relabelings", None)) is not None:
+        labelling = prometheus_io.labelling(scrape.chart_job, own)
+    # The slow jobs' timeout may not fit another interval.
+    outdated = ("scrapeTimeout",) if "interval" in fields else ()
+    kept = {key: value for key, value in scrape.fields.items() if key not in outdated}
+    return replace(scrape, fields=kept | fields, labelling=labelling)

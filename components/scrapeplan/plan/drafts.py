@@ -1,4 +1,4 @@
-"""What one subject needs, before it is weighed against the cluster."""
+"""A draft: the objects that one subject needs, before they are compared with the cluster."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -46,13 +46,18 @@ class Draft:
 
 
 def held(subject: Ref, findings: Iterable[Finding]) -> Draft:
+    """Returns a draft that leaves the subject's objects as the cluster has them."""
     return Draft(subject, findings=tuple(findings), is_held=True)
 
 
 def generated(
     ref: Ref, subject: Ref, labels: Labels, content: Json | list[Json], places: Sequence[Place]
 ) -> Resource:
-    """An object whose fields are located where they were asked for: one place per endpoint."""
+    """Builds a generated object, marked with its subject.
+
+    `content` is its spec, or the subsets of an Endpoints object. `places` has, for each endpoint,
+    where it was asked for, so that findings can point there.
+    """
     metadata = {
         "name": ref.name,
         "namespace": ref.namespace,
@@ -65,10 +70,12 @@ def generated(
 
 
 def with_labels(resource: Resource, labels: Labels) -> Resource:
+    """Returns a copy of the object with these labels added."""
     return with_only_labels(resource, dict(sorted({**resource.labels, **labels}.items())))
 
 
 def with_only_labels(resource: Resource, labels: Labels) -> Resource:
+    """Returns a copy of the object with these labels in place of its own."""
     metadata = resource.metadata | {"labels": labels}
     return Resource(resource.ref, resource.body | {"metadata": metadata}, resource.origin)
 
@@ -80,10 +87,12 @@ def with_annotations(resource: Resource, annotations: Labels) -> Resource:
 
 
 def with_spec(resource: Resource, fields: Json) -> Resource:
+    """Returns a copy of the object with these fields of its spec replaced."""
     return Resource(resource.ref, resource.body | {"spec": resource.spec | fields}, resource.origin)
 
 
 def headless_service(selector: Labels, ports: list[Json]) -> Json:
+    """Returns the spec of a headless Service that selects pods, ready or not."""
     return {
         "clusterIP": "None",
         # A pod that is not ready is the one whose metrics are needed most.
@@ -98,16 +107,16 @@ def service_port(name: str, number: int, target: int | str) -> Json:
 
 
 def _origin(places: Sequence[Place]) -> Origin | None:
+    """Returns an origin that maps a generated object's fields to the lines that asked for them."""
     source = places[0].resource.origin if places else None
     if source is None:
         return None
 
     def location_of(path: FieldPath) -> Location:
         match path:
-            case ("spec", field, int(i), *rest) if field in kinds.ENDPOINTS_FIELDS and i < len(
-                places
-            ):
-                return places[i].locate(*rest[:1])
+            case ("spec", field, int(index), *rest):
+                if field in kinds.ENDPOINTS_FIELDS and index < len(places):
+                    return places[index].locate(*rest[:1])
         return places[0].locate()
 
     def line_of(path: FieldPath) -> int:

@@ -1,4 +1,4 @@
-"""A monitor's endpoints: the route to a port, then labels, the stack's defaults and the intent."""
+"""Builds a monitor's endpoints from the route to a port, the stack's defaults and the intent."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -18,32 +18,41 @@ _RULE_LISTS = ("relabelings", "metricRelabelings")
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class PortRoute:
     """How a monitor reaches one port of each pod."""
 
-    # What tells this port from the subject's others.
+    # Identifies the port among the subject's ports.
     key: int | str
     # The endpoint's `port`, if the operator can find it by name.
     name: str | None
     rules: list[Json] = field(default_factory=list)
 
 
-def routed(intent: Intent, route_to: Callable[[Scrape], Route]) -> list[tuple[Scrape, Route]]:
-    """Each scrape with its route. One that is asked for twice counts once, if both agree."""
+def routed(
+    intent: Intent, route_to: Callable[[Scrape], PortRoute]
+) -> list[tuple[Scrape, PortRoute]]:
+    """Returns each scrape with its route. A scrape that is asked for twice counts once."""
     asked: dict[tuple[object, ...], Scrape] = {}
     routes = ((scrape, route_to(scrape)) for scrape in intent.scrapes)
-    return [(each, route) for each, route in routes if is_first(intent, each, route.key, asked)]
+    return [
+        (scrape, route)
+        for scrape, route in routes
+        if record_if_new(intent, scrape, route.key, asked)
+    ]
 
 
-def is_first(
+def record_if_new(
     intent: Intent, scrape: Scrape, where: Hashable, asked: dict[tuple[object, ...], Scrape]
 ) -> bool:
-    """Notes the scrape in `asked`, unless one for the same URL is there, which must agree."""
+    """Returns whether no earlier scrape in `asked` has the same URL, and records this one.
+
+    Raises UnbuildableError if an earlier scrape has the same URL and other settings.
+    """
     key = (where, scrape.path, repr(sorted(scrape.fields.get("params", {}).items())))
     if (first := asked.get(key)) is None:
         asked[key] = scrape
-    elif _substance(first) != _substance(scrape):
-        what = where if isinstance(where, Address) else _port(scrape)
+    elif _comparable(first) != _comparable(scrape):
+        what = where if isinstance(where, Address) else _port_phrase(scrape)
         message = (
             f"{what}, path {scrape.path} is asked for in two different ways; "
             f"the other is at {first.place}"
@@ -54,7 +63,10 @@ def is_first(
     return first is None
 
 
-def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointDefaults) -> Json:
+def endpoint(
+    scrape: Scrape, route: PortRoute, keep: list[Json], defaults: EndpointDefaults
+) -> Json:
+    """Returns a monitor's endpoint for one scrape. `keep` are the relabelings that run first."""
     stack = defaults.for_endpoints
     layers = [{"relabelings": keep + route.rules}, scrape.labelling, stack, scrape.fields]
     merged = {key: value for layer in layers for key, value in layer.items()}
@@ -62,38 +74,47 @@ def endpoint(scrape: Scrape, route: Route, keep: list[Json], defaults: EndpointD
         key: [rule for layer in layers for rule in layer.get(key, ())] for key in _RULE_LISTS
     }
     # The operator would reject the monitor; Prometheus caps its own default in the same way.
-    if "scrapeTimeout" not in scrape.fields and _outlasts(merged, "scrapeTimeout", "interval"):
+    if "scrapeTimeout" not in scrape.fields and _is_longer(merged, "scrapeTimeout", "interval"):
         merged["scrapeTimeout"] = merged["interval"]
     port = {"port": route.name} if route.name else {}
-    rest = {key: merged[key] for key in sorted(merged, key=lambda k: (k in _RULE_LISTS, k))}
+    rules_last = sorted(merged, key=lambda key: (key in _RULE_LISTS, key))
+    rest = {key: merged[key] for key in rules_last}
     # Pulumi would report an empty list or mapping as a difference on every run.
     return port | {key: value for key, value in rest.items() if value not in ([], {})}
 
 
 def monitor_fields(intent: Intent, defaults: EndpointDefaults) -> Json:
+    """Returns the monitor-wide fields of the spec: the stack's defaults, then the intent's."""
     fields = defaults.for_monitors | intent.fields
     return {key: fields[key] for key in sorted(fields) if fields[key] != []}
 
 
-def same_labels(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Finding]:
+def same_label_findings(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]]) -> list[Finding]:
+    """Returns a warning for each scrape whose targets get the labels of an earlier scrape's."""
     if len(scrapes) < 2:
         return []
     seen: dict[tuple[object, ...], Scrape] = {}
-    return [
-        SAME_LABELS.finding(
-            intent.subject.ref,
-            f"two endpoints on {_port(scrape)} give targets with the same labels, "
-            "so one's `up` series overwrites the other's",
-            "Give one a relabeling, such as {sourceLabels: [__metrics_path__], targetLabel: path}.",
-            scrape.place.locate(),
+    findings = []
+    for scrape, route in scrapes:
+        relabelings = scrape.fields.get("relabelings")
+        first = seen.setdefault((route.key, repr(scrape.labelling), repr(relabelings)), scrape)
+        if first is scrape or relabelings:
+            continue
+        message = (
+            f"two endpoints on {_port_phrase(scrape)} give targets with the same labels, "
+            "so one's `up` series overwrites the other's"
         )
-        for scrape, route in scrapes
-        for key in [(route.key, repr(scrape.labelling), repr(scrape.fields.get("relabelings")))]
-        if seen.setdefault(key, scrape) is not scrape and not scrape.fields.get("relabelings")
-    ]
+        fix = (
+            "Give one a relabeling, such as {sourceLabels: [__metrics_path__], targetLabel: path}."
+        )
+        findings.append(
+            SAME_LABELS.finding(intent.subject.ref, message, fix, scrape.place.locate())
+        )
+    return findings
 
 
 def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -> UnbuildableError:
+    """Returns the error for a port name that `whose`, with these port `names`, does not have."""
     known = f"has only {', '.join(sorted(set(names)))}" if names else "names no TCP port"
     message = f'no port is named "{scrape.port}": {whose} {known}'
     fix = "Use a name that exists, or the pod's port number."
@@ -104,24 +125,27 @@ def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -
 
 
 def unsupported(intent: Intent, scrape: Scrape, message: str, fix: str) -> UnbuildableError:
+    """Returns the error for a scrape that no generated object can express."""
     location = scrape.place.locate()
     return UnbuildableError(catalog.UNSUPPORTED.finding(intent.subject.ref, message, fix, location))
 
 
 def file_fields(scrape: Scrape) -> list[str]:
-    """Those that name a file of Prometheus's. Only a ServiceMonitor has them."""
+    """Returns the scrape's fields that name a file, which only a ServiceMonitor can have."""
     given = [*scrape.fields, *scrape.fields.get("tlsConfig", ())]
     return [key for key in given if key.endswith("File")]
 
 
-def _port(scrape: Scrape) -> str:
+def _port_phrase(scrape: Scrape) -> str:
     return f"port {scrape.port}" if scrape.port else "one port"
 
 
-def _substance(scrape: Scrape) -> tuple[Json, Json]:
+def _comparable(scrape: Scrape) -> tuple[Json, Json]:
+    """Returns the scrape's settings with defaults filled in, to tell whether two agree."""
     return {"scheme": "http"} | scrape.fields | {"path": scrape.path}, scrape.labelling
 
 
-def _outlasts(fields: Json, one: str, other: str) -> bool:
+def _is_longer(fields: Json, one: str, other: str) -> bool:
+    """Returns whether the duration in the field `one` exceeds that in the field `other`."""
     first, second = (durations.milliseconds(fields.get(key, "")) for key in (one, other))
     return first is not None and second is not None and first > second

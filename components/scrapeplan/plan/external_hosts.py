@@ -1,4 +1,4 @@
-"""Where each scrape of an external subject goes."""
+"""Resolves each scrape of an external subject to addresses, or to a ServiceEntry's pods."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ BAD_ADDRESS = Check("external/bad-address", "error")
 NO_BACKEND = Check("external/no-backend", "warning")
 
 
-class Pods(NamedTuple):
+class EntryPods(NamedTuple):
     """A ServiceEntry's pods. Their addresses change between runs, so a Service follows them."""
 
     selector: Labels
@@ -28,40 +28,49 @@ class Pods(NamedTuple):
     target: int | str
 
 
-class Reach(NamedTuple):
+class Destinations(NamedTuple):
+    """Where one scrape goes."""
+
     scrape: Scrape
     # Sorted, and each with its port.
     addresses: tuple[Address, ...]
-    pods: Pods | None
+    pods: EntryPods | None
 
 
-def reaches(
+def destinations(
     intent: Intent, inventory: Inventory, templates: Backends
-) -> tuple[list[Reach], list[Finding]]:
-    """One for each scrape. What two of them ask for alike, the first alone gets."""
-    member, findings, found = intent.subject.members[0], list[Finding](), []
+) -> tuple[list[Destinations], list[Finding]]:
+    """Returns where each of the intent's scrapes goes, and findings on unusable addresses.
+
+    If two scrapes ask for the same URL, only the first gets it.
+    """
+    member, findings, resolved = intent.subject.members[0], list[Finding](), []
     backends, reason = _backends(member, inventory)
     asked: dict[tuple[object, ...], Scrape] = {}
     for scrape in intent.scrapes:
-        located = [*_listed(intent, scrape), *_behind(intent, scrape, backends, inventory)]
-        pods = _pods(intent, scrape, backends, templates, inventory)
+        located = [
+            *_listed_addresses(intent, scrape),
+            *_backend_addresses(intent, scrape, backends, inventory),
+        ]
+        pods = _entry_pods(intent, scrape, backends, templates, inventory)
         if not located and not pods and member.ref.kind != "Monitor":
-            findings.append(_no_backend(member, scrape, reason))
+            findings.append(_no_backend_finding(member, scrape, reason))
         usable = set[Address]()
-        for address, place in sorted(located, key=lambda each: each[0]):
+        for address, place in sorted(located, key=lambda pair: pair[0]):
             # A name with a final dot is another spelling of the one without.
             machine = address._replace(host=address.host.removesuffix("."))
-            if fault := _fault(intent, address.host, place):
+            if fault := _bad_address_finding(intent, address.host, place):
                 findings.append(fault)
-            elif endpoints.is_first(intent, scrape, machine, asked):
+            elif endpoints.record_if_new(intent, scrape, machine, asked):
                 usable.add(address)
-        if pods and not endpoints.is_first(intent, scrape, _key(pods), asked):
+        if pods and not endpoints.record_if_new(intent, scrape, _pods_key(pods), asked):
             pods = None
-        found.append(Reach(scrape, tuple(sorted(usable)), pods))
-    return found, findings
+        resolved.append(Destinations(scrape, tuple(sorted(usable)), pods))
+    return resolved, findings
 
 
 def _backends(member: Resource, inventory: Inventory) -> service_entries.Backends:
+    """Returns the backends of a ServiceEntry or WorkloadEntry. Other subjects have none."""
     if member.ref.kind == "ServiceEntry":
         return service_entries.backends(member, inventory)
     if member.ref.kind == "WorkloadEntry":
@@ -69,35 +78,42 @@ def _backends(member: Resource, inventory: Inventory) -> service_entries.Backend
     return service_entries.Backends(())
 
 
-def _listed(intent: Intent, scrape: Scrape) -> Iterator[tuple[Address, Place]]:
-    """An address with a port goes to the endpoints that name this port or, if none does, to all."""
-    named = {each.port for each in intent.scrapes}
+def _listed_addresses(intent: Intent, scrape: Scrape) -> Iterator[tuple[Address, Place]]:
+    """Yields the addresses from a spec's `addresses` that this scrape goes to.
+
+    An address with a port goes to the endpoints that name this port or, if none does, to all.
+    """
+    named = {other.port for other in intent.scrapes}
     for i, address in enumerate(intent.addresses):
         if address.port is None or address.port == scrape.port or address.port not in named:
             place = Place(intent.subject.members[0], ("spec", "addresses", i))
             yield Address(address.host, address.port or int(scrape.port)), place
 
 
-def _behind(
+def _backend_addresses(
     intent: Intent, scrape: Scrape, backends: tuple[Backend, ...], inventory: Inventory
 ) -> Iterator[tuple[Address, Place]]:
+    """Yields the addresses of the backends in the scrape's subset, other than pods."""
     member = intent.subject.members[0]
-    for each in backends:
-        if scrape.subset.items() <= each.labels.items() and not _is_pod(each):
-            holder = inventory.get(each.behind) if each.behind else None
+    for backend in backends:
+        if scrape.subset.items() <= backend.labels.items() and not _is_pod(backend):
+            holder = inventory.get(backend.behind) if backend.behind else None
             field = "address" if holder else "endpoints"
-            number = _number(intent, scrape, each.ports)
-            yield Address(each.address, number), Place(holder or member, ("spec", field))
+            number = _port_number(intent, scrape, backend.ports)
+            yield Address(backend.address, number), Place(holder or member, ("spec", field))
 
 
-def _pods(
+def _entry_pods(
     intent: Intent,
     scrape: Scrape,
     backends: tuple[Backend, ...],
     templates: Backends,
     inventory: Inventory,
-) -> Pods | None:
-    """Pod templates count too, so that the objects stay as pods come and go."""
+) -> EntryPods | None:
+    """Returns the selector and port for a ServiceEntry's pods, or None if it selects no pod.
+
+    Pod templates count too, so that the generated objects stay as pods come and go.
+    """
     entry = intent.subject.members[0]
     own = service_entries.selector_of(entry)
     if own is None or not service_entries.has_backends(entry):
@@ -106,21 +122,21 @@ def _pods(
     if not scrape.subset.items() <= selector.items():
         return None
     selected = templates.of(replace(entry, body={"spec": {"selector": selector}})) or [
-        inventory.objects[each.behind]
-        for each in backends
-        if each.behind and _is_pod(each) and selector.items() <= each.labels.items()
+        inventory.objects[backend.behind]
+        for backend in backends
+        if backend.behind and _is_pod(backend) and selector.items() <= backend.labels.items()
     ]
     if not selected:
         return None
     if not selector:
         problem = "its workloadSelector has no labels, and no Service can select every pod"
         raise endpoints.unsupported(intent, scrape, problem, "Give it labels, or ask for a subset.")
-    usual = _number(intent, scrape, service_entries.ports_of(entry))
+    usual = _port_number(intent, scrape, service_entries.ports_of(entry))
     # Istio prefers a container's port of the same name to the entry's numbers.
-    named = {service_entries.named_ports(each).get(str(scrape.port)) for each in selected}
+    named = {service_entries.named_ports(workload).get(str(scrape.port)) for workload in selected}
     numbers = {number or usual for number in named}
     if numbers == {usual}:
-        return Pods(selector, usual, usual)
+        return EntryPods(selector, usual, usual)
     if None in named:
         problem = (
             f'only some of its pods have a port named "{scrape.port}", and no Service can reach '
@@ -128,18 +144,19 @@ def _pods(
         )
         fix = "Name the port in every pod, or ask for each subset apart."
         raise endpoints.unsupported(intent, scrape, problem, fix)
-    return Pods(selector, min(numbers), scrape.port)
+    return EntryPods(selector, min(numbers), scrape.port)
 
 
 def _is_pod(backend: Backend) -> bool:
     return backend.behind is not None and backend.behind.kind == "Pod"
 
 
-def _key(pods: Pods) -> tuple[object, ...]:
+def _pods_key(pods: EntryPods) -> tuple[object, ...]:
     return pods.port, *sorted(pods.selector.items())
 
 
-def _number(intent: Intent, scrape: Scrape, ports: service_entries.Ports) -> int:
+def _port_number(intent: Intent, scrape: Scrape, ports: service_entries.Ports) -> int:
+    """Returns the scrape's port as a number. Raises UnbuildableError for an unknown name."""
     if isinstance(scrape.port, int):
         return scrape.port
     if scrape.port not in ports:
@@ -151,7 +168,7 @@ def _number(intent: Intent, scrape: Scrape, ports: service_entries.Ports) -> int
     return number
 
 
-def _fault(intent: Intent, host: str, place: Place) -> Finding | None:
+def _bad_address_finding(intent: Intent, host: str, place: Place) -> Finding | None:
     if not addresses.is_host(host):
         problem, fix = f'"{host}" is neither an IP nor a host name', "Correct it."
     elif what := addresses.forbidden_as(host):
@@ -163,7 +180,7 @@ def _fault(intent: Intent, host: str, place: Place) -> Finding | None:
     return BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
 
 
-def _no_backend(member: Resource, scrape: Scrape, reason: str) -> Finding:
+def _no_backend_finding(member: Resource, scrape: Scrape, reason: str) -> Finding:
     fix = "Give it backends among the sources, or list the machines under a spec's `addresses`."
     location = member.locate("spec")
     if not reason:

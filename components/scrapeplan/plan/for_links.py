@@ -20,47 +20,53 @@ RANCHER_INEXACT = Check("rancher/inexact", "warning")
 
 
 def draft(link: Link) -> Draft:
+    """Returns a Service for each of the link's workloads, and a patch for each of its Services."""
     subject = link.monitor.ref
     if any(finding.severity == "error" for finding in link.findings):
         return drafts.held(subject, link.findings)
     objects = tuple(_service(link, workload) for workload in link.workloads)
-    labels = tuple(Patch(each.ref, {links.LABEL: link.label_value}) for each in link.services)
-    inexact = [finding for workload in link.workloads for finding in _inexact(link, workload)]
+    labels = tuple(Patch(service.ref, {links.LABEL: link.label_value}) for service in link.services)
+    inexact = [
+        finding
+        for workload in link.workloads
+        for finding in _inexact_selector_findings(link, workload)
+    ]
     return Draft(subject, objects, labels, (*link.findings, *inexact))
 
 
 def services_after(
     linked: Sequence[Draft], inventory: Inventory, settings: Settings
 ) -> list[Resource]:
-    """The Services that these drafts make, and those that gain or lose their label by them.
+    """Returns the Services that these drafts create, and those whose link label they change.
 
-    Judged by the labels of today, a Service would go unscraped in the run that unlinks it.
+    If coverage were judged by today's labels, a Service would go unscraped in the run that
+    unlinks it.
     """
-    held = {each.subject for each in linked if each.is_held}
-    relabelled = {
-        each.ref: _unlinked(each)
-        for each in inventory.of_kind("Service")
-        if links.LABEL in stack_objects.patched_labels(each)
-        and settings.manages(each.ref.namespace)
-        and held.isdisjoint(
-            monitor.ref for monitor in stack_objects.monitors_using_patch(each, inventory)
-        )
-    }
-    wanted = [patch for each in linked for patch in each.patches]
-    # Where the label is taken, it stays.
-    for patch in sorted(wanted, key=lambda each: not patches.is_applied(each, inventory)):
+    held = {draft.subject for draft in linked if draft.is_held}
+    relabelled = {}
+    for service in inventory.of_kind("Service"):
+        is_linked = links.LABEL in stack_objects.patched_labels(service)
+        if is_linked and settings.manages(service.ref.namespace):
+            monitors = stack_objects.monitors_using_patch(service, inventory)
+            if held.isdisjoint(monitor.ref for monitor in monitors):
+                relabelled[service.ref] = _without_link_label(service)
+    wanted = [patch for draft in linked for patch in draft.patches]
+    # If two monitors want to label one Service, the label that it has now stays.
+    for patch in sorted(wanted, key=lambda patch: not patches.is_applied(patch, inventory)):
         service = relabelled.get(patch.service) or inventory.objects[patch.service]
         if links.LABEL not in service.labels:
             relabelled[service.ref] = drafts.with_labels(service, patch.labels)
-    return [*(made for each in linked for made in each.objects), *relabelled.values()]
+    created = (service for draft in linked for service in draft.objects)
+    return [*created, *relabelled.values()]
 
 
-def _unlinked(service: Resource) -> Resource:
+def _without_link_label(service: Resource) -> Resource:
     labels = {key: value for key, value in service.labels.items() if key != links.LABEL}
     return drafts.with_only_labels(service, labels)
 
 
 def _service(link: Link, workload: Resource) -> Resource:
+    """Returns a headless Service through which the link's monitor scrapes the workload."""
     monitor = link.monitor
     labels = selectors.equalities(pods.selector(Subject(workload.ref, (workload,))))
     if not labels:
@@ -72,7 +78,7 @@ def _service(link: Link, workload: Resource) -> Resource:
     return drafts.generated(
         Ref("Service", monitor.ref.namespace, name),
         monitor.ref,
-        # All that the monitor asks for, or it would not select the Service.
+        # The Service needs every label that the monitor selects on.
         selectors.equalities(monitor.spec["selector"]),
         drafts.headless_service(labels, _ports(link, workload)),
         [Place(monitor, ("metadata", "annotations", links.WORKLOADS_KEY))],
@@ -80,6 +86,7 @@ def _service(link: Link, workload: Resource) -> Resource:
 
 
 def _ports(link: Link, workload: Resource) -> list[Json]:
+    """Returns a Service port for each of the monitor's endpoints, or raises UnbuildableError."""
     by_name: dict[str, Json] = {}
     for i, endpoint in enumerate(link.monitor.spec.get("endpoints", ())):
         name = str(endpoint.get("port", ""))
@@ -103,7 +110,8 @@ def _is_port_name(name: str) -> bool:
     return bool(re.fullmatch(DNS_LABEL, name))
 
 
-def _inexact(link: Link, workload: Resource) -> list[Finding]:
+def _inexact_selector_findings(link: Link, workload: Resource) -> list[Finding]:
+    """Returns a warning if the workload's selector has expressions, which a Service cannot have."""
     if not pods.expression_rules(pods.selector(Subject(workload.ref, (workload,)))):
         return []
     message = (

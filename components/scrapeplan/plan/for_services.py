@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.services import ServicePort
 from scrapeplan.plan import drafts, endpoints, names
 from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
-from scrapeplan.plan.endpoints import Route
+from scrapeplan.plan.endpoints import PortRoute
 from scrapeplan.settings import EndpointDefaults
 
 SERVICE_PORT = Check("intent/service-port", "warning")
@@ -27,6 +27,7 @@ _OWN_PORT_ONLY = rules.keep(
 def draft(
     intent: Intent, backends: list[Resource], attach: Attach, defaults: EndpointDefaults
 ) -> Draft:
+    """Returns the ServiceMonitor for an existing Service, whose workloads are `backends`."""
     subject = intent.subject.ref
     _refuse_without_endpoints(intent)
     name = names.object_name(subject)
@@ -37,16 +38,20 @@ def draft(
         link = {ownership.MONITOR_LABEL: name}
         selector, keep, patches = {"matchLabels": link}, [], (Patch(subject, link),)
     scrapes = endpoints.routed(intent, partial(_route, intent, backends))
-    listed = [endpoints.endpoint(*each, keep, defaults) for each in scrapes]
+    listed = [endpoints.endpoint(scrape, route, keep, defaults) for scrape, route in scrapes]
     spec = {"selector": selector, "endpoints": listed} | endpoints.monitor_fields(intent, defaults)
-    ref, places = Ref("ServiceMonitor", subject.namespace, name), [s.place for s, _ in scrapes]
+    ref = Ref("ServiceMonitor", subject.namespace, name)
+    places = [scrape.place for scrape, _ in scrapes]
     monitor = drafts.generated(ref, subject, {}, spec, places)
-    findings = [*endpoints.same_labels(intent, scrapes), *_service_ports(intent, backends)]
+    findings = [
+        *endpoints.same_label_findings(intent, scrapes),
+        *_service_port_findings(intent, backends),
+    ]
     return Draft(subject, (monitor,), patches, tuple(findings))
 
 
-def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
-    """A number that the Service has and its pods do not was most likely meant as the Service's."""
+def _service_port_findings(intent: Intent, backends: list[Resource]) -> list[Finding]:
+    """Returns a warning for each scraped port number that the Service has and its pods lack."""
     service = intent.subject.members[0]
     return [
         SERVICE_PORT.finding(
@@ -62,6 +67,7 @@ def _service_ports(intent: Intent, backends: list[Resource]) -> list[Finding]:
 
 
 def _refuse_without_endpoints(intent: Intent) -> None:
+    """Raises UnbuildableError for a Service that is an ExternalName or has no ports."""
     service = intent.subject.members[0]
     if service.spec.get("type") == "ExternalName":
         problem, fix = "is of type ExternalName", "Scrape a Service that has endpoints."
@@ -74,20 +80,23 @@ def _refuse_without_endpoints(intent: Intent) -> None:
     raise UnbuildableError(catalog.UNSUPPORTED.finding(service.ref, message, fix, location))
 
 
-def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> Route:
+def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> PortRoute:
+    """Returns how the monitor reaches the scrape's port, whether the Service exposes it or not."""
     ports = services.tcp_ports(intent.subject.members[0])
     if isinstance(scrape.port, str):
-        port = next((each for each in ports if each.name == scrape.port), None)
+        port = next((exposed for exposed in ports if exposed.name == scrape.port), None)
         if port is None:
-            known = [each.name for each in ports if each.name]
+            known = [exposed.name for exposed in ports if exposed.name]
             raise endpoints.unknown_port(intent, scrape, known, "the Service")
     else:
-        port = next((each for each in ports if _leads_to(each, scrape.port, backends)), None)
+        port = next(
+            (exposed for exposed in ports if _leads_to(exposed, scrape.port, backends)), None
+        )
     if port is not None:
-        return Route(port.target, port.name or None, [] if port.name else [_OWN_PORT_ONLY])
+        return PortRoute(port.target, port.name or None, [] if port.name else [_OWN_PORT_ONLY])
     # The Service does not expose this port, so each of its ports is pointed at it. With
     # `container` gone they are alike, and Prometheus merges them into one target for each pod.
-    return Route(
+    return PortRoute(
         scrape.port,
         None,
         [
@@ -99,6 +108,7 @@ def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> Route:
 
 
 def _leads_to(port: ServicePort, number: int, backends: list[Resource]) -> bool:
-    return port.target == number or {services.number_in(b, port.target) for b in backends} == {
-        number
-    }
+    """Returns whether the Service's port forwards to this port number on all of its workloads."""
+    if port.target == number:
+        return True
+    return {services.number_in(workload, port.target) for workload in backends} == {number}

@@ -10,7 +10,7 @@ from scrapeplan.inventory import ownership, selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.plan import drafts, endpoints, names, outgoing_pods, pods, shared_monitors
 from scrapeplan.plan.drafts import Draft
-from scrapeplan.plan.endpoints import Route
+from scrapeplan.plan.endpoints import PortRoute
 from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods
 from scrapeplan.settings import EndpointDefaults
 
@@ -27,9 +27,11 @@ def draft(
     wanted_selector = pods.selector(intent.subject)
     selector = outgoing_pods.widened_selector(wanted_selector, subject, running)
     labels = selectors.equalities(selector)
-    route_to = partial(_through_service if labels else _to_pod, intent)
+    route_to = partial(_route_through_service if labels else _route_to_pod, intent)
     current = endpoints.routed(outgoing_pods.with_ports_by_number(intent, running), route_to)
-    limited = outgoing_pods.scrapes_by_generation(intent, [s for s, _ in current], running)
+    limited = outgoing_pods.scrapes_by_generation(
+        intent, [scrape for scrape, _ in current], running
+    )
     scrapes = [(scrape, _with_rules(route_to(scrape), only)) for scrape, only in limited]
     fields = endpoints.monitor_fields(intent, defaults)
     if labels:
@@ -56,17 +58,19 @@ def draft(
     if may_share and labels and not outgoing:
         expressed = pods.expression_rules(selector)
         shared = shared_monitors.objects(intent, scrapes, objects[0], expressed, defaults)
-    findings = endpoints.same_labels(intent, current)
+    findings = endpoints.same_label_findings(intent, current)
     if outgoing or selector != wanted_selector:
-        findings.append(outgoing_pods.finding(intent, outgoing))
+        findings.append(outgoing_pods.outgoing_pods_finding(intent, outgoing))
     return Draft(subject, objects, findings=tuple(findings), shared=shared)
 
 
-def _with_rules(route: Route, first: list[Json]) -> Route:
+def _with_rules(route: PortRoute, first: list[Json]) -> PortRoute:
+    """Returns the route with the relabelings `first` before its own."""
     return replace(route, rules=[*first, *route.rules]) if first else route
 
 
-def _number(intent: Intent, scrape: Scrape) -> int:
+def _port_number(intent: Intent, scrape: Scrape) -> int:
+    """Returns the scrape's port as a number. Raises UnbuildableError for an unknown name."""
     for member in intent.subject.members:
         if number := services.number_in(member, scrape.port):
             return number
@@ -75,31 +79,39 @@ def _number(intent: Intent, scrape: Scrape) -> int:
     raise endpoints.unknown_port(intent, scrape, known, "the pod template")
 
 
-def _through_service(intent: Intent, scrape: Scrape) -> Route:
-    number = _number(intent, scrape)
-    return Route(number, names.port_name(number))
+def _route_through_service(intent: Intent, scrape: Scrape) -> PortRoute:
+    number = _port_number(intent, scrape)
+    return PortRoute(number, names.port_name(number))
 
 
-def _service_ports(intent: Intent, scrapes: list[tuple[Scrape, Route]]) -> list[Json]:
-    """A port that is asked for by name alone stays a name, and so follows a change of number."""
+def _service_ports(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]]) -> list[Json]:
+    """Returns the generated Service's ports.
+
+    A port that is asked for only by name keeps that name as its target, and so follows a change of
+    number.
+    """
     targets: dict[int, int | str] = {}
     for scrape, _ in scrapes:
-        number = _number(intent, scrape)
+        number = _port_number(intent, scrape)
         targets[number] = scrape.port if targets.get(number, scrape.port) == scrape.port else number
-    return [drafts.service_port(names.port_name(n), n, targets[n]) for n in sorted(targets)]
+    return [
+        drafts.service_port(names.port_name(number), number, targets[number])
+        for number in sorted(targets)
+    ]
 
 
-def _to_pod(intent: Intent, scrape: Scrape) -> Route:
-    _refuse_files(intent, scrape)
-    number = _number(intent, scrape)
+def _route_to_pod(intent: Intent, scrape: Scrape) -> PortRoute:
+    """Returns how a PodMonitor reaches the scrape's port, whether the pod declares it or not."""
+    _refuse_file_fields(intent, scrape)
+    number = _port_number(intent, scrape)
     label = rules.set_label("endpoint", names.port_name(number))
     if isinstance(scrape.port, str):
-        return Route(number, scrape.port, [label])
+        return PortRoute(number, scrape.port, [label])
     # The port need not be declared, so every port and portless container of the pod is pointed
     # at it. With `container` made the same for all, Prometheus merges them into one target.
     declared = workloads.tcp_ports(intent.subject.members[0])
     container = next((port.container for port in declared if port.number == number), None)
-    return Route(
+    return PortRoute(
         number,
         None,
         [
@@ -113,7 +125,8 @@ def _to_pod(intent: Intent, scrape: Scrape) -> Route:
     )
 
 
-def _refuse_files(intent: Intent, scrape: Scrape) -> None:
+def _refuse_file_fields(intent: Intent, scrape: Scrape) -> None:
+    """Raises UnbuildableError if the scrape names a file, which a PodMonitor cannot do."""
     for field in endpoints.file_fields(scrape):
         message = f"no Service can select these pods, and a PodMonitor has no field {field}"
         fix = "Give the pod template a label, or refer to a Secret instead."

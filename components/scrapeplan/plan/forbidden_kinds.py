@@ -1,4 +1,7 @@
-"""Kinds that only some requests need. A stack without those runs with no right to them."""
+"""Stops a run that depends on a kind which it may not list.
+
+Only some requests need these kinds, so a stack without such requests runs with no right to them.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -10,10 +13,11 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.settings import Settings
 
+# A kind, and the subject or object that depends on listing it.
 _Need = tuple[str, Ref]
 
 
-def refuse(
+def require_listable(
     wanted: Sequence[Draft],
     ours: Sequence[Resource],
     state: Collection[Ref],
@@ -21,10 +25,15 @@ def refuse(
     cluster: Inventory,
     settings: Settings,
 ) -> None:
-    """Raises RemoteError where a forbidden list could be taken for an empty one."""
+    """Raises RemoteError if the plan depends on a kind that the cluster does not let us list.
+
+    A forbidden list would otherwise be taken for an empty one.
+    """
+    written = _kinds_written(wanted, ours, state)
+    read = _kinds_read(wanted, ours, sources, settings)
     needs = [
-        *(e for e in _written(wanted, ours, state) if e[0] in cluster.forbidden),
-        *(e for e in _read(wanted, ours, sources, settings) if e[0] in sources.forbidden),
+        *((kind, ref) for kind, ref in written if kind in cluster.forbidden),
+        *((kind, ref) for kind, ref in read if kind in sources.forbidden),
     ]
     if needs:
         kind, needer = min(needs)
@@ -36,21 +45,26 @@ def refuse(
         )
 
 
-def _written(
+def _kinds_written(
     wanted: Sequence[Draft], ours: Sequence[Resource], state: Collection[Ref]
 ) -> Iterator[_Need]:
-    """Unseen, an object could be overwritten though it is another's, or deleted though held."""
-    yield from ((each.ref.kind, draft.subject) for draft in wanted for each in draft.objects)
+    """Yields the kinds that the stack writes.
+
+    An object that we cannot list could be overwritten though it is another's, or deleted though it
+    is held.
+    """
+    yield from ((planned.ref.kind, draft.subject) for draft in wanted for planned in draft.objects)
     yield from ((ref.kind, ref) for ref in state)
-    for each in ours:
-        subject = ownership.external_subject(each)
-        if subject and each.ref.kind == "Service" and not each.spec.get("selector"):
+    for live in ours:
+        subject = ownership.external_subject(live)
+        if subject and live.ref.kind == "Service" and not live.spec.get("selector"):
             yield "Endpoints", subject
 
 
-def _read(
+def _kinds_read(
     wanted: Sequence[Draft], ours: Sequence[Resource], sources: Inventory, settings: Settings
 ) -> Iterator[_Need]:
+    """Yields the kinds of Istio entries that the stack's requests are read from."""
     if sources.forbidden.isdisjoint(kinds.ENTRIES):
         return
     served = filter(None, map(ownership.external_subject, ours))
@@ -61,9 +75,11 @@ def _read(
             yield subject.kind, subject
         elif subject.kind == "ServiceEntry" and service_entries.selector_of(entry) is not None:
             yield "WorkloadEntry", subject
-    for each in sources.of_kind("Monitor"):
-        spec, namespace = specs.parse(each), each.ref.namespace
+    for monitor in sources.of_kind("Monitor"):
+        spec, namespace = specs.parse(monitor), monitor.ref.namespace
         chosen = {"ServiceEntry": spec.service_entries, "WorkloadEntry": spec.workload_entries}
-        for kind, choices in chosen.items() if settings.manages(namespace) else ():
-            if not all(sources.get(Ref(kind, namespace, e.name or "")) for e in choices):
-                yield kind, each.ref
+        if not settings.manages(namespace):
+            continue
+        for kind, choices in chosen.items():
+            if not all(sources.get(Ref(kind, namespace, choice.name or "")) for choice in choices):
+                yield kind, monitor.ref

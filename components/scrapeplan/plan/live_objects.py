@@ -25,7 +25,9 @@ _FAMILY_FIELDS = ("ipFamilies", "ipFamilyPolicy")
 # What the operator's CRDs fill in, by the name of the field that holds it.
 _DEFAULTS = {
     "prober": {"path": "/probe"},
-    **{f: {"action": "replace"} for f in ("metricRelabelings", "relabelingConfigs", "relabelings")},
+    "metricRelabelings": {"action": "replace"},
+    "relabelingConfigs": {"action": "replace"},
+    "relabelings": {"action": "replace"},
 }
 
 
@@ -39,13 +41,20 @@ def implied_state(cluster: Inventory, sources: Inventory, settings: Settings) ->
 
 
 def as_planned(live: Resource) -> Resource:
-    """A live object without what the server and the provider added, so planning it is no change."""
+    """Returns a live object without what the API server and Pulumi's provider added.
+
+    Planning the result changes nothing in the cluster.
+    """
     if ownership.is_hand_written(live):
         source = ownership.managed_from(live)
         kept = hand_written.as_managed(live, source) if source else hand_written.as_written(live)
         return drafts.with_labels(kept, live.labels)
     known = (istio.EXPORT_TO, ownership.READ_FROM_ANNOTATION)
-    marks = {k: v for k, v in live.annotations.items() if k in known or sharing.monitor_in(k)}
+    marks = {
+        key: value
+        for key, value in live.annotations.items()
+        if key in known or sharing.monitor_in(key)
+    }
     marks[ownership.SUBJECT_ANNOTATION] = ownership.marked_subject(live)
     metadata = {
         "name": live.ref.name,
@@ -64,19 +73,19 @@ def as_stored(value: Any, field: str = "") -> Any:
         # A reference to a key of a Secret or a ConfigMap.
         is_reference = "key" in value and value.keys() <= {"key", "name", "optional"}
         defaults = {"name": ""} if is_reference else _DEFAULTS.get(field, {})
-        return defaults | {key: as_stored(each, key) for key, each in value.items()}
+        return defaults | {key: as_stored(child, key) for key, child in value.items()}
     if not isinstance(value, list):
         return value
-    items = [as_stored(each, field) for each in value]
-    is_ports = field == "ports" and all(isinstance(each, dict) for each in items)
-    return sorted(items, key=lambda each: str(sorted(each.items()))) if is_ports else items
+    items = [as_stored(item, field) for item in value]
+    is_ports = field == "ports" and all(isinstance(item, dict) for item in items)
+    return sorted(items, key=lambda port: str(sorted(port.items()))) if is_ports else items
 
 
 def repair_mark(planned: Resource, live: Resource) -> str | None:
-    """A value to annotate the object with, which changes with each edit by someone else.
+    """Returns an annotation value that changes with each edit by someone else, or None.
 
-    Pulumi's refresh sees only the fields that we declare, so a field that was added by hand
-    would stay for good. A changed annotation makes Pulumi apply the whole object again.
+    Pulumi's refresh sees only the fields that we declare, so a field that was added by hand would
+    stay for good. A changed annotation makes Pulumi apply the whole object again.
     """
     if ownership.is_hand_written(planned):
         return _managed_repair_mark(planned, live)
@@ -92,12 +101,16 @@ def repair_mark(planned: Resource, live: Resource) -> str | None:
 
 
 def _managed_repair_mark(planned: Resource, live: Resource) -> str | None:
-    """A label added by hand counts too, and so does a field that kubectl had before we came."""
-    now = as_planned(live)
+    """Returns the `repair_mark` of a managed monitor.
+
+    Here a label added by hand counts as an edit too, and so does a field that kubectl set before
+    the monitor was managed.
+    """
+    current = as_planned(live)
     differs = (
-        as_stored(now.spec) != as_stored(planned.spec)
-        or not now.labels.keys() <= planned.labels.keys()
-        or not now.annotations.keys() <= planned.annotations.keys()
+        as_stored(current.spec) != as_stored(planned.spec)
+        or not current.labels.keys() <= planned.labels.keys()
+        or not current.annotations.keys() <= planned.annotations.keys()
     )
     # An update takes all of kubectl's fields over, so this does not repeat.
     if differs and any(map(hand_written.is_kubectl, live.metadata.get("managedFields", ()))):
@@ -107,7 +120,7 @@ def _managed_repair_mark(planned: Resource, live: Resource) -> str | None:
         for entry in live.metadata.get("managedFields", ())
         if entry.get("manager") != ownership.FIELD_MANAGER and "f:spec" in entry.get("fieldsV1", ())
     )
-    if any(others) and as_stored(now.spec) != as_stored(planned.spec):
+    if any(others) and as_stored(current.spec) != as_stored(planned.spec):
         return str(live.metadata.get("generation"))
     return live.annotations.get(REPAIR_ANNOTATION)
 
@@ -124,6 +137,7 @@ def _has_added_marks(planned: Resource, live: Resource) -> bool:
 
 
 def _content(live: Resource) -> Json | list[Json]:
+    """Returns the live object's spec or subsets. For a Service, only the fields that we write."""
     if live.ref.kind == "Endpoints":
         return list(live.body.get("subsets", ()))
     if live.ref.kind != "Service":

@@ -17,22 +17,24 @@ from scrapeplan.settings import Settings
 VISIBLE_SERVICES = Check("istio/visible-services", "info")
 
 
-def hidden(draft: Draft) -> Draft:
+def hide_services(draft: Draft) -> Draft:
     """Returns the draft with its Services exported to no namespace."""
     objects = (
-        drafts.with_annotations(each, {istio.EXPORT_TO: "~"})
-        if each.ref.kind == "Service"
-        else each
-        for each in draft.objects
+        drafts.with_annotations(planned, {istio.EXPORT_TO: "~"})
+        if planned.ref.kind == "Service"
+        else planned
+        for planned in draft.objects
     )
     return replace(draft, objects=tuple(objects))
 
 
-def advice(planned: Sequence[Resource], known: Inventory, settings: Settings) -> list[Finding]:
-    """Returns a note if Istio is there to see the stack's Services, and nobody has decided."""
+def visibility_notes(
+    planned: Sequence[Resource], known: Inventory, settings: Settings
+) -> list[Finding]:
+    """Returns a note if Istio would see the stack's Services, and `hideFromIstio` is not set."""
     if settings.hide_from_istio is not None or settings.owner is None:
         return []
-    has_services = any(each.ref.kind == "Service" for each in planned)
+    has_services = any(resource.ref.kind == "Service" for resource in planned)
     if not has_services or not (namespace := istio.first_namespace(known)):
         return []
     return [

@@ -1,6 +1,7 @@
 """The labels that a generated monitor needs for a server to select it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
@@ -11,6 +12,14 @@ from scrapeplan.plan import drafts, validity
 from scrapeplan.plan.drafts import Draft
 
 RIVAL_SERVERS = Check("plan/rival-servers", "warning")
+
+
+class _Candidate(NamedTuple):
+    """A server that watches a monitor, with its selector and labels that satisfy it."""
+
+    server: Resource
+    selector: Json
+    labels: Labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +53,7 @@ class Labeller:
         if self.fixed_labels is not None:
             return drafts.with_labels(monitor, self.fixed_labels), []
         labels, rivals = wanted_by_servers(monitor, live, self.servers, self.known)
-        labels, not_applied = still_selected(labels, live, self.known, self.cluster)
+        labels, not_applied = keep_selected(labels, live, self.known, self.cluster)
         return drafts.with_labels(monitor, labels), rivals + not_applied
 
 
@@ -63,26 +72,32 @@ def ranked_servers(inventory: Inventory, cluster: Inventory) -> list[Resource]:
 def wanted_by_servers(
     monitor: Resource, present: Resource | None, servers: list[Resource], inventory: Inventory
 ) -> tuple[Labels, list[Finding]]:
-    """Returns the labels for a Prometheus or, where none looks, for a collector or a VMAgent.
+    """Returns the labels that make a server select the monitor, and warnings on those left out.
 
-    `present` is the monitor as the cluster has it now. It loses no label for another scraper's
-    sake, and none that another scraper selects it by.
+    The server is a Prometheus or, if none watches the monitor, a collector or a VMAgent. `present`
+    is the monitor as the cluster has it now. It loses no label for another scraper's sake, and
+    none that another scraper selects it by.
     """
-    own = [each for each in servers if each.ref.kind in kinds.SERVERS]
-    labels, rivals = _for_one(monitor, present, own, inventory)
+    prometheuses = [server for server in servers if server.ref.kind in kinds.SERVERS]
+    labels, rivals = _labels_for_one_server(monitor, present, prometheuses, inventory)
     others = [
-        e for e in servers if e.ref.kind not in kinds.SERVERS and watches(e, monitor, inventory)
+        server
+        for server in servers
+        if server.ref.kind not in kinds.SERVERS and watches(server, monitor, inventory)
     ]
     if not others:
         return labels, rivals
-    if not (watching := [each for each in own if watches(each, monitor, inventory)]):
-        labels, rivals = _for_one(monitor, present, others, inventory)
-        return {**labels, **_for_one(monitor, present, [], inventory)[0]}, rivals
+    watching = [server for server in prometheuses if watches(server, monitor, inventory)]
+    if not watching:
+        labels, rivals = _labels_for_one_server(monitor, present, others, inventory)
+        return {**labels, **_labels_but_owner(present)}, rivals
+    if present:
+        labels = {**_labels_selected_on(others, present), **labels}
     kind = monitor.ref.kind
-    labels = {**(_selected_by(others, present) if present else {}), **labels}
-    wants = ((each, selection.label_selector(each, kind) or {}) for each in others)
-    left = (each for each, selector in wants if not selectors.matches(selector, labels))
-    return labels, [*rivals, *(_rival(each, watching[0], kind) for each in left)]
+    for scraper in others:
+        if not selectors.matches(selection.label_selector(scraper, kind) or {}, labels):
+            rivals.append(_rival_finding(scraper, watching[0], kind))
+    return dict(labels), rivals
 
 
 def watches(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
@@ -92,55 +107,75 @@ def watches(server: Resource, monitor: Resource, inventory: Inventory) -> bool:
     return has_selector and selection.watches(server, kind, namespace, inventory)
 
 
-def _selected_by(others: list[Resource], present: Resource) -> Labels:
+def _labels_selected_on(others: list[Resource], present: Resource) -> Labels:
     """Returns those of our labels by which these scrapers select the monitor."""
-    wants = (selection.label_selector(each, present.ref.kind) or {} for each in others)
-    met = (each for each in wants if selectors.matches(each, present.labels))
-    keys = {each["key"] for selector in met for each in selectors.requirements(selector)}
-    return {key: value for key, value in _written(present).items() if key in keys}
-
-
-def _written(present: Resource) -> Labels:
-    """Returns the labels that are ours to keep or drop. One that was added by hand stays anyway."""
-    entries = present.metadata.get("managedFields", ())
-    ours = [each for each in entries if each.get("manager") == ownership.FIELD_MANAGER]
-    return {
-        key: value
-        for key, value in present.labels.items()
-        if key != ownership.OWNER_LABEL
-        and (
-            not ours
-            or any(f"f:{key}" in dig(e, "fieldsV1", "f:metadata", "f:labels") for e in ours)
-        )
+    their_selectors = (
+        selection.label_selector(scraper, present.ref.kind) or {} for scraper in others
+    )
+    met = (selector for selector in their_selectors if selectors.matches(selector, present.labels))
+    keys = {
+        requirement["key"] for selector in met for requirement in selectors.requirements(selector)
     }
+    return {key: value for key, value in _labels_we_wrote(present).items() if key in keys}
 
 
-def _for_one(
+def _labels_we_wrote(present: Resource) -> Labels:
+    """Returns the labels that are ours to keep or drop. A label added by hand stays anyway."""
+    labels = _labels_but_owner(present)
+    owned = [
+        dig(entry, "fieldsV1", "f:metadata", "f:labels")
+        for entry in present.metadata.get("managedFields", ())
+        if entry.get("manager") == ownership.FIELD_MANAGER
+    ]
+    if not owned:
+        return labels
+    written = {field for fields in owned for field in fields}
+    return {key: value for key, value in labels.items() if f"f:{key}" in written}
+
+
+def _labels_but_owner(present: Resource | None) -> Labels:
+    """Returns a live monitor's labels, other than the owner label."""
+    labels = present.labels if present else {}
+    return {key: value for key, value in labels.items() if key != ownership.OWNER_LABEL}
+
+
+def _labels_for_one_server(
     monitor: Resource, present: Resource | None, servers: list[Resource], inventory: Inventory
 ) -> tuple[Labels, list[Finding]]:
-    """The labels for one server. Those of a second, such as a team's own, would scrape twice."""
+    """Returns the labels that one of the servers selects on, and warnings on the others.
+
+    With the labels of a second server, such as a team's own, targets would be scraped twice.
+    """
     if not servers:
         # A Prometheus that is being reinstalled must find its monitors as it left them.
-        kept = present.labels if present else {}
-        return {key: value for key, value in kept.items() if key != ownership.OWNER_LABEL}, []
+        return _labels_but_owner(present), []
     kind, namespace = monitor.ref.kind, monitor.ref.namespace
-    watching = [
-        (server, selector, labels)
-        for server in servers
-        if (selector := selection.label_selector(server, kind)) is not None
-        and selection.watches(server, kind, namespace, inventory)
-        and not validity.invalid_labels(labels := _satisfying(selector))
-    ]
-    if not watching:
+    candidates = []
+    for server in servers:
+        selector = selection.label_selector(server, kind)
+        if selector is None or not selection.watches(server, kind, namespace, inventory):
+            continue
+        labels = _labels_satisfying(selector)
+        if not validity.invalid_labels(labels):
+            candidates.append(_Candidate(server, selector, labels))
+    if not candidates:
         return {}, []
     # No server loses a monitor that it has, whichever comes to rank first.
-    having = [each for each in watching if present and selectors.matches(each[1], present.labels)]
-    chosen, _, labels = next((each for each in having if each[2]), (having or watching)[0])
-    others = (server for server, selector, _ in watching if not selectors.matches(selector, labels))
-    return labels, [_rival(server, chosen, kind) for server in others if server is not chosen]
+    selecting = [
+        candidate
+        for candidate in candidates
+        if present and selectors.matches(candidate.selector, present.labels)
+    ]
+    with_labels = [candidate for candidate in selecting if candidate.labels]
+    chosen = (with_labels or selecting or candidates)[0]
+    return chosen.labels, [
+        _rival_finding(server, chosen.server, kind)
+        for server, selector, _ in candidates
+        if not selectors.matches(selector, chosen.labels) and server is not chosen.server
+    ]
 
 
-def still_selected(
+def keep_selected(
     labels: Labels, present: Resource | None, inventory: Inventory, cluster: Inventory
 ) -> tuple[Labels, list[Finding]]:
     """Returns labels under which the running servers keep a monitor that they have now.
@@ -156,21 +191,21 @@ def still_selected(
         if declared is None or declared is server or selectors.matches(selector, labels):
             continue
         # Both sets of labels serve both, unless they differ in the value of one.
-        keys = {each["key"] for each in selectors.requirements(selector)}
+        keys = {requirement["key"] for requirement in selectors.requirements(selector)}
         kept = {key: value for key, value in labels.items() if key not in keys}
         kept |= {key: value for key, value in present.labels.items() if key in keys}
         if not labels.items() <= kept.items():
-            findings.append(_not_applied(declared, kind))
+            findings.append(_not_applied_finding(declared, kind))
         labels = kept
     if scrapers.may_be_missing(cluster):
-        return {**_written(present), **labels}, findings
+        return {**_labels_we_wrote(present), **labels}, findings
     others: list[Resource] = [
-        each for each in scrapers.servers_in(cluster) if watches(each, present, cluster)
+        scraper for scraper in scrapers.servers_in(cluster) if watches(scraper, present, cluster)
     ]
-    return {**_selected_by(others, present), **labels}, findings
+    return {**_labels_selected_on(others, present), **labels}, findings
 
 
-def _not_applied(server: Resource, kind: str) -> Finding:
+def _not_applied_finding(server: Resource, kind: str) -> Finding:
     field = kinds.MONITOR_KINDS[kind].selector_field
     return catalog.NOT_IN_CLUSTER.finding(
         server.ref,
@@ -180,15 +215,17 @@ def _not_applied(server: Resource, kind: str) -> Finding:
     )
 
 
-def _satisfying(selector: Json) -> dict[str, str]:
+def _labels_satisfying(selector: Json) -> dict[str, str]:
+    """Returns labels that meet the selector's `In` and `Exists` requirements."""
     return {
-        each["key"]: min(each.get("values") or ["true"])
-        for each in selectors.requirements(selector)
-        if each["operator"] in ("In", "Exists") and each["key"] != ownership.OWNER_LABEL
+        requirement["key"]: min(requirement.get("values") or ["true"])
+        for requirement in selectors.requirements(selector)
+        if requirement["operator"] in ("In", "Exists")
+        and requirement["key"] != ownership.OWNER_LABEL
     }
 
 
-def _rival(loser: Resource, winner: Resource, kind: str) -> Finding:
+def _rival_finding(loser: Resource, winner: Resource, kind: str) -> Finding:
     return RIVAL_SERVERS.finding(
         loser.ref,
         f"generated {kind}s get the labels that {winner.ref} selects on, and not this server's",

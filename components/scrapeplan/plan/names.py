@@ -20,10 +20,12 @@ def object_name(subject: Ref, scope: str | None = None) -> str:
 
 
 def scrape_config_name(subject: Ref, endpoint: int) -> str:
+    """Returns the name of the ScrapeConfig for the subject's endpoint with this index."""
     return object_name(subject, f"hosts/{endpoint}" if endpoint else None)
 
 
 def shared_monitor_name(settings: str) -> str:
+    """Returns the name of the monitor that is shared by the subjects with these settings."""
     return sharing.NAME_PREFIX + _digest(settings, sharing.NAME_DIGITS)
 
 
@@ -32,7 +34,7 @@ def port_name(number: int) -> str:
 
 
 def owner(*parts: str) -> str:
-    """A label value made of a project, a stack and perhaps a component."""
+    """Returns the owner label's value for a project, a stack and perhaps a component."""
     wanted = ".".join(parts)
     if LABEL_VALUE.fullmatch(wanted):
         return wanted

@@ -53,7 +53,7 @@ class LimitedScrape(NamedTuple):
     rules: list[Json]
 
 
-class _Difference(NamedTuple):
+class _PodDifference(NamedTuple):
     """What tells a pod from those of the current template, in labels that discovery gives."""
 
     # The pod's scrape annotations, or nothing if they are the template's.
@@ -89,7 +89,13 @@ def widened_selector(selector: Json, subject: Ref, running: RunningPods) -> Json
     ]
     if not unmet:
         return selector
-    widened = {"matchExpressions": [r for r in selectors.requirements(selector) if r not in unmet]}
+    widened = {
+        "matchExpressions": [
+            requirement
+            for requirement in selectors.requirements(selector)
+            if requirement not in unmet
+        ]
+    }
     has_label = selectors.equalities(widened) or not selectors.equalities(selector)
     return widened if has_label else selector
 
@@ -114,7 +120,7 @@ def scrapes_by_generation(
     """Returns the scrapes in order, followed by those that only outgoing pods still need.
 
     A pod is outgoing if its own annotations or ports show that it predates the request, and the
-    request replaces a URL that it is scraped on. A request that only ends a scrape holds at once.
+    request replaces a URL that it is scraped on. Ending a scrape takes effect at once.
     """
     subject = intent.subject.ref
     current = [LimitedScrape(scrape, []) for scrape in scrapes]
@@ -137,11 +143,11 @@ def scrapes_by_generation(
         model = gained[0][0].scrape
         for url in lost:
             only_old = difference.rules_for_old_pods(url.port)
-            outgoing[url, repr(only_old)] = LimitedScrape(_moved_to(model, url), only_old)
+            outgoing[url, repr(only_old)] = LimitedScrape(_with_url(model, url), only_old)
     return [*current, *(outgoing[key] for key in sorted(outgoing))]
 
 
-def finding(intent: Intent, outgoing: Sequence[LimitedScrape]) -> Finding:
+def outgoing_pods_finding(intent: Intent, outgoing: Sequence[LimitedScrape]) -> Finding:
     """Returns the warning for a subject whose objects also serve outgoing pods."""
     places = sorted({f":{limited.scrape.port}{limited.scrape.path}" for limited in outgoing})
     how = f"scraped on {', '.join(places)}" if places else "selected by their old labels"
@@ -161,7 +167,7 @@ def _rewrites_url(scrape: Scrape) -> bool:
 
 def _earlier_pods(
     intent: Intent, pods: Sequence[Resource]
-) -> Iterator[tuple[Resource, _Difference]]:
+) -> Iterator[tuple[Resource, _PodDifference]]:
     """Yields the pods whose scrape annotations differ from the template's, or that lack a port."""
     workload, annotation_keys = intent.subject.members[0], list[str]()
     is_on_template = intent.convention and intent.scrapes[0].place.path[:1] == ("spec",)
@@ -177,7 +183,7 @@ def _earlier_pods(
         pod_request, pod_ports = request_of(pod), _declared_ports(pod)
         annotations = {} if pod_request == request else pod_request
         if annotations or ports - pod_ports:
-            yield pod, _Difference(annotations, pod_ports - ports, ports - pod_ports)
+            yield pod, _PodDifference(annotations, pod_ports - ports, ports - pod_ports)
 
 
 def _pod_annotations(workload: Resource) -> Json:
@@ -189,11 +195,12 @@ def _declared_ports(workload: Resource) -> set[int]:
 
 
 def _url(scrape: Scrape, pod: Resource) -> Url:
+    """Returns the URL on which the scrape would reach this pod."""
     scheme, params = scrape.fields.get("scheme", "http"), scrape.fields.get("params", {})
     return Url.of(services.number_in(pod, scrape.port) or 0, scrape.path, scheme, params)
 
 
-def _moved_to(scrape: Scrape, url: Url) -> Scrape:
+def _with_url(scrape: Scrape, url: Url) -> Scrape:
     params = {name: list(values) for name, values in url.params}
     fields = scrape.fields | {"path": url.path, "scheme": url.scheme, "params": params}
     return replace(scrape, port=url.port, fields=fields)

@@ -14,22 +14,20 @@ LABEL_TAKEN = Check("plan/label-taken", "error")
 NO_SERVICE = Check("plan/no-service", "warning")
 
 
-def merged(
+def merge_by_service(
     drafts: Sequence[Draft], ours: Collection[Ref], cluster: Inventory
 ) -> tuple[list[Patch], list[Finding]]:
-    wanted = [
-        (draft.subject, patch)
-        for draft in drafts
-        for patch in (
-            _as_they_are(draft.subject, ours, cluster) if draft.is_held else draft.patches
-        )
-    ]
-    # Where two want one label, the one whose value is on the Service keeps it.
-    wanted.sort(key=lambda each: not is_applied(each[1], cluster))
+    """Returns one patch for each Service, and findings on the labels that cannot be set."""
+    wanted = list[tuple[Ref, Patch]]()
+    for draft in drafts:
+        own = _live_patches(draft.subject, ours, cluster) if draft.is_held else draft.patches
+        wanted += [(draft.subject, patch) for patch in own]
+    # If two subjects want one label, the subject whose value is on the Service keeps it.
+    wanted.sort(key=lambda pair: not is_applied(pair[1], cluster))
     labels = defaultdict[Ref, dict[str, str]](dict)
     findings = []
     for subject, patch in wanted:
-        if finding := _obstacle(subject, patch, labels[patch.service], cluster):
+        if finding := _why_not_patched(subject, patch, labels[patch.service], cluster):
             findings.append(finding)
         else:
             labels[patch.service] |= patch.labels
@@ -39,7 +37,8 @@ def merged(
     return patches, findings
 
 
-def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Iterable[Patch]:
+def _live_patches(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Iterable[Patch]:
+    """Yields a held subject's patches as the cluster has them."""
     live = cluster.get(subject)
     if live and subject.kind == "Service":
         # A patch has no owner of its own: it belongs to whoever owns the monitor that it is for.
@@ -48,9 +47,8 @@ def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Ite
         services = [live] if monitor in ours else []
     elif live and subject.kind == "ServiceMonitor":
         key = links.LABEL
-        value = selectors.equalities(live.spec.get("selector", {})).get(key) or links.digest(
-            subject
-        )
+        selected_on = selectors.equalities(live.spec.get("selector", {}))
+        value = selected_on.get(key) or links.digest(subject)
         services = cluster.matching("Service", {"matchLabels": {key: value}}, subject.namespace)
     else:
         return
@@ -60,13 +58,18 @@ def _as_they_are(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Ite
 
 
 def is_applied(patch: Patch, cluster: Inventory) -> bool:
+    """Returns whether the Service in the cluster already has the patch's labels."""
     service = cluster.get(patch.service)
     return service is not None and patch.labels.items() <= service.labels.items()
 
 
-def _obstacle(
+def _why_not_patched(
     subject: Ref, patch: Patch, claimed: dict[str, str], cluster: Inventory
 ) -> Finding | None:
+    """Returns a finding if the Service is missing, or its label has another value.
+
+    `claimed` are the labels that other subjects have already won on this Service.
+    """
     service = cluster.get(patch.service)
     if service is None and cluster.lists("Service", patch.service.namespace):
         # The provider would try to create it, and fail the run for everyone.

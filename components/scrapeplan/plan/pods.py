@@ -1,7 +1,7 @@
 """Selecting a subject's pods and no others.
 
 A Service selects by labels alone, and a canary or a migration Job often shares them. So every
-monitor also keeps pods by their controller, whether or not such a twin exists today.
+monitor also keeps pods by their controller, whether or not such a workload exists today.
 """
 
 import json
@@ -38,8 +38,8 @@ _REPLICA_SET_STEM = 242
 
 _POD_NAME = f"{META}pod_name"
 _CONTROLLER_LABELS = [
-    f"{META}pod_{each}"
-    for each in ("controller_kind", "controller_name", "labelpresent_pod_template_hash")
+    f"{META}pod_{name}"
+    for name in ("controller_kind", "controller_name", "labelpresent_pod_template_hash")
 ]
 # What those three labels are for a subject's pods. Clusters store the keys.
 _CONTROLLERS = {
@@ -54,26 +54,32 @@ _CONTROLLERS = {
 
 
 def selector(subject: Subject) -> Json:
-    """A label selector that takes in all of the subject's pods."""
+    """Returns a label selector that matches all of the subject's pods."""
     # A custom workload gets what its ReplicaSets or pods would, since a cluster is read by those.
     if subject.members[0].ref == subject.ref and not workloads.is_custom(subject.members[0]):
         return _own_selector(subject.members[0])
-    first, *rest = (_lasting_labels(member) for member in subject.members)
-    shared = {key: value for key, value in first.items() if all(e.get(key) == value for e in rest)}
+    first, *rest = (_stable_labels_of(member) for member in subject.members)
+    shared = {
+        key: value
+        for key, value in first.items()
+        if all(labels.get(key) == value for labels in rest)
+    }
     return {"matchLabels": shared} if shared else {}
 
 
 def expression_rules(selector: Json) -> list[Json]:
-    """Keep and drop rules for the part of a selector that a Service cannot express."""
+    """Returns keep and drop rules for the part of a selector that a Service cannot express."""
     equal = selectors.equalities(selector)
     return [
-        _expression_rule(each)
-        for each in selectors.requirements(selector)
-        if each["operator"] != "In" or each.get("values") != [equal.get(each["key"])]
+        _expression_rule(requirement)
+        for requirement in selectors.requirements(selector)
+        if requirement["operator"] != "In"
+        or requirement.get("values") != [equal.get(requirement["key"])]
     ]
 
 
 def controller_rule(subject: Subject) -> Json:
+    """Returns a relabeling that keeps only the pods whose controller belongs to the subject."""
     if subject.ref.kind == "Pod":
         return rules.keep([_POD_NAME], rules.literal(subject.ref.name))
     patterns = (
@@ -135,33 +141,37 @@ def _controller(subject: Ref, member: Ref) -> tuple[str, str, str]:
 
 
 def _own_selector(workload: Resource) -> Json:
+    """Returns the workload's own selector or, for a Pod or a Job, one from its stable labels."""
     kind, given = workload.ref.kind, workloads.selector(workload)
     # A Job's own selector holds its UID, which changes when it is created again.
     if given and kind != "Pod" and (kind != "Job" or workload.spec.get("manualSelector")):
         # With sorted keys, so that their order in the file does not show.
         return dict(json.loads(json.dumps(given, sort_keys=True)))
-    labels = _lasting(workloads.pod_labels(workload), _RELEASE_LABELS)
+    labels = _stable(workloads.pod_labels(workload), _RELEASE_LABELS)
     if kind == "Job" and not labels:
         labels = {"job-name": workload.ref.name}
     return {"matchLabels": labels} if labels else {}
 
 
-def _lasting_labels(member: Resource) -> dict[str, str]:
-    labels = _lasting(selectors.equalities(_own_selector(member)))
+def _stable_labels_of(member: Resource) -> dict[str, str]:
+    """Returns the labels that select a member's pods, and will select those that replace them."""
+    labels = _stable(selectors.equalities(_own_selector(member)))
     custom = kinds.CUSTOM_WORKLOADS.get(member.body.get("kind", ""))
     if custom and not custom.revisions and not labels:
-        labels = _lasting(workloads.pod_labels(member), _RELEASE_LABELS)
+        labels = _stable(workloads.pod_labels(member), _RELEASE_LABELS)
     # A label that names one pod would leave out the next.
     is_pod = member.ref.kind == "Pod"
     return {key: value for key, value in labels.items() if not is_pod or value != member.ref.name}
 
 
-def _lasting(labels: Labels, also: frozenset[str] = frozenset()) -> dict[str, str]:
-    passing = _REVISION_LABELS | also
-    return {key: labels[key] for key in sorted(labels) if key not in passing}
+def _stable(labels: Labels, also: frozenset[str] = frozenset()) -> dict[str, str]:
+    """Returns the labels without those that change with each revision, or are in `also`."""
+    changing = _REVISION_LABELS | also
+    return {key: labels[key] for key in sorted(labels) if key not in changing}
 
 
 def _expression_rule(requirement: Json) -> Json:
+    """Returns a keep or drop rule on pod labels that does what a selector's requirement does."""
     key, operator = rules.sanitised(requirement["key"]), requirement["operator"]
     present = f"{META}pod_labelpresent_{key}"
     rule = rules.keep if operator in ("In", "Exists") else rules.drop

@@ -40,11 +40,11 @@ def reconcile(
     """
     cluster, owner = deployed.cluster, settings.owner or ownership.UNCLAIMED
     our_refs = {live.ref for live in deployed.ours}
-    wanted = [admitted(draft, our_refs, cluster, settings) for draft in wanted]
+    wanted = [check_writable(draft, our_refs, cluster, settings) for draft in wanted]
     objects, holds, findings = _objects_of(wanted, deployed.ours, owner)
-    arranged = handover.arranged(objects, holds, our_refs, cluster, settings)
+    arranged = handover.arrange(objects, holds, our_refs, cluster, settings)
     holds |= dict.fromkeys(arranged.kept, "shared monitor still in use")
-    label_patches, patch_findings = patches.merged(wanted, our_refs, cluster)
+    label_patches, patch_findings = patches.merge_by_service(wanted, our_refs, cluster)
 
     object_changes = [
         _released_object(change, given_back, deployed.state, settings)
@@ -83,7 +83,7 @@ def with_held(
         if change.planned and not change.is_patch
     }
     our_refs = {live.ref for live in plan.present}
-    arranged = handover.arranged(objects, objects, our_refs, cluster, settings)
+    arranged = handover.arrange(objects, objects, our_refs, cluster, settings)
     for ref, planned in arranged.objects.items():
         change = by_key[False, ref]
         if change.action == "release":
@@ -98,15 +98,13 @@ def with_held(
     return replace(plan, changes=_in_order(by_key.values()))
 
 
-def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settings) -> Draft:
+def check_writable(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Settings) -> Draft:
     """Returns the draft, or its subject deferred or held if the cluster has no place for it."""
     subject, namespace = draft.subject, draft.subject.namespace
-    is_missing = cluster.lists("Namespace", namespace) and not cluster.get(
-        Ref("Namespace", "", namespace)
-    )
-    if (is_missing or stack_objects.is_terminating(namespace, cluster)) and (
-        draft.objects or draft.patches or draft.is_held
-    ):
+    namespace_ref = Ref("Namespace", "", namespace)
+    is_missing = cluster.lists("Namespace", namespace) and not cluster.get(namespace_ref)
+    is_unusable = is_missing or stack_objects.is_terminating(namespace, cluster)
+    if is_unusable and (draft.objects or draft.patches or draft.is_held):
         state = "does not exist" if is_missing else "is terminating"
         then = ", then run `pulumi up`" if settings.owner else ""  # Only a stack has an owner.
         fix = f"Create the namespace{then}; scrapeplan never creates one."
@@ -115,9 +113,9 @@ def admitted(draft: Draft, ours: set[Ref], cluster: Inventory, settings: Setting
         )
         return Draft(subject, findings=(*draft.findings, finding))
     for planned in draft.objects:
-        if planned.ref not in ours and (
-            why := _why_unwritable(planned, subject, cluster, settings)
-        ):
+        if planned.ref in ours:
+            continue
+        if why := _why_unwritable(planned, subject, cluster, settings):
             return drafts.held(subject, [*draft.findings, why])
     return draft
 
@@ -248,6 +246,7 @@ def _held_finding(draft: Draft) -> Finding:
 
 
 def _location_of(draft: Draft) -> Location:
+    """Returns the file and line of the draft's request, if its objects or findings tell."""
     if draft.objects:
         return draft.objects[0].locate()
     return draft.findings[0].location if draft.findings else Location()

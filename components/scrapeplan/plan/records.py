@@ -52,6 +52,7 @@ class StackState:
         return {ref.namespace for ref in self.objects | self.patches}
 
     def has(self, ref: Ref, is_patch: bool) -> bool:
+        """Returns whether the state has this object or, with `is_patch`, our patch on it."""
         return ref in (self.patches if is_patch else self.objects)
 
 
@@ -99,6 +100,8 @@ class PlannedChange:
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run does: one change for each object and label patch, and whether it may go ahead."""
+
     owner: str
     # Every object that is requested or ours, and then every label patch. Each part is sorted.
     changes: tuple[PlannedChange, ...] = ()

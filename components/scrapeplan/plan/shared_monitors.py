@@ -19,7 +19,7 @@ from scrapeplan.inventory import sharing
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.plan import drafts, endpoints, names, pods
 from scrapeplan.plan.drafts import Shared
-from scrapeplan.plan.endpoints import Route
+from scrapeplan.plan.endpoints import PortRoute
 from scrapeplan.settings import EndpointDefaults
 
 # The labels that an own monitor's fields set, before any relabeling. Here relabelings set them.
@@ -42,7 +42,7 @@ _WANTED_PORT, _CONTROLLER = "__tmp_scrapeplan_port", "__tmp_scrapeplan_controlle
 _NAMESPACE = "__tmp_scrapeplan_namespace"
 
 
-class _Settings(NamedTuple):
+class _GroupSettings(NamedTuple):
     """What the members of a group agree on, for one endpoint."""
 
     # The convention's rules. A label's name stands for the rule that gives it a member's value.
@@ -55,7 +55,7 @@ class _Settings(NamedTuple):
 
 def objects(
     intent: Intent,
-    scrapes: Sequence[tuple[Scrape, Route]],
+    scrapes: Sequence[tuple[Scrape, PortRoute]],
     service: Resource,
     keep: list[Json],
     defaults: EndpointDefaults,
@@ -71,11 +71,14 @@ def objects(
     if any(_sets_namespace(scrape) for scrape, _ in scrapes):
         return None
     split = [_split(scrape, keep, defaults) for scrape, _ in scrapes]
-    if len(split) > 1 and all(each == split[0] for each in split):
+    if len(split) > 1 and all(part == split[0] for part in split):
         split = split[:1]  # With no port named, the endpoint scrapes all of the Service's.
     else:
         ports = (str(route.name) for _, route in scrapes)
-        split = [(s, values | {"port": p}) for (s, values), p in zip(split, ports, strict=True)]
+        split = [
+            (settings, values | {"port": port})
+            for (settings, values), port in zip(split, ports, strict=True)
+        ]
     group = json.dumps([[settings for settings, _ in split], fields], sort_keys=True)
     name, namespace = names.shared_monitor_name(group), service.ref.namespace
     annotations = {sharing.key(name, "pods"): controller} | {
@@ -95,6 +98,7 @@ def objects(
 
 
 def _has_own_settings(intent: Intent) -> bool:
+    """Returns whether a scrape has a field that a shared monitor cannot have, such as a Secret."""
     shareable = _SHAREABLE
     if intent.convention == prometheus_io.CONVENTION.name:
         # These annotations cannot ask for rules, so any that are there are the stack's or ours.
@@ -108,34 +112,36 @@ def _has_own_settings(intent: Intent) -> bool:
 
 def _sets_namespace(scrape: Scrape) -> bool:
     """Returns whether a spec fixes the label `namespace`, which no member's annotation may hold."""
-    constants = filter(None, map(_constant, scrape.labelling.get("relabelings", ())))
+    constants = filter(None, map(_constant_label, scrape.labelling.get("relabelings", ())))
     return not scrape.chart_job and any(name == "namespace" for name, _ in constants)
 
 
 def _split(
     scrape: Scrape, keep: list[Json], defaults: EndpointDefaults
-) -> tuple[_Settings, dict[str, str]]:
+) -> tuple[_GroupSettings, dict[str, str]]:
     """Returns the group's part of a scrape, and the member's own values by their names."""
     unlabelled = replace(scrape, labelling=scrape.labelling | {"relabelings": []})
-    fields = endpoints.endpoint(unlabelled, Route(scrape.port, None), [], defaults)
-    values: dict[str, str] = {e: fields.pop(e) for e in ("path", "scheme") if e in fields}
+    fields = endpoints.endpoint(unlabelled, PortRoute(scrape.port, None), [], defaults)
+    values: dict[str, str] = {
+        field: fields.pop(field) for field in ("path", "scheme") if field in fields
+    }
     written: list[Json] = list(scrape.labelling.get("relabelings", ()))
     if scrape.chart_job:
-        return _Settings([*keep, *written], False, fields), values
-    while written and (constant := _constant(written[-1])):
+        return _GroupSettings([*keep, *written], False, fields), values
+    while written and (constant := _constant_label(written[-1])):
         values.setdefault(f"label.{constant[0]}", constant[1])
         written.pop()
     labelling: list[Json | str] = [*keep]
     for rule in written:
-        constant = _constant(rule)
+        constant = _constant_label(rule)
         if constant and values.setdefault(f"default.{constant[0]}", constant[1]) == constant[1]:
             labelling.append(constant[0])
         else:
             labelling.append(rule)
-    return _Settings(labelling, True, fields), values
+    return _GroupSettings(labelling, True, fields), values
 
 
-def _constant(rule: Json) -> tuple[str, str] | None:
+def _constant_label(rule: Json) -> tuple[str, str] | None:
     """Returns the label and the value of a rule from `set_label`, if an annotation can hold it."""
     name, value = rule.get("targetLabel", ""), rule.get("replacement", "").replace("$$", "$")
     is_constant = value and rule == rules.set_label(name, value)
@@ -144,20 +150,23 @@ def _constant(rule: Json) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=256)
 def _spec(group: str) -> Json:
+    """Returns the spec of a shared monitor, given its group's settings as JSON."""
     name, (listed, fields) = names.shared_monitor_name(group), json.loads(group)
-    built = [_endpoint(name, i, _Settings(*each)) for i, each in enumerate(listed)]
+    built = [_endpoint(name, i, _GroupSettings(*settings)) for i, settings in enumerate(listed)]
     return {"selector": sharing.selector(name), "endpoints": built, **fields}
 
 
-def _endpoint(monitor: str, index: int, settings: _Settings) -> Json:
+def _endpoint(monitor: str, index: int, settings: _GroupSettings) -> Json:
+    """Returns a shared monitor's endpoint, whose relabelings read each member's annotations."""
+
     def annotation(name: str) -> str:
         return _meta_label(sharing.endpoint_key(monitor, index, name))
 
     # No rule of the stack's may see more labels than it would on an own monitor.
     forget = rules.drop_labels(f"{META}.*{rules.sanitised(monitor)}.*", "__tmp_scrapeplan_.*")
     labelling = [
-        rules.copy_label(annotation(f"default.{each}"), each) if isinstance(each, str) else each
-        for each in settings.labelling
+        rules.copy_label(annotation(f"default.{rule}"), rule) if isinstance(rule, str) else rule
+        for rule in settings.labelling
     ]
     # Anyone in the namespace can write a Service with a member's annotations. So they can set no
     # hidden label, no scheme that holds a host, and no other namespace.
@@ -184,4 +193,5 @@ def _endpoint(monitor: str, index: int, settings: _Settings) -> Json:
 
 
 def _meta_label(annotation: str) -> str:
+    """Returns the label under which Prometheus's discovery offers a Service's annotation."""
     return f"{META}service_annotation_{rules.sanitised(annotation)}"

@@ -8,7 +8,7 @@ from scrapeplan.intents import keys, precedence, specs
 from scrapeplan.intents.records import Intent, Place
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.resources import Resource
 from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.settings import Settings
@@ -18,10 +18,10 @@ UNSEEN = Check("plan/unseen", "warning")
 _FLUX_LABELS = ("kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name")
 
 
-def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
-    """Returns the draft, marked if only the right to list its workload's kind shows the request.
+def mark_source_kind(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
+    """Returns the draft, annotated with the custom kind that its request was read from, if any.
 
-    Without the mark, a run that lacks that right would take the request to be gone.
+    Without the annotation, a run that may not list that kind would take the request to be gone.
     """
     workload = inventory.get(draft.subject)
     if workload is None or not workloads.is_custom(workload):
@@ -33,7 +33,7 @@ def marked(draft: Draft, intent: Intent, inventory: Inventory) -> Draft:
     if not (kind.name in inventory.listed and is_live and (is_on_itself or intent.is_inherited)):
         return draft
     mark = {ownership.READ_FROM_ANNOTATION: kind.resource}
-    objects = tuple(drafts.with_annotations(each, mark) for each in draft.objects)
+    objects = tuple(drafts.with_annotations(planned, mark) for planned in draft.objects)
     if shared := draft.shared:
         shared = shared._replace(service=drafts.with_annotations(shared.service, mark))
     return replace(draft, objects=objects, shared=shared)
@@ -46,7 +46,7 @@ def _is_read_from(workload: Resource, request: Place) -> bool:
     return request.resource is workload and request.path[:1] == ("metadata",)
 
 
-def held(
+def hold_unseen(
     wanted: Sequence[Draft],
     ours: Sequence[Resource],
     sources: Inventory,
@@ -54,18 +54,23 @@ def held(
     settings: Settings,
 ) -> list[Draft]:
     """Returns the drafts, with each subject held that has objects and cannot be seen whole."""
-    asked = {each.subject for each in wanted}
-    served = {(e.ref.namespace, ownership.marked_subject(e)) for e in ours}
-    unasked = (
-        each
-        for each in sources.of_kind(*kinds.CUSTOM_WORKLOADS, "DaemonSet", "StatefulSet")
-        if workloads.is_custom(each) and each.origin and each.ref not in asked
-        if (each.ref.namespace, ownership.subject_mark(each.ref)) in served
-    )
-    found = (*_forbidden(ours, sources), *(_incomplete(e, sources, cluster) for e in unasked))
-    found += tuple(_left_by_flux(ours, sources, cluster, settings))
-    unseen = {e.object: e for e in found if e and settings.manages(e.object.namespace)}
-    others = (each for each in wanted if each.subject not in unseen)
+    requested = {draft.subject for draft in wanted}
+    served = {(live.ref.namespace, ownership.marked_subject(live)) for live in ours}
+    findings = list(_unlistable_findings(ours, sources))
+    for workload in sources.of_kind(*kinds.CUSTOM_WORKLOADS, "DaemonSet", "StatefulSet"):
+        if not (workloads.is_custom(workload) and workload.origin):
+            continue
+        if workload.ref in requested or ownership.key_of(workload.ref) not in served:
+            continue
+        if finding := _incomplete_manifest_finding(workload, sources, cluster):
+            findings.append(finding)
+    findings += _left_by_flux(ours, sources, cluster, settings)
+    unseen = {
+        finding.object: finding
+        for finding in findings
+        if settings.manages(finding.object.namespace)
+    }
+    others = (draft for draft in wanted if draft.subject not in unseen)
     return [*others, *(drafts.held(subject, [why]) for subject, why in unseen.items())]
 
 
@@ -83,7 +88,7 @@ def _left_by_flux(
     orphans = {
         live.ref: live
         for live in cluster.of_kind(*kinds.WORKLOADS, "Service")
-        if (live.ref.namespace, ownership.subject_mark(live.ref)) in served
+        if ownership.key_of(live.ref) in served
         and not (sources.get(live.ref) or sources.was_deleted(live.ref))
         and any(label in live.labels for label in _FLUX_LABELS)
         and not any(prunes(live.body) for prunes in sources.pruners)
@@ -99,21 +104,30 @@ def _left_by_flux(
             yield UNSEEN.finding(intent.subject.ref, message, fix)
 
 
-def _forbidden(ours: Sequence[Resource], sources: Inventory) -> Iterator[Finding]:
-    """Yields the subjects that a run with wider rights has marked, unless a file has them now."""
-    hidden = {kinds.KINDS[each].resource for each in sources.forbidden}
-    for each in ours if hidden else ():
-        if (resource := each.annotations.get(ownership.READ_FROM_ANNOTATION)) in hidden:
-            spelling, _, name = ownership.marked_subject(each).partition("/")
-            subject = Ref(kinds.spelled(spelling), each.ref.namespace, name)
-            if not ((written := sources.get(subject)) and workloads.is_custom(written)):
-                message = f"its request was read from {resource}, which this run may not list"
-                fix = "Grant that right, as the role scrapeplan-read from `scrapeplan init` does."
-                yield UNSEEN.finding(subject, message, fix)
+def _unlistable_findings(ours: Sequence[Resource], sources: Inventory) -> Iterator[Finding]:
+    """Yields a finding for each subject whose request was read from a kind that we may not list.
+
+    A subject that a file has now is left out.
+    """
+    forbidden = {kinds.KINDS[kind].resource for kind in sources.forbidden}
+    if not forbidden:
+        return
+    for live in ours:
+        resource = live.annotations.get(ownership.READ_FROM_ANNOTATION)
+        if resource not in forbidden:
+            continue
+        subject = ownership.subject_from_mark(live.ref.namespace, ownership.marked_subject(live))
+        written = sources.get(subject)
+        if not (written and workloads.is_custom(written)):
+            message = f"its request was read from {resource}, which this run may not list"
+            fix = "Grant that right, as the role scrapeplan-read from `scrapeplan init` does."
+            yield UNSEEN.finding(subject, message, fix)
 
 
-def _incomplete(manifest: Resource, sources: Inventory, cluster: Inventory) -> Finding | None:
-    """Returns why a manifest that asks for nothing does not show that its pods ask for nothing."""
+def _incomplete_manifest_finding(
+    manifest: Resource, sources: Inventory, cluster: Inventory
+) -> Finding | None:
+    """Returns a finding if a manifest asks for no scrape, and its pods may still ask for one."""
     ref = manifest.ref
     if "Pod" not in sources.listed:
         if workloads.has_template(manifest):

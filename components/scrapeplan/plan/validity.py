@@ -14,9 +14,9 @@ from scrapeplan.plan import drafts
 from scrapeplan.plan.drafts import Draft
 
 
-def admissible(draft: Draft) -> Draft:
-    """The draft itself, or its subject held."""
-    if not (refused := list(_refused(draft))):
+def hold_if_invalid(draft: Draft) -> Draft:
+    """Returns the draft, or its subject held if Kubernetes would refuse a name, label or port."""
+    if not (refused := list(_invalid_parts(draft))):
         return draft
     location = draft.objects[0].locate() if draft.objects else Location()
     fix = "Correct it in the workload or monitor that it is copied from."
@@ -33,6 +33,7 @@ def admissible(draft: Draft) -> Draft:
 
 
 def invalid_labels(labels: Labels) -> list[str]:
+    """Returns a phrase for each label that Kubernetes would refuse."""
     return [
         f'the label "{key}: {value}"'
         for key, value in labels.items()
@@ -40,15 +41,16 @@ def invalid_labels(labels: Labels) -> list[str]:
     ]
 
 
-def _refused(draft: Draft) -> Iterator[str]:
+def _invalid_parts(draft: Draft) -> Iterator[str]:
+    """Yields a phrase for each name, label and port of the draft that Kubernetes would refuse."""
     if draft.objects and not re.fullmatch(names.DNS_LABEL, draft.subject.namespace):
         yield f'the namespace "{draft.subject.namespace}"'
-    for name in (each.ref.name for each in draft.objects):
+    for name in (planned.ref.name for planned in draft.objects):
         if not re.fullmatch(names.DNS_SUBDOMAIN, name):
             yield f'the name "{name}"'
     for patch in draft.patches:
         yield from invalid_labels(patch.labels)
-    for service in (each for each in draft.objects if each.ref.kind == "Service"):
+    for service in (planned for planned in draft.objects if planned.ref.kind == "Service"):
         yield from invalid_labels(service.labels) + invalid_labels(service.spec.get("selector", {}))
         for port in service.spec.get("ports", ()):
             target = port.get("targetPort")
