@@ -4,7 +4,7 @@ import copy
 
 from scrapeplan.reports import changes
 from tests.builders import deployment, manifest, rows, service, service_monitor
-from tests.features.diff.comparing import rules
+from tests.features.diff.comparing import compare, rules
 from tests.features.diff.test_verdict import HEALTHY, RBAC, edited, policy, report, spec
 
 OPERATOR = "monitoring.coreos.com/v1"
@@ -437,3 +437,18 @@ def test_harm_that_the_files_prove_is_a_finding(base, change, settings, findings
     found = report(change, base, **settings)
     assert [(finding.check, finding.severity) for finding in found.new_findings] == findings
     assert len(found.unknown) == unknowns
+
+
+RENAMED = service_monitor("renamed", selector={"matchLabels": {"app": "elsewhere"}})
+
+
+@rows(
+    "added, cluster, verdict",
+    in_files=([], None, "incomplete"),
+    with_a_cluster=([], [], "changes"),
+    only_renamed=([RENAMED], None, "changes"),
+)
+def test_deleting_a_monitor_that_matches_nothing(added, cluster, verdict):
+    app = [deployment(), service(), service_monitor()]
+    before = [*app, service_monitor("elsewhere")]
+    assert compare(before, [*app, *added], cluster).verdict == verdict

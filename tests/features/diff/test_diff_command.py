@@ -144,7 +144,7 @@ def test_a_source_that_up_could_not_read_blocks(diff, source, keeps_folder, is_b
 
 
 def test_a_branch_that_is_behind_loses_nothing(diff):
-    fork = git("rev-parse", "HEAD")
+    fork = git("rev-parse", "HEAD").strip()
     write("apps/cart.yaml", deployment("cart", ASK))
     commit()
     git("switch", "--create", "old", fork)

@@ -17,6 +17,8 @@ from scrapeplan.targets.prometheus.pools import Pool
 
 NO_PODS = Check("monitor/no-pods", "error")
 NO_SERVICE = Check("monitor/no-service", "error")
+# The checks which say that a selector matches nothing.
+IDS = (NO_SERVICE.id, NO_PODS.id)
 
 
 class Selectables:

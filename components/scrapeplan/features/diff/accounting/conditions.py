@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from scrapeplan.checks.monitor import no_match
 from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
@@ -61,6 +62,18 @@ class FieldEdit(NamedTuple):
     before: Any
     after: Any
     scrapes: ScrapePath
+
+
+def matched_nothing_in_the_files(edit: FieldEdit) -> str | None:
+    """Doubts the deletion of a monitor that may select Services or pods deployed from elsewhere."""
+    base, monitor = edit.scrapes.before, edit.change.before
+    if monitor is None or monitor.ref in base.targets or "Service" in base.side.inventory.listed:
+        return None
+    checks = {f.check for f in base.side.analysis.findings if f.object == monitor.ref}
+    remaining = edit.scrapes.after.side.inventory.of_kind(monitor.ref.kind)
+    if checks.isdisjoint(no_match.IDS) or any(other.spec == monitor.spec for other in remaining):
+        return None
+    return "what it selects is not in the input, and may be deployed from elsewhere"
 
 
 def replaces_a_value(edit: FieldEdit) -> str | None:

@@ -19,8 +19,6 @@ from scrapeplan.rules.groups import Rule
 from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.engine import predict
 
-_NO_MATCH = (no_match.NO_SERVICE.id, no_match.NO_PODS.id)
-
 
 class ProvenHarm(NamedTuple):
     findings: list[Finding]
@@ -111,5 +109,5 @@ def _no_match_warnings(ref: Ref, inventory: Inventory) -> Iterator[Finding]:
     """Predicts one monitor alone, and yields its no-match findings as warnings."""
     prediction = predict(inventory, only=lambda monitor: monitor.ref == ref)
     for finding in examiner.examine(prediction).findings:
-        if finding.check in _NO_MATCH:
+        if finding.check in no_match.IDS:
             yield replace(finding, severity="warning")

@@ -251,6 +251,8 @@ class ScrapePath:
             return Role.RECEIVING_SERVICE
         if role is Role.WORKLOAD and change.before and monitoring_containers(change.before):
             return role
+        if role is Role.MONITOR and change.after is None:
+            return role
         if role in (Role.MONITOR, Role.SERVICE, Role.WORKLOAD) and not self.stays_scraped(change):
             return Role.OFF_PATH
         return role

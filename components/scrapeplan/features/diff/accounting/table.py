@@ -263,6 +263,7 @@ TABLE: dict[Role, Section] = {
                 *_ENDPOINT,
             ),
         ],
+        deleted=replace(_PREDICTED, unless=when.matched_nothing_in_the_files),
     ),
     Role.SERVER: Section(
         "its effect on scrapes and alerts is not worked out",
