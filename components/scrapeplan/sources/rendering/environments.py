@@ -153,7 +153,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
 
 
 def skip_untouched_parts(session: Session, base: Tree) -> None:
-    """Has the session render only the parts that `widen` asks for, and those that lead to them."""
+    """Has the session render only the parts that the scope wants, and their deployers."""
     sides = [outputs.repository_at(session, Path.cwd(), tree)[0] for tree in (base, Tree(base.top))]
     changed = _changed_paths(session, base)
     in_scope = scope.of(session)
