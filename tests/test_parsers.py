@@ -62,7 +62,7 @@ def test_any_duration_reads_back_from_its_spelling():
 
 
 def test_any_address_reads_back_from_its_spelling():
-    parse = TypeAdapter(addresses.Written).validate_python
+    parse = TypeAdapter(addresses.AddressField).validate_python
     signs = "192.0.2.1 2001:DB8:: ::ffff: [2001:db8::1] Db . :9100 :0 : [ ] % / 1 -"
     found = accepted(parse, signs, ValidationError)
     assert [parse(str(each)) for each in found] == found
@@ -76,7 +76,7 @@ def test_any_query_has_a_plain_name_and_a_port_in_range():
 
 
 def test_any_subject_of_explain_has_a_kind_and_a_name():
-    found = accepted(lookup.parsed, "deploy/ SVC/ shop/ web / .", InputError)
+    found = accepted(lookup.parse_ref, "deploy/ SVC/ shop/ web / .", InputError)
     assert all(each.kind and each.name for each in found)
 
 
@@ -92,7 +92,7 @@ def test_any_annotation_gives_scrapes_or_says_why_not(key):
 
     def ports(text):
         workload = Resource.of(deployment(annotations=opt_in | {key: text}))
-        for _, reading in annotated.parsed(workload.ref, workload, CONVENTIONS):
+        for _, reading in annotated.read_member(workload.ref, workload, CONVENTIONS):
             assert reading.scrapes or reading.findings, text
             return [each.port for each in reading.scrapes] or None
         return None
@@ -120,7 +120,7 @@ def test_gos_expansion(template, expected):
 
 def test_any_regex_without_a_fault_matches_within_its_bounds_and_expands():
     def faultless(regex):
-        return None if regexes.fault(regex) else regex
+        return None if regexes.syntax_error(regex) else regex
 
     signs = r"a . * | ( ) (.*) (?P<a>a) (?i) [ ] {2} \ \Q \. ^ $"
     for regex, template in zip(accepted(faultless, signs), texts("$ { } 0 1 a"), strict=False):

@@ -50,7 +50,7 @@ class Admission:
         return replace(inputs, refusals=replace(known, not_checked=tuple(sorted(skipped)))), plan
 
 
-def with_answers(revisions: Revisions, state: StackState | None = None) -> Revisions:
+def with_refusals(revisions: Revisions, state: StackState | None = None) -> Revisions:
     """Adds the API server's refusals to both sides, so that an old refusal is not a change."""
     admission = Admission()
 

@@ -43,7 +43,7 @@ class ChartValues(Model):
     )
 
 
-class ArgoCluster(Model):
+class ClusterSettings(Model):
     """A cluster that Argo CD knows, as an ApplicationSet's `clusters` generator sees it."""
 
     name: Word
@@ -70,7 +70,7 @@ class RepositorySettings(Model):
     charts: dict[RepositoryPath, ChartValues] = Field(
         default_factory=dict, description="The values for each chart, by the chart's folder."
     )
-    clusters: tuple[ArgoCluster, ...] = Field(
+    clusters: tuple[ClusterSettings, ...] = Field(
         (), description="Argo CD's clusters, if their Secrets are not in the repository."
     )
 

@@ -3,7 +3,7 @@
 import pytest
 
 from scrapeplan.cli import analysing, options
-from scrapeplan.cli.source_flags import Given
+from scrapeplan.cli.source_flags import SourceFlags
 from scrapeplan.settings import Source
 from scrapeplan.sources import reading
 from tests.builders import CORPUS, CORPUS_PROJECTS, needs_corpus
@@ -23,7 +23,7 @@ REPLACED = {"sock-shop": {"kube-state-metrics", "node-exporter"}}
 def on_monitors(*projects):
     read = reading.read(
         options.read_options(
-            None, Given(tuple(Source(path=str(CORPUS / e)) for e in projects)), False, None
+            None, SourceFlags(tuple(Source(path=str(CORPUS / e)) for e in projects)), False, None
         )
     )
     areas = ("monitor/", "scrape/", "annotation/not-scraped", "annotation/unknown-check")

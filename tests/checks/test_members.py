@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scrapeplan.features.explain import explaining
-from scrapeplan.features.sd.discovering import Discoverer
+from scrapeplan.features.sd.discovering import TargetGroupBuilder
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import analysis, planning
@@ -140,7 +140,7 @@ def test_a_command_with_no_stack_keeps_the_cluster_s_groups():
 @pytest.mark.parametrize("applied", LAYOUTS)
 def test_sd_keeps_a_file_for_each_subject(applied):
     inputs = inputs_of([A, B], up([A, B], layout=applied)[0], layout="shared")
-    found = Discoverer().discover(inputs)
+    found = TargetGroupBuilder().discover(inputs)
     assert [ref.name.split("-")[0] for ref in found.groups] == ["a", "b"]
 
 

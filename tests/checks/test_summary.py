@@ -11,5 +11,5 @@ from tests.builders import inventory, manifest, rows
 )
 def test_an_alertmanager_is_passed_over_only_if_it_gets_no_stand_in(listed, reasons):
     files = inventory(manifest("monitoring.coreos.com/v1", "Alertmanager", "main", spec={}))
-    found = summary.of(replace(files, listed=frozenset(listed)), None)
+    found = summary.summarise(replace(files, listed=frozenset(listed)), None)
     assert [each.reason for each in found.passed_over] == reasons

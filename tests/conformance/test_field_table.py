@@ -7,7 +7,7 @@ import pytest
 
 from sandbox import tools
 from scrapeplan.features.diff.accounting import remainder, table
-from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory.resources import Ref, Resource, dotted
@@ -61,7 +61,7 @@ def test_a_field_in_neither_column_is_unknown(kind):
     unlisted = [path for path in paths(schemas()[kind]) if table.row_of(role, path) is None]
     green = []
     for path in (*unlisted, ("spec", "ofALaterRelease")):
-        change = Change(with_only(kind, path, "a"), with_only(kind, path, "b"))
+        change = ChangedObject(with_only(kind, path, "a"), with_only(kind, path, "b"))
         accounts = {(a.path, bool(a.doubt)) for a in remainder.accounts(change, role, scrapes)}
         green += [dotted(path)] if accounts != {(path, True)} else []
     assert green == []

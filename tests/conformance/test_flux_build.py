@@ -10,7 +10,7 @@ import yaml
 
 from sandbox import tools
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.flux import kustomizations
 from scrapeplan.sources.rendering.flux.ignoring import Filter
 from scrapeplan.sources.rendering.records import BrokenError, RefusedError, Rendered
@@ -65,7 +65,7 @@ def without_origin(body):
 
 def ours(session, folder, kustomization, is_strict):
     objects = {STRICT_CONTROLLER.ref: STRICT_CONTROLLER} if is_strict else {}
-    context = Context(session, Repository(folder), ".", Rendered(kustomization), objects)
+    context = DeployerContext(session, Repository(folder), ".", Rendered(kustomization), objects)
     try:
         rendering = kustomizations.render(context)
     except BrokenError:

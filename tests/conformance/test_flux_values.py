@@ -8,7 +8,7 @@ import pytest
 from sandbox import crds, go_yaml, processes, tools
 from sandbox.control_plane import ControlPlane
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.flux import values
 from scrapeplan.sources.rendering.records import BrokenError, Rendered
 from scrapeplan.sources.rendering.repository import Repository
@@ -56,7 +56,7 @@ def test_we_merge_the_same_values_or_both_refuse(cluster, seed):
     )
 
     objects = {Rendered(config_map).ref: Rendered(config_map)}
-    context = Context(Session(), Repository(Path()), ".", Rendered(release), objects)
+    context = DeployerContext(Session(), Repository(Path()), ".", Rendered(release), objects)
     try:
         predicted = values.merge(context, list(map(values.ValuesFrom.of, references)), inline)
     except BrokenError:

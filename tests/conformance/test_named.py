@@ -6,10 +6,10 @@ import pytest
 from pydantic.alias_generators import to_snake
 
 from scrapeplan.targets.engine import predict
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.prometheus import pools
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from tests import builders, scrapers
 from tests.conformance import comparison, named_cases, objects, observing
 from tests.conformance.named_world import AWAY, FOR, HOME
@@ -56,9 +56,9 @@ def test_a_plain_job_gets_every_meta_label(with_plain_jobs, role):
     inventory = with_plain_jobs.inventory
     server = next(s.ref for s in inventory.of_kind("Prometheus") if s.ref.name == FIRST_SERVER)
     discovery = KubernetesDiscovery(role, (HOME,), attach_node=True)
-    job = Job(role, (discovery,), (Rule("labelmap", regex=f"{META}(.+)"),), "30m", "10s")
+    job = Job(role, (discovery,), (RelabelRule("labelmap", regex=f"{META}(.+)"),), "30m", "10s")
 
-    pool = pools.run(job, server, server, Cluster(inventory))
+    pool = pools.run(job, server, server, ClusterView(inventory))
 
     real = sorted(each for each in with_plain_jobs.targets if each.pool == role)
     comparison.assert_same(comparison.predicted(pool.targets), real)

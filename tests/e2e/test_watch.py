@@ -14,7 +14,7 @@ from pulumi.automation import _stack
 from benchmarks import soaking, watchers
 from sandbox import environment, tools
 from sandbox.control_plane import CLUSTER_UID
-from scrapeplan.components.runs import Runs
+from scrapeplan.components.runs import PulumiRunner
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import Run
 from scrapeplan.plan.records import Plan
@@ -118,7 +118,7 @@ def test_no_run_deletes_what_it_leaves_out(ns, project, monkeypatch, tmp_path):
     for name, value in (project.env | {"XDG_STATE_HOME": str(tmp_path / ".git/own")}).items():
         monkeypatch.setenv(name, value)
     checkpoint = state.checkpoint("dev", project.folder)
-    runs = Runs("dev", project.folder, OwnRuns(project.folder, "dev"))
+    runs = PulumiRunner("dev", project.folder, OwnRuns(project.folder, "dev"))
     monitor = urns.planned(min(checkpoint.state.objects), False)
 
     def run_empty_plan(targets):

@@ -1,6 +1,6 @@
 from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.inventory.service_entries import Backend
+from scrapeplan.inventory.service_entries import EntryBackend
 from tests.builders import inventory, manifest, pod_template, rows
 from tests.external import SELECTING, at, entry, machine
 
@@ -48,8 +48,8 @@ def test_a_selector_finds_workload_entries_and_pods_of_its_namespace():
     )
     ports, vm = {"metrics": 9100}, Ref("WorkloadEntry", "shop", "vm")
     assert found == (
-        Backend("192.0.2.1", ports, {"app": "db", "zone": "a"}, vm, "db"),
-        Backend(
+        EntryBackend("192.0.2.1", ports, {"app": "db", "zone": "a"}, vm, "db"),
+        EntryBackend(
             "192.0.2.4", ports, {"app": "db"}, Ref("Pod", "shop", "starting"), "default", False
         ),
     )

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from scrapeplan.inventory import kinds, monitors, network_policies, rbac, servers
-from scrapeplan.inventory.network_policies import IPBlock, Peer, PolicyPort, Rule
+from scrapeplan.inventory.network_policies import IPBlock, Peer, PolicyPort, TrafficRule
 from scrapeplan.inventory.resources import Ref
 from tests.builders import inventory, manifest, prometheus, rows, service_monitor
 
@@ -82,7 +82,7 @@ def test_what_is_malformed_in_a_network_policy_is_absent_or_unknown():
     peers = [{"podSelector": "all"}, {"ipBlock": "10.0.0.0/8"}]
     spec = {"podSelector": [], "ingress": [{"ports": ports, "from": peers}], "egress": "all"}
     policy = network_policies.of(read("NetworkPolicy", spec=spec))
-    rule = Rule(
+    rule = TrafficRule(
         (PolicyPort(True, range(80, 81)), PolicyPort(False, "web")),
         (Peer(None, None, False, {}), Peer(IPBlock("", ()), {}, False, {})),
     )

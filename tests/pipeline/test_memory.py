@@ -5,7 +5,7 @@ from scrapeplan.pipeline import memory
 
 
 def test_the_collector_pauses_except_in_commands_that_run_for_ever():
-    with memory.collector_paused():
+    with memory.gc_paused():
         in_a_command = gc.isenabled()
         with following.until_terminated():
             while_watching = gc.isenabled()

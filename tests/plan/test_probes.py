@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.features.sd.discovering import Discoverer
+from scrapeplan.features.sd.discovering import TargetGroupBuilder
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.analysis import analyse
@@ -290,7 +290,7 @@ def test_a_probe_that_takes_over_from_a_hand_written_one_loses_nothing():
 @rows("forbidden", with_the_right=[], without=["Probe"])
 def test_sd_hands_on_the_probe(forbidden):
     files = [service(annotations=ASKS_FOR_PROBE)]
-    found = Discoverer().discover(inputs_of(files, files, forbidden, prober=PROBER))
+    found = TargetGroupBuilder().discover(inputs_of(files, files, forbidden, prober=PROBER))
     labels = CHART | {
         "__meta_scrapeplan_job": "scrapeplan",
         "__metrics_path__": "/probe",

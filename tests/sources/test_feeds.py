@@ -13,7 +13,7 @@ from scrapeplan.errors import RemoteError
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import feeds
 from scrapeplan.sources.cluster import api, informer
-from scrapeplan.sources.reading import Lists, ReadOptions
+from scrapeplan.sources.reading import KindsToList, ReadOptions
 from tests.builders import as_yaml, rows, service
 from tests.sources.cluster.test_listing import kubeconfig
 
@@ -106,7 +106,7 @@ def names(inputs):
 def followed(server, until):
     """Each different set of names up to that one, and what was said."""
     said, seen = [], []
-    lists = Lists(["Service"], ["ServiceMonitor"])
+    lists = KindsToList(["Service"], ["ServiceMonitor"])
     with closing(feeds.Feed(ReadOptions(CLUSTER, lists=lists), said.append)) as feed:
         (deadline := threading.Timer(PATIENCE, feed.close)).start()
         for state in map(names, feed):
@@ -158,7 +158,7 @@ def test_trouble_removes_only_what_has_gone(server, lists, watches, said):
 
 
 def test_a_crd_that_stays_away_is_believed(server, monkeypatch):
-    monkeypatch.setattr(informer, "DOUBT", 0)
+    monkeypatch.setattr(informer, "VANISHED_KIND_GRACE", 0)
     server.lists, server.watches = ["ab", 404], [[EXPIRED]]
     assert followed(server, until="") == (["ab", ""], [])
 

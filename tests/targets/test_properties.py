@@ -15,11 +15,11 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Origin
 from scrapeplan.parsing import regexes
 from scrapeplan.sources import manifests
-from scrapeplan.targets.coverage import covered
+from scrapeplan.targets.coverage import monitors_by_endpoint
 from scrapeplan.targets.engine import predict
-from scrapeplan.targets.kubernetes.controllers import rebuilt
+from scrapeplan.targets.kubernetes.controllers import with_controller_updates
 from scrapeplan.targets.prometheus import label_index
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from tests import builders
 from tests.conformance import generator, named_cases, named_world, objects
 from tests.targets.running import monitor
@@ -58,7 +58,7 @@ def test_regex_shortcuts_agree_with_re2(regex):
 
 SOURCES = st.sampled_from([("x",), ("y",), ("x", "y")])
 FILTERS = st.builds(
-    lambda *fields: Rule(*fields), st.sampled_from(["keep", "drop"]), SOURCES, PATTERNS
+    lambda *fields: RelabelRule(*fields), st.sampled_from(["keep", "drop"]), SOURCES, PATTERNS
 )
 ITEMS = [
     Item({name: text for name, text in (("x", x), ("y", y)) if text})
@@ -71,7 +71,7 @@ ITEMS = [
 def test_narrowing_finds_what_trying_each_item_finds(rules):
     expected = [i for i in ITEMS if all(label_index.passes(rule, i.meta_labels) for rule in rules)]
 
-    assert list(label_index.Index(ITEMS).passing(rules)) == expected
+    assert list(label_index.MetaLabelIndex(ITEMS).passing(rules)) == expected
 
 
 @builders.rows(
@@ -133,6 +133,6 @@ def test_a_wrong_value_gives_a_located_error_or_a_prediction():
         except InputError as error:
             refused += str(error).startswith("app.yaml:")
         else:
-            assert predict(rebuilt(before, after)).outcomes
-            covered(after, ignore=lambda _: False)
+            assert predict(with_controller_updates(before, after)).outcomes
+            monitors_by_endpoint(after, ignore=lambda _: False)
     assert 20 < refused < 80

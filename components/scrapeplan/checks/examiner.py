@@ -13,7 +13,7 @@ from scrapeplan.checks.obstacles import JobKey, Obstacles
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.engine import Outcome, Prediction
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
 
 
 class Examination(NamedTuple):
@@ -32,14 +32,20 @@ def examine(
     """Runs the checks that `only` picks: on each monitor and route, and then on `whole`."""
     context, collector = CheckContext(prediction), _ResultCollector()
     on_monitors, on_routes, on_whole = (
-        list(filter(only, _checkers(subject_type))) for subject_type in (Outcome, Route, WholeInput)
+        list(filter(only, _checkers(subject_type)))
+        for subject_type in (MonitorOutcome, Route, WholeInput)
     )
     if on_monitors or on_routes:
         for outcome in members.split_all(prediction.outcomes, context.inventory):
-            collector.add(_run(on_monitors, outcome, context), members.about(outcome.monitor))
+            collector.add(
+                _run(on_monitors, outcome, context), members.reported_object(outcome.monitor)
+            )
             for route in faults.routes(outcome):
                 collector.add_route(_run(on_routes, route, context), route)
-    assumptions = [*skipped.selection(prediction), *skipped.unanswered(context.inventory)]
+    assumptions = [
+        *skipped.selection(prediction),
+        *skipped.unlisted_scraper_kinds(context.inventory),
+    ]
     not_checked = skipped.merged([*assumptions, *collector.not_checked])
     findings = collector.findings
     if whole:
@@ -63,9 +69,9 @@ class Examiner:
         self._context = CheckContext(prediction)
         self.inventory = self._context.inventory
 
-    def of_monitor(self, outcome: Outcome) -> Fault | None:
+    def of_monitor(self, outcome: MonitorOutcome) -> Fault | None:
         """Returns the fault that keeps a monitor, or an endpoint, out of the configuration."""
-        results = _run(_checkers(Outcome), outcome, self._context)
+        results = _run(_checkers(MonitorOutcome), outcome, self._context)
         return next((result for result in results if isinstance(result, Fault)), None)
 
     def of_route(self, route: Route) -> list[Fault | NotChecked]:

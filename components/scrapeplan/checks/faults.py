@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 from scrapeplan.checks import members
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import ownership
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -62,7 +62,7 @@ class Route:
 
     server: Server | None
     monitor: Monitor
-    endpoint: Endpoint
+    endpoint: MonitorEndpoint
     pool: Pool
     # Whether the input leaves some of the monitor's targets unknown.
     has_gaps: bool = False
@@ -70,7 +70,7 @@ class Route:
     @property
     def about(self) -> Ref:
         """The object that findings on this route name."""
-        return members.about(self.monitor)
+        return members.reported_object(self.monitor)
 
     def locate(self, *path: str | int) -> Location:
         """Returns where a field is written, given its path in a ServiceMonitor's endpoint."""
@@ -79,7 +79,7 @@ class Route:
         return self.monitor.locate(*self.endpoint.path, *path)
 
 
-def routes(outcome: Outcome) -> list[Route]:
+def routes(outcome: MonitorOutcome) -> list[Route]:
     """Returns a route for each endpoint, or none if the monitor got no scrape pools."""
     pairs = zip(outcome.monitor.endpoints, outcome.pools, strict=False)
     has_gaps = bool(outcome.gaps)
@@ -93,7 +93,7 @@ def subject_of(resource: Resource) -> str:
     return ownership.marked_subject(resource) if ownership.owner_of(resource) else ""
 
 
-def editable(monitor: Resource) -> str:
+def where_to_edit(monitor: Resource) -> str:
     """Returns what a fix should tell people to edit: the monitor, or what it was generated from."""
     subject = subject_of(monitor)
     return f"the annotation or Monitor spec for {subject}" if subject else "the monitor"

@@ -17,7 +17,7 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.settings import Settings
-from scrapeplan.targets.engine import Outcome, Prediction
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
 
 if TYPE_CHECKING:  # `render` imports some checks, and starts sooner without rules/.
     from scrapeplan.rules.evaluation import Evaluation
@@ -63,7 +63,7 @@ class WholeInput:
 
 
 # An `Outcome` is one monitor under one server, and a `Route` is one endpoint of that monitor.
-_Subject = TypeVar("_Subject", Outcome, Route, WholeInput)
+_Subject = TypeVar("_Subject", MonitorOutcome, Route, WholeInput)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, fields, replace
 from scrapeplan.intents.rules import META, literal
 from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus import pools
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 _PORT_NAME = (f"{META}endpoint_port_name", f"{META}endpointslice_port_name")
@@ -28,18 +28,18 @@ class Member(Monitor):
     service: Ref
 
 
-def about(monitor: Monitor) -> Ref:
+def reported_object(monitor: Monitor) -> Ref:
     """Returns the object that findings on this monitor name: for a member, its Service."""
     return monitor.service if isinstance(monitor, Member) else monitor.ref
 
 
-def split_all(outcomes: Iterable[Outcome], inventory: Inventory) -> Iterator[Outcome]:
+def split_all(outcomes: Iterable[MonitorOutcome], inventory: Inventory) -> Iterator[MonitorOutcome]:
     """Yields the outcomes, with that of each shared monitor split into its members' outcomes."""
     for outcome in outcomes:
-        yield from split(outcome, inventory)
+        yield from split_by_member(outcome, inventory)
 
 
-def split(outcome: Outcome, inventory: Inventory) -> Iterator[Outcome]:
+def split_by_member(outcome: MonitorOutcome, inventory: Inventory) -> Iterator[MonitorOutcome]:
     """Yields an outcome for each member of a shared monitor, and any other outcome as it is."""
     monitor = outcome.monitor
     if not sharing.is_shared(monitor):
@@ -71,7 +71,7 @@ def _port_names(service: Resource, monitor: Monitor, endpoint: int) -> list[str]
     return [named] if named else [port.get("name", "") for port in service.spec.get("ports", ())]
 
 
-def _member(monitor: Monitor, service: Resource, endpoints: Sequence[Endpoint]) -> Member:
+def _member(monitor: Monitor, service: Resource, endpoints: Sequence[MonitorEndpoint]) -> Member:
     """Returns a copy of the shared monitor that has the Service's subject mark and origin."""
     mark = {ownership.SUBJECT_ANNOTATION: ownership.marked_subject(service)}
     body = monitor.body | {"metadata": monitor.metadata | {"annotations": mark}}
@@ -89,8 +89,8 @@ def _pool_for_port(pool: Pool, service: Ref, port: str, targets: Sequence[Target
         sources = (pool.cluster.services[service],)
         return replace(pool, targets=tuple(targets), sources=sources, invalid=None)
     only = (
-        Rule("keep", (f"{META}service_name",), literal(service.name), step="selector"),
-        Rule("keep", _PORT_NAME, f";?{literal(port)};?", step="port"),
+        RelabelRule("keep", (f"{META}service_name",), literal(service.name), step="selector"),
+        RelabelRule("keep", _PORT_NAME, f";?{literal(port)};?", step="port"),
     )
     job = replace(pool.job, rules=(*only, *pool.job.rules))
     return replace(pools.run(job, pool.server, pool.monitor, pool.cluster), job=pool.job)

@@ -8,7 +8,7 @@ from functools import cache
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import specs
 from scrapeplan.intents.annotated import SILENCE_KEY
-from scrapeplan.intents.records import Intent, Place, ProbeIntent
+from scrapeplan.intents.records import Intent, ProbeIntent, RequestPlace
 from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
@@ -19,7 +19,9 @@ from scrapeplan.settings import Settings
 _Key = tuple[str, str]
 
 
-def applied(findings: Iterable[Finding], inventory: Inventory, settings: Settings) -> list[Finding]:
+def without_silenced(
+    findings: Iterable[Finding], inventory: Inventory, settings: Settings
+) -> list[Finding]:
     """Returns the findings that are not silenced, with the severities that the settings give."""
     findings = list(findings)
     silenced = _silenced_checks(inventory) if findings else {}
@@ -51,13 +53,13 @@ def _silenced_checks(inventory: Inventory) -> Mapping[_Key, set[str]]:
     return silenced
 
 
-def ids_in_annotations(inventory: Inventory) -> Iterator[tuple[str, Place]]:
+def ids_in_annotations(inventory: Inventory) -> Iterator[tuple[str, RequestPlace]]:
     """Yields each check id in the silence annotation of an object or a pod template."""
     for resource in (*inventory.objects.values(), *inventory.custom):
         for path in _annotation_paths(resource.ref.kind):
             if (value := dig(resource.body, *path).get(SILENCE_KEY)) is not None:
                 for name in filter(None, map(str.strip, as_text(value).split(","))):
-                    yield name, Place(resource, (*path, SILENCE_KEY))
+                    yield name, RequestPlace(resource, (*path, SILENCE_KEY))
 
 
 @cache

@@ -38,7 +38,7 @@ def selection(prediction: Prediction) -> list[NotChecked]:
     return [NotChecked(SELECTION, why) for server, why in reasons.items() if server in running]
 
 
-def unanswered(inventory: Inventory) -> list[NotChecked]:
+def unlisted_scraper_kinds(inventory: Inventory) -> list[NotChecked]:
     """Returns an entry if the cluster failed to list a kind of another scraper."""
     failed = some(kinds.KINDS[kind].resource for kind in inventory.unanswered)
     return [NotChecked("other scrapers", f"the cluster failed to list {failed}")] if failed else []

@@ -26,7 +26,7 @@ class Summary(NamedTuple):
     passed_over: tuple[Omission, ...]
 
 
-def of(inventory: Inventory, namespace: str | None) -> Summary:
+def summarise(inventory: Inventory, namespace: str | None) -> Summary:
     """Counts what was read in one namespace, or in all if it is None, and lists what was not."""
     owners = {
         workloads.top_owner(workload, inventory)

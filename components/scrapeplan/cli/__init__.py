@@ -7,7 +7,7 @@ from scrapeplan.pipeline import memory
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs the command line, with Python's garbage collector paused for speed."""
-    with memory.collector_paused():
+    with memory.gc_paused():
         # Imported here, since the collector would add a tenth to the time of the imports.
         from scrapeplan.cli import running
 

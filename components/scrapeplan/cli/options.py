@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from scrapeplan.cli import source_flags
-from scrapeplan.cli.source_flags import Given
+from scrapeplan.cli.source_flags import SourceFlags
 from scrapeplan.errors import InputError
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
@@ -35,9 +35,9 @@ Stack = Annotated[
 ]
 # `source_flags.with_flags` puts a group of flags in the place of each of these two.
 Files = Annotated[
-    Given | None, source_flags.SOURCES | source_flags.CLUSTER | source_flags.PERMISSIONS
+    SourceFlags | None, source_flags.SOURCES | source_flags.CLUSTER | source_flags.PERMISSIONS
 ]
-Permissions = Annotated[Given | None, source_flags.PERMISSIONS]
+Permissions = Annotated[SourceFlags | None, source_flags.PERMISSIONS]
 Cluster = Annotated[
     bool, typer.Option("--cluster", help="Read the cluster of the current kubeconfig context.")
 ]
@@ -70,7 +70,7 @@ PolicyPacks = Annotated[
 
 def read_options(
     stack: str | None,
-    given: Given | None,
+    given: SourceFlags | None,
     cluster: bool,
     default_namespace: str | None,
     job_paths: Sequence[str] | None = (),
@@ -82,7 +82,7 @@ def read_options(
     With no source, the entry points of one environment are read. A run that `compares` with a
     base finds them itself.
     """
-    given = Given() if given is None else given
+    given = SourceFlags() if given is None else given
     paths = [source.path for source in given.sources]
     given.session.is_strict = bool(given)
     if [*paths, *(job_paths or ())].count(files.STDIN) > 1 and job_paths:

@@ -41,7 +41,7 @@ MarkdownFile = Annotated[
 ]
 
 _RENDERERS: dict[Format, Callable[[Report], str]] = {
-    "text": environments.one_after_another(changes.as_text),
+    "text": environments.for_each_environment(changes.as_text),
     "json": environments.as_json,
     "markdown": environments.as_markdown,
     "github": lambda report: github.as_commands(environments.annotations(report)),
@@ -99,7 +99,7 @@ class Delivery:
             ) from error
 
 
-def harms(flags: list[str] | None) -> set[str]:
+def parse_fail_on(flags: list[str] | None) -> set[str]:
     """Returns what `--fail-on` names. An empty value names nothing."""
     named = {word.strip() for flag in flags or () for word in flag.split(",")} - {""}
     for word in sorted(named.difference(get_args(Harm))):

@@ -1,6 +1,6 @@
 """The flags that name sources and say what rendering may do, as one group for every command.
 
-A command declares `options.Files` or `options.Permissions`, and gets a `Given` in its place.
+A command declares `options.Files` or `options.Permissions`, and gets a `SourceFlags` in its place.
 """
 
 import inspect
@@ -21,17 +21,17 @@ from scrapeplan.errors import InputError
 from scrapeplan.reports.text import printable
 from scrapeplan.settings import Source
 from scrapeplan.sources import confinement, trees
-from scrapeplan.sources.cluster.choice import CURRENT, Choice
+from scrapeplan.sources.cluster.choice import CURRENT, ClusterChoice
 from scrapeplan.sources.rendering.session import Session
 
 
 @dataclass(frozen=True, slots=True)
-class Given:
+class SourceFlags:
     """What the source, cluster and permission flags say. It is false if no flag names a source."""
 
     sources: tuple[Source, ...] = ()
     session: Session = field(default_factory=Session)
-    choice: Choice = CURRENT
+    choice: ClusterChoice = CURRENT
 
     def __bool__(self) -> bool:
         return bool(self.sources)
@@ -125,14 +125,14 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         session = Session(not flags["no_fetch"], bool(flags["allow_commands"]), is_untrusted)
         if command.__name__ not in _REPORTS_UNRENDERED:
             session.say = lambda message: print(printable(message), file=sys.stderr)
-        if (choice := chosen(flags["kubeconfig"], flags["kube_context"])) != CURRENT:
+        if (choice := cluster_choice(flags["kubeconfig"], flags["kube_context"])) != CURRENT:
             if arguments.get("stack"):
                 raise InputError(
                     "--context and --kubeconfig do not go with -s, since Pulumi would still write "
                     "to the current context. Choose a stack's cluster with KUBECONFIG."
                 )
             arguments["cluster"] = True
-        given = Given(_sources_in_flag_order(context.meta["order"], flags), session, choice)
+        given = SourceFlags(_sources_in_flag_order(context.meta["order"], flags), session, choice)
         with confinement.to_repository(trees.working().top) if is_untrusted else nullcontext():
             command(**arguments, **{holder: given})
 
@@ -145,11 +145,11 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def chosen(kubeconfig: str | None, context: str | None) -> Choice:
+def cluster_choice(kubeconfig: str | None, context: str | None) -> ClusterChoice:
     """Returns the cluster that the flags choose. An unset shell variable chooses none."""
     if "" in (kubeconfig, context):
         raise InputError("--kubeconfig or --context is empty. Give it a value, or leave it out.")
-    return Choice(kubeconfig, context)
+    return ClusterChoice(kubeconfig, context)
 
 
 def _sources_in_flag_order(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:

@@ -29,7 +29,7 @@ from scrapeplan.components import diagnostics
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.parsing import validation
 from scrapeplan.policy.config import AS_FOUND, Policies
-from scrapeplan.policy.rules import RULES, Rule
+from scrapeplan.policy.rules import RULES, Policy
 from scrapeplan.reports.text import printable
 from scrapeplan.sources.pulumi import stacks, urns
 
@@ -88,7 +88,7 @@ def pack_policies(settings: Policies) -> Iterator[ResourceValidationPolicy]:
 
 
 def _validate(
-    rule: Rule, settings: Policies, args: ResourceValidationArgs, report: ReportViolation
+    rule: Policy, settings: Policies, args: ResourceValidationArgs, report: ReportViolation
 ) -> None:
     """Reports a resource's violations of one rule, unless the resource is held or released."""
     if urns.kind_of(args.resource_type) not in rule.kinds or _is_held_or_released(args):
@@ -112,7 +112,10 @@ def _validate_held(
 
 
 def _report_violations(
-    rules: Sequence[Rule], settings: Policies, args: ResourceValidationArgs, report: ReportViolation
+    rules: Sequence[Policy],
+    settings: Policies,
+    args: ResourceValidationArgs,
+    report: ReportViolation,
 ) -> None:
     """Reports the violations among known values, then raises if a rule needs an unknown value.
 

@@ -8,7 +8,7 @@ from pulumi.automation import events
 
 from scrapeplan.components import workspace
 from scrapeplan.errors import RemoteError
-from scrapeplan.features.diff.previews import Preview, Step
+from scrapeplan.features.diff.previews import Preview, PreviewStep
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.pulumi import urns
@@ -36,7 +36,9 @@ def run(stack: str, root: Path, policy_packs: Sequence[Path] = ()) -> Preview:
         for step in steps
         if step.op.value in workspace.ACTIONS
     }
-    ours = sorted(Step(urn.ref, action, urn.is_patch) for urn, action in writes if urn.is_planned)
+    ours = sorted(
+        PreviewStep(urn.ref, action, urn.is_patch) for urn, action in writes if urn.is_planned
+    )
     others = {urn for urn, _ in writes if not urn.is_planned and not urn.is_scaffolding}
     return Preview(tuple(ours), len(others), violations, failure)
 
@@ -48,6 +50,6 @@ def _violation(event: events.PolicyEvent) -> Finding:
         f"policy/{event.policy_name}",
         "error" if is_mandatory else "warning",
         urns.parse(event.resource_urn).ref if event.resource_urn else Ref("Stack", "", ""),
-        " ".join(workspace.plain(event.message).split()),
+        " ".join(workspace.without_colours(event.message).split()),
         f"Meet this policy of the pack {event.policy_pack_name}, or change its level.",
     )

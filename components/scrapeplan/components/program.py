@@ -34,7 +34,7 @@ def plan_stack() -> Plan:
     """
     _end_quietly_on_interrupt()
     try:
-        with memory.collector_paused():
+        with memory.gc_paused():
             return _checked_plan()
     except ScrapeplanError as error:
         message = f"{error}\nscrapeplan changed nothing in the cluster."
@@ -62,7 +62,7 @@ def _checked_plan() -> Plan:
     return replace(plan, findings=analysis.findings_on_ours(inputs, plan))
 
 
-def _read_inputs_and_state(stack: stacks.Stack) -> tuple[Inputs, StackState]:
+def _read_inputs_and_state(stack: stacks.StackFile) -> tuple[Inputs, StackState]:
     """Reads the sources and the cluster while Pulumi exports the stack's state."""
     with ThreadPoolExecutor(1) as meanwhile:
         export = meanwhile.submit(state.read, _full_stack_name(), stack.root)
@@ -126,12 +126,12 @@ def _refuse_inline_program() -> None:
         )
 
 
-def _refuse_other_config(stack: stacks.Stack) -> None:
+def _refuse_other_config(stack: stacks.StackFile) -> None:
     """Raises InputError if Pulumi's config has scrapeplan settings that differ from the file's.
 
     The commands read only the stack file. If `up` saw more, `prune` would undo its work.
     """
-    given = stacks.ours(pulumi.runtime.get_config_env())
+    given = stacks.scrapeplan_config(pulumi.runtime.get_config_env())
     for key, text in given.items():
         if text.startswith(("[", "{")):
             with suppress(ValueError):

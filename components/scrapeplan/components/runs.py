@@ -41,7 +41,7 @@ _LAST_CHANCE = 60.0
 _NO_RESOURCE = "urn:pulumi*:none::none::none:none:none::none"
 
 
-class Runs:
+class PulumiRunner:
     """Runs Pulumi on one stack, for `watch` and `prune`."""
 
     def __init__(self, stack: str, root: Path, own: OwnRuns, policy_packs: Sequence[Path] = ()):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from scrapeplan.components import diagnostics, resources
-from scrapeplan.intents.records import Place, Subject
+from scrapeplan.intents.records import RequestPlace, Subject
 from scrapeplan.intents.specs import Scraping
 from scrapeplan.inventory import kinds, monitors, ownership, shapes
 from scrapeplan.inventory.conforming import ShapeError
@@ -119,7 +119,7 @@ class WorkloadMonitor(pulumi.ComponentResource):
         try:
             member = Resource(ref, shapes.conform(workload | {"metadata": {}}, ref.kind))
             scraping = Scraping.model_validate({**limits, **asked})
-            intent = scraping.intent(Subject(ref, (member,)), Place(member))
+            intent = scraping.intent(Subject(ref, (member,)), RequestPlace(member))
             name = names.object_name(ref, self._logical_name)
             built = for_workloads.draft(intent, name, EndpointDefaults()).objects
             monitor = built[-1]

@@ -22,7 +22,7 @@ class Workspace(automation.LocalWorkspace):
         """Does nothing, so that the user's selected stack stays. Every command names its stack."""
 
 
-def plain(message: str) -> str:
+def without_colours(message: str) -> str:
     """Returns a message of Pulumi's without its colour codes."""
     return _COLOURS.sub("", message)
 
@@ -31,7 +31,7 @@ def failure(seen: Sequence[events.EngineEvent], error: automation.CommandError) 
     """Returns why a command failed, in Pulumi's words."""
     diagnostics = (event.diagnostic_event for event in seen if event.diagnostic_event)
     messages = {
-        plain(diagnostic.message).strip()
+        without_colours(diagnostic.message).strip()
         for diagnostic in diagnostics
         if diagnostic.severity == "error"
     }

@@ -16,7 +16,7 @@ _HOST_NAME = re.compile(rf"(?=.{{1,254}}$)({_PART}\.)*(?![0-9]+\.?$){_PART}\.?")
 _WITH_PORT = re.compile(r"(?:\[(?P<ipv6>.*:.*)\]|(?P<other>[^:]*))(?::(?P<port>[0-9]{1,9}))?")
 
 
-class Address(NamedTuple):
+class SpecAddress(NamedTuple):
     host: str
     port: int | None = None
 
@@ -30,7 +30,7 @@ def is_host(text: str) -> bool:
     return "%" not in text and bool(ip_version(text) or _HOST_NAME.fullmatch(text))
 
 
-def forbidden_as(host: str) -> str | None:
+def forbidden_ip_class(host: str) -> str | None:
     """Returns the class of an IP that Kubernetes refuses in Endpoints, and otherwise None."""
     if not ip_version(host):
         return None
@@ -50,7 +50,7 @@ def forbidden_as(host: str) -> str | None:
     return next((name for name, holds in ranges.items() if holds), None)
 
 
-def parsed(value: Any) -> Address:
+def parse_address(value: Any) -> SpecAddress:
     """Parses `host`, `host:port` or `[ipv6]:port`. Raises a validator's error for anything else."""
     text = as_text(value).strip()
     if isinstance(value, list | dict):
@@ -66,7 +66,7 @@ def parsed(value: Any) -> Address:
     port = int(parts["port"]) if parts and parts["port"] else None
     if port is not None and not 1 <= port <= 65535:
         raise refuse(f"{port} is not a port number", "Use a number from 1 to 65535.")
-    return Address(host, port)
+    return SpecAddress(host, port)
 
 
-Written = Annotated[Any, PlainValidator(parsed), WithJsonSchema({"type": "string"})]
+AddressField = Annotated[Any, PlainValidator(parse_address), WithJsonSchema({"type": "string"})]

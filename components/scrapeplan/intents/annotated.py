@@ -10,7 +10,7 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
-from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Place
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, RequestPlace
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 
@@ -38,7 +38,9 @@ def is_ignored(subject: Ref, member: Resource) -> bool:
     """
     everywhere = list(_annotation_maps(subject, member))
     for annotations in everywhere:
-        if IGNORE_KEY in annotations.values and annotation_values.switch(annotations, IGNORE_KEY):
+        if IGNORE_KEY in annotations.values and annotation_values.parse_boolean(
+            annotations, IGNORE_KEY
+        ):
             return True
     for annotations in everywhere:
         for key in annotations.values:
@@ -48,7 +50,7 @@ def is_ignored(subject: Ref, member: Resource) -> bool:
     return False
 
 
-def parsed(
+def read_member(
     subject: Ref, member: Resource, conventions: Sequence[Convention]
 ) -> list[tuple[Convention, ParsedAnnotations]]:
     """Returns what each convention asks of this member of a subject, the winner first."""
@@ -59,7 +61,7 @@ def parsed(
         if member.ref.kind in kinds.EXTERNAL and not convention.on_entries:
             continue
         for annotations in everywhere:
-            if request := asked(convention, annotations):
+            if request := read_convention(convention, annotations):
                 if _is_well_placed(convention, annotations):
                     placed.append((convention, request))
                 elif not _is_overruled(request, convention, everywhere):
@@ -72,7 +74,7 @@ def _annotation_maps(subject: Ref, member: Resource) -> Iterator[Annotations]:
     """Yields the annotations of the object itself, of its Job template and of its pod template."""
     for path in _annotation_paths(member.ref.kind):
         if values := dig(member.body, *path):
-            yield Annotations(subject, values, Place(member, path))
+            yield Annotations(subject, values, RequestPlace(member, path))
 
 
 @cache
@@ -104,7 +106,7 @@ def _is_overruled(
     )
 
 
-def asked(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
+def read_convention(convention: Convention, annotations: Annotations) -> ParsedAnnotations | None:
     """Returns what one convention asks for. A broken request has findings and no scrapes."""
     try:
         return convention.read(annotations)

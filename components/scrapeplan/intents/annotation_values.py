@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import bounds
 from scrapeplan.intents.endpoints import Endpoint
-from scrapeplan.intents.records import Annotations, Place, Scrape
+from scrapeplan.intents.records import Annotations, RequestedScrape, RequestPlace
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents, validation
 
@@ -25,7 +25,7 @@ class BrokenAnnotationError(Exception):
         self.findings = findings
 
 
-def switch(annotations: Annotations, key: str) -> bool:
+def parse_boolean(annotations: Annotations, key: str) -> bool:
     """Returns an annotation's value as a boolean, or raises BrokenAnnotationError."""
     text = as_text(annotations.values[key]).strip(" \t\n\"'")
     if text.lower() not in _SWITCH:
@@ -34,7 +34,7 @@ def switch(annotations: Annotations, key: str) -> bool:
     return _SWITCH[text.lower()]
 
 
-def entries(annotations: Annotations, key: str, example: str) -> list[Any]:
+def parse_list(annotations: Annotations, key: str, example: str) -> list[Any]:
     """Returns the items of a YAML or JSON list. One item without brackets is a list of one."""
     value, fix = annotations.values[key], f"Write a list such as {example}."
     if isinstance(value, str):
@@ -59,7 +59,7 @@ def _parse_yaml(text: str) -> list[documents.Document]:
     return documents.parse(text, verbatim=True)
 
 
-def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:
+def parse_endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endpoint:
     """Returns one item of an annotation's list as an Endpoint, or raises BrokenAnnotationError."""
     try:
         return Endpoint.model_validate(entry)
@@ -69,7 +69,7 @@ def endpoint(annotations: Annotations, key: str, index: int, entry: Any) -> Endp
         raise BrokenAnnotationError(*findings) from error
 
 
-def scrape_of(endpoint: Endpoint, labelling: Json, place: Place) -> Scrape:
+def scrape_of(endpoint: Endpoint, labelling: Json, place: RequestPlace) -> RequestedScrape:
     """Returns a validated endpoint as the record of one requested scrape."""
     fields = endpoint.given()
-    return Scrape(fields.pop("port", ""), fields, labelling, place)
+    return RequestedScrape(fields.pop("port", ""), fields, labelling, place)

@@ -13,7 +13,7 @@ from scrapeplan.intents.values import (
     UrlPath,
     Word,
     any_case,
-    shaped,
+    matching_pattern,
 )
 from scrapeplan.parsing.validation import Model, Text
 
@@ -33,10 +33,16 @@ _Action = Literal[
     "uppercase",
 ]
 _ProxyUrl = Annotated[
-    Text, shaped(r"(http|https|socks5)://.+", "a proxy URL", "Start it with http, https or socks5.")
+    Text,
+    matching_pattern(
+        r"(http|https|socks5)://.+", "a proxy URL", "Start it with http, https or socks5."
+    ),
 ]
 _Size = Annotated[
-    Text, shaped(r"0|([0-9]*[.])?[0-9]+([KMGTPE]i?)?B", "a size", "Write it as 10MB or 512KiB.")
+    Text,
+    matching_pattern(
+        r"0|([0-9]*[.])?[0-9]+([KMGTPE]i?)?B", "a size", "Write it as 10MB or 512KiB."
+    ),
 ]
 _ProtocolName = Literal[
     "PrometheusProto",
@@ -47,7 +53,7 @@ _ProtocolName = Literal[
 ]
 _Protocol = Annotated[_ProtocolName, any_case(_ProtocolName)]
 # Text, since the API server takes no fraction as a number here.
-_Factor = Annotated[Text, shaped(r"[0-9]+(\.[0-9]+)?", "a number", "Write it as in 1.1.")]
+_Factor = Annotated[Text, matching_pattern(r"[0-9]+(\.[0-9]+)?", "a number", "Write it as in 1.1.")]
 
 
 def _without_repeats(items: tuple[str, ...]) -> tuple[str, ...]:
@@ -115,7 +121,7 @@ class _Proxied(Model):
 class OAuth2(_Proxied):
     client_id: SecretOrConfigMap
     client_secret: KeyReference
-    token_url: Annotated[Text, shaped(r"https?://.+", "a URL", "Start it with https://.")]
+    token_url: Annotated[Text, matching_pattern(r"https?://.+", "a URL", "Start it with https://.")]
     scopes: Texts | None = None
     endpoint_params: dict[str, Text] | None = None
     tls_config: SafeTlsConfig | None = None

@@ -17,7 +17,7 @@ def is_read(key: str) -> bool:
     return _READ.fullmatch(key) is not None
 
 
-def are_on(resource: Resource) -> bool:
+def has_scrape_annotation(resource: Resource) -> bool:
     """Returns whether an object or its pod template has an annotation that scrapeplan reads."""
     holders = (resource.body, workloads.template(resource))
     return any(is_read(key) for holder in holders for key in dig(holder, "metadata", "annotations"))

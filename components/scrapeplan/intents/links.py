@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, Place
+from scrapeplan.intents.records import Annotations, RequestPlace
 from scrapeplan.inventory import kinds, ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource, as_text
@@ -55,7 +55,7 @@ def read(inventory: Inventory) -> Iterator[Link]:
     for monitor in inventory.of_kind("ServiceMonitor"):
         values = monitor.metadata.get("annotations", {})
         if (WORKLOADS_KEY in values or SERVICES_KEY in values) and not is_left_by_rancher(monitor):
-            place = Place(monitor, ("metadata", "annotations"))
+            place = RequestPlace(monitor, ("metadata", "annotations"))
             try:
                 if not annotated.is_ignored(monitor.ref, monitor):
                     yield _link(Annotations(monitor.ref, values, place), inventory)
@@ -104,18 +104,18 @@ def _listed_ids(annotations: Annotations, key: str) -> list[str]:
     if key not in annotations.values:
         return []
     example = '["deployment:shop:checkout"]' if key == WORKLOADS_KEY else '["checkout"]'
-    entries = annotation_values.entries(annotations, key, example)
+    entries = annotation_values.parse_list(annotations, key, example)
     return sorted({as_text(entry).strip() for entry in entries})
 
 
 def _workload_ref(annotations: Annotations, text: str) -> Ref:
     """Parses Rancher's `kind:namespace:name`. The namespace must be the monitor's own."""
     parts, own = text.split(":"), annotations.subject.namespace
-    if len(parts) != 3 or kinds.spelled(parts[0]) not in kinds.WORKLOADS:
+    if len(parts) != 3 or kinds.from_kubectl_spelling(parts[0]) not in kinds.WORKLOADS:
         problem, fix = f'"{text}" is not a workload ID', f"Write it as deployment:{own}:NAME."
     elif parts[1] != own:
         problem = f'"{text}" is in another namespace, which no Service here can reach'
         fix = f"Put a monitor in the namespace {parts[1]}."
     else:
-        return Ref(kinds.spelled(parts[0]), own, parts[2])
+        return Ref(kinds.from_kubectl_spelling(parts[0]), own, parts[2])
     raise BrokenAnnotationError(annotations.invalid(WORKLOADS_KEY, problem, fix))

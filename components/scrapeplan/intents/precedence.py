@@ -10,7 +10,7 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, bounds, specs
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.intents.records import Convention, Intent, ParsedAnnotations, Place, Subject
+from scrapeplan.intents.records import Convention, Intent, ParsedAnnotations, RequestPlace, Subject
 from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
@@ -71,7 +71,7 @@ def _inherited_by_rollout(
     Otherwise a spec that names the Deployment would scrape nothing once it is scaled down.
     """
     rollout = inventory.get(subject.ref)
-    source = workloads.referenced_by(rollout) if rollout else None
+    source = workloads.template_source(rollout) if rollout else None
     if source is None or (source_intent := intents.get(source)) is None:
         return None
     # An annotation in the pod template reaches the Rollout by itself.
@@ -107,7 +107,7 @@ def _winning_intent(
     requests = [
         _AnnotationRequest(member, convention, parsed)
         for member in members
-        for convention, parsed in annotated.parsed(ref, member, enabled)
+        for convention, parsed in annotated.read_member(ref, member, enabled)
     ]
     explicit = [request for request in requests if not request.convention.is_implied]
     if by_spec:
@@ -152,9 +152,9 @@ def _from_annotations(
 
 def _merged(subject: Subject, intents: list[Intent]) -> Intent:
     """Returns one intent from several specs. Endpoints add up, and other fields must agree."""
-    agreed: dict[str, tuple[object, Place]] = {}
+    agreed: dict[str, tuple[object, RequestPlace]] = {}
     for intent in intents:
-        place = Place(intent.scrapes[0].place.resource, ("spec",))
+        place = RequestPlace(intent.scrapes[0].place.resource, ("spec",))
         for field, value in (intent.fields | {"attach": intent.attach}).items():
             if value is None:
                 continue
@@ -188,13 +188,15 @@ def _broken_intent(subject: Ref, *findings: Finding) -> Intent:
     return Intent(Subject(subject, ()), (), findings=findings)
 
 
-def overridden(subject: Ref, convention: str, loser: Place, winner: Place) -> Finding:
+def overridden(subject: Ref, convention: str, loser: RequestPlace, winner: RequestPlace) -> Finding:
     """Returns the finding that an annotation is ignored because another request has precedence."""
     message = f"the {convention} annotation is ignored: the request at {winner} comes first"
     return OVERRIDDEN.finding(subject, message, "Remove one of the two.", loser.locate())
 
 
-def _conflicting_member(subject: Ref, member: Resource, place: Place, winner: Resource) -> Finding:
+def _conflicting_member(
+    subject: Ref, member: Resource, place: RequestPlace, winner: Resource
+) -> Finding:
     """Returns the finding that a workload is not scraped because its sibling's annotations won."""
     message = f"{member.ref} is not scraped: it shares a monitor with {winner.ref}, which differs"
     fix = "Annotate their Services instead, or give both the same annotations."

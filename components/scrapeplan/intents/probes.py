@@ -7,7 +7,7 @@ from dataclasses import replace
 from scrapeplan.findings import catalog
 from scrapeplan.intents import annotated, precedence, rules, specs
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, Place, ProbeIntent
+from scrapeplan.intents.records import Annotations, ProbeIntent, RequestPlace
 from scrapeplan.intents.subjects import subjects_in
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
@@ -66,7 +66,7 @@ def _request_in_annotation(service: Resource) -> ProbeIntent | None:
     text = as_text(values.get(key))
     if text.strip().lower() != "true" or ownership.owner_of(service):
         return None
-    annotations = Annotations(service.ref, values, Place(service, path))
+    annotations = Annotations(service.ref, values, RequestPlace(service, path))
     findings = annotations.unquoted(key)
     if text != "true":
         problem = f'"{text}" is read as "true", which annotation jobs do not do'

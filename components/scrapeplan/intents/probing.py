@@ -7,15 +7,28 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from scrapeplan.intents import addresses
 from scrapeplan.intents.endpoints import Relabeling
-from scrapeplan.intents.values import Duration, Port, Rendered, UrlPath, Word, any_case, shaped
+from scrapeplan.intents.values import (
+    Duration,
+    Port,
+    Rendered,
+    UrlPath,
+    Word,
+    any_case,
+    matching_pattern,
+)
 from scrapeplan.parsing.validation import Model, Text, refuse
 
 _Scheme = Literal["http", "https"]
-_Module = Annotated[Text, shaped(r"[^\s{}]+", "a module", "Name one of the prober's, as http_2xx.")]
-_Target = Annotated[
-    Text, shaped(r"[^\s{}]+", "a URL or a host", "Write it as https://shop.example.com/health.")
+_Module = Annotated[
+    Text, matching_pattern(r"[^\s{}]+", "a module", "Name one of the prober's, as http_2xx.")
 ]
-_Path = Annotated[Text, shaped(r"/[^\s{}]*", "a path", "Write it as in /healthz.")]
+_Target = Annotated[
+    Text,
+    matching_pattern(
+        r"[^\s{}]+", "a URL or a host", "Write it as https://shop.example.com/health."
+    ),
+]
+_Path = Annotated[Text, matching_pattern(r"/[^\s{}]*", "a path", "Write it as in /healthz.")]
 
 
 def _valid_host_and_port(text: str) -> str:
@@ -23,7 +36,7 @@ def _valid_host_and_port(text: str) -> str:
         # The text is not shown, since it may hold a password.
         fix = "Write it as in blackbox:9115. The scheme and the path have fields of their own."
         raise refuse("is not a host or a host:port", fix)
-    addresses.parsed(text)
+    addresses.parse_address(text)
     return text.strip()
 
 
@@ -55,7 +68,7 @@ class Probing(Model):
     def require_subjects(
         self,
         choices: Mapping[str, Sequence[object]],
-        listed: Sequence[addresses.Address],
+        listed: Sequence[addresses.SpecAddress],
         is_scraped: bool,
     ) -> None:
         """Raises a validator's error if the spec has nothing to probe, or has a needless field."""
@@ -81,7 +94,7 @@ def _expand_boolean_shorthand(value: Any) -> Any:
     return {"true": {}, "false": None}.get(str(value).lower(), value) if is_scalar else value
 
 
-Asked = Annotated[
+ProbeField = Annotated[
     Probing | None,
     BeforeValidator(_expand_boolean_shorthand, json_schema_input_type=Probing | bool | None),
 ]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
-from scrapeplan.intents.addresses import Address
+from scrapeplan.intents.addresses import SpecAddress
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource
 from scrapeplan.parsing import validation
 
@@ -18,7 +18,7 @@ ChartJob = Literal["pods", "pods_slow", "services", "services_slow", "probes"]
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class RequestPlace:
     """The object, and the field in it, where a scrape or probe was requested."""
 
     resource: Resource
@@ -28,16 +28,16 @@ class Place:
         """Returns the file and line of this field, or of a field below it."""
         return self.resource.locate(*self.path, *path)
 
-    def inside(self, *path: str | int) -> "Place":
+    def inside(self, *path: str | int) -> "RequestPlace":
         """Returns the place of a field below this one."""
-        return Place(self.resource, self.path + path)
+        return RequestPlace(self.resource, self.path + path)
 
     def __str__(self) -> str:
         return str(self.locate()) or str(self.resource.ref)
 
 
 @dataclass(frozen=True, slots=True)
-class Scrape:
+class RequestedScrape:
     """One port of a subject to scrape, and how."""
 
     # The pod's port number, or a port's name. "" is a Service's one port, if it has no name.
@@ -46,7 +46,7 @@ class Scrape:
     fields: Json
     # The endpoint fields that give the targets their convention's labels.
     labelling: Json
-    place: Place = field(compare=False)
+    place: RequestPlace = field(compare=False)
     # The labels that a ServiceEntry's backends need, to be scraped.
     subset: Labels = field(default_factory=dict)
     # For `prometheus.io/*`: which of the prometheus chart's jobs would have scraped it.
@@ -71,14 +71,14 @@ class Intent:
     """How one subject is to be scraped."""
 
     subject: Subject
-    scrapes: tuple[Scrape, ...]
+    scrapes: tuple[RequestedScrape, ...]
     # The name of the annotation convention, or None for a spec.
     convention: str | None = None
     # The operator's fields that hold for the whole monitor.
     fields: Json = field(default_factory=dict)
     attach: Attach | None = None
     # The spec's `addresses`, if the subject is the spec itself.
-    addresses: tuple[Address, ...] = ()
+    addresses: tuple[SpecAddress, ...] = ()
     # True for a Rollout's intent that comes from the Deployment in its `workloadRef`.
     is_inherited: bool = False
     # What is wrong with the request. If it could not be understood, there are no scrapes.
@@ -90,14 +90,14 @@ class ProbeIntent:
     """How one Service, or one spec's own targets, are to be probed."""
 
     subject: Resource
-    place: Place = field(compare=False)
+    place: RequestPlace = field(compare=False)
     is_annotation: bool = False
     # The fields under `probe` in a spec.
     fields: Json = field(default_factory=dict)
     labels: Labels = field(default_factory=dict)
     # The operator's fields that hold for the whole monitor.
     monitor_fields: Json = field(default_factory=dict)
-    addresses: tuple[Address, ...] = ()
+    addresses: tuple[SpecAddress, ...] = ()
     findings: tuple[Finding, ...] = ()
 
 
@@ -105,8 +105,8 @@ class ProbeIntent:
 class ParsedAnnotations:
     """What one convention asks of one object. With no scrapes, the request is broken."""
 
-    place: Place
-    scrapes: tuple[Scrape, ...] = ()
+    place: RequestPlace
+    scrapes: tuple[RequestedScrape, ...] = ()
     findings: tuple[Finding, ...] = ()
 
 
@@ -116,9 +116,9 @@ class Annotations:
 
     subject: Ref
     values: Mapping[str, object]
-    place: Place
+    place: RequestPlace
 
-    def at(self, key: str) -> Place:
+    def at(self, key: str) -> RequestPlace:
         """Returns the place of the annotation with this key."""
         return self.place.inside(key)
 
@@ -155,7 +155,7 @@ class Convention:
     on_entries: bool = False
 
 
-def native_labelling(job: str, labels: Mapping[str, str] | None = None) -> Json:
+def job_and_fixed_labels(job: str, labels: Mapping[str, str] | None = None) -> Json:
     """Returns the endpoint fields that set `job` and the given fixed labels on every target."""
     fixed = {"job": job} | dict(sorted((labels or {}).items()))
     return {"relabelings": [rules.set_label(name, value) for name, value in fixed.items()]}

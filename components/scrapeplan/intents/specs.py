@@ -10,9 +10,16 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values, probing
-from scrapeplan.intents.addresses import Written
+from scrapeplan.intents.addresses import AddressField
 from scrapeplan.intents.endpoints import Endpoint, MonitorFields
-from scrapeplan.intents.records import Attach, Intent, Place, ProbeIntent, Subject, native_labelling
+from scrapeplan.intents.records import (
+    Attach,
+    Intent,
+    ProbeIntent,
+    RequestPlace,
+    Subject,
+    job_and_fixed_labels,
+)
 from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, TargetLabel, Word
 from scrapeplan.inventory import kinds, selectors, workloads
 from scrapeplan.inventory.index import Inventory
@@ -109,9 +116,9 @@ class Scraping(MonitorFields):
     labels: dict[TargetLabel, Text] | None = Field(None, description="Fixed labels for targets.")
     pod_target_labels: tuple[LabelKey, ...] | None = None
 
-    def intent(self, subject: Subject, place: Place, attach: Attach | None = None) -> Intent:
+    def intent(self, subject: Subject, place: RequestPlace, attach: Attach | None = None) -> Intent:
         """Returns the intent to scrape a subject with these endpoints, job and labels."""
-        labelling = native_labelling(self.job or subject.ref.name, self.labels)
+        labelling = job_and_fixed_labels(self.job or subject.ref.name, self.labels)
         scrapes = tuple(
             annotation_values.scrape_of(endpoint, labelling, place.inside("endpoints", i))
             for i, endpoint in enumerate(self.endpoints)
@@ -122,12 +129,12 @@ class Scraping(MonitorFields):
 
 class MonitorSpec(Scraping):
     endpoints: tuple[SpecEndpoint, ...] = Field((), min_length=1)
-    probe: probing.Asked = Field(None, description="Probe through the stack's `prober`.")
+    probe: probing.ProbeField = Field(None, description="Probe through the stack's `prober`.")
     workloads: tuple[_Workload, ...] = Field((), description="kind/name, or {selector: ...}.")
     services: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
     service_entries: tuple[_Entry, ...] = Field((), description="A name, or {selector: ...}.")
     workload_entries: tuple[_Service, ...] = Field((), description="A name, or {selector: ...}.")
-    addresses: tuple[Written, ...] = Field(
+    addresses: tuple[AddressField, ...] = Field(
         (), description="IPs and host names outside the cluster, each with or without a port."
     )
     attach: Attach | None = Field(None, description="How the monitor finds an existing Service.")
@@ -155,7 +162,7 @@ class MonitorSpec(Scraping):
                 raise refuse(problem, "Give a port number here, or with each address.", *at)
         return self
 
-    def probe_intent(self, subject: Resource, place: Place) -> ProbeIntent:
+    def probe_intent(self, subject: Resource, place: RequestPlace) -> ProbeIntent:
         """Returns the intent to probe a Service, or the spec's own targets, as `probe` says."""
         assert self.probe is not None
         # Beside a scrape, one `job` would mix the prober's `up` with the application's.
@@ -227,7 +234,7 @@ def read(
         elif subject.members[0].ref.kind != "Monitor":
             candidates[namespace, "workloads"][_canonical_name(f"{kind}/{name}")] = subject
     for resource in inventory.of_kind("Monitor"):
-        spec, place = parse(resource), Place(resource, ("spec",))
+        spec, place = parse(resource), RequestPlace(resource, ("spec",))
         if spec.probe and (spec.addresses or spec.probe.targets):
             yield spec.probe_intent(resource, place)
         if spec.addresses and spec.endpoints:
@@ -258,7 +265,9 @@ def _with_subset(intent: Intent, choice: Choice) -> Intent:
 def _canonical_name(name: str) -> str:
     """Returns `kind/name` with the kind in full and lower case. A Service has its name alone."""
     kind, _, name = name.strip().rpartition("/")
-    return f"{kinds.spelled(kind or 'service').lower()}/{name}".removeprefix("service/")
+    return f"{kinds.from_kubectl_spelling(kind or 'service').lower()}/{name}".removeprefix(
+        "service/"
+    )
 
 
 def _selected_subjects(
@@ -300,7 +309,7 @@ def _selectable_labels(member: Resource) -> Labels:
     return {**inner, **member.labels}
 
 
-def _no_match(choice: Choice, candidates: dict[str, Subject], place: Place) -> Finding:
+def _no_match(choice: Choice, candidates: dict[str, Subject], place: RequestPlace) -> Finding:
     """Returns the finding that a spec's name or selector matches nothing, with the likely fix."""
     spec = place.resource.ref
     fix = "Check metadata.namespace, and that the sources include what the spec names."

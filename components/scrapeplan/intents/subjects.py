@@ -46,7 +46,11 @@ def _subject_of(workload: Resource, inventory: Inventory) -> Ref:
     namesake = inventory.get(ref) if workloads.is_custom(own) and own.ref != ref else None
     if namesake is None or workloads.selector(namesake) == workloads.selector(own):
         return ref
-    return ref if keys.are_on(workload) and not keys.are_on(namesake) else own.ref
+    return (
+        ref
+        if keys.has_scrape_annotation(workload) and not keys.has_scrape_annotation(namesake)
+        else own.ref
+    )
 
 
 def _asks_outside_its_template(workload: Resource) -> bool:

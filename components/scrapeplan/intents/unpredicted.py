@@ -7,7 +7,7 @@ from typing import Any
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, keys
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.intents.records import Annotations, Place
+from scrapeplan.intents.records import Annotations, RequestPlace
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
 
@@ -48,12 +48,12 @@ def findings(inventory: Inventory, conventions: Collection[str]) -> Iterator[Fin
         return  # The cluster is a source, so these pods get their monitor once they run.
     for resource in inventory.custom:
         templates = (
-            Annotations(resource.ref, values, Place(resource, path))
+            Annotations(resource.ref, values, RequestPlace(resource, path))
             for path, values in resource.body.get(FIELD, ())
             if str(values.get(annotated.IGNORE_KEY)).lower() != "true"
         )
         requests = (
-            annotated.asked(convention, template)
+            annotated.read_convention(convention, template)
             for template in templates
             for convention in enabled
         )

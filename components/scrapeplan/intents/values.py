@@ -55,7 +55,7 @@ def any_case(literal: Any) -> BeforeValidator:
     return BeforeValidator(choose)
 
 
-def shaped(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidator:
+def matching_pattern(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidator:
     """Returns a validator that strips a text and refuses it unless the pattern matches it whole."""
 
     def check(text: str) -> str:
@@ -114,14 +114,15 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 Rendered = Annotated[Text, AfterValidator(_refuse_template_braces)]
 UrlPath = Annotated[Word, AfterValidator(_valid_url_path)]
 Namespace = Annotated[
-    Text, shaped(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens.")
+    Text,
+    matching_pattern(DNS_LABEL, "a namespace name", "Use lower-case letters, digits and hyphens."),
 ]
 _LABEL_FIX = "Use up to 63 letters, digits, -, _ and ., with a letter or digit at each end."
-LabelKey = Annotated[Text, shaped(names.LABEL_KEY, "a label key", _LABEL_FIX)]
-LabelValue = Annotated[Text, shaped(names.LABEL_VALUE, "a label value", _LABEL_FIX)]
+LabelKey = Annotated[Text, matching_pattern(names.LABEL_KEY, "a label key", _LABEL_FIX)]
+LabelValue = Annotated[Text, matching_pattern(names.LABEL_VALUE, "a label value", _LABEL_FIX)]
 TargetLabel = Annotated[
     Text,
-    shaped(
+    matching_pattern(
         r"[a-zA-Z_][a-zA-Z0-9_]*",
         "a Prometheus label name",
         "Use letters, digits and underscores, and no digit first.",

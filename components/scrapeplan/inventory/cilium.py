@@ -18,7 +18,7 @@ from scrapeplan.inventory.network_policies import (
     NetworkPolicy,
     Peer,
     PolicyPort,
-    Rule,
+    TrafficRule,
 )
 from scrapeplan.inventory.resources import (
     FieldPath,
@@ -138,7 +138,7 @@ def _policies_of_spec(resource: Resource, path: FieldPath, spec: Json) -> Iterat
         allowed = tuple(rule for fields in allow for rule in _rules(fields, prefix, namespace))
         denied = tuple(rule for fields in deny for rule in _rules(fields, prefix, namespace))
         if any(fields.get(f"{prefix}Requires") for fields in allow):
-            denied += (Rule((), (SOMEONE,)),)
+            denied += (TrafficRule((), (SOMEONE,)),)
         if allowed or isolates is not False:
             yield replace(common, rules={direction: allowed}, isolates=isolates)
         if denied:
@@ -158,7 +158,7 @@ def _isolates(spec: Json, direction: Direction, allow: list[Json], deny: list[Js
     return None if has_http else False
 
 
-def _rules(fields: Json, prefix: str, namespace: str) -> Iterator[Rule]:
+def _rules(fields: Json, prefix: str, namespace: str) -> Iterator[TrafficRule]:
     """Yields a Cilium rule as NetworkPolicy rules.
 
     `prefix` is "from" or "to". The empty rule `{}` allows nothing in Cilium, and so yields nothing.
@@ -173,9 +173,9 @@ def _rules(fields: Json, prefix: str, namespace: str) -> Iterator[Rule]:
         ports = tuple(map(_port, as_mappings(port_rule.get("ports"))))
         has_layer_7 = fields.get("authentication") or any(map(port_rule.get, _LAYER_7))
         if has_layer_7 or (to_ports and not ports):
-            yield Rule(ports, tuple(peer._replace(is_certain=False) for peer in peers))
+            yield TrafficRule(ports, tuple(peer._replace(is_certain=False) for peer in peers))
         else:
-            yield Rule(ports, tuple(peers))
+            yield TrafficRule(ports, tuple(peers))
 
 
 def _peers(fields: Json, prefix: str, namespace: str) -> Iterator[Peer]:

@@ -7,14 +7,18 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 
 
-def heirs(ref: Ref, before: Inventory, after: Inventory) -> list[Resource]:
+def successors(ref: Ref, before: Inventory, after: Inventory) -> list[Resource]:
     """Returns the workloads that take over from a workload that is deleted or scaled to zero.
 
     A successor has the same name, or one of the two takes its pod template from the other. Equal
     labels are not enough, since a canary has those too.
     """
     old, new = before.get(ref), after.get(ref)
-    if old is None or ref.kind not in kinds.WORKLOADS or (new and not workloads.is_off(new)):
+    if (
+        old is None
+        or ref.kind not in kinds.WORKLOADS
+        or (new and not workloads.is_scaled_to_zero(new))
+    ):
         return []
     namesakes = (
         other
@@ -22,13 +26,13 @@ def heirs(ref: Ref, before: Inventory, after: Inventory) -> list[Resource]:
         if _convertible_identity(other) == _convertible_identity(ref)
     )
     rollouts = after.of_kind("Rollout", namespace=ref.namespace)
-    referring = (rollout.ref for rollout in rollouts if workloads.referenced_by(rollout) == ref)
-    refs = filter(None, (*referring, workloads.referenced_by(old), *namesakes))
+    referring = (rollout.ref for rollout in rollouts if workloads.template_source(rollout) == ref)
+    refs = filter(None, (*referring, workloads.template_source(old), *namesakes))
     candidates = filter(None, map(after.get, dict.fromkeys(refs)))
     return [
         workload
         for workload in candidates
-        if workload.ref != ref and not workloads.is_off(workload)
+        if workload.ref != ref and not workloads.is_scaled_to_zero(workload)
     ]
 
 

@@ -1,6 +1,6 @@
 """Fills in what the controllers of `kinds.CUSTOM_WORKLOADS` add to their objects.
 
-After `resolved`, each has the pod template and the selector that its pods really get, so later
+After `filled_in`, each has the pod template and the selector that its pods really get, so later
 steps read it as they read a Deployment.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scrapeplan.inventory import kinds, workloads
-from scrapeplan.inventory.index import Inventory, PassedOver
+from scrapeplan.inventory.index import Inventory, UnmodelledDocument
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, Ref, Resource, dig
 
 _TEMPLATE = ("spec", "template")
@@ -18,7 +18,7 @@ _ON_TRIAL = (("canary", "canaryMetadata"), ("blueGreen", "previewMetadata"))
 _SCALES_DOWN = ("onsuccess", "progressively")
 
 
-def resolved(sources: Inventory, live: Inventory | None) -> tuple[Inventory, Inventory | None]:
+def filled_in(sources: Inventory, live: Inventory | None) -> tuple[Inventory, Inventory | None]:
     """Returns the sources and the cluster, each with its custom workloads filled in."""
     both = (sources, live) if live else (sources,)
     cluster = live and with_templates(_with_kruise_kinds_as_written(live, both))
@@ -39,7 +39,7 @@ def with_templates(inventory: Inventory, fallback: Inventory | None = None) -> I
         _with_deploymentconfig_label(workload) for workload in inventory.of_kind("DeploymentConfig")
     ]
     for rollout in inventory.of_kind("Rollout"):
-        ref = workloads.referenced_by(rollout)
+        ref = workloads.template_source(rollout)
         local = ref and inventory.get(ref)
         source = local or (ref and fallback and fallback.get(ref))
         filled.append(
@@ -51,7 +51,7 @@ def with_templates(inventory: Inventory, fallback: Inventory | None = None) -> I
     return inventory.changed(changed) if changed else inventory
 
 
-def trial_labels(rollout: Resource) -> Json | None:
+def canary_labels(rollout: Resource) -> Json | None:
     """Returns the labels of a Rollout's canary or preview pods, if they have their own."""
     canary = dig(_strategy_metadata(rollout, _ON_TRIAL), "labels")
     if not canary:
@@ -135,14 +135,16 @@ def _is_scaled_down(source: Resource, rollout: Resource) -> bool:
     return is_asked and is_ahead and source.ref.kind == "Deployment"
 
 
-def _missing_templates(inventory: Inventory) -> Iterator[PassedOver]:
+def _missing_templates(inventory: Inventory) -> Iterator[UnmodelledDocument]:
     """Yields a record for each custom workload in the files whose pod template is unknown."""
     for workload in inventory.of_kind(*kinds.CUSTOM_WORKLOADS):
         if workload.origin and not workloads.has_template(workload):
-            source: Ref | str = workloads.referenced_by(workload) or "its pod template"
+            source: Ref | str = workloads.template_source(workload) or "its pod template"
             concern = f"its pods are not predicted, since {source} is not in the input"
-            content = repr((source, workload.spec.get("selector"), workloads.is_off(workload)))
-            yield PassedOver(
+            content = repr(
+                (source, workload.spec.get("selector"), workloads.is_scaled_to_zero(workload))
+            )
+            yield UnmodelledDocument(
                 workload.origin, workload.ref.kind, workload.ref, concern, content.encode()
             )
 

@@ -45,7 +45,7 @@ class Refusal(NamedTuple):
     stays_as: Resource | None = None
 
 
-class PassedOver(NamedTuple):
+class UnmodelledDocument(NamedTuple):
     """A document or an object in the files whose content scrapeplan does not read."""
 
     origin: Origin
@@ -86,7 +86,7 @@ class Inventory:
     # Empty files in a folder that has other files.
     blank_files: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
-    passed_over: tuple[PassedOver, ...] = ()
+    passed_over: tuple[UnmodelledDocument, ...] = ()
     # From files alone, since ConfigMaps are never read from a cluster.
     dashboards: tuple[Dashboard, ...] = ()
     refusals: tuple[Refusal, ...] = ()

@@ -46,7 +46,7 @@ def is_merged(annotations: Mapping[str, object]) -> bool:
     return SIDECAR_MARK in annotations and _MERGED.items() <= annotations.items()
 
 
-def is_unasked(annotations: Mapping[str, object]) -> bool:
+def is_scraped_only_by_injection(annotations: Mapping[str, object]) -> bool:
     """Returns whether a pod's scrape annotations come from Istio alone, and not from its author."""
     return annotations.get(SIDECAR_MARK) == _UNASKED
 
@@ -83,12 +83,14 @@ def with_proxies(inventory: Inventory) -> Inventory:
     return inventory.changed(changed) if changed else inventory
 
 
-def injected(inventory: Inventory, live: Inventory, injection: Injection) -> Inventory:
+def with_injected_annotations(
+    inventory: Inventory, live: Inventory, injection: Injection
+) -> Inventory:
     """Returns the inventory with the annotations that Istio gives pods in each pod template."""
     if injection == "never" or (injection == "auto" and not _may_inject(inventory, live)):
         return inventory
     running = _sidecar_states(live)
-    release = releases.newest("pilot", inventory, live)
+    release = releases.newest_image_version("pilot", inventory, live)
     is_old = release is not None and release < _ONLY_FALSE_OPTS_OUT
     changed = []
     for workload in inventory.of_kind(*kinds.WORKLOADS):

@@ -16,7 +16,7 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class ResourceKind:
     name: str
     api_version: str
     plural: str
@@ -32,7 +32,7 @@ class Kind:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MonitorKind(Kind):
+class MonitorKind(ResourceKind):
     """How one kind of monitor differs from the others. Code asks this, and not the kind's name."""
 
     # Starts the names of its scrape pools, and of the two fields by which a server selects it.
@@ -65,7 +65,7 @@ class MonitorKind(Kind):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CustomWorkload(Kind):
+class CustomWorkload(ResourceKind):
     """A custom resource that runs the pod template at `spec.template`."""
 
     # The kind that the workload creates for each revision, named NAME-SUFFIX. With None, it
@@ -182,25 +182,25 @@ OTHER_MONITOR_KINDS = {
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind("Deployment", "apps/v1", "deployments", "deploy"),
-        Kind("StatefulSet", "apps/v1", "statefulsets", "sts"),
-        Kind("DaemonSet", "apps/v1", "daemonsets", "ds"),
-        Kind("ReplicaSet", "apps/v1", "replicasets", "rs"),
-        Kind("ReplicationController", "v1", "replicationcontrollers", "rc"),
-        Kind("Job", "batch/v1", "jobs"),
-        Kind("CronJob", "batch/v1", "cronjobs", "cj"),
-        Kind("Pod", "v1", "pods", "po"),
+        ResourceKind("Deployment", "apps/v1", "deployments", "deploy"),
+        ResourceKind("StatefulSet", "apps/v1", "statefulsets", "sts"),
+        ResourceKind("DaemonSet", "apps/v1", "daemonsets", "ds"),
+        ResourceKind("ReplicaSet", "apps/v1", "replicasets", "rs"),
+        ResourceKind("ReplicationController", "v1", "replicationcontrollers", "rc"),
+        ResourceKind("Job", "batch/v1", "jobs"),
+        ResourceKind("CronJob", "batch/v1", "cronjobs", "cj"),
+        ResourceKind("Pod", "v1", "pods", "po"),
         *CUSTOM_WORKLOADS.values(),
-        Kind("Service", "v1", "services", "svc"),
-        Kind("Endpoints", "v1", "endpoints", "ep"),
-        Kind("EndpointSlice", "discovery.k8s.io/v1", "endpointslices"),
-        Kind("Namespace", "v1", "namespaces", "ns", namespaced=False),
-        Kind("Node", "v1", "nodes", "no", namespaced=False),
-        Kind("Secret", "v1", "secrets"),
-        Kind("ConfigMap", "v1", "configmaps", "cm"),
-        Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", "netpol"),
-        Kind("CiliumNetworkPolicy", _CILIUM, "ciliumnetworkpolicies", "cnp"),
-        Kind(
+        ResourceKind("Service", "v1", "services", "svc"),
+        ResourceKind("Endpoints", "v1", "endpoints", "ep"),
+        ResourceKind("EndpointSlice", "discovery.k8s.io/v1", "endpointslices"),
+        ResourceKind("Namespace", "v1", "namespaces", "ns", namespaced=False),
+        ResourceKind("Node", "v1", "nodes", "no", namespaced=False),
+        ResourceKind("Secret", "v1", "secrets"),
+        ResourceKind("ConfigMap", "v1", "configmaps", "cm"),
+        ResourceKind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", "netpol"),
+        ResourceKind("CiliumNetworkPolicy", _CILIUM, "ciliumnetworkpolicies", "cnp"),
+        ResourceKind(
             "CiliumClusterwideNetworkPolicy",
             _CILIUM,
             "ciliumclusterwidenetworkpolicies",
@@ -208,28 +208,32 @@ KINDS = {
             namespaced=False,
         ),
         # Calico stores its policies under this group, and people write them under another.
-        Kind("CalicoNetworkPolicy", _CALICO, "networkpolicies", written="NetworkPolicy"),
-        Kind("GlobalNetworkPolicy", _CALICO, "globalnetworkpolicies", namespaced=False),
-        Kind("Ingress", "networking.k8s.io/v1", "ingresses", "ing"),
-        Kind("ServiceAccount", "v1", "serviceaccounts", "sa"),
-        Kind("Role", _RBAC, "roles"),
-        Kind("RoleBinding", _RBAC, "rolebindings"),
-        Kind("ClusterRole", _RBAC, "clusterroles", namespaced=False),
-        Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", namespaced=False),
-        Kind("Prometheus", OPERATOR, "prometheuses", "prom"),
-        Kind("PrometheusAgent", OPERATOR_ALPHA, "prometheusagents", "promagent"),
+        ResourceKind("CalicoNetworkPolicy", _CALICO, "networkpolicies", written="NetworkPolicy"),
+        ResourceKind("GlobalNetworkPolicy", _CALICO, "globalnetworkpolicies", namespaced=False),
+        ResourceKind("Ingress", "networking.k8s.io/v1", "ingresses", "ing"),
+        ResourceKind("ServiceAccount", "v1", "serviceaccounts", "sa"),
+        ResourceKind("Role", _RBAC, "roles"),
+        ResourceKind("RoleBinding", _RBAC, "rolebindings"),
+        ResourceKind("ClusterRole", _RBAC, "clusterroles", namespaced=False),
+        ResourceKind("ClusterRoleBinding", _RBAC, "clusterrolebindings", namespaced=False),
+        ResourceKind("Prometheus", OPERATOR, "prometheuses", "prom"),
+        ResourceKind("PrometheusAgent", OPERATOR_ALPHA, "prometheusagents", "promagent"),
         *MONITOR_KINDS.values(),
-        Kind("OpenTelemetryCollector", "opentelemetry.io/v1beta1", "opentelemetrycollectors"),
-        Kind("TargetAllocator", "opentelemetry.io/v1alpha1", "targetallocators"),
-        Kind("VMAgent", _VICTORIA, "vmagents"),
-        Kind("VMSingle", _VICTORIA, "vmsingles"),
+        ResourceKind(
+            "OpenTelemetryCollector", "opentelemetry.io/v1beta1", "opentelemetrycollectors"
+        ),
+        ResourceKind("TargetAllocator", "opentelemetry.io/v1alpha1", "targetallocators"),
+        ResourceKind("VMAgent", _VICTORIA, "vmagents"),
+        ResourceKind("VMSingle", _VICTORIA, "vmsingles"),
         *OTHER_MONITOR_KINDS.values(),
-        Kind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
-        Kind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
-        Kind("ServiceEntry", _ISTIO, "serviceentries", "se"),
-        Kind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
-        Kind("PeerAuthentication", "security.istio.io/v1beta1", "peerauthentications", "pa"),
-        Kind("Monitor", "scrapeplan/v1", "monitors"),
+        ResourceKind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
+        ResourceKind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
+        ResourceKind("ServiceEntry", _ISTIO, "serviceentries", "se"),
+        ResourceKind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
+        ResourceKind(
+            "PeerAuthentication", "security.istio.io/v1beta1", "peerauthentications", "pa"
+        ),
+        ResourceKind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }
 
@@ -303,6 +307,6 @@ def content_field(kind: str) -> str:
     return "subsets" if kind == "Endpoints" else "spec"
 
 
-def spelled(text: str) -> str:
+def from_kubectl_spelling(text: str) -> str:
     """Returns the kind for a kubectl spelling such as `deploy`, or else the text itself."""
     return _SPELLINGS.get(text.lower().partition(".")[0], text)

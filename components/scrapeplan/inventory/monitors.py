@@ -15,7 +15,7 @@ _PROBE_CLIENT = (
 _PROBER = ("path", "scheme", "proxyUrl", "noProxy", "proxyFromEnvironment", "proxyConnectHeader")
 
 
-class Relabeling(NamedTuple):
+class RelabelConfig(NamedTuple):
     """The operator's `RelabelConfig`, with Prometheus's default in each field that is not set."""
 
     # In the letter case that it was written in.
@@ -35,7 +35,7 @@ class StaticConfig(NamedTuple):
     path: FieldPath
 
 
-class Endpoint(NamedTuple):
+class MonitorEndpoint(NamedTuple):
     """The part of a monitor that becomes one scrape job. In a Probe or ScrapeConfig, the spec.
 
     Text that is not set is empty, and a number that is not set is 0.
@@ -57,10 +57,10 @@ class Endpoint(NamedTuple):
     honor_labels: bool
     filter_running: bool
     has_proxy: bool
-    relabelings: tuple[Relabeling, ...]
+    relabelings: tuple[RelabelConfig, ...]
     # Where the relabelings are in the endpoint.
     relabelings_path: FieldPath
-    metric_relabelings: tuple[Relabeling, ...]
+    metric_relabelings: tuple[RelabelConfig, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,7 +68,7 @@ class Monitor(Resource):
     """A ServiceMonitor, PodMonitor, Probe or ScrapeConfig. A field that its kind lacks is empty."""
 
     kind: MonitorKind
-    endpoints: tuple[Endpoint, ...]
+    endpoints: tuple[MonitorEndpoint, ...]
     scrape_class: str
     limits: Mapping[str, int]
 
@@ -151,10 +151,10 @@ def of(resource: Resource) -> Monitor:
     )
 
 
-def relabelings(written: Iterable[Json]) -> tuple[Relabeling, ...]:
+def relabelings(written: Iterable[Json]) -> tuple[RelabelConfig, ...]:
     """Returns typed rules. An empty regex is the default; an empty replacement stays empty."""
     return tuple(
-        Relabeling(
+        RelabelConfig(
             rule.get("action") or "replace",
             tuple(rule.get("sourceLabels", ())),
             rule.get("regex") or "(.*)",
@@ -167,7 +167,7 @@ def relabelings(written: Iterable[Json]) -> tuple[Relabeling, ...]:
     )
 
 
-def _endpoints(kind: MonitorKind, monitor: Resource) -> tuple[Endpoint, ...]:
+def _endpoints(kind: MonitorKind, monitor: Resource) -> tuple[MonitorEndpoint, ...]:
     pool, field = f"{kind.prefix}/{monitor.ref.qualified}", kind.endpoints_field
     if kind.has_prober:
         return (_probe_endpoint(kind, pool, monitor.spec),)
@@ -179,9 +179,9 @@ def _endpoints(kind: MonitorKind, monitor: Resource) -> tuple[Endpoint, ...]:
     )
 
 
-def _endpoint(kind: MonitorKind, pool: str, path: FieldPath, fields: Json) -> Endpoint:
+def _endpoint(kind: MonitorKind, pool: str, path: FieldPath, fields: Json) -> MonitorEndpoint:
     ports = {name: fields[name] for name in kind.port_fields if name in fields}
-    return Endpoint(
+    return MonitorEndpoint(
         pool=pool,
         path=path,
         fields=fields,
@@ -222,7 +222,7 @@ def _probe_static_configs(probe: Json, namespace: str) -> Iterator[StaticConfig]
         yield StaticConfig(tuple(given.get("static", ())), labels, path)
 
 
-def _probe_endpoint(kind: MonitorKind, pool: str, probe: Json) -> Endpoint:
+def _probe_endpoint(kind: MonitorKind, pool: str, probe: Json) -> MonitorEndpoint:
     """Returns the endpoint of a Probe, whose fields are spread over its spec."""
     params = {param["name"]: param.get("values", []) for param in probe.get("params", ())}
     if module := probe.get("module"):

@@ -56,7 +56,7 @@ ANYONE = Peer(None, {}, True, {})
 SOMEONE = ANYONE._replace(is_certain=False)
 
 
-class Rule(NamedTuple):
+class TrafficRule(NamedTuple):
     """An ingress or egress rule. With no ports it allows every port; with no peers, every peer."""
 
     ports: tuple[PolicyPort, ...]
@@ -67,7 +67,7 @@ class Rule(NamedTuple):
 class NetworkPolicy(Resource):
     pod_selector: Json | None
     # Has a key for each direction in which the policy isolates the pods that it selects.
-    rules: Mapping[Direction, tuple[Rule, ...]]
+    rules: Mapping[Direction, tuple[TrafficRule, ...]]
     # The remaining fields are for Cilium's and Calico's policies. A policy without a namespace
     # selects pods in all namespaces.
     namespace_selector: Json = field(default_factory=dict)
@@ -108,20 +108,20 @@ def of(resource: Resource) -> NetworkPolicy:
     )
 
 
-def unjudged(inventory: Inventory) -> Iterator[NetworkPolicy]:
+def unmodelled_policies(inventory: Inventory) -> Iterator[NetworkPolicy]:
     """Yields unmodelled policies, such as Calico's, as if they may allow or deny anything."""
     refs = [policy.ref for policy in inventory.of_kind(*CALICO_KINDS)]
     for document in inventory.passed_over:
         if document.object and (kind := _UNJUDGED.fullmatch(document.object.kind)):
             refs.append(document.object._replace(namespace="") if kind[1] else document.object)
-    rules = dict.fromkeys(PEER_FIELDS, (Rule((), ()),))
+    rules = dict.fromkeys(PEER_FIELDS, (TrafficRule((), ()),))
     for ref in sorted(set(refs)):
         policy = NetworkPolicy(ref, {}, pod_selector={}, rules=rules, is_certain=False)
         yield from (policy, replace(policy, denies=True))
 
 
-def _rule(fields: Json, peer_field: str) -> Rule:
-    return Rule(
+def _rule(fields: Json, peer_field: str) -> TrafficRule:
+    return TrafficRule(
         tuple(map(_port, as_mappings(fields.get("ports")))),
         tuple(map(_peer, as_mappings(fields.get(peer_field)))),
     )

@@ -23,7 +23,7 @@ _SERVER = servers.of(
 )
 
 
-def switches(body: Json) -> Json:
+def user_workload_switch(body: Json) -> Json:
     """Returns whether a ConfigMap turns on OpenShift's user workload monitoring, as fields to keep.
 
     The result is empty for any other ConfigMap or Secret, whose values are all dropped.

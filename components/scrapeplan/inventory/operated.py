@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.conforming import ShapeError, Text, conformer
-from scrapeplan.inventory.index import Inventory, PassedOver
+from scrapeplan.inventory.index import Inventory, UnmodelledDocument
 from scrapeplan.inventory.resources import Json, Labels, Resource, dig
 
 
@@ -49,7 +49,7 @@ def is_operated(body: Json) -> bool:
     return body["kind"] in _KINDS and group == kinds.group_of(kinds.OPERATOR)
 
 
-def has_stand_in(entry: PassedOver, inventory: Inventory) -> bool:
+def has_stand_in(entry: UnmodelledDocument, inventory: Inventory) -> bool:
     """Returns whether the entry is an Alertmanager with predicted pods, as none were listed."""
     return entry.what == "Alertmanager" and "Pod" not in inventory.listed
 

@@ -35,7 +35,7 @@ _MAY_BE_EMPTY = ("annotations", "data", "labels", "spec")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-class Setting(NamedTuple):
+class MaskedSetting(NamedTuple):
     """One flag, variable or line of configuration, with the sections that enclose it."""
 
     # The digest of the setting's text, without versions and without `ports_and_paths`.
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
 class Masked(str):
     """A value's digest, which takes the place of the value."""
 
-    settings: tuple[Setting, ...] = ()
+    settings: tuple[MaskedSetting, ...] = ()
 
 
 class Outline(NamedTuple):
@@ -97,7 +97,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(as_text(value).encode(errors="replace")).hexdigest()[:24]
 
 
-def settings_in(text: str, heading: str = "") -> Iterator[Setting]:
+def settings_in(text: str, heading: str = "") -> Iterator[MaskedSetting]:
     """Yields a setting for each line of a configuration in any format. Comments are left out.
 
     A line counts together with the less indented lines above it and its `[section]`, so that
@@ -123,12 +123,12 @@ def settings_in(text: str, heading: str = "") -> Iterator[Setting]:
         enclosing.append((indent, words[:200]))
 
 
-def _setting(heading: str, lines: list[str]) -> Setting:
+def _setting(heading: str, lines: list[str]) -> MaskedSetting:
     """Returns the masked setting for the last of `lines`. The other lines enclose it."""
     text = _VERSION.sub("", " ".join([heading, *lines]))
     # Only names count as routine: a namespace called `logging` is a value like any other.
     names = " ".join(re.split(r'[=:"]', line.lstrip('"- '))[0] for line in lines)
-    return Setting(
+    return MaskedSetting(
         digest(_PORT_OR_PATH.sub("", text)),
         tuple(map(digest, _PORT_OR_PATH.findall(text))),
         is_about_metrics=bool(ABOUT_METRICS.search(text)),

@@ -91,7 +91,7 @@ def is_copy(resource: Resource) -> bool:
     return resource.annotations.get(APPLIED_AS_ANNOTATION, own) != own
 
 
-def trimmed(body: Json) -> Json:
+def without_managed_fields(body: Json) -> Json:
     """Returns the body without `managedFields`, unless it has the owner label.
 
     They are a third of an export, and are needed only to tell who has edited an object of ours.
@@ -129,13 +129,13 @@ def key_of(subject: Ref) -> tuple[str, str]:
 def subject_from_mark(namespace: str, mark: str) -> Ref:
     """Returns the subject that an annotation's `kind/name` refers to in this namespace."""
     spelling, _, name = mark.partition("/")
-    return Ref(kinds.spelled(spelling), namespace, name)
+    return Ref(kinds.from_kubectl_spelling(spelling), namespace, name)
 
 
 def external_subject(resource: Resource) -> Ref | None:
     """Returns the spec or Istio entry that this object was generated for, if any."""
     spelling, _, name = marked_subject(resource).partition("/")
-    kind = kinds.spelled(spelling)
+    kind = kinds.from_kubectl_spelling(spelling)
     return Ref(kind, resource.ref.namespace, name) if kind in kinds.EXTERNAL else None
 
 

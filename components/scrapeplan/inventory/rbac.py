@@ -27,7 +27,7 @@ class PolicyRule(NamedTuple):
     non_resource_urls: tuple[str, ...]
 
 
-class Role(NamedTuple):
+class RbacRole(NamedTuple):
     """A Role or ClusterRole."""
 
     rules: tuple[PolicyRule, ...]
@@ -45,7 +45,7 @@ class Binding(NamedTuple):
 
 
 @parsed_once
-def role(resource: Resource) -> Role:
+def role(resource: Resource) -> RbacRole:
     """Returns the typed view of a Role or ClusterRole."""
     rules = tuple(
         PolicyRule(
@@ -60,7 +60,7 @@ def role(resource: Resource) -> Role:
     written = as_mapping(resource.body.get("aggregationRule")).get("clusterRoleSelectors")
     selectors = map(shapes.as_selector, as_mappings(written))
     aggregates = tuple(selector for selector in selectors if selector is not None)
-    return Role(rules, "aggregationRule" in resource.body, aggregates)
+    return RbacRole(rules, "aggregationRule" in resource.body, aggregates)
 
 
 @parsed_once

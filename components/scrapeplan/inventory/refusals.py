@@ -98,7 +98,7 @@ def of(resource: Resource, written: Json) -> list[Refusal]:
     return [Refusal(resource, path, f"{dotted(path)} {what}", fix) for path, what, fix in faults]
 
 
-def admitted(inventory: Inventory) -> Inventory:
+def without_refused(inventory: Inventory) -> Inventory:
     """Returns the inventory without the refused objects. A refused update leaves the old one."""
     refused = [refusal.resource.ref for refusal in inventory.refusals]
     kept = filter(None, (refusal.stays_as for refusal in inventory.refusals))

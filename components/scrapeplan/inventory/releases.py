@@ -57,7 +57,7 @@ _DEFAULT_PROMETHEUS = {
 }
 
 
-def newest(image_name: str, *inventories: Inventory) -> Release | None:
+def newest_image_version(image_name: str, *inventories: Inventory) -> Release | None:
     """Returns an image's highest (major, minor) tag in the first inventory that deploys it."""
     for inventory in inventories:
         images = (
@@ -79,7 +79,9 @@ def with_default_versions(inventory: Inventory, live: Inventory | None) -> Inven
         server for server in inventory.of_kind(*kinds.SERVERS) if not server.spec.get("version")
     ]
     operator = (
-        newest("prometheus-operator", inventory, live or Inventory()) if unversioned else None
+        newest_image_version("prometheus-operator", inventory, live or Inventory())
+        if unversioned
+        else None
     )
     if operator is None or operator > (0, max(_DEFAULT_PROMETHEUS)):
         return inventory

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds, monitors, shapes
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Relabeling
+from scrapeplan.inventory.monitors import RelabelConfig
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig, parsed_once
 
 _NOT_IN_JOBS = (
@@ -27,14 +27,14 @@ class ScrapeClass(NamedTuple):
     name: str = ""
     is_default: bool = False
     attach_node: bool = False
-    relabelings: tuple[Relabeling, ...] = ()
-    metric_relabelings: tuple[Relabeling, ...] = ()
+    relabelings: tuple[RelabelConfig, ...] = ()
+    metric_relabelings: tuple[RelabelConfig, ...] = ()
     # These two are as written: they refer to files and Secrets, and are passed on whole.
     authorization: Json | None = None
     tls_config: Json | None = None
 
 
-class Exclusion(NamedTuple):
+class EnforcementExclusion(NamedTuple):
     """An item of `excludedFromEnforcement`. An empty name stands for every monitor there."""
 
     resource: str
@@ -67,7 +67,7 @@ class Server(Resource):
     limits: Mapping[str, int]
     enforced_limits: Mapping[str, int]
     enforced_namespace_label: str
-    excluded_from_enforcement: tuple[Exclusion, ...]
+    excluded_from_enforcement: tuple[EnforcementExclusion, ...]
     denies_files: bool
     # Whether `additionalScrapeConfigs` is set, and the Secret that it names.
     has_additional_configs: bool
@@ -117,7 +117,7 @@ def of(resource: Resource) -> Server:
         enforced_limits=_renamed_fields(spec, shapes.ENFORCED_LIMITS),
         enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),
         excluded_from_enforcement=tuple(
-            Exclusion(
+            EnforcementExclusion(
                 exclusion.get("resource", ""),
                 exclusion.get("namespace", ""),
                 exclusion.get("name", ""),

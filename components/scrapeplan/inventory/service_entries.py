@@ -21,7 +21,7 @@ Ports = Mapping[str, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Backend:
+class EntryBackend:
     # An IP in its shortest spelling and without brackets, or a host name in lower case.
     address: str
     # For each of the entry's ports, by name: the number that this backend listens on.
@@ -34,18 +34,20 @@ class Backend:
     is_ready: bool = True
 
 
-class Backends(NamedTuple):
+class EntryBackends(NamedTuple):
     # Sorted by address.
-    found: tuple[Backend, ...]
+    found: tuple[EntryBackend, ...]
     # Why none was found, as a clause that starts in lower case. Empty if some were.
     reason: str = ""
 
 
-def backends(entry: Resource, inventory: Inventory) -> Backends:
+def backends(entry: Resource, inventory: Inventory) -> EntryBackends:
     """Returns the addresses behind a ServiceEntry, or the reason why it has none."""
     resolution = entry.spec.get("resolution", "NONE")
     if not has_backends(entry):
-        return Backends((), f"its resolution is {resolution}, so each caller picks the address")
+        return EntryBackends(
+            (), f"its resolution is {resolution}, so each caller picks the address"
+        )
     if entry.spec.get("endpoints"):
         listed = [
             _backend(entry, endpoint, endpoint.get("labels", {}))
@@ -65,16 +67,18 @@ def backends(entry: Resource, inventory: Inventory) -> Backends:
         why_empty = "it has no endpoints, and no host but wildcards"
     else:
         listed, why_empty = [], "it has neither endpoints nor a workloadSelector"
-    return _usable_backends(listed, resolution) if listed else Backends((), why_empty)
+    return _usable_backends(listed, resolution) if listed else EntryBackends((), why_empty)
 
 
-def alone(workload_entry: Resource) -> Backends:
+def workload_entry_backends(workload_entry: Resource) -> EntryBackends:
     """Returns a WorkloadEntry as its own backend, with the ports that it names itself."""
     spec, labels = workload_entry.spec, _workload_entry_labels(workload_entry)
     address, account = canonical(spec.get("address", "")), spec.get("serviceAccount", "")
     if not address or address.startswith(_UNIX):
-        return Backends((), "it is a Unix socket or has no address")
-    return Backends((Backend(address, spec.get("ports", {}), labels, workload_entry.ref, account),))
+        return EntryBackends((), "it is a Unix socket or has no address")
+    return EntryBackends(
+        (EntryBackend(address, spec.get("ports", {}), labels, workload_entry.ref, account),)
+    )
 
 
 def has_backends(entry: Resource) -> bool:
@@ -115,26 +119,30 @@ def canonical(address: str) -> str:
     return str(getattr(ip, "ipv4_mapped", None) or ip)
 
 
-def _usable_backends(listed: list[Backend], resolution: str) -> Backends:
+def _usable_backends(listed: list[EntryBackend], resolution: str) -> EntryBackends:
     """Returns the backends that Istio can reach under this resolution, without duplicates."""
     reachable = [
         backend for backend in listed if backend.address and not backend.address.startswith(_UNIX)
     ]
     if not reachable:
-        return Backends((), "its endpoints are Unix sockets or have no address")
+        return EntryBackends((), "its endpoints are Unix sockets or have no address")
     usable = [
         backend for backend in reachable if resolution in _BY_NAME or ip_version(backend.address)
     ]
     if not usable:
-        return Backends((), "its endpoints are host names, which the resolution STATIC ignores")
-    unique: dict[tuple[str, tuple[int, ...], tuple[tuple[str, str], ...]], Backend] = {}
+        return EntryBackends(
+            (), "its endpoints are host names, which the resolution STATIC ignores"
+        )
+    unique: dict[tuple[str, tuple[int, ...], tuple[tuple[str, str], ...]], EntryBackend] = {}
     for backend in sorted(usable, key=lambda backend: not backend.is_ready):
         labels = tuple(sorted(backend.labels.items()))
         unique.setdefault((backend.address, tuple(backend.ports.values()), labels), backend)
-    return Backends(tuple(unique[key] for key in sorted(unique)))
+    return EntryBackends(tuple(unique[key] for key in sorted(unique)))
 
 
-def _selected_backends(entry: Resource, wanted: Labels, inventory: Inventory) -> Iterator[Backend]:
+def _selected_backends(
+    entry: Resource, wanted: Labels, inventory: Inventory
+) -> Iterator[EntryBackend]:
     """Yields the WorkloadEntries and running pods that a ServiceEntry's selector matches."""
     namespace = entry.ref.namespace
     for workload_entry in inventory.of_kind("WorkloadEntry", namespace=namespace):
@@ -170,9 +178,11 @@ def _backend(
     labels: Labels,
     behind: Ref | None = None,
     is_ready: bool = True,
-) -> Backend:
+) -> EntryBackend:
     """Returns an endpoint of a ServiceEntry as a backend. Its own ports override the entry's."""
     own = endpoint.get("ports", {})
     ports = {name: own.get(name) or usual for name, usual in ports_of(entry).items()}
     address = canonical(endpoint.get("address", ""))
-    return Backend(address, ports, labels, behind, endpoint.get("serviceAccount", ""), is_ready)
+    return EntryBackend(
+        address, ports, labels, behind, endpoint.get("serviceAccount", ""), is_ready
+    )

@@ -21,7 +21,7 @@ def tcp_ports(service: Resource) -> list[ServicePort]:
     ]
 
 
-class Backends:
+class WorkloadsByService:
     """Finds the workloads whose pod templates a Service selects, whatever pods exist now."""
 
     def __init__(self, inventory: Inventory) -> None:
@@ -41,7 +41,7 @@ class Backends:
         return [template.body["workload"] for template in templates]
 
 
-def number_in(workload: Resource, port: int | str) -> int | None:
+def port_number_in(workload: Resource, port: int | str) -> int | None:
     """Returns the number that a port, given by number or by name, has in a workload's pods."""
     if isinstance(port, int):
         return port
@@ -51,7 +51,7 @@ def number_in(workload: Resource, port: int | str) -> int | None:
     )
 
 
-def target_meant_by(port: int | str, service: Resource, behind: list[Resource]) -> int | str | None:
+def target_port_for(port: int | str, service: Resource, behind: list[Resource]) -> int | str | None:
     """Returns the `targetPort` for a number that is the Service's own port, and not its pods'."""
     on_pods = {declared.number for workload in behind for declared in workloads.tcp_ports(workload)}
     if port in on_pods or any(exposed.target == port for exposed in tcp_ports(service)):

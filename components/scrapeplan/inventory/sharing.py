@@ -40,7 +40,7 @@ def endpoint_key(monitor: str, endpoint: int, name: str) -> str:
     return key(monitor, f"{endpoint}.{name}")
 
 
-def monitor_in(mark: str) -> str | None:
+def monitor_in_key(mark: str) -> str | None:
     """Returns the shared monitor that a label's or annotation's key is for, if any."""
     name, domain, _ = mark.partition(_DOMAIN)
     return name if domain and _NAME.fullmatch(name) else None
@@ -66,7 +66,7 @@ def memberships(service: Resource) -> dict[Ref, Ref]:
     return {
         Ref("ServiceMonitor", namespace, name): Ref("ServiceMonitor", namespace, value)
         for mark, value in service.labels.items()
-        if (name := monitor_in(mark)) and mark == label(name)
+        if (name := monitor_in_key(mark)) and mark == label(name)
     }
 
 
@@ -88,7 +88,7 @@ def members(monitor: Resource, inventory: Inventory) -> list[Resource]:
     return [service for service in selected if ownership.owner_of(service)]
 
 
-def stands_for(monitor: Ref, service: Ref | None) -> Ref:
+def finding_object(monitor: Ref, service: Ref | None) -> Ref:
     """Returns the object that a finding on a target is about: its monitor, or else its Service.
 
     The Service is used where the monitor is shared, since only the Service names the subject.

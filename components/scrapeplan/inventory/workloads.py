@@ -75,7 +75,7 @@ def as_deployment(ref: Ref) -> Ref:
     return ref._replace(kind="Deployment") if ref.kind in _REPLICATED else ref
 
 
-def referenced_by(workload: Resource) -> Ref | None:
+def template_source(workload: Resource) -> Ref | None:
     """Returns the object from which a Rollout takes its pod template, if there is one."""
     given = dig(workload.spec, "workloadRef") if workload.ref.kind == "Rollout" else {}
     if not given.get("name"):
@@ -83,7 +83,7 @@ def referenced_by(workload: Resource) -> Ref | None:
     return Ref(given.get("kind", ""), workload.ref.namespace, given["name"])
 
 
-def is_off(resource: Resource) -> bool:
+def is_scaled_to_zero(resource: Resource) -> bool:
     """Returns whether a workload or a server is scaled to zero."""
     replicas: object = resource.spec.get("replicas")
     return replicas == 0

@@ -109,7 +109,7 @@ def parse(
     max_aliased: int = MAX_ALIASED_NODES,
 ) -> list[Document]:
     """Returns the non-empty documents of a YAML stream, or of JSON values one after another."""
-    documents = _parse_json(text, first_line) if json_text.is_likely(text) else None
+    documents = _parse_json(text, first_line) if json_text.looks_like_json(text) else None
     if documents is None:
         scalar = _verbatim_scalar if verbatim else _plain_scalar
         try:

@@ -15,7 +15,7 @@ _SPACE = " \t\r\n"
 _VALUE = re.compile(f"[^,{_SPACE}]")
 
 
-def is_likely(text: str) -> bool:
+def looks_like_json(text: str) -> bool:
     """Returns whether the text starts as JSON does, with `{` or `[`."""
     return next((char for char in text if char not in _SPACE), "") in ("{", "[")
 

@@ -32,7 +32,7 @@ _GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 _RANGE_BYTES = 300
 
 
-def fault(regex: str) -> str | None:
+def syntax_error(regex: str) -> str | None:
     """Returns why Prometheus's `relabel.NewRegexp` would refuse this regex, or None."""
     if _segment_matcher(regex) or literals(regex) is not None:
         return None
@@ -105,7 +105,7 @@ def expander(template: str, regex: str) -> Callable[[Groups], str]:
 
 
 @lru_cache(maxsize=1024)
-def copies(template: str, regex: str) -> int:
+def max_repetitions(template: str, regex: str) -> int:
     """Returns the most times that a replacement template can repeat one part of the match."""
     names = [match[2] or match[3] for match in _REFERENCE.finditer(template) if not match[1]]
     is_overlapping = "0" in names or not all(map(str.isdigit, names)) or _NESTED.search(regex)

@@ -35,7 +35,7 @@ class Fragment(NamedTuple):
 
 def split(text: str) -> Iterator[Fragment]:
     """Cuts a file into fragments. If all of them parse, they hold just what the file holds."""
-    is_json = json_text.is_likely(text)
+    is_json = json_text.looks_like_json(text)
     # A List may be hundreds of megabytes, and is neither copied nor scanned twice.
     if is_json and (items := _json_items(Fragment(text, 1))):
         yield from items
@@ -95,7 +95,7 @@ def _list_type(emptied: str) -> dict[str, str] | None:
 
 def _fragments_at(text: str, spans: Iterable[slice], line: int) -> Iterator[Fragment]:
     """Yields the text of each span with its line number. The text starts at `line`."""
-    counted, is_plain = 0, text.isascii() or json_text.is_likely(text)
+    counted, is_plain = 0, text.isascii() or json_text.looks_like_json(text)
     for span in spans:
         if is_plain:
             line += text.count("\n", counted, span.start)

@@ -83,9 +83,13 @@ def analyse_inventory(
     prediction = predict(inventory, jobs=jobs, earlier=earlier.prediction if earlier else None)
     whole = _whole_input(Evaluation(prediction), settings, plan)
     examined = examiner.examine(prediction, whole, lambda check: not (is_base and check.is_slow))
-    findings = [*whole.plan_findings, *unrendered.broken(inventory), *examined.findings]
-    reported = in_order(silencing.applied(findings, inventory, settings))
-    reported_faults = silencing.applied(examined.obstacles.findings(), inventory, settings)
+    findings = [
+        *whole.plan_findings,
+        *unrendered.broken_source_findings(inventory),
+        *examined.findings,
+    ]
+    reported = in_order(silencing.without_silenced(findings, inventory, settings))
+    reported_faults = silencing.without_silenced(examined.obstacles.findings(), inventory, settings)
     obstacles = examined.obstacles.only(reported_faults)
     return Analysis(inventory, prediction, reported, examined.not_checked, whole.rules, obstacles)
 
@@ -101,7 +105,10 @@ def findings_of_base(
     whole = _whole_input(base.rules, settings, plan)
     whole = replace(whole, is_wanted=lambda ref: ref[1:] in named)
     examined = examiner.examine(base.prediction, whole, lambda check: check.is_slow)
-    return [*base.findings, *silencing.applied(examined.findings, base.inventory, settings)]
+    return [
+        *base.findings,
+        *silencing.without_silenced(examined.findings, base.inventory, settings),
+    ]
 
 
 def with_dead_rules(
@@ -113,7 +120,7 @@ def with_dead_rules(
     results = list(never_firing.rules_that_never_fire.run(whole, context))
     judged = (result for result in results if isinstance(result, Finding))
     findings = [old for old in analysis.findings if old.check not in never_firing.CHECKS]
-    findings += silencing.applied(judged, analysis.inventory, settings)
+    findings += silencing.without_silenced(judged, analysis.inventory, settings)
     not_checked = [old for old in analysis.not_checked if old.name != never_firing.NOT_CHECKED]
     not_checked += (result for result in results if isinstance(result, NotChecked))
     return replace(analysis, findings=in_order(findings), not_checked=tuple(not_checked))
@@ -133,12 +140,12 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
         is_refusal = finding.check == refused.REFUSED.id and finding.object.namespace in namespaces
         if finding.object in ours or is_refusal:
             findings.append(finding)
-    return in_order(silencing.applied(findings, inventory, inputs.settings))
+    return in_order(silencing.without_silenced(findings, inventory, inputs.settings))
 
 
 def _after(inputs: Inputs, plan: Plan) -> Inventory:
     """Returns the inventory as it will be once the sources are deployed and the plan is applied."""
-    return forecast.applied(forecast.deployed(forecast.before_up(inputs)), plan)
+    return forecast.applied(forecast.deployed(forecast.with_live_managed_monitors(inputs)), plan)
 
 
 def _whole_input(rules: Evaluation, settings: Settings, plan: Plan | None) -> WholeInput:

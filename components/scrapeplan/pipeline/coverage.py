@@ -34,10 +34,12 @@ def find_coverage(
     # What the last run generated must not count, or one run would undo the other.
     generated = [ref for ref, resource in known.objects.items() if ownership.is_generated(resource)]
     # The cluster keeps its own version of a refused object, and is asked below.
-    existing = known if inputs.cluster else refusals.admitted(known)
+    existing = known if inputs.cluster else refusals.without_refused(known)
     written = istio.with_proxies(existing.changed(linked, generated))
     if _cannot_read_servers(inputs):
-        written = scrapers.left_out(written)  # A Prometheus that we cannot see may serve ours.
+        written = scrapers.without_other_scrapers(
+            written
+        )  # A Prometheus that we cannot see may serve ours.
     targets = _hand_written_targets(written, inputs, namespaces)
     promised = actual = _other_monitors(targets, written, inputs)
     if not promised:
@@ -61,7 +63,7 @@ def looks_in(monitor: Monitor, namespaces: set[str]) -> bool:
 
 def subject_of(target: Target, inventory: Inventory) -> SubjectKey:
     """Returns the subject of the target's monitor. A hand-written monitor is its own."""
-    monitor = inventory.objects[sharing.stands_for(target.monitor, target.service)]
+    monitor = inventory.objects[sharing.finding_object(target.monitor, target.service)]
     mark = ownership.marked_subject(monitor) if ownership.owner_of(monitor) else ""
     return monitor.ref.namespace, mark or ownership.subject_mark(monitor.ref)
 

@@ -8,7 +8,7 @@ from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts
 from scrapeplan.plan.records import Plan
-from scrapeplan.targets.kubernetes.controllers import rebuilt
+from scrapeplan.targets.kubernetes.controllers import with_controller_updates
 
 
 def deployed(inputs: Inputs) -> Inventory:
@@ -16,14 +16,14 @@ def deployed(inputs: Inputs) -> Inventory:
 
     An object that the API server would refuse stays as the cluster has it, or is absent.
     """
-    known = refusals.admitted(inputs.sources)
+    known = refusals.without_refused(inputs.sources)
     live = inputs.cluster or known
     if live is not known:
-        known = rebuilt(live, custom_workloads.with_templates(live.overlay(known)))
-    return istio.injected(known, live, inputs.settings.istio_injection)
+        known = with_controller_updates(live, custom_workloads.with_templates(live.overlay(known)))
+    return istio.with_injected_annotations(known, live, inputs.settings.istio_injection)
 
 
-def before_up(inputs: Inputs) -> Inputs:
+def with_live_managed_monitors(inputs: Inputs) -> Inputs:
     """Returns the inputs with the managed monitors as the cluster has them, if it was read.
 
     Only the plan applies those files, so an edit that it holds back never takes effect.
@@ -49,7 +49,7 @@ def applied(before: Inventory, plan: Plan) -> Inventory:
     given_back = (monitor for monitor in released if ownership.is_hand_written(monitor))
     gone = (live.ref for live in plan.present)
     after = before.changed([*plan.objects, *given_back, *relabelled], gone)
-    return rebuilt(before, after)
+    return with_controller_updates(before, after)
 
 
 def _relabelled(service: Resource, wanted: Labels) -> Resource:

@@ -8,7 +8,7 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import monitors, ownership, selection, servers, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Relabeling
+from scrapeplan.inventory.monitors import RelabelConfig
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
@@ -113,7 +113,7 @@ def _member_values(service: Resource, monitor: Resource) -> dict[str, str]:
     return {
         key.removeprefix(name): value
         for key, value in annotations
-        if sharing.monitor_in(key) == name
+        if sharing.monitor_in_key(key) == name
     }
 
 
@@ -160,7 +160,7 @@ def _why_not_shared(monitor: Resource, server: Server, known: Inventory) -> Find
     )
 
 
-def _tells_layouts_apart(rule: Relabeling) -> bool:
+def _tells_layouts_apart(rule: RelabelConfig) -> bool:
     """Returns whether a scrape class's relabeling would act differently on a shared monitor.
 
     Such a rule runs before the monitor's own, and some labels are not yet set at that point.

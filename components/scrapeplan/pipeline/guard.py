@@ -100,7 +100,7 @@ def _judged_together(
     from_files = [loss for loss in losses if not loss.is_cluster_edit]
     large, scattered = list[list[MonitorLoss]](), list[MonitorLoss]()
     for group in by_namespace.values():
-        if are_few(len(group), total, limits):
+        if is_within_limits(len(group), total, limits):
             scattered += group
         else:
             large.append(group)
@@ -112,7 +112,7 @@ def _reason_to_stop(
 ) -> str | None:
     """Returns the error message if the files and settings lose too many monitors, or None."""
     before = sum(not text.startswith(_BY_CLUSTER_EDIT) for text in earlier)
-    if not from_files or are_few(len(from_files) + before, total, limits):
+    if not from_files or is_within_limits(len(from_files) + before, total, limits):
         return None
     also = f", after {before} that were lost in the last {limits.window}" if before else ""
     return (
@@ -133,13 +133,13 @@ def _losses_to_hold(
     remaining = sorted(groups, key=len)
     count = other_losses + sum(map(len, remaining))
     held, findings = list[MonitorLoss](), list[Finding]()
-    while remaining and not are_few(count, total, limits):
+    while remaining and not is_within_limits(count, total, limits):
         group = remaining.pop()
         held += group
         fix = f"Restore the requests, or accept exactly this set: {_ACCEPT} {_digest_of(group)}"
         for namespace in sorted({loss.subject.namespace for loss in group}):
             texts = [loss.text for loss in group if loss.subject.namespace == namespace]
-            is_few = are_few(len(texts), total, limits)
+            is_few = is_within_limits(len(texts), total, limits)
             also = f", on top of {count - len(texts)} other losses" if is_few else ""
             message = (
                 f"held by the deletion guard: this namespace would lose {len(texts)} of the "
@@ -168,12 +168,12 @@ def _with_held(
     )
 
 
-def are_few(count: int, total: int, limits: DeletionGuard) -> bool:
+def is_within_limits(count: int, total: int, limits: DeletionGuard) -> bool:
     """Returns whether the guard lets `count` of `total` monitors go without being asked."""
     return count <= limits.max_count or 100 * count <= limits.max_percent * total
 
 
-def digest(lost: Mapping[str, Iterable[str]]) -> str:
+def acceptance_digest(lost: Mapping[str, Iterable[str]]) -> str:
     """Returns the value of `deletionGuard.accept` that accepts exactly these losses.
 
     `lost` has the versions of the objects concerned, by the text of the loss.
@@ -393,7 +393,7 @@ def _state_key(loss: MonitorLoss) -> str:
 
 def _digest_of(losses: Collection[MonitorLoss]) -> str:
     """Returns the value of `deletionGuard.accept` that accepts this group of losses."""
-    return digest({loss.text: map(_version_of, loss.changes) for loss in losses})
+    return acceptance_digest({loss.text: map(_version_of, loss.changes) for loss in losses})
 
 
 def _version_of(change: PlannedChange) -> str:

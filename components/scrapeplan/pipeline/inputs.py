@@ -39,8 +39,12 @@ class Inputs:
 
     def for_prometheus(self) -> "Inputs":
         """Returns these inputs without the objects of scrapers other than Prometheus."""
-        cluster = self.cluster and scrapers.left_out(self.cluster)
-        sources = cluster if self.sources is self.cluster else scrapers.left_out(self.sources)
+        cluster = self.cluster and scrapers.without_other_scrapers(self.cluster)
+        sources = (
+            cluster
+            if self.sources is self.cluster
+            else scrapers.without_other_scrapers(self.sources)
+        )
         return replace(self, sources=sources or self.sources, cluster=cluster)
 
     @property

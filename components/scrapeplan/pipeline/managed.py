@@ -185,7 +185,7 @@ def _file_faults(written: Resource, files: Inventory, settings: Settings) -> Ite
     alone = Inventory({ref: written}, refusals=refusals)
     yield from refused.findings(alone)
     # A newer operator may have such a field, so this check can be silenced.
-    unknown = silencing.applied(unknown_fields.findings(alone), alone, settings)
+    unknown = silencing.without_silenced(unknown_fields.findings(alone), alone, settings)
     yield from (finding for finding in unknown if finding.severity == "error")
 
 

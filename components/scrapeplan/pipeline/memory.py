@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Turns the garbage collector off in the block. On large inputs it takes half the time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -100,7 +100,7 @@ def _context_of(inputs: Inputs, state: StackState | None) -> _Context:
         stack_objects.owned_by(cluster, settings.owner, earlier_owners, state.objects),
         stack_objects.patched_by(cluster, sources, settings.owner, settings.manages, state.patches),
     )
-    injected = istio.injected(sources, cluster, settings.istio_injection)
+    injected = istio.with_injected_annotations(sources, cluster, settings.istio_injection)
     return _Context(inputs, deployed, _with_servers(injected, cluster))
 
 

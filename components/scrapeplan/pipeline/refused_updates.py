@@ -18,7 +18,7 @@ _FIX = (
 )
 
 
-def added_to(head: Inputs, base: Inputs) -> Inputs:
+def with_refused_updates(head: Inputs, base: Inputs) -> Inputs:
     """Returns the head with a refusal for each immutable field that differs from the base's."""
     refused = tuple(_refusals(base.sources, head.sources, head.cluster))
     if not refused:

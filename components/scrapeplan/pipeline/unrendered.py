@@ -45,7 +45,7 @@ def without_deletions(plan: Plan, inputs: Inputs) -> Plan:
     return replace(held, findings=(*plan.findings, *findings))
 
 
-def broken(sources: Inventory) -> list[Finding]:
+def broken_source_findings(sources: Inventory) -> list[Finding]:
     """Returns an error for each part of the sources that fails to render by its own fault."""
     fix = "Correct it, or undo the edit."
     return [

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.inventory import ownership, services, workloads
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
@@ -91,9 +91,9 @@ def held_despite_coverage(draft: Draft | None, finding: Finding) -> Draft:
     return drafts.held(finding.object, [*kept, finding])
 
 
-def scrapes_outside(
+def unserved_scrapes(
     intent: Intent, scraped: list[Resource], served: Collection[ScrapeKey]
-) -> list[Scrape]:
+) -> list[RequestedScrape]:
     """Returns the intent's scrapes that are not served on all of the `scraped` workloads."""
     return [
         scrape
@@ -102,7 +102,9 @@ def scrapes_outside(
     ]
 
 
-def _scrape_keys(intent: Intent, scrape: Scrape, scraped: list[Resource]) -> list[ScrapeKey]:
+def _scrape_keys(
+    intent: Intent, scrape: RequestedScrape, scraped: list[Resource]
+) -> list[ScrapeKey]:
     """Returns the workload, pod port and path of a scrape, for each of the `scraped` workloads."""
     carrier, port = intent.subject.members[0], scrape.port
     if carrier.ref.kind == "Service":
@@ -110,7 +112,9 @@ def _scrape_keys(intent: Intent, scrape: Scrape, scraped: list[Resource]) -> lis
     return [_scrape_key(workload, port, scrape.path) for workload in scraped]
 
 
-def _is_served(scrape: Scrape, keys: list[ScrapeKey], served: Collection[ScrapeKey]) -> bool:
+def _is_served(
+    scrape: RequestedScrape, keys: list[ScrapeKey], served: Collection[ScrapeKey]
+) -> bool:
     """Returns whether `served` has the scrape on all of its workloads."""
     # Parameters choose what an exporter answers, so the same path may be another scrape.
     return bool(keys) and all(key in served for key in keys) and not scrape.fields.get("params")
@@ -134,7 +138,7 @@ def _first_unfit(
 
 
 def _covered_finding(
-    subject: Ref, scrape: Scrape, others: Collection[HandWrittenMonitor]
+    subject: Ref, scrape: RequestedScrape, others: Collection[HandWrittenMonitor]
 ) -> Finding:
     monitors = _monitor_names(others)
     return COVERED.finding(
@@ -146,7 +150,10 @@ def _covered_finding(
 
 
 def _not_covered_finding(
-    subject: Ref, scrape: Scrape, other: HandWrittenMonitor, generated: GeneratedMonitor | None
+    subject: Ref,
+    scrape: RequestedScrape,
+    other: HandWrittenMonitor,
+    generated: GeneratedMonitor | None,
 ) -> Finding:
     ours = str(generated.ref) if generated else names.object_name(subject)
     return NOT_COVERED.finding(
@@ -159,7 +166,7 @@ def _not_covered_finding(
 
 
 def _not_applied_findings(
-    subject: Ref, scrape: Scrape, others: list[HandWrittenMonitor]
+    subject: Ref, scrape: RequestedScrape, others: list[HandWrittenMonitor]
 ) -> list[Finding]:
     """Returns a finding if these monitors would cover the scrape once the files are applied."""
     if any(other.shortfall for other in others):
@@ -178,7 +185,7 @@ def _monitor_names(others: Collection[HandWrittenMonitor]) -> str:
     return ", ".join(sorted({str(other.ref) for other in others}))
 
 
-def _port_and_path(scrape: Scrape) -> str:
+def _port_and_path(scrape: RequestedScrape) -> str:
     return f"port {scrape.port}, path {scrape.path}" if scrape.port else f"path {scrape.path}"
 
 
@@ -190,7 +197,7 @@ def _pod_port_behind(
     if isinstance(port, str):
         port = next((exposed.target for exposed in ports if exposed.name == port), 0)
     else:
-        port = services.target_meant_by(port, service, behind) or port
+        port = services.target_port_for(port, service, behind) or port
     # A port that goes by a name does not lead to a workload that lacks it, such as a Job.
     target_names = {exposed.target for exposed in ports if isinstance(exposed.target, str)}
     having = [
@@ -201,7 +208,7 @@ def _pod_port_behind(
         )
     ]
     is_by_name = any(
-        name == port or services.number_in(workload, name) == port
+        name == port or services.port_number_in(workload, name) == port
         for name in target_names
         for workload in having
     )
@@ -211,4 +218,4 @@ def _pod_port_behind(
 def _scrape_key(workload: Resource, port: int | str, path: str) -> ScrapeKey:
     controller = workloads.controller(workload)
     owner = controller.ref if controller else workload.ref
-    return owner, services.number_in(workload, port) or 0, path
+    return owner, services.port_number_in(workload, port) or 0, path

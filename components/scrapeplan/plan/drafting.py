@@ -7,11 +7,11 @@ from functools import cache
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links, precedence, unpredicted
 from scrapeplan.intents.conventions import prometheus_io
-from scrapeplan.intents.records import Intent, Scrape, native_labelling
+from scrapeplan.intents.records import Intent, RequestedScrape, job_and_fixed_labels
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.inventory.services import Backends
+from scrapeplan.inventory.services import WorkloadsByService
 from scrapeplan.plan import (
     coverage,
     drafts,
@@ -48,7 +48,7 @@ def draft_all(
     linked = [
         _for_link(link) for link in rancher_links if settings.manages(link.monitor.ref.namespace)
     ]
-    backends = cache(lambda: Backends(inventory))
+    backends = cache(lambda: WorkloadsByService(inventory))
     annotated = {intent.subject.ref.namespace for intent in intents if intent.convention}
     scraped = cache(
         lambda: covered(for_links.services_after(linked, inventory, settings), annotated)
@@ -67,13 +67,13 @@ def _for_intent(
     intent: Intent,
     inventory: Inventory,
     settings: Settings,
-    backends: Callable[[], Backends],
+    backends: Callable[[], WorkloadsByService],
     covered: Callable[[], Coverage],
     is_member: Callable[[Ref], bool],
     running: RunningPods,
 ) -> Draft:
     """Returns the draft for one subject's request, without the scrapes that are covered."""
-    intent = privileges.confined(intent, settings.annotation_privileges)
+    intent = privileges.confine_to_own_pods(intent, settings.annotation_privileges)
     subject, findings = intent.subject.ref, list(intent.findings)
     if not intent.scrapes:
         return drafts.held(subject, findings)
@@ -115,7 +115,7 @@ def _for_link(link: links.Link) -> Draft:
 
 def _with_native_labels(intent: Intent) -> Intent:
     """Returns the intent with scrapeplan's own target labels, in place of its convention's."""
-    labelling = native_labelling(intent.subject.ref.name)
+    labelling = job_and_fixed_labels(intent.subject.ref.name)
     scrapes = (replace(scrape, labelling=labelling, chart_job=None) for scrape in intent.scrapes)
     return replace(intent, scrapes=tuple(scrapes))
 
@@ -127,7 +127,7 @@ def _with_annotation_jobs(intent: Intent, jobs: AnnotationJobs) -> Intent:
     return replace(intent, scrapes=tuple(_tuned_scrape(scrape, jobs) for scrape in intent.scrapes))
 
 
-def _tuned_scrape(scrape: Scrape, jobs: AnnotationJobs) -> Scrape:
+def _tuned_scrape(scrape: RequestedScrape, jobs: AnnotationJobs) -> RequestedScrape:
     """Returns the scrape with the fields and relabelings that the setting gives to its job."""
     if scrape.chart_job is None or (tuning := getattr(jobs, scrape.chart_job)) is None:
         return scrape

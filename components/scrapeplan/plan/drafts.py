@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scrapeplan.findings.records import Finding
-from scrapeplan.intents.records import Place
+from scrapeplan.intents.records import RequestPlace
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 
@@ -19,7 +19,7 @@ class UnbuildableError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Patch:
+class LabelPatch:
     """Labels to put on a Service that is not ours."""
 
     service: Ref
@@ -37,7 +37,7 @@ class Shared(NamedTuple):
 class Draft:
     subject: Ref
     objects: tuple[Resource, ...] = ()
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[LabelPatch, ...] = ()
     findings: tuple[Finding, ...] = ()
     # The subject's objects stay as the cluster has them. The findings say why.
     is_held: bool = False
@@ -51,7 +51,11 @@ def held(subject: Ref, findings: Iterable[Finding]) -> Draft:
 
 
 def generated(
-    ref: Ref, subject: Ref, labels: Labels, content: Json | list[Json], places: Sequence[Place]
+    ref: Ref,
+    subject: Ref,
+    labels: Labels,
+    content: Json | list[Json],
+    places: Sequence[RequestPlace],
 ) -> Resource:
     """Builds a generated object, marked with its subject.
 
@@ -106,7 +110,7 @@ def service_port(name: str, number: int, target: int | str) -> Json:
     return {"name": name, "port": number, "protocol": "TCP", "targetPort": target}
 
 
-def _origin(places: Sequence[Place]) -> Origin | None:
+def _origin(places: Sequence[RequestPlace]) -> Origin | None:
     """Returns an origin that maps a generated object's fields to the lines that asked for them."""
     source = places[0].resource.origin if places else None
     if source is None:

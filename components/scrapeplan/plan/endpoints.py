@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.intents.addresses import Address
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.addresses import SpecAddress
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing import durations
 from scrapeplan.plan.drafts import UnbuildableError
@@ -29,10 +29,10 @@ class PortRoute:
 
 
 def routed(
-    intent: Intent, route_to: Callable[[Scrape], PortRoute]
-) -> list[tuple[Scrape, PortRoute]]:
+    intent: Intent, route_to: Callable[[RequestedScrape], PortRoute]
+) -> list[tuple[RequestedScrape, PortRoute]]:
     """Returns each scrape with its route. A scrape that is asked for twice counts once."""
-    asked: dict[tuple[object, ...], Scrape] = {}
+    asked: dict[tuple[object, ...], RequestedScrape] = {}
     routes = ((scrape, route_to(scrape)) for scrape in intent.scrapes)
     return [
         (scrape, route)
@@ -42,7 +42,10 @@ def routed(
 
 
 def record_if_new(
-    intent: Intent, scrape: Scrape, where: Hashable, asked: dict[tuple[object, ...], Scrape]
+    intent: Intent,
+    scrape: RequestedScrape,
+    where: Hashable,
+    asked: dict[tuple[object, ...], RequestedScrape],
 ) -> bool:
     """Returns whether no earlier scrape in `asked` has the same URL, and records this one.
 
@@ -52,7 +55,7 @@ def record_if_new(
     if (first := asked.get(key)) is None:
         asked[key] = scrape
     elif _comparable(first) != _comparable(scrape):
-        what = where if isinstance(where, Address) else _port_phrase(scrape)
+        what = where if isinstance(where, SpecAddress) else _port_phrase(scrape)
         message = (
             f"{what}, path {scrape.path} is asked for in two different ways; "
             f"the other is at {first.place}"
@@ -64,7 +67,7 @@ def record_if_new(
 
 
 def endpoint(
-    scrape: Scrape, route: PortRoute, keep: list[Json], defaults: EndpointDefaults
+    scrape: RequestedScrape, route: PortRoute, keep: list[Json], defaults: EndpointDefaults
 ) -> Json:
     """Returns a monitor's endpoint for one scrape. `keep` are the relabelings that run first."""
     stack = defaults.for_endpoints
@@ -89,11 +92,13 @@ def monitor_fields(intent: Intent, defaults: EndpointDefaults) -> Json:
     return {key: fields[key] for key in sorted(fields) if fields[key] != []}
 
 
-def same_label_findings(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]]) -> list[Finding]:
+def same_label_findings(
+    intent: Intent, scrapes: list[tuple[RequestedScrape, PortRoute]]
+) -> list[Finding]:
     """Returns a warning for each scrape whose targets get the labels of an earlier scrape's."""
     if len(scrapes) < 2:
         return []
-    seen: dict[tuple[object, ...], Scrape] = {}
+    seen: dict[tuple[object, ...], RequestedScrape] = {}
     findings = []
     for scrape, route in scrapes:
         relabelings = scrape.fields.get("relabelings")
@@ -113,7 +118,9 @@ def same_label_findings(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]])
     return findings
 
 
-def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -> UnbuildableError:
+def unknown_port(
+    intent: Intent, scrape: RequestedScrape, names: list[str], whose: str
+) -> UnbuildableError:
     """Returns the error for a port name that `whose`, with these port `names`, does not have."""
     known = f"has only {', '.join(sorted(set(names)))}" if names else "names no TCP port"
     message = f'no port is named "{scrape.port}": {whose} {known}'
@@ -124,23 +131,25 @@ def unknown_port(intent: Intent, scrape: Scrape, names: list[str], whose: str) -
     )
 
 
-def unsupported(intent: Intent, scrape: Scrape, message: str, fix: str) -> UnbuildableError:
+def unsupported(
+    intent: Intent, scrape: RequestedScrape, message: str, fix: str
+) -> UnbuildableError:
     """Returns the error for a scrape that no generated object can express."""
     location = scrape.place.locate()
     return UnbuildableError(catalog.UNSUPPORTED.finding(intent.subject.ref, message, fix, location))
 
 
-def file_fields(scrape: Scrape) -> list[str]:
+def file_fields(scrape: RequestedScrape) -> list[str]:
     """Returns the scrape's fields that name a file, which only a ServiceMonitor can have."""
     given = [*scrape.fields, *scrape.fields.get("tlsConfig", ())]
     return [key for key in given if key.endswith("File")]
 
 
-def _port_phrase(scrape: Scrape) -> str:
+def _port_phrase(scrape: RequestedScrape) -> str:
     return f"port {scrape.port}" if scrape.port else "one port"
 
 
-def _comparable(scrape: Scrape) -> tuple[Json, Json]:
+def _comparable(scrape: RequestedScrape) -> tuple[Json, Json]:
     """Returns the scrape's settings with defaults filled in, to tell whether two agree."""
     return {"scheme": "http"} | scrape.fields | {"path": scrape.path}, scrape.labelling
 

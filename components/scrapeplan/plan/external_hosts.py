@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import addresses
-from scrapeplan.intents.addresses import Address
-from scrapeplan.intents.records import Intent, Place, Scrape
+from scrapeplan.intents.addresses import SpecAddress
+from scrapeplan.intents.records import Intent, RequestedScrape, RequestPlace
 from scrapeplan.inventory import selectors, service_entries
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.inventory.service_entries import Backend
-from scrapeplan.inventory.services import Backends
+from scrapeplan.inventory.service_entries import EntryBackend
+from scrapeplan.inventory.services import WorkloadsByService
 from scrapeplan.plan import endpoints
 
 BAD_ADDRESS = Check("external/bad-address", "error")
@@ -31,14 +31,14 @@ class EntryPods(NamedTuple):
 class Destinations(NamedTuple):
     """Where one scrape goes."""
 
-    scrape: Scrape
+    scrape: RequestedScrape
     # Sorted, and each with its port.
-    addresses: tuple[Address, ...]
+    addresses: tuple[SpecAddress, ...]
     pods: EntryPods | None
 
 
 def destinations(
-    intent: Intent, inventory: Inventory, templates: Backends
+    intent: Intent, inventory: Inventory, templates: WorkloadsByService
 ) -> tuple[list[Destinations], list[Finding]]:
     """Returns where each of the intent's scrapes goes, and findings on unusable addresses.
 
@@ -46,7 +46,7 @@ def destinations(
     """
     member, findings, resolved = intent.subject.members[0], list[Finding](), []
     backends, reason = _backends(member, inventory)
-    asked: dict[tuple[object, ...], Scrape] = {}
+    asked: dict[tuple[object, ...], RequestedScrape] = {}
     for scrape in intent.scrapes:
         located = [
             *_listed_addresses(intent, scrape),
@@ -55,7 +55,7 @@ def destinations(
         pods = _entry_pods(intent, scrape, backends, templates, inventory)
         if not located and not pods and member.ref.kind != "Monitor":
             findings.append(_no_backend_finding(member, scrape, reason))
-        usable = set[Address]()
+        usable = set[SpecAddress]()
         for address, place in sorted(located, key=lambda pair: pair[0]):
             # A name with a final dot is another spelling of the one without.
             machine = address._replace(host=address.host.removesuffix("."))
@@ -69,16 +69,18 @@ def destinations(
     return resolved, findings
 
 
-def _backends(member: Resource, inventory: Inventory) -> service_entries.Backends:
+def _backends(member: Resource, inventory: Inventory) -> service_entries.EntryBackends:
     """Returns the backends of a ServiceEntry or WorkloadEntry. Other subjects have none."""
     if member.ref.kind == "ServiceEntry":
         return service_entries.backends(member, inventory)
     if member.ref.kind == "WorkloadEntry":
-        return service_entries.alone(member)
-    return service_entries.Backends(())
+        return service_entries.workload_entry_backends(member)
+    return service_entries.EntryBackends(())
 
 
-def _listed_addresses(intent: Intent, scrape: Scrape) -> Iterator[tuple[Address, Place]]:
+def _listed_addresses(
+    intent: Intent, scrape: RequestedScrape
+) -> Iterator[tuple[SpecAddress, RequestPlace]]:
     """Yields the addresses from a spec's `addresses` that this scrape goes to.
 
     An address with a port goes to the endpoints that name this port or, if none does, to all.
@@ -86,13 +88,16 @@ def _listed_addresses(intent: Intent, scrape: Scrape) -> Iterator[tuple[Address,
     named = {other.port for other in intent.scrapes}
     for i, address in enumerate(intent.addresses):
         if address.port is None or address.port == scrape.port or address.port not in named:
-            place = Place(intent.subject.members[0], ("spec", "addresses", i))
-            yield Address(address.host, address.port or int(scrape.port)), place
+            place = RequestPlace(intent.subject.members[0], ("spec", "addresses", i))
+            yield SpecAddress(address.host, address.port or int(scrape.port)), place
 
 
 def _backend_addresses(
-    intent: Intent, scrape: Scrape, backends: tuple[Backend, ...], inventory: Inventory
-) -> Iterator[tuple[Address, Place]]:
+    intent: Intent,
+    scrape: RequestedScrape,
+    backends: tuple[EntryBackend, ...],
+    inventory: Inventory,
+) -> Iterator[tuple[SpecAddress, RequestPlace]]:
     """Yields the addresses of the backends in the scrape's subset, other than pods."""
     member = intent.subject.members[0]
     for backend in backends:
@@ -100,14 +105,17 @@ def _backend_addresses(
             holder = inventory.get(backend.behind) if backend.behind else None
             field = "address" if holder else "endpoints"
             number = _port_number(intent, scrape, backend.ports)
-            yield Address(backend.address, number), Place(holder or member, ("spec", field))
+            yield (
+                SpecAddress(backend.address, number),
+                RequestPlace(holder or member, ("spec", field)),
+            )
 
 
 def _entry_pods(
     intent: Intent,
-    scrape: Scrape,
-    backends: tuple[Backend, ...],
-    templates: Backends,
+    scrape: RequestedScrape,
+    backends: tuple[EntryBackend, ...],
+    templates: WorkloadsByService,
     inventory: Inventory,
 ) -> EntryPods | None:
     """Returns the selector and port for a ServiceEntry's pods, or None if it selects no pod.
@@ -147,7 +155,7 @@ def _entry_pods(
     return EntryPods(selector, min(numbers), scrape.port)
 
 
-def _is_pod(backend: Backend) -> bool:
+def _is_pod(backend: EntryBackend) -> bool:
     return backend.behind is not None and backend.behind.kind == "Pod"
 
 
@@ -155,7 +163,7 @@ def _pods_key(pods: EntryPods) -> tuple[object, ...]:
     return pods.port, *sorted(pods.selector.items())
 
 
-def _port_number(intent: Intent, scrape: Scrape, ports: service_entries.Ports) -> int:
+def _port_number(intent: Intent, scrape: RequestedScrape, ports: service_entries.Ports) -> int:
     """Returns the scrape's port as a number. Raises UnbuildableError for an unknown name."""
     if isinstance(scrape.port, int):
         return scrape.port
@@ -168,10 +176,10 @@ def _port_number(intent: Intent, scrape: Scrape, ports: service_entries.Ports) -
     return number
 
 
-def _bad_address_finding(intent: Intent, host: str, place: Place) -> Finding | None:
+def _bad_address_finding(intent: Intent, host: str, place: RequestPlace) -> Finding | None:
     if not addresses.is_host(host):
         problem, fix = f'"{host}" is neither an IP nor a host name', "Correct it."
-    elif what := addresses.forbidden_as(host):
+    elif what := addresses.forbidden_ip_class(host):
         problem = f"{host} is {what}, which Kubernetes forbids in Endpoints"
         fix = "Use an address at which Prometheus can reach the machine."
     else:
@@ -180,7 +188,7 @@ def _bad_address_finding(intent: Intent, host: str, place: Place) -> Finding | N
     return BAD_ADDRESS.finding(intent.subject.ref, message, fix, place.locate())
 
 
-def _no_backend_finding(member: Resource, scrape: Scrape, reason: str) -> Finding:
+def _no_backend_finding(member: Resource, scrape: RequestedScrape, reason: str) -> Finding:
     fix = "Give it backends among the sources, or list the machines under a spec's `addresses`."
     location = member.locate("spec")
     if not reason:

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from scrapeplan.intents import rules
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.service_entries import ip_version
-from scrapeplan.inventory.services import Backends
+from scrapeplan.inventory.services import WorkloadsByService
 from scrapeplan.plan import drafts, endpoints, external_hosts, names
 from scrapeplan.plan.drafts import Draft
 from scrapeplan.plan.endpoints import PortRoute
@@ -39,7 +39,7 @@ _Machines = Mapping[str, Mapping[str, int]]
 
 
 def draft(
-    intent: Intent, inventory: Inventory, templates: Backends, defaults: EndpointDefaults
+    intent: Intent, inventory: Inventory, templates: WorkloadsByService, defaults: EndpointDefaults
 ) -> Draft:
     """Returns the objects that scrape an external subject's IPs, pods and host names."""
     subject = intent.subject.ref
@@ -108,7 +108,7 @@ def _route_to_ports(ports: list[str]) -> PortRoute:
     return PortRoute(ports[0], None, [rules.keep(_PORT_NAME, f";?({'|'.join(ports)});?")])
 
 
-def _with_operator_labels(scrape: Scrape, subject: Ref) -> Scrape:
+def _with_operator_labels(scrape: RequestedScrape, subject: Ref) -> RequestedScrape:
     """Returns the scrape with the labels that the operator gives to a ServiceMonitor's targets.
 
     A target then has the same labels whichever generated object its address is in.
@@ -205,7 +205,7 @@ def _scrape_configs(
             yield drafts.generated(ref, subject, {}, spec, [scrape.place])
 
 
-def _as_scrape_config_fields(intent: Intent, scrape: Scrape, fields: Json) -> Json:
+def _as_scrape_config_fields(intent: Intent, scrape: RequestedScrape, fields: Json) -> Json:
     """Returns an endpoint's fields as a ScrapeConfig spells them, or raises UnbuildableError."""
     spec = {
         _IN_SCRAPE_CONFIG.get(key, key): value

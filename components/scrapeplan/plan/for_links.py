@@ -7,13 +7,13 @@ from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import links
 from scrapeplan.intents.links import Link
-from scrapeplan.intents.records import Place, Subject
+from scrapeplan.intents.records import RequestPlace, Subject
 from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory import ownership, selectors, services, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.plan import drafts, names, patches, pods
-from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
+from scrapeplan.plan.drafts import Draft, LabelPatch, UnbuildableError
 from scrapeplan.settings import Settings
 
 RANCHER_INEXACT = Check("rancher/inexact", "warning")
@@ -25,7 +25,9 @@ def draft(link: Link) -> Draft:
     if any(finding.severity == "error" for finding in link.findings):
         return drafts.held(subject, link.findings)
     objects = tuple(_service(link, workload) for workload in link.workloads)
-    labels = tuple(Patch(service.ref, {links.LABEL: link.label_value}) for service in link.services)
+    labels = tuple(
+        LabelPatch(service.ref, {links.LABEL: link.label_value}) for service in link.services
+    )
     inexact = [
         finding
         for workload in link.workloads
@@ -81,7 +83,7 @@ def _service(link: Link, workload: Resource) -> Resource:
         # The Service needs every label that the monitor selects on.
         selectors.equalities(monitor.spec["selector"]),
         drafts.headless_service(labels, _ports(link, workload)),
-        [Place(monitor, ("metadata", "annotations", links.WORKLOADS_KEY))],
+        [RequestPlace(monitor, ("metadata", "annotations", links.WORKLOADS_KEY))],
     )
 
 
@@ -91,7 +93,7 @@ def _ports(link: Link, workload: Resource) -> list[Json]:
     for i, endpoint in enumerate(link.monitor.spec.get("endpoints", ())):
         name = str(endpoint.get("port", ""))
         target = endpoint.get("targetPort") or name
-        number = services.number_in(workload, target) if target else None
+        number = services.port_number_in(workload, target) if target else None
         if number is None and name.removeprefix("metrics").isdecimal():
             number = target = int(name.removeprefix("metrics"))
         name = name or names.port_name(number or 0)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check
 from scrapeplan.intents import probes, rules
-from scrapeplan.intents.addresses import Address
+from scrapeplan.intents.addresses import SpecAddress
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.probing import Prober
-from scrapeplan.intents.records import ProbeIntent, Scrape
+from scrapeplan.intents.records import ProbeIntent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
@@ -87,7 +87,7 @@ def _probe(intent: ProbeIntent, settings: Settings) -> Resource:
     labels, labelling = _labels(intent, own.pop("relabelings", None))
     timed = ("interval", "scrapeTimeout", "relabelings", "metricRelabelings")
     own |= {key: asked[key] for key in timed if key in asked}
-    scrape = Scrape("", own, {"relabelings": labelling}, intent.place)
+    scrape = RequestedScrape("", own, {"relabelings": labelling}, intent.place)
     merged = endpoints.endpoint(scrape, PortRoute("", None), [], settings.endpoint_defaults)
     relabelings = merged.pop("relabelings", [])
     job = labels.pop("job")
@@ -173,7 +173,7 @@ def _targets(intent: ProbeIntent) -> list[str]:
     return [f"{asked.get('scheme', 'http')}://{host}{asked.get('path', '')}" for host in hosts]
 
 
-def _service_addresses(intent: ProbeIntent) -> list[Address]:
+def _service_addresses(intent: ProbeIntent) -> list[SpecAddress]:
     """Returns the Service's addresses, as the discovery role `service` gives them."""
     service, wanted = intent.subject, intent.fields.get("port")
     ports = service.spec.get("ports", ())
@@ -185,7 +185,7 @@ def _service_addresses(intent: ProbeIntent) -> list[Address]:
     ]
     if chosen:
         host = f"{service.ref.name}.{service.ref.namespace}.svc"
-        return [Address(host, port["port"]) for port in chosen]
+        return [SpecAddress(host, port["port"]) for port in chosen]
     known = ", ".join(f"{port.get('name', '')} {port['port']}".strip() for port in ports)
     problem = f'the Service has no port "{wanted}" to probe: it has only {known}'
     fix = "Use the Service's own port, and not the pod's."

@@ -5,13 +5,13 @@ from functools import partial
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
-from scrapeplan.intents.records import Attach, Intent, Scrape
+from scrapeplan.intents.records import Attach, Intent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, services
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.inventory.services import ServicePort
 from scrapeplan.plan import drafts, endpoints, names
-from scrapeplan.plan.drafts import Draft, Patch, UnbuildableError
+from scrapeplan.plan.drafts import Draft, LabelPatch, UnbuildableError
 from scrapeplan.plan.endpoints import PortRoute
 from scrapeplan.settings import EndpointDefaults
 
@@ -33,10 +33,10 @@ def draft(
     name = names.object_name(subject)
     selector: Json = {}
     keep = [rules.keep([f"{META}service_name"], rules.literal(subject.name))]
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[LabelPatch, ...] = ()
     if attach == "label":
         link = {ownership.MONITOR_LABEL: name}
-        selector, keep, patches = {"matchLabels": link}, [], (Patch(subject, link),)
+        selector, keep, patches = {"matchLabels": link}, [], (LabelPatch(subject, link),)
     scrapes = endpoints.routed(intent, partial(_route, intent, backends))
     listed = [endpoints.endpoint(scrape, route, keep, defaults) for scrape, route in scrapes]
     spec = {"selector": selector, "endpoints": listed} | endpoints.monitor_fields(intent, defaults)
@@ -62,7 +62,7 @@ def _service_port_findings(intent: Intent, backends: list[Resource]) -> list[Fin
             scrape.place.locate("port"),
         )
         for scrape in intent.scrapes
-        if (target := services.target_meant_by(scrape.port, service, backends))
+        if (target := services.target_port_for(scrape.port, service, backends))
     ]
 
 
@@ -80,7 +80,7 @@ def _refuse_without_endpoints(intent: Intent) -> None:
     raise UnbuildableError(catalog.UNSUPPORTED.finding(service.ref, message, fix, location))
 
 
-def _route(intent: Intent, backends: list[Resource], scrape: Scrape) -> PortRoute:
+def _route(intent: Intent, backends: list[Resource], scrape: RequestedScrape) -> PortRoute:
     """Returns how the monitor reaches the scrape's port, whether the Service exposes it or not."""
     ports = services.tcp_ports(intent.subject.members[0])
     if isinstance(scrape.port, str):
@@ -111,4 +111,4 @@ def _leads_to(port: ServicePort, number: int, backends: list[Resource]) -> bool:
     """Returns whether the Service's port forwards to this port number on all of its workloads."""
     if port.target == number:
         return True
-    return {services.number_in(workload, port.target) for workload in backends} == {number}
+    return {services.port_number_in(workload, port.target) for workload in backends} == {number}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from scrapeplan.intents import rules
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import ownership, selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Ref
@@ -69,22 +69,22 @@ def _with_rules(route: PortRoute, first: list[Json]) -> PortRoute:
     return replace(route, rules=[*first, *route.rules]) if first else route
 
 
-def _port_number(intent: Intent, scrape: Scrape) -> int:
+def _port_number(intent: Intent, scrape: RequestedScrape) -> int:
     """Returns the scrape's port as a number. Raises UnbuildableError for an unknown name."""
     for member in intent.subject.members:
-        if number := services.number_in(member, scrape.port):
+        if number := services.port_number_in(member, scrape.port):
             return number
     declared = [port for member in intent.subject.members for port in workloads.tcp_ports(member)]
     known = [port.name for port in declared if port.name]
     raise endpoints.unknown_port(intent, scrape, known, "the pod template")
 
 
-def _route_through_service(intent: Intent, scrape: Scrape) -> PortRoute:
+def _route_through_service(intent: Intent, scrape: RequestedScrape) -> PortRoute:
     number = _port_number(intent, scrape)
     return PortRoute(number, names.port_name(number))
 
 
-def _service_ports(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]]) -> list[Json]:
+def _service_ports(intent: Intent, scrapes: list[tuple[RequestedScrape, PortRoute]]) -> list[Json]:
     """Returns the generated Service's ports.
 
     A port that is asked for only by name keeps that name as its target, and so follows a change of
@@ -100,7 +100,7 @@ def _service_ports(intent: Intent, scrapes: list[tuple[Scrape, PortRoute]]) -> l
     ]
 
 
-def _route_to_pod(intent: Intent, scrape: Scrape) -> PortRoute:
+def _route_to_pod(intent: Intent, scrape: RequestedScrape) -> PortRoute:
     """Returns how a PodMonitor reaches the scrape's port, whether the pod declares it or not."""
     _refuse_file_fields(intent, scrape)
     number = _port_number(intent, scrape)
@@ -125,7 +125,7 @@ def _route_to_pod(intent: Intent, scrape: Scrape) -> PortRoute:
     )
 
 
-def _refuse_file_fields(intent: Intent, scrape: Scrape) -> None:
+def _refuse_file_fields(intent: Intent, scrape: RequestedScrape) -> None:
     """Raises UnbuildableError if the scrape names a file, which a PodMonitor cannot do."""
     for field in endpoints.file_fields(scrape):
         message = f"no Service can select these pods, and a PodMonitor has no field {field}"

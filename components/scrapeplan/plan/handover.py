@@ -97,7 +97,7 @@ def _with_old_marks(
             marks = {
                 key: value
                 for key, value in live.annotations.items()
-                if sharing.monitor_in(key) == old.name
+                if sharing.monitor_in_key(key) == old.name
             }
             service = drafts.with_labels(service, {sharing.label(old.name): successor.name})
             service = drafts.with_annotations(service, marks)

@@ -53,7 +53,7 @@ def as_planned(live: Resource) -> Resource:
     marks = {
         key: value
         for key, value in live.annotations.items()
-        if key in known or sharing.monitor_in(key)
+        if key in known or sharing.monitor_in_key(key)
     }
     marks[ownership.SUBJECT_ANNOTATION] = ownership.marked_subject(live)
     metadata = {
@@ -133,7 +133,7 @@ def _has_added_marks(planned: Resource, live: Resource) -> bool:
         if entry.get("manager") != ownership.FIELD_MANAGER
         for key in dig(entry, "fieldsV1", "f:metadata", "f:annotations")
     )
-    return any(sharing.monitor_in(key) and key not in planned.annotations for key in written)
+    return any(sharing.monitor_in_key(key) and key not in planned.annotations for key in written)
 
 
 def _content(live: Resource) -> Json | list[Json]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import keys, rules
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import selectors, services, workloads
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, as_text, dig
@@ -48,7 +48,7 @@ NO_PODS = RunningPods(lambda _: (), lambda _subject, _pod: ())
 
 
 class LimitedScrape(NamedTuple):
-    scrape: Scrape
+    scrape: RequestedScrape
     # Relabelings that keep the scrape to one generation of pods.
     rules: list[Json]
 
@@ -107,15 +107,17 @@ def with_ports_by_number(intent: Intent, running: RunningPods) -> Intent:
         return intent  # The members of a custom resource have different ports all the time.
     scrapes = []
     for scrape in intent.scrapes:
-        lacking = (pod for pod in running.of(subject) if not services.number_in(pod, scrape.port))
+        lacking = (
+            pod for pod in running.of(subject) if not services.port_number_in(pod, scrape.port)
+        )
         is_new_name = any(running.urls(subject, pod) for pod in lacking)
-        number = services.number_in(workload, scrape.port) if is_new_name else None
+        number = services.port_number_in(workload, scrape.port) if is_new_name else None
         scrapes.append(replace(scrape, port=number) if number else scrape)
     return replace(intent, scrapes=tuple(scrapes))
 
 
 def scrapes_by_generation(
-    intent: Intent, scrapes: Sequence[Scrape], running: RunningPods
+    intent: Intent, scrapes: Sequence[RequestedScrape], running: RunningPods
 ) -> list[LimitedScrape]:
     """Returns the scrapes in order, followed by those that only outgoing pods still need.
 
@@ -159,7 +161,7 @@ def outgoing_pods_finding(intent: Intent, outgoing: Sequence[LimitedScrape]) -> 
     )
 
 
-def _rewrites_url(scrape: Scrape) -> bool:
+def _rewrites_url(scrape: RequestedScrape) -> bool:
     """Returns whether the scrape's own relabelings decide the URL, as those for Istio do."""
     written = (rule.get("targetLabel", "") for rule in scrape.fields.get("relabelings", ()))
     return any(label.startswith("__") and not label.startswith("__tmp") for label in written)
@@ -194,13 +196,13 @@ def _declared_ports(workload: Resource) -> set[int]:
     return {port.number for port in workloads.tcp_ports(workload)}
 
 
-def _url(scrape: Scrape, pod: Resource) -> Url:
+def _url(scrape: RequestedScrape, pod: Resource) -> Url:
     """Returns the URL on which the scrape would reach this pod."""
     scheme, params = scrape.fields.get("scheme", "http"), scrape.fields.get("params", {})
-    return Url.of(services.number_in(pod, scrape.port) or 0, scrape.path, scheme, params)
+    return Url.of(services.port_number_in(pod, scrape.port) or 0, scrape.path, scheme, params)
 
 
-def _with_url(scrape: Scrape, url: Url) -> Scrape:
+def _with_url(scrape: RequestedScrape, url: Url) -> RequestedScrape:
     params = {name: list(values) for name, values in url.params}
     fields = scrape.fields | {"path": url.path, "scheme": url.scheme, "params": params}
     return replace(scrape, port=url.port, fields=fields)

@@ -8,7 +8,7 @@ from scrapeplan.intents import links
 from scrapeplan.inventory import ownership, selectors, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.plan.drafts import Draft, Patch
+from scrapeplan.plan.drafts import Draft, LabelPatch
 
 LABEL_TAKEN = Check("plan/label-taken", "error")
 NO_SERVICE = Check("plan/no-service", "warning")
@@ -16,9 +16,9 @@ NO_SERVICE = Check("plan/no-service", "warning")
 
 def merge_by_service(
     drafts: Sequence[Draft], ours: Collection[Ref], cluster: Inventory
-) -> tuple[list[Patch], list[Finding]]:
+) -> tuple[list[LabelPatch], list[Finding]]:
     """Returns one patch for each Service, and findings on the labels that cannot be set."""
-    wanted = list[tuple[Ref, Patch]]()
+    wanted = list[tuple[Ref, LabelPatch]]()
     for draft in drafts:
         own = _live_patches(draft.subject, ours, cluster) if draft.is_held else draft.patches
         wanted += [(draft.subject, patch) for patch in own]
@@ -32,12 +32,12 @@ def merge_by_service(
         else:
             labels[patch.service] |= patch.labels
     patches = [
-        Patch(ref, dict(sorted(labels[ref].items()))) for ref in sorted(labels) if labels[ref]
+        LabelPatch(ref, dict(sorted(labels[ref].items()))) for ref in sorted(labels) if labels[ref]
     ]
     return patches, findings
 
 
-def _live_patches(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Iterable[Patch]:
+def _live_patches(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> Iterable[LabelPatch]:
     """Yields a held subject's patches as the cluster has them."""
     live = cluster.get(subject)
     if live and subject.kind == "Service":
@@ -54,17 +54,17 @@ def _live_patches(subject: Ref, ours: Collection[Ref], cluster: Inventory) -> It
         return
     for service in services:
         if key in stack_objects.patched_labels(service):
-            yield Patch(service.ref, {key: service.labels[key]})
+            yield LabelPatch(service.ref, {key: service.labels[key]})
 
 
-def is_applied(patch: Patch, cluster: Inventory) -> bool:
+def is_applied(patch: LabelPatch, cluster: Inventory) -> bool:
     """Returns whether the Service in the cluster already has the patch's labels."""
     service = cluster.get(patch.service)
     return service is not None and patch.labels.items() <= service.labels.items()
 
 
 def _why_not_patched(
-    subject: Ref, patch: Patch, claimed: dict[str, str], cluster: Inventory
+    subject: Ref, patch: LabelPatch, claimed: dict[str, str], cluster: Inventory
 ) -> Finding | None:
     """Returns a finding if the Service is missing, or its label has another value.
 

@@ -9,7 +9,7 @@ from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location, Ref, Resource, dig
 from scrapeplan.plan import changes, drafts, handover, patches
-from scrapeplan.plan.drafts import Draft, Patch
+from scrapeplan.plan.drafts import Draft, LabelPatch
 from scrapeplan.plan.records import Plan, PlannedChange, Reason, StackState
 from scrapeplan.settings import Settings
 
@@ -185,7 +185,7 @@ def _object_changes(
         yield change
 
 
-def _patch_changes(wanted: Sequence[Patch], deployed: Deployed) -> Iterator[PlannedChange]:
+def _patch_changes(wanted: Sequence[LabelPatch], deployed: Deployed) -> Iterator[PlannedChange]:
     """Yields a change for each Service that is to have our labels, or has them now."""
     planned = {
         patch.service: Resource(patch.service, changes.patch_body(patch.labels)) for patch in wanted

@@ -7,7 +7,7 @@ from typing import Literal
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.plan.drafts import Patch
+from scrapeplan.plan.drafts import LabelPatch
 
 # create, update, keep: the object is requested, and is absent, different or already right.
 # hold: it stays as the cluster has it, whatever is requested.
@@ -126,10 +126,10 @@ class Plan:
         )
 
     @cached_property
-    def patches(self) -> tuple[Patch, ...]:
+    def patches(self) -> tuple[LabelPatch, ...]:
         """The label patches that the program registers."""
         return tuple(
-            Patch(change.ref, change.planned.labels)
+            LabelPatch(change.ref, change.planned.labels)
             for change in self.changes
             if change.planned and change.is_patch
         )

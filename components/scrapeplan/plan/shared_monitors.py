@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scrapeplan.intents import rules
 from scrapeplan.intents.conventions import prometheus_io
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import sharing
 from scrapeplan.inventory.resources import Json, Ref, Resource
@@ -55,7 +55,7 @@ class _GroupSettings(NamedTuple):
 
 def objects(
     intent: Intent,
-    scrapes: Sequence[tuple[Scrape, PortRoute]],
+    scrapes: Sequence[tuple[RequestedScrape, PortRoute]],
     service: Resource,
     keep: list[Json],
     defaults: EndpointDefaults,
@@ -110,14 +110,14 @@ def _has_own_settings(intent: Intent) -> bool:
     )
 
 
-def _sets_namespace(scrape: Scrape) -> bool:
+def _sets_namespace(scrape: RequestedScrape) -> bool:
     """Returns whether a spec fixes the label `namespace`, which no member's annotation may hold."""
     constants = filter(None, map(_constant_label, scrape.labelling.get("relabelings", ())))
     return not scrape.chart_job and any(name == "namespace" for name, _ in constants)
 
 
 def _split(
-    scrape: Scrape, keep: list[Json], defaults: EndpointDefaults
+    scrape: RequestedScrape, keep: list[Json], defaults: EndpointDefaults
 ) -> tuple[_GroupSettings, dict[str, str]]:
     """Returns the group's part of a scrape, and the member's own values by their names."""
     unlabelled = replace(scrape, labelling=scrape.labelling | {"relabelings": []})

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import keys, precedence, specs
-from scrapeplan.intents.records import Intent, Place
+from scrapeplan.intents.records import Intent, RequestPlace
 from scrapeplan.inventory import kinds, ownership, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
@@ -39,7 +39,7 @@ def mark_source_kind(draft: Draft, intent: Intent, inventory: Inventory) -> Draf
     return replace(draft, objects=objects, shared=shared)
 
 
-def _is_read_from(workload: Resource, request: Place) -> bool:
+def _is_read_from(workload: Resource, request: RequestPlace) -> bool:
     """Returns whether a request rests on the workload's own annotations or labels."""
     if request.resource.ref.kind == "Monitor":
         return specs.needs_own_labels(request.resource, workload)
@@ -132,15 +132,15 @@ def _incomplete_manifest_finding(
     if "Pod" not in sources.listed:
         if workloads.has_template(manifest):
             return None
-        source = workloads.referenced_by(manifest) or "its pod template"
+        source = workloads.template_source(manifest) or "its pod template"
         message = f"what it asks for is unknown, since {source} is not in the input"
         fix = "Correct spec.workloadRef, or add what it names to the sources."
         return UNSEEN.finding(ref, message, fix, manifest.locate("spec", "workloadRef"))
     # If a template had the annotation, this change removes it. If none had, a webhook adds it.
     versions = (manifest, cluster.get(ref), sources.base.get(ref) if sources.base else None)
-    if any(map(keys.are_on, filter(None, versions))):
+    if any(map(keys.has_scrape_annotation, filter(None, versions))):
         return None
-    annotated = filter(keys.are_on, sources.of_kind("Pod", namespace=ref.namespace))
+    annotated = filter(keys.has_scrape_annotation, sources.of_kind("Pod", namespace=ref.namespace))
     if not any(workloads.custom_owner(pod, sources) is manifest for pod in annotated):
         return None
     message = "its running pods have scrape annotations that its manifest lacks"

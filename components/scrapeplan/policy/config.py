@@ -11,7 +11,7 @@ from scrapeplan.intents.values import (
     LabelKey,
     Namespace,
     any_case,
-    shaped,
+    matching_pattern,
 )
 from scrapeplan.parsing.validation import Model, Text
 
@@ -36,7 +36,10 @@ _Level = Annotated[Enforcement, any_case(Enforcement)]
 ALL_NAMESPACES = "*"
 _Namespaces = tuple[
     Annotated[
-        Text, shaped(rf"\*|{DNS_LABEL}", "a namespace name", 'Name a namespace, or "*" for all.')
+        Text,
+        matching_pattern(
+            rf"\*|{DNS_LABEL}", "a namespace name", 'Name a namespace, or "*" for all.'
+        ),
     ],
     ...,
 ]

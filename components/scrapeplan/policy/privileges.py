@@ -13,10 +13,10 @@ from pydantic.alias_generators import to_camel
 
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
-from scrapeplan.intents.records import Intent, Place, ProbeIntent, Scrape, Subject
+from scrapeplan.intents.records import Intent, ProbeIntent, RequestedScrape, RequestPlace, Subject
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import kinds, monitors, workloads
-from scrapeplan.inventory.monitors import Relabeling
+from scrapeplan.inventory.monitors import RelabelConfig
 from scrapeplan.inventory.resources import Ref, dig
 from scrapeplan.parsing import regexes
 from scrapeplan.policy.config import ALL_NAMESPACES, AnnotationPrivileges
@@ -53,7 +53,7 @@ class _Overreach(NamedTuple):
     fix: str
 
 
-def confined(intent: Intent, privileges: AnnotationPrivileges) -> Intent:
+def confine_to_own_pods(intent: Intent, privileges: AnnotationPrivileges) -> Intent:
     """Returns the intent or, if it reaches too far, one with findings and no scrapes.
 
     A subject with no scrapes is held, so the objects that it already has stay as they are.
@@ -93,7 +93,7 @@ def _is_granted(privilege: Privilege, subject: Ref, privileges: AnnotationPrivil
     return subject.namespace in namespaces or ALL_NAMESPACES in namespaces
 
 
-def _not_allowed_finding(subject: Ref, overreach: _Overreach, place: Place) -> Finding:
+def _not_allowed_finding(subject: Ref, overreach: _Overreach, place: RequestPlace) -> Finding:
     setting = f"annotationPrivileges.{to_camel(overreach.privilege)}"
     return NOT_ALLOWED.finding(
         subject,
@@ -103,7 +103,7 @@ def _not_allowed_finding(subject: Ref, overreach: _Overreach, place: Place) -> F
     )
 
 
-def _overreaches(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]:
+def _overreaches(scrape: RequestedScrape, subject: Subject) -> Iterator[_Overreach]:
     """Yields everything that a requested scrape does beyond scraping its own pods."""
     fields = scrape.fields
     if variable := rules.RELOADER_VARIABLE.search(repr((fields, scrape.labelling))):
@@ -129,7 +129,7 @@ def _overreaches(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]:
     yield from _namespace_changes(scrape, subject)
 
 
-def _rerouting(relabelings: Sequence[Relabeling], subject: Subject) -> Iterator[_Overreach]:
+def _rerouting(relabelings: Sequence[RelabelConfig], subject: Subject) -> Iterator[_Overreach]:
     """Yields an overreach for each relabeling that can send the scrape to another host."""
     for i, (rule, is_intact) in enumerate(_with_discovery_state(relabelings, subject)):
         if _is_object_labelmap(rule, is_intact) or _stays_on_the_pod(rule, is_intact):
@@ -139,7 +139,7 @@ def _rerouting(relabelings: Sequence[Relabeling], subject: Subject) -> Iterator[
             yield _Overreach("other_hosts", problem, "Use the fields `port` and `scheme`")
 
 
-def _namespace_changes(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]:
+def _namespace_changes(scrape: RequestedScrape, subject: Subject) -> Iterator[_Overreach]:
     """Yields each way in which a series may end up with another `namespace` label, or none."""
     namespace = subject.ref.namespace
     for i, is_object_labelmap in _unrestored_changes(scrape, subject):
@@ -160,7 +160,7 @@ def _namespace_changes(scrape: Scrape, subject: Subject) -> Iterator[_Overreach]
         yield _Overreach("namespace_label", problem, fix)
 
 
-def _unrestored_changes(scrape: Scrape, subject: Subject) -> list[tuple[int, bool]]:
+def _unrestored_changes(scrape: RequestedScrape, subject: Subject) -> list[tuple[int, bool]]:
     """Returns the relabelings that may change `namespace`, if no later rule sets it back.
 
     Each is an index, and whether the rule is a labelmap of an object's labels or annotations.
@@ -176,7 +176,7 @@ def _unrestored_changes(scrape: Scrape, subject: Subject) -> list[tuple[int, boo
     return changes
 
 
-def _with_namespace_pinned(scrape: Scrape, subject: Subject) -> Scrape:
+def _with_namespace_pinned(scrape: RequestedScrape, subject: Subject) -> RequestedScrape:
     """Returns the scrape with a last rule that resets `namespace`, if a labelmap may change it.
 
     Mapping a pod's labels is ordinary, but anyone may give a pod a label named `namespace`.
@@ -189,8 +189,8 @@ def _with_namespace_pinned(scrape: Scrape, subject: Subject) -> Scrape:
 
 
 def _with_discovery_state(
-    relabelings: Sequence[Relabeling], subject: Subject
-) -> Iterator[tuple[Relabeling, bool]]:
+    relabelings: Sequence[RelabelConfig], subject: Subject
+) -> Iterator[tuple[RelabelConfig, bool]]:
     """Yields each rule, and whether the `__meta_*` labels before it are a pod's, as discovered."""
     is_intact = _has_own_pods(subject)
     for rule in relabelings:
@@ -217,13 +217,13 @@ def _has_other_namespace_label(subject: Subject) -> bool:
     return False
 
 
-def _is_object_labelmap(rule: Relabeling, is_intact: bool) -> bool:
+def _is_object_labelmap(rule: RelabelConfig, is_intact: bool) -> bool:
     """Returns whether the rule only copies a pod's, Service's or node's labels or annotations."""
     is_labelmap = rule.action == "labelmap" and rule.replacement in _FIRST_GROUP
     return is_intact and is_labelmap and bool(_OBJECT_KEYS.fullmatch(rule.regex))
 
 
-def _stays_on_the_pod(rule: Relabeling, is_intact: bool) -> bool:
+def _stays_on_the_pod(rule: RelabelConfig, is_intact: bool) -> bool:
     """Returns whether the rule sets only the scheme to a real one, or only the address's port."""
     if rule.action != "replace":
         return False
@@ -237,26 +237,26 @@ def _stays_on_the_pod(rule: Relabeling, is_intact: bool) -> bool:
     return is_intact and rule.source_labels == (_POD_IP,) and rule.regex in _WHOLE_VALUE
 
 
-def _copies(rule: Relabeling, source: str) -> bool:
+def _copies(rule: RelabelConfig, source: str) -> bool:
     """Returns whether the rule copies the whole value of the label `source`."""
     is_whole = rule.regex in _WHOLE_VALUE and rule.replacement in _FIRST_GROUP
     return rule.action == "replace" and rule.source_labels == (source,) and is_whole
 
 
-def _sets_namespace(rule: Relabeling, namespace: str) -> bool:
+def _sets_namespace(rule: RelabelConfig, namespace: str) -> bool:
     """Returns whether the rule does nothing but set the label `namespace` to this value."""
-    return rule == Relabeling(target_label="namespace", replacement=namespace)
+    return rule == RelabelConfig(target_label="namespace", replacement=namespace)
 
 
-def _removes(rule: Relabeling, label: str) -> bool:
+def _removes(rule: RelabelConfig, label: str) -> bool:
     """Returns whether a labeldrop or labelkeep rule removes this label."""
     # A rule with a faulty regex is held later, as one that the operator rejects.
-    if rule.action not in ("labeldrop", "labelkeep") or regexes.fault(rule.regex):
+    if rule.action not in ("labeldrop", "labelkeep") or regexes.syntax_error(rule.regex):
         return False
     return bool(regexes.matcher(rule.regex)(label)) == (rule.action == "labeldrop")
 
 
-def _may_write(rule: Relabeling, label: str) -> bool:
+def _may_write(rule: RelabelConfig, label: str) -> bool:
     """Returns whether the rule could set this label, for some target."""
     return any(
         parts == [label]
@@ -265,14 +265,14 @@ def _may_write(rule: Relabeling, label: str) -> bool:
     )
 
 
-def _may_write_meta_label(rule: Relabeling) -> bool:
+def _may_write_meta_label(rule: RelabelConfig) -> bool:
     return any(
         parts[0].startswith(META) or (len(parts) > 1 and META.startswith(parts[0]))
         for parts in _written_names(rule)
     )
 
 
-def _written_names(rule: Relabeling) -> list[list[str]]:
+def _written_names(rule: RelabelConfig) -> list[list[str]]:
     """Returns the names that a rule may write, each cut where a captured group is filled in."""
     if rule.action in ("hashmod", "lowercase", "uppercase"):
         return [[rule.target_label]]

@@ -35,7 +35,7 @@ class Violation(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class Policy:
     """One policy: what it forbids, on which kinds, and the function that finds violations."""
 
     check: Check
@@ -156,48 +156,48 @@ def _strings_in_list(value: Any) -> set[str]:
 
 _CONNECTIONS = (*kinds.ENDPOINTS_FIELDS, "oauth2", "tlsConfig")
 
-RULES: dict[RuleName, Rule] = {
-    "file-credentials": Rule(
+RULES: dict[RuleName, Policy] = {
+    "file-credentials": Policy(
         FILE_CREDENTIALS,
         "Credentials come from Secrets, and not from Prometheus's file system.",
         _file_credential_violations,
         reads=(*_CONNECTIONS, *_CREDENTIAL_FILES),
     ),
-    "headless-service": Rule(
+    "headless-service": Policy(
         HEADLESS_SERVICE,
         "Generated Services are headless.",
         _headless_service_violations,
         reads=("clusterIP",),
         kinds=("Service",),
     ),
-    "min-interval": Rule(
+    "min-interval": Policy(
         MIN_INTERVAL,
         "No target is scraped more often than the platform allows.",
         _min_interval_violations,
         reads=(*kinds.ENDPOINTS_FIELDS, *_INTERVALS),
         parameters=("min_interval",),
     ),
-    "required-labels": Rule(
+    "required-labels": Policy(
         REQUIRED_LABELS,
         "Monitors carry the labels that the platform requires.",
         _required_label_violations,
         reads=("metadata", "labels"),
         parameters=("required_labels",),
     ),
-    "same-namespace": Rule(
+    "same-namespace": Policy(
         SAME_NAMESPACE,
         "A monitor looks for targets in its own namespace only.",
         _same_namespace_violations,
         reads=("any", "kubernetesSDConfigs", "matchNames", "names", "namespaceSelector"),
     ),
-    "sample-limit": Rule(
+    "sample-limit": Policy(
         SAMPLE_LIMIT,
         "Every monitor has a sample limit.",
         _sample_limit_violations,
         reads=("sampleLimit",),
         parameters=("max_sample_limit",),
     ),
-    "verified-tls": Rule(
+    "verified-tls": Policy(
         VERIFIED_TLS,
         "Certificates are verified.",
         _verified_tls_violations,

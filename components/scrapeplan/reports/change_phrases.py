@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import get_args
 
 from scrapeplan.features.diff.edits import shown
-from scrapeplan.features.diff.grouping import Group
+from scrapeplan.features.diff.grouping import CauseGroup
 from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.plan import reconciling
 from scrapeplan.repository_settings import FILE_NAME
-from scrapeplan.rules.alerts import Alert
+from scrapeplan.rules.alerts import AffectedRule
 from scrapeplan.targets.changes import Effect
-from scrapeplan.targets.differences import Difference
+from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target
 
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
@@ -58,7 +58,7 @@ def summary(report: Report) -> str:
     return "; ".join(parts)
 
 
-def causes(group: Group) -> list[Cause]:
+def causes(group: CauseGroup) -> list[Cause]:
     """Returns a group's first few edits, and then one line for their consequences."""
     shown, rest = list(group.causes), len(group.causes) - _MOST_LISTED
     if rest > 1:
@@ -70,7 +70,7 @@ def causes(group: Group) -> list[Cause]:
     return shown
 
 
-def costs(group: Group) -> Iterator[tuple[str, str]]:
+def costs(group: CauseGroup) -> Iterator[tuple[str, str]]:
     """Yields a label and a line for each kind of thing that the group's edits cost."""
     for effect in get_args(Effect):
         lines = list(_impact_lines([impact for impact in group.impacts if impact.effect == effect]))
@@ -94,7 +94,7 @@ def costs(group: Group) -> Iterator[tuple[str, str]]:
         yield "Fix:", fix
 
 
-def _series_and_rule_lines(group: Group) -> Iterator[tuple[str, str]]:
+def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     """Yields a label and a line for the series, rules and panels that the group's edits break."""
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
@@ -254,7 +254,7 @@ def _port_and_path(target: Target) -> str:
     return target.probed or f":{target.port}{target.path}"
 
 
-def _describe_difference(difference: Difference) -> str:
+def _describe_difference(difference: TargetDifference) -> str:
     """Returns one changed field or label of a target, as in "interval 30s -> 1m"."""
     if (difference.name, difference.is_label) == ("namespace", False):
         return f"moved to {difference.after}"
@@ -279,7 +279,7 @@ def field_lines(change: ObjectChange) -> list[str]:
     return lines
 
 
-def _alert_with_state(alert: Alert) -> str:
+def _alert_with_state(alert: AffectedRule) -> str:
     return alert.name + (" (will fire)" if alert.fires else _STATES.get(alert.state, ""))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scrapeplan.features.diff import grouping
-from scrapeplan.features.diff.grouping import Group
+from scrapeplan.features.diff.grouping import CauseGroup
 from scrapeplan.features.diff.records import Cause, Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Severity
 from scrapeplan.inventory.resources import Json, Location, dotted
@@ -125,7 +125,7 @@ def _notes(report: Report) -> list[str]:
     return [*phrases.unjudged_programs(report), *report.notes]
 
 
-def _group_lines(group: Group) -> Iterator[str]:
+def _group_lines(group: CauseGroup) -> Iterator[str]:
     """Yields the terminal lines for one cause: its edits, and then what they cost."""
     lines = list(phrases.costs(group))
     # A target that comes with its workload needs no explaining.
@@ -144,7 +144,7 @@ def _group_lines(group: Group) -> Iterator[str]:
     yield from (f"  {label:6} {line}" for label, line in lines)
 
 
-def _annotation(group: Group) -> Annotation:
+def _annotation(group: CauseGroup) -> Annotation:
     """Returns the pull-request message for one cause, on the line of its first edit."""
     title = f"Targets {group.effect}" if group.impacts else "Rules and dashboards"
     is_harm = group.effect == "lost" or any(cost.is_harm for cost in group.costs)

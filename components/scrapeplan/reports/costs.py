@@ -5,13 +5,13 @@ from collections import defaultdict
 from scrapeplan.features.diff.records import Cause, Report
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports.text import ref_json
-from scrapeplan.rules.alerts import Alert, Panel
+from scrapeplan.rules.alerts import AffectedPanel, AffectedRule
 
 
 def as_json(report: Report) -> Json:
     """Returns each affected rule and panel once, with every edit that affects it."""
-    rules = defaultdict[tuple[Alert, bool], list[Cause]](list)
-    panels = defaultdict[tuple[Panel, bool], list[Cause]](list)
+    rules = defaultdict[tuple[AffectedRule, bool], list[Cause]](list)
+    panels = defaultdict[tuple[AffectedPanel, bool], list[Cause]](list)
     for cost in report.costs:
         for alert in cost.alerts:
             rules[alert._replace(losses=()), cost.is_certain] += cost.causes
@@ -36,7 +36,7 @@ def as_json(report: Report) -> Json:
     }
 
 
-def alert_json(alert: Alert) -> Json:
+def alert_json(alert: AffectedRule) -> Json:
     return {
         "name": alert.name,
         "type": alert.kind,

@@ -11,13 +11,13 @@ from typing import Any, TypeVar, cast
 
 from scrapeplan.inventory.credentials import PARAM_PREFIX, Redactor, in_prose
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.rules.losses import Loss
+from scrapeplan.rules.losses import SeriesLoss
 from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.sources.prometheus.redaction import redacted_rule
-from scrapeplan.targets.differences import Difference
+from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.jobs import Job
-from scrapeplan.targets.prometheus.relabel import Effect, Rule
+from scrapeplan.targets.prometheus.relabel import Effect, RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target, Trace
 
 _Record = TypeVar("_Record")
@@ -55,11 +55,11 @@ def _redacted(value: Any, is_prose: bool, cache: _Cache) -> Any:
         case str():
             return _REDACTOR.text(value)
         # No report prints a job or a loss, and each alert may have a loss for every target.
-        case None | int() | Ref() | Location() | Job() | Loss():
+        case None | int() | Ref() | Location() | Job() | SeriesLoss():
             return value
-        case Rule():
+        case RelabelRule():
             return redacted_rule(value, _REDACTOR)
-        case Difference(name="params", is_label=False):
+        case TargetDifference(name="params", is_label=False):
             return value._replace(before=_query(value.before), after=_query(value.after))
         case Effect():
             value = value._replace(
@@ -67,7 +67,7 @@ def _redacted(value: Any, is_prose: bool, cache: _Cache) -> Any:
             )
         case Mapping() if not is_prose:
             return {name: _label(name, text) for name, text in value.items()}
-    is_prose = is_prose and not isinstance(value, ActiveTarget | Difference | Target | Trace)
+    is_prose = is_prose and not isinstance(value, ActiveTarget | TargetDifference | Target | Trace)
     if isinstance(value, tuple | list):
         items = [_hidden(inner, is_prose, cache) for inner in value]
         return value if all(map(is_, items, value)) else getattr(value, "_make", type(value))(items)
@@ -90,6 +90,6 @@ def _query(params: str | None) -> str | None:
     return params and _REDACTOR.text(f"?{params}")[1:]
 
 
-def _joined_param_names(rule: Rule) -> str:
+def _joined_param_names(rule: RelabelRule) -> str:
     """Returns a rule's `__param_` labels as one name, which is a credential's if any of them is."""
     return ";".join(name for name in rule.source_labels if name.startswith(PARAM_PREFIX))

@@ -9,7 +9,7 @@ from scrapeplan.reports import changes, markdown, text
 from scrapeplan.reports.annotations import Annotation
 
 
-def one_after_another(render: Callable[[Report], str]) -> Callable[[Report], str]:
+def for_each_environment(render: Callable[[Report], str]) -> Callable[[Report], str]:
     """Returns a function that renders each environment of a report, and joins the texts."""
     return lambda report: "\n".join(map(render, report.environments or [report]))
 

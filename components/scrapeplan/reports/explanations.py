@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.features.explain.records import ExplainedRoute, Explanation
 from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.reports.findings import as_paragraph, finding_json
@@ -67,7 +67,8 @@ def _trace_lines(trace: Trace) -> Iterator[str]:
     yield from (f'  {name}="{value}"' for name, value in trace.labels.items())
     yield "Relabelling:"
     for effect in trace.effects:
-        yield f"  {effect.rule.step:<13}{spelled(effect.rule)}: {_describe_effect(effect)}"
+        rule_text = describe_relabeling(effect.rule)
+        yield f"  {effect.rule.step:<13}{rule_text}: {_describe_effect(effect)}"
 
 
 def _describe_effect(effect: Effect) -> str:
@@ -109,7 +110,7 @@ def _trace_json(trace: Trace) -> Json:
     rules = [
         {
             "purpose": effect.rule.step,
-            "rule": spelled(effect.rule),
+            "rule": describe_relabeling(effect.rule),
             "value": effect.value,
             "written": dict(sorted(effect.written.items())),
             "removed": list(effect.removed),

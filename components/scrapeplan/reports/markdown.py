@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.features.diff import grouping
-from scrapeplan.features.diff.grouping import Group
+from scrapeplan.features.diff.grouping import CauseGroup
 from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
@@ -119,7 +119,7 @@ def _tables(report: Report) -> Iterator[_Table]:
     yield findings(older, "older finding", report.older_findings, is_folded=True)
 
 
-def _group_block(group: Group) -> str:
+def _group_block(group: CauseGroup) -> str:
     """Returns a list item for the edits, with an item beneath it for each cost."""
     edits = "<br>".join(
         _with_location(cause.location, cause.text) for cause in phrases.causes(group)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.features.migrate.records import HARMFUL, Migration, Pair, counts
+from scrapeplan.features.migrate.records import HARMFUL, MigratedTarget, Migration, counts
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports import limits
@@ -62,7 +62,7 @@ def migration_json(migration: Migration) -> Json:
     }
 
 
-def _pair_json(pair: Pair) -> Json:
+def _pair_json(pair: MigratedTarget) -> Json:
     return {
         "status": pair.status,
         "old": target_json(pair.old) if pair.old else None,
@@ -81,14 +81,14 @@ def _headline(migration: Migration) -> str:
     return f"{'SAFE' if migration.is_safe else 'NOT SAFE'}: {_tally(migration.pairs)}"
 
 
-def _tally(pairs: Sequence[Pair]) -> str:
+def _tally(pairs: Sequence[MigratedTarget]) -> str:
     """Returns the number of targets in each status, as in "3 identical, 1 lost"."""
     return ", ".join(f"{count} {status}" for status, count in counts(pairs).items())
 
 
-def _grouped_target_lines(pairs: Sequence[Pair]) -> Iterator[str]:
+def _grouped_target_lines(pairs: Sequence[MigratedTarget]) -> Iterator[str]:
     """Yields the report's lines, grouping targets by status, old job and differences."""
-    groups = defaultdict[tuple[str, str, tuple[str, ...]], list[Pair]](list)
+    groups = defaultdict[tuple[str, str, tuple[str, ...]], list[MigratedTarget]](list)
     for pair in pairs:
         if pair.status == "identical":
             continue
@@ -116,7 +116,7 @@ def _suggested_settings(migration: Migration) -> Json:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _difference_lines(pair: Pair) -> Iterator[str]:
+def _difference_lines(pair: MigratedTarget) -> Iterator[str]:
     """Yields why an old target has no successor, or how its successor differs."""
     yield from filter(None, [pair.reason])
     labels = [difference for difference in pair.differences if difference.is_label]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.features.explain.alerts import RuleWalk
+from scrapeplan.features.explain.alerts import RuleExplanation
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.explanations import MARKS, target_lines
 from scrapeplan.reports.targets import target_json
 from scrapeplan.reports.text import printable, ref_json
 
 
-def as_text(walks: Sequence[RuleWalk]) -> str:
+def as_text(walks: Sequence[RuleExplanation]) -> str:
     """Returns the output of `explain alert/NAME` for a terminal: the verdict, then each rule."""
     lines = [f"{walks[0].verdict.replace('-', ' ').upper()}: {walks[0].summary}"]
     for walk in walks:
@@ -17,7 +17,7 @@ def as_text(walks: Sequence[RuleWalk]) -> str:
     return "".join(f"{printable(line).rstrip()}\n" for line in lines)
 
 
-def walks_json(walks: Sequence[RuleWalk]) -> Json:
+def walks_json(walks: Sequence[RuleExplanation]) -> Json:
     """Returns the output of `explain alert/NAME` as JSON: the verdict, and each rule's steps."""
     first = walks[0]
     named = {"kind": first.rule.kind, "name": first.rule.name}
@@ -25,7 +25,7 @@ def walks_json(walks: Sequence[RuleWalk]) -> Json:
     return named | {"verdict": first.verdict, "summary": first.summary, "rules": rules}
 
 
-def _rule_lines(walk: RuleWalk) -> Iterator[str]:
+def _rule_lines(walk: RuleExplanation) -> Iterator[str]:
     rule = walk.rule
     yield ""
     yield f"{rule.resource.ref}{f' in {rule.location}' if rule.location.file else ''}"
@@ -36,7 +36,7 @@ def _rule_lines(walk: RuleWalk) -> Iterator[str]:
     yield from dict.fromkeys(f"Fix:  {step.fix}" for step in walk.steps if step.fix)
 
 
-def _rule_json(walk: RuleWalk) -> Json:
+def _rule_json(walk: RuleExplanation) -> Json:
     steps = [
         {
             "step": step.name,

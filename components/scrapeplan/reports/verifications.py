@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import get_args
 
-from scrapeplan.features.verify.records import Pair, Status, Verification
+from scrapeplan.features.verify.records import Status, Verification, VerifiedTarget
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.targets import address, target_json
 from scrapeplan.reports.text import printable, ref_json
@@ -50,7 +50,7 @@ def verification_json(verification: Verification) -> Json:
     }
 
 
-def _target_name(pair: Pair) -> str:
+def _target_name(pair: VerifiedTarget) -> str:
     predicted, active = pair.predicted, pair.active
     if active:
         return f"{f'{predicted.object}  ' if predicted else ''}{active.url}  {active.pool}"

@@ -12,14 +12,14 @@ from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules import following, loading, queries
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.following import Follower
-from scrapeplan.rules.groups import Kind, Rule
+from scrapeplan.rules.groups import PromqlRule, RuleKind
 from scrapeplan.rules.loading import Loading
-from scrapeplan.rules.losses import Change, Loss
+from scrapeplan.rules.losses import ScrapeChange, SeriesLoss
 from scrapeplan.rules.observed_losses import ObservedLosses
 from scrapeplan.rules.promql import PromqlExpression
 from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import NAME, Selector
-from scrapeplan.rules.series import Question, Series
+from scrapeplan.rules.selectors import NAME, SeriesSelector
+from scrapeplan.rules.series import CountQuery, Series
 from scrapeplan.rules.versions import RuleVersions
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.prometheus.scraping import Target
@@ -30,24 +30,24 @@ from scrapeplan.targets.prometheus.scraping import Target
 State = Literal["silent", "fires", "partial", "unloaded", "deleted"]
 
 
-class Alert(NamedTuple):
+class AffectedRule(NamedTuple):
     """An alerting or recording rule that a change affects."""
 
     name: str
-    kind: Kind
+    kind: RuleKind
     rule: Ref
     # The first selector that is left with no series. Empty for a rule that is not loaded.
     selector: str
     state: State
     location: Location
-    losses: tuple[Loss, ...] = ()
+    losses: tuple[SeriesLoss, ...] = ()
 
     @property
     def fires(self) -> bool:
         return self.state == "fires" and self.kind == "alert"
 
 
-class Panel(NamedTuple):
+class AffectedPanel(NamedTuple):
     """A dashboard's panel that a change affects."""
 
     dashboard: str
@@ -55,37 +55,41 @@ class Panel(NamedTuple):
     selector: str
     state: State
     location: Location
-    losses: tuple[Loss, ...]
+    losses: tuple[SeriesLoss, ...]
 
 
 @dataclass(frozen=True)
 class Blindness:
     """The rules, panels and series that a change affects."""
 
-    alerts: tuple[Alert, ...] = ()
-    panels: tuple[Panel, ...] = ()
+    alerts: tuple[AffectedRule, ...] = ()
+    panels: tuple[AffectedPanel, ...] = ()
     # These lose some series, and the input does not tell whether any are left.
-    doubtful_alerts: tuple[Alert, ...] = ()
-    doubtful_panels: tuple[Panel, ...] = ()
+    doubtful_alerts: tuple[AffectedRule, ...] = ()
+    doubtful_panels: tuple[AffectedPanel, ...] = ()
     # Rules whose expression cannot be parsed, and how many such queries the dashboards have.
     unread: tuple[str, ...] = ()
     unread_queries: int = 0
-    lost_series: Counter[Loss] = field(default_factory=Counter)
+    lost_series: Counter[SeriesLoss] = field(default_factory=Counter)
 
 
 class _Harm(NamedTuple):
     """The first selector that loses its series or a label, what that leads to, and why."""
 
-    selector: Selector
+    selector: SeriesSelector
     state: State
-    losses: tuple[Loss, ...]
+    losses: tuple[SeriesLoss, ...]
 
 
-class Comparison:
+class RuleComparison:
     """The rules and dashboards after a change, judged against the scrapes on both sides of it."""
 
     def __init__(
-        self, change: Change, before: Loading, after: Loading, dashboards: Sequence[Dashboard] = ()
+        self,
+        change: ScrapeChange,
+        before: Loading,
+        after: Loading,
+        dashboards: Sequence[Dashboard] = (),
     ) -> None:
         self.change, self.before, self.after = change, before, after
         self.observer, self.versions = ObservedLosses(change), RuleVersions(before, after)
@@ -94,15 +98,17 @@ class Comparison:
         may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
         self._dashboards = dashboards if may_harm else ()
 
-    def questions(self, today: Series) -> list[Question]:
+    def questions(self, today: Series) -> list[CountQuery]:
         """Returns the second round of queries for Prometheus: the selectors that may lose series.
 
         `today` holds the answers to the first round, which is `ObservedLosses.questions`.
         """
         names = {group.labels[NAME] for groups in today.values() for group in groups}
-        asked: dict[Selector, Question] = {}
+        asked: dict[SeriesSelector, CountQuery] = {}
 
-        def collect(old_scope: Scope, new_scope: Scope, selector: Selector) -> tuple[Loss, ...]:
+        def collect(
+            old_scope: Scope, new_scope: Scope, selector: SeriesSelector
+        ) -> tuple[SeriesLoss, ...]:
             """Adds the selector's questions to `asked`, and reports no loss."""
             listed = selector.names
             is_named = any(matcher.is_specific for matcher in selector.on(NAME))
@@ -117,7 +123,7 @@ class Comparison:
             return ()
 
         @cache
-        def follower(old_scope: Scope, new_scope: Scope) -> Follower[Loss]:
+        def follower(old_scope: Scope, new_scope: Scope) -> Follower[SeriesLoss]:
             recorders = self._recorders(old_scope, new_scope)
             return Follower(recorders, partial(collect, old_scope, new_scope))
 
@@ -133,8 +139,8 @@ class Comparison:
         losses = cache(partial(self._losses, today or {}))
 
         @cache
-        def follower(old_scope: Scope, new_scope: Scope, is_certain: bool) -> Follower[Loss]:
-            def why_empty(selector: Selector) -> tuple[Loss, ...]:
+        def follower(old_scope: Scope, new_scope: Scope, is_certain: bool) -> Follower[SeriesLoss]:
+            def why_empty(selector: SeriesSelector) -> tuple[SeriesLoss, ...]:
                 return tuple(
                     loss
                     for loss in losses(selector, old_scope, new_scope)
@@ -159,22 +165,24 @@ class Comparison:
             lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
         )
 
-    def _recorders(self, old_scope: Scope, new_scope: Scope) -> Callable[[Selector], list[Rule]]:
+    def _recorders(
+        self, old_scope: Scope, new_scope: Scope
+    ) -> Callable[[SeriesSelector], list[PromqlRule]]:
         """Returns a function that gives the recording rules behind a selector, after the change."""
         return partial(self.versions.recorders, old_scope, new_scope)
 
     def _losses(
-        self, today: Series, selector: Selector, old_scope: Scope, new_scope: Scope
-    ) -> tuple[Loss, ...]:
+        self, today: Series, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
         """Returns why the change leaves the selector with no series, or () if it does not."""
         if recorders := self.before.recorders(selector, old_scope):
             is_scraped = self.change.is_scraped(selector, new_scope)
-            return () if is_scraped else tuple(Loss(recorder=rule) for rule in recorders)
+            return () if is_scraped else tuple(SeriesLoss(recorder=rule) for rule in recorders)
         for rule, former, _ in self.versions.rewrites(selector):
             had_targets = any(self.change.before.tied(former, old_scope))
             if had_targets and not any(self.change.after.tied(selector, new_scope)):
                 return self._offline_losses(selector, old_scope, new_scope) or (
-                    Loss(recorder=rule),
+                    SeriesLoss(recorder=rule),
                 )
         offline = self._offline_losses(selector, old_scope, new_scope)
         is_unseen = any(
@@ -185,8 +193,8 @@ class Comparison:
         return self.observer.losses(selector, today, old_scope, new_scope)
 
     def _harmed_rules(
-        self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
-    ) -> tuple[list[Alert], list[Alert]]:
+        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
+    ) -> tuple[list[AffectedRule], list[AffectedRule]]:
         """Returns the rules that are certainly harmed, and those that may be."""
         certain, doubtful = [], []
         for rule, new_scope in self.after.loaded:
@@ -200,10 +208,10 @@ class Comparison:
         return certain, doubtful
 
     def _harmed_panels(
-        self, follower: Callable[[Scope, Scope, bool], Follower[Loss]]
-    ) -> tuple[list[Panel], list[Panel]]:
+        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
+    ) -> tuple[list[AffectedPanel], list[AffectedPanel]]:
         """Returns the panels that are certainly harmed, and those that may be."""
-        certain, doubtful = list[Panel](), list[Panel]()
+        certain, doubtful = list[AffectedPanel](), list[AffectedPanel]()
         for dashboard in self._dashboards:
             for title, texts in dashboard.panels:
                 expressions = [queries.parse(text) for text in texts]
@@ -214,7 +222,7 @@ class Comparison:
                 if harm:
                     selector, state, losses = harm
                     panels.append(
-                        Panel(
+                        AffectedPanel(
                             dashboard.title, title, str(selector), state, dashboard.location, losses
                         )
                     )
@@ -233,10 +241,10 @@ class Comparison:
         return None
 
     def _label_losses(
-        self, selector: Selector, label: str, old_scope: Scope, new_scope: Scope
-    ) -> tuple[Loss, ...]:
+        self, selector: SeriesSelector, label: str, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
         """Returns why the series that give the selector its label have lost it, if all have."""
-        losses: list[Loss] = []
+        losses: list[SeriesLoss] = []
         recorders = partial(self.after.recorders, scope=new_scope)
         for source in following.sources_of(label, selector, recorders):
             lost = self.change.label_losses(source, label, old_scope, new_scope)
@@ -253,7 +261,7 @@ class Comparison:
             for panel in dashboard.panels:
                 yield from ((queries.parse(text), None, None) for text in panel.queries)
 
-    def _unloaded(self) -> Iterator[Alert]:
+    def _unloaded(self) -> Iterator[AffectedRule]:
         """Yields the rules that were loaded before the change and are not after it.
 
         A rule that only moves to another loaded PrometheusRule is not among them.
@@ -263,7 +271,9 @@ class Comparison:
             if not new or new.resource.ref not in self.after.scopes:
                 rule = new or old
                 state: State = "unloaded" if new else "deleted"
-                yield Alert(rule.name, rule.kind, rule.resource.ref, "", state, rule.location)
+                yield AffectedRule(
+                    rule.name, rule.kind, rule.resource.ref, "", state, rule.location
+                )
 
 
 def _recordings(rules: Loading) -> set[tuple[object, ...]]:
@@ -275,7 +285,9 @@ def _recordings(rules: Loading) -> set[tuple[object, ...]]:
     }
 
 
-def _harm_to(expressions: Sequence[PromqlExpression], follower: Follower[Loss]) -> _Harm | None:
+def _harm_to(
+    expressions: Sequence[PromqlExpression], follower: Follower[SeriesLoss]
+) -> _Harm | None:
     """Returns the harm to a rule's or panel's expressions, or None if no selector is empty."""
     judgements = [follower.judge(expression) for expression in expressions]
     harmed = [judgement for judgement in judgements if judgement.empty]
@@ -291,21 +303,21 @@ def _harm_to(expressions: Sequence[PromqlExpression], follower: Follower[Loss]) 
     return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
 
 
-def _alert(rule: Rule, harm: _Harm) -> Alert:
+def _alert(rule: PromqlRule, harm: _Harm) -> AffectedRule:
     selector, state, losses = harm
-    return Alert(
+    return AffectedRule(
         rule.name, rule.kind, rule.resource.ref, str(selector), state, rule.location, losses
     )
 
 
-def _in_order(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
+def _in_order(alerts: Sequence[AffectedRule]) -> tuple[AffectedRule, ...]:
     return tuple(sorted(alerts, key=lambda alert: (alert.kind, *alert[:5], str(alert.location))))
 
 
 class Affected(NamedTuple):
     """The affected alerts, by what happens to a target and by the object behind that target."""
 
-    alerts: dict[tuple[Effect, Ref], tuple[Alert, ...]]
+    alerts: dict[tuple[Effect, Ref], tuple[AffectedRule, ...]]
     # Rules whose expression cannot be parsed.
     unread: tuple[str, ...]
 
@@ -326,9 +338,9 @@ def affected(
     )
     loaded = loading.predict(rules)
     loaded = Loading(loaded.outcomes, loaded.rules, dict.fromkeys(loaded.outcomes))
-    change = Change(old, Evaluation.index_of(after, ()), has_server=False)
-    blindness = Comparison(change, loaded, loaded).blindness()
-    alerts = defaultdict[tuple[Effect, Ref], list[Alert]](list)
+    change = ScrapeChange(old, Evaluation.index_of(after, ()), has_server=False)
+    blindness = RuleComparison(change, loaded, loaded).blindness()
+    alerts = defaultdict[tuple[Effect, Ref], list[AffectedRule]](list)
     for alert in blindness.alerts:
         scrapes = (loss.scrape for loss in alert.losses if loss.scrape)
         for key in {(effects[id(scrape.target)], scrape.object) for scrape in scrapes}:

@@ -9,18 +9,18 @@ from scrapeplan.inventory.resources import Labels
 from scrapeplan.rules import exporters, matching, near_misses, series
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.following import Follower, Judgement
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.matching import REPORT_SERIES, Match, Miss
 from scrapeplan.rules.near_misses import Distance, Home, NearMiss
 from scrapeplan.rules.scrapes import Scope, Scrape
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.rules.series import Question, Series, SeriesOwners
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
+from scrapeplan.rules.series import CountQuery, Series, SeriesOwners
 from scrapeplan.targets.prometheus import relabel
 
 _GATEWAYS = ("pushgateway", "federat")
 
 
-class Dead(NamedTuple):
+class DeadSelector(NamedTuple):
     """Why a selector matches nothing."""
 
     # "elsewhere": only a server that does not load the rule has the job.
@@ -30,14 +30,14 @@ class Dead(NamedTuple):
     # The nearest scrape, or the one that is to blame, and its value of the matcher's label.
     scrape: Scrape | None = None
     found: str = ""
-    relabeling: relabel.Rule | None = None
+    relabeling: relabel.RelabelRule | None = None
 
 
 # None means that the input does not tell, and () that the selector has targets.
-Answer = tuple[Dead, ...] | None
+Answer = tuple[DeadSelector, ...] | None
 
 
-class Judge:
+class DeadSelectorJudge:
     """Decides whether the selectors of rules are dead, and remembers the answers.
 
     `external_jobs` are scraped outside the input. `today` holds a running Prometheus's series.
@@ -52,19 +52,21 @@ class Judge:
         self._evaluation, self._index = evaluation, evaluation.index
         self._external, self._today = external_jobs, today or {}
         self._owners = SeriesOwners(self._index)
-        self._answers: dict[tuple[Selector, Scope, Home], Answer] = {}
-        self._followers: dict[tuple[Scope, Home], tuple[Follower[Dead], Follower[bool]]] = {}
+        self._answers: dict[tuple[SeriesSelector, Scope, Home], Answer] = {}
+        self._followers: dict[
+            tuple[Scope, Home], tuple[Follower[DeadSelector], Follower[bool]]
+        ] = {}
 
-    def of_rule(self, rule: Rule, scope: Scope) -> Judgement[Dead]:
+    def of_rule(self, rule: PromqlRule, scope: Scope) -> Judgement[DeadSelector]:
         """Returns what the rule gives, and which of its selectors are dead and why."""
         return self._followers_for(scope, Home.of(rule.resource))[0].judge(rule.expression)
 
-    def is_unchecked(self, rule: Rule, scope: Scope) -> bool:
+    def is_unchecked(self, rule: PromqlRule, scope: Scope) -> bool:
         """Returns whether the rule is unparsed, or has a selector that the input cannot judge."""
         follower = self._followers_for(scope, Home.of(rule.resource))[1]
         return not rule.expression.is_read or bool(follower.judge(rule.expression).empty)
 
-    def of_selector(self, selector: Selector, scope: Scope, home: Home) -> Answer:
+    def of_selector(self, selector: SeriesSelector, scope: Scope, home: Home) -> Answer:
         """Returns why the selector is dead. `home` is its rule's namespace and Helm release."""
         key = selector, scope, home
         if key not in self._answers:
@@ -75,12 +77,12 @@ class Judge:
             )
         return self._answers[key]
 
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[CountQuery]:
         """Returns the queries by which a running Prometheus could confirm or settle the answers."""
         for rule, scope in self._evaluation.loading.loaded:
             self.of_rule(rule, scope)
         unsettled = {key[0] for key, answer in self._answers.items() if answer != ()}
-        jobs = {Selector("up", (selector.job,)) for selector in unsettled if selector.job}
+        jobs = {SeriesSelector("up", (selector.job,)) for selector in unsettled if selector.job}
         read = series.labels_read(self._index.relabelling)
         # A selector with no name could touch every series that the server has.
         return [
@@ -89,14 +91,16 @@ class Judge:
             if selector.names
         ]
 
-    def _followers_for(self, scope: Scope, home: Home) -> tuple[Follower[Dead], Follower[bool]]:
+    def _followers_for(
+        self, scope: Scope, home: Home
+    ) -> tuple[Follower[DeadSelector], Follower[bool]]:
         """Returns two followers: the first finds dead selectors, the second unchecked ones."""
         if (scope, home) not in self._followers:
 
-            def why_dead(selector: Selector) -> tuple[Dead, ...]:
+            def why_dead(selector: SeriesSelector) -> tuple[DeadSelector, ...]:
                 return self.of_selector(selector, scope, home) or ()
 
-            def why_unchecked(selector: Selector) -> tuple[bool, ...]:
+            def why_unchecked(selector: SeriesSelector) -> tuple[bool, ...]:
                 return (True,) if self.of_selector(selector, scope, home) is None else ()
 
             recorders = partial(self._evaluation.loading.recorders, scope=scope)
@@ -106,7 +110,7 @@ class Judge:
             )
         return self._followers[scope, home]
 
-    def _judge_offline(self, selector: Selector, scope: Scope, home: Home) -> Answer:
+    def _judge_offline(self, selector: SeriesSelector, scope: Scope, home: Home) -> Answer:
         """Returns why the selector is dead, going by the input and no running Prometheus."""
         job, exporter = selector.job, exporters.of_metric(selector.metric)
         named = self._index.named_by(selector, scope)
@@ -139,17 +143,19 @@ class Judge:
             return self._judge_label(selector, misses, scope, home)
         return self._judge_job(selector, job, scope, home) if job else None
 
-    def _dead_by_relabeling(self, selector: Selector, misses: Sequence[Miss]) -> Iterator[Dead]:
+    def _dead_by_relabeling(
+        self, selector: SeriesSelector, misses: Sequence[Miss]
+    ) -> Iterator[DeadSelector]:
         """Yields a reason for each scrape that would match, but for its `metricRelabelings`."""
         for scrape, matcher, _, rule in misses:
             before = matching.by_target_labels(scrape, selector)
             # A name with colons that no rule here records is most likely recorded elsewhere.
             is_scraped = ":" not in selector.metric or (rule and rule.action == "drop")
             if rule and is_scraped and isinstance(before, Match) and before.ties & {"job", NAME}:
-                yield Dead("relabelled", selector.metric, matcher, scrape, relabeling=rule)
+                yield DeadSelector("relabelled", selector.metric, matcher, scrape, relabeling=rule)
 
     def _judge_label(
-        self, selector: Selector, misses: Sequence[Miss], scope: Scope, home: Home
+        self, selector: SeriesSelector, misses: Sequence[Miss], scope: Scope, home: Home
     ) -> Answer:
         """Judges a selector whose job exists, while another of its matchers fits no target."""
         miss = max(misses, key=lambda candidate: _matchers_passed(candidate, selector))
@@ -158,7 +164,7 @@ class Judge:
             return None
         text = value if isinstance(value, str) else f"{scrape.object.name}-..."
         if matcher.label in exporters.own_labels(selector.metric):
-            return (Dead("overridden", selector.metric, matcher, scrape, text),)
+            return (DeadSelector("overridden", selector.metric, matcher, scrape, text),)
         # Only a Prometheus in the input shows that nothing adds the label later.
         is_open = scrape.server is None or scrape.server.kind not in kinds.SERVERS
         if (not value and is_open) or (matcher.label != "pod" and text != value):
@@ -172,21 +178,27 @@ class Judge:
             return None
         is_own = selector.metric not in REPORT_SERIES and not is_near
         return (
-            Dead("overridden" if is_own else "no-target", selector.metric, matcher, scrape, text),
+            DeadSelector(
+                "overridden" if is_own else "no-target", selector.metric, matcher, scrape, text
+            ),
         )
 
-    def _judge_job(self, selector: Selector, job: Matcher, scope: Scope, home: Home) -> Answer:
+    def _judge_job(
+        self, selector: SeriesSelector, job: Matcher, scope: Scope, home: Home
+    ) -> Answer:
         """Judges a selector whose job no target in the scope has."""
         if any(self._evaluation.idle.named_by(selector, scope)):
             return None
         metric, is_report = selector.metric, selector.metric in REPORT_SERIES
         open_ended = [scrape for scrape in self._index.open_ended if scrape.is_in(scope)]
-        others = [match.scrape for match in matching.matches(open_ended, Selector(metric, (job,)))]
+        others = [
+            match.scrape for match in matching.matches(open_ended, SeriesSelector(metric, (job,)))
+        ]
         if self._has_unseen_jobs(scope) or any(_may_have_job(other, job) for other in others):
             return None
         if scrape := next(self._index.named_by(selector, None), None):
             is_sure = _is_surely_meant(scrape, selector) and not self._may_receive(scrape, scope)
-            return (Dead("elsewhere", metric, job, scrape),) if is_sure else None
+            return (DeadSelector("elsewhere", metric, job, scrape),) if is_sure else None
         exporter = exporters.of_metric(metric)
         for near in self._jobs.near(job, scope):
             is_likely = near.distance == Distance.CLOSE or self._comes_with_rule(near, home)
@@ -199,25 +211,25 @@ class Judge:
             if is_likely and (
                 is_report or near.scrape not in others or self._is_in_same_release(near, home)
             ):
-                return (Dead("no-target", metric, job, near.scrape, near.job),)
+                return (DeadSelector("no-target", metric, job, near.scrape, near.job),)
         return (
-            (Dead("no-target", metric, job),)
+            (DeadSelector("no-target", metric, job),)
             if not others and self._sees_every_series(scope)
             else None
         )
 
-    def _judge_by_series(self, selector: Selector, scope: Scope, offline: Answer) -> Answer:
+    def _judge_by_series(self, selector: SeriesSelector, scope: Scope, offline: Answer) -> Answer:
         """Confirms or corrects the offline answer by the series that Prometheus has today."""
         groups, job = self._today[selector], selector.job
         if not groups:
             if not job or offline is not None or scope is None:
                 return offline
-            is_job_absent = self._today.get(Selector("up", (job,))) == ()
+            is_job_absent = self._today.get(SeriesSelector("up", (job,))) == ()
             if not is_job_absent or any(map(job.accepts, self._external)):
                 return offline
             indexes = self._index, self._evaluation.idle
             is_coming = any(any(index.named_by(selector, scope)) for index in indexes)
-            return None if is_coming else (Dead("no-target", selector.metric, job),)
+            return None if is_coming else (DeadSelector("no-target", selector.metric, job),)
         dead = []
         for group in groups:
             results = [
@@ -230,7 +242,7 @@ class Judge:
                     return ()
                 if result.rule:
                     dead.append(
-                        Dead(
+                        DeadSelector(
                             "relabelled",
                             selector.metric,
                             result.matcher,
@@ -298,7 +310,7 @@ class Judge:
         return near_misses.JobNames(self._index, self._evaluation.inventory)
 
 
-def _is_surely_meant(scrape: Scrape, selector: Selector) -> bool:
+def _is_surely_meant(scrape: Scrape, selector: SeriesSelector) -> bool:
     """Returns whether the selector means this scrape for sure: by its job, or by its exporter."""
     value, job = scrape.labels.get("job"), selector.job
     if job:
@@ -306,7 +318,7 @@ def _is_surely_meant(scrape: Scrape, selector: Selector) -> bool:
     return scrape.exporter is not None and scrape.exporter == exporters.of_metric(selector.metric)
 
 
-def _matchers_passed(miss: Miss, selector: Selector) -> int:
+def _matchers_passed(miss: Miss, selector: SeriesSelector) -> int:
     """Returns how many of the selector's matchers come before the one that failed."""
     return selector.matchers.index(miss.matcher) if miss.matcher else len(selector.matchers)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.promql import PromqlExpression, Result
-from scrapeplan.rules.selectors import NAME, Selector
+from scrapeplan.rules.selectors import NAME, SeriesSelector
 
 Reason = TypeVar("Reason")
 
@@ -18,7 +18,7 @@ class Judgement(NamedTuple, Generic[Reason]):
 
     result: Result
     # Each selector of the expression that is empty, with the reasons at the end of its chain.
-    empty: dict[Selector, tuple[Reason, ...]]
+    empty: dict[SeriesSelector, tuple[Reason, ...]]
 
     @property
     def reasons(self) -> list[Reason]:
@@ -30,12 +30,12 @@ class Follower(Generic[Reason]):
 
     def __init__(
         self,
-        recorders: Callable[[Selector], list[Rule]],
-        why_empty: Callable[[Selector], tuple[Reason, ...]],
+        recorders: Callable[[SeriesSelector], list[PromqlRule]],
+        why_empty: Callable[[SeriesSelector], tuple[Reason, ...]],
     ) -> None:
         """`why_empty` is called for each selector that no rule records. () means it has data."""
         self._recorders, self._why_empty = recorders, why_empty
-        self._known: dict[Selector, tuple[Reason, ...]] = {}
+        self._known: dict[SeriesSelector, tuple[Reason, ...]] = {}
         self._depth = 0
 
     def judge(self, expression: PromqlExpression) -> Judgement[Reason]:
@@ -48,7 +48,7 @@ class Follower(Generic[Reason]):
         }
         return Judgement(expression.result([bool(why) for why in reasons]), empty)
 
-    def why_empty(self, selector: Selector) -> tuple[Reason, ...]:
+    def why_empty(self, selector: SeriesSelector) -> tuple[Reason, ...]:
         """Returns why the selector has no series, or () if it has some."""
         if (known := self._known.get(selector)) is not None:
             return known
@@ -64,7 +64,7 @@ class Follower(Generic[Reason]):
         return self._known[selector]
 
     def _why_recorded_is_empty(
-        self, selector: Selector, recorders: list[Rule]
+        self, selector: SeriesSelector, recorders: list[PromqlRule]
     ) -> tuple[Reason, ...]:
         """Returns why all the selector's recording rules give nothing, or () if one has data."""
         reasons: list[Reason] = []
@@ -79,7 +79,7 @@ class Follower(Generic[Reason]):
         return () if has_data else tuple(dict.fromkeys(reasons))
 
 
-def inputs_of(recorder: Rule, reader: Selector) -> Iterator[Selector]:
+def inputs_of(recorder: PromqlRule, reader: SeriesSelector) -> Iterator[SeriesSelector]:
     """Yields the recorder's selectors, each with the reader's matchers on labels that it hands on.
 
     So `job:errors:sum{job="web"}` leads to `errors{job="web"}`.
@@ -94,8 +94,8 @@ def inputs_of(recorder: Rule, reader: Selector) -> Iterator[Selector]:
 
 
 def sources_of(
-    label: str, selector: Selector, recorders: Callable[[Selector], list[Rule]]
-) -> list[Selector]:
+    label: str, selector: SeriesSelector, recorders: Callable[[SeriesSelector], list[PromqlRule]]
+) -> list[SeriesSelector]:
     """Returns the selectors of scraped series from which the selector's series get the label.
 
     It returns none if a recording rule on the way sets the label itself.

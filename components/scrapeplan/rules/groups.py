@@ -8,15 +8,15 @@ from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Re
 from scrapeplan.rules import promql
 from scrapeplan.rules.promql import PromqlExpression
 
-Kind = Literal["alert", "record"]
+RuleKind = Literal["alert", "record"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class PromqlRule:
     """An alerting or recording rule. `text` is its `expr` as written."""
 
     name: str
-    kind: Kind
+    kind: RuleKind
     resource: Resource
     path: FieldPath
     text: str
@@ -29,15 +29,17 @@ class Rule:
         return self.resource.locate(*self.path, "expr")
 
 
-def rules_of(resource: Resource) -> Iterator[Rule]:
+def rules_of(resource: Resource) -> Iterator[PromqlRule]:
     """Yields the object's rules. It skips items of the wrong type, which `rejections` reports."""
     for i, group in _mappings(resource.spec, "groups"):
         shared = _labels(group)
         for j, rule in _mappings(group, "rules"):
-            kind: Kind = "alert" if rule.get("alert") else "record"
+            kind: RuleKind = "alert" if rule.get("alert") else "record"
             name, text = as_text(rule.get(kind)), as_text(rule.get("expr"))
             path = ("spec", "groups", i, "rules", j)
-            yield Rule(name, kind, resource, path, text, promql.parse(text), shared | _labels(rule))
+            yield PromqlRule(
+                name, kind, resource, path, text, promql.parse(text), shared | _labels(rule)
+            )
 
 
 def _mappings(parent: Json, field: str) -> list[tuple[int, Json]]:

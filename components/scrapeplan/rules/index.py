@@ -10,9 +10,9 @@ import re2
 from scrapeplan.parsing import regexes
 from scrapeplan.rules import exporters, matching, patterns
 from scrapeplan.rules.matching import Match
-from scrapeplan.rules.relabeling import Unknown
+from scrapeplan.rules.relabeling import UnknownValue
 from scrapeplan.rules.scrapes import Scope, Scrape
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
 
 # With more values than this, one search through them all beats a match for each.
 _FEW_VALUES = 30
@@ -38,7 +38,7 @@ class _LabelIndex:
             for value in values:
                 if isinstance(value, str):
                     self.by_value[value].append(scrape)
-                elif value is Unknown.TARGET and scrape.target:
+                elif value is UnknownValue.TARGET and scrape.target:
                     self.by_value[scrape.target.whole.labels.get(name, "")].append(scrape)
                     if scrape.object.kind == "StatefulSet":
                         self._by_workload[scrape.object.name].append(scrape)
@@ -78,7 +78,7 @@ class ScrapeIndex:
         self.scrapes = scrapes
         self._labels: dict[str, _LabelIndex] = {}
 
-    def named_by(self, selector: Selector, scope: Scope) -> Iterator[Scrape]:
+    def named_by(self, selector: SeriesSelector, scope: Scope) -> Iterator[Scrape]:
         """Yields the scrapes that have the selector's job or, if it names none, another label.
 
         Without a job, the scrapes of its metric's exporter count too. They need not match in full.
@@ -106,12 +106,12 @@ class ScrapeIndex:
                 seen.add(scrape)
                 yield scrape
 
-    def tied(self, selector: Selector, scope: Scope) -> Iterator[Match]:
+    def tied(self, selector: SeriesSelector, scope: Scope) -> Iterator[Match]:
         """Yields the matches among the scrapes that the selector names by a label or its metric."""
         matches = matching.matches(self.named_by(selector, scope), selector)
         return (match for match in matches if match.ties)
 
-    def best(self, selector: Selector, scope: Scope) -> list[Match]:
+    def best(self, selector: SeriesSelector, scope: Scope) -> list[Match]:
         """Returns the matches of the scrapes that the selector names most closely."""
         matches = list(self.tied(selector, scope))
         top_rank = max((match.rank for match in matches), default=None)

@@ -11,10 +11,10 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.rulers import Ruler
 from scrapeplan.rules import exporters, groups, matching, rejections
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.rejections import Dialect, RuleRejection
 from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import Matcher, Selector
+from scrapeplan.rules.selectors import Matcher, SeriesSelector
 from scrapeplan.targets.prometheus import versions
 
 _THANOS_UTF8_NAMES, _THANOS_GROUP_LABELS = (0, 38), (0, 39)
@@ -23,7 +23,7 @@ _THANOS_UTF8_NAMES, _THANOS_GROUP_LABELS = (0, 38), (0, 39)
 Status = Literal["loaded", "assumed", "stopped", "not-selected", "rejected"]
 
 
-class Outcome(NamedTuple):
+class LoadOutcome(NamedTuple):
     """One PrometheusRule under one server. The server is None if it is not in the input."""
 
     server: Ruler | None
@@ -39,21 +39,21 @@ class Outcome(NamedTuple):
 class Loading:
     """Which servers load which rules."""
 
-    outcomes: Mapping[Ref, Sequence[Outcome]]
+    outcomes: Mapping[Ref, Sequence[LoadOutcome]]
     # Every rule, loaded or not, in the order of the objects.
-    rules: tuple[Rule, ...]
+    rules: tuple[PromqlRule, ...]
     # For each PrometheusRule that is loaded: the servers whose series its rules see.
     scopes: Mapping[Ref, Scope]
 
     @cached_property
-    def loaded(self) -> list[tuple[Rule, Scope]]:
+    def loaded(self) -> list[tuple[PromqlRule, Scope]]:
         """The rules that some server loads, each with the servers whose series it sees."""
         scopes = self.scopes
         return [
             (rule, scopes[rule.resource.ref]) for rule in self.rules if rule.resource.ref in scopes
         ]
 
-    def recorders(self, selector: Selector, scope: Scope) -> list[Rule]:
+    def recorders(self, selector: SeriesSelector, scope: Scope) -> list[PromqlRule]:
         """Returns the loaded rules that record series which the selector may match."""
         return [
             rule
@@ -72,8 +72,8 @@ class Loading:
         return name in self._recorders
 
     @cached_property
-    def _recorders(self) -> Mapping[str, list[tuple[Rule, Scope]]]:
-        by_metric = defaultdict[str, list[tuple[Rule, Scope]]](list)
+    def _recorders(self) -> Mapping[str, list[tuple[PromqlRule, Scope]]]:
+        by_metric = defaultdict[str, list[tuple[PromqlRule, Scope]]](list)
         for rule, scope in self.loaded:
             # A rule may add to a metric that targets give too.
             is_scraped = rule.name in matching.REPORT_SERIES or (
@@ -95,12 +95,12 @@ def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
     is_listed = "Prometheus" in inventory.listed and not inventory.of_kind("VMAgent", "VMSingle")
     is_whole = has_every_server or is_listed or inventory.of_kind("Prometheus")
     outcomes, scopes = {}, {}
-    rules: list[Rule] = []
+    rules: list[PromqlRule] = []
     for resource in inventory.of_kind("PrometheusRule"):
         by_server = [_outcome(server, resource, inventory) for server in servers]
         if not is_whole and all(outcome.status == "not-selected" for outcome in by_server):
             rejection = rejections.first_fault(resource, Dialect())
-            by_server.append(Outcome(None, "rejected" if rejection else "assumed", rejection))
+            by_server.append(LoadOutcome(None, "rejected" if rejection else "assumed", rejection))
         outcomes[resource.ref] = by_server
         loaders = [outcome.server for outcome in by_server if outcome.is_loaded]
         if loaders:
@@ -116,19 +116,19 @@ def watches(server: Ruler, namespace: str, inventory: Inventory) -> bool:
     return selectors.matches(server.namespace_selector, inventory.namespace_labels(namespace))
 
 
-def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> Outcome:
+def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> LoadOutcome:
     """Returns whether the server selects the PrometheusRule, accepts it, and runs."""
     if server.selector is None or not selectors.matches(server.selector, resource.labels):
-        return Outcome(server, "not-selected")
+        return LoadOutcome(server, "not-selected")
     namespace = resource.ref.namespace
     is_unsure = _lacks_namespace(server, namespace, inventory)
     if not is_unsure and not watches(server, namespace, inventory):
-        return Outcome(server, "not-selected")
+        return LoadOutcome(server, "not-selected")
     if rejection := rejections.first_fault(resource, _dialect(server)):
-        return Outcome(server, "rejected", rejection)
+        return LoadOutcome(server, "rejected", rejection)
     if server.replicas == 0:
-        return Outcome(server, "stopped")
-    return Outcome(server, "assumed" if is_unsure else "loaded")
+        return LoadOutcome(server, "stopped")
+    return LoadOutcome(server, "assumed" if is_unsure else "loaded")
 
 
 def _lacks_namespace(server: Ruler, namespace: str, inventory: Inventory) -> bool:
@@ -155,7 +155,9 @@ def _scope_of(loaders: Sequence[Ruler | None]) -> Scope:
     return frozenset(own) if len(own) == len(loaders) else None
 
 
-def _with_enforced_namespace(resource: Resource, loaders: Sequence[Ruler | None]) -> Iterator[Rule]:
+def _with_enforced_namespace(
+    resource: Resource, loaders: Sequence[Ruler | None]
+) -> Iterator[PromqlRule]:
     """Yields the rules as `Labeler.EnforceNamespaceLabel` leaves them, if all loaders agree."""
     labels = {server.enforced_label(resource.ref) if server else "" for server in loaders}
     label = labels.pop() if len(labels) == 1 else ""
@@ -167,6 +169,6 @@ def _with_enforced_namespace(resource: Resource, loaders: Sequence[Ruler | None]
         uses = []
         for use in rule.expression.uses:
             others = [matcher for matcher in use.selector.matchers if matcher[:2] != own[:2]]
-            uses.append(use._replace(selector=Selector(use.selector.metric, (*others, own))))
+            uses.append(use._replace(selector=SeriesSelector(use.selector.metric, (*others, own))))
         expression = rule.expression._replace(uses=tuple(uses))
         yield replace(rule, expression=expression, labels={**rule.labels, label: own.value})

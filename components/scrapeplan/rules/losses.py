@@ -7,29 +7,29 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrapeplan.rules import exporters, matching
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.matching import REPORT_SERIES, Match, Miss
-from scrapeplan.rules.relabeling import Unknown
+from scrapeplan.rules.relabeling import UnknownValue
 from scrapeplan.rules.scrapes import Scope, Scrape
-from scrapeplan.rules.selectors import Selector
+from scrapeplan.rules.selectors import SeriesSelector
 from scrapeplan.targets.prometheus import relabel
 
 
-class Loss(NamedTuple):
+class SeriesLoss(NamedTuple):
     """Where a selector's series came from: a scrape, or a rule that is gone or changed."""
 
     scrape: Scrape | None = None
     # What the scrape has become, or None if it is gone.
     successor: Scrape | None = None
     # The successor's item of `metricRelabelings` that causes the loss, if one does.
-    relabeling: relabel.Rule | None = None
-    recorder: Rule | None = None
+    relabeling: relabel.RelabelRule | None = None
+    recorder: PromqlRule | None = None
     # False if other targets may give the series too, which only a running Prometheus can tell.
     is_certain: bool = True
 
 
-class Change:
+class ScrapeChange:
     """The scrapes before and after. With no server in the input, others may exist beside them."""
 
     def __init__(self, before: ScrapeIndex, after: ScrapeIndex, has_server: bool) -> None:
@@ -40,7 +40,9 @@ class Change:
             [scrape for scrape in before.scrapes if scrape.identity not in self._kept]
         )
 
-    def losses(self, selector: Selector, old_scope: Scope, new_scope: Scope) -> tuple[Loss, ...]:
+    def losses(
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
         """Returns why the selector is left with no series, judged by the input alone."""
         is_moved = old_scope != new_scope
         if not is_moved and not self.touched.scrapes:
@@ -79,8 +81,8 @@ class Change:
         return as_uncertain(losses) if is_doubtful else tuple(losses)
 
     def label_losses(
-        self, selector: Selector, label: str, old_scope: Scope, new_scope: Scope
-    ) -> list[Loss]:
+        self, selector: SeriesSelector, label: str, old_scope: Scope, new_scope: Scope
+    ) -> list[SeriesLoss]:
         """Returns why the selector's series, which are still scraped, no longer have the label."""
         if not any(self.touched.named_by(selector, old_scope)):
             return []
@@ -93,24 +95,27 @@ class Change:
         if not all(_has_lost_label(label, selector.metric, *pair) for pair in pairs):
             return []
         return [
-            Loss(old.scrape, new.scrape, new.labels.changed_by.get(label)) for old, new in pairs
+            SeriesLoss(old.scrape, new.scrape, new.labels.changed_by.get(label))
+            for old, new in pairs
         ]
 
-    def is_scraped(self, selector: Selector, new_scope: Scope) -> bool:
+    def is_scraped(self, selector: SeriesSelector, new_scope: Scope) -> bool:
         """Returns whether a new target will give the series that a recording rule gave."""
         return ":" not in selector.metric and any(
             not self.predecessor(match.scrape) for match in self.after.tied(selector, new_scope)
         )
 
-    def _has_taken_over(self, match: Match, sources: Sequence[Match], selector: Selector) -> bool:
+    def _has_taken_over(
+        self, match: Match, sources: Sequence[Match], selector: SeriesSelector
+    ) -> bool:
         """Returns whether another workload now has the sources' labels. It may lack the metric."""
         if selector.metric in REPORT_SERIES or not self.predecessor(match.scrape):
             return False
         return all(source.scrape.object != match.scrape.object for source in sources)
 
     def _losses_of_unspecific(
-        self, selector: Selector, old_scope: Scope, new_scope: Scope
-    ) -> tuple[Loss, ...]:
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
         """Returns the losses of a selector that names no target, such as a bare `errors_total`."""
         if selector.metric.startswith("ALERTS"):
             return ()
@@ -142,8 +147,8 @@ class Change:
         return tuple(self._loss(scrape, selector) for scrape in (first, *gone))
 
     def _losses_by_metric_name(
-        self, selector: Selector, old_scope: Scope, new_scope: Scope
-    ) -> list[Loss]:
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> list[SeriesLoss]:
         """Returns the lost scrapes that the metric is named after, as `redis_up` is after redis.
 
         A remaining job with that word replaces them, unless its name is longer (redis-operator).
@@ -162,7 +167,9 @@ class Change:
             if scrape.is_in(new_scope)
         ]
         shortest = min(remaining, default=None)
-        return [Loss(scrape) for length, scrape in lost if shortest is None or length < shortest]
+        return [
+            SeriesLoss(scrape) for length, scrape in lost if shortest is None or length < shortest
+        ]
 
     @cached_property
     def _lost_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
@@ -172,11 +179,11 @@ class Change:
     def _remaining_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
         return _by_word(self.after.scrapes)
 
-    def _loss(self, scrape: Scrape, selector: Selector) -> Loss:
+    def _loss(self, scrape: Scrape, selector: SeriesSelector) -> SeriesLoss:
         """Returns the loss of a scrape's series, with its successor and the rule to blame."""
         successor = next(iter(self.successors(scrape)), None)
         result = matching.match(successor, selector) if successor else None
-        return Loss(scrape, successor, result.rule if isinstance(result, Miss) else None)
+        return SeriesLoss(scrape, successor, result.rule if isinstance(result, Miss) else None)
 
     def has_left(self, scrape: Scrape, new_scope: Scope) -> bool:
         """Returns whether an old scrape is gone, gives other series, or is out of the new scope."""
@@ -232,8 +239,8 @@ def _by_word(scrapes: Iterable[Scrape]) -> dict[str, list[tuple[int, Scrape]]]:
 
 
 def _losses_by_new_filters(
-    match: Match, sources: Sequence[Match], selector: Selector
-) -> Iterator[Loss]:
+    match: Match, sources: Sequence[Match], selector: SeriesSelector
+) -> Iterator[SeriesLoss]:
     """Yields a loss for each new filter that drops some of the values that the selector wants."""
     old_scrapes = (source.scrape for source in sources)
     old = next((scrape for scrape in old_scrapes if scrape.endpoint == match.scrape.endpoint), None)
@@ -242,18 +249,18 @@ def _losses_by_new_filters(
     for rule in match.labels.undecided:
         is_new = all(rule[:3] != old_rule[:3] for old_rule in old.job.metric_rules)
         if is_new and any(map(selector.on, rule.source_labels)):
-            yield Loss(old, match.scrape, rule)
+            yield SeriesLoss(old, match.scrape, rule)
 
 
 def _has_lost_label(label: str, metric: str, old: Match, new: Match) -> bool:
     """Returns whether the old scrape's series of the metric had the label, and the new lack it."""
     before, after = old.labels.get(label), new.labels.get(label)
     rule = new.labels.changed_by.get(label)
-    if before not in ("", Unknown.EXPORTER):
-        return after == "" or (after is Unknown.EXPORTER and not new.scrape.job.honor_labels)
-    if before is Unknown.EXPORTER and label in exporters.own_labels(metric):
+    if before not in ("", UnknownValue.EXPORTER):
+        return after == "" or (after is UnknownValue.EXPORTER and not new.scrape.job.honor_labels)
+    if before is UnknownValue.EXPORTER and label in exporters.own_labels(metric):
         # The target's value replaces the exporter's, and is the same on every series.
-        return after not in (Unknown.EXPORTER, Unknown.RELABELING)
+        return after not in (UnknownValue.EXPORTER, UnknownValue.RELABELING)
     # A `labelkeep` that leaves a label out does not prove that the series had the label.
     return (
         before != ""
@@ -263,6 +270,6 @@ def _has_lost_label(label: str, metric: str, old: Match, new: Match) -> bool:
     )
 
 
-def as_uncertain(losses: Iterable[Loss]) -> tuple[Loss, ...]:
+def as_uncertain(losses: Iterable[SeriesLoss]) -> tuple[SeriesLoss, ...]:
     """Returns the losses, marked as uncertain."""
     return tuple(loss._replace(is_certain=False) for loss in losses)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from scrapeplan.rules import exporters, patterns, relabeling
-from scrapeplan.rules.relabeling import PartialLabels, Unknown, Value
+from scrapeplan.rules.relabeling import PartialLabels, UnknownValue, Value
 from scrapeplan.rules.scrapes import Scrape
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
 from scrapeplan.targets.prometheus import relabel
 
 # Prometheus writes these itself, with the target's labels and no others, and never relabels them.
@@ -57,10 +57,12 @@ class Miss(NamedTuple):
     matcher: Matcher | None
     found: Value = ""
     # The item of `metricRelabelings` that is the reason, if one is.
-    rule: relabel.Rule | None = None
+    rule: relabel.RelabelRule | None = None
 
 
-def match(scrape: Scrape, selector: Selector, own: Mapping[str, str] = _NO_LABELS) -> Match | Miss:
+def match(
+    scrape: Scrape, selector: SeriesSelector, own: Mapping[str, str] = _NO_LABELS
+) -> Match | Miss:
     """Returns whether the scrape can give series that the selector matches, or else why not.
 
     `own` holds labels that the exporter is known to give.
@@ -76,7 +78,7 @@ def match(scrape: Scrape, selector: Selector, own: Mapping[str, str] = _NO_LABEL
     return miss
 
 
-def matches(scrapes: Iterable[Scrape], selector: Selector) -> Iterator[Match]:
+def matches(scrapes: Iterable[Scrape], selector: SeriesSelector) -> Iterator[Match]:
     """Yields a Match for each of the scrapes that can give the selector's series."""
     for scrape in scrapes:
         result = match(scrape, selector)
@@ -84,7 +86,7 @@ def matches(scrapes: Iterable[Scrape], selector: Selector) -> Iterator[Match]:
             yield result
 
 
-def by_target_labels(scrape: Scrape, selector: Selector) -> Match | Miss:
+def by_target_labels(scrape: Scrape, selector: SeriesSelector) -> Match | Miss:
     """Matches the selector against the scrape's series as they are before `metricRelabelings`."""
     name = min(selector.names or [""])
     return _apply_matchers(
@@ -101,12 +103,12 @@ def _exposed_names(scrape: Scrape, stored: str) -> Iterator[Value]:
             if names is not None:
                 yield from sorted(names - {stored})
             elif patterns.may_expand_to(rule.replacement, stored):
-                yield Unknown.EXPORTER
-    yield stored or Unknown.EXPORTER
+                yield UnknownValue.EXPORTER
+    yield stored or UnknownValue.EXPORTER
 
 
 def _match_name(
-    scrape: Scrape, selector: Selector, name: str, exposed: Value, own: Mapping[str, str]
+    scrape: Scrape, selector: SeriesSelector, name: str, exposed: Value, own: Mapping[str, str]
 ) -> Match | Miss:
     """Matches the series that the exporter calls `exposed`, and that must be stored as `name`."""
     labels = _series_labels(scrape, selector, name, exposed, own)
@@ -117,7 +119,12 @@ def _match_name(
     stored, renaming = labels.get(NAME), labels.changed_by.get(NAME)
     if isinstance(stored, str) and stored != (name or stored or None):
         return Miss(scrape, None, stored, renaming)
-    if renaming and stored is Unknown.RELABELING and not name and _is_renamed(selector, renaming):
+    if (
+        renaming
+        and stored is UnknownValue.RELABELING
+        and not name
+        and _is_renamed(selector, renaming)
+    ):
         return Miss(scrape, None, stored, renaming)
     # A replacement with no text of its own, such as `$1`, can give any name at all.
     is_name_written = renaming and exposed != name and patterns.has_own_text(renaming.replacement)
@@ -126,7 +133,7 @@ def _match_name(
     )
 
 
-def _is_renamed(selector: Selector, rule: relabel.Rule) -> bool:
+def _is_renamed(selector: SeriesSelector, rule: relabel.RelabelRule) -> bool:
     """Returns whether the rule renames every metric the selector wants to one it does not want."""
     result = re.escape(rule.replacement.partition("$")[0]) + ".*"
     return rule.source_labels == (NAME,) and any(
@@ -137,20 +144,20 @@ def _is_renamed(selector: Selector, rule: relabel.Rule) -> bool:
 
 
 def _series_labels(
-    scrape: Scrape, selector: Selector, name: str, exposed: Value, own: Mapping[str, str]
+    scrape: Scrape, selector: SeriesSelector, name: str, exposed: Value, own: Mapping[str, str]
 ) -> PartialLabels:
     """Returns a series' labels before `metricRelabelings`: the exporter's and the target's."""
     if name in REPORT_SERIES and scrape.target:
         return PartialLabels({**scrape.labels, NAME: name}, _absent_unless_external)
-    values = {**own, **scrape.labels, NAME: exposed or Unknown.EXPORTER}
+    values = {**own, **scrape.labels, NAME: exposed or UnknownValue.EXPORTER}
     if scrape.job.honor_labels and name not in REPORT_SERIES:
         for label in _overridable_labels(scrape, selector, name):
-            values[label] = own.get(label) or Unknown.EXPORTER
+            values[label] = own.get(label) or UnknownValue.EXPORTER
     else:
         # Without honorLabels, a label of the exporter's that the target has too gets this prefix.
         for label, *_ in selector.matchers:
             if label.startswith("exported_") and label.removeprefix("exported_") in scrape.labels:
-                values.setdefault(label, Unknown.RELABELING)
+                values.setdefault(label, UnknownValue.RELABELING)
     rules = scrape.job.metric_rules
     # What the selector asks of a label that no rule touches also held before the rules.
     assumed = []
@@ -158,19 +165,19 @@ def _series_labels(
         assumed = [
             matcher for matcher in selector.matchers if not _is_relabelled(rules, matcher.label)
         ]
-    return PartialLabels(values, lambda _: Unknown.EXPORTER, assumed)
+    return PartialLabels(values, lambda _: UnknownValue.EXPORTER, assumed)
 
 
-def _is_relabelled(rules: Iterable[relabel.Rule], label: str) -> bool:
+def _is_relabelled(rules: Iterable[relabel.RelabelRule], label: str) -> bool:
     """Returns whether any of the relabel rules writes or removes the label."""
     return any(rule.target_label == label or relabeling.removes(rule, label) for rule in rules)
 
 
 def _absent_unless_external(label: str) -> Value:
-    return Unknown.EXPORTER if label in EXTERNAL_LABELS else ""
+    return UnknownValue.EXPORTER if label in EXTERNAL_LABELS else ""
 
 
-def _overridable_labels(scrape: Scrape, selector: Selector, name: str) -> set[str]:
+def _overridable_labels(scrape: Scrape, selector: SeriesSelector, name: str) -> set[str]:
     """Returns the target's labels that the series may override with its own, under honorLabels."""
     differing = {
         matcher.label
@@ -186,7 +193,11 @@ def _overridable_labels(scrape: Scrape, selector: Selector, name: str) -> set[st
 
 
 def _apply_matchers(
-    scrape: Scrape, selector: Selector, name: str, labels: PartialLabels, written: tuple[str, ...]
+    scrape: Scrape,
+    selector: SeriesSelector,
+    name: str,
+    labels: PartialLabels,
+    written: tuple[str, ...],
 ) -> Match | Miss:
     """Tests the selector's matchers on a series' labels. `written` counts as supplied already."""
     ties, supplied, wants_job = set[str](), set(written), False
@@ -197,7 +208,7 @@ def _apply_matchers(
         is_accepted = _accepts(matcher, value, scrape)
         if is_accepted is False:
             return Miss(scrape, matcher, value, labels.changed_by.get(matcher.label))
-        if value is not Unknown.EXPORTER and not matcher.accepts(""):
+        if value is not UnknownValue.EXPORTER and not matcher.accepts(""):
             supplied.add(matcher.label)
         if matcher.is_specific:
             wants_job |= matcher.label == "job"
@@ -219,7 +230,7 @@ def _accepts(matcher: Matcher, value: Value, scrape: Scrape) -> bool | None:
     if isinstance(value, str):
         return matcher.accepts(value)
     target = scrape.target
-    if value is not Unknown.TARGET or not target:
+    if value is not UnknownValue.TARGET or not target:
         return None
     if not matcher.is_specific:
         return False if matcher.choices == frozenset({""}) else None

@@ -5,20 +5,20 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 from scrapeplan.rules import matching, series
-from scrapeplan.rules.losses import Change, Loss, as_uncertain
+from scrapeplan.rules.losses import ScrapeChange, SeriesLoss, as_uncertain
 from scrapeplan.rules.matching import Match, Miss
 from scrapeplan.rules.scrapes import Scope, Scrape
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
-from scrapeplan.rules.series import Group, Question, Series, SeriesOwners
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
+from scrapeplan.rules.series import CountQuery, Series, SeriesGroup, SeriesOwners
 
 
 class ObservedLosses:
     """Says what to ask a Prometheus about a change, and what its answers (`today`) mean."""
 
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: ScrapeChange) -> None:
         self._change, self._owners = change, SeriesOwners(change.before)
 
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[CountQuery]:
         """Returns the questions for the series of every scrape that the change touches."""
         questions = {}
         for scrape in self._change.touched.scrapes:
@@ -29,8 +29,8 @@ class ObservedLosses:
         return list(questions.values())
 
     def questions_on(
-        self, selector: Selector, old_scope: Scope, new_scope: Scope
-    ) -> list[Question]:
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> list[CountQuery]:
         """Returns the questions for the selector, and for the series that will newly match it."""
         former = (
             asked for _, asked in self._newly_matched(selector, old_scope, new_scope) if asked
@@ -38,10 +38,10 @@ class ObservedLosses:
         return [series.question(counted, self._labels_read) for counted in (selector, *former)]
 
     def losses(
-        self, selector: Selector, today: Series, old_scope: Scope, new_scope: Scope
-    ) -> tuple[Loss, ...]:
+        self, selector: SeriesSelector, today: Series, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
         """Returns why the selector loses all its series. One that has none today loses nothing."""
-        change, losses = self._change, list[Loss]()
+        change, losses = self._change, list[SeriesLoss]()
         for group in today[selector]:
             owners = [scrape for scrape in self._owners.of(group) if scrape.is_in(old_scope)]
             if not owners:
@@ -49,7 +49,7 @@ class ObservedLosses:
                 open_ended = change.touched.open_ended
                 gone = [scrape for scrape in open_ended if not self._keeps_relabeling(scrape)]
                 return as_uncertain(
-                    Loss(match.scrape) for match in matching.matches(gone, selector)
+                    SeriesLoss(match.scrape) for match in matching.matches(gone, selector)
                 )
             owner_losses = [self._loss(group, owner, selector, new_scope) for owner in owners]
             if not all(owner_losses):
@@ -65,13 +65,13 @@ class ObservedLosses:
                     return ()
         return tuple(dict.fromkeys(losses))
 
-    def lost_series(self, today: Series, recorded: Iterable[str]) -> Counter[Loss]:
+    def lost_series(self, today: Series, recorded: Iterable[str]) -> Counter[SeriesLoss]:
         """Returns how many of today's series each loss takes."""
-        lost, derived = Counter[Loss](), {*recorded, "ALERTS", "ALERTS_FOR_STATE"}
+        lost, derived = Counter[SeriesLoss](), {*recorded, "ALERTS", "ALERTS_FOR_STATE"}
         groups = (counted for question in self.questions() for counted in today[question.selector])
         for group in {frozenset(counted.labels.items()): counted for counted in groups}.values():
             owners = () if group.labels[NAME] in derived else self._owners.of(group)
-            losses = [self._loss(group, owner, Selector(""), None) for owner in owners]
+            losses = [self._loss(group, owner, SeriesSelector(""), None) for owner in owners]
             if losses and losses[0] and all(losses):
                 lost[losses[0]] += group.size
         return lost
@@ -89,14 +89,14 @@ class ObservedLosses:
         )
 
     def _loss(
-        self, group: Group, owner: Scrape, selector: Selector, new_scope: Scope
-    ) -> Loss | None:
+        self, group: SeriesGroup, owner: Scrape, selector: SeriesSelector, new_scope: Scope
+    ) -> SeriesLoss | None:
         """Returns why the owner's group of series stops matching the selector, or None."""
         if not self._change.has_left(owner, new_scope):
             return None
         before = series.match(owner, selector, group, owner)
         supplied = before.supplied if isinstance(before, Match) else frozenset()
-        loss = Loss(owner)
+        loss = SeriesLoss(owner)
         for successor in self._change.successors(owner) or self._replacements(owner):
             result = series.match(successor, selector, group, owner)
             if (
@@ -106,12 +106,14 @@ class ObservedLosses:
             ):
                 return None
             if successor.endpoint == owner.endpoint:
-                loss = Loss(owner, successor, result.rule if isinstance(result, Miss) else None)
+                loss = SeriesLoss(
+                    owner, successor, result.rule if isinstance(result, Miss) else None
+                )
         return loss
 
     def _newly_matched(
-        self, selector: Selector, old_scope: Scope, new_scope: Scope
-    ) -> Iterator[tuple[Scrape, Selector | None]]:
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> Iterator[tuple[Scrape, SeriesSelector | None]]:
         """Yields the scrapes that the selector names only after the change.
 
         Each comes with a selector for its series under today's labels, or None for a new scrape.
@@ -128,7 +130,7 @@ class ObservedLosses:
                 own = (
                     matcher for matcher in selector.matchers if matcher.label not in match.supplied
                 )
-                yield match.scrape, Selector(selector.metric, (*whole.matchers, *own))
+                yield match.scrape, SeriesSelector(selector.metric, (*whole.matchers, *own))
 
     def _keeps_relabeling(self, scrape: Scrape) -> bool:
         """Returns whether a successor of the scrape has its honorLabels and `metricRelabelings`."""
@@ -161,7 +163,7 @@ class ObservedLosses:
         return series.labels_read(new for old in touched for new in self._change.successors(old))
 
 
-def _job_selector(scrape: Scrape) -> Selector | None:
+def _job_selector(scrape: Scrape) -> SeriesSelector | None:
     """Returns a selector for the series of the scrape's job, or None if the job is not known."""
     job, namespace = scrape.labels.get("job"), scrape.labels.get("namespace")
     if not isinstance(job, str):
@@ -170,4 +172,4 @@ def _job_selector(scrape: Scrape) -> Selector | None:
         scrape.job.honor_labels or scrape.job.metric_rules
     )
     narrow = (Matcher("namespace", "=", str(namespace)),) if is_narrow else ()
-    return Selector("", (Matcher("job", "=", job), *narrow))
+    return SeriesSelector("", (Matcher("job", "=", job), *narrow))

@@ -37,7 +37,7 @@ def by_source(regex: str, separator: str, count: int) -> tuple[tuple[str, ...], 
         # A closing `.*` takes in the source labels that follow.
         if parts and re.fullmatch(r"[\w:|()]*\.\*", parts[-1]):
             parts += [".*"] * (count - len(parts))
-        if len(parts) != count or any(map(regexes.fault, parts)):
+        if len(parts) != count or any(map(regexes.syntax_error, parts)):
             return None
         split.append(tuple(parts))
     return tuple(split)

@@ -10,7 +10,7 @@ from promql_parser import AggregateExpr, BinaryExpr, Call, MatrixSelector, Vecto
 
 from scrapeplan.parsing import regexes
 from scrapeplan.rules import lexing
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
 
 # Each operation may nest the tree one level deeper, and a deep tree overflows the parser's stack.
 MAX_OPERATIONS = 1000
@@ -42,7 +42,7 @@ class LabelFlow(NamedTuple):
 class SelectorUse(NamedTuple):
     """One occurrence of a selector in an expression."""
 
-    selector: Selector
+    selector: SeriesSelector
     flow: LabelFlow
 
 
@@ -120,14 +120,14 @@ def parse(text: str) -> PromqlExpression:
         ):
             metric = named[0].value
             matchers.remove(named[0])
-        uses.append(SelectorUse(Selector(metric, tuple(matchers)), flow))
+        uses.append(SelectorUse(SeriesSelector(metric, tuple(matchers)), flow))
     return PromqlExpression(tuple(uses), *shape[1:])
 
 
 def _selector_fault(metric: str, matchers: Sequence[Matcher]) -> str | None:
     """Returns why Prometheus would refuse the selector, or None."""
     for matcher in matchers:
-        if matcher.operator[-1] == "~" and (fault := regexes.fault(matcher.value)):
+        if matcher.operator[-1] == "~" and (fault := regexes.syntax_error(matcher.value)):
             return f"the regex of {matcher} is invalid: {fault}"
     if not metric and all(matcher.accepts("") for matcher in matchers):
         return "vector selector must contain at least one non-empty matcher"
@@ -184,11 +184,11 @@ def _labels_written(node: Any) -> set[str]:
     return set()
 
 
-def _selector(node: VectorSelector) -> Selector:
+def _selector(node: VectorSelector) -> SeriesSelector:
     matchers = node.matchers
     if matchers.or_matchers:
         raise ValueError('unexpected "or" in label matching')
-    return Selector(
+    return SeriesSelector(
         node.name or "",
         tuple(Matcher(matcher.name, "=", matcher.value) for matcher in matchers.matchers),
     )

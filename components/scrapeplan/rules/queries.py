@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from scrapeplan.rules import lexing, promql
 from scrapeplan.rules.promql import PromqlExpression, SelectorUse
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
 
 _VARIABLES = re.compile(r"\$(?:\{[^{}]+\}|[A-Za-z_]\w*)|\[\[[\w:]+\]\]")
 _STRINGS = re.compile(lexing.STRING)
@@ -55,7 +55,7 @@ def _replace_variables_by_place(text: str) -> str:
     return text
 
 
-def _with_variables_as_wildcards(selector: Selector) -> Selector:
+def _with_variables_as_wildcards(selector: SeriesSelector) -> SeriesSelector:
     """Returns the selector with `.*` for each variable, less the matchers that need its value."""
     metric, matchers = selector
     if _ANY in metric:
@@ -67,4 +67,4 @@ def _with_variables_as_wildcards(selector: Selector) -> Selector:
         elif _ANY not in matcher.label and matcher.operator[0] == "=" and matcher.value != _ANY:
             regex = matcher.value if matcher.operator == "=~" else re.escape(matcher.value)
             kept.append(Matcher(matcher.label, "=~", regex.replace(_ANY, ".*")))
-    return Selector(metric, tuple(kept))
+    return SeriesSelector(metric, tuple(kept))

@@ -12,12 +12,12 @@ from scrapeplan.parsing import regexes
 from scrapeplan.rules import patterns
 from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.prometheus import relabel, versions
-from scrapeplan.targets.prometheus.relabel import FILTERS, Rule
+from scrapeplan.targets.prometheus.relabel import FILTERS, RelabelRule
 
 LABEL_FILTERS = ("labeldrop", "labelkeep")
 
 
-class Unknown(Enum):
+class UnknownValue(Enum):
     """Where a value that is not known comes from."""
 
     EXPORTER = "the exporter gives it, or nothing does"
@@ -25,7 +25,7 @@ class Unknown(Enum):
     RELABELING = "a relabeling makes it from unknown values"
 
 
-Value = str | Unknown
+Value = str | UnknownValue
 
 _matcher: Callable[[str], Callable[[str], object]] = cache(regexes.matcher)
 
@@ -45,12 +45,12 @@ class PartialLabels:
         """
         self.values = dict(values)
         # The rule that last wrote or removed each label.
-        self.changed_by: dict[str, Rule] = {}
+        self.changed_by: dict[str, RelabelRule] = {}
         # The keep and drop rules whose outcome depends on unknown values.
-        self.undecided: list[Rule] = []
+        self.undecided: list[RelabelRule] = []
         self._others, self._assumed = others, assumed
         # These rules act on names, so they are applied to a label when it is first asked for.
-        self._name_rules: list[Rule] = []
+        self._name_rules: list[RelabelRule] = []
 
     def get(self, name: str) -> Value:
         """Returns the label's value after the rules that have run so far."""
@@ -60,7 +60,7 @@ class PartialLabels:
                 self._run_on_name(rule, name)
         return self.values[name]
 
-    def run(self, rules: Iterable[Rule]) -> Rule | None:
+    def run(self, rules: Iterable[RelabelRule]) -> RelabelRule | None:
         """Relabels in place. Returns the rule that certainly drops the series or target, if any."""
         for rule in rules:
             if rule.action in FILTERS:
@@ -75,7 +75,7 @@ class PartialLabels:
                 self._write(rule)
         return None
 
-    def _run_on_names(self, rule: Rule) -> None:
+    def _run_on_names(self, rule: RelabelRule) -> None:
         """Runs a `labelmap`, `labeldrop` or `labelkeep` on all labels."""
         known = {name: value for name, value in self.values.items() if isinstance(value, str)}
         for name in list(self.values):
@@ -84,7 +84,7 @@ class PartialLabels:
         if rule.action == "labelmap":
             self._apply(rule, {name: value for name, value in known.items() if value})
 
-    def _run_on_name(self, rule: Rule, name: str) -> None:
+    def _run_on_name(self, rule: RelabelRule, name: str) -> None:
         """Runs a `labelmap`, `labeldrop` or `labelkeep` on one label."""
         if rule.action in LABEL_FILTERS:
             if removes(rule, name) and self.values[name] != "":
@@ -93,9 +93,9 @@ class PartialLabels:
         # A labelmap could overwrite any label, but only one from `exported_*` is likely to.
         is_free = self.values[name] == "" or patterns.prefix(rule.regex).startswith("exported_")
         if is_free and patterns.may_expand_to(rule.replacement, name):
-            self._set(name, Unknown.RELABELING, rule)
+            self._set(name, UnknownValue.RELABELING, rule)
 
-    def _write(self, rule: Rule) -> None:
+    def _write(self, rule: RelabelRule) -> None:
         """Runs a rule that writes its target label, which may become unknown."""
         sources = {name: self.get(name) for name in rule.source_labels}
         known = {name: value for name, value in sources.items() if isinstance(value, str)}
@@ -111,10 +111,12 @@ class PartialLabels:
         elif len(known) == len(sources):
             self._apply(rule, known | {rule.target_label: ""})
         else:
-            is_copy = is_matched and set(sources.values()) == {Unknown.TARGET}
-            self._set(rule.target_label, Unknown.TARGET if is_copy else Unknown.RELABELING, rule)
+            is_copy = is_matched and set(sources.values()) == {UnknownValue.TARGET}
+            self._set(
+                rule.target_label, UnknownValue.TARGET if is_copy else UnknownValue.RELABELING, rule
+            )
 
-    def _apply(self, rule: Rule, known: dict[str, str]) -> None:
+    def _apply(self, rule: RelabelRule, known: dict[str, str]) -> None:
         """Runs the real rule on values that are all known."""
         before = known | {name: self.get(name) for name in rule.source_labels}
         after = {name: value for name, value in before.items() if isinstance(value, str) and value}
@@ -123,10 +125,10 @@ class PartialLabels:
             if name == rule.target_label or after.get(name, "") != before.get(name, ""):
                 self._set(name, after.get(name, ""), rule)
 
-    def _set(self, name: str, value: Value, rule: Rule) -> None:
+    def _set(self, name: str, value: Value, rule: RelabelRule) -> None:
         self.values[name], self.changed_by[name] = value, rule
 
-    def _is_matched(self, rule: Rule) -> bool | None:
+    def _is_matched(self, rule: RelabelRule) -> bool | None:
         """Returns whether the rule matches its source labels, or None if that is unknown."""
         values = [self.get(name) for name in rule.source_labels]
         known = [value for value in values if isinstance(value, str)]
@@ -175,7 +177,7 @@ class PartialLabels:
         return False if is_refused else None
 
 
-def removes(rule: Rule, label: str) -> bool:
+def removes(rule: RelabelRule, label: str) -> bool:
     """Returns whether the rule is a `labeldrop` or `labelkeep` that removes this label."""
     is_drop = rule.action == "labeldrop"
     return rule.action in LABEL_FILTERS and bool(_matcher(rule.regex)(label)) == is_drop

@@ -8,8 +8,8 @@ from scrapeplan.inventory import monitors, selectors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, as_text
 from scrapeplan.rules import exporters
 from scrapeplan.rules.exporters import Exporter
-from scrapeplan.rules.relabeling import PartialLabels, Unknown, Value
-from scrapeplan.targets.engine import Outcome, Prediction
+from scrapeplan.rules.relabeling import PartialLabels, UnknownValue, Value
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
 from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
@@ -71,7 +71,7 @@ def _labels(target: Target) -> Mapping[str, Value]:
     """Returns the target's labels. Those that only a running pod has are unknown."""
     if target.url:
         return target.labels
-    return {**dict.fromkeys(target.whole.labels, Unknown.TARGET), **target.labels}
+    return {**dict.fromkeys(target.whole.labels, UnknownValue.TARGET), **target.labels}
 
 
 def unlisted(prediction: Prediction) -> list[Scrape]:
@@ -86,14 +86,14 @@ def unlisted(prediction: Prediction) -> list[Scrape]:
     return scrapes
 
 
-def _unlisted_of(outcome: Outcome) -> Iterator[Scrape]:
+def _unlisted_of(outcome: MonitorOutcome) -> Iterator[Scrape]:
     """Yields the scrapes that stand for a monitor's targets which cannot be predicted."""
     monitor = monitors.of(outcome.monitor)
     for pool in outcome.pools:
         yield from of_pool(pool, selectors.equalities(monitor.selector))
     if not outcome.pools:
         pool_name = f"{monitor.kind.prefix}/{monitor.ref.qualified}"
-        job = as_text(monitor.spec.get("jobName")) or Unknown.TARGET
+        job = as_text(monitor.spec.get("jobName")) or UnknownValue.TARGET
         server = outcome.server.ref if outcome.server else None
         yield Scrape(server, monitor.ref, Job(pool_name, (), (), "", ""), {"job": job})
 
@@ -133,11 +133,11 @@ def _target_labels(job: Job, discovered: Labels) -> dict[str, Value] | None:
     def others(name: str) -> Value:
         if has_service and name.startswith(f"{meta_labels.PREFIX}service_"):
             return ""
-        return Unknown.TARGET if name.startswith("__") else ""
+        return UnknownValue.TARGET if name.startswith("__") else ""
 
     defaults = {"job": job.name, "__scheme__": job.scheme, "__metrics_path__": job.path}
     labels = PartialLabels({**defaults, **discovered}, others)
     if labels.run(rule for rule in job.rules if rule.step != "sharding"):
         return None
     kept = {name: value for name, value in labels.values.items() if value and name[:2] != "__"}
-    return {"instance": Unknown.TARGET, **kept}
+    return {"instance": UnknownValue.TARGET, **kept}

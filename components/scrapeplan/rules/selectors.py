@@ -49,7 +49,7 @@ class Matcher(NamedTuple):
         return self.operator == "=~" and not (self.accepts("") or self.accepts(_ARBITRARY))
 
 
-class Selector(NamedTuple):
+class SeriesSelector(NamedTuple):
     # Empty if the selector has no name, or matches names by a regex.
     metric: str
     matchers: tuple[Matcher, ...] = ()
@@ -79,9 +79,9 @@ class Selector(NamedTuple):
     def accepts_name(self, name: str) -> bool:
         return self.metric in ("", name) and all(matcher.accepts(name) for matcher in self.on(NAME))
 
-    def narrowed(self, more: Iterable[Matcher]) -> "Selector":
+    def narrowed(self, more: Iterable[Matcher]) -> "SeriesSelector":
         """Returns the selector with these matchers added."""
-        return Selector(self.metric, tuple(dict.fromkeys((*self.matchers, *more))))
+        return SeriesSelector(self.metric, tuple(dict.fromkeys((*self.matchers, *more))))
 
     @property
     def names(self) -> frozenset[str] | None:

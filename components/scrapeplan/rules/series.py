@@ -8,7 +8,7 @@ from scrapeplan.rules import exporters, matching
 from scrapeplan.rules.index import ScrapeIndex
 from scrapeplan.rules.matching import Match, Miss
 from scrapeplan.rules.scrapes import Scrape
-from scrapeplan.rules.selectors import NAME, Matcher, Selector
+from scrapeplan.rules.selectors import NAME, Matcher, SeriesSelector
 
 # These tell targets apart. Under honorLabels the last five may be about something else, and
 # grouping by them would give a row for nearly every series.
@@ -25,31 +25,31 @@ _IDENTITY = (
 _HONORED_IDENTITY = _IDENTITY[:3]
 
 
-class Question(NamedTuple):
+class CountQuery(NamedTuple):
     """`count by (labels) (selector)`."""
 
-    selector: Selector
+    selector: SeriesSelector
     by: frozenset[str]
 
 
-class Group(NamedTuple):
+class SeriesGroup(NamedTuple):
     """The series that agree on the labels that were asked for. An absent one has the value ""."""
 
     labels: Labels
     size: int
 
 
-Series = Mapping[Selector, Sequence[Group]]
+Series = Mapping[SeriesSelector, Sequence[SeriesGroup]]
 
 
-def question(selector: Selector, read: Iterable[str], is_honored: bool = False) -> Question:
+def question(selector: SeriesSelector, read: Iterable[str], is_honored: bool = False) -> CountQuery:
     """Returns the query that counts the selector's series by metric and target.
 
     It also groups by `read`, the labels that `metricRelabelings` read.
     """
     is_honored |= any(map(exporters.own_labels, selector.names or ()))
     identity = _HONORED_IDENTITY if is_honored else _IDENTITY
-    return Question(selector, frozenset({NAME, *identity, *read}))
+    return CountQuery(selector, frozenset({NAME, *identity, *read}))
 
 
 def labels_read(scrapes: Iterable[Scrape]) -> set[str]:
@@ -65,7 +65,7 @@ class SeriesOwners:
         self._index = index
         self._known: dict[tuple[Matcher, ...], list[Scrape]] = {}
 
-    def of(self, group: Group) -> list[Scrape]:
+    def of(self, group: SeriesGroup) -> list[Scrape]:
         """Returns the scrapes that the group's series may come from: none if outside the input."""
         labels = group.labels
         identity = tuple(Matcher(name, "=", labels[name]) for name in _IDENTITY if name in labels)
@@ -76,14 +76,14 @@ class SeriesOwners:
     def _scrapes_with(self, identity: tuple[Matcher, ...]) -> list[Scrape]:
         """Returns the scrapes that match the most of a target's identifying labels."""
         matches: list[Match] = []
-        for scrape in self._index.named_by(Selector("", identity), None):
+        for scrape in self._index.named_by(SeriesSelector("", identity), None):
             # A job that cannot be listed may or may not have each label.
             matchers = tuple(
                 matcher
                 for matcher in identity
                 if matcher.label in scrape.labels and (matcher.value or scrape.target)
             )
-            wanted = Selector("", matchers)
+            wanted = SeriesSelector("", matchers)
             for result in matching.by_target_labels(scrape, wanted), matching.match(scrape, wanted):
                 if isinstance(result, Match) and result.ties:
                     matches.append(result)
@@ -92,7 +92,9 @@ class SeriesOwners:
         return [result.scrape for result in matches if len(result.ties) == most_ties]
 
 
-def match(scrape: Scrape, selector: Selector, group: Group, owner: Scrape) -> Match | Miss:
+def match(
+    scrape: Scrape, selector: SeriesSelector, group: SeriesGroup, owner: Scrape
+) -> Match | Miss:
     """Returns whether the scrape would store the owner's series so that the selector matches."""
     written = {rule.target_label for rule in owner.job.metric_rules}
     own = {
@@ -101,7 +103,7 @@ def match(scrape: Scrape, selector: Selector, group: Group, owner: Scrape) -> Ma
         if name not in (NAME, *written)
         if name not in owner.labels or (owner.job.honor_labels and name not in _HONORED_IDENTITY)
     }
-    named = Selector(
+    named = SeriesSelector(
         group.labels[NAME], tuple(matcher for matcher in selector.matchers if matcher.label != NAME)
     )
     return matching.match(scrape, named, own)

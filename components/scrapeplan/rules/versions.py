@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrapeplan.rules import following, matching
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.loading import Loading
 from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import NAME, Selector
+from scrapeplan.rules.selectors import NAME, SeriesSelector
 
 # Rules may share a name, as the warning and the critical form of an alert do. Old and new rules
 # are paired by each of these keys in turn. The flag tells whether a server loads the rule.
-_PAIRING_KEYS: Sequence[Callable[[Rule, bool], Hashable]] = (
+_PAIRING_KEYS: Sequence[Callable[[PromqlRule, bool], Hashable]] = (
     lambda rule, is_loaded: (is_loaded, rule.resource.ref, rule.text, *sorted(rule.labels.items())),
     lambda rule, is_loaded: (is_loaded, rule.text, *sorted(rule.labels.items())),
     lambda rule, _: (rule.resource.ref, rule.text, *sorted(rule.labels.items())),
@@ -28,9 +28,9 @@ _PAIRING_KEYS: Sequence[Callable[[Rule, bool], Hashable]] = (
 class Rewrite(NamedTuple):
     """A selector that `enforcedNamespaceLabel` changes, in a rule whose text stays the same."""
 
-    rule: Rule
-    before: Selector
-    after: Selector
+    rule: PromqlRule
+    before: SeriesSelector
+    after: SeriesSelector
 
 
 class RuleVersions:
@@ -42,11 +42,13 @@ class RuleVersions:
         self.successors = dict(_paired(before, after))
         self._predecessors = {new: old for old, new in self.successors.items()}
 
-    def former_scope(self, rule: Rule, new_scope: Scope) -> Scope:
+    def former_scope(self, rule: PromqlRule, new_scope: Scope) -> Scope:
         """Returns the servers whose series the rule saw before the change, even if it has moved."""
         return self._before.scopes.get(self._predecessors.get(rule, rule).resource.ref, new_scope)
 
-    def recorders(self, old_scope: Scope, new_scope: Scope, selector: Selector) -> list[Rule]:
+    def recorders(
+        self, old_scope: Scope, new_scope: Scope, selector: SeriesSelector
+    ) -> list[PromqlRule]:
         """Returns the selector's recording rules after the change.
 
         It returns none if they could give the selector's series before, and no longer can.
@@ -57,7 +59,7 @@ class RuleVersions:
         former = self._before.recorders(selector, old_scope) if recorders else []
         return [] if any(_may_record(rule, selector, old_scope) for rule in former) else recorders
 
-    def rewrites(self, selector: Selector) -> Iterator[Rewrite]:
+    def rewrites(self, selector: SeriesSelector) -> Iterator[Rewrite]:
         """Yields each rewrite that gives this selector, with what the selector was before.
 
         The selector may have more matchers, from a rule that reads the rewritten one.
@@ -80,11 +82,11 @@ class RuleVersions:
         return by_metric
 
 
-def _paired(before: Loading, after: Loading) -> Iterator[tuple[Rule, Rule]]:
+def _paired(before: Loading, after: Loading) -> Iterator[tuple[PromqlRule, PromqlRule]]:
     """Yields each old rule with its new version, which has the same kind and name."""
     olds, news = list(before.rules), list(after.rules)
     for key_of in _PAIRING_KEYS:
-        free = defaultdict[Hashable, list[Rule]](list)
+        free = defaultdict[Hashable, list[PromqlRule]](list)
         for new in reversed(news):
             free[new.kind, new.name, key_of(new, new.resource.ref in after.scopes)].append(new)
         pairs = {}
@@ -98,7 +100,7 @@ def _paired(before: Loading, after: Loading) -> Iterator[tuple[Rule, Rule]]:
         news = [new for new in news if new not in taken]
 
 
-def _may_record(rule: Rule, selector: Selector, scope: Scope) -> bool:
+def _may_record(rule: PromqlRule, selector: SeriesSelector, scope: Scope) -> bool:
     """Returns whether the rule's results can have the labels that the selector needs."""
     expression = rule.expression
     given = {NAME, *rule.labels, *(matching.EXTERNAL_LABELS if scope is None else ())}

@@ -110,7 +110,7 @@ class _WatchedSource:
         if self._source.is_rendered:
             from scrapeplan.sources.rendering import layers
 
-            return layers.state(self._source, self._root)
+            return layers.file_change_times(self._source, self._root)
         path = reading.path_of(self._source, self._root)
         # Standard input and pipes can be read only once.
         if self._source.cluster or path == files.STDIN:

@@ -12,7 +12,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.intents import unpredicted
 from scrapeplan.inventory import kinds, openshift, operated, ownership, refusals, scrapers, shapes
 from scrapeplan.inventory.conforming import ShapeError
-from scrapeplan.inventory.index import Inventory, PassedOver, Refusal
+from scrapeplan.inventory.index import Inventory, Refusal, UnmodelledDocument
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.parsing import splitting, validation
 from scrapeplan.parsing.documents import Document, DocumentError
@@ -21,9 +21,9 @@ from scrapeplan.sources import dashboards, files, passed_over, progress
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
 # A parsed body with its origin, or a finished Resource if the body is no longer needed.
-Found = tuple[Json, Origin] | Resource
+ParsedObject = tuple[Json, Origin] | Resource
 # The objects already read, by the text of their fragment and the default namespace.
-Known = dict[tuple[str, str], Resource]
+ResourceCache = dict[tuple[str, str], Resource]
 
 
 def read(
@@ -31,7 +31,7 @@ def read(
     default_namespace: str = "default",
     allow_empty: bool = False,
     name_of: Callable[[str], str] = files.display_name,
-    known: Known | None = None,
+    known: ResourceCache | None = None,
     is_managed: bool = False,
 ) -> Inventory:
     """Reads the objects in a file, a folder or standard input.
@@ -46,8 +46,8 @@ def read(
             for file in names
             for item in _in_file(file, name_of(file), default_namespace, known)
         ]
-    objects = [item for item in contents if not isinstance(item, PassedOver)]
-    others = [item for item in contents if isinstance(item, PassedOver)]
+    objects = [item for item in contents if not isinstance(item, UnmodelledDocument)]
+    others = [item for item in contents if isinstance(item, UnmodelledDocument)]
     if not objects and not allow_empty:
         raise InputError(
             f"{files.display_name(path)}: holds no Kubernetes object, as when the step that "
@@ -62,8 +62,8 @@ def read(
 
 
 def _in_file(
-    file: str, name: str, default_namespace: str, known: Known
-) -> list[Found | PassedOver]:
+    file: str, name: str, default_namespace: str, known: ResourceCache
+) -> list[ParsedObject | UnmodelledDocument]:
     """Returns a file's objects and other documents. Parses it whole if it cannot be split."""
     text = files.read_text(file)
     try:
@@ -78,8 +78,8 @@ def _in_file(
 
 
 def _in_fragment(
-    fragment: splitting.Fragment, name: str, default_namespace: str, known: Known
-) -> list[Found | PassedOver]:
+    fragment: splitting.Fragment, name: str, default_namespace: str, known: ResourceCache
+) -> list[ParsedObject | UnmodelledDocument]:
     """Returns a fragment's contents. Most objects become a Resource at once, to save memory."""
     line_of, key = Document(None, *fragment).line_of, (fragment.text, default_namespace)
     if (cached := known.get(key)) and cached.origin:
@@ -103,9 +103,11 @@ def _needs_only_resource(body: Json) -> bool:
     return is_used and body["kind"] not in read_further
 
 
-def _in_documents(documents: Iterable[Document], name: str) -> list[Found | PassedOver]:
+def _in_documents(
+    documents: Iterable[Document], name: str
+) -> list[ParsedObject | UnmodelledDocument]:
     """Returns the objects in the documents, and a record of each document that has none."""
-    contents: list[Found | PassedOver] = []
+    contents: list[ParsedObject | UnmodelledDocument] = []
     for document in documents:
         objects = list(objects_in([document], name))
         contents += objects or [
@@ -129,11 +131,11 @@ def objects_in(documents: Iterable[Document], file: str) -> Iterator[tuple[Json,
         yield from objects
 
 
-def inventory_of(found: Iterable[Found], default_namespace: str) -> Inventory:
+def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inventory:
     """Builds an inventory from objects. Of two with one name, the later wins."""
     objects: dict[Ref, Resource] = {}
     refused: dict[Ref, list[Refusal]] = {}
-    custom, shadowed, unknown = [], [], list[PassedOver]()
+    custom, shadowed, unknown = [], [], list[UnmodelledDocument]()
     parsed = []
 
     def add(resource: Resource, faults: list[Refusal]) -> None:
@@ -190,7 +192,7 @@ def _unwrap(data: Any, origin: Origin) -> Iterator[tuple[Json, Origin]]:
                 (implied if implied["kind"] else {}) | item, origin.inside("items", i)
             )
     elif isinstance(data, dict) and _is_object(data, origin):
-        yield ownership.trimmed(data), origin
+        yield ownership.without_managed_fields(data), origin
 
 
 def _is_object(data: Json, origin: Origin) -> bool:
@@ -215,7 +217,7 @@ def _is_object(data: Json, origin: Origin) -> bool:
 
 
 @cache
-def _intended_kind(api_version: str, kind: str) -> kinds.Kind | None:
+def _intended_kind(api_version: str, kind: str) -> kinds.ResourceKind | None:
     """Returns the kind that a misspelt type most likely means, or None.
 
     A third party's API group may name its kinds as it likes, so those are not taken for typos.
@@ -227,7 +229,7 @@ def _intended_kind(api_version: str, kind: str) -> kinds.Kind | None:
     if "." in group and group != kinds.group_of(kinds.OPERATOR):
         custom = kinds.CUSTOM_WORKLOADS.values()
         candidates = [known.name for known in custom if kinds.group_of(known.api_version) == group]
-    typed = kinds.spelled(unicodedata.normalize("NFKC", kind))
+    typed = kinds.from_kubectl_spelling(unicodedata.normalize("NFKC", kind))
     close = get_close_matches(typed, candidates, n=1, cutoff=0.85)
     return kinds.KINDS[close[0]] if close else None
 
@@ -264,7 +266,9 @@ def _keys_only(body: Json) -> Json:
     keys = [key for field in ("data", "stringData", "binaryData") for key in body.get(field, ())]
     metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
     identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
-    return identity | {"data": dict.fromkeys(sorted(keys), "")} | openshift.switches(body)
+    return (
+        identity | {"data": dict.fromkeys(sorted(keys), "")} | openshift.user_workload_switch(body)
+    )
 
 
 def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resource:

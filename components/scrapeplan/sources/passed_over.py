@@ -9,7 +9,7 @@ from typing import Any
 
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, outlines, scrapers
-from scrapeplan.inventory.index import PassedOver
+from scrapeplan.inventory.index import UnmodelledDocument
 from scrapeplan.inventory.resources import (
     Json,
     Origin,
@@ -50,21 +50,23 @@ _COMPOSE_FILES = re.compile(r"(docker-compose([-_.].*)?|compose)\.ya?ml", re.IGN
 _RENDERERS_FILES = re.compile(r"(chart|helmfile|fleet|skaffold)\.ya?ml", re.IGNORECASE)
 
 
-def of_object(body: Json, ref: Ref, origin: Origin) -> PassedOver:
+def of_object(body: Json, ref: Ref, origin: Origin) -> UnmodelledDocument:
     """Returns the record of an object whose kind is not one of ours."""
     group = kinds.group_of(body["apiVersion"])
     if ref.kind == "CustomResourceDefinition":
-        return PassedOver(origin, ref.kind, ref, None, b"", outlines.of(_served(body), group))
+        return UnmodelledDocument(
+            origin, ref.kind, ref, None, b"", outlines.of(_served(body), group)
+        )
     # Charts put their version into every object's labels.
     content = _as_json({k: v for k, v in body.items() if k not in ("metadata", "status")})
     if concern := _concern_of_kind(_DEPLOYERS, group, ref.kind):
-        return PassedOver(origin, ref.kind, ref, concern, _digest(content))
+        return UnmodelledDocument(origin, ref.kind, ref, concern, _digest(content))
     concern = _concern_of_kind(_CONCERNS, group, ref.kind)
     if concern is None and _POD_TEMPLATE.search(content):
         concern = "the pods of its kind are not predicted"
     elif concern is None and _SCRAPING.search(content):
         concern = "it speaks of scraping, and its kind is not understood"
-    return PassedOver(origin, ref.kind, ref, concern, b"", outlines.of(body, group))
+    return UnmodelledDocument(origin, ref.kind, ref, concern, b"", outlines.of(body, group))
 
 
 def _concern_of_kind(concerns: dict[str, str], group: str, kind: str) -> str | None:
@@ -84,7 +86,7 @@ def _served(definition: Json) -> Json:
     return {"kind": definition["kind"], "spec": kept | {"versions": served or None}}
 
 
-def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:
+def of_server(body: Json, server: Resource, origin: Origin) -> UnmodelledDocument:
     """Returns the record of what was left out of a collector, an allocator or a VMAgent."""
     content: object = scrapers.unread(body)
     fields = some(f"spec.{field}" for field in server.body["unread"])
@@ -93,10 +95,10 @@ def of_server(body: Json, server: Resource, origin: Origin) -> PassedOver:
         content, concern = body.get("spec"), f"what it selects is not known: {malformed[1]}"
     outline = outlines.of(body, kinds.group_of(body["apiVersion"]))
     digest = _digest(_as_json(content))
-    return PassedOver(origin, server.ref.kind, server.ref, concern, digest, outline)
+    return UnmodelledDocument(origin, server.ref.kind, server.ref, concern, digest, outline)
 
 
-def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver:
+def of_values(body: Json, ref: Ref, origin: Origin) -> UnmodelledDocument:
     """Returns the record of a Secret's or a ConfigMap's values, which are all put under `data`."""
     encoded, plain = ("data", "stringData") if ref.kind == "Secret" else ("binaryData", "data")
     values = {key: _decoded(as_text(value)) for key, value in body.get(encoded, {}).items()}
@@ -108,7 +110,7 @@ def of_values(body: Json, ref: Ref, origin: Origin) -> PassedOver:
         concern = "the chart that takes these values was not rendered"
     outline = outlines.of({"kind": ref.kind, "metadata": body["metadata"], "data": values}, "")
     digest = _digest(_as_json(values)) if concern else b""
-    return PassedOver(origin, ref.kind, ref, concern, digest, outline)
+    return UnmodelledDocument(origin, ref.kind, ref, concern, digest, outline)
 
 
 def _decoded(value: str) -> str:
@@ -123,7 +125,7 @@ def _decoded(value: str) -> str:
         return value
 
 
-def of_document(data: Any, origin: Origin) -> PassedOver:
+def of_document(data: Any, origin: Origin) -> UnmodelledDocument:
     """Returns the record of a document that holds no Kubernetes object."""
     path, content = PurePath(origin.file), _as_json(data)
     is_patch = isinstance(data, list) and all(
@@ -154,7 +156,7 @@ def of_document(data: Any, origin: Origin) -> PassedOver:
     else:
         what, concern = "document", None
     is_inert = not data or (isinstance(data, dict) and "panels" in data)  # Empty, or a dashboard.
-    return PassedOver(origin, what, None, concern, b"" if is_inert else _digest(content))
+    return UnmodelledDocument(origin, what, None, concern, b"" if is_inert else _digest(content))
 
 
 def _as_json(data: Any) -> str:

@@ -14,7 +14,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs, ManagedSource
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import files, manifests, trees
-from scrapeplan.sources.cluster.choice import CURRENT, Choice
+from scrapeplan.sources.cluster.choice import CURRENT, ClusterChoice
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
@@ -28,7 +28,7 @@ Layers = Sequence[Inventory | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Lists:
+class KindsToList:
     """The kinds to list in a cluster. A required kind may be unserved, but not forbidden."""
 
     required: Collection[str]
@@ -49,14 +49,14 @@ class ReadOptions:
     # Namespaces to read besides the stack's, such as those that it has just left.
     also_namespaces: Collection[str] = ()
     # List only these kinds in the cluster, and not all that a plan needs.
-    lists: Lists | None = None
+    lists: KindsToList | None = None
     # Files with plain Prometheus jobs.
     job_paths: Sequence[str] = ()
     # What rendering may do, and what it has already done.
     session: Session = field(default_factory=Session)
     # The default namespace for sources that are discovered later.
     default_namespace: str | None = None
-    choice: Choice = CURRENT
+    choice: ClusterChoice = CURRENT
 
     @property
     def reads_cluster(self) -> bool:
@@ -76,7 +76,11 @@ def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
 
 
 def read_source(
-    source: Source, root: Path, tree: Tree, session: Session, known: manifests.Known | None = None
+    source: Source,
+    root: Path,
+    tree: Tree,
+    session: Session,
+    known: manifests.ResourceCache | None = None,
 ) -> Inventory | None:
     """Returns the objects of one source as a tree has it, or None if that is the cluster."""
     if source.cluster:
@@ -110,7 +114,7 @@ def overlaid(
     # A managed monitor is what its file says, whatever a later source or the cluster has.
     stacked = [*(layer or live or Inventory() for layer in layers), *map(_monitors_in, managed)]
     sources = reduce(Inventory.overlay, stacked or [Inventory()])
-    sources, live = custom_workloads.resolved(sources, live)
+    sources, live = custom_workloads.filled_in(sources, live)
     cluster = live and releases.with_default_versions(live, None)
     versioned = cluster if sources is live else releases.with_default_versions(sources, live)
     inputs = Inputs(settings, versioned or sources, cluster, tuple(jobs))
@@ -134,7 +138,7 @@ def path_of(source: Source, root: Path) -> str:
     return path if path == files.STDIN else os.path.normpath(root / path)
 
 
-def connect(choice: Choice = CURRENT) -> "Api":
+def connect(choice: ClusterChoice = CURRENT) -> "Api":
     """Returns a client for the API server of the chosen kubeconfig context."""
     # Offline commands should not pay for importing this.
     from scrapeplan.sources.cluster.api import Api

@@ -81,10 +81,10 @@ def read(options: ReadOptions, base: Base | None) -> Revisions:
     is_plain = not any(source.is_rendered for source in options.settings.sources) and not base.stack
     only_path = paths[0] if len(paths) == 1 and is_plain and paths[0] != files.STDIN else None
     with trees.base(base.name, only_path) as tree:
-        return against(options, base, tree)
+        return read_against(options, base, tree)
 
 
-def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
+def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     """Returns the inputs of the working tree and of a base that is already at hand."""
     settings, root = options.settings, options.root
     working, notes, problems = Tree(base.top), list(base.notes), []
@@ -97,7 +97,7 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         _require_counterparts(
             [*(path for _, path in paths if path), *job_flags], wanted, base, notes
         )
-    known: manifests.Known = {}
+    known: manifests.ResourceCache = {}
     new = [
         Inventory()
         if source.is_rendered or _was_deleted(path, base)
@@ -123,10 +123,10 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     if any(source.is_rendered for source in (*old_settings.sources, *settings.sources)):
         from scrapeplan.sources.rendering import layers  # Plain files do not pay for the import.
 
-        old_rendered, new_rendered = layers.compared(
+        old_rendered, new_rendered = layers.read_both_sides(
             options.session, old_settings.sources, settings.sources, root, base
         )
-        notes += layers.untouched(new_rendered.values())
+        notes += layers.notes_on_untouched_parts(new_rendered.values())
         notes += options.session.notes
         old = [old_rendered.get(i, layer) for i, layer in enumerate(old)]
         new = [*(new_rendered.pop(i, layer) for i, layer in enumerate(new)), *new_rendered.values()]
@@ -159,7 +159,7 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     old_job_paths = options.job_paths
     if stack and not job_flags:
         old_job_paths = scrape_configs.joined(stack.root, old_settings.scrape_configs)
-    old_jobs, jobs, problem = scrape_configs.in_both(base, old_job_paths, options.job_paths)
+    old_jobs, jobs, problem = scrape_configs.read_both_sides(base, old_job_paths, options.job_paths)
     if problem:
         problems.append(problem)
     new_file = _stack_file(stack, working) if stack else None
@@ -168,7 +168,7 @@ def against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         reading.overlaid(settings, new, remaining, jobs),
     )
     return Revisions(
-        Revision(refused_updates.added_to(after, before), new_file),
+        Revision(refused_updates.with_refused_updates(after, before), new_file),
         Revision(before, old_file, has_plan, base.name_in_head),
         leaves_out_cluster=wanted.offline and has_cluster,
         notes=tuple(notes),
@@ -229,7 +229,7 @@ def _require_counterparts(paths: list[str], wanted: Base, base: Tree, notes: lis
     if outside:
         notes.append(f"Taken to be the same in the base: {', '.join(sorted(outside))}.")
     for path in paths:
-        base.require_whole(path)
+        base.require_submodules(path)
 
 
 def _base_layer(
@@ -237,7 +237,7 @@ def _base_layer(
     source: Source,
     options: ReadOptions,
     shared: dict[str | None, Inventory | None],
-    known: manifests.Known,
+    known: manifests.ResourceCache,
     notes: list[str],
 ) -> Inventory | None:
     """Reads a source as the base has it. A path outside the base takes its layer from `shared`."""
@@ -261,7 +261,7 @@ def _was_deleted(path: str | None, base: Tree) -> bool:
     return _is_missing(Path(path)) and not _is_missing(base.find(path))
 
 
-def _deleted_source_message(stack: stacks.Stack, base: Tree) -> str | None:
+def _deleted_source_message(stack: stacks.StackFile, base: Tree) -> str | None:
     """Returns the error that `pulumi up` would stop with, if a stack's source was deleted."""
     for source, path in _sources_with_paths(stack.settings, stack.root):
         is_gone = path and source.path and _was_deleted(path, base)
@@ -278,7 +278,7 @@ def _is_missing(path: Path) -> bool:
     return not os.path.lexists(path) or not files.find(str(path))
 
 
-def _base_stack(stack: stacks.Stack, base: Tree, notes: list[str]) -> stacks.Stack | None:
+def _base_stack(stack: stacks.StackFile, base: Tree, notes: list[str]) -> stacks.StackFile | None:
     """Reads the stack as the base has it, or adds a note and returns None if it has none."""
     folder = base.find(stack.root)
     # Without its own project file, the search would climb out of the base.
@@ -290,7 +290,7 @@ def _base_stack(stack: stacks.Stack, base: Tree, notes: list[str]) -> stacks.Sta
     return None
 
 
-def _stack_file(stack: stacks.Stack, tree: Tree) -> Resource:
+def _stack_file(stack: stacks.StackFile, tree: Tree) -> Resource:
     """Returns a stack's settings as a Resource, so that an edit can be traced to its line."""
     document = files.read_documents(str(stack.file))[0]
 

@@ -47,7 +47,7 @@ class Tree:
         wanted = _absolute(path)
         return Path(os.path.normpath(self.folder / os.path.relpath(wanted, self.stands_for)))
 
-    def require_whole(self, path: str) -> None:
+    def require_submodules(self, path: str) -> None:
         """Raises InputError if the path needs a submodule whose commit is not fetched."""
         wanted = _absolute(path)
         for submodule in self.absent:

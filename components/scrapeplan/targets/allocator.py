@@ -1,6 +1,6 @@
 """What OpenTelemetry's target allocator does after prometheus-operator's code has made the jobs."""
 
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import dig
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
@@ -14,8 +14,8 @@ _FILES = (
 )
 
 
-def denial(
-    job: Job, endpoint: Endpoint, monitor: Monitor, server: Server | None
+def file_access_denial(
+    job: Job, endpoint: MonitorEndpoint, monitor: Monitor, server: Server | None
 ) -> Rejection | None:
     """Returns why the allocator drops a job that reads a file, or None if it keeps the job.
 

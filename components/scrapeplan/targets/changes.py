@@ -9,8 +9,14 @@ from typing import Literal, NamedTuple, TypeVar
 
 from scrapeplan.inventory import conversions, kinds, workloads
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.differences import Difference, differences, member_of, params_of, prober_of
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.differences import (
+    TargetDifference,
+    differences,
+    params_of,
+    pod_or_host,
+    prober_of,
+)
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -23,7 +29,7 @@ Effect = Literal["lost", "changed", "gained"]
 class TargetChange(NamedTuple):
     before: Target | None
     after: Target | None
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[TargetDifference, ...] = ()
 
     @property
     def effect(self) -> Effect:
@@ -44,14 +50,14 @@ class TargetChange(NamedTuple):
         return bool(old and new and old.object != new.object and not old.probed)
 
 
-class Scraped(NamedTuple):
+class ScrapedSide(NamedTuple):
     """The targets that work on one side of a change, and the cluster that they are in."""
 
     targets: Sequence[Target]
-    cluster: Cluster
+    cluster: ClusterView
 
 
-def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
+def changes(before: ScrapedSide, after: ScrapedSide) -> list[TargetChange]:
     """Returns the targets that are lost, gained or changed, sorted by object, port and path."""
     old, new = (_grouped(side.targets, _identity) for side in (before, after))
     _match_renamed(old, new, before, after)
@@ -81,8 +87,8 @@ def changes(before: Scraped, after: Scraped) -> list[TargetChange]:
 def _match_renamed(
     old: dict[_Identity, list[Target]],
     new: dict[_Identity, list[Target]],
-    before: Scraped,
-    after: Scraped,
+    before: ScrapedSide,
+    after: ScrapedSide,
 ) -> None:
     """Moves each entry of `old` that was renamed, moved or renumbered to its key in `new`."""
     for match_key in (_name_and_path, _pods_and_path, _probed_host):
@@ -97,7 +103,7 @@ def _match_renamed(
 
 
 def _taken_over_endpoints(
-    lost: Iterable[_Identity], new: Iterable[_Identity], before: Scraped, after: Scraped
+    lost: Iterable[_Identity], new: Iterable[_Identity], before: ScrapedSide, after: ScrapedSide
 ) -> Iterator[tuple[_Identity, _Identity]]:
     """Yields (lost endpoint, new endpoint) where a workload of another kind has taken over."""
     old_inventory, new_inventory = before.cluster.inventory, after.cluster.inventory
@@ -105,18 +111,18 @@ def _taken_over_endpoints(
     for ref, port, path in sorted(lost):
         candidates = (
             (workload.ref, port, path)
-            for workload in conversions.heirs(ref, old_inventory, new_inventory)
+            for workload in conversions.successors(ref, old_inventory, new_inventory)
         )
         if successor := next((candidate for candidate in candidates if candidate in scraped), None):
             yield (ref, port, path), successor
 
 
-def _name_and_path(_: Scraped, target: Target) -> Hashable:
+def _name_and_path(_: ScrapedSide, target: Target) -> Hashable:
     """Returns the key by which a target is recognised in another namespace or on another port."""
     return target.object.kind, target.object.name, target.probed or target.path
 
 
-def _pods_and_path(side: Scraped, target: Target) -> Hashable:
+def _pods_and_path(side: ScrapedSide, target: Target) -> Hashable:
     """Returns the key by which a renamed object's target is recognised: pod labels, or else URL."""
     kind, namespace, name = target.object
     resource = side.cluster.inventory.get(target.object)
@@ -126,12 +132,14 @@ def _pods_and_path(side: Scraped, target: Target) -> Hashable:
     return kind, namespace, name if target.pod or not target.url else target.url
 
 
-def _probed_host(_: Scraped, target: Target) -> Hashable:
+def _probed_host(_: ScrapedSide, target: Target) -> Hashable:
     """Returns the key by which a probed host is recognised under another Probe or Ingress."""
     return (target.probed, params_of(target)) if target.probed else _identity(target)
 
 
-def _is_same_target(old: _Identity, new: _Identity, before: Scraped, after: Scraped) -> bool:
+def _is_same_target(
+    old: _Identity, new: _Identity, before: ScrapedSide, after: ScrapedSide
+) -> bool:
     """Returns whether `new` is the target `old` after a move, a rename or a change of port."""
     (old_ref, old_port, _), (new_ref, new_port, _) = old, new
     old_inventory, new_inventory = before.cluster.inventory, after.cluster.inventory
@@ -159,12 +167,12 @@ def _identity(target: Target) -> _Identity:
 
 
 def _endpoint_changes(
-    olds: Sequence[Target], news: Sequence[Target], before: Scraped, after: Scraped
+    olds: Sequence[Target], news: Sequence[Target], before: ScrapedSide, after: ScrapedSide
 ) -> Iterator[TargetChange]:
     """Yields the changes among the targets that have one object, port and path."""
     if len(olds) == len(news) and all(map(is_, olds, news)):
         return  # A pool that the change cannot touch is shared by both sides.
-    old, new = _grouped(olds, member_of), _grouped(news, member_of)
+    old, new = _grouped(olds, pod_or_host), _grouped(news, pod_or_host)
     # Pods come and go. A pod is lost only if it is still there, or if nothing takes its place.
     gone = [
         old.pop(key) for key in list(old) if news and key not in new and _lacks_member(after, key)
@@ -180,7 +188,7 @@ def _endpoint_changes(
         yield from _member_changes(old.get(key, []), new.get(key, []))
 
 
-def _lacks_member(side: Scraped, member: Ref | str) -> bool:
+def _lacks_member(side: ScrapedSide, member: Ref | str) -> bool:
     """Returns whether one side of the change lacks this pod.
 
     "" is a stand-in, which no side has.
@@ -215,7 +223,7 @@ def _paired(
 def _server_changes(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[TargetChange]:
     """Yields the changes under one server, where several monitors may scrape the same thing."""
     # Only targets that are alike in these can be the same. One prober may have thousands.
-    is_one_member = member_of(olds[0]) == member_of(news[0])
+    is_one_member = pod_or_host(olds[0]) == pod_or_host(news[0])
 
     def outline(target: Target) -> Hashable:
         return params_of(target), frozenset(target.labels.items()) if is_one_member else None
@@ -229,7 +237,7 @@ def _server_changes(olds: Sequence[Target], news: Sequence[Target]) -> Iterator[
         else:
             kept.add(id(candidates.pop(same)))
     fresh = [new for new in news if id(new) not in kept]
-    count = Difference("scrapes", str(len(olds)), str(len(news)))
+    count = TargetDifference("scrapes", str(len(olds)), str(len(news)))
     for lost, added in zip_longest(gone, fresh):
         pair = (lost or olds[0], added or news[0])
         changed = differences(*pair)

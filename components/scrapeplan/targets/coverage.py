@@ -13,7 +13,7 @@ from scrapeplan.targets.kubernetes.cluster import service_of
 from scrapeplan.targets.prometheus.scraping import Target
 
 
-def covered(
+def monitors_by_endpoint(
     inventory: Inventory, ignore: Callable[[Monitor], bool]
 ) -> Mapping[tuple[Ref, int, str], Ref]:
     """Returns the first monitor that scrapes each (object, port, path), of those not ignored."""
@@ -51,7 +51,7 @@ def _templates_only(inventory: Inventory) -> Inventory:
         elif (
             workload.ref.kind == "Pod"
             or stand_ins.IDLE in workload.body
-            or workloads.is_off(workload)
+            or workloads.is_scaled_to_zero(workload)
         ):
             body = {
                 key: value

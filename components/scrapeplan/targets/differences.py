@@ -15,7 +15,7 @@ _PER_POD = frozenset(
 )
 
 
-class Difference(NamedTuple):
+class TargetDifference(NamedTuple):
     """A label, or a way of scraping such as the interval. None stands for an absent one."""
 
     name: str
@@ -24,31 +24,33 @@ class Difference(NamedTuple):
     is_label: bool = False
 
 
-def differences(old: Target, new: Target) -> list[Difference]:
+def differences(old: Target, new: Target) -> list[TargetDifference]:
     """Returns the labels and scrape settings in which two targets differ."""
     settings = [
-        Difference("namespace", old.object.namespace, new.object.namespace),
-        Difference("name", old.object.name, new.object.name),
-        Difference("port", str(old.port), str(new.port)),
-        Difference("scheme", old.scheme, new.scheme),
-        Difference("interval", old.interval, new.interval),
-        Difference("timeout", old.timeout, new.timeout),
-        Difference("params", params_of(old), params_of(new)),
-        Difference("honorLabels", as_text(old.job.honor_labels), as_text(new.job.honor_labels)),
-        Difference("credentials", _credentials(old), _credentials(new)),
+        TargetDifference("namespace", old.object.namespace, new.object.namespace),
+        TargetDifference("name", old.object.name, new.object.name),
+        TargetDifference("port", str(old.port), str(new.port)),
+        TargetDifference("scheme", old.scheme, new.scheme),
+        TargetDifference("interval", old.interval, new.interval),
+        TargetDifference("timeout", old.timeout, new.timeout),
+        TargetDifference("params", params_of(old), params_of(new)),
+        TargetDifference(
+            "honorLabels", as_text(old.job.honor_labels), as_text(new.job.honor_labels)
+        ),
+        TargetDifference("credentials", _credentials(old), _credentials(new)),
         *(
-            Difference(name, _limit(old, name), _limit(new, name))
+            TargetDifference(name, _limit(old, name), _limit(new, name))
             for name in sorted({*old.job.limits, *new.job.limits})
         ),
     ]
     if old.probed:
-        settings.append(Difference("prober", prober_of(old), prober_of(new)))
+        settings.append(TargetDifference("prober", prober_of(old), prober_of(new)))
     settings += _server_difference(old, new)
     names = {*old.labels, *new.labels} if old.labels != new.labels else set()
-    if member_of(old) != member_of(new):
+    if pod_or_host(old) != pod_or_host(new):
         names -= _per_pod_labels(old) | _per_pod_labels(new)
     labels = [
-        Difference(name, old.labels.get(name), new.labels.get(name), is_label=True)
+        TargetDifference(name, old.labels.get(name), new.labels.get(name), is_label=True)
         for name in sorted(names, key=lambda name: (name != "job", name))
     ]
     return [
@@ -56,7 +58,7 @@ def differences(old: Target, new: Target) -> list[Difference]:
     ]
 
 
-def member_of(target: Target) -> Ref | str:
+def pod_or_host(target: Target) -> Ref | str:
     """Returns the pod, or the host of a target outside the cluster, or "" for a stand-in."""
     if target.pod or not target.url:
         return target.pod or ""
@@ -90,19 +92,21 @@ def prober_of(target: Target) -> str:
     return ("" if target.pod else target.host) + target.path
 
 
-def _server_difference(old: Target, new: Target) -> list[Difference]:
+def _server_difference(old: Target, new: Target) -> list[TargetDifference]:
     """Returns the difference in which server scrapes. An assumed server may be the known one."""
     old_server, new_server = old.server, new.server
     if {server.kind for server in (old_server, new_server) if server} <= {*kinds.SERVERS}:
         return (
-            [Difference("server", old_server.qualified, new_server.qualified)]
+            [TargetDifference("server", old_server.qualified, new_server.qualified)]
             if old_server and new_server
             else []
         )
     is_assumed = not all(server and server.namespace for server in (old_server, new_server))
     if old_server == new_server or (is_assumed and old.monitor == new.monitor):
         return []
-    return [Difference("server", str(old_server or "prometheus"), str(new_server or "prometheus"))]
+    return [
+        TargetDifference("server", str(old_server or "prometheus"), str(new_server or "prometheus"))
+    ]
 
 
 def params_of(target: Target) -> str | None:

@@ -13,7 +13,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import allocator, gaps, plain_jobs, reuse, vmagent
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.operator import bounds, config_generator
 from scrapeplan.targets.operator.rejections import Rejection, rejection
 from scrapeplan.targets.plain_jobs import PlainJob, PlainOutcome
@@ -25,7 +25,7 @@ Status = Literal["not-selected", "rejected", "not-predicted", "predicted"]
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class MonitorOutcome:
     """What one server does with one monitor. The server is None if the input has none."""
 
     server: Server | None
@@ -58,9 +58,9 @@ class Prediction:
     Outcomes are sorted by server and monitor; targets by those, then by pool and object.
     """
 
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[MonitorOutcome, ...]
     servers: tuple[Server, ...]
-    cluster: Cluster = field(compare=False, repr=False)
+    cluster: ClusterView = field(compare=False, repr=False)
     # The plain jobs that also run. Their targets come last.
     plain: tuple[PlainOutcome, ...] = ()
     # The collectors, allocators and VMAgents. Their outcomes follow those of `servers`.
@@ -77,9 +77,9 @@ class Prediction:
         return (*(target for outcome in self.outcomes for target in outcome.targets), *of_jobs)
 
     @cached_property
-    def distinct(self) -> tuple[Outcome, ...]:
+    def distinct(self) -> tuple[MonitorOutcome, ...]:
         """Returns the outcomes with pools, less those that only repeat another server's."""
-        first: dict[_Key, Outcome] = {}
+        first: dict[_Key, MonitorOutcome] = {}
         for outcome in self.outcomes:
             if outcome.pools:
                 first.setdefault(_cache_key(outcome.server, outcome.monitor), outcome)
@@ -103,12 +103,12 @@ class Prediction:
                 subject_gaps.add((other.ref, f"the jobs in its {other.jobs_field} are not read"))
         return tuple(sorted(subject_gaps))
 
-    def outcomes_of(self, monitor: Ref) -> Sequence[Outcome]:
+    def outcomes_of(self, monitor: Ref) -> Sequence[MonitorOutcome]:
         return self._by_monitor.get(monitor, ())
 
     @cached_property
-    def _by_monitor(self) -> Mapping[Ref, Sequence[Outcome]]:
-        index = defaultdict[Ref, list[Outcome]](list)
+    def _by_monitor(self) -> Mapping[Ref, Sequence[MonitorOutcome]]:
+        index = defaultdict[Ref, list[MonitorOutcome]](list)
         for outcome in self.outcomes:
             index[outcome.monitor.ref].append(outcome)
         return index
@@ -124,7 +124,7 @@ def predict(
 
     `earlier` is the prediction for a similar inventory. It saves time, and changes no result.
     """
-    cluster = Cluster(inventory)
+    cluster = ClusterView(inventory)
     known = servers.in_inventory(inventory)
     wanted = list(filter(only, map(monitors.of, inventory.of_kind(*kinds.MONITORS))))
     running: Sequence[Server | None] = (
@@ -135,7 +135,7 @@ def predict(
     for server in running:
         reusable = cache if _may_reuse(server, inventory) else {}
         outcomes += [_outcome(server, monitor, cluster, reusable) for monitor in wanted]
-    for other, monitor in scrapers.pairs(inventory):
+    for other, monitor in scrapers.servers_with_monitors(inventory):
         if only is None or only(monitor):
             outcomes.append(_outcome_under_other_scraper(other, monitor, cluster))
     plain = tuple(plain_jobs.run(job, known, cluster) for job in jobs)
@@ -145,7 +145,7 @@ def predict(
 def _may_assume_server(inventory: Inventory) -> bool:
     """Returns whether a default Prometheus may be assumed for an input that has none."""
     is_refused = any(refused.ref.kind in kinds.SERVERS for refused in inventory.refused_in(None))
-    return not is_refused and not scrapers.replace_prometheus(inventory)
+    return not is_refused and not scrapers.have_replaced_prometheus(inventory)
 
 
 def _may_reuse(server: Server | None, inventory: Inventory) -> bool:
@@ -161,7 +161,7 @@ def _cache_key(server: Server | None, monitor: Monitor) -> _Key:
     return monitor.ref, server.job_settings if server else None
 
 
-def _still_valid(earlier: Prediction, inventory: Inventory) -> dict[_Key, Outcome]:
+def _still_valid(earlier: Prediction, inventory: Inventory) -> dict[_Key, MonitorOutcome]:
     """Returns the earlier outcomes that the change cannot have affected.
 
     An outcome with gaps is never reused, since it depends on which objects are absent.
@@ -177,19 +177,19 @@ def _still_valid(earlier: Prediction, inventory: Inventory) -> dict[_Key, Outcom
 
 
 def _outcome(
-    server: Server | None, monitor: Monitor, cluster: Cluster, cache: dict[_Key, Outcome]
-) -> Outcome:
+    server: Server | None, monitor: Monitor, cluster: ClusterView, cache: dict[_Key, MonitorOutcome]
+) -> MonitorOutcome:
     """Returns what a server does with a monitor. Outcomes with pools are reused from `cache`."""
     inventory = cluster.inventory
     if server and not selection.selects(server, monitor, inventory):
         if doubt := gaps.of_selection(server, monitor, inventory):
-            return Outcome(server, monitor, "not-predicted", gaps=(doubt,))
-        return Outcome(server, monitor, "not-selected")
+            return MonitorOutcome(server, monitor, "not-predicted", gaps=(doubt,))
+        return MonitorOutcome(server, monitor, "not-selected")
     if cached := cache.get(key := _cache_key(server, monitor)):
         moved = (
-            reuse.moved(pool, server.ref if server else None, cluster) for pool in cached.pools
+            reuse.rebound(pool, server.ref if server else None, cluster) for pool in cached.pools
         )
-        return Outcome(server, monitor, cached.status, pools=tuple(moved), gaps=cached.gaps)
+        return MonitorOutcome(server, monitor, cached.status, pools=tuple(moved), gaps=cached.gaps)
     outcome = _outcome_of_selected(server, monitor, cluster)
     if outcome.pools:
         cache[key] = outcome
@@ -197,29 +197,35 @@ def _outcome(
 
 
 def _outcome_under_other_scraper(
-    server: OtherServer, monitor: Monitor, cluster: Cluster
-) -> Outcome:
+    server: OtherServer, monitor: Monitor, cluster: ClusterView
+) -> MonitorOutcome:
     if isinstance(monitor, OtherMonitor) and monitor.doubt:
-        return Outcome(server, monitor, "not-predicted", gaps=(monitor.doubt,))
+        return MonitorOutcome(server, monitor, "not-predicted", gaps=(monitor.doubt,))
     if server.ref.kind in victoriametrics.SERVERS:
         monitor = vmagent.as_read(monitor, server)
     return _outcome(server, monitor, cluster, {})
 
 
-def _outcome_of_selected(server: Server | None, monitor: Monitor, cluster: Cluster) -> Outcome:
+def _outcome_of_selected(
+    server: Server | None, monitor: Monitor, cluster: ClusterView
+) -> MonitorOutcome:
     """Returns the outcome of a monitor that the server selects: its rejection, or its pools."""
     if excess := bounds.excess(monitor):
-        return Outcome(server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess)
+        return MonitorOutcome(
+            server, monitor, "not-predicted", gaps=(excess.reason,), excess=excess
+        )
     if fault := rejection(monitor, server, cluster.inventory):
-        return Outcome(server, monitor, "rejected", rejection=fault)
+        return MonitorOutcome(server, monitor, "rejected", rejection=fault)
     if fatal := gaps.of_configuration(server):
-        return Outcome(server, monitor, "not-predicted", gaps=(fatal,))
+        return MonitorOutcome(server, monitor, "not-predicted", gaps=(fatal,))
     jobs = config_generator.jobs_of(monitor, server)
     routes = list(zip(jobs, monitor.endpoints, strict=True))
-    denials = [allocator.denial(job, endpoint, monitor, server) for job, endpoint in routes]
+    denials = [
+        allocator.file_access_denial(job, endpoint, monitor, server) for job, endpoint in routes
+    ]
     if denial := next(filter(None, denials), None):
         if all(denials):
-            return Outcome(server, monitor, "rejected", rejection=denial)
+            return MonitorOutcome(server, monitor, "rejected", rejection=denial)
         kept = (
             endpoint
             for endpoint, denied in zip(monitor.endpoints, denials, strict=True)
@@ -234,4 +240,4 @@ def _outcome_of_selected(server: Server | None, monitor: Monitor, cluster: Clust
     unknown.update(gaps.of_monitor(monitor, server))
     is_known = not unknown or any(pool.targets for pool in job_pools)
     status: Status = "predicted" if is_known else "not-predicted"
-    return Outcome(server, monitor, status, pools=job_pools, gaps=tuple(sorted(unknown)))
+    return MonitorOutcome(server, monitor, status, pools=job_pools, gaps=tuple(sorted(unknown)))

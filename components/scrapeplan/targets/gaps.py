@@ -14,12 +14,12 @@ from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets import made_up
 from scrapeplan.targets.kubernetes import custom_resources, stand_ins
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.prometheus import discovery, label_index, meta_labels, versions
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _API_SERVER = Ref("Service", "default", "kubernetes")
 _API_SERVER_LABELS = {"component": "apiserver", "provider": "kubernetes"}
@@ -101,7 +101,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
         for source in pool.sources:
             if isinstance(source, Service) and config.role != "service":
                 yield from _service_backend_gaps(source, config.role, pool.cluster)
-    if gap := made_beside(pool, selector):
+    if gap := of_generated_services(pool, selector):
         yield gap
     yield from of_relabeling(pool)
     if not pool.targets:
@@ -111,7 +111,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
 
 def of_relabeling(pool: Pool) -> Iterator[str]:
     """Yields the reasons why the pool's rules may keep other pods in the cluster than here."""
-    for rule in made_up.deciding_rules(pool):
+    for rule in made_up.rules_on_runtime_labels(pool):
         yield (
             f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
             "names, addresses or nodes, which manifests do not have"
@@ -121,7 +121,7 @@ def of_relabeling(pool: Pool) -> Iterator[str]:
             yield from _missing_node_gaps(pool, config)
 
 
-def made_beside(pool: Pool, selector: Json) -> str | None:
+def of_generated_services(pool: Pool, selector: Json) -> str | None:
     """Returns a gap if a pool has no targets, and a custom resource may create its real Services.
 
     The selector must name that custom resource, and no selected Service may have the monitor's
@@ -150,7 +150,7 @@ def of_plain_pool(pool: Pool) -> Iterator[str]:
     return (gap for gap in of_pool(pool, {}) if gap not in unseen)
 
 
-def _injected_sidecar_gaps(rule: Rule) -> Iterator[str]:
+def _injected_sidecar_gaps(rule: RelabelRule) -> Iterator[str]:
     """Yields a gap if a rule that dropped a stand-in would keep a mesh's sidecar."""
     for mesh, labels in _INJECTED.items():
         reads_sidecar = not labels.keys().isdisjoint(rule.source_labels)
@@ -190,7 +190,7 @@ def _empty_namespace_gaps(pool: Pool, config: KubernetesDiscovery, selector: Jso
             yield f"{creator.ref} may create the {kind}s that it selects"
 
 
-def _match_elsewhere(cluster: Cluster, config: KubernetesDiscovery, selector: Json) -> str:
+def _match_elsewhere(cluster: ClusterView, config: KubernetesDiscovery, selector: Json) -> str:
     """Returns a hint at a match in another namespace, or "". Files cannot prove it a mistake."""
     if config.namespaces is None or not selectors.equalities(selector):
         return ""
@@ -214,7 +214,7 @@ def _api_server_gaps(
         yield f"the input does not hold {_API_SERVER}"
 
 
-def _service_backend_gaps(service: Service, role: str, cluster: Cluster) -> Iterator[str]:
+def _service_backend_gaps(service: Service, role: str, cluster: ClusterView) -> Iterator[str]:
     """Yields a gap if the input lacks the pods or endpoints behind a Service."""
     inventory, (_, namespace, _) = cluster.inventory, service.ref
     name, groups = service.ref.qualified, cluster.groups(service, role)
@@ -236,7 +236,7 @@ def _service_backend_gaps(service: Service, role: str, cluster: Cluster) -> Iter
         yield from _podless_service_gaps(service, cluster)
 
 
-def _podless_service_gaps(service: Service, cluster: Cluster) -> Iterator[str]:
+def _podless_service_gaps(service: Service, cluster: ClusterView) -> Iterator[str]:
     """Yields a gap if a Service selects no pod in the input, and may select some in a cluster."""
     inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
     if creator := custom_resources.possible_creator(
@@ -327,5 +327,5 @@ def _input_has_ingresses(pool: Pool, config: KubernetesDiscovery, namespace: str
     narrowed = config._replace(namespaces=(namespace,) if namespace else None)
     if namespace and (inventory.base or inventory).of_kind("Ingress", namespace=namespace):
         return True
-    sides = [pool.cluster, *([Cluster(inventory.base)] if inventory.base else ())]
+    sides = [pool.cluster, *([ClusterView(inventory.base)] if inventory.base else ())]
     return any(next(discovery.ingress_targets(pool.job, narrowed, side), None) for side in sides)

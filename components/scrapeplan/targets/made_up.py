@@ -9,7 +9,7 @@ from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import meta_labels, relabel, versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _META = meta_labels.PREFIX
 NODE_LABELS = f"{_META}node_"
@@ -46,7 +46,7 @@ _ANY_VALUE = re.compile(r"\^?\(?\.[*+]\)?\$?")
 _ANY_HOST = re.compile(r"\^?\(?(\.|\[\^:\])[*+]\)?:([^|]*|\([\d|]+\)\$?)")
 
 
-def deciding_rules(pool: Pool) -> list[Rule]:
+def rules_on_runtime_labels(pool: Pool) -> list[RelabelRule]:
     """Returns the rules that keep or drop a stand-in by its synthetic name, address or node."""
     if not any(_filters_reading(pool.job, _RUNTIME_LABELS)):
         return []
@@ -63,7 +63,7 @@ def deciding_rules(pool: Pool) -> list[Rule]:
     ]
 
 
-def _names_only_these_pods(rule: Rule, names: set[str]) -> bool:
+def _names_only_these_pods(rule: RelabelRule, names: set[str]) -> bool:
     """Returns whether the rule's regex lists pod names, all of which are in `names`."""
     wanted = regexes.literals(rule.regex) if rule.source_labels == (f"{_META}pod_name",) else None
     return wanted is not None and names.issuperset(wanted)
@@ -75,7 +75,7 @@ def _stand_ins(pool: Pool) -> Iterator[Pod]:
     return (pod for pod in pods if pod and pod.is_stand_in)
 
 
-def _filters_reading(job: Job, runtime_labels: frozenset[str]) -> Iterator[Rule]:
+def _filters_reading(job: Job, runtime_labels: frozenset[str]) -> Iterator[RelabelRule]:
     """Yields the job's filters that read one of `runtime_labels`, or a label derived from one."""
     read = {name for rule in job.rules if _is_user_filter(rule) for name in _labels_read_by(rule)}
     # Most filters read only what discovery gives and manifests know.
@@ -104,7 +104,7 @@ def _filters_reading(job: Job, runtime_labels: frozenset[str]) -> Iterator[Rule]
             unknown.discard(rule.target_label)
 
 
-def _labels_read_by(rule: Rule) -> tuple[str, ...]:
+def _labels_read_by(rule: RelabelRule) -> tuple[str, ...]:
     return (
         (*rule.source_labels, rule.target_label) if "equal" in rule.action else rule.source_labels
     )
@@ -117,12 +117,12 @@ def _is_attached_node_label(name: str, job: Job) -> bool:
     )
 
 
-def _is_user_filter(rule: Rule) -> bool:
+def _is_user_filter(rule: RelabelRule) -> bool:
     """Returns whether the rule keeps or drops targets, and comes from a monitor or scrape class."""
     return rule.action in relabel.FILTERS and rule.step in ("relabeling", "scrape-class")
 
 
-def _matches_any_pod(rule: Rule) -> bool:
+def _matches_any_pod(rule: RelabelRule) -> bool:
     """Returns whether the rule's regex matches whatever name or address a pod gets."""
     if "equal" in rule.action or len(rule.source_labels) != 1:
         return False
@@ -132,7 +132,7 @@ def _matches_any_pod(rule: Rule) -> bool:
     return name in _ALWAYS_SET and bool(_ANY_VALUE.fullmatch(rule.regex))
 
 
-def _labelmap_results(rule: Rule, names: set[str]) -> set[str]:
+def _labelmap_results(rule: RelabelRule, names: set[str]) -> set[str]:
     """Returns the labels that a `labelmap` rule writes from these."""
     labels = dict.fromkeys(names, "?")
     relabel.program([rule], versions.CURRENT)(labels)

@@ -8,7 +8,7 @@ from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
 from scrapeplan.targets import gaps
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.prometheus import pools
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
@@ -70,10 +70,10 @@ class PlainOutcome:
     gaps: tuple[str, ...]
 
 
-def run(written: PlainJob, servers: Sequence[Server], cluster: Cluster) -> PlainOutcome:
+def run(written: PlainJob, servers: Sequence[Server], cluster: ClusterView) -> PlainOutcome:
     """Returns a plain job's scrape pool in this cluster, with what could not be predicted."""
     server = _server(written, servers)
-    job = config_generator.additional(written.job, server)
+    job = config_generator.as_additional_config(written.job, server)
     pool = pools.run(job, server.ref if server else None, written.ref, cluster)
     return PlainOutcome(written, pool, tuple(sorted({*written.gaps, *gaps.of_plain_pool(pool)})))
 
@@ -89,7 +89,7 @@ def within(written: PlainJob, namespace: str) -> PlainJob:
     return replace(written, job=replace(written.job, discoveries=discoveries))
 
 
-def behind(target: Target) -> Ref:
+def scraped_object(target: Target) -> Ref:
     """Returns the object that is scraped, or an empty Ref for a bare address, whoever lists it."""
     return Ref("", "", "") if target.url and not target.pod else target.object
 

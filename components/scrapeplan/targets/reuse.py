@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 
@@ -55,7 +55,7 @@ def is_untouched(pool: Pool, changed: Container[str]) -> bool:
     return bool(pool.targets) and not any(namespace in changed for namespace in read)
 
 
-def moved(pool: Pool, server: Ref | None, cluster: Cluster) -> Pool:
+def rebound(pool: Pool, server: Ref | None, cluster: ClusterView) -> Pool:
     """Returns a cached pool, pointed at another server and at another cluster's own objects."""
     targets, sources = pool.targets, pool.sources
     if server != pool.server:

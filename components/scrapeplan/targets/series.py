@@ -11,7 +11,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json
 from scrapeplan.targets.kubernetes.stand_ins import PER_POD_LABELS
 from scrapeplan.targets.prometheus import relabel
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 # The fields of a monitor and of an endpoint whose whole effect shows in a predicted target.
@@ -58,7 +58,7 @@ def difference(ours: Target, other: Target, inventory: Inventory) -> str | None:
     return None
 
 
-def _removes_series(rule: Rule) -> bool:
+def _removes_series(rule: RelabelRule) -> bool:
     return rule.action in (*relabel.FILTERS, "labelkeep") or rule.target_label == "__name__"
 
 
@@ -80,7 +80,7 @@ def _has_key_reference(value: Any) -> bool:
     return is_reference or any(map(_has_key_reference, value.values()))
 
 
-def _target_filters(target: Target) -> set[Rule]:
+def _target_filters(target: Target) -> set[RelabelRule]:
     """Returns the monitor's own relabelings that keep or drop targets."""
     own_rules = (rule for rule in target.job.rules if rule.step == "relabeling")
     return {rule._replace(position=None) for rule in own_rules if rule.action in relabel.FILTERS}

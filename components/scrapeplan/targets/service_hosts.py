@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -16,7 +16,7 @@ _SHORT = re.compile(rf"({_LABEL})(?:\.({_LABEL}))?")
 _HOST = re.compile(r"[a-z][^:]*")
 
 
-class Address(NamedTuple):
+class ServiceAddress(NamedTuple):
     service: Ref
     port: int
     # The one pod that the name asks for, as in `db-0.db.shop.svc`.
@@ -36,7 +36,7 @@ class Listener(NamedTuple):
         return any(port.number == self.port for port in workloads.tcp_ports(self.pod.resource))
 
 
-def address_of(target: Target, inventory: Inventory) -> Address | None:
+def address_of(target: Target, inventory: Inventory) -> ServiceAddress | None:
     """Returns the Service that the target's host may name, following an ExternalName alias."""
     if not (host := _HOST.match(target.whole.authority)):
         return None
@@ -59,7 +59,7 @@ def forwards(service: Resource, port: int) -> bool:
     return _passes_any_port(service) or _port_name(service, port) is not None
 
 
-def listeners(address: Address, cluster: Cluster) -> list[Listener]:
+def listeners(address: ServiceAddress, cluster: ClusterView) -> list[Listener]:
     """Returns the pods behind the address that seem to be meant to answer.
 
     Those are the ones that declare the port. If none does, they are all but the pods of Jobs.
@@ -84,14 +84,18 @@ def listeners(address: Address, cluster: Cluster) -> list[Listener]:
     ]
 
 
-def _parse_service_host(host: str, port: int, default_namespace: str) -> Address | None:
+def _parse_service_host(host: str, port: int, default_namespace: str) -> ServiceAddress | None:
     """Returns the Service that a DNS name stands for, or None if it is no Service's name."""
     if full := _FULL.fullmatch(host):
         hostname, name, namespace, domain = full.groups("")
         is_local = domain.rstrip(".") in ("", "cluster.local")
-        return Address(Ref("Service", namespace, name), port, hostname, is_local)
+        return ServiceAddress(Ref("Service", namespace, name), port, hostname, is_local)
     short = _SHORT.fullmatch(host)
-    return Address(Ref("Service", short[2] or default_namespace, short[1]), port) if short else None
+    return (
+        ServiceAddress(Ref("Service", short[2] or default_namespace, short[1]), port)
+        if short
+        else None
+    )
 
 
 def _has_hostname(pod: Pod, hostname: str) -> bool:

@@ -9,11 +9,11 @@ from scrapeplan.inventory import selectors
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Labels, Ref, Resource
 from scrapeplan.targets import gaps
-from scrapeplan.targets.engine import Outcome, Prediction
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
 from scrapeplan.targets.prometheus import meta_labels, relabel, urls
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.scraping import Target, Whole
+from scrapeplan.targets.prometheus.scraping import Target, UrlAndLabels
 
 
 def targets(prediction: Prediction) -> Iterator[Target]:
@@ -26,7 +26,7 @@ def targets(prediction: Prediction) -> Iterator[Target]:
             yield _placeholder_target(plain.pool.job, plain.pool.server, plain.pool.monitor, {})
 
 
-def _monitor_placeholders(outcome: Outcome) -> Iterator[Target]:
+def _monitor_placeholders(outcome: MonitorOutcome) -> Iterator[Target]:
     """Yields a placeholder target for each of a monitor's pools that has a gap and no target."""
     monitor, server = outcome.monitor, outcome.server
     server_ref = server.ref if server else None
@@ -83,5 +83,5 @@ def _placeholder_target(
         timeout=job.timeout,
         shards=(),
         job=job,
-        whole=Whole("", known),
+        whole=UrlAndLabels("", known),
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scrapeplan.inventory.monitors import Endpoint, Monitor, Relabeling
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint, RelabelConfig
 from scrapeplan.inventory.scrapers import OtherMonitor, records
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
@@ -27,7 +27,7 @@ def as_read(monitor: Monitor, agent: Server) -> OtherMonitor:
     return OtherMonitor(**view | changes)
 
 
-def _with_capped_timeout(endpoint: Endpoint, agent: Server) -> Endpoint:
+def _with_capped_timeout(endpoint: MonitorEndpoint, agent: Server) -> MonitorEndpoint:
     """Returns the endpoint as vmagent reads it, with a timeout no longer than the interval.
 
     Models `getScrapeWorkConfig`.
@@ -43,12 +43,12 @@ def _with_capped_timeout(endpoint: Endpoint, agent: Server) -> Endpoint:
     )
 
 
-def _without_ignored_fields(rule: Relabeling) -> Relabeling:
+def _without_ignored_fields(rule: RelabelConfig) -> RelabelConfig:
     """Returns the rule without the fields that its action ignores, which Prometheus refuses."""
     action = rule.action.lower()
     if action in ("labeldrop", "labelkeep"):
-        return Relabeling(action, regex=rule.regex)
+        return RelabelConfig(action, regex=rule.regex)
     if action in ("dropequal", "keepequal", "lowercase", "uppercase"):
         separator = rule.separator if action.endswith("case") else ";"
-        return Relabeling(action, rule.source_labels, "(.*)", rule.target_label, "$1", separator)
+        return RelabelConfig(action, rule.source_labels, "(.*)", rule.target_label, "$1", separator)
     return rule

@@ -1,5 +1,5 @@
 from scrapeplan.features.diff import findings, previews
-from scrapeplan.features.diff.previews import Preview, Step
+from scrapeplan.features.diff.previews import Preview, PreviewStep
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.plan.records import StackState
@@ -90,8 +90,8 @@ def test_a_servers_other_fields_stay_out_of_the_report():
 
 def test_pulumis_steps_replace_the_predicted_ones():
     predicted = compare(None, [deployment()], APPLIED, owner="dev")
-    retained = Step(Ref("Service", "shop", "released"), "delete")
-    ran = Preview((Step(OURS[0].ref, "delete"), retained), others=1)
+    retained = PreviewStep(Ref("Service", "shop", "released"), "delete")
+    ran = Preview((PreviewStep(OURS[0].ref, "delete"), retained), others=1)
     report = previews.merged(predicted, ran, StackState(frozenset({OURS[0].ref})), [])
     assert written(report) == [("delete", "Service", "generated")]
     assert report.notes[-2:] == (

@@ -30,7 +30,8 @@ def refused_fields(old, new, cluster=None):
     live = None if cluster is None else live_cluster(*cluster)
     base, head = (Inputs(settings, inventory(body), live) for body in (old, new))
     return [
-        dotted(refusal.path) for refusal in refused_updates.added_to(head, base).sources.refusals
+        dotted(refusal.path)
+        for refusal in refused_updates.with_refused_updates(head, base).sources.refusals
     ]
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from scrapeplan.errors import InputError
 from scrapeplan.features.sd import folders, jobs, serving
-from scrapeplan.features.sd.discovering import Discoverer
+from scrapeplan.features.sd.discovering import TargetGroupBuilder
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
@@ -52,7 +52,7 @@ LABELS = {
 def discover(*objects, discoverer=None, files=None, **facts):
     live = cluster(namespace(), *objects, **facts)
     sources = inventory(*files) if files else live
-    return (discoverer or Discoverer()).discover(Inputs(SETTINGS, sources, live))
+    return (discoverer or TargetGroupBuilder()).discover(Inputs(SETTINGS, sources, live))
 
 
 def monitor(fields=None, **endpoint):
@@ -104,7 +104,9 @@ def test_a_target_keeps_what_labels_can_carry(endpoint, labels, checks):
 
 
 def test_prometheus_3_may_have_any_label_name():
-    found = discover(*APP, monitor(**setting("a.b", "c")), discoverer=Discoverer(utf8_labels=True))
+    found = discover(
+        *APP, monitor(**setting("a.b", "c")), discoverer=TargetGroupBuilder(utf8_labels=True)
+    )
     assert (found.all_groups[0]["labels"], found.findings) == (LABELS | {"a.b": "c"}, ())
 
 
@@ -224,14 +226,14 @@ def cut_off():
         {"files": [spec(addresses=["192.0.2.2"])]},
         ["192.0.2.2:9100"],
     ),
-    another_namespace=([*APP, monitor()], {"discoverer": Discoverer("other")}, []),
+    another_namespace=([*APP, monitor()], {"discoverer": TargetGroupBuilder("other")}, []),
 )
 def test_which_targets_there_are(objects, options, expected):
     assert addresses(discover(*objects, **options)) == expected
 
 
 def test_a_request_that_breaks_is_held_and_follows_its_pods_until_it_is_withdrawn():
-    discoverer, pods = Discoverer(), [pod_of(deployment(), n) for n in (1, 2)]
+    discoverer, pods = TargetGroupBuilder(), [pod_of(deployment(), n) for n in (1, 2)]
     states = [(asking(), pods[0]), (asking("[{"), *pods), (asking("[{"), pods[1]), APP]
     assert [addresses(discover(*each, discoverer=discoverer)) for each in states] == [
         ["10.0.0.1:9102"],
@@ -247,13 +249,13 @@ def test_no_request_is_held_for_labels_that_only_the_operator_needs():
     settings = Settings.model_validate({"sources": [{"cluster": True}], "policies": policies})
     server = prometheus(serviceMonitorSelector={"matchLabels": {"release": "kps"}})
     live = cluster(namespace(), asking(), pod_of(asking()), server)
-    found = Discoverer().discover(Inputs(settings, live, live))
+    found = TargetGroupBuilder().discover(Inputs(settings, live, live))
     assert (addresses(found), found.findings) == (["10.0.0.1:9102"], ())
 
 
 def test_an_empty_cluster_is_refused_at_the_start_and_later():
     with pytest.raises(InputError, match="no workload or Service"):
-        discover(discoverer=(discoverer := Discoverer()))
+        discover(discoverer=(discoverer := TargetGroupBuilder()))
     assert addresses(discover(*APP, monitor(), discoverer=discoverer)) == ["10.0.0.1:9102"]
     with pytest.raises(InputError, match="no workload or Service"):
         discover(discoverer=discoverer)

@@ -41,7 +41,7 @@ def test_the_order_of_commits(entries, objection, monkeypatch):
         size, number = (int(each.partition("=")[2]) for each in arguments[-2:])
         return entries[size * (number - 1) : size * number]
 
-    monkeypatch.setattr(state, "ask", page)
+    monkeypatch.setattr(state, "run_pulumi", page)
     updates = history.read("dev", Path())
     if objection is None:
         assert require_newest_commit([OURS, OLD], updates) is None

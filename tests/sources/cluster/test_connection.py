@@ -7,7 +7,7 @@ import yaml
 
 from scrapeplan.errors import RemoteError
 from scrapeplan.sources.cluster import api, credentials, kubeconfig, transport
-from scrapeplan.sources.cluster.choice import Choice
+from scrapeplan.sources.cluster.choice import ClusterChoice
 from tests.builders import rows
 from tests.sources.cluster import kubeconfigs, network
 from tests.sources.cluster.kubeconfigs import BEARER, SECRET, Case, config, one
@@ -28,7 +28,7 @@ def lay_out(servers, tmp_path, monkeypatch):
 
 def refusal(expected, **flags):
     with pytest.raises(RemoteError, match=expected) as raised:
-        api.Api(Choice(**flags)).list("Pod")
+        api.Api(ClusterChoice(**flags)).list("Pod")
     assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
@@ -39,7 +39,7 @@ def test_we_connect_as_kubectl_does(servers, lay_out, case, expected):
         refusal(expected, **case.flags)
         assert "reached" not in servers.seen
     else:
-        assert api.Api(Choice(**case.flags)).list("Pod") == []
+        assert api.Api(ClusterChoice(**case.flags)).list("Pod") == []
         assert servers.seen == {"reached": True} | expected
 
 
@@ -89,7 +89,7 @@ def test_a_kubeconfig_from_a_pipe_serves_a_whole_run(servers, lay_out, tmp_path)
     os.mkfifo(pipe := tmp_path / "pipe")
     text = (tmp_path / "kube/config").read_text()
     threading.Thread(target=pipe.write_text, args=(text,), daemon=True).start()
-    choice = Choice(kubeconfig=str(pipe))
+    choice = ClusterChoice(kubeconfig=str(pipe))
     assert [api.Api(choice).list("Pod") for _ in range(2)] == [[], []]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sandbox import tools
 from scrapeplan.sources.rendering.argocd import applications, applicationsets
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import BrokenError, Rendered
 from scrapeplan.sources.rendering.repository import Repository, url_key
 from scrapeplan.sources.rendering.session import Session
@@ -43,7 +43,7 @@ def test_we_give_the_same_objects_or_refuse_too(fleet, name):
     installed = [about, *map(Rendered, cases.INSTALLATIONS[case.installation])]
     repository = Repository(fleet, remotes=frozenset([url_key(URL)]))
     objects = {resource.ref: resource for resource in installed}
-    context = Context(Session(fetches=False), repository, ".", about, objects)
+    context = DeployerContext(Session(fetches=False), repository, ".", about, objects)
     if "refused" in answer:
         with pytest.raises(BrokenError):
             RENDERERS[case.kind](context)

@@ -1,7 +1,7 @@
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.coverage import covered
+from scrapeplan.targets.coverage import monitors_by_endpoint
 from scrapeplan.targets.engine import predict
-from scrapeplan.targets.kubernetes.controllers import rebuilt
+from scrapeplan.targets.kubernetes.controllers import with_controller_updates
 from tests.builders import (
     deployment,
     inventory,
@@ -32,7 +32,9 @@ def live():
 
 
 def applied(before, *manifests, remove=()):
-    return rebuilt(before, before.overlay(inventory(*manifests)).changed(remove=remove))
+    return with_controller_updates(
+        before, before.overlay(inventory(*manifests)).changed(remove=remove)
+    )
 
 
 def test_manifests_that_lack_only_defaults_change_nothing():
@@ -124,7 +126,7 @@ def test_mirrored_slices_follow_their_endpoints():
 def test_coverage_is_the_same_whatever_pods_there_are(pods):
     given = cluster(deployment(), service(ports=BY_NAME), service_monitor(), *pods)
 
-    assert covered(given, ignore=lambda _: False) == {
+    assert monitors_by_endpoint(given, ignore=lambda _: False) == {
         (WEB, 9102, "/metrics"): ("ServiceMonitor", "shop", "web")
     }
     assert [each for each in predict(given).targets if each.port == 9102] == []
@@ -138,4 +140,4 @@ def test_coverage_is_the_same_whatever_pods_there_are(pods):
 def test_some_monitors_cover_nothing(server, ignored):
     given = inventory(deployment(), service(), service_monitor(), service_monitor("other"), server)
 
-    assert covered(given, ignore=lambda each: each.ref.name == ignored) == {}
+    assert monitors_by_endpoint(given, ignore=lambda each: each.ref.name == ignored) == {}

@@ -11,13 +11,13 @@ from scrapeplan.findings.wording import some
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.conventions.istio import UNASKED
-from scrapeplan.intents.records import Intent, Scrape
+from scrapeplan.intents.records import Intent, RequestedScrape
 from scrapeplan.inventory import istio, kinds, ownership, sharing, workloads
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.inventory.services import Backends
+from scrapeplan.inventory.services import WorkloadsByService
 from scrapeplan.plan import coverage
-from scrapeplan.targets.coverage import covered
+from scrapeplan.targets.coverage import monitors_by_endpoint
 from scrapeplan.targets.engine import Prediction
 
 NOT_SCRAPED = Check("annotation/not-scraped", "warning")
@@ -32,15 +32,15 @@ def unscraped_subjects(whole: WholeInput, context: CheckContext) -> Iterator[Fin
     intents = _intents_without_monitor(whole, inventory)
     if not intents:
         return
-    backends = Backends(inventory)
+    backends = WorkloadsByService(inventory)
     scraped_services = {target.service for target in prediction.targets}
     scraped = {(t.object, t.port, t.path): t.monitor for t in prediction.targets}
     # Pod templates count too, so that a workload with no pods for now is not reported.
-    scraped |= covered(istio.with_proxies(inventory), ignore=lambda _: False)
+    scraped |= monitors_by_endpoint(istio.with_proxies(inventory), ignore=lambda _: False)
     for intent in intents:
         subject, members = intent.subject.ref, list(intent.subject.members)
         behind = backends.of(members[0]) if subject.kind == "Service" else members
-        missing = coverage.scrapes_outside(intent, behind, scraped)
+        missing = coverage.unserved_scrapes(intent, behind, scraped)
         if not missing or (not behind and subject in scraped_services):
             continue
         is_turned_off = intent.convention and intent.convention not in settings.conventions
@@ -99,7 +99,7 @@ def _intents_without_monitor(whole: WholeInput, inventory: Inventory) -> list[In
 
 def _undeclared_annotated_ports(
     subject: Ref,
-    scrapes: list[Scrape],
+    scrapes: list[RequestedScrape],
     behind: list[Resource],
     scraped: Collection[coverage.ScrapeKey],
 ) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ def plain_text_scrapes(_whole: WholeInput, context: CheckContext) -> Iterator[Fa
             if not pod or target.scheme != "http" or not _is_intercepted(pod.resource, target.port):
                 continue
             if policy := _strict_policy(pod.resource, target.port, inventory):
-                monitor = sharing.stands_for(target.monitor, target.service)
+                monitor = sharing.finding_object(target.monitor, target.service)
                 refused[monitor, policy.ref].append(target)
     for (monitor, policy_ref), targets in refused.items():
         what = some(f"{target.object} on :{target.port}" for target in targets)

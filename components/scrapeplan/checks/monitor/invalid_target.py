@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Fault, Route, editable
+from scrapeplan.checks.faults import Fault, Route, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 
@@ -30,4 +30,4 @@ def all_targets_invalid(route: Route) -> Fault:
 
 
 def _fix(route: Route) -> str:
-    return f"Correct the addresses or the relabelings in {editable(route.monitor)}."
+    return f"Correct the addresses or the relabelings in {where_to_edit(route.monitor)}."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from scrapeplan.checks.faults import Fault, Route, editable
+from scrapeplan.checks.faults import Fault, Route, where_to_edit
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory import shapes
@@ -85,7 +85,7 @@ def _how_to_raise(route: Route, field: str, needed: int) -> str:
     """Returns the fix, which names the monitor or the server, whichever sets the limit."""
     limit = route.pool.job.limits[field]
     if route.server is None or route.monitor.limits.get(field) == limit:
-        return f"Raise {field} in {editable(route.monitor)} to {needed} or more."
+        return f"Raise {field} in {where_to_edit(route.monitor)} to {needed} or more."
     is_enforced = route.server.enforced_limits.get(field) == limit
     name = shapes.ENFORCED_LIMITS[field] if is_enforced else field
     return f"Raise {name} on {route.server.ref} to {needed} or more."

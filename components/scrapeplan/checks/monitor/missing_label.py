@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Route, editable
+from scrapeplan.checks.faults import Route, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.records import Check, Finding
@@ -36,7 +36,7 @@ def _missing_on_route(route: Route) -> Iterator[Finding]:
             whose = some(holder.ref for holder in holders)
         effect = "`job` keeps its default" if path[0] == "jobLabel" else "the targets go without it"
         message = f'{path[0]} names the label "{key}", which is not on {whose}, so {effect}'
-        fix = f"Label the {holder_kind}, or correct {path[0]} in {editable(monitor)}."
+        fix = f"Label the {holder_kind}, or correct {path[0]} in {where_to_edit(monitor)}."
         if keys:
             fix += f" {suggestion(key, keys)}"
         yield MISSING_LABEL.finding(route.about, message, fix, monitor.locate("spec", *path))

@@ -1,7 +1,7 @@
 """A Probe whose selector matches no Ingress."""
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import CandidateIndex, Labelled
+from scrapeplan.checks.closest_match import CandidateIndex, LabelledObject
 from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.monitor import no_match
 from scrapeplan.findings.records import Check
@@ -18,7 +18,7 @@ def no_matching_ingress(route: Route) -> Fault | None:
         return None
     namespaces = no_match.namespaces_of(pool)
     ingresses = pool.cluster.inventory.of_kind("Ingress")
-    index = CandidateIndex(Labelled(ingress, ingress.labels) for ingress in ingresses)
+    index = CandidateIndex(LabelledObject(ingress, ingress.labels) for ingress in ingresses)
     closest = index.closest(monitor.selector, namespaces, monitor.ref.name)
     if closest is None:
         why = f"there is none in {some(namespaces) if namespaces else 'any namespace'}"
@@ -26,7 +26,7 @@ def no_matching_ingress(route: Route) -> Fault | None:
     elif selectors.matches(monitor.selector, closest.labels):
         why, fix = f"{closest.resource.ref} has no rules", "Give it a rule with a host."
     else:
-        wants, has = closest_match.difference(monitor.selector, closest.labels)
+        wants, has = closest_match.wanted_and_actual(monitor.selector, closest.labels)
         why = f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
         fix = "Correct spec.targets.ingress.selector, or the labels of the Ingress."
     location = monitor.locate(*monitor.selectors_path, "selector")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import CandidateIndex, Labelled
-from scrapeplan.checks.faults import Fault, Route, editable, subject_of
+from scrapeplan.checks.closest_match import CandidateIndex, LabelledObject
+from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
@@ -36,13 +36,13 @@ class Selectables:
         written = (
             service for service in self._inventory.of_kind("Service") if not subject_of(service)
         )
-        return CandidateIndex(Labelled(service, service.labels) for service in written)
+        return CandidateIndex(LabelledObject(service, service.labels) for service in written)
 
     @cached_property
     def templates(self) -> CandidateIndex:
         """The workloads, by the labels of their pod templates."""
         return CandidateIndex(
-            Labelled(workload, workloads.pod_labels(workload))
+            LabelledObject(workload, workloads.pod_labels(workload))
             for workload in workloads.with_own_templates(self._inventory)
         )
 
@@ -57,7 +57,7 @@ def namespaces_of(pool: Pool) -> Sequence[str] | None:
     return next(namespaces, None)
 
 
-def idle(names: str) -> Fault:
+def not_running(names: str) -> Fault:
     """Returns a fault with no finding, for workloads that are selected and have no running pod."""
     message = f"{names} is not running, so there is nothing to scrape for now"
     return Fault("pods", None, message, "Start it, or find out why it does not run.")
@@ -117,7 +117,7 @@ def no_matching_service(route: Route, selectables: Selectables) -> Fault:
     elsewhere = None if is_near else selectables.services.example(selector, monitor.ref.namespace)
     if subject := subject_of(monitor):
         why = f"it was generated for {subject}, and its Service is gone or has lost a label"
-        fix = f"Run `pulumi up`, or remove {editable(monitor)}."
+        fix = f"Run `pulumi up`, or remove {where_to_edit(monitor)}."
     elif closest and selectors.matches(selector, closest.labels):
         name = _qualified_name(closest)
         why = f"{name} has the labels that it wants, but discovery does not offer it"
@@ -128,18 +128,18 @@ def no_matching_service(route: Route, selectables: Selectables) -> Fault:
     elif fitting:
         workload = fitting[0]
         why = (
-            f"the selector ({closest_match.spelled(selector)}) "
+            f"the selector ({closest_match.describe_selector(selector)}) "
             f"fits the pods of {workload.resource.ref}"
         )
         if closest and _selects(closest.resource, workload):
-            wants, has = closest_match.difference(selector, closest.labels)
+            wants, has = closest_match.wanted_and_actual(selector, closest.labels)
             why += f", but it is matched against Services, and {_qualified_name(closest)} has {has}"
             fix = f"Make the Service's own metadata.labels satisfy {wants}, or use a PodMonitor."
         else:
             why += ", but it is matched against Services"
             fix = "Give those pods a Service with these labels, or use a PodMonitor."
     elif closest:
-        wants, has = closest_match.difference(selector, closest.labels)
+        wants, has = closest_match.wanted_and_actual(selector, closest.labels)
         why = f"the selector wants {wants}; the closest, {_qualified_name(closest)}, has {has}"
         fix = f"Correct spec.selector, or the labels of the Service {_qualified_name(closest)}."
     else:
@@ -154,7 +154,7 @@ def no_matching_pod(route: Route, selectables: Selectables) -> Fault:
     monitor, namespaces = route.monitor, namespaces_of(route.pool)
     selector, location = monitor.selector, monitor.locate("spec", "selector")
     if fitting := selectables.templates.matching(selector, namespaces):
-        return idle(some(workload.resource.ref for workload in fitting))
+        return not_running(some(workload.resource.ref for workload in fitting))
     is_near = _has_same_name(
         selectables.templates.closest(selector, namespaces, monitor.ref.name), monitor
     )
@@ -185,7 +185,7 @@ def service_without_endpoints(route: Route, service: Resource, selectables: Sele
         fix = "Give it a selector, or endpoints of the kind that serviceDiscoveryRole names."
         return Fault("pods", NO_PODS, message, fix, location)
     if fitting := selectables.templates.matching(selector, [service.ref.namespace]):
-        return idle(some(workload.resource.ref for workload in fitting))
+        return not_running(some(workload.resource.ref for workload in fitting))
     why = _why_no_pods(selector, [service.ref.namespace], service.ref.name, selectables)
     fix = "Correct the Service's spec.selector, or the labels of the pod template."
     if subject := subject_of(service):
@@ -200,15 +200,15 @@ def _why_no_pods(
     closest = selectables.templates.closest(selector, namespaces, name)
     if closest is None:
         return f"there is no workload in {_namespaces_text(namespaces)}"
-    wants, has = closest_match.difference(selector, closest.labels)
+    wants, has = closest_match.wanted_and_actual(selector, closest.labels)
     return f"the selector wants {wants}; the closest, {closest.resource.ref}, has {has}"
 
 
-def _has_same_name(closest: Labelled | None, monitor: Resource) -> bool:
+def _has_same_name(closest: LabelledObject | None, monitor: Resource) -> bool:
     return closest is not None and closest.resource.ref.name == monitor.ref.name
 
 
-def _in_other_namespace(match: Labelled, route: Route) -> tuple[str, str]:
+def _in_other_namespace(match: LabelledObject, route: Route) -> tuple[str, str]:
     """Returns the reason and the fix for a match in a namespace that the monitor ignores."""
     ref = match.resource.ref
     watched = _namespaces_text(namespaces_of(route.pool))
@@ -216,13 +216,13 @@ def _in_other_namespace(match: Labelled, route: Route) -> tuple[str, str]:
     return why, how_to_look_in(ref.namespace, route)
 
 
-def _selects(service: Resource, workload: Labelled) -> bool:
+def _selects(service: Resource, workload: LabelledObject) -> bool:
     """Returns whether the Service's selector matches the workload's pods."""
     wanted = service.spec.get("selector")
     return bool(wanted) and selectors.matches({"matchLabels": wanted}, workload.labels)
 
 
-def _qualified_name(item: Labelled) -> str:
+def _qualified_name(item: LabelledObject) -> str:
     return item.resource.ref.qualified
 
 

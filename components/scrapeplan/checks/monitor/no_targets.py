@@ -7,12 +7,12 @@ consequences.
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from scrapeplan.checks.faults import Fault, Route, editable, subject_of
+from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.checks.input import refused
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.checks.monitor import invalid_target, no_ingress, no_match, ports
 from scrapeplan.checks.monitor.no_match import Selectables
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
@@ -20,7 +20,7 @@ from scrapeplan.inventory.resources import dig
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 DROPPED = Check("monitor/all-dropped", "error")
 
@@ -28,7 +28,7 @@ DROPPED = Check("monitor/all-dropped", "error")
 _MOST_TRACED = 200
 
 
-def unknowns(route: Route) -> list[str]:
+def gaps_of_route(route: Route) -> list[str]:
     """Returns the gaps of this endpoint: what the input does not tell about it."""
     of_pool = gaps.of_pool(route.pool, route.monitor.selector)
     return sorted({*of_pool, *gaps.of_monitor(route.monitor, route.server)})
@@ -50,9 +50,11 @@ def _first_cause(route: Route, selectables: Selectables) -> Fault | None:
         return refusal
     if collision := no_match.colliding_label_keys(route, selectables):
         return collision
-    if unknowns(route):
+    if gaps_of_route(route):
         # A wrong port name is still certain, unless a Service that we cannot see may have it.
-        if _has_service_in_every_namespace(pool) and not gaps.made_beside(pool, monitor.selector):
+        if _has_service_in_every_namespace(pool) and not gaps.of_generated_services(
+            pool, monitor.selector
+        ):
             return ports.missing_service_port(route)
         return None
     if pool.invalid:
@@ -92,9 +94,9 @@ def _cause_before_relabelling(route: Route, selectables: Selectables) -> Fault |
     is_for_workload = subject and not subject.startswith("service/")
     running = {ownership.subject_mark(pod.owner) for pod in pods if is_running(pod)}
     if pods and is_for_workload and subject not in running:
-        return no_match.idle(subject)
+        return no_match.not_running(subject)
     if pods:
-        return None if running else no_match.idle(some(pod.owner for pod in pods))
+        return None if running else no_match.not_running(some(pod.owner for pod in pods))
     if pool.emptied_by:
         return None  # There were endpoints, though not pods.
     faults = [
@@ -104,7 +106,7 @@ def _cause_before_relabelling(route: Route, selectables: Selectables) -> Fault |
     return min(faults, key=lambda fault: fault.check is not None, default=None)
 
 
-def _dropped_by(route: Route, rule: Rule) -> Fault:
+def _dropped_by(route: Route, rule: RelabelRule) -> Fault:
     """Returns the fault of a relabeling that drops the last target, with a value that it saw."""
     pool = route.pool
     discovered = chain.from_iterable(pool.discovered(source.ref) for source in pool.sources)
@@ -114,14 +116,14 @@ def _dropped_by(route: Route, rule: Rule) -> Fault:
         (effect.value for effect in last_effects if effect.dropped and effect.rule == rule), None
     )
     seen = "" if value is None else f' sees "{value}" and'
-    message = f"relabelling leaves no target: the rule `{spelled(rule)}`{seen} drops the last one"
+    rule_text = describe_relabeling(rule)
+    message = f"relabelling leaves no target: the rule `{rule_text}`{seen} drops the last one"
     if rule.step == "scrape-class":
         fix = "Correct that rule in the Prometheus's scrapeClasses, or use another class."
         return Fault("relabel", DROPPED, message, fix, route.locate())
     also = ", or in the stack setting `endpointDefaults`" if subject_of(route.monitor) else ""
-    fix = (
-        f"Correct that rule in {editable(route.monitor)}{also}. A regex must match the whole value."
-    )
+    place = where_to_edit(route.monitor)
+    fix = f"Correct that rule in {place}{also}. A regex must match the whole value."
     location = route.locate("relabelings", rule.position or 0)
     return Fault("relabel", DROPPED, message, fix, location)
 

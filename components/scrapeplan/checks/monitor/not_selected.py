@@ -12,13 +12,13 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 
 NOT_SELECTED = Check("monitor/not-selected", "error")
 
 
-@checker(Outcome)
-def unselected_monitor(outcome: Outcome, context: CheckContext) -> Iterator[Fault]:
+@checker(MonitorOutcome)
+def unselected_monitor(outcome: MonitorOutcome, context: CheckContext) -> Iterator[Fault]:
     """Yields a fault if neither this server nor any other selects the monitor."""
     if outcome.status != "not-selected" or outcome.rejection or outcome.excess:
         return
@@ -76,7 +76,7 @@ def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[b
 def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
     """Returns the reason and the fix for a monitor whose labels the server's selector misses."""
     selector = server.selectors[monitor.ref.kind]
-    wants, has = closest_match.difference(selector, monitor.labels)
+    wants, has = closest_match.wanted_and_actual(selector, monitor.labels)
     where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
     return f"wants {wants}, and the monitor has {has}", f"Make {where} satisfy {wants}."
 
@@ -89,7 +89,7 @@ def _wrong_namespace(server: Server, monitor: Monitor, inventory: Inventory) -> 
     if selector is None:
         reason = f"has no {field}, so it looks in {server.ref.namespace} only, not in {namespace}"
         return reason, f"Set spec.{field} on {server.ref}; {{}} means every namespace."
-    wants, has = closest_match.difference(selector, inventory.namespace_labels(namespace))
+    wants, has = closest_match.wanted_and_actual(selector, inventory.namespace_labels(namespace))
     if "prometheusCR" in field:
         field += ", allowNamespaces or denyNamespaces"
     fix = f"Label the namespace {namespace} to fit, or widen spec.{field} on {server.ref}."

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from scrapeplan.checks.faults import Fault, Route, editable, subject_of
+from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, Resource
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 
 NO_PORT = Check("monitor/no-port", "error")
 
@@ -17,8 +17,8 @@ NO_PORT = Check("monitor/no-port", "error")
 _Advice = tuple[str, str]
 
 
-@checker(Outcome)
-def monitor_without_endpoints(outcome: Outcome, _context: CheckContext) -> Iterator[Fault]:
+@checker(MonitorOutcome)
+def monitor_without_endpoints(outcome: MonitorOutcome, _context: CheckContext) -> Iterator[Fault]:
     """Yields a fault if a monitor that the server accepts lists no endpoints."""
     if outcome.status == "not-selected" or outcome.rejection or outcome.excess:
         return
@@ -28,7 +28,7 @@ def monitor_without_endpoints(outcome: Outcome, _context: CheckContext) -> Itera
         yield Fault("port", NO_PORT, message, fix, monitor.locate("spec", field))
 
 
-def asked(route: Route) -> tuple[str, int | str] | None:
+def port_field(route: Route) -> tuple[str, int | str] | None:
     """Returns the endpoint's field that picks the port, and its value. The first one set wins."""
     endpoint = route.endpoint
     written: dict[str, int | str] = {
@@ -44,7 +44,7 @@ def asked(route: Route) -> tuple[str, int | str] | None:
 
 def missing_service_port(route: Route) -> Fault | None:
     """Returns a fault if `port` names a port that none of the Services has."""
-    field, name = asked(route) or ("", "")
+    field, name = port_field(route) or ("", "")
     services = route.pool.services
     ports = [port for service in services for port in service.spec.get("ports", ())]
     if field != "port" or not services or any(port.get("name") == name for port in ports):
@@ -58,7 +58,7 @@ def missing_service_port(route: Route) -> Fault | None:
 
 def missing_pod_port(route: Route) -> Fault:
     """Returns the fault of an endpoint whose Services or pods exist, and lack its port."""
-    field, value = asked(route) or ("port", "")
+    field, value = port_field(route) or ("port", "")
     pods = route.pool.pods
     declared = {
         (port.name, port.number) for pod in pods for port in workloads.tcp_ports(pod.resource)
@@ -147,5 +147,5 @@ def _services_text(services: Sequence[Resource]) -> str:
 def _port_fault(route: Route, field: str, why: str, fix: str) -> Fault:
     """Returns the fault. The fix for a generated monitor points to its annotation or spec."""
     if subject_of(route.monitor):
-        fix = f"Make the port in {editable(route.monitor)} one that the pods have."
+        fix = f"Make the port in {where_to_edit(route.monitor)} one that the pods have."
     return Fault("port", NO_PORT, why, fix, route.locate(field))

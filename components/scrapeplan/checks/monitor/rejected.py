@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from scrapeplan.checks.faults import Fault, Route, editable, subject_of
+from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 
 MISSING_SECRET = Check("monitor/missing-secret", "error")
 REJECTED = Check("monitor/rejected", "error")
 UNLOADABLE = Check("monitor/unloadable", "error")
 
 
-@checker(Outcome)
-def rejected_monitor(outcome: Outcome, _context: CheckContext) -> Iterator[Fault]:
+@checker(MonitorOutcome)
+def rejected_monitor(outcome: MonitorOutcome, _context: CheckContext) -> Iterator[Fault]:
     """Yields a fault if the monitor, or one of its endpoints, is rejected for this server."""
     monitor, server, rejection = outcome.monitor, outcome.server, outcome.rejection
     if not rejection:
@@ -29,7 +29,7 @@ def rejected_monitor(outcome: Outcome, _context: CheckContext) -> Iterator[Fault
         check = MISSING_SECRET if rejection.missing_reference else REJECTED
         who = server.ref if isinstance(server, OtherServer) and server.ref.namespace else None
         message = f"{who or 'the operator'} rejects {what}: {rejection.reason}"
-    origin = f" The monitor comes from {editable(monitor)}." if subject_of(monitor) else ""
+    origin = f" The monitor comes from {where_to_edit(monitor)}." if subject_of(monitor) else ""
     yield Fault("monitor", check, message, rejection.fix + origin, monitor.locate(*rejection.path))
 
 

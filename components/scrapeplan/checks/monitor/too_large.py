@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from scrapeplan.checks.faults import Fault
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.findings.records import Check
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 
 TOO_LARGE = Check("monitor/too-large", "warning")
 
 
-@checker(Outcome)
-def oversized_monitor(outcome: Outcome, _context: CheckContext) -> Iterator[Fault]:
+@checker(MonitorOutcome)
+def oversized_monitor(outcome: MonitorOutcome, _context: CheckContext) -> Iterator[Fault]:
     """Yields a fault if the monitor exceeds one of the bounds of the prediction."""
     excess = outcome.excess
     if excess and not outcome.rejection:

@@ -9,7 +9,7 @@ from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.relabeling.relabelings import TARGETS, as_yaml, may_write
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.rules import patterns, relabeling
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 EXCLUSIVE_KEEPS = Check("relabeling/exclusive-keeps", "warning")
 
@@ -23,7 +23,7 @@ def exclusive_keeps(whole: WholeInput, context: CheckContext) -> Iterator[Findin
                 yield finding
 
 
-def _first_exclusive_pair(route: Route, field: str, rules: Sequence[Rule]) -> Finding | None:
+def _first_exclusive_pair(route: Route, field: str, rules: Sequence[RelabelRule]) -> Finding | None:
     """Returns a finding on the first two `keep` items that want different values of one label."""
     keeps = [
         (i, rule)

@@ -22,7 +22,7 @@ from scrapeplan.rules import patterns
 from scrapeplan.rules.relabeling import PartialLabels
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 NO_SOURCE_LABEL = Check("relabeling/no-source-label", "warning")
 
@@ -89,7 +89,7 @@ def absent_source_labels(whole: WholeInput, context: CheckContext) -> Iterator[F
             yield from _absent_in_field(route, field, rules)
 
 
-def _absent_in_field(route: Route, field: str, rules: Sequence[Rule]) -> Iterator[Finding]:
+def _absent_in_field(route: Route, field: str, rules: Sequence[RelabelRule]) -> Iterator[Finding]:
     for index, rule in enumerate(rules):
         # A scrape class serves monitors of every kind, so some of its labels are always absent.
         if rule.step != "relabeling":
@@ -113,7 +113,7 @@ def _absent_in_field(route: Route, field: str, rules: Sequence[Rule]) -> Iterato
             yield relabelings.finding_on(NO_SOURCE_LABEL, route, field, rule, message, fix)
 
 
-def _labels_read(rule: Rule) -> Sequence[str]:
+def _labels_read(rule: RelabelRule) -> Sequence[str]:
     """Returns the rule's source labels or, for a labelmap of meta labels, its regex's prefix."""
     if rule.action != "labelmap":
         return rule.source_labels
@@ -131,7 +131,7 @@ def _absence(route: Route, field: str, label: str) -> Absence | None:
     return _absence_on_target(label, route.pool.job, is_role_known)
 
 
-def _effect(rule: Rule) -> str:
+def _effect(rule: RelabelRule) -> str:
     """Returns a clause that says what the relabeling does when its source label is empty."""
     if rule.action == "labelmap":
         return "so it copies nothing"
@@ -143,7 +143,7 @@ def _effect(rule: Rule) -> str:
     return f"so it never gives {rule.target_label} a value of its own"
 
 
-def _fix(rule: Rule, label: str, absence: Absence) -> str:
+def _fix(rule: RelabelRule, label: str, absence: Absence) -> str:
     """Returns the corrected line of the relabeling, or else a sentence that says what to do."""
     if absence.meant and rule.action == "labelmap":
         return f"Write `regex: {yaml_scalar(rule.regex.replace(label, absence.meant))}`."
@@ -155,7 +155,7 @@ def _fix(rule: Rule, label: str, absence: Absence) -> str:
     if all(name.startswith("__") and name != "__name__" for name in rule.source_labels):
         return f"Move it to relabelings: `relabelings: [{as_yaml(rule)}]`."
     name = label.removeprefix(PREFIX).strip("_")
-    copy = as_yaml(Rule(source_labels=(label,), target_label=name))
+    copy = as_yaml(RelabelRule(source_labels=(label,), target_label=name))
     return f"Add `{copy}` to relabelings, and read {name} here."
 
 

@@ -13,7 +13,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location
 from scrapeplan.rules import patterns
 from scrapeplan.rules.scrapes import Scrape
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 TARGETS, METRICS = "relabelings", "metricRelabelings"
 # YAML reads these as a boolean or null unless they are quoted.
@@ -31,12 +31,12 @@ def relabelled_routes(whole: WholeInput, context: CheckContext) -> Iterator[Rout
                 yield route
 
 
-def rules_by_field(route: Route) -> tuple[tuple[str, Sequence[Rule]], ...]:
+def rules_by_field(route: Route) -> tuple[tuple[str, Sequence[RelabelRule]], ...]:
     """Returns the job's target rules and its metric rules, each with its field in a monitor."""
     return (TARGETS, route.pool.job.rules), (METRICS, route.pool.job.metric_rules)
 
 
-def locate(scrape: Scrape, rule: Rule, inventory: Inventory) -> Location:
+def locate_metric_relabeling(scrape: Scrape, rule: RelabelRule, inventory: Inventory) -> Location:
     """Returns where an item of a scrape's `metricRelabelings` is written."""
     monitor = inventory.get(scrape.monitor)
     if rule.step == "scrape-class" and scrape.server:
@@ -46,7 +46,7 @@ def locate(scrape: Scrape, rule: Rule, inventory: Inventory) -> Location:
     return monitor.locate(*path, METRICS, rule.position or 0) if monitor else Location()
 
 
-def spelled(rule: Rule) -> str:
+def describe_relabeling(rule: RelabelRule) -> str:
     """Returns a relabeling as one line of a message, without the fields that it does not use."""
     sources = f" [{', '.join(rule.source_labels)}]" if rule.source_labels else ""
     regex = "" if rule.regex == "(.*)" else f" /{rule.regex}/"
@@ -54,7 +54,7 @@ def spelled(rule: Rule) -> str:
     return f"{rule.action}{sources}{regex}{target}"
 
 
-def may_write(rule: Rule, label: str) -> bool:
+def may_write(rule: RelabelRule, label: str) -> bool:
     """Returns whether the relabeling could set this label."""
     if rule.action == "labelmap":
         is_hidden = label.startswith("__") or not label.isidentifier()
@@ -64,9 +64,9 @@ def may_write(rule: Rule, label: str) -> bool:
     return not is_filter and patterns.may_expand_to(rule.target_label, label)
 
 
-def as_yaml(rule: Rule) -> str:
+def as_yaml(rule: RelabelRule) -> str:
     """Returns the rule in YAML's flow style, without the fields that have their defaults."""
-    usual = Rule()
+    usual = RelabelRule()
     fields = {
         "action": rule.action != usual.action and rule.action,
         "sourceLabels": rule.source_labels and f"[{', '.join(rule.source_labels)}]",
@@ -86,9 +86,9 @@ def yaml_scalar(text: str) -> str:
 
 
 def finding_on(
-    check: Check, route: Route, field: str, rule: Rule, message: str, fix: str
+    check: Check, route: Route, field: str, rule: RelabelRule, message: str, fix: str
 ) -> Finding:
     """Returns a finding at this item of the endpoint's `relabelings` or `metricRelabelings`."""
     if faults.subject_of(route.monitor):
-        fix += f" The monitor comes from {faults.editable(route.monitor)}."
+        fix += f" The monitor comes from {faults.where_to_edit(route.monitor)}."
     return check.finding(route.monitor.ref, message, fix, route.locate(field, rule.position or 0))

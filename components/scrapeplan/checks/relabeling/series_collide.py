@@ -10,9 +10,9 @@ from scrapeplan.checks.relabeling.relabelings import METRICS, yaml_scalar
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.rules import patterns, relabeling, scrapes
-from scrapeplan.rules.relabeling import PartialLabels, Unknown
+from scrapeplan.rules.relabeling import PartialLabels, UnknownValue
 from scrapeplan.rules.scrapes import Scrape
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 SERIES_COLLIDE = Check("relabeling/series-collide", "warning")
 
@@ -35,7 +35,7 @@ def colliding_series(whole: WholeInput, context: CheckContext) -> Iterator[Findi
             yield relabelings.finding_on(SERIES_COLLIDE, route, field, rule, message, fix)
 
 
-def _identity_removals(route: Route) -> list[tuple[str, Rule, str]]:
+def _identity_removals(route: Route) -> list[tuple[str, RelabelRule, str]]:
     """Returns the monitor's items that remove `instance` or `pod`, as field, item and label."""
     removals = []
     for field, rules in relabelings.rules_by_field(route):
@@ -55,18 +55,18 @@ def _has_identical_targets(route: Route, inventory: Inventory) -> bool:
     metric_rules = route.pool.job.metric_rules
     pods_by_labels = defaultdict[frozenset[tuple[str, object]], int](int)
     for scrape in scrapes.of_targets(route.pool.targets):
-        labels = PartialLabels(scrape.labels, lambda _: Unknown.EXPORTER)
+        labels = PartialLabels(scrape.labels, lambda _: UnknownValue.EXPORTER)
         labels.run(metric_rules)
-        per_pod = {name for name, value in scrape.labels.items() if value is Unknown.TARGET}
+        per_pod = {name for name, value in scrape.labels.items() if value is UnknownValue.TARGET}
         kept = {
             name: value
             for name, value in labels.values.items()
-            if value not in ("", Unknown.EXPORTER)
+            if value not in ("", UnknownValue.EXPORTER)
         }
         is_copied = any(
             per_pod & {*rule.source_labels} for rule in metric_rules if rule.target_label in kept
         )
-        if not is_copied and Unknown.TARGET not in kept.values():
+        if not is_copied and UnknownValue.TARGET not in kept.values():
             pods_by_labels[frozenset(kept.items())] += _pod_count(scrape, inventory)
     return max(pods_by_labels.values(), default=0) > 1
 
@@ -82,7 +82,7 @@ def _pod_count(scrape: Scrape, inventory: Inventory) -> int:
     return replicas if isinstance(replicas, int) else 1
 
 
-def _how_to_keep(rule: Rule, label: str) -> str:
+def _how_to_keep(rule: RelabelRule, label: str) -> str:
     """Returns a fix that changes the relabeling so that it no longer removes the label."""
     if rule.action == "labelkeep":
         alternatives = [rule.regex, label]

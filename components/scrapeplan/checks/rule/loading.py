@@ -12,7 +12,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.inventory.rulers import Ruler
 from scrapeplan.rules import groups, loading
-from scrapeplan.rules.loading import Loading, Outcome
+from scrapeplan.rules.loading import Loading, LoadOutcome
 
 NOT_SELECTED = Check("rule/not-selected", "warning")
 REJECTED = Check("rule/rejected", "error")
@@ -29,7 +29,7 @@ def unloaded_rules(whole: WholeInput, context: CheckContext) -> Iterator[Result]
 def findings(loaded: Loading, inventory: Inventory) -> Iterator[Finding]:
     """Yields a finding for each PrometheusRule that is rejected, or that no server selects."""
     for ref, outcomes in loaded.outcomes.items():
-        finding = fault(inventory.objects[ref], outcomes, inventory)
+        finding = why_not_loaded(inventory.objects[ref], outcomes, inventory)
         # A server that could not be listed may select the PrometheusRule.
         if finding and not (finding.check == NOT_SELECTED.id and _forbidden_ruler_kinds(inventory)):
             yield finding
@@ -48,7 +48,9 @@ def not_checked(loaded: Loading, inventory: Inventory) -> Iterator[NotChecked]:
                 yield NotChecked(_NAME, reason)
 
 
-def fault(resource: Resource, outcomes: Sequence[Outcome], inventory: Inventory) -> Finding | None:
+def why_not_loaded(
+    resource: Resource, outcomes: Sequence[LoadOutcome], inventory: Inventory
+) -> Finding | None:
     """Returns why the PrometheusRule is not loaded: a server rejects it, or none selects it."""
     if not _is_rejected_or_unselected(outcomes):
         return None
@@ -69,7 +71,7 @@ def fault(resource: Resource, outcomes: Sequence[Outcome], inventory: Inventory)
     return NOT_SELECTED.finding(resource.ref, message, fix, location)
 
 
-def _is_rejected_or_unselected(outcomes: Sequence[Outcome]) -> bool:
+def _is_rejected_or_unselected(outcomes: Sequence[LoadOutcome]) -> bool:
     statuses = {outcome.status for outcome in outcomes}
     return "rejected" in statuses or statuses <= {"not-selected"}
 
@@ -98,7 +100,7 @@ def _why_not_selected(
         fix = f"Set spec.ruleSelector on {server.ref}; {{}} selects all."
         return f"{who} has no ruleSelector", fix, "name"
     if not selectors.matches(server.selector, resource.labels):
-        wants, has = closest_match.difference(server.selector, resource.labels)
+        wants, has = closest_match.wanted_and_actual(server.selector, resource.labels)
         reason = f"the ruleSelector of {who} wants {wants}, and it has {has}"
         return reason, f"Make its metadata.labels satisfy {wants}.", "labels"
     if server.namespace_selector is None:
@@ -106,6 +108,6 @@ def _why_not_selected(
         fix = f"Set spec.ruleNamespaceSelector on {server.ref}; {{}} means every namespace."
         return reason, fix, "namespace"
     labels = inventory.namespace_labels(namespace)
-    wants, has = closest_match.difference(server.namespace_selector, labels)
+    wants, has = closest_match.wanted_and_actual(server.namespace_selector, labels)
     fix = f"Label the namespace {namespace} to fit, or widen ruleNamespaceSelector on {server.ref}."
     return f"{who} looks in namespaces with {wants}, and {namespace} has {has}", fix, "namespace"

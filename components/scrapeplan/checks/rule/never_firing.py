@@ -7,18 +7,18 @@ from typing import NamedTuple
 from scrapeplan.checks import silencing
 from scrapeplan.checks.interface import CheckContext, Result, WholeInput, checker
 from scrapeplan.checks.relabeling import relabelings
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.rules import exporters
-from scrapeplan.rules.dead import Dead, Judge
+from scrapeplan.rules.dead import DeadSelector, DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.matching import Match
 from scrapeplan.rules.promql import Result as RuleResult
-from scrapeplan.rules.relabeling import Unknown
+from scrapeplan.rules.relabeling import UnknownValue
 from scrapeplan.rules.scrapes import Scope
 from scrapeplan.rules.selectors import Matcher, quoted
 from scrapeplan.settings import Settings
@@ -34,11 +34,11 @@ NOT_CHECKED = "rule targets"
 class _Hit(NamedTuple):
     """One dead selector of one rule."""
 
-    rule: Rule
+    rule: PromqlRule
     # What the rule then returns. With "data" it still has results, but it groups or joins by a
     # label that holds the target's value and not the exporter's.
     result: RuleResult
-    dead: Dead
+    dead: DeadSelector
 
 
 @checker(WholeInput)
@@ -47,12 +47,12 @@ def rules_that_never_fire(whole: WholeInput, context: CheckContext) -> Iterator[
     evaluation, loaded = whole.rules, whole.rules.loading.loaded
     if not loaded:
         return
-    judge = Judge(evaluation, whole.settings.external_jobs, whole.live_series)
+    judge = DeadSelectorJudge(evaluation, whole.settings.external_jobs, whole.live_series)
     hits_by_cause = defaultdict[Hashable, list[_Hit]](list)
     unchecked = 0
     for rule, scope in loaded:
         judgement = judge.of_rule(rule, scope)
-        dead_selectors: Iterable[Dead] = judgement.reasons
+        dead_selectors: Iterable[DeadSelector] = judgement.reasons
         if judgement.result == "data":
             unchecked += judge.is_unchecked(rule, scope)
             dead_selectors = _overridden(rule, scope, evaluation)
@@ -70,14 +70,14 @@ def rules_that_never_fire(whole: WholeInput, context: CheckContext) -> Iterator[
         yield NotChecked(NOT_CHECKED, reason)
 
 
-def describe(dead: Dead) -> str:
+def describe(dead: DeadSelector) -> str:
     """Returns what is wrong with a selector, as a clause that follows "asks for"."""
     kind, metric, matcher, scrape, actual, rule = dead
     if scrape is None:
         return f"{matcher}, which no target has"
     if rule:
         wanted = f"{metric}{{{matcher}}}" if matcher else metric or "metrics"
-        return f"{wanted}, which {scrape.monitor} does not store: {spelled(rule)}"
+        return f"{wanted}, which {scrape.monitor} does not store: {describe_relabeling(rule)}"
     assert matcher is not None
     if kind == "elsewhere":
         return f"{matcher}, which {scrape.server} scrapes, and no server that loads the rule"
@@ -87,14 +87,14 @@ def describe(dead: Dead) -> str:
     return f"{matcher}; the targets of the job {scrape.labels.get('job')} have {has}"
 
 
-def fix(dead: Dead, inventory: Inventory) -> str:
+def fix(dead: DeadSelector, inventory: Inventory) -> str:
     """Returns a sentence that says how to make a dead selector match again."""
     kind, metric, matcher, scrape, actual, rule = dead
     external = " If the job comes from outside the input, list it in the setting `externalJobs`."
     if scrape is None:
         return f"Correct the job, or add a monitor for it.{external}"
     if rule or matcher is None:
-        where = relabelings.locate(scrape, rule, inventory) if rule else None
+        where = relabelings.locate_metric_relabeling(scrape, rule, inventory) if rule else None
         place = f" in {where}" if where and where.file else ""
         return f"Change that item of metricRelabelings{place}, or the rules."
     if kind == "elsewhere":
@@ -112,7 +112,7 @@ def fix(dead: Dead, inventory: Inventory) -> str:
     return correction + external if right.label == "job" else correction
 
 
-def _cause_key(dead: Dead) -> Hashable:
+def _cause_key(dead: DeadSelector) -> Hashable:
     """Returns a key that is the same for all the dead selectors that one edit would mend."""
     if dead.scrape and dead.relabeling:
         return dead.scrape.job.name, dead.relabeling
@@ -121,7 +121,7 @@ def _cause_key(dead: Dead) -> Hashable:
     return dead.kind, dead.matcher
 
 
-def _overridden(rule: Rule, scope: Scope, evaluation: Evaluation) -> Iterator[Dead]:
+def _overridden(rule: PromqlRule, scope: Scope, evaluation: Evaluation) -> Iterator[DeadSelector]:
     """Yields each label that the rule groups or joins by, where the target's value hides it."""
     for selector, passage in rule.expression.uses:
         labels = exporters.own_labels(selector.metric) & passage.needed
@@ -131,13 +131,17 @@ def _overridden(rule: Rule, scope: Scope, evaluation: Evaluation) -> Iterator[De
         for label in sorted(labels):
             if all(_hides(match, label, selector.metric) for match in matches):
                 matcher = Matcher(label, "!=", "")
-                yield Dead("overridden", selector.metric, matcher, matches[0].scrape)
+                yield DeadSelector("overridden", selector.metric, matcher, matches[0].scrape)
 
 
 def _hides(match: Match, label: str, metric: str) -> bool:
     """Returns whether the target sets a label that the metric's own exporter sets too."""
     is_exporter = match.scrape.exporter == exporters.of_metric(metric)
-    return is_exporter and match.labels.get(label) not in ("", Unknown.EXPORTER, Unknown.RELABELING)
+    return is_exporter and match.labels.get(label) not in (
+        "",
+        UnknownValue.EXPORTER,
+        UnknownValue.RELABELING,
+    )
 
 
 def _not_silenced(hits: Sequence[_Hit], inventory: Inventory, settings: Settings) -> set[_Hit]:
@@ -148,12 +152,12 @@ def _not_silenced(hits: Sequence[_Hit], inventory: Inventory, settings: Settings
     blank_findings = {
         hit: _check_for(hit.dead).finding(hit.rule.resource.ref, "", "") for hit in hits
     }
-    reported = silencing.applied({*blank_findings.values()}, inventory, settings)
+    reported = silencing.without_silenced({*blank_findings.values()}, inventory, settings)
     keys = {(finding.check, finding.object) for finding in reported}
     return {hit for hit, blank in blank_findings.items() if (blank.check, blank.object) in keys}
 
 
-def _check_for(dead: Dead) -> Check:
+def _check_for(dead: DeadSelector) -> Check:
     by_kind = {"relabelled": DROPPED_METRIC, "overridden": OVERRIDDEN}
     return by_kind.get(dead.kind, NO_TARGET)
 
@@ -174,7 +178,7 @@ def _finding(hits: Sequence[_Hit], inventory: Inventory) -> Finding | None:
     return _check_for(dead).finding(rule.resource.ref, message, fix(dead, inventory), rule.location)
 
 
-def _reads_metric(rule: Rule, metric: str) -> bool:
+def _reads_metric(rule: PromqlRule, metric: str) -> bool:
     return any(use.selector.metric == metric for use in rule.expression.uses)
 
 

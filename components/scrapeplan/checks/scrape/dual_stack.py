@@ -6,7 +6,7 @@ from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.targets.kubernetes import backends
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 
@@ -49,7 +49,7 @@ def _keeps_both_families(job: Job) -> bool:
     return all(_FAMILY_LABELS.isdisjoint(rule.source_labels) for rule in filters)
 
 
-def _is_dual_stack(service: Service, cluster: Cluster) -> bool:
+def _is_dual_stack(service: Service, cluster: ClusterView) -> bool:
     """Returns whether the Service's slices or spec show both IPv4 and IPv6.
 
     PreferDualStack alone is no evidence: on most clusters it gives one family.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from scrapeplan.checks import members
-from scrapeplan.checks.faults import Route, editable, subject_of
+from scrapeplan.checks.faults import Route, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
@@ -66,7 +66,7 @@ def overlapping_plain_jobs(_whole: WholeInput, context: CheckContext) -> Iterato
             is_new_pair = target.monitor.kind != plain_jobs.KIND or other.monitor < target.monitor
             # A job whose server is unknown may well write to the same storage.
             if is_new_pair and other.server in (None, target.server):
-                second = sharing.stands_for(target.monitor, target.service)
+                second = sharing.finding_object(target.monitor, target.service)
                 overlaps[other.monitor, second].append(target)
     locations = {outcome.written.ref: outcome.written.location for outcome in prediction.plain}
     for (job, second), targets in overlaps.items():
@@ -79,7 +79,7 @@ def overlapping_plain_jobs(_whole: WholeInput, context: CheckContext) -> Iterato
 
 def _plain_scrape_key(target: Target) -> tuple[Ref, str]:
     """Returns the scraped object, and the target's URL without its scheme."""
-    return plain_jobs.behind(target), target.whole.url.partition("//")[2]
+    return plain_jobs.scraped_object(target), target.whole.url.partition("//")[2]
 
 
 def _targets_text(targets: Iterable[Target]) -> str:
@@ -109,5 +109,6 @@ def _overlap_finding(ways: tuple[_Way, ...], route: Route, targets: list[Target]
     if len({way.pool for way in ways}) == 1 and not isinstance(route.monitor, members.Member):
         fix = "Narrow the monitor's selector to one of these Services, with a label if need be."
     else:
-        fix = f"Keep one route: remove this endpoint from {editable(route.monitor)}, or the other."
+        place = where_to_edit(route.monitor)
+        fix = f"Keep one route: remove this endpoint from {place}, or the other."
     return SCRAPED_TWICE.finding(route.about, message, fix, route.locate())

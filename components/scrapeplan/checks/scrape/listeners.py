@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from scrapeplan.checks import members
-from scrapeplan.checks.faults import Route, editable, routes, subject_of
+from scrapeplan.checks.faults import Route, routes, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
@@ -52,7 +52,7 @@ def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Findi
     """Yields a finding for each target whose pod seems not to listen on that port and scheme."""
     scraped = {(target.object, target.port) for target in context.prediction.targets}
     for outcome in members.split_all(context.prediction.distinct, context.inventory):
-        if whole.is_wanted(members.about(outcome.monitor)):
+        if whole.is_wanted(members.reported_object(outcome.monitor)):
             for route in routes(outcome):
                 yield from _of_route(route, scraped)
 
@@ -156,7 +156,7 @@ def _on_undeclared_port(
         f"It declares {some(likely)}, which nothing scrapes"
     )
     is_ours = subject_of(route.monitor) or not route.pool.services
-    where = editable(route.monitor) if is_ours else "the Service's targetPort"
+    where = where_to_edit(route.monitor) if is_ours else "the Service's targetPort"
     fix = f"If the port has moved, correct {where}. If not, declare it in the pod template."
     return UNDECLARED_PORT.finding(route.about, message, fix, route.locate("port"))
 
@@ -179,7 +179,7 @@ def _wrong_scheme(route: Route, target: Target, pod: Pod, names: list[str]) -> F
         "so the scrape most likely fails"
     )
     also = ", with a tlsConfig" if scheme == "https" else ""
-    fix = f"Set the scheme to {scheme} in {editable(route.monitor)}{also}."
+    fix = f"Set the scheme to {scheme} in {where_to_edit(route.monitor)}{also}."
     return SCHEME.finding(route.about, message, fix, route.locate("scheme"))
 
 

@@ -32,7 +32,7 @@ from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
 from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import service_hosts
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 from scrapeplan.targets.service_hosts import Listener
@@ -69,7 +69,7 @@ class _Connections:
 class NetworkAccess:
     """Judges the scrapes of routes against the network policies of one cluster."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterView) -> None:
         self._cluster, self._inventory = cluster, cluster.inventory
         self._scraper = cache(self._identity_of_server)
         self._evidence = cache(self._evidence_for)
@@ -284,7 +284,7 @@ class NetworkAccess:
     def _all_policies(self) -> list[NetworkPolicy]:
         """Every policy of Kubernetes and Cilium, and those of kinds that are not judged."""
         judged = map(cilium.views, self._inventory.of_kind(_NAME, *cilium.KINDS))
-        return [*chain(*judged), *network_policies.unjudged(self._inventory)]
+        return [*chain(*judged), *network_policies.unmodelled_policies(self._inventory)]
 
     @cached_property
     def _policies(self) -> PolicyIndex:

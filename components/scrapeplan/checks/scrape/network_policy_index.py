@@ -9,7 +9,7 @@ from scrapeplan.checks.scrape import network_policy_rules as rules
 from scrapeplan.checks.scrape.network_policy_rules import Answer, NamedPort, PodIdentity
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.network_policies import Direction, NetworkPolicy, Peer, Rule
+from scrapeplan.inventory.network_policies import Direction, NetworkPolicy, Peer, TrafficRule
 from scrapeplan.inventory.resources import Json, Labels, Ref
 from scrapeplan.targets.kubernetes import stand_ins
 
@@ -114,7 +114,7 @@ class PolicyGroup:
         """The names of the policies that use more than selectors and ports."""
         return tuple(str(policy.ref) for policy in self.policies if not policy.is_judged)
 
-    def _on_ports_of(self, rule: Rule) -> Iterator[_Peers]:
+    def _on_ports_of(self, rule: TrafficRule) -> Iterator[_Peers]:
         """Yields the set of allowed peers for each TCP port, or range of ports, of the rule."""
         ports = [entry.port for entry in rule.ports if entry.is_tcp] if rule.ports else [None]
         for port in ports:

@@ -16,7 +16,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import annotations, credentials, github, gitlab, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
-from scrapeplan.rules.dead import Judge
+from scrapeplan.rules.dead import DeadSelectorJudge
 from scrapeplan.settings import Settings
 from scrapeplan.sources import files, reading, trees
 from scrapeplan.sources.prometheus import series
@@ -54,7 +54,7 @@ def check(
     ]
     findings = credentials.hidden(findings)
     gaps = analysing.gaps_in(analysis, namespace)
-    totals = summary.of(_sources_over_cluster(inputs), namespace)
+    totals = summary.summarise(_sources_over_cluster(inputs), namespace)
     if output == "json":
         fields = {
             "findings": [finding_json(finding) for finding in findings],
@@ -89,7 +89,9 @@ def _with_series(
 ) -> tuple[Analysis, bool]:
     """Adds the findings that need live series to the analysis, and says if Prometheus answered."""
     try:
-        today = series.count(servers, Judge(analysis.rules, settings.external_jobs).questions())
+        today = series.count(
+            servers, DeadSelectorJudge(analysis.rules, settings.external_jobs).questions()
+        )
     except RemoteError as error:
         omission = NotChecked("series", str(error).removesuffix("."))
         return replace(analysis, not_checked=(*analysis.not_checked, omission)), False

@@ -45,7 +45,7 @@ def diff(
         raise InputError(
             "With the plan left out there is nothing to compare with. Give --base too."
         )
-    harms = reporting.harms(fail_on)
+    harms = reporting.parse_fail_on(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         running = prometheus.servers(urls, token_file, username, password_file, ca_file)
@@ -63,7 +63,7 @@ def diff(
         against = None if base is None else revisions.Base(base, stack, with_flags, offline)
 
         def judge(read: revisions.Revisions) -> Report:
-            read = admission.with_answers(read)
+            read = admission.with_refusals(read)
             read = revisions.with_dashboards(read, dashboard_paths or ())
             with progress.step("Comparing targets"):
                 return comparison.compare(read, current=current, running=running)

@@ -37,7 +37,7 @@ def explain(
     output: analysing.TextOrJson = "text",
 ) -> None:
     """Show each step from a monitor or rule to its targets. Exits 1 if one of them fails."""
-    subject = alerts.asked(name) or lookup.parsed(name, namespace)
+    subject = alerts.parse_rule_name(name) or lookup.parse_ref(name, namespace)
     read_options = options.read_options(
         stack, paths, cluster, default_namespace, job_paths, layout=layout
     )

@@ -7,7 +7,7 @@ import typer
 from scrapeplan.cli import options
 from scrapeplan.errors import InputError
 from scrapeplan.features.importing import importing
-from scrapeplan.features.importing.importing import Request, Step
+from scrapeplan.features.importing.importing import ImportRequest, ImportStep
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory import ownership
 from scrapeplan.reports import objects as object_reports
@@ -45,7 +45,7 @@ def import_(
     """Write the cluster's hand-written monitors into the stack's managed folder."""
     if selector is not None and not selector.strip():
         raise InputError("--selector is empty, which would take every monitor. Give it a value.")
-    request, done = Request(stack, into, namespace, selector or "", yes), Counter[str]()
+    request, done = ImportRequest(stack, into, namespace, selector or "", yes), Counter[str]()
     for step in importing.run(request, lambda body: object_reports.as_documents([body])):
         done[step.action] += 1
         print(printable(_describe_step(step)), flush=True)
@@ -60,7 +60,7 @@ def import_(
     options.say(_DELETION_NOTE)
 
 
-def _describe_step(step: Step) -> str:
+def _describe_step(step: ImportStep) -> str:
     action, about, detail = step
     if action in ("wrote", "kept"):
         return f"{action} {detail} for {about}"

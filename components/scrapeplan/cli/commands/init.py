@@ -8,12 +8,12 @@ import typer
 from scrapeplan.cli import options, source_flags
 from scrapeplan.errors import InputError
 from scrapeplan.features.init import cluster_info, project, requirements, watcher, writing
-from scrapeplan.features.init.pipelines import Service, gitlab_stage
+from scrapeplan.features.init.pipelines import CiService, gitlab_stage
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
 from scrapeplan.sources import git
-from scrapeplan.sources.cluster.choice import Choice
+from scrapeplan.sources.cluster.choice import ClusterChoice
 
 _NEXT = """
 Next:
@@ -65,7 +65,7 @@ def init(
         ),
     ] = False,
     service: Annotated[
-        Service, typer.Option("--ci", help="The CI service to write for.")
+        CiService, typer.Option("--ci", help="The CI service to write for.")
     ] = "github",
     kubeconfig: source_flags.Kubeconfig = None,
     context: source_flags.KubeContext = None,
@@ -77,8 +77,8 @@ def init(
 
     if review_only and watch:
         raise InputError("--review-only writes no stack for a watcher. Leave out --watch.")
-    choice = source_flags.chosen(kubeconfig, context)
-    cluster = cluster or choice != Choice()
+    choice = source_flags.cluster_choice(kubeconfig, context)
+    cluster = cluster or choice != ClusterChoice()
     if review_only and (stacks or cluster):
         raise InputError("--review-only needs no stack and no cluster. Leave out -s and --cluster.")
     environments = entry_points.find(Path(folder))
@@ -91,7 +91,7 @@ def init(
     project.check_stack_names(stacks)
     info = _read_cluster(choice) if cluster else None
     pins = requirements.pinned()
-    offered = partial(entry_points.offered, environments)
+    offered = partial(entry_points.suggested_sources, environments)
     files = project.files(
         project.project_name(Path(folder)),
         stacks,
@@ -126,7 +126,7 @@ def init(
     )
 
 
-def _init_review_only(folder: Path, entry_points: list[str], service: Service) -> None:
+def _init_review_only(folder: Path, entry_points: list[str], service: CiService) -> None:
     """Writes only the workflow that reviews pull requests, and prints what to do next."""
     if not entry_points:
         raise InputError(
@@ -158,7 +158,7 @@ def _write(folder: Path, files: dict[str, str]) -> list[str]:
     return notes
 
 
-def _read_cluster(choice: Choice) -> cluster_info.ClusterInfo:
+def _read_cluster(choice: ClusterChoice) -> cluster_info.ClusterInfo:
     """Reads the cluster's UID and its Prometheus servers, for the first stack's settings."""
     # Slow to import, and only --cluster needs them.
     from scrapeplan.sources.cluster import api, listing

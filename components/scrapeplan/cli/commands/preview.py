@@ -34,7 +34,7 @@ def preview(
     from scrapeplan.components import preview as pulumi_preview
     from scrapeplan.sources.cluster import rbac
 
-    harms = reporting.harms(fail_on)
+    harms = reporting.parse_fail_on(fail_on)
     delivery = reporting.Delivery(stack, namespace, output, markdown_file)
     with delivery.reporting_stops():
         running = prometheus.servers(urls, token_file, username, password_file, ca_file)
@@ -46,7 +46,7 @@ def preview(
             also_namespaces=stack_state.namespaces,
         )
         read = revisions.read(read_options, None if base is None else revisions.Base(base, stack))
-        read = admission.with_answers(read, stack_state)
+        read = admission.with_refusals(read, stack_state)
         read = revisions.with_dashboards(read, dashboard_paths or ())
         with progress.step("Comparing targets"):
             predicted = comparison.compare(read, stack_state, running=running)

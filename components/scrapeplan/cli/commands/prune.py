@@ -37,10 +37,10 @@ def prune(
 
     def lock(root: Path, work: Callable[[], None]) -> None:
         # Slow to import, and most runs have nothing to remove.
-        from scrapeplan.components.runs import Runs
+        from scrapeplan.components.runs import PulumiRunner
         from scrapeplan.features.watch.locks import OwnRuns
 
-        Runs(stack, root, OwnRuns(root, stack)).while_locked(work)
+        PulumiRunner(stack, root, OwnRuns(root, stack)).while_locked(work)
 
     session = Session() if permissions is None else permissions.session
     pruning.prune(stack, session, report, lock if yes else None)

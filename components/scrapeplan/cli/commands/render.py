@@ -25,7 +25,7 @@ def render(
     inputs = reading.read(read_options)
     with progress.step("Planning"):
         plan = planning.make_plan(inputs)
-    findings = silencing.applied(plan.findings, inputs.sources, inputs.settings)
+    findings = silencing.without_silenced(plan.findings, inputs.sources, inputs.settings)
     options.say_findings(in_order(findings), namespace)
     for patch in plan.patches:
         if namespace in (None, patch.service.namespace):

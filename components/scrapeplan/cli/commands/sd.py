@@ -22,7 +22,7 @@ from scrapeplan.sources import feeds, reading
 from scrapeplan.sources.reading import path_of
 
 if TYPE_CHECKING:
-    from scrapeplan.features.sd.serving import Server
+    from scrapeplan.features.sd.serving import TargetServer
 
 
 def sd(
@@ -72,7 +72,7 @@ def sd(
     read_options = replace(
         read_options, with_cluster=with_cluster, lists=discovering.lists(read_options.settings)
     )
-    discoverer = discovering.Discoverer(namespace, utf8_labels)
+    discoverer = discovering.TargetGroupBuilder(namespace, utf8_labels)
     with ExitStack() as running:
         server = None
         if listen is not None:
@@ -103,7 +103,7 @@ class Publisher:
         self,
         folder: Path | None,
         namespace: str | None,
-        server: "Server | None",
+        server: "TargetServer | None",
         as_json: bool,
         limits: DeletionGuard,
     ) -> None:

@@ -50,8 +50,13 @@ def verify(
     inputs = reading.read(read_options)
     analysis = analysing.analysed(inputs.for_prometheus(), current)
     verifications = [_verify_server(client, analysis, server, namespace) for client in clients]
-    left_out = servers.left_out(analysis.prediction.servers, verifications)
-    others = sorted({str(scraper.ref) for scraper, _ in scrapers.pairs(forecast.deployed(inputs))})
+    left_out = servers.unverified(analysis.prediction.servers, verifications)
+    others = sorted(
+        {
+            str(scraper.ref)
+            for scraper, _ in scrapers.servers_with_monitors(forecast.deployed(inputs))
+        }
+    )
     if output == "json":
         verified = list(map(reports.verification_json, verifications))
         fields = {"servers": verified, "notVerified": [*left_out, *others]}
@@ -76,7 +81,7 @@ def _verify_server(
 ) -> Verification:
     """Compares the predicted targets with those that one running Prometheus has."""
     prediction, identity = analysis.prediction, cache(client.identity)
-    server, shard = servers.identified(client.url, prediction.servers, named, identity)
+    server, shard = servers.identify_server(client.url, prediction.servers, named, identity)
     pairs = pairing.pairs(prediction, analysis.findings, server, shard, client.targets())
     shown = (pair for pair in pairs if namespace in (None, pairing.namespace_of(pair)))
     return Verification(client.url, server, shard, credentials.hidden(tuple(shown)))

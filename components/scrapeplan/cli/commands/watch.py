@@ -33,7 +33,7 @@ def watch(
 ) -> None:
     """Follow the cluster and the stack's files, and run Pulumi on whatever differs."""
     # Slow to import, and `--help` does not need them.
-    from scrapeplan.components.runs import Runs
+    from scrapeplan.components.runs import PulumiRunner
     from scrapeplan.features.watch import locks, looping, reconciling
 
     interval = (durations.milliseconds(whole_every) or 0) / 1000
@@ -41,7 +41,7 @@ def watch(
         raise InputError(f'--whole-every: "{whole_every}" is not a duration. Give one such as 1h.')
     root = stacks.read(stack).root
     own_runs = locks.OwnRuns(root, stack)
-    runs = Runs(stack, root, own_runs, options.policy_packs(policy_packs))
+    runs = PulumiRunner(stack, root, own_runs, options.policy_packs(policy_packs))
     reconciler = reconciling.Reconciler(
         stack, runs, own_runs, following.say, lambda finding: options.say_findings([finding])
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from scrapeplan.checks.relabeling import relabelings
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.checks.rule import loading as rule_loading
 from scrapeplan.checks.rule import never_firing
 from scrapeplan.errors import RemoteError
@@ -19,11 +19,11 @@ from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership, rulers, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules import loading
-from scrapeplan.rules.alerts import Alert, Blindness, Comparison, Panel
+from scrapeplan.rules.alerts import AffectedPanel, AffectedRule, Blindness, RuleComparison
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.loading import Loading
-from scrapeplan.rules.losses import Change, Loss
+from scrapeplan.rules.losses import ScrapeChange, SeriesLoss
 from scrapeplan.rules.scrapes import Scrape
 from scrapeplan.rules.series import Series
 from scrapeplan.sources.prometheus import series
@@ -54,7 +54,7 @@ def with_costs(
     blindness = comparison.blindness(current_series)
     finder = _CauseFinder(sides, comparison, report.impacts, explainer)
     costs = tuple(_costs(blindness, finder, report))
-    alerts_by_impact = defaultdict[int, dict[Alert, None]](dict)
+    alerts_by_impact = defaultdict[int, dict[AffectedRule, None]](dict)
     for alert in blindness.alerts:
         for impact in filter(None, map(finder.impact, alert.losses)):
             alerts_by_impact[id(impact)][alert] = None
@@ -70,7 +70,7 @@ def with_costs(
     )
 
 
-def _rule_comparison(before: Side, after: Side, effects: Effects) -> Comparison:
+def _rule_comparison(before: Side, after: Side, effects: Effects) -> RuleComparison:
     """Pairs the working scrapes and the loaded rules of the base with those after the change."""
     old_scrapes = _working_jobs(before)
     old_identities = {scrape.identity for scrape in old_scrapes}
@@ -92,7 +92,7 @@ def _rule_comparison(before: Side, after: Side, effects: Effects) -> Comparison:
         is_new = scrape.identity not in old_identities
         return is_new or bool(services & {None, scrape.labels.get("service")})
 
-    change = Change(
+    change = ScrapeChange(
         Evaluation.index_of(before.targets, old_scrapes),
         Evaluation.index_of(
             (target for target in effects.remaining if not target.is_unlisted),
@@ -100,7 +100,7 @@ def _rule_comparison(before: Side, after: Side, effects: Effects) -> Comparison:
         ),
         has_server=bool(before.analysis.prediction.servers),
     )
-    return Comparison(change, *_loadings(before, after), after.inventory.dashboards)
+    return RuleComparison(change, *_loadings(before, after), after.inventory.dashboards)
 
 
 def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
@@ -138,7 +138,7 @@ def _working_jobs(side: Side) -> list[Scrape]:
 
 
 def _query_series(
-    comparison: Comparison, running: Sequence[Prometheus]
+    comparison: RuleComparison, running: Sequence[Prometheus]
 ) -> tuple[Series | None, list[Unknown]]:
     """Returns the running servers' series counts, if any, and what they could not answer."""
     if not running:
@@ -164,7 +164,7 @@ class _CauseFinder:
     def __init__(
         self,
         sides: tuple[Side, Side],
-        comparison: Comparison,
+        comparison: RuleComparison,
         impacts: Sequence[Impact],
         explainer: Explainer,
     ) -> None:
@@ -178,14 +178,14 @@ class _CauseFinder:
                 self._impacts.setdefault(key, impact)
         self.of_loss, self.of_selection = cache(self._of_loss), cache(self._of_selection)
 
-    def impact(self, loss: Loss) -> Impact | None:
+    def impact(self, loss: SeriesLoss) -> Impact | None:
         """Returns the impact with the target behind a loss, unless relabeling is the cause."""
         if (scrape := loss.scrape) is None or loss.relabeling:
             return None
         key = id(scrape.target) if scrape.target else (scrape.server, scrape.job.name)
         return self._impacts.get(key)
 
-    def of_alert(self, alert: Alert) -> list[_Causes]:
+    def of_alert(self, alert: AffectedRule) -> list[_Causes]:
         """Returns the causes of each distinct way in which an alert is affected."""
         if alert.state == "deleted":
             return [self._of_deletion(alert.rule)]
@@ -195,7 +195,7 @@ class _CauseFinder:
         causes = (self.of_loss(loss) or self.of_selection(alert.rule) for loss in alert.losses)
         return list(dict.fromkeys(causes))
 
-    def _of_loss(self, loss: Loss) -> _Causes:
+    def _of_loss(self, loss: SeriesLoss) -> _Causes:
         """Returns the edits that make a scrape or a recording rule stop giving some series."""
         scrape, successor, rule, recorder, _ = loss
         if recorder:
@@ -207,8 +207,13 @@ class _CauseFinder:
             return ()
         monitor = self._after.inventory.get(successor.monitor) if successor else None
         if successor and rule and monitor and not ownership.is_generated(monitor):
-            text = f"metricRelabelings of {monitor.ref} now have {spelled(rule)}"
-            return (Cause(text, relabelings.locate(successor, rule, self._after.inventory)),)
+            text = f"metricRelabelings of {monitor.ref} now have {describe_relabeling(rule)}"
+            return (
+                Cause(
+                    text,
+                    relabelings.locate_metric_relabeling(successor, rule, self._after.inventory),
+                ),
+            )
         if scrape.target and successor and successor.target:
             return self._explainer.impact([TargetChange(scrape.target, successor.target)]).causes
         service = Ref(
@@ -219,7 +224,7 @@ class _CauseFinder:
                 return tuple(edit.cause for edit in edited)
         return (Cause(f"{scrape.monitor} no longer gives the same series"),)
 
-    def _of_recording_rule(self, old: Rule) -> _Causes:
+    def _of_recording_rule(self, old: PromqlRule) -> _Causes:
         """Returns why a recording rule of the base no longer gives the same series."""
         if not (new := self._successors.get(old)):
             return self._of_deletion(old.resource.ref)
@@ -243,7 +248,7 @@ class _CauseFinder:
         """Returns why the servers that loaded a PrometheusRule no longer do."""
         inventory = self._after.inventory
         outcomes = self._new.outcomes[ref]
-        fault = rule_loading.fault(inventory.objects[ref], outcomes, inventory)
+        fault = rule_loading.why_not_loaded(inventory.objects[ref], outcomes, inventory)
         if fault and any(outcome.rejection for outcome in outcomes):
             return (Cause(f"{ref}: {fault.message}", fault.location),)
         causes: list[Cause] = []
@@ -260,7 +265,7 @@ class _CauseFinder:
     def _of_server(self, server: Ref) -> list[Cause]:
         """Returns the edits to a server that change which rules it evaluates."""
         old, new = self._versions(server)
-        if new and workloads.is_off(new):
+        if new and workloads.is_scaled_to_zero(new):
             return [Cause(f"{server} was scaled to 0 replicas", new.locate("spec", "replicas"))]
         return [edit.cause for edit in edits.between(old, new, _rule_selection_fields)]
 
@@ -285,8 +290,8 @@ def _label_fields(resource: Resource) -> Json:
 
 def _costs(blindness: Blindness, finder: _CauseFinder, report: Report) -> Iterator[Cost]:
     """Groups the affected alerts, panels and series by their causes and by certainty."""
-    alerts = defaultdict[tuple[_Causes, bool], list[Alert]](list)
-    panels = defaultdict[tuple[_Causes, bool], list[Panel]](list)
+    alerts = defaultdict[tuple[_Causes, bool], list[AffectedRule]](list)
+    panels = defaultdict[tuple[_Causes, bool], list[AffectedPanel]](list)
     for is_certain, affected_alerts, affected_panels in (
         (True, blindness.alerts, blindness.panels),
         (False, blindness.doubtful_alerts, blindness.doubtful_panels),

@@ -24,7 +24,7 @@ from scrapeplan.inventory import (
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.plan import reconciling
 from scrapeplan.targets.changes import Effect, TargetChange
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.operator.rejections import Rejection
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -137,7 +137,7 @@ class Explainer:
         successor = self._added_workloads.get((target.object.kind, target.object.name))
         if successor and self._after.inventory.was_deleted(target.object):
             return [self._move_cause(target.object, successor)]
-        replacements = conversions.heirs(
+        replacements = conversions.successors(
             target.object, self._before.inventory, self._after.inventory
         )
         if effect == "lost" and replacements:
@@ -154,7 +154,7 @@ class Explainer:
                     edit.cause for edit in self._setting_edits if edit.path[1] == "sources"
                 ]
             old, new = self._versions(ref)
-            if old and new and workloads.is_off(old) != workloads.is_off(new):
+            if old and new and workloads.is_scaled_to_zero(old) != workloads.is_scaled_to_zero(new):
                 direction = "to" if effect == "lost" else "up from"
                 return [
                     Cause(
@@ -237,7 +237,7 @@ class Explainer:
         self, target: Target, effect: Effect, generated: list[ObjectEdit]
     ) -> list[Cause]:
         """Returns a cause where no edit on the route explains it, as when the cluster lags."""
-        own = sharing.stands_for(target.monitor, target.service)
+        own = sharing.finding_object(target.monitor, target.service)
         old, new = self._versions(own)
         if old and not new:
             for finding in self._after.plan.findings:
@@ -266,7 +266,7 @@ class Explainer:
             and any(str(custom.ref) in gap for gap in outcome.gaps)
         ]
 
-    def _outcome(self, target: Target, effect: Effect) -> Outcome | None:
+    def _outcome(self, target: Target, effect: Effect) -> MonitorOutcome | None:
         """Returns what becomes of the monitor on the side that lacks the target."""
         side = self._after if effect == "lost" else self._before
         renamed = (

@@ -89,7 +89,9 @@ def _compare_with_cluster(
     # With nothing to write, the cluster stays as it is.
     live = after.analysis
     if pending:
-        live = analyse(forecast.before_up(head.inputs), None, after.analysis, is_base=True)
+        live = analyse(
+            forecast.with_live_managed_monitors(head.inputs), None, after.analysis, is_base=True
+        )
     report = Report(
         unknown=tuple(map(Unknown.of_unread, head.inputs.sources.unread)),
         objects=in_object_order(pending),

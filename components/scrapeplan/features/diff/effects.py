@@ -10,8 +10,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.targets import changes, gaps
-from scrapeplan.targets.changes import Scraped, TargetChange
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.changes import ScrapedSide, TargetChange
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.kubernetes import stand_ins
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -25,7 +25,9 @@ class Effects(NamedTuple):
 
 def between(before: Side, after: Side) -> Effects:
     """Compares the working targets of both sides. A loss in doubt becomes an unknown."""
-    old, new = (Scraped(side.targets, side.analysis.prediction.cluster) for side in (before, after))
+    old, new = (
+        ScrapedSide(side.targets, side.analysis.prediction.cluster) for side in (before, after)
+    )
     target_changes = [
         *changes.changes(old, new),
         *_narrowed_stateful_sets(before, after),
@@ -54,7 +56,7 @@ def _why_maybe_scraped(target: Target, before: Side, after: Side) -> str | None:
     """Returns why a target that is no longer predicted might be scraped all the same."""
     workload = after.inventory.get(target.object)
     is_gone = after.inventory.was_deleted(target.object) or (
-        workload and workloads.is_off(workload)
+        workload and workloads.is_scaled_to_zero(workload)
     )
     if is_gone or after.deleted_namespaces(target):
         return None
@@ -168,7 +170,7 @@ def _selected_pods(workload: Resource, targets: Sequence[Target], side: Side) ->
     }
 
 
-def _pod_selectors(outcome: Outcome) -> list[Json]:
+def _pod_selectors(outcome: MonitorOutcome) -> list[Json]:
     """Returns the label selectors by which a monitor, or its Services, pick pods."""
     if outcome.monitor.kind.selects == "Pod":
         return [outcome.monitor.selector]

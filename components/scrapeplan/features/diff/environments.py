@@ -73,7 +73,7 @@ def _review(
         settings = _settings_for(environment.sources, options)
         before = _settings_for(environment.base_sources, options)
         own_base = replace(base, with_flags=lambda _: before, is_found=not sources)
-        compared = revisions.against(replace(options, settings=settings), own_base, tree)
+        compared = revisions.read_against(replace(options, settings=settings), own_base, tree)
         report = judge(compared)
         report = _as_partial_report(report, skipped_parts) if skipped_parts else report
         return replace(report, stack=environment.name or None)
@@ -86,7 +86,10 @@ def _review(
     )
     reports.sort(key=lambda report: _VERDICTS.index(report.verdict))
     first, *others = reports or [Report()]
-    notes = (*first.notes, *(() if sources else [environments.choice(all_environments)]))
+    notes = (
+        *first.notes,
+        *(() if sources else [environments.describe_selection(all_environments)]),
+    )
     reports = [replace(first, unknown=(*first.unknown, *unjudged), notes=notes), *others]
     return merged(reports) if others or first.stack else reports[0], any(skipped)
 
@@ -98,7 +101,7 @@ def _environments_of_sources(options: ReadOptions, working: Tree, base: Tree) ->
     while True:
         clusters = environments.by_destination(session, whole, options.root, working, base)
         touched = [replace(cluster, is_touched=True) for cluster in clusters]
-        if not environments.widen(session, touched, options.root, working, base):
+        if not environments.widen_scope(session, touched, options.root, working, base):
             return touched
 
 

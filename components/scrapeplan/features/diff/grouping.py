@@ -8,7 +8,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.targets.changes import Effect
 
 
-class Group(NamedTuple):
+class CauseGroup(NamedTuple):
     """The edits that some impacts share, and all that they cost."""
 
     causes: tuple[Cause, ...]
@@ -31,7 +31,7 @@ class Group(NamedTuple):
         return next((impact.fix for impact in self.impacts if impact.fix), None)
 
 
-def by_cause(report: Report) -> tuple[list[Group], list[Finding]]:
+def by_cause(report: Report) -> tuple[list[CauseGroup], list[Finding]]:
     """Returns the groups, in the order of the impacts, and the new findings that are in none."""
     impacts_by_edits = defaultdict[tuple[Cause, ...], list[Impact]](list)
     for impact in report.impacts:
@@ -54,7 +54,9 @@ def by_cause(report: Report) -> tuple[list[Group], list[Finding]]:
         findings = tuple(finding for finding in dict.fromkeys(related) if finding in ungrouped)
         for finding in findings:
             del ungrouped[finding]
-        groups.append(Group(edits, tuple(consequences), tuple(impacts), findings, tuple(costs)))
+        groups.append(
+            CauseGroup(edits, tuple(consequences), tuple(impacts), findings, tuple(costs))
+        )
     return sorted(groups, key=lambda group: group.effect != "lost"), list(ungrouped)
 
 

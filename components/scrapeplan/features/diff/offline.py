@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import drafts, external_hosts, live_objects
-from scrapeplan.plan.drafts import Patch
+from scrapeplan.plan.drafts import LabelPatch
 from scrapeplan.plan.records import Plan
 
 # These checks report a missing object, which the cluster may well have.
@@ -51,7 +51,7 @@ def provable_findings(
     matched_in_base = {
         ref
         for target in base.prediction.targets
-        for ref in (sharing.stands_for(target.monitor, target.service), target.object)
+        for ref in (sharing.finding_object(target.monitor, target.service), target.object)
     }
     # No target names the spec that asked for it.
     unmatched = {finding.object for finding in base.findings if finding.check in _ABSENCE_CHECKS}
@@ -70,7 +70,7 @@ def provable_findings(
     return tuple(finding for finding in findings if finding not in doubted)
 
 
-def _patched(service: Resource, patch: Patch) -> Resource:
+def _patched(service: Resource, patch: LabelPatch) -> Resource:
     """Returns the Service as the cluster has it once the patch is applied."""
     service = drafts.with_labels(service, patch.labels)
     mark = {live_objects.MANAGER_ANNOTATION: ownership.PATCH_FIELD_MANAGER}

@@ -11,7 +11,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.plan.records import StackState
 
 
-class Step(NamedTuple):
+class PreviewStep(NamedTuple):
     """A write that Pulumi's preview announces."""
 
     ref: Ref
@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Preview:
-    steps: tuple[Step, ...] = ()
+    steps: tuple[PreviewStep, ...] = ()
     # How many resources the program would change besides scrapeplan's.
     others: int = 0
     violations: tuple[Finding, ...] = ()

@@ -8,7 +8,7 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.rules.alerts import Alert, Panel
+from scrapeplan.rules.alerts import AffectedPanel, AffectedRule
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
@@ -83,7 +83,7 @@ class Impact:
     changes: tuple[TargetChange, ...]
     causes: tuple[Cause, ...] = ()
     fix: str | None = None
-    alerts: tuple[Alert, ...] = ()
+    alerts: tuple[AffectedRule, ...] = ()
     # The new findings that say the same as this loss.
     findings: tuple[Finding, ...] = ()
     # The targets are lost while their workload stays.
@@ -97,8 +97,8 @@ class Cost:
     causes: tuple[Cause, ...]
     # False if the input does not tell whether other targets give the same series.
     is_certain: bool
-    alerts: tuple[Alert, ...]
-    panels: tuple[Panel, ...]
+    alerts: tuple[AffectedRule, ...]
+    panels: tuple[AffectedPanel, ...]
     # How many of today's series are lost, by the namespace of their targets.
     series: Mapping[str, int]
     # The new findings that report the same loss.
@@ -242,7 +242,7 @@ def _is_in_namespace(impact: Impact, namespace: str) -> bool:
 def _cost_in(cost: Cost, namespace: str) -> Cost | None:
     """Returns the part of a cost that involves the namespace's rules or targets, if any."""
 
-    def reads_namespace(reader: Alert | Panel) -> bool:
+    def reads_namespace(reader: AffectedRule | AffectedPanel) -> bool:
         scrapes = (loss.scrape for loss in reader.losses if loss.scrape)
         return any(
             namespace in (scrape.object.namespace, scrape.labels.get("namespace"))

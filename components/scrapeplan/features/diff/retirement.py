@@ -24,7 +24,7 @@ class Retirements:
         if Ref("Namespace", "", target.object.namespace) in self._after.deleted_namespaces(target):
             return True
         if workload := after.get(target.object):
-            return workloads.is_off(workload)
+            return workloads.is_scaled_to_zero(workload)
         if target.is_unlisted:
             return self._owner_was_deleted(target)
         old_workload = self._before.inventory.get(target.object)

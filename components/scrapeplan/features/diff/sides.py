@@ -11,7 +11,7 @@ from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan.records import Plan
 from scrapeplan.sources.revisions import Revision
 from scrapeplan.targets import unlisted
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.scraping import Target
 
 # The API server refuses to delete these.
@@ -42,7 +42,7 @@ class Side:
             target for target in unlisted.targets(self.analysis.prediction) if self._works(target)
         ]
 
-    def outcome(self, monitor: Ref, server: Ref | None) -> Outcome | None:
+    def outcome(self, monitor: Ref, server: Ref | None) -> MonitorOutcome | None:
         """Returns what a server makes of a monitor, if this side has both."""
         for outcome in self.analysis.prediction.outcomes_of(monitor):
             if (outcome.server.ref if outcome.server else None) == server:
@@ -79,5 +79,5 @@ class Side:
         """Returns whether the last server was deleted, so that none may be assumed."""
         base = self.inventory.base
         return self.analysis.prediction.assumes_selection and bool(
-            base and (base.of_kind(*kinds.SERVERS) or scrapers.replace_prometheus(base))
+            base and (base.of_kind(*kinds.SERVERS) or scrapers.have_replaced_prometheus(base))
         )

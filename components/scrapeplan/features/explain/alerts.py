@@ -8,24 +8,24 @@ from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.explain.records import Result
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.rules import following
-from scrapeplan.rules.dead import Judge
+from scrapeplan.rules.dead import DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import Kind, Rule
+from scrapeplan.rules.groups import PromqlRule, RuleKind
 from scrapeplan.rules.near_misses import Home
 from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import Selector
+from scrapeplan.rules.selectors import SeriesSelector
 from scrapeplan.settings import Settings
 from scrapeplan.targets.prometheus.scraping import Target
 
 Verdict = Literal["not-loaded", "never-fires", "always-absent", "not-checked", "has-targets"]
 FAILURES: tuple[Verdict, ...] = ("not-loaded", "never-fires", "always-absent")
 
-_KINDS: dict[str, Kind] = {"alert": "alert", "record": "record"}
+_KINDS: dict[str, RuleKind] = {"alert": "alert", "record": "record"}
 _WORST_FIRST = (*FAILURES, "not-checked", "has-targets")
 
 
 class RuleName(NamedTuple):
-    kind: Kind
+    kind: RuleKind
     name: str
 
 
@@ -39,16 +39,16 @@ class RuleStep(NamedTuple):
     fix: str | None = None
 
 
-class RuleWalk(NamedTuple):
+class RuleExplanation(NamedTuple):
     """The explanation of one rule: its steps from being loaded to the targets that it reads."""
 
-    rule: Rule
+    rule: PromqlRule
     verdict: Verdict
     summary: str
     steps: tuple[RuleStep, ...]
 
 
-def asked(text: str) -> RuleName | None:
+def parse_rule_name(text: str) -> RuleName | None:
     """Returns the kind and name in `alert/NAME` or `record/NAME`, or None for anything else."""
     kind, _, name = text.partition("/")
     return RuleName(_KINDS[kind.lower()], name) if kind.lower() in _KINDS and name else None
@@ -56,7 +56,7 @@ def asked(text: str) -> RuleName | None:
 
 def explain(
     wanted: RuleName, namespace: str | None, evaluation: Evaluation, settings: Settings
-) -> list[RuleWalk]:
+) -> list[RuleExplanation]:
     """Explains each rule of that name, the worst first. Raises InputError if there is none."""
     kind, name = wanted
     of_kind = [
@@ -69,19 +69,21 @@ def explain(
         hint = suggestion(name, {rule.name for rule in of_kind})
         fix = hint if hint.startswith("Did") else "Check -f, -s, -n and --cluster."
         raise InputError(f"{kind}/{name} is in no PrometheusRule of the input. {fix}")
-    judge = Judge(evaluation, settings.external_jobs)
+    judge = DeadSelectorJudge(evaluation, settings.external_jobs)
     walks = (_explain_rule(rule, evaluation, judge) for rule in rules)
     return sorted(walks, key=lambda walk: _WORST_FIRST.index(walk.verdict))
 
 
-def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
+def _explain_rule(
+    rule: PromqlRule, evaluation: Evaluation, judge: DeadSelectorJudge
+) -> RuleExplanation:
     ref, loading = rule.resource.ref, evaluation.loading
     steps = list(_loading_steps(rule, evaluation))
     if ref not in loading.scopes:
         failed = next(step for step in steps if step.result == "failed")
         selectors = dict.fromkeys(str(use.selector) for use in rule.expression.uses)
         steps += [RuleStep("selector", "not-reached", selector) for selector in selectors]
-        return RuleWalk(rule, "not-loaded", failed.detail, tuple(steps))
+        return RuleExplanation(rule, "not-loaded", failed.detail, tuple(steps))
     scope, walker = loading.scopes[ref], _Walker(evaluation, judge, Home.of(rule.resource))
     for use in rule.expression.uses:
         steps += walker.steps(use.selector, scope, 0)
@@ -97,13 +99,13 @@ def _explain_rule(rule: Rule, evaluation: Evaluation, judge: Judge) -> RuleWalk:
         verdict, summary = "has-targets", "it is loaded, and its selectors lead to targets"
         if judgement.empty:
             summary += ", except one that the expression does not need"
-    return RuleWalk(rule, verdict, summary, tuple(steps))
+    return RuleExplanation(rule, verdict, summary, tuple(steps))
 
 
-def _loading_steps(rule: Rule, evaluation: Evaluation) -> Iterator[RuleStep]:
+def _loading_steps(rule: PromqlRule, evaluation: Evaluation) -> Iterator[RuleStep]:
     """Yields the steps "selected" and "valid" for the rule's PrometheusRule."""
     outcomes = evaluation.loading.outcomes[rule.resource.ref]
-    fault = loading.fault(rule.resource, outcomes, evaluation.inventory)
+    fault = loading.why_not_loaded(rule.resource, outcomes, evaluation.inventory)
     selecting = [outcome for outcome in outcomes if outcome.status != "not-selected"]
     running = [
         outcome.server.ref
@@ -131,11 +133,11 @@ def _loading_steps(rule: Rule, evaluation: Evaluation) -> Iterator[RuleStep]:
 class _Walker:
     """Makes the steps for one rule's selectors, following recording rules down to targets."""
 
-    def __init__(self, evaluation: Evaluation, judge: Judge, home: Home) -> None:
+    def __init__(self, evaluation: Evaluation, judge: DeadSelectorJudge, home: Home) -> None:
         self._evaluation, self._judge, self._home = evaluation, judge, home
-        self._seen: set[Selector] = set()
+        self._seen: set[SeriesSelector] = set()
 
-    def steps(self, start: Selector, scope: Scope, depth: int) -> Iterator[RuleStep]:
+    def steps(self, start: SeriesSelector, scope: Scope, depth: int) -> Iterator[RuleStep]:
         """Yields a step for the selector and for each behind its recording rules, none twice."""
         pending = [(start, depth)]
         while pending:
@@ -156,7 +158,7 @@ class _Walker:
                 (source, depth + 1) for source in reversed(inputs) if not source.is_contradictory
             ]
 
-    def _scraped_step(self, selector: Selector, scope: Scope, depth: int) -> RuleStep:
+    def _scraped_step(self, selector: SeriesSelector, scope: Scope, depth: int) -> RuleStep:
         """Returns the step for a selector that no rule records: its targets, or why it has none."""
         answer = self._judge.of_selector(selector, scope, self._home)
         if answer:

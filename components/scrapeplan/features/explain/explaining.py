@@ -7,7 +7,7 @@ from functools import partial
 from scrapeplan.checks.examiner import Examiner
 from scrapeplan.checks.faults import Fault, subject_of
 from scrapeplan.features.explain import lookup, monitor_steps, plain_job_steps
-from scrapeplan.features.explain.records import ExplainedRoute, Explanation, Step, Verdict
+from scrapeplan.features.explain.records import ExplainedRoute, ExplainedStep, Explanation, Verdict
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
@@ -131,9 +131,9 @@ def _narrowed_to_ingress(ingress: Ref, route: ExplainedRoute) -> ExplainedRoute:
         return route
     own = tuple(target for target in route.targets if target.object == ingress)
     faults = route.faults
-    step = Step("relabel", "ok", f"keeps {counted(len(own), 'target')}")
+    step = ExplainedStep("relabel", "ok", f"keeps {counted(len(own), 'target')}")
     if not own:
-        step = Step("relabel", "failed", f"the Probe makes no target of {ingress}")
+        step = ExplainedStep("relabel", "failed", f"the Probe makes no target of {ingress}")
         fix = "Give it a rule with a host, or correct the Probe's relabelingConfigs."
         faults = (Fault("relabel", None, step.detail, fix),)
     steps = tuple(step if old.name == "relabel" else old for old in route.steps)
@@ -184,7 +184,7 @@ def _narrowed_to_machine(
 
     A route that scrapes only other machines is left out.
     """
-    hosts = {backend.address for backend in service_entries.alone(machine).found}
+    hosts = {backend.address for backend in service_entries.workload_entry_backends(machine).found}
     narrowed = []
     for route in routes:
         own = tuple(target for target in route.targets if target.host in hosts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.closest_match import Labelled
+from scrapeplan.checks.closest_match import LabelledObject
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
@@ -12,7 +12,7 @@ from scrapeplan.inventory import kinds, monitors, ownership, scrapers, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.roles import DiscoveredTarget
@@ -25,17 +25,17 @@ class ExplainedObject:
     ref: Ref
     pods: Sequence[Pod]
     # Workloads or pods, with the labels of their pods.
-    templates: Sequence[Labelled]
-    services: Sequence[Labelled]
+    templates: Sequence[LabelledObject]
+    services: Sequence[LabelledObject]
     # The subjects whose generated monitors would scrape it.
     subjects: frozenset[Ref]
 
-    def selectable_by(self, monitor: Monitor) -> Sequence[Labelled]:
+    def selectable_by(self, monitor: Monitor) -> Sequence[LabelledObject]:
         """Returns what the monitor's selector is tested on: the object's pods or its Services."""
         return self.templates if monitor.kind.selects == "Pod" else self.services
 
 
-def parsed(text: str, namespace: str | None = None) -> Ref:
+def parse_ref(text: str, namespace: str | None = None) -> Ref:
     """Returns the object that KIND/NS/NAME names, or KIND/NAME in the given namespace.
 
     Given no namespace, the result has an empty one, and `resolved` then searches all namespaces.
@@ -45,13 +45,13 @@ def parsed(text: str, namespace: str | None = None) -> Ref:
         fix = "Write it as in deploy/shop/checkout, or as in deploy/checkout."
         raise InputError(f'"{text}" is not KIND/NS/NAME. {fix}')
     if len(parts) == 2:
-        return Ref(kinds.spelled(parts[0]), namespace or "", parts[1])
+        return Ref(kinds.from_kubectl_spelling(parts[0]), namespace or "", parts[1])
     if namespace not in (None, parts[1]):
         raise InputError(f'"{text}" is in {parts[1]}, and -n says {namespace}. Give one of them.')
-    return Ref(kinds.spelled(parts[0]), parts[1], parts[2])
+    return Ref(kinds.from_kubectl_spelling(parts[0]), parts[1], parts[2])
 
 
-def resolved(asked: Ref, cluster: Cluster) -> Ref:
+def resolved(asked: Ref, cluster: ClusterView) -> Ref:
     """Returns the object's ref as the input spells it. Raises InputError if it is not there.
 
     A custom resource counts as present if it owns a pod.
@@ -96,11 +96,11 @@ def _runner_of(ref: Ref, inventory: Inventory) -> Ref:
     """Returns the Rollout that runs a scaled-down Deployment's template, or else the object."""
     workload = inventory.get(ref)
     rollouts = inventory.of_kind("Rollout", namespace=ref.namespace)
-    referring = (rollout.ref for rollout in rollouts if workloads.referenced_by(rollout) == ref)
-    return next(referring, ref) if workload and workloads.is_off(workload) else ref
+    referring = (rollout.ref for rollout in rollouts if workloads.template_source(rollout) == ref)
+    return next(referring, ref) if workload and workloads.is_scaled_to_zero(workload) else ref
 
 
-def explained_object(ref: Ref, cluster: Cluster) -> ExplainedObject:
+def explained_object(ref: Ref, cluster: ClusterView) -> ExplainedObject:
     """Returns the object with its pods and the Services that select them."""
     inventory, resource = cluster.inventory, cluster.inventory.get(ref)
     if ref.kind == "Service":
@@ -108,12 +108,13 @@ def explained_object(ref: Ref, cluster: Cluster) -> ExplainedObject:
     else:
         pods = [pod for pod in cluster.pods_matching({}, ref.namespace) if _belongs(pod, ref)]
     templates = [
-        Labelled(inventory.get(pod.owner) or pod.resource, pod.resource.labels) for pod in pods
+        LabelledObject(inventory.get(pod.owner) or pod.resource, pod.resource.labels)
+        for pod in pods
     ]
     if resource and not pods and ref.kind != "Service":
-        templates = [Labelled(resource, workloads.pod_labels(resource))]
+        templates = [LabelledObject(resource, workloads.pod_labels(resource))]
     services = [
-        Labelled(service, service.labels)
+        LabelledObject(service, service.labels)
         for service in inventory.of_kind("Service", namespace=ref.namespace)
         if (service.ref == ref if ref.kind == "Service" else _selects_any(service, templates))
     ]
@@ -122,7 +123,7 @@ def explained_object(ref: Ref, cluster: Cluster) -> ExplainedObject:
     return ExplainedObject(ref, pods, templates, services, frozenset(subjects))
 
 
-def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
+def monitors_of(obj: ExplainedObject, cluster: ClusterView) -> Sequence[Resource]:
     """Returns the monitors that select the object or, if none does, the closest one."""
     every = list(map(monitors.of, cluster.inventory.of_kind(*kinds.SELECTING_MONITORS)))
     every += scrapers.monitors_in(cluster.inventory)
@@ -135,7 +136,7 @@ def monitors_of(obj: ExplainedObject, cluster: Cluster) -> Sequence[Resource]:
     return [cluster.inventory.objects[min(misses)[-1]]] if misses else []
 
 
-def _selects_through(monitor: Monitor, obj: ExplainedObject, cluster: Cluster) -> bool:
+def _selects_through(monitor: Monitor, obj: ExplainedObject, cluster: ClusterView) -> bool:
     """Returns whether the monitor selects the object or, if shared, has a member for it."""
     if sharing.is_shared(monitor):
         return any(is_for(service, obj) for service in sharing.members(monitor, cluster.inventory))
@@ -227,7 +228,7 @@ def _near_miss(monitor: Monitor, obj: ExplainedObject) -> tuple[closest_match.Di
     return tuple(sorted(closest_match.distance(selector, item, name) for item in items))
 
 
-def _resembles(wanted: dict[str, str], item: Labelled) -> bool:
+def _resembles(wanted: dict[str, str], item: LabelledObject) -> bool:
     """Returns whether each wanted value is like the item's name or one of its label values.
 
     Values are alike if one contains the other, as `checkout-svc` does `checkout`.
@@ -244,7 +245,7 @@ def _belongs(pod: Pod, ref: Ref) -> bool:
     return ref in (pod.ref, pod.owner, controller and controller.ref)
 
 
-def _selects_any(service: Resource, templates: Sequence[Labelled]) -> bool:
+def _selects_any(service: Resource, templates: Sequence[LabelledObject]) -> bool:
     wanted = service.spec.get("selector")
     return bool(wanted) and any(
         selectors.matches({"matchLabels": wanted}, template.labels) for template in templates

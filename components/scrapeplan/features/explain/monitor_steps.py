@@ -11,14 +11,14 @@ from scrapeplan.checks.monitor import no_match, no_targets, ports
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.features.explain import lookup
 from scrapeplan.features.explain.lookup import ExplainedObject
-from scrapeplan.features.explain.records import ExplainedRoute, Step
+from scrapeplan.features.explain.records import ExplainedRoute, ExplainedStep
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.monitors import Monitor
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer, google, victoriametrics
 from scrapeplan.inventory.servers import Server
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.scraping import Trace
 
 _ORDER: tuple[Stage, ...] = get_args(Stage)
@@ -31,7 +31,7 @@ _DISCOVERY: dict[str | None, tuple[Stage, ...]] = {
 
 
 def routes_of(
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[MonitorOutcome],
     obj: ExplainedObject | None,
     services: Collection[Ref],
     examiner: Examiner,
@@ -44,8 +44,12 @@ def routes_of(
     """
     chosen = [outcome for outcome in outcomes if outcome.status != "not-selected"] or outcomes[:1]
     if services:
-        parts = (part for outcome in chosen for part in members.split(outcome, examiner.inventory))
-        chosen = [part for part in parts if members.about(part.monitor) in services]
+        parts = (
+            part
+            for outcome in chosen
+            for part in members.split_by_member(outcome, examiner.inventory)
+        )
+        chosen = [part for part in parts if members.reported_object(part.monitor) in services]
     for outcome in chosen:
         if (fault := examiner.of_monitor(outcome)) or not outcome.pools:
             yield _without_pools(outcome, fault)
@@ -54,7 +58,7 @@ def routes_of(
             yield replace(explained, trace=_furthest_trace(seen, obj)) if with_trace else explained
 
 
-def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:
+def _without_pools(outcome: MonitorOutcome, fault: Fault | None) -> ExplainedRoute:
     """Returns the route of a monitor that gives no scrape pool, such as a rejected one."""
     monitor = outcome.monitor
     server = outcome.server if outcome.status != "not-selected" else None
@@ -62,13 +66,13 @@ def _without_pools(outcome: Outcome, fault: Fault | None) -> ExplainedRoute:
     passed: dict[Stage, str] = {"monitor": f"{monitor.ref.qualified} is in the input"}
     if fault and fault.stage != "selected":
         passed["selected"] = _selection_text(monitor, server)
-    steps: tuple[Step, ...]
+    steps: tuple[ExplainedStep, ...]
     if fault:
         steps = _steps(_stages(monitor), passed, {}, [fault])
     else:
         steps = (
-            Step("monitor", "ok", passed["monitor"]),
-            Step("targets", "unknown", "; ".join(outcome.gaps)),
+            ExplainedStep("monitor", "ok", passed["monitor"]),
+            ExplainedStep("targets", "unknown", "; ".join(outcome.gaps)),
         )
     failures = (fault,) if fault else ()
     return ExplainedRoute(monitor.ref, server.ref if server else None, None, steps, failures)
@@ -83,7 +87,7 @@ def _of_route(
         route = replace(route, pool=lookup.narrowed(route.pool, obj, monitor))
     # If the monitor reaches nothing at all, show that cause, whichever object is asked about.
     may_reach = whole.pool.targets or (
-        obj and not _watches_namespace(whole, obj) and no_targets.unknowns(whole)
+        obj and not _watches_namespace(whole, obj) and no_targets.gaps_of_route(whole)
     )
     is_missed = obj and may_reach and not route.pool.sources
     route = route if route.pool.sources or route.pool.targets or is_missed else whole
@@ -101,7 +105,7 @@ def _of_route(
         failures = [*(fault for fault in failures if fault.stage != "limit"), *limits]
     elif obj and obj.pods and not any(map(no_targets.is_running, obj.pods)):
         failures = [fault for fault in failures if fault.stage == "access"]
-        failures.append(no_match.idle(str(obj.ref)))
+        failures.append(no_match.not_running(str(obj.ref)))
     failures.sort(key=lambda fault: _ORDER.index(fault.stage))
     doubts: dict[Stage, str] = {
         _STAGE_OF_OMISSION[obstacle.name]: f"not checked: {obstacle.reason}"
@@ -111,7 +115,7 @@ def _of_route(
     if route.server is None or route.server is victoriametrics.ASSUMED:
         doubts["selected"] = _selection_text(monitor, route.server)
     stages = _stages(monitor, has_limit="targetLimit" in route.pool.job.limits)
-    unknowns = [] if failures else no_targets.unknowns(route)
+    unknowns = [] if failures else no_targets.gaps_of_route(route)
     if unknowns and not route.pool.targets:
         known: set[Stage] = {"monitor", "selected", "access"}
         stages = [
@@ -121,7 +125,7 @@ def _of_route(
         ]
     steps = _steps(stages, _success_texts(route, obj), doubts, failures)
     if unknowns:
-        steps += (Step("targets", "unknown", "; ".join(unknowns)),)
+        steps += (ExplainedStep("targets", "unknown", "; ".join(unknowns)),)
     targets, server = () if failures else route.pool.targets, route.pool.server
     return ExplainedRoute(
         monitor.ref, server, route.pool.job.name, steps, tuple(failures), targets
@@ -144,7 +148,7 @@ def _steps(
     passed: dict[Stage, str],
     doubts: dict[Stage, str],
     failures: Sequence[Fault],
-) -> tuple[Step, ...]:
+) -> tuple[ExplainedStep, ...]:
     """Returns a step for each stage. Those after the first failure count as not reached.
 
     `passed` and `doubts` hold the text for a stage that passes, or that could not be checked.
@@ -154,13 +158,13 @@ def _steps(
     steps = []
     for stage in sorted({*stages, *failed}, key=_ORDER.index):
         if stage in failed:
-            steps.append(Step(stage, "failed", failed[stage]))
+            steps.append(ExplainedStep(stage, "failed", failed[stage]))
         elif _ORDER.index(stage) > end or stage not in passed:
-            steps.append(Step(stage, "not-reached", "not reached"))
+            steps.append(ExplainedStep(stage, "not-reached", "not reached"))
         elif stage in doubts:
-            steps.append(Step(stage, "unknown", doubts[stage]))
+            steps.append(ExplainedStep(stage, "unknown", doubts[stage]))
         else:
-            steps.append(Step(stage, "ok", passed[stage]))
+            steps.append(ExplainedStep(stage, "ok", passed[stage]))
     return tuple(steps)
 
 
@@ -184,7 +188,7 @@ def _success_texts(route: Route, obj: ExplainedObject | None) -> dict[Stage, str
     is_external = ownership.external_subject(monitor)
     written = f"the addresses of {subject}" if is_external else "written by hand"
     numbers = some(target.port for target in pool.targets)
-    field, value = ports.asked(route) or ("", "")
+    field, value = ports.port_field(route) or ("", "")
     port = f"{field}: {value}" if field else "the endpoint names no port"
     if not field and monitor.ref.kind in google.MONITORS:
         port = "a port by its number"
@@ -214,7 +218,7 @@ def _selection_text(monitor: Monitor, server: Server | None) -> str:
         return f"assumed: {NO_SERVER}"
     if server is victoriametrics.ASSUMED:
         return "assumed: the input has no VMAgent"
-    wants = closest_match.spelled(server.selectors.get(monitor.ref.kind, {}))
+    wants = closest_match.describe_selector(server.selectors.get(monitor.ref.kind, {}))
     who = server.ref if isinstance(server, OtherServer) else server.ref.qualified
     return f"by {who} (which selects {wants})"
 
@@ -237,12 +241,12 @@ def _why_missed(route: Route, obj: ExplainedObject) -> Fault:
         location = monitor.locate("spec", "namespaceSelector")
     elif closest is None:
         why, fix = "no Service selects its pods", "Give it a Service that the monitor selects."
-    elif (difference := closest_match.difference(selector, closest.labels))[0]:
+    elif (difference := closest_match.wanted_and_actual(selector, closest.labels))[0]:
         why = f"the selector wants {difference[0]}; {closest.resource.ref} has {difference[1]}"
         fix = f"Correct spec.selector, or the labels of {closest.resource.ref}."
     else:
         why = "a keep rule among its relabelings excludes it"
-        fix = f"Correct that rule in {faults.editable(monitor)}; --relabelings shows which."
+        fix = f"Correct that rule in {faults.where_to_edit(monitor)}; --relabelings shows which."
         location = route.locate("relabelings")
     check = no_match.NO_PODS if is_for_pods else no_match.NO_SERVICE
     message = f"the monitor does not scrape {obj.ref}: {why}"

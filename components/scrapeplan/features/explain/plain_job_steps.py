@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.features.explain.lookup import ExplainedObject
-from scrapeplan.features.explain.records import ExplainedRoute, Step
+from scrapeplan.features.explain.records import ExplainedRoute, ExplainedStep
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.engine import Prediction
@@ -39,15 +39,20 @@ def routes_of(
         )
         faults: tuple[Fault, ...] = ()
         if targets:
-            last = Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}")
+            last = ExplainedStep("relabel", "ok", f"keeps {counted(len(targets), 'target')}")
         elif job.opt_ins and trace and trace.effects[-1].dropped:
-            last = Step("relabel", "failed", f"dropped by {spelled(trace.effects[-1].rule)}")
+            last = ExplainedStep(
+                "relabel", "failed", f"dropped by {describe_relabeling(trace.effects[-1].rule)}"
+            )
             fix = "Change that rule, or let a monitor scrape it."
             message = f"the job {job.job.name} drops it"
             faults = (Fault("relabel", None, message, fix, job.location),)
         else:
             continue
-        steps = (Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"), last)
+        steps = (
+            ExplainedStep("job", "ok", f"{job.job.name}, at {job.location}, discovers it"),
+            last,
+        )
         shown = trace if with_trace else None
         yield ExplainedRoute(job.ref, pool.server, job.job.name, steps, faults, targets, shown)
 
@@ -58,7 +63,7 @@ def of_ingress(prediction: Prediction, ingress: Ref) -> Iterator[ExplainedRoute]
         pool, job = outcome.pool, outcome.written
         if targets := tuple(target for target in pool.targets if target.object == ingress):
             steps = (
-                Step("job", "ok", f"{job.job.name}, at {job.location}, discovers it"),
-                Step("relabel", "ok", f"keeps {counted(len(targets), 'target')}"),
+                ExplainedStep("job", "ok", f"{job.job.name}, at {job.location}, discovers it"),
+                ExplainedStep("relabel", "ok", f"keeps {counted(len(targets), 'target')}"),
             )
             yield ExplainedRoute(job.ref, pool.server, job.job.name, steps, (), targets)

@@ -12,7 +12,7 @@ Result = Literal["ok", "failed", "unknown", "not-reached"]
 Verdict = Literal["predicted", "partly-scraped", "not-scraped", "not-predicted"]
 
 
-class Step(NamedTuple):
+class ExplainedStep(NamedTuple):
     name: str
     result: Result
     detail: str
@@ -25,7 +25,7 @@ class ExplainedRoute:
     monitor: Ref
     server: Ref | None
     pool: str | None
-    steps: tuple[Step, ...]
+    steps: tuple[ExplainedStep, ...]
     # In the order of their steps.
     faults: tuple[Fault, ...] = ()
     targets: tuple[Target, ...] = ()

@@ -18,7 +18,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.plan import live_objects
 from scrapeplan.sources import inline_credentials, manifests, reading
 from scrapeplan.sources.pulumi import stacks, state
-from scrapeplan.sources.pulumi.stacks import Stack
+from scrapeplan.sources.pulumi.stacks import StackFile
 
 if TYPE_CHECKING:
     from scrapeplan.sources.cluster.api import Api
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _LONGEST_NAME = 200
 
 
-class Request(NamedTuple):
+class ImportRequest(NamedTuple):
     """The arguments of `scrapeplan import`."""
 
     stack: str
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     hands_over: bool = False
 
 
-class Step(NamedTuple):
+class ImportStep(NamedTuple):
     """One thing that `import` has done or skipped, for the command to print."""
 
     action: Literal["wrote", "kept", "labelled", "passed over", "warning"]
@@ -48,7 +48,7 @@ class Step(NamedTuple):
     detail: str = ""
 
 
-def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
+def run(request: ImportRequest, as_text: Callable[[Json], str]) -> Iterator[ImportStep]:
     """Writes a file for each monitor that the stack may take, and yields each step once it is done.
 
     If the request says so, it then labels the monitor as free to take.
@@ -67,7 +67,9 @@ def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
     api = reading.connect()
     cluster.require_pinned(api, stack.settings.cluster_uid)
     monitors, forbidden = _list_monitors(api, namespaces, request.selector)
-    yield from (Step("passed over", kind, "the cluster forbids that list") for kind in forbidden)
+    yield from (
+        ImportStep("passed over", kind, "the cluster forbids that list") for kind in forbidden
+    )
     failures = []
     for monitor in monitors:
         ref, existing = monitor.ref, in_files.get(monitor.ref)
@@ -75,20 +77,20 @@ def run(request: Request, as_text: Callable[[Json], str]) -> Iterator[Step]:
         if reason := _reason_to_skip(monitor, stack) or (
             None if existing else _reason_not_to_write(path, folder)
         ):
-            yield Step("passed over", ref, reason)
+            yield ImportStep("passed over", ref, reason)
             continue
         if existing:
-            yield Step("kept", ref, str(existing.locate().file))
+            yield ImportStep("kept", ref, str(existing.locate().file))
         else:
             _create(path, as_text(_manifest(monitor)))
-            yield Step("wrote", ref, str(path))
-        yield from (Step("warning", ref, warning) for warning in _warnings(monitor, existing))
+            yield ImportStep("wrote", ref, str(path))
+        yield from (ImportStep("warning", ref, warning) for warning in _warnings(monitor, existing))
         if not request.hands_over:
             continue
         if failure := _hand_over(monitor, api):
             failures.append(f"{ref}: {failure}")
         else:
-            yield Step("labelled", ref)
+            yield ImportStep("labelled", ref)
     if failures:
         raise RemoteError(
             f"These have their files, but were not labelled:\n{listing(failures)}\n"
@@ -108,7 +110,7 @@ def _hand_over(monitor: Resource, api: "Api") -> str | None:
     return "it has changed since it was read, so its file may be out of date"
 
 
-def _target_folder(stack: Stack, asked: Path | None) -> Path:
+def _target_folder(stack: StackFile, asked: Path | None) -> Path:
     """Returns the managed folder to write into: `--into`, or else the stack's only one."""
     paths = (
         Path(reading.path_of(source, stack.root))
@@ -142,7 +144,7 @@ def _has_manifest_suffix(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml", ".json")
 
 
-def _namespaces(stack: Stack, asked: str | None) -> list[str | None]:
+def _namespaces(stack: StackFile, asked: str | None) -> list[str | None]:
     """Returns the namespaces to list. None stands for all."""
     if asked is None:
         return [*sorted({*(stack.settings.namespaces or ())})] or [None]
@@ -156,7 +158,7 @@ def _namespaces(stack: Stack, asked: str | None) -> list[str | None]:
     return [asked]
 
 
-def _objects_in_managed_sources(stack: Stack) -> dict[Ref, Resource]:
+def _objects_in_managed_sources(stack: StackFile) -> dict[Ref, Resource]:
     """Returns what the managed sources have already, whatever their files are called."""
     objects: dict[Ref, Resource] = {}
     for source in (source for source in stack.settings.sources if source.manage):
@@ -196,7 +198,7 @@ def _resource(body: Json) -> Resource:
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error
 
 
-def _reason_to_skip(monitor: Resource, stack: Stack) -> str | None:
+def _reason_to_skip(monitor: Resource, stack: StackFile) -> str | None:
     """Returns why the stack may not import the monitor, or None if it may."""
     _, namespace, name = monitor.ref
     # The namespace and the name become a file's path.

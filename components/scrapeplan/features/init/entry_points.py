@@ -41,7 +41,7 @@ def find(folder: Path) -> list[Environment]:
     ]
 
 
-def offered(discovered: Sequence[Environment], stack: str) -> list[str]:
+def suggested_sources(discovered: Sequence[Environment], stack: str) -> list[str]:
     """Returns, as YAML, the sources to suggest in a stack's file.
 
     They are the rendered sources of the environments that are named like the stack, or else of all.

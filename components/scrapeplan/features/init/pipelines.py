@@ -8,7 +8,7 @@ from typing import Literal
 
 import yaml
 
-Service = Literal["github", "gitlab"]
+CiService = Literal["github", "gitlab"]
 
 # A prefix for a shell command, with which git offers the token to a host that asks for a password.
 WITH_GIT_TOKEN = (
@@ -117,6 +117,6 @@ def gitlab_stage(folder: Path) -> str:
     return usable[0] if usable and "test" not in usable else "test"
 
 
-def is_for(service: Service, path: str) -> bool:
+def is_for(service: CiService, path: str) -> bool:
     """Returns whether a project that uses this CI service needs the template at this path."""
     return path.startswith(f".{service}") or not path.startswith((".github", ".gitlab"))

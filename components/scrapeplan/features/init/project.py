@@ -12,7 +12,7 @@ from pathlib import Path
 from scrapeplan.errors import InputError
 from scrapeplan.features.init import pipelines
 from scrapeplan.features.init.cluster_info import ClusterInfo
-from scrapeplan.features.init.pipelines import Service
+from scrapeplan.features.init.pipelines import CiService
 from scrapeplan.plan import names
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -67,7 +67,7 @@ def files(
     requirements: Sequence[str],
     cluster: ClusterInfo | None,
     offered: Callable[[str], Sequence[str]] = lambda _: (),
-    service: Service = "github",
+    service: CiService = "github",
     default_branch: str = "main",
 ) -> dict[str, str]:
     """Returns each file by its path. CI applies `stacks` in order, and `cluster` is the first's.
@@ -106,7 +106,7 @@ def stack_file(stack: str) -> str:
 
 
 def review_files(
-    entry_points: Sequence[str], requirement: str, service: Service, gitlab_stage: str = "test"
+    entry_points: Sequence[str], requirement: str, service: CiService, gitlab_stage: str = "test"
 ) -> dict[str, str]:
     """Returns the one workflow that reviews pull requests, by its path."""
     template = Template((_TEMPLATES / f"{_REVIEWS[service]}.in").read_text("utf-8"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.features.migrate import probers
 from scrapeplan.intents import rules as monitor_rules
 from scrapeplan.intents.conventions import prometheus_io
@@ -22,11 +22,11 @@ from scrapeplan.targets.operator import config_generator, relabel_configs
 from scrapeplan.targets.plain_jobs import PlainOutcome
 from scrapeplan.targets.prometheus import relabel
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _URL_LABELS = ("__address__", "__scheme__", "__metrics_path__", "__param_")
 _ANNOTATION = "_annotation_prometheus_io_"
-_DEFAULT = Rule()
+_DEFAULT = RelabelRule()
 _OWN_SPEC = "give its targets a Monitor spec"
 
 
@@ -94,7 +94,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
     usual: Json = {"honorLabels": True} | settings.endpoint_defaults.given()
     usual |= prometheus_io.SLOW_TIMING if kind.endswith("slow") else {}
     asked = Job("", (), (), usual.get("interval", ""), usual.get("scrapeTimeout", ""))
-    ours = config_generator.additional(asked, server)
+    ours = config_generator.as_additional_config(asked, server)
     tuning: Json = {}
     if (job.interval, job.timeout) != (ours.interval, ours.timeout):
         tuning |= {"interval": job.interval, "scrapeTimeout": job.timeout}
@@ -102,7 +102,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
         tuning["honorLabels"] = job.honor_labels
     # The first of the chart's rules sets the label `job`.
     chart = prometheus_io.chart_rules(kind)
-    chart_rules = relabel_configs.written(monitors.relabelings(chart[1:]), "relabeling")
+    chart_rules = relabel_configs.from_relabelings(monitors.relabelings(chart[1:]), "relabeling")
     chart_writers = _label_writers(list(filter(_should_copy, chart_rules)))
     job_rule = monitor_rules.set_label("job", job.name)
     own_rules = list(filter(_should_copy, job.rules))
@@ -114,7 +114,7 @@ def _tuning(job: Job, kind: ChartJob, settings: Settings, server: Server | None)
     return tuning
 
 
-def _should_copy(rule: Rule) -> bool:
+def _should_copy(rule: RelabelRule) -> bool:
     """Returns whether to copy a rule: it sets labels, or filters on the pod's phase.
 
     The annotations already choose the targets and their URLs. Other filters are not copied, since
@@ -125,19 +125,19 @@ def _should_copy(rule: Rule) -> bool:
     return rule.step != "sharding" and not _sets_url(rule) and HIDDEN not in rule.replacement
 
 
-def _sets_url(rule: Rule) -> bool:
+def _sets_url(rule: RelabelRule) -> bool:
     """Returns whether the rule sets a part of the target's URL."""
     return (rule.replacement if rule.action == "labelmap" else rule.target_label).startswith(
         _URL_LABELS
     )
 
 
-def _label_writers(rules: Sequence[Rule]) -> list[Json]:
+def _label_writers(rules: Sequence[RelabelRule]) -> list[Json]:
     """Returns the rules that are not keep or drop filters, as a monitor spells them."""
     return [_as_json(rule) for rule in rules if rule.action not in relabel.FILTERS]
 
 
-def _as_json(rule: Rule) -> Json:
+def _as_json(rule: RelabelRule) -> Json:
     """Returns a relabel rule as a monitor spells it, without the fields at their defaults."""
     fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
     own = {
@@ -152,7 +152,8 @@ def _beyond_annotations(job: Job) -> Iterator[str]:
     """Yields a clause for each thing that the job does to its URLs and annotations cannot."""
     for rule in filter(_sets_url, job.rules):
         if not any(_ANNOTATION in text for text in (rule.regex, *rule.source_labels)):
-            yield f"the rule `{spelled(rule)}` sets the URL without an annotation; {_OWN_SPEC}"
+            rule_text = describe_relabeling(rule)
+            yield f"the rule `{rule_text}` sets the URL without an annotation; {_OWN_SPEC}"
     defaults = {"scheme": job.scheme != "http", "metrics_path": job.path != "/metrics"}
     named = [name for name, differs in defaults.items() if differs]
     if job.params:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.features.migrate.pairing import pairing_key
-from scrapeplan.features.migrate.records import Pair
+from scrapeplan.features.migrate.records import MigratedTarget
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, dig
@@ -14,7 +14,9 @@ from scrapeplan.settings import Settings
 from scrapeplan.targets.prometheus.scraping import Target
 
 
-def with_loss_reasons(pairs: Sequence[Pair], after: Analysis, settings: Settings) -> list[Pair]:
+def with_loss_reasons(
+    pairs: Sequence[MigratedTarget], after: Analysis, settings: Settings
+) -> list[MigratedTarget]:
     """Returns the pairs, with a reason on each lost one."""
     # The ports and paths of the new targets, by object and host.
     scraped = defaultdict[tuple[Ref, str], set[tuple[int, str]]](set)

@@ -7,7 +7,7 @@ from scrapeplan.checks import silencing
 from scrapeplan.checks.istio import strict_mtls
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.migrate import deriving, losses, pairing, probers, rancher
-from scrapeplan.features.migrate.records import HARMFUL, CutOver, Migration, Pair
+from scrapeplan.features.migrate.records import HARMFUL, CutOver, MigratedTarget, Migration
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
@@ -21,7 +21,7 @@ from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.rules import alerts
-from scrapeplan.rules.alerts import Alert
+from scrapeplan.rules.alerts import AffectedRule
 from scrapeplan.settings import AnnotationJobs, Settings
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.changes import TargetChange
@@ -68,7 +68,9 @@ def migrate(inputs: Inputs, names: Sequence[str], namespace: str | None) -> Migr
         tuned = replace(inputs, settings=inputs.settings.model_copy(update=update))
         with_settings = _analyse_and_pair(tuned, before, left, namespace)[1]
 
-    warnings = silencing.applied(rancher.tls_warnings(pairs, left), deployed, inputs.settings)
+    warnings = silencing.without_silenced(
+        rancher.tls_warnings(pairs, left), deployed, inputs.settings
+    )
     idle = _idle_workloads(deployed, namespace) if any(job.opt_ins for job in retired) else []
     if idle:
         scope.append(f"No pods now, so their targets were not compared: {some(idle)}.")
@@ -162,7 +164,7 @@ def _is_ranchers(target: Target, left: _RancherObjects) -> bool:
 
 def _analyse_and_pair(
     inputs: Inputs, before: Prediction, left: _RancherObjects, namespace: str | None
-) -> tuple[Analysis, list[Pair]]:
+) -> tuple[Analysis, list[MigratedTarget]]:
     """Plans and analyses the inputs, and pairs the old targets with the new ones."""
     after = analyse(inputs, planning.make_plan(inputs))
     old = [
@@ -194,19 +196,23 @@ def _analyse_and_pair(
     return after, losses.with_loss_reasons(pairs, after, inputs.settings)
 
 
-def _our_server(prediction: Prediction, pairs: Sequence[Pair]) -> Server | None:
+def _our_server(prediction: Prediction, pairs: Sequence[MigratedTarget]) -> Server | None:
     """Returns a server that scrapes the new targets, or else the first one, if there is any."""
     used = {pair.new.server for pair in pairs if pair.new}
     return min(prediction.servers, key=lambda server: server.ref not in used, default=None)
 
 
-def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> Iterator[Finding]:
+def _obstacles(
+    after: Analysis, pairs: Sequence[MigratedTarget], idle: Sequence[Ref]
+) -> Iterator[Finding]:
     """Yields the findings that would keep the new monitors from scraping.
 
     A target that RBAC or a NetworkPolicy blocks is still predicted, so the pairs do not show it.
     """
     new = (pair.new for pair in pairs if pair.old and pair.new)
-    successors = {sharing.stands_for(target.monitor, target.service) for target in new} | {*idle}
+    successors = {sharing.finding_object(target.monitor, target.service) for target in new} | {
+        *idle
+    }
     for finding in after.findings:
         is_grave = finding.severity == "error" or finding.check == strict_mtls.STRICT_MTLS.id
         if is_grave and finding.object in successors:
@@ -214,8 +220,8 @@ def _obstacles(after: Analysis, pairs: Sequence[Pair], idle: Sequence[Ref]) -> I
 
 
 def _affected_alerts(
-    pairs: Sequence[Pair], after: Analysis, left: _RancherObjects
-) -> tuple[tuple[Alert, ...], tuple[str, ...]]:
+    pairs: Sequence[MigratedTarget], after: Analysis, left: _RancherObjects
+) -> tuple[tuple[AffectedRule, ...], tuple[str, ...]]:
     """Returns the alerts that lost or changed targets affect, and the names of unparsed rules."""
     changes = [
         TargetChange(pair.old, pair.new, pair.differences)
@@ -231,7 +237,7 @@ def _affected_alerts(
 
 
 def _cut_over(
-    pairs: Sequence[Pair], findings: Sequence[Finding], asked: str | None, has_gaps: bool
+    pairs: Sequence[MigratedTarget], findings: Sequence[Finding], asked: str | None, has_gaps: bool
 ) -> CutOver:
     """Returns the ready and blocked namespaces, and a rule that drops some from the old jobs.
 

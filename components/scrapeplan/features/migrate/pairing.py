@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import get_args
 
-from scrapeplan.checks.relabeling.relabelings import spelled
-from scrapeplan.features.migrate.records import PER_POD, Pair, Status
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
+from scrapeplan.features.migrate.records import PER_POD, MigratedTarget, Status
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.targets import plain_jobs
-from scrapeplan.targets.differences import Difference, spelled_credentials
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.differences import TargetDifference, spelled_credentials
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 _Place = tuple[Ref, str, int, str]
@@ -28,7 +28,7 @@ def pairs(
     ours: Sequence[Target],
     others: Sequence[Target],
     options: Mapping[str, Sequence[str]],
-) -> list[Pair]:
+) -> list[MigratedTarget]:
     """Returns the old targets paired with the new, worst first.
 
     `others` come from hand-written monitors: they may replace an old target, but never count as
@@ -55,15 +55,15 @@ def pairing_key(target: Target) -> _Place:
     address that it probes.
     """
     if probed := target.probed:
-        return plain_jobs.behind(target), probed, 0, ""
+        return plain_jobs.scraped_object(target), probed, 0, ""
     address = target.whole.authority
     host = address.removesuffix(f":{target.port}")
-    return plain_jobs.behind(target), host, target.port, target.path
+    return plain_jobs.scraped_object(target), host, target.port, target.path
 
 
 def _closest_pairs(
     olds: Sequence[Target], news: Sequence[Target], options: Mapping[str, Sequence[str]]
-) -> Iterator[Pair]:
+) -> Iterator[MigratedTarget]:
     """Yields one-to-one pairs, those with the fewest differences first, and then the unpaired.
 
     A pod that two jobs scraped needs two new scrapes, or the series of one job end.
@@ -76,33 +76,36 @@ def _closest_pairs(
     unpaired_olds, unpaired_news = dict(enumerate(olds)), dict(enumerate(news))
     for _, i, j, differences in sorted(candidates, key=lambda candidate: candidate[:3]):
         if i in unpaired_olds and j in unpaired_news:
-            yield Pair(unpaired_olds.pop(i), unpaired_news.pop(j), differences)
-    yield from (Pair(old, None) for old in unpaired_olds.values())
-    yield from (Pair(None, new) for new in unpaired_news.values())
+            yield MigratedTarget(unpaired_olds.pop(i), unpaired_news.pop(j), differences)
+    yield from (MigratedTarget(old, None) for old in unpaired_olds.values())
+    yield from (MigratedTarget(None, new) for new in unpaired_news.values())
 
 
-def _differences(old: Target, new: Target, options: Sequence[str]) -> Iterator[Difference]:
+def _differences(old: Target, new: Target, options: Sequence[str]) -> Iterator[TargetDifference]:
     """Yields how two targets differ in labels and settings. `options` are the old job's alone."""
     old_labels, new_labels = old.whole.labels, new.whole.labels
     if old_labels != new_labels:
         for name in sorted({*old_labels, *new_labels}, key=lambda name: (name != "job", name)):
             if old_labels.get(name) != new_labels.get(name):
-                yield Difference(
+                yield TargetDifference(
                     name, _label_value(old, name), _label_value(new, name), is_label=True
                 )
     if old.server and new.server and old.server != new.server:
-        yield Difference("prometheus", str(old.server), str(new.server))
+        yield TargetDifference("prometheus", str(old.server), str(new.server))
     before, after = _scrape_settings(old), _scrape_settings(new)
     yield from (
-        Difference(name, value or None, after[name] or None)
+        TargetDifference(name, value or None, after[name] or None)
         for name, value in before.items()
         if value != after[name]
     )
     if _without_positions(old.job.metric_rules) != _without_positions(new.job.metric_rules):
-        rules = ("; ".join(map(spelled, target.job.metric_rules)) or None for target in (old, new))
-        yield Difference("metricRelabelings", next(rules), next(rules))
+        rules = (
+            "; ".join(map(describe_relabeling, target.job.metric_rules)) or None
+            for target in (old, new)
+        )
+        yield TargetDifference("metricRelabelings", next(rules), next(rules))
     if options:
-        yield Difference("options", ", ".join(options), None)
+        yield TargetDifference("options", ", ".join(options), None)
 
 
 def _label_value(target: Target, name: str) -> str | None:
@@ -128,6 +131,6 @@ def _scrape_settings(target: Target) -> dict[str, str]:
 
 
 @cache
-def _without_positions(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+def _without_positions(rules: tuple[RelabelRule, ...]) -> tuple[RelabelRule, ...]:
     """Returns the rules without the record of where they were written, to compare them."""
     return tuple(rule._replace(step="relabeling", position=None) for rule in rules)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from scrapeplan.checks.relabeling.relabelings import spelled
+from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.intents.probing import Prober
 from scrapeplan.inventory.credentials import HIDDEN
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus.jobs import Job
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 
 def prober_of(job: Job) -> Prober | None:
@@ -29,7 +29,7 @@ def prober_of(job: Job) -> Prober | None:
         return None
 
 
-def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
+def beyond_settings(job: Job, routing: Iterable[RelabelRule]) -> Iterator[str]:
     """Yields a clause for each thing that the job does to its URLs and `prober` cannot."""
     if prober_of(job) is None:
         yield "its prober or module cannot be read from the job, so set `prober` by hand"
@@ -37,7 +37,8 @@ def beyond_settings(job: Job, routing: Iterable[Rule]) -> Iterator[str]:
         is_target = (rule.source_labels, rule.target_label) == (("__address__",), "__param_target")
         copies_address = is_target and (rule.regex, rule.replacement) == ("(.*)", "$1")
         if not _sets_prober(rule) and not copies_address:
-            yield f"the rule `{spelled(rule)}` sets the URL; give its targets a spec with a `probe`"
+            rule_text = describe_relabeling(rule)
+            yield f"the rule `{rule_text}` sets the URL; give its targets a spec with a `probe`"
     if others := sorted(job.params.keys() - {"module"}):
         yield f"no setting gives the prober the parameters {', '.join(others)}"
 
@@ -50,6 +51,6 @@ def hints(jobs: Iterable[PlainJob]) -> Iterator[str]:
             yield f"To move {plain.job.name} too, set `prober: {{{fields}}}` in the stack."
 
 
-def _sets_prober(rule: Rule) -> bool:
+def _sets_prober(rule: RelabelRule) -> bool:
     """Returns whether the rule sends every scrape to one fixed address, which is the prober's."""
     return (rule.action, rule.source_labels, rule.target_label) == ("replace", (), "__address__")

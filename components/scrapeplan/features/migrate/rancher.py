@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks.faults import subject_of
-from scrapeplan.features.migrate.records import HARMFUL, Leftover, Pair
+from scrapeplan.features.migrate.records import HARMFUL, Leftover, MigratedTarget
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links
@@ -37,7 +37,7 @@ def _owners(resource: Resource, *wanted: str) -> list[Ref]:
 
 
 def leftovers(
-    left: dict[Ref, Resource], pairs: Sequence[Pair], after: Analysis
+    left: dict[Ref, Resource], pairs: Sequence[MigratedTarget], after: Analysis
 ) -> Iterator[Leftover]:
     """Returns each object that Rancher left, with the reason if it must stay.
 
@@ -48,7 +48,7 @@ def leftovers(
     for pair in pairs:
         if not pair.old:
             continue
-        ours = pair.new and sharing.stands_for(pair.new.monitor, pair.new.service)
+        ours = pair.new and sharing.finding_object(pair.new.monitor, pair.new.service)
         if pair.status in HARMFUL or ours in errors:
             why = (
                 f"a target is {pair.status}"
@@ -74,7 +74,7 @@ def leftovers(
     return (Leftover(ref, needed.get(ref)) for ref in in_order)
 
 
-def tls_warnings(pairs: Sequence[Pair], left: dict[Ref, Resource]) -> Iterator[Finding]:
+def tls_warnings(pairs: Sequence[MigratedTarget], left: dict[Ref, Resource]) -> Iterator[Finding]:
     """Yields a warning where Rancher skipped TLS verification and the new monitor does not."""
     ports = defaultdict[tuple[Ref, Ref], set[int]](set)
     for old, new, *_ in pairs:

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, get_args
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.rules.alerts import Alert
-from scrapeplan.targets.differences import Difference
+from scrapeplan.rules.alerts import AffectedRule
+from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target
 
 Status = Literal["lost", "changed", "gained", "identical"]
@@ -17,12 +17,12 @@ HARMFUL: tuple[Status, ...] = ("lost", "changed")
 PER_POD = "<per pod>"
 
 
-class Pair(NamedTuple):
+class MigratedTarget(NamedTuple):
     """An old target and the new one that takes its place. Either may be absent."""
 
     old: Target | None
     new: Target | None
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[TargetDifference, ...] = ()
     # A clause: why the target is lost, or why it changes if a hand-written monitor is the cause.
     reason: str = ""
 
@@ -59,8 +59,8 @@ class CutOver(NamedTuple):
 class Migration:
     jobs: tuple[str, ...]
     # The worst first.
-    pairs: tuple[Pair, ...]
-    alerts: tuple[Alert, ...]
+    pairs: tuple[MigratedTarget, ...]
+    alerts: tuple[AffectedRule, ...]
     # Errors that would keep our monitors from scraping, and warnings about the move itself.
     findings: tuple[Finding, ...]
     # Where the old side may have targets that were not compared.
@@ -70,7 +70,7 @@ class Migration:
     # The same for the setting `prober`.
     prober: Json | None
     # What becomes of the targets under those settings.
-    with_settings: tuple[Pair, ...]
+    with_settings: tuple[MigratedTarget, ...]
     # Sentences on what no setting can match.
     unmatched: tuple[str, ...]
     cut_over: CutOver
@@ -85,7 +85,7 @@ class Migration:
         return bool(self.pairs) and not (harmed or has_errors or self.gaps)
 
 
-def counts(pairs: Iterable[Pair]) -> dict[Status, int]:
+def counts(pairs: Iterable[MigratedTarget]) -> dict[Status, int]:
     """Returns how many pairs have each status."""
     by_status = Counter(pair.status for pair in pairs)
     return {status: by_status[status] for status in get_args(Status)}

@@ -54,7 +54,7 @@ def prune(
 
     def remove() -> None:
         assert inputs.cluster is not None
-        if history.mark(history.read(name, stack.root)) != history.mark(updates):
+        if history.fingerprint(history.read(name, stack.root)) != history.fingerprint(updates):
             raise UnsafeRunError("Nothing is removed: another run has just ended. Run prune again.")
         _remove(left, inputs.cluster, reading.connect(), report)
 

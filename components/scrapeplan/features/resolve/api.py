@@ -17,7 +17,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import reading
 from scrapeplan.sources.feeds import Feed
-from scrapeplan.sources.reading import Lists, ReadOptions
+from scrapeplan.sources.reading import KindsToList, ReadOptions
 
 _ALWAYS = ("EndpointSlice", "Pod", "Service")
 _ISTIO = ("ServiceEntry", "WorkloadEntry")
@@ -85,7 +85,7 @@ def subscribe(
     return Subscription(query, _options(query, files), logging.getLogger("scrapeplan").warning)
 
 
-def lists(query: Query) -> Lists:
+def lists(query: Query) -> KindsToList:
     """Returns the kinds to list from the cluster for this query.
 
     Workloads are optional: they only name a pod's owner, and no address depends on them.
@@ -93,7 +93,7 @@ def lists(query: Query) -> Lists:
     namespaces = [query.namespace] if query.namespace else None
     required = (*_ALWAYS, *(_ISTIO if query.kind == "host" else ()))
     optional = (*kinds.BUILT_IN_WORKLOADS, *(("Node", *_ISTIO) if query.kind == "ip" else ()))
-    return Lists(required, optional, namespaces)
+    return KindsToList(required, optional, namespaces)
 
 
 def answer(query: Query, inputs: Inputs) -> Resolution:

@@ -66,7 +66,7 @@ def _port_names(entry: Resource, wanted: int | str | None) -> list[str]:
 
 def _ready_backends(
     entry: Resource, query: Query, lookup: AddressLookup
-) -> tuple[list[service_entries.Backend], str]:
+) -> tuple[list[service_entries.EntryBackend], str]:
     """Returns the ready backends that match the query, and the reason to give if there are none."""
     backends, reason = service_entries.backends(entry, lookup.inventory)
     if not entry.spec.get("endpoints") and service_entries.selector_of(entry) is None:

@@ -10,7 +10,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.service_entries import canonical
 from scrapeplan.targets.kubernetes.backends import Backend
-from scrapeplan.targets.kubernetes.cluster import Cluster
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 
 
@@ -18,7 +18,7 @@ class AddressLookup:
     """Builds the `Address` records for one query."""
 
     def __init__(self, inventory: Inventory, query: Query) -> None:
-        self.inventory, self.cluster, self._query = inventory, Cluster(inventory), query
+        self.inventory, self.cluster, self._query = inventory, ClusterView(inventory), query
         self._dns_names: dict[Ref, Mapping[str, str]] = {}
 
     def backends(self, service: Ref) -> Iterator[Backend]:
@@ -62,7 +62,7 @@ class AddressLookup:
         )
 
     def of_entry(
-        self, backend: service_entries.Backend, port: int | None, entry: Resource
+        self, backend: service_entries.EntryBackend, port: int | None, entry: Resource
     ) -> Address:
         """Returns the address of a ServiceEntry's backend, which may be a pod."""
         pod = self.cluster.pods.get(backend.behind) if backend.behind else None

@@ -16,23 +16,25 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan import names
 from scrapeplan.plan.records import Plan
 from scrapeplan.settings import Settings
-from scrapeplan.sources.reading import Lists, require_objects
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.sources.reading import KindsToList, require_objects
+from scrapeplan.targets.engine import MonitorOutcome
 
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 # A broken request does not say how many endpoints it had, and each may have a file.
 _MAX_ENDPOINTS = 100
 
 
-def lists(settings: Settings) -> Lists:
+def lists(settings: Settings) -> KindsToList:
     """Returns the kinds to list. Those without which targets would go missing are required."""
     backends = ("Service", "Endpoints", "EndpointSlice", "ServiceEntry", "WorkloadEntry")
     monitors = (name for name in kinds.MONITORS if name != "Probe")
     optional = ("Ingress", "Node", "Probe", *kinds.CUSTOM_WORKLOADS)
-    return Lists((*kinds.BUILT_IN_WORKLOADS, *backends, *monitors), optional, settings.namespaces)
+    return KindsToList(
+        (*kinds.BUILT_IN_WORKLOADS, *backends, *monitors), optional, settings.namespaces
+    )
 
 
-class Discoverer:
+class TargetGroupBuilder:
     """Computes target groups. It keeps its last plan, so a broken request keeps its targets."""
 
     def __init__(self, namespace: str | None = None, utf8_labels: bool = False) -> None:
@@ -63,7 +65,7 @@ class Discoverer:
             if self._is_in_scope(outcome.monitor.ref, settings):
                 by_monitor[outcome.monitor.ref] = self._groups(outcome, needed, findings)
                 findings += _incomplete_findings(outcome)
-        findings = [*analysed.findings, *silencing.applied(findings, inventory, settings)]
+        findings = [*analysed.findings, *silencing.without_silenced(findings, inventory, settings)]
         shown = in_order(
             finding for finding in findings if self._is_in_scope(finding.object, settings)
         )
@@ -76,7 +78,7 @@ class Discoverer:
         return is_read and self._namespace in (None, ref.namespace)
 
     def _groups(
-        self, outcome: Outcome, needed: dict[str, Json], findings: list[Finding]
+        self, outcome: MonitorOutcome, needed: dict[str, Json], findings: list[Finding]
     ) -> list[Json]:
         """Returns the monitor's target groups, and adds to `needed` and `findings`."""
         monitor, target_groups = outcome.monitor, []
@@ -174,7 +176,7 @@ def _held_monitors(plan: Plan) -> set[Ref]:
     return held
 
 
-def _incomplete_findings(outcome: Outcome) -> Iterator[Finding]:
+def _incomplete_findings(outcome: MonitorOutcome) -> Iterator[Finding]:
     """Yields a finding for each reason why the monitor's targets may not all be known."""
     reasons = dict.fromkeys(outcome.gaps, "Add that to the input, or write a job for it by hand.")
     for owner in {target.object for target in outcome.targets if not target.url}:
@@ -186,7 +188,7 @@ def _incomplete_findings(outcome: Outcome) -> Iterator[Finding]:
 
 
 def _not_carried_finding(
-    monitor: Resource, endpoint: monitors.Endpoint, need: jobs.RequiredJob
+    monitor: Resource, endpoint: monitors.MonitorEndpoint, need: jobs.RequiredJob
 ) -> Finding:
     """Returns the finding that an endpoint has settings which need a scrape job of their own."""
     message = f"discovery cannot carry {', '.join(need.fields)}"
@@ -194,7 +196,9 @@ def _not_carried_finding(
     return catalog.SD_NOT_CARRIED.finding(monitor.ref, message, fix, monitor.locate(*endpoint.path))
 
 
-def _label_name_finding(monitor: Resource, endpoint: monitors.Endpoint, name: str) -> Finding:
+def _label_name_finding(
+    monitor: Resource, endpoint: monitors.MonitorEndpoint, name: str
+) -> Finding:
     """Returns the finding that a label was left out, since Prometheus 2 refuses its name."""
     message = f'the label "{name}" is left out, or Prometheus 2 would refuse all the targets'
     fix = "Name it with letters, digits and underscores. For Prometheus 3, add --utf8-labels."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.errors import listing
 from scrapeplan.features.sd import folders
 from scrapeplan.features.sd.records import Discovery
-from scrapeplan.pipeline.guard import are_few, digest
+from scrapeplan.pipeline.guard import acceptance_digest, is_within_limits
 from scrapeplan.settings import DeletionGuard
 
 # For each monitor, by the name of its file: the addresses of its targets.
@@ -40,13 +40,13 @@ def objection(before: Addresses, discovery: Discovery, guard: DeletionGuard) -> 
     targets = {folders.monitor_of(file): before[file] for file in lost(before, discovery)}
     names = list(targets)
     total = sum(map(bool, before.values()))
-    if are_few(len(names), total, guard) or guard.accept == digest(targets):
+    if is_within_limits(len(names), total, guard) or guard.accept == acceptance_digest(targets):
         return None
     return (
         f"Stopped by the deletion guard: {len(names)} of {total} monitors would lose every "
         f"target.\n{listing(names)}\n"
         "If the sources are right and this is what you want, run again with: "
-        f"--accept {digest(targets)}"
+        f"--accept {acceptance_digest(targets)}"
     )
 
 

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scrapeplan.features.sd import credentials, groups
-from scrapeplan.inventory.monitors import Endpoint
+from scrapeplan.inventory.monitors import MonitorEndpoint
 from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.targets.prometheus.jobs import Job
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 PLAIN = "scrapeplan"
 # These jobs are always printed, since a `prometheus.io/scrape` annotation needs the second.
@@ -43,7 +43,9 @@ class RequiredJob(NamedTuple):
     fields: list[str]
 
 
-def required_job(monitor: Resource, endpoint: Endpoint, job: Job, utf8_labels: bool) -> RequiredJob:
+def required_job(
+    monitor: Resource, endpoint: MonitorEndpoint, job: Job, utf8_labels: bool
+) -> RequiredJob:
     """Returns the scrape job for an endpoint, which is PLAIN if labels can hold its settings."""
     written = monitor.spec | endpoint.fields
     by_field: dict[str, Json] = {
@@ -98,10 +100,10 @@ def scrape_configs(jobs: Mapping[str, Json], source: Json) -> list[Json]:
     return configs
 
 
-def _relabel_config(rule: Rule) -> Json:
+def _relabel_config(rule: RelabelRule) -> Json:
     """Returns a relabel config as Prometheus spells it, without the fields at their defaults."""
     fields = ("source_labels", "separator", "regex", "modulus", "target_label", "replacement")
-    usual = Rule()._asdict()
+    usual = RelabelRule()._asdict()
     given = {name: getattr(rule, name) for name in fields if getattr(rule, name) != usual[name]}
     listed = {"source_labels": list(rule.source_labels)} if rule.source_labels else {}
     return given | listed | {"action": rule.action}

@@ -13,7 +13,7 @@ from scrapeplan.sources.listening import listening
 _PATH = "/targets"
 
 
-class Server:
+class TargetServer:
     """Answers Prometheus's http_sd requests with the target groups that were last published."""
 
     def __init__(self) -> None:
@@ -37,9 +37,9 @@ class Server:
 
 
 @contextmanager
-def serving(address: str) -> Iterator[Server]:
+def serving(address: str) -> Iterator[TargetServer]:
     """Runs an http_sd server at the address, for the length of the `with` block."""
-    server = Server()
+    server = TargetServer()
     with listening(address, {_PATH: server.answer}) as url:
         server.url = url + _PATH
         yield server

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 from urllib.parse import unquote
 
-from scrapeplan.features.verify.records import Pair, Status
+from scrapeplan.features.verify.records import Status, VerifiedTarget
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, sharing
 from scrapeplan.inventory.resources import Ref
@@ -25,7 +25,7 @@ def pairs(
     server: Ref | None,
     shard: int | None,
     active: Iterable[ActiveTarget],
-) -> list[Pair]:
+) -> list[VerifiedTarget]:
     """Pairs one server's (or shard's) predicted targets with its active ones, worst first."""
     # Prometheus would show the credentials in these jobs' URLs, which were hidden from us.
     hidden = {plain.pool.job.name for plain in prediction.plain if plain.written.is_redacted}
@@ -54,7 +54,9 @@ def pairs(
     }
     paired += stand_in_pairs
     for target in missing:
-        paired.append(Pair("missing", target, None, _why_missing(target, active_pools, errors)))
+        paired.append(
+            VerifiedTarget("missing", target, None, _why_missing(target, active_pools, errors))
+        )
     paired += [_unexpected(real, prediction, server) for real in unpaired]
     return sorted(paired, key=lambda pair: get_args(Status).index(pair.status))
 
@@ -64,7 +66,7 @@ def _without_url(active: ActiveTarget) -> ActiveTarget:
     return ActiveTarget(active.pool, "(hidden)", {}, active.health, "")
 
 
-def namespace_of(pair: Pair) -> str | None:
+def namespace_of(pair: VerifiedTarget) -> str | None:
     if pair.predicted:
         return pair.predicted.object.namespace
     monitor = _monitor_of(pair.active.pool) if pair.active else None
@@ -74,7 +76,7 @@ def namespace_of(pair: Pair) -> str | None:
 
 def _pair_by_url(
     expected: Sequence[Target], actual: Sequence[ActiveTarget]
-) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
+) -> tuple[list[VerifiedTarget], list[Target], list[ActiveTarget]]:
     """Returns the pairs by pool and URL, the unpaired predictions, and the unpaired targets.
 
     Equal labels are paired first, since several targets of a pool may share a URL.
@@ -100,7 +102,7 @@ def _pair_by_url(
 
 def _pair_by_stand_in(
     stand_ins: Sequence[Target], actual: Sequence[ActiveTarget]
-) -> tuple[list[Pair], list[Target], list[ActiveTarget]]:
+) -> tuple[list[VerifiedTarget], list[Target], list[ActiveTarget]]:
     """Returns the pairs, the stand-ins that match no target, and the unpaired targets.
 
     A stand-in matches every target that has its pool, scheme, port, path and labels.
@@ -155,23 +157,23 @@ def _pair_by_stand_in(
     return paired, unseen, unpaired
 
 
-def _pair_with_health(target: Target | None, active: ActiveTarget) -> Pair:
+def _pair_with_health(target: Target | None, active: ActiveTarget) -> VerifiedTarget:
     """Returns the pair as "up", "down" or "pending", by the active target's health."""
     if active.health == "down":
-        return Pair("down", target, active, active.last_error)
+        return VerifiedTarget("down", target, active, active.last_error)
     if active.health == "up":
-        return Pair("up", target, active)
-    return Pair("pending", target, active, "Prometheus has not tried it yet")
+        return VerifiedTarget("up", target, active)
+    return VerifiedTarget("pending", target, active, "Prometheus has not tried it yet")
 
 
-def _pair_with_other_labels(target: Target, active: ActiveTarget) -> Pair:
+def _pair_with_other_labels(target: Target, active: ActiveTarget) -> VerifiedTarget:
     """Returns the pair as "different", with the labels that are not as predicted."""
     changes = []
     for name in sorted({*target.labels, *active.labels}):
         real, predicted = active.labels.get(name, ""), target.labels.get(name, "")
         if real != predicted:
             changes.append(f'{name} is "{real}", not "{predicted}"')
-    return Pair("different", target, active, _with_error(", ".join(changes), active))
+    return VerifiedTarget("different", target, active, _with_error(", ".join(changes), active))
 
 
 def _is_idle(stand_in: Target, prediction: Prediction) -> bool:
@@ -182,14 +184,14 @@ def _is_idle(stand_in: Target, prediction: Prediction) -> bool:
 
 
 def _why_missing(target: Target, pools: set[str], errors: dict[Ref, Finding]) -> str:
-    if finding := errors.get(sharing.stands_for(target.monitor, target.service)):
+    if finding := errors.get(sharing.finding_object(target.monitor, target.service)):
         return finding.message
     if target.pool in pools:
         return "Prometheus has the pool, but not this target"
     return "Prometheus has no target in this pool; is the monitor applied, and loaded yet?"
 
 
-def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None) -> Pair:
+def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None) -> VerifiedTarget:
     """Classifies a target that no prediction matches.
 
     It is "extra" only if the input was enough to predict it.
@@ -198,15 +200,19 @@ def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None
     job = next((plain for plain in prediction.plain if plain.pool.job.name == active.pool), None)
     if job:
         if job.written.is_redacted:
-            return Pair("not-predicted", None, active, "its URL may hold a credential")
+            return VerifiedTarget("not-predicted", None, active, "its URL may hold a credential")
         if job.gaps or job.pool.server not in (None, server):
             why = job.gaps[0] if job.gaps else "its job was not taken to be this server's"
-            return Pair("not-predicted", None, active, why)
-        return Pair("extra", None, active, _with_error("its job should not give it", active))
+            return VerifiedTarget("not-predicted", None, active, why)
+        return VerifiedTarget(
+            "extra", None, active, _with_error("its job should not give it", active)
+        )
     if monitor is None:
         own = next((known for known in prediction.servers if known.ref == server), None)
         if own is None or own.has_additional_configs:
-            return Pair("not-predicted", None, active, "its job does not come from a monitor")
+            return VerifiedTarget(
+                "not-predicted", None, active, "its job does not come from a monitor"
+            )
     elif outcomes := prediction.outcomes_of(monitor):
         gaps = [
             gap
@@ -217,15 +223,17 @@ def _unexpected(active: ActiveTarget, prediction: Prediction, server: Ref | None
         if gaps and active.health == "down":
             return _pair_with_health(None, active)
         if gaps:
-            return Pair("not-predicted", None, active, gaps[0])
-        return Pair("extra", None, active, _with_error(f"{monitor} should not give it", active))
+            return VerifiedTarget("not-predicted", None, active, gaps[0])
+        return VerifiedTarget(
+            "extra", None, active, _with_error(f"{monitor} should not give it", active)
+        )
     elif not inventory.lists(monitor.kind, monitor.namespace) and not inventory.of_kind(
         *kinds.MONITORS, namespace=monitor.namespace
     ):
-        return Pair(
+        return VerifiedTarget(
             "not-predicted", None, active, f"the input has no monitor in {monitor.namespace}"
         )
-    return Pair("extra", None, active, _with_error("no monitor gives this pool", active))
+    return VerifiedTarget("extra", None, active, _with_error("no monitor gives this pool", active))
 
 
 def _with_error(detail: str, active: ActiveTarget) -> str:

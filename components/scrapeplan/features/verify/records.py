@@ -11,7 +11,7 @@ Status = Literal["missing", "extra", "different", "down", "pending", "up", "not-
 FAILURES: tuple[Status, ...] = ("missing", "extra", "different", "down")
 
 
-class Pair(NamedTuple):
+class VerifiedTarget(NamedTuple):
     """A predicted target and the active one that matches it. Either may be absent."""
 
     status: Status
@@ -29,4 +29,4 @@ class Verification:
     server: Ref | None
     # None if the server has only one shard.
     shard: int | None
-    pairs: tuple[Pair, ...]
+    pairs: tuple[VerifiedTarget, ...]

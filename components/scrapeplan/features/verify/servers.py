@@ -10,7 +10,7 @@ from scrapeplan.inventory.servers import Server
 from scrapeplan.sources.prometheus.client import Identity
 
 
-def identified(
+def identify_server(
     url: str, servers: Sequence[Server], named: str | None, identity: Callable[[], Identity]
 ) -> tuple[Ref | None, int | None]:
     """Returns the Prometheus object and the shard at the URL. Either may be None.
@@ -37,7 +37,7 @@ def identified(
     return servers[0].ref, (identity().shard or 0) if servers[0].shards > 1 else None
 
 
-def left_out(servers: Sequence[Server], done: Iterable[Verification]) -> list[str]:
+def unverified(servers: Sequence[Server], done: Iterable[Verification]) -> list[str]:
     """Returns the names of the servers and shards that were not verified."""
     seen, names = {(verification.server, verification.shard) for verification in done}, []
     for server in servers:

@@ -53,8 +53,8 @@ class Reconciler:
         self._stack, self._pulumi, self._own_runs = stack, pulumi, own_runs
         self._say, self._say_finding = say, say_finding
         self._followed: LiveStack | None = None
-        # Pulumi's state, read only once there is something to write, and the `history.mark` of the
-        # last update that it includes.
+        # Pulumi's state, read only once there is something to write, and the
+        # `history.fingerprint` of the last update that it includes.
         self._checkpoint: state.Checkpoint | None = None
         self._mark: str | None = None
         self._admission: tuple[Admission, float] | None = None
@@ -89,7 +89,7 @@ class Reconciler:
         assert self._followed is not None
         root = self._followed.stack.root
         updates = history.read(self._stack, root)
-        mark = history.mark(updates)
+        mark = history.fingerprint(updates)
         # A command or a chart may have given the other run something newer than we have.
         is_behind = self._mark not in (None, mark)
         is_stale = is_whole or is_behind or self._followed.has_new_commit()
@@ -115,8 +115,8 @@ class Reconciler:
         self._own_runs.forget_dead()
         # Read the new state now, so that the next change does not wait for it.
         updates = history.read(self._stack, root)
-        if updates and updates[0].is_a_watchers:
-            self._mark = history.mark(updates)
+        if updates and updates[0].is_from_watch:
+            self._mark = history.fingerprint(updates)
         self._checkpoint = state.checkpoint(self._stack, root)
 
     def close(self) -> None:

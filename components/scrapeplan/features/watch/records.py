@@ -27,7 +27,7 @@ class Run:
 
     # The commit of the files.
     commit: str
-    # The `history.mark` that it was planned after.
+    # The `history.fingerprint` that it was planned after.
     after: str
     # The run removes monitors, so the guard's record must be saved before they are deleted.
     needs_checkpoints: bool

@@ -9,7 +9,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import annotation_values, rules
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.endpoints import Endpoint
-from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, Scrape
+from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, RequestedScrape
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import workloads
 from scrapeplan.inventory.resources import Json, as_text
@@ -31,7 +31,9 @@ _FIELDS = {
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
     """Returns the scrapes that the `k8s.grafana.com/*` annotations ask for, or None."""
-    if _SCRAPE not in annotations.values or not annotation_values.switch(annotations, _SCRAPE):
+    if _SCRAPE not in annotations.values or not annotation_values.parse_boolean(
+        annotations, _SCRAPE
+    ):
         return None
     given = {
         key: text
@@ -54,7 +56,7 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     if len(ports) != 1:
         findings.append(_port_count_finding(annotations, ports))
     place, labelling = annotations.at(_SCRAPE), _labelling(annotations, given)
-    scrapes = tuple(Scrape(port, fields, labelling, place) for port in ports)
+    scrapes = tuple(RequestedScrape(port, fields, labelling, place) for port in ports)
     return ParsedAnnotations(place, scrapes, tuple(findings))
 
 

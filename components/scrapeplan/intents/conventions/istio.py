@@ -12,7 +12,9 @@ UNASKED = Check("istio/unasked-scrape", "info")
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
     """Returns the scrape that Istio's own annotations ask for, with a note, or else None."""
-    if not istio.is_unasked(annotations.values) or not (request := prometheus_io.read(annotations)):
+    if not istio.is_scraped_only_by_injection(annotations.values) or not (
+        request := prometheus_io.read(annotations)
+    ):
         return None
     note = UNASKED.finding(
         annotations.subject,

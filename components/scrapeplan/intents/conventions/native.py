@@ -4,7 +4,12 @@ from dataclasses import replace
 
 from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, native_labelling
+from scrapeplan.intents.records import (
+    Annotations,
+    Convention,
+    ParsedAnnotations,
+    job_and_fixed_labels,
+)
 from scrapeplan.inventory.names import LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, as_text
 
@@ -16,11 +21,11 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     """Returns the scrapes that `scrapeplan/endpoints` asks for, or None."""
     if KEY not in annotations.values:
         return None
-    entries = annotation_values.entries(annotations, KEY, "[{port: 9102, path: /metrics}]")
-    labelling, place = native_labelling(annotations.subject.name), annotations.at(KEY)
+    entries = annotation_values.parse_list(annotations, KEY, "[{port: 9102, path: /metrics}]")
+    labelling, place = job_and_fixed_labels(annotations.subject.name), annotations.at(KEY)
     scrapes = tuple(
         annotation_values.scrape_of(
-            annotation_values.endpoint(annotations, KEY, i, entry), labelling, place
+            annotation_values.parse_endpoint(annotations, KEY, i, entry), labelling, place
         )
         for i, entry in enumerate(entries)
     )

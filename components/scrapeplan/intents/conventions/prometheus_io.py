@@ -10,7 +10,13 @@ from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotation_values, rules, values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
-from scrapeplan.intents.records import Annotations, ChartJob, Convention, ParsedAnnotations, Scrape
+from scrapeplan.intents.records import (
+    Annotations,
+    ChartJob,
+    Convention,
+    ParsedAnnotations,
+    RequestedScrape,
+)
 from scrapeplan.intents.rules import META
 from scrapeplan.inventory import istio, ownership, services, workloads
 from scrapeplan.inventory.resources import Json, as_text
@@ -33,7 +39,9 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
         if key.startswith("prometheus") and rules.sanitised(key).startswith(_PREFIX)
     }
     switches = (keys[name] for name in ("scrape_slow", "scrape") if name in keys)
-    opt_in = next((key for key in switches if annotation_values.switch(annotations, key)), None)
+    opt_in = next(
+        (key for key in switches if annotation_values.parse_boolean(annotations, key)), None
+    )
     misspelt = _misspelt_key_findings(annotations, keys, _KEYS if opt_in else _KEYS[:2])
     if opt_in is None:
         if misspelt and "scrape" not in keys:
@@ -55,7 +63,7 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     job = chart_job(annotations.subject.kind == "Service", is_slow)
     place = annotations.at(given.get("port", opt_in))
     scrapes = tuple(
-        Scrape(port, fields, _chart_labelling(job), place, chart_job=job) for port in ports
+        RequestedScrape(port, fields, _chart_labelling(job), place, chart_job=job) for port in ports
     )
     return ParsedAnnotations(annotations.at(opt_in), scrapes, tuple(findings))
 
@@ -209,7 +217,7 @@ def _port_and_path_from_pod_rules() -> list[Json]:
 
 
 def _read_unless_added_by_istio(annotations: Annotations) -> ParsedAnnotations | None:
-    return None if istio.is_unasked(annotations.values) else read(annotations)
+    return None if istio.is_scraped_only_by_injection(annotations.values) else read(annotations)
 
 
 # Any spelling that Prometheus sanitises to `prometheus_io_`.

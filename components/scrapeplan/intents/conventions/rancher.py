@@ -18,12 +18,14 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     """Returns the scrapes that Rancher's workloadMetrics annotation asks for, or None."""
     if KEY not in annotations.values:
         return None
-    entries = annotation_values.entries(annotations, KEY, _EXAMPLE)
+    entries = annotation_values.parse_list(annotations, KEY, _EXAMPLE)
     name, place = f"{annotations.subject.name}-metrics", annotations.at(KEY)
     labelling = {"relabelings": [rules.set_label("job", name), rules.set_label("service", name)]}
     scrapes = tuple(
         annotation_values.scrape_of(
-            annotation_values.endpoint(annotations, KEY, i, _as_endpoint(entry)), labelling, place
+            annotation_values.parse_endpoint(annotations, KEY, i, _as_endpoint(entry)),
+            labelling,
+            place,
         )
         for i, entry in enumerate(entries)
     )

@@ -98,7 +98,7 @@ def servers_in(inventory: Inventory) -> list[OtherServer]:
     return servers
 
 
-def replace_prometheus(inventory: Inventory) -> bool:
+def have_replaced_prometheus(inventory: Inventory) -> bool:
     """Returns whether other scrapers read ServiceMonitors, so that no Prometheus is assumed."""
     is_hidden = not inventory.forbidden.isdisjoint(kinds.SERVERS)
     return not is_hidden and any(
@@ -111,7 +111,7 @@ def may_be_missing(cluster: Inventory) -> bool:
     return not cluster.unanswered.isdisjoint(kinds.OTHER_SERVERS)
 
 
-def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
+def servers_with_monitors(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
     """Yields each other scraper with each monitor of a kind that it reads."""
     running, native_monitors = servers_in(inventory), monitors_in(inventory)
     # Assume a VMAgent only if neither revision has one: a VMAgent that the change deletes must not
@@ -132,7 +132,7 @@ def pairs(inventory: Inventory) -> Iterator[tuple[OtherServer, Monitor]]:
                 yield server, monitor
 
 
-def left_out(inventory: Inventory) -> Inventory:
+def without_other_scrapers(inventory: Inventory) -> Inventory:
     """Returns the inventory without the objects of other scrapers."""
     others = [resource.ref for resource in inventory.of_kind(*kinds.OTHER_SCRAPERS)]
     return inventory.changed(remove=others) if others else inventory

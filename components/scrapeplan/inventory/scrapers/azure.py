@@ -11,7 +11,7 @@ from scrapeplan.inventory.scrapers.records import OtherMonitor
 
 # Each kind, with the operator's kind that it copies.
 MONITORS = {f"Azure{kind}": kind for kind in ("PodMonitor", "ServiceMonitor")}
-SERVER = records.implied(
+SERVER = records.implied_server(
     Ref("ManagedPrometheus", "", "azure"),
     tuple(MONITORS),
     {"serviceDiscoveryRole": "EndpointSlice"},

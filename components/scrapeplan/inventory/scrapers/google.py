@@ -14,7 +14,7 @@ from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor
 
 MONITORS = ("ClusterPodMonitoring", "PodMonitoring")
-SERVER = records.implied(Ref("ManagedPrometheus", "", "google"), MONITORS)
+SERVER = records.implied_server(Ref("ManagedPrometheus", "", "google"), MONITORS)
 
 _SECRET = {"secret": shapes.KEY}
 _ENDPOINT = {

@@ -55,7 +55,7 @@ def conformed(body: Json) -> Json:
             "hostNetwork": bool,
             "serviceAccount": Text,
         }
-    spec: Json = records.only(conformer({"spec": shape})(body).get("spec", {}), shape)
+    spec: Json = records.only_named_fields(conformer({"spec": shape})(body).get("spec", {}), shape)
     written = as_mapping(body.get("spec"))
     if written.get("replicas") == 0:
         spec["replicas"] = 0

@@ -86,7 +86,7 @@ def server_like(spec: Json, resource: Resource, **changes: Any) -> OtherServer:
     return OtherServer(**values_of(like) | values_of(resource) | changes)
 
 
-def implied(ref: Ref, reads: tuple[str, ...], spec: Json | None = None) -> OtherServer:
+def implied_server(ref: Ref, reads: tuple[str, ...], spec: Json | None = None) -> OtherServer:
     """Returns a server that is not in the input, and that selects all monitors of these kinds."""
     everything: dict[str, Json] = {kind: {} for kind in reads}
     return server_like(
@@ -108,11 +108,11 @@ def values_of(record: Resource) -> dict[str, Any]:
     }
 
 
-def only(value: Any, shape: Any) -> Any:
+def only_named_fields(value: Any, shape: Any) -> Any:
     """Returns a conformed value without the fields that its shape does not name."""
     if isinstance(shape, list):
-        return [only(item, shape[0]) for item in value]
+        return [only_named_fields(item, shape[0]) for item in value]
     if not isinstance(shape, dict) or "*" in shape:
         return value
     named = {key.removesuffix("!"): inner for key, inner in shape.items()}
-    return {key: only(item, named[key]) for key, item in value.items() if key in named}
+    return {key: only_named_fields(item, named[key]) for key, item in value.items() if key in named}

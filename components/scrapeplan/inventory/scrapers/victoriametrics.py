@@ -18,7 +18,7 @@ from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor, OtherSer
 # Each kind, with the operator's kind that is copied to it.
 MONITORS = {"VMPodScrape": "PodMonitor", "VMServiceScrape": "ServiceMonitor"}
 SERVERS = ("VMAgent", "VMSingle")
-ASSUMED = records.implied(Ref("VMAgent", "", "(assumed)"), tuple(MONITORS))
+ASSUMED = records.implied_server(Ref("VMAgent", "", "(assumed)"), tuple(MONITORS))
 
 # Starts the names of the fields by which a VMAgent selects each kind.
 _PREFIXES = {
@@ -104,7 +104,10 @@ def conformed(body: Json) -> Json:
     spec: Json = conformer({"spec": _AGENT if is_agent else _SCRAPE})(body).get("spec", {})
     if is_agent:
         is_off = spec.get("replicaCount") == 0 and not spec.get("daemonSetMode")
-        return {**records.only(spec, _AGENT), **({"replicaCount": 0} if is_off else {})}
+        return {
+            **records.only_named_fields(spec, _AGENT),
+            **({"replicaCount": 0} if is_off else {}),
+        }
     return spec
 
 

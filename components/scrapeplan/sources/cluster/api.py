@@ -13,7 +13,7 @@ from scrapeplan.errors import RemoteError
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json, Ref, dig
 from scrapeplan.sources.cluster import kubeconfig
-from scrapeplan.sources.cluster.choice import CURRENT, Choice
+from scrapeplan.sources.cluster.choice import CURRENT, ClusterChoice
 from scrapeplan.sources.cluster.connection import Connection
 
 PAGE_SIZE = 500
@@ -64,10 +64,10 @@ class Watch:
 class Api:
     """A client for the API server of a kubeconfig's context, by default the current one."""
 
-    def __init__(self, choice: Choice = CURRENT) -> None:
+    def __init__(self, choice: ClusterChoice = CURRENT) -> None:
         context = kubeconfig.load(choice)
         # A long run keeps its context, whichever becomes the current one.
-        self._choice = Choice(choice.kubeconfig, context.name)
+        self._choice = ClusterChoice(choice.kubeconfig, context.name)
         self._connection, self._renewing = Connection(context), threading.Lock()
         self.server = self._connection.server
         # For each kind and namespace that was listed: the resourceVersion to watch from.

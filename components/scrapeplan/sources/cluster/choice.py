@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ClusterChoice:
     """kubectl's `--kubeconfig` and `--context`. None means the default, which Pulumi uses too."""
 
     kubeconfig: str | None = None
     context: str | None = None
 
 
-CURRENT = Choice()
+CURRENT = ClusterChoice()

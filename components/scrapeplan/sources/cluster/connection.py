@@ -11,13 +11,13 @@ import urllib3
 from scrapeplan.errors import RemoteError
 from scrapeplan.sources.cluster import credentials, kubeconfig, transport
 from scrapeplan.sources.cluster.credentials import Credentials
-from scrapeplan.sources.cluster.kubeconfig import Context
+from scrapeplan.sources.cluster.kubeconfig import KubeContext
 
 
 class Connection:
     """Sends requests to an API server with a context's TLS, proxy and credentials."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: KubeContext) -> None:
         cluster, user = context.cluster, context.user
         where = f"`server` in the kubeconfig {context.cluster_file}"
         url = transport.parsed(cluster.server, where)
@@ -65,7 +65,7 @@ class Connection:
         return credentials.redacted(text, self._secrets)
 
 
-def _tls(context: Context, given: Credentials) -> ssl.SSLContext:
+def _tls(context: KubeContext, given: Credentials) -> ssl.SSLContext:
     """Returns the TLS context with the cluster's CA and the user's client certificate."""
     cluster, file = context.cluster, context.cluster_file
     authority = kubeconfig.content(
@@ -89,7 +89,7 @@ def _tls(context: Context, given: Credentials) -> ssl.SSLContext:
     return tls
 
 
-def _impersonation(context: Context) -> urllib3.HTTPHeaderDict:
+def _impersonation(context: KubeContext) -> urllib3.HTTPHeaderDict:
     """Returns the headers of `transport.NewImpersonatingRoundTripper`."""
     user = context.user
     pairs = [("User", user.as_user), ("Uid", user.as_uid)]

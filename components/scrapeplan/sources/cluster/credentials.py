@@ -19,7 +19,7 @@ from scrapeplan.errors import RemoteError
 from scrapeplan.inventory.credentials import replace_secrets
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.cluster import kubeconfig, oidc
-from scrapeplan.sources.cluster.kubeconfig import Context, Exec
+from scrapeplan.sources.cluster.kubeconfig import Exec, KubeContext
 
 # The kubelet replaces a pod's token file while the pod runs.
 TOKEN_FILE_SECONDS = 60
@@ -42,7 +42,7 @@ class Credentials:
     expires: float = inf
 
 
-def of(context: Context) -> Credentials:
+def of(context: KubeContext) -> Credentials:
     """Returns the user's credentials, from a plugin or an OIDC issuer if need be."""
     user, file = context.user, context.user_file
     given = Credentials(
@@ -86,7 +86,7 @@ def _bearer(token: str, source: str) -> str:
     return f"Bearer {token.strip()}"
 
 
-def _from_plugin(plugin: Exec, context: Context) -> Credentials:
+def _from_plugin(plugin: Exec, context: KubeContext) -> Credentials:
     """Gets credentials from an exec plugin, as client-go's `refreshCredsLocked` does."""
     printed = _run_plugin(plugin, context)
     try:
@@ -107,7 +107,7 @@ def _from_plugin(plugin: Exec, context: Context) -> Credentials:
     return Credentials(bearer, certificate.encode(), key.encode(), expires)
 
 
-def _run_plugin(plugin: Exec, context: Context) -> bytes:
+def _run_plugin(plugin: Exec, context: KubeContext) -> bytes:
     """Runs an exec credential plugin, and returns what it printed."""
     is_interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not is_interactive:
@@ -142,7 +142,7 @@ def _run_plugin(plugin: Exec, context: Context) -> bytes:
     return done.stdout
 
 
-def _cluster_info(context: Context) -> Json:
+def _cluster_info(context: KubeContext) -> Json:
     """Returns `spec.cluster` of an ExecCredential, for a plugin with `provideClusterInfo`."""
     cluster = context.cluster
     authority = kubeconfig.content(

@@ -25,7 +25,7 @@ RETRY_PAUSES = (0.0, 1.0, 2.0, 5.0, 10.0)
 # Seconds between looks at a kind that the cluster does not serve, or forbids.
 ABSENT_PAUSE = 30.0
 # Seconds for which a kind that we could read must stay unlistable before it counts as gone.
-DOUBT = 60.0
+VANISHED_KIND_GRACE = 60.0
 
 _EXPIRED = 410
 
@@ -104,7 +104,7 @@ class Informer:
         """
         if vanished:
             self._doubted_since = self._doubted_since or time.monotonic()
-            if time.monotonic() - self._doubted_since < DOUBT:
+            if time.monotonic() - self._doubted_since < VANISHED_KIND_GRACE:
                 raise RemoteError(f"{self._api.server} no longer lists {', '.join(vanished)}.")
         self._doubted_since = None
 

@@ -16,7 +16,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, ValidationError,
 from scrapeplan.errors import RemoteError, suggestion
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources import files
-from scrapeplan.sources.cluster.choice import Choice
+from scrapeplan.sources.cluster.choice import ClusterChoice
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -99,7 +99,7 @@ class _ContextEntry(_KubeconfigEntry):
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class KubeContext:
     """A kubeconfig's context, with the cluster and the user that it names."""
 
     # None in a pod that has no kubeconfig.
@@ -116,7 +116,7 @@ _Model = TypeVar("_Model", bound=_KubeconfigEntry)
 _Documents = dict[Path, Json]
 
 
-def load(choice: Choice) -> Context:
+def load(choice: ClusterChoice) -> KubeContext:
     """Returns the chosen context or, in a pod that has none, the pod's service account."""
     named = choice.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     listed = [named] if choice.kubeconfig else filter(None, named.split(os.pathsep))
@@ -177,7 +177,7 @@ def _read_once(pipe: Path) -> bytes:
     return pipe.read_bytes()
 
 
-def _context(name: str, documents: _Documents, named: str) -> Context:
+def _context(name: str, documents: _Documents, named: str) -> KubeContext:
     """Looks up a context with its cluster and user. `named` is the kubeconfig's name in errors."""
 
     def required(kind: str, wanted: str, model: type[_Model]) -> tuple[_Model, Path]:
@@ -200,7 +200,7 @@ def _context(name: str, documents: _Documents, named: str) -> Context:
     # As for kubectl, a user that is not there is an anonymous one.
     has_user = names.user in _entries(documents, "user")
     user, user_file = required("user", names.user, User) if has_user else (User(), path)
-    return Context(name, cluster, user, names.user, cluster_file, user_file)
+    return KubeContext(name, cluster, user, names.user, cluster_file, user_file)
 
 
 def _entries(documents: _Documents, kind: str) -> dict[str, tuple[Any, Path]]:
@@ -218,7 +218,7 @@ def _entries(documents: _Documents, kind: str) -> dict[str, tuple[Any, Path]]:
     return by_name
 
 
-def _in_cluster() -> Context:
+def _in_cluster() -> KubeContext:
     """Returns the context of the pod's service account, as client-go's `rest.InClusterConfig`."""
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
@@ -230,4 +230,4 @@ def _in_cluster() -> Context:
             "Set KUBECONFIG, or `automountServiceAccountToken: true`."
         )
     cluster = ClusterEntry.model_validate({"server": server, "certificate-authority": "ca.crt"})
-    return Context(None, cluster, User(tokenFile=token.name), "", token, token)
+    return KubeContext(None, cluster, User(tokenFile=token.name), "", token, token)

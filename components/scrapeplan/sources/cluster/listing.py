@@ -132,7 +132,7 @@ def as_resource(body: Json) -> Resource:
     try:
         if body["kind"] in kinds.OTHER_SCRAPERS:
             return Resource.of(scrapers.conform(body))
-        return Resource.of(shapes.conform(ownership.trimmed(body), body["kind"]))
+        return Resource.of(shapes.conform(ownership.without_managed_fields(body), body["kind"]))
     except ShapeError as error:
         if body["kind"] in kinds.CUSTOM_WORKLOADS and error.path[0] != "metadata":
             # Its CRD may let anything pass. Its ReplicaSets or pods tell what runs.

@@ -17,7 +17,7 @@ import yaml
 from scrapeplan.errors import RemoteError
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.cluster import kubeconfig, transport
-from scrapeplan.sources.cluster.kubeconfig import AuthProvider, Context
+from scrapeplan.sources.cluster.kubeconfig import AuthProvider, KubeContext
 
 # A token that ends sooner than this many seconds from now counts as expired.
 _MARGIN = 10
@@ -25,7 +25,7 @@ _TIMEOUT = 30.0
 _LOG_IN = "Log in again."
 
 
-def id_token(provider: AuthProvider, context: Context) -> tuple[str, float]:
+def id_token(provider: AuthProvider, context: KubeContext) -> tuple[str, float]:
     """Returns a valid ID token and when to renew it. A renewed one is saved, as kubectl does."""
     file = context.user_file
     if provider.name != "oidc":
@@ -105,7 +105,7 @@ def _refresh_tokens(config: dict[str, str], file: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _saving_to_kubeconfig(context: Context) -> Iterator[Json]:
+def _saving_to_kubeconfig(context: KubeContext) -> Iterator[Json]:
     """Yields fields to set in the provider's config, and then writes them to the user's file.
 
     Many issuers take a refresh token only once, so losing the new one would log kubectl out.

@@ -20,7 +20,7 @@ from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, Role, StaticGroup
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _LIMITS = {to_snake(limit): limit for limit in shapes.LIMITS}
 _CREDENTIALS = (
@@ -161,7 +161,7 @@ def _job(
     """Converts a scrape config to a job, with defaults filled in and credentials hidden."""
     redactor, extra = Redactor(is_secret=secret is not None), given.model_extra or {}
 
-    def redacted_rules(field: str) -> tuple[Rule, ...]:
+    def redacted_rules(field: str) -> tuple[RelabelRule, ...]:
         return tuple(redacted_rule(rule, redactor) for rule in _rules(given, field, origin, secret))
 
     gaps = []
@@ -214,7 +214,9 @@ def _job(
     return PlainJob(job, origin.locate(), secret, tuple(gaps), tuple(options), redactor.has_hidden)
 
 
-def _rules(given: _ScrapeConfig, field: str, origin: Origin, secret: str | None) -> list[Rule]:
+def _rules(
+    given: _ScrapeConfig, field: str, origin: Origin, secret: str | None
+) -> list[RelabelRule]:
     """Returns the relabel rules in a job's field. Raises InputError if Prometheus refuses one."""
     in_camel_case: list[Json] = [
         {to_camel(key): value for key, value in rule.model_dump().items()}
@@ -230,7 +232,7 @@ def _rules(given: _ScrapeConfig, field: str, origin: Origin, secret: str | None)
         raise InputError(
             f"{origin.locate(*path)}: {problem.replace('targetLabel', 'target_label')}"
         )
-    return relabel_configs.written(rules, "relabeling")
+    return relabel_configs.from_relabelings(rules, "relabeling")
 
 
 def _discovery(config: _KubernetesSdConfig) -> KubernetesDiscovery | str:

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 from scrapeplan.inventory.credentials import HIDDEN, Redactor
 from scrapeplan.inventory.resources import Json, as_mapping
 from scrapeplan.targets.prometheus.jobs import StaticGroup
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _ONLY_GROUP_REFERENCES = re.compile(r"(\$\w+|\$\{\w+\})*")
 _PUBLIC_TLS_FIELDS = (
@@ -26,7 +26,7 @@ def redacted_group(group: StaticGroup, redactor: Redactor) -> StaticGroup:
     return StaticGroup(tuple(map(redactor.text, group.addresses)), labels)
 
 
-def redacted_rule(rule: Rule, redactor: Redactor) -> Rule:
+def redacted_rule(rule: RelabelRule, redactor: Redactor) -> RelabelRule:
     """Returns a relabel rule with the credentials hidden in its replacement."""
     if _ONLY_GROUP_REFERENCES.fullmatch(rule.replacement):
         return rule

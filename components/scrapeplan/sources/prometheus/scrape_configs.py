@@ -43,7 +43,7 @@ def read(paths: Iterable[str]) -> tuple[PlainJob, ...]:
     return _jobs([config for path in paths for config in _in_file(path, files.display_name(path))])
 
 
-def in_both(
+def read_both_sides(
     base: Tree, old_paths: Sequence[str], paths: Sequence[str]
 ) -> tuple[tuple[PlainJob, ...], tuple[PlainJob, ...], str | None]:
     """Returns the base's jobs, the working tree's, and any error in reading the base's."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.errors import RemoteError
-from scrapeplan.rules.selectors import NAME, Selector, label_text
-from scrapeplan.rules.series import Group, Question, Series
+from scrapeplan.rules.selectors import NAME, SeriesSelector, label_text
+from scrapeplan.rules.series import CountQuery, Series, SeriesGroup
 from scrapeplan.sources import progress
 from scrapeplan.sources.prometheus.client import Prometheus
 
@@ -16,10 +16,10 @@ TIMEOUT = "30s"
 
 # The label that says which question of a batch a result answers.
 _NUMBER = "scrapeplan_question"
-_NOTHING = Question(Selector(_NUMBER), frozenset({NAME}))
+_NOTHING = CountQuery(SeriesSelector(_NUMBER), frozenset({NAME}))
 
 
-def count(servers: Sequence[Prometheus], questions: Sequence[Question]) -> Series:
+def count(servers: Sequence[Prometheus], questions: Sequence[CountQuery]) -> Series:
     """Returns the groups of series for each selector. Raises RemoteError if any is missing.
 
     Servers are shards or replicas, so a group that several have counts once.
@@ -28,7 +28,7 @@ def count(servers: Sequence[Prometheus], questions: Sequence[Question]) -> Serie
     batches = list(_batches(questions or [_NOTHING]))
     if len(batches) > MOST_BATCHES:
         raise RemoteError(f"It would take more than {MOST_BATCHES} queries to count the series.")
-    groups_by_selector: dict[Selector, dict[frozenset[tuple[str, str]], Group]] = {
+    groups_by_selector: dict[SeriesSelector, dict[frozenset[tuple[str, str]], SeriesGroup]] = {
         question.selector: {} for batch in batches for question in batch
     }
     with progress.step("Counting series"):
@@ -39,9 +39,9 @@ def count(servers: Sequence[Prometheus], questions: Sequence[Question]) -> Serie
     return {selector: tuple(groups.values()) for selector, groups in groups_by_selector.items()}
 
 
-def _batches(questions: Sequence[Question]) -> Iterator[list[Question]]:
+def _batches(questions: Sequence[CountQuery]) -> Iterator[list[CountQuery]]:
     """Yields the questions in batches that fit into one query each."""
-    batch: list[Question] = []
+    batch: list[CountQuery] = []
     size = 0
     for question in questions:
         length = len(_query(0, question))
@@ -54,7 +54,9 @@ def _batches(questions: Sequence[Question]) -> Iterator[list[Question]]:
         yield batch
 
 
-def _answers(server: Prometheus, batch: Sequence[Question]) -> Iterator[tuple[Selector, Group]]:
+def _answers(
+    server: Prometheus, batch: Sequence[CountQuery]
+) -> Iterator[tuple[SeriesSelector, SeriesGroup]]:
     """Runs a batch and yields its results. A batch with too many is run again one by one."""
     query = " or ".join(_query(number, question) for number, question in enumerate(batch))
     rows = server.query(query, MOST_ROWS + 1, TIMEOUT)
@@ -69,10 +71,13 @@ def _answers(server: Prometheus, batch: Sequence[Question]) -> Iterator[tuple[Se
         question = numbered.get(labels.get(_NUMBER, ""))
         if question is None:
             raise RemoteError(f"{server.url} did not answer as Prometheus does. Check the URL.")
-        yield question.selector, Group({name: labels.get(name, "") for name in question.by}, value)
+        yield (
+            question.selector,
+            SeriesGroup({name: labels.get(name, "") for name in question.by}, value),
+        )
 
 
-def _query(number: int, question: Question) -> str:
+def _query(number: int, question: CountQuery) -> str:
     """Returns the PromQL that counts a question's series and labels the results with `number`."""
     labels = ",".join(map(label_text, sorted(question.by)))
     return f'label_replace(count by({labels})({question.selector}),"{_NUMBER}","{number}","","")'

@@ -13,7 +13,8 @@ from scrapeplan.inventory.resources import Json
 from scrapeplan.sources import git
 from scrapeplan.sources.pulumi import state
 
-# In this variable `watch` passes a full run the `mark` that it planned from. See `require_latest`.
+# In this variable `watch` passes a full run the `fingerprint` that it planned from.
+# See `require_latest`.
 WATCHED_AFTER = "SCRAPEPLAN_WATCHED_AFTER"
 # Beside Pulumi.yaml, in place of a repository: the output of `git rev-list HEAD`.
 ANCESTRY_FILE = ".scrapeplan-commits"
@@ -34,7 +35,7 @@ class Update(NamedTuple):
     kind: str
     has_succeeded: bool
     commit: str | None
-    is_a_watchers: bool
+    is_from_watch: bool
     # Differs from one run to the next.
     digest: str
 
@@ -64,14 +65,14 @@ def read(stack: str, root: Path) -> list[Update]:
     return updates
 
 
-def mark(updates: list[Update]) -> str:
+def fingerprint(updates: list[Update]) -> str:
     """Returns a fingerprint of a stack's history, which changes with every further run."""
     return f"{len(updates)}-{updates[0].digest}" if updates else "none"
 
 
 def require_latest(seen: str, stack: str, root: Path) -> None:
     """Raises UnsafeRunError if another run has ended since. Call it while holding the lock."""
-    if mark(read(stack, root)) != seen:
+    if fingerprint(read(stack, root)) != seen:
         raise UnsafeRunError("Another run ended after this one was planned, so it is planned anew.")
 
 
@@ -80,7 +81,7 @@ def _updates(stack: str, root: Path) -> Iterator[Update]:
     why = "scrapeplan must know which commit was applied last"
     for page in count(1):
         paging = [f"--page-size={_PAGE_SIZE}", f"--page={page}"]
-        entries = state.ask(["stack", "history", "--json", *paging], stack, root, why) or ()
+        entries = state.run_pulumi(["stack", "history", "--json", *paging], stack, root, why) or ()
         for entry in entries:
             if entry.get("result") not in _UNFINISHED and entry.get("message") != PRUNE_MESSAGE:
                 yield _update(entry)

@@ -27,7 +27,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True, slots=True)
-class Stack:
+class StackFile:
     """A stack's name, its files and its validated settings."""
 
     name: str
@@ -39,7 +39,7 @@ class Stack:
     has_environments: bool = False
 
 
-def read(stack: str, start: Path = Path()) -> Stack:
+def read(stack: str, start: Path = Path()) -> StackFile:
     """Reads a stack's settings. `stack` may be `org/stack`.
 
     Pulumi.yaml is looked for in `start` and above it, as Pulumi does.
@@ -66,7 +66,7 @@ def read(stack: str, start: Path = Path()) -> Stack:
         confinement.check_setting(root / path, file, origin.locate(f"{PREFIX}{key}", *steps))
     owner = settings.owner or names.owner(project["name"], name)
     settings = settings.model_copy(update={"owner": owner})
-    return Stack(name, root, file, settings, bool(document.data.get("environment")))
+    return StackFile(name, root, file, settings, bool(document.data.get("environment")))
 
 
 def refuse_cluster_choice(keys: Iterable[str], locate: Callable[[str], object]) -> None:
@@ -146,7 +146,9 @@ def _settings(document: Document, file: Path) -> Settings:
             problem = "is a secret, and settings end up in objects and in state"
             raise InputError(f"{origin.locate(key)}: {key} {problem}. Set it without --secret.")
     try:
-        settings = Settings.model_validate(ours(config), context={"all_checks": all_checks})
+        settings = Settings.model_validate(
+            scrapeplan_config(config), context={"all_checks": all_checks}
+        )
     except ValidationError as error:
         lines = (
             f"{origin.locate(PREFIX + str(fault.path[0]), *fault.path[1:])}: "
@@ -172,7 +174,7 @@ def _refuse_altered_text(
                 raise InputError(f'{origin.locate(*path)}: {problem}. Write "{text}", in quotes.')
 
 
-def ours(config: Json) -> Json:
+def scrapeplan_config(config: Json) -> Json:
     """Returns the `scrapeplan:` entries of a Pulumi configuration, without that prefix."""
     return {k.removeprefix(PREFIX): value for k, value in config.items() if k.startswith(PREFIX)}
 

@@ -39,7 +39,7 @@ def read(stack: str, root: Path) -> StackState:
 def checkpoint(stack: str, root: Path) -> Checkpoint:
     """Runs `pulumi stack export`, and returns the state with its dependencies."""
     why = "scrapeplan reads the state to know what a run would delete"
-    export = ask(["stack", "export"], stack, root, why)
+    export = run_pulumi(["stack", "export"], stack, root, why)
     component, has_outputs = None, False
     dependents = defaultdict[urns.Urn, list[urns.Urn]](list)
     for resource in _resources(export):
@@ -56,10 +56,10 @@ def checkpoint(stack: str, root: Path) -> Checkpoint:
 def config_keys(stack: str, root: Path) -> list[str]:
     """Returns the keys of the stack's whole configuration, its ESC environments' included."""
     why = "scrapeplan must know whether the stack's environments choose a cluster"
-    return list(ask(["config", "--json"], stack, root, why))
+    return list(run_pulumi(["config", "--json"], stack, root, why))
 
 
-def ask(arguments: list[str], stack: str, root: Path, why: str) -> Any:
+def run_pulumi(arguments: list[str], stack: str, root: Path, why: str) -> Any:
     """Runs a Pulumi command and returns its JSON. An error gives `why` as its purpose."""
     command = ["pulumi", *arguments, "--non-interactive", "--stack", stack]
     failed = f"`pulumi {' '.join(arguments)}` failed, and {why}"

@@ -49,7 +49,7 @@ class _Unapplied(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Applied:
+class AppliedState:
     """What the cluster has before and after a change, once its deployers have acted."""
 
     # The two sides without their refusals. `new` has only the objects that reach the cluster.
@@ -87,7 +87,7 @@ class _Rollout:
     def __post_init__(self) -> None:
         self.news = {new.ref: new for new in self.objects}
         # A deployer that runs in another cluster is known only as the parent of its objects.
-        self.deployers = {new.ref: new for new in self.objects if gitops.leads_on(new)}
+        self.deployers = {new.ref: new for new in self.objects if gitops.is_deployer(new)}
         self.deployers |= {parent.ref: parent for parent in map(_deployer, self.objects) if parent}
 
     def result(self) -> tuple[list[Rendered], dict[Ref, Rendered]]:
@@ -135,7 +135,7 @@ class _Rollout:
         return not is_deleted or old.ref in self.pinned or policy.never_deletes(old.body)
 
 
-def as_applied(session: Session, head: Output, old: Rendering, new: Rendering) -> Applied:
+def as_applied(session: Session, head: Output, old: Rendering, new: Rendering) -> AppliedState:
     """Returns what the cluster has after the change from `old` to `new`.
 
     What a suspended deployer or a kept chart withholds is applied some day, with no review. So
@@ -180,14 +180,14 @@ def as_applied(session: Session, head: Output, old: Rendering, new: Rendering) -
         for part in old.unrendered
         if not (isinstance(part.error, RefusedError) and (part.is_partial or part.name in refused))
     ]
-    return Applied(
+    return AppliedState(
         replace(old, unrendered=unrendered), replace(new, objects=applied), kept, unapplied
     )
 
 
 def _deployer(resource: Rendered) -> Rendered | None:
     """Returns the Flux or Argo CD object that applies an object, if there is one."""
-    return next(filter(gitops.leads_on, resource.parents[:1]), None)
+    return next(filter(gitops.is_deployer, resource.parents[:1]), None)
 
 
 def _with_deployers(resource: Rendered | None) -> Iterator[Rendered]:
@@ -205,7 +205,9 @@ def _policy(deployer: Rendered) -> SyncPolicy:
 def _bodies(applied: list[Rendered], kept: Mapping[Ref, Rendered]) -> dict[Ref, Json]:
     """Returns each object's body. A deployer counts only through the objects that it deploys."""
     resources = (*kept.values(), *applied)
-    return {resource.ref: resource.body for resource in resources if not gitops.leads_on(resource)}
+    return {
+        resource.ref: resource.body for resource in resources if not gitops.is_deployer(resource)
+    }
 
 
 def _newly_failed(old: Rendering, new: Rendering) -> set[str]:
@@ -336,5 +338,5 @@ def _with_kept_charts(
             replace(obj, parents=new.parents, parts=new.parts, destination=new.destination)
             for obj in rendered
         ]
-        usable = inventories.checked(replace(head, rendering=Rendering(placed)))
+        usable = inventories.with_unusable_as_unrendered(replace(head, rendering=Rendering(placed)))
         yield ref, None if usable.unrendered else usable.objects

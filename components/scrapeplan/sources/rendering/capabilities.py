@@ -6,13 +6,13 @@ from functools import cache
 from scrapeplan.inventory.resources import Ref, as_text
 from scrapeplan.sources.rendering import helm
 from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import Rendered, mapping
 
 _DEFAULT_GROUPS = {name.partition("/")[0] for name in helm.API_VERSIONS}
 
 
-def api_versions(context: Context, chart: Chart) -> tuple[str, ...]:
+def api_versions(context: DeployerContext, chart: Chart) -> tuple[str, ...]:
     """Returns the default APIs, and each version and kind that a CRD of the cluster serves.
 
     Only groups that the chart or its deployer names are added. A new CRD would otherwise change
@@ -42,7 +42,7 @@ def api_versions(context: Context, chart: Chart) -> tuple[str, ...]:
     return (*helm.API_VERSIONS, *sorted(context.derive(installed)))
 
 
-def _is_own_template(context: Context, crd: Rendered) -> bool:
+def _is_own_template(context: DeployerContext, crd: Rendered) -> bool:
     """Whether a CRD comes from the templates of the chart that is being rendered.
 
     Such a CRD is ignored: a chart may template it only while the cluster lacks it, and rendering

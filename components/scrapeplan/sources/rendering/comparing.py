@@ -49,11 +49,16 @@ def trust_hosts_of(session: Session, base: Repository) -> None:
         session.trusted_urls = session.once("trusted URLs", urls_in_base)
 
 
-def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inventory]:
+def comparable_inventories(
+    session: Session, base: Output, head: Output
+) -> tuple[Inventory, Inventory]:
     """Returns the base's and the head's inventory of one source, ready to be compared."""
     if head.source.command is not None:
         _mark_all_files_used(base, head)
-    old, new = inventories.checked(base), inventories.checked(head)
+    old, new = (
+        inventories.with_unusable_as_unrendered(base),
+        inventories.with_unusable_as_unrendered(head),
+    )
     olds = {obj.ref: obj for obj in old.objects}
     new.objects = hooks.after_upgrade(olds, new.objects)
     news = {obj.ref: obj for obj in new.objects}
@@ -73,7 +78,7 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
         if not path and obj.ref not in news:
             # If a deployer's file was deleted, point at the deployer: the template is still there.
             for ancestor in reversed(obj.lineage()[1:]):
-                if gitops.leads_on(ancestor) and _is_deleted(head, ancestor.file):
+                if gitops.is_deployer(ancestor) and _is_deleted(head, ancestor.file):
                     return locator.location(locator.place(ancestor, path))
         return locator.location(locator.place(obj, path))
 
@@ -84,7 +89,9 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
         is_exact = own is not None and own.is_exact
         # A new object's fields each have a line of their own, whatever brought it in.
         edited = None if is_exact and obj.ref not in olds and path else tracer.edited(obj.ref, path)
-        return head.locator.location(edited or (own if is_exact else tracer.in_part_of(obj) or own))
+        return head.locator.location(
+            edited or (own if is_exact else tracer.main_edit_in_part_of(obj) or own)
+        )
 
     def removed_at(obj: Rendered) -> Location | None:
         """Returns the location of the edit that removed an object, if that is known."""
@@ -100,8 +107,10 @@ def both(session: Session, base: Output, head: Output) -> tuple[Inventory, Inven
     # A part that the change does not touch is unread in the base as well.
     untouched = [part for part in unread if not part.is_touched]
     return (
-        inventories.built(base, [*old.objects, *lent.values()], untouched, in_base, removed_at),
-        inventories.built(head, [*new.objects, *held.values()], unread, in_head),
+        inventories.build_inventory(
+            base, [*old.objects, *lent.values()], untouched, in_base, removed_at
+        ),
+        inventories.build_inventory(head, [*new.objects, *held.values()], unread, in_head),
     )
 
 

@@ -14,7 +14,7 @@ from scrapeplan.sources.rendering.records import (
     Rendering,
     Unrendered,
     digest,
-    dumped,
+    json_bytes,
     mapping,
     value_at,
 )
@@ -29,7 +29,7 @@ _Answer = TypeVar("_Answer")
 
 
 @dataclass
-class Context:
+class DeployerContext:
     """The inputs for rendering one Flux or Argo CD object, and a record of its look-ups."""
 
     session: Session
@@ -129,14 +129,14 @@ class Context:
         data = secrets.values_in(secret, text) if is_yaml else {key: text}
         settings = dict(masking.settings_in(data))
         wanted = set(settings.values())
-        open_values = self.derive(partial(masking.open_among, wanted)) if wanted else set()
+        open_values = self.derive(partial(masking.public_values_among, wanted)) if wanted else set()
         masked = self.session.masks.mask(data, f"{secret}/{key}", open_values)
         self.masked_settings += [
             [path, value]
             for path, value in settings.items()
             if as_text(value_at(masked, path)) != value
         ]
-        return dumped(masked).decode() if is_yaml else masked[key]
+        return json_bytes(masked).decode() if is_yaml else masked[key]
 
     def secret_settings(self) -> Rendering:
         """Returns an empty rendering with a fingerprint of the masked Secret values.

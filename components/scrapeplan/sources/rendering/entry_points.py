@@ -86,7 +86,7 @@ class EntryPoint:
         if self.output is None or self.source.gitops is None:
             return False
         objects = self.output.rendering.objects
-        return any(gitops.leads_on(obj) and obj.ref.kind != "HelmRelease" for obj in objects)
+        return any(gitops.is_deployer(obj) and obj.ref.kind != "HelmRelease" for obj in objects)
 
     @cached_property
     def objects(self) -> list[Rendered]:
@@ -102,7 +102,7 @@ class EntryPoint:
         return [obj for obj in objects if obj.ref.kind in _IDENTIFYING_KINDS]
 
 
-def unreadable(repository: Repository) -> set[str]:
+def unreadable_manifests(repository: Repository) -> set[str]:
     """Returns the files that look like manifests, and that `-f` would refuse."""
 
     def is_refused(path: str) -> bool:
@@ -151,7 +151,9 @@ def find(
         return replace(entry, source=source, output=outputs.of(session, source, top, tree))
 
     def gives_deployers(source: Source) -> bool:
-        return any(map(gitops.leads_on, outputs.of(session, source, top, tree).rendering.objects))
+        return any(
+            map(gitops.is_deployer, outputs.of(session, source, top, tree).rendering.objects)
+        )
 
     def rank(entry: EntryPoint) -> tuple[bool, bool, int]:
         is_bootstrap = any(posixpath.basename(parent(file)) == BOOTSTRAP for file in entry.own)

@@ -83,7 +83,7 @@ class Environment:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class DiscoveredEnvironments:
     """The environments that were discovered in a repository."""
 
     top: Path
@@ -97,7 +97,7 @@ class _EntryPointGroup(NamedTuple):
     is_aside: bool = False
 
 
-def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
+def find(session: Session, working: Tree, base: Tree | None = None) -> DiscoveredEnvironments:
     """Returns the repository's environments, the likeliest to be production first."""
     head, top = outputs.repository_at(session, Path.cwd(), working)
     old = outputs.repository_at(session, Path.cwd(), base)[0] if base else head
@@ -125,8 +125,8 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
             )
             environments += by_destination(session, whole, top, working, base)
             if is_touched and not declared:
-                unjudged += moves.moved_out(old_entries, new_entries, head, name)
-        is_settled = base is None or not widen(session, environments, top, working, base)
+                unjudged += moves.moves_to_undeployed_folders(old_entries, new_entries, head, name)
+        is_settled = base is None or not widen_scope(session, environments, top, working, base)
     environments.sort(
         key=lambda env: (
             env.is_aside,
@@ -135,7 +135,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
         )
     )
     if base is None:
-        return Found(top, tuple(environments))
+        return DiscoveredEnvironments(top, tuple(environments))
 
     def render(source: Source) -> chart_variants.Sides:
         return chart_variants.Sides(
@@ -149,7 +149,7 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Found:
     used = set[str]().union(*map(_inputs, (*before, *after)))
     changed = _changed_paths(session, base)
     unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
-    return Found(top, tuple(environments), tuple(dict.fromkeys(unjudged)))
+    return DiscoveredEnvironments(top, tuple(environments), tuple(dict.fromkeys(unjudged)))
 
 
 def skip_untouched_parts(session: Session, base: Tree) -> None:
@@ -174,15 +174,15 @@ def _may_alter_a_chart(repository: Repository, path: str) -> bool:
     return any((repository.folder / above / "Chart.yaml").exists() for above in folders_above(path))
 
 
-def widen(
+def widen_scope(
     session: Session, environments: Sequence[Environment], root: Path, working: Tree, base: Tree
 ) -> bool:
     """Adds to the scope the next parts that touched environments need. False if they need none."""
     has_grown = False
     for environment in environments:
         if environment.is_touched and skipped_parts(session, environment, root, working, base):
-            old = neighbours.Side.of(session, environment.base_sources, root, base)
-            new = neighbours.Side.of(session, environment.sources, root, working)
+            old = neighbours.EnvironmentSide.of(session, environment.base_sources, root, base)
+            new = neighbours.EnvironmentSide.of(session, environment.sources, root, working)
             has_grown |= neighbours.widen(session, old, new)
     return has_grown
 
@@ -198,7 +198,7 @@ def skipped_parts(
     return len(keys)
 
 
-def choice(environments: Sequence[Environment]) -> str:
+def describe_selection(environments: Sequence[Environment]) -> str:
     """Returns a sentence on the entry points that were reviewed, and on those that were not."""
     touched = [env for env in environments if env.is_touched]
     flags = [source.flags for env in touched for source in env.sources or env.base_sources]
@@ -293,7 +293,7 @@ def _entry_points(
         return [], entry_points.find(session, working)
     comparing.trust_hosts_of(session, old)
     # A file that was already unreadable must not stop the review of every other.
-    refused = entry_points.unreadable(old)
+    refused = entry_points.unreadable_manifests(old)
     before = entry_points.find(session, base, refused)
     after = entry_points.find(session, working, refused, {entry.source.target for entry in before})
     # A folder that the change only takes out of a kustomization is no new entry point, or its

@@ -24,7 +24,7 @@ from scrapeplan.sources.rendering import (
     unknowns,
 )
 from scrapeplan.sources.rendering.argocd import applications, applicationsets
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.flux import kustomizations, releases
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -34,8 +34,8 @@ from scrapeplan.sources.rendering.records import (
     Rendering,
     Unrendered,
     digest,
-    dumped,
     in_namespace,
+    json_bytes,
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository, folders_above, objects_of
@@ -64,17 +64,17 @@ _GROUP_FAMILIES = (
 )
 
 
-def _reject_unsupported_kind(context: Context) -> Rendering:
+def _reject_unsupported_kind(context: DeployerContext) -> Rendering:
     raise RenderError(f"a {context.about.ref.kind} is not rendered")
 
 
-def _reject_misspelt_type(context: Context) -> Rendering:
+def _reject_misspelt_type(context: DeployerContext) -> Rendering:
     typed = f"{context.about.body.get('apiVersion')} {context.about.ref.kind}"
     group, kind = _deployer_type(context.about) or ("", "")
     raise BrokenError(f"its type {typed} is unknown. Write the kind {kind}, in the group {group}")
 
 
-RENDERERS: dict[tuple[str, str], Callable[[Context], Rendering]] = {
+RENDERERS: dict[tuple[str, str], Callable[[DeployerContext], Rendering]] = {
     ("kustomize.toolkit.fluxcd.io", "Kustomization"): kustomizations.render,
     ("helm.toolkit.fluxcd.io", "HelmRelease"): releases.render,
     ("argoproj.io", "Application"): applications.render,
@@ -97,14 +97,14 @@ class _ClusterObjects(NamedTuple):
 class _PartResult:
     """What one deployer rendered to, and what it looked up on the way."""
 
-    context: Context
+    context: DeployerContext
     rendering: Rendering
     # Set if only a dry run was made, so that `rendering` lacks what a program would give.
     skipped: scope.Part | None = None
 
 
 @dataclass
-class Progress:
+class RenderProgress:
     """What has been rendered of one source. A later call of `render` does only what is left."""
 
     # The source's flags.
@@ -123,17 +123,17 @@ class Progress:
         contexts = (outcome.context for outcome in self.outcomes.values() if not outcome.skipped)
         return {ref for context in contexts for ref, result in context.found.items() if not result}
 
-    def without(self, path: str) -> "Progress":
+    def without(self, path: str) -> "RenderProgress":
         """Returns the progress without the parts that read a file, so they are rendered again."""
         kept = {
             key: outcome
             for key, outcome in self.outcomes.items()
             if path not in outcome.context.repository.used
         }
-        return Progress(self.name, outcomes=kept)
+        return RenderProgress(self.name, outcomes=kept)
 
 
-def leads_on(obj: Rendered) -> bool:
+def is_deployer(obj: Rendered) -> bool:
     """Whether an object is a Flux or Argo CD object that deploys others, even if misspelt."""
     return _deployer_type(obj) is not None
 
@@ -171,7 +171,7 @@ def _part_name(part: Rendered) -> str:
 
 
 def render(
-    session: Session, repository: Repository, path: str, namespace: str, done: Progress
+    session: Session, repository: Repository, path: str, namespace: str, done: RenderProgress
 ) -> Rendering:
     """Returns the objects in a folder or file, and those that a controller would make of them.
 
@@ -199,7 +199,7 @@ def render(
         # Charts cost the most, so they wait until their values are all known.
         due = [part for part in due if part.ref.kind != "HelmRelease"] or due
         contexts = [
-            Context(session, repository.tracked(), top, part, *clusters[part.destination])
+            DeployerContext(session, repository.tracked(), top, part, *clusters[part.destination])
             for part in due
         ]
         for i, outcome in enumerate(_render_parts(done.name, contexts), 1):
@@ -246,7 +246,7 @@ def _initial_objects(
             if child == path:
                 repository.used.update(tracked.used)
                 raise
-            result.unrendered.append(failed(repository.name_of(child), error, tracked))
+            result.unrendered.append(failed_part(repository.name_of(child), error, tracked))
         built[child] = tracked.used, result.within(repository.name_of(child))
     for used, result in built.values():
         repository.used.update(used)
@@ -257,7 +257,7 @@ def _initial_objects(
     return rendering
 
 
-def failed(name: str, error: RenderError, tracked: Repository, *more: object) -> Unrendered:
+def failed_part(name: str, error: RenderError, tracked: Repository, *more: object) -> Unrendered:
     """Returns the record of a part that failed, with a fingerprint of the files that it read.
 
     A chart's documentation and tests are left out, so editing them does not touch the part.
@@ -275,7 +275,7 @@ def _root_folder(repository: Repository, path: str, objects: list[Rendered]) -> 
     """
     if repository.is_git:
         return "."
-    specs = [mapping(obj.body, "spec") for obj in objects if leads_on(obj)]
+    specs = [mapping(obj.body, "spec") for obj in objects if is_deployer(obj)]
     deployed_paths = {
         as_text(spec.get("path") or mapping(spec, "source").get("path")).strip("/")
         for spec in specs
@@ -317,13 +317,13 @@ def _collect(
         if (outcome := outcomes.get(key)) is None:
             return
         # A deployer that applies itself, as flux-system does, is used with its own patches applied.
-        own = (obj for obj in outcome.rendering.objects if _key(obj) == key and leads_on(obj))
+        own = (obj for obj in outcome.rendering.objects if _key(obj) == key and is_deployer(obj))
         parts[key] = next(own, part)
         deployed.extend(outcome.rendering.objects)
         superseded.update(map(_source_identity, outcome.rendering.objects))
         whole.unrendered += outcome.rendering.unrendered
         whole.revisions += outcome.rendering.revisions
-        for obj in filter(leads_on, outcome.rendering.objects):
+        for obj in filter(is_deployer, outcome.rendering.objects):
             visit(obj, (*above, key))
 
     # The folder may also hold files that one of its deployers applies, with patches. Visit first
@@ -334,7 +334,7 @@ def _collect(
         return -len(files & own_files)
 
     own_files = {obj.file for obj in start.objects if obj.file}
-    for obj in sorted(filter(leads_on, start.objects), key=by_files_applied):
+    for obj in sorted(filter(is_deployer, start.objects), key=by_files_applied):
         if _source_identity(obj) not in superseded:
             visit(obj, ())
     whole.objects = [
@@ -362,7 +362,7 @@ def _is_current(
     return outcome.context.is_current(*clusters[part.destination])
 
 
-def _render_parts(source: str, contexts: list[Context]) -> Iterator[_PartResult]:
+def _render_parts(source: str, contexts: list[DeployerContext]) -> Iterator[_PartResult]:
     """Yields the result of each deployer. Dry runs gain nothing from threads, so they go first."""
     due = []
     for context in contexts:
@@ -373,14 +373,14 @@ def _render_parts(source: str, contexts: list[Context]) -> Iterator[_PartResult]
     yield from in_parallel(_render_part, due)
 
 
-def _result_of_dry_run(source: str, context: Context) -> _PartResult | None:
+def _result_of_dry_run(source: str, context: DeployerContext) -> _PartResult | None:
     """Returns the outcome of a part's dry run, or None if the part has to be rendered."""
     session, about, in_scope = context.session, context.about, scope.of(context.session)
     if not in_scope.skips_parts:
         return None
 
     def run(view: Session) -> _PartResult:
-        fresh = Context(
+        fresh = DeployerContext(
             view, context.repository.tracked(), context.top, about, context.objects, context.derived
         )
         return _render_part(fresh)
@@ -400,12 +400,12 @@ def _result_of_dry_run(source: str, context: Context) -> _PartResult | None:
         dry_run,
         partial(scope.with_fetching, session, lambda view: run(view).rendering),
         frozenset(seen.repository.used).union(*(obj.files() for obj in (about, *read))),
-        dumped([options, [secrets.entries(obj.body) for obj in read]]),
+        json_bytes([options, [secrets.entries(obj.body) for obj in read]]),
     )
     return replace(outcome, skipped=part) if in_scope.skips(part) else None
 
 
-def _render_part(context: Context) -> _PartResult:
+def _render_part(context: DeployerContext) -> _PartResult:
     """Renders one deployer, and marks the results with their parent, part and cluster."""
     about, name = context.about, _part_name(context.about)
     errors = context.doubts
@@ -420,7 +420,7 @@ def _render_part(context: Context) -> _PartResult:
         reason = "; ".join(dict.fromkeys(map(str, errors[:3])))
         bodies = [_rendering_inputs(obj) for obj in (about, *read)]
         rendering.unrendered.append(
-            failed("", errors[0].reworded(reason), context.repository, bodies)
+            failed_part("", errors[0].reworded(reason), context.repository, bodies)
         )
     cluster = _destination(context)
     origin = replace(about, parents=(*about.parents, *read))
@@ -450,7 +450,7 @@ def _render_part(context: Context) -> _PartResult:
     return _PartResult(context, rendering)
 
 
-def _destination(context: Context) -> str:
+def _destination(context: DeployerContext) -> str:
     """Returns the name of the cluster that a deployer applies to. Empty for the source's own."""
     if (part := context.about).ref.kind == "Application":
         return applications.cluster_of(context)

@@ -99,7 +99,7 @@ def render(
 
     def run() -> tuple[list[Any], bool]:
         objects = _objects(_template(session, command, chart, release))
-        bodies = secrets.emptied([body for _, body in objects])
+        bodies = secrets.without_secret_values([body for _, body in objects])
         # A chart may repeat a password that it generates, or that plain values give it.
         shows_secret = secrets.occur_in(bodies, secrets.values_of(body for _, body in objects))
         named = [[name, body] for (name, _), body in zip(objects, bodies, strict=True)]

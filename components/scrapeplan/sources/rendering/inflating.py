@@ -8,7 +8,7 @@ from pydantic import Field
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.sources.rendering import charts, helm, remotes
 from scrapeplan.sources.rendering.fetching import Remote
-from scrapeplan.sources.rendering.records import Rendered, dumped, mapping
+from scrapeplan.sources.rendering.records import Rendered, json_bytes, mapping
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.rendering.specs import Spec
@@ -52,7 +52,7 @@ def charts_in(fields: Json) -> Iterator[tuple[Json, Json]]:
             yield {new: old[name] for name, new in _DEPRECATED_NAMES.items() if name in old}, old
 
 
-def inflated(
+def render_chart_entry(
     session: Session,
     repository: Repository,
     folder: str,
@@ -75,7 +75,7 @@ def inflated(
         paths.append(repository.real(path))
         return content
 
-    values = [*map(read, named), dumped(spec.values_inline)]
+    values = [*map(read, named), json_bytes(spec.values_inline)]
     values = values[::-1] if spec.values_merge == "merge" else values
     values += map(read, spec.additional_values_files)
     home = repository.join(folder, as_text(shared.get("chartHome")) or "charts")

@@ -24,7 +24,7 @@ from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
 from scrapeplan.sources.rendering.argocd import unexpanded
 from scrapeplan.sources.rendering.flux import metadata, policies
-from scrapeplan.sources.rendering.locating import Place
+from scrapeplan.sources.rendering.locating import FileLine
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
     BrokenError,
@@ -44,17 +44,17 @@ _FOLLOWED = re.compile(r".*\.fluxcd\.io")
 
 def of(output: Output) -> Inventory:
     """Returns the inventory of one rendered source. Raises if it is empty and may not be."""
-    usable = checked(output)
+    usable = with_unusable_as_unrendered(output)
     unread = [as_unread(output, part) for part in usable.unrendered if not is_skipped(output, part)]
     if not (usable.objects or usable.unrendered or output.source.allow_empty):
         raise InputError(
             f"{output.source.target}: renders no Kubernetes object. Check it, or give this "
             "source `allowEmpty: true` in the stack."
         )
-    return built(output, usable.objects, unread, partial(_located, output))
+    return build_inventory(output, usable.objects, unread, partial(_located, output))
 
 
-def checked(output: Output) -> Rendering:
+def with_unusable_as_unrendered(output: Output) -> Rendering:
     """Returns the rendering with each object that cannot be judged moved to `unrendered`."""
     result = Rendering([], list(output.rendering.unrendered), output.rendering.revisions)
     first: dict[Ref, Rendered] = {}
@@ -63,9 +63,11 @@ def checked(output: Output) -> Rendering:
         error: RenderError | None = None
         is_used = kinds.is_used(str(obj.body.get("apiVersion")), obj.ref.kind)
         rival = first.setdefault(obj.ref, obj) if unknowns.must_be_certain(obj.body) else obj
-        if path := unknowns.first_in(obj.body):
+        if path := unknowns.first_decisive_path(obj.body):
             error = RenderError(f"the value of {dotted(path)} is unknown")
-        elif rival.destination != obj.destination and metadata.differ(rival.body, obj.body):
+        elif rival.destination != obj.destination and metadata.differ_beyond_owner_labels(
+            rival.body, obj.body
+        ):
             error = RenderError("it differs between clusters. Give the source a `destination`")
         elif unexpanded.clash_in_stand_in(rival, obj):
             error = RenderError(
@@ -90,7 +92,7 @@ def checked(output: Output) -> Rendering:
     return result
 
 
-def built(
+def build_inventory(
     output: Output,
     objects: Iterable[Rendered],
     unread: Iterable[Unread],
@@ -121,7 +123,7 @@ def built(
                 for read in parent.parents
                 if read.ref.kind in ("ConfigMap", "Secret")
             )
-            if gitops.leads_on(obj) or _FOLLOWED.fullmatch(obj.group):
+            if gitops.is_deployer(obj) or _FOLLOWED.fullmatch(obj.group):
                 continue
         if isinstance(body.get("apiVersion"), str) and isinstance(body.get("metadata"), dict):
             bodies.append((body, origin))
@@ -132,7 +134,7 @@ def built(
     inventory = replace(inventory, custom=(*inventory.custom, *_stand_ins_for_failed_parts(output)))
     if output.source.gitops is not None:
         rendered = output.rendering.objects
-        deployers = {deployer.ref: deployer for deployer in filter(gitops.leads_on, rendered)}
+        deployers = {deployer.ref: deployer for deployer in filter(gitops.is_deployer, rendered)}
         inventory = replace(inventory, pruners=(partial(policies.prunes, deployers),))
     return replace(inventory, unread=tuple(unread), passed_over=passed_over, shadowed=shadowed)
 
@@ -168,7 +170,7 @@ def _located_part(output: Output, part: Unrendered, _: FieldPath) -> Location:
     return output.locator.location(_place(output, part))
 
 
-def as_unread(output: Output, part: Unrendered, edited: Place | None = None) -> Unread:
+def as_unread(output: Output, part: Unrendered, edited: FileLine | None = None) -> Unread:
     """Returns the inventory's record of a failed part, located at `edited` if that is given."""
     about = part.about.ref if part.about and str(part.about.ref) == part.name else None
     refusal = part.error if isinstance(part.error, RefusedError) else None
@@ -199,7 +201,7 @@ def _located(output: Output, obj: Rendered, path: FieldPath) -> Location:
     return output.locator.location(output.locator.place(obj, path))
 
 
-def _place(output: Output, part: Unrendered) -> Place | None:
+def _place(output: Output, part: Unrendered) -> FileLine | None:
     """Returns the line at which to report a part that was not rendered."""
     file = part.error.file or None
     is_own_object = part.about and str(part.about.ref) == part.name
@@ -210,4 +212,4 @@ def _place(output: Output, part: Unrendered) -> Place | None:
     file_lines = lines.of(output.locator.text(file)).values()
     name = part.name.rpartition("#")[2]
     mentions = (line.number for line in file_lines if name in line.text)
-    return Place(file, part.error.line or next(mentions, 1))
+    return FileLine(file, part.error.line or next(mentions, 1))

@@ -14,7 +14,7 @@ from scrapeplan.sources.rendering.records import (
     Rendered,
     Rendering,
     digest,
-    dumped,
+    json_bytes,
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of
@@ -60,11 +60,11 @@ def build(
 
 def patched(session: Session, objects: Sequence[Rendered], kustomization: Json) -> list[Rendered]:
     """Returns objects that are already rendered, after a kustomization with inline patches."""
-    files = {f"{i}.json": dumped(obj.body) for i, obj in enumerate(objects)}
+    files = {f"{i}.json": json_bytes(obj.body) for i, obj in enumerate(objects)}
     top = kustomization | {"resources": list(files), "buildMetadata": ["originAnnotations"]}
     if not files:
         return []
-    built = _run(session, files | {FILE_NAMES[0]: dumped(top)}, ".", True, set)
+    built = _run(session, files | {FILE_NAMES[0]: json_bytes(top)}, ".", True, set)
     by_file = dict(zip(files, objects, strict=True))
     by_ref = {obj.ref: obj for obj in objects}
     return [

@@ -29,7 +29,7 @@ def read(session: Session, source: Source, root: Path, tree: Tree) -> Inventory:
     return inventory
 
 
-def state(source: Source, root: Path) -> object:
+def file_change_times(source: Source, root: Path) -> object:
     """Returns a value that differs once a file in the source's repository has changed."""
     start = Path(os.path.abspath(root / ("." if source.command else source.target)))  # noqa: PTH100
     repository, top = outputs.repository_at(Session(), start, trees.current())
@@ -44,7 +44,7 @@ def state(source: Source, root: Path) -> object:
     return change_times
 
 
-def compared(
+def read_both_sides(
     session: Session, old: Sequence[Source], new: Sequence[Source], root: Path, base: Tree
 ) -> tuple[dict[int, Inventory], dict[int, Inventory]]:
     """Returns the inventory of each rendered source of the base and of the head, by its index."""
@@ -68,7 +68,9 @@ def compared(
             base_output = outputs.empty(session, source, root, base)
         if head_output is None or head_output.is_missing:
             head_output = outputs.empty(session, source, root, working)
-        base_inventory, head_inventory = comparing.both(session, base_output, head_output)
+        base_inventory, head_inventory = comparing.comparable_inventories(
+            session, base_output, head_output
+        )
         if i is not None:
             before[i] = base_inventory
         # A removed source gets an index past the head's, so its unread parts are still reported.
@@ -98,7 +100,7 @@ def unread_changes(
     return tuple(part._replace(holds_deletions=False) for part in unread)
 
 
-def untouched(layers: Iterable[Inventory]) -> Iterator[str]:
+def notes_on_untouched_parts(layers: Iterable[Inventory]) -> Iterator[str]:
     """Yields sentences on the parts that were not rendered, and that the change leaves alone."""
     parts = [part for inventory in layers for part in inventory.unread if not part.is_touched]
     yield from (f"Not touched by this change: {part.reason}." for part in parts[:_MOST_REASONS])

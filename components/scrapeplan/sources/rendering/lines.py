@@ -33,7 +33,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Edit:
+class LineEdit:
     """One value that was changed or added, or some lines that were removed."""
 
     file: str
@@ -86,11 +86,11 @@ def words(*texts: object) -> set[str]:
     return {word.lower().removesuffix("s") for text in texts for word in _WORD.findall(str(text))}
 
 
-def edits(file: str, old: str | None, new: str) -> Iterator[Edit]:
+def edits(file: str, old: str | None, new: str) -> Iterator[LineEdit]:
     """Yields the edits between two versions of a file. `old` is None for a new file."""
     new_lines = of(new)
     if old is None:
-        yield from (Edit(file, line) for line in new_lines.values() if line.has_value)
+        yield from (LineEdit(file, line) for line in new_lines.values() if line.has_value)
         return
     before, after, old_lines = old.split("\n"), new.split("\n"), of(old)
     matcher = SequenceMatcher(None, before, after, autojunk=len(after) > 2000)
@@ -109,16 +109,16 @@ def edits(file: str, old: str | None, new: str) -> Iterator[Edit]:
                 removed.remove(replaced)
                 if replaced.text != line.text or replaced.keys != line.keys:
                     old_text = before[replaced.number - 1]
-                    yield Edit(file, line, replaced.text, undo={line.number: [old_text]})
+                    yield LineEdit(file, line, replaced.text, undo={line.number: [old_text]})
             elif line.has_value or not any(line.number in other.above for other in added):
                 numbers = _with_empty_parents(line, added, new_lines)
-                yield Edit(file, line, undo={n: [] for n in numbers})
+                yield LineEdit(file, line, undo={n: [] for n in numbers})
         if removed:
             near = added[0] if added else _line_for_removal(removed[0], j1, new_lines)
             undo: dict[int, list[str]] = {n: [] for n in range(j1 + 1, j2 + 1)}
             undo[j1] = [*after[:j1][-1:], *before[i1:i2]]
             text = " ".join(line.text for line in removed)
-            yield Edit(file, near._replace(keys=removed[-1].keys), text, True, undo)
+            yield LineEdit(file, near._replace(keys=removed[-1].keys), text, True, undo)
 
 
 def _line_for_removal(removed: Line, position: int, lines: dict[int, Line]) -> Line:

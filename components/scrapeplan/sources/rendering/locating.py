@@ -15,7 +15,7 @@ from scrapeplan.sources.rendering.records import Rendered, leaves, mapping, valu
 from scrapeplan.sources.rendering.repository import Repository, fetched_top
 
 
-class Place(NamedTuple):
+class FileLine(NamedTuple):
     """A path in the repository, and a line."""
 
     file: str
@@ -35,7 +35,7 @@ class Locator:
         self._texts: dict[str, str] = {}
         self._documents: dict[str, list[Document]] = {}
 
-    def location(self, place: Place | None) -> Location:
+    def location(self, place: FileLine | None) -> Location:
         """Returns a place as reports show it, or the source's own location for None."""
         return (
             Location(self._repository.name_of(place.file), place.line) if place else self._fallback
@@ -46,7 +46,7 @@ class Locator:
             self._texts[file] = files.decoded(self._repository.contents.get(file, b""), "replace")
         return self._texts[file]
 
-    def place(self, obj: Rendered, path: FieldPath = ()) -> Place | None:
+    def place(self, obj: Rendered, path: FieldPath = ()) -> FileLine | None:
         """Returns the line that sets a field, or failing that the nearest template or deployer."""
         if obj.file and fetched_top(obj.file):
             obj = replace(obj, file=None)  # Nobody can edit another repository's file here.
@@ -59,7 +59,7 @@ class Locator:
                     return setter
                 break
         if own and obj.file:
-            return Place(obj.file, own.line_of(path))
+            return FileLine(obj.file, own.line_of(path))
         if obj.file:
             keys = tuple(step for step in path if isinstance(step, str)) or ("kind",)
             written = lines.of(self.text(obj.file)).values()
@@ -68,9 +68,11 @@ class Locator:
                 key=lambda line: _common_prefix_length(line.keys, keys) - len(line.keys) / 100,
                 default=None,
             )
-            return Place(obj.file, best.number if best else 1, False)
+            return FileLine(obj.file, best.number if best else 1, False)
         deployer_place = self.place(obj.parents[0]) if obj.parents else None
-        first_input = next((Place(file, 1) for file in obj.inputs if not fetched_top(file)), None)
+        first_input = next(
+            (FileLine(file, 1) for file in obj.inputs if not fetched_top(file)), None
+        )
         return last._replace(is_exact=False) if (last := deployer_place or first_input) else None
 
     def span(self, obj: Rendered) -> range | None:
@@ -102,7 +104,7 @@ class Locator:
         ]
         return max(alike, key=likeness, default=None)
 
-    def _overriding_line(self, obj: Rendered, path: FieldPath, value: str) -> Place | None:
+    def _overriding_line(self, obj: Rendered, path: FieldPath, value: str) -> FileLine | None:
         """Returns the line of a patch or values file that most likely gives a field this value."""
         keys = tuple(step for step in path if isinstance(step, str))
         near, best = lines.words(*keys[-3:]) - {"spec", "metadata"}, list[Any]()
@@ -114,7 +116,7 @@ class Locator:
             shared = len(near & lines.words(*line.keys[-3:]))
             if has_key or (shared and obj.template is not None and value not in ("true", "false")):
                 own = len(lines.words(obj.ref.name, obj.ref.kind) & lines.words(*line.keys))
-                best.append((has_key, shared + own, -rank, Place(file, line.number)))
+                best.append((has_key, shared + own, -rank, FileLine(file, line.number)))
         return max(best)[-1] if best else None
 
     def _candidates(self, obj: Rendered, value: str) -> Iterator[tuple[str, Line, str]]:

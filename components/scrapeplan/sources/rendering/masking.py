@@ -48,7 +48,7 @@ def settings_in(data: Any) -> Iterator[tuple[FieldPath, str]]:
             yield path, as_text(value)
 
 
-def open_among(values: set[str], objects: Mapping[Ref, Rendered]) -> set[str]:
+def public_values_among(values: set[str], objects: Mapping[Ref, Rendered]) -> set[str]:
     """Returns those of the values that also occur in an object that is not a Secret."""
     return {value for rendered in objects.values() for value in values & _open_values(rendered)}
 

@@ -49,7 +49,7 @@ def _likeness(old: EntryPoint, new: EntryPoint) -> int:
     return len(shared) + sum(obj.body == bodies[obj.ref] for obj in shared)
 
 
-def moved_out(
+def moves_to_undeployed_folders(
     before: Sequence[EntryPoint], after: Sequence[EntryPoint], head: Repository, environment: str
 ) -> Iterator[Unread]:
     """Yields a record for each folder that objects moved to, if nothing shows that it is deployed.

@@ -85,7 +85,7 @@ _WRITTEN_AS = {
 
 
 @dataclass
-class Side:
+class EnvironmentSide:
     """What is known so far of one environment in one tree."""
 
     # Several parts may give one object.
@@ -95,7 +95,9 @@ class Side:
     missing: set[Ref] = field(default_factory=set)
 
     @classmethod
-    def of(cls, session: Session, sources: Sequence[Source], root: Path, tree: Tree) -> "Side":
+    def of(
+        cls, session: Session, sources: Sequence[Source], root: Path, tree: Tree
+    ) -> "EnvironmentSide":
         side = cls()
         for source in sources:
             if source.is_rendered:
@@ -107,7 +109,7 @@ class Side:
                 objects = _plain_objects(session, source, root, tree)
             for obj in objects:
                 # Deployers are left out: an edit to one shows in the objects that it deploys.
-                if not gitops.leads_on(obj):
+                if not gitops.is_deployer(obj):
                     side.bodies[obj.ref].append(obj.body)
         return side
 
@@ -122,7 +124,7 @@ def _plain_objects(session: Session, source: Source, root: Path, tree: Tree) -> 
             yield from (Rendered(in_namespace(body, source.default_namespace)) for body in bodies)
 
 
-def widen(session: Session, base: Side, head: Side) -> bool:
+def widen(session: Session, base: EnvironmentSide, head: EnvironmentSide) -> bool:
     """Adds to the scope the next parts that an environment's review needs. False if none."""
     current = scope.of(session)
     skipped = base.skipped | head.skipped
@@ -134,7 +136,7 @@ def widen(session: Session, base: Side, head: Side) -> bool:
     return bool(needed)
 
 
-def _touched(base: Side, head: Side) -> set[PartKey]:
+def _touched(base: EnvironmentSide, head: EnvironmentSide) -> set[PartKey]:
     """Returns the parts whose inputs differ, and those with a CRD that their charts ask about."""
     old, new = (
         {key: part.fingerprint for key, part in side.skipped.items()} for side in (base, head)
@@ -169,7 +171,7 @@ def _providers(missing: set[Ref], parts: Iterable[Part]) -> set[PartKey]:
     }
 
 
-def _neighbours(base: Side, head: Side) -> set[PartKey]:
+def _neighbours(base: EnvironmentSide, head: EnvironmentSide) -> set[PartKey]:
     """Returns the skipped parts that may interact with the changed objects in scraping."""
     changed = {
         ref

@@ -22,8 +22,8 @@ from scrapeplan.sources.rendering.records import (
     RenderError,
     Rendering,
     Unrendered,
-    dumped,
     in_namespace,
+    json_bytes,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of, url_key
 from scrapeplan.sources.rendering.session import DryRun, Session
@@ -58,7 +58,7 @@ class Output:
     missing: frozenset[Ref] = frozenset()
 
     @property
-    def can_be_tried(self) -> bool:
+    def supports_with_file(self) -> bool:
         """Whether `with_file` works. A command reads the files for itself."""
         return self.source.command is None
 
@@ -74,7 +74,7 @@ def of(session: Session, source: Source, root: Path, tree: Tree) -> Output:
     """Returns the output of a source whose paths are relative to `root`."""
     whole = source.model_copy(update={"destination": None, "skip": (), "allow_empty": False})
     key = f"source {whole.model_dump()} {root.absolute()} {tree.folder} {tree.keeps_names}"
-    done = session.once(f"progress of {key}", lambda: gitops.Progress(whole.flags))
+    done = session.once(f"progress of {key}", lambda: gitops.RenderProgress(whole.flags))
     outputs = session.once(key, lambda: [_output(session, whole, root, tree, done)])
     if not all(map(scope.of(session).skips, outputs[-1].skipped)):
         outputs.append(_output(session, whole, root, tree, done, outputs[-1].repository.used))
@@ -130,7 +130,7 @@ def _output(
     source: Source,
     root: Path,
     tree: Tree,
-    done: gitops.Progress,
+    done: gitops.RenderProgress,
     used: Collection[str] = (),
 ) -> Output:
     """Renders a source. `done` and `used` are what an earlier call has rendered and read."""
@@ -151,7 +151,7 @@ def _output(
     ]
     name = source.target if is_remote or source.command else repository.name_of(path)
 
-    def render(session: Session, repository: Repository, done: gitops.Progress) -> Rendering:
+    def render(session: Session, repository: Repository, done: gitops.RenderProgress) -> Rendering:
         try:
             if session.is_untrusted and (
                 outside or top != repository_at(session, Path.cwd(), tree)[1]
@@ -161,7 +161,7 @@ def _output(
                 session, source, repository, given if is_remote else path, is_remote, paths, done
             )
         except RenderError as error:
-            result = Rendering(unrendered=[gitops.failed(name, error, repository, given)])
+            result = Rendering(unrendered=[gitops.failed_part(name, error, repository, given)])
         namespace = source.default_namespace
         result.objects = [
             replace(obj, body=in_namespace(obj.body, namespace)) for obj in result.objects
@@ -215,7 +215,7 @@ def _render_by_kind(
     path: str,
     is_remote: bool,
     values: list[str],
-    done: gitops.Progress,
+    done: gitops.RenderProgress,
 ) -> Rendering:
     """Renders a source with Kustomize, Flux and Argo CD, Helm or its own command."""
     if source.kustomize is not None:
@@ -230,7 +230,7 @@ def _render_by_kind(
     for file in values:
         repository.mapping(file)  # Helm would name our copy of a broken file.
     if configured:
-        contents.insert(len(configured.value_files), dumped(configured.values))
+        contents.insert(len(configured.value_files), json_bytes(configured.values))
     if isinstance(source, ChartVariant):
         contents.append(source.overrides.encode())
     chart = (
@@ -301,4 +301,4 @@ def _for_destination(whole: Rendering, destination: str | None) -> Rendering:
 
 def _may_deploy_elsewhere(part: Unrendered) -> bool:
     """Whether a failed part of the source's own cluster may hold Applications for others."""
-    return not part.destination and (part.about is None or gitops.leads_on(part.about))
+    return not part.destination and (part.about is None or gitops.is_deployer(part.about))

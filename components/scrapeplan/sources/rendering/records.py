@@ -190,7 +190,7 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def dumped(data: Any) -> bytes:
+def json_bytes(data: Any) -> bytes:
     """Serialises data as JSON that YAML parsers accept too: with no escaped surrogate pairs."""
     return json.dumps(data, ensure_ascii=False).encode(errors="replace")
 

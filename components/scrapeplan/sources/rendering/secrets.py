@@ -58,7 +58,7 @@ def values_of(bodies: Iterable[Json]) -> set[str]:
     return {text for value in values for text in texts_in(value)}
 
 
-def emptied(bodies: list[Json]) -> list[Json]:
+def without_secret_values(bodies: list[Json]) -> list[Json]:
     """Returns the objects with only the keys of each Secret.
 
     A Prometheus's additional jobs and Alertmanager's configuration keep a digest, so that an edit

@@ -30,7 +30,7 @@ class Spec(BaseModel):
             raise BrokenError(f"{dotted((field, *first['loc']))} {problem}") from None
 
 
-class Patch(Spec):
+class InlinePatch(Spec):
     """An inline patch. It has no `path`, so that it cannot make Kustomize read a file."""
 
     patch: str = ""

@@ -26,7 +26,7 @@ from scrapeplan.sources.rendering.records import (
     Rendering,
     Unrendered,
     digest,
-    dumped,
+    json_bytes,
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository, fetched_top, objects_of
@@ -94,7 +94,7 @@ class Stage:
         self._report_secret_copies()
         for path, rewritten in self._kustomizations.items():
             written = self._with_targets(rewritten, path) if self.unrendered else rewritten
-            self.files[path] = dumped(written)
+            self.files[path] = json_bytes(written)
         return folder
 
     def secrets(self) -> set[str]:
@@ -270,7 +270,7 @@ class Stage:
         """Renders one chart into staged files, and returns their names. A failure is recorded."""
         tracked, names = self._repository.tracked(), []
         try:
-            objects = inflating.inflated(
+            objects = inflating.render_chart_entry(
                 self._session, tracked, folder, chart, shared, data, self._capabilities
             )
         except RenderError as error:
@@ -283,7 +283,7 @@ class Stage:
             names.append(f".chart-{len(self.inflated)}.json")
             path = self._repository.join(folder, names[-1])
             self.inflated[path] = replace(obj, file=obj.file or file)
-            self.files[path] = dumped(obj.body)
+            self.files[path] = json_bytes(obj.body)
         return names
 
     def _leave_out(
@@ -427,7 +427,7 @@ def _inline(objects: list[Json]) -> str:
 
     Kustomize tries text that it cannot parse as a path, which without a slash leads nowhere.
     """
-    return "\n---\n".join(dumped(body).decode() for body in objects).replace("/", "\\u002f")
+    return "\n---\n".join(json_bytes(body).decode() for body in objects).replace("/", "\\u002f")
 
 
 def _is_staged_path(entry: Any) -> bool:

@@ -12,8 +12,8 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Ref, as_text
 from scrapeplan.sources import files, progress
 from scrapeplan.sources.rendering import lines
-from scrapeplan.sources.rendering.lines import Edit
-from scrapeplan.sources.rendering.locating import Place
+from scrapeplan.sources.rendering.lines import LineEdit
+from scrapeplan.sources.rendering.locating import FileLine
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
     Rendered,
@@ -45,21 +45,21 @@ class Tracer:
         self._best = cache(self._best_for)
         self._of_part = cache(self._commonest_in)
         # For each edit that was tried: the objects that are rendered with that edit undone.
-        self._trials: dict[Edit, dict[Ref, Rendered]] = {}
+        self._trials: dict[LineEdit, dict[Ref, Rendered]] = {}
         self._try_undoing()
 
-    def edited(self, ref: Ref, path: FieldPath) -> Place | None:
+    def edited(self, ref: Ref, path: FieldPath) -> FileLine | None:
         """Returns the edit behind a change at, above or below a path, if there is such a change."""
         for changed in self._changes.get(ref, ()):
             if changed[: len(path)] == path[: len(changed)]:
                 return _place(self._best(ref, changed))
         return None
 
-    def in_part_of(self, obj: Rendered) -> Place | None:
+    def main_edit_in_part_of(self, obj: Rendered) -> FileLine | None:
         """Returns the edit that changed the most in an object's release."""
         return _place(self._of_part(obj.parts))
 
-    def behind(self, part: Unrendered) -> Place | None:
+    def behind(self, part: Unrendered) -> FileLine | None:
         """Returns the edit that most likely touches a part that was not rendered."""
         about, message = part.about, str(part.error)
         paths = [*filter(None, [part.error.file]), *(about.files() if about else ()), *part.files]
@@ -68,7 +68,7 @@ class Tracer:
         # A deleted file leaves no line, and an edit elsewhere may have taken an object away.
         wanted = lines.words(message, part.name)
 
-        def score(edit: Edit) -> tuple[bool, int]:
+        def score(edit: LineEdit) -> tuple[bool, int]:
             is_there = (edit.file, edit.line.number) == (part.error.file, part.error.line)
             return is_there, len(
                 wanted & lines.words(edit.line.text, edit.removed, *edit.line.keys[-2:])
@@ -76,7 +76,7 @@ class Tracer:
 
         return _place(max(edits, key=score, default=None))
 
-    def _candidates_for(self, ref: Ref) -> list[Edit]:
+    def _candidates_for(self, ref: Ref) -> list[LineEdit]:
         """Returns the edits that may have changed an object: those in the files that affect it."""
         versions = [obj for obj in (self._news.get(ref), self._olds.get(ref)) if obj]
         paths = dict.fromkeys(file for obj in versions for file in obj.files())
@@ -86,7 +86,7 @@ class Tracer:
         # Kustomize's `replacements` take values from other resources, and a command from anywhere.
         return candidates or [edit for edits in self._edits.values() for edit in edits]
 
-    def _in_own_documents(self, edits: list[Edit], about: Rendered) -> list[Edit]:
+    def _in_own_documents(self, edits: list[LineEdit], about: Rendered) -> list[LineEdit]:
         """Leaves out the edits to other objects in the same files."""
         spans: dict[str, list[range | None]] = {}
         for obj in about.lineage():
@@ -102,7 +102,7 @@ class Tracer:
 
     def _try_undoing(self) -> None:
         """Renders again with one edit undone, for the likeliest edits behind ambiguous changes."""
-        priorities = Counter[Edit]()
+        priorities = Counter[LineEdit]()
         for ref, paths in self._changes.items():
             candidates = self._candidates(ref)
             matters = ref.kind in kinds.KINDS and ref.kind not in ("ConfigMap", "Secret")
@@ -120,13 +120,13 @@ class Tracer:
                     }
                 )
         known = {part.name for part in self._head.rendering.unrendered}
-        for edit, _ in priorities.most_common(MAX_TRIALS if self._head.can_be_tried else 0):
+        for edit, _ in priorities.most_common(MAX_TRIALS if self._head.supports_with_file else 0):
             progress.retitle(f"Undoing the edit at {edit.file}:{edit.line.number}")
             trial = self._head.with_file(edit.file, edit.undone(self._head.locator.text(edit.file)))
             if {part.name for part in trial.unrendered} <= known:
                 self._trials[edit] = {obj.ref: obj for obj in trial.objects}
 
-    def _direct_edit(self, ref: Ref, path: FieldPath) -> Edit | None:
+    def _direct_edit(self, ref: Ref, path: FieldPath) -> LineEdit | None:
         """Returns the edit to the very line that gives a field its value."""
         new = self._news.get(ref)
         if new is None or new.template is not None or (path and value_at(new.body, path) is None):
@@ -141,10 +141,10 @@ class Tracer:
             None,
         )
 
-    def _best_for(self, ref: Ref, path: FieldPath) -> Edit | None:
+    def _best_for(self, ref: Ref, path: FieldPath) -> LineEdit | None:
         """Returns the edit that most likely changed one field of an object."""
 
-        def undoes(edit: Edit) -> int:
+        def undoes(edit: LineEdit) -> int:
             """Returns 1 if undoing the edit changes the field, -1 if not, and 0 if not tried."""
             if edit not in self._trials:
                 return 0
@@ -160,7 +160,7 @@ class Tracer:
             candidates, key=lambda edit: (undoes(edit), self._score(edit, ref, path)), default=None
         )
 
-    def _score(self, edit: Edit, ref: Ref, path: FieldPath) -> int:
+    def _score(self, edit: LineEdit, ref: Ref, path: FieldPath) -> int:
         """Rates how well an edit's text matches the change to a field. Higher is likelier."""
         old, new = self._olds.get(ref), self._news.get(ref)
         either = new or old
@@ -179,7 +179,7 @@ class Tracer:
             + len(field_words & edit_words)
         )
 
-    def _commonest_in(self, parts: tuple[str, ...]) -> Edit | None:
+    def _commonest_in(self, parts: tuple[str, ...]) -> LineEdit | None:
         """Returns the edit that explains the most changed objects of one part."""
         counts = Counter(
             self._best(ref, paths[0])
@@ -189,7 +189,7 @@ class Tracer:
         return next((edit for edit, _ in counts.most_common() if edit), None)
 
 
-def _edits_by_file(base: Output, head: Output) -> dict[str, list[Edit]]:
+def _edits_by_file(base: Output, head: Output) -> dict[str, list[LineEdit]]:
     edits = {}
     paths = head.repository.used.union(*(part.files for part in head.rendering.unrendered))
     for file in changed_files(base, head, paths & head.repository.contents.keys()):
@@ -211,5 +211,5 @@ def changed_files(base: Output, head: Output, paths: Iterable[str]) -> list[str]
     return [path for path in sorted(paths) if content(base, path) != content(head, path)]
 
 
-def _place(edit: Edit | None) -> Place | None:
-    return Place(edit.file, edit.line.number) if edit else None
+def _place(edit: LineEdit | None) -> FileLine | None:
+    return FileLine(edit.file, edit.line.number) if edit else None

@@ -30,7 +30,7 @@ def must_be_certain(body: Json) -> bool:
     return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS)
 
 
-def first_in(body: Json) -> FieldPath | None:
+def first_decisive_path(body: Json) -> FieldPath | None:
     """Returns the path of an unknown value that decides what is scraped, if there is one."""
     kind = str(body.get("kind"))
     if not must_be_certain(body) or not (occur_in(body) or masking.has_stand_in(as_text(body))):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from scrapeplan.sources.rendering import programs
-from scrapeplan.sources.rendering.records import BrokenError, dumped
+from scrapeplan.sources.rendering.records import BrokenError, json_bytes
 from scrapeplan.sources.rendering.session import Session
 
 EXACT = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]*)?")
@@ -40,7 +40,7 @@ def newest_in_range(session: Session, version_range: str, versions: Iterable[str
     values = {"range": version_range, "versions": list(filter(_PARSEABLE.fullmatch, versions))}
     chart = {
         "Chart.yaml": b"{apiVersion: v2, name: versions, version: 1.0.0}",
-        "values.yaml": dumped(values),
+        "values.yaml": json_bytes(values),
         "templates/newest.yaml": _CHOOSE_NEWEST,
     }
 

@@ -13,7 +13,7 @@ _MIRRORING_CONTROLLER = "endpointslicemirroring-controller.k8s.io"
 _SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
 
 
-class Port(NamedTuple):
+class EndpointPort(NamedTuple):
     name: str
     number: int | None
     protocol: str
@@ -22,7 +22,7 @@ class Port(NamedTuple):
 
 class Backend(NamedTuple):
     address: str
-    ports: Sequence[Port]
+    ports: Sequence[EndpointPort]
     target: Ref | None
     node: str | None
     hostname: str | None
@@ -32,7 +32,7 @@ class Backend(NamedTuple):
     zone: str | None = None
 
 
-class Group(NamedTuple):
+class EndpointGroup(NamedTuple):
     """One Endpoints or EndpointSlice object. A slice that we derive has no name."""
 
     metadata: Json
@@ -40,12 +40,12 @@ class Group(NamedTuple):
     address_type: str = ""
 
 
-def read(resource: Resource) -> Group:
+def read(resource: Resource) -> EndpointGroup:
     """Returns the addresses and ports in an Endpoints or EndpointSlice object."""
     if resource.ref.kind == "Endpoints":
-        return Group(resource.metadata, list(_endpoints_backends(resource)))
+        return EndpointGroup(resource.metadata, list(_endpoints_backends(resource)))
     address_type = resource.body.get("addressType", "")
-    return Group(resource.metadata, list(_slice_backends(resource)), address_type)
+    return EndpointGroup(resource.metadata, list(_slice_backends(resource)), address_type)
 
 
 def families(service: Resource) -> Sequence[str | None]:
@@ -82,7 +82,7 @@ def derived(service: Resource, pods: Iterable[Resource], zones: Mapping[str, str
     return backends
 
 
-def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
+def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[EndpointGroup]:
     """Returns the Endpoints that go with a Service's slices: one family, no terminating pods."""
     keeps_all = service.spec.get("publishNotReadyAddresses", False)
     family = families(service)[0]
@@ -94,17 +94,17 @@ def as_endpoints(service: Resource, backends: Iterable[Backend]) -> list[Group]:
     labels = _inherited_labels(service) | {
         "endpoints.kubernetes.io/managed-by": "endpoint-controller"
     }
-    return [Group({"name": service.ref.name, "labels": labels}, kept)]
+    return [EndpointGroup({"name": service.ref.name, "labels": labels}, kept)]
 
 
-def as_slices(service: Resource, backends: Sequence[Backend]) -> list[Group]:
+def as_slices(service: Resource, backends: Sequence[Backend]) -> list[EndpointGroup]:
     """Returns the EndpointSlices that Kubernetes would make for a Service with these backends."""
     return _slices_by_family(
         service, _inherited_labels(service) | {MANAGED_BY_LABEL: _SLICE_CONTROLLER}, backends
     )
 
 
-def mirrored(service: Resource, endpoints: Resource) -> list[Group]:
+def mirrored(service: Resource, endpoints: Resource) -> list[EndpointGroup]:
     """Returns the slices that Kubernetes mirrors from hand-written Endpoints."""
     if endpoints.labels.get(_SKIP_MIRROR_LABEL) == "true":
         return []
@@ -117,10 +117,12 @@ def is_mirror(endpoint_slice: Resource) -> bool:
     return endpoint_slice.labels.get(MANAGED_BY_LABEL) == _MIRRORING_CONTROLLER
 
 
-def _slices_by_family(service: Resource, labels: Json, backends: Sequence[Backend]) -> list[Group]:
+def _slices_by_family(
+    service: Resource, labels: Json, backends: Sequence[Backend]
+) -> list[EndpointGroup]:
     metadata = {"labels": labels | {SERVICE_NAME_LABEL: service.ref.name}}
     return [
-        Group(metadata, members, family)
+        EndpointGroup(metadata, members, family)
         for family in ("IPv4", "IPv6")
         if (members := [backend for backend in backends if _family(backend.address) == family])
     ]
@@ -142,7 +144,7 @@ def _pod_ip(status: Json, family: str | None) -> str | None:
     return status.get("podIP")
 
 
-def _resolve_target_port(port: Json, pod: Resource) -> Port | None:
+def _resolve_target_port(port: Json, pod: Resource) -> EndpointPort | None:
     """Returns a Service's port with its number on the pod, or None if the pod lacks that name."""
     protocol, target = port.get("protocol", "TCP"), port.get("targetPort") or port["port"]
     if isinstance(target, str):
@@ -155,7 +157,11 @@ def _resolve_target_port(port: Json, pod: Resource) -> Port | None:
             == (target, protocol)
         )
         target = next(declared, None)
-    return Port(port.get("name", ""), target, protocol, port.get("appProtocol")) if target else None
+    return (
+        EndpointPort(port.get("name", ""), target, protocol, port.get("appProtocol"))
+        if target
+        else None
+    )
 
 
 def _endpoints_backends(endpoints: Resource) -> Iterator[Backend]:
@@ -184,9 +190,9 @@ def _slice_backends(endpoint_slice: Resource) -> Iterator[Backend]:
             )
 
 
-def _ports(holder: Json) -> list[Port]:
+def _ports(holder: Json) -> list[EndpointPort]:
     return [
-        Port(
+        EndpointPort(
             port.get("name", ""),
             port.get("port"),
             port.get("protocol", "TCP"),

@@ -10,11 +10,11 @@ from scrapeplan.inventory import ownership, selectors
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets.kubernetes import backends, pods
-from scrapeplan.targets.kubernetes.backends import Group
+from scrapeplan.targets.kubernetes.backends import EndpointGroup
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.ingresses import Ingress
-from scrapeplan.targets.prometheus.label_index import Index
+from scrapeplan.targets.prometheus.label_index import MetaLabelIndex
 
 _Item = TypeVar("_Item")
 _Label = tuple[str, str]
@@ -43,7 +43,7 @@ class Service:
         return meta_labels.of_service(self.resource)
 
 
-class Cluster:
+class ClusterView:
     """The pods, Services and Ingresses of an inventory, indexed for discovery.
 
     Each part is worked out on first use, so predicting a few monitors is cheap.
@@ -51,12 +51,12 @@ class Cluster:
 
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
-        self._pod_indexes: dict[str | None, Index[Pod]] = {}
+        self._pod_indexes: dict[str | None, MetaLabelIndex[Pod]] = {}
         self._pod_labels: dict[str | None, Mapping[_Label, Sequence[Pod]]] = {}
-        self._service_indexes: dict[str | None, Index[Service]] = {}
+        self._service_indexes: dict[str | None, MetaLabelIndex[Service]] = {}
         self._ingresses: dict[str | None, Sequence[Ingress]] = {}
-        self._ingress_indexes: dict[str | None, Index[Ingress]] = {}
-        self._groups: dict[tuple[Ref, str], Sequence[Group]] = {}
+        self._ingress_indexes: dict[str | None, MetaLabelIndex[Ingress]] = {}
+        self._groups: dict[tuple[Ref, str], Sequence[EndpointGroup]] = {}
         self._selected: dict[Ref, Sequence[Pod]] = {}
         self._examples: dict[tuple[str, str], Ref | None] = {}
 
@@ -79,14 +79,14 @@ class Cluster:
             for ref in sorted(dict.fromkeys([*named, *endpoints, *slices]))
         }
 
-    def pod_index(self, namespace: str | None) -> Index[Pod]:
+    def pod_index(self, namespace: str | None) -> MetaLabelIndex[Pod]:
         if namespace not in self._pod_indexes:
-            self._pod_indexes[namespace] = Index(self.pods_matching({}, namespace))
+            self._pod_indexes[namespace] = MetaLabelIndex(self.pods_matching({}, namespace))
         return self._pod_indexes[namespace]
 
-    def service_index(self, namespace: str | None) -> Index[Service]:
+    def service_index(self, namespace: str | None) -> MetaLabelIndex[Service]:
         if namespace not in self._service_indexes:
-            self._service_indexes[namespace] = Index(self._services_in.get(namespace, ()))
+            self._service_indexes[namespace] = MetaLabelIndex(self._services_in.get(namespace, ()))
         return self._service_indexes[namespace]
 
     def ingresses(self, namespace: str | None) -> Sequence[Ingress]:
@@ -95,9 +95,9 @@ class Cluster:
             self._ingresses[namespace] = [Ingress(ingress) for ingress in resources]
         return self._ingresses[namespace]
 
-    def ingress_index(self, namespace: str | None) -> Index[Ingress]:
+    def ingress_index(self, namespace: str | None) -> MetaLabelIndex[Ingress]:
         if namespace not in self._ingress_indexes:
-            self._ingress_indexes[namespace] = Index(self.ingresses(namespace))
+            self._ingress_indexes[namespace] = MetaLabelIndex(self.ingresses(namespace))
         return self._ingress_indexes[namespace]
 
     def pods_matching(self, selector: Json, namespace: str | None) -> list[Pod]:
@@ -134,13 +134,13 @@ class Cluster:
             return ref
         return ownership.external_subject(resource) or ownership.probed_service(resource) or ref
 
-    def groups(self, service: Service, role: str) -> Sequence[Group]:
+    def groups(self, service: Service, role: str) -> Sequence[EndpointGroup]:
         """Returns the Service's Endpoints or its slices, whichever the role reads."""
         if (service.ref, role) not in self._groups:
             self._groups[service.ref, role] = self._find_groups(service, role == "endpointslice")
         return self._groups[service.ref, role]
 
-    def _find_groups(self, service: Service, as_slices: bool) -> Sequence[Group]:
+    def _find_groups(self, service: Service, as_slices: bool) -> Sequence[EndpointGroup]:
         """Returns a Service's slices or Endpoints: as read, converted, or derived from pods."""
         resource, endpoints = service.resource, [service.endpoints] if service.endpoints else []
         wanted, other = (service.slices, endpoints) if as_slices else (endpoints, service.slices)
@@ -213,7 +213,7 @@ def _by_namespace(items: Iterable[tuple[Ref, _Item]]) -> Mapping[str | None, Seq
     return index
 
 
-def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[Group]:
+def _mirrored(service: Service, resource: Resource, as_slices: bool) -> list[EndpointGroup]:
     """Returns the slices mirrored from Endpoints, or the reverse, where the input has only one.
 
     A hand-written slice is never mirrored.

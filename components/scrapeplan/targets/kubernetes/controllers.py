@@ -14,7 +14,7 @@ _Changes = dict[Ref, Resource | None]
 _ROLLOUT_HASH = kinds.CUSTOM_WORKLOADS["Rollout"].revision_label
 
 
-def rebuilt(before: Inventory, after: Inventory) -> Inventory:
+def with_controller_updates(before: Inventory, after: Inventory) -> Inventory:
     """Returns `after`, with the pods and endpoints that it has from `before` brought up to date.
 
     Pods follow their new templates and keep their names and addresses. Endpoints that no longer
@@ -40,7 +40,7 @@ def without(live: Inventory, deleted: Collection[Ref]) -> Inventory:
         for workload in (live.of_kind(*kinds.BUILT_IN_WORKLOADS) if unlisted else ())
         if _custom_workload_ref(workload, live) in unlisted
     ]
-    return rebuilt(live, live.changed(remove=(*deleted, *orphans)))
+    return with_controller_updates(live, live.changed(remove=(*deleted, *orphans)))
 
 
 def _custom_workload_ref(resource: Resource, inventory: Inventory) -> Ref | None:
@@ -71,9 +71,9 @@ def _unlisted_workload_changes(
     for pod in before.of_kind("Pod"):
         if (ref := _custom_workload_ref(pod, before)) and (new := unlisted.get(ref)):
             versions = filter(None, (new, after.base.get(new.ref) if after.base else None))
-            old = rollouts.restricted(pod.body, *map(workloads.template, versions))
-            rolled = rollouts.rolled(pod, old, workloads.template(new))
-            yield pod.ref, None if workloads.is_off(new) else rolled
+            old = rollouts.restricted_to_manifests(pod.body, *map(workloads.template, versions))
+            rolled = rollouts.after_rollout(pod, old, workloads.template(new))
+            yield pod.ref, None if workloads.is_scaled_to_zero(new) else rolled
 
 
 def _services_pinned_to_revision(
@@ -124,8 +124,8 @@ def _reapplied(old: Resource, new: Resource) -> Resource:
     """
     if stand_ins.has_status(new) or not stand_ins.has_status(old):
         return new
-    known = rollouts.restricted(old.body, new.body)
-    return replace(rollouts.rolled(old, known, new.body), origin=new.origin)
+    known = rollouts.restricted_to_manifests(old.body, new.body)
+    return replace(rollouts.after_rollout(old, known, new.body), origin=new.origin)
 
 
 def _rollout_changes(
@@ -140,7 +140,9 @@ def _rollout_changes(
         return
     old_template, new_template = workloads.template(old), workloads.template(new)
     if workloads.has_template(new) and rollouts.differs(old_template, new_template):
-        yield from ((pod.ref, rollouts.rolled(pod, old_template, new_template)) for pod in pods)
+        yield from (
+            (pod.ref, rollouts.after_rollout(pod, old_template, new_template)) for pod in pods
+        )
 
 
 def _stale_endpoints(before: Inventory, after: Inventory, changes: _Changes) -> Iterator[Ref]:

@@ -72,7 +72,7 @@ def _may_have_other_pods(workload: Resource, selector: Json) -> bool:
     """Returns whether a custom workload's template is unknown, or the selector wants its canary."""
     if not workloads.has_template(workload):
         return workload.origin is not None
-    canary = custom_workloads.trial_labels(workload) if workload.ref.kind == "Rollout" else None
+    canary = custom_workloads.canary_labels(workload) if workload.ref.kind == "Rollout" else None
     if canary is None or selectors.matches(selector, workloads.pod_labels(workload)):
         return False
     return selectors.matches(selector, canary)

@@ -21,7 +21,7 @@ def differs(old: Json, new: Json) -> bool:
     return _discoverable_template(old) != _discoverable_template(new)
 
 
-def rolled(pod: Resource, old: Json, new: Json) -> Resource:
+def after_rollout(pod: Resource, old: Json, new: Json) -> Resource:
     """Returns the pod as it will be once its template has changed from `old` to `new`."""
     metadata, spec = dict(pod.metadata), dict(pod.spec)
     for field in _MAPS:
@@ -40,7 +40,7 @@ def rolled(pod: Resource, old: Json, new: Json) -> Resource:
     return replace(pod, body=pod.body | {"metadata": metadata, "spec": spec, "status": status})
 
 
-def restricted(pod: Json, *manifests: Json) -> Json:
+def restricted_to_manifests(pod: Json, *manifests: Json) -> Json:
     """Returns the part of a running Pod that a manifest also has, to serve as its template."""
     metadata = {
         field: {

@@ -64,7 +64,7 @@ def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
         is_pod = workload.ref.kind == "Pod"
         if has_status(workload) if is_pod else has_only_known_pods(workload, inventory):
             continue
-        if workloads.is_off(workload) or not workloads.has_template(workload):
+        if workloads.is_scaled_to_zero(workload) or not workloads.has_template(workload):
             continue
         owner = workloads.top_owner(workload, inventory)
         if is_pod or (owner not in done and _represents_owner(workload, owner, inventory)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from scrapeplan.intents import bounds
-from scrapeplan.inventory.monitors import Monitor, Relabeling
+from scrapeplan.inventory.monitors import Monitor, RelabelConfig
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections import Rejection
 
@@ -28,7 +28,7 @@ def excess(monitor: Monitor) -> Rejection | None:
     return None
 
 
-def _first_overlong(rules: Iterable[Relabeling]) -> int | None:
+def _first_overlong(rules: Iterable[RelabelConfig]) -> int | None:
     """Returns the index of the first rule that may read or write too long a value, if any."""
     written: dict[str, int] = {}
     # The longest that any label may be, which grows where a rule computes a label's name.
@@ -38,7 +38,9 @@ def _first_overlong(rules: Iterable[Relabeling]) -> int | None:
         for name in rule.source_labels:
             length += max(floor, written.get(name, 0)) + len(rule.separator)
         if length <= _LONGEST_LABEL and action == "replace":
-            length = len(rule.replacement) + length * regexes.copies(rule.replacement, rule.regex)
+            length = len(rule.replacement) + length * regexes.max_repetitions(
+                rule.replacement, rule.regex
+            )
         if length > _LONGEST_LABEL:
             return i
         if action == "labelmap":

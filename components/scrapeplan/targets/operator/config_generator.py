@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from scrapeplan.inventory import servers, shapes
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import Json, dig
 from scrapeplan.inventory.servers import ScrapeClass, Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, Role, StaticGroup
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _DEFAULT_TIMEOUT_MS = 10_000
 _CREDENTIALS = (
@@ -34,7 +34,7 @@ def jobs_of(monitor: Monitor, server: Server | None) -> list[Job]:
     return [_job(monitor, endpoint, server or servers.DEFAULT) for endpoint in monitor.endpoints]
 
 
-def additional(job: Job, server: Server | None) -> Job:
+def as_additional_config(job: Job, server: Server | None) -> Job:
     """Returns a plain job with sharding, as `generateAdditionalScrapeConfigs` adds it.
 
     The server's interval and timeout are filled in too.
@@ -53,7 +53,7 @@ def _shards(server: Server) -> int:
     return min(max(server.shards, 1), _MOST_SHARDS)
 
 
-def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
+def _job(monitor: Monitor, endpoint: MonitorEndpoint, server: Server) -> Job:
     scrape_class, shards = scrape_class_of(monitor, server), _shards(server)
     interval, timeout = _interval_and_timeout(endpoint.interval, endpoint.timeout, server)
     enforced = _enforced_namespace_rules(monitor, server)
@@ -73,8 +73,8 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
         discoveries = (discovery,)
         rules = [
             *_selecting_rules(monitor, endpoint, discovery.role, server),
-            *relabel_configs.written(scrape_class.relabelings, "scrape-class"),
-            *relabel_configs.written(endpoint.relabelings, "relabeling"),
+            *relabel_configs.from_relabelings(scrape_class.relabelings, "scrape-class"),
+            *relabel_configs.from_relabelings(endpoint.relabelings, "relabeling"),
             *enforced,
             *relabel_configs.sharding(shards),
         ]
@@ -89,8 +89,8 @@ def _job(monitor: Monitor, endpoint: Endpoint, server: Server) -> Job:
         params=endpoint.params,
         honor_labels=endpoint.honor_labels and not server.overrides_honor_labels,
         metric_rules=(
-            *relabel_configs.written(scrape_class.metric_relabelings, "scrape-class"),
-            *relabel_configs.written(endpoint.metric_relabelings, "relabeling"),
+            *relabel_configs.from_relabelings(scrape_class.metric_relabelings, "scrape-class"),
+            *relabel_configs.from_relabelings(endpoint.metric_relabelings, "relabeling"),
             *enforced,
         ),
         credentials=_credentials(endpoint.fields, scrape_class),
@@ -139,8 +139,8 @@ def _discovery(
 
 
 def _selecting_rules(
-    monitor: Monitor, endpoint: Endpoint, role: Role, server: Server
-) -> list[Rule]:
+    monitor: Monitor, endpoint: MonitorEndpoint, role: Role, server: Server
+) -> list[RelabelRule]:
     """Returns the operator's own rules for an endpoint of a PodMonitor or ServiceMonitor."""
     if role == "pod":
         return list(relabel_configs.for_pod_monitor(monitor, endpoint, server))
@@ -148,13 +148,13 @@ def _selecting_rules(
 
 
 def _static_rules(
-    monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
-) -> list[Rule]:
+    monitor: Monitor, endpoint: MonitorEndpoint, scrape_class: ScrapeClass, server: Server
+) -> list[RelabelRule]:
     """Returns all the relabel rules of a ScrapeConfig's job."""
-    class_rules = relabel_configs.written(scrape_class.relabelings, "scrape-class")
+    class_rules = relabel_configs.from_relabelings(scrape_class.relabelings, "scrape-class")
     rules, shards = list(relabel_configs.for_scrape_config(monitor, class_rules)), _shards(server)
     # The operator enforces the namespace label on a ScrapeConfig only if it has relabelings.
-    if own := relabel_configs.written(endpoint.relabelings, "relabeling"):
+    if own := relabel_configs.from_relabelings(endpoint.relabelings, "relabeling"):
         rules += own + _enforced_namespace_rules(monitor, server)
     if shards > 1 and not any(rule.action == "hashmod" for rule in rules):
         rules += relabel_configs.sharding(shards)
@@ -162,19 +162,19 @@ def _static_rules(
 
 
 def _probe_rules(
-    monitor: Monitor, endpoint: Endpoint, scrape_class: ScrapeClass, server: Server
-) -> list[Rule]:
+    monitor: Monitor, endpoint: MonitorEndpoint, scrape_class: ScrapeClass, server: Server
+) -> list[RelabelRule]:
     """Returns all the relabel rules of a Probe's job."""
     return [
         *relabel_configs.for_probe(monitor),
-        *relabel_configs.written(scrape_class.relabelings, "scrape-class"),
-        *relabel_configs.written(endpoint.relabelings, "relabeling"),
+        *relabel_configs.from_relabelings(scrape_class.relabelings, "scrape-class"),
+        *relabel_configs.from_relabelings(endpoint.relabelings, "relabeling"),
         *_enforced_namespace_rules(monitor, server),
         *relabel_configs.sharding(_shards(server), "__param_target"),
     ]
 
 
-def _enforced_namespace_rules(monitor: Monitor, server: Server) -> list[Rule]:
+def _enforced_namespace_rules(monitor: Monitor, server: Server) -> list[RelabelRule]:
     """Returns the rule for `enforcedNamespaceLabel`, unless the monitor is excluded from it."""
     label, (_, namespace, name) = server.enforced_namespace_label, monitor.ref
     is_excluded = any(
@@ -182,7 +182,7 @@ def _enforced_namespace_rules(monitor: Monitor, server: Server) -> list[Rule]:
         and exclusion.name in ("", name)
         for exclusion in server.excluded_from_enforcement
     )
-    return [relabel_configs.fixed(label, namespace)] if label and not is_excluded else []
+    return [relabel_configs.set_label(label, namespace)] if label and not is_excluded else []
 
 
 def _interval_and_timeout(asked: str, asked_timeout: str, server: Server) -> tuple[str, str]:

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service, service_of
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service, service_of
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import label_index, roles
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 Source = Pod | Service
 
 
-def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
+def filters(job: Job, config: KubernetesDiscovery) -> list[RelabelRule]:
     """Returns the job's rules that a pod or Service alone decides, whatever its ports."""
     if config.selector and config.role != "pod":
         return []  # The API server may show a Service's endpoints while it withholds its labels.
@@ -21,7 +21,7 @@ def filters(job: Job, config: KubernetesDiscovery) -> list[Rule]:
 
 
 def sources(
-    config: KubernetesDiscovery, rules: Sequence[Rule], cluster: Cluster
+    config: KubernetesDiscovery, rules: Sequence[RelabelRule], cluster: ClusterView
 ) -> Iterator[Source]:
     """Yields the pods (under the pod role) or the Services that pass these `filters`."""
     for namespace in [None] if config.namespaces is None else sorted(set(config.namespaces)):
@@ -38,16 +38,16 @@ def sources(
 
 
 def discovered(
-    job: Job, config: KubernetesDiscovery, reached: Iterable[Source], cluster: Cluster
+    job: Job, config: KubernetesDiscovery, reached: Iterable[Source], cluster: ClusterView
 ) -> Iterator[DiscoveredTarget]:
     """Yields the targets that the job discovers from these pods or Services, not relabelled."""
-    discoverer = roles.Discoverer(cluster, config, job.version)
+    discoverer = roles.DiscoveryContext(cluster, config, job.version)
     for source in reached:
         yield from roles.discovered(source, discoverer)
 
 
 def ingress_targets(
-    job: Job, config: KubernetesDiscovery, cluster: Cluster
+    job: Job, config: KubernetesDiscovery, cluster: ClusterView
 ) -> Iterator[DiscoveredTarget]:
     """Yields the targets of the Ingresses that the job's selector reaches."""
     rules = [rule for rule in label_index.filters(job.rules, "ingress") if rule.step == "selector"]
@@ -65,7 +65,7 @@ def static_targets(group: StaticGroup, owner: Ref) -> list[DiscoveredTarget]:
 
 
 def _services_matching(
-    role: str, selector: Json, namespace: str | None, cluster: Cluster
+    role: str, selector: Json, namespace: str | None, cluster: ClusterView
 ) -> list[Service]:
     """Returns the Services that a role selector reaches, by their labels or their endpoints'."""
     kinds = {"endpoints": ["Endpoints"], "endpointslice": ["EndpointSlice"]}.get(role, [])

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from scrapeplan.inventory.resources import Json, Labels
 from scrapeplan.targets.prometheus import versions
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 Role = Literal["endpoints", "endpointslice", "ingress", "pod", "service"]
 
@@ -35,14 +35,14 @@ class Job:
 
     name: str
     discoveries: tuple[KubernetesDiscovery | StaticGroup, ...]
-    rules: tuple[Rule, ...]
+    rules: tuple[RelabelRule, ...]
     interval: str
     timeout: str
     scheme: str = "http"
     path: str = "/metrics"
     params: Mapping[str, Sequence[str]] = field(default_factory=dict)
     honor_labels: bool = False
-    metric_rules: tuple[Rule, ...] = ()
+    metric_rules: tuple[RelabelRule, ...] = ()
     # `authorization`, `tlsConfig` and the like, as a monitor spells them: references, no values.
     credentials: Json = field(default_factory=dict)
     # `sampleLimit`, `targetLimit` and the label limits that are in force.

@@ -13,23 +13,23 @@ from typing import Generic, Protocol, TypeVar
 from scrapeplan.inventory.resources import Labels
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.prometheus import jobs, meta_labels, relabel
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 # Trying this many objects is cheaper than asking RE2 for the bounds of a regex.
 _FEW = 16
 
 
-class Labelled(Protocol):
+class HasMetaLabels(Protocol):
     @property
     def meta_labels(self) -> Labels: ...
 
 
-Item = TypeVar("Item", bound=Labelled)
+Item = TypeVar("Item", bound=HasMetaLabels)
 
 
-def filters(rules: Iterable[Rule], role: str) -> list[Rule]:
+def filters(rules: Iterable[RelabelRule], role: str) -> list[RelabelRule]:
     """Returns the selector's rules, and the `keep` rules that an object's own labels decide."""
-    selected: list[Rule] = []
+    selected: list[RelabelRule] = []
     written: set[str] = set()
     for rule in rules:
         if rule.action not in relabel.FILTERS:
@@ -55,7 +55,7 @@ def _are_object_labels(names: tuple[str, ...], role: str) -> bool:
     return all(name.startswith(own) and not name.startswith(per_port) for name in names)
 
 
-class Index(Generic[Item]):
+class MetaLabelIndex(Generic[Item]):
     """Pods, Services or Ingresses, indexed by the values of their meta labels."""
 
     def __init__(self, items: Sequence[Item]) -> None:
@@ -66,7 +66,7 @@ class Index(Generic[Item]):
                 self._having[name].append(position)
         self._columns: dict[tuple[tuple[str, ...], str], _Column] = {}
 
-    def passing(self, rules: Sequence[Rule]) -> Iterator[Item]:
+    def passing(self, rules: Sequence[RelabelRule]) -> Iterator[Item]:
         """Yields the items that pass every one of these `filters`, in their order."""
         fewest: list[Sequence[int]] = [range(len(self._items))]
         keeps = [rule for rule in rules if rule.action == "keep" and not passes(rule, {})]
@@ -84,7 +84,7 @@ class Index(Generic[Item]):
             if all(passes(rule, item.meta_labels) for rule in rules):
                 yield item
 
-    def _column(self, rule: Rule) -> "_Column":
+    def _column(self, rule: RelabelRule) -> "_Column":
         key = (rule.source_labels, rule.separator)
         if key not in self._columns:
             positions = {
@@ -97,7 +97,7 @@ class Index(Generic[Item]):
         return self._columns[key]
 
 
-def passes(rule: Rule, labels: Labels) -> bool:
+def passes(rule: RelabelRule, labels: Labels) -> bool:
     """Returns whether the labels get past a `keep` or `drop` rule."""
     matches = regexes.matcher(rule.regex)(relabel.source_value(rule, labels))
     return bool(matches) == (rule.action == "keep")

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import discovery
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, StaticGroup
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 from scrapeplan.targets.prometheus.scraping import Scraper, Target, Trace
 
@@ -26,11 +26,11 @@ class Pool:
     sources: tuple[Pod | Service, ...] = field(repr=False)
     # With no targets: the rule that dropped the last one discovered. None if there was nothing to
     # drop, as when a Service has no pods, or if Prometheus refuses what is left (`invalid`).
-    emptied_by: Rule | None
+    emptied_by: RelabelRule | None
     # Why Prometheus refuses a discovered target that every rule kept.
     invalid: str | None
-    dropped_stand_ins: frozenset[Rule] = field(repr=False)
-    cluster: Cluster = field(compare=False, repr=False)
+    dropped_stand_ins: frozenset[RelabelRule] = field(repr=False)
+    cluster: ClusterView = field(compare=False, repr=False)
 
     @property
     def services(self) -> list[Resource]:
@@ -89,7 +89,7 @@ class Pool:
         return Scraper(self.job, self.server, self.monitor).trace(found)
 
 
-def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
+def run(job: Job, server: Ref | None, monitor: Ref, cluster: ClusterView) -> Pool:
     """Returns the job's scrape pool. `monitor` is its source, which owns any static targets."""
     sources: list[Pod | Service] = []
     discovered: list[DiscoveredTarget] = []
@@ -122,8 +122,8 @@ def run(job: Job, server: Ref | None, monitor: Ref, cluster: Cluster) -> Pool:
 
 
 def _first_emptying_filter(
-    config: KubernetesDiscovery, filters: Sequence[Rule], cluster: Cluster
-) -> Rule | None:
+    config: KubernetesDiscovery, filters: Sequence[RelabelRule], cluster: ClusterView
+) -> RelabelRule | None:
     """Returns the first filter that no pod or Service gets past."""
     for i, rule in enumerate(filters):
         if next(discovery.sources(config, filters[: i + 1], cluster), None) is None:

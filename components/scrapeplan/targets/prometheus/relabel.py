@@ -19,7 +19,7 @@ _Action = Callable[[_Labels], object]
 Program = Callable[[_Labels], int | None]
 
 
-class Rule(NamedTuple):
+class RelabelRule(NamedTuple):
     """A rule that `rejections` has found no fault in, with Prometheus's defaults."""
 
     action: str = "replace"
@@ -37,14 +37,14 @@ class Rule(NamedTuple):
 class Effect(NamedTuple):
     """What one rule did. `value` is its joined source labels."""
 
-    rule: Rule
+    rule: RelabelRule
     value: str
     written: Labels
     removed: tuple[str, ...]
     dropped: bool
 
 
-def program(rules: Iterable[Rule], version: Version) -> Program:
+def program(rules: Iterable[RelabelRule], version: Version) -> Program:
     """Returns a function that relabels in place, as Prometheus's `relabel.ProcessBuilder` does.
 
     That function returns the index of the rule that drops the target, or None.
@@ -60,7 +60,7 @@ def program(rules: Iterable[Rule], version: Version) -> Program:
     return run
 
 
-def effects(rules: Iterable[Rule], labels: Labels, version: Version) -> Iterator[Effect]:
+def effects(rules: Iterable[RelabelRule], labels: Labels, version: Version) -> Iterator[Effect]:
     """Yields the effect of each rule, up to the one that drops the target."""
     after = dict(labels)
     for rule in rules:
@@ -73,13 +73,13 @@ def effects(rules: Iterable[Rule], labels: Labels, version: Version) -> Iterator
             return
 
 
-def source_value(rule: Rule, labels: Labels) -> str:
+def source_value(rule: RelabelRule, labels: Labels) -> str:
     """Returns the rule's source labels' values, joined by its separator."""
     return rule.separator.join([labels.get(name, "") for name in rule.source_labels])
 
 
 @cache
-def _action(rule: Rule, version: Version) -> _Action:
+def _action(rule: RelabelRule, version: Version) -> _Action:
     """Returns one rule as a function. Models `relabel.relabel`."""
     read, target = _reader(rule), rule.target_label
     match rule.action:
@@ -107,7 +107,7 @@ def _action(rule: Rule, version: Version) -> _Action:
             return _label_filter_action(rule.regex, keep=rule.action == "labelkeep")
 
 
-def _reader(rule: Rule) -> Callable[[_Labels], str]:
+def _reader(rule: RelabelRule) -> Callable[[_Labels], str]:
     """Returns `source_value` for one rule, unrolled for one and two source labels."""
     separator = rule.separator
     match rule.source_labels:
@@ -119,7 +119,7 @@ def _reader(rule: Rule) -> Callable[[_Labels], str]:
             return lambda labels: source_value(rule, labels)
 
 
-def _replace_action(rule: Rule, version: Version) -> _Action:
+def _replace_action(rule: RelabelRule, version: Version) -> _Action:
     read, target, replacement = _reader(rule), rule.target_label, rule.replacement
     if rule.regex == "(.*)" and "$" not in target:
         if replacement in ("$1", "${1}") and len(rule.source_labels) == 1:
@@ -150,7 +150,7 @@ def _copy(source: str, target: str) -> _Action:
     return copy
 
 
-def _labelmap_action(rule: Rule) -> _Action:
+def _labelmap_action(rule: RelabelRule) -> _Action:
     capture = regexes.capturer(rule.regex)
     name_of = regexes.expander(rule.replacement, rule.regex)
 

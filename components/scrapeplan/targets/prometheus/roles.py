@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import selectors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
-from scrapeplan.targets.kubernetes.backends import Backend, Group, Port
-from scrapeplan.targets.kubernetes.cluster import Cluster, Service
+from scrapeplan.targets.kubernetes.backends import Backend, EndpointGroup, EndpointPort
+from scrapeplan.targets.kubernetes.cluster import ClusterView, Service
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus import meta_labels, versions
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -25,15 +25,15 @@ class DiscoveredTarget(NamedTuple):
     service: Ref | None = None
 
 
-class Discoverer(NamedTuple):
+class DiscoveryContext(NamedTuple):
     """One discovery config of one server, looking at a cluster."""
 
-    cluster: Cluster
+    cluster: ClusterView
     discovery: KubernetesDiscovery
     version: Version
 
 
-def discovered(source: Pod | Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+def discovered(source: Pod | Service, discoverer: DiscoveryContext) -> Iterator[DiscoveredTarget]:
     """Yields the targets that the role finds for a pod or Service, before relabelling."""
     if isinstance(source, Pod):
         return _pod_targets(source, discoverer)
@@ -42,7 +42,7 @@ def discovered(source: Pod | Service, discoverer: Discoverer) -> Iterator[Discov
     return _endpoints_targets(source, discoverer)
 
 
-def _pod_targets(pod: Pod, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+def _pod_targets(pod: Pod, discoverer: DiscoveryContext) -> Iterator[DiscoveredTarget]:
     """Yields a target for each container port, as Prometheus's `buildPod` does."""
     if not pod.ip:
         return
@@ -86,7 +86,9 @@ def _service_targets(service: Service) -> Iterator[DiscoveredTarget]:
         )
 
 
-def _endpoints_targets(service: Service, discoverer: Discoverer) -> Iterator[DiscoveredTarget]:
+def _endpoints_targets(
+    service: Service, discoverer: DiscoveryContext
+) -> Iterator[DiscoveredTarget]:
     """Yields the targets that Prometheus's `buildEndpoints` or `buildEndpointSlice` gives."""
     role, _, selector, _ = discoverer.discovery
     if selector and service.resource and not selectors.matches(selector, service.resource.labels):
@@ -107,7 +109,7 @@ def _endpoints_targets(service: Service, discoverer: Discoverer) -> Iterator[Dis
 
 
 def _group_targets(
-    group: Group, shared: Labels, service: Ref, discoverer: Discoverer
+    group: EndpointGroup, shared: Labels, service: Ref, discoverer: DiscoveryContext
 ) -> Iterator[DiscoveredTarget]:
     """Yields the targets of one Endpoints object or slice. `shared` has their common labels."""
     role, with_init = discoverer.discovery.role, discoverer.version >= versions.THREE
@@ -141,7 +143,7 @@ def _group_targets(
                     )
 
 
-def _container_labels_for_port(pod: Pod, port: Port, role: str, with_init: bool) -> Labels:
+def _container_labels_for_port(pod: Pod, port: EndpointPort, role: str, with_init: bool) -> Labels:
     """Returns the labels of the last container that declares this port number, in any protocol."""
     # The two roles differ in whose protocol they report: the Service's or the container's.
     protocol = port.protocol if role == "endpoints" else None
@@ -154,7 +156,7 @@ def _container_labels_for_port(pod: Pod, port: Port, role: str, with_init: bool)
     return labels
 
 
-def _backend_labels(backend: Backend, discoverer: Discoverer) -> Labels:
+def _backend_labels(backend: Backend, discoverer: DiscoveryContext) -> Labels:
     """Returns the meta labels of one address of Endpoints or of a slice, with its Node's."""
     kind, _, name = backend.target or (None, None, None)
     own_node = name if kind == "Node" else None
@@ -186,7 +188,7 @@ def _backend_labels(backend: Backend, discoverer: Discoverer) -> Labels:
 
 
 @cache
-def _port_labels(port: Port, role: str) -> Labels:
+def _port_labels(port: EndpointPort, role: str) -> Labels:
     if role == "endpoints":
         return of_fields("endpoint", port_name=port.name, port_protocol=port.protocol)
     return of_fields(
@@ -198,7 +200,7 @@ def _port_labels(port: Port, role: str) -> Labels:
     )
 
 
-def _node_labels(name: str | None, discoverer: Discoverer) -> Labels:
+def _node_labels(name: str | None, discoverer: DiscoveryContext) -> Labels:
     """Returns the Node's meta labels if they are asked for, as `addNodeLabels` does."""
     if not (name and discoverer.discovery.attach_node):
         return {}
@@ -215,7 +217,7 @@ def _container_id(pod: Resource, container: Container) -> Labels:
     return {}
 
 
-def _is_secondary_family(group: Group, service: Service) -> bool:
+def _is_secondary_family(group: EndpointGroup, service: Service) -> bool:
     """Returns whether Prometheus's `nonPrimaryIPFamilySlice` skips this slice."""
     spec = service.resource.spec if service.resource else {}
     # The API server makes a headless Service without a selector dual-stack, on any cluster.

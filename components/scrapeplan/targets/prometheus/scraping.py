@@ -10,11 +10,11 @@ from scrapeplan.inventory.resources import Labels, Ref
 from scrapeplan.parsing import durations
 from scrapeplan.targets.prometheus import jobs, relabel, twins, urls, versions
 from scrapeplan.targets.prometheus.jobs import Job
-from scrapeplan.targets.prometheus.relabel import Effect, Rule
+from scrapeplan.targets.prometheus.relabel import Effect, RelabelRule
 from scrapeplan.targets.prometheus.roles import DiscoveredTarget
 
 
-class Whole(NamedTuple):
+class UrlAndLabels(NamedTuple):
     """A target's URL and all its labels.
 
     For a stand-in they hold synthetic values: compare them, but never show them.
@@ -53,7 +53,7 @@ class Target:
     # address.
     shards: tuple[int, ...]
     job: Job = field(compare=False, repr=False)
-    whole: Whole = field(compare=False, repr=False)
+    whole: UrlAndLabels = field(compare=False, repr=False)
 
     @property
     def is_unlisted(self) -> bool:
@@ -103,10 +103,10 @@ class Trace(NamedTuple):
 class SyncResult(NamedTuple):
     targets: list[Target]
     # Of the rules that dropped a discovered target, the one that comes last.
-    last_drop: Rule | None
+    last_drop: RelabelRule | None
     invalid: str | None
     # The rules that dropped a stand-in.
-    dropped_stand_ins: set[Rule]
+    dropped_stand_ins: set[RelabelRule]
 
 
 class Scraper:
@@ -200,7 +200,7 @@ class Scraper:
         """Returns the target for these final labels. A stand-in keeps only its stable labels."""
         pod, scheme = candidate.pod, final.get("__scheme__", "")
         visible = sorted([item for item in final.items() if item[0][:2] != "__"])
-        whole = Whole(urls.of(final, self._job.params), dict(visible))
+        whole = UrlAndLabels(urls.of(final, self._job.params), dict(visible))
         if pod and pod.twin:
             other = twins.labels(self._initial_labels(candidate), pod.resource, pod.twin)
             self._twin_program(other)
@@ -232,11 +232,11 @@ class Scraper:
         return relabel.program(twins.rules(self._job.rules), self._job.version)
 
 
-def _mentions_shard(rule: Rule) -> bool:
+def _mentions_shard(rule: RelabelRule) -> bool:
     return jobs.SHARD in rule.regex or jobs.SHARD in rule.replacement
 
 
-def _in_shard(rules: Sequence[Rule], shard: int) -> list[Rule]:
+def _in_shard(rules: Sequence[RelabelRule], shard: int) -> list[RelabelRule]:
     """Returns the rules with this shard's number in place of `$(SHARD)`."""
     return [
         _with_shard_number(rule, str(shard)) if _mentions_shard(rule) else rule for rule in rules
@@ -244,7 +244,7 @@ def _in_shard(rules: Sequence[Rule], shard: int) -> list[Rule]:
 
 
 @cache
-def _with_shard_number(rule: Rule, shard: str) -> Rule:
+def _with_shard_number(rule: RelabelRule, shard: str) -> RelabelRule:
     regex, replacement = (
         text.replace(jobs.SHARD, shard) for text in (rule.regex, rule.replacement)
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.targets.prometheus import meta_labels, relabel
-from scrapeplan.targets.prometheus.relabel import Rule
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 # Where the two endpoint roles repeat something that the pod has.
 _POD_FIELDS = {
@@ -29,10 +29,12 @@ def labels(discovered: Labels, pod: Resource, twin: Resource) -> dict[str, str]:
     return result
 
 
-def rules(real: Iterable[Rule]) -> list[Rule]:
+def rules(real: Iterable[RelabelRule]) -> list[RelabelRule]:
     """Returns the rules for the second pod: no filter, and no hash, which could agree by chance."""
     return [
-        Rule(target_label=rule.target_label, replacement="?") if rule.action == "hashmod" else rule
+        RelabelRule(target_label=rule.target_label, replacement="?")
+        if rule.action == "hashmod"
+        else rule
         for rule in real
         if rule.action not in relabel.FILTERS
     ]

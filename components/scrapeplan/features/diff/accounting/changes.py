@@ -10,7 +10,7 @@ from scrapeplan.features.diff import fields
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, monitor_defaults, workloads
-from scrapeplan.inventory.index import Inventory, PassedOver
+from scrapeplan.inventory.index import Inventory, UnmodelledDocument
 from scrapeplan.inventory.resources import (
     FieldPath,
     Json,
@@ -26,7 +26,7 @@ DATA_KINDS = ("ConfigMap", "Secret")
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedObject:
     """Two versions of an object. One is None if the object was added or deleted."""
 
     before: Resource | None
@@ -91,7 +91,7 @@ class Outlines:
 
     def __init__(self, inventory: Inventory) -> None:
         self._bodies: dict[OutlineKey, Resource] = {}
-        self.entries: dict[OutlineKey, PassedOver] = {}
+        self.entries: dict[OutlineKey, UnmodelledDocument] = {}
         for entry in inventory.passed_over:
             if entry.outline and (ref := entry.object):
                 # A manifest that names no namespace was given the default one when it was read.
@@ -110,19 +110,23 @@ class Outlines:
         return entry.outline.digest if entry and entry.outline else None
 
 
-def of_outlines(before: Outlines, after: Outlines, sides: Sequence[Side]) -> Iterator[Change]:
+def of_outlines(
+    before: Outlines, after: Outlines, sides: Sequence[Side]
+) -> Iterator[ChangedObject]:
     """Yields the changed Secrets, ConfigMaps and objects of kinds that are not modelled."""
     for key in sorted(before.entries.keys() | after.entries.keys()):
         if before.digest(key) == after.digest(key):
             continue
-        change = Change(before.get(key), after.get(key), key.group)
+        change = ChangedObject(before.get(key), after.get(key), key.group)
         # A ConfigMap that only one side's renderer consumed has no outline there, yet it exists.
         is_on_both_sides = not key.group and all(side.inventory.get(key.ref) for side in sides)
         if change.verb == "changed" or not is_on_both_sides:
             yield change
 
 
-def of_objects(before: Side, after: Side, effects: Sequence[TargetChange]) -> Iterator[Change]:
+def of_objects(
+    before: Side, after: Side, effects: Sequence[TargetChange]
+) -> Iterator[ChangedObject]:
     """Yields the changed objects of modelled kinds. A renamed or moved one is a single change."""
     old, new = before.inventory.objects, after.inventory.objects
     # An object that the API server refuses has a finding of its own.
@@ -138,19 +142,19 @@ def of_objects(before: Side, after: Side, effects: Sequence[TargetChange]) -> It
         and previous.body != resource.body
     ]
     yield from (
-        Change(old[ref], new[ref]) for ref in sorted(edited) if _is_compared_whole(new[ref])
+        ChangedObject(old[ref], new[ref]) for ref in sorted(edited) if _is_compared_whole(new[ref])
     )
     for ref in sorted(deleted):
-        yield Change(old[ref], new[successors[ref]] if ref in successors else None)
-    yield from (Change(None, new[ref]) for ref in sorted(added - {*successors.values()}))
+        yield ChangedObject(old[ref], new[successors[ref]] if ref in successors else None)
+    yield from (ChangedObject(None, new[ref]) for ref in sorted(added - {*successors.values()}))
 
 
-def of_shadowed(before: Side, after: Side) -> Iterator[Change]:
+def of_shadowed(before: Side, after: Side) -> Iterator[ChangedObject]:
     """Yields the edits to a definition that lost to another, as a Kustomize patch's base does."""
     old = {resource.ref: resource for resource in before.revision.inputs.sources.shadowed}
     for resource in after.revision.inputs.sources.shadowed:
         if old.get(resource.ref, resource) != resource:
-            yield Change(old[resource.ref], resource)
+            yield ChangedObject(old[resource.ref], resource)
 
 
 def _is_compared_whole(resource: Resource) -> bool:

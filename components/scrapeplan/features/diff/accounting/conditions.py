@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from scrapeplan.checks.monitor import no_match
 from scrapeplan.features.diff.accounting import scrape_path
-from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey
+from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, outlines, workloads
@@ -27,7 +27,7 @@ from scrapeplan.inventory.resources import (
     dotted,
 )
 from scrapeplan.parsing import durations
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 # How long Prometheus shows a series' last sample.
@@ -57,7 +57,7 @@ _TARGET_DECIDES = "only the target knows whether it accepts that"
 class FieldEdit(NamedTuple):
     """One changed field. None stands for an absent value, and a value may be masked."""
 
-    change: Change
+    change: ChangedObject
     path: FieldPath
     before: Any
     after: Any
@@ -321,9 +321,13 @@ def removes_the_listener(edit: FieldEdit) -> str | None:
 def stops_monitoring(edit: FieldEdit) -> str | None:
     """Doubts deleting an operator, a scraper or an Alertmanager, or scaling one to zero."""
     old, new = edit.change.before, edit.change.after
-    if old is None or workloads.is_off(old) or not scrape_path.monitoring_containers(old):
+    if (
+        old is None
+        or workloads.is_scaled_to_zero(old)
+        or not scrape_path.monitoring_containers(old)
+    ):
         return None
-    if new and not workloads.is_off(new) and scrape_path.monitoring_containers(new):
+    if new and not workloads.is_scaled_to_zero(new) and scrape_path.monitoring_containers(new):
         return None
     return "it ran an operator, a scraper or an Alertmanager, and no other is known to do its work"
 
@@ -394,19 +398,19 @@ def shapes_scraped_pods(edit: FieldEdit) -> str | None:
     return None
 
 
-def _reads(rule: Rule, target: Target) -> bool:
+def _reads(rule: PromqlRule, target: Target) -> bool:
     """Returns whether a rule names the target's job or, naming none, lives beside the target."""
     is_beside = rule.resource.ref.namespace in (target.monitor.namespace, target.object.namespace)
     jobs = (use.selector.job for use in rule.expression.uses)
     return any(job.accepts(target.labels.get("job", "")) if job else is_beside for job in jobs)
 
 
-def _rules_with_a_range_under(milliseconds: int, scrapes: Scrapes) -> list[Rule]:
+def _rules_with_a_range_under(milliseconds: int, scrapes: Scrapes) -> list[PromqlRule]:
     rules = scrapes.side.analysis.rules.loading.rules if milliseconds else ()
     return [rule for rule in rules if _shortest_range(rule.text) < milliseconds]
 
 
-def _rules_short_of_samples(rules: list[Rule], target: Target) -> set[str]:
+def _rules_short_of_samples(rules: list[PromqlRule], target: Target) -> set[str]:
     """Returns the names of the rules in whose shortest range the target has under two samples."""
     needed = 2 * _milliseconds(target.interval)
     return {

@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from scrapeplan.features.diff.accounting import scrape_path
-from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.inventory import kinds, rbac, selectors, workloads
@@ -44,10 +44,10 @@ class _Need(NamedTuple):
     # Why those rights matter, as a clause.
     reason: str
     # The workload whose account it is, if there is one.
-    workload: Change | None = None
+    workload: ChangedObject | None = None
 
 
-def lost(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Unknown]:
+def lost(changes: Sequence[ChangedObject], scrapes: ScrapePath) -> Iterator[Unknown]:
     """Yields the edits that take a needed right away, and the deleted accounts of pods."""
     edited = {
         (change.before or change.resource).ref: change
@@ -68,7 +68,7 @@ def lost(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Unknown]:
                     break
 
 
-def _first_field(change: Change) -> FieldPath:
+def _first_field(change: ChangedObject) -> FieldPath:
     """Returns the changed field to point at: serviceAccountName, or the first outside metadata."""
     paths = [field.path for field in change.fields if field.path[0] != "metadata"]
     of_account = (path for path in paths if "serviceAccountName" in path)
@@ -76,7 +76,7 @@ def _first_field(change: Change) -> FieldPath:
 
 
 def _needs(
-    changes: Sequence[Change], scrapes: ScrapePath, of_all_workloads: bool
+    changes: Sequence[ChangedObject], scrapes: ScrapePath, of_all_workloads: bool
 ) -> Iterator[_Need]:
     """Yields the accounts to check: all that scraping uses, or only those a workload swapped."""
     before, after = scrapes.before.side.inventory, scrapes.after.side.inventory
@@ -87,7 +87,7 @@ def _needs(
     }
     if of_all_workloads:
         for resource in after.of_kind(*kinds.WORKLOADS):
-            running.setdefault(resource.ref, Change(before.get(resource.ref), resource))
+            running.setdefault(resource.ref, ChangedObject(before.get(resource.ref), resource))
     for workload in running.values():
         if not (workload.before and workload.after) or scrapes.role(workload) is not Role.WORKLOAD:
             continue

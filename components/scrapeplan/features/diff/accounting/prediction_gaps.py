@@ -14,29 +14,29 @@ from scrapeplan.checks.obstacles import JobKey
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.features.diff import edits, effects
 from scrapeplan.features.diff.accounting import table
-from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.scrape_path import role_of_kind
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import cilium, kinds, network_policies, scrapers, selectors, workloads
-from scrapeplan.inventory.network_policies import NetworkPolicy, PolicyPort, Rule
+from scrapeplan.inventory.network_policies import NetworkPolicy, PolicyPort, TrafficRule
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes as target_changes
 from scrapeplan.targets import engine, service_hosts
-from scrapeplan.targets.changes import Scraped, TargetChange
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.changes import ScrapedSide, TargetChange
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
-from scrapeplan.targets.service_hosts import Address
+from scrapeplan.targets.service_hosts import ServiceAddress
 
 _NAMES_A_SCRAPER = re.compile(r"(?i)monitoring|observability|prometheus|vmagent|victoria|alloy")
 
 
 def between(
-    before: Side, after: Side, changes: Sequence[Change], certain: Sequence[TargetChange]
+    before: Side, after: Side, changes: Sequence[ChangedObject], certain: Sequence[TargetChange]
 ) -> Iterator[Unknown]:
     """Yields every gap in the prediction that the change touches.
 
@@ -51,7 +51,7 @@ def between(
     yield from _policies_beyond_listed_targets(changes, after)
     yield from _narrowed_admissions(changes, before, after)
     yield from _ports_behind_unjudged_policies(after, certain)
-    for omission in skipped.unanswered(after.inventory):
+    for omission in skipped.unlisted_scraper_kinds(after.inventory):
         yield Unknown(f"{omission.reason}, so what the other scrapers lose is not known")
 
 
@@ -90,7 +90,7 @@ def of_annotations(before: Side, after: Side, has_plan: bool) -> Iterator[Unknow
             ]
             reason = "it has scrape annotations, and no monitor or job in the input reads them"
             yield from (
-                Change(old_version, new_version).unknown(reason, path) for path in paths[:1]
+                ChangedObject(old_version, new_version).unknown(reason, path) for path in paths[:1]
             )
 
 
@@ -120,7 +120,7 @@ def _unknown_if_edited(old: Resource | None, new: Resource | None, reason: str) 
     paths = sorted(
         (edit.path for edit in edits.between(old, new)), key=lambda path: "metadata" in path[:1]
     )
-    return [Change(old, new).unknown(reason, path) for path in paths[:1]]
+    return [ChangedObject(old, new).unknown(reason, path) for path in paths[:1]]
 
 
 def _unknown_about(resource: Resource, predicate: str) -> Unknown:
@@ -157,14 +157,14 @@ def _unlisted_targets(
 
 
 def _selecting_edits(
-    old: Outcome, new: Outcome | None, before: Side, after: Side
-) -> Iterator[tuple[Change, FieldPath]]:
+    old: MonitorOutcome, new: MonitorOutcome | None, before: Side, after: Side
+) -> Iterator[tuple[ChangedObject, FieldPath]]:
     """Yields the edits to a monitor and its Services that may change which targets there are."""
     services = _services(old)
     # A selector that changes together with its Service's labels selects what it did.
     finds_the_same = bool(services) and new is not None and services == _services(new)
     for ref in (old.monitor.ref, *sorted(services)):
-        change = Change(before.inventory.objects[ref], after.inventory.get(ref))
+        change = ChangedObject(before.inventory.objects[ref], after.inventory.get(ref))
         if change.after is None:
             yield change, ()
         for outermost in change.fields:
@@ -184,11 +184,11 @@ def _removes_no_target(field: FieldChange) -> bool:
     return is_new_item or is_default
 
 
-def _services(outcome: Outcome) -> set[Ref]:
+def _services(outcome: MonitorOutcome) -> set[Ref]:
     return {service.ref for pool in outcome.pools for service in pool.services}
 
 
-def _discovery(outcome: Outcome) -> set[object]:
+def _discovery(outcome: MonitorOutcome) -> set[object]:
     """Returns what a monitor's server and scrape class add to the way that it finds targets."""
     jobs = [pool.job for pool in outcome.pools]
     discoveries = (
@@ -214,9 +214,11 @@ def _unseen_servers(before: Side, after: Side) -> Iterator[Unknown]:
     if not unselected:
         return
     # Both sides have every monitor, so that one that stays is not taken for a successor.
-    assumed = (engine.predict(scrapers.left_out(side.inventory)) for side in (before, after))
+    assumed = (
+        engine.predict(scrapers.without_other_scrapers(side.inventory)) for side in (before, after)
+    )
     changed = target_changes.changes(
-        *(Scraped(prediction.targets, prediction.cluster) for prediction in assumed)
+        *(ScrapedSide(prediction.targets, prediction.cluster) for prediction in assumed)
     )
     scraped = set(map(_request, after.targets))
     lost = defaultdict[tuple[Ref, Ref], list[str]](list)
@@ -277,7 +279,7 @@ def _services_as_hosts(
         for old_target, new_target, _ in certain
         if old_target and new_target
     }
-    reaching = defaultdict[tuple[Address, Address], list[Target]](list)
+    reaching = defaultdict[tuple[ServiceAddress, ServiceAddress], list[Target]](list)
     for target in after.targets:
         new = service_hosts.address_of(target, after.inventory)
         old_target = old_targets.get(id(target), target)
@@ -299,7 +301,9 @@ def _services_as_hosts(
             )
 
 
-def _why_unanswered(old: Address, new: Address, before: Side, after: Side) -> tuple[str, list[Ref]]:
+def _why_unanswered(
+    old: ServiceAddress, new: ServiceAddress, before: Side, after: Side
+) -> tuple[str, list[Ref]]:
     """Returns why the new address may not answer, or "", and the workloads that were behind it."""
     if after.inventory.was_deleted(new.service):
         return "was deleted", []
@@ -328,7 +332,7 @@ def _edit_locations(
     """Yields where these objects were edited, and whether that place is in the base."""
     for ref in refs:
         old, new = before.inventory.get(ref), after.inventory.get(ref)
-        if new and workloads.is_off(new):
+        if new and workloads.is_scaled_to_zero(new):
             yield new.locate("spec", "replicas"), False
         yield from (
             (edit.cause.location, edit.cause.is_in_base) for edit in edits.between(old, new)
@@ -352,7 +356,9 @@ def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
             if doubt.is_about_the_job and not _had_doubt(before, base_job, doubt)
         ]
         suspects = [*([server] if server and newly_in_doubt else []), *doubt.evidence]
-        changes = (Change(before.inventory.get(ref), after.inventory.get(ref)) for ref in suspects)
+        changes = (
+            ChangedObject(before.inventory.get(ref), after.inventory.get(ref)) for ref in suspects
+        )
         edited = (
             record
             for change in changes
@@ -368,7 +374,7 @@ def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
             yield Unknown(f"for {monitor.ref}{others} {reason}", monitor.locate(), monitor.ref)
 
 
-def _changes_content(change: Change) -> bool:
+def _changes_content(change: ChangedObject) -> bool:
     """Returns False if only metadata differs, as when a chart's version label does."""
     if change.before is None or change.after is None:
         return change.before is not change.after
@@ -441,7 +447,9 @@ def _replaced_connections(after: Side, certain: Sequence[TargetChange]) -> Itera
             )
 
 
-def _policies_beyond_listed_targets(changes: Sequence[Change], after: Side) -> Iterator[Unknown]:
+def _policies_beyond_listed_targets(
+    changes: Sequence[ChangedObject], after: Side
+) -> Iterator[Unknown]:
     """Yields the edited network policies that may govern unlisted pods, or the way of alerts."""
     for change in changes:
         is_policy = change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
@@ -462,7 +470,9 @@ def _policies_beyond_listed_targets(changes: Sequence[Change], after: Side) -> I
             yield from _unknown_if_edited(change.before, change.after, reason)
 
 
-def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -> Iterator[Unknown]:
+def _narrowed_admissions(
+    changes: Sequence[ChangedObject], before: Side, after: Side
+) -> Iterator[Unknown]:
     """Yields the policies that stop admitting a scraper to pods that have no listed target.
 
     The rule itself shows that the pods are scraped, as by a monitor that their operator makes.
@@ -495,7 +505,7 @@ def _narrowed_admissions(changes: Sequence[Change], before: Side, after: Side) -
                 yield from _unknown_if_edited(old, change.after, reason)
 
 
-def _leaves_namespace(change: Change, namespace: str) -> bool:
+def _leaves_namespace(change: ChangedObject, namespace: str) -> bool:
     """Returns whether an object of this namespace was deleted, or moved to another."""
     was_there = change.before is not None and change.before.ref.namespace == namespace
     return was_there and (change.after is None or change.after.ref.namespace != namespace)
@@ -528,7 +538,7 @@ def _may_stop_alerts(policy: NetworkPolicy, side: Side) -> bool:
         return True
     pods = prediction.cluster.pods_matching(_pod_selector(policy), namespace)
     alertmanagers = {pod.owner for pod in pods if pod.owner.kind == "Alertmanager"}
-    is_confined = "egress" in policy.rules and Rule((), ()) not in policy.rules["egress"]
+    is_confined = "egress" in policy.rules and TrafficRule((), ()) not in policy.rules["egress"]
     # Alerts arrive on the port that is scraped, so the prediction covers the ingress of those.
     unscraped = alertmanagers - {target.object for target in prediction.targets}
     return bool(alertmanagers if is_confined else unscraped)
@@ -579,7 +589,7 @@ def _may_confine(policy: NetworkPolicy, server: Ref, side: Side) -> bool:
 
     policies = side.inventory.of_kind("NetworkPolicy", namespace=server.namespace)
     isolating = list(filter(isolates, map(network_policies.of, policies)))
-    is_open = any(Rule((), ()) in other.rules["egress"] for other in isolating)
+    is_open = any(TrafficRule((), ()) in other.rules["egress"] for other in isolating)
     return isolates(policy) and bool(isolating) and not is_open
 
 
@@ -589,7 +599,9 @@ def _ports_behind_unjudged_policies(
     """Yields the renumbered ports that a policy of Calico's, or one like it, may not allow."""
     moved = [new for old, new, _ in certain if old and new and old.port != new.port]
     unjudged = (
-        {policy.ref for policy in network_policies.unjudged(after.inventory)} if moved else ()
+        {policy.ref for policy in network_policies.unmodelled_policies(after.inventory)}
+        if moved
+        else ()
     )
     for target in moved:
         doubts = after.analysis.obstacles.doubts.get((target.server, target.pool), ())

@@ -12,12 +12,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from scrapeplan.features.diff.accounting import references, scrape_path
-from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey
+from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.references import Reference
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.inventory import kinds, outlines, workloads
-from scrapeplan.inventory.outlines import Setting, digest
+from scrapeplan.inventory.outlines import MaskedSetting, digest
 from scrapeplan.inventory.resources import (
     FieldPath,
     Json,
@@ -42,13 +42,13 @@ class Verdicts(NamedTuple):
 class _PlacedSetting(NamedTuple):
     """A setting, with the object and field that hold it and the container that gets it."""
 
-    setting: Setting
+    setting: MaskedSetting
     holder: Resource
     path: FieldPath
     container: str
 
 
-def judge(changes: Sequence[Change], scrapes: ScrapePath) -> Verdicts:
+def judge(changes: Sequence[ChangedObject], scrapes: ScrapePath) -> Verdicts:
     """Sorts the changed program settings into unknown ones and those that count as harmless."""
     verdicts = Verdicts([], [])
     for workload in _affected_workloads(changes, scrapes):
@@ -61,7 +61,9 @@ def judge(changes: Sequence[Change], scrapes: ScrapePath) -> Verdicts:
     return verdicts
 
 
-def _affected_workloads(changes: Sequence[Change], scrapes: ScrapePath) -> Iterator[Change]:
+def _affected_workloads(
+    changes: Sequence[ChangedObject], scrapes: ScrapePath
+) -> Iterator[ChangedObject]:
     """Yields the workloads on the path that changed, or that live beside a changed outline."""
     edited = [
         change
@@ -75,7 +77,7 @@ def _affected_workloads(changes: Sequence[Change], scrapes: ScrapePath) -> Itera
         for new in scrapes.after.side.inventory.of_kind(*kinds.WORKLOADS, namespace=namespace):
             old = scrapes.before.side.inventory.get(new.ref)
             if old and new.ref not in seen and _uses_changed_data(new, scrapes):
-                edited.append(Change(old, new))
+                edited.append(ChangedObject(old, new))
     for change in edited:
         if change.verb == "changed" and scrapes.role(change) is scrape_path.Role.WORKLOAD:
             yield change
@@ -91,18 +93,18 @@ def _uses_changed_data(workload: Resource, scrapes: ScrapePath) -> bool:
     return False
 
 
-def _missing_inputs(workload: Change, scrapes: ScrapePath) -> Iterator[Unknown]:
+def _missing_inputs(workload: ChangedObject, scrapes: ScrapePath) -> Iterator[Unknown]:
     """Yields the deleted Secrets, ConfigMaps and makers of them without which no pod starts."""
     spec, before = _pod_spec(workload.resource), scrapes.before
     for reference in references.in_fields(spec, workload.ref.namespace):
         if not reference.is_optional and not scrapes.after.providers.of(reference):
             for key in before.providers.of(reference):
                 if not scrapes.after.side.inventory.get(key.ref):
-                    deleted = Change(before.outlines.get(key), None, key.group)
+                    deleted = ChangedObject(before.outlines.get(key), None, key.group)
                     yield deleted.unknown(f"the pods of {workload.ref} cannot start without it")
 
 
-def _differing_settings(workload: Change, scrapes: ScrapePath) -> list[_PlacedSetting]:
+def _differing_settings(workload: ChangedObject, scrapes: ScrapePath) -> list[_PlacedSetting]:
     """Returns the settings that only one side has, the new ones first.
 
     A setting that follows a renumbered port is the same setting. One that stays behind is not.
@@ -131,7 +133,7 @@ def _renumbered(written: _PlacedSetting, moved: Mapping[str, str]) -> _PlacedSet
 
 
 def _first_relevant(
-    differing: Sequence[_PlacedSetting], workload: Change, scrapes: ScrapePath
+    differing: Sequence[_PlacedSetting], workload: ChangedObject, scrapes: ScrapePath
 ) -> list[Unknown]:
     """Returns a record for the first of the differing settings that may bear on scraping."""
     assert workload.before is not None
@@ -155,7 +157,7 @@ def _first_relevant(
                 new_holder = workload.resource
             elif holder.ref.kind in DATA_KINDS:
                 new_holder = scrapes.after.outlines.get(OutlineKey("", holder.ref)) or holder
-            return [Change(holder, new_holder).unknown(reason, path)]
+            return [ChangedObject(holder, new_holder).unknown(reason, path)]
     return []
 
 

@@ -15,7 +15,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.rules.groups import Rule
+from scrapeplan.rules.groups import PromqlRule
 from scrapeplan.rules.selectors import Matcher
 from scrapeplan.targets.engine import predict
 
@@ -47,10 +47,14 @@ def between(before: Side, after: Side) -> ProvenHarm:
             reason = f"{rule.name} in {ref} now asks for a job that no target in the input has"
             harm.unknown.append(Unknown(reason, rule.location, ref, path=(*rule.path, "expr")))
     settings = after.revision.inputs.settings
-    return harm._replace(findings=silencing.applied(harm.findings, after.inventory, settings))
+    return harm._replace(
+        findings=silencing.without_silenced(harm.findings, after.inventory, settings)
+    )
 
 
-def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rule, Matcher, str]]:
+def _rules_moved_off_their_jobs(
+    before: Side, after: Side
+) -> Iterator[tuple[PromqlRule, Matcher, str]]:
     """Yields each rule that read a job with targets, and now asks for one without.
 
     With the rule come its new job matcher and the old jobs' names.
@@ -83,7 +87,7 @@ def _rules_moved_off_their_jobs(before: Side, after: Side) -> Iterator[tuple[Rul
                 break
 
 
-def _job_matchers(rule: Rule) -> set[Matcher]:
+def _job_matchers(rule: PromqlRule) -> set[Matcher]:
     return {job for use in rule.expression.uses if (job := use.selector.job)}
 
 

@@ -10,7 +10,7 @@ from scrapeplan.features.diff.accounting import (
     programs,
     table,
 )
-from scrapeplan.features.diff.accounting.changes import Change
+from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.accounting.scrape_path import (
     Role,
@@ -59,14 +59,14 @@ def of(before: Side, after: Side, effects: Sequence[TargetChange]) -> Remainder:
     return Remainder(located, tuple(settings.unjudged))
 
 
-def changed_objects(scrapes: ScrapePath, effects: Sequence[TargetChange]) -> list[Change]:
+def changed_objects(scrapes: ScrapePath, effects: Sequence[TargetChange]) -> list[ChangedObject]:
     """Returns every object that differs between the sides, modelled or only outlined."""
     sides = scrapes.before.side, scrapes.after.side
     outlined = changes.of_outlines(scrapes.before.outlines, scrapes.after.outlines, sides)
     return [*changes.of_objects(*sides, effects), *outlined]
 
 
-def accounts(change: Change, role: Role, scrapes: ScrapePath) -> Iterator[Account]:
+def accounts(change: ChangedObject, role: Role, scrapes: ScrapePath) -> Iterator[Account]:
     """Looks each changed field of an object up in the table."""
     section = table.TABLE[role]
 
@@ -94,7 +94,7 @@ def first_per_object(unknown: Iterable[Unknown]) -> tuple[Unknown, ...]:
     return tuple(first.values())
 
 
-def _unaccounted(change: Change, scrapes: ScrapePath) -> list[Unknown]:
+def _unaccounted(change: ChangedObject, scrapes: ScrapePath) -> list[Unknown]:
     """Returns one Unknown if the table does not account for all of an object's changed fields."""
     role = scrapes.role(change)
     if role is Role.OFF_PATH:

@@ -8,7 +8,12 @@ from functools import cached_property
 from itertools import chain
 
 from scrapeplan.features.diff.accounting import references
-from scrapeplan.features.diff.accounting.changes import DATA_KINDS, Change, OutlineKey, Outlines
+from scrapeplan.features.diff.accounting.changes import (
+    DATA_KINDS,
+    ChangedObject,
+    OutlineKey,
+    Outlines,
+)
 from scrapeplan.features.diff.accounting.references import Providers, Reference
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import cilium, kinds, network_policies, workloads
@@ -23,7 +28,7 @@ from scrapeplan.inventory.resources import (
     dig,
 )
 from scrapeplan.rules.selectors import Matcher
-from scrapeplan.targets.engine import Outcome
+from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
@@ -115,7 +120,7 @@ def monitoring_containers(workload: Resource) -> dict[str, bool]:
     return {name: bool(image["agent"]) for name, image in images.items() if image}
 
 
-def suggested_makers(outcome: Outcome, custom: Iterable[Resource]) -> list[Resource]:
+def suggested_makers(outcome: MonitorOutcome, custom: Iterable[Resource]) -> list[Resource]:
     """Returns the custom resources whose pods or Services a monitor seems to be meant for."""
     wanted = _selectors(outcome)
     groups = ((resource, kinds.group_of(resource.body["apiVersion"])) for resource in custom)
@@ -159,7 +164,7 @@ class Scrapes:
         return {ref: targets for ref, targets in by_object.items() if ref}
 
     @cached_property
-    def partly_predicted(self) -> list[Outcome]:
+    def partly_predicted(self) -> list[MonitorOutcome]:
         return [outcome for outcome in self.side.analysis.prediction.outcomes if outcome.gaps]
 
     @cached_property
@@ -238,7 +243,7 @@ class ScrapePath:
     def __init__(self, before: Side, after: Side) -> None:
         self.before, self.after = Scrapes(before), Scrapes(after)
 
-    def role(self, change: Change) -> Role:
+    def role(self, change: ChangedObject) -> Role:
         """Returns a changed object's role, or OFF_PATH if no remaining scrape depends on it."""
         if change.outlined_group is not None:
             return self._role_of_outline(OutlineKey(change.outlined_group, change.ref))
@@ -257,14 +262,14 @@ class ScrapePath:
             return Role.OFF_PATH
         return role
 
-    def stays_scraped(self, change: Change) -> bool:
+    def stays_scraped(self, change: ChangedObject) -> bool:
         """Returns whether the object has targets on both sides. If not, the prediction says why."""
         old, new = change.before, change.after
         return bool(
             old and new and old.ref in self.before.targets and new.ref in self.after.targets
         )
 
-    def target_pairs(self, change: Change) -> list[tuple[Target, Target]]:
+    def target_pairs(self, change: ChangedObject) -> list[tuple[Target, Target]]:
         """Returns both versions of each target that the object has before and after the change."""
         if change.before is None or change.after is None:
             return []
@@ -336,18 +341,18 @@ class ScrapePath:
         return name in in_use or is_maker or bool(_MONITORING.fullmatch(f"{group}/"))
 
 
-def _selectors(outcome: Outcome) -> list[Json]:
+def _selectors(outcome: MonitorOutcome) -> list[Json]:
     """Returns a monitor's selector, and those of the Services that it finds."""
     services = (service for pool in outcome.pools for service in pool.services)
     of_services = ({"matchLabels": service.spec.get("selector", {})} for service in services)
     return [outcome.monitor.selector, *of_services]
 
 
-def _versions(change: Change) -> list[Resource]:
+def _versions(change: ChangedObject) -> list[Resource]:
     return [version for version in (change.before, change.after) if version]
 
 
-def _searched_by(outcome: Outcome) -> set[str] | None:
+def _searched_by(outcome: MonitorOutcome) -> set[str] | None:
     """Returns the namespaces in which a monitor's jobs look, or None for all."""
     searched = set[str]()
     for discovery in chain.from_iterable(pool.job.discoveries for pool in outcome.pools):

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory.index import PassedOver
+from scrapeplan.inventory.index import UnmodelledDocument
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.non_inputs import is_no_input
 
@@ -43,16 +43,16 @@ def _changed_entries(before: Side, after: Side) -> Iterator[Unknown]:
             break
 
 
-def _by_identity(side: Side) -> dict[Ref | str, list[PassedOver]]:
+def _by_identity(side: Side) -> dict[Ref | str, list[UnmodelledDocument]]:
     """Groups the entries that are compared as a whole by their object, or else by their file."""
-    entries = defaultdict[Ref | str, list[PassedOver]](list)
+    entries = defaultdict[Ref | str, list[UnmodelledDocument]](list)
     for entry in side.revision.inputs.sources.passed_over:
         if entry.digest:
             entries[entry.object or side.revision.name_in_head(entry.origin.file)].append(entry)
     return entries
 
 
-def _concern(entry: PassedOver, before: Side, after: Side) -> str | None:
+def _concern(entry: UnmodelledDocument, before: Side, after: Side) -> str | None:
     """Returns why a change to this entry may bear on scraping, or None if it cannot."""
     file = entry.origin.file
     jobs = [job for side in (before, after) for job in side.analysis.prediction.plain]

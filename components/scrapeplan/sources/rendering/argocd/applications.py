@@ -20,7 +20,7 @@ from scrapeplan.sources.rendering.argocd import (
     templates,
     variables,
 )
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.records import (
     BrokenError,
@@ -58,8 +58,8 @@ class _ApplicationSource(Spec):
     chart: str = ""
     target_revision: str = ""
     ref: str = ""
-    helm: helm_sources.Options | None = None
-    kustomize: kustomize_sources.Options | None = None
+    helm: helm_sources.HelmOptions | None = None
+    kustomize: kustomize_sources.KustomizeOptions | None = None
     directory: _Directory | None = None
     plugin: Json | None = None
 
@@ -77,7 +77,7 @@ class _Application(Spec):
     sync_policy: Json = Field(default_factory=dict)
 
 
-def cluster_of(context: Context) -> str:
+def cluster_of(context: DeployerContext) -> str:
     """Returns the name of the Application's cluster, which is empty for Argo CD's own.
 
     A cluster that is not known keeps the name or URL that the Application gives it.
@@ -102,12 +102,12 @@ def cluster_named(rendering: Rendering, name_or_url: str) -> str:
     return wanted
 
 
-def open_repository(context: Context, url: str, revision: str) -> Repository:
+def open_repository(context: DeployerContext, url: str, revision: str) -> Repository:
     """Returns the files of a git repository at a `targetRevision`."""
     return context.repository_of(url, revision, bool(_VERSION_RANGE.search(revision)))
 
 
-def render(context: Context) -> Rendering:
+def render(context: DeployerContext) -> Rendering:
     """Returns the objects that Argo CD applies for an Application, from all of its sources."""
     spec = _Application.of(context.about.body.get("spec"))
     _require_watched(context)
@@ -147,7 +147,7 @@ def _written_destination(application: Rendered) -> str:
     return as_text(written.get("name") or written.get("server")).rstrip("/")
 
 
-def _require_watched(context: Context) -> None:
+def _require_watched(context: DeployerContext) -> None:
     """Raises RefusedError if Argo CD is known not to watch the Application's namespace."""
     about = context.about
     parents = [parent for parent in about.lineage()[1:] if parent.destination == about.destination]
@@ -159,7 +159,7 @@ def _require_watched(context: Context) -> None:
         )
 
 
-def _namespaces_of_children(context: Context, objects: list[Rendered]) -> list[Unrendered]:
+def _namespaces_of_children(context: DeployerContext, objects: list[Rendered]) -> list[Unrendered]:
     """Returns a record that changes if a child moves to a namespace that may be unwatched."""
     namespaces = {
         child.ref.namespace
@@ -208,13 +208,13 @@ def _managed_namespace(spec: _Application) -> list[Rendered]:
     return [Rendered({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})]
 
 
-def _instance_name(context: Context) -> str:
+def _instance_name(context: DeployerContext) -> str:
     """Returns the Application's name, after its namespace if that is not Argo CD's own."""
     _, namespace, name = context.about.ref
     return name if namespace == installation.of(context).namespace else f"{namespace}_{name}"
 
 
-def _with_tracking_label(context: Context, objects: list[Rendered]) -> list[Rendered]:
+def _with_tracking_label(context: DeployerContext, objects: list[Rendered]) -> list[Rendered]:
     """Sets the label by which Argo CD finds its objects. Pod templates keep their own."""
     settings = installation.of(context)
     if settings.tracking_label is None:
@@ -234,7 +234,10 @@ def _with_tracking_label(context: Context, objects: list[Rendered]) -> list[Rend
 
 
 def _render_source(
-    context: Context, spec: _Application, data: Json, refs: Mapping[str, Callable[[], Repository]]
+    context: DeployerContext,
+    spec: _Application,
+    data: Json,
+    refs: Mapping[str, Callable[[], Repository]],
 ) -> Rendering:
     """Renders one source of an Application with Helm, with Kustomize or as plain files."""
     data = _without_empty_types(data)
@@ -252,8 +255,10 @@ def _render_source(
         if source.plugin is not None and plugins.tool_of(context, source.plugin) != "helm":
             raise RenderError("it passes a chart to an Argo CD plugin that does not run Helm")
         load = partial(charts.remote, context.session, _remote_chart(source))
-        options = source.helm or helm_sources.Options()
-        return helm_sources.render(context, helm_sources.Source(options, environment, refs, load))
+        options = source.helm or helm_sources.HelmOptions()
+        return helm_sources.render(
+            context, helm_sources.HelmSource(options, environment, refs, load)
+        )
     repository = open_repository(context, source.repo_url, source.target_revision)
     folder = context.path(repository, source.path or ".")
     if not repository.is_dir(folder):
@@ -264,12 +269,12 @@ def _render_source(
     except RenderError as error:
         return _unknown_plugin(repository, folder, error, [data, spec.destination.namespace])
     if tool == "kustomize":
-        edits = source.kustomize or kustomize_sources.Options()
+        edits = source.kustomize or kustomize_sources.KustomizeOptions()
         rendering = kustomize_sources.render(context, repository, folder, edits, environment)
     elif tool == "helm":
         load = partial(charts.local, context.session, repository, folder)
-        options = source.helm or helm_sources.Options()
-        chart = helm_sources.Source(options, environment, refs, load, (repository, folder))
+        options = source.helm or helm_sources.HelmOptions()
+        chart = helm_sources.HelmSource(options, environment, refs, load, (repository, folder))
         rendering = helm_sources.render(context, chart)
     else:
         rendering = _render_directory(context, repository, folder, source.directory or _Directory())
@@ -318,7 +323,9 @@ def _require_one_type(source: Json, file: str | None = None, text: str = "") -> 
         )
 
 
-def _with_source_files(context: Context, repository: Repository, folder: str, source: Json) -> Json:
+def _with_source_files(
+    context: DeployerContext, repository: Repository, folder: str, source: Json
+) -> Json:
     """Returns the source with the options of the .argocd-source files in its folder."""
     for name in (".argocd-source.yaml", f".argocd-source-{_instance_name(context)}.yaml"):
         file = repository.join(folder, name)
@@ -330,7 +337,9 @@ def _with_source_files(context: Context, repository: Repository, folder: str, so
     return source
 
 
-def _tool(context: Context, repository: Repository, folder: str, source: _ApplicationSource) -> str:
+def _tool(
+    context: DeployerContext, repository: Repository, folder: str, source: _ApplicationSource
+) -> str:
     """Returns "helm", "kustomize" or "directory": what the source says, or what its files show."""
     if source.plugin is not None:
         return plugins.tool_of(context, source.plugin)
@@ -356,7 +365,7 @@ def _unknown_plugin(
 
 
 def _render_directory(
-    context: Context, repository: Repository, folder: str, options: _Directory
+    context: DeployerContext, repository: Repository, folder: str, options: _Directory
 ) -> Rendering:
     """Returns the plain manifests of a folder, filtered by `include` and `exclude`."""
     objects = list[Rendered]()

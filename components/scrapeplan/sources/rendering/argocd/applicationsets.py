@@ -9,8 +9,8 @@ from scrapeplan.inventory.names import UNKNOWN
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.rendering.argocd import generators, templates, unexpanded
 from scrapeplan.sources.rendering.argocd.generators import Certainty, Expansion, Parameters
-from scrapeplan.sources.rendering.argocd.unexpanded import Outline
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.argocd.unexpanded import ApplicationOutline
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -35,13 +35,13 @@ class _ApplicationSet(Spec):
     go_template_options: tuple[str, ...] = ()
 
 
-def render(context: Context) -> Rendering:
+def render(context: DeployerContext) -> Rendering:
     """Returns the Applications of an ApplicationSet, and a record of those that are unknown."""
     spec = _ApplicationSet.of(context.about.body.get("spec"))
     is_strict = "missingkey=error" in spec.go_template_options
     expansion = Expansion(context, templates.Engine(context.session, spec.go_template, is_strict))
     applications = list[Rendered]()
-    outlines = list[Outline]()
+    outlines = list[ApplicationOutline]()
     for generator in spec.generators:
         template = spec.template
         for generator_spec in generator.values():
@@ -101,7 +101,7 @@ def _patched(application: Json, patch_text: str) -> Json:
 
 def _outlines(
     expansion: Expansion, template: Json, patch: str, sets: list[Parameters]
-) -> Iterator[Outline]:
+) -> Iterator[ApplicationOutline]:
     """Yields the sources and destination of each Application that cannot be rendered."""
     fields = ("source", "sources", "destination")
     spec = {field: value for field, value in mapping(template, "spec").items() if field in fields}
@@ -110,9 +110,9 @@ def _outlines(
     )
     for (body, patch_text), parameters in zip(filled, sets, strict=True):
         try:
-            yield Outline(_patched(body, patch_text), parameters)
+            yield ApplicationOutline(_patched(body, patch_text), parameters)
         except BrokenError:
-            yield Outline(body | {"templatePatch": patch}, parameters)
+            yield ApplicationOutline(body | {"templatePatch": patch}, parameters)
 
 
 def _require_unique_names(applications: list[Rendered]) -> None:

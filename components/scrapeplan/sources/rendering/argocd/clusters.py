@@ -13,7 +13,7 @@ from scrapeplan.repository_settings import FILE_NAME
 from scrapeplan.sources.rendering import secrets, staging
 from scrapeplan.sources.rendering.argocd import installation
 from scrapeplan.sources.rendering.argocd.selectors import label_selector
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import BrokenError, Rendered, mapping
 from scrapeplan.sources.rendering.repository import parent
 
@@ -31,7 +31,7 @@ _SECRET_AT = {
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class ArgoCluster:
     name: str
     # The URL of its API server. Where that is not known, the name takes its place.
     server: str
@@ -42,7 +42,7 @@ class Cluster:
     files: tuple[str, ...] = field(default=(), compare=False)
 
 
-OWN_CLUSTER = Cluster(IN_CLUSTER, _OWN_SERVER)
+OWN_CLUSTER = ArgoCluster(IN_CLUSTER, _OWN_SERVER)
 
 
 def is_own(name_or_server: str) -> bool:
@@ -50,11 +50,11 @@ def is_own(name_or_server: str) -> bool:
     return name_or_server.rstrip("/") in ("", IN_CLUSTER, _OWN_SERVER, f"{_OWN_SERVER}:443")
 
 
-def known(context: Context) -> list[Cluster]:
+def known(context: DeployerContext) -> list[ArgoCluster]:
     """Returns the clusters of the repository's Secrets and of its settings, which win by name."""
     namespaces = (installation.of(context).namespace, "")
 
-    def from_secrets(objects: Mapping[Ref, Rendered]) -> list[Cluster]:
+    def from_secrets(objects: Mapping[Ref, Rendered]) -> list[ArgoCluster]:
         resources = [objects[ref] for ref in objects if ref.kind in _SECRET_AT]
         resources = list(filter(_is_cluster_secret, resources)) or _loose_secrets(context)
         return [_of_secret(secret) for secret in resources if secret.ref.namespace in namespaces]
@@ -63,13 +63,13 @@ def known(context: Context) -> list[Cluster]:
     for listed in context.session.settings.clusters:
         server = listed.server or (_OWN_SERVER if listed.name == IN_CLUSTER else listed.name)
         labels = {_SECRET_TYPE: "cluster"} | listed.labels
-        by_name[listed.name] = Cluster(
+        by_name[listed.name] = ArgoCluster(
             listed.name, server, labels, listed.annotations, files=(FILE_NAME,)
         )
     return [by_name[name] for name in sorted(by_name)]
 
 
-def select(clusters: list[Cluster], selector: Json) -> list[Cluster]:
+def select(clusters: list[ArgoCluster], selector: Json) -> list[ArgoCluster]:
     """Returns the clusters that a selector picks. An empty one also picks Argo CD's own."""
     picked = [cluster for cluster in clusters if selectors.matches(selector, cluster.labels)]
     if selectors.requirements(selector) or any(is_own(cluster.server) for cluster in clusters):
@@ -77,7 +77,7 @@ def select(clusters: list[Cluster], selector: Json) -> list[Cluster]:
     return [*picked, OWN_CLUSTER]
 
 
-def stand_ins(context: Context, selector: Json) -> list[Cluster]:
+def stand_ins(context: DeployerContext, selector: Json) -> list[ArgoCluster]:
     """Returns what a selector picks when no cluster is known.
 
     One stand-in, Argo CD's own cluster, meets the selectors of all ApplicationSets. Selectors that
@@ -89,13 +89,13 @@ def stand_ins(context: Context, selector: Json) -> list[Cluster]:
     labels = [selectors.equalities({"matchExpressions": group}) for group in groups]
     picked = [i for i, group in enumerate(groups) if all(rule in group for rule in wanted)]
     if len(groups) == 1:
-        return [Cluster(IN_CLUSTER, _OWN_SERVER, labels[0])] if picked else []
+        return [ArgoCluster(IN_CLUSTER, _OWN_SERVER, labels[0])] if picked else []
     result = [] if wanted else [OWN_CLUSTER]
     for i in picked:
         own = [value for key, value in labels[i].items() if _differs(labels, key)]
         is_unique = own and labels.count(labels[i]) == 1
         name = "-".join(["stand-in", *(own if is_unique else [str(i + 1)])])
-        result.append(Cluster(name, name, labels[i]))
+        result.append(ArgoCluster(name, name, labels[i]))
     return result
 
 
@@ -156,7 +156,7 @@ def _can_be_met(requirements: list[Json]) -> bool:
     return True
 
 
-def _loose_secrets(context: Context) -> list[Rendered]:
+def _loose_secrets(context: DeployerContext) -> list[Rendered]:
     """Returns the cluster Secrets of plain files, which someone applies by hand.
 
     A file beside a kustomization is left out: an overlay may change it, or not list it at all.
@@ -174,7 +174,7 @@ def _is_cluster_secret(resource: Rendered) -> bool:
     return labels.get(_SECRET_TYPE) == "cluster"
 
 
-def _of_secret(resource: Rendered) -> Cluster:
+def _of_secret(resource: Rendered) -> ArgoCluster:
     """Reads the keys `name`, `server` and `project`, and never `config` with the credentials."""
     secret = mapping(resource.body, *_SECRET_AT[resource.ref.kind])
 
@@ -195,6 +195,6 @@ def _of_secret(resource: Rendered) -> Cluster:
     scheme, slashes, address = entry("server").rpartition("://")
     server = f"{scheme}{slashes}{address.rpartition('@')[2]}" or name
     files = tuple(resource.files())
-    return Cluster(
+    return ArgoCluster(
         name, server, metadata("labels"), metadata("annotations"), entry("project"), files
     )

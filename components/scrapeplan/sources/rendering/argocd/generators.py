@@ -21,9 +21,9 @@ from scrapeplan.sources.rendering.argocd import (
     installation,
     templates,
 )
-from scrapeplan.sources.rendering.argocd.clusters import Cluster
+from scrapeplan.sources.rendering.argocd.clusters import ArgoCluster
 from scrapeplan.sources.rendering.argocd.selectors import label_selector
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RenderError,
@@ -94,7 +94,7 @@ class _Combined(Spec):
 class Expansion:
     """Runs the generators of one ApplicationSet, and collects what it could not find out."""
 
-    context: Context
+    context: DeployerContext
     engine: templates.Engine
     # Why a generator was not expanded, and that generator.
     failures: list[tuple[RenderError, Json]] = field(default_factory=list)
@@ -177,7 +177,7 @@ class Expansion:
             stand_ins = [] if known else clusters.stand_ins(self.context, selector)
             self.stand_ins.update(cluster.name for cluster in stand_ins)
             self.assumed_selectors.append(selector)
-            any_other = Cluster(UNKNOWN, UNKNOWN, selectors.equalities(selector))
+            any_other = ArgoCluster(UNKNOWN, UNKNOWN, selectors.equalities(selector))
             picked = [(cluster, Certainty.STAND_IN) for cluster in stand_ins]
             picked.append((any_other, Certainty.INCOMPLETE))
         sets = [
@@ -263,7 +263,7 @@ def _require_text_values(element: Json) -> None:
             raise BrokenError(f"{name} in a list element must be text, or goTemplate on")
 
 
-def _cluster_values(cluster: Cluster) -> Json:
+def _cluster_values(cluster: ArgoCluster) -> Json:
     metadata = {"labels": dict(cluster.labels), "annotations": dict(cluster.annotations)}
     return {
         "name": cluster.name,
@@ -340,7 +340,7 @@ def _overridden(
     return sets
 
 
-def _matching_paths(context: Context, repository: Repository, spec: _Git) -> dict[str, str]:
+def _matching_paths(context: DeployerContext, repository: Repository, spec: _Git) -> dict[str, str]:
     """Returns the folders or files that a git generator picks, by their name in the repository."""
     settings = installation.of(context)
     rules = spec.directories or spec.files

@@ -10,8 +10,8 @@ from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.sources.rendering import capabilities, helm, remotes
 from scrapeplan.sources.rendering.argocd import globs, variables
 from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.context import Context
-from scrapeplan.sources.rendering.records import BrokenError, RenderError, Rendering, dumped
+from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.records import BrokenError, RenderError, Rendering, json_bytes
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.specs import Spec
 
@@ -24,7 +24,7 @@ class _Parameter(Spec):
     path: str = ""
 
 
-class Options(Spec):
+class HelmOptions(Spec):
     release_name: str = ""
     namespace: str = ""
     value_files: tuple[str, ...] = ()
@@ -40,10 +40,10 @@ class Options(Spec):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class HelmSource:
     """An Application's Helm source, with what is needed to find its chart and its files."""
 
-    options: Options
+    options: HelmOptions
     environment: Mapping[str, str]
     # For each `$ref` of the Application: opens that source's repository.
     refs: Mapping[str, Callable[[], Repository]]
@@ -81,7 +81,7 @@ def own_capabilities(api_versions: Sequence[str], kube_version: str) -> helm.Cap
     return result
 
 
-def render(context: Context, source: Source) -> Rendering:
+def render(context: DeployerContext, source: HelmSource) -> Rendering:
     """Renders a source's chart with its values files, inline values and parameters."""
     options = source.options
     value_files = _value_files(context, source)
@@ -110,7 +110,9 @@ def render(context: Context, source: Source) -> Rendering:
         return chart.unpacked()[file.path]
 
     inline = (
-        options.values.encode() if options.values_object is None else dumped(options.values_object)
+        options.values.encode()
+        if options.values_object is None
+        else json_bytes(options.values_object)
     )
     api_versions = options.api_versions or capabilities.api_versions(context, chart)
     release = helm.Release(
@@ -126,7 +128,9 @@ def render(context: Context, source: Source) -> Rendering:
     return Rendering(helm.render(context.session, rendered_chart, release, inputs[::-1]))
 
 
-def _value_files(context: Context, source: Source, chart: Chart | None = None) -> list[_File]:
+def _value_files(
+    context: DeployerContext, source: HelmSource, chart: Chart | None = None
+) -> list[_File]:
     """Returns the values files in Helm's order. With no chart, those inside it are left out.
 
     Each file is read once. One that is named outright keeps its place, even if a glob matches it.
@@ -163,7 +167,7 @@ def _existing(entry: _File, chart: Chart | None) -> list[str]:
     return sorted(matching, key=lambda path: (path.split("/")[:-1], path))
 
 
-def _resolve(context: Context, source: Source, name: str) -> _File:
+def _resolve(context: DeployerContext, source: HelmSource, name: str) -> _File:
     """Returns where an entry of `valueFiles` lies: in a `$ref`, the chart, git or at a URL."""
     first, _, rest = name.partition("/")
     if first in source.refs:
@@ -187,7 +191,7 @@ def _resolve(context: Context, source: Source, name: str) -> _File:
     )
 
 
-def _parameter_flags(source: Source) -> list[str]:
+def _parameter_flags(source: HelmSource) -> list[str]:
     """Returns a source's `parameters` as Helm's --set and --set-string flags."""
     flags = []
     for parameter in source.options.parameters:

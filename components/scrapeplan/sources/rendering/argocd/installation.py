@@ -14,7 +14,7 @@ from scrapeplan.inventory.resources import Ref, as_text, as_texts
 from scrapeplan.parsing import regexes
 from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.argocd import globs
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import Rendered, RenderError, mapping
 from scrapeplan.sources.rendering.repository import objects_of
 
@@ -58,7 +58,7 @@ class _Configuration:
         return any(_namespace_matches(namespace, pattern) for pattern in patterns if pattern)
 
 
-def of(context: Context) -> Installation:
+def of(context: DeployerContext) -> Installation:
     """Returns the settings for the Application or ApplicationSet that is being rendered."""
     own_namespace = context.about.ref.namespace
 
@@ -79,7 +79,7 @@ def of(context: Context) -> Installation:
     return context.derive(find)
 
 
-def watches(context: Context, namespace: str, parents: Iterable[Rendered]) -> bool | None:
+def watches(context: DeployerContext, namespace: str, parents: Iterable[Rendered]) -> bool | None:
     """Returns whether an Argo CD acts on Applications in a namespace, or None if nothing tells.
 
     `parents` are the objects that lead to those Applications.
@@ -105,7 +105,7 @@ def watches(context: Context, namespace: str, parents: Iterable[Rendered]) -> bo
     return True if namespace in parent_namespaces else context.derive(find)
 
 
-def configuration_files(context: Context) -> list[str]:
+def configuration_files(context: DeployerContext) -> list[str]:
     """Returns the repository's YAML files that may configure Argo CD, whatever deploys them."""
     repository = context.repository
 
@@ -122,7 +122,7 @@ def configuration_files(context: Context) -> list[str]:
     return context.session.once(f"argocd configuration {repository.folder}", search)
 
 
-def objects_in_files(context: Context) -> Iterator[Rendered]:
+def objects_in_files(context: DeployerContext) -> Iterator[Rendered]:
     """Yields the objects of `configuration_files`, unrendered. Other clusters get none."""
     if context.about.destination:
         return
@@ -135,7 +135,9 @@ def objects_in_files(context: Context) -> Iterator[Rendered]:
             yield from (Rendered(body, path) for body in bodies)
 
 
-def _configurations(context: Context, objects: Mapping[Ref, Rendered]) -> dict[str, _Configuration]:
+def _configurations(
+    context: DeployerContext, objects: Mapping[Ref, Rendered]
+) -> dict[str, _Configuration]:
     """Returns the settings of each Argo CD in the repository, by its namespace."""
     resources = [objects[ref] for ref in objects if _is_configuration(ref)]
     if not any(resource.ref.kind == "ConfigMap" for resource in resources):
@@ -200,5 +202,5 @@ def _namespace_matches(namespace: str, pattern: str) -> bool:
     if len(pattern) > 1 and pattern.startswith("/") and pattern.endswith("/"):
         regex = f".*(?:{pattern[1:-1]}).*"
         # Argo CD's regexes can do more than RE2. One that we cannot run may match.
-        return regexes.fault(regex) is not None or bool(regexes.matcher(regex)(namespace))
+        return regexes.syntax_error(regex) is not None or bool(regexes.matcher(regex)(namespace))
     return globs.matches_name(namespace, pattern)

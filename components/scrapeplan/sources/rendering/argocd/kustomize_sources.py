@@ -9,17 +9,17 @@ from pydantic import Field
 from scrapeplan.inventory.resources import Json, as_mappings, as_text
 from scrapeplan.sources.rendering import kustomize, staging
 from scrapeplan.sources.rendering.argocd import helm_sources, variables
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import BrokenError, Rendering, mapping
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import Patch, Spec
+from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 _IMAGE = re.compile(
     r"(?s)(?:(?P<old>[^=]*)=)?(?P<name>.*?)(?::(?P<newTag>[^:/@]*))?(?:@(?P<digest>.*))?"
 )
 
 
-class Options(Spec):
+class KustomizeOptions(Spec):
     name_prefix: str = ""
     name_suffix: str = ""
     namespace: str = ""
@@ -40,10 +40,10 @@ class Options(Spec):
 
 
 def render(
-    context: Context,
+    context: DeployerContext,
     repository: Repository,
     folder: str,
-    options: Options,
+    options: KustomizeOptions,
     environment: Mapping[str, str],
 ) -> Rendering:
     """Builds a folder's kustomization, with the edits that an Application's options ask for."""
@@ -61,7 +61,7 @@ def render(
         entry = {"name": replicas.get("name"), "count": int(count) if count.isdecimal() else count}
         _set_by_name(kustomization, "replicas", entry)
     for patch in options.patches:
-        written = patch if patch.get("path") else Patch.of(patch, "patches").written()
+        written = patch if patch.get("path") else InlinePatch.of(patch, "patches").written()
         _append(kustomization, "patches", written)
     for component in options.components:
         is_optional = options.ignore_missing_components
@@ -73,7 +73,9 @@ def render(
     )
 
 
-def _add_metadata(kustomization: Json, options: Options, environment: Mapping[str, str]) -> None:
+def _add_metadata(
+    kustomization: Json, options: KustomizeOptions, environment: Mapping[str, str]
+) -> None:
     """Adds the options' common labels and annotations to the kustomization, in place."""
 
     def expanded(pairs: dict[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from scrapeplan.inventory.resources import Json, Ref, as_mappings, as_text, as_texts
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering.argocd import installation
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import Rendered, RenderError, mapping
 
 # The name in the settings for a plugin that Argo CD finds by discovery.
@@ -24,7 +24,7 @@ _KUSTOMIZE_BUILD = re.compile(
 )
 
 
-def tool_of(context: Context, plugin: Json) -> str:
+def tool_of(context: DeployerContext, plugin: Json) -> str:
     """Returns "kustomize", "helm" or "directory" for a source's `plugin`.
 
     Raises RenderError unless the settings say so, or every definition that could be meant only
@@ -57,7 +57,7 @@ def _in_config_maps(objects: Mapping[Ref, Rendered]) -> list[tuple[set[str], Jso
     return [plugin for config_map in config_maps for plugin in _definitions(config_map.body)]
 
 
-def _in_files(context: Context) -> Iterator[tuple[set[str], Json]]:
+def _in_files(context: DeployerContext) -> Iterator[tuple[set[str], Json]]:
     """Yields the names and the spec of each plugin that the repository's files define."""
     for path in installation.configuration_files(context):
         with suppress(RenderError):

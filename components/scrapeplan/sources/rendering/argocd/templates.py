@@ -11,7 +11,7 @@ from scrapeplan.sources.rendering.charts import Chart
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RenderError,
-    dumped,
+    json_bytes,
     leaves,
     mapping,
     with_texts,
@@ -147,7 +147,7 @@ def _run_in_helm(session: Session, texts: list[str], parameter_sets: list[Json])
     )
     files = {
         "Chart.yaml": _CHART,
-        "sets.json": dumped(parameter_sets),
+        "sets.json": json_bytes(parameter_sets),
         "templates/_texts.tpl": (_NORMALIZE + helpers).encode(errors="replace"),
         "templates/filled.yaml": _OUTPUT.replace("COUNT", str(len(texts))).encode(),
     }

@@ -20,7 +20,7 @@ from scrapeplan.inventory.resources import Json, as_mappings, as_text, as_texts
 from scrapeplan.sources.rendering import bases, listing, staging
 from scrapeplan.sources.rendering.argocd import globs
 from scrapeplan.sources.rendering.argocd.generators import Certainty, Expansion, Parameters
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import (
     Rendered,
     RenderError,
@@ -43,7 +43,7 @@ _PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902", "replacem
 _RELABELLING_FIELDS = ("namespace", "labels", "commonLabels")
 
 
-class Outline(NamedTuple):
+class ApplicationOutline(NamedTuple):
     """An Application that is not rendered: its sources and destination, with UNKNOWN in gaps."""
 
     body: Json
@@ -51,7 +51,7 @@ class Outline(NamedTuple):
 
 
 def account_for(
-    expansion: Expansion, applications: list[Rendered], outlines: list[Outline]
+    expansion: Expansion, applications: list[Rendered], outlines: list[ApplicationOutline]
 ) -> Rendering:
     """Returns the Applications to render, and the part that stands for all the others."""
     names = Counter(application.ref.name for application in applications)
@@ -59,7 +59,7 @@ def account_for(
     clashing = [app for app in applications if names[app.ref.name] > 1]
     applications = [app for app in applications if names[app.ref.name] == 1]
     incomplete = Parameters({}, certainty=Certainty.INCOMPLETE)
-    outlines = [*outlines, *(Outline(app.body, incomplete) for app in clashing)]
+    outlines = [*outlines, *(ApplicationOutline(app.body, incomplete) for app in clashing)]
     part = _unexpanded_part(expansion, applications, outlines, bool(clashing))
     rendered_sources = [_sources(application.body) for application in applications]
     if any(_sources(outline.body) not in rendered_sources for outline in outlines):
@@ -95,7 +95,10 @@ def _annotated(applications: list[Rendered], key: str, value: str) -> list[Rende
 
 
 def _unexpanded_part(
-    expansion: Expansion, applications: list[Rendered], outlines: list[Outline], has_clash: bool
+    expansion: Expansion,
+    applications: list[Rendered],
+    outlines: list[ApplicationOutline],
+    has_clash: bool,
 ) -> Unrendered:
     """Returns the record of the Applications that are not rendered.
 
@@ -157,7 +160,7 @@ def _selectors_digest(expansion: Expansion) -> str:
     return digest(digests) if digests else ""
 
 
-def _identity(outline: Outline) -> object:
+def _identity(outline: ApplicationOutline) -> object:
     """Returns the cluster that an override is for, and what it says besides paths."""
     cluster = [outline.parameters.values.get(key) for key in ("name", "nameNormalized", "server")]
     sources = [source | {"path": None} for source in _sources(outline.body)]
@@ -200,7 +203,7 @@ def _source_paths(expansion: Expansion, application: Json) -> Iterator[str]:
         yield from (posixpath.normpath(path.lstrip("/")) for path in paths)
 
 
-def _selected_objects(context: Context, paths: set[str]) -> dict[str, str]:
+def _selected_objects(context: DeployerContext, paths: set[str]) -> dict[str, str]:
     """Returns the text of each monitor, rule and Service that the paths deploy, with its file.
 
     A kustomization's patches of those kinds count too, and so do its labels and its namespace.
@@ -224,7 +227,7 @@ def _selected_objects(context: Context, paths: set[str]) -> dict[str, str]:
     return objects if any(map(_SELECTED_KIND.search, objects)) else {}
 
 
-def _files(context: Context, patterns: set[str], judged: Collection[str]) -> list[str]:
+def _files(context: DeployerContext, patterns: set[str], judged: Collection[str]) -> list[str]:
     """Returns the files that paths with UNKNOWN in them may deploy, but none below `judged`."""
     repository, files = context.repository.tracked(), set[str]()
     for pattern in patterns:
@@ -239,7 +242,7 @@ def _files(context: Context, patterns: set[str], judged: Collection[str]) -> lis
     return sorted(files)
 
 
-def _is_match(context: Context, path: str, glob: str) -> bool:
+def _is_match(context: DeployerContext, path: str, glob: str) -> bool:
     name = posixpath.relpath(path, context.top)
     return globs.matches_pathspec(name, glob) or globs.matches_pathspec(name, f"{glob}/*")
 

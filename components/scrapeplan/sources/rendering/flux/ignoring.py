@@ -21,7 +21,7 @@ _DEFAULTS = (
 )
 
 
-class Exclusion(NamedTuple):
+class ArtifactExclusion(NamedTuple):
     """What leaves a path out: words for a message, and the place of the rule if it is in a file."""
 
     by: str
@@ -39,7 +39,7 @@ class _IgnoreRule(NamedTuple):
     # The folder that the pattern is relative to.
     folder: str
     pattern: str
-    origin: Exclusion
+    origin: ArtifactExclusion
 
     def matches(self, path: str, is_folder: bool) -> bool:
         """Whether the pattern matches a path or any folder above it."""
@@ -87,12 +87,12 @@ class Filter:
     _file_rules: dict[str, list[_IgnoreRule]] = field(default_factory=dict)
     _inherited_rules: dict[str, list[_IgnoreRule]] = field(default_factory=dict)
 
-    def exclusion(self, path: str, is_folder: bool = False) -> Exclusion | None:
+    def exclusion(self, path: str, is_folder: bool = False) -> ArtifactExclusion | None:
         """Returns what leaves a path out of the artifact, or None if the artifact has it."""
         if path == self.top or fetched_top(path) != fetched_top(self.top):
             return None
         if self.sparse_checkout and not self._is_checked_out(path, is_folder):
-            return Exclusion(f"`sparseCheckout` of {self.source}")
+            return ArtifactExclusion(f"`sparseCheckout` of {self.source}")
         # Unlike in git, the last rule that matches wins even below a folder that is ignored.
         rules = [*self._rules_down_to(parent(path)), *self._inline_rules]
         for rule in reversed(rules):
@@ -102,7 +102,7 @@ class Filter:
             return None
         is_default = _is_ignored_by_default(_relative(path, self.top), is_folder)
         return (
-            Exclusion("Flux's default ignore rules")
+            ArtifactExclusion("Flux's default ignore rules")
             if is_default and not self._has_any_rule
             else None
         )
@@ -130,14 +130,16 @@ class Filter:
             exists = self.repository.is_file(file) and self._is_checked_out(file, False)
             patterns = _patterns(self.repository.text(file)) if exists else {}
             self._file_rules[folder] = [
-                _IgnoreRule(folder, pattern, Exclusion(self.repository.name_of(file), file, line))
+                _IgnoreRule(
+                    folder, pattern, ArtifactExclusion(self.repository.name_of(file), file, line)
+                )
                 for line, pattern in patterns.items()
             ]
         return self._file_rules[folder]
 
     @cached_property
     def _inline_rules(self) -> list[_IgnoreRule]:
-        origin = Exclusion(f"`ignore` of {self.source}")
+        origin = ArtifactExclusion(f"`ignore` of {self.source}")
         return [
             _IgnoreRule(self.top, pattern, origin) for pattern in _patterns(self.ignore).values()
         ]

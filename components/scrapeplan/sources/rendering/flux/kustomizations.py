@@ -7,9 +7,9 @@ from dataclasses import replace
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import kustomize, listing, staging
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.flux import metadata, sources, substitution
-from scrapeplan.sources.rendering.flux.ignoring import Exclusion
+from scrapeplan.sources.rendering.flux.ignoring import ArtifactExclusion
 from scrapeplan.sources.rendering.flux.sources import Artifact
 from scrapeplan.sources.rendering.records import (
     BrokenError,
@@ -20,7 +20,7 @@ from scrapeplan.sources.rendering.records import (
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import Patch, Spec
+from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 # The fields of a kustomization file, in lower case since Go matches keys in any case.
 _FIELDS = {
@@ -39,7 +39,7 @@ class _Kustomization(Spec):
     target_namespace: str = ""
     name_prefix: str = ""
     name_suffix: str = ""
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[InlinePatch, ...] = ()
     images: tuple[Json, ...] = ()
     components: tuple[str, ...] = ()
     ignore_missing_components: bool = False
@@ -47,7 +47,7 @@ class _Kustomization(Spec):
     post_build: substitution.PostBuild = substitution.PostBuild()
 
 
-def render(context: Context) -> Rendering:
+def render(context: DeployerContext) -> Rendering:
     """Returns a Kustomization's objects, and each reason for which Flux would refuse them.
 
     A refused Kustomization still gives its objects where it can, because the Kustomizations and
@@ -63,7 +63,9 @@ def render(context: Context) -> Rendering:
     refusals += substitution.substitute(context, artifact.files, spec.post_build, rendering)
     rendering.extend(context.secret_settings())
     rendering.objects = [
-        replace(built, body=metadata.applied(built.body, spec.common_metadata, context.about))
+        replace(
+            built, body=metadata.with_flux_metadata(built.body, spec.common_metadata, context.about)
+        )
         for built in rendering.objects
     ]
     fingerprint = digest([built.body for built in rendering.objects]) if refusals else ""
@@ -72,7 +74,11 @@ def render(context: Context) -> Rendering:
 
 
 def _build(
-    context: Context, spec: _Kustomization, artifact: Artifact, folder: str, rendering: Rendering
+    context: DeployerContext,
+    spec: _Kustomization,
+    artifact: Artifact,
+    folder: str,
+    rendering: Rendering,
 ) -> list[RefusedError]:
     """Adds what Kustomize builds to the rendering, and returns what Flux would refuse."""
     repository, refusals = artifact.files, list[RefusedError]()
@@ -97,7 +103,7 @@ def _build(
     # `used` has no file of another repository, so the objects are asked for theirs too.
     needed = {path for built in rendering.objects for path in (built.file, *built.inputs) if path}
     needed = tracked.used | {path for path in needed if path in repository.contents}
-    left_out: dict[Exclusion, RefusedError] = {}
+    left_out: dict[ArtifactExclusion, RefusedError] = {}
     for path in sorted(needed | ({repository.real(file)} if file else set())):
         if exclusion := artifact.exclusion(path, False):
             left_out.setdefault(exclusion, exclusion.refusal(repository.name_of(path)))
@@ -112,7 +118,7 @@ def _kustomization_in(artifact: Artifact, folder: str) -> str | None:
     return None if file is None or artifact.exclusion(file, False) else file
 
 
-def _folder_exclusion(artifact: Artifact, folder: str) -> Exclusion | None:
+def _folder_exclusion(artifact: Artifact, folder: str) -> ArtifactExclusion | None:
     """Returns what leaves out a folder, unless a later rule brings back something in it."""
     exclusion = artifact.exclusion(folder, True)
     if exclusion and all(artifact.exclusion(path, False) for path in artifact.files.walk(folder)):

@@ -16,7 +16,7 @@ class CommonMetadata(Spec):
     annotations: dict[str, str] = Field(default_factory=dict)
 
 
-def applied(body: Json, common: CommonMetadata, deployer: Rendered) -> Json:
+def with_flux_metadata(body: Json, common: CommonMetadata, deployer: Rendered) -> Json:
     """Returns an object with `commonMetadata`, and the labels that name its deployer."""
     owner = {
         f"{deployer.group}/name": deployer.ref.name,
@@ -28,6 +28,6 @@ def applied(body: Json, common: CommonMetadata, deployer: Rendered) -> Json:
     return merged(body, {"metadata": added})
 
 
-def differ(one: Json, other: Json) -> bool:
+def differ_beyond_owner_labels(one: Json, other: Json) -> bool:
     """Whether two objects differ in more than the labels that name their deployers."""
     return any(not _OWNER_LABEL.fullmatch(str(path[-1])) for path in changed_paths(one, other))

@@ -10,7 +10,7 @@ from pydantic import Field
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.rendering import capabilities, charts, helm, kustomize
 from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.fetching import Remote
 from scrapeplan.sources.rendering.flux import metadata, sources, values
 from scrapeplan.sources.rendering.flux.metadata import CommonMetadata
@@ -21,11 +21,11 @@ from scrapeplan.sources.rendering.records import (
     Rendered,
     Rendering,
     digest,
-    dumped,
     in_namespace,
+    json_bytes,
     merged,
 )
-from scrapeplan.sources.rendering.specs import Patch, Spec
+from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 _LONGEST_NAME = 53
 # Helm adds this label when it installs an object, so `helm template` does not show it.
@@ -54,7 +54,7 @@ class _ChartRepository(Spec):
 
 
 class _Kustomize(Spec):
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[InlinePatch, ...] = ()
     images: tuple[Json, ...] = ()
     # Of the API's beta versions.
     patches_strategic_merge: tuple[Json, ...] = ()
@@ -86,10 +86,10 @@ class _ChartSource(NamedTuple):
     cache_key: str | None = None
 
 
-def render(context: Context) -> Rendering:
+def render(context: DeployerContext) -> Rendering:
     """Returns the objects that a HelmRelease installs, after its post-renderers."""
     spec = _HelmRelease.of(context.about.body.get("spec"))
-    values_file = dumped(values.merge(context, spec.values_from, spec.inline_values))
+    values_file = json_bytes(values.merge(context, spec.values_from, spec.inline_values))
     rendering = context.secret_settings()
     chart, values_files, cache_key = _chart(context, spec, rendering)
     namespace = spec.target_namespace or context.about.ref.namespace
@@ -114,7 +114,7 @@ def render(context: Context) -> Rendering:
         labelled = []
         for obj in objects:
             body = in_namespace(obj.body, namespace)
-            body = metadata.applied(body, spec.common_metadata, context.about)
+            body = metadata.with_flux_metadata(body, spec.common_metadata, context.about)
             labelled.append(replace(obj, body=merged(body, _MANAGED_BY_HELM)))
         return labelled
 
@@ -126,9 +126,9 @@ def render(context: Context) -> Rendering:
 def _patches(renderer: _Kustomize) -> Json:
     """Returns a post-renderer as a kustomization."""
     patches = [patch.written() for patch in renderer.patches]
-    patches += [{"patch": dumped(patch).decode()} for patch in renderer.patches_strategic_merge]
+    patches += [{"patch": json_bytes(patch).decode()} for patch in renderer.patches_strategic_merge]
     patches += [
-        {"patch": dumped(patch.get("patch")).decode(), "target": patch.get("target")}
+        {"patch": json_bytes(patch.get("patch")).decode(), "target": patch.get("target")}
         for patch in renderer.patches_json6902
     ]
     return {"patches": patches, "images": renderer.images}
@@ -142,7 +142,7 @@ def _release_name(spec: _HelmRelease, own: str) -> str:
     return f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
-def _chart(context: Context, release: _HelmRelease, rendering: Rendering) -> _ChartSource:
+def _chart(context: DeployerContext, release: _HelmRelease, rendering: Rendering) -> _ChartSource:
     """Returns a release's chart, and adds the revision that it follows to the rendering."""
     ref, namespace, session = release.chart_ref, "", context.session
     if ref and ref.kind == "OCIRepository":
@@ -173,7 +173,7 @@ def _chart(context: Context, release: _HelmRelease, rendering: Rendering) -> _Ch
 
 
 def _packaged(
-    context: Context, spec: _HelmChartSpec, ref: SourceRef, rendering: Rendering
+    context: DeployerContext, spec: _HelmChartSpec, ref: SourceRef, rendering: Rendering
 ) -> _ChartSource:
     """Returns the chart that source-controller packages from the files of a source."""
     artifact = sources.artifact(context, ref)
@@ -212,4 +212,4 @@ def _with_defaults(
         if content is None and not spec.ignore_missing_values_files:
             raise BrokenError(f"there is no values file {name}")
         defaults = merged(defaults, values.parse((content or b"").decode(errors="replace"), name))
-    return replace(chart, files=chart.unpacked() | {"values.yaml": dumped(defaults)})
+    return replace(chart, files=chart.unpacked() | {"values.yaml": json_bytes(defaults)})

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from wcmatch import glob
 
 from scrapeplan.inventory.resources import Ref, as_text
-from scrapeplan.sources.rendering.context import BOOTSTRAP, Context
-from scrapeplan.sources.rendering.flux.ignoring import Exclusion, Filter
+from scrapeplan.sources.rendering.context import BOOTSTRAP, DeployerContext
+from scrapeplan.sources.rendering.flux.ignoring import ArtifactExclusion, Filter
 from scrapeplan.sources.rendering.records import (
     AbsentError,
     BrokenError,
@@ -18,7 +18,7 @@ from scrapeplan.sources.rendering.records import (
     Rendered,
     RenderError,
     Rendering,
-    dumped,
+    json_bytes,
     mapping,
     merged,
 )
@@ -91,12 +91,12 @@ class Artifact(NamedTuple):
 
     files: Repository
     # Returns what leaves a path out of the artifact. The flag says whether it is a folder.
-    exclusion: Callable[[str, bool], Exclusion | None]
+    exclusion: Callable[[str, bool], ArtifactExclusion | None]
     # Records the revision of this repository that the source asks for, if it asks for one.
     following: Rendering
 
 
-def artifact(context: Context, ref: SourceRef, including: tuple[str, ...] = ()) -> Artifact:
+def artifact(context: DeployerContext, ref: SourceRef, including: tuple[str, ...] = ()) -> Artifact:
     """Returns a source's files. `including` names the GitRepositories that include this one."""
     if ref.kind == "ExternalArtifact":
         return Artifact(_generated(context, ref), lambda *_: None, context.following(None))
@@ -133,7 +133,7 @@ def artifact(context: Context, ref: SourceRef, including: tuple[str, ...] = ()) 
     return Artifact(replace(context.repository, copies=copies), lambda *_: None, following)
 
 
-def _files_below(context: Context, source: Artifact, folder: str) -> dict[str, str]:
+def _files_below(context: DeployerContext, source: Artifact, folder: str) -> dict[str, str]:
     """Returns the real path of each file in a folder of an artifact, by its path in that folder."""
     repository = source.files
     start = context.path(repository, folder)
@@ -146,7 +146,7 @@ def _files_below(context: Context, source: Artifact, folder: str) -> dict[str, s
     }
 
 
-def _generated(context: Context, ref: SourceRef) -> Repository:
+def _generated(context: DeployerContext, ref: SourceRef) -> Repository:
     """Returns the files of an ExternalArtifact that an ArtifactGenerator of the cluster makes."""
     namespace = ref.namespace or context.about.ref.namespace
     for generator in context.of_kind("ArtifactGenerator"):
@@ -159,7 +159,7 @@ def _generated(context: Context, ref: SourceRef) -> Repository:
     raise AbsentError(f"no ArtifactGenerator in the files makes {wanted}", wanted)
 
 
-def _assemble(context: Context, generator: Rendered, steps: list[object]) -> Repository:
+def _assemble(context: DeployerContext, generator: Rendered, steps: list[object]) -> Repository:
     """Runs an artifact's `copy` steps, as source-watcher's ArtifactBuilder does."""
     sources = {}
     for entry in _list(mapping(generator.body, "spec").get("sources")):
@@ -178,7 +178,7 @@ def _assemble(context: Context, generator: Rendered, steps: list[object]) -> Rep
 
 
 def _copy(
-    context: Context, source: Artifact, pattern: str, step: _Copy, made: _ArtifactFiles
+    context: DeployerContext, source: Artifact, pattern: str, step: _Copy, made: _ArtifactFiles
 ) -> None:
     """Adds to `made` the files of a source that one `copy` step matches."""
     copies, merges = made
@@ -212,7 +212,7 @@ def _copy(
         name, real = repository.join(".", name), repository.real(path)
         if step.strategy == "Merge" and name in copies:
             under = replace(repository, copies=copies, merges=merges).mapping(name)
-            merges[name] = dumped(merged(under, repository.mapping(path)))
+            merges[name] = json_bytes(merged(under, repository.mapping(path)))
         else:
             merges.pop(name, None)
         copies[name] = real

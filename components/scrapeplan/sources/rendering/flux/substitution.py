@@ -12,7 +12,7 @@ from pydantic import Field
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import secrets, unknowns
-from scrapeplan.sources.rendering.context import BOOTSTRAP, Context
+from scrapeplan.sources.rendering.context import BOOTSTRAP, DeployerContext
 from scrapeplan.sources.rendering.flux import envsubst
 from scrapeplan.sources.rendering.records import (
     RefusedError,
@@ -82,7 +82,7 @@ class _Variables:
 
 
 def substitute(
-    context: Context, repository: Repository, post_build: PostBuild, rendering: Rendering
+    context: DeployerContext, repository: Repository, post_build: PostBuild, rendering: Rendering
 ) -> list[RefusedError]:
     """Substitutes the variables in a rendering's objects, and returns what Flux would refuse."""
     variables = _load(context, post_build)
@@ -103,7 +103,7 @@ def substitute(
     return refusals
 
 
-def _load(context: Context, post_build: PostBuild) -> _Variables:
+def _load(context: DeployerContext, post_build: PostBuild) -> _Variables:
     """Reads `substituteFrom` in order, and then the inline variables. A later value wins."""
     variables = _Variables()
     for source in post_build.substitute_from:

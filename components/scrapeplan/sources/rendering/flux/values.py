@@ -8,7 +8,7 @@ from typing import Any
 from scrapeplan.inventory.resources import FieldPath, Json
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import secrets
-from scrapeplan.sources.rendering.context import Context
+from scrapeplan.sources.rendering.context import DeployerContext
 from scrapeplan.sources.rendering.records import BrokenError, RenderError, mapping, merged
 from scrapeplan.sources.rendering.specs import Spec
 
@@ -27,7 +27,7 @@ class ValuesFrom(Spec):
     literal: bool = False
 
 
-def merge(context: Context, references: Sequence[ValuesFrom], inline: Json) -> Json:
+def merge(context: DeployerContext, references: Sequence[ValuesFrom], inline: Json) -> Json:
     """Returns the values of `valuesFrom`, in order, with the inline values laid over them.
 
     Flux merges the inline values before each `targetPath` too, sets that path in place, and
@@ -62,7 +62,7 @@ def parse(text: str, name: str) -> Json:
     return mapping(parsed[0]) if parsed else {}
 
 
-def _read(context: Context, reference: ValuesFrom, name: str) -> str | None:
+def _read(context: DeployerContext, reference: ValuesFrom, name: str) -> str | None:
     """Returns a reference's text. None if it is optional and absent, or cannot be known here."""
     values_key = "" if reference.target_path else reference.values_key
     try:

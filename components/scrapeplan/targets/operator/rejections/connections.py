@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from scrapeplan.inventory.kinds import MonitorKind
-from scrapeplan.inventory.monitors import Endpoint
+from scrapeplan.inventory.monitors import MonitorEndpoint
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_text, dig
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.inventory.servers import Server
@@ -22,7 +22,9 @@ _PROXY_URL = re.compile(
 )
 
 
-def faults(endpoint: Endpoint, kind: MonitorKind, server: Server | None) -> Iterator[Rejection]:
+def faults(
+    endpoint: MonitorEndpoint, kind: MonitorKind, server: Server | None
+) -> Iterator[Rejection]:
     """Yields the faults that the `Validate` methods of the operator's HTTP settings find."""
     fields, path = endpoint.fields, endpoint.path
     # An allocator denies files later, and job by job.

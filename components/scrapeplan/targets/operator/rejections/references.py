@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Endpoint
+from scrapeplan.inventory.monitors import MonitorEndpoint
 from scrapeplan.inventory.resources import FieldPath, Json, Ref
 from scrapeplan.targets.operator.rejections.record import Rejection
 
@@ -22,7 +22,7 @@ _HOLDERS = (
 )
 
 
-def faults(endpoint: Endpoint, namespace: str, inventory: Inventory) -> Iterator[Rejection]:
+def faults(endpoint: MonitorEndpoint, namespace: str, inventory: Inventory) -> Iterator[Rejection]:
     """Yields a fault for each key that `GetSecretKey` or `GetConfigMapKey` would not find."""
     for field in filter(endpoint.fields.__contains__, _HOLDERS):
         for path, reference in _references(endpoint.fields[field], (*endpoint.path, field)):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from pydantic.alias_generators import to_snake
 
-from scrapeplan.inventory.monitors import Endpoint, Relabeling
+from scrapeplan.inventory.monitors import MonitorEndpoint, RelabelConfig
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.inventory.servers import ScrapeClass
 from scrapeplan.parsing import regexes
@@ -43,15 +43,15 @@ NAME_FIX = "Use letters, digits and `_`; other names need Prometheus 3."
 
 
 def faults(
-    holder: Endpoint | ScrapeClass, path: FieldPath, version: Version
+    holder: MonitorEndpoint | ScrapeClass, path: FieldPath, version: Version
 ) -> Iterator[Rejection]:
     """Yields the faults of both lists of rules. `path` is the holder's."""
-    at = holder.relabelings_path if isinstance(holder, Endpoint) else ("relabelings",)
+    at = holder.relabelings_path if isinstance(holder, MonitorEndpoint) else ("relabelings",)
     yield from faults_of_rules(holder.relabelings, (*path, *at), version)
     yield from faults_of_rules(holder.metric_relabelings, (*path, "metricRelabelings"), version)
 
 
-def legacy_name_faults(endpoint: Endpoint) -> Iterator[Rejection]:
+def legacy_name_faults(endpoint: MonitorEndpoint) -> Iterator[Rejection]:
     """Yields the label names that Prometheus refuses under `nameValidationScheme: Legacy`."""
     for path, rules in (
         (endpoint.relabelings_path, endpoint.relabelings),
@@ -69,11 +69,13 @@ def legacy_name_faults(endpoint: Endpoint) -> Iterator[Rejection]:
                 yield Rejection(reason, fix, (*endpoint.path, *path, i, field))
 
 
-def protected_label_faults(endpoint: Endpoint, protected: Sequence[str]) -> Iterator[Rejection]:
+def protected_label_faults(
+    endpoint: MonitorEndpoint, protected: Sequence[str]
+) -> Iterator[Rejection]:
     """Yields each metric relabeling that would drop a label that Google's operator protects."""
     for i, rule in enumerate(endpoint.metric_relabelings):
         action = rule.action.lower()
-        if action not in ("labeldrop", "labelkeep") or regexes.fault(rule.regex):
+        if action not in ("labeldrop", "labelkeep") or regexes.syntax_error(rule.regex):
             continue
         matches, drops_matches = regexes.matcher(rule.regex), action == "labeldrop"
         if dropped := [name for name in protected if bool(matches(name)) == drops_matches]:
@@ -83,7 +85,7 @@ def protected_label_faults(endpoint: Endpoint, protected: Sequence[str]) -> Iter
 
 
 def faults_of_rules(
-    rules: Iterable[Relabeling], path: FieldPath, version: Version
+    rules: Iterable[RelabelConfig], path: FieldPath, version: Version
 ) -> Iterator[Rejection]:
     """Yields the faults of one list of rules. `path` is the list's."""
     for i, rule in enumerate(rules):
@@ -93,11 +95,11 @@ def faults_of_rules(
 
 # Most monitors of a cluster share most of their rules.
 @lru_cache(maxsize=1024)
-def _cached_faults(rule: Relabeling, version: Version) -> tuple[Rejection, ...]:
+def _cached_faults(rule: RelabelConfig, version: Version) -> tuple[Rejection, ...]:
     return tuple(_rule_faults(rule, version))
 
 
-def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
+def _rule_faults(rule: RelabelConfig, version: Version) -> Iterator[Rejection]:
     """Yields the faults that `ValidateRelabelConfig` finds, with paths from the rule down."""
     action = rule.action.lower()
     if action not in _FORBIDDEN:
@@ -107,7 +109,7 @@ def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
     if version < (since := _SINCE.get(action, version)):
         reason = f"the action {action} needs Prometheus {since[0]}.{since[1]} or later"
         yield Rejection(reason, "Upgrade Prometheus, or remove the rule.", ("action",))
-    if problem := regexes.fault(rule.regex):
+    if problem := regexes.syntax_error(rule.regex):
         fix = "Write it in RE2 syntax, which has no lookaround or backreferences."
         yield Rejection(f'the regex "{rule.regex}" is invalid ({problem})', fix, ("regex",))
     if action == "hashmod" and rule.modulus <= 0:
@@ -120,7 +122,7 @@ def _rule_faults(rule: Relabeling, version: Version) -> Iterator[Rejection]:
             reason = f'the replacement "{replacement}" does not give a label name'
             yield Rejection(reason, NAME_FIX, ("replacement",))
     for field in _FORBIDDEN[action]:
-        if getattr(rule, to_snake(field)) != getattr(Relabeling(), to_snake(field)):
+        if getattr(rule, to_snake(field)) != getattr(RelabelConfig(), to_snake(field)):
             yield Rejection(f"the action {action} takes no {field}", "Remove it.", (field,))
 
 

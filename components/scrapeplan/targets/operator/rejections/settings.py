@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from scrapeplan.inventory import names
 from scrapeplan.inventory.kinds import MonitorKind
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import FieldPath
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
@@ -43,7 +43,7 @@ def faults(monitor: Monitor, server: Server | None) -> Iterator[Rejection]:
 
 
 def timing_faults(
-    endpoint: Endpoint, kind: MonitorKind, server: Server | None
+    endpoint: MonitorEndpoint, kind: MonitorKind, server: Server | None
 ) -> Iterator[Rejection]:
     """Yields bad durations, and the faults that `validateScrapeIntervalAndTimeout` finds."""
     own, timeout = endpoint.interval, endpoint.timeout

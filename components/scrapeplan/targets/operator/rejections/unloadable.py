@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from scrapeplan.intents.rules import RELOADER_VARIABLE, sanitised
 from scrapeplan.inventory import selectors
-from scrapeplan.inventory.monitors import Endpoint, Monitor
+from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text
 from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
@@ -40,7 +40,7 @@ def faults(monitor: Monitor, server: Server) -> Iterator[Rejection]:
     return (replace(fault, is_unloadable=True) for fault in every)
 
 
-def port_faults(endpoint: Endpoint) -> Iterator[Rejection]:
+def port_faults(endpoint: MonitorEndpoint) -> Iterator[Rejection]:
     """Yields a fault if the port's name is no regex. The operator writes it into one unchecked."""
     field, port = ("port", endpoint.port) if endpoint.port else ("targetPort", endpoint.target_port)
     if isinstance(port, str) and port and (port in _YAML_NULLS or _is_bad_regex(port)):
@@ -98,7 +98,9 @@ def _copied_label_faults(monitor: Monitor, server: Server) -> Iterator[Rejection
                 yield Rejection(reason, fix, ("spec", field, i))
 
 
-def _endpoint_faults(endpoint: Endpoint, monitor: Monitor, server: Server) -> Iterator[Rejection]:
+def _endpoint_faults(
+    endpoint: MonitorEndpoint, monitor: Monitor, server: Server
+) -> Iterator[Rejection]:
     fields, path = endpoint.fields, endpoint.path
     yield from port_faults(endpoint)
     credentials = _credentials_in(fields)
@@ -214,7 +216,7 @@ def _has_legacy_names(monitor: Monitor, server: Server) -> bool:
 
 def _is_bad_regex(regex: str) -> bool:
     """Returns whether the regex is invalid once the config reloader has filled in its variables."""
-    return bool(regexes.fault(RELOADER_VARIABLE.sub("0", regex)))
+    return bool(regexes.syntax_error(RELOADER_VARIABLE.sub("0", regex)))
 
 
 def _is_size(text: str) -> bool:
