@@ -14,7 +14,8 @@ from benchmarks.measuring import Row
 from benchmarks.watchers import Watcher
 from sandbox import Sandbox, environment, processes
 from sandbox.api import Api, ApiError, Object
-from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.kubernetes import selectors
 
 _APPS = 12
 _SERVICES = "/api/v1/namespaces/{}/services"

@@ -1,7 +1,7 @@
 """Updates, each with the immutable field for which the API server refuses it, if any.
 
-The quick tests hold `inventory/immutable_fields.py` to this table, and the sandbox holds the table
-to the real API server.
+The quick tests hold `inventory/kubernetes/immutable_fields.py` to this table, and the sandbox
+holds the table to the real API server.
 """
 
 import copy

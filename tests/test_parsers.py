@@ -10,10 +10,11 @@ from scrapeplan.features.explain import lookup
 from scrapeplan.features.resolve import queries
 from scrapeplan.intents import addresses, annotated
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import selectors, servers
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import servers
 from scrapeplan.inventory.resources import Origin, Resource
 from scrapeplan.parsing import durations, regexes
-from scrapeplan.rules import promql
+from scrapeplan.rules.promql import expressions
 from scrapeplan.sources.prometheus import job_format
 from scrapeplan.targets.prometheus import urls, versions
 from tests.builders import deployment, prometheus, rows
@@ -183,7 +184,7 @@ def test_urls_nested_without_end_are_hidden():
 
 
 def metrics_in(expression):
-    parsed = promql.parse(expression)
+    parsed = expressions.parse(expression)
     return [each.selector.metric for each in parsed.uses] if parsed.is_read else None
 
 

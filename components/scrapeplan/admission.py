@@ -11,7 +11,7 @@ from scrapeplan.inventory import ownership
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.pipeline.refusals import Refusals
-from scrapeplan.plan import changes
+from scrapeplan.plan.reconcile import changes
 from scrapeplan.plan.records import Plan, PlannedChange, StackState
 from scrapeplan.sources import progress, reading
 from scrapeplan.sources.cluster.dry_runs import DryRunner

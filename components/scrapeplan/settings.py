@@ -13,7 +13,7 @@ from scrapeplan.intents.probing import Prober
 from scrapeplan.intents.records import Attach
 from scrapeplan.intents.values import Count, Duration, LabelKey, LabelValue, Namespace, Word
 from scrapeplan.inventory import ownership
-from scrapeplan.inventory.istio import Injection
+from scrapeplan.inventory.istio.injection import Injection
 from scrapeplan.inventory.resources import Json
 from scrapeplan.parsing.validation import Model, refuse
 from scrapeplan.policy.config import AnnotationPrivileges, Policies

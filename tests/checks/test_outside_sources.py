@@ -1,6 +1,6 @@
 """Rules that come from the source of other programs: their operators, and OpenShift."""
 
-from scrapeplan.inventory.monitor_defaults import without_defaults
+from scrapeplan.inventory.operator.monitor_defaults import without_defaults
 from tests.builders import deployment, manifest, namespace, rows, service, service_monitor
 from tests.checks.worlds import analysed, pod_monitor
 from tests.conformance.objects import rule

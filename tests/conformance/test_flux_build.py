@@ -10,7 +10,7 @@ import yaml
 
 from sandbox import tools
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
 from scrapeplan.sources.rendering.flux import kustomizations
 from scrapeplan.sources.rendering.flux.ignoring import Filter
 from scrapeplan.sources.rendering.records import BrokenError, RefusedError, Rendered

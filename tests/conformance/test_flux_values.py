@@ -8,7 +8,7 @@ import pytest
 from sandbox import crds, go_yaml, processes, tools
 from sandbox.control_plane import ControlPlane
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
 from scrapeplan.sources.rendering.flux import values
 from scrapeplan.sources.rendering.records import BrokenError, Rendered
 from scrapeplan.sources.rendering.repository import Repository

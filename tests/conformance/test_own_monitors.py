@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from scrapeplan.inventory import kinds, sharing, workloads
+from scrapeplan.inventory import kinds, sharing
+from scrapeplan.inventory.kubernetes import workloads
 from tests import builders
 from tests.conformance import comparison, objects, observing, rendering
 from tests.conformance.objects import container, expression

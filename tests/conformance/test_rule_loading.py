@@ -6,7 +6,7 @@ import pytest
 
 from sandbox import processes
 from sandbox.errors import SandboxError
-from scrapeplan.rules import loading
+from scrapeplan.rules.loading import selection
 from tests.builders import inventory, manifest
 from tests.conformance import exporters, objects
 from tests.rules import validity
@@ -79,7 +79,7 @@ def rule_files(box, name):
 
 
 def predicted(name):
-    return loading.predict(inventory(*NAMESPACES, server(name), *RULES), has_every_server=True)
+    return selection.predict(inventory(*NAMESPACES, server(name), *RULES), has_every_server=True)
 
 
 def rejected_by(who, name="all"):

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from scrapeplan.settings import Settings
-from scrapeplan.sources import feeds, reading
+from scrapeplan.sources import live_inputs, reading
 from tests.builders import deployment, manifest, service
 from tests.checks.scrape.test_cilium import NAMESPACE, calico, cilium, ports
 from tests.custom_workloads import ASK, TYPES, custom, pod, referring, revision
@@ -115,7 +115,7 @@ def test_a_watch_follows_a_set_of_openkruise(box, crds, ns, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))
     source = {"cluster": True, "allowEmpty": True}
     settings = Settings.model_validate({"sources": [source], "namespaces": [ns]})
-    feed = feeds.Feed(reading.ReadOptions(settings), print)
+    feed = live_inputs.Feed(reading.ReadOptions(settings), print)
     counts = (len(each.sources.of_kind("StatefulSet", namespace=ns)) for each in feed)
     deadline = threading.Timer(60, feed.close)
     deadline.start()

@@ -5,7 +5,7 @@ import json
 import yaml
 
 from tests.builders import deployment, manifest, service, service_monitor
-from tests.pipeline.test_coverage import SAME_LABELS
+from tests.pipeline.test_existing_scrapes import SAME_LABELS
 
 ASKS = {"scrapeplan/endpoints": "[{port: 9102}]"}
 WEB = "web-metrics-752b78"

@@ -2,8 +2,9 @@
 
 from sandbox import crds
 from sandbox.api import ApiError
-from scrapeplan.inventory import kinds, monitor_fields
-from tests.inventory.refusals import CASES
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.operator import monitor_fields
+from tests.inventory.kubernetes.refusals import CASES
 
 
 def is_refused(box, body, namespace):

@@ -4,7 +4,7 @@ import pytest
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents.specs import MonitorSpec
-from scrapeplan.inventory.monitor_fields import LEVELS
+from scrapeplan.inventory.operator.monitor_fields import LEVELS
 from tests.builders import deployment, monitor_spec, plan
 
 LEFT_OUT = {

@@ -2,7 +2,8 @@
 
 import json
 
-from scrapeplan.inventory import kinds, names
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import names
 from scrapeplan.targets.engine import predict
 from tests.builders import (
     deployment,

@@ -1,7 +1,9 @@
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, monitors, network_policies, rbac, servers
-from scrapeplan.inventory.network_policies import IPBlock, Peer, PolicyPort, TrafficRule
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import network_policies, rbac
+from scrapeplan.inventory.kubernetes.network_policies import IPBlock, Peer, PolicyPort, TrafficRule
+from scrapeplan.inventory.operator import monitors, servers
 from scrapeplan.inventory.resources import Ref
 from tests.builders import inventory, manifest, prometheus, rows, service_monitor
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.features.prune import pruning
 from scrapeplan.pipeline import forecast, guard, planning
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects
+from scrapeplan.plan.reconcile import live_objects
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from tests.builders import deployment, inventory, live_cluster, service, service_monitor

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scrapeplan.inventory import sharing
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts
+from scrapeplan.plan.desired import drafts
 from scrapeplan.plan.records import StackState
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import predict

@@ -30,7 +30,7 @@ from tests.builders import (
 from tests.features.diff.comparing import pod
 from tests.pipeline import stacks
 from tests.pipeline.stacks import ASKS, linked
-from tests.pipeline.test_coverage import SAME_LABELS
+from tests.pipeline.test_existing_scrapes import SAME_LABELS
 from tests.sources.cluster.test_admission import DENIED, Server
 
 MANAGED, PLAIN, APPS = {"path": "monitors", "manage": True}, {"path": "monitors"}, {"path": "apps"}

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, names, ownership
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.kubernetes import names
 from scrapeplan.pipeline import planning
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings

@@ -5,7 +5,7 @@ import pytest
 from scrapeplan.pipeline import analysis, planning
 from tests.builders import deployment, manifest, prometheus, rows, service, service_monitor
 from tests.pipeline.stacks import ASKS, inputs_of, linked, up
-from tests.pipeline.test_coverage import SAME_LABELS
+from tests.pipeline.test_existing_scrapes import SAME_LABELS
 from tests.scrapers import pod_monitoring
 
 WEB, QUIET = deployment("web", ASKS), deployment("web")

@@ -2,7 +2,7 @@
 
 import json
 
-from scrapeplan.plan import drafts
+from scrapeplan.plan.desired import drafts
 from scrapeplan.targets.engine import predict
 from tests.builders import deployment, inventory, manifest, monitor_spec, plan, rows, service
 from tests.conformance.objects import rule

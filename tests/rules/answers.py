@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from scrapeplan.rules import promql
+from scrapeplan.rules.promql import expressions
 
 _PART = re.compile(r'label_replace\(count by\((.*?)\)\((.*?)\),"(\w+)","(\d+)","",""\)')
 
@@ -22,7 +22,7 @@ def series(name, job, count):
 
 def _result(query, today):
     for by, text, tag, number in _PART.findall(query):
-        selector, groups = promql.parse(text).uses[0].selector, Counter()
+        selector, groups = expressions.parse(text).uses[0].selector, Counter()
         for labels, count in today:
             if selector.accepts_name(labels["__name__"]) and all(
                 each.accepts(labels.get(each.label, "")) for each in selector.matchers

@@ -15,11 +15,11 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory.resources import Origin
 from scrapeplan.parsing import regexes
 from scrapeplan.sources import manifests
-from scrapeplan.targets.coverage import monitors_by_endpoint
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes.controllers import with_controller_updates
 from scrapeplan.targets.prometheus import label_index
 from scrapeplan.targets.prometheus.relabel import RelabelRule
+from scrapeplan.targets.template_scrapes import monitors_by_endpoint
 from tests import builders
 from tests.conformance import generator, named_cases, named_world, objects
 from tests.targets.running import monitor

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple
 
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Json, Labels, Resource
 
 # How many objects are compared for each name or label value, so that many broken monitors stay

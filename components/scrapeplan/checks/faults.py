@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from scrapeplan.checks import members
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import ownership
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.pools import Pool
 from scrapeplan.targets.prometheus.scraping import Target

@@ -21,7 +21,7 @@ from scrapeplan.targets.engine import MonitorOutcome, Prediction
 
 if TYPE_CHECKING:  # `render` imports some checks, and starts sooner without rules/.
     from scrapeplan.rules.evaluation import Evaluation
-    from scrapeplan.rules.series import Series
+    from scrapeplan.rules.series.observed import Series
 
 Result = Fault | Finding | NotChecked
 _Index = TypeVar("_Index")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 from scrapeplan.intents.rules import META, literal
 from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus import pools

@@ -10,8 +10,9 @@ from scrapeplan.intents import specs
 from scrapeplan.intents.annotated import SILENCE_KEY
 from scrapeplan.intents.records import Intent, ProbeIntent, RequestPlace
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, as_text, dig
 from scrapeplan.settings import Settings
 

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds, operated, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.resources import Location, Ref
 
 
@@ -44,7 +46,7 @@ def summarise(inventory: Inventory, namespace: str | None) -> Summary:
         if (
             item.concern
             and item.object not in listed
-            and not operated.has_stand_in(item, inventory)
+            and not stateful_sets.has_stand_in(item, inventory)
         ):
             omissions.append(Omission(item.what, item.object, item.origin.locate(), item.concern))
     return Summary(len(owners), len(monitors), tuple(omissions))

@@ -2,12 +2,12 @@
 
 import sys
 
-from scrapeplan.pipeline import memory
+from scrapeplan.pipeline import garbage_collection
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs the command line, with Python's garbage collector paused for speed."""
-    with memory.gc_paused():
+    with garbage_collection.gc_paused():
         # Imported here, since the collector would add a tenth to the time of the imports.
         from scrapeplan.cli import running
 

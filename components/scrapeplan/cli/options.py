@@ -115,7 +115,7 @@ def read_options(
 
 def _discover_sources(session: Session) -> tuple[tuple[Source, ...], Path]:
     """Returns the sources of the repository's first environment, and their root. Says which."""
-    from scrapeplan.sources.rendering import environments  # Slow to import.
+    from scrapeplan.sources.rendering.discovery import environments  # Slow to import.
 
     discovered = environments.find(session, trees.current())
     if not discovered.environments:

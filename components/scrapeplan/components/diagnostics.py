@@ -7,7 +7,8 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import specs
 from scrapeplan.inventory import ownership
 from scrapeplan.pipeline import managed, planning, unrendered
-from scrapeplan.plan import coverage, patches, reconciling
+from scrapeplan.plan.desired import skip_covered
+from scrapeplan.plan.reconcile import patches, reconciling
 from scrapeplan.plan.records import Plan
 from scrapeplan.reports.findings import as_paragraph, tally
 from scrapeplan.reports.text import printable, without_commands
@@ -19,7 +20,7 @@ _KEPT_BACK = {
     reconciling.DEFERRED.id,
     reconciling.HELD.id,
     patches.NO_SERVICE.id,
-    coverage.NOT_COVERED.id,
+    skip_covered.NOT_COVERED.id,
     catalog.NOT_IN_CLUSTER.id,
 }
 # These findings name no subject, and may be the reason why objects are deleted.

@@ -16,7 +16,7 @@ from scrapeplan.admission import Admission
 from scrapeplan.components import checkpoints, diagnostics
 from scrapeplan.errors import InputError, ScrapeplanError, listing
 from scrapeplan.inventory import ownership
-from scrapeplan.pipeline import analysis, memory, safety
+from scrapeplan.pipeline import analysis, garbage_collection, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.reports import limits
@@ -34,7 +34,7 @@ def plan_stack() -> Plan:
     """
     _end_quietly_on_interrupt()
     try:
-        with memory.gc_paused():
+        with garbage_collection.gc_paused():
             return _checked_plan()
     except ScrapeplanError as error:
         message = f"{error}\nscrapeplan changed nothing in the cluster."

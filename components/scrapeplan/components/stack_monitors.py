@@ -9,7 +9,7 @@ import pulumi_kubernetes
 from scrapeplan.components import diagnostics, resources
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.plan.live_objects import REPAIR_ANNOTATION
+from scrapeplan.plan.reconcile.live_objects import REPAIR_ANNOTATION
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.policy.config import AS_FOUND
 from scrapeplan.sources import inline_credentials

@@ -10,12 +10,14 @@ from pydantic.alias_generators import to_camel
 from scrapeplan.components import diagnostics, resources
 from scrapeplan.intents.records import RequestPlace, Subject
 from scrapeplan.intents.specs import Scraping
-from scrapeplan.inventory import kinds, monitors, ownership, shapes
-from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory import kinds, ownership, shapes
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
+from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.parsing import validation
-from scrapeplan.plan import drafts, for_workloads, names
+from scrapeplan.plan import names
+from scrapeplan.plan.desired import drafts, for_workloads
 from scrapeplan.settings import EndpointDefaults
 from scrapeplan.sources.pulumi import urns
 from scrapeplan.targets.operator import bounds

@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, WithJsonSchema
 
+from scrapeplan.inventory.istio.service_entries import canonical, ip_version
 from scrapeplan.inventory.resources import as_text
-from scrapeplan.inventory.service_entries import canonical, ip_version
 from scrapeplan.parsing.validation import refuse
 
 _PART = r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9])?"

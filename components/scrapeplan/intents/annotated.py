@@ -11,7 +11,8 @@ from scrapeplan.intents import annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import native
 from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, RequestPlace
-from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 
 MISPLACED = Check("annotation/misplaced", "warning")

@@ -4,7 +4,7 @@ import re
 
 from scrapeplan.intents import annotated, links
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Resource, dig
 
 _READ = re.compile(

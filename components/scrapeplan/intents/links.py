@@ -9,8 +9,9 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import annotated, annotation_values
 from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.records import Annotations, RequestPlace
-from scrapeplan.inventory import kinds, ownership, selectors
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Ref, Resource, as_text
 
 RANCHER_NO_MATCH = Check("rancher/no-match", "warning")

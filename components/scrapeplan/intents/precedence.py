@@ -12,8 +12,8 @@ from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Convention, Intent, ParsedAnnotations, RequestPlace, Subject
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource
 
 DUPLICATE = Check("input/duplicate", "warning")

@@ -21,8 +21,9 @@ from scrapeplan.intents.records import (
     job_and_fixed_labels,
 )
 from scrapeplan.intents.values import LabelKey, LabelValue, Port, Rendered, TargetLabel, Word
-from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.parsing import validation
 from scrapeplan.parsing.validation import Model, Text, refuse

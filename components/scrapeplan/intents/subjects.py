@@ -7,8 +7,9 @@ from scrapeplan.intents import keys
 from scrapeplan.intents.annotated import IGNORE_KEY
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.records import Subject
-from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource
 
 # The kinds that hold the revisions of Argo's Rollout and OpenShift's DeploymentConfig.

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from scrapeplan.errors import TEMPLATE_FIX, suggestion
-from scrapeplan.inventory import names
+from scrapeplan.inventory.kubernetes import names
 from scrapeplan.inventory.resources import as_text
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text, refuse

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scrapeplan.inventory import network_policies, selectors, shapes
-from scrapeplan.inventory.network_policies import (
+from scrapeplan.inventory import shapes
+from scrapeplan.inventory.kubernetes import network_policies, selectors
+from scrapeplan.inventory.kubernetes.network_policies import (
     ANYONE,
     PEER_FIELDS,
     SOMEONE,

@@ -7,8 +7,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from scrapeplan.inventory import selectors
 from scrapeplan.inventory.dashboards import Dashboard
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.outlines import Outline
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Origin, Ref, Resource
 

@@ -7,8 +7,8 @@ from functools import cache
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.conforming import Conformer, Protocol, ShapeError, Text, conformer
 from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory.shape_checking import Conformer, Protocol, ShapeError, Text, conformer
 
 LABELS = {"*": Text}
 SELECTOR = {

@@ -9,8 +9,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Json, Ref, Resource
 
 NAME_PREFIX = "shared-"

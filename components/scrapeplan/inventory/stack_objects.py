@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection
 
-from scrapeplan.inventory import ownership, selectors, sharing
+from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 
 

@@ -19,13 +19,14 @@ from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding, in_order
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.pipeline import coverage, forecast, unrendered, vetting
+from scrapeplan.pipeline import existing_scrapes, forecast, unrendered, vetting
 from scrapeplan.pipeline.check_ids import all_checks
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import for_services, names
+from scrapeplan.plan import names
+from scrapeplan.plan.desired import for_services
 from scrapeplan.plan.records import Plan
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.series import Series
+from scrapeplan.rules.series.observed import Series
 from scrapeplan.settings import Settings
 from scrapeplan.targets.engine import Prediction, predict
 from scrapeplan.targets.plain_jobs import PlainJob
@@ -132,7 +133,9 @@ def findings_on_ours(inputs: Inputs, plan: Plan) -> tuple[Finding, ...]:
     ours = {planned.ref for planned in plan.objects}
     namespaces = {ref.namespace for ref in ours}
     # Other monitors matter only where they may scrape the same pods a second time.
-    prediction = predict(inventory, only=lambda monitor: coverage.looks_in(monitor, namespaces))
+    prediction = predict(
+        inventory, only=lambda monitor: existing_scrapes.looks_in(monitor, namespaces)
+    )
     whole = _whole_input(Evaluation(prediction), inputs.settings, plan)
     findings = list(plan.findings)
     for finding in examiner.examine(prediction, whole, lambda check: check.runs_in_up).findings:

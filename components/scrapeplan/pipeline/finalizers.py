@@ -9,7 +9,7 @@ from dataclasses import replace
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.plan import reconciling
+from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.settings import Settings
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import custom_workloads, istio, ownership, refusals, stack_objects
+from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import injection
+from scrapeplan.inventory.kubernetes import custom_workloads, validation
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts
+from scrapeplan.plan.desired import drafts
 from scrapeplan.plan.records import Plan
 from scrapeplan.targets.kubernetes.controllers import with_controller_updates
 
@@ -16,11 +18,11 @@ def deployed(inputs: Inputs) -> Inventory:
 
     An object that the API server would refuse stays as the cluster has it, or is absent.
     """
-    known = refusals.without_refused(inputs.sources)
+    known = validation.without_refused(inputs.sources)
     live = inputs.cluster or known
     if live is not known:
         known = with_controller_updates(live, custom_workloads.with_templates(live.overlay(known)))
-    return istio.with_injected_annotations(known, live, inputs.settings.istio_injection)
+    return injection.with_injected_annotations(known, live, inputs.settings.istio_injection)
 
 
 def with_live_managed_monitors(inputs: Inputs) -> Inputs:

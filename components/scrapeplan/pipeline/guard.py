@@ -14,14 +14,16 @@ from scrapeplan.errors import listing
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents import links, subjects
-from scrapeplan.inventory import kinds, ownership, scrapers, selection, sharing, stack_objects
+from scrapeplan.inventory import kinds, ownership, scrapers, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import selection
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.parsing import durations
 from scrapeplan.pipeline import finalizers
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import coverage, reconciling
+from scrapeplan.plan.desired import skip_covered
+from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.settings import DeletionGuard, Settings
 
@@ -348,7 +350,9 @@ class LossFinder:
         """The subjects that a hand-written monitor already scrapes."""
         findings = self._plan.findings
         return {
-            ownership.key_of(note.object) for note in findings if note.check == coverage.COVERED.id
+            ownership.key_of(note.object)
+            for note in findings
+            if note.check == skip_covered.COVERED.id
         }
 
 

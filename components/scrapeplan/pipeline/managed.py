@@ -13,13 +13,15 @@ from scrapeplan.checks.monitor import unknown_fields
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import hand_written, kinds, ownership
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import hand_written
 from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource, dig, dotted
 from scrapeplan.pipeline import vetting
 from scrapeplan.pipeline.inputs import Inputs, ManagedSource
-from scrapeplan.plan import drafts, live_objects, reconciling
-from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.desired import drafts
+from scrapeplan.plan.desired.drafts import Draft
+from scrapeplan.plan.reconcile import live_objects, reconciling
 from scrapeplan.settings import Settings
 
 FIELD_STAYS = Check("managed/field-stays", "warning")

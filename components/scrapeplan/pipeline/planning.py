@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from scrapeplan.findings.records import Check, Finding, in_order
-from scrapeplan.inventory import (
-    istio,
-    kinds,
-    stack_objects,
-)
+from scrapeplan.inventory import kinds, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import injection
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import (
-    coverage,
+    existing_scrapes,
     finalizers,
-    grouping,
     guard,
     managed,
+    monitor_sharing,
     refusals,
     running_pods,
     successors,
@@ -25,17 +22,9 @@ from scrapeplan.pipeline import (
     vetting,
 )
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import (
-    drafting,
-    for_probes,
-    forbidden_kinds,
-    live_objects,
-    mesh,
-    monitor_labels,
-    reconciling,
-    unseen_workloads,
-)
-from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.desired import drafting, for_probes, istio_visibility, monitor_labels
+from scrapeplan.plan.desired.drafts import Draft
+from scrapeplan.plan.reconcile import forbidden_kinds, live_objects, reconciling, unlisted_workloads
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.settings import Settings
 
@@ -81,7 +70,7 @@ def make_plan(inputs: Inputs, state: StackState | None = None) -> Plan:
         *request_findings,
         *layout_notes,
         *hand_written.findings,
-        *mesh.visibility_notes(plan.objects, context.known, inputs.settings),
+        *istio_visibility.visibility_notes(plan.objects, context.known, inputs.settings),
         *_blank_file_findings(inputs.sources),
     ]
     return replace(plan, findings=in_order(findings), refused=frozenset(inputs.refusals.reasons))
@@ -100,7 +89,7 @@ def _context_of(inputs: Inputs, state: StackState | None) -> _Context:
         stack_objects.owned_by(cluster, settings.owner, earlier_owners, state.objects),
         stack_objects.patched_by(cluster, sources, settings.owner, settings.manages, state.patches),
     )
-    injected = istio.with_injected_annotations(sources, cluster, settings.istio_injection)
+    injected = injection.with_injected_annotations(sources, cluster, settings.istio_injection)
     return _Context(inputs, deployed, _with_servers(injected, cluster))
 
 
@@ -121,13 +110,13 @@ def _draft_requests(
         inputs.cluster, hand_written, inputs, cluster
     )
     get_coverage = partial(
-        coverage.find_coverage, replace(inputs, cluster=cluster_after), sources_after
+        existing_scrapes.find_coverage, replace(inputs, cluster=cluster_after), sources_after
     )
-    is_member = partial(grouping.keeps_shared_monitor, cluster, settings)
+    is_member = partial(monitor_sharing.keeps_shared_monitor, cluster, settings)
     pods = running_pods.in_cluster(inputs.cluster)
     scrapes, findings = drafting.draft_all(sources_after, settings, get_coverage, is_member, pods)
     with_probes = for_probes.add_probes(scrapes, known, cluster, settings)
-    requested = unseen_workloads.hold_unseen(
+    requested = unlisted_workloads.hold_unseen(
         with_probes, context.deployed.ours, known, cluster, settings
     )
     return requested, findings
@@ -144,11 +133,11 @@ def _lay_out(
     labelled = (labeller.label_draft(draft) for draft in requested)
     vetted = [vetting.vetted(draft, known, cluster, settings) for draft in labelled]
     may_delete = not unrendered.parts_blocking_deletion(inputs)
-    grouped, notes = grouping.apply_layout(
+    grouped, notes = monitor_sharing.apply_layout(
         vetted, ours, labeller, known, cluster, settings, may_delete
     )
     if settings.hide_from_istio:
-        grouped = [mesh.hide_services(draft) for draft in grouped]
+        grouped = [istio_visibility.hide_services(draft) for draft in grouped]
     wanted = managed.merge_with_generated(grouped, hand_written, cluster)
     forbidden_kinds.require_listable(
         wanted, ours, context.deployed.state.objects, known, cluster, settings

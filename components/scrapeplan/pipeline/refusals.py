@@ -8,11 +8,13 @@ from typing import NamedTuple
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, ownership, selectors, sharing, stack_objects
+from scrapeplan.inventory import kinds, ownership, sharing, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.plan import changes, coverage
-from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.desired import skip_covered
+from scrapeplan.plan.desired.drafts import Draft
+from scrapeplan.plan.reconcile import changes
 from scrapeplan.plan.records import Plan, PlannedChange
 
 _FIX = "Change the request, or ask the cluster's administrators about that policy, quota or CRD."
@@ -64,7 +66,7 @@ def hold_refused(
 
     def hold(finding: Finding) -> None:
         subject = finding.object
-        by_subject[subject] = coverage.held_despite_coverage(by_subject.get(subject), finding)
+        by_subject[subject] = skip_covered.held_despite_coverage(by_subject.get(subject), finding)
 
     reasons = refusals.reasons
     refused = [write for write in _writes(wanted, plan, cluster) if write.ref in reasons]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from scrapeplan.checks.input.refused import REFUSED
 from scrapeplan.intents.annotated import SILENCE_KEY
-from scrapeplan.inventory import immutable_fields, workloads
 from scrapeplan.inventory.index import Inventory, Refusal
+from scrapeplan.inventory.kubernetes import immutable_fields, workloads
 from scrapeplan.inventory.resources import Resource, dotted
 from scrapeplan.pipeline.inputs import Inputs
 

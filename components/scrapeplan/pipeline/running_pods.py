@@ -3,12 +3,13 @@
 from collections import defaultdict
 from functools import cache
 
-from scrapeplan.inventory import kinds, ownership, workloads
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.inventory.sharing import SubjectKey
-from scrapeplan.pipeline import coverage
-from scrapeplan.plan.outgoing_pods import NO_PODS, RunningPods, Url
+from scrapeplan.pipeline import existing_scrapes
+from scrapeplan.plan.desired.outgoing_pods import NO_PODS, RunningPods, Url
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes import pods
 
@@ -26,10 +27,10 @@ def in_cluster(cluster: Inventory | None) -> RunningPods:
     def all_urls() -> dict[tuple[SubjectKey, Ref | None], set[Url]]:
         """Returns the URLs by subject and pod. A template that stands in has None for a pod."""
         urls = defaultdict[tuple[SubjectKey, Ref | None], set[Url]](set)
-        prediction = predict(coverage.without_servers(cluster), only=ownership.is_generated)
+        prediction = predict(existing_scrapes.without_servers(cluster), only=ownership.is_generated)
         for target in prediction.targets:
             url = Url.of(target.port, target.path, target.scheme, dict(target.job.params))
-            urls[coverage.subject_of(target, cluster), target.pod].add(url)
+            urls[existing_scrapes.subject_of(target, cluster), target.pod].add(url)
         return urls
 
     def urls_of(subject: Ref, pod: Resource) -> set[Url]:

@@ -10,15 +10,17 @@ from collections.abc import Iterator, Sequence
 
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding
-from scrapeplan.inventory import kinds, monitors, ownership, stack_objects, workloads
+from scrapeplan.inventory import kinds, ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
-from scrapeplan.pipeline import coverage, forecast, running_pods
+from scrapeplan.pipeline import existing_scrapes, forecast, running_pods
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects
-from scrapeplan.plan.coverage import COVERED, held_despite_coverage
-from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.desired.drafts import Draft
+from scrapeplan.plan.desired.skip_covered import COVERED, held_despite_coverage
+from scrapeplan.plan.reconcile import live_objects
 from scrapeplan.plan.records import Plan
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.prometheus.scraping import Target
@@ -73,7 +75,7 @@ def _waiting_subjects(
     }
     for scrape in sorted(before.keys() - after.keys()):
         for target in before[scrape]:
-            if (key := coverage.subject_of(target, cluster)) not in shrinking:
+            if (key := existing_scrapes.subject_of(target, cluster)) not in shrinking:
                 continue
             renamed = undeployed.get((target.object.namespace, *scrape[1:]))
             if scrape in promised:
@@ -90,7 +92,9 @@ def _waiting_subjects(
 
 def _targets_by_scrape(inventory: Inventory, namespaces: set[str]) -> dict[_Scrape, list[Target]]:
     """Predicts the targets of the monitors that look in these namespaces, grouped by scrape."""
-    prediction = predict(inventory, only=lambda monitor: coverage.looks_in(monitor, namespaces))
+    prediction = predict(
+        inventory, only=lambda monitor: existing_scrapes.looks_in(monitor, namespaces)
+    )
     grouped: dict[_Scrape, list[Target]] = {}
     for target in prediction.targets:
         server = target.server

@@ -7,7 +7,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import reconciling
+from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.plan.records import Plan, Reason
 
 BROKEN = Check("source/broken", "error")

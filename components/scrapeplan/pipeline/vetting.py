@@ -5,11 +5,12 @@ from dataclasses import replace
 from scrapeplan.checks.policy import violations as policy_findings
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.bounds import too_large
-from scrapeplan.inventory import kinds, monitors, ownership, selection, servers, stack_objects
+from scrapeplan.inventory import kinds, ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import monitors, selection, servers
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.plan import drafts, validity
-from scrapeplan.plan.drafts import Draft
+from scrapeplan.plan.desired import drafts, validity
+from scrapeplan.plan.desired.drafts import Draft
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import bounds
 from scrapeplan.targets.operator.rejections import rejection

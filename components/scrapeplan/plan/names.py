@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from scrapeplan.inventory import ownership, sharing
-from scrapeplan.inventory.names import LABEL_VALUE
+from scrapeplan.inventory.kubernetes.names import LABEL_VALUE
 from scrapeplan.inventory.resources import Ref
 
 _MAX_LENGTH = 63

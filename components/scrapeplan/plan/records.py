@@ -7,7 +7,7 @@ from typing import Literal
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.plan.drafts import LabelPatch
+from scrapeplan.plan.desired.drafts import LabelPatch
 
 # create, update, keep: the object is requested, and is absent, different or already right.
 # hold: it stays as the cluster has it, whatever is requested.

@@ -15,8 +15,10 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents import rules
 from scrapeplan.intents.records import Intent, ProbeIntent, RequestedScrape, RequestPlace, Subject
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import kinds, monitors, workloads
-from scrapeplan.inventory.monitors import RelabelConfig
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.monitors import RelabelConfig
 from scrapeplan.inventory.resources import Ref, dig
 from scrapeplan.parsing import regexes
 from scrapeplan.policy.config import ALL_NAMESPACES, AnnotationPrivileges

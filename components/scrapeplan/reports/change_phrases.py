@@ -11,9 +11,9 @@ from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
-from scrapeplan.plan import reconciling
+from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.repository_settings import FILE_NAME
-from scrapeplan.rules.alerts import AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedRule
 from scrapeplan.targets.changes import Effect
 from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target

@@ -5,7 +5,7 @@ from collections import defaultdict
 from scrapeplan.features.diff.records import Cause, Report
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports.text import ref_json
-from scrapeplan.rules.alerts import AffectedPanel, AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule
 
 
 def as_json(report: Report) -> Json:

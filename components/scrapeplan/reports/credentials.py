@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from scrapeplan.inventory.credentials import PARAM_PREFIX, Redactor, in_prose
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.rules.losses import SeriesLoss
+from scrapeplan.rules.impact.losses import SeriesLoss
 from scrapeplan.sources import inline_credentials
 from scrapeplan.sources.prometheus.client import ActiveTarget
 from scrapeplan.sources.prometheus.redaction import redacted_rule

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from scrapeplan.inventory import monitors, selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.rules import loading, scrapes
-from scrapeplan.rules.index import ScrapeIndex
-from scrapeplan.rules.loading import Loading
-from scrapeplan.rules.scrapes import Scrape
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.rules.loading import selection
+from scrapeplan.rules.loading.selection import Loading
+from scrapeplan.rules.series import scrapes
+from scrapeplan.rules.series.index import ScrapeIndex
+from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -29,7 +31,7 @@ class Evaluation:
 
     @cached_property
     def loading(self) -> Loading:
-        return loading.predict(self.inventory)
+        return selection.predict(self.inventory)
 
     @cached_property
     def unlisted(self) -> list[Scrape]:

@@ -10,13 +10,15 @@ from typing import Any
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents import unpredicted
-from scrapeplan.inventory import kinds, openshift, operated, ownership, refusals, scrapers, shapes
-from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory import kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.index import Inventory, Refusal, UnmodelledDocument
+from scrapeplan.inventory.kubernetes import validation as kubernetes_validation
+from scrapeplan.inventory.operator import openshift, stateful_sets
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
+from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.parsing import splitting, validation
 from scrapeplan.parsing.documents import Document, DocumentError
-from scrapeplan.sources import dashboards, files, passed_over, progress
+from scrapeplan.sources import dashboards, files, progress, unmodelled
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
@@ -90,7 +92,7 @@ def _in_fragment(
             body
         ):
             resource = _resource(body, replace(origin, line_of=line_of), default_namespace)
-            if resource and not refusals.of(resource, body):
+            if resource and not kubernetes_validation.of(resource, body):
                 known[key] = resource
                 return [resource]
     return contents
@@ -111,7 +113,7 @@ def _in_documents(
     for document in documents:
         objects = list(objects_in([document], name))
         contents += objects or [
-            passed_over.of_document(document.data, Origin(name, document.line_of))
+            unmodelled.of_document(document.data, Origin(name, document.line_of))
         ]
     return contents
 
@@ -152,18 +154,18 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
         body, origin = item
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
         if is_used and (resource := _resource(body, origin, default_namespace)):
-            add(resource, refusals.of(resource, body))
+            add(resource, kubernetes_validation.of(resource, body))
             if resource.ref.kind == "ThanosRuler":
                 custom.append(resource)  # Its pods are not predicted.
             if resource.ref.kind in kinds.OTHER_SERVERS:
                 custom.append(_metadata_only(body, origin, default_namespace))
-                unknown.append(passed_over.of_server(body, resource, origin))
+                unknown.append(unmodelled.of_server(body, resource, origin))
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
-                unknown.append(passed_over.of_values(whole, resource.ref, origin))
+                unknown.append(unmodelled.of_values(whole, resource.ref, origin))
         elif not is_used:
             resource = _metadata_only(body, origin, default_namespace)
-            unknown.append(passed_over.of_object(body, resource.ref, origin))
+            unknown.append(unmodelled.of_object(body, resource.ref, origin))
             if kinds.is_custom(body["apiVersion"]):
                 custom.append(resource)
     return Inventory(
@@ -241,7 +243,7 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
         if kind.name in kinds.OTHER_SCRAPERS:
             body = scrapers.conform(body | {"kind": kind.name})
         else:
-            body = refusals.conformed(body, kind.name) | {"kind": kind.name}
+            body = kubernetes_validation.conformed(body, kind.name) | {"kind": kind.name}
     except ShapeError as error:
         problem = f"{dotted(error.path)} of this {kind.written or kind.name} {error}"
         raise InputError(f"{origin.locate(*error.path)}: {problem}. Correct it.") from error
@@ -277,8 +279,8 @@ def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resour
     namespace = str(given.get("namespace") or default_namespace)
     metadata = {"name": str(given.get("name", "")), "namespace": namespace}
     identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
-    if operated.is_operated(body):
-        identity["spec"] = operated.pod_fields(body.get("spec")) or {}
+    if stateful_sets.is_operated(body):
+        identity["spec"] = stateful_sets.pod_fields(body.get("spec")) or {}
     elif kinds.is_custom(body["apiVersion"]):
         identity[unpredicted.FIELD] = list(unpredicted.pod_annotations(body.get("spec"), ("spec",)))
     return Resource.of(identity, origin)

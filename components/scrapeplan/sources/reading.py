@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.inventory import custom_workloads, kinds, ownership, releases
+from scrapeplan.inventory import kinds, ownership, running_versions
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import custom_workloads
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs, ManagedSource
 from scrapeplan.settings import Settings, Source
@@ -115,8 +116,10 @@ def overlaid(
     stacked = [*(layer or live or Inventory() for layer in layers), *map(_monitors_in, managed)]
     sources = reduce(Inventory.overlay, stacked or [Inventory()])
     sources, live = custom_workloads.filled_in(sources, live)
-    cluster = live and releases.with_default_versions(live, None)
-    versioned = cluster if sources is live else releases.with_default_versions(sources, live)
+    cluster = live and running_versions.with_default_versions(live, None)
+    versioned = (
+        cluster if sources is live else running_versions.with_default_versions(sources, live)
+    )
     inputs = Inputs(settings, versioned or sources, cluster, tuple(jobs))
     return replace(inputs, managed=tuple(managed), unmanaged=frozenset(unmanaged))
 

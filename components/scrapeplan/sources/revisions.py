@@ -10,7 +10,7 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
-from scrapeplan.pipeline import refused_updates, stackless
+from scrapeplan.pipeline import refused_updates, without_stack
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import dashboards, files, manifests, reading, trees
@@ -163,7 +163,7 @@ def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     if problem:
         problems.append(problem)
     new_file = _stack_file(stack, working) if stack else None
-    before, after = stackless.with_own_requests_only(
+    before, after = without_stack.with_own_requests_only(
         reading.overlaid(old_settings, old, live, old_jobs),
         reading.overlaid(settings, new, remaining, jobs),
     )

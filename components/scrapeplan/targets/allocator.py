@@ -1,9 +1,9 @@
 """What OpenTelemetry's target allocator does after prometheus-operator's code has made the jobs."""
 
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import dig
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import Rejection
 from scrapeplan.targets.prometheus.jobs import Job
 

@@ -7,7 +7,8 @@ from itertools import zip_longest
 from operator import is_
 from typing import Literal, NamedTuple, TypeVar
 
-from scrapeplan.inventory import conversions, kinds, workloads
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import replacements, workloads
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.targets.differences import (
     TargetDifference,
@@ -111,7 +112,7 @@ def _taken_over_endpoints(
     for ref, port, path in sorted(lost):
         candidates = (
             (workload.ref, port, path)
-            for workload in conversions.successors(ref, old_inventory, new_inventory)
+            for workload in replacements.successors(ref, old_inventory, new_inventory)
         )
         if successor := next((candidate for candidate in candidates if candidate in scraped), None):
             yield (ref, port, path), successor

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 
 from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json, Ref, as_text
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes import synthetic_pods
 from scrapeplan.targets.prometheus.scraping import Target
 
 _PER_POD = frozenset(
     {"instance", "node", "pod"}
-    | {key.translate(str.maketrans("./-", "___")) for key in stand_ins.PER_POD_LABELS}
+    | {key.translate(str.maketrans("./-", "___")) for key in synthetic_pods.PER_POD_LABELS}
 )
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from scrapeplan.inventory import kinds, monitors, openshift, scrapers, selection, servers
+from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.operator import monitors, openshift, selection, servers
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import allocator, gaps, plain_jobs, reuse, vmagent
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.operator import bounds, config_generator

@@ -5,15 +5,16 @@ Each such reason is called a gap, and is a clause that can follow "not predicted
 
 from collections.abc import Iterator
 
-from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.kubernetes import selectors, workloads
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.inventory.scrapers import OtherMonitor, OtherServer, victoriametrics
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
-from scrapeplan.targets import made_up
-from scrapeplan.targets.kubernetes import custom_resources, stand_ins
+from scrapeplan.targets import runtime_labels
+from scrapeplan.targets.kubernetes import custom_resources, synthetic_pods
 from scrapeplan.targets.kubernetes.cluster import ClusterView, Service, service_of
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.prometheus import discovery, label_index, meta_labels, versions
@@ -111,7 +112,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
 
 def of_relabeling(pool: Pool) -> Iterator[str]:
     """Yields the reasons why the pool's rules may keep other pods in the cluster than here."""
-    for rule in made_up.rules_on_runtime_labels(pool):
+    for rule in runtime_labels.rules_on_runtime_labels(pool):
         yield (
             f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
             "names, addresses or nodes, which manifests do not have"
@@ -247,7 +248,7 @@ def _podless_service_gaps(service: Service, cluster: ClusterView) -> Iterator[st
         yield f"the input holds no workload of the namespace {namespace}"
     elif "Pod" not in inventory.listed and not _has_likely_workload(service, inventory):
         yield f"no workload in the input resembles what the Service {name} selects"
-    elif per_pod := sorted(stand_ins.PER_POD_LABELS & service.selector.keys()):
+    elif per_pod := sorted(synthetic_pods.PER_POD_LABELS & service.selector.keys()):
         shared = {key: value for key, value in service.selector.items() if key not in per_pod}
         if any(
             pod.is_stand_in for pod in cluster.pods_matching({"matchLabels": shared}, namespace)
@@ -260,7 +261,7 @@ def _missing_node_gaps(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]
     if not config.attach_node or not pool.sources or pool.cluster.inventory.of_kind("Node"):
         return
     texts = (text for rule in pool.job.rules for text in (rule.regex, *rule.source_labels))
-    if any(made_up.NODE_LABELS in text for text in texts):
+    if any(runtime_labels.NODE_LABELS in text for text in texts):
         yield "its relabelings read the labels of Nodes, which are not in the input"
 
 

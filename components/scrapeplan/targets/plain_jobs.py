@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Location, Ref
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
 from scrapeplan.targets import gaps
 from scrapeplan.targets.kubernetes.cluster import ClusterView

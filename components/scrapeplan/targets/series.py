@@ -6,10 +6,11 @@ fields and labels and never their values, which may be credentials.
 
 from typing import Any
 
-from scrapeplan.inventory import monitors, selectors
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Json
-from scrapeplan.targets.kubernetes.stand_ins import PER_POD_LABELS
+from scrapeplan.targets.kubernetes.synthetic_pods import PER_POD_LABELS
 from scrapeplan.targets.prometheus import relabel
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target

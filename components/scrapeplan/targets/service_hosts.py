@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod

@@ -5,8 +5,8 @@ Each is represented by one target that stands for all of them, with the labels t
 
 from collections.abc import Iterator, Sequence
 
-from scrapeplan.inventory import selectors
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import Labels, Ref, Resource
 from scrapeplan.targets import gaps
 from scrapeplan.targets.engine import MonitorOutcome, Prediction

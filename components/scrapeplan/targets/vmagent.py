@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint, RelabelConfig
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint, RelabelConfig
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.scrapers import OtherMonitor, records
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 
 

@@ -12,7 +12,7 @@ from tests.builders import (
     service_monitor,
 )
 from tests.checks.worlds import ASKS, analysed, ids, inputs, pod, pod_monitor, said
-from tests.inventory.refusals import endpoints
+from tests.inventory.kubernetes.refusals import endpoints
 
 BAD = {"app": "web", "version": 1}
 

@@ -1,6 +1,6 @@
 from tests.builders import rows, service, service_monitor
 from tests.checks.worlds import said
-from tests.inventory.refusals import endpoint_slice, endpoints, named
+from tests.inventory.kubernetes.refusals import endpoint_slice, endpoints, named
 
 IP = "192.0.2.7"
 HEAD = "monitor/unused-endpoints servicemonitor/shop/web: the Service shop/web has no endpoints: "

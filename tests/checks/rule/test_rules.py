@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from scrapeplan.checks.rule import loading as rule_loading
-from scrapeplan.rules import loading
+from scrapeplan.rules.loading import selection
 from tests.builders import ROOT, inventory, rows, scrapeplan
 from tests.rules.worlds import (
     analysed,
@@ -34,7 +34,7 @@ def test_a_rule_that_no_server_selects():
 def test_a_kind_that_may_not_be_listed_is_not_checked():
     read = inventory(server(ruleSelector=None), rules("up == 0"))
     read = replace(read, forbidden=frozenset({"ThanosRuler"}))
-    loaded = loading.predict(read)
+    loaded = selection.predict(read)
     assert list(rule_loading.findings(loaded, read)) == []
     reason = "the cluster did not let us list the kind ThanosRuler"
     assert [each[:2] for each in rule_loading.not_checked(loaded, read)] == [

@@ -6,7 +6,7 @@ from scrapeplan.inventory.resources import dotted
 from scrapeplan.pipeline import refused_updates
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
-from scrapeplan.sources.rendering import recreation
+from scrapeplan.sources.rendering.deployers import recreation
 from scrapeplan.sources.rendering.records import Rendered
 from tests.builders import (
     as_yaml,

@@ -15,7 +15,7 @@ from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import listening
+from scrapeplan.sources import http_server
 from tests.builders import (
     as_yaml,
     deployment,
@@ -323,7 +323,7 @@ def test_the_server_fails_until_it_knows_and_then_gives_the_groups():
     ipv6=("[::1]:80", ("[::1]", 80)),
 )
 def test_addresses_to_listen_on(address, expected):
-    assert listening.host_and_port(address) == expected
+    assert http_server.host_and_port(address) == expected
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from scrapeplan import admission
-from scrapeplan.inventory import schemas
+from scrapeplan.inventory.kubernetes import crd_schemas
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.sources.cluster import dry_runs
 from tests.builders import deployment, rows, service
@@ -135,4 +135,4 @@ SCHEMA = {
     pattern=({"rules": [{"every": "1m"}]}, [".spec.rules[0].every: should match '^[0-9]+s$'"]),
 )
 def test_schema_violations(spec, expected):
-    assert list(schemas.violations(spec, SCHEMA, ("spec",))) == expected
+    assert list(crd_schemas.violations(spec, SCHEMA, ("spec",))) == expected

@@ -7,8 +7,8 @@ from scrapeplan.sources import trees
 from scrapeplan.sources.rendering import layers
 from scrapeplan.sources.rendering.session import Session
 from tests.builders import rows
+from tests.sources.rendering.argocd.test_applications import application_set, of_path
 from tests.sources.rendering.changes import APP, URL, write
-from tests.sources.rendering.test_argocd import application_set, of_path
 
 FLUX = """\
 apiVersion: kustomize.toolkit.fluxcd.io/v1

@@ -1,7 +1,7 @@
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.targets.coverage import monitors_by_endpoint
 from scrapeplan.targets.engine import predict
 from scrapeplan.targets.kubernetes.controllers import with_controller_updates
+from scrapeplan.targets.template_scrapes import monitors_by_endpoint
 from tests.builders import (
     deployment,
     inventory,

@@ -12,13 +12,15 @@ from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.intents.conventions.istio import UNASKED
 from scrapeplan.intents.records import Intent, RequestedScrape
-from scrapeplan.inventory import istio, kinds, ownership, sharing, workloads
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import injection
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.kubernetes.services import WorkloadsByService
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.inventory.services import WorkloadsByService
-from scrapeplan.plan import coverage
-from scrapeplan.targets.coverage import monitors_by_endpoint
+from scrapeplan.plan.desired import skip_covered
 from scrapeplan.targets.engine import Prediction
+from scrapeplan.targets.template_scrapes import monitors_by_endpoint
 
 NOT_SCRAPED = Check("annotation/not-scraped", "warning")
 
@@ -36,11 +38,11 @@ def unscraped_subjects(whole: WholeInput, context: CheckContext) -> Iterator[Fin
     scraped_services = {target.service for target in prediction.targets}
     scraped = {(t.object, t.port, t.path): t.monitor for t in prediction.targets}
     # Pod templates count too, so that a workload with no pods for now is not reported.
-    scraped |= monitors_by_endpoint(istio.with_proxies(inventory), ignore=lambda _: False)
+    scraped |= monitors_by_endpoint(injection.with_proxies(inventory), ignore=lambda _: False)
     for intent in intents:
         subject, members = intent.subject.ref, list(intent.subject.members)
         behind = backends.of(members[0]) if subject.kind == "Service" else members
-        missing = coverage.unserved_scrapes(intent, behind, scraped)
+        missing = skip_covered.unserved_scrapes(intent, behind, scraped)
         if not missing or (not behind and subject in scraped_services):
             continue
         is_turned_off = intent.convention and intent.convention not in settings.conventions
@@ -72,7 +74,7 @@ def _intents_without_monitor(whole: WholeInput, inventory: Inventory) -> list[In
     explained = {
         finding.object
         for finding in whole.plan_findings
-        if finding.severity != "info" or finding.check == coverage.COVERED.id
+        if finding.severity != "info" or finding.check == skip_covered.COVERED.id
     }
     # If a generated monitor fails, the finding is on that monitor.
     services = inventory.of_kind("Service")
@@ -101,7 +103,7 @@ def _undeclared_annotated_ports(
     subject: Ref,
     scrapes: list[RequestedScrape],
     behind: list[Resource],
-    scraped: Collection[coverage.ScrapeKey],
+    scraped: Collection[skip_covered.ScrapeKey],
 ) -> Iterator[Finding]:
     """Yields a finding where an annotation names an undeclared port, and not the metrics port."""
     for workload in behind:

@@ -7,7 +7,7 @@ from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.annotated import SILENCE_KEY
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Resource
 
 UNKNOWN_CHECK = Check("annotation/unknown-check", "warning")

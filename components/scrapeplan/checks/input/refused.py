@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from scrapeplan.checks.faults import Fault, Route, Stage
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.inventory import kinds, selectors, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.resources import Resource
 from scrapeplan.targets.kubernetes.cluster import service_of
 

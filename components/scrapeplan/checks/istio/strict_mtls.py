@@ -8,8 +8,9 @@ from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import istio, sharing
+from scrapeplan.inventory import sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import injection
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -57,7 +58,7 @@ def unreadable_policies(_whole: WholeInput, context: CheckContext) -> Iterator[N
     """Yields an entry if some pods have a sidecar, and PeerAuthentications could not be listed."""
     if _KIND not in context.inventory.forbidden:
         return
-    if any(istio.SIDECAR_MARK in pod.annotations for pod in context.inventory.of_kind("Pod")):
+    if any(injection.SIDECAR_MARK in pod.annotations for pod in context.inventory.of_kind("Pod")):
         yield NotChecked("mTLS", f"the cluster does not let us read {_KIND}s")
 
 
@@ -70,7 +71,7 @@ def _is_intercepted(pod: Resource, port: int) -> bool:
     )
     is_included = "*" in included or str(port) in included
     is_exempt = str(port) in (*_OPEN_PORTS, *excluded)
-    return istio.SIDECAR_MARK in annotations and is_included and not is_exempt
+    return injection.SIDECAR_MARK in annotations and is_included and not is_exempt
 
 
 def _strict_policy(pod: Resource, port: int, inventory: Inventory) -> Resource | None:

@@ -8,7 +8,7 @@ from scrapeplan.errors import suggestion
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import FieldPath
 
 MISSING_LABEL = Check("monitor/missing-label", "warning")

@@ -6,7 +6,7 @@ from scrapeplan.checks.faults import Fault, Route
 from scrapeplan.checks.monitor import no_match
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory.kubernetes import selectors
 
 NO_INGRESS = Check("monitor/no-ingress", "warning")
 

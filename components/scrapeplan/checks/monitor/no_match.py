@@ -9,8 +9,8 @@ from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory import selectors, workloads
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.resources import Json, Location, Resource
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool

@@ -7,11 +7,13 @@ from scrapeplan.checks import closest_match
 from scrapeplan.checks.faults import Fault, subject_of
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.findings.records import Check
-from scrapeplan.inventory import kinds, selection, selectors
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import selection
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import MonitorOutcome
 
 NOT_SELECTED = Check("monitor/not-selected", "error")

@@ -7,7 +7,7 @@ from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.errors import suggestion
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.targets.engine import MonitorOutcome
 

@@ -7,7 +7,7 @@ from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitor_fields import LEVELS, Level, Levels
+from scrapeplan.inventory.operator.monitor_fields import LEVELS, Level, Levels
 from scrapeplan.inventory.resources import FieldPath, Json, dotted
 
 UNKNOWN_FIELD = Check("monitor/unknown-field", "error")

@@ -8,7 +8,7 @@ from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.relabeling.relabelings import TARGETS, as_yaml, may_write
 from scrapeplan.findings.records import Check, Finding
-from scrapeplan.rules import patterns, relabeling
+from scrapeplan.rules.series import partial_regexes, relabeling
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 EXCLUSIVE_KEEPS = Check("relabeling/exclusive-keeps", "warning")
@@ -41,7 +41,7 @@ def _first_exclusive_pair(route: Route, field: str, rules: Sequence[RelabelRule]
         )
         if is_rewritten or second.step != "relabeling":
             continue
-        if patterns.are_disjoint(first.regex, second.regex):
+        if partial_regexes.are_disjoint(first.regex, second.regex):
             what = "target" if field == TARGETS else "series"
             message = (
                 f"{field} keep only /{first.regex}/ and then only /{second.regex}/ of "

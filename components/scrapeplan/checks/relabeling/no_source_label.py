@@ -17,9 +17,9 @@ from scrapeplan.checks.relabeling.relabelings import (
 )
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory import monitors
-from scrapeplan.rules import patterns
-from scrapeplan.rules.relabeling import PartialLabels
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.rules.series import partial_regexes
+from scrapeplan.rules.series.relabeling import PartialLabels
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
 from scrapeplan.targets.prometheus.relabel import RelabelRule
@@ -117,7 +117,7 @@ def _labels_read(rule: RelabelRule) -> Sequence[str]:
     """Returns the rule's source labels or, for a labelmap of meta labels, its regex's prefix."""
     if rule.action != "labelmap":
         return rule.source_labels
-    prefix = patterns.prefix(rule.regex)
+    prefix = partial_regexes.prefix(rule.regex)
     return [prefix] if prefix.startswith("__meta_") else []
 
 

@@ -11,8 +11,8 @@ from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Location
-from scrapeplan.rules import patterns
-from scrapeplan.rules.scrapes import Scrape
+from scrapeplan.rules.series import partial_regexes
+from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 TARGETS, METRICS = "relabelings", "metricRelabelings"
@@ -58,10 +58,10 @@ def may_write(rule: RelabelRule, label: str) -> bool:
     """Returns whether the relabeling could set this label."""
     if rule.action == "labelmap":
         is_hidden = label.startswith("__") or not label.isidentifier()
-        is_open = patterns.has_own_text(rule.replacement) or not is_hidden
-        return is_open and patterns.may_expand_to(rule.replacement, label)
+        is_open = partial_regexes.has_own_text(rule.replacement) or not is_hidden
+        return is_open and partial_regexes.may_expand_to(rule.replacement, label)
     is_filter = rule.action.endswith("equal")
-    return not is_filter and patterns.may_expand_to(rule.target_label, label)
+    return not is_filter and partial_regexes.may_expand_to(rule.target_label, label)
 
 
 def as_yaml(rule: RelabelRule) -> str:

@@ -9,9 +9,9 @@ from scrapeplan.checks.relabeling import relabelings
 from scrapeplan.checks.relabeling.relabelings import METRICS, yaml_scalar
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.rules import patterns, relabeling, scrapes
-from scrapeplan.rules.relabeling import PartialLabels, UnknownValue
-from scrapeplan.rules.scrapes import Scrape
+from scrapeplan.rules.series import partial_regexes, relabeling, scrapes
+from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue
+from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 SERIES_COLLIDE = Check("relabeling/series-collide", "warning")
@@ -89,7 +89,7 @@ def _how_to_keep(rule: RelabelRule, label: str) -> str:
     else:
         alternatives = [
             regex
-            for regex in patterns.alternatives(rule.regex)
+            for regex in partial_regexes.alternatives(rule.regex)
             if not relabeling.removes(rule._replace(regex=regex), label)
         ]
     if not alternatives:

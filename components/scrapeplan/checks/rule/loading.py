@@ -7,12 +7,13 @@ from scrapeplan.checks.interface import CheckContext, Result, WholeInput, checke
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted
-from scrapeplan.inventory import kinds, selectors
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator.rulers import Ruler
 from scrapeplan.inventory.resources import Resource
-from scrapeplan.inventory.rulers import Ruler
-from scrapeplan.rules import groups, loading
-from scrapeplan.rules.loading import Loading, LoadOutcome
+from scrapeplan.rules.loading import groups, selection
+from scrapeplan.rules.loading.selection import Loading, LoadOutcome
 
 NOT_SELECTED = Check("rule/not-selected", "warning")
 REJECTED = Check("rule/rejected", "error")
@@ -91,7 +92,7 @@ def _why_not_selected(
 
     def distance(ruler: Ruler) -> tuple[bool, int]:
         unmet = selectors.unmet(ruler.selector or {}, resource.labels)
-        namespace_cost = 0 if loading.watches(ruler, namespace, inventory) else 2
+        namespace_cost = 0 if selection.watches(ruler, namespace, inventory) else 2
         return ruler.selector is None, len(unmet) + namespace_cost
 
     server = min(servers, key=distance)

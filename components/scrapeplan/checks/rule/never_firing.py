@@ -12,15 +12,15 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.rules import exporters
-from scrapeplan.rules.dead import DeadSelector, DeadSelectorJudge
+from scrapeplan.rules.dead_selectors import DeadSelector, DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import PromqlRule
-from scrapeplan.rules.matching import Match
-from scrapeplan.rules.promql import Result as RuleResult
-from scrapeplan.rules.relabeling import UnknownValue
-from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import Matcher, quoted
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.promql.expressions import Result as RuleResult
+from scrapeplan.rules.promql.selectors import Matcher, quoted
+from scrapeplan.rules.series import exporters
+from scrapeplan.rules.series.matching import Match
+from scrapeplan.rules.series.relabeling import UnknownValue
+from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.settings import Settings
 
 DROPPED_METRIC = Check("rule/dropped-metric", "warning")

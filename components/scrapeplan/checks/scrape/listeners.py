@@ -12,9 +12,10 @@ from scrapeplan.checks.faults import Route, routes, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import ownership, workloads
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.kubernetes.workloads import ContainerPort
 from scrapeplan.inventory.resources import Json, Ref, as_mapping, as_mappings, as_text, as_texts
-from scrapeplan.inventory.workloads import ContainerPort
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 

@@ -18,19 +18,12 @@ from scrapeplan.checks.scrape.network_policy_rules import Answer, NamedPort, Pod
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import (
-    cilium,
-    kinds,
-    network_policies,
-    operated,
-    scrapers,
-    selectors,
-    servers,
-    workloads,
-)
-from scrapeplan.inventory.network_policies import Direction, NetworkPolicy
+from scrapeplan.inventory import cilium, kinds, scrapers
+from scrapeplan.inventory.kubernetes import network_policies, selectors, workloads
+from scrapeplan.inventory.kubernetes.network_policies import Direction, NetworkPolicy
+from scrapeplan.inventory.operator import servers, stateful_sets
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets import service_hosts
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
@@ -301,7 +294,7 @@ class NetworkAccess:
         server: Server
         if ref.kind in kinds.SERVERS:
             server = servers.of(self._inventory.objects[ref])
-            own, spec = operated.selector_labels(server), server.spec
+            own, spec = stateful_sets.selector_labels(server), server.spec
         else:
             others = scrapers.servers_in(self._inventory)
             other = next((candidate for candidate in others if candidate.ref == ref), None)

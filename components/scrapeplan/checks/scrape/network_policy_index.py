@@ -7,14 +7,19 @@ from typing import Generic, TypeVar
 
 from scrapeplan.checks.scrape import network_policy_rules as rules
 from scrapeplan.checks.scrape.network_policy_rules import Answer, NamedPort, PodIdentity
-from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.network_policies import Direction, NetworkPolicy, Peer, TrafficRule
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.kubernetes.network_policies import (
+    Direction,
+    NetworkPolicy,
+    Peer,
+    TrafficRule,
+)
 from scrapeplan.inventory.resources import Json, Labels, Ref
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes import synthetic_pods
 
 # Labels that a server's pods have, with values that we do not know.
-UNKNOWN_SERVER_LABELS = stand_ins.PER_POD_LABELS | {
+UNKNOWN_SERVER_LABELS = synthetic_pods.PER_POD_LABELS | {
     "app.kubernetes.io/version",
     "operator.prometheus.io/shard",
 }

@@ -4,12 +4,9 @@ import ipaddress
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from scrapeplan.inventory import selectors
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.network_policies import (
-    IPBlock,
-    Peer,
-)
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.kubernetes.network_policies import IPBlock, Peer
 from scrapeplan.inventory.resources import Json, Labels, Ref
 
 Answer = bool | None

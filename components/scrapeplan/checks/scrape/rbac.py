@@ -9,12 +9,13 @@ from scrapeplan.checks.interface import CheckContext, Result, checker
 from scrapeplan.checks.skipped import NO_SERVER, NotChecked
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, rbac, selectors
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.rbac import Binding, PolicyRule
+from scrapeplan.inventory.kubernetes import rbac, selectors
+from scrapeplan.inventory.kubernetes.rbac import Binding, PolicyRule
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.scrapers import OtherServer, victoriametrics
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 
 FORBIDDEN = Check("scrape/rbac", "error")

@@ -16,7 +16,7 @@ from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import annotations, credentials, github, gitlab, limits
 from scrapeplan.reports.findings import as_paragraph, finding_json, tally
 from scrapeplan.reports.text import as_json
-from scrapeplan.rules.dead import DeadSelectorJudge
+from scrapeplan.rules.dead_selectors import DeadSelectorJudge
 from scrapeplan.settings import Settings
 from scrapeplan.sources import files, reading, trees
 from scrapeplan.sources.prometheus import series

@@ -5,7 +5,7 @@ import typer
 
 from scrapeplan.cli import analysing, options
 from scrapeplan.features.explain import alerts, explaining, lookup
-from scrapeplan.reports import credentials, rule_walks
+from scrapeplan.reports import alert_explanations, credentials
 from scrapeplan.reports import explanations as reports
 from scrapeplan.reports.text import as_json
 from scrapeplan.sources import reading
@@ -48,7 +48,9 @@ def explain(
         walks = alerts.explain(subject, namespace, analysis.rules, inputs.settings)
         walks = credentials.hidden(walks)
         sys.stdout.write(
-            as_json(rule_walks.walks_json(walks)) if is_json else rule_walks.as_text(walks)
+            as_json(alert_explanations.walks_json(walks))
+            if is_json
+            else alert_explanations.as_text(walks)
         )
         raise typer.Exit(int(walks[0].verdict in alerts.FAILURES))
     explanation = explaining.explain(subject, analysis.prediction, analysis.findings, relabelings)

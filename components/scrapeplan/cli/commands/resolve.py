@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import analysing, following, options
+from scrapeplan.cli import analysing, long_running, options
 from scrapeplan.errors import InputError
 from scrapeplan.features.resolve import api, queries
 from scrapeplan.reports import addresses as reports
@@ -54,12 +54,12 @@ def resolve(
         *domains,
         default_namespace or "default",
     )
-    with_cluster = following.reads_cluster(stack, paths, cluster)
+    with_cluster = long_running.reads_cluster(stack, paths, cluster)
     read_options = replace(read_options, with_cluster=with_cluster, lists=api.lists(query))
     if watch:
         with (
-            following.until_terminated(),
-            api.Subscription(query, read_options, following.say) as changes,
+            long_running.until_terminated(),
+            api.Subscription(query, read_options, long_running.say) as changes,
         ):
             for change in changes:
                 print(reports.as_line(change), end="", flush=True)
@@ -71,7 +71,7 @@ def resolve(
         sys.stdout.write(reports.as_table(resolution.addresses))
     sys.stdout.flush()
     if resolution.message:
-        following.say(resolution.message)
+        long_running.say(resolution.message)
     if resolution.status in ("not-found", "no-port"):
         raise typer.Exit(1)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scrapeplan.cli import analysing, following, options
+from scrapeplan.cli import analysing, long_running, options
 from scrapeplan.errors import InputError, ScrapeplanError, UnsafeRunError
 from scrapeplan.features.sd import discovering, folders, groups, guard, jobs
 from scrapeplan.features.sd.records import Discovery
@@ -18,7 +18,7 @@ from scrapeplan.intents.values import DNS_LABEL
 from scrapeplan.inventory.resources import Json
 from scrapeplan.reports.objects import as_documents
 from scrapeplan.settings import DeletionGuard
-from scrapeplan.sources import feeds, reading
+from scrapeplan.sources import live_inputs, reading
 from scrapeplan.sources.reading import path_of
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def sd(
             if source.path
         )
         folders.refuse_among_sources(Path(folder), read)
-    with_cluster = following.reads_cluster(stack, paths, cluster)
+    with_cluster = long_running.reads_cluster(stack, paths, cluster)
     read_options = replace(
         read_options, with_cluster=with_cluster, lists=discovering.lists(read_options.settings)
     )
@@ -86,8 +86,10 @@ def sd(
             Path(folder) if folder else None, namespace, server, output == "json", limits
         )
         if keeps_running:
-            running.enter_context(following.until_terminated())
-            for inputs in running.enter_context(closing(feeds.Feed(read_options, following.say))):
+            running.enter_context(long_running.until_terminated())
+            for inputs in running.enter_context(
+                closing(live_inputs.Feed(read_options, long_running.say))
+            ):
                 publisher.publish_or_keep(partial(discoverer.discover, inputs))
             return
         discovery = discoverer.discover(reading.read(read_options))
@@ -128,12 +130,12 @@ class Publisher:
             if self._is_first:
                 raise
             if str(error) != self._problem:
-                following.say(f"The last answer stays. {error}")
+                long_running.say(f"The last answer stays. {error}")
             self._problem = str(error)
         else:
             objection = guard.objection(guard.addresses(self._last), discovery, self._limits)
             if objection and objection != self._problem:
-                following.say(f"{objection}\nUntil then, their last targets stay.")
+                long_running.say(f"{objection}\nUntil then, their last targets stay.")
             self._problem = objection or ""
             self.publish(guard.with_lost_kept(self._last, discovery) if objection else discovery)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from scrapeplan.cli import following, options
+from scrapeplan.cli import long_running, options
 from scrapeplan.errors import InputError
 from scrapeplan.parsing import durations
 from scrapeplan.sources import progress
@@ -43,11 +43,11 @@ def watch(
     own_runs = locks.OwnRuns(root, stack)
     runs = PulumiRunner(stack, root, own_runs, options.policy_packs(policy_packs))
     reconciler = reconciling.Reconciler(
-        stack, runs, own_runs, following.say, lambda finding: options.say_findings([finding])
+        stack, runs, own_runs, long_running.say, lambda finding: options.say_findings([finding])
     )
     if permissions is not None:
         reconciler.session = permissions.session
-    watcher = looping.Watcher(reconciler, following.say)
+    watcher = looping.Watcher(reconciler, long_running.say)
     gc.enable()  # The commands that end soon run without it.
     with ExitStack() as running:
         running.callback(reconciler.close)

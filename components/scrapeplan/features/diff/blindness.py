@@ -16,16 +16,18 @@ from scrapeplan.features.diff.effects import Effects
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
-from scrapeplan.inventory import ownership, rulers, workloads
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import rulers
 from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.rules import loading
-from scrapeplan.rules.alerts import AffectedPanel, AffectedRule, Blindness, RuleComparison
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import PromqlRule
-from scrapeplan.rules.loading import Loading
-from scrapeplan.rules.losses import ScrapeChange, SeriesLoss
-from scrapeplan.rules.scrapes import Scrape
-from scrapeplan.rules.series import Series
+from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule, Blindness, RuleComparison
+from scrapeplan.rules.impact.losses import ScrapeChange, SeriesLoss
+from scrapeplan.rules.loading import selection
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.loading.selection import Loading
+from scrapeplan.rules.series.observed import Series
+from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.sources.prometheus import series
 from scrapeplan.sources.prometheus.client import Prometheus
 from scrapeplan.targets import unlisted
@@ -112,13 +114,13 @@ def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
         # Older exports leave ruleSelector out, so such files do not show that no rule is loaded.
         refs = [ruler.ref for ruler in (*old_rulers, *new_rulers)]
         old, new = (
-            loading.predict(side.inventory.changed(remove=refs)) for side in (before, after)
+            selection.predict(side.inventory.changed(remove=refs)) for side in (before, after)
         )
         return old, new
     old, new = before.analysis.rules.loading, after.analysis.rules.loading
     if any(not after.inventory.get(ruler.ref) for ruler in old_rulers):
         # A server was deleted, so none may be assumed in its place.
-        new = loading.predict(after.inventory, has_every_server=True)
+        new = selection.predict(after.inventory, has_every_server=True)
     return old, new
 
 

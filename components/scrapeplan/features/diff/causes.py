@@ -12,17 +12,12 @@ from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.retirement import Retirements
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import (
-    conversions,
-    kinds,
-    ownership,
-    scrapers,
-    service_entries,
-    sharing,
-    workloads,
-)
+from scrapeplan.inventory import kinds, ownership, scrapers, sharing
+from scrapeplan.inventory.istio import service_entries
+from scrapeplan.inventory.kubernetes import replacements as kubernetes_replacements
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Location, Ref, Resource
-from scrapeplan.plan import reconciling
+from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.operator.rejections import Rejection
@@ -39,7 +34,9 @@ class Explainer:
 
     def __init__(self, before: Side, after: Side, new_findings: Sequence[Finding]) -> None:
         self._before, self._after = before, after
-        self._renamed_servers = conversions.renamed_servers(before.inventory, after.inventory)
+        self._renamed_servers = kubernetes_replacements.renamed_servers(
+            before.inventory, after.inventory
+        )
         self._retirements = Retirements(before, after)
         self._edits = cache(self._edits_to)
         self._workload_entries = cache(self._workload_entries_of)
@@ -137,7 +134,7 @@ class Explainer:
         successor = self._added_workloads.get((target.object.kind, target.object.name))
         if successor and self._after.inventory.was_deleted(target.object):
             return [self._move_cause(target.object, successor)]
-        replacements = conversions.successors(
+        replacements = kubernetes_replacements.successors(
             target.object, self._before.inventory, self._after.inventory
         )
         if effect == "lost" and replacements:

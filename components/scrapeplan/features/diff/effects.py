@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from scrapeplan.features.diff.records import Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import selectors, workloads
+from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.targets import changes, gaps
 from scrapeplan.targets.changes import ScrapedSide, TargetChange
 from scrapeplan.targets.engine import MonitorOutcome
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes import synthetic_pods
 from scrapeplan.targets.prometheus.scraping import Target
 
 
@@ -140,7 +140,7 @@ def _narrowed_stateful_sets(before: Side, after: Side) -> Iterator[TargetChange]
         still_selected = _selected_pods(new_workload, new[key], after)
         selected_before = (
             _selected_pods(old_workload, old[key], before)
-            & stand_ins.stateful_pods(new_workload).keys()
+            & synthetic_pods.stateful_pods(new_workload).keys()
         )
         if selected_before - still_selected:
             yield TargetChange(old[key][0], None)
@@ -165,7 +165,7 @@ def _selected_pods(workload: Resource, targets: Sequence[Target], side: Side) ->
     wanted = [selector for outcome in outcomes for selector in _pod_selectors(outcome)] or [{}]
     return {
         name
-        for name, labels in stand_ins.stateful_pods(workload).items()
+        for name, labels in synthetic_pods.stateful_pods(workload).items()
         if any(selectors.matches(selector, labels) for selector in wanted)
     }
 

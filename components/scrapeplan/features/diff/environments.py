@@ -9,8 +9,9 @@ from scrapeplan.features.diff.records import Report, Unknown
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import revisions, trees
 from scrapeplan.sources.reading import ReadOptions
-from scrapeplan.sources.rendering import environments, scope
-from scrapeplan.sources.rendering.environments import Environment
+from scrapeplan.sources.rendering import scope
+from scrapeplan.sources.rendering.discovery import environments
+from scrapeplan.sources.rendering.discovery.environments import Environment
 from scrapeplan.sources.revisions import Base, Revisions
 from scrapeplan.sources.trees import Tree
 

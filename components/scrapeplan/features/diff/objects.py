@@ -10,8 +10,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import live_objects
-from scrapeplan.plan.changes import patch_body
+from scrapeplan.plan.reconcile import live_objects
+from scrapeplan.plan.reconcile.changes import patch_body
 from scrapeplan.plan.records import Plan
 
 

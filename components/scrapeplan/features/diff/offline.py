@@ -11,8 +11,9 @@ from scrapeplan.inventory import ownership, sharing
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan import drafts, external_hosts, live_objects
-from scrapeplan.plan.drafts import LabelPatch
+from scrapeplan.plan.desired import drafts, external_hosts
+from scrapeplan.plan.desired.drafts import LabelPatch
+from scrapeplan.plan.reconcile import live_objects
 from scrapeplan.plan.records import Plan
 
 # These checks report a missing object, which the cluster may well have.

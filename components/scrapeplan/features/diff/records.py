@@ -8,7 +8,7 @@ from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.rules.alerts import AffectedPanel, AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]

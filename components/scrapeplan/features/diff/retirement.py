@@ -5,7 +5,8 @@ from collections import defaultdict
 from functools import cached_property
 
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.prometheus.scraping import Target
 

@@ -7,13 +7,13 @@ from scrapeplan.checks.rule import loading, never_firing
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.explain.records import Result
 from scrapeplan.findings.wording import counted, some
-from scrapeplan.rules import following
-from scrapeplan.rules.dead import DeadSelectorJudge
+from scrapeplan.rules.dead_selectors import DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.groups import PromqlRule, RuleKind
-from scrapeplan.rules.near_misses import Home
-from scrapeplan.rules.scrapes import Scope
-from scrapeplan.rules.selectors import SeriesSelector
+from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
+from scrapeplan.rules.misspelt_jobs import Home
+from scrapeplan.rules.promql.selectors import SeriesSelector
+from scrapeplan.rules.series import recording_rules
+from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.settings import Settings
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -152,7 +152,7 @@ class _Walker:
             where = some(str(rule.location) or rule.resource.ref for rule in recorders)
             yield RuleStep("recorded", "ok", f"{selector}, by the rule in {where}", depth)
             inputs = [
-                source for rule in recorders for source in following.inputs_of(rule, selector)
+                source for rule in recorders for source in recording_rules.inputs_of(rule, selector)
             ]
             pending += [
                 (source, depth + 1) for source in reversed(inputs) if not source.is_contradictory

@@ -13,8 +13,10 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.intents import specs
 from scrapeplan.intents.records import Intent, ProbeIntent
 from scrapeplan.intents.subjects import subjects_in
-from scrapeplan.inventory import kinds, ownership, selectors, service_entries, sharing
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import service_entries
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.engine import Prediction
 

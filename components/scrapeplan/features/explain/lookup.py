@@ -8,9 +8,11 @@ from scrapeplan.checks.closest_match import LabelledObject
 from scrapeplan.checks.faults import subject_of
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, monitors, ownership, scrapers, selectors, sharing, workloads
+from scrapeplan.inventory import kinds, ownership, scrapers, sharing
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.kubernetes import selectors, workloads
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod

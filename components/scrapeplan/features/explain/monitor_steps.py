@@ -14,10 +14,10 @@ from scrapeplan.features.explain.lookup import ExplainedObject
 from scrapeplan.features.explain.records import ExplainedRoute, ExplainedStep
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import kinds, ownership
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer, google, victoriametrics
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.prometheus.scraping import Trace
 

@@ -7,8 +7,10 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from scrapeplan.inventory import kinds, rulers, scrapers, selectors, servers, shapes
+from scrapeplan.inventory import kinds, scrapers, shapes
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import rulers, servers
 from scrapeplan.inventory.resources import Json, Resource
 
 _SERVER_FIELDS = {name for name, field in shapes.SERVER_FIELDS.items() if field.is_exported}

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from scrapeplan.errors import InputError, RemoteError, listing
 from scrapeplan.features.importing import handing_over, owners
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import hand_written, kinds, names, ownership, shapes
-from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory import kinds, ownership, shapes
+from scrapeplan.inventory.kubernetes import names
+from scrapeplan.inventory.operator import hand_written
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
-from scrapeplan.plan import live_objects
+from scrapeplan.inventory.shape_checking import ShapeError
+from scrapeplan.plan.reconcile import live_objects
 from scrapeplan.sources import inline_credentials, manifests, reading
 from scrapeplan.sources.pulumi import stacks, state
 from scrapeplan.sources.pulumi.stacks import StackFile

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Labels, Resource
-from scrapeplan.plan import monitor_labels
+from scrapeplan.plan.desired import monitor_labels
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from scrapeplan.settings import Source
 from scrapeplan.sources import trees
-from scrapeplan.sources.rendering import environments
-from scrapeplan.sources.rendering.environments import Environment
+from scrapeplan.sources.rendering.discovery import environments
+from scrapeplan.sources.rendering.discovery.environments import Environment
 from scrapeplan.sources.rendering.session import Session
 
 

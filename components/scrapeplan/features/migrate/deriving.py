@@ -12,10 +12,10 @@ from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.endpoints import Tuning
 from scrapeplan.intents.records import ChartJob
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import monitors
 from scrapeplan.inventory.credentials import HIDDEN
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Json
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import validation
 from scrapeplan.settings import Settings
 from scrapeplan.targets.operator import config_generator, relabel_configs

@@ -13,20 +13,21 @@ from scrapeplan.findings.wording import some
 from scrapeplan.intents import rules
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory import kinds, ownership, sharing, workloads
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Ref, Resource, dig
-from scrapeplan.inventory.servers import Server
 from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.rules import alerts
-from scrapeplan.rules.alerts import AffectedRule
+from scrapeplan.rules.impact import alerts
+from scrapeplan.rules.impact.alerts import AffectedRule
 from scrapeplan.settings import AnnotationJobs, Settings
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.engine import Prediction, predict
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes import synthetic_pods
 from scrapeplan.targets.plain_jobs import PlainJob
 from scrapeplan.targets.prometheus.jobs import StaticGroup
 from scrapeplan.targets.prometheus.scraping import Target
@@ -131,7 +132,7 @@ def _idle_workloads(inventory: Inventory, namespace: str | None) -> list[Ref]:
         for workload in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
         if workload.ref not in running
         and not workloads.controller(workload)
-        and stand_ins.has_only_known_pods(workload, inventory)
+        and synthetic_pods.has_only_known_pods(workload, inventory)
         and any(
             value == "true" and sanitised(key) in prometheus_io.OPT_INS
             for key, value in dig(workloads.template(workload), "metadata", "annotations").items()

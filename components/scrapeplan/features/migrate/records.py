@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.rules.alerts import AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedRule
 from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target
 

@@ -13,7 +13,7 @@ from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline import planning, safety
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.pipeline.safety import Leftovers
-from scrapeplan.plan import live_objects
+from scrapeplan.plan.reconcile import live_objects
 from scrapeplan.plan.records import Plan, StackState
 from scrapeplan.sources import reading
 from scrapeplan.sources.pulumi import history, stacks, state

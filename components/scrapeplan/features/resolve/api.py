@@ -16,7 +16,7 @@ from scrapeplan.pipeline import forecast
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import reading
-from scrapeplan.sources.feeds import Feed
+from scrapeplan.sources.live_inputs import Feed
 from scrapeplan.sources.reading import KindsToList, ReadOptions
 
 _ALWAYS = ("EndpointSlice", "Pod", "Service")

@@ -4,7 +4,7 @@ from scrapeplan.features.resolve import records
 from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address, Resolution
-from scrapeplan.inventory import service_entries
+from scrapeplan.inventory.istio import service_entries
 from scrapeplan.inventory.resources import Resource
 
 

@@ -6,7 +6,8 @@ from scrapeplan.features.resolve import records
 from scrapeplan.features.resolve.lookup import AddressLookup
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address, Resolution
-from scrapeplan.inventory import service_entries, workloads
+from scrapeplan.inventory.istio import service_entries
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Resource, dig
 from scrapeplan.targets.kubernetes.pods import Pod
 

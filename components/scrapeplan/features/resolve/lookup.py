@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from scrapeplan.features.resolve import identities
 from scrapeplan.features.resolve.queries import Query
 from scrapeplan.features.resolve.records import Address
-from scrapeplan.inventory import service_entries
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.istio import service_entries
+from scrapeplan.inventory.istio.service_entries import canonical
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.inventory.service_entries import canonical
 from scrapeplan.targets.kubernetes.backends import Backend
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod

@@ -6,8 +6,8 @@ from typing import Literal
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import DNS_LABEL
+from scrapeplan.inventory.istio.service_entries import canonical, ip_version
 from scrapeplan.inventory.resources import Labels
-from scrapeplan.inventory.service_entries import canonical, ip_version
 
 DOMAIN = "cluster.local"
 

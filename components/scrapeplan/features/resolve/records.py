@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
 
-from scrapeplan.inventory.service_entries import ip_version
+from scrapeplan.inventory.istio.service_entries import ip_version
 
 Status = Literal["ok", "no-endpoints", "no-port", "not-found"]
 

@@ -8,8 +8,9 @@ from scrapeplan.features.sd import groups, jobs
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.findings import catalog
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, monitors, ownership, sharing
+from scrapeplan.inventory import kinds, ownership, sharing
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.pipeline import analysis, forecast, planning
 from scrapeplan.pipeline.inputs import Inputs

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scrapeplan.features.sd import credentials, groups
-from scrapeplan.inventory.monitors import MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import MonitorEndpoint
 from scrapeplan.inventory.resources import Json, Resource
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import RelabelRule

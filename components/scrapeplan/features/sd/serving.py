@@ -8,7 +8,7 @@ from aiohttp import web
 from scrapeplan.features.sd import groups
 from scrapeplan.features.sd.records import Discovery
 from scrapeplan.inventory.resources import Json
-from scrapeplan.sources.listening import listening
+from scrapeplan.sources.http_server import listening
 
 _PATH = "/targets"
 

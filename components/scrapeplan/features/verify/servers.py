@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.verify.records import Verification
 from scrapeplan.findings.wording import some
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.inventory.servers import Server
 from scrapeplan.sources.prometheus.client import Identity
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from scrapeplan.inventory import sharing
 from scrapeplan.pipeline import safety
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.plan.changes import held
+from scrapeplan.plan.reconcile.changes import held
 from scrapeplan.plan.records import Plan, PlannedChange
 from scrapeplan.sources.pulumi import urns
 from scrapeplan.sources.pulumi.state import Checkpoint

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scrapeplan.admission import Admission
 from scrapeplan.errors import ScrapeplanError
 from scrapeplan.features.watch import changes, pacing
-from scrapeplan.features.watch.following import LiveStack
+from scrapeplan.features.watch.live_stack import LiveStack
 from scrapeplan.features.watch.locks import OwnRuns
 from scrapeplan.features.watch.records import LockedError, OutdatedError, Pulumi, Run, Status
 from scrapeplan.findings.records import Finding

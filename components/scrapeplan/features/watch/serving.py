@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from scrapeplan.features.watch.records import Blocker, Status
-from scrapeplan.sources.listening import listening
+from scrapeplan.sources.http_server import listening
 
 # Seconds without a round before the watcher counts as hung. No run is allowed that long.
 HUNG_AFTER = 2 * 3600.0

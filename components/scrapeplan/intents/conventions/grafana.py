@@ -11,7 +11,7 @@ from scrapeplan.intents.annotation_values import BrokenAnnotationError
 from scrapeplan.intents.endpoints import Endpoint
 from scrapeplan.intents.records import Annotations, Convention, ParsedAnnotations, RequestedScrape
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import workloads
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import validation
 

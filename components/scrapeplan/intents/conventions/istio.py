@@ -5,14 +5,14 @@ from dataclasses import replace
 from scrapeplan.findings.records import Check
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.records import Annotations, ParsedAnnotations
-from scrapeplan.inventory import istio
+from scrapeplan.inventory.istio import injection
 
 UNASKED = Check("istio/unasked-scrape", "info")
 
 
 def read(annotations: Annotations) -> ParsedAnnotations | None:
     """Returns the scrape that Istio's own annotations ask for, with a note, or else None."""
-    if not istio.is_scraped_only_by_injection(annotations.values) or not (
+    if not injection.is_scraped_only_by_injection(annotations.values) or not (
         request := prometheus_io.read(annotations)
     ):
         return None

@@ -10,7 +10,7 @@ from scrapeplan.intents.records import (
     ParsedAnnotations,
     job_and_fixed_labels,
 )
-from scrapeplan.inventory.names import LABEL_KEY, LABEL_VALUE
+from scrapeplan.inventory.kubernetes.names import LABEL_KEY, LABEL_VALUE
 from scrapeplan.inventory.resources import Labels, as_text
 
 KEY = "scrapeplan/endpoints"

@@ -18,7 +18,9 @@ from scrapeplan.intents.records import (
     RequestedScrape,
 )
 from scrapeplan.intents.rules import META
-from scrapeplan.inventory import istio, ownership, services, workloads
+from scrapeplan.inventory import ownership
+from scrapeplan.inventory.istio import injection
+from scrapeplan.inventory.kubernetes import services, workloads
 from scrapeplan.inventory.resources import Json, as_text
 
 MISSPELT = Check("annotation/misspelt", "warning")
@@ -53,7 +55,7 @@ def read(annotations: Annotations) -> ParsedAnnotations | None:
     fields, findings = _endpoint_fields(annotations, given)
     if is_slow:
         fields |= SLOW_TIMING
-    if istio.is_merged(annotations.values):
+    if injection.is_merged(annotations.values):
         fields["relabelings"] = _port_and_path_from_pod_rules()
     if "port" in given:
         ports, port_findings = _given_ports(annotations, given["port"])
@@ -217,7 +219,7 @@ def _port_and_path_from_pod_rules() -> list[Json]:
 
 
 def _read_unless_added_by_istio(annotations: Annotations) -> ParsedAnnotations | None:
-    return None if istio.is_scraped_only_by_injection(annotations.values) else read(annotations)
+    return None if injection.is_scraped_only_by_injection(annotations.values) else read(annotations)
 
 
 # Any spelling that Prometheus sanitises to `prometheus_io_`.

@@ -7,13 +7,15 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan.inventory import credentials, kinds, monitors, names, shapes
-from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory import credentials, kinds, shapes
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.kubernetes import names
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted, parsed_once
 from scrapeplan.inventory.scrapers import azure, google, opentelemetry, records, victoriametrics
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor, OtherServer
+from scrapeplan.inventory.shape_checking import ShapeError
 
 __all__ = ["OtherMonitor", "OtherServer"]
 

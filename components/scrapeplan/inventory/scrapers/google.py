@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scrapeplan.inventory import shapes
-from scrapeplan.inventory.conforming import Text, conformer
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor
+from scrapeplan.inventory.shape_checking import Text, conformer
 
 MONITORS = ("ClusterPodMonitoring", "PodMonitoring")
 SERVER = records.implied_server(Ref("ManagedPrometheus", "", "google"), MONITORS)

@@ -7,10 +7,10 @@ monitor gives the same jobs as under the operator. Models `NewPrometheusCRWatche
 from collections.abc import Iterator
 
 from scrapeplan.inventory import kinds, shapes
-from scrapeplan.inventory.conforming import Text, conformer
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_texts, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherServer
+from scrapeplan.inventory.shape_checking import Text, conformer
 
 COLLECTOR = "OpenTelemetryCollector"
 SERVERS = (COLLECTOR, "TargetAllocator")

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from scrapeplan.inventory import kinds, monitors, servers
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.operator import monitors, servers
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
-from scrapeplan.inventory.servers import Server
 
 
 class Defect(NamedTuple):

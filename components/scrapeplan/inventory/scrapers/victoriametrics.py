@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from scrapeplan.inventory import kinds, ownership, shapes
-from scrapeplan.inventory.conforming import Text, conformer
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text, as_texts, dig
 from scrapeplan.inventory.scrapers import records
 from scrapeplan.inventory.scrapers.records import Defect, OtherMonitor, OtherServer
+from scrapeplan.inventory.shape_checking import Text, conformer
 
 # Each kind, with the operator's kind that is copied to it.
 MONITORS = {"VMPodScrape": "PodMonitor", "VMServiceScrape": "ServiceMonitor"}

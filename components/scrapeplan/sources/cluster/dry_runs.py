@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.errors import RemoteError
-from scrapeplan.inventory import kinds, ownership, schemas
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.kubernetes import crd_schemas
 from scrapeplan.inventory.resources import Json, Ref, dig
 from scrapeplan.pipeline import refusals
 from scrapeplan.pipeline.refusals import Quota
@@ -113,7 +114,7 @@ class DryRunner:
             with suppress(RemoteError):
                 self._schemas[version] = self._api.schemas(version)
         schema = dig(self._schemas[version], kind, "properties", "spec")
-        return "; ".join(schemas.violations(write.after["spec"], schema, ("spec",))) or None
+        return "; ".join(crd_schemas.violations(write.after["spec"], schema, ("spec",))) or None
 
     def quotas_for(
         self, writes: Sequence[PlannedChange], skipped: set[NotChecked]

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from scrapeplan.errors import RemoteError, UnsafeRunError
-from scrapeplan.inventory import cilium, kinds, network_policies, ownership, scrapers, shapes
-from scrapeplan.inventory.conforming import ShapeError
+from scrapeplan.inventory import cilium, kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import network_policies
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
+from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.sources import progress
 from scrapeplan.sources.cluster.api import Api, StatusError
 

@@ -9,8 +9,9 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents.values import Count, Word
-from scrapeplan.inventory import monitors, shapes
+from scrapeplan.inventory import shapes
 from scrapeplan.inventory.credentials import Redactor
+from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import FieldPath, Json, Origin, dotted
 from scrapeplan.parsing import durations, validation
 from scrapeplan.parsing.validation import Text

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from scrapeplan.errors import RemoteError
-from scrapeplan.rules.selectors import NAME, SeriesSelector, label_text
-from scrapeplan.rules.series import CountQuery, Series, SeriesGroup
+from scrapeplan.rules.promql.selectors import NAME, SeriesSelector, label_text
+from scrapeplan.rules.series.observed import CountQuery, Series, SeriesGroup
 from scrapeplan.sources import progress
 from scrapeplan.sources.prometheus.client import Prometheus
 

@@ -11,15 +11,11 @@ from dataclasses import replace
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
 from scrapeplan.sources import progress
-from scrapeplan.sources.rendering import (
-    applying,
-    downloads,
-    gitops,
-    hooks,
-    inventories,
-    listing,
-    staging,
-)
+from scrapeplan.sources.rendering import inventories, listing
+from scrapeplan.sources.rendering.blame.tracing import Tracer, changed_files
+from scrapeplan.sources.rendering.deployers import applied_state, gitops
+from scrapeplan.sources.rendering.helm import hooks
+from scrapeplan.sources.rendering.kustomize import staging
 from scrapeplan.sources.rendering.outputs import Output, chart_setting
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -32,9 +28,9 @@ from scrapeplan.sources.rendering.records import (
     value_at,
     with_value,
 )
+from scrapeplan.sources.rendering.remote import downloads
 from scrapeplan.sources.rendering.repository import MANIFEST_SUFFIXES, Repository
 from scrapeplan.sources.rendering.session import Session
-from scrapeplan.sources.rendering.tracing import Tracer, changed_files
 
 
 def trust_hosts_of(session: Session, base: Repository) -> None:
@@ -65,7 +61,7 @@ def comparable_inventories(
     with progress.step("Finding the edited lines"):
         without_randomness = _without_randomness(olds, news)
         new.objects = [without_randomness.get(obj, obj) for obj in new.objects]
-        applied = applying.as_applied(session, head, old, new)
+        applied = applied_state.as_applied(session, head, old, new)
         old, new = applied.old, applied.new
         news = {obj.ref: obj for obj in new.objects}
         # `held` are the base's objects that the head keeps, and `lent` the other way round.

@@ -21,10 +21,12 @@ from scrapeplan.inventory.resources import (
 )
 from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import manifests
-from scrapeplan.sources.rendering import gitops, lines, recreation, unknowns
+from scrapeplan.sources.rendering import unknown_values
 from scrapeplan.sources.rendering.argocd import unexpanded
+from scrapeplan.sources.rendering.blame import lines
+from scrapeplan.sources.rendering.blame.locating import FileLine
+from scrapeplan.sources.rendering.deployers import gitops, recreation
 from scrapeplan.sources.rendering.flux import metadata, policies
-from scrapeplan.sources.rendering.locating import FileLine
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import (
     BrokenError,
@@ -62,8 +64,8 @@ def with_unusable_as_unrendered(output: Output) -> Rendering:
     for obj in output.rendering.objects:
         error: RenderError | None = None
         is_used = kinds.is_used(str(obj.body.get("apiVersion")), obj.ref.kind)
-        rival = first.setdefault(obj.ref, obj) if unknowns.must_be_certain(obj.body) else obj
-        if path := unknowns.first_decisive_path(obj.body):
+        rival = first.setdefault(obj.ref, obj) if unknown_values.must_be_certain(obj.body) else obj
+        if path := unknown_values.first_decisive_path(obj.body):
             error = RenderError(f"the value of {dotted(path)} is unknown")
         elif rival.destination != obj.destination and metadata.differ_beyond_owner_labels(
             rival.body, obj.body
@@ -82,7 +84,7 @@ def with_unusable_as_unrendered(output: Output) -> Rendering:
                 )
             except InputError as fault:
                 problem = re.sub(r"^\S*: |\. .*", "", str(fault).removesuffix(TEMPLATE_FIX))
-                error = (RenderError if unknowns.occur_in(obj.body) else BrokenError)(problem)
+                error = (RenderError if unknown_values.occur_in(obj.body) else BrokenError)(problem)
         if error is None:
             result.objects.append(obj)
         else:

@@ -9,7 +9,8 @@ from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.settings import Source
 from scrapeplan.sources import trees
-from scrapeplan.sources.rendering import changed_files, comparing, inventories, listing, outputs
+from scrapeplan.sources.rendering import comparing, inventories, listing, outputs
+from scrapeplan.sources.rendering.discovery import changed_files
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import BrokenError
 from scrapeplan.sources.rendering.repository import Repository

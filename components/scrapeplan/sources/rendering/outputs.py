@@ -12,10 +12,13 @@ from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.parsing import documents
 from scrapeplan.settings import Source
 from scrapeplan.sources import git, progress
-from scrapeplan.sources.rendering import charts, fetching, gitops, helm, kustomize, programs, scope
+from scrapeplan.sources.rendering import programs, scope
 from scrapeplan.sources.rendering.argocd import applications
-from scrapeplan.sources.rendering.fetching import Remote
-from scrapeplan.sources.rendering.locating import Locator
+from scrapeplan.sources.rendering.blame.locating import Locator
+from scrapeplan.sources.rendering.deployers import gitops
+from scrapeplan.sources.rendering.helm import chart_repositories, charts, helm_template
+from scrapeplan.sources.rendering.helm.chart_repositories import Remote
+from scrapeplan.sources.rendering.kustomize import kustomize_build
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -219,7 +222,7 @@ def _render_by_kind(
 ) -> Rendering:
     """Renders a source with Kustomize, Flux and Argo CD, Helm or its own command."""
     if source.kustomize is not None:
-        return kustomize.build(session, repository, path, root_only=True)
+        return kustomize_build.build(session, repository, path, root_only=True)
     if source.gitops is not None:
         return gitops.render(session, repository, path, source.default_namespace, done)
     if source.helm is None:
@@ -238,8 +241,12 @@ def _render_by_kind(
         if is_remote
         else charts.local(session, repository, path)
     )
-    release = helm.Release(source.release or "release-name", source.default_namespace, contents)
-    return Rendering(helm.render(session, chart, release, [*map(repository.real, values[::-1])]))
+    release = helm_template.Release(
+        source.release or "release-name", source.default_namespace, contents
+    )
+    return Rendering(
+        helm_template.render(session, chart, release, [*map(repository.real, values[::-1])])
+    )
 
 
 def _is_remote(chart: str, path: Path, tree: Tree) -> bool:
@@ -257,7 +264,9 @@ def _parse_remote_chart(session: Session, chart: str) -> Remote:
     url, _, name = address.rpartition("/")
     if address.endswith(".tgz"):
         return Remote(address)
-    return Remote(url if "://" in url else fetching.repository_url(session, url), name, version)
+    return Remote(
+        url if "://" in url else chart_repositories.repository_url(session, url), name, version
+    )
 
 
 def _run_command(session: Session, source: Source, folder: Path) -> Rendering:

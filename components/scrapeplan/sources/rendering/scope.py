@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from scrapeplan.sources.rendering.charts import Chart
+from scrapeplan.sources.rendering.helm.charts import Chart
 from scrapeplan.sources.rendering.records import RenderError, Rendering
 from scrapeplan.sources.rendering.repository import Repository
 from scrapeplan.sources.rendering.session import DryRun, Session

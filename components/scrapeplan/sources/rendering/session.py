@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from scrapeplan.sources.rendering.masking import Masks
+from scrapeplan.sources.rendering.deployers.secret_placeholders import Masks
 from scrapeplan.sources.rendering.records import RenderError
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from scrapeplan.inventory import ownership, selectors
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets.kubernetes import backends, pods
 from scrapeplan.targets.kubernetes.backends import EndpointGroup

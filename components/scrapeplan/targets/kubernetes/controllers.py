@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from scrapeplan.inventory import kinds, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, dig
-from scrapeplan.targets.kubernetes import backends, rollouts, stand_ins
+from scrapeplan.targets.kubernetes import backends, rollouts, synthetic_pods
 from scrapeplan.targets.kubernetes.cluster import service_of
 
 _Changes = dict[Ref, Resource | None]
@@ -122,7 +123,7 @@ def _reapplied(old: Resource, new: Resource) -> Resource:
 
     What the manifest omits counts as injected.
     """
-    if stand_ins.has_status(new) or not stand_ins.has_status(old):
+    if synthetic_pods.has_status(new) or not synthetic_pods.has_status(old):
         return new
     known = rollouts.restricted_to_manifests(old.body, new.body)
     return replace(rollouts.after_rollout(old, known, new.body), origin=new.origin)
@@ -133,9 +134,9 @@ def _rollout_changes(
 ) -> Iterator[tuple[Ref, Resource | None]]:
     """Yields the new state of a changed workload and its pods. None means that a pod is deleted."""
     was_off, is_off = old.spec.get("replicas") == 0, new.spec.get("replicas") == 0
-    was_idle = not pods and stand_ins.has_only_known_pods(old, before)
+    was_idle = not pods and synthetic_pods.has_only_known_pods(old, before)
     if (was_idle and (is_off or not was_off)) or (pods and is_off and not was_off):
-        yield new.ref, replace(new, body=new.body | {stand_ins.IDLE: True})
+        yield new.ref, replace(new, body=new.body | {synthetic_pods.IDLE: True})
         yield from ((pod.ref, None) for pod in pods)
         return
     old_template, new_template = workloads.template(old), workloads.template(new)

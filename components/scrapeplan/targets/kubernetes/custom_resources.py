@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from scrapeplan.inventory import custom_workloads, kinds, selectors, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import custom_workloads, selectors, workloads
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text, dig
 
 _OPERATOR_GROUP = kinds.group_of(kinds.OPERATOR)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from scrapeplan.inventory import workloads
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
-from scrapeplan.targets.kubernetes import stand_ins
+from scrapeplan.targets.kubernetes import synthetic_pods
 from scrapeplan.targets.prometheus import meta_labels
 
 
@@ -38,11 +38,11 @@ def of(inventory: Inventory) -> dict[Ref, Pod]:
     """Returns the inventory's real pods, and a stand-in for each workload that has none."""
     owners: dict[object, Ref] = {}
     pods = {}
-    for pod in filter(stand_ins.has_status, inventory.of_kind("Pod")):
+    for pod in filter(synthetic_pods.has_status, inventory.of_kind("Pod")):
         controller = workloads.controller(pod) or pod.ref
         if controller not in owners:
             owners[controller] = workloads.top_owner(pod, inventory)
         pods[pod.ref] = Pod(pod, owners[controller])
-    for stand_in in stand_ins.needed(inventory, with_pods=set(owners.values())):
+    for stand_in in synthetic_pods.needed(inventory, with_pods=set(owners.values())):
         pods.setdefault(stand_in.pod.ref, Pod(stand_in.pod, stand_in.owner, stand_in.twin))
     return pods

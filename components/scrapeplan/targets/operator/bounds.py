@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from scrapeplan.intents import bounds
-from scrapeplan.inventory.monitors import Monitor, RelabelConfig
+from scrapeplan.inventory.operator.monitors import Monitor, RelabelConfig
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections import Rejection
 

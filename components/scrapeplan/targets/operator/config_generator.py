@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from scrapeplan.inventory import servers, shapes
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory import shapes
+from scrapeplan.inventory.operator import servers
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.servers import ScrapeClass, Server
 from scrapeplan.inventory.resources import Json, dig
-from scrapeplan.inventory.servers import ScrapeClass, Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.prometheus import versions

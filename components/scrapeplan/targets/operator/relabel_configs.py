@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory import selectors
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint, RelabelConfig
-from scrapeplan.inventory.servers import Server
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint, RelabelConfig
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.targets.prometheus import jobs, meta_labels
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
 from scrapeplan.targets.prometheus.relabel import RelabelRule, Step

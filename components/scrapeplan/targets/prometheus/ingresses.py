@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from scrapeplan.inventory import names
+from scrapeplan.inventory.kubernetes import names
 from scrapeplan.inventory.resources import (
     Labels,
     Resource,

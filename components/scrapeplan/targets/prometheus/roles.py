@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, dig
 from scrapeplan.targets.kubernetes.backends import Backend, EndpointGroup, EndpointPort
 from scrapeplan.targets.kubernetes.cluster import ClusterView, Service

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 from scrapeplan.inventory.resources import Labels, Ref
 from scrapeplan.parsing import durations
-from scrapeplan.targets.prometheus import jobs, relabel, twins, urls, versions
+from scrapeplan.targets.prometheus import jobs, relabel, stable_labels, urls, versions
 from scrapeplan.targets.prometheus.jobs import Job
 from scrapeplan.targets.prometheus.relabel import Effect, RelabelRule
 from scrapeplan.targets.prometheus.roles import DiscoveredTarget
@@ -202,7 +202,7 @@ class Scraper:
         visible = sorted([item for item in final.items() if item[0][:2] != "__"])
         whole = UrlAndLabels(urls.of(final, self._job.params), dict(visible))
         if pod and pod.twin:
-            other = twins.labels(self._initial_labels(candidate), pod.resource, pod.twin)
+            other = stable_labels.labels(self._initial_labels(candidate), pod.resource, pod.twin)
             self._twin_program(other)
             other = self._finished(other)
             visible = [(name, value) for name, value in visible if other.get(name) == value]
@@ -229,7 +229,7 @@ class Scraper:
     @cached_property
     def _twin_program(self) -> relabel.Program:
         """Returns the job's rules as they are run on a stand-in's second pod."""
-        return relabel.program(twins.rules(self._job.rules), self._job.version)
+        return relabel.program(stable_labels.rules(self._job.rules), self._job.version)
 
 
 def _mentions_shard(rule: RelabelRule) -> bool:

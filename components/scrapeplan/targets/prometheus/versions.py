@@ -2,7 +2,7 @@
 
 import re
 
-from scrapeplan.inventory.servers import Server
+from scrapeplan.inventory.operator.servers import Server
 
 Version = tuple[int, int]
 

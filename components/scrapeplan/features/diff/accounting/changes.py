@@ -9,8 +9,10 @@ from typing import NamedTuple
 from scrapeplan.features.diff import fields
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import kinds, monitor_defaults, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory, UnmodelledDocument
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import monitor_defaults
 from scrapeplan.inventory.resources import (
     FieldPath,
     Json,

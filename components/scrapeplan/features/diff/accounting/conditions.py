@@ -14,7 +14,8 @@ from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds, outlines, workloads
+from scrapeplan.inventory import kinds, outlines
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.outlines import Masked, digest
 from scrapeplan.inventory.resources import (
     FieldPath,
@@ -27,7 +28,7 @@ from scrapeplan.inventory.resources import (
     dotted,
 )
 from scrapeplan.parsing import durations
-from scrapeplan.rules.groups import PromqlRule
+from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 # How long Prometheus shows a series' last sample.

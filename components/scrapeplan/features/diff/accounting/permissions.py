@@ -12,8 +12,9 @@ from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
 from scrapeplan.features.diff.records import Unknown
-from scrapeplan.inventory import kinds, rbac, selectors, workloads
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import rbac, selectors, workloads
 from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")

@@ -20,8 +20,9 @@ from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import cilium, kinds, network_policies, scrapers, selectors, workloads
-from scrapeplan.inventory.network_policies import NetworkPolicy, PolicyPort, TrafficRule
+from scrapeplan.inventory import cilium, kinds, scrapers
+from scrapeplan.inventory.kubernetes import network_policies, selectors, workloads
+from scrapeplan.inventory.kubernetes.network_policies import NetworkPolicy, PolicyPort, TrafficRule
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes as target_changes

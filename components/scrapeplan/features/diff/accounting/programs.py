@@ -16,7 +16,8 @@ from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObjec
 from scrapeplan.features.diff.accounting.references import Reference
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
 from scrapeplan.features.diff.records import Unknown
-from scrapeplan.inventory import kinds, outlines, workloads
+from scrapeplan.inventory import kinds, outlines
+from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.outlines import MaskedSetting, digest
 from scrapeplan.inventory.resources import (
     FieldPath,

@@ -15,8 +15,8 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.rules.groups import PromqlRule
-from scrapeplan.rules.selectors import Matcher
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.promql.selectors import Matcher
 from scrapeplan.targets.engine import predict
 
 

@@ -16,7 +16,8 @@ from scrapeplan.features.diff.accounting.changes import (
 )
 from scrapeplan.features.diff.accounting.references import Providers, Reference
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import cilium, kinds, network_policies, workloads
+from scrapeplan.inventory import cilium, kinds
+from scrapeplan.inventory.kubernetes import network_policies, workloads
 from scrapeplan.inventory.outlines import digest
 from scrapeplan.inventory.resources import (
     Json,
@@ -27,7 +28,7 @@ from scrapeplan.inventory.resources import (
     as_text,
     dig,
 )
-from scrapeplan.rules.selectors import Matcher
+from scrapeplan.rules.promql.selectors import Matcher
 from scrapeplan.targets.engine import MonitorOutcome
 from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery

@@ -4,7 +4,9 @@ from typing import Any
 
 from scrapeplan.features.diff.accounting import table
 from scrapeplan.features.diff.accounting.scrape_path import Role, role_of_kind
-from scrapeplan.inventory import kinds, monitor_defaults, ownership, workloads
+from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import monitor_defaults
 from scrapeplan.inventory.resources import FieldPath, Json, Resource, as_text
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import charts, hooks, lines, listing, staging
+from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.argocd import (
     clusters,
     globs,
@@ -20,8 +20,12 @@ from scrapeplan.sources.rendering.argocd import (
     templates,
     variables,
 )
-from scrapeplan.sources.rendering.context import DeployerContext
-from scrapeplan.sources.rendering.fetching import Remote
+from scrapeplan.sources.rendering.blame import lines
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
+from scrapeplan.sources.rendering.helm import charts, hooks
+from scrapeplan.sources.rendering.helm.chart_repositories import Remote
+from scrapeplan.sources.rendering.kustomize import staging
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RefusedError,
@@ -35,7 +39,6 @@ from scrapeplan.sources.rendering.records import (
     with_value,
 )
 from scrapeplan.sources.rendering.repository import Repository, objects_of
-from scrapeplan.sources.rendering.specs import Spec
 
 _TYPES = ("helm", "kustomize", "directory", "plugin")
 # Hooks that a sync does not apply.

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import Json
 from scrapeplan.sources.rendering.argocd import generators, templates, unexpanded
 from scrapeplan.sources.rendering.argocd.generators import Certainty, Expansion, Parameters
 from scrapeplan.sources.rendering.argocd.unexpanded import ApplicationOutline
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     Rendered,
@@ -21,7 +22,6 @@ from scrapeplan.sources.rendering.records import (
     with_texts,
     with_value,
 )
-from scrapeplan.sources.rendering.specs import Spec
 
 # A label or an annotation that a stand-in cluster does not have.
 _MISSING_METADATA = re.compile(rf"\{{\{{ *metadata\.[^}}]*\}}\}}|{templates.NO_VALUE}")

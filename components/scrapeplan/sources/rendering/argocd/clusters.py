@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from scrapeplan.inventory import selectors
+from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.repository_settings import FILE_NAME
-from scrapeplan.sources.rendering import secrets, staging
+from scrapeplan.sources.rendering import secrets
 from scrapeplan.sources.rendering.argocd import installation
 from scrapeplan.sources.rendering.argocd.selectors import label_selector
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.kustomize import staging
 from scrapeplan.sources.rendering.records import BrokenError, Rendered, mapping
 from scrapeplan.sources.rendering.repository import parent
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import Field
 
-from scrapeplan.inventory import selectors
-from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import listing
@@ -23,7 +23,8 @@ from scrapeplan.sources.rendering.argocd import (
 )
 from scrapeplan.sources.rendering.argocd.clusters import ArgoCluster
 from scrapeplan.sources.rendering.argocd.selectors import label_selector
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RenderError,
@@ -32,7 +33,6 @@ from scrapeplan.sources.rendering.records import (
     with_texts,
 )
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import Spec
 
 MAX_APPLICATIONS = 2000
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import capabilities, helm, remotes
 from scrapeplan.sources.rendering.argocd import globs, variables
-from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
+from scrapeplan.sources.rendering.helm import capabilities, helm_template
+from scrapeplan.sources.rendering.helm.charts import Chart
 from scrapeplan.sources.rendering.records import BrokenError, RenderError, Rendering, json_bytes
+from scrapeplan.sources.rendering.remote import git_and_urls
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import Spec
 
 
 class _Parameter(Spec):
@@ -68,9 +69,9 @@ class _File:
         return not self.is_url and bool(re.search(r"[*?\[]", self.path))
 
 
-def own_capabilities(api_versions: Sequence[str], kube_version: str) -> helm.Capabilities:
+def own_capabilities(api_versions: Sequence[str], kube_version: str) -> helm_template.Capabilities:
     """Returns what a chart sees. An Application's own settings replace those of the cluster."""
-    result = helm.Capabilities()
+    result = helm_template.Capabilities()
     if api_versions:
         result = replace(result, api_versions=tuple(api_versions))
     if kube_version:
@@ -104,7 +105,7 @@ def render(context: DeployerContext, source: HelmSource) -> Rendering:
         if file.repository:
             return file.repository.read(file.path)
         if file.is_url:
-            return remotes.file_at(context.session, file.path)
+            return git_and_urls.file_at(context.session, file.path)
         if file.path not in chart.unpacked():
             raise BrokenError(f"the chart has no file {file.path}")
         return chart.unpacked()[file.path]
@@ -115,7 +116,7 @@ def render(context: DeployerContext, source: HelmSource) -> Rendering:
         else json_bytes(options.values_object)
     )
     api_versions = options.api_versions or capabilities.api_versions(context, chart)
-    release = helm.Release(
+    release = helm_template.Release(
         options.release_name or context.about.ref.name,
         options.namespace or source.environment["ARGOCD_APP_NAMESPACE"] or "default",
         [*map(content, _value_files(context, source, chart)), inline],
@@ -125,7 +126,7 @@ def render(context: DeployerContext, source: HelmSource) -> Rendering:
         includes_crds=not options.skip_crds,
     )
     rendered_chart = chart.without_schemas() if options.skip_schema_validation else chart
-    return Rendering(helm.render(context.session, rendered_chart, release, inputs[::-1]))
+    return Rendering(helm_template.render(context.session, rendered_chart, release, inputs[::-1]))
 
 
 def _value_files(

@@ -14,7 +14,7 @@ from scrapeplan.inventory.resources import Ref, as_text, as_texts
 from scrapeplan.parsing import regexes
 from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.argocd import globs
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
 from scrapeplan.sources.rendering.records import Rendered, RenderError, mapping
 from scrapeplan.sources.rendering.repository import objects_of
 

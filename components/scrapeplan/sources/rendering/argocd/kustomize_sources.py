@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, as_mappings, as_text
-from scrapeplan.sources.rendering import kustomize, staging
 from scrapeplan.sources.rendering.argocd import helm_sources, variables
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import InlinePatch, Spec
+from scrapeplan.sources.rendering.kustomize import kustomize_build, staging
 from scrapeplan.sources.rendering.records import BrokenError, Rendering, mapping
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 _IMAGE = re.compile(
     r"(?s)(?:(?P<old>[^=]*)=)?(?P<name>.*?)(?::(?P<newTag>[^:/@]*))?(?:@(?P<digest>.*))?"
@@ -68,7 +68,7 @@ def render(
         if not is_optional or repository.is_dir(repository.join(folder, component)):
             _append(kustomization, "components", component)
     capabilities = helm_sources.own_capabilities(options.api_versions, options.kube_version)
-    return kustomize.build(
+    return kustomize_build.build(
         context.session, repository, folder, kustomization, capabilities=capabilities
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 from scrapeplan.inventory.resources import Json, Ref, as_mappings, as_text, as_texts
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering.argocd import installation
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
 from scrapeplan.sources.rendering.records import Rendered, RenderError, mapping
 
 # The name in the settings for a plugin that Argo CD finds by discovery.

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.sources.rendering.specs import Spec
+from scrapeplan.sources.rendering.deployers.specs import Spec
 
 
 class _Expression(Spec):

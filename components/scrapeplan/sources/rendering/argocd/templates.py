@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import Json, as_text
-from scrapeplan.sources.rendering import helm
-from scrapeplan.sources.rendering.charts import Chart
+from scrapeplan.sources.rendering.helm import helm_template
+from scrapeplan.sources.rendering.helm.charts import Chart
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RenderError,
@@ -153,8 +153,8 @@ def _run_in_helm(session: Session, texts: list[str], parameter_sets: list[Json])
     }
     try:
         # Even a dry run needs the Applications, to learn which files they read.
-        release = helm.Release("templates", "default")
-        (output,) = helm.render(session.with_dry_run(None), Chart(files), release)
+        release = helm_template.Release("templates", "default")
+        (output,) = helm_template.render(session.with_dry_run(None), Chart(files), release)
     except BrokenError as error:
         # Argo CD has a few functions that Helm lacks, so this is no proof of a fault.
         raise RenderError(f"its Go template cannot be run: {error}") from error

@@ -14,13 +14,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import selectors
-from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import Json, as_mappings, as_text, as_texts
-from scrapeplan.sources.rendering import bases, listing, staging
+from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.argocd import globs
 from scrapeplan.sources.rendering.argocd.generators import Certainty, Expansion, Parameters
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.kustomize import remote_bases, staging
 from scrapeplan.sources.rendering.records import (
     Rendered,
     RenderError,
@@ -283,5 +284,5 @@ def _included(repository: Repository, kustomization: str) -> Iterator[str]:
     with suppress(RenderError):
         for field in ("resources", "bases", "components"):
             for entry in as_texts(repository.mapping(kustomization).get(field)):
-                if not bases.is_remote(entry):
+                if not remote_bases.is_remote(entry):
                     yield repository.join(parent(kustomization), entry)

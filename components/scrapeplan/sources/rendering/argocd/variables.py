@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from scrapeplan.inventory.names import UNKNOWN
+from scrapeplan.inventory.kubernetes.names import UNKNOWN
 
 # The syntax of Go's os.Expand: ${NAME}, an unclosed ${, one special character, or a word.
 _VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|\{|([*#$@!?\d-]|\w+))", re.ASCII)

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable
 
-from scrapeplan.sources.rendering import unknowns
+from scrapeplan.sources.rendering import unknown_values
 from scrapeplan.sources.rendering.records import RenderError
 
 MAX_DEPTH = 50
@@ -73,7 +73,9 @@ class _Parser:
             self._take(_BRACE)
         value = self._lookup(name, operator in _DEFAULT_OPERATORS)
         # An operator would mangle the placeholder, and the result would pass for a known value.
-        return value if value == unknowns.PLACEHOLDER else _evaluate(value, operator, arguments)
+        return (
+            value if value == unknown_values.PLACEHOLDER else _evaluate(value, operator, arguments)
+        )
 
     def _arguments(self, operator: str, depth: int) -> list[str]:
         """Consumes and returns the arguments that follow an operator."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import kustomize, listing, staging
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering import listing
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import InlinePatch, Spec
 from scrapeplan.sources.rendering.flux import metadata, sources, substitution
 from scrapeplan.sources.rendering.flux.ignoring import ArtifactExclusion
 from scrapeplan.sources.rendering.flux.sources import Artifact
+from scrapeplan.sources.rendering.kustomize import kustomize_build, staging
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     RefusedError,
@@ -20,7 +22,6 @@ from scrapeplan.sources.rendering.records import (
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 # The fields of a kustomization file, in lower case since Go matches keys in any case.
 _FIELDS = {
@@ -97,7 +98,7 @@ def _build(
         return refusals
     tracked = repository.tracked()
     try:
-        rendering.extend(kustomize.build(context.session, tracked, folder, kustomization))
+        rendering.extend(kustomize_build.build(context.session, tracked, folder, kustomization))
     finally:
         repository.used.update(tracked.used)
     # `used` has no file of another repository, so the objects are asked for theirs too.

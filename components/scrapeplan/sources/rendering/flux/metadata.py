@@ -5,8 +5,8 @@ import re
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.records import Rendered, changed_paths, merged
-from scrapeplan.sources.rendering.specs import Spec
 
 _OWNER_LABEL = re.compile(r"(kustomize|helm)\.toolkit\.fluxcd\.io/(name|namespace)")
 

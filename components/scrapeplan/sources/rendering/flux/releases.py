@@ -8,13 +8,15 @@ from typing import NamedTuple
 from pydantic import Field
 
 from scrapeplan.inventory.resources import Json
-from scrapeplan.sources.rendering import capabilities, charts, helm, kustomize
-from scrapeplan.sources.rendering.charts import Chart
-from scrapeplan.sources.rendering.context import DeployerContext
-from scrapeplan.sources.rendering.fetching import Remote
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import InlinePatch, Spec
 from scrapeplan.sources.rendering.flux import metadata, sources, values
 from scrapeplan.sources.rendering.flux.metadata import CommonMetadata
 from scrapeplan.sources.rendering.flux.sources import SourceRef
+from scrapeplan.sources.rendering.helm import capabilities, charts, helm_template
+from scrapeplan.sources.rendering.helm.chart_repositories import Remote
+from scrapeplan.sources.rendering.helm.charts import Chart
+from scrapeplan.sources.rendering.kustomize import kustomize_build
 from scrapeplan.sources.rendering.records import (
     BrokenError,
     ChartPackage,
@@ -25,7 +27,6 @@ from scrapeplan.sources.rendering.records import (
     json_bytes,
     merged,
 )
-from scrapeplan.sources.rendering.specs import InlinePatch, Spec
 
 _LONGEST_NAME = 53
 # Helm adds this label when it installs an object, so `helm template` does not show it.
@@ -95,12 +96,12 @@ def render(context: DeployerContext) -> Rendering:
     namespace = spec.target_namespace or context.about.ref.namespace
     skips_crds = spec.install.get("skipCRDs") or spec.install.get("crds") == "Skip"
     skips_hooks = spec.install.get("disableHooks") and spec.upgrade.get("disableHooks")
-    release = helm.Release(
+    release = helm_template.Release(
         _release_name(spec, context.about.ref.name),
         namespace,
         [values_file],
         ["--no-hooks"] if skips_hooks else [],
-        capabilities=helm.Capabilities(capabilities.api_versions(context, chart)),
+        capabilities=helm_template.Capabilities(capabilities.api_versions(context, chart)),
         includes_crds=not skips_crds,
     )
 
@@ -108,9 +109,11 @@ def render(context: DeployerContext) -> Rendering:
         installed = replace(chart, files=files)
         if spec.install.get("disableSchemaValidation"):
             installed = installed.without_schemas()
-        objects = helm.render(context.session, installed, release, values_files)
+        objects = helm_template.render(context.session, installed, release, values_files)
         for renderer in spec.post_renderers:
-            objects = kustomize.patched(context.session, objects, _patches(renderer.kustomize))
+            objects = kustomize_build.patched(
+                context.session, objects, _patches(renderer.kustomize)
+            )
         labelled = []
         for obj in objects:
             body = in_namespace(obj.body, namespace)

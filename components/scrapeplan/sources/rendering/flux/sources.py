@@ -9,7 +9,8 @@ from typing import NamedTuple
 from wcmatch import glob
 
 from scrapeplan.inventory.resources import Ref, as_text
-from scrapeplan.sources.rendering.context import BOOTSTRAP, DeployerContext
+from scrapeplan.sources.rendering.deployers.context import BOOTSTRAP, DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.flux.ignoring import ArtifactExclusion, Filter
 from scrapeplan.sources.rendering.records import (
     AbsentError,
@@ -23,7 +24,6 @@ from scrapeplan.sources.rendering.records import (
     merged,
 )
 from scrapeplan.sources.rendering.repository import Repository, parent
-from scrapeplan.sources.rendering.specs import Spec
 
 _MAX_INCLUDE_DEPTH = 5
 _GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB

@@ -11,8 +11,9 @@ from pydantic import Field
 
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
-from scrapeplan.sources.rendering import secrets, unknowns
-from scrapeplan.sources.rendering.context import BOOTSTRAP, DeployerContext
+from scrapeplan.sources.rendering import secrets, unknown_values
+from scrapeplan.sources.rendering.deployers.context import BOOTSTRAP, DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.flux import envsubst
 from scrapeplan.sources.rendering.records import (
     RefusedError,
@@ -25,7 +26,6 @@ from scrapeplan.sources.rendering.records import (
     mapping,
 )
 from scrapeplan.sources.rendering.repository import Repository
-from scrapeplan.sources.rendering.specs import Spec
 
 _SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
 _VALID_NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
@@ -68,10 +68,10 @@ class _Variables:
         value = self.values.get(name)
         if value is not None and secrets.ENCRYPTED in value:
             self.unknown[name] = RenderError(f"{self.origins.get(name, 'it')} is encrypted")
-            return unknowns.PLACEHOLDER
+            return unknown_values.PLACEHOLDER
         if value is None and self.unreadable:
             self.unknown[name] = self.unreadable
-            return "" if has_default else unknowns.PLACEHOLDER
+            return "" if has_default else unknown_values.PLACEHOLDER
         return value or ""
 
     def is_surely_unset(self, name: str) -> bool:
@@ -170,7 +170,7 @@ def _substituted(
     def lookup(name: str, has_default: bool) -> str:
         if not has_default and variables.is_surely_unset(name) and variables.is_strict:
             unset[name] = None
-            return unknowns.PLACEHOLDER
+            return unknown_values.PLACEHOLDER
         return variables.value_of(name, has_default)
 
     # Flux substitutes in the object's YAML text, so `port: ${PORT}` becomes a number.

@@ -8,9 +8,9 @@ from typing import Any
 from scrapeplan.inventory.resources import FieldPath, Json
 from scrapeplan.parsing import documents
 from scrapeplan.sources.rendering import secrets
-from scrapeplan.sources.rendering.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.context import DeployerContext
+from scrapeplan.sources.rendering.deployers.specs import Spec
 from scrapeplan.sources.rendering.records import BrokenError, RenderError, mapping, merged
-from scrapeplan.sources.rendering.specs import Spec
 
 # One `path=value` of Helm's --set syntax. The value is a list in braces, or text up to a comma.
 _ASSIGNMENT = re.compile(r"(?s)((?:\\.|[^\\=,])+)=(?:\{((?:\\.|[^\\}])*)\}|((?:\\.|[^\\,])*)),?")

@@ -5,12 +5,12 @@ One fault costs the whole monitor.
 
 from collections.abc import Iterator
 
-from scrapeplan.inventory import monitors, openshift, servers
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.operator import monitors, openshift, servers
+from scrapeplan.inventory.operator.monitors import Monitor
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import Resource, as_mappings
 from scrapeplan.inventory.scrapers import OtherMonitor, victoriametrics
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections import (
     connections,
     probes,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from scrapeplan.inventory.kinds import MonitorKind
-from scrapeplan.inventory.monitors import MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import MonitorEndpoint
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_text, dig
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.inventory.servers import Server
 from scrapeplan.targets.operator.rejections.record import Rejection
 
 _EXCLUSIVE = ("authorization", "basicAuth", "bearerTokenSecret", "oauth2")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 
-from scrapeplan.inventory import monitors
-from scrapeplan.inventory.monitors import Monitor
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import dig
 from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.operator.rejections.record import Rejection

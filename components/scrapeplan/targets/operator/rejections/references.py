@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.monitors import MonitorEndpoint
+from scrapeplan.inventory.operator.monitors import MonitorEndpoint
 from scrapeplan.inventory.resources import FieldPath, Json, Ref
 from scrapeplan.targets.operator.rejections.record import Rejection
 

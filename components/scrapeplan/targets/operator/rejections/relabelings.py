@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from pydantic.alias_generators import to_snake
 
-from scrapeplan.inventory.monitors import MonitorEndpoint, RelabelConfig
+from scrapeplan.inventory.operator.monitors import MonitorEndpoint, RelabelConfig
+from scrapeplan.inventory.operator.servers import ScrapeClass
 from scrapeplan.inventory.resources import FieldPath
-from scrapeplan.inventory.servers import ScrapeClass
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions

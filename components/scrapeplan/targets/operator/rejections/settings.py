@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from scrapeplan.inventory import names
 from scrapeplan.inventory.kinds import MonitorKind
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.kubernetes import names
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import durations
 from scrapeplan.targets.operator.rejections.record import Rejection
 from scrapeplan.targets.prometheus import versions

@@ -11,10 +11,10 @@ from itertools import chain
 from urllib.parse import urlsplit
 
 from scrapeplan.intents.rules import RELOADER_VARIABLE, sanitised
-from scrapeplan.inventory import selectors
-from scrapeplan.inventory.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator.monitors import Monitor, MonitorEndpoint
+from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text
-from scrapeplan.inventory.servers import Server
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.operator import config_generator
 from scrapeplan.targets.operator.rejections import relabelings

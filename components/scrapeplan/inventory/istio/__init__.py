@@ -1,0 +1,1 @@
+"""What Istio does to pods, and what stands behind its ServiceEntries."""

@@ -1,0 +1,1 @@
+"""Compares the desired objects with the cluster, and gives each one its action."""

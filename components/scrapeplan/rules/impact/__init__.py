@@ -1,0 +1,1 @@
+"""The rules and panels that a change leaves without series."""

@@ -1,0 +1,350 @@
+"""The rules and panels that a change leaves without series, and the rules that it unloads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Literal, NamedTuple
+
+from scrapeplan.inventory.dashboards import Dashboard
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.impact.losses import ScrapeChange, SeriesLoss
+from scrapeplan.rules.impact.observed_losses import ObservedLosses
+from scrapeplan.rules.impact.rule_versions import RuleVersions
+from scrapeplan.rules.loading import selection
+from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
+from scrapeplan.rules.loading.selection import Loading
+from scrapeplan.rules.promql import dashboard_queries
+from scrapeplan.rules.promql.expressions import PromqlExpression
+from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
+from scrapeplan.rules.series import recording_rules
+from scrapeplan.rules.series.observed import CountQuery, Series
+from scrapeplan.rules.series.recording_rules import Follower
+from scrapeplan.rules.series.scrapes import Scope
+from scrapeplan.targets.changes import Effect, TargetChange
+from scrapeplan.targets.prometheus.scraping import Target
+
+# "silent": the rule gives no result any more. "fires": an `absent()` becomes true.
+# "partial": the rule still gives results, but lacks one side of an `or` or `unless`, or a label
+# that it groups by.
+State = Literal["silent", "fires", "partial", "unloaded", "deleted"]
+
+
+class AffectedRule(NamedTuple):
+    """An alerting or recording rule that a change affects."""
+
+    name: str
+    kind: RuleKind
+    rule: Ref
+    # The first selector that is left with no series. Empty for a rule that is not loaded.
+    selector: str
+    state: State
+    location: Location
+    losses: tuple[SeriesLoss, ...] = ()
+
+    @property
+    def fires(self) -> bool:
+        return self.state == "fires" and self.kind == "alert"
+
+
+class AffectedPanel(NamedTuple):
+    """A dashboard's panel that a change affects."""
+
+    dashboard: str
+    title: str
+    selector: str
+    state: State
+    location: Location
+    losses: tuple[SeriesLoss, ...]
+
+
+@dataclass(frozen=True)
+class Blindness:
+    """The rules, panels and series that a change affects."""
+
+    alerts: tuple[AffectedRule, ...] = ()
+    panels: tuple[AffectedPanel, ...] = ()
+    # These lose some series, and the input does not tell whether any are left.
+    doubtful_alerts: tuple[AffectedRule, ...] = ()
+    doubtful_panels: tuple[AffectedPanel, ...] = ()
+    # Rules whose expression cannot be parsed, and how many such queries the dashboards have.
+    unread: tuple[str, ...] = ()
+    unread_queries: int = 0
+    lost_series: Counter[SeriesLoss] = field(default_factory=Counter)
+
+
+class _Harm(NamedTuple):
+    """The first selector that loses its series or a label, what that leads to, and why."""
+
+    selector: SeriesSelector
+    state: State
+    losses: tuple[SeriesLoss, ...]
+
+
+class RuleComparison:
+    """The rules and dashboards after a change, judged against the scrapes on both sides of it."""
+
+    def __init__(
+        self,
+        change: ScrapeChange,
+        before: Loading,
+        after: Loading,
+        dashboards: Sequence[Dashboard] = (),
+    ) -> None:
+        self.change, self.before, self.after = change, before, after
+        self.observer, self.versions = ObservedLosses(change), RuleVersions(before, after)
+        self._offline_losses = cache(change.losses)
+        # Reading thousands of queries takes seconds, and most changes cannot affect any.
+        may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
+        self._dashboards = dashboards if may_harm else ()
+
+    def questions(self, today: Series) -> list[CountQuery]:
+        """Returns the second round of queries for Prometheus: the selectors that may lose series.
+
+        `today` holds the answers to the first round, which is `ObservedLosses.questions`.
+        """
+        names = {group.labels[NAME] for groups in today.values() for group in groups}
+        asked: dict[SeriesSelector, CountQuery] = {}
+
+        def collect(
+            old_scope: Scope, new_scope: Scope, selector: SeriesSelector
+        ) -> tuple[SeriesLoss, ...]:
+            """Adds the selector's questions to `asked`, and reports no loss."""
+            listed = selector.names
+            is_named = any(matcher.is_specific for matcher in selector.on(NAME))
+            # With no name and no job, a selector could touch every series that the server has.
+            is_bounded = listed or is_named or selector.job
+            if is_bounded and (
+                any(map(selector.accepts_name, names & listed if listed else names))
+                or self._offline_losses(selector, old_scope, new_scope)
+            ):
+                for question in self.observer.questions_on(selector, old_scope, new_scope):
+                    asked[question.selector] = question
+            return ()
+
+        @cache
+        def follower(old_scope: Scope, new_scope: Scope) -> Follower[SeriesLoss]:
+            recorders = self._recorders(old_scope, new_scope)
+            return Follower(recorders, partial(collect, old_scope, new_scope))
+
+        for expression, old_scope, new_scope in self._expressions():
+            follower(old_scope, new_scope).judge(expression)
+        return [question for question in asked.values() if question.selector not in today]
+
+    def blindness(self, today: Series | None = None) -> Blindness:
+        """Returns the rules and panels that the change leaves without series, or unloads.
+
+        `today` holds the answers to both rounds of questions, if a Prometheus was asked.
+        """
+        losses = cache(partial(self._losses, today or {}))
+
+        @cache
+        def follower(old_scope: Scope, new_scope: Scope, is_certain: bool) -> Follower[SeriesLoss]:
+            def why_empty(selector: SeriesSelector) -> tuple[SeriesLoss, ...]:
+                return tuple(
+                    loss
+                    for loss in losses(selector, old_scope, new_scope)
+                    if loss.is_certain or not is_certain
+                )
+
+            return Follower(self._recorders(old_scope, new_scope), why_empty)
+
+        alerts, doubtful_alerts = self._harmed_rules(follower)
+        panels, doubtful_panels = self._harmed_panels(follower)
+        all_panels = (panel for dashboard in self._dashboards for panel in dashboard.panels)
+        texts = [text for panel in all_panels for text in panel.queries]
+        recorded = (rule.name for rule in self.before.rules if rule.kind == "record")
+        unread = (rule.name for rule, _ in self.after.loaded if not rule.expression.is_read)
+        return Blindness(
+            alerts=_in_order([*alerts, *self._unloaded()]),
+            panels=tuple(panels),
+            doubtful_alerts=_in_order(doubtful_alerts),
+            doubtful_panels=tuple(doubtful_panels),
+            unread=tuple(sorted(set(unread))) if self.change.touched.scrapes else (),
+            unread_queries=sum(not dashboard_queries.parse(text).is_read for text in texts),
+            lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
+        )
+
+    def _recorders(
+        self, old_scope: Scope, new_scope: Scope
+    ) -> Callable[[SeriesSelector], list[PromqlRule]]:
+        """Returns a function that gives the recording rules behind a selector, after the change."""
+        return partial(self.versions.recorders, old_scope, new_scope)
+
+    def _losses(
+        self, today: Series, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
+        """Returns why the change leaves the selector with no series, or () if it does not."""
+        if recorders := self.before.recorders(selector, old_scope):
+            is_scraped = self.change.is_scraped(selector, new_scope)
+            return () if is_scraped else tuple(SeriesLoss(recorder=rule) for rule in recorders)
+        for rule, former, _ in self.versions.rewrites(selector):
+            had_targets = any(self.change.before.tied(former, old_scope))
+            if had_targets and not any(self.change.after.tied(selector, new_scope)):
+                return self._offline_losses(selector, old_scope, new_scope) or (
+                    SeriesLoss(recorder=rule),
+                )
+        offline = self._offline_losses(selector, old_scope, new_scope)
+        is_unseen = any(
+            loss.scrape and self.observer.is_unseen(loss.scrape, today) for loss in offline
+        )
+        if selector not in today or is_unseen:
+            return offline
+        return self.observer.losses(selector, today, old_scope, new_scope)
+
+    def _harmed_rules(
+        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
+    ) -> tuple[list[AffectedRule], list[AffectedRule]]:
+        """Returns the rules that are certainly harmed, and those that may be."""
+        certain, doubtful = [], []
+        for rule, new_scope in self.after.loaded:
+            old_scope = self.versions.former_scope(rule, new_scope)
+            harm = _harm_to([rule.expression], follower(old_scope, new_scope, True))
+            harm = harm or self._harm_by_lost_label([rule.expression], old_scope, new_scope)
+            if harm:
+                certain.append(_alert(rule, harm))
+            elif harm := _harm_to([rule.expression], follower(old_scope, new_scope, False)):
+                doubtful.append(_alert(rule, harm))
+        return certain, doubtful
+
+    def _harmed_panels(
+        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
+    ) -> tuple[list[AffectedPanel], list[AffectedPanel]]:
+        """Returns the panels that are certainly harmed, and those that may be."""
+        certain, doubtful = list[AffectedPanel](), list[AffectedPanel]()
+        for dashboard in self._dashboards:
+            for title, texts in dashboard.panels:
+                expressions = [dashboard_queries.parse(text) for text in texts]
+                harm = _harm_to(expressions, follower(None, None, True))
+                harm = harm or self._harm_by_lost_label(expressions, None, None)
+                panels = certain if harm else doubtful
+                harm = harm or _harm_to(expressions, follower(None, None, False))
+                if harm:
+                    selector, state, losses = harm
+                    panels.append(
+                        AffectedPanel(
+                            dashboard.title, title, str(selector), state, dashboard.location, losses
+                        )
+                    )
+        return certain, doubtful
+
+    def _harm_by_lost_label(
+        self, expressions: Sequence[PromqlExpression], old_scope: Scope, new_scope: Scope
+    ) -> _Harm | None:
+        """Returns the harm if a selector's series lose a label that is grouped or joined by."""
+        if not self.change.touched.scrapes:
+            return None
+        for selector, flow in (use for expression in expressions for use in expression.uses):
+            for label in sorted(flow.needed):
+                if losses := self._label_losses(selector, label, old_scope, new_scope):
+                    return _Harm(selector, "silent" if label == "le" else "partial", losses)
+        return None
+
+    def _label_losses(
+        self, selector: SeriesSelector, label: str, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
+        """Returns why the series that give the selector its label have lost it, if all have."""
+        losses: list[SeriesLoss] = []
+        recorders = partial(self.after.recorders, scope=new_scope)
+        for source in recording_rules.sources_of(label, selector, recorders):
+            lost = self.change.label_losses(source, label, old_scope, new_scope)
+            if not lost or self.after.records(source.metric):
+                return ()
+            losses += lost
+        return tuple(dict.fromkeys(losses))
+
+    def _expressions(self) -> Iterator[tuple[PromqlExpression, Scope, Scope]]:
+        """Yields every loaded rule's expression and every panel's query, with both its scopes."""
+        for rule, new_scope in self.after.loaded:
+            yield rule.expression, self.versions.former_scope(rule, new_scope), new_scope
+        for dashboard in self._dashboards:
+            for panel in dashboard.panels:
+                yield from ((dashboard_queries.parse(text), None, None) for text in panel.queries)
+
+    def _unloaded(self) -> Iterator[AffectedRule]:
+        """Yields the rules that were loaded before the change and are not after it.
+
+        A rule that only moves to another loaded PrometheusRule is not among them.
+        """
+        for old, _ in self.before.loaded:
+            new = self.versions.successors.get(old)
+            if not new or new.resource.ref not in self.after.scopes:
+                rule = new or old
+                state: State = "unloaded" if new else "deleted"
+                yield AffectedRule(
+                    rule.name, rule.kind, rule.resource.ref, "", state, rule.location
+                )
+
+
+def _recordings(rules: Loading) -> set[tuple[object, ...]]:
+    """Returns, for each loaded recording rule, all that decides which series it records."""
+    return {
+        (rule.name, rule.expression, scope, *rule.labels.items())
+        for rule, scope in rules.loaded
+        if rule.kind == "record"
+    }
+
+
+def _harm_to(
+    expressions: Sequence[PromqlExpression], follower: Follower[SeriesLoss]
+) -> _Harm | None:
+    """Returns the harm to a rule's or panel's expressions, or None if no selector is empty."""
+    judgements = [follower.judge(expression) for expression in expressions]
+    harmed = [judgement for judgement in judgements if judgement.empty]
+    if not harmed:
+        return None
+    results = {judgement.result for judgement in judgements}
+    state: State = "partial"
+    if "absent" in results:
+        state = "fires"
+    elif results == {"empty"}:
+        state = "silent"
+    losses = dict.fromkeys(loss for judgement in harmed for loss in judgement.reasons)
+    return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
+
+
+def _alert(rule: PromqlRule, harm: _Harm) -> AffectedRule:
+    selector, state, losses = harm
+    return AffectedRule(
+        rule.name, rule.kind, rule.resource.ref, str(selector), state, rule.location, losses
+    )
+
+
+def _in_order(alerts: Sequence[AffectedRule]) -> tuple[AffectedRule, ...]:
+    return tuple(sorted(alerts, key=lambda alert: (alert.kind, *alert[:5], str(alert.location))))
+
+
+class Affected(NamedTuple):
+    """The affected alerts, by what happens to a target and by the object behind that target."""
+
+    alerts: dict[tuple[Effect, Ref], tuple[AffectedRule, ...]]
+    # Rules whose expression cannot be parsed.
+    unread: tuple[str, ...]
+
+
+def affected(
+    changes: Sequence[TargetChange], after: Sequence[Target], rules: Inventory
+) -> Affected:
+    """Returns the alerts that changes to targets affect, under whichever server they are."""
+    effects = {
+        id(target_change.before): target_change.effect
+        for target_change in changes
+        if target_change.before
+    }
+    if not effects or not rules.of_kind("PrometheusRule"):
+        return Affected({}, ())
+    old = Evaluation.index_of(
+        (target_change.before for target_change in changes if target_change.before), ()
+    )
+    loaded = selection.predict(rules)
+    loaded = Loading(loaded.outcomes, loaded.rules, dict.fromkeys(loaded.outcomes))
+    change = ScrapeChange(old, Evaluation.index_of(after, ()), has_server=False)
+    blindness = RuleComparison(change, loaded, loaded).blindness()
+    alerts = defaultdict[tuple[Effect, Ref], list[AffectedRule]](list)
+    for alert in blindness.alerts:
+        scrapes = (loss.scrape for loss in alert.losses if loss.scrape)
+        for key in {(effects[id(scrape.target)], scrape.object) for scrape in scrapes}:
+            alerts[key].append(alert)
+    return Affected({key: tuple(group) for key, group in alerts.items()}, blindness.unread)

@@ -1,0 +1,1 @@
+"""Which PrometheusRules each server loads, and why the operator rejects the others."""

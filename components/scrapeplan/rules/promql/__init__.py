@@ -1,0 +1,1 @@
+"""Parsing PromQL down to its selectors."""

@@ -1,0 +1,144 @@
+"""Everything that gives series: each predicted target, and each job whose targets are not known."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.resources import Labels, Ref, Resource, as_text
+from scrapeplan.rules.series import exporters
+from scrapeplan.rules.series.exporters import Exporter
+from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
+from scrapeplan.targets.prometheus import meta_labels
+from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
+from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.scraping import Target
+
+# The servers whose series a query sees. None means all.
+Scope = frozenset[Ref] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scrape:
+    """One source of series: a predicted target, or all the unknown targets of a job."""
+
+    server: Ref | None
+    monitor: Ref
+    job: Job
+    labels: Mapping[str, Value]
+    # None stands for any number of targets that cannot be listed, as with the kubelet.
+    target: Target | None = None
+
+    @property
+    def object(self) -> Ref:
+        """The scraped object, or the monitor if the target is not known."""
+        return self.target.object if self.target else self.monitor
+
+    @property
+    def endpoint(self) -> Hashable:
+        """A key for what is scraped, which stays the same when the labels or the monitor change."""
+        if (target := self.target) is None:
+            return self.job.name
+        return self.object, target.probed or (target.port, target.path)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Two scrapes that agree on this give the same series."""
+        labels, job = frozenset(self.labels.items()), self.job
+        return self.server, self.endpoint, labels, job.honor_labels, job.metric_rules
+
+    @cached_property
+    def exporter(self) -> Exporter | None:
+        job, target = self.labels.get("job"), self.target
+        names = f"{self.monitor.name} {self.object.name} {job if isinstance(job, str) else ''}"
+        port, path = (target.port, target.path) if target else (0, self.job.path)
+        return exporters.of_target(names, port, path)
+
+    def is_in(self, scope: Scope) -> bool:
+        """Returns whether the scrape's server may be one of those in the scope."""
+        return scope is None or self.server is None or self.server in scope
+
+
+def of_targets(targets: Iterable[Target]) -> list[Scrape]:
+    return [
+        Scrape(target.server, target.monitor, target.job, _labels(target), target)
+        for target in targets
+    ]
+
+
+def _labels(target: Target) -> Mapping[str, Value]:
+    """Returns the target's labels. Those that only a running pod has are unknown."""
+    if target.url:
+        return target.labels
+    return {**dict.fromkeys(target.whole.labels, UnknownValue.TARGET), **target.labels}
+
+
+def unlisted(prediction: Prediction) -> list[Scrape]:
+    """Returns the jobs that have targets beyond the predicted ones, with the known labels."""
+    scrapes: list[Scrape] = []
+    for outcome in prediction.outcomes:
+        if outcome.gaps:
+            scrapes += _unlisted_of(outcome)
+    for plain in prediction.plain:
+        if plain.gaps:
+            scrapes += of_pool(plain.pool, {})
+    return scrapes
+
+
+def _unlisted_of(outcome: MonitorOutcome) -> Iterator[Scrape]:
+    """Yields the scrapes that stand for a monitor's targets which cannot be predicted."""
+    monitor = monitors.of(outcome.monitor)
+    for pool in outcome.pools:
+        yield from of_pool(pool, selectors.equalities(monitor.selector))
+    if not outcome.pools:
+        pool_name = f"{monitor.kind.prefix}/{monitor.ref.qualified}"
+        job = as_text(monitor.spec.get("jobName")) or UnknownValue.TARGET
+        server = outcome.server.ref if outcome.server else None
+        yield Scrape(server, monitor.ref, Job(pool_name, (), (), "", ""), {"job": job})
+
+
+def of_pool(pool: Pool, selected: Labels) -> Iterator[Scrape]:
+    """Yields what the pool would scrape beyond its targets. `selected` are its matchLabels."""
+    served = {target.service for target in pool.targets}
+    idle = [service for service in pool.services if service.ref not in served]
+    reached = {source.ref.namespace for source in pool.sources}
+    discovered = [_service_meta_labels(service) for service in idle]
+    for config in pool.job.discoveries or [None]:
+        if not isinstance(config, KubernetesDiscovery):
+            discovered.append({})
+            continue
+        role = config.role if config.role in ("pod", "ingress") else "service"
+        wanted = {
+            meta_labels.names(role, "label", key)[0]: value for key, value in selected.items()
+        }
+        if config.namespaces is None and not idle:
+            discovered.append(wanted)
+        for namespace in config.namespaces or ():
+            if namespace not in reached or not (idle or pool.targets):
+                discovered.append(wanted | {meta_labels.NAMESPACE: namespace})
+    for known in discovered:
+        if (labels := _target_labels(pool.job, known)) is not None:
+            yield Scrape(pool.server, pool.monitor, pool.job, labels)
+
+
+def _service_meta_labels(service: Resource) -> dict[str, str]:
+    return dict(meta_labels.of_service(service))
+
+
+def _target_labels(job: Job, discovered: Labels) -> dict[str, Value] | None:
+    """Relabels a target of which only some meta labels are known. None means it is dropped."""
+    has_service = f"{meta_labels.PREFIX}service_name" in discovered
+
+    def others(name: str) -> Value:
+        if has_service and name.startswith(f"{meta_labels.PREFIX}service_"):
+            return ""
+        return UnknownValue.TARGET if name.startswith("__") else ""
+
+    defaults = {"job": job.name, "__scheme__": job.scheme, "__metrics_path__": job.path}
+    labels = PartialLabels({**defaults, **discovered}, others)
+    if labels.run(rule for rule in job.rules if rule.step != "sharding"):
+        return None
+    kept = {name: value for name, value in labels.values.items() if value and name[:2] != "__"}
+    return {"instance": UnknownValue.TARGET, **kept}

@@ -1,0 +1,1 @@
+"""Tracing a rendered field, or a difference between two renderings, to its line in a file."""

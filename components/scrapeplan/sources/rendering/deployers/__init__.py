@@ -1,0 +1,1 @@
+"""What Flux and Argo CD share: following their objects, and what they apply or withhold."""

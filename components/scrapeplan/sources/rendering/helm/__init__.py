@@ -1,0 +1,1 @@
+"""Helm: reading a chart, fetching it from its repository, and running `helm template`."""

@@ -1,0 +1,54 @@
+"""Values that are not known here, and the objects that cannot be judged without them."""
+
+import re
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.kubernetes import names
+from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
+from scrapeplan.sources.rendering import secrets
+from scrapeplan.sources.rendering.deployers import secret_placeholders
+from scrapeplan.sources.rendering.records import leaves
+
+PLACEHOLDER = names.UNKNOWN
+
+_SCRAPE_ANNOTATION = (
+    r".*annotations\.(scrapeplan|prometheus\.io|k8s\.grafana\.com|field\.cattle\.io)/"
+)
+_DECISIVE = re.compile(
+    r"metadata\.(name|namespace)$|.*\b(labels|replicas)\b|.*[sS]elector\b|.*\bports\b|"
+    + _SCRAPE_ANNOTATION
+)
+# A stand-in for a Secret's value is as good as that value, except in text that is interpreted.
+_INTERPRETED = re.compile(rf".*\.regex$|{_SCRAPE_ANNOTATION}(?!.*param_)")
+
+
+def must_be_certain(body: Json) -> bool:
+    """Returns whether an unknown value in this object makes its source count as incomplete.
+
+    An unknown value in an Ingress, or in another scraper's object, is only a gap of the jobs or the
+    scraper that read it.
+    """
+    kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
+    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS)
+
+
+def first_decisive_path(body: Json) -> FieldPath | None:
+    """Returns the path of an unknown value that decides what is scraped, if there is one."""
+    kind = str(body.get("kind"))
+    if not must_be_certain(body) or not (
+        occur_in(body) or secret_placeholders.has_stand_in(as_text(body))
+    ):
+        return None
+    is_monitor = kind in ("Monitor", *kinds.MONITORS)
+    for path, value in leaves(body):
+        is_unknown = occur_in(value) or occur_in(path)
+        if is_unknown and (_DECISIVE.match(dotted(path)) or (is_monitor and path[0] == "spec")):
+            return path
+        if secret_placeholders.has_stand_in(as_text(value)) and _INTERPRETED.match(dotted(path)):
+            return path
+    return None
+
+
+def occur_in(data: object) -> bool:
+    """Whether the data holds the placeholder for an unknown value, or a SOPS-encrypted value."""
+    return secrets.occur_in(data, (PLACEHOLDER, secrets.ENCRYPTED))
