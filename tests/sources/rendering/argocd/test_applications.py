@@ -384,6 +384,12 @@ def test_two_sets_on_one_stand_in_do_not_hide_each_others_loss(repo):
     assert repo.diff()["verdict"] in ("incomplete", "blocked")
 
 
+def test_a_repository_secret_does_not_touch_a_broken_application(repo):
+    secret = as_yaml(cluster_secret("eu", EU)).replace("type: cluster", "type: repository")
+    repo.change({TOP: of_path("absent"), "secrets/charts.yaml": f"((|{secret}))"})
+    assert repo.diff()["unknown"] == []
+
+
 def test_the_first_cluster_secret_loses_no_target(repo):
     secret = f"((|{as_yaml(cluster_secret('eu', EU, env='prod'))}))"
     repo.change({TOP: for_clusters(PROD), "apps/app.yaml": APP, "argocd/eu.yaml": secret})

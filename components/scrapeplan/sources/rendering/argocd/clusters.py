@@ -164,7 +164,7 @@ def _loose_secrets(context: DeployerContext) -> list[Rendered]:
     """
     return [
         resource
-        for resource in filter(_is_cluster_secret, installation.objects_in_files(context))
+        for resource in installation.objects_in_files(context, _is_cluster_secret)
         if not staging.kustomization_in(context.repository, parent(resource.file or "."))
     ]
 

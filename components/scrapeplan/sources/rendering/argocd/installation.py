@@ -6,7 +6,7 @@ folder that no Application deploys, so the repository's other files count if tho
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -122,17 +122,20 @@ def configuration_files(context: DeployerContext) -> list[str]:
     return context.session.once(f"argocd configuration {repository.folder}", search)
 
 
-def objects_in_files(context: DeployerContext) -> Iterator[Rendered]:
-    """Yields the objects of `configuration_files`, unrendered. Other clusters get none."""
+def objects_in_files(
+    context: DeployerContext, is_wanted: Callable[[Rendered], bool]
+) -> Iterator[Rendered]:
+    """Yields the wanted objects of `configuration_files`, unrendered. Other clusters get none."""
     if context.about.destination:
         return
     for path in configuration_files(context):
         with suppress(RenderError):
             bodies = list(objects_of(context.repository.tracked().data(path)))
+            wanted = list(filter(is_wanted, (Rendered(body, path) for body in bodies)))
             # A file that counts as used is no entry point, so one with other objects must not.
-            if all(body["kind"] in ("ConfigMap", "Secret") for body in bodies):
+            if wanted and all(body["kind"] in ("ConfigMap", "Secret") for body in bodies):
                 context.repository.read(path)
-            yield from (Rendered(body, path) for body in bodies)
+            yield from wanted
 
 
 def _configurations(
@@ -141,9 +144,7 @@ def _configurations(
     """Returns the settings of each Argo CD in the repository, by its namespace."""
     resources = [objects[ref] for ref in objects if _is_configuration(ref)]
     if not any(resource.ref.kind == "ConfigMap" for resource in resources):
-        resources += (
-            resource for resource in objects_in_files(context) if _is_configuration(resource.ref)
-        )
+        resources += objects_in_files(context, lambda resource: _is_configuration(resource.ref))
     by_namespace = defaultdict[str, _Configuration](_Configuration)
     for resource in resources:
         # A Kustomize patch may leave the namespace to its kustomization.
