@@ -22,6 +22,7 @@ Layout = Literal["per-subject", "shared"]
 
 
 def _known_convention(name: str) -> str:
+    """Returns the name of an annotation convention, such as prometheus.io. Refuses any other."""
     known = [convention.name for convention in CONVENTIONS]
     if name not in known:
         raise refuse(f'"{name}" is not a convention', suggestion(name, known))

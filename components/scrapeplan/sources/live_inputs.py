@@ -71,6 +71,7 @@ class _WatchedSource:
     """One source, read again when its files change. `inventory` is None for the cluster."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
+        """Reads the source once, and notes the state of its files so that a change will show."""
         self._source, self._root, self._session = source, options.root, options.session
         self._read_fingerprint = self._fingerprint = self._take_fingerprint()
         self._seen_at = time.monotonic()

@@ -28,6 +28,7 @@ _Out = TypeVar("_Out")
 
 
 def _deadline() -> float:
+    """Returns the time, on the monotonic clock, by which rendering that starts now must end."""
     return time.monotonic() + MAX_SECONDS
 
 

@@ -139,6 +139,7 @@ class Filter:
 
     @cached_property
     def _inline_rules(self) -> list[_IgnoreRule]:
+        """The path patterns in the GitRepository's own `spec.ignore`."""
         origin = ArtifactExclusion(f"`ignore` of {self.source}")
         return [
             _IgnoreRule(self.top, pattern, origin) for pattern in _patterns(self.ignore).values()
