@@ -62,7 +62,7 @@ class WholeInput:
     working_routes: Sequence[Route] = ()
 
 
-# An `Outcome` is one monitor under one server, and a `Route` is one endpoint of that monitor.
+# A `MonitorOutcome` is one monitor under one server, and a `Route` is one endpoint of that monitor.
 _Subject = TypeVar("_Subject", MonitorOutcome, Route, WholeInput)
 
 
