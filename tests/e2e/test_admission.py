@@ -66,6 +66,7 @@ def test_a_quota_and_an_older_crd_hold_only_their_subjects(box, ns, project, old
     box.apply([manifest("v1", "ResourceQuota", "few", ns, spec={"hard": hard})])
     used = ("get", "quota/few", "-n", ns, "-o=jsonpath={.status.used}")
     assert processes.eventually(lambda: "servicemonitors" in box.kubectl(*used))
+    project.configure(annotationPrivileges={"otherHosts": [ns]})
     proxied = "[{port: 9102, proxyUrl: 'http://proxy:3128', noProxy: example.com}]"
     project.write(
         deployment("a", {"scrapeplan/endpoints": proxied}, namespace=ns),
