@@ -20,7 +20,14 @@ from scrapeplan.features.diff.accounting import (
     unread_parts,
 )
 from scrapeplan.features.diff.causes import Explainer
-from scrapeplan.features.diff.records import Impact, ObjectChange, Report, Unknown, in_object_order
+from scrapeplan.features.diff.records import (
+    NO_SERVER_NOTE,
+    Impact,
+    ObjectChange,
+    Report,
+    Unknown,
+    in_object_order,
+)
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings import wording
 from scrapeplan.findings.wording import counted
@@ -190,7 +197,7 @@ def _assumptions(report: Report, before: Side, after: Side) -> Iterator[str]:
     outcomes = (*old.outcomes, *new.outcomes)
     all_have_a_server = bool(outcomes) and all(outcome.server for outcome in outcomes)
     if old.assumes_selection and new.assumes_selection and not all_have_a_server:
-        yield "There is no Prometheus object in the input, so every monitor counts as selected."
+        yield NO_SERVER_NOTE
     if unknown := sorted({str(ref) for ref, _ in new.unpredicted}):
         yield f"Not fully predicted: {wording.some(unknown)}."
     if "PrometheusRule" in after.inventory.forbidden:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from scrapeplan.errors import InputError
-from scrapeplan.features.diff.records import Report, Unknown
+from scrapeplan.features.diff.records import NO_SERVER_NOTE, Report, Unknown
 from scrapeplan.settings import Settings, Source
 from scrapeplan.sources import revisions, trees
 from scrapeplan.sources.reading import ReadOptions
@@ -108,7 +108,7 @@ def _environments_of_sources(options: ReadOptions, working: Tree, base: Tree) ->
 
 def _as_partial_report(report: Report, skipped_parts: int) -> Report:
     """Leaves out what a report says of the whole environment, since only some of it was seen."""
-    notes = [note for note in report.notes if not note.startswith("There is no Prometheus")]
+    notes = [note for note in report.notes if note != NO_SERVER_NOTE]
     notes.append(
         f"The change cannot affect {skipped_parts} parts, which were not rendered. "
         "`scrapeplan check` renders all, and lists the older findings."

@@ -20,6 +20,8 @@ Verdict = Literal["blocked", "targets lost", "incomplete", "changes", "no change
 # What `--fail-on` can name.
 Harm = Literal["lost", "unscraped", "blind", "unknown"]
 
+NO_SERVER_NOTE = "There is no Prometheus object in the input, so every monitor counts as selected."
+
 
 class FieldChange(NamedTuple):
     """A field's value before and after a change. None stands for an absent field."""
