@@ -313,7 +313,10 @@ class LossFinder:
         )
 
     def _is_withdrawn_in_cluster(self, subject: Ref, monitor: Resource) -> bool:
-        """Returns whether the request for a monitor was taken away, or covered, in the cluster."""
+        """Returns whether a monitor is no longer wanted because of an edit in the cluster.
+
+        Such an edit removes the scrape annotation, or adds a hand-written monitor for the pods.
+        """
         settings = self._settings
         if ownership.is_hand_written(monitor) or subject.kind == "Monitor":
             return False
@@ -359,7 +362,7 @@ class LossFinder:
 def _server_losing(monitor: Resource, successor: Resource, cluster: Inventory) -> str | None:
     """Names a server that selects the monitor, and would not select its successor."""
     if cluster.forbidden.intersection(kinds.SERVERS):
-        # With the servers out of sight, any label that goes may be the one they select on.
+        # The role may not list Prometheus objects, so any dropped label may be in their selectors.
         dropped = _dropped_labels(monitor.labels, successor.labels)
         return f"any server that selects on {min(dropped)}" if dropped else None
     for server in (*selection.servers_selecting(monitor, cluster), *scrapers.servers_in(cluster)):

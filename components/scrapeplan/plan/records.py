@@ -73,7 +73,7 @@ class PlannedChange:
     before: Json | None
     # Whether `before` and `after` differ. A held object can, as when the owner is renamed.
     differs: bool
-    # Whether the object, or the patch, is in the cluster as this stack's.
+    # Whether the cluster has the object, or the label patch, and this stack owns it.
     is_ours: bool
     is_in_state: bool
     # For an object that was edited by hand, a value that changes with each new edit.

@@ -35,8 +35,8 @@ class _Hit(NamedTuple):
     """One dead selector of one rule."""
 
     rule: PromqlRule
-    # What the rule then returns. With "data" it still has results, but it groups or joins by a
-    # label that holds the target's value and not the exporter's.
+    # What the rule returns, given its dead selector. With "data" it still has results, but it
+    # groups or joins by a label that holds the target's value and not the exporter's.
     result: RuleResult
     dead: DeadSelector
 

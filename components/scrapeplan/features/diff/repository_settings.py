@@ -10,7 +10,7 @@ from scrapeplan.sources.reading import ReadOptions
 
 
 def under_both(options: ReadOptions, base: str, review: Callable[[ReadOptions], Report]) -> Report:
-    """Runs the review with the working tree's settings, and adds what only the base's report."""
+    """Reviews with the working tree's settings, and adds what only the base's settings find."""
     old_settings, new_settings = settings_file.in_base(base), options.session.settings
     report = review(options)
     reads_stdin = any(source.path == files.STDIN for source in options.settings.sources)

@@ -119,7 +119,10 @@ def is_repair_due(live: Resource, repair: str | None) -> bool:
 
 
 def _fields_we_write(live: Resource, planned: Json, repair: str | None) -> Json:
-    """Returns the live body less what the server or others added, unless a repair is due."""
+    """Returns a live object without the fields that the API server or another manager added.
+
+    Another manager's fields are kept where `up` is due to undo a hand edit.
+    """
     body = live_objects.as_planned(live).body
     is_due = is_repair_due(live, repair)
     if "managedFields" not in live.metadata or (is_due and ownership.is_hand_written(live)):
