@@ -119,6 +119,37 @@ class Source(Model):
         return " ".join(f"{flag} {shlex.quote(value)}" for flag, value in pairs if value)
 
 
+class PulumiSource(Source):
+    """A Pulumi program, which is previewed.
+
+    A stack's `sources` cannot name one: `pulumi up` would run other programs, and would write
+    monitors for what they have not deployed.
+    """
+
+    # The folder with its Pulumi.yaml.
+    pulumi: Word
+    # None stands for the selected stack.
+    stack: Word | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        return self
+
+    @property
+    def is_rendered(self) -> bool:
+        """Returns False, since a program has no version in each tree: its base is its state."""
+        return False
+
+    @property
+    def target(self) -> str:
+        return self.pulumi
+
+    @property
+    def flags(self) -> str:
+        stack = f" --pulumi-stack {shlex.quote(self.stack)}" if self.stack else ""
+        return f"--pulumi {shlex.quote(self.pulumi)}{stack}"
+
+
 class EndpointDefaults(Tuning, MonitorFields):
     """Used where an intent is silent. Relabelings go before the intent's own."""
 
