@@ -1,0 +1,1 @@
+"""The way of an alert from its rule to a receiver."""
