@@ -20,6 +20,8 @@ CURRENT_PULUMI = "3.277.0"
 PROVIDER = "4.25.0"
 OPERATOR = "0.93.0"
 PROMETHEUS = "3.16.0"
+# Later releases embed a web interface that their Go module lacks, and so do not build from it.
+ALERTMANAGER = "0.31.1"
 ALLOCATOR = "0.165.0"
 ACTIONLINT = "1.7.12"
 HELM = "4.2.0"
@@ -150,6 +152,24 @@ def _prometheus_program(name: str) -> Path:
     return cache.installed(name, PROMETHEUS, install) / name
 
 
+def alertmanager() -> Path:
+    return _alertmanager_program("alertmanager")
+
+
+def amtool() -> Path:
+    return _alertmanager_program("amtool")
+
+
+def _alertmanager_program(name: str) -> Path:
+    def install(folder: Path) -> None:
+        package = f"github.com/prometheus/alertmanager/cmd/{name}"
+        stamp = f"github.com/prometheus/common/version.Version={ALERTMANAGER}"
+        golang.build("alertmanager", package, folder, stamp)
+        (folder / "alertmanager").rename(folder / name)
+
+    return cache.installed(name, ALERTMANAGER, install) / name
+
+
 def allocator() -> Path:
     def install(folder: Path) -> None:
         package = "github.com/open-telemetry/opentelemetry-operator/cmd/otel-allocator"
@@ -162,7 +182,7 @@ def allocator() -> Path:
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
-    for tool in (promtool, helm, kustomize, crane, flux):
+    for tool in (promtool, alertmanager, amtool, helm, kustomize, crane, flux):
         tool()
     pulumi("current")
     allocator()
