@@ -2,18 +2,14 @@
 
 from typing import NamedTuple
 
+from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Location
-
-
-class Panel(NamedTuple):
-    title: str
-    queries: tuple[str, ...]
 
 
 class Dashboard(NamedTuple):
     # For a dashboard that cannot be read, the name of its file, object or key.
     title: str
     location: Location
-    panels: tuple[Panel, ...] = ()
+    panels: tuple[Reader, ...] = ()
     # Why the dashboard cannot be read; empty if it can.
     fault: str = ""

@@ -8,11 +8,15 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from scrapeplan.inventory.dashboards import Dashboard, Panel
-from scrapeplan.inventory.resources import Json, Location, as_mapping, as_mappings, as_text
+from scrapeplan.inventory.dashboards import Dashboard
+from scrapeplan.inventory.readers import Reader
+from scrapeplan.inventory.resources import Json, Location, Ref, as_mapping, as_mappings, as_text
 
 # The label by which Grafana's sidecar finds ConfigMaps.
 LABEL = "grafana_dashboard"
+
+# A panel's title and its queries.
+_Panel = tuple[str, tuple[str, ...]]
 
 _MOST_UNPACKED_BYTES = 64 * 1024 * 1024
 _VARIABLE = re.compile(r"\$\{?(\w+)(?::\w+)?\}?|\[\[(\w+)\]\]")
@@ -39,7 +43,9 @@ def from_text(text: Any, name: str, location: Location) -> Dashboard | None:
         panels = (*_panels(model, types), *_v2_panels(model, types))
     except (ValueError, RecursionError):
         return Dashboard(name, location, fault="it is not JSON")
-    return Dashboard(_text(model.get("title")) or name, location, panels)
+    dashboard = Ref("Dashboard", "", _text(model.get("title")) or name)
+    readers = (Reader(title, "panel", dashboard, location, queries) for title, queries in panels)
+    return Dashboard(dashboard.name, location, tuple(readers))
 
 
 def from_base64(encoded: object, name: str, location: Location) -> Dashboard | None:
@@ -53,7 +59,7 @@ def from_base64(encoded: object, name: str, location: Location) -> Dashboard | N
         return Dashboard(name, location, fault="it is not JSON in base64")
 
 
-def _panels(parent: Json, types: Mapping[str, str]) -> Iterator[Panel]:
+def _panels(parent: Json, types: Mapping[str, str]) -> Iterator[_Panel]:
     """Yields the panels with Prometheus queries in a dashboard or row, nested ones included."""
     for panel in (*_items(parent, "panels"), *_items(parent, "rows")):
         panel_datasource = panel.get("datasource")
@@ -65,11 +71,11 @@ def _panels(parent: Json, types: Mapping[str, str]) -> Iterator[Panel]:
             and _is_prometheus(target.get("datasource") or panel_datasource, types)
         )
         if queries:
-            yield Panel(_text(panel.get("title")) or "untitled", queries)
+            yield _text(panel.get("title")) or "untitled", queries
         yield from _panels(panel, types)
 
 
-def _v2_panels(model: Json, types: Mapping[str, str]) -> Iterator[Panel]:
+def _v2_panels(model: Json, types: Mapping[str, str]) -> Iterator[_Panel]:
     """Yields the panels of the schema that came with Grafana 12."""
     for element in as_mapping(model.get("elements")).values():
         panel, queries = _spec(element), []
@@ -80,7 +86,7 @@ def _v2_panels(model: Json, types: Mapping[str, str]) -> Iterator[Panel]:
             if text.strip() and not panel_query.get("hidden") and _is_prometheus(source, types):
                 queries.append(text)
         if queries:
-            yield Panel(_text(panel.get("title")) or "untitled", tuple(queries))
+            yield _text(panel.get("title")) or "untitled", tuple(queries)
 
 
 def _variable_types(model: Json) -> dict[str, str]:

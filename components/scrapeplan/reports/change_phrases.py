@@ -13,7 +13,7 @@ from scrapeplan.findings.wording import counted
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.repository_settings import FILE_NAME
-from scrapeplan.rules.impact.alerts import AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.targets.changes import Effect
 from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target
@@ -98,19 +98,18 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     """Yields a label and a line for the series, rules and panels that the group's edits break."""
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
-    rules = [rule for cost in group.costs for rule in cost.alerts]
-    remaining = [rule for rule in rules if rule.state != "deleted"]
+    readers = [reader for cost in group.costs for reader in cost.readers]
+    remaining = [rule for rule in readers if rule.is_harmed]
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
         yield "BLIND", _short_list(names)
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "record"]:
         yield "EMPTY", f"recorded as {_short_list(names)}"
     titles = defaultdict[str, list[str]](list)
-    for cost in group.costs:
-        for panel in cost.panels:
-            titles[panel.dashboard].append(panel.title + _STATES.get(panel.state, ""))
+    for panel in (reader for reader in remaining if reader.kind == "panel"):
+        titles[panel.object.name].append(_alert_with_state(panel))
     lines = [f"{dashboard}: {_short_list(panels, 3)}" for dashboard, panels in titles.items()]
     yield from (("PANELS", line) for line in _truncated_lines(lines))
-    if names := [rule.name for rule in rules if rule.state == "deleted"]:
+    if names := [rule.name for rule in readers if rule.state == "deleted"]:
         yield "DELETED", _short_list(names)
 
 
@@ -279,7 +278,7 @@ def field_lines(change: ObjectChange) -> list[str]:
     return lines
 
 
-def _alert_with_state(alert: AffectedRule) -> str:
+def _alert_with_state(alert: AffectedReader) -> str:
     return alert.name + (" (will fire)" if alert.fires else _STATES.get(alert.state, ""))
 
 

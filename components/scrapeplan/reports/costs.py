@@ -1,33 +1,32 @@
-"""The rules, panels and series that a change breaks, as JSON."""
+"""The readers and series that a change breaks, as JSON."""
 
 from collections import defaultdict
 
 from scrapeplan.features.diff.records import Cause, Report
 from scrapeplan.inventory.resources import Json, Location
 from scrapeplan.reports.text import ref_json
-from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedReader
 
 
 def as_json(report: Report) -> Json:
-    """Returns each affected rule and panel once, with every edit that affects it."""
-    rules = defaultdict[tuple[AffectedRule, bool], list[Cause]](list)
-    panels = defaultdict[tuple[AffectedPanel, bool], list[Cause]](list)
+    """Returns each affected reader once, with every edit that affects it."""
+    causes_by_reader = defaultdict[tuple[AffectedReader, bool], list[Cause]](list)
     for cost in report.costs:
-        for alert in cost.alerts:
-            rules[alert._replace(losses=()), cost.is_certain] += cost.causes
-        for panel in cost.panels:
-            panels[panel._replace(losses=()), cost.is_certain] += cost.causes
+        for reader in cost.readers:
+            causes_by_reader[reader._replace(losses=()), cost.is_certain] += cost.causes
+    rules = []
     dashboards = defaultdict[tuple[str, Location], list[Json]](list)
-    for (panel, is_certain), causes in panels.items():
-        fields = {"title": panel.title, "selector": panel.selector, "state": panel.state}
-        dashboards[panel.dashboard, panel.location].append(
-            fields | _causes_json(is_certain, causes)
-        )
+    for (reader, is_certain), causes in causes_by_reader.items():
+        harm = {"state": reader.state} | _causes_json(is_certain, causes)
+        if reader.kind == "panel":
+            panel = {"title": reader.name, "selector": reader.selector}
+            dashboards[reader.object.name, reader.location].append(panel | harm)
+        else:
+            receivers = {"before": reader.went_to, "after": reader.goes_to}
+            routing = {"receivers": receivers if reader.went_to or reader.goes_to else None}
+            rules.append(alert_json(reader) | harm | routing)
     return {
-        "rules": [
-            alert_json(alert) | {"state": alert.state} | _causes_json(is_certain, causes)
-            for (alert, is_certain), causes in rules.items()
-        ],
+        "rules": rules,
         "dashboards": [
             {"title": title, **location._asdict(), "panels": affected}
             for (title, location), affected in dashboards.items()
@@ -36,11 +35,11 @@ def as_json(report: Report) -> Json:
     }
 
 
-def alert_json(alert: AffectedRule) -> Json:
+def alert_json(alert: AffectedReader) -> Json:
     return {
         "name": alert.name,
         "type": alert.kind,
-        "object": ref_json(alert.rule),
+        "object": ref_json(alert.object),
         "selector": alert.selector,
         "fires": alert.fires,
         **alert.location._asdict(),

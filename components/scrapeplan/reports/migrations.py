@@ -46,7 +46,7 @@ def migration_json(migration: Migration) -> Json:
             {
                 "name": alert.name,
                 "kind": alert.kind,
-                "object": ref_json(alert.rule),
+                "object": ref_json(alert.object),
                 "selector": alert.selector,
             }
             for alert in migration.alerts
@@ -135,7 +135,7 @@ def _difference_lines(pair: MigratedTarget) -> Iterator[str]:
 def _affected_alert_lines(migration: Migration) -> Iterator[str]:
     for alert in migration.alerts:
         effect = "would fire" if alert.fires else "would match nothing"
-        where = alert.location if alert.location.file else alert.rule
+        where = alert.location if alert.location.file else alert.object
         yield f"{alert.kind.upper():<9}{alert.name} ({where}): {alert.selector} {effect}"
 
 

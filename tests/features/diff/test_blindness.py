@@ -20,7 +20,7 @@ DROPPING = app(metricRelabelings=[by_name("drop", "http_.*")])
 
 def states(before, after):
     costs = compare(before, after).costs
-    return {e.name: e.state + "?" * (not cost.is_certain) for cost in costs for e in cost.alerts}
+    return {e.name: e.state + "?" * (not cost.is_certain) for cost in costs for e in cost.readers}
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def diff(capsys, tmp_path, monkeypatch):
 def test_an_alert_that_stops_being_loaded_is_blind(after, cause):
     report = compare([server(), *app(), DOWN], [*app(), *after])
     (cost,) = report.costs
-    assert [(each.name, each.state) for each in cost.alerts] == [("A", "unloaded")]
+    assert [(each.name, each.state) for each in cost.readers] == [("A", "unloaded")]
     assert cause in cost.causes[0].text
     assert "blind" in report.harms
 
@@ -145,7 +145,7 @@ def test_an_edited_recording_rule(expression, is_blind):
         [*app(), *app("cart"), rules({"A": 'job:x:sum{job="web"} > 1', "job:x:sum": each})]
         for each in ("sum by (job) (x)", expression)
     )
-    found = [(e.causes[0].text, e.alerts[0].name) for e in compare(before, after).costs]
+    found = [(e.causes[0].text, e.readers[0].name) for e in compare(before, after).costs]
     cause = "the recording rule job:x:sum changed, and its series have other labels"
     assert found == [(cause, "A")] * is_blind
 

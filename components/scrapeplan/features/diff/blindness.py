@@ -1,7 +1,7 @@
-"""Adds to a report the alerts, panels and series that a change loses, with the causes."""
+"""Adds to a report the readers and series that a change loses, with the causes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -21,7 +21,7 @@ from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operator import rulers
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule, Blindness, RuleComparison
+from scrapeplan.rules.impact.alerts import AffectedReader, Blindness, RuleComparison
 from scrapeplan.rules.impact.losses import ScrapeChange, SeriesLoss
 from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.groups import PromqlRule
@@ -43,7 +43,7 @@ def with_costs(
     explainer: Explainer,
     running: Sequence[Prometheus] = (),
 ) -> Report:
-    """Returns the report with the alerts, panels and series that the change loses.
+    """Returns the report with the readers and series that the change loses.
 
     The report must already have its impacts. `running` are queried for their current series.
     """
@@ -56,8 +56,8 @@ def with_costs(
     blindness = comparison.blindness(current_series)
     finder = _CauseFinder(sides, comparison, report.impacts, explainer)
     costs = tuple(_costs(blindness, finder, report))
-    alerts_by_impact = defaultdict[int, dict[AffectedRule, None]](dict)
-    for alert in blindness.alerts:
+    alerts_by_impact = defaultdict[int, dict[AffectedReader, None]](dict)
+    for alert in (reader for reader in blindness.certain if reader.is_rule):
         for impact in filter(None, map(finder.impact, alert.losses)):
             alerts_by_impact[id(impact)][alert] = None
     return replace(
@@ -102,7 +102,8 @@ def _rule_comparison(before: Side, after: Side, effects: Effects) -> RuleCompari
         ),
         has_server=bool(before.analysis.prediction.servers),
     )
-    return RuleComparison(change, *_loadings(before, after), after.inventory.dashboards)
+    panels = [panel for dashboard in after.inventory.dashboards for panel in dashboard.panels]
+    return RuleComparison(change, *_loadings(before, after), panels)
 
 
 def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
@@ -187,14 +188,16 @@ class _CauseFinder:
         key = id(scrape.target) if scrape.target else (scrape.server, scrape.job.name)
         return self._impacts.get(key)
 
-    def of_alert(self, alert: AffectedRule) -> list[_Causes]:
-        """Returns the causes of each distinct way in which an alert is affected."""
-        if alert.state == "deleted":
-            return [self._of_deletion(alert.rule)]
-        if alert.state == "unloaded":
-            return [self.of_selection(alert.rule)]
-        # With no edit behind the loss, the rule has gone to a server that lacks the targets.
-        causes = (self.of_loss(loss) or self.of_selection(alert.rule) for loss in alert.losses)
+    def of_reader(self, reader: AffectedReader) -> list[_Causes]:
+        """Returns the causes of each distinct way in which a reader is affected."""
+        if reader.state == "deleted":
+            return [self._of_deletion(reader.object)]
+        if reader.state == "unloaded":
+            return [self.of_selection(reader.object)]
+        causes: Iterable[_Causes] = map(self.of_loss, reader.losses)
+        if reader.is_rule:
+            # With no edit behind the loss, the rule has gone to a server that lacks the targets.
+            causes = (edited or self.of_selection(reader.object) for edited in causes)
         return list(dict.fromkeys(causes))
 
     def _of_loss(self, loss: SeriesLoss) -> _Causes:
@@ -291,34 +294,27 @@ def _label_fields(resource: Resource) -> Json:
 
 
 def _costs(blindness: Blindness, finder: _CauseFinder, report: Report) -> Iterator[Cost]:
-    """Groups the affected alerts, panels and series by their causes and by certainty."""
-    alerts = defaultdict[tuple[_Causes, bool], list[AffectedRule]](list)
-    panels = defaultdict[tuple[_Causes, bool], list[AffectedPanel]](list)
-    for is_certain, affected_alerts, affected_panels in (
-        (True, blindness.alerts, blindness.panels),
-        (False, blindness.doubtful_alerts, blindness.doubtful_panels),
-    ):
-        for alert in affected_alerts:
-            for causes in finder.of_alert(alert):
-                alerts[causes, is_certain].append(alert)
-        for panel in affected_panels:
-            for causes in dict.fromkeys(map(finder.of_loss, panel.losses)):
-                panels[causes, is_certain].append(panel)
+    """Groups the affected readers and series by their causes and by certainty."""
+    readers = defaultdict[tuple[_Causes, bool], list[AffectedReader]](list)
+    for is_certain, affected in ((True, blindness.certain), (False, blindness.doubtful)):
+        for reader in affected:
+            for causes in finder.of_reader(reader):
+                readers[causes, is_certain].append(reader)
     counts = defaultdict[tuple[_Causes, bool], dict[str, int]](dict)
     for loss, count in blindness.lost_series.items():
         by_namespace = counts[finder.of_loss(loss), True]
         namespace = loss.scrape.object.namespace if loss.scrape else ""
         by_namespace[namespace] = by_namespace.get(namespace, 0) + count
     rule_findings = [new for new in report.new_findings if new.object.kind == "PrometheusRule"]
-    for key in dict.fromkeys((*alerts, *panels, *counts)):
+    for key in dict.fromkeys((*readers, *counts)):
         # A finding on loading repeats an unloaded rule; one on never firing repeats any other.
-        states = {(alert.rule, alert.state == "unloaded") for alert in alerts[key]}
+        states = {(reader.object, reader.state == "unloaded") for reader in readers[key]}
         repeating = (
             finding
             for finding in rule_findings
             if (finding.object, finding.check not in never_firing.CHECKS) in states
         )
-        yield Cost(*key, tuple(alerts[key]), tuple(panels[key]), counts[key], tuple(repeating))
+        yield Cost(*key, tuple(readers[key]), counts[key], tuple(repeating))
 
 
 def _uncertain_costs(costs: Sequence[Cost], has_prometheus: bool) -> Iterator[Unknown]:
@@ -326,8 +322,10 @@ def _uncertain_costs(costs: Sequence[Cost], has_prometheus: bool) -> Iterator[Un
     for cost in costs:
         if cost.is_certain:
             continue
-        names = [alert.name for alert in cost.alerts]
-        names += [f'"{panel.dashboard}"' for panel in cost.panels]
+        names = [
+            f'"{reader.object.name}"' if reader.kind == "panel" else reader.name
+            for reader in cost.readers
+        ]
         hint = "" if has_prometheus else "; --prometheus tells"
         cause = cost.causes[0]
         reason = f"{cause.text}, and {some(names)} may have no other source of its series{hint}"

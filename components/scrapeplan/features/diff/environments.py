@@ -134,11 +134,12 @@ def _without_repeats(reviews: Sequence[tuple[Environment, Report]]) -> list[Repo
 
 def _essentials(report: Report) -> set[object]:
     """Returns what a report says, without the details that a chart's values change."""
+    readers = (reader for cost in report.costs for reader in cost.readers)
     return {
         *((impact.effect, impact.object, impact.is_unscraped) for impact in report.impacts),
         *((finding.check, finding.severity, finding.object) for finding in report.new_findings),
         *((unknown.location, unknown.object, unknown.path) for unknown in report.unknown),
-        *((alert.rule, alert.name, alert.state) for cost in report.costs for alert in cost.alerts),
+        *((reader.object, reader.name, reader.state) for reader in readers),
         *([report.stop] if report.stop else ()),
     }
 

@@ -1,14 +1,15 @@
 """The outcome of a comparison, as plain data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.index import Unread
+from scrapeplan.inventory.readers import ReaderKind
 from scrapeplan.inventory.resources import FieldPath, Location, Ref
-from scrapeplan.rules.impact.alerts import AffectedPanel, AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.targets.changes import Effect, TargetChange
 
 Action = Literal["create", "update", "delete"]
@@ -85,7 +86,7 @@ class Impact:
     changes: tuple[TargetChange, ...]
     causes: tuple[Cause, ...] = ()
     fix: str | None = None
-    alerts: tuple[AffectedRule, ...] = ()
+    alerts: tuple[AffectedReader, ...] = ()
     # The new findings that say the same as this loss.
     findings: tuple[Finding, ...] = ()
     # The targets are lost while their workload stays.
@@ -94,24 +95,21 @@ class Impact:
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """The rules, panels and series that are lost through the same edits."""
+    """The readers and series that are lost through the same edits."""
 
     causes: tuple[Cause, ...]
     # False if the input does not tell whether other targets give the same series.
     is_certain: bool
-    alerts: tuple[AffectedRule, ...]
-    panels: tuple[AffectedPanel, ...]
+    readers: tuple[AffectedReader, ...] = ()
     # How many of today's series are lost, by the namespace of their targets.
-    series: Mapping[str, int]
+    series: Mapping[str, int] = field(default_factory=dict)
     # The new findings that report the same loss.
-    findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...] = ()
 
     @property
     def is_harm(self) -> bool:
         """Returns whether more is lost than rules that their author deleted on purpose."""
-        return bool(
-            self.panels or self.series or any(alert.state != "deleted" for alert in self.alerts)
-        )
+        return bool(self.series) or any(reader.is_harmed for reader in self.readers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,21 +165,26 @@ class Report:
             return "incomplete"
         return "changes" if self.has_changes or self.new_findings else "no changes"
 
+    def blind(self, *kinds: ReaderKind) -> list[AffectedReader]:
+        """Returns the readers of these kinds that are certain to lose their data."""
+        readers = (reader for cost in self.costs if cost.is_certain for reader in cost.readers)
+        return [reader for reader in readers if reader.kind in kinds and reader.is_harmed]
+
     @property
     def blind_alerts(self) -> set[tuple[Ref, str]]:
         """Returns the affected alerts, each by its PrometheusRule and name."""
-        alerts = (alert for cost in self.costs if cost.is_certain for alert in cost.alerts)
-        return {
-            (alert.rule, alert.name)
-            for alert in alerts
-            if alert.kind == "alert" and alert.state != "deleted"
-        }
+        return {(alert.object, alert.name) for alert in self.blind("alert")}
+
+    @property
+    def blind_controllers(self) -> set[tuple[Ref, str]]:
+        """Returns the autoscalers, analyses and SLOs that lose their data, by object and name."""
+        readers = self.blind("autoscaler", "analysis", "objective")
+        return {(reader.object, reader.name) for reader in readers}
 
     @property
     def blind_dashboards(self) -> set[tuple[str, Location]]:
         """Returns the title and location of each dashboard with a panel that loses its data."""
-        panels = (panel for cost in self.costs if cost.is_certain for panel in cost.panels)
-        return {(panel.dashboard, panel.location) for panel in panels}
+        return {(panel.object.name, panel.location) for panel in self.blind("panel")}
 
     @property
     def lost_series(self) -> int:
@@ -193,7 +196,7 @@ class Report:
         evidence: dict[Harm, object] = {
             "lost": self.targets("lost"),
             "unscraped": any(impact.is_unscraped for impact in self.impacts),
-            "blind": self.blind_alerts,
+            "blind": self.blind_alerts or self.blind_controllers,
             "unknown": self.unknown,
         }
         return [harm for harm, cases in evidence.items() if cases]
@@ -242,9 +245,9 @@ def _is_in_namespace(impact: Impact, namespace: str) -> bool:
 
 
 def _cost_in(cost: Cost, namespace: str) -> Cost | None:
-    """Returns the part of a cost that involves the namespace's rules or targets, if any."""
+    """Returns the part of a cost that involves the namespace's readers or targets, if any."""
 
-    def reads_namespace(reader: AffectedRule | AffectedPanel) -> bool:
+    def reads_namespace(reader: AffectedReader) -> bool:
         scrapes = (loss.scrape for loss in reader.losses if loss.scrape)
         return any(
             namespace in (scrape.object.namespace, scrape.labels.get("namespace"))
@@ -253,15 +256,14 @@ def _cost_in(cost: Cost, namespace: str) -> Cost | None:
 
     part = replace(
         cost,
-        alerts=tuple(
-            alert
-            for alert in cost.alerts
-            if alert.rule.namespace == namespace or reads_namespace(alert)
+        readers=tuple(
+            reader
+            for reader in cost.readers
+            if reader.object.namespace == namespace or reads_namespace(reader)
         ),
-        panels=tuple(filter(reads_namespace, cost.panels)),
         series={name: count for name, count in cost.series.items() if name == namespace},
     )
-    return part if part.alerts or part.panels or part.series else None
+    return part if part.readers or part.series else None
 
 
 def _findings_in(findings: Iterable[Finding], namespace: str) -> tuple[Finding, ...]:

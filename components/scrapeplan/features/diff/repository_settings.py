@@ -40,5 +40,6 @@ def _problems(report: Report) -> set[object]:
         *((unknown.location, unknown.reason) for unknown in report.unknown),
         *(finding for finding in report.new_findings if finding.severity == "error"),
         *report.blind_alerts,
+        *report.blind_controllers,
         *([report.stop] if report.stop else ()),
     }

@@ -22,7 +22,7 @@ from scrapeplan.pipeline import forecast, planning
 from scrapeplan.pipeline.analysis import Analysis, analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.rules.impact import alerts
-from scrapeplan.rules.impact.alerts import AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.settings import AnnotationJobs, Settings
 from scrapeplan.targets import plain_jobs
 from scrapeplan.targets.changes import TargetChange
@@ -222,7 +222,7 @@ def _obstacles(
 
 def _affected_alerts(
     pairs: Sequence[MigratedTarget], after: Analysis, left: _RancherObjects
-) -> tuple[tuple[AffectedRule, ...], tuple[str, ...]]:
+) -> tuple[tuple[AffectedReader, ...], tuple[str, ...]]:
     """Returns the alerts that lost or changed targets affect, and the names of unparsed rules."""
     changes = [
         TargetChange(pair.old, pair.new, pair.differences)

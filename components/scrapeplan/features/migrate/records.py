@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from scrapeplan.findings.records import Finding
 from scrapeplan.inventory.resources import Json, Ref
-from scrapeplan.rules.impact.alerts import AffectedRule
+from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.targets.differences import TargetDifference
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -60,7 +60,7 @@ class Migration:
     jobs: tuple[str, ...]
     # The worst first.
     pairs: tuple[MigratedTarget, ...]
-    alerts: tuple[AffectedRule, ...]
+    alerts: tuple[AffectedReader, ...]
     # Errors that would keep our monitors from scraping, and warnings about the move itself.
     findings: tuple[Finding, ...]
     # Where the old side may have targets that were not compared.

@@ -1,4 +1,4 @@
-"""The rules and panels that a change leaves without series, and the rules that it unloads."""
+"""The readers that a change leaves without series, and the rules that it unloads."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
-from scrapeplan.inventory.dashboards import Dashboard
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.readers import Reader, ReaderKind
 from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.impact.losses import ScrapeChange, SeriesLoss
 from scrapeplan.rules.impact.observed_losses import ObservedLosses
 from scrapeplan.rules.impact.rule_versions import RuleVersions
 from scrapeplan.rules.loading import selection
-from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
+from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.promql import dashboard_queries
 from scrapeplan.rules.promql.expressions import PromqlExpression
@@ -29,50 +29,60 @@ from scrapeplan.targets.prometheus.scraping import Target
 # "silent": the rule gives no result any more. "fires": an `absent()` becomes true.
 # "partial": the rule still gives results, but lacks one side of an `or` or `unless`, or a label
 # that it groups by.
-State = Literal["silent", "fires", "partial", "unloaded", "deleted"]
+# "unrouted": the alert reaches nobody any more. "rerouted": it reaches other receivers.
+State = Literal["silent", "fires", "partial", "unloaded", "deleted", "unrouted", "rerouted"]
 
 
-class AffectedRule(NamedTuple):
-    """An alerting or recording rule that a change affects."""
+class AffectedReader(NamedTuple):
+    """A rule, a panel, an autoscaler or another holder of queries that a change affects."""
 
     name: str
-    kind: RuleKind
-    rule: Ref
-    # The first selector that is left with no series. Empty for a rule that is not loaded.
+    kind: ReaderKind
+    # What holds the queries. For a panel, the kind is "Dashboard" and the name is its title.
+    object: Ref
+    # The first selector that is left with no series. Empty for a reader that is not loaded.
     selector: str
     state: State
     location: Location
     losses: tuple[SeriesLoss, ...] = ()
+    # For an alert whose route changes: the names of its receivers before and after.
+    went_to: tuple[str, ...] = ()
+    goes_to: tuple[str, ...] = ()
+
+    @property
+    def is_harmed(self) -> bool:
+        """Returns False for a rule that was deleted on purpose, or that reaches other receivers."""
+        return self.state not in ("deleted", "rerouted")
+
+    @property
+    def is_rule(self) -> bool:
+        return self.kind in ("alert", "record")
 
     @property
     def fires(self) -> bool:
         return self.state == "fires" and self.kind == "alert"
 
 
-class AffectedPanel(NamedTuple):
-    """A dashboard's panel that a change affects."""
-
-    dashboard: str
-    title: str
-    selector: str
-    state: State
-    location: Location
-    losses: tuple[SeriesLoss, ...]
-
-
 @dataclass(frozen=True)
 class Blindness:
-    """The rules, panels and series that a change affects."""
+    """The readers and series that a change affects."""
 
-    alerts: tuple[AffectedRule, ...] = ()
-    panels: tuple[AffectedPanel, ...] = ()
+    certain: tuple[AffectedReader, ...] = ()
     # These lose some series, and the input does not tell whether any are left.
-    doubtful_alerts: tuple[AffectedRule, ...] = ()
-    doubtful_panels: tuple[AffectedPanel, ...] = ()
-    # Rules whose expression cannot be parsed, and how many such queries the dashboards have.
+    doubtful: tuple[AffectedReader, ...] = ()
+    # Rules whose expression cannot be parsed, and how many such queries the other readers have.
     unread: tuple[str, ...] = ()
     unread_queries: int = 0
     lost_series: Counter[SeriesLoss] = field(default_factory=Counter)
+
+
+class _Reading(NamedTuple):
+    """A reader's parsed queries, and the servers that answer them before and after the change."""
+
+    reader: PromqlRule | Reader
+    expressions: Sequence[PromqlExpression]
+    old_scope: Scope
+    new_scope: Scope
 
 
 class _Harm(NamedTuple):
@@ -84,21 +94,21 @@ class _Harm(NamedTuple):
 
 
 class RuleComparison:
-    """The rules and dashboards after a change, judged against the scrapes on both sides of it."""
+    """The readers after a change, judged against the scrapes on both sides of it."""
 
     def __init__(
         self,
         change: ScrapeChange,
         before: Loading,
         after: Loading,
-        dashboards: Sequence[Dashboard] = (),
+        readers: Sequence[Reader] = (),
     ) -> None:
         self.change, self.before, self.after = change, before, after
         self.observer, self.versions = ObservedLosses(change), RuleVersions(before, after)
         self._offline_losses = cache(change.losses)
         # Reading thousands of queries takes seconds, and most changes cannot affect any.
         may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
-        self._dashboards = dashboards if may_harm else ()
+        self._readers = readers if may_harm else ()
 
     def questions(self, today: Series) -> list[CountQuery]:
         """Returns the second round of queries for Prometheus: the selectors that may lose series.
@@ -129,12 +139,13 @@ class RuleComparison:
             recorders = self._recorders(old_scope, new_scope)
             return Follower(recorders, partial(collect, old_scope, new_scope))
 
-        for expression, old_scope, new_scope in self._expressions():
-            follower(old_scope, new_scope).judge(expression)
+        for _, expressions, old_scope, new_scope in self._readings():
+            for expression in expressions:
+                follower(old_scope, new_scope).judge(expression)
         return [question for question in asked.values() if question.selector not in today]
 
     def blindness(self, today: Series | None = None) -> Blindness:
-        """Returns the rules and panels that the change leaves without series, or unloads.
+        """Returns the readers that the change leaves without series, or unloads.
 
         `today` holds the answers to both rounds of questions, if a Prometheus was asked.
         """
@@ -151,17 +162,19 @@ class RuleComparison:
 
             return Follower(self._recorders(old_scope, new_scope), why_empty)
 
-        alerts, doubtful_alerts = self._harmed_rules(follower)
-        panels, doubtful_panels = self._harmed_panels(follower)
-        all_panels = (panel for dashboard in self._dashboards for panel in dashboard.panels)
-        texts = [text for panel in all_panels for text in panel.queries]
+        certain, doubtful = list(self._unloaded()), []
+        for reader, expressions, old_scope, new_scope in self._readings():
+            harm = _harm_to(expressions, follower(old_scope, new_scope, True))
+            if harm := harm or self._harm_by_lost_label(expressions, old_scope, new_scope):
+                certain.append(_affected_reader(reader, *harm))
+            elif harm := _harm_to(expressions, follower(old_scope, new_scope, False)):
+                doubtful.append(_affected_reader(reader, *harm))
+        texts = [text for reader in self._readers for text in reader.queries]
         recorded = (rule.name for rule in self.before.rules if rule.kind == "record")
         unread = (rule.name for rule, _ in self.after.loaded if not rule.expression.is_read)
         return Blindness(
-            alerts=_in_order([*alerts, *self._unloaded()]),
-            panels=tuple(panels),
-            doubtful_alerts=_in_order(doubtful_alerts),
-            doubtful_panels=tuple(doubtful_panels),
+            certain=_in_order(certain),
+            doubtful=_in_order(doubtful),
             unread=tuple(sorted(set(unread))) if self.change.touched.scrapes else (),
             unread_queries=sum(not dashboard_queries.parse(text).is_read for text in texts),
             lost_series=self.observer.lost_series(today, recorded) if today else Counter(),
@@ -194,42 +207,6 @@ class RuleComparison:
             return offline
         return self.observer.losses(selector, today, old_scope, new_scope)
 
-    def _harmed_rules(
-        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
-    ) -> tuple[list[AffectedRule], list[AffectedRule]]:
-        """Returns the rules that are certainly harmed, and those that may be."""
-        certain, doubtful = [], []
-        for rule, new_scope in self.after.loaded:
-            old_scope = self.versions.former_scope(rule, new_scope)
-            harm = _harm_to([rule.expression], follower(old_scope, new_scope, True))
-            harm = harm or self._harm_by_lost_label([rule.expression], old_scope, new_scope)
-            if harm:
-                certain.append(_alert(rule, harm))
-            elif harm := _harm_to([rule.expression], follower(old_scope, new_scope, False)):
-                doubtful.append(_alert(rule, harm))
-        return certain, doubtful
-
-    def _harmed_panels(
-        self, follower: Callable[[Scope, Scope, bool], Follower[SeriesLoss]]
-    ) -> tuple[list[AffectedPanel], list[AffectedPanel]]:
-        """Returns the panels that are certainly harmed, and those that may be."""
-        certain, doubtful = list[AffectedPanel](), list[AffectedPanel]()
-        for dashboard in self._dashboards:
-            for title, texts in dashboard.panels:
-                expressions = [dashboard_queries.parse(text) for text in texts]
-                harm = _harm_to(expressions, follower(None, None, True))
-                harm = harm or self._harm_by_lost_label(expressions, None, None)
-                panels = certain if harm else doubtful
-                harm = harm or _harm_to(expressions, follower(None, None, False))
-                if harm:
-                    selector, state, losses = harm
-                    panels.append(
-                        AffectedPanel(
-                            dashboard.title, title, str(selector), state, dashboard.location, losses
-                        )
-                    )
-        return certain, doubtful
-
     def _harm_by_lost_label(
         self, expressions: Sequence[PromqlExpression], old_scope: Scope, new_scope: Scope
     ) -> _Harm | None:
@@ -255,15 +232,14 @@ class RuleComparison:
             losses += lost
         return tuple(dict.fromkeys(losses))
 
-    def _expressions(self) -> Iterator[tuple[PromqlExpression, Scope, Scope]]:
-        """Yields every loaded rule's expression and every panel's query, with both its scopes."""
-        for rule, new_scope in self.after.loaded:
-            yield rule.expression, self.versions.former_scope(rule, new_scope), new_scope
-        for dashboard in self._dashboards:
-            for panel in dashboard.panels:
-                yield from ((dashboard_queries.parse(text), None, None) for text in panel.queries)
+    def _readings(self) -> Iterator[_Reading]:
+        """Yields every loaded rule, and then every other reader."""
+        for rule, scope in self.after.loaded:
+            yield _Reading(rule, [rule.expression], self.versions.former_scope(rule, scope), scope)
+        for reader in self._readers:
+            yield _Reading(reader, list(map(dashboard_queries.parse, reader.queries)), None, None)
 
-    def _unloaded(self) -> Iterator[AffectedRule]:
+    def _unloaded(self) -> Iterator[AffectedReader]:
         """Yields the rules that were loaded before the change and are not after it.
 
         A rule that only moves to another loaded PrometheusRule is not among them.
@@ -271,11 +247,7 @@ class RuleComparison:
         for old, _ in self.before.loaded:
             new = self.versions.successors.get(old)
             if not new or new.resource.ref not in self.after.scopes:
-                rule = new or old
-                state: State = "unloaded" if new else "deleted"
-                yield AffectedRule(
-                    rule.name, rule.kind, rule.resource.ref, "", state, rule.location
-                )
+                yield _affected_reader(new or old, "", "unloaded" if new else "deleted")
 
 
 def _recordings(rules: Loading) -> set[tuple[object, ...]]:
@@ -290,7 +262,7 @@ def _recordings(rules: Loading) -> set[tuple[object, ...]]:
 def _harm_to(
     expressions: Sequence[PromqlExpression], follower: Follower[SeriesLoss]
 ) -> _Harm | None:
-    """Returns the harm to a rule's or panel's expressions, or None if no selector is empty."""
+    """Returns the harm to a reader's expressions, or None if no selector is empty."""
     judgements = [follower.judge(expression) for expression in expressions]
     harmed = [judgement for judgement in judgements if judgement.empty]
     if not harmed:
@@ -305,21 +277,29 @@ def _harm_to(
     return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
 
 
-def _alert(rule: PromqlRule, harm: _Harm) -> AffectedRule:
-    selector, state, losses = harm
-    return AffectedRule(
-        rule.name, rule.kind, rule.resource.ref, str(selector), state, rule.location, losses
+def _affected_reader(
+    reader: PromqlRule | Reader,
+    selector: SeriesSelector | str,
+    state: State,
+    losses: tuple[SeriesLoss, ...] = (),
+) -> AffectedReader:
+    holder = reader.object if isinstance(reader, Reader) else reader.resource.ref
+    return AffectedReader(
+        reader.name, reader.kind, holder, str(selector), state, reader.location, losses
     )
 
 
-def _in_order(alerts: Sequence[AffectedRule]) -> tuple[AffectedRule, ...]:
-    return tuple(sorted(alerts, key=lambda alert: (alert.kind, *alert[:5], str(alert.location))))
+def _in_order(readers: Sequence[AffectedReader]) -> tuple[AffectedReader, ...]:
+    """Returns the rules sorted by kind and name, and then the other readers as they came."""
+    rules = [reader for reader in readers if reader.is_rule]
+    rules.sort(key=lambda rule: (rule.kind, *rule[:5], str(rule.location)))
+    return (*rules, *(reader for reader in readers if not reader.is_rule))
 
 
 class Affected(NamedTuple):
     """The affected alerts, by what happens to a target and by the object behind that target."""
 
-    alerts: dict[tuple[Effect, Ref], tuple[AffectedRule, ...]]
+    alerts: dict[tuple[Effect, Ref], tuple[AffectedReader, ...]]
     # Rules whose expression cannot be parsed.
     unread: tuple[str, ...]
 
@@ -342,8 +322,8 @@ def affected(
     loaded = Loading(loaded.outcomes, loaded.rules, dict.fromkeys(loaded.outcomes))
     change = ScrapeChange(old, Evaluation.index_of(after, ()), has_server=False)
     blindness = RuleComparison(change, loaded, loaded).blindness()
-    alerts = defaultdict[tuple[Effect, Ref], list[AffectedRule]](list)
-    for alert in blindness.alerts:
+    alerts = defaultdict[tuple[Effect, Ref], list[AffectedReader]](list)
+    for alert in blindness.certain:
         scrapes = (loss.scrape for loss in alert.losses if loss.scrape)
         for key in {(effects[id(scrape.target)], scrape.object) for scrape in scrapes}:
             alerts[key].append(alert)
