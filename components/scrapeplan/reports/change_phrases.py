@@ -10,6 +10,7 @@ from scrapeplan.features.diff.grouping import CauseGroup
 from scrapeplan.features.diff.records import Action, Cause, Impact, ObjectChange, Report, Unknown
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import counted
+from scrapeplan.inventory.readers import ReaderKind
 from scrapeplan.inventory.resources import dotted
 from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.repository_settings import FILE_NAME
@@ -21,6 +22,11 @@ from scrapeplan.targets.prometheus.scraping import Target
 SIGNS: dict[Action, str] = {"create": "+", "update": "~", "delete": "-"}
 _SUMMED: tuple[Effect, ...] = ("lost", "gained", "changed")
 _STATES = {"partial": " (in part)", "unloaded": " (not loaded)"}
+_CONTROLLERS: dict[ReaderKind, str] = {
+    "autoscaler": "autoscaler",
+    "analysis": "rollout check",
+    "objective": "SLO",
+}
 _MOST_LISTED = 4
 # Up to this many workloads get a line each.
 _MOST_ALONE = 3
@@ -42,9 +48,17 @@ def summary(report: Report) -> str:
     parts = [f"Targets -{lost} +{gained} ~{changed}"]
     if report.lost_series:
         parts.append(f"-{report.lost_series:,} series")
-    blind = {"alert": len(report.blind_alerts), "dashboard": len(report.blind_dashboards)}
+    blind = {
+        "alert": len(report.blind_alerts),
+        **{
+            noun: len({(reader.object, reader.name) for reader in report.blind(kind)})
+            for kind, noun in _CONTROLLERS.items()
+        },
+        "dashboard": len(report.blind_dashboards),
+    }
     if total := sum(blind.values()):
-        names = " and ".join(counted(count, noun) for noun, count in blind.items() if count)
+        *others, last = (counted(count, noun) for noun, count in blind.items() if count)
+        names = f"{', '.join(others)} and {last}" if others else last
         parts.append(f"{names} {'goes' if total == 1 else 'go'} blind")
     if unknown := report.unknown_without_finding:
         parts.append(f"{len(unknown)} unknown")
@@ -95,13 +109,16 @@ def costs(group: CauseGroup) -> Iterator[tuple[str, str]]:
 
 
 def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
-    """Yields a label and a line for the series, rules and panels that the group's edits break."""
+    """Yields a label and a line for the series and readers that the group's edits break."""
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
     readers = [reader for cost in group.costs for reader in cost.readers]
     remaining = [rule for rule in readers if rule.is_harmed]
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
         yield "BLIND", _short_list(names)
+    controllers = (reader for reader in remaining if reader.kind in _CONTROLLERS)
+    lines = [f"{reader.object}: {_alert_with_state(reader)}" for reader in controllers]
+    yield from (("BLIND", line) for line in _truncated_lines(lines))
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "record"]:
         yield "EMPTY", f"recorded as {_short_list(names)}"
     titles = defaultdict[str, list[str]](list)
