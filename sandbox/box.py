@@ -42,10 +42,13 @@ class Sandbox:
         environment.backend(self.folder).mkdir()
         self.env = self.env_with(pulumi=pulumi)
 
-    def env_with(self, *, pulumi: tools.PulumiChoice) -> dict[str, str]:
-        """A complete environment for child processes, with the given Pulumi CLI on PATH."""
+    def env_with(self, *, pulumi: tools.PulumiChoice, yaml: bool = False) -> dict[str, str]:
+        """A complete environment for child processes, with the given Pulumi CLI on PATH.
+
+        With `yaml`, Pulumi can run YAML programs too.
+        """
         programs = [tools.pulumi(pulumi), tools.provider(), tools.kubectl()]
-        programs += [tools.helm(), tools.kustomize()]
+        programs += [tools.helm(), tools.kustomize(), *([tools.pulumi_yaml()] if yaml else [])]
         env = environment.for_commands(self.folder, self.kubeconfig, programs)
         return env | ({"PROMETHEUS_URL": self._prometheus.url} if self._prometheus else {})
 

@@ -34,6 +34,12 @@ def build(module: str, package: str, folder: Path, stamp: str, tags: str = "") -
             raise with_log(f"the build of {folder.name} failed", compiler.log)
 
 
+def source(module: str, dependency: str) -> Path:
+    """The folder that holds the source of a dependency of a module that has been built."""
+    command: processes.Command = [_compiler(), "list", "-m", "-f", "{{.Dir}}", dependency]
+    return Path(processes.run(command, _environment(), cwd=MODULES / module).strip())
+
+
 def is_suitable(version_output: str) -> bool:
     found = re.search(r"\bgo(\d+\.\d+\.\d+)", version_output)
     return found is not None and _numbers(found[1]) >= _numbers(GO)
