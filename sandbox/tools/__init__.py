@@ -17,6 +17,7 @@ ETCD = "3.4.16"
 KUBERNETES = "1.34.3"
 OLDEST_PULUMI = "3.125.0"
 CURRENT_PULUMI = "3.277.0"
+PULUMI_YAML = "1.36.0"
 PROVIDER = "4.25.0"
 OPERATOR = "0.93.0"
 PROMETHEUS = "3.16.0"
@@ -102,6 +103,18 @@ def pulumi(choice: PulumiChoice) -> Path:
     return cache.installed("pulumi", CURRENT_PULUMI, install) / "pulumi"
 
 
+def pulumi_yaml() -> Path:
+    """The language host of YAML programs. Its module pins the CLI's libraries where it can."""
+    name = "pulumi-language-yaml"
+
+    def install(folder: Path) -> None:
+        stamp = f"github.com/pulumi/pulumi-yaml/pkg/version.Version=v{PULUMI_YAML}"
+        golang.build("yaml", f"github.com/pulumi/pulumi-yaml/cmd/{name}", folder, stamp)
+        (folder / "yaml").rename(folder / name)
+
+    return cache.installed(name, PULUMI_YAML, install) / name
+
+
 def provider() -> Path:
     name = "pulumi-resource-kubernetes"
 
@@ -110,8 +123,10 @@ def provider() -> Path:
             progress.say("the official Kubernetes provider cannot be downloaded, so it is built")
             golang.build("provider", ".", folder, f"main.version={PROVIDER}")
             (folder / "provider").rename(folder / name)
+            source = golang.source("provider", "github.com/pulumi/pulumi-kubernetes/provider/v4")
+            shutil.copyfile(source / "cmd" / name / "schema.json", folder / "schema.json")
 
-    return cache.installed(name, PROVIDER, install) / name
+    return cache.installed("kubernetes-provider", PROVIDER, install) / name
 
 
 def operator() -> Path:
@@ -185,6 +200,7 @@ def install_all() -> None:
     for tool in (promtool, alertmanager, amtool, helm, kustomize, crane, flux):
         tool()
     pulumi("current")
+    pulumi_yaml()
     allocator()
 
 
