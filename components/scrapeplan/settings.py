@@ -130,6 +130,8 @@ class PulumiSource(Source):
     pulumi: Word
     # None stands for the selected stack.
     stack: Word | None = None
+    # False for a program that the change leaves alone. Its state then stands for both sides.
+    is_previewed: bool = True
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class StackResource:
     position: Position | None = None
     # The object stays in the cluster when the resource is deleted.
     is_retained: bool = False
+    # When `pulumi up` last changed it.
+    modified: datetime | None = None
+    # The top-level inputs that depend on a resource which the preview creates or changes.
+    pending: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
