@@ -54,6 +54,10 @@ def find_commit(ref: str) -> str | None:
     return _try_git(Path(), *arguments)
 
 
+def has_commit(repository: Path, commit: str) -> bool:
+    return _try_git(repository, "cat-file", "-t", "--end-of-options", commit) == "commit"
+
+
 def commit(ref: str) -> str:
     """Returns the hash of the commit that `--base` names. Raises InputError with a fix."""
     if resolved := find_commit(ref):

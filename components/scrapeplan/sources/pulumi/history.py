@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +39,9 @@ class Update(NamedTuple):
     is_from_watch: bool
     # Differs from one run to the next.
     digest: str
+    # The working tree differed from `commit`.
+    is_dirty: bool = False
+    started: datetime | None = None
 
 
 def message(commit: str) -> str:
@@ -63,6 +67,12 @@ def read(stack: str, root: Path) -> list[Update]:
         if update.has_succeeded and update.kind in ("update", "destroy"):
             break
     return updates
+
+
+def update_at(stack: str, root: Path, moment: datetime) -> Update | None:
+    """Returns the last `pulumi up` that had started by a moment, if the history has it."""
+    updates = (update for update in _updates(stack, root) if update.kind == "update")
+    return next((update for update in updates if update.started and update.started <= moment), None)
 
 
 def fingerprint(updates: list[Update]) -> str:
@@ -91,10 +101,13 @@ def _updates(stack: str, root: Path) -> Iterator[Update]:
 
 def _update(entry: Json) -> Update:
     named = _MESSAGE.fullmatch(entry.get("message") or "")
+    environment, started = entry.get("environment") or {}, entry.get("startTime")
     return Update(
         entry.get("kind", ""),
         entry.get("result") == "succeeded",
-        named[1] if named else (entry.get("environment") or {}).get("git.head"),
+        named[1] if named else environment.get("git.head"),
         named is not None,
         hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:16],
+        environment.get("git.dirty") == "true",
+        datetime.fromisoformat(started) if started else None,
     )

@@ -237,7 +237,7 @@ def _render_by_kind(
     if isinstance(source, ChartVariant):
         contents.append(source.overrides.encode())
     chart = (
-        charts.remote(session, _parse_remote_chart(session, path))
+        charts.remote(session, parse_remote_chart(session, path))
         if is_remote
         else charts.local(session, repository, path)
     )
@@ -257,7 +257,8 @@ def _is_remote(chart: str, path: Path, tree: Tree) -> bool:
     )
 
 
-def _parse_remote_chart(session: Session, chart: str) -> Remote:
+def parse_remote_chart(session: Session, chart: str) -> Remote:
+    """Returns the address of a chart that is given as a URL or as REPOSITORY/CHART[@VERSION]."""
     if match := re.fullmatch(r"(oci://[^/]+/[^:@]+)(:[^@]+|@sha256:\w+)", chart):
         return Remote(match[1], pin=match[2])
     address, version = re.fullmatch(r"(?s)(.*?)(?:@([^/@]+))?", chart).groups("")  # type: ignore[union-attr]

@@ -34,19 +34,23 @@ def must_be_certain(body: Json) -> bool:
 
 def first_decisive_path(body: Json) -> FieldPath | None:
     """Returns the path of an unknown value that decides what is scraped, if there is one."""
-    kind = str(body.get("kind"))
     if not must_be_certain(body) or not (
         occur_in(body) or secret_placeholders.has_stand_in(as_text(body))
     ):
         return None
-    is_monitor = kind in ("Monitor", *kinds.MONITORS)
     for path, value in leaves(body):
         is_unknown = occur_in(value) or occur_in(path)
-        if is_unknown and (_DECISIVE.match(dotted(path)) or (is_monitor and path[0] == "spec")):
+        if is_unknown and is_decisive(body, path):
             return path
         if secret_placeholders.has_stand_in(as_text(value)) and _INTERPRETED.match(dotted(path)):
             return path
     return None
+
+
+def is_decisive(body: Json, path: FieldPath) -> bool:
+    """Returns whether a field of an object decides what is scraped."""
+    is_monitor = body.get("kind") in ("Monitor", *kinds.MONITORS)
+    return bool(_DECISIVE.match(dotted(path))) or (is_monitor and path[0] == "spec")
 
 
 def occur_in(data: object) -> bool:

@@ -29,8 +29,6 @@ from scrapeplan.sources.rendering.records import (
 )
 
 _LONGEST_NAME = 53
-# Helm adds this label when it installs an object, so `helm template` does not show it.
-_MANAGED_BY_HELM = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
 
 
 class _HelmChartSpec(Spec):
@@ -118,7 +116,7 @@ def render(context: DeployerContext) -> Rendering:
         for obj in objects:
             body = in_namespace(obj.body, namespace)
             body = metadata.with_flux_metadata(body, spec.common_metadata, context.about)
-            labelled.append(replace(obj, body=merged(body, _MANAGED_BY_HELM)))
+            labelled.append(replace(obj, body=merged(body, helm_template.MANAGED_BY_HELM)))
         return labelled
 
     package = ChartPackage(cache_key, chart.files, install) if cache_key else None

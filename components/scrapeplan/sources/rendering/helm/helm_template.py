@@ -34,6 +34,8 @@ API_VERSIONS = sorted(
         for name in (version, f"{version}/{kind}")
     }
 )
+# Helm adds this label when it installs an object, so `helm template` does not show it.
+MANAGED_BY_HELM = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
 
 _SOURCE = re.compile(r"(?m)^# Source: [^/\n]*/(.*)$")
 _PLACE = re.compile(r"[^/\s(]*/((?:charts/[^/\s]+/)*templates/[^\s:]+)(?::(\d+))?")
