@@ -74,10 +74,17 @@ class Document:
             return self.data  # Left as written, the keys 010 and "010" are duplicates.
 
     def line_of(self, path: FieldPath) -> int:
-        """The line of a field or, if it is not written there, of its nearest parent."""
+        """The line of a field or, if it is not written there, of its nearest parent.
+
+        A path may lead on into YAML that a literal block holds, as a Secret's value does.
+        """
         node = self._root
         line = node.start_mark.line if node else 0
-        for step in path:
+        for i, step in enumerate(path):
+            if isinstance(node, yaml.ScalarNode) and node.style == "|":
+                first_line = self.first_line + node.start_mark.line + 1
+                block = self._blocks.setdefault(first_line, Document(None, node.value, first_line))
+                return block.line_of(path[i:])
             if isinstance(node, yaml.MappingNode):
                 entry = next((entry for entry in node.value if entry[0].value == step), None)
                 if entry is None:
@@ -89,6 +96,11 @@ class Document:
             else:
                 break
         return self.first_line + int(line)
+
+    @cached_property
+    def _blocks(self) -> dict[int, "Document"]:
+        """The literal blocks that a path has led into, by their first lines."""
+        return {}
 
     @cached_property
     def _root(self) -> yaml.Node | None:

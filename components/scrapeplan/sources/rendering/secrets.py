@@ -9,6 +9,7 @@ from typing import Any
 from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
+from scrapeplan.sources import alertmanager_secrets
 from scrapeplan.sources.rendering.records import BrokenError, digest, leaves, mapping
 
 # How SOPS begins a value.
@@ -54,12 +55,16 @@ def texts_in(value: str) -> set[str]:
 
 def values_of(bodies: Iterable[Json]) -> set[str]:
     """Returns every text by which a value of these objects' Secrets could be recognised."""
-    values = (value for body in bodies if is_secret(body) for value in entries(body).values())
-    return {text for value in values for text in texts_in(value)}
+    texts = set[str]()
+    for body in filter(is_secret, bodies):
+        # Alertmanager's routes and receivers' names are kept, and are no secret.
+        kept = {as_text(leaf) for _, leaf in leaves(alertmanager_secrets.routing_in(body))}
+        texts |= {text for value in entries(body).values() for text in texts_in(value)} - kept
+    return texts
 
 
 def without_secret_values(bodies: list[Json]) -> list[Json]:
-    """Returns the objects with only the keys of each Secret.
+    """Returns the objects with only the keys of each Secret, and Alertmanager's routes.
 
     A Prometheus's additional jobs and Alertmanager's configuration keep a digest, so that an edit
     to them shows.
@@ -74,7 +79,8 @@ def without_secret_values(bodies: list[Json]) -> list[Json]:
             key: digest(value) if has_jobs or key in _ALERTMANAGER_KEYS else ""
             for key, value in entries(body).items()
         }
-        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+        emptied = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+        return alertmanager_secrets.with_routing_of(body, emptied)
 
     return [empty(obj) if is_secret(obj) else obj for obj in bodies]
 

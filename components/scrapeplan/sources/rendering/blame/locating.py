@@ -9,6 +9,7 @@ from scrapeplan.inventory.resources import FieldPath, Location, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.parsing.documents import Document
 from scrapeplan.sources import files
+from scrapeplan.sources.rendering import secrets
 from scrapeplan.sources.rendering.blame import lines
 from scrapeplan.sources.rendering.blame.lines import Line
 from scrapeplan.sources.rendering.records import Rendered, leaves, mapping, value_at
@@ -51,6 +52,8 @@ class Locator:
         if obj.file and fetched_top(obj.file):
             obj = replace(obj, file=None)  # Nobody can edit another repository's file here.
         own, value = self._document(obj), value_at(obj.body, path)
+        if own is None and (generated := self._line_in_generator_file(obj, path)):
+            return generated
         given = leaves(value, path) if path and value is not None else ()
         # A value that is not in the object's own file comes from a patch or a values file.
         for leaf, leaf_value in given:
@@ -103,6 +106,17 @@ class Locator:
             if mapping(document.data).get("kind") == kind
         ]
         return max(alike, key=likeness, default=None)
+
+    def _line_in_generator_file(self, obj: Rendered, path: FieldPath) -> FileLine | None:
+        """Returns the line of a path that leads into a value which a generator took from a file."""
+        if obj.ref.kind != "Secret" or len(path) < 3:
+            return None
+        text = secrets.entries(obj.body).get(str(path[1]))
+        for file in obj.files():
+            if text and self.text(file) == text and not fetched_top(file):
+                whole = self._documents.setdefault(file, [Document(None, text, 1)])[0]
+                return FileLine(file, whole.line_of(path[2:]))
+        return None
 
     def _overriding_line(self, obj: Rendered, path: FieldPath, value: str) -> FileLine | None:
         """Returns the line of a patch or values file that most likely gives a field this value."""
