@@ -228,6 +228,8 @@ KINDS = {
         *OTHER_MONITOR_KINDS.values(),
         ResourceKind("ThanosRuler", OPERATOR, "thanosrulers", "ruler"),
         ResourceKind("PrometheusRule", OPERATOR, "prometheusrules", "promrule"),
+        ResourceKind("Alertmanager", OPERATOR, "alertmanagers", "am"),
+        ResourceKind("AlertmanagerConfig", OPERATOR_ALPHA, "alertmanagerconfigs", "amcfg"),
         ResourceKind("ServiceEntry", _ISTIO, "serviceentries", "se"),
         ResourceKind("WorkloadEntry", _ISTIO, "workloadentries", "we"),
         ResourceKind(
@@ -251,6 +253,8 @@ WORKLOADS = (*BUILT_IN_WORKLOADS, *CUSTOM_WORKLOADS)
 SERVERS = ("Prometheus", "PrometheusAgent")
 # What loads PrometheusRules.
 RULERS = ("Prometheus", "ThanosRuler")
+# What decides where alerts go. Only a part of each is kept, so they have outlines too.
+ALERTING = ("Alertmanager", "AlertmanagerConfig")
 MONITORS = tuple(sorted(MONITOR_KINDS))
 OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent", "VMSingle")
 OTHER_MONITORS = tuple(sorted(OTHER_MONITOR_KINDS))

@@ -13,12 +13,12 @@ from scrapeplan.intents import unpredicted
 from scrapeplan.inventory import kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.index import Inventory, Refusal, UnmodelledDocument
 from scrapeplan.inventory.kubernetes import validation as kubernetes_validation
-from scrapeplan.inventory.operator import openshift, stateful_sets
+from scrapeplan.inventory.operator import alertmanagers, openshift, stateful_sets
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.parsing import splitting, validation
 from scrapeplan.parsing.documents import Document, DocumentError
-from scrapeplan.sources import dashboards, files, progress, unmodelled
+from scrapeplan.sources import alertmanager_secrets, dashboards, files, progress, unmodelled
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
 
@@ -101,7 +101,7 @@ def _in_fragment(
 def _needs_only_resource(body: Json) -> bool:
     """Returns whether `inventory_of` needs nothing of this body but its Resource."""
     is_used = kinds.is_used(body["apiVersion"], body["kind"])
-    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS)
+    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS, *kinds.ALERTING)
     return is_used and body["kind"] not in read_further
 
 
@@ -163,7 +163,7 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown.append(unmodelled.of_values(whole, resource.ref, origin))
-        elif not is_used:
+        if not is_used or body["kind"] in kinds.ALERTING:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(unmodelled.of_object(body, resource.ref, origin))
             if kinds.is_custom(body["apiVersion"]):
@@ -242,6 +242,8 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
     try:
         if kind.name in kinds.OTHER_SCRAPERS:
             body = scrapers.conform(body | {"kind": kind.name})
+        elif kind.name in kinds.ALERTING:
+            body = alertmanagers.conform(body)
         else:
             body = kubernetes_validation.conformed(body, kind.name) | {"kind": kind.name}
     except ShapeError as error:
@@ -268,9 +270,8 @@ def _keys_only(body: Json) -> Json:
     keys = [key for field in ("data", "stringData", "binaryData") for key in body.get(field, ())]
     metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
     identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
-    return (
-        identity | {"data": dict.fromkeys(sorted(keys), "")} | openshift.user_workload_switch(body)
-    )
+    read = openshift.user_workload_switch(body) | alertmanager_secrets.routing_in(body)
+    return identity | {"data": dict.fromkeys(sorted(keys), "")} | read
 
 
 def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resource:
