@@ -223,12 +223,24 @@ RULER_FIELDS = {
     "version": Text,
     "replicas": int,
     "enableFeatures": [Text],
+    "evaluationInterval": Text,
+    "query": {"lookbackDelta": Text},
     "enforcedNamespaceLabel": Text,
     "excludedFromEnforcement": SERVER_FIELDS["excludedFromEnforcement"].shape,
     "prometheusRulesExcludedFromEnforce": [{"ruleNamespace": Text, "ruleName": Text}],
     "podMetadata": {"labels": LABELS},
 }
+# What `server_flags` and `remote_write` read. Arguments and URLs may hold credentials, so these
+# are not exported.
+_FLAG_FIELDS = {"enableFeatures": [Text], "additionalArgs": [{"name": Text, "value": Text}]}
+_WRITE_FIELDS = {
+    "remoteWrite": [{"url": Text, "writeRelabelConfigs": [RELABELING]}],
+    "externalLabels": {"*": Text},
+    "prometheusExternalLabelName": Text,
+    "replicaExternalLabelName": Text,
+}
 _SERVER_SPEC = {name: field.shape for name, field in SERVER_FIELDS.items() if field.shape}
+_SERVER_SPEC |= _FLAG_FIELDS | _WRITE_FIELDS
 _WORKLOAD_ENTRY = {"address": Text, "ports": {"*": int}, "labels": LABELS, "serviceAccount": Text}
 _SERVICE_ENTRY = {
     "hosts": [Text],
@@ -274,7 +286,7 @@ _SHAPES: dict[str, Json] = {
     },
     "PrometheusAgent": {"spec": _SERVER_SPEC},
     "Prometheus": {"spec": RULER_FIELDS | _SERVER_SPEC},
-    "ThanosRuler": {"spec": RULER_FIELDS},
+    "ThanosRuler": {"spec": RULER_FIELDS | _FLAG_FIELDS},
     "ServiceEntry": {"spec": _SERVICE_ENTRY},
     "WorkloadEntry": {"spec": _WORKLOAD_ENTRY, "status": {"conditions": [{"status": Text}]}},
     "PeerAuthentication": {
