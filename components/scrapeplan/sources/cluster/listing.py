@@ -8,6 +8,7 @@ from scrapeplan.errors import RemoteError, UnsafeRunError
 from scrapeplan.inventory import cilium, kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import network_policies
+from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import Json, Ref, Resource, dotted
 from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.sources import progress
@@ -23,6 +24,7 @@ _READ_CLUSTER_WIDE = (
     *kinds.SERVERS,
     *kinds.MONITORS,
     *kinds.OTHER_SCRAPERS,
+    *kinds.ALERTING,
     "PrometheusRule",
     "ThanosRuler",
     "PeerAuthentication",
@@ -99,7 +101,7 @@ def _list_kind(api: Api, kind: str, scope: list[str] | None, is_required: bool) 
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
-        if error.status >= 500 and kind in kinds.OTHER_SCRAPERS:
+        if error.status >= 500 and kind in (*kinds.OTHER_SCRAPERS, "AlertmanagerConfig"):
             # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
             return _Listing(refusal=403, has_failed=True)
         raise
@@ -133,6 +135,8 @@ def as_resource(body: Json) -> Resource:
     try:
         if body["kind"] in kinds.OTHER_SCRAPERS:
             return Resource.of(scrapers.conform(body))
+        if body["kind"] in kinds.ALERTING:
+            return Resource.of(alertmanagers.conform(ownership.without_managed_fields(body)))
         return Resource.of(shapes.conform(ownership.without_managed_fields(body), body["kind"]))
     except ShapeError as error:
         if body["kind"] in kinds.CUSTOM_WORKLOADS and error.path[0] != "metadata":
