@@ -115,6 +115,32 @@ class Operator:
         values["POD_NAME"] = f"{shard.stateful_set}-0"
         return re.sub(r"\$\((\w+)\)", lambda match: values.get(match[1], match[0]), text)
 
+    def alertmanager_config(self, namespace: str, name: str) -> str | None:
+        """The configuration file that an Alertmanager's pods get, or None if it is refused.
+
+        It waits for the object's present spec to be reconciled, but not for a later edit of a
+        Secret or an AlertmanagerConfig.
+        """
+        scope = f"namespaces/{namespace}"
+
+        def reconciled() -> Object:
+            self._process.require_running()
+            path = f"/apis/monitoring.coreos.com/v1/{scope}/alertmanagers/{name}"
+            found = self._api.request("GET", path)
+            for condition in found.get("status", {}).get("conditions", []):
+                is_current = condition.get("observedGeneration") == found["metadata"]["generation"]
+                if condition["type"] == "Reconciled" and is_current:
+                    return {} if condition.get("reason") == "NotFound" else dict(condition)
+            return {}
+
+        if not processes.eventually(reconciled):
+            title = f"Alertmanager {namespace}/{name}"
+            raise with_log(f"the operator did not configure {title}", self._process.log)
+        if reconciled()["status"] != "True":
+            return None
+        secret = self._api.request("GET", f"/api/v1/{scope}/secrets/alertmanager-{name}-generated")
+        return gzip.decompress(base64.b64decode(secret["data"]["alertmanager.yaml.gz"])).decode()
+
     def set_extra_jobs(self, shard: Shard, jobs: Sequence[Object]) -> None:
         name, secrets = (
             f"{shard.secret}-extra-jobs",
