@@ -26,20 +26,26 @@ def faults(endpoint: MonitorEndpoint, namespace: str, inventory: Inventory) -> I
     """Yields a fault for each key that `GetSecretKey` or `GetConfigMapKey` would not find."""
     for field in filter(endpoint.fields.__contains__, _HOLDERS):
         for path, reference in _references(endpoint.fields[field], (*endpoint.path, field)):
-            kind = "ConfigMap" if path[-1] == "configMap" else "Secret"
-            ref, key = Ref(kind, namespace, reference["name"]), reference.get("key", "")
-            holder = inventory.get(ref)
-            if holder is None and _is_gone(ref, inventory):
-                reason = f"the {kind} {ref.qualified} was deleted"
-                fix = "Restore it, or refer to one that exists."
-                yield Rejection(reason, fix, (*path, "name"), missing_reference=ref)
-            elif holder:
-                keys = _data_of(ref, inventory)
-                if key in keys or not _has_ever_had_keys(ref, inventory):
-                    continue
-                reason = f'the {kind} {ref.qualified} has no key "{key}"'
-                fix = f"Add it, or use one of {', '.join(sorted(keys))}." if keys else "Add it."
-                yield Rejection(reason, fix, (*path, "key"), missing_reference=ref)
+            if rejection := fault(reference, path, namespace, inventory):
+                yield rejection
+
+
+def fault(
+    reference: Json, path: FieldPath, namespace: str, inventory: Inventory
+) -> Rejection | None:
+    """Returns why the `name` and `key` at this path lead nowhere, if the input shows that."""
+    kind = "ConfigMap" if path[-1] == "configMap" else "Secret"
+    ref, key = Ref(kind, namespace, reference["name"]), reference.get("key", "")
+    holder, keys = inventory.get(ref), _data_of(ref, inventory)
+    if holder is None and _is_gone(ref, inventory):
+        reason = f"the {kind} {ref.qualified} was deleted"
+        fix = "Restore it, or refer to one that exists."
+        return Rejection(reason, fix, (*path, "name"), missing_reference=ref)
+    if holder is None or key in keys or not _has_ever_had_keys(ref, inventory):
+        return None
+    reason = f'the {kind} {ref.qualified} has no key "{key}"'
+    fix = f"Add it, or use one of {', '.join(sorted(keys))}." if keys else "Add it."
+    return Rejection(reason, fix, (*path, "key"), missing_reference=ref)
 
 
 def _references(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
@@ -70,7 +76,12 @@ def _has_ever_had_keys(ref: Ref, inventory: Inventory) -> bool:
 
 def _is_gone(ref: Ref, inventory: Inventory) -> bool:
     """Returns whether the object was deleted, and not handed to a controller that makes it."""
-    return inventory.was_deleted(ref) and not any(
+    return inventory.was_deleted(ref) and not may_have_maker(ref, inventory)
+
+
+def may_have_maker(ref: Ref, inventory: Inventory) -> bool:
+    """Returns whether an ExternalSecret or the like has the object's name, or has just come."""
+    return any(
         custom.ref.kind.endswith(("Secret", "Certificate"))
         and (custom.ref.name == ref.name or not _is_in_base(custom.ref, inventory))
         for custom in inventory.custom_in(ref.namespace)
