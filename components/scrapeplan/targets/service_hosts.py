@@ -42,12 +42,12 @@ def address_of(target: Target, inventory: Inventory) -> ServiceAddress | None:
         return None
     # A bare name is looked up in the server's namespace.
     default_namespace = (target.server and target.server.namespace) or target.monitor.namespace
-    address = _parse_service_host(host[0], target.port, default_namespace)
+    address = parse_service_host(host[0], target.port, default_namespace)
     alias = inventory.get(address.service) if address and address.is_local else None
     if alias and alias.spec.get("type") == "ExternalName":
         meant = str(alias.spec.get("externalName"))
         return (
-            _parse_service_host(meant, target.port, default_namespace)
+            parse_service_host(meant, target.port, default_namespace)
             if _FULL.fullmatch(meant)
             else address
         )
@@ -84,7 +84,7 @@ def listeners(address: ServiceAddress, cluster: ClusterView) -> list[Listener]:
     ]
 
 
-def _parse_service_host(host: str, port: int, default_namespace: str) -> ServiceAddress | None:
+def parse_service_host(host: str, port: int, default_namespace: str) -> ServiceAddress | None:
     """Returns the Service that a DNS name stands for, or None if it is no Service's name."""
     if full := _FULL.fullmatch(host):
         hostname, name, namespace, domain = full.groups("")

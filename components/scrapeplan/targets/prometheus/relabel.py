@@ -10,7 +10,16 @@ from scrapeplan.parsing import regexes
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.versions import Version
 
-Step = Literal["selector", "port", "running", "operator", "scrape-class", "relabeling", "sharding"]
+Step = Literal[
+    "selector",
+    "port",
+    "running",
+    "operator",
+    "scrape-class",
+    "relabeling",
+    "sharding",
+    "remote-write",
+]
 FILTERS = frozenset({"keep", "drop", "keepequal", "dropequal"})
 
 _Labels = dict[str, str]
