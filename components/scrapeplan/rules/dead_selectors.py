@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.operator import rulers
@@ -98,6 +98,7 @@ class DeadSelectorJudge:
     ) -> tuple[Follower[DeadSelector], Follower[bool]]:
         """Returns two followers: the first finds dead selectors, the second unchecked ones."""
         if (scope, home) not in self._followers:
+            loading = self._evaluation.loading
 
             def why_dead(selector: SeriesSelector) -> tuple[DeadSelector, ...]:
                 return self.of_selector(selector, scope, home) or ()
@@ -105,10 +106,15 @@ class DeadSelectorJudge:
             def why_unchecked(selector: SeriesSelector) -> tuple[bool, ...]:
                 return (True,) if self.of_selector(selector, scope, home) is None else ()
 
-            recorders = partial(self._evaluation.loading.recorders, scope=scope)
+            def on_sender(which: int, rule: PromqlRule) -> Follower[Any] | None:
+                if not loading.is_remote(rule, scope):
+                    return None
+                return self._followers_for(loading.scopes[rule.resource.ref], home)[which]
+
+            recorders = partial(loading.recorders, scope=scope)
             self._followers[scope, home] = (
-                Follower(recorders, why_dead),
-                Follower(recorders, why_unchecked),
+                Follower(recorders, why_dead, partial(on_sender, 0)),
+                Follower(recorders, why_unchecked, partial(on_sender, 1)),
             )
         return self._followers[scope, home]
 
@@ -141,6 +147,8 @@ class DeadSelectorJudge:
         if relabelled := tuple(self._dead_by_relabeling(selector, misses)):
             return relabelled
         misses = [miss for miss in misses if _is_surely_meant(miss.scrape, selector)]
+        if any(miss.scrape.route for miss in misses):
+            return None  # Senders outside the input may have the same job with other labels.
         if misses:
             return self._judge_label(selector, misses, scope, home)
         return self._judge_job(selector, job, scope, home) if job else None
@@ -148,7 +156,7 @@ class DeadSelectorJudge:
     def _dead_by_relabeling(
         self, selector: SeriesSelector, misses: Sequence[Miss]
     ) -> Iterator[DeadSelector]:
-        """Yields a reason for each scrape that would match, but for its `metricRelabelings`."""
+        """Yields a reason for each scrape that would match, but for a relabeling."""
         for scrape, matcher, _, rule in misses:
             before = matching.by_target_labels(scrape, selector)
             # A name with colons that no rule here records is most likely recorded elsewhere.
@@ -199,10 +207,12 @@ class DeadSelectorJudge:
         if self._has_unseen_jobs(scope) or any(_may_have_job(other, job) for other in others):
             return None
         if scrape := next(self._index.named_by(selector, None), None):
-            is_sure = _is_surely_meant(scrape, selector) and not self._may_receive(scrape, scope)
+            is_sure = _is_surely_meant(scrape, selector) and not self._receives_series(scope)
             return (DeadSelector("elsewhere", metric, job, scrape),) if is_sure else None
         exporter = exporters.of_metric(metric)
         for near in self._jobs.near(job, scope):
+            if near.scrape.route:
+                continue  # Senders outside the input may have the wanted job.
             is_likely = near.distance == Distance.CLOSE or self._comes_with_rule(near, home)
             if exporter and exporter == near.scrape.exporter and near.distance < Distance.LAST_WORD:
                 is_likely = True
@@ -262,16 +272,11 @@ class DeadSelectorJudge:
         inventory = self._evaluation.inventory
         needed = {*kinds.MONITORS, "Pod", "Service"}
         is_read = inventory.scope is None and inventory.listed >= needed
-        if scope is None or not is_read:
-            return False
-        return not any(ruler.has_other_series for ruler in self._rulers if ruler.ref in scope)
+        return scope is not None and is_read and not self._receives_series(scope)
 
-    def _may_receive(self, scrape: Scrape, scope: Scope) -> bool:
-        """Returns whether another scraper may push these series to a server in the scope."""
-        is_pushed = scrape.server is not None and scrape.server.kind not in kinds.SERVERS
-        return is_pushed and any(
-            ruler.has_other_series for ruler in self._rulers if ruler.ref in (scope or ())
-        )
+    def _receives_series(self, scope: Scope) -> bool:
+        """Returns whether a server in the scope may get series from outside the input."""
+        return any(ruler.has_other_series for ruler in self._rulers if ruler.ref in (scope or ()))
 
     def _has_unseen_jobs(self, scope: Scope) -> bool:
         """Returns whether a server has `additionalScrapeConfigs` that were not given."""

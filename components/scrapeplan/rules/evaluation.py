@@ -11,6 +11,7 @@ from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.series import scrapes
 from scrapeplan.rules.series.index import ScrapeIndex
+from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites
 from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.engine import Prediction
 from scrapeplan.targets.prometheus.scraping import Target
@@ -40,7 +41,7 @@ class Evaluation:
 
     @cached_property
     def index(self) -> ScrapeIndex:
-        return self.index_of(self.prediction.targets, self.unlisted)
+        return self.index_of(self.prediction.targets, self.unlisted, self.loading.writes)
 
     @cached_property
     def idle(self) -> ScrapeIndex:
@@ -53,8 +54,11 @@ class Evaluation:
                 if not pool.targets or len(pool.services) > 1:
                     match_labels = selectors.equalities(monitors.of(outcome.monitor).selector)
                     idle_scrapes += scrapes.of_pool(pool, match_labels)
-        return ScrapeIndex(idle_scrapes)
+        return ScrapeIndex(scrapes.with_copies(idle_scrapes, self.loading.writes))
 
     @staticmethod
-    def index_of(targets: Iterable[Target], unlisted: Iterable[Scrape]) -> ScrapeIndex:
-        return ScrapeIndex([*scrapes.of_targets(targets), *unlisted])
+    def index_of(
+        targets: Iterable[Target], unlisted: Iterable[Scrape], writes: RemoteWrites = NO_WRITES
+    ) -> ScrapeIndex:
+        """Indexes the scrapes of these targets and jobs, with the copies that `writes` make."""
+        return ScrapeIndex(scrapes.with_copies([*scrapes.of_targets(targets), *unlisted], writes))

@@ -15,7 +15,7 @@ from scrapeplan.rules.series import partial_regexes
 from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
-TARGETS, METRICS = "relabelings", "metricRelabelings"
+TARGETS, METRICS, WRITES = "relabelings", "metricRelabelings", "writeRelabelConfigs"
 # YAML reads these as a boolean or null unless they are quoted.
 _YAML_KEYWORDS = ("true", "false", "yes", "no", "on", "off", "null", "y", "n")
 
@@ -37,7 +37,11 @@ def rules_by_field(route: Route) -> tuple[tuple[str, Sequence[RelabelRule]], ...
 
 
 def locate_metric_relabeling(scrape: Scrape, rule: RelabelRule, inventory: Inventory) -> Location:
-    """Returns where an item of a scrape's `metricRelabelings` is written."""
+    """Returns where an item of a scrape's metric or write relabelings is written."""
+    for write in scrape.route:
+        if rule in write.relabelings:
+            path = ("spec", "remoteWrite", write.position, WRITES, rule.position or 0)
+            return inventory.objects[write.sender].locate(*path)
     monitor = inventory.get(scrape.monitor)
     if rule.step == "scrape-class" and scrape.server:
         return inventory.objects[scrape.server].locate("spec", "scrapeClasses")

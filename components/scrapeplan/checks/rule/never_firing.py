@@ -77,7 +77,9 @@ def describe(dead: DeadSelector) -> str:
         return f"{matcher}, which no target has"
     if rule:
         wanted = f"{metric}{{{matcher}}}" if matcher else metric or "metrics"
-        return f"{wanted}, which {scrape.monitor} does not store: {describe_relabeling(rule)}"
+        is_unsent = rule.step == "remote-write"
+        fate = f"does not reach {scrape.store}" if is_unsent else f"{scrape.monitor} does not store"
+        return f"{wanted}, which {fate}: {describe_relabeling(rule)}"
     assert matcher is not None
     if kind == "elsewhere":
         return f"{matcher}, which {scrape.server} scrapes, and no server that loads the rule"
@@ -96,7 +98,8 @@ def fix(dead: DeadSelector, inventory: Inventory) -> str:
     if rule or matcher is None:
         where = relabelings.locate_metric_relabeling(scrape, rule, inventory) if rule else None
         place = f" in {where}" if where and where.file else ""
-        return f"Change that item of metricRelabelings{place}, or the rules."
+        field = relabelings.WRITES if rule and rule.step == "remote-write" else relabelings.METRICS
+        return f"Change that item of {field}{place}, or the rules."
     if kind == "elsewhere":
         return f"Have one server select both the rule and {scrape.monitor}."
     right = Matcher(matcher.label, "=", actual)
@@ -114,6 +117,8 @@ def fix(dead: DeadSelector, inventory: Inventory) -> str:
 
 def _cause_key(dead: DeadSelector) -> Hashable:
     """Returns a key that is the same for all the dead selectors that one edit would mend."""
+    if dead.scrape and dead.relabeling and dead.relabeling.step == "remote-write":
+        return dead.scrape.route, dead.relabeling
     if dead.scrape and dead.relabeling:
         return dead.scrape.job.name, dead.relabeling
     if dead.scrape and dead.kind == "overridden":

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import server_flags
 from scrapeplan.inventory.resources import Json, Ref, Resource
 
 
@@ -14,7 +15,7 @@ class Ruler(NamedTuple):
     selector: Json | None
     namespace_selector: Json | None
     version: str
-    replicas: int
+    runs: bool
     features: frozenset[str]
     enforced_namespace_label: str
     # Namespaces and names of the PrometheusRules that are exempt. An empty name stands for all.
@@ -30,6 +31,13 @@ class Ruler(NamedTuple):
     def is_thanos(self) -> bool:
         return self.ref.kind == "ThanosRuler"
 
+    @property
+    def evaluation_interval(self) -> str:
+        """The interval of the groups that set none. The defaults are those of the CRDs."""
+        return str(
+            self.resource.spec.get("evaluationInterval") or ("15s" if self.is_thanos else "30s")
+        )
+
     def enforced_label(self, rule: Ref) -> str:
         """Returns the label that must hold the PrometheusRule's namespace, or "" for none."""
         is_exempt = {(rule.namespace, ""), (rule.namespace, rule.name)} & self.exempt
@@ -43,7 +51,6 @@ def in_inventory(inventory: Inventory) -> list[Ruler]:
 
 def _parse_ruler(resource: Resource) -> Ruler:
     spec = resource.spec
-    features = frozenset(spec.get("enableFeatures", ()))
     exempt = {
         (exclusion.get("namespace", ""), exclusion.get("name", ""))
         for exclusion in spec.get("excludedFromEnforcement", ())
@@ -53,16 +60,14 @@ def _parse_ruler(resource: Resource) -> Ruler:
     exempt |= {
         (exclusion.get("ruleNamespace", ""), exclusion.get("ruleName", "")) for exclusion in older
     }
-    receivers = ("remoteRead", "enableRemoteWriteReceiver", "enableOTLPReceiver", "otlp")
     return Ruler(
         resource=resource,
         selector=spec.get("ruleSelector"),
         namespace_selector=spec.get("ruleNamespaceSelector"),
         version=spec.get("version", ""),
-        replicas=spec.get("replicas", 1),
-        features=features,
+        runs=server_flags.runs(resource),
+        features=server_flags.features(resource),
         enforced_namespace_label=spec.get("enforcedNamespaceLabel", ""),
         exempt=frozenset(exempt),
-        has_other_series=any(map(spec.get, receivers))
-        or any(feature.endswith("receiver") for feature in features),
+        has_other_series=bool(spec.get("remoteRead")) or server_flags.accepts_samples(resource),
     )

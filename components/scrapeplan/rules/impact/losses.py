@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.promql.selectors import SeriesSelector
-from scrapeplan.rules.series import exporters, matching
+from scrapeplan.rules.series import exporters, matching, observed
 from scrapeplan.rules.series.index import ScrapeIndex
 from scrapeplan.rules.series.matching import REPORT_SERIES, Match, Miss
 from scrapeplan.rules.series.relabeling import UnknownValue
+from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites
 from scrapeplan.rules.series.scrapes import Scope, Scrape
 from scrapeplan.targets.prometheus import relabel
 
@@ -22,7 +23,7 @@ class SeriesLoss(NamedTuple):
     scrape: Scrape | None = None
     # What the scrape has become, or None if it is gone.
     successor: Scrape | None = None
-    # The successor's item of `metricRelabelings` that causes the loss, if one does.
+    # The successor's metric or write relabeling that causes the loss, if one does.
     relabeling: relabel.RelabelRule | None = None
     recorder: PromqlRule | None = None
     # False if other targets may give the series too, which only a running Prometheus can tell.
@@ -32,8 +33,16 @@ class SeriesLoss(NamedTuple):
 class ScrapeChange:
     """The scrapes before and after. With no server in the input, others may exist beside them."""
 
-    def __init__(self, before: ScrapeIndex, after: ScrapeIndex, has_server: bool) -> None:
+    def __init__(
+        self,
+        before: ScrapeIndex,
+        after: ScrapeIndex,
+        has_server: bool,
+        writes: RemoteWrites = NO_WRITES,
+    ) -> None:
+        """`writes` are the remote writes after the change."""
         self.before, self.after, self._has_server = before, after, has_server
+        self._writes = writes
         self._kept = {scrape.identity for scrape in after.scrapes}
         # The old scrapes that are gone, or that give other series after the change.
         self.touched = ScrapeIndex(
@@ -44,6 +53,26 @@ class ScrapeChange:
         self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
     ) -> tuple[SeriesLoss, ...]:
         """Returns why the selector is left with no series, judged by the input alone."""
+        losses = self._predicted_losses(selector, old_scope, new_scope)
+        if any(self._may_arrive_unseen(loss, selector, new_scope) for loss in losses):
+            return as_uncertain(losses)
+        return losses
+
+    def _may_arrive_unseen(self, loss: SeriesLoss, selector: SeriesSelector, scope: Scope) -> bool:
+        """Returns whether the series are still scraped, and may be sent by a way not followed."""
+        if loss.scrape is None or scope is None:
+            return False
+        successors = self.successors(loss.scrape)
+        # A sender with a followed write into the scope is taken to have no second one.
+        if any(successor.is_in(scope) for successor in successors):
+            return False
+        sent = (other for other in successors if self._writes.may_reach(other.server, scope))
+        return any(matching.matches(sent, selector))
+
+    def _predicted_losses(
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> tuple[SeriesLoss, ...]:
+        """Returns the losses, going by the scrapes and remote writes that are followed."""
         is_moved = old_scope != new_scope
         if not is_moved and not self.touched.scrapes:
             return ()
@@ -126,7 +155,7 @@ class ScrapeChange:
             loss = self._loss(match.scrape, selector)
             if not (loss.relabeling or selector.job):
                 continue
-            if any(matching.matches(self.successors(match.scrape), selector)):
+            if any(matching.matches(self._successors_at_store(match.scrape), selector)):
                 continue
             if not exporter or (loss.relabeling and loss.relabeling.action == "drop"):
                 losses.append(loss)
@@ -135,6 +164,7 @@ class ScrapeChange:
         is_sure = self._has_server and not (exporter and exporter.own_labels)
         likely = [
             *losses,
+            *(() if exporter else self._unsent(selector, old_scope, new_scope)),
             *(() if exporter else self._losses_by_metric_name(selector, old_scope, new_scope)),
         ]
         if not (losses or is_sure or selector.metric in REPORT_SERIES):
@@ -145,6 +175,23 @@ class ScrapeChange:
         if first is None or any(matching.matches(self.after.within(new_scope), selector)):
             return as_uncertain(likely)
         return tuple(self._loss(scrape, selector) for scrape in (first, *gone))
+
+    def _unsent(
+        self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
+    ) -> Iterator[SeriesLoss]:
+        """Yields a loss for each kind of scrape that goes on, but is not sent to the new scope."""
+        is_moved = old_scope != new_scope
+        suspects = (
+            old
+            for old in self._one_of_each_kind
+            if old.is_in(old_scope) and (is_moved or old.identity not in self._kept)
+        )
+        for match in matching.matches(suspects, selector):
+            successors = self.successors(match.scrape)
+            arriving = [other for other in successors if other.is_in(new_scope)]
+            is_by_write = match.scrape.route or any(other.route for other in arriving)
+            if is_by_write and not any(matching.matches(arriving, selector)):
+                yield self._loss(match.scrape, selector)
 
     def _losses_by_metric_name(
         self, selector: SeriesSelector, old_scope: Scope, new_scope: Scope
@@ -172,6 +219,28 @@ class ScrapeChange:
         ]
 
     @cached_property
+    def _one_of_each_kind(self) -> list[Scrape]:
+        """One old scrape for each kind that remote write treats alike, if any is followed."""
+        copies = [
+            scrape
+            for index in (self.before, self.after)
+            for scrape in index.scrapes
+            if scrape.route
+        ]
+        read = sorted(observed.labels_read(copies))
+        by_kind = {
+            (
+                scrape.server,
+                scrape.route,
+                scrape.job.metric_rules,
+                *map(scrape.labels.get, read),
+            ): scrape
+            for scrape in (self.before.scrapes if copies else ())
+            if self.successors(scrape)
+        }
+        return list(by_kind.values())
+
+    @cached_property
     def _lost_by_word(self) -> dict[str, list[tuple[int, Scrape]]]:
         return _by_word(scrape for scrape in self.touched.scrapes if not self.successors(scrape))
 
@@ -194,8 +263,18 @@ class ScrapeChange:
         successors = self._by_endpoint.get(scrape.endpoint, {}).values()
         return sorted(
             successors,
-            key=lambda other: (other.server != scrape.server, other.monitor != scrape.monitor),
+            key=lambda other: (
+                other.store != scrape.store,
+                other.server != scrape.server,
+                other.monitor != scrape.monitor,
+            ),
         )
+
+    def _successors_at_store(self, scrape: Scrape) -> list[Scrape]:
+        """Returns the successors, less those on the other side of a remote write."""
+        return [
+            other for other in self.successors(scrape) if bool(other.route) == bool(scrape.route)
+        ]
 
     def predecessor(self, scrape: Scrape) -> Scrape | None:
         """Returns the scrape of the same endpoint before the change, or None if it is new."""
@@ -209,18 +288,19 @@ class ScrapeChange:
     def _by_endpoint(self) -> dict[Hashable, dict[Hashable, Scrape]]:
         by_endpoint = defaultdict[Hashable, dict[Hashable, Scrape]](dict)
         for scrape in self.after.scrapes:
-            by_endpoint[scrape.endpoint].setdefault((scrape.server, scrape.job.name), scrape)
+            pool = scrape.server, scrape.job.name, scrape.route
+            by_endpoint[scrape.endpoint].setdefault(pool, scrape)
         return by_endpoint
 
     @cached_property
     def _rewritten(self) -> list[Scrape]:
-        """One scrape for each way in which `metricRelabelings` change."""
+        """One scrape for each way in which metric or write relabelings change."""
         by_change: dict[Hashable, Scrape] = {}
         for scrape in self.touched.scrapes:
             for successor in self.successors(scrape)[:1]:
-                if successor.job.metric_rules != scrape.job.metric_rules:
+                if successor.relabelings != scrape.relabelings:
                     by_change.setdefault(
-                        (scrape.server, scrape.job.metric_rules, successor.job.metric_rules), scrape
+                        (scrape.store, scrape.relabelings, successor.relabelings), scrape
                     )
         return list(by_change.values())
 
@@ -247,8 +327,10 @@ def _losses_by_new_filters(
     if old is None:
         return
     for rule in match.labels.undecided:
-        is_new = all(rule[:3] != old_rule[:3] for old_rule in old.job.metric_rules)
-        if is_new and any(map(selector.on, rule.source_labels)):
+        is_new = all(rule[:3] != old_rule[:3] for old_rule in old.relabelings)
+        # A write's `keep` that hinges on a label which only the exporter could give may drop all.
+        is_narrow_write = (rule.step, rule.action) == ("remote-write", "keep")
+        if is_new and (is_narrow_write or any(map(selector.on, rule.source_labels))):
             yield SeriesLoss(old, match.scrape, rule)
 
 

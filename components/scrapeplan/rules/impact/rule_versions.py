@@ -54,10 +54,26 @@ class RuleVersions:
         It returns none if they could give the selector's series before, and no longer can.
         """
         recorders = self._after.recorders(selector, new_scope)
-        if any(_may_record(rule, selector, new_scope) for rule in recorders):
+        if any(_may_record(rule, selector, new_scope, self._after) for rule in recorders):
             return recorders
         former = self._before.recorders(selector, old_scope) if recorders else []
-        return [] if any(_may_record(rule, selector, old_scope) for rule in former) else recorders
+        had_series = any(_may_record(rule, selector, old_scope, self._before) for rule in former)
+        return [] if had_series else recorders
+
+    def sender_scopes(self, recorder: PromqlRule, new_scope: Scope) -> tuple[Scope, Scope] | None:
+        """Returns a rule's own old and new scope, if it reaches `new_scope` by remote write."""
+        if not self._after.is_remote(recorder, new_scope):
+            return None
+        own = self._after.scopes[recorder.resource.ref]
+        return self.former_scope(recorder, own), own
+
+    def may_arrive_unseen(self, old: PromqlRule, new_scope: Scope) -> bool:
+        """Returns whether an old rule's series may reach the scope by a write not followed."""
+        new = self.successors.get(old)
+        own = self._after.scopes.get(new.resource.ref) if new else None
+        if not own or not new_scope or self._after.routes(own, new_scope):
+            return False
+        return any(self._after.writes.may_reach(server, new_scope) for server in own)
 
     def rewrites(self, selector: SeriesSelector) -> Iterator[Rewrite]:
         """Yields each rewrite that gives this selector, with what the selector was before.
@@ -100,10 +116,14 @@ def _paired(before: Loading, after: Loading) -> Iterator[tuple[PromqlRule, Promq
         news = [new for new in news if new not in taken]
 
 
-def _may_record(rule: PromqlRule, selector: SeriesSelector, scope: Scope) -> bool:
+def _may_record(rule: PromqlRule, selector: SeriesSelector, scope: Scope, loading: Loading) -> bool:
     """Returns whether the rule's results can have the labels that the selector needs."""
     expression = rule.expression
     given = {NAME, *rule.labels, *(matching.EXTERNAL_LABELS if scope is None else ())}
+    for route in loading.routes(loading.scopes[rule.resource.ref], scope):
+        for write in route:
+            given.update(name for name, _ in write.external_labels)
+            given.update(relabeling.target_label for relabeling in write.relabelings)
     needed = (
         matcher.label
         for matcher in selector.matchers

@@ -14,14 +14,17 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.rules.loading import groups, rejections
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.rejections import Dialect, RuleRejection
-from scrapeplan.rules.promql.selectors import Matcher, SeriesSelector
-from scrapeplan.rules.series import exporters, matching
+from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
+from scrapeplan.rules.series import exporters, matching, remote_write
+from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue
+from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites, WriteRoute
 from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.targets.prometheus import versions
 
 _THANOS_UTF8_NAMES, _THANOS_GROUP_LABELS = (0, 38), (0, 39)
 
-# "assumed": the input does not tell whether it is selected. "stopped": the server has no replicas.
+# "assumed": the input does not tell whether it is selected.
+# "stopped": the server has no replicas, or cannot start.
 Status = Literal["loaded", "assumed", "stopped", "not-selected", "rejected"]
 
 
@@ -46,6 +49,7 @@ class Loading:
     rules: tuple[PromqlRule, ...]
     # For each PrometheusRule that is loaded: the servers whose series its rules see.
     scopes: Mapping[Ref, Scope]
+    writes: RemoteWrites = NO_WRITES
 
     @cached_property
     def loaded(self) -> list[tuple[PromqlRule, Scope]]:
@@ -61,13 +65,19 @@ class Loading:
             rule
             for name in sorted(selector.names or ())
             for rule, own in self._recorders.get(name, ())
-            if (scope is None or own is None or scope & own)
-            and all(
-                matcher.accepts(rule.labels[matcher.label])
-                for matcher in selector.matchers
-                if matcher.label in rule.labels
-            )
+            if any(_arrives(rule, route, selector) for route in self.routes(own, scope))
         ]
+
+    def routes(self, source: Scope, scope: Scope) -> list[WriteRoute]:
+        """Returns the ways from one scope's series into another. An empty one needs no write."""
+        if scope is None or source is None or scope & source:
+            return [()]
+        routes = (route for server in sorted(source) for route in self.writes.routes(server))
+        return [route for route in routes if route[-1].receiver in scope]
+
+    def is_remote(self, recorder: PromqlRule, scope: Scope) -> bool:
+        """Returns whether a loaded rule runs on none of the scope's servers."""
+        return self.routes(self.scopes[recorder.resource.ref], scope) != [()]
 
     def records(self, name: str) -> bool:
         """Returns whether a loaded rule records the metric."""
@@ -84,6 +94,22 @@ class Loading:
             if rule.kind == "record" and not is_scraped:
                 by_metric[rule.name].append((rule, scope))
         return by_metric
+
+
+def _arrives(recorder: PromqlRule, route: WriteRoute, selector: SeriesSelector) -> bool:
+    """Returns whether the rule's series may match the selector at the end of the route."""
+    values: Mapping[str, object] = recorder.labels
+    if route:
+        labels = PartialLabels(
+            {**recorder.labels, NAME: recorder.name}, lambda _: UnknownValue.EXPORTER
+        )
+        if remote_write.send(labels, route, selector) or labels.get(NAME) != recorder.name:
+            return False
+        values = {matcher.label: labels.get(matcher.label) for matcher in selector.matchers}
+    for matcher in selector.matchers:
+        if isinstance(value := values.get(matcher.label), str) and not matcher.accepts(value):
+            return False
+    return True
 
 
 def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
@@ -108,7 +134,7 @@ def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:
         if loaders:
             scopes[resource.ref] = _scope_of(loaders)
         rules += _with_enforced_namespace(resource, loaders)
-    return Loading(outcomes, tuple(rules), scopes)
+    return Loading(outcomes, tuple(rules), scopes, remote_write.in_inventory(inventory))
 
 
 def watches(server: Ruler, namespace: str, inventory: Inventory) -> bool:
@@ -128,7 +154,7 @@ def _outcome(server: Ruler, resource: Resource, inventory: Inventory) -> LoadOut
         return LoadOutcome(server, "not-selected")
     if rejection := rejections.first_fault(resource, _dialect(server)):
         return LoadOutcome(server, "rejected", rejection)
-    if server.replicas == 0:
+    if not server.runs:
         return LoadOutcome(server, "stopped")
     return LoadOutcome(server, "assumed" if is_unsure else "loaded")
 

@@ -30,7 +30,7 @@ class _LabelIndex:
         # The scrapes whose `metricRelabelings` compute the label, so that any value may match.
         self._loose: list[Scrape] = []
         for scrape in scrapes:
-            writers = [rule for rule in scrape.job.metric_rules if rule.target_label == name]
+            writers = [rule for rule in scrape.relabelings if rule.target_label == name]
             values = {scrape.labels.get(name), *(rule.replacement for rule in writers)}
             if any("$" in rule.replacement for rule in writers):
                 self._loose.append(scrape)
@@ -79,6 +79,10 @@ class ScrapeIndex:
         self._labels: dict[str, _LabelIndex] = {}
 
     def named_by(self, selector: SeriesSelector, scope: Scope) -> Iterator[Scrape]:
+        """Yields the scrapes in the scope that the selector names."""
+        return (scrape for scrape in self.named_anywhere(selector) if scrape.is_in(scope))
+
+    def named_anywhere(self, selector: SeriesSelector) -> Iterator[Scrape]:
         """Yields the scrapes that have the selector's job or, if it names none, another label.
 
         Without a job, the scrapes of its metric's exporter count too. They need not match in full.
@@ -102,7 +106,7 @@ class ScrapeIndex:
             )
         seen = set()
         for scrape in candidates:
-            if scrape not in seen and scrape.is_in(scope):
+            if scrape not in seen:
                 seen.add(scrape)
                 yield scrape
 
@@ -133,19 +137,16 @@ class ScrapeIndex:
             for scrape in self.scrapes
             if not isinstance(scrape.labels.get("job"), str)
             or (scrape.job.honor_labels and not scrape.exporter)
-            or any(
-                rule.target_label == "job" and rule.source_labels
-                for rule in scrape.job.metric_rules
-            )
+            or any(rule.target_label == "job" and rule.source_labels for rule in scrape.relabelings)
         ]
 
     @cached_property
     def relabelling(self) -> list[Scrape]:
-        """One scrape for each distinct list of `metricRelabelings` in each server."""
+        """One scrape for each distinct list of metric and write relabelings in each server."""
         by_rules = {
-            (scrape.server, scrape.job.metric_rules): scrape
+            (scrape.store, scrape.relabelings): scrape
             for scrape in self.scrapes
-            if scrape.job.metric_rules
+            if scrape.relabelings
         }
         return list(by_rules.values())
 

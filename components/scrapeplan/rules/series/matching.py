@@ -1,7 +1,7 @@
 """Whether a scrape gives series that a selector matches, as far as can be told without asking it.
 
 The exporter's labels meet the target's as in `scrape.mutateSampleLabels`, and then go through
-`metricRelabelings`.
+`metricRelabelings` and any remote write.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
-from scrapeplan.rules.series import exporters, partial_regexes, relabeling
+from scrapeplan.rules.series import exporters, partial_regexes, relabeling, remote_write
 from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
 from scrapeplan.rules.series.scrapes import Scrape
 from scrapeplan.targets.prometheus import relabel
@@ -56,7 +56,7 @@ class Miss(NamedTuple):
     # The matcher that fails, or None if the whole series is dropped. `found` is the label's value.
     matcher: Matcher | None
     found: Value = ""
-    # The item of `metricRelabelings` that is the reason, if one is.
+    # The metric or write relabeling that is the reason, if one is.
     rule: relabel.RelabelRule | None = None
 
 
@@ -96,7 +96,7 @@ def by_target_labels(scrape: Scrape, selector: SeriesSelector) -> Match | Miss:
 
 def _exposed_names(scrape: Scrape, stored: str) -> Iterator[Value]:
     """Yields the metric names that `metricRelabelings` may rename to `stored`, then `stored`."""
-    for rule in scrape.job.metric_rules if stored and stored not in REPORT_SERIES else ():
+    for rule in scrape.relabelings if stored and stored not in REPORT_SERIES else ():
         if rule.target_label == NAME:
             is_simple = rule.action == "replace" and rule.source_labels == (NAME,)
             names = (
@@ -116,9 +116,10 @@ def _match_name(
 ) -> Match | Miss:
     """Matches the series that the exporter calls `exposed`, and that must be stored as `name`."""
     labels = _series_labels(scrape, selector, name, exposed, own)
-    if name in REPORT_SERIES or not scrape.job.metric_rules:
+    rules = () if name in REPORT_SERIES else scrape.job.metric_rules
+    if not rules and not scrape.route:
         return _apply_matchers(scrape, selector, name, labels, ())
-    if dropped_by := labels.run(scrape.job.metric_rules):
+    if dropped_by := labels.run(rules) or remote_write.send(labels, scrape.route, selector):
         return Miss(scrape, None, rule=dropped_by)
     stored, renaming = labels.get(NAME), labels.changed_by.get(NAME)
     if isinstance(stored, str) and stored != (name or stored or None):
@@ -165,7 +166,7 @@ def _series_labels(
         for label, *_ in selector.matchers:
             if label.startswith("exported_") and label.removeprefix("exported_") in scrape.labels:
                 values.setdefault(label, UnknownValue.RELABELING)
-    rules = scrape.job.metric_rules
+    rules = scrape.relabelings
     # What the selector asks of a label that no rule touches also held before the rules.
     assumed = []
     if rules:

@@ -53,8 +53,8 @@ def question(selector: SeriesSelector, read: Iterable[str], is_honored: bool = F
 
 
 def labels_read(scrapes: Iterable[Scrape]) -> set[str]:
-    """Returns the source labels of the scrapes' `metricRelabelings`."""
-    rules = {rule for scrape in scrapes for rule in scrape.job.metric_rules}
+    """Returns the source labels of the scrapes' metric and write relabelings."""
+    rules = {rule for scrape in scrapes for rule in scrape.relabelings}
     return {name for rule in rules for name in rule.source_labels}
 
 
@@ -76,7 +76,7 @@ class SeriesOwners:
     def _scrapes_with(self, identity: tuple[Matcher, ...]) -> list[Scrape]:
         """Returns the scrapes that match the most of a target's identifying labels."""
         matches: list[Match] = []
-        for scrape in self._index.named_by(SeriesSelector("", identity), None):
+        for scrape in self._index.named_anywhere(SeriesSelector("", identity)):
             # A job that cannot be listed may or may not have each label.
             matchers = tuple(
                 matcher
@@ -96,7 +96,7 @@ def match(
     scrape: Scrape, selector: SeriesSelector, group: SeriesGroup, owner: Scrape
 ) -> Match | Miss:
     """Returns whether the scrape would store the owner's series so that the selector matches."""
-    written = {rule.target_label for rule in owner.job.metric_rules}
+    written = {rule.target_label for rule in owner.relabelings}
     own = {
         name: value
         for name, value in group.labels.items()

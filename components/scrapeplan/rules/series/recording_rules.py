@@ -11,6 +11,8 @@ Reason = TypeVar("Reason")
 
 # A longer chain of recording rules is taken to give data.
 _MAX_DEPTH = 100
+# The labels that a recorded series is taken to have had before remote write added its own.
+_SENDERS_LABELS = ("job", "namespace")
 
 
 class Judgement(NamedTuple, Generic[Reason]):
@@ -32,9 +34,13 @@ class Follower(Generic[Reason]):
         self,
         recorders: Callable[[SeriesSelector], list[PromqlRule]],
         why_empty: Callable[[SeriesSelector], tuple[Reason, ...]],
+        on_sender: "Callable[[PromqlRule], Follower[Reason] | None]" = lambda _: None,
     ) -> None:
-        """`why_empty` is called for each selector that no rule records. () means it has data."""
-        self._recorders, self._why_empty = recorders, why_empty
+        """`why_empty` is called for each selector that no rule records. () means it has data.
+
+        `on_sender` gives the follower for a rule whose series arrive by remote write, else None.
+        """
+        self._recorders, self._why_empty, self._on_sender = recorders, why_empty, on_sender
         self._known: dict[SeriesSelector, tuple[Reason, ...]] = {}
         self._depth = 0
 
@@ -70,24 +76,28 @@ class Follower(Generic[Reason]):
         reasons: list[Reason] = []
         has_data = False
         for rule in recorders:
-            empty = []
-            for source in inputs_of(rule, selector):
-                why = () if source.is_contradictory else self.why_empty(source)
+            empty, sender = [], self._on_sender(rule)
+            for source in inputs_of(rule, selector, is_remote=sender is not None):
+                why = () if source.is_contradictory else (sender or self).why_empty(source)
                 empty.append(bool(why) or source.is_contradictory)
                 reasons += why
             has_data |= rule.expression.result(empty) != "empty"
         return () if has_data else tuple(dict.fromkeys(reasons))
 
 
-def inputs_of(recorder: PromqlRule, reader: SeriesSelector) -> Iterator[SeriesSelector]:
+def inputs_of(
+    recorder: PromqlRule, reader: SeriesSelector, is_remote: bool = False
+) -> Iterator[SeriesSelector]:
     """Yields the recorder's selectors, each with the reader's matchers on labels that it hands on.
 
-    So `job:errors:sum{job="web"}` leads to `errors{job="web"}`.
+    So `job:errors:sum{job="web"}` leads to `errors{job="web"}`. `is_remote` says that the
+    reader gets the recorder's series by remote write.
     """
     wanted = [
         matcher
         for matcher in reader.matchers
         if matcher.label != NAME and matcher.label not in recorder.labels
+        if not is_remote or matcher.label in _SENDERS_LABELS
     ]
     for selector, flow in recorder.expression.uses:
         yield selector.narrowed(matcher for matcher in wanted if flow.keeps(matcher.label))

@@ -1,7 +1,7 @@
 """Everything that gives series: each predicted target, and each job whose targets are not known."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scrapeplan.inventory.kubernetes import selectors
@@ -10,10 +10,12 @@ from scrapeplan.inventory.resources import Labels, Ref, Resource, as_text
 from scrapeplan.rules.series import exporters
 from scrapeplan.rules.series.exporters import Exporter
 from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
+from scrapeplan.rules.series.remote_write import RemoteWrites, WriteRoute
 from scrapeplan.targets.engine import MonitorOutcome, Prediction
 from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 from scrapeplan.targets.prometheus.scraping import Target
 
 # The servers whose series a query sees. None means all.
@@ -30,6 +32,20 @@ class Scrape:
     labels: Mapping[str, Value]
     # None stands for any number of targets that cannot be listed, as with the kubelet.
     target: Target | None = None
+    # If not empty, this stands for the copy of the series that remote write gives another server.
+    route: WriteRoute = ()
+    # Whether a reader that names no server sees this copy. It sees one copy of each series.
+    is_default_copy: bool = True
+
+    @property
+    def store(self) -> Ref | None:
+        """The server that holds the series."""
+        return self.route[-1].receiver if self.route else self.server
+
+    @cached_property
+    def relabelings(self) -> tuple[RelabelRule, ...]:
+        """The `metricRelabelings`, followed by the `writeRelabelConfigs` on the route."""
+        return sum((write.relabelings for write in self.route), self.job.metric_rules)
 
     @property
     def object(self) -> Ref:
@@ -47,7 +63,7 @@ class Scrape:
     def identity(self) -> Hashable:
         """Two scrapes that agree on this give the same series."""
         labels, job = frozenset(self.labels.items()), self.job
-        return self.server, self.endpoint, labels, job.honor_labels, job.metric_rules
+        return self.server, self.endpoint, labels, job.honor_labels, job.metric_rules, self.route
 
     @cached_property
     def exporter(self) -> Exporter | None:
@@ -57,8 +73,26 @@ class Scrape:
         return exporters.of_target(names, port, path)
 
     def is_in(self, scope: Scope) -> bool:
-        """Returns whether the scrape's server may be one of those in the scope."""
-        return scope is None or self.server is None or self.server in scope
+        """Returns whether the server that holds the series may be one of those in the scope."""
+        if scope is None:
+            return self.is_default_copy
+        return self.server is None or self.store in scope
+
+
+def with_copies(scrapes: Sequence[Scrape], writes: RemoteWrites) -> Sequence[Scrape]:
+    """Returns the scrapes, each followed by the copies that other servers get by remote write."""
+    if not writes.by_sender:
+        return scrapes
+    relays = set(filter(writes.is_relay, writes.by_sender))
+    copied = []
+    for scrape in scrapes:
+        # An agent answers no query, so its series count where they arrive.
+        is_relayed = scrape.server in relays
+        copied.append(replace(scrape, is_default_copy=False) if is_relayed else scrape)
+        for route in writes.routes(scrape.server):
+            is_default = is_relayed and route[-1].receiver not in relays
+            copied.append(replace(scrape, route=route, is_default_copy=is_default))
+    return copied
 
 
 def of_targets(targets: Iterable[Target]) -> list[Scrape]:

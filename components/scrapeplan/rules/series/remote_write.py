@@ -1,0 +1,146 @@
+"""Remote write between the servers of the input: who sends what to whom."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import monitors, server_flags
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.rules.promql.selectors import SeriesSelector
+from scrapeplan.rules.series import server_urls
+from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
+from scrapeplan.targets.operator import relabel_configs
+from scrapeplan.targets.operator.rejections import relabelings
+from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.relabel import RelabelRule
+
+# Servers that all write to each other have too many routes to follow.
+MAX_ROUTES = 32
+
+
+class RemoteWrite(NamedTuple):
+    """One item of a server's `remoteWrite`, without its URL and credentials."""
+
+    sender: Ref
+    position: int
+    # None if the item is not followed: its URL leads outside the input, or it is invalid.
+    receiver: Ref | None
+    # Whether the receiver runs, and accepts remote write.
+    is_accepted: bool = False
+    external_labels: tuple[tuple[str, Value], ...] = ()
+    relabelings: tuple[RelabelRule, ...] = ()
+
+
+# The writes that a series passes in turn, from the server that scrapes or records it.
+WriteRoute = tuple[RemoteWrite, ...]
+
+
+@dataclass(frozen=True)
+class RemoteWrites:
+    """The remote writes of all servers that run."""
+
+    by_sender: Mapping[Ref, Sequence[RemoteWrite]] = field(default_factory=dict)
+    # The servers that take samples from any sender, and those that have a `remoteRead`.
+    open_servers: frozenset[Ref] = frozenset()
+    remote_readers: frozenset[Ref] = frozenset()
+
+    def routes(self, server: Ref | None) -> Sequence[WriteRoute]:
+        """Returns each way by which the server's series reach another server."""
+        return self._routes.get(server, ())
+
+    def may_reach(self, server: Ref | None, scope: Iterable[Ref]) -> bool:
+        """Returns whether the server's series may get into the scope by a way not followed."""
+        is_unseen = server is None or server.kind not in kinds.SERVERS or self.leaves_input(server)
+        return any(
+            ref in self.remote_readers or (is_unseen and ref in self.open_servers) for ref in scope
+        )
+
+    def leaves_input(self, server: Ref) -> bool:
+        """Returns whether the server, or one that gets its series, has a write not followed."""
+        routes = self.routes(server)
+        holders = {server, *(route[-1].receiver for route in routes)}
+        writes = (write for ref in filter(None, holders) for write in self.by_sender.get(ref, ()))
+        return len(routes) >= MAX_ROUTES or any(write.receiver is None for write in writes)
+
+    def is_relay(self, server: Ref | None) -> bool:
+        """Returns whether it is an agent that writes only to servers of the input."""
+        if server is None or server.kind != "PrometheusAgent":
+            return False
+        return server in self.by_sender and not self.leaves_input(server)
+
+    @cached_property
+    def _routes(self) -> Mapping[Ref | None, Sequence[WriteRoute]]:
+        return {sender: self._routes_from(sender) for sender in self.by_sender}
+
+    def _routes_from(self, origin: Ref) -> list[WriteRoute]:
+        """Returns the routes from a server, the shortest first. None passes a server twice."""
+        routes: list[WriteRoute] = [()]
+        for route in routes:
+            passed = [origin, *filter(None, (write.receiver for write in route))]
+            for write in self.by_sender.get(passed[-1], ()):
+                if write.is_accepted and write.receiver not in passed and len(routes) <= MAX_ROUTES:
+                    routes.append((*route, write))
+        return routes[1:]
+
+
+NO_WRITES = RemoteWrites()
+
+
+def in_inventory(inventory: Inventory) -> RemoteWrites:
+    """Returns the remote writes of every Prometheus and PrometheusAgent that runs."""
+    running = list(filter(server_flags.runs, inventory.of_kind(*kinds.SERVERS)))
+    senders = (server for server in running if server.spec.get("remoteWrite"))
+    return RemoteWrites(
+        {sender.ref: list(_writes_of(sender, inventory)) for sender in senders},
+        frozenset(server.ref for server in running if server_flags.accepts_samples(server)),
+        frozenset(server.ref for server in running if server.spec.get("remoteRead")),
+    )
+
+
+def send(labels: PartialLabels, route: WriteRoute, selector: SeriesSelector) -> RelabelRule | None:
+    """Turns a series' labels into those at the route's end. Returns the rule that drops it, if any.
+
+    An external label yields to one that the series has. So where the exporter may give the label,
+    it is taken to do so if the selector asks for another value than the external one.
+    """
+    for write in route:
+        for name, value in write.external_labels:
+            present, wanted = labels.get(name), selector.on(name)
+            fits = not isinstance(value, str) or all(matcher.accepts(value) for matcher in wanted)
+            if present == "" or (present is UnknownValue.EXPORTER and fits):
+                labels.values[name] = value
+        if dropped_by := labels.run(write.relabelings):
+            return dropped_by
+    return None
+
+
+def _writes_of(sender: Resource, inventory: Inventory) -> Iterator[RemoteWrite]:
+    version = versions.parsed(sender.spec.get("version", ""))
+    for position, item in enumerate(sender.spec["remoteWrite"]):
+        configs = monitors.relabelings(item.get("writeRelabelConfigs", ()))
+        url = item.get("url", "")
+        receiver = server_urls.server_at(url, "/api/v1/write", sender.ref.namespace, inventory)
+        if receiver is None or any(relabelings.faults_of_rules(configs, (), version)):
+            yield RemoteWrite(sender.ref, position, None)
+            continue
+        is_accepted = server_flags.runs(receiver) and server_flags.accepts_remote_write(receiver)
+        rules = tuple(relabel_configs.from_relabelings(configs, "remote-write"))
+        yield RemoteWrite(
+            sender.ref, position, receiver.ref, is_accepted, _external_labels(sender), rules
+        )
+
+
+def _external_labels(server: Resource) -> tuple[tuple[str, Value], ...]:
+    """Returns the server's external labels. Models the operator's `buildExternalLabels`."""
+    spec = server.spec
+    # `$(SHARD)` and `${POD_NAME}` are filled in for each pod.
+    labels: dict[str, Value] = {
+        name: UnknownValue.RELABELING if "$" in value else value
+        for name, value in spec.get("externalLabels", {}).items()
+    }
+    labels[spec.get("prometheusExternalLabelName", "prometheus")] = server.ref.qualified
+    labels[spec.get("replicaExternalLabelName", "prometheus_replica")] = UnknownValue.RELABELING
+    return tuple((name, labels[name]) for name in sorted(labels) if name)
