@@ -7,6 +7,7 @@ from functools import cached_property
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.operator import monitors
+from scrapeplan.rules.firing import FiringJudge
 from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.series import scrapes
@@ -42,6 +43,10 @@ class Evaluation:
     @cached_property
     def index(self) -> ScrapeIndex:
         return self.index_of(self.prediction.targets, self.unlisted, self.loading.writes)
+
+    @cached_property
+    def firing(self) -> FiringJudge:
+        return FiringJudge(self.loading, self.index, self.inventory)
 
     @cached_property
     def idle(self) -> ScrapeIndex:

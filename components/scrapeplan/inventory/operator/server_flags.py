@@ -2,8 +2,6 @@
 
 from scrapeplan.inventory.resources import Resource, as_mapping, as_text
 
-_DEFAULT_LOOKBACK = "5m"
-
 
 def features(server: Resource) -> frozenset[str]:
     """Returns the names that `--enable-feature` gets."""
@@ -12,9 +10,9 @@ def features(server: Resource) -> frozenset[str]:
 
 
 def lookback(server: Resource) -> str:
-    """Returns how long a query still sees the last sample of a series."""
+    """Returns how long a query still sees a series' last sample, or "" for the default."""
     written = as_text(as_mapping(server.spec.get("query")).get("lookbackDelta"))
-    return written or _arguments(server).get("query.lookback-delta") or _DEFAULT_LOOKBACK
+    return written or _arguments(server).get("query.lookback-delta", "")
 
 
 def accepts_remote_write(server: Resource) -> bool:

@@ -40,11 +40,11 @@ class RuleVersions:
         self._before, self._after = before, after
         # The new version of each old rule. A deleted rule has no entry.
         self.successors = dict(_paired(before, after))
-        self._predecessors = {new: old for old, new in self.successors.items()}
+        self.predecessors = {new: old for old, new in self.successors.items()}
 
     def former_scope(self, rule: PromqlRule, new_scope: Scope) -> Scope:
         """Returns the servers whose series the rule saw before the change, even if it has moved."""
-        return self._before.scopes.get(self._predecessors.get(rule, rule).resource.ref, new_scope)
+        return self._before.scopes.get(self.predecessors.get(rule, rule).resource.ref, new_scope)
 
     def recorders(
         self, old_scope: Scope, new_scope: Scope, selector: SeriesSelector

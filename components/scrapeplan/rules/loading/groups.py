@@ -23,6 +23,9 @@ class PromqlRule:
     expression: PromqlExpression
     # The labels that the rule sets on its results, including those of its group.
     labels: Labels
+    # An alert's `for`, and the group's `interval`. Each is empty if it is not set.
+    pending: str = ""
+    interval: str = ""
 
     @property
     def location(self) -> Location:
@@ -37,9 +40,9 @@ def rules_of(resource: Resource) -> Iterator[PromqlRule]:
             kind: RuleKind = "alert" if rule.get("alert") else "record"
             name, text = as_text(rule.get(kind)), as_text(rule.get("expr"))
             path = ("spec", "groups", i, "rules", j)
-            yield PromqlRule(
-                name, kind, resource, path, text, expressions.parse(text), shared | _labels(rule)
-            )
+            expression, labels = expressions.parse(text), shared | _labels(rule)
+            timing = as_text(rule.get("for")), as_text(group.get("interval"))
+            yield PromqlRule(name, kind, resource, path, text, expression, labels, *timing)
 
 
 def _mappings(parent: Json, field: str) -> list[tuple[int, Json]]:

@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import promql_parser
-from promql_parser import AggregateExpr, BinaryExpr, Call, MatrixSelector, VectorSelector
+from promql_parser import (
+    AggregateExpr,
+    BinaryExpr,
+    Call,
+    MatrixSelector,
+    SubqueryExpr,
+    VectorSelector,
+)
 
 from scrapeplan.parsing import regexes
 from scrapeplan.rules.promql import lexing
@@ -17,6 +25,10 @@ MAX_OPERATIONS = 1000
 
 _OPERATION = re.compile(r"[-+*/%^<>(\[]|==|!=|(?<![a-z_])(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _LITERALS = (promql_parser.NumberLiteral, promql_parser.StringLiteral)
+# The functions that compare the samples of a range with each other.
+_NEED_TWO_SAMPLES = frozenset(
+    {"changes", "delta", "deriv", "idelta", "increase", "irate", "predict_linear", "rate", "resets"}
+)
 
 # "absent": the expression gives data only because an `absent()` in it finds no series.
 Result = Literal["data", "empty", "absent"]
@@ -46,6 +58,20 @@ class SelectorUse(NamedTuple):
     flow: LabelFlow
 
 
+class Window(NamedTuple):
+    """The span of time in which a selector looks for samples."""
+
+    # 0 for an instant selector, which looks back as far as the server lets it.
+    range_ms: int = 0
+    # The function that reads the range.
+    function: str = ""
+    is_in_subquery: bool = False
+
+    @property
+    def samples_needed(self) -> int:
+        return 2 if self.function in _NEED_TWO_SAMPLES else 1
+
+
 class PromqlExpression(NamedTuple):
     """An expression that cannot be read has no uses, and always gives data."""
 
@@ -55,6 +81,8 @@ class PromqlExpression(NamedTuple):
     steps: tuple[_Step, ...] = ()
     # The labels that the expression writes itself, as `label_replace` does.
     written: frozenset[str] = frozenset()
+    # One for each of the uses.
+    windows: tuple[Window, ...] = ()
     # Why Prometheus cannot parse the expression.
     fault: str = ""
     # The experimental syntax that the expression uses, each piece with its feature flag.
@@ -141,7 +169,7 @@ def _parse_masked(masked: str) -> PromqlExpression:
     if len(masked) > MAX_OPERATIONS and len(_OPERATION.findall(masked)) > MAX_OPERATIONS:
         return PromqlExpression(features=features)
     try:
-        return PromqlExpression(*_flattened(promql_parser.parse(masked)), features=features)
+        return _flattened(promql_parser.parse(masked))._replace(features=features)
     except (ValueError, OverflowError) as error:
         # The library does not know all the experimental syntax.
         return PromqlExpression(features=features, fault="" if features else str(error))
@@ -152,28 +180,35 @@ def _parse_masked(masked: str) -> PromqlExpression:
         return PromqlExpression(features=features)
 
 
-def _flattened(tree: Any) -> tuple[tuple[SelectorUse, ...], tuple[_Step, ...], frozenset[str]]:
-    """Returns a syntax tree's selectors, its steps, and the labels that it writes.
+def _flattened(tree: Any) -> PromqlExpression:
+    """Returns a syntax tree's selectors, their windows, its steps, and the labels that it writes.
 
     The parser's own walk is not used, since it takes seconds on 200 terms joined by `or`.
     """
     uses: list[SelectorUse] = []
     steps: list[_Step] = []
     written: set[str] = set()
-    pending = [(tree, LabelFlow())]
+    windows: list[Window] = []
+    # Each node comes with the function that was last called above it, and whether a subquery was.
+    pending = [(tree, LabelFlow(), "", False)]
     while pending:
-        node, flow = pending.pop()
+        node, flow, function, is_in_subquery = pending.pop()
+        window = Window(is_in_subquery=is_in_subquery)
         if type(node) is MatrixSelector:
+            window = Window(node.range // timedelta(milliseconds=1), function, is_in_subquery)
             node = node.vector_selector
         if type(node) is VectorSelector:
             steps.append(("selector", len(uses)))
             uses.append(SelectorUse(_selector(node), flow))
+            windows.append(window)
         else:
             step, operands = _operation(node, flow)
             steps.append(step)
-            pending += reversed(operands)
+            function = node.func.name if type(node) is Call else function
+            is_in_subquery |= type(node) is SubqueryExpr
+            pending += ((*operand, function, is_in_subquery) for operand in reversed(operands))
             written.update(filter(flow.keeps, _labels_written(node)))
-    return tuple(uses), tuple(reversed(steps)), frozenset(written)
+    return PromqlExpression(tuple(uses), tuple(reversed(steps)), frozenset(written), tuple(windows))
 
 
 def _labels_written(node: Any) -> set[str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Labels, Ref, Resource, as_text
+from scrapeplan.parsing import durations
 from scrapeplan.rules.series import exporters
 from scrapeplan.rules.series.exporters import Exporter
 from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
@@ -41,6 +42,10 @@ class Scrape:
     def store(self) -> Ref | None:
         """The server that holds the series."""
         return self.route[-1].receiver if self.route else self.server
+
+    @property
+    def interval_ms(self) -> int:
+        return durations.milliseconds((self.target or self.job).interval) or 0
 
     @cached_property
     def relabelings(self) -> tuple[RelabelRule, ...]:

@@ -1,0 +1,195 @@
+"""Adds to a report the readers that keep their series, and that a change stops from working."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from scrapeplan.checks.rule import firing as firing_checks
+from scrapeplan.features.diff import edits
+from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.readers import Reader
+from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault
+from scrapeplan.rules.impact.alerts import AffectedReader, State
+from scrapeplan.rules.impact.rule_versions import RuleVersions
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.promql import dashboard_queries
+from scrapeplan.rules.series.scrapes import Scrape
+
+# For each kind of fault, the fields of a server that can cause it.
+_SERVER_FIELDS = {
+    "range": ("evaluationInterval",),
+    "lookback": ("evaluationInterval", "query"),
+    "number": ("version",),
+    "shards": ("shards",),
+}
+_DOUBTS = {
+    "range": "may have too few samples in a range",
+    "lookback": "may read series that go stale between two samples",
+    "number": "may ask for an `le` or `quantile` that Prometheus 3 stores in another form",
+    "shards": "may see only one shard's series",
+}
+_VARIABLE_RANGE = re.compile(r"\[[^\]]*[$\[]")
+
+
+class _NewFault(NamedTuple):
+    reader: PromqlRule | Reader
+    fault: FiringFault
+    # The edits to the reader, and to the recording rules that it reads.
+    rule_edits: Sequence[Cause] = ()
+
+
+def with_new_faults(report: Report, before: Side, after: Side) -> Report:
+    """Returns the report with each reader that is now sure to fail as blind.
+
+    A rule that may fail has a new warning already. What else may fail is added as unknown.
+    """
+    blind = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
+    doubtful = defaultdict[tuple[Cause, str], list[str]](list)
+    for reader, fault, rule_edits in (*_of_rules(before, after), *_of_other_readers(before, after)):
+        if fault.certainty is Certainty.PARTLY and isinstance(reader, PromqlRule):
+            continue
+        causes = (*rule_edits, *_source_edits(fault, report.impacts, before, after))
+        causes = tuple(dict.fromkeys(causes)) or (
+            Cause(f"{reader.name} has other sources", reader.location),
+        )
+        if fault.certainty is Certainty.ALWAYS:
+            holder = reader.object if isinstance(reader, Reader) else reader.resource.ref
+            state: State = "fires" if fault.result == "absent" else "silent"
+            selector = str(fault.selector)
+            blind[causes].append(
+                AffectedReader(reader.name, reader.kind, holder, selector, state, reader.location)
+            )
+        else:
+            doubtful[causes[0], fault.kind].append(reader.name)
+    costs = []
+    for causes, readers in blind.items():
+        places = {reader.location for reader in readers}
+        findings = (
+            finding
+            for finding in report.new_findings
+            if finding.location in places and finding.check in firing_checks.CHECKS
+        )
+        costs.append(Cost(causes, True, tuple(readers), findings=tuple(findings)))
+    unknown = (
+        Unknown(f"{cause.text}, and {some(names)} {_DOUBTS[kind]}", cause.location)
+        for (cause, kind), names in doubtful.items()
+    )
+    return replace(report, costs=(*report.costs, *costs), unknown=(*report.unknown, *unknown))
+
+
+def _of_rules(before: Side, after: Side) -> Iterator[_NewFault]:
+    """Yields the faults that a rule has now, and that its loaded version in the base lacked."""
+    old, new = before.analysis.rules, after.analysis.rules
+    faulty = [rule for rule, _ in new.loading.loaded if new.firing.of_rule(rule)]
+    if not faulty:
+        return
+    predecessors = RuleVersions(old.loading, new.loading).predecessors
+    for rule in faulty:
+        former = predecessors.get(rule)
+        if former is None or former.resource.ref not in old.loading.scopes:
+            continue
+        for fault in new.firing.of_rule(rule):
+            if _is_new(fault, old.firing.of_rule(former), before):
+                recorders = (source for source in fault.sources if isinstance(source, PromqlRule))
+                chain = filter(predecessors.get, (rule, *fault.recorders, *recorders))
+                causes = [
+                    cause for link in chain for cause in _rule_edits(predecessors[link], link)
+                ]
+                yield _NewFault(rule, fault, causes)
+
+
+def _of_other_readers(before: Side, after: Side) -> Iterator[_NewFault]:
+    """Yields the new faults of the panels, autoscalers and their like that both sides have."""
+    old_readers, new_readers = (
+        {(reader.kind, reader.object, reader.name): reader for reader in _readers(side)}
+        for side in (before, after)
+    )
+    # Parsing thousands of queries takes seconds, and most changes can affect none.
+    is_paced_alike = not new_readers or _pace(after) <= _pace(before)
+    for key, reader in new_readers.items():
+        former = old_readers.get(key)
+        if former is None or (is_paced_alike and former.queries == reader.queries):
+            continue
+        for fault in _faults_of(reader, after):
+            if _is_new(fault, _faults_of(former, before), before):
+                edit = Cause(f"the query of {reader.name} changed", reader.location)
+                yield _NewFault(reader, fault, [edit] if former.queries != reader.queries else [])
+
+
+def _readers(side: Side) -> list[Reader]:
+    return [panel for dashboard in side.inventory.dashboards for panel in dashboard.panels]
+
+
+def _pace(side: Side) -> set[Hashable]:
+    """Returns all of a side that decides when samples come, and how their numbers are written."""
+    rules = side.analysis.rules
+    jobs = {(s.server, s.job.name, s.interval_ms, s.job.version) for s in rules.index.scrapes}
+    recorders = (rule for rule, _ in rules.loading.loaded if rule.kind == "record")
+    recordings = {(rule.name, rules.firing.evaluator(rule).interval_ms) for rule in recorders}
+    return {*jobs, *recordings, rules.firing.longest_lookback_ms}
+
+
+def _faults_of(reader: Reader, side: Side) -> list[FiringFault]:
+    """Returns the faults of a reader's queries, less those of a range that a variable sets."""
+    judge = side.analysis.rules.firing
+    evaluator = Evaluator(None, reader.object.namespace, judge.longest_lookback_ms)
+    return [
+        fault
+        for query in reader.queries
+        for fault in judge.of_query(dashboard_queries.parse(query), evaluator)
+        if fault.kind != "range" or fault.recorders or not _VARIABLE_RANGE.search(query)
+    ]
+
+
+def _is_new(fault: FiringFault, old_faults: Sequence[FiringFault], before: Side) -> bool:
+    """Returns whether the fault is graver than the base's or, if untied, has another suspect."""
+    alike = [old for old in old_faults if old.kind == fault.kind]
+    if fault.certainty is not Certainty.UNTIED or fault.kind in ("number", "shards"):
+        return all(old.certainty < fault.certainty for old in alike)
+    # A target that the change adds cannot have given the reader its series.
+    suspects = _pools(fault).difference(*map(_pools, alike))
+    old_pools = (scrape.job.name for scrape in before.analysis.rules.index.scrapes)
+    return bool(suspects) and not suspects.isdisjoint(old_pools)
+
+
+def _pools(fault: FiringFault) -> set[str]:
+    return {source.job.name for source in fault.sources if isinstance(source, Scrape)}
+
+
+def _rule_edits(old: PromqlRule, new: PromqlRule) -> Iterator[Cause]:
+    """Yields the edits to a rule's expression, its `for` and its group's interval."""
+    if new.text != old.text:
+        yield Cause(f"the expression of {new.name} changed", new.location)
+    if new.pending != old.pending:
+        text = f"{new.name} now waits for {new.pending or '0s'}"
+        yield Cause(text, new.resource.locate(*new.path, "for"))
+    if new.interval != old.interval:
+        text = f"the interval of a group in {new.resource.ref} changed"
+        yield Cause(text, new.resource.locate(*new.path[:-2], "interval"))
+
+
+def _source_edits(
+    fault: FiringFault, impacts: Sequence[Impact], before: Side, after: Side
+) -> Iterator[Cause]:
+    """Yields the edits to the scrape intervals and the servers that bear on the fault."""
+    pools = _pools(fault) if fault.kind in ("range", "lookback") else ()
+    for impact in impacts:
+        for old, new, _ in impact.changes:
+            if new and new.pool in pools and (old is None or old.interval != new.interval):
+                yield from impact.causes
+                break
+    view = partial(_server_fields, _SERVER_FIELDS[fault.kind])
+    for server in after.inventory.of_kind(*kinds.SERVERS, "ThanosRuler"):
+        if former := before.inventory.get(server.ref):
+            yield from (edit.cause for edit in edits.between(former, server, view))
+
+
+def _server_fields(names: Sequence[str], server: Resource) -> Json:
+    return {"spec": {name: server.spec[name] for name in names if name in server.spec}}

@@ -1,0 +1,368 @@
+"""Queries whose series exist, and that still give no result, or a wrong one.
+
+A range may hold too few samples, a sample may go stale before the next one, Prometheus 3 may store
+a bucket under another number, and a shard sees only its own targets.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from functools import cache, cached_property
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from scrapeplan.inventory import kinds, scrapers
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operator import server_flags
+from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.parsing import durations
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.loading.selection import Loading
+from scrapeplan.rules.promql.expressions import PromqlExpression, Result, SelectorUse, Window
+from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
+from scrapeplan.rules.series import exporters, number_labels, recording_rules
+from scrapeplan.rules.series.index import ScrapeIndex
+from scrapeplan.rules.series.matching import Match
+from scrapeplan.rules.series.number_labels import Misspelling
+from scrapeplan.rules.series.scrapes import Scope, Scrape
+from scrapeplan.targets.prometheus import versions
+
+_DEFAULT_LOOKBACK_MS = 300_000
+# A longer chain of recording rules is not followed.
+_MAX_DEPTH = 20
+# With one sample these give 0, where `rate` and its like give nothing.
+_GIVE_ZERO = ("changes", "resets")
+
+
+class Certainty(IntEnum):
+    # The input does not tell whether the series come from these sources.
+    UNTIED = 1
+    # The query fails at times, or for some of its series.
+    PARTLY = 2
+    ALWAYS = 3
+
+
+class FiringFault(NamedTuple):
+    """Why one selector of a query does not give what its author expects."""
+
+    # "range": too few samples in the range. "lookback": an instant selector finds none.
+    # "number": Prometheus 3 stores another `le` or `quantile`. "shards": the series are split.
+    kind: Literal["range", "lookback", "number", "shards"]
+    certainty: Certainty
+    selector: SeriesSelector
+    window: Window
+    # The scrapes or recording rules that give the series, and the time between their samples.
+    sources: Sequence[Scrape] | Sequence[PromqlRule]
+    interval_ms: int = 0
+    # For how long in each interval the selector has data.
+    present_ms: int = 0
+    # What the query gives while the selector has no data.
+    result: Result = "empty"
+    # The recording rules between the query and the selector, the outermost first.
+    recorders: tuple[PromqlRule, ...] = ()
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the selector lacks data all the time, and not only between two samples."""
+        return self.kind != "shards" and not self.present_ms
+
+
+class Evaluator(NamedTuple):
+    """How a query is evaluated. Of several servers, the most lenient settings count."""
+
+    scope: Scope
+    namespace: str
+    lookback_ms: int = _DEFAULT_LOOKBACK_MS
+    # 0 if it is not known.
+    interval_ms: int = 0
+    # An alert's `for`.
+    pending_ms: int = 0
+    shards: int = 1
+
+
+class FiringJudge:
+    """Finds the faults of queries, going by the scrapes and loaded rules of one input."""
+
+    def __init__(self, loading: Loading, index: ScrapeIndex, inventory: Inventory) -> None:
+        self._loading, self._index, self._inventory = loading, index, inventory
+        self.of_rule = cache(self._of_rule)
+        self._of_object = cache(self._evaluator_of_object)
+        self._slower_than = cache(self._scrapes_slower_than)
+        self._recorded: dict[tuple[SeriesSelector, Scope], list[FiringFault]] = {}
+        self._depth = 0
+
+    @cached_property
+    def longest_lookback_ms(self) -> int:
+        """The lookback for a query whose server is not known."""
+        servers = self._inventory.of_kind("Prometheus")
+        return max(map(_lookback_ms, servers), default=_DEFAULT_LOOKBACK_MS)
+
+    def _of_rule(self, rule: PromqlRule) -> list[FiringFault]:
+        """Returns the gravest fault of each kind that a loaded rule has."""
+        faults = self.of_query(rule.expression, self.evaluator(rule))
+        # Recording each shard's part is right where a querier adds the parts up.
+        return [fault for fault in faults if rule.kind == "alert" or fault.kind != "shards"]
+
+    def evaluator(self, rule: PromqlRule) -> Evaluator:
+        """Returns how the servers that load the rule evaluate it."""
+        scope, namespace, lookback, interval, _, shards = self._of_object(rule.resource.ref)
+        interval = _milliseconds(rule.interval) or interval
+        return Evaluator(scope, namespace, lookback, interval, _milliseconds(rule.pending), shards)
+
+    def of_query(self, expression: PromqlExpression, evaluator: Evaluator) -> list[FiringFault]:
+        """Returns the gravest fault of each kind that the query has."""
+        uses = expression.uses
+        by_use = [
+            list(self._of_use(use, window, evaluator))
+            for use, window in zip(uses, expression.windows, strict=True)
+        ]
+        # Experimental syntax such as `anchored` changes which samples a range needs.
+        if not any(by_use) or expression.features:
+            return []
+        is_empty = [
+            any(fault.is_lasting and fault.certainty is Certainty.ALWAYS for fault in own)
+            for own in by_use
+        ]
+        sound = {use.selector.metric for use, own in zip(uses, by_use, strict=True) if not own}
+        faults = []
+        for position, (use, own) in enumerate(zip(uses, by_use, strict=True)):
+            result = expression.result([empty or i == position for i, empty in enumerate(is_empty)])
+            # As in `x{le="1"} or x{le="1.0"}`, another selector stands in for this one.
+            if result == "data" and use.selector.metric in sound:
+                continue
+            for fault in own:
+                faults.append(self._in_query(fault._replace(result=result), use, evaluator))
+        ordered = sorted(filter(None, reversed(faults)), key=lambda fault: fault.certainty)
+        return list({fault.kind: fault for fault in ordered}.values())
+
+    def _in_query(
+        self, fault: FiringFault, use: SelectorUse, evaluator: Evaluator
+    ) -> FiringFault | None:
+        """Returns a selector's fault with the certainty that it has for its query, or None."""
+        if fault.recorders or fault.is_lasting:
+            cap = Certainty.PARTLY if fault.result == "data" else Certainty.ALWAYS
+            return fault._replace(certainty=min(fault.certainty, cap))
+        # Targets are scraped at different moments, so an aggregate of them may have no gap.
+        is_per_target = use.flow.keeps("instance") or use.flow.keeps("pod")
+        if fault.kind == "shards":
+            is_split = not is_per_target and self._are_several(fault.sources)
+            return fault if is_split or fault.result == "absent" else None
+        gap_ms, step_ms = fault.interval_ms - fault.present_ms, evaluator.interval_ms
+        if fault.result == "absent" and evaluator.pending_ms >= gap_ms:
+            return None
+        # Each gap holds an evaluation, which starts `for` again before it has run out.
+        is_reset = 0 < step_ms < gap_ms and (
+            math.ceil(evaluator.pending_ms / step_ms) * step_ms >= fault.present_ms
+        )
+        if is_reset and is_per_target and fault.result == "empty" and evaluator.scope is not None:
+            return fault
+        return fault._replace(certainty=min(fault.certainty, Certainty.PARTLY))
+
+    def _of_use(
+        self, use: SelectorUse, window: Window, evaluator: Evaluator
+    ) -> Iterator[FiringFault]:
+        """Yields the faults of one selector. Each kind is first ruled out by a cheap test."""
+        selector, scope = use.selector, evaluator.scope
+        if self._loading.records(selector.metric) and (
+            recorders := self._loading.recorders(selector, scope)
+        ):
+            yield from self._of_recorders(selector, recorders, scope)
+            intervals = [self.evaluator(rule).interval_ms for rule in recorders]
+            yield from _gap(
+                selector, window, evaluator, recorders, min(intervals), Certainty.ALWAYS
+            )
+            return
+        yield from self._of_intervals(selector, window, evaluator)
+        if misspelt := number_labels.misspelling(selector):
+            yield from self._of_number(selector, window, scope, misspelt)
+        if evaluator.shards > 1:
+            yield from self._of_shards(selector, window, evaluator)
+
+    def _of_recorders(
+        self, selector: SeriesSelector, recorders: Sequence[PromqlRule], scope: Scope
+    ) -> list[FiringFault]:
+        """Returns the faults that recording rules hand on: no series at all, or a shard's part."""
+        if (selector, scope) in self._recorded or self._depth >= _MAX_DEPTH:
+            return self._recorded.get((selector, scope), [])
+        # Stored first, so that a rule which reads its own result ends the recursion.
+        self._recorded[selector, scope] = []
+        self._depth += 1
+        faults, has_data = [], False
+        for rule in recorders:
+            is_remote = self._loading.is_remote(rule, scope)
+            inputs = recording_rules.inputs_of(rule, selector, is_remote)
+            uses = map(SelectorUse, inputs, (use.flow for use in rule.expression.uses))
+            narrowed = rule.expression._replace(uses=tuple(uses))
+            own = self.of_query(narrowed, self.evaluator(rule))
+            empty = [f for f in own if f.certainty is Certainty.ALWAYS and f.result == "empty"]
+            has_data |= not empty
+            split = [f for f in own if f.kind == "shards" and scope and not is_remote]
+            faults += (f._replace(recorders=(rule, *f.recorders)) for f in (*empty, *split))
+        self._depth -= 1
+        cap = Certainty.PARTLY if has_data else Certainty.ALWAYS
+        self._recorded[selector, scope] = [
+            f._replace(certainty=min(f.certainty, cap)) for f in faults
+        ]
+        return self._recorded[selector, scope]
+
+    def _of_intervals(
+        self, selector: SeriesSelector, window: Window, evaluator: Evaluator
+    ) -> Iterator[FiringFault]:
+        """Yields the fault of a selector whose targets are scraped too seldom for its window."""
+        limit_ms = (window.range_ms or evaluator.lookback_ms) // window.samples_needed
+        slow, scope = self._slower_than(limit_ms), evaluator.scope
+        if not slow.scrapes or (
+            selector.job and not slow.open_ended and not any(slow.named_by(selector, scope))
+        ):
+            return
+        if matches := self._index.best(selector, scope):
+            scrapes, certainty = _faulty(matches, selector, lambda s: s.interval_ms > limit_ms)
+        else:
+            scrapes, certainty = list(_untied(slow, selector, scope)), Certainty.UNTIED
+        if certainty is Certainty.UNTIED and window.range_ms and not selector.job:
+            # Short ranges are common, so an untied one is held only against likely scrapes.
+            scrapes = [
+                scrape
+                for scrape in scrapes
+                if evaluator.namespace in (scrape.monitor.namespace, scrape.object.namespace)
+                or _is_named_after(selector, scrape)
+            ]
+        if scrapes:
+            if not all(map(self._has_known_interval, scrapes)):
+                certainty = Certainty.UNTIED
+            shortest = min(scrape.interval_ms for scrape in scrapes)
+            yield from _gap(selector, window, evaluator, scrapes, shortest, certainty)
+
+    def _of_number(
+        self, selector: SeriesSelector, window: Window, scope: Scope, misspelt: Misspelling
+    ) -> Iterator[FiringFault]:
+        """Yields the fault of a selector that asks Prometheus 3 for `le="1"` or its like."""
+
+        def rewrites(scrape: Scrape) -> bool:
+            is_prometheus = scrape.server is not None and scrape.server.kind in kinds.SERVERS
+            written = (rule.target_label for rule in scrape.relabelings)
+            is_kept = misspelt.matcher.label not in written
+            return is_prometheus and is_kept and scrape.job.version >= versions.THREE
+
+        if matches := self._index.best(selector, scope):
+            scrapes, certainty = _faulty(matches, selector, rewrites)
+        else:
+            candidates = list(_untied(self._index, selector, scope))
+            scrapes = list(filter(rewrites, candidates))
+            # If the servers rewrite all that they hold, it does not matter which target it is.
+            is_closed = scope and scope.isdisjoint(self._loading.writes.open_servers)
+            is_all = is_closed and not selector.job and len(scrapes) == len(candidates)
+            certainty = Certainty.PARTLY if is_all else Certainty.UNTIED
+        is_version_assumed = any(scrape.job.version == versions.CURRENT for scrape in scrapes)
+        if is_version_assumed or not misspelt.is_whole:
+            certainty = min(certainty, Certainty.PARTLY)
+        if scrapes:
+            yield FiringFault("number", certainty, selector, window, scrapes)
+
+    def _of_shards(
+        self, selector: SeriesSelector, window: Window, evaluator: Evaluator
+    ) -> Iterator[FiringFault]:
+        """Yields a fault for a selector whose targets are not all on every shard."""
+
+        def is_split(scrape: Scrape) -> bool:
+            return not scrape.target or len(scrape.target.shards) < evaluator.shards
+
+        if matches := self._index.best(selector, evaluator.scope):
+            scrapes, certainty = _faulty(matches, selector, is_split)
+        else:
+            candidates = filter(is_split, _untied(self._index, selector, evaluator.scope))
+            scrapes, certainty = list(islice(candidates, 2)), Certainty.UNTIED
+        if scrapes:
+            yield FiringFault("shards", min(certainty, Certainty.PARTLY), selector, window, scrapes)
+
+    def _evaluator_of_object(self, ref: Ref) -> Evaluator:
+        """Returns the settings of the servers that load a PrometheusRule."""
+        scope = self._loading.scopes[ref]
+        loaders = [outcome.server for outcome in self._loading.outcomes[ref] if outcome.is_loaded]
+        known = list(filter(None, loaders))
+        if len(known) < len(loaders):
+            return Evaluator(scope, ref.namespace)
+        lookback = max(_lookback_ms(ruler.resource) for ruler in known)
+        interval = max(_milliseconds(ruler.evaluation_interval) for ruler in known)
+        shards = min(ruler.resource.spec.get("shards", 1) for ruler in known) if scope else 1
+        return Evaluator(scope, ref.namespace, lookback, interval, 0, shards)
+
+    def _scrapes_slower_than(self, interval_ms: int) -> ScrapeIndex:
+        scrapes = self._index.scrapes
+        return ScrapeIndex([scrape for scrape in scrapes if scrape.interval_ms > interval_ms])
+
+    def _has_known_interval(self, scrape: Scrape) -> bool:
+        """Returns False for another scraper's, and for the default of a server not in the input."""
+        if scrape.server:
+            return scrape.server.kind in kinds.SERVERS
+        monitor = self._inventory.get(scrape.monitor)
+        endpoints = scrapers.monitor_of(monitor).endpoints if monitor else ()
+        return any(endpoint.interval for endpoint in endpoints if endpoint.pool == scrape.job.name)
+
+    def _are_several(self, sources: Sequence[Scrape | PromqlRule]) -> bool:
+        """Returns whether the sources may stand for more than one target."""
+        source = sources[0]
+        if len(sources) > 1 or not isinstance(source, Scrape) or not source.target:
+            return True
+        workload = None if source.target.url else self._inventory.get(source.object)
+        return workload is not None and (
+            workload.ref.kind == "DaemonSet" or workload.spec.get("replicas", 1) > 1
+        )
+
+
+def _gap(
+    selector: SeriesSelector,
+    window: Window,
+    evaluator: Evaluator,
+    sources: Sequence[Scrape] | Sequence[PromqlRule],
+    interval_ms: int,
+    certainty: Certainty,
+) -> Iterator[FiringFault]:
+    """Yields a fault if samples at this interval leave the window without those that it needs."""
+    length_ms = window.range_ms or evaluator.lookback_ms
+    present_ms = max(0, length_ms - (window.samples_needed - 1) * interval_ms)
+    # A subquery looks at many moments, so it bridges gaps.
+    if present_ms >= interval_ms or (present_ms and window.is_in_subquery):
+        return
+    if window.function in _GIVE_ZERO:
+        certainty = min(certainty, Certainty.PARTLY)
+    kind: Literal["range", "lookback"] = "range" if window.range_ms else "lookback"
+    yield FiringFault(kind, certainty, selector, window, sources, interval_ms, present_ms)
+
+
+def _faulty(
+    matches: Sequence[Match], selector: SeriesSelector, is_faulty: Callable[[Scrape], bool]
+) -> tuple[list[Scrape], Certainty]:
+    """Returns the faulty ones among a selector's scrapes, and whether all its series are theirs."""
+    faulty = [match.scrape for match in matches if is_faulty(match.scrape)]
+    # Many exporters give a `namespace` or a `service` that names other pods than their own.
+    if not all(m.ties & {"job", NAME} or _is_named_after(selector, m.scrape) for m in matches):
+        return faulty, Certainty.UNTIED
+    if len(faulty) == len(matches):
+        return faulty, Certainty.ALWAYS
+    # Of a job with two endpoints, either may give the metric.
+    sound_jobs = {m.scrape.labels.get("job") for m in matches if not is_faulty(m.scrape)}
+    of_whole_jobs = [scrape for scrape in faulty if scrape.labels.get("job") not in sound_jobs]
+    return (of_whole_jobs, Certainty.PARTLY) if of_whole_jobs else (faulty, Certainty.UNTIED)
+
+
+def _untied(index: ScrapeIndex, selector: SeriesSelector, scope: Scope) -> Iterator[Scrape]:
+    """Yields the scrapes that may give the series of a selector which names none of them."""
+    metric = selector.metric
+    if ":" in metric or metric.startswith("ALERTS") or exporters.of_metric(metric):
+        return iter(())
+    candidates = index.open_ended if selector.job else index.scrapes
+    return (scrape for scrape in candidates if scrape.is_in(scope))
+
+
+def _is_named_after(selector: SeriesSelector, scrape: Scrape) -> bool:
+    """Returns whether the metric's first word is one of the scraped object's name."""
+    return selector.metric.partition("_")[0] in scrape.object.name.split("-")
+
+
+def _lookback_ms(server: Resource) -> int:
+    return _milliseconds(server_flags.lookback(server)) or _DEFAULT_LOOKBACK_MS
+
+
+def _milliseconds(duration: str) -> int:
+    return durations.milliseconds(duration) or 0
