@@ -113,7 +113,8 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
     readers = [reader for cost in group.costs for reader in cost.readers]
-    remaining = [rule for rule in readers if rule.is_harmed]
+    remaining = [rule for rule in readers if rule.is_harmed and rule.state != "unrouted"]
+    yield from _receiver_lines(readers)
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
         yield "BLIND", _short_list(names)
     controllers = (reader for reader in remaining if reader.kind in _CONTROLLERS)
@@ -128,6 +129,24 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     yield from (("PANELS", line) for line in _truncated_lines(lines))
     if names := [rule.name for rule in readers if rule.state == "deleted"]:
         yield "DELETED", _short_list(names)
+
+
+def _receiver_lines(readers: Sequence[AffectedReader]) -> Iterator[tuple[str, str]]:
+    """Yields a label and a line for the alerts that reach nobody, and for those that move."""
+    if lost := [alert for alert in readers if alert.state == "unrouted"]:
+        names = [alert.name + (" (in part)" if alert.goes_to else "") for alert in lost]
+        verb, pronoun = ("reaches", "it") if len(set(names)) == 1 else ("reach", "they")
+        former = _short_list([receiver for alert in lost for receiver in alert.went_to])
+        went = f"; {pronoun} went to {former}" if former else ""
+        yield "BLIND", f"{_short_list(names)} no longer {verb} anyone{went}"
+    moves = defaultdict[tuple[str, str], list[str]](list)
+    for alert in readers:
+        if alert.state == "rerouted":
+            moves[_short_list(alert.went_to), _short_list(alert.goes_to)].append(alert.name)
+    lines = [
+        f"{_short_list(names)}: {old or 'nobody'} -> {new}" for (old, new), names in moves.items()
+    ]
+    yield from (("ROUTED", line) for line in _truncated_lines(lines))
 
 
 def _grouped_by(

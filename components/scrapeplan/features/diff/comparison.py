@@ -12,6 +12,7 @@ from scrapeplan.features.diff import (
     findings,
     objects,
     offline,
+    rerouting,
 )
 from scrapeplan.features.diff.accounting import (
     prediction_gaps,
@@ -178,6 +179,7 @@ def _with_effects(
     explainer = Explainer(before, after, report.new_findings)
     report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
     report = blindness.with_costs(report, (before, after), target_effects, explainer, running)
+    report = rerouting.with_reroutings(report, before, after)
     unjudged = remainder.of(before, after, target_effects.changes)
     report = replace(
         report,

@@ -94,6 +94,11 @@ def _describe(change: FieldChange, resource: Resource) -> str:
         case _:
             field = dotted(path[path.index("ports") :] if is_workload and "ports" in path else path)
             field += of_object
+    return describe_value(field, before, after)
+
+
+def describe_value(field: str, before: Any, after: Any) -> str:
+    """Returns a clause on how a field's value changed. None stands for an absent field."""
     if before is None or after is None:
         verb = "removed" if after is None else "added"
         return f"{field} ({shown(after if before is None else before)}) was {verb}"

@@ -1,11 +1,14 @@
 """A report's impacts, gathered under the edits that cause them."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report
 from scrapeplan.findings.records import Finding
 from scrapeplan.targets.changes import Effect
+
+_ROUTED = ("unrouted", "rerouted")
 
 
 class CauseGroup(NamedTuple):
@@ -37,7 +40,7 @@ def by_cause(report: Report) -> tuple[list[CauseGroup], list[Finding]]:
     for impact in report.impacts:
         impacts_by_edits[_without_consequences(impact.causes)].append(impact)
     costs_by_edits = defaultdict[tuple[Cause, ...], list[Cost]](list)
-    for cost in report.costs:
+    for cost in _with_like_edits_joined(report.costs):
         if cost.is_certain:
             edits = _without_consequences(cost.causes)
             costs_by_edits[edits].append(cost)
@@ -45,9 +48,9 @@ def by_cause(report: Report) -> tuple[list[CauseGroup], list[Finding]]:
     ungrouped, groups = dict.fromkeys(report.new_findings), []
     for edits, impacts in impacts_by_edits.items():
         costs = costs_by_edits[edits]
-        consequences = dict.fromkeys(
-            cause for impact in impacts for cause in impact.causes if cause not in edits
-        )
+        causes = [cause for impact in impacts for cause in impact.causes]
+        causes += (cause for cost in costs for cause in cost.causes if cause.is_consequence)
+        consequences = dict.fromkeys(cause for cause in causes if cause not in edits)
         related = [finding for impact in impacts for finding in impact.findings]
         related += [finding for cost in costs for finding in cost.findings]
         # A finding is shown once, in the first group that accounts for it.
@@ -58,6 +61,20 @@ def by_cause(report: Report) -> tuple[list[CauseGroup], list[Finding]]:
             CauseGroup(edits, tuple(consequences), tuple(impacts), findings, tuple(costs))
         )
     return sorted(groups, key=lambda group: group.effect != "lost"), list(ungrouped)
+
+
+def _with_like_edits_joined(costs: Sequence[Cost]) -> Iterator[Cost]:
+    """Joins the costs of an edit that is repeated in many alerting rules, as to their severity."""
+    by_wording = defaultdict[object, list[Cost]](list)
+    for cost in costs:
+        if cost.readers and all(reader.state in _ROUTED for reader in cost.readers):
+            by_wording[cost.is_certain, *(cause.text for cause in cost.causes)].append(cost)
+        else:
+            yield cost
+    for alike in by_wording.values():
+        causes = dict.fromkeys(cause for cost in alike for cause in cost.causes)
+        readers = tuple(reader for cost in alike for reader in cost.readers)
+        yield Cost(tuple(causes), alike[0].is_certain, readers)
 
 
 def _without_consequences(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:

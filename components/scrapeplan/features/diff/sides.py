@@ -9,6 +9,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan.records import Plan
+from scrapeplan.rules.paging.delivery import Paging
 from scrapeplan.sources.revisions import Revision
 from scrapeplan.targets import unlisted
 from scrapeplan.targets.engine import MonitorOutcome
@@ -41,6 +42,10 @@ class Side:
         return [
             target for target in unlisted.targets(self.analysis.prediction) if self._works(target)
         ]
+
+    @cached_property
+    def paging(self) -> Paging:
+        return Paging(self.analysis.rules)
 
     def outcome(self, monitor: Ref, server: Ref | None) -> MonitorOutcome | None:
         """Returns what a server makes of a monitor, if this side has both."""

@@ -1,24 +1,28 @@
-"""Why an alert can fire, or why not: from the rule through its selection to the targets."""
+"""Why an alert can fire, or why not: from the rule to its targets, and on to a receiver."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from scrapeplan.checks.rule import loading, never_firing
 from scrapeplan.errors import InputError, suggestion
-from scrapeplan.features.explain.records import Result
+from scrapeplan.features.explain import receiver_steps
+from scrapeplan.features.explain.records import RuleStep
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.rules.dead_selectors import DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
 from scrapeplan.rules.misspelt_jobs import Home
+from scrapeplan.rules.paging.delivery import Paging
 from scrapeplan.rules.promql.selectors import SeriesSelector
 from scrapeplan.rules.series import recording_rules
 from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.settings import Settings
 from scrapeplan.targets.prometheus.scraping import Target
 
-Verdict = Literal["not-loaded", "never-fires", "always-absent", "not-checked", "has-targets"]
-FAILURES: tuple[Verdict, ...] = ("not-loaded", "never-fires", "always-absent")
+Verdict = Literal[
+    "not-loaded", "never-fires", "always-absent", "reaches-nobody", "not-checked", "has-targets"
+]
+FAILURES: tuple[Verdict, ...] = ("not-loaded", "never-fires", "always-absent", "reaches-nobody")
 
 _KINDS: dict[str, RuleKind] = {"alert": "alert", "record": "record"}
 _WORST_FIRST = (*FAILURES, "not-checked", "has-targets")
@@ -27,16 +31,6 @@ _WORST_FIRST = (*FAILURES, "not-checked", "has-targets")
 class RuleName(NamedTuple):
     kind: RuleKind
     name: str
-
-
-class RuleStep(NamedTuple):
-    name: Literal["valid", "selected", "selector", "recorded"]
-    result: Result
-    detail: str
-    # How many recording rules lie between this step and the explained rule.
-    depth: int = 0
-    targets: tuple[Target, ...] = ()
-    fix: str | None = None
 
 
 class RuleExplanation(NamedTuple):
@@ -70,7 +64,8 @@ def explain(
         fix = hint if hint.startswith("Did") else "Check -f, -s, -n and --cluster."
         raise InputError(f"{kind}/{name} is in no PrometheusRule of the input. {fix}")
     judge = DeadSelectorJudge(evaluation, settings.external_jobs)
-    walks = (_explain_rule(rule, evaluation, judge) for rule in rules)
+    paging = Paging(evaluation)
+    walks = (_with_receivers(_explain_rule(rule, evaluation, judge), paging) for rule in rules)
     return sorted(walks, key=lambda walk: _WORST_FIRST.index(walk.verdict))
 
 
@@ -100,6 +95,20 @@ def _explain_rule(
         if judgement.empty:
             summary += ", except one that the expression does not need"
     return RuleExplanation(rule, verdict, summary, tuple(steps))
+
+
+def _with_receivers(walk: RuleExplanation, paging: Paging) -> RuleExplanation:
+    """Adds the steps from a loaded alerting rule to its receivers, and their verdict."""
+    if walk.rule.kind != "alert" or walk.verdict == "not-loaded":
+        return walk
+    steps = tuple(receiver_steps.of_alert(walk.rule, paging))
+    walk = walk._replace(steps=walk.steps + steps)
+    ends = [step for step in steps if step.name == "receiver"]
+    if walk.verdict in FAILURES or not ends:
+        return walk
+    if all(step.result == "failed" for step in ends):
+        return walk._replace(verdict="reaches-nobody", summary=ends[0].detail)
+    return walk
 
 
 def _loading_steps(rule: PromqlRule, evaluation: Evaluation) -> Iterator[RuleStep]:

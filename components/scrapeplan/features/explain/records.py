@@ -43,3 +43,17 @@ class Explanation:
     findings: tuple[Finding, ...]
     # For an object that no monitor comes near: how to have it scraped.
     fix: str | None = None
+
+
+class RuleStep(NamedTuple):
+    """One step of a rule's way: from being loaded, through its series, to a receiver."""
+
+    name: Literal[
+        "valid", "selected", "selector", "recorded", "labels", "sent", "route", "receiver"
+    ]
+    result: Result
+    detail: str
+    # How many recording rules lie between this step and the explained rule.
+    depth: int = 0
+    targets: tuple[Target, ...] = ()
+    fix: str | None = None

@@ -1,0 +1,92 @@
+"""The cases in which an edit on the way from a rule to a receiver is unknown after all.
+
+Each function takes one changed field, and returns the reason as a clause, or None if the routing
+of alerts has judged the edit.
+"""
+
+from scrapeplan.features.diff.accounting import conditions
+from scrapeplan.features.diff.accounting.conditions import FieldEdit
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.operator import alertmanagers
+from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.rules.alertmanager import merging
+
+
+def hides_the_way(edit: FieldEdit) -> str | None:
+    """Doubts an edit unless the input has alerts, and shows all of their way on both sides."""
+    before, after = edit.scrapes.before.side, edit.scrapes.after.side
+    if gap := after.paging.gap or before.paging.gap:
+        return f"where alerts arrive is not known: {gap}"
+    found = before.paging.configurations.keys() | after.paging.configurations.keys()
+    present = {alertmanager.ref for alertmanager in before.inventory.of_kind("Alertmanager")}
+    if not (found and before.paging.alerts) or present - found:
+        return "the alerts that take that way are not in the input"
+    return None
+
+
+def removes_an_alertmanager(edit: FieldEdit) -> str | None:
+    """Doubts an item that leaves `alerting.alertmanagers`, if the way through it is hidden."""
+    return None if edit.before is None else hides_the_way(edit)
+
+
+def stops_an_alertmanager(edit: FieldEdit) -> str | None:
+    """Doubts scaling an Alertmanager to zero, if the alerts that it gets are not known."""
+    return conditions.scales_to_zero(edit) and hides_the_way(edit)
+
+
+def cuts_off_a_sender(edit: FieldEdit) -> str | None:
+    """Doubts an edit to a Service that gets alerts or samples, unless the alerts are followed."""
+    destinations = edit.scrapes.before.side.paging.destinations
+    service = edit.change.before or edit.change.resource
+    if any(service.ref in destination.evidence for destination in destinations):
+        return hides_the_way(edit)
+    return "a server sends its alerts or samples there"
+
+
+def changes_a_label(edit: FieldEdit) -> str | None:
+    """Doubts a changed label if alerts or samples take it where the input does not show."""
+    if edit.before is None:
+        return None
+    paging, changed = edit.scrapes.after.side.paging, edit.change.resource
+    is_stored = changed.ref.kind in kinds.SERVERS and changed.spec.get("remoteWrite")
+    if is_stored or paging.gap:
+        return "which routes and receivers rely on that label is not worked out"
+    return None
+
+
+def changes_a_used_key(edit: FieldEdit) -> str | None:
+    """Doubts a changed key that something reads, but for the routes in Alertmanager's file."""
+    configured = edit.scrapes.after.side.inventory.of_kind("Alertmanager")
+    is_configuration = edit.change.ref in map(merging.secret_of, configured)
+    if is_configuration and edit.path[1:] == (alertmanagers.FILE_KEY,):
+        return changes_a_receiver(edit)
+    return conditions.changes_a_used_key(edit)
+
+
+def changes_a_receiver(edit: FieldEdit) -> str | None:
+    """Doubts a configuration file that differs in more than its routes and inhibit rules."""
+    before, after = edit.scrapes.before.side, edit.scrapes.after.side
+    for ref in sorted(before.paging.configurations.keys() & after.paging.configurations.keys()):
+        old, new = _file_of(ref, before), _file_of(ref, after)
+        if "digest" not in old or "digest" not in new:
+            continue
+        old_digests, new_digests = _receiver_digests(old), _receiver_digests(new)
+        for name, digest in new_digests.items():
+            if old_digests.get(name, digest) != digest:
+                return f"only a real notification shows whether the receiver {name} still works"
+        if old["digest"] != new["digest"]:
+            return "the effect of its global settings, templates and time intervals is not known"
+    return hides_the_way(edit)
+
+
+def _file_of(alertmanager: Ref, side: Side) -> Json:
+    """Returns what the inventory keeps of an Alertmanager's configuration file, or {}."""
+    secret = side.inventory.get(merging.secret_of(side.inventory.objects[alertmanager]))
+    return secret.body.get(alertmanagers.FIELD, {}) if secret else {}
+
+
+def _receiver_digests(file: Json) -> dict[str, str]:
+    """Returns the digest of the URLs and keys of each receiver that notifies someone."""
+    notifying = (receiver for receiver in file["receivers"] if receiver["notifies"])
+    return {receiver["name"]: receiver["digest"] for receiver in notifying}

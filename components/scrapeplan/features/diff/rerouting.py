@@ -1,0 +1,214 @@
+"""Adds to a report the alerts that no longer reach anyone, or reach others, with the causes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from scrapeplan.features.diff import edits
+from scrapeplan.features.diff.edits import ObjectEdit
+from scrapeplan.features.diff.records import Cause, Cost, Report, Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory.operator import alertmanagers
+from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource
+from scrapeplan.rules.alertmanager import merging
+from scrapeplan.rules.alertmanager.records import Place
+from scrapeplan.rules.impact.alerts import AffectedReader
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.paging.changes import Journey, PagingChange, Rerouting
+from scrapeplan.rules.paging.delivery import Sent
+
+# The fields of a spec that decide where alerts go. Of other kinds, the inventory keeps no others.
+_SERVER_FIELDS = (
+    *("alerting", "externalLabels", "prometheusExternalLabelName", "replicaExternalLabelName"),
+    *("alertmanagersUrl", "labels", "alertDropLabels", "enforcedNamespaceLabel"),
+)
+_ROUTING_FIELDS = {
+    "Prometheus": _SERVER_FIELDS,
+    "ThanosRuler": _SERVER_FIELDS,
+    "Service": ("selector", "ports"),
+    "AlertmanagerConfig": ("route", "inhibit_rules", "receivers"),
+}
+
+
+def with_reroutings(report: Report, before: Side, after: Side) -> Report:
+    """Returns the report with the alerts whose receivers change. It must have its other costs."""
+    change = PagingChange(before.paging, after.paging)
+    finder = _CauseFinder(before, after, change, report)
+    blind = report.blind_alerts
+    alerts = defaultdict[tuple[tuple[Cause, ...], bool], list[AffectedReader]](list)
+    for rerouting in change.reroutings():
+        rule = rerouting.after.rule
+        # Where an alert would go is beside the point once it has lost its series.
+        if (rule.resource.ref, rule.name) not in blind:
+            is_certain = rerouting.effect != "doubtful"
+            alerts[finder.causes(rerouting), is_certain].append(_affected(rerouting))
+    costs = [Cost(*key, tuple(readers)) for key, readers in alerts.items()]
+    return replace(
+        report,
+        costs=(*report.costs, *(cost for cost in costs if cost.is_certain)),
+        unknown=(*report.unknown, *_doubts([cost for cost in costs if not cost.is_certain])),
+    )
+
+
+def _affected(rerouting: Rerouting) -> AffectedReader:
+    effect, before, after, remaining = rerouting
+    rule, is_moved = after.rule, effect == "rerouted"
+    return AffectedReader(
+        *(rule.name, "alert", rule.resource.ref, ""),
+        state="rerouted" if is_moved else "unrouted",
+        location=rule.location,
+        went_to=before.reach.receivers,
+        goes_to=after.reach.receivers if is_moved else remaining,
+    )
+
+
+def _doubts(costs: Sequence[Cost]) -> Iterator[Unknown]:
+    """Yields one unknown for each edit, wherever it is made, after which alerts may be lost."""
+    by_edit = defaultdict[str, list[Cost]](list)
+    for cost in costs:
+        by_edit[cost.causes[0].text].append(cost)
+    for alike in by_edit.values():
+        edit, why = alike[0].causes[0], alike[0].causes[-1]
+        names = some(alert.name for cost in alike for alert in cost.readers)
+        edited = "" if edit is why else f"{edit.text}, and "
+        reason = f"{edited}{names} may no longer reach anyone: {why.text}"
+        yield Unknown(reason, edit.location, is_in_base=edit.is_in_base)
+
+
+class _CauseFinder:
+    """Finds the edits to an alert's labels, and to the objects on its way to a receiver."""
+
+    def __init__(self, before: Side, after: Side, change: PagingChange, report: Report) -> None:
+        self._before, self._after, self._change = before, after, change
+        self._impacts = {impact.object: impact for impact in report.impacts}
+        self._edits = cache(self._edits_to)
+
+    def causes(self, rerouting: Rerouting) -> tuple[Cause, ...]:
+        """Returns the edits and then, unless the alert still reaches someone, what follows."""
+        effect, before, after, _ = rerouting
+        causes = [
+            *self._of_rule(before.rule, after.rule, "the alert"),
+            *self._of_results(before, after),
+            *self._of_way(before.sent, after.sent),
+        ]
+        if effect != "rerouted":
+            sent = max(after.sent, key=lambda sent: sent.routing is not None)
+            causes.append(Cause(sent.silence, is_consequence=True))
+        fallback = Cause("the objects on its way to a receiver changed")
+        return tuple(dict.fromkeys(causes)) or (fallback,)
+
+    def _of_rule(self, old: PromqlRule, new: PromqlRule, subject: str) -> Iterator[Cause]:
+        """Yields the edits to a rule's name and labels, and its move to another server."""
+        if old.name != new.name:
+            yield Cause(f"{old.name} was renamed", new.resource.locate(*new.path, "alert"))
+        if old.resource.body != new.resource.body:
+            for label in sorted(self._change.matched_labels):
+                was, now = (rule.labels.get(label) for rule in (old, new))
+                if was != now:
+                    text = edits.describe_value(f"{subject}'s label {label}", was, now)
+                    yield Cause(text, new.resource.locate(*_label_path(new, label)))
+        if (servers := self._after.paging.servers_of(new)) != self._before.paging.servers_of(old):
+            text = f"{new.resource.ref} is now loaded by {some(filter(None, servers))}"
+            yield Cause(text, new.resource.locate("metadata", "labels"))
+
+    def _of_results(self, before: Journey, after: Journey) -> Iterator[Cause]:
+        """Yields the edits that give the expression's results other labels."""
+        old, new = before.result, after.result
+        matched = self._change.matched_labels
+        if not (labels := some(n for n in matched if old.labels.get(n) != new.labels.get(n))):
+            return
+        edited = [rule for rule in new.recorders if rule.name in self._change.changed_recordings]
+        edited += [after.rule] if before.rule.text != after.rule.text else []
+        for rule in edited:
+            text = f"the rule {rule.name} changed, and with it the label {labels} of its results"
+            yield Cause(text, rule.location)
+        if not edited and (scrape := old.scrape or new.scrape):
+            if impact := self._impacts.get(scrape.object):
+                yield from impact.causes
+            else:
+                yield from (edit.cause for edit in edits.between(*self._versions(scrape.monitor)))
+
+    def _of_way(self, was_sent: Sequence[Sent], is_sent: Sequence[Sent]) -> Iterator[Cause]:
+        """Yields the edits to the servers, Services, Alertmanagers and routes that an alert met."""
+        refs, places = list[Ref | None](), list[Place]()
+        for side, passages in ((self._before, was_sent), (self._after, is_sent)):
+            for server, destination, _, routing in passages:
+                refs += (server, *destination.evidence)
+                if not (routing and destination.alertmanager):
+                    continue
+                refs.append(merging.secret_of(side.inventory.objects[destination.alertmanager]))
+                for receiver, routes, _ in routing.deliveries:
+                    places += (receiver.place, *(route.place for route in routes))
+                if inhibition := routing.inhibition:
+                    places.append(inhibition.rule.place)
+                    yield from self._of_inhibitor(inhibition.source.get("alertname"))
+        paths = defaultdict[Ref, set[FieldPath]](set)
+        for place in places:
+            paths[place.object].add(place.path)
+        namespaces = [Ref("Namespace", "", ref.namespace) for ref in paths if ref.kind != "Secret"]
+        for ref in dict.fromkeys(filter(None, (*refs, *paths, *namespaces))):
+            edited = self._edits(ref)
+            met = [edit for edit in edited if _part_edited(edit) in paths[ref]]
+            yield from (edit.cause for edit in met or edited)
+        for problem in self._after.paging.problems:
+            if problem.place.object in (*refs, *paths):
+                yield Cause(problem.reason, problem.place.locate())
+
+    def _of_inhibitor(self, name: str | None) -> Iterator[Cause]:
+        """Yields the edits to an alert that always fires."""
+        old, new = (
+            next((rule for rule in side.paging.always_firing if rule.name == name), None)
+            for side in (self._before, self._after)
+        )
+        if old and new:
+            yield from self._of_rule(old, new, new.name)
+        elif rule := new or old:
+            text = f"{name} {'now always fires' if new else 'no longer fires at all times'}"
+            yield Cause(text, rule.location, is_in_base=new is None)
+
+    def _edits_to(self, ref: Ref) -> list[ObjectEdit]:
+        """Returns the edits to those fields of an object that decide where alerts go."""
+        old, new = self._versions(ref)
+        if ref.kind == "Secret" and old and new:
+            old, new = _file_in(old), _file_in(new)
+            return edits.between(old, new, lambda file: file.body) if old and new else []
+        return edits.between(old, new, _routing_fields)
+
+    def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
+        return self._before.inventory.get(ref), self._after.inventory.get(ref)
+
+
+def _label_path(rule: PromqlRule, label: str) -> FieldPath:
+    """Returns where a rule's label is set: on the rule, unless only its group has it."""
+    *group_path, _, index = rule.path
+    own = rule.resource.spec["groups"][group_path[-1]]["rules"][index].get("labels") or {}
+    return (*(group_path if label in rule.labels.keys() - own else rule.path), "labels", label)
+
+
+def _routing_fields(resource: Resource) -> Json:
+    kind, spec = resource.ref.kind, resource.spec
+    fields = {field: spec[field] for field in _ROUTING_FIELDS.get(kind, spec) if field in spec}
+    is_selected = kind in ("AlertmanagerConfig", "Namespace")
+    return {"metadata": {"labels": dict(resource.labels) if is_selected else {}}, "spec": fields}
+
+
+def _file_in(secret: Resource) -> Resource | None:
+    """Returns a Secret's routes, inhibit rules and receivers as an object, if it has any."""
+    kept = secret.body.get(alertmanagers.FIELD, {})
+    if "route" not in kept:
+        return None
+    receivers = [{key: item[key] for key in ("name", "notifies")} for item in kept["receivers"]]
+    body = {"route": kept["route"], "inhibit_rules": kept["inhibit_rules"], "receivers": receivers}
+    return Resource(secret.ref, body, secret.origin and secret.origin.inside(*kept["path"]))
+
+
+def _part_edited(edit: ObjectEdit) -> FieldPath:
+    """Returns the path of the innermost route, receiver or inhibit rule that holds an edit."""
+    ends = [
+        i + (1 if step == "route" else 2)
+        for i, step in enumerate(edit.path)
+        if step in ("route", "routes", "receivers", "inhibit_rules")
+    ]
+    return edit.path[: max(ends, default=0)]

@@ -1,0 +1,1 @@
+"""The way from an alerting rule to a receiver: its labels, and the Alertmanagers that get it."""

@@ -1,0 +1,192 @@
+"""The alerts whose receivers a change alters. Only those that it can affect are routed."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from scrapeplan.rules.impact.rule_versions import RuleVersions
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.paging.alert_labels import Result, ResultFinder
+from scrapeplan.rules.paging.delivery import Paging, Sent
+from scrapeplan.rules.paging.label_sets import OPTIONAL, LabelSet
+from scrapeplan.rules.paging.reach import Reach, ReachFinder
+from scrapeplan.rules.series import recording_rules
+from scrapeplan.rules.series.index import ScrapeIndex
+
+# The gravest first. "doubtful": the alert may no longer reach anyone.
+Effect = Literal["unrouted", "doubtful", "rerouted"]
+_GRAVEST_FIRST: tuple[Effect, ...] = ("unrouted", "doubtful", "rerouted")
+# Series often have these, so a rule that sets one may be repeating what its series say.
+_USUAL_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
+
+
+class Journey(NamedTuple):
+    """The way of an alerting rule's results from one source, on one side of a change."""
+
+    rule: PromqlRule
+    result: Result
+    sent: list[Sent]
+    reach: Reach
+
+
+class Rerouting(NamedTuple):
+    """The gravest change to where an alerting rule's alerts go."""
+
+    effect: Effect
+    before: Journey
+    after: Journey
+    # The receivers that the rule's alerts from other sources still reach.
+    remaining: tuple[str, ...]
+
+
+class PagingChange:
+    """Compares where each alert goes before and after a change."""
+
+    def __init__(self, before: Paging, after: Paging) -> None:
+        self._before, self._after = before, after
+        self.matched_labels = matched = before.matched_labels | after.matched_labels
+        self._old_results = ResultFinder(before.evaluation, matched)
+        self._new_results = ResultFinder(after.evaluation, matched)
+        self._reach = ReachFinder(matched)
+        old, new = (_external_labels(side) for side in (before, after))
+        self._unset_external_labels = old - new
+
+    def reroutings(self) -> Iterator[Rerouting]:
+        """Yields each alerting rule that is loaded on both sides, and whose receivers differ."""
+        before, after = self._before, self._after
+        if not before.configurations and not after.configurations:
+            return
+        has_same_routes = _routes_key(before) == _routes_key(after)
+        for old, new in self._versions():
+            has_same_results = (
+                old.text == new.text
+                and before.servers_of(old) == after.servers_of(new)
+                and not self._reads_changed_series(new)
+            )
+            is_same_alert = has_same_results and (old.name, old.labels) == (new.name, new.labels)
+            if is_same_alert and has_same_routes:
+                continue
+            old_results = list(self._old_results.of_rule(old))
+            new_results = old_results if has_same_results else self._new_results.of_rule(new)
+            if rerouting := self._compare(old, new, _pairs(old_results, new_results)):
+                yield rerouting
+
+    def _compare(
+        self, old: PromqlRule, new: PromqlRule, pairs: Iterable[tuple[Result, Result]]
+    ) -> Rerouting | None:
+        """Routes each of a rule's results on both sides, and returns the gravest difference."""
+        changed, remaining = [], set[str]()
+        for old_result, new_result in pairs:
+            was_sent = self._before.send(old, old_result.labels)
+            is_sent = self._after.send(new, self._without_unset(new_result.labels, old, new))
+            was, now = self._reach.of(was_sent), self._reach.of(is_sent)
+            remaining.update(now.receivers)
+            if effect := _effect(was, now):
+                before = Journey(old, old_result, was_sent, was)
+                changed.append((effect, before, Journey(new, new_result, is_sent, now)))
+        if not changed:
+            return None
+        gravest = min(changed, key=lambda change: _GRAVEST_FIRST.index(change[0]))
+        return Rerouting(*gravest, tuple(sorted(remaining)))
+
+    def _without_unset(self, labels: LabelSet, old: PromqlRule, new: PromqlRule) -> LabelSet:
+        """Marks as absent each label that the rule or a server no longer sets.
+
+        That it had to be set shows that the samples lack it, unless the expression names it.
+        """
+        unset = {label for label in old.labels.keys() - new.labels.keys() if label not in new.text}
+        unset = (unset | self._unset_external_labels) - _USUAL_LABELS
+        absent = [label for label in unset if labels.get(label) == OPTIONAL]
+        return labels.without(absent) if absent else labels
+
+    def _versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
+        """Yields both versions of each alert. A renamed one is known by its expression."""
+        before, after = self._before, self._after
+        successors = RuleVersions(before.evaluation.loading, after.evaluation.loading).successors
+        loaded, paired = set(after.alerts), set(successors.values())
+        added = {(new.resource.ref, new.text): new for new in after.alerts if new not in paired}
+        for old in before.alerts:
+            new = successors.get(old) or added.pop((old.resource.ref, old.text), None)
+            if new and new in loaded:
+                yield old, new
+
+    def _reads_changed_series(self, rule: PromqlRule) -> bool:
+        """Returns whether a scrape or a recording rule behind the rule's selectors differs."""
+        if not self._changed_scrapes.scrapes and not self.changed_recordings:
+            return False
+        selectors = [use.selector for use in rule.expression.uses]
+        seen, loading = set(selectors), self._after.evaluation.loading
+        for selector in selectors:
+            if self.changed_recordings & (selector.names or set()):
+                return True
+            if any(self._changed_scrapes.named_by(selector, None)):
+                return True
+            for recorder in loading.recorders(selector, None):
+                inputs = set(recording_rules.inputs_of(recorder, selector)) - seen
+                selectors += inputs
+                seen |= inputs
+        return False
+
+    @cached_property
+    def _changed_scrapes(self) -> ScrapeIndex:
+        """The scrapes that only one side has."""
+        old, new = (
+            {scrape.identity: scrape for scrape in side.evaluation.index.scrapes}
+            for side in (self._before, self._after)
+        )
+        return ScrapeIndex([old.get(key) or new[key] for key in old.keys() ^ new.keys()])
+
+    @cached_property
+    def changed_recordings(self) -> set[str]:
+        """The names of the metrics whose recording rules differ."""
+        old, new = (
+            {
+                (rule.name, rule.text, scope, *rule.labels.items())
+                for rule, scope in side.evaluation.loading.loaded
+                if rule.kind == "record"
+            }
+            for side in (self._before, self._after)
+        )
+        return {str(name) for name, *_ in old ^ new}
+
+
+def _effect(was: Reach, now: Reach) -> Effect | None:
+    """Returns how an alert's reach has changed, or None if it has not as far as can be seen."""
+    if now.answer == "no" and (was.receivers or was.answer == "yes"):
+        return "unrouted"
+    if not now.covers(was):
+        return "doubtful"
+    return "rerouted" if now.receivers and now.receivers != was.receivers else None
+
+
+def _routes_key(paging: Paging) -> object:
+    """Returns all that decides where an alert with given labels goes."""
+    firing = [(rule.name, rule.labels, paging.servers_of(rule)) for rule in paging.always_firing]
+    return paging.senders, paging.configurations, firing
+
+
+def _external_labels(paging: Paging) -> set[str]:
+    return {label for sender in paging.senders.values() for label in sender.external_labels}
+
+
+def _pairs(old: list[Result], new: Iterable[Result]) -> Iterator[tuple[Result, Result]]:
+    """Pairs the results that come from the same object, and then the others in their order."""
+    if old is new:
+        yield from zip(old, old, strict=True)
+        return
+    before, after = _by_source(old), _by_source(new)
+    yield from ((result, after[key]) for key, result in before.items() if key in after)
+    gone = (result for key, result in before.items() if key not in after)
+    added = (result for key, result in after.items() if key not in before)
+    yield from zip(gone, added, strict=False)
+
+
+def _by_source(results: Iterable[Result]) -> Mapping[Hashable, Result]:
+    """Keys each result by its scraped object, and by how many of that object came before it."""
+    counts, keyed = Counter[Hashable](), dict[Hashable, Result]()
+    for result in results:
+        source = result.scrape and result.scrape.object
+        counts[source] += 1
+        keyed[source, counts[source]] = result
+    return keyed

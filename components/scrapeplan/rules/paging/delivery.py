@@ -1,0 +1,159 @@
+"""Takes an alert from the servers that evaluate it to the routes of their Alertmanagers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.resources import Ref
+from scrapeplan.rules.alertmanager import merging
+from scrapeplan.rules.alertmanager.records import Configuration, Problem, Route
+from scrapeplan.rules.alertmanager.routing import AlertLabels, Router, Routing
+from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.paging import alert_labels, senders
+from scrapeplan.rules.paging.label_sets import LabelSet, Relabelled, relabelled
+from scrapeplan.rules.paging.senders import Destination, Sender
+
+_CONSTANT = re.compile(r"[\s(]*(vector\s*\(\s*)?[\d.]+[\s)]*")
+_NO_SERVER = Sender({}, (), (Destination(reason="the input has no Prometheus", is_unknown=True),))
+
+
+class Sent(NamedTuple):
+    """One alert on its way from one server to one destination."""
+
+    server: Ref | None
+    destination: Destination
+    alert: Relabelled
+    # None if no Alertmanager of the input gets the alert.
+    routing: Routing | None
+
+    @property
+    def silence(self) -> str:
+        """Returns why nobody is told of the alert, or may be, as a clause."""
+        routing = self.routing
+        if self.alert.is_dropped or self.alert.undecided:
+            return f"alertRelabelings of {self.server} {'may ' * bool(routing)}drop it"
+        if routing is None:
+            return self.destination.reason
+        if inhibition := routing.inhibition:
+            verb = "inhibits" if inhibition.answer == "yes" else "may inhibit"
+            return f"{inhibition.source.get('alertname')}, which always fires, {verb} it"
+        if routing.gaps:
+            return routing.gaps[0].reason
+        if routing.notifies == "no":
+            name = routing.deliveries[-1].receiver.name
+            return f'it ends at the receiver "{name}", which notifies nobody'
+        if any(delivery.routes[-1].time_intervals for delivery in routing.deliveries):
+            return "a time interval may mute its route"
+        return "its route depends on labels that only the samples have"
+
+
+class Paging:
+    """The servers of one inventory, with the Alertmanagers that they find."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        inventory, cluster = evaluation.inventory, evaluation.prediction.cluster
+        self.senders = {
+            server.ref: senders.of(server, cluster) for server in inventory.of_kind(*kinds.RULERS)
+        }
+        self.destinations = [
+            destination for sender in self.senders.values() for destination in sender.destinations
+        ]
+        found = {destination.alertmanager for destination in self.destinations}
+        self.configurations = {
+            alertmanager.ref: merging.configuration_of(alertmanager, inventory)
+            for alertmanager in inventory.of_kind("Alertmanager")
+            if alertmanager.ref in found
+        }
+
+    @cached_property
+    def alerts(self) -> list[PromqlRule]:
+        """The alerting rules that some server loads."""
+        return [rule for rule, _ in self.evaluation.loading.loaded if rule.kind == "alert"]
+
+    @cached_property
+    def always_firing(self) -> list[PromqlRule]:
+        return [rule for rule in self.alerts if _CONSTANT.fullmatch(rule.text)]
+
+    @cached_property
+    def matched_labels(self) -> frozenset[str]:
+        """The labels that a route, an inhibit rule or an alert relabeling reads."""
+        labels = set[str]()
+        for destination in self.destinations:
+            labels.update(*(rule.source_labels for rule in destination.alert_relabelings))
+        for configuration in self.configurations.values():
+            matchers = [matcher for route in routes_of(configuration) for matcher in route.matchers]
+            for rule in configuration.inhibit_rules:
+                matchers += (*rule.source_matchers, *rule.target_matchers)
+                labels.update(rule.equal)
+            labels.update(matcher.label for matcher in matchers)
+        return frozenset(labels)
+
+    @cached_property
+    def gap(self) -> str | None:
+        """Why some alerts cannot be followed to a receiver, as a clause, or None if all can."""
+        reasons = [place.reason for place in self.destinations if place.is_unknown]
+        for configuration in self.configurations.values():
+            reasons += (route.gap.reason for route in routes_of(configuration) if route.gap)
+        return next(iter(reasons), None)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Why the operator skips an AlertmanagerConfig, or does not load a configuration."""
+        return [
+            problem
+            for configuration in self.configurations.values()
+            for problem in (*configuration.skipped, configuration.defaulted, configuration.refusal)
+            if problem
+        ]
+
+    def servers_of(self, rule: PromqlRule) -> list[Ref | None]:
+        """Returns the servers that evaluate a rule. None is one that the input does not have."""
+        outcomes = self.evaluation.loading.outcomes[rule.resource.ref]
+        return [loader.server and loader.server.ref for loader in outcomes if loader.is_loaded]
+
+    def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
+        """Returns what becomes of the alert for one result of a rule, at each destination."""
+        sent = []
+        for server, destination, alert in self._relabelled(rule, result):
+            ref, routing = destination.alertmanager, None
+            if ref and not alert.is_dropped:
+                routing = self._routers[ref].route(self._as_received(alert.labels))
+            sent.append(Sent(server, destination, alert, routing))
+        return sent
+
+    def _relabelled(
+        self, rule: PromqlRule, result: LabelSet
+    ) -> Iterator[tuple[Ref | None, Destination, Relabelled]]:
+        """Yields the alert as each of the rule's servers hands it to each of its destinations."""
+        for server in self.servers_of(rule):
+            external, dropped, destinations = self.senders[server] if server else _NO_SERVER
+            labels = alert_labels.of_alert(rule, result, external).without(dropped)
+            for destination in destinations:
+                rules = destination.alert_relabelings
+                yield server, destination, relabelled(labels, rules, self.matched_labels)
+
+    def _as_received(self, labels: LabelSet) -> AlertLabels:
+        values = ((label, labels.get(label)) for label in ("alertname", *self.matched_labels))
+        return AlertLabels({name: text if isinstance(text, str) else None for name, text in values})
+
+    @cached_property
+    def _routers(self) -> Mapping[Ref, Router]:
+        firing = defaultdict[Ref | None, list[AlertLabels]](list)
+        for rule in self.always_firing:
+            for _, destination, alert in self._relabelled(rule, LabelSet({})):
+                if not alert.is_dropped:
+                    firing[destination.alertmanager].append(self._as_received(alert.labels))
+        return {ref: Router(config, firing[ref]) for ref, config in self.configurations.items()}
+
+
+def routes_of(configuration: Configuration) -> Iterator[Route]:
+    """Yields every route of a configuration."""
+    pending = [configuration.root]
+    while pending:
+        yield (route := pending.pop())
+        pending += route.routes
