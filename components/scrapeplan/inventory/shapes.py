@@ -216,6 +216,12 @@ SERVER_FIELDS = {
         ServerField(is_exported=False),
     ),
 }
+_ALERTMANAGER_ENDPOINT = {
+    **dict.fromkeys(("name", "namespace", "pathPrefix", "apiVersion"), Text),
+    "port": PORT,
+    "relabelings": [RELABELING],
+    "alertRelabelings": [RELABELING],
+}
 # What `rulers` reads of a Prometheus or a ThanosRuler.
 RULER_FIELDS = {
     "ruleSelector": SELECTOR,
@@ -229,6 +235,12 @@ RULER_FIELDS = {
     "excludedFromEnforcement": SERVER_FIELDS["excludedFromEnforcement"].shape,
     "prometheusRulesExcludedFromEnforce": [{"ruleNamespace": Text, "ruleName": Text}],
     "podMetadata": {"labels": LABELS},
+    # `rules/paging/senders.py` reads the rest.
+    "alerting": {"alertmanagers": [_ALERTMANAGER_ENDPOINT]},
+    **dict.fromkeys(("externalLabels", "labels"), LABELS),
+    **dict.fromkeys(("prometheusExternalLabelName", "replicaExternalLabelName"), Text),
+    "alertmanagersUrl": [Text],
+    "alertDropLabels": [Text],
 }
 # What `server_flags` and `remote_write` read. Arguments and URLs may hold credentials, so these
 # are not exported.

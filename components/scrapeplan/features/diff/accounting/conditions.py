@@ -244,21 +244,6 @@ def outlasts_the_lookback(edit: FieldEdit) -> str | None:
     return "results now go stale between two evaluations" if is_long else None
 
 
-def may_change_a_route(edit: FieldEdit) -> str | None:
-    """Doubts a changed label if alerts or samples are sent on, since routes match on labels."""
-    inventory = edit.scrapes.after.side.inventory
-    rulers = inventory.of_kind(*kinds.RULERS)
-    is_sent = any(
-        ruler.spec.get(field) for ruler in rulers for field in ("alerting", "alertmanagersUrl")
-    )
-    is_stored = edit.change.ref.kind in kinds.SERVERS and edit.change.resource.spec.get(
-        "remoteWrite"
-    )
-    if edit.before is None or not (is_sent or is_stored):
-        return None
-    return "which routes and receivers rely on that label is not worked out"
-
-
 def removes_a_destination(edit: FieldEdit) -> str | None:
     """Doubts a changed or removed destination of alerts or samples."""
     return None if edit.before is None else "where alerts and samples arrive is not worked out"

@@ -44,6 +44,7 @@ class Role(Enum):
     OTHER_SERVER = auto()
     RULE = auto()
     ALERTMANAGER = auto()
+    ALERTMANAGER_CONFIG = auto()
     SERVICE = auto()
     # A Service to which a server sends alerts or samples.
     RECEIVING_SERVICE = auto()
@@ -234,7 +235,7 @@ class Scrapes:
             kind, namespace, name = user.ref
             for reference in references.in_fields(user.body.get("spec"), namespace):
                 yield user.ref, reference
-            if kind == "Alertmanager":
+            if kind == "Alertmanager" and "configSecret" not in user.spec:
                 yield user.ref, Reference("Secret", namespace, digest(f"alertmanager-{name}"))
 
 
@@ -305,6 +306,8 @@ class ScrapePath:
             )
         if type_name == "monitoring.coreos.com/Alertmanager":
             return Role.ALERTMANAGER
+        if type_name == "monitoring.coreos.com/AlertmanagerConfig":
+            return Role.ALERTMANAGER_CONFIG
         if _TRAFFIC_POLICIES.fullmatch(type_name):
             return self._role_of_policy(type_name, key.ref.namespace)
         if _MONITORING.fullmatch(type_name):

@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, Literal
 
 from scrapeplan.features.diff.accounting import conditions as when
+from scrapeplan.features.diff.accounting import routing_conditions as routing
 from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.accounting.scrape_path import Role
 from scrapeplan.features.diff.records import FieldChange
@@ -56,12 +57,18 @@ def no_effect(reason: str, fields: str = "", unless: Condition | None = None) ->
     return Row("no effect", reason, tuple(fields.split()), unless)
 
 
+def routed(fields: str) -> Row:
+    """Returns a row for fields, separated by spaces, that decide where alerts go."""
+    return read("it decides where alerts go", fields, routing.hides_the_way, shown=False)
+
+
 def under(prefixes: str, *rows: Row) -> list[Row]:
     """Repeats the rows below each of the prefixes, which are separated by spaces."""
     return [row.under(prefix) for prefix in prefixes.split() for row in rows]
 
 
 _PREDICTED = read("the targets and rules are predicted with and without it")
+_ROUTED = read("alerts are routed with and without it", "", routing.hides_the_way)
 _ONLY_ADDS = no_effect("a new one takes nothing away")
 
 
@@ -309,15 +316,29 @@ TABLE: dict[Role, Section] = {
             ),
             no_effect(
                 "a new destination takes nothing away",
-                "remoteWrite[] remoteRead[] alerting.alertmanagers[]",
+                "remoteWrite[] remoteRead[]",
                 when.removes_a_destination,
             ),
+            read(
+                "alerts are followed to it",
+                "alerting.alertmanagers[] alertmanagersUrl[]",
+                routing.removes_an_alertmanager,
+                shown=False,
+            ),
+            *under(
+                "alerting.alertmanagers",
+                routed("name namespace port pathPrefix apiVersion relabelings alertRelabelings"),
+            ),
+            routed("alertmanagersUrl alertDropLabels"),
             no_effect(
                 "it tunes how samples are sent",
                 "remoteWrite.queueConfig remoteWrite.metadataConfig remoteWrite.name",
             ),
-            no_effect(
-                "no alert relies on a new label", "externalLabels labels", when.may_change_a_route
+            read(
+                "alerts are routed by it",
+                "externalLabels labels",
+                routing.changes_a_label,
+                shown=False,
             ),
             no_effect(
                 "it delays alerts at most",
@@ -375,9 +396,9 @@ TABLE: dict[Role, Section] = {
                     when.shortens_a_range,
                 ),
                 read(
-                    "recorded series have it",
+                    "recorded series have it, and alerts are routed by it",
                     "groups.labels groups.rules.labels",
-                    when.may_change_a_route,
+                    routing.changes_a_label,
                 ),
                 no_effect("it is text for people", "groups.rules.annotations"),
                 no_effect(
@@ -397,7 +418,12 @@ TABLE: dict[Role, Section] = {
         "whether alerts still reach their receivers is not worked out",
         under(
             "spec",
-            no_effect("one replica is enough to send alerts", "replicas", when.scales_to_zero),
+            read("one replica is enough to send alerts", "replicas", routing.stops_an_alertmanager),
+            routed(
+                """alertmanagerConfigSelector alertmanagerConfigNamespaceSelector routePrefix
+                alertmanagerConfigMatcherStrategy portName listenLocal serviceName"""
+            ),
+            read("its routes are read", "configSecret", routing.changes_a_receiver),
             no_effect("a new release is taken to keep its routes", "version"),
             read("its own pods are predicted", "podMetadata serviceAccountName"),
             no_effect(
@@ -407,7 +433,31 @@ TABLE: dict[Role, Section] = {
             *_OPERATED,
         ),
         added=_ONLY_ADDS,
-        deleted=None,
+        deleted=_ROUTED,
+    ),
+    Role.ALERTMANAGER_CONFIG: Section(
+        "only a real notification shows what that does",
+        [
+            no_effect("a release changes it, and hardly any selector", _RELEASE_LABELS).under(
+                "metadata"
+            ),
+            routed("metadata.labels"),
+            *under(
+                "spec",
+                no_effect(
+                    "it decides how alerts are bundled, and when they are sent again",
+                    "route*.group* route*.repeatInterval",
+                ),
+                routed("route inhibitRules receivers[] receivers.name"),
+                no_effect(
+                    "a new integration takes nothing away",
+                    "receivers.*Configs[]",
+                    when.replaces_a_value,
+                ),
+            ),
+        ],
+        added=_ROUTED,
+        deleted=_ROUTED,
     ),
     Role.SERVICE: Section(
         rows=[
@@ -443,9 +493,12 @@ TABLE: dict[Role, Section] = {
                 """spec.type spec.loadBalancer* spec.externalTrafficPolicy spec.sessionAffinity*
                 spec.ipFamil* spec.ports.appProtocol spec.ports.nodePort""",
             ),
+            read(
+                "alerts are followed to it", "spec.selector spec.ports", routing.cuts_off_a_sender
+            ),
         ],
         added=_ONLY_ADDS,
-        deleted=None,
+        deleted=replace(_ROUTED, unless=routing.cuts_off_a_sender),
     ),
     Role.WORKLOAD: Section(
         rows=[
@@ -515,7 +568,7 @@ TABLE: dict[Role, Section] = {
         ]
     ),
     Role.USED_DATA: Section(
-        rows=[read("a key that is used must exist", "data", when.changes_a_used_key)],
+        rows=[read("a key that is used must exist", "data", routing.changes_a_used_key)],
         added=_ONLY_ADDS,
         deleted=replace(_PREDICTED, unless=when.is_needed),
     ),
