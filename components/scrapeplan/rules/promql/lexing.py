@@ -33,7 +33,7 @@ _ESCAPED = dict(zip("abfnrtv\\", "\a\b\f\n\r\t\v\\", strict=True))
 
 # No flag brings this function back: Prometheus 3 renamed it, and the operator parses as that does.
 REMOVED = "removed"
-_FEATURES = {
+FEATURES = {
     "promql-experimental-functions": r"(?<![\w:])(double_exponential_smoothing|first_over_time"
     r"|histogram_quantiles|info|limitk|limit_ratio|mad_over_time|(?:max|min)_of"
     r"|sort_by_label(?:_desc)?|ts_of_(?:first|last|max|min)_over_time)(?=\s*\(|\s+by\b)",
@@ -45,7 +45,7 @@ _FEATURES = {
 _STRINGS = re.compile(STRING)
 _COMMENTS = re.compile(rf"({STRING})|#[^\r\n]*")
 _IN_BRACES = re.compile(r"\{[^{}]*$")
-_FEATURE = re.compile("|".join(_FEATURES.values()))
+_FEATURE = re.compile("|".join(FEATURES.values()))
 
 
 class MaskedQuery(NamedTuple):
@@ -109,7 +109,7 @@ def unquoted(string: str) -> str:
 
 def features(masked_text: str) -> tuple[tuple[str, str], ...]:
     """Returns each piece of experimental syntax in the text, with the flag that it needs."""
-    flags = list(_FEATURES)
+    flags = list(FEATURES)
     return tuple(
         (match[match.lastindex], flags[match.lastindex - 1])
         for match in _FEATURE.finditer(_STRINGS.sub('""', masked_text))
