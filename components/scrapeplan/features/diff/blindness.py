@@ -10,7 +10,7 @@ from scrapeplan.checks.relabeling.relabelings import describe_relabeling
 from scrapeplan.checks.rule import loading as rule_loading
 from scrapeplan.checks.rule import never_firing
 from scrapeplan.errors import RemoteError
-from scrapeplan.features.diff import edits
+from scrapeplan.features.diff import edits, remote_writes
 from scrapeplan.features.diff.causes import Explainer
 from scrapeplan.features.diff.effects import Effects
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
@@ -18,7 +18,7 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.kubernetes import workloads
-from scrapeplan.inventory.operator import rulers
+from scrapeplan.inventory.operator import rulers, server_flags
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.impact.alerts import AffectedReader, Blindness, RuleComparison
@@ -94,16 +94,19 @@ def _rule_comparison(before: Side, after: Side, effects: Effects) -> RuleCompari
         is_new = scrape.identity not in old_identities
         return is_new or bool(services & {None, scrape.labels.get("service")})
 
+    old_rules, new_rules = _loadings(before, after)
     change = ScrapeChange(
-        Evaluation.index_of(before.targets, old_scrapes),
+        Evaluation.index_of(before.targets, old_scrapes, old_rules.writes),
         Evaluation.index_of(
             (target for target in effects.remaining if not target.is_unlisted),
             (scrape for scrape in _working_jobs(after) if not is_lost(scrape)),
+            new_rules.writes,
         ),
         has_server=bool(before.analysis.prediction.servers),
+        writes=new_rules.writes,
     )
     panels = [panel for dashboard in after.inventory.dashboards for panel in dashboard.panels]
-    return RuleComparison(change, *_loadings(before, after), panels)
+    return RuleComparison(change, old_rules, new_rules, panels)
 
 
 def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
@@ -210,6 +213,12 @@ class _CauseFinder:
             return impact.causes
         if successor and successor.identity == scrape.identity:
             return ()
+        if successor and rule and rule.step == "remote-write":
+            text = f"the remote write to {successor.store} now has {describe_relabeling(rule)}"
+            location = relabelings.locate_metric_relabeling(successor, rule, self._after.inventory)
+            return (Cause(text, location),)
+        if not rule and (causes := remote_writes.causes(scrape.route, self._before, self._after)):
+            return causes
         monitor = self._after.inventory.get(successor.monitor) if successor else None
         if successor and rule and monitor and not ownership.is_generated(monitor):
             text = f"metricRelabelings of {monitor.ref} now have {describe_relabeling(rule)}"
@@ -240,6 +249,13 @@ class _CauseFinder:
         if is_edited and new.resource.ref in self._new.scopes:
             text = f"the recording rule {new.name} changed, and its series have other labels"
             return (Cause(text, new.location),)
+        if (scope := self._old.scopes[old.resource.ref]) == self._new.scopes.get(new.resource.ref):
+            routes = (
+                route for ref in sorted(scope or ()) for route in self._old.writes.routes(ref)
+            )
+            writes = (write for route in routes for write in route)
+            if causes := remote_writes.causes(writes, self._before, self._after):
+                return causes
         return self.of_selection(new.resource.ref)
 
     def _of_deletion(self, ref: Ref) -> _Causes:
@@ -272,6 +288,8 @@ class _CauseFinder:
         old, new = self._versions(server)
         if new and workloads.is_scaled_to_zero(new):
             return [Cause(f"{server} was scaled to 0 replicas", new.locate("spec", "replicas"))]
+        if new and server_flags.agent_mode_field(new) == "additionalArgs":
+            return [Cause(f"{server} was put in agent mode", new.locate("spec", "additionalArgs"))]
         return [edit.cause for edit in edits.between(old, new, _rule_selection_fields)]
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
@@ -280,6 +298,7 @@ class _CauseFinder:
 
 def _rule_selection_fields(server: Resource) -> Json:
     fields = (
+        "enableFeatures",
         "ruleSelector",
         "ruleNamespaceSelector",
         "enforcedNamespaceLabel",

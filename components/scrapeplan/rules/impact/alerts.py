@@ -136,8 +136,12 @@ class RuleComparison:
 
         @cache
         def follower(old_scope: Scope, new_scope: Scope) -> Follower[SeriesLoss]:
+            def on_sender(recorder: PromqlRule) -> Follower[SeriesLoss] | None:
+                scopes = self.versions.sender_scopes(recorder, new_scope)
+                return follower(*scopes) if scopes else None
+
             recorders = self._recorders(old_scope, new_scope)
-            return Follower(recorders, partial(collect, old_scope, new_scope))
+            return Follower(recorders, partial(collect, old_scope, new_scope), on_sender)
 
         for _, expressions, old_scope, new_scope in self._readings():
             for expression in expressions:
@@ -160,7 +164,11 @@ class RuleComparison:
                     if loss.is_certain or not is_certain
                 )
 
-            return Follower(self._recorders(old_scope, new_scope), why_empty)
+            def on_sender(recorder: PromqlRule) -> Follower[SeriesLoss] | None:
+                scopes = self.versions.sender_scopes(recorder, new_scope)
+                return follower(*scopes, is_certain) if scopes else None
+
+            return Follower(self._recorders(old_scope, new_scope), why_empty, on_sender)
 
         certain, doubtful = list(self._unloaded()), []
         for reader, expressions, old_scope, new_scope in self._readings():
@@ -191,8 +199,12 @@ class RuleComparison:
     ) -> tuple[SeriesLoss, ...]:
         """Returns why the change leaves the selector with no series, or () if it does not."""
         if recorders := self.before.recorders(selector, old_scope):
-            is_scraped = self.change.is_scraped(selector, new_scope)
-            return () if is_scraped else tuple(SeriesLoss(recorder=rule) for rule in recorders)
+            if self.change.is_scraped(selector, new_scope):
+                return ()
+            is_certain = not any(
+                self.versions.may_arrive_unseen(rule, new_scope) for rule in recorders
+            )
+            return tuple(SeriesLoss(recorder=rule, is_certain=is_certain) for rule in recorders)
         for rule, former, _ in self.versions.rewrites(selector):
             had_targets = any(self.change.before.tied(former, old_scope))
             if had_targets and not any(self.change.after.tied(selector, new_scope)):
