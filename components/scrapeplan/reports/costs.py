@@ -14,7 +14,8 @@ def as_json(report: Report) -> Json:
     for cost in report.costs:
         for reader in cost.readers:
             causes_by_reader[reader._replace(losses=()), cost.is_certain] += cost.causes
-    rules = []
+    # Scripts take an entry of `rules` for a loss, so an alert that only moves is listed apart.
+    rules, rerouted = list[Json](), list[Json]()
     dashboards = defaultdict[tuple[str, Location], list[Json]](list)
     for (reader, is_certain), causes in causes_by_reader.items():
         harm = {"state": reader.state} | _causes_json(is_certain, causes)
@@ -24,9 +25,11 @@ def as_json(report: Report) -> Json:
         else:
             receivers = {"before": reader.went_to, "after": reader.goes_to}
             routing = {"receivers": receivers if reader.went_to or reader.goes_to else None}
-            rules.append(alert_json(reader) | harm | routing)
+            listed = rerouted if reader.state == "rerouted" else rules
+            listed.append(alert_json(reader) | harm | routing)
     return {
         "rules": rules,
+        "rerouted": rerouted,
         "dashboards": [
             {"title": title, **location._asdict(), "panels": affected}
             for (title, location), affected in dashboards.items()
