@@ -6,16 +6,16 @@ or None if the row holds.
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 from scrapeplan.checks.monitor import no_match
 from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
-from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
+from scrapeplan.features.diff.accounting.scrape_path import ScrapePath
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, outlines
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operator import server_flags
 from scrapeplan.inventory.outlines import Masked, digest
 from scrapeplan.inventory.resources import (
     FieldPath,
@@ -28,14 +28,12 @@ from scrapeplan.inventory.resources import (
     dotted,
 )
 from scrapeplan.parsing import durations
-from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.targets.prometheus.scraping import Target
+from scrapeplan.rules.promql import lexing
 
 # How long Prometheus shows a series' last sample.
 _LOOKBACK_MS = 300_000
 # Half of Prometheus's default. A timeout that stays at this or above counts as enough.
 _SHORT_TIMEOUT_MS = 5_000
-_RANGE = re.compile(r"\[\s*(\w+)\s*\]")
 _FILE_FIELD = re.compile(r'"\w+File": "([^"]+)"')
 _MESH_KEY = re.compile(r"linkerd\.io/|istio\.io/|kuma\.io/|consul\.hashicorp\.com/|cilium\.io/")
 # The prediction reads the first of these, and the others size a proxy or set its logging.
@@ -196,50 +194,8 @@ def shortens_the_timeout(edit: FieldEdit) -> str | None:
     return None
 
 
-def starves_a_rule(edit: FieldEdit) -> str | None:
-    """Doubts a longer scrape interval that leaves a rule too few samples.
-
-    A range needs two samples for a rate, and an instant query one within the lookback.
-    """
-    before, after = edit.scrapes.before, edit.scrapes.after
-    slower = [
-        (old, new)
-        for old, new in edit.scrapes.target_pairs(edit.change)
-        if _milliseconds(new.interval) > _milliseconds(old.interval)
-    ]
-    longest = max((_milliseconds(new.interval) for _, new in slower), default=0)
-    old_rules, new_rules = (
-        _rules_with_a_range_under(2 * longest, side) for side in (before, after)
-    )
-    for old, new in {new.pool: (old, new) for old, new in slower}.values():
-        if starved := _rules_short_of_samples(new_rules, new) - _rules_short_of_samples(
-            old_rules, old
-        ):
-            return f"a range in {some(starved)} may now hold fewer than two samples"
-        if _milliseconds(old.interval) <= _LOOKBACK_MS < _milliseconds(new.interval):
-            return "its series now go stale between two scrapes"
-    return None
-
-
-def shortens_a_range(edit: FieldEdit) -> str | None:
-    """Doubts a rule whose range becomes too short for two samples of a target that it reads."""
-    after, ref = edit.scrapes.after, edit.change.ref
-    old, new = (_shortest_range(as_text(text)) for text in (edit.before, edit.after))
-    if edit.before is None or new >= old:
-        return None
-    own = (rule for rule in after.side.analysis.rules.loading.rules if rule.resource.ref == ref)
-    edited = [rule for rule in own if rule.path == edit.path[:-1]]
-    targets = (*after.side.targets, *after.side.unlisted)
-    target_per_pool = {target.pool: target for target in targets}
-    for target in target_per_pool.values():
-        is_starved = new < 2 * _milliseconds(target.interval) <= old
-        if is_starved and any(_reads(rule, target) for rule in edited):
-            return f"its range may now hold fewer than two samples of {target.monitor}"
-    return None
-
-
 def outlasts_the_lookback(edit: FieldEdit) -> str | None:
-    """Doubts an evaluation interval that is longer than Prometheus's five-minute lookback."""
+    """Doubts a delay that is longer than Prometheus's five-minute lookback."""
     is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS
     return "results now go stale between two evaluations" if is_long else None
 
@@ -249,10 +205,62 @@ def removes_a_destination(edit: FieldEdit) -> str | None:
     return None if edit.before is None else "where alerts and samples arrive is not worked out"
 
 
+def writes_elsewhere(edit: FieldEdit) -> str | None:
+    """Doubts an edit to a remote write whose series, or whose readers, are not all followed."""
+    if edit.before is None and len(edit.path) == 3:
+        return None  # A new destination takes nothing away.
+    ref, sides = edit.change.ref, (edit.scrapes.before.side, edit.scrapes.after.side)
+    old, new = (side.analysis.rules.loading.writes for side in sides)
+    # An edited item has its new position in the path, and may have had another one.
+    edited = [write for write in new.by_sender.get(ref, ()) if write.position == edit.path[2]]
+    if len(edit.path) == 3:
+        edited = []
+    kept = edit.change.resource.spec.get("remoteWrite", ())
+    former = edit.change.before.spec.get("remoteWrite", ()) if edit.change.before else ()
+    edited += (write for write in old.by_sender.get(ref, ()) if former[write.position] not in kept)
+    if not edited or any(w.receiver is None or old.leaves_input(w.receiver) for w in edited):
+        return "where its samples arrive is not worked out"
+    if ref.kind == "PrometheusAgent":
+        return None if new.routes(ref) else "the agent's samples no longer arrive anywhere"
+    inventory = sides[1].inventory
+    is_read_blindly = inventory.dashboards or inventory.of_kind("ThanosRuler")
+    return "a dashboard or a ThanosRuler may read the receiving server" if is_read_blindly else None
+
+
+def toggles_an_unread_feature(edit: FieldEdit) -> str | None:
+    """Doubts a feature flag other than those for agent mode and for experimental PromQL."""
+    versions = (edit.change.before, edit.change.after)
+    old, new = (server_flags.features(server) if server else frozenset() for server in versions)
+    is_read = (old ^ new) - (new & {"remote-write-receiver"}) <= {"agent", *lexing.FEATURES}
+    return None if is_read else "what that feature does to scrapes and rules is not worked out"
+
+
+def shortens_an_unseen_lookback(edit: FieldEdit) -> str | None:
+    """Doubts a shorter lookback on a server that has series of which no interval is known."""
+    old, new = (_milliseconds(as_text(value) or "5m") for value in (edit.before, edit.after))
+    server = edit.change.resource
+    has_others = server_flags.accepts_samples(server) or "additionalScrapeConfigs" in server.spec
+    is_doubtful = not new or (new < old and has_others)
+    return "some of its series may now go stale between two samples" if is_doubtful else None
+
+
 def changes_the_major_version(edit: FieldEdit) -> str | None:
+    """Doubts a step from Prometheus 3 to 2, and one to 3 unless each job has a fallback format."""
     majors = {as_text(version).lstrip("v")[:2] for version in (edit.before, edit.after)}
     is_crossed = edit.change.ref.kind in kinds.SERVERS and majors == {"2.", "3."}
-    return "Prometheus 2 and 3 treat a target's answer differently" if is_crossed else None
+    if not is_crossed:
+        return None
+    if as_text(edit.after).lstrip("v").startswith("2."):
+        return "Prometheus 2 stores `le` and `quantile` as each target writes them"
+    side, server = edit.scrapes.after.side, edit.change.resource
+    classes = as_mappings(server.spec.get("scrapeClasses"))
+    by_class = {item.get("name"): item for item in classes}
+    by_class[None] = next((item for item in classes if item.get("default")), {})
+    for target in edit.scrapes.after.targets.get(server.ref, ()):
+        spec = monitor.spec if (monitor := side.inventory.get(target.monitor)) else {}
+        if "fallbackScrapeProtocol" not in {**by_class.get(spec.get("scrapeClass"), {}), **spec}:
+            return "without fallbackScrapeProtocol, Prometheus 3 refuses a wrong Content-Type"
+    return None
 
 
 def unmounts_a_file(edit: FieldEdit) -> str | None:
@@ -382,33 +390,6 @@ def shapes_scraped_pods(edit: FieldEdit) -> str | None:
     if is_about_metrics or is_off or _SHAPES_PODS.search(field) or asks_for_scraping(edit):
         return "a monitor may select its pods, which are not predicted"
     return None
-
-
-def _reads(rule: PromqlRule, target: Target) -> bool:
-    """Returns whether a rule names the target's job or, naming none, lives beside the target."""
-    is_beside = rule.resource.ref.namespace in (target.monitor.namespace, target.object.namespace)
-    jobs = (use.selector.job for use in rule.expression.uses)
-    return any(job.accepts(target.labels.get("job", "")) if job else is_beside for job in jobs)
-
-
-def _rules_with_a_range_under(milliseconds: int, scrapes: Scrapes) -> list[PromqlRule]:
-    rules = scrapes.side.analysis.rules.loading.rules if milliseconds else ()
-    return [rule for rule in rules if _shortest_range(rule.text) < milliseconds]
-
-
-def _rules_short_of_samples(rules: list[PromqlRule], target: Target) -> set[str]:
-    """Returns the names of the rules in whose shortest range the target has under two samples."""
-    needed = 2 * _milliseconds(target.interval)
-    return {
-        rule.name for rule in rules if _shortest_range(rule.text) < needed and _reads(rule, target)
-    }
-
-
-@cache
-def _shortest_range(query: str) -> float:
-    """Returns a query's shortest range selector in milliseconds, or infinity if it has none."""
-    lengths = filter(None, map(durations.milliseconds, _RANGE.findall(query)))
-    return min(lengths, default=float("inf"))
 
 
 def _milliseconds(duration: str) -> int:

@@ -161,9 +161,7 @@ _LIMITS = [
         "fallbackScrapeProtocol scrapeClassicHistograms",
         when.replaces_a_value,
     ),
-    read(
-        "it is the job's interval", "interval scrapeInterval scrape_interval", when.starves_a_rule
-    ),
+    read("each query's window is held against it", "interval scrapeInterval scrape_interval"),
     read("it is the job's timeout", "scrapeTimeout timeout", when.shortens_the_timeout),
 ]
 _CONNECTION = read(
@@ -314,9 +312,22 @@ TABLE: dict[Role, Section] = {
                 "secrets configMaps volumes volumeMounts",
                 when.unmounts_a_file,
             ),
+            read(
+                "series are followed to the receiving server",
+                "remoteWrite[] remoteWrite.url remoteWrite.writeRelabelConfigs",
+                when.writes_elsewhere,
+                shown=False,
+            ),
+            read("it decides what rules can do", "enableFeatures", when.toggles_an_unread_feature),
+            read("recorded series have this interval", "evaluationInterval"),
+            read(
+                "each interval is held against it",
+                "query.lookbackDelta",
+                when.shortens_an_unseen_lookback,
+            ),
             no_effect(
                 "a new destination takes nothing away",
-                "remoteWrite[] remoteRead[]",
+                "remoteRead[]",
                 when.removes_a_destination,
             ),
             read(
@@ -342,7 +353,7 @@ TABLE: dict[Role, Section] = {
             ),
             no_effect(
                 "it delays alerts at most",
-                "evaluationInterval ruleQueryOffset resendDelay",
+                "ruleQueryOffset resendDelay",
                 when.outlasts_the_lookback,
             ),
             no_effect(
@@ -390,10 +401,10 @@ TABLE: dict[Role, Section] = {
                     "its rules are followed",
                     "groups[] groups.rules[] groups.name groups.rules.alert groups.rules.record",
                 ),
+                read("its selectors are followed to the targets", "groups.rules.expr"),
                 read(
-                    "its selectors are followed to the targets",
-                    "groups.rules.expr",
-                    when.shortens_a_range,
+                    "it is held against the gaps in a rule's data",
+                    "groups.interval groups.rules.for",
                 ),
                 read(
                     "recorded series have it, and alerts are routed by it",
@@ -402,12 +413,12 @@ TABLE: dict[Role, Section] = {
                 ),
                 no_effect("it is text for people", "groups.rules.annotations"),
                 no_effect(
-                    "it decides when an alert fires, as its author wants",
-                    "groups.rules.for groups.rules.keep_firing_for",
+                    "it decides when an alert ends, as its author wants",
+                    "groups.rules.keep_firing_for",
                 ),
                 no_effect(
                     "it delays alerts at most",
-                    "groups.interval groups.query_offset",
+                    "groups.query_offset",
                     when.outlasts_the_lookback,
                 ),
                 no_effect("a higher limit drops no alert", "groups.limit", when.tightens_a_limit),
