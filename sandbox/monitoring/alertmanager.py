@@ -30,6 +30,12 @@ class Alertmanager:
         found: list[Object] = self._request("GET", "/api/v2/alerts").json()
         return found
 
+    def muted(self) -> list[Object]:
+        """The labels of the alerts that a time interval muted when they were last due."""
+        groups = self._request("GET", "/api/v2/alerts/groups").json()
+        alerts = (alert for group in groups for alert in group["alerts"])
+        return [alert["labels"] for alert in alerts if alert["status"]["mutedBy"]]
+
     def _request(self, method: str, path: str, body: object = None) -> urllib3.BaseHTTPResponse:
         response = urllib3.request(method, self.url + path, json=body, timeout=60)
         if response.status != 200:

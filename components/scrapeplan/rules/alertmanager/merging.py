@@ -27,6 +27,7 @@ _SELECTOR = "alertmanagerConfigSelector"
 _NAMESPACE_SELECTOR = "alertmanagerConfigNamespaceSelector"
 _GLOBAL = "alertmanagerConfiguration"
 _FIRST_WITH_UTF8 = (0, 27)
+_FIRST_TO_COMPARE_ONE_SOURCE = (0, 30)
 _COMPARE_BY_HAND = "Try these routes with `amtool config routes test`."
 
 
@@ -97,7 +98,7 @@ def _base(alertmanager: Resource, inventory: Inventory) -> Configuration:
         return _without_file(alertmanager, inventory)
     kept = secret.body[alertmanagers.FIELD]
     # To merge the file, the operator loads it itself, and with the classic parser.
-    allows_utf8 = _takes_utf8(alertmanager) and _SELECTOR not in alertmanager.spec
+    allows_utf8 = _version(alertmanager) >= _FIRST_WITH_UTF8 and _SELECTOR not in alertmanager.spec
     # A place's path starts inside the file, so that it is the same however the Secret holds that.
     place = Place(secret.ref, (), lambda path: secret.locate(*kept["path"], *path))
     return _as_base(ConfigurationPart(kept, place, allows_utf8), inventory)
@@ -166,6 +167,7 @@ def _with_configs(
         root=base.root._replace(routes=(*routes, *base.root.routes)),
         inhibit_rules=(*base.inhibit_rules, *inhibit_rules),
         skipped=tuple(skipped),
+        compares_one_source=_version(alertmanager) >= _FIRST_TO_COMPARE_ONE_SOURCE,
     )
 
 
@@ -193,12 +195,13 @@ def _global_config_of(alertmanager: Resource) -> Ref | None:
     return Ref(_CONFIG, alertmanager.ref.namespace, named["name"] or "") if named else None
 
 
-def _takes_utf8(alertmanager: Resource) -> bool:
-    return versions.parsed(alertmanager.spec.get("version", "")) >= _FIRST_WITH_UTF8
+def _version(alertmanager: Resource) -> versions.Version:
+    return versions.parsed(alertmanager.spec.get("version", ""))
 
 
 def _part_of(config: Resource, alertmanager: Resource) -> ConfigurationPart:
-    return ConfigurationPart(config.spec, _place(config, "spec"), _takes_utf8(alertmanager))
+    allows_utf8 = _version(alertmanager) >= _FIRST_WITH_UTF8
+    return ConfigurationPart(config.spec, _place(config, "spec"), allows_utf8)
 
 
 def _place(resource: Resource, *path: str | int) -> Place:

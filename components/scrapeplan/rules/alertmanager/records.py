@@ -74,3 +74,6 @@ class Configuration(NamedTuple):
     defaulted: Problem | None = None
     # Why the whole is refused. The pods then keep what they last loaded, so `root` is a gap.
     refusal: Problem | None = None
+    # From 0.30, Alertmanager may compare an alert with only one of a rule's sources. An alert that
+    # matches both sides is a source itself, so whether it is inhibited then depends on timing.
+    compares_one_source: bool = False

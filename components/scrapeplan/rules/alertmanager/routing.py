@@ -136,6 +136,7 @@ class Router:
         self, configuration: Configuration, always_firing: Sequence[AlertLabels] = ()
     ) -> None:
         self._index = index = _MatcherIndex()
+        self._compares_one_source = configuration.compares_one_source
         self._root = self._node((configuration.root,))
         rules = [
             (rule, index.add(rule.source_matchers), index.add(rule.target_matchers))
@@ -191,6 +192,8 @@ class Router:
                 continue
             # Of two alerts that both match both sides, neither inhibits the other.
             is_mutual = _all(outcome.of(source_side), source_outcome.of(target_side))
+            if is_mutual == "no" and self._compares_one_source and outcome.of(source_side) != "no":
+                is_mutual = "may"
             equal = (_are_equal(alert.get(label), source.get(label)) for label in rule.equal)
             answer = _all(is_target, source_outcome.of(source_side), _NOT[is_mutual], *equal)
             if answer != "no":
