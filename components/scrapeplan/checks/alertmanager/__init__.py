@@ -1,0 +1,1 @@
+"""Checks of Alertmanager and its configuration."""
