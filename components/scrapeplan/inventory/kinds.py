@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from scrapeplan.inventory import readers
+
 OPERATOR = "monitoring.coreos.com/v1"
 OPERATOR_ALPHA = "monitoring.coreos.com/v1alpha1"
 # Every Istio serves this version; v1 came with 1.22.
@@ -235,6 +237,10 @@ KINDS = {
         ResourceKind(
             "PeerAuthentication", "security.istio.io/v1beta1", "peerauthentications", "pa"
         ),
+        *(
+            ResourceKind(name, row.api_version, row.plural, namespaced=row.namespaced)
+            for name, row in readers.TYPES.items()
+        ),
         ResourceKind("Monitor", "scrapeplan/v1", "monitors"),
     )
 }
@@ -255,6 +261,8 @@ SERVERS = ("Prometheus", "PrometheusAgent")
 RULERS = ("Prometheus", "ThanosRuler")
 # What decides where alerts go. Only a part of each is kept, so they have outlines too.
 ALERTING = ("Alertmanager", "AlertmanagerConfig")
+# Autoscalers, analyses and SLOs. Only their queries are kept, beside an outline of the rest.
+READERS = tuple(readers.TYPES)
 MONITORS = tuple(sorted(MONITOR_KINDS))
 OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent", "VMSingle")
 OTHER_MONITORS = tuple(sorted(OTHER_MONITOR_KINDS))

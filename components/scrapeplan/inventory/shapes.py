@@ -6,7 +6,7 @@ Code that starts to read a new field adds it here.
 from functools import cache
 from typing import NamedTuple
 
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, readers
 from scrapeplan.inventory.resources import Json
 from scrapeplan.inventory.shape_checking import Conformer, Protocol, ShapeError, Text, conformer
 
@@ -312,7 +312,7 @@ _SHAPES: dict[str, Json] = {
 def conform(body: Json, kind: str) -> Json:
     """Returns a checked copy, with labels as text. Nulls are dropped, as the API server does."""
     conformed: Json = _conformer_for(kind)(body)
-    return conformed
+    return readers.trimmed(conformed, readers.TYPES[kind]) if kind in readers.TYPES else conformed
 
 
 def as_selector(value: object) -> Json | None:

@@ -18,9 +18,18 @@ from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.inventory.shape_checking import ShapeError
 from scrapeplan.parsing import splitting, validation
 from scrapeplan.parsing.documents import Document, DocumentError
-from scrapeplan.sources import alertmanager_secrets, dashboards, files, progress, unmodelled
+from scrapeplan.sources import (
+    adapter_configs,
+    alertmanager_secrets,
+    dashboards,
+    files,
+    progress,
+    unmodelled,
+)
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
+# Kinds that are read in part, and are otherwise treated as those that are not modelled.
+_OUTLINED = (*kinds.ALERTING, *kinds.READERS)
 
 # A parsed body with its origin, or a finished Resource if the body is no longer needed.
 ParsedObject = tuple[Json, Origin] | Resource
@@ -101,7 +110,7 @@ def _in_fragment(
 def _needs_only_resource(body: Json) -> bool:
     """Returns whether `inventory_of` needs nothing of this body but its Resource."""
     is_used = kinds.is_used(body["apiVersion"], body["kind"])
-    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS, *kinds.ALERTING)
+    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS, *_OUTLINED)
     return is_used and body["kind"] not in read_further
 
 
@@ -163,7 +172,7 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown.append(unmodelled.of_values(whole, resource.ref, origin))
-        if not is_used or body["kind"] in kinds.ALERTING:
+        if not is_used or body["kind"] in _OUTLINED:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(unmodelled.of_object(body, resource.ref, origin))
             if kinds.is_custom(body["apiVersion"]):
@@ -173,7 +182,7 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
         tuple(custom),
         tuple(shadowed),
         passed_over=tuple(unknown),
-        dashboards=dashboards.in_objects(parsed),
+        dashboards=dashboards.in_objects(parsed, default_namespace),
         refusals=tuple(refusal for ref in sorted(refused) for refusal in refused[ref]),
     )
 
@@ -271,6 +280,7 @@ def _keys_only(body: Json) -> Json:
     metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
     identity = {"apiVersion": "v1", "kind": body["kind"], "metadata": metadata}
     read = openshift.user_workload_switch(body) | alertmanager_secrets.routing_in(body)
+    read |= adapter_configs.rules_in(body)
     return identity | {"data": dict.fromkeys(sorted(keys), "")} | read
 
 

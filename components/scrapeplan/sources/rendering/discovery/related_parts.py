@@ -53,7 +53,7 @@ _HUB_KINDS = {
 }
 _HUB_PROGRAMS = (
     r"prometheus-operator|prom(etheus)?/(prometheus|alertmanager|blackbox)|thanos|istiod"
-    r"|grafana/|vmagent|opentelemetry-collector|job_name"
+    r"|grafana/|vmagent|opentelemetry-collector|job_name|k8s-sidecar|prometheus-adapter|seriesQuery"
 )
 _IMAGE_OR_RESOURCES = re.compile(r".*[cC]ontainers\[\d+\]\.(image$|resources\b)")
 
@@ -74,6 +74,7 @@ _SIGNS_OF_REACH = (
     _HUB_PROGRAMS,
     # Dashboards and other readers of series.
     r'grafana_dashboard|"panels"',
+    r"""type["']? *: *["']?(External|Object)\b""",
 )
 _ASKS_FOR_GROUP = re.compile(rb'(?i)apiVersions\.has[^\n]*?"([\w-]+\.[\w.-]+)/')
 _WRITTEN_AS = {
