@@ -5,6 +5,7 @@ from typing import NamedTuple
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated import making
 from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.resources import Location, Ref
 
@@ -34,6 +35,10 @@ def summarise(inventory: Inventory, namespace: str | None) -> Summary:
         workloads.top_owner(workload, inventory)
         for workload in inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
     }
+    operated = making.of(inventory)
+    owners |= {
+        made.ref for made in operated if made.workloads and namespace in (None, made.namespace)
+    }
     monitors = inventory.of_kind(*kinds.ALL_MONITORS, "Monitor", namespace=namespace)
     # Omissions are listed whatever the namespace. A file has none, and the namespace that a
     # HelmRelease lives in says nothing of where it deploys.
@@ -42,6 +47,7 @@ def summarise(inventory: Inventory, namespace: str | None) -> Summary:
         reason = part.reason.removeprefix(f"{part.object} is ")
         omissions.append(Omission("source", part.object, part.location, reason))
     listed = {omission.object for omission in omissions if omission.object}
+    listed |= {custom.ref for made in operated for custom in made.inputs}
     for item in inventory.passed_over:
         if (
             item.concern

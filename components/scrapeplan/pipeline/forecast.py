@@ -6,6 +6,7 @@ from scrapeplan.inventory import ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.istio import injection
 from scrapeplan.inventory.kubernetes import custom_workloads, validation
+from scrapeplan.inventory.operated import making
 from scrapeplan.inventory.resources import Labels, Resource
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.desired import drafts
@@ -22,6 +23,7 @@ def deployed(inputs: Inputs) -> Inventory:
     live = inputs.cluster or known
     if live is not known:
         known = with_controller_updates(live, custom_workloads.with_templates(live.overlay(known)))
+    known = making.with_objects(known)
     return injection.with_injected_annotations(known, live, inputs.settings.istio_injection)
 
 

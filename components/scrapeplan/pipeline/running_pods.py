@@ -19,7 +19,7 @@ def in_cluster(cluster: Inventory | None) -> RunningPods:
     if cluster is None or not any(map(ownership.is_generated, cluster.of_kind(*kinds.MONITORS))):
         return NO_PODS
     by_subject = defaultdict[Ref, list[Resource]](list)
-    for pod in pods.of(cluster).values():
+    for pod in pods.of(cluster, operated=()).values():
         if is_running(pod.resource):
             by_subject[workloads.as_written(pod.owner)].append(pod.resource)
 

@@ -150,14 +150,16 @@ def _is_same_target(
         return False
     if old_port == new_port:
         return True
-    old_workload, new_workload = old_inventory.get(old_ref), new_inventory.get(new_ref)
-    if old_workload is None or new_workload is None:
-        return False
-    old_ports, new_ports = (
-        {port.number for port in workloads.tcp_ports(workload)}
-        for workload in (old_workload, new_workload)
-    )
+    old_ports, new_ports = _declared_ports(old_ref, before), _declared_ports(new_ref, after)
     return old_port in old_ports - new_ports and new_port in new_ports - old_ports
+
+
+def _declared_ports(owner: Ref, side: ScrapedSide) -> set[int]:
+    """Returns the ports of a workload, or of the pods that an operator makes for a resource."""
+    operated = side.cluster.operated_by_ref.get(owner)
+    made = [workload for ref, workload in operated.workloads if ref == owner] if operated else []
+    templates = filter(None, [side.cluster.inventory.get(owner), *made])
+    return {port.number for workload in templates for port in workloads.tcp_ports(workload)}
 
 
 def _identity(target: Target) -> _Identity:

@@ -104,6 +104,7 @@ def of_pool(pool: Pool, selector: Json) -> Iterator[str]:
                 yield from _service_backend_gaps(source, config.role, pool.cluster)
     if gap := of_generated_services(pool, selector):
         yield gap
+    yield from of_operated_pods(pool, selector)
     yield from of_relabeling(pool)
     if not pool.targets:
         for rule in pool.dropped_stand_ins:
@@ -117,6 +118,9 @@ def of_relabeling(pool: Pool) -> Iterator[str]:
             f"its `{rule.action}` rule on {', '.join(rule.source_labels)} picks pods by their "
             "names, addresses or nodes, which manifests do not have"
         )
+    if pool.monitor.kind in kinds.ALL_MONITORS:
+        for rule, owner in runtime_labels.rules_on_unmodelled_labels(pool):
+            yield f"its `{rule.action}` rule reads more of the pods of {owner} than is predicted"
     for config in pool.job.discoveries:
         if isinstance(config, KubernetesDiscovery):
             yield from _missing_node_gaps(pool, config)
@@ -132,13 +136,34 @@ def of_generated_services(pool: Pool, selector: Json) -> str | None:
     if pool.targets or any(service.ref.name == pool.monitor.name for service in services):
         return None
     for namespace in sorted({service.ref.namespace for service in services}):
-        custom = pool.cluster.inventory.custom_in(namespace)
-        named = Inventory(
-            custom=tuple(resource for resource in custom if resource.ref.name in wanted.values())
-        )
-        if creator := custom_resources.possible_creator(selector, namespace, named):
-            return f"{creator.ref} may create more Services that it selects"
+        for creator in custom_resources.possible_custom_creators(
+            "Service", selector, namespace, pool.cluster
+        ):
+            if creator.ref.name in wanted.values():
+                return f"{creator.ref} may create more Services that it selects"
     return None
+
+
+def of_operated_pods(pool: Pool, selector: Json) -> Iterator[str]:
+    """Yields a gap if the pool picks an operator's pods by what the table does not model."""
+    if not pool.cluster.operated:
+        return
+    terms = custom_resources.terms_of(selector)
+    terms |= {f"port={rule.regex}" for rule in pool.job.rules if rule.step == "port"}
+    if pool.targets:
+        # A stand-in passes a test for the absence of a label that real pods may have.
+        negative = [term for term in selectors.requirements(selector) if "Not" in term["operator"]]
+        terms = custom_resources.terms_of({"matchExpressions": negative})
+    by_ref = pool.cluster.operated_by_ref
+    makers = [(pod.operated, "Pod") for pod in pool.pods]
+    makers += [(by_ref.get(service.ref), "Service") for service in pool.services]
+    for operated, kind in makers:
+        if (
+            operated
+            and terms
+            and custom_resources.may_have_more(operated, kind, terms, pool.cluster)
+        ):
+            yield f"{operated.ref} may create other {kind}s, labels or ports than are predicted"
 
 
 def of_plain_pool(pool: Pool) -> Iterator[str]:
@@ -179,7 +204,7 @@ def _empty_namespace_gaps(pool: Pool, config: KubernetesDiscovery, selector: Jso
         if namespace in reached or (reached and namespace is None):
             continue
         is_held = namespace not in (None, _SYSTEM) and _has_workloads(
-            inventory, namespace, "Service"
+            pool.cluster, namespace, "Service"
         )
         if not is_held and kind not in inventory.listed:
             where = f"the namespace {namespace}" if namespace else "every namespace"
@@ -187,7 +212,7 @@ def _empty_namespace_gaps(pool: Pool, config: KubernetesDiscovery, selector: Jso
             yield f"the input does not hold the {kind}s of {where}{hint}"
         elif reached or any(_api_server_gaps(config, selector, inventory)):
             continue
-        elif creator := custom_resources.possible_creator(selector, namespace, inventory):
+        elif creator := custom_resources.possible_creator(kind, selector, namespace, pool.cluster):
             yield f"{creator.ref} may create the {kind}s that it selects"
 
 
@@ -241,12 +266,12 @@ def _podless_service_gaps(service: Service, cluster: ClusterView) -> Iterator[st
     """Yields a gap if a Service selects no pod in the input, and may select some in a cluster."""
     inventory, namespace, name = cluster.inventory, service.ref.namespace, service.ref.qualified
     if creator := custom_resources.possible_creator(
-        {"matchLabels": service.selector}, namespace, inventory
+        "Pod", {"matchLabels": service.selector}, namespace, cluster
     ):
         yield f"{creator.ref} may create the pods of the Service {name}"
-    elif "Pod" not in inventory.listed and not _has_workloads(inventory, namespace):
+    elif "Pod" not in inventory.listed and not _has_workloads(cluster, namespace):
         yield f"the input holds no workload of the namespace {namespace}"
-    elif "Pod" not in inventory.listed and not _has_likely_workload(service, inventory):
+    elif "Pod" not in inventory.listed and not _has_likely_workload(service, cluster):
         yield f"no workload in the input resembles what the Service {name} selects"
     elif per_pod := sorted(synthetic_pods.PER_POD_LABELS & service.selector.keys()):
         shared = {key: value for key, value in service.selector.items() if key not in per_pod}
@@ -265,12 +290,12 @@ def _missing_node_gaps(pool: Pool, config: KubernetesDiscovery) -> Iterator[str]
         yield "its relabelings read the labels of Nodes, which are not in the input"
 
 
-def _has_likely_workload(service: Service, inventory: Inventory) -> bool:
+def _has_likely_workload(service: Service, cluster: ClusterView) -> bool:
     """Returns whether the input shows which workload the Service is for, if it selects none.
 
     Other workloads in the namespace do not show that the files hold them all.
     """
-    _, namespace, name = service.ref
+    inventory, (_, namespace, name) = cluster.inventory, service.ref
     before = inventory.base or Inventory()
     if (old := before.get(service.ref)) and (selected := old.spec.get("selector", {}).items()):
         earlier = before.of_kind(*kinds.WORKLOADS, namespace=namespace)
@@ -281,7 +306,8 @@ def _has_likely_workload(service: Service, inventory: Inventory) -> bool:
         for workload in inventory.refused_in(namespace)
         if workload.ref.kind in kinds.WORKLOADS
     )
-    for workload in (*inventory.of_kind(*kinds.WORKLOADS, namespace=namespace), *refused):
+    written = inventory.of_kind(*kinds.WORKLOADS, namespace=namespace)
+    for workload in (*written, *refused, *cluster.operated_workloads(namespace)):
         labels = workloads.pod_labels(workload)
         if (
             f"{name}-".startswith(f"{workload.ref.name}-")
@@ -293,9 +319,11 @@ def _has_likely_workload(service: Service, inventory: Inventory) -> bool:
     return False
 
 
-def _has_workloads(inventory: Inventory, namespace: str | None, *other_kinds: str) -> bool:
+def _has_workloads(cluster: ClusterView, namespace: str | None, *other_kinds: str) -> bool:
     """Returns whether the input has a workload, or an object of `other_kinds`, in the namespace."""
-    wanted = (*kinds.WORKLOADS, *other_kinds)
+    inventory, wanted = cluster.inventory, (*kinds.WORKLOADS, *other_kinds)
+    if cluster.operated_workloads(namespace):
+        return True
     return any(inventory.of_kind(kind, namespace=namespace) for kind in wanted) or any(
         refused.ref.kind in wanted for refused in inventory.refused_in(namespace)
     )

@@ -9,6 +9,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.operated import making
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.targets.kubernetes.cluster import ClusterView, Service
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
@@ -26,13 +27,16 @@ def changed_namespaces(old: Inventory, new: Inventory) -> set[str] | None:
     refs.update(
         ref for ref, resource in new.objects.items() if not _is_same(old.get(ref), resource)
     )
-    old_others, new_others = (
-        Counter(map(_identity, (*side.custom, *side.shadowed, *side.refused_in(None))))
-        for side in (old, new)
-    )
+    old_others, new_others = (Counter(map(_identity, _other_objects(side))) for side in (old, new))
     refs.update(ref for ref, _ in (old_others - new_others) + (new_others - old_others))
     namespaces = {ref.name if ref.kind == "Namespace" else ref.namespace for ref in refs}
     return None if "" in namespaces else namespaces
+
+
+def _other_objects(inventory: Inventory) -> list[Resource]:
+    """Returns what bears on targets beside the objects. Operators may make pods elsewhere."""
+    made = (workload for operated in making.of(inventory) for _, workload in operated.workloads)
+    return [*inventory.custom, *inventory.shadowed, *inventory.refused_in(None), *made]
 
 
 def is_untouched(pool: Pool, changed: Container[str]) -> bool:

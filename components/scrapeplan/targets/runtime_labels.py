@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.kubernetes import synthetic_pods
 from scrapeplan.targets.kubernetes.pods import Pod
@@ -38,6 +39,7 @@ _RUNTIME_LABELS = _NAMES | _OTHERS
 _ALWAYS_SET = frozenset(
     {"__address__", *(f"{_META}pod_{name}" for name in ("name", "ip", "host_ip", "node_name"))}
 )
+_OF_METADATA = re.compile(rf"{_META}pod_(label|annotation|controller|container_image)")
 # The prefix of a shared monitor's temporary labels. Its rules read a pod's name only for a Pod in
 # the files, whose name is real.
 _OURS = "__tmp_scrapeplan_"
@@ -61,6 +63,18 @@ def rules_on_runtime_labels(pool: Pool) -> list[RelabelRule]:
         for rule in _filters_reading(pool.job, runtime_labels)
         if not _names_only_these_pods(rule, named)
     ]
+
+
+def rules_on_unmodelled_labels(pool: Pool) -> Iterator[tuple[RelabelRule, Ref]]:
+    """Yields the rules that keep or drop an operator's pods by what their stand-in lacks."""
+    read = {
+        name for rule in pool.job.rules if rule.step != "selector" for name in rule.source_labels
+    }
+    for pod in _stand_ins(pool) if pool.cluster.operated else ():
+        if pod.operated:
+            known = {name for name in pod.meta_labels if "_controller_" not in name}
+            unknown = frozenset(filter(_OF_METADATA.match, read - known))
+            yield from ((rule, pod.owner) for rule in _filters_reading(pool.job, unknown))
 
 
 def _names_only_these_pods(rule: RelabelRule, names: set[str]) -> bool:

@@ -67,11 +67,11 @@ def definition(name, served=True, schema="a"):
 
 
 def database(**fields):
-    selector = {"matchLabels": {"cnpg.io/cluster": "orders"}}
+    selector = {"matchLabels": {"db.example.com/cluster": "orders"}}
     monitor = custom(
         f"{OPERATOR}/PodMonitor", selector=selector, podMetricsEndpoints=[{"port": "m"}]
     )
-    return monitor | custom("postgresql.cnpg.io/v1/Cluster", "orders", **{"instances": 2} | fields)
+    return monitor | custom("db.example.com/v1/Cluster", "orders", **{"instances": 2} | fields)
 
 
 def alertmanager(route="a", **fields):

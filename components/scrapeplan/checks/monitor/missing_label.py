@@ -15,10 +15,12 @@ MISSING_LABEL = Check("monitor/missing-label", "warning")
 
 
 @checker(WholeInput, runs_in_up=True)
-def missing_copied_labels(whole: WholeInput, _context: CheckContext) -> Iterator[Finding]:
+def missing_copied_labels(whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
     """Yields a finding for each `jobLabel`, `targetLabels` or `podTargetLabels` that is absent."""
     for route in whole.working_routes:
-        if not route.has_gaps:
+        # An operator's pods may have more labels than their stand-in.
+        is_operated = context.cluster.operated and any(pod.operated for pod in route.pool.pods)
+        if not route.has_gaps and not is_operated:
             yield from _missing_on_route(route)
 
 

@@ -9,9 +9,9 @@ from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.intents.rules import sanitised
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.resources import Json, Location, Resource
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.pools import Pool
 
@@ -27,8 +27,8 @@ class Selectables:
     Each index is built on first use, so a healthy inventory is never indexed.
     """
 
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
+    def __init__(self, cluster: ClusterView) -> None:
+        self._cluster, self._inventory = cluster, cluster.inventory
 
     @cached_property
     def services(self) -> CandidateIndex:
@@ -41,9 +41,10 @@ class Selectables:
     @cached_property
     def templates(self) -> CandidateIndex:
         """The workloads, by the labels of their pod templates."""
+        written = workloads.with_own_templates(self._inventory)
         return CandidateIndex(
             LabelledObject(workload, workloads.pod_labels(workload))
-            for workload in workloads.with_own_templates(self._inventory)
+            for workload in (*written, *self._cluster.operated_workloads(None))
         )
 
 

@@ -39,7 +39,7 @@ def endpoint_without_targets(route: Route, context: CheckContext) -> Iterator[Fa
     """Yields the first cause that leaves the endpoint without targets, if it has none."""
     if route.pool.targets:
         return
-    if fault := _first_cause(route, context.index(Selectables, context.inventory)):
+    if fault := _first_cause(route, context.index(Selectables, context.cluster)):
         yield fault
 
 
@@ -52,9 +52,10 @@ def _first_cause(route: Route, selectables: Selectables) -> Fault | None:
         return collision
     if gaps_of_route(route):
         # A wrong port name is still certain, unless a Service that we cannot see may have it.
-        if _has_service_in_every_namespace(pool) and not gaps.of_generated_services(
-            pool, monitor.selector
-        ):
+        may_have_more = gaps.of_generated_services(pool, monitor.selector) or any(
+            gaps.of_operated_pods(pool, monitor.selector)
+        )
+        if _has_service_in_every_namespace(pool) and not may_have_more:
             return ports.missing_service_port(route)
         return None
     if pool.invalid:

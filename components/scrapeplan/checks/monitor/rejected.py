@@ -6,6 +6,7 @@ from scrapeplan.checks.faults import Fault, Route, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, checker
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check
+from scrapeplan.inventory import certificates
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.targets.engine import MonitorOutcome
@@ -38,7 +39,10 @@ def unseen_secrets(route: Route, context: CheckContext) -> Iterator[NotChecked]:
     """Yields an entry for each Secret or ConfigMap that the endpoint needs and the input lacks."""
     for kind, name in _key_references(route.pool.job.credentials, "Secret"):
         ref = Ref(kind, route.monitor.ref.namespace, name)
-        if context.inventory.get(ref) is None:
+        is_issued = kind == "Secret" and name in certificates.by_secret(
+            context.inventory, ref.namespace
+        )
+        if context.inventory.get(ref) is None and not is_issued:
             reason = f"monitors refer to {kind}s that are not in the input"
             yield NotChecked("Secrets", reason, (ref,))
 

@@ -10,27 +10,29 @@ from typing import NamedTuple
 from scrapeplan.checks import members
 from scrapeplan.checks.faults import Route, routes, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
+from scrapeplan.checks.scrape import metrics_flags, tokens
+from scrapeplan.checks.scrape.metrics_flags import MetricsServer
+from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.kubernetes.workloads import ContainerPort
-from scrapeplan.inventory.resources import Json, Ref, as_mapping, as_mappings, as_text, as_texts
+from scrapeplan.inventory.resources import Ref, as_mapping, as_mappings, as_text
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
 
 LOOPBACK = Check("scrape/loopback", "warning")
+NOT_SERVED = Check("scrape/not-served", "warning")
 SCHEME = Check("scrape/scheme", "warning")
 UNDECLARED_PORT = Check("scrape/undeclared-port", "warning")
 
-_FLAG = re.compile(r"(?<![\w.-])--?(\w[\w.-]*)(?:=|\s+(?!-))[\"']?([^\s\"']*)")
 # A flag or variable that says where the program listens, and not where it connects to.
 _LISTENS = re.compile(
     r"listen|bind|^(host|addr|address)$"
     r"|(metrics?|telemetry|prometheus|exporter|web|http)-?(addr|address|host)$"
 )
 _ADDRESS = re.compile(r"(?:\w+://)?(?P<host>\[[^]]*\]|[^:/]*|::1?)(?::(?P<port>\d{1,5}))?/?")
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|\[::1\]")
 _METRICS = re.compile(r"metric|prom|telemetry|monitor|exporter")
 _TLS_NAME = re.compile(r"(?<!\bno-)(?<!\bnon-)\b(https|tls)\b")
 _PLAIN_NAME = re.compile(r"\bhttp\b")
@@ -50,38 +52,103 @@ class _Option(NamedTuple):
 
 @checker(WholeInput, is_slow=True, runs_in_up=True)
 def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
-    """Yields a finding for each target whose pod seems not to listen on that port and scheme."""
+    """Yields a finding for each target whose pod seems not to answer that port, scheme or token."""
     scraped = {(target.object, target.port) for target in context.prediction.targets}
     for outcome in members.split_all(context.prediction.distinct, context.inventory):
         if whole.is_wanted(members.reported_object(outcome.monitor)):
             for route in routes(outcome):
-                yield from _of_route(route, scraped)
+                yield from _of_route(route, scraped, context.index(Rbac, context.inventory))
 
 
-def _of_route(route: Route, scraped: Collection[tuple[Ref, int]]) -> Iterator[Finding]:
+def _of_route(route: Route, scraped: Collection[tuple[Ref, int]], rbac: Rbac) -> Iterator[Finding]:
     """Yields at most one finding for each workload and port.
 
     `scraped` holds the workload and port of every target in the prediction.
     """
     if route.endpoint.has_proxy or not route.pool.targets:
         return
-    has_stand_ins = any(target.pod is None for target in route.pool.targets)
-    by_owner = {pod.owner: pod for pod in route.pool.pods} if has_stand_ins else {}
     one_per_port = {(target.object, target.port): target for target in route.pool.targets}
     for target in one_per_port.values():
-        pod = route.pool.cluster.pods.get(target.pod) if target.pod else by_owner.get(target.object)
-        # Relabelling may have pointed the target at another host, such as a prober.
-        if pod is None or pod.ip not in target.whole.authority:
+        if (pod := metrics_flags.pod_of(target, route.pool.cluster)) is None:
             continue
         ports = workloads.tcp_ports(pod.resource)
         declared = [port for port in ports if port.number == target.port]
         finding = _on_loopback(route, target, pod, declared)
         if not finding and not declared:
             finding = _on_undeclared_port(route, target, pod, scraped)
+        server = metrics_flags.server_on(target.port, pod)
         if not finding:
-            finding = _wrong_scheme(route, target, pod, [port.name for port in declared])
+            finding = _not_served(route, target, pod, server, scraped)
+        if not finding:
+            finding = _wrong_scheme(route, target, pod, server, [port.name for port in declared])
+        if not finding and server:
+            finding = next(tokens.refused_token(route, target, pod, server, rbac), None)
         if finding:
             yield finding
+
+
+def _not_served(
+    route: Route,
+    target: Target,
+    pod: Pod,
+    answering: MetricsServer | None,
+    scraped: Collection[tuple[Ref, int]],
+) -> Finding | None:
+    """Returns a finding if a flag turns the metrics off, or moves them from the port that is used.
+
+    Where a proxy answers on the scraped port, the port that is used is that of its upstream.
+    """
+    port, way = target.port, "is scraped"
+    servers = [server for server in metrics_flags.servers(pod) if server.program.has_no_other_port]
+    if answering:
+        upstream = _ADDRESS.fullmatch(answering.flags.get(answering.program.upstream, ""))
+        if not (upstream and upstream["port"] and metrics_flags.is_loopback(upstream["host"])):
+            return None
+        port, way = int(upstream["port"]), f"is the upstream of {answering.container.get('name')}"
+        servers = [server for server in servers if not server.program.upstream]
+    if not servers or target.path != "/metrics" or _is_in_use(port, pod):
+        return None
+    for server in servers:
+        # A program whose known port is scraped too has a second server that no flag shows.
+        is_scraped = not answering and (pod.owner, server.port) in scraped
+        if not is_scraped and _is_metrics_port_of(server, port, pod):
+            effect = f"serves metrics on port {server.port}" if server.port else "serves no metrics"
+            message = (
+                f"port {port} of {pod.owner} {way}, but the container "
+                f"{server.container.get('name')} has {server.written(server.address)}, "
+                f"so it {effect}"
+            )
+            fix = f"Give that flag the port {port}, or scrape the port that serves the metrics."
+            return NOT_SERVED.finding(route.about, message, fix, route.locate("port"))
+    return None
+
+
+def _is_in_use(port: int, pod: Pod) -> bool:
+    """Returns whether a probe, a flag or a variable suggests that something listens on the port."""
+    names = {
+        declared.name for declared in workloads.tcp_ports(pod.resource) if declared.number == port
+    }
+    own = (option.value for option in _options(pod) if option.name != "upstream")
+    is_named = re.search(rf"(?<!\d){port}(?!\d)", " ".join(own))
+    return bool(is_named or _probe_schemes(pod, {str(port), *names}))
+
+
+def _is_metrics_port_of(server: MetricsServer, port: int, pod: Pod) -> bool:
+    """Returns whether the port can only be meant for this server, by who declares it and how."""
+    ports, name = workloads.tcp_ports(pod.resource), server.container.get("name", "")
+    declared = [other for other in ports if other.number == port]
+    if not declared:
+        others = (
+            container
+            for container in metrics_flags.containers(pod)
+            if container is not server.container
+        )
+        proxies = [
+            other.container for other in metrics_flags.servers(pod) if other.program.upstream
+        ]
+        return port not in _PROXY_PORTS and all(container in proxies for container in others)
+    own = [other for other in ports if other.container == name]
+    return declared[0] in own and (len(own) == 1 or bool(_METRICS.search(declared[0].name)))
 
 
 def _on_loopback(
@@ -93,7 +160,7 @@ def _on_loopback(
         return None
     binding = list(_options_binding(list(_options(pod)), target.port))
     # A proxy in the same pod often takes the same port on the pod's own address.
-    if not binding or not all(_LOOPBACK.fullmatch(host) for _, host in binding):
+    if not binding or not all(metrics_flags.is_loopback(host) for _, host in binding):
         return None
     option = binding[0][0]
     if any(port.container != option.container for port in declared):
@@ -162,13 +229,19 @@ def _on_undeclared_port(
     return UNDECLARED_PORT.finding(route.about, message, fix, route.locate("port"))
 
 
-def _wrong_scheme(route: Route, target: Target, pod: Pod, names: list[str]) -> Finding | None:
+def _wrong_scheme(
+    route: Route, target: Target, pod: Pod, server: MetricsServer | None, names: list[str]
+) -> Finding | None:
     """Returns a finding if the port seems to speak the other one of http and https.
 
     `names` are the names that the pod gives the port.
     """
     tls = as_mapping(target.job.credentials.get("tlsConfig"))
-    signs = _scheme_signs(route, target, pod, names)
+    if server and server.scheme:
+        flag = server.address if server.program.scheme else server.program.tls_switch
+        signs = {server.scheme: (f"it has {server.written(flag)}", False)}
+    else:
+        signs = _scheme_signs(route, target, pod, names)
     if target.scheme in signs or len(signs) != 1:
         return None
     ((scheme, (sign, is_name)),) = signs.items()
@@ -215,7 +288,7 @@ def _probe_schemes(pod: Pod, spellings: Collection[str]) -> set[str]:
     """Returns the schemes of the pod's HTTP probes on a port, given by its number and names."""
     requests = (
         as_mapping(as_mapping(container[probe]).get("httpGet"))
-        for container in _containers(pod)
+        for container in metrics_flags.containers(pod)
         for probe in ("livenessProbe", "readinessProbe", "startupProbe")
         if probe in container
     )
@@ -228,9 +301,8 @@ def _probe_schemes(pod: Pod, spellings: Collection[str]) -> set[str]:
 
 def _options(pod: Pod) -> Iterator[_Option]:
     """Yields the command-line flags and environment variables of the pod's containers."""
-    for container in _containers(pod):
-        line = " ".join((*as_texts(container.get("command")), *as_texts(container.get("args"))))
-        flags = [(f"--{name}", value) for name, value in _FLAG.findall(line)]
+    for container in metrics_flags.containers(pod):
+        flags = [(f"--{name}", value) for name, value in metrics_flags.flags_of(container)]
         variables = [
             (as_text(variable.get("name")), as_text(variable.get("value")))
             for variable in as_mappings(container.get("env"))
@@ -243,12 +315,6 @@ def _options(pod: Pod) -> Iterator[_Option]:
 def _command_text(pod: Pod) -> str:
     """Returns every container's command and environment as one text, to search in."""
     fields = ("args", "command", "env")
-    return str([container.get(field) for container in _containers(pod) for field in fields])
-
-
-def _containers(pod: Pod) -> list[Json]:
-    """Returns the containers and the native sidecars."""
-    spec = pod.resource.spec
-    init_containers = spec.get("initContainers", ())
-    sidecars = (init for init in init_containers if init.get("restartPolicy") == "Always")
-    return [*spec.get("containers", ()), *sidecars]
+    return str(
+        [container.get(field) for container in metrics_flags.containers(pod) for field in fields]
+    )

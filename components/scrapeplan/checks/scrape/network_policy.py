@@ -1,7 +1,7 @@
 """Whether NetworkPolicies, and those of Cilium, let Prometheus's pods connect to their targets."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from itertools import chain
@@ -25,6 +25,7 @@ from scrapeplan.inventory.operator import servers, stateful_sets
 from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.resources import FieldPath, Json, Labels, Ref, Resource
 from scrapeplan.targets import service_hosts
+from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
@@ -104,6 +105,8 @@ class NetworkAccess:
         doubt = self._why_unsure(frozenset(doubted)) if doubted else None
         if doubt == _UNSEEN and not all(listener.is_local for listener in listeners.values()):
             doubt = "a host under another domain than cluster.local may be in another cluster"
+        if unmodelled := self._policies_on_unmodelled_labels(listeners.values()):
+            evidence, doubt = (*evidence, *unmodelled), doubt or _UNSEEN
         if len(reached) < len(route.pool.targets) and (
             beyond := self._policies_beyond_pods(scraper)
         ):
@@ -138,7 +141,8 @@ class NetworkAccess:
                 if own is None:
                     continue
                 answer, policies = self._passes(direction, own, peer, port)
-                if answer is False and is_local:
+                # An operator may make a policy that admits scrapes, as Strimzi does.
+                if answer is False and is_local and not pod.operated:
                     connections.blocked[direction, number].append((pod.owner, policies))
                     connections.closed.add((pod.ref, number))
                 elif not answer:
@@ -179,6 +183,17 @@ class NetworkAccess:
             for listener in self._listeners(address):
                 refs.update((address.service, listener.pod.owner))
         return sorted(refs)
+
+    def _policies_on_unmodelled_labels(self, listeners: Iterable[Listener]) -> list[Ref]:
+        """Returns the policies that may select an operator's pods by labels that are not known."""
+        return [
+            policy.ref
+            for operated in filter(None, (listener.pod.operated for listener in listeners))
+            for policy in self._all_policies
+            if policy.ref.namespace in ("", operated.namespace)
+            and (terms := custom_resources.terms_of(policy.pod_selector or {}))
+            and custom_resources.may_have_more(operated, "Pod", terms, self._cluster)
+        ]
 
     def _is_unread(self, namespace: str) -> bool:
         """Returns whether the cluster's NetworkPolicies were listed, but not in this namespace."""
@@ -259,7 +274,7 @@ class NetworkAccess:
             listeners = self._listeners(address) if address else []
             if not (listeners or has_fixed_address):
                 pod = self._cluster.pods.get(target.pod) if target.pod else None
-                pod = pod or (None if target.url else self._stand_ins.get(target.object))
+                pod = pod or (None if target.url else self._cluster.stand_ins.get(target.object))
                 listeners = [Listener(pod, target.port)] if pod else []
             listeners = [
                 listener
@@ -268,10 +283,6 @@ class NetworkAccess:
             ]
             if listeners:
                 yield target, listeners
-
-    @cached_property
-    def _stand_ins(self) -> Mapping[Ref, Pod]:
-        return {pod.owner: pod for pod in self._cluster.pods.values() if pod.is_stand_in}
 
     @cached_property
     def _all_policies(self) -> list[NetworkPolicy]:

@@ -23,7 +23,7 @@ NO_WATCH = Check("scrape/no-watch", "warning")
 
 _KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NAMESPACE_CONTENTS = (*kinds.WORKLOADS, *kinds.MONITORS, "RoleBinding", "Service")
-_TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 _READ_BY_ROLE = {
     "endpoints": ("endpoints", "pods", "services"),
     "endpointslice": ("endpointslices", "pods", "services"),
@@ -32,7 +32,12 @@ _READ_BY_ROLE = {
     "service": ("services",),
 }
 _DISCOVERED = {"*", *(name for names in _READ_BY_ROLE.values() for name in names)} - {"ingresses"}
-_GROUPS = {"endpointslices": "discovery.k8s.io", "ingresses": "networking.k8s.io"}
+_GROUPS = {
+    "endpointslices": "discovery.k8s.io",
+    "ingresses": "networking.k8s.io",
+    "subjectaccessreviews": "authorization.k8s.io",
+    "tokenreviews": "authentication.k8s.io",
+}
 
 
 @checker(Route, stage="access")
@@ -78,11 +83,11 @@ class Rbac:
     """Answers what a service account may do, from the roles and bindings of an inventory."""
 
     def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
+        self.inventory = inventory
         self.grants = cache(self._grants)
         self._cluster_wide = cache(self._grants_of_bindings)
         self._is_mentioned = cache(self._mentions)
-        self._base: Rbac | None = Rbac(inventory.base) if inventory.base else None
+        self.base: Rbac | None = Rbac(inventory.base) if inventory.base else None
 
     def unlisted(self, route: Route) -> Fault | NotChecked | None:
         """Returns a fault or a doubt, unless the server may list all that the job discovers."""
@@ -90,7 +95,7 @@ class Rbac:
         if route.server is None:
             return NotChecked("RBAC", NO_SERVER, is_about_the_job=False) if needs else None
         account = route.server.service_account
-        if needs and self._inventory.was_deleted(account):
+        if needs and self.inventory.was_deleted(account):
             return _without_account(route, route.server)
         unmet = [
             (namespace, resource)
@@ -99,7 +104,7 @@ class Rbac:
         ]
         doubts = {need: self._why_unsure(account, *need) for need in unmet}
         sources = set[Ref]()
-        for side in filter(None, (self, self._base)):
+        for side in filter(None, (self, self.base)):
             for namespace, _ in unmet:
                 sources.update(side.grants(account, namespace).sources)
         evidence = tuple(sorted(sources))
@@ -111,12 +116,12 @@ class Rbac:
     def lost_token_right(self, route: Route) -> NotChecked | None:
         """Returns a doubt if the job sends the server's token, which has lost a right to scrape."""
         job = route.pool.job
-        if not (self._base and route.server and job.scheme == "https"):
+        if not (self.base and route.server and job.scheme == "https"):
             return None
-        if _TOKEN_FILE not in str(job.credentials):
+        if TOKEN_FILE not in str(job.credentials):
             return None
         account = route.server.service_account
-        before, after = (side.grants(account, None) for side in (self._base, self))
+        before, after = (side.grants(account, None) for side in (self.base, self))
         lost = before.allow_scraping(job.path) - after.allow_scraping(job.path)
         # Only the kubelet asks for nodes/metrics, and it asks for nothing else.
         is_kubelet = "kubelet" in selectors.equalities(route.monitor.selector).values()
@@ -147,10 +152,10 @@ class Rbac:
 
     def _why_unsure(self, account: Ref, namespace: str | None, resource: str) -> str | None:
         """Returns why the account may have a right that the input does not give it."""
-        inventory, grants = self._inventory, self.grants(account, namespace)
+        inventory, grants = self.inventory, self.grants(account, namespace)
         if grants.doubt or "RoleBinding" in inventory.listed:
             return grants.doubt
-        if self._base and self._base.grants(account, namespace).allow(resource):
+        if self.base and self.base.grants(account, namespace).allow(resource):
             return None
         if not self._is_mentioned(account):
             return f"the input binds no role to the service account {account.qualified}"
@@ -176,7 +181,7 @@ class Rbac:
 
     def _why_unread(self, namespace: str | None) -> str | None:
         """Returns why the cluster's roles or bindings were not all read, or None if they were."""
-        inventory = self._inventory
+        inventory = self.inventory
         if refused := inventory.forbidden & {*_KINDS}:
             return f"the cluster did not let us read {some(f'{kind}s' for kind in refused)}"
         is_listed = "RoleBinding" in inventory.listed
@@ -188,13 +193,13 @@ class Rbac:
         """Returns whether any binding names the account. If none does, the files lack its RBAC."""
         return any(
             subject.name in (account.name, _user_name(account))
-            for binding in self._inventory.of_kind("ClusterRoleBinding", "RoleBinding")
+            for binding in self.inventory.of_kind("ClusterRoleBinding", "RoleBinding")
             for subject in rbac.binding(binding).subjects
         )
 
     def _grants_of_bindings(self, account: Ref, namespace: str | None) -> AccountGrants:
         """Returns what a namespace's RoleBindings grant or, with None, the ClusterRoleBindings."""
-        inventory = self._inventory
+        inventory = self.inventory
         rules, sources, doubt = list[PolicyRule](), list[Ref](), None
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
         for resource in inventory.of_kind(kind, namespace=namespace):
@@ -217,7 +222,7 @@ class Rbac:
         parts = [
             part
             for selector in rbac.role(role).aggregates
-            for part in self._inventory.of_kind("ClusterRole")
+            for part in self.inventory.of_kind("ClusterRole")
             if selectors.matches(selector, part.labels)
         ]
         return [rule for part in (role, *parts) for rule in rbac.role(part).rules]

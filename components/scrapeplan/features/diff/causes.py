@@ -12,10 +12,11 @@ from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.retirement import Retirements
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding, in_order
-from scrapeplan.inventory import kinds, ownership, scrapers, sharing
+from scrapeplan.inventory import certificates, kinds, ownership, scrapers, sharing
 from scrapeplan.inventory.istio import service_entries
 from scrapeplan.inventory.kubernetes import replacements as kubernetes_replacements
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated import fields
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.targets.changes import Effect, TargetChange
@@ -318,6 +319,8 @@ class Explainer:
     def _edits_to(self, ref: Ref) -> list[ObjectEdit]:
         """Returns an object's edits, including a rename or a refusal by the API server."""
         old, new = self._versions(ref)
+        if custom_edits := self._custom_edits(ref):
+            return custom_edits
         if renamed := self._renamed_servers.get(ref):
             moved = ObjectEdit(self._move_cause(ref, renamed.ref), ("metadata", "name"))
             return [*edits.between(old, renamed), moved]
@@ -333,8 +336,44 @@ class Explainer:
                     return [ObjectEdit(Cause(text, refusal.resource.locate(*refusal.path)))]
         return edits.between(old, new)
 
+    def _custom_edits(self, ref: Ref) -> list[ObjectEdit]:
+        """Returns the edits to a Certificate, or to the resources that an object is made of."""
+        sides = (self._before, self._after)
+        makers = (side.analysis.prediction.cluster.operated_by_ref.get(ref) for side in sides)
+        read = dict.fromkeys(custom.ref for maker in makers if maker for custom in maker.inputs)
+        old, new = self._custom_resources
+        return [
+            edit
+            for custom in read or [ref]
+            for edit in _edits_to_custom(old.get(custom), new.get(custom))
+        ]
+
+    @cached_property
+    def _custom_resources(self) -> list[dict[Ref, Resource]]:
+        """Returns each side's Certificates, and the resources that the table of operators reads."""
+        return [
+            {
+                custom.ref: custom
+                for custom in side.inventory.custom
+                if fields.KEPT in custom.body or certificates.is_certificate(custom.body)
+            }
+            for side in (self._before, self._after)
+        ]
+
     def _is_generated(self, ref: Ref) -> bool:
         return any(version and ownership.is_generated(version) for version in self._versions(ref))
+
+
+def _edits_to_custom(old: Resource | None, new: Resource | None) -> list[ObjectEdit]:
+    """Returns the edits to those fields of a custom resource that the inventory keeps."""
+    if old is None or new is None or certificates.is_certificate(new.body):
+        return edits.between(old, new, view=lambda certificate: {"spec": certificate.spec})
+    located = []
+    for edit in edits.between(old, new, view=lambda custom: custom.body[fields.KEPT]):
+        # A kept field's key is its whole dotted path.
+        path = (*fields.path_of(str(edit.path[0])), *edit.path[1:])
+        located.append(ObjectEdit(edit.cause._replace(location=new.locate(*path)), path))
+    return located
 
 
 def _endpoint_locations(monitor: Resource, service: Resource | None) -> list[Location]:

@@ -12,7 +12,7 @@ from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.targets import changes, gaps
 from scrapeplan.targets.changes import ScrapedSide, TargetChange
 from scrapeplan.targets.engine import MonitorOutcome
-from scrapeplan.targets.kubernetes import synthetic_pods
+from scrapeplan.targets.kubernetes import custom_resources, synthetic_pods
 from scrapeplan.targets.prometheus.scraping import Target
 
 
@@ -71,12 +71,33 @@ def _why_maybe_scraped(target: Target, before: Side, after: Side) -> str | None:
         return None
     if workload and not workloads.has_template(workload):
         return f"the pod template of {workload.ref} is not in the input"
-    if outcome.gaps and not outcome.pools:
+    if outcome.gaps and (not outcome.pools or _may_keep_operated_pods(target, before, after)):
         return outcome.gaps[0]
     reaching = (
         pool for pool in outcome.pools if any(pod.owner == target.object for pod in pool.pods)
     )
     return next((gap for pool in reaching for gap in gaps.of_relabeling(pool)), None)
+
+
+def _may_keep_operated_pods(target: Target, before: Side, after: Side) -> bool:
+    """Returns whether a custom resource stays, and the table cannot tell that its target goes."""
+    operated = before.analysis.prediction.cluster.operated_by_ref.get(target.object)
+    outcome = after.outcome(target.monitor, target.server)
+    remaining = (custom.ref for custom in after.inventory.custom)
+    if operated is None or outcome is None or operated.ref not in remaining:
+        return False
+    cluster, selector = after.analysis.prediction.cluster, outcome.monitor.selector
+    if (current := cluster.operated_by_ref.get(operated.ref)) is None:
+        return True
+    services = (service for pool in outcome.pools for service in pool.services)
+    wanted = [(outcome.monitor.kind.selects or "Pod", selector)]
+    wanted += [("Pod", {"matchLabels": service.spec.get("selector", {})}) for service in services]
+    return any(
+        gap for pool in outcome.pools for gap in gaps.of_operated_pods(pool, selector)
+    ) or any(
+        custom_resources.may_have_more(current, kind, custom_resources.terms_of(labels), cluster)
+        for kind, labels in wanted
+    )
 
 
 def _unlisted_losses(before: Side, after: Side) -> Iterator[TargetChange]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.resources import Ref, Resource, dig
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -28,6 +29,8 @@ class Retirements:
             return workloads.is_scaled_to_zero(workload)
         if target.is_unlisted:
             return self._owner_was_deleted(target)
+        if operated := self._before.analysis.prediction.cluster.operated_by_ref.get(target.object):
+            return not self._still_runs(target.object, operated)
         old_workload = self._before.inventory.get(target.object)
         if old_workload and old_workload.ref.kind in kinds.WORKLOADS:
             return (
@@ -35,6 +38,17 @@ class Retirements:
                 & self._images_of_new_workloads[old_workload.ref.namespace]
             )
         return True
+
+    def _still_runs(self, owner: Ref, operated: Operated) -> bool:
+        """Returns whether an operator still makes these pods, perhaps for a renamed resource."""
+        before, after = (side.analysis.prediction.cluster for side in (self._before, self._after))
+        scraped = {target.object for target in self._after.targets}
+        return owner in after.operated_by_ref or any(
+            new.ref[:2] == operated.ref[:2]
+            and new.ref not in before.operated_by_ref
+            and new.ref not in scraped
+            for new in after.operated
+        )
 
     def _owner_was_deleted(self, target: Target) -> bool:
         """Returns whether whatever runs the pods of a deleted monitor seems to go with it.

@@ -49,6 +49,13 @@ def selector(workload: Resource) -> Json:
     return given
 
 
+def account(workload: Resource) -> Ref:
+    """Returns the service account of a workload's pods."""
+    spec = dig(template(workload), "spec")
+    name = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+    return Ref("ServiceAccount", workload.ref.namespace, str(name))
+
+
 def is_custom(workload: Resource) -> bool:
     """Returns whether the workload is a custom resource, such as an Argo Rollout."""
     return workload.body.get("kind") in kinds.CUSTOM_WORKLOADS

@@ -9,6 +9,8 @@ from typing import TypeVar
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operated import making
+from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource
 from scrapeplan.targets.kubernetes import backends, pods
 from scrapeplan.targets.kubernetes.backends import EndpointGroup
@@ -63,7 +65,34 @@ class ClusterView:
 
     @cached_property
     def pods(self) -> Mapping[Ref, Pod]:
-        return pods.of(self.inventory)
+        return pods.of(self.inventory, self.operated)
+
+    @cached_property
+    def stand_ins(self) -> Mapping[Ref, Pod]:
+        """Returns the stand-ins by their owners."""
+        return {pod.owner: pod for pod in self.pods.values() if pod.is_stand_in}
+
+    @cached_property
+    def operated(self) -> Sequence[Operated]:
+        """Returns the custom resources whose pods, Services and monitors are predicted."""
+        return making.of(self.inventory)
+
+    @cached_property
+    def operated_by_ref(self) -> Mapping[Ref, Operated]:
+        """Returns those by each resource that is read for them, and by each that is made."""
+        return {
+            ref: operated
+            for operated in self.operated
+            for ref in (
+                *(resource.ref for resource in (*operated.inputs, *operated.objects)),
+                *(owner for owner, _ in operated.workloads),
+            )
+        }
+
+    def operated_workloads(self, namespace: str | None) -> list[Resource]:
+        """Returns a workload for each set of pods that operators make in a namespace, or in all."""
+        inside = (operated for operated in self.operated if namespace in (None, operated.namespace))
+        return [workload for operated in inside for _, workload in operated.workloads]
 
     @cached_property
     def services(self) -> Mapping[Ref, Service]:

@@ -1,12 +1,14 @@
 """Custom resources that may create the Services or pods that a selector finds none of."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import custom_workloads, selectors, workloads
+from scrapeplan.inventory.operated import fields, table
+from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_text, dig
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 
 _OPERATOR_GROUP = kinds.group_of(kinds.OPERATOR)
 # What the operator's own kinds are called in the labels of their pods and Services.
@@ -51,22 +53,82 @@ _COMMON_WORDS = {
 
 
 def possible_creator(
-    selector: Json, namespace: str | None, inventory: Inventory
+    kind: str, selector: Json, namespace: str | None, cluster: ClusterView
 ) -> Resource | None:
-    """Returns a custom resource, not yet in a cluster, that may create what the selector wants.
+    """Returns a custom resource that may create a Pod or Service which the prediction lacks.
 
-    It is looked for in one namespace or (None) in all.
+    The selector is matched in one namespace or (None) in all.
     """
-    custom = inventory.custom if namespace is None else inventory.custom_in(namespace)
+    inventory = cluster.inventory
+    custom = possible_custom_creators(kind, selector, namespace, cluster)
     servers = [
         resource
         for resource in inventory.of_kind(*kinds.SERVERS, namespace=namespace)
         if resource.origin or "Pod" not in inventory.listed
     ]
-    creators = [resource for resource in (*custom, *servers) if _may_create(resource, selector)]
+    creators = [*custom, *(server for server in servers if _may_create(server, selector))]
     others = inventory.of_kind(*kinds.CUSTOM_WORKLOADS, namespace=namespace)
     creators += [resource for resource in others if _may_have_other_pods(resource, selector)]
     return min(creators, key=lambda resource: resource.ref, default=None)
+
+
+def possible_custom_creators(
+    kind: str, selector: Json, namespace: str | None, cluster: ClusterView
+) -> Iterator[Resource]:
+    """Yields the custom resources for which the table of operators does not rule that out."""
+    inventory, terms = cluster.inventory, terms_of(selector)
+    answering = [row for row in table.ROWS if _any_matches(row.answers, terms)]
+    nearby = inventory.custom if namespace is None else inventory.custom_in(namespace)
+    # An operator may run the pods of every namespace's resources in its own.
+    remote = {row.type for row in answering if row.runs_beside}
+    for resource in inventory.custom if remote else nearby:
+        type_name, operated = fields.type_of(resource.body), None
+        if fields.KEPT in resource.body:
+            operated = cluster.operated_by_ref.get(resource.ref)
+        is_nearby = namespace in (None, resource.ref.namespace)
+        if operated and answering and namespace in (None, operated.namespace):
+            is_possible = operated.row in answering and may_have_more(
+                operated, kind, terms, cluster
+            )
+        elif type_name in remote:
+            is_possible = is_nearby or operated is None
+        else:
+            is_podless = any(re.fullmatch(row.podless, type_name) for row in answering)
+            is_built_in = fields.KEPT in resource.body and ".k8s.io/" in type_name
+            may_create = not (is_podless or is_built_in) and _may_create(resource, selector)
+            is_possible = is_nearby and may_create
+        if is_possible:
+            yield resource
+
+
+def terms_of(selector: Json) -> set[str]:
+    """Returns the labels that a selector speaks of, as `KEY=VALUE`. The value may be empty."""
+    return {
+        f"{requirement['key']}={value}"
+        for requirement in selectors.requirements(selector)
+        for value in requirement.get("values") or [""]
+    }
+
+
+def may_have_more(operated: Operated, kind: str, terms: set[str], cluster: ClusterView) -> bool:
+    """Returns whether a resource's real Pods or Services may meet terms that its row does not."""
+    row = operated.row
+    if operated.is_patched or _any_matches(row.omits, terms):
+        return True
+    if kind == "Service" and all(made.kind != kind for made in row.made):
+        return True
+    possible = {*operated.possible_labels}
+    possible |= {f"{label.partition('=')[0]}=" for label in possible}
+    # A label that the table gives some pod, as a node pool has its Kafka's, is no reason to doubt.
+    labels = (dict([term.split("=", 1)]) for term in terms & possible)
+    return any(
+        not any(pod.operated for pod in cluster.pods_matching({"matchLabels": label}, None))
+        for label in labels
+    )
+
+
+def _any_matches(regex: str, terms: Iterable[str]) -> bool:
+    return any(re.fullmatch(regex, term) for term in terms)
 
 
 def _may_have_other_pods(workload: Resource, selector: Json) -> bool:

@@ -7,12 +7,13 @@ disagree derives from a synthetic value, and is left out.
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.resources import Json, Labels, Ref, Resource, dig
 
@@ -48,6 +49,7 @@ class StandIn(NamedTuple):
     pod: Resource
     twin: Resource
     owner: Ref
+    operated: Operated | None = None
 
 
 class _SyntheticValues(NamedTuple):
@@ -57,7 +59,9 @@ class _SyntheticValues(NamedTuple):
     ip: str
 
 
-def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
+def needed(
+    inventory: Inventory, with_pods: set[Ref], operated: Sequence[Operated]
+) -> Iterator[StandIn]:
     """Yields a stand-in for each top owner without pods, and for each Pod without a status."""
     done = set(with_pods)
     for workload in sorted(
@@ -71,18 +75,21 @@ def needed(inventory: Inventory, with_pods: set[Ref]) -> Iterator[StandIn]:
         owner = workloads.top_owner(workload, inventory)
         if is_pod or (owner not in done and _represents_owner(workload, owner, inventory)):
             done.add(owner)
-            pod, twin = (
-                _synthetic_pod(workload, _synthetic_values(workload.ref, ordinal))
-                for ordinal in (0, 1)
-            )
-            yield StandIn(pod, twin, owner)
+            yield _stand_in(workload, owner)
     for owner, workload in _operator_stateful_sets(inventory):
         if done.isdisjoint((owner, workload.ref)) and workload.spec["replicas"] != 0:
-            pod, twin = (
-                _synthetic_pod(workload, _synthetic_values(workload.ref, ordinal))
-                for ordinal in (0, 1)
-            )
-            yield StandIn(pod, twin, owner)
+            yield _stand_in(workload, owner)
+    for resource in operated:
+        for owner, workload in resource.workloads:
+            if owner not in done:
+                yield _stand_in(workload, owner)._replace(operated=resource)
+
+
+def _stand_in(workload: Resource, owner: Ref) -> StandIn:
+    pod, twin = (
+        _synthetic_pod(workload, _synthetic_values(workload.ref, ordinal)) for ordinal in (0, 1)
+    )
+    return StandIn(pod, twin, owner)
 
 
 def _operator_stateful_sets(inventory: Inventory) -> Iterator[tuple[Ref, Resource]]:

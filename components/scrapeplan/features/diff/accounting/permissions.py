@@ -15,7 +15,7 @@ from scrapeplan.features.diff.records import Unknown
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import rbac, selectors, workloads
-from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
+from scrapeplan.inventory.resources import FieldPath, Ref, Resource
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
 _TOKEN_REVIEW_RESOURCES = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
@@ -92,7 +92,7 @@ def _needs(
     for workload in running.values():
         if not (workload.before and workload.after) or scrapes.role(workload) is not Role.WORKLOAD:
             continue
-        accounts = _service_account(workload.before), _service_account(workload.after)
+        accounts = workloads.account(workload.before), workloads.account(workload.after)
         if not of_all_workloads and accounts[0] == accounts[1]:
             continue
         if scrape_path.monitoring_containers(workload.before):
@@ -126,12 +126,6 @@ def _needs_of_scrapers(scrapes: ScrapePath) -> Iterator[_Need]:
 
 def _is_token_review(right: _Right) -> bool:
     return right.resource in _TOKEN_REVIEW_RESOURCES
-
-
-def _service_account(workload: Resource) -> Ref:
-    spec = dig(workloads.template(workload), "spec")
-    name = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
-    return Ref("ServiceAccount", workload.ref.namespace, str(name))
 
 
 class _Grants:

@@ -2,16 +2,16 @@
 
 Only the program knows what they do. For a scraped program, a changed setting is unknown if it
 speaks of metrics or names the scraped port or path. For the operator, a scraper or an
-Alertmanager, it is unknown unless it is routine, such as the log level.
+Alertmanager, it is unknown unless it is routine, such as the log level. A well-known flag is
+judged: it is safe if the scrapes agree with it.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
-from scrapeplan.features.diff.accounting import references, scrape_path
+from scrapeplan.features.diff.accounting import connections, references, scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.references import Reference
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath, Scrapes
@@ -31,6 +31,7 @@ from scrapeplan.inventory.resources import (
     dig,
 )
 
+_FLAG = re.compile(r"--?([\w.-]+)(=\S*)?")
 _NEXT_FLAG = re.compile(r"(?<=\S) +(?=--?[A-Za-z])")
 
 
@@ -47,6 +48,8 @@ class _PlacedSetting(NamedTuple):
     holder: Resource
     path: FieldPath
     container: str
+    # The name of the flag, if the setting is one.
+    flag: str = ""
 
 
 def judge(changes: Sequence[ChangedObject], scrapes: ScrapePath) -> Verdicts:
@@ -142,7 +145,10 @@ def _first_relevant(
     scraped = {digest(word) for target in targets for word in (target.port, target.path)}
     monitoring = _containers_on_the_path(workload.before, scrapes.before) if differing else ()
     is_scraped = scrapes.stays_scraped(workload)
-    for setting, holder, path, container in differing:
+    judged = _judged_flags(workload, scrapes) if differing else set()
+    for setting, holder, path, container, flag in differing:
+        if (container, flag) in judged:
+            continue
         if container in monitoring:
             is_relevant = not setting.is_routine
             reason = "it is a setting of an operator, a scraper or an Alertmanager"
@@ -160,6 +166,22 @@ def _first_relevant(
                 new_holder = scrapes.after.outlines.get(OutlineKey("", holder.ref)) or holder
             return [ChangedObject(holder, new_holder).unknown(reason, path)]
     return []
+
+
+def _judged_flags(workload: ChangedObject, scrapes: ScrapePath) -> set[tuple[str, str]]:
+    """Returns the containers and names of the well-known flags that agree with every scrape."""
+    agreeing, doubted = set[tuple[str, str]](), set[tuple[str, str]]()
+    for old_target, new_target in scrapes.target_pairs(workload):
+        old = connections.server_of(old_target, scrapes.before.side)
+        new = connections.server_of(new_target, scrapes.after.side)
+        is_accepted = connections.is_accepted(new_target, scrapes.after.side)
+        is_as_before = old and new and (old.program, old.scheme) == (new.program, new.scheme)
+        for server in filter(None, (old, new)):
+            container, program = server.container.get("name", ""), server.program
+            for flag in (*program.addresses, program.tls_switch, program.certificate):
+                agrees = is_accepted or (is_as_before and flag in program.addresses)
+                (agreeing if flag and agrees else doubted).add((container, flag))
+    return agreeing - doubted
 
 
 def _containers_on_the_path(workload: Resource, side: Scrapes) -> list[str]:
@@ -180,8 +202,12 @@ def _settings(workload: Resource, side: Scrapes) -> Iterator[_PlacedSetting]:
             for path, text in _inline_settings(container):
                 # A shell command or JAVA_OPTS holds many flags, and each is a setting of its own.
                 parts = [text] if "\n" in text else _NEXT_FLAG.split(text)
-                for setting in chain.from_iterable(map(outlines.settings_in, parts)):
-                    yield _PlacedSetting(setting, workload, (*base, group, i, *path), name)
+                for part in parts:
+                    flag = match[1] if (match := _FLAG.fullmatch(part)) else ""
+                    for setting in outlines.settings_in(part):
+                        yield _PlacedSetting(
+                            setting, workload, (*base, group, i, *path), name, flag
+                        )
             for mount in as_mappings(container.get("volumeMounts")):
                 volume, folder = volumes.get(mount.get("name")), as_text(mount.get("mountPath"))
                 for reference in references.in_fields(volume, workload.ref.namespace):

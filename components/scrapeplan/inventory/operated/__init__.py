@@ -1,0 +1,1 @@
+"""The pods, Services and monitors that operators such as CloudNativePG make."""
