@@ -1,19 +1,158 @@
-"""Whatever holds PromQL queries, besides a rule: a panel, an autoscaler, an analysis, an SLO."""
+"""Readers: whatever holds PromQL queries, and the table of where each kind keeps them."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from scrapeplan.inventory.resources import Location, Ref
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, as_text
 
 ReaderKind = Literal["alert", "record", "panel", "autoscaler", "analysis", "objective"]
+# The field of a ConfigMap's body that keeps prometheus-adapter's rules, by the key that has them.
+ADAPTER_CONFIG = "adapterConfig"
 
 
-class Reader(NamedTuple):
-    """A named set of queries. Nothing else of the object that holds them is kept."""
+@dataclass(frozen=True, slots=True)
+class Reader:
+    """A panel, a metric of an autoscaler or of a rollout's analysis, or an SLO."""
 
     name: str
     kind: ReaderKind
-    # For a panel, the kind is "Dashboard" and the name is the dashboard's title.
+    # What needs the answer. For a panel, the kind is "Dashboard" and the name is its title.
     object: Ref
-    location: Location
-    # PromQL, with a Grafana variable in place of each value that a template fills in.
+    # Finds the line of the queries, which is slow for a rendered object and rarely needed.
+    locate: Callable[[], Location] = field(compare=False)
+    # PromQL, with a Grafana variable for each value that is not known. Empty if the input lacks
+    # the template or the adapter's rule that would give the query.
     queries: tuple[str, ...]
+    # The servers that it asks. None means all.
+    servers: frozenset[Ref] | None = None
+    # False if the input does not tell whether its address leads to the servers of the input.
+    is_server_known: bool = True
+
+    @property
+    def location(self) -> Location:
+        return self.locate()
+
+
+class ReaderType(NamedTuple):
+    """Where one kind keeps its queries. A field is a dotted path, which passes through lists."""
+
+    api_version: str
+    plural: str
+    reader_kind: ReaderKind
+    # The field of the spec that has an item for each reader. Empty for the spec itself.
+    items: str = ""
+    # The fields of an item that hold PromQL. The reader needs an answer to all that are set.
+    queries: tuple[str, ...] = ()
+    # The field of an item, or of the spec, with the URL of the server.
+    address: str = ""
+    # The field of an item that, if it is set, must say "prometheus".
+    provider: str = ""
+    # The other fields of the spec that are read.
+    others: tuple[str, ...] = ()
+    namespaced: bool = True
+
+
+# kedacore/keda: pkg/scalers/prometheus_scaler.go
+_KEDA = ReaderType(
+    *("keda.sh/v1alpha1", "scaledobjects", "autoscaler"),
+    items="triggers",
+    queries=("metadata.query",),
+    address="metadata.serverAddress",
+    provider="type",
+)
+# argoproj/argo-rollouts v1.10: pkg/apis/rollouts/v1alpha1/analysis_types.go
+_ARGO = ReaderType(
+    *("argoproj.io/v1alpha1", "analysistemplates", "analysis"),
+    items="metrics",
+    queries=("provider.prometheus.query",),
+    address="provider.prometheus.address",
+    others=("args.name", "args.value"),
+)
+TYPES = {
+    "ScaledObject": _KEDA,
+    "ScaledJob": _KEDA._replace(plural="scaledjobs"),
+    # Its queries are in the ConfigMap of prometheus-adapter.
+    "HorizontalPodAutoscaler": ReaderType(
+        *("autoscaling/v2", "horizontalpodautoscalers", "autoscaler"),
+        others=("metrics", "scaleTargetRef.name"),
+    ),
+    "AnalysisTemplate": _ARGO,
+    "ClusterAnalysisTemplate": _ARGO._replace(plural="clusteranalysistemplates", namespaced=False),
+    # fluxcd/flagger v1.44: pkg/apis/flagger/v1beta1/metric.go
+    "MetricTemplate": ReaderType(
+        *("flagger.app/v1beta1", "metrictemplates", "analysis"),
+        queries=("query",),
+        address="provider.address",
+        provider="provider.type",
+    ),
+    # fluxcd/flagger v1.44: pkg/apis/flagger/v1beta1/canary.go
+    "Canary": ReaderType(
+        *("flagger.app/v1beta1", "canaries", "analysis"),
+        items="analysis.metrics",
+        queries=("query",),
+        address="metricsServer",
+        others=(
+            *("analysis.metrics.templateRef", "analysis.metrics.templateVariables"),
+            *("targetRef.name", "service.name", "ingressRef.name"),
+        ),
+    ),
+    # slok/sloth v0.16: pkg/kubernetes/api/sloth/v1/types.go
+    "PrometheusServiceLevel": ReaderType(
+        *("sloth.slok.dev/v1", "prometheusservicelevels", "objective"),
+        items="slos",
+        queries=("sli.events.errorQuery", "sli.events.totalQuery", "sli.raw.errorRatioQuery"),
+    ),
+    # pyrra-dev/pyrra v0.10: kubernetes/api/v1alpha1/servicelevelobjective_types.go
+    "ServiceLevelObjective": ReaderType(
+        *("pyrra.dev/v1alpha1", "servicelevelobjectives", "objective"),
+        items="indicator",
+        queries=(
+            *("ratio.errors.metric", "ratio.total.metric", "bool_gauge.metric"),
+            *("latency.success.metric", "latency.total.metric", "latencyNative.total.metric"),
+        ),
+    ),
+}
+# A status would wake `watch` with each new measurement, and an annotation may copy the whole spec.
+_IDENTITY = (
+    *("apiVersion", "kind", "metadata.name", "metadata.generateName", "metadata.namespace"),
+    *("metadata.labels", "metadata.annotations.scrapeplan/silence"),
+)
+
+
+def trimmed(body: Json, reader_type: ReaderType) -> Json:
+    """Returns an object with only the fields that are read. The others may hold credentials."""
+    of_item = ("name", *reader_type.queries, reader_type.address, reader_type.provider)
+    fields = [f"{reader_type.items}.{name}".lstrip(".") for name in of_item if name]
+    spec = only(body.get("spec", {}), {*fields, reader_type.address, *reader_type.others} - {""})
+    kept: Json = only(body, _IDENTITY)
+    return kept | {"spec": spec}
+
+
+def only(data: Any, fields: Collection[str]) -> Any:
+    """Returns a copy of the data with nothing but these dotted fields."""
+    if "" in fields or not isinstance(data, dict | list):
+        return data
+    if isinstance(data, list):
+        return [only(item, fields) for item in data]
+    steps = [name.partition(".") for name in fields]
+    below = {key: [rest for first, _, rest in steps if first == key] for key in data}
+    return {key: only(data[key], rest) for key, rest in below.items() if rest}
+
+
+def values_at(data: Any, dotted: str, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Yields the path and the value of each occurrence of a dotted field. Lists are unpacked."""
+    first, _, rest = dotted.partition(".")
+    if isinstance(data, list):
+        for i, item in enumerate(data):
+            yield from values_at(item, dotted, (*path, i))
+    elif not dotted:
+        yield path, data
+    elif isinstance(data, dict) and first in data:
+        yield from values_at(data[first], rest, (*path, first))
+
+
+def text_at(data: Any, dotted: str) -> str:
+    """Returns the first value of a dotted field as text, or "" if it has none."""
+    values = values_at(data, dotted) if dotted else ()
+    return next((as_text(value) for _, value in values), "")

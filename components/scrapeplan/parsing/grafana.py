@@ -5,7 +5,7 @@ import binascii
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from scrapeplan.inventory.dashboards import Dashboard
@@ -28,7 +28,7 @@ _NON_PROMETHEUS_NAMES = re.compile(
 )
 
 
-def from_text(text: Any, name: str, location: Location) -> Dashboard | None:
+def from_text(text: Any, name: str, locate: Callable[[], Location]) -> Dashboard | None:
     """Parses a dashboard from JSON text or parsed data. Returns None if it is no dashboard."""
     try:
         model = (
@@ -42,21 +42,21 @@ def from_text(text: Any, name: str, location: Location) -> Dashboard | None:
         types = _variable_types(model)
         panels = (*_panels(model, types), *_v2_panels(model, types))
     except (ValueError, RecursionError):
-        return Dashboard(name, location, fault="it is not JSON")
+        return Dashboard(name, locate, fault="it is not JSON")
     dashboard = Ref("Dashboard", "", _text(model.get("title")) or name)
-    readers = (Reader(title, "panel", dashboard, location, queries) for title, queries in panels)
-    return Dashboard(dashboard.name, location, tuple(readers))
+    readers = (Reader(title, "panel", dashboard, locate, queries) for title, queries in panels)
+    return Dashboard(dashboard.name, locate, tuple(readers))
 
 
-def from_base64(encoded: object, name: str, location: Location) -> Dashboard | None:
+def from_base64(encoded: object, name: str, locate: Callable[[], Location]) -> Dashboard | None:
     """Parses a dashboard in base64, gzipped or not, as in `binaryData` and `gzipJson`."""
     try:
         data = base64.b64decode(as_text(encoded))
         if data.startswith(b"\x1f\x8b"):
             data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(data, _MOST_UNPACKED_BYTES)
-        return from_text(data.decode(), name, location)
+        return from_text(data.decode(), name, locate)
     except (binascii.Error, zlib.error, ValueError):
-        return Dashboard(name, location, fault="it is not JSON in base64")
+        return Dashboard(name, locate, fault="it is not JSON in base64")
 
 
 def _panels(parent: Json, types: Mapping[str, str]) -> Iterator[_Panel]:

@@ -1,0 +1,12 @@
+"""The readers that are not rules: autoscalers, analyses, SLOs, and the panels that Grafana has."""
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.readers import Reader
+from scrapeplan.rules.readers import adapter, custom_resources, queries
+
+
+def in_inventory(inventory: Inventory) -> list[Reader]:
+    """Returns the autoscalers, analyses and SLOs that may ask a server of the input."""
+    addresses = queries.Addresses(inventory)
+    found = (*custom_resources.readers(inventory), *adapter.readers(inventory))
+    return list(dict.fromkeys(filter(None, (addresses.bind(*pair) for pair in found))))

@@ -1,0 +1,190 @@
+"""The queries that prometheus-adapter sends for each metric of a HorizontalPodAutoscaler.
+
+It follows kubernetes-sigs/prometheus-adapter v0.12: pkg/config/config.go and pkg/naming/.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import volumes, workloads
+from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader, text_at, values_at
+from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mapping, as_text
+from scrapeplan.parsing import regexes
+from scrapeplan.rules.promql import expressions
+from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
+from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
+
+_AUTOSCALER = "HorizontalPodAutoscaler"
+_URL_FLAG = re.compile(r"--prometheus-url[= ](\S+)")
+# From the first reference to a group, such as `${1}`, to the last.
+_REFERENCES = re.compile(r"\$.*(?<=[\d}])|\$\w+")
+
+
+class _Adapter(NamedTuple):
+    config_map: Ref
+    config: Json
+    locate: Callable[[], Location]
+    address: str
+
+
+def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
+    """Yields a reader, with its address, for each metric that an autoscaler asks for.
+
+    Where the input has no autoscaler at all, they are elsewhere, and the rules stand for them.
+    """
+    adapters, autoscalers = list(_adapters(inventory)), inventory.of_kind(_AUTOSCALER)
+    for autoscaler in autoscalers:
+        for _, metric in values_at(autoscaler.spec, "metrics"):
+            yield from _of_metric(autoscaler, metric, adapters)
+    if not (autoscalers or (inventory.base or inventory).of_kind(_AUTOSCALER)):
+        yield from (pair for adapter in adapters for pair in _of_rules(adapter))
+
+
+def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
+    """Yields each configuration, with the `--prometheus-url` of the Deployment that mounts it."""
+    for config_map in inventory.of_kind("ConfigMap"):
+        for key, config in config_map.body.get(ADAPTER_CONFIG, {}).items():
+            arguments = [
+                as_text(argument)
+                for workload in inventory.of_kind("Deployment", namespace=config_map.ref.namespace)
+                if config_map.ref in volumes.config_maps(workload)
+                for field in ("spec.containers.command", "spec.containers.args")
+                for _, argument in values_at(workloads.template(workload), field)
+            ]
+            flag = _URL_FLAG.search(" ".join(arguments))
+            locate = partial(config_map.locate, "data", key)
+            yield _Adapter(config_map.ref, config, locate, filled_in(flag[1], {}) if flag else "")
+
+
+def _of_rules(adapter: _Adapter) -> Iterator[tuple[Reader, str]]:
+    """Yields a reader for each rule whose `seriesQuery` names its metrics or their job."""
+    for field in ("rules", "externalRules"):
+        for _, rule in values_at(adapter.config, field):
+            selector = _series_selector(rule)
+            if selector and (selector.names or selector.job):
+                name = f"{adapter.config_map.name}/{selector.metric or selector}"
+                queries = (filled_in(str(selector), {}),)
+                reader = Reader(name, "autoscaler", adapter.config_map, adapter.locate, queries)
+                yield reader, adapter.address
+
+
+def _of_metric(
+    autoscaler: Resource, metric: Any, adapters: Sequence[_Adapter]
+) -> Iterator[tuple[Reader, str]]:
+    """Yields a reader for each adapter that serves the metric, or else one with no queries."""
+    metric_type = text_at(metric, "type")
+    source = as_mapping(as_mapping(metric).get(metric_type[:1].lower() + metric_type[1:]))
+    name = f"{autoscaler.ref.name}/{text_at(source, 'metric.name') or text_at(source, 'name')}"
+    queries = [tuple(_queries(autoscaler, metric_type, source, a.config)) for a in adapters]
+    for adapter, served in zip(adapters, queries, strict=True):
+        if served:
+            yield (
+                Reader(name, "autoscaler", autoscaler.ref, adapter.locate, served),
+                adapter.address,
+            )
+    # CPU and memory come from metrics-server where no adapter gives them.
+    if not any(queries) and "metric" in source:
+        yield Reader(name, "autoscaler", autoscaler.ref, autoscaler.locate, ()), ""
+
+
+def _queries(autoscaler: Resource, metric_type: str, source: Json, config: Json) -> Iterator[str]:
+    """Yields the query of each rule that may give the metric. `source` is the metric's details."""
+    if metric_type in ("Resource", "ContainerResource"):
+        for _, rule in values_at(config, f"resourceRules.{text_at(source, 'name')}"):
+            if values := _template_values(autoscaler, metric_type, source, rule):
+                yield filled_in(text_at(rule, "containerQuery"), values)
+        return
+    for _, rule in values_at(config, "externalRules" if metric_type == "External" else "rules"):
+        selector = _series_selector(rule)
+        values = _template_values(autoscaler, metric_type, source, rule)
+        if selector is None or values is None:
+            continue
+        others = tuple(matcher for matcher in selector.matchers if matcher.label != NAME)
+        for series in _series_behind(text_at(source, "metric.name"), rule, selector):
+            discovered = selector if series == ANY else SeriesSelector(series, others)
+            templates = (str(discovered), text_at(rule, "metricsQuery"))
+            yield all_of(filled_in(text, values | {"Series": series}) for text in templates)
+
+
+def _template_values(
+    autoscaler: Resource, metric_type: str, source: Json, rule: Any
+) -> dict[str, str] | None:
+    """Returns the values for a rule's template, or None if the rule cannot describe the object."""
+    selected = (labels for _, labels in values_at(source, "metric.selector.matchLabels"))
+    wanted = as_mapping(next(selected, None))
+    matchers = [Matcher(str(label), "=", as_text(value)) for label, value in wanted.items()]
+    if metric_type != "External" or text_at(rule, "resources.namespaced") != "false":
+        matchers.append(Matcher(_label_for("Namespace", rule), "=", autoscaler.ref.namespace))
+    group_by = ""
+    if metric_type == "Object":
+        group_by = _label_for(text_at(source, "describedObject.kind"), rule)
+        matchers.append(Matcher(group_by, "=", text_at(source, "describedObject.name")))
+    elif metric_type != "External":
+        group_by, workload = (
+            _label_for("Pod", rule),
+            text_at(autoscaler.spec, "scaleTargetRef.name"),
+        )
+        matchers.append(Matcher(group_by, "=~", f"{workload}-.+"))
+    if not all(matcher.label for matcher in matchers):
+        return None
+    return {"LabelMatchers": ",".join(map(str, matchers)) or ANY, "GroupBy": group_by}
+
+
+def _label_for(kind: str, rule: Any) -> str:
+    """Returns the label that names an object of this kind under a rule's `resources`, or ""."""
+    singular, resources = kind.lower(), as_mapping(as_mapping(rule).get("resources"))
+    for label, override in as_mapping(resources.get("overrides")).items():
+        if text_at(override, "resource").lower() in (singular, f"{singular}s", f"{singular}es"):
+            return str(label)
+    # A label with the API group in it becomes a wildcard, except for the core group.
+    group = {"Group": ""} if kind in ("Namespace", "Pod", "Service") else {}
+    return filled_in(text_at(resources, "template"), {"Resource": singular, **group})
+
+
+def _series_selector(rule: Any) -> SeriesSelector | None:
+    uses = expressions.parse(text_at(rule, "seriesQuery")).uses
+    return uses[0].selector if uses else None
+
+
+def _series_behind(metric: str, rule: Any, selector: SeriesSelector) -> list[str]:
+    """Returns the series that a rule serves under this name. `ANY` stands for an unknown one."""
+    pattern, template = text_at(rule, "name.matches") or "(.*)", text_at(rule, "name.as")
+    candidates = sorted(selector.names or ())
+    if not candidates:
+        # Undo the renaming: with `^(.*)_total$` as `${1}_rate`, `a_rate` comes from `a_total`.
+        before, *after = _REFERENCES.split(template or "$1", maxsplit=1)
+        stem = metric.removeprefix(before).removesuffix("".join(after))
+        if metric != stem.join([before, *after]):
+            return []
+        candidates = [re.sub(r"\(.*\)", lambda _: stem, pattern).strip("^$")]
+        if _renamed(candidates[0], pattern, template) != metric:
+            return [ANY]
+    filters = [entry for _, entry in values_at(rule, "seriesFilters")]
+    return [
+        series
+        for series in candidates
+        if _renamed(series, pattern, template) == metric and selector.accepts_name(series)
+        if all(_passes(series, entry) for entry in filters)
+    ]
+
+
+def _renamed(series: str, pattern: str, template: str) -> str | None:
+    """Returns the name that a rule's `name.matches` and `name.as` give a series, if they match."""
+    groups = _search(pattern, series)
+    if groups is None:
+        return None
+    return regexes.expander(template or f"${min(len(groups) - 1, 1)}", pattern)(groups)
+
+
+def _passes(series: str, series_filter: Any) -> bool:
+    wanted, unwanted = text_at(series_filter, "is"), text_at(series_filter, "isNot")
+    return bool(_search(wanted, series)) if wanted else not _search(unwanted, series)
+
+
+def _search(pattern: str, text: str) -> regexes.Groups | None:
+    """Returns the groups of an unanchored match, or None for no match or an invalid regex."""
+    anywhere = f".*?(?:{pattern}).*"
+    return None if regexes.syntax_error(anywhere) else regexes.capturer(anywhere)(text)
