@@ -10,9 +10,10 @@ from typing import Any
 
 from scrapeplan.errors import InputError
 from scrapeplan.intents import unpredicted
-from scrapeplan.inventory import kinds, ownership, scrapers, shapes
+from scrapeplan.inventory import certificates, kinds, ownership, scrapers, shapes
 from scrapeplan.inventory.index import Inventory, Refusal, UnmodelledDocument
 from scrapeplan.inventory.kubernetes import validation as kubernetes_validation
+from scrapeplan.inventory.operated import fields as operated_fields
 from scrapeplan.inventory.operator import alertmanagers, openshift, stateful_sets
 from scrapeplan.inventory.resources import Json, Origin, Ref, Resource, dotted
 from scrapeplan.inventory.shape_checking import ShapeError
@@ -175,7 +176,7 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
         if not is_used or body["kind"] in _OUTLINED:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(unmodelled.of_object(body, resource.ref, origin))
-            if kinds.is_custom(body["apiVersion"]):
+            if kinds.is_custom(body["apiVersion"]) or operated_fields.KEPT in resource.body:
                 custom.append(resource)
     return Inventory(
         objects,
@@ -292,6 +293,10 @@ def _metadata_only(body: Json, origin: Origin, default_namespace: str) -> Resour
     identity = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
     if stateful_sets.is_operated(body):
         identity["spec"] = stateful_sets.pod_fields(body.get("spec")) or {}
+    elif certificates.is_certificate(body):
+        identity["spec"] = certificates.kept_spec(body)
     elif kinds.is_custom(body["apiVersion"]):
         identity[unpredicted.FIELD] = list(unpredicted.pod_annotations(body.get("spec"), ("spec",)))
+    if (kept := operated_fields.kept(body)) is not None:
+        identity[operated_fields.KEPT] = kept
     return Resource.of(identity, origin)

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scrapeplan.checks.monitor import no_match
-from scrapeplan.features.diff.accounting import scrape_path
+from scrapeplan.features.diff.accounting import connections, scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, outlines
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated import fields as operated_fields
 from scrapeplan.inventory.operator import server_flags
 from scrapeplan.inventory.outlines import Masked, digest
 from scrapeplan.inventory.resources import (
@@ -29,6 +30,7 @@ from scrapeplan.inventory.resources import (
 )
 from scrapeplan.parsing import durations
 from scrapeplan.rules.promql import lexing
+from scrapeplan.targets.prometheus.scraping import Target
 
 # How long Prometheus shows a series' last sample.
 _LOOKBACK_MS = 300_000
@@ -158,8 +160,36 @@ def changes_the_connection(edit: FieldEdit) -> str | None:
             return None
     if edit.path[-1] == "scheme" and _scheme(edit.before) == _scheme(edit.after):
         return None
+    if pairs and all(_is_known_to_connect(edit, target) for _, target in pairs):
+        return None
     is_default_type = edit.path[-1] == "type" and {edit.before, edit.after} == {None, "Bearer"}
     return None if is_default_type or edit.path[-1] == "optional" else _TARGET_DECIDES
+
+
+def _is_known_to_connect(edit: FieldEdit, target: Target) -> bool:
+    """Returns whether the pod's flags or Certificate show that the edited field is right."""
+    after = edit.scrapes.after.side
+    if edit.path[-1] == "serverName":
+        return connections.is_verified(target, after)
+    # Nothing shows that a pod can do without the credentials that it was sent over TLS.
+    is_credential = not {"scheme", "insecureSkipVerify", "ca"}.intersection(edit.path)
+    if is_credential and edit.before is not None:
+        old_schemes = {old.scheme for old, _ in edit.scrapes.target_pairs(edit.change)}
+        if (old_schemes, target.scheme) != ({"https"}, "http"):
+            return False
+    return "oauth2" not in edit.path and connections.is_accepted(target, after)
+
+
+def loses_a_verified_name(edit: FieldEdit) -> str | None:
+    """Doubts taking a name from a Certificate, unless all who use it are known to verify it."""
+    after = edit.scrapes.after
+    users = edit.scrapes.users[OutlineKey(edit.change.outlined_group or "", edit.change.ref)]
+    targets = [after.targets.get(user, ()) for user, _ in users if user.kind in kinds.ALL_MONITORS]
+    is_verified = len(targets) == len(users) and all(
+        own and all(connections.is_verified(target, after.side) for target in own)
+        for own in targets
+    )
+    return None if edit.before is None or is_verified else is_needed(edit)
 
 
 def changes_a_parameter(edit: FieldEdit) -> str | None:
@@ -389,6 +419,23 @@ def shapes_scraped_pods(edit: FieldEdit) -> str | None:
     is_off = _POD_COUNT.fullmatch(str(edit.path[-1])) and scales_to_zero(edit)
     if is_about_metrics or is_off or _SHAPES_PODS.search(field) or asks_for_scraping(edit):
         return "a monitor may select its pods, which are not predicted"
+    return None
+
+
+def is_beyond_its_row(edit: FieldEdit) -> str | None:
+    """Doubts a field that may bear on an operator's pods, and that its row does not judge."""
+    field = ".".join(step for step in edit.path if isinstance(step, str))
+    sides = (edit.scrapes.before.side, edit.scrapes.after.side)
+    kept = (
+        custom.body[operated_fields.KEPT]
+        for side in sides
+        for custom in side.inventory.custom_in(edit.change.ref.namespace)
+        if custom.ref == edit.change.ref and operated_fields.KEPT in custom.body
+    )
+    type_name = f"{edit.change.outlined_group}/{edit.change.ref.kind}"
+    verdict = operated_fields.verdict(type_name, field, list(kept))
+    if verdict == "unjudged" or (verdict is None and shapes_scraped_pods(edit)):
+        return "what its operator makes of that is not predicted"
     return None
 
 

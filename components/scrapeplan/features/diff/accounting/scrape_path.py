@@ -64,6 +64,8 @@ class Role(Enum):
     TRAFFIC_POLICY = auto()
     # A monitor, rule, route or server of a kind that is not modelled.
     UNMODELLED_MONITORING = auto()
+    # A custom resource whose pods the table of operators predicts, and which are scraped.
+    OPERATED = auto()
     # A custom resource that may make pods which a monitor selects.
     POD_MAKER = auto()
     # Any other custom resource. Its operator may make a monitor for it.
@@ -314,10 +316,22 @@ class ScrapePath:
             return Role.UNMODELLED_MONITORING
         if key in self.users:
             return Role.USED_DATA if kind in DATA_KINDS else Role.DATA_MAKER
+        if self._has_scraped_pods(key) and not self.before.may_make_unlisted_pods(key):
+            return Role.OPERATED
         is_custom = kinds.is_custom(f"{key.group}/") or kind == "Gateway"
         if not (is_custom and custom_resources.may_make_pods(key.group, kind)):
             return Role.OFF_PATH
         return Role.POD_MAKER if self._may_make_scraped_pods(key) else Role.CUSTOM
+
+    def _has_scraped_pods(self, key: OutlineKey) -> bool:
+        """Returns whether either side has a target that the table of operators makes of it."""
+        return any(
+            owner in side.targets
+            for side in (self.before, self.after)
+            for operated in side.side.analysis.prediction.cluster.operated
+            if any(custom.ref == key.ref for custom in operated.inputs)
+            for owner, _ in operated.workloads
+        )
 
     def _may_make_scraped_pods(self, key: OutlineKey) -> bool:
         """Returns whether a custom resource may create pods where some job looks for targets."""

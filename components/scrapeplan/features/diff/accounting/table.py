@@ -590,6 +590,7 @@ TABLE: dict[Role, Section] = {
                 """spec.refresh* spec.duration spec.renewBefore* spec.revisionHistoryLimit
                 spec.privateKey.rotationPolicy""",
             ),
+            read("a monitor's serverName is checked", "spec.dnsNames", when.loses_a_verified_name),
             no_effect("it is the cipher's own bookkeeping", "sops"),
             no_effect("nothing uses what it makes", "spec", when.is_needed),
         ],
@@ -633,6 +634,20 @@ TABLE: dict[Role, Section] = {
         ],
         added=no_effect("a new rule takes nothing away", unless=when.is_no_rule),
         deleted=None,
+    ),
+    Role.OPERATED: Section(
+        rows=[
+            no_effect(
+                "a new release is taken to keep its metrics", "*.image *.imageName *.version"
+            ),
+            *_BY_FIELD_NAME,
+            read(
+                "its row reads it, or it does not speak of metrics, labels or ports",
+                "spec metadata.annotations",
+                when.is_beyond_its_row,
+                shown=False,
+            ),
+        ]
     ),
     Role.POD_MAKER: Section(
         "a monitor may select its pods, which are not predicted",
@@ -679,7 +694,7 @@ TABLE: dict[Role, Section] = {
 
 def row_of(role: Role, path: FieldPath, is_whole_item: bool = False) -> Row | None:
     """Returns the row for a field or, with `is_whole_item`, for an added or removed list item."""
-    is_modelled = role not in (Role.POD_MAKER, Role.CUSTOM)
+    is_modelled = role not in (Role.OPERATED, Role.POD_MAKER, Role.CUSTOM)
     if is_modelled and path[-2:-1] == ("annotations",) and keys.is_read(str(path[-1])):
         return READ_ANNOTATION
     name = ".".join(step for step in path if isinstance(step, str))

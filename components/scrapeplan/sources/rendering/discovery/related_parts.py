@@ -66,6 +66,8 @@ _TEMPLATED = r"[^\n]*?(\$\{|\{\{(?!-? *\$?\.Release\.Namespace *(\| *quote *)?-?
 _SIGNS_OF_REACH = (
     rf"""apiVersion["']? *: *["']?(?!({_LOCAL_GROUPS})/)([\w-]+\.[\w.-]+|scrapeplan)/""",
     r"""kind["']? *: *["']?(\{\{|\$\{|Prometheus|Alertmanager|Thanos|Probe|ScrapeConfig|Cluster)""",
+    # A Gateway's proxies may run in its controller's namespace.
+    r"gatewayClassName|GatewayClass",
     # YAML has many ways to write true, and a patch or a Helm parameter names the field by a path.
     r"""any(?<![\w-]any)["']? *:(?! *false\b)""",
     r"namespaceSelector[./]any",
