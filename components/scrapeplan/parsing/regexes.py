@@ -76,6 +76,19 @@ def matcher(regex: str) -> Callable[[str], object]:
     return capturer(regex) if texts is None else texts.__contains__
 
 
+def set_matcher(regexes: Sequence[str]) -> Callable[[str], Sequence[int]]:
+    """Returns a function from a text to the indexes of the regexes that match it. All are valid."""
+    combined = re2.Set.SearchSet(_OPTIONS)
+    for regex in regexes:
+        combined.Add(encoded(f"^(?s:{regex})$"))
+    try:
+        combined.Compile()
+    except re2.error:
+        # Together they exceed RE2's memory limit.
+        return lambda text: [i for i, regex in enumerate(regexes) if matcher(regex)(text)]
+    return lambda text: combined.Match(encoded(text)) or ()
+
+
 @cache
 def capturer(regex: str) -> Callable[[str], Groups | None]:
     """Returns a function from a text to its whole match and groups, or None for no match."""

@@ -61,6 +61,12 @@ def test_receivers(routes, labels, receivers, notifies):
     assert (" ".join(names), routing.notifies) == (receivers, notifies)
 
 
+def test_regexes_that_are_too_large_to_be_tried_at_once():
+    routes = [to("chat", f"a=~{i}[a-z]{{1000}}") for i in range(100)]
+
+    assert route(file(*routes), {"a": "99" + "z" * 1000}).notifies == "yes"
+
+
 def test_any_other_label_may_be_unknown():
     assert route(file(to("pager", "a=1")), {}, others=None).notifies == "may"
 

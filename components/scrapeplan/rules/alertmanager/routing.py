@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+from scrapeplan.parsing import regexes
 from scrapeplan.rules.alertmanager.records import (
     Configuration,
     InhibitRule,
@@ -89,11 +90,14 @@ class _MatcherIndex:
         self._negated = 0
         # The matchers whose text or regex fits a label's value, and the regexes that list none.
         self._by_value = defaultdict[tuple[str, str], int](int)
-        self._regexes = defaultdict[str, list[tuple[Matcher, int]]](list)
+        self._regexes = defaultdict[str, list[tuple[str, int]]](list)
+        self._regex_set = cache(
+            lambda label: regexes.set_matcher([regex for regex, _ in self._regexes[label]])
+        )
         self._failed = cache(self._failed_by)
 
     def add(self, matchers: Iterable[Matcher]) -> int:
-        """Indexes the matchers, and returns their bit set."""
+        """Indexes the matchers, and returns their bit set. All must be added before `outcome`."""
         return sum(self._bits.get(matcher) or self._new_bit(matcher) for matcher in set(matchers))
 
     def _new_bit(self, matcher: Matcher) -> int:
@@ -105,7 +109,7 @@ class _MatcherIndex:
             self._negated |= bit
         positive = matcher._replace(operator="=~" if "~" in matcher.operator else "=")
         if (values := positive.choices) is None:
-            self._regexes[matcher.label].append((positive, bit))
+            self._regexes[matcher.label].append((matcher.value, bit))
         for value in values or ():
             self._by_value[matcher.label, value] |= bit
         return bit
@@ -122,7 +126,8 @@ class _MatcherIndex:
     def _failed_by(self, label: str, value: str) -> int:
         """Returns the matchers on this label that refuse the value."""
         fitting = self._by_value.get((label, value), 0)
-        fitting |= sum(bit for regex, bit in self._regexes[label] if regex.accepts(value))
+        if on_label := self._regexes[label]:
+            fitting |= sum(on_label[i][1] for i in self._regex_set(label)(value))
         return self._on_label[label] & ~(fitting ^ self._negated)
 
 
