@@ -11,6 +11,7 @@ from scrapeplan.rules import misspelt_jobs
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.misspelt_jobs import Distance, Home, NearMiss
+from scrapeplan.rules.promql.expressions import PromqlExpression
 from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
 from scrapeplan.rules.series import exporters, matching, observed
 from scrapeplan.rules.series.matching import REPORT_SERIES, Match, Miss
@@ -61,7 +62,13 @@ class DeadSelectorJudge:
 
     def of_rule(self, rule: PromqlRule, scope: Scope) -> Judgement[DeadSelector]:
         """Returns what the rule gives, and which of its selectors are dead and why."""
-        return self._followers_for(scope, Home.of(rule.resource))[0].judge(rule.expression)
+        return self.of_expression(rule.expression, scope, Home.of(rule.resource))
+
+    def of_expression(
+        self, expression: PromqlExpression, scope: Scope, home: Home
+    ) -> Judgement[DeadSelector]:
+        """As `of_rule`, for any query. `home` is that of the object that needs the answer."""
+        return self._followers_for(scope, home)[0].judge(expression)
 
     def is_unchecked(self, rule: PromqlRule, scope: Scope) -> bool:
         """Returns whether the rule is unparsed, or has a selector that the input cannot judge."""

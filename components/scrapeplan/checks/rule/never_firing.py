@@ -155,14 +155,15 @@ def _not_silenced(hits: Sequence[_Hit], inventory: Inventory, settings: Settings
     A finding names only one PrometheusRule, whose annotation must not silence the others.
     """
     blank_findings = {
-        hit: _check_for(hit.dead).finding(hit.rule.resource.ref, "", "") for hit in hits
+        hit: check_for(hit.dead).finding(hit.rule.resource.ref, "", "") for hit in hits
     }
     reported = silencing.without_silenced({*blank_findings.values()}, inventory, settings)
     keys = {(finding.check, finding.object) for finding in reported}
     return {hit for hit, blank in blank_findings.items() if (blank.check, blank.object) in keys}
 
 
-def _check_for(dead: DeadSelector) -> Check:
+def check_for(dead: DeadSelector) -> Check:
+    """Returns the check that reports this kind of dead selector."""
     by_kind = {"relabelled": DROPPED_METRIC, "overridden": OVERRIDDEN}
     return by_kind.get(dead.kind, NO_TARGET)
 
@@ -180,7 +181,7 @@ def _finding(hits: Sequence[_Hit], inventory: Inventory) -> Finding | None:
         problem = problem if dead.found else f"needs the exporter's own {labels}"
         problem += f"; {dead.scrape.monitor} puts the target's {labels} in place of the exporter's"
     message = f"{problem}, {_consequences(hits)}"
-    return _check_for(dead).finding(rule.resource.ref, message, fix(dead, inventory), rule.location)
+    return check_for(dead).finding(rule.resource.ref, message, fix(dead, inventory), rule.location)
 
 
 def _reads_metric(rule: PromqlRule, metric: str) -> bool:

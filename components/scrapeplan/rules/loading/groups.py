@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Resource, as_text
+from scrapeplan.inventory.resources import FieldPath, Json, Labels, Location, Ref, Resource, as_text
 from scrapeplan.rules.promql import expressions
 from scrapeplan.rules.promql.expressions import PromqlExpression
 
@@ -26,6 +26,11 @@ class PromqlRule:
     # An alert's `for`, and the group's `interval`. Each is empty if it is not set.
     pending: str = ""
     interval: str = ""
+
+    @property
+    def object(self) -> Ref:
+        """The PrometheusRule, under the name that it has in any other reader."""
+        return self.resource.ref
 
     @property
     def location(self) -> Location:
