@@ -73,6 +73,9 @@ class RepositorySettings(Model):
     clusters: tuple[ClusterSettings, ...] = Field(
         (), description="Argo CD's clusters, if their Secrets are not in the repository."
     )
+    pulumi: dict[RepositoryPath, Annotated[tuple[Word, ...], Field(min_length=1)]] = Field(
+        default_factory=dict, description="For each Pulumi program's folder, the stacks to review."
+    )
 
     def ignores(self, path: str) -> bool:
         """Returns whether `ignore` matches a file, given by its path from the repository's root."""

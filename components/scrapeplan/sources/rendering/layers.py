@@ -7,10 +7,11 @@ from pathlib import Path
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory.index import Inventory, Unread
-from scrapeplan.settings import Source
+from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources import trees
 from scrapeplan.sources.rendering import comparing, inventories, listing, outputs
 from scrapeplan.sources.rendering.discovery import changed_files
+from scrapeplan.sources.rendering.discovery.pulumi_programs import Projects
 from scrapeplan.sources.rendering.outputs import Output
 from scrapeplan.sources.rendering.records import BrokenError
 from scrapeplan.sources.rendering.repository import Repository
@@ -97,7 +98,15 @@ def unread_changes(
     )
     used = read_as_files.union(*(output.repository.used for output in rendered))
     old, head = (outputs.repository_at(session, Path.cwd(), tree)[0] for tree in sides)
-    unread = changed_files.unaccounted(session.settings, old, head, changed, used)
+    projects = Projects(session.settings, old, head, changed)
+    previewed = [
+        source.model_copy(update={"pulumi": os.path.relpath(root / source.pulumi, base.top)})
+        for source in sources
+        if isinstance(source, PulumiSource)
+    ]
+    unread = changed_files.unaccounted(
+        session.settings, old, head, changed, used, projects, previewed
+    )
     return tuple(part._replace(holds_deletions=False) for part in unread)
 
 

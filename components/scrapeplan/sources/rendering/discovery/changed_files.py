@@ -1,9 +1,10 @@
 """Accounts for each changed path that no source read: it is no input to a cluster, or unknown."""
 
 import json
+import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +12,11 @@ from functools import cached_property
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import FieldPath, Location
 from scrapeplan.repository_settings import RepositorySettings
+from scrapeplan.settings import PulumiSource
 from scrapeplan.sources import non_inputs
 from scrapeplan.sources.rendering import listing
+from scrapeplan.sources.rendering.discovery import pulumi_programs
+from scrapeplan.sources.rendering.discovery.pulumi_programs import Projects
 from scrapeplan.sources.rendering.records import RenderError, changed_paths
 from scrapeplan.sources.rendering.repository import (
     MANIFEST_SUFFIXES,
@@ -22,17 +26,6 @@ from scrapeplan.sources.rendering.repository import (
     parent,
 )
 
-_PROGRAM_SUFFIXES = (".py", ".ts", ".js", ".mjs", ".go", ".cs", ".fs", ".java", ".kt")
-_PROGRAM_FILES = re.compile(
-    r"Pulumi(\..+)?\.ya?ml|cdk8s\.yaml|package(-lock)?\.json|requirements.*\.txt|go\.(mod|sum)"
-    r"|pyproject\.toml|(uv|poetry|yarn)\.lock"
-)
-_PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "cdk8s.yaml")
-_IMPORTS_KUBERNETES = re.compile(
-    r"""(?m)^\s*(import|from|using|const|\}|\w* *")[^\n]*"""
-    r"(pulumi[_/.-][kK]ubernetes|\bcdk8s|\bimport scrapeplan\b)|^\s*from scrapeplan\b"
-    r"|^\s*type: *kubernetes:"
-)
 _TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tf.json", ".tfvars", ".tftpl", ".hcl")
 _TERRAFORM_PROVIDER = re.compile(
     r'(?m)^\s*(resource|provider) +"(kubernetes|helm|kubectl|kustomization|flux|argocd)(_\w+)?"'
@@ -66,6 +59,8 @@ _KINDS_UNRELATED_TO_SCRAPING = {
     *("IngressClass", "GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "ReferenceGrant"),
 }
 _OUTPUT_FOLDERS = ("manifests", "generated", "rendered", "compiled", "output", "out", "dist")
+_IN_PROGRAM = "this file changed, and it is part of a program that makes Kubernetes objects"
+_NOT_READ = "this file changed, and no entry point that was found reads it"
 
 
 def unaccounted(
@@ -74,19 +69,43 @@ def unaccounted(
     head: Repository,
     changed: Collection[str],
     used: Collection[str],
+    projects: Projects,
+    previewed: Sequence[PulumiSource],
 ) -> list[Unread]:
     """Returns a record for each changed path that may reach a cluster and that no source read.
 
     `used` are the paths that the sources read on either side. All paths start at the root.
     """
-    change = _ChangedTrees(base.tracked(), head.tracked(), changed, used)
+    change = _ChangedTrees(base.tracked(), head.tracked(), changed, used, projects)
     unread = []
     for path in sorted(changed):
-        if not settings.ignores(path) and (doubt := _reason_to_report(path, change)):
-            location = Location(head.name_of(path), _first_changed_line(path, change))
-            setting = f"ignore: [{json.dumps(_as_pattern(path))}]"
-            unread.append(Unread(location, doubt, setting=setting))
+        if settings.ignores(path) or not (doubt := _reason_to_report(path, change)):
+            continue
+        setting = f"ignore: [{json.dumps(_as_pattern(path))}]"
+        readers = projects.reading(path) if doubt in (_IN_PROGRAM, _NOT_READ) else []
+        seen = {source.pulumi for source in previewed if projects.goes_into(path, source)}
+        unseen = [project for project in readers if project.folder not in seen]
+        if readers and not unseen:
+            continue
+        if stacks := {
+            project.folder: project.stack_files.get(path, project.likeliest_stack)
+            for project in unseen
+            if project.pulumi_yaml is not None
+        }:
+            doubt, setting = _how_to_preview(stacks, head)
+        location = Location(head.name_of(path), _first_changed_line(path, change))
+        unread.append(Unread(location, doubt, setting=setting))
     return unread
+
+
+def _how_to_preview(stacks: dict[str, str | None], head: Repository) -> tuple[str, str]:
+    """Returns a reason with the flags that review each folder's stack, and the like setting."""
+    flags = " ".join(
+        PulumiSource(pulumi=os.path.relpath(head.folder / folder), stack=stack).flags
+        for folder, stack in stacks.items()
+    )
+    listed = json.dumps({folder: [stack or "STACK"] for folder, stack in stacks.items()})
+    return f"{_IN_PROGRAM}. Review it with `scrapeplan diff {flags}`", f"pulumi: {listed}"
 
 
 @dataclass(frozen=True)
@@ -97,6 +116,7 @@ class _ChangedTrees:
     head: Repository
     changed: Collection[str]
     used: Collection[str]
+    projects: Projects
 
     @property
     def sides(self) -> tuple[Repository, Repository]:
@@ -128,20 +148,6 @@ class _ChangedTrees:
         return {parent(path) for path in code if self.mentions(path, _TERRAFORM_PROVIDER)}
 
     @cached_property
-    def kubernetes_programs(self) -> set[str]:
-        """The folders of the Pulumi and cdk8s projects that make Kubernetes objects."""
-        projects = {parent(path) for path in self.files if path.endswith(_PROJECT_FILES)}
-        code = [path for path in self.files if path.endswith(_PROGRAM_SUFFIXES + _PROJECT_FILES)]
-        return {
-            project
-            for project in projects
-            if any(
-                is_within(file, project) and self.mentions(file, _IMPORTS_KUBERNETES)
-                for file in code
-            )
-        }
-
-    @cached_property
     def json_named_by_deployers(self) -> set[str]:
         """The names of JSON files in scripts, Terraform, Jsonnet and whatever else may deploy."""
         deployers = (path for path in self.files if not non_inputs.is_no_input(path))
@@ -162,7 +168,7 @@ def _reason_to_report(path: str, change: _ChangedTrees) -> str | None:
     if path in change.used:
         return None
     if _is_kubernetes_program(path, change):
-        return "this file changed, and it is part of a program that makes Kubernetes objects"
+        return _IN_PROGRAM
     if non_inputs.is_no_input(path):
         return None
     if not change.has_file(path):
@@ -184,21 +190,14 @@ def _reason_to_report(path: str, change: _ChangedTrees) -> str | None:
         or _is_application_data(path, change)
     ):
         return None
-    return "this file changed, and no entry point that was found reads it"
+    return _NOT_READ
 
 
 def _is_kubernetes_program(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a file is code, settings or dependencies of Pulumi or cdk8s for a cluster."""
-    is_code = path.endswith(_PROGRAM_SUFFIXES)
-    if is_code and change.mentions(path, _IMPORTS_KUBERNETES):
-        return True
-    if not (is_code or _PROGRAM_FILES.fullmatch(posixpath.basename(path))):
-        return False
-    folders = folders_above(path)
-    in_project = any(
-        change.has_file(_join(folder, name)) for folder in folders for name in _PROJECT_FILES
+    return pulumi_programs.is_code_or_settings(path) and (
+        change.projects.is_kubernetes_code(path) or bool(change.projects.reading(path))
     )
-    return in_project and not change.kubernetes_programs.isdisjoint(folders)
 
 
 def _is_kubernetes_terraform(path: str, change: _ChangedTrees) -> bool:
@@ -308,7 +307,9 @@ def _is_application_data(path: str, change: _ChangedTrees) -> bool:
         if any(change.has_file(_join(folder, name)) for name in _PACKAGE_FILES)
     )
     package = next(packages, None)
-    if package is None or not change.kubernetes_programs.isdisjoint(folders):
+    if package is None or change.projects.reading(path):
+        return False
+    if not change.projects.by_folder.keys().isdisjoint(folders):
         return False
     # The package itself may well hold a folder of manifests beside its source.
     is_among_manifests = not change.used_folders.isdisjoint(folders[: folders.index(package)])

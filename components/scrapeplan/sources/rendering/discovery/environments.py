@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,7 +14,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.repository_settings import FILE_NAME
-from scrapeplan.settings import Source
+from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources import trees
 from scrapeplan.sources.rendering import comparing, outputs, scope
 from scrapeplan.sources.rendering.argocd.clusters import IN_CLUSTER
@@ -22,10 +22,12 @@ from scrapeplan.sources.rendering.discovery import (
     changed_files,
     chart_variants,
     entry_points,
+    listed_programs,
     moved_entry_points,
     related_parts,
 )
 from scrapeplan.sources.rendering.discovery.entry_points import EntryPoint
+from scrapeplan.sources.rendering.discovery.pulumi_programs import Projects
 from scrapeplan.sources.rendering.records import RenderError, Rendering
 from scrapeplan.sources.rendering.repository import Repository, folders_above, is_within
 from scrapeplan.sources.rendering.session import Session
@@ -33,7 +35,8 @@ from scrapeplan.sources.trees import Tree
 
 NOTHING_FOUND = (
     "There is nothing to read: no manifest, kustomization, chart, or Flux or Argo CD object was "
-    "found here. Give -f PATH, -k DIR, --helm CHART, --gitops DIR, -s STACK or --cluster."
+    "found here. Give -f PATH, -k DIR, --helm CHART, --gitops DIR, --pulumi DIR, -s STACK or "
+    "--cluster."
 )
 
 _MOST_NAMED = 8
@@ -102,6 +105,16 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Discovere
     declared = session.settings.environments
     _require_folders(declared, old, head)
     before, after = _entry_points(session, working, base, old)
+    changed = _changed_paths(session, base) if base else set()
+    projects = Projects(session.settings, old, head, changed)
+    stacks = listed_programs.stacks(session, base, projects, changed) if base else []
+    listed = [projects.by_folder.get(folder) for folder in {stack.pulumi for stack in stacks}]
+    program_files = {path for project in listed if project for path in project.files}
+    # A chart that a program installs is reviewed with the program's values, and not its defaults.
+    before, after = (
+        [entry for entry in side if not (entry.source.helm and entry.own <= program_files)]
+        for side in (before, after)
+    )
     differs = cache(partial(_differs, old, head))
     edited_charts = list(_edited_charts(before, after, differs))
     # A chart that follows a link to the edited file looks undeployed while its release is skipped.
@@ -147,8 +160,13 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Discovere
         environments = _with_variants(environments, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
     used = set[str]().union(*map(_inputs, (*before, *after)))
-    changed = _changed_paths(session, base)
-    unjudged += changed_files.unaccounted(session.settings, old, head, changed, used)
+    unjudged += changed_files.unaccounted(
+        session.settings, old, head, changed, used, projects, stacks
+    )
+    programs_own = {
+        entry.source.target for entry in (*before, *after) if entry.own <= program_files
+    }
+    environments = _with_stacks(environments, stacks, declared, programs_own)
     return DiscoveredEnvironments(top, tuple(environments), tuple(dict.fromkeys(unjudged)))
 
 
@@ -157,7 +175,8 @@ def skip_untouched_parts(session: Session, base: Tree) -> None:
     sides = [outputs.repository_at(session, Path.cwd(), tree)[0] for tree in (base, Tree(base.top))]
     changed = _changed_paths(session, base)
     in_scope = scope.of(session)
-    in_scope.skips_parts = True
+    # The scope does not know what a Pulumi program's objects bear on.
+    in_scope.skips_parts = not session.settings.pulumi
     in_scope.edits_a_chart = any(
         _may_alter_a_chart(side, path) for side in sides for path in changed
     )
@@ -501,6 +520,43 @@ def _with_variants(
         label = _label((chart.target, f"with {name}"))
         kept.append(Environment(label, (variant,), (variant,), is_aside=True, chart=chart.target))
     return kept
+
+
+def _with_stacks(
+    environments: list[Environment],
+    stacks: Sequence[PulumiSource],
+    declared: Mapping[str, Sequence[str]],
+    programs_own: Collection[str],
+) -> list[Environment]:
+    """Adds each stack to the environments of its stage, or else gives that stage one.
+
+    `programs_own` are the entry points that a program may deploy. They are reviewed apart from it,
+    or their objects would seem to stay when the program stops deploying them.
+    """
+
+    def joined(environment: Environment, members: Sequence[PulumiSource]) -> Environment:
+        sources, base_sources = (
+            (*(source for source in side if source.target not in programs_own), *members)
+            for side in (environment.sources, environment.base_sources)
+        )
+        is_touched = environment.is_touched or any(stack.is_previewed for stack in members)
+        return Environment(environment.name, sources, base_sources, is_touched)
+
+    deployed = [environment for environment in environments if not environment.is_aside]
+    # The only environment, if it is named after no stage, may well be deployed to every one.
+    is_shared = len(deployed) == 1 and not declared and not stage(deployed[0].name)
+    shared = deployed[0] if is_shared else Environment("", (), (), is_touched=False)
+    added, replaced = list[Environment](), list[Environment]()
+    for name, members in listed_programs.by_stage(stacks, stage).items():
+        homes = [env for env in deployed if name in (stage(env.name), stage("", env.name))]
+        added += (joined(home, members) for home in homes or [replace(shared, name=name)])
+        replaced += homes or [shared]
+    return added + [
+        environment
+        for environment in environments
+        if environment not in replaced
+        or any(source.target in programs_own for source in environment.sources)
+    ]
 
 
 def stage(path: str, variant: str = "") -> str:

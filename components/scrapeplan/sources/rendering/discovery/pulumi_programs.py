@@ -1,0 +1,151 @@
+"""The Pulumi and cdk8s programs of a repository that make Kubernetes objects, and their files."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from scrapeplan.inventory.resources import Json
+from scrapeplan.repository_settings import RepositorySettings
+from scrapeplan.settings import PulumiSource
+from scrapeplan.sources import non_inputs
+from scrapeplan.sources.rendering import listing
+from scrapeplan.sources.rendering.discovery.imports import CODE_SUFFIXES, ImportGraph
+from scrapeplan.sources.rendering.records import RenderError
+from scrapeplan.sources.rendering.repository import Repository, folders_above, parent
+
+_PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "cdk8s.yaml")
+_STACK_FILE = re.compile(r"Pulumi\.(.+)\.ya?ml")
+_PROGRAM_FILES = re.compile(
+    r"Pulumi(\..+)?\.ya?ml|cdk8s\.yaml|package(-lock)?\.json|requirements.*\.txt|go\.(mod|sum)"
+    r"|pyproject\.toml|(uv|poetry|yarn)\.lock|.*\.[cf]sproj"
+)
+_IMPORTS_KUBERNETES = re.compile(
+    r"""(?m)^\s*(import|from|using|open|const|\}|\w* *")[^\n]*"""
+    r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s|\bimport scrapeplan\b)|^\s*from scrapeplan\b"
+    r"|^\s*type: *kubernetes:"
+)
+_TEST = re.compile(r"(.*/)?(test_[^/]*\.py|conftest\.py|.*(_test\.(py|go)|\.(test|spec)\.[jt]s))")
+_PRODUCTION = re.compile(r"(?i)(^|[_.-])(prod|production|prd)($|[_.-])")
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """A program that makes Kubernetes objects. Paths start at the repository's root."""
+
+    folder: str
+    # Its code, settings and dependencies, and what the code imports or names.
+    files: frozenset[str]
+    # The stack that each of its stack files belongs to.
+    stack_files: dict[str, str]
+    # The content of its Pulumi.yaml. None if `--pulumi` is not how it is reviewed: it is for
+    # cdk8s, it was deleted, or it is our own.
+    pulumi_yaml: Json | None
+    # It is the project that `scrapeplan init` writes, which `-s` reviews.
+    is_ours: bool
+
+    @property
+    def likeliest_stack(self) -> str | None:
+        """The stack that is named like production, or else the first."""
+        names = self.stack_files.values()
+        return min(names, key=lambda name: (not _PRODUCTION.search(name), name), default=None)
+
+
+class Projects:
+    """Tells which programs a file is part of, on either side of a change."""
+
+    def __init__(
+        self,
+        settings: RepositorySettings,
+        base: Repository,
+        head: Repository,
+        changed: Collection[str] = (),
+    ) -> None:
+        self._settings, self._head, self._changed = settings, head.tracked(), changed
+
+        @cache
+        def text_of(path: str) -> str:
+            sides = (base, head) if path in changed else (head,)
+            return "\n".join(listing.text_of(side, path) for side in sides)
+
+        self._text_of = text_of
+
+    @cached_property
+    def by_folder(self) -> dict[str, Project]:
+        """The programs, but for those that the settings ignore."""
+        return {project.folder: project for project in self._find()}
+
+    def reading(self, path: str) -> list[Project]:
+        """Returns the programs that a file is part of.
+
+        Code for Kubernetes that no program is seen to import may be part of any of them.
+        """
+        projects = list(self.by_folder.values())
+        readers = [project for project in projects if path in project.files]
+        # Our own project at the root holds all code in its folder, and imports none of it.
+        readers = [project for project in readers if not project.is_ours] or readers
+        return readers or (projects if self.is_kubernetes_code(path) else [])
+
+    def is_kubernetes_code(self, path: str) -> bool:
+        """Returns whether a file uses Pulumi's or cdk8s's Kubernetes library, and is no test."""
+        is_code = path.endswith(CODE_SUFFIXES + _PROJECT_FILES) and not _TEST.fullmatch(path)
+        return is_code and bool(_IMPORTS_KUBERNETES.search(self._text_of(path)))
+
+    def goes_into(self, path: str, source: PulumiSource) -> bool:
+        """Returns whether a file goes into a stack, whose folder starts at the root."""
+        project = self.by_folder.get(source.pulumi)
+        if project is None or project not in self.reading(path):
+            return False
+        own_stack = project.stack_files.get(path)
+        return not (own_stack and source.stack) or own_stack == source.stack.rpartition("/")[2]
+
+    def _find(self) -> Iterator[Project]:
+        files = {*listing.files_in(self._head), *self._changed}
+        project_files = {
+            parent(path): path
+            for path in sorted(files)
+            if posixpath.basename(path) in _PROJECT_FILES
+        }
+        if not project_files:
+            return
+        own_files = defaultdict[str, list[str]](list)
+        for path in files:
+            folder = next((above for above in folders_above(path) if above in project_files), None)
+            if folder and _belongs_by_place(path, folder):
+                own_files[folder].append(path)
+        graph = ImportGraph(files, self._text_of)
+        for folder, project_file in project_files.items():
+            reached = set(filter(_may_be_input, graph.reachable_from(own_files[folder])))
+            is_ignored = self._settings.ignores(project_file)
+            if not is_ignored and any(map(self.is_kubernetes_code, reached)):
+                yield self._project(project_file, reached, own_files[folder])
+
+    def _project(self, project_file: str, files: set[str], own_files: list[str]) -> Project:
+        named = ((path, _STACK_FILE.fullmatch(posixpath.basename(path))) for path in own_files)
+        stack_files = {path: match[1] for path, match in named if match}
+        main = self._text_of(posixpath.join(posixpath.dirname(project_file), "__main__.py"))
+        is_ours, pulumi_yaml = "StackMonitors" in main and "pulumi_kubernetes" not in main, None
+        if not (is_ours or project_file.endswith("cdk8s.yaml")):
+            with suppress(RenderError):
+                pulumi_yaml = self._head.mapping(project_file)
+        return Project(parent(project_file), frozenset(files), stack_files, pulumi_yaml, is_ours)
+
+
+def is_code_or_settings(path: str) -> bool:
+    """Returns whether a file is of a kind that only a program reads, unlike values or manifests."""
+    return path.endswith(CODE_SUFFIXES) or bool(_PROGRAM_FILES.fullmatch(posixpath.basename(path)))
+
+
+def _belongs_by_place(path: str, project: str) -> bool:
+    """Returns whether a file in a project's folder is the project's, whether or not code names it.
+
+    A project at the root shares its folder with all that other tools deploy.
+    """
+    return not _TEST.fullmatch(path) and (project != "." or is_code_or_settings(path))
+
+
+def _may_be_input(path: str) -> bool:
+    return is_code_or_settings(path) or not non_inputs.is_no_input(path)
