@@ -26,10 +26,10 @@ def must_be_certain(body: Json) -> bool:
     """Returns whether an unknown value in this object makes its source count as incomplete.
 
     An unknown value in an Ingress, or in another scraper's object, is only a gap of the jobs or the
-    scraper that read it.
+    scraper that read it. One in an Alertmanager or its configuration is only a gap in its routes.
     """
     kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
-    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS)
+    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS, *kinds.ALERTING)
 
 
 def first_decisive_path(body: Json) -> FieldPath | None:

@@ -25,7 +25,6 @@ API_VERSIONS = sorted(
         name
         for version, kind in (
             *((known.api_version, known.name) for known in kinds.KINDS.values()),
-            (kinds.OPERATOR, "Alertmanager"),
             ("policy/v1", "PodDisruptionBudget"),
         )
         if version != kinds.KINDS["Monitor"].api_version
