@@ -21,6 +21,7 @@ PULUMI_YAML = "1.36.0"
 PROVIDER = "4.25.0"
 OPERATOR = "0.93.0"
 PROMETHEUS = "3.16.0"
+OLDEST_PROMETHEUS = "2.34.0"
 # Later releases embed a web interface that their Go module lacks, and so do not build from it.
 ALERTMANAGER = "0.31.1"
 ALLOCATOR = "0.165.0"
@@ -153,6 +154,11 @@ def prometheus() -> Path:
     return _prometheus_program("prometheus")
 
 
+def oldest_prometheus() -> Path:
+    folder = conda.programs("prometheus", OLDEST_PROMETHEUS, ["prometheus"], ["prometheus"])
+    return folder / "prometheus"
+
+
 def promtool() -> Path:
     return _prometheus_program("promtool")
 
@@ -197,7 +203,7 @@ def allocator() -> Path:
 def install_all() -> None:
     for tool in (etcd, api_server, kubectl, actionlint, provider, operator_crds, prometheus):
         tool()
-    for tool in (promtool, alertmanager, amtool, helm, kustomize, crane, flux):
+    for tool in (promtool, oldest_prometheus, alertmanager, amtool, helm, kustomize, crane, flux):
         tool()
     pulumi("current")
     pulumi_yaml()
