@@ -98,7 +98,8 @@ class ImportGraph:
 
     def _in_package(self, word: str, referrer: str) -> list[str]:
         """Returns the code that an import of the repository's own Go or npm package loads."""
-        name = next(filter(self._packages.__contains__, (word, *folders_above(word))), None)
+        names = (name for name in self._packages if f"{word}/".startswith(f"{name}/"))
+        name = max(names, key=len, default=None)
         if name and referrer.endswith(".go"):
             folder = _join(self._packages[name], f".{word.removeprefix(name)}")
             in_folder = (file for file in self._below.get(folder, ()) if parent(file) == folder)
