@@ -27,9 +27,10 @@ def must_be_certain(body: Json) -> bool:
 
     An unknown value in an Ingress, or in another scraper's object, is only a gap of the jobs or the
     scraper that read it. One in an Alertmanager or its configuration is only a gap in its routes.
+    In an autoscaler's query it matches anything.
     """
     kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
-    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS, *kinds.ALERTING)
+    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS, *kinds.ALERTING, *kinds.READERS)
 
 
 def first_decisive_path(body: Json) -> FieldPath | None:
