@@ -1,0 +1,263 @@
+"""Which alerts a change keeps from their receivers."""
+
+import json
+
+from scrapeplan.reports import changes
+from tests.builders import deployment, manifest, rows
+from tests.features.diff.comparing import compare
+from tests.rules.paging.worlds import (
+    ERRORS,
+    PAGE,
+    TICKET,
+    WORLD,
+    alert,
+    alertmanager,
+    app,
+    front,
+    route,
+    routes,
+    ruler,
+    rules,
+    server,
+    team_config,
+)
+
+PAGED = alert(severity="page")
+BY_NAMESPACE = routes(route("pager", "namespace=shop"))
+BY_CLUSTER = routes(route("pager", "cluster=prod")) | server(externalLabels={"cluster": "prod"})
+BY_CODE = routes(route("pager", "code=500"))
+ANY_POD = alert("kube_pod_status_ready == 0")
+OPERATED = server({"name": "alertmanager-operated"})
+URL = "http://alertmanager-main.monitoring.svc:9093"
+INHIBIT = {"source_matchers": ["severity=info"], "target_matchers": ["severity=page"]}
+NIGHTS = [{"name": "nights", "time_intervals": [{"weekdays": ["sunday"]}]}]
+DROP_PAGES = [{"action": "drop", "sourceLabels": ["severity"], "regex": "page"}]
+
+
+def report(base, change):
+    """`base` and then `change` replace objects of the working set-up. None deletes one."""
+    before = WORLD | base
+    return compare(*(filter(None, side.values()) for side in (before, before | change)))
+
+
+def outcome(base, change):
+    """Returns each affected alert's state and receivers, and whether anything is unknown."""
+    found = report(base, change)
+    alerts = [reader for cost in found.costs for reader in cost.readers]
+    return [(alert.state, alert.went_to, alert.goes_to) for alert in alerts], bool(found.unknown)
+
+
+def recorded(expr):
+    reader = {"alert": "Errors", "expr": 'job:errors:sum{job="web"} > 1'}
+    return rules({"record": "job:errors:sum", "expr": expr}, reader)
+
+
+def watchdog(severity, expr="vector(1)"):
+    rule = {"alert": "Watchdog", "expr": expr, "labels": {"severity": severity}}
+    return rules(rule, name="general")
+
+
+@rows(
+    "base, change",
+    severity_without_a_route=({}, alert(severity="critical")),
+    severity_removed=({}, alert()),
+    groups_label=(
+        rules({"alert": "Errors", "expr": ERRORS}, labels={"severity": "page"}),
+        rules({"alert": "Errors", "expr": ERRORS}, labels={"severity": "pgae"}),
+    ),
+    renamed_under_its_route=(routes(route("pager", "alertname=Errors")), alert(name="Faults")),
+    sum_drops_the_namespace=(BY_NAMESPACE, alert(f"sum({ERRORS})")),
+    recording_drops_the_namespace=(
+        BY_NAMESPACE | recorded("sum by (job, namespace) (errors_total)"),
+        recorded("sum by (job) (errors_total)"),
+    ),
+    target_relabelled=(
+        BY_NAMESPACE,
+        app(relabelings=[{"targetLabel": "namespace", "replacement": "store"}]),
+    ),
+    series_relabelled=(
+        BY_NAMESPACE,
+        app(metricRelabelings=[{"action": "labeldrop", "regex": "namespace"}]),
+    ),
+    workload_moved=(BY_NAMESPACE, app(namespace="store")),
+    namespace_no_longer_enforced=(
+        BY_NAMESPACE | alert(f"sum({ERRORS})") | server(enforcedNamespaceLabel="namespace"),
+        server(),
+    ),
+    route_removed=({}, routes(TICKET)),
+    null_route_put_first=({}, routes(route("null", "job=web"), PAGE)),
+    receiver_emptied=({}, routes(PAGE, receivers=[{"name": "null"}, {"name": "pager"}])),
+    inhibited_for_good=(routes(PAGE, inhibit_rules=[INHIBIT]) | watchdog("none"), watchdog("info")),
+    external_label_changed=(BY_CLUSTER, server(externalLabels={"cluster": "prod-1"})),
+    external_label_removed=(BY_CLUSTER, server()),
+    dropped_by_a_relabeling=({}, server({"alertRelabelings": DROP_PAGES})),
+    alerting_removed=({}, server(alerting=None)),
+    port_renamed=({}, front(name="http")),
+    port_number_as_text=({}, server({"port": "9093"})),
+    port_leads_to_the_reloader=({}, front(targetPort=8080)),
+    selector_misspelt=({}, front({"alertmanager": "mian"})),
+    service_deleted=({}, {"front": None}),
+    operated_port_renamed=(OPERATED, alertmanager(portName="http")),
+    route_prefix=({}, alertmanager(routePrefix="/alerts")),
+    path_prefix=({}, server({"pathPrefix": "/alerts"})),
+    api_v1_removed=(
+        server({"apiVersion": "v1"}, version="v2.55.0") | alertmanager(version="v0.26.0"),
+        alertmanager(version="v0.27.0"),
+    ),
+    listens_locally=({}, alertmanager(listenLocal=True)),
+    scaled_to_zero=({}, alertmanager(replicas=0)),
+    alertmanager_deleted=(OPERATED, {"alertmanager": None}),
+    rulers_port=(ruler(URL), front(port=80)),
+    ruler_drops_the_label=(ruler(URL), ruler(URL, alertDropLabels=["severity"])),
+)
+def test_an_alert_that_no_longer_reaches_anyone_is_blind(base, change):
+    found = report(base, change)
+    alerts = [(alert.state, alert.went_to) for alert in found.blind("alert")]
+    assert (alerts, found.harms) == ([("unrouted", ("pager",))], ["blind"])
+    edit = next(cost.causes[0] for cost in found.costs)
+    assert edit.location.line and not edit.is_consequence
+
+
+@rows(
+    "base, change, went_to, goes_to",
+    other_severity=({}, alert(severity="ticket"), ["pager"], ["tickets"]),
+    other_receiver=({}, routes(route("tickets", "severity=page")), ["pager"], ["tickets"]),
+    first_route=(routes(), routes(PAGE), [], ["pager"]),
+    team_joins=({}, team_config(), ["pager"], ["pager", "shop/team/chat"]),
+    port_mended=(front(name="http"), front(), [], ["pager"]),
+)
+def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
+    found = report(base, change)
+    listed = json.loads(changes.as_json(found))
+    assert (found.verdict, found.harms, listed["rules"]) == ("changes", [], [])
+    receivers = [alert["receivers"] for alert in listed["rerouted"]]
+    assert receivers == [{"before": went_to, "after": goes_to}]
+
+
+@rows(
+    "base, change",
+    reached_nobody_before=(routes(), alert(severity="critical")),
+    null_receiver_and_no_replicas=(routes(), alertmanager(replicas=0)),
+    label_and_route_together=({}, alert(severity="p1") | routes(route("pager", "severity=p1"))),
+    port_renamed_on_both=({}, front(name="http") | server({"port": "http"})),
+    prefix_on_both=({}, alertmanager(routePrefix="/a/") | server({"pathPrefix": "a"})),
+    container_port=({}, server({"port": 9093})),
+    name_as_a_regex=({}, server({"name": "alertmanager-.*"})),
+    operated_service=({}, OPERATED | {"front": None}),
+    rulers_srv_record=(
+        ruler(URL),
+        ruler("dnssrv+http://_web._tcp.alertmanager-operated.monitoring.svc.cluster.local"),
+    ),
+    secret_renamed=({}, routes(PAGE, name="routes") | alertmanager(configSecret="routes")),
+    sum_keeps_the_namespace=(BY_NAMESPACE, alert(f"sum by (namespace) ({ERRORS})")),
+    namespace_from_the_rule=(BY_NAMESPACE, alert(f"sum({ERRORS})", namespace="shop")),
+    timing=(team_config(), team_config(groupWait="1m")),
+    unrelated_route_beside_a_may=(BY_CODE, routes(route("pager", "code=500"), TICKET)),
+    real_receiver_on_a_samples_label=({}, routes(route("tickets", "code=404"), PAGE)),
+    team_with_a_null_top_route=(ANY_POD | team_config(), team_config("blog", receiver="null")),
+    inhibitor_that_seldom_fires=(routes(PAGE, inhibit_rules=[INHIBIT]), watchdog("info", "up")),
+    ruler_without_alertmanager=(server(alerting=None), alert(severity="critical")),
+)
+def test_edits_that_change_nobodys_page(base, change):
+    assert outcome(base, change) == ([], False)
+
+
+@rows(
+    "base, change",
+    route_narrowed_by_a_samples_label=({}, routes(route("pager", "severity=page", "code=500"))),
+    null_route_on_a_samples_label=({}, routes(route("null", "code=404"), PAGE)),
+    one_may_for_another=(BY_CODE, routes(route("pager", "code=503"))),
+    may_removed=(ANY_POD | team_config(), {"config_shop": None}),
+    null_route_stops_continuing=(
+        routes(route("null", "code=404", **{"continue": True}), PAGE),
+        routes(route("null", "code=404"), PAGE),
+    ),
+    template_changed=(
+        alert(severity="{{ if gt $value 9.0 }}page{{ end }}"),
+        alert(severity="{{ if gt $value 9.0 }}p1{{ end }}"),
+    ),
+    relabeling_on_a_samples_label=(
+        {},
+        server(
+            {"alertRelabelings": [{"action": "drop", "sourceLabels": ["code"], "regex": "5.."}]}
+        ),
+    ),
+    muted_at_times=(
+        routes(PAGE, time_intervals=NIGHTS),
+        routes(PAGE | {"mute_time_intervals": ["nights"]}, time_intervals=NIGHTS),
+    ),
+    receivers_url=({}, routes(PAGE, TICKET, url="http://127.0.0.1:9/other")),
+    url_in_another_secret=(
+        {},
+        routes(PAGE, url="http://127.0.0.1:9/a", name="a") | alertmanager(configSecret="a"),
+    ),
+    teams_url=(team_config(), team_config(url="http://127.0.0.1:9/other")),
+    global_setting=({}, routes(PAGE, TICKET, **{"global": {"smtp_smarthost": "a:25"}})),
+    alertmanager_elsewhere=({}, server({"name": "central"})),
+    label_sent_elsewhere=(server({"name": "central"}), alert(severity="critical")),
+    service_leads_to_a_proxy=(
+        {"proxy": deployment("proxy", namespace="monitoring")},
+        front({"app": "proxy"}),
+    ),
+    invalid_relabeling=({}, server({"alertRelabelings": [{"action": "drop", "regex": "("}]})),
+    relabelings_in_a_secret=({}, server(additionalAlertRelabelConfigs={"name": "a", "key": "a"})),
+    routes_not_in_the_input=({"routes": None}, alert(severity="critical")),
+    no_rules_in_the_input=({"alerts": None}, routes()),
+    no_server_in_the_input=({"server": None}, routes()),
+    no_alertmanager_for_a_config=(
+        {"alertmanager": None} | team_config(),
+        team_config(receiver="null"),
+    ),
+    scheme=({}, server({"scheme": "https"})),
+)
+def test_what_the_input_cannot_tell_is_unknown_and_not_blind(base, change):
+    found = report(base, change)
+    assert (found.verdict, found.harms) == ("incomplete", ["unknown"])
+
+
+def test_the_report_names_the_line_the_reason_and_the_receiver():
+    lines = changes.as_text(report({}, routes(route("pager", "severity=p1"), TICKET))).splitlines()
+    assert lines[0].endswith("1 alert goes blind")
+    assert lines[1].startswith("CAUSE    app.yaml:")
+    assert [line.strip() for line in lines[2:5]] == [
+        "route.routes[0].matchers[0] of secret/monitoring/alertmanager-main changed from "
+        '"severity=page" to "severity=p1"',
+        'so it ends at the receiver "null", which notifies nobody',
+        "BLIND  Errors no longer reaches anyone; it went to pager",
+    ]
+
+
+def test_one_edit_in_many_rules_takes_few_lines():
+    def many(severity):
+        labelled = {"expr": ERRORS, "labels": {"severity": severity}}
+        return rules(*(json.loads(json.dumps(labelled)) | {"alert": f"A{i}"} for i in range(200)))
+
+    found = report(many("page"), many("critical"))
+    lines = changes.as_text(found).splitlines()
+    assert len(lines) < 16
+    assert (
+        "  BLIND  A0, A1, A2, A3 and 196 more no longer reach anyone; they went to pager" in lines
+    )
+    assert {len(rule["causes"]) for rule in json.loads(changes.as_json(found))["rules"]} == {2}
+
+
+def test_an_alert_that_loses_one_of_its_namespaces_is_blind_in_part():
+    both = app("blog", "blog") | alert('up{job=~"web|blog"} == 0') | team_config("blog")
+    text = changes.as_text(report(both | team_config(), {"config_shop": None}))
+    assert "Errors (in part) no longer reaches anyone; it went to shop/team/chat" in text
+
+
+def test_an_alert_that_loses_its_target_is_not_routed_as_well():
+    assert outcome(BY_NAMESPACE, {"web_monitor": None}) == ([("silent", (), ())], False)
+
+
+def test_the_alertmanager_of_a_cluster_is_found_without_its_pods():
+    cluster = [*WORLD.values(), manifest("v1", "Namespace", "shop", None)]
+    base, head = ([side["alerts"]] for side in (PAGED, alert(severity="critical")))
+    found = compare(base, head, cluster)
+    assert [alert.name for alert in found.blind("alert")] == ["Errors"]
+
+
+def test_no_credential_in_a_rulers_url_is_shown():
+    found = report(ruler(URL), ruler("http://ruler:s3cret-word@alertmanager-main:9093"))
+    assert found.unknown and "s3cret-word" not in changes.as_json(found)
