@@ -10,6 +10,7 @@ from scrapeplan.features.diff import (
     blindness,
     effects,
     findings,
+    firing,
     objects,
     offline,
     rerouting,
@@ -179,6 +180,7 @@ def _with_effects(
     explainer = Explainer(before, after, report.new_findings)
     report = replace(report, impacts=tuple(map(explainer.impact, grouped.values())))
     report = blindness.with_costs(report, (before, after), target_effects, explainer, running)
+    report = firing.with_new_faults(report, before, after)
     report = rerouting.with_reroutings(report, before, after)
     unjudged = remainder.of(before, after, target_effects.changes)
     report = replace(

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from scrapeplan.checks.rule import loading, never_firing
+from scrapeplan.checks.rule import firing, loading, never_firing
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.explain import receiver_steps
-from scrapeplan.features.explain.records import RuleStep
+from scrapeplan.features.explain.records import Result, RuleStep
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.rules.dead_selectors import DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.firing import Certainty
 from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
 from scrapeplan.rules.misspelt_jobs import Home
 from scrapeplan.rules.paging.delivery import Paging
@@ -83,10 +84,17 @@ def _explain_rule(
     for use in rule.expression.uses:
         steps += walker.steps(use.selector, scope, 0)
     judgement = judge.of_rule(rule, scope)
+    faults = [f for f in evaluation.firing.of_rule(rule) if f.certainty is not Certainty.UNTIED]
+    for fault in faults:
+        result: Result = "failed" if fault.certainty is Certainty.ALWAYS else "unknown"
+        steps.append(RuleStep("selector", result, firing.describe(fault), fix=firing.fix(fault)))
     verdict: Verdict
     if judgement.result != "data":
         verdict = "never-fires" if judgement.result == "empty" else "always-absent"
         summary = f"it asks for {never_firing.describe(judgement.reasons[0])}"
+    elif certain := [fault for fault in faults if fault.certainty is Certainty.ALWAYS]:
+        verdict = "never-fires" if certain[0].result == "empty" else "always-absent"
+        summary = firing.describe(certain[0])
     elif judge.is_unchecked(rule, scope):
         verdict = "not-checked"
         summary = "the input does not tell where some of its series come from"
@@ -129,8 +137,10 @@ def _loading_steps(rule: PromqlRule, evaluation: Evaluation) -> Iterator[RuleSte
         is_sure = any(outcome.status != "assumed" for outcome in selecting)
         yield RuleStep("selected", "ok" if is_sure else "unknown", f"by {some(running)}")
     elif stopped := [outcome.server.ref for outcome in selecting if outcome.server]:
-        detail = f"by {some(stopped)}, which has no replicas"
-        yield RuleStep("selected", "failed", detail, fix="Raise its spec.replicas.")
+        detail = f"by {some(stopped)}, which has no replicas or is in agent mode"
+        yield RuleStep(
+            "selected", "failed", detail, fix="Raise its spec.replicas, or remove that flag."
+        )
     else:
         yield RuleStep("selected", "unknown", "the input has no Prometheus object")
     if fault:
@@ -148,24 +158,25 @@ class _Walker:
 
     def steps(self, start: SeriesSelector, scope: Scope, depth: int) -> Iterator[RuleStep]:
         """Yields a step for the selector and for each behind its recording rules, none twice."""
-        pending = [(start, depth)]
+        loading, pending = self._evaluation.loading, [(start, scope, depth)]
         while pending:
-            selector, depth = pending.pop()
+            selector, scope, depth = pending.pop()
             if selector in self._seen:
                 continue
             self._seen.add(selector)
-            recorders = self._evaluation.loading.recorders(selector, scope)
+            recorders = loading.recorders(selector, scope)
             if not recorders:
                 yield self._scraped_step(selector, scope, depth)
                 continue
             where = some(str(rule.location) or rule.resource.ref for rule in recorders)
             yield RuleStep("recorded", "ok", f"{selector}, by the rule in {where}", depth)
-            inputs = [
-                source for rule in recorders for source in recording_rules.inputs_of(rule, selector)
-            ]
-            pending += [
-                (source, depth + 1) for source in reversed(inputs) if not source.is_contradictory
-            ]
+            for rule in reversed(recorders):
+                is_remote = loading.is_remote(rule, scope)
+                own = loading.scopes[rule.resource.ref] if is_remote else scope
+                inputs = reversed(list(recording_rules.inputs_of(rule, selector, is_remote)))
+                pending += [
+                    (source, own, depth + 1) for source in inputs if not source.is_contradictory
+                ]
 
     def _scraped_step(self, selector: SeriesSelector, scope: Scope, depth: int) -> RuleStep:
         """Returns the step for a selector that no rule records: its targets, or why it has none."""

@@ -7,7 +7,6 @@ of alerts has judged the edit.
 from scrapeplan.features.diff.accounting import conditions
 from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory import kinds
 from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.rules.alertmanager import merging
@@ -48,9 +47,12 @@ def changes_a_label(edit: FieldEdit) -> str | None:
     """Doubts a changed label if alerts or samples take it where the input does not show."""
     if edit.before is None:
         return None
-    paging, changed = edit.scrapes.after.side.paging, edit.change.resource
-    is_stored = changed.ref.kind in kinds.SERVERS and changed.spec.get("remoteWrite")
-    if is_stored or paging.gap:
+    side, ref = edit.scrapes.after.side, edit.change.ref
+    writes = side.analysis.rules.loading.writes
+    receivers = (side.inventory.get(route[-1].receiver or ref) for route in writes.routes(ref))
+    # The alerts of a receiving server are routed without the labels that remote write adds.
+    is_routed_on = any(receiver and receiver.spec.get("alerting") for receiver in receivers)
+    if writes.leaves_input(ref) or is_routed_on or side.paging.gap:
         return "which routes and receivers rely on that label is not worked out"
     return None
 
