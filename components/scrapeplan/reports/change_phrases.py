@@ -51,7 +51,7 @@ def summary(report: Report) -> str:
     blind = {
         "alert": len(report.blind_alerts),
         **{
-            noun: len({(reader.object, reader.name) for reader in report.blind(kind)})
+            noun: len({reader.object for reader in report.blind(kind)})
             for kind, noun in _CONTROLLERS.items()
         },
         "dashboard": len(report.blind_dashboards),
@@ -118,7 +118,12 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
         yield "BLIND", _short_list(names)
     controllers = (reader for reader in remaining if reader.kind in _CONTROLLERS)
-    lines = [f"{reader.object}: {_alert_with_state(reader)}" for reader in controllers]
+    # Such a reader's name starts with that of its object.
+    lines = list(
+        dict.fromkeys(
+            str(reader.object._replace(name=_alert_with_state(reader))) for reader in controllers
+        )
+    )
     yield from (("BLIND", line) for line in _truncated_lines(lines))
     if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "record"]:
         yield "EMPTY", f"recorded as {_short_list(names)}"
