@@ -115,7 +115,8 @@ def test_an_alert_that_no_longer_reaches_anyone_is_blind(base, change):
     alerts = [(alert.state, alert.went_to) for alert in found.blind("alert")]
     assert (alerts, found.harms) == ([("unrouted", ("pager",))], ["blind"])
     edit = next(cost.causes[0] for cost in found.costs)
-    assert edit.location.line and not edit.is_consequence
+    assert edit.location.line
+    assert not edit.is_consequence
 
 
 @rows(
@@ -260,4 +261,5 @@ def test_the_alertmanager_of_a_cluster_is_found_without_its_pods():
 
 def test_no_credential_in_a_rulers_url_is_shown():
     found = report(ruler(URL), ruler("http://ruler:s3cret-word@alertmanager-main:9093"))
-    assert found.unknown and "s3cret-word" not in changes.as_json(found)
+    assert found.unknown
+    assert "s3cret-word" not in changes.as_json(found)
