@@ -101,7 +101,11 @@ def _list_kind(api: Api, kind: str, scope: list[str] | None, is_required: bool) 
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
-        if error.status >= 500 and kind in (*kinds.OTHER_SCRAPERS, "AlertmanagerConfig"):
+        if error.status >= 500 and kind in (
+            *kinds.OTHER_SCRAPERS,
+            *kinds.READERS,
+            "AlertmanagerConfig",
+        ):
             # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
             return _Listing(refusal=403, has_failed=True)
         raise
