@@ -62,7 +62,7 @@ def test_receivers(routes, labels, receivers, notifies):
 
 
 def test_regexes_that_are_too_large_to_be_tried_at_once():
-    routes = [to("chat", f"a=~{i}[a-z]{{1000}}") for i in range(100)]
+    routes = [to("chat", f'a=~"{i}[a-z]{{1000}}"') for i in range(100)]
 
     assert route(file(*routes), {"a": "99" + "z" * 1000}).notifies == "yes"
 
