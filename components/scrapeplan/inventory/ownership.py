@@ -17,6 +17,8 @@ APPLIED_AS_ANNOTATION = "scrapeplan/applied-as"
 # The optional kind without which a subject's request is not seen, as `rollouts.argoproj.io`.
 READ_FROM_ANNOTATION = "scrapeplan/read-from"
 REPAIR_ANNOTATION = "scrapeplan/repaired"
+# On the monitor of a WorkloadMonitor that has no `endpoints`. A stack leaves that request to it.
+FROM_ANNOTATIONS = {"scrapeplan/requested-by": "annotations"}
 # The owner of objects that any stack may take: those released, imported or rendered with no stack.
 UNCLAIMED = "unclaimed"
 

@@ -1,4 +1,7 @@
-"""What hand-written monitors scrape, and whether they can stand in for generated ones."""
+"""What hand-written monitors scrape, and whether they can stand in for generated ones.
+
+To a stack, the monitor of a WorkloadMonitor in someone's own program counts as hand-written.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,6 +16,7 @@ from scrapeplan.inventory.operator import selection
 from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
+from scrapeplan.pipeline import workload_monitors
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.plan.desired import monitor_labels
 from scrapeplan.plan.desired.skip_covered import (
@@ -37,13 +41,15 @@ def find_coverage(
     `known` holds the sources and the servers. `linked` are the Services that this plan makes or
     relabels for hand-written monitors.
     """
-    if all(map(ownership.is_generated, known.of_kind(*kinds.ALL_MONITORS))):
+    of_programs = _objects_of_programs(inputs)
+    is_all_generated = all(map(ownership.is_generated, known.of_kind(*kinds.ALL_MONITORS)))
+    if not of_programs and (is_all_generated or not inputs.settings.skip_covered):
         return Coverage()
     # What the last run generated must not count, or one run would undo the other.
     generated = [ref for ref, resource in known.objects.items() if ownership.is_generated(resource)]
     # The cluster keeps its own version of a refused object, and is asked below.
     existing = known if inputs.cluster else validation.without_refused(known)
-    written = injection.with_proxies(existing.changed(linked, generated))
+    written = injection.with_proxies(existing.changed([*linked, *of_programs.values()], generated))
     if _cannot_read_servers(inputs):
         written = scrapers.without_other_scrapers(
             written
@@ -81,6 +87,15 @@ def without_servers(inventory: Inventory) -> Inventory:
     return inventory.changed(remove=(server.ref for server in inventory.of_kind(*_ALL_SERVERS)))
 
 
+def _objects_of_programs(inputs: Inputs) -> dict[Ref, Resource]:
+    """Returns the objects of WorkloadMonitors. A stack's files seldom have them."""
+    return {
+        resource.ref: resource
+        for inventory in filter(None, (inputs.cluster, inputs.sources))
+        for resource in workload_monitors.objects_in(inventory, inputs.settings.owner)
+    }
+
+
 def _cannot_read_servers(inputs: Inputs) -> bool:
     return inputs.cluster is not None and not inputs.cluster.forbidden.isdisjoint(kinds.SERVERS)
 
@@ -115,11 +130,18 @@ def _hand_written_targets(
     """Returns the targets of the monitors that look in these namespaces, grouped by scrape."""
 
     def is_ignored(monitor: Monitor) -> bool:
+        if not (inputs.settings.skip_covered or _annotated_subject(monitor.ref, inventory)):
+            return True
         # Only a cluster can show that there is no Prometheus, so that another scraper is enough.
         is_foreign = inputs.cluster is None and monitor.ref.kind not in kinds.MONITORS
         return is_foreign or links.is_left_by_rancher(monitor) or not looks_in(monitor, namespaces)
 
     return _by_scrape(scraped(inventory, is_ignored))
+
+
+def _annotated_subject(monitor: Ref, inventory: Inventory) -> SubjectKey | None:
+    """Returns the workload whose annotations this monitor is made from, by a WorkloadMonitor."""
+    return workload_monitors.annotated_subject(inventory.objects[monitor])
 
 
 def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
@@ -137,14 +159,17 @@ def _other_monitors(
     servers_of_ours = cache(partial(_servers_of_new_monitor, inventory, inputs))
     others = {}
     for key, candidates in targets.items():
-        complete = [target for target in candidates if not series.shortfall(target, inventory)]
+        # A monitor that is made from the annotations drops only the series that ours would.
+        complete = [found for found in candidates if _annotated_subject(found.monitor, inventory)]
+        complete += [found for found in candidates if not series.shortfall(found, inventory)]
         first, needed = (complete or candidates)[0], servers_of_ours(key[0].namespace)
-        shortfall = series.shortfall(first, inventory)
+        shortfall = None if complete else series.shortfall(first, inventory)
         if unserved := needed - {target.server for target in complete}:
             shortfall = shortfall or f"is not selected by {min(unserved)}"
         elif not needed and first.monitor.kind not in kinds.MONITORS:
             continue  # The monitor is for a scraper that would never read ours.
-        others[key] = HandWrittenMonitor(first.monitor, shortfall)
+        subject = _annotated_subject(first.monitor, inventory)
+        others[key] = HandWrittenMonitor(first.monitor, shortfall, subject)
     return others
 
 
@@ -172,10 +197,11 @@ def _generated_monitors(
     others: _TargetsByScrape, inventory: Inventory, inputs: Inputs, namespaces: Collection[str]
 ) -> dict[SubjectKey, GeneratedMonitor]:
     """Returns the generated monitors that exist in these namespaces, compared with the others."""
-    live = inputs.cluster or inputs.sources
+    live, of_programs = inputs.cluster or inputs.sources, _objects_of_programs(inputs)
 
     def is_ignored(monitor: Resource) -> bool:
-        return monitor.ref.namespace not in namespaces or not ownership.is_generated(monitor)
+        is_from_stack = ownership.is_generated(monitor) and monitor.ref not in of_programs
+        return monitor.ref.namespace not in namespaces or not is_from_stack
 
     ours = [monitor for monitor in live.of_kind(*kinds.MONITORS) if not is_ignored(monitor)]
     if not ours:
@@ -207,10 +233,18 @@ def _why_not_replaced(
     """Returns why none of the other targets replaces ours, or None if one does."""
     if ours.server and ours.server.kind not in kinds.SERVERS:
         return f"is not known to give the same series to {ours.server}"
-    reasons = [
-        series.difference(ours, other, inventory) or _why_unreliable(other, inputs)
+    on_server = [
+        other
         for other in others
         if other.server == ours.server and other.monitor.kind in kinds.MONITORS
+    ]
+    # The workload's owner has moved the request into their program, where they set its labels.
+    subject = subject_of(ours, inventory)
+    if any(_annotated_subject(other.monitor, inventory) == subject for other in on_server):
+        return None
+    reasons = [
+        series.difference(ours, other, inventory) or _why_unreliable(other, inputs)
+        for other in on_server
     ]
     if not reasons:
         return f"is not selected by {ours.server or 'a Prometheus'}"

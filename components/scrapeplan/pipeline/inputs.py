@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scrapeplan.inventory import ownership, scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline.refusals import Refusals
 from scrapeplan.settings import Settings
 from scrapeplan.targets.plain_jobs import PlainJob
@@ -36,6 +37,8 @@ class Inputs:
     managed: tuple[ManagedSource, ...] = ()
     # The monitors in the other files and renders, which someone else applies.
     unmanaged: frozenset[Ref] = frozenset()
+    # With no stack: the workloads whose annotations only a WorkloadMonitor is known to serve.
+    left_to_programs: frozenset[SubjectKey] = frozenset()
 
     def for_prometheus(self) -> "Inputs":
         """Returns these inputs without the objects of scrapers other than Prometheus."""

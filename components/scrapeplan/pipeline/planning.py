@@ -114,7 +114,9 @@ def _draft_requests(
     )
     is_member = partial(monitor_sharing.keeps_shared_monitor, cluster, settings)
     pods = running_pods.in_cluster(inputs.cluster)
-    scrapes, findings = drafting.draft_all(sources_after, settings, get_coverage, is_member, pods)
+    scrapes, findings = drafting.draft_all(
+        sources_after, settings, get_coverage, is_member, pods, inputs.left_to_programs
+    )
     with_probes = for_probes.add_probes(scrapes, known, cluster, settings)
     requested = unlisted_workloads.hold_unseen(
         with_probes, context.deployed.ours, known, cluster, settings

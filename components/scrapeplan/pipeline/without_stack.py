@@ -10,23 +10,30 @@ from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import native
 from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.pipeline import workload_monitors
 from scrapeplan.pipeline.inputs import Inputs
 
 
 def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
     """Returns both sides with only the annotation conventions that scrapeplan is known to serve.
 
-    Those are its own, and any for which the base has generated objects. With a stack, the inputs
-    are returned unchanged.
+    Those are its own, and any for which the base has generated objects. Nothing is generated for
+    annotations that a WorkloadMonitor serves, since that would hide its removal. With a stack, the
+    inputs are returned unchanged.
     """
     if head.settings.owner:
         return base, head
     served = {native.CONVENTION.name, *_conventions_in_use(base)}
+    left_to_programs = frozenset(
+        ownership.subject_key(resource)
+        for inventory in filter(None, (base.sources, head.sources, base.cluster))
+        for resource in workload_monitors.objects_in(inventory, None)
+    )
 
     def narrowed(inputs: Inputs) -> Inputs:
         conventions = tuple(name for name in inputs.settings.conventions if name in served)
         settings = inputs.settings.model_copy(update={"conventions": conventions})
-        return replace(inputs, settings=settings)
+        return replace(inputs, settings=settings, left_to_programs=left_to_programs)
 
     return narrowed(base), narrowed(head)
 
@@ -35,7 +42,8 @@ def _conventions_in_use(inputs: Inputs) -> set[str]:
     """Returns the conventions of the requests that have generated objects in the input."""
     known = inputs.cluster.overlay(inputs.sources) if inputs.cluster else inputs.sources
     generated = filter(ownership.is_generated, known.of_kind(*kinds.MONITORS, "Service"))
-    subjects = set(map(ownership.subject_key, generated))
+    of_programs = {resource.ref for resource in workload_monitors.objects_in(known, None)}
+    subjects = {ownership.subject_key(live) for live in generated if live.ref not in of_programs}
     if not subjects:
         return set()
 

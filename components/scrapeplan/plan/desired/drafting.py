@@ -1,6 +1,6 @@
 """From an inventory to a draft for each subject that the stack manages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -8,10 +8,11 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.intents import links, precedence, unpredicted
 from scrapeplan.intents.conventions import prometheus_io
 from scrapeplan.intents.records import Intent, RequestedScrape, job_and_fixed_labels
-from scrapeplan.inventory import kinds
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes.services import WorkloadsByService
 from scrapeplan.inventory.resources import Ref, Resource
+from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.plan import names
 from scrapeplan.plan.desired import (
     drafts,
@@ -35,12 +36,14 @@ def draft_all(
     covered: Callable[[Sequence[Resource], set[str]], Coverage],
     is_member: Callable[[Ref], bool],
     running: RunningPods,
+    left_to_programs: Collection[SubjectKey],
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, and the findings that belong to none.
 
     `covered` is asked only if it matters. It is given the Services that this plan makes or
     relabels for hand-written monitors, and the namespaces that have annotations. `is_member` picks
-    subjects that need a shared form whatever the layout. `running` are the cluster's pods.
+    subjects that need a shared form whatever the layout. `running` are the cluster's pods. The
+    annotations of the subjects in `left_to_programs` get no draft.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     findings += unpredicted.findings(inventory, settings.conventions)
@@ -57,6 +60,7 @@ def draft_all(
         _for_intent(intent, inventory, settings, backends, scraped, is_member, running)
         for intent in intents
         if settings.manages(intent.subject.ref.namespace)
+        and not (intent.convention and ownership.key_of(intent.subject.ref) in left_to_programs)
     ]
     return requested + linked, [
         finding for finding in findings if settings.manages(finding.object.namespace)
@@ -81,7 +85,7 @@ def _for_intent(
     is_service = members[0].ref.kind == "Service"
     is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
-    if intent.convention and settings.skip_covered and not is_external and covered().promised:
+    if intent.convention and not is_external and covered().promised:
         intent, on_other_monitors = skip_covered.without_covered(intent, scraped, covered())
         findings += on_other_monitors
         if not intent.scrapes:

@@ -2,7 +2,7 @@
 
 It takes more to delete a generated monitor than to leave one out. A new monitor is not made if the
 hand-written one gives all the series. An existing monitor is deleted only if the hand-written one
-gives the very same series.
+gives the very same series, or if it is a WorkloadMonitor's, made from the same annotations.
 """
 
 from collections.abc import Collection, Mapping
@@ -33,6 +33,8 @@ class HandWrittenMonitor(NamedTuple):
     ref: Ref
     # Why it cannot stand in for a generated monitor, as a clause. None if it can.
     shortfall: str | None = None
+    # The workload from whose annotations a WorkloadMonitor has made it, if so.
+    annotated_subject: SubjectKey | None = None
 
 
 class GeneratedMonitor(NamedTuple):
@@ -66,7 +68,8 @@ def without_covered(
     asked = {key for keys in keys_of_scrapes for key in keys}
     kept, findings = [], []
     for scrape, keys in zip(intent.scrapes, keys_of_scrapes, strict=True):
-        if not _is_served(scrape, keys, coverage.actual):
+        is_taken_over = _is_taken_over(subject, keys, coverage.actual)
+        if not is_taken_over and not _is_served(scrape, keys, coverage.actual):
             kept.append(scrape)
             if _is_served(scrape, keys, coverage.promised):
                 findings += _not_applied_findings(
@@ -76,9 +79,13 @@ def without_covered(
         others = {key: coverage.actual[key] for key in keys}
         if unfit := _first_unfit(others, generated, asked):
             kept.append(scrape)
-            findings.append(_not_covered_finding(subject, scrape, unfit, generated))
+            finding = _not_covered_finding(subject, scrape, unfit, generated)
+            fix = "Give the WorkloadMonitor the `monitor_labels` that every Prometheus selects on."
         else:
-            findings.append(_covered_finding(subject, scrape, others.values()))
+            finding = _covered_finding(subject, scrape, others.values())
+            fix = "Nothing needs doing: a WorkloadMonitor serves the annotation."
+        # The usual fix is to remove the annotation, which the WorkloadMonitor needs.
+        findings.append(replace(finding, fix=fix) if is_taken_over else finding)
     return replace(intent, scrapes=tuple(kept)), findings
 
 
@@ -122,6 +129,14 @@ def _is_served(
     return bool(keys) and all(key in served for key in keys) and not scrape.fields.get("params")
 
 
+def _is_taken_over(
+    subject: Ref, keys: list[ScrapeKey], others: Mapping[ScrapeKey, HandWrittenMonitor]
+) -> bool:
+    """Returns whether a WorkloadMonitor serves the scrape, from this subject's annotations."""
+    readers = {others[key].annotated_subject if key in others else None for key in keys}
+    return readers == {ownership.key_of(subject)}
+
+
 def _first_unfit(
     others: Mapping[ScrapeKey, HandWrittenMonitor],
     generated: GeneratedMonitor | None,
@@ -132,8 +147,9 @@ def _first_unfit(
     # A request that moves to another port or path still has the series of the generated monitor.
     asked_workloads = {workload for workload, _, _ in asked}
     has_moved = any(key[0] in asked_workloads and key not in asked for key in differences)
-    if_unserved = "is not known to give the same series" if has_moved else None
     for key, other in others.items():
+        is_unproven = has_moved and not other.annotated_subject
+        if_unserved = "is not known to give the same series" if is_unproven else None
         if reason := other.shortfall or differences.get(key, if_unserved):
             return HandWrittenMonitor(other.ref, reason)
     return None
