@@ -23,12 +23,12 @@ class Recorder(pulumi.runtime.Mocks):
         return {}
 
 
-def run(program):
+def run(program, preview=False):
     """The inputs of each resource that the program registers, by type and name."""
     recorder, loop = Recorder(), asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
-        pulumi.runtime.set_mocks(recorder, project="p", stack="dev")
+        pulumi.runtime.set_mocks(recorder, project="p", stack="dev", preview=preview)
         pulumi.runtime.test(program)()
     finally:
         asyncio.set_event_loop(None)

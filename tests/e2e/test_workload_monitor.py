@@ -73,5 +73,5 @@ def test_it_previews_with_unknown_values_and_then_selects_the_pods(box, ns, proj
     assert project.up().changes == []
     advice = 'changes when the workload is replaced. Pass job="web"'
     assert advice in project.pulumi("preview", env={"JOB": ""}).output
-    # A new image makes the Deployment's whole spec unknown. That must not look like a replacement.
-    assert previewed(BUILD="2") <= {"update"}
+    # The SDK calls a whole spec unknown if its image is, but the monitor does not depend on that.
+    assert previewed(BUILD="2") == set()
