@@ -30,6 +30,7 @@ _READ_CLUSTER_WIDE = (
     "PeerAuthentication",
 )
 _PLUGIN_POLICIES = (*cilium.KINDS, *network_policies.CALICO_KINDS)
+_WITH_CONVERSION_WEBHOOKS = (*kinds.OTHER_SCRAPERS, *kinds.READERS, "AlertmanagerConfig")
 _PARALLEL_LISTS = 4
 
 
@@ -101,11 +102,7 @@ def _list_kind(api: Api, kind: str, scope: list[str] | None, is_required: bool) 
         is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
-        if error.status >= 500 and kind in (
-            *kinds.OTHER_SCRAPERS,
-            *kinds.READERS,
-            "AlertmanagerConfig",
-        ):
+        if error.status >= 500 and kind in _WITH_CONVERSION_WEBHOOKS:
             # Their conversion webhooks may be down, which must not stop Prometheus's monitors.
             return _Listing(refusal=403, has_failed=True)
         raise
