@@ -78,26 +78,23 @@ def possible_custom_creators(
     """Yields the custom resources for which the table of operators does not rule that out."""
     inventory, terms = cluster.inventory, terms_of(selector)
     answering = [row for row in table.ROWS if _any_matches(row.answers, terms)]
+    # Kubernetes' own Gateways count only for a row that answers the selector.
+    podless = "|".join([r"gateway\.networking\.k8s\.io/.*", *(row.podless for row in answering)])
     nearby = inventory.custom if namespace is None else inventory.custom_in(namespace)
     # An operator may run the pods of every namespace's resources in its own.
     remote = {row.type for row in answering if row.runs_beside}
     for resource in inventory.custom if remote else nearby:
-        type_name, operated = fields.type_of(resource.body), None
-        if fields.KEPT in resource.body:
-            operated = cluster.operated_by_ref.get(resource.ref)
+        type_name = fields.type_of(resource.body)
         is_nearby = namespace in (None, resource.ref.namespace)
-        if operated and answering and namespace in (None, operated.namespace):
-            is_possible = operated.row in answering and may_have_more(
-                operated, kind, terms, cluster
-            )
+        is_read = fields.KEPT in resource.body
+        operated = cluster.operated_by_ref.get(resource.ref) if is_read and answering else None
+        if operated and namespace in (None, operated.namespace):
+            if operated.row in answering and may_have_more(operated, kind, terms, cluster):
+                yield resource
         elif type_name in remote:
-            is_possible = is_nearby or operated is None
-        else:
-            is_podless = any(re.fullmatch(row.podless, type_name) for row in answering)
-            is_built_in = fields.KEPT in resource.body and ".k8s.io/" in type_name
-            may_create = not (is_podless or is_built_in) and _may_create(resource, selector)
-            is_possible = is_nearby and may_create
-        if is_possible:
+            if is_nearby or operated is None:
+                yield resource
+        elif is_nearby and not re.fullmatch(podless, type_name) and _may_create(resource, selector):
             yield resource
 
 
