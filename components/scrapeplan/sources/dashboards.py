@@ -25,7 +25,7 @@ _EXTERNAL_JSON_FIELDS = (
 
 
 def in_objects(
-    objects: Sequence[tuple[Json, Origin]], default_namespace: str = "default"
+    objects: Sequence[tuple[Json, Origin]], default_namespace: str
 ) -> tuple[Dashboard, ...]:
     """Returns the dashboards in ConfigMaps and in GrafanaDashboard objects."""
     config_maps = [

@@ -1,7 +1,7 @@
 """Adds to a report the readers and series that a change loses, with the causes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -13,12 +13,14 @@ from scrapeplan.errors import RemoteError
 from scrapeplan.features.diff import edits, remote_writes
 from scrapeplan.features.diff.causes import Explainer
 from scrapeplan.features.diff.effects import Effects
+from scrapeplan.features.diff.other_readers import ReaderVersions
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.inventory import ownership
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operator import rulers, server_flags
+from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.impact.alerts import AffectedReader, Blindness, RuleComparison
@@ -27,7 +29,7 @@ from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.series.observed import Series
-from scrapeplan.rules.series.scrapes import Scrape
+from scrapeplan.rules.series.scrapes import Scope, Scrape
 from scrapeplan.sources.prometheus import series
 from scrapeplan.sources.prometheus.client import Prometheus
 from scrapeplan.targets import unlisted
@@ -48,14 +50,17 @@ def with_costs(
     The report must already have its impacts. `running` are queried for their current series.
     """
     before, after = sides
+    others = ReaderVersions(before, after)
+    readers = list(others.with_former_servers())
     has_rules = any(side.inventory.of_kind("PrometheusRule") for side in sides)
-    if not (has_rules or after.inventory.dashboards or running):
+    if not (has_rules or readers or after.inventory.dashboards or running):
         return report
-    comparison = _rule_comparison(before, after, effects)
+    comparison = _rule_comparison(before, after, effects, readers)
     current_series, unknown = _query_series(comparison, running)
     blindness = comparison.blindness(current_series)
     finder = _CauseFinder(sides, comparison, report.impacts, explainer)
-    costs = tuple(_costs(blindness, finder, report))
+    costs = (*_costs(blindness, finder, report), *others.unloaded(report.new_findings))
+    unknown += others.unknown_addresses()
     alerts_by_impact = defaultdict[int, dict[AffectedReader, None]](dict)
     for alert in (reader for reader in blindness.certain if reader.is_rule):
         for impact in filter(None, map(finder.impact, alert.losses)):
@@ -72,7 +77,9 @@ def with_costs(
     )
 
 
-def _rule_comparison(before: Side, after: Side, effects: Effects) -> RuleComparison:
+def _rule_comparison(
+    before: Side, after: Side, effects: Effects, readers: Sequence[tuple[Reader, Scope]]
+) -> RuleComparison:
     """Pairs the working scrapes and the loaded rules of the base with those after the change."""
     old_scrapes = _working_jobs(before)
     old_identities = {scrape.identity for scrape in old_scrapes}
@@ -105,8 +112,7 @@ def _rule_comparison(before: Side, after: Side, effects: Effects) -> RuleCompari
         has_server=bool(before.analysis.prediction.servers),
         writes=new_rules.writes,
     )
-    panels = [panel for dashboard in after.inventory.dashboards for panel in dashboard.panels]
-    return RuleComparison(change, old_rules, new_rules, panels)
+    return RuleComparison(change, old_rules, new_rules, readers)
 
 
 def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
@@ -197,10 +203,12 @@ class _CauseFinder:
             return [self._of_deletion(reader.object)]
         if reader.state == "unloaded":
             return [self.of_selection(reader.object)]
-        causes: Iterable[_Causes] = map(self.of_loss, reader.losses)
-        if reader.is_rule:
-            # With no edit behind the loss, the rule has gone to a server that lacks the targets.
-            causes = (edited or self.of_selection(reader.object) for edited in causes)
+        # With no edit behind a loss, the reader has gone to a server that lacks the targets.
+        moved = (Cause(f"{reader.name} now asks another server", reader.location),)
+        causes = (
+            self.of_loss(loss) or (self.of_selection(reader.object) if reader.is_rule else moved)
+            for loss in reader.losses
+        )
         return list(dict.fromkeys(causes))
 
     def _of_loss(self, loss: SeriesLoss) -> _Causes:
@@ -324,7 +332,11 @@ def _costs(blindness: Blindness, finder: _CauseFinder, report: Report) -> Iterat
         by_namespace = counts[finder.of_loss(loss), True]
         namespace = loss.scrape.object.namespace if loss.scrape else ""
         by_namespace[namespace] = by_namespace.get(namespace, 0) + count
-    rule_findings = [new for new in report.new_findings if new.object.kind == "PrometheusRule"]
+    rule_findings = [
+        new
+        for new in report.new_findings
+        if new.object.kind == "PrometheusRule" or new.check in never_firing.CHECKS
+    ]
     for key in dict.fromkeys((*readers, *counts)):
         # A finding on loading repeats an unloaded rule; one on never firing repeats any other.
         states = {(reader.object, reader.state == "unloaded") for reader in readers[key]}
@@ -356,7 +368,7 @@ def _notes_on_unreadable(blindness: Blindness, after: Side) -> Iterator[str]:
     if blindness.unread:
         yield f"Rules whose PromQL cannot be read: {some(blindness.unread)}."
     dashboards = after.inventory.dashboards
-    if faulty := [f"{board.title} ({board.fault})" for board in dashboards if board.fault]:
+    if faulty := {f"{board.title} ({board.fault})" for board in dashboards if board.fault}:
         yield f"{counted(len(faulty), 'dashboard')} cannot be read: {some(faulty)}."
     if blindness.unread_queries:
-        yield f"Queries in dashboards that cannot be read as PromQL: {blindness.unread_queries}."
+        yield f"Queries outside rules that cannot be read as PromQL: {blindness.unread_queries}."

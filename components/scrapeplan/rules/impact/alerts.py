@@ -1,7 +1,7 @@
 """The readers that a change leaves without series, and the rules that it unloads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Literal, NamedTuple
@@ -101,14 +101,15 @@ class RuleComparison:
         change: ScrapeChange,
         before: Loading,
         after: Loading,
-        readers: Sequence[Reader] = (),
+        readers: Iterable[tuple[Reader, Scope]] = (),
     ) -> None:
+        """`readers` are those that are not rules, each with the servers that it asked before."""
         self.change, self.before, self.after = change, before, after
         self.observer, self.versions = ObservedLosses(change), RuleVersions(before, after)
         self._offline_losses = cache(change.losses)
-        # Reading thousands of queries takes seconds, and most changes cannot affect any.
+        # Reading thousands of panels takes seconds, and most changes cannot affect any.
         may_harm = change.touched.scrapes or _recordings(before) - _recordings(after)
-        self._readers = readers if may_harm else ()
+        self._readers = [pair for pair in readers if may_harm or pair[0].kind != "panel"]
 
     def questions(self, today: Series) -> list[CountQuery]:
         """Returns the second round of queries for Prometheus: the selectors that may lose series.
@@ -170,14 +171,15 @@ class RuleComparison:
 
             return Follower(self._recorders(old_scope, new_scope), why_empty, on_sender)
 
-        certain, doubtful = list(self._unloaded()), []
+        certain, doubtful = list(self._unloaded()), list[AffectedReader]()
         for reader, expressions, old_scope, new_scope in self._readings():
             harm = _harm_to(expressions, follower(old_scope, new_scope, True))
             if harm := harm or self._harm_by_lost_label(expressions, old_scope, new_scope):
-                certain.append(_affected_reader(reader, *harm))
+                is_certain = isinstance(reader, PromqlRule) or reader.is_server_known
+                (certain if is_certain else doubtful).append(affected_reader(reader, *harm))
             elif harm := _harm_to(expressions, follower(old_scope, new_scope, False)):
-                doubtful.append(_affected_reader(reader, *harm))
-        texts = [text for reader in self._readers for text in reader.queries]
+                doubtful.append(affected_reader(reader, *harm))
+        texts = [text for reader, _ in self._readers for text in reader.queries]
         recorded = (rule.name for rule in self.before.rules if rule.kind == "record")
         unread = (rule.name for rule, _ in self.after.loaded if not rule.expression.is_read)
         return Blindness(
@@ -248,8 +250,9 @@ class RuleComparison:
         """Yields every loaded rule, and then every other reader."""
         for rule, scope in self.after.loaded:
             yield _Reading(rule, [rule.expression], self.versions.former_scope(rule, scope), scope)
-        for reader in self._readers:
-            yield _Reading(reader, list(map(dashboard_queries.parse, reader.queries)), None, None)
+        for reader, old_scope in self._readers:
+            expressions = list(map(dashboard_queries.parse, reader.queries))
+            yield _Reading(reader, expressions, old_scope, reader.servers)
 
     def _unloaded(self) -> Iterator[AffectedReader]:
         """Yields the rules that were loaded before the change and are not after it.
@@ -259,7 +262,7 @@ class RuleComparison:
         for old, _ in self.before.loaded:
             new = self.versions.successors.get(old)
             if not new or new.resource.ref not in self.after.scopes:
-                yield _affected_reader(new or old, "", "unloaded" if new else "deleted")
+                yield affected_reader(new or old, "", "unloaded" if new else "deleted")
 
 
 def _recordings(rules: Loading) -> set[tuple[object, ...]]:
@@ -289,15 +292,15 @@ def _harm_to(
     return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
 
 
-def _affected_reader(
+def affected_reader(
     reader: PromqlRule | Reader,
     selector: SeriesSelector | str,
     state: State,
     losses: tuple[SeriesLoss, ...] = (),
 ) -> AffectedReader:
-    holder = reader.object if isinstance(reader, Reader) else reader.resource.ref
+    """Returns the record of what a change does to a rule or to another reader."""
     return AffectedReader(
-        reader.name, reader.kind, holder, str(selector), state, reader.location, losses
+        reader.name, reader.kind, reader.object, str(selector), state, reader.location, losses
     )
 
 

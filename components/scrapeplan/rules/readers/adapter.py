@@ -78,59 +78,63 @@ def _of_metric(
     metric_type = text_at(metric, "type")
     source = as_mapping(as_mapping(metric).get(metric_type[:1].lower() + metric_type[1:]))
     name = f"{autoscaler.ref.name}/{text_at(source, 'metric.name') or text_at(source, 'name')}"
-    queries = [tuple(_queries(autoscaler, metric_type, source, a.config)) for a in adapters]
-    for adapter, served in zip(adapters, queries, strict=True):
-        if served:
-            yield (
-                Reader(name, "autoscaler", autoscaler.ref, adapter.locate, served),
-                adapter.address,
-            )
+    is_served = False
+    for _, config, locate, address in adapters:
+        if queries := tuple(_queries(autoscaler, metric_type, source, config)):
+            is_served = True
+            yield Reader(name, "autoscaler", autoscaler.ref, locate, queries), address
     # CPU and memory come from metrics-server where no adapter gives them.
-    if not any(queries) and "metric" in source:
-        yield Reader(name, "autoscaler", autoscaler.ref, autoscaler.locate, ()), ""
+    if not is_served and "metric" in source:
+        # One provider serves all the custom metrics, and another may serve the external ones.
+        has_rules = any(as_mapping(adapter.config).get("rules") for adapter in adapters)
+        is_ours = has_rules and metric_type != "External"
+        locate = partial(autoscaler.locate, "spec", "metrics")
+        yield Reader(name, "autoscaler", autoscaler.ref, locate, (), is_server_known=is_ours), ""
 
 
 def _queries(autoscaler: Resource, metric_type: str, source: Json, config: Json) -> Iterator[str]:
     """Yields the query of each rule that may give the metric. `source` is the metric's details."""
-    if metric_type in ("Resource", "ContainerResource"):
-        for _, rule in values_at(config, f"resourceRules.{text_at(source, 'name')}"):
-            if values := _template_values(autoscaler, metric_type, source, rule):
-                yield filled_in(text_at(rule, "containerQuery"), values)
-        return
-    for _, rule in values_at(config, "externalRules" if metric_type == "External" else "rules"):
-        selector = _series_selector(rule)
-        values = _template_values(autoscaler, metric_type, source, rule)
-        if selector is None or values is None:
+    of_resource = f"resourceRules.{text_at(source, 'name')}"
+    field = {"Pods": "rules", "Object": "rules", "External": "externalRules"}.get(metric_type)
+    for _, rule in values_at(config, field or of_resource):
+        matchers = _label_matchers(autoscaler, metric_type, source, rule)
+        if not all(matcher.label for matcher in matchers):
             continue
-        others = tuple(matcher for matcher in selector.matchers if matcher.label != NAME)
-        for series in _series_behind(text_at(source, "metric.name"), rule, selector):
-            discovered = selector if series == ANY else SeriesSelector(series, others)
-            templates = (str(discovered), text_at(rule, "metricsQuery"))
-            yield all_of(filled_in(text, values | {"Series": series}) for text in templates)
+        values = {
+            "LabelMatchers": ",".join(map(str, matchers)) or ANY,
+            "GroupBy": "" if metric_type == "External" else matchers[-1].label,
+        }
+        if not field:
+            yield filled_in(text_at(rule, "containerQuery"), values)
+        elif selector := _series_selector(rule):
+            # The adapter serves only what `seriesQuery` finds. Without a job, the object's own
+            # labels tell which targets that is.
+            found = selector if selector.job else selector.narrowed(matchers)
+            others = tuple(matcher for matcher in found.matchers if matcher.label != NAME)
+            for series in _series_behind(text_at(source, "metric.name"), rule, selector):
+                discovery = found if series == ANY else SeriesSelector(series, others)
+                templates = (str(discovery), text_at(rule, "metricsQuery"))
+                yield all_of(filled_in(text, values | {"Series": series}) for text in templates)
 
 
-def _template_values(
+def _label_matchers(
     autoscaler: Resource, metric_type: str, source: Json, rule: Any
-) -> dict[str, str] | None:
-    """Returns the values for a rule's template, or None if the rule cannot describe the object."""
-    selected = (labels for _, labels in values_at(source, "metric.selector.matchLabels"))
-    wanted = as_mapping(next(selected, None))
-    matchers = [Matcher(str(label), "=", as_text(value)) for label, value in wanted.items()]
+) -> list[Matcher]:
+    """Returns a rule's `.LabelMatchers`, the object's last. A label that it lacks is empty."""
+    matchers = [
+        Matcher(str(label), "=", as_text(value))
+        for _, labels in values_at(source, "metric.selector.matchLabels")
+        for label, value in as_mapping(labels).items()
+    ]
     if metric_type != "External" or text_at(rule, "resources.namespaced") != "false":
         matchers.append(Matcher(_label_for("Namespace", rule), "=", autoscaler.ref.namespace))
-    group_by = ""
     if metric_type == "Object":
-        group_by = _label_for(text_at(source, "describedObject.kind"), rule)
-        matchers.append(Matcher(group_by, "=", text_at(source, "describedObject.name")))
+        label = _label_for(text_at(source, "describedObject.kind"), rule)
+        matchers.append(Matcher(label, "=", text_at(source, "describedObject.name")))
     elif metric_type != "External":
-        group_by, workload = (
-            _label_for("Pod", rule),
-            text_at(autoscaler.spec, "scaleTargetRef.name"),
-        )
-        matchers.append(Matcher(group_by, "=~", f"{workload}-.+"))
-    if not all(matcher.label for matcher in matchers):
-        return None
-    return {"LabelMatchers": ",".join(map(str, matchers)) or ANY, "GroupBy": group_by}
+        workload = text_at(autoscaler.spec, "scaleTargetRef.name")
+        matchers.append(Matcher(_label_for("Pod", rule), "=~", f"{workload}-.+"))
+    return matchers
 
 
 def _label_for(kind: str, rule: Any) -> str:

@@ -31,7 +31,8 @@ def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
         if template := inventory.get(use.template):
             yield from _readers_in(template, use)
         else:
-            yield Reader(_name(use), "analysis", use.user.ref, use.user.locate, ()), ""
+            user = use.user
+            yield Reader(_name(use), "analysis", user.ref, user.locate, (), None, False), ""
     used = {use.template for use in uses}
     for resource in inventory.of_kind(*TYPES):
         if resource.ref not in used:

@@ -14,8 +14,11 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.rules import readers
 from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.promql import dashboard_queries
 from scrapeplan.rules.promql.selectors import Matcher
 from scrapeplan.targets.engine import predict
 
@@ -27,7 +30,7 @@ class ProvenHarm(NamedTuple):
 
 
 def between(before: Side, after: Side) -> ProvenHarm:
-    """Reports new monitors that match nothing, and rules edited to a job with no targets."""
+    """Reports new monitors that match nothing, and readers edited to a job with no targets."""
     harm = ProvenHarm(list(_monitors_without_a_match(before, after)), [])
     reported = {(finding.check, finding.object) for finding in after.analysis.findings}
     prediction = after.analysis.prediction
@@ -36,16 +39,18 @@ def between(before: Side, after: Side) -> ProvenHarm:
         unpredicted.kind in servers for unpredicted, _ in prediction.unpredicted
     )
     for rule, job, old_jobs in _rules_moved_off_their_jobs(before, after):
-        ref = rule.resource.ref
+        ref = rule.object
         if (never_firing.NO_TARGET.id, ref) in reported:
             continue
-        if has_all_jobs:
-            message = f"{rule.name} now asks for {job}, which no target has, so it can never fire"
+        if has_all_jobs and (isinstance(rule, PromqlRule) or rule.is_server_known):
+            effect = "can never fire" if isinstance(rule, PromqlRule) else "gets no data"
+            message = f"{rule.name} now asks for {job}, which no target has, so it {effect}"
             fix = f"Write the job {old_jobs} again, or list the new one in `externalJobs`."
             harm.findings.append(never_firing.NO_TARGET.finding(ref, message, fix, rule.location))
         else:
             reason = f"{rule.name} in {ref} now asks for a job that no target in the input has"
-            harm.unknown.append(Unknown(reason, rule.location, ref, path=(*rule.path, "expr")))
+            path = (*rule.path, "expr") if isinstance(rule, PromqlRule) else ()
+            harm.unknown.append(Unknown(reason, rule.location, ref, path=path))
     settings = after.revision.inputs.settings
     return harm._replace(
         findings=silencing.without_silenced(harm.findings, after.inventory, settings)
@@ -54,19 +59,13 @@ def between(before: Side, after: Side) -> ProvenHarm:
 
 def _rules_moved_off_their_jobs(
     before: Side, after: Side
-) -> Iterator[tuple[PromqlRule, Matcher, str]]:
-    """Yields each rule that read a job with targets, and now asks for one without.
+) -> Iterator[tuple[PromqlRule | Reader, Matcher, str]]:
+    """Yields each rule or other reader that read a job with targets, and now asks for one without.
 
     With the rule come its new job matcher and the old jobs' names.
     """
-    old_rules = {
-        (rule.resource.ref, rule.name, rule.text): rule
-        for rule in before.analysis.rules.loading.rules
-    }
-    new_rules = after.analysis.rules.loading.rules
-    edited = [
-        rule for rule in new_rules if (rule.resource.ref, rule.name, rule.text) not in old_rules
-    ]
+    old_rules, new_rules = _by_query(before), _by_query(after)
+    edited = [rule for key, rule in new_rules.items() if key not in old_rules]
     if not edited:
         return
     old_matchers: dict[object, set[Matcher]] = {}
@@ -75,7 +74,7 @@ def _rules_moved_off_their_jobs(
     old_jobs, new_jobs = _jobs(before), _jobs(after)
     new_jobs.update(after.revision.inputs.settings.external_jobs)
     for rule in edited:
-        old, new = old_matchers.get((rule.resource.ref, rule.name), set()), _job_matchers(rule)
+        old, new = old_matchers.get((rule.object, rule.name), set()), _job_matchers(rule)
         dropped_jobs = [
             job for job in old_jobs if any(matcher.accepts(job) for matcher in old - new)
         ]
@@ -87,8 +86,23 @@ def _rules_moved_off_their_jobs(
                 break
 
 
-def _job_matchers(rule: PromqlRule) -> set[Matcher]:
-    return {job for use in rule.expression.uses if (job := use.selector.job)}
+def _by_query(side: Side) -> dict[tuple[Ref, str, object], PromqlRule | Reader]:
+    """Returns the rules, autoscalers, analyses and SLOs by their object, name and PromQL."""
+    rules, others = side.analysis.rules.loading.rules, readers.in_inventory(side.inventory)
+    return {
+        **{(rule.resource.ref, rule.name, rule.text): rule for rule in rules},
+        **{(reader.object, reader.name, reader.queries): reader for reader in others},
+    }
+
+
+def _job_matchers(reader: PromqlRule | Reader) -> set[Matcher]:
+    expressions = (
+        [reader.expression]
+        if isinstance(reader, PromqlRule)
+        else map(dashboard_queries.parse, reader.queries)
+    )
+    uses = (use for expression in expressions for use in expression.uses)
+    return {job for use in uses if (job := use.selector.job)}
 
 
 def _jobs(side: Side) -> set[str]:

@@ -1,0 +1,1 @@
+"""The `dashboard/*` checks: dashboards that do not reach Grafana."""

@@ -1,0 +1,213 @@
+"""What `diff` says of autoscalers, analyses, SLOs, and dashboards that Grafana does not get."""
+
+import json
+
+from scrapeplan.reports import changes, markdown
+from tests.builders import manifest, rows
+from tests.features.diff.comparing import compare
+from tests.rules.readers.objects import (
+    QUERY,
+    adapter,
+    adapter_rule,
+    analysis_template,
+    autoscaler,
+    board,
+    canary,
+    grafana,
+    metric_template,
+    rollout,
+    scaler,
+    sloth,
+)
+from tests.rules.worlds import analysed, app, by_name, rules, server
+
+WEB = [server(), *app()]
+DROPPING = [server(), *app(metricRelabelings=[by_name("drop", "http_.*")])]
+RENAMED = [server(), *app(relabelings=[{"targetLabel": "job", "replacement": "site"}])]
+NO_POD = [server(), *app(metricRelabelings=[{"action": "labeldrop", "regex": "pod"}])]
+ADAPTER = [*adapter(adapter_rule()), autoscaler()]
+HPA = "hpa/http_requests_per_second"
+BY_ARGUMENT = analysis_template('up{job="{{args.job}}"}')
+RECORDED = rules({"web:rate": QUERY})
+IDLE = server("idle", namespace="other", serviceMonitorSelector=None, ruleSelector=None)
+
+
+def outcome(before, after):
+    """Each affected reader's state, with "?" if in doubt; the new checks; the `--fail-on` words."""
+    report = compare(before, after)
+    states = {
+        reader.name: reader.state + "?" * (not cost.is_certain)
+        for cost in report.costs
+        for reader in cost.readers
+    }
+    return states, [finding.check for finding in report.new_findings], report.harms
+
+
+@rows(
+    "readers, after, states, harms",
+    scaler=([scaler()], DROPPING, {"scaler": "silent"}, ["blind"]),
+    fallback_to_zero=(
+        [scaler(f"{QUERY} or vector(0)")],
+        DROPPING,
+        {"scaler": "partial"},
+        ["blind"],
+    ),
+    other_metric=([scaler('up{job="web"}')], DROPPING, {}, []),
+    hosted=([scaler(address="https://metrics.example.com")], DROPPING, {}, []),
+    unknown_server=(
+        [scaler(address="http://mimir.mimir")],
+        DROPPING,
+        {"scaler": "silent?"},
+        ["unknown"],
+    ),
+    another_server=(
+        [IDLE, scaler(address="http://prometheus-operated.other:9090")],
+        DROPPING,
+        {},
+        [],
+    ),
+    recorded=(
+        [RECORDED, scaler("web:rate")],
+        DROPPING,
+        {"web:rate": "silent", "scaler": "silent"},
+        ["blind"],
+    ),
+    adapter_loses_the_metric=(ADAPTER, DROPPING, {HPA: "silent"}, ["blind"]),
+    adapter_loses_the_label=(ADAPTER, NO_POD, {HPA: "silent"}, ["blind"]),
+    adapter_needs_no_job=(ADAPTER, RENAMED, {}, []),
+    autoscaler_of_other_pods=(
+        [*adapter(adapter_rule()), autoscaler(namespace="mail")],
+        NO_POD,
+        {},
+        [],
+    ),
+    rollout=([BY_ARGUMENT, rollout(job="web")], RENAMED, {"cart/healthy": "silent"}, ["blind"]),
+    rollout_of_another_job=([BY_ARGUMENT, rollout(job="mail")], RENAMED, {}, []),
+    slo=([sloth(raw={"errorRatioQuery": QUERY})], RENAMED, {"slo/uptime": "silent"}, ["blind"]),
+)
+def test_a_change_to_the_monitor(readers, after, states, harms):
+    assert outcome([*WEB, *readers], [*after, *readers])[::2] == (states, harms)
+
+
+@rows(
+    "before, after, expected",
+    deleted=([scaler()], [], ({}, [], [])),
+    new_threshold=([scaler()], [scaler(f"2 * {QUERY}")], ({}, [], [])),
+    misspelt_job=([scaler()], [scaler('up{job="web-metrics"}')], ({}, ["rule/no-target"], [])),
+    other_job=([scaler()], [scaler('up{job="mail"}')], ({}, ["rule/no-target"], [])),
+    asks_a_server_without_the_job=(
+        [IDLE, scaler()],
+        [IDLE, scaler(address="http://prometheus-operated.other:9090")],
+        ({"scaler": "silent"}, ["rule/no-target"], ["blind"]),
+    ),
+    misspelt_address=(
+        [scaler()],
+        [scaler(address="http://prom.monitoring")],
+        ({}, [], ["unknown"]),
+    ),
+    adapter_renames_the_metric=(
+        ADAPTER,
+        [*adapter(adapter_rule(name={"matches": "^(.*)_total$", "as": "${1}_rate"})), autoscaler()],
+        ({HPA: "unloaded"}, ["rule/no-target"], ["blind"]),
+    ),
+    autoscaler_misspells_the_metric=(
+        ADAPTER,
+        [*adapter(adapter_rule()), autoscaler("http_requests")],
+        ({}, ["rule/no-target"], []),
+    ),
+    autoscaler_moves_to_another_provider=(
+        ADAPTER,
+        [*adapter(adapter_rule()), autoscaler("datadog.requests", "External")],
+        ({}, [], []),
+    ),
+    both_rename_it=(
+        ADAPTER,
+        [*adapter(adapter_rule(name={"matches": "^(.*)_total$"})), autoscaler("http_requests")],
+        ({}, [], []),
+    ),
+    template_deleted=(
+        [metric_template(), canary()],
+        [canary()],
+        ({"canary/healthy": "unloaded"}, [], ["blind"]),
+    ),
+    template_moves_to_datadog=(
+        [metric_template(), canary()],
+        [metric_template(provider="datadog"), canary()],
+        ({}, [], []),
+    ),
+)
+def test_a_change_to_the_reader(before, after, expected):
+    assert outcome([*WEB, *before], [*WEB, *after]) == expected
+
+
+def test_every_form_of_the_report_names_the_autoscaler():
+    report = compare([*WEB, scaler()], [*DROPPING, scaler()])
+    text = changes.as_text(report)
+    assert "; 1 autoscaler goes blind;" in text.splitlines()[0]
+    assert "  BLIND  scaledobject/shop/scaler\n" in text
+    assert "**Blind:** scaledobject/shop/scaler\n" in markdown.as_markdown(report)
+    assert "Blind: scaledobject/shop/scaler" in changes.annotations(report)[1].lines
+    (entry,) = json.loads(changes.as_json(report))["rules"]
+    assert [entry[key] for key in ("name", "type", "state", "selector")] == [
+        *("scaler", "autoscaler", "silent"),
+        'http_requests_total{job="web"}',
+    ]
+
+
+LOST = ({"Rate": "unloaded"}, ["dashboard/not-loaded"], [])
+KEPT = ({}, [], [])
+COPY = board("Copy")
+OWN_NAMESPACE = {"fieldRef": {"fieldPath": "metadata.namespace"}}
+FOR_OPERATOR = manifest(
+    *("grafana.integreatly.org/v1beta1", "GrafanaDashboard", "web"),
+    spec={"configMapRef": {"name": "web", "key": "web.json"}},
+)
+
+
+@rows(
+    "after, expected",
+    label_removed=([grafana(), board(labels={})], LOST),
+    label_has_another_value=([grafana(), board(labels={"grafana_dashboard": "true"})], LOST),
+    any_value_will_do=([grafana(LABEL_VALUE=None), board(labels={"grafana_dashboard": "x"})], KEPT),
+    sidecar_wants_another_label=([grafana(LABEL="board"), board()], LOST),
+    both_change_the_label=([grafana(LABEL="board"), board(labels={"board": "1"})], KEPT),
+    own_namespace_by_default=([grafana(NAMESPACE=None), board()], LOST),
+    own_namespace_by_reference=([grafana(NAMESPACE=OWN_NAMESPACE), board()], LOST),
+    listed_namespace=([grafana(NAMESPACE="mail,shop"), board()], KEPT),
+    moved_out_of_sight=([grafana(NAMESPACE="shop"), board(namespace="mail")], LOST),
+    setting_from_elsewhere=([grafana(LABEL={"configMapKeyRef": {"name": "a"}}), board()], KEPT),
+    only_secrets=([grafana(RESOURCE="secret"), board()], LOST),
+    only_data_sources=([grafana("datasources", LABEL="grafana_datasource"), board()], LOST),
+    deleted=([grafana()], KEPT),
+    handed_to_the_operator=([grafana(), board(labels={}), FOR_OPERATOR], KEPT),
+    mounted=([grafana(mounts=["web"]), board(labels={}, namespace="grafana")], KEPT),
+    same_file=([grafana(), board(), COPY], LOST),
+    unique_names=([grafana(UNIQUE_FILENAMES="True"), board(), COPY], KEPT),
+    same_dashboard_twice=([grafana(), board(), board(namespace="mail")], KEPT),
+    other_folder=(
+        [grafana(FOLDER_ANNOTATION="folder"), board(annotations={"folder": "web"}), COPY],
+        KEPT,
+    ),
+    same_folder=(
+        [grafana(), board(annotations={"k8s-sidecar-target-directory": "/tmp/"}), COPY],
+        LOST,
+    ),
+)
+def test_a_change_to_a_dashboard_or_the_sidecar(after, expected):
+    assert outcome([grafana(), board()], after) == expected
+
+
+def test_with_no_sidecar_in_the_input_only_the_base_shows_that_the_label_matters():
+    assert outcome([board()], [board(labels={})]) == LOST
+    assert outcome([], [board(labels={}), COPY, board("Third")]) == KEPT
+
+
+def test_a_lost_dashboard_does_not_hide_in_an_older_finding():
+    stray = [grafana(), board("Copy", "copy.json", labels={})]
+    assert [finding.check for finding in analysed(*stray).findings] == ["dashboard/not-loaded"]
+    assert outcome([*stray, board()], [*stray, board(labels={})]) == LOST
+
+
+def test_the_panels_under_a_sidecars_own_label_are_read():
+    boards = [grafana(LABEL="board"), board(labels={"board": "1"})]
+    assert outcome([*WEB, *boards], [*DROPPING, *boards]) == ({"Rate": "silent"}, [], [])
