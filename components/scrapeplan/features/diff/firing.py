@@ -14,7 +14,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.readers import Reader
-from scrapeplan.inventory.resources import Json, Resource
+from scrapeplan.inventory.resources import Json, Ref, Resource
+from scrapeplan.rules import readers
 from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault
 from scrapeplan.rules.impact.alerts import AffectedReader, State
 from scrapeplan.rules.impact.rule_versions import RuleVersions
@@ -69,14 +70,14 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
         else:
             doubtful[causes[0], fault.kind].append(reader.name)
     costs = []
-    for causes, readers in blind.items():
-        places = {reader.location for reader in readers}
+    for causes, affected in blind.items():
+        places = {reader.location for reader in affected}
         findings = (
             finding
             for finding in report.new_findings
             if finding.location in places and finding.check in firing_checks.CHECKS
         )
-        costs.append(Cost(causes, True, tuple(readers), findings=tuple(findings)))
+        costs.append(Cost(causes, True, tuple(affected), findings=tuple(findings)))
     unknown = (
         Unknown(f"{cause.text}, and {some(names)} {_DOUBTS[kind]}", cause.location)
         for (cause, kind), names in doubtful.items()
@@ -107,45 +108,56 @@ def _of_rules(before: Side, after: Side) -> Iterator[_NewFault]:
 
 def _of_other_readers(before: Side, after: Side) -> Iterator[_NewFault]:
     """Yields the new faults of the panels, autoscalers and their like that both sides have."""
-    old_readers, new_readers = (
-        {(reader.kind, reader.object, reader.name): reader for reader in _readers(side)}
-        for side in (before, after)
-    )
+    old_readers = defaultdict[tuple[Ref, str], list[Reader]](list)
+    for reader in _other_readers(before):
+        old_readers[reader.object, reader.name].append(reader)
+    if not old_readers:
+        return
     # Parsing thousands of queries takes seconds, and most changes can affect none.
-    is_paced_alike = not new_readers or _pace(after) <= _pace(before)
-    for key, reader in new_readers.items():
-        former = old_readers.get(key)
-        if former is None or (is_paced_alike and former.queries == reader.queries):
+    old_pace = _pace(before)
+    has_same_pace = all(old_pace.get(key, pace) == pace for key, pace in _pace(after).items())
+    for reader in _other_readers(after):
+        formers = old_readers[reader.object, reader.name]
+        is_edited = all(former.queries != reader.queries for former in formers)
+        if not formers or (has_same_pace and not is_edited):
             continue
         for fault in _faults_of(reader, after):
-            if _is_new(fault, _faults_of(former, before), before):
-                edit = Cause(f"the query of {reader.name} changed", reader.location)
-                yield _NewFault(reader, fault, [edit] if former.queries != reader.queries else [])
+            old_faults = [old for former in formers for old in _faults_of(former, before)]
+            if _is_new(fault, old_faults, before):
+                changed = (
+                    [Cause(f"the query of {reader.name} changed", reader.location)]
+                    if is_edited
+                    else []
+                )
+                yield _NewFault(reader, fault, changed)
 
 
-def _readers(side: Side) -> list[Reader]:
-    return [panel for dashboard in side.inventory.dashboards for panel in dashboard.panels]
+def _other_readers(side: Side) -> list[Reader]:
+    panels = (panel for dashboard in side.inventory.dashboards for panel in dashboard.panels)
+    return [*readers.in_inventory(side.inventory), *panels]
 
 
-def _pace(side: Side) -> set[Hashable]:
-    """Returns all of a side that decides when samples come, and how their numbers are written."""
+def _pace(side: Side) -> dict[Hashable, object]:
+    """Returns what decides when each source's samples come, and how their numbers are written."""
     rules = side.analysis.rules
-    jobs = {(s.server, s.job.name, s.interval_ms, s.job.version) for s in rules.index.scrapes}
-    recorders = (rule for rule, _ in rules.loading.loaded if rule.kind == "record")
-    recordings = {(rule.name, rules.firing.evaluator(rule).interval_ms) for rule in recorders}
-    return {*jobs, *recordings, rules.firing.longest_lookback_ms}
+    pace: dict[Hashable, object] = {"lookback": rules.firing.longest_lookback_ms}
+    for scrape in rules.index.scrapes:
+        pace[scrape.endpoint] = scrape.interval_ms, scrape.job.version
+    for rule, _ in rules.loading.loaded:
+        if rule.kind == "record":
+            pace[rule.name] = rules.firing.evaluator(rule).interval_ms
+    return pace
 
 
-def _faults_of(reader: Reader, side: Side) -> list[FiringFault]:
-    """Returns the faults of a reader's queries, less those of a range that a variable sets."""
+def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
+    """Yields the faults of a reader's queries, less those of a range that a variable sets."""
     judge = side.analysis.rules.firing
-    evaluator = Evaluator(None, reader.object.namespace, judge.longest_lookback_ms)
-    return [
-        fault
-        for query in reader.queries
-        for fault in judge.of_query(dashboard_queries.parse(query), evaluator)
-        if fault.kind != "range" or fault.recorders or not _VARIABLE_RANGE.search(query)
-    ]
+    evaluator = Evaluator(reader.servers, reader.object.namespace, judge.longest_lookback_ms)
+    cap = Certainty.ALWAYS if reader.is_server_known else Certainty.PARTLY
+    for query in reader.queries:
+        for fault in judge.of_query(dashboard_queries.parse(query), evaluator):
+            if fault.kind != "range" or fault.recorders or not _VARIABLE_RANGE.search(query):
+                yield fault._replace(certainty=min(fault.certainty, cap))
 
 
 def _is_new(fault: FiringFault, old_faults: Sequence[FiringFault], before: Side) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from scrapeplan.rules.loading.groups import PromqlRule
@@ -250,7 +251,11 @@ class ScrapeChange:
 
     def _loss(self, scrape: Scrape, selector: SeriesSelector) -> SeriesLoss:
         """Returns the loss of a scrape's series, with its successor and the rule to blame."""
-        successor = next(iter(self.successors(scrape)), None)
+        successors = self.successors(scrape)
+        # Two writes to one server may divide the series between them.
+        copies = (other for other in successors if other.route and other.store == scrape.store)
+        arriving = (match.scrape for match in matching.matches(copies, selector))
+        successor = next(chain(arriving, successors), None)
         result = matching.match(successor, selector) if successor else None
         return SeriesLoss(scrape, successor, result.rule if isinstance(result, Miss) else None)
 

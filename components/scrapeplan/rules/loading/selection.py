@@ -1,7 +1,7 @@
 """Which servers load each PrometheusRule, as the operator's `PrometheusRuleSelector` decides."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -16,10 +16,11 @@ from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.rejections import Dialect, RuleRejection
 from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
 from scrapeplan.rules.series import exporters, matching, remote_write
-from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue
+from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
 from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites, WriteRoute
 from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.targets.prometheus import versions
+from scrapeplan.targets.prometheus.relabel import RelabelRule
 
 _THANOS_UTF8_NAMES, _THANOS_GROUP_LABELS = (0, 38), (0, 39)
 
@@ -79,6 +80,27 @@ class Loading:
         """Returns whether a loaded rule runs on none of the scope's servers."""
         return self.routes(self.scopes[recorder.resource.ref], scope) != [()]
 
+    @cached_property
+    def undecided_writes(self) -> set[RelabelRule]:
+        """The write relabelings whose effect on a recorded series that a rule reads is unknown."""
+        undecided: set[RelabelRule] = set()
+        reads = {
+            (use.selector, scope) for rule, scope in self.loaded for use in rule.expression.uses
+        }
+        for selector, scope in reads:
+            for recorder, own in self._recorders.get(selector.metric, ()):
+                for route in filter(None, self.routes(own, scope)):
+                    labels = _recorded_labels(recorder)
+                    remote_write.send(labels, route, selector)
+                    undecided.update(labels.undecided)
+                    unknown = (
+                        m.label
+                        for m in selector.matchers
+                        if not isinstance(labels.get(m.label), str)
+                    )
+                    undecided.update(filter(None, map(labels.changed_by.get, unknown)))
+        return {rule._replace(position=None) for rule in undecided}
+
     def records(self, name: str) -> bool:
         """Returns whether a loaded rule records the metric."""
         return name in self._recorders
@@ -98,18 +120,35 @@ class Loading:
 
 def _arrives(recorder: PromqlRule, route: WriteRoute, selector: SeriesSelector) -> bool:
     """Returns whether the rule's series may match the selector at the end of the route."""
-    values: Mapping[str, object] = recorder.labels
+    label_value: Callable[[str], object] = recorder.labels.get
     if route:
-        labels = PartialLabels(
-            {**recorder.labels, NAME: recorder.name}, lambda _: UnknownValue.EXPORTER
-        )
+        labels = _recorded_labels(recorder)
         if remote_write.send(labels, route, selector) or labels.get(NAME) != recorder.name:
             return False
-        values = {matcher.label: labels.get(matcher.label) for matcher in selector.matchers}
+        label_value = labels.get
     for matcher in selector.matchers:
-        if isinstance(value := values.get(matcher.label), str) and not matcher.accepts(value):
+        if isinstance(value := label_value(matcher.label), str) and not matcher.accepts(value):
             return False
     return True
+
+
+def _recorded_labels(recorder: PromqlRule) -> PartialLabels:
+    """Returns what is known of the labels of a recording rule's series."""
+    expression = recorder.expression
+
+    def from_inputs(label: str) -> Value:
+        if not expression.may_give(label):
+            return ""
+        # A label is known if each selector that hands it on asks for the same one value.
+        handing_on = (selector for selector, flow in expression.uses if flow.keeps(label))
+        values = {
+            next((matcher.value for matcher in selector.on(label) if matcher.operator == "="), None)
+            for selector in handing_on
+        }
+        value = values.pop() if len(values) == 1 and label not in expression.written else None
+        return UnknownValue.EXPORTER if value is None else value
+
+    return PartialLabels({**recorder.labels, NAME: recorder.name}, from_inputs)
 
 
 def predict(inventory: Inventory, has_every_server: bool = False) -> Loading:

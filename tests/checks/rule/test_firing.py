@@ -1,0 +1,292 @@
+"""Rules that have their targets and still cannot fire, in `check` and in `diff`."""
+
+import json
+
+from scrapeplan.rules.series.number_labels import stored_form
+from tests.builders import manifest, rows
+from tests.features.diff.comparing import compare
+from tests.rules.worlds import analysed, app, rule_object, server, thanos_ruler
+
+RANGE, STALE = "rule/short-range", "rule/stale-series"
+NUMBER, SHARDED = "rule/number-format", "rule/sharded"
+RATE, GAUGE, BUCKET = 'rate(x{job="web"}[1m]) > 1', 'x{job="web"} > 1', 'x_bucket{job="web",le="1"}'
+THREE, TWO = server(version="v3.5.0"), server(version="v2.55.1")
+
+
+def alert(expr, wait=None, namespace="shop", **group):
+    rule = {"alert": "A", "expr": expr} | ({"for": wait} if wait else {})
+    return rule_object({"name": "a", "rules": [rule], **group}, namespace=namespace)
+
+
+def recording(expr, **group):
+    rules = [{"record": "job:x", "expr": expr}]
+    return rule_object({"name": "a", "rules": rules, **group}, name="records")
+
+
+def every(interval, **fields):
+    return app(interval=interval, **fields)
+
+
+def two_endpoints(first, second):
+    *workload, monitor = app()
+    endpoints = [
+        {"port": "metrics", "interval": first},
+        {"port": "metrics", "path": "/b", "interval": second},
+    ]
+    return [*workload, monitor | {"spec": monitor["spec"] | {"endpoints": endpoints}}]
+
+
+@rows(
+    "objects, expected",
+    one_sample=([THREE, *every("1m"), alert(RATE)], [("error", RANGE)]),
+    two_samples=([THREE, *every("30s"), alert(RATE)], []),
+    two_at_times=([THREE, *every("40s"), alert(RATE)], [("warning", RANGE)]),
+    always_zero=([THREE, *every("1m"), alert('changes(x{job="web"}[1m])')], [("warning", RANGE)]),
+    the_servers_interval=([server(scrapeInterval="1m"), *app(), alert(RATE)], [("error", RANGE)]),
+    stated_without_a_server=([*every("1m"), alert(RATE)], [("error", RANGE)]),
+    assumed_without_a_server=([*app(), alert('rate(x{job="web"}[30s])')], []),
+    not_tied=([THREE, *every("1m"), alert("rate(x[1m])")], []),
+    tied_by_namespace_only=([THREE, *every("1m"), alert('rate(x{namespace="shop"}[1m])')], []),
+    named_after_its_workload=(
+        [THREE, *every("1m"), alert('rate(web_x{namespace="shop"}[1m])')],
+        [("error", RANGE)],
+    ),
+    one_endpoint_of_two=([THREE, *two_endpoints("1m", "10s"), alert(RATE)], []),
+    one_job_of_two=(
+        [THREE, *every("1m"), *app("api"), alert('rate(x{job=~"web|api"}[1m])')],
+        [("warning", RANGE)],
+    ),
+    with_a_wider_fallback=([THREE, *every("1m"), alert(f'{RATE} or rate(x{{job="web"}}[5m])')], []),
+    one_side_of_or=(
+        [THREE, *every("1m"), alert(f'{RATE} or y{{job="web"}}')],
+        [("warning", RANGE)],
+    ),
+    through_a_recording_rule=(
+        [THREE, *every("1m"), recording("sum by (job) (rate(x[1m]))"), alert('job:x{job="web"}')],
+        [("error", RANGE)],
+    ),
+    recorded_too_seldom=(
+        [THREE, *app(), recording(GAUGE, interval="2m"), alert("rate(job:x[2m])")],
+        [("error", RANGE)],
+    ),
+    records_itself=([THREE, *app(), recording("job:x + 1"), alert("job:x")], []),
+    stale_before_for=([THREE, *every("15m"), alert(GAUGE, "10m")], [("error", STALE)]),
+    stale_after_for=([THREE, *every("15m"), alert(GAUGE, "2m")], [("warning", STALE)]),
+    evaluated_as_seldom=(
+        [THREE, *every("15m"), alert(GAUGE, "30m", interval="15m")],
+        [("warning", STALE)],
+    ),
+    stale_in_turns=(
+        [THREE, *every("15m"), alert('sum(x{job="web"})', "10m")],
+        [("warning", STALE)],
+    ),
+    lookback_of_a_querier=(
+        [thanos_ruler(), *every("15m"), alert(GAUGE, "10m")],
+        [("warning", STALE)],
+    ),
+    longer_lookback=(
+        [server(query={"lookbackDelta": "20m"}), *every("15m"), alert(GAUGE, "1h")],
+        [],
+    ),
+    lookback_as_an_argument=(
+        [
+            server(additionalArgs=[{"name": "query.lookback-delta", "value": "20m"}]),
+            *every("15m"),
+            alert(GAUGE, "1h"),
+        ],
+        [],
+    ),
+    absent_in_a_gap=(
+        [THREE, *every("15m"), alert('absent(x{job="web"})', "5m")],
+        [("warning", STALE)],
+    ),
+    absent_for_longer=([THREE, *every("15m"), alert('absent(x{job="web"})', "15m")], []),
+    whole_number=([THREE, *app(), alert(BUCKET)], [("error", NUMBER)]),
+    whole_number_under_two=([TWO, *app(), alert(BUCKET)], []),
+    version_not_stated=([server(), *app(), alert(BUCKET)], [("warning", NUMBER)]),
+    no_server=([*app(), alert(BUCKET)], []),
+    any_target=([THREE, *app(), alert('x_bucket{le="1"}')], [("warning", NUMBER)]),
+    one_number_of_two=(
+        [THREE, *app(), alert('x_bucket{job="web",le=~"0.5|1"}')],
+        [("warning", NUMBER)],
+    ),
+    both_forms=([THREE, *app(), alert(f'{BUCKET} or x_bucket{{job="web",le="1.0"}}')], []),
+    relabelled_back=(
+        [
+            THREE,
+            *app(
+                metricRelabelings=[
+                    {"sourceLabels": ["le"], "regex": r"(\d+)\.0", "targetLabel": "le"}
+                ]
+            ),
+            alert(BUCKET),
+        ],
+        [],
+    ),
+    absent_on_shards=(
+        [server(shards=2), *app(), alert('absent(up{job="web"})')],
+        [("warning", SHARDED)],
+    ),
+    sum_on_shards=(
+        [server(shards=2), *app(replicas=2), alert('sum(x{job="web"})')],
+        [("warning", SHARDED)],
+    ),
+    sum_of_one_pod=([server(shards=2), *app(), alert('sum(x{job="web"})')], []),
+    sum_for_each_pod=(
+        [server(shards=2), *app(replicas=2), alert('sum by (pod) (x{job="web"})')],
+        [],
+    ),
+    recorded_on_shards=([server(shards=2), *app(replicas=2), recording('sum(x{job="web"})')], []),
+    recorded_and_read=(
+        [server(shards=2), *app(replicas=2), recording('sum(x{job="web"})'), alert("job:x")],
+        [("warning", SHARDED)],
+    ),
+    shards_under_thanos=(
+        [
+            server(shards=2, ruleSelector=None),
+            thanos_ruler(),
+            *app(),
+            alert('absent(up{job="web"})'),
+        ],
+        [],
+    ),
+    agent_mode=(
+        [server(version="v2.55.1", enableFeatures=["agent"])],
+        [("error", "server/agent-mode")],
+    ),
+    ignored_agent_flag=([server(version="v3.5.0", enableFeatures=["agent"])], []),
+)
+def test_findings(objects, expected):
+    findings = analysed(*objects).findings
+    ours = [f for f in findings if f.check.startswith(("rule/", "server/"))]
+    assert [(finding.severity, finding.check) for finding in ours] == expected
+
+
+def test_a_finding_names_the_rule_the_monitor_and_the_fix():
+    (finding,) = analysed(THREE, *every("1m"), alert(RATE)).findings
+    assert (finding.message, finding.fix) == (
+        '"A" can never fire: servicemonitor/shop/web scrapes x every 1m, '
+        "so the range [1m] never holds two samples for rate()",
+        "Widen the range to [4m], or shorten the interval.",
+    )
+
+
+@rows(
+    "written, stored",
+    whole=("1", "1.0"),
+    zero=("-0", "0.0"),
+    trailing_zero=("0.50", "0.5"),
+    million=("1048576", "1.048576e+06"),
+    tiny=("0.00001", "1e-05"),
+)
+def test_stored_numbers(written, stored):
+    assert stored_form(written) == stored
+
+
+def dashboard(query):
+    board = {"title": "Web", "panels": [{"title": "A", "targets": [{"expr": query}]}]}
+    labels = {"grafana_dashboard": "1"}
+    return manifest("v1", "ConfigMap", "web", labels=labels, data={"web.json": json.dumps(board)})
+
+
+def autoscaler(query):
+    metadata = {"serverAddress": "http://prometheus-operated.monitoring:9090", "query": query}
+    triggers = [{"type": "prometheus", "name": "A", "metadata": metadata}]
+    spec = {"scaleTargetRef": {"name": "web"}, "triggers": triggers}
+    return manifest("keda.sh/v1alpha1", "ScaledObject", "web", spec=spec)
+
+
+def slower(interval, *readers):
+    return [THREE, *app(), *readers], [THREE, *every(interval), *readers]
+
+
+def edited(old, new, *others):
+    return [old, *others], [new, *others]
+
+
+FALLBACK = {
+    "scrapeClasses": [
+        {"name": "a", "default": True, "fallbackScrapeProtocol": "PrometheusText0.0.4"}
+    ]
+}
+
+
+@rows(
+    "sides, cause, harms",
+    monitor=(slower("1m", alert(RATE)), "spec.endpoints[0].interval of", ["blind"]),
+    rule=(
+        edited(alert(RATE.replace("1m", "5m")), alert(RATE), THREE, *every("1m")),
+        "the expression of A changed",
+        ["blind"],
+    ),
+    wait=(
+        edited(alert(GAUGE, "1m"), alert(GAUGE, "10m"), THREE, *every("15m")),
+        "A now waits for 10m",
+        ["blind"],
+    ),
+    server_interval=(
+        edited(server(), server(scrapeInterval="1m"), *app(), alert(RATE)),
+        "spec.scrapeInterval of",
+        ["blind"],
+    ),
+    lookback=(
+        edited(server(), server(query={"lookbackDelta": "1m"}), *every("3m"), alert(GAUGE, "5m")),
+        "spec.query",
+        ["blind"],
+    ),
+    evaluation_interval=(
+        edited(
+            server(),
+            server(evaluationInterval="2m"),
+            *app(),
+            recording(GAUGE),
+            alert("rate(job:x[2m])"),
+        ),
+        "spec.evaluationInterval",
+        ["blind"],
+    ),
+    group_interval=(
+        edited(
+            recording(GAUGE), recording(GAUGE, interval="10m"), THREE, *app(), alert("job:x", "5m")
+        ),
+        "the interval of a group",
+        ["blind"],
+    ),
+    upgrade=(edited(TWO, THREE, *app(), alert(BUCKET)), "spec.version of", ["blind", "unknown"]),
+    upgrade_with_a_fallback=(
+        edited(server(version="v2.55.1", **FALLBACK), server(version="v3.5.0", **FALLBACK), *app()),
+        None,
+        [],
+    ),
+    agent_mode=(
+        edited(TWO, server(version="v2.55.1", enableFeatures=["agent"]), alert(GAUGE)),
+        "spec.enableFeatures",
+        ["blind"],
+    ),
+    unread_feature=(
+        edited(server(), server(enableFeatures=["memory-snapshot-on-shutdown"])),
+        None,
+        ["unknown"],
+    ),
+    autoscaler=(slower("1m", autoscaler(RATE)), "spec.endpoints[0].interval of", ["blind"]),
+    panel=(slower("1m", dashboard(RATE)), "spec.endpoints[0].interval of", []),
+    panel_with_a_variable=(
+        slower("5m", dashboard('rate(x{job="web"}[$__rate_interval])')),
+        None,
+        [],
+    ),
+    never_fired=(edited(alert(RATE), alert(RATE + "0"), THREE, *every("1m")), None, []),
+    bridged=(slower("15m", alert('max_over_time(x{job="web"}[1h])')), None, []),
+    untied_beside_it=(slower("1m", alert("rate(x[1m])")), None, ["unknown"]),
+    untied_elsewhere=(slower("1m", alert("rate(x[1m])", namespace="other")), None, []),
+    untied_and_stale=(slower("15m", alert("x > 1", namespace="other")), None, ["unknown"]),
+    untied_and_a_new_target=(
+        ([THREE, alert("x > 1")], [THREE, *every("15m"), alert("x > 1")]),
+        None,
+        [],
+    ),
+)
+def test_diff(sides, cause, harms):
+    report = compare(*sides)
+    causes = [found.text[: len(cause or "")] for cost in report.costs for found in cost.causes]
+    assert (causes, report.harms) == ([cause] if cause else [], harms)
