@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scrapeplan.checks.monitor import no_match
-from scrapeplan.features.diff.accounting import connections, scrape_path
+from scrapeplan.features.diff.accounting import connections, remote_writes, scrape_path
 from scrapeplan.features.diff.accounting.changes import DATA_KINDS, ChangedObject, OutlineKey
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath
 from scrapeplan.findings.wording import some
@@ -239,22 +239,8 @@ def writes_elsewhere(edit: FieldEdit) -> str | None:
     """Doubts an edit to a remote write whose series, or whose readers, are not all followed."""
     if edit.before is None and len(edit.path) == 3:
         return None  # A new destination takes nothing away.
-    ref, sides = edit.change.ref, (edit.scrapes.before.side, edit.scrapes.after.side)
-    old, new = (side.analysis.rules.loading.writes for side in sides)
-    # An edited item has its new position in the path, and may have had another one.
-    edited = [write for write in new.by_sender.get(ref, ()) if write.position == edit.path[2]]
-    if len(edit.path) == 3:
-        edited = []
-    kept = edit.change.resource.spec.get("remoteWrite", ())
-    former = edit.change.before.spec.get("remoteWrite", ()) if edit.change.before else ()
-    edited += (write for write in old.by_sender.get(ref, ()) if former[write.position] not in kept)
-    if not edited or any(w.receiver is None or old.leaves_input(w.receiver) for w in edited):
-        return "where its samples arrive is not worked out"
-    if ref.kind == "PrometheusAgent":
-        return None if new.routes(ref) else "the agent's samples no longer arrive anywhere"
-    inventory = sides[1].inventory
-    is_read_blindly = inventory.dashboards or inventory.of_kind("ThanosRuler")
-    return "a dashboard or a ThanosRuler may read the receiving server" if is_read_blindly else None
+    sides = edit.scrapes.before.side, edit.scrapes.after.side
+    return remote_writes.doubt(edit.change.before, edit.change.resource, *sides)
 
 
 def toggles_an_unread_feature(edit: FieldEdit) -> str | None:
