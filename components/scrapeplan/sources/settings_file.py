@@ -14,7 +14,7 @@ from scrapeplan.sources import files, git, trees
 
 def read() -> RepositorySettings:
     """Returns the working tree's settings, or the defaults if it has no settings file."""
-    return _in_folder(trees.working().top)
+    return in_folder(trees.working().top)
 
 
 def in_base(base: str) -> RepositorySettings:
@@ -22,14 +22,15 @@ def in_base(base: str) -> RepositorySettings:
     try:
         if Path(base).exists():
             top = os.path.relpath(trees.working().top)
-            return _in_folder(Path(base, top)) if Path(base).is_dir() else read()
+            return in_folder(Path(base, top)) if Path(base).is_dir() else read()
         commit, _ = trees.fork_point(base)
         return _parsed(files.decoded(git.file_at(commit, FILE_NAME), "replace"))
     except InputError:
         return RepositorySettings.model_construct()
 
 
-def _in_folder(folder: Path) -> RepositorySettings:
+def in_folder(folder: Path) -> RepositorySettings:
+    """Returns the settings of the repository whose root is this folder."""
     path = folder / FILE_NAME
     # A link could lead out of the repository, and an error would then quote that file.
     if path.is_symlink():

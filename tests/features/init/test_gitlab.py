@@ -11,7 +11,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from scrapeplan.features.init import pipelines, project
+from scrapeplan.features.init import pipelines, project, pulumi_review
 from scrapeplan.sources import git
 from tests.builders import as_yaml, deployment, rows, scrapeplan, service, service_monitor
 from tests.features.init import gitlab_jobs
@@ -155,7 +155,8 @@ def test_a_forks_job_knows_the_repository_that_it_is_merged_into(repo):
 )
 def test_the_review_goes_in_a_stage_that_the_pipeline_has(tmp_path, pipeline, stage):
     (tmp_path / ".gitlab-ci.yml").write_text(pipeline)
-    (text,) = project.review_files([], "x", "gitlab", pipelines.gitlab_stage(tmp_path)).values()
+    for_pulumi, chosen = pulumi_review.placeholders([], "gitlab"), pipelines.gitlab_stage(tmp_path)
+    (text,) = project.review_files([], "x", "gitlab", for_pulumi, chosen).values()
     assert [job["stage"] for job in gitlab_jobs.parsed(text).values()] == [stage] * 2
 
 

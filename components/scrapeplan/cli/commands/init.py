@@ -1,3 +1,4 @@
+import json
 import shlex
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,9 @@ from scrapeplan.features.init.pipelines import CiService, gitlab_stage
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.reports.text import printable
-from scrapeplan.sources import git
+from scrapeplan.repository_settings import FILE_NAME
+from scrapeplan.settings import PulumiSource
+from scrapeplan.sources import git, settings_file
 from scrapeplan.sources.cluster.choice import ClusterChoice
 
 _NEXT = """
@@ -55,7 +58,7 @@ def init(
         bool,
         typer.Option(
             "--review-only",
-            help="Write only a workflow that reviews pull requests: no Pulumi, cluster or secret.",
+            help="Write only a workflow that reviews pull requests, and no project.",
         ),
     ] = False,
     watch: Annotated[
@@ -128,17 +131,33 @@ def init(
 
 def _init_review_only(folder: Path, entry_points: list[str], service: CiService) -> None:
     """Writes only the workflow that reviews pull requests, and prints what to do next."""
+    from scrapeplan.features.init import pulumi_review  # Slow to import.
+
+    programs = pulumi_review.find(folder)
+    entry_points = entry_points + [
+        PulumiSource(pulumi=program.folder, stack=stack).flags
+        for program in programs
+        for stack in program.stacks
+    ]
     if not entry_points:
         raise InputError(
-            f"There is no entry point in {folder}: no manifest, kustomization, chart, or Flux or "
-            "Argo CD object. Run this in the repository that you deploy from."
+            f"There is no entry point in {folder}: no manifest, kustomization, chart, Pulumi "
+            "program, or Flux or Argo CD object. Run this in the repository that you deploy from."
         )
-    own = requirements.pinned()[0]
-    notes = _write(folder, project.review_files(entry_points, own, service, gitlab_stage(folder)))
-    caveat = requirements.caveat(own, "the workflow")
+    own, for_pulumi = requirements.pinned()[0], pulumi_review.placeholders(programs, service)
+    files = project.review_files(entry_points, own, service, for_pulumi, gitlab_stage(folder))
+    notes = [requirements.caveat(own, "the workflow")]
+    if programs:
+        notes += pulumi_review.requirements(programs, service)
+        notes.append(f"Check the stacks in {FILE_NAME}. They are previewed once that is merged.")
+        if not (folder / FILE_NAME).exists():
+            files[FILE_NAME] = pulumi_review.settings_text(programs)
+        elif not settings_file.in_folder(folder).pulumi:
+            listed = {program.folder: program.stacks for program in programs}
+            notes.append(f"Add this line to {FILE_NAME}: pulumi: {json.dumps(listed)}")
+    notes = [*_write(folder, files), *notes]
     lines = [f"Found: {entry_point}" for entry_point in entry_points]
-    lines += [f"Note: {note}" for note in (*notes, caveat)]
-    for line in lines:
+    for line in (*lines, *(f"Note: {note}" for note in notes)):
         options.say(printable(line))
     if service == "gitlab":
         options.say(

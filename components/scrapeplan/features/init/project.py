@@ -106,15 +106,23 @@ def stack_file(stack: str) -> str:
 
 
 def review_files(
-    entry_points: Sequence[str], requirement: str, service: CiService, gitlab_stage: str = "test"
+    entry_points: Sequence[str],
+    requirement: str,
+    service: CiService,
+    for_pulumi: Mapping[str, str],
+    gitlab_stage: str = "test",
 ) -> dict[str, str]:
-    """Returns the one workflow that reviews pull requests, by its path."""
+    """Returns the one workflow that reviews pull requests, by its path.
+
+    `for_pulumi` are the values from `pulumi_review.placeholders`.
+    """
     template = Template((_TEMPLATES / f"{_REVIEWS[service]}.in").read_text("utf-8"))
     # A folder's name must not end the comment that it stands in.
     listed = "\n".join(
         f"#   {''.join(filter(str.isprintable, entry_point))}" for entry_point in entry_points
     )
     text = template.substitute(
+        for_pulumi,
         entry_points=listed,
         requirement=shlex.quote(requirement),
         python=PYTHON,

@@ -49,9 +49,11 @@ class Project:
 
     @property
     def likeliest_stack(self) -> str | None:
-        """The stack that is named like production, or else the first."""
+        """The stack with the shortest name, of those that are named like production if any is."""
         names = self.stack_files.values()
-        return min(names, key=lambda name: (not _PRODUCTION.search(name), name), default=None)
+        return min(
+            names, key=lambda name: (not _PRODUCTION.search(name), len(name), name), default=None
+        )
 
 
 class Projects:
