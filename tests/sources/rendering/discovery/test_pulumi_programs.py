@@ -7,7 +7,7 @@ from scrapeplan.sources import trees
 from scrapeplan.sources.rendering.discovery import environments
 from scrapeplan.sources.rendering.session import Session
 from tests.builders import rows
-from tests.sources.rendering.changes import APP, BASE, CHART, under
+from tests.sources.rendering.changes import APP, CHART, under
 
 EDIT = "a: 1\nb: <<1|2>>\n"
 IMPORT = "import pulumi_kubernetes\n"
@@ -78,12 +78,12 @@ def test_a_changed_program_is_unknown_with_its_flags(repo, files, flags):
     a_namesake_of_a_standard_module=program("shop", IMPORT + "import json") | {"a/json.py": EDIT},
 )
 def test_a_file_that_goes_into_no_stack(repo, files):
-    repo.change(under("base", BASE) | SHOP | files)
+    repo.change(SHOP | files)
     assert repo.diff()["verdict"] == "no changes"
 
 
 def test_our_own_project_is_not_previewed(repo):
-    repo.change(program(".", "import scrapeplan\nscrapeplan.StackMonitors(<<1|2>>)"))
+    repo.change(program(".", "from scrapeplan import StackMonitors\n" + EDIT))
     (unknown,) = repo.assert_unknown("part of a program")["unknown"]
     assert ("--pulumi" in unknown["reason"], unknown["setting"]) == (
         False,

@@ -167,6 +167,9 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Discovere
         entry.source.target for entry in (*before, *after) if entry.own <= program_files
     }
     environments = _with_stacks(environments, stacks, declared, programs_own)
+    # A repository that has only programs has something to review, even if the change touches none.
+    if projects.by_folder and not environments:
+        environments = [Environment("", (), is_touched=False)]
     return DiscoveredEnvironments(top, tuple(environments), tuple(dict.fromkeys(unjudged)))
 
 

@@ -25,7 +25,7 @@ _PROGRAM_FILES = re.compile(
 )
 _IMPORTS_KUBERNETES = re.compile(
     r"""(?m)^\s*(import|from|using|open|const|\}|\w* *")[^\n]*"""
-    r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s|\bimport scrapeplan\b)|^\s*from scrapeplan\b"
+    r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s)|^\s*from scrapeplan\b|\bscrapeplan\.WorkloadMonitor\b"
     r"|^\s*type: *kubernetes:"
 )
 _TEST = re.compile(r"(.*/)?(test_[^/]*\.py|conftest\.py|.*(_test\.(py|go)|\.(test|spec)\.[jt]s))")
