@@ -34,9 +34,8 @@ for number in range({applications}):
         "env_from": [{{"config_map_ref": {{"name": settings.metadata.name}}}}],
     }}
     template = {{"metadata": {{"labels": labels}}, "spec": {{"containers": [container]}}}}
-    k8s.apps.v1.Deployment(
-        name, metadata=metadata, spec={{"selector": {{"match_labels": labels}}, "template": template}}
-    )
+    spec = {{"selector": {{"match_labels": labels}}, "template": template}}
+    k8s.apps.v1.Deployment(name, metadata=metadata, spec=spec)
     port = {{"name": "{first_port}" if number == 0 else "metrics", "port": 9102}}
     k8s.core.v1.Service(name, metadata=metadata, spec={{"selector": labels, "ports": [port]}})
     k8s.apiextensions.CustomResource(
