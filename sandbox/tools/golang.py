@@ -1,5 +1,6 @@
 """Programs built from the small modules in `sandbox/go`, which pin every dependency."""
 
+import json
 import os
 import re
 import shutil
@@ -38,6 +39,18 @@ def source(module: str, dependency: str) -> Path:
     """The folder that holds the source of a dependency of a module that has been built."""
     command: processes.Command = [_compiler(), "list", "-m", "-f", "{{.Dir}}", dependency]
     return Path(processes.run(command, _environment(), cwd=MODULES / module).strip())
+
+
+def download(dependency: str, version: str) -> Path:
+    """The folder that holds the source of a module which nothing here is built from."""
+    command: processes.Command = [
+        _compiler(),
+        "mod",
+        "download",
+        "-json",
+        f"{dependency}@{version}",
+    ]
+    return Path(json.loads(processes.run(command, _environment(), cwd=MODULES))["Dir"])
 
 
 def is_suitable(version_output: str) -> bool:
