@@ -14,6 +14,8 @@ from tests.builders import (
     service,
     service_monitor,
 )
+from tests.rules.readers.objects import adapter, adapter_rule, autoscaler, board, grafana, scaler
+from tests.rules.worlds import by_name
 from tests.sources.rendering.changes import CHART, under
 
 OURS = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
@@ -262,3 +264,54 @@ def test_an_untouched_chart_is_fetched_only_if_it_may_matter(
 
 def results(report):
     return {key: report[key] for key in ("verdict", "targets", "rules", "unknown", "objects")}
+
+
+DROP = {"metricRelabelings": [by_name("drop", "dropped")]}
+DROPPING = edited(
+    release(
+        "web",
+        "shop",
+        deployment(),
+        service(),
+        service_monitor(endpoints=[{"port": "metrics"} | DROP]),
+    ),
+    "dropped",
+    "http_.*",
+)
+# `repo.change` would take the adapter's `<<` and `>>` for an edit.
+ADAPTER_RULE = adapter_rule('http_requests_total{job="web"}', metricsQuery="http_requests_total")
+
+
+@rows(
+    ("files", "blind"),
+    a_scaler=(DROPPING | release("scaler", "mail", scaler(namespace="mail")), ["scaler"]),
+    an_autoscaler_of_an_external_metric=(
+        DROPPING
+        | release("adapter", "metrics", *adapter(externalRules=[ADAPTER_RULE]))
+        | kustomization(
+            "mail", {"hpa.yaml": as_yaml(autoscaler(kind="External", namespace="mail"))}
+        ),
+        ["hpa/http_requests_per_second"],
+    ),
+    a_rule_of_the_adapter=(
+        edited(release("adapter", "metrics", *adapter(ADAPTER_RULE)), "_per_second", "_rate")
+        | release("hpa", "shop", autoscaler()),
+        ["hpa/http_requests_per_second"],
+    ),
+    the_namespaces_of_the_sidecar=(
+        edited(release("grafana", "grafana", grafana()), "ALL", "mail")
+        | release("board", "shop", board()),
+        ["Web"],
+    ),
+    the_label_of_a_dashboard=(
+        edited(release("board", "shop", board(labels={"board": "web"})), "board: web", "a: b")
+        | release("grafana", "grafana", grafana(LABEL="board", LABEL_VALUE=None)),
+        ["Web"],
+    ),
+)
+def test_a_part_that_holds_a_reader_is_not_skipped(repo, monkeypatch, files, blind):
+    repo.change(under("charts/raw", RAW) | files)
+    monkeypatch.setattr(related_parts, "FEWEST_SKIPPED", 0)
+    report = repo.diff()
+    names = [reader["name"] for reader in report["rules"]]
+    assert names + [dashboard["title"] for dashboard in report["dashboards"]] == blind
