@@ -110,6 +110,16 @@ def test_absent_rights_count_in_a_cluster_and_not_in_files(rights, expected):
     assert ids(*PROTECTED, *rights) == []
 
 
+def test_a_client_certificate_needs_no_token_review():
+    running = pod(containers=PROTECTED[0]["spec"]["template"]["spec"]["containers"])
+    files = {"insecureSkipVerify": True, "certFile": "/tls.crt", "keyFile": "/tls.key"}
+    server = prometheus(
+        serviceAccountName="prom", scrapeClasses=[{"name": "a", "tlsConfig": files}]
+    )
+    own = pod_monitor(scrapeClass="a", podMetricsEndpoints=[{"port": "metrics", "scheme": "https"}])
+    assert ids(running, own, server, *SERVER[1:], live=True, current=True) == []
+
+
 def certified(*names, flag="--metrics-cert-path=/certs", **tls):
     mounts = [{"name": "certs", "mountPath": "/certs"}]
     workload = app(args=[BIND, SECURE, flag], volumeMounts=mounts)

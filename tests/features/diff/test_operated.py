@@ -215,6 +215,23 @@ def test_only_the_fields_that_are_read_are_kept():
     assert "hunter2" not in repr(inventory(*gateway(**patch), annotated).custom)
 
 
+@pytest.mark.parametrize("bad", [7, "text", [7], [{"regex": {}}], {"a": {"b": []}}], ids=str)
+def test_a_malformed_field_costs_no_other_target(bad):
+    of_postgres = {"enablePodMonitor": True, "podMonitorRelabelings": bad, "tls": bad}
+    of_ceph = {"enabled": True, "interval": bad, "exporter": {"port": bad}}
+    of_class, edge, _ = gateway()
+    objects = [
+        postgres(monitoring=of_postgres, inheritedMetadata={"labels": bad}),
+        ceph(monitoring=of_ceph, labels={"all": bad}),
+        strimzi(kafka=bad, kafkaExporter={"template": bad}),
+        of_class | {"spec": of_class["spec"] | {"parametersRef": {"name": bad}}},
+        edge | {"spec": {"gatewayClassName": bad}},
+        deployment(),
+        pods({"app": "web"}),
+    ]
+    assert "deployment/shop/web:9102" in outcome(objects)
+
+
 def test_another_operator_is_a_row(monkeypatch):
     port = {"name": "stats", "containerPort": "{spec.stats.port:7777}", "when": "spec.stats"}
     spec = {"containers": [{"name": "cache", "ports": [port]}]}

@@ -82,7 +82,7 @@ def _of_route(route: Route, scraped: Collection[tuple[Ref, int]], rbac: Rbac) ->
         if not finding:
             finding = _wrong_scheme(route, target, pod, server, [port.name for port in declared])
         if not finding and server:
-            finding = next(tokens.refused_token(route, target, pod, server, rbac), None)
+            finding = tokens.refused_token(route, target, pod, server, rbac)
         if finding:
             yield finding
 

@@ -1,12 +1,12 @@
 """An endpoint that has the API server review each scraper's token, and cannot accept this one."""
 
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from scrapeplan.checks.faults import Route, where_to_edit
 from scrapeplan.checks.scrape.metrics_flags import MetricsServer
 from scrapeplan.checks.scrape.rbac import TOKEN_FILE, AccountGrants, Rbac
 from scrapeplan.findings.records import Check, Finding
+from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operator import servers
 from scrapeplan.inventory.resources import Ref, as_mapping
@@ -15,6 +15,7 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 TOKEN = Check("scrape/token", "warning")
 
+_TOKEN_FIELDS = {"authorization", "bearerTokenFile", "bearerTokenSecret"}
 _REVIEWS = ("tokenreviews", "subjectaccessreviews")
 # Every cluster has this role, which allows both reviews.
 _DELEGATOR = Ref("ClusterRole", "", "system:auth-delegator")
@@ -22,42 +23,55 @@ _DELEGATOR = Ref("ClusterRole", "", "system:auth-delegator")
 
 def refused_token(
     route: Route, target: Target, pod: Pod, server: MetricsServer, rbac: Rbac
-) -> Iterator[Finding]:
-    """Yields each reason why a protected endpoint refuses the scrape."""
-    endpoint, account = f"port {target.port} of {pod.owner}", workloads.account(pod.resource)
-    if not _has_credentials(target):
-        if is_protected(target, pod, server, rbac):
-            message = f"{endpoint} asks for a token, and the monitor sends none"
-            fix = f"Add `authorization` to {where_to_edit(route.monitor)}, or to its scrape class."
-            yield TOKEN.finding(route.about, message, fix, route.locate())
-        return
-    if not _may_be_protected(target, server) or server.program.own_rules in server.flags:
-        return
-    old = rbac.base.inventory.get(pod.owner) if rbac.base else None
-    had = _reviews(rbac.base.grants(workloads.account(old), None)) if rbac.base and old else set()
-    has_own_account = not any(flag.endswith("kubeconfig") for flag in server.flags)
+) -> Finding | None:
+    """Returns a finding if a protected endpoint cannot accept the scrape's token, or gets none."""
+    sends_token = not _TOKEN_FIELDS.isdisjoint(target.job.credentials)
+    has_own_rules = server.program.own_rules in server.flags
+    problem = None
+    if not _has_credentials(target) and is_protected(target, pod, server, rbac):
+        fix = f"Add `authorization` to {where_to_edit(route.monitor)}, or to its scrape class."
+        problem = "asks for a token, and the monitor sends none", fix
+    elif sends_token and not has_own_rules and _may_be_protected(target, server):
+        problem = _missing_reviews(pod, server, rbac) or _missing_reader(route, target, rbac)
+    if problem is None:
+        return None
+    message = f"port {target.port} of {pod.owner} {problem[0]}"
+    return TOKEN.finding(route.about, message, problem[1], route.locate())
+
+
+def _missing_reviews(pod: Pod, server: MetricsServer, rbac: Rbac) -> tuple[str, str] | None:
+    """Returns the problem and its fix, if the pod's account may not have a token reviewed."""
+    if any(flag.endswith("kubeconfig") for flag in server.flags):
+        return None  # The program calls the API server as someone else.
+    account, base = workloads.account(pod.resource), rbac.base
     lacking = [review for review in _REVIEWS if review not in _reviews(rbac.grants(account, None))]
-    if lacking and has_own_account and _is_evident(account, had.issuperset(lacking), rbac):
-        message = (
-            f"{endpoint} has the API server review each token, and its service account "
-            f"{account.qualified} may not create {' or '.join(lacking)}, so every scrape fails"
-        )
-        fix = "Bind the ClusterRole system:auth-delegator to it, with a ClusterRoleBinding."
-        yield TOKEN.finding(route.about, message, fix, route.locate())
-    if route.server and TOKEN_FILE in str(target.job.credentials):
-        scraper = route.server.service_account
-        old = rbac.base.inventory.get(route.server.ref) if rbac.base else None
-        old_scraper = (
-            servers.of(old).service_account if old and old.ref == target.server else scraper
-        )
-        could = bool(rbac.base and _may_get(target, old_scraper, rbac.base))
-        if not _may_get(target, scraper, rbac) and _is_evident(scraper, could, rbac):
-            message = f"{endpoint} refuses {scraper.qualified}, which may not get {target.path}"
-            fix = (
-                f"Bind a ClusterRole with `nonResourceURLs: [{target.path}]` and `verbs: [get]` "
-                "to that service account, with a ClusterRoleBinding."
-            )
-            yield TOKEN.finding(route.about, message, fix, route.locate())
+    old = base.inventory.get(pod.owner) if base else None
+    had = _reviews(base.grants(workloads.account(old), None)) if base and old else set()
+    if not lacking or not _is_evident(account, had.issuperset(lacking), rbac):
+        return None
+    return (
+        f"has the API server review each token, and its service account {account.qualified} "
+        f"may not create {' or '.join(lacking)}, so every scrape fails",
+        "Bind the ClusterRole system:auth-delegator to it, with a ClusterRoleBinding.",
+    )
+
+
+def _missing_reader(route: Route, target: Target, rbac: Rbac) -> tuple[str, str] | None:
+    """Returns the problem and its fix, if the scraper sends its token and may not get the path."""
+    if route.server is None or TOKEN_FILE not in str(target.job.credentials):
+        return None
+    account = old_account = route.server.service_account
+    old = rbac.base.inventory.get(route.server.ref) if rbac.base else None
+    if old and old.ref.kind in kinds.SERVERS:
+        old_account = servers.of(old).service_account
+    had_the_right = rbac.base is not None and _may_get(target, old_account, rbac.base)
+    if _may_get(target, account, rbac) or not _is_evident(account, had_the_right, rbac):
+        return None
+    return (
+        f"refuses {account.qualified}, which may not get {target.path}",
+        f"Bind a ClusterRole with `nonResourceURLs: [{target.path}]` and `verbs: [get]` "
+        "to that service account, with a ClusterRoleBinding.",
+    )
 
 
 def is_protected(target: Target, pod: Pod, server: MetricsServer, rbac: Rbac) -> bool:
