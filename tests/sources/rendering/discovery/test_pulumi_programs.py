@@ -63,6 +63,14 @@ BOTH = f"--pulumi monitoring --pulumi-stack prod {SHOP_FLAGS}"
         program("shop", IMPORT + "open('../settings/web.yaml')") | {"settings/web.yaml": EDIT},
         SHOP_FLAGS,
     ),
+    settings_that_it_names=(
+        program("shop", IMPORT + "open('ports.toml')") | {"shop/ports.toml": EDIT},
+        SHOP_FLAGS,
+    ),
+    the_dependencies_above_it=(
+        SHOP | {"uv.lock": EDIT, "monitoring/requirements.txt": "pulumi"},
+        SHOP_FLAGS,
+    ),
     code_that_none_is_seen_to_import=(SHOP | {"lib/web.py": IMPORT + EDIT}, BOTH),
 )
 def test_a_changed_program_is_unknown_with_its_flags(repo, files, flags):
@@ -73,6 +81,7 @@ def test_a_changed_program_is_unknown_with_its_flags(repo, files, flags):
 @rows(
     "files",
     a_test={"shop/test_web.py": IMPORT + EDIT},
+    dependencies_in_another_language={"package.json": '{"a": <<1|2>>}'},
     its_readme={"shop/README.md": EDIT},
     an_image_that_it_builds=program("shop", IMPORT + "context = '../app'") | {"app/a.py": EDIT},
     a_namesake_of_a_standard_module=program("shop", IMPORT + "import json") | {"a/json.py": EDIT},
@@ -129,6 +138,11 @@ DEV = "--pulumi shop --pulumi-stack dev"
         {".scrapeplan.yaml": "pulumi: {shop: [prod]}"}
         | program("shop", IMPORT + "chart = '../web'")
         | under("web", CHART | {"values.yaml": EDIT}),
+        {"prod": [SHOP_FLAGS]},
+        [],
+    ),
+    whatever_it_imports=(
+        {".scrapeplan.yaml": "pulumi: {shop: [prod]}"} | program("shop", "import acme\n" + EDIT),
         {"prod": [SHOP_FLAGS]},
         [],
     ),

@@ -195,9 +195,10 @@ def _reason_to_report(path: str, change: _ChangedTrees) -> str | None:
 
 def _is_kubernetes_program(path: str, change: _ChangedTrees) -> bool:
     """Returns whether a file is code, settings or dependencies of Pulumi or cdk8s for a cluster."""
-    return pulumi_programs.is_code_or_settings(path) and (
-        change.projects.is_kubernetes_code(path) or bool(change.projects.reading(path))
-    )
+    # Values and manifests are left to the rules for such files, which know harmless edits.
+    is_own_kind = pulumi_programs.is_code_or_settings(path) or non_inputs.is_no_input(path)
+    projects = change.projects
+    return projects.is_kubernetes_code(path) or (is_own_kind and bool(projects.reading(path)))
 
 
 def _is_kubernetes_terraform(path: str, change: _ChangedTrees) -> bool:

@@ -57,7 +57,9 @@ class ImportGraph:
 
     def _referred_to_by(self, path: str) -> set[str]:
         if path not in self._references:
-            is_code = path.endswith((*CODE_SUFFIXES, "proj", "Pulumi.yaml", "Pulumi.yml"))
+            is_code = path.endswith(
+                (*CODE_SUFFIXES, "proj", "Pulumi.yaml", "Pulumi.yml", "Main.yaml")
+            )
             text = self._text_of(path) if is_code else ""
             words = {(quoted or bare).replace("\\", "/") for quoted, bare in _PATH.findall(text)}
             files = {file for word in words for file in self._named_by(word, path)}

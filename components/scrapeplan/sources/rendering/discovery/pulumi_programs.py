@@ -19,10 +19,18 @@ from scrapeplan.sources.rendering.repository import Repository, folders_above, p
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "cdk8s.yaml")
 _STACK_FILE = re.compile(r"Pulumi\.(.+)\.ya?ml")
+# The files that pin a program's dependencies, by the suffixes of its code.
+_DEPENDENCY_FILES = {
+    (".py",): ("pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock"),
+    (".ts", ".js", ".mjs"): ("package.json", "package-lock.json", "yarn.lock", "pnpm-lock.yaml"),
+    (".go",): ("go.mod", "go.sum"),
+}
 _PROGRAM_FILES = re.compile(
-    r"Pulumi(\..+)?\.ya?ml|cdk8s\.yaml|package(-lock)?\.json|requirements.*\.txt|go\.(mod|sum)"
-    r"|pyproject\.toml|(uv|poetry|yarn)\.lock|.*\.[cf]sproj"
+    r"Pulumi(\..+)?\.ya?ml|(Main|cdk8s)\.yaml|requirements.*\.txt|.*\.[cf]sproj|"
+    + "|".join(re.escape(name) for names in _DEPENDENCY_FILES.values() for name in names)
 )
+# Elsewhere such a file is some tool's settings, but a program that names one reads it.
+_DATA_SUFFIXES = (".toml", ".ini", ".cfg", ".properties", ".csv", ".txt", ".json")
 _IMPORTS_KUBERNETES = re.compile(
     r"""(?m)^\s*(import|from|using|open|const|\}|\w* *")[^\n]*"""
     r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s)|^\s*from scrapeplan\b|\bscrapeplan\.WorkloadMonitor\b"
@@ -93,7 +101,7 @@ class Projects:
 
     def is_kubernetes_code(self, path: str) -> bool:
         """Returns whether a file uses Pulumi's or cdk8s's Kubernetes library, and is no test."""
-        is_code = path.endswith(CODE_SUFFIXES + _PROJECT_FILES) and not _TEST.fullmatch(path)
+        is_code = is_code_or_settings(path) and not _TEST.fullmatch(path)
         return is_code and bool(_IMPORTS_KUBERNETES.search(self._text_of(path)))
 
     def goes_into(self, path: str, source: PulumiSource) -> bool:
@@ -120,9 +128,19 @@ class Projects:
                 own_files[folder].append(path)
         graph = ImportGraph(files, self._text_of)
         for folder, project_file in project_files.items():
-            reached = set(filter(_may_be_input, graph.reachable_from(own_files[folder])))
-            is_ignored = self._settings.ignores(project_file)
-            if not is_ignored and any(map(self.is_kubernetes_code, reached)):
+            starts = [
+                *own_files[folder],
+                *_dependency_files(project_file, own_files[folder], files),
+            ]
+            reached = {
+                path
+                for path in graph.reachable_from(starts)
+                if _may_be_input(path) or path.endswith(_DATA_SUFFIXES)
+            }
+            is_wanted = folder in self._settings.pulumi or any(
+                map(self.is_kubernetes_code, reached)
+            )
+            if is_wanted and not self._settings.ignores(project_file):
                 yield self._project(project_file, reached, own_files[folder])
 
     def _project(self, project_file: str, files: set[str], own_files: list[str]) -> Project:
@@ -146,7 +164,19 @@ def _belongs_by_place(path: str, project: str) -> bool:
 
     A project at the root shares its folder with all that other tools deploy.
     """
-    return not _TEST.fullmatch(path) and (project != "." or is_code_or_settings(path))
+    belongs = is_code_or_settings(path) if project == "." else _may_be_input(path)
+    return belongs and not _TEST.fullmatch(path)
+
+
+def _dependency_files(project_file: str, own_files: list[str], files: set[str]) -> Iterator[str]:
+    """Yields the nearest files that pin a program's dependencies, which may lie above it."""
+    for suffixes, names in _DEPENDENCY_FILES.items():
+        if any(path.endswith(suffixes) for path in own_files):
+            by_folder = (
+                files.intersection(posixpath.normpath(f"{folder}/{name}") for name in names)
+                for folder in folders_above(project_file)
+            )
+            yield from next(filter(None, by_folder), ())
 
 
 def _may_be_input(path: str) -> bool:
