@@ -55,15 +55,17 @@ def _serving(answer):
             server.shutdown()
 
 
-def prometheus(supervisor, config, *flags):
+def prometheus(supervisor, config, *flags, program=tools.prometheus):
     """Starts one with this configuration, and gives its URL."""
     port = supervisor.free_port()
     name, url = f"prometheus-{port}", f"http://127.0.0.1:{port}"
     file = supervisor.folder / f"{name}.json"
     file.write_text(json.dumps(config))
     command = [
-        *(tools.prometheus(), f"--config.file={file}", f"--storage.tsdb.path={name}"),
-        *(f"--web.listen-address=127.0.0.1:{port}", "--scrape.discovery-reload-interval=200ms"),
+        *(program(), f"--config.file={file}", f"--storage.tsdb.path={name}"),
+        f"--web.listen-address=127.0.0.1:{port}",
+        # The oldest Prometheus lacks this flag.
+        *(["--scrape.discovery-reload-interval=200ms"] if program is tools.prometheus else []),
         *flags,
     ]
     supervisor.start(name, command, {}).wait_until(lambda: processes.answers(f"{url}/-/ready"))
