@@ -132,6 +132,8 @@ class PulumiSource(Source):
     stack: Word | None = None
     # False for a program that the change leaves alone. Its state then stands for both sides.
     is_previewed: bool = True
+    # Only what goes to the cluster of the Kubernetes provider with this name.
+    provider: Word | None = None
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
@@ -148,8 +150,8 @@ class PulumiSource(Source):
 
     @property
     def flags(self) -> str:
-        stack = f" --pulumi-stack {shlex.quote(self.stack)}" if self.stack else ""
-        return f"--pulumi {shlex.quote(self.pulumi)}{stack}"
+        pairs = {"": self.pulumi, "-stack": self.stack, "-provider": self.provider}.items()
+        return " ".join(f"--pulumi{flag} {shlex.quote(value)}" for flag, value in pairs if value)
 
 
 class EndpointDefaults(Tuning, MonitorFields):

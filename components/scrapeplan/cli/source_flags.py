@@ -19,7 +19,7 @@ from typer.core import TyperCommand
 
 from scrapeplan.errors import InputError
 from scrapeplan.reports.text import printable
-from scrapeplan.settings import Source
+from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources import confinement, trees
 from scrapeplan.sources.cluster.choice import CURRENT, ClusterChoice
 from scrapeplan.sources.rendering.session import Session
@@ -68,6 +68,26 @@ SOURCES = {
     "gitops": _repeatable_option(
         "--gitops", metavar="DIR", text="Flux and Argo CD objects, and all that they lead to."
     ),
+    "pulumi": _repeatable_option(
+        "--pulumi", metavar="DIR", text="A Pulumi program to preview. Its state is its base."
+    ),
+    "pulumi_stack": _repeatable_option(
+        "--pulumi-stack",
+        metavar="STACK",
+        text="The stack of the --pulumi before it.  [default: the selected one]",
+    ),
+    "pulumi_provider": _repeatable_option(
+        "--pulumi-provider",
+        metavar="NAME",
+        text="Of the --pulumi before it, only what goes to this provider's cluster.",
+    ),
+}
+# The flags that belong to an earlier one: that flag, what it names, and the field that they set.
+_DEPENDENT_FLAGS = {
+    "values": ("helm", "a chart. Put --helm CHART", "values"),
+    "release": ("helm", "a chart. Put --helm CHART", "release"),
+    "pulumi_stack": ("pulumi", "a program. Put --pulumi DIR", "stack"),
+    "pulumi_provider": ("pulumi", "a program. Put --pulumi DIR", "provider"),
 }
 PERMISSIONS = {
     "no_fetch": _boolean_option(
@@ -76,7 +96,7 @@ PERMISSIONS = {
     "allow_commands": _boolean_option("--allow-commands", "Run the stack's `command` sources."),
     "untrusted": _boolean_option(
         "--untrusted",
-        "For a fork's pull request: run no command, and fetch only from hosts that the base names.",
+        "For a fork's pull request: run no program, and fetch only from hosts that the base names.",
     ),
 }
 Kubeconfig = Annotated[
@@ -153,21 +173,30 @@ def cluster_choice(kubeconfig: str | None, context: str | None) -> ClusterChoice
 
 
 def _sources_in_flag_order(order: Sequence[str], flags: Mapping[str, Any]) -> tuple[Source, ...]:
-    """Returns the flags' sources. `--values` and `--release` go to the preceding `--helm`."""
+    """Returns the flags' sources. A flag such as `--values` goes to the preceding `--helm`."""
     given = {name: iter(flags[name] or ()) for name in SOURCES}
     sources: list[Source] = []
     for name, value in ((name, next(given[name])) for name in order if name in given):
+        flag = f"--{name.replace('_', '-')}"
         if not value and name != "path":
-            raise InputError(f"--{name} is empty. Give it a value.")
-        if name not in ("values", "release"):
+            raise InputError(f"{flag} is empty. Give it a value.")
+        if name not in _DEPENDENT_FLAGS:
             # Paths skip validation, which would strip their spaces and refuse undecodable names.
-            sources.append(Source.model_construct(**{name: value}))
+            model = PulumiSource if name == "pulumi" else Source
+            sources.append(model.model_construct(**{name: value}))
             continue
-        chart = max((i for i, source in enumerate(sources) if source.helm), default=None)
-        if chart is None:
-            raise InputError(f"--{name} belongs to a chart. Put --helm CHART before it.")
-        update = (*sources[chart].values, value) if name == "values" else value
-        sources[chart] = sources[chart].model_copy(update={name: update})
+        kind, fix, field_name = _DEPENDENT_FLAGS[name]
+        last = max(
+            (i for i, source in enumerate(sources) if getattr(source, kind, None)), default=None
+        )
+        if last is None:
+            raise InputError(f"{flag} belongs to {fix} before it.")
+        if kind == "pulumi" and getattr(sources[last], field_name):
+            raise InputError(
+                f"{flag} is given twice for one program. Repeat --pulumi DIR for each."
+            )
+        update = (*sources[last].values, value) if name == "values" else value
+        sources[last] = sources[last].model_copy(update={field_name: update})
     return tuple(sources)
 
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from scrapeplan.inventory.resources import Json, as_mapping, as_text
 
 # `monitoring` and `exporter` are also common in host names, which say nothing about scraping.
+# Nor does the placeholder for an unknown value.
 ABOUT_METRICS = re.compile(
-    r"(?i)metric|prometheus|telemetry|actuator|scrap(e|ing)|(service|pod)_?monitor"
+    r"(?i)metric|prometheus|telemetry|actuator|scrap(e(?!plan-unknown)|ing)|(service|pod)_?monitor"
     r"|(?<![./])(monitoring|exporter)(?!\.svc|\.\w+:\d|/|_otlp)"
 )
 # The names of an operator's or a scraper's settings that do not decide what is scraped.

@@ -4,21 +4,24 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, RemoteError
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds, ownership, running_versions
-from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.kubernetes import custom_workloads
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.resources import Location, Ref
 from scrapeplan.pipeline.inputs import Inputs, ManagedSource
-from scrapeplan.settings import Settings, Source
+from scrapeplan.settings import PulumiSource, Settings, Source
 from scrapeplan.sources import files, manifests, trees
 from scrapeplan.sources.cluster.choice import CURRENT, ClusterChoice
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.rendering.session import Session
 from scrapeplan.sources.trees import Tree
+from scrapeplan.targets.kubernetes import controllers
 from scrapeplan.targets.plain_jobs import PlainJob
 
 if TYPE_CHECKING:
@@ -63,17 +66,63 @@ class ReadOptions:
     def reads_cluster(self) -> bool:
         return self.with_cluster or any(source.cluster for source in self.settings.sources)
 
+    @property
+    def programs(self) -> list[PulumiSource]:
+        return [source for source in self.settings.sources if isinstance(source, PulumiSource)]
+
 
 def read(options: ReadOptions, tree: Tree | None = None) -> Inputs:
     """Returns the inputs as the working tree and the cluster have them now."""
     # Files first: a mistake in them should not wait for the network.
     jobs, tree = scrape_configs.read(options.job_paths), tree or trees.current()
+    if options.programs:
+        return _read_with_programs(options, tree, jobs)
+    return overlaid(options.settings, *read_layers(options, tree), jobs)
+
+
+def read_layers(options: ReadOptions, tree: Tree) -> tuple[Layers, Inventory | None]:
+    """Returns the inventory of each source, and the cluster's. A program's is still empty."""
     layers = [
         read_source(source, options.root, tree, options.session)
         for source in options.settings.sources
     ]
-    live = read_cluster(options, connect(options.choice)) if options.reads_cluster else None
-    return overlaid(options.settings, layers, live, jobs)
+    return layers, read_cluster(options, connect(options.choice)) if options.reads_cluster else None
+
+
+def start_programs(options: ReadOptions) -> None:
+    """Starts the previews of the Pulumi programs, so that they run beside all other work."""
+    for source in () if options.session.is_untrusted else options.programs:
+        from scrapeplan.sources.pulumi import previewing  # Other sources do not need it.
+
+        previewing.start(options.session, source, options.root)
+
+
+def _read_with_programs(options: ReadOptions, tree: Tree, jobs: Sequence[PlainJob]) -> Inputs:
+    """Returns the inputs of one of the clusters that the programs deploy to, after `pulumi up`."""
+    start_programs(options)
+    from scrapeplan.sources.pulumi import layers as pulumi_layers  # Slow to import.
+
+    (name, options), *others = pulumi_layers.by_cluster(options).items()
+    layers, live = read_layers(options, tree)
+    sources = options.settings.sources
+    old, new = pulumi_layers.with_programs(options, sources, (layers, layers), live, tree)
+    if others:
+        names = some(other for other, _ in others)
+        reason = f"the cluster of {name} is read, not that of {names}. See --pulumi-provider"
+        new = [*new, Inventory(unread=(Unread(Location(), reason),))]
+    for source, layer in zip_longest(sources, new):
+        for part in layer.unread if layer and not (source and source.is_rendered) else ():
+            options.session.say(f"{part.location}: {part.reason}.".removeprefix(": "))
+    return overlaid(options.settings, new, without_deleted(live, refs_in(old) - refs_in(new)), jobs)
+
+
+def without_deleted(live: Inventory | None, deleted: set[Ref]) -> Inventory | None:
+    """Returns the cluster without these objects, nor those that their controllers made."""
+    return controllers.without(live, deleted) if live and deleted else live
+
+
+def refs_in(layers: Layers) -> set[Ref]:
+    return {ref for layer in layers if layer for ref in layer.objects}
 
 
 def read_source(
@@ -86,6 +135,8 @@ def read_source(
     """Returns the objects of one source as a tree has it, or None if that is the cluster."""
     if source.cluster:
         return None
+    if isinstance(source, PulumiSource):
+        return Inventory()  # The programs are read together, since one may patch another's objects.
     if source.is_rendered:
         from scrapeplan.sources.rendering import layers  # Plain files do not pay for the import.
 

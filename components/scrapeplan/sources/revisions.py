@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +12,12 @@ from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.resources import FieldPath, Origin, Ref, Resource
 from scrapeplan.pipeline import refused_updates, without_stack
 from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.settings import Settings, Source
+from scrapeplan.settings import PulumiSource, Settings, Source
 from scrapeplan.sources import dashboards, files, manifests, reading, trees
 from scrapeplan.sources.prometheus import scrape_configs
 from scrapeplan.sources.pulumi import stacks
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.trees import Tree
-from scrapeplan.targets.kubernetes import controllers
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,14 +73,61 @@ def with_dashboards(revisions: Revisions, paths: Sequence[str]) -> Revisions:
 
 
 def read(options: ReadOptions, base: Base | None) -> Revisions:
-    """Returns the working tree's inputs and, if one is given, the base's."""
+    """Returns the working tree's inputs and, if there is one, the base's.
+
+    Sources with a Pulumi program must be those of one cluster.
+    """
+    if base is None and options.programs:
+        return _read_against_state(options)
     if base is None:
         return Revisions(Revision(reading.read(options, trees.working())))
     paths = [path for _, path in _sources_with_paths(options.settings, options.root) if path]
-    is_plain = not any(source.is_rendered for source in options.settings.sources) and not base.stack
+    is_rendered = any(source.is_rendered for source in options.settings.sources)
+    is_plain = not (is_rendered or options.programs or base.stack)
     only_path = paths[0] if len(paths) == 1 and is_plain and paths[0] != files.STDIN else None
     with trees.base(base.name, only_path) as tree:
         return read_against(options, base, tree)
+
+
+def _read_against_state(options: ReadOptions) -> Revisions:
+    """Returns the programs' previews and their states. All other sources are the same in both."""
+    from scrapeplan.sources.pulumi import layers as pulumi_layers  # Slow to import.
+
+    settings, working = options.settings, trees.working()
+    jobs = scrape_configs.read(options.job_paths)
+    layers, live = reading.read_layers(options, working)
+    old, new = pulumi_layers.with_programs(
+        options, settings.sources, (layers, layers), live, working
+    )
+    remaining = reading.without_deleted(live, reading.refs_in(old) - reading.refs_in(new))
+    before, after = without_stack.with_own_requests_only(
+        reading.overlaid(settings, old, live, jobs),
+        reading.overlaid(settings, new, remaining, jobs),
+    )
+    notes = [*options.session.notes, *_notes_on_programs(settings.sources, new)]
+    if same := [
+        source.target
+        for source in settings.sources
+        if source.flags and source not in options.programs
+    ]:
+        notes.append(f"With no --base, taken to be the same before and after: {', '.join(same)}.")
+    return Revisions(
+        Revision(refused_updates.with_refused_updates(after, before)),
+        Revision(before),
+        notes=tuple(notes),
+    )
+
+
+def _notes_on_programs(sources: Sequence[Source], layers: reading.Layers) -> list[str]:
+    """Returns sentences on what is unknown in the programs, and is left alone by the change."""
+    from scrapeplan.sources.rendering.layers import notes_on_untouched_parts
+
+    paired = zip(sources, layers, strict=False)
+    return [
+        *notes_on_untouched_parts(
+            layer for source, layer in paired if layer and isinstance(source, PulumiSource)
+        )
+    ]
 
 
 def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
@@ -93,12 +139,11 @@ def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     # The scrape configs that --scrape-config named, as opposed to those in the stack file.
     job_flags = [] if list(options.job_paths) == stack_jobs else options.job_paths
     paths = _sources_with_paths(settings, root)
-    if not wanted.is_found:
-        _require_counterparts(
-            [*(path for _, path in paths if path), *job_flags], wanted, base, notes
-        )
+    in_trees = [*(path for _, path in paths if path), *job_flags]
+    if not wanted.is_found and (in_trees or not options.programs):
+        _require_counterparts(in_trees, wanted, base, notes)
     known: manifests.ResourceCache = {}
-    new = [
+    new: reading.Layers = [
         Inventory()
         if source.is_rendered or _was_deleted(path, base)
         else reading.read_source(source, root, working, options.session, known)
@@ -108,6 +153,7 @@ def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
 
     old_settings = settings if stack else wanted.with_flags(settings)
     old_file, has_plan = None, stack is None
+    old: reading.Layers
     try:
         if stack and (base_stack := _base_stack(stack, base, notes)):
             old_settings, has_plan = wanted.with_flags(base_stack.settings), True
@@ -133,28 +179,29 @@ def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
     if not wanted.is_found:
         sources = (*old_settings.sources, *settings.sources)
         if unread := _unread_changes(options, sources, base):
-            new.append(Inventory(unread=unread))
+            new = [*new, Inventory(unread=unread)]
 
     has_cluster = None in (*old, *new)
-    live = remaining = None
+    live = None
     if not wanted.offline and (options.with_cluster or has_cluster):
         namespaces = {*options.also_namespaces, *(old_settings.namespaces or ())}
         live = reading.read_cluster(
             replace(options, also_namespaces=namespaces), reading.connect(options.choice)
         )
-        # Files that have only left the stack's sources are still deployed.
-        followed = [
-            layer
-            for (_, path), layer in zip(_sources_with_paths(old_settings, root), old, strict=True)
-            if path and (path in by_path or _is_missing(Path(path)))
+    if options.programs:
+        from scrapeplan.sources.pulumi import layers as pulumi_layers  # Slow to import.
+
+        old, new = pulumi_layers.with_programs(
+            options, old_settings.sources, (old, new), live, working, base
+        )
+        notes += [
+            note
+            for note in (*options.session.notes, *_notes_on_programs(settings.sources, new))
+            if note not in notes
         ]
-        # The plan alone decides what becomes of a managed monitor.
-        managed = [
-            layer for source, layer in zip(old_settings.sources, old, strict=True) if source.manage
-        ]
-        deleted = _refs(followed) - _refs(new)
-        deleted -= {ref for ref in _refs(managed) if ref.kind in ownership.MANAGED_KINDS}
-        remaining = controllers.without(live, deleted) if deleted else live
+    remaining = live and reading.without_deleted(
+        live, _deleted(old_settings, root, by_path, old, new)
+    )
 
     old_job_paths = options.job_paths
     if stack and not job_flags:
@@ -175,6 +222,28 @@ def read_against(options: ReadOptions, wanted: Base, base: Tree) -> Revisions:
         base_problems=tuple(problems),
         stop=_deleted_source_message(stack, base) if stack else None,
     )
+
+
+def _deleted(
+    old_settings: Settings,
+    root: Path,
+    paths: Collection[str | None],
+    old: reading.Layers,
+    new: reading.Layers,
+) -> set[Ref]:
+    """Returns the objects that the change takes out of the cluster. `paths` are the head's."""
+    followed, managed = [], []
+    for (source, path), layer in zip(_sources_with_paths(old_settings, root), old, strict=False):
+        # Files that have only left the stack's sources are still deployed.
+        if isinstance(source, PulumiSource) or (
+            path and (path in paths or _is_missing(Path(path)))
+        ):
+            followed.append(layer)
+        if source.manage:
+            managed.append(layer)
+    # The plan alone decides what becomes of a managed monitor.
+    planned = {ref for ref in reading.refs_in(managed) if ref.kind in ownership.MANAGED_KINDS}
+    return reading.refs_in(followed) - reading.refs_in(new) - planned
 
 
 def _unread_changes(
@@ -211,9 +280,14 @@ def _unread_changes(
 
 
 def _sources_with_paths(settings: Settings, root: Path) -> list[tuple[Source, str | None]]:
-    """Returns each source with its path, which is None for the cluster."""
+    """Returns each source with its path, which is None for the cluster and for a program."""
     return [
-        (source, None if source.cluster else reading.path_of(source, root))
+        (
+            source,
+            None
+            if source.cluster or isinstance(source, PulumiSource)
+            else reading.path_of(source, root),
+        )
         for source in settings.sources
     ]
 
@@ -241,8 +315,8 @@ def _base_layer(
     notes: list[str],
 ) -> Inventory | None:
     """Reads a source as the base has it. A path outside the base takes its layer from `shared`."""
-    if source.is_rendered:
-        return Inventory()  # Both sides of it are rendered together.
+    if source.is_rendered or isinstance(source, PulumiSource):
+        return Inventory()  # Both sides of it are read together.
     if not source.cluster:
         path = reading.path_of(source, options.root)
         if not base.holds(path):
@@ -302,7 +376,3 @@ def _stack_file(stack: stacks.StackFile, tree: Tree) -> Resource:
     config = stack.settings.model_dump(mode="json", by_alias=True, exclude_none=True)
     origin = Origin(tree.plain(tree.name(stack.file)), line_of)
     return Resource(Ref("Stack", "", stack.name), {"config": config}, origin)
-
-
-def _refs(layers: reading.Layers) -> set[Ref]:
-    return {ref for layer in layers if layer for ref in layer.objects}

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,8 +8,8 @@ from scrapeplan.cli import analysing, options, prometheus, reporting
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff import comparison, repository_settings
 from scrapeplan.features.diff.records import Report
-from scrapeplan.settings import Settings
-from scrapeplan.sources import progress, revisions
+from scrapeplan.settings import PulumiSource, Settings
+from scrapeplan.sources import progress, reading, revisions
 from scrapeplan.sources.reading import ReadOptions
 
 
@@ -39,9 +40,12 @@ def diff(
     """Show the targets and objects that change since a base, or that `pulumi up` would change."""
     if offline and cluster:
         raise InputError("--offline and --cluster contradict each other. Give one.")
-    if base is None and not cluster:
+    has_programs = any(
+        isinstance(source, PulumiSource) for source in (paths.sources if paths else ())
+    )
+    if base is None and not (cluster or has_programs):
         raise InputError("There is nothing to compare with. Give --base REF-OR-DIR or --cluster.")
-    if base is None and current:
+    if base is None and current and not has_programs:
         raise InputError(
             "With the plan left out there is nothing to compare with. Give --base too."
         )
@@ -52,15 +56,12 @@ def diff(
         read_options = options.read_options(
             stack, paths, cluster, default_namespace, job_paths, layout=layout, compares=True
         )
+        reading.start_programs(read_options)
 
-        def with_flags(old: Settings) -> Settings:
+        def with_flags(given: ReadOptions, old: Settings) -> Settings:
             update = {"default_namespace": default_namespace} if default_namespace else {}
             own = tuple(source.model_copy(update=update) for source in old.sources)
-            return old.model_copy(
-                update={"sources": read_options.settings.sources if paths else own}
-            )
-
-        against = None if base is None else revisions.Base(base, stack, with_flags, offline)
+            return old.model_copy(update={"sources": given.settings.sources if paths else own})
 
         def judge(read: revisions.Revisions) -> Report:
             read = admission.with_refusals(read)
@@ -69,7 +70,15 @@ def diff(
                 return comparison.compare(read, current=current, running=running)
 
         def review(read_options: ReadOptions) -> Report:
-            sources = read_options.settings.sources
+            if not has_programs:
+                return review_one_cluster(read_options)
+            from scrapeplan.features.diff import environments  # Slow to import.
+
+            return environments.for_each_cluster(read_options, review_one_cluster)
+
+        def review_one_cluster(read_options: ReadOptions) -> Report:
+            sources, flags = read_options.settings.sources, partial(with_flags, read_options)
+            against = None if base is None else revisions.Base(base, stack, flags, offline)
             if against and not stack and (not sources or any(source.gitops for source in sources)):
                 from scrapeplan.features.diff import environments  # Slow to import.
 

@@ -61,6 +61,8 @@ def sd(
     if namespace is not None and not re.fullmatch(DNS_LABEL, namespace):
         raise InputError(f'-n: "{namespace}" is not a namespace name.')
     read_options = options.read_options(stack, paths, cluster, default_namespace)
+    if keeps_running and read_options.programs:
+        raise InputError("--pulumi previews a program once. Leave it out with --watch or --listen.")
     if folder:
         read = (
             path_of(source, read_options.root)

@@ -7,7 +7,8 @@ from typing import Any
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff.records import NO_SERVER_NOTE, Report, Unknown
 from scrapeplan.settings import Settings, Source
-from scrapeplan.sources import revisions, trees
+from scrapeplan.sources import reading, revisions, trees
+from scrapeplan.sources.pulumi import layers as pulumi_layers
 from scrapeplan.sources.reading import ReadOptions
 from scrapeplan.sources.rendering import scope
 from scrapeplan.sources.rendering.discovery import environments
@@ -34,6 +35,19 @@ def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Repor
             scope.of(session).renders_whole_environments = True
             report, _ = _review(options, base, tree, judge)
     return report
+
+
+def for_each_cluster(options: ReadOptions, review: Callable[[ReadOptions], Report]) -> Report:
+    """Reviews each cluster that the Pulumi programs deploy to, and merges the reports."""
+    reading.start_programs(options)
+    reports = []
+    for name, own_options in pulumi_layers.by_cluster(options).items():
+        report = review(own_options)
+        if not name:
+            return report
+        for part in report.environments or [report]:
+            reports.append(replace(part, stack=f"{name}: {part.stack}" if part.stack else name))
+    return merged(sorted(reports, key=lambda report: _VERDICTS.index(report.verdict)))
 
 
 def _may_skip_parts(options: ReadOptions) -> bool:

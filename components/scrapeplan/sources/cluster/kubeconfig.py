@@ -14,7 +14,7 @@ import yaml
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from scrapeplan.errors import RemoteError, suggestion
-from scrapeplan.inventory.resources import Json
+from scrapeplan.inventory.resources import Json, as_mapping, as_text
 from scrapeplan.sources import files
 from scrapeplan.sources.cluster.choice import ClusterChoice
 
@@ -118,14 +118,9 @@ _Documents = dict[Path, Json]
 
 def load(choice: ClusterChoice) -> KubeContext:
     """Returns the chosen context or, in a pod that has none, the pod's service account."""
-    named = choice.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    listed = [named] if choice.kubeconfig else filter(None, named.split(os.pathsep))
-    paths = (Path(path).expanduser() for path in listed)
-    documents = {path: read(path) for path in paths if choice.kubeconfig or path.exists()}
-    # The first file that sets a value decides it.
-    current = (document.get("current-context") for document in documents.values())
-    if name := choice.context or next(filter(None, current), None):
-        return _context(str(name), documents, named)
+    named, documents = _files_of(choice.kubeconfig)
+    if name := choice.context or _current_context(documents):
+        return _context(name, documents, named)
     if "KUBERNETES_SERVICE_HOST" in os.environ and not choice.kubeconfig:
         return _in_cluster()
     if not any(documents.values()):
@@ -135,16 +130,52 @@ def load(choice: ClusterChoice) -> KubeContext:
     )
 
 
+def server_of(given: str, context: str, cluster: str, folder: Path) -> str:
+    """Returns the API server of a Pulumi provider's `kubeconfig`, `context` and `cluster`.
+
+    `given` is a kubeconfig's content, its path from `folder`, or empty for the default one.
+    """
+    if "server" in given and ("\n" in given or "{" in given):
+        documents = {folder: _parsed(given.encode(), folder)}
+    else:
+        documents = _files_of(given and str(folder / Path(given).expanduser()))[1]
+    if cluster:
+        return as_text(
+            as_mapping(_entries(documents, "cluster").get(cluster, [{}])[0]).get("server")
+        )
+    return _context(context or _current_context(documents), documents, "").cluster.server
+
+
+def _files_of(given: str | None) -> tuple[str, _Documents]:
+    """Returns the name and the content of a kubeconfig file, or else of the default ones."""
+    named = given or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    listed = [named] if given else filter(None, named.split(os.pathsep))
+    paths = (Path(path).expanduser() for path in listed)
+    return named, {path: read(path) for path in paths if given or path.exists()}
+
+
+def _current_context(documents: _Documents) -> str:
+    """Returns the current context's name. The first file that sets it decides."""
+    names = (document.get("current-context") for document in documents.values())
+    return str(next(filter(None, names), ""))
+
+
 def read(path: Path) -> Json:
     """Returns the content of one kubeconfig. An empty file is an empty kubeconfig."""
     try:
-        text = files.decoded(path.read_bytes() if path.is_file() else _read_once(path))
+        content = path.read_bytes() if path.is_file() else _read_once(path)
+    except OSError as error:
+        raise RemoteError(f"The kubeconfig {path} cannot be read: {error.strerror}.") from None
+    return _parsed(content, path)
+
+
+def _parsed(content: bytes, path: Path) -> Json:
+    try:
+        text = files.decoded(content)
         try:
             document = json.loads(text)  # PyYAML refuses the tabs that JSON may have.
         except ValueError:
             document = next(yaml.safe_load_all(text), None)
-    except OSError as error:
-        raise RemoteError(f"The kubeconfig {path} cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}:{mark.line + 1}" if mark else path

@@ -1,7 +1,7 @@
 """The resources of a Pulumi program, as its stack's state and its preview have them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -21,28 +21,32 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StackResource:
-    """One resource of a stack, with no secret left in it."""
+    """One resource of a stack, in its state or in its preview."""
 
     urn: str
     # Such as kubernetes:apps/v1:Deployment.
     type: str
-    # As the provider has checked them, so with any name that it generated. A value that the
-    # preview does not know is `names.UNKNOWN`, even in place of a list or a mapping. A secret has
-    # a stand-in from `Session.masks`, which is equal for equal secrets.
-    inputs: Json
-    # The paths of the inputs that are unknown, and of those that Pulumi marks as secret.
-    unknown: tuple[FieldPath, ...] = ()
+    # As the provider has checked them. A value that the preview does not know is `names.UNKNOWN`,
+    # even in place of a list or a mapping. A secret has a stand-in from `Session.masks`, except in
+    # a Secret, whose values the inventory drops as it does those of any other source.
+    inputs: Json = field(repr=False)
+    # The paths of the inputs that Pulumi marks as secret.
     secret: tuple[FieldPath, ...] = ()
-    # The URN of the component or chart that it belongs to.
-    parent: str | None = None
-    # The cluster that its provider writes to. Empty for that of the current kubeconfig context.
+    # The URNs of its parent and of its provider.
+    parent: str = ""
+    provider: str = ""
+    # The key of the cluster that its provider writes to. Empty for the current context's.
     cluster: str = ""
     # Its provider's namespace, for objects that name none. Empty if the provider has none.
     namespace: str = ""
-    # The nearest line in the repository, if Pulumi knows one.
-    position: Position | None = None
+    # The repository's lines that led to it, the innermost call first.
+    frames: tuple[Position, ...] = ()
+    # It only groups other resources, as a Chart does.
+    is_component: bool = False
     # The object stays in the cluster when the resource is deleted.
     is_retained: bool = False
+    # The program declares it inside an `apply`.
+    is_in_apply: bool = False
     # When `pulumi up` last changed it.
     modified: datetime | None = None
     # The top-level inputs that depend on a resource which the preview creates or changes.
@@ -51,10 +55,15 @@ class StackResource:
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    """A program's Kubernetes resources, before and after `pulumi up`."""
+    """A program's Kubernetes resources by URN, before and after `pulumi up`."""
 
     # The absolute path of the folder with its Pulumi.yaml.
     folder: Path
     stack: str
-    state: Sequence[StackResource] = ()
-    preview: Sequence[StackResource] = ()
+    state: Mapping[str, StackResource] = field(default_factory=dict)
+    # A resource that the preview could not show is here as the state has it.
+    preview: Mapping[str, StackResource] = field(default_factory=dict)
+    # The resources that the preview could not show in full, each with a clause that says so.
+    unseen: Sequence[tuple[StackResource, str]] = ()
+    # The key of each provider's cluster, by the provider's name.
+    clusters: Mapping[str, str] = field(default_factory=dict)

@@ -59,8 +59,8 @@ def comparable_inventories(
     new.objects = hooks.after_upgrade(olds, new.objects)
     news = {obj.ref: obj for obj in new.objects}
     with progress.step("Finding the edited lines"):
-        without_randomness = _without_randomness(olds, news)
-        new.objects = [without_randomness.get(obj, obj) for obj in new.objects]
+        steady = without_randomness(olds, news)
+        new.objects = [steady.get(obj, obj) for obj in new.objects]
         applied = applied_state.as_applied(session, head, old, new)
         old, new = applied.old, applied.new
         news = {obj.ref: obj for obj in new.objects}
@@ -205,7 +205,7 @@ def _may_lack_values(part: Unrendered) -> bool:
     return is_local and part.about is None and isinstance(part.error, BrokenError)
 
 
-def _without_randomness(
+def without_randomness(
     olds: Mapping[Ref, Rendered], news: Mapping[Ref, Rendered]
 ) -> dict[Rendered, Rendered]:
     """Maps each head object with random fields to a copy that has the base's values there.

@@ -1,0 +1,178 @@
+"""Runs a program's preview, and exports its state beside it.
+
+What Pulumi prints here holds real secrets. It goes through pipes, and never to a file.
+"""
+
+import atexit
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from scrapeplan.errors import InputError, RemoteError
+from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.settings import PulumiSource
+from scrapeplan.sources.pulumi import values
+from scrapeplan.sources.rendering import secrets
+from scrapeplan.sources.rendering.session import MAX_SECONDS, Session
+
+EXPORT = ("stack", "export", "--show-secrets")
+CONFIG = ("config", "--json", "--show-secrets")
+# The JSON has "[secret]" in place of any list with a secret in it, even with --show-secrets. The
+# plan has those lists. It is a difference from the exported state, so that must not be refreshed.
+PREVIEW = (
+    *("preview", "--json", "--show-sames", "--refresh=false"),
+    *("--show-secrets", "--save-plan=/dev/stdout"),
+)
+_LONGEST_MESSAGE = 4000
+_SECONDS_TO_CANCEL = 2
+
+_SLOTS = threading.Semaphore(max(4, os.cpu_count() or 1))
+_RUNNING: set["subprocess.Popen[str]"] = set()
+_STARTING = threading.Lock()
+
+
+class Printed(NamedTuple):
+    """The JSON that Pulumi printed for one stack, with its secrets in the clear."""
+
+    export: Json
+    config: Json
+    # Both are empty if the program was not previewed.
+    preview: Json
+    plan: Json
+
+
+_Finished = subprocess.CompletedProcess[str]
+
+
+def project_file(source: PulumiSource, root: Path) -> Path:
+    """Returns a program's Pulumi.yaml. Without one, Pulumi would run a parent folder's program."""
+    folder = (root / source.pulumi).resolve()
+    for name in ("Pulumi.yaml", "Pulumi.yml", "Pulumi.json"):
+        if (folder / name).is_file():
+            return folder / name
+    raise InputError(f"--pulumi: {source.pulumi} has no Pulumi.yaml. Give the project's folder.")
+
+
+def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Printed]:
+    """Starts Pulumi, once in a session. Returns a function that waits for what it prints."""
+    folder = project_file(source, root).parent
+
+    def started(arguments: tuple[str, ...]) -> Future[_Finished]:
+        stack = [f"--stack={source.stack}"] if source.stack else []
+        command = ["pulumi", *arguments, *stack, "--non-interactive", "--color=never"]
+        return session.once(f"{command} in {folder}", partial(_in_background, command, folder))
+
+    commands = (PREVIEW, EXPORT, CONFIG) if source.is_previewed else (EXPORT, CONFIG)
+    running = {arguments: started(arguments) for arguments in commands}
+
+    def printed() -> Printed:
+        export, config = (
+            _documents(running[arguments].result(), source)[0] for arguments in (EXPORT, CONFIG)
+        )
+        if not source.is_previewed:
+            return Printed(export, config, {}, {})
+        known = [*values.secrets_in(export), *values.secrets_of_config(config)]
+        return Printed(export, config, *_documents(running[PREVIEW].result(), source, 2, known))
+
+    return printed
+
+
+def _in_background(command: list[str], folder: Path) -> Future[_Finished]:
+    """Runs a command in a thread that does not keep scrapeplan from exiting."""
+    result = Future[_Finished]()
+
+    def run() -> None:
+        try:
+            with _SLOTS:
+                result.set_result(_run(command, folder))
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
+
+
+def _run(command: list[str], folder: Path) -> _Finished:
+    try:
+        with _STARTING:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | {"PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "false"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+            _RUNNING.add(process)
+    except OSError as error:
+        raise RemoteError(
+            f"--pulumi needs the `pulumi` command, which cannot be run ({error.strerror}). "
+            "Put it on PATH."
+        ) from None
+    try:
+        output = process.communicate(timeout=MAX_SECONDS)
+    except subprocess.TimeoutExpired:
+        _cancel([process])
+        raise RemoteError(f"Pulumi did not finish in {MAX_SECONDS // 60} minutes.") from None
+    finally:
+        _RUNNING.discard(process)
+    return subprocess.CompletedProcess(command, process.returncode, *output)
+
+
+@atexit.register
+def _cancel_all() -> None:
+    """Ends the commands that still run when scrapeplan exits, and lets no other start."""
+    _STARTING.acquire()
+    _cancel(list(_RUNNING))
+
+
+def _cancel(processes: list["subprocess.Popen[str]"]) -> None:
+    """Ends Pulumi as two presses of Ctrl-C do. If it were killed, its plugins would run on."""
+    for number in (signal.SIGINT, signal.SIGINT, signal.SIGINT, signal.SIGKILL):
+        for process in processes:
+            process.send_signal(number)
+        with suppress(subprocess.TimeoutExpired):
+            for process in processes:
+                process.wait(_SECONDS_TO_CANCEL)
+
+
+def _documents(
+    done: _Finished, source: PulumiSource, count: int = 1, known_secrets: Iterable[str] = ()
+) -> list[Json]:
+    """Returns the `count` JSON documents that a command printed. Raises with its errors if not."""
+    documents = list(_json_objects(done.stdout))
+    if done.returncode == 0 and len(documents) == count:
+        return documents
+    errors = [
+        as_text(diagnostic.get("message"))
+        for document in documents[:1]
+        for diagnostic in document.get("diagnostics") or ()
+        if diagnostic.get("severity") in ("error", "info#err")
+    ]
+    message = "\n".join(filter(None, map(str.strip, [*errors, done.stderr])))
+    hidden = {text for secret in known_secrets for text in secrets.texts_in(secret)}
+    message = secrets.redacted(message, hidden)[-_LONGEST_MESSAGE:]
+    name = " ".join(word for word in done.args if not word.startswith("-"))
+    raise RemoteError(f"`{name}` failed for {source.flags}:\n{message or 'It printed no result.'}")
+
+
+def _json_objects(text: str) -> Iterator[Json]:
+    """Yields the JSON objects that start a line, and skips any other output between them."""
+    end = 0
+    for brace in re.finditer(r"(?m)^\{", text):
+        if brace.start() >= end:
+            with suppress(ValueError):
+                document, end = json.JSONDecoder().raw_decode(text, brace.start())
+                yield document
