@@ -26,6 +26,12 @@ DROPPING = [server(), *app(metricRelabelings=[by_name("drop", "http_.*")])]
 RENAMED = [server(), *app(relabelings=[{"targetLabel": "job", "replacement": "site"}])]
 NO_POD = [server(), *app(metricRelabelings=[{"action": "labeldrop", "regex": "pod"}])]
 ADAPTER = [*adapter(adapter_rule()), autoscaler()]
+# As in the defaults of the adapter's chart, three series could be behind the metric.
+NAMINGS = ("^container_(.*)_total$", "^(.*)_total$", "^(.*)_seconds_total$")
+GENERIC = [
+    *adapter(*(adapter_rule('{pod!=""}', name={"matches": naming}) for naming in NAMINGS)),
+    autoscaler("http_requests"),
+]
 HPA = "hpa/http_requests_per_second"
 BY_ARGUMENT = analysis_template('up{job="{{args.job}}"}')
 RECORDED = rules({"web:rate": QUERY})
@@ -74,6 +80,13 @@ def outcome(before, after):
     ),
     adapter_loses_the_metric=(ADAPTER, DROPPING, {HPA: "silent"}, ["blind"]),
     adapter_loses_the_label=(ADAPTER, NO_POD, {HPA: "silent"}, ["blind"]),
+    every_possible_series=(GENERIC, NO_POD, {"hpa/http_requests": "silent"}, ["blind"]),
+    one_possible_series=(
+        GENERIC,
+        [server(), *app(metricRelabelings=[by_name("drop", ".*_seconds_total")])],
+        {"hpa/http_requests": "partial?"},
+        ["unknown"],
+    ),
     adapter_needs_no_job=(ADAPTER, RENAMED, {}, []),
     autoscaler_of_other_pods=(
         [*adapter(adapter_rule()), autoscaler(namespace="mail")],
@@ -206,6 +219,11 @@ def test_a_lost_dashboard_does_not_hide_in_an_older_finding():
     stray = [grafana(), board("Copy", "copy.json", labels={})]
     assert [finding.check for finding in analysed(*stray).findings] == ["dashboard/not-loaded"]
     assert outcome([*stray, board()], [*stray, board(labels={})]) == LOST
+
+
+def test_an_older_collision_is_not_new_when_one_of_its_config_maps_is_edited():
+    relabelled = board("Copy", labels={"grafana_dashboard": "1", "team": "a"})
+    assert outcome([grafana(), board(), COPY], [grafana(), board(), relabelled]) == KEPT
 
 
 def test_the_panels_under_a_sidecars_own_label_are_read():

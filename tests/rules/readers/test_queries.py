@@ -115,6 +115,12 @@ def test_the_selectors_of_a_custom_resource(objects, expected):
     ),
     series_of_a_job=(adapter_rule(WEB), autoscaler(), [WEB, PER_SECOND[1]]),
     other_name=(adapter_rule(), autoscaler("http_requests"), []),
+    outside_the_group=(
+        adapter_rule(name={"matches": "^(http_ok.*)_total$"}),
+        autoscaler("http_requests"),
+        [],
+    ),
+    not_the_literal=(adapter_rule(name={"matches": "^http_ok$"}), autoscaler("http_requests"), []),
     other_series=(adapter_rule('{__name__=~"grpc_.*"}'), autoscaler(), []),
     filtered_out=(adapter_rule(seriesFilters=[{"isNot": "requests"}]), autoscaler(), []),
     no_label_for_pods=(adapter_rule(resources={}), autoscaler(), []),

@@ -175,7 +175,7 @@ class RuleComparison:
         for reader, expressions, old_scope, new_scope in self._readings():
             harm = _harm_to(expressions, follower(old_scope, new_scope, True))
             if harm := harm or self._harm_by_lost_label(expressions, old_scope, new_scope):
-                is_certain = isinstance(reader, PromqlRule) or reader.is_server_known
+                is_certain = isinstance(reader, PromqlRule) or _is_certain(reader, harm, today)
                 (certain if is_certain else doubtful).append(affected_reader(reader, *harm))
             elif harm := _harm_to(expressions, follower(old_scope, new_scope, False)):
                 doubtful.append(affected_reader(reader, *harm))
@@ -290,6 +290,15 @@ def _harm_to(
         state = "silent"
     losses = dict.fromkeys(loss for judgement in harmed for loss in judgement.reasons)
     return _Harm(next(iter(harmed[0].empty)), state, tuple(losses))
+
+
+def _is_certain(reader: Reader, harm: _Harm, today: Series | None) -> bool:
+    """Returns whether the reader is sure to have needed the series that are lost.
+
+    Several rules of the adapter may give one metric, and only a Prometheus tells which one does.
+    """
+    has_spare = reader.kind == "autoscaler" and len(reader.queries) > 1 and harm.state == "partial"
+    return reader.is_server_known and not (has_spare and today is None)
 
 
 def affected_reader(

@@ -14,13 +14,18 @@ from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader, text_at, values
 from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mapping, as_text
 from scrapeplan.parsing import regexes
 from scrapeplan.rules.promql import expressions
-from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
+from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector, is_metric_name
 from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
 
 _AUTOSCALER = "HorizontalPodAutoscaler"
 _URL_FLAG = re.compile(r"--prometheus-url[= ](\S+)")
 # From the first reference to a group, such as `${1}`, to the last.
 _REFERENCES = re.compile(r"\$.*(?<=[\d}])|\$\w+")
+# How the names of cAdvisor's metrics start, with or without their prefix.
+_OF_CADVISOR = re.compile(
+    r"container|accelerator|blkio|cpu|file_desc|fs_|last_seen|memory|network|oom_|pressure"
+    r"|processes|sockets|spec_|start_time|tasks_state|threads|ulimits"
+)
 
 
 class _Adapter(NamedTuple):
@@ -156,16 +161,9 @@ def _series_selector(rule: Any) -> SeriesSelector | None:
 def _series_behind(metric: str, rule: Any, selector: SeriesSelector) -> list[str]:
     """Returns the series that a rule serves under this name. `ANY` stands for an unknown one."""
     pattern, template = text_at(rule, "name.matches") or "(.*)", text_at(rule, "name.as")
-    candidates = sorted(selector.names or ())
-    if not candidates:
-        # Undo the renaming: with `^(.*)_total$` as `${1}_rate`, `a_rate` comes from `a_total`.
-        before, *after = _REFERENCES.split(template or "$1", maxsplit=1)
-        stem = metric.removeprefix(before).removesuffix("".join(after))
-        if metric != stem.join([before, *after]):
-            return []
-        candidates = [re.sub(r"\(.*\)", lambda _: stem, pattern).strip("^$")]
-        if _renamed(candidates[0], pattern, template) != metric:
-            return [ANY]
+    candidates = sorted(selector.names or ()) or _before_renaming(metric, pattern, template)
+    if candidates == [ANY]:
+        return candidates
     filters = [entry for _, entry in values_at(rule, "seriesFilters")]
     return [
         series
@@ -173,6 +171,22 @@ def _series_behind(metric: str, rule: Any, selector: SeriesSelector) -> list[str
         if _renamed(series, pattern, template) == metric and selector.accepts_name(series)
         if all(_passes(series, entry) for entry in filters)
     ]
+
+
+def _before_renaming(metric: str, pattern: str, template: str) -> list[str]:
+    """Undoes a renaming: with `^(.*)_total$` as `${1}_rate`, `a_rate` comes from `a_total`."""
+    if not template and "(" not in pattern:
+        return [metric]
+    before, *after = _REFERENCES.split(template or "$1", maxsplit=1)
+    stem = metric.removeprefix(before).removesuffix("".join(after))
+    if metric != stem.join([before, *after]):
+        return []
+    series = re.sub(r"\(.*\)", lambda _: stem, pattern).strip("^$")
+    is_exact = pattern.count("(") < 2 and is_metric_name(series)
+    if not is_exact and _renamed(series, pattern, template) != metric:
+        return [ANY]
+    # The default rules strip `container_`, so they would give every metric such a series.
+    return [] if series.startswith("container_") and not _OF_CADVISOR.match(metric) else [series]
 
 
 def _renamed(series: str, pattern: str, template: str) -> str | None:

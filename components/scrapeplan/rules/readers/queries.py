@@ -31,7 +31,7 @@ def filled_in(template: str, values: Mapping[str, str]) -> str:
 
 def all_of(queries: Iterable[str]) -> str:
     """Returns a query that has no answer if one of these has none. A query may end in a comment."""
-    return " and on () ".join(f"({query}\n)" for query in queries)
+    return " and on () ".join(f"({query}\n)" for query in queries if query)
 
 
 class Addresses:

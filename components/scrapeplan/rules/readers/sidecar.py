@@ -25,6 +25,8 @@ _VARIABLES = (
 # Any other value is a variable, or a label selector in place of a label.
 _PLAIN_VALUE = re.compile(rf"(?!.*({names.UNKNOWN}|redacted-))[\w./,-]*")
 
+_Held = tuple[Dashboard, DashboardFile]
+
 
 class _Sidecar(NamedTuple):
     workload: Ref
@@ -69,14 +71,14 @@ class Grafana:
 
     def unloaded(self) -> list[Unloaded]:
         """Returns the dashboards that Grafana does not get, by obstacle."""
-        groups = defaultdict[tuple[Obstacle, bool], list[tuple[Dashboard, DashboardFile]]](list)
+        groups = defaultdict[tuple[Obstacle, bool], list[_Held]](list)
         for obstacle, board, file in (*self._unselected(), *self._overwritten()):
             # What a change loses is kept apart, so that it does not hide in an older finding.
-            was_unloaded = bool(self._base and board.title in self._base.unloaded_titles)
-            groups[obstacle, was_unloaded].append((board, file))
+            is_old = bool(self._base and board.title in self._base.unloaded_titles)
+            groups[obstacle, is_old].append((board, file))
         return [
-            Unloaded(obstacle, [board for board, _ in group], *self._to_blame(group))
-            for (obstacle, _), group in groups.items()
+            Unloaded(obstacle, [board for board, _ in group], *self._to_blame(group, is_old))
+            for (obstacle, is_old), group in groups.items()
         ]
 
     @cached_property
@@ -98,7 +100,7 @@ class Grafana:
 
     def _overwritten(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
         """Yields the different dashboards that one sidecar writes to the same file."""
-        by_path = defaultdict[tuple[Ref, str], dict[object, tuple[Dashboard, DashboardFile]]](dict)
+        by_path = defaultdict[tuple[Ref, str], dict[object, _Held]](dict)
         for workload, variables, _ in self._sidecars:
             if variables is None or variables.get("UNIQUE_FILENAMES", "").lower() == "true":
                 continue
@@ -106,13 +108,9 @@ class Grafana:
             for board, file in self._files.values():
                 if not _why_not_selected(file, variables):
                     folder = file.annotations.get(annotation, "")
-                    path = posixpath.join(
-                        variables["FOLDER"], folder, file.key.removesuffix(".url")
-                    )
-                    by_path[workload, posixpath.normpath(path)][board.title, board.panels] = (
-                        board,
-                        file,
-                    )
+                    name = file.key.removesuffix(".url")
+                    path = posixpath.normpath(posixpath.join(variables["FOLDER"], folder, name))
+                    by_path[workload, path][board.title, board.panels] = board, file
         for (workload, path), rivals in by_path.items():
             obstacle = Obstacle(
                 f"the sidecar of {workload} writes {len(rivals)} dashboards to the one file "
@@ -130,12 +128,16 @@ class Grafana:
         obstacles = [_why_not_selected(file, known) if known else None for known in settings]
         return obstacles[0] if all(obstacles) else None
 
-    def _to_blame(self, group: Sequence[tuple[Dashboard, DashboardFile]]) -> tuple[Ref, Location]:
-        """Returns the group's first edited ConfigMap and its line, or else the sidecar's line."""
-        old_files = [file for _, file in self._base._files.values()] if self._base else []
-        edited = [(board, file) for board, file in group if file not in old_files]
-        board, file = (edited or group)[0]
-        sidecars = [] if edited or not self._base else self._sidecars or self._base._sidecars
+    def _to_blame(self, group: Sequence[_Held], is_old: bool) -> tuple[Ref, Location]:
+        """Returns a ConfigMap of the group and the line to correct, which may be the sidecar's."""
+        board, file = group[0]
+        if is_old or not self._base:
+            return file.config_map, board.locate()
+        old_files = [old for _, old in self._base._files.values()]
+        for board, edited in group:
+            if edited not in old_files:
+                return edited.config_map, board.locate()
+        sidecars = self._sidecars or self._base._sidecars
         return file.config_map, sidecars[0].locate() if sidecars else board.locate()
 
     @cached_property
