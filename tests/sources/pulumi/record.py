@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pulumi
+
 import sandbox
 from scrapeplan.sources.pulumi import previewing
 from tests.sources.pulumi import shop
@@ -52,13 +54,8 @@ def _record(box):
 def _portable(text, top):
     """Returns Pulumi's output with a made-up folder in place of each of this machine's."""
     text = text.replace(str(top), "/repository")
-    for folder in (
-        top.parent,
-        sys.base_prefix,
-        Path(sys.prefix).resolve(),
-        sys.prefix,
-        Path.home(),
-    ):
+    packages = Path(pulumi.__file__).parents[2]
+    for folder in (top.parent, packages, sys.base_prefix, Path.home()):
         text = re.sub(rf"(/\.\.)*{re.escape(str(folder))}\b", "/../../elsewhere", text)
     return text
 
