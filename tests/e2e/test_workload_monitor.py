@@ -20,9 +20,10 @@ container = {
     "env": [{"name": "TOKEN", "value": pulumi.Output.secret("hunter2")}],
     "ports": [{"name": "metrics", "container_port": 9102}],
 }
+asks = pulumi.Output.secret("[{port: 9200, params: {token: hunter2}}]")
 web = k8s.apps.v1.Deployment(
     "web",
-    metadata=here | {"annotations": {"pulumi.com/skipAwait": "true"}},
+    metadata=here | {"annotations": {"pulumi.com/skipAwait": "true", "scrapeplan/endpoints": asks}},
     spec={
         "selector": {"match_labels": labels},
         "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
@@ -37,6 +38,7 @@ monitor = scrapeplan.WorkloadMonitor(
     monitor_labels={"release": pulumi.Output.from_input("kps")},
 )
 pulumi.export("name", monitor.name)
+pulumi.export("annotated", scrapeplan.WorkloadMonitor("annotated", workload=web, job="admin").name)
 """
 
 
@@ -56,7 +58,8 @@ def test_it_previews_with_unknown_values_and_then_selects_the_pods(box, ns, proj
     project.up()
     box.settle()
 
-    name = project.pulumi("stack", "output", "name").stdout.strip()
+    outputs = json.loads(project.pulumi("stack", "output", "--json").stdout)
+    name = outputs["name"]
     live = project.live(kinds="services,servicemonitors,endpoints")
     monitor = live[f"ServiceMonitor {name}"]
     assert monitor["metadata"]["labels"] == {
@@ -70,6 +73,9 @@ def test_it_previews_with_unknown_values_and_then_selects_the_pods(box, ns, proj
     assert live[f"Service {name}"]["spec"]["selector"] == {"app_name": "web"}
     (subset,) = live[f"Endpoints {name}"]["subsets"]
     assert (len(subset["addresses"]), subset["ports"][0]["port"]) == (1, 9102)
+    (annotated,) = live[f"ServiceMonitor {outputs['annotated']}"]["spec"]["endpoints"]
+    assert (annotated["port"], annotated["params"]) == ("metrics9200", {"token": ["hunter2"]})
+    assert "hunter2" not in project.pulumi("stack", "export").stdout
     assert project.up().changes == []
     advice = 'changes when the workload is replaced. Pass job="web"'
     assert advice in project.pulumi("preview", env={"JOB": ""}).output

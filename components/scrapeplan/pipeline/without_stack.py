@@ -25,9 +25,10 @@ def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
         return base, head
     served = {native.CONVENTION.name, *_conventions_in_use(base)}
     left_to_programs = frozenset(
-        ownership.subject_key(resource)
+        subject
         for inventory in filter(None, (base.sources, head.sources, base.cluster))
-        for resource in workload_monitors.objects_in(inventory, None)
+        for monitor in inventory.of_kind("ServiceMonitor")
+        if (subject := workload_monitors.annotated_subject(monitor))
     )
 
     def narrowed(inputs: Inputs) -> Inputs:
