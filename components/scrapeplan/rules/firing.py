@@ -18,7 +18,13 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.parsing import durations
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.selection import Loading
-from scrapeplan.rules.promql.expressions import PromqlExpression, Result, SelectorUse, Window
+from scrapeplan.rules.promql.expressions import (
+    LabelFlow,
+    PromqlExpression,
+    Result,
+    SelectorUse,
+    Window,
+)
 from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
 from scrapeplan.rules.series import exporters, number_labels, recording_rules
 from scrapeplan.rules.series.index import ScrapeIndex
@@ -32,6 +38,7 @@ _DEFAULT_LOOKBACK_MS = 300_000
 _MAX_DEPTH = 20
 # With one sample these give 0, where `rate` and its like give nothing.
 _GIVE_ZERO = ("changes", "resets")
+_NO_LABELS = LabelFlow(only=frozenset())
 
 
 class Certainty(IntEnum):
@@ -88,7 +95,7 @@ class FiringJudge:
         self.of_rule = cache(self._of_rule)
         self._of_object = cache(self._evaluator_of_object)
         self._slower_than = cache(self._scrapes_slower_than)
-        self._recorded: dict[tuple[SeriesSelector, Scope], list[FiringFault]] = {}
+        self._recorded: dict[tuple[SeriesSelector, Scope, bool], list[FiringFault]] = {}
         self._depth = 0
 
     @cached_property
@@ -142,8 +149,7 @@ class FiringJudge:
         if fault.recorders or fault.is_lasting:
             cap = Certainty.PARTLY if fault.result == "data" else Certainty.ALWAYS
             return fault._replace(certainty=min(fault.certainty, cap))
-        # Targets are scraped at different moments, so an aggregate of them may have no gap.
-        is_per_target = use.flow.keeps("instance") or use.flow.keeps("pod")
+        is_per_target = _keeps_targets_apart(use.flow, fault.sources)
         if fault.kind == "shards":
             is_split = not is_per_target and self._are_several(fault.sources)
             return fault if is_split or fault.result == "absent" else None
@@ -154,6 +160,7 @@ class FiringJudge:
         is_reset = 0 < step_ms < gap_ms and (
             math.ceil(evaluator.pending_ms / step_ms) * step_ms >= fault.present_ms
         )
+        # Targets are scraped at different moments, so an aggregate of them may have no gap.
         if is_reset and is_per_target and fault.result == "empty" and evaluator.scope is not None:
             return fault
         return fault._replace(certainty=min(fault.certainty, Certainty.PARTLY))
@@ -166,7 +173,8 @@ class FiringJudge:
         if self._loading.records(selector.metric) and (
             recorders := self._loading.recorders(selector, scope)
         ):
-            yield from self._of_recorders(selector, recorders, scope)
+            is_combined = not (use.flow.keeps("instance") or use.flow.keeps("pod"))
+            yield from self._of_recorders(selector, recorders, scope, is_combined)
             intervals = [self.evaluator(rule).interval_ms for rule in recorders]
             yield from _gap(
                 selector, window, evaluator, recorders, min(intervals), Certainty.ALWAYS
@@ -179,19 +187,28 @@ class FiringJudge:
             yield from self._of_shards(selector, window, evaluator)
 
     def _of_recorders(
-        self, selector: SeriesSelector, recorders: Sequence[PromqlRule], scope: Scope
+        self,
+        selector: SeriesSelector,
+        recorders: Sequence[PromqlRule],
+        scope: Scope,
+        is_combined: bool,
     ) -> list[FiringFault]:
-        """Returns the faults that recording rules hand on: no series at all, or a shard's part."""
-        if (selector, scope) in self._recorded or self._depth >= _MAX_DEPTH:
-            return self._recorded.get((selector, scope), [])
+        """Returns the faults that recording rules hand on: no series at all, or a shard's part.
+
+        `is_combined` says that the reader merges the series of several targets.
+        """
+        key = selector, scope, is_combined
+        if key in self._recorded or self._depth >= _MAX_DEPTH:
+            return self._recorded.get(key, [])
         # Stored first, so that a rule which reads its own result ends the recursion.
-        self._recorded[selector, scope] = []
+        self._recorded[key] = []
         self._depth += 1
         faults, has_data = [], False
         for rule in recorders:
             is_remote = self._loading.is_remote(rule, scope)
             inputs = recording_rules.inputs_of(rule, selector, is_remote)
-            uses = map(SelectorUse, inputs, (use.flow for use in rule.expression.uses))
+            flows = (_NO_LABELS if is_combined else use.flow for use in rule.expression.uses)
+            uses = map(SelectorUse, inputs, flows)
             narrowed = rule.expression._replace(uses=tuple(uses))
             own = self.of_query(narrowed, self.evaluator(rule))
             empty = [f for f in own if f.certainty is Certainty.ALWAYS and f.result == "empty"]
@@ -200,10 +217,8 @@ class FiringJudge:
             faults += (f._replace(recorders=(rule, *f.recorders)) for f in (*empty, *split))
         self._depth -= 1
         cap = Certainty.PARTLY if has_data else Certainty.ALWAYS
-        self._recorded[selector, scope] = [
-            f._replace(certainty=min(f.certainty, cap)) for f in faults
-        ]
-        return self._recorded[selector, scope]
+        self._recorded[key] = [f._replace(certainty=min(f.certainty, cap)) for f in faults]
+        return self._recorded[key]
 
     def _of_intervals(
         self, selector: SeriesSelector, window: Window, evaluator: Evaluator
@@ -328,6 +343,12 @@ def _gap(
         certainty = min(certainty, Certainty.PARTLY)
     kind: Literal["range", "lookback"] = "range" if window.range_ms else "lookback"
     yield FiringFault(kind, certainty, selector, window, sources, interval_ms, present_ms)
+
+
+def _keeps_targets_apart(flow: LabelFlow, sources: Sequence[Scrape | PromqlRule]) -> bool:
+    """Returns whether each result of the query comes from one target."""
+    have_pods = all("pod" in source.labels for source in sources)
+    return flow.keeps("instance") or (flow.keeps("pod") and have_pods)
 
 
 def _faulty(

@@ -5,7 +5,7 @@ import json
 from scrapeplan.rules.series.number_labels import stored_form
 from tests.builders import manifest, rows
 from tests.features.diff.comparing import compare
-from tests.rules.worlds import analysed, app, rule_object, server, thanos_ruler
+from tests.rules.worlds import analysed, app, kubelet, rule_object, server, thanos_ruler
 
 RANGE, STALE = "rule/short-range", "rule/stale-series"
 NUMBER, SHARDED = "rule/number-format", "rule/sharded"
@@ -141,6 +141,10 @@ def two_endpoints(first, second):
         [server(shards=2), *app(replicas=2), recording('sum(x{job="web"})'), alert("job:x")],
         [("warning", SHARDED)],
     ),
+    recorded_for_each_pod_and_summed=(
+        [server(shards=2), *app(replicas=2), recording(GAUGE), alert("sum(job:x)")],
+        [("warning", SHARDED)],
+    ),
     shards_under_thanos=(
         [
             server(shards=2, ruleSelector=None),
@@ -274,6 +278,16 @@ FALLBACK = {
         slower("5m", dashboard('rate(x{job="web"}[$__rate_interval])')),
         None,
         [],
+    ),
+    unlisted_job=(
+        edited(kubelet(), kubelet(interval="1m"), THREE, alert("rate(container_x[1m])")),
+        "spec.endpoints[1].interval of",
+        ["blind"],
+    ),
+    unlisted_job_of_the_server=(
+        edited(server(), server(scrapeInterval="1m"), kubelet(), alert("rate(container_x[1m])")),
+        "spec.scrapeInterval of",
+        ["blind"],
     ),
     never_fired=(edited(alert(RATE), alert(RATE + "0"), THREE, *every("1m")), None, []),
     bridged=(slower("15m", alert('max_over_time(x{job="web"}[1h])')), None, []),

@@ -24,7 +24,7 @@ from scrapeplan.rules.promql import dashboard_queries
 from scrapeplan.rules.series.scrapes import Scrape
 
 # For each kind of fault, the fields of a server that can cause it.
-_SERVER_FIELDS = {
+_SERVER_FIELDS: dict[str, tuple[str, ...]] = {
     "range": ("evaluationInterval",),
     "lookback": ("evaluationInterval", "query"),
     "number": ("version",),
@@ -36,6 +36,7 @@ _DOUBTS = {
     "number": "may ask for an `le` or `quantile` that Prometheus 3 stores in another form",
     "shards": "may see only one shard's series",
 }
+_INTERVALS = frozenset({"interval", "scrapeInterval"})
 _VARIABLE_RANGE = re.compile(r"\[[^\]]*[$\[]")
 
 
@@ -58,7 +59,7 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
             continue
         causes = (*rule_edits, *_source_edits(fault, report.impacts, before, after))
         causes = tuple(dict.fromkeys(causes)) or (
-            Cause(f"{reader.name} has other sources", reader.location),
+            Cause(f"{reader.name} now reads other series", reader.location),
         )
         if fault.certainty is Certainty.ALWAYS:
             holder = reader.object if isinstance(reader, Reader) else reader.resource.ref
@@ -150,13 +151,18 @@ def _pace(side: Side) -> dict[Hashable, object]:
 
 
 def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
-    """Yields the faults of a reader's queries, less those of a range that a variable sets."""
+    """Yields the faults of a reader's queries.
+
+    A range is passed over if a variable sets it, or if it may only leave gaps in a panel.
+    """
     judge = side.analysis.rules.firing
     evaluator = Evaluator(reader.servers, reader.object.namespace, judge.longest_lookback_ms)
     cap = Certainty.ALWAYS if reader.is_server_known else Certainty.PARTLY
     for query in reader.queries:
         for fault in judge.of_query(dashboard_queries.parse(query), evaluator):
-            if fault.kind != "range" or fault.recorders or not _VARIABLE_RANGE.search(query):
+            is_variable = not fault.recorders and _VARIABLE_RANGE.search(query)
+            is_cosmetic = reader.kind == "panel" and fault.certainty is not Certainty.ALWAYS
+            if fault.kind != "range" or not (is_variable or is_cosmetic):
                 yield fault._replace(certainty=min(fault.certainty, cap))
 
 
@@ -197,7 +203,14 @@ def _source_edits(
             if new and new.pool in pools and (old is None or old.interval != new.interval):
                 yield from impact.causes
                 break
-    view = partial(_server_fields, _SERVER_FIELDS[fault.kind])
+    names = _SERVER_FIELDS[fault.kind]
+    # A job whose targets cannot be listed has no impact that would name the edit.
+    for job in (job for job in after.unlisted if job.pool in pools):
+        versions = before.inventory.get(job.monitor), after.inventory.get(job.monitor)
+        edited = [edit.cause for edit in edits.between(*versions) if _INTERVALS & {*edit.path}]
+        names = names if edited else (*names, "scrapeInterval")
+        yield from edited
+    view = partial(_server_fields, names)
     for server in after.inventory.of_kind(*kinds.SERVERS, "ThanosRuler"):
         if former := before.inventory.get(server.ref):
             yield from (edit.cause for edit in edits.between(former, server, view))
