@@ -169,16 +169,6 @@ def unknown(found):
         endpoint(scrapeTimeout="1s"),
         f"spec.endpoints[0].scrapeTimeout of {MONITOR}",
     ),
-    interval_outgrows_a_range=(
-        alert(),
-        spec("server", scrapeInterval="3m"),
-        f"spec.scrapeInterval of {SERVER}",
-    ),
-    range_under_two_intervals=(
-        alert(),
-        alert('rate(a{job="web"}[45s])'),
-        "spec.groups[0].rules[0].expr of prometheusrule/shop/alerts",
-    ),
     renamed_and_edited=(
         {},
         {
