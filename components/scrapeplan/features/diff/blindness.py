@@ -101,7 +101,7 @@ def _rule_comparison(
         is_new = scrape.identity not in old_identities
         return is_new or bool(services & {None, scrape.labels.get("service")})
 
-    old_rules, new_rules = _loadings(before, after)
+    old_rules, new_rules = loadings(before, after)
     change = ScrapeChange(
         Evaluation.index_of(before.targets, old_scrapes, old_rules.writes),
         Evaluation.index_of(
@@ -115,7 +115,7 @@ def _rule_comparison(
     return RuleComparison(change, old_rules, new_rules, readers)
 
 
-def _loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
+def loadings(before: Side, after: Side) -> tuple[Loading, Loading]:
     """Returns which servers load which rules, before and after the change."""
     old_rulers, new_rulers = (rulers.in_inventory(side.inventory) for side in (before, after))
     if old_rulers and all(
