@@ -43,7 +43,8 @@ class Runner:
         failure, log, comment = None, "", None
         for step, scope in self._steps(job["steps"], context):
             if "sticky-pull-request-comment" in step.get("uses", ""):
-                comment = Path(_filled(step["with"], scope)["path"]).read_text()
+                report = Path(_filled(step["with"], scope)["path"])
+                comment = report.read_text() if report.exists() else None
             elif "run" in step and not failure:
                 done = self._shell(step, scope, env, files)
                 log += done.stdout

@@ -19,6 +19,8 @@ from scrapeplan.sources import git, trees
 from scrapeplan.sources.pulumi import history
 from scrapeplan.sources.pulumi.records import Program, StackResource
 from scrapeplan.sources.rendering import outputs, unknown_values
+from scrapeplan.sources.rendering.blame import lines
+from scrapeplan.sources.rendering.blame.lines import LineEdit
 from scrapeplan.sources.rendering.helm import chart_repositories, charts, helm_template
 from scrapeplan.sources.rendering.helm.chart_repositories import Remote
 from scrapeplan.sources.rendering.helm.charts import Chart
@@ -63,6 +65,8 @@ def render(
         old is None or latest.inputs.get("disableCRDHooks") is True
     )
 
+    used_charts: list[Chart] = []
+
     def install(resource: StackResource, chart: Chart, values: Json) -> list[Rendered]:
         namespace = as_text(resource.inputs.get("namespace")) or resource.namespace or "default"
         release = helm_template.Release(
@@ -84,6 +88,7 @@ def render(
             chart, is_certain = charts.remote(session, source), True
         else:
             chart, is_certain = _deployed_chart(session, program, old, source, base)
+        used_charts.append(chart)
         doubt = Unrendered(_name(old), RenderError(_UNCERTAIN_CHART), "", is_partial=True)
         objects = install(old, chart, mapping(old.inputs, "values"))
         return Rendering(objects, [] if is_certain else [doubt])
@@ -93,6 +98,7 @@ def render(
             chart = charts.remote(session, source)
         else:
             chart = _local_chart(session, source, trees.working())
+        used_charts.append(chart)
         values, old_values = _values_after(old, new), mapping(old and old.inputs, "values")
         return Rendering(_despite_unknown_values(partial(install, new, chart), values, old_values))
 
@@ -105,7 +111,36 @@ def render(
         except RenderError as error:
             return Rendering(unrendered=[Unrendered(_name(resource), error, "")])
 
-    return side(old, deployed), side(new, previewed)
+    before, after = side(old, deployed), side(new, previewed)
+    if before.objects and after.objects and (edits := _edits_between(*used_charts)):
+        templates = {obj.file for obj in (*before.objects, *after.objects)}
+        for rendering in (before, after):
+            rendering.objects = [
+                replace(obj, chart_edits=_edits_behind(obj, edits, templates))
+                for obj in rendering.objects
+            ]
+    return before, after
+
+
+def _edits_between(old: Chart, new: Chart) -> list[LineEdit]:
+    """Returns the edited lines of a chart that lies in the repository."""
+    return [
+        edit
+        for name, path in new.paths.items()
+        if name in new.files and new.files[name] != old.files.get(name)
+        for edit in lines.edits(
+            path, *(chart.files.get(name, b"").decode(errors="replace") for chart in (old, new))
+        )
+    ]
+
+
+def _edits_behind(
+    obj: Rendered, edits: list[LineEdit], templates: set[str | None]
+) -> tuple[LineEdit, ...]:
+    """Returns the edits to an object's own template, and then those to values and helpers."""
+    own = (edit for edit in edits if edit.file == obj.file)
+    shared = (e for e in edits if e.file not in templates and not e.file.endswith("Chart.yaml"))
+    return (*own, *shared)
 
 
 def _name(release: StackResource) -> str:

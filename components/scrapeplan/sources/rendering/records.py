@@ -9,6 +9,7 @@ from typing import Any
 from scrapeplan.errors import ScrapeplanError
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import FieldPath, Json, Ref
+from scrapeplan.sources.rendering.blame.lines import LineEdit
 
 
 class RenderError(ScrapeplanError):
@@ -97,6 +98,8 @@ class Rendered:
     again: Callable[[], tuple[Json, Json]] | None = None
     # The chart that it came from, if an edit to that chart needs a new version to take effect.
     package: ChartPackage | None = None
+    # For a Pulumi Release: the edits to its local chart, those of the object's template first.
+    chart_edits: tuple[LineEdit, ...] = ()
 
     @property
     def ref(self) -> Ref:
