@@ -37,7 +37,7 @@ def rows(folder: Path) -> Iterator[Row]:
     for side, objects in (("base", base), ("head", head)):
         (folder / side).mkdir()
         (folder / side / "apps.yaml").write_text(as_documents(objects))
-        (folder / side / "readers.yaml").write_text(as_documents([*_rules(), *_dashboards()]))
+        (folder / side / "readers.yaml").write_text(as_documents([*rules(), *_dashboards()]))
     bare: Command = [sys.executable, "-m", "scrapeplan", "diff", "--base=../base", "-fapps.yaml"]
     whole: Command = [*bare, "-freaders.yaml"]
     _require_blindness(whole, folder / "head")
@@ -54,7 +54,7 @@ def _require_blindness(command: Command, cwd: Path) -> None:
         raise SystemExit(f"{found[0]} rules and {found[1]} dashboards were found to go blind")
 
 
-def _rules() -> Iterator[Object]:
+def rules() -> Iterator[Object]:
     rules = [_rule(f"app{i // len(_RULES)}", i % len(_RULES)) for i in range(RULES)]
     for start in range(0, RULES, RULES_IN_OBJECT):
         group = {"name": "all", "rules": rules[start : start + RULES_IN_OBJECT]}

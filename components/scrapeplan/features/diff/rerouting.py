@@ -1,7 +1,7 @@
 """Adds to a report the alerts that no longer reach anyone, or reach others, with the causes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -84,18 +84,23 @@ class _CauseFinder:
         self._before, self._after, self._change = before, after, change
         self._impacts = {impact.object: impact for impact in report.impacts}
         self._edits = cache(self._edits_to)
+        self._by_way: dict[Hashable, list[Cause]] = {}
 
     def causes(self, rerouting: Rerouting) -> tuple[Cause, ...]:
         """Returns the edits and then, unless the alert still reaches someone, what follows."""
         effect, before, after, _ = rerouting
+        # Thousands of alerts may share one way, with hundreds of routes on it.
+        way = effect, *(tuple(sent.key for sent in side.sent) for side in (before, after))
+        if way not in self._by_way:
+            self._by_way[way] = list(self._of_way(before.sent, after.sent))
+            if effect != "rerouted":
+                sent = max(after.sent, key=lambda sent: sent.routing is not None)
+                self._by_way[way].append(Cause(sent.silence, is_consequence=True))
         causes = [
             *self._of_rule(before.rule, after.rule, "the alert"),
             *self._of_results(before, after),
-            *self._of_way(before.sent, after.sent),
+            *self._by_way[way],
         ]
-        if effect != "rerouted":
-            sent = max(after.sent, key=lambda sent: sent.routing is not None)
-            causes.append(Cause(sent.silence, is_consequence=True))
         fallback = Cause("the objects on its way to a receiver changed")
         return tuple(dict.fromkeys(causes)) or (fallback,)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from scrapeplan.rules.impact.rule_versions import RuleVersions
@@ -48,7 +48,7 @@ class PagingChange:
         self.matched_labels = matched = before.matched_labels | after.matched_labels
         self._old_results = ResultFinder(before.evaluation, matched)
         self._new_results = ResultFinder(after.evaluation, matched)
-        self._reach = ReachFinder(matched)
+        self._reach, self._effect = ReachFinder(matched), cache(_effect)
         old, new = (_external_labels(side) for side in (before, after))
         self._unset_external_labels = old - new
 
@@ -82,7 +82,7 @@ class PagingChange:
             is_sent = self._after.send(new, self._without_unset(new_result.labels, old, new))
             was, now = self._reach.of(was_sent), self._reach.of(is_sent)
             remaining.update(now.receivers)
-            if effect := _effect(was, now):
+            if effect := self._effect(was, now):
                 before = Journey(old, old_result, was_sent, was)
                 changed.append((effect, before, Journey(new, new_result, is_sent, now)))
         if not changed:

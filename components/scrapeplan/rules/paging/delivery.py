@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,15 @@ class Sent(NamedTuple):
     alert: Relabelled
     # None if no Alertmanager of the input gets the alert.
     routing: Routing | None
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two alerts that take the same way, whatever their labels."""
+        routing, (_, is_dropped, undecided) = self.routing, self.alert
+        # A Router keeps the deliveries that it has found, so their identity tells them apart.
+        routes = routing and (id(routing.deliveries), routing.gaps, routing.notifies)
+        inhibit_rule = routing and routing.inhibition and id(routing.inhibition.rule)
+        return self.server, id(self.destination), is_dropped, undecided, routes, inhibit_rule
 
     @property
     def silence(self) -> str:

@@ -63,15 +63,13 @@ class ReachFinder:
         routing, labels = sent.routing, sent.alert.labels
         if routing is None or routing.notifies == "no":
             return Reach("may" if sent.destination.is_unknown else "no")
-        obstacles: tuple[Hashable, ...] = sent.alert.undecided
-        if inhibition := routing.inhibition:
-            rule = inhibition.rule
-            obstacles += ((rule.source_matchers, rule.target_matchers, rule.equal),)
         values = map(labels.get, self._matched)
-        unseen = (None if isinstance(value, str) else value for value in values)
-        # A Router keeps the deliveries that it has found, so their identity is a key.
-        key = id(routing.deliveries), obstacles, *unseen
+        key = sent.key, *[None if isinstance(value, str) else value for value in values]
         if key not in self._known:
+            obstacles = set[Hashable](sent.alert.undecided)
+            if inhibition := routing.inhibition:
+                rule = inhibition.rule
+                obstacles.add((rule.source_matchers, rule.target_matchers, rule.equal))
             ways = list(_ways(routing, labels, frozenset(obstacles)))
             is_sure = (routing.notifies == "yes" and not obstacles) or Way() in dict(ways)
             self._known[key] = Reach(
