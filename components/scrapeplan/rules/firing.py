@@ -203,7 +203,7 @@ class FiringJudge:
         # Stored first, so that a rule which reads its own result ends the recursion.
         self._recorded[key] = []
         self._depth += 1
-        faults, has_data = [], False
+        faults, has_data = list[FiringFault](), False
         for rule in recorders:
             is_remote = self._loading.is_remote(rule, scope)
             inputs = recording_rules.inputs_of(rule, selector, is_remote)

@@ -289,6 +289,11 @@ FALLBACK = {
         "spec.scrapeInterval of",
         ["blind"],
     ),
+    older_export=(
+        edited(app()[2], every("1m")[2], *app()[:2], server(ruleSelector=None), alert(RATE)),
+        "spec.endpoints[0].interval of",
+        ["blind"],
+    ),
     never_fired=(edited(alert(RATE), alert(RATE + "0"), THREE, *every("1m")), None, []),
     bridged=(slower("15m", alert('max_over_time(x{job="web"}[1h])')), None, []),
     untied_beside_it=(slower("1m", alert("rate(x[1m])")), None, ["unknown"]),

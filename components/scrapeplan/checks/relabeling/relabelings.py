@@ -40,8 +40,8 @@ def locate_metric_relabeling(scrape: Scrape, rule: RelabelRule, inventory: Inven
     """Returns where an item of a scrape's metric or write relabelings is written."""
     for write in scrape.route:
         if rule in write.relabelings:
-            path = ("spec", "remoteWrite", write.position, WRITES, rule.position or 0)
-            return inventory.objects[write.sender].locate(*path)
+            sender = inventory.objects[write.sender]
+            return sender.locate("spec", "remoteWrite", write.position, WRITES, rule.position or 0)
     monitor = inventory.get(scrape.monitor)
     if rule.step == "scrape-class" and scrape.server:
         return inventory.objects[scrape.server].locate("spec", "scrapeClasses")

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from scrapeplan.checks.rule import firing as firing_checks
-from scrapeplan.features.diff import edits
+from scrapeplan.features.diff import blindness, edits
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
@@ -16,10 +16,11 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules import readers
-from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault
-from scrapeplan.rules.impact.alerts import AffectedReader, State
+from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault, FiringJudge
+from scrapeplan.rules.impact.alerts import AffectedReader, State, affected_reader
 from scrapeplan.rules.impact.rule_versions import RuleVersions
 from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.promql import dashboard_queries
 from scrapeplan.rules.series.scrapes import Scrape
 
@@ -54,21 +55,18 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
     """
     blind = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
     doubtful = defaultdict[tuple[Cause, str], list[str]](list)
-    for reader, fault, rule_edits in (*_of_rules(before, after), *_of_other_readers(before, after)):
-        if fault.certainty is Certainty.PARTLY and isinstance(reader, PromqlRule):
-            continue
-        causes = (*rule_edits, *_source_edits(fault, report.impacts, before, after))
-        causes = tuple(dict.fromkeys(causes)) or (
-            Cause(f"{reader.name} now reads other series", reader.location),
-        )
+    new_faults = [*_of_rules(before, after), *_of_other_readers(before, after)]
+    if not new_faults:
+        return report
+    source_edits = _SourceEdits(report.impacts, before, after)
+    for reader, fault, rule_edits in new_faults:
+        causes = tuple(dict.fromkeys((*rule_edits, *source_edits.of(fault))))
+        causes = causes or (Cause(f"{reader.name} now reads other series", reader.location),)
+        is_checked = reader.object in after.analysis.rules.loading.scopes
         if fault.certainty is Certainty.ALWAYS:
-            holder = reader.object if isinstance(reader, Reader) else reader.resource.ref
             state: State = "fires" if fault.result == "absent" else "silent"
-            selector = str(fault.selector)
-            blind[causes].append(
-                AffectedReader(reader.name, reader.kind, holder, selector, state, reader.location)
-            )
-        else:
+            blind[causes].append(affected_reader(reader, fault.selector, state))
+        elif fault.certainty is Certainty.UNTIED or not is_checked:
             doubtful[causes[0], fault.kind].append(reader.name)
     costs = []
     for causes, affected in blind.items():
@@ -88,23 +86,37 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
 
 def _of_rules(before: Side, after: Side) -> Iterator[_NewFault]:
     """Yields the faults that a rule has now, and that its loaded version in the base lacked."""
-    old, new = before.analysis.rules, after.analysis.rules
-    faulty = [rule for rule, _ in new.loading.loaded if new.firing.of_rule(rule)]
+    if not after.inventory.of_kind("PrometheusRule"):
+        return
+    old_rules, new_rules = blindness.loadings(before, after)
+    judge = _judge(after, new_rules)
+    faulty = [rule for rule, _ in new_rules.loaded if judge.of_rule(rule)]
     if not faulty:
         return
-    predecessors = RuleVersions(old.loading, new.loading).predecessors
+    old_judge = _judge(before, old_rules)
+    predecessors = RuleVersions(old_rules, new_rules).predecessors
     for rule in faulty:
         former = predecessors.get(rule)
-        if former is None or former.resource.ref not in old.loading.scopes:
+        if former is None or former.object not in old_rules.scopes:
             continue
-        for fault in new.firing.of_rule(rule):
-            if _is_new(fault, old.firing.of_rule(former), before):
+        for fault in judge.of_rule(rule):
+            if _is_new(fault, old_judge.of_rule(former), before):
                 recorders = (source for source in fault.sources if isinstance(source, PromqlRule))
                 chain = filter(predecessors.get, (rule, *fault.recorders, *recorders))
                 causes = [
                     cause for link in chain for cause in _rule_edits(predecessors[link], link)
                 ]
                 yield _NewFault(rule, fault, causes)
+
+
+def _judge(side: Side, loading: Loading) -> FiringJudge:
+    """Returns the side's own judge, unless `diff` takes other rules to be loaded than `check`."""
+    rules = side.analysis.rules
+    return (
+        rules.firing
+        if loading is rules.loading
+        else FiringJudge(loading, rules.index, side.inventory)
+    )
 
 
 def _of_other_readers(before: Side, after: Side) -> Iterator[_NewFault]:
@@ -193,27 +205,37 @@ def _rule_edits(old: PromqlRule, new: PromqlRule) -> Iterator[Cause]:
         yield Cause(text, new.resource.locate(*new.path[:-2], "interval"))
 
 
-def _source_edits(
-    fault: FiringFault, impacts: Sequence[Impact], before: Side, after: Side
-) -> Iterator[Cause]:
-    """Yields the edits to the scrape intervals and the servers that bear on the fault."""
-    pools = _pools(fault) if fault.kind in ("range", "lookback") else ()
-    for impact in impacts:
-        for old, new, _ in impact.changes:
-            if new and new.pool in pools and (old is None or old.interval != new.interval):
-                yield from impact.causes
-                break
-    names = _SERVER_FIELDS[fault.kind]
-    # A job whose targets cannot be listed has no impact that would name the edit.
-    for job in (job for job in after.unlisted if job.pool in pools):
-        versions = before.inventory.get(job.monitor), after.inventory.get(job.monitor)
-        edited = [edit.cause for edit in edits.between(*versions) if _INTERVALS & {*edit.path}]
-        names = names if edited else (*names, "scrapeInterval")
-        yield from edited
-    view = partial(_server_fields, names)
-    for server in after.inventory.of_kind(*kinds.SERVERS, "ThanosRuler"):
-        if former := before.inventory.get(server.ref):
-            yield from (edit.cause for edit in edits.between(former, server, view))
+class _SourceEdits:
+    """Finds the edits to scrape intervals and to servers that bear on a fault."""
+
+    def __init__(self, impacts: Sequence[Impact], before: Side, after: Side) -> None:
+        self._before, self._after = before, after
+        self._of_servers = cache(self._edits_to_servers)
+        self._unlisted = {job.pool: job.monitor for job in after.unlisted}
+        self._by_pool = defaultdict[str, list[Cause]](list)
+        for impact in impacts:
+            for old, new, _ in impact.changes:
+                if new and (old is None or old.interval != new.interval):
+                    self._by_pool[new.pool] += impact.causes
+
+    def of(self, fault: FiringFault) -> Iterator[Cause]:
+        for pool in sorted(_pools(fault)) if fault.kind in ("range", "lookback") else ():
+            yield from self._by_pool[pool]
+            # A job whose targets cannot be listed has no impact that would name the edit.
+            if monitor := self._unlisted.get(pool):
+                versions = self._before.inventory.get(monitor), self._after.inventory.get(monitor)
+                own = [edit.cause for edit in edits.between(*versions) if _INTERVALS & {*edit.path}]
+                yield from own or self._of_servers(("scrapeInterval",))
+        yield from self._of_servers(_SERVER_FIELDS[fault.kind])
+
+    def _edits_to_servers(self, names: tuple[str, ...]) -> list[Cause]:
+        view = partial(_server_fields, names)
+        return [
+            edit.cause
+            for server in self._after.inventory.of_kind(*kinds.SERVERS, "ThanosRuler")
+            if (former := self._before.inventory.get(server.ref))
+            for edit in edits.between(former, server, view)
+        ]
 
 
 def _server_fields(names: Sequence[str], server: Resource) -> Json:

@@ -57,4 +57,4 @@ def _arguments(server: Resource) -> dict[str, str]:
 
 
 def _is_version_2(server: Resource) -> bool:
-    return server.spec.get("version", "").removeprefix("v").startswith("2.")
+    return as_text(server.spec.get("version")).removeprefix("v").startswith("2.")

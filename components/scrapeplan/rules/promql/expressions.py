@@ -206,7 +206,8 @@ def _flattened(tree: Any) -> PromqlExpression:
             steps.append(step)
             function = node.func.name if type(node) is Call else function
             is_in_subquery |= type(node) is SubqueryExpr
-            pending += ((*operand, function, is_in_subquery) for operand in reversed(operands))
+            for operand, inner_flow in reversed(operands):
+                pending.append((operand, inner_flow, function, is_in_subquery))
             written.update(filter(flow.keeps, _labels_written(node)))
     return PromqlExpression(tuple(uses), tuple(reversed(steps)), frozenset(written), tuple(windows))
 
