@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from tests.builders import as_yaml, rows, scrapeplan
+from tests.rules.paging import worlds as paging
 from tests.rules.worlds import app, rules, server
 
 
@@ -54,3 +56,59 @@ def test_verdicts(explain, ruler, expression, code, verdict, failed):
 def test_a_misspelt_name(explain):
     code, _, err = explain([rules({"WebDown": "up"})], "alert/WebDwon")
     assert (code, 'Did you mean "WebDown"?' in err) == (2, True)
+
+
+def test_from_the_targets_to_the_receiver(explain):
+    code, out, _ = explain(paging.WORLD.values(), "alert/Errors")
+    labels = (
+        'alertname="Errors", container="app", endpoint="metrics", instance=?, job="web", '
+        'namespace="shop", pod=?, prometheus="monitoring/main", service="web", severity="page"'
+    )
+    assert (code, re.sub(r"a\.yaml:\d+", "a.yaml", out).splitlines()[-4:]) == (
+        0,
+        [
+            f"ok    labels    {{{labels}}}",
+            "ok    sent      by prometheus/monitoring/main to alertmanager/monitoring/main",
+            'ok    route     {severity="page"} in a.yaml -> pager',
+            "ok    receiver  pager",
+        ],
+    )
+
+
+@rows(
+    "change, code, result, detail",
+    no_route=(
+        paging.routes(),
+        1,
+        "failed",
+        'it ends at the receiver "null", which notifies nobody',
+    ),
+    other_prefix=(
+        paging.alertmanager(routePrefix="/a"),
+        1,
+        "failed",
+        "alerts are posted below /, and alertmanager/monitoring/main serves /a",
+    ),
+    samples_label=(
+        paging.routes(*(paging.route("pager", f"code={code}") for code in range(500, 520))),
+        0,
+        "unknown",
+        "its route depends on labels that only the samples have",
+    ),
+    elsewhere=(
+        paging.server({"name": "central"}),
+        0,
+        "unknown",
+        "the Alertmanager behind monitoring/central is not in the input",
+    ),
+)
+def test_why_an_alert_reaches_nobody(explain, change, code, result, detail):
+    found, out, _ = explain((paging.WORLD | change).values(), "alert/Errors", "-o", "json")
+    *steps, last = json.loads(out)["rules"][0]["steps"]
+    assert (found, last["step"], last["result"], last["detail"]) == (
+        code,
+        "receiver",
+        result,
+        detail,
+    )
+    assert len(steps) < 10

@@ -1,7 +1,7 @@
 """Adds to a report the alerts that no longer reach anyone, or reach others, with the causes."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -37,18 +37,19 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
     change = PagingChange(before.paging, after.paging)
     finder = _CauseFinder(before, after, change, report)
     blind = report.blind_alerts
-    alerts = defaultdict[tuple[tuple[Cause, ...], bool], list[AffectedReader]](list)
+    certain = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
+    doubtful = defaultdict[tuple[Cause, ...], list[str]](list)
     for rerouting in change.reroutings():
         rule = rerouting.after.rule
-        # Where an alert would go is beside the point once it has lost its series.
-        if (rule.resource.ref, rule.name) not in blind:
-            is_certain = rerouting.effect != "doubtful"
-            alerts[finder.causes(rerouting), is_certain].append(_affected(rerouting))
-    costs = [Cost(*key, tuple(readers)) for key, readers in alerts.items()]
+        if (rule.resource.ref, rule.name) in blind:
+            continue  # Where an alert would go is beside the point once it cannot fire.
+        if rerouting.effect == "doubtful":
+            doubtful[finder.causes(rerouting)].append(rule.name)
+        else:
+            certain[finder.causes(rerouting)].append(_affected(rerouting))
+    costs = (Cost(causes, True, tuple(alerts)) for causes, alerts in certain.items())
     return replace(
-        report,
-        costs=(*report.costs, *(cost for cost in costs if cost.is_certain)),
-        unknown=(*report.unknown, *_doubts([cost for cost in costs if not cost.is_certain])),
+        report, costs=(*report.costs, *costs), unknown=(*report.unknown, *_doubts(doubtful))
     )
 
 
@@ -64,14 +65,14 @@ def _affected(rerouting: Rerouting) -> AffectedReader:
     )
 
 
-def _doubts(costs: Sequence[Cost]) -> Iterator[Unknown]:
+def _doubts(alerts: Mapping[tuple[Cause, ...], list[str]]) -> Iterator[Unknown]:
     """Yields one unknown for each edit, wherever it is made, after which alerts may be lost."""
-    by_edit = defaultdict[str, list[Cost]](list)
-    for cost in costs:
-        by_edit[cost.causes[0].text].append(cost)
+    by_edit = defaultdict[str, list[tuple[Cause, ...]]](list)
+    for causes in alerts:
+        by_edit[causes[0].text].append(causes)
     for alike in by_edit.values():
-        edit, why = alike[0].causes[0], alike[0].causes[-1]
-        names = some(alert.name for cost in alike for alert in cost.readers)
+        edit, why = alike[0][0], alike[0][-1]
+        names = some(name for causes in alike for name in alerts[causes])
         edited = "" if edit is why else f"{edit.text}, and "
         reason = f"{edited}{names} may no longer reach anyone: {why.text}"
         yield Unknown(reason, edit.location, is_in_base=edit.is_in_base)

@@ -1,22 +1,33 @@
 """An alert's labels: those that its expression keeps from the predicted series, and its rule's."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.paging import result_labels
-from scrapeplan.rules.paging.label_sets import OPTIONAL, PRESENT, LabelSet, LabelValue, Unseen
+from scrapeplan.rules.paging.label_sets import (
+    OPTIONAL,
+    PRESENT,
+    LabelSet,
+    LabelValue,
+    Unseen,
+    relabelled,
+)
 from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
 from scrapeplan.rules.series import recording_rules
 from scrapeplan.rules.series.matching import REPORT_SERIES, Match
-from scrapeplan.rules.series.relabeling import UnknownValue
+from scrapeplan.rules.series.relabeling import UnknownValue, Value
 from scrapeplan.rules.series.scrapes import Scope, Scrape
 
 # Behind a longer chain of recording rules, the labels count as unknown.
 _MAX_DEPTH = 50
 _LABEL_REFERENCE = re.compile(r"\{\{\s*(?:\$|\.)((?i:(?:external)?labels))\.(\w+)\s*\}\}")
+_ANY_LABELS = LabelSet({}, OPTIONAL)
+
+# The labels of a result that its reader looks at. None means all.
+Needed = frozenset[str] | None
 
 
 class Result(NamedTuple):
@@ -30,69 +41,86 @@ class Result(NamedTuple):
 
 
 class ResultFinder:
-    """Follows expressions to the predicted series. `wanted` are the labels that routes match on."""
+    """Follows expressions to the predicted series. `matched` are the labels that routes read."""
 
-    def __init__(self, evaluation: Evaluation, wanted: Collection[str]) -> None:
-        self._evaluation, self._wanted = evaluation, wanted
-        self._known: dict[tuple[SeriesSelector, Scope], list[Result]] = {}
+    def __init__(self, evaluation: Evaluation, matched: Collection[str]) -> None:
+        self._evaluation, self._matched = evaluation, matched
+        self._known: dict[tuple[SeriesSelector, Scope, Needed], list[Result]] = {}
         self._depth = 0
 
-    def of_rule(self, rule: PromqlRule, reader: SeriesSelector | None = None) -> Iterator[Result]:
-        """Yields a loaded rule's results, before it adds its own labels.
+    def of_rule(
+        self, rule: PromqlRule, needed: Needed = None, reader: SeriesSelector | None = None
+    ) -> list[Result]:
+        """Returns a loaded rule's results, before it adds its own labels.
 
-        For a recording rule, `reader` is the selector that reads its series.
+        The series are not looked up where the expression alone settles the `needed` labels. For a
+        recording rule, `reader` is the selector that reads its series.
         """
-        scope = self._evaluation.loading.scopes[rule.resource.ref]
-        written = (use.selector for use in rule.expression.uses)
-        inputs = recording_rules.inputs_of(rule, reader) if reader else ()
-        narrowed = dict(zip(written, inputs, strict=False))
-        for selector, steps, is_absent in result_labels.branches(rule.text):
-            if selector is None or is_absent:
-                results = [Result(LabelSet(_equalities(selector) if selector else {}))]
-            else:
-                results = self._of_selector(narrowed.get(selector, selector), scope)
-            for labels, scrape, recorders in results:
-                for step in steps:
-                    labels = step(labels)
-                yield Result(labels, scrape, recorders)
+        scope, narrowed = self._evaluation.loading.scopes[rule.resource.ref], {}
+        if reader:
+            written = (use.selector for use in rule.expression.uses)
+            narrowed = dict(zip(written, recording_rules.inputs_of(rule, reader), strict=True))
+        # `label_replace` may read any label.
+        needed = None if rule.expression.written else needed
+        results = []
+        for branch in result_labels.branches(rule.text):
+            if branch.selector is None or branch.is_absent:
+                given = _equalities(branch.selector) if branch.selector else {}
+                results.append(Result(branch.apply(LabelSet(given))))
+                continue
+            selector = narrowed.get(branch.selector, branch.selector)
+            settled = branch.apply(_selected(_ANY_LABELS, selector))
+            if needed is not None and all(isinstance(settled.get(label), str) for label in needed):
+                results.append(Result(settled))
+                continue
+            for labels, scrape, recorders in self._of_selector(selector, scope, needed):
+                results.append(Result(branch.apply(labels), scrape, recorders))
+        return results
 
-    def _of_selector(self, selector: SeriesSelector, scope: Scope) -> list[Result]:
+    def _of_selector(self, selector: SeriesSelector, scope: Scope, needed: Needed) -> list[Result]:
         """Returns the series that a selector reads, from recording rules or else from scrapes."""
-        if known := self._known.get((selector, scope)):
-            return known
+        key = selector, scope, needed
+        if key in self._known or self._depth == _MAX_DEPTH:
+            return self._known.get(key) or [Result(_ANY_LABELS)]
         # Stored first, so that a rule which reads its own result ends the recursion.
-        unknown = [Result(_selected(LabelSet({}, OPTIONAL), selector))]
-        self._known[selector, scope] = unknown
+        self._known[key] = [Result(_selected(_ANY_LABELS, selector))]
+        results = []
         if recorders := self._evaluation.loading.recorders(selector, scope):
             self._depth += 1
-            recorders = recorders if self._depth < _MAX_DEPTH else []
-            results = [result for rule in recorders for result in self._recorded(rule, selector)]
+            for rule in recorders:
+                results += self._recorded(rule, selector, scope, needed)
             self._depth -= 1
         else:
-            matches = self._evaluation.index.best(selector, scope)
-            results = [Result(self._scraped(match, selector), match.scrape) for match in matches]
-        self._known[selector, scope] = results or unknown
-        return results or unknown
+            for match in self._evaluation.index.best(selector, scope):
+                results.append(Result(self._scraped(match, selector), match.scrape))
+        self._known[key] = results or self._known[key]
+        return self._known[key]
 
-    def _recorded(self, rule: PromqlRule, reader: SeriesSelector) -> Iterator[Result]:
-        """Yields the series of a recording rule that the reader may match, one for each scrape."""
-        by_scrape: dict[object, Result] = {}
-        for result in self.of_rule(rule, reader):
+    def _recorded(
+        self, rule: PromqlRule, reader: SeriesSelector, scope: Scope, needed: Needed
+    ) -> Iterable[Result]:
+        """Returns the series of a recording rule that a reader in the scope may match."""
+        loading, distinct = self._evaluation.loading, dict[object, Result]()
+        writes = loading.routes(loading.scopes[rule.resource.ref], scope)[0]
+        for result in self.of_rule(rule, None if writes else needed, None if writes else reader):
             labels = result.labels.updated(rule.labels)
+            for write in writes:
+                labels = with_external(labels, dict(write.external_labels))
+                labels = relabelled(labels, write.relabelings, self._matched).labels
             values = ((matcher, labels.get(matcher.label)) for matcher in reader.matchers)
             if all(
                 matcher.label == NAME or not isinstance(value, str) or matcher.accepts(value)
                 for matcher, value in values
             ):
-                by_scrape[result.scrape, *labels.values.items()] = Result(
+                distinct[result.scrape, *labels.values.items()] = Result(
                     _selected(labels, reader), result.scrape, (*result.recorders, rule)
                 )
-        yield from by_scrape.values()
+        return distinct.values()
 
     def _scraped(self, match: Match, selector: SeriesSelector) -> LabelSet:
         """Returns the labels of the series that a scrape gives, after `metricRelabelings`."""
         values: dict[str, LabelValue] = {}
-        for label in (*match.labels.values, *self._wanted):
+        for label in (*match.labels.values, *self._matched):
             value = match.labels.get(label)
             if isinstance(value, str):
                 values[label] = value
@@ -124,16 +152,23 @@ def _selected(labels: LabelSet, selector: SeriesSelector) -> LabelSet:
 
 
 def of_alert(rule: PromqlRule, result: LabelSet, external: Mapping[str, str]) -> LabelSet:
-    """Returns the labels of the alert that a server sends for one result of a rule.
-
-    An external label fills in for one that the alert lacks. The exporter is taken not to give it.
-    """
+    """Returns the labels of the alert that a server sends for one result of a rule."""
     own = {label: _expanded(value, result, external) for label, value in rule.labels.items()}
-    values = {**result.values, NAME: "", **own, "alertname": rule.name}
-    for label, value in external.items():
-        if values.get(label, result.others) in ("", OPTIONAL):
-            values[label] = value
-    return LabelSet(values, result.others)
+    return with_external(result.updated({NAME: "", **own, "alertname": rule.name}), external)
+
+
+def with_external(labels: LabelSet, external: Mapping[str, Value]) -> LabelSet:
+    """Fills in a server's external labels. No exporter is taken to give one of them too."""
+    missing = {
+        label: value if isinstance(value, str) else PRESENT
+        for label, value in external.items()
+        if labels.get(label) in ("", OPTIONAL)
+    }
+    return labels.updated(missing)
+
+
+def is_templated(rule: PromqlRule) -> bool:
+    return "{{" in "".join(rule.labels.values())
 
 
 def _expanded(template: str, result: LabelSet, external: Mapping[str, str]) -> LabelValue:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 from scrapeplan.rules.impact.rule_versions import RuleVersions
 from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.paging import alert_labels
 from scrapeplan.rules.paging.alert_labels import Result, ResultFinder
 from scrapeplan.rules.paging.delivery import Paging, Sent
 from scrapeplan.rules.paging.label_sets import OPTIONAL, LabelSet
@@ -19,6 +21,8 @@ Effect = Literal["unrouted", "doubtful", "rerouted"]
 _GRAVEST_FIRST: tuple[Effect, ...] = ("unrouted", "doubtful", "rerouted")
 # Series often have these, so a rule that sets one may be repeating what its series say.
 _USUAL_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
+
+_Outcome = tuple[list[Sent], Reach]
 
 
 class Journey(NamedTuple):
@@ -51,6 +55,9 @@ class PagingChange:
         self._reach, self._effect = ReachFinder(matched), cache(_effect)
         old, new = (_external_labels(side) for side in (before, after))
         self._unset_external_labels = old - new
+        destinations = (*before.destinations, *after.destinations)
+        self._has_relabelings = any(destination.alert_relabelings for destination in destinations)
+        self._outcomes: dict[Hashable, tuple[_Outcome, _Outcome]] = {}
 
     def reroutings(self) -> Iterator[Rerouting]:
         """Yields each alerting rule that is loaded on both sides, and whose receivers differ."""
@@ -67,7 +74,10 @@ class PagingChange:
             is_same_alert = has_same_results and (old.name, old.labels) == (new.name, new.labels)
             if is_same_alert and has_same_routes:
                 continue
-            old_results = list(self._old_results.of_rule(old))
+            needed = None
+            if is_same_alert and self._is_plain(new):
+                needed = self.matched_labels.difference(new.labels, ("alertname",))
+            old_results = self._old_results.of_rule(old, needed)
             new_results = old_results if has_same_results else self._new_results.of_rule(new)
             if rerouting := self._compare(old, new, _pairs(old_results, new_results)):
                 yield rerouting
@@ -78,9 +88,7 @@ class PagingChange:
         """Routes each of a rule's results on both sides, and returns the gravest difference."""
         changed, remaining = [], set[str]()
         for old_result, new_result in pairs:
-            was_sent = self._before.send(old, old_result.labels)
-            is_sent = self._after.send(new, self._without_unset(new_result.labels, old, new))
-            was, now = self._reach.of(was_sent), self._reach.of(is_sent)
+            (was_sent, was), (is_sent, now) = self._send(old, old_result, new, new_result)
             remaining.update(now.receivers)
             if effect := self._effect(was, now):
                 before = Journey(old, old_result, was_sent, was)
@@ -89,6 +97,26 @@ class PagingChange:
             return None
         gravest = min(changed, key=lambda change: _GRAVEST_FIRST.index(change[0]))
         return Rerouting(*gravest, tuple(sorted(remaining)))
+
+    def _send(
+        self, old: PromqlRule, old_result: Result, new: PromqlRule, new_result: Result
+    ) -> tuple[_Outcome, _Outcome]:
+        """Routes an alert on both sides, unless one with the same matched labels was routed."""
+        key: Hashable = None
+        if old_result is new_result and old.labels == new.labels and self._is_plain(new):
+            names = (old.name, new.name) if "alertname" in self.matched_labels else None
+            values = [new.labels.get(n, new_result.labels.get(n)) for n in self.matched_labels]
+            key = names, *self._after.servers_of(new), *values
+        if key is None or key not in self._outcomes:
+            was_sent = self._before.send(old, old_result.labels)
+            is_sent = self._after.send(new, self._without_unset(new_result.labels, old, new))
+            was, now = self._reach.of(was_sent), self._reach.of(is_sent)
+            self._outcomes[key] = (was_sent, was), (is_sent, now)
+        return self._outcomes[key]
+
+    def _is_plain(self, rule: PromqlRule) -> bool:
+        """Returns whether no template or relabeling can make a matched label of another one."""
+        return not (self._has_relabelings or alert_labels.is_templated(rule))
 
     def _without_unset(self, labels: LabelSet, old: PromqlRule, new: PromqlRule) -> LabelSet:
         """Marks as absent each label that the rule or a server no longer sets.
@@ -170,16 +198,18 @@ def _external_labels(paging: Paging) -> set[str]:
     return {label for sender in paging.senders.values() for label in sender.external_labels}
 
 
-def _pairs(old: list[Result], new: Iterable[Result]) -> Iterator[tuple[Result, Result]]:
+def _pairs(old: list[Result], new: list[Result]) -> Iterator[tuple[Result, Result]]:
     """Pairs the results that come from the same object, and then the others in their order."""
     if old is new:
         yield from zip(old, old, strict=True)
         return
     before, after = _by_source(old), _by_source(new)
     yield from ((result, after[key]) for key, result in before.items() if key in after)
-    gone = (result for key, result in before.items() if key not in after)
-    added = (result for key, result in after.items() if key not in before)
-    yield from zip(gone, added, strict=False)
+    gone = [result for key, result in before.items() if key not in after]
+    added = [result for key, result in after.items() if key not in before]
+    # A single result, such as that of an unknown source, stands for all of the other side's.
+    is_one_for_all = len(old) == 1 or len(new) == 1
+    yield from product(gone, added) if is_one_for_all else zip(gone, added, strict=False)
 
 
 def _by_source(results: Iterable[Result]) -> Mapping[Hashable, Result]:

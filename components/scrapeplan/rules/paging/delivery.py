@@ -122,8 +122,16 @@ class Paging:
 
     def servers_of(self, rule: PromqlRule) -> list[Ref | None]:
         """Returns the servers that evaluate a rule. None is one that the input does not have."""
-        outcomes = self.evaluation.loading.outcomes[rule.resource.ref]
-        return [loader.server and loader.server.ref for loader in outcomes if loader.is_loaded]
+        return self._servers[rule.resource.ref]
+
+    @cached_property
+    def _servers(self) -> Mapping[Ref, list[Ref | None]]:
+        return {
+            ref: [
+                outcome.server and outcome.server.ref for outcome in outcomes if outcome.is_loaded
+            ]
+            for ref, outcomes in self.evaluation.loading.outcomes.items()
+        }
 
     def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
         """Returns what becomes of the alert for one result of a rule, at each destination."""

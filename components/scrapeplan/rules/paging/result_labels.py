@@ -25,6 +25,12 @@ class Branch(NamedTuple):
     # True inside `absent()`, whose result has only the labels that its selector sets with `=`.
     is_absent: bool = False
 
+    def apply(self, labels: LabelSet) -> LabelSet:
+        """Returns the result's labels, given those of the selector's series."""
+        for step in self.steps:
+            labels = step(labels)
+        return labels
+
 
 _UNREADABLE = Branch(steps=(lambda _: LabelSet({}, OPTIONAL),))
 
