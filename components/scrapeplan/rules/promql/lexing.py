@@ -6,6 +6,7 @@ get placeholders too, so that rules of the same shape share one parse.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 from scrapeplan.rules.promql.selectors import NAME, Operator, quoted
@@ -55,6 +56,7 @@ class MaskedQuery(NamedTuple):
     metrics: list[str]
 
 
+@lru_cache(maxsize=65_536)
 def masked(text: str) -> MaskedQuery:
     """Returns the PromQL with placeholders for its matchers, metrics and thresholds.
 
