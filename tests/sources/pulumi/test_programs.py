@@ -165,6 +165,16 @@ def test_targets_reads_the_preview(run, arguments, objects):
     assert re.findall(r"(?m)^deployment/(?:shop/)?(\S+)", out) == objects
 
 
+def test_providers_of_one_name_can_be_two_clusters(run, capsys):
+    run(None, "targets", *FLEET)
+    for recording in Path("../bin").glob("fleet-*.out"):
+        recording.write_text(
+            re.sub(r"kubernetes::west", "kubernetes::x::east", recording.read_text())
+        )
+    _, out, _ = scrapeplan(capsys, "diff", *FLEET)
+    assert outcome(out)[0] == ["east: no changes", "east #2: no changes"]
+
+
 def test_a_cluster_that_is_not_read_is_named(run):
     _, _, err = run(None, "check", *FLEET)
     assert "the cluster of east is read, not that of west. See --pulumi-provider." in err
@@ -264,6 +274,7 @@ def test_an_untrusted_change_runs_no_program(run):
     stack_first=(("--pulumi-stack", "prod", *FLEET), "--pulumi-stack belongs to a program."),
     two_stacks=((*SHOP, "--pulumi-stack", "dev"), "--pulumi-stack is given twice for one program."),
     empty_stack=((*FLEET, "--pulumi-stack", ""), "--pulumi-stack is empty."),
+    other_cluster=((*FLEET, "--cluster"), "--cluster would read another API server than"),
     no_provider=((*FLEET, "--pulumi-provider", "wset"), 'Did you mean "west"?'),
 )
 def test_bad_flags_are_refused(run, arguments, message):

@@ -36,26 +36,24 @@ def by_cluster(options: "ReadOptions") -> "dict[str, ReadOptions]":
     deploys to it, with each.
     """
     sources = options.settings.sources
-    keys = {
-        source: _clusters_of(source, options)
-        for source in sources
-        if isinstance(source, PulumiSource)
-    }
+    providers = {source: _providers_of(source, options) for source in options.programs}
     names: dict[str, str] = {}
-    for source, providers in keys.items():
-        for name, key in providers.items():
-            names.setdefault(key, f"{source.pulumi} ({name})" if len(keys) > 1 else name)
-    home = clusters.of_choice(options.choice) if len(names) > 1 else next(iter(names), "")
+    for source, own in providers.items():
+        for key, provider in own.items():
+            name = f"{source.pulumi} ({provider})" if len(providers) > 1 else provider
+            namesakes = sum(other.partition(" #")[0] == name for other in names.values())
+            names.setdefault(key, f"{name} #{namesakes + 1}" if namesakes else name)
+    home = clusters.of_choice(options.choice) if any(names) else ""
     if names and home not in names and options.reads_cluster:
         raise InputError(
-            f"The providers {some(names.values())} deploy to other clusters than the current "
-            "context's. Choose one of them with --context, or with --pulumi-provider."
+            "--cluster would read another API server than that of the provider "
+            f"{some(names.values())}. Choose the provider's with --context, or leave out --cluster."
         )
 
     def narrowed(key: str) -> Iterator[Source]:
         for source in sources:
             if isinstance(source, PulumiSource):
-                if key in keys[source].values() or (key == first and not keys[source]):
+                if key in providers[source] or (key == first and not providers[source]):
                     yield source.model_copy(update={"destination": key})
             elif key == home or home not in names:
                 yield source
@@ -71,31 +69,18 @@ def by_cluster(options: "ReadOptions") -> "dict[str, ReadOptions]":
     }
 
 
-def _clusters_of(source: PulumiSource, options: "ReadOptions") -> Mapping[str, str]:
-    """Returns the keys of the clusters that a source deploys to, by the names of its providers."""
+def _providers_of(source: PulumiSource, options: "ReadOptions") -> Mapping[str, str]:
+    """Returns a provider's name for the key of each cluster that a source deploys to."""
     if options.session.is_untrusted:
         return {}
-    program = programs.read(options.session, source, options.root)
-    # A default provider has its version in its name.
-    keys = {
-        re.sub(r"^default_[\d_]+$", "default", name): key for name, key in program.clusters.items()
-    }
-    if source.provider and source.provider not in keys:
+    providers = programs.read(options.session, source, options.root).providers
+    chosen = {key: name for name, key in providers if source.provider in (None, name)}
+    if source.provider and not chosen:
         raise InputError(
             f'--pulumi-provider: {source.pulumi} has no Kubernetes provider "{source.provider}". '
-            f"{suggestion(source.provider, keys)}"
+            f"{suggestion(source.provider, dict(providers))}"
         )
-    used = {
-        resource.cluster
-        for side in (program.state, program.preview)
-        for resource in side.values()
-        if not resource.is_component
-    }
-    return {
-        name: key
-        for name, key in sorted(keys.items())
-        if (name == source.provider if source.provider else key in used)
-    }
+    return chosen
 
 
 def with_programs(

@@ -78,16 +78,16 @@ def declared(
             # If a chart that stays drops an object, the cause is on the chart's line.
             chart = program.preview.get(latest.parent) if not new else None
             removed_at = locator.in_call(chart, ()) if chart and chart.is_component else None
-            sides = (
+            old_objects, new_objects = (
                 [_manifest(side, side.inputs, source, locator.origin(side, removed_at))]
                 if side
                 else []
                 for side in (old, new)
             )
-            return Declared(*sides)
+            return Declared(old_objects, new_objects)
         edits = changed_paths(old.inputs, new.inputs) if old and new else []
         before, after = _release(session, program, old, new, base)
-        sides = (
+        old_objects, new_objects = (
             [
                 _manifest(
                     latest,
@@ -101,7 +101,8 @@ def declared(
         )
         is_touched = bool(edits) or not (old and new)
         return Declared(
-            *sides,
+            old_objects,
+            new_objects,
             _unrendered(before, after, locator.in_call(latest, next(iter(edits), ())), is_touched),
         )
 

@@ -82,13 +82,16 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
     for urn, reason, left_out in _left_out(old, new, bool(changing)):
         unseen.append((after.get(urn) or before[urn], reason))
         after |= {child: before[child] for child in left_out if child in before}
-    by_name = {urns.parse(urn).name: key for urn, key in new_clusters.items()}
-    by_name |= {
-        f"{urns.parse(urn).name} (replaced)": key
-        for urn, key in old_clusters.items()
-        if key not in by_name.values()
+    providers = {
+        # A default provider has its version in its name.
+        (
+            re.sub(r"^default_[\d_]+$", "default", resource.provider.rpartition("::")[2]),
+            resource.cluster,
+        )
+        for resource in (*before.values(), *after.values())
+        if not resource.is_component
     }
-    return Program(folder, stack, before, after, unseen, by_name)
+    return Program(folder, stack, before, after, unseen, sorted(providers))
 
 
 def _with_preview(
@@ -156,7 +159,7 @@ def _resource(urn: str, entry: Json, changing: Collection[str], code: SourceCode
     )
 
 
-def _with_names_of_state(old: _Resources, new: _Resources) -> _Resources:
+def _with_names_of_state(old: _Resources, new: _Resources) -> dict[str, StackResource]:
     """Returns the preview with each generated name as the state has it, wherever it is used.
 
     A replacement gets a random name, and `pulumi up` would draw yet another. A provider whose

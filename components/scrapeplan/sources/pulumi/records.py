@@ -65,5 +65,5 @@ class Program:
     preview: Mapping[str, StackResource] = field(default_factory=dict)
     # The resources that the preview could not show in full, each with a clause that says so.
     unseen: Sequence[tuple[StackResource, str]] = ()
-    # The key of each provider's cluster, by the provider's name.
-    clusters: Mapping[str, str] = field(default_factory=dict)
+    # The name of each provider in use, with the key of its cluster.
+    providers: Sequence[tuple[str, str]] = ()
