@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from scrapeplan.errors import InputError
 from scrapeplan.features.diff.records import NO_SERVER_NOTE, Report, Unknown
-from scrapeplan.settings import Settings, Source
+from scrapeplan.settings import PulumiSource, Settings, Source
 from scrapeplan.sources import reading, revisions, trees
 from scrapeplan.sources.pulumi import layers as pulumi_layers
 from scrapeplan.sources.reading import ReadOptions
@@ -84,19 +85,41 @@ def _review(
         for environment in touched
     ]
 
-    def report_on(environment: Environment, skipped_parts: int) -> Report:
-        settings = _settings_for(environment.sources, options)
-        before = _settings_for(environment.base_sources, options)
+    def compared(own_options: ReadOptions, base_sources: Sequence[Source]) -> Report:
+        before = _settings_for(base_sources, options)
         own_base = replace(base, with_flags=lambda _: before, is_found=not sources)
-        compared = revisions.read_against(replace(options, settings=settings), own_base, tree)
-        report = judge(compared)
+        return judge(revisions.read_against(own_options, own_base, tree))
+
+    def in_cluster(environment: Environment, own_options: ReadOptions) -> Report:
+        """Reviews one of the clusters that an environment's listed stacks deploy to."""
+        files, old_files, own_files = (
+            [source for source in side if not isinstance(source, PulumiSource)]
+            for side in (
+                environment.sources,
+                environment.base_sources,
+                own_options.settings.sources,
+            )
+        )
+        has_files = len(own_files) == len(files)
+        return compared(own_options, [*(old_files if has_files else ()), *own_options.programs])
+
+    def report_on(environment: Environment, skipped_parts: int) -> list[Report]:
+        own_options = replace(options, settings=_settings_for(environment.sources, options))
+        if own_options.programs and not sources:
+            whole = for_each_cluster(own_options, partial(in_cluster, environment))
+            return [
+                replace(part, stack=": ".join(filter(None, (environment.name, part.stack))))
+                for part in whole.environments or [whole]
+            ]
+        report = compared(own_options, environment.base_sources)
         report = _as_partial_report(report, skipped_parts) if skipped_parts else report
-        return replace(report, stack=environment.name or None)
+        return [replace(report, stack=environment.name or None)]
 
     reports = _without_repeats(
         [
-            (environment, report_on(environment, count))
+            (environment, report)
             for environment, count in zip(touched, skipped, strict=True)
+            for report in report_on(environment, count)
         ]
     )
     reports.sort(key=lambda report: _VERDICTS.index(report.verdict))

@@ -235,12 +235,17 @@ class _Locator:
     ) -> Location:
         """Returns the line of the value that most likely gives a rendered field its own.
 
-        That is an edited value that equals the field's, or else any edited value.
+        That is an edited value that equals the field's, an edit to the chart, or else any edited
+        value.
         """
-        alike = []
+        alike, wanted = [], []
         if path:
             wanted = [as_text(leaf) for _, leaf in leaves(value_at(obj.body, path)) if leaf]
             given = edits or [at for at, _ in leaves(release.inputs.get("values"), ("values",))]
             alike = [at for at in given if as_text(value_at(release.inputs, at)) in wanted]
+        if obj.chart_edits and not (edits and alike):
+            holding = (edit for edit in obj.chart_edits if any(map(edit.line.holds, wanted)))
+            if edit := next(holding, None if edits else obj.chart_edits[0]):
+                return Location(edit.file, edit.line.number)
         about_metrics = [at for at in edits if ABOUT_METRICS.search(dotted(at))]
         return self.in_call(release, next(iter(alike or about_metrics or edits), ()))
