@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from scrapeplan.inventory.operator.alertmanagers import PLACEHOLDER
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.paging import result_labels
@@ -160,11 +161,16 @@ def of_alert(rule: PromqlRule, result: LabelSet, external: Mapping[str, str]) ->
 def with_external(labels: LabelSet, external: Mapping[str, Value]) -> LabelSet:
     """Fills in a server's external labels. No exporter is taken to give one of them too."""
     missing = {
-        label: value if isinstance(value, str) else PRESENT
+        label: _as_deployed(value) if isinstance(value, str) else PRESENT
         for label, value in external.items()
         if labels.get(label) in ("", OPTIONAL)
     }
     return labels.updated(missing)
+
+
+def _as_deployed(value: str) -> LabelValue:
+    """Returns a label's value, which is unseen if a deployer or a pod fills a variable into it."""
+    return Unseen(value) if PLACEHOLDER.search(value) or "$(" in value else value
 
 
 def is_templated(rule: PromqlRule) -> bool:
@@ -174,7 +180,7 @@ def is_templated(rule: PromqlRule) -> bool:
 def _expanded(template: str, result: LabelSet, external: Mapping[str, str]) -> LabelValue:
     """Returns a rule's label. A template is understood only if it does no more than copy labels."""
     if "{{" not in template:
-        return template
+        return _as_deployed(template)
     # Text, then the kind and the name of a label, then text again, and so on.
     pieces = _LABEL_REFERENCE.split(template)
     texts = pieces[::3]

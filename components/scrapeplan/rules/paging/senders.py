@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator.alertmanagers import PLACEHOLDER
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mappings, dig
 from scrapeplan.parsing import regexes
 from scrapeplan.targets.kubernetes.cluster import ClusterView
@@ -21,7 +22,7 @@ from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery, Role
 from scrapeplan.targets.prometheus.meta_labels import PREFIX
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
-_WEB_PORT = 9093
+WEB_PORT = 9093
 _WITHOUT_API_V1 = (0, 27)
 _ALERT_RELABELINGS_SINCE = (2, 51)
 # Each of these fields names a Secret or a file, with Alertmanagers or relabelings in it.
@@ -94,7 +95,7 @@ def _endpoint_of_url(url: str, ruler: Resource, inventory: Inventory) -> Json | 
     namespace = parts["namespace"] or ruler.ref.namespace
     service = inventory.get(Ref("Service", namespace, parts["name"]))
     # The name of a headless Service leads straight to its pods' ports.
-    port: int | str = parts["port_name"] or int(parts["port"] or _WEB_PORT)
+    port: int | str = parts["port_name"] or int(parts["port"] or WEB_PORT)
     if service and service.spec.get("clusterIP") != "None":
         names = {own["port"]: own.get("name", "") for own in service.spec.get("ports", ())}
         port = names.get(port, str(port))
@@ -132,11 +133,12 @@ def _destinations(
 
 
 def _is_invalid(endpoint: Json, version: versions.Version) -> bool:
-    """Returns whether the operator or Prometheus would refuse the item, and keep the old one."""
+    """Returns whether the item has a placeholder, or would be refused so that the old one stays."""
     written = [*endpoint.get("relabelings", ()), *endpoint.get("alertRelabelings", ())]
     patterns = (endpoint.get("name", "("), str(endpoint.get("port", "")))
     faults = relabelings.faults_of_rules(monitors.relabelings(written), (), version)
-    return any(map(regexes.syntax_error, patterns)) or any(faults)
+    is_unreadable = any(regexes.syntax_error(text) or PLACEHOLDER.search(text) for text in patterns)
+    return is_unreadable or any(faults)
 
 
 def _alertmanager_view(inventory: Inventory, namespace: str, is_ever: bool) -> ClusterView:
@@ -165,7 +167,7 @@ def _operated_service(alertmanagers: Sequence[Resource], namespace: str) -> list
     names = dict.fromkeys(spec.get("portName") or "web" for spec in specs)
     spec = {
         "selector": {"app.kubernetes.io/name": "alertmanager"},
-        "ports": [{"name": name, "port": _WEB_PORT, "targetPort": name} for name in names],
+        "ports": [{"name": name, "port": WEB_PORT, "targetPort": name} for name in names],
     }
     metadata = {"name": "alertmanager-operated", "namespace": namespace}
     return [Resource.of({"kind": "Service", "metadata": metadata, "spec": spec})] if specs else []
@@ -203,12 +205,14 @@ def _answer(
 ) -> Destination:
     """Returns whether an Alertmanager's pod accepts the alerts that are posted to this port."""
     ref, spec = alertmanager.ref, alertmanager.spec
-    if port != _WEB_PORT or spec.get("listenLocal"):
+    if port != WEB_PORT or spec.get("listenLocal"):
         sidecars = as_mappings(spec.get("containers"))
         if any(sidecar["name"] not in ("alertmanager", "config-reloader") for sidecar in sidecars):
             return _unknown(f"a sidecar of {ref} may pass alerts on from the port {port}")
         return Destination(reason=f"{ref} takes no alerts on the port {port}")
-    posted, served = _path(endpoint.get("pathPrefix", "")), _path(spec.get("routePrefix", ""))
+    posted, served = path_of(endpoint.get("pathPrefix", "")), path_of(spec.get("routePrefix", ""))
+    if posted != served and PLACEHOLDER.search(posted + served):
+        return _unknown(f"the path at which {ref} gets alerts is filled in later")
     if posted != served:
         return Destination(reason=f"alerts are posted below {posted}, and {ref} serves {served}")
     is_v1 = endpoint.get("apiVersion", "").lower() == "v1" and prometheus < versions.THREE
@@ -217,5 +221,6 @@ def _answer(
     return Destination(ref)
 
 
-def _path(prefix: str) -> str:
+def path_of(prefix: str) -> str:
+    """Returns a URL's path with one slash at its start and none at its end, as Go joins it."""
     return posixpath.normpath(f"/{prefix.strip('/')}")

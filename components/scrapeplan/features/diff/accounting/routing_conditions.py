@@ -10,6 +10,7 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import Json, Ref
 from scrapeplan.rules.alertmanager import merging
+from scrapeplan.rules.paging import senders
 
 
 def hides_the_way(edit: FieldEdit) -> str | None:
@@ -32,6 +33,17 @@ def removes_an_alertmanager(edit: FieldEdit) -> str | None:
 def stops_an_alertmanager(edit: FieldEdit) -> str | None:
     """Doubts scaling an Alertmanager to zero, if the alerts that it gets are not known."""
     return conditions.scales_to_zero(edit) and hides_the_way(edit)
+
+
+def moves_the_metrics(edit: FieldEdit) -> str | None:
+    """Doubts a new `routePrefix` unless Alertmanager's own scrapes follow it, as its alerts do."""
+    scrapes = edit.scrapes.after
+    alertmanager = scrapes.side.inventory.get(edit.change.ref)
+    prefix = alertmanager.spec.get("routePrefix", "") if alertmanager else ""
+    for target in scrapes.targets.get(edit.change.ref, ()):
+        if target.port == senders.WEB_PORT and target.path != senders.path_of(f"{prefix}/metrics"):
+            return f"{target.monitor} may ask for its metrics at the old path"
+    return hides_the_way(edit)
 
 
 def cuts_off_a_sender(edit: FieldEdit) -> str | None:
