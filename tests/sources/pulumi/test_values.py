@@ -12,6 +12,7 @@ from tests.builders import rows
     ("item", "left"),
     ports=({"ports": [{"name": "prom", "containerPort": 9102}]}, None),
     reference=({"valueFrom": {"secretKeyRef": {"name": "db", "key": "login"}}}, None),
+    login_reference=({"basicAuth": {"password": {"name": "db", "key": "login"}}}, None),
     endpoint=({"port": "web", "path": "/actuator/prometheus", "interval": "15s"}, None),
     listen_address=({"args": ["--listen=:9102", "--verbose"]}, None),
     in_the_open=({"args": ["public-word"]}, None),

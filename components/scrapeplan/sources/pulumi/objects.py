@@ -28,6 +28,12 @@ from scrapeplan.sources.rendering.records import (
 from scrapeplan.sources.rendering.session import Session, in_parallel
 from scrapeplan.sources.trees import Tree
 
+# Why a preview lacks a chart's objects, and why it lacks another resource.
+_WHY_UNSEEN = {
+    True: "the preview has no objects for it, as when an input is unknown",
+    False: "it is declared in an `apply`, which a preview skips if a value is unknown",
+}
+
 
 class Manifest(NamedTuple):
     """An object as a program declares it, which may still hold unknown values."""
@@ -112,8 +118,11 @@ def declared(
         whole.after += filter(_is_object, part.after)
         whole.unread += part.unread
     whole.unread += [
-        Unread(locator.in_call(resource, ()), f"{_title(resource)} is not known: {reason}")
-        for resource, reason in program.unseen
+        Unread(
+            locator.in_call(resource, ()),
+            f"{_title(resource)} is not known: {_WHY_UNSEEN[resource.is_component]}",
+        )
+        for resource in program.unseen
         if resource.is_component or resource.cluster == cluster
     ]
     return _with_deletions(whole, olds, news)

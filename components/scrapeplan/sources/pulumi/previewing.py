@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +81,8 @@ def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Pr
         )
         if not source.is_previewed:
             return Printed(export, config, {}, {})
-        known = [*values.secrets_in(export), *values.secrets_of_config(config)]
+        # The state is searched for secrets only if there is a message to keep them out of.
+        known = chain(values.secrets_in(export), values.secrets_of_config(config))
         return Printed(export, config, *_documents(running[PREVIEW].result(), source, 2, known))
 
     return printed

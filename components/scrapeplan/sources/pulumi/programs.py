@@ -78,10 +78,10 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
             if resource.type.startswith("kubernetes:")
         }
 
-    before, after, unseen = finished(old, old_clusters), finished(new, new_clusters), []
-    for urn, reason, left_out in _left_out(old, new, bool(changing)):
-        unseen.append((after.get(urn) or before[urn], reason))
-        after |= {child: before[child] for child in left_out if child in before}
+    before, after = finished(old, old_clusters), finished(new, new_clusters)
+    left_out = _left_out(old, new, bool(changing))
+    unseen = [after.get(urn) or before[urn] for urn in left_out]
+    after |= {urn: before[urn] for missing in left_out.values() for urn in missing}
     providers = {
         # A default provider has its version in its name.
         (
@@ -224,12 +224,10 @@ def _frames(
     return resource.frames or code.declaration(resource.urn)
 
 
-def _left_out(
-    old: _Resources, new: _Resources, has_changes: bool
-) -> Iterator[tuple[str, str, list[str]]]:
-    """Yields what the preview could not declare for want of a value, and which only looks deleted.
+def _left_out(old: _Resources, new: _Resources, has_changes: bool) -> dict[str, list[str]]:
+    """Returns what a preview cannot declare for want of a value, and so only looks deleted.
 
-    Each is the URN to report, the reason, and the URNs that are missing from the preview.
+    The missing URNs are grouped under their chart, or else each under itself.
     """
     with_children = {
         parent
@@ -237,43 +235,26 @@ def _left_out(
         if not resource.is_component
         for parent in _ancestors(resource, new)
     }
-    missing = {
-        urn: list(_ancestors(resource, old)) for urn, resource in old.items() if urn not in new
-    }
-    for urn, chart in new.items():
-        if chart.is_component and chart.type.startswith("kubernetes:") and urn not in with_children:
-            children = [child for child, ancestors in missing.items() if urn in ancestors]
-            if children or urn not in old:
-                yield (
-                    urn,
-                    "the preview has no objects for it, as when an input is unknown",
-                    children,
-                )
-    for urn, ancestors in missing.items():
-        resource = old[urn]
-        if resource.is_component or not resource.type.startswith("kubernetes:"):
+    empty = {urn for urn, chart in {**old, **new}.items() if _is_chart(chart)} - with_children
+    left_out: dict[str, list[str]] = {urn: [] for urn in new if urn in empty and urn not in old}
+    for urn, resource in old.items():
+        if urn in new or resource.is_component or not resource.type.startswith("kubernetes:"):
             continue
-        # Older charts declare all their children inside an `apply`.
-        is_of_chart = any(
-            urns.parse(above).type.startswith("kubernetes:") and old[above].is_component
-            for above in ancestors
-        )
-        if (
-            _has_unknown_provider(resource, new)
-            and is_of_chart
-            and with_children.isdisjoint(ancestors[:1])
-        ):
-            yield (
-                urn,
-                "the preview cannot declare it while its provider's settings are unknown",
-                [urn],
-            )
-        elif resource.is_in_apply and has_changes and not is_of_chart:
-            yield (
-                urn,
-                "it is declared in an `apply`, which a preview skips if a value is unknown",
-                [urn],
-            )
+        charts = [above for above in _ancestors(resource, old) if _is_chart(old[above])]
+        # Older charts declare all their children inside an `apply`, so only the chart's own counts.
+        declared = old[charts[-1]] if charts else resource
+        is_skipped = declared.urn not in new and declared.is_in_apply and has_changes
+        for chart in charts:
+            if chart in empty and (chart in new or _has_unknown_provider(resource, new)):
+                declared, is_skipped = old[chart], True
+        if is_skipped:
+            left_out.setdefault(declared.urn, []).append(urn)
+    return left_out
+
+
+def _is_chart(resource: StackResource) -> bool:
+    """Returns whether a resource is a chart, or a YAML or Kustomize resource."""
+    return resource.is_component and resource.type.startswith("kubernetes:")
 
 
 def _ancestors(resource: StackResource, resources: _Resources) -> Iterator[str]:

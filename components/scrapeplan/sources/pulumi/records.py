@@ -63,7 +63,7 @@ class Program:
     state: Mapping[str, StackResource] = field(default_factory=dict)
     # A resource that the preview could not show is here as the state has it.
     preview: Mapping[str, StackResource] = field(default_factory=dict)
-    # The resources that the preview could not show in full, each with a clause that says so.
-    unseen: Sequence[tuple[StackResource, str]] = ()
+    # The charts that have no children in the preview, and the resources in a skipped `apply`.
+    unseen: Sequence[StackResource] = ()
     # The name of each provider in use, with the key of its cluster.
     providers: Sequence[tuple[str, str]] = ()

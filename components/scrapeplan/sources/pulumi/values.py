@@ -25,7 +25,8 @@ _PULUMI_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _STRUCTURE = re.compile(
     r"(?:.*\.)?(?:name|(?![uU]ser)[a-z][a-zA-Z]*(?:Name|Port|Policy|Mode)|namespace|port|protocol"
     r"|scheme|type|kind|apiVersion|image|mountPath|fieldPath|operator|effect|action|targetLabel"
-    r"|sourceLabels\[\d+\]|(?:KeyRef|matchExpressions\[\d+\]|tolerations\[\d+\])\.key"
+    r"|sourceLabels\[\d+\]|(?:\w+KeyRef|matchExpressions\[\d+\]|tolerations\[\d+\])\.key"
+    r"|(?:basicAuth|authorization|oauth2|tlsConfig)\..*\.key|bearerTokenSecret\.key"
     r"|rules\[\d+\]\.(?:alert|record|expr|labels\.severity))"
 )
 # A flag with no value, an address to listen on, a short URL path, or a relabeling's groups.
