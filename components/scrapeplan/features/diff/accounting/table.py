@@ -431,9 +431,10 @@ TABLE: dict[Role, Section] = {
             "spec",
             read("one replica is enough to send alerts", "replicas", routing.stops_an_alertmanager),
             routed(
-                """alertmanagerConfigSelector alertmanagerConfigNamespaceSelector routePrefix
-                alertmanagerConfigMatcherStrategy portName listenLocal serviceName"""
+                """alertmanagerConfigSelector alertmanagerConfigNamespaceSelector
+                alertmanagerConfigMatcherStrategy portName serviceName"""
             ),
+            read("alerts are posted below it", "routePrefix", routing.moves_the_metrics),
             read("its routes are read", "configSecret", routing.changes_a_receiver),
             no_effect("a new release is taken to keep its routes", "version"),
             read("its own pods are predicted", "podMetadata serviceAccountName"),
