@@ -58,9 +58,9 @@ def pods(labels, port="metrics", namespace="shop", expressions=(), spec=None, **
     return manifest(OPERATOR, "PodMonitor", "watch", namespace, spec=own | (spec or {}))
 
 
-def services(labels, port):
-    spec = {"selector": {"matchLabels": labels}, "endpoints": [{"port": port}]}
-    return manifest(OPERATOR, "ServiceMonitor", "watch", spec=spec)
+def services(labels, port, namespace="shop", key="port"):
+    spec = {"selector": {"matchLabels": labels}, "endpoints": [{key: port}]}
+    return manifest(OPERATOR, "ServiceMonitor", "watch", namespace, spec=spec)
 
 
 def keep(label, regex):
@@ -81,6 +81,15 @@ INSTANCES, BROKERS = "cluster/shop/orders:9187", "kafka/shop/events:9404"
 MANAGERS, PROXIES = "cephcluster/shop/storage:9283", f"gateway/{HOME}/edge:19001"
 INHERITED = {"inheritedMetadata": {"labels": {"team": "red"}}}
 POOL = strimzi("KafkaNodePool", {"strimzi.io/cluster": "events", "tier": "hot"}, replicas=3)
+PATCHED_SERVICE = {"provider": {"kubernetes": {"envoyService": {"patch": {"value": {}}}}}}
+WANTS_RELEASE = prometheus(podMonitorSelector={"matchLabels": {"release": "main"}})
+SWITCHED_ON = postgres(monitoring={"enablePodMonitor": True})
+
+
+def released(monitor, **metadata):
+    return monitor | {"metadata": monitor["metadata"] | {"labels": {"release": "main"}} | metadata}
+
+
 CONTROLLER = deployment("envoy-gateway", namespace="network")
 
 
@@ -88,12 +97,15 @@ CONTROLLER = deployment("envoy-gateway", namespace="network")
     "objects, expected",
     postgres=([postgres(), pods(ORDERS)], [INSTANCES]),
     its_own_monitor=([postgres(monitoring={"enablePodMonitor": True})], [INSTANCES]),
-    its_own_monitor_is_not_selected=(
-        [
-            postgres(monitoring={"enablePodMonitor": True}),
-            prometheus(podMonitorSelector={"matchLabels": {"release": "main"}}),
-        ],
-        ["monitor/not-selected"],
+    its_own_monitor_is_not_selected=([SWITCHED_ON, WANTS_RELEASE], ["monitor/not-selected"]),
+    another_does_its_work=([SWITCHED_ON, WANTS_RELEASE, released(pods(ORDERS))], [INSTANCES]),
+    another_may_do_its_work=(
+        [SWITCHED_ON, WANTS_RELEASE, released(pods(ORDERS | {"role": "primary"}))],
+        ["not predicted"],
+    ),
+    a_written_monitor_is_not_excused=(
+        [SWITCHED_ON, WANTS_RELEASE, released(pods(ORDERS), name="other"), pods(ORDERS)],
+        [INSTANCES, "monitor/not-selected"],
     ),
     wrong_port=([postgres(), pods(ORDERS, "http-metrics")], ["monitor/no-port"]),
     wrong_name=([postgres(), pods({"cnpg.io/cluster": "order"})], ["monitor/no-pods"]),
@@ -128,6 +140,26 @@ CONTROLLER = deployment("envoy-gateway", namespace="network")
     brokers_of_another=(
         [strimzi(kafka=JMX), POOL, pods({"strimzi.io/cluster": "event"}, "tcp-prometheus")],
         ["monitor/no-pods"],
+    ),
+    kafkas_services_lack_the_port=(
+        [strimzi(kafka=JMX), POOL, services(KAFKA, "tcp-prometheus")],
+        ["monitor/no-port"],
+    ),
+    kafkas_services_lead_to_it=(
+        [strimzi(kafka=JMX), POOL, services(KAFKA, 9404, key="targetPort")],
+        [BROKERS, BROKERS, "scrape/duplicate"],
+    ),
+    proxies_service_lacks_the_port=(
+        [*gateway(), services(ENVOY, "metrics", HOME)],
+        ["monitor/no-port"],
+    ),
+    proxies_service_leads_to_it=(
+        [*gateway(), services(ENVOY, "metrics", HOME, "targetPort")],
+        [PROXIES],
+    ),
+    patched_service_hides_no_wrong_port=(
+        [*gateway(**PATCHED_SERVICE), pods(ENVOY, "stats", HOME)],
+        ["monitor/no-port"],
     ),
     kafka_exporter=(
         [strimzi(kafka={}, kafkaExporter={}), pods(KAFKA, "tcp-prometheus")],
@@ -184,7 +216,8 @@ def test_what_the_table_answers(objects, expected):
     label_of_a_pool=[strimzi(kafka=JMX), POOL, pods(KAFKA | {"tier": "hot"}, "tcp-prometheus")],
     entity_operator=[strimzi(kafka=JMX), pods(KAFKA, "healthcheck-to")],
     strimzi_itself=[strimzi(kafka=JMX), pods({"strimzi.io/kind": "cluster-operator"}, "http")],
-    kafkas_services=[strimzi(kafka=JMX), services(KAFKA, "tcp-prometheus")],
+    kafkas_listener=[strimzi(kafka=JMX), services(KAFKA, "tcp-clients")],
+    patched_service=[*gateway(**PATCHED_SERVICE), services(ENVOY, "metrics", HOME)],
     csi_driver=[ceph(), services({"app": "csi-metrics"}, "csi-http-metrics")],
     standby_manager=[ceph(), pods(MANAGER | {"mgr_role": "standby"}, "http-metrics")],
     external_ceph=[ceph(external={"enable": True}), services(MANAGER, "http-external-metrics")],
@@ -200,6 +233,14 @@ def test_what_it_does_not_model_is_not_predicted(objects):
 def test_a_policy_is_never_certain_to_block_since_the_operator_may_add_its_own():
     objects = [strimzi(kafka=JMX), pods(KAFKA, "tcp-prometheus"), prometheus(), policy()]
     assert outcome(objects) == [BROKERS]
+
+
+def test_envoys_service_has_the_name_that_its_documentation_shows():
+    of_class, own, settings = gateway()
+    own["metadata"] = {"name": "eg", "namespace": "default"}
+    objects = [of_class, own, settings, services(ENVOY, "metrics", HOME, "targetPort")]
+    (target,) = analysed(*objects, current=True).prediction.targets
+    assert target.labels["job"] == "envoy-default-eg-e41e7b31"
 
 
 def test_real_pods_win():

@@ -10,11 +10,13 @@ from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.operator import selection
 from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.scrapers import OtherServer
-from scrapeplan.targets.engine import MonitorOutcome
+from scrapeplan.targets.engine import MonitorOutcome, Prediction
+from scrapeplan.targets.kubernetes.cluster import ClusterView
 
 NOT_SELECTED = Check("monitor/not-selected", "error")
 
@@ -27,11 +29,32 @@ def unselected_monitor(outcome: MonitorOutcome, context: CheckContext) -> Iterat
     outcomes = context.prediction.outcomes_of(outcome.monitor.ref)
     if all(other.status == "not-selected" for other in outcomes):
         servers = [other.server for other in outcomes if other.server]
-        yield _why_not_selected(outcome.monitor, servers, context.inventory)
+        fault = _why_not_selected(outcome.monitor, servers, context.cluster)
+        operated = _maker_of(outcome.monitor, context.cluster)
+        if operated and _may_be_scraped(operated, context.prediction):
+            # People write a monitor of their own for this very reason, and leave the switch on.
+            fault = fault._replace(check=None)
+        yield fault
 
 
-def _why_not_selected(monitor: Monitor, servers: Sequence[Server], inventory: Inventory) -> Fault:
+def _maker_of(monitor: Monitor, cluster: ClusterView) -> Operated | None:
+    """Returns the custom resource whose operator makes the monitor, unless a file has it."""
+    operated = cluster.operated_by_ref.get(monitor.ref)
+    return operated if operated and cluster.inventory.get(monitor.ref) in operated.objects else None
+
+
+def _may_be_scraped(operated: Operated, prediction: Prediction) -> bool:
+    """Returns whether some job has a target among a custom resource's pods, or may have."""
+    owners = {owner for owner, _ in operated.workloads}
+    gaps = (gap for outcome in prediction.distinct for gap in outcome.gaps)
+    return any(target.object in owners for target in prediction.targets) or any(
+        gap.startswith(f"{operated.ref} ") for gap in gaps
+    )
+
+
+def _why_not_selected(monitor: Monitor, servers: Sequence[Server], cluster: ClusterView) -> Fault:
     """Returns a fault that says why the server that comes closest does not select the monitor."""
+    inventory = cluster.inventory
     servers = [server for server in servers if not isinstance(server, OtherServer)] or servers
     server = min(servers, key=lambda server: _distance(server, monitor, inventory))
     kind, namespace, _ = monitor.ref
@@ -44,7 +67,7 @@ def _why_not_selected(monitor: Monitor, servers: Sequence[Server], inventory: In
         field = _selector_field(server, monitor)
         reasons.append((f"has no {field}", f"Set spec.{field} on {server.ref}; {{}} selects all."))
     elif not selectors.matches(selector, monitor.labels):
-        reasons.append(_wrong_labels(server, monitor))
+        reasons.append(_wrong_labels(server, monitor, _maker_of(monitor, cluster)))
         location = monitor.locate("metadata", "labels")
     if not defect and not selection.watches(server, kind, namespace, inventory):
         reasons.append(_wrong_namespace(server, monitor, inventory))
@@ -75,11 +98,14 @@ def _distance(server: Server, monitor: Monitor, inventory: Inventory) -> tuple[b
     return selector is None, 2 * is_elsewhere + len(selectors.unmet(selector or {}, monitor.labels))
 
 
-def _wrong_labels(server: Server, monitor: Monitor) -> tuple[str, str]:
+def _wrong_labels(server: Server, monitor: Monitor, operated: Operated | None) -> tuple[str, str]:
     """Returns the reason and the fix for a monitor whose labels the server's selector misses."""
     selector = server.selectors[monitor.ref.kind]
     wants, has = closest_match.wanted_and_actual(selector, monitor.labels)
     where = "the stack setting `monitorLabels`" if subject_of(monitor) else "its metadata.labels"
+    if operated:
+        made = next(made for made in operated.row.made if made.kind == monitor.ref.kind)
+        where = f"{' or '.join(made.labels_from.split()) or 'a monitor'} of {operated.ref}"
     return f"wants {wants}, and the monitor has {has}", f"Make {where} satisfy {wants}."
 
 

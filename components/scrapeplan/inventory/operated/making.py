@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.index import Inventory
@@ -69,9 +70,9 @@ def _operated(
     """Returns None if the row does not apply, a linked resource is absent, or a value is bad."""
     values, inputs = fields.values_of(resource), {"": resource}
     for alias, type_name, *identity in row.links:
-        name, namespace = (as_text(fields.filled(part, values)) for part in identity)
+        name, home = (as_text(fields.filled(part, values)) for part in identity)
         if name and alias not in inputs:
-            if (linked := by_name.get((type_name, namespace, name))) is None:
+            if (linked := by_name.get((type_name, home, name))) is None:
                 return None
             inputs[alias] = linked
             values |= fields.values_of(linked, f"{alias}.")
@@ -123,8 +124,11 @@ def _object(made: Made, values: Json, namespace: str, owner: Resource) -> Resour
     labels: Json = {}
     for field in made.labels_from.split():
         labels |= as_mapping(values.get(field))
+    name = as_text(fields.filled(made.name, values))
+    if hashed := as_text(fields.filled(made.hash_of, values)):
+        name += f"-{sha256(hashed.encode(errors='replace')).hexdigest()[:8]}"
     metadata = {
-        "name": fields.filled(made.name, values),
+        "name": name,
         "namespace": namespace,
         "labels": labels | fields.filled(made.labels, values),
     }

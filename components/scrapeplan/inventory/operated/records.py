@@ -25,6 +25,8 @@ class Made(NamedTuple):
     # The fields that hold more labels for it. A later one wins, and `labels` wins over all.
     labels_from: str = ""
     when: str = ""
+    # If set, the name ends in a dash and the first 8 digits of this text's SHA-256.
+    hash_of: str = ""
 
 
 class Link(NamedTuple):

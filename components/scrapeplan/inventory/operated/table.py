@@ -89,16 +89,31 @@ def _strimzi_labels(kind: str, component: str, name: str) -> dict[str, str]:
     )
 
 
-def _strimzi_pods(kind: str, component: str, suffix: str, section: str, port_when: str) -> Made:
-    """Returns the pods of the component that `section` of the resource configures."""
-    name, port = f"{_NAME}-{suffix}", _port("tcp-prometheus", 9404, port_when)
-    return Made(
+def _strimzi_component(
+    kind: str, component: str, suffix: str, section: str, services: Json, port: Json
+) -> tuple[Made, ...]:
+    """Returns the pods and Services of the component that `section` of the resource configures.
+
+    `services` maps the end of each Service's name to its key in the section's `template`.
+    Each has `port`, and none has the metrics port.
+    """
+    name, template = f"{_NAME}-{suffix}", f"{section}.template"
+    labels = _strimzi_labels(kind, component, name)
+    selector = {"strimzi.io/cluster": _NAME, "strimzi.io/kind": kind, "strimzi.io/name": name}
+    has_metrics = "" if component == "kafka-exporter" else f"{section}.metricsConfig"
+    container = component if component in ("kafka", "cruise-control") else name
+    pods = Made(
         "Pod" if section in ("spec", "spec.kafka") else "Deployment",
         name,
-        _strimzi_labels(kind, component, name),
-        _pod(component if component in ("kafka", "cruise-control") else name, port),
-        f"{section}.template.pod.metadata.labels",
+        labels,
+        _pod(container, _port("tcp-prometheus", 9404, has_metrics)),
+        f"{template}.pod.metadata.labels",
         when=section,
+    )
+    spec = {"selector": selector, "ports": [port]}
+    return pods, *(
+        Made("Service", name + end, labels, spec, f"{template}.{key}.metadata.labels", section)
+        for end, key in services.items()
     )
 
 
@@ -106,7 +121,8 @@ def _strimzi(kind: str, *made: Made, possible_labels: str = "") -> Row:
     return Row(
         f"kafka.strimzi.io/{kind}",
         "strimzi/strimzi-kafka-operator 1.2.0: cluster-operator/.../model/{KafkaCluster,KafkaPool,"
-        "KafkaExporter,CruiseControl,KafkaConnectCluster}.java, operator-common/.../Labels.java",
+        "KafkaExporter,CruiseControl,KafkaConnectCluster,ServiceUtils}.java, "
+        "operator-common/.../Labels.java",
         made,
         answers=r"strimzi\.io/.*|.*/managed-by=strimzi-cluster-operator",
         omits=r"strimzi\.io/(pool-name|pod-name|controller.*|broker-role|discovery)=.*"
@@ -121,11 +137,24 @@ def _strimzi(kind: str, *made: Made, possible_labels: str = "") -> Row:
 _STRIMZI = (
     _strimzi(
         "Kafka",
-        _strimzi_pods("Kafka", "kafka", "kafka", "spec.kafka", "spec.kafka.metricsConfig"),
-        _strimzi_pods("Kafka", "kafka-exporter", "kafka-exporter", "spec.kafkaExporter", ""),
-        _strimzi_pods(
-            *("Kafka", "cruise-control", "cruise-control"),
-            *("spec.cruiseControl", "spec.cruiseControl.metricsConfig"),
+        *_strimzi_component(
+            "Kafka",
+            "kafka",
+            "kafka",
+            "spec.kafka",
+            {"-bootstrap": "bootstrapService", "-brokers": "brokersService"},
+            {"name": "tcp-replication", "port": 9091},
+        ),
+        *_strimzi_component(
+            "Kafka", "kafka-exporter", "kafka-exporter", "spec.kafkaExporter", {}, {}
+        ),
+        *_strimzi_component(
+            "Kafka",
+            "cruise-control",
+            "cruise-control",
+            "spec.cruiseControl",
+            {"": "apiService"},
+            {"name": "rest-api", "port": 9090},
         ),
         possible_labels="spec.entityOperator.template.pod.metadata.labels "
         "spec.zookeeper.template.pod.metadata.labels",
@@ -133,7 +162,17 @@ _STRIMZI = (
     # A pool's pods are among those of its Kafka, with more labels.
     _strimzi("KafkaNodePool", possible_labels="spec.template.pod.metadata.labels"),
     *(
-        _strimzi(kind, _strimzi_pods(kind, component, suffix, "spec", "spec.metricsConfig"))
+        _strimzi(
+            kind,
+            *_strimzi_component(
+                kind,
+                component,
+                suffix,
+                "spec",
+                {"": "headlessService", "-api": "apiService"},
+                {"name": "rest-api", "port": 8083},
+            ),
+        )
         for kind, component, suffix in (
             ("KafkaConnect", "kafka-connect", "connect"),
             ("KafkaMirrorMaker2", "kafka-mirror-maker-2", "mirrormaker2"),
@@ -214,33 +253,51 @@ _DEPLOYMENT, _DAEMON_SET = (
 )
 _ENVOY_LABELS = f"{_DEPLOYMENT}.pod.labels {_DAEMON_SET}.pod.labels"
 _ENVOY_PATCHES = f"{_DEPLOYMENT}.patch {_DAEMON_SET}.patch proxy.spec.mergeType"
+_ENVOY_SERVICE = "proxy.spec.provider.kubernetes.envoyService"
 _PROXY = "gateway.envoyproxy.io/EnvoyProxy"
+
+
+def _envoy_proxies(owner: str, labels: Labels, labels_from: str, when: str) -> tuple[Made, ...]:
+    """Returns the pods and the Service of `owner`: a Gateway as NAMESPACE/NAME, or its class."""
+    name, labels = f"envoy-{owner.replace('/', '-')}", {**_ENVOY, **labels}
+    return (
+        Made("Pod", name, labels, _ENVOY_POD, f"{labels_from} {_ENVOY_LABELS}", when),
+        Made(
+            "Service",
+            name,
+            labels,
+            # This port stands for one for each listener, such as `https-443`.
+            _service(labels, "listeners", 10080),
+            f"{labels_from} {_ENVOY_SERVICE}.labels",
+            f"{when} !{_ENVOY_SERVICE}.name !{_ENVOY_SERVICE}.patch",
+            hash_of=owner,
+        ),
+    )
+
+
 _ENVOY_GATEWAY = Row(
     "gateway.networking.k8s.io/Gateway",
     "envoyproxy/gateway v1.9.0: internal/infrastructure/kubernetes/proxy/resource{,_provider}.go",
     made=(
-        Made(
-            "Pod",
-            f"envoy-{_NAMESPACE}-{_NAME}",
-            _ENVOY | {f"{_OWNER}-name": _NAME, f"{_OWNER}-namespace": _NAMESPACE},
-            _ENVOY_POD,
-            f"spec.infrastructure.labels {_ENVOY_LABELS}",
+        *_envoy_proxies(
+            f"{_NAMESPACE}/{_NAME}",
+            {f"{_OWNER}-name": _NAME, f"{_OWNER}-namespace": _NAMESPACE},
+            "spec.infrastructure.labels",
             when="!proxy.spec.mergeGateways",
         ),
-        Made(
-            "Pod",
-            "envoy-{spec.gatewayClassName}",
-            _ENVOY | {f"{_OWNER}class": "{spec.gatewayClassName}"},
-            _ENVOY_POD,
-            _ENVOY_LABELS,
+        *_envoy_proxies(
+            "{spec.gatewayClassName}",
+            {f"{_OWNER}class": "{spec.gatewayClassName}"},
+            "",
             when="proxy.spec.mergeGateways",
         ),
     ),
     answers=r"gateway\.envoyproxy\.io/.*|app\.kubernetes\.io/(name=envoy|managed-by=envoy-gateway)",
-    omits=r"gateway\.networking\.k8s\.io/.*|pod-template-hash=.*|.*=.*ratelimit",
+    omits=r"gateway\.networking\.k8s\.io/.*|pod-template-hash=.*|.*=.*ratelimit"
+    r"|port=(https?|tcp|tls)-\d+",
     patches=_ENVOY_PATCHES,
     unjudged=f"{_ENVOY_PATCHES} proxy.spec.bootstrap proxy.spec.provider.type",
-    routine="spec.listeners spec.addresses proxy.spec.provider.kubernetes.envoyService "
+    routine=f"spec.listeners spec.addresses {_ENVOY_SERVICE} "
     "proxy.spec.telemetry.accessLog proxy.spec.telemetry.tracing",
     podless=r"gateway\.envoyproxy\.io/(?!EnvoyProxy$).*",
     links=(

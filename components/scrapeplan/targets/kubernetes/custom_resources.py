@@ -112,7 +112,7 @@ def may_have_more(operated: Operated, kind: str, terms: set[str], cluster: Clust
     row = operated.row
     if operated.is_patched or _any_matches(row.omits, terms):
         return True
-    if kind == "Service" and all(made.kind != kind for made in row.made):
+    if kind == "Service" and all(made.ref.kind != kind for made in operated.objects):
         return True
     possible = {*operated.possible_labels}
     possible |= {f"{label.partition('=')[0]}=" for label in possible}
