@@ -103,6 +103,7 @@ class _ResultCollector:
         self._faults = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
         self._doubts = defaultdict[JobKey, list[NotChecked]](list)
         self._stopped_servers: dict[Ref, Fault] = {}
+        self._unproved: list[tuple[Ref, Fault]] = []
 
     def add(self, results: Iterable[Result], about: Ref) -> None:
         """Records the results for one monitor. Its faults become findings on `about`."""
@@ -136,6 +137,9 @@ class _ResultCollector:
             elif isinstance(result, Fault):
                 assert result.about, "a fault of the whole input must name its object"
                 findings += result.findings(result.about)
+                if result.is_unproved:
+                    self._unproved.append((result.about, result))
+                    continue
                 if result.stage == "server":
                     self._stopped_servers[result.about] = result
                 for job in {(target.server, target.pool) for target in result.failing}:
@@ -143,4 +147,6 @@ class _ResultCollector:
         return findings
 
     def obstacles(self) -> Obstacles:
-        return Obstacles(dict(self._faults), dict(self._doubts), self._stopped_servers)
+        return Obstacles(
+            dict(self._faults), dict(self._doubts), self._stopped_servers, self._unproved
+        )

@@ -48,6 +48,9 @@ class Fault(NamedTuple):
     evidence: tuple[Ref, ...] = ()
     # The object that the finding names. Only a check on the whole input has to set it.
     about: Ref | None = None
+    # Whether only a running pod could prove it. `failing` then counts only in `diff`, and only
+    # if the change brings the fault. It is for checks on the whole input.
+    is_unproved: bool = False
 
     def findings(self, about: Ref) -> list[Finding]:
         """Returns the fault as a finding on `about`, or nothing if the fault has no check."""

@@ -23,6 +23,8 @@ class Obstacles:
     doubts: Mapping[JobKey, Sequence[NotChecked]] = field(default_factory=dict)
     # The servers that scrape nothing at all.
     servers: Mapping[Ref, Fault] = field(default_factory=dict)
+    # The faults that only a running pod could prove. They count only through `with_unproved`.
+    unproved: Sequence[tuple[Ref, Fault]] = ()
 
     def failure(self, target: Target) -> Fault | None:
         """Returns the fault that makes every scrape of this target fail, if there is one.
@@ -58,6 +60,16 @@ class Obstacles:
         }
         servers = {ref: fault for ref, fault in self.servers.items() if is_reported(ref, fault)}
         return replace(self, faults=faults, servers=servers)
+
+    def with_unproved(self, reported: Iterable[Finding]) -> "Obstacles":
+        """Returns a copy that counts the unproved faults whose findings are among `reported`."""
+        wanted = {(finding.object, finding.message) for finding in reported}
+        faults = dict(self.faults)
+        for about, fault in self.unproved:
+            if (about, fault.message) in wanted:
+                for job in {(target.server, target.pool) for target in fault.failing}:
+                    faults[job] = [*faults.get(job, ()), (about, fault)]
+        return replace(self, faults=faults)
 
     @cached_property
     def _fault_by_target(self) -> Mapping[object, Fault]:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes import replacements, workloads
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.targets import metrics_flags
 from scrapeplan.targets.differences import (
     TargetDifference,
     differences,
@@ -150,16 +151,23 @@ def _is_same_target(
         return False
     if old_port == new_port:
         return True
-    old_ports, new_ports = _declared_ports(old_ref, before), _declared_ports(new_ref, after)
-    return old_port in old_ports - new_ports and new_port in new_ports - old_ports
+    return any(
+        old_port in old_ports - new_ports and new_port in new_ports - old_ports
+        for old_ports, new_ports in zip(
+            _own_ports(old_ref, before), _own_ports(new_ref, after), strict=True
+        )
+    )
 
 
-def _declared_ports(owner: Ref, side: ScrapedSide) -> set[int]:
-    """Returns the ports of a workload, or of the pods that an operator makes for a resource."""
+def _own_ports(owner: Ref, side: ScrapedSide) -> tuple[set[int], set[int]]:
+    """Returns the ports that an object's pods declare, and those that their flags give."""
     operated = side.cluster.operated_by_ref.get(owner)
     made = [workload for ref, workload in operated.workloads if ref == owner] if operated else []
-    templates = filter(None, [side.cluster.inventory.get(owner), *made])
-    return {port.number for workload in templates for port in workloads.tcp_ports(workload)}
+    templates = list(filter(None, [side.cluster.inventory.get(owner), *made]))
+    return (
+        {port.number for workload in templates for port in workloads.tcp_ports(workload)},
+        {server.port for workload in templates for server in metrics_flags.servers(workload)},
+    )
 
 
 def _identity(target: Target) -> _Identity:
