@@ -1,17 +1,18 @@
 """WorkloadMonitor under Pulumi's mocks, and what a stack does beside its objects."""
 
 import json
+import re
 
 import pulumi
 import pytest
 
 import scrapeplan
 from scrapeplan.components import package
+from scrapeplan.intents import rules
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.pipeline import planning, without_stack
-from scrapeplan.pipeline.inputs import Inputs
-from scrapeplan.settings import Settings
-from tests.builders import deployment, inventory, plan, prometheus, rows, service
+from scrapeplan.pipeline import planning
+from tests import builders
+from tests.builders import as_yaml, deployment, plan, prometheus, rows, service
 from tests.components.test_components import run
 from tests.pipeline.stacks import ASKS, inputs_of, up
 
@@ -63,10 +64,9 @@ def registered(workload, preview=False, **arguments):
 def test_annotations_give_what_they_give_in_a_stack(workload):
     headless, monitor = registered(workload)
     planned = plan(workload, conventions=[convention.name for convention in CONVENTIONS]).objects
-    assert [headless["spec"], monitor["spec"]["endpoints"]] == [
-        planned[0].spec,
-        planned[1].spec["endpoints"],
-    ]
+    (endpoint,) = monitor["spec"]["endpoints"]
+    assert endpoint["relabelings"].pop(1) == rules.set_label("service", planned[0].ref.name)
+    assert [headless["spec"], [endpoint]] == [planned[0].spec, planned[1].spec["endpoints"]]
 
 
 def test_the_other_arguments_apply_to_annotations():
@@ -175,7 +175,14 @@ DROPS = [{"action": "drop", "sourceLabels": ["__name__"], "regex": "go_.*"}]
     "annotations, arguments, settings, if_new, if_existing",
     same_request=(ASKS, {}, {}, COVERED, COVERED),
     prometheus_io=(PROMETHEUS_IO, {}, {}, COVERED, COVERED),
-    another_job=(ASKS, {"job": "shop"}, {}, COVERED, COVERED),
+    rancher=({"field.cattle.io/workloadMetrics": '[{"port": 9102}]'}, {}, {}, COVERED, COVERED),
+    the_same_job=(ASKS, {"job": "web"}, {}, COVERED, COVERED),
+    another_job=(ASKS, {"job": "shop"}, {}, COVERED, KEPT),
+    another_job_than_the_conventions=(PROMETHEUS_IO, {"job": "web"}, {}, COVERED, KEPT),
+    one_more_label=(ASKS, {"labels": {"team": "a"}}, {}, COVERED, KEPT),
+    a_limit=(ASKS, {"limits": {"sampleLimit": 5}}, {}, COVERED, KEPT),
+    stack_with_defaults=(ASKS, {}, {"endpointDefaults": {"interval": "7s"}}, COVERED, KEPT),
+    stack_with_native_labels=(PROMETHEUS_IO, {}, {"labels": "native"}, COVERED, KEPT),
     drops_series=(asks(metricRelabelings=DROPS), {}, {}, COVERED, COVERED),
     parameters=(asks(params={"a": ["b"]}), {}, {}, COVERED, COVERED),
     shared_layout=(ASKS, {}, {"layout": "shared"}, COVERED, COVERED),
@@ -217,6 +224,35 @@ def test_a_stack_keeps_its_monitor_until_the_successor_works(in_files, in_cluste
     assert [change.action for change in planned.changes] == ["keep", "keep"]
 
 
+def test_the_stack_says_why_both_scrape_and_the_advice_ends_that():
+    web, bare = deployment("web", ASKS), deployment("web")
+    cluster, state = up([web, MAIN])
+    theirs = registered(web, job="shop", monitor_labels=SELECTED)
+    (finding,) = planning.make_plan(inputs_of([web], [*cluster, *theirs]), state).findings
+    assert "but it gives other values for the labels job, so the generated" in finding.message
+    assert "move the annotation into its `endpoints`" in finding.fix
+    cluster = [bare if each["kind"] == "Deployment" else each for each in cluster]
+    theirs = registered(bare, endpoints=[{"port": 9102}], job="shop", monitor_labels=SELECTED)
+    planned = planning.make_plan(inputs_of([bare], [*cluster, *theirs]), state)
+    assert [change.action for change in planned.changes] == ["delete", "delete"]
+
+
+def test_a_request_that_moves_keeps_its_series_beside_a_workload_monitor_with_another_job():
+    cluster, state = up([deployment("web", ASKS), MAIN])
+    moved = deployment("web", asks(path="/stats"))
+    cluster = [moved if each["kind"] == "Deployment" else each for each in cluster]
+    theirs = registered(moved, job="shop", monitor_labels=SELECTED)
+    assert outcome(planning.make_plan(inputs_of([moved], [*cluster, *theirs]), state)) == KEPT
+
+
+@rows("endpoint", drops_series={"metricRelabelings": DROPS}, parameters={"params": {"a": ["b"]}})
+def test_a_services_request_is_not_left_to_a_workload_monitor_with_other_series(endpoint):
+    web, exposed = deployment("web", asks(**endpoint)), service("web", ASKS)
+    live = [web, exposed, MAIN, *registered(web, monitor_labels=SELECTED)]
+    planned = planning.make_plan(inputs_of([web, exposed], live))
+    assert outcome(planned) == (1, "intent/not-covered", "intent/covered")
+
+
 def test_a_services_monitor_does_not_give_way_to_one_with_other_labels():
     web, exposed = deployment("web", ASKS), service("web", ASKS)
     cluster, state = up([exposed, MAIN], [web, exposed, MAIN])
@@ -227,13 +263,23 @@ def test_a_services_monitor_does_not_give_way_to_one_with_other_labels():
     ]
 
 
-@rows("annotations", native=ASKS, prometheus_io=PROMETHEUS_IO)
-def test_with_no_stack_nothing_is_generated_in_place_of_a_removed_workload_monitor(annotations):
+@rows(
+    "annotations, arguments",
+    native=(ASKS, {}),
+    prometheus_io=(PROMETHEUS_IO, {}),
+    endpoints_beside_an_annotation=(ASKS, {"endpoints": [{"port": 9102}]}),
+)
+def test_with_no_stack_a_removed_workload_monitor_loses_its_target(
+    annotations, arguments, tmp_path, monkeypatch, capsys
+):
     web, other = deployment("web", annotations), deployment("other", PROMETHEUS_IO)
-    settings = Settings.model_validate({"sources": [{"path": "app.yaml"}]})
-    base, head = inventory(web, other, *registered(web)), inventory(web, other)
-    sides = without_stack.with_own_requests_only(Inputs(settings, base), Inputs(settings, head))
-    assert [outcome(planning.make_plan(side)) for side in sides] == [(0,), (0,)]
+    for side, objects in {"base": registered(web, **arguments), "head": []}.items():
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "app.yaml").write_text(as_yaml(web, other, *objects))
+    monkeypatch.chdir(tmp_path / "head")
+    _, out, _ = builders.scrapeplan(capsys, "diff", "-f", "app.yaml", "--base", "../base")
+    assert "Targets -1 +0 ~0" in out
+    assert re.search(r"CAUSE +\S*app.yaml:\d+.*\n +service\S+ was deleted", out), out
 
 
 def test_the_package_has_a_type_for_every_argument():

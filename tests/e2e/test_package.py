@@ -112,9 +112,10 @@ def test_a_yaml_program_adds_the_package_and_takes_the_scrape_over_from_a_stack(
     write_program(app)
     app.up()
     (_, stacks_monitor) = (change.rpartition(" ")[2] for change in project.up().changes)
+    (of_stack,) = box.prometheus.wait_until(bool)
 
     monitors = {
-        "annotated": {"job": "web"},
+        "annotated": {},
         "admin": {
             "job": "admin",
             "endpoints": [{"port": 9200, "path": "/admin", "interval": "5s"}],
@@ -135,9 +136,10 @@ def test_a_yaml_program_adds_the_package_and_takes_the_scrape_over_from_a_stack(
         {"release": "kps", "scrapeplan/owner": "app.dev.admin"},
         1000,
     )
+    job = of_stack["labels"]["job"]
     expected = [
         (f"serviceMonitor/{ns}/{names['admin']}/0", "admin", "9200/admin", "up"),
-        (f"serviceMonitor/{ns}/{names['annotated']}/0", "web", "9102/metrics", "up"),
+        (f"serviceMonitor/{ns}/{names['annotated']}/0", job, "9102/metrics", "up"),
     ]
 
     def found(targets):
@@ -146,7 +148,8 @@ def test_a_yaml_program_adds_the_package_and_takes_the_scrape_over_from_a_stack(
             for t in targets
         )
 
-    box.prometheus.wait_until(lambda targets: found(targets) == sorted(expected))
+    targets = box.prometheus.wait_until(lambda targets: found(targets) == sorted(expected))
+    assert of_stack["labels"] in [target["labels"] for target in targets]
 
     # An image that is yet to be built changes nothing about the monitors.
     write_program(app, build="2", **monitors)

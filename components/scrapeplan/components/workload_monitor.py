@@ -186,8 +186,10 @@ def _intent(workload: Resource, arguments: Json, reads_annotations: bool) -> Int
         return intent
     fixed = ({"job": asked.job} if asked.job else {}) | dict(sorted((asked.labels or {}).items()))
     label_rules = [rules.set_label(name, value) for name, value in fixed.items()]
+    # A stack's Service has another name. With its `service` label, the series are the stack's own.
+    as_in_stack = rules.set_label("service", names.object_name(workload.ref))
     annotated = _annotated_intent(workload)
-    scrapes = tuple(_with_label_rules(scrape, label_rules) for scrape in annotated.scrapes)
+    scrapes = tuple(_with_rules(as_in_stack, scrape, label_rules) for scrape in annotated.scrapes)
     return replace(annotated, scrapes=scrapes, fields=intent.fields)
 
 
@@ -217,9 +219,9 @@ def _annotated_intent(workload: Resource) -> Intent:
     return intent
 
 
-def _with_label_rules(scrape: RequestedScrape, label_rules: list[Json]) -> RequestedScrape:
-    """Returns the scrape with these relabelings after those of its convention."""
-    relabelings = [*scrape.labelling.get("relabelings", ()), *label_rules]
+def _with_rules(first: Json, scrape: RequestedScrape, last: list[Json]) -> RequestedScrape:
+    """Returns the scrape with these relabelings before and after those of its convention."""
+    relabelings = [first, *scrape.labelling.get("relabelings", ()), *last]
     return replace(scrape, labelling=scrape.labelling | {"relabelings": relabelings})
 
 

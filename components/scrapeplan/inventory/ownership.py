@@ -17,7 +17,7 @@ APPLIED_AS_ANNOTATION = "scrapeplan/applied-as"
 # The optional kind without which a subject's request is not seen, as `rollouts.argoproj.io`.
 READ_FROM_ANNOTATION = "scrapeplan/read-from"
 REPAIR_ANNOTATION = "scrapeplan/repaired"
-# On the monitor of a WorkloadMonitor that has no `endpoints`. A stack leaves that request to it.
+# On the monitor of a WorkloadMonitor that has no `endpoints`.
 FROM_ANNOTATIONS = {"scrapeplan/requested-by": "annotations"}
 # The owner of objects that any stack may take: those released, imported or rendered with no stack.
 UNCLAIMED = "unclaimed"
@@ -80,6 +80,11 @@ def is_generated(resource: Resource) -> bool:
 
 def is_hand_written(resource: Resource) -> bool:
     return resource.ref.kind in MANAGED_KINDS and not is_generated(resource)
+
+
+def is_from_annotations(monitor: Resource) -> bool:
+    """Returns whether a WorkloadMonitor has made this monitor from its workload's annotations."""
+    return FROM_ANNOTATIONS.items() <= monitor.annotations.items()
 
 
 def managed_from(resource: Resource) -> str | None:

@@ -92,7 +92,8 @@ def _objects_of_programs(inputs: Inputs) -> dict[Ref, Resource]:
     return {
         resource.ref: resource
         for inventory in filter(None, (inputs.cluster, inputs.sources))
-        for resource in workload_monitors.objects_in(inventory, inputs.settings.owner)
+        for resource in inventory.of_kind("Service", "ServiceMonitor")
+        if workload_monitors.is_from_component(resource, inputs.settings.owner)
     }
 
 
@@ -130,7 +131,7 @@ def _hand_written_targets(
     """Returns the targets of the monitors that look in these namespaces, grouped by scrape."""
 
     def is_ignored(monitor: Monitor) -> bool:
-        if not (inputs.settings.skip_covered or _annotated_subject(monitor.ref, inventory)):
+        if not (inputs.settings.skip_covered or _reads_annotations(monitor.ref, inventory)):
             return True
         # Only a cluster can show that there is no Prometheus, so that another scraper is enough.
         is_foreign = inputs.cluster is None and monitor.ref.kind not in kinds.MONITORS
@@ -139,9 +140,8 @@ def _hand_written_targets(
     return _by_scrape(scraped(inventory, is_ignored))
 
 
-def _annotated_subject(monitor: Ref, inventory: Inventory) -> SubjectKey | None:
-    """Returns the workload whose annotations this monitor is made from, by a WorkloadMonitor."""
-    return workload_monitors.annotated_subject(inventory.objects[monitor])
+def _reads_annotations(monitor: Ref, inventory: Inventory) -> bool:
+    return ownership.is_from_annotations(inventory.objects[monitor])
 
 
 def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
@@ -159,18 +159,23 @@ def _other_monitors(
     servers_of_ours = cache(partial(_servers_of_new_monitor, inventory, inputs))
     others = {}
     for key, candidates in targets.items():
-        # A monitor that is made from the annotations drops only the series that ours would.
-        complete = [found for found in candidates if _annotated_subject(found.monitor, inventory)]
-        complete += [found for found in candidates if not series.shortfall(found, inventory)]
+        complete = [target for target in candidates if not series.shortfall(target, inventory)]
         first, needed = (complete or candidates)[0], servers_of_ours(key[0].namespace)
-        shortfall = None if complete else series.shortfall(first, inventory)
-        if unserved := needed - {target.server for target in complete}:
-            shortfall = shortfall or f"is not selected by {min(unserved)}"
-        elif not needed and first.monitor.kind not in kinds.MONITORS:
+        if not needed and first.monitor.kind not in kinds.MONITORS:
             continue  # The monitor is for a scraper that would never read ours.
-        subject = _annotated_subject(first.monitor, inventory)
-        others[key] = HandWrittenMonitor(first.monitor, shortfall, subject)
+        shortfall = series.shortfall(first, inventory) or _why_unselected(complete, needed)
+        asked = [target for target in candidates if _reads_annotations(target.monitor, inventory)]
+        from_annotations = (
+            HandWrittenMonitor(asked[0].monitor, _why_unselected(asked, needed)) if asked else None
+        )
+        others[key] = HandWrittenMonitor(first.monitor, shortfall, from_annotations)
     return others
+
+
+def _why_unselected(targets: Iterable[Target], needed: set[Ref]) -> str | None:
+    """Returns a reason if one of the `needed` servers has none of these targets."""
+    unserved = needed - {target.server for target in targets}
+    return f"is not selected by {min(unserved)}" if unserved else None
 
 
 def _servers_of_new_monitor(inventory: Inventory, inputs: Inputs, namespace: str) -> set[Ref]:
@@ -233,18 +238,10 @@ def _why_not_replaced(
     """Returns why none of the other targets replaces ours, or None if one does."""
     if ours.server and ours.server.kind not in kinds.SERVERS:
         return f"is not known to give the same series to {ours.server}"
-    on_server = [
-        other
-        for other in others
-        if other.server == ours.server and other.monitor.kind in kinds.MONITORS
-    ]
-    # The workload's owner has moved the request into their program, where they set its labels.
-    subject = subject_of(ours, inventory)
-    if any(_annotated_subject(other.monitor, inventory) == subject for other in on_server):
-        return None
     reasons = [
         series.difference(ours, other, inventory) or _why_unreliable(other, inputs)
-        for other in on_server
+        for other in others
+        if other.server == ours.server and other.monitor.kind in kinds.MONITORS
     ]
     if not reasons:
         return f"is not selected by {ours.server or 'a Prometheus'}"

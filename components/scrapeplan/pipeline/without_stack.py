@@ -4,12 +4,15 @@ A `prometheus.io/scrape` annotation is then most likely for a job that we cannot
 scrapeplan would generate for it must not hide the loss of a real one.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from scrapeplan.intents import precedence
 from scrapeplan.intents.conventions import native
 from scrapeplan.inventory import kinds, ownership
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.sharing import SubjectKey
 from scrapeplan.pipeline import workload_monitors
 from scrapeplan.pipeline.inputs import Inputs
 
@@ -18,33 +21,38 @@ def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
     """Returns both sides with only the annotation conventions that scrapeplan is known to serve.
 
     Those are its own, and any for which the base has generated objects. Nothing is generated for
-    annotations that a WorkloadMonitor serves, since that would hide its removal. With a stack, the
-    inputs are returned unchanged.
+    a workload that only a WorkloadMonitor serves, since that would hide the component's removal.
+    With a stack, the inputs are returned unchanged.
     """
     if head.settings.owner:
         return base, head
-    served = {native.CONVENTION.name, *_conventions_in_use(base)}
-    left_to_programs = frozenset(
-        subject
-        for inventory in filter(None, (base.sources, head.sources, base.cluster))
+    known = base.cluster.overlay(base.sources) if base.cluster else base.sources
+    of_stacks = {
+        ownership.subject_key(resource)
+        for resource in known.of_kind(*kinds.MONITORS, "Service")
+        if ownership.is_generated(resource) and not workload_monitors.is_from_component(resource)
+    }
+    of_programs = frozenset(
+        ownership.subject_key(monitor)
+        for inventory in (known, head.sources)
         for monitor in inventory.of_kind("ServiceMonitor")
-        if (subject := workload_monitors.annotated_subject(monitor))
+        if workload_monitors.is_from_component(monitor)
     )
+    in_use = _conventions_in_use(of_stacks, known, base.settings.conventions)
+    served = {native.CONVENTION.name, *in_use}
 
     def narrowed(inputs: Inputs) -> Inputs:
         conventions = tuple(name for name in inputs.settings.conventions if name in served)
         settings = inputs.settings.model_copy(update={"conventions": conventions})
-        return replace(inputs, settings=settings, left_to_programs=left_to_programs)
+        return replace(inputs, settings=settings, left_to_programs=of_programs - of_stacks)
 
     return narrowed(base), narrowed(head)
 
 
-def _conventions_in_use(inputs: Inputs) -> set[str]:
-    """Returns the conventions of the requests that have generated objects in the input."""
-    known = inputs.cluster.overlay(inputs.sources) if inputs.cluster else inputs.sources
-    generated = filter(ownership.is_generated, known.of_kind(*kinds.MONITORS, "Service"))
-    of_programs = {resource.ref for resource in workload_monitors.objects_in(known, None)}
-    subjects = {ownership.subject_key(live) for live in generated if live.ref not in of_programs}
+def _conventions_in_use(
+    subjects: set[SubjectKey], known: Inventory, conventions: Sequence[str]
+) -> set[str]:
+    """Returns those of the conventions in which these subjects ask for their scrapes."""
     if not subjects:
         return set()
 
@@ -54,7 +62,7 @@ def _conventions_in_use(inputs: Inputs) -> set[str]:
     # A broken spec is reported by the plan, and must not stop the change that mends it.
     annotated = known.changed(remove=(spec.ref for spec in known.of_kind("Monitor")))
     annotated = replace(annotated, shadowed=())
-    intents, _ = precedence.read(annotated, inputs.settings.conventions, only=is_served)
+    intents, _ = precedence.read(annotated, conventions, only=is_served)
     in_use = {intent.convention for intent in intents if intent.convention}
     # Rancher's annotations on a hand-written monitor make that monitor the subject.
     has_links = any(is_served(monitor.ref) for monitor in known.of_kind("ServiceMonitor"))

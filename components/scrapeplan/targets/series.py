@@ -6,6 +6,7 @@ fields and labels and never their values, which may be credentials.
 
 from typing import Any
 
+from scrapeplan.inventory import ownership
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import selectors
 from scrapeplan.inventory.operator import monitors
@@ -52,7 +53,7 @@ def difference(ours: Target, other: Target, inventory: Inventory) -> str | None:
         return f"gives other values for the labels {', '.join(labels)}"
     if ours.whole.url != other.whole.url:
         return "asks another URL"
-    if not _target_filters(other) <= _target_filters(ours):
+    if not _target_filters(other, inventory) <= _target_filters(ours, inventory):
         return "has a relabeling that may drop some of the pods"
     if fields := _differing_keys(_settings(ours, inventory), _settings(other, inventory)):
         return f"differs in {', '.join(fields)}"
@@ -81,9 +82,13 @@ def _has_key_reference(value: Any) -> bool:
     return is_reference or any(map(_has_key_reference, value.values()))
 
 
-def _target_filters(target: Target) -> set[RelabelRule]:
-    """Returns the monitor's own relabelings that keep or drop targets."""
-    own_rules = (rule for rule in target.job.rules if rule.step == "relabeling")
+def _target_filters(target: Target, inventory: Inventory) -> set[RelabelRule]:
+    """Returns the monitor's own relabelings that may drop some of a workload's pods."""
+    own_rules = [rule for rule in target.job.rules if rule.step == "relabeling"]
+    # A WorkloadMonitor's first rule keeps all of its workload's pods. A shared monitor does the
+    # same with other rules.
+    if ownership.is_from_annotations(inventory.objects[target.monitor]):
+        own_rules = own_rules[1:]
     return {rule._replace(position=None) for rule in own_rules if rule.action in relabel.FILTERS}
 
 

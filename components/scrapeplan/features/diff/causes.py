@@ -18,6 +18,7 @@ from scrapeplan.inventory.kubernetes import replacements as kubernetes_replaceme
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operated import fields
 from scrapeplan.inventory.resources import Location, Ref, Resource
+from scrapeplan.pipeline import workload_monitors
 from scrapeplan.plan.reconcile import reconciling
 from scrapeplan.targets.changes import Effect, TargetChange
 from scrapeplan.targets.engine import MonitorOutcome
@@ -237,7 +238,7 @@ class Explainer:
         """Returns a cause where no edit on the route explains it, as when the cluster lags."""
         own = sharing.finding_object(target.monitor, target.service)
         old, new = self._versions(own)
-        if old and not new:
+        if old and not new and not workload_monitors.is_from_component(old):
             for finding in self._after.plan.findings:
                 if finding.object == target.object:
                     return [Cause(finding.message, finding.location)]

@@ -2,7 +2,7 @@
 
 It takes more to delete a generated monitor than to leave one out. A new monitor is not made if the
 hand-written one gives all the series. An existing monitor is deleted only if the hand-written one
-gives the very same series, or if it is a WorkloadMonitor's, made from the same annotations.
+gives the very same series. A WorkloadMonitor's monitor counts as hand-written.
 """
 
 from collections.abc import Collection, Mapping
@@ -33,8 +33,9 @@ class HandWrittenMonitor(NamedTuple):
     ref: Ref
     # Why it cannot stand in for a generated monitor, as a clause. None if it can.
     shortfall: str | None = None
-    # The workload from whose annotations a WorkloadMonitor has made it, if so.
-    annotated_subject: SubjectKey | None = None
+    # The monitor that a WorkloadMonitor has made from the workload's annotations, if there is one.
+    # Its parameters and dropped series are no shortfall, since those annotations ask for them.
+    from_annotations: "HandWrittenMonitor | None" = None
 
 
 class GeneratedMonitor(NamedTuple):
@@ -68,24 +69,28 @@ def without_covered(
     asked = {key for keys in keys_of_scrapes for key in keys}
     kept, findings = [], []
     for scrape, keys in zip(intent.scrapes, keys_of_scrapes, strict=True):
-        is_taken_over = _is_taken_over(subject, keys, coverage.actual)
-        if not is_taken_over and not _is_served(scrape, keys, coverage.actual):
+        of_component = _from_own_annotations(subject, keys, coverage.actual)
+        if not of_component and not _is_served(scrape, keys, coverage.actual):
             kept.append(scrape)
             if _is_served(scrape, keys, coverage.promised):
                 findings += _not_applied_findings(
                     subject, scrape, [coverage.promised[key] for key in keys]
                 )
             continue
-        others = {key: coverage.actual[key] for key in keys}
+        others = of_component or {key: coverage.actual[key] for key in keys}
         if unfit := _first_unfit(others, generated, asked):
             kept.append(scrape)
             finding = _not_covered_finding(subject, scrape, unfit, generated)
-            fix = "Give the WorkloadMonitor the `monitor_labels` that every Prometheus selects on."
+            fix = (
+                "The pods are scraped twice. Make the WorkloadMonitor's `job`, `labels`, `limits` "
+                "and `monitor_labels` match ours, and the next run deletes ours. Or, to accept "
+                "the difference, move the annotation into its `endpoints`."
+            )
         else:
             finding = _covered_finding(subject, scrape, others.values())
             fix = "Nothing needs doing: a WorkloadMonitor serves the annotation."
         # The usual fix is to remove the annotation, which the WorkloadMonitor needs.
-        findings.append(replace(finding, fix=fix) if is_taken_over else finding)
+        findings.append(replace(finding, fix=fix) if of_component else finding)
     return replace(intent, scrapes=tuple(kept)), findings
 
 
@@ -129,12 +134,15 @@ def _is_served(
     return bool(keys) and all(key in served for key in keys) and not scrape.fields.get("params")
 
 
-def _is_taken_over(
+def _from_own_annotations(
     subject: Ref, keys: list[ScrapeKey], others: Mapping[ScrapeKey, HandWrittenMonitor]
-) -> bool:
-    """Returns whether a WorkloadMonitor serves the scrape, from this subject's annotations."""
-    readers = {others[key].annotated_subject if key in others else None for key in keys}
-    return readers == {ownership.key_of(subject)}
+) -> dict[ScrapeKey, HandWrittenMonitor]:
+    """Returns the scrape's monitor if a WorkloadMonitor has made one from the same annotations."""
+    return {
+        key: monitor
+        for key in keys
+        if key[0] == subject and key in others and (monitor := others[key].from_annotations)
+    }
 
 
 def _first_unfit(
@@ -147,9 +155,8 @@ def _first_unfit(
     # A request that moves to another port or path still has the series of the generated monitor.
     asked_workloads = {workload for workload, _, _ in asked}
     has_moved = any(key[0] in asked_workloads and key not in asked for key in differences)
+    if_unserved = "is not known to give the same series" if has_moved else None
     for key, other in others.items():
-        is_unproven = has_moved and not other.annotated_subject
-        if_unserved = "is not known to give the same series" if is_unproven else None
         if reason := other.shortfall or differences.get(key, if_unserved):
             return HandWrittenMonitor(other.ref, reason)
     return None
