@@ -1,7 +1,7 @@
 """A pod whose flags, rights or Certificate contradict its monitor, in `check` and in `diff`."""
 
 from scrapeplan.checks.scrape.rbac import TOKEN_FILE
-from tests.builders import manifest, prometheus, rows
+from tests.builders import manifest, prometheus, rows, service, service_monitor
 from tests.checks.scrape.test_listeners import METRICS, app
 from tests.checks.worlds import ACCOUNT, DISCOVERY, binding, ids, pod, pod_monitor, role
 from tests.features.diff.comparing import compare
@@ -159,44 +159,127 @@ def on_port(number, *args):
 PLAIN = [app(args=[BIND, "--metrics-secure=false"]), monitor()]
 OVER_TLS = [app(args=[BIND, SECURE]), monitor(**UNVERIFIED)]
 TOKEN = manifest("v1", "Secret", "token")
-GREEN, DOUBTED = (False, []), (True, [])
+GREEN, DOUBTED = (False, False, []), (False, True, [])
+WARNED = (False, True, ["scrape/token"])
+
+
+def lost(check):
+    return True, False, [f"scrape/{check}"]
+
+
+def kubebuilder(*args, port=8443, bind=8443, cert=("--metrics-cert-path=/certs",), **endpoint):
+    """As Kubebuilder scaffolds it: no port is declared, and TLS is on by default."""
+    workload, certificate, _ = certified("web.shop.svc")
+    container = workload["spec"]["template"]["spec"]["containers"][0]
+    container |= {"args": [f"--metrics-bind-address=:{bind}", *cert, *args], "ports": []}
+    key = {"name": "tls", "key": "tls.key"}
+    tls = {"serverName": "web.shop.svc", "ca": {"secret": key}, "cert": {"secret": key}}
+    own = {"port": "https", "scheme": "https", "tlsConfig": tls | {"keySecret": key}}
+    endpoint = own | {"bearerTokenFile": TOKEN_FILE} | endpoint
+    return [
+        workload,
+        certificate,
+        service(ports=[{"name": "https", "port": 8443, "targetPort": port}]),
+        service_monitor(endpoints=[{key: value for key, value in endpoint.items() if value}]),
+        *REVIEWER,
+    ]
+
+
+def proxied(address, upstream):
+    workload = behind_proxy(f"127.0.0.1:{address}", f"--upstream=http://127.0.0.1:{upstream}/")
+    return [workload, monitor(**WITH_TOKEN), TOKEN]
+
+
+def flagged(*args, **endpoint):
+    return [app(args=list(args)), monitor(**endpoint)]
+
+
+SKIPPED = {"tlsConfig": {"insecureSkipVerify": True}}
 
 
 @rows(
     "before, after, expected",
     flag_and_port=([on_port(9102), monitor()], [on_port(8080), monitor()], GREEN),
-    host_spelled_out=(
-        [app(args=[BIND]), monitor()],
-        [app(args=["--metrics-bind-address", "0.0.0.0:9102"]), monitor()],
-        GREEN,
+    host_spelled_out=(flagged(BIND), flagged("--metrics-bind-address", "0.0.0.0:9102"), GREEN),
+    turned_off=(flagged(BIND), flagged("--metrics-bind-address=0"), lost("not-served")),
+    first_flag_turns_it_off=(flagged(), flagged("--metrics-addr=0"), lost("not-served")),
+    flag_alone=(flagged(BIND), flagged("--metrics-bind-address=:8080"), lost("not-served")),
+    to_loopback=(flagged(BIND), flagged("--metrics-bind-address=127.0.0.1:9102"), lost("loopback")),
+    pod_to_tls=(PLAIN, flagged(BIND, SECURE), lost("scheme")),
+    monitor_to_plain=(OVER_TLS, flagged(BIND, SECURE), lost("scheme")),
+    old_contradiction=(flagged("--metrics-addr=0"), flagged("--metrics-addr=0", "-v"), GREEN),
+    old_contradiction_hides_no_loss=(
+        flagged("--metrics-addr=0"),
+        flagged("--metrics-addr=0")[:1],
+        (True, False, []),
     ),
-    both_to_tls=(PLAIN, OVER_TLS, GREEN),
-    both_to_tls_on_another_port=(
-        PLAIN,
-        [on_port(8443, SECURE), monitor(**WITH_TOKEN), TOKEN],
-        GREEN,
-    ),
-    both_to_verified_tls=(PLAIN, certified("web.shop.svc"), GREEN),
+    upstream_and_flag=(proxied(8080, 8080), proxied(8081, 8081), GREEN),
+    upstream_alone=(proxied(8080, 8080), proxied(8080, 8081), lost("not-served")),
     both_to_tls_with_all_rights=([*PLAIN, *SERVER], [*PROTECTED, *REVIEWER, *READER], GREEN),
+    both_to_tls_with_no_token=(PLAIN, OVER_TLS, WARNED),
+    both_to_tls_with_no_reviews=([*PLAIN, *SERVER], [*PROTECTED, *READER], WARNED),
+    both_to_tls_with_no_reader=([*PLAIN, *SERVER], [*PROTECTED, *REVIEWER], lost("token")),
+    both_to_tls_with_anothers_token=(
+        PLAIN,
+        [on_port(8443, SECURE), monitor(**WITH_TOKEN), TOKEN, *REVIEWER],
+        DOUBTED,
+    ),
+    both_to_tls_that_wants_no_token=(
+        flagged("--web.listen-address=:9102"),
+        flagged("--web.listen-address=:9102", "--web.enable-tls", **UNVERIFIED),
+        GREEN,
+    ),
     both_to_plain=([OVER_TLS[0], monitor(**WITH_TOKEN)], PLAIN, GREEN),
     name_added=(certified("web.shop.svc"), certified("web.shop.svc", "web"), GREEN),
     name_changed_in_both=(certified("web.shop.svc"), certified("web", serverName="web"), GREEN),
-    tls_with_an_unknown_ca=(PLAIN, [OVER_TLS[0], monitor(scheme="https")], DOUBTED),
-    tls_with_no_known_reader=([*PLAIN, *SERVER], [*PROTECTED, *REVIEWER], DOUBTED),
-    back_to_the_default=(PLAIN, [app(args=[BIND]), monitor()], DOUBTED),
+    verified_by_an_unknown_ca=(OVER_TLS, flagged(BIND, SECURE, scheme="https"), DOUBTED),
+    back_to_the_default=(PLAIN, flagged(BIND), DOUBTED),
     token_dropped=([OVER_TLS[0], monitor(**WITH_TOKEN)], OVER_TLS, DOUBTED),
     proxy_replaced_by_a_default=(
         [behind_proxy(":8080"), monitor(**WITH_TOKEN)],
-        [app(args=[BIND]), monitor(**WITH_TOKEN)],
+        flagged(BIND, **WITH_TOKEN),
         DOUBTED,
     ),
-    tls_without_a_token=(PLAIN, [*OVER_TLS, *DELEGATOR], (True, ["scrape/token"])),
-    reviews_taken=([*PROTECTED, *REVIEWER], PROTECTED, (True, ["scrape/token"])),
-    delegation_taken=([*PROTECTED, *DELEGATOR], PROTECTED, (True, ["scrape/token"])),
-    reader_unbound=([*PROTECTED, *READER], [*PROTECTED, READER[0]], (True, ["scrape/token"])),
-    name_taken=(certified("web.shop.svc"), certified("web"), (False, ["scrape/server-name"])),
+    tls_without_a_token=(PLAIN, [*OVER_TLS, *DELEGATOR], lost("token")),
+    reviews_taken=([*PROTECTED, *REVIEWER], PROTECTED, lost("token")),
+    delegation_taken=([*PROTECTED, *DELEGATOR], PROTECTED, lost("token")),
+    reader_unbound=(
+        [*PROTECTED, *REVIEWER, *READER],
+        [*PROTECTED, *REVIEWER, READER[0]],
+        (True, True, ["scrape/token"]),
+    ),
+    reader_of_an_open_endpoint=([*PROTECTED, *READER], [*PROTECTED, READER[0]], WARNED),
+    name_taken=(certified("web.shop.svc"), certified("web"), lost("server-name")),
+    certificate_no_longer_named=(
+        certified("web.shop.svc"),
+        certified("web.shop.svc", flag="-v"),
+        DOUBTED,
+    ),
+    scaffold_flag_and_target_port=(kubebuilder(), kubebuilder(port=8444, bind=8444), GREEN),
+    scaffold_flag_alone=(kubebuilder(), kubebuilder(bind=8444), lost("not-served")),
+    scaffold_to_plain=(kubebuilder(), kubebuilder("--metrics-secure=false"), lost("scheme")),
+    scaffold_default_spelled_out=(kubebuilder(), kubebuilder(SECURE), GREEN),
+    scaffold_reviews_taken=(kubebuilder(), kubebuilder()[:-1], lost("token")),
+    scaffold_token_dropped=(kubebuilder(), kubebuilder(bearerTokenFile=None), lost("token")),
+    scaffold_verified_without_the_flag=(
+        kubebuilder(cert=(), **SKIPPED),
+        kubebuilder(cert=()),
+        DOUBTED,
+    ),
+    scaffold_verified=(kubebuilder(cert=(), **SKIPPED), kubebuilder(), GREEN),
 )
 def test_an_edit(before, after, expected):
     found = compare(before, after)
-    assert (bool(found.unknown), [finding.check for finding in found.new_findings]) == expected
-    assert bool(found.targets("lost")) == found.is_blocked
+    checks = [finding.check for finding in found.new_findings]
+    assert (bool(found.targets("lost")), bool(found.unknown), checks) == expected
+
+
+def test_the_flag_is_the_cause():
+    (impact,) = compare(flagged(BIND), flagged("-v", "--metrics-bind-address=0")).impacts
+    assert impact.causes[0].text == "the flag --metrics-bind-address changed"
+
+
+def test_a_silenced_contradiction_is_no_loss():
+    before, after = flagged(BIND), flagged("--metrics-bind-address=0")
+    found = compare(before, after, checks={"scrape/not-served": "ignore"})
+    assert (found.verdict, found.impacts) == ("incomplete", ())

@@ -1,17 +1,18 @@
 """Signs in a pod's own spec that nothing answers where a target points.
 
 Only a running pod could prove it, so these are warnings, and the target is still predicted.
+Where the sign is a well-known flag, `diff` counts the target as lost if the change brings it.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from scrapeplan.checks import members
-from scrapeplan.checks.faults import Route, routes, subject_of, where_to_edit
+from scrapeplan.checks.faults import Fault, Route, routes, subject_of, where_to_edit
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
-from scrapeplan.checks.scrape import metrics_flags, tokens
-from scrapeplan.checks.scrape.metrics_flags import MetricsServer
+from scrapeplan.checks.scrape import server_names, tokens
 from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.findings.wording import some
@@ -19,7 +20,9 @@ from scrapeplan.inventory import ownership
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.kubernetes.workloads import ContainerPort
 from scrapeplan.inventory.resources import Ref, as_mapping, as_mappings, as_text
+from scrapeplan.targets import metrics_flags
 from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.metrics_flags import MetricsServer
 from scrapeplan.targets.prometheus.scraping import Target
 
 LOOPBACK = Check("scrape/loopback", "warning")
@@ -51,7 +54,7 @@ class _Option(NamedTuple):
 
 
 @checker(WholeInput, is_slow=True, runs_in_up=True)
-def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
+def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Finding | Fault]:
     """Yields a finding for each target whose pod seems not to answer that port, scheme or token."""
     scraped = {(target.object, target.port) for target in context.prediction.targets}
     for outcome in members.split_all(context.prediction.distinct, context.inventory):
@@ -60,31 +63,40 @@ def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Findi
                 yield from _of_route(route, scraped, context.index(Rbac, context.inventory))
 
 
-def _of_route(route: Route, scraped: Collection[tuple[Ref, int]], rbac: Rbac) -> Iterator[Finding]:
+def _of_route(
+    route: Route, scraped: Collection[tuple[Ref, int]], rbac: Rbac
+) -> Iterator[Finding | Fault]:
     """Yields at most one finding for each workload and port.
 
     `scraped` holds the workload and port of every target in the prediction.
     """
-    if route.endpoint.has_proxy or not route.pool.targets:
+    if route.endpoint.has_proxy:
         return
-    one_per_port = {(target.object, target.port): target for target in route.pool.targets}
-    for target in one_per_port.values():
-        if (pod := metrics_flags.pod_of(target, route.pool.cluster)) is None:
-            continue
-        ports = workloads.tcp_ports(pod.resource)
-        declared = [port for port in ports if port.number == target.port]
-        finding = _on_loopback(route, target, pod, declared)
-        if not finding and not declared:
-            finding = _on_undeclared_port(route, target, pod, scraped)
-        server = metrics_flags.server_on(target.port, pod)
-        if not finding:
-            finding = _not_served(route, target, pod, server, scraped)
-        if not finding:
-            finding = _wrong_scheme(route, target, pod, server, [port.name for port in declared])
-        if not finding and server:
-            finding = tokens.refused_token(route, target, pod, server, rbac)
-        if finding:
-            yield finding
+    by_port = defaultdict[tuple[Ref, int], list[Target]](list)
+    for target in route.pool.targets:
+        by_port[target.object, target.port].append(target)
+    for targets in by_port.values():
+        if pod := metrics_flags.pod_of(targets[-1], route.pool.cluster):
+            result = _first_sign(route, targets[-1], pod, scraped, rbac)
+            if isinstance(result, Fault):
+                yield result._replace(failing=targets, about=route.about, is_unproved=True)
+            elif result:
+                yield result
+
+
+def _first_sign(
+    route: Route, target: Target, pod: Pod, scraped: Collection[tuple[Ref, int]], rbac: Rbac
+) -> Finding | Fault | None:
+    """Returns a fault if a well-known flag speaks against the scrape, or a finding if less does."""
+    declared = [port for port in workloads.tcp_ports(pod.resource) if port.number == target.port]
+    server = metrics_flags.server_on(target.port, pod)
+    return (
+        _on_loopback(route, target, pod, declared)
+        or _not_served(route, target, pod, server, scraped)
+        or (None if declared else _on_undeclared_port(route, target, pod, scraped))
+        or _wrong_scheme(route, target, pod, server, [port.name for port in declared])
+        or (tokens.refused_token(route, target, pod, server, rbac) if server else None)
+    )
 
 
 def _not_served(
@@ -93,18 +105,19 @@ def _not_served(
     pod: Pod,
     answering: MetricsServer | None,
     scraped: Collection[tuple[Ref, int]],
-) -> Finding | None:
-    """Returns a finding if a flag turns the metrics off, or moves them from the port that is used.
+) -> Fault | None:
+    """Returns a fault if a flag turns the metrics off, or moves them from the port that is used.
 
     Where a proxy answers on the scraped port, the port that is used is that of its upstream.
     """
     port, way = target.port, "is scraped"
-    servers = [server for server in metrics_flags.servers(pod) if server.program.has_no_other_port]
+    servers = [
+        server for server in metrics_flags.servers(pod.resource) if server.program.has_no_other_port
+    ]
     if answering:
-        upstream = _ADDRESS.fullmatch(answering.flags.get(answering.program.upstream, ""))
-        if not (upstream and upstream["port"] and metrics_flags.is_loopback(upstream["host"])):
+        if answering.upstream_port is None:
             return None
-        port, way = int(upstream["port"]), f"is the upstream of {answering.container.get('name')}"
+        port, way = answering.upstream_port, f"is the upstream of {answering.container.get('name')}"
         servers = [server for server in servers if not server.program.upstream]
     if not servers or target.path != "/metrics" or _is_in_use(port, pod):
         return None
@@ -119,7 +132,7 @@ def _not_served(
                 f"so it {effect}"
             )
             fix = f"Give that flag the port {port}, or scrape the port that serves the metrics."
-            return NOT_SERVED.finding(route.about, message, fix, route.locate("port"))
+            return Fault("port", NOT_SERVED, message, fix, route.locate("port"))
     return None
 
 
@@ -140,11 +153,13 @@ def _is_metrics_port_of(server: MetricsServer, port: int, pod: Pod) -> bool:
     if not declared:
         others = (
             container
-            for container in metrics_flags.containers(pod)
+            for container in metrics_flags.containers(pod.resource)
             if container is not server.container
         )
         proxies = [
-            other.container for other in metrics_flags.servers(pod) if other.program.upstream
+            other.container
+            for other in metrics_flags.servers(pod.resource)
+            if other.program.upstream
         ]
         return port not in _PROXY_PORTS and all(container in proxies for container in others)
     own = [other for other in ports if other.container == name]
@@ -153,7 +168,7 @@ def _is_metrics_port_of(server: MetricsServer, port: int, pod: Pod) -> bool:
 
 def _on_loopback(
     route: Route, target: Target, pod: Pod, declared: list[ContainerPort]
-) -> Finding | None:
+) -> Finding | Fault | None:
     """Returns a finding if the pod's flags bind the scraped port to loopback only."""
     text = _command_text(pod)
     if not any(sign in text for sign in ("localhost", "127.", "::1")):
@@ -170,6 +185,8 @@ def _on_loopback(
         f"so port {target.port} most likely answers only inside the pod"
     )
     fix = "Listen on all addresses, as with 0.0.0.0, or scrape the port of a proxy in front of it."
+    if any(server.port == target.port for server in metrics_flags.servers(pod.resource)):
+        return Fault("network", LOOPBACK, message, fix, route.locate("port"))
     return LOOPBACK.finding(route.about, message, fix, route.locate("port"))
 
 
@@ -231,7 +248,7 @@ def _on_undeclared_port(
 
 def _wrong_scheme(
     route: Route, target: Target, pod: Pod, server: MetricsServer | None, names: list[str]
-) -> Finding | None:
+) -> Finding | Fault | None:
     """Returns a finding if the port seems to speak the other one of http and https.
 
     `names` are the names that the pod gives the port.
@@ -246,7 +263,10 @@ def _wrong_scheme(
         return None
     ((scheme, (sign, is_name)),) = signs.items()
     # Charts keep the name `http` on a port that they put behind TLS, and a mesh wraps plain ports.
-    if scheme == "http" and ((is_name and tls) or "cert" in tls or "certFile" in tls):
+    may_be_mesh = tls.keys() & {"cert", "certFile"} and not server_names.served_certificates(
+        target, route.pool.cluster
+    )
+    if scheme == "http" and ((is_name and tls) or may_be_mesh):
         return None
     message = (
         f"port {target.port} of {pod.owner} is scraped with {target.scheme}, but {sign}, "
@@ -254,6 +274,8 @@ def _wrong_scheme(
     )
     also = ", with a tlsConfig" if scheme == "https" else ""
     fix = f"Set the scheme to {scheme} in {where_to_edit(route.monitor)}{also}."
+    if server and server.scheme:
+        return Fault("network", SCHEME, message, fix, route.locate("scheme"))
     return SCHEME.finding(route.about, message, fix, route.locate("scheme"))
 
 
@@ -288,7 +310,7 @@ def _probe_schemes(pod: Pod, spellings: Collection[str]) -> set[str]:
     """Returns the schemes of the pod's HTTP probes on a port, given by its number and names."""
     requests = (
         as_mapping(as_mapping(container[probe]).get("httpGet"))
-        for container in metrics_flags.containers(pod)
+        for container in metrics_flags.containers(pod.resource)
         for probe in ("livenessProbe", "readinessProbe", "startupProbe")
         if probe in container
     )
@@ -301,7 +323,7 @@ def _probe_schemes(pod: Pod, spellings: Collection[str]) -> set[str]:
 
 def _options(pod: Pod) -> Iterator[_Option]:
     """Yields the command-line flags and environment variables of the pod's containers."""
-    for container in metrics_flags.containers(pod):
+    for container in metrics_flags.containers(pod.resource):
         flags = [(f"--{name}", value) for name, value in metrics_flags.flags_of(container)]
         variables = [
             (as_text(variable.get("name")), as_text(variable.get("value")))
@@ -316,5 +338,9 @@ def _command_text(pod: Pod) -> str:
     """Returns every container's command and environment as one text, to search in."""
     fields = ("args", "command", "env")
     return str(
-        [container.get(field) for container in metrics_flags.containers(pod) for field in fields]
+        [
+            container.get(field)
+            for container in metrics_flags.containers(pod.resource)
+            for field in fields
+        ]
     )

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from scrapeplan.checks.faults import Fault, Route, where_to_edit
 from scrapeplan.checks.interface import CheckContext, checker
-from scrapeplan.checks.scrape import metrics_flags
 from scrapeplan.findings.records import Check
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import certificates
 from scrapeplan.inventory.resources import Json, Resource, as_mapping, as_mappings, as_text
+from scrapeplan.targets import metrics_flags
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.kubernetes.pods import Pod
 from scrapeplan.targets.prometheus.scraping import Target
@@ -56,7 +56,7 @@ def served_certificates(target: Target, cluster: ClusterView) -> list[Resource]:
         holding = (mount for mount in mounts if f"{path}/".startswith(f"{mount}/"))
         secrets = [mounts.get(max(holding, key=len, default=""), "")]
     else:
-        containers = [server.container] if server else metrics_flags.containers(pod)
+        containers = [server.container] if server else metrics_flags.containers(pod.resource)
         mounted = (_mounted_secrets(pod, container).values() for container in containers)
         secrets = [secret for names in mounted for secret in names if secret]
         if ca_secret(target) not in secrets:

@@ -1,16 +1,18 @@
 """An endpoint that has the API server review each scraper's token, and cannot accept this one."""
 
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-from scrapeplan.checks.faults import Route, where_to_edit
-from scrapeplan.checks.scrape.metrics_flags import MetricsServer
+from scrapeplan.checks.faults import Fault, Route, where_to_edit
 from scrapeplan.checks.scrape.rbac import TOKEN_FILE, AccountGrants, Rbac
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operator import servers
-from scrapeplan.inventory.resources import Ref, as_mapping
+from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping
+from scrapeplan.targets import metrics_flags
 from scrapeplan.targets.kubernetes.pods import Pod
+from scrapeplan.targets.metrics_flags import MetricsServer
 from scrapeplan.targets.prometheus.scraping import Target
 
 TOKEN = Check("scrape/token", "warning")
@@ -21,43 +23,68 @@ _REVIEWS = ("tokenreviews", "subjectaccessreviews")
 _DELEGATOR = Ref("ClusterRole", "", "system:auth-delegator")
 
 
+class _Refusal(NamedTuple):
+    # A clause that follows "port N of WORKLOAD".
+    problem: str
+    fix: str
+    # The account that lacks a right, if one does.
+    account: Ref | None = None
+
+
 def refused_token(
     route: Route, target: Target, pod: Pod, server: MetricsServer, rbac: Rbac
-) -> Finding | None:
-    """Returns a finding if a protected endpoint cannot accept the scrape's token, or gets none."""
-    sends_token = not _TOKEN_FIELDS.isdisjoint(target.job.credentials)
-    has_own_rules = server.program.own_rules in server.flags
-    problem = None
-    if not _has_credentials(target) and is_protected(target, pod, server, rbac):
-        fix = f"Add `authorization` to {where_to_edit(route.monitor)}, or to its scrape class."
-        problem = "asks for a token, and the monitor sends none", fix
-    elif sends_token and not has_own_rules and _may_be_protected(target, server):
-        problem = _missing_reviews(pod, server, rbac) or _missing_reader(route, target, rbac)
-    if problem is None:
+) -> Finding | Fault | None:
+    """Returns a finding if an endpoint that may be protected gets no token that it can accept.
+
+    That is a fault where the program, or its right to review tokens, shows that it is protected.
+    """
+    if not may_be_protected(target, server):
         return None
-    message = f"port {target.port} of {pod.owner} {problem[0]}"
-    return TOKEN.finding(route.about, message, problem[1], route.locate())
+    old = rbac.base.inventory.get(pod.owner) if rbac.base else None
+    is_protected = server.program.reviews_tokens == "always" or _reviews_by_name(pod.resource, rbac)
+    is_new = old is not None and _turns_tls_on(old, server)
+    refusal = None
+    if token_of(target):
+        if server.program.own_rules not in server.flags:
+            refusal = _missing_reviews(pod, server, rbac, is_new)
+            refusal = refusal or _missing_reader(route, target, rbac, is_new)
+    elif (is_protected or is_new) and not _has_other_credentials(target, server):
+        fix = f"Add `authorization` to {where_to_edit(route.monitor)}, or to its scrape class."
+        refusal = _Refusal("seems to ask for a token, and the monitor sends none", fix)
+    if refusal is None:
+        return None
+    message = f"port {target.port} of {pod.owner} {refusal.problem}"
+    if not (is_protected or (old and rbac.base and _reviews_by_name(old, rbac.base))):
+        return TOKEN.finding(route.about, message, refusal.fix, route.locate())
+    sides = filter(None, (rbac, rbac.base))
+    grants = (side.grants(refusal.account, None) for side in sides if refusal.account)
+    evidence = tuple(sorted({ref for granted in grants for ref in granted.sources}))
+    return Fault("access", TOKEN, message, refusal.fix, route.locate(), evidence=evidence)
 
 
-def _missing_reviews(pod: Pod, server: MetricsServer, rbac: Rbac) -> tuple[str, str] | None:
-    """Returns the problem and its fix, if the pod's account may not have a token reviewed."""
+def _missing_reviews(pod: Pod, server: MetricsServer, rbac: Rbac, is_new: bool) -> _Refusal | None:
+    """Returns a refusal if the pod's account may not have a token reviewed.
+
+    `is_new` says that the change turns TLS on, and so has to bring the rights along.
+    """
     if any(flag.endswith("kubeconfig") for flag in server.flags):
         return None  # The program calls the API server as someone else.
     account, base = workloads.account(pod.resource), rbac.base
     lacking = [review for review in _REVIEWS if review not in _reviews(rbac.grants(account, None))]
     old = base.inventory.get(pod.owner) if base else None
     had = _reviews(base.grants(workloads.account(old), None)) if base and old else set()
-    if not lacking or not _is_evident(account, had.issuperset(lacking), rbac):
+    if not lacking or not _is_evident(account, is_new or had.issuperset(lacking), rbac):
         return None
-    return (
-        f"has the API server review each token, and its service account {account.qualified} "
-        f"may not create {' or '.join(lacking)}, so every scrape fails",
+    return _Refusal(
+        f"seems to have the API server review each token, and its service account "
+        f"{account.qualified} may not create {' or '.join(lacking)}",
         "Bind the ClusterRole system:auth-delegator to it, with a ClusterRoleBinding.",
+        account,
     )
 
 
-def _missing_reader(route: Route, target: Target, rbac: Rbac) -> tuple[str, str] | None:
-    """Returns the problem and its fix, if the scraper sends its token and may not get the path."""
+def _missing_reader(route: Route, target: Target, rbac: Rbac, is_new: bool) -> _Refusal | None:
+    """Returns a refusal if the scraper sends its own token, and may not get the path."""
     if route.server is None or TOKEN_FILE not in str(target.job.credentials):
         return None
     account = old_account = route.server.service_account
@@ -65,22 +92,29 @@ def _missing_reader(route: Route, target: Target, rbac: Rbac) -> tuple[str, str]
     if old and old.ref.kind in kinds.SERVERS:
         old_account = servers.of(old).service_account
     had_the_right = rbac.base is not None and _may_get(target, old_account, rbac.base)
-    if _may_get(target, account, rbac) or not _is_evident(account, had_the_right, rbac):
+    # Files that bind nothing to the scraper are not where its rights are kept.
+    is_due = had_the_right or (is_new and bool(rbac.grants(account, None).sources))
+    if _may_get(target, account, rbac) or not _is_evident(account, is_due, rbac):
         return None
-    return (
+    return _Refusal(
         f"refuses {account.qualified}, which may not get {target.path}",
         f"Bind a ClusterRole with `nonResourceURLs: [{target.path}]` and `verbs: [get]` "
         "to that service account, with a ClusterRoleBinding.",
+        account,
     )
 
 
-def is_protected(target: Target, pod: Pod, server: MetricsServer, rbac: Rbac) -> bool:
-    """Returns whether the flags, or the right to review tokens, show that it wants one."""
-    if not _may_be_protected(target, server):
-        return False
-    grants = rbac.grants(workloads.account(pod.resource), None)
+def _turns_tls_on(old: Resource, server: MetricsServer) -> bool:
+    """Returns whether the server's switch for TLS is on, and was not in the old workload."""
+    is_on = server.scheme == "https" and server.program.tls_switch in server.flags
+    return is_on and all(other.scheme != "https" for other in metrics_flags.servers(old))
+
+
+def _reviews_by_name(workload: Resource, rbac: Rbac) -> bool:
+    """Returns whether a workload's account is given TokenReviews, by more than a wildcard."""
+    grants = rbac.grants(workloads.account(workload), None)
     is_named = any("tokenreviews" in rule.resources for rule in grants.rules)
-    return server.program.reviews_tokens == "always" or is_named or _DELEGATOR in grants.sources
+    return is_named or _DELEGATOR in grants.sources
 
 
 def is_admitted(target: Target, pod: Pod, server: MetricsServer, scraper: Ref, rbac: Rbac) -> bool:
@@ -93,20 +127,37 @@ def is_admitted(target: Target, pod: Pod, server: MetricsServer, scraper: Ref, r
     )
 
 
-def _may_be_protected(target: Target, server: MetricsServer) -> bool:
+def may_be_protected(target: Target, server: MetricsServer) -> bool:
+    """Returns whether the program may ask for a token on this path.
+
+    Kubebuilder leaves the switch for TLS out, since it is on by default. The scrape then tells.
+    """
     program = server.program
     open_paths = server.flags.get(program.open_paths, "").split(",")
     if any("$" in path or fnmatchcase(target.path, path) for path in open_paths):
         return False
-    is_usual = program.reviews_tokens == "usually over TLS" and server.scheme == "https"
-    return is_usual or program.reviews_tokens == "always"
+    if program.reviews_tokens == "usually over TLS":
+        return (server.scheme or target.scheme) == "https"
+    return program.reviews_tokens == "always"
 
 
-def _has_credentials(target: Target) -> bool:
-    """Returns whether the job sends a token, a password or a client certificate."""
+def token_of(target: Target) -> Json:
+    """Returns the fields that give a job its token. They are empty if it sends none."""
+    return {key: value for key, value in target.job.credentials.items() if key in _TOKEN_FIELDS}
+
+
+def _has_other_credentials(target: Target, server: MetricsServer) -> bool:
+    """Returns whether the job sends a password, or a client certificate that may be accepted.
+
+    With no certificate of its own, a pod may leave TLS to a mesh, which does accept it.
+    """
     credentials = target.job.credentials
     tls = as_mapping(credentials.get("tlsConfig"))
-    return bool(credentials.keys() - {"tlsConfig"} or tls.get("cert") or tls.get("certFile"))
+    may_take_it = (
+        server.program.takes_certificates or server.program.certificate not in server.flags
+    )
+    has_certificate = tls.get("cert") or tls.get("certFile")
+    return bool(credentials.keys() - {"tlsConfig"} or (has_certificate and may_take_it))
 
 
 def _reviews(grants: AccountGrants) -> set[str]:
@@ -119,9 +170,13 @@ def _may_get(target: Target, account: Ref, rbac: Rbac) -> bool:
     return target.path in rbac.grants(account, None).allow_scraping(target.path)
 
 
-def _is_evident(account: Ref, had_the_right: bool, rbac: Rbac) -> bool:
-    """Returns whether a right that the input lacks is absent: it was taken, or all were listed."""
+def _is_evident(account: Ref, is_due: bool, rbac: Rbac) -> bool:
+    """Returns whether a right that the input lacks is absent.
+
+    It is if a cluster's were all listed, or if it `is_due` in the files: the base had it, or the
+    change first needs it.
+    """
     doubt = rbac.grants(account, None).doubt
-    if rbac.base and had_the_right:
+    if rbac.base and is_due:
         return doubt in (None, rbac.base.grants(account, None).doubt)
     return doubt is None and "ClusterRoleBinding" in rbac.inventory.listed

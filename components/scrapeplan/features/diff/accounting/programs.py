@@ -147,7 +147,7 @@ def _first_relevant(
     is_scraped = scrapes.stays_scraped(workload)
     judged = _judged_flags(workload, scrapes) if differing else set()
     for setting, holder, path, container, flag in differing:
-        if (container, flag) in judged:
+        if (container, flag) in judged and container not in monitoring:
             continue
         if container in monitoring:
             is_relevant = not setting.is_routine
@@ -174,8 +174,10 @@ def _judged_flags(workload: ChangedObject, scrapes: ScrapePath) -> set[tuple[str
     for old_target, new_target in scrapes.target_pairs(workload):
         old = connections.server_of(old_target, scrapes.before.side)
         new = connections.server_of(new_target, scrapes.after.side)
-        is_accepted = connections.is_accepted(new_target, scrapes.after.side)
-        is_as_before = old and new and (old.program, old.scheme) == (new.program, new.scheme)
+        is_accepted = connections.is_accepted(old_target, new_target, scrapes)
+        is_as_before = connections.keeps_its_scheme(old, new)
+        behind_proxy = connections.flags_of_upstream(new_target, scrapes.after.side)
+        agreeing |= behind_proxy & connections.flags_of_upstream(old_target, scrapes.before.side)
         for server in filter(None, (old, new)):
             container, program = server.container.get("name", ""), server.program
             for flag in (*program.addresses, program.tls_switch, program.certificate):
