@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from scrapeplan.checks.monitor import not_selected
-from scrapeplan.features.diff import edits
+from scrapeplan.features.diff import edits, flag_edits
 from scrapeplan.features.diff.edits import ObjectEdit
 from scrapeplan.features.diff.records import Cause, Impact
 from scrapeplan.features.diff.retirement import Retirements
@@ -109,6 +109,10 @@ class Explainer:
             consequences.append(Cause(failure.message, is_consequence=True))
         if failure and (edited := self._causes_in(failure.evidence)):
             return edited + consequences
+        old, new = self._versions(target.object)
+        is_contradicted = failure and failure.is_unproved
+        if is_contradicted and old and new and (flags := [*flag_edits.between(old, new)]):
+            return flags + consequences
         return self._causes_on_route(change) + consequences
 
     def _causes_on_route(self, change: TargetChange) -> list[Cause]:
