@@ -160,24 +160,21 @@ def changes_the_connection(edit: FieldEdit) -> str | None:
             return None
     if edit.path[-1] == "scheme" and _scheme(edit.before) == _scheme(edit.after):
         return None
-    if pairs and all(_is_known_to_connect(edit, target) for _, target in pairs):
+    if pairs and all(_is_known_to_connect(edit, *pair) for pair in pairs):
         return None
     is_default_type = edit.path[-1] == "type" and {edit.before, edit.after} == {None, "Bearer"}
     return None if is_default_type or edit.path[-1] == "optional" else _TARGET_DECIDES
 
 
-def _is_known_to_connect(edit: FieldEdit, target: Target) -> bool:
+def _is_known_to_connect(edit: FieldEdit, old: Target, new: Target) -> bool:
     """Returns whether the pod's flags or Certificate show that the edited field is right."""
-    after = edit.scrapes.after.side
     if edit.path[-1] == "serverName":
-        return connections.is_verified(target, after)
+        return connections.is_verified(new, edit.scrapes.after.side)
     # Nothing shows that a pod can do without the credentials that it was sent over TLS.
     is_credential = not {"scheme", "insecureSkipVerify", "ca"}.intersection(edit.path)
-    if is_credential and edit.before is not None:
-        old_schemes = {old.scheme for old, _ in edit.scrapes.target_pairs(edit.change)}
-        if (old_schemes, target.scheme) != ({"https"}, "http"):
-            return False
-    return "oauth2" not in edit.path and connections.is_accepted(target, after)
+    if is_credential and edit.before is not None and (old.scheme, new.scheme) != ("https", "http"):
+        return False
+    return "oauth2" not in edit.path and connections.is_accepted(old, new, edit.scrapes)
 
 
 def loses_a_verified_name(edit: FieldEdit) -> str | None:
