@@ -212,6 +212,10 @@ def _hold_unknown(program: Declared, is_selected_on: Callable[[str], bool]) -> N
             program.unread.append(
                 Unread(new.origin.locate(*path), reason, ref, is_touched=is_changed)
             )
+    for key, old in olds.items():
+        if key not in news and (path := unknowns.first_needed(old.body)):
+            reason = f"{old.ref} is deleted, and is not judged: {dotted(path)} is a secret"
+            program.unread.append(Unread(old.origin.locate(), reason, old.ref, is_touched=True))
 
 
 def _apply_patches(

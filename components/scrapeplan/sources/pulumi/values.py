@@ -27,8 +27,11 @@ _STRUCTURE = re.compile(
     r"|scheme|type|kind|apiVersion|image|mountPath|fieldPath|operator|effect|action|targetLabel"
     r"|sourceLabels\[\d+\]|(?:\w+KeyRef|matchExpressions\[\d+\]|tolerations\[\d+\])\.key"
     r"|(?:basicAuth|authorization|oauth2|tlsConfig)\..*\.key|bearerTokenSecret\.key"
-    r"|rules\[\d+\]\.(?:alert|record|expr|labels\.severity))"
+    r"|rules\[\d+\]\.(?:alert|record|expr|labels\.severity)"
+    r"|(?:relabelings|metricRelabelings)\[\d+\]\.(?:regex|separator))"
 )
+# For a field whose own name says nothing, the field beside it that names its value.
+_NAMED_BY = {"value": "name", "replacement": "targetLabel"}
 # A flag with no value, an address to listen on, a short URL path, or a relabeling's groups.
 _HARMLESS = re.compile(
     r"--[a-z][a-z.-]*|(?:0\.0\.0\.0|127\.0\.0\.1|localhost)?:\d{1,5}|(?:/[a-z_]{1,12})+"
@@ -66,10 +69,13 @@ def secret_at(inputs: Json, path: FieldPath) -> Any:
 
 
 def secrets_in(data: Any) -> Iterator[str]:
-    """Yields every value in Pulumi's JSON that is secret, or lies in a secret list or mapping."""
+    """Yields the secret values in Pulumi's JSON, without the names and ports of a secret list."""
     for path, value in leaves(data):
         if path[-1:] == ("plaintext",):
-            yield from (as_text(leaf) for _, leaf in leaves(json.loads(value)))
+            secret = json.loads(value)
+            for inner, leaf in leaves(secret):
+                if not (isinstance(secret, list) and _STRUCTURE.fullmatch(dotted(inner))):
+                    yield as_text(leaf)
 
 
 def secrets_of_config(config: Json) -> list[str]:
@@ -125,7 +131,7 @@ class Masker:
                         inner,
                         (*path, key),
                         is_hidden,
-                        as_text(value.get("name")) if key == "value" else key,
+                        as_text(value.get(_NAMED_BY[key])) if key in _NAMED_BY else key,
                     )
                     for key, inner in value.items()
                 }
@@ -148,9 +154,10 @@ class Masker:
     def _in_secret_list(self, value: Any, field: str, urn: str, name: str) -> Any:
         """Returns what stands for a value that may be secret, or may only lie beside a secret."""
         text = as_text(value)
-        if _STRUCTURE.fullmatch(field) or (
-            _HARMLESS.fullmatch(text) and not is_credential((name,))
-        ):
+        # Every series shows a label's value. A label such as `__param_auth` is not shown.
+        is_label = field.endswith("].replacement") and name[:1].isalpha()
+        is_harmless = (is_label or _HARMLESS.fullmatch(text)) and not is_credential((name,))
+        if is_harmless or _STRUCTURE.fullmatch(field):
             return value
         if not isinstance(value, str) or not _SETTING.fullmatch(field):
             return self._stand_in(value, urn, name)
