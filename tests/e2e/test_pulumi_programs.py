@@ -45,8 +45,8 @@ class Deployed:
         """Returns the exit code and the JSON of a run, which must leave no secret anywhere."""
         process = self.start(*arguments, "-o", "json")
         out, err = process.communicate()
-        # The chart writes a secret into a target's label, which the cluster then has in the open.
-        assert self.leaks(out + err) == [] or "--pulumi" not in arguments
+        # The chart puts a secret into a target's label, which `targets` finds in the cluster.
+        assert self.leaks(out + err if arguments[0] == "diff" else err) == []
         assert process.returncode in (0, 1), err
         return process.returncode, json.loads(out)
 

@@ -29,6 +29,10 @@ from tests.builders import rows, service_monitor
         {"relabelings": [{"regex": "web-.+"}, {"targetLabel": "job", "replacement": "shop"}]},
         None,
     ),
+    relabeled_label=(
+        {"relabelings": [{"targetLabel": "tenant", "replacement": "s3"}]},
+        {"relabelings": [{"targetLabel": "tenant", "replacement": "X"}]},
+    ),
     relabeled_parameter=(
         {"relabelings": [{"targetLabel": "__param_id", "replacement": "s3"}]},
         {"relabelings": [{"targetLabel": "__param_id", "replacement": "X"}]},

@@ -13,7 +13,7 @@ from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory, Unread
-from scrapeplan.inventory.resources import Location, Origin, Ref, Resource, as_text, dotted
+from scrapeplan.inventory.resources import Location, Ref, Resource, as_text, dotted
 from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources import manifests
 from scrapeplan.sources.pulumi import clusters, objects, patches, previewing, programs, unknowns
@@ -25,8 +25,6 @@ from scrapeplan.sources.trees import Tree
 
 if TYPE_CHECKING:
     from scrapeplan.sources.reading import Layers, ReadOptions
-
-_IN_CLUSTER = Origin("", lambda _: 1, location_of=lambda _: Location())
 
 
 def by_cluster(options: "ReadOptions") -> "dict[str, ReadOptions]":
@@ -243,7 +241,7 @@ def _apply_patches(
                 own, i = place
                 own[i] = reduce(patches.applied, applying, own[i])
             elif in_files:
-                target = Manifest(in_files[-1].body, in_files[-1].origin or _IN_CLUSTER)
+                target = Manifest(in_files[-1].body, in_files[-1].origin or patch.origin)
                 others[side].append(reduce(patches.applied, applying, target))
             elif live and (running := live.get(ref)):
                 body = reduce(patches.withdrawn, (old.body for old in old_patches), running.body)

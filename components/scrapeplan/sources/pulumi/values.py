@@ -154,9 +154,9 @@ class Masker:
     def _in_secret_list(self, value: Any, field: str, urn: str, name: str) -> Any:
         """Returns what stands for a value that may be secret, or may only lie beside a secret."""
         text = as_text(value)
-        # Every series shows a label's value. A label such as `__param_auth` is not shown.
-        is_label = field.endswith("].replacement") and name[:1].isalpha()
-        is_harmless = (is_label or _HARMLESS.fullmatch(text)) and not is_credential((name,))
+        # Rules find their targets by `job`. Any other label's value may be the list's secret.
+        is_job = field.endswith("].replacement") and name == "job"
+        is_harmless = (is_job or _HARMLESS.fullmatch(text)) and not is_credential((name,))
         if is_harmless or _STRUCTURE.fullmatch(field):
             return value
         if not isinstance(value, str) or not _SETTING.fullmatch(field):
