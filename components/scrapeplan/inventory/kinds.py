@@ -263,6 +263,8 @@ RULERS = ("Prometheus", "ThanosRuler")
 ALERTING = ("Alertmanager", "AlertmanagerConfig")
 # Autoscalers, analyses and SLOs. Only their queries are kept, beside an outline of the rest.
 READERS = tuple(readers.TYPES)
+# No plan depends on these, so they must never stop or wake a run that writes.
+ONLY_FOR_REPORTS = (*ALERTING, *READERS)
 MONITORS = tuple(sorted(MONITOR_KINDS))
 OTHER_SERVERS = ("OpenTelemetryCollector", "TargetAllocator", "VMAgent", "VMSingle")
 OTHER_MONITORS = tuple(sorted(OTHER_MONITOR_KINDS))

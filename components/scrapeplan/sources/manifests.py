@@ -29,8 +29,6 @@ from scrapeplan.sources import (
 )
 
 _SPEC_VERSION = kinds.KINDS["Monitor"].api_version
-# Kinds that are read in part, and are otherwise treated as those that are not modelled.
-_OUTLINED = (*kinds.ALERTING, *kinds.READERS)
 
 # A parsed body with its origin, or a finished Resource if the body is no longer needed.
 ParsedObject = tuple[Json, Origin] | Resource
@@ -111,8 +109,8 @@ def _in_fragment(
 def _needs_only_resource(body: Json) -> bool:
     """Returns whether `inventory_of` needs nothing of this body but its Resource."""
     is_used = kinds.is_used(body["apiVersion"], body["kind"])
-    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS, *_OUTLINED)
-    return is_used and body["kind"] not in read_further
+    read_further = ("ConfigMap", "Secret", "ThanosRuler", *kinds.OTHER_SERVERS)
+    return is_used and body["kind"] not in (*read_further, *kinds.ONLY_FOR_REPORTS)
 
 
 def _in_documents(
@@ -163,7 +161,9 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
         parsed.append(item)
         body, origin = item
         is_used = kinds.is_used(body["apiVersion"], body["kind"])
-        if is_used and (resource := _resource(body, origin, default_namespace)):
+        is_partly_read = body["kind"] in kinds.ONLY_FOR_REPORTS
+        convert = _resource_if_well_formed if is_partly_read else _resource
+        if is_used and (resource := convert(body, origin, default_namespace)):
             add(resource, kubernetes_validation.of(resource, body))
             if resource.ref.kind == "ThanosRuler":
                 custom.append(resource)  # Its pods are not predicted.
@@ -173,7 +173,7 @@ def inventory_of(found: Iterable[ParsedObject], default_namespace: str) -> Inven
             if resource.ref.kind in ("ConfigMap", "Secret"):
                 whole = shapes.conform(body, resource.ref.kind)
                 unknown.append(unmodelled.of_values(whole, resource.ref, origin))
-        if not is_used or body["kind"] in _OUTLINED:
+        if not is_used or is_partly_read:
             resource = _metadata_only(body, origin, default_namespace)
             unknown.append(unmodelled.of_object(body, resource.ref, origin))
             if kinds.is_custom(body["apiVersion"]) or operated_fields.KEPT in resource.body:
@@ -225,7 +225,8 @@ def _is_object(data: Json, origin: Origin) -> bool:
         raise InputError(f"{origin.locate()}: unknown type {api_version} {kind}. {fix}")
     if kind == "Monitor" and api_version.startswith("scrapeplan/") and api_version != _SPEC_VERSION:
         raise InputError(f"{origin.locate()}: this release reads {_SPEC_VERSION}. Write that.")
-    return metadata is not None or kinds.is_used(api_version, kind)
+    is_needed = kinds.is_used(api_version, kind) and kind not in kinds.ONLY_FOR_REPORTS
+    return metadata is not None or is_needed
 
 
 @cache
@@ -237,7 +238,7 @@ def _intended_kind(api_version: str, kind: str) -> kinds.ResourceKind | None:
     group = kinds.group_of(api_version)
     if api_version.lower().startswith("scrapeplan"):
         return kinds.KINDS["Monitor"]
-    candidates = list(kinds.KINDS)
+    candidates = [name for name in kinds.KINDS if name not in kinds.ONLY_FOR_REPORTS]
     if "." in group and group != kinds.group_of(kinds.OPERATOR):
         custom = kinds.CUSTOM_WORKLOADS.values()
         candidates = [known.name for known in custom if kinds.group_of(known.api_version) == group]
@@ -273,6 +274,14 @@ def _resource(body: Json, origin: Origin, default_namespace: str) -> Resource | 
     if not kind.namespaced:
         del metadata["namespace"]
     return Resource.of(_keys_only(body) if kind.name in ("Secret", "ConfigMap") else body, origin)
+
+
+def _resource_if_well_formed(body: Json, origin: Origin, default_namespace: str) -> Resource | None:
+    """Returns None in place of an error. The object then counts as one of a kind not modelled."""
+    try:
+        return _resource(body, origin, default_namespace)
+    except InputError:
+        return None
 
 
 def _keys_only(body: Json) -> Json:
