@@ -26,7 +26,7 @@ class Reader:
     queries: tuple[str, ...]
     # The servers that it asks. None means all.
     servers: frozenset[Ref] | None = None
-    # False if the input does not tell whether its address leads to the servers of the input.
+    # False if its address may not lead to the servers of the input, or its queries are a guess.
     is_server_known: bool = True
 
     @property
@@ -44,7 +44,7 @@ class ReaderType(NamedTuple):
     items: str = ""
     # The fields of an item that hold PromQL. The reader needs an answer to all that are set.
     queries: tuple[str, ...] = ()
-    # The field of an item, or of the spec, with the URL of the server.
+    # The field of an item with the URL of the server.
     address: str = ""
     # The field of an item that, if it is set, must say "prometheus".
     provider: str = ""
@@ -67,7 +67,7 @@ _ARGO = ReaderType(
     items="metrics",
     queries=("provider.prometheus.query",),
     address="provider.prometheus.address",
-    others=("args.name", "args.value"),
+    others=("args.name", "args.value", "templates"),
 )
 TYPES = {
     "ScaledObject": _KEDA,
@@ -86,15 +86,13 @@ TYPES = {
         address="provider.address",
         provider="provider.type",
     ),
-    # fluxcd/flagger v1.44: pkg/apis/flagger/v1beta1/canary.go
+    # Its queries depend on Flagger's flags too. fluxcd/flagger v1.44: pkg/apis/flagger/v1beta1/
     "Canary": ReaderType(
         *("flagger.app/v1beta1", "canaries", "analysis"),
-        items="analysis.metrics",
-        queries=("query",),
-        address="metricsServer",
         others=(
+            *("metricsServer", "analysis.metrics.name", "analysis.metrics.query"),
             *("analysis.metrics.templateRef", "analysis.metrics.templateVariables"),
-            *("targetRef.name", "service.name", "ingressRef.name"),
+            *("targetRef.name", "service.name", "ingressRef.name", "provider"),
         ),
     ),
     # slok/sloth v0.16: pkg/kubernetes/api/sloth/v1/types.go
@@ -102,6 +100,10 @@ TYPES = {
         *("sloth.slok.dev/v1", "prometheusservicelevels", "objective"),
         items="slos",
         queries=("sli.events.errorQuery", "sli.events.totalQuery", "sli.raw.errorRatioQuery"),
+        others=(
+            *("service", "slos.sli.plugin.id"),
+            *("slos.sli.plugin.options.job", "slos.sli.plugin.options.filter"),
+        ),
     ),
     # pyrra-dev/pyrra v0.10: kubernetes/api/v1alpha1/servicelevelobjective_types.go
     "ServiceLevelObjective": ReaderType(
@@ -124,7 +126,7 @@ def trimmed(body: Json, reader_type: ReaderType) -> Json:
     """Returns an object with only the fields that are read. The others may hold credentials."""
     of_item = ("name", *reader_type.queries, reader_type.address, reader_type.provider)
     fields = [f"{reader_type.items}.{name}".lstrip(".") for name in of_item if name]
-    spec = only(body.get("spec", {}), {*fields, reader_type.address, *reader_type.others} - {""})
+    spec = only(body.get("spec", {}), {*fields, *reader_type.others})
     kept: Json = only(body, _IDENTITY)
     return kept | {"spec": spec}
 

@@ -6,6 +6,7 @@ from scrapeplan.reports import changes, markdown
 from tests.builders import manifest, rows
 from tests.features.diff.comparing import compare
 from tests.rules.readers.objects import (
+    HOSTED,
     QUERY,
     adapter,
     adapter_rule,
@@ -13,7 +14,9 @@ from tests.rules.readers.objects import (
     autoscaler,
     board,
     canary,
+    flagger,
     grafana,
+    ingress,
     metric_template,
     rollout,
     scaler,
@@ -36,6 +39,13 @@ HPA = "hpa/http_requests_per_second"
 BY_ARGUMENT = analysis_template('up{job="{{args.job}}"}')
 RECORDED = rules({"web:rate": QUERY})
 IDLE = server("idle", namespace="other", serviceMonitorSelector=None, ruleSelector=None)
+INGRESS = ingress("prometheus-operated")
+DURATION = canary(name="request-duration")
+RAW = {"errorRatioQuery": QUERY}
+
+
+def by_plugin(service="shop", **options):
+    return sloth(service=service, plugin={"id": "sloth-common/http/latency", "options": options})
 
 
 def outcome(before, after):
@@ -59,7 +69,45 @@ def outcome(before, after):
         ["blind"],
     ),
     other_metric=([scaler('up{job="web"}')], DROPPING, {}, []),
-    hosted=([scaler(address="https://metrics.example.com")], DROPPING, {}, []),
+    hosted=([scaler(address=HOSTED)], DROPPING, {"scaler": "silent?"}, ["unknown"]),
+    hosted_and_other_metric=([scaler('up{job="web"}', HOSTED)], DROPPING, {}, []),
+    behind_an_ingress=(
+        [INGRESS, scaler(address=HOSTED)],
+        DROPPING,
+        {"scaler": "silent"},
+        ["blind"],
+    ),
+    built_in_metric=(
+        [flagger("-mesh-provider=kubernetes"), DURATION],
+        DROPPING,
+        {"canary/request-duration": "silent"},
+        ["blind"],
+    ),
+    built_in_metric_of_another_provider=([flagger(), DURATION], DROPPING, {}, []),
+    built_in_metric_of_any_provider=(
+        [DURATION],
+        DROPPING,
+        {"canary/request-duration": "partial?"},
+        ["unknown"],
+    ),
+    built_in_metric_needs_no_job=([DURATION], RENAMED, {}, []),
+    plugin_loses_its_job=([by_plugin(job="web")], RENAMED, {"slo/uptime": "silent?"}, ["unknown"]),
+    plugin_loses_a_metric=(
+        [by_plugin(job="web")],
+        DROPPING,
+        {"slo/uptime": "silent?"},
+        ["unknown"],
+    ),
+    plugin_with_a_filter=(
+        [by_plugin(filter='job="web"')],
+        DROPPING,
+        {"slo/uptime": "partial?"},
+        ["unknown"],
+    ),
+    plugin_of_the_service=([by_plugin("web")], DROPPING, {"slo/uptime": "partial?"}, ["unknown"]),
+    plugin_of_another_job=([by_plugin(job="mail")], DROPPING, {}, []),
+    plugin_of_another_service=([by_plugin("mail")], DROPPING, {}, []),
+    plugin_and_a_new_interval=([by_plugin(job="web")], [server(), *app(interval="20s")], {}, []),
     unknown_server=(
         [scaler(address="http://mimir.mimir")],
         DROPPING,
@@ -118,6 +166,22 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
         [scaler(address="http://prom.monitoring")],
         ({}, [], ["unknown"]),
     ),
+    ingress_deleted=(
+        [INGRESS, scaler(address=HOSTED)],
+        [scaler(address=HOSTED)],
+        ({}, [], ["unknown"]),
+    ),
+    flagger_asks_elsewhere=(
+        [flagger(), DURATION],
+        [flagger(address="http://prom.monitoring"), DURATION],
+        ({}, [], ["unknown"]),
+    ),
+    misspelt_template=(
+        [metric_template(), canary()],
+        [metric_template(), canary(template="helthy")],
+        ({}, [], ["unknown"]),
+    ),
+    template_stays_elsewhere=([canary()], [canary("site")], ({}, [], [])),
     adapter_renames_the_metric=(
         ADAPTER,
         [*adapter(adapter_rule(name={"matches": "^(.*)_total$", "as": "${1}_rate"})), autoscaler()],
@@ -151,6 +215,21 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
 )
 def test_a_change_to_the_reader(before, after, expected):
     assert outcome([*WEB, *before], [*WEB, *after]) == expected
+
+
+@rows(
+    "selector, labels, states",
+    label_removed=({"release": "main"}, {}, {"slo/uptime": "unloaded"}),
+    selector_changed=({"release": "next"}, {"release": "main"}, {"slo/uptime": "unloaded"}),
+    both_changed=({"release": "next"}, {"release": "next"}, {}),
+    label_that_sloth_adds=({"app.kubernetes.io/managed-by": "sloth"}, {}, {}),
+)
+def test_the_rules_of_an_slo_are_selected_by_its_labels(selector, labels, states):
+    def objects(selector, labels):
+        return [server(ruleSelector={"matchLabels": selector}), *app(), sloth(labels, raw=RAW)]
+
+    before = objects({"release": "main"}, {"release": "main"})
+    assert outcome(before, objects(selector, labels))[::2] == (states, ["blind"] if states else [])
 
 
 def test_every_form_of_the_report_names_the_autoscaler():

@@ -7,6 +7,7 @@ import yaml
 from tests.builders import deployment, manifest
 
 MAIN = "http://prometheus-operated.monitoring.svc:9090"
+HOSTED = "https://metrics.example.com"
 QUERY = 'sum(rate(http_requests_total{job="web"}[2m]))'
 POD_LABELS = {"overrides": {"namespace": {"resource": "namespace"}, "pod": {"resource": "pods"}}}
 RATE = "sum(rate(<<.Series>>{<<.LabelMatchers>>}[2m])) by (<<.GroupBy>>)"
@@ -29,11 +30,15 @@ def rollout(cluster_scope=False, **values):
     templates = [{"templateName": "healthy", "clusterScope": cluster_scope}]
     steps = [{"pause": {}}, {"analysis": {"templates": templates, "args": _arguments(values)}}]
     body = deployment("cart", strategy={"canary": {"steps": steps}})
+    body["metadata"]["labels"] = {"team": "web"}
     return body | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
 
 
 def _arguments(values):
-    return [{"name": name, "value": value} for name, value in values.items()]
+    return [
+        {"name": name, "valueFrom" if isinstance(value, dict) else "value": value}
+        for name, value in values.items()
+    ]
 
 
 def metric_template(query=QUERY, provider="prometheus"):
@@ -41,16 +46,29 @@ def metric_template(query=QUERY, provider="prometheus"):
     return manifest("flagger.app/v1beta1", "MetricTemplate", "healthy", "flagger", spec=spec)
 
 
-def canary(target="web", **metric):
-    reference = {"templateRef": {"name": "healthy", "namespace": "flagger"}}
-    metrics = [{"name": "rate"} | ({} if "query" in metric else reference) | metric]
-    spec = {"targetRef": {"name": target}, "analysis": {"metrics": metrics}}
+def canary(target="web", provider=None, template="healthy", **metric):
+    reference = {"templateRef": {"name": template, "namespace": "flagger"}}
+    metrics = [{"name": "rate"} | ({} if metric.keys() & {"query", "name"} else reference) | metric]
+    spec = {"targetRef": {"name": target}, "provider": provider, "analysis": {"metrics": metrics}}
     return manifest("flagger.app/v1beta1", "Canary", "canary", spec=spec)
 
 
-def sloth(**sli):
-    spec = {"slos": [{"name": "uptime", "sli": sli}]}
-    return manifest("sloth.slok.dev/v1", "PrometheusServiceLevel", "slo", spec=spec)
+def flagger(*flags, address=MAIN):
+    workload = deployment("flagger", namespace="flagger")
+    container = workload["spec"]["template"]["spec"]["containers"][0]
+    container |= {"name": "flagger", "command": ["./flagger", f"-metrics-server={address}", *flags]}
+    return workload
+
+
+def ingress(*services):
+    paths = [{"backend": {"service": {"name": name, "port": {"name": "web"}}}} for name in services]
+    spec = {"rules": [{"host": HOSTED.removeprefix("https://"), "http": {"paths": paths}}]}
+    return manifest("networking.k8s.io/v1", "Ingress", "prometheus", "monitoring", spec=spec)
+
+
+def sloth(labels=None, service="site", **sli):
+    spec = {"service": service, "slos": [{"name": "uptime", "sli": sli}]}
+    return manifest("sloth.slok.dev/v1", "PrometheusServiceLevel", "slo", "shop", labels, spec=spec)
 
 
 def pyrra(**indicator):

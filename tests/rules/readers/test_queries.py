@@ -2,8 +2,10 @@
 
 from scrapeplan.rules import readers
 from scrapeplan.rules.promql import dashboard_queries
-from tests.builders import inventory, manifest, rows
+from scrapeplan.sources import manifests
+from tests.builders import as_yaml, inventory, manifest, rows
 from tests.rules.readers.objects import (
+    HOSTED,
     MAIN,
     POD_LABELS,
     QUERY,
@@ -13,6 +15,8 @@ from tests.rules.readers.objects import (
     analysis_template,
     autoscaler,
     canary,
+    flagger,
+    ingress,
     metric_template,
     pyrra,
     rollout,
@@ -26,6 +30,13 @@ BY_ARGUMENT = 'rate(http_requests_total{job="{{ args.job }}"}[{{args.range}}]) #
 OF_PODS = '{namespace="shop",pod=~"web-.+"}'
 FOUND = '{pod!="",namespace="shop",pod=~"web-.+"}'
 PER_SECOND = [f"http_requests_total{FOUND}", f"http_requests_total{OF_PODS}"]
+TEAM_LABEL = "metadata.labels['team']"
+NGINX = 'nginx_ingress_controller_requests{namespace="shop",ingress="web"}'
+INCLUDING = analysis_template() | {
+    "spec": {
+        "templates": [{"templateName": "healthy", "clusterScope": scope} for scope in (True, False)]
+    }
+}
 
 
 def selectors(*objects):
@@ -57,6 +68,22 @@ def selectors(*objects):
     cluster_template=(
         [analysis_template(BY_ARGUMENT, "ClusterAnalysisTemplate"), rollout(True, job="web")],
         {"cart/healthy": [WEB]},
+    ),
+    argument_from_a_label=(
+        [analysis_template(BY_ARGUMENT), rollout(job={"fieldRef": {"fieldPath": TEAM_LABEL}})],
+        {"cart/healthy": [WEB]},
+    ),
+    template_that_includes_another_and_itself=(
+        [INCLUDING, analysis_template(BY_ARGUMENT, "ClusterAnalysisTemplate"), rollout(job="web")],
+        {"cart/healthy": [WEB]},
+    ),
+    built_in_metric_of_the_controllers_provider=(
+        [flagger("-mesh-provider=nginx"), canary(name="request-success-rate")],
+        {"canary/request-success-rate": [NGINX]},
+    ),
+    built_in_metric_of_the_canarys_provider=(
+        [flagger(), canary(name="request-success-rate", provider="nginx")],
+        {"canary/request-success-rate": [NGINX]},
     ),
     template_is_elsewhere=([rollout()], {"cart/healthy": []}),
     metric_template=(
@@ -148,7 +175,6 @@ def test_with_no_autoscaler_in_the_input_the_specific_rules_stand_for_them():
     }
 
 
-HOSTED = "https://metrics.example.com/api/prom"
 FRONT = manifest(
     *("v1", "Service", "front", "monitoring"),
     spec={"selector": {"prometheus": "main"}, "ports": [{"port": 80, "targetPort": "web"}]},
@@ -169,11 +195,18 @@ FRONT = manifest(
     no_server_in_the_input=(MAIN, [], [([], True)]),
     another_service=("http://mimir.mimir.svc", [server()], [([], False)]),
     unknown_host=("https://prometheus.scrapeplan-unknown.com", [server()], [([], False)]),
-    hosted=(HOSTED, [server()], []),
-    hosted_and_written_to=(
+    hosted=(HOSTED, [server()], [([], False)]),
+    ingress=(HOSTED, [server(), ingress("prometheus-operated")], [(["main"], True)]),
+    ingress_to_a_proxy=(HOSTED, [server(), ingress("oauth2-proxy")], [([], False)]),
+    ingress_with_two_backends=(
         HOSTED,
-        [server(remoteWrite=[{"url": f"{HOSTED}/push"}])],
+        [server(), ingress("prometheus-operated", "mimir")],
         [([], False)],
+    ),
+    external_url_without_tls=(
+        HOSTED,
+        [server(externalUrl=HOSTED.replace("https", "http"))],
+        [(["main"], True)],
     ),
 )
 def test_the_servers_at_an_address(address, others, expected):
@@ -182,6 +215,21 @@ def test_the_servers_at_an_address(address, others, expected):
             ([ref.name for ref in reader.servers or ()], reader.is_server_known)
             for reader in readers.in_inventory(inventory(*objects, *others))
         ] == expected
+
+
+@rows(
+    "odd",
+    no_name=scaler() | {"metadata": {}},
+    no_metadata={"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject"},
+    unrendered_name=scaler() | {"metadata": {"name": "{{ app }}"}},
+    spec_is_a_list=scaler() | {"spec": []},
+    wrong_group=autoscaler() | {"apiVersion": "apps/v1"},
+    another_tools_file=pyrra() | {"apiVersion": "openslo/v1"},
+    alertmanager=manifest("monitoring.coreos.com/v1", "Alertmanager", "{{ name }}"),
+)
+def test_an_odd_object_in_a_file_stops_no_run(odd, tmp_path):
+    (tmp_path / "all.yaml").write_text(as_yaml(odd, server()))
+    assert [ref.kind for ref in manifests.read(str(tmp_path)).objects] == ["Prometheus"]
 
 
 def test_only_the_queries_of_an_object_are_kept():

@@ -60,7 +60,7 @@ def with_costs(
     blindness = comparison.blindness(current_series)
     finder = _CauseFinder(sides, comparison, report.impacts, explainer)
     costs = (*_costs(blindness, finder, report), *others.unloaded(report.new_findings))
-    unknown += others.unknown_addresses()
+    unknown += others.unknown()
     alerts_by_impact = defaultdict[int, dict[AffectedReader, None]](dict)
     for alert in (reader for reader in blindness.certain if reader.is_rule):
         for impact in filter(None, map(finder.impact, alert.losses)):

@@ -1,7 +1,7 @@
 """What a change does to readers other than rules, apart from taking their series away."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from scrapeplan.checks.dashboard.not_loaded import NOT_LOADED
 from scrapeplan.checks.rule.never_firing import NO_TARGET
@@ -9,23 +9,32 @@ from scrapeplan.features.diff.records import Cause, Cost, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
+from scrapeplan.inventory import kinds
+from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import Reader
-from scrapeplan.inventory.resources import Ref
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.rules import readers
 from scrapeplan.rules.impact.alerts import affected_reader
+from scrapeplan.rules.loading import selection
 from scrapeplan.rules.readers.sidecar import Grafana
 from scrapeplan.rules.series.scrapes import Scope
+
+# slok/sloth v0.16: internal/storage/k8s/k8s.go
+_SLOTH_LABELS = {"app.kubernetes.io/component": "SLO", "app.kubernetes.io/managed-by": "sloth"}
 
 
 class ReaderVersions:
     """The autoscalers, analyses, SLOs and panels after a change, beside those before it."""
 
     def __init__(self, before: Side, after: Side) -> None:
+        self._before, self._after = before.inventory, after.inventory
         self._old_grafana, self._grafana = Grafana(before.inventory), Grafana(after.inventory)
         self._readers = readers.in_inventory(after.inventory)
         # Several readers may share a name, as the unnamed triggers of a ScaledObject do.
         self._former = defaultdict[tuple[Ref, str], list[Reader]](list)
-        for reader in readers.in_inventory(before.inventory) if self._readers else ():
+        old_readers = readers.in_inventory(before.inventory) if self._readers else []
+        self._old_names = {(reader.object, reader.name) for reader in old_readers}
+        for reader in old_readers:
             if reader.queries:
                 self._former[reader.object, reader.name].append(reader)
 
@@ -38,18 +47,25 @@ class ReaderVersions:
             yield reader, asked[0] if has_moved else reader.servers
         yield from ((panel, None) for board in self._grafana.loaded for panel in board.panels)
 
-    def unknown_addresses(self) -> Iterator[Unknown]:
-        """Yields an unknown for each reader whose address no longer leads to a known server."""
+    def unknown(self) -> Iterator[Unknown]:
+        """Yields an unknown for each reader that now names a server or template that we lack."""
+        current = {(reader.object, reader.name) for reader in self._readers}
+        lost_a_reader = {key[0] for key, old in self._former.items() if old and key not in current}
         for reader in self._readers:
             former = self._former[reader.object, reader.name]
             had_servers = former and all(old.servers for old in former)
-            if had_servers and reader.queries and not reader.is_server_known:
+            if had_servers and reader.queries and not (reader.servers or reader.is_server_known):
                 servers = some(map(str, former[0].servers or ()))
                 reason = f"{reader.name} asked {servers}, and its address now leads to no server"
                 yield Unknown(f"{reason} in the input", reader.location, reader.object)
+            is_new = (reader.object, reader.name) not in self._old_names
+            lacks_template = reader.kind == "analysis" and not reader.queries
+            if is_new and lacks_template and reader.object in lost_a_reader:
+                reason = f"{reader.name} now runs a template that is not in the input"
+                yield Unknown(reason, reader.location, reader.object)
 
     def unloaded(self, new_findings: Sequence[Finding]) -> Iterator[Cost]:
-        """Yields the readers whose query is gone, and the panels that Grafana no longer gets."""
+        """Yields the readers whose query is gone, and the SLOs and panels no longer loaded."""
         for reader in self._readers:
             if not reader.queries and (former := self._former[reader.object, reader.name]):
                 text = f"the template or the adapter's rule behind {reader.name} is gone"
@@ -60,6 +76,7 @@ class ReaderVersions:
                     if (new.check, new.object) == (NO_TARGET.id, reader.object)
                 )
                 yield Cost((cause,), True, (affected_reader(reader, "", "unloaded"),), {}, findings)
+        yield from self._unloaded_objectives()
         for obstacle, dashboards, config_map, location in self._grafana.unloaded():
             # A silenced finding says that the dashboards reach Grafana in another way.
             findings = tuple(
@@ -72,3 +89,51 @@ class ReaderVersions:
             panels = [affected_reader(p, "", "unloaded") for board in lost for p in board.panels]
             if findings and panels:
                 yield Cost((Cause(obstacle.reason, location),), True, tuple(panels), {}, findings)
+
+    def _unloaded_objectives(self) -> Iterator[Cost]:
+        """Yields the SLOs whose generated rules a server loaded before the change, and none now."""
+        objectives = [reader for reader in self._readers if reader.kind == "objective"]
+        refs = {reader.object for reader in objectives}
+        old_loaders, loaders = (_loaders(refs, side) for side in (self._before, self._after))
+        for reader in objectives:
+            ref = reader.object
+            if not old_loaders.get(ref) or loaders[ref]:
+                continue
+            slo, old_loader = self._after.objects[ref], old_loaders[ref][0]
+            location = slo.locate("metadata", "labels")
+            server = self._after.get(old_loader) if old_loader else None
+            if server and slo.labels == self._before.objects[ref].labels:
+                location = server.locate("spec", "ruleSelector")
+            text = f"no server loads the rules made from {ref}, which take its labels and namespace"
+            yield Cost(
+                (Cause(text, location),), True, (affected_reader(reader, "", "unloaded"),), {}
+            )
+
+
+def _loaders(objectives: Collection[Ref], inventory: Inventory) -> dict[Ref, list[Ref | None]]:
+    """Returns the servers that load the PrometheusRule that Sloth or Pyrra makes of each SLO.
+
+    None stands for a server that is assumed, since the input has none.
+    """
+    rules = {}
+    for slo in filter(None, map(inventory.get, objectives)):
+        labels = {
+            **slo.labels,
+            **(_SLOTH_LABELS if slo.ref.kind == "PrometheusServiceLevel" else {}),
+        }
+        metadata = {"name": str(slo.ref), "namespace": slo.ref.namespace, "labels": labels}
+        rules[slo.ref] = Resource.of({"kind": "PrometheusRule", "metadata": metadata, "spec": {}})
+    if not rules:
+        return {}
+    needed = (*rules.values(), *inventory.of_kind(*kinds.RULERS, "Namespace"))
+    outcomes = selection.predict(
+        Inventory({resource.ref: resource for resource in needed})
+    ).outcomes
+    return {
+        ref: [
+            outcome.server.ref if outcome.server else None
+            for outcome in outcomes[rule.ref]
+            if outcome.is_loaded
+        ]
+        for ref, rule in rules.items()
+    }

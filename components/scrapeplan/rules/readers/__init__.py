@@ -6,7 +6,7 @@ from scrapeplan.rules.readers import adapter, custom_resources, queries
 
 
 def in_inventory(inventory: Inventory) -> list[Reader]:
-    """Returns the autoscalers, analyses and SLOs that may ask a server of the input."""
+    """Returns the autoscalers, analyses and SLOs, each with the servers that it asks."""
     addresses = queries.Addresses(inventory)
     found = (*custom_resources.readers(inventory), *adapter.readers(inventory))
-    return list(dict.fromkeys(filter(None, (addresses.bind(*pair) for pair in found))))
+    return list(dict.fromkeys(addresses.bind(*pair) for pair in found))

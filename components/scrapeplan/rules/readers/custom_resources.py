@@ -1,12 +1,15 @@
 """The readers in the kinds of `inventory.readers.TYPES`, with their templates filled in."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import TYPES, Reader, text_at, values_at
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text
+from scrapeplan.rules.readers import flagger
 from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
 
 # The fields of a Rollout's strategy that run templates, each with `args`.
@@ -14,6 +17,10 @@ _ROLLOUT_ANALYSES = (
     *("canary.analysis", "canary.steps.analysis", "canary.steps.experiment.analyses"),
     *("blueGreen.prePromotionAnalysis", "blueGreen.postPromotionAnalysis"),
 )
+
+# A field of a Rollout, as an argument's `fieldRef` names it: `metadata.labels['app']`.
+_METADATA_FIELD = re.compile(r"metadata\.(\w+)(?:\['(.+)'\])?")
+_ANY_METRIC = '__name__=~".+"'
 
 
 class _TemplateUse(NamedTuple):
@@ -37,28 +44,65 @@ def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
     for resource in inventory.of_kind(*TYPES):
         if resource.ref not in used:
             yield from _readers_in(resource)
+    yield from _readers_in_canaries(inventory)
+    for slo in inventory.of_kind("PrometheusServiceLevel"):
+        yield from _sloth_plugins(slo)
 
 
 def _readers_in(
     resource: Resource, use: _TemplateUse | None = None
 ) -> Iterator[tuple[Reader, str]]:
     """Yields a reader, with its address, for each item of the object that asks Prometheus."""
-    row = TYPES[resource.ref.kind]
+    row, user = TYPES[resource.ref.kind], use.user if use else resource
+    values = {**_arguments(resource.spec, user), **(use.values if use else {})}
     for path, item in values_at(resource.spec, row.items, ("spec",)):
         fields = [field for field in row.queries if text_at(item, field)]
         if not fields or text_at(item, row.provider) not in ("", "prometheus"):
             continue
-        values = _arguments(resource.spec)
-        if resource.ref.kind == "Canary":
-            values = _canary_values(resource, item)
         name = _name(use) if use else f"{resource.ref.name}/{text_at(item, 'name')}".rstrip("/")
-        if use:
-            values |= use.values
         query = all_of(filled_in(text_at(item, field), values) for field in fields)
         locate = partial(resource.locate, *path, *fields[0].split("."))
-        address = text_at(item, row.address) or text_at(resource.spec, row.address)
-        user = use.user if use else resource
-        yield Reader(name, row.reader_kind, user.ref, locate, (query,)), filled_in(address, values)
+        address = filled_in(text_at(item, row.address), values)
+        yield Reader(name, row.reader_kind, user.ref, locate, (query,)), address
+
+
+def _readers_in_canaries(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
+    """Yields a reader, with its address, for each built-in metric and `query` of a Canary."""
+    canaries = inventory.of_kind("Canary")
+    flags = flagger.controller_flags(inventory) if canaries else {}
+    for canary in canaries:
+        address = text_at(canary.spec, "metricsServer") or flags.get("metrics-server", "")
+        provider = text_at(canary.spec, "provider") or flags.get("mesh-provider", "")
+        for path, metric in values_at(canary.spec, "analysis.metrics", ("spec",)):
+            name, templates, is_known = text_at(metric, "name"), [text_at(metric, "query")], True
+            if not templates[0]:
+                if name not in flagger.BUILT_IN_METRICS:
+                    continue
+                # A mesh often has a Prometheus of its own, so no address is no sign of ours.
+                templates = list(flagger.selectors(name, provider))
+                is_known = bool(provider and address)
+            queries = tuple(filled_in(text, _canary_values(canary, metric)) for text in templates)
+            name, locate = f"{canary.ref.name}/{name}", partial(canary.locate, *path)
+            reader = Reader(name, "analysis", canary.ref, locate, queries, None, is_known)
+            yield reader, filled_in(address, {})
+
+
+def _sloth_plugins(slo: Resource) -> Iterator[tuple[Reader, str]]:
+    """Yields a reader for each SLO whose query a plugin writes, with a guess at its targets.
+
+    Those are what its options `job` and `filter` say, or else the jobs named after its service
+    or after a part of the plugin's id, such as `sloth-common/coredns/latency`.
+    """
+    for path, item in values_at(slo.spec, "slos", ("spec",)):
+        if not (plugin := text_at(item, "sli.plugin.id")):
+            continue
+        job, matchers = (text_at(item, f"sli.plugin.options.{key}") for key in ("job", "filter"))
+        words = re.findall(r"[\w-]+", f"{text_at(slo.spec, 'service')} {plugin}")
+        jobs = [job] if job else [f".*{word}.*" for word in words]
+        guesses = [*(f"job=~{json.dumps(pattern)}" for pattern in jobs), matchers.strip("{}, ")]
+        queries = tuple(filled_in(f"{{{_ANY_METRIC},{guess}}}", {}) for guess in guesses if guess)
+        name, locate = f"{slo.ref.name}/{text_at(item, 'name')}", partial(slo.locate, *path, "sli")
+        yield Reader(name, "objective", slo.ref, locate, queries, is_server_known=False), ""
 
 
 def _name(use: _TemplateUse) -> str:
@@ -70,19 +114,39 @@ def _uses_by_rollouts(inventory: Inventory) -> Iterator[_TemplateUse]:
     for rollout in inventory.of_kind("Rollout"):
         for field in _ROLLOUT_ANALYSES:
             for _, analysis in values_at(rollout.spec, f"strategy.{field}"):
-                # An experiment's analysis names its one template itself.
-                for _, entry in list(values_at(analysis, "templates")) or [((), analysis)]:
-                    name = text_at(entry, "templateName")
-                    template = Ref("AnalysisTemplate", rollout.ref.namespace, name)
-                    if text_at(entry, "clusterScope") == "true":
-                        template = Ref("ClusterAnalysisTemplate", "", name)
-                    yield _TemplateUse(rollout, template, _arguments(analysis))
+                values = _arguments(analysis, rollout)
+                for template in _templates_of(analysis, rollout.ref.namespace, inventory):
+                    yield _TemplateUse(rollout, template, values)
 
 
-def _arguments(parent: Json) -> dict[str, str]:
-    """Returns Argo Rollouts' `args` by placeholder. One with `valueFrom` may be anything."""
-    arguments = (argument for _, argument in values_at(parent, "args"))
-    return {f"args.{text_at(arg, 'name')}": text_at(arg, "value") or ANY for arg in arguments}
+def _templates_of(analysis: Any, namespace: str, inventory: Inventory) -> list[Ref]:
+    """Returns the templates that a Rollout's analysis runs, with those that they include."""
+    # An experiment's analysis names its one template itself.
+    entries = [entry for _, entry in values_at(analysis, "templates")] or [analysis]
+    templates: list[Ref] = []
+    while entries:
+        entry = entries.pop(0)
+        name = text_at(entry, "templateName")
+        ref = Ref("AnalysisTemplate", namespace, name)
+        if text_at(entry, "clusterScope") == "true":
+            ref = Ref("ClusterAnalysisTemplate", "", name)
+        if ref not in templates:
+            templates.append(ref)
+            if template := inventory.get(ref):
+                entries += (included for _, included in values_at(template.spec, "templates"))
+    return templates
+
+
+def _arguments(parent: Any, rollout: Resource) -> dict[str, str]:
+    """Returns Argo Rollouts' `args` by placeholder. A value that is not known may be anything."""
+    values = {}
+    for _, argument in values_at(parent, "args"):
+        value = text_at(argument, "value")
+        if field := _METADATA_FIELD.fullmatch(text_at(argument, "valueFrom.fieldRef.fieldPath")):
+            found = rollout.metadata.get(field[1])
+            value = as_text(as_mapping(found).get(field[2]) if field[2] else found)
+        values[f"args.{text_at(argument, 'name')}"] = value or ANY
+    return values
 
 
 def _uses_by_canaries(inventory: Inventory) -> Iterator[_TemplateUse]:
