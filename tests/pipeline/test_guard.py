@@ -69,6 +69,12 @@ TEN = [*team("a", 8), *team("b", 2)]
     "before, after, options, expected",
     finished_jobs=([*TEN, *jobs(6)], TEN, {}, (False, [], "aaaaaa")),
     finished_runs_of_an_operator=([*TEN, *jobs(6, "Run")], TEN, {}, (False, [], "aaaaaa")),
+    finished_runs_of_an_autoscaler=(
+        [*TEN, *jobs(6, "ScaledJob")],
+        [*TEN, *(manifest("keda.sh/v1alpha1", "ScaledJob", f"run{i}", "a") for i in range(6))],
+        {"forbidden": ["ScaledJob"]},
+        (False, [], "aaaaaa"),
+    ),
     jobs_that_cannot_be_listed=([*TEN, *jobs(6)], TEN, {"forbidden": ["Job"]}, (False, ["a"], "")),
     deleted_deployments=(TEN, team("b", 2), {}, (False, [], "aaaaaaaa")),
     a_few_requests_removed=(TEN, [*team("a", 8, 3), *team("b", 2)], {}, (False, [], "aaaaa")),

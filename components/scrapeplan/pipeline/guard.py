@@ -303,12 +303,14 @@ class LossFinder:
 
     def _is_gone(self, subject: Ref) -> bool:
         """Returns whether complete lists show the subject to be gone, as a finished Job is."""
-        # The controller of some pods may be of a kind that we do not read. It goes with its pods.
-        proof = (subject.kind,) if subject.kind in kinds.KINDS else kinds.BUILT_IN_WORKLOADS
+        # The controller of some pods may be of a kind that a plan does not read, such as KEDA's
+        # ScaledJob. It goes with its pods.
+        is_read = subject.kind in kinds.KINDS and subject.kind not in kinds.ONLY_FOR_REPORTS
+        proof = (subject.kind,) if is_read else kinds.BUILT_IN_WORKLOADS
         return (
             bool(subject.name)
             and all(self._cluster.lists(kind, subject.namespace) for kind in proof)
-            and not (self._cluster.get(subject) or self._sources.get(subject))
+            and not (is_read and (self._cluster.get(subject) or self._sources.get(subject)))
             and ownership.key_of(subject) not in self._subjects_in_sight
         )
 
