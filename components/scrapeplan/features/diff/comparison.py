@@ -76,6 +76,8 @@ def compare(
         unknown += prediction_gaps.of_left_out_cluster(before, after)
     unknown += prediction_gaps.of_annotations(before, after, has_plan=not current)
     new, older = findings.new_and_older(before, after, head_findings)
+    obstacles = after.analysis.obstacles.with_unproved(new)
+    after = replace(after, analysis=replace(after.analysis, obstacles=obstacles))
     harm = proven_harm.between(before, after)
     report = Report(
         unknown=(*unknown, *unread_parts.between(before, after), *harm.unknown),
