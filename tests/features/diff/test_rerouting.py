@@ -3,7 +3,7 @@
 import json
 
 from scrapeplan.reports import changes
-from tests.builders import deployment, manifest, rows
+from tests.builders import deployment, manifest, rows, service_monitor
 from tests.features.diff.comparing import compare
 from tests.rules.paging.worlds import (
     ERRORS,
@@ -104,7 +104,6 @@ def watchdog(severity, expr="vector(1)"):
         server({"apiVersion": "v1"}, version="v2.55.0") | alertmanager(version="v0.26.0"),
         alertmanager(version="v0.27.0"),
     ),
-    listens_locally=({}, alertmanager(listenLocal=True)),
     scaled_to_zero=({}, alertmanager(replicas=0)),
     alertmanager_deleted=(OPERATED, {"alertmanager": None}),
     rulers_port=(ruler(URL), front(port=80)),
@@ -209,6 +208,15 @@ def test_edits_that_change_nobodys_page(base, change):
         {"alertmanager": None} | team_config(),
         team_config(receiver="null"),
     ),
+    external_label_is_a_variable=(
+        BY_CLUSTER | server(externalLabels={"cluster": "${CLUSTER}"}),
+        routes(route("pager", "cluster=prod-1")),
+    ),
+    prefix_is_a_variable=({}, server({"pathPrefix": "${PREFIX}"})),
+    prefix_moves_its_own_metrics=(
+        {"own": service_monitor("alertmanager-main", "monitoring", endpoints=[{"port": "web"}])},
+        alertmanager(routePrefix="/a") | server({"pathPrefix": "/a"}),
+    ),
     scheme=({}, server({"scheme": "https"})),
 )
 def test_what_the_input_cannot_tell_is_unknown_and_not_blind(base, change):
@@ -246,6 +254,10 @@ def test_an_alert_that_loses_one_of_its_namespaces_is_blind_in_part():
     both = app("blog", "blog") | alert('up{job=~"web|blog"} == 0') | team_config("blog")
     text = changes.as_text(report(both | team_config(), {"config_shop": None}))
     assert "Errors (in part) no longer reaches anyone; it went to shop/team/chat" in text
+
+
+def test_an_alertmanager_that_listens_locally_gets_no_alert():
+    assert outcome({}, alertmanager(listenLocal=True))[0] == [("unrouted", ("pager",), ())]
 
 
 def test_an_alert_that_loses_its_target_is_not_routed_as_well():
