@@ -131,7 +131,9 @@ def _pods_and_path(side: ScrapedSide, target: Target) -> Hashable:
     if resource and kind in kinds.WORKLOADS:
         labels = frozenset(workloads.pod_labels(resource).items())
         return kind, namespace, labels or name, target.probed or target.path
-    return kind, namespace, name if target.pod or not target.url else target.url
+    if target.pod or not target.url:
+        return kind, namespace, name, target.path
+    return kind, namespace, target.url
 
 
 def _probed_host(_: ScrapedSide, target: Target) -> Hashable:
@@ -144,10 +146,9 @@ def _is_same_target(
 ) -> bool:
     """Returns whether `new` is the target `old` after a move, a rename or a change of port."""
     (old_ref, old_port, _), (new_ref, new_port, _) = old, new
-    old_inventory, new_inventory = before.cluster.inventory, after.cluster.inventory
     if old_port == 0 and old[1:] == new[1:]:
         return True  # The same host is probed.
-    if old_ref != new_ref and (new_inventory.get(old_ref) or old_inventory.get(new_ref)):
+    if old_ref != new_ref and (_exists(old_ref, after) or _exists(new_ref, before)):
         return False
     if old_port == new_port:
         return True
@@ -157,6 +158,10 @@ def _is_same_target(
             _own_ports(old_ref, before), _own_ports(new_ref, after), strict=True
         )
     )
+
+
+def _exists(owner: Ref, side: ScrapedSide) -> bool:
+    return bool(side.cluster.inventory.get(owner)) or owner in side.cluster.operated_by_ref
 
 
 def _own_ports(owner: Ref, side: ScrapedSide) -> tuple[set[int], set[int]]:

@@ -83,7 +83,8 @@ PROGRAMS = (
 
 _FLAG = re.compile(r"(?<![\w.-])--?(\w[\w.-]*)(?:(=|\s+(?!-))[\"']?([^\s\"']*))?")
 _VARIABLE = re.compile(r"(?<!\$)\$\((\w+)\)")
-_ADDRESS = re.compile(r"(?:(?P<host>[^\s/@]*):)?(?P<port>[0-9]{1,5})")
+# An address with a host's name is one to send metrics to, and not one to listen on.
+_ADDRESS = re.compile(r"(?:(?P<host>|localhost|[\d$\[][^\s/@]*):)?(?P<port>[0-9]{1,5})")
 _SWITCHES = {program.tls_switch for program in PROGRAMS}
 # As Go's `strconv.ParseBool` reads them.
 _SCHEMES = dict.fromkeys(("1", "t", "true"), "https") | dict.fromkeys(("0", "f", "false"), "http")

@@ -39,6 +39,8 @@ def variable(value):
     from_a_variable=(app(args=["--metrics-addr=$(ADDRESS)"], env=variable("0")), {}, "not-served"),
     variable_agrees=(app(args=["--metrics-addr=$(ADDRESS)"], env=variable(":9102")), {}, None),
     variable_from_elsewhere=(app(args=["--metrics-addr=$(ADDRESS)"]), {}, None),
+    another_host=(app(args=["--metrics-addr=statsd:8125"]), {}, None),
+    pods_own_address=(app(args=["--metrics-addr=$(POD_IP):8080"]), {}, "not-served"),
     second_address=(app(args=["--web.listen-address=:9102", "--web.listen-address=:1"]), {}, None),
     second_server=(app(args=["--metrics-addr=0", "--stats-port=9102"]), {}, None),
     another_path=(app(args=["--metrics-addr=0"]), {"path": "/stats"}, None),

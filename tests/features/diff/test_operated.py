@@ -82,12 +82,13 @@ MANAGERS, PROXIES = "cephcluster/shop/storage:9283", f"gateway/{HOME}/edge:19001
 INHERITED = {"inheritedMetadata": {"labels": {"team": "red"}}}
 POOL = strimzi("KafkaNodePool", {"strimzi.io/cluster": "events", "tier": "hot"}, replicas=3)
 PATCHED_SERVICE = {"provider": {"kubernetes": {"envoyService": {"patch": {"value": {}}}}}}
-WANTS_RELEASE = prometheus(podMonitorSelector={"matchLabels": {"release": "main"}})
-SWITCHED_ON = postgres(monitoring={"enablePodMonitor": True})
+RELEASE, OWN_MONITOR = {"release": "main"}, {"monitoring": {"enablePodMonitor": True}}
+WANTS_RELEASE = prometheus(podMonitorSelector={"matchLabels": RELEASE})
+SWITCHED_ON = postgres(**OWN_MONITOR)
 
 
 def released(monitor, **metadata):
-    return monitor | {"metadata": monitor["metadata"] | {"labels": {"release": "main"}} | metadata}
+    return monitor | {"metadata": monitor["metadata"] | {"labels": RELEASE} | metadata}
 
 
 CONTROLLER = deployment("envoy-gateway", namespace="network")
@@ -306,6 +307,14 @@ def kafka(**spec):
     return [strimzi(**spec), pods(KAFKA, "tcp-prometheus")]
 
 
+def sized(pool, replicas):
+    return pool | {"spec": {"replicas": replicas}}
+
+
+def in_staging(resource):
+    return resource | {"metadata": resource["metadata"] | {"namespace": "staging"}}
+
+
 DISABLED = {"telemetry": {"metrics": {"prometheus": {"disable": True}}}}
 QUIET, UNKNOWN = ("no changes", []), ("incomplete", [])
 PRIMARY = {"key": "cnpg.io/instanceRole", "operator": "NotIn", "values": ["primary"]}
@@ -330,6 +339,35 @@ BY_ROLE = policy(podSelector={"matchLabels": {"cnpg.io/instanceRole": "primary"}
     only_the_primary=(watched(), [postgres(), pods(ORDERS | {"role": "primary"})], UNKNOWN),
     not_the_primary=(watched(), [postgres(), pods(ORDERS, expressions=[PRIMARY])], UNKNOWN),
     policy_by_role=([*watched(), prometheus()], [*watched(), prometheus(), BY_ROLE], UNKNOWN),
+    pool_deleted=([*kafka(kafka=JMX), POOL], kafka(kafka=JMX), UNKNOWN),
+    pool_emptied=([*kafka(kafka=JMX), POOL], [*kafka(kafka=JMX), sized(POOL, 0)], UNKNOWN),
+    pool_grows=([*kafka(kafka=JMX), POOL], [*kafka(kafka=JMX), sized(POOL, 5)], QUIET),
+    topic_deleted=([*kafka(kafka=JMX), strimzi("KafkaTopic")], kafka(kafka=JMX), QUIET),
+    bridges_metrics=(
+        [*kafka(kafka=JMX), strimzi("KafkaBridge", **JMX)],
+        [*kafka(kafka=JMX), strimzi("KafkaBridge")],
+        UNKNOWN,
+    ),
+    servers_label_left_to_the_operator=(
+        [postgres(inheritedMetadata={"labels": RELEASE}, **OWN_MONITOR), WANTS_RELEASE],
+        [postgres(labels=RELEASE, **OWN_MONITOR), WANTS_RELEASE],
+        UNKNOWN,
+    ),
+    monitor_left_to_the_operator=(
+        [postgres(labels=RELEASE), released(pods(ORDERS)), WANTS_RELEASE],
+        [postgres(labels=RELEASE, **OWN_MONITOR), WANTS_RELEASE],
+        ("incomplete", ["changed cluster/shop/orders"]),
+    ),
+    path=(
+        watched(),
+        [postgres(), pods(ORDERS, path="/stats")],
+        ("targets lost", ["lost cluster/shop/orders", "gained cluster/shop/orders"]),
+    ),
+    namesake_is_switched_on_instead=(
+        [SWITCHED_ON, in_staging(postgres())],
+        [postgres(), in_staging(SWITCHED_ON)],
+        ("targets lost", ["lost cluster/shop/orders", "gained cluster/staging/orders"]),
+    ),
     renamed=(watched(), watched(name="orders-v2"), ("blocked", ["lost cluster/shop/orders"])),
     own_monitor_turned_off=(
         [postgres(monitoring={"enablePodMonitor": True})],

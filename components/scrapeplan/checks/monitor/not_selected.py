@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scrapeplan.checks import closest_match
-from scrapeplan.checks.faults import Fault, subject_of
+from scrapeplan.checks.faults import Fault, Route, subject_of
 from scrapeplan.checks.interface import CheckContext, checker
+from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.findings.records import Check
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.kubernetes import selectors
+from scrapeplan.inventory.kubernetes import selectors, workloads
 from scrapeplan.inventory.operated.making import Operated
 from scrapeplan.inventory.operator import selection
 from scrapeplan.inventory.operator.monitors import Monitor
 from scrapeplan.inventory.operator.servers import Server
 from scrapeplan.inventory.scrapers import OtherServer
 from scrapeplan.targets.engine import MonitorOutcome, Prediction
+from scrapeplan.targets.kubernetes import custom_resources
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 
 NOT_SELECTED = Check("monitor/not-selected", "error")
@@ -35,6 +37,20 @@ def unselected_monitor(outcome: MonitorOutcome, context: CheckContext) -> Iterat
             # People write a monitor of their own for this very reason, and leave the switch on.
             fault = fault._replace(check=None)
         yield fault
+
+
+@checker(Route)
+def selected_by_a_copied_label(route: Route, context: CheckContext) -> Iterator[NotChecked]:
+    """Yields a doubt if an operator's monitor needs a label that it may not be set to copy."""
+    operated = _maker_of(route.monitor, context.cluster)
+    if operated is None or route.server is None:
+        return
+    on_pods = (workloads.pod_labels(workload) for _, workload in operated.workloads)
+    certain = {f"{key}={value}" for labels in on_pods for key, value in labels.items()}
+    wanted = custom_resources.terms_of(route.server.selectors.get(route.monitor.ref.kind) or {})
+    for label in sorted(wanted & operated.possible_labels - certain):
+        reason = f"{route.monitor.ref} has {label} only if its operator is set to copy that label"
+        yield NotChecked("selection", reason)
 
 
 def _maker_of(monitor: Monitor, cluster: ClusterView) -> Operated | None:

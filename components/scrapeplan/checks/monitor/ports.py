@@ -92,6 +92,9 @@ def _advice_on_service_port(name: str, ports: Sequence[Json], route: Route) -> _
     if meant or (ports and not names):
         word = "metrics" if name.isdigit() else name
         return hint, f"Give the Service's port `name: {word}`, and write `port: {word}`."
+    made = route.pool.cluster.operated_by_ref
+    if number and all(service.ref in made for service in route.pool.services):
+        return hint, "Use a PodMonitor, since the operator decides the Service's ports."
     if number or not ports:
         return hint, f'Add a port named "{name}" to the Service.'
     return hint, suggestion(name, names)

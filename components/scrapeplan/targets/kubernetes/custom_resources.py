@@ -98,6 +98,15 @@ def possible_custom_creators(
             yield resource
 
 
+def may_add_pods_to(operated: Operated, group: str, custom: Ref, cluster: ClusterView) -> bool:
+    """Returns whether a resource, such as a node pool, may add pods that no row shows."""
+    own = cluster.operated_by_ref.get(custom)
+    is_beside = operated.row.type.startswith(f"{group}/") and custom.namespace == operated.namespace
+    is_podless = re.fullmatch(operated.row.podless, f"{group}/{custom.kind}")
+    is_predicted = own and own.workloads
+    return is_beside and not (is_podless or is_predicted or operated.row.runs_beside)
+
+
 def terms_of(selector: Json) -> set[str]:
     """Returns the labels that a selector speaks of, as `KEY=VALUE`. The value may be empty."""
     return {
