@@ -54,6 +54,8 @@ class ReadOptions:
     also_namespaces: Collection[str] = ()
     # List only these kinds in the cluster, and not all that a plan needs.
     lists: KindsToList | None = None
+    # Leave out the cluster's kinds that only reports use, as a run that writes does.
+    is_only_for_plan: bool = False
     # Files with plain Prometheus jobs.
     job_paths: Sequence[str] = ()
     # What rendering may do, and what it has already done.
@@ -215,7 +217,8 @@ def read_cluster(options: ReadOptions, api: "Api") -> Inventory:
     if settings.monitor_labels is None:
         required |= {*kinds.SERVERS}
     extra = {*settings.release, *options.also_namespaces}
-    live = listing.read(api, settings.namespaces and {*settings.namespaces, *extra}, required)
+    only = kinds.KINDS.keys() - (kinds.ONLY_FOR_REPORTS if options.is_only_for_plan else ())
+    live = listing.read(api, settings.namespaces and {*settings.namespaces, *extra}, required, only)
     if "ServiceMonitor" in live.unserved:
         raise RemoteError(
             f"{api.server} has no ServiceMonitor CRD. Install prometheus-operator or its "
