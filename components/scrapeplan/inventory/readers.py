@@ -44,6 +44,8 @@ class ReaderType(NamedTuple):
     items: str = ""
     # The fields of an item that hold PromQL. The reader needs an answer to all that are set.
     queries: tuple[str, ...] = ()
+    # The fields of an item that list labels, by which its queries are summed.
+    grouping: tuple[str, ...] = ()
     # The field of an item with the URL of the server.
     address: str = ""
     # The field of an item that, if it is set, must say "prometheus".
@@ -113,6 +115,12 @@ TYPES = {
             *("ratio.errors.metric", "ratio.total.metric", "bool_gauge.metric"),
             *("latency.success.metric", "latency.total.metric", "latencyNative.total.metric"),
         ),
+        grouping=(
+            "ratio.grouping",
+            "latency.grouping",
+            "latencyNative.grouping",
+            "bool_gauge.grouping",
+        ),
     ),
 }
 # A status would wake `watch` with each new measurement, and an annotation may copy the whole spec.
@@ -124,7 +132,13 @@ _IDENTITY = (
 
 def trimmed(body: Json, reader_type: ReaderType) -> Json:
     """Returns an object with only the fields that are read. The others may hold credentials."""
-    of_item = ("name", *reader_type.queries, reader_type.address, reader_type.provider)
+    of_item = (
+        "name",
+        *reader_type.queries,
+        *reader_type.grouping,
+        reader_type.address,
+        reader_type.provider,
+    )
     fields = [f"{reader_type.items}.{name}".lstrip(".") for name in of_item if name]
     spec = only(body.get("spec", {}), {*fields, *reader_type.others})
     kept: Json = only(body, _IDENTITY)

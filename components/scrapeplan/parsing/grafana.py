@@ -14,6 +14,7 @@ from scrapeplan.inventory.resources import Json, Location, Ref, as_mapping, as_m
 
 # The label by which Grafana's sidecar finds ConfigMaps.
 LABEL = "grafana_dashboard"
+NOT_JSON = "it is not JSON"
 
 # A panel's title and its queries.
 _Panel = tuple[str, tuple[str, ...]]
@@ -42,7 +43,7 @@ def from_text(text: Any, name: str, locate: Callable[[], Location]) -> Dashboard
         types = _variable_types(model)
         panels = (*_panels(model, types), *_v2_panels(model, types))
     except (ValueError, RecursionError):
-        return Dashboard(name, locate, fault="it is not JSON")
+        return Dashboard(name, locate, fault=NOT_JSON)
     dashboard = Ref("Dashboard", "", _text(model.get("title")) or name)
     readers = (Reader(title, "panel", dashboard, locate, queries) for title, queries in panels)
     return Dashboard(dashboard.name, locate, tuple(readers))

@@ -1,9 +1,14 @@
 """What `diff` says of autoscalers, analyses, SLOs, and dashboards that Grafana does not get."""
 
 import json
+from dataclasses import replace
 
+from scrapeplan.features.diff import comparison
+from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.reports import changes, markdown
-from tests.builders import manifest, rows
+from scrapeplan.settings import Settings
+from scrapeplan.sources.revisions import Revision, Revisions
+from tests.builders import inventory, manifest, rows
 from tests.features.diff.comparing import compare
 from tests.rules.readers.objects import (
     HOSTED,
@@ -18,6 +23,7 @@ from tests.rules.readers.objects import (
     grafana,
     ingress,
     metric_template,
+    pyrra,
     rollout,
     scaler,
     sloth,
@@ -144,6 +150,12 @@ def outcome(before, after):
     ),
     rollout=([BY_ARGUMENT, rollout(job="web")], RENAMED, {"cart/healthy": "silent"}, ["blind"]),
     rollout_of_another_job=([BY_ARGUMENT, rollout(job="mail")], RENAMED, {}, []),
+    slo_loses_a_label_that_it_groups_by=(
+        [pyrra(bool_gauge={"metric": 'ok{job="web"}', "grouping": ["pod"]})],
+        NO_POD,
+        {"slo": "partial"},
+        ["blind"],
+    ),
     slo=([sloth(raw={"errorRatioQuery": QUERY})], RENAMED, {"slo/uptime": "silent"}, ["blind"]),
 )
 def test_a_change_to_the_monitor(readers, after, states, harms):
@@ -232,6 +244,14 @@ def test_the_rules_of_an_slo_are_selected_by_its_labels(selector, labels, states
     assert outcome(before, objects(selector, labels))[::2] == (states, ["blind"] if states else [])
 
 
+def test_a_kind_that_the_cluster_hides_is_noted():
+    head = replace(inventory(*DROPPING), forbidden=frozenset({"ScaledObject"}))
+    settings = Settings.model_validate({"sources": [{"path": "app.yaml"}]})
+    sides = (Revision(Inputs(settings, side)) for side in (head, inventory(*WEB)))
+    note = "The cluster did not list ScaledObject, so blind ones may be missing."
+    assert note in comparison.compare(Revisions(*sides)).notes
+
+
 def test_every_form_of_the_report_names_the_autoscaler():
     report = compare([*WEB, scaler()], [*DROPPING, scaler()])
     text = changes.as_text(report)
@@ -271,6 +291,10 @@ FOR_OPERATOR = manifest(
     only_secrets=([grafana(RESOURCE="secret"), board()], LOST),
     only_data_sources=([grafana("datasources", LABEL="grafana_datasource"), board()], LOST),
     deleted=([grafana()], KEPT),
+    key_renamed=([grafana(), board(key="site.json")], KEPT),
+    key_loses_its_extension=([grafana(), board(key="web")], LOST),
+    json_is_broken=([grafana(), board() | {"data": {"web.json": '{"panels": [,]}'}}], LOST),
+    retitled=([grafana(), board("WEB")], KEPT),
     handed_to_the_operator=([grafana(), board(labels={}), FOR_OPERATOR], KEPT),
     mounted=([grafana(mounts=["web"]), board(labels={}, namespace="grafana")], KEPT),
     same_file=([grafana(), board(), COPY], LOST),

@@ -17,7 +17,7 @@ from scrapeplan.features.diff.other_readers import ReaderVersions
 from scrapeplan.features.diff.records import Cause, Cost, Impact, Report, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
-from scrapeplan.inventory import ownership
+from scrapeplan.inventory import kinds, ownership
 from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.inventory.operator import rulers, server_flags
 from scrapeplan.inventory.readers import Reader
@@ -50,10 +50,14 @@ def with_costs(
     The report must already have its impacts. `running` are queried for their current series.
     """
     before, after = sides
+    if hidden := after.inventory.forbidden.intersection(kinds.READERS):
+        note = f"The cluster did not list {some(sorted(hidden))}, so blind ones may be missing."
+        report = replace(report, notes=(*report.notes, note))
     others = ReaderVersions(before, after)
     readers = list(others.with_former_servers())
     has_rules = any(side.inventory.of_kind("PrometheusRule") for side in sides)
-    if not (has_rules or readers or after.inventory.dashboards or running):
+    has_dashboards = any(side.inventory.dashboards for side in sides)
+    if not (has_rules or readers or has_dashboards or running):
         return report
     comparison = _rule_comparison(before, after, effects, readers)
     current_series, unknown = _query_series(comparison, running)

@@ -61,6 +61,10 @@ def _readers_in(
             continue
         name = _name(use) if use else f"{resource.ref.name}/{text_at(item, 'name')}".rstrip("/")
         query = all_of(filled_in(text_at(item, field), values) for field in fields)
+        if labels := [
+            as_text(label) for field in row.grouping for _, label in values_at(item, field)
+        ]:
+            query = f"sum by ({', '.join(labels)}) ({query})"
         locate = partial(resource.locate, *path, *fields[0].split("."))
         address = filled_in(text_at(item, row.address), values)
         yield Reader(name, row.reader_kind, user.ref, locate, (query,)), address

@@ -60,7 +60,8 @@ class Grafana:
         self._files = {
             board.file[:2]: (board, board.file) for board in inventory.dashboards if board.file
         }
-        self._base = Grafana(inventory.base) if inventory.base and self._files else None
+        base = inventory.base
+        self._base = Grafana(base) if base and (self._files or base.dashboards) else None
 
     @cached_property
     def loaded(self) -> list[Dashboard]:
@@ -72,7 +73,7 @@ class Grafana:
     def unloaded(self) -> list[Unloaded]:
         """Returns the dashboards that Grafana does not get, by obstacle."""
         groups = defaultdict[tuple[Obstacle, bool], list[_Held]](list)
-        for obstacle, board, file in (*self._unselected(), *self._overwritten()):
+        for obstacle, board, file in (*self._unselected(), *self._overwritten(), *self._spoilt()):
             # What a change loses is kept apart, so that it does not hide in an older finding.
             is_old = bool(self._base and board.title in self._base.unloaded_titles)
             groups[obstacle, is_old].append((board, file))
@@ -119,6 +120,28 @@ class Grafana:
             )
             yield from ((obstacle, *rival) for rival in rivals.values() if len(rivals) > 1)
 
+    def _spoilt(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
+        """Yields each dashboard of the base whose JSON is now invalid, or lost its `.json`."""
+        old_boards = self._base.loaded if self._base else ()
+        for old in (board for board in old_boards if board.panels):
+            config_map = self._inventory.get(old.file.config_map) if old.file else None
+            if not (old.file and config_map) or old.title in self.loaded_titles:
+                continue
+            board, file = self._files.get(old.file[:2], (None, old.file))
+            if board and board.fault == grafana.NOT_JSON:
+                obstacle = Obstacle(
+                    f'its key "{file.key}" no longer holds JSON', "Correct the JSON."
+                )
+                yield obstacle, board._replace(title=old.title, panels=old.panels), file
+            keys, stem = config_map.body["data"], file.key.removesuffix(".json")
+            for key in () if file.key in keys else keys:
+                if key in (stem, f"{stem}.yaml", f"{stem}.yml"):
+                    reason = (
+                        f'Grafana reads only files that end in .json, and its key is now "{key}"'
+                    )
+                    moved = old._replace(locate=partial(config_map.locate, "data", key))
+                    yield Obstacle(reason, "Rename the key."), moved, file._replace(key=key)
+
     def _obstacle(self, file: DashboardFile) -> Obstacle | None:
         """Returns why no sidecar selects the ConfigMap. With none in the input, the label tells."""
         if not self._sidecars and self._base and self._base._sidecars:
@@ -135,7 +158,7 @@ class Grafana:
             return file.config_map, board.locate()
         old_files = [old for _, old in self._base._files.values()]
         for board, edited in group:
-            if edited not in old_files:
+            if board.fault or edited not in old_files:
                 return edited.config_map, board.locate()
         sidecars = self._sidecars or self._base._sidecars
         return file.config_map, sidecars[0].locate() if sidecars else board.locate()
