@@ -338,7 +338,17 @@ class ScrapePath:
         resource, searched = self.before.outlines.get(key), self.before.searched_namespaces
         if resource is None or (searched is not None and key.ref.namespace not in searched):
             return False
-        return '"containers":' in as_text(resource.body) or self.before.may_make_unlisted_pods(key)
+        if '"containers":' in as_text(resource.body) or self.before.may_make_unlisted_pods(key):
+            return True
+        # A written monitor for an operator's pods may also select those of a pool or a bridge.
+        cluster = self.before.side.analysis.prediction.cluster
+        return any(
+            target.monitor not in cluster.operated_by_ref
+            for operated in cluster.operated
+            if custom_resources.may_add_pods_to(operated, key.group, key.ref, cluster)
+            for owner, _ in operated.workloads
+            for target in self.before.targets.get(owner, ())
+        )
 
     def _role_of_policy(self, type_name: str, namespace: str) -> Role:
         """Puts a policy on the path if it is mesh-wide, or in a namespace that scrapes involve."""
