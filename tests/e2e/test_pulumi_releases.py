@@ -174,30 +174,26 @@ def test_the_targets_are_those_of_the_cluster(box, shop):
 
 
 @rows(
-    "file, old, new, lost",
-    a_port_in_the_values=("shop/__main__.py", '"port": "metrics"', '"port": "stats"', "cart"),
-    a_version=("shop/__main__.py", 'version="1.0.0"', 'version="2.0.0"', "queue"),
-    a_template=("chart/templates/app.yaml", "name: metrics", "name: stats", "cart"),
+    "file, old, new",
+    a_port_in_the_values=("shop/__main__.py", '"port": "metrics"', '"port": "stats"'),
+    a_template=("chart/templates/app.yaml", "name: metrics", "name: stats"),
 )
-def test_a_loss_is_blamed_on_its_line(shop, file, old, new, lost):
+def test_a_loss_is_blamed_on_its_line(shop, file, old, new):
     edit = shop.edit(file, old, new)
     report = shop.json("diff", "--pulumi", "shop")
     (target,) = report["targets"]["removed"]
-    assert (target["object"]["name"].partition("-")[0], report["unknown"]) == (lost, [])
+    assert (target["object"]["name"].partition("-")[0], report["unknown"]) == ("cart", [])
     assert {place(cause) for cause in target["causes"]} == {edit}
 
 
-def test_an_unknown_value_that_scraping_does_not_need_is_harmless(shop):
-    shop.edit("shop/__main__.py", '{"a": "1"}', '{"a": "2"}')
-    report = shop.json("diff", "--base", "main")
-    assert (report["targets"]["removed"], report["unknown"]) == ([], [])
-
-
-def test_values_that_are_secret_as_a_whole_keep_their_targets(shop):
+def test_values_that_are_secret_as_a_whole_lose_only_what_another_edit_does(shop):
     shop.edit("shop/__main__.py", "values={", "values=pulumi.Output.secret({")
     shop.edit("shop/__main__.py", "    },\n)", "    }),\n)")
+    edit = shop.edit("shop/__main__.py", 'version="1.0.0"', 'version="2.0.0"')
     report = shop.json("diff", "--pulumi", "shop")
-    assert (report["verdict"], report["unknown"]) == ("no changes", []), report
+    (target,) = report["targets"]["removed"]
+    assert (target["object"]["name"], report["unknown"]) == ("queue", [])
+    assert {place(cause) for cause in target["causes"]} == {edit}
 
 
 def test_an_unknown_switch_is_no_deletion(shop):
@@ -211,6 +207,8 @@ def test_an_unknown_switch_is_no_deletion(shop):
 
 def test_the_workflow_catches_selector_keys_that_flatten_to_one_meta_label(shop):
     shop.edit("acme/web.py", '"matchLabels": {"app": "web"}', '"matchLabels": labels')
+    # This makes a Release's value unknown, on which no target depends.
+    shop.edit("shop/__main__.py", '{"a": "1"}', '{"a": "2"}')
     shop.commit()
     # This scrapeplan is on PATH already.
     workflow_file = shop.folder / ".github/workflows/scrapeplan-review.yml"
@@ -235,6 +233,7 @@ def test_the_workflow_catches_selector_keys_that_flatten_to_one_meta_label(shop)
         runner = Runner(shop.folder, env | {"PIP_COMPILE": "false"})
         done = runner.run("scrapeplan-review", "review", context)
     assert done.failure == ("Review", 1), done.log
+    assert "Targets -1 +0" in done.comment
     assert "reads both as acme_example_pod_group" in done.log
     # The cause is the line that has the two keys.
     assert ("`acme/web.py:5`" in done.comment, "UNKNOWN" in done.log) == (True, False)
