@@ -70,7 +70,7 @@ def _read_inputs_and_state(stack: stacks.StackFile) -> tuple[Inputs, StackState]
         left = export.result().namespaces if stack.settings.namespaces else ()
         options = ReadOptions(stack.settings, stack.root, with_cluster=True, also_namespaces=left)
         # Pulumi already runs this repository's program, so it may run its commands.
-        options = replace(options, session=Session(runs_commands=True))
+        options = replace(options, session=Session(runs_commands=True), is_only_for_plan=True)
         return reading.read(options), export.result()
 
 

@@ -123,7 +123,7 @@ TYPES = {
         ),
     ),
 }
-# A status would wake `watch` with each new measurement, and an annotation may copy the whole spec.
+# Other annotations are dropped, since kubectl copies the whole spec into one.
 _IDENTITY = (
     *("apiVersion", "kind", "metadata.name", "metadata.generateName", "metadata.namespace"),
     *("metadata.labels", "metadata.annotations.scrapeplan/silence"),

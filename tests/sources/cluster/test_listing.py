@@ -8,6 +8,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from scrapeplan.errors import RemoteError
+from scrapeplan.inventory import kinds
+from scrapeplan.settings import Settings
+from scrapeplan.sources import reading
 from scrapeplan.sources.cluster import api, listing
 from tests.builders import rows
 
@@ -120,6 +123,25 @@ def test_another_scrapers_kind_stops_no_run(server, status):
     read = listing.read(api.Api(), ["shop"], required={"Prometheus"})
     assert read.forbidden | read.unserved == {"OpenTelemetryCollector"}
     assert read.unanswered == (read.forbidden if status == 500 else set())
+
+
+def test_a_run_that_writes_asks_for_no_kind_that_only_reports_use(server):
+    settings = Settings.model_validate({"sources": [{"cluster": True, "allowEmpty": True}]})
+    plurals = {kinds.KINDS[kind].plural for kind in kinds.ONLY_FOR_REPORTS}
+    for is_only_for_plan, expected in ((True, set()), (False, plurals)):
+        reading.read(reading.ReadOptions(settings, is_only_for_plan=is_only_for_plan))
+        assert {path.rpartition("/")[2] for path, _, _ in server.seen} & plurals == expected
+
+
+def test_an_old_cluster_or_an_odd_autoscaler_stops_no_report(server):
+    odd = {"metadata": {"name": "odd", "namespace": "shop"}, "spec": []}
+    server.script = {
+        "/apis/autoscaling/v2/horizontalpodautoscalers": [(404, {})],
+        "/apis/keda.sh/v1alpha1/scaledobjects": [(200, {"items": [odd], "metadata": {}})],
+    }
+    read = listing.read(api.Api(), None, required=())
+    assert read.unserved == {"HorizontalPodAutoscaler"}
+    assert [scaler.spec for scaler in read.of_kind("ScaledObject")] == [{}]
 
 
 @rows(

@@ -43,7 +43,9 @@ def prune(
     # Read the commits before the files, so that the files are never older than the commit.
     commits = history.commits_of(stack.root)
     inputs = reading.read(
-        ReadOptions(stack.settings, stack.root, with_cluster=True, session=session)
+        ReadOptions(
+            stack.settings, stack.root, with_cluster=True, is_only_for_plan=True, session=session
+        )
     )
     plan = plan_without_state(inputs, Admission().make_plan)
     # Pulumi is asked only if the cluster has something that these files do not want.

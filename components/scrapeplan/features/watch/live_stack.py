@@ -37,7 +37,11 @@ class LiveStack:
         self.ancestry = history.commits_of(stack.root)
         self._server = reading.connect().server
         options = ReadOptions(
-            stack.settings, stack.root, with_cluster=True, session=(session or Session()).renewed()
+            stack.settings,
+            stack.root,
+            with_cluster=True,
+            is_only_for_plan=True,
+            session=(session or Session()).renewed(),
         )
         self._reader = (
             _WatchingReader(options, say, on_change) if on_change else _ListingReader(options)

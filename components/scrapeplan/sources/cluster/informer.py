@@ -193,9 +193,6 @@ class _Watches:
             with self._lock:
                 if event["type"] == "DELETED":
                     self._objects.pop(resource.ref, None)
-                elif self._objects.get(resource.ref) == resource:
-                    # Only fields that are not kept have changed, such as an autoscaler's status.
-                    return str(body["metadata"]["resourceVersion"])
                 else:
                     self._objects[resource.ref] = resource
                 self._is_changed = True

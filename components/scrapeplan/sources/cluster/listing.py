@@ -99,7 +99,9 @@ def _list_kind(api: Api, kind: str, scope: list[str] | None, is_required: bool) 
         if error.status == 403 and kind in _PLUGIN_POLICIES and not _is_served(api, kind):
             # RBAC answers 403 even for a kind that is not installed, and so has no policies.
             return _Listing(refusal=404)
-        is_unserved = error.status == 404 and kinds.is_custom(kinds.KINDS[kind].api_version)
+        # Kubernetes serves our version of HorizontalPodAutoscaler only since 1.23.
+        may_be_absent = kinds.is_custom(kinds.KINDS[kind].api_version) or kind in kinds.READERS
+        is_unserved = error.status == 404 and may_be_absent
         if is_unserved or (error.status == 403 and not is_required):
             return _Listing(refusal=error.status)
         if error.status >= 500 and kind in _WITH_CONVERSION_WEBHOOKS:
@@ -140,8 +142,11 @@ def as_resource(body: Json) -> Resource:
             return Resource.of(alertmanagers.conform(ownership.without_managed_fields(body)))
         return Resource.of(shapes.conform(ownership.without_managed_fields(body), body["kind"]))
     except ShapeError as error:
-        if body["kind"] in kinds.CUSTOM_WORKLOADS and error.path[0] != "metadata":
-            # Its CRD may let anything pass. Its ReplicaSets or pods tell what runs.
+        if (
+            body["kind"] in (*kinds.CUSTOM_WORKLOADS, *kinds.READERS)
+            and error.path[0] != "metadata"
+        ):
+            # Its CRD may let anything pass. A workload's ReplicaSets or pods tell what runs.
             return as_resource({key: body[key] for key in ("apiVersion", "kind", "metadata")})
         problem = f"{dotted(error.path)} {error}. Correct it there."
         raise RemoteError(f"The cluster's {Resource.of(body).ref}: {problem}") from error
