@@ -1,5 +1,7 @@
 """Small inputs with rules, for the tests of this package and of the checks on it."""
 
+import json
+
 from scrapeplan.pipeline.analysis import analyse
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
@@ -60,6 +62,12 @@ def rules(expressions, **metadata):
     named = {"A": expressions} if isinstance(expressions, str) else expressions
     listed = [{"record" if ":" in name else "alert": name, "expr": e} for name, e in named.items()]
     return rule_object({"name": "all", "rules": listed}, **metadata)
+
+
+def dashboard(query):
+    board = {"title": "Web", "panels": [{"title": "A", "targets": [{"expr": query}]}]}
+    labels = {"grafana_dashboard": "1"}
+    return manifest("v1", "ConfigMap", "web", labels=labels, data={"web.json": json.dumps(board)})
 
 
 def by_name(action, regex):

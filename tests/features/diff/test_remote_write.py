@@ -6,7 +6,16 @@ from scrapeplan.errors import InputError
 from scrapeplan.rules.series import remote_write, server_urls
 from tests.builders import as_yaml, inventory, manifest, rows, scrapeplan
 from tests.features.diff.comparing import compare
-from tests.rules.worlds import OPERATOR, analysed, app, by_name, rules, server, thanos_ruler
+from tests.rules.worlds import (
+    OPERATOR,
+    analysed,
+    app,
+    by_name,
+    dashboard,
+    rules,
+    server,
+    thanos_ruler,
+)
 
 OUTSIDE = "https://metrics.example.com/api/v1/write"
 ERRORS = 'errors_total{job="web"}'
@@ -190,6 +199,39 @@ WITH_KEEP = "the remote write to prometheus/central/central now has keep"
         ),
         WITH_KEEP,
         ["blind"],
+    ),
+    a_panel_may_lose_its_series=(
+        edited(SENDER, edge(write(ONLY_UP)), CENTRAL, dashboard("rate(errors_total[5m])")),
+        None,
+        ["unknown"],
+    ),
+    a_panel_may_lose_a_recorded_series=(
+        edited(SENDER, edge(write(ONLY_UP)), CENTRAL, recording(), dashboard("job:errors")),
+        None,
+        ["unknown"],
+    ),
+    no_panel_reads_what_is_dropped=(
+        edited(SENDER, edge(write(by_name("drop", "go_.*"))), CENTRAL, dashboard("errors_total")),
+        None,
+        [],
+    ),
+    a_panel_may_ask_either_receiver_of_an_agent=(
+        edited(
+            agent(write(), write(to=url("global"))),
+            agent(write()),
+            *(CENTRAL, receiver("global"), dashboard(ERRORS)),
+        ),
+        None,
+        ["unknown"],
+    ),
+    thanos_keeps_its_series=(
+        edited(
+            SENDER,
+            edge(write(by_name("drop", "go_.*"))),
+            *(receiver(ruleSelector=None), thanos_ruler(), alert()),
+        ),
+        None,
+        [],
     ),
     thanos_may_read_either=(
         edited(SENDER, edge(write(ONLY_UP)), receiver(ruleSelector=None), thanos_ruler(), alert()),

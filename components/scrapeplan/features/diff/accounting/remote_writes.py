@@ -1,8 +1,17 @@
 """When an edit to a server's `remoteWrite` is unknown after all."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
 from scrapeplan.features.diff.sides import Side
-from scrapeplan.inventory.resources import Resource
+from scrapeplan.findings.wording import some
+from scrapeplan.inventory.readers import Reader
+from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.rules import readers
+from scrapeplan.rules.impact.alerts import RuleComparison
+from scrapeplan.rules.impact.losses import ScrapeChange
+from scrapeplan.rules.readers.sidecar import Grafana
 
 _NOT_FOLLOWED = "where its samples arrive is not worked out"
 
@@ -22,11 +31,37 @@ def doubt(old: Resource | None, new: Resource, before: Side, after: Side) -> str
         return _NOT_FOLLOWED
     if new_rules.undecided_writes - old_rules.undecided_writes:
         return "it depends on labels of recorded series that the input does not show"
+    receivers = {route[-1].receiver for route in old_writes.routes(old.ref)}
     if new.ref.kind == "PrometheusAgent":
-        return None if new_writes.routes(new.ref) else "its samples no longer arrive anywhere"
-    # These are judged by the sender's own series, which an agent does not have.
-    inventory = after.inventory
-    others = (reader for reader in readers.in_inventory(inventory) if reader.servers is None)
-    if inventory.dashboards or inventory.of_kind("ThanosRuler") or any(others):
-        return "a dashboard or another reader that names no server may ask the receiving one"
+        if not new_writes.routes(new.ref):
+            return "its samples no longer arrive anywhere"
+        if len(receivers) == 1:
+            return None  # An agent answers no query, so all readers are judged at the receiver.
+    for receiver in sorted(filter(None, receivers)):
+        if names := _harmed_if_they_ask(receiver, before, after):
+            return f"{some(names)} may ask {receiver}, and lose series there"
     return None
+
+
+def _harmed_if_they_ask(server: Ref, before: Side, after: Side) -> list[str]:
+    """Returns the readers that name no server, and would lose series if they asked this one."""
+    scope = frozenset({server})
+    asking = [(replace(reader, servers=scope), scope) for reader in _readers_of_any_server(after)]
+    if not asking:
+        return []
+    old, new = before.analysis.rules, after.analysis.rules
+    change = ScrapeChange(old.index, new.index, has_server=True, writes=new.loading.writes)
+    blindness = RuleComparison(change, old.loading, new.loading, asking).blindness()
+    asked = {(reader.object, reader.name) for reader, _ in asking}
+    harmed = (*blindness.certain, *blindness.doubtful)
+    return [reader.name for reader in harmed if (reader.object, reader.name) in asked]
+
+
+def _readers_of_any_server(side: Side) -> Iterator[Reader]:
+    """Yields the panels, the rules of a ThanosRuler, and the other readers that name no server."""
+    yield from (panel for board in Grafana(side.inventory).loaded for panel in board.panels)
+    yield from (reader for reader in readers.in_inventory(side.inventory) if not reader.servers)
+    for rule, scope in side.analysis.rules.loading.loaded:
+        if scope is None:
+            locate = partial(rule.resource.locate, *rule.path)
+            yield Reader(rule.name, rule.kind, rule.object, locate, (rule.text,))
