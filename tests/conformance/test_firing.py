@@ -29,6 +29,9 @@ QUERIES = (
     "max_over_time(x{JOB}[1m]) > 0",
     "last_over_time(x{JOB}[20m]) > 0",
     "max_over_time(rate(x{JOB}[90s])[20m:10s]) > 0",
+    "max_over_time(x{JOB}[1m:10s]) > 0",
+    "deriv(last_over_time(x{JOB}[20m])[1m:1m]) >= 0",
+    "deriv(last_over_time(x{JOB}[20m])[1m:]) >= 0",
     "x{JOB} > 0",
 )
 APPS = [item for i in INTERVALS for item in app(f"every{i}", interval=f"{i}s")]
@@ -81,10 +84,7 @@ def test_ranges_and_the_lookback(tmp_path):
         real = "never" if counts == {0} else "always" if counts == {60} else "at times"
         pair = ours.get(alert["alert"], "none"), real
         pairs[pair] += 1
-        # A warning is for a rule that fails at least at times.
-        if pair not in {("error", "never"), ("none", "always")} and (
-            pair[0] != "warning" or real == "always"
-        ):
+        if pair not in {("error", "never"), ("none", "always"), ("warning", "at times")}:
             wrong.append((alert, pair))
     assert wrong == []
     assert min(pairs["error", "never"], pairs["none", "always"], pairs["warning", "at times"]) >= 10

@@ -5,7 +5,7 @@ a bucket under another number, and a shard sees only its own targets.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache, cached_property
 from itertools import islice
@@ -27,6 +27,7 @@ from scrapeplan.rules.promql.expressions import (
 )
 from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
 from scrapeplan.rules.series import exporters, number_labels, recording_rules
+from scrapeplan.rules.series.exporters import Exporter
 from scrapeplan.rules.series.index import ScrapeIndex
 from scrapeplan.rules.series.matching import Match
 from scrapeplan.rules.series.number_labels import Misspelling
@@ -36,8 +37,8 @@ from scrapeplan.targets.prometheus import versions
 _DEFAULT_LOOKBACK_MS = 300_000
 # A longer chain of recording rules is not followed.
 _MAX_DEPTH = 20
-# With one sample these give 0, where `rate` and its like give nothing.
-_GIVE_ZERO = ("changes", "resets")
+# `anchored` and `smoothed` let a range use samples from outside it.
+_EXTENDED_RANGES = "promql-extended-range-selectors"
 _NO_LABELS = LabelFlow(only=frozenset())
 
 
@@ -58,15 +59,24 @@ class FiringFault(NamedTuple):
     certainty: Certainty
     selector: SeriesSelector
     window: Window
-    # The scrapes or recording rules that give the series, and the time between their samples.
+    # The scrapes or recording rules that give the series. Empty for the range of a subquery.
     sources: Sequence[Scrape] | Sequence[PromqlRule]
+    # The shortest time between two samples of a source, and the window's range or the lookback.
     interval_ms: int = 0
-    # For how long in each interval the selector has data.
-    present_ms: int = 0
+    span_ms: int = 0
     # What the query gives while the selector has no data.
     result: Result = "empty"
     # The recording rules between the query and the selector, the outermost first.
     recorders: tuple[PromqlRule, ...] = ()
+
+    @property
+    def present_ms(self) -> int:
+        """For how long in each interval the selector has data."""
+        return self.present_at(self.interval_ms)
+
+    def present_at(self, interval_ms: int) -> int:
+        """Returns for how long in each such interval the selector would have data."""
+        return max(0, self.span_ms - (self.window.samples_needed - 1) * interval_ms)
 
     @property
     def is_lasting(self) -> bool:
@@ -85,6 +95,8 @@ class Evaluator(NamedTuple):
     # An alert's `for`.
     pending_ms: int = 0
     shards: int = 1
+    # The server's `evaluationInterval`, which a subquery without a step takes. 0 if not known.
+    subquery_step_ms: int = 0
 
 
 class FiringJudge:
@@ -92,7 +104,7 @@ class FiringJudge:
 
     def __init__(self, loading: Loading, index: ScrapeIndex, inventory: Inventory) -> None:
         self._loading, self._index, self._inventory = loading, index, inventory
-        self.of_rule = cache(self._of_rule)
+        self.all_of_rule = cache(self._all_of_rule)
         self._of_object = cache(self._evaluator_of_object)
         self._slower_than = cache(self._scrapes_slower_than)
         self._recorded: dict[tuple[SeriesSelector, Scope, bool], list[FiringFault]] = {}
@@ -104,27 +116,29 @@ class FiringJudge:
         servers = self._inventory.of_kind("Prometheus")
         return max(map(_lookback_ms, servers), default=_DEFAULT_LOOKBACK_MS)
 
-    def _of_rule(self, rule: PromqlRule) -> list[FiringFault]:
+    def of_rule(self, rule: PromqlRule) -> list[FiringFault]:
         """Returns the gravest fault of each kind that a loaded rule has."""
+        return gravest(self.all_of_rule(rule))
+
+    def _all_of_rule(self, rule: PromqlRule) -> list[FiringFault]:
         faults = self.of_query(rule.expression, self.evaluator(rule))
         # Recording each shard's part is right where a querier adds the parts up.
         return [fault for fault in faults if rule.kind == "alert" or fault.kind != "shards"]
 
     def evaluator(self, rule: PromqlRule) -> Evaluator:
         """Returns how the servers that load the rule evaluate it."""
-        scope, namespace, lookback, interval, _, shards = self._of_object(rule.resource.ref)
-        interval = _milliseconds(rule.interval) or interval
-        return Evaluator(scope, namespace, lookback, interval, _milliseconds(rule.pending), shards)
+        server = self._of_object(rule.resource.ref)
+        interval_ms = _milliseconds(rule.interval) or server.interval_ms
+        return server._replace(interval_ms=interval_ms, pending_ms=_milliseconds(rule.pending))
 
     def of_query(self, expression: PromqlExpression, evaluator: Evaluator) -> list[FiringFault]:
-        """Returns the gravest fault of each kind that the query has."""
+        """Returns the faults of all the query's selectors."""
         uses = expression.uses
         by_use = [
             list(self._of_use(use, window, evaluator))
             for use, window in zip(uses, expression.windows, strict=True)
         ]
-        # Experimental syntax such as `anchored` changes which samples a range needs.
-        if not any(by_use) or expression.features:
+        if not any(by_use) or any(flag == _EXTENDED_RANGES for _, flag in expression.features):
             return []
         is_empty = [
             any(fault.is_lasting and fault.certainty is Certainty.ALWAYS for fault in own)
@@ -139,8 +153,7 @@ class FiringJudge:
                 continue
             for fault in own:
                 faults.append(self._in_query(fault._replace(result=result), use, evaluator))
-        ordered = sorted(filter(None, reversed(faults)), key=lambda fault: fault.certainty)
-        return list({fault.kind: fault for fault in ordered}.values())
+        return list(filter(None, faults))
 
     def _in_query(
         self, fault: FiringFault, use: SelectorUse, evaluator: Evaluator
@@ -157,7 +170,7 @@ class FiringJudge:
         if fault.result == "absent" and evaluator.pending_ms >= gap_ms:
             return None
         # Each gap holds an evaluation, which starts `for` again before it has run out.
-        is_reset = 0 < step_ms < gap_ms and (
+        is_reset = 0 < step_ms <= gap_ms and (
             math.ceil(evaluator.pending_ms / step_ms) * step_ms >= fault.present_ms
         )
         # Targets are scraped at different moments, so an aggregate of them may have no gap.
@@ -170,6 +183,10 @@ class FiringJudge:
     ) -> Iterator[FiringFault]:
         """Yields the faults of one selector. Each kind is first ruled out by a cheap test."""
         selector, scope = use.selector, evaluator.scope
+        # An inner subquery runs on round times, at which Prometheus 2 finds one sample more.
+        for subquery, step_ms in window.subqueries[:1]:
+            step_ms = step_ms or evaluator.subquery_step_ms
+            yield from _gap(selector, subquery, evaluator, (), step_ms, Certainty.ALWAYS)
         if self._loading.records(selector.metric) and (
             recorders := self._loading.recorders(selector, scope)
         ):
@@ -210,7 +227,7 @@ class FiringJudge:
             flows = (_NO_LABELS if is_combined else use.flow for use in rule.expression.uses)
             uses = map(SelectorUse, inputs, flows)
             narrowed = rule.expression._replace(uses=tuple(uses))
-            own = self.of_query(narrowed, self.evaluator(rule))
+            own = gravest(self.of_query(narrowed, self.evaluator(rule)))
             empty = [f for f in own if f.certainty is Certainty.ALWAYS and f.result == "empty"]
             has_data |= not empty
             split = [f for f in own if f.kind == "shards" and scope and not is_remote]
@@ -233,20 +250,53 @@ class FiringJudge:
         if matches := self._index.best(selector, scope):
             scrapes, certainty = _faulty(matches, selector, lambda s: s.interval_ms > limit_ms)
         else:
-            scrapes, certainty = list(_untied(slow, selector, scope)), Certainty.UNTIED
-        if certainty is Certainty.UNTIED and window.range_ms and not selector.job:
-            # Short ranges are common, so an untied one is held only against likely scrapes.
-            scrapes = [
-                scrape
-                for scrape in scrapes
-                if evaluator.namespace in (scrape.monitor.namespace, scrape.object.namespace)
-                or _is_named_after(selector, scrape)
-            ]
+            scrapes, certainty = self._suspects(selector, window, evaluator, slow), Certainty.UNTIED
         if scrapes:
             if not all(map(self._has_known_interval, scrapes)):
                 certainty = Certainty.UNTIED
             shortest = min(scrape.interval_ms for scrape in scrapes)
             yield from _gap(selector, window, evaluator, scrapes, shortest, certainty)
+
+    def _suspects(
+        self, selector: SeriesSelector, window: Window, evaluator: Evaluator, slow: ScrapeIndex
+    ) -> list[Scrape]:
+        """Returns the slow scrapes that may give the series of a selector which is not tied.
+
+        Short ranges are common, so a team's own are held only against the scrapes near it.
+        """
+
+        def is_near(scrape: Scrape) -> bool:
+            namespaces = scrape.monitor.namespace, scrape.object.namespace
+            return evaluator.namespace in namespaces or _is_named_after(selector, scrape)
+
+        if exporter := exporters.of_metric(selector.metric):
+            # The exporter may run under a name that does not give it away.
+            wanted = exporter if exporter in self._exporters else None
+            candidates = slow.open_ended if selector.job else slow.scrapes
+            alike = (s for s in candidates if s.exporter == wanted and s.is_in(evaluator.scope))
+            return list(alike if wanted else filter(is_near, alike))
+        scrapes = _untied(slow, selector, evaluator.scope)
+        is_of_any_team = (
+            evaluator.namespace not in self._team_namespaces
+            and _first_word(selector) not in self._words_of_names
+        )
+        if selector.job or not window.range_ms or is_of_any_team:
+            return list(scrapes)
+        return list(filter(is_near, scrapes))
+
+    @cached_property
+    def _exporters(self) -> set[Exporter | None]:
+        return {scrape.exporter for scrape in self._index.scrapes}
+
+    @cached_property
+    def _team_namespaces(self) -> set[str]:
+        """The namespaces that have scraped objects, and no server."""
+        servers = {server.ref.namespace for server in self._inventory.of_kind(*kinds.RULERS)}
+        return {scrape.object.namespace for scrape in self._index.scrapes} - servers
+
+    @cached_property
+    def _words_of_names(self) -> set[str]:
+        return {word for scrape in self._index.scrapes for word in scrape.object.name.split("-")}
 
     def _of_number(
         self, selector: SeriesSelector, window: Window, scope: Scope, misspelt: Misspelling
@@ -300,7 +350,9 @@ class FiringJudge:
         lookback = max(_lookback_ms(ruler.resource) for ruler in known)
         interval = max(_milliseconds(ruler.evaluation_interval) for ruler in known)
         shards = min(ruler.resource.spec.get("shards", 1) for ruler in known) if scope else 1
-        return Evaluator(scope, ref.namespace, lookback, interval, 0, shards)
+        return Evaluator(
+            scope, ref.namespace, lookback, interval, 0, shards, interval if scope else 0
+        )
 
     def _scrapes_slower_than(self, interval_ms: int) -> ScrapeIndex:
         scrapes = self._index.scrapes
@@ -325,6 +377,14 @@ class FiringJudge:
         )
 
 
+def gravest(faults: Iterable[FiringFault]) -> list[FiringFault]:
+    """Returns the gravest fault of each kind, and of equal ones the first."""
+    by_kind: dict[str, FiringFault] = {}
+    for fault in sorted(faults, key=lambda f: (f.certainty, f.is_lasting), reverse=True):
+        by_kind.setdefault(fault.kind, fault)
+    return list(by_kind.values())
+
+
 def _gap(
     selector: SeriesSelector,
     window: Window,
@@ -334,15 +394,20 @@ def _gap(
     certainty: Certainty,
 ) -> Iterator[FiringFault]:
     """Yields a fault if samples at this interval leave the window without those that it needs."""
-    length_ms = window.range_ms or evaluator.lookback_ms
-    present_ms = max(0, length_ms - (window.samples_needed - 1) * interval_ms)
-    # A subquery looks at many moments, so it bridges gaps.
-    if present_ms >= interval_ms or (present_ms and window.is_in_subquery):
+    span_ms = window.range_ms or evaluator.lookback_ms
+    if span_ms >= window.samples_needed * interval_ms:
         return
-    if window.function in _GIVE_ZERO:
-        certainty = min(certainty, Certainty.PARTLY)
     kind: Literal["range", "lookback"] = "range" if window.range_ms else "lookback"
-    yield FiringFault(kind, certainty, selector, window, sources, interval_ms, present_ms)
+    fault = FiringFault(kind, certainty, selector, window, sources, interval_ms, span_ms)
+    present_ms = fault.present_ms
+    for subquery, step_ms in window.subqueries if present_ms else ():
+        # A subquery bridges the gaps if it is longer than one, and cannot step over the data.
+        step_ms = step_ms or evaluator.subquery_step_ms
+        if step_ms <= present_ms and subquery.range_ms >= interval_ms - present_ms + step_ms:
+            return
+    if window.gives_zero or (present_ms and window.subqueries):
+        certainty = min(certainty, Certainty.PARTLY)
+    yield fault._replace(certainty=certainty)
 
 
 def _keeps_targets_apart(flow: LabelFlow, sources: Sequence[Scrape | PromqlRule]) -> bool:
@@ -378,7 +443,11 @@ def _untied(index: ScrapeIndex, selector: SeriesSelector, scope: Scope) -> Itera
 
 def _is_named_after(selector: SeriesSelector, scrape: Scrape) -> bool:
     """Returns whether the metric's first word is one of the scraped object's name."""
-    return selector.metric.partition("_")[0] in scrape.object.name.split("-")
+    return _first_word(selector) in scrape.object.name.split("-")
+
+
+def _first_word(selector: SeriesSelector) -> str:
+    return selector.metric.partition("_")[0]
 
 
 def _lookback_ms(server: Resource) -> int:

@@ -1,11 +1,9 @@
 """Rules that have their targets and still cannot fire, in `check` and in `diff`."""
 
-import json
-
 from scrapeplan.rules.series.number_labels import stored_form
 from tests.builders import manifest, rows
 from tests.features.diff.comparing import compare
-from tests.rules.worlds import analysed, app, kubelet, rule_object, server, thanos_ruler
+from tests.rules.worlds import analysed, app, dashboard, kubelet, rule_object, server, thanos_ruler
 
 RANGE, STALE = "rule/short-range", "rule/stale-series"
 NUMBER, SHARDED = "rule/number-format", "rule/sharded"
@@ -42,6 +40,48 @@ def two_endpoints(first, second):
     two_samples=([THREE, *every("30s"), alert(RATE)], []),
     two_at_times=([THREE, *every("40s"), alert(RATE)], [("warning", RANGE)]),
     always_zero=([THREE, *every("1m"), alert('changes(x{job="web"}[1m])')], [("warning", RANGE)]),
+    never_above_zero=(
+        [THREE, *every("1m"), alert('sum(changes(x{job="web"}[1m])) > 0')],
+        [("error", RANGE)],
+    ),
+    zero_is_what_it_wants=(
+        [THREE, *every("1m"), alert('changes(x{job="web"}[1m]) == 0')],
+        [("warning", RANGE)],
+    ),
+    zeros_are_counted=(
+        [THREE, *every("1m"), alert('count(changes(x{job="web"}[1m])) > 0')],
+        [("warning", RANGE)],
+    ),
+    zero_is_kept_by_bool=(
+        [THREE, *every("1m"), alert('changes(x{job="web"}[1m]) > bool 0')],
+        [("warning", RANGE)],
+    ),
+    gap_of_one_evaluation=(
+        [THREE, *every("1m"), alert('rate(x{job="web"}[90s])', "5m")],
+        [("error", RANGE)],
+    ),
+    subquery_of_one_step=([THREE, *app(), alert("deriv(sum(x)[1m:1m])")], [("error", RANGE)]),
+    subquery_of_two_steps=([THREE, *app(), alert("deriv(sum(x)[1m:])")], []),
+    subquery_shorter_than_the_gap=(
+        [THREE, *every("15m"), alert('max_over_time(x{job="web"}[2m:])', "10m")],
+        [("warning", STALE)],
+    ),
+    subquery_longer_than_the_gap=(
+        [THREE, *every("15m"), alert('max_over_time(x{job="web"}[1h:])', "10m")],
+        [],
+    ),
+    subquery_steps_over_the_data=(
+        [THREE, *every("1m"), alert('max_over_time(rate(x{job="web"}[70s])[1h:1m])')],
+        [("warning", RANGE)],
+    ),
+    with_an_experimental_function=(
+        [
+            server(enableFeatures=["promql-experimental-functions"]),
+            *every("1m"),
+            alert(f'sort_by_label({RATE}, "a")'),
+        ],
+        [("error", RANGE)],
+    ),
     the_servers_interval=([server(scrapeInterval="1m"), *app(), alert(RATE)], [("error", RANGE)]),
     stated_without_a_server=([*every("1m"), alert(RATE)], [("error", RANGE)]),
     assumed_without_a_server=([*app(), alert('rate(x{job="web"}[30s])')], []),
@@ -187,12 +227,6 @@ def test_stored_numbers(written, stored):
     assert stored_form(written) == stored
 
 
-def dashboard(query):
-    board = {"title": "Web", "panels": [{"title": "A", "targets": [{"expr": query}]}]}
-    labels = {"grafana_dashboard": "1"}
-    return manifest("v1", "ConfigMap", "web", labels=labels, data={"web.json": json.dumps(board)})
-
-
 def autoscaler(query):
     metadata = {"serverAddress": "http://prometheus-operated.monitoring:9090", "query": query}
     triggers = [{"type": "prometheus", "name": "A", "metadata": metadata}]
@@ -200,8 +234,12 @@ def autoscaler(query):
     return manifest("keda.sh/v1alpha1", "ScaledObject", "web", spec=spec)
 
 
-def slower(interval, *readers):
-    return [THREE, *app(), *readers], [THREE, *every(interval), *readers]
+def slower(interval, *others, former="30s"):
+    return [THREE, *every(former), *others], [THREE, *every(interval), *others]
+
+
+def renamed(monitor):
+    return monitor | {"metadata": monitor["metadata"] | {"name": "renamed"}}
 
 
 def edited(old, new, *others):
@@ -297,7 +335,68 @@ FALLBACK = {
     never_fired=(edited(alert(RATE), alert(RATE + "0"), THREE, *every("1m")), None, []),
     bridged=(slower("15m", alert('max_over_time(x{job="web"}[1h])')), None, []),
     untied_beside_it=(slower("1m", alert("rate(x[1m])")), None, ["unknown"]),
-    untied_elsewhere=(slower("1m", alert("rate(x[1m])", namespace="other")), None, []),
+    untied_of_another_team=(
+        slower("1m", *app("api", "other"), alert("rate(x[1m])", namespace="other")),
+        None,
+        [],
+    ),
+    untied_beside_the_server=(
+        slower("1m", *app("api", "monitoring"), alert("rate(x[1m])", namespace="monitoring")),
+        None,
+        ["unknown"],
+    ),
+    untied_and_named_after_another=(
+        slower("1m", *app("redis"), alert("rate(redis_x[1m])", namespace="monitoring")),
+        None,
+        [],
+    ),
+    tied_by_its_namespace=(
+        slower("1m", *app("api", "a"), alert('rate(x{namespace="shop"}[1m])', namespace="a")),
+        None,
+        ["unknown"],
+    ),
+    untied_with_labels_of_others=(slower("1m", alert('rate(x{namespace="a"}[1m])')), None, []),
+    exporter_under_another_name=(slower("1m", alert("rate(node_x[1m])")), None, ["unknown"]),
+    exporter_is_another_job=(slower("1m", kubelet(), alert("rate(container_x[1m])")), None, []),
+    from_gaps_to_nothing=(slower("2m", alert("rate(x[90s])"), former="1m"), None, ["unknown"]),
+    from_nothing_to_gaps=(slower("1m", alert("rate(x[90s])"), former="2m"), None, []),
+    a_second_selector=(
+        slower("3m", alert("rate(x[3m]) or rate(y[1m])"), former="1m"),
+        None,
+        ["unknown"],
+    ),
+    a_second_job=(
+        slower(
+            "1m", *app("api", interval="1m"), *app("db"), alert('rate(x{job=~"web|api|db"}[1m])')
+        ),
+        "spec.endpoints[0].interval of",
+        ["blind"],
+    ),
+    hidden_by_a_default=(
+        slower("1m", alert('(sum(rate(x{job="web"}[1m])) or vector(0)) > 1')),
+        "spec.endpoints[0].interval of",
+        ["blind"],
+    ),
+    gaps_in_a_recorded_series=(
+        slower("15m", recording(GAUGE), alert("job:x", "10m")),
+        None,
+        ["unknown"],
+    ),
+    default_step_of_a_subquery=(
+        edited(server(), server(evaluationInterval="5m"), *app(), alert("deriv(sum(x)[5m:])")),
+        "spec.evaluationInterval",
+        ["blind"],
+    ),
+    monitor_renamed_too=(
+        edited(app()[2], renamed(every("1m")[2]), THREE, *app()[:2], alert("rate(x[1m])")),
+        None,
+        ["unknown"],
+    ),
+    panel_with_both_kinds_of_range=(
+        slower("1m", dashboard(f'{RATE} / rate(y{{job="web"}}[$__rate_interval])')),
+        "spec.endpoints[0].interval of",
+        [],
+    ),
     untied_and_stale=(slower("15m", alert("x > 1", namespace="other")), None, ["unknown"]),
     untied_and_a_new_target=(
         ([THREE, alert("x > 1")], [THREE, *every("15m"), alert("x > 1")]),

@@ -58,9 +58,9 @@ def describe(fault: FiringFault) -> str:
             f"Prometheus 3 stores {quoted(misspelt.stored)}, which {misspelt.matcher}{via} misses"
         )
     scrapes = [source for source in fault.sources if isinstance(source, Scrape)]
-    source = (
-        f"{some(scrape.monitor for scrape in scrapes)} scrapes" if scrapes else "a rule records"
-    )
+    source = "a rule records" if fault.sources else "a subquery evaluates"
+    if scrapes:
+        source = f"{some(scrape.monitor for scrape in scrapes)} scrapes"
     pace = f"{source} {metric} every {spelled(fault.interval_ms)}"
     if fault.kind == "lookback":
         return f"{pace}, and a sample{via} is seen for only {spelled(fault.present_ms)}"
@@ -81,7 +81,8 @@ def fix(fault: FiringFault) -> str:
         return f"Shorten the interval to {spelled(fault.present_ms)} or less, or read {wrapped}."
     # Twice the least that works leaves room for a late or failed scrape.
     advised = spelled(2 * fault.window.samples_needed * fault.interval_ms)
-    return f"Widen the range to [{advised}], or shorten the interval."
+    pace = "interval" if fault.sources else "subquery's step"
+    return f"Widen the range to [{advised}], or shorten the {pace}."
 
 
 def _effect(rule: PromqlRule, fault: FiringFault) -> str:

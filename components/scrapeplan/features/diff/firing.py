@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from scrapeplan.checks.rule import firing as firing_checks
@@ -16,12 +16,13 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource
 from scrapeplan.rules import readers
-from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault, FiringJudge
+from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault, FiringJudge, gravest
 from scrapeplan.rules.impact.alerts import AffectedReader, State, affected_reader
 from scrapeplan.rules.impact.rule_versions import RuleVersions
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.promql import dashboard_queries
+from scrapeplan.rules.series import matching
 from scrapeplan.rules.series.scrapes import Scrape
 
 # For each kind of fault, the fields of a server that can cause it.
@@ -38,7 +39,8 @@ _DOUBTS = {
     "shards": "may see only one shard's series",
 }
 _INTERVALS = frozenset({"interval", "scrapeInterval"})
-_VARIABLE_RANGE = re.compile(r"\[[^\]]*[$\[]")
+# A range that a Grafana variable sets, and the length that it is read as.
+_VARIABLE_RANGE, _VARIABLE_RANGE_MS = re.compile(r"\[[^\]]*[$\[]"), 300_000
 
 
 class _NewFault(NamedTuple):
@@ -48,14 +50,58 @@ class _NewFault(NamedTuple):
     rule_edits: Sequence[Cause] = ()
 
 
+class _Base:
+    """Tells which faults the base of a change did not have."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+
+    def new_among(
+        self, faults: Iterable[FiringFault], old_faults: Sequence[FiringFault]
+    ) -> list[FiringFault]:
+        """Returns the gravest new fault of each kind, given the reader's faults in the base."""
+        return gravest(
+            fault
+            for fault in faults
+            if self._is_new(fault, [old for old in old_faults if old.kind == fault.kind])
+        )
+
+    def _is_new(self, fault: FiringFault, alike: Sequence[FiringFault]) -> bool:
+        """Returns whether the reader newly fails for sure, or gets less from one of its sources."""
+        if any(old.certainty is Certainty.ALWAYS for old in alike):
+            return False
+        if fault.certainty is Certainty.ALWAYS:
+            return True
+        alike = [old for old in alike if old.selector.metric == fault.selector.metric]
+        if fault.kind in ("number", "shards"):
+            return all(old.certainty < fault.certainty for old in alike)
+        old_shares = dict[Hashable, float]()
+        for key, _, share in (item for old in alike for item in _shares_with_data(old)):
+            old_shares[key] = min(share, old_shares.get(key, 1))
+        return any(
+            share < old_shares.get(key, 1) and (not scrape or self._may_have_given(scrape, fault))
+            for key, scrape, share in _shares_with_data(fault)
+        )
+
+    def _may_have_given(self, scrape: Scrape, fault: FiringFault) -> bool:
+        """Returns False for a target that the change adds, or that the selector cannot match."""
+        is_old = _endpoint(scrape) in self._endpoints
+        return is_old and any(matching.matches([scrape], fault.selector))
+
+    @cached_property
+    def _endpoints(self) -> set[Hashable]:
+        return set(map(_endpoint, self.side.analysis.rules.index.scrapes))
+
+
 def with_new_faults(report: Report, before: Side, after: Side) -> Report:
     """Returns the report with each reader that is now sure to fail as blind.
 
-    A rule that may fail has a new warning already. What else may fail is added as unknown.
+    A reader that may fail is added as unknown. For shards, a rule's new warning is enough.
     """
     blind = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
     doubtful = defaultdict[tuple[Cause, str], list[str]](list)
-    new_faults = [*_of_rules(before, after), *_of_other_readers(before, after)]
+    base = _Base(before)
+    new_faults = [*_of_rules(base, after), *_of_other_readers(base, after)]
     if not new_faults:
         return report
     source_edits = _SourceEdits(report.impacts, before, after)
@@ -63,10 +109,13 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
         causes = tuple(dict.fromkeys((*rule_edits, *source_edits.of(fault))))
         causes = causes or (Cause(f"{reader.name} now reads other series", reader.location),)
         is_checked = reader.object in after.analysis.rules.loading.scopes
+        is_tied = fault.certainty is not Certainty.UNTIED
         if fault.certainty is Certainty.ALWAYS:
             state: State = "fires" if fault.result == "absent" else "silent"
             blind[causes].append(affected_reader(reader, fault.selector, state))
-        elif fault.certainty is Certainty.UNTIED or not is_checked:
+        elif is_tied and fault.kind == "range" and fault.is_lasting:
+            blind[causes].append(affected_reader(reader, fault.selector, "partial"))
+        elif not (is_tied and is_checked and fault.kind == "shards"):
             doubtful[causes[0], fault.kind].append(reader.name)
     costs = []
     for causes, affected in blind.items():
@@ -84,29 +133,26 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
     return replace(report, costs=(*report.costs, *costs), unknown=(*report.unknown, *unknown))
 
 
-def _of_rules(before: Side, after: Side) -> Iterator[_NewFault]:
+def _of_rules(base: _Base, after: Side) -> Iterator[_NewFault]:
     """Yields the faults that a rule has now, and that its loaded version in the base lacked."""
     if not after.inventory.of_kind("PrometheusRule"):
         return
-    old_rules, new_rules = blindness.loadings(before, after)
+    old_rules, new_rules = blindness.loadings(base.side, after)
     judge = _judge(after, new_rules)
-    faulty = [rule for rule, _ in new_rules.loaded if judge.of_rule(rule)]
+    faulty = [rule for rule, _ in new_rules.loaded if judge.all_of_rule(rule)]
     if not faulty:
         return
-    old_judge = _judge(before, old_rules)
+    old_judge = _judge(base.side, old_rules)
     predecessors = RuleVersions(old_rules, new_rules).predecessors
     for rule in faulty:
         former = predecessors.get(rule)
         if former is None or former.object not in old_rules.scopes:
             continue
-        for fault in judge.of_rule(rule):
-            if _is_new(fault, old_judge.of_rule(former), before):
-                recorders = (source for source in fault.sources if isinstance(source, PromqlRule))
-                chain = filter(predecessors.get, (rule, *fault.recorders, *recorders))
-                causes = [
-                    cause for link in chain for cause in _rule_edits(predecessors[link], link)
-                ]
-                yield _NewFault(rule, fault, causes)
+        for fault in base.new_among(judge.all_of_rule(rule), old_judge.all_of_rule(former)):
+            recorders = (source for source in fault.sources if isinstance(source, PromqlRule))
+            chain = filter(predecessors.get, (rule, *fault.recorders, *recorders))
+            causes = [cause for link in chain for cause in _rule_edits(predecessors[link], link)]
+            yield _NewFault(rule, fault, causes)
 
 
 def _judge(side: Side, loading: Loading) -> FiringJudge:
@@ -119,30 +165,26 @@ def _judge(side: Side, loading: Loading) -> FiringJudge:
     )
 
 
-def _of_other_readers(before: Side, after: Side) -> Iterator[_NewFault]:
+def _of_other_readers(base: _Base, after: Side) -> Iterator[_NewFault]:
     """Yields the new faults of the panels, autoscalers and their like that both sides have."""
     old_readers = defaultdict[tuple[Ref, str], list[Reader]](list)
-    for reader in _other_readers(before):
+    for reader in _other_readers(base.side):
         old_readers[reader.object, reader.name].append(reader)
     if not old_readers:
         return
     # Parsing thousands of queries takes seconds, and most changes can affect none.
-    old_pace = _pace(before)
+    old_pace = _pace(base.side)
     has_same_pace = all(old_pace.get(key, pace) == pace for key, pace in _pace(after).items())
     for reader in _other_readers(after):
         formers = old_readers[reader.object, reader.name]
         is_edited = all(former.queries != reader.queries for former in formers)
         if not formers or (has_same_pace and not is_edited):
             continue
-        for fault in _faults_of(reader, after):
-            old_faults = [old for former in formers for old in _faults_of(former, before)]
-            if _is_new(fault, old_faults, before):
-                changed = (
-                    [Cause(f"the query of {reader.name} changed", reader.location)]
-                    if is_edited
-                    else []
-                )
-                yield _NewFault(reader, fault, changed)
+        if faults := list(_faults_of(reader, after)):
+            old_faults = [old for former in formers for old in _faults_of(former, base.side)]
+            text = f"the query of {reader.name} changed"
+            for fault in base.new_among(faults, old_faults):
+                yield _NewFault(reader, fault, [Cause(text, reader.location)] if is_edited else [])
 
 
 def _other_readers(side: Side) -> list[Reader]:
@@ -169,28 +211,31 @@ def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
     """
     judge = side.analysis.rules.firing
     evaluator = Evaluator(reader.servers, reader.object.namespace, judge.longest_lookback_ms)
-    cap = Certainty.ALWAYS if reader.is_server_known else Certainty.PARTLY
+    cap = Certainty.ALWAYS if reader.is_server_known else Certainty.UNTIED
     for query in reader.queries:
         for fault in judge.of_query(dashboard_queries.parse(query), evaluator):
-            is_variable = not fault.recorders and _VARIABLE_RANGE.search(query)
+            is_stand_in = not fault.recorders and fault.span_ms == _VARIABLE_RANGE_MS
+            is_variable = is_stand_in and _VARIABLE_RANGE.search(query)
             is_cosmetic = reader.kind == "panel" and fault.certainty is not Certainty.ALWAYS
             if fault.kind != "range" or not (is_variable or is_cosmetic):
                 yield fault._replace(certainty=min(fault.certainty, cap))
 
 
-def _is_new(fault: FiringFault, old_faults: Sequence[FiringFault], before: Side) -> bool:
-    """Returns whether the fault is graver than the base's or, if untied, has another suspect."""
-    alike = [old for old in old_faults if old.kind == fault.kind]
-    if fault.certainty is not Certainty.UNTIED or fault.kind in ("number", "shards"):
-        return all(old.certainty < fault.certainty for old in alike)
-    # A target that the change adds cannot have given the reader its series.
-    suspects = _pools(fault).difference(*map(_pools, alike))
-    old_pools = (scrape.job.name for scrape in before.analysis.rules.index.scrapes)
-    return bool(suspects) and not suspects.isdisjoint(old_pools)
+def _shares_with_data(fault: FiringFault) -> Iterator[tuple[Hashable, Scrape | None, float]]:
+    """Yields each scrape, after its key, with the share of the time in which it gives data.
+
+    Recording rules and subqueries count as one source, with None for the key and the scrape.
+    """
+    scrapes = [source for source in fault.sources if isinstance(source, Scrape)]
+    for scrape in scrapes:
+        yield _endpoint(scrape), scrape, fault.present_at(scrape.interval_ms) / scrape.interval_ms
+    if not scrapes:
+        yield None, None, fault.present_ms / fault.interval_ms
 
 
-def _pools(fault: FiringFault) -> set[str]:
-    return {source.job.name for source in fault.sources if isinstance(source, Scrape)}
+def _endpoint(scrape: Scrape) -> Hashable:
+    """Returns a key that stays the same when a port is renumbered or a monitor renamed."""
+    return scrape.object, (scrape.target or scrape.job).path
 
 
 def _rule_edits(old: PromqlRule, new: PromqlRule) -> Iterator[Cause]:
@@ -219,7 +264,8 @@ class _SourceEdits:
                     self._by_pool[new.pool] += impact.causes
 
     def of(self, fault: FiringFault) -> Iterator[Cause]:
-        for pool in sorted(_pools(fault)) if fault.kind in ("range", "lookback") else ():
+        pools = {source.job.name for source in fault.sources if isinstance(source, Scrape)}
+        for pool in sorted(pools) if fault.kind in ("range", "lookback") else ():
             yield from self._by_pool[pool]
             # A job whose targets cannot be listed has no impact that would name the edit.
             if monitor := self._unlisted.get(pool):

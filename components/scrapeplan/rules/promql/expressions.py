@@ -12,6 +12,7 @@ from promql_parser import (
     BinaryExpr,
     Call,
     MatrixSelector,
+    ParenExpr,
     SubqueryExpr,
     VectorSelector,
 )
@@ -25,10 +26,16 @@ MAX_OPERATIONS = 1000
 
 _OPERATION = re.compile(r"[-+*/%^<>(\[]|==|!=|(?<![a-z_])(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _LITERALS = (promql_parser.NumberLiteral, promql_parser.StringLiteral)
-# The functions that compare the samples of a range with each other.
-_NEED_TWO_SAMPLES = frozenset(
-    {"changes", "delta", "deriv", "idelta", "increase", "irate", "predict_linear", "rate", "resets"}
-)
+# The functions that compare the samples of a range with each other. With one sample, the first
+# kind gives 0 and the second gives nothing.
+_COUNT_STEPS = frozenset({"changes", "resets"})
+_NEED_TWO_SAMPLES = _COUNT_STEPS | {
+    *("delta", "deriv", "idelta", "increase", "irate", "predict_linear", "rate"),
+    *("double_exponential_smoothing", "holt_winters"),
+}
+# The aggregations that give 0 if all their inputs are 0.
+_KEEP_ZERO = ("sum", "avg", "min", "max")
+_MILLISECOND = timedelta(milliseconds=1)
 
 # "absent": the expression gives data only because an `absent()` in it finds no series.
 Result = Literal["data", "empty", "absent"]
@@ -59,17 +66,25 @@ class SelectorUse(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The span of time in which a selector looks for samples."""
+    """The span of time in which a selector or a subquery looks for samples."""
 
     # 0 for an instant selector, which looks back as far as the server lets it.
     range_ms: int = 0
     # The function that reads the range.
     function: str = ""
-    is_in_subquery: bool = False
+    # Whether a comparison such as `> 2` drops that function's result if it is 0.
+    drops_zero: bool = False
+    # The subqueries around it, the outermost first, each with its step. The default step is 0.
+    subqueries: tuple[tuple["Window", int], ...] = ()
 
     @property
     def samples_needed(self) -> int:
         return 2 if self.function in _NEED_TWO_SAMPLES else 1
+
+    @property
+    def gives_zero(self) -> bool:
+        """Whether one sample too few leaves a result of 0, and not an empty one."""
+        return self.function in _COUNT_STEPS and not self.drops_zero
 
 
 class PromqlExpression(NamedTuple):
@@ -189,13 +204,11 @@ def _flattened(tree: Any) -> PromqlExpression:
     steps: list[_Step] = []
     written: set[str] = set()
     windows: list[Window] = []
-    # Each node comes with the function that was last called above it, and whether a subquery was.
-    pending = [(tree, LabelFlow(), "", False)]
+    pending = [(tree, LabelFlow(), Window())]
     while pending:
-        node, flow, function, is_in_subquery = pending.pop()
-        window = Window(is_in_subquery=is_in_subquery)
+        node, flow, window = pending.pop()
         if type(node) is MatrixSelector:
-            window = Window(node.range // timedelta(milliseconds=1), function, is_in_subquery)
+            window = window._replace(range_ms=node.range // _MILLISECOND)
             node = node.vector_selector
         if type(node) is VectorSelector:
             steps.append(("selector", len(uses)))
@@ -204,12 +217,28 @@ def _flattened(tree: Any) -> PromqlExpression:
         else:
             step, operands = _operation(node, flow)
             steps.append(step)
-            function = node.func.name if type(node) is Call else function
-            is_in_subquery |= type(node) is SubqueryExpr
-            for operand, inner_flow in reversed(operands):
-                pending.append((operand, inner_flow, function, is_in_subquery))
+            inner_window = _window_inside(node, window)
+            pending += ((operand, inner, inner_window) for operand, inner in reversed(operands))
             written.update(filter(flow.keeps, _labels_written(node)))
     return PromqlExpression(tuple(uses), tuple(reversed(steps)), frozenset(written), tuple(windows))
+
+
+def _window_inside(node: Any, outer: Window) -> Window:
+    """Returns what a node and those around it decide about the windows of its operands."""
+    subqueries = outer.subqueries
+    if type(node) is Call:
+        name = node.func.name
+        return Window(0, name, outer.drops_zero and name in _COUNT_STEPS, subqueries)
+    if type(node) is SubqueryExpr:
+        own = outer._replace(range_ms=node.range // _MILLISECOND)
+        step_ms = node.step // _MILLISECOND if node.step else 0
+        return Window(subqueries=(*subqueries, (own, step_ms)))
+    if type(node) is BinaryExpr:
+        is_filter = str(node.op) == ">" and not (node.modifier and node.modifier.return_bool)
+        is_number = type(node.rhs) is promql_parser.NumberLiteral
+        return Window(0, "", is_filter and is_number and node.rhs.val >= 0, subqueries)
+    is_sum = type(node) is AggregateExpr and str(node.op) in _KEEP_ZERO
+    return outer if is_sum or type(node) is ParenExpr else Window(subqueries=subqueries)
 
 
 def _labels_written(node: Any) -> set[str]:
