@@ -221,6 +221,16 @@ def shortens_the_timeout(edit: FieldEdit) -> str | None:
     return None
 
 
+def goes_stale_for_unseen_rules(edit: FieldEdit) -> str | None:
+    """Doubts a scrape interval beyond the lookback, if the input has no rule to hold against it."""
+    rules = edit.scrapes.after.side.analysis.rules
+    lookback = rules.firing.longest_lookback_ms if not rules.loading.loaded else float("inf")
+    for old, new in edit.scrapes.target_pairs(edit.change):
+        if _milliseconds(old.interval) <= lookback < _milliseconds(new.interval):
+            return "its series now go stale between two scrapes"
+    return None
+
+
 def outlasts_the_lookback(edit: FieldEdit) -> str | None:
     """Doubts a delay that is longer than Prometheus's five-minute lookback."""
     is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS

@@ -161,7 +161,11 @@ _LIMITS = [
         "fallbackScrapeProtocol scrapeClassicHistograms",
         when.replaces_a_value,
     ),
-    read("each query's window is held against it", "interval scrapeInterval scrape_interval"),
+    read(
+        "each query's window is held against it",
+        "interval scrapeInterval scrape_interval",
+        when.goes_stale_for_unseen_rules,
+    ),
     read("it is the job's timeout", "scrapeTimeout timeout", when.shortens_the_timeout),
 ]
 _CONNECTION = read(
