@@ -108,6 +108,11 @@ WITH_KEEP = "the remote write to prometheus/central/central now has keep"
         None,
         ["unknown"],
     ),
+    series_may_collide=(
+        edited(SENDER, edge(write({"action": "labeldrop", "regex": "instance|pod"}))),
+        None,
+        ["unknown"],
+    ),
     write_removed=(
         edited(SENDER, edge()),
         "prometheus/monitoring/main no longer writes to",

@@ -12,6 +12,8 @@ from scrapeplan.rules import readers
 from scrapeplan.rules.impact.alerts import RuleComparison
 from scrapeplan.rules.impact.losses import ScrapeChange
 from scrapeplan.rules.readers.sidecar import Grafana
+from scrapeplan.rules.series import relabeling
+from scrapeplan.rules.series.remote_write import RemoteWrites
 
 _NOT_FOLLOWED = "where its samples arrive is not worked out"
 
@@ -31,6 +33,8 @@ def doubt(old: Resource | None, new: Resource, before: Side, after: Side) -> str
         return _NOT_FOLLOWED
     if new_rules.undecided_writes - old_rules.undecided_writes:
         return "it depends on labels of recorded series that the input does not show"
+    if _drops_instance(new_writes, new.ref) and not _drops_instance(old_writes, old.ref):
+        return "without `instance`, the series of two targets may collide at the receiver"
     receivers = {route[-1].receiver for route in old_writes.routes(old.ref)}
     if new.ref.kind == "PrometheusAgent":
         if not new_writes.routes(new.ref):
@@ -41,6 +45,11 @@ def doubt(old: Resource | None, new: Resource, before: Side, after: Side) -> str
         if names := _harmed_if_they_ask(receiver, before, after):
             return f"{some(names)} may ask {receiver}, and lose series there"
     return None
+
+
+def _drops_instance(writes: RemoteWrites, sender: Ref) -> bool:
+    rules = (rule for write in writes.by_sender.get(sender, ()) for rule in write.relabelings)
+    return any(relabeling.removes(rule, "instance") for rule in rules)
 
 
 def _harmed_if_they_ask(server: Ref, before: Side, after: Side) -> list[str]:
