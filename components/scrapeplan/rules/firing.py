@@ -116,6 +116,12 @@ class FiringJudge:
         servers = self._inventory.of_kind("Prometheus")
         return max(map(_lookback_ms, servers), default=_DEFAULT_LOOKBACK_MS)
 
+    @cached_property
+    def releases(self) -> dict[Ref | None, versions.Version]:
+        """The release of Prometheus that each server runs."""
+        servers = self._inventory.of_kind(*kinds.SERVERS)
+        return {server.ref: versions.parsed(server_flags.release(server)) for server in servers}
+
     def of_rule(self, rule: PromqlRule) -> list[FiringFault]:
         """Returns the gravest fault of each kind that a loaded rule has."""
         return gravest(self.all_of_rule(rule))
@@ -304,10 +310,10 @@ class FiringJudge:
         """Yields the fault of a selector that asks Prometheus 3 for `le="1"` or its like."""
 
         def rewrites(scrape: Scrape) -> bool:
-            is_prometheus = scrape.server is not None and scrape.server.kind in kinds.SERVERS
+            release = self.releases.get(scrape.server)
             written = (rule.target_label for rule in scrape.relabelings)
             is_kept = misspelt.matcher.label not in written
-            return is_prometheus and is_kept and scrape.job.version >= versions.THREE
+            return release is not None and release >= versions.THREE and is_kept
 
         if matches := self._index.best(selector, scope):
             scrapes, certainty = _faulty(matches, selector, rewrites)
@@ -318,7 +324,7 @@ class FiringJudge:
             is_closed = scope and scope.isdisjoint(self._loading.writes.open_servers)
             is_all = is_closed and not selector.job and len(scrapes) == len(candidates)
             certainty = Certainty.PARTLY if is_all else Certainty.UNTIED
-        is_version_assumed = any(scrape.job.version == versions.CURRENT for scrape in scrapes)
+        is_version_assumed = any(self.releases[s.server] == versions.CURRENT for s in scrapes)
         if is_version_assumed or not misspelt.is_whole:
             certainty = min(certainty, Certainty.PARTLY)
         if scrapes:

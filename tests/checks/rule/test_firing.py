@@ -143,6 +143,22 @@ def two_endpoints(first, second):
     absent_for_longer=([THREE, *every("15m"), alert('absent(x{job="web"})', "15m")], []),
     whole_number=([THREE, *app(), alert(BUCKET)], [("error", NUMBER)]),
     whole_number_under_two=([TWO, *app(), alert(BUCKET)], []),
+    image_ahead_of_the_version=(
+        [
+            server(version="v2.55.1", image="quay.io/prometheus/prometheus:v3.0.0"),
+            *app(),
+            alert(BUCKET),
+        ],
+        [("error", NUMBER)],
+    ),
+    image_behind_the_version=(
+        [
+            server(version="v3.5.0", image="prom/prometheus:v2.55.1@sha256:00"),
+            *app(),
+            alert(BUCKET),
+        ],
+        [],
+    ),
     version_not_stated=([server(), *app(), alert(BUCKET)], [("warning", NUMBER)]),
     no_server=([*app(), alert(BUCKET)], []),
     any_target=([THREE, *app(), alert('x_bucket{le="1"}')], [("warning", NUMBER)]),
@@ -295,6 +311,15 @@ FALLBACK = {
         ["blind"],
     ),
     upgrade=(edited(TWO, THREE, *app(), alert(BUCKET)), "spec.version of", ["blind", "unknown"]),
+    upgrade_of_the_image=(
+        edited(
+            *(server(image=f"prom/prometheus:{tag}", **FALLBACK) for tag in ("v2.55.1", "v3.5.0")),
+            *app(),
+            alert(BUCKET),
+        ),
+        "spec.image of",
+        ["blind"],
+    ),
     upgrade_with_a_fallback=(
         edited(server(version="v2.55.1", **FALLBACK), server(version="v3.5.0", **FALLBACK), *app()),
         None,
@@ -334,6 +359,7 @@ FALLBACK = {
     ),
     never_fired=(edited(alert(RATE), alert(RATE + "0"), THREE, *every("1m")), None, []),
     bridged=(slower("15m", alert('max_over_time(x{job="web"}[1h])')), None, []),
+    stale_with_no_rule_in_the_input=(slower("15m"), None, ["unknown"]),
     untied_beside_it=(slower("1m", alert("rate(x[1m])")), None, ["unknown"]),
     untied_of_another_team=(
         slower("1m", *app("api", "other"), alert("rate(x[1m])", namespace="other")),

@@ -29,7 +29,7 @@ from scrapeplan.rules.series.scrapes import Scrape
 _SERVER_FIELDS: dict[str, tuple[str, ...]] = {
     "range": ("evaluationInterval",),
     "lookback": ("evaluationInterval", "query"),
-    "number": ("version",),
+    "number": ("version", "image"),
     "shards": ("shards",),
 }
 _DOUBTS = {
@@ -197,7 +197,7 @@ def _pace(side: Side) -> dict[Hashable, object]:
     rules = side.analysis.rules
     pace: dict[Hashable, object] = {"lookback": rules.firing.longest_lookback_ms}
     for scrape in rules.index.scrapes:
-        pace[scrape.endpoint] = scrape.interval_ms, scrape.job.version
+        pace[scrape.endpoint] = scrape.interval_ms, rules.firing.releases.get(scrape.server)
     for rule, _ in rules.loading.loaded:
         if rule.kind == "record":
             pace[rule.name] = rules.firing.evaluator(rule).interval_ms

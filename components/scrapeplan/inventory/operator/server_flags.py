@@ -1,6 +1,19 @@
 """The command-line flags of a server's Prometheus, from its own fields and `additionalArgs`."""
 
+import re
+
 from scrapeplan.inventory.resources import Resource, as_mapping, as_text
+
+_IMAGE_RELEASE = re.compile(r"prometheus[^/:]*:v?([23]\.[0-9]+\.[0-9]+)[^/]*$")
+
+
+def release(server: Resource) -> str:
+    """Returns the release of Prometheus that runs, such as "3.5.0", or "" if none is stated.
+
+    The image's tag comes first, since `version` only tells the operator what to configure.
+    """
+    tagged = _IMAGE_RELEASE.search(as_text(server.spec.get("image")))
+    return tagged[1] if tagged else as_text(server.spec.get("version")).removeprefix("v")
 
 
 def features(server: Resource) -> frozenset[str]:
@@ -57,4 +70,4 @@ def _arguments(server: Resource) -> dict[str, str]:
 
 
 def _is_version_2(server: Resource) -> bool:
-    return as_text(server.spec.get("version")).removeprefix("v").startswith("2.")
+    return release(server).startswith("2.")
