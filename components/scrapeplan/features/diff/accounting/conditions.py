@@ -269,11 +269,11 @@ def shortens_an_unseen_lookback(edit: FieldEdit) -> str | None:
 
 def changes_the_major_version(edit: FieldEdit) -> str | None:
     """Doubts a step from Prometheus 3 to 2, and one to 3 unless each job has a fallback format."""
-    majors = {as_text(version).lstrip("v")[:2] for version in (edit.before, edit.after)}
-    is_crossed = edit.change.ref.kind in kinds.SERVERS and majors == {"2.", "3."}
-    if not is_crossed:
+    versions = (edit.change.before, edit.change.after)
+    old, new = (server_flags.release(server)[:2] if server else "" for server in versions)
+    if edit.change.ref.kind not in kinds.SERVERS or {old, new} != {"2.", "3."}:
         return None
-    if as_text(edit.after).lstrip("v").startswith("2."):
+    if new == "2.":
         return "Prometheus 2 stores `le` and `quantile` as each target writes them"
     side, server = edit.scrapes.after.side, edit.change.resource
     classes = as_mappings(server.spec.get("scrapeClasses"))

@@ -296,6 +296,7 @@ TABLE: dict[Role, Section] = {
             ),
             read("its rights are checked", "serviceAccountName"),
             read("it decides which features exist", "version", when.changes_the_major_version),
+            no_effect("a minor release scrapes alike", "image", when.changes_the_major_version),
             read(
                 "the server's own pods are predicted",
                 "replicas podMetadata hostNetwork portName listenLocal",
