@@ -320,6 +320,11 @@ FALLBACK = {
         "spec.image of",
         ["blind"],
     ),
+    upgrade_of_the_image_without_a_fallback=(
+        edited(*(server(image=f"prom/prometheus:{tag}") for tag in ("v2.55.1", "v3.5.0")), *app()),
+        None,
+        ["unknown"],
+    ),
     upgrade_with_a_fallback=(
         edited(server(version="v2.55.1", **FALLBACK), server(version="v3.5.0", **FALLBACK), *app()),
         None,
