@@ -41,11 +41,12 @@ class _Hit(NamedTuple):
     dead: DeadSelector
 
 
-@checker(WholeInput)
+@checker(WholeInput, is_slow=True)
 def rules_that_never_fire(whole: WholeInput, context: CheckContext) -> Iterator[Result]:
     """Yields a finding for each mistake that leaves rules without the series that they read."""
     evaluation, loaded = whole.rules, whole.rules.loading.loaded
-    if not loaded:
+    # One finding may stand for the rules of several objects, so all are judged or none.
+    if not any(whole.is_wanted(rule.resource.ref) for rule, _ in loaded):
         return
     judge = DeadSelectorJudge(evaluation, whole.settings.external_jobs, whole.live_series)
     hits_by_cause = defaultdict[Hashable, list[_Hit]](list)
