@@ -58,7 +58,10 @@ spec: {replicas: 2, configSecret: routes}
 apiVersion: v1
 kind: Secret
 metadata: {name: routes, namespace: monitoring}
-stringData: {alertmanager.yaml: "route: {receiver: pager}"}
+stringData:
+  alertmanager.yaml: |
+    route: {receiver: pager}
+    receivers: [{name: pager, webhook_configs: [{url: "https://pager.example.com"}]}]
 ---
 apiVersion: v1
 kind: Service

@@ -40,10 +40,11 @@ HARMLESS = {
         object metadata.namespace spec.podSelector.matchLabels.app spec.ingress.ports.port
         spec.ingress.from.namespaceSelector
     """,
-    "Prometheus": "spec.retention",
+    # The one route takes every alert to the pager, whatever its labels are.
+    "Prometheus": "spec.retention spec.externalLabels.cluster",
     "PrometheusRule": """
         object metadata.namespace spec.groups.name spec.groups.rules.alert spec.groups.rules.for
-        spec.groups.rules.annotations.summary
+        spec.groups.rules.annotations.summary spec.groups.rules.labels.severity
     """,
     "Service": "spec.ports.port spec.ports.targetPort",
     "ServiceMonitor": "spec.sampleLimit spec.selector.matchLabels.app spec.endpoints.interval",
