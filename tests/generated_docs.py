@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from scrapeplan.cli import running
 from tests.builders import ROOT
 
 MARKER = "<!-- `make docs` writes the rest of this page from the code. -->\n"
+# A flag that this many commands have, with the same meaning, is described only once.
+SHARED_BY = 4
 RENAME_A_PORT = """
     git init -q -b main && git add . && git commit -qm base
     sed -i '0,/name: metrics,/s//name: http-metrics,/' stacks/workloads/shop.yaml
@@ -83,20 +86,37 @@ def with_command_reference(text):
     """Returns the page with a section for each command after the marker."""
     group = typer.main.get_command(running.application([]))
     root = typer.Context(group, info_name="scrapeplan")
-    sections = [command_section(name, group.commands[name], root) for name in group.commands]
+    rows = {name: argument_rows(name, command, root) for name, command in group.commands.items()}
+    counts = Counter(row for own in rows.values() for row in own)
+    shared = [row for row, count in counts.items() if count >= SHARED_BY]
+    sections = [f"\n## Shared flags\n\nEach command names those that it takes.\n{table(shared)}"]
+    for name, command in group.commands.items():
+        sections.append(command_section(name, command, root, rows[name], shared))
     return text[: text.index(MARKER)] + MARKER + "".join(sections)
 
 
-def command_section(name, command, root):
+def argument_rows(name, command, root):
+    """Returns the flags and the meaning of each of a command's arguments."""
+    context = typer.Context(command, info_name=name, parent=root)
+    return [row for parameter in command.params if (row := parameter.get_help_record(context))]
+
+
+def command_section(name, command, root, rows, shared):
     context = typer.Context(command, info_name=name, parent=root)
     usage = " ".join(["scrapeplan", name, *command.collect_usage_pieces(context)])
-    records = filter(None, (each.get_help_record(context) for each in command.params))
-    rows = "".join(f"| `{flags}` | {as_markdown(meaning)} |\n" for flags, meaning in records)
-    # Inside a table, a bar needs its backslash even in code.
-    rows = re.sub(r"(?<=\S)\|(?=\S)", r"\\|", rows)
-    table = f"\n| Argument | Meaning |\n|---|---|\n{rows}" if rows else ""
     about = "\n\n".join(map(as_markdown, command.help.split("\n\n")))
-    return f"\n## {name}\n\n{about}\n\n```\n{usage}\n```\n{table}"
+    section = f"\n## {name}\n\n{about}\n\n```\n{usage}\n```\n"
+    section += table([row for row in rows if row not in shared])
+    if names := [f"`{re.search(r'--[a-z-]+', row[0])[0]}`" for row in rows if row in shared]:
+        section += f"\nIt takes these [shared flags](#shared-flags): {', '.join(names)}.\n"
+    return section
+
+
+def table(rows):
+    text = "".join(f"| `{flags}` | {as_markdown(meaning)} |\n" for flags, meaning in rows)
+    # Inside a table, a bar needs its backslash even in code.
+    text = re.sub(r"(?<=\S)\|(?=\S)", r"\\|", text)
+    return f"\n| Argument | Meaning |\n|---|---|\n{text}" if text else ""
 
 
 def as_markdown(help_text):
