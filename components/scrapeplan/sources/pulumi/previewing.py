@@ -21,7 +21,7 @@ from typing import NamedTuple
 from scrapeplan.errors import InputError, RemoteError
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.settings import PulumiSource
-from scrapeplan.sources.pulumi import values
+from scrapeplan.sources.pulumi import dropped_values, values
 from scrapeplan.sources.rendering import secrets
 from scrapeplan.sources.rendering.session import MAX_SECONDS, Session
 
@@ -46,9 +46,11 @@ class Printed(NamedTuple):
 
     export: Json
     config: Json
-    # Both are empty if the program was not previewed.
+    # The rest is empty if the program was not previewed.
     preview: Json
     plan: Json
+    # By URN, the values that the program gave to each Release that may have unknown ones.
+    release_values: Json
 
 
 _Finished = subprocess.CompletedProcess[str]
@@ -67,10 +69,11 @@ def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Pr
     """Starts Pulumi, once in a session. Returns a function that waits for what it prints."""
     folder = project_file(source, root).parent
 
-    def started(arguments: tuple[str, ...]) -> Future[_Finished]:
+    def started(arguments: tuple[str, ...], **env: str) -> Future[_Finished]:
         stack = [f"--stack={source.stack}"] if source.stack else []
         command = ["pulumi", *arguments, *stack, "--non-interactive", "--color=never"]
-        return session.once(f"{command} in {folder}", partial(_in_background, command, folder))
+        run = partial(_in_background, command, folder, env)
+        return session.once(f"{command} in {folder} with {env}", run)
 
     commands = (PREVIEW, EXPORT, CONFIG) if source.is_previewed else (EXPORT, CONFIG)
     running = {arguments: started(arguments) for arguments in commands}
@@ -80,22 +83,26 @@ def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Pr
             _documents(running[arguments].result(), source)[0] for arguments in (EXPORT, CONFIG)
         )
         if not source.is_previewed:
-            return Printed(export, config, {}, {})
+            return Printed(export, config, {}, {}, {})
         # The state is searched for secrets only if there is a message to keep them out of.
         known = chain(values.secrets_in(export), values.secrets_of_config(config))
-        return Printed(export, config, *_documents(running[PREVIEW].result(), source, 2, known))
+        preview, plan = _documents(running[PREVIEW].result(), source, 2, known)
+        # The trace is meant for debugging, so only a review that needs it depends on it.
+        urns = dropped_values.releases_in_doubt(preview)
+        trace = started(PREVIEW, **dropped_values.TRACE_TO_STDERR).result().stderr if urns else ""
+        return Printed(export, config, preview, plan, dropped_values.given_values(trace, urns))
 
     return printed
 
 
-def _in_background(command: list[str], folder: Path) -> Future[_Finished]:
+def _in_background(command: list[str], folder: Path, env: dict[str, str]) -> Future[_Finished]:
     """Runs a command in a thread that does not keep scrapeplan from exiting."""
     result = Future[_Finished]()
 
     def run() -> None:
         try:
             with _SLOTS:
-                result.set_result(_run(command, folder))
+                result.set_result(_run(command, folder, env))
         except Exception as error:
             result.set_exception(error)
 
@@ -103,13 +110,13 @@ def _in_background(command: list[str], folder: Path) -> Future[_Finished]:
     return result
 
 
-def _run(command: list[str], folder: Path) -> _Finished:
+def _run(command: list[str], folder: Path, env: dict[str, str]) -> _Finished:
     try:
         with _STARTING:
             process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=os.environ | {"PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "false"},
+                env=os.environ | env | {"PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "false"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
