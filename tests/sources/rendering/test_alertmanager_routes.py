@@ -4,7 +4,7 @@ import base64
 import json
 import textwrap
 
-from tests.alertmanagers import HOOK, TOKEN, alertmanager
+from tests.alertmanagers import HOOK, TOKEN, alertmanager, config
 from tests.builders import as_yaml, manifest, rows
 from tests.sources.rendering.changes import place, under, write
 
@@ -31,6 +31,7 @@ CHART = {
     "Chart.yaml": "apiVersion: v2\nname: alerting\nversion: 1.0.0\n",
     "values.yaml": f"config:\n{textwrap.indent(FILE, '  ')}",
     "templates/alertmanager.yaml": ALERTMANAGER,
+    "templates/team.yaml": as_yaml(config(webhook={"url": f"{HOOK}/team"})),
     "templates/secret.yaml": SECRET
     + "data:\n  alertmanager.yaml: {{ toYaml .Values.config | b64enc }}\n",
 }

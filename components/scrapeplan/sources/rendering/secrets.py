@@ -67,7 +67,7 @@ def without_secret_values(bodies: list[Json]) -> list[Json]:
     """Returns the objects with only the keys of each Secret, and Alertmanager's routes.
 
     A Prometheus's additional jobs and Alertmanager's configuration keep a digest, so that an edit
-    to them shows.
+    to them shows. So does the URL of an AlertmanagerConfig's receiver, which often holds a token.
     """
     servers = (obj for obj in bodies if obj.get("kind") in kinds.SERVERS)
     jobs = [mapping(obj, "spec", "additionalScrapeConfigs").get("name") for obj in servers]
@@ -82,7 +82,21 @@ def without_secret_values(bodies: list[Json]) -> list[Json]:
         emptied = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
         return alertmanager_secrets.with_routing_of(body, emptied)
 
-    return [empty(obj) if is_secret(obj) else obj for obj in bodies]
+    return [empty(obj) if is_secret(obj) else _without_receiver_urls(obj) for obj in bodies]
+
+
+def _without_receiver_urls(body: Json) -> Json:
+    if body.get("kind") != "AlertmanagerConfig" or "receivers" not in mapping(body, "spec"):
+        return body
+
+    def replaced(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {field: replaced(inner) for field, inner in value.items()}
+        if isinstance(value, list):
+            return [replaced(item) for item in value]
+        return digest(value) if isinstance(value, str) and "://" in value else value
+
+    return body | {"spec": body["spec"] | {"receivers": replaced(body["spec"]["receivers"])}}
 
 
 def occur_in(data: Any, secrets: Collection[str]) -> bool:

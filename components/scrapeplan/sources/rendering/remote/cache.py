@@ -12,7 +12,7 @@ from typing import Any
 from scrapeplan.sources.rendering.session import Session
 
 # Raise this when what is stored for a render changes, so that older entries are not read.
-_FORMAT = 5
+_FORMAT = 6
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
