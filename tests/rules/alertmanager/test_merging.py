@@ -95,6 +95,16 @@ def test_the_base_from_a_secret(objects, base, expected):
         [FROM_SECRET, manifest("v1", "Secret", "hook", stringData={"uri": HOOK})],
         "pager (skipped)",
     ),
+    unknown_integration=(
+        SELECTS_ALL,
+        [config(receivers=[{"name": "chat", "teamsConfigs": [{}]}])],
+        "pager ?",
+    ),
+    refused_by_the_api=(
+        SELECTS_ALL | {"alertmanagerConfigSelector": {"matchLabels": {"a": "true"}}},
+        [config(labels={"a": True})],
+        "pager ?",
+    ),
     global_config=(GLOBAL | SELECTS_ALL, [config("monitoring")], "monitoring/team/chat"),
     global_config_unseen=(GLOBAL, [], "?"),
     other_secret=({"configSecret": "routes"}, [], "?"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scrapeplan.checks.interface import CheckContext, WholeInput, checker
 from scrapeplan.findings.records import Check, Finding
+from scrapeplan.inventory import kinds
 from scrapeplan.rules.alertmanager import merging
 
 CONFIG_REFUSED = Check("alertmanager/config-refused", "error")
@@ -13,6 +14,11 @@ CONFIG_SKIPPED = Check("alertmanager/config-skipped", "error")
 @checker(WholeInput)
 def unloaded_configurations(_whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
     """Yields a finding for each configuration that does not reach an Alertmanager that wants it."""
+    for resource in context.inventory.of_kind(*kinds.ALERTING):
+        if refused := resource.spec.get("refused"):
+            message = f"the API server refuses it: {refused['reason']}"
+            location = resource.locate(*refused["path"])
+            yield CONFIG_REFUSED.finding(resource.ref, message, "Correct it.", location)
     for alertmanager in context.inventory.of_kind("Alertmanager"):
         configuration = merging.configuration_of(alertmanager, context.inventory)
         if configuration.refusal:

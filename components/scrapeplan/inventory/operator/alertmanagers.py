@@ -6,6 +6,9 @@ are both kept in the file's format: `route`, `inhibit_rules`, `receivers` with `
 
 - `invalid`, with the `path` and `reason` for which it does not load;
 - `unknown`, with the `path` and `reason` for which it cannot be read.
+
+An object that the API server would refuse is `unknown`, since the cluster keeps its last version,
+and also has `refused`, with the `path` from the object's top and the `reason`.
 """
 
 import json
@@ -18,7 +21,7 @@ from scrapeplan.inventory import shapes
 from scrapeplan.inventory.kubernetes import names
 from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.outlines import digest
-from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text
+from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text, dotted
 from scrapeplan.inventory.shape_checking import ShapeError, Text, conformer
 
 # The key of the configuration file in its Secret, and the field that keeps what was read of it.
@@ -38,6 +41,12 @@ _ROUTING_FIELDS = {
     "paused": bool,
 }
 _WEB_FIELDS = ("routePrefix", "serviceName")
+# A receiver lists each of these under `NAME_configs` in the file, or `NAMEConfigs` in an object.
+_INTEGRATIONS = (
+    *("discord", "email", "incidentio", "jira", "mattermost", "msteams", "msteamsv2", "opsgenie"),
+    *("pagerduty", "pushover", "rocketchat", "slack", "sns", "telegram", "victorops", "webex"),
+    *("webhook", "wechat"),
+)
 
 # The fields of the file. Those that tell routes apart come first, to find a route's line by.
 _FILE = {
@@ -95,9 +104,13 @@ class _UnknownFieldError(ShapeError):
 def conform(body: Json) -> Json:
     """Returns what is kept of an Alertmanager or an AlertmanagerConfig.
 
-    Raises ShapeError only for its metadata.
+    Raises ShapeError only for its name or namespace.
     """
-    metadata = shapes.conform({"metadata": body.get("metadata")}, body["kind"]).get("metadata", {})
+    written = as_mapping(body.get("metadata"))
+    fault = next(_shape_faults(body), None)
+    if fault:
+        written = {field: written[field] for field in ("name", "namespace") if field in written}
+    metadata = shapes.conform({"metadata": written}, body["kind"]).get("metadata", {})
     # kubectl copies the whole object into an annotation.
     annotations = metadata.get("annotations", {})
     own = {key: value for key, value in annotations.items() if key.startswith("scrapeplan/")}
@@ -108,6 +121,11 @@ def conform(body: Json) -> Json:
         kept |= {field: as_text(spec[field]) for field in _WEB_FIELDS if spec.get(field)}
     else:
         kept = _kept(spec, _routing_parts(spec), _of_config)
+    if fault:
+        reason = f"{dotted(fault.path)} {fault}"
+        kept |= unreadable("unknown", reason)
+        if not PLACEHOLDER.search(json.dumps([body["metadata"], body.get("spec")])):
+            kept |= unreadable("refused", reason, fault.path)
     return {
         "apiVersion": body["apiVersion"],
         "kind": body["kind"],
@@ -116,13 +134,26 @@ def conform(body: Json) -> Json:
     }
 
 
+def _shape_faults(body: Json) -> Iterator[ShapeError]:
+    """Yields what the API server would refuse in the types of an object's metadata and spec."""
+    metadata = as_mapping(body.get("metadata"))
+    for field in ("labels", "annotations"):
+        if not isinstance(metadata.get(field) or {}, dict):
+            yield ShapeError(("metadata", field), "must be a mapping")
+        for key, value in as_mapping(metadata.get(field)).items():
+            if not isinstance(value, str | None):
+                yield ShapeError(("metadata", field, key), "must be text, in quotes")
+    if not isinstance(body.get("spec") or {}, dict):
+        yield ShapeError(("spec",), "must be a mapping")
+
+
 def of_file(data: Json) -> Json:
     """Returns what is kept of a parsed configuration file, with digests of what is dropped."""
     return _kept(data, _routing_parts(data), _of_file)
 
 
 def unreadable(state: str, reason: str, path: FieldPath = ()) -> Json:
-    """Returns what is kept of a configuration whose state is `invalid` or `unknown`."""
+    """Returns what is kept of a configuration that is `invalid`, `unknown` or `refused`."""
     return {state: {"path": list(path), "reason": reason}}
 
 
@@ -184,6 +215,8 @@ def _of_file(data: Json) -> Json:
         _require_known(
             others, ["name", "labels", "slack_configs", "webhook_configs"], ("receivers", i)
         )
+        integrations = [field.removesuffix("_configs") for field in receiver if field not in others]
+        _require_known(integrations, _INTEGRATIONS, ("receivers", i))
         receivers.append(_receiver(receiver, "_configs") | {"digest": _digest_of(receiver)})
     return {
         "route": _file_route(file.get("route", {}), ("route",)),
@@ -221,6 +254,11 @@ def _of_config(written: Json) -> Json:
     # v1beta1 has renamed the list of intervals.
     intervals = [*spec.get("muteTimeIntervals", ()), *spec.get("timeIntervals", ())]
     receivers = spec.get("receivers", [])
+    for i, receiver in enumerate(receivers):
+        named = {field.removesuffix("Configs") for field in receiver if field.endswith("Configs")}
+        if not named.issubset(_INTEGRATIONS):
+            # The API server drops it or refuses it, unless a later release has added it.
+            raise _UnknownFieldError(("receivers", i), "a receiver has an unknown integration")
     return {
         "route": _config_route(spec["route"], ("route",)) if "route" in spec else None,
         "inhibit_rules": [

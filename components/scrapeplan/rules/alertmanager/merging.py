@@ -65,7 +65,8 @@ def selects(alertmanager: Resource, config: Resource, inventory: Inventory) -> A
         is_watched = _meets(spec[_NAMESPACE_SELECTOR], labels, has_all_labels=is_seen)
     else:
         is_watched = "yes" if namespace == alertmanager.ref.namespace else "no"
-    answers = (is_watched, _meets(spec[_SELECTOR], config.labels, has_all_labels=True))
+    is_labelled = _meets(spec[_SELECTOR], config.labels, "refused" not in config.spec)
+    answers = (is_watched, is_labelled)
     return "no" if "no" in answers else "may" if "may" in answers else "yes"
 
 
@@ -123,7 +124,8 @@ def _without_file(alertmanager: Resource, inventory: Inventory) -> Configuration
     else:
         # An empty Secret, or an empty value, may be waiting for a controller to fill it.
         keys = secret.body["data"]
-        is_missing = (keys and key not in keys) or (old and alertmanagers.FIELD in old.body)
+        had_file = old is not None and alertmanagers.FIELD in old.body
+        is_missing = had_file or (bool(keys) and key not in keys)
         place = _place(secret)
         reason, fix = f"{ref} has no {key}", f"Put the configuration under the key {key}."
     if is_missing and not references.may_have_maker(ref, inventory):
@@ -145,7 +147,7 @@ def _with_configs(
             continue
         part, enforced = _part_of(config, alertmanager), _enforced(alertmanager, config)
         gap = _unknown(part.kept, part.place)
-        if is_selected == "may":
+        if is_selected == "may" and not gap:
             reason = f"whether {alertmanager.ref} selects {config.ref} depends on unknown labels"
             gap = Problem(_place(config), reason, "Add its Namespace to the input.")
         if gap:
