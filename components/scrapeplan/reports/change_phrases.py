@@ -1,5 +1,6 @@
 """The words that every form of a change report shares. They are plain text, not yet escaped."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -138,20 +139,29 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
 
 def _receiver_lines(readers: Sequence[AffectedReader]) -> Iterator[tuple[str, str]]:
     """Yields a label and a line for the alerts that reach nobody, and for those that move."""
+    shown = _receiver_names({name for alert in readers for name in alert.went_to + alert.goes_to})
     if lost := [alert for alert in readers if alert.state == "unrouted"]:
         names = [alert.name + (" (in part)" if alert.goes_to else "") for alert in lost]
         verb, pronoun = ("reaches", "it") if len(set(names)) == 1 else ("reach", "they")
-        former = _short_list([receiver for alert in lost for receiver in alert.went_to])
+        former = _short_list([shown[receiver] for alert in lost for receiver in alert.went_to])
         went = f"; {pronoun} went to {former}" if former else ""
         yield "BLIND", f"{_short_list(names)} no longer {verb} anyone{went}"
     moves = defaultdict[tuple[str, str], list[str]](list)
     for alert in readers:
         if alert.state == "rerouted":
-            moves[_short_list(alert.went_to), _short_list(alert.goes_to)].append(alert.name)
+            old, new = ([shown[name] for name in side] for side in (alert.went_to, alert.goes_to))
+            moves[_short_list(old), _short_list(new)].append(alert.name)
     lines = [
         f"{_short_list(names)}: {old or 'nobody'} -> {new}" for (old, new), names in moves.items()
     ]
     yield from (("ROUTED", line) for line in _truncated_lines(lines))
+
+
+def _receiver_names(receivers: set[str]) -> dict[str, str]:
+    """Returns `namespace/receiver` for each `namespace/config/receiver`, unless two share it."""
+    short = {name: re.sub("/[^/]+/", "/", name, count=1) for name in receivers}
+    counts = Counter(short.values())
+    return {name: text if counts[text] == 1 else name for name, text in short.items()}
 
 
 def _grouped_by(

@@ -1,5 +1,7 @@
 """Reports for small lists of manifests, with no files and no cluster."""
 
+from dataclasses import replace
+
 from scrapeplan.features.diff import comparison
 from scrapeplan.pipeline.inputs import Inputs
 from scrapeplan.settings import Settings
@@ -9,12 +11,14 @@ from tests.builders import inventory, live_cluster, manifest
 ASK = {"scrapeplan/endpoints": "[{port: 9102}]"}
 
 
-def compare(before, after, cluster=None, **settings):
+def compare(before, after, cluster=None, unread=(), **settings):
     """With `before` as None, it is the drift check."""
     parsed = Settings.model_validate({"sources": [{"path": "app.yaml"}]} | settings)
     live = None if cluster is None else live_cluster(*cluster)
     base, head = (
-        None if objects is None else Revision(Inputs(parsed, inventory(*objects), live))
+        None
+        if objects is None
+        else Revision(Inputs(parsed, replace(inventory(*objects), unread=unread), live))
         for objects in (before, after)
     )
     return comparison.compare(Revisions(head, base))

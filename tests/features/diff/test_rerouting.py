@@ -2,6 +2,8 @@
 
 import json
 
+from scrapeplan.inventory.index import Unread
+from scrapeplan.inventory.resources import Location
 from scrapeplan.reports import changes
 from tests.builders import deployment, manifest, rows, service_monitor
 from tests.features.diff.comparing import compare
@@ -26,6 +28,10 @@ PAGED = alert(severity="page")
 BY_NAMESPACE = routes(route("pager", "namespace=shop"))
 BY_CLUSTER = routes(route("pager", "cluster=prod")) | server(externalLabels={"cluster": "prod"})
 BY_CODE = routes(route("pager", "code=500"))
+BY_TEAM = routes(route("pager", "team=shop"))
+RENAMED_SEVERITY = alert(severity="p1") | routes(route("pager", "severity=p1"), TICKET)
+MISNAMED_KEY = routes(PAGE, TICKET)["routes"]
+MISNAMED_KEY["stringData"] = {"alertmanager.yml": MISNAMED_KEY["stringData"]["alertmanager.yaml"]}
 ANY_POD = alert("kube_pod_status_ready == 0")
 OPERATED = server({"name": "alertmanager-operated"})
 URL = "http://alertmanager-main.monitoring.svc:9093"
@@ -88,6 +94,13 @@ def watchdog(severity, expr="vector(1)"):
     null_route_put_first=({}, routes(route("null", "job=web"), PAGE)),
     receiver_emptied=({}, routes(PAGE, receivers=[{"name": "null"}, {"name": "pager"}])),
     inhibited_for_good=(routes(PAGE, inhibit_rules=[INHIBIT]) | watchdog("none"), watchdog("info")),
+    inhibited_by_a_comparison=(
+        watchdog("info", "vector(1) > 0"),
+        routes(PAGE, TICKET, inhibit_rules=[INHIBIT]),
+    ),
+    team_removed=(BY_TEAM | alert(team="shop"), alert()),
+    severity_removed_from_unseen_series=(alert("other > 1", severity="page"), alert("other > 1")),
+    key_misnamed=({}, {"routes": MISNAMED_KEY}),
     external_label_changed=(BY_CLUSTER, server(externalLabels={"cluster": "prod-1"})),
     external_label_removed=(BY_CLUSTER, server()),
     dropped_by_a_relabeling=({}, server({"alertRelabelings": DROP_PAGES})),
@@ -121,7 +134,7 @@ def test_an_alert_that_no_longer_reaches_anyone_is_blind(base, change):
 @rows(
     "base, change, went_to, goes_to",
     other_severity=({}, alert(severity="ticket"), ["pager"], ["tickets"]),
-    other_receiver=({}, routes(route("tickets", "severity=page")), ["pager"], ["tickets"]),
+    other_receiver=({}, routes(route("tickets", "severity=page"), TICKET), ["pager"], ["tickets"]),
     first_route=(routes(), routes(PAGE), [], ["pager"]),
     team_joins=({}, team_config(), ["pager"], ["pager", "shop/team/chat"]),
     port_mended=(front(name="http"), front(), [], ["pager"]),
@@ -138,7 +151,10 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
     "base, change",
     reached_nobody_before=(routes(), alert(severity="critical")),
     null_receiver_and_no_replicas=(routes(), alertmanager(replicas=0)),
-    label_and_route_together=({}, alert(severity="p1") | routes(route("pager", "severity=p1"))),
+    label_and_route_together=({}, RENAMED_SEVERITY),
+    route_widened=({}, routes(PAGE, route("tickets", "severity=~ticket|warning"))),
+    unused_route_to_nobody_removed=(routes(PAGE, route("null", "severity=info")), routes(PAGE)),
+    label_that_only_copies_removed=(BY_TEAM | alert(team="{{ $labels.team }}"), alert()),
     port_renamed_on_both=({}, front(name="http") | server({"port": "http"})),
     prefix_on_both=({}, alertmanager(routePrefix="/a/") | server({"pathPrefix": "a"})),
     container_port=({}, server({"port": 9093})),
@@ -148,12 +164,12 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
         ruler(URL),
         ruler("dnssrv+http://_web._tcp.alertmanager-operated.monitoring.svc.cluster.local"),
     ),
-    secret_renamed=({}, routes(PAGE, name="routes") | alertmanager(configSecret="routes")),
+    secret_renamed=({}, routes(PAGE, TICKET, name="routes") | alertmanager(configSecret="routes")),
     sum_keeps_the_namespace=(BY_NAMESPACE, alert(f"sum by (namespace) ({ERRORS})")),
     namespace_from_the_rule=(BY_NAMESPACE, alert(f"sum({ERRORS})", namespace="shop")),
     timing=(team_config(), team_config(groupWait="1m")),
     unrelated_route_beside_a_may=(BY_CODE, routes(route("pager", "code=500"), TICKET)),
-    real_receiver_on_a_samples_label=({}, routes(route("tickets", "code=404"), PAGE)),
+    real_receiver_on_a_samples_label=({}, routes(route("tickets", "code=404"), PAGE, TICKET)),
     team_with_a_null_top_route=(ANY_POD | team_config(), team_config("blog", receiver="null")),
     inhibitor_that_seldom_fires=(routes(PAGE, inhibit_rules=[INHIBIT]), watchdog("info", "up")),
     ruler_without_alertmanager=(server(alerting=None), alert(severity="critical")),
@@ -181,6 +197,18 @@ def test_edits_that_change_nobodys_page(base, change):
         server(
             {"alertRelabelings": [{"action": "drop", "sourceLabels": ["code"], "regex": "5.."}]}
         ),
+    ),
+    route_of_other_alerts_removed=({}, routes(PAGE)),
+    route_of_other_alerts_misspelt=({}, routes(PAGE, route("tickets", "severity=tikcet"))),
+    regex_route_of_other_alerts=(routes(PAGE, route("tickets", "team=~db.*")), routes(PAGE)),
+    config_of_other_alerts_deleted=(team_config("blog"), {"config_blog": None}),
+    unseen_monitor_may_set_the_label=(
+        BY_TEAM | alert("other > 1", team="shop"),
+        alert("other > 1"),
+    ),
+    pushed_series_may_have_the_label=(
+        BY_TEAM | app(honorLabels=True) | alert(team="shop"),
+        alert(),
     ),
     muted_at_times=(
         routes(PAGE, time_intervals=NIGHTS),
@@ -224,6 +252,41 @@ def test_what_the_input_cannot_tell_is_unknown_and_not_blind(base, change):
     assert (found.verdict, found.harms) == ("incomplete", ["unknown"])
 
 
+@rows(
+    "change, is_doubted",
+    severity_renamed=(RENAMED_SEVERITY, True),
+    null_route_put_first=(routes(route("null", "namespace=storage"), PAGE, TICKET), True),
+    relabeling_drops=(server({"alertRelabelings": [DROP_PAGES[0] | {"regex": "ticket"}]}), True),
+    route_added=(routes(route("tickets", "namespace=storage"), PAGE, TICKET), False),
+    port_renamed_on_both=(front(name="http") | server({"port": "http"}), False),
+)
+def test_a_chart_that_was_not_rendered_may_have_any_alert(change, is_doubted):
+    chart = Unread(Location("db.yaml", 1), "its chart could not be fetched", is_touched=False)
+    found = compare(WORLD.values(), (WORLD | change).values(), unread=(chart,))
+    assert [chart.reason in unknown.reason for unknown in found.unknown] == [True] * is_doubted
+    assert not report({}, change).unknown
+
+
+def test_a_route_may_go_with_its_alerts():
+    both = rules({"alert": "Slow", "expr": ERRORS, "labels": {"severity": "ticket"}}, name="slow")
+    assert not report(both, routes(PAGE) | {"slow": None}).unknown
+
+
+def test_receivers_that_differ_only_in_their_config_keep_their_full_names():
+    renamed = team_config()
+    renamed["config_shop"]["metadata"]["name"] = "crew"
+    text = changes.as_text(report(routes() | team_config(), renamed))
+    assert "ROUTED Errors: shop/team/chat -> shop/crew/chat" in text
+
+
+def test_a_skipped_config_is_not_said_to_have_lost_its_fields():
+    found = report(routes() | team_config(), team_config(routes="all"))
+    assert [cause.text for cause in found.costs[0].causes] == [
+        "routes must be a list",
+        'the alert ends at the receiver "null", which notifies nobody',
+    ]
+
+
 def test_the_report_names_the_line_the_reason_and_the_receiver():
     lines = changes.as_text(report({}, routes(route("pager", "severity=p1"), TICKET))).splitlines()
     assert lines[0].endswith("1 alert goes blind")
@@ -231,7 +294,7 @@ def test_the_report_names_the_line_the_reason_and_the_receiver():
     assert [line.strip() for line in lines[2:5]] == [
         "route.routes[0].matchers[0] of secret/monitoring/alertmanager-main changed from "
         '"severity=page" to "severity=p1"',
-        'so it ends at the receiver "null", which notifies nobody',
+        'so the alert ends at the receiver "null", which notifies nobody',
         "BLIND  Errors no longer reaches anyone; it went to pager",
     ]
 
@@ -253,7 +316,7 @@ def test_one_edit_in_many_rules_takes_few_lines():
 def test_an_alert_that_loses_one_of_its_namespaces_is_blind_in_part():
     both = app("blog", "blog") | alert('up{job=~"web|blog"} == 0') | team_config("blog")
     text = changes.as_text(report(both | team_config(), {"config_shop": None}))
-    assert "Errors (in part) no longer reaches anyone; it went to shop/team/chat" in text
+    assert "Errors (in part) no longer reaches anyone; it went to shop/chat" in text
 
 
 def test_an_alertmanager_that_listens_locally_gets_no_alert():

@@ -81,7 +81,7 @@ def test_from_the_targets_to_the_receiver(explain):
         paging.routes(),
         1,
         "failed",
-        'it ends at the receiver "null", which notifies nobody',
+        'the alert ends at the receiver "null", which notifies nobody',
     ),
     other_prefix=(
         paging.alertmanager(routePrefix="/a"),
@@ -93,7 +93,7 @@ def test_from_the_targets_to_the_receiver(explain):
         paging.routes(*(paging.route("pager", f"code={code}") for code in range(500, 520))),
         0,
         "unknown",
-        "its route depends on labels that only the samples have",
+        "the alert's route depends on labels that only the samples have",
     ),
     elsewhere=(
         paging.server({"name": "central"}),

@@ -11,11 +11,12 @@ from scrapeplan.features.diff.records import Cause, Cost, Report, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.operator import alertmanagers
-from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, dotted
 from scrapeplan.rules.alertmanager import merging
 from scrapeplan.rules.alertmanager.records import Place
 from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.paging import unseen_alerts
 from scrapeplan.rules.paging.changes import Journey, PagingChange, Rerouting
 from scrapeplan.rules.paging.delivery import Sent
 
@@ -47,10 +48,34 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
             doubtful[finder.causes(rerouting)].append(rule.name)
         else:
             certain[finder.causes(rerouting)].append(_affected(rerouting))
+    if not change.has_same_routes:
+        has_losses = bool(doubtful) or any(
+            alert.state == "unrouted" for alerts in certain.values() for alert in alerts
+        )
+        for name, loss in _unseen_losses(before, after, has_losses):
+            doubtful[finder.of_loss(loss)].append(name)
     costs = (Cost(causes, True, tuple(alerts)) for causes, alerts in certain.items())
     return replace(
         report, costs=(*report.costs, *costs), unknown=(*report.unknown, *_doubts(doubtful))
     )
+
+
+def _unseen_losses(
+    before: Side, after: Side, has_losses: bool
+) -> Iterator[tuple[str, unseen_alerts.Loss]]:
+    """Yields the alerts beyond the input that may be lost, each with a phrase for them.
+
+    `has_losses` tells whether the report already warns of an alert of the input.
+    """
+    if has_losses:
+        return
+    losses = unseen_alerts.on_unused_routes(before.paging, after.paging)
+    for loss in losses:
+        matching = f" with {{{', '.join(map(str, loss.matchers))}}}" if loss.matchers else ""
+        yield f"alerts{matching} from outside the input", loss
+    unread = after.inventory.unread
+    if unread and not losses and (lost := unseen_alerts.of_any_alert(before.paging, after.paging)):
+        yield f"alerts in a part that was not read ({unread[0].reason})", lost
 
 
 def _affected(rerouting: Rerouting) -> AffectedReader:
@@ -73,7 +98,7 @@ def _doubts(alerts: Mapping[tuple[Cause, ...], list[str]]) -> Iterator[Unknown]:
     for alike in by_edit.values():
         edit, why = alike[0][0], alike[0][-1]
         names = some(name for causes in alike for name in alerts[causes])
-        edited = "" if edit is why else f"{edit.text}, and "
+        edited = "" if edit.text == why.text else f"{edit.text}, and "
         reason = f"{edited}{names} may no longer reach anyone: {why.text}"
         yield Unknown(reason, edit.location, is_in_base=edit.is_in_base)
 
@@ -95,8 +120,7 @@ class _CauseFinder:
         if way not in self._by_way:
             self._by_way[way] = list(self._of_way(before.sent, after.sent))
             if effect != "rerouted":
-                sent = max(after.sent, key=lambda sent: sent.routing is not None)
-                self._by_way[way].append(Cause(sent.silence, is_consequence=True))
+                self._by_way[way].append(_consequence(after.sent))
         causes = [
             *self._of_rule(before.rule, after.rule, "the alert"),
             *self._of_results(before, after),
@@ -104,6 +128,10 @@ class _CauseFinder:
         ]
         fallback = Cause("the objects on its way to a receiver changed")
         return tuple(dict.fromkeys(causes)) or (fallback,)
+
+    def of_loss(self, loss: unseen_alerts.Loss) -> tuple[Cause, ...]:
+        """Returns the edits on the way of alerts that the input lacks, and then what follows."""
+        return (*self._of_way(loss.before, loss.after), _consequence(loss.after))
 
     def _of_rule(self, old: PromqlRule, new: PromqlRule, subject: str) -> Iterator[Cause]:
         """Yields the edits to a rule's name and labels, and its move to another server."""
@@ -157,7 +185,7 @@ class _CauseFinder:
         for ref in dict.fromkeys(filter(None, (*refs, *paths, *namespaces))):
             edited = self._edits(ref)
             met = [edit for edit in edited if _part_edited(edit) in paths[ref]]
-            yield from (edit.cause for edit in met or edited)
+            yield from (_reworded(edit, ref) for edit in met or edited)
         for problem in self._after.paging.problems:
             if problem.place.object in (*refs, *paths):
                 yield Cause(problem.reason, problem.place.locate())
@@ -180,10 +208,30 @@ class _CauseFinder:
         if ref.kind == "Secret" and old and new:
             old, new = _file_in(old), _file_in(new)
             return edits.between(old, new, lambda file: file.body) if old and new else []
+        # Nothing is kept of a spec that does not load, so every field would seem to be gone.
+        if old and new and ("invalid" in new.spec or "unknown" in new.spec):
+            return []
         return edits.between(old, new, _routing_fields)
 
     def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
         return self._before.inventory.get(ref), self._after.inventory.get(ref)
+
+
+def _consequence(passages: Sequence[Sent]) -> Cause:
+    """Returns why an alert may reach nobody, at the destination where it gets furthest."""
+    furthest = max(passages, key=lambda sent: sent.routing is not None)
+    gaps = furthest.routing.gaps if furthest.routing else ()
+    location = gaps[0].place.locate() if gaps else Location()
+    return Cause(furthest.silence, location, is_consequence=True)
+
+
+def _reworded(edit: ObjectEdit, ref: Ref) -> Cause:
+    """Returns an edit's cause. `notifies` is a field of ours, which its author has never seen."""
+    if edit.path[-1:] != ("notifies",):
+        return edit.cause
+    return edit.cause._replace(
+        text=f"the integrations of {dotted(edit.path[:-1])} in {ref} changed"
+    )
 
 
 def _label_path(rule: PromqlRule, label: str) -> FieldPath:

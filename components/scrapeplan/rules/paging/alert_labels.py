@@ -154,7 +154,11 @@ def _selected(labels: LabelSet, selector: SeriesSelector) -> LabelSet:
 
 def of_alert(rule: PromqlRule, result: LabelSet, external: Mapping[str, str]) -> LabelSet:
     """Returns the labels of the alert that a server sends for one result of a rule."""
-    own = {label: _expanded(value, result, external) for label, value in rule.labels.items()}
+    own = {
+        label: _expanded(value, result, external)
+        for label, value in rule.labels.items()
+        if not copies_itself(label, value)
+    }
     return with_external(result.updated({NAME: "", **own, "alertname": rule.name}), external)
 
 
@@ -171,6 +175,12 @@ def with_external(labels: LabelSet, external: Mapping[str, Value]) -> LabelSet:
 def _as_deployed(value: str) -> LabelValue:
     """Returns a label's value, which is unseen if a deployer or a pod fills a variable into it."""
     return Unseen(value) if PLACEHOLDER.search(value) or "$(" in value else value
+
+
+def copies_itself(label: str, template: str) -> bool:
+    """Returns whether a rule's label does nothing, as `team: "{{ $labels.team }}"` does."""
+    reference = _LABEL_REFERENCE.fullmatch(template)
+    return reference is not None and (reference[1].lower(), reference[2]) == ("labels", label)
 
 
 def is_templated(rule: PromqlRule) -> bool:

@@ -57,6 +57,7 @@ class PagingChange:
         self._unset_external_labels = old - new
         destinations = (*before.destinations, *after.destinations)
         self._has_relabelings = any(destination.alert_relabelings for destination in destinations)
+        self.has_same_routes = _routes_key(before) == _routes_key(after)
         self._outcomes: dict[Hashable, tuple[_Outcome, _Outcome]] = {}
 
     def reroutings(self) -> Iterator[Rerouting]:
@@ -64,7 +65,6 @@ class PagingChange:
         before, after = self._before, self._after
         if not before.configurations and not after.configurations:
             return
-        has_same_routes = _routes_key(before) == _routes_key(after)
         for old, new in self._versions():
             has_same_results = (
                 old.text == new.text
@@ -72,7 +72,7 @@ class PagingChange:
                 and not self._reads_changed_series(new)
             )
             is_same_alert = has_same_results and (old.name, old.labels) == (new.name, new.labels)
-            if is_same_alert and has_same_routes:
+            if is_same_alert and self.has_same_routes:
                 continue
             needed = None
             if is_same_alert and self._is_plain(new):
@@ -109,7 +109,7 @@ class PagingChange:
             key = names, *self._after.servers_of(new), *values
         if key is None or key not in self._outcomes:
             was_sent = self._before.send(old, old_result.labels)
-            is_sent = self._after.send(new, self._without_unset(new_result.labels, old, new))
+            is_sent = self._after.send(new, self._without_unset(new_result, old, new))
             was, now = self._reach.of(was_sent), self._reach.of(is_sent)
             self._outcomes[key] = (was_sent, was), (is_sent, now)
         return self._outcomes[key]
@@ -118,15 +118,22 @@ class PagingChange:
         """Returns whether no template or relabeling can make a matched label of another one."""
         return not (self._has_relabelings or alert_labels.is_templated(rule))
 
-    def _without_unset(self, labels: LabelSet, old: PromqlRule, new: PromqlRule) -> LabelSet:
+    def _without_unset(self, result: Result, old: PromqlRule, new: PromqlRule) -> LabelSet:
         """Marks as absent each label that the rule or a server no longer sets.
 
-        That it had to be set shows that the samples lack it, unless the expression names it.
+        That it had to be set shows that the samples lack it, unless the expression names it. But a
+        monitor that the input lacks, or a Pushgateway's clients, may set any label but `severity`.
         """
-        unset = {label for label in old.labels.keys() - new.labels.keys() if label not in new.text}
+        unset = {
+            label
+            for label in old.labels.keys() - new.labels.keys()
+            if label not in new.text and not alert_labels.copies_itself(label, old.labels[label])
+        }
+        if result.scrape is None or result.scrape.job.honor_labels:
+            unset &= {"severity"}
         unset = (unset | self._unset_external_labels) - _USUAL_LABELS
-        absent = [label for label in unset if labels.get(label) == OPTIONAL]
-        return labels.without(absent) if absent else labels
+        absent = [label for label in unset if result.labels.get(label) == OPTIONAL]
+        return result.labels.without(absent) if absent else result.labels
 
     def _versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
         """Yields both versions of each alert. A renamed one is known by its expression."""

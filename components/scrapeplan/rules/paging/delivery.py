@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,8 +17,14 @@ from scrapeplan.rules.paging import alert_labels, senders
 from scrapeplan.rules.paging.label_sets import LabelSet, Relabelled, relabelled
 from scrapeplan.rules.paging.senders import Destination, Sender
 
-_CONSTANT = re.compile(r"[\s(]*(vector\s*\(\s*)?[\d.]+[\s)]*")
+# An expression that always has a result, such as `vector(1)` or `vector(1) > 0`.
+_CONSTANT = re.compile(
+    r"[\s(]*(vector\s*\(\s*)?[\d.]+[\s)]*|\s*vector\s*\(\s*1\s*\)\s*(>\s*0|[=>]=\s*1)\s*"
+)
 _NO_SERVER = Sender({}, (), (Destination(reason="the input has no Prometheus", is_unknown=True),))
+
+# An alert as a server hands it to one of its destinations.
+_Handed = tuple[Ref | None, Destination, Relabelled]
 
 
 class Sent(NamedTuple):
@@ -44,20 +50,20 @@ class Sent(NamedTuple):
         """Returns why nobody is told of the alert, or may be, as a clause."""
         routing = self.routing
         if self.alert.is_dropped or self.alert.undecided:
-            return f"alertRelabelings of {self.server} {'may ' * bool(routing)}drop it"
+            return f"alertRelabelings of {self.server} {'may ' * bool(routing)}drop the alert"
         if routing is None:
             return self.destination.reason
         if inhibition := routing.inhibition:
             verb = "inhibits" if inhibition.answer == "yes" else "may inhibit"
-            return f"{inhibition.source.get('alertname')}, which always fires, {verb} it"
+            return f"{inhibition.source.get('alertname')}, which always fires, {verb} the alert"
         if routing.gaps:
             return routing.gaps[0].reason
         if routing.notifies == "no":
             name = routing.deliveries[-1].receiver.name
-            return f'it ends at the receiver "{name}", which notifies nobody'
+            return f'the alert ends at the receiver "{name}", which notifies nobody'
         if any(delivery.routes[-1].time_intervals for delivery in routing.deliveries):
-            return "a time interval may mute its route"
-        return "its route depends on labels that only the samples have"
+            return "a time interval may mute the alert's route"
+        return "the alert's route depends on labels that only the samples have"
 
 
 class Paging:
@@ -135,24 +141,43 @@ class Paging:
 
     def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
         """Returns what becomes of the alert for one result of a rule, at each destination."""
+        return self._routed(self._relabelled(rule, result))
+
+    def labels_of(self, rule: PromqlRule, result: LabelSet) -> list[LabelSet]:
+        """Returns the labels of the alert for one result of a rule, at each destination."""
+        return [alert.labels for _, _, alert in self._relabelled(rule, result)]
+
+    def send_from_all(self, labels: LabelSet) -> list[Sent]:
+        """Returns what becomes of an alert that no rule of the input gives, from each server."""
+        return self._routed(
+            handed
+            for server, sender in self.senders.items()
+            for handed in self._handed(
+                server, alert_labels.with_external(labels, sender.external_labels)
+            )
+        )
+
+    def _routed(self, alerts: Iterable[_Handed]) -> list[Sent]:
         sent = []
-        for server, destination, alert in self._relabelled(rule, result):
+        for server, destination, alert in alerts:
             ref, routing = destination.alertmanager, None
             if ref and not alert.is_dropped:
                 routing = self._routers[ref].route(self._as_received(alert.labels))
             sent.append(Sent(server, destination, alert, routing))
         return sent
 
-    def _relabelled(
-        self, rule: PromqlRule, result: LabelSet
-    ) -> Iterator[tuple[Ref | None, Destination, Relabelled]]:
+    def _relabelled(self, rule: PromqlRule, result: LabelSet) -> Iterator[_Handed]:
         """Yields the alert as each of the rule's servers hands it to each of its destinations."""
         for server in self.servers_of(rule):
-            external, dropped, destinations = self.senders[server] if server else _NO_SERVER
-            labels = alert_labels.of_alert(rule, result, external).without(dropped)
-            for destination in destinations:
-                rules = destination.alert_relabelings
-                yield server, destination, relabelled(labels, rules, self.matched_labels)
+            external = self.senders[server].external_labels if server else {}
+            yield from self._handed(server, alert_labels.of_alert(rule, result, external))
+
+    def _handed(self, server: Ref | None, labels: LabelSet) -> Iterator[_Handed]:
+        sender = self.senders[server] if server else _NO_SERVER
+        labels = labels.without(sender.dropped_labels)
+        for destination in sender.destinations:
+            rules = destination.alert_relabelings
+            yield server, destination, relabelled(labels, rules, self.matched_labels)
 
     def _as_received(self, labels: LabelSet) -> AlertLabels:
         values = ((label, labels.get(label)) for label in ("alertname", *self.matched_labels))

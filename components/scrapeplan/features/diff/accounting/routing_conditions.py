@@ -75,7 +75,10 @@ def changes_a_used_key(edit: FieldEdit) -> str | None:
     is_configuration = edit.change.ref in map(merging.secret_of, configured)
     if is_configuration and edit.path[1:] == (alertmanagers.FILE_KEY,):
         return changes_a_receiver(edit)
-    return conditions.changes_a_used_key(edit)
+    # The other keys are templates, and the operator's default configuration loads none.
+    configurations = edit.scrapes.after.side.paging.configurations.values()
+    defaulted = {found.defaulted.place.object for found in configurations if found.defaulted}
+    return None if edit.change.ref in defaulted else conditions.changes_a_used_key(edit)
 
 
 def changes_a_receiver(edit: FieldEdit) -> str | None:
