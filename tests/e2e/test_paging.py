@@ -23,8 +23,8 @@ from sandbox.monitoring.operator import Shard
 from sandbox.monitoring.prometheus import QUIET_SECONDS
 from tests.builders import namespace
 from tests.features.diff.comparing import compare
-from tests.rules.paging import worlds
-from tests.rules.paging.worlds import ERRORS, LABELS, PAGE, front, route, rules
+from tests.rules.alerting import worlds
+from tests.rules.alerting.worlds import ERRORS, LABELS, PAGE, front, route, rules
 
 QUICK = {"scrapeInterval": "1s", "evaluationInterval": "1s", "ruleNamespaceSelector": None}
 

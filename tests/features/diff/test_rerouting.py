@@ -7,7 +7,7 @@ from scrapeplan.inventory.resources import Location
 from scrapeplan.reports import changes
 from tests.builders import deployment, manifest, rows, service_monitor
 from tests.features.diff.comparing import compare
-from tests.rules.paging.worlds import (
+from tests.rules.alerting.worlds import (
     ERRORS,
     PAGE,
     TICKET,

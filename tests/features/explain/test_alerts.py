@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.builders import as_yaml, rows, scrapeplan
-from tests.rules.paging import worlds as paging
+from tests.rules.alerting import worlds as paging
 from tests.rules.worlds import app, rules, server
 
 

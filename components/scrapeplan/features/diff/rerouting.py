@@ -12,13 +12,13 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, dotted
+from scrapeplan.rules.alerting import unseen_alerts
+from scrapeplan.rules.alerting.changes import Rerouting, RoutedAlert, RoutingChange
+from scrapeplan.rules.alerting.delivery import Sent
 from scrapeplan.rules.alertmanager import merging
 from scrapeplan.rules.alertmanager.records import Place
 from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.rules.paging import unseen_alerts
-from scrapeplan.rules.paging.changes import Journey, PagingChange, Rerouting
-from scrapeplan.rules.paging.delivery import Sent
 
 # The fields of a spec that decide where alerts go. Of other kinds, the inventory keeps no others.
 _SERVER_FIELDS = (
@@ -35,7 +35,7 @@ _ROUTING_FIELDS = {
 
 def with_reroutings(report: Report, before: Side, after: Side) -> Report:
     """Returns the report with the alerts whose receivers change. It must have its other costs."""
-    change = PagingChange(before.paging, after.paging)
+    change = RoutingChange(before.alerting, after.alerting)
     finder = _CauseFinder(before, after, change, report)
     blind = report.blind_alerts
     certain = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
@@ -48,11 +48,10 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
             doubtful[finder.causes(rerouting)].append(rule.name)
         else:
             certain[finder.causes(rerouting)].append(_affected(rerouting))
-    if not change.has_same_routes:
-        has_losses = bool(doubtful) or any(
-            alert.state == "unrouted" for alerts in certain.values() for alert in alerts
-        )
-        for name, loss in _unseen_losses(before, after, has_losses):
+    states = {alert.state for alerts in certain.values() for alert in alerts}
+    # A loss of the input's own alerts is warning enough.
+    if not (change.has_same_routes or doubtful or "unrouted" in states):
+        for name, loss in _unseen_losses(before, after):
             doubtful[finder.of_loss(loss)].append(name)
     costs = (Cost(causes, True, tuple(alerts)) for causes, alerts in certain.items())
     return replace(
@@ -60,21 +59,14 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
     )
 
 
-def _unseen_losses(
-    before: Side, after: Side, has_losses: bool
-) -> Iterator[tuple[str, unseen_alerts.Loss]]:
-    """Yields the alerts beyond the input that may be lost, each with a phrase for them.
-
-    `has_losses` tells whether the report already warns of an alert of the input.
-    """
-    if has_losses:
-        return
-    losses = unseen_alerts.on_unused_routes(before.paging, after.paging)
+def _unseen_losses(before: Side, after: Side) -> Iterator[tuple[str, unseen_alerts.Loss]]:
+    """Yields the alerts beyond the input that may be lost, each with a phrase for them."""
+    old, new, unread = before.alerting, after.alerting, after.inventory.unread
+    losses = unseen_alerts.on_unused_routes(old, new)
     for loss in losses:
         matching = f" with {{{', '.join(map(str, loss.matchers))}}}" if loss.matchers else ""
         yield f"alerts{matching} from outside the input", loss
-    unread = after.inventory.unread
-    if unread and not losses and (lost := unseen_alerts.of_any_alert(before.paging, after.paging)):
+    if unread and not losses and (lost := unseen_alerts.of_any_alert(old, new)):
         yield f"alerts in a part that was not read ({unread[0].reason})", lost
 
 
@@ -106,7 +98,7 @@ def _doubts(alerts: Mapping[tuple[Cause, ...], list[str]]) -> Iterator[Unknown]:
 class _CauseFinder:
     """Finds the edits to an alert's labels, and to the objects on its way to a receiver."""
 
-    def __init__(self, before: Side, after: Side, change: PagingChange, report: Report) -> None:
+    def __init__(self, before: Side, after: Side, change: RoutingChange, report: Report) -> None:
         self._before, self._after, self._change = before, after, change
         self._impacts = {impact.object: impact for impact in report.impacts}
         self._edits = cache(self._edits_to)
@@ -143,11 +135,13 @@ class _CauseFinder:
                 if was != now:
                     text = edits.describe_value(f"{subject}'s label {label}", was, now)
                     yield Cause(text, new.resource.locate(*_label_path(new, label)))
-        if (servers := self._after.paging.servers_of(new)) != self._before.paging.servers_of(old):
+        if (servers := self._after.alerting.servers_of(new)) != self._before.alerting.servers_of(
+            old
+        ):
             text = f"{new.resource.ref} is now loaded by {some(filter(None, servers))}"
             yield Cause(text, new.resource.locate("metadata", "labels"))
 
-    def _of_results(self, before: Journey, after: Journey) -> Iterator[Cause]:
+    def _of_results(self, before: RoutedAlert, after: RoutedAlert) -> Iterator[Cause]:
         """Yields the edits that give the expression's results other labels."""
         old, new = before.result, after.result
         matched = self._change.matched_labels
@@ -186,14 +180,14 @@ class _CauseFinder:
             edited = self._edits(ref)
             met = [edit for edit in edited if _part_edited(edit) in paths[ref]]
             yield from (_reworded(edit, ref) for edit in met or edited)
-        for problem in self._after.paging.problems:
+        for problem in self._after.alerting.problems:
             if problem.place.object in (*refs, *paths):
                 yield Cause(problem.reason, problem.place.locate())
 
     def _of_inhibitor(self, name: str | None) -> Iterator[Cause]:
         """Yields the edits to an alert that always fires."""
         old, new = (
-            next((rule for rule in side.paging.always_firing if rule.name == name), None)
+            next((rule for rule in side.alerting.always_firing if rule.name == name), None)
             for side in (self._before, self._after)
         )
         if old and new:

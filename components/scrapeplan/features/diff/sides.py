@@ -9,7 +9,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan.records import Plan
-from scrapeplan.rules.paging.delivery import Paging
+from scrapeplan.rules.alerting.delivery import Alerting
 from scrapeplan.sources.revisions import Revision
 from scrapeplan.targets import unlisted
 from scrapeplan.targets.engine import MonitorOutcome
@@ -44,8 +44,8 @@ class Side:
         ]
 
     @cached_property
-    def paging(self) -> Paging:
-        return Paging(self.analysis.rules)
+    def alerting(self) -> Alerting:
+        return Alerting(self.analysis.rules)
 
     def outcome(self, monitor: Ref, server: Ref | None) -> MonitorOutcome | None:
         """Returns what a server makes of a monitor, if this side has both."""

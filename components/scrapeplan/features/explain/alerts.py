@@ -8,12 +8,12 @@ from scrapeplan.errors import InputError, suggestion
 from scrapeplan.features.explain import receiver_steps
 from scrapeplan.features.explain.records import Result, RuleStep
 from scrapeplan.findings.wording import counted, some
+from scrapeplan.rules.alerting.delivery import Alerting
 from scrapeplan.rules.dead_selectors import DeadSelectorJudge
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.firing import Certainty
 from scrapeplan.rules.loading.groups import PromqlRule, RuleKind
 from scrapeplan.rules.misspelt_jobs import Home
-from scrapeplan.rules.paging.delivery import Paging
 from scrapeplan.rules.promql.selectors import SeriesSelector
 from scrapeplan.rules.series import recording_rules
 from scrapeplan.rules.series.scrapes import Scope
@@ -65,8 +65,8 @@ def explain(
         fix = hint if hint.startswith("Did") else "Check -f, -s, -n and --cluster."
         raise InputError(f"{kind}/{name} is in no PrometheusRule of the input. {fix}")
     judge = DeadSelectorJudge(evaluation, settings.external_jobs)
-    paging = Paging(evaluation)
-    walks = (_with_receivers(_explain_rule(rule, evaluation, judge), paging) for rule in rules)
+    alerting = Alerting(evaluation)
+    walks = (_with_receivers(_explain_rule(rule, evaluation, judge), alerting) for rule in rules)
     return sorted(walks, key=lambda walk: _WORST_FIRST.index(walk.verdict))
 
 
@@ -105,11 +105,11 @@ def _explain_rule(
     return RuleExplanation(rule, verdict, summary, tuple(steps))
 
 
-def _with_receivers(walk: RuleExplanation, paging: Paging) -> RuleExplanation:
+def _with_receivers(walk: RuleExplanation, alerting: Alerting) -> RuleExplanation:
     """Adds the steps from a loaded alerting rule to its receivers, and their verdict."""
     if walk.rule.kind != "alert" or walk.verdict == "not-loaded":
         return walk
-    steps = tuple(receiver_steps.of_alert(walk.rule, paging))
+    steps = tuple(receiver_steps.of_alert(walk.rule, alerting))
     walk = walk._replace(steps=walk.steps + steps)
     ends = [step for step in steps if step.name == "receiver"]
     if walk.verdict in FAILURES or not ends:

@@ -3,31 +3,33 @@
 from collections.abc import Collection, Iterator
 
 from scrapeplan.features.explain.records import Result, RuleStep
+from scrapeplan.rules.alerting.alert_labels import ResultFinder
+from scrapeplan.rules.alerting.delivery import Alerting, Sent
+from scrapeplan.rules.alerting.label_sets import PRESENT, LabelSet
+from scrapeplan.rules.alerting.reach import ReachFinder
 from scrapeplan.rules.alertmanager.records import Route
 from scrapeplan.rules.alertmanager.routing import Answer
 from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.rules.paging.alert_labels import ResultFinder
-from scrapeplan.rules.paging.delivery import Paging, Sent
-from scrapeplan.rules.paging.label_sets import PRESENT, LabelSet
-from scrapeplan.rules.paging.reach import ReachFinder
 from scrapeplan.rules.promql.selectors import Matcher
 
 _MOST_ROUTES = 8
 _RESULTS: dict[Answer, Result] = {"yes": "ok", "may": "unknown", "no": "failed"}
 
 
-def of_alert(rule: PromqlRule, paging: Paging) -> Iterator[RuleStep]:
+def of_alert(rule: PromqlRule, alerting: Alerting) -> Iterator[RuleStep]:
     """Yields the steps of each distinct way that a loaded rule's alerts take.
 
     Each way ends with the step "receiver". An input that never speaks of Alertmanager has none.
     """
-    named = (destination.evidence or destination.is_unknown for destination in paging.destinations)
-    if not (paging.evaluation.inventory.of_kind("Alertmanager") or any(named)):
+    named = (
+        destination.evidence or destination.is_unknown for destination in alerting.destinations
+    )
+    if not (alerting.evaluation.inventory.of_kind("Alertmanager") or any(named)):
         return
-    matched, shown = paging.matched_labels, set[tuple[RuleStep, ...]]()
+    matched, shown = alerting.matched_labels, set[tuple[RuleStep, ...]]()
     reach_finder = ReachFinder(matched)
-    for result in ResultFinder(paging.evaluation, matched).of_rule(rule):
-        for sent in paging.send(rule, result.labels):
+    for result in ResultFinder(alerting.evaluation, matched).of_rule(rule):
+        for sent in alerting.send(rule, result.labels):
             answer, receivers, _ = reach_finder.of([sent])
             told = ", ".join(receivers) or "one of those above"
             detail = told if answer == "yes" else sent.silence

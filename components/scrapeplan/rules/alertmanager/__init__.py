@@ -1,1 +1,1 @@
-"""The way of an alert from its rule to a receiver."""
+"""Models Alertmanager: the configuration that the operator writes, and its routing of alerts."""

@@ -9,18 +9,18 @@ from scrapeplan.features.diff.accounting.conditions import FieldEdit
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import Json, Ref
+from scrapeplan.rules.alerting import senders
 from scrapeplan.rules.alertmanager import merging
-from scrapeplan.rules.paging import senders
 
 
 def hides_the_way(edit: FieldEdit) -> str | None:
     """Doubts an edit unless the input has alerts, and shows all of their way on both sides."""
     before, after = edit.scrapes.before.side, edit.scrapes.after.side
-    if gap := after.paging.gap or before.paging.gap:
+    if gap := after.alerting.gap or before.alerting.gap:
         return f"where alerts arrive is not known: {gap}"
-    found = before.paging.configurations.keys() | after.paging.configurations.keys()
+    found = before.alerting.configurations.keys() | after.alerting.configurations.keys()
     present = {alertmanager.ref for alertmanager in before.inventory.of_kind("Alertmanager")}
-    if not (found and before.paging.alerts) or present - found:
+    if not (found and before.alerting.alerts) or present - found:
         return "the alerts that take that way are not in the input"
     return None
 
@@ -48,7 +48,7 @@ def moves_the_metrics(edit: FieldEdit) -> str | None:
 
 def cuts_off_a_sender(edit: FieldEdit) -> str | None:
     """Doubts an edit to a Service that gets alerts or samples, unless the alerts are followed."""
-    destinations = edit.scrapes.before.side.paging.destinations
+    destinations = edit.scrapes.before.side.alerting.destinations
     service = edit.change.before or edit.change.resource
     if any(service.ref in destination.evidence for destination in destinations):
         return hides_the_way(edit)
@@ -64,7 +64,7 @@ def changes_a_label(edit: FieldEdit) -> str | None:
     receivers = (side.inventory.get(route[-1].receiver or ref) for route in writes.routes(ref))
     # The alerts of a receiving server are routed without the labels that remote write adds.
     is_routed_on = any(receiver and receiver.spec.get("alerting") for receiver in receivers)
-    if writes.leaves_input(ref) or is_routed_on or side.paging.gap:
+    if writes.leaves_input(ref) or is_routed_on or side.alerting.gap:
         return "which routes and receivers rely on that label is not worked out"
     return None
 
@@ -76,7 +76,7 @@ def changes_a_used_key(edit: FieldEdit) -> str | None:
     if is_configuration and edit.path[1:] == (alertmanagers.FILE_KEY,):
         return changes_a_receiver(edit)
     # The other keys are templates, and the operator's default configuration loads none.
-    configurations = edit.scrapes.after.side.paging.configurations.values()
+    configurations = edit.scrapes.after.side.alerting.configurations.values()
     defaulted = {found.defaulted.place.object for found in configurations if found.defaulted}
     return None if edit.change.ref in defaulted else conditions.changes_a_used_key(edit)
 
@@ -84,7 +84,7 @@ def changes_a_used_key(edit: FieldEdit) -> str | None:
 def changes_a_receiver(edit: FieldEdit) -> str | None:
     """Doubts a configuration file that differs in more than its routes and inhibit rules."""
     before, after = edit.scrapes.before.side, edit.scrapes.after.side
-    for ref in sorted(before.paging.configurations.keys() & after.paging.configurations.keys()):
+    for ref in sorted(before.alerting.configurations.keys() & after.alerting.configurations.keys()):
         old, new = _file_of(ref, before), _file_of(ref, after)
         if "digest" not in old or "digest" not in new:
             continue

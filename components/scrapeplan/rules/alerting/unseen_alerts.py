@@ -7,11 +7,11 @@ of Loki's ruler or of Flux. And a chart that was not rendered may have any alert
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scrapeplan.rules.alerting.alert_labels import ResultFinder
+from scrapeplan.rules.alerting.delivery import Alerting, Sent
+from scrapeplan.rules.alerting.label_sets import OPTIONAL, LabelSet, LabelValue
+from scrapeplan.rules.alerting.reach import ReachFinder
 from scrapeplan.rules.alertmanager.records import Route
-from scrapeplan.rules.paging.alert_labels import ResultFinder
-from scrapeplan.rules.paging.delivery import Paging, Sent
-from scrapeplan.rules.paging.label_sets import OPTIONAL, LabelSet, LabelValue
-from scrapeplan.rules.paging.reach import ReachFinder
 from scrapeplan.rules.promql.selectors import Matcher
 
 # The matchers from the root down to a route.
@@ -27,13 +27,13 @@ class Loss(NamedTuple):
     after: list[Sent]
 
 
-def of_any_alert(before: Paging, after: Paging) -> Loss | None:
+def of_any_alert(before: Alerting, after: Alerting) -> Loss | None:
     """Returns a loss unless every alert that reached someone still does, whatever its labels."""
     reach = ReachFinder(before.matched_labels | after.matched_labels)
     return _loss((), LabelSet({}, OPTIONAL), before, after, reach)
 
 
-def on_unused_routes(before: Paging, after: Paging) -> list[Loss]:
+def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
     """Returns a loss for each route to someone that goes, and that no alert of the input took."""
     matched = before.matched_labels | after.matched_labels
     reach, kept = ReachFinder(matched), set(_notifying_routes(after))
@@ -51,14 +51,14 @@ def on_unused_routes(before: Paging, after: Paging) -> list[Loss]:
 
 
 def _loss(
-    matchers: _Matchers, labels: LabelSet, before: Paging, after: Paging, reach: ReachFinder
+    matchers: _Matchers, labels: LabelSet, before: Alerting, after: Alerting, reach: ReachFinder
 ) -> Loss | None:
     was_sent, is_sent = before.send_from_all(labels), after.send_from_all(labels)
     is_kept = not is_sent or reach.of(is_sent).covers(reach.of(was_sent))
     return None if is_kept else Loss(matchers, was_sent, is_sent)
 
 
-def _notifying_routes(paging: Paging) -> Iterator[_Matchers]:
+def _notifying_routes(alerting: Alerting) -> Iterator[_Matchers]:
     """Yields each route whose receiver notifies someone."""
 
     def below(route: Route, inherited: _Matchers) -> Iterator[_Matchers]:
@@ -68,7 +68,7 @@ def _notifying_routes(paging: Paging) -> Iterator[_Matchers]:
         for child in route.routes:
             yield from below(child, matchers)
 
-    for configuration in paging.configurations.values():
+    for configuration in alerting.configurations.values():
         yield from below(configuration.root, ())
 
 

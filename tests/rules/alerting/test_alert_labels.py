@@ -2,21 +2,21 @@
 
 import pytest
 
+from scrapeplan.rules.alerting.alert_labels import ResultFinder
+from scrapeplan.rules.alerting.delivery import Alerting
 from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.paging.alert_labels import ResultFinder
-from scrapeplan.rules.paging.delivery import Paging
 from scrapeplan.targets.engine import predict
 from tests.builders import inventory, rows
-from tests.rules.paging.worlds import LABELS, WORLD, alert, labelled_alerts, rules, server
+from tests.rules.alerting.worlds import LABELS, WORLD, alert, labelled_alerts, rules, server
 
 
 def labels_by_alert(objects):
     """Returns the labels of each alert's results, in the form of the table LABELS."""
-    paging = Paging(Evaluation(predict(inventory(*(WORLD | objects).values()))))
-    finder, by_alert = ResultFinder(paging.evaluation, ()), {}
-    for rule in paging.alerts:
+    alerting = Alerting(Evaluation(predict(inventory(*(WORLD | objects).values()))))
+    finder, by_alert = ResultFinder(alerting.evaluation, ()), {}
+    for rule in alerting.alerts:
         for result in finder.of_rule(rule):
-            (sent,) = paging.send(rule, result.labels)
+            (sent,) = alerting.send(rule, result.labels)
             values, others = sent.alert.labels
             shown = {
                 label: value if isinstance(value, str) else None

@@ -6,13 +6,13 @@ from functools import cache, cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
+from scrapeplan.rules.alerting import alert_labels
+from scrapeplan.rules.alerting.alert_labels import Result, ResultFinder
+from scrapeplan.rules.alerting.delivery import Alerting, Sent
+from scrapeplan.rules.alerting.label_sets import OPTIONAL, LabelSet
+from scrapeplan.rules.alerting.reach import Reach, ReachFinder
 from scrapeplan.rules.impact.rule_versions import RuleVersions
 from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.rules.paging import alert_labels
-from scrapeplan.rules.paging.alert_labels import Result, ResultFinder
-from scrapeplan.rules.paging.delivery import Paging, Sent
-from scrapeplan.rules.paging.label_sets import OPTIONAL, LabelSet
-from scrapeplan.rules.paging.reach import Reach, ReachFinder
 from scrapeplan.rules.series import recording_rules
 from scrapeplan.rules.series.index import ScrapeIndex
 
@@ -25,7 +25,7 @@ _USUAL_LABELS = frozenset({"container", "instance", "job", "namespace", "node", 
 _Outcome = tuple[list[Sent], Reach]
 
 
-class Journey(NamedTuple):
+class RoutedAlert(NamedTuple):
     """The way of an alerting rule's results from one source, on one side of a change."""
 
     rule: PromqlRule
@@ -38,16 +38,16 @@ class Rerouting(NamedTuple):
     """The gravest change to where an alerting rule's alerts go."""
 
     effect: Effect
-    before: Journey
-    after: Journey
+    before: RoutedAlert
+    after: RoutedAlert
     # The receivers that the rule's alerts from other sources still reach.
     remaining: tuple[str, ...]
 
 
-class PagingChange:
+class RoutingChange:
     """Compares where each alert goes before and after a change."""
 
-    def __init__(self, before: Paging, after: Paging) -> None:
+    def __init__(self, before: Alerting, after: Alerting) -> None:
         self._before, self._after = before, after
         self.matched_labels = matched = before.matched_labels | after.matched_labels
         self._old_results = ResultFinder(before.evaluation, matched)
@@ -91,8 +91,8 @@ class PagingChange:
             (was_sent, was), (is_sent, now) = self._send(old, old_result, new, new_result)
             remaining.update(now.receivers)
             if effect := self._effect(was, now):
-                before = Journey(old, old_result, was_sent, was)
-                changed.append((effect, before, Journey(new, new_result, is_sent, now)))
+                before = RoutedAlert(old, old_result, was_sent, was)
+                changed.append((effect, before, RoutedAlert(new, new_result, is_sent, now)))
         if not changed:
             return None
         gravest = min(changed, key=lambda change: _GRAVEST_FIRST.index(change[0]))
@@ -195,14 +195,16 @@ def _effect(was: Reach, now: Reach) -> Effect | None:
     return "rerouted" if now.receivers and now.receivers != was.receivers else None
 
 
-def _routes_key(paging: Paging) -> object:
+def _routes_key(alerting: Alerting) -> object:
     """Returns all that decides where an alert with given labels goes."""
-    firing = [(rule.name, rule.labels, paging.servers_of(rule)) for rule in paging.always_firing]
-    return paging.senders, paging.configurations, firing
+    firing = [
+        (rule.name, rule.labels, alerting.servers_of(rule)) for rule in alerting.always_firing
+    ]
+    return alerting.senders, alerting.configurations, firing
 
 
-def _external_labels(paging: Paging) -> set[str]:
-    return {label for sender in paging.senders.values() for label in sender.external_labels}
+def _external_labels(alerting: Alerting) -> set[str]:
+    return {label for sender in alerting.senders.values() for label in sender.external_labels}
 
 
 def _pairs(old: list[Result], new: list[Result]) -> Iterator[tuple[Result, Result]]:

@@ -9,10 +9,10 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from scrapeplan.rules.alerting.delivery import Sent
+from scrapeplan.rules.alerting.label_sets import LabelSet
 from scrapeplan.rules.alertmanager.records import Route
 from scrapeplan.rules.alertmanager.routing import Answer, Routing
-from scrapeplan.rules.paging.delivery import Sent
-from scrapeplan.rules.paging.label_sets import LabelSet
 
 
 class Way(NamedTuple):

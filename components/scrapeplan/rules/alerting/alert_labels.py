@@ -5,10 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from scrapeplan.inventory.operator.alertmanagers import PLACEHOLDER
-from scrapeplan.rules.evaluation import Evaluation
-from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.rules.paging import result_labels
-from scrapeplan.rules.paging.label_sets import (
+from scrapeplan.rules.alerting import result_labels
+from scrapeplan.rules.alerting.label_sets import (
     OPTIONAL,
     PRESENT,
     LabelSet,
@@ -16,6 +14,8 @@ from scrapeplan.rules.paging.label_sets import (
     Unseen,
     relabelled,
 )
+from scrapeplan.rules.evaluation import Evaluation
+from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.promql.selectors import NAME, SeriesSelector
 from scrapeplan.rules.series import recording_rules
 from scrapeplan.rules.series.matching import REPORT_SERIES, Match

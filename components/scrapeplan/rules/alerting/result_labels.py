@@ -8,7 +8,7 @@ import promql_parser
 from promql_parser import AggregateExpr, BinaryExpr, Call, MatrixSelector, VectorSelector
 
 from scrapeplan.parsing import regexes
-from scrapeplan.rules.paging.label_sets import OPTIONAL, PRESENT, LabelSet, relabelled
+from scrapeplan.rules.alerting.label_sets import OPTIONAL, PRESENT, LabelSet, relabelled
 from scrapeplan.rules.promql import expressions, lexing
 from scrapeplan.rules.promql.selectors import Matcher, SeriesSelector
 from scrapeplan.targets.prometheus.relabel import RelabelRule

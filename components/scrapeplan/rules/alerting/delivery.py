@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.rules.alerting import alert_labels, senders
+from scrapeplan.rules.alerting.label_sets import LabelSet, Relabelled, relabelled
+from scrapeplan.rules.alerting.senders import Destination, Sender
 from scrapeplan.rules.alertmanager import merging
 from scrapeplan.rules.alertmanager.records import Configuration, Problem, Route
 from scrapeplan.rules.alertmanager.routing import AlertLabels, Router, Routing
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
-from scrapeplan.rules.paging import alert_labels, senders
-from scrapeplan.rules.paging.label_sets import LabelSet, Relabelled, relabelled
-from scrapeplan.rules.paging.senders import Destination, Sender
 
 # An expression that always has a result, such as `vector(1)` or `vector(1) > 0`.
 _CONSTANT = re.compile(
@@ -66,7 +66,7 @@ class Sent(NamedTuple):
         return "the alert's route depends on labels that only the samples have"
 
 
-class Paging:
+class Alerting:
     """The servers of one inventory, with the Alertmanagers that they find."""
 
     def __init__(self, evaluation: Evaluation) -> None:

@@ -1,1 +1,0 @@
-"""The way from an alerting rule to a receiver: its labels, and the Alertmanagers that get it."""
