@@ -12,7 +12,8 @@ from tests import builders
 from tests.mutations import bases, edits, recording
 from tests.mutations.recording import KEPT, LOST
 
-GREEN = ("changes", "no changes")
+# The verdicts that say that every target stays.
+GREEN = ("blind", "changes", "no changes")
 RECORDS = recording.load()
 JUDGED = [each for each in RECORDS if each.outcome in (LOST, KEPT)]
 BASES = [bases.SHOP, pytest.param(bases.KUBE_PROMETHEUS, marks=builders.needs_corpus)]

@@ -54,7 +54,10 @@ def refused_token(
     if refusal is None:
         return None
     message = f"port {target.port} of {pod.owner} {refusal.problem}"
-    if not (is_protected or (old and rbac.base and _reviews_by_name(old, rbac.base))):
+    # The old account's rights do not show that another account has none outside the files.
+    has_same_account = old and workloads.account(old) == workloads.account(pod.resource)
+    was_protected = old and rbac.base and _reviews_by_name(old, rbac.base)
+    if not (is_protected or was_protected) or (old and refusal.account and not has_same_account):
         return TOKEN.finding(route.about, message, refusal.fix, route.locate())
     sides = filter(None, (rbac, rbac.base))
     grants = (side.grants(refusal.account, None) for side in sides if refusal.account)
