@@ -410,3 +410,8 @@ def test_an_edit(before, after, expected):
 def test_the_cause_is_in_the_custom_resource(after, cause, is_unscraped):
     (impact,) = compare([postgres(monitoring={"enablePodMonitor": True})], after).impacts
     assert ([each.text for each in impact.causes], impact.is_unscraped) == ([cause], is_unscraped)
+
+
+def test_the_fix_starts_with_the_edit_since_only_the_operator_writes_the_pods():
+    (impact,) = compare(proxied(HOME), proxied(HOME, **DISABLED)).impacts
+    assert impact.fix.startswith("Undo this edit. Or else: ")

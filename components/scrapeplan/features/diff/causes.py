@@ -87,8 +87,11 @@ class Explainer:
         fix = f"{worst.location}: {worst.fix}" if worst.location.file else worst.fix
         if worst.check == not_selected.NOT_SELECTED.id and self._server_selector_edits(target):
             fix = "Undo this edit, or give those monitors the labels that it now selects."
-        elif failure and self._causes_in(failure.evidence):
+        elif failure and (failure.is_unproved or self._causes_in(failure.evidence)):
             fix = f"Undo this edit. Or else: {failure.fix}"
+        elif target.object in self._before.analysis.prediction.cluster.operated_by_ref:
+            # The finding's fix may be an edit to a pod or a Service that only the operator writes.
+            fix = f"Undo this edit. Or else: {fix}"
         repeating = (
             finding
             for finding in findings
