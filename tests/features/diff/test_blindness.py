@@ -288,7 +288,7 @@ def test_prometheus_ties_a_bare_metric_to_its_targets(diff):
     ]
     with answering(today) as url:
         code, text = diff([*app(), *rest], [*DROPPING, *rest], "--prometheus", url)
-    summary = "scrapeplan: changes. Targets -0 +0 ~0; -12,400 series; 1 alert goes blind"
+    summary = "scrapeplan: blind. Targets -0 +0 ~0; -12,400 series; 1 alert goes blind"
     assert (code, text.splitlines()[0], "  BLIND  Bare\n" in text) == (0, summary, True)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from scrapeplan.errors import InputError
-from scrapeplan.features.diff.records import NO_SERVER_NOTE, Report, Unknown
+from scrapeplan.features.diff.records import NO_SERVER_NOTE, Report, Unknown, Verdict
 from scrapeplan.settings import PulumiSource, Settings, Source
 from scrapeplan.sources import reading, revisions, trees
 from scrapeplan.sources.pulumi import layers as pulumi_layers
@@ -17,7 +17,7 @@ from scrapeplan.sources.rendering.discovery.environments import Environment
 from scrapeplan.sources.revisions import Base, Revisions
 from scrapeplan.sources.trees import Tree
 
-_VERDICTS = ("blocked", "targets lost", "incomplete", "changes", "no changes")
+_VERDICTS = get_args(Verdict)
 
 
 def compare(options: ReadOptions, base: Base, judge: Callable[[Revisions], Report]) -> Report:

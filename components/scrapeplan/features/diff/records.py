@@ -17,7 +17,7 @@ Action = Literal["create", "update", "delete"]
 # managed.
 Role = Literal["generated", "managed", "patch", "hand-written"]
 # The gravest first.
-Verdict = Literal["blocked", "targets lost", "incomplete", "changes", "no changes"]
+Verdict = Literal["blocked", "targets lost", "incomplete", "blind", "changes", "no changes"]
 # What `--fail-on` can name.
 Harm = Literal["lost", "unscraped", "blind", "unknown"]
 
@@ -163,6 +163,8 @@ class Report:
             return "targets lost"
         if self.unknown:
             return "incomplete"
+        if "blind" in self.harms:
+            return "blind"
         return "changes" if self.has_changes or self.new_findings else "no changes"
 
     def blind(self, *kinds: ReaderKind) -> list[AffectedReader]:
