@@ -235,7 +235,7 @@ RULER_FIELDS = {
     "excludedFromEnforcement": SERVER_FIELDS["excludedFromEnforcement"].shape,
     "prometheusRulesExcludedFromEnforce": [{"ruleNamespace": Text, "ruleName": Text}],
     "podMetadata": {"labels": LABELS},
-    # `rules/paging/senders.py` reads the rest.
+    # `rules/alerting/senders.py` reads the rest.
     "alerting": {"alertmanagers": [_ALERTMANAGER_ENDPOINT]},
     **dict.fromkeys(("externalLabels", "labels"), LABELS),
     **dict.fromkeys(("prometheusExternalLabelName", "replicaExternalLabelName"), Text),
