@@ -63,6 +63,20 @@ BOTH = f"--pulumi monitoring --pulumi-stack prod {SHOP_FLAGS}"
         program("shop", IMPORT + "open('../settings/web.yaml')") | {"settings/web.yaml": EDIT},
         SHOP_FLAGS,
     ),
+    a_file_named_from_the_projects_folder=(
+        program(".", "import apps.web")
+        | {"apps/web.py": IMPORT + "FileAsset('values/web.yaml')", "values/web.yaml": EDIT},
+        "--pulumi . --pulumi-stack prod",
+    ),
+    an_outside_library_with_the_providers_settings=(
+        program("shop", "import acme\n" + EDIT)
+        | {"shop/Pulumi.prod.yaml": "config:\n  kubernetes:context: prod\n"},
+        SHOP_FLAGS,
+    ),
+    our_component_in_go=(
+        program("shop", "scrapeplan.NewWorkloadMonitor(ctx)\n" + EDIT, "main.go"),
+        SHOP_FLAGS,
+    ),
     settings_that_it_names=(
         program("shop", IMPORT + "open('ports.toml')") | {"shop/ports.toml": EDIT},
         SHOP_FLAGS,
@@ -165,6 +179,22 @@ def test_listed_stacks_are_previewed(repo, files, touched, unknown):
 def test_a_forks_change_runs_no_listed_program(repo):
     repo.change(LISTED | EDITED)
     assert _discovered(Session(is_untrusted=True)) == ({}, ["shop/__main__.py"])
+
+
+@rows(
+    "changed, stack, setting",
+    listed_already=("monitoring/__main__.py", "acme/Production", None),
+    one_more_stack=(
+        "monitoring/Pulumi.qa.yaml",
+        "qa",
+        'pulumi: {"monitoring": ["acme/Production", "qa"]}',
+    ),
+)
+def test_the_advice_builds_on_what_is_listed(repo, changed, stack, setting):
+    repo.change(LISTED | SHOP | MONITORING | {changed: IMPORT + EDIT})
+    (unknown,) = repo.diff("--untrusted")["unknown"]
+    assert unknown["reason"].endswith(f"--pulumi monitoring --pulumi-stack {stack}`")
+    assert unknown["setting"] == setting
 
 
 def test_a_listed_folder_must_hold_a_program(repo):

@@ -16,7 +16,7 @@ from scrapeplan.settings import PulumiSource
 from scrapeplan.sources import non_inputs
 from scrapeplan.sources.rendering import listing
 from scrapeplan.sources.rendering.discovery import pulumi_programs
-from scrapeplan.sources.rendering.discovery.pulumi_programs import Projects
+from scrapeplan.sources.rendering.discovery.pulumi_programs import Project, Projects
 from scrapeplan.sources.rendering.records import RenderError, changed_paths
 from scrapeplan.sources.rendering.repository import (
     MANIFEST_SUFFIXES,
@@ -81,31 +81,38 @@ def unaccounted(
     for path in sorted(changed):
         if settings.ignores(path) or not (doubt := _reason_to_report(path, change)):
             continue
-        setting = f"ignore: [{json.dumps(_as_pattern(path))}]"
+        setting: str | None = f"ignore: [{json.dumps(_as_pattern(path))}]"
         readers = projects.reading(path) if doubt in (_IN_PROGRAM, _NOT_READ) else []
         seen = {source.pulumi for source in previewed if projects.goes_into(path, source)}
         unseen = [project for project in readers if project.folder not in seen]
         if readers and not unseen:
             continue
-        if stacks := {
-            project.folder: project.stack_files.get(path, project.likeliest_stack)
-            for project in unseen
-            if project.pulumi_yaml is not None
-        }:
-            doubt, setting = _how_to_preview(stacks, head)
+        if previewable := [project for project in unseen if project.pulumi_yaml is not None]:
+            doubt, setting = _how_to_preview(path, previewable, settings, head)
         location = Location(head.name_of(path), _first_changed_line(path, change))
         unread.append(Unread(location, doubt, setting=setting))
     return unread
 
 
-def _how_to_preview(stacks: dict[str, str | None], head: Repository) -> tuple[str, str]:
-    """Returns a reason with the flags that review each folder's stack, and the like setting."""
-    flags = " ".join(
-        PulumiSource(pulumi=os.path.relpath(head.folder / folder), stack=stack).flags
-        for folder, stack in stacks.items()
-    )
-    listed = json.dumps({folder: [stack or "STACK"] for folder, stack in stacks.items()})
-    return f"{_IN_PROGRAM}. Review it with `scrapeplan diff {flags}`", f"pulumi: {listed}"
+def _how_to_preview(
+    path: str, projects: Sequence[Project], settings: RepositorySettings, head: Repository
+) -> tuple[str, str | None]:
+    """Returns a reason with the flags that review a file's programs, and the setting that would."""
+    flags, to_list = [], {}
+    for project in projects:
+        listed = settings.pulumi.get(project.folder, ())
+        # A listed stack may have its organization in front.
+        by_name = {stack.rpartition("/")[2]: stack for stack in listed}
+        name = project.stack_files.get(path) or next(iter(by_name), project.likeliest_stack)
+        folder = os.path.relpath(head.folder / project.folder)
+        flags.append(PulumiSource(pulumi=folder, stack=by_name.get(name or "", name)).flags)
+        if name not in by_name:
+            to_list[project.folder] = [*listed, name or "STACK"]
+    review = f"Review it with `scrapeplan diff {' '.join(flags)}`"
+    if to_list:
+        return f"{_IN_PROGRAM}. {review}", f"pulumi: {json.dumps(to_list)}"
+    why = "A listed program is not run for an untrusted change, or before the base lists it"
+    return f"{_IN_PROGRAM}. {why}. {review}", None
 
 
 @dataclass(frozen=True)

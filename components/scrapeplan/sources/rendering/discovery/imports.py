@@ -62,7 +62,15 @@ class ImportGraph:
             )
             text = self._text_of(path) if is_code else ""
             words = {(quoted or bare).replace("\\", "/") for quoted, bare in _PATH.findall(text)}
-            files = {file for word in words for file in self._named_by(word, path)}
+            # Imports start at the code's own folder, but a program runs in its project's.
+            project = (f for f in folders_above(path) if _join(f, "Pulumi.yaml") in self._files)
+            starts = {parent(path), next(project, parent(path))}
+            files = {
+                file
+                for word in words
+                for start in starts
+                for file in self._named_by(word, path, start)
+            }
             if path.endswith(".py"):
                 files.update(self._python_imports(text, parent(path)))
             self._references[path] = files
@@ -81,9 +89,9 @@ class ImportGraph:
                     elif not dots and steps[0] not in sys.stdlib_module_names:
                         yield from self._python_modules.get(module, ())
 
-    def _named_by(self, word: str, referrer: str) -> list[str]:
-        """Returns the files that a word in a program stands for, as a path or as a package."""
-        path = _join(parent(referrer), word)
+    def _named_by(self, word: str, referrer: str, start: str) -> list[str]:
+        """Returns the files that a word stands for, as a path from `start` or as a package."""
+        path = _join(start, word)
         if path in self._files:
             return self._below[parent(path)] if path.endswith("proj") else [path]
         if word.startswith(".") and referrer.endswith(_MODULE_ENDINGS):

@@ -32,9 +32,11 @@ _PROGRAM_FILES = re.compile(
 # Elsewhere such a file is some tool's settings, but a program that names one reads it.
 _DATA_SUFFIXES = (".toml", ".ini", ".cfg", ".properties", ".csv", ".txt", ".json")
 _IMPORTS_KUBERNETES = re.compile(
-    r"""(?m)^\s*(import|from|using|open|const|\}|\w* *")[^\n]*"""
-    r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s)|^\s*from scrapeplan\b|\bscrapeplan\.WorkloadMonitor\b"
-    r"|^\s*type: *kubernetes:"
+    r"""(?m)^\s*(import|from|(global )?using|open|const|let|var|\}|\w* *")[^\n]*"""
+    r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s)"
+    r"|^\s*from scrapeplan\b|\b[sS]crapeplan[.:][\w:]*WorkloadMonitor\b"
+    # A YAML program's resource, and the provider's settings in a stack's file.
+    r"""|^\s*type: *["']?kubernetes:|^ +kubernetes:\w+:"""
 )
 _TEST = re.compile(r"(.*/)?(test_[^/]*\.py|conftest\.py|.*(_test\.(py|go)|\.(test|spec)\.[jt]s))")
 _PRODUCTION = re.compile(r"(?i)(^|[_.-])(prod|production|prd)($|[_.-])")
