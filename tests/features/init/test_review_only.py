@@ -130,6 +130,15 @@ def test_what_gitlab_installs_for_a_merge_request(repo, source_project, log):  #
     assert subprocess.check_output(["bash", "-ec", script], env=env, text=True) == log
 
 
+def test_a_guessed_stack_is_called_one(repo):  # noqa: F811
+    repo.change(under("shop", PYTHON) | under("web", PYTHON | {"Pulumi.dev.yaml": "{}"}))
+    assert "No stack file was found for shop, so" in repo.run("init", "--review-only")[2]
+    assert Path(".scrapeplan.yaml").read_text().splitlines()[2:] == [
+        '  "shop": ["dev"]  # A guess: it has no stack file.',
+        '  "web": ["dev"]',
+    ]
+
+
 def test_settings_that_exist_are_left_alone(repo):  # noqa: F811
     repo.change(under("shop", PYTHON) | {".scrapeplan.yaml": "ignore: [talos/]"})
     code, written, said = repo.run("init", "--review-only")

@@ -150,6 +150,11 @@ def _init_review_only(folder: Path, entry_points: list[str], service: CiService)
     if programs:
         notes += pulumi_review.requirements(programs, service)
         notes.append(f"Check the stacks in {FILE_NAME}. They are previewed once that is merged.")
+        if guessed := [program.folder for program in programs if program.is_stack_guessed]:
+            notes.append(
+                f"No stack file was found for {some(guessed)}, so the stack is a guess. "
+                "A review fails if a listed stack does not exist."
+            )
         if not (folder / FILE_NAME).exists():
             files[FILE_NAME] = pulumi_review.settings_text(programs)
         elif not settings_file.in_folder(folder).pulumi:

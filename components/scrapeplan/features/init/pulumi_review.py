@@ -94,6 +94,8 @@ class Program:
     # From the repository's root.
     folder: str
     stacks: tuple[str, ...]
+    # Neither the settings nor a stack's file names a stack.
+    is_stack_guessed: bool
     runtime: str
     package_managers: frozenset[str]
     # The schemes of the URLs of its backend and its stacks' secrets providers. An empty one
@@ -134,7 +136,10 @@ def _program(repository: Repository, project: Project, listed: tuple[str, ...] |
     for config in _stack_configs(repository, project, stacks):
         urls.append(as_text(config.get("secretsprovider")) or "passphrase")
     schemes = {url.partition(":")[0] for url in urls}
-    return Program(project.folder, stacks, language, frozenset(managers), frozenset(schemes))
+    is_guessed = not (listed or project.likeliest_stack)
+    return Program(
+        project.folder, stacks, is_guessed, language, frozenset(managers), frozenset(schemes)
+    )
 
 
 def _stack_configs(
@@ -152,9 +157,9 @@ def _stack_configs(
 def settings_text(programs: Sequence[Program]) -> str:
     """Returns the lines of `.scrapeplan.yaml` that list the programs."""
     lines = ["# The stacks that a review previews, by their program's folder.", "pulumi:"]
-    lines += [
-        f"  {json.dumps(program.folder)}: {json.dumps(program.stacks)}" for program in programs
-    ]
+    for program in programs:
+        remark = "  # A guess: it has no stack file." if program.is_stack_guessed else ""
+        lines.append(f"  {json.dumps(program.folder)}: {json.dumps(program.stacks)}{remark}")
     return "\n".join(lines) + "\n"
 
 
