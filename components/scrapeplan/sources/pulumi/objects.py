@@ -75,7 +75,7 @@ def declared(
         }
         for side in (program.state, program.preview)
     )
-    locator = _Locator(SourceCode(program.folder, program.stack), names)
+    locator = _Locator(SourceCode(program.folder, program.stack, base), names)
 
     def of_resource(urn: str) -> Declared:
         old, new = olds.get(urn), news.get(urn)
@@ -92,6 +92,8 @@ def declared(
             )
             return Declared(old_objects, new_objects)
         edits = changed_paths(old.inputs, new.inputs) if old and new else []
+        # The provider also changes inputs that the program never gave.
+        edits.sort(key=lambda path: path[0] not in ("values", "version", "chart"))
         before, after = _release(session, program, old, new, base)
         old_objects, new_objects = (
             [
