@@ -294,6 +294,12 @@ def _sources_with_paths(settings: Settings, root: Path) -> list[tuple[Source, st
 
 def _require_counterparts(paths: list[str], wanted: Base, base: Tree, notes: list[str]) -> None:
     """Raises InputError if the base covers none of the paths, and notes those that it lacks."""
+    if not paths and not wanted.stack:
+        raise InputError(
+            "--base with --cluster needs the sources that are deployed to that cluster. Add "
+            "-f PATH, -k DIR, --helm CHART, --gitops DIR or -s STACK. `scrapeplan check`, with "
+            "no flags, prints those that it finds."
+        )
     outside = [files.display_name(path) for path in paths if not base.holds(path)]
     if len(outside) == len(paths) and not wanted.stack:
         raise InputError(

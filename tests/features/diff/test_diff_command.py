@@ -296,6 +296,7 @@ def test_a_shallow_clone_is_explained(capsys, tmp_path, monkeypatch):
     ref_like_a_flag=("-s dev --base=--all", '"--all" is neither a folder nor a commit'),
     in_neither_tree=("-f typo --base main", "typo: cannot be read"),
     only_stdin=("-f - --base main", "there is nothing to compare"),
+    only_the_cluster=("--base main --cluster", "deployed to that cluster. Add -f PATH, -k DIR"),
     offline_cluster=("-s dev --offline --cluster", "contradict each other"),
     fail_on=("-s dev --base main --fail-on lots", '"lots" is not known. Did you mean "lost"'),
     current_alone=("-s dev --cluster --current", "Give --base too"),
