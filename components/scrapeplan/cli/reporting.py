@@ -27,7 +27,7 @@ FailOn = Annotated[
     typer.Option(
         metavar="lost,unscraped,blind,unknown",
         help="Exit with 1 if any target is lost, if one is lost while its workload stays, if an "
-        "alert goes blind, or if something is unknown.",
+        "alert, autoscaler, analysis or SLO goes blind, or if something is unknown.",
     ),
 ]
 Dashboards = Annotated[

@@ -36,7 +36,7 @@ def explain(
     ] = False,
     output: analysing.TextOrJson = "text",
 ) -> None:
-    """Show each step from a monitor or rule to its targets. Exits 1 if one of them fails."""
+    """Show each step to a monitor's targets or an alert's receivers. Exits 1 if one fails."""
     subject = alerts.parse_rule_name(name) or lookup.parse_ref(name, namespace)
     read_options = options.read_options(
         stack, paths, cluster, default_namespace, job_paths, layout=layout
