@@ -75,7 +75,7 @@ def declared(
         }
         for side in (program.state, program.preview)
     )
-    locator = _Locator(SourceCode(program.folder, program.stack, base), names)
+    locator = _Locator(SourceCode(program.folder, program.stack), names)
 
     def of_resource(urn: str) -> Declared:
         old, new = olds.get(urn), news.get(urn)
