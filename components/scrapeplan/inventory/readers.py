@@ -1,10 +1,11 @@
 """Readers: whatever holds PromQL queries, and the table of where each kind keeps them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, as_text
+from scrapeplan.inventory import dotted_fields
+from scrapeplan.inventory.resources import Json, Location, Ref
 
 ReaderKind = Literal["alert", "record", "panel", "autoscaler", "analysis", "objective"]
 # The field of a ConfigMap's body that keeps prometheus-adapter's rules, by the key that has them.
@@ -24,10 +25,12 @@ class Reader:
     # PromQL, with a Grafana variable for each value that is not known. Empty if the input lacks
     # the template or the adapter's rule that would give the query.
     queries: tuple[str, ...]
+    # The URL that it asks, or "" if it names none. The URL may hold a password, so never show it.
+    address: str = field(default="", compare=False, repr=False)
     # The servers that it asks. None means all.
     servers: frozenset[Ref] | None = None
-    # False if its address may not lead to the servers of the input, or its queries are a guess.
-    is_server_known: bool = True
+    # False if its servers are a guess, since its address may lead elsewhere, or if its queries are.
+    is_fully_known: bool = True
 
     @property
     def location(self) -> Location:
@@ -140,35 +143,6 @@ def trimmed(body: Json, reader_type: ReaderType) -> Json:
         reader_type.provider,
     )
     fields = [f"{reader_type.items}.{name}".lstrip(".") for name in of_item if name]
-    spec = only(body.get("spec", {}), {*fields, *reader_type.others})
-    kept: Json = only(body, _IDENTITY)
+    spec = dotted_fields.only(body.get("spec", {}), {*fields, *reader_type.others})
+    kept: Json = dotted_fields.only(body, _IDENTITY)
     return kept | {"spec": spec}
-
-
-def only(data: Any, fields: Collection[str]) -> Any:
-    """Returns a copy of the data with nothing but these dotted fields."""
-    if "" in fields or not isinstance(data, dict | list):
-        return data
-    if isinstance(data, list):
-        return [only(item, fields) for item in data]
-    steps = [name.partition(".") for name in fields]
-    below = {key: [rest for first, _, rest in steps if first == key] for key in data}
-    return {key: only(data[key], rest) for key, rest in below.items() if rest}
-
-
-def values_at(data: Any, dotted: str, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """Yields the path and the value of each occurrence of a dotted field. Lists are unpacked."""
-    first, _, rest = dotted.partition(".")
-    if isinstance(data, list):
-        for i, item in enumerate(data):
-            yield from values_at(item, dotted, (*path, i))
-    elif not dotted:
-        yield path, data
-    elif isinstance(data, dict) and first in data:
-        yield from values_at(data[first], rest, (*path, first))
-
-
-def text_at(data: Any, dotted: str) -> str:
-    """Returns the first value of a dotted field as text, or "" if it has none."""
-    values = values_at(data, dotted) if dotted else ()
-    return next((as_text(value) for _, value in values), "")

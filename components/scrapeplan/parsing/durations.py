@@ -30,6 +30,11 @@ def milliseconds(text: str) -> int | None:
     return total if total <= _LONGEST_MS else None
 
 
+def milliseconds_or_zero(text: str) -> int:
+    """The length of a duration, or 0 if it is empty or Prometheus would refuse it."""
+    return milliseconds(text) or 0
+
+
 @cache
 def spelled(length_ms: int) -> str:
     """Returns the duration as Prometheus prints it, such as `1m` for 60 seconds.

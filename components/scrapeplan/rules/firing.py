@@ -134,8 +134,10 @@ class FiringJudge:
     def evaluator(self, rule: PromqlRule) -> Evaluator:
         """Returns how the servers that load the rule evaluate it."""
         server = self._of_object(rule.resource.ref)
-        interval_ms = _milliseconds(rule.interval) or server.interval_ms
-        return server._replace(interval_ms=interval_ms, pending_ms=_milliseconds(rule.pending))
+        interval_ms = durations.milliseconds_or_zero(rule.interval) or server.interval_ms
+        return server._replace(
+            interval_ms=interval_ms, pending_ms=durations.milliseconds_or_zero(rule.pending)
+        )
 
     def of_query(self, expression: PromqlExpression, evaluator: Evaluator) -> list[FiringFault]:
         """Returns the faults of all the query's selectors."""
@@ -354,7 +356,7 @@ class FiringJudge:
         if len(known) < len(loaders):
             return Evaluator(scope, ref.namespace)
         lookback = max(_lookback_ms(ruler.resource) for ruler in known)
-        interval = max(_milliseconds(ruler.evaluation_interval) for ruler in known)
+        interval = max(durations.milliseconds_or_zero(ruler.evaluation_interval) for ruler in known)
         shards = min(ruler.resource.spec.get("shards", 1) for ruler in known) if scope else 1
         return Evaluator(
             scope, ref.namespace, lookback, interval, 0, shards, interval if scope else 0
@@ -457,8 +459,4 @@ def _first_word(selector: SeriesSelector) -> str:
 
 
 def _lookback_ms(server: Resource) -> int:
-    return _milliseconds(server_flags.lookback(server)) or _DEFAULT_LOOKBACK_MS
-
-
-def _milliseconds(duration: str) -> int:
-    return durations.milliseconds(duration) or 0
+    return durations.milliseconds_or_zero(server_flags.lookback(server)) or _DEFAULT_LOOKBACK_MS

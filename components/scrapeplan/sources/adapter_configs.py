@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from scrapeplan.inventory.readers import ADAPTER_CONFIG, only
+from scrapeplan.inventory.dotted_fields import only
+from scrapeplan.inventory.readers import ADAPTER_CONFIG
 from scrapeplan.inventory.resources import Json, as_text
 from scrapeplan.parsing import documents
 

@@ -212,7 +212,7 @@ FRONT = manifest(
 def test_the_servers_at_an_address(address, others, expected):
     for objects in ([scaler(address=address)], [*adapter(adapter_rule(WEB), address=address)]):
         assert [
-            ([ref.name for ref in reader.servers or ()], reader.is_server_known)
+            ([ref.name for ref in reader.servers or ()], reader.is_fully_known)
             for reader in readers.in_inventory(inventory(*objects, *others))
         ] == expected
 

@@ -15,7 +15,7 @@ from scrapeplan.rules.promql import dashboard_queries
 def readers_without_data(whole: WholeInput, context: CheckContext) -> Iterator[Finding]:
     """Yields a finding for each reader of which every query has a dead selector that it needs."""
     inventory = context.inventory
-    asking = [reader for reader in readers.in_inventory(inventory) if reader.is_server_known]
+    asking = [reader for reader in readers.in_inventory(inventory) if reader.is_fully_known]
     if not asking:
         return
     judge = DeadSelectorJudge(whole.rules, whole.settings.external_jobs, whole.live_series)

@@ -36,6 +36,15 @@ from scrapeplan.targets import unlisted
 from scrapeplan.targets.changes import TargetChange
 
 _Causes = tuple[Cause, ...]
+# The fields of a server that decide which rules it evaluates.
+_RULE_SELECTION_FIELDS = (
+    "enableFeatures",
+    "ruleSelector",
+    "ruleNamespaceSelector",
+    "enforcedNamespaceLabel",
+    "excludedFromEnforcement",
+    "prometheusRulesExcludedFromEnforce",
+)
 
 
 def with_costs(
@@ -234,20 +243,16 @@ class _CauseFinder:
         monitor = self._after.inventory.get(successor.monitor) if successor else None
         if successor and rule and monitor and not ownership.is_generated(monitor):
             text = f"metricRelabelings of {monitor.ref} now have {describe_relabeling(rule)}"
-            return (
-                Cause(
-                    text,
-                    relabelings.locate_metric_relabeling(successor, rule, self._after.inventory),
-                ),
-            )
+            location = relabelings.locate_metric_relabeling(successor, rule, self._after.inventory)
+            return (Cause(text, location),)
         if scrape.target and successor and successor.target:
             return self._explainer.impact([TargetChange(scrape.target, successor.target)]).causes
         service = Ref(
             "Service", str(scrape.labels.get("namespace")), str(scrape.labels.get("service"))
         )
         for ref in filter(None, (scrape.monitor, service, scrape.server)):
-            if edited := edits.between(*self._versions(ref)):
-                return tuple(edit.cause for edit in edited)
+            if edited := edits.to_object(ref, self._before, self._after):
+                return tuple(edited)
         return (Cause(f"{scrape.monitor} no longer gives the same series"),)
 
     def _of_recording_rule(self, old: PromqlRule) -> _Causes:
@@ -272,10 +277,9 @@ class _CauseFinder:
 
     def _of_deletion(self, ref: Ref) -> _Causes:
         """Returns the edit that removed rules from a PrometheusRule, or deleted it."""
-        old, new = self._versions(ref)
-        if new:
+        if new := self._after.inventory.get(ref):
             return (Cause(f"rules were removed from {ref}, or renamed", new.locate("spec")),)
-        return tuple(edit.cause for edit in edits.between(old, new))
+        return tuple(edits.to_object(ref, self._before, self._after))
 
     def _of_selection(self, ref: Ref) -> _Causes:
         """Returns why the servers that loaded a PrometheusRule no longer do."""
@@ -285,39 +289,23 @@ class _CauseFinder:
         if fault and any(outcome.rejection for outcome in outcomes):
             return (Cause(f"{ref}: {fault.message}", fault.location),)
         causes: list[Cause] = []
-        for outcome in self._old.outcomes.get(ref, ()):
-            if outcome.server and outcome.is_loaded:
-                causes += self._of_server(outcome.server.ref)
+        for server in filter(None, self._old.servers.get(ref, ())):
+            causes += self._of_server(server)
         if not causes:
             for labelled in (ref, Ref("Namespace", "", ref.namespace)):
-                label_edits = edits.between(*self._versions(labelled), _label_fields)
-                causes += (edit.cause for edit in label_edits)
+                causes += edits.to_object(labelled, self._before, self._after, _label_fields)
         fallback = Cause(f"{ref}: {fault.message}" if fault else f"other servers now load {ref}")
         return tuple(causes) or (fallback,)
 
     def _of_server(self, server: Ref) -> list[Cause]:
         """Returns the edits to a server that change which rules it evaluates."""
-        old, new = self._versions(server)
+        new = self._after.inventory.get(server)
         if new and workloads.is_scaled_to_zero(new):
             return [Cause(f"{server} was scaled to 0 replicas", new.locate("spec", "replicas"))]
         if new and server_flags.agent_mode_field(new) == "additionalArgs":
             return [Cause(f"{server} was put in agent mode", new.locate("spec", "additionalArgs"))]
-        return [edit.cause for edit in edits.between(old, new, _rule_selection_fields)]
-
-    def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
-        return self._before.inventory.get(ref), self._after.inventory.get(ref)
-
-
-def _rule_selection_fields(server: Resource) -> Json:
-    fields = (
-        "enableFeatures",
-        "ruleSelector",
-        "ruleNamespaceSelector",
-        "enforcedNamespaceLabel",
-        "excludedFromEnforcement",
-        "prometheusRulesExcludedFromEnforce",
-    )
-    return {"spec": {name: server.spec[name] for name in fields if name in server.spec}}
+        view = edits.spec_view(_RULE_SELECTION_FIELDS)
+        return edits.to_object(server, self._before, self._after, view)
 
 
 def _label_fields(resource: Resource) -> Json:

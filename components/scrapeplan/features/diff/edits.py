@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from scrapeplan.features.diff import fields
 from scrapeplan.features.diff.accounting import shown_fields
 from scrapeplan.features.diff.records import Cause, FieldChange
+from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import FieldPath, Json, Resource, dotted
+from scrapeplan.inventory.resources import FieldPath, Json, Ref, Resource, dotted
 from scrapeplan.sources import inline_credentials
 
 _LONGEST_VALUE = 80
@@ -50,6 +51,23 @@ def between(
         )
         for change in sorted(changes, key=lambda change: change.before is None)
     ]
+
+
+def to_object(
+    ref: Ref, before: Side, after: Side, view: Callable[[Resource], Json] = shown_fields.of
+) -> list[Cause]:
+    """Returns the edits that a change makes to one object, in the fields that `view` picks."""
+    old, new = before.inventory.get(ref), after.inventory.get(ref)
+    return [edit.cause for edit in between(old, new, view)]
+
+
+def spec_view(names: Collection[str]) -> Callable[[Resource], Json]:
+    """Returns a view of an object that has only these fields of its spec."""
+
+    def view(resource: Resource) -> Json:
+        return {"spec": {name: resource.spec[name] for name in names if name in resource.spec}}
+
+    return view
 
 
 def shown_changes(

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from scrapeplan.checks.rule import firing as firing_checks
@@ -14,8 +14,7 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.readers import Reader
-from scrapeplan.inventory.resources import Json, Ref, Resource
-from scrapeplan.rules import readers
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.rules.firing import Certainty, Evaluator, FiringFault, FiringJudge, gravest
 from scrapeplan.rules.impact.alerts import AffectedReader, State, affected_reader
 from scrapeplan.rules.impact.rule_versions import RuleVersions
@@ -189,7 +188,7 @@ def _of_other_readers(base: _Base, after: Side) -> Iterator[_NewFault]:
 
 def _other_readers(side: Side) -> list[Reader]:
     panels = (panel for dashboard in side.inventory.dashboards for panel in dashboard.panels)
-    return [*readers.in_inventory(side.inventory), *panels]
+    return [*side.readers, *panels]
 
 
 def _pace(side: Side) -> dict[Hashable, object]:
@@ -211,7 +210,7 @@ def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
     """
     judge = side.analysis.rules.firing
     evaluator = Evaluator(reader.servers, reader.object.namespace, judge.longest_lookback_ms)
-    cap = Certainty.ALWAYS if reader.is_server_known else Certainty.UNTIED
+    cap = Certainty.ALWAYS if reader.is_fully_known else Certainty.UNTIED
     for query in reader.queries:
         for fault in judge.of_query(dashboard_queries.parse(query), evaluator):
             is_stand_in = not fault.recorders and fault.span_ms == _VARIABLE_RANGE_MS
@@ -274,15 +273,13 @@ class _SourceEdits:
                 yield from own or self._of_servers(("scrapeInterval",))
         yield from self._of_servers(_SERVER_FIELDS[fault.kind])
 
-    def _edits_to_servers(self, names: tuple[str, ...]) -> list[Cause]:
-        view = partial(_server_fields, names)
+    def _edits_to_servers(self, fields: tuple[str, ...]) -> list[Cause]:
+        """Returns the edits to these fields of the servers that both sides have."""
         return [
-            edit.cause
+            cause
             for server in self._after.inventory.of_kind(*kinds.SERVERS, "ThanosRuler")
-            if (former := self._before.inventory.get(server.ref))
-            for edit in edits.between(former, server, view)
+            if self._before.inventory.get(server.ref)
+            for cause in edits.to_object(
+                server.ref, self._before, self._after, edits.spec_view(fields)
+            )
         ]
-
-
-def _server_fields(names: Sequence[str], server: Resource) -> Json:
-    return {"spec": {name: server.spec[name] for name in names if name in server.spec}}

@@ -1,7 +1,7 @@
 """What a change does to readers other than rules, apart from taking their series away."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from scrapeplan.checks.dashboard.not_loaded import NOT_LOADED
 from scrapeplan.checks.rule.never_firing import NO_TARGET
@@ -9,18 +9,12 @@ from scrapeplan.features.diff.records import Cause, Cost, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
-from scrapeplan.inventory import kinds
-from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import Reader
-from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.rules import readers
+from scrapeplan.inventory.resources import Ref
 from scrapeplan.rules.impact.alerts import affected_reader
-from scrapeplan.rules.loading import selection
+from scrapeplan.rules.readers import slo_rules
 from scrapeplan.rules.readers.sidecar import Grafana
 from scrapeplan.rules.series.scrapes import Scope
-
-# slok/sloth v0.16: internal/storage/k8s/k8s.go
-_SLOTH_LABELS = {"app.kubernetes.io/component": "SLO", "app.kubernetes.io/managed-by": "sloth"}
 
 
 class ReaderVersions:
@@ -29,10 +23,10 @@ class ReaderVersions:
     def __init__(self, before: Side, after: Side) -> None:
         self._before, self._after = before.inventory, after.inventory
         self._old_grafana, self._grafana = Grafana(before.inventory), Grafana(after.inventory)
-        self._readers = readers.in_inventory(after.inventory)
+        self._readers = after.readers
         # Several readers may share a name, as the unnamed triggers of a ScaledObject do.
         self._former = defaultdict[tuple[Ref, str], list[Reader]](list)
-        old_readers = readers.in_inventory(before.inventory) if self._readers else []
+        old_readers = before.readers if self._readers else []
         self._old_names = {(reader.object, reader.name) for reader in old_readers}
         for reader in old_readers:
             if reader.queries:
@@ -43,7 +37,7 @@ class ReaderVersions:
         for reader in self._readers:
             former = self._former[reader.object, reader.name]
             asked = [old.servers for old in former if old.queries == reader.queries]
-            has_moved = asked and reader.servers not in asked and reader.is_server_known
+            has_moved = asked and reader.servers not in asked and reader.is_fully_known
             yield reader, asked[0] if has_moved else reader.servers
         yield from ((panel, None) for board in self._grafana.loaded for panel in board.panels)
 
@@ -54,7 +48,7 @@ class ReaderVersions:
         for reader in self._readers:
             former = self._former[reader.object, reader.name]
             had_servers = former and all(old.servers for old in former)
-            if had_servers and reader.queries and not (reader.servers or reader.is_server_known):
+            if had_servers and reader.queries and not (reader.servers or reader.is_fully_known):
                 servers = some(map(str, former[0].servers or ()))
                 reason = f"{reader.name} asked {servers}, and its address now leads to no server"
                 yield Unknown(f"{reason} in the input", reader.location, reader.object)
@@ -94,7 +88,9 @@ class ReaderVersions:
         """Yields the SLOs whose generated rules a server loaded before the change, and none now."""
         objectives = [reader for reader in self._readers if reader.kind == "objective"]
         refs = {reader.object for reader in objectives}
-        old_loaders, loaders = (_loaders(refs, side) for side in (self._before, self._after))
+        old_loaders, loaders = (
+            slo_rules.servers(refs, side) for side in (self._before, self._after)
+        )
         for reader in objectives:
             ref = reader.object
             if not old_loaders.get(ref) or loaders[ref]:
@@ -108,32 +104,3 @@ class ReaderVersions:
             yield Cost(
                 (Cause(text, location),), True, (affected_reader(reader, "", "unloaded"),), {}
             )
-
-
-def _loaders(objectives: Collection[Ref], inventory: Inventory) -> dict[Ref, list[Ref | None]]:
-    """Returns the servers that load the PrometheusRule that Sloth or Pyrra makes of each SLO.
-
-    None stands for a server that is assumed, since the input has none.
-    """
-    rules = {}
-    for slo in filter(None, map(inventory.get, objectives)):
-        labels = {
-            **slo.labels,
-            **(_SLOTH_LABELS if slo.ref.kind == "PrometheusServiceLevel" else {}),
-        }
-        metadata = {"name": str(slo.ref), "namespace": slo.ref.namespace, "labels": labels}
-        rules[slo.ref] = Resource.of({"kind": "PrometheusRule", "metadata": metadata, "spec": {}})
-    if not rules:
-        return {}
-    needed = (*rules.values(), *inventory.of_kind(*kinds.RULERS, "Namespace"))
-    outcomes = selection.predict(
-        Inventory({resource.ref: resource for resource in needed})
-    ).outcomes
-    return {
-        ref: [
-            outcome.server.ref if outcome.server else None
-            for outcome in outcomes[rule.ref]
-            if outcome.is_loaded
-        ]
-        for ref, rule in rules.items()
-    }

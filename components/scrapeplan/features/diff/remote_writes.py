@@ -37,8 +37,7 @@ def _edits_to(old: RemoteWrite, before: Side, after: Side) -> Iterator[Cause]:
         location = sender.locate("spec", "remoteWrite", old.position, "url")
         yield Cause(f"{old.sender} no longer writes to {old.receiver}", location)
         return
-    versions = before.inventory.get(server), after.inventory.get(server)
-    yield from (edit.cause for edit in edits.between(*versions, _shown_fields))
+    yield from edits.to_object(server, before, after, _shown_fields)
 
 
 def _shown_fields(server: Resource) -> Json:

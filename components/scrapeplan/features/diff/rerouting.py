@@ -74,7 +74,10 @@ def _affected(rerouting: Rerouting) -> AffectedReader:
     effect, before, after, remaining = rerouting
     rule, is_moved = after.rule, effect == "rerouted"
     return AffectedReader(
-        *(rule.name, "alert", rule.resource.ref, ""),
+        rule.name,
+        "alert",
+        rule.resource.ref,
+        selector="",
         state="rerouted" if is_moved else "unrouted",
         location=rule.location,
         went_to=before.reach.receivers,
@@ -135,9 +138,8 @@ class _CauseFinder:
                 if was != now:
                     text = edits.describe_value(f"{subject}'s label {label}", was, now)
                     yield Cause(text, new.resource.locate(*_label_path(new, label)))
-        if (servers := self._after.alerting.servers_of(new)) != self._before.alerting.servers_of(
-            old
-        ):
+        servers = self._after.alerting.servers_of(new)
+        if servers != self._before.alerting.servers_of(old):
             text = f"{new.resource.ref} is now loaded by {some(filter(None, servers))}"
             yield Cause(text, new.resource.locate("metadata", "labels"))
 
@@ -156,7 +158,7 @@ class _CauseFinder:
             if impact := self._impacts.get(scrape.object):
                 yield from impact.causes
             else:
-                yield from (edit.cause for edit in edits.between(*self._versions(scrape.monitor)))
+                yield from edits.to_object(scrape.monitor, self._before, self._after)
 
     def _of_way(self, was_sent: Sequence[Sent], is_sent: Sequence[Sent]) -> Iterator[Cause]:
         """Yields the edits to the servers, Services, Alertmanagers and routes that an alert met."""
@@ -198,7 +200,7 @@ class _CauseFinder:
 
     def _edits_to(self, ref: Ref) -> list[ObjectEdit]:
         """Returns the edits to those fields of an object that decide where alerts go."""
-        old, new = self._versions(ref)
+        old, new = self._before.inventory.get(ref), self._after.inventory.get(ref)
         if ref.kind == "Secret" and old and new:
             old, new = _file_in(old), _file_in(new)
             return edits.between(old, new, lambda file: file.body) if old and new else []
@@ -206,9 +208,6 @@ class _CauseFinder:
         if old and new and ("invalid" in new.spec or "unknown" in new.spec):
             return []
         return edits.between(old, new, _routing_fields)
-
-    def _versions(self, ref: Ref) -> tuple[Resource | None, Resource | None]:
-        return self._before.inventory.get(ref), self._after.inventory.get(ref)
 
 
 def _consequence(passages: Sequence[Sent]) -> Cause:

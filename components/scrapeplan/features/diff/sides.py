@@ -6,9 +6,11 @@ from functools import cached_property
 
 from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.pipeline.analysis import Analysis
 from scrapeplan.plan.records import Plan
+from scrapeplan.rules import readers
 from scrapeplan.rules.alerting.delivery import Alerting
 from scrapeplan.sources.revisions import Revision
 from scrapeplan.targets import unlisted
@@ -46,6 +48,11 @@ class Side:
     @cached_property
     def alerting(self) -> Alerting:
         return Alerting(self.analysis.rules)
+
+    @cached_property
+    def readers(self) -> Sequence[Reader]:
+        """Returns the autoscalers, analyses and SLOs."""
+        return readers.in_inventory(self.inventory)
 
     def outcome(self, monitor: Ref, server: Ref | None) -> MonitorOutcome | None:
         """Returns what a server makes of a monitor, if this side has both."""

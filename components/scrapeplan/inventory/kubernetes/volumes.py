@@ -1,7 +1,7 @@
 """What a workload's volumes hold."""
 
+from scrapeplan.inventory.dotted_fields import values_at
 from scrapeplan.inventory.kubernetes import workloads
-from scrapeplan.inventory.readers import values_at
 from scrapeplan.inventory.resources import Ref, Resource
 
 _CONFIG_MAPS = ("spec.volumes.configMap.name", "spec.volumes.projected.sources.configMap.name")

@@ -138,12 +138,11 @@ class RoutingChange:
     def _versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
         """Yields both versions of each alert. A renamed one is known by its expression."""
         before, after = self._before, self._after
-        successors = RuleVersions(before.evaluation.loading, after.evaluation.loading).successors
-        loaded, paired = set(after.alerts), set(successors.values())
-        added = {(new.resource.ref, new.text): new for new in after.alerts if new not in paired}
+        versions = RuleVersions(before.evaluation.loading, after.evaluation.loading)
+        successors = versions.successors | versions.renamed_alerts(lambda rule: rule.text)
+        loaded = set(after.alerts)
         for old in before.alerts:
-            new = successors.get(old) or added.pop((old.resource.ref, old.text), None)
-            if new and new in loaded:
+            if (new := successors.get(old)) and new in loaded:
                 yield old, new
 
     def _reads_changed_series(self, rule: PromqlRule) -> bool:

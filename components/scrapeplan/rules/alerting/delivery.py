@@ -12,7 +12,7 @@ from scrapeplan.rules.alerting import alert_labels, senders
 from scrapeplan.rules.alerting.label_sets import LabelSet, Relabelled, relabelled
 from scrapeplan.rules.alerting.senders import Destination, Sender
 from scrapeplan.rules.alertmanager import merging
-from scrapeplan.rules.alertmanager.records import Configuration, Problem, Route
+from scrapeplan.rules.alertmanager.records import Problem
 from scrapeplan.rules.alertmanager.routing import AlertLabels, Router, Routing
 from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
@@ -101,7 +101,9 @@ class Alerting:
         for destination in self.destinations:
             labels.update(*(rule.source_labels for rule in destination.alert_relabelings))
         for configuration in self.configurations.values():
-            matchers = [matcher for route in routes_of(configuration) for matcher in route.matchers]
+            matchers = [
+                matcher for route in configuration.all_routes() for matcher in route.matchers
+            ]
             for rule in configuration.inhibit_rules:
                 matchers += (*rule.source_matchers, *rule.target_matchers)
                 labels.update(rule.equal)
@@ -113,7 +115,7 @@ class Alerting:
         """Why some alerts cannot be followed to a receiver, as a clause, or None if all can."""
         reasons = [place.reason for place in self.destinations if place.is_unknown]
         for configuration in self.configurations.values():
-            reasons += (route.gap.reason for route in routes_of(configuration) if route.gap)
+            reasons += (route.gap.reason for route in configuration.all_routes() if route.gap)
         return next(iter(reasons), None)
 
     @cached_property
@@ -128,16 +130,7 @@ class Alerting:
 
     def servers_of(self, rule: PromqlRule) -> list[Ref | None]:
         """Returns the servers that evaluate a rule. None is one that the input does not have."""
-        return self._servers[rule.resource.ref]
-
-    @cached_property
-    def _servers(self) -> Mapping[Ref, list[Ref | None]]:
-        return {
-            ref: [
-                outcome.server and outcome.server.ref for outcome in outcomes if outcome.is_loaded
-            ]
-            for ref, outcomes in self.evaluation.loading.outcomes.items()
-        }
+        return self.evaluation.loading.servers[rule.resource.ref]
 
     def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
         """Returns what becomes of the alert for one result of a rule, at each destination."""
@@ -191,11 +184,3 @@ class Alerting:
                 if not alert.is_dropped:
                     firing[destination.alertmanager].append(self._as_received(alert.labels))
         return {ref: Router(config, firing[ref]) for ref, config in self.configurations.items()}
-
-
-def routes_of(configuration: Configuration) -> Iterator[Route]:
-    """Yields every route of a configuration."""
-    pending = [configuration.root]
-    while pending:
-        yield (route := pending.pop())
-        pending += route.routes

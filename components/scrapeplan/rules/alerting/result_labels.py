@@ -81,7 +81,7 @@ def _branches(node: Any) -> list[Branch]:
 
 def _of_aggregation(node: AggregateExpr) -> list[Branch]:
     operator, modifier, inner = str(node.op), node.modifier, _branches(node.expr)
-    if operator in ("topk", "bottomk", "limitk", "limit_ratio"):
+    if operator in expressions.KEEP_LABELS:
         return inner
     is_without = modifier and modifier.type == promql_parser.AggModifierType.Without
     narrow = LabelSet.without if is_without else LabelSet.only

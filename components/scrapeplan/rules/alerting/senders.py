@@ -1,6 +1,6 @@
 """Which Alertmanagers a Prometheus or a ThanosRuler finds, and how it labels what it sends them.
 
-Models the operator's `generateAlertmanagerConfig` and `buildExternalLabels`.
+Models the operator's `generateAlertmanagerConfig`.
 """
 
 import posixpath
@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.operator import monitors
+from scrapeplan.inventory.operator import external_labels, monitors
 from scrapeplan.inventory.operator.alertmanagers import PLACEHOLDER
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mappings, dig
 from scrapeplan.parsing import regexes
+from scrapeplan.targets import service_hosts
 from scrapeplan.targets.kubernetes.cluster import ClusterView
 from scrapeplan.targets.operator import relabel_configs
 from scrapeplan.targets.operator.rejections import relabelings
@@ -31,8 +32,7 @@ _UNREAD_FIELDS = (
     *("additionalAlertRelabelConfigs", "alertRelabelConfigs", "alertRelabelConfigFile"),
 )
 _SERVICE_URL = re.compile(
-    r"(?:dns\w*\+)?http://(?:_(?P<port_name>[\w-]+)\._tcp\.)?(?P<name>[a-z\d-]+)"
-    r"(?:\.(?P<namespace>[a-z\d-]+)(?:\.svc(?:\.cluster\.local\.?)?)?)?"
+    r"(?:dns\w*\+)?http://(?:_(?P<port_name>[\w-]+)\._tcp\.)?(?P<host>[a-z\d.-]+)"
     r"(?::(?P<port>\d{1,5}))?(?P<path>/[\w/.-]*)?"
 )
 
@@ -60,16 +60,13 @@ class Sender(NamedTuple):
 
 def of(server: Resource, cluster: ClusterView) -> Sender:
     """Returns where a Prometheus or a ThanosRuler sends its alerts, and with which labels."""
-    spec = server.spec
+    spec, external = server.spec, external_labels.of(server)
+    dropped: tuple[str, ...] = (external_labels.replica_label(server),)
     if server.ref.kind == "ThanosRuler":
-        external = spec.get("labels", {})
-        dropped = ("thanos_ruler_replica", *spec.get("alertDropLabels", ()))
+        dropped += tuple(spec.get("alertDropLabels", ()))
         urls = () if "alertmanagersConfig" in spec else spec.get("alertmanagersUrl", ())
         endpoints = [_endpoint_of_url(url, server, cluster.inventory) for url in urls]
     else:
-        own_label = spec.get("prometheusExternalLabelName", "prometheus")
-        external = {**spec.get("externalLabels", {}), own_label: server.ref.qualified}
-        dropped = (spec.get("replicaExternalLabelName", "prometheus_replica"),)
         endpoints = dig(spec, "alerting").get("alertmanagers", [])
     unread = [field for field in _UNREAD_FIELDS if spec.get(field)]
     destinations = [_unknown(f"{field} of {server.ref} is not read") for field in unread]
@@ -78,7 +75,7 @@ def of(server: Resource, cluster: ClusterView) -> Sender:
             destinations += _destinations(endpoint, server, cluster)
     nowhere = Destination(reason=f"{server.ref} names no Alertmanager")
     return Sender(
-        {label: value for label, value in external.items() if label and label not in dropped},
+        {label: value for label, value in external.items() if label not in dropped},
         dropped,
         tuple(destinations or [nowhere]),
     )
@@ -92,15 +89,19 @@ def _endpoint_of_url(url: str, ruler: Resource, inventory: Inventory) -> Json | 
     """Returns a URL as an item of `alerting.alertmanagers`, or None if it names no Service."""
     if not (parts := _SERVICE_URL.fullmatch(url)):
         return None
-    namespace = parts["namespace"] or ruler.ref.namespace
-    service = inventory.get(Ref("Service", namespace, parts["name"]))
+    number = int(parts["port"] or WEB_PORT)
+    address = service_hosts.parse_service_host(parts["host"], number, ruler.ref.namespace)
+    if address is None or address.hostname or not address.is_local:
+        return None
+    _, namespace, name = address.service
+    service = inventory.get(address.service)
     # The name of a headless Service leads straight to its pods' ports.
-    port: int | str = parts["port_name"] or int(parts["port"] or WEB_PORT)
+    port: int | str = parts["port_name"] or number
     if service and service.spec.get("clusterIP") != "None":
         names = {own["port"]: own.get("name", "") for own in service.spec.get("ports", ())}
         port = names.get(port, str(port))
     path = parts["path"] or "/"
-    return {"namespace": namespace, "name": parts["name"], "port": port, "pathPrefix": path}
+    return {"namespace": namespace, "name": name, "port": port, "pathPrefix": path}
 
 
 def _destinations(

@@ -17,7 +17,7 @@ from scrapeplan.rules.alertmanager.records import (
     Receiver,
     Route,
 )
-from scrapeplan.rules.alertmanager.routing import Answer
+from scrapeplan.rules.alertmanager.routing import Answer, all_hold
 from scrapeplan.rules.promql.selectors import Matcher
 from scrapeplan.targets.operator.rejections import references
 from scrapeplan.targets.prometheus import versions
@@ -66,8 +66,7 @@ def selects(alertmanager: Resource, config: Resource, inventory: Inventory) -> A
     else:
         is_watched = "yes" if namespace == alertmanager.ref.namespace else "no"
     is_labelled = _meets(spec[_SELECTOR], config.labels, "refused" not in config.spec)
-    answers = (is_watched, is_labelled)
-    return "no" if "no" in answers else "may" if "may" in answers else "yes"
+    return all_hold(is_watched, is_labelled)
 
 
 def _meets(selector: Json, labels: Labels, has_all_labels: bool) -> Answer:

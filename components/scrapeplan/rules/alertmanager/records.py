@@ -1,6 +1,6 @@
 """What decides where an Alertmanager sends an alert: routes, receivers and inhibit rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,3 +77,10 @@ class Configuration(NamedTuple):
     # From 0.30, Alertmanager may compare an alert with only one of a rule's sources. An alert that
     # matches both sides is a source itself, so whether it is inhibited then depends on timing.
     compares_one_source: bool = False
+
+    def all_routes(self) -> Iterator[Route]:
+        """Yields the root route, and every route below it."""
+        pending = [self.root]
+        while pending:
+            yield (route := pending.pop())
+            pending += route.routes

@@ -196,11 +196,11 @@ class Router:
             if (is_target := outcome.of(target_side)) == "no":
                 continue
             # Of two alerts that both match both sides, neither inhibits the other.
-            is_mutual = _all(outcome.of(source_side), source_outcome.of(target_side))
+            is_mutual = all_hold(outcome.of(source_side), source_outcome.of(target_side))
             if is_mutual == "no" and self._compares_one_source and outcome.of(source_side) != "no":
                 is_mutual = "may"
             equal = (_are_equal(alert.get(label), source.get(label)) for label in rule.equal)
-            answer = _all(is_target, source_outcome.of(source_side), _NOT[is_mutual], *equal)
+            answer = all_hold(is_target, source_outcome.of(source_side), _NOT[is_mutual], *equal)
             if answer != "no":
                 yield Inhibition(rule, source, answer)
 
@@ -241,7 +241,8 @@ def _notifies(deliveries: Sequence[Delivery], gaps: Sequence[Problem]) -> Answer
     return "no" if not notifying else "yes" if len(notifying) == len(deliveries) else "may"
 
 
-def _all(*answers: Answer) -> Answer:
+def all_hold(*answers: Answer) -> Answer:
+    """Returns whether all of several conditions hold, given the answer for each."""
     return "no" if "no" in answers else "may" if "may" in answers else "yes"
 
 

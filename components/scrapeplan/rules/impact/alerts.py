@@ -298,7 +298,7 @@ def _is_certain(reader: Reader, harm: _Harm, today: Series | None) -> bool:
     Several rules of the adapter may give one metric, and only a Prometheus tells which one does.
     """
     has_spare = reader.kind == "autoscaler" and len(reader.queries) > 1 and harm.state == "partial"
-    return reader.is_server_known and not (has_spare and today is None)
+    return reader.is_fully_known and not (has_spare and today is None)
 
 
 def affected_reader(

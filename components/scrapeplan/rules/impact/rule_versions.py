@@ -42,6 +42,22 @@ class RuleVersions:
         self.successors = dict(_paired(before, after))
         self.predecessors = {new: old for old, new in self.successors.items()}
 
+    def renamed_alerts(
+        self, key_of: Callable[[PromqlRule], Hashable]
+    ) -> dict[PromqlRule, PromqlRule]:
+        """Pairs each deleted alert with one that is added to its object and has the same key."""
+        added = {
+            (new.object, key_of(new)): new
+            for new, _ in self._after.loaded
+            if new.kind == "alert" and new not in self.predecessors
+        }
+        renamed = {}
+        for old, _ in self._before.loaded:
+            is_deleted = old.kind == "alert" and old not in self.successors
+            if is_deleted and (new := added.pop((old.object, key_of(old)), None)):
+                renamed[old] = new
+        return renamed
+
     def former_scope(self, rule: PromqlRule, new_scope: Scope) -> Scope:
         """Returns the servers whose series the rule saw before the change, even if it has moved."""
         return self._before.scopes.get(self.predecessors.get(rule, rule).resource.ref, new_scope)

@@ -60,6 +60,16 @@ class Loading:
             (rule, scopes[rule.resource.ref]) for rule in self.rules if rule.resource.ref in scopes
         ]
 
+    @cached_property
+    def servers(self) -> Mapping[Ref, list[Ref | None]]:
+        """The servers that load each PrometheusRule. None is one that the input does not have."""
+        return {
+            ref: [
+                outcome.server and outcome.server.ref for outcome in outcomes if outcome.is_loaded
+            ]
+            for ref, outcomes in self.outcomes.items()
+        }
+
     def recorders(self, selector: SeriesSelector, scope: Scope) -> list[PromqlRule]:
         """Returns the loaded rules that record series which the selector may match."""
         return [

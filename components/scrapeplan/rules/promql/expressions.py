@@ -33,6 +33,8 @@ _NEED_TWO_SAMPLES = _COUNT_STEPS | {
     *("delta", "deriv", "idelta", "increase", "irate", "predict_linear", "rate"),
     *("double_exponential_smoothing", "holt_winters"),
 }
+# The aggregations that pick some of their series, and leave the labels as they are.
+KEEP_LABELS = ("topk", "bottomk", "limitk", "limit_ratio")
 # The aggregations that give 0 if all their inputs are 0.
 _KEEP_ZERO = ("sum", "avg", "min", "max")
 _MILLISECOND = timedelta(milliseconds=1)
@@ -278,7 +280,7 @@ def _operation(node: Any, flow: LabelFlow) -> tuple[_Step, list[tuple[Any, Label
 def _flow_through_aggregation(node: AggregateExpr, outer: LabelFlow) -> LabelFlow:
     """Returns what becomes of labels inside an aggregation, given what does outside it."""
     operator, modifier = str(node.op), node.modifier
-    if operator in ("topk", "bottomk", "limitk", "limit_ratio"):
+    if operator in KEEP_LABELS:
         return outer
     labels = frozenset(modifier.labels if modifier else ())
     if modifier and modifier.type == promql_parser.AggModifierType.Without:

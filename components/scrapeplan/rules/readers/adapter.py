@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from scrapeplan.inventory.dotted_fields import text_at, values_at
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import volumes, workloads
-from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader, text_at, values_at
+from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader
 from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mapping, as_text
 from scrapeplan.parsing import regexes
 from scrapeplan.rules.promql import expressions
@@ -35,8 +36,8 @@ class _Adapter(NamedTuple):
     address: str
 
 
-def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
-    """Yields a reader, with its address, for each metric that an autoscaler asks for.
+def readers(inventory: Inventory) -> Iterator[Reader]:
+    """Yields a reader for each metric that an autoscaler asks for.
 
     Where the input has no autoscaler at all, they are elsewhere, and the rules stand for them.
     """
@@ -45,7 +46,7 @@ def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
         for _, metric in values_at(autoscaler.spec, "metrics"):
             yield from _of_metric(autoscaler, metric, adapters)
     if not (autoscalers or (inventory.base or inventory).of_kind(_AUTOSCALER)):
-        yield from (pair for adapter in adapters for pair in _of_rules(adapter))
+        yield from (reader for adapter in adapters for reader in _of_rules(adapter))
 
 
 def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
@@ -64,7 +65,7 @@ def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
             yield _Adapter(config_map.ref, config, locate, filled_in(flag[1], {}) if flag else "")
 
 
-def _of_rules(adapter: _Adapter) -> Iterator[tuple[Reader, str]]:
+def _of_rules(adapter: _Adapter) -> Iterator[Reader]:
     """Yields a reader for each rule whose `seriesQuery` names its metrics or their job."""
     for field in ("rules", "externalRules"):
         for _, rule in values_at(adapter.config, field):
@@ -72,13 +73,12 @@ def _of_rules(adapter: _Adapter) -> Iterator[tuple[Reader, str]]:
             if selector and (selector.names or selector.job):
                 name = f"{adapter.config_map.name}/{selector.metric or selector}"
                 queries = (filled_in(str(selector), {}),)
-                reader = Reader(name, "autoscaler", adapter.config_map, adapter.locate, queries)
-                yield reader, adapter.address
+                yield Reader(
+                    name, "autoscaler", adapter.config_map, adapter.locate, queries, adapter.address
+                )
 
 
-def _of_metric(
-    autoscaler: Resource, metric: Any, adapters: Sequence[_Adapter]
-) -> Iterator[tuple[Reader, str]]:
+def _of_metric(autoscaler: Resource, metric: Any, adapters: Sequence[_Adapter]) -> Iterator[Reader]:
     """Yields a reader for each adapter that serves the metric, or else one with no queries."""
     metric_type = text_at(metric, "type")
     source = as_mapping(as_mapping(metric).get(metric_type[:1].lower() + metric_type[1:]))
@@ -87,14 +87,14 @@ def _of_metric(
     for _, config, locate, address in adapters:
         if queries := tuple(_queries(autoscaler, metric_type, source, config)):
             is_served = True
-            yield Reader(name, "autoscaler", autoscaler.ref, locate, queries), address
+            yield Reader(name, "autoscaler", autoscaler.ref, locate, queries, address)
     # CPU and memory come from metrics-server where no adapter gives them.
     if not is_served and "metric" in source:
         # One provider serves all the custom metrics, and another may serve the external ones.
         has_rules = any(as_mapping(adapter.config).get("rules") for adapter in adapters)
         is_ours = has_rules and metric_type != "External"
         locate = partial(autoscaler.locate, "spec", "metrics")
-        yield Reader(name, "autoscaler", autoscaler.ref, locate, (), is_server_known=is_ours), ""
+        yield Reader(name, "autoscaler", autoscaler.ref, locate, (), is_fully_known=is_ours)
 
 
 def _queries(autoscaler: Resource, metric_type: str, source: Json, config: Json) -> Iterator[str]:

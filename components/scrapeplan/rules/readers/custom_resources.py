@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from scrapeplan.inventory.dotted_fields import text_at, values_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.readers import TYPES, Reader, text_at, values_at
+from scrapeplan.inventory.readers import TYPES, Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text
 from scrapeplan.rules.readers import flagger
 from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
@@ -31,15 +32,15 @@ class _TemplateUse(NamedTuple):
     values: Mapping[str, str]
 
 
-def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
-    """Yields each reader with its address. A template gives one for each object that uses it."""
+def readers(inventory: Inventory) -> Iterator[Reader]:
+    """Yields each reader. A template gives one for each object that uses it."""
     uses = [*_uses_by_rollouts(inventory), *_uses_by_canaries(inventory)]
     for use in uses:
         if template := inventory.get(use.template):
             yield from _readers_in(template, use)
         else:
             user = use.user
-            yield Reader(_name(use), "analysis", user.ref, user.locate, (), None, False), ""
+            yield Reader(_name(use), "analysis", user.ref, user.locate, (), is_fully_known=False)
     used = {use.template for use in uses}
     for resource in inventory.of_kind(*TYPES):
         if resource.ref not in used:
@@ -49,10 +50,8 @@ def readers(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
         yield from _sloth_plugins(slo)
 
 
-def _readers_in(
-    resource: Resource, use: _TemplateUse | None = None
-) -> Iterator[tuple[Reader, str]]:
-    """Yields a reader, with its address, for each item of the object that asks Prometheus."""
+def _readers_in(resource: Resource, use: _TemplateUse | None = None) -> Iterator[Reader]:
+    """Yields a reader for each item of the object that asks Prometheus."""
     row, user = TYPES[resource.ref.kind], use.user if use else resource
     values = {**_arguments(resource.spec, user), **(use.values if use else {})}
     for path, item in values_at(resource.spec, row.items, ("spec",)):
@@ -67,11 +66,11 @@ def _readers_in(
             query = f"sum by ({', '.join(labels)}) ({query})"
         locate = partial(resource.locate, *path, *fields[0].split("."))
         address = filled_in(text_at(item, row.address), values)
-        yield Reader(name, row.reader_kind, user.ref, locate, (query,)), address
+        yield Reader(name, row.reader_kind, user.ref, locate, (query,), address)
 
 
-def _readers_in_canaries(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
-    """Yields a reader, with its address, for each built-in metric and `query` of a Canary."""
+def _readers_in_canaries(inventory: Inventory) -> Iterator[Reader]:
+    """Yields a reader for each built-in metric and `query` of a Canary."""
     canaries = inventory.of_kind("Canary")
     flags = flagger.controller_flags(inventory) if canaries else {}
     for canary in canaries:
@@ -87,11 +86,13 @@ def _readers_in_canaries(inventory: Inventory) -> Iterator[tuple[Reader, str]]:
                 is_known = bool(provider and address)
             queries = tuple(filled_in(text, _canary_values(canary, metric)) for text in templates)
             name, locate = f"{canary.ref.name}/{name}", partial(canary.locate, *path)
-            reader = Reader(name, "analysis", canary.ref, locate, queries, None, is_known)
-            yield reader, filled_in(address, {})
+            url = filled_in(address, {})
+            yield Reader(
+                name, "analysis", canary.ref, locate, queries, url, is_fully_known=is_known
+            )
 
 
-def _sloth_plugins(slo: Resource) -> Iterator[tuple[Reader, str]]:
+def _sloth_plugins(slo: Resource) -> Iterator[Reader]:
     """Yields a reader for each SLO whose query a plugin writes, with a guess at its targets.
 
     Those are what its options `job` and `filter` say, or else the jobs named after its service
@@ -106,7 +107,7 @@ def _sloth_plugins(slo: Resource) -> Iterator[tuple[Reader, str]]:
         guesses = [*(f"job=~{json.dumps(pattern)}" for pattern in jobs), matchers.strip("{}, ")]
         queries = tuple(filled_in(f"{{{_ANY_METRIC},{guess}}}", {}) for guess in guesses if guess)
         name, locate = f"{slo.ref.name}/{text_at(item, 'name')}", partial(slo.locate, *path, "sli")
-        yield Reader(name, "objective", slo.ref, locate, queries, is_server_known=False), ""
+        yield Reader(name, "objective", slo.ref, locate, queries, is_fully_known=False)
 
 
 def _name(use: _TemplateUse) -> str:

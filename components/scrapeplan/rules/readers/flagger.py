@@ -5,9 +5,9 @@ It follows fluxcd/flagger v1.44: pkg/metrics/observers/ and pkg/controller/sched
 
 from collections.abc import Iterator, Mapping
 
+from scrapeplan.inventory.dotted_fields import values_at
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import workloads
-from scrapeplan.inventory.readers import values_at
 from scrapeplan.targets import metrics_flags
 
 BUILT_IN_METRICS = ("request-success-rate", "request-duration")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.dashboards import Dashboard, DashboardFile
+from scrapeplan.inventory.dotted_fields import text_at
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import names, volumes, workloads
-from scrapeplan.inventory.readers import text_at
 from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mappings, as_text, dig
 from scrapeplan.parsing import grafana
 

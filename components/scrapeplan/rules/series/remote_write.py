@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.operator import monitors, server_flags
+from scrapeplan.inventory.operator import external_labels, monitors, server_flags
 from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.rules.promql.selectors import SeriesSelector
 from scrapeplan.rules.series import server_urls
@@ -134,13 +134,11 @@ def _writes_of(sender: Resource, inventory: Inventory) -> Iterator[RemoteWrite]:
 
 
 def _external_labels(server: Resource) -> tuple[tuple[str, Value], ...]:
-    """Returns the server's external labels. Models the operator's `buildExternalLabels`."""
-    spec = server.spec
+    """Returns the server's external labels, with the values that differ by pod as unknown."""
     # `$(SHARD)` and `${POD_NAME}` are filled in for each pod.
     labels: dict[str, Value] = {
         name: UnknownValue.RELABELING if "$" in value else value
-        for name, value in spec.get("externalLabels", {}).items()
+        for name, value in external_labels.of(server).items()
     }
-    labels[spec.get("prometheusExternalLabelName", "prometheus")] = server.ref.qualified
-    labels[spec.get("replicaExternalLabelName", "prometheus_replica")] = UnknownValue.RELABELING
+    labels[external_labels.replica_label(server)] = UnknownValue.RELABELING
     return tuple((name, labels[name]) for name in sorted(labels) if name)

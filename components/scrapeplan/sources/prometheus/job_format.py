@@ -123,7 +123,7 @@ def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJo
         # A whole configuration has its own defaults, while a list takes those of its server.
         given = _validated(_GlobalDefaults, config.get("global") or {}, origin.inside("global"))
         interval = given.scrape_interval or "1m"
-        timeout = min(given.scrape_timeout or "10s", interval, key=_milliseconds)
+        timeout = min(given.scrape_timeout or "10s", interval, key=durations.milliseconds_or_zero)
         update = {"scrape_interval": interval, "scrape_timeout": timeout}
         inherited = given.model_copy(update=update)
         if config.get("scrape_config_files"):
@@ -137,10 +137,6 @@ def jobs_in(config: Any, origin: Origin, secret: str | None) -> Iterator[PlainJo
         yield _job(
             _validated(_ScrapeConfig, entry, origin.inside(i)), inherited, origin.inside(i), secret
         )
-
-
-def _milliseconds(duration: str) -> int:
-    return durations.milliseconds(duration) or 0
 
 
 def _validated(model: Any, data: Any, origin: Origin) -> Any:
@@ -177,8 +173,12 @@ def _job(
         discoveries.append(redacted_group(group, redactor))
     others = sorted(key for key, value in extra.items() if key.endswith("_sd_configs") and value)
     interval = given.scrape_interval or inherited.scrape_interval
-    timeout = given.scrape_timeout or min(inherited.scrape_timeout, interval, key=_milliseconds)
-    if interval and _milliseconds(timeout) > _milliseconds(interval):
+    timeout = given.scrape_timeout or min(
+        inherited.scrape_timeout, interval, key=durations.milliseconds_or_zero
+    )
+    if interval and durations.milliseconds_or_zero(timeout) > durations.milliseconds_or_zero(
+        interval
+    ):
         problem = "scrape_timeout is longer than the interval. Shorten it."
         raise InputError(f"{origin.locate('scrape_timeout')}: {problem}")
     limits = {

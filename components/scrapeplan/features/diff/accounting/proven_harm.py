@@ -16,7 +16,6 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.rules import readers
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.promql import dashboard_queries
 from scrapeplan.rules.promql.selectors import Matcher
@@ -42,7 +41,7 @@ def between(before: Side, after: Side) -> ProvenHarm:
         ref = rule.object
         if (never_firing.NO_TARGET.id, ref) in reported:
             continue
-        if has_all_jobs and (isinstance(rule, PromqlRule) or rule.is_server_known):
+        if has_all_jobs and (isinstance(rule, PromqlRule) or rule.is_fully_known):
             effect = "can never fire" if isinstance(rule, PromqlRule) else "gets no data"
             message = f"{rule.name} now asks for {job}, which no target has, so it {effect}"
             fix = f"Write the job {old_jobs} again, or list the new one in `externalJobs`."
@@ -88,10 +87,10 @@ def _rules_moved_off_their_jobs(
 
 def _by_query(side: Side) -> dict[tuple[Ref, str, object], PromqlRule | Reader]:
     """Returns the rules, autoscalers, analyses and SLOs by their object, name and PromQL."""
-    rules, others = side.analysis.rules.loading.rules, readers.in_inventory(side.inventory)
+    rules = side.analysis.rules.loading.rules
     return {
         **{(rule.resource.ref, rule.name, rule.text): rule for rule in rules},
-        **{(reader.object, reader.name, reader.queries): reader for reader in others},
+        **{(reader.object, reader.name, reader.queries): reader for reader in side.readers},
     }
 
 

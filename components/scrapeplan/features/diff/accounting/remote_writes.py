@@ -8,7 +8,6 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref, Resource
-from scrapeplan.rules import readers
 from scrapeplan.rules.impact.alerts import RuleComparison
 from scrapeplan.rules.impact.losses import ScrapeChange
 from scrapeplan.rules.readers.sidecar import Grafana
@@ -69,7 +68,7 @@ def _harmed_if_they_ask(server: Ref, before: Side, after: Side) -> list[str]:
 def _readers_of_any_server(side: Side) -> Iterator[Reader]:
     """Yields the panels, the rules of a ThanosRuler, and the other readers that name no server."""
     yield from (panel for board in Grafana(side.inventory).loaded for panel in board.panels)
-    yield from (reader for reader in readers.in_inventory(side.inventory) if not reader.servers)
+    yield from (reader for reader in side.readers if not reader.servers)
     for rule, scope in side.analysis.rules.loading.loaded:
         if scope is None:
             locate = partial(rule.resource.locate, *rule.path)
