@@ -77,6 +77,16 @@ BOTH = f"--pulumi monitoring --pulumi-stack prod {SHOP_FLAGS}"
         program("shop", "scrapeplan.NewWorkloadMonitor(ctx)\n" + EDIT, "main.go"),
         SHOP_FLAGS,
     ),
+    a_chart_that_renders_without_it=(
+        program("shop", IMPORT + "chart = '../web'")
+        | under("web", CHART | {"values.yaml": CHART["values.yaml"] + EDIT}),
+        SHOP_FLAGS,
+    ),
+    a_manifest_that_it_deploys=(
+        program("shop", IMPORT + "ConfigFile('../k8s/app.yaml')")
+        | {"k8s/app.yaml": APP.replace("name: metrics", "name: <<metrics|web>>")},
+        SHOP_FLAGS,
+    ),
     settings_that_it_names=(
         program("shop", IMPORT + "open('ports.toml')") | {"shop/ports.toml": EDIT},
         SHOP_FLAGS,

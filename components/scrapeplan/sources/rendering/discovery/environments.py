@@ -159,7 +159,20 @@ def find(session: Session, working: Tree, base: Tree | None = None) -> Discovere
         variants = chart_variants.find(chart, render)
         environments = _with_variants(environments, chart, variants, render(chart).renders)
         unjudged += variants.unjudged
-    used = set[str]().union(*map(_inputs, (*before, *after)))
+    # A chart or a manifest of a program is not judged without the values and monitors that the
+    # program adds. A program may also name a folder only to hand it to Flux or Argo CD.
+    in_programs = {
+        path
+        for project in projects.by_folder.values()
+        if project.pulumi_yaml
+        for path in project.files
+    }
+    used = {
+        path
+        for entry in (*before, *after)
+        for path in _inputs(entry)
+        if entry.source.gitops or path not in in_programs
+    }
     unjudged += changed_files.unaccounted(
         session.settings, old, head, changed, used, projects, stacks
     )
