@@ -11,6 +11,7 @@ from tests.sources.rendering.changes import APP, CHART, under
 
 EDIT = "a: 1\nb: <<1|2>>\n"
 IMPORT = "import pulumi_kubernetes\n"
+SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n"
 TYPESCRIPT = 'import * as k8s from "@pulumi/kubernetes";\n'
 GO = 'import (\n\tv1 "github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/core/v1"\n'
 
@@ -84,7 +85,7 @@ BOTH = f"--pulumi monitoring --pulumi-stack prod {SHOP_FLAGS}"
     ),
     a_manifest_that_it_deploys=(
         program("shop", IMPORT + "ConfigFile('../k8s/app.yaml')")
-        | {"k8s/app.yaml": APP.replace("name: metrics", "name: <<metrics|web>>")},
+        | {"k8s/app.yaml": SERVICE + "spec: {ports: [{port: 80, name: <<metrics|web>>}]}"},
         SHOP_FLAGS,
     ),
     settings_that_it_names=(
