@@ -114,23 +114,23 @@ def _series_and_rule_lines(group: CauseGroup) -> Iterator[tuple[str, str]]:
     if count := sum(count for cost in group.costs for count in cost.series.values()):
         yield "SERIES", f"-{count:,}"
     readers = [reader for cost in group.costs for reader in cost.readers]
-    remaining = [rule for rule in readers if rule.is_harmed and rule.state != "unrouted"]
+    remaining = [reader for reader in readers if reader.is_harmed and reader.state != "unrouted"]
     yield from _receiver_lines(readers)
-    if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "alert"]:
+    if names := [_name_with_state(rule) for rule in remaining if rule.kind == "alert"]:
         yield "BLIND", _short_list(names)
     controllers = (reader for reader in remaining if reader.kind in _CONTROLLERS)
     # Such a reader's name starts with that of its object.
     lines = list(
         dict.fromkeys(
-            str(reader.object._replace(name=_alert_with_state(reader))) for reader in controllers
+            str(reader.object._replace(name=_name_with_state(reader))) for reader in controllers
         )
     )
     yield from (("BLIND", line) for line in _truncated_lines(lines))
-    if names := [_alert_with_state(rule) for rule in remaining if rule.kind == "record"]:
+    if names := [_name_with_state(rule) for rule in remaining if rule.kind == "record"]:
         yield "EMPTY", f"recorded as {_short_list(names)}"
     titles = defaultdict[str, list[str]](list)
     for panel in (reader for reader in remaining if reader.kind == "panel"):
-        titles[panel.object.name].append(_alert_with_state(panel))
+        titles[panel.object.name].append(_name_with_state(panel))
     lines = [f"{dashboard}: {_short_list(panels, 3)}" for dashboard, panels in titles.items()]
     yield from (("PANELS", line) for line in _truncated_lines(lines))
     if names := [rule.name for rule in readers if rule.state == "deleted"]:
@@ -329,8 +329,8 @@ def field_lines(change: ObjectChange) -> list[str]:
     return lines
 
 
-def _alert_with_state(alert: AffectedReader) -> str:
-    return alert.name + (" (will fire)" if alert.fires else _STATES.get(alert.state, ""))
+def _name_with_state(reader: AffectedReader) -> str:
+    return reader.name + (" (will fire)" if reader.fires else _STATES.get(reader.state, ""))
 
 
 def _short_list(texts: Sequence[str], most: int = _MOST_LISTED) -> str:

@@ -154,7 +154,7 @@ class DeadSelectorJudge:
         if relabelled := tuple(self._dead_by_relabeling(selector, misses)):
             return relabelled
         misses = [miss for miss in misses if _is_surely_meant(miss.scrape, selector)]
-        if any(miss.scrape.route for miss in misses):
+        if any(miss.scrape.write_chain for miss in misses):
             return None  # Senders outside the input may have the same job with other labels.
         if misses:
             return self._judge_label(selector, misses, scope, home)
@@ -218,7 +218,7 @@ class DeadSelectorJudge:
             return (DeadSelector("elsewhere", metric, job, scrape),) if is_sure else None
         exporter = exporters.of_metric(metric)
         for near in self._jobs.near(job, scope):
-            if near.scrape.route:
+            if near.scrape.write_chain:
                 continue  # Senders outside the input may have the wanted job.
             is_likely = near.distance == Distance.CLOSE or self._comes_with_rule(near, home)
             if exporter and exporter == near.scrape.exporter and near.distance < Distance.LAST_WORD:

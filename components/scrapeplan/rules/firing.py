@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache, cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from scrapeplan.inventory import kinds, scrapers
@@ -43,8 +44,10 @@ _NO_LABELS = LabelFlow(only=frozenset())
 
 
 class Certainty(IntEnum):
-    # The input does not tell whether the series come from these sources.
-    UNTIED = 1
+    """How surely a fault makes its query fail."""
+
+    # The input does not tell whether the selector reads the fault's sources.
+    POSSIBLY = 1
     # The query fails at times, or for some of its series.
     PARTLY = 2
     ALWAYS = 3
@@ -78,6 +81,10 @@ class FiringFault(NamedTuple):
         """Returns for how long in each such interval the selector would have data."""
         return max(0, self.span_ms - (self.window.samples_needed - 1) * interval_ms)
 
+    def at_most(self, certainty: Certainty) -> "FiringFault":
+        """Returns the fault with no more than this certainty."""
+        return self._replace(certainty=min(self.certainty, certainty))
+
     @property
     def is_lasting(self) -> bool:
         """Whether the selector lacks data all the time, and not only between two samples."""
@@ -105,7 +112,7 @@ class FiringJudge:
     def __init__(self, loading: Loading, index: ScrapeIndex, inventory: Inventory) -> None:
         self._loading, self._index, self._inventory = loading, index, inventory
         self.all_of_rule = cache(self._all_of_rule)
-        self._of_object = cache(self._evaluator_of_object)
+        self._evaluator_of = cache(self._evaluator_of_object)
         self._slower_than = cache(self._scrapes_slower_than)
         self._recorded: dict[tuple[SeriesSelector, Scope, bool], list[FiringFault]] = {}
         self._depth = 0
@@ -127,13 +134,14 @@ class FiringJudge:
         return gravest(self.all_of_rule(rule))
 
     def _all_of_rule(self, rule: PromqlRule) -> list[FiringFault]:
+        """Returns every fault of a loaded rule."""
         faults = self.of_query(rule.expression, self.evaluator(rule))
         # Recording each shard's part is right where a querier adds the parts up.
         return [fault for fault in faults if rule.kind == "alert" or fault.kind != "shards"]
 
     def evaluator(self, rule: PromqlRule) -> Evaluator:
         """Returns how the servers that load the rule evaluate it."""
-        server = self._of_object(rule.resource.ref)
+        server = self._evaluator_of(rule.resource.ref)
         interval_ms = durations.milliseconds_or_zero(rule.interval) or server.interval_ms
         return server._replace(
             interval_ms=interval_ms, pending_ms=durations.milliseconds_or_zero(rule.pending)
@@ -169,7 +177,7 @@ class FiringJudge:
         """Returns a selector's fault with the certainty that it has for its query, or None."""
         if fault.recorders or fault.is_lasting:
             cap = Certainty.PARTLY if fault.result == "data" else Certainty.ALWAYS
-            return fault._replace(certainty=min(fault.certainty, cap))
+            return fault.at_most(cap)
         is_per_target = _keeps_targets_apart(use.flow, fault.sources)
         if fault.kind == "shards":
             is_split = not is_per_target and self._are_several(fault.sources)
@@ -184,7 +192,7 @@ class FiringJudge:
         # Targets are scraped at different moments, so an aggregate of them may have no gap.
         if is_reset and is_per_target and fault.result == "empty" and evaluator.scope is not None:
             return fault
-        return fault._replace(certainty=min(fault.certainty, Certainty.PARTLY))
+        return fault.at_most(Certainty.PARTLY)
 
     def _of_use(
         self, use: SelectorUse, window: Window, evaluator: Evaluator
@@ -194,14 +202,16 @@ class FiringJudge:
         # An inner subquery runs on round times, at which Prometheus 2 finds one sample more.
         for subquery, step_ms in window.subqueries[:1]:
             step_ms = step_ms or evaluator.subquery_step_ms
-            yield from _gap(selector, subquery, evaluator, (), step_ms, Certainty.ALWAYS)
+            yield from _too_few_samples(
+                selector, subquery, evaluator, (), step_ms, Certainty.ALWAYS
+            )
         if self._loading.records(selector.metric) and (
             recorders := self._loading.recorders(selector, scope)
         ):
             is_combined = not (use.flow.keeps("instance") or use.flow.keeps("pod"))
             yield from self._of_recorders(selector, recorders, scope, is_combined)
             intervals = [self.evaluator(rule).interval_ms for rule in recorders]
-            yield from _gap(
+            yield from _too_few_samples(
                 selector, window, evaluator, recorders, min(intervals), Certainty.ALWAYS
             )
             return
@@ -236,13 +246,19 @@ class FiringJudge:
             uses = map(SelectorUse, inputs, flows)
             narrowed = rule.expression._replace(uses=tuple(uses))
             own = gravest(self.of_query(narrowed, self.evaluator(rule)))
-            empty = [f for f in own if f.certainty is Certainty.ALWAYS and f.result == "empty"]
+            empty = [
+                fault
+                for fault in own
+                if fault.certainty is Certainty.ALWAYS and fault.result == "empty"
+            ]
             has_data |= not empty
-            split = [f for f in own if f.kind == "shards" and scope and not is_remote]
-            faults += (f._replace(recorders=(rule, *f.recorders)) for f in (*empty, *split))
+            split = [fault for fault in own if fault.kind == "shards" and scope and not is_remote]
+            faults += (
+                fault._replace(recorders=(rule, *fault.recorders)) for fault in (*empty, *split)
+            )
         self._depth -= 1
         cap = Certainty.PARTLY if has_data else Certainty.ALWAYS
-        self._recorded[key] = [f._replace(certainty=min(f.certainty, cap)) for f in faults]
+        self._recorded[key] = [fault.at_most(cap) for fault in faults]
         return self._recorded[key]
 
     def _of_intervals(
@@ -256,19 +272,24 @@ class FiringJudge:
         ):
             return
         if matches := self._index.best(selector, scope):
-            scrapes, certainty = _faulty(matches, selector, lambda s: s.interval_ms > limit_ms)
+            scrapes, certainty = _faulty_scrapes(
+                matches, selector, lambda s: s.interval_ms > limit_ms
+            )
         else:
-            scrapes, certainty = self._suspects(selector, window, evaluator, slow), Certainty.UNTIED
+            scrapes, certainty = (
+                self._possible_slow_scrapes(selector, window, evaluator, slow),
+                Certainty.POSSIBLY,
+            )
         if scrapes:
             if not all(map(self._has_known_interval, scrapes)):
-                certainty = Certainty.UNTIED
+                certainty = Certainty.POSSIBLY
             shortest = min(scrape.interval_ms for scrape in scrapes)
-            yield from _gap(selector, window, evaluator, scrapes, shortest, certainty)
+            yield from _too_few_samples(selector, window, evaluator, scrapes, shortest, certainty)
 
-    def _suspects(
+    def _possible_slow_scrapes(
         self, selector: SeriesSelector, window: Window, evaluator: Evaluator, slow: ScrapeIndex
     ) -> list[Scrape]:
-        """Returns the slow scrapes that may give the series of a selector which is not tied.
+        """Returns the slow scrapes that may give the series of a selector which names no target.
 
         Short ranges are common, so a team's own are held only against the scrapes near it.
         """
@@ -283,7 +304,7 @@ class FiringJudge:
             candidates = slow.open_ended if selector.job else slow.scrapes
             alike = (s for s in candidates if s.exporter == wanted and s.is_in(evaluator.scope))
             return list(alike if wanted else filter(is_near, alike))
-        scrapes = _untied(slow, selector, evaluator.scope)
+        scrapes = _possible_scrapes(slow, selector, evaluator.scope)
         is_of_any_team = (
             evaluator.namespace not in self._team_namespaces
             and _first_word(selector) not in self._words_of_names
@@ -318,14 +339,14 @@ class FiringJudge:
             return release is not None and release >= versions.THREE and is_kept
 
         if matches := self._index.best(selector, scope):
-            scrapes, certainty = _faulty(matches, selector, rewrites)
+            scrapes, certainty = _faulty_scrapes(matches, selector, rewrites)
         else:
-            candidates = list(_untied(self._index, selector, scope))
+            candidates = list(_possible_scrapes(self._index, selector, scope))
             scrapes = list(filter(rewrites, candidates))
             # If the servers rewrite all that they hold, it does not matter which target it is.
             is_closed = scope and scope.isdisjoint(self._loading.writes.open_servers)
             is_all = is_closed and not selector.job and len(scrapes) == len(candidates)
-            certainty = Certainty.PARTLY if is_all else Certainty.UNTIED
+            certainty = Certainty.PARTLY if is_all else Certainty.POSSIBLY
         is_version_assumed = any(self.releases[s.server] == versions.CURRENT for s in scrapes)
         if is_version_assumed or not misspelt.is_whole:
             certainty = min(certainty, Certainty.PARTLY)
@@ -341,10 +362,10 @@ class FiringJudge:
             return not scrape.target or len(scrape.target.shards) < evaluator.shards
 
         if matches := self._index.best(selector, evaluator.scope):
-            scrapes, certainty = _faulty(matches, selector, is_split)
+            scrapes, certainty = _faulty_scrapes(matches, selector, is_split)
         else:
-            candidates = filter(is_split, _untied(self._index, selector, evaluator.scope))
-            scrapes, certainty = list(islice(candidates, 2)), Certainty.UNTIED
+            candidates = filter(is_split, _possible_scrapes(self._index, selector, evaluator.scope))
+            scrapes, certainty = list(islice(candidates, 2)), Certainty.POSSIBLY
         if scrapes:
             yield FiringFault("shards", min(certainty, Certainty.PARTLY), selector, window, scrapes)
 
@@ -358,8 +379,9 @@ class FiringJudge:
         lookback = max(_lookback_ms(ruler.resource) for ruler in known)
         interval = max(durations.milliseconds_or_zero(ruler.evaluation_interval) for ruler in known)
         shards = min(ruler.resource.spec.get("shards", 1) for ruler in known) if scope else 1
+        step = interval if scope else 0
         return Evaluator(
-            scope, ref.namespace, lookback, interval, 0, shards, interval if scope else 0
+            scope, ref.namespace, lookback, interval, shards=shards, subquery_step_ms=step
         )
 
     def _scrapes_slower_than(self, interval_ms: int) -> ScrapeIndex:
@@ -388,12 +410,12 @@ class FiringJudge:
 def gravest(faults: Iterable[FiringFault]) -> list[FiringFault]:
     """Returns the gravest fault of each kind, and of equal ones the first."""
     by_kind: dict[str, FiringFault] = {}
-    for fault in sorted(faults, key=lambda f: (f.certainty, f.is_lasting), reverse=True):
+    for fault in sorted(faults, key=attrgetter("certainty", "is_lasting"), reverse=True):
         by_kind.setdefault(fault.kind, fault)
     return list(by_kind.values())
 
 
-def _gap(
+def _too_few_samples(
     selector: SeriesSelector,
     window: Window,
     evaluator: Evaluator,
@@ -424,23 +446,27 @@ def _keeps_targets_apart(flow: LabelFlow, sources: Sequence[Scrape | PromqlRule]
     return flow.keeps("instance") or (flow.keeps("pod") and have_pods)
 
 
-def _faulty(
+def _faulty_scrapes(
     matches: Sequence[Match], selector: SeriesSelector, is_faulty: Callable[[Scrape], bool]
 ) -> tuple[list[Scrape], Certainty]:
     """Returns the faulty ones among a selector's scrapes, and whether all its series are theirs."""
     faulty = [match.scrape for match in matches if is_faulty(match.scrape)]
     # Many exporters give a `namespace` or a `service` that names other pods than their own.
-    if not all(m.ties & {"job", NAME} or _is_named_after(selector, m.scrape) for m in matches):
-        return faulty, Certainty.UNTIED
+    if not all(
+        match.ties & {"job", NAME} or _is_named_after(selector, match.scrape) for match in matches
+    ):
+        return faulty, Certainty.POSSIBLY
     if len(faulty) == len(matches):
         return faulty, Certainty.ALWAYS
     # Of a job with two endpoints, either may give the metric.
     sound_jobs = {m.scrape.labels.get("job") for m in matches if not is_faulty(m.scrape)}
     of_whole_jobs = [scrape for scrape in faulty if scrape.labels.get("job") not in sound_jobs]
-    return (of_whole_jobs, Certainty.PARTLY) if of_whole_jobs else (faulty, Certainty.UNTIED)
+    return (of_whole_jobs, Certainty.PARTLY) if of_whole_jobs else (faulty, Certainty.POSSIBLY)
 
 
-def _untied(index: ScrapeIndex, selector: SeriesSelector, scope: Scope) -> Iterator[Scrape]:
+def _possible_scrapes(
+    index: ScrapeIndex, selector: SeriesSelector, scope: Scope
+) -> Iterator[Scrape]:
     """Yields the scrapes that may give the series of a selector which names none of them."""
     metric = selector.metric
     if ":" in metric or metric.startswith("ALERTS") or exporters.of_metric(metric):

@@ -319,8 +319,8 @@ def test_servers_that_all_write_to_each_other_are_followed_up_to_a_limit():
         *(receiver(name, remoteWrite=[write(to=url(n)) for n in names]) for name in names)
     )
     writes, first = remote_write.in_inventory(mesh), mesh.of_kind("Prometheus")[0].ref
-    assert (len(writes.routes(first)), writes.leaves_input(first)) == (
-        remote_write.MAX_ROUTES,
+    assert (len(writes.chains(first)), writes.leaves_input(first)) == (
+        remote_write.MAX_CHAINS,
         True,
     )
 

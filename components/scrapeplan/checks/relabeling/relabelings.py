@@ -38,7 +38,7 @@ def rules_by_field(route: Route) -> tuple[tuple[str, Sequence[RelabelRule]], ...
 
 def locate_metric_relabeling(scrape: Scrape, rule: RelabelRule, inventory: Inventory) -> Location:
     """Returns where an item of a scrape's metric or write relabelings is written."""
-    for write in scrape.route:
+    for write in scrape.write_chain:
         if rule in write.relabelings:
             sender = inventory.objects[write.sender]
             return sender.locate("spec", "remoteWrite", write.position, WRITES, rule.position or 0)

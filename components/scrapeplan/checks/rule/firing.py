@@ -29,11 +29,11 @@ CHECKS = frozenset(check.id for check in _CHECK_OF_KIND.values())
 
 @checker(WholeInput, is_slow=True)
 def rules_that_misfire(whole: WholeInput, _context: CheckContext) -> Iterator[Finding]:
-    """Yields a finding for each fault of a rule whose series are tied to their sources."""
+    """Yields a finding for each fault of a rule whose series are known to have those sources."""
     for rule, _ in whole.rules.loading.loaded:
         if whole.is_wanted(rule.resource.ref):
             for fault in whole.rules.firing.of_rule(rule):
-                if fault.certainty is not Certainty.UNTIED:
+                if fault.certainty is not Certainty.POSSIBLY:
                     yield finding(rule, fault)
 
 
@@ -61,13 +61,13 @@ def describe(fault: FiringFault) -> str:
     source = "a rule records" if fault.sources else "a subquery evaluates"
     if scrapes:
         source = f"{some(scrape.monitor for scrape in scrapes)} scrapes"
-    pace = f"{source} {metric} every {spelled(fault.interval_ms)}"
+    frequency = f"{source} {metric} every {spelled(fault.interval_ms)}"
     if fault.kind == "lookback":
-        return f"{pace}, and a sample{via} is seen for only {spelled(fault.present_ms)}"
+        return f"{frequency}, and a sample{via} is seen for only {spelled(fault.present_ms)}"
     samples = "two samples" if window.samples_needed == 2 else "a sample"
     often = "does not always hold" if fault.present_ms else "never holds"
     needs = f"{samples} for {window.function}()"
-    return f"{pace}, so the range [{spelled(window.range_ms)}]{via} {often} {needs}"
+    return f"{frequency}, so the range [{spelled(window.range_ms)}]{via} {often} {needs}"
 
 
 def fix(fault: FiringFault) -> str:
@@ -81,8 +81,8 @@ def fix(fault: FiringFault) -> str:
         return f"Shorten the interval to {spelled(fault.present_ms)} or less, or read {wrapped}."
     # Twice the least that works leaves room for a late or failed scrape.
     advised = spelled(2 * fault.window.samples_needed * fault.interval_ms)
-    pace = "interval" if fault.sources else "subquery's step"
-    return f"Widen the range to [{advised}], or shorten the {pace}."
+    setting = "interval" if fault.sources else "subquery's step"
+    return f"Widen the range to [{advised}], or shorten the {setting}."
 
 
 def _effect(rule: PromqlRule, fault: FiringFault) -> str:

@@ -119,7 +119,7 @@ def fix(dead: DeadSelector, inventory: Inventory) -> str:
 def _cause_key(dead: DeadSelector) -> Hashable:
     """Returns a key that is the same for all the dead selectors that one edit would mend."""
     if dead.scrape and dead.relabeling and dead.relabeling.step == "remote-write":
-        return dead.scrape.route, dead.relabeling
+        return dead.scrape.write_chain, dead.relabeling
     if dead.scrape and dead.relabeling:
         return dead.scrape.job.name, dead.relabeling
     if dead.scrape and dead.kind == "overridden":

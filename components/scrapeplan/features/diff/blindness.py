@@ -238,7 +238,9 @@ class _CauseFinder:
             text = f"the remote write to {successor.store} now has {describe_relabeling(rule)}"
             location = relabelings.locate_metric_relabeling(successor, rule, self._after.inventory)
             return (Cause(text, location),)
-        if not rule and (causes := remote_writes.causes(scrape.route, self._before, self._after)):
+        if not rule and (
+            causes := remote_writes.causes(scrape.write_chain, self._before, self._after)
+        ):
             return causes
         monitor = self._after.inventory.get(successor.monitor) if successor else None
         if successor and rule and monitor and not ownership.is_generated(monitor):
@@ -267,10 +269,10 @@ class _CauseFinder:
             text = f"the recording rule {new.name} changed, and its series have other labels"
             return (Cause(text, new.location),)
         if (scope := self._old.scopes[old.resource.ref]) == self._new.scopes.get(new.resource.ref):
-            routes = (
-                route for ref in sorted(scope or ()) for route in self._old.writes.routes(ref)
+            chains = (
+                chain for ref in sorted(scope or ()) for chain in self._old.writes.chains(ref)
             )
-            writes = (write for route in routes for write in route)
+            writes = (write for chain in chains for write in chain)
             if causes := remote_writes.causes(writes, self._before, self._after):
                 return causes
         return self.of_selection(new.resource.ref)

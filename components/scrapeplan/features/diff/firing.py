@@ -43,13 +43,15 @@ _VARIABLE_RANGE, _VARIABLE_RANGE_MS = re.compile(r"\[[^\]]*[$\[]"), 300_000
 
 
 class _NewFault(NamedTuple):
+    """A fault that a reader has after the change, and did not have before."""
+
     reader: PromqlRule | Reader
     fault: FiringFault
     # The edits to the reader, and to the recording rules that it reads.
     rule_edits: Sequence[Cause] = ()
 
 
-class _Base:
+class _BaseSide:
     """Tells which faults the base of a change did not have."""
 
     def __init__(self, side: Side) -> None:
@@ -99,7 +101,7 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
     """
     blind = defaultdict[tuple[Cause, ...], list[AffectedReader]](list)
     doubtful = defaultdict[tuple[Cause, str], list[str]](list)
-    base = _Base(before)
+    base = _BaseSide(before)
     new_faults = [*_of_rules(base, after), *_of_other_readers(base, after)]
     if not new_faults:
         return report
@@ -108,13 +110,13 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
         causes = tuple(dict.fromkeys((*rule_edits, *source_edits.of(fault))))
         causes = causes or (Cause(f"{reader.name} now reads other series", reader.location),)
         is_checked = reader.object in after.analysis.rules.loading.scopes
-        is_tied = fault.certainty is not Certainty.UNTIED
+        is_source_known = fault.certainty is not Certainty.POSSIBLY
         if fault.certainty is Certainty.ALWAYS:
             state: State = "fires" if fault.result == "absent" else "silent"
             blind[causes].append(affected_reader(reader, fault.selector, state))
-        elif is_tied and fault.kind == "range" and fault.is_lasting:
+        elif is_source_known and fault.kind == "range" and fault.is_lasting:
             blind[causes].append(affected_reader(reader, fault.selector, "partial"))
-        elif not (is_tied and is_checked and fault.kind == "shards"):
+        elif not (is_source_known and is_checked and fault.kind == "shards"):
             doubtful[causes[0], fault.kind].append(reader.name)
     costs = []
     for causes, affected in blind.items():
@@ -132,7 +134,7 @@ def with_new_faults(report: Report, before: Side, after: Side) -> Report:
     return replace(report, costs=(*report.costs, *costs), unknown=(*report.unknown, *unknown))
 
 
-def _of_rules(base: _Base, after: Side) -> Iterator[_NewFault]:
+def _of_rules(base: _BaseSide, after: Side) -> Iterator[_NewFault]:
     """Yields the faults that a rule has now, and that its loaded version in the base lacked."""
     if not after.inventory.of_kind("PrometheusRule"):
         return
@@ -164,7 +166,7 @@ def _judge(side: Side, loading: Loading) -> FiringJudge:
     )
 
 
-def _of_other_readers(base: _Base, after: Side) -> Iterator[_NewFault]:
+def _of_other_readers(base: _BaseSide, after: Side) -> Iterator[_NewFault]:
     """Yields the new faults of the panels, autoscalers and their like that both sides have."""
     old_readers = defaultdict[tuple[Ref, str], list[Reader]](list)
     for reader in _other_readers(base.side):
@@ -172,12 +174,14 @@ def _of_other_readers(base: _Base, after: Side) -> Iterator[_NewFault]:
     if not old_readers:
         return
     # Parsing thousands of queries takes seconds, and most changes can affect none.
-    old_pace = _pace(base.side)
-    has_same_pace = all(old_pace.get(key, pace) == pace for key, pace in _pace(after).items())
+    old_sampling = _sampling(base.side)
+    has_same_sampling = all(
+        old_sampling.get(key, value) == value for key, value in _sampling(after).items()
+    )
     for reader in _other_readers(after):
         formers = old_readers[reader.object, reader.name]
         is_edited = all(former.queries != reader.queries for former in formers)
-        if not formers or (has_same_pace and not is_edited):
+        if not formers or (has_same_sampling and not is_edited):
             continue
         if faults := list(_faults_of(reader, after)):
             old_faults = [old for former in formers for old in _faults_of(former, base.side)]
@@ -191,16 +195,16 @@ def _other_readers(side: Side) -> list[Reader]:
     return [*side.readers, *panels]
 
 
-def _pace(side: Side) -> dict[Hashable, object]:
+def _sampling(side: Side) -> dict[Hashable, object]:
     """Returns what decides when each source's samples come, and how their numbers are written."""
     rules = side.analysis.rules
-    pace: dict[Hashable, object] = {"lookback": rules.firing.longest_lookback_ms}
+    sampling: dict[Hashable, object] = {"lookback": rules.firing.longest_lookback_ms}
     for scrape in rules.index.scrapes:
-        pace[scrape.endpoint] = scrape.interval_ms, rules.firing.releases.get(scrape.server)
+        sampling[scrape.endpoint] = scrape.interval_ms, rules.firing.releases.get(scrape.server)
     for rule, _ in rules.loading.loaded:
         if rule.kind == "record":
-            pace[rule.name] = rules.firing.evaluator(rule).interval_ms
-    return pace
+            sampling[rule.name] = rules.firing.evaluator(rule).interval_ms
+    return sampling
 
 
 def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
@@ -210,14 +214,14 @@ def _faults_of(reader: Reader, side: Side) -> Iterator[FiringFault]:
     """
     judge = side.analysis.rules.firing
     evaluator = Evaluator(reader.servers, reader.object.namespace, judge.longest_lookback_ms)
-    cap = Certainty.ALWAYS if reader.is_fully_known else Certainty.UNTIED
+    cap = Certainty.ALWAYS if reader.is_fully_known else Certainty.POSSIBLY
     for query in reader.queries:
         for fault in judge.of_query(dashboard_queries.parse(query), evaluator):
             is_stand_in = not fault.recorders and fault.span_ms == _VARIABLE_RANGE_MS
             is_variable = is_stand_in and _VARIABLE_RANGE.search(query)
             is_cosmetic = reader.kind == "panel" and fault.certainty is not Certainty.ALWAYS
             if fault.kind != "range" or not (is_variable or is_cosmetic):
-                yield fault._replace(certainty=min(fault.certainty, cap))
+                yield fault.at_most(cap)
 
 
 def _shares_with_data(fault: FiringFault) -> Iterator[tuple[Hashable, Scrape | None, float]]:
@@ -263,6 +267,7 @@ class _SourceEdits:
                     self._by_pool[new.pool] += impact.causes
 
     def of(self, fault: FiringFault) -> Iterator[Cause]:
+        """Yields the edits to the intervals of the fault's scrapes, and then those to servers."""
         pools = {source.job.name for source in fault.sources if isinstance(source, Scrape)}
         for pool in sorted(pools) if fault.kind in ("range", "lookback") else ():
             yield from self._by_pool[pool]

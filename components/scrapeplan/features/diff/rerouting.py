@@ -71,6 +71,7 @@ def _unseen_losses(before: Side, after: Side) -> Iterator[tuple[str, unseen_aler
 
 
 def _affected(rerouting: Rerouting) -> AffectedReader:
+    """Returns the report's record of an alert that reaches nobody, or other receivers."""
     effect, before, after, remaining = rerouting
     rule, is_moved = after.rule, effect == "rerouted"
     return AffectedReader(
@@ -147,7 +148,8 @@ class _CauseFinder:
         """Yields the edits that give the expression's results other labels."""
         old, new = before.result, after.result
         matched = self._change.matched_labels
-        if not (labels := some(n for n in matched if old.labels.get(n) != new.labels.get(n))):
+        labels = some(label for label in matched if old.labels.get(label) != new.labels.get(label))
+        if not labels:
             return
         edited = [rule for rule in new.recorders if rule.name in self._change.changed_recordings]
         edited += [after.rule] if before.rule.text != after.rule.text else []
@@ -163,8 +165,8 @@ class _CauseFinder:
     def _of_way(self, was_sent: Sequence[Sent], is_sent: Sequence[Sent]) -> Iterator[Cause]:
         """Yields the edits to the servers, Services, Alertmanagers and routes that an alert met."""
         refs, places = list[Ref | None](), list[Place]()
-        for side, passages in ((self._before, was_sent), (self._after, is_sent)):
-            for server, destination, _, routing in passages:
+        for side, alerts in ((self._before, was_sent), (self._after, is_sent)):
+            for server, destination, _, routing in alerts:
                 refs += (server, *destination.evidence)
                 if not (routing and destination.alertmanager):
                     continue
@@ -210,16 +212,16 @@ class _CauseFinder:
         return edits.between(old, new, _routing_fields)
 
 
-def _consequence(passages: Sequence[Sent]) -> Cause:
+def _consequence(alerts: Sequence[Sent]) -> Cause:
     """Returns why an alert may reach nobody, at the destination where it gets furthest."""
-    furthest = max(passages, key=lambda sent: sent.routing is not None)
+    furthest = max(alerts, key=lambda sent: sent.routing is not None)
     gaps = furthest.routing.gaps if furthest.routing else ()
     location = gaps[0].place.locate() if gaps else Location()
-    return Cause(furthest.silence, location, is_consequence=True)
+    return Cause(furthest.why_not_notified, location, is_consequence=True)
 
 
 def _reworded(edit: ObjectEdit, ref: Ref) -> Cause:
-    """Returns an edit's cause. `notifies` is a field of ours, which its author has never seen."""
+    """Returns an edit's cause, without the word `notifies`, which is no field of Alertmanager."""
     if edit.path[-1:] != ("notifies",):
         return edit.cause
     return edit.cause._replace(
@@ -235,6 +237,7 @@ def _label_path(rule: PromqlRule, label: str) -> FieldPath:
 
 
 def _routing_fields(resource: Resource) -> Json:
+    """Returns those of an object's fields that decide where alerts go."""
     kind, spec = resource.ref.kind, resource.spec
     fields = {field: spec[field] for field in _ROUTING_FIELDS.get(kind, spec) if field in spec}
     is_selected = kind in ("AlertmanagerConfig", "Namespace")

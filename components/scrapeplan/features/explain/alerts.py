@@ -84,7 +84,7 @@ def _explain_rule(
     for use in rule.expression.uses:
         steps += walker.steps(use.selector, scope, 0)
     judgement = judge.of_rule(rule, scope)
-    faults = [f for f in evaluation.firing.of_rule(rule) if f.certainty is not Certainty.UNTIED]
+    faults = [f for f in evaluation.firing.of_rule(rule) if f.certainty is not Certainty.POSSIBLY]
     for fault in faults:
         result: Result = "failed" if fault.certainty is Certainty.ALWAYS else "unknown"
         steps.append(RuleStep("selector", result, firing.describe(fault), fix=firing.fix(fault)))

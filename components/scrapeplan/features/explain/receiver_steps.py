@@ -32,7 +32,7 @@ def of_alert(rule: PromqlRule, alerting: Alerting) -> Iterator[RuleStep]:
         for sent in alerting.send(rule, result.labels):
             answer, receivers, _ = reach_finder.of([sent])
             told = ", ".join(receivers) or "one of those above"
-            detail = told if answer == "yes" else sent.silence
+            detail = told if answer == "yes" else sent.why_not_notified
             if answer == "may" and receivers:
                 detail = f"{told}, but {detail}"
             way = (*_steps_to_routes(sent), RuleStep("receiver", _RESULTS[answer], detail))

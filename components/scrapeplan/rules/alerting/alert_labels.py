@@ -66,11 +66,11 @@ class ResultFinder:
         results = []
         for branch in result_labels.branches(rule.text):
             if branch.selector is None or branch.is_absent:
-                given = _equalities(branch.selector) if branch.selector else {}
+                given = _labels_of_absent(branch.selector) if branch.selector else {}
                 results.append(Result(branch.apply(LabelSet(given))))
                 continue
             selector = narrowed.get(branch.selector, branch.selector)
-            settled = branch.apply(_selected(_ANY_LABELS, selector))
+            settled = branch.apply(_narrowed_by(_ANY_LABELS, selector))
             if needed is not None and all(isinstance(settled.get(label), str) for label in needed):
                 results.append(Result(settled))
                 continue
@@ -84,7 +84,7 @@ class ResultFinder:
         if key in self._known or self._depth == _MAX_DEPTH:
             return self._known.get(key) or [Result(_ANY_LABELS)]
         # Stored first, so that a rule which reads its own result ends the recursion.
-        self._known[key] = [Result(_selected(_ANY_LABELS, selector))]
+        self._known[key] = [Result(_narrowed_by(_ANY_LABELS, selector))]
         results = []
         if recorders := self._evaluation.loading.recorders(selector, scope):
             self._depth += 1
@@ -102,7 +102,7 @@ class ResultFinder:
     ) -> Iterable[Result]:
         """Returns the series of a recording rule that a reader in the scope may match."""
         loading, distinct = self._evaluation.loading, dict[object, Result]()
-        writes = loading.routes(loading.scopes[rule.resource.ref], scope)[0]
+        writes = loading.write_chains(loading.scopes[rule.resource.ref], scope)[0]
         for result in self.of_rule(rule, None if writes else needed, None if writes else reader):
             labels = result.labels.updated(rule.labels)
             for write in writes:
@@ -114,7 +114,7 @@ class ResultFinder:
                 for matcher, value in values
             ):
                 distinct[result.scrape, *labels.values.items()] = Result(
-                    _selected(labels, reader), result.scrape, (*result.recorders, rule)
+                    _narrowed_by(labels, reader), result.scrape, (*result.recorders, rule)
                 )
         return distinct.values()
 
@@ -128,10 +128,10 @@ class ResultFinder:
             else:
                 values[label] = OPTIONAL if value is UnknownValue.EXPORTER else PRESENT
         has_no_others = selector.metric in REPORT_SERIES and match.scrape.target
-        return _selected(LabelSet(values, "" if has_no_others else OPTIONAL), selector)
+        return _narrowed_by(LabelSet(values, "" if has_no_others else OPTIONAL), selector)
 
 
-def _equalities(selector: SeriesSelector) -> dict[str, LabelValue]:
+def _labels_of_absent(selector: SeriesSelector) -> dict[str, LabelValue]:
     """Returns the labels that `absent()` gives: those with one `=` matcher and no later one."""
     values: dict[str, LabelValue] = {}
     for label, operator, value in selector.matchers:
@@ -139,17 +139,17 @@ def _equalities(selector: SeriesSelector) -> dict[str, LabelValue]:
     return values
 
 
-def _selected(labels: LabelSet, selector: SeriesSelector) -> LabelSet:
+def _narrowed_by(labels: LabelSet, selector: SeriesSelector) -> LabelSet:
     """Returns the labels, with what the selector's matchers tell of the unseen ones."""
-    told: dict[str, LabelValue] = {}
+    implied: dict[str, LabelValue] = {}
     for matcher in selector.matchers:
-        if isinstance(told.get(matcher.label, labels.get(matcher.label)), str):
+        if isinstance(implied.get(matcher.label, labels.get(matcher.label)), str):
             continue
         if (choices := matcher.choices) and len(choices) == 1:
-            (told[matcher.label],) = choices
+            (implied[matcher.label],) = choices
         elif not matcher.accepts(""):
-            told[matcher.label] = PRESENT
-    return labels.updated(told) if told else labels
+            implied[matcher.label] = PRESENT
+    return labels.updated(implied) if implied else labels
 
 
 def of_alert(rule: PromqlRule, result: LabelSet, external: Mapping[str, str]) -> LabelSet:
@@ -184,6 +184,7 @@ def copies_itself(label: str, template: str) -> bool:
 
 
 def is_templated(rule: PromqlRule) -> bool:
+    """Returns whether any of the rule's labels is a template."""
     return "{{" in "".join(rule.labels.values())
 
 

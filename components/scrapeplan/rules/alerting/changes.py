@@ -19,8 +19,8 @@ from scrapeplan.rules.series.index import ScrapeIndex
 # The gravest first. "doubtful": the alert may no longer reach anyone.
 Effect = Literal["unrouted", "doubtful", "rerouted"]
 _GRAVEST_FIRST: tuple[Effect, ...] = ("unrouted", "doubtful", "rerouted")
-# Series often have these, so a rule that sets one may be repeating what its series say.
-_USUAL_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
+# Series often have these labels, so a rule that sets one may be repeating what its series say.
+_TARGET_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
 
 _Outcome = tuple[list[Sent], Reach]
 
@@ -65,7 +65,7 @@ class RoutingChange:
         before, after = self._before, self._after
         if not before.configurations and not after.configurations:
             return
-        for old, new in self._versions():
+        for old, new in self._alert_versions():
             has_same_results = (
                 old.text == new.text
                 and before.servers_of(old) == after.servers_of(new)
@@ -75,7 +75,7 @@ class RoutingChange:
             if is_same_alert and self.has_same_routes:
                 continue
             needed = None
-            if is_same_alert and self._is_plain(new):
+            if is_same_alert and self._is_routed_by_own_labels(new):
                 needed = self.matched_labels.difference(new.labels, ("alertname",))
             old_results = self._old_results.of_rule(old, needed)
             new_results = old_results if has_same_results else self._new_results.of_rule(new)
@@ -103,22 +103,28 @@ class RoutingChange:
     ) -> tuple[_Outcome, _Outcome]:
         """Routes an alert on both sides, unless one with the same matched labels was routed."""
         key: Hashable = None
-        if old_result is new_result and old.labels == new.labels and self._is_plain(new):
+        if (
+            old_result is new_result
+            and old.labels == new.labels
+            and self._is_routed_by_own_labels(new)
+        ):
             names = (old.name, new.name) if "alertname" in self.matched_labels else None
-            values = [new.labels.get(n, new_result.labels.get(n)) for n in self.matched_labels]
+            values = [
+                new.labels.get(label, new_result.labels.get(label)) for label in self.matched_labels
+            ]
             key = names, *self._after.servers_of(new), *values
         if key is None or key not in self._outcomes:
             was_sent = self._before.send(old, old_result.labels)
-            is_sent = self._after.send(new, self._without_unset(new_result, old, new))
+            is_sent = self._after.send(new, self._without_removed_labels(new_result, old, new))
             was, now = self._reach.of(was_sent), self._reach.of(is_sent)
             self._outcomes[key] = (was_sent, was), (is_sent, now)
         return self._outcomes[key]
 
-    def _is_plain(self, rule: PromqlRule) -> bool:
-        """Returns whether no template or relabeling can make a matched label of another one."""
+    def _is_routed_by_own_labels(self, rule: PromqlRule) -> bool:
+        """Returns whether no template or relabeling can copy another label into a matched one."""
         return not (self._has_relabelings or alert_labels.is_templated(rule))
 
-    def _without_unset(self, result: Result, old: PromqlRule, new: PromqlRule) -> LabelSet:
+    def _without_removed_labels(self, result: Result, old: PromqlRule, new: PromqlRule) -> LabelSet:
         """Marks as absent each label that the rule or a server no longer sets.
 
         That it had to be set shows that the samples lack it, unless the expression names it. But a
@@ -131,11 +137,11 @@ class RoutingChange:
         }
         if result.scrape is None or result.scrape.job.honor_labels:
             unset &= {"severity"}
-        unset = (unset | self._unset_external_labels) - _USUAL_LABELS
+        unset = (unset | self._unset_external_labels) - _TARGET_LABELS
         absent = [label for label in unset if result.labels.get(label) == OPTIONAL]
         return result.labels.without(absent) if absent else result.labels
 
-    def _versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
+    def _alert_versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
         """Yields both versions of each alert. A renamed one is known by its expression."""
         before, after = self._before, self._after
         versions = RuleVersions(before.evaluation.loading, after.evaluation.loading)

@@ -18,13 +18,13 @@ from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.loading.groups import PromqlRule
 
 # An expression that always has a result, such as `vector(1)` or `vector(1) > 0`.
-_CONSTANT = re.compile(
+_ALWAYS_FIRING = re.compile(
     r"[\s(]*(vector\s*\(\s*)?[\d.]+[\s)]*|\s*vector\s*\(\s*1\s*\)\s*(>\s*0|[=>]=\s*1)\s*"
 )
 _NO_SERVER = Sender({}, (), (Destination(reason="the input has no Prometheus", is_unknown=True),))
 
-# An alert as a server hands it to one of its destinations.
-_Handed = tuple[Ref | None, Destination, Relabelled]
+# An alert as a server sends it to one of its destinations.
+_Outgoing = tuple[Ref | None, Destination, Relabelled]
 
 
 class Sent(NamedTuple):
@@ -46,7 +46,7 @@ class Sent(NamedTuple):
         return self.server, id(self.destination), is_dropped, undecided, routes, inhibit_rule
 
     @property
-    def silence(self) -> str:
+    def why_not_notified(self) -> str:
         """Returns why nobody is told of the alert, or may be, as a clause."""
         routing = self.routing
         if self.alert.is_dropped or self.alert.undecided:
@@ -92,7 +92,8 @@ class Alerting:
 
     @cached_property
     def always_firing(self) -> list[PromqlRule]:
-        return [rule for rule in self.alerts if _CONSTANT.fullmatch(rule.text)]
+        """The alerting rules that fire at all times, as Watchdog does."""
+        return [rule for rule in self.alerts if _ALWAYS_FIRING.fullmatch(rule.text)]
 
     @cached_property
     def matched_labels(self) -> frozenset[str]:
@@ -113,7 +114,9 @@ class Alerting:
     @cached_property
     def gap(self) -> str | None:
         """Why some alerts cannot be followed to a receiver, as a clause, or None if all can."""
-        reasons = [place.reason for place in self.destinations if place.is_unknown]
+        reasons = [
+            destination.reason for destination in self.destinations if destination.is_unknown
+        ]
         for configuration in self.configurations.values():
             reasons += (route.gap.reason for route in configuration.all_routes() if route.gap)
         return next(iter(reasons), None)
@@ -134,23 +137,24 @@ class Alerting:
 
     def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
         """Returns what becomes of the alert for one result of a rule, at each destination."""
-        return self._routed(self._relabelled(rule, result))
+        return self._routed(self._outgoing(rule, result))
 
     def labels_of(self, rule: PromqlRule, result: LabelSet) -> list[LabelSet]:
         """Returns the labels of the alert for one result of a rule, at each destination."""
-        return [alert.labels for _, _, alert in self._relabelled(rule, result)]
+        return [alert.labels for _, _, alert in self._outgoing(rule, result)]
 
     def send_from_all(self, labels: LabelSet) -> list[Sent]:
         """Returns what becomes of an alert that no rule of the input gives, from each server."""
         return self._routed(
-            handed
+            outgoing
             for server, sender in self.senders.items()
-            for handed in self._handed(
+            for outgoing in self._outgoing_from(
                 server, alert_labels.with_external(labels, sender.external_labels)
             )
         )
 
-    def _routed(self, alerts: Iterable[_Handed]) -> list[Sent]:
+    def _routed(self, alerts: Iterable[_Outgoing]) -> list[Sent]:
+        """Routes each alert that arrives at an Alertmanager of the input."""
         sent = []
         for server, destination, alert in alerts:
             ref, routing = destination.alertmanager, None
@@ -159,13 +163,14 @@ class Alerting:
             sent.append(Sent(server, destination, alert, routing))
         return sent
 
-    def _relabelled(self, rule: PromqlRule, result: LabelSet) -> Iterator[_Handed]:
-        """Yields the alert as each of the rule's servers hands it to each of its destinations."""
+    def _outgoing(self, rule: PromqlRule, result: LabelSet) -> Iterator[_Outgoing]:
+        """Yields the alert as each of the rule's servers sends it to each of its destinations."""
         for server in self.servers_of(rule):
             external = self.senders[server].external_labels if server else {}
-            yield from self._handed(server, alert_labels.of_alert(rule, result, external))
+            yield from self._outgoing_from(server, alert_labels.of_alert(rule, result, external))
 
-    def _handed(self, server: Ref | None, labels: LabelSet) -> Iterator[_Handed]:
+    def _outgoing_from(self, server: Ref | None, labels: LabelSet) -> Iterator[_Outgoing]:
+        """Yields the alert for each of a server's destinations, after its `alertRelabelings`."""
         sender = self.senders[server] if server else _NO_SERVER
         labels = labels.without(sender.dropped_labels)
         for destination in sender.destinations:
@@ -173,14 +178,16 @@ class Alerting:
             yield server, destination, relabelled(labels, rules, self.matched_labels)
 
     def _as_received(self, labels: LabelSet) -> AlertLabels:
+        """Returns the labels that routes read, with None for a value that is not known."""
         values = ((label, labels.get(label)) for label in ("alertname", *self.matched_labels))
         return AlertLabels({name: text if isinstance(text, str) else None for name, text in values})
 
     @cached_property
     def _routers(self) -> Mapping[Ref, Router]:
+        """A router for each Alertmanager, which knows the alerts that it gets at all times."""
         firing = defaultdict[Ref | None, list[AlertLabels]](list)
         for rule in self.always_firing:
-            for _, destination, alert in self._relabelled(rule, LabelSet({})):
+            for _, destination, alert in self._outgoing(rule, LabelSet({})):
                 if not alert.is_dropped:
                     firing[destination.alertmanager].append(self._as_received(alert.labels))
         return {ref: Router(config, firing[ref]) for ref, config in self.configurations.items()}

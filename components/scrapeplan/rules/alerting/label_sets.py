@@ -13,9 +13,9 @@ class Unseen(NamedTuple):
     origin: Hashable
 
 
-# The exporter gives the label, or nothing does.
+# The value of a label that the exporter may or may not give.
 OPTIONAL = Unseen(UnknownValue.EXPORTER)
-# The series has the label, as a pod has a name.
+# The value of a label that the series is sure to have, such as `pod`.
 PRESENT = Unseen(UnknownValue.TARGET)
 
 LabelValue = str | Unseen
@@ -34,6 +34,7 @@ class LabelSet(NamedTuple):
         return LabelSet({**self.values, **values}, self.others)
 
     def only(self, labels: Collection[str]) -> "LabelSet":
+        """Returns just these labels, as `by (...)` does."""
         return LabelSet({label: self.get(label) for label in labels})
 
     def without(self, labels: Collection[str]) -> "LabelSet":
@@ -41,6 +42,8 @@ class LabelSet(NamedTuple):
 
 
 class Relabelled(NamedTuple):
+    """What relabel rules make of a series or an alert."""
+
     labels: LabelSet
     is_dropped: bool = False
     # The keep and drop rules whose outcome depends on unseen values.

@@ -20,11 +20,13 @@ class Way(NamedTuple):
 
     # The matchers on unseen labels that must hold, each with its label's origin.
     matchers: frozenset[Hashable] = frozenset()
-    # What may silence the alert all the same, such as an earlier route or a time interval.
+    # What may stop the notification all the same, such as an earlier route or a time interval.
     obstacles: frozenset[Hashable] = frozenset()
 
 
 class Reach(NamedTuple):
+    """Whether an alert notifies anyone, through which receivers, and on which conditions."""
+
     answer: Answer = "no"
     # The receivers that notify someone, and whose routes need no unseen label.
     receivers: tuple[str, ...] = ()
@@ -41,7 +43,7 @@ class Reach(NamedTuple):
 
 
 class ReachFinder:
-    """Sums up routings, and remembers the answers. `matched` are the labels that routes read."""
+    """Works out whom alerts reach, with a cache. `matched` are the labels that routes read."""
 
     def __init__(self, matched: Collection[str]) -> None:
         self._matched = matched
@@ -49,7 +51,7 @@ class ReachFinder:
 
     def of(self, sent: Sequence[Sent]) -> Reach:
         """Returns whom an alert reaches through all of its destinations together."""
-        reaches = [self._of_one(passage) for passage in sent]
+        reaches = [self._at_destination(alert) for alert in sent]
         if len(reaches) == 1:
             return reaches[0]
         answers = {reach.answer for reach in reaches}
@@ -59,7 +61,8 @@ class ReachFinder:
             frozenset(way for reach in reaches for way in reach.ways),
         )
 
-    def _of_one(self, sent: Sent) -> Reach:
+    def _at_destination(self, sent: Sent) -> Reach:
+        """Returns whom an alert reaches through one destination."""
         routing, labels = sent.routing, sent.alert.labels
         if routing is None or routing.notifies == "no":
             return Reach("may" if sent.destination.is_unknown else "no")
@@ -84,8 +87,8 @@ def _ways(
     routing: Routing, labels: LabelSet, everywhere: frozenset[Hashable]
 ) -> Iterator[tuple[Way, str]]:
     """Yields each way with its receiver's name. `everywhere` are the obstacles on all of them."""
-    # By the identity of a route: what may silence an alert below it, and so keep the alert from
-    # that route's later children, or from its own receiver.
+    # By the identity of a route: the matchers of the routes below it that may notify nobody. An
+    # alert that takes one of those skips that route's later children, or its own receiver.
     from_later, from_own = (defaultdict[int, set[Hashable]](set) for _ in range(2))
     for receiver, routes, _ in routing.deliveries:
         matchers, intervals = _unseen_matchers(routes, labels), routes[-1].time_intervals

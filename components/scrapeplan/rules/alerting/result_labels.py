@@ -131,6 +131,7 @@ def _of_call(node: Call) -> list[Branch]:
 
 
 def _then(inner: list[Branch], step: Step) -> list[Branch]:
+    """Returns the branches, each with one more step at its end."""
     return [branch._replace(steps=(*branch.steps, step)) for branch in inner]
 
 

@@ -114,22 +114,26 @@ def _destinations(
         return
     inventory, namespace = cluster.inventory, endpoint.get("namespace") or server.ref.namespace
     is_named = regexes.matcher(endpoint["name"])
-    now, ever = (_alertmanager_view(inventory, namespace, is_ever) for is_ever in (False, True))
-    named = [service for service in ever.services.values() if is_named(service.ref.name)]
-    selected = sorted({pod.owner for service in named for pod in ever.selected_by(service)})
+    actual, intended = (
+        _alertmanager_view(inventory, namespace, as_intended) for as_intended in (False, True)
+    )
+    named = [service for service in intended.services.values() if is_named(service.ref.name)]
+    selected = sorted({pod.owner for service in named for pod in intended.selected_by(service)})
     evidence = (*(service.ref for service in named), *selected)
     place = f"{namespace}/{endpoint['name']}"
     if not selected or any(_leads_elsewhere(service.ref, cluster) for service in named):
         yield _unknown(f"the Alertmanager behind {place} is not in the input", evidence)
         return
-    targets = pools.run(_job(endpoint, server, namespace), server.ref, server.ref, now).targets
+    targets = pools.run(_job(endpoint, server, namespace), server.ref, server.ref, actual).targets
     if not targets:
         port = f" on the port {endpoint['port']}" if endpoint.get("port") else ""
         reason = f"{server.ref} finds no Alertmanager at {place}{port}"
         yield Destination(reason=reason, evidence=evidence)
-    rules = _rules(endpoint, "alertRelabelings") if version >= _ALERT_RELABELINGS_SINCE else ()
+    rules = (
+        _relabel_rules(endpoint, "alertRelabelings") if version >= _ALERT_RELABELINGS_SINCE else ()
+    )
     for ref, number in sorted({(target.object, target.port) for target in targets}):
-        destination = _answer(inventory.objects[ref], number, endpoint, version)
+        destination = _destination_at(inventory.objects[ref], number, endpoint, version)
         yield destination._replace(alert_relabelings=rules, evidence=evidence)
 
 
@@ -142,13 +146,13 @@ def _is_invalid(endpoint: Json, version: versions.Version) -> bool:
     return is_unreadable or any(faults)
 
 
-def _alertmanager_view(inventory: Inventory, namespace: str, is_ever: bool) -> ClusterView:
+def _alertmanager_view(inventory: Inventory, namespace: str, as_intended: bool) -> ClusterView:
     """Returns a cluster with only a namespace's Alertmanagers and Services.
 
-    With `is_ever`, every Alertmanager runs, and those that the base has are as the base has them.
+    With `as_intended`, every Alertmanager runs, and those of the base are as they were there.
     That shows whether a Service is meant for an Alertmanager of the input.
     """
-    inventories = [inventory, inventory.base] if is_ever and inventory.base else [inventory]
+    inventories = [inventory, inventory.base] if as_intended and inventory.base else [inventory]
     objects: list[Resource] = []
     for source in inventories:
         alertmanagers = source.of_kind("Alertmanager", namespace=namespace)
@@ -156,7 +160,7 @@ def _alertmanager_view(inventory: Inventory, namespace: str, is_ever: bool) -> C
         objects += source.of_kind("Service", namespace=namespace)
         for alertmanager in alertmanagers:
             running = alertmanager.body | {"spec": alertmanager.spec | {"replicas": 1}}
-            objects.append(Resource.of(running) if is_ever else alertmanager)
+            objects.append(Resource.of(running) if as_intended else alertmanager)
     view = Inventory.of(objects)
     # Synthetic pods are made for the Alertmanagers among an inventory's custom resources.
     return ClusterView(replace(view, custom=tuple(view.of_kind("Alertmanager"))))
@@ -192,19 +196,19 @@ def _job(endpoint: Json, server: Resource, namespace: str) -> Job:
         by_name = "endpointslice_port_name" if is_sliced else "endpoint_port_name"
         label = by_name if isinstance(port, str) else "pod_container_port_number"
         rules.append(RelabelRule("keep", (PREFIX + label,), str(port)))
-    rules += _rules(endpoint, "relabelings")
+    rules += _relabel_rules(endpoint, "relabelings")
     return Job("alerting", (KubernetesDiscovery(role, (namespace,)),), tuple(rules), "1m", "10s")
 
 
-def _rules(endpoint: Json, field: str) -> tuple[RelabelRule, ...]:
+def _relabel_rules(endpoint: Json, field: str) -> tuple[RelabelRule, ...]:
     written = monitors.relabelings(endpoint.get(field, ()))
     return tuple(relabel_configs.from_relabelings(written, "relabeling"))
 
 
-def _answer(
+def _destination_at(
     alertmanager: Resource, port: int, endpoint: Json, prometheus: versions.Version
 ) -> Destination:
-    """Returns whether an Alertmanager's pod accepts the alerts that are posted to this port."""
+    """Returns the Alertmanager if its pod accepts alerts on this port, and else why not."""
     ref, spec = alertmanager.ref, alertmanager.spec
     if port != WEB_PORT or spec.get("listenLocal"):
         sidecars = as_mappings(spec.get("containers"))

@@ -53,6 +53,7 @@ def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
 def _loss(
     matchers: _Matchers, labels: LabelSet, before: Alerting, after: Alerting, reach: ReachFinder
 ) -> Loss | None:
+    """Returns a loss if an alert with these labels may no longer reach anyone."""
     was_sent, is_sent = before.send_from_all(labels), after.send_from_all(labels)
     is_kept = not is_sent or reach.of(is_sent).covers(reach.of(was_sent))
     return None if is_kept else Loss(matchers, was_sent, is_sent)

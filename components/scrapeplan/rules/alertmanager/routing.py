@@ -165,8 +165,8 @@ class Router:
         inhibition = max(inhibitions, key=lambda found: found.answer == "yes", default=None)
         if inhibition is None:
             return routing
-        is_silent = inhibition.answer == "yes" or routing.notifies == "no"
-        return routing._replace(notifies="no" if is_silent else "may", inhibition=inhibition)
+        is_muted = inhibition.answer == "yes" or routing.notifies == "no"
+        return routing._replace(notifies="no" if is_muted else "may", inhibition=inhibition)
 
     def _node(self, routes: tuple[Route, ...]) -> _Node:
         """Indexes the last of `routes` and its children, but for those that no alert can match."""

@@ -190,7 +190,7 @@ class ScrapeChange:
         for match in matching.matches(suspects, selector):
             successors = self.successors(match.scrape)
             arriving = [other for other in successors if other.is_in(new_scope)]
-            is_by_write = match.scrape.route or any(other.route for other in arriving)
+            is_by_write = match.scrape.write_chain or any(other.write_chain for other in arriving)
             if is_by_write and not any(matching.matches(arriving, selector)):
                 yield self._loss(match.scrape, selector)
 
@@ -226,13 +226,13 @@ class ScrapeChange:
             scrape
             for index in (self.before, self.after)
             for scrape in index.scrapes
-            if scrape.route
+            if scrape.write_chain
         ]
         read = sorted(observed.labels_read(copies))
         by_kind = {
             (
                 scrape.server,
-                scrape.route,
+                scrape.write_chain,
                 scrape.job.metric_rules,
                 *map(scrape.labels.get, read),
             ): scrape
@@ -253,7 +253,9 @@ class ScrapeChange:
         """Returns the loss of a scrape's series, with its successor and the rule to blame."""
         successors = self.successors(scrape)
         # Two writes to one server may divide the series between them.
-        copies = (other for other in successors if other.route and other.store == scrape.store)
+        copies = (
+            other for other in successors if other.write_chain and other.store == scrape.store
+        )
         arriving = (match.scrape for match in matching.matches(copies, selector))
         successor = next(chain(arriving, successors), None)
         result = matching.match(successor, selector) if successor else None
@@ -278,7 +280,9 @@ class ScrapeChange:
     def _successors_at_store(self, scrape: Scrape) -> list[Scrape]:
         """Returns the successors, less those on the other side of a remote write."""
         return [
-            other for other in self.successors(scrape) if bool(other.route) == bool(scrape.route)
+            other
+            for other in self.successors(scrape)
+            if bool(other.write_chain) == bool(scrape.write_chain)
         ]
 
     def predecessor(self, scrape: Scrape) -> Scrape | None:
@@ -293,7 +297,7 @@ class ScrapeChange:
     def _by_endpoint(self) -> dict[Hashable, dict[Hashable, Scrape]]:
         by_endpoint = defaultdict[Hashable, dict[Hashable, Scrape]](dict)
         for scrape in self.after.scrapes:
-            pool = scrape.server, scrape.job.name, scrape.route
+            pool = scrape.server, scrape.job.name, scrape.write_chain
             by_endpoint[scrape.endpoint].setdefault(pool, scrape)
         return by_endpoint
 

@@ -87,7 +87,7 @@ class RuleVersions:
         """Returns whether an old rule's series may reach the scope by a write not followed."""
         new = self.successors.get(old)
         own = self._after.scopes.get(new.resource.ref) if new else None
-        if not own or not new_scope or self._after.routes(own, new_scope):
+        if not own or not new_scope or self._after.write_chains(own, new_scope):
             return False
         return any(self._after.writes.may_reach(server, new_scope) for server in own)
 
@@ -136,8 +136,8 @@ def _may_record(rule: PromqlRule, selector: SeriesSelector, scope: Scope, loadin
     """Returns whether the rule's results can have the labels that the selector needs."""
     expression = rule.expression
     given = {NAME, *rule.labels, *(matching.EXTERNAL_LABELS if scope is None else ())}
-    for route in loading.routes(loading.scopes[rule.resource.ref], scope):
-        for write in route:
+    for chain in loading.write_chains(loading.scopes[rule.resource.ref], scope):
+        for write in chain:
             given.update(name for name, _ in write.external_labels)
             given.update(relabeling.target_label for relabeling in write.relabelings)
     needed = (

@@ -17,7 +17,7 @@ from scrapeplan.rules.loading.rejections import Dialect, RuleRejection
 from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector
 from scrapeplan.rules.series import exporters, matching, remote_write
 from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
-from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites, WriteRoute
+from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites, WriteChain
 from scrapeplan.rules.series.scrapes import Scope
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.relabel import RelabelRule
@@ -76,19 +76,19 @@ class Loading:
             rule
             for name in sorted(selector.names or ())
             for rule, own in self._recorders.get(name, ())
-            if any(_arrives(rule, route, selector) for route in self.routes(own, scope))
+            if any(_arrives(rule, chain, selector) for chain in self.write_chains(own, scope))
         ]
 
-    def routes(self, source: Scope, scope: Scope) -> list[WriteRoute]:
-        """Returns the ways from one scope's series into another. An empty one needs no write."""
+    def write_chains(self, source: Scope, scope: Scope) -> list[WriteChain]:
+        """Returns the chains of remote writes between two scopes. An empty one needs no write."""
         if scope is None or source is None or scope & source:
             return [()]
-        routes = (route for server in sorted(source) for route in self.writes.routes(server))
-        return [route for route in routes if route[-1].receiver in scope]
+        chains = (chain for server in sorted(source) for chain in self.writes.chains(server))
+        return [chain for chain in chains if chain[-1].receiver in scope]
 
     def is_remote(self, recorder: PromqlRule, scope: Scope) -> bool:
         """Returns whether a loaded rule runs on none of the scope's servers."""
-        return self.routes(self.scopes[recorder.resource.ref], scope) != [()]
+        return self.write_chains(self.scopes[recorder.resource.ref], scope) != [()]
 
     @cached_property
     def undecided_writes(self) -> set[RelabelRule]:
@@ -99,9 +99,9 @@ class Loading:
         }
         for selector, scope in reads:
             for recorder, own in self._recorders.get(selector.metric, ()):
-                for route in filter(None, self.routes(own, scope)):
+                for chain in filter(None, self.write_chains(own, scope)):
                     labels = _recorded_labels(recorder)
-                    remote_write.send(labels, route, selector)
+                    remote_write.send(labels, chain, selector)
                     undecided.update(labels.undecided)
                     unknown = (
                         m.label
@@ -128,12 +128,12 @@ class Loading:
         return by_metric
 
 
-def _arrives(recorder: PromqlRule, route: WriteRoute, selector: SeriesSelector) -> bool:
-    """Returns whether the rule's series may match the selector at the end of the route."""
+def _arrives(recorder: PromqlRule, chain: WriteChain, selector: SeriesSelector) -> bool:
+    """Returns whether the rule's series may match the selector at the end of the chain."""
     label_value: Callable[[str], object] = recorder.labels.get
-    if route:
+    if chain:
         labels = _recorded_labels(recorder)
-        if remote_write.send(labels, route, selector) or labels.get(NAME) != recorder.name:
+        if remote_write.send(labels, chain, selector) or labels.get(NAME) != recorder.name:
             return False
         label_value = labels.get
     for matcher in selector.matchers:

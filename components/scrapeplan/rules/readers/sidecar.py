@@ -25,7 +25,7 @@ _VARIABLES = (
 # Any other value is a variable, or a label selector in place of a label.
 _PLAIN_VALUE = re.compile(rf"(?!.*({names.UNKNOWN}|redacted-))[\w./,-]*")
 
-_Held = tuple[Dashboard, DashboardFile]
+_DashboardInFile = tuple[Dashboard, DashboardFile]
 
 
 class _Sidecar(NamedTuple):
@@ -72,13 +72,19 @@ class Grafana:
 
     def unloaded(self) -> list[Unloaded]:
         """Returns the dashboards that Grafana does not get, by obstacle."""
-        groups = defaultdict[tuple[Obstacle, bool], list[_Held]](list)
-        for obstacle, board, file in (*self._unselected(), *self._overwritten(), *self._spoilt()):
+        groups = defaultdict[tuple[Obstacle, bool], list[_DashboardInFile]](list)
+        for obstacle, board, file in (
+            *self._unselected(),
+            *self._overwritten(),
+            *self._no_longer_json(),
+        ):
             # What a change loses is kept apart, so that it does not hide in an older finding.
             is_old = bool(self._base and board.title in self._base.unloaded_titles)
             groups[obstacle, is_old].append((board, file))
         return [
-            Unloaded(obstacle, [board for board, _ in group], *self._to_blame(group, is_old))
+            Unloaded(
+                obstacle, [board for board, _ in group], *self._where_to_correct(group, is_old)
+            )
             for (obstacle, is_old), group in groups.items()
         ]
 
@@ -101,7 +107,7 @@ class Grafana:
 
     def _overwritten(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
         """Yields the different dashboards that one sidecar writes to the same file."""
-        by_path = defaultdict[tuple[Ref, str], dict[object, _Held]](dict)
+        by_path = defaultdict[tuple[Ref, str], dict[object, _DashboardInFile]](dict)
         for workload, variables, _ in self._sidecars:
             if variables is None or variables.get("UNIQUE_FILENAMES", "").lower() == "true":
                 continue
@@ -120,7 +126,7 @@ class Grafana:
             )
             yield from ((obstacle, *rival) for rival in rivals.values() if len(rivals) > 1)
 
-    def _spoilt(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
+    def _no_longer_json(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
         """Yields each dashboard of the base whose JSON is now invalid, or lost its `.json`."""
         old_boards = self._base.loaded if self._base else ()
         for old in (board for board in old_boards if board.panels):
@@ -151,7 +157,9 @@ class Grafana:
         obstacles = [_why_not_selected(file, known) if known else None for known in settings]
         return obstacles[0] if all(obstacles) else None
 
-    def _to_blame(self, group: Sequence[_Held], is_old: bool) -> tuple[Ref, Location]:
+    def _where_to_correct(
+        self, group: Sequence[_DashboardInFile], is_old: bool
+    ) -> tuple[Ref, Location]:
         """Returns a ConfigMap of the group and the line to correct, which may be the sidecar's."""
         board, file = group[0]
         if is_old or not self._base:

@@ -117,9 +117,9 @@ def _match_name(
     """Matches the series that the exporter calls `exposed`, and that must be stored as `name`."""
     labels = _series_labels(scrape, selector, name, exposed, own)
     rules = () if name in REPORT_SERIES else scrape.job.metric_rules
-    if not rules and not scrape.route:
+    if not rules and not scrape.write_chain:
         return _apply_matchers(scrape, selector, name, labels, ())
-    if dropped_by := labels.run(rules) or remote_write.send(labels, scrape.route, selector):
+    if dropped_by := labels.run(rules) or remote_write.send(labels, scrape.write_chain, selector):
         return Miss(scrape, None, rule=dropped_by)
     stored, renaming = labels.get(NAME), labels.changed_by.get(NAME)
     if isinstance(stored, str) and stored != (name or stored or None):

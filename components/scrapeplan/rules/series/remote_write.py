@@ -17,8 +17,8 @@ from scrapeplan.targets.operator.rejections import relabelings
 from scrapeplan.targets.prometheus import versions
 from scrapeplan.targets.prometheus.relabel import RelabelRule
 
-# Servers that all write to each other have too many routes to follow.
-MAX_ROUTES = 32
+# Servers that all write to each other have too many chains to follow.
+MAX_CHAINS = 32
 
 
 class RemoteWrite(NamedTuple):
@@ -35,7 +35,7 @@ class RemoteWrite(NamedTuple):
 
 
 # The writes that a series passes in turn, from the server that scrapes or records it.
-WriteRoute = tuple[RemoteWrite, ...]
+WriteChain = tuple[RemoteWrite, ...]
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class RemoteWrites:
     open_servers: frozenset[Ref] = frozenset()
     remote_readers: frozenset[Ref] = frozenset()
 
-    def routes(self, server: Ref | None) -> Sequence[WriteRoute]:
-        """Returns each way by which the server's series reach another server."""
-        return self._routes.get(server, ())
+    def chains(self, server: Ref | None) -> Sequence[WriteChain]:
+        """Returns each chain of writes by which the server's series reach another server."""
+        return self._chains.get(server, ())
 
     def may_reach(self, server: Ref | None, scope: Iterable[Ref]) -> bool:
         """Returns whether the server's series may get into the scope by a way not followed."""
@@ -60,30 +60,30 @@ class RemoteWrites:
 
     def leaves_input(self, server: Ref) -> bool:
         """Returns whether the server, or one that gets its series, has a write not followed."""
-        routes = self.routes(server)
-        holders = {server, *(route[-1].receiver for route in routes)}
+        chains = self.chains(server)
+        holders = {server, *(chain[-1].receiver for chain in chains)}
         writes = (write for ref in filter(None, holders) for write in self.by_sender.get(ref, ()))
-        return len(routes) >= MAX_ROUTES or any(write.receiver is None for write in writes)
+        return len(chains) >= MAX_CHAINS or any(write.receiver is None for write in writes)
 
     def is_relay(self, server: Ref | None) -> bool:
-        """Returns whether it is an agent that writes only to servers of the input."""
+        """Returns whether the server is an agent that writes only to servers of the input."""
         if server is None or server.kind != "PrometheusAgent":
             return False
         return server in self.by_sender and not self.leaves_input(server)
 
     @cached_property
-    def _routes(self) -> Mapping[Ref | None, Sequence[WriteRoute]]:
-        return {sender: self._routes_from(sender) for sender in self.by_sender}
+    def _chains(self) -> Mapping[Ref | None, Sequence[WriteChain]]:
+        return {sender: self._chains_from(sender) for sender in self.by_sender}
 
-    def _routes_from(self, origin: Ref) -> list[WriteRoute]:
-        """Returns the routes from a server, the shortest first. None passes a server twice."""
-        routes: list[WriteRoute] = [()]
-        for route in routes:
-            passed = [origin, *filter(None, (write.receiver for write in route))]
+    def _chains_from(self, origin: Ref) -> list[WriteChain]:
+        """Returns the chains from a server, the shortest first. None passes a server twice."""
+        chains: list[WriteChain] = [()]
+        for chain in chains:
+            passed = [origin, *filter(None, (write.receiver for write in chain))]
             for write in self.by_sender.get(passed[-1], ()):
-                if write.is_accepted and write.receiver not in passed and len(routes) <= MAX_ROUTES:
-                    routes.append((*route, write))
-        return routes[1:]
+                if write.is_accepted and write.receiver not in passed and len(chains) <= MAX_CHAINS:
+                    chains.append((*chain, write))
+        return chains[1:]
 
 
 NO_WRITES = RemoteWrites()
@@ -100,13 +100,13 @@ def in_inventory(inventory: Inventory) -> RemoteWrites:
     )
 
 
-def send(labels: PartialLabels, route: WriteRoute, selector: SeriesSelector) -> RelabelRule | None:
-    """Turns a series' labels into those at the route's end. Returns the rule that drops it, if any.
+def send(labels: PartialLabels, chain: WriteChain, selector: SeriesSelector) -> RelabelRule | None:
+    """Turns a series' labels into those at the chain's end. Returns the rule that drops it, if any.
 
     An external label yields to one that the series has. So where the exporter may give the label,
     it is taken to do so if the selector asks for another value than the external one.
     """
-    for write in route:
+    for write in chain:
         for name, value in write.external_labels:
             present, wanted = labels.get(name), selector.on(name)
             fits = not isinstance(value, str) or all(matcher.accepts(value) for matcher in wanted)
@@ -118,6 +118,7 @@ def send(labels: PartialLabels, route: WriteRoute, selector: SeriesSelector) -> 
 
 
 def _writes_of(sender: Resource, inventory: Inventory) -> Iterator[RemoteWrite]:
+    """Yields each item of the server's `remoteWrite`, with the server at its URL."""
     version = versions.parsed(sender.spec.get("version", ""))
     for position, item in enumerate(sender.spec["remoteWrite"]):
         configs = monitors.relabelings(item.get("writeRelabelConfigs", ()))

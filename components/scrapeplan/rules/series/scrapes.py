@@ -11,7 +11,7 @@ from scrapeplan.parsing import durations
 from scrapeplan.rules.series import exporters
 from scrapeplan.rules.series.exporters import Exporter
 from scrapeplan.rules.series.relabeling import PartialLabels, UnknownValue, Value
-from scrapeplan.rules.series.remote_write import RemoteWrites, WriteRoute
+from scrapeplan.rules.series.remote_write import RemoteWrites, WriteChain
 from scrapeplan.targets.engine import MonitorOutcome, Prediction
 from scrapeplan.targets.prometheus import meta_labels
 from scrapeplan.targets.prometheus.jobs import Job, KubernetesDiscovery
@@ -34,14 +34,14 @@ class Scrape:
     # None stands for any number of targets that cannot be listed, as with the kubelet.
     target: Target | None = None
     # If not empty, this stands for the copy of the series that remote write gives another server.
-    route: WriteRoute = ()
+    write_chain: WriteChain = ()
     # Whether a reader that names no server sees this copy. It sees one copy of each series.
     is_default_copy: bool = True
 
     @property
     def store(self) -> Ref | None:
         """The server that holds the series."""
-        return self.route[-1].receiver if self.route else self.server
+        return self.write_chain[-1].receiver if self.write_chain else self.server
 
     @property
     def interval_ms(self) -> int:
@@ -49,8 +49,8 @@ class Scrape:
 
     @cached_property
     def relabelings(self) -> tuple[RelabelRule, ...]:
-        """The `metricRelabelings`, followed by the `writeRelabelConfigs` on the route."""
-        return sum((write.relabelings for write in self.route), self.job.metric_rules)
+        """The `metricRelabelings`, followed by the `writeRelabelConfigs` on the chain."""
+        return sum((write.relabelings for write in self.write_chain), self.job.metric_rules)
 
     @property
     def object(self) -> Ref:
@@ -68,7 +68,14 @@ class Scrape:
     def identity(self) -> Hashable:
         """Two scrapes that agree on this give the same series."""
         labels, job = frozenset(self.labels.items()), self.job
-        return self.server, self.endpoint, labels, job.honor_labels, job.metric_rules, self.route
+        return (
+            self.server,
+            self.endpoint,
+            labels,
+            job.honor_labels,
+            job.metric_rules,
+            self.write_chain,
+        )
 
     @cached_property
     def exporter(self) -> Exporter | None:
@@ -94,9 +101,9 @@ def with_copies(scrapes: Sequence[Scrape], writes: RemoteWrites) -> Sequence[Scr
         # An agent answers no query, so its series count where they arrive.
         is_relayed = scrape.server in relays
         copied.append(replace(scrape, is_default_copy=False) if is_relayed else scrape)
-        for route in writes.routes(scrape.server):
-            is_default = is_relayed and route[-1].receiver not in relays
-            copied.append(replace(scrape, route=route, is_default_copy=is_default))
+        for chain in writes.chains(scrape.server):
+            is_default = is_relayed and chain[-1].receiver not in relays
+            copied.append(replace(scrape, write_chain=chain, is_default_copy=is_default))
     return copied
 
 

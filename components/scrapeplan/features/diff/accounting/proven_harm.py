@@ -37,43 +37,43 @@ def between(before: Side, after: Side) -> ProvenHarm:
     has_all_jobs = prediction.servers and not any(
         unpredicted.kind in servers for unpredicted, _ in prediction.unpredicted
     )
-    for rule, job, old_jobs in _rules_moved_off_their_jobs(before, after):
-        ref = rule.object
+    for reader, job, old_jobs in _readers_moved_off_their_jobs(before, after):
+        ref = reader.object
         if (never_firing.NO_TARGET.id, ref) in reported:
             continue
-        if has_all_jobs and (isinstance(rule, PromqlRule) or rule.is_fully_known):
-            effect = "can never fire" if isinstance(rule, PromqlRule) else "gets no data"
-            message = f"{rule.name} now asks for {job}, which no target has, so it {effect}"
+        if has_all_jobs and (isinstance(reader, PromqlRule) or reader.is_fully_known):
+            effect = "can never fire" if isinstance(reader, PromqlRule) else "gets no data"
+            message = f"{reader.name} now asks for {job}, which no target has, so it {effect}"
             fix = f"Write the job {old_jobs} again, or list the new one in `externalJobs`."
-            harm.findings.append(never_firing.NO_TARGET.finding(ref, message, fix, rule.location))
+            harm.findings.append(never_firing.NO_TARGET.finding(ref, message, fix, reader.location))
         else:
-            reason = f"{rule.name} in {ref} now asks for a job that no target in the input has"
-            path = (*rule.path, "expr") if isinstance(rule, PromqlRule) else ()
-            harm.unknown.append(Unknown(reason, rule.location, ref, path=path))
+            reason = f"{reader.name} in {ref} now asks for a job that no target in the input has"
+            path = (*reader.path, "expr") if isinstance(reader, PromqlRule) else ()
+            harm.unknown.append(Unknown(reason, reader.location, ref, path=path))
     settings = after.revision.inputs.settings
     return harm._replace(
         findings=silencing.without_silenced(harm.findings, after.inventory, settings)
     )
 
 
-def _rules_moved_off_their_jobs(
+def _readers_moved_off_their_jobs(
     before: Side, after: Side
 ) -> Iterator[tuple[PromqlRule | Reader, Matcher, str]]:
     """Yields each rule or other reader that read a job with targets, and now asks for one without.
 
-    With the rule come its new job matcher and the old jobs' names.
+    With the reader come its new job matcher and the old jobs' names.
     """
-    old_rules, new_rules = _by_query(before), _by_query(after)
-    edited = [rule for key, rule in new_rules.items() if key not in old_rules]
+    old_readers, new_readers = _by_query(before), _by_query(after)
+    edited = [reader for key, reader in new_readers.items() if key not in old_readers]
     if not edited:
         return
     old_matchers: dict[object, set[Matcher]] = {}
-    for (ref, name, _), rule in old_rules.items():
-        old_matchers.setdefault((ref, name), set()).update(_job_matchers(rule))
+    for (ref, name, _), reader in old_readers.items():
+        old_matchers.setdefault((ref, name), set()).update(_job_matchers(reader))
     old_jobs, new_jobs = _jobs(before), _jobs(after)
     new_jobs.update(after.revision.inputs.settings.external_jobs)
-    for rule in edited:
-        old, new = old_matchers.get((rule.object, rule.name), set()), _job_matchers(rule)
+    for reader in edited:
+        old, new = old_matchers.get((reader.object, reader.name), set()), _job_matchers(reader)
         dropped_jobs = [
             job for job in old_jobs if any(matcher.accepts(job) for matcher in old - new)
         ]
@@ -81,7 +81,7 @@ def _rules_moved_off_their_jobs(
             continue
         for matcher in sorted(new - old):
             if not any(map(matcher.accepts, new_jobs)):
-                yield rule, matcher, some(dropped_jobs)
+                yield reader, matcher, some(dropped_jobs)
                 break
 
 

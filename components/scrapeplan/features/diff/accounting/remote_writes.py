@@ -34,9 +34,9 @@ def doubt(old: Resource | None, new: Resource, before: Side, after: Side) -> str
         return "it depends on labels of recorded series that the input does not show"
     if _drops_instance(new_writes, new.ref) and not _drops_instance(old_writes, old.ref):
         return "without `instance`, the series of two targets may collide at the receiver"
-    receivers = {route[-1].receiver for route in old_writes.routes(old.ref)}
+    receivers = {chain[-1].receiver for chain in old_writes.chains(old.ref)}
     if new.ref.kind == "PrometheusAgent":
-        if not new_writes.routes(new.ref):
+        if not new_writes.chains(new.ref):
             return "its samples no longer arrive anywhere"
         if len(receivers) == 1:
             return None  # An agent answers no query, so all readers are judged at the receiver.

@@ -61,7 +61,7 @@ def changes_a_label(edit: FieldEdit) -> str | None:
         return None
     side, ref = edit.scrapes.after.side, edit.change.ref
     writes = side.analysis.rules.loading.writes
-    receivers = (side.inventory.get(route[-1].receiver or ref) for route in writes.routes(ref))
+    receivers = (side.inventory.get(chain[-1].receiver or ref) for chain in writes.chains(ref))
     # The alerts of a receiving server are routed without the labels that remote write adds.
     is_routed_on = any(receiver and receiver.spec.get("alerting") for receiver in receivers)
     if writes.leaves_input(ref) or is_routed_on or side.alerting.gap:
