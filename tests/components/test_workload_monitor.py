@@ -253,6 +253,51 @@ def test_a_services_request_is_not_left_to_a_workload_monitor_with_other_series(
     assert outcome(planned) == (1, "intent/not-covered", "intent/covered")
 
 
+def copied_elsewhere(monitor):
+    """Another team's copy of a monitor, with all its marks, which scrapes the same pods."""
+    metadata = monitor["metadata"] | {"namespace": "other", "labels": SELECTED}
+    spec = monitor["spec"] | {"namespaceSelector": {"any": True}}
+    return monitor | {"metadata": metadata, "spec": spec}
+
+
+def made_for_another_workload(monitor):
+    annotations = monitor["metadata"]["annotations"] | {"scrapeplan/subject": "deployment/api"}
+    return monitor | {"metadata": monitor["metadata"] | {"annotations": annotations}}
+
+
+@rows(
+    "altered, settings, expected",
+    another_namespace=(copied_elsewhere, {}, KEPT),
+    another_namespace_despite_the_setting=(copied_elsewhere, {"skipCovered": False}, (2,)),
+    another_workload=(made_for_another_workload, {}, KEPT),
+    another_workload_despite_the_setting=(made_for_another_workload, {"skipCovered": False}, (2,)),
+)
+def test_only_a_workloads_own_monitor_may_drop_its_series(altered, settings, expected):
+    web = deployment("web", ASKS)
+    main = prometheus(**MAIN["spec"] | {"serviceMonitorNamespaceSelector": {}})
+    dropping = deployment("web", asks(metricRelabelings=DROPS))
+    headless, monitor = registered(dropping, monitor_labels=SELECTED)
+    objects = [web, main, headless, altered(monitor)]
+    assert outcome(planning.make_plan(inputs_of(objects, objects, **settings))) == expected
+
+
+def test_a_stack_keeps_its_monitor_beside_one_whose_first_rule_keeps_only_some_pods():
+    web = deployment("web", ASKS)
+    cluster, state = up([web, MAIN])
+    headless, monitor = registered(web, monitor_labels=SELECTED)
+    running = rules.keep(["__meta_kubernetes_pod_phase"], "Running")
+    monitor["spec"]["endpoints"][0]["relabelings"].insert(0, running)
+    planned = planning.make_plan(inputs_of([web], [*cluster, headless, monitor]), state)
+    assert outcome(planned) == KEPT
+
+
+def test_without_skip_covered_a_services_request_is_not_left_to_a_workload_monitor():
+    web, exposed = deployment("web", ASKS), service("web", ASKS)
+    live = [web, exposed, MAIN, *registered(web, monitor_labels=SELECTED)]
+    planned = planning.make_plan(inputs_of([web, exposed], live, skipCovered=False))
+    assert outcome(planned) == (1, "intent/covered")
+
+
 def test_a_services_monitor_does_not_give_way_to_one_with_other_labels():
     web, exposed = deployment("web", ASKS), service("web", ASKS)
     cluster, state = up([exposed, MAIN], [web, exposed, MAIN])

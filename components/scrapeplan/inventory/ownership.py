@@ -82,9 +82,14 @@ def is_hand_written(resource: Resource) -> bool:
     return resource.ref.kind in MANAGED_KINDS and not is_generated(resource)
 
 
-def is_from_annotations(monitor: Resource) -> bool:
-    """Returns whether a WorkloadMonitor has made this monitor from its workload's annotations."""
-    return FROM_ANNOTATIONS.items() <= monitor.annotations.items()
+def is_from_annotations(monitor: Resource, workload: Ref | None = None) -> bool:
+    """Returns whether a WorkloadMonitor has made the monitor from this workload's annotations.
+
+    With no `workload`, any counts. Anyone can copy the mark, so the monitor must also be in the
+    workload's namespace, and name it as its subject.
+    """
+    is_marked = FROM_ANNOTATIONS.items() <= monitor.annotations.items()
+    return is_marked and (workload is None or subject_key(monitor) == key_of(workload))
 
 
 def managed_from(resource: Resource) -> str | None:

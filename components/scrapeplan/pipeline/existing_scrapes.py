@@ -128,20 +128,29 @@ def _with_live_monitors(written: Inventory, inputs: Inputs) -> Inventory:
 def _hand_written_targets(
     inventory: Inventory, inputs: Inputs, namespaces: set[str]
 ) -> _TargetsByScrape:
-    """Returns the targets of the monitors that look in these namespaces, grouped by scrape."""
+    """Returns the targets of the monitors that look in these namespaces, grouped by scrape.
+
+    With `skipCovered: false`, only a workload's own WorkloadMonitor counts.
+    """
+    skips_covered = inputs.settings.skip_covered
 
     def is_ignored(monitor: Monitor) -> bool:
-        if not (inputs.settings.skip_covered or _reads_annotations(monitor.ref, inventory)):
+        if not (skips_covered or ownership.is_from_annotations(monitor)):
             return True
         # Only a cluster can show that there is no Prometheus, so that another scraper is enough.
         is_foreign = inputs.cluster is None and monitor.ref.kind not in kinds.MONITORS
         return is_foreign or links.is_left_by_rancher(monitor) or not looks_in(monitor, namespaces)
 
-    return _by_scrape(scraped(inventory, is_ignored))
+    return _by_scrape(
+        target
+        for target in scraped(inventory, is_ignored)
+        if skips_covered or _is_from_own_annotations(target, inventory)
+    )
 
 
-def _reads_annotations(monitor: Ref, inventory: Inventory) -> bool:
-    return ownership.is_from_annotations(inventory.objects[monitor])
+def _is_from_own_annotations(target: Target, inventory: Inventory) -> bool:
+    """Returns whether a WorkloadMonitor scrapes the target because its workload asks for that."""
+    return ownership.is_from_annotations(inventory.objects[target.monitor], target.object)
 
 
 def _by_scrape(targets: Iterable[Target]) -> _TargetsByScrape:
@@ -164,7 +173,7 @@ def _other_monitors(
         if not needed and first.monitor.kind not in kinds.MONITORS:
             continue  # The monitor is for a scraper that would never read ours.
         shortfall = series.shortfall(first, inventory) or _why_unselected(complete, needed)
-        asked = [target for target in candidates if _reads_annotations(target.monitor, inventory)]
+        asked = [target for target in candidates if _is_from_own_annotations(target, inventory)]
         from_annotations = (
             HandWrittenMonitor(asked[0].monitor, _why_unselected(asked, needed)) if asked else None
         )

@@ -27,6 +27,7 @@ _PREDICTED_FIELDS = frozenset(
         *("interval", "scrapeTimeout", "honorLabels"),
     }
 )
+_CONTROLLER_KIND = "__meta_kubernetes_pod_controller_kind"
 
 
 def shortfall(target: Target, inventory: Inventory) -> str | None:
@@ -84,12 +85,15 @@ def _has_key_reference(value: Any) -> bool:
 
 def _target_filters(target: Target, inventory: Inventory) -> set[RelabelRule]:
     """Returns the monitor's own relabelings that may drop some of a workload's pods."""
-    own_rules = [rule for rule in target.job.rules if rule.step == "relabeling"]
-    # A WorkloadMonitor's first rule keeps all of its workload's pods. A shared monitor does the
-    # same with other rules.
-    if ownership.is_from_annotations(inventory.objects[target.monitor]):
-        own_rules = own_rules[1:]
-    return {rule._replace(position=None) for rule in own_rules if rule.action in relabel.FILTERS}
+    filters = {
+        rule._replace(position=None)
+        for rule in target.job.rules
+        if rule.step == "relabeling" and rule.action in relabel.FILTERS
+    }
+    if ownership.is_from_annotations(inventory.objects[target.monitor], target.object):
+        # A WorkloadMonitor's rule on the pods' controller keeps all of its workload's pods.
+        return {rule for rule in filters if _CONTROLLER_KIND not in rule.source_labels}
+    return filters
 
 
 def _settings(target: Target, inventory: Inventory) -> Json:

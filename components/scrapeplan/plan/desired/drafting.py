@@ -85,7 +85,9 @@ def _for_intent(
     is_service = members[0].ref.kind == "Service"
     is_external = members[0].ref.kind in kinds.EXTERNAL
     scraped = backends().of(members[0]) if is_service else list(members)
-    if intent.convention and not is_external and covered().promised:
+    # A workload is left to its own WorkloadMonitor even with `skipCovered: false`.
+    may_be_covered = not is_external and (settings.skip_covered or not is_service)
+    if intent.convention and may_be_covered and covered().promised:
         intent, on_other_monitors = skip_covered.without_covered(intent, scraped, covered())
         findings += on_other_monitors
         if not intent.scrapes:
