@@ -8,6 +8,7 @@ from tests.rules.worlds import analysed, app, dashboard, kubelet, rule_object, s
 RANGE, STALE = "rule/short-range", "rule/stale-series"
 NUMBER, SHARDED = "rule/number-format", "rule/sharded"
 RATE, GAUGE, BUCKET = 'rate(x{job="web"}[1m]) > 1', 'x{job="web"} > 1', 'x_bucket{job="web",le="1"}'
+NOT_BUCKET = 'x_bucket{job="web",le!="1"}'
 THREE, TWO = server(version="v3.5.0"), server(version="v2.55.1")
 
 
@@ -167,6 +168,13 @@ def two_endpoints(first, second):
         [("warning", NUMBER)],
     ),
     both_forms=([THREE, *app(), alert(f'{BUCKET} or x_bucket{{job="web",le="1.0"}}')], []),
+    excluded_number=([THREE, *app(), alert(NOT_BUCKET)], [("warning", NUMBER)]),
+    excluded_by_a_regex=(
+        [THREE, *app(), alert('x_bucket{job="web",le!~"0.5|1"}')],
+        [("warning", NUMBER)],
+    ),
+    excluded_in_both_forms=([THREE, *app(), alert('x_bucket{job="web",le!="1",le!="1.0"}')], []),
+    excluded_infinity=([THREE, *app(), alert('x_bucket{job="web",le!="+Inf"}')], []),
     relabelled_back=(
         [
             THREE,
@@ -228,6 +236,15 @@ def test_a_finding_names_the_rule_the_monitor_and_the_fix():
         '"A" can never fire: servicemonitor/shop/web scrapes x every 1m, '
         "so the range [1m] never holds two samples for rate()",
         "Widen the range to [4m], or shorten the interval.",
+    )
+
+
+def test_a_finding_on_a_number_that_is_no_longer_excluded():
+    (finding,) = analysed(THREE, *app(), alert(NOT_BUCKET)).findings
+    assert (finding.message, finding.fix) == (
+        '"A" reads series that it means to exclude: Prometheus 3 stores "1.0", '
+        'which le!="1" misses',
+        'Make le exclude "1.0".',
     )
 
 
@@ -322,6 +339,15 @@ FALLBACK = {
     ),
     upgrade_of_the_image_without_a_fallback=(
         edited(*(server(image=f"prom/prometheus:{tag}") for tag in ("v2.55.1", "v3.5.0")), *app()),
+        None,
+        ["unknown"],
+    ),
+    upgrade_with_an_excluded_bucket=(
+        edited(
+            *(server(version=version, **FALLBACK) for version in ("v2.55.1", "v3.5.0")),
+            *app(),
+            alert(NOT_BUCKET),
+        ),
         None,
         ["unknown"],
     ),

@@ -75,7 +75,8 @@ def fix(fault: FiringFault) -> str:
     if fault.kind == "shards":
         return "Evaluate it where all shards' series meet: in a ThanosRuler, or after remote write."
     if misspelt := fault.kind == "number" and number_labels.misspelling(fault.selector):
-        return f"Make {misspelt.matcher.label} match {quoted(misspelt.stored)}."
+        verb = "exclude" if misspelt.is_excluded else "match"
+        return f"Make {misspelt.matcher.label} {verb} {quoted(misspelt.stored)}."
     if fault.kind == "lookback":
         wrapped = f"last_over_time(...[{spelled(2 * fault.interval_ms)}])"
         return f"Shorten the interval to {spelled(fault.present_ms)} or less, or read {wrapped}."
@@ -87,6 +88,9 @@ def fix(fault: FiringFault) -> str:
 
 def _effect(rule: PromqlRule, fault: FiringFault) -> str:
     """Returns what the fault does to the rule, as a predicate."""
+    misspelt = number_labels.misspelling(fault.selector) if fault.kind == "number" else None
+    if misspelt and misspelt.is_excluded:
+        return "reads series that it means to exclude"
     if fault.certainty is Certainty.ALWAYS:
         if fault.result == "absent":
             return "always finds its series absent"

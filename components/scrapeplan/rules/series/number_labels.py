@@ -12,31 +12,42 @@ _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{0,20})?(e[-+]?[0-9]{1,2})?")
 
 
 class Misspelling(NamedTuple):
-    """A number that a matcher asks for, in a form that Prometheus 3 does not store."""
+    """A number that a matcher names, in a form that Prometheus 3 does not store."""
 
     matcher: Matcher
     stored: str
     # Whether the matcher accepts no stored number at all.
     is_whole: bool
+    # Whether the matcher is meant to exclude the number, as `le!="1"` is.
+    is_excluded: bool = False
 
 
 def misspelling(selector: SeriesSelector) -> Misspelling | None:
     """Returns the selector's first matcher that misses a bucket or quantile under Prometheus 3."""
     # Of the labels named `le`, only that of a histogram's buckets is rewritten.
     label = "le" if selector.metric.endswith("_bucket") else "quantile"
-    for matcher in selector.matchers:
-        is_number = matcher.label == label and matcher.operator in ("=", "=~")
-        if is_number and (missed := _misspelling(matcher)):
-            return missed
-    return None
+    matchers = tuple(selector.on(label))
+    return _first_misspelling(matchers) if matchers else None
 
 
 @cache
-def _misspelling(matcher: Matcher) -> Misspelling | None:
-    choices = sorted(matcher.choices or partial_regexes.alternatives(matcher.value))
-    numbers = [stored_form(choice) for choice in choices if _NUMBER.fullmatch(choice)]
-    missed = [number for number in numbers if not matcher.accepts(number)]
-    return Misspelling(matcher, missed[0], len(missed) == len(choices)) if missed else None
+def _first_misspelling(matchers: tuple[Matcher, ...]) -> Misspelling | None:
+    """Returns a wanted number that the matchers refuse, or an excluded one that they accept."""
+    for matcher in sorted(matchers, key=_is_negative):
+        positive = matcher._replace(operator="=~" if "~" in matcher.operator else "=")
+        choices = sorted(positive.choices or partial_regexes.alternatives(matcher.value))
+        numbers = [stored_form(choice) for choice in choices if _NUMBER.fullmatch(choice)]
+        if _is_negative(matcher):
+            for number in numbers:
+                if all(other.accepts(number) for other in matchers):
+                    return Misspelling(matcher, number, is_whole=False, is_excluded=True)
+        elif missed := [number for number in numbers if not matcher.accepts(number)]:
+            return Misspelling(matcher, missed[0], len(missed) == len(choices))
+    return None
+
+
+def _is_negative(matcher: Matcher) -> bool:
+    return matcher.operator in ("!=", "!~")
 
 
 def stored_form(number: str) -> str:
