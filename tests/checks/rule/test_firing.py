@@ -465,3 +465,14 @@ def test_diff(sides, cause, harms):
     report = compare(*sides)
     causes = [found.text[: len(cause or "")] for cost in report.costs for found in cost.causes]
     assert (causes, report.harms) == ([cause] if cause else [], harms)
+
+
+@rows(
+    "expr, harms",
+    shorter_range=("rate(x[1m]) > 1", ["unknown"]),
+    long_enough=("rate(x[4m]) > 1", []),
+)
+def test_a_renamed_alert_is_compared_with_its_old_version(expr, harms):
+    old = alert("rate(x[5m]) > 1")
+    new = rule_object({"name": "a", "rules": [{"alert": "B", "expr": expr}]}, namespace="shop")
+    assert compare(*edited(old, new, THREE, *every("1m"))).harms == harms

@@ -144,7 +144,9 @@ def _of_rules(base: _BaseSide, after: Side) -> Iterator[_NewFault]:
     if not faulty:
         return
     old_judge = _judge(base.side, old_rules)
-    predecessors = RuleVersions(old_rules, new_rules).predecessors
+    versions = RuleVersions(old_rules, new_rules)
+    renamed = versions.renamed_alerts(_metrics_read)
+    predecessors = versions.predecessors | {new: old for old, new in renamed.items()}
     for rule in faulty:
         former = predecessors.get(rule)
         if former is None or former.object not in old_rules.scopes:
@@ -154,6 +156,10 @@ def _of_rules(base: _BaseSide, after: Side) -> Iterator[_NewFault]:
             chain = filter(predecessors.get, (rule, *fault.recorders, *recorders))
             causes = [cause for link in chain for cause in _rule_edits(predecessors[link], link)]
             yield _NewFault(rule, fault, causes)
+
+
+def _metrics_read(rule: PromqlRule) -> frozenset[str]:
+    return frozenset(use.selector.metric for use in rule.expression.uses)
 
 
 def _judge(side: Side, loading: Loading) -> FiringJudge:
