@@ -332,3 +332,15 @@ def test_an_older_collision_is_not_new_when_one_of_its_config_maps_is_edited():
 def test_the_panels_under_a_sidecars_own_label_are_read():
     boards = [grafana(LABEL="board"), board(labels={"board": "1"})]
     assert outcome([*WEB, *boards], [*DROPPING, *boards]) == ({"Rate": "silent"}, [], [])
+
+
+@rows(
+    "address, harms",
+    other_service=("http://prom.monitoring:9090", ["unknown"]),
+    other_port=("http://prometheus.monitoring:80", ["unknown"]),
+    other_host=(HOSTED, ["unknown"]),
+    longer_name=("http://prometheus.monitoring.svc.cluster.local:9090/", []),
+)
+def test_a_changed_address_with_no_server_in_the_input(address, harms):
+    before = [*app(), scaler(address="http://prometheus.monitoring:9090")]
+    assert outcome(before, [*app(), scaler(address=address)]) == ({}, [], harms)

@@ -12,7 +12,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
 from scrapeplan.rules.impact.alerts import affected_reader
-from scrapeplan.rules.readers import slo_rules
+from scrapeplan.rules.readers import addresses, slo_rules
 from scrapeplan.rules.readers.sidecar import Grafana
 from scrapeplan.rules.series.scrapes import Scope
 
@@ -52,6 +52,9 @@ class ReaderVersions:
                 servers = some(map(str, former[0].servers or ()))
                 reason = f"{reader.name} asked {servers}, and its address now leads to no server"
                 yield Unknown(f"{reason} in the input", reader.location, reader.object)
+            if former and not had_servers and _has_moved_out_of_sight(reader, former):
+                reason = f"{reader.name} has a new address, which leads to no server in the input"
+                yield Unknown(reason, reader.location, reader.object)
             is_new = (reader.object, reader.name) not in self._old_names
             lacks_template = reader.kind == "analysis" and not reader.queries
             if is_new and lacks_template and reader.object in lost_a_reader:
@@ -104,3 +107,9 @@ class ReaderVersions:
             yield Cost(
                 (Cause(text, location),), True, (affected_reader(reader, "", "unloaded"),), {}
             )
+
+
+def _has_moved_out_of_sight(reader: Reader, former: Sequence[Reader]) -> bool:
+    """Returns whether the reader has a new address, at which the input has no server."""
+    is_new = not any(addresses.are_same(old.address, reader.address) for old in former)
+    return bool(reader.address) and is_new and not reader.servers

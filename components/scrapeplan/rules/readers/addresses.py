@@ -13,6 +13,7 @@ from scrapeplan.inventory.resources import Ref, Resource
 from scrapeplan.rules.series import server_urls
 from scrapeplan.targets import service_hosts
 
+_SERVICE_SUFFIX = re.compile(r"\.svc(?:\.cluster\.local\.?)?(?=[:/]|$)")
 _HOST = re.compile(r"(?:\w+://)?(?:[^/]*@)?([^:/?]*)")
 
 
@@ -61,6 +62,11 @@ class Addresses:
                     service = self._inventory.get(Ref("Service", namespace, name := backends.pop()))
                     ports = values_at(service.spec, "ports.port") if service else [((), 9090)]
                     yield from (f"http://{name}:{port}/{prefix}" for _, port in ports)
+
+
+def are_same(first: str, second: str) -> bool:
+    """Returns whether two URLs differ at most in a last slash, or in a Service's DNS suffix."""
+    return _SERVICE_SUFFIX.sub("", first).rstrip("/") == _SERVICE_SUFFIX.sub("", second).rstrip("/")
 
 
 def _without_scheme(url: str) -> str:
