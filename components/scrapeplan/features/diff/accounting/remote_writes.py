@@ -1,4 +1,4 @@
-"""When an edit to a server's `remoteWrite` is unknown after all."""
+"""When an edit to a server's `remoteWrite`, or to its receiver, is unknown after all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,9 +41,17 @@ def doubt(old: Resource | None, new: Resource, before: Side, after: Side) -> str
         if len(receivers) == 1:
             return None  # An agent answers no query, so all readers are judged at the receiver.
     for receiver in sorted(filter(None, receivers)):
-        if names := _harmed_if_they_ask(receiver, before, after):
-            return f"{some(names)} may ask {receiver}, and lose series there"
+        if reason := doubt_about_receiver(receiver, before, after):
+            return reason
     return None
+
+
+def doubt_about_receiver(server: Ref, before: Side, after: Side) -> str | None:
+    """Returns which readers may lose the series that the server got by remote write, or None."""
+    writes = before.analysis.rules.loading.writes.by_sender.values()
+    is_receiver = any(write.receiver == server for items in writes for write in items)
+    names = _harmed_if_they_ask(server, before, after) if is_receiver else []
+    return f"{some(names)} may ask {server}, and lose series there" if names else None
 
 
 def _drops_instance(writes: RemoteWrites, sender: Ref) -> bool:
