@@ -250,6 +250,12 @@ def writes_elsewhere(edit: FieldEdit) -> str | None:
     return remote_writes.doubt(edit.change.before, edit.change.resource, *sides)
 
 
+def deletes_a_receiver(edit: FieldEdit) -> str | None:
+    """Doubts deleting a server that got remote writes, if a panel or the like may have asked it."""
+    sides = edit.scrapes.before.side, edit.scrapes.after.side
+    return remote_writes.doubt_about_receiver(edit.change.ref, *sides)
+
+
 def toggles_an_unread_feature(edit: FieldEdit) -> str | None:
     """Doubts a feature flag other than those for agent mode and for experimental PromQL."""
     versions = (edit.change.before, edit.change.after)

@@ -384,6 +384,7 @@ TABLE: dict[Role, Section] = {
             ),
             *_OPERATED,
         ),
+        deleted=replace(_PREDICTED, unless=when.deletes_a_receiver),
     ),
     Role.OTHER_SERVER: Section(
         rows=under(
