@@ -11,9 +11,10 @@ import sys
 import pulumi
 import pulumi.provider
 
-from scrapeplan.components.workload_monitor import Arguments, WorkloadMonitor
+from scrapeplan.components.workload_monitor import WorkloadMonitor
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.resources import Json
+from scrapeplan.pipeline.workload_monitors import Arguments
 from scrapeplan.sources.pulumi import urns
 
 _NAME = "scrapeplan"

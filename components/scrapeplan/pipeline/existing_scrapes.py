@@ -41,19 +41,19 @@ def find_coverage(
     `known` holds the sources and the servers. `linked` are the Services that this plan makes or
     relabels for hand-written monitors.
     """
-    of_programs = _objects_of_programs(inputs)
+    of_components = _objects_of_components(inputs)
     is_all_generated = all(map(ownership.is_generated, known.of_kind(*kinds.ALL_MONITORS)))
-    if not of_programs and (is_all_generated or not inputs.settings.skip_covered):
+    if not of_components and (is_all_generated or not inputs.settings.skip_covered):
         return Coverage()
     # What the last run generated must not count, or one run would undo the other.
     generated = [ref for ref, resource in known.objects.items() if ownership.is_generated(resource)]
     # The cluster keeps its own version of a refused object, and is asked below.
     existing = known if inputs.cluster else validation.without_refused(known)
-    written = injection.with_proxies(existing.changed([*linked, *of_programs.values()], generated))
+    added = [*linked, *of_components.values()]
+    written = injection.with_proxies(existing.changed(added, generated))
     if _cannot_read_servers(inputs):
-        written = scrapers.without_other_scrapers(
-            written
-        )  # A Prometheus that we cannot see may serve ours.
+        # A Prometheus that we cannot see may serve ours.
+        written = scrapers.without_other_scrapers(written)
     targets = _hand_written_targets(written, inputs, namespaces)
     promised = actual = _other_monitors(targets, written, inputs)
     if not promised:
@@ -87,8 +87,8 @@ def without_servers(inventory: Inventory) -> Inventory:
     return inventory.changed(remove=(server.ref for server in inventory.of_kind(*_ALL_SERVERS)))
 
 
-def _objects_of_programs(inputs: Inputs) -> dict[Ref, Resource]:
-    """Returns the objects of WorkloadMonitors. A stack's files seldom have them."""
+def _objects_of_components(inputs: Inputs) -> dict[Ref, Resource]:
+    """Returns the objects that WorkloadMonitors have made, from the cluster and the sources."""
     return {
         resource.ref: resource
         for inventory in filter(None, (inputs.cluster, inputs.sources))
@@ -211,10 +211,10 @@ def _generated_monitors(
     others: _TargetsByScrape, inventory: Inventory, inputs: Inputs, namespaces: Collection[str]
 ) -> dict[SubjectKey, GeneratedMonitor]:
     """Returns the generated monitors that exist in these namespaces, compared with the others."""
-    live, of_programs = inputs.cluster or inputs.sources, _objects_of_programs(inputs)
+    live, of_components = inputs.cluster or inputs.sources, _objects_of_components(inputs)
 
     def is_ignored(monitor: Resource) -> bool:
-        is_from_stack = ownership.is_generated(monitor) and monitor.ref not in of_programs
+        is_from_stack = ownership.is_generated(monitor) and monitor.ref not in of_components
         return monitor.ref.namespace not in namespaces or not is_from_stack
 
     ours = [monitor for monitor in live.of_kind(*kinds.MONITORS) if not is_ignored(monitor)]

@@ -38,7 +38,7 @@ class Inputs:
     # The monitors in the other files and renders, which someone else applies.
     unmanaged: frozenset[Ref] = frozenset()
     # With no stack: the workloads whose annotations only a WorkloadMonitor is known to serve.
-    left_to_programs: frozenset[SubjectKey] = frozenset()
+    left_to_components: frozenset[SubjectKey] = frozenset()
 
     def for_prometheus(self) -> "Inputs":
         """Returns these inputs without the objects of scrapers other than Prometheus."""

@@ -115,7 +115,7 @@ def _draft_requests(
     is_member = partial(monitor_sharing.keeps_shared_monitor, cluster, settings)
     pods = running_pods.in_cluster(inputs.cluster)
     scrapes, findings = drafting.draft_all(
-        sources_after, settings, get_coverage, is_member, pods, inputs.left_to_programs
+        sources_after, settings, get_coverage, is_member, pods, inputs.left_to_components
     )
     with_probes = for_probes.add_probes(scrapes, known, cluster, settings)
     requested = unlisted_workloads.hold_unseen(

@@ -32,7 +32,7 @@ def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
         for resource in known.of_kind(*kinds.MONITORS, "Service")
         if ownership.is_generated(resource) and not workload_monitors.is_from_component(resource)
     }
-    of_programs = frozenset(
+    of_components = frozenset(
         ownership.subject_key(monitor)
         for inventory in (known, head.sources)
         for monitor in inventory.of_kind("ServiceMonitor")
@@ -44,7 +44,7 @@ def with_own_requests_only(base: Inputs, head: Inputs) -> tuple[Inputs, Inputs]:
     def narrowed(inputs: Inputs) -> Inputs:
         conventions = tuple(name for name in inputs.settings.conventions if name in served)
         settings = inputs.settings.model_copy(update={"conventions": conventions})
-        return replace(inputs, settings=settings, left_to_programs=of_programs - of_stacks)
+        return replace(inputs, settings=settings, left_to_components=of_components - of_stacks)
 
     return narrowed(base), narrowed(head)
 

@@ -154,15 +154,13 @@ def of_operated_pods(pool: Pool, selector: Json) -> Iterator[str]:
         # A stand-in passes a test for the absence of a label that real pods may have.
         negative = [term for term in selectors.requirements(selector) if "Not" in term["operator"]]
         terms = custom_resources.terms_of({"matchExpressions": negative})
+    if not terms:
+        return
     by_ref = pool.cluster.operated_by_ref
     makers = [(pod.operated, "Pod") for pod in pool.pods]
     makers += [(by_ref.get(service.ref), "Service") for service in pool.services]
     for operated, kind in makers:
-        if (
-            operated
-            and terms
-            and custom_resources.may_have_more(operated, kind, terms, pool.cluster)
-        ):
+        if operated and custom_resources.may_have_more(operated, kind, terms, pool.cluster):
             yield f"{operated.ref} may create other {kind}s, labels or ports than are predicted"
 
 

@@ -60,10 +60,10 @@ def unanswered_ports(whole: WholeInput, context: CheckContext) -> Iterator[Findi
     for outcome in members.split_all(context.prediction.distinct, context.inventory):
         if whole.is_wanted(members.reported_object(outcome.monitor)):
             for route in routes(outcome):
-                yield from _of_route(route, scraped, context.index(Rbac, context.inventory))
+                yield from _route_problems(route, scraped, context.index(Rbac, context.inventory))
 
 
-def _of_route(
+def _route_problems(
     route: Route, scraped: Collection[tuple[Ref, int]], rbac: Rbac
 ) -> Iterator[Finding | Fault]:
     """Yields at most one finding for each workload and port.
@@ -77,17 +77,20 @@ def _of_route(
         by_port[target.object, target.port].append(target)
     for targets in by_port.values():
         if pod := metrics_flags.pod_of(targets[-1], route.pool.cluster):
-            result = _first_sign(route, targets[-1], pod, scraped, rbac)
+            result = _first_problem(route, targets[-1], pod, scraped, rbac)
             if isinstance(result, Fault):
                 yield result._replace(failing=targets, about=route.about, is_unproved=True)
             elif result:
                 yield result
 
 
-def _first_sign(
+def _first_problem(
     route: Route, target: Target, pod: Pod, scraped: Collection[tuple[Ref, int]], rbac: Rbac
 ) -> Finding | Fault | None:
-    """Returns a fault if a well-known flag speaks against the scrape, or a finding if less does."""
+    """Returns the first sign in the pod's spec that the scrape fails.
+
+    A well-known flag gives a fault. A weaker sign, such as a port's name, gives a finding.
+    """
     declared = [port for port in workloads.tcp_ports(pod.resource) if port.number == target.port]
     server = metrics_flags.server_on(target.port, pod)
     return (
@@ -110,14 +113,15 @@ def _not_served(
 
     Where a proxy answers on the scraped port, the port that is used is that of its upstream.
     """
-    port, way = target.port, "is scraped"
+    port, usage = target.port, "is scraped"
     servers = [
         server for server in metrics_flags.servers(pod.resource) if server.program.has_no_other_port
     ]
     if answering:
         if answering.upstream_port is None:
             return None
-        port, way = answering.upstream_port, f"is the upstream of {answering.container.get('name')}"
+        port = answering.upstream_port
+        usage = f"is the upstream of {answering.container.get('name')}"
         servers = [server for server in servers if not server.program.upstream]
     if not servers or target.path != "/metrics" or _is_in_use(port, pod):
         return None
@@ -127,7 +131,7 @@ def _not_served(
         if not is_scraped and _is_metrics_port_of(server, port, pod):
             effect = f"serves metrics on port {server.port}" if server.port else "serves no metrics"
             message = (
-                f"port {port} of {pod.owner} {way}, but the container "
+                f"port {port} of {pod.owner} {usage}, but the container "
                 f"{server.container.get('name')} has {server.written(server.address)}, "
                 f"so it {effect}"
             )
@@ -142,8 +146,11 @@ def _is_in_use(port: int, pod: Pod) -> bool:
         declared.name for declared in workloads.tcp_ports(pod.resource) if declared.number == port
     }
     own = (option.value for option in _options(pod) if option.name != "upstream")
-    is_named = re.search(rf"(?<!\d){port}(?!\d)", " ".join(own))
-    return bool(is_named or _probe_schemes(pod, {str(port), *names}))
+    return _mentions_port(" ".join(own), port) or bool(_probe_schemes(pod, {str(port), *names}))
+
+
+def _mentions_port(text: str, port: int) -> bool:
+    return re.search(rf"(?<!\d){port}(?!\d)", text) is not None
 
 
 def _is_metrics_port_of(server: MetricsServer, port: int, pod: Pod) -> bool:
@@ -151,11 +158,9 @@ def _is_metrics_port_of(server: MetricsServer, port: int, pod: Pod) -> bool:
     ports, name = workloads.tcp_ports(pod.resource), server.container.get("name", "")
     declared = [other for other in ports if other.number == port]
     if not declared:
-        others = (
-            container
-            for container in metrics_flags.containers(pod.resource)
-            if container is not server.container
-        )
+        # Any other container may listen on an undeclared port, unless it is a known proxy.
+        containers = metrics_flags.containers(pod.resource)
+        others = (container for container in containers if container is not server.container)
         proxies = [
             other.container
             for other in metrics_flags.servers(pod.resource)
@@ -234,7 +239,7 @@ def _on_undeclared_port(
     # Nothing obliges a pod to declare a port, and its flags or probes may show that it is in use.
     if _probe_schemes(pod, {str(target.port)}):
         return None
-    if re.search(rf"(?<!\d){target.port}(?!\d)", _command_text(pod)):
+    if _mentions_port(_command_text(pod), target.port):
         return None
     message = (
         f"port {target.port} is scraped, and {pod.owner} does not declare it. "

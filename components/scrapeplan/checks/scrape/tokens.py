@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from scrapeplan.checks.faults import Fault, Route, where_to_edit
-from scrapeplan.checks.scrape.rbac import TOKEN_FILE, AccountGrants, Rbac
+from scrapeplan.checks.scrape.rbac import TOKEN_FILE, Rbac
 from scrapeplan.findings.records import Check, Finding
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes import workloads
@@ -40,24 +40,25 @@ def refused_token(
     """
     if not may_be_protected(target, server):
         return None
-    old = rbac.base.inventory.get(pod.owner) if rbac.base else None
-    is_protected = server.program.reviews_tokens == "always" or _reviews_by_name(pod.resource, rbac)
-    is_new = old is not None and _turns_tls_on(old, server)
+    old = _in_base(pod.owner, rbac)
+    always_reviews = server.program.reviews_tokens == "always"
+    is_protected = always_reviews or _is_granted_token_reviews(pod.resource, rbac)
+    turns_tls_on = old is not None and _has_turned_tls_on(old, server)
     refusal = None
     if token_of(target):
         if server.program.own_rules not in server.flags:
-            refusal = _missing_reviews(pod, server, rbac, is_new)
-            refusal = refusal or _missing_reader(route, target, rbac, is_new)
-    elif (is_protected or is_new) and not _has_other_credentials(target, server):
+            refusal = _missing_reviews(pod, server, rbac, turns_tls_on)
+            refusal = refusal or _missing_reader(route, target, rbac, turns_tls_on)
+    elif (is_protected or turns_tls_on) and not _has_other_credentials(target, server):
         fix = f"Add `authorization` to {where_to_edit(route.monitor)}, or to its scrape class."
         refusal = _Refusal("seems to ask for a token, and the monitor sends none", fix)
     if refusal is None:
         return None
     message = f"port {target.port} of {pod.owner} {refusal.problem}"
     # The old account's rights do not show that another account has none outside the files.
-    has_same_account = old and workloads.account(old) == workloads.account(pod.resource)
-    was_protected = old and rbac.base and _reviews_by_name(old, rbac.base)
-    if not (is_protected or was_protected) or (old and refusal.account and not has_same_account):
+    has_new_account = old and workloads.account(old) != workloads.account(pod.resource)
+    was_protected = old and rbac.base and _is_granted_token_reviews(old, rbac.base)
+    if not (is_protected or was_protected) or (refusal.account and has_new_account):
         return TOKEN.finding(route.about, message, refusal.fix, route.locate())
     sides = filter(None, (rbac, rbac.base))
     grants = (side.grants(refusal.account, None) for side in sides if refusal.account)
@@ -65,18 +66,19 @@ def refused_token(
     return Fault("access", TOKEN, message, refusal.fix, route.locate(), evidence=evidence)
 
 
-def _missing_reviews(pod: Pod, server: MetricsServer, rbac: Rbac, is_new: bool) -> _Refusal | None:
+def _missing_reviews(
+    pod: Pod, server: MetricsServer, rbac: Rbac, turns_tls_on: bool
+) -> _Refusal | None:
     """Returns a refusal if the pod's account may not have a token reviewed.
 
-    `is_new` says that the change turns TLS on, and so has to bring the rights along.
+    A change that `turns_tls_on` has to bring the rights along.
     """
     if any(flag.endswith("kubeconfig") for flag in server.flags):
         return None  # The program calls the API server as someone else.
-    account, base = workloads.account(pod.resource), rbac.base
-    lacking = [review for review in _REVIEWS if review not in _reviews(rbac.grants(account, None))]
-    old = base.inventory.get(pod.owner) if base else None
-    had = _reviews(base.grants(workloads.account(old), None)) if base and old else set()
-    if not lacking or not _is_evident(account, is_new or had.issuperset(lacking), rbac):
+    account, old = workloads.account(pod.resource), _in_base(pod.owner, rbac)
+    lacking = _denied_reviews(pod.resource, rbac)
+    had_them = bool(rbac.base and old and {*lacking}.isdisjoint(_denied_reviews(old, rbac.base)))
+    if not lacking or not _is_known_to_be_missing(account, turns_tls_on or had_them, rbac):
         return None
     return _Refusal(
         f"seems to have the API server review each token, and its service account "
@@ -86,18 +88,20 @@ def _missing_reviews(pod: Pod, server: MetricsServer, rbac: Rbac, is_new: bool) 
     )
 
 
-def _missing_reader(route: Route, target: Target, rbac: Rbac, is_new: bool) -> _Refusal | None:
+def _missing_reader(
+    route: Route, target: Target, rbac: Rbac, turns_tls_on: bool
+) -> _Refusal | None:
     """Returns a refusal if the scraper sends its own token, and may not get the path."""
     if route.server is None or TOKEN_FILE not in str(target.job.credentials):
         return None
     account = old_account = route.server.service_account
-    old = rbac.base.inventory.get(route.server.ref) if rbac.base else None
+    old = _in_base(route.server.ref, rbac)
     if old and old.ref.kind in kinds.SERVERS:
         old_account = servers.of(old).service_account
     had_the_right = rbac.base is not None and _may_get(target, old_account, rbac.base)
     # Files that bind nothing to the scraper are not where its rights are kept.
-    is_due = had_the_right or (is_new and bool(rbac.grants(account, None).sources))
-    if _may_get(target, account, rbac) or not _is_evident(account, is_due, rbac):
+    is_expected = had_the_right or (turns_tls_on and bool(rbac.grants(account, None).sources))
+    if _may_get(target, account, rbac) or not _is_known_to_be_missing(account, is_expected, rbac):
         return None
     return _Refusal(
         f"refuses {account.qualified}, which may not get {target.path}",
@@ -107,13 +111,18 @@ def _missing_reader(route: Route, target: Target, rbac: Rbac, is_new: bool) -> _
     )
 
 
-def _turns_tls_on(old: Resource, server: MetricsServer) -> bool:
+def _in_base(ref: Ref, rbac: Rbac) -> Resource | None:
+    """Returns the object as it was before the change, or None if there is no base."""
+    return rbac.base.inventory.get(ref) if rbac.base else None
+
+
+def _has_turned_tls_on(old: Resource, server: MetricsServer) -> bool:
     """Returns whether the server's switch for TLS is on, and was not in the old workload."""
     is_on = server.scheme == "https" and server.program.tls_switch in server.flags
     return is_on and all(other.scheme != "https" for other in metrics_flags.servers(old))
 
 
-def _reviews_by_name(workload: Resource, rbac: Rbac) -> bool:
+def _is_granted_token_reviews(workload: Resource, rbac: Rbac) -> bool:
     """Returns whether a workload's account is given TokenReviews, by more than a wildcard."""
     grants = rbac.grants(workloads.account(workload), None)
     is_named = any("tokenreviews" in rule.resources for rule in grants.rules)
@@ -126,7 +135,7 @@ def is_admitted(target: Target, pod: Pod, server: MetricsServer, scraper: Ref, r
         TOKEN_FILE in str(target.job.credentials)
         and server.program.own_rules not in server.flags
         and _may_get(target, scraper, rbac)
-        and len(_reviews(rbac.grants(workloads.account(pod.resource), None))) == len(_REVIEWS)
+        and not _denied_reviews(pod.resource, rbac)
     )
 
 
@@ -163,23 +172,25 @@ def _has_other_credentials(target: Target, server: MetricsServer) -> bool:
     return bool(credentials.keys() - {"tlsConfig"} or (has_certificate and may_take_it))
 
 
-def _reviews(grants: AccountGrants) -> set[str]:
-    """Returns the reviews that an account may create."""
-    is_delegator = _DELEGATOR in grants.sources
-    return {review for review in _REVIEWS if is_delegator or grants.allow(review, "create")}
+def _denied_reviews(workload: Resource, rbac: Rbac) -> list[str]:
+    """Returns the reviews that the input does not let a workload's account create."""
+    grants = rbac.grants(workloads.account(workload), None)
+    if _DELEGATOR in grants.sources:
+        return []
+    return [review for review in _REVIEWS if not grants.allow(review, "create")]
 
 
 def _may_get(target: Target, account: Ref, rbac: Rbac) -> bool:
     return target.path in rbac.grants(account, None).allow_scraping(target.path)
 
 
-def _is_evident(account: Ref, is_due: bool, rbac: Rbac) -> bool:
-    """Returns whether a right that the input lacks is absent.
+def _is_known_to_be_missing(account: Ref, is_expected: bool, rbac: Rbac) -> bool:
+    """Returns whether the account really lacks a right that the input does not give it.
 
-    It is if a cluster's were all listed, or if it `is_due` in the files: the base had it, or the
-    change first needs it.
+    It does if all of a cluster's bindings were listed, or if the right `is_expected` in the files:
+    the base had it, or the change is the first to need it.
     """
     doubt = rbac.grants(account, None).doubt
-    if rbac.base and is_due:
+    if rbac.base and is_expected:
         return doubt in (None, rbac.base.grants(account, None).doubt)
     return doubt is None and "ClusterRoleBinding" in rbac.inventory.listed

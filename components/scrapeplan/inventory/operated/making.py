@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from scrapeplan.inventory import kinds, shapes
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.operated import fields, table
+from scrapeplan.inventory.operated import fields, table, templates
 from scrapeplan.inventory.operated.records import Made, Row
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text
 from scrapeplan.inventory.shape_checking import ShapeError
@@ -21,12 +21,13 @@ class Operated:
     inputs: tuple[Resource, ...]
     # Where the objects are made.
     namespace: str
-    # A workload for each set of pods, after the object that reports name for those pods.
+    # A workload for each set of pods, paired with the owner that reports name for them.
     workloads: tuple[tuple[Ref, Resource], ...]
     # The Services and the monitors.
     objects: tuple[Resource, ...]
-    # As `KEY=VALUE`.
+    # The labels that the operator may or may not put on the pods, as `KEY=VALUE`.
     possible_labels: frozenset[str]
+    # Whether a patch or a plugin may give the pods any label or port.
     is_patched: bool
 
     @property
@@ -67,19 +68,22 @@ def _operated(
     by_name: Mapping[tuple[str, str, str], Resource],
     inventory: Inventory,
 ) -> Operated | None:
-    """Returns None if the row does not apply, a linked resource is absent, or a value is bad."""
+    """Returns what the operator makes of one custom resource.
+
+    The result is None if the row does not apply, a linked resource is absent, or a value is bad.
+    """
     values, inputs = fields.values_of(resource), {"": resource}
     for alias, type_name, *identity in row.links:
-        name, home = (as_text(fields.filled(part, values)) for part in identity)
+        name, home = (as_text(templates.render(part, values)) for part in identity)
         if name and alias not in inputs:
             if (linked := by_name.get((type_name, home, name))) is None:
                 return None
             inputs[alias] = linked
             values |= fields.values_of(linked, f"{alias}.")
     namespace = _namespace(row, inputs.values(), inventory)
-    if not namespace or not fields.holds(row.when, values):
+    if not namespace or not templates.is_met(row.when, values):
         return None
-    wanted = [made for made in row.made if fields.holds(made.when, values)]
+    wanted = [made for made in row.made if templates.is_met(made.when, values)]
     try:
         objects = [(made.kind, _object(made, values, namespace, resource)) for made in wanted]
     except ShapeError:
@@ -101,21 +105,18 @@ def _operated(
 
 def _namespace(row: Row, inputs: Collection[Resource], inventory: Inventory) -> str | None:
     """Returns the namespace in which the objects are made, or None if the input does not tell."""
-    if row.runs_beside is None:
+    if row.operator_deployment is None:
         return next(iter(inputs)).ref.namespace
-    name, usual = row.runs_beside
+    name, usual = row.operator_deployment
     deployments = inventory.of_kind("Deployment")
     homes = [deployment.ref.namespace for deployment in deployments if deployment.ref.name == name]
     if homes:
         return homes[0] if len(homes) == 1 else None
-    named = (*inputs, *inventory.of_kind(*kinds.MONITORS))
-    is_in_use = any(usual in (other.ref.namespace, *_searched(other)) for other in named)
-    return usual if is_in_use else None
-
-
-def _searched(monitor: Resource) -> list[str]:
-    """Returns the namespaces that a monitor names."""
-    return list(as_mapping(monitor.spec.get("namespaceSelector")).get("matchNames", ()))
+    monitors = inventory.of_kind(*kinds.MONITORS)
+    in_use = {resource.ref.namespace for resource in (*inputs, *monitors)}
+    for monitor in monitors:
+        in_use.update(as_mapping(monitor.spec.get("namespaceSelector")).get("matchNames", ()))
+    return usual if usual in in_use else None
 
 
 def _object(made: Made, values: Json, namespace: str, owner: Resource) -> Resource:
@@ -124,16 +125,16 @@ def _object(made: Made, values: Json, namespace: str, owner: Resource) -> Resour
     labels: Json = {}
     for field in made.labels_from.split():
         labels |= as_mapping(values.get(field))
-    name = as_text(fields.filled(made.name, values))
-    if hashed := as_text(fields.filled(made.hash_of, values)):
+    name = as_text(templates.render(made.name, values))
+    if hashed := as_text(templates.render(made.hash_of, values)):
         name += f"-{sha256(hashed.encode(errors='replace')).hexdigest()[:8]}"
     metadata = {
         "name": name,
         "namespace": namespace,
-        "labels": labels | fields.filled(made.labels, values),
+        "labels": labels | templates.render(made.labels, values),
     }
     identity = {"apiVersion": kinds.KINDS[kind].api_version, "kind": kind, "metadata": metadata}
-    body = shapes.conform(identity | {"spec": fields.filled(made.spec, values)}, kind)
+    body = shapes.conform(identity | {"spec": templates.render(made.spec, values)}, kind)
     # Every field of the object is located at the field that asks for the object.
     asking = fields.path_of(next(iter(made.when.split()), "metadata").removeprefix("!"))
     origin = owner.origin and replace(owner.origin, location_of=lambda _: owner.locate(*asking))
@@ -141,7 +142,7 @@ def _object(made: Made, values: Json, namespace: str, owner: Resource) -> Resour
 
 
 def _workloads(objects: list[tuple[str, Resource]], owner: Ref) -> Iterator[tuple[Ref, Resource]]:
-    """Yields a workload for each set of pods, after the object that reports name for it."""
+    """Yields the owner that reports name for each set of pods, and a workload for that set."""
     for kind, pod in objects:
         if kind in kinds.WORKLOADS:
             body = {"kind": owner.kind, "metadata": pod.metadata, "spec": {"template": pod.body}}

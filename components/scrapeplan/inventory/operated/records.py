@@ -44,8 +44,8 @@ class Link(NamedTuple):
 class Row(NamedTuple):
     """What an operator makes of one kind of custom resource.
 
-    `answers` and `omits` are regexes for what a monitor asks for: a label as `KEY=VALUE`, or a
-    port as `port=NAME`.
+    `own_labels` and `unmodelled` are regexes for what a monitor asks for: a label as `KEY=VALUE`,
+    or a port as `port=NAME`.
     """
 
     # `GROUP/KIND`
@@ -54,9 +54,9 @@ class Row(NamedTuple):
     upstream: str
     made: tuple[Made, ...]
     # The labels by which a selector shows that it is meant for these objects.
-    answers: str
+    own_labels: str
     # The labels and ports that may exist though `made` lacks them.
-    omits: str = ""
+    unmodelled: str = ""
     # The fields with labels that may reach the pods, depending on what the row does not read.
     possible_labels: str = ""
     # The fields with which the pods may have any label or port.
@@ -64,10 +64,10 @@ class Row(NamedTuple):
     # The fields that can end a scrape in a way that `made` does not show.
     unjudged: str = ""
     # The fields that have no effect on scraping, though they speak of ports or labels.
-    routine: str = ""
+    no_effect: str = ""
     # A regex for the operator's other `GROUP/KIND`s that make no pod or Service.
-    podless: str = ""
+    kinds_without_pods: str = ""
     links: tuple[Link, ...] = ()
     when: str = ""
-    # For pods that run beside the operator: its Deployment's name, and its usual namespace.
-    runs_beside: tuple[str, str] | None = None
+    # Set if the pods run in the operator's namespace: its Deployment's name and usual namespace.
+    operator_deployment: tuple[str, str] | None = None

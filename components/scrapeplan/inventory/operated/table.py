@@ -68,14 +68,14 @@ _CLOUDNATIVE_PG = Row(
             when="spec.monitoring.enablePodMonitor",
         ),
     ),
-    answers=r"cnpg\.io/.*|postgresql=.*|.*/managed-by=cloudnative-pg",
-    omits=r"(role|cnpg\.io/(instanceRole|instanceName|poolerName|jobRole)|.*/version)=.*"
+    own_labels=r"cnpg\.io/.*|postgresql=.*|.*/managed-by=cloudnative-pg",
+    unmodelled=r"(role|cnpg\.io/(instanceRole|instanceName|poolerName|jobRole)|.*/version)=.*"
     r"|.*=pooler|port=(pgbouncer|pprof)",
     possible_labels="metadata.labels",
     patches="spec.plugins spec.managed.services metadata.annotations.cnpg.io/podPatch",
     unjudged="spec.monitoring.tls metadata.annotations.cnpg.io/podPatch",
-    routine="spec.backup spec.bootstrap spec.externalClusters",
-    podless=r"(postgresql|barmancloud)\.cnpg\.io/(?!Cluster$|Pooler$).*",
+    no_effect="spec.backup spec.bootstrap spec.externalClusters",
+    kinds_without_pods=r"(postgresql|barmancloud)\.cnpg\.io/(?!Cluster$|Pooler$).*",
 )
 
 
@@ -124,13 +124,13 @@ def _strimzi(kind: str, *made: Made, possible_labels: str = "") -> Row:
         "KafkaExporter,CruiseControl,KafkaConnectCluster,ServiceUtils}.java, "
         "operator-common/.../Labels.java",
         made,
-        answers=r"strimzi\.io/.*|.*/managed-by=strimzi-cluster-operator",
-        omits=r"strimzi\.io/(pool-name|pod-name|controller.*|broker-role|discovery)=.*"
+        own_labels=r"strimzi\.io/.*|.*/managed-by=strimzi-cluster-operator",
+        unmodelled=r"strimzi\.io/(pool-name|pod-name|controller.*|broker-role|discovery)=.*"
         r"|.*=(cluster-operator|.*(entity-.*operator|zookeeper|[bB]ridge|-build))|statefulset\..*"
         r"|port=(healthcheck.*|rest-api.*|jmx|tcp-(?!prometheus).*)",
         possible_labels=f"metadata.labels {possible_labels}",
-        routine="spec.kafka.listeners spec.bootstrapServers",
-        podless=r"kafka\.strimzi\.io/Kafka(Topic|User|Connector|Rebalance)",
+        no_effect="spec.kafka.listeners spec.bootstrapServers",
+        kinds_without_pods=r"kafka\.strimzi\.io/Kafka(Topic|User|Connector|Rebalance)",
     )
 
 
@@ -231,13 +231,13 @@ _ROOK = Row(
             when="!spec.monitoring.metricsDisabled",
         ),
     ),
-    answers=r"app=rook-ceph-(mgr|exporter)",
-    omits=r"mgr_role=standby|(mgr|.*instance|ceph_daemon_id|node_name|.*/hostname|.*version)=.*"
+    own_labels=r"app=rook-ceph-(mgr|exporter)",
+    unmodelled=r"mgr_role=standby|(mgr|.*instance|ceph_daemon_id|node_name|.*/hostname|.*version)=.*"
     r"|rook\.io/.*|app=(?!rook-ceph-(mgr|exporter)$).*|port=(mgr|https?|.*dashboard|(tcp|nfs).*)",
     possible_labels="spec.labels.dashboard",
     unjudged="spec.monitoring.metricsDisabled",
-    routine="spec.placement spec.dashboard",
-    podless=r"ceph\.rook\.io/Ceph(BlockPool.*|Client|.*SubVolumeGroup|ObjectStoreUser)",
+    no_effect="spec.placement spec.dashboard",
+    kinds_without_pods=r"ceph\.rook\.io/Ceph(BlockPool.*|Client|.*SubVolumeGroup|ObjectStoreUser)",
     when="!spec.external.enable",
 )
 
@@ -292,24 +292,26 @@ _ENVOY_GATEWAY = Row(
             when="proxy.spec.mergeGateways",
         ),
     ),
-    answers=r"gateway\.envoyproxy\.io/.*|app\.kubernetes\.io/(name=envoy|managed-by=envoy-gateway)",
-    omits=r"gateway\.networking\.k8s\.io/.*|pod-template-hash=.*|.*=.*ratelimit"
+    own_labels=r"gateway\.envoyproxy\.io/.*|app\.kubernetes\.io/(name=envoy|managed-by=envoy-gateway)",
+    unmodelled=r"gateway\.networking\.k8s\.io/.*|pod-template-hash=.*|.*=.*ratelimit"
     r"|port=(https?|tcp|tls)-\d+",
     patches=_ENVOY_PATCHES,
     unjudged=f"{_ENVOY_PATCHES} proxy.spec.bootstrap proxy.spec.provider.type",
-    routine=f"spec.listeners spec.addresses {_ENVOY_SERVICE} "
+    no_effect=f"spec.listeners spec.addresses {_ENVOY_SERVICE} "
     "proxy.spec.telemetry.accessLog proxy.spec.telemetry.tracing",
-    podless=r"gateway\.envoyproxy\.io/(?!EnvoyProxy$).*",
+    kinds_without_pods=r"gateway\.envoyproxy\.io/(?!EnvoyProxy$).*",
     links=(
         Link("class", "gateway.networking.k8s.io/GatewayClass", "{spec.gatewayClassName}"),
         Link("proxy", _PROXY, "{spec.infrastructure.parametersRef.name}", _NAMESPACE),
         Link(
-            *("proxy", _PROXY),
-            *("{class.spec.parametersRef.name}", "{class.spec.parametersRef.namespace}"),
+            "proxy",
+            _PROXY,
+            "{class.spec.parametersRef.name}",
+            "{class.spec.parametersRef.namespace}",
         ),
     ),
     when="class.spec.controllerName=gateway.envoyproxy.io/gatewayclass-controller",
-    runs_beside=("envoy-gateway", "envoy-gateway-system"),
+    operator_deployment=("envoy-gateway", "envoy-gateway-system"),
 )
 
 ROWS = (_CLOUDNATIVE_PG, *_STRIMZI, _ROOK, _ENVOY_GATEWAY)

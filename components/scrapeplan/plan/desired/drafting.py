@@ -36,14 +36,14 @@ def draft_all(
     covered: Callable[[Sequence[Resource], set[str]], Coverage],
     is_member: Callable[[Ref], bool],
     running: RunningPods,
-    left_to_programs: Collection[SubjectKey],
+    left_to_components: Collection[SubjectKey],
 ) -> tuple[list[Draft], list[Finding]]:
     """Returns the drafts, and the findings that belong to none.
 
     `covered` is asked only if it matters. It is given the Services that this plan makes or
     relabels for hand-written monitors, and the namespaces that have annotations. `is_member` picks
     subjects that need a shared form whatever the layout. `running` are the cluster's pods. The
-    annotations of the subjects in `left_to_programs` get no draft.
+    subjects in `left_to_components` have a WorkloadMonitor, so their annotations get no draft.
     """
     intents, findings = precedence.read(inventory, settings.conventions)
     findings += unpredicted.findings(inventory, settings.conventions)
@@ -60,7 +60,7 @@ def draft_all(
         _for_intent(intent, inventory, settings, backends, scraped, is_member, running)
         for intent in intents
         if settings.manages(intent.subject.ref.namespace)
-        and not (intent.convention and ownership.key_of(intent.subject.ref) in left_to_programs)
+        and not (intent.convention and ownership.key_of(intent.subject.ref) in left_to_components)
     ]
     return requested + linked, [
         finding for finding in findings if settings.manages(finding.object.namespace)

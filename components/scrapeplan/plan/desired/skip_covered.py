@@ -23,6 +23,13 @@ from scrapeplan.plan.desired.drafts import Draft
 COVERED = Check("intent/covered", "info")
 NOT_COVERED = Check("intent/not-covered", "warning")
 
+_LEFT_TO_COMPONENT = "Nothing needs doing: a WorkloadMonitor serves the annotation."
+_MATCH_THE_COMPONENT = (
+    "The pods are scraped twice. Make the WorkloadMonitor's `job`, `labels`, `limits` and "
+    "`monitor_labels` match ours, and the next run deletes ours. Or, to accept the difference, "
+    "move the annotation into its `endpoints`."
+)
+
 # A workload, the port on its pods, and a path.
 ScrapeKey = tuple[Ref, int, str]
 
@@ -81,16 +88,12 @@ def without_covered(
         if unfit := _first_unfit(others, generated, asked):
             kept.append(scrape)
             finding = _not_covered_finding(subject, scrape, unfit, generated)
-            fix = (
-                "The pods are scraped twice. Make the WorkloadMonitor's `job`, `labels`, `limits` "
-                "and `monitor_labels` match ours, and the next run deletes ours. Or, to accept "
-                "the difference, move the annotation into its `endpoints`."
-            )
         else:
             finding = _covered_finding(subject, scrape, others.values())
-            fix = "Nothing needs doing: a WorkloadMonitor serves the annotation."
-        # The usual fix is to remove the annotation, which the WorkloadMonitor needs.
-        findings.append(replace(finding, fix=fix) if of_component else finding)
+        if of_component:
+            # The usual fix is to remove the annotation, which the WorkloadMonitor needs.
+            finding = replace(finding, fix=_MATCH_THE_COMPONENT if unfit else _LEFT_TO_COMPONENT)
+        findings.append(finding)
     return replace(intent, scrapes=tuple(kept)), findings
 
 

@@ -79,7 +79,7 @@ class ClusterView:
 
     @cached_property
     def operated_by_ref(self) -> Mapping[Ref, Operated]:
-        """Returns those by each resource that is read for them, and by each that is made."""
+        """Returns each of `operated` by the resources that it reads, and by those that it makes."""
         return {
             ref: operated
             for operated in self.operated

@@ -75,36 +75,44 @@ def possible_creator(
 def possible_custom_creators(
     kind: str, selector: Json, namespace: str | None, cluster: ClusterView
 ) -> Iterator[Resource]:
-    """Yields the custom resources for which the table of operators does not rule that out."""
+    """Yields the custom resources that may create more Pods or Services for the selector.
+
+    Where the table has a row for the operator that the selector is meant for, that row decides.
+    """
     inventory, terms = cluster.inventory, terms_of(selector)
-    answering = [row for row in table.ROWS if _any_matches(row.answers, terms)]
-    # Kubernetes' own Gateways count only for a row that answers the selector.
-    podless = "|".join([r"gateway\.networking\.k8s\.io/.*", *(row.podless for row in answering)])
+    meant_rows = [row for row in table.ROWS if _any_matches(row.own_labels, terms)]
+    # Kubernetes' own Gateways count only if the selector is meant for a row that reads them.
+    no_pods = "|".join(
+        [r"gateway\.networking\.k8s\.io/.*", *(row.kinds_without_pods for row in meant_rows)]
+    )
     nearby = inventory.custom if namespace is None else inventory.custom_in(namespace)
     # An operator may run the pods of every namespace's resources in its own.
-    remote = {row.type for row in answering if row.runs_beside}
+    remote = {row.type for row in meant_rows if row.operator_deployment}
     for resource in inventory.custom if remote else nearby:
         type_name = fields.type_of(resource.body)
         is_nearby = namespace in (None, resource.ref.namespace)
         is_read = fields.KEPT in resource.body
-        operated = cluster.operated_by_ref.get(resource.ref) if is_read and answering else None
+        operated = cluster.operated_by_ref.get(resource.ref) if is_read and meant_rows else None
         if operated and namespace in (None, operated.namespace):
-            if operated.row in answering and may_have_more(operated, kind, terms, cluster):
+            if operated.row in meant_rows and may_have_more(operated, kind, terms, cluster):
                 yield resource
         elif type_name in remote:
             if is_nearby or operated is None:
                 yield resource
-        elif is_nearby and not re.fullmatch(podless, type_name) and _may_create(resource, selector):
+        elif is_nearby and not re.fullmatch(no_pods, type_name) and _may_create(resource, selector):
             yield resource
 
 
 def may_add_pods_to(operated: Operated, group: str, custom: Ref, cluster: ClusterView) -> bool:
-    """Returns whether a resource, such as a node pool, may add pods that no row shows."""
+    """Returns whether `custom`, such as a node pool, may add unpredicted pods to `operated`.
+
+    `group` is the API group of `custom`.
+    """
     own = cluster.operated_by_ref.get(custom)
     is_beside = operated.row.type.startswith(f"{group}/") and custom.namespace == operated.namespace
-    is_podless = re.fullmatch(operated.row.podless, f"{group}/{custom.kind}")
+    makes_no_pods = re.fullmatch(operated.row.kinds_without_pods, f"{group}/{custom.kind}")
     is_predicted = own and own.workloads
-    return is_beside and not (is_podless or is_predicted or operated.row.runs_beside)
+    return is_beside and not (makes_no_pods or is_predicted or operated.row.operator_deployment)
 
 
 def terms_of(selector: Json) -> set[str]:
@@ -117,9 +125,12 @@ def terms_of(selector: Json) -> set[str]:
 
 
 def may_have_more(operated: Operated, kind: str, terms: set[str], cluster: ClusterView) -> bool:
-    """Returns whether a resource's real Pods or Services may meet terms that its row does not."""
+    """Returns whether a resource's real Pods or Services may match where the predicted do not.
+
+    `terms` are what a monitor asks for: labels as `KEY=VALUE`, and ports as `port=NAME`.
+    """
     row = operated.row
-    if operated.is_patched or _any_matches(row.omits, terms):
+    if operated.is_patched or _any_matches(row.unmodelled, terms):
         return True
     if kind == "Service" and all(made.ref.kind != kind for made in operated.objects):
         return True

@@ -82,14 +82,14 @@ def needed(
     for resource in operated:
         for owner, workload in resource.workloads:
             if owner not in done:
-                yield _stand_in(workload, owner)._replace(operated=resource)
+                yield _stand_in(workload, owner, resource)
 
 
-def _stand_in(workload: Resource, owner: Ref) -> StandIn:
+def _stand_in(workload: Resource, owner: Ref, operated: Operated | None = None) -> StandIn:
     pod, twin = (
         _synthetic_pod(workload, _synthetic_values(workload.ref, ordinal)) for ordinal in (0, 1)
     )
-    return StandIn(pod, twin, owner)
+    return StandIn(pod, twin, owner, operated)
 
 
 def _operator_stateful_sets(inventory: Inventory) -> Iterator[tuple[Ref, Resource]]:
