@@ -165,3 +165,21 @@ def test_a_renamed_workload_keeps_its_monitor_until_the_new_one_runs(
 ):
     plan, checks = second_run([WEB, POD], files, deployed, layout=layout)
     assert (bool(plan.refs("delete")), checks) == (not is_held, HELD if is_held else [])
+
+
+@rows("forbidden", pods_listed=[], pods_forbidden=["Pod"])
+def test_an_operators_predicted_objects_neither_hold_nor_replace_a_monitor(forbidden):
+    exporter = deployment("exporter", {"scrapeplan/endpoints": "[{port: 9187}]"})
+    monitored = {"monitoring": {"enablePodMonitor": True}}
+    postgres = manifest("postgresql.cnpg.io/v1", "Cluster", "pg", spec=monitored)
+    labels = {"app": "rook-ceph-mgr", "rook_cluster": "shop"}
+    manager = deployment("mgr", {"scrapeplan/endpoints": "[{port: 9283}]"}, labels=labels)
+    ceph = manifest(
+        "ceph.rook.io/v1", "CephCluster", "ceph", spec={"monitoring": {"enabled": True}}
+    )
+    cluster, state = up([exporter, manager, prometheus()])
+    plan = planning.make_plan(inputs_of([postgres, ceph, manager], cluster, forbidden), state)
+    assert {(change.ref.name.partition("-")[0], change.action) for change in plan.changes} == {
+        ("exporter", "delete"),
+        ("mgr", "keep"),
+    }

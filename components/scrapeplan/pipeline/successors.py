@@ -13,6 +13,7 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.inventory import kinds, ownership, stack_objects
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import workloads
+from scrapeplan.inventory.operated import making
 from scrapeplan.inventory.operator import monitors
 from scrapeplan.inventory.resources import Location, Ref, Resource
 from scrapeplan.inventory.sharing import SubjectKey
@@ -68,10 +69,14 @@ def _waiting_subjects(
     by_workload = defaultdict[Ref, list[Target]](list)
     for scrape, promised_targets in promised.items():
         by_workload[scrape[0]] += promised_targets[:1]
+    # Pods that only the table of operators predicts are no renamed workload. They are predicted
+    # if Pods may not be listed, and then no run would ever see them arrive.
+    made = {owner for operated in making.of(deployed) for owner, _ in operated.workloads}
+    predicted = made - deployed.objects.keys()
     undeployed = {
         (scrape[0].namespace, *scrape[1:]): promised[scrape][0]
         for scrape in sorted(promised.keys() - after.keys())
-        if not running.get(promised[scrape][0].object)
+        if not running.get(promised[scrape][0].object) and scrape[0] not in predicted
     }
     for scrape in sorted(before.keys() - after.keys()):
         for target in before[scrape]:

@@ -232,7 +232,8 @@ _ROOK = Row(
         ),
     ),
     own_labels=r"app=rook-ceph-(mgr|exporter)",
-    unmodelled=r"mgr_role=standby|(mgr|.*instance|ceph_daemon_id|node_name|.*/hostname|.*version)=.*"
+    unmodelled=r"mgr_role=standby"
+    r"|(mgr|.*instance|ceph_daemon_id|node_name|.*/hostname|.*version)=.*"
     r"|rook\.io/.*|app=(?!rook-ceph-(mgr|exporter)$).*|port=(mgr|https?|.*dashboard|(tcp|nfs).*)",
     possible_labels="spec.labels.dashboard",
     unjudged="spec.monitoring.metricsDisabled",
@@ -292,7 +293,8 @@ _ENVOY_GATEWAY = Row(
             when="proxy.spec.mergeGateways",
         ),
     ),
-    own_labels=r"gateway\.envoyproxy\.io/.*|app\.kubernetes\.io/(name=envoy|managed-by=envoy-gateway)",
+    own_labels=r"gateway\.envoyproxy\.io/.*"
+    r"|app\.kubernetes\.io/(name=envoy|managed-by=envoy-gateway)",
     unmodelled=r"gateway\.networking\.k8s\.io/.*|pod-template-hash=.*|.*=.*ratelimit"
     r"|port=(https?|tcp|tls)-\d+",
     patches=_ENVOY_PATCHES,
