@@ -103,7 +103,7 @@ class _ResultCollector:
         self._faults = defaultdict[JobKey, list[tuple[Ref, Fault]]](list)
         self._doubts = defaultdict[JobKey, list[NotChecked]](list)
         self._stopped_servers: dict[Ref, Fault] = {}
-        self._unproved: list[tuple[Ref, Fault]] = []
+        self._unproved: list[Fault] = []
 
     def add(self, results: Iterable[Result], about: Ref) -> None:
         """Records the results for one monitor. Its faults become findings on `about`."""
@@ -138,7 +138,7 @@ class _ResultCollector:
                 assert result.about, "a fault of the whole input must name its object"
                 findings += result.findings(result.about)
                 if result.is_unproved:
-                    self._unproved.append((result.about, result))
+                    self._unproved.append(result)
                     continue
                 if result.stage == "server":
                     self._stopped_servers[result.about] = result

@@ -24,7 +24,7 @@ class Obstacles:
     # The servers that scrape nothing at all.
     servers: Mapping[Ref, Fault] = field(default_factory=dict)
     # The faults that only a running pod could prove. They count only through `with_unproved`.
-    unproved: Sequence[tuple[Ref, Fault]] = ()
+    unproved: Sequence[Fault] = ()
 
     def failure(self, target: Target) -> Fault | None:
         """Returns the fault that makes every scrape of this target fail, if there is one.
@@ -65,10 +65,10 @@ class Obstacles:
         """Returns a copy that counts the unproved faults whose findings are among `reported`."""
         wanted = {(finding.object, finding.message) for finding in reported}
         faults = dict(self.faults)
-        for about, fault in self.unproved:
-            if (about, fault.message) in wanted:
+        for fault in self.unproved:
+            if fault.about and (fault.about, fault.message) in wanted:
                 for job in {(target.server, target.pool) for target in fault.failing}:
-                    faults[job] = [*faults.get(job, ()), (about, fault)]
+                    faults[job] = [*faults.get(job, ()), (fault.about, fault)]
         return replace(self, faults=faults)
 
     @cached_property
