@@ -251,6 +251,19 @@ def test_diff(sides, cause, harms):
     assert (causes, report.harms) == (set() if cause is None else {cause}, harms)
 
 
+@rows(
+    "sender, others, harms",
+    panel=(SENDER, [dashboard(ERRORS)], ["unknown"]),
+    panel_with_a_bare_metric=(SENDER, [dashboard("rate(errors_total[5m])")], ["unknown"]),
+    panel_and_an_agent=(agent(write()), [dashboard(ERRORS)], ["unknown"]),
+    panel_and_no_write=(edge(), [dashboard(ERRORS)], []),
+    no_reader=(SENDER, [], []),
+)
+def test_a_deleted_receiver(sender, others, harms):
+    kept = [sender, *app(), *others]
+    assert compare([CENTRAL, *kept], kept).harms == harms
+
+
 def test_a_lost_target_blinds_the_receivers_rules():
     others = edge(write(ONLY_RECORDED)), *RECORDED
     report = compare([*app(), *others], [*app()[:2], *others])
