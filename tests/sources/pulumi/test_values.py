@@ -3,11 +3,18 @@
 import json
 import re
 
-from scrapeplan.inventory.resources import Origin
-from scrapeplan.sources.pulumi import layers, values
-from scrapeplan.sources.pulumi.objects import Declared, Manifest
+from scrapeplan.sources.pulumi import values
 from scrapeplan.sources.rendering.deployers.secret_placeholders import Masks
-from tests.builders import rows, service_monitor
+from tests.builders import rows
+
+IN_CODE = ("/actuator/prometheus", "web-.+", "shop", "quay.io", "5..")
+
+
+def masked_with(config, inputs, secret_paths):
+    """Returns the inputs with an X for each stand-in."""
+    masker = values.Masker.of(Masks(), config, [], [(inputs, secret_paths)], IN_CODE.__contains__)
+    masked = json.dumps(masker.masked(inputs, secret_paths, "urn"))
+    return json.loads(re.sub(r"redacted-\w{8}", "X", masked))
 
 
 @rows(
@@ -37,31 +44,46 @@ from tests.builders import rows, service_monitor
         {"relabelings": [{"targetLabel": "__param_id", "replacement": "s3"}]},
         {"relabelings": [{"targetLabel": "__param_id", "replacement": "X"}]},
     ),
+    secret_path=({"path": "/open/sesame"}, {"path": "/X"}),
+    secret_regex=({"relabelings": [{"regex": "s3.+"}]}, {"relabelings": [{"regex": "X"}]}),
+    secret_job=(
+        {"relabelings": [{"targetLabel": "job", "replacement": "s3"}]},
+        {"relabelings": [{"targetLabel": "job", "replacement": "X"}]},
+    ),
+    image=({"image": "quay.io/prometheus/alertmanager:v0.28.1"}, None),
+    private_image=({"image": "4711.example.com/web:s3"}, {"image": "X/web:X"}),
+    query=({"expr": 'rate(a{job="shop", code=~"5..", b=~".+", c=""}[5m]) > 1'}, None),
+    secret_in_query=({"expr": "a{b='s\\'3', c=`s3`} # s3"}, {"expr": "a{b='X', c=`X`} "}),
     configured_name=({"name": "a-from-config-1"}, {"name": "a-X"}),
 )
 def test_a_secret_list_keeps_only_its_structure(item, left):
     inputs, paths = {"note": "public-word", "items": [item]}, [("items",)]
     config = {"shop:token": {"secret": True, "value": "from-config-1"}}
-    masked = values.Masker.of(Masks(), config, [(inputs, paths)]).masked(inputs, paths, "urn")
-    assert json.loads(re.sub(r"redacted-\w{8}", "X", json.dumps(masked["items"]))) == [left or item]
+    masked = masked_with(config, inputs, paths)
+    assert masked["items"] == [left or item]
 
 
 def test_a_name_that_is_itself_secret_is_masked():
-    masked = values.Masker.of(Masks(), {}, []).masked({"name": "hidden"}, [("name",)], "urn")
-    assert re.fullmatch(r"redacted-\w{8}", masked["name"])
+    masked = masked_with({}, {"name": "hidden"}, [("name",)])
+    assert masked == {"name": "X"}
+
+
+@rows(
+    ("inputs", "left"),
+    value=({"note": "hunter"}, {"note": "X"}),
+    word=(
+        {"url": "db://ann:hunter@db", "note": "hunters"},
+        {"url": "db://ann:X@db", "note": "hunters"},
+    ),
+    name_by_chance=({"name": "hunter-db", "note": "hunter"}, None),
+    label_by_chance=({"labels": {"app": "hunter"}}, None),
+)
+def test_a_short_secret_is_masked_unless_it_is_a_name_too(inputs, left):
+    config = {"shop:password": {"secret": True, "value": "hunter"}}
+    assert masked_with(config, inputs, []) == (left or inputs)
 
 
 def test_the_names_in_a_secret_list_stay_in_pulumis_errors():
     containers = [{"ports": [{"name": "metrics"}], "env": [{"name": "A", "value": "s3"}]}]
     state = [{"plaintext": json.dumps(containers)}, {"plaintext": json.dumps({"name": "ann"})}]
     assert list(values.secrets_in(state)) == ["s3", "ann"]
-
-
-def test_deleting_a_monitor_that_needs_a_secret_is_unknown():
-    regex = Masks().mask({"regex": "web-.+"}, "urn", ())
-    monitor = service_monitor(endpoints=[{"port": "metrics", "relabelings": [regex]}])
-    program = Declared(before=[Manifest(monitor, Origin("__main__.py", lambda _: 7))])
-    layers._hold_unknown(program, lambda _: False)
-    assert [(str(part.location), part.is_touched) for part in program.unread] == [
-        ("__main__.py:7", True)
-    ]

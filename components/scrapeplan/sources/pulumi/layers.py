@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING
 
 from scrapeplan.errors import InputError, suggestion
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory, Unread
-from scrapeplan.inventory.resources import Location, Ref, Resource, as_text, dotted
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dotted
 from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources import manifests
 from scrapeplan.sources.pulumi import clusters, objects, patches, previewing, programs, unknowns
@@ -102,8 +102,9 @@ def with_programs(
     }
     declared = list(by_source.values())
     is_selected_on = _label_readers(declared, [*layers[0], *layers[1], live])
+    risky_changes = cache(partial(_risky_changes, [replace(own) for own in declared], layers))
     for program in declared:
-        _hold_unknown(program, is_selected_on)
+        _hold_unknown(program, is_selected_on, risky_changes)
     patched = _apply_patches(declared, layers, live)
 
     def filled(side: int) -> "Layers":
@@ -181,39 +182,77 @@ def _as_label_name(text: str) -> str:
     return re.sub(r"\W", "_", text)
 
 
-def _hold_unknown(program: Declared, is_selected_on: Callable[[str], bool]) -> None:
-    """Keeps each object that needs an unknown value as the state has it, and records that."""
+def _risky_changes(declared: Sequence[Declared], layers: tuple["Layers", "Layers"]) -> list[Ref]:
+    """Returns the objects, of any source, whose change could cost another its targets."""
+    sides = ([program.before for program in declared], [program.after for program in declared])
+    before, after = (
+        {ref: obj.body for layer in of_files if layer for ref, obj in layer.objects.items()}
+        for of_files in layers
+    )
+    patched = []
+    for bodies, lists in zip((before, after), sides, strict=True):
+        objects_and_patches = [manifest for own in lists for manifest in own]
+        bodies.update({own.ref: own.body for own in objects_and_patches if not own.is_patch})
+        patched.append(
+            {(own.ref, as_text(own.body)) for own in objects_and_patches if own.is_patch}
+        )
+    newly_patched = sorted(ref for ref, _ in patched[0] ^ patched[1])
+    return [*unknowns.risky_changes(before, after), *newly_patched]
+
+
+def _hold_unknown(
+    program: Declared,
+    is_selected_on: Callable[[str], bool],
+    risky_changes: Callable[[], list[Ref]],
+) -> None:
+    """Keeps each object that needs an unknown value as the state has it, and records that.
+
+    An object that needs a secret is left out of both sides. It counts as touched by any change that
+    could affect it, since a loss of its targets would not show.
+    """
     olds = {(old.urn, old.ref): old for old in program.before}
     news = {(new.urn, new.ref): new for new in program.after}
     previewed, program.after = program.after, []
     for new in previewed:
         old = olds.get((new.urn, new.ref))
-        is_changed = old is None or old.body != new.body
         body = unknowns.settled(new.body, old.body if old else None, is_selected_on)
         needed = unknowns.first_needed(body)
         if needed is None:
             program.after.append(new._replace(body=body))
         elif old and unknowns.first_needed(old.body):
-            program.before.remove(old)  # It needs a secret, which the state does not show either.
+            program.before = [manifest for manifest in program.before if manifest is not old]
         elif old:
             program.after.append(old)
         elif unknown_values.occur_in(new.ref):
             program.after += [olds[key] for key in olds if key[0] == new.urn and key not in news]
+        ref = None if unknown_values.occur_in(new.ref) else new.ref
+        is_edited = old is None or (old.body != body and any(unknowns.edited_paths(old.body, body)))
         # A stand-in matches only an equal secret, and not that value in a file or in the cluster.
-        if path := needed or (unknowns.first_secret_selector(body) if is_changed else None):
+        if path := needed or unknowns.first_secret_selector(body):
             is_secret = secret_placeholders.has_stand_in(as_text(value_at(body, path)))
-            ref = None if unknown_values.occur_in(new.ref) else new.ref
             reason = (
                 f"{ref or f'this {new.ref.kind}'} is not judged: {dotted(path)} "
-                f"{'is a secret' if is_secret else 'is not known until `pulumi up`'}"
+                f"{'is marked as secret' if is_secret else 'is not known until `pulumi up`'}"
             )
+            nearby = [other for other in risky_changes() if unknowns.may_affect(other, new.ref)]
+            if nearby and not is_edited:
+                reason += f", and the change to {nearby[0]} may affect it"
+            is_touched = is_edited or bool(nearby) or not is_secret
             program.unread.append(
-                Unread(new.origin.locate(*path), reason, ref, is_touched=is_changed)
+                Unread(new.origin.locate(*path), reason, ref, is_touched=is_touched)
             )
+        elif old and is_edited and (path := _first_secret(old.body)):
+            reason = f"{ref} is not judged: {dotted(path)} is marked as secret in the state"
+            program.unread.append(Unread(new.origin.locate(*path), reason, ref))
     for key, old in olds.items():
-        if key not in news and (path := unknowns.first_needed(old.body)):
-            reason = f"{old.ref} is deleted, and is not judged: {dotted(path)} is a secret"
-            program.unread.append(Unread(old.origin.locate(), reason, old.ref, is_touched=True))
+        if key not in news and (path := _first_secret(old.body)):
+            reason = f"{old.ref} is deleted, and is not judged: {dotted(path)} is marked as secret"
+            program.unread.append(Unread(old.origin.locate(), reason, old.ref))
+
+
+def _first_secret(deployed: Json) -> FieldPath | None:
+    """Returns the path of a secret on which the targets of an object in the state depend."""
+    return unknowns.first_needed(deployed) or unknowns.first_secret_selector(deployed)
 
 
 def _apply_patches(

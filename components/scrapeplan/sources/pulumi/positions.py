@@ -26,6 +26,8 @@ _ASSIGNED = re.compile(
     r"\s*(?:(?:export|const|let|var|final) +)*(?:self\.)?(\w+)[^=(,]*=(?!=).*[^,]$"
 )
 _YAML_KEY = re.compile(r" {1,4}(?:[\w-]+:)?(\w+):(?: .*)?$")
+# A call such as `pulumi.secret("text")`, to the end of the line on which its argument starts.
+_MADE_SECRET = re.compile(r"(?i)secret\W+.*")
 
 _Statement = list[tuple[Position, str]]
 
@@ -58,6 +60,11 @@ class SourceCode:
                     is_call = "(" in text
                     return (Position(file, near if is_call else self._yaml_key_above(file, near)),)
         return ()
+
+    def spells_out(self, text: str) -> bool:
+        """Returns whether the project's code has a text, other than where it makes a secret."""
+        code = self._open_code
+        return text in code and bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", code))
 
     def line_of(self, frames: Sequence[Position], data: Json, path: FieldPath) -> Position:
         """Returns the line that gives a field of `data` its value, or else the nearest to it.
@@ -128,17 +135,28 @@ class SourceCode:
         return git.root(self.folder) or (here if self.folder.is_relative_to(here) else self.folder)
 
     @cached_property
+    def _files(self) -> list[Path]:
+        """The project's own source files."""
+        files = []
+        for folder, inner, names in os.walk(self.folder):
+            inner[:] = sorted(name for name in inner if not _is_dependency(name))
+            files += [Path(folder, name) for name in sorted(names) if _SOURCE_FILE.fullmatch(name)]
+        return files
+
+    @cached_property
+    def _open_code(self) -> str:
+        """The project's code without its secrets, and with each escaped backslash as one."""
+        code = "\n".join(line for file in self._files for line in self._lines_of(file))
+        return _MADE_SECRET.sub("", code).replace("\\\\", "\\")
+
+    @cached_property
     def _names(self) -> dict[str, list[Position]]:
         """The lines of the project's own files that may name a resource, by that name."""
         positions = defaultdict[str, list[Position]](list)
-        for folder, inner, names in os.walk(self.folder):
-            inner[:] = sorted(name for name in inner if not _is_dependency(name))
-            for file in (
-                Path(folder, name) for name in sorted(names) if _SOURCE_FILE.fullmatch(name)
-            ):
-                for number, line in enumerate(self._lines_of(file), 1):
-                    for groups in _NAME.findall(line):
-                        positions["".join(groups)].append(Position(file, number))
+        for file in self._files:
+            for number, line in enumerate(self._lines_of(file), 1):
+                for groups in _NAME.findall(line):
+                    positions["".join(groups)].append(Position(file, number))
         return positions
 
     def _own_file(self, name: str) -> Path | None:

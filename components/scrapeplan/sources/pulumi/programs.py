@@ -21,7 +21,7 @@ from scrapeplan.sources.rendering.records import leaves, mapping, with_texts, wi
 from scrapeplan.sources.rendering.session import Session
 
 # The files in which the SDKs for Python, Node and Go run the function that is given to `apply`.
-_APPLY_FRAME = re.compile(r"/pulumi/output\.(py|[jt]s)#|/go/internal/types\.go#")
+_APPLY_FRAME = re.compile(r"/@?pulumi/output\.(py|[jt]s)#|/go/internal/types\.go#")
 # The names of these become target labels, so a new generated name is a change to the targets.
 _NAMED_IN_LABELS = ("Service", "PodMonitor")
 
@@ -63,7 +63,8 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
     old_clusters, new_clusters = clusters.of_providers(old, new, replaced, folder)
     latest = {**old, **new}
     inputs = [(resource.inputs, resource.secret) for resource in (*old.values(), *new.values())]
-    masker = values.Masker.of(masks, printed.config, inputs)
+    marked = values.single_secrets_in([printed.export, printed.plan])
+    masker = values.Masker.of(masks, printed.config, marked, inputs, code.spells_out)
 
     def finished(side: _Resources, cluster_keys: Mapping[str, str]) -> dict[str, StackResource]:
         return {
@@ -105,7 +106,7 @@ def _with_preview(
     for step in printed.preview.get("steps") or ():
         if step.get("newState") and not step["op"].startswith(("read", "refresh")):
             new[step["urn"]] = step["newState"]
-            new_urns[mapping(step, "oldState").get("urn")] = step["urn"]
+            new_urns[mapping(step, "oldState").get("urn", step["urn"])] = step["urn"]
     old = {
         new_urns.get(urn, urn): entry
         | {"parent": new_urns.get(entry.get("parent"), entry.get("parent"))}

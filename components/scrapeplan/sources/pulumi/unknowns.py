@@ -1,16 +1,23 @@
-"""Whether an object can be judged although the preview does not know all of its values."""
+"""Whether an object can be judged although some of its values are unknown or secret."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 from scrapeplan.errors import InputError
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.kubernetes.names import UNKNOWN
-from scrapeplan.inventory.resources import FieldPath, Json, Origin, as_text, dotted
+from scrapeplan.inventory.outlines import ABOUT_METRICS
+from scrapeplan.inventory.resources import FieldPath, Json, Origin, Ref, as_text, dotted
 from scrapeplan.sources import manifests
 from scrapeplan.sources.rendering import unknown_values
 from scrapeplan.sources.rendering.deployers.secret_placeholders import has_stand_in
-from scrapeplan.sources.rendering.records import leaves, mapping, value_at, with_value
+from scrapeplan.sources.rendering.records import (
+    changed_paths,
+    leaves,
+    mapping,
+    value_at,
+    with_value,
+)
 
 # Lists, mappings and numbers that no target depends on. The unknown text cannot stand for them.
 _IRRELEVANT = re.compile(
@@ -21,7 +28,8 @@ _VALUES = (("data",), ("stringData",), ("binaryData",))
 # In objects of these kinds, only the fields that select, name and annotate pods decide a target.
 _PLAIN_KINDS = (*kinds.WORKLOADS, "Service", "Namespace", "ConfigMap", "Secret")
 _DESCRIPTIVE = re.compile(r"metadata\..*|spec\.(externalUrl|image)|.*\.annotations\..*")
-_SELECTING = re.compile(r"metadata\.(name|namespace)|.*(metadata\.labels|[sS]elector)\..*")
+_SELECTING = re.compile(r"metadata\.(name|namespace)|.*(metadata\.labels|[sS]elector)\..*|.*\.expr")
+_IMAGE_OR_RESOURCES = re.compile(r".*ontainers\[\d+\]\.(image|resources\b.*)")
 _CONTAINER_NAME = re.compile(r".*ontainers\[\d+\]\.name")
 # What a label that nothing selects on is taken to be.
 _UNKNOWN_LABEL = "unknown"
@@ -72,8 +80,53 @@ def first_needed(body: Json) -> FieldPath | None:
 
 
 def first_secret_selector(body: Json) -> FieldPath | None:
-    """Returns the path of a secret in a name, a label or a selector, if the object has one."""
+    """Returns the path of a secret in a name, a label, a selector, a query or a `job`, if any."""
     if not (unknown_values.must_be_certain(body) and has_stand_in(as_text(body))):
         return None
-    secret = (path for path, value in leaves(body) if has_stand_in(as_text(value)))
-    return next((path for path in secret if _SELECTING.fullmatch(dotted(path))), None)
+    for path, value in leaves(body):
+        is_job = path[-1] == "replacement" and value_at(body, (*path[:-1], "targetLabel")) == "job"
+        if (is_job or _SELECTING.fullmatch(dotted(path))) and has_stand_in(as_text(value)):
+            return path
+    return None
+
+
+def edited_paths(old: Json, new: Json) -> Iterator[FieldPath]:
+    """Yields an object's changed fields, but for images, resources and scaling that leaves pods."""
+    for path in changed_paths(old, new):
+        is_scaling = path == ("spec", "replicas") and value_at(new, path) != 0
+        if not (is_scaling or _IMAGE_OR_RESOURCES.fullmatch(dotted(path))):
+            yield path
+
+
+def risky_changes(before: Mapping[Ref, Json], after: Mapping[Ref, Json]) -> list[Ref]:
+    """Returns the objects whose change could cost another object its targets."""
+    risky = []
+    for ref, body in {**before, **after}.items():
+        old, new = before.get(ref), after.get(ref)
+        if old == new or not unknown_values.must_be_certain(body) or ref.kind == "PrometheusRule":
+            continue
+        if old is None:
+            # A new network policy can take a target away. A new workload or monitor cannot.
+            is_risky = ref.kind not in (*_PLAIN_KINDS, *kinds.MONITORS)
+        elif new is None:
+            is_risky = ref.kind not in ("ConfigMap", "Secret")
+        else:
+            is_risky = any(_bears_on_scraping(old, new, path) for path in edited_paths(old, new))
+        if is_risky:
+            risky.append(ref)
+    return risky
+
+
+def _bears_on_scraping(old: Json, new: Json, path: FieldPath) -> bool:
+    if new["kind"] not in _PLAIN_KINDS or unknown_values.is_decisive(new, path):
+        return True
+    # It is a variable's name, beside its `value`, that speaks of metrics.
+    setting = path[:-1] if path[-1] == "value" else path
+    return bool(ABOUT_METRICS.search(as_text([value_at(side, setting) for side in (old, new)])))
+
+
+def may_affect(changed: Ref, other: Ref) -> bool:
+    """Returns whether one object may bear on the targets or the alerts of another."""
+    if changed.kind not in _PLAIN_KINDS or other.kind not in _PLAIN_KINDS:
+        return True
+    return (changed.namespace or changed.name) == (other.namespace or other.name)

@@ -1,12 +1,12 @@
 """Pulumi's secret and unknown values, and what takes their place in a resource's inputs.
 
-The provider marks a whole list as secret if one value in it is. Such a list keeps what a Kubernetes
-object is built of, such as names and ports. Every other value in it gets a stand-in.
+The provider marks a whole list as secret if one value in it is. Such a list keeps its names, its
+ports and what is public anyway. Every other value in it gets a stand-in.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,32 +14,40 @@ from scrapeplan.inventory import outlines
 from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import FieldPath, Json, as_text, dotted
 from scrapeplan.sources.rendering import secrets
-from scrapeplan.sources.rendering.deployers.secret_placeholders import Masks, is_credential
+from scrapeplan.sources.rendering.deployers.secret_placeholders import (
+    Masks,
+    is_credential,
+    needs_stand_in,
+)
 from scrapeplan.sources.rendering.records import leaves, value_at
 
 # Pulumi's signatures: the key and value that mark a secret, and a value that is not known yet.
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 _PULUMI_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 
-# The fields of a secret list that keep their values.
+# The fields of a secret list that keep their values: names, ports, and words out of a fixed few.
 _STRUCTURE = re.compile(
     r"(?:.*\.)?(?:name|(?![uU]ser)[a-z][a-zA-Z]*(?:Name|Port|Policy|Mode)|namespace|port|protocol"
-    r"|scheme|type|kind|apiVersion|image|mountPath|fieldPath|operator|effect|action|targetLabel"
+    r"|scheme|type|kind|apiVersion|fieldPath|operator|effect|action|targetLabel"
     r"|sourceLabels\[\d+\]|(?:\w+KeyRef|matchExpressions\[\d+\]|tolerations\[\d+\])\.key"
     r"|(?:basicAuth|authorization|oauth2|tlsConfig)\..*\.key|bearerTokenSecret\.key"
-    r"|rules\[\d+\]\.(?:alert|record|expr|labels\.severity)"
-    r"|(?:relabelings|metricRelabelings)\[\d+\]\.(?:regex|separator))"
+    r"|rules\[\d+\]\.(?:alert|record|labels\.severity))"
 )
+_LABEL = re.compile(r".*([lL]abels|[sS]elector)\..*")
 # For a field whose own name says nothing, the field beside it that names its value.
 _NAMED_BY = {"value": "name", "replacement": "targetLabel"}
-# A flag with no value, an address to listen on, a short URL path, or a relabeling's groups.
+# A flag with no value, an address to listen on, or a regex or replacement with no word in it.
 _HARMLESS = re.compile(
-    r"--[a-z][a-z.-]*|(?:0\.0\.0\.0|127\.0\.0\.1|localhost)?:\d{1,5}|(?:/[a-z_]{1,12})+"
-    r"|(?:\$\d|\$\{\d\}|[().*+:;])+"
+    r"--[a-z][a-z.-]*|(?:0\.0\.0\.0|127\.0\.0\.1|localhost)?:\d{1,5}"
+    r"|(?:\$\d|\$\{\d\}|\\d|[][().*+?^$:;/])+"
 )
+# The parts of an image other than its program's name and its version, such as a private registry.
+_PRIVATE_IN_IMAGE = re.compile(r"(?<![^/:@])(?![a-z-]+(?:[/:@]|$)|v?\d+(?:\.\d+)+(?:@|$))[^/:@]+")
+# The parts of PromQL other than names and numbers: what stands in quotes, and comments.
+_TEXT_IN_QUERY = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\])*)\1|#.*""")
 _FLAG = re.compile(r"(?s)(--?[a-z][\w.-]*=)(.*)")
 _SETTING = re.compile(r"data\..*|.*\.(?:args\[\d+\]|command\[\d+\]|env\[\d+\]\.value)")
-# A secret such as "postgres" is also a name or a label by chance, and must stay one there.
+# A secret such as "postgres" may also be a name or a label by chance.
 _ORDINARY_WORD = re.compile(r"[a-z]{1,12}|.{0,5}")
 
 
@@ -78,6 +86,16 @@ def secrets_in(data: Any) -> Iterator[str]:
                     yield as_text(leaf)
 
 
+def single_secrets_in(data: Any) -> Iterator[str]:
+    """Yields the texts in Pulumi's JSON that are secret by themselves, and not with their list."""
+    if _is_secret(data):
+        if data.get("plaintext", "").startswith('"'):
+            yield json.loads(data["plaintext"])
+    elif isinstance(data, dict | list):
+        for inner in data.values() if isinstance(data, dict) else data:
+            yield from single_secrets_in(inner)
+
+
 def secrets_of_config(config: Json) -> list[str]:
     """Returns the secrets in the output of `pulumi config --json --show-secrets`."""
     return [
@@ -90,32 +108,55 @@ def secrets_of_config(config: Json) -> list[str]:
     ]
 
 
+def _is_name(field: str) -> bool:
+    return bool(_STRUCTURE.fullmatch(field) or _LABEL.fullmatch(field) or field.endswith(".image"))
+
+
 @dataclass(frozen=True)
 class Masker:
     """Puts stand-ins in the place of one program's secrets."""
 
     masks: Masks
-    # Finds the stack's secret configuration in any text. A chart's children lose Pulumi's mark.
-    configured: re.Pattern[str] | None
-    # What the program has in the open too, and so is no secret.
+    # Finds the stack's secrets in any text, since a chart's children lose Pulumi's mark.
+    known: re.Pattern[str] | None
+    # What the program's resources have in the open too, and so is no secret.
     open_values: Collection[str]
+    # Tells whether the program's code spells a text out, other than as a secret.
+    is_in_code: Callable[[str], bool]
 
     @classmethod
     def of(
-        cls, masks: Masks, config: Json, inputs: Iterable[tuple[Json, Collection[FieldPath]]]
+        cls,
+        masks: Masks,
+        config: Json,
+        marked: Iterable[str],
+        inputs: Sequence[tuple[Json, Collection[FieldPath]]],
+        is_in_code: Callable[[str], bool],
     ) -> "Masker":
-        """Returns the masker for resources with these inputs, each with its secret paths."""
-        configured = {
-            text for text in secrets_of_config(config) if not _ORDINARY_WORD.fullmatch(text)
-        }
-        longest_first = "|".join(map(re.escape, sorted(configured, key=len, reverse=True)))
-        open_values = {
-            value
+        """Returns the masker for resources with these inputs, each with its secret paths.
+
+        `marked` are the texts that Pulumi marks as secret anywhere in the stack.
+        """
+        in_the_open = [
+            (path, value)
             for data, secret_paths in inputs
             for path, value in leaves(data)
             if isinstance(value, str) and not any(path[: len(at)] == at for at in secret_paths)
-        }
-        return cls(masks, re.compile(longest_first) if configured else None, open_values)
+        ]
+        configured = set(secrets_of_config(config))
+        certain = {text for text in configured if not _ORDINARY_WORD.fullmatch(text)}
+        patterns = {text: re.escape(text) for text in certain}
+        # Pulumi also marks whatever derives from a secret, such as a name. So the other secrets
+        # count only as whole words, and only if no name or label has them in the open.
+        if others := {*configured, *marked} - certain:
+            names = "\n".join({value for path, value in in_the_open if _is_name(dotted(path))})
+            for text in others:
+                word = rf"(?<!\w){re.escape(text)}(?!\w)"
+                if needs_stand_in((), text) and not (re.search(word, names) or is_in_code(text)):
+                    patterns[text] = word
+        known = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
+        open_values = {value for _, value in in_the_open}
+        return cls(masks, re.compile(known) if known else None, open_values, is_in_code)
 
     def masked(self, inputs: Json, secret_paths: Collection[FieldPath], urn: str) -> Any:
         """Returns a resource's inputs with no secret in them, but for the values of a Secret."""
@@ -137,8 +178,8 @@ class Masker:
                 }
             if isinstance(value, list):
                 return [visit(item, (*path, i), is_hidden, name) for i, item in enumerate(value)]
-            if isinstance(value, str) and self.configured:
-                value = self.configured.sub(lambda match: self._stand_in(match[0], urn), value)
+            if isinstance(value, str) and self.known:
+                value = self.known.sub(lambda match: self._stand_in(match[0], urn), value)
             if (
                 not is_hidden
                 or value == UNKNOWN
@@ -149,16 +190,23 @@ class Masker:
                 return self._stand_in(value, urn, name)
             return self._in_secret_list(value, dotted(path), urn, name)
 
-        return visit(inputs, (), False, "") if secret_paths or self.configured else inputs
+        return visit(inputs, (), False, "") if secret_paths or self.known else inputs
 
     def _in_secret_list(self, value: Any, field: str, urn: str, name: str) -> Any:
         """Returns what stands for a value that may be secret, or may only lie beside a secret."""
         text = as_text(value)
-        # Rules find their targets by `job`. Any other label's value may be the list's secret.
-        is_job = field.endswith("].replacement") and name == "job"
-        is_harmless = (is_job or _HARMLESS.fullmatch(text)) and not is_credential((name,))
+        is_harmless = _HARMLESS.fullmatch(text) and not is_credential((name,))
         if is_harmless or _STRUCTURE.fullmatch(field):
             return value
+        if isinstance(value, str) and not is_credential((name,)):
+            if name == "image":
+                return _PRIVATE_IN_IMAGE.sub(lambda part: self._unless_public(part[0], urn), text)
+            if name == "expr":
+                return _TEXT_IN_QUERY.sub(lambda quoted: self._in_query(quoted, urn), text)
+            # The prediction needs the text of these, and rules find their targets by `job`.
+            is_needed = name in ("regex", "separator", "job") or text.startswith("/")
+            if is_needed and self._is_public(text):
+                return value
         if not isinstance(value, str) or not _SETTING.fullmatch(field):
             return self._stand_in(value, urn, name)
         if flag := _FLAG.fullmatch(text):
@@ -167,6 +215,18 @@ class Masker:
         stand_in = self._stand_in(text, urn, name)
         is_about_metrics = stand_in != text and outlines.ABOUT_METRICS.search(text)
         return f"{stand_in}-metrics" if is_about_metrics else stand_in
+
+    def _in_query(self, match: re.Match[str], urn: str) -> str:
+        """Returns what stands for a string of a rule's expression, and nothing for a comment."""
+        quote, text = match[1], match[2]
+        return quote + self._unless_public(text, urn) + quote if quote else ""
+
+    def _unless_public(self, part: str, urn: str) -> str:
+        """Returns the stand-in for a part of a value, or that part if it is public."""
+        return part if self._is_public(part) else as_text(self._stand_in(part, urn, "part"))
+
+    def _is_public(self, text: str) -> bool:
+        return bool(_HARMLESS.fullmatch(text)) or text in self.open_values or self.is_in_code(text)
 
     def _stand_in(self, value: Any, urn: str, name: str = "secret") -> Any:
         """Returns a value's stand-in, or the value if it is a switch, a port number or the like."""

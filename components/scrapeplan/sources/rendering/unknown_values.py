@@ -19,7 +19,7 @@ _DECISIVE = re.compile(
     + _SCRAPE_ANNOTATION
 )
 # A stand-in for a Secret's value is as good as that value, except in text that is interpreted.
-_INTERPRETED = re.compile(rf".*\.regex$|{_SCRAPE_ANNOTATION}(?!.*param_)")
+_INTERPRETED = re.compile(rf".*\.regex$|{_SCRAPE_ANNOTATION}(?!.*param_|path$)")
 
 
 def must_be_certain(body: Json) -> bool:
