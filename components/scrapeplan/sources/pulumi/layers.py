@@ -97,7 +97,7 @@ def with_programs(
     sources = (old_sources, options.settings.sources)
     by_source = {
         source: _declared(source, options, names, base)
-        for source in (*sources[0], *sources[1])
+        for source in dict.fromkeys((*sources[0], *sources[1]))
         if isinstance(source, PulumiSource)
     }
     declared = list(by_source.values())

@@ -1,7 +1,7 @@
 """A program's resources before and after `pulumi up`, from its exported state and its preview."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -11,7 +11,7 @@ from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import FieldPath, Json, as_text
 from scrapeplan.settings import PulumiSource
 from scrapeplan.sources import progress
-from scrapeplan.sources.pulumi import clusters, previewing, urns, values
+from scrapeplan.sources.pulumi import clusters, dropped_values, previewing, urns, values
 from scrapeplan.sources.pulumi.positions import SourceCode
 from scrapeplan.sources.pulumi.previewing import Printed
 from scrapeplan.sources.pulumi.records import RELEASE_TYPE, Position, Program, StackResource
@@ -55,8 +55,7 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
     stack = next(iter(state | plans), "").removeprefix("urn:pulumi:").partition("::")[0]
     code = SourceCode(folder, stack)
     old, new = (
-        {urn: _resource(urn, entry, changing, code) for urn, entry in side.items()}
-        for side in entries
+        {urn: _resource(urn, entry, code) for urn, entry in side.items()} for side in entries
     )
     new = _with_names_of_state(old, new)
     replaced = {urn for urn in changing if "replace" in steps[urn]}
@@ -126,19 +125,22 @@ def _with_preview(
         for path, value in leaves(inputs):
             if value == "[secret]":
                 inputs = with_value(inputs, path, values.secret_at(planned, path))
-        new[urn] = entry | {"inputs": inputs, "outputs": {}}
+        given = printed.release_values.get(urn)
+        new[urn] = entry | {"inputs": inputs, "outputs": {}, "givenValues": given}
     return old, new
 
 
-def _resource(urn: str, entry: Json, changing: Collection[str], code: SourceCode) -> StackResource:
+def _resource(urn: str, entry: Json, code: SourceCode) -> StackResource:
     """Returns the resource for an entry of the state or the preview, with its secrets revealed."""
     secret_paths: list[FieldPath] = []
     inputs = values.revealed(entry.get("inputs") or {}, secret_paths)
     if entry["type"] == RELEASE_TYPE and (used := mapping(entry, "outputs").get("values")):
         # Helm may have kept the values of an earlier upgrade, which only the outputs show.
         inputs["values"] = values.revealed(used, secret_paths, ("values",))
+    if entry.get("givenValues"):
+        given = values.revealed(entry["givenValues"], secret_paths, ("values",))
+        inputs["values"] = dropped_values.restored(inputs.get("values"), given)
     trace = [frame.get("sourcePosition", "") for frame in (entry, *entry.get("stackTrace", ()))]
-    dependencies = mapping(entry, "propertyDependencies")
     modified = entry.get("modified")
     return StackResource(
         urn,
@@ -152,11 +154,6 @@ def _resource(urn: str, entry: Json, changing: Collection[str], code: SourceCode
         is_retained=bool(entry.get("retainOnDelete")),
         is_in_apply=any(map(_APPLY_FRAME.search, trace)),
         modified=datetime.fromisoformat(modified) if modified else None,
-        pending=frozenset(
-            key
-            for key, needed in dependencies.items()
-            if any(urn in changing for urn in needed or ())
-        ),
     )
 
 

@@ -59,7 +59,9 @@ def revealed(value: Any, secret_paths: list[FieldPath], path: FieldPath = ()) ->
     """Returns a value with its secrets in the clear, and adds their paths to `secret_paths`."""
     if _is_secret(value):
         secret_paths.append(path)
-        plain = json.loads(value["plaintext"]) if "plaintext" in value else UNKNOWN
+        # The state has a secret as JSON text, and a call to a provider has it as it is.
+        text = value.get("plaintext")
+        plain = value.get("value", UNKNOWN) if text is None else json.loads(text)
         return revealed(plain, secret_paths, path)
     if isinstance(value, dict):
         return {key: revealed(inner, secret_paths, (*path, key)) for key, inner in value.items()}
