@@ -15,7 +15,9 @@ from scrapeplan.inventory.resources import FieldPath, Json, as_text
 from scrapeplan.sources import git
 from scrapeplan.sources.pulumi import urns
 from scrapeplan.sources.pulumi.records import Position
+from scrapeplan.sources.rendering.blame import lines as yaml_lines
 from scrapeplan.sources.rendering.records import leaves, value_at
+from scrapeplan.sources.trees import Tree
 
 _FRAME = re.compile(r"project:///(.*)#(\d+)(?:,\d+)?")
 _DEPENDENCIES = frozenset({"site-packages", "node_modules", "vendor", "venv", "__pycache__"})
@@ -38,6 +40,8 @@ class SourceCode:
 
     folder: Path
     stack: str
+    # The files before the change, if `--base` gives them.
+    base: Tree | None = None
     _lines: dict[Path, list[str]] = field(default_factory=dict)
     _own_files: dict[str, Path | None] = field(default_factory=dict)
 
@@ -69,15 +73,35 @@ class SourceCode:
     def line_of(self, frames: Sequence[Position], data: Json, path: FieldPath) -> Position:
         """Returns the line that gives a field of `data` its value, or else the nearest to it.
 
-        The value is looked for in the call at the first frame, in the variables and configuration
-        that this call names, and in the calls that led to it.
+        If the change leaves that line alone, and edits the one that uses it, it is the latter.
         """
         if not path:
             return frames[0]
+        given_at = self._line_of_value(frames, data, path)
+        keys = keys_in(next(leaves(value_at(data, path), path))[0])
+        call = self._statement(frames[0])
+        if self.base and call and given_at not in dict(call):
+            used_at = _from_deepest_key(call, keys)[0][0]
+            if self._is_edited(used_at, self.base) and not self._is_edited(given_at, self.base):
+                return used_at
+        return given_at
+
+    def _is_edited(self, position: Position, base: Tree) -> bool:
+        old, new = ("\n".join(self._lines_of(f)) for f in (base.find(position.file), position.file))
+        return any(edit.line.number == position.line for edit in yaml_lines.edits("", old, new))
+
+    def _line_of_value(self, frames: Sequence[Position], data: Json, path: FieldPath) -> Position:
+        """Looks for a field's value in the call at the first frame, and in all that feeds it.
+
+        That is the values files, variables and configuration that it names, and the calls that led
+        to it.
+        """
         path, value = next(leaves(value_at(data, path), path))
         keys = keys_in(path)
         call = self._statement(frames[0])
         from_key = _from_deepest_key(call, keys)
+        if keys[0] == "values" and (in_file := self._in_values_file(call, keys[1:], value)):
+            return in_file
         if value is not None and not isinstance(value, dict | list):
             others = [*self._definitions(call), *map(self._statement, frames[1:])]
             for statement in (from_key, call, *others):
@@ -92,6 +116,15 @@ class SourceCode:
         if keyed:
             return keyed[min(_same_field(data, path).index(path), len(keyed) - 1)]
         return from_key[0][0] if from_key else frames[0]
+
+    def _in_values_file(self, call: _Statement, keys: list[str], value: Any) -> Position | None:
+        """Returns the line that sets a Helm value in a file that a call names. Later files win."""
+        names = re.findall(r"""["'`]([\w./-]+\.ya?ml)["'`]""", "".join(text for _, text in call))
+        for file in (Path(os.path.normpath(self.folder / name)) for name in reversed(names)):
+            for line in yaml_lines.of("\n".join(self._lines_of(file))).values():
+                if list(line.keys) == keys and line.holds(as_text(value)):
+                    return Position(file, line.number)
+        return None
 
     def _statement(self, start: Position) -> _Statement:
         """Returns the lines from a position on, until its brackets close and its indent ends."""
@@ -110,7 +143,8 @@ class SourceCode:
             return
         start, text = call[0][0], "\n".join(line for _, line in call)
         is_yaml = start.file.suffix in (".yaml", ".yml")
-        names = set(re.findall(r"\$\{(\w+)" if is_yaml else r"\w+", text))
+        # A keyword such as `values=` names no variable.
+        names = set(re.findall(r"\$\{(\w+)" if is_yaml else r"\w+\b(?!=[^=])", text))
         stack_file = self.folder / f"Pulumi.{self.stack}.yaml"
         for file, pattern in (
             (stack_file, _YAML_KEY),
