@@ -85,7 +85,7 @@ class ResultFinder:
             return self._known.get(key) or [Result(_ANY_LABELS)]
         # Stored first, so that a rule which reads its own result ends the recursion.
         self._known[key] = [Result(_narrowed_by(_ANY_LABELS, selector))]
-        results = []
+        results: list[Result] = []
         if recorders := self._evaluation.loading.recorders(selector, scope):
             self._depth += 1
             for rule in recorders:

@@ -231,14 +231,14 @@ def _window_inside(node: Any, outer: Window) -> Window:
     if type(node) is Call:
         name = node.func.name
         return Window(0, name, outer.drops_zero and name in _COUNT_STEPS, subqueries)
-    if type(node) is SubqueryExpr:
+    if type(node) is SubqueryExpr and node.range:
         own = outer._replace(range_ms=node.range // _MILLISECOND)
         step_ms = node.step // _MILLISECOND if node.step else 0
         return Window(subqueries=(*subqueries, (own, step_ms)))
     if type(node) is BinaryExpr:
         is_filter = str(node.op) == ">" and not (node.modifier and node.modifier.return_bool)
-        is_number = type(node.rhs) is promql_parser.NumberLiteral
-        return Window(0, "", is_filter and is_number and node.rhs.val >= 0, subqueries)
+        is_at_least_zero = isinstance(node.rhs, promql_parser.NumberLiteral) and node.rhs.val >= 0
+        return Window(0, "", is_filter and is_at_least_zero, subqueries)
     is_sum = type(node) is AggregateExpr and str(node.op) in _KEEP_ZERO
     return outer if is_sum or type(node) is ParenExpr else Window(subqueries=subqueries)
 
