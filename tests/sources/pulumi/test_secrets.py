@@ -47,7 +47,7 @@ def review(tmp_path, monkeypatch, capsys):
         steps = [{"op": "update", "urn": item["urn"], "newState": item} for item in new]
         plans = {item["urn"]: {"steps": ["same" if item in old else "update"]} for item in new}
         printed = previewing.Printed(
-            {"deployment": {"resources": old}}, {}, {"steps": steps}, {"resourcePlans": plans}
+            {"deployment": {"resources": old}}, {}, {"steps": steps}, {"resourcePlans": plans}, {}
         )
         monkeypatch.setattr(previewing, "start", lambda *_: lambda: printed)
         _, out, err = scrapeplan(capsys, "diff", "--pulumi", ".", *arguments)
@@ -118,11 +118,12 @@ def test_an_edit_to_a_file_may_affect_a_secret_annotation(review):
 @rows(
     ("edited", "verdict"),
     image=(web(image="web:2"), "no changes"),
-    scaled_to_zero=(web() | {"spec": web()["spec"] | {"replicas": 0}}, "targets lost"),
+    renamed_port=(web(port="http"), "blocked"),
 )
-def test_a_secret_path_is_predicted_with(review, edited, verdict):
+def test_a_secret_path_does_not_hide_its_service(review, edited, verdict):
     asks = annotated(**{"prometheus.io/scrape": "true", "prometheus.io/path": marked(f"/{SECRET}")})
-    assert review([asks, web()], [asks, edited]) == verdict
+    others = [asks, service_monitor()]
+    assert review([*others, web()], [*others, edited]) == verdict
 
 
 @rows(
