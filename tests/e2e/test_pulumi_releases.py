@@ -196,17 +196,20 @@ def test_values_that_are_secret_as_a_whole_lose_only_what_another_edit_does(shop
     assert {place(cause) for cause in target["causes"]} == {edit}
 
 
-def test_an_unknown_switch_is_no_deletion(shop):
+def test_an_unknown_value_is_no_deletion_and_a_new_one_is_seen(shop):
     shop.edit("shop/__main__.py", '{"a": "1"}', '{"a": "2"}')
     shop.edit("shop/__main__.py", '"enabled": True', '"enabled": settings.id.apply(bool)')
+    shop.edit("shop/__main__.py", 'name="queue",', 'name="queue", values={"monitor": later},')
+    shop.edit("shop/__main__.py", "Release(", 'later = {"port": settings.id}\nRelease(')
     report = shop.json("diff", "--pulumi", "shop")
-    (unknown,) = report["unknown"]
+    cart, queue = sorted(unknown["reason"] for unknown in report["unknown"])
     assert (report["verdict"], report["targets"]["removed"]) == ("incomplete", [])
-    assert "does not know the value of monitor.enabled" in unknown["reason"]
+    assert "does not know the value of monitor.enabled" in cart
+    assert "does not know the value of monitor.port" in queue
 
 
 def test_the_workflow_catches_selector_keys_that_flatten_to_one_meta_label(shop):
-    shop.edit("acme/web.py", '"matchLabels": {"app": "web"}', '"matchLabels": labels')
+    edit = shop.edit("acme/web.py", '"matchLabels": {"app": "web"}', '"matchLabels": labels')
     # This makes a Release's value unknown, on which no target depends.
     shop.edit("shop/__main__.py", '{"a": "1"}', '{"a": "2"}')
     shop.commit()
@@ -235,5 +238,4 @@ def test_the_workflow_catches_selector_keys_that_flatten_to_one_meta_label(shop)
     assert done.failure == ("Review", 1), done.log
     assert "Targets -1 +0" in done.comment
     assert "reads both as acme_example_pod_group" in done.log
-    # The cause is the line that has the two keys.
-    assert ("`acme/web.py:5`" in done.comment, "UNKNOWN" in done.log) == (True, False)
+    assert (f"`{edit}`" in done.comment, "UNKNOWN" in done.log) == (True, False)

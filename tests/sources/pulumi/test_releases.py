@@ -1,5 +1,6 @@
 """Both sides of a Release. tests/e2e/test_pulumi_releases.py has the provider make the inputs."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,10 +23,10 @@ EXTRAS = {
 EDITED = under("chart", CHART | {"values.yaml": CHART["values.yaml"].replace("/m", "/((|new-))m")})
 
 
-def release(pending=(), modified=None, **inputs):
+def release(modified=None, **inputs):
     inputs = {"name": "web", "namespace": "shop", "chart": "./chart"} | inputs
     urn = f"urn:pulumi:prod::a::{RELEASE_TYPE}::web"
-    return StackResource(urn, RELEASE_TYPE, inputs, pending=frozenset(pending), modified=modified)
+    return StackResource(urn, RELEASE_TYPE, inputs, modified=modified)
 
 
 def sides(old, new, base="main"):
@@ -57,15 +58,16 @@ DEPENDS = "the preview does not know the value of monitor.{}, and podmonitor/sho
     no_values_and_a_reset=(release(resetValues=True), ["/metrics"]),
     an_unknown_value_that_does_not_matter=(release(values=OWN | {"host": UNKNOWN}), ["/own"]),
     an_unknown_switch=(release(values=monitor(enabled=UNKNOWN)), [DEPENDS.format("enabled")]),
-    an_unknown_value_that_the_provider_drops=(
-        release(["values"], values=monitor()),
-        [DEPENDS.format("path")],
-    ),
     an_unknown_mapping=(
         release(values={"monitor": UNKNOWN}),
         ["the preview does not know the value of monitor, which the chart needs"],
     ),
     unknown_values=(release(values=UNKNOWN), ["the preview does not know its values"]),
+    an_unknown_provider=(replace(release(), inputs={"chart": "./chart", "values": OWN}), ["/own"]),
+    an_unknown_provider_and_a_values_file=(
+        release(valueYamlFiles=[{"path": "values.yaml"}]),
+        ["the preview knows neither its provider nor its values files"],
+    ),
     a_post_renderer=(
         release(postrender="./patch.sh"),
         ["its `postrender` program may change any object, and is not run"],

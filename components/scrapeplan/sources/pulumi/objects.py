@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.outlines import ABOUT_METRICS
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, Ref, as_text, dotted
-from scrapeplan.settings import Source
+from scrapeplan.settings import PulumiSource, Source
 from scrapeplan.sources.pulumi import releases, urns
 from scrapeplan.sources.pulumi.positions import SourceCode
 from scrapeplan.sources.pulumi.records import RELEASE_TYPE, Program, StackResource
@@ -63,7 +63,7 @@ class Declared:
 
 
 def declared(
-    session: Session, source: Source, program: Program, names: Tree, base: Tree | None
+    session: Session, source: PulumiSource, program: Program, names: Tree, base: Tree | None
 ) -> Declared:
     """Returns what a program has in the source's `destination`. `names` names its files."""
     cluster = source.destination or ""
@@ -75,7 +75,10 @@ def declared(
         }
         for side in (program.state, program.preview)
     )
-    locator = _Locator(SourceCode(program.folder, program.stack), names)
+    locator = _Locator(SourceCode(program.folder, program.stack, base), names)
+    # A Release may read the stack's history. The name in the state lacks the organization, so
+    # Pulumi gets the flag's, or none for the selected stack.
+    as_given = replace(program, stack=source.stack or "")
 
     def of_resource(urn: str) -> Declared:
         old, new = olds.get(urn), news.get(urn)
@@ -94,7 +97,7 @@ def declared(
         edits = changed_paths(old.inputs, new.inputs) if old and new else []
         # The provider also changes inputs that the program never gave.
         edits.sort(key=lambda path: path[0] not in ("values", "version", "chart"))
-        before, after = _release(session, program, old, new, base)
+        before, after = _release(session, as_given, old, new, base)
         old_objects, new_objects = (
             [
                 _manifest(

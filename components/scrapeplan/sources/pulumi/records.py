@@ -49,8 +49,6 @@ class StackResource:
     is_in_apply: bool = False
     # When `pulumi up` last changed it.
     modified: datetime | None = None
-    # The top-level inputs that depend on a resource which the preview creates or changes.
-    pending: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)

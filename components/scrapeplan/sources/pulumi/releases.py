@@ -1,7 +1,8 @@
 """A `helm.v3.Release`, as Pulumi's Kubernetes provider installs it.
 
 A Release registers no objects, so both sides are rendered with our Helm. The provider has already
-merged `valueYamlFiles` into `values`, and filled in the name, the namespace and the version.
+merged `valueYamlFiles` into `values`, and filled in the name, the namespace and the version. A
+provider whose own settings are unknown, as when its cluster changes, does none of that.
 """
 
 import os
@@ -16,7 +17,7 @@ from scrapeplan.findings.wording import some
 from scrapeplan.inventory.kubernetes.names import UNKNOWN
 from scrapeplan.inventory.resources import FieldPath, Json, Ref, as_text, dotted
 from scrapeplan.sources import git, trees
-from scrapeplan.sources.pulumi import history
+from scrapeplan.sources.pulumi import history, urns
 from scrapeplan.sources.pulumi.records import Program, StackResource
 from scrapeplan.sources.rendering import outputs, unknown_values
 from scrapeplan.sources.rendering.blame import lines
@@ -58,6 +59,7 @@ def render(
     base: Tree | None,
 ) -> tuple[Rendering, Rendering]:
     """Returns the objects of a Release in the state and in the preview."""
+    new = new and _with_identity(new, old)
     latest = new or old
     assert latest is not None
     # The provider takes one input for the hooks of an install, and another for those of an upgrade.
@@ -94,6 +96,8 @@ def render(
         return Rendering(objects, [] if is_certain else [doubt])
 
     def previewed(new: StackResource, source: Remote | Path) -> Rendering:
+        if new.inputs.get("valueYamlFiles"):
+            raise RenderError("the preview knows neither its provider nor its values files")
         if isinstance(source, Remote):
             chart = charts.remote(session, source)
         else:
@@ -122,6 +126,14 @@ def render(
     return before, after
 
 
+def _with_identity(new: StackResource, old: StackResource | None) -> StackResource:
+    """Returns a Release with the name and namespace that its provider would fill in."""
+    identity = {"name": urns.parse(new.urn).name.lower()}
+    if old:
+        identity |= {key: old.inputs[key] for key in ("name", "namespace") if key in old.inputs}
+    return replace(new, inputs=identity | new.inputs)
+
+
 def _edits_between(old: Chart, new: Chart) -> list[LineEdit]:
     """Returns the edited lines of a chart that lies in the repository."""
     return [
@@ -144,7 +156,7 @@ def _edits_behind(
 
 
 def _name(release: StackResource) -> str:
-    return f"the Release {release.urn.rpartition('::')[2]}"
+    return f"the Release {urns.parse(release.urn).name}"
 
 
 def _require_renderable(inputs: Json) -> None:
@@ -239,25 +251,9 @@ def _values_after(old: StackResource | None, new: StackResource) -> Json:
     if old is None or any(old.inputs.get(k) != new.inputs.get(k) for k in ("name", "namespace")):
         return values
     old_values = mapping(old.inputs, "values")
-    if "values" in new.pending:
-        values = _with_dropped_as_unknown(old_values, values)
     # `helm upgrade` also keeps the earlier values if it is given none at all.
     is_reused = (new.inputs.get("reuseValues") or not values) and not new.inputs.get("resetValues")
     return merged(old_values, values) if is_reused else values
-
-
-def _with_dropped_as_unknown(old: Any, new: Any) -> Any:
-    """Returns the new values with a placeholder for each that only the old ones have.
-
-    Older providers leave an unknown value out of the preview, where it would look deleted.
-    """
-    if isinstance(old, dict) and isinstance(new, dict):
-        kept = {key: _with_dropped_as_unknown(old.get(key), value) for key, value in new.items()}
-        return {key: UNKNOWN for key, value in old.items() if value is not None} | kept
-    if isinstance(old, list) and isinstance(new, list):
-        shared = list(map(_with_dropped_as_unknown, old, new))
-        return [*shared, *new[len(old) :], *[UNKNOWN] * (len(old) - len(new))]
-    return new
 
 
 def _despite_unknown_values(
