@@ -28,7 +28,7 @@ from scrapeplan.inventory.resources import (
     dig,
     dotted,
 )
-from scrapeplan.parsing import durations
+from scrapeplan.parsing.durations import milliseconds_or_zero
 from scrapeplan.rules.promql import lexing
 from scrapeplan.targets.prometheus.scraping import Target
 
@@ -215,7 +215,10 @@ def tightens_a_limit(edit: FieldEdit) -> str | None:
 def shortens_the_timeout(edit: FieldEdit) -> str | None:
     """Doubts a scrape timeout that becomes shorter and ends up under five seconds."""
     for old_target, new_target in edit.scrapes.target_pairs(edit.change):
-        old, new = _milliseconds(old_target.timeout), _milliseconds(new_target.timeout)
+        old, new = (
+            milliseconds_or_zero(old_target.timeout),
+            milliseconds_or_zero(new_target.timeout),
+        )
         if new < min(old, _SHORT_TIMEOUT_MS):
             return "the target may need longer than that to answer"
     return None
@@ -226,14 +229,14 @@ def goes_stale_for_unseen_rules(edit: FieldEdit) -> str | None:
     rules = edit.scrapes.after.side.analysis.rules
     lookback = rules.firing.longest_lookback_ms if not rules.loading.loaded else float("inf")
     for old, new in edit.scrapes.target_pairs(edit.change):
-        if _milliseconds(old.interval) <= lookback < _milliseconds(new.interval):
+        if milliseconds_or_zero(old.interval) <= lookback < milliseconds_or_zero(new.interval):
             return "its series now go stale between two scrapes"
     return None
 
 
 def outlasts_the_lookback(edit: FieldEdit) -> str | None:
     """Doubts a delay that is longer than Prometheus's five-minute lookback."""
-    is_long = _milliseconds(as_text(edit.after)) > _LOOKBACK_MS
+    is_long = milliseconds_or_zero(as_text(edit.after)) > _LOOKBACK_MS
     return "results now go stale between two evaluations" if is_long else None
 
 
@@ -266,7 +269,7 @@ def toggles_an_unread_feature(edit: FieldEdit) -> str | None:
 
 def shortens_an_unseen_lookback(edit: FieldEdit) -> str | None:
     """Doubts a shorter lookback on a server that has series of which no interval is known."""
-    old, new = (_milliseconds(as_text(value) or "5m") for value in (edit.before, edit.after))
+    old, new = (milliseconds_or_zero(as_text(value) or "5m") for value in (edit.before, edit.after))
     server = edit.change.resource
     has_others = server_flags.accepts_samples(server) or "additionalScrapeConfigs" in server.spec
     is_doubtful = not new or (new < old and has_others)
@@ -436,10 +439,6 @@ def is_beyond_its_row(edit: FieldEdit) -> str | None:
     if verdict == "unjudged" or (verdict is None and shapes_scraped_pods(edit)):
         return "what its operator makes of that is not predicted"
     return None
-
-
-def _milliseconds(duration: str) -> int:
-    return durations.milliseconds(duration) or 0
 
 
 def _scheme(value: object) -> str:
