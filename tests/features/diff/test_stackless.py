@@ -35,3 +35,23 @@ def test_an_annotation_that_is_left_on_the_old_port(capsys, monkeypatch, tmp_pat
         "its annotation names port 9102, and deployment/shop/other does not declare it. "
         "It declares metrics (9200), which nothing scrapes"
     ]
+
+
+def behind_the_service(app="web", **ports):
+    selector = {"matchLabels": {"tier": "front"}}
+    return deployment(ports=ports, labels={"app": app, "tier": "front"}, selector=selector)
+
+
+@rows(
+    "edited, verdict",
+    port_renamed=(behind_the_service(telemetry=9102), "incomplete"),
+    pods_relabelled=(behind_the_service("shop", metrics=9102), "incomplete"),
+    port_renumbered=(behind_the_service(metrics=9200), "no changes"),
+    port_added=(behind_the_service(metrics=9102, http=8080), "no changes"),
+)
+def test_the_pods_behind_an_annotated_service(capsys, monkeypatch, tmp_path, edited, verdict):
+    ports = [{"name": "metrics", "port": 80, "targetPort": "metrics"}]
+    annotated = service(annotations={"prometheus.io/scrape": "true"}, ports=ports)
+    before = [annotated, behind_the_service(metrics=9102)]
+    found = report(capsys, monkeypatch, tmp_path, before, [annotated, edited])
+    assert found["verdict"] == verdict

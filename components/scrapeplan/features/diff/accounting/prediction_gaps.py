@@ -7,6 +7,7 @@ can be listed and the checks can be made. Each function here covers one way in w
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from urllib.parse import urlencode
 
 from scrapeplan.checks import skipped
@@ -21,7 +22,8 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import cilium, kinds, scrapers
-from scrapeplan.inventory.kubernetes import network_policies, selectors, workloads
+from scrapeplan.inventory.index import Inventory
+from scrapeplan.inventory.kubernetes import network_policies, selectors, services, workloads
 from scrapeplan.inventory.kubernetes.network_policies import NetworkPolicy, PolicyPort, TrafficRule
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
@@ -65,34 +67,58 @@ def of_annotations(before: Side, after: Side, has_plan: bool) -> Iterator[Unknow
     )
     old, new = before.revision.inputs.sources, after.revision.inputs.sources
     scraped = {ref for target in before.targets for ref in (target.object, target.service)}
+    behind = cache(lambda: services.WorkloadsByService(old))
     for old_version in old.of_kind(*kinds.WORKLOADS, "Service"):
-        new_version = new.get(old_version.ref)
-        if (new_version and new_version.body is old_version.body) or old_version.ref in scraped:
+        if old_version.ref in scraped or not _asks_for_a_scrape(old_version, unplanned_keys):
             continue
-        holders = (old_version.body, workloads.template(old_version))
-        annotations = {
-            key: value
-            for holder in holders
-            for key, value in dig(holder, "metadata", "annotations").items()
-        }
-        scrape_values = [
-            as_text(value) for key, value in annotations.items() if unplanned_keys.fullmatch(key)
-        ]
+        if old_version.ref.kind == "Service":
+            yield from _workloads_that_leave(old_version, behind().of(old_version), new)
+        new_version = new.get(old_version.ref)
         # A deleted workload is retired, and so is a Service that goes with its pods.
         is_retired = (
             new_version is None and has_plan and not _leaves_pods_behind(old_version, after)
         )
-        if scrape_values and "false" not in scrape_values and not is_retired:
-            # A job that reads annotations finds its targets whatever their labels are.
-            paths = [
-                edit.path
-                for edit in edits.between(old_version, new_version)
-                if "labels" not in edit.path
-            ]
-            reason = "it has scrape annotations, and no monitor or job in the input reads them"
-            yield from (
-                ChangedObject(old_version, new_version).unknown(reason, path) for path in paths[:1]
-            )
+        if is_retired or (new_version and new_version.body is old_version.body):
+            continue
+        # A job that reads annotations finds its targets whatever their labels are.
+        edited = edits.between(old_version, new_version)
+        paths = [edit.path for edit in edited if "labels" not in edit.path]
+        reason = "it has scrape annotations, and no monitor or job in the input reads them"
+        yield from (
+            ChangedObject(old_version, new_version).unknown(reason, path) for path in paths[:1]
+        )
+
+
+def _asks_for_a_scrape(resource: Resource, keys: re.Pattern[str]) -> bool:
+    """Returns whether an object or its pod template asks for a scrape with one of these keys."""
+    annotations = {
+        key: value
+        for holder in (resource.body, workloads.template(resource))
+        for key, value in dig(holder, "metadata", "annotations").items()
+    }
+    values = [as_text(value) for key, value in annotations.items() if keys.fullmatch(key)]
+    return bool(values) and "false" not in values
+
+
+def _workloads_that_leave(
+    old_service: Resource, behind: Sequence[Resource], after: Inventory
+) -> Iterator[Unknown]:
+    """Yields the edits that take an annotated Service's pods, or a port that it names, from it."""
+    reason = f"no monitor or job in the input reads the scrape annotations of {old_service.ref}"
+    service = after.get(old_service.ref)
+    for old in behind:
+        new = after.get(old.ref)
+        if not (service and new) or new.body is old.body:
+            continue
+        fields = set[str]()
+        selector = {"matchLabels": service.spec.get("selector", {})}
+        if not selectors.matches(selector, workloads.pod_labels(new)):
+            fields.add("labels")
+        for _, port in services.tcp_ports(service):
+            if services.port_number_in(old, port) and not services.port_number_in(new, port):
+                fields.add("ports")
+        paths = [edit.path for edit in edits.between(old, new) if fields.intersection(edit.path)]
+        yield from (ChangedObject(old, new).unknown(reason, path) for path in paths[:1])
 
 
 def _leaves_pods_behind(service: Resource, after: Side) -> bool:
