@@ -1,9 +1,11 @@
 """Plain `diff --base` on the stacks that .scrapeplan.yaml lists, with Pulumi's recorded output."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from sandbox import tools
 from tests.builders import rows
 from tests.sources.pulumi import shop
 from tests.sources.pulumi.test_programs import BOTH, calls, outcome, run  # noqa: F401
@@ -11,7 +13,10 @@ from tests.sources.rendering.changes import git
 
 
 @pytest.fixture
-def review(run):  # noqa: F811
+def review(run, monkeypatch, tmp_path):  # noqa: F811
+    # The programs' chart is discovered as an entry point too, and so is rendered.
+    monkeypatch.setenv("PATH", str(tools.helm().parent), prepend=os.pathsep)
+    monkeypatch.setenv("SCRAPEPLAN_CACHE", str(tmp_path / "cache"))
     shop.write(Path())
     Path(".scrapeplan.yaml").write_text("pulumi: {shop: [prod], monitoring: [prod], fleet: [eu]}")
     Path(".gitignore").write_text("*.kubeconfig")
