@@ -38,8 +38,16 @@ class Deployed:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "scrapeplan", *arguments]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=self.top, env=self.env, text=True, **pipes)
+        return subprocess.Popen(
+            command,
+            cwd=self.top,
+            env=self.env,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # A shell starts background jobs with this signal ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
 
     def scrapeplan(self, *arguments):
         """Returns the exit code and the JSON of a run, which must leave no secret anywhere."""
