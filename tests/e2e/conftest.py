@@ -22,6 +22,8 @@ _LONGEST_FIRST = (
     "e2e/test_sharing.py",
     "e2e/test_corpus.py",
     "e2e/test_discovery.py",
+    "conformance/test_routing.py",
+    "e2e/test_pulumi_programs.py",
 )
 
 
