@@ -153,9 +153,17 @@ def test_numbers_in_labels(version):
         empty = {
             name for name in alerts if not has_data(url, f"last_over_time({alerts[name]}[1h])")
         }
+        # A selector that should leave a bucket out has data either way, but may select them all.
+        too_wide = {
+            name
+            for name, selector in alerts.items()
+            if "!=" in selector
+            and has_data(url, f"count({selector}) == count(wait_seconds_bucket)")
+        }
+    assert len(too_wide) == (0 if version.startswith("2.") else 1)
     assert len(empty) == (0 if version.startswith("2.") else 8)
     ours = verdicts(server(version=f"v{version}"), *app(), rules(alerts))
-    assert ours == dict.fromkeys(empty, "error")
+    assert ours == dict.fromkeys(empty, "error") | dict.fromkeys(too_wide, "warning")
 
 
 def test_the_servers_own_lookback():
