@@ -35,7 +35,7 @@ from scrapeplan.rules.series.number_labels import Misspelling
 from scrapeplan.rules.series.scrapes import Scope, Scrape
 from scrapeplan.targets.prometheus import versions
 
-_DEFAULT_LOOKBACK_MS = 300_000
+DEFAULT_LOOKBACK_MS = 300_000
 # A longer chain of recording rules is not followed.
 _MAX_DEPTH = 20
 # `anchored` and `smoothed` let a range use samples from outside it.
@@ -96,7 +96,7 @@ class Evaluator(NamedTuple):
 
     scope: Scope
     namespace: str
-    lookback_ms: int = _DEFAULT_LOOKBACK_MS
+    lookback_ms: int = DEFAULT_LOOKBACK_MS
     # 0 if it is not known.
     interval_ms: int = 0
     # An alert's `for`.
@@ -121,7 +121,7 @@ class FiringJudge:
     def longest_lookback_ms(self) -> int:
         """The lookback for a query whose server is not known."""
         servers = self._inventory.of_kind("Prometheus")
-        return max(map(_lookback_ms, servers), default=_DEFAULT_LOOKBACK_MS)
+        return max(map(_lookback_ms, servers), default=DEFAULT_LOOKBACK_MS)
 
     @cached_property
     def releases(self) -> dict[Ref | None, versions.Version]:
@@ -485,4 +485,4 @@ def _first_word(selector: SeriesSelector) -> str:
 
 
 def _lookback_ms(server: Resource) -> int:
-    return durations.milliseconds_or_zero(server_flags.lookback(server)) or _DEFAULT_LOOKBACK_MS
+    return durations.milliseconds_or_zero(server_flags.lookback(server)) or DEFAULT_LOOKBACK_MS

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from scrapeplan.rules.alerting import alert_labels
 from scrapeplan.rules.alerting.alert_labels import Result, ResultFinder
@@ -18,7 +18,7 @@ from scrapeplan.rules.series.index import ScrapeIndex
 
 # The gravest first. "doubtful": the alert may no longer reach anyone.
 Effect = Literal["unrouted", "doubtful", "rerouted"]
-_GRAVEST_FIRST: tuple[Effect, ...] = ("unrouted", "doubtful", "rerouted")
+_GRAVEST_FIRST = get_args(Effect)
 # Series often have these labels, so a rule that sets one may be repeating what its series say.
 _TARGET_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
 

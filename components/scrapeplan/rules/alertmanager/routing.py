@@ -105,10 +105,9 @@ class _MatcherIndex:
             return 0  # Even an unknown value passes.
         bit = self._bits[matcher] = 1 << len(self._bits)
         self._on_label[matcher.label] |= bit
-        if matcher.operator in ("!=", "!~"):
+        if matcher.is_negative:
             self._negated |= bit
-        positive = matcher._replace(operator="=~" if "~" in matcher.operator else "=")
-        if (values := positive.choices) is None:
+        if (values := matcher.positive.choices) is None:
             self._regexes[matcher.label].append((matcher.value, bit))
         for value in values or ():
             self._by_value[matcher.label, value] |= bit

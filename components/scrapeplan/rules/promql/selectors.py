@@ -35,6 +35,15 @@ class Matcher(NamedTuple):
         return bool(is_match) != (self.operator[0] == "!")
 
     @property
+    def is_negative(self) -> bool:
+        return self.operator[0] == "!"
+
+    @property
+    def positive(self) -> "Matcher":
+        """The matcher with `=` in place of `!=`, and `=~` in place of `!~`."""
+        return self._replace(operator="=~" if "~" in self.operator else "=")
+
+    @property
     def choices(self) -> frozenset[str] | None:
         """Every value that it accepts, if those can be listed."""
         if self.operator == "=":

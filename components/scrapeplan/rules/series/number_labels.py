@@ -33,21 +33,16 @@ def misspelling(selector: SeriesSelector) -> Misspelling | None:
 @cache
 def _first_misspelling(matchers: tuple[Matcher, ...]) -> Misspelling | None:
     """Returns a wanted number that the matchers refuse, or an excluded one that they accept."""
-    for matcher in sorted(matchers, key=_is_negative):
-        positive = matcher._replace(operator="=~" if "~" in matcher.operator else "=")
-        choices = sorted(positive.choices or partial_regexes.alternatives(matcher.value))
+    for matcher in sorted(matchers, key=lambda matcher: matcher.is_negative):
+        choices = sorted(matcher.positive.choices or partial_regexes.alternatives(matcher.value))
         numbers = [stored_form(choice) for choice in choices if _NUMBER.fullmatch(choice)]
-        if _is_negative(matcher):
+        if matcher.is_negative:
             for number in numbers:
                 if all(other.accepts(number) for other in matchers):
                     return Misspelling(matcher, number, is_whole=False, is_excluded=True)
         elif missed := [number for number in numbers if not matcher.accepts(number)]:
             return Misspelling(matcher, missed[0], len(missed) == len(choices))
     return None
-
-
-def _is_negative(matcher: Matcher) -> bool:
-    return matcher.operator in ("!=", "!~")
 
 
 def stored_form(number: str) -> str:

@@ -45,7 +45,7 @@ class Scrape:
 
     @property
     def interval_ms(self) -> int:
-        return durations.milliseconds((self.target or self.job).interval) or 0
+        return durations.milliseconds_or_zero((self.target or self.job).interval)
 
     @cached_property
     def relabelings(self) -> tuple[RelabelRule, ...]:

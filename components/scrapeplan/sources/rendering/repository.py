@@ -258,6 +258,11 @@ def parent(path: str) -> str:
     return posixpath.dirname(path) or "."
 
 
+def join(folder: str, name: str) -> str:
+    """Returns the path of a name in a folder, with `.` and `..` resolved."""
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
 def folders_above(path: str) -> list[str]:
     """Returns the folders that a path lies in, from its own up to the top, which is "."."""
     folders = [parent(path)]

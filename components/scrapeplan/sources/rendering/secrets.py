@@ -10,7 +10,7 @@ from scrapeplan.inventory import credentials, kinds
 from scrapeplan.inventory.resources import Json, Ref, as_text
 from scrapeplan.parsing import documents
 from scrapeplan.sources import alertmanager_secrets
-from scrapeplan.sources.rendering.records import BrokenError, digest, leaves, mapping
+from scrapeplan.sources.rendering.records import BrokenError, digest, leaves, mapping, with_texts
 
 # How SOPS begins a value.
 ENCRYPTED = "ENC[AES256_GCM,"
@@ -89,14 +89,11 @@ def _without_receiver_urls(body: Json) -> Json:
     if body.get("kind") != "AlertmanagerConfig" or "receivers" not in mapping(body, "spec"):
         return body
 
-    def replaced(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {field: replaced(inner) for field, inner in value.items()}
-        if isinstance(value, list):
-            return [replaced(item) for item in value]
-        return digest(value) if isinstance(value, str) and "://" in value else value
+    def digest_if_url(text: str) -> str:
+        return digest(text) if "://" in text else text
 
-    return body | {"spec": body["spec"] | {"receivers": replaced(body["spec"]["receivers"])}}
+    receivers = with_texts(body["spec"]["receivers"], digest_if_url, keys=False)
+    return body | {"spec": body["spec"] | {"receivers": receivers}}
 
 
 def occur_in(data: Any, secrets: Collection[str]) -> bool:

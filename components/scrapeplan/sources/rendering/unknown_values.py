@@ -30,7 +30,7 @@ def must_be_certain(body: Json) -> bool:
     In an autoscaler's query it matches anything.
     """
     kind = kinds.name_of(str(body.get("apiVersion")), str(body.get("kind")))
-    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS, *kinds.ALERTING, *kinds.READERS)
+    return kind not in (None, "Ingress", *kinds.OTHER_SCRAPERS, *kinds.ONLY_FOR_REPORTS)
 
 
 def first_decisive_path(body: Json) -> FieldPath | None:

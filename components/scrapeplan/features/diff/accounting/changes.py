@@ -161,7 +161,7 @@ def of_shadowed(before: Side, after: Side) -> Iterator[ChangedObject]:
 
 def _is_compared_whole(resource: Resource) -> bool:
     """Returns False for a controller's copy of a template, and for kinds that have an outline."""
-    if resource.ref.kind in (*DATA_KINDS, *kinds.OTHER_SERVERS, *kinds.ALERTING, *kinds.READERS):
+    if resource.ref.kind in (*DATA_KINDS, *kinds.OTHER_SERVERS, *kinds.ONLY_FOR_REPORTS):
         return False
     controller = workloads.controller(resource)
     return not (controller and controller.is_workload)

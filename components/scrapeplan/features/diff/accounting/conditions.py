@@ -29,11 +29,11 @@ from scrapeplan.inventory.resources import (
     dotted,
 )
 from scrapeplan.parsing.durations import milliseconds_or_zero
+from scrapeplan.rules.firing import DEFAULT_LOOKBACK_MS
 from scrapeplan.rules.promql import lexing
 from scrapeplan.targets.prometheus.scraping import Target
 
 # How long Prometheus shows a series' last sample.
-_LOOKBACK_MS = 300_000
 # Half of Prometheus's default. A timeout that stays at this or above counts as enough.
 _SHORT_TIMEOUT_MS = 5_000
 _FILE_FIELD = re.compile(r'"\w+File": "([^"]+)"')
@@ -236,7 +236,7 @@ def goes_stale_for_unseen_rules(edit: FieldEdit) -> str | None:
 
 def outlasts_the_lookback(edit: FieldEdit) -> str | None:
     """Doubts a delay that is longer than Prometheus's five-minute lookback."""
-    is_long = milliseconds_or_zero(as_text(edit.after)) > _LOOKBACK_MS
+    is_long = milliseconds_or_zero(as_text(edit.after)) > DEFAULT_LOOKBACK_MS
     return "results now go stale between two evaluations" if is_long else None
 
 

@@ -23,6 +23,7 @@ from scrapeplan.sources.rendering.repository import (
     Repository,
     folders_above,
     is_within,
+    join,
     parent,
 )
 
@@ -249,12 +250,12 @@ def _committed_jsonnet_output(path: str, change: _ChangedTrees) -> set[str]:
     """Returns the manifests that a file's Jsonnet project generates and that a source read."""
     is_jsonnet = bool(_JSONNET_FILES.fullmatch(posixpath.basename(path)))
     folders = folders_above(path)
-    projects = [folder for folder in folders if change.has_file(_join(folder, "jsonnetfile.json"))]
+    projects = [folder for folder in folders if change.has_file(join(folder, "jsonnetfile.json"))]
     # Jsonnet imports data files too, such as a list of versions.
     if not is_jsonnet and all(project == "." for project in projects):
         return set()
     homes = [*projects, parent(path)] if is_jsonnet else projects
-    outputs = [_join(home, name) for home in homes for name in _OUTPUT_FOLDERS]
+    outputs = [join(home, name) for home in homes for name in _OUTPUT_FOLDERS]
     outputs += [posixpath.splitext(path)[0] + suffix for suffix in MANIFEST_SUFFIXES]
     return {used for used in change.used if any(is_within(used, output) for output in outputs)}
 
@@ -312,7 +313,7 @@ def _is_application_data(path: str, change: _ChangedTrees) -> bool:
     packages = (
         folder
         for folder in folders
-        if any(change.has_file(_join(folder, name)) for name in _PACKAGE_FILES)
+        if any(change.has_file(join(folder, name)) for name in _PACKAGE_FILES)
     )
     package = next(packages, None)
     if package is None or change.projects.reading(path):
@@ -346,7 +347,3 @@ def _first_changed_line(path: str, change: _ChangedTrees) -> int | None:
 def _as_pattern(path: str) -> str:
     """Returns the line of a .gitignore that matches this path alone."""
     return "/" + re.sub(r"[\\*?\[]| $", r"\\\g<0>", path)
-
-
-def _join(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))

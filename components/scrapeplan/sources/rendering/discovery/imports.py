@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from scrapeplan.sources import non_inputs
-from scrapeplan.sources.rendering.repository import folders_above, parent
+from scrapeplan.sources.rendering.repository import folders_above, join, parent
 
 CODE_SUFFIXES = (".py", ".ts", ".js", ".mjs", ".go", ".cs", ".fs", ".java", ".kt")
 
@@ -40,7 +40,7 @@ class ImportGraph:
             for folder in folders_above(path):
                 self._below[folder].append(path)
                 # Any folder that is no package may be on Python's path.
-                if path.endswith(".py") and _join(folder, "__init__.py") not in files:
+                if path.endswith(".py") and join(folder, "__init__.py") not in files:
                     module = posixpath.relpath(path, folder).removesuffix(".py")
                     self._python_modules[module.removesuffix("/__init__")].append(path)
             pattern = _PACKAGE_NAMES.get(posixpath.basename(path))
@@ -63,7 +63,7 @@ class ImportGraph:
             text = self._text_of(path) if is_code else ""
             words = {(quoted or bare).replace("\\", "/") for quoted, bare in _PATH.findall(text)}
             # Imports start at the code's own folder, but a program runs in its project's.
-            project = (f for f in folders_above(path) if _join(f, "Pulumi.yaml") in self._files)
+            project = (f for f in folders_above(path) if join(f, "Pulumi.yaml") in self._files)
             starts = {parent(path), next(project, parent(path))}
             files = {
                 file
@@ -79,11 +79,11 @@ class ImportGraph:
     def _python_imports(self, text: str, folder: str) -> Iterator[str]:
         """Yields the modules and packages that Python code in a folder imports."""
         for dots, package, members, plain in _PYTHON_IMPORT.findall(text):
-            start = _join(folder, "../" * (len(dots) - 1))
+            start = join(folder, "../" * (len(dots) - 1))
             for name in re.findall(r"[\w.]+|\*", members or plain):
                 steps = [step for step in f"{package}.{name}".split(".") if step]
                 for module in ("/".join(steps[: i + 1]) for i in range(len(steps))):
-                    beside = (_join(start, module + end) for end in (".py", "/__init__.py"))
+                    beside = (join(start, module + end) for end in (".py", "/__init__.py"))
                     if nearest := [file for file in beside if file in self._files]:
                         yield from nearest
                     elif not dots and steps[0] not in sys.stdlib_module_names:
@@ -91,7 +91,7 @@ class ImportGraph:
 
     def _named_by(self, word: str, referrer: str, start: str) -> list[str]:
         """Returns the files that a word stands for, as a path from `start` or as a package."""
-        path = _join(start, word)
+        path = join(start, word)
         if path in self._files:
             return self._below[parent(path)] if path.endswith("proj") else [path]
         if word.startswith(".") and referrer.endswith(_MODULE_ENDINGS):
@@ -111,7 +111,7 @@ class ImportGraph:
         names = (name for name in self._packages if f"{word}/".startswith(f"{name}/"))
         name = max(names, key=len, default=None)
         if name and referrer.endswith(".go"):
-            folder = _join(self._packages[name], f".{word.removeprefix(name)}")
+            folder = join(self._packages[name], f".{word.removeprefix(name)}")
             in_folder = (file for file in self._below.get(folder, ()) if parent(file) == folder)
             return [file for file in in_folder if file.endswith(".go")]
         is_imported = name and re.search(
@@ -119,7 +119,3 @@ class ImportGraph:
         )
         in_package = self._below[self._packages[name]] if name and is_imported else []
         return [file for file in in_package if file.endswith(_MODULE_ENDINGS)]
-
-
-def _join(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
