@@ -93,9 +93,11 @@ def read_layers(options: ReadOptions, tree: Tree) -> tuple[Layers, Inventory | N
 
 def start_programs(options: ReadOptions) -> None:
     """Starts the previews of the Pulumi programs, so that they run beside all other work."""
-    for source in () if options.session.is_untrusted else options.programs:
-        from scrapeplan.sources.pulumi import previewing  # Other sources do not need it.
+    if options.session.is_untrusted or not options.programs:
+        return
+    from scrapeplan.sources.pulumi import previewing  # Other sources do not need it.
 
+    for source in options.programs:
         previewing.start(options.session, source, options.root)
 
 

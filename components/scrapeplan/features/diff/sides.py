@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import Reader
@@ -44,6 +45,10 @@ class Side:
         return [
             target for target in unlisted.targets(self.analysis.prediction) if self._works(target)
         ]
+
+    @cached_property
+    def rbac(self) -> Rbac:
+        return Rbac(self.inventory)
 
     @cached_property
     def alerting(self) -> Alerting:

@@ -1,7 +1,6 @@
 """Whether a pod's flags and Certificate show that it answers a scrape, so that an edit is safe."""
 
 from scrapeplan.checks.scrape import server_names, tokens
-from scrapeplan.checks.scrape.rbac import Rbac
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import certificates
@@ -39,7 +38,7 @@ def is_accepted(old: Target, new: Target, scrapes: ScrapePath) -> bool:
     if is_as_before and old.path == new.path and tokens.token_of(old) == tokens.token_of(new):
         return True
     return any(
-        tokens.is_admitted(new, pod, server, scraper.service_account, Rbac(side.inventory))
+        tokens.is_admitted(new, pod, server, scraper.service_account, side.rbac)
         for scraper in prediction.servers
         if scraper.ref == new.server
     )
