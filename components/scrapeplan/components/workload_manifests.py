@@ -13,8 +13,9 @@ Workload = pulumi.Resource | Mapping[str, Any] | pulumi.Output[Any]
 
 # Mappings whose keys are the user's own words, and not field names.
 _FREE_FORM = ("annotations", "labels", "matchLabels")
-# The fields that a monitor is built from, and the fields that lead to them.
+# The fields of a workload that its ServiceMonitor is built from.
 _READ = ("hostNetwork", "kind", "labels", "name", "namespace", "ports", "restartPolicy", "selector")
+# The fields of a workload that hold one of `_READ` further down.
 _PARENTS = ("containers", "initContainers", "jobTemplate", "metadata", "spec", "template")
 
 

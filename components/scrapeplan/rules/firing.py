@@ -291,7 +291,8 @@ class FiringJudge:
     ) -> list[Scrape]:
         """Returns the slow scrapes that may give the series of a selector which names no target.
 
-        Short ranges are common, so a team's own are held only against the scrapes near it.
+        Short ranges are common. So a rule in a team's namespace is compared only with the scrapes
+        in that namespace, and with those of workloads that are named after its metric.
         """
 
         def is_near(scrape: Scrape) -> bool:

@@ -15,7 +15,10 @@ from scrapeplan.targets.prometheus.scraping import Target
 
 
 class Program(NamedTuple):
-    """The flags of one program, or of all that are built on one library."""
+    """The command-line flags that set a metrics server's address, TLS and authentication.
+
+    They are one program's, or those of all programs on a library such as controller-runtime.
+    """
 
     # The flags that give the address or the port. The value 0 turns the server off.
     addresses: tuple[str, ...]

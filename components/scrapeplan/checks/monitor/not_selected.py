@@ -34,7 +34,8 @@ def unselected_monitor(outcome: MonitorOutcome, context: CheckContext) -> Iterat
         fault = _why_not_selected(outcome.monitor, servers, context.cluster)
         operated = _maker_of(outcome.monitor, context.cluster)
         if operated and _may_be_scraped(operated, context.prediction):
-            # People write a monitor of their own for this very reason, and leave the switch on.
+            # No error if another job scrapes the pods. People often write a monitor of their own,
+            # and leave on a setting such as `enablePodMonitor`.
             fault = fault._replace(check=None)
         yield fault
 

@@ -163,7 +163,7 @@ def _metrics_read(rule: PromqlRule) -> frozenset[str]:
 
 
 def _judge(side: Side, loading: Loading) -> FiringJudge:
-    """Returns the side's own judge, unless `diff` takes other rules to be loaded than `check`."""
+    """Returns a judge for these loaded rules. It reuses the side's, if that has the same rules."""
     rules = side.analysis.rules
     return (
         rules.firing

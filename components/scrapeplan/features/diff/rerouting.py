@@ -20,7 +20,8 @@ from scrapeplan.rules.alertmanager.records import Place
 from scrapeplan.rules.impact.alerts import AffectedReader
 from scrapeplan.rules.loading.groups import PromqlRule
 
-# The fields of a spec that decide where alerts go. Of other kinds, the inventory keeps no others.
+# The fields of a spec that decide where alerts go. For a kind that `_ROUTING_FIELDS` lacks, such
+# as Alertmanager, every field in the inventory counts.
 _SERVER_FIELDS = (
     *("alerting", "externalLabels", "prometheusExternalLabelName", "replicaExternalLabelName"),
     *("alertmanagersUrl", "labels", "alertDropLabels", "enforcedNamespaceLabel"),
@@ -49,7 +50,7 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
         else:
             certain[finder.causes(rerouting)].append(_affected(rerouting))
     states = {alert.state for alerts in certain.values() for alert in alerts}
-    # A loss of the input's own alerts is warning enough.
+    # Alerts from outside the input are mentioned only if none of the input's own may be lost.
     if not (change.has_same_routes or doubtful or "unrouted" in states):
         for name, loss in _unseen_losses(before, after):
             doubtful[finder.of_loss(loss)].append(name)

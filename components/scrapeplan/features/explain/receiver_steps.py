@@ -47,7 +47,8 @@ def _steps_to_routes(sent: Sent) -> Iterator[RuleStep]:
     if sent.routing is None:
         return
     yield RuleStep("sent", "ok", f"by {sent.server} to {sent.destination.alertmanager}")
-    # The routes that the alert certainly takes, or else falls to, must survive the cut.
+    # A long list of routes is shortened. It keeps those that the alert certainly takes, and the
+    # last one, which gets the alert if no other matches.
     deliveries = sent.routing.deliveries
     kept = [
         way for way in deliveries[:-1] if way.answer == "yes" or len(deliveries) <= _MOST_ROUTES

@@ -69,7 +69,10 @@ def verdict(
 
 
 def values_of(resource: Resource, prefix: str = "") -> Json:
-    """Returns the kept fields of a custom resource, and its name and namespace."""
+    """Returns the values of a custom resource that a row's placeholders can name, by dotted path.
+
+    They are the fields that `kept` has stored, and the resource's name and namespace.
+    """
     identity = {"metadata.name": resource.ref.name, "metadata.namespace": resource.ref.namespace}
     return {prefix + field: value for field, value in (resource.body[KEPT] | identity).items()}
 

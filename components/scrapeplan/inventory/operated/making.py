@@ -1,4 +1,4 @@
-"""Applies the table to an inventory's custom resources."""
+"""Predicts the objects that operators create for custom resources, by the rows in table.py."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from scrapeplan.inventory.shape_checking import ShapeError
 
 @dataclass(frozen=True)
 class Operated:
-    """A custom resource, with what its operator makes of it."""
+    """A custom resource, with the pods, Services and monitors that its operator would create."""
 
     row: Row
     # The custom resource, followed by those that it links to.

@@ -16,13 +16,14 @@ from scrapeplan.inventory.resources import Json, Labels
 class Made(NamedTuple):
     """An object that an operator makes."""
 
-    # Service, a kind of monitor, Deployment, or Pod for pods that go by the resource's own name.
-    # The last two have a pod's labels and spec.
+    # Service, a kind of monitor, Deployment, or Pod for pods that reports name after the custom
+    # resource. For a Deployment or a Pod, `labels` and `spec` are those of the pods.
     kind: str
     name: str
     labels: Labels
     spec: Json
-    # The fields that hold more labels for it. A later one wins, and `labels` wins over all.
+    # The custom resource's fields that hold more labels for the object. A later field wins over
+    # an earlier one, and `labels` wins over all.
     labels_from: str = ""
     when: str = ""
     # If set, the name ends in a dash and the first 8 digits of this text's SHA-256.
@@ -42,7 +43,7 @@ class Link(NamedTuple):
 
 
 class Row(NamedTuple):
-    """What an operator makes of one kind of custom resource.
+    """The pods, Services and monitors that an operator creates for one kind of custom resource.
 
     `own_labels` and `unmodelled` are regexes for what a monitor asks for: a label as `KEY=VALUE`,
     or a port as `port=NAME`.

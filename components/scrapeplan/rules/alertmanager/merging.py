@@ -182,7 +182,10 @@ def _first_fault(part: ConfigurationPart, inventory: Inventory) -> Problem | Non
 
 
 def _enforced(alertmanager: Resource, config: Resource) -> tuple[Matcher, ...]:
-    """Returns the matchers that the operator adds to a top route and to inhibit rules."""
+    """Returns the `namespace` matcher that confines an AlertmanagerConfig, if the strategy has one.
+
+    prometheus-operator adds it to the config's top route, and to both sides of its inhibit rules.
+    """
     strategy = dig(alertmanager.spec, "alertmanagerConfigMatcherStrategy").get("type")
     is_spared = strategy == "None" or (
         strategy == "OnNamespaceExceptForAlertmanagerNamespace"

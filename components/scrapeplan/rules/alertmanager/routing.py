@@ -73,7 +73,7 @@ class _Outcome(NamedTuple):
 
 
 class _Node(NamedTuple):
-    """A route, with its matchers as a bit set."""
+    """A route of Alertmanager's tree. `matchers` has the `_MatcherIndex` bit of each matcher."""
 
     # From the root to this route.
     routes: tuple[Route, ...]

@@ -77,14 +77,20 @@ class RuleVersions:
         return [] if had_series else recorders
 
     def sender_scopes(self, recorder: PromqlRule, new_scope: Scope) -> tuple[Scope, Scope] | None:
-        """Returns a rule's own old and new scope, if it reaches `new_scope` by remote write."""
+        """Returns the servers that evaluate a recording rule, before and after the change.
+
+        It returns None unless the rule's series reach the servers of `new_scope` by remote write.
+        """
         if not self._after.is_remote(recorder, new_scope):
             return None
         own = self._after.scopes[recorder.resource.ref]
         return self.former_scope(recorder, own), own
 
     def may_arrive_unseen(self, old: PromqlRule, new_scope: Scope) -> bool:
-        """Returns whether an old rule's series may reach the scope by a write not followed."""
+        """Returns whether a recording rule's series may still reach the servers of `new_scope`.
+
+        They may if a remote write or remote read leads through something outside the input.
+        """
         new = self.successors.get(old)
         own = self._after.scopes.get(new.resource.ref) if new else None
         if not own or not new_scope or self._after.write_chains(own, new_scope):

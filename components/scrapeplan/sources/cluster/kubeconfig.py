@@ -147,7 +147,10 @@ def server_of(given: str, context: str, cluster: str, folder: Path) -> str:
 
 
 def _files_of(given: str | None) -> tuple[str, _Documents]:
-    """Returns the name and the content of a kubeconfig file, or else of the default ones."""
+    """Reads the given kubeconfig file, or else those in $KUBECONFIG or ~/.kube/config.
+
+    Returns their name for error messages, and each file's content by its path.
+    """
     named = given or os.environ.get("KUBECONFIG") or "~/.kube/config"
     listed = [named] if given else filter(None, named.split(os.pathsep))
     paths = (Path(path).expanduser() for path in listed)

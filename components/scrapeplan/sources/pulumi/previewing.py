@@ -87,7 +87,8 @@ def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Pr
         # The state is searched for secrets only if there is a message to keep them out of.
         known = chain(values.secrets_in(export), values.secrets_of_config(config))
         preview, plan = _documents(running[PREVIEW].result(), source, 2, known)
-        # The trace is meant for debugging, so only a review that needs it depends on it.
+        # A second preview traces Pulumi's calls to the provider. That is a debugging aid, so it
+        # runs only for Releases whose unknown values the first preview may have dropped.
         urns = dropped_values.releases_in_doubt(preview)
         trace = started(PREVIEW, **dropped_values.TRACE_TO_STDERR).result().stderr if urns else ""
         return Printed(export, config, preview, plan, dropped_values.given_values(trace, urns))

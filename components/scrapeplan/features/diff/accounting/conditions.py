@@ -225,7 +225,7 @@ def shortens_the_timeout(edit: FieldEdit) -> str | None:
 
 
 def goes_stale_for_unseen_rules(edit: FieldEdit) -> str | None:
-    """Doubts a scrape interval beyond the lookback, if the input has no rule to hold against it."""
+    """Doubts a scrape interval over the query lookback, if the input has no rule to check."""
     rules = edit.scrapes.after.side.analysis.rules
     lookback = rules.firing.longest_lookback_ms if not rules.loading.loaded else float("inf")
     for old, new in edit.scrapes.target_pairs(edit.change):
@@ -277,7 +277,10 @@ def shortens_an_unseen_lookback(edit: FieldEdit) -> str | None:
 
 
 def changes_the_major_version(edit: FieldEdit) -> str | None:
-    """Doubts a step from Prometheus 3 to 2, and one to 3 unless each job has a fallback format."""
+    """Doubts a downgrade from Prometheus 3 to 2, or an upgrade from 2 to 3.
+
+    The upgrade is safe if every job has a `fallbackScrapeProtocol`.
+    """
     versions = (edit.change.before, edit.change.after)
     old, new = (server_flags.release(server)[:2] if server else "" for server in versions)
     if edit.change.ref.kind not in kinds.SERVERS or {old, new} != {"2.", "3."}:
@@ -425,7 +428,10 @@ def shapes_scraped_pods(edit: FieldEdit) -> str | None:
 
 
 def is_beyond_its_row(edit: FieldEdit) -> str | None:
-    """Doubts a field that may bear on an operator's pods, and that its row does not judge."""
+    """Doubts an edit to a custom resource that may change the pods which its operator makes.
+
+    An edit is safe if the field is one that `inventory/operated/table.py` accounts for.
+    """
     field = ".".join(step for step in edit.path if isinstance(step, str))
     sides = (edit.scrapes.before.side, edit.scrapes.after.side)
     kept = (

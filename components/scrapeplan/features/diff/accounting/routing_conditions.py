@@ -14,7 +14,7 @@ from scrapeplan.rules.alertmanager import merging
 
 
 def hides_the_way(edit: FieldEdit) -> str | None:
-    """Doubts an edit unless the input has alerts, and shows all of their way on both sides."""
+    """Doubts an edit unless the input's alerts can be followed to receivers, before and after."""
     before, after = edit.scrapes.before.side, edit.scrapes.after.side
     if gap := after.alerting.gap or before.alerting.gap:
         return f"where alerts arrive is not known: {gap}"
@@ -26,7 +26,7 @@ def hides_the_way(edit: FieldEdit) -> str | None:
 
 
 def removes_an_alertmanager(edit: FieldEdit) -> str | None:
-    """Doubts an item that leaves `alerting.alertmanagers`, if the way through it is hidden."""
+    """Doubts removing an item of `alerting.alertmanagers`, unless its alerts can be followed."""
     return None if edit.before is None else hides_the_way(edit)
 
 
