@@ -11,6 +11,7 @@ from scrapeplan.errors import InputError
 # A split index or a file monitor would write into the repository.
 _READ_ONLY = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 _SUBMODULE = "160000"
+_USUAL_BRANCHES = ("main", "master", "trunk")
 
 
 def root(folder: Path = Path()) -> Path | None:
@@ -42,7 +43,7 @@ def default_branch(folder: Path) -> str:
     if remote := _try_git(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("refs/remotes/origin/")
     # With no origin/HEAD, a usual name is a better guess than the checked-out branch.
-    for usual in ("main", "master", "trunk"):
+    for usual in _USUAL_BRANCHES:
         if _try_git(folder, "for-each-ref", f"refs/heads/{usual}", f"refs/remotes/origin/{usual}"):
             return usual
     return _try_git(folder, "branch", "--show-current") or "main"
@@ -67,8 +68,9 @@ def commit(ref: str) -> str:
         is_shallow = _git(Path(), "rev-parse", "--is-shallow-repository") == "true"
     except InputError as error:
         raise InputError(f"{problem}, as there is no repository to look in. {error}") from error
-    if find_commit(f"origin/{ref}"):
-        raise InputError(f'{problem}. Did you mean "origin/{ref}"?')
+    guesses = (f"origin/{ref}", *(_USUAL_BRANCHES if ref in _USUAL_BRANCHES else ()))
+    if guess := next(filter(find_commit, guesses), None):
+        raise InputError(f'{problem}. Did you mean "{guess}"?')
     if is_shallow:
         raise InputError(
             f"{problem} of this clone, which is shallow and so lacks most of them. Fetch it with "

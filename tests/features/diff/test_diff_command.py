@@ -293,6 +293,7 @@ def test_a_shallow_clone_is_explained(capsys, tmp_path, monkeypatch):
     "arguments, words",
     no_base=("-s dev", "nothing to compare with"),
     unknown_ref=("-s dev --base nope", '"nope" is neither a folder nor a commit. Check'),
+    other_default_branch=("-s dev --base master", 'Did you mean "main"?'),
     ref_like_a_flag=("-s dev --base=--all", '"--all" is neither a folder nor a commit'),
     in_neither_tree=("-f typo --base main", "typo: cannot be read"),
     only_stdin=("-f - --base main", "there is nothing to compare"),
