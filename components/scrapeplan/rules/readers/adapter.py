@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 from scrapeplan.inventory.dotted_fields import text_at, values_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.kubernetes import volumes, workloads
+from scrapeplan.inventory.kubernetes import volumes
 from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader
 from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mapping, as_text
 from scrapeplan.parsing import regexes
 from scrapeplan.rules.promql import expressions
 from scrapeplan.rules.promql.selectors import NAME, Matcher, SeriesSelector, is_metric_name
 from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
+from scrapeplan.targets import metrics_flags
 
 _AUTOSCALER = "HorizontalPodAutoscaler"
-_URL_FLAG = re.compile(r"--prometheus-url[= ](\S+)")
 # From the first reference to a group, such as `${1}`, to the last.
 _REFERENCES = re.compile(r"\$.*(?<=[\d}])|\$\w+")
 # How the names of cAdvisor's metrics start, with or without their prefix.
@@ -53,16 +53,15 @@ def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
     """Yields each configuration, with the `--prometheus-url` of the Deployment that mounts it."""
     for config_map in inventory.of_kind("ConfigMap"):
         for key, config in config_map.body.get(ADAPTER_CONFIG, {}).items():
-            arguments = [
-                as_text(argument)
+            flags = dict(
+                flag
                 for workload in inventory.of_kind("Deployment", namespace=config_map.ref.namespace)
                 if config_map.ref in volumes.config_maps(workload)
-                for field in ("spec.containers.command", "spec.containers.args")
-                for _, argument in values_at(workloads.template(workload), field)
-            ]
-            flag = _URL_FLAG.search(" ".join(arguments))
-            locate = partial(config_map.locate, "data", key)
-            yield _Adapter(config_map.ref, config, locate, filled_in(flag[1], {}) if flag else "")
+                for container in metrics_flags.containers(workload)
+                for flag in metrics_flags.flags_of(container)
+            )
+            address = filled_in(flags.get("prometheus-url", ""), {})
+            yield _Adapter(config_map.ref, config, partial(config_map.locate, "data", key), address)
 
 
 def _of_rules(adapter: _Adapter) -> Iterator[Reader]:

@@ -5,9 +5,7 @@ It follows fluxcd/flagger v1.44: pkg/metrics/observers/ and pkg/controller/sched
 
 from collections.abc import Iterator, Mapping
 
-from scrapeplan.inventory.dotted_fields import values_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.kubernetes import workloads
 from scrapeplan.targets import metrics_flags
 
 BUILT_IN_METRICS = ("request-success-rate", "request-duration")
@@ -56,7 +54,7 @@ def controller_flags(inventory: Inventory) -> Mapping[str, str]:
     all_flags = (
         dict(metrics_flags.flags_of(container))
         for workload in inventory.of_kind("Deployment")
-        for _, container in values_at(workloads.template(workload), "spec.containers")
+        for container in metrics_flags.containers(workload)
         if "flagger" in f"{container.get('name')} {container.get('image')}"
     )
     controllers = [flags for flags in all_flags if "metrics-server" in flags]
