@@ -23,7 +23,13 @@ class Dashboard(NamedTuple):
     # Finds its line, which is slow for a rendered object and rarely needed.
     locate: Callable[[], Location]
     panels: tuple[Reader, ...] = ()
+    uid: str = ""
     # Why the dashboard cannot be read; empty if it can.
     fault: str = ""
     # None unless it is in a ConfigMap that no GrafanaDashboard names.
     file: DashboardFile | None = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal for two copies of a dashboard. Teams share titles, and copy files with the uid."""
+        return self.title, self.uid

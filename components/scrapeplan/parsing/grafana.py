@@ -46,7 +46,7 @@ def from_text(text: Any, name: str, locate: Callable[[], Location]) -> Dashboard
         return Dashboard(name, locate, fault=NOT_JSON)
     dashboard = Ref("Dashboard", "", _text(model.get("title")) or name)
     readers = (Reader(title, "panel", dashboard, locate, queries) for title, queries in panels)
-    return Dashboard(dashboard.name, locate, tuple(readers))
+    return Dashboard(dashboard.name, locate, tuple(readers), _text(model.get("uid")))
 
 
 def from_base64(encoded: object, name: str, locate: Callable[[], Location]) -> Dashboard | None:

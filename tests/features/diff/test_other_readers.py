@@ -318,6 +318,12 @@ def test_with_no_sidecar_in_the_input_only_the_base_shows_that_the_label_matters
     assert outcome([], [board(labels={}), COPY, board("Third")]) == KEPT
 
 
+@rows("other_uid, expected", namesake=("mail", LOST), copy=("shop", KEPT))
+def test_only_a_copy_stands_in_for_a_dashboard(other_uid, expected):
+    rest = [grafana(), board(key="other.json", namespace="mail", uid=other_uid)]
+    assert outcome([*rest, board(uid="shop")], [*rest, board(uid="shop", labels={})]) == expected
+
+
 def test_a_lost_dashboard_does_not_hide_in_an_older_finding():
     stray = [grafana(), board("Copy", "copy.json", labels={})]
     assert [finding.check for finding in analysed(*stray).findings] == ["dashboard/not-loaded"]

@@ -98,8 +98,8 @@ def autoscaler(metric="http_requests_per_second", kind="Pods", namespace="shop",
     return manifest("autoscaling/v2", "HorizontalPodAutoscaler", "hpa", namespace, spec=spec)
 
 
-def board(title="Web", key="web.json", namespace="shop", labels=None, annotations=None):
-    model = {"title": title, "panels": [{"title": "Rate", "targets": [{"expr": QUERY}]}]}
+def board(title="Web", key="web.json", namespace="shop", labels=None, annotations=None, **model):
+    model |= {"title": title, "panels": [{"title": "Rate", "targets": [{"expr": QUERY}]}]}
     labels = {"grafana_dashboard": "1"} if labels is None else labels
     data = {key: json.dumps(model)}
     return manifest("v1", "ConfigMap", title.lower(), namespace, labels, annotations, data=data)

@@ -82,7 +82,7 @@ class ReaderVersions:
                 if (finding.check, finding.object) == (NOT_LOADED.id, config_map)
                 if finding.message.endswith(obstacle.reason)
             )
-            lost = (board for board in dashboards if board.title in self._old_grafana.loaded_titles)
+            lost = filter(self._old_grafana.has, dashboards)
             panels = [affected_reader(p, "", "unloaded") for board in lost for p in board.panels]
             if findings and panels:
                 yield Cost((Cause(obstacle.reason, location),), True, tuple(panels), {}, findings)

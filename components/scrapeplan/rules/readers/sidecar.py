@@ -70,6 +70,10 @@ class Grafana:
         files = self._files.values()
         return [*others, *(board for board, file in files if not self._obstacle(file))]
 
+    def has(self, dashboard: Dashboard) -> bool:
+        """Returns whether Grafana gets this dashboard, or a copy of it."""
+        return dashboard.identity in self._loaded_identities
+
     def unloaded(self) -> list[Unloaded]:
         """Returns the dashboards that Grafana does not get, by obstacle."""
         groups = defaultdict[tuple[Obstacle, bool], list[_DashboardInFile]](list)
@@ -79,7 +83,7 @@ class Grafana:
             *self._no_longer_json(),
         ):
             # What a change loses is kept apart, so that it does not hide in an older finding.
-            is_old = bool(self._base and board.title in self._base.unloaded_titles)
+            is_old = bool(self._base and board.identity in self._base._unloaded_identities)
             groups[obstacle, is_old].append((board, file))
         return [
             Unloaded(
@@ -89,20 +93,19 @@ class Grafana:
         ]
 
     @cached_property
-    def unloaded_titles(self) -> set[str]:
-        return {board.title for group in self.unloaded() for board in group.dashboards}
+    def _unloaded_identities(self) -> set[tuple[str, str]]:
+        return {board.identity for group in self.unloaded() for board in group.dashboards}
 
     @cached_property
-    def loaded_titles(self) -> set[str]:
-        return {board.title for board in self.loaded}
+    def _loaded_identities(self) -> set[tuple[str, str]]:
+        return {board.identity for board in self.loaded}
 
     def _unselected(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
         """Yields each dashboard that no sidecar selects, and that reaches Grafana no other way."""
         for board, file in self._files.values():
-            is_expected = self._sidecars or (self._base and board.title in self._base.loaded_titles)
+            is_expected = self._sidecars or (self._base and self._base.has(board))
             obstacle = self._obstacle(file) if is_expected and not board.fault else None
-            is_loaded = board.title in self.loaded_titles
-            if obstacle and not is_loaded and file.config_map not in self._mounted:
+            if obstacle and not self.has(board) and file.config_map not in self._mounted:
                 yield obstacle, board, file
 
     def _overwritten(self) -> Iterator[tuple[Obstacle, Dashboard, DashboardFile]]:
@@ -131,14 +134,14 @@ class Grafana:
         old_boards = self._base.loaded if self._base else ()
         for old in (board for board in old_boards if board.panels):
             config_map = self._inventory.get(old.file.config_map) if old.file else None
-            if not (old.file and config_map) or old.title in self.loaded_titles:
+            if not (old.file and config_map) or self.has(old):
                 continue
             board, file = self._files.get(old.file[:2], (None, old.file))
             if board and board.fault == grafana.NOT_JSON:
                 obstacle = Obstacle(
                     f'its key "{file.key}" no longer holds JSON', "Correct the JSON."
                 )
-                yield obstacle, board._replace(title=old.title, panels=old.panels), file
+                yield obstacle, old._replace(locate=board.locate, fault=board.fault), file
             keys, stem = config_map.body["data"], file.key.removesuffix(".json")
             for key in () if file.key in keys else keys:
                 if key in (stem, f"{stem}.yaml", f"{stem}.yml"):
