@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,11 @@ def run(tmp_path, monkeypatch, capsys):
         # A generated name differs in each recording.
         return code, *(re.sub(r"-[0-9a-f]{8}\b", "", text) for text in (out, err))
 
-    return run
+    yield run
+    # A run that fails leaves commands waiting, which would start with the next test's PATH.
+    for thread in threading.enumerate():
+        if thread.name == "pulumi":
+            thread.join()
 
 
 def outcome(text):

@@ -107,7 +107,7 @@ def _in_background(command: list[str], folder: Path, env: dict[str, str]) -> Fut
         except Exception as error:
             result.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name="pulumi", daemon=True).start()
     return result
 
 
