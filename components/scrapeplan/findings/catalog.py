@@ -12,7 +12,8 @@ UNSUPPORTED = Check("intent/unsupported", "error")
 NOT_IN_CLUSTER = Check("plan/not-in-cluster", "warning")
 REFUSED = Check("plan/refused", "error")
 
-# `migrate` and `sd` report these. The settings may name them, and are read below features/.
+# `diff`, `migrate` and `sd` report these. The settings may name them, and are read below features/.
+NO_ROUTE = Check("alertmanager/no-route", "warning")
 TLS_VERIFIED = Check("migration/tls-verified", "warning")
 SD_INCOMPLETE = Check("sd/incomplete", "warning")
 SD_LABEL_NAME = Check("sd/label-name", "warning")

@@ -267,6 +267,31 @@ def test_a_chart_that_was_not_rendered_may_have_any_alert(change, is_doubted):
     assert not report({}, change).unknown
 
 
+def added(expr=ERRORS, **labels):
+    return rules({"alert": "Slow", "expr": expr, "labels": labels}, name="slow")
+
+
+@rows(
+    "base, change, is_warned",
+    misspelt_severity=({}, added(severity="pgae"), True),
+    sum_drops_the_namespace=(BY_NAMESPACE, added(f"sum({ERRORS})"), True),
+    rewritten_under_another_name=({}, alert("up == 0", name="Slow", severity="p1"), True),
+    routed=({}, added(severity="page"), False),
+    routed_by_its_series=(BY_NAMESPACE, added(), False),
+    samples_may_have_a_severity=({}, added(), False),
+    only_informs=({}, added(severity="info"), False),
+    sent_to_nobody_on_purpose=(routes(route("null", "alertname=Slow"), PAGE), added(), False),
+    nobody_is_ever_told=(routes(), added(), False),
+    routes_not_in_the_input=({"routes": None}, added(), False),
+    already_in_the_base=(added(), added("up == 0"), False),
+)
+def test_a_new_alert_without_a_route_gets_a_warning(base, change, is_warned):
+    found = report(base, change)
+    message = "no route of alertmanager/monitoring/main matches Slow, so nobody is told"
+    warnings = [(finding.check, finding.message) for finding in found.new_findings]
+    assert (warnings, found.harms) == ([("alertmanager/no-route", message)] * is_warned, [])
+
+
 def test_a_route_may_go_with_its_alerts():
     both = rules({"alert": "Slow", "expr": ERRORS, "labels": {"severity": "ticket"}}, name="slow")
     assert not report(both, routes(PAGE) | {"slow": None}).unknown

@@ -5,10 +5,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
+from scrapeplan.checks import silencing
 from scrapeplan.features.diff import edits
 from scrapeplan.features.diff.edits import ObjectEdit
 from scrapeplan.features.diff.records import Cause, Cost, Report, Unknown
 from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.catalog import NO_ROUTE
+from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.operator import alertmanagers
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, dotted
@@ -55,9 +58,26 @@ def with_reroutings(report: Report, before: Side, after: Side) -> Report:
         for name, loss in _unseen_losses(before, after):
             doubtful[finder.of_loss(loss)].append(name)
     costs = (Cost(causes, True, tuple(alerts)) for causes, alerts in certain.items())
+    settings = after.revision.inputs.settings
+    warnings = silencing.without_silenced(_without_a_route(change), after.inventory, settings)
     return replace(
-        report, costs=(*report.costs, *costs), unknown=(*report.unknown, *_doubts(doubtful))
+        report,
+        costs=(*report.costs, *costs),
+        unknown=(*report.unknown, *_doubts(doubtful)),
+        new_findings=(*report.new_findings, *warnings),
     )
+
+
+def _without_a_route(change: RoutingChange) -> Iterator[Finding]:
+    """Yields a finding for each PrometheusRule whose new alerts match no route."""
+    by_object = defaultdict[Ref, list[tuple[PromqlRule, Sent]]](list)
+    for rule, sent in change.added_without_a_route():
+        by_object[rule.resource.ref].append((rule, sent))
+    for ref, alerts in by_object.items():
+        (first, sent), names = alerts[0], some(rule.name for rule, _ in alerts)
+        message = f"no route of {sent.destination.alertmanager} matches {names}, so nobody is told"
+        fix = "Correct the labels, or add a route. `scrapeplan explain alert/NAME` shows both."
+        yield NO_ROUTE.finding(ref, message, fix, first.location)
 
 
 def _unseen_losses(before: Side, after: Side) -> Iterator[tuple[str, unseen_alerts.Loss]]:

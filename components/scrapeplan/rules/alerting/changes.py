@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
-from scrapeplan.rules.alerting import alert_labels
+from scrapeplan.rules.alerting import alert_labels, unseen_alerts
 from scrapeplan.rules.alerting.alert_labels import Result, ResultFinder
 from scrapeplan.rules.alerting.delivery import Alerting, Sent
 from scrapeplan.rules.alerting.label_sets import OPTIONAL, LabelSet
@@ -21,6 +21,8 @@ Effect = Literal["unrouted", "doubtful", "rerouted"]
 _GRAVEST_FIRST = get_args(Effect)
 # Series often have these labels, so a rule that sets one may be repeating what its series say.
 _TARGET_LABELS = frozenset({"container", "instance", "job", "namespace", "node", "pod", "service"})
+# Alerts of these severities are commonly meant to notify nobody.
+_QUIET_SEVERITIES = ("info", "none")
 
 _Outcome = tuple[list[Sent], Reach]
 
@@ -63,9 +65,7 @@ class RoutingChange:
     def reroutings(self) -> Iterator[Rerouting]:
         """Yields each alerting rule that is loaded on both sides, and whose receivers differ."""
         before, after = self._before, self._after
-        if not before.configurations and not after.configurations:
-            return
-        for old, new in self._alert_versions():
+        for old, new in self._alert_versions:
             has_same_results = (
                 old.text == new.text
                 and before.servers_of(old) == after.servers_of(new)
@@ -81,6 +81,22 @@ class RoutingChange:
             new_results = old_results if has_same_results else self._new_results.of_rule(new)
             if rerouting := self._compare(old, new, _pairs(old_results, new_results)):
                 yield rerouting
+
+    def added_without_a_route(self) -> Iterator[tuple[PromqlRule, Sent]]:
+        """Yields each new alerting rule that no route matches, where the root notifies nobody.
+
+        An Alertmanager with no route to anyone, as kube-prometheus-stack starts with, is left out.
+        """
+        after, known = self._after, {new for _, new in self._alert_versions}
+        if not list(unseen_alerts.notifying_routes(after)):
+            return
+        for rule in after.alerts:
+            if rule in known or rule.labels.get("severity") in _QUIET_SEVERITIES:
+                continue
+            results = self._new_results.of_rule(rule)
+            sent = [alert for result in results for alert in after.send(rule, result.labels)]
+            if sent and all(map(_ends_at_silent_root, sent)):
+                yield rule, sent[0]
 
     def _compare(
         self, old: PromqlRule, new: PromqlRule, pairs: Iterable[tuple[Result, Result]]
@@ -141,15 +157,16 @@ class RoutingChange:
         absent = [label for label in unset if result.labels.get(label) == OPTIONAL]
         return result.labels.without(absent) if absent else result.labels
 
-    def _alert_versions(self) -> Iterator[tuple[PromqlRule, PromqlRule]]:
-        """Yields both versions of each alert. A renamed one is known by its expression."""
+    @cached_property
+    def _alert_versions(self) -> list[tuple[PromqlRule, PromqlRule]]:
+        """Both versions of each alert. A renamed one is known by its expression."""
         before, after = self._before, self._after
+        if not before.configurations and not after.configurations:
+            return []
         versions = RuleVersions(before.evaluation.loading, after.evaluation.loading)
         successors = versions.successors | versions.renamed_alerts(lambda rule: rule.text)
         loaded = set(after.alerts)
-        for old in before.alerts:
-            if (new := successors.get(old)) and new in loaded:
-                yield old, new
+        return [(old, successors[old]) for old in before.alerts if successors.get(old) in loaded]
 
     def _reads_changed_series(self, rule: PromqlRule) -> bool:
         """Returns whether a scrape or a recording rule behind the rule's selectors differs."""
@@ -198,6 +215,14 @@ def _effect(was: Reach, now: Reach) -> Effect | None:
     if not now.covers(was):
         return "doubtful"
     return "rerouted" if now.receivers and now.receivers != was.receivers else None
+
+
+def _ends_at_silent_root(sent: Sent) -> bool:
+    """Returns whether no child route matches the alert, and the root's receiver notifies nobody."""
+    if sent.routing is None or sent.routing.gaps:
+        return False
+    deliveries = sent.routing.deliveries
+    return all(len(routes) == 1 and not receiver.notifies for receiver, routes, _ in deliveries)
 
 
 def _routes_key(alerting: Alerting) -> object:

@@ -36,8 +36,8 @@ def of_any_alert(before: Alerting, after: Alerting) -> Loss | None:
 def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
     """Returns a loss for each route to someone that goes, and that no alert of the input took."""
     matched = before.matched_labels | after.matched_labels
-    reach, kept = ReachFinder(matched), set(_notifying_routes(after))
-    gone = [matchers for matchers in _notifying_routes(before) if matchers not in kept]
+    reach, kept = ReachFinder(matched), set(notifying_routes(after))
+    gone = [matchers for matchers in notifying_routes(before) if matchers not in kept]
     found = (_loss(matchers, _example(matchers), before, after, reach) for matchers in gone)
     losses = list(filter(None, found))
     results = ResultFinder(before.evaluation, matched)
@@ -59,7 +59,7 @@ def _loss(
     return None if is_kept else Loss(matchers, was_sent, is_sent)
 
 
-def _notifying_routes(alerting: Alerting) -> Iterator[_Matchers]:
+def notifying_routes(alerting: Alerting) -> Iterator[_Matchers]:
     """Yields each route whose receiver notifies someone."""
 
     def below(route: Route, inherited: _Matchers) -> Iterator[_Matchers]:
