@@ -1,13 +1,13 @@
 """The Kubernetes objects that a program has in one cluster, before and after `pulumi up`."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.index import Unread
+from scrapeplan.inventory.index import Inventory, Unread
 from scrapeplan.inventory.outlines import ABOUT_METRICS
 from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, Ref, as_text, dotted
 from scrapeplan.settings import PulumiSource, Source
@@ -35,6 +35,10 @@ _WHY_UNSEEN = {
 }
 
 
+# The inventories of a run's other sources, before and after the change.
+OtherSources = tuple[Sequence[Inventory], Sequence[Inventory]]
+
+
 class Manifest(NamedTuple):
     """An object as a program declares it, which may still hold unknown values."""
 
@@ -53,13 +57,12 @@ class Manifest(NamedTuple):
         return Ref(kind.name, ref.namespace if kind.namespaced else "", ref.name) if kind else ref
 
 
-@dataclass(slots=True)
-class Declared:
+class Declared(NamedTuple):
     """A program's objects in the state and in the preview, and what is not known of them."""
 
-    before: list[Manifest] = field(default_factory=list)
-    after: list[Manifest] = field(default_factory=list)
-    unread: list[Unread] = field(default_factory=list)
+    before: Sequence[Manifest] = ()
+    after: Sequence[Manifest] = ()
+    unread: Sequence[Unread] = ()
 
 
 def declared(
@@ -117,12 +120,8 @@ def declared(
             _unrendered(before, after, locator.in_call(latest, next(iter(edits), ())), is_touched),
         )
 
-    whole = Declared()
-    for part in in_parallel(of_resource, olds | news):
-        whole.before += filter(_is_object, part.before)
-        whole.after += filter(_is_object, part.after)
-        whole.unread += part.unread
-    whole.unread += [
+    parts = list(in_parallel(of_resource, olds | news))
+    unseen = [
         Unread(
             locator.in_call(resource, ()),
             f"{_title(resource)} is not known: {_WHY_UNSEEN[resource.is_component]}",
@@ -130,6 +129,11 @@ def declared(
         for resource in program.unseen
         if resource.is_component or resource.cluster == cluster
     ]
+    whole = Declared(
+        [manifest for part in parts for manifest in part.before if _is_object(manifest)],
+        [manifest for part in parts for manifest in part.after if _is_object(manifest)],
+        [*(unread for part in parts for unread in part.unread), *unseen],
+    )
     return _with_deletions(whole, olds, news)
 
 
@@ -149,25 +153,26 @@ def _with_deletions(
 ) -> Declared:
     """Keeps the objects of retained resources, and drops those that a deleted one takes along."""
     successors = {(new.ref, new.is_patch and new.urn): new for new in whole.after}
+    after, unread = list(whole.after), list(whole.unread)
     for old in whole.before:
         resource, new = olds[old.urn], successors.get((old.ref, old.is_patch and old.urn))
         if resource.is_retained:
             is_upgraded = resource.type == RELEASE_TYPE and old.urn in news
-            whole.after += [] if new or is_upgraded else [old]
+            after += [] if new or is_upgraded else [old]
         elif (
             new
             and old.urn not in news
             and new.urn not in olds
             and RELEASE_TYPE not in (resource.type, news[new.urn].type)
         ):
-            whole.after.remove(new)
+            after = [manifest for manifest in after if manifest is not new]
             reason = (
                 f"{old.ref} now belongs to a new resource. `pulumi up` creates that one, and "
                 f"then deletes the object along with {_title(resource)}, or fails since it exists"
             )
             fix = "Give the new resource an alias for its earlier name, type or parent."
-            whole.unread.append(Unread(new.origin.locate(), reason, old.ref, True, fix=fix))
-    return whole
+            unread.append(Unread(new.origin.locate(), reason, old.ref, True, fix=fix))
+    return Declared(whole.before, after, unread)
 
 
 def _release(

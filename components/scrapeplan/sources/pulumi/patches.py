@@ -1,12 +1,15 @@
 """What a Patch resource makes of an object, as server-side apply merges it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from scrapeplan.inventory import kinds
-from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, as_mapping
-from scrapeplan.sources.pulumi.objects import Manifest
+from scrapeplan.inventory.index import Inventory, Unread
+from scrapeplan.inventory.resources import FieldPath, Json, Location, Origin, Ref, as_mapping
+from scrapeplan.sources.pulumi.objects import Declared, Manifest, OtherSources
 from scrapeplan.sources.pulumi.positions import keys_in
 from scrapeplan.sources.rendering.records import leaves, value_at
 
@@ -20,6 +23,55 @@ _ITEM_KEYS = {
     "volumeMounts": ("mountPath",),
     "ports": ("containerPort", "port", "protocol"),
 }
+
+
+def with_patches_applied(
+    declared: Sequence[Declared], layers: OtherSources, live: Inventory | None
+) -> tuple[list[Declared], tuple[list[Manifest], list[Manifest]]]:
+    """Returns the programs with their objects patched, and the other objects that they patch.
+
+    Those come from other sources or from the cluster, and are listed before and after the change.
+    """
+    sides = [list(own.before) for own in declared], [list(own.after) for own in declared]
+    unread = [list(own.unread) for own in declared]
+    by_target = defaultdict[Ref, tuple[list[Manifest], list[Manifest]]](lambda: ([], []))
+    for side, lists in enumerate(sides):
+        for patch in (manifest for own in lists for manifest in own if manifest.is_patch):
+            by_target[patch.ref][side].append(patch)
+    others: tuple[list[Manifest], list[Manifest]] = ([], [])
+    for ref, (old_patches, new_patches) in by_target.items():
+        is_changed = [old.body for old in old_patches] != [new.body for new in new_patches]
+        patch, is_found = (new_patches or old_patches)[0], False
+        for side, applying in enumerate((old_patches, new_patches)):
+            owned = (
+                (own, i)
+                for own in sides[side]
+                for i, manifest in enumerate(own)
+                if not manifest.is_patch and manifest.ref == ref
+            )
+            in_files = [layer.objects[ref] for layer in layers[side] if layer.get(ref)]
+            if place := next(owned, None):
+                own, i = place
+                own[i] = reduce(applied, applying, own[i])
+            elif in_files:
+                target = Manifest(in_files[-1].body, in_files[-1].origin or patch.origin)
+                others[side].append(reduce(applied, applying, target))
+            elif live and (running := live.get(ref)):
+                body = reduce(withdrawn, (old.body for old in old_patches), running.body)
+                # With no patch left, what the object loses is blamed on the deleted one.
+                target = Manifest(body, patch.origin)
+                others[side].extend([reduce(applied, applying, target)] if is_changed else [])
+            elif ref.kind not in kinds.KINDS or ref.kind in ("ConfigMap", "Secret"):
+                # Such an object is only compared with its earlier self, and so can its patch be.
+                others[side].extend(manifest._replace(is_patch=False) for manifest in applying)
+            else:
+                continue
+            is_found = True
+        if not is_found:
+            reason = f"{ref} is patched, and no source has it. Give its source, or --cluster"
+            owner = next(i for i, own in enumerate(declared) if patch in (*own.before, *own.after))
+            unread[owner].append(Unread(patch.origin.locate(), reason, ref, is_touched=is_changed))
+    return list(map(Declared, *sides, unread)), others
 
 
 def applied(target: Manifest, patch: Manifest) -> Manifest:
