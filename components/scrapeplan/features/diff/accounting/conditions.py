@@ -33,7 +33,6 @@ from scrapeplan.rules.firing import DEFAULT_LOOKBACK_MS
 from scrapeplan.rules.promql import lexing
 from scrapeplan.targets.prometheus.scraping import Target
 
-# How long Prometheus shows a series' last sample.
 # Half of Prometheus's default. A timeout that stays at this or above counts as enough.
 _SHORT_TIMEOUT_MS = 5_000
 _FILE_FIELD = re.compile(r'"\w+File": "([^"]+)"')
