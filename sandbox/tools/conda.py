@@ -1,11 +1,12 @@
 """Programs from conda-forge, with no need for a conda client."""
 
-import asyncio
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sandbox import progress
-from sandbox.errors import SandboxError
+from sandbox import processes, progress
+from sandbox.errors import with_log
 from sandbox.tools import cache
 
 # Packages bring other programs with them, a Python among them, that must stay off PATH.
@@ -17,7 +18,7 @@ def programs(tool: str, version: str, packages: Sequence[str], names: Sequence[s
 
     def install(prefix: Path) -> None:
         with progress.step(f"fetching {tool} {version}"):
-            asyncio.run(_install([f"{package}={version}" for package in packages], prefix))
+            _install([f"{package}={version}" for package in packages], prefix)
         (prefix / PROGRAMS).mkdir()
         for name in names:
             link, program = prefix / PROGRAMS / name, prefix / "bin" / name
@@ -30,17 +31,10 @@ def programs(tool: str, version: str, packages: Sequence[str], names: Sequence[s
     return cache.installed(tool, version, install) / PROGRAMS
 
 
-async def _install(specs: list[str], prefix: Path) -> None:
-    import rattler  # Slow to import, and needed only with a cold cache.
-
-    downloads = cache.root() / "conda"
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            specs,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, downloads / "packages", show_progress=False)
-    except Exception as error:  # rattler's errors share no narrower base.
-        raise SandboxError(f"cannot get {' '.join(specs)} from conda-forge: {error}") from error
+def _install(specs: list[str], prefix: Path) -> None:
+    script = Path(__file__).with_name("conda_install.py")
+    command: processes.Command = [sys.executable, "-P", script, prefix, cache.root() / "conda"]
+    with processes.supervised() as supervisor:
+        installer = supervisor.start("conda", [*command, *specs], os.environ)
+        if installer.handle.wait() != 0:
+            raise with_log(f"cannot get {' '.join(specs)} from conda-forge", installer.log)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import sandbox
-from sandbox import processes
+from sandbox import processes, tools
 from sandbox.environment import CHECKOUT
 from sandbox.monitoring.operator import Rejection
 
@@ -347,3 +348,14 @@ def test_nothing_outlives_a_killed_command_line():
             return probe.connect_ex(("127.0.0.1", int(server.rpartition(":")[2]))) != 0
 
     assert processes.eventually(is_refused)
+
+
+def test_a_command_that_ends_right_after_an_install_does_not_crash(tmp_path):
+    # The crash is a race, which about three runs in eight lost.
+    env = os.environ | {"SCRAPEPLAN_CACHE": str(tmp_path)}
+    program = tmp_path / f"actionlint-{tools.ACTIONLINT}" / "programs" / "actionlint"
+    for _ in range(6):
+        command = [sys.executable, "-m", "sandbox", "--which", "actionlint"]
+        ended = subprocess.run(command, env=env, cwd=CHECKOUT, stdout=subprocess.PIPE, text=True)
+        assert (ended.returncode, ended.stdout) == (0, f"{program}\n")
+        shutil.rmtree(program.parent.parent)
