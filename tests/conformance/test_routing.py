@@ -142,7 +142,7 @@ def test_the_receivers_are_the_same(predicted):
         assert [receiver.name for receiver in receivers] == real.receivers, title
         assert [receiver.name for receiver in receivers if receiver.notifies] == real.notifying
         for delivery in routing.deliveries:
-            assert delivery.answer == ("may" if delivery.routes[-1].time_intervals else "yes")
+            assert delivery.answer == ("may" if delivery.routes[-1].muted_times else "yes")
 
 
 def test_the_same_alerts_are_inhibited(predicted):

@@ -12,6 +12,16 @@ ReaderKind = Literal["alert", "record", "panel", "autoscaler", "analysis", "obje
 ADAPTER_CONFIG = "adapterConfig"
 
 
+class Outage(NamedTuple):
+    """Why a reader gets no answer, whatever series there are."""
+
+    # A clause, with no capital or full stop.
+    reason: str
+    locate: Callable[[], Location]
+    # True if the place is in an object that the change deletes.
+    is_in_base: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Reader:
     """A panel, a metric of an autoscaler or of a rollout's analysis, or an SLO."""
@@ -31,6 +41,7 @@ class Reader:
     servers: frozenset[Ref] | None = None
     # False if its servers are a guess, since its address may lead elsewhere, or if its queries are.
     is_fully_known: bool = True
+    outage: Outage | None = field(default=None, compare=False)
 
     @property
     def location(self) -> Location:
@@ -72,7 +83,7 @@ _ARGO = ReaderType(
     items="metrics",
     queries=("provider.prometheus.query",),
     address="provider.prometheus.address",
-    others=("args.name", "args.value", "templates"),
+    others=("args.name", "args.value", "args.valueFrom", "templates"),
 )
 TYPES = {
     "ScaledObject": _KEDA,
@@ -108,6 +119,9 @@ TYPES = {
         others=(
             *("service", "slos.sli.plugin.id"),
             *("slos.sli.plugin.options.job", "slos.sli.plugin.options.filter"),
+            *("labels", "slos.labels", "slos.alerting.name", "slos.alerting.labels"),
+            *("slos.alerting.pageAlert.labels", "slos.alerting.pageAlert.disable"),
+            *("slos.alerting.ticketAlert.labels", "slos.alerting.ticketAlert.disable"),
         ),
     ),
     # pyrra-dev/pyrra v0.10: kubernetes/api/v1alpha1/servicelevelobjective_types.go
@@ -124,6 +138,7 @@ TYPES = {
             "latencyNative.grouping",
             "bool_gauge.grouping",
         ),
+        others=("alerting",),
     ),
 }
 # Other annotations are dropped, since kubectl copies the whole spec into one.

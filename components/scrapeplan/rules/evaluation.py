@@ -10,6 +10,7 @@ from scrapeplan.inventory.operator import monitors
 from scrapeplan.rules.firing import FiringJudge
 from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.selection import Loading
+from scrapeplan.rules.readers import slo_rules
 from scrapeplan.rules.series import scrapes
 from scrapeplan.rules.series.index import ScrapeIndex
 from scrapeplan.rules.series.remote_write import NO_WRITES, RemoteWrites
@@ -34,6 +35,11 @@ class Evaluation:
     @cached_property
     def loading(self) -> Loading:
         return selection.predict(self.inventory)
+
+    @cached_property
+    def loading_with_slos(self) -> Loading:
+        """The same, with the alerts that Sloth and Pyrra will make of SLOs."""
+        return slo_rules.added_to(self.loading, self.inventory)
 
     @cached_property
     def unlisted(self) -> list[Scrape]:

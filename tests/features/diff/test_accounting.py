@@ -127,6 +127,8 @@ CA_VOLUME = {"volumeMounts": [{"name": "ca", "mountPath": "/ca"}]}
 CRD = "servicemonitors.monitoring.coreos.com"
 WATCHING = 'prometheus.operator.servicemonitors "all" {\n  namespaces = ["logging", "shop"]\n}'
 LOGS_ONLY = 'discovery.kubernetes "pods" {\n  role = "pod"\n}'
+WEEKLY = alert('a{job="web"} < a{job="web"} offset 1w')
+ALL_RULES = {"ruleSelector": {}, "ruleNamespaceSelector": {}}
 KNATIVE = "serving.knative.dev/v1/Service"
 
 
@@ -191,6 +193,27 @@ def unknown(found):
         container(args=["--listen=:9102"]),
         container(args=["--listen=:80"]),
         f"{ARGS}[0] of {WEB}",
+    ),
+    exporter_gets_a_login=({}, container(args=["--web.config.file=/a"]), f"{ARGS}[0] of {WEB}"),
+    exporter_moves_below_a_path=(
+        container(args=["--web.external-url=https://a.example"]),
+        container(args=["--web.external-url=https://a.example/push"]),
+        f"{ARGS}[0] of {WEB}",
+    ),
+    other_flag_binds_loopback=(
+        container(args=["--port=9102"]),
+        container(args=["--port=9102", "--host=127.0.0.1"]),
+        f"the port that {MONITOR} scrapes may now answer only inside the pod",
+    ),
+    retention_under_an_offset=(
+        WEEKLY | spec("server", retention="15d", **ALL_RULES),
+        spec("server", retention="2d", **ALL_RULES),
+        f"spec.retention of {SERVER}",
+    ),
+    retention_back_to_one_day=(
+        WEEKLY | spec("server", retention="15d", **ALL_RULES),
+        spec("server", **ALL_RULES),
+        f"spec.retention of {SERVER}",
     ),
     variable=(variables(A="1"), variables(A="1", METRICS="off"), f"{ENV}[1] of {WEB}"),
     mounted=(
@@ -317,6 +340,14 @@ def test_what_is_left_is_unknown(base, change, expected):
     "base, change",
     limit_raised=(spec("monitor", sampleLimit=9), spec("monitor", sampleLimit=99)),
     limit_removed=(spec("monitor", bodySizeLimit="1MB"), spec("monitor")),
+    retention_over_the_offset=(
+        WEEKLY | spec("server", retention="15d", **ALL_RULES),
+        spec("server", retention="8d", **ALL_RULES),
+    ),
+    exporter_gets_another_host=(
+        container(args=["--web.external-url=https://a.example"]),
+        container(args=["--web.external-url=https://b.example/"]),
+    ),
     interval_fits_the_range=(alert(), endpoint(interval="2m")),
     default_spelled_out=({}, endpoint(followRedirects=True, scheme="http")),
     threshold_and_text=(alert(), alert('rate(a{job="web"}[5m]) > 2', annotations={"a": "b"})),

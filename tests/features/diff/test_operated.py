@@ -307,6 +307,18 @@ def kafka(**spec):
     return [strimzi(**spec), pods(KAFKA, "tcp-prometheus")]
 
 
+def with_settings(rules, other="a"):
+    """A Kafka whose exporter's rules are in one ConfigMap, and whose logging is in another."""
+
+    def source(name):
+        return {"valueFrom": {"configMapKeyRef": {"name": name, "key": "a"}}}
+
+    section = {"metricsConfig": JMX["metricsConfig"] | source("jmx"), "logging": source("logs")}
+    texts = {"jmx": rules, "logs": other}
+    maps = [manifest("v1", "ConfigMap", name, data={"a": text}) for name, text in texts.items()]
+    return [*kafka(kafka=section), *maps[not rules :]]
+
+
 def sized(pool, replicas):
     return pool | {"spec": {"replicas": replicas}}
 
@@ -336,6 +348,9 @@ BY_ROLE = policy(podSelector={"matchLabels": {"cnpg.io/instanceRole": "primary"}
     patch=(proxied(), proxied(**envoy_deployment(patch={"value": {"a": 1}})), UNKNOWN),
     settings_deleted=(proxied(), [*gateway()[:2], pods(ENVOY, namespace=HOME)], UNKNOWN),
     exporters_rules=(kafka(kafka=JMX), kafka(kafka={"metricsConfig": {"type": "other"}}), UNKNOWN),
+    rules_in_a_config_map=(with_settings("a"), with_settings("b"), UNKNOWN),
+    their_config_map_deleted=(with_settings("a"), with_settings(None), UNKNOWN),
+    another_config_map=(with_settings("a"), with_settings("a", "b"), QUIET),
     only_the_primary=(watched(), [postgres(), pods(ORDERS | {"role": "primary"})], UNKNOWN),
     not_the_primary=(watched(), [postgres(), pods(ORDERS, expressions=[PRIMARY])], UNKNOWN),
     policy_by_role=([*watched(), prometheus()], [*watched(), prometheus(), BY_ROLE], UNKNOWN),

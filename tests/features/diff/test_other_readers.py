@@ -43,11 +43,22 @@ GENERIC = [
 ]
 HPA = "hpa/http_requests_per_second"
 BY_ARGUMENT = analysis_template('up{job="{{args.job}}"}')
+NEEDS_JOB = BY_ARGUMENT | {"spec": BY_ARGUMENT["spec"] | {"args": [{"name": "job"}]}}
+STOPPED_ADAPTER = [
+    ADAPTER[0],
+    ADAPTER[1] | {"spec": ADAPTER[1]["spec"] | {"replicas": 0}},
+    autoscaler(),
+]
 RECORDED = rules({"web:rate": QUERY})
 IDLE = server("idle", namespace="other", serviceMonitorSelector=None, ruleSelector=None)
 INGRESS = ingress("prometheus-operated")
 DURATION = canary(name="request-duration")
 RAW = {"errorRatioQuery": QUERY}
+
+
+def fence(ingress):
+    spec = {"podSelector": {"matchLabels": {"prometheus": "main"}}, "ingress": ingress}
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", "fence", "monitoring", spec=spec)
 
 
 def by_plugin(service="shop", **options):
@@ -212,6 +223,34 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
     both_rename_it=(
         ADAPTER,
         [*adapter(adapter_rule(name={"matches": "^(.*)_total$"})), autoscaler("http_requests")],
+        ({}, [], []),
+    ),
+    query_does_not_parse=([scaler()], [scaler(QUERY[:-1])], ({}, [], ["unknown"])),
+    query_never_parsed=([scaler(QUERY[:-1])], [scaler(QUERY[:-2])], ({}, [], [])),
+    address_loses_its_namespace=(
+        [scaler()],
+        [scaler(address="http://prometheus-operated:9090")],
+        ({}, [], ["unknown"]),
+    ),
+    server_fenced=([scaler()], [scaler(), fence([])], ({}, [], ["unknown"])),
+    server_open_to_all=([scaler()], [scaler(), fence([{}])], ({}, [], [])),
+    server_fenced_with_no_reader=([], [fence([])], ({}, [], [])),
+    adapter_deleted=(ADAPTER, [ADAPTER[0], autoscaler()], ({HPA: "unloaded"}, [], ["blind"])),
+    adapter_scaled_to_zero=(ADAPTER, STOPPED_ADAPTER, ({HPA: "unloaded"}, [], ["blind"])),
+    adapter_stays_stopped=(STOPPED_ADAPTER, [*STOPPED_ADAPTER, scaler()], ({}, [], [])),
+    adapter_asks_for_other_labels=(
+        ADAPTER,
+        [*adapter(adapter_rule(resources={"template": "kubernetes_<<.Resource>>"})), autoscaler()],
+        ({}, [], ["unknown"]),
+    ),
+    argument_renamed=(
+        [NEEDS_JOB, rollout(job="web")],
+        [NEEDS_JOB, rollout(service="web")],
+        ({"cart/healthy": "unloaded"}, [], ["blind"]),
+    ),
+    argument_left_to_its_default=(
+        [NEEDS_JOB, rollout(job="web")],
+        [analysis_template('up{job="{{args.job}}"}', job="web"), rollout()],
         ({}, [], []),
     ),
     template_deleted=(

@@ -97,6 +97,7 @@ WITH_KEEP = "the remote write to prometheus/central/central now has keep"
         ["unknown"],
     ),
     keeps_too_little=(edited(SENDER, edge(write(ONLY_UP))), WITH_KEEP, ["blind"]),
+    waits_longer=(edited(SENDER, edge(write() | {"remoteTimeout": "60s"})), None, []),
     keeps_enough=(edited(SENDER, edge(write(by_name("keep", "errors_.*")))), None, []),
     a_second_write_brings_it=(
         edited(SENDER, edge(write(ONLY_UP), write(by_name("drop", "up")))),

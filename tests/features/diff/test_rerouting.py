@@ -23,6 +23,7 @@ from tests.rules.alerting.worlds import (
     server,
     team_config,
 )
+from tests.rules.readers.objects import QUERY, pyrra, sloth
 
 PAGED = alert(severity="page")
 BY_NAMESPACE = routes(route("pager", "namespace=shop"))
@@ -37,6 +38,7 @@ OPERATED = server({"name": "alertmanager-operated"})
 URL = "http://alertmanager-main.monitoring.svc:9093"
 INHIBIT = {"source_matchers": ["severity=info"], "target_matchers": ["severity=page"]}
 NIGHTS = [{"name": "nights", "time_intervals": [{"weekdays": ["sunday"]}]}]
+CHAT = {"name": "chat"}
 DROP_PAGES = [{"action": "drop", "sourceLabels": ["severity"], "regex": "page"}]
 
 
@@ -58,6 +60,38 @@ def recorded(expr):
     return rules({"record": "job:errors:sum", "expr": expr}, reader)
 
 
+def sloth_slo(query=QUERY, severity="page", **page_alert):
+    """An SLO of Sloth's in the place of the alerting rule."""
+    slo = sloth(raw={"errorRatioQuery": query})
+    alerts = {"pageAlert": {"labels": {"severity": severity}} | page_alert}
+    slo["spec"]["slos"][0]["alerting"] = {"name": "Burn", "ticketAlert": {"disable": True}} | alerts
+    return {"alerts": slo}
+
+
+def pyrra_slo(grouping=(), matcher='job="web"', labels=None, **severities):
+    """An SLO of Pyrra's in the place of the alerting rule. Only its fastest burn is paged for."""
+    slo = pyrra(ratio={"total": {"metric": f"errors_total{{{matcher}}}"}, "grouping": [*grouping]})
+    slo["metadata"]["labels"] = labels or {}
+    slo["spec"]["alerting"] = {"severities": {"fastBurn": "page"} | severities}
+    return {"alerts": slo}
+
+
+def team_with(**fields):
+    config = team_config()
+    config["config_shop"]["spec"] |= fields
+    return config
+
+
+def timed(nights="sunday", **fields):
+    defined = [{"name": "nights", "time_intervals": [{"weekdays": [nights]}]}, {"name": "days"}]
+    return routes(PAGE | fields, time_intervals=defined)
+
+
+def paging(**webhook):
+    pager = {"name": "pager", "webhook_configs": [{"url": "http://127.0.0.1:9/"} | webhook]}
+    return routes(PAGE, receivers=[{"name": "null"}, pager])
+
+
 def watchdog(severity, expr="vector(1)"):
     rule = {"alert": "Watchdog", "expr": expr, "labels": {"severity": severity}}
     return rules(rule, name="general")
@@ -67,6 +101,13 @@ def watchdog(severity, expr="vector(1)"):
     "base, change",
     severity_without_a_route=({}, alert(severity="critical")),
     severity_removed=({}, alert()),
+    sloths_severity=(sloth_slo(), sloth_slo(severity="critical")),
+    route_asks_an_slo_for_a_namespace=(sloth_slo(), BY_NAMESPACE),
+    slos_sum_drops_the_namespace=(
+        BY_NAMESPACE | sloth_slo(QUERY.replace("sum", "sum by (namespace)")),
+        sloth_slo(),
+    ),
+    pyrras_severity=(pyrra_slo(), pyrra_slo(fastBurn="critical")),
     groups_label=(
         rules({"alert": "Errors", "expr": ERRORS}, labels={"severity": "page"}),
         rules({"alert": "Errors", "expr": ERRORS}, labels={"severity": "pgae"}),
@@ -167,6 +208,24 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
     secret_renamed=({}, routes(PAGE, TICKET, name="routes") | alertmanager(configSecret="routes")),
     sum_keeps_the_namespace=(BY_NAMESPACE, alert(f"sum by (namespace) ({ERRORS})")),
     namespace_from_the_rule=(BY_NAMESPACE, alert(f"sum({ERRORS})", namespace="shop")),
+    slos_alert_disabled=(sloth_slo(), sloth_slo(disable=True)),
+    pyrra_keeps_a_selected_label=(
+        BY_NAMESPACE | pyrra_slo(["namespace"]),
+        pyrra_slo(matcher='job="web",namespace="shop"'),
+    ),
+    pyrra_hands_a_label_on=(
+        BY_NAMESPACE | pyrra_slo(["namespace"]),
+        pyrra_slo(labels={"pyrra.dev/namespace": "shop"}),
+    ),
+    resolved_alerts_are_sent=(paging(), paging(send_resolved=False)),
+    teams_resolved_alerts_are_sent=(
+        team_with(receivers=[CHAT | {"webhookConfigs": [{"url": URL}]}]),
+        team_with(receivers=[CHAT | {"webhookConfigs": [{"url": URL, "sendResolved": True}]}]),
+    ),
+    resolve_timeout=({}, routes(PAGE, TICKET, **{"global": {"resolve_timeout": "9m"}})),
+    unused_time_interval=({}, routes(PAGE, TICKET, time_intervals=NIGHTS)),
+    teams_unused_time_interval=(team_config(), team_with(muteTimeIntervals=[{"name": "nights"}])),
+    no_longer_muted=(timed(mute_time_intervals=["nights"]), timed()),
     timing=(team_config(), team_config(groupWait="1m")),
     unrelated_route_beside_a_may=(BY_CODE, routes(route("pager", "code=500"), TICKET)),
     real_receiver_on_a_samples_label=({}, routes(route("tickets", "code=404"), PAGE, TICKET)),
@@ -213,6 +272,22 @@ def test_edits_that_change_nobodys_page(base, change):
     muted_at_times=(
         routes(PAGE, time_intervals=NIGHTS),
         routes(PAGE | {"mute_time_intervals": ["nights"]}, time_intervals=NIGHTS),
+    ),
+    active_where_it_was_muted=(
+        timed(mute_time_intervals=["nights"]),
+        timed(active_time_intervals=["nights"]),
+    ),
+    active_in_fewer_intervals=(
+        timed(active_time_intervals=["days", "nights"]),
+        timed(active_time_intervals=["nights"]),
+    ),
+    time_interval_redefined=(
+        timed(mute_time_intervals=["nights"]),
+        timed("monday", mute_time_intervals=["nights"]),
+    ),
+    slos_label_sent_elsewhere=(
+        server({"name": "central"}) | sloth_slo(),
+        sloth_slo(severity="critical"),
     ),
     receivers_url=({}, routes(PAGE, TICKET, url="http://127.0.0.1:9/other")),
     url_in_another_secret=(

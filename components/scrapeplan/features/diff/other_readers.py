@@ -1,7 +1,7 @@
 """What a change does to readers other than rules, apart from taking their series away."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from scrapeplan.checks.dashboard.not_loaded import NOT_LOADED
 from scrapeplan.checks.rule.never_firing import NO_TARGET
@@ -11,8 +11,11 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
+from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.impact.alerts import affected_reader
-from scrapeplan.rules.readers import addresses, slo_rules
+from scrapeplan.rules.loading.groups import PromqlRule
+from scrapeplan.rules.promql import dashboard_queries
+from scrapeplan.rules.readers import addresses
 from scrapeplan.rules.readers.sidecar import Grafana
 from scrapeplan.rules.series.scrapes import Scope
 
@@ -23,6 +26,8 @@ class ReaderVersions:
     def __init__(self, before: Side, after: Side) -> None:
         self._before, self._after = before.inventory, after.inventory
         self._old_grafana, self._grafana = Grafana(before.inventory), Grafana(after.inventory)
+        self._old_rules, self._rules = before.analysis.rules, after.analysis.rules
+        self._head = after
         self._readers = after.readers
         # Several readers may share a name, as the unnamed triggers of a ScaledObject do.
         self._former = defaultdict[tuple[Ref, str], list[Reader]](list)
@@ -42,29 +47,53 @@ class ReaderVersions:
         yield from ((panel, None) for board in self._grafana.loaded for panel in board.panels)
 
     def unknown(self) -> Iterator[Unknown]:
-        """Yields an unknown for each reader that now names a server or template that we lack."""
+        """Yields an unknown for each edit to a reader after which it may get no answer."""
         current = {(reader.object, reader.name) for reader in self._readers}
         lost_a_reader = {key[0] for key, old in self._former.items() if old and key not in current}
         for reader in self._readers:
             former = self._former[reader.object, reader.name]
-            had_servers = former and all(old.servers for old in former)
-            if had_servers and reader.queries and not (reader.servers or reader.is_fully_known):
-                servers = some(map(str, former[0].servers or ()))
-                reason = f"{reader.name} asked {servers}, and its address now leads to no server"
-                yield Unknown(f"{reason} in the input", reader.location, reader.object)
-            if former and not had_servers and _has_moved_out_of_sight(reader, former):
-                reason = f"{reader.name} has a new address, which leads to no server in the input"
-                yield Unknown(reason, reader.location, reader.object)
+            reasons = [*_doubts_of_address(reader, former), *self._doubts_of_query(reader, former)]
             is_new = (reader.object, reader.name) not in self._old_names
             lacks_template = reader.kind == "analysis" and not reader.queries
             if is_new and lacks_template and reader.object in lost_a_reader:
-                reason = f"{reader.name} now runs a template that is not in the input"
-                yield Unknown(reason, reader.location, reader.object)
+                reasons.append("now runs a template that is not in the input")
+            for reason in reasons:
+                yield Unknown(f"{reader.name} {reason}", reader.location, reader.object)
+        yield from self._relabelled_objectives()
+
+    def _doubts_of_query(self, reader: Reader, former: Sequence[Reader]) -> Iterator[str]:
+        """Yields why a reader's edited query may fail, as what follows its name in a sentence."""
+        if not (former and reader.queries) or any(old.queries == reader.queries for old in former):
+            return
+        if all(map(_is_promql, former)) and not _is_promql(reader):
+            yield "has a new query, which cannot be read as PromQL"
+        # The adapter finds an object's series by labels that its rule names and the targets give.
+        elif reader.object.kind == "HorizontalPodAutoscaler" and (
+            any(_has_targets(old, self._old_rules) for old in former)
+            and not _has_targets(reader, self._rules)
+        ):
+            yield "now asks the adapter for labels that no target in the input gives"
+
+    def _relabelled_objectives(self) -> Iterator[Unknown]:
+        """Yields the SLOs whose alerts lose a label's value, where their routes are not known."""
+        if not any(reader.kind == "objective" for reader in self._readers):
+            return
+        old_alerts = _alerts_of_objectives(self._old_rules)
+        for key, new in _alerts_of_objectives(self._rules).items():
+            old = old_alerts.get(key, new)
+            labels = some(label for label, _ in old.labels.items() - new.labels.items())
+            if labels and (gap := self._head.alerting.gap):
+                reason = f"the label {labels} of {new.name} changed, and {gap}"
+                yield Unknown(reason, new.location, new.object)
 
     def unloaded(self, new_findings: Sequence[Finding]) -> Iterator[Cost]:
         """Yields the readers whose query is gone, and the SLOs and panels no longer loaded."""
         for reader in self._readers:
-            if not reader.queries and (former := self._former[reader.object, reader.name]):
+            former = self._former[reader.object, reader.name]
+            if (outage := reader.outage) and former and not any(old.outage for old in former):
+                cause = Cause(outage.reason, outage.locate(), outage.is_in_base)
+                yield Cost((cause,), True, (affected_reader(reader, "", "unloaded"),), {})
+            if former and not reader.queries:
                 text = f"the template or the adapter's rule behind {reader.name} is gone"
                 cause = Cause(text, former[0].location, is_in_base=True)
                 findings = tuple(
@@ -90,12 +119,10 @@ class ReaderVersions:
     def _unloaded_objectives(self) -> Iterator[Cost]:
         """Yields the SLOs whose generated rules a server loaded before the change, and none now."""
         objectives = [reader for reader in self._readers if reader.kind == "objective"]
-        refs = {reader.object for reader in objectives}
-        old_loaders, loaders = (
-            slo_rules.servers(refs, side) for side in (self._before, self._after)
-        )
         for reader in objectives:
             ref = reader.object
+            old_loaders = self._old_rules.loading_with_slos.servers
+            loaders = self._rules.loading_with_slos.servers
             if not old_loaders.get(ref) or loaders[ref]:
                 continue
             slo, old_loader = self._after.objects[ref], old_loaders[ref][0]
@@ -109,7 +136,40 @@ class ReaderVersions:
             )
 
 
-def _has_moved_out_of_sight(reader: Reader, former: Sequence[Reader]) -> bool:
-    """Returns whether the reader has a new address, at which the input has no server."""
+def _doubts_of_address(reader: Reader, former: Sequence[Reader]) -> Iterator[str]:
+    """Yields why a reader may no longer reach a server, as what follows its name in a sentence."""
+    if not former:
+        return
     is_new = not any(addresses.are_same(old.address, reader.address) for old in former)
-    return bool(reader.address) and is_new and not reader.servers
+    if not all(old.servers for old in former):
+        if reader.address and is_new and not reader.servers:
+            yield "has a new address, which leads to no server in the input"
+    elif reader.queries and not (reader.servers or reader.is_fully_known):
+        servers = some(map(str, former[0].servers or ()))
+        yield f"asked {servers}, and its address now leads to no server in the input"
+    elif addresses.lacks_namespace(reader.address) and not any(
+        addresses.lacks_namespace(old.address) for old in former
+    ):
+        yield "has a new address with no namespace, so it is looked up in that of its controller"
+
+
+def _is_promql(reader: Reader) -> bool:
+    return all(dashboard_queries.parse(query).is_read for query in reader.queries)
+
+
+def _has_targets(reader: Reader, rules: Evaluation) -> bool:
+    """Returns whether one of the reader's selectors is tied to a target or a recording rule."""
+    uses = (use for query in reader.queries for use in dashboard_queries.parse(query).uses)
+    return any(
+        rules.index.best(selector, reader.servers) or rules.loading.records(selector.metric)
+        for selector, _ in uses
+    )
+
+
+def _alerts_of_objectives(rules: Evaluation) -> dict[Hashable, PromqlRule]:
+    """Returns the SLOs' alerts by a key that stays when a list of SLOs is reordered."""
+    return {
+        (alert.object, alert.labels.get("sloth_slo"), alert.path[-1]): alert
+        for alert in rules.loading_with_slos.rules
+        if alert.object.kind != "PrometheusRule"
+    }

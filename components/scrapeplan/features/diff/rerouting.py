@@ -252,6 +252,8 @@ def _reworded(edit: ObjectEdit, ref: Ref) -> Cause:
 
 def _label_path(rule: PromqlRule, label: str) -> FieldPath:
     """Returns where a rule's label is set: on the rule, unless only its group has it."""
+    if rule.object.kind != "PrometheusRule":
+        return (*rule.path, "labels", label)
     *group_path, _, index = rule.path
     own = rule.resource.spec["groups"][group_path[-1]]["rules"][index].get("labels") or {}
     return (*(group_path if label in rule.labels.keys() - own else rule.path), "labels", label)

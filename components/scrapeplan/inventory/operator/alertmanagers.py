@@ -204,6 +204,8 @@ def _of_alertmanager(spec: Json) -> Json:
 
 def _of_file(data: Json) -> Json:
     _require_known(data, [*_FILE, *_OTHER_FILE_FIELDS], ())
+    # Prometheus gives each alert its end, so only other senders' alerts need `resolve_timeout`.
+    data = data | {"global": _without(as_mapping(data.get("global")), "resolve_timeout")}
     file = _fields(data, _FILE, ())
     intervals = [*file.get("mute_time_intervals", ()), *file.get("time_intervals", ())]
     rules, receivers = [], []
@@ -217,14 +219,25 @@ def _of_file(data: Json) -> Json:
         )
         integrations = [field.removesuffix("_configs") for field in receiver if field not in others]
         _require_known(integrations, _INTEGRATIONS, ("receivers", i))
-        receivers.append(_receiver(receiver, "_configs") | {"digest": _digest_of(receiver)})
+        delivery = _digest_of(_without(receiver, "send_resolved"))
+        receivers.append(_receiver(receiver, "_configs") | {"digest": delivery})
     return {
         "route": _file_route(file.get("route", {}), ("route",)),
         "inhibit_rules": rules,
         "receivers": receivers,
         "time_intervals": [interval["name"] for interval in intervals],
-        "digest": _digest_of([intervals, *map(data.get, _OTHER_FILE_FIELDS)]),
+        "interval_digests": {
+            interval["name"]: _digest_of(interval.get("time_intervals")) for interval in intervals
+        },
+        "digest": _digest_of([data.get(field) or None for field in _OTHER_FILE_FIELDS]),
     }
+
+
+def _without(value: Any, field: str) -> Any:
+    """Returns a copy that lacks this field, at any depth."""
+    if isinstance(value, dict):
+        return {key: _without(inner, field) for key, inner in value.items() if key != field}
+    return [_without(item, field) for item in value] if isinstance(value, list) else value
 
 
 def _digest_of(value: object) -> str:

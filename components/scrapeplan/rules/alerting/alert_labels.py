@@ -46,6 +46,7 @@ class ResultFinder:
 
     def __init__(self, evaluation: Evaluation, matched: Collection[str]) -> None:
         self._evaluation, self._matched = evaluation, matched
+        self._loading = evaluation.loading_with_slos
         self._known: dict[tuple[SeriesSelector, Scope, Needed], list[Result]] = {}
         self._depth = 0
 
@@ -57,7 +58,7 @@ class ResultFinder:
         The series are not looked up where the expression alone settles the `needed` labels. For a
         recording rule, `reader` is the selector that reads its series.
         """
-        scope, narrowed = self._evaluation.loading.scopes[rule.resource.ref], {}
+        scope, narrowed = self._loading.scopes[rule.resource.ref], {}
         if reader:
             written = (use.selector for use in rule.expression.uses)
             narrowed = dict(zip(written, recording_rules.inputs_of(rule, reader), strict=True))
@@ -86,7 +87,7 @@ class ResultFinder:
         # Stored first, so that a rule which reads its own result ends the recursion.
         self._known[key] = [Result(_narrowed_by(_ANY_LABELS, selector))]
         results: list[Result] = []
-        if recorders := self._evaluation.loading.recorders(selector, scope):
+        if recorders := self._loading.recorders(selector, scope):
             self._depth += 1
             for rule in recorders:
                 results += self._recorded(rule, selector, scope, needed)
@@ -101,7 +102,7 @@ class ResultFinder:
         self, rule: PromqlRule, reader: SeriesSelector, scope: Scope, needed: Needed
     ) -> Iterable[Result]:
         """Returns the series of a recording rule that a reader in the scope may match."""
-        loading, distinct = self._evaluation.loading, dict[object, Result]()
+        loading, distinct = self._loading, dict[object, Result]()
         writes = loading.write_chains(loading.scopes[rule.resource.ref], scope)[0]
         for result in self.of_rule(rule, None if writes else needed, None if writes else reader):
             labels = result.labels.updated(rule.labels)

@@ -163,7 +163,7 @@ class RoutingChange:
         before, after = self._before, self._after
         if not before.configurations and not after.configurations:
             return []
-        versions = RuleVersions(before.evaluation.loading, after.evaluation.loading)
+        versions = RuleVersions(before.loading, after.loading)
         successors = versions.successors | versions.renamed_alerts(lambda rule: rule.text)
         loaded = set(after.alerts)
         return [(old, successors[old]) for old in before.alerts if successors.get(old) in loaded]
@@ -173,7 +173,7 @@ class RoutingChange:
         if not self._changed_scrapes.scrapes and not self.changed_recordings:
             return False
         selectors = [use.selector for use in rule.expression.uses]
-        seen, loading = set(selectors), self._after.evaluation.loading
+        seen, loading = set(selectors), self._after.loading
         for selector in selectors:
             if self.changed_recordings & (selector.names or set()):
                 return True
@@ -200,7 +200,7 @@ class RoutingChange:
         old, new = (
             {
                 (rule.name, rule.text, scope, *rule.labels.items())
-                for rule, scope in side.evaluation.loading.loaded
+                for rule, scope in side.loading.loaded
                 if rule.kind == "record"
             }
             for side in (self._before, self._after)

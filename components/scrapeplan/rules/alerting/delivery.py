@@ -61,7 +61,7 @@ class Sent(NamedTuple):
         if routing.notifies == "no":
             name = routing.deliveries[-1].receiver.name
             return f'the alert ends at the receiver "{name}", which notifies nobody'
-        if any(delivery.routes[-1].time_intervals for delivery in routing.deliveries):
+        if any(delivery.routes[-1].muted_times for delivery in routing.deliveries):
             return "a time interval may mute the alert's route"
         return "the alert's route depends on labels that only the samples have"
 
@@ -70,7 +70,7 @@ class Alerting:
     """The servers of one inventory, with the Alertmanagers that they find."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation = evaluation
+        self.evaluation, self.loading = evaluation, evaluation.loading_with_slos
         inventory, cluster = evaluation.inventory, evaluation.prediction.cluster
         self.senders = {
             server.ref: senders.of(server, cluster) for server in inventory.of_kind(*kinds.RULERS)
@@ -88,7 +88,7 @@ class Alerting:
     @cached_property
     def alerts(self) -> list[PromqlRule]:
         """The alerting rules that some server loads."""
-        return [rule for rule, _ in self.evaluation.loading.loaded if rule.kind == "alert"]
+        return [rule for rule, _ in self.loading.loaded if rule.kind == "alert"]
 
     @cached_property
     def always_firing(self) -> list[PromqlRule]:
@@ -133,7 +133,7 @@ class Alerting:
 
     def servers_of(self, rule: PromqlRule) -> list[Ref | None]:
         """Returns the servers that evaluate a rule. None is one that the input does not have."""
-        return self.evaluation.loading.servers[rule.resource.ref]
+        return self.loading.servers[rule.resource.ref]
 
     def send(self, rule: PromqlRule, result: LabelSet) -> list[Sent]:
         """Returns what becomes of the alert for one result of a rule, at each destination."""

@@ -91,7 +91,7 @@ def _ways(
     # alert that takes one of those skips that route's later children, or its own receiver.
     from_later, from_own = (defaultdict[int, set[Hashable]](set) for _ in range(2))
     for receiver, routes, _ in routing.deliveries:
-        matchers, intervals = _unseen_matchers(routes, labels), routes[-1].time_intervals
+        matchers, intervals = _unseen_matchers(routes, labels), routes[-1].muted_times
         if receiver.notifies:
             earlier = (from_later[id(parent)] for parent in routes[:-1])
             obstacles = everywhere.union(intervals, from_own[id(routes[-1])], *earlier)

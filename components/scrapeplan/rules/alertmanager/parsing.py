@@ -93,7 +93,7 @@ class ConfigurationPart:
         if (name := route.get("receiver")) and name not in self._receivers:
             fix = "Add it to the receivers, or name one of those."
             yield Problem(place.inside("receiver"), f"no receiver is named {quoted(name)}", fix)
-        for name in _time_intervals(route):
+        for name in (name for field in _INTERVAL_FIELDS for name in route.get(field, ())):
             if name not in self.kept["time_intervals"]:
                 yield Problem(place, f"no time interval is named {quoted(name)}", "Define it.")
         group_by = route.get("group_by", ())
@@ -120,7 +120,7 @@ class ConfigurationPart:
             self._matchers(route, place),
             tuple(self._route(child, place.inside("routes", i), receiver) for i, child in children),
             route.get("continue", False),
-            _time_intervals(route),
+            _muted_times(route),
         )
 
     def _matchers(self, fields: Json, place: Place, prefix: str = "") -> tuple[Matcher, ...]:
@@ -146,8 +146,11 @@ class ConfigurationPart:
             raise RefusedError(place, "a label's name is not valid", fix)
 
 
-def _time_intervals(route: Json) -> tuple[str, ...]:
-    return tuple(name for field in _INTERVAL_FIELDS for name in route.get(field, ()))
+def _muted_times(route: Json) -> tuple[str, ...]:
+    """Returns each span in which a route is muted. Its active intervals together make one."""
+    muted = [f"during {quoted(name)}" for name in route.get("mute_time_intervals", ())]
+    active = ", ".join(sorted(map(quoted, route.get("active_time_intervals", ()))))
+    return (*muted, f"outside {active}") if active else tuple(muted)
 
 
 def _repeated(names: Iterable[str]) -> str | None:

@@ -50,8 +50,8 @@ class Route(NamedTuple):
     matchers: tuple[Matcher, ...] = ()
     routes: tuple["Route", ...] = ()
     continues: bool = False
-    # The names of the intervals that mute it, or outside which it is muted.
-    time_intervals: tuple[str, ...] = ()
+    # When it is muted, such as `during "nights"` or `outside "workdays"`.
+    muted_times: tuple[str, ...] = ()
     # Set if this stands for routes that the input does not show.
     gap: Problem | None = None
 

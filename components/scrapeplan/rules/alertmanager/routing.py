@@ -186,7 +186,7 @@ class Router:
             if last.gap:
                 gaps.append(last.gap)
             elif last.receiver:
-                is_sent = is_certain and not last.time_intervals
+                is_sent = is_certain and not last.muted_times
                 deliveries.append(Delivery(last.receiver, routes, "yes" if is_sent else "may"))
         return Routing(tuple(deliveries), tuple(gaps), _notifies(deliveries, gaps))
 
@@ -234,7 +234,7 @@ def _notifies(deliveries: Sequence[Delivery], gaps: Sequence[Problem]) -> Answer
     notifying = [delivery for delivery in deliveries if delivery.receiver.notifies]
     if any(delivery.answer == "yes" for delivery in notifying):
         return "yes"
-    if gaps or any(delivery.routes[-1].time_intervals for delivery in notifying):
+    if gaps or any(delivery.routes[-1].muted_times for delivery in notifying):
         return "may"
     # An alert always takes one of its ways, so someone is told if all of them notify.
     return "no" if not notifying else "yes" if len(notifying) == len(deliveries) else "may"

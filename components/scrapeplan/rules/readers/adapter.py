@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from scrapeplan.inventory.dotted_fields import text_at, values_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.kubernetes import volumes
-from scrapeplan.inventory.readers import ADAPTER_CONFIG, Reader
+from scrapeplan.inventory.kubernetes import volumes, workloads
+from scrapeplan.inventory.readers import ADAPTER_CONFIG, Outage, Reader
 from scrapeplan.inventory.resources import Json, Location, Ref, Resource, as_mapping, as_text
 from scrapeplan.parsing import regexes
 from scrapeplan.rules.promql import expressions
@@ -34,6 +34,7 @@ class _Adapter(NamedTuple):
     config: Json
     locate: Callable[[], Location]
     address: str
+    outage: Outage | None
 
 
 def readers(inventory: Inventory) -> Iterator[Reader]:
@@ -55,13 +56,33 @@ def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
         for key, config in config_map.body.get(ADAPTER_CONFIG, {}).items():
             flags = dict(
                 flag
-                for workload in inventory.of_kind("Deployment", namespace=config_map.ref.namespace)
-                if config_map.ref in volumes.config_maps(workload)
+                for workload in _mounting(config_map.ref, inventory)
                 for container in metrics_flags.containers(workload)
                 for flag in metrics_flags.flags_of(container)
             )
             address = filled_in(flags.get("prometheus-url", ""), {})
-            yield _Adapter(config_map.ref, config, partial(config_map.locate, "data", key), address)
+            locate, outage = partial(config_map.locate, "data", key), _outage(config_map, inventory)
+            yield _Adapter(config_map.ref, config, locate, address, outage)
+
+
+def _mounting(config_map: Ref, inventory: Inventory) -> list[Resource]:
+    """Returns the Deployments that mount a ConfigMap."""
+    neighbours = inventory.of_kind("Deployment", namespace=config_map.namespace)
+    return [workload for workload in neighbours if config_map in volumes.config_maps(workload)]
+
+
+def _outage(config_map: Resource, inventory: Inventory) -> Outage | None:
+    """Returns why no adapter runs with a configuration, if the input shows that."""
+    mounting = _mounting(config_map.ref, inventory)
+    if not all(map(workloads.is_scaled_to_zero, mounting)):
+        return None
+    for stopped in mounting:
+        reason = f"the adapter {stopped.ref} was scaled to 0 replicas"
+        return Outage(reason, partial(stopped.locate, "spec", "replicas"))
+    for former in _mounting(config_map.ref, inventory.base) if inventory.base else ():
+        if inventory.was_deleted(former.ref):
+            return Outage(f"the adapter {former.ref} was deleted", former.locate, is_in_base=True)
+    return None
 
 
 def _of_rules(adapter: _Adapter) -> Iterator[Reader]:
@@ -83,10 +104,12 @@ def _of_metric(autoscaler: Resource, metric: Any, adapters: Sequence[_Adapter]) 
     source = as_mapping(as_mapping(metric).get(metric_type[:1].lower() + metric_type[1:]))
     name = f"{autoscaler.ref.name}/{text_at(source, 'metric.name') or text_at(source, 'name')}"
     is_served = False
-    for _, config, locate, address in adapters:
+    for _, config, locate, address, outage in adapters:
         if queries := tuple(_queries(autoscaler, metric_type, source, config)):
             is_served = True
-            yield Reader(name, "autoscaler", autoscaler.ref, locate, queries, address)
+            yield Reader(
+                name, "autoscaler", autoscaler.ref, locate, queries, address, outage=outage
+            )
     # CPU and memory come from metrics-server where no adapter gives them.
     if not is_served and "metric" in source:
         # One provider serves all the custom metrics, and another may serve the external ones.

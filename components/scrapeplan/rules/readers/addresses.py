@@ -69,6 +69,11 @@ def are_same(first: str, second: str) -> bool:
     return _SERVICE_SUFFIX.sub("", first).rstrip("/") == _SERVICE_SUFFIX.sub("", second).rstrip("/")
 
 
+def lacks_namespace(url: str) -> bool:
+    """Returns whether a URL's host is a Service's bare name."""
+    return bool(url) and "." not in _host(url)
+
+
 def _without_scheme(url: str) -> str:
     return url.rpartition("://")[2].rstrip("/")
 

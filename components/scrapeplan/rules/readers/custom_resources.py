@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory.dotted_fields import text_at, values_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.readers import TYPES, Reader
+from scrapeplan.inventory.readers import TYPES, Outage, Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text
 from scrapeplan.rules.readers import flagger
 from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
@@ -30,6 +31,7 @@ class _TemplateUse(NamedTuple):
     user: Resource
     template: Ref
     values: Mapping[str, str]
+    outage: Outage | None = None
 
 
 def readers(inventory: Inventory) -> Iterator[Reader]:
@@ -66,7 +68,8 @@ def _readers_in(resource: Resource, use: _TemplateUse | None = None) -> Iterator
             query = f"sum by ({', '.join(labels)}) ({query})"
         locate = partial(resource.locate, *path, *fields[0].split("."))
         address = filled_in(text_at(item, row.address), values)
-        yield Reader(name, row.reader_kind, user.ref, locate, (query,), address)
+        outage = use.outage if use else None
+        yield Reader(name, row.reader_kind, user.ref, locate, (query,), address, outage=outage)
 
 
 def _readers_in_canaries(inventory: Inventory) -> Iterator[Reader]:
@@ -118,10 +121,27 @@ def _uses_by_rollouts(inventory: Inventory) -> Iterator[_TemplateUse]:
     """Yields each use of an AnalysisTemplate or a ClusterAnalysisTemplate by a Rollout."""
     for rollout in inventory.of_kind("Rollout"):
         for field in _ROLLOUT_ANALYSES:
-            for _, analysis in values_at(rollout.spec, f"strategy.{field}"):
-                values = _arguments(analysis, rollout)
-                for template in _templates_of(analysis, rollout.ref.namespace, inventory):
-                    yield _TemplateUse(rollout, template, values)
+            for path, analysis in values_at(rollout.spec, f"strategy.{field}", ("spec",)):
+                values, outage = _arguments(analysis, rollout), None
+                templates = _templates_of(analysis, rollout.ref.namespace, inventory)
+                if missing := some(_unresolved_arguments(analysis, templates, inventory)):
+                    reason = f"{rollout.ref} gives no value for the argument {missing}"
+                    outage = Outage(reason, partial(rollout.locate, *path, "args"))
+                for template in templates:
+                    yield _TemplateUse(rollout, template, values, outage)
+
+
+def _unresolved_arguments(analysis: Any, refs: Sequence[Ref], inventory: Inventory) -> set[str]:
+    """Returns the arguments to which neither a Rollout's analysis nor its templates give a value.
+
+    Argo Rollouts starts no such analysis. A template that the input lacks may give any value.
+    """
+    templates = [template for ref in refs if (template := inventory.get(ref))]
+    declared = [item for template in templates for _, item in values_at(template.spec, "args")]
+    given = [item for item in declared if as_mapping(item).keys() & {"value", "valueFrom"}]
+    given += (item for _, item in values_at(analysis, "args"))
+    wanted, resolved = ({text_at(item, "name") for item in items} for items in (declared, given))
+    return wanted - resolved if len(templates) == len(refs) else set()
 
 
 def _templates_of(analysis: Any, namespace: str, inventory: Inventory) -> list[Ref]:

@@ -50,6 +50,7 @@ _RESTRICTS_SCRAPING = re.compile(r"(?i)disable|tls|ssl|https|secure|auth|rbac|ne
 _SHAPES_PODS = re.compile(
     r"(?i:label|selector|hibernat|suspend|paused|shutdown)|(\.p|P)ort(s|Name|Number)?\b"
 )
+_RANGE_OR_OFFSET = re.compile(r"(?:\[|\boffset\b)\s*(\d\w+)")
 _POD_COUNT = re.compile(r"(?i)replicas|instances|count|size")
 _TARGET_DECIDES = "only the target knows whether it accepts that"
 
@@ -273,6 +274,22 @@ def shortens_an_unseen_lookback(edit: FieldEdit) -> str | None:
     has_others = server_flags.accepts_samples(server) or "additionalScrapeConfigs" in server.spec
     is_doubtful = not new or (new < old and has_others)
     return "some of its series may now go stale between two samples" if is_doubtful else None
+
+
+def drops_samples_in_use(edit: FieldEdit) -> str | None:
+    """Doubts a retention that becomes shorter than a range or an offset in the server's rules."""
+    # With no retention, the operator sets one day, unless the server has a size limit.
+    default = "100y" if "retentionSize" in edit.change.resource.spec else "24h"
+    old, new = (
+        milliseconds_or_zero(as_text(time) or default) for time in (edit.before, edit.after)
+    )
+    needing = some(
+        rule.name
+        for rule, scope in edit.scrapes.after.side.analysis.rules.loading.loaded
+        if 0 < new < old and edit.change.ref in (scope or ())
+        if any(milliseconds_or_zero(span) > new for span in _RANGE_OR_OFFSET.findall(rule.text))
+    )
+    return f"older samples are needed by {needing}" if needing else None
 
 
 def changes_the_major_version(edit: FieldEdit) -> str | None:

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 from scrapeplan.checks import skipped
 from scrapeplan.checks.obstacles import JobKey
+from scrapeplan.checks.scrape.listeners import LOOPBACK
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.features.diff import edits, effects
 from scrapeplan.features.diff.accounting import table
@@ -51,6 +52,7 @@ def between(
     yield from _services_as_hosts(before, after, certain)
     yield from _skipped_checks(before, after)
     yield from _replaced_connections(after, certain)
+    yield from _ports_moved_to_loopback(before, after, certain)
     yield from _policies_beyond_listed_targets(changes, after)
     yield from _narrowed_admissions(changes, before, after)
     yield from _ports_behind_unjudged_policies(after, certain)
@@ -474,6 +476,25 @@ def _replaced_connections(after: Side, certain: Sequence[TargetChange]) -> Itera
             )
 
 
+def _ports_moved_to_loopback(
+    before: Side, after: Side, certain: Sequence[TargetChange]
+) -> Iterator[Unknown]:
+    """Yields the working monitors whose port a flag that is not well known now seems to close."""
+    old, new = (
+        {
+            finding.object: finding
+            for finding in side.analysis.findings
+            if finding.check == LOOPBACK.id
+        }
+        for side in (before, after)
+    )
+    with_losses = {change.target.monitor for change in certain if change.effect == "lost"}
+    for monitor in sorted(new.keys() - old.keys() - with_losses):
+        if any(target.monitor == monitor for target in before.targets):
+            reason = f"the port that {monitor} scrapes may now answer only inside the pod"
+            yield Unknown(reason, new[monitor].location, monitor)
+
+
 def _policies_beyond_listed_targets(
     changes: Sequence[ChangedObject], after: Side
 ) -> Iterator[Unknown]:
@@ -495,6 +516,23 @@ def _policies_beyond_listed_targets(
         elif any(_may_stop_alerts(policy, after) for policy in policies):
             reason = "whether it lets alerts and samples through is not worked out"
             yield from _unknown_if_edited(change.before, change.after, reason)
+        elif clients := some(name for policy in policies for name in _clients(policy, after)):
+            reason = f"whether it lets {clients} reach Prometheus is not worked out"
+            yield from _unknown_if_edited(change.before, change.after, reason)
+
+
+def _clients(policy: NetworkPolicy, side: Side) -> Iterator[str]:
+    """Yields the autoscalers, analyses and remote writers of the servers that a policy guards."""
+    if TrafficRule((), ()) in policy.rules.get("ingress", [TrafficRule((), ())]):
+        return
+    cluster, namespace = side.analysis.prediction.cluster, policy.ref.namespace or None
+    guarded = {pod.owner for pod in cluster.pods_matching(_pod_selector(policy), namespace)}
+    if guarded.isdisjoint(server.ref for server in side.inventory.of_kind(*kinds.SERVERS)):
+        return
+    yield from (reader.name for reader in side.readers if guarded & (reader.servers or set()))
+    for sender, writes in side.analysis.rules.loading.writes.by_sender.items():
+        if any(write.receiver in guarded for write in writes):
+            yield str(sender)
 
 
 def _narrowed_admissions(

@@ -92,8 +92,11 @@ def changes_a_receiver(edit: FieldEdit) -> str | None:
         for name, digest in new_digests.items():
             if old_digests.get(name, digest) != digest:
                 return f"only a real notification shows whether the receiver {name} still works"
+        for name, digest in new["interval_digests"].items():
+            if old["interval_digests"].get(name, digest) != digest:
+                return f"the time interval {name} may now mute alerts at other times"
         if old["digest"] != new["digest"]:
-            return "the effect of its global settings, templates and time intervals is not known"
+            return "the effect of its global settings and templates is not known"
     return hides_the_way(edit)
 
 

@@ -18,7 +18,7 @@ from scrapeplan.features.diff.accounting.references import Providers, Reference
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import cilium, kinds
 from scrapeplan.inventory.kubernetes import network_policies, workloads
-from scrapeplan.inventory.outlines import digest
+from scrapeplan.inventory.outlines import ABOUT_METRICS, digest
 from scrapeplan.inventory.resources import (
     Json,
     Ref,
@@ -239,6 +239,19 @@ class Scrapes:
                 yield user.ref, reference
             if kind == "Alertmanager" and "configSecret" not in user.spec:
                 yield user.ref, Reference("Secret", namespace, digest(f"alertmanager-{name}"))
+        yield from self._references_to_metrics_settings()
+
+    def _references_to_metrics_settings(self) -> Iterator[tuple[Ref, Reference]]:
+        """Yields each custom resource with scraped pods, with the data that sets their metrics."""
+        for operated in self.side.analysis.prediction.cluster.operated:
+            if not any(owner in self.targets for owner, _ in operated.workloads):
+                continue
+            for custom in operated.inputs:
+                key = OutlineKey(kinds.group_of(custom.body["apiVersion"]), custom.ref)
+                outline = self.outlines.get(key)
+                for field, value in _about_metrics(outline.body.get("spec") if outline else None):
+                    for reference in references.in_fields(value, key.ref.namespace, field):
+                        yield custom.ref, reference
 
 
 class ScrapePath:
@@ -367,6 +380,15 @@ class ScrapePath:
         makers = (key for key in self.users if key.group == group)
         is_maker = any(plural.startswith(key.ref.kind.lower()[:-1]) for key in makers)
         return name in in_use or is_maker or bool(_MONITORING.fullmatch(f"{group}/"))
+
+
+def _about_metrics(data: object) -> Iterator[tuple[str, object]]:
+    """Yields the outermost fields whose names speak of metrics, each with its value."""
+    for field, value in as_mapping(data).items():
+        if ABOUT_METRICS.search(str(field)):
+            yield field, value
+        else:
+            yield from _about_metrics(value)
 
 
 def _selectors(outcome: MonitorOutcome) -> list[Json]:

@@ -348,7 +348,8 @@ TABLE: dict[Role, Section] = {
             routed("alertmanagersUrl alertDropLabels"),
             no_effect(
                 "it tunes how samples are sent",
-                "remoteWrite.queueConfig remoteWrite.metadataConfig remoteWrite.name",
+                """remoteWrite.queueConfig remoteWrite.metadataConfig remoteWrite.name
+                remoteWrite.remoteTimeout""",
             ),
             read(
                 "alerts are routed by it",
@@ -382,6 +383,7 @@ TABLE: dict[Role, Section] = {
                 """walCompression disableCompaction allowOverlappingBlocks tsdb exemplars runtime
                 thanos objectStorageConfig* reloadStrategy""",
             ),
+            no_effect("no rule looks back that far", "retention", when.drops_samples_in_use),
             *_OPERATED,
         ),
         deleted=replace(_PREDICTED, unless=when.deletes_a_receiver),
@@ -468,10 +470,11 @@ TABLE: dict[Role, Section] = {
                 ),
                 routed("route inhibitRules receivers[] receivers.name"),
                 no_effect(
-                    "a new integration takes nothing away",
-                    "receivers.*Configs[]",
+                    "a new integration or time interval takes nothing away",
+                    "receivers.*Configs[] muteTimeIntervals[] timeIntervals[]",
                     when.replaces_a_value,
                 ),
+                no_effect("it concerns alerts that have ended", "receivers.*.sendResolved"),
             ),
         ],
         added=_ROUTED,
