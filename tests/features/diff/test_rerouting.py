@@ -87,6 +87,11 @@ def timed(nights="sunday", **fields):
     return routes(PAGE | fields, time_intervals=defined)
 
 
+def rooted(receiver):
+    root = {"receiver": receiver, "routes": [PAGE]}
+    return routes(route=root)
+
+
 def paging(**webhook):
     pager = {"name": "pager", "webhook_configs": [{"url": "http://127.0.0.1:9/"} | webhook]}
     return routes(PAGE, receivers=[{"name": "null"}, pager])
@@ -208,6 +213,10 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
     secret_renamed=({}, routes(PAGE, TICKET, name="routes") | alertmanager(configSecret="routes")),
     sum_keeps_the_namespace=(BY_NAMESPACE, alert(f"sum by (namespace) ({ERRORS})")),
     namespace_from_the_rule=(BY_NAMESPACE, alert(f"sum({ERRORS})", namespace="shop")),
+    root_replaced_by_a_route_for_its_alerts=(
+        routes(route={"receiver": "pager"}),
+        rooted("null"),
+    ),
     slos_alert_disabled=(sloth_slo(), sloth_slo(disable=True)),
     pyrra_keeps_a_selected_label=(
         BY_NAMESPACE | pyrra_slo(["namespace"]),
@@ -258,6 +267,8 @@ def test_edits_that_change_nobodys_page(base, change):
         ),
     ),
     route_of_other_alerts_removed=({}, routes(PAGE)),
+    route_of_other_alerts_shadowed=({}, routes(PAGE, route("null"), TICKET)),
+    root_of_other_alerts_silenced=(rooted("tickets"), rooted("null")),
     route_of_other_alerts_misspelt=({}, routes(PAGE, route("tickets", "severity=tikcet"))),
     regex_route_of_other_alerts=(routes(PAGE, route("tickets", "team=~db.*")), routes(PAGE)),
     config_of_other_alerts_deleted=(team_config("blog"), {"config_blog": None}),

@@ -139,10 +139,6 @@ class Alerting:
         """Returns what becomes of the alert for one result of a rule, at each destination."""
         return self._routed(self._outgoing(rule, result))
 
-    def labels_of(self, rule: PromqlRule, result: LabelSet) -> list[LabelSet]:
-        """Returns the labels of the alert for one result of a rule, at each destination."""
-        return [alert.labels for _, _, alert in self._outgoing(rule, result)]
-
     def send_from_all(self, labels: LabelSet) -> list[Sent]:
         """Returns what becomes of an alert that no rule of the input gives, from each server."""
         return self._routed(

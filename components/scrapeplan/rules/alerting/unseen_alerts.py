@@ -34,19 +34,24 @@ def of_any_alert(before: Alerting, after: Alerting) -> Loss | None:
 
 
 def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
-    """Returns a loss for each route to someone that goes, and that no alert of the input took."""
+    """Returns a loss for each route to someone that no alert of the input took.
+
+    Such a route may go, or a route to nobody may now come before it.
+    """
     matched = before.matched_labels | after.matched_labels
     reach, kept = ReachFinder(matched), set(notifying_routes(after))
-    gone = [matchers for matchers in notifying_routes(before) if matchers not in kept]
-    found = (_loss(matchers, _example(matchers), before, after, reach) for matchers in gone)
+    if _silent_routes(before) != _silent_routes(after):
+        kept = set()
+    suspects = [matchers for matchers in notifying_routes(before) if matchers not in kept]
+    found = (_loss(matchers, _example(matchers), before, after, reach) for matchers in suspects)
     losses = list(filter(None, found))
     results = ResultFinder(before.evaluation, matched)
     for rule in before.alerts:
         if not losses:
             break
         for result in results.of_rule(rule):
-            for labels in before.labels_of(rule, result.labels):
-                losses = [loss for loss in losses if not _passes(labels, loss.matchers)]
+            for sent in before.send(rule, result.labels):
+                losses = [loss for loss in losses if not _takes(sent, loss.matchers)]
     return losses
 
 
@@ -61,16 +66,31 @@ def _loss(
 
 def notifying_routes(alerting: Alerting) -> Iterator[_Matchers]:
     """Yields each route whose receiver notifies someone."""
+    return (matchers for route, matchers in _routes(alerting) if _notifies(route))
 
-    def below(route: Route, inherited: _Matchers) -> Iterator[_Matchers]:
-        matchers = inherited + route.matchers
-        if route.receiver and route.receiver.notifies:
-            yield matchers
+
+def _silent_routes(alerting: Alerting) -> list[tuple[int, _Matchers, bool]]:
+    """Returns the routes that notify nobody, each with its place among all and its `continue`."""
+    routes = enumerate(_routes(alerting))
+    return [
+        (i, matchers, route.continues) for i, (route, matchers) in routes if not _notifies(route)
+    ]
+
+
+def _routes(alerting: Alerting) -> Iterator[tuple[Route, _Matchers]]:
+    """Yields each route, in the order in which Alertmanager tries them."""
+
+    def below(route: Route, inherited: _Matchers) -> Iterator[tuple[Route, _Matchers]]:
+        yield route, (matchers := inherited + route.matchers)
         for child in route.routes:
             yield from below(child, matchers)
 
     for configuration in alerting.configurations.values():
         yield from below(configuration.root, ())
+
+
+def _notifies(route: Route) -> bool:
+    return route.receiver is not None and route.receiver.notifies
 
 
 def _example(matchers: _Matchers) -> LabelSet:
@@ -84,7 +104,10 @@ def _example(matchers: _Matchers) -> LabelSet:
     return LabelSet(values)
 
 
-def _passes(labels: LabelSet, matchers: _Matchers) -> bool:
-    """Returns whether the labels are known to pass all the matchers."""
-    values = ((matcher, labels.get(matcher.label)) for matcher in matchers)
+def _takes(sent: Sent, matchers: _Matchers) -> bool:
+    """Returns whether an alert is known to pass the matchers or, with none, to need no route."""
+    if not matchers:
+        deliveries = sent.routing.deliveries if sent.routing else ()
+        return any(not any(route.matchers for route in way.routes) for way in deliveries)
+    values = ((matcher, sent.alert.labels.get(matcher.label)) for matcher in matchers)
     return all(isinstance(value, str) and matcher.accepts(value) for matcher, value in values)
