@@ -92,6 +92,18 @@ BOTH = f"--pulumi monitoring --pulumi-stack prod {SHOP_FLAGS}"
         program("shop", IMPORT + "open('ports.toml')") | {"shop/ports.toml": EDIT},
         SHOP_FLAGS,
     ),
+    settings_at_a_computed_path=(
+        program("shop", IMPORT + "open(f'config/{stack}.toml')") | {"shop/config/prod.toml": EDIT},
+        SHOP_FLAGS,
+    ),
+    settings_at_a_joined_path=(
+        program(".", IMPORT + "here / 'config' / 'app.toml'") | {"config/app.toml": EDIT},
+        "--pulumi . --pulumi-stack prod",
+    ),
+    values_of_a_program_in_a_folder_for_prose=(
+        program("site") | {"site/values.yaml": EDIT},
+        "--pulumi site --pulumi-stack prod",
+    ),
     the_dependencies_above_it=(
         SHOP | {"uv.lock": EDIT, "monitoring/requirements.txt": "pulumi"},
         SHOP_FLAGS,
@@ -107,6 +119,10 @@ def test_a_changed_program_is_unknown_with_its_flags(repo, files, flags):
     "files",
     a_test={"shop/test_web.py": IMPORT + EDIT},
     dependencies_in_another_language={"package.json": '{"a": <<1|2>>}'},
+    its_linters_settings={"shop/ruff.toml": EDIT},
+    data_in_a_folder_that_it_does_not_name=(
+        program("shop", IMPORT + "open(f'config/{stack}.toml')") | {"shop/app/a.toml": EDIT}
+    ),
     its_readme={"shop/README.md": EDIT},
     an_image_that_it_builds=program("shop", IMPORT + "context = '../app'") | {"app/a.py": EDIT},
     a_namesake_of_a_standard_module=program("shop", IMPORT + "import json") | {"a/json.py": EDIT},

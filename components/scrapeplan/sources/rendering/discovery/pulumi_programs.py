@@ -137,13 +137,30 @@ class Projects:
             reached = {
                 path
                 for path in graph.reachable_from(starts)
-                if _may_be_input(path) or path.endswith(_DATA_SUFFIXES)
+                if _may_be_input(path, folder) or path.endswith(_DATA_SUFFIXES)
             }
+            reached.update(self._data_at_computed_paths(folder, reached, files))
             is_wanted = folder in self._settings.pulumi or any(
                 map(self.is_kubernetes_code, reached)
             )
             if is_wanted and not self._settings.ignores(project_file):
                 yield self._project(project_file, reached, own_files[folder])
+
+    def _data_at_computed_paths(
+        self, folder: str, code: Collection[str], files: Collection[str]
+    ) -> Iterator[str]:
+        """Yields the data files in a project's folder that its code may open by a computed path.
+
+        The code of `open(f"config/{stack}.toml")` still has the suffix and the folder's name.
+        """
+        text = "\n".join(self._text_of(path) for path in code if path.endswith(CODE_SUFFIXES))
+        suffixes = tuple(end for end in _DATA_SUFFIXES if re.search(rf"""\{end}["'`]""", text))
+        words = set(re.findall(r"""["'`/]([\w.-]+)(?=["'`/])""", text)) if suffixes else set()
+        for path in files:
+            if path.endswith(suffixes) and folder in folders_above(path):
+                is_near = parent(path) == folder or posixpath.basename(parent(path)) in words
+                if is_near and not posixpath.basename(path).startswith("."):
+                    yield path
 
     def _project(self, project_file: str, files: set[str], own_files: list[str]) -> Project:
         named = ((path, _STACK_FILE.fullmatch(posixpath.basename(path))) for path in own_files)
@@ -166,7 +183,7 @@ def _belongs_by_place(path: str, project: str) -> bool:
 
     A project at the root shares its folder with all that other tools deploy.
     """
-    belongs = is_code_or_settings(path) if project == "." else _may_be_input(path)
+    belongs = is_code_or_settings(path) if project == "." else _may_be_input(path, project)
     return belongs and not _TEST.fullmatch(path)
 
 
@@ -181,5 +198,6 @@ def _dependency_files(project_file: str, own_files: list[str], files: set[str]) 
             yield from next(filter(None, by_folder), ())
 
 
-def _may_be_input(path: str) -> bool:
-    return is_code_or_settings(path) or not non_inputs.is_no_input(path)
+def _may_be_input(path: str, project: str) -> bool:
+    """Judges a file by its path within the project, which may itself lie in `site/` or `docs/`."""
+    return is_code_or_settings(path) or not non_inputs.is_no_input(path.removeprefix(f"{project}/"))
