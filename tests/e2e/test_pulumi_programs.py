@@ -122,6 +122,20 @@ def test_a_harmless_edit_is_green_and_nothing_is_written(deployed):
     assert written() == before
 
 
+def test_a_secret_that_only_the_state_still_has_is_not_shown(deployed):
+    shop.write(deployed.top)
+    stack_file = deployed.top / "shop/Pulumi.prod.yaml"
+    before = stack_file.read_bytes()
+    deployed.pulumi("shop", "config", "set", "--secret", "token", "pw-rotated-3308")
+    try:
+        _, report = deployed.scrapeplan("diff", "--pulumi", "shop")
+    finally:
+        stack_file.write_bytes(before)
+    (changed,) = report["targets"]["changed"]
+    notes = [changed[side]["labels"]["note"][:9] for side in ("before", "after")]
+    assert notes == ["redacted-", "redacted-"]
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl_c", "sigterm"])
 def test_an_interrupted_review_leaves_no_secret_and_no_process(deployed, number):
     shop.write(deployed.top)

@@ -196,6 +196,15 @@ def test_values_that_are_secret_as_a_whole_lose_only_what_another_edit_does(shop
     assert {place(cause) for cause in target["causes"]} == {edit}
 
 
+def test_a_release_takes_its_objects_along_when_a_chart_replaces_it(shop):
+    main = (shop.folder / "shop/__main__.py").read_text()
+    queue = main[main.index('Release(\n    "queue"') : main.index("web.deploy")]
+    shop.edit("shop/__main__.py", queue, queue.replace("Release(", "k8s.helm.v4.Chart("))
+    report = shop.json("diff", "--pulumi", "shop")
+    lost = [target["object"]["name"] for target in report["targets"]["removed"]]
+    assert (report["verdict"], lost) == ("blocked", ["queue"])
+
+
 def test_an_unknown_value_is_no_deletion_and_a_new_one_is_seen(shop):
     shop.edit("shop/__main__.py", '{"a": "1"}', '{"a": "2"}')
     shop.edit("shop/__main__.py", '"enabled": True', '"enabled": settings.id.apply(bool)')

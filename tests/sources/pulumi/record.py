@@ -35,7 +35,8 @@ def _record(box):
     shop.deploy(top, box, run, _PROGRAMS)
     recordings = {
         program: {
-            "stack": run(program, *previewing.EXPORT),
+            "export": run(program, *previewing.EXPORT),
+            "history": run(program, *previewing.HISTORY),
             "config": run(program, *previewing.CONFIG),
             "preview": run(program, *previewing.PREVIEW),
         }
@@ -55,7 +56,7 @@ def _portable(text, top):
     """Returns Pulumi's output with a made-up folder in place of each of this machine's."""
     text = text.replace(str(top), "/repository")
     packages = Path(pulumi.__file__).parents[2]
-    for folder in (top.parent, packages, sys.base_prefix, Path.home()):
+    for folder in (top.parent, packages, sys.prefix, sys.base_prefix, Path.home()):
         text = re.sub(rf"(/\.\.)*{re.escape(str(folder))}\b", "/../../elsewhere", text)
     return text
 

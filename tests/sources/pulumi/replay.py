@@ -12,6 +12,7 @@ RECORDINGS = Path(__file__).with_name("recordings.json.xz")
 _PULUMI = """\
 #!/bin/sh
 echo "${PWD##*/} $*" >> "${0%/*}/calls"
+[ "$1" = stack ] && shift
 recording="${0%/*}/${PWD##*/}-$1"
 cat "$recording.out"
 cat "$recording.err" >&2

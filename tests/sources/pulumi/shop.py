@@ -289,6 +289,10 @@ EDITS = {
     "deleted": ("shop", {'monitor("cache", "cache")\n': ""}),
     "retained": ("shop", {'monitor("queue", "queue", retain_on_delete=True)\n': ""}),
     "new_urn": ("shop", {'monitor("cache", "cache"': 'monitor("redis", "cache"'}),
+    "handed_over": (
+        "shop",
+        {'monitor("cache", "cache")\n': "", '"queue", "queue"': '"queue", "cache"'},
+    ),
     "aliased": (
         "shop",
         {'"cache", "cache"': '"redis", "cache", aliases=[pulumi.Alias(name="cache")]'},

@@ -142,6 +142,10 @@ def test_a_resource_in_a_skipped_apply_is_not_deleted(run):
     ("edit", "verdict", "written", "suffix", "lost"),
     deleted=("deleted", "targets lost", "CustomResource(", " in the base", "cache: :9121"),
     new_urn_with_no_alias=("new_urn", "blocked", "CustomResource(", " in the base", "cache: :9121"),
+    to_an_older_resource=(
+        *("handed_over", "blocked", "CustomResource("),
+        *(" in the base", "cache: :9121"),
+    ),
     dropped_by_a_chart=("chart_drops_monitor", "targets lost", "v4.Chart(", "", "search: :9200"),
 )
 def test_a_deleted_monitor_loses_its_target(run, edit, verdict, written, suffix, lost):
@@ -246,6 +250,7 @@ def test_each_program_is_previewed_once_and_only_read(run):
         "config --json --show-secrets",
         "preview --json --show-sames --refresh=false --show-secrets --save-plan=/dev/stdout",
         "stack export --show-secrets",
+        "stack history --json --show-secrets --page-size=10",
     ]
     assert calls() == [
         f"{program} {command}{stack} --non-interactive --color=never"

@@ -47,7 +47,7 @@ def review(tmp_path, monkeypatch, capsys):
         steps = [{"op": "update", "urn": item["urn"], "newState": item} for item in new]
         plans = {item["urn"]: {"steps": ["same" if item in old else "update"]} for item in new}
         printed = previewing.Printed(
-            {"deployment": {"resources": old}}, {}, {"steps": steps}, {"resourcePlans": plans}, {}
+            {"deployment": {"resources": old}}, [], {"steps": steps}, {"resourcePlans": plans}, {}
         )
         monkeypatch.setattr(previewing, "start", lambda *_: lambda: printed)
         _, out, err = scrapeplan(capsys, "diff", "--pulumi", ".", *arguments)

@@ -12,7 +12,7 @@ IN_CODE = ("/actuator/prometheus", "web-.+", "shop", "quay.io", "5..")
 
 def masked_with(config, inputs, secret_paths):
     """Returns the inputs with an X for each stand-in."""
-    masker = values.Masker.of(Masks(), config, [], [(inputs, secret_paths)], IN_CODE.__contains__)
+    masker = values.Masker.of(Masks(), [config], [], [(inputs, secret_paths)], IN_CODE.__contains__)
     masked = json.dumps(masker.masked(inputs, secret_paths, "urn"))
     return json.loads(re.sub(r"redacted-\w{8}", "X", masked))
 
@@ -81,6 +81,24 @@ def test_a_name_that_is_itself_secret_is_masked():
 def test_a_short_secret_is_masked_unless_it_is_a_name_too(inputs, left):
     config = {"shop:password": {"secret": True, "value": "hunter"}}
     assert masked_with(config, inputs, []) == (left or inputs)
+
+
+@rows(
+    ("entry", "text"),
+    in_a_url=({"value": "Qu0+te/d 9="}, "Qu0%2Bte%2Fd%209%3D"),
+    in_a_query=({"value": "Qu0+te/d 9="}, "Qu0%2Bte%2Fd+9%3D"),
+    in_base64=({"value": "Qu0+te/d 9="}, "UXUwK3RlL2QgOT0="),
+    under_any_key=({"objectValue": {"url": "https://a.example/K7"}}, "https://a.example/K7"),
+)
+def test_a_configured_secret_is_masked_where_it_lost_its_mark(entry, text):
+    config = {"shop:hook": {"secret": True} | entry}
+    assert masked_with(config, {"note": f"see {text}"}, []) == {"note": "see X"}
+
+
+def test_the_plain_settings_beside_a_configured_secret_stay():
+    settings = {"port": "metrics", "path": IN_CODE[0], "name": "web-server-1"}
+    config = {"shop:web": {"secret": True, "objectValue": settings | {"token": "from-config-1"}}}
+    assert masked_with(config, settings, []) == settings
 
 
 def test_the_names_in_a_secret_list_stay_in_pulumis_errors():

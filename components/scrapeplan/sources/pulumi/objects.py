@@ -33,7 +33,11 @@ _WHY_UNSEEN = {
     True: "the preview has no objects for it, as when an input is unknown",
     False: "it is declared in an `apply`, which a preview skips if a value is unknown",
 }
-
+# What to do about an object that moves between two resources, by whether one is a Release.
+_FIX_OF_A_MOVE = {
+    False: "Keep the resource's earlier name, type and parent, or give it an alias for them.",
+    True: "Give a renamed Release an alias. Otherwise remove the object in an earlier update.",
+}
 
 # The inventories of a run's other sources, before and after the change.
 OtherSources = tuple[Sequence[Inventory], Sequence[Inventory]]
@@ -151,28 +155,33 @@ def _is_object(manifest: Manifest) -> bool:
 def _with_deletions(
     whole: Declared, olds: Mapping[str, StackResource], news: Mapping[str, StackResource]
 ) -> Declared:
-    """Keeps the objects of retained resources, and drops those that a deleted one takes along."""
+    """Keeps the objects of retained resources, and drops those that their old one deletes."""
     successors = {(new.ref, new.is_patch and new.urn): new for new in whole.after}
+    still_held = {(new.urn, new.ref) for new in whole.after}
     after, unread = list(whole.after), list(whole.unread)
     for old in whole.before:
         resource, new = olds[old.urn], successors.get((old.ref, old.is_patch and old.urn))
         if resource.is_retained:
             is_upgraded = resource.type == RELEASE_TYPE and old.urn in news
             after += [] if new or is_upgraded else [old]
-        elif (
-            new
-            and old.urn not in news
-            and new.urn not in olds
-            and RELEASE_TYPE not in (resource.type, news[new.urn].type)
-        ):
-            after = [manifest for manifest in after if manifest is not new]
+        elif new and (old.urn, old.ref) not in still_held and not _is_left_by_helm(old, resource):
+            # Pulumi deletes last. But an upgrade of a Release may come before the other's write.
+            is_certain = resource.type != RELEASE_TYPE or old.urn not in news
+            after = [manifest for manifest in after if not (is_certain and manifest is new)]
             reason = (
-                f"{old.ref} now belongs to a new resource. `pulumi up` creates that one, and "
-                f"then deletes the object along with {_title(resource)}, or fails since it exists"
+                f"{old.ref} now belongs to another resource. `pulumi up` "
+                f"{'will' if is_certain else 'may'} write it and then delete it as a part of "
+                f"{_title(resource)}, or fail since it exists"
             )
-            fix = "Give the new resource an alias for its earlier name, type or parent."
-            unread.append(Unread(new.origin.locate(), reason, old.ref, True, fix=fix))
+            fix = _FIX_OF_A_MOVE[RELEASE_TYPE in (resource.type, news[new.urn].type)]
+            unread.append(Unread(new.origin.locate(), reason, old.ref, is_certain, fix=fix))
     return Declared(whole.before, after, unread)
+
+
+def _is_left_by_helm(manifest: Manifest, resource: StackResource) -> bool:
+    """Returns whether an object is a Release's, and outlasts it."""
+    is_crd = manifest.ref.kind == "CustomResourceDefinition"
+    return resource.type == RELEASE_TYPE and (is_crd or hooks.is_kept(manifest.body))
 
 
 def _release(

@@ -16,10 +16,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scrapeplan.errors import InputError, RemoteError
-from scrapeplan.inventory.resources import Json, as_text
+from scrapeplan.inventory.resources import Json, as_mapping, as_text
 from scrapeplan.settings import PulumiSource
 from scrapeplan.sources.pulumi import dropped_values, values
 from scrapeplan.sources.rendering import secrets
@@ -27,6 +27,8 @@ from scrapeplan.sources.rendering.session import MAX_SECONDS, Session
 
 EXPORT = ("stack", "export", "--show-secrets")
 CONFIG = ("config", "--json", "--show-secrets")
+# The state may still hold a secret that has since been changed or removed in the configuration.
+HISTORY = ("stack", "history", "--json", "--show-secrets", "--page-size=10")
 # The JSON has "[secret]" in place of any list with a secret in it, even with --show-secrets. The
 # plan has those lists. It is a difference from the exported state, so that must not be refreshed.
 PREVIEW = (
@@ -45,7 +47,8 @@ class Printed(NamedTuple):
     """The JSON that Pulumi printed for one stack, with its secrets in the clear."""
 
     export: Json
-    config: Json
+    # The stack's configuration now, and then at each of its last updates.
+    configs: list[Json]
     # The rest is empty if the program was not previewed.
     preview: Json
     plan: Json
@@ -75,23 +78,25 @@ def start(session: Session, source: PulumiSource, root: Path) -> Callable[[], Pr
         run = partial(_in_background, command, folder, env)
         return session.once(f"{command} in {folder} with {env}", run)
 
-    commands = (PREVIEW, EXPORT, CONFIG) if source.is_previewed else (EXPORT, CONFIG)
+    commands = [PREVIEW] * source.is_previewed + [EXPORT, CONFIG, HISTORY]
     running = {arguments: started(arguments) for arguments in commands}
 
     def printed() -> Printed:
-        export, config = (
-            _documents(running[arguments].result(), source)[0] for arguments in (EXPORT, CONFIG)
+        export, config, updates = (
+            _documents(running[arguments].result(), source)[0]
+            for arguments in (EXPORT, CONFIG, HISTORY)
         )
+        configs = [config, *(update.get("config") or {} for update in updates)]
         if not source.is_previewed:
-            return Printed(export, config, {}, {}, {})
+            return Printed(export, configs, {}, {}, {})
         # The state is searched for secrets only if there is a message to keep them out of.
-        known = chain(values.secrets_in(export), values.secrets_of_config(config))
+        known = chain(values.secrets_in(export), values.secrets_of_configs(configs))
         preview, plan = _documents(running[PREVIEW].result(), source, 2, known)
         # A second preview traces Pulumi's calls to the provider. That is a debugging aid, so it
         # runs only for Releases whose unknown values the first preview may have dropped.
         urns = dropped_values.releases_in_doubt(preview)
         trace = started(PREVIEW, **dropped_values.TRACE_TO_STDERR).result().stderr if urns else ""
-        return Printed(export, config, preview, plan, dropped_values.given_values(trace, urns))
+        return Printed(export, configs, preview, plan, dropped_values.given_values(trace, urns))
 
     return printed
 
@@ -160,15 +165,15 @@ def _cancel(processes: list["subprocess.Popen[str]"]) -> None:
 
 def _documents(
     done: _Finished, source: PulumiSource, count: int = 1, known_secrets: Iterable[str] = ()
-) -> list[Json]:
+) -> list[Any]:
     """Returns the `count` JSON documents that a command printed. Raises with its errors if not."""
-    documents = list(_json_objects(done.stdout))
+    documents = list(_json_values(done.stdout))
     if done.returncode == 0 and len(documents) == count:
         return documents
     errors = [
         as_text(diagnostic.get("message"))
         for document in documents[:1]
-        for diagnostic in document.get("diagnostics") or ()
+        for diagnostic in as_mapping(document).get("diagnostics") or ()
         if diagnostic.get("severity") in ("error", "info#err")
     ]
     message = "\n".join(filter(None, map(str.strip, [*errors, done.stderr])))
@@ -178,10 +183,10 @@ def _documents(
     raise RemoteError(f"`{name}` failed for {source.flags}:\n{message or 'It printed no result.'}")
 
 
-def _json_objects(text: str) -> Iterator[Json]:
-    """Yields the JSON objects that start a line, and skips any other output between them."""
+def _json_values(text: str) -> Iterator[Any]:
+    """Yields the JSON objects and lists that start a line, and skips any other output."""
     end = 0
-    for brace in re.finditer(r"(?m)^\{", text):
+    for brace in re.finditer(r"(?m)^(\{|\[\]?$)", text):
         if brace.start() >= end:
             with suppress(ValueError):
                 document, end = json.JSONDecoder().raw_decode(text, brace.start())

@@ -63,7 +63,7 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
     latest = {**old, **new}
     inputs = [(resource.inputs, resource.secret) for resource in (*old.values(), *new.values())]
     marked = values.single_secrets_in([printed.export, printed.plan])
-    masker = values.Masker.of(masks, printed.config, marked, inputs, code.spells_out)
+    masker = values.Masker.of(masks, printed.configs, marked, inputs, code.spells_out)
 
     def finished(side: _Resources, cluster_keys: Mapping[str, str]) -> dict[str, StackResource]:
         return {

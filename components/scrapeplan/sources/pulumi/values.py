@@ -6,9 +6,11 @@ ports and what is public anyway. Every other value in it gets a stand-in.
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from scrapeplan.inventory import outlines
 from scrapeplan.inventory.kubernetes.names import UNKNOWN
@@ -98,16 +100,23 @@ def single_secrets_in(data: Any) -> Iterator[str]:
             yield from single_secrets_in(inner)
 
 
-def secrets_of_config(config: Json) -> list[str]:
-    """Returns the secrets in the output of `pulumi config --json --show-secrets`."""
-    return [
-        as_text(leaf)
-        for entry in config.values()
-        if entry.get("secret")
-        for path, leaf in leaves(entry.get("objectValue", entry.get("value")))
-        # One secret marks a whole structured value, so only the key can tell which it is.
-        if not path or is_credential(path)
-    ]
+def secrets_of_configs(configs: Sequence[Json]) -> list[str]:
+    """Returns the certain secrets in outputs of `pulumi config --json --show-secrets`."""
+    # One secret marks a whole structured value, so only the key can tell which it is.
+    return [text for path, text in _marked_in(configs) if not path or is_credential(path)]
+
+
+def _marked_in(configs: Sequence[Json]) -> Iterator[tuple[FieldPath, str]]:
+    """Yields each value in the configuration's secret entries, with its path in the entry."""
+    for entry in (entry for config in configs for entry in config.values() if entry.get("secret")):
+        for path, leaf in leaves(entry.get("objectValue", entry.get("value"))):
+            yield path, as_text(leaf)
+
+
+def _encodings(text: str) -> set[str]:
+    """Returns a secret as it is, and as a program may put it into a URL or a header."""
+    raw = text.encode(errors="replace")
+    return {text, quote(raw), quote(raw, safe=""), quote_plus(raw), b64encode(raw).decode()}
 
 
 def _is_name(field: str) -> bool:
@@ -130,7 +139,7 @@ class Masker:
     def of(
         cls,
         masks: Masks,
-        config: Json,
+        configs: Sequence[Json],
         marked: Iterable[str],
         inputs: Sequence[tuple[Json, Collection[FieldPath]]],
         is_in_code: Callable[[str], bool],
@@ -145,17 +154,20 @@ class Masker:
             for path, value in leaves(data)
             if isinstance(value, str) and not any(path[: len(at)] == at for at in secret_paths)
         ]
-        configured = set(secrets_of_config(config))
+        configured = set(secrets_of_configs(configs))
+        beside = (text for _, text in _marked_in(configs) if not _ORDINARY_WORD.fullmatch(text))
         certain = {text for text in configured if not _ORDINARY_WORD.fullmatch(text)}
-        patterns = {text: re.escape(text) for text in certain}
+        patterns = {form: re.escape(form) for text in certain for form in _encodings(text)}
         # Pulumi also marks whatever derives from a secret, such as a name. So the other secrets
         # count only as whole words, and only if no name or label has them in the open.
-        if others := {*configured, *marked} - certain:
+        if others := {*configured, *beside, *marked} - certain:
             names = "\n".join({value for path, value in in_the_open if _is_name(dotted(path))})
             for text in others:
-                word = rf"(?<!\w){re.escape(text)}(?!\w)"
-                if needs_stand_in((), text) and not (re.search(word, names) or is_in_code(text)):
-                    patterns[text] = word
+                words = {form: rf"(?<!\w){re.escape(form)}(?!\w)" for form in _encodings(text)}
+                if needs_stand_in((), text) and not (
+                    re.search(words[text], names) or is_in_code(text)
+                ):
+                    patterns |= words
         known = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
         open_values = {value for _, value in in_the_open}
         return cls(masks, re.compile(known) if known else None, open_values, is_in_code)

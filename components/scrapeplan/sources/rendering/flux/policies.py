@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from scrapeplan.inventory.resources import Json, Ref, as_text
+from scrapeplan.sources.rendering.helm import hooks
 from scrapeplan.sources.rendering.records import Rendered, SyncPolicy, mapping
 
 _PREFIX = "kustomize.toolkit.fluxcd.io"
@@ -29,7 +30,7 @@ def of_release(release: Rendered) -> SyncPolicy:
     """Returns how a HelmRelease applies and prunes its objects."""
     return SyncPolicy(
         is_suspended=_is_suspended(release),
-        never_deletes=_is_kept_by_helm,
+        never_deletes=hooks.is_kept,
         depends_on=_dependencies(release),
     )
 
@@ -88,7 +89,3 @@ def _is_marked(body: Json, key: str, value: str) -> bool:
     """Whether a label or annotation of kustomize-controller has this value, in any case."""
     marks = (mapping(body, "metadata", field) for field in ("labels", "annotations"))
     return any(as_text(given.get(f"{_PREFIX}/{key}")).lower() == value for given in marks)
-
-
-def _is_kept_by_helm(body: Json) -> bool:
-    return mapping(body, "metadata", "annotations").get("helm.sh/resource-policy") == "keep"

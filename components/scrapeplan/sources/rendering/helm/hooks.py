@@ -17,6 +17,11 @@ def stays_deployed(body: Json) -> bool:
     return not (is_deleted or events.isdisjoint(_DEPLOY_EVENTS))
 
 
+def is_kept(body: Json) -> bool:
+    """Returns whether Helm leaves an object in the cluster when its release drops it."""
+    return "keep" in _annotation_values(body, "helm.sh/resource-policy")
+
+
 def after_upgrade(base: Mapping[Ref, Rendered], head: Iterable[Rendered]) -> list[Rendered]:
     """Returns the head's objects, without those that `helm upgrade` deletes for becoming hooks.
 
