@@ -19,11 +19,17 @@ Release(
     values={
         "selector": labels,
         "size": max(1, 2),
+        "ports": ports,
     },
 )
+ports = []
+admin = {"name": "admin"}
+ports.append({"name": "stats"})
+ports.append(admin)
 """
 FILES = {"main.py": MAIN, "web.yaml": "enabled: false\nmonitor:\n  enabled: false\n"}
 VALUES = {"selector": {"app": "web"}, "count": 2, "monitor": {"enabled": False}}
+VALUES |= {"ports": [{"name": "stats"}], "more": [{"name": "admin"}]}
 
 
 @rows(
@@ -32,6 +38,8 @@ VALUES = {"selector": {"app": "web"}, "count": 2, "monitor": {"enabled": False}}
     an_edited_variable=("selector", '"web"}', "main.py:1"),
     an_edit_that_brings_a_variable_in=("selector", "labels,", "main.py:12"),
     a_values_file=("monitor", "", "web.yaml:3"),
+    an_appended_item=("ports", "", "main.py:19"),
+    a_variable_in_a_variable=("more", "", "main.py:18"),
     never_another_calls_argument=("count", "", "main.py:13"),
 )
 def test_the_line(tmp_path, key, edited, expected):

@@ -24,8 +24,10 @@ _DEPENDENCIES = frozenset({"site-packages", "node_modules", "vendor", "venv", "_
 _SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]s|go|[cf]s|java)|(Pulumi|Main)\.(ya?ml|json)")
 # A resource's name: a string in code, or a key or `name` in a YAML program.
 _NAME = re.compile(r"""["'`]([^"'`\s]+)["'`]|^\s+([\w.-]+):\s*$|^\s+name: +([\w.-]+)""")
+# A statement that gives a variable its value, or adds to it.
 _ASSIGNED = re.compile(
-    r"\s*(?:(?:export|const|let|var|final) +)*(?:self\.)?(\w+)[^=(,]*=(?!=).*[^,]$"
+    r"\s*(?:(?:export|const|let|var|final) +)*(?:self\.)?(\w+)"
+    r"(?:[^=(,]*=(?!=).*[^,]$|\.(?:append|extend|insert|update|push|[aA]dd)\()"
 )
 _YAML_KEY = re.compile(r" {1,4}(?:[\w-]+:)?(\w+):(?: .*)?$")
 # A call such as `pulumi.secret("text")`, to the end of the line on which its argument starts.
@@ -103,7 +105,9 @@ class SourceCode:
         if keys[0] == "values" and (in_file := self._in_values_file(call, keys[1:], value)):
             return in_file
         if value is not None and not isinstance(value, dict | list):
-            others = [*self._definitions(call), *map(self._statement, frames[1:])]
+            definitions = list(self._definitions(call))
+            others = [*definitions, *map(self._statement, frames[1:])]
+            others += (inner for outer in definitions for inner in self._definitions(outer))
             for statement in (from_key, call, *others):
                 lines = _lines_with(statement, value)
                 if keyed := [position for position, text in lines if _has_key(text, keys[-1])]:
