@@ -263,6 +263,7 @@ FILES = {
     "release/__main__.py": _RELEASE,
 }
 
+_SLOWER = {'[{"port": "stats"}]': '[{"port": "stats", "interval": "45s"}]'}
 _RECOLOURED = {'"red"': '"blue"'}
 # Each edit is a program's folder, and the replacements in its main file.
 EDITS = {
@@ -292,6 +293,18 @@ EDITS = {
     "handed_over": (
         "shop",
         {'monitor("cache", "cache")\n': "", '"queue", "queue"': '"queue", "cache"'},
+    ),
+    "replaced_in_place": (
+        "shop",
+        _SLOWER | {'"cache", "cache"': '"cache", "cache", replace_on_changes=["spec"]'},
+    ),
+    "deleted_before_replaced": (
+        "shop",
+        _SLOWER
+        | {
+            '"cache", "cache"': '"cache", "cache", replace_on_changes=["spec"], '
+            "delete_before_replace=True"
+        },
     ),
     "aliased": (
         "shop",

@@ -154,6 +154,16 @@ def test_a_deleted_monitor_loses_its_target(run, edit, verdict, written, suffix,
     assert outcome(out) == ([f": {verdict}"], [cause, f"LOST shop/{lost}/metrics"])
 
 
+@rows(
+    ("edit", "verdict"),
+    created_first=("replaced_in_place", "incomplete"),
+    deleted_first=("deleted_before_replaced", "changes"),
+)
+def test_a_replacement_under_the_same_name(run, edit, verdict):
+    _, out, _ = run(edit, "diff", *BOTH)
+    assert outcome(out)[0] == [f": {verdict}"]
+
+
 def test_each_cluster_is_an_environment(run):
     _, out, _ = run("one_cluster", "diff", *FLEET)
     cause = f"CAUSE {shop.line(Path(), 'fleet', 'host')}"

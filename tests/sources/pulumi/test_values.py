@@ -6,6 +6,7 @@ import re
 from scrapeplan.sources.pulumi import values
 from scrapeplan.sources.rendering.deployers.secret_placeholders import Masks
 from tests.builders import rows
+from tests.sources.pulumi.test_secrets import marked
 
 IN_CODE = ("/actuator/prometheus", "web-.+", "shop", "quay.io", "5..")
 
@@ -51,6 +52,7 @@ def masked_with(config, inputs, secret_paths):
         {"relabelings": [{"targetLabel": "job", "replacement": "X"}]},
     ),
     image=({"image": "quay.io/prometheus/alertmanager:v0.28.1"}, None),
+    charts_image=({"image": {"repository": "oliver/exporter", "tag": "v1.61.0"}}, None),
     private_image=({"image": "4711.example.com/web:s3"}, {"image": "X/web:X"}),
     query=({"expr": 'rate(a{job="shop", code=~"5..", b=~".+", c=""}[5m]) > 1'}, None),
     secret_in_query=({"expr": "a{b='s\\'3', c=`s3`} # s3"}, {"expr": "a{b='X', c=`X`} "}),
@@ -103,5 +105,5 @@ def test_the_plain_settings_beside_a_configured_secret_stay():
 
 def test_the_names_in_a_secret_list_stay_in_pulumis_errors():
     containers = [{"ports": [{"name": "metrics"}], "env": [{"name": "A", "value": "s3"}]}]
-    state = [{"plaintext": json.dumps(containers)}, {"plaintext": json.dumps({"name": "ann"})}]
+    state = [marked(containers), marked({"name": "ann"}), {"plaintext": "PLAINTEXT://:9092"}]
     assert list(values.secrets_in(state)) == ["s3", "ann"]

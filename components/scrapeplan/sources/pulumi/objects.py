@@ -175,6 +175,12 @@ def _with_deletions(
             )
             fix = _FIX_OF_A_MOVE[RELEASE_TYPE in (resource.type, news[new.urn].type)]
             unread.append(Unread(new.origin.locate(), reason, old.ref, is_certain, fix=fix))
+        elif new and resource.is_deleted_last and resource.type != RELEASE_TYPE:
+            reason = (
+                f"{old.ref} is replaced under the same name, with no `deleteBeforeReplace`. "
+                "`pulumi up` may write it and then delete it, or fail since it exists"
+            )
+            unread.append(Unread(new.origin.locate(), reason, old.ref))
     return Declared(whole.before, after, unread)
 
 

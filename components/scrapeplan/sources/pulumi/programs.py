@@ -59,6 +59,13 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
     )
     new = _with_names_of_state(old, new)
     replaced = {urn for urn in changing if "replace" in steps[urn]}
+    # A generated name is drawn anew, so such a replacement is another object.
+    deleted_last = {
+        urn
+        for urn in replaced
+        if plans[urn]["steps"][0] == "create-replacement"
+        and not _is_generated(mapping(new[urn].inputs, "metadata"))
+    }
     old_clusters, new_clusters = clusters.of_providers(old, new, replaced, folder)
     latest = {**old, **new}
     inputs = [(resource.inputs, resource.secret) for resource in (*old.values(), *new.values())]
@@ -73,6 +80,7 @@ def _program(printed: Printed, folder: Path, masks: Masks) -> Program:
                 cluster=cluster_keys.get(resource.provider, ""),
                 namespace=_provider_namespace(side.get(resource.provider), masker),
                 frames=_frames(latest[urn], latest, code),
+                is_deleted_last=urn in deleted_last,
             )
             for urn, resource in side.items()
             if resource.type.startswith("kubernetes:")

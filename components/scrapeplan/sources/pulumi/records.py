@@ -45,6 +45,8 @@ class StackResource:
     is_component: bool = False
     # The object stays in the cluster when the resource is deleted.
     is_retained: bool = False
+    # Pulumi will create its replacement, and only then delete it.
+    is_deleted_last: bool = False
     # The program declares it inside an `apply`.
     is_in_apply: bool = False
     # When `pulumi up` last changed it.

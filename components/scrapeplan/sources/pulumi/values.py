@@ -82,22 +82,24 @@ def secret_at(inputs: Json, path: FieldPath) -> Any:
 
 def secrets_in(data: Any) -> Iterator[str]:
     """Yields the secret values in Pulumi's JSON, without the names and ports of a secret list."""
-    for path, value in leaves(data):
-        if path[-1:] == ("plaintext",):
-            secret = json.loads(value)
-            for inner, leaf in leaves(secret):
-                if not (isinstance(secret, list) and _STRUCTURE.fullmatch(dotted(inner))):
-                    yield as_text(leaf)
+    for secret in map(json.loads, _plaintexts(data)):
+        for path, leaf in leaves(secret):
+            if not (isinstance(secret, list) and _STRUCTURE.fullmatch(dotted(path))):
+                yield as_text(leaf)
 
 
 def single_secrets_in(data: Any) -> Iterator[str]:
     """Yields the texts in Pulumi's JSON that are secret by themselves, and not with their list."""
+    return (json.loads(text) for text in _plaintexts(data) if text.startswith('"'))
+
+
+def _plaintexts(data: Any) -> Iterator[str]:
+    """Yields each value that Pulumi's JSON marks as secret, as JSON text."""
     if _is_secret(data):
-        if data.get("plaintext", "").startswith('"'):
-            yield json.loads(data["plaintext"])
+        yield data.get("plaintext", "null")
     elif isinstance(data, dict | list):
         for inner in data.values() if isinstance(data, dict) else data:
-            yield from single_secrets_in(inner)
+            yield from _plaintexts(inner)
 
 
 def secrets_of_configs(configs: Sequence[Json]) -> list[str]:
@@ -213,7 +215,7 @@ class Masker:
         if is_harmless or _STRUCTURE.fullmatch(field):
             return value
         if isinstance(value, str) and not is_credential((name,)):
-            if name == "image":
+            if name == "image" or field.endswith(("image.repository", "image.tag")):
                 return _PRIVATE_IN_IMAGE.sub(lambda part: self._unless_public(part[0], urn), text)
             if name == "expr":
                 return _TEXT_IN_QUERY.sub(lambda quoted: self._in_query(quoted, urn), text)
