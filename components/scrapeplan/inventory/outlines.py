@@ -20,9 +20,10 @@ ABOUT_METRICS = re.compile(
     r"(?i)metric|prometheus|telemetry|actuator|scrap(e(?!plan-unknown)|ing)|(service|pod)_?monitor"
     r"|(?<![./])(monitoring|exporter)(?!\.svc|\.\w+:\d|/|_otlp)"
 )
-# Prometheus's exporters move their metrics with these settings, or put them behind TLS or a login.
-_WEB_SETTINGS = re.compile(
+# With these, well-known exporters move their metrics, ask for TLS or a login, or give fewer.
+_EXPORTER_SETTINGS = re.compile(
     r"web\.(config|route-prefix|external-url\W+\w+://[^/\s]+/\w)|basic_auth_users|tls_server_config"
+    r"|--no-collector\.|--collector\.disable-defaults|--resources="
 )
 # The names of an operator's or a scraper's settings that do not decide what is scraped.
 _ROUTINE = re.compile(
@@ -136,6 +137,6 @@ def _setting(heading: str, lines: list[str]) -> MaskedSetting:
     return MaskedSetting(
         digest(_PORT_OR_PATH.sub("", text)),
         tuple(map(digest, _PORT_OR_PATH.findall(text))),
-        is_about_metrics=bool(ABOUT_METRICS.search(text) or _WEB_SETTINGS.search(text)),
+        is_about_metrics=bool(ABOUT_METRICS.search(text) or _EXPORTER_SETTINGS.search(text)),
         is_routine=bool(_ROUTINE.search(names)),
     )

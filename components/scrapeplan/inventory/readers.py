@@ -108,7 +108,8 @@ TYPES = {
         others=(
             *("metricsServer", "analysis.metrics.name", "analysis.metrics.query"),
             *("analysis.metrics.templateRef", "analysis.metrics.templateVariables"),
-            *("targetRef.name", "service.name", "ingressRef.name", "provider"),
+            *("analysis.metrics.interval", "targetRef.kind", "targetRef.name", "service.name"),
+            *("ingressRef.name", "provider"),
         ),
     ),
     # slok/sloth v0.16: pkg/kubernetes/api/sloth/v1/types.go

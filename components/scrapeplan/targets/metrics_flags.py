@@ -80,6 +80,7 @@ PROGRAMS = (
     _CONTROL_PLANE._replace(reviews_tokens="usually over TLS", runs="", has_no_other_port=False),
     # Prometheus, its exporters and its operator.
     Program(("web.listen-address",), tls_switch="web.enable-tls", certificate="web.cert-file"),
+    Program(("port",), runs="kube-state-metrics"),
     # cert-manager.
     Program(("metrics-listen-address",)),
 )

@@ -36,6 +36,8 @@ def variable(value):
     two_words=(app(args=["--metrics-bind-address", "0"]), {}, "not-served"),
     one_dash=(app(command=["/manager", "-metrics-addr=:8080"]), {}, "not-served"),
     exporter=(app(args=["--web.listen-address=:9100"]), {}, "not-served"),
+    kube_state_metrics=(app(image="a/kube-state-metrics", args=["--port=80"]), {}, "not-served"),
+    another_programs_port=(app(args=["--port=80"]), {}, None),
     from_a_variable=(app(args=["--metrics-addr=$(ADDRESS)"], env=variable("0")), {}, "not-served"),
     variable_agrees=(app(args=["--metrics-addr=$(ADDRESS)"], env=variable(":9102")), {}, None),
     variable_from_elsewhere=(app(args=["--metrics-addr=$(ADDRESS)"]), {}, None),
@@ -192,6 +194,15 @@ def proxied(address, upstream):
     return [workload, monitor(**WITH_TOKEN), TOKEN]
 
 
+def on_pod_ip(port):
+    """node-exporter as kube-prometheus runs it, where the proxy may share its port number."""
+    flags = ["--secure-listen-address=[$(IP)]:9102", f"--upstream=http://127.0.0.1:{port}/"]
+    env = [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+    listen = f"--web.listen-address=127.0.0.1:{port}"
+    workload = app(proxy() | {"args": flags, "env": env}, ports=[], args=[listen])
+    return [workload, monitor(**WITH_TOKEN), TOKEN]
+
+
 def flagged(*args, **endpoint):
     return [app(args=list(args)), monitor(**endpoint)]
 
@@ -216,6 +227,7 @@ SKIPPED = {"tlsConfig": {"insecureSkipVerify": True}}
         (True, False, []),
     ),
     upstream_and_flag=(proxied(8080, 8080), proxied(8081, 8081), GREEN),
+    upstream_and_flag_on_the_pods_address=(on_pod_ip(9102), on_pod_ip(9103), GREEN),
     upstream_alone=(proxied(8080, 8080), proxied(8080, 8081), lost("not-served")),
     both_to_tls_with_all_rights=([*PLAIN, *SERVER], [*PROTECTED, *REVIEWER, *READER], GREEN),
     both_to_tls_with_no_token=(PLAIN, OVER_TLS, WARNED),

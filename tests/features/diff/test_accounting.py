@@ -195,6 +195,7 @@ def unknown(found):
         f"{ARGS}[0] of {WEB}",
     ),
     exporter_gets_a_login=({}, container(args=["--web.config.file=/a"]), f"{ARGS}[0] of {WEB}"),
+    collector_turned_off=({}, container(args=["--no-collector.cpu"]), f"{ARGS}[0] of {WEB}"),
     exporter_moves_below_a_path=(
         container(args=["--web.external-url=https://a.example"]),
         container(args=["--web.external-url=https://a.example/push"]),

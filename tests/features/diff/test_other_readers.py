@@ -49,6 +49,7 @@ STOPPED_ADAPTER = [
     ADAPTER[1] | {"spec": ADAPTER[1]["spec"] | {"replicas": 0}},
     autoscaler(),
 ]
+FOR_WEB = canary() | {"spec": {"targetRef": {"kind": "Deployment", "name": "web"}}}
 RECORDED = rules({"web:rate": QUERY})
 IDLE = server("idle", namespace="other", serviceMonitorSelector=None, ruleSelector=None)
 INGRESS = ingress("prometheus-operated")
@@ -167,6 +168,18 @@ def outcome(before, after):
         {"slo": "partial"},
         ["blind"],
     ),
+    sloths_shortest_window=(
+        [sloth(raw={"errorRatioQuery": QUERY.replace("2m", "{{.window}}")})],
+        [server(), *app(interval="5m")],
+        {"slo/uptime": "silent"},
+        ["blind"],
+    ),
+    flaggers_interval=(
+        [metric_template(QUERY.replace("2m", "{{ interval }}")), canary(interval="2m")],
+        [server(), *app(interval="2m")],
+        {"canary/healthy": "silent"},
+        ["blind"],
+    ),
     slo=([sloth(raw={"errorRatioQuery": QUERY})], RENAMED, {"slo/uptime": "silent"}, ["blind"]),
 )
 def test_a_change_to_the_monitor(readers, after, states, harms):
@@ -204,6 +217,8 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
         [metric_template(), canary(template="helthy")],
         ({}, [], ["unknown"]),
     ),
+    flagger_takes_the_workload_over=([], [FOR_WEB], ({}, [], ["unknown"])),
+    flagger_had_it_before=([FOR_WEB], [FOR_WEB, scaler()], ({}, [], [])),
     template_stays_elsewhere=([canary()], [canary("site")], ({}, [], [])),
     adapter_renames_the_metric=(
         ADAPTER,

@@ -6,6 +6,7 @@ from scrapeplan.inventory.index import Unread
 from scrapeplan.inventory.resources import Location
 from scrapeplan.reports import changes
 from tests.builders import deployment, manifest, rows, service_monitor
+from tests.checks.worlds import binding, role
 from tests.features.diff.comparing import compare
 from tests.rules.alerting.worlds import (
     ERRORS,
@@ -38,6 +39,11 @@ OPERATED = server({"name": "alertmanager-operated"})
 URL = "http://alertmanager-main.monitoring.svc:9093"
 INHIBIT = {"source_matchers": ["severity=info"], "target_matchers": ["severity=page"]}
 NIGHTS = [{"name": "nights", "time_intervals": [{"weekdays": ["sunday"]}]}]
+MAY_DISCOVER = server(serviceAccountName="prom") | {
+    f"{make.__name__}_{namespace}": make("read", namespace)
+    for make in (role, binding)
+    for namespace in ("shop", "monitoring")
+}
 CHAT = {"name": "chat"}
 DROP_PAGES = [{"action": "drop", "sourceLabels": ["severity"], "regex": "page"}]
 
@@ -163,6 +169,10 @@ def watchdog(severity, expr="vector(1)"):
         server({"apiVersion": "v1"}, version="v2.55.0") | alertmanager(version="v0.26.0"),
         alertmanager(version="v0.27.0"),
     ),
+    api_v1_removed_by_the_image=(
+        server({"apiVersion": "v1"}, version="v2.55.0") | alertmanager(version="v0.26.0"),
+        alertmanager(version="v0.26.0", image="example.com/alertmanager:v0.28.1"),
+    ),
     scaled_to_zero=({}, alertmanager(replicas=0)),
     alertmanager_deleted=(OPERATED, {"alertmanager": None}),
     rulers_port=(ruler(URL), front(port=80)),
@@ -216,6 +226,10 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
     root_replaced_by_a_route_for_its_alerts=(
         routes(route={"receiver": "pager"}),
         rooted("null"),
+    ),
+    rights_made_cluster_wide=(
+        MAY_DISCOVER,
+        {"role_monitoring": role("read", None), "binding_monitoring": binding("read", None)},
     ),
     slos_alert_disabled=(sloth_slo(), sloth_slo(disable=True)),
     pyrra_keeps_a_selected_label=(
@@ -307,6 +321,7 @@ def test_edits_that_change_nobodys_page(base, change):
     ),
     teams_url=(team_config(), team_config(url="http://127.0.0.1:9/other")),
     global_setting=({}, routes(PAGE, TICKET, **{"global": {"smtp_smarthost": "a:25"}})),
+    may_not_discover_the_alertmanager=(MAY_DISCOVER, {"binding_monitoring": None}),
     alertmanager_elsewhere=({}, server({"name": "central"})),
     label_sent_elsewhere=(server({"name": "central"}), alert(severity="critical")),
     service_leads_to_a_proxy=(

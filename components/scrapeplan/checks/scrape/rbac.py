@@ -113,6 +113,10 @@ class Rbac:
         doubt = next(filter(None, doubts.values()), None)
         return NotChecked("RBAC", doubt, evidence) if doubt else None
 
+    def may_discover(self, account: Ref, namespace: str, role: str) -> bool:
+        """Returns whether the input lets the account list all that a role of discovery reads."""
+        return all(map(self.grants(account, namespace).allow, _READ_BY_ROLE[role]))
+
     def lost_token_right(self, route: Route) -> NotChecked | None:
         """Returns a doubt if the job sends the server's token, which has lost a right to scrape."""
         job = route.pool.job

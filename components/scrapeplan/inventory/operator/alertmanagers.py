@@ -40,7 +40,7 @@ _ROUTING_FIELDS = {
     "configSecret": Text,
     "paused": bool,
 }
-_WEB_FIELDS = ("routePrefix", "serviceName")
+_WEB_FIELDS = ("routePrefix", "serviceName", "image")
 # A receiver lists each of these under `NAME_configs` in the file, or `NAMEConfigs` in an object.
 _INTEGRATIONS = (
     *("discord", "email", "incidentio", "jira", "mattermost", "msteams", "msteamsv2", "opsgenie"),

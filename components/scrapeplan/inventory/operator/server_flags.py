@@ -4,11 +4,13 @@ import re
 
 from scrapeplan.inventory.resources import Resource, as_mapping, as_text
 
-_IMAGE_RELEASE = re.compile(r"prometheus[^/:]*:v?([23]\.[0-9]+\.[0-9]+)[^/]*$")
+_IMAGE_RELEASE = re.compile(
+    r"(?:prometheus[^/:]*:v?(?=[23]\.)|alertmanager:v?)([0-9]\.[0-9]+\.[0-9]+)[^/]*$"
+)
 
 
 def release(server: Resource) -> str:
-    """Returns the release of Prometheus that runs, such as "3.5.0", or "" if none is stated.
+    """Returns a Prometheus's or an Alertmanager's release, such as "3.5.0", or "" if unstated.
 
     The image's tag comes first, since `version` only tells the operator what to configure.
     """

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.operator import external_labels, monitors
+from scrapeplan.inventory.operator import external_labels, monitors, server_flags
 from scrapeplan.inventory.operator.alertmanagers import PLACEHOLDER
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mappings, dig
 from scrapeplan.parsing import regexes
@@ -221,7 +221,7 @@ def _destination_at(
     if posted != served:
         return Destination(reason=f"alerts are posted below {posted}, and {ref} serves {served}")
     is_v1 = endpoint.get("apiVersion", "").lower() == "v1" and prometheus < versions.THREE
-    if is_v1 and versions.parsed(spec.get("version", "")) >= _WITHOUT_API_V1:
+    if is_v1 and versions.parsed(server_flags.release(alertmanager)) >= _WITHOUT_API_V1:
         return Destination(reason=f"alerts are posted to the API v1, which {ref} no longer has")
     return Destination(ref)
 

@@ -12,7 +12,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.readers import TYPES, Outage, Reader
 from scrapeplan.inventory.resources import Json, Ref, Resource, as_mapping, as_text
 from scrapeplan.rules.readers import flagger
-from scrapeplan.rules.readers.queries import ANY, all_of, filled_in
+from scrapeplan.rules.readers.queries import ANY, SLOTH_VALUES, all_of, filled_in
 
 # The fields of a Rollout's strategy that run templates, each with `args`.
 _ROLLOUT_ANALYSES = (
@@ -55,7 +55,7 @@ def readers(inventory: Inventory) -> Iterator[Reader]:
 def _readers_in(resource: Resource, use: _TemplateUse | None = None) -> Iterator[Reader]:
     """Yields a reader for each item of the object that asks Prometheus."""
     row, user = TYPES[resource.ref.kind], use.user if use else resource
-    values = {**_arguments(resource.spec, user), **(use.values if use else {})}
+    values = {**SLOTH_VALUES, **_arguments(resource.spec, user), **(use.values if use else {})}
     for path, item in values_at(resource.spec, row.items, ("spec",)):
         fields = [field for field in row.queries if text_at(item, field)]
         if not fields or text_at(item, row.provider) not in ("", "prometheus"):
@@ -192,6 +192,7 @@ def _canary_values(canary: Resource, metric: Json) -> dict[str, str]:
         "name": canary.ref.name,
         "namespace": canary.ref.namespace,
         "target": target,
+        "interval": text_at(metric, "interval") or "1m",
         "service": text_at(canary.spec, "service.name") or target,
         "ingress": text_at(canary.spec, "ingressRef.name") or target,
         **{f"variables.{name}": as_text(value) for name, value in variables.items()},

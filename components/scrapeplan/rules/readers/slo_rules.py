@@ -12,7 +12,7 @@ from scrapeplan.rules.loading import selection
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.loading.selection import Loading
 from scrapeplan.rules.promql import expressions
-from scrapeplan.rules.readers.queries import filled_in
+from scrapeplan.rules.readers.queries import SLOTH_VALUES, filled_in
 
 _SLOTH, _PYRRA = "PrometheusServiceLevel", "ServiceLevelObjective"
 # slok/sloth v0.16: internal/storage/k8s/k8s.go
@@ -64,7 +64,7 @@ def _sloth_alerts(slo: Resource) -> Iterator[PromqlRule]:
         identity = {"sloth_id": f"{service}-{name}", "sloth_service": service, "sloth_slo": name}
         fields = ("events.errorQuery", "events.totalQuery", "raw.errorRatioQuery")
         queries = filter(None, (text_at(item, f"sli.{field}") for field in fields))
-        ratio = " / ".join(f"({filled_in(query, {'window': '5m'})}\n)" for query in queries)
+        ratio = " / ".join(f"({filled_in(query, SLOTH_VALUES)}\n)" for query in queries)
         for severity in ("page", "ticket"):
             field = f"{severity}Alert"
             if text_at(item, f"alerting.{field}.disable") != "true":

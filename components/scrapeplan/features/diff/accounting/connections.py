@@ -4,7 +4,8 @@ from scrapeplan.checks.scrape import server_names, tokens
 from scrapeplan.features.diff.accounting.scrape_path import ScrapePath
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import certificates
-from scrapeplan.inventory.resources import as_mapping, as_text
+from scrapeplan.inventory.dotted_fields import text_at
+from scrapeplan.inventory.resources import as_mapping, as_mappings, as_text
 from scrapeplan.targets import metrics_flags
 from scrapeplan.targets.metrics_flags import MetricsServer
 from scrapeplan.targets.prometheus.scraping import Target
@@ -13,10 +14,19 @@ _EVERY_ADDRESS = ("", "0.0.0.0", "[::]")
 
 
 def server_of(target: Target, side: Side) -> MetricsServer | None:
-    """Returns the server that the pod's flags start on the target's port, on every address."""
+    """Returns the server that the pod's flags start on the target's port, and on its address."""
     pod = metrics_flags.pod_of(target, side.analysis.prediction.cluster)
     server = pod and metrics_flags.server_on(target.port, pod)
-    return server if server and server.host in _EVERY_ADDRESS else None
+    return server if server and (server.host in _EVERY_ADDRESS or _is_on_pod_ip(server)) else None
+
+
+def _is_on_pod_ip(server: MetricsServer) -> bool:
+    """Returns whether the server's host is a variable that holds the pod's own address."""
+    return any(
+        server.host.strip("[]") == f"$({variable.get('name')})"
+        and text_at(variable, "valueFrom.fieldRef.fieldPath") == "status.podIP"
+        for variable in as_mappings(server.container.get("env"))
+    )
 
 
 def is_accepted(old: Target, new: Target, scrapes: ScrapePath) -> bool:

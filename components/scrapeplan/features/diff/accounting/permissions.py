@@ -1,10 +1,11 @@
 """Finds the RBAC rights that scraping may need and that a change takes from a service account.
 
-A server's rights to discover targets are checked by the prediction. This covers the other
-accounts: the operator's, another scraper's, and that of a pod which reviews a scraper's token.
+A server's rights to discover targets are checked by the prediction. This covers its rights to
+discover Alertmanagers, and the other accounts: the operator's, another scraper's, and that of a pod
+which reviews a scraper's token.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ from scrapeplan.features.diff.accounting import scrape_path
 from scrapeplan.features.diff.accounting.changes import ChangedObject
 from scrapeplan.features.diff.accounting.scrape_path import Role, ScrapePath
 from scrapeplan.features.diff.records import Unknown
+from scrapeplan.features.diff.sides import Side
+from scrapeplan.findings.wording import some
 from scrapeplan.inventory import kinds
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import rbac, selectors, workloads
-from scrapeplan.inventory.resources import FieldPath, Ref, Resource
+from scrapeplan.inventory.operator import servers
+from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
 _TOKEN_REVIEW_RESOURCES = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
@@ -67,6 +71,44 @@ def lost(changes: Sequence[ChangedObject], scrapes: ScrapePath) -> Iterator[Unkn
                 if suspect := next(filter(None, suspects), None):
                     yield suspect.unknown(need.reason, _first_field(suspect))
                     break
+    yield from _undiscovered_alertmanagers(scrapes, edited)
+
+
+def _undiscovered_alertmanagers(
+    scrapes: ScrapePath, edited: Mapping[Ref, ChangedObject]
+) -> Iterator[Unknown]:
+    """Yields each Prometheus that could discover its Alertmanagers, and may no longer."""
+    before, after = scrapes.before.side, scrapes.after.side
+    for server in after.inventory.of_kind("Prometheus"):
+        old = before.inventory.get(server.ref)
+        closed = _closed_namespaces(server, after)
+        if (
+            not closed
+            or not old
+            or not _alerting_namespaces(old)
+            or _closed_namespaces(old, before)
+        ):
+            continue
+        reason = f"{server.ref} may not be allowed to discover its Alertmanager in {some(closed)}"
+        sources = before.rbac.grants(servers.of(old).service_account, min(closed)).sources
+        suspect = next(
+            (edited[ref] for ref in sources if ref in edited), ChangedObject(old, server)
+        )
+        yield suspect.unknown(reason, _first_field(suspect))
+
+
+def _alerting_namespaces(server: Resource) -> set[str]:
+    endpoints = dig(server.spec, "alerting").get("alertmanagers", ())
+    return {endpoint.get("namespace") or server.ref.namespace for endpoint in endpoints}
+
+
+def _closed_namespaces(server: Resource, side: Side) -> set[str]:
+    """Returns its Alertmanagers' namespaces in which the input gives a server no discovery."""
+    account = servers.of(server).service_account
+    is_sliced = server.spec.get("serviceDiscoveryRole") == "EndpointSlice"
+    role = "endpointslice" if is_sliced else "endpoints"
+    namespaces = _alerting_namespaces(server)
+    return {name for name in namespaces if not side.rbac.may_discover(account, name, role)}
 
 
 def _first_field(change: ChangedObject) -> FieldPath:
@@ -111,15 +153,15 @@ def _needs(
 def _needs_of_scrapers(scrapes: ScrapePath) -> Iterator[_Need]:
     """Yields the accounts that may be an unseen server's, or whose token a monitor may send."""
     before, after = scrapes.before.side, scrapes.after.side
-    servers = {server.service_account for server in before.analysis.prediction.servers}
+    accounts = {server.service_account for server in before.analysis.prediction.servers}
     bindings = map(rbac.binding, before.inventory.of_kind(*_BINDINGS))
     jobs = (target.job.credentials for target in (*after.targets, *after.unlisted))
     sends_a_token = any(job.keys() & {"authorization", "bearerTokenSecret"} for job in jobs)
     for subject in sorted({subject for binding in bindings for subject in binding.subjects}):
-        if not servers and "prometheus" in subject.name:
+        if not accounts and "prometheus" in subject.name:
             reason = "the Prometheus that it seems to be for is not in the input"
             yield _Need(subject, subject, lambda _: True, reason)
-        elif sends_a_token and subject not in servers:
+        elif sends_a_token and subject not in accounts:
             reason = f"a monitor may send the token of {subject}, which may no longer read metrics"
             yield _Need(subject, subject, lambda right: "/metrics" in right.resource, reason)
 

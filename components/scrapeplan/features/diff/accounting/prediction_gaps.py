@@ -23,6 +23,7 @@ from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
 from scrapeplan.inventory import cilium, kinds, scrapers
+from scrapeplan.inventory.dotted_fields import text_at
 from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import network_policies, selectors, services, workloads
 from scrapeplan.inventory.kubernetes.network_policies import NetworkPolicy, PolicyPort, TrafficRule
@@ -53,6 +54,7 @@ def between(
     yield from _skipped_checks(before, after)
     yield from _replaced_connections(after, certain)
     yield from _ports_moved_to_loopback(before, after, certain)
+    yield from _workloads_that_flagger_replaces(before, after)
     yield from _policies_beyond_listed_targets(changes, after)
     yield from _narrowed_admissions(changes, before, after)
     yield from _ports_behind_unjudged_policies(after, certain)
@@ -493,6 +495,17 @@ def _ports_moved_to_loopback(
         if any(target.monitor == monitor for target in before.targets):
             reason = f"the port that {monitor} scrapes may now answer only inside the pod"
             yield Unknown(reason, new[monitor].location, monitor)
+
+
+def _workloads_that_flagger_replaces(before: Side, after: Side) -> Iterator[Unknown]:
+    """Yields each new Canary for a scraped workload, which Flagger will scale to zero."""
+    for canary in after.inventory.of_kind("Canary"):
+        kind, name = (text_at(canary.spec, f"targetRef.{field}") for field in ("kind", "name"))
+        workload = Ref(kind, canary.ref.namespace, name)
+        is_new = before.inventory.get(canary.ref) is None
+        if is_new and any(target.object == workload for target in before.targets):
+            reason = f"moves the pods of {workload} to {name}-primary, which may not be scraped"
+            yield _unknown_about(canary, reason)
 
 
 def _policies_beyond_listed_targets(
