@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scrapeplan.features.diff import fields
+from scrapeplan.features.diff import edits, fields
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.inventory import kinds
@@ -207,3 +207,19 @@ def _identifying_traits(refs: set[Ref], side: Side) -> Mapping[Ref, Sequence[obj
             if ref in traits:
                 traits[ref].append(scraped)
     return {ref: [*dict.fromkeys(own), ref.name] for ref, own in traits.items()}
+
+
+def unknown_if_edited(old: Resource | None, new: Resource | None, reason: str) -> list[Unknown]:
+    """Returns a record at the first edit to a field that the prediction reads, if there is one."""
+    paths = sorted(
+        (edit.path for edit in edits.between(old, new)), key=lambda path: "metadata" in path[:1]
+    )
+    return [ChangedObject(old, new).unknown(reason, path) for path in paths[:1]]
+
+
+def changes_content(change: ChangedObject) -> bool:
+    """Returns False if only metadata differs, as when a chart's version label does."""
+    if change.before is None or change.after is None:
+        return change.before is not change.after
+    is_selected = change.ref.kind == "Namespace"
+    return is_selected or any(field.path[0] != "metadata" for field in change.fields)

@@ -16,18 +16,21 @@ from scrapeplan.checks.scrape.listeners import LOOPBACK
 from scrapeplan.checks.skipped import NotChecked
 from scrapeplan.features.diff import edits, effects
 from scrapeplan.features.diff.accounting import table
-from scrapeplan.features.diff.accounting.changes import ChangedObject
+from scrapeplan.features.diff.accounting.changes import (
+    ChangedObject,
+    changes_content,
+    unknown_if_edited,
+)
 from scrapeplan.features.diff.accounting.scrape_path import role_of_kind
 from scrapeplan.features.diff.records import FieldChange, Unknown
 from scrapeplan.features.diff.sides import Side
 from scrapeplan.findings.wording import counted, some
 from scrapeplan.intents.conventions import CONVENTIONS
-from scrapeplan.inventory import cilium, kinds, scrapers
+from scrapeplan.inventory import kinds, scrapers
 from scrapeplan.inventory.dotted_fields import text_at
 from scrapeplan.inventory.index import Inventory
-from scrapeplan.inventory.kubernetes import network_policies, selectors, services, workloads
-from scrapeplan.inventory.kubernetes.network_policies import NetworkPolicy, PolicyPort, TrafficRule
-from scrapeplan.inventory.resources import FieldPath, Json, Location, Ref, Resource, as_text, dig
+from scrapeplan.inventory.kubernetes import selectors, services, workloads
+from scrapeplan.inventory.resources import FieldPath, Location, Ref, Resource, as_text, dig
 from scrapeplan.inventory.scrapers import victoriametrics
 from scrapeplan.targets import changes as target_changes
 from scrapeplan.targets import engine, service_hosts
@@ -37,12 +40,8 @@ from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
 from scrapeplan.targets.service_hosts import ServiceAddress
 
-_NAMES_A_SCRAPER = re.compile(r"(?i)monitoring|observability|prometheus|vmagent|victoria|alloy")
 
-
-def between(
-    before: Side, after: Side, changes: Sequence[ChangedObject], certain: Sequence[TargetChange]
-) -> Iterator[Unknown]:
+def between(before: Side, after: Side, certain: Sequence[TargetChange]) -> Iterator[Unknown]:
     """Yields every gap in the prediction that the change touches.
 
     `certain` are the changes to targets that the prediction is sure of.
@@ -55,9 +54,6 @@ def between(
     yield from _replaced_connections(after, certain)
     yield from _ports_moved_to_loopback(before, after, certain)
     yield from _workloads_that_flagger_replaces(before, after)
-    yield from _policies_beyond_listed_targets(changes, after)
-    yield from _narrowed_admissions(changes, before, after)
-    yield from _ports_behind_unjudged_policies(after, certain)
     for omission in skipped.unlisted_scraper_kinds(after.inventory):
         yield Unknown(f"{omission.reason}, so what the other scrapers lose is not known")
 
@@ -139,19 +135,11 @@ def of_left_out_cluster(before: Side, after: Side) -> Iterator[Unknown]:
     reason = "it may reach workloads that only the cluster has, and that is left out"
     old, new = before.revision.inputs.sources, after.revision.inputs.sources
     for resource in old.of_kind("Monitor", *kinds.SERVERS, *kinds.OTHER_SERVERS):
-        yield from _unknown_if_edited(resource, new.get(resource.ref), reason)
+        yield from unknown_if_edited(resource, new.get(resource.ref), reason)
     for edit in edits.of_settings(before.revision.stack_file, after.revision.stack_file):
         yield Unknown(
             f"the stack's settings changed, and {reason}", edit.cause.location, path=edit.path
         )
-
-
-def _unknown_if_edited(old: Resource | None, new: Resource | None, reason: str) -> list[Unknown]:
-    """Returns a record at the first edit to a field that the prediction reads, if there is one."""
-    paths = sorted(
-        (edit.path for edit in edits.between(old, new)), key=lambda path: "metadata" in path[:1]
-    )
-    return [ChangedObject(old, new).unknown(reason, path) for path in paths[:1]]
 
 
 def _unknown_about(resource: Resource, predicate: str) -> Unknown:
@@ -286,7 +274,7 @@ def _unpredicted_scrape_kinds(before: Side, after: Side) -> Iterator[Unknown]:
             and _selection(new_agent, ref.kind) not in (old_selection, ({}, {}))
         ):
             reason = f"it may no longer scrape for {affected}, whose targets are not predicted"
-            yield from _unknown_if_edited(old_agent, new_agent, reason)
+            yield from unknown_if_edited(old_agent, new_agent, reason)
 
 
 def _selection(agent: Resource | None, kind: str) -> object:
@@ -393,8 +381,8 @@ def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
         edited = (
             record
             for change in changes
-            if _changes_content(change)
-            for record in _unknown_if_edited(change.before, change.after, reason)
+            if changes_content(change)
+            for record in unknown_if_edited(change.before, change.after, reason)
         )
         if unknown := next(edited, None):
             yield unknown
@@ -403,14 +391,6 @@ def _skipped_checks(before: Side, after: Side) -> Iterator[Unknown]:
             others = f", like {counted(count, 'other')}," if count else ""
             monitor = after.inventory.objects[newly_in_doubt[0]]
             yield Unknown(f"for {monitor.ref}{others} {reason}", monitor.locate(), monitor.ref)
-
-
-def _changes_content(change: ChangedObject) -> bool:
-    """Returns False if only metadata differs, as when a chart's version label does."""
-    if change.before is None or change.after is None:
-        return change.before is not change.after
-    is_selected = change.ref.kind == "Namespace"
-    return is_selected or any(field.path[0] != "metadata" for field in change.fields)
 
 
 def _base_jobs(before: Side, after: Side) -> Mapping[JobKey, tuple[Ref, JobKey]]:
@@ -506,184 +486,3 @@ def _workloads_that_flagger_replaces(before: Side, after: Side) -> Iterator[Unkn
         if is_new and any(target.object == workload for target in before.targets):
             reason = f"moves the pods of {workload} to {name}-primary, which may not be scraped"
             yield _unknown_about(canary, reason)
-
-
-def _policies_beyond_listed_targets(
-    changes: Sequence[ChangedObject], after: Side
-) -> Iterator[Unknown]:
-    """Yields the edited network policies that may govern unlisted pods, or the way of alerts."""
-    for change in changes:
-        is_policy = change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
-        if not is_policy or change.outlined_group is not None or not _changes_content(change):
-            continue
-        versions = filter(None, (change.before, change.after))
-        policies = [policy for version in versions for policy in cilium.views(version)]
-        jobs = (
-            job
-            for job in after.unlisted
-            if any(_may_govern(policy, job, after) for policy in policies)
-        )
-        if job := next(jobs, None):
-            reason = f"the pods that {job.monitor} scrapes are not in the input"
-            yield from _unknown_if_edited(change.before, change.after, reason)
-        elif any(_may_stop_alerts(policy, after) for policy in policies):
-            reason = "whether it lets alerts and samples through is not worked out"
-            yield from _unknown_if_edited(change.before, change.after, reason)
-        elif clients := some(name for policy in policies for name in _clients(policy, after)):
-            reason = f"whether it lets {clients} reach Prometheus is not worked out"
-            yield from _unknown_if_edited(change.before, change.after, reason)
-
-
-def _clients(policy: NetworkPolicy, side: Side) -> Iterator[str]:
-    """Yields the autoscalers, analyses and remote writers of the servers that a policy guards."""
-    if TrafficRule((), ()) in policy.rules.get("ingress", [TrafficRule((), ())]):
-        return
-    cluster, namespace = side.analysis.prediction.cluster, policy.ref.namespace or None
-    guarded = {pod.owner for pod in cluster.pods_matching(_pod_selector(policy), namespace)}
-    if guarded.isdisjoint(server.ref for server in side.inventory.of_kind(*kinds.SERVERS)):
-        return
-    yield from (reader.name for reader in side.readers if guarded & (reader.servers or set()))
-    for sender, writes in side.analysis.rules.loading.writes.by_sender.items():
-        if any(write.receiver in guarded for write in writes):
-            yield str(sender)
-
-
-def _narrowed_admissions(
-    changes: Sequence[ChangedObject], before: Side, after: Side
-) -> Iterator[Unknown]:
-    """Yields the policies that stop admitting a scraper to pods that have no listed target.
-
-    The rule itself shows that the pods are scraped, as by a monitor that their operator makes.
-    """
-    for change in changes:
-        old, is_policy = change.before, change.ref.kind in ("NetworkPolicy", *cilium.KINDS)
-        if old is None or not is_policy or change.outlined_group is not None:
-            continue
-        namespace = old.ref.namespace
-        remaining = after.inventory.of_kind("NetworkPolicy", *cilium.KINDS, namespace=namespace)
-        views = [view for policy in remaining for view in cilium.views(policy)]
-        # A policy that leaves together with whatever makes pods has nothing left to admit to.
-        is_retired = _leaves_namespace(change, namespace) and any(
-            _leaves_namespace(other, namespace)
-            for other in changes
-            if other.ref.kind in kinds.WORKLOADS or other.outlined_group
-        )
-        if is_retired or not any("ingress" in view.rules for view in views):
-            continue
-        scraped = {target.object for target in before.targets}
-        for policy in cilium.views(old):
-            selector = _pod_selector(policy)
-            pods = before.analysis.prediction.cluster.pods_matching(selector, namespace or None)
-            covering = (view for view in views if _pod_selector(view) == selector)
-            kept = {admission for view in covering for admission in _scraper_admissions(view)}
-            lost = _scraper_admissions(policy) - kept
-            is_narrowed = any((peer, None) not in kept for peer, _ in lost)
-            if is_narrowed and scraped.isdisjoint(pod.owner for pod in pods):
-                reason = "it admitted a scraper to pods whose targets are not in the input"
-                yield from _unknown_if_edited(old, change.after, reason)
-
-
-def _leaves_namespace(change: ChangedObject, namespace: str) -> bool:
-    """Returns whether an object of this namespace was deleted, or moved to another."""
-    was_there = change.before is not None and change.before.ref.namespace == namespace
-    return was_there and (change.after is None or change.after.ref.namespace != namespace)
-
-
-def _scraper_admissions(policy: NetworkPolicy) -> set[tuple[str, PolicyPort | None]]:
-    """Returns each peer that is named like a scraper, with each port on which it may connect.
-
-    None stands for every port.
-    """
-    return {
-        (repr(peer), port)
-        for rule in (() if policy.denies else policy.rules.get("ingress", ()))
-        for peer in rule.peers
-        if _NAMES_A_SCRAPER.search(as_text([peer.namespace_selector, peer.pod_selector]))
-        for port in rule.ports or (None,)
-    }
-
-
-def _may_stop_alerts(policy: NetworkPolicy, side: Side) -> bool:
-    """Returns whether a policy bears on what a server sends, or on an Alertmanager's traffic."""
-    namespace, prediction = policy.ref.namespace or None, side.analysis.prediction
-    servers = side.inventory.of_kind(*kinds.SERVERS) if "egress" in policy.rules else ()
-    senders = (
-        server.ref
-        for server in servers
-        if server.spec.get("alerting") or server.spec.get("remoteWrite")
-    )
-    if any(_may_confine(policy, sender, side) for sender in senders):
-        return True
-    pods = prediction.cluster.pods_matching(_pod_selector(policy), namespace)
-    alertmanagers = {pod.owner for pod in pods if pod.owner.kind == "Alertmanager"}
-    is_confined = "egress" in policy.rules and TrafficRule((), ()) not in policy.rules["egress"]
-    # Alerts arrive on the port that is scraped, so the prediction covers the ingress of those.
-    unscraped = alertmanagers - {target.object for target in prediction.targets}
-    return bool(alertmanagers if is_confined else unscraped)
-
-
-def _may_govern(policy: NetworkPolicy, job: Target, side: Side) -> bool:
-    """Returns whether a policy may apply to a job whose targets cannot be listed."""
-    namespace, selector = policy.ref.namespace, _pod_selector(policy)
-    if job.server and "egress" in policy.rules and _may_confine(policy, job.server, side):
-        return True
-    known_pods = side.analysis.prediction.cluster.pods_matching(selector, namespace or None)
-    if known_pods and selectors.requirements(selector):
-        return False
-    if service := job.service and side.inventory.get(job.service):
-        labels = service.spec.get("selector", {})
-        known = [term for term in selectors.requirements(selector) if term["key"] in labels]
-        fits = selectors.matches({"matchExpressions": known}, labels)
-        return namespace in ("", service.ref.namespace) and fits
-    discoveries = (
-        discovery for discovery in job.job.discoveries if isinstance(discovery, KubernetesDiscovery)
-    )
-    return not namespace or any(
-        namespace in (discovery.namespaces or ())
-        for discovery in discoveries
-        if discovery.role != "ingress"
-    )
-
-
-def _pod_selector(policy: NetworkPolicy) -> Json:
-    """Returns a policy's selector without the label that only Cilium sees."""
-    terms = selectors.requirements(policy.pod_selector or {})
-    return {"matchExpressions": [term for term in terms if term["key"] != cilium.SERVICE_ACCOUNT]}
-
-
-def _may_confine(policy: NetworkPolicy, server: Ref, side: Side) -> bool:
-    """Returns whether a policy bears on the server's egress, and that may not be wholly open."""
-    if policy.ref.namespace not in ("", server.namespace):
-        return False
-    neighbours = side.analysis.prediction.cluster.pods_matching({}, server.namespace)
-    pod = next((pod.resource for pod in neighbours if pod.owner == server), None)
-    if pod is None:
-        return True
-    if policy.ref.kind in cilium.KINDS:
-        return selectors.matches(_pod_selector(policy), pod.labels)
-
-    def isolates(other: NetworkPolicy) -> bool:
-        return "egress" in other.rules and selectors.matches(other.pod_selector or {}, pod.labels)
-
-    policies = side.inventory.of_kind("NetworkPolicy", namespace=server.namespace)
-    isolating = list(filter(isolates, map(network_policies.of, policies)))
-    is_open = any(TrafficRule((), ()) in other.rules["egress"] for other in isolating)
-    return isolates(policy) and bool(isolating) and not is_open
-
-
-def _ports_behind_unjudged_policies(
-    after: Side, certain: Sequence[TargetChange]
-) -> Iterator[Unknown]:
-    """Yields the renumbered ports that a policy of Calico's, or one like it, may not allow."""
-    moved = [new for old, new, _ in certain if old and new and old.port != new.port]
-    unjudged = (
-        {policy.ref for policy in network_policies.unmodelled_policies(after.inventory)}
-        if moved
-        else ()
-    )
-    for target in moved:
-        doubts = after.analysis.obstacles.doubts.get((target.server, target.pool), ())
-        if policies := some(ref for doubt in doubts for ref in doubt.evidence if ref in unjudged):
-            scraped = after.inventory.get(target.object) or after.inventory.objects[target.monitor]
-            reason = f"is now scraped on port {target.port}, which {policies} may not allow"
-            yield Unknown(f"{target.object} {reason}", scraped.locate(), target.object)

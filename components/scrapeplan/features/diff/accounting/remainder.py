@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scrapeplan.features.diff.accounting import (
     changes,
     permissions,
+    policy_gaps,
     prediction_gaps,
     programs,
     table,
@@ -46,7 +47,8 @@ def of(before: Side, after: Side, effects: Sequence[TargetChange]) -> Remainder:
     changed = changed_objects(scrapes, effects)
     settings = programs.judge(changed, scrapes)
     unknown = [
-        *prediction_gaps.between(before, after, changed, effects),
+        *prediction_gaps.between(before, after, effects),
+        *policy_gaps.between(before, after, changed, effects),
         *(record for change in changed for record in _unaccounted(change, scrapes)),
         *_shadowed_edits(scrapes),
         *settings.unknown,
