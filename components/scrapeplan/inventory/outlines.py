@@ -20,10 +20,11 @@ ABOUT_METRICS = re.compile(
     r"(?i)metric|prometheus|telemetry|actuator|scrap(e(?!plan-unknown)|ing)|(service|pod)_?monitor"
     r"|(?<![./])(monitoring|exporter)(?!\.svc|\.\w+:\d|/|_otlp)"
 )
-# With these, well-known exporters move their metrics, ask for TLS or a login, or give fewer.
+# With these, well-known exporters move their metrics, ask for TLS or a login, or choose collectors.
 _EXPORTER_SETTINGS = re.compile(
-    r"web\.(config|route-prefix|external-url\W+\w+://[^/\s]+/\w)|basic_auth_users|tls_server_config"
-    r"|--no-collector\.|--collector\.disable-defaults|--resources="
+    r"--web\.(config(\.file)?=|route-prefix=/?\w|external-url=\w+://[^/\s]+/\w)"
+    r"|basic_auth_users|tls_server_config"
+    r"|--no-collector\.|--collector\.disable-defaults|--resources=[a-z,]+$"
 )
 # The names of an operator's or a scraper's settings that do not decide what is scraped.
 _ROUTINE = re.compile(

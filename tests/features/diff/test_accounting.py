@@ -345,6 +345,12 @@ def test_what_is_left_is_unknown(base, change, expected):
         WEEKLY | spec("server", retention="15d", **ALL_RULES),
         spec("server", retention="8d", **ALL_RULES),
     ),
+    retention_under_a_comment=(
+        alert('a{job="web",b=~"[45d]"} # was offset 4w')
+        | spec("server", retention="15d", **ALL_RULES),
+        spec("server", retention="8d", **ALL_RULES),
+    ),
+    flag_with_an_exporters_name=({}, container(args=["--resources=/srv", "-c=web.config.json"])),
     exporter_gets_another_host=(
         container(args=["--web.external-url=https://a.example"]),
         container(args=["--web.external-url=https://b.example/"]),

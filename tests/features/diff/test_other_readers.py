@@ -50,11 +50,19 @@ STOPPED_ADAPTER = [
     autoscaler(),
 ]
 FOR_WEB = canary() | {"spec": {"targetRef": {"kind": "Deployment", "name": "web"}}}
+FROM_ANY_POD = {"from": [{"namespaceSelector": {}}]}
 RECORDED = rules({"web:rate": QUERY})
 IDLE = server("idle", namespace="other", serviceMonitorSelector=None, ruleSelector=None)
 INGRESS = ingress("prometheus-operated")
 DURATION = canary(name="request-duration")
 RAW = {"errorRatioQuery": QUERY}
+
+
+def moved(body, **metadata):
+    return body | {"metadata": body["metadata"] | metadata}
+
+
+SECOND_ADAPTER = [moved(body, namespace="next") for body in ADAPTER[:2]]
 
 
 def fence(ingress):
@@ -218,7 +226,7 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
         ({}, [], ["unknown"]),
     ),
     flagger_takes_the_workload_over=([], [FOR_WEB], ({}, [], ["unknown"])),
-    flagger_had_it_before=([FOR_WEB], [FOR_WEB, scaler()], ({}, [], [])),
+    flagger_had_it_before=([FOR_WEB], [moved(FOR_WEB, name="web")], ({}, [], [])),
     template_stays_elsewhere=([canary()], [canary("site")], ({}, [], [])),
     adapter_renames_the_metric=(
         ADAPTER,
@@ -249,9 +257,17 @@ def test_a_change_to_the_monitor(readers, after, states, harms):
     ),
     server_fenced=([scaler()], [scaler(), fence([])], ({}, [], ["unknown"])),
     server_open_to_all=([scaler()], [scaler(), fence([{}])], ({}, [], [])),
+    fence_admits_more=([scaler(), fence([])], [scaler(), fence([FROM_ANY_POD])], ({}, [], [])),
+    fence_admits_less=(
+        [scaler(), fence([FROM_ANY_POD])],
+        [scaler(), fence([FROM_ANY_POD | {"ports": [{"port": 80}]}])],
+        ({}, [], ["unknown"]),
+    ),
+    fence_deleted=([scaler(), fence([])], [scaler()], ({}, [], [])),
     server_fenced_with_no_reader=([], [fence([])], ({}, [], [])),
     adapter_deleted=(ADAPTER, [ADAPTER[0], autoscaler()], ({HPA: "unloaded"}, [], ["blind"])),
     adapter_scaled_to_zero=(ADAPTER, STOPPED_ADAPTER, ({HPA: "unloaded"}, [], ["blind"])),
+    another_adapter_takes_over=(ADAPTER, [*STOPPED_ADAPTER, *SECOND_ADAPTER], ({}, [], [])),
     adapter_stays_stopped=(STOPPED_ADAPTER, [*STOPPED_ADAPTER, scaler()], ({}, [], [])),
     adapter_asks_for_other_labels=(
         ADAPTER,

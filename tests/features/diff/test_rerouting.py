@@ -66,20 +66,21 @@ def recorded(expr):
     return rules({"record": "job:errors:sum", "expr": expr}, reader)
 
 
-def sloth_slo(query=QUERY, severity="page", **page_alert):
-    """An SLO of Sloth's in the place of the alerting rule."""
+def sloth_slo(query=QUERY, severity="page", owner="shop", **page_alert):
+    """An SLO of Sloth's. Its ticket alert has no route."""
     slo = sloth(raw={"errorRatioQuery": query})
     alerts = {"pageAlert": {"labels": {"severity": severity}} | page_alert}
-    slo["spec"]["slos"][0]["alerting"] = {"name": "Burn", "ticketAlert": {"disable": True}} | alerts
-    return {"alerts": slo}
+    slo["spec"]["slos"][0]["alerting"] = {"name": "Burn", "labels": {"severity": "info"}} | alerts
+    slo["spec"]["labels"] = {"owner": owner}
+    return {"slo": slo}
 
 
 def pyrra_slo(grouping=(), matcher='job="web"', labels=None, **severities):
-    """An SLO of Pyrra's in the place of the alerting rule. Only its fastest burn is paged for."""
+    """An SLO of Pyrra's. Only its fastest burn is paged for."""
     slo = pyrra(ratio={"total": {"metric": f"errors_total{{{matcher}}}"}, "grouping": [*grouping]})
     slo["metadata"]["labels"] = labels or {}
     slo["spec"]["alerting"] = {"severities": {"fastBurn": "page"} | severities}
-    return {"alerts": slo}
+    return {"slo": slo}
 
 
 def team_with(**fields):
@@ -115,7 +116,8 @@ def watchdog(severity, expr="vector(1)"):
     sloths_severity=(sloth_slo(), sloth_slo(severity="critical")),
     route_asks_an_slo_for_a_namespace=(sloth_slo(), BY_NAMESPACE),
     slos_sum_drops_the_namespace=(
-        BY_NAMESPACE | sloth_slo(QUERY.replace("sum", "sum by (namespace)")),
+        routes(route("pager", "namespace=shop", "severity=page"))
+        | sloth_slo(QUERY.replace("sum", "sum by (namespace)")),
         sloth_slo(),
     ),
     pyrras_severity=(pyrra_slo(), pyrra_slo(fastBurn="critical")),
@@ -231,7 +233,7 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
         MAY_DISCOVER,
         {"role_monitoring": role("read", None), "binding_monitoring": binding("read", None)},
     ),
-    slos_alert_disabled=(sloth_slo(), sloth_slo(disable=True)),
+    slos_alert_disabled=(sloth_slo(), sloth_slo(owner="cart", disable=True)),
     pyrra_keeps_a_selected_label=(
         BY_NAMESPACE | pyrra_slo(["namespace"]),
         pyrra_slo(matcher='job="web",namespace="shop"'),
@@ -246,8 +248,10 @@ def test_a_move_to_a_real_receiver_is_green(base, change, went_to, goes_to):
         team_with(receivers=[CHAT | {"webhookConfigs": [{"url": URL, "sendResolved": True}]}]),
     ),
     resolve_timeout=({}, routes(PAGE, TICKET, **{"global": {"resolve_timeout": "9m"}})),
-    unused_time_interval=({}, routes(PAGE, TICKET, time_intervals=NIGHTS)),
-    teams_unused_time_interval=(team_config(), team_with(muteTimeIntervals=[{"name": "nights"}])),
+    null_route_before_another_regex=(
+        routes(PAGE, route("tickets", "team=~db.*")),
+        routes(PAGE, route("null", "team=web"), route("tickets", "team=~db.*")),
+    ),
     no_longer_muted=(timed(mute_time_intervals=["nights"]), timed()),
     timing=(team_config(), team_config(groupWait="1m")),
     unrelated_route_beside_a_may=(BY_CODE, routes(route("pager", "code=500"), TICKET)),
@@ -282,6 +286,16 @@ def test_edits_that_change_nobodys_page(base, change):
     ),
     route_of_other_alerts_removed=({}, routes(PAGE)),
     route_of_other_alerts_shadowed=({}, routes(PAGE, route("null"), TICKET)),
+    route_of_other_alerts_muted=(
+        routes(PAGE, TICKET, time_intervals=NIGHTS),
+        routes(PAGE, TICKET | {"mute_time_intervals": ["nights"]}, time_intervals=NIGHTS),
+    ),
+    an_slo_does_not_stand_for_all_alerts=(
+        sloth_slo() | {"alerts": None},
+        routes(route("null", "team=db"), PAGE, TICKET),
+    ),
+    malformed_resolve_timeout=({}, routes(PAGE, TICKET, **{"global": {"resolve_timeout": 300}})),
+    malformed_send_resolved=(paging(), paging(send_resolved="sometimes")),
     root_of_other_alerts_silenced=(rooted("tickets"), rooted("null")),
     route_of_other_alerts_misspelt=({}, routes(PAGE, route("tickets", "severity=tikcet"))),
     regex_route_of_other_alerts=(routes(PAGE, route("tickets", "team=~db.*")), routes(PAGE)),

@@ -39,7 +39,7 @@ def review(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("Pulumi.yaml").write_text("name: shop\nruntime: nodejs\n")
 
-    def review(before, after, *arguments, code=""):
+    def review(before, after, *arguments, code="", configs=()):
         Path("index.ts").write_text(code)
         old, new = (
             [item if "urn" in item else entry(item) for item in side] for side in (before, after)
@@ -47,7 +47,11 @@ def review(tmp_path, monkeypatch, capsys):
         steps = [{"op": "update", "urn": item["urn"], "newState": item} for item in new]
         plans = {item["urn"]: {"steps": ["same" if item in old else "update"]} for item in new}
         printed = previewing.Printed(
-            {"deployment": {"resources": old}}, [], {"steps": steps}, {"resourcePlans": plans}, {}
+            {"deployment": {"resources": old}},
+            configs,
+            {"steps": steps},
+            {"resourcePlans": plans},
+            {},
         )
         monkeypatch.setattr(previewing, "start", lambda *_: lambda: printed)
         _, out, err = scrapeplan(capsys, "diff", "--pulumi", ".", *arguments)
@@ -159,6 +163,19 @@ def test_a_value_that_only_the_state_has_is_not_guessed(review, old, new):
 def test_a_rule_beside_a_secret_is_read(review, expr, verdict):
     others = [annotated(), web(), service_monitor()]
     assert review([*others, rule('up{job="web"} < 1')], [*others, rule(expr)]) == verdict
+
+
+def test_the_plain_values_beside_a_configured_secret_are_read(review):
+    def scraped(interval):
+        endpoint = {"port": "metrics", "interval": interval}
+        return [annotated(), web(), service_monitor(endpoints=[endpoint])]
+
+    configs = [
+        {"shop:web": {"secret": True, "objectValue": {"url": f"https://{SECRET}", "every": every}}}
+        for every in ("20000ms", "10000ms")
+    ]
+    Path("Pulumi.prod.yaml").write_text("config: {shop:web: {url: {secure: a}, every: 20000ms}}")
+    assert review(scraped("10000ms"), scraped("20000ms"), configs=configs) == "changes"
 
 
 def test_another_resources_secret_is_masked_where_it_lost_its_mark(review):

@@ -52,7 +52,10 @@ def masked_with(config, inputs, secret_paths):
         {"relabelings": [{"targetLabel": "job", "replacement": "X"}]},
     ),
     image=({"image": "quay.io/prometheus/alertmanager:v0.28.1"}, None),
-    charts_image=({"image": {"repository": "oliver/exporter", "tag": "v1.61.0"}}, None),
+    charts_image=(
+        {"image": {"repository": "acme/merger", "tag": "v1.61.0"}},
+        {"image": {"repository": "X", "tag": "v1.61.0"}},
+    ),
     private_image=({"image": "4711.example.com/web:s3"}, {"image": "X/web:X"}),
     query=({"expr": 'rate(a{job="shop", code=~"5..", b=~".+", c=""}[5m]) > 1'}, None),
     secret_in_query=({"expr": "a{b='s\\'3', c=`s3`} # s3"}, {"expr": "a{b='X', c=`X`} "}),
@@ -89,6 +92,7 @@ def test_a_short_secret_is_masked_unless_it_is_a_name_too(inputs, left):
     ("entry", "text"),
     in_a_url=({"value": "Qu0+te/d 9="}, "Qu0%2Bte%2Fd%209%3D"),
     in_a_query=({"value": "Qu0+te/d 9="}, "Qu0%2Bte%2Fd+9%3D"),
+    from_javascript=({"value": "Xk9!pq/Zt7(w"}, "Xk9!pq%2FZt7(w"),
     in_base64=({"value": "Qu0+te/d 9="}, "UXUwK3RlL2QgOT0="),
     under_any_key=({"objectValue": {"url": "https://a.example/K7"}}, "https://a.example/K7"),
 )

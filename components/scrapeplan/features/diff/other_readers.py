@@ -167,9 +167,5 @@ def _has_targets(reader: Reader, rules: Evaluation) -> bool:
 
 
 def _alerts_of_objectives(rules: Evaluation) -> dict[Hashable, PromqlRule]:
-    """Returns the SLOs' alerts by a key that stays when a list of SLOs is reordered."""
-    return {
-        (alert.object, alert.labels.get("sloth_slo"), alert.path[-1]): alert
-        for alert in rules.loading_with_slos.rules
-        if alert.object.kind != "PrometheusRule"
-    }
+    alerts = rules.loading_with_slos.rules
+    return {(alert.object, alert.variant): alert for alert in alerts if alert.variant}

@@ -252,7 +252,7 @@ def _reworded(edit: ObjectEdit, ref: Ref) -> Cause:
 
 def _label_path(rule: PromqlRule, label: str) -> FieldPath:
     """Returns where a rule's label is set: on the rule, unless only its group has it."""
-    if rule.object.kind != "PrometheusRule":
+    if rule.variant:
         return (*rule.path, "labels", label)
     *group_path, _, index = rule.path
     own = rule.resource.spec["groups"][group_path[-1]]["rules"][index].get("labels") or {}

@@ -23,6 +23,7 @@ from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.outlines import digest
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text, dotted
 from scrapeplan.inventory.shape_checking import ShapeError, Text, conformer
+from scrapeplan.parsing import durations
 
 # The key of the configuration file in its Secret, and the field that keeps what was read of it.
 FILE_KEY = "alertmanager.yaml"
@@ -204,10 +205,9 @@ def _of_alertmanager(spec: Json) -> Json:
 
 def _of_file(data: Json) -> Json:
     _require_known(data, [*_FILE, *_OTHER_FILE_FIELDS], ())
-    # Prometheus gives each alert its end, so only other senders' alerts need `resolve_timeout`.
-    data = data | {"global": _without(as_mapping(data.get("global")), "resolve_timeout")}
     file = _fields(data, _FILE, ())
     intervals = [*file.get("mute_time_intervals", ()), *file.get("time_intervals", ())]
+    settings = [_without_resolving(data.get(field)) or None for field in _OTHER_FILE_FIELDS]
     rules, receivers = [], []
     for i, rule in enumerate(file.get("inhibit_rules", ())):
         _require_known(rule, [*_INHIBIT_RULE, "name"], ("inhibit_rules", i))
@@ -219,25 +219,32 @@ def _of_file(data: Json) -> Json:
         )
         integrations = [field.removesuffix("_configs") for field in receiver if field not in others]
         _require_known(integrations, _INTEGRATIONS, ("receivers", i))
-        delivery = _digest_of(_without(receiver, "send_resolved"))
+        delivery = _digest_of(_without_resolving(receiver))
         receivers.append(_receiver(receiver, "_configs") | {"digest": delivery})
     return {
         "route": _file_route(file.get("route", {}), ("route",)),
         "inhibit_rules": rules,
         "receivers": receivers,
         "time_intervals": [interval["name"] for interval in intervals],
-        "interval_digests": {
-            interval["name"]: _digest_of(interval.get("time_intervals")) for interval in intervals
-        },
-        "digest": _digest_of([data.get(field) or None for field in _OTHER_FILE_FIELDS]),
+        "digest": _digest_of([intervals, *settings]),
     }
 
 
-def _without(value: Any, field: str) -> Any:
-    """Returns a copy that lacks this field, at any depth."""
-    if isinstance(value, dict):
-        return {key: _without(inner, field) for key, inner in value.items() if key != field}
-    return [_without(item, field) for item in value] if isinstance(value, list) else value
+def _without_resolving(value: Any) -> Any:
+    """Returns a copy without the settings that concern only alerts which have ended.
+
+    A malformed one stays, since Alertmanager refuses the whole file for it.
+    """
+    if isinstance(value, list):
+        return list(map(_without_resolving, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        field: _without_resolving(inner)
+        for field, inner in value.items()
+        if not (field == "send_resolved" and isinstance(inner, bool))
+        if not (field == "resolve_timeout" and durations.milliseconds(as_text(inner)))
+    }
 
 
 def _digest_of(value: object) -> str:

@@ -36,15 +36,19 @@ def of_any_alert(before: Alerting, after: Alerting) -> Loss | None:
 def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
     """Returns a loss for each route to someone that no alert of the input took.
 
-    Such a route may go, or a route to nobody may now come before it.
+    Such a route may go or be muted, or a route to nobody may now come before it.
     """
     matched = before.matched_labels | after.matched_labels
-    reach, kept = ReachFinder(matched), set(notifying_routes(after))
-    if _silent_routes(before) != _silent_routes(after):
-        kept = set()
-    suspects = [matchers for matchers in notifying_routes(before) if matchers not in kept]
-    found = (_loss(matchers, _example(matchers), before, after, reach) for matchers in suspects)
-    losses = list(filter(None, found))
+    reach, may_be_shadowed = ReachFinder(matched), _silent_routes(before) != _silent_routes(after)
+    kept = {(matchers, route.muted_times) for route, matchers in _routes(after) if _notifies(route)}
+    losses = []
+    for route, matchers in _routes(before):
+        is_kept = (matchers, route.muted_times) in kept
+        if _notifies(route) and (may_be_shadowed or not is_kept):
+            loss = _loss(matchers, _example(matchers), before, after, reach)
+            # An example knows no value for a regex, so almost any earlier route may take it.
+            if loss and (not is_kept or reach.of(loss.after).answer == "no"):
+                losses.append(loss)
     results = ResultFinder(before.evaluation, matched)
     for rule in before.alerts:
         if not losses:

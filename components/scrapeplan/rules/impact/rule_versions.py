@@ -47,14 +47,14 @@ class RuleVersions:
     ) -> dict[PromqlRule, PromqlRule]:
         """Pairs each deleted alert with one that is added to its object and has the same key."""
         added = {
-            (new.object, key_of(new)): new
+            (new.object, new.variant, key_of(new)): new
             for new, _ in self._after.loaded
             if new.kind == "alert" and new not in self.predecessors
         }
         renamed = {}
         for old, _ in self._before.loaded:
             is_deleted = old.kind == "alert" and old not in self.successors
-            if is_deleted and (new := added.pop((old.object, key_of(old)), None)):
+            if is_deleted and (new := added.pop((old.object, old.variant, key_of(old)), None)):
                 renamed[old] = new
         return renamed
 
@@ -126,10 +126,11 @@ def _paired(before: Loading, after: Loading) -> Iterator[tuple[PromqlRule, Promq
     for key_of in _PAIRING_KEYS:
         free = defaultdict[Hashable, list[PromqlRule]](list)
         for new in reversed(news):
-            free[new.kind, new.name, key_of(new, new.resource.ref in after.scopes)].append(new)
+            key = key_of(new, new.object in after.scopes)
+            free[new.kind, new.name, new.variant, key].append(new)
         pairs = {}
         for old in olds:
-            alike = free[old.kind, old.name, key_of(old, old.resource.ref in before.scopes)]
+            alike = free[old.kind, old.name, old.variant, key_of(old, old.object in before.scopes)]
             if alike:
                 pairs[old] = alike.pop()
         yield from pairs.items()

@@ -26,6 +26,8 @@ class PromqlRule:
     # An alert's `for`, and the group's `interval`. Each is empty if it is not set.
     pending: str = ""
     interval: str = ""
+    # For an alert that is made of an SLO: which one it is, such as "availability/page".
+    variant: str = ""
 
     @property
     def object(self) -> Ref:

@@ -66,8 +66,10 @@ def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
 
 
 def _mounting(config_map: Ref, inventory: Inventory) -> list[Resource]:
-    """Returns the Deployments that mount a ConfigMap."""
-    neighbours = inventory.of_kind("Deployment", namespace=config_map.namespace)
+    """Returns the workloads that mount a ConfigMap."""
+    neighbours = inventory.of_kind(
+        "Deployment", "DaemonSet", "StatefulSet", namespace=config_map.namespace
+    )
     return [workload for workload in neighbours if config_map in volumes.config_maps(workload)]
 
 
@@ -103,15 +105,14 @@ def _of_metric(autoscaler: Resource, metric: Any, adapters: Sequence[_Adapter]) 
     metric_type = text_at(metric, "type")
     source = as_mapping(as_mapping(metric).get(metric_type[:1].lower() + metric_type[1:]))
     name = f"{autoscaler.ref.name}/{text_at(source, 'metric.name') or text_at(source, 'name')}"
-    is_served = False
-    for _, config, locate, address, outage in adapters:
-        if queries := tuple(_queries(autoscaler, metric_type, source, config)):
-            is_served = True
-            yield Reader(
-                name, "autoscaler", autoscaler.ref, locate, queries, address, outage=outage
-            )
+    serving = [
+        Reader(name, "autoscaler", autoscaler.ref, locate, queries, address, outage=outage)
+        for _, config, locate, address, outage in adapters
+        if (queries := tuple(_queries(autoscaler, metric_type, source, config)))
+    ]
+    yield from [reader for reader in serving if not reader.outage] or serving
     # CPU and memory come from metrics-server where no adapter gives them.
-    if not is_served and "metric" in source:
+    if not serving and "metric" in source:
         # One provider serves all the custom metrics, and another may serve the external ones.
         has_rules = any(as_mapping(adapter.config).get("rules") for adapter in adapters)
         is_ours = has_rules and metric_type != "External"

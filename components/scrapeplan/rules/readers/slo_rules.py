@@ -77,7 +77,8 @@ def _sloth_alerts(slo: Resource) -> Iterator[PromqlRule]:
                     **_labels_at(item, f"alerting.{field}.labels"),
                 }
                 alert = text_at(item, "alerting.name") or name
-                yield _alert(alert, slo, (*path, "alerting", field), ratio, labels)
+                place = (*path, "alerting", field)
+                yield _alert(alert, f"{name}/{severity}", slo, place, ratio, labels)
 
 
 def _pyrra_alerts(slo: Resource) -> Iterator[PromqlRule]:
@@ -100,11 +101,14 @@ def _pyrra_alerts(slo: Resource) -> Iterator[PromqlRule]:
     for field, default in _PYRRA_SEVERITIES.items():
         severity = text_at(alerting, f"severities.{field}") or default
         path = ("spec", "alerting", "severities", field)
-        yield _alert(name, slo, path, query, labels | {"severity": severity})
+        yield _alert(name, field, slo, path, query, labels | {"severity": severity})
 
 
-def _alert(name: str, slo: Resource, path: FieldPath, query: str, labels: Labels) -> PromqlRule:
-    return PromqlRule(name, "alert", slo, path, query, expressions.parse(query), labels)
+def _alert(
+    name: str, variant: str, slo: Resource, path: FieldPath, query: str, labels: Labels
+) -> PromqlRule:
+    expression = expressions.parse(query)
+    return PromqlRule(name, "alert", slo, path, query, expression, labels, variant=variant)
 
 
 def _labels_at(data: object, field: str) -> dict[str, str]:

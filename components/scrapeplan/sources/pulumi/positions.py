@@ -149,9 +149,8 @@ class SourceCode:
         is_yaml = start.file.suffix in (".yaml", ".yml")
         # A keyword such as `values=` names no variable.
         names = set(re.findall(r"\$\{(\w+)" if is_yaml else r"\w+\b(?!=[^=])", text))
-        stack_file = self.folder / f"Pulumi.{self.stack}.yaml"
         for file, pattern in (
-            (stack_file, _YAML_KEY),
+            (self._stack_file, _YAML_KEY),
             (start.file, _YAML_KEY if is_yaml else _ASSIGNED),
         ):
             for number, line in enumerate(self._lines_of(file), 1):
@@ -182,9 +181,16 @@ class SourceCode:
         return files
 
     @cached_property
+    def _stack_file(self) -> Path:
+        project = "\n".join(self._lines_of(self.folder / "Pulumi.yaml"))
+        named = re.search(r"""(?m)^stackConfigDir: *["']?([^\s"']+)""", project)
+        return self.folder / (named[1] if named else "") / f"Pulumi.{self.stack}.yaml"
+
+    @cached_property
     def _open_code(self) -> str:
-        """The project's code without its secrets, and with each escaped backslash as one."""
-        code = "\n".join(line for file in self._files for line in self._lines_of(file))
+        """The code and the stack's file without secrets, and with escaped backslashes as one."""
+        files = (*self._files, self._stack_file)
+        code = "\n".join(line for file in files for line in self._lines_of(file))
         return _MADE_SECRET.sub("", code).replace("\\\\", "\\")
 
     @cached_property

@@ -177,7 +177,8 @@ def _documents(
         if diagnostic.get("severity") in ("error", "info#err")
     ]
     message = "\n".join(filter(None, map(str.strip, [*errors, done.stderr])))
-    hidden = {text for secret in known_secrets for text in secrets.texts_in(secret)}
+    texts = (text for secret in known_secrets for text in secrets.texts_in(secret))
+    hidden = {form for text in texts for form in values.encodings(text)}
     message = secrets.redacted(message, hidden)[-_LONGEST_MESSAGE:]
     name = " ".join(word for word in done.args if not word.startswith("-"))
     raise RemoteError(f"`{name}` failed for {source.flags}:\n{message or 'It printed no result.'}")

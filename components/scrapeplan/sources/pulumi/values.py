@@ -45,6 +45,7 @@ _HARMLESS = re.compile(
 )
 # The parts of an image other than its program's name and its version, such as a private registry.
 _PRIVATE_IN_IMAGE = re.compile(r"(?<![^/:@])(?![a-z-]+(?:[/:@]|$)|v?\d+(?:\.\d+)+(?:@|$))[^/:@]+")
+_VERSION = re.compile(r"v?\d+(?:\.\d+)+(?:-[a-z]+)?")
 # The parts of PromQL other than names and numbers: what stands in quotes, and comments.
 _TEXT_IN_QUERY = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\])*)\1|#.*""")
 _FLAG = re.compile(r"(?s)(--?[a-z][\w.-]*=)(.*)")
@@ -102,23 +103,32 @@ def _plaintexts(data: Any) -> Iterator[str]:
             yield from _plaintexts(inner)
 
 
-def secrets_of_configs(configs: Sequence[Json]) -> list[str]:
-    """Returns the certain secrets in outputs of `pulumi config --json --show-secrets`."""
+def secrets_of_configs(configs: Sequence[Json]) -> set[str]:
+    """Returns the certain secrets in outputs of `pulumi config --json --show-secrets`.
+
+    The first output is today's. What that has in the open is a secret no longer.
+    """
+    entries = [entry for config in configs[:1] for entry in config.values()]
+    plain = {as_text(entry.get("value")) for entry in entries if not entry.get("secret")}
     # One secret marks a whole structured value, so only the key can tell which it is.
-    return [text for path, text in _marked_in(configs) if not path or is_credential(path)]
+    marked = _marked_in(configs)
+    return {text for (_, *path), text in marked if not path or is_credential(tuple(path))} - plain
 
 
 def _marked_in(configs: Sequence[Json]) -> Iterator[tuple[FieldPath, str]]:
-    """Yields each value in the configuration's secret entries, with its path in the entry."""
-    for entry in (entry for config in configs for entry in config.values() if entry.get("secret")):
-        for path, leaf in leaves(entry.get("objectValue", entry.get("value"))):
-            yield path, as_text(leaf)
+    """Yields each value in the configurations' secret entries. Its path starts with their key."""
+    for key, entry in (item for config in configs for item in config.items()):
+        if entry.get("secret"):
+            for path, leaf in leaves(entry.get("objectValue", entry.get("value"))):
+                yield (key, *path), as_text(leaf)
 
 
-def _encodings(text: str) -> set[str]:
+def encodings(text: str) -> set[str]:
     """Returns a secret as it is, and as a program may put it into a URL or a header."""
     raw = text.encode(errors="replace")
-    return {text, quote(raw), quote(raw, safe=""), quote_plus(raw), b64encode(raw).decode()}
+    # JavaScript's `encodeURIComponent` leaves more characters alone than Python and Go do.
+    quoted = (quote(raw, safe) for safe in ("", "/", "!*'()"))
+    return {text, *quoted, quote_plus(raw), b64encode(raw).decode()}
 
 
 def _is_name(field: str) -> bool:
@@ -134,7 +144,7 @@ class Masker:
     known: re.Pattern[str] | None
     # What the program's resources have in the open too, and so is no secret.
     open_values: Collection[str]
-    # Tells whether the program's code spells a text out, other than as a secret.
+    # Tells whether the code or the stack's file spells a text out, other than as a secret.
     is_in_code: Callable[[str], bool]
 
     @classmethod
@@ -156,16 +166,22 @@ class Masker:
             for path, value in leaves(data)
             if isinstance(value, str) and not any(path[: len(at)] == at for at in secret_paths)
         ]
-        configured = set(secrets_of_configs(configs))
-        beside = (text for _, text in _marked_in(configs) if not _ORDINARY_WORD.fullmatch(text))
+        configured = secrets_of_configs(configs)
+        # Any other value of a structured entry may be its secret, unless the stack's file shows it.
+        shown = {path for path, text in _marked_in(configs[:1]) if is_in_code(text)}
+        beside = {
+            text
+            for path, text in _marked_in(configs)
+            if path not in shown and not _ORDINARY_WORD.fullmatch(text)
+        }
         certain = {text for text in configured if not _ORDINARY_WORD.fullmatch(text)}
-        patterns = {form: re.escape(form) for text in certain for form in _encodings(text)}
+        patterns = {form: re.escape(form) for text in certain for form in encodings(text)}
         # Pulumi also marks whatever derives from a secret, such as a name. So the other secrets
         # count only as whole words, and only if no name or label has them in the open.
         if others := {*configured, *beside, *marked} - certain:
             names = "\n".join({value for path, value in in_the_open if _is_name(dotted(path))})
             for text in others:
-                words = {form: rf"(?<!\w){re.escape(form)}(?!\w)" for form in _encodings(text)}
+                words = {form: rf"(?<!\w){re.escape(form)}(?!\w)" for form in encodings(text)}
                 if needs_stand_in((), text) and not (
                     re.search(words[text], names) or is_in_code(text)
                 ):
@@ -215,7 +231,9 @@ class Masker:
         if is_harmless or _STRUCTURE.fullmatch(field):
             return value
         if isinstance(value, str) and not is_credential((name,)):
-            if name == "image" or field.endswith(("image.repository", "image.tag")):
+            if field.endswith("image.tag") and _VERSION.fullmatch(text):
+                return value
+            if name == "image":
                 return _PRIVATE_IN_IMAGE.sub(lambda part: self._unless_public(part[0], urn), text)
             if name == "expr":
                 return _TEXT_IN_QUERY.sub(lambda quoted: self._in_query(quoted, urn), text)

@@ -119,6 +119,9 @@ def test_a_changed_program_is_unknown_with_its_flags(repo, files, flags):
     "files",
     a_test={"shop/test_web.py": IMPORT + EDIT},
     dependencies_in_another_language={"package.json": '{"a": <<1|2>>}'},
+    a_namesake_of_a_keys_suffix=(
+        program("shop", IMPORT + "data = {'config.json': ''}") | {"shop/renovate.json": EDIT}
+    ),
     its_linters_settings={"shop/ruff.toml": EDIT},
     data_in_a_folder_that_it_does_not_name=(
         program("shop", IMPORT + "open(f'config/{stack}.toml')") | {"shop/app/a.toml": EDIT}

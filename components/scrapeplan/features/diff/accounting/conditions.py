@@ -286,8 +286,9 @@ def drops_samples_in_use(edit: FieldEdit) -> str | None:
     needing = some(
         rule.name
         for rule, scope in edit.scrapes.after.side.analysis.rules.loading.loaded
-        if 0 < new < old and edit.change.ref in (scope or ())
-        if any(milliseconds_or_zero(span) > new for span in _RANGE_OR_OFFSET.findall(rule.text))
+        if 0 < new < old and edit.change.ref in (scope or ()) and rule.expression.is_read
+        for span in _RANGE_OR_OFFSET.findall(lexing.masked(rule.text)[0])
+        if milliseconds_or_zero(span) > new
     )
     return f"older samples are needed by {needing}" if needing else None
 

@@ -19,6 +19,8 @@ from scrapeplan.targets.changes import TargetChange
 from scrapeplan.targets.prometheus.jobs import KubernetesDiscovery
 from scrapeplan.targets.prometheus.scraping import Target
 
+# Any peer, on any port.
+_EVERYTHING = (None, None)
 _NAMES_A_SCRAPER = re.compile(r"(?i)monitoring|observability|prometheus|vmagent|victoria|alloy")
 
 
@@ -26,13 +28,13 @@ def between(
     before: Side, after: Side, changes: Sequence[ChangedObject], certain: Sequence[TargetChange]
 ) -> Iterator[Unknown]:
     """Yields each such edit. `certain` are the changes to targets that are known."""
-    yield from _policies_beyond_listed_targets(changes, after)
+    yield from _policies_beyond_listed_targets(changes, before, after)
     yield from _narrowed_admissions(changes, before, after)
     yield from _ports_behind_unjudged_policies(after, certain)
 
 
 def _policies_beyond_listed_targets(
-    changes: Sequence[ChangedObject], after: Side
+    changes: Sequence[ChangedObject], before: Side, after: Side
 ) -> Iterator[Unknown]:
     """Yields the edited network policies that may govern unlisted pods, or the way of alerts."""
     for change in changes:
@@ -52,23 +54,46 @@ def _policies_beyond_listed_targets(
         elif any(_may_stop_alerts(policy, after) for policy in policies):
             reason = "whether it lets alerts and samples through is not worked out"
             yield from unknown_if_edited(change.before, change.after, reason)
-        elif clients := some(name for policy in policies for name in _clients(policy, after)):
+        elif clients := some(_clients_shut_out(policies, before, after)):
             reason = f"whether it lets {clients} reach Prometheus is not worked out"
             yield from unknown_if_edited(change.before, change.after, reason)
 
 
-def _clients(policy: NetworkPolicy, side: Side) -> Iterator[str]:
-    """Yields the autoscalers, analyses and remote writers of the servers that a policy guards."""
-    if TrafficRule((), ()) in policy.rules.get("ingress", [TrafficRule((), ())]):
-        return
+def _clients_shut_out(edited: Sequence[NetworkPolicy], before: Side, after: Side) -> Iterator[str]:
+    """Yields the autoscalers, analyses and remote writers of each server that now admits less."""
+    for server in after.inventory.of_kind(*kinds.SERVERS):
+        if not any(_guards(policy, server.ref, after) for policy in edited):
+            continue
+        old, new = (_admissions_to(server.ref, side) for side in (before, after))
+        is_denied = any(policy.denies for policy in edited)
+        if not is_denied and (_EVERYTHING in new or old <= new):
+            continue
+        yield from (reader.name for reader in after.readers if server.ref in (reader.servers or ()))
+        for sender, writes in after.analysis.rules.loading.writes.by_sender.items():
+            if any(write.receiver == server.ref for write in writes):
+                yield str(sender)
+
+
+def _guards(policy: NetworkPolicy, server: Ref, side: Side) -> bool:
+    """Returns whether a policy governs the connections to a server's pods."""
     cluster, namespace = side.analysis.prediction.cluster, policy.ref.namespace or None
-    guarded = {pod.owner for pod in cluster.pods_matching(_pod_selector(policy), namespace)}
-    if guarded.isdisjoint(server.ref for server in side.inventory.of_kind(*kinds.SERVERS)):
-        return
-    yield from (reader.name for reader in side.readers if guarded & (reader.servers or set()))
-    for sender, writes in side.analysis.rules.loading.writes.by_sender.items():
-        if any(write.receiver in guarded for write in writes):
-            yield str(sender)
+    pods = cluster.pods_matching(_pod_selector(policy), namespace)
+    return "ingress" in policy.rules and any(pod.owner == server for pod in pods)
+
+
+def _admissions_to(server: Ref, side: Side) -> set[tuple[str | None, PolicyPort | None]]:
+    """Returns each peer that may connect to a server, with each port. None stands for all."""
+    objects = side.inventory.of_kind("NetworkPolicy", *cilium.KINDS)
+    views = (view for policy in objects for view in cilium.views(policy) if not view.denies)
+    guarding = [view for view in views if _guards(view, server, side)]
+    admissions = {
+        (peer, port)
+        for view in guarding
+        for rule in view.rules["ingress"]
+        for peer in [*map(repr, rule.peers)] or (None,)
+        for port in rule.ports or (None,)
+    }
+    return admissions if guarding else {_EVERYTHING}
 
 
 def _narrowed_admissions(

@@ -479,10 +479,14 @@ def _ports_moved_to_loopback(
 
 def _workloads_that_flagger_replaces(before: Side, after: Side) -> Iterator[Unknown]:
     """Yields each new Canary for a scraped workload, which Flagger will scale to zero."""
+    taken = set(map(_workload_of, before.inventory.of_kind("Canary")))
     for canary in after.inventory.of_kind("Canary"):
-        kind, name = (text_at(canary.spec, f"targetRef.{field}") for field in ("kind", "name"))
-        workload = Ref(kind, canary.ref.namespace, name)
-        is_new = before.inventory.get(canary.ref) is None
-        if is_new and any(target.object == workload for target in before.targets):
-            reason = f"moves the pods of {workload} to {name}-primary, which may not be scraped"
-            yield _unknown_about(canary, reason)
+        workload = _workload_of(canary)
+        if workload not in taken and any(target.object == workload for target in before.targets):
+            reason = f"moves the pods of {workload} to {workload.name}-primary"
+            yield _unknown_about(canary, f"{reason}, which may not be scraped")
+
+
+def _workload_of(canary: Resource) -> Ref:
+    kind, name = (text_at(canary.spec, f"targetRef.{field}") for field in ("kind", "name"))
+    return Ref(kind, canary.ref.namespace, name)

@@ -20,7 +20,8 @@ def hides_the_way(edit: FieldEdit) -> str | None:
         return f"where alerts arrive is not known: {gap}"
     found = before.alerting.configurations.keys() | after.alerting.configurations.keys()
     present = {alertmanager.ref for alertmanager in before.inventory.of_kind("Alertmanager")}
-    if not (found and before.alerting.alerts) or present - found:
+    has_written_alerts = any(not alert.variant for alert in before.alerting.alerts)
+    if not (found and has_written_alerts) or present - found:
         return "the alerts that take that way are not in the input"
     return None
 
@@ -92,11 +93,8 @@ def changes_a_receiver(edit: FieldEdit) -> str | None:
         for name, digest in new_digests.items():
             if old_digests.get(name, digest) != digest:
                 return f"only a real notification shows whether the receiver {name} still works"
-        for name, digest in new["interval_digests"].items():
-            if old["interval_digests"].get(name, digest) != digest:
-                return f"the time interval {name} may now mute alerts at other times"
         if old["digest"] != new["digest"]:
-            return "the effect of its global settings and templates is not known"
+            return "the effect of its global settings, templates and time intervals is not known"
     return hides_the_way(edit)
 
 

@@ -470,8 +470,8 @@ TABLE: dict[Role, Section] = {
                 ),
                 routed("route inhibitRules receivers[] receivers.name"),
                 no_effect(
-                    "a new integration or time interval takes nothing away",
-                    "receivers.*Configs[] muteTimeIntervals[] timeIntervals[]",
+                    "a new integration takes nothing away",
+                    "receivers.*Configs[]",
                     when.replaces_a_value,
                 ),
                 no_effect("it concerns alerts that have ended", "receivers.*.sendResolved"),

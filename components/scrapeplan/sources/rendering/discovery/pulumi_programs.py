@@ -31,6 +31,9 @@ _PROGRAM_FILES = re.compile(
 )
 # Elsewhere such a file is some tool's settings, but a program that names one reads it.
 _DATA_SUFFIXES = (".toml", ".ini", ".cfg", ".properties", ".csv", ".txt", ".json")
+_WORD_OF_PATH = re.compile(r"""["'`/]([\w.-]+)(?=["'`/])""")
+# A suffix after a placeholder or a wildcard, or in quotes of its own.
+_BARE_SUFFIX = re.compile(r"""(?:[}*"'`]|%s)(\.\w+)["'`]""")
 _IMPORTS_KUBERNETES = re.compile(
     r"""(?m)^\s*(import|from|(global )?using|open|const|let|var|\}|\w* *")[^\n]*"""
     r"([pP]ulumi[_/.-][kK]ubernetes|\bcdk8s)"
@@ -151,15 +154,16 @@ class Projects:
     ) -> Iterator[str]:
         """Yields the data files in a project's folder that its code may open by a computed path.
 
-        The code of `open(f"config/{stack}.toml")` still has the suffix and the folder's name.
+        The code of `open(f"config/{stack}.toml")` still has the folder's name and the suffix.
+        That of `here / "config" / "app.toml"` has the folder's name and the file's.
         """
         text = "\n".join(self._text_of(path) for path in code if path.endswith(CODE_SUFFIXES))
-        suffixes = tuple(end for end in _DATA_SUFFIXES if re.search(rf"""\{end}["'`]""", text))
-        words = set(re.findall(r"""["'`/]([\w.-]+)(?=["'`/])""", text)) if suffixes else set()
+        words, suffixes = set(_WORD_OF_PATH.findall(text)), tuple(_BARE_SUFFIX.findall(text))
         for path in files:
-            if path.endswith(suffixes) and folder in folders_above(path):
+            name = posixpath.basename(path)
+            if path.endswith(_DATA_SUFFIXES) and folder in folders_above(path):
                 is_near = parent(path) == folder or posixpath.basename(parent(path)) in words
-                if is_near and not posixpath.basename(path).startswith("."):
+                if is_near and (name in words or name.endswith(suffixes)):
                     yield path
 
     def _project(self, project_file: str, files: set[str], own_files: list[str]) -> Project:
