@@ -23,7 +23,6 @@ from scrapeplan.inventory.operator import stateful_sets
 from scrapeplan.inventory.outlines import digest
 from scrapeplan.inventory.resources import FieldPath, Json, as_mapping, as_mappings, as_text, dotted
 from scrapeplan.inventory.shape_checking import ShapeError, Text, conformer
-from scrapeplan.parsing import durations
 
 # The key of the configuration file in its Secret, and the field that keeps what was read of it.
 FILE_KEY = "alertmanager.yaml"
@@ -243,7 +242,7 @@ def _without_resolving(value: Any) -> Any:
         field: _without_resolving(inner)
         for field, inner in value.items()
         if not (field == "send_resolved" and isinstance(inner, bool))
-        if not (field == "resolve_timeout" and durations.milliseconds(as_text(inner)))
+        if not (field == "resolve_timeout" and re.fullmatch(r"\d{1,4}[smh]", as_text(inner)))
     }
 
 
