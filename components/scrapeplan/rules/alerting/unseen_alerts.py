@@ -46,7 +46,8 @@ def on_unused_routes(before: Alerting, after: Alerting) -> list[Loss]:
         is_kept = (matchers, route.muted_times) in kept
         if _notifies(route) and (may_be_shadowed or not is_kept):
             loss = _loss(matchers, _example(matchers), before, after, reach)
-            # An example knows no value for a regex, so almost any earlier route may take it.
+            # A route that stays counts only if its alerts are sure to be lost. The example alert
+            # of a regex has an unknown value, which almost any earlier route may match.
             if loss and (not is_kept or reach.of(loss.after).answer == "no"):
                 losses.append(loss)
     results = ResultFinder(before.evaluation, matched)
