@@ -11,7 +11,6 @@ from scrapeplan.findings.records import Finding
 from scrapeplan.findings.wording import some
 from scrapeplan.inventory.readers import Reader
 from scrapeplan.inventory.resources import Ref
-from scrapeplan.rules.evaluation import Evaluation
 from scrapeplan.rules.impact.alerts import affected_reader
 from scrapeplan.rules.loading.groups import PromqlRule
 from scrapeplan.rules.promql import dashboard_queries
@@ -24,10 +23,8 @@ class ReaderVersions:
     """The autoscalers, analyses, SLOs and panels after a change, beside those before it."""
 
     def __init__(self, before: Side, after: Side) -> None:
-        self._before, self._after = before.inventory, after.inventory
+        self._before, self._after = before, after
         self._old_grafana, self._grafana = Grafana(before.inventory), Grafana(after.inventory)
-        self._old_rules, self._rules = before.analysis.rules, after.analysis.rules
-        self._head = after
         self._readers = after.readers
         # Several readers may share a name, as the unnamed triggers of a ScaledObject do.
         self._former = defaultdict[tuple[Ref, str], list[Reader]](list)
@@ -69,8 +66,8 @@ class ReaderVersions:
             yield "has a new query, which cannot be read as PromQL"
         # The adapter finds an object's series by labels that its rule names and the targets give.
         elif reader.object.kind == "HorizontalPodAutoscaler" and (
-            any(_has_targets(old, self._old_rules) for old in former)
-            and not _has_targets(reader, self._rules)
+            any(_has_targets(old, self._before) for old in former)
+            and not _has_targets(reader, self._after)
         ):
             yield "now asks the adapter for labels that no target in the input gives"
 
@@ -78,11 +75,11 @@ class ReaderVersions:
         """Yields the SLOs whose alerts lose a label's value, where their routes are not known."""
         if not any(reader.kind == "objective" for reader in self._readers):
             return
-        old_alerts = _alerts_of_objectives(self._old_rules)
-        for key, new in _alerts_of_objectives(self._rules).items():
+        old_alerts = _alerts_of_objectives(self._before)
+        for key, new in _alerts_of_objectives(self._after).items():
             old = old_alerts.get(key, new)
             labels = some(label for label, _ in old.labels.items() - new.labels.items())
-            if labels and (gap := self._head.alerting.gap):
+            if labels and (gap := self._after.alerting.gap):
                 reason = f"the label {labels} of {new.name} changed, and {gap}"
                 yield Unknown(reason, new.location, new.object)
 
@@ -119,16 +116,20 @@ class ReaderVersions:
     def _unloaded_objectives(self) -> Iterator[Cost]:
         """Yields the SLOs whose generated rules a server loaded before the change, and none now."""
         objectives = [reader for reader in self._readers if reader.kind == "objective"]
+        if not objectives:
+            return
+        before, after = self._before.inventory, self._after.inventory
+        old_loaders, loaders = (
+            side.analysis.rules.loading_with_slos.servers for side in (self._before, self._after)
+        )
         for reader in objectives:
             ref = reader.object
-            old_loaders = self._old_rules.loading_with_slos.servers
-            loaders = self._rules.loading_with_slos.servers
             if not old_loaders.get(ref) or loaders[ref]:
                 continue
-            slo, old_loader = self._after.objects[ref], old_loaders[ref][0]
+            slo, old_loader = after.objects[ref], old_loaders[ref][0]
             location = slo.locate("metadata", "labels")
-            server = self._after.get(old_loader) if old_loader else None
-            if server and slo.labels == self._before.objects[ref].labels:
+            server = after.get(old_loader) if old_loader else None
+            if server and slo.labels == before.objects[ref].labels:
                 location = server.locate("spec", "ruleSelector")
             text = f"no server loads the rules made from {ref}, which take its labels and namespace"
             yield Cost(
@@ -157,8 +158,9 @@ def _is_promql(reader: Reader) -> bool:
     return all(dashboard_queries.parse(query).is_read for query in reader.queries)
 
 
-def _has_targets(reader: Reader, rules: Evaluation) -> bool:
+def _has_targets(reader: Reader, side: Side) -> bool:
     """Returns whether one of the reader's selectors is tied to a target or a recording rule."""
+    rules = side.analysis.rules
     uses = (use for query in reader.queries for use in dashboard_queries.parse(query).uses)
     return any(
         rules.index.best(selector, reader.servers) or rules.loading.records(selector.metric)
@@ -166,6 +168,6 @@ def _has_targets(reader: Reader, rules: Evaluation) -> bool:
     )
 
 
-def _alerts_of_objectives(rules: Evaluation) -> dict[Hashable, PromqlRule]:
-    alerts = rules.loading_with_slos.rules
+def _alerts_of_objectives(side: Side) -> dict[Hashable, PromqlRule]:
+    alerts = side.analysis.rules.loading_with_slos.rules
     return {(alert.object, alert.variant): alert for alert in alerts if alert.variant}

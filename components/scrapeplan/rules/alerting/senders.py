@@ -186,14 +186,19 @@ def _leads_elsewhere(ref: Ref, cluster: ClusterView) -> bool:
     return not service.selector or None in apps
 
 
+def discovery_role(server: Resource) -> Role:
+    """Returns the `kubernetes_sd_configs` role with which a server finds its Alertmanagers."""
+    is_sliced = server.spec.get("serviceDiscoveryRole") == "EndpointSlice"
+    return "endpointslice" if is_sliced else "endpoints"
+
+
 def _job(endpoint: Json, server: Resource, namespace: str) -> Job:
     """Returns the discovery of Alertmanagers as a job, since it works as that of targets does."""
-    is_sliced = server.spec.get("serviceDiscoveryRole") == "EndpointSlice"
-    role: Role = "endpointslice" if is_sliced else "endpoints"
+    role = discovery_role(server)
     rules = [RelabelRule("keep", (f"{PREFIX}service_name",), endpoint["name"])]
     if port := endpoint.get("port"):
         # A string names the Service's port, even if it is "9093". An integer is the container's.
-        by_name = "endpointslice_port_name" if is_sliced else "endpoint_port_name"
+        by_name = "endpointslice_port_name" if role == "endpointslice" else "endpoint_port_name"
         label = by_name if isinstance(port, str) else "pod_container_port_number"
         rules.append(RelabelRule("keep", (PREFIX + label,), str(port)))
     rules += _relabel_rules(endpoint, "relabelings")

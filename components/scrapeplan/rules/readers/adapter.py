@@ -54,14 +54,16 @@ def _adapters(inventory: Inventory) -> Iterator[_Adapter]:
     """Yields each configuration, with the `--prometheus-url` of the Deployment that mounts it."""
     for config_map in inventory.of_kind("ConfigMap"):
         for key, config in config_map.body.get(ADAPTER_CONFIG, {}).items():
+            mounting = _mounting(config_map.ref, inventory)
             flags = dict(
                 flag
-                for workload in _mounting(config_map.ref, inventory)
+                for workload in mounting
                 for container in metrics_flags.containers(workload)
                 for flag in metrics_flags.flags_of(container)
             )
             address = filled_in(flags.get("prometheus-url", ""), {})
-            locate, outage = partial(config_map.locate, "data", key), _outage(config_map, inventory)
+            locate = partial(config_map.locate, "data", key)
+            outage = _outage(config_map.ref, mounting, inventory)
             yield _Adapter(config_map.ref, config, locate, address, outage)
 
 
@@ -73,15 +75,14 @@ def _mounting(config_map: Ref, inventory: Inventory) -> list[Resource]:
     return [workload for workload in neighbours if config_map in volumes.config_maps(workload)]
 
 
-def _outage(config_map: Resource, inventory: Inventory) -> Outage | None:
-    """Returns why no adapter runs with a configuration, if the input shows that."""
-    mounting = _mounting(config_map.ref, inventory)
+def _outage(config_map: Ref, mounting: Sequence[Resource], inventory: Inventory) -> Outage | None:
+    """Returns why no adapter runs with a ConfigMap's rules, if the input shows that."""
     if not all(map(workloads.is_scaled_to_zero, mounting)):
         return None
-    for stopped in mounting:
-        reason = f"the adapter {stopped.ref} was scaled to 0 replicas"
-        return Outage(reason, partial(stopped.locate, "spec", "replicas"))
-    for former in _mounting(config_map.ref, inventory.base) if inventory.base else ():
+    if mounting:
+        reason = f"the adapter {mounting[0].ref} was scaled to 0 replicas"
+        return Outage(reason, partial(mounting[0].locate, "spec", "replicas"))
+    for former in _mounting(config_map, inventory.base) if inventory.base else ():
         if inventory.was_deleted(former.ref):
             return Outage(f"the adapter {former.ref} was deleted", former.locate, is_in_base=True)
     return None

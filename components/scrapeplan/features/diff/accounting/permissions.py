@@ -20,6 +20,7 @@ from scrapeplan.inventory.index import Inventory
 from scrapeplan.inventory.kubernetes import rbac, selectors, workloads
 from scrapeplan.inventory.operator import servers
 from scrapeplan.inventory.resources import FieldPath, Ref, Resource, dig
+from scrapeplan.rules.alerting import senders
 
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
 _TOKEN_REVIEW_RESOURCES = ("tokenreviews", "subjectaccessreviews", "system:auth-delegator", "*")
@@ -81,13 +82,9 @@ def _undiscovered_alertmanagers(
     before, after = scrapes.before.side, scrapes.after.side
     for server in after.inventory.of_kind("Prometheus"):
         old = before.inventory.get(server.ref)
-        closed = _closed_namespaces(server, after)
-        if (
-            not closed
-            or not old
-            or not _alerting_namespaces(old)
-            or _closed_namespaces(old, before)
-        ):
+        if old is None or not _alerting_namespaces(old) or _closed_namespaces(old, before):
+            continue
+        if not (closed := _closed_namespaces(server, after)):
             continue
         reason = f"{server.ref} may not be allowed to discover its Alertmanager in {some(closed)}"
         sources = before.rbac.grants(servers.of(old).service_account, min(closed)).sources
@@ -104,9 +101,7 @@ def _alerting_namespaces(server: Resource) -> set[str]:
 
 def _closed_namespaces(server: Resource, side: Side) -> set[str]:
     """Returns its Alertmanagers' namespaces in which the input gives a server no discovery."""
-    account = servers.of(server).service_account
-    is_sliced = server.spec.get("serviceDiscoveryRole") == "EndpointSlice"
-    role = "endpointslice" if is_sliced else "endpoints"
+    account, role = servers.of(server).service_account, senders.discovery_role(server)
     namespaces = _alerting_namespaces(server)
     return {name for name in namespaces if not side.rbac.may_discover(account, name, role)}
 
