@@ -31,5 +31,8 @@ class Dashboard(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """Equal for two copies of a dashboard. Teams share titles, and copy files with the uid."""
+        """The title and the uid, which together tell whether two dashboards are the same one.
+
+        Neither does alone: teams choose the same titles, and a copied file keeps its uid.
+        """
         return self.title, self.uid

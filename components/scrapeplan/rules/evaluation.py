@@ -38,7 +38,7 @@ class Evaluation:
 
     @cached_property
     def loading_with_slos(self) -> Loading:
-        """The same, with the alerts that Sloth and Pyrra will make of SLOs."""
+        """The loaded rules, with the alerts that Sloth and Pyrra will generate from SLOs."""
         return slo_rules.added_to(self.loading, self.inventory)
 
     @cached_property

@@ -114,7 +114,7 @@ class Rbac:
         return NotChecked("RBAC", doubt, evidence) if doubt else None
 
     def may_discover(self, account: Ref, namespace: str, role: str) -> bool:
-        """Returns whether the input lets the account list all that a role of discovery reads."""
+        """Returns whether the account may list what a `kubernetes_sd_configs` role needs."""
         return all(map(self.grants(account, namespace).allow, _READ_BY_ROLE[role]))
 
     def lost_token_right(self, route: Route) -> NotChecked | None:

@@ -72,7 +72,7 @@ class ReaderVersions:
             yield "now asks the adapter for labels that no target in the input gives"
 
     def _relabelled_objectives(self) -> Iterator[Unknown]:
-        """Yields the SLOs whose alerts lose a label's value, where their routes are not known."""
+        """Yields each SLO's alert with a changed or removed label, if its routes are unknown."""
         if not any(reader.kind == "objective" for reader in self._readers):
             return
         old_alerts = _alerts_of_objectives(self._before)

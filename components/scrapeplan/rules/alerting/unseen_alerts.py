@@ -110,7 +110,7 @@ def _example(matchers: _Matchers) -> LabelSet:
 
 
 def _takes(sent: Sent, matchers: _Matchers) -> bool:
-    """Returns whether an alert is known to pass the matchers or, with none, to need no route."""
+    """Returns whether an alert takes the route with these matchers. A catch-all has none."""
     if not matchers:
         deliveries = sent.routing.deliveries if sent.routing else ()
         return any(not any(route.matchers for route in way.routes) for way in deliveries)

@@ -147,7 +147,7 @@ class ConfigurationPart:
 
 
 def _muted_times(route: Json) -> tuple[str, ...]:
-    """Returns each span in which a route is muted. Its active intervals together make one."""
+    """Returns when a route is muted: during each mute interval, and outside all active ones."""
     muted = [f"during {quoted(name)}" for name in route.get("mute_time_intervals", ())]
     active = ", ".join(sorted(map(quoted, route.get("active_time_intervals", ()))))
     return (*muted, f"outside {active}") if active else tuple(muted)

@@ -7,7 +7,8 @@ from scrapeplan.inventory.kubernetes import names
 
 # Stands for a value that is not known. Like any Grafana variable, it matches anything.
 ANY = "${value}"
-# Sloth fills in several windows, and this is the shortest of its defaults.
+# The value for `{{.window}}` in Sloth's queries. Of the windows that Sloth uses by default, the
+# shortest is the first to hold too few samples.
 SLOTH_VALUES = {"window": "5m"}
 
 # `{{ args.name }}` and `{{.window}}`, or prometheus-adapter's `<<.Series>>`.

@@ -155,7 +155,7 @@ def _is_object(manifest: Manifest) -> bool:
 def _with_deletions(
     whole: Declared, olds: Mapping[str, StackResource], news: Mapping[str, StackResource]
 ) -> Declared:
-    """Keeps the objects of retained resources, and drops those that their old one deletes."""
+    """Keeps retained objects, and drops those that moved from a resource which Pulumi deletes."""
     successors = {(new.ref, new.is_patch and new.urn): new for new in whole.after}
     still_held = {(new.urn, new.ref) for new in whole.after}
     after, unread = list(whole.after), list(whole.unread)
@@ -165,7 +165,8 @@ def _with_deletions(
             is_upgraded = resource.type == RELEASE_TYPE and old.urn in news
             after += [] if new or is_upgraded else [old]
         elif new and (old.urn, old.ref) not in still_held and not _is_left_by_helm(old, resource):
-            # Pulumi deletes last. But an upgrade of a Release may come before the other's write.
+            # Pulumi deletes resources after all its writes, so the loss is certain. A Release
+            # that stays drops the object in its upgrade, which may run before the new write.
             is_certain = resource.type != RELEASE_TYPE or old.urn not in news
             after = [manifest for manifest in after if not (is_certain and manifest is new)]
             reason = (

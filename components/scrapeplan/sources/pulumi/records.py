@@ -45,7 +45,7 @@ class StackResource:
     is_component: bool = False
     # The object stays in the cluster when the resource is deleted.
     is_retained: bool = False
-    # Pulumi will create its replacement, and only then delete it.
+    # `pulumi up` replaces this resource under the same name, and deletes the old one afterwards.
     is_deleted_last: bool = False
     # The program declares it inside an `apply`.
     is_in_apply: bool = False

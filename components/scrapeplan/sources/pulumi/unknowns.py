@@ -75,7 +75,8 @@ def _held(
             after += [olds[key] for key in olds if key[0] == new.urn and key not in news]
         ref = None if unknown_values.occur_in(new.ref) else new.ref
         is_edited = old is None or (old.body != body and any(_edited_paths(old.body, body)))
-        # A stand-in matches only an equal secret, and not that value in a file or in the cluster.
+        # A secret selector or label cannot be judged: we hold only a stand-in for its value,
+        # which would not match the real value in a file or in the cluster.
         if path := needed or _first_secret_selector(body):
             is_secret = has_stand_in(as_text(value_at(body, path)))
             reason = (
@@ -180,7 +181,7 @@ def _first_secret_selector(body: Json) -> FieldPath | None:
 
 
 def _first_secret(deployed: Json) -> FieldPath | None:
-    """Returns the path of a secret on which the targets of an object in the state depend."""
+    """Returns the path of a deployed object's first field that is secret and decides targets."""
     return _first_needed(deployed) or _first_secret_selector(deployed)
 
 

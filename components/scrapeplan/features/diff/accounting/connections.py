@@ -14,7 +14,7 @@ _EVERY_ADDRESS = ("", "0.0.0.0", "[::]")
 
 
 def server_of(target: Target, side: Side) -> MetricsServer | None:
-    """Returns the server that the pod's flags start on the target's port, and on its address."""
+    """Returns the metrics server that a pod's flags start at the target's address and port."""
     pod = metrics_flags.pod_of(target, side.analysis.prediction.cluster)
     server = pod and metrics_flags.server_on(target.port, pod)
     return server if server and (server.host in _EVERY_ADDRESS or _is_on_pod_ip(server)) else None

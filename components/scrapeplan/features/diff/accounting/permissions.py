@@ -100,7 +100,7 @@ def _alerting_namespaces(server: Resource) -> set[str]:
 
 
 def _closed_namespaces(server: Resource, side: Side) -> set[str]:
-    """Returns its Alertmanagers' namespaces in which the input gives a server no discovery."""
+    """Returns the namespaces in which RBAC does not let a server discover its Alertmanagers."""
     account, role = servers.of(server).service_account, senders.discovery_role(server)
     namespaces = _alerting_namespaces(server)
     return {name for name in namespaces if not side.rbac.may_discover(account, name, role)}

@@ -242,7 +242,7 @@ class Scrapes:
         yield from self._references_to_metrics_settings()
 
     def _references_to_metrics_settings(self) -> Iterator[tuple[Ref, Reference]]:
-        """Yields each custom resource with scraped pods, with the data that sets their metrics."""
+        """Yields each scraped custom resource with the ConfigMaps and Secrets for its metrics."""
         for operated in self.side.analysis.prediction.cluster.operated:
             if not any(owner in self.targets for owner, _ in operated.workloads):
                 continue
